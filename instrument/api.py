@@ -1,0 +1,200 @@
+"""The functions that programs call. Each is `unprofiled`, so that it adds nothing to a profile."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TextIO, TypeVar
+
+from instrument.isolation import own_imports
+from instrument.launch import preparation
+from runtime import marker, recording
+from runtime._core import profiled, unprofiled
+from runtime.annotators import Annotator
+from runtime.blocks import Allocations, Run
+from runtime.control import server
+from runtime.errors import OptionError
+from runtime.perf_control import PerfRegion
+from runtime.profile import Profile
+from runtime.recording import Recording
+from runtime.sampling import DEFAULT_INTERVAL_MS, Sampler
+from runtime.scope import Patterns, Scope, patterns
+from runtime.switch import switch
+from runtime.tracing import Tracer
+
+if TYPE_CHECKING:
+    from threading import Thread
+
+Depth = int | Literal["all"] | None
+_F = TypeVar("_F")
+
+switch.prepare = preparation.prepare
+switch.note_sources.append(preparation.notes)
+
+
+def _scope(include: Patterns, exclude: Patterns) -> Scope:
+    return Scope(patterns(include), patterns(exclude))
+
+
+@unprofiled
+def aprof_start(
+    include: Patterns = None,
+    exclude: Patterns = None,
+    stack_depth: Depth = None,
+    *,
+    threads: bool = False,
+    timeline: float | None = None,
+    heap_at_gc: bool = False,
+) -> None:
+    """Switches counting on, in every thread. Counts add up across windows until `aprof_reset()`.
+
+    `include` and `exclude` take package names or paths. `stack_depth` is the number of frames to
+    record, `threads` keeps threads apart, `timeline` is a step in milliseconds, and `heap_at_gc`
+    notes what is alive after each full collection.
+    """
+    switch.start(_scope(include, exclude), Recording.checked(stack_depth, threads, timeline, heap_at_gc))
+
+
+@unprofiled
+def aprof_stop() -> None:
+    """Undoes `aprof_start()` or `--enable`. An open `profiling()` block goes on counting."""
+    switch.stop()
+
+
+@unprofiled
+def aprof_reset() -> None:
+    """Forgets what has been counted."""
+    switch.reset()
+
+
+@unprofiled
+def aprof_snapshot() -> Profile:
+    """Everything counted since the last reset. Works while on."""
+    return switch.snapshot()
+
+
+def _show(profile: Profile, stream: TextIO | None, top: int = 20, by: str | None = None) -> None:
+    with own_imports():
+        from instrument.reports.text import print_report
+        from instrument.reports.view import View
+
+        print_report(profile, View(top=top, by=by), stream or sys.stdout)
+
+
+@unprofiled
+def aprof_show(top_n: int = 20, detail: bool = True, collapse: bool = True, stream: TextIO | None = None) -> None:
+    """Prints the report. `detail=False` is one line per function; `collapse=False` is one per site."""
+    _show(switch.snapshot(), stream, top_n, "function" if not detail else None if collapse else "site")
+
+
+@unprofiled
+def profiling(
+    include: Patterns = None,
+    exclude: Patterns = None,
+    stack_depth: Depth = None,
+    *,
+    threads: bool = False,
+    timeline: float | None = None,
+    heap_at_gc: bool = False,
+) -> Run:
+    """`with profiling() as run:` counts a block into `run.profile`. Blocks may nest."""
+    wanted = _scope(include, exclude), Recording.checked(stack_depth, threads, timeline, heap_at_gc)
+    return Run(lambda: Allocations(*wanted))
+
+
+@unprofiled
+def aprof_run(
+    function: Callable[..., object],
+    arguments: Iterable[object] = (),
+    report: bool = True,
+    stream: TextIO | None = None,
+    *,
+    include: Patterns = None,
+    exclude: Patterns = None,
+    stack_depth: Depth = None,
+) -> Profile:
+    """Profiles one call and returns its profile. If the call raises, counting stops all the same."""
+    call, given = profiled(function), tuple(arguments)
+    with profiling(include, exclude, stack_depth) as run:
+        call(*given)
+    if report:
+        _show(run.profile, stream)
+    return run.profile
+
+
+@unprofiled
+def aprof_listen() -> None:
+    """Opens the control channel, for this process and those that it forks."""
+    server.open()
+
+
+@unprofiled
+def instrumented(function: _F) -> _F:
+    """Puts one function in scope, wherever it is."""
+    preparation.opt(function, marker.OPTED_IN)
+    return function
+
+
+@unprofiled
+def uninstrumented(function: _F) -> _F:
+    """Leaves one function's bytecode alone. What it allocates is charged to its caller."""
+    preparation.opt(function, marker.OPTED_OUT)
+    return function
+
+
+@unprofiled
+def sampling(interval: float = DEFAULT_INTERVAL_MS, *, cpu: bool = False) -> Run:
+    """`with sampling() as run:` samples every thread. `interval` is in milliseconds."""
+    milliseconds = recording.sampling_interval(interval)
+    return Run(lambda: Sampler(milliseconds, cpu))
+
+
+@unprofiled
+def sample_thread(
+    thread: "Thread | int", seconds: float, interval: float = DEFAULT_INTERVAL_MS, *, cpu: bool = False
+) -> Profile:
+    """Samples a thread that is already running, for `seconds` or until it ends."""
+    ident = thread if isinstance(thread, int) else thread.ident
+    deadline = time.monotonic() + recording.seconds(seconds)
+    if ident is None or ident not in sys._current_frames():
+        raise OptionError(f"{thread!r} is not running. Start the thread before sampling it.")
+    sampler = Sampler(recording.sampling_interval(interval), cpu, ident)
+    try:
+        if isinstance(thread, int):
+            time.sleep(seconds)
+        else:
+            thread.join(deadline - time.monotonic())
+    finally:
+        profile = sampler.finish()
+    return profile
+
+
+@unprofiled
+def tracing(annotators: Sequence[Annotator] = (), *, include: Patterns = None, exclude: Patterns = None) -> Run:
+    """`with tracing() as run:` records every Python call: its count, time and allocated bytes."""
+    wanted = _scope(include, exclude)
+    return Run(lambda: Tracer(wanted, tuple(annotators)))
+
+
+@unprofiled
+def perf_region() -> PerfRegion:
+    """Under `aprof perf --regions`, perf records only inside `with perf_region():`. Elsewhere it does nothing."""
+    return PerfRegion()
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """What `%load_ext instrument` calls. It adds `%%aprof`."""
+    with own_imports():
+        from instrument.integrations.notebook import register
+
+    register(shell)
+
+
+@unprofiled
+def _html_table(profile: Profile) -> str:
+    with own_imports():
+        from instrument.exports.tables import to_html_table
+
+    return to_html_table(profile)
+
+
+Profile.html_table = _html_table

@@ -1,0 +1,1 @@
+"""The command line. Commands are thin: they parse, call one thing, and print."""

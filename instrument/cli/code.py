@@ -1,0 +1,81 @@
+"""The commands that rewrite code without running it."""
+
+import sys
+from pathlib import Path
+
+import click
+from rich.console import Console
+from rich.progress import Progress
+
+from instrument import rewriting
+from instrument.deploy import build as building
+from instrument.reports.naming import printable
+from instrument.rewriting.listing import code_objects, listing
+from runtime.errors import OptionError, warn
+
+
+@click.command()
+@click.argument("script", type=click.Path(exists=True, dir_okay=False))
+@click.argument("function", required=False)
+def dis(script: str, function: str | None) -> None:
+    """Show instrumented bytecode, with each site and its original PC marked."""
+    notes: list[str] = []
+    try:
+        compiled = compile(Path(script).read_bytes(), script, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        raise OptionError(f"{script} does not compile: {error}") from error
+    everything = list(code_objects(rewriting.instrument(compiled, notes)))
+    chosen = [code for code in everything if function in (None, code.co_name, code.co_qualname)]
+    if not chosen:
+        names = ", ".join(dict.fromkeys(code.co_qualname for code in everything))
+        raise OptionError(f"{script} has no function {function}. It has: {names}.")
+    click.echo("\n\n".join("\n".join(map(printable, listing(code))) for code in chosen))
+    for note in notes:
+        warn(note)
+
+
+def _check(tree: Path) -> None:
+    problems = building.check(tree)
+    for problem in problems:
+        click.echo(printable(f"{tree}: {problem}."))
+    click.echo("Build it again." if problems else printable(f"{tree} is instrumented, current and for this Python."))
+    sys.exit(bool(problems))
+
+
+@click.command()
+@click.argument("source", type=click.Path(exists=True, path_type=Path))
+@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="DIR", help="Where to write the tree.")
+@click.option("--in-place", is_flag=True, help="Add the .pyc files to SOURCE itself, such as a virtualenv.")
+@click.option("--sourceless", is_flag=True, help="Ship .pyc files instead of sources.")
+@click.option("--prepatched", is_flag=True, help="Ship the jumps open, so that no instruction is ever modified.")
+@click.option("--exclude", multiple=True, metavar="PKG", help="Compile this package or path without probes.")
+@click.option("--check", is_flag=True, help="Say whether SOURCE is a current build for this Python.")
+def build(
+    source: Path, output: Path | None, in_place: bool, sourceless: bool, prepatched: bool, exclude: tuple[str, ...], check: bool
+) -> None:
+    """Write a tree that stock Python runs instrumented and off.
+
+    Start it with `python -m MODULE`: Python never loads a script that is named by path from a .pyc.
+    """
+    if bool(output) + in_place + check != 1:
+        raise click.UsageError("give exactly one of -o DIR, --in-place and --check.")
+    if check:
+        _check(source)
+    settings = building.Settings(sourceless, prepatched, exclude)
+    # No refresh thread: the workers are forked.
+    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task("Instrumenting", total=None)
+
+        def advance(done: int, total: int) -> None:
+            bar.update(task, completed=done, total=total, refresh=done % 8 == 0)
+
+        if output:
+            results = building.build_copy(source, output, settings, advance)
+        else:
+            results = building.build_in_place(source, settings, advance)
+    for built in results:
+        for message in [f"{built.source} is left as it was: {built.error}"] if built.error else built.notes:
+            warn(printable(message))
+    failed = sum(bool(built.error) for built in results)
+    click.echo(printable(f"Built {len(results) - failed:,} of {len(results):,} modules in {output or source}."))
+    sys.exit(bool(failed))

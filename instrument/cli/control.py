@@ -1,0 +1,133 @@
+"""The commands that act on a running process and its workers."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from instrument.cli import options
+from instrument.cli.options import Values, option
+from instrument.deploy.fleet import Fleet, Replies
+from instrument.reports.live import LiveTable
+from instrument.reports.output import deliver
+from runtime.errors import ControlError, warn
+from runtime.files import check_writable
+from runtime.readout import INCOMPLETE
+from runtime.recording import MAX_SECONDS
+
+_pid = click.argument("pid", type=click.IntRange(1, 2**31))
+
+
+def _state(reply: dict[str, Any]) -> str:
+    return ("on" if reply.get("on") else "off") + ("" if reply.get("control") else " (not opted in to control)")
+
+
+def _announce(fleet: Fleet, replies: Replies, describe: Callable[[dict[str, Any]], str], err: bool) -> None:
+    for line in fleet.roll_call(replies, describe):
+        click.echo(line, err=err)
+
+
+def _switch(pid: int, command: str, **request: object) -> None:
+    with contextlib.closing(Fleet(pid)) as fleet:
+        _announce(fleet, fleet.ask(command, **request), _state, err=False)
+
+
+def _recording_request(values: Values) -> Values:
+    depth, threads, timeline, heap_at_gc = options.recording_of(values)
+    return {"stack": depth, "threads": threads, "timeline": timeline or None, "heap_at_gc": heap_at_gc}
+
+
+def _deliver(fleet: Fleet, replies: Replies, values: Values) -> None:
+    _announce(fleet, replies, lambda reply: "answered", err=True)
+    profile = fleet.profile_of(replies)
+    deliver(profile, options.view_of(values), values["output"], sys.stdout)
+    for note in profile.not_measured if values["output"] else ():
+        if note.startswith((INCOMPLETE, "The build")):
+            warn(note)
+
+
+def record_for(values: Values, command: str, **request: object) -> None:
+    options.view_of(values)
+    if values["output"]:
+        check_writable(values["output"])
+    with contextlib.closing(Fleet(values["pid"])) as fleet:
+        count = len(fleet.ask(command, seconds=values["seconds"], **request))
+        with contextlib.suppress(KeyboardInterrupt):
+            click.echo(f"Recording {count} process{'es' * (count > 1)} for {values['seconds']:g} s; Ctrl-C ends early.", err=True)
+            time.sleep(values["seconds"])
+        _deliver(fleet, fleet.ask("finish"), values)
+
+
+@click.command(params=[*options.recording_options()])
+@_pid
+def start(pid: int, **values: Any) -> None:
+    """Switch counting on in a process and its workers."""
+    _switch(pid, "start", **_recording_request(values))
+
+
+@click.command()
+@_pid
+def stop(pid: int) -> None:
+    """Switch counting off. The counts stay, for `dump`."""
+    _switch(pid, "stop")
+
+
+@click.command()
+@_pid
+def reset(pid: int) -> None:
+    """Forget what has been counted."""
+    _switch(pid, "reset")
+
+
+@click.command()
+@_pid
+def status(pid: int) -> None:
+    """Say whether a process and each of its workers is counting."""
+    _switch(pid, "status")
+
+
+@click.command(params=[options.output_option(), *options.view_options()])
+@_pid
+def dump(**values: Any) -> None:
+    """Fetch what has been counted, and leave the process as it is."""
+    with contextlib.closing(Fleet(values["pid"])) as fleet:
+        replies = fleet.ask("dump")
+        if not any(reply.get("was_on") for reply, _ in replies.values()):
+            raise ControlError(f"process {values['pid']} has never counted. Use `start` first, or `record`.")
+        _deliver(fleet, replies, values)
+
+
+@click.command(
+    params=[
+        option("--seconds", type=options.SECONDS, default=30, help="How long to record for."),
+        options.output_option(),
+        *options.recording_options(),
+        *options.view_options(),
+    ]
+)
+@_pid
+def record(**values: Any) -> None:
+    """Count for a while in a process and its workers, and fetch one profile."""
+    record_for(values, "record", **_recording_request(values))
+
+
+@click.command(
+    params=[
+        option("--interval", type=options.SECONDS, default=1, help="Seconds between updates."),
+        option("--seconds", type=options.SECONDS, default=MAX_SECONDS, help="Stop after this long."),
+        *options.selection_options(),
+    ]
+)
+@_pid
+def top(pid: int, interval: float, seconds: float, **values: Any) -> None:
+    """Show a live table of what a process allocates, until Ctrl-C."""
+    view = options.view_of(values)
+    with contextlib.closing(Fleet(pid)) as fleet, contextlib.suppress(KeyboardInterrupt):
+        fleet.ask("record", seconds=seconds, threads=bool(view.thread))
+        table, deadline = LiveTable(view, sys.stdout, in_place=True), time.monotonic() + seconds
+        while (remaining := deadline - time.monotonic()) > 0:
+            time.sleep(min(interval, remaining))
+            table.update(fleet.profile_of(fleet.ask("read")))

@@ -1,0 +1,103 @@
+"""The commands that read saved profiles."""
+
+import json
+import os
+import sys
+from typing import Any
+
+import click
+
+from instrument.cli import options
+from instrument.cli.options import flag, option
+from instrument.reports import annotate as annotation
+from instrument.reports.diff import Difference
+from instrument.reports.output import deliver
+from instrument.reports.page import Page
+from instrument.reports.transforms import select
+from runtime import merging
+from runtime.errors import OptionError, warn
+from runtime.files import check_writable
+from runtime.profile import Profile
+
+
+def _load(paths: tuple[str, ...]) -> Profile:
+    return Profile.load(paths[0]) if len(paths) == 1 else merging.merge(map(Profile.load, paths))
+
+
+def _percentage(value: Any) -> float:
+    try:
+        number = float(str(value).strip().removesuffix("%"))
+    except ValueError:
+        number = -1
+    if not 0 <= number < float("inf"):
+        raise OptionError(f"give a percentage such as 5%, not {value!r}.")
+    return number
+
+
+@click.command(
+    params=[options.output_option("Write to FILE."), *options.view_options(), flag("--timeline", "Show totals over time.")]
+)
+@click.argument("files", nargs=-1, required=True)
+def report(files: tuple[str, ...], output: str | None, **values: Any) -> None:
+    """Show or export profiles. Several are added up."""
+    view = options.view_of(values)
+    if output:
+        check_writable(output)
+        if any(_is_same_file(output, file) for file in files):
+            raise OptionError(f"-o {output} would overwrite the profile that it reports on. Choose another name.")
+    deliver(_load(files), view._replace(format=view.format or "text"), output, sys.stdout)
+
+
+def _is_same_file(left: str, right: str) -> bool:
+    return os.path.exists(left) and os.path.exists(right) and os.path.samefile(left, right)
+
+
+@click.command(params=[flag("--no-source", "Keep source text out of the result.")])
+@click.argument("files", nargs=-1, required=True)
+@click.option("-o", "--output", required=True, metavar="FILE", help="Where to save the sum.")
+def merge(files: tuple[str, ...], output: str, no_source: bool) -> None:
+    """Add up profiles from any number of processes or hosts."""
+    check_writable(output)
+    profile = _load(files)
+    (profile.without_sources() if no_source else profile).save(output)
+
+
+@click.command(
+    params=[
+        option("--fail-over", type=options.Checked("percent", _percentage), help="Exit with 1 if the total grew more."),
+        option("--format", type=click.Choice(["text", "json"]), help="How to print the differences."),
+        *options.selection_options(),
+    ]
+)
+@click.argument("old")
+@click.argument("new")
+def diff(old: str, new: str, fail_over: float | None, **values: Any) -> None:
+    """Show what grew and what shrank. Imports are left aside."""
+    view = options.view_of(values)
+    before, after = (select(Profile.load(path), view) for path in (old, new))
+    if fail_over is not None and before.rows and not after.started_ns:
+        raise OptionError(f"{new} counted nothing, so it cannot pass. Record it with --enable.")
+    difference = Difference(before, after, view)
+    if view.format == "json":
+        click.echo(json.dumps(difference.to_document()))
+    else:
+        page = Page(sys.stdout)
+        difference.write(page)
+        page.print()
+    if fail_over is not None and difference.growth_percent > fail_over:
+        warn(f"the total grew by {difference.growth_percent:.1f}%, which is over {fail_over:g}%.")
+        sys.exit(1)
+
+
+@click.command(params=[*options.selection_options()])
+@click.argument("file")
+@click.argument("sources", nargs=-1)
+def annotate(file: str, sources: tuple[str, ...], **values: Any) -> None:
+    """Show source with counts and bytes in the margin.
+
+    FILE is a profile. Name SOURCES to see them whole; otherwise the heaviest files are excerpted.
+    """
+    view = options.view_of(values)
+    page = Page(sys.stdout)
+    annotation.annotate(page, select(Profile.load(file), view), view, sources)
+    page.print()

@@ -1,0 +1,47 @@
+"""Chooses the command, and is the one place where errors become messages and exit statuses."""
+
+import os
+import sys
+from collections.abc import Callable
+from importlib import import_module
+
+import click
+
+from runtime.errors import AprofError, warn
+
+#: By module. Only the one that is asked for is imported, so that launching a program stays quick.
+_COMMANDS = {
+    "run": ("sample", "trace"),
+    "files": ("report", "merge", "diff", "annotate"),
+    "control": ("start", "stop", "reset", "status", "dump", "record", "top"),
+    "code": ("build", "dis"),
+    "perf": ("perf",),
+}
+
+
+def dispatch() -> Callable[[], None] | None:
+    """Runs the command. If that is to launch a program, returns what does so."""
+    arguments = sys.argv[1:]
+    module, name, title = "run", "run", "aprof"
+    for candidate, names in _COMMANDS.items():
+        if arguments and arguments[0] in names:
+            module, name, title = candidate, arguments[0], f"aprof {arguments.pop(0)}"
+            break
+    command: click.Command = getattr(import_module(f"instrument.cli.{module}"), name)
+    try:
+        with command.make_context(title, arguments, help_option_names=["-h", "--help"]) as context:
+            launch: Callable[[], None] | None = command.invoke(context)
+            return launch
+    except click.exceptions.Exit as done:
+        sys.exit(done.exit_code)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except AprofError as error:
+        warn(str(error))
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)

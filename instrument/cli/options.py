@@ -1,0 +1,195 @@
+"""The options that commands share, and where their values come from: flag, variable, then file."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import click
+
+from instrument.reports.view import FORMATS, SECTIONS, View
+from runtime import recording
+from runtime.errors import OptionError
+from runtime.recording import Recording
+from runtime.scope import is_path
+
+Values = dict[str, Any]
+
+
+class Checked(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    """Uses the same check, and so the same message, as the Python API."""
+
+    def __init__(self, name: str, check: Callable[[Any], object]) -> None:
+        self.name, self._check = name, check
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._check(value)
+        except OptionError as error:
+            self.fail(str(error), param, ctx)
+
+    def split_envvar_value(self, rv: str) -> list[str]:
+        return [item.strip() for item in rv.split(",") if item.strip()]
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str) or not value:
+        raise OptionError(f"expected a name or a path, not {value!r}.")
+    return value
+
+
+def _grouping(value: object) -> str:
+    if value not in ("function", "type", "site", "thread", "label") and not str(value).startswith("label:"):
+        raise OptionError(f"choose function, type, site, thread, label or label:KEY, not {value!r}.")
+    return str(value)
+
+
+SECONDS = Checked("seconds", recording.seconds)
+
+
+def option(*names: str, **settings: Any) -> click.Option:
+    return click.Option(names, **settings)
+
+
+def flag(name: str, help: str) -> click.Option:
+    return option(name, is_flag=True, help=help)
+
+
+def repeated(name: str, metavar: str, help: str) -> click.Option:
+    return option(name, multiple=True, type=Checked(metavar, _text), help=help)
+
+
+def output_option(help: str = "Write to FILE: the profile itself, unless --format is given.") -> click.Option:
+    return option("-o", "--output", type=Checked("file", _text), help=help)
+
+
+def scope_options() -> list[click.Option]:
+    return [
+        repeated("--include", "pkg", "Also profile this package or path."),
+        repeated("--exclude", "pkg", "Leave out this package or path."),
+        flag("--all", "Profile libraries and the standard library too."),
+    ]
+
+
+def recording_options() -> list[click.Option]:
+    return [
+        option("--stack", type=Checked("n", recording.stack_depth), help="Record N frames per allocation, or `all`."),
+        flag("--threads", "Keep threads apart."),
+        option("--timeline", type=Checked("ms", recording.timeline_step), help="Keep totals every MS milliseconds."),
+        flag("--heap-at-gc", "Note what is alive after each full collection."),
+    ]
+
+
+def selection_options() -> list[click.Option]:
+    return [
+        option("--top", type=click.IntRange(min=0), metavar="N", help="Lines to show; 0 for all."),
+        option("--by", type=Checked("what", _grouping), help="function, type, site, thread, label or label:KEY."),
+        option("--sort", type=click.Choice(["bytes", "count", "stack"]), default="bytes", help="What to order by."),
+        flag("--imports", "Expand what imports allocated."),
+        flag("--live", "Show what was still alive at the end."),
+        flag("--peak", "Show what was alive at the heap's high-water mark."),
+        repeated("--module", "name", "Only this module or package. Globs work in all filters."),
+        repeated("--function", "name", "Only this function."),
+        repeated("--type", "name", "Only this type."),
+        repeated("--label", "key=value", "Only what has this label."),
+        repeated("--thread", "name", "Only this thread."),
+    ]
+
+
+def view_options() -> list[click.Option]:
+    return [
+        option("--format", type=click.Choice(FORMATS), metavar="FORMAT", help=f"{', '.join(FORMATS)}."),
+        *selection_options(),
+        flag("--tree", "Show a call tree."),
+        flag("--leaks", "Rank the sites that keep growing."),
+        flag("--gc", "Show collector pauses, and the sites behind them."),
+        flag("--notes", "List everything that is left out or approximate."),
+        flag("--no-source", "Keep source text out of the output."),
+    ]
+
+
+def _at_most_one(values: Values, names: Iterable[str]) -> str | None:
+    given = [name for name in names if values.get(name) is True]
+    if len(given) > 1:
+        raise OptionError(f"--{given[0]} and --{given[1]} are different reports. Choose one.")
+    return given[0] if given else None
+
+
+def view_of(values: Values) -> View:
+    direct = {name: values[name] for name in View._fields if name in values}
+    view = View(
+        **direct,
+        measure=_at_most_one(values, ("live", "peak")) or "allocated",
+        section=_at_most_one(values, SECTIONS),
+        source=not values.get("no_source"),
+    )
+    if view.section and view.format not in (None, "text"):
+        raise OptionError(f"--{view.section} is a text report. Drop --format, or read the same data from --format json.")
+    return view
+
+
+def recording_of(values: Values) -> Recording:
+    """A view that needs something recorded turns it on."""
+    needs_stacks = values.get("tree") or values.get("sort") == "stack"
+    return Recording.checked(
+        values["stack"] or (16 if needs_stacks else None),
+        values["threads"] or values.get("thread") or values.get("by") == "thread",
+        values["timeline"],
+        values["heap_at_gc"] or values.get("leaks"),
+    )
+
+
+def _nearest_project_file() -> str | None:
+    directory = os.getcwd()
+    while not os.path.isfile(path := os.path.join(directory, "pyproject.toml")):
+        if directory == (directory := os.path.dirname(directory)):
+            return None
+    return path
+
+
+def _read_table(path: str) -> Values:
+    try:
+        with open(path, "rb") as stream:
+            data = stream.read()
+        if b"aprof" not in data.replace(b"\0", b""):  # most files; importing a parser would slow every launch
+            return {}
+        import tomllib
+
+        tools = tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")).get("tool")
+    except (OSError, ValueError) as error:
+        raise OptionError(f"cannot read {path}: {error}. Fix the file; it must be TOML, in UTF-8.") from error
+    table = tools.get("aprof", {}) if isinstance(tools, dict) else {}
+    if not isinstance(table, dict):
+        raise OptionError(f"tool.aprof in {path} must be a table, written [tool.aprof].")
+    return table
+
+
+def project_settings(known: Iterable[click.Parameter]) -> Values:
+    """`[tool.aprof]` from the nearest pyproject.toml, with its paths taken from that file's directory."""
+    path = _nearest_project_file()
+    if path is None:
+        return {}
+    parameters = {str(parameter.name): parameter for parameter in known}
+    settings = {}
+    for key, value in _read_table(path).items():
+        name = key.replace("-", "_")
+        if name not in parameters:
+            from difflib import get_close_matches
+
+            guess = "".join(f" Did you mean {n.replace('_', '-')}?" for n in get_close_matches(name.lower(), parameters, 1))
+            raise OptionError(f"[tool.aprof] in {path} has an unknown key, {key}.{guess}")
+        parameter = parameters[name]
+        items = value if parameter.multiple and isinstance(value, list) else [value]
+        try:
+            items = [parameter.type.convert(item if isinstance(item, str) else _typed(item, parameter), None, None) for item in items]
+        except click.BadParameter as error:
+            raise OptionError(f"[tool.aprof] in {path} has a bad {key}: {error.message}") from error
+        if name in ("include", "exclude", "output"):
+            beside = (os.path.join(os.path.dirname(path), item) for item in items)
+            items = [full if name == "output" or is_path(item) else item for item, full in zip(items, beside, strict=True)]
+        settings[name] = items if parameter.multiple else items[0]
+    return settings
+
+
+def _typed(value: object, parameter: click.Parameter) -> object:
+    """click's own types expect text, as a flag would give."""
+    return value if isinstance(parameter.type, Checked) else str(value)

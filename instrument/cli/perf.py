@@ -1,0 +1,37 @@
+"""The command that runs a program under Linux perf."""
+
+import sys
+from typing import Any
+
+import click
+
+from instrument.cli import options
+from instrument.cli.run import ProgramCommand, required_program
+from instrument.integrations.perf import record
+from instrument.reports.output import deliver
+from runtime.files import check_writable
+
+
+def _perf(**values: Any) -> None:
+    program, view = required_program(values), options.view_of(values)
+    if values["output"]:
+        check_writable(values["output"])
+    profile, status = record(program.words, values["event"], values["frequency"], values["regions"])
+    if profile.stack_depth > 1 and view.format in (None, "text") and not view.by:
+        view = view._replace(section="tree")
+    deliver(profile, view._replace(notes=True), values["output"], sys.stderr)
+    sys.exit(status)
+
+
+perf = ProgramCommand(
+    "perf",
+    _perf,
+    [
+        options.output_option(),
+        options.option("--event", default="cpu-clock", help="The perf event to sample."),
+        options.option("--frequency", type=click.IntRange(1, 100_000), default=999, help="Samples a second."),
+        options.flag("--regions", "Record only inside `with perf_region():`."),
+        *options.view_options(),
+    ],
+    "Run a program under Linux perf, with Python names beside C symbols (Python 3.12 and later).",
+)

@@ -1,0 +1,183 @@
+"""The commands that run a program: the default one, `sample` and `trace`."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import click
+
+from instrument.cli import options
+from instrument.cli.options import Values, flag, option
+from instrument.launch.launcher import Launch, launch_program
+from instrument.launch.program import Program
+from runtime import annotators, recording
+from runtime.errors import OptionError
+from runtime.sampling import DEFAULT_INTERVAL_MS, Sampler
+from runtime.scope import Scope, patterns
+
+Launcher = Callable[[], None]
+
+
+class ProgramCommand(click.Command):
+    """As with `python`, options end at the script, `-m` or `-c`. The rest is the program's."""
+
+    def __init__(self, name: str, callback: Callable[..., Any], params: Sequence[click.Option], help: str) -> None:
+        super().__init__(name, {"help_option_names": ["-h", "--help"]}, callback, list(params), help)
+        for parameter in params:
+            parameter.envvar = f"APROF_{str(parameter.name).upper()}"
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return ["[OPTIONS]", "(SCRIPT | -m MODULE | -c CODE)", "[ARGUMENTS]..."]
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        takes_value = {name for p in self.params if isinstance(p, click.Option) and not p.is_flag for name in p.opts}
+        end = 0
+        while end < len(args) and args[end].startswith("-") and args[end][:2] not in ("-m", "-c") and args[end] != "--":
+            end += 2 if args[end] in takes_value else 1
+        if not {"-h", "--help"} & set(args[:end]):
+            own = {parameter.name: parameter for parameter in self.params}
+            known = {p.name: p for command in (trace, sample, run) for p in command.params} | own
+            ctx.default_map = options.project_settings(known.values())
+        remaining = super().parse_args(ctx, args[:end])
+        ctx.params["program"] = _program(args[end:])
+        return remaining
+
+
+def _program(words: list[str]) -> Program | None:
+    if words[:1] == ["--"]:
+        return Program("script", words[1], tuple(words[2:])) if words[1:] else None
+    if not words:
+        return None
+    form = {"-m": "module", "-c": "command"}.get(words[0][:2])
+    if form is None:
+        return Program("script", words[0], tuple(words[1:]))
+    rest = [words[0][2:], *words[1:]] if words[0][2:] else words[1:]
+    if not rest:
+        raise OptionError(f"{words[0]} needs a {form} after it.")
+    return Program(form, rest[0], tuple(rest[1:]))
+
+
+def required_program(values: Values) -> Program:
+    program: Program | None = values["program"]
+    if program is None:
+        raise click.UsageError("give a script, -m MODULE or -c CODE to run.", click.get_current_context())
+    return program
+
+
+def _launcher(values: Values, **settings: Any) -> Launcher:
+    view = options.view_of(values)
+    if view.format == "pprof" and not values["output"]:
+        raise OptionError("pprof is a binary format. Write it to a file with -o.")
+    scope = Scope(patterns(values["include"]), patterns(values["exclude"]), values["all"])
+    return partial(launch_program, Launch(required_program(values), view, values["output"], scope, **settings))
+
+
+def _annotator_options() -> list[click.Option]:
+    kinds = click.Choice(["pprof", "opentelemetry", "opencensus"])
+    return [
+        option("--annotate", multiple=True, type=kinds, help="Label samples with the running function, or make spans."),
+        flag("--marked", "Annotate only functions whose docstring holds @trace."),
+    ]
+
+
+def _annotators(values: Values) -> list[annotators.Annotator]:
+    def kind(name: str) -> type[annotators.Annotator]:
+        if name == "opentelemetry":
+            from instrument.integrations.opentelemetry import OpenTelemetrySpans
+
+            return OpenTelemetrySpans
+        if name == "opencensus":
+            from instrument.integrations.opencensus import OpenCensusSpans
+
+            return OpenCensusSpans
+        return annotators.PprofLabels
+
+    skip = annotators.skip_unless_marked if values["marked"] else None
+    try:
+        return [kind(name)(skip, annotators.docstring_label) for name in values["annotate"]]
+    except ImportError as error:
+        raise OptionError(str(error)) from error
+
+
+def _run(**values: Any) -> Launcher:
+    if values["interval"] and not values["output"]:
+        raise OptionError("--interval saves the profile as the program runs, so it needs -o FILE.")
+    return _launcher(
+        values,
+        recording=options.recording_of(values),
+        annotators=_annotators(values),
+        **{name: values[name] for name in ("enable", "control", "subprocesses", "interval", "watch")},
+    )
+
+
+def _sample(**values: Any) -> Launcher | None:
+    if values["pid"] is None:
+        sampler = partial(Sampler, values["every"], values["cpu"])
+        return _launcher(values, sampler=sampler, annotators=_annotators(values))
+    from instrument.cli.control import record_for
+
+    record_for(values, "sample", interval=values["every"], cpu=values["cpu"])
+    return None
+
+
+def _trace(**values: Any) -> Launcher:
+    return _launcher(values, traces=True, annotators=_annotators(values))
+
+
+run = ProgramCommand(
+    "aprof",
+    _run,
+    [
+        flag("--enable", "Count from the program's first line."),
+        options.output_option(),
+        *options.scope_options(),
+        *options.recording_options(),
+        flag("--control", "Let `aprof start|stop|record PID` reach the program."),
+        flag("--subprocesses", "Also follow Python programs started by `subprocess`."),
+        option("--interval", type=options.SECONDS, help="Save to -o this often while running."),
+        flag("--watch", "Show a table every second while running."),
+        *_annotator_options(),
+        *options.view_options(),
+    ],
+    """Count a program's allocations by function, type and instruction.
+
+    The report goes to stderr. Each option is also a variable, such as APROF_STACK, and a key of
+    [tool.aprof] in pyproject.toml.
+
+    \b
+    Other commands, each with its own --help:
+      report, merge, diff, annotate   read saved profiles
+      build                           write a pre-instrumented tree
+      start, stop, reset, status,
+      dump, record, top               control a running process
+      sample, trace, perf             measure time
+      dis                             show instrumented bytecode
+    """,
+)
+sample = ProgramCommand(
+    "sample",
+    _sample,
+    [
+        options.output_option(),
+        option(
+            "--interval",
+            "every",
+            type=options.Checked("ms", recording.sampling_interval),
+            default=DEFAULT_INTERVAL_MS,
+            help="Milliseconds between samples.",
+        ),
+        flag("--cpu", "Weigh by CPU time instead of wall time."),
+        option("--pid", type=click.IntRange(1, 2**31), metavar="PID", help="Sample a process that has --control."),
+        option("--seconds", type=options.SECONDS, default=10, help="How long to sample --pid for."),
+        *options.scope_options(),
+        *_annotator_options(),
+        *options.view_options(),
+    ],
+    "Sample where a program spends its time. It needs no instrumentation.",
+)
+trace = ProgramCommand(
+    "trace",
+    _trace,
+    [options.output_option(), *options.scope_options(), *_annotator_options(), *options.view_options()],
+    "Record every Python call: its count, time and allocated bytes.",
+)

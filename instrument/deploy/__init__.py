@@ -1,0 +1,1 @@
+"""Deployment: pre-instrumented builds, and control of running processes from outside."""

@@ -1,0 +1,78 @@
+"""The Callgrind format, for KCachegrind, callgrind_annotate and gprof2dot."""
+
+from collections import defaultdict
+from functools import cache
+from itertools import pairwise
+from operator import add, attrgetter
+
+from instrument.reports.naming import frame_name, printable
+from instrument.reports.view import View
+from runtime.model import Place
+from runtime.profile import Profile
+
+_EVENTS = {
+    "allocations": {"Bytes": "bytes", "Count": "objects", "LiveBytes": "live_bytes"},
+    "samples": {"Nanoseconds": "nanoseconds", "Samples": "samples"},
+    "calls": {"Nanoseconds": "nanoseconds", "Bytes": "bytes", "Count": "count"},
+}
+
+
+class _Names:
+    """Every name gets a number, so that one which itself starts with `(1)` is not misread."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    def __call__(self, name: str) -> str:
+        if name in self._numbers:
+            return f"({self._numbers[name]})"
+        self._numbers[name] = len(self._numbers) + 1
+        return f"({self._numbers[name]}) {printable(name) or '???'}"
+
+
+def _position(place: Place) -> str:
+    return f"{max(place.pc or 0, 0):#x} {max(place.line, 0)}"
+
+
+def render(profile: Profile, view: View) -> str:
+    events = _EVENTS[profile.kind]
+    costs_of, nothing = attrgetter(*events.values()), (0,) * len(events)
+    whole = cache(Place.whole_function)
+    own: defaultdict[Place, dict[Place, tuple[int, ...]]] = defaultdict(dict)
+    inclusive: defaultdict[Place, dict[tuple[Place, Place], tuple[int, ...]]] = defaultdict(dict)
+    calls: defaultdict[tuple[Place, Place], int] = defaultdict(int)
+    total = nothing
+    for row in profile.rows:
+        costs = costs_of(row)
+        total = tuple(map(add, total, costs))
+        lines = own[whole(row.place)]
+        lines[row.place] = tuple(map(add, lines.get(row.place, nothing), costs))
+        if row.stack:
+            calls[row.stack[0], whole(row.place)] += row.calls
+        # Only a function's outermost call carries the cost, so recursion stays within 100%.
+        entered = {whole(row.stack[-1])} if row.stack else set()
+        for site, callee in pairwise((*reversed(row.stack), row.place)):
+            edges, edge = inclusive[whole(site)], (site, whole(callee))
+            edges[edge] = tuple(map(add, edges.get(edge, nothing), nothing if edge[1] in entered else costs))
+            entered.add(edge[1])
+
+    def numbers(costs: tuple[int, ...]) -> str:
+        return " ".join(map(str, costs))
+
+    files, functions, name = _Names(), _Names(), cache(frame_name)
+    out = [
+        "# callgrind format", "version: 1", "creator: aprof", f"cmd: {printable(profile.command) or 'python'}",
+        "positions: instr line", f"events: {' '.join(events)}", f"summary: {numbers(total)}",
+    ]  # fmt: skip
+    for function in dict.fromkeys([*own, *inclusive]):
+        out += ["", f"fl={files(function.file)}", f"fn={functions(name(function))}"]
+        out += (f"{_position(place)} {numbers(costs)}" for place, costs in own[function].items())
+        for (site, callee), costs in inclusive[function].items():
+            out += [
+                f"cfl={files(callee.file)}",
+                f"cfn={functions(name(callee))}",
+                # Only a trace knows the count, and readers take 0 to mean that there was no call.
+                f"calls={calls[site, callee] or 1} {_position(callee)}",
+                f"{_position(site)} {numbers(costs)}",
+            ]
+    return "\n".join([*out, "", f"totals: {numbers(total)}", ""])

@@ -1,0 +1,69 @@
+"""One offline HTML page: a flame graph, a sortable table, source, and the timeline."""
+
+import json
+import os
+import re
+from typing import Any
+
+from instrument.reports.lifetimes import timeline_buckets, timeline_extent
+from instrument.reports.naming import location, printable, span, type_name
+from instrument.reports.text import heading
+from instrument.reports.transforms import grouped, metric_of
+from instrument.reports.view import View
+from runtime.model import BLOCK_KINDS, Place
+from runtime.profile import Profile
+
+TIMELINE_POINTS = 240
+
+
+def _asset(name: str) -> str:
+    with open(os.path.join(os.path.dirname(__file__), name), encoding="utf-8") as stream:
+        return stream.read()
+
+
+def _timeline(profile: Profile) -> dict[str, Any] | None:
+    if not profile.timeline_step_ns:
+        return None
+    count, end = timeline_extent(profile, TIMELINE_POINTS)
+    allocated, alive = timeline_buckets(profile, profile.rows, count, end)
+    return {"seconds": (end - profile.started_ns) / 1e9, "allocated": allocated, "live": alive}
+
+
+def _document(profile: Profile, view: View) -> dict[str, Any]:
+    metric = metric_of(profile)
+    numbers: dict[Place, int] = {}
+    stacks: dict[tuple[Place, ...], int] = {}
+    rows = []
+    for group in grouped(profile.rows, lambda row: (row.place, type_name(row), row.stack, row.importing), metric):
+        place, kind, stack, importing = group.key
+        live_objects = sum(row.live_count for row in group.rows if row.kind not in BLOCK_KINDS)
+        values = group.weight, group.tally, group.total("live_bytes"), live_objects
+        indexes = numbers.setdefault(place, len(numbers)), stacks.setdefault(stack, len(stacks))
+        rows.append([*indexes, printable(kind), importing, *values])
+    files = {file: index for index, file in enumerate(profile.sources)}
+    return {
+        "heading": printable(heading(profile, view)),
+        "titles": [metric.weight_title, metric.tally_title],
+        "isTime": metric.unit != "bytes",
+        "hasLive": profile.kind == "allocations" and view.measure == "allocated",
+        "imports": view.imports,
+        "notes": list(map(printable, profile.not_measured)),
+        "rows": rows,
+        "stacks": [[numbers.setdefault(place, len(numbers)) for place in stack] for stack in stacks],
+        "places": [
+            [
+                *map(printable, (place.name, location(place.whole_function()), span(place))),
+                files[place.file] if profile.source_of(place) else -1,
+                *place[5:9],
+            ]
+            for place in numbers
+        ],
+        "sources": [[printable(file), source.lines] for file, source in profile.sources.items()],
+        "timeline": _timeline(profile),
+    }
+
+
+def render(profile: Profile, view: View) -> str:
+    # With no `<` in it, the data cannot close its script element. The page shows it only as text nodes.
+    data = json.dumps(_document(profile, view), separators=(",", ":")).replace("<", "\\u003c")
+    return re.sub(r"\{\{([\w.-]+)\}\}", lambda found: data if found[1] == "data" else _asset(found[1]), _asset("page.html"))

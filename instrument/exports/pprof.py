@@ -1,0 +1,90 @@
+"""pprof's gzipped protobuf. The field numbers are those of profile.proto in google/pprof."""
+
+import gzip
+from collections.abc import Iterable
+from functools import cache
+
+from instrument.reports.naming import frame_name, printable
+from instrument.reports.view import View
+from runtime.model import Place, Row
+from runtime.profile import Profile
+
+#: (pprof's name, unit, the row's attribute). Allocations have the four types of Go's heap profile.
+_SAMPLE_TYPES = {
+    "allocations": (
+        ("alloc_objects", "count", "objects"),
+        ("alloc_space", "bytes", "bytes"),
+        ("inuse_objects", "count", "live_count"),
+        ("inuse_space", "bytes", "live_bytes"),
+    ),
+    "samples": (("samples", "count", "samples"), ("time", "nanoseconds", "nanoseconds")),
+    "calls": (
+        ("calls", "count", "calls"),
+        ("time", "nanoseconds", "nanoseconds"),
+        ("alloc_objects", "count", "count"),
+        ("alloc_space", "bytes", "bytes"),
+    ),
+}
+
+
+def _varint(number: int) -> bytes:
+    number &= 2**64 - 1
+    encoded = bytearray()
+    while number > 127:
+        encoded.append(number & 127 | 128)
+        number >>= 7
+    encoded.append(number)
+    return bytes(encoded)
+
+
+def _nested(field: int, payload: bytes) -> bytes:
+    return _varint(field << 3 | 2) + _varint(len(payload)) + payload
+
+
+def _numbers(fields: dict[int, int]) -> bytes:
+    return b"".join(_varint(field << 3) + _varint(value) for field, value in fields.items() if value)
+
+
+def _labels_of(row: Row) -> Iterable[tuple[str, str]]:
+    own = {"type": row.type, "kind": row.type and row.kind, "via": row.via, "thread": row.thread}
+    labels = {key: value for key, value in (own | {"importing": "true" * row.importing}).items() if value}
+    for key, value in row.labels:
+        labels[f"label_{key}" if key in labels or key.startswith("pprof::") else key] = value
+    return labels.items()
+
+
+def render(profile: Profile, view: View) -> bytes:
+    strings, functions, locations = {"": 0}, dict[Place, int](), dict[Place, int]()
+
+    def text(value: str) -> int:
+        return strings.setdefault(printable(value), len(strings))
+
+    label = cache(lambda pair: _nested(3, _numbers({1: text(pair[0]), 2: text(pair[1])})))
+    location = cache(lambda place: _varint(locations.setdefault(place, len(locations) + 1)))
+    types = _SAMPLE_TYPES[profile.kind]
+    parts = [_nested(1, _numbers({1: text(name), 2: text(unit)})) for name, unit, _ in types]
+    for row in profile.rows:
+        is_block = row.count != row.objects or row.kind == "growth"
+        values = (0 if is_block and field == "live_count" else getattr(row, field) for *_, field in types)
+        stack = b"".join(map(location, (row.place, *row.stack)))
+        labels = b"".join(map(label, _labels_of(row)))
+        parts.append(_nested(2, _nested(1, stack) + _nested(2, b"".join(map(_varint, values))) + labels))
+    # One mapping that claims its symbols, or pprof looks for a binary to get them from.
+    parts.append(_nested(3, _numbers({1: 1, 3: 2**32, 5: text("python"), 7: 1, 8: 1, 9: 1})))
+    for place, number in locations.items():
+        function = functions.setdefault(place.whole_function(), len(functions) + 1)
+        line = _nested(4, _numbers({1: function, 2: max(place.line, 0), 3: (place.column or 0) + 1}))
+        parts.append(_nested(4, _numbers({1: number, 2: 1, 3: place.pc or 0}) + line))
+    namesakes: dict[str, int] = {}
+    for place in functions:
+        namesakes[place.name] = namesakes.get(place.name, 0) + 1
+    for place, number in functions.items():
+        # pprof merges functions by name. Leaving system_name unset keeps its demangler off `<module>`.
+        name = place.name if namesakes[place.name] == 1 else frame_name(place)
+        parts.append(_nested(5, _numbers({1: number, 2: text(name), 4: text(place.file), 5: max(place.line, 0)})))
+    parts.append(_numbers({9: profile.started_ns, 10: int(profile.elapsed * 1e9), 12: 1, 14: text(types[1][0])}))
+    period = ("space", "bytes") if profile.kind == "allocations" else types[1]
+    parts.append(_nested(11, _numbers({1: text(period[0]), 2: text(period[1])})))
+    parts += [_numbers({13: text(note)}) for note in profile.not_measured]
+    parts += (_nested(6, value.encode()) for value in strings)
+    return gzip.compress(b"".join(parts), 3, mtime=0)

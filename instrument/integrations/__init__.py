@@ -1,0 +1,15 @@
+"""Bridges to other tools. Each imports its tool only when it is itself imported."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the imports of an optional dependency."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"this needs {error.name}, which is not installed. Run `pip install '.[{extra}]'` in aprof's source directory."
+        ) from error

@@ -1,0 +1,170 @@
+"""Gets the process ready for a scope: later imports, and the functions that already exist."""
+
+import gc
+import os
+import sys
+from collections.abc import Iterator
+from types import CodeType, FrameType, FunctionType
+
+from instrument.isolation import own_imports
+from instrument.launch import cache, hook
+from runtime import _core, builds, marker, scope
+from runtime.errors import OptionError, warn
+from runtime.scope import Scope
+from runtime.switch import switch
+
+_prepared: set[object] = set()
+_build_roots: dict[tuple[str, ...], tuple[str, ...]] = {}
+_patterns: dict[str, None] = {}
+_build_notes: list[str] = []
+_warned: set[str] = set()
+#: Under the launcher the hook came first, so only code that was loaded before it needs a search.
+launched = False
+
+
+def _unprobed_callers() -> Iterator[tuple[str, int]]:
+    """A frame without probes goes on defining functions without them, so its progress calls for a search."""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        names = frame.f_globals
+        if not marker.is_marked(frame.f_code) and scope.contains(names.get("__name__"), names.get("__file__")):
+            yield frame.f_code.co_filename, frame.f_lineno
+        frame = frame.f_back
+
+
+def instrument_existing_functions() -> None:
+    verdicts: dict[int, bool] = {}
+    rewritten: dict[int, tuple[CodeType, CodeType]] = {}  # the first keeps the id from being reused
+    for function in _core.all_functions(gc.get_objects):
+        code, names = function.__code__, function.__globals__
+        if id(names) not in verdicts:
+            wanted = scope.contains(names.get("__name__"), names.get("__file__") or code.co_filename)
+            verdicts[id(names)] = wanted and not _uses_bytecode_reader(names, code)
+        if verdicts[id(names)] and not marker.is_marked(code):
+            if id(code) not in rewritten:
+                rewritten[id(code)] = code, cache.rewriter().instrument(code, cache.notes)
+            if rewritten[id(code)][1] is not code:
+                function.__code__ = rewritten[id(code)][1]
+
+
+def _uses_bytecode_reader(names: dict[str, object], code: CodeType) -> bool:
+    """The module's own code, which shows its imports, is gone; what it imported is still in its globals."""
+    for library in {"numba", "pony"} & sys.modules.keys():
+        for value in list(names.values()):
+            owner = vars(value).get("__name__") if type(value) is type(sys) else type(value).__module__
+            owner = value.__module__ if type(value) is FunctionType else owner
+            if str(owner).partition(".")[0] == library:
+                cache.notes.append(f"{code.co_filename} has no probes: it uses {library}, which reads bytecode.")
+                return True
+    return False
+
+
+def _usable_builds() -> tuple[str, ...]:
+    path = tuple(map(str, sys.path))
+    if path not in _build_roots:
+        problems = {root: builds.mismatch(manifest) for root, manifest in builds.builds_on_path().items()}
+        for root, problem in problems.items():
+            if problem:
+                _build_notes.append(f"The build in {root} {problem}, so its probes are not in use. Build it again.")
+                _warn_once(_build_notes[-1])
+        _build_roots[path] = tuple(root for root, problem in problems.items() if not problem)
+    return _build_roots[path]
+
+
+def prepare(wanted: Scope) -> Scope:
+    _patterns.update(dict.fromkeys(wanted.include + wanted.exclude))
+    roots = () if launched else _usable_builds()
+    if roots and not wanted.include and not wanted.everything:
+        return wanted.widened(Scope(roots))  # a build has its probes, and must not need the rewriter
+    wanted = wanted.widened(Scope(roots))
+    if not switch.is_on or wanted not in _prepared:
+        scope.apply(wanted)
+    hook.install()
+    occasions = {wanted, *_unprobed_callers()}
+    if not occasions <= _prepared:
+        _prepared.update(occasions)
+        instrument_existing_functions()
+    return wanted
+
+
+def search_again() -> None:
+    """For when code has been loaded without the hook, as by pytest or a notebook."""
+    _prepared.clear()
+
+
+def prepare_for_launch(wanted: Scope, named_by_user: Scope) -> None:
+    """Before the program's first line, only a library that the user names can have been loaded."""
+    global launched
+    launched = True
+    switch.scope = wanted
+    _patterns.update(dict.fromkeys(named_by_user.include + named_by_user.exclude))
+    _prepared.add(wanted)
+    scope.apply(wanted)
+    hook.install()
+    modules = [vars(module) for name, module in list(sys.modules.items()) if name != "__main__" and type(module) is type(sys)]
+    if (wanted.include or wanted.everything) and any(
+        "__file__" in names and scope.contains(names.get("__name__"), names["__file__"]) for names in modules
+    ):
+        cache.rewriter()
+        instrument_existing_functions()
+
+
+def opt(target: object, flag: int) -> None:
+    """Applies @instrumented or @uninstrumented, through other decorators if need be."""
+    function = target
+    while hasattr(function, "__wrapped__") or hasattr(function, "fget"):
+        function = getattr(function, "__wrapped__", None) or getattr(function, "fget", None)
+    if not isinstance(function, FunctionType):
+        raise OptionError(f"only a Python function can be opted in or out, not {target!r}. Decorate its methods.")
+    if flag == marker.OPTED_IN:
+        _core.note_opt_in()
+    code = function.__code__
+    if marker.flags_of(code) == flag or (flag == marker.OPTED_IN and marker.is_marked(code) and _usable_builds()):
+        return
+    rewriting = cache.rewriter()
+    function.__code__ = rewriting.opt_in(code, cache.notes) if flag == marker.OPTED_IN else rewriting.opt_out(code)
+
+
+def _warn_once(message: str) -> None:
+    if message not in _warned:
+        _warned.add(message)
+        warn(message)
+
+
+def _import_names(pattern: str) -> list[str]:
+    with own_imports():
+        from difflib import get_close_matches
+        from importlib.metadata import packages_distributions
+
+        wanted = pattern.lower().replace("_", "-")
+        provided = [
+            name
+            for name, distributions in packages_distributions().items()
+            if wanted in (distribution.lower().replace("_", "-") for distribution in distributions)
+        ]
+    loaded = [name for name in list(sys.modules) if name.count(".") == pattern.count(".")]
+    return sorted(set(provided) - {pattern}, key=len)[:1] or get_close_matches(pattern.lower(), loaded, 1, 0.75)
+
+
+def _unmatched(pattern: str) -> str | None:
+    if scope.is_path(pattern):
+        return None if os.path.exists(pattern) else f"The path {pattern} matches nothing: it does not exist."
+    if pattern in sys.modules or os.path.isdir(pattern):
+        return None
+    guess = "".join(f" Its import name may be {name!r}." for name in _import_names(pattern))
+    return f"{pattern!r} matches no module that was imported.{guess}"
+
+
+def check_patterns() -> list[str]:
+    """Warns, once each, about what --include and --exclude failed to match."""
+    problems = list(filter(None, map(_unmatched, _patterns)))
+    _patterns.clear()
+    for problem in problems:
+        _warn_once(problem)
+    return problems
+
+
+def notes() -> list[str]:
+    if not launched or not switch.is_on:  # while a launched program runs, more imports may come
+        cache.notes.extend(check_patterns())
+    return list(dict.fromkeys(_build_notes + cache.notes))

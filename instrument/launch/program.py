@@ -1,0 +1,135 @@
+"""Runs a script, directory, zip, module or command as `python` itself would."""
+
+import atexit
+import builtins
+import os
+import runpy
+import sys
+from collections.abc import Callable
+from importlib.machinery import BuiltinImporter, SourceFileLoader, SourcelessFileLoader
+from types import CodeType, ModuleType
+from typing import Any, NamedTuple, NoReturn
+
+from instrument.isolation import own_imports
+from instrument.launch import cache
+from runtime import _core, cpython, sources
+from runtime.errors import AprofError, hide_own_frames
+
+
+class Program(NamedTuple):
+    #: "script", "module" or "command".
+    form: str
+    target: str
+    arguments: tuple[str, ...]
+
+    @property
+    def words(self) -> list[str]:
+        """As on Python's command line."""
+        return [*{"module": ["-m"], "command": ["-c"]}.get(self.form, []), self.target, *self.arguments]
+
+    @property
+    def home(self) -> str | None:
+        """What belongs in the scope even if it is installed as a library."""
+        if self.form == "module":
+            return self.target.partition(".")[0]
+        return _absolute(self.target) if self.form == "script" else None
+
+
+def _absolute(path: str) -> str:
+    return os.getcwd() if path == "." else os.path.join(os.getcwd(), path)
+
+
+def _holds_main(path: str) -> bool:
+    """Whether a path is a directory or zip, which Python runs through its `__main__.py`."""
+    for path_hook in sys.path_hooks:
+        try:
+            path_hook(path)
+        except ImportError:
+            continue
+        return True
+    return False
+
+
+def set_path_and_arguments(program: Program) -> None:
+    form, target, arguments = program
+    sys.argv[:] = [{"module": "-m", "command": "-c"}.get(form, target), *arguments]
+    if not sys.flags.safe_path:
+        del sys.path[0]
+    if form == "script" and _holds_main(_absolute(target)):
+        sys.path.insert(0, _absolute(target))
+    elif not sys.flags.safe_path:
+        first = {"module": os.getcwd, "command": str}.get(form, lambda: os.path.dirname(os.path.realpath(target)))
+        sys.path.insert(0, first())
+
+
+def _new_main() -> dict[str, Any]:
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main).update(__loader__=BuiltinImporter)
+    if cpython.MAIN_HAS_ANNOTATIONS:
+        vars(main).update(__annotations__={})
+    vars(main).update(__builtins__=builtins)
+    return vars(main)
+
+
+def _script_code(path: str, names: dict[str, Any], with_probes: bool) -> CodeType:
+    loader = (SourcelessFileLoader if path.endswith(".pyc") else SourceFileLoader)("__main__", path)
+    names.update(__file__=path, __loader__=loader, **({"__cached__": None} if cpython.MAIN_HAS_CACHED else {}))
+    try:
+        if isinstance(loader, SourcelessFileLoader):
+            code = loader.get_code("__main__")
+            assert code
+            return cache.rewriter().instrument(code, cache.notes) if with_probes else code
+        with open(path, "rb") as stream:
+            source = stream.read()
+    except (OSError, ImportError, EOFError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise AprofError(f"cannot run {path}: {reason}. Give a script, -m MODULE or -c CODE.") from error
+    return cache.instrumented_code(source, path) if with_probes else compile(source, path, "exec", dont_inherit=True)
+
+
+def _command_code(text: str, with_probes: bool) -> CodeType:
+    if cpython.COMMAND_IS_DEDENTED and text.lstrip("\n")[:1] in (" ", "\t"):
+        with own_imports():
+            from textwrap import dedent
+        text = dedent(text)
+    sources.unfiled["<string>"] = text
+    code = compile(text + "\n", "<string>", "exec", dont_inherit=True)
+    code = cache.rewriter().instrument(code, cache.notes) if with_probes else code
+    if cpython.COMMAND_HAS_SOURCE:
+        import linecache
+
+        cpython.register_command_source(linecache, code, text + "\n")
+    return code
+
+
+def load(program: Program, with_probes: bool) -> Callable[[], type | None]:
+    """Compiles the program, and returns what runs it. A syntax error ends the process as in Python."""
+    names = _new_main()
+    form, target, _ = program
+    if form == "module" or (form == "script" and _holds_main(_absolute(target))):
+        arguments = (target, True) if form == "module" else ("__main__", False)
+        return lambda: _core.run_main(runpy._run_module_as_main, arguments)  # type: ignore[attr-defined]
+    try:
+        if form == "command":
+            code = _command_code(target, with_probes)
+        else:
+            code = _script_code(_absolute(target), names, with_probes)
+    except (SyntaxError, ValueError) as error:  # before 3.12, a null byte is a ValueError
+        hide_own_frames(error)
+        sys.excepthook(type(error), error, None)
+        sys.exit(1)
+    return lambda: _core.run_main(code, (names,))
+
+
+def run_and_exit(run: Callable[[], type | None]) -> NoReturn:
+    try:
+        failure = run()
+    finally:
+        # Unwinding the launcher is the profiler's work. The program's exit handlers are not.
+        _core.add_own_work(1)
+        atexit.register(_core.add_own_work, -1)
+    if failure is KeyboardInterrupt:
+        # It has been printed. Raising it again makes Python end by SIGINT, as shells expect.
+        sys.excepthook = lambda *exception: None
+        raise KeyboardInterrupt
+    sys.exit(1 if failure else 0)

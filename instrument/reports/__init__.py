@@ -1,0 +1,1 @@
+"""Terminal reports, and the pure transforms that every renderer shares."""

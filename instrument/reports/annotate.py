@@ -1,0 +1,66 @@
+"""Source code with its counts and bytes in the margin."""
+
+import os
+from operator import attrgetter
+
+from instrument.reports.naming import printable, type_name
+from instrument.reports.page import ALERT, DIM, MARK, NAME, PLAIN, TYPE, Page
+from instrument.reports.tables import limited
+from instrument.reports.transforms import Group, grouped, metric_of
+from instrument.reports.view import View
+from runtime import sources
+from runtime.errors import OptionError
+from runtime.profile import Profile
+
+DEFAULT_FILES = 3
+
+
+def _shared_tail(left: str, right: str) -> int:
+    parts = [os.path.abspath(path).split(os.sep)[::-1] for path in (left, right)]
+    return len(os.path.commonprefix(parts))
+
+
+def annotate(page: Page, profile: Profile, view: View, paths: tuple[str, ...]) -> None:
+    """Without `paths`, the lines that count in the heaviest files. With them, those files whole."""
+    rows = [row for row in profile.rows if row.file and (view.imports or not row.importing)] or profile.rows
+    files = grouped(rows, attrgetter("file"), metric_of(profile))
+    for path in paths:
+        group = max(files, key=lambda group: _shared_tail(group.key, path), default=None)
+        if group is None or not _shared_tail(group.key, path):
+            raise OptionError(f"the profile has nothing in {path}. `report --by site` shows the files that it has.")
+        _annotate_file(page, profile, group, path, whole=True)
+    for group in limited(files, view)[:DEFAULT_FILES] if not paths else ():
+        _annotate_file(page, profile, group, group.key, whole=False)
+
+
+def _annotate_file(page: Page, profile: Profile, group: Group[str], path: str, whole: bool) -> None:
+    metric = metric_of(profile)
+    recorded, on_disk = profile.sources.get(group.key), sources.read_lines(path)
+    lines = dict(enumerate(on_disk or (), 1))
+    page.blank()
+    page.paragraph(path, NAME)
+    if recorded and on_disk is not None and sources.checksum(on_disk) != recorded.checksum:
+        page.paragraph("Warning: this file has changed since the profile. These are the lines as recorded.", ALERT)
+    elif not recorded and on_disk is not None:
+        page.paragraph("Warning: the profile holds no source, so the file may have changed since.", ALERT)
+    if recorded and (on_disk is None or sources.checksum(on_disk) != recorded.checksum):
+        lines = dict(recorded.lines)
+    by_line = {line.key: line for line in grouped(group.rows, attrgetter("line"), metric)}
+    near = {number + offset for number in by_line for offset in range(-2, 3)}
+    numbers = sorted(number for number in lines.keys() | by_line.keys() if whole or number in near)
+    width = max(len(metric.show(group.weight)), 5), max(len(f"{group.tally:,}"), 7)
+    page.lines.append([(f"{metric.weight_title:>{width[0]}}  {metric.tally_title:>{width[1]}}   Line", NAME)])
+    for before, number in zip([numbers[0] - 1, *numbers], numbers, strict=False):
+        if number != before + 1:
+            page.lines.append([(" " * (sum(width) + 6) + "...", DIM)])
+        line = by_line.get(number)
+        weight, tally = (metric.show(line.weight), f"{line.tally:,}") if line else ("", "")
+        types = [kind.key for kind in grouped(line.rows, type_name, metric)[:3] if kind.key] if line else []
+        page.lines.append(
+            [
+                (f"{weight:>{width[0]}}  {tally:>{width[1]}}", MARK),
+                (f" {number:>6}  ", DIM),
+                (printable(lines.get(number, "<no source>").expandtabs(4)), PLAIN if line else DIM),
+                (printable(f"  # {', '.join(types)}") if types else "", TYPE),
+            ]
+        )

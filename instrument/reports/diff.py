@@ -1,0 +1,115 @@
+"""What grew and what shrank between two profiles."""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import NamedTuple
+
+from instrument.reports.naming import location, type_name
+from instrument.reports.page import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Line, Page
+from instrument.reports.tables import MAX_EXPRESSION, limited
+from instrument.reports.transforms import Group, grouped, metric_of
+from instrument.reports.view import View
+from runtime.errors import OptionError
+from runtime.model import Place, Row
+from runtime.profile import Profile
+from runtime.readout import INCOMPLETE
+
+
+class Key(NamedTuple):
+    """Holds no line, PC or path, so that it survives edits elsewhere in the file and a moved checkout."""
+
+    function: str = ""
+    expression: str = ""
+    type: str = ""
+
+
+class Change(NamedTuple):
+    key: Key
+    place: Place
+    weight: int
+    tally: int
+    new_weight: int
+
+
+def site_key(profile: Profile, use_source: bool = True) -> Callable[[Row], Key]:
+    @cache
+    def describe(place: Place) -> str:
+        text = profile.expression(place)[:MAX_EXPRESSION] if use_source else ""
+        return text or (f"{place.opcode} at column {place.column}" if place.opcode else "")
+
+    return lambda row: Key(row.place.name, describe(row.place), type_name(row))
+
+
+class Difference:
+    def __init__(self, old: Profile, new: Profile, view: View) -> None:
+        if old.kind != new.kind:
+            raise OptionError(f"a profile of {old.kind} cannot be compared with one of {new.kind}.")
+        self._old, self._new, self._view = old, new, view
+        self._metric = metric = metric_of(new)
+        before, after = ({group.key: group for group in self._groups(profile)} for profile in (old, new))
+        self.old_total, self.new_total = (sum(g.weight for g in groups.values()) for groups in (before, after))
+        self._tallies = [sum(g.tally for g in groups.values()) for groups in (before, after)]
+        self._imports = [sum(metric.weight(row) for row in p.rows if row.importing) for p in (old, new)]
+        changes = []
+        for key in after | before:
+            was, now = before.get(key, Group(key)), after.get(key, Group(key))
+            place = (now.rows or was.rows)[0].place
+            changes.append(Change(key, place, now.weight - was.weight, now.tally - was.tally, now.weight))
+        self.changes = sorted(
+            (change for change in changes if change.weight or change.tally),
+            key=lambda change: -abs(change.tally if view.sort == "count" else change.weight),
+        )
+
+    def _groups(self, profile: Profile) -> Iterable[Group[Key]]:
+        keys: dict[str | None, Callable[[Row], Key]] = {
+            "function": lambda row: Key(function=row.place.name),
+            "type": lambda row: Key(type=row.type),
+        }
+        key = keys.get(self._view.by) or site_key(profile, bool(self._old.sources and self._new.sources))
+        return grouped((row for row in profile.rows if self._view.imports or not row.importing), key, self._metric)
+
+    @property
+    def growth_percent(self) -> float:
+        if not self.old_total:
+            return float("inf") if self.new_total else 0.0
+        return 100 * (self.new_total - self.old_total) / self.old_total
+
+    def to_document(self) -> dict[str, object]:
+        weight, tally = self._metric.weight_field, self._metric.tally_title.lower()
+        return {
+            "old": {weight: self.old_total, tally: self._tallies[0], "elapsed": self._old.elapsed},
+            "new": {weight: self.new_total, tally: self._tallies[1], "elapsed": self._new.elapsed},
+            "changes": [{**c.key._asdict(), weight: c.weight, tally: c.tally} for c in self.changes],
+        }
+
+    def write(self, page: Page) -> None:
+        metric = self._metric
+        lines = [
+            Line(
+                [metric.show(weight, "+"), f"{tally:+,}", metric.show(new_weight)],
+                [(key.type, TYPE), (key.function, NAME), (key.function and location(place), DIM), (key.expression, PLAIN)],
+                ALERT if weight > 0 else GOOD,
+            )
+            for key, place, weight, tally, new_weight in limited(self.changes, self._view)
+        ]
+        if len(lines) < len(self.changes):
+            lines.append(Line(["", "", ""], [(f"({len(self.changes) - len(lines):,} more: --top shows them)", DIM)]))
+        if lines:
+            page.table([metric.weight_title, metric.tally_title, "Now", "Change"], lines)
+        else:
+            page.paragraph("Nothing grew or shrank.", GOOD)
+        totals: list[tuple[str, float, float, Callable[[float], str]]] = [
+            (metric.weight_title.lower(), self.old_total, self.new_total, lambda value: metric.show(int(value))),
+            (metric.tally_title.lower(), self._tallies[0], self._tallies[1], "{:,}".format),
+            ("seconds elapsed", self._old.elapsed, self._new.elapsed, "{:,.2f}".format),
+        ]
+        if any(self._imports) and not self._view.imports:
+            totals.append(("bytes in imports, not counted above", self._imports[0], self._imports[1], "{:,}".format))
+        summary = [
+            Line([show(old), show(new), f"{(new - old) / old:+.1%}" if old else ""], [(name, PLAIN)])
+            for name, old, new, show in totals
+        ]
+        page.table(["Old", "New", "Change", "Total"], summary)
+        for note in self._old.not_measured + self._new.not_measured:
+            if note.startswith(INCOMPLETE):
+                page.paragraph(note, ALERT)

@@ -1,0 +1,166 @@
+"""Reports on what stays alive, and when: leaks, collector pauses and the timeline."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
+from operator import attrgetter
+from typing import NamedTuple
+
+from instrument.reports.naming import percent, type_name
+from instrument.reports.page import ALERT, GOOD, MARK, NAME, PLAIN, Line, Page
+from instrument.reports.tables import limited, site_words
+from instrument.reports.transforms import grouped, metric_of
+from instrument.reports.view import View
+from runtime.model import Place, Row
+from runtime.profile import Profile
+
+MIN_COLLECTIONS = 4
+#: A leak grows in at least this share of the steps in the later half of a run, and in its last quarter.
+STEADY_SHARE = 0.6
+HARMLESS_SHARE = 0.05
+HARMLESS_PAUSE_NS = 50_000_000
+SPARKLINE_WIDTH = 40
+
+
+class Leak(NamedTuple):
+    place: Place
+    type: str
+    #: Live bytes after each noted collection.
+    sizes: list[int]
+    objects_gained: int
+
+    @property
+    def growth(self) -> int:
+        """Over the later half, by which time caches have filled."""
+        return self.sizes[-1] - self.sizes[(len(self.sizes) - 1) // 2]
+
+
+def _site_and_type(row: Row) -> tuple[Place, str]:
+    return row.place, type_name(row)
+
+
+def _heap_steps(profile: Profile) -> int:
+    """Merged workers each count their own collections, so the longest history sets the length."""
+    noted = max((row.heap[-1][0] for row in profile.rows if row.heap), default=0)
+    counted = profile.pauses[-1].collections // max(profile.processes, 1) if profile.pauses else 0
+    return -(-max(noted, counted) // profile.heap_step)
+
+
+def find_leaks(profile: Profile) -> list[Leak]:
+    steps = _heap_steps(profile)
+    width = profile.heap_step * -(-steps // 1024) if steps else 1  # bounds the work for any file
+    steps = -(-steps * profile.heap_step // width)
+    middle = (steps - 1) // 2
+    leaks = []
+    for group in grouped((row for row in profile.rows if row.heap), _site_and_type, metric_of(profile)):
+        changes, gained = [0] * steps, 0
+        for at, objects, size in (point for row in group.rows for point in row.heap):
+            step = min(max(at - 1, 0) // width, steps - 1)
+            changes[step] += size
+            gained += objects if step > middle else 0
+        leak = Leak(*group.key, list(accumulate(changes)), gained)
+        later = leak.sizes[middle:]
+        rises = sum(after > before for before, after in pairwise(later))
+        still_rising = later[-1] > later[(len(later) - 1) // 2]
+        if leak.growth > 0 and still_rising and rises >= STEADY_SHARE * (len(later) - 1):
+            leaks.append(leak)
+    return sorted(leaks, key=attrgetter("growth"), reverse=True)
+
+
+def sparkline(values: Sequence[int], unicode: bool) -> str:
+    marks = "·▁▂▃▄▅▆▇█" if unicode else "_.:-=+*#@"
+    highest = max(*values, 1)
+    return "".join(marks[-(-max(value, 0) * 8 // highest)] for value in values)
+
+
+def leaks(page: Page, profile: Profile, view: View) -> None:
+    page.blank()
+    if _heap_steps(profile) < MIN_COLLECTIONS:
+        page.paragraph(
+            f"Telling a leak from a cache takes {MIN_COLLECTIONS} full collections, and this run had "
+            f"{_heap_steps(profile)}. Record for longer, or call gc.collect() now and then.",
+            ALERT,
+        )
+        return
+    found = find_leaks(profile)
+    if not found:
+        page.paragraph("No site keeps growing from one full collection to the next.", GOOD)
+        return
+    page.paragraph("Sites whose live bytes kept growing through the later half of the run:", PLAIN)
+    lines = [
+        Line(
+            [f"{leak.growth:+,}", f"{leak.objects_gained:+,}", f"{leak.sizes[-1]:,}"],
+            [
+                *site_words(profile, leak.place, leak.type),
+                (sparkline(leak.sizes[:: -(-len(leak.sizes) // SPARKLINE_WIDTH)], page.is_unicode), MARK),
+            ],
+        )
+        for leak in limited(found, view)
+    ]
+    page.table(["Growth", "Objects", "Live bytes", "Site"], lines)
+
+
+def collector(page: Page, profile: Profile, view: View) -> None:
+    lines = [
+        Line([f"{count:,}", f"{total / 1e6:,.2f}", f"{worst / 1e6:,.2f}"], [(str(generation), PLAIN)])
+        for generation, (count, total, worst) in enumerate(profile.pauses)
+    ]
+    page.table(["Collections", "Total ms", "Worst ms", "Generation"], lines)
+    paused = sum(pauses.total_ns for pauses in profile.pauses)
+    worst = max((pauses.worst_ns for pauses in profile.pauses), default=0)
+    running = profile.elapsed * 1e9 * profile.processes
+    facts = f"it took {percent(paused, running)}% of the time, and {worst / 1e6:,.1f} ms at worst."
+    page.blank()
+    if paused <= HARMLESS_SHARE * running and worst < HARMLESS_PAUSE_NS:
+        page.paragraph(f"The collector is not the problem: {facts}", GOOD)
+    else:
+        page.paragraph(f"The collector matters here: {facts} Objects that survive are what triggers it.", ALERT)
+    groups = grouped(profile.rows, _site_and_type, metric_of(profile))
+    for column, title in (("survived", "Survived"), ("collected", "Freed by gc")):
+        ranked = sorted(((group.total(column), group.key) for group in groups), key=lambda pair: -pair[0])
+        lines = [Line([f"{n:,}"], site_words(profile, *key)) for n, key in limited(ranked, view) if n]
+        if lines:
+            page.table([title, "Site"], lines)
+
+
+def timeline_buckets(profile: Profile, rows: Iterable[Row], count: int, end: int) -> tuple[list[int], list[int]]:
+    """Bytes allocated in each of `count` equal spans up to `end`, and the most alive during each."""
+    span = max(end - profile.started_ns, 1)
+    allocated, changes = [0] * count, Counter[int]()
+    for row in rows:
+        for at, size, live in row.timeline:
+            allocated[min(max(at - profile.started_ns - 1, 0) * count // span, count - 1)] += size
+            changes[at] += live
+    alive, level, points = [], 0, sorted(changes.items(), reverse=True)
+    for bucket in range(1, count + 1):
+        levels = []
+        while points and (points[-1][0] - profile.started_ns) * count <= bucket * span:
+            level += points.pop()[1]
+            levels.append(level)
+        alive.append(max(levels, default=level))
+    return allocated, alive
+
+
+def timeline_extent(profile: Profile, most: int) -> tuple[int, int]:
+    """How many buckets to draw, each a whole number of steps, and when the last ends."""
+    last = max((row.timeline[-1][0] for row in profile.rows if row.timeline), default=profile.started_ns)
+    steps = max(-(-(last - profile.started_ns) // profile.timeline_step_ns), 1)
+    per_bucket = -(-steps // most)
+    count = -(-steps // per_bucket)
+    return count, profile.started_ns + count * per_bucket * profile.timeline_step_ns
+
+
+def timeline(page: Page, profile: Profile, view: View) -> None:
+    count, end = timeline_extent(profile, SPARKLINE_WIDTH)
+    rows = [row for row in profile.rows if view.imports or not row.importing]
+    groups = grouped(rows, attrgetter("place"), metric_of(profile))
+    shown = [([("all sites", NAME)], rows), *((site_words(profile, g.key), g.rows) for g in limited(groups, view)[:8])]
+    lines = []
+    for words, its_rows in shown:
+        allocated, alive = timeline_buckets(profile, its_rows, count, end)
+        lines += [
+            Line(["", ""], words),
+            Line(["allocated", f"{sum(allocated):,}"], [(sparkline(allocated, page.is_unicode), MARK)]),
+            Line(["most live", f"{max(alive):,}"], [(sparkline(alive, page.is_unicode), GOOD)]),
+        ]
+    page.table(["", "Bytes", f"Timeline, {(end - profile.started_ns) / count / 1e6:,.0f} ms a mark"], lines)

@@ -1,0 +1,49 @@
+"""The table that `--watch` and `top` show again and again."""
+
+import time
+from typing import TextIO
+
+from instrument.reports.page import DIM, NAME, Line, Page
+from instrument.reports.tables import function_words, limited
+from instrument.reports.text import heading
+from instrument.reports.transforms import function_of, grouped, metric_of, select
+from instrument.reports.view import View
+from runtime.model import Place
+from runtime.profile import Profile
+
+_CLEAR_SCREEN = "\x1b[H\x1b[J"
+
+
+class LiveTable:
+    def __init__(self, view: View, stream: TextIO, in_place: bool) -> None:
+        """`in_place` redraws the terminal, which is for when no program is writing to it."""
+        self._view, self._stream, self._in_place = view, stream, in_place
+        self._before: dict[Place, int] = {}
+        self._updated_at = time.monotonic()
+
+    def update(self, profile: Profile) -> None:
+        profile = select(profile, self._view._replace(section=None))
+        metric = metric_of(profile)
+        rows = [row for row in profile.rows if self._view.imports or not row.importing]
+        groups = grouped(rows, function_of, metric)
+        now = time.monotonic()
+        rates = {g.key: (g.weight - self._before.get(g.key, 0)) / max(now - self._updated_at, 1e-3) for g in groups}
+        self._before, self._updated_at = {group.key: group.weight for group in groups}, now
+        groups.sort(key=lambda group: rates[group.key], reverse=True)
+        lines = [
+            Line(
+                [metric.show(round(rates[g.key])), metric.show(g.weight), f"{g.tally:,}", f"{g.total('live_bytes'):,}"],
+                function_words(g.key),
+            )
+            for g in limited(groups, self._view)
+        ]
+        page = Page(self._stream)
+        page.paragraph(heading(profile, self._view), NAME)
+        if lines:
+            page.table([f"{metric.weight_title}/s", metric.weight_title, metric.tally_title, "Live", "Function"], lines)
+        else:
+            page.paragraph("Nothing has been counted yet.", DIM)
+        page.blank()
+        if self._in_place and self._stream.isatty():
+            self._stream.write(_CLEAR_SCREEN)
+        page.print()

@@ -1,0 +1,63 @@
+"""Recognizes code that must keep its bytecode: what libraries decompile, and what users opt out."""
+
+from types import CodeType
+
+from instrument.rewriting import opcodes as op
+
+_READERS = ("numba", "pony")
+#: Pony's query functions. Models are often star-imported, so a module can use them without naming Pony.
+_QUERY_NAMES = frozenset({"select", "left_join", "exists", "count", "avg", "group_concat", "delete", "order_by", "where"})
+_QUERY_CODE = ("<genexpr>", "<lambda>")
+_LOADS = op.finder(op.NAME_LOADS | {op.LOAD_CONST})
+
+
+def imported_reader(code: CodeType) -> str | None:
+    for reader in _READERS:
+        if reader in code.co_names or f"\0{reader}." in "\0" + "\0".join(code.co_names):
+            return reader
+    children = (constant for constant in code.co_consts if type(constant) is CodeType)
+    return next(filter(None, map(imported_reader, children)), None)
+
+
+def query_children(code: CodeType) -> set[int]:
+    """Indexes of the constants that may be Pony queries."""
+    if _QUERY_NAMES.isdisjoint(code.co_names):
+        return set()
+    return {
+        index
+        for index, _ in _children_after_names(code, _QUERY_NAMES, directly=True)
+        if code.co_consts[index].co_name in _QUERY_CODE
+    }
+
+
+def opted_out_children(code: CodeType) -> set[int]:
+    """Indexes of the functions under `@uninstrumented`. Doing its work here spares builds a rewriter."""
+    if "uninstrumented" not in code.co_names:
+        return set()
+    lines = [line for line, *_ in code.co_positions()]
+    return {
+        index
+        for index, name_unit in _children_after_names(code, frozenset({"uninstrumented"}), directly=False)
+        if (lines[name_unit] or 0) >= code.co_consts[index].co_firstlineno
+        and not code.co_consts[index].co_name.startswith("<")
+    }
+
+
+def _children_after_names(code: CodeType, names: frozenset[str], directly: bool) -> list[tuple[int, int]]:
+    """For each load of one of `names`, the next code constant that is loaded, and the load's code unit.
+
+    With `directly`, no other name may be loaded in between.
+    """
+    instructions = op.Instructions(code.co_code)
+    found, name_unit = [], None
+    for unit in (match.start() for match in _LOADS.finditer(instructions.opcodes)):
+        opcode, argument = instructions.opcodes[unit], instructions.argument(unit)
+        if opcode != op.LOAD_CONST:
+            if code.co_names[op.name_index(opcode, argument)] in names:
+                name_unit = unit
+            elif directly:
+                name_unit = None
+        elif name_unit is not None and type(code.co_consts[argument]) is CodeType:
+            found.append((argument, name_unit))
+            name_unit = None
+    return found

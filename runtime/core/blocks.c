@@ -1,0 +1,76 @@
+#include "blocks.h"
+
+#include <sys/mman.h>
+
+enum { LEAF_BYTES = 2 * LEAF_ENTRIES * sizeof(Entry) };
+
+Leaf leaf_cache[LEAF_CACHE_SIZE];
+Map records;
+static Map leaves;
+
+COLD Entry *
+leaf_load(uintptr_t region)
+{
+    static Entry emergency[2 * LEAF_ENTRIES];
+    Entry *entries = (Entry *)map_get(&leaves, region + 1);
+    if (!entries) {
+        entries = mmap(NULL, LEAF_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (entries == MAP_FAILED) {
+            tables_exhausted = true;
+            return memset(emergency, 0, sizeof emergency);
+        }
+#ifdef MADV_NOHUGEPAGE
+        madvise(entries, LEAF_BYTES, MADV_NOHUGEPAGE); /* a huge page would fill in the spill plane */
+#endif
+        map_put(&leaves, region + 1, (uint64_t)entries);
+    }
+    leaf_cache[region % LEAF_CACHE_SIZE] = (Leaf){region + 1, entries};
+    return entries;
+}
+
+Entry *
+block_find_guess(const void *word)
+{
+    uintptr_t address = (uintptr_t)word;
+    bool possible = address && address % SMALLEST_BLOCK == 0 && map_get(&leaves, (address >> LEAF_SHIFT) + 1);
+    return possible ? block_find(word) : NULL;
+}
+
+void
+block_add_with_record(void *block, RowId row, size_t size, Record *record)
+{
+    if (!record) {
+        record = resized(NULL, sizeof *record);
+        *record = (Record){0};
+    }
+    record->size = size;
+    map_put(&records, (uint64_t)block, (uint64_t)record);
+    block_write(block, row, HAS_RECORD);
+}
+
+Record *
+record_add_charge(Record *record, Charge charge)
+{
+    uint32_t count = record ? record->charge_count : 0;
+    if (count && record->charges[count - 1].row == charge.row) {
+        record->charges[count - 1].count += charge.count;
+        record->charges[count - 1].bytes += charge.bytes;
+        return record;
+    }
+    record = resized(record, sizeof *record + (count + 1) * sizeof charge);
+    record->type = NULL;
+    record->charges[count] = charge;
+    record->charge_count = count + 1;
+    return record;
+}
+
+void
+blocks_clear(void)
+{
+    MAP_EACH(item, &leaves) {
+        leaf_cache[(item->key - 1) % LEAF_CACHE_SIZE] = (Leaf){0};
+        munmap((void *)item->value, LEAF_BYTES);
+    }
+    map_clear(&leaves);
+    map_free_values(&records);
+}

@@ -1,0 +1,138 @@
+/* The ledger's index: from a block's address to its row and size.
+ *
+ * Blocks are 16-byte aligned, and two can start in the same 32 bytes only if the first is tiny.
+ * So each 32 bytes of address space has one 4-byte entry, and a second in a spill plane that
+ * stays untouched, and so costs no memory, unless tiny blocks are about. */
+#ifndef APROF_BLOCKS_H
+#define APROF_BLOCKS_H
+
+#include "rows.h"
+
+/* Bits 31-10: the row. Bits 9-1: the size, or HAS_RECORD. Bit 0: bit 4 of the address. */
+typedef uint32_t Entry;
+
+enum {
+    HAS_RECORD = 511,
+    LEAF_SHIFT = 20,
+    LEAF_ENTRIES = 1 << (LEAF_SHIFT - 5),
+    LEAF_CACHE_SIZE = 4096,
+    SMALLEST_BLOCK = 16,
+};
+
+/* What one row was charged for a block, kept so that a probe can move it to the owner. */
+typedef struct {
+    RowId row;
+    uint32_t count;
+    int64_t bytes;
+} Charge;
+
+/* For large blocks, classes, and blocks that were resized while their owner was being built. */
+typedef struct {
+    size_t size;
+    PyTypeObject *type; /* the class that lives in this block */
+    uint32_t charge_count;
+    Charge charges[];
+} Record;
+
+typedef struct {
+    uintptr_t region;
+    Entry *entries;
+} Leaf;
+
+extern Leaf leaf_cache[LEAF_CACHE_SIZE];
+extern Map records;
+
+Entry *leaf_load(uintptr_t region);
+void blocks_clear(void);
+
+HOT RowId entry_row(Entry entry) { return entry >> 10; }
+HOT size_t entry_size(Entry entry) { return entry >> 1 & HAS_RECORD; }
+HOT Entry half_of(const void *block) { return (uintptr_t)block >> 4 & 1; }
+
+HOT Entry
+entry_for(const void *block, RowId row, size_t size)
+{
+    return row << 10 | (Entry)size << 1 | half_of(block);
+}
+
+HOT Entry *
+main_slot(const void *block)
+{
+    uintptr_t region = (uintptr_t)block >> LEAF_SHIFT;
+    Leaf *leaf = &leaf_cache[region % LEAF_CACHE_SIZE];
+    Entry *entries = LIKELY(leaf->region == region + 1) ? leaf->entries : leaf_load(region);
+    return entries + ((uintptr_t)block >> 5) % LEAF_ENTRIES;
+}
+
+HOT Entry *
+block_find(const void *block)
+{
+    Entry *slot = main_slot(block);
+    if (LIKELY(*slot && (*slot & 1) == half_of(block))) {
+        return slot;
+    }
+    slot += LEAF_ENTRIES;
+    return *slot && (*slot & 1) == half_of(block) ? slot : NULL;
+}
+
+/* The same for a word that may not be an address at all. */
+Entry *block_find_guess(const void *word);
+
+HOT Record *
+record_of(const void *block)
+{
+    return (Record *)map_get(&records, (uint64_t)block);
+}
+
+HOT size_t
+block_size(const void *block, Entry entry)
+{
+    return LIKELY(entry_size(entry) != HAS_RECORD) ? entry_size(entry) : record_of(block)->size;
+}
+
+/* Takes ownership of `record`, which may be NULL. */
+void block_add_with_record(void *block, RowId row, size_t size, Record *record);
+
+HOT void
+block_write(void *block, RowId row, size_t size_field)
+{
+    Entry *slot = main_slot(block);
+    if (UNLIKELY(*slot) && (*slot & 1) != half_of(block)) {
+        slot += LEAF_ENTRIES;
+    }
+    *slot = entry_for(block, row, size_field);
+}
+
+HOT void
+block_add(void *block, RowId row, size_t size)
+{
+    if (LIKELY(size < HAS_RECORD)) {
+        block_write(block, row, size);
+    }
+    else {
+        block_add_with_record(block, row, size, NULL);
+    }
+}
+
+/* Removes a block from the index. The caller frees the record, if there is one. */
+typedef struct {
+    RowId row;
+    size_t size;
+    Record *record;
+} Removed;
+
+HOT Removed
+block_remove(const void *block, Entry *slot)
+{
+    Removed removed = {entry_row(*slot), entry_size(*slot), NULL};
+    *slot = 0;
+    if (UNLIKELY(removed.size == HAS_RECORD)) {
+        removed.record = (Record *)map_pop(&records, (uint64_t)block);
+        removed.size = removed.record ? removed.record->size : 0;
+    }
+    return removed;
+}
+
+Record *record_add_charge(Record *record, Charge charge);
+
+#endif

@@ -1,0 +1,44 @@
+/* Charges every block to a row, from wrappers around Python's allocators.
+ *
+ * A block from the object allocator has no header yet, so it waits as `pending` and is typed at
+ * the next event. Rows are therefore always complete, and a snapshot never scans the heap. */
+#ifndef APROF_LEDGER_H
+#define APROF_LEDGER_H
+
+#include "contexts.h"
+#include "threads.h"
+#include "types.h"
+
+typedef struct {
+    void *block;
+    size_t size;
+    Context *context; /* NULL for the profiler's own */
+} Pending;
+
+typedef struct {
+    bool on;
+    Pending pending;
+    Pending interrupted; /* allocated just before a collection, and still without a header */
+    void *last_bytearray;
+    int64_t unknown_resizes, unknown_resize_bytes; /* of blocks that predate the window */
+    uint64_t general_events;
+    /* Told of every charge, and of every typed object, while the call tracer runs. */
+    void (*observer)(Context *context, int64_t bytes, int64_t objects);
+} Ledger;
+
+extern Ledger ledger;
+
+/* What the hooks call through to. */
+extern PyMemAllocatorEx object_allocator, memory_allocator;
+extern const PyMemAllocatorEx object_hooks, memory_hooks;
+
+void ledger_settle(void);
+void ledger_forget_guesses(void);
+void ledger_uncharge(void *block); /* for what the interpreter allocated on the profiler's behalf */
+
+/* For allocators other than Python's. The caller holds the GIL. */
+void ledger_note_buffer(void *block, size_t size);
+void ledger_note_resize(void *old_block, void *block, size_t size);
+void ledger_note_free(void *block);
+
+#endif

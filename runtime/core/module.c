@@ -1,0 +1,342 @@
+/* runtime._core: switching on and off, and the functions that _core.pyi describes. */
+#include "collector.h"
+#include "export.h"
+#include "freelists.h"
+#include "hooks.h"
+#include "probes.h"
+#include "sampler.h"
+#include "series.h"
+#include "tracer.h"
+#include "wrappers.h"
+
+static JitState paused_jit;
+
+/* Interpreter structs are private and can move in a patch release. Nothing is written to them
+ * until they have been seen to behave as the headers that this was built with say. */
+static bool
+layout_is_known(void)
+{
+    return collector_is_where_expected() && freelists_are_where_expected() &&
+           *gate.running == attached_thread();
+}
+
+static int
+discard_compiled_traces(void)
+{
+    PyObject *clear = PySys_GetObject("_clear_internal_caches");
+    PyObject *result = clear ? PyObject_CallNoArgs(clear) : Py_NewRef(Py_None);
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+static void
+clear_tables(void)
+{
+    series_clear();
+    ledger_forget_guesses();
+    types_clear();
+    blocks_clear();
+    rows_clear();
+    codes_forget();
+    codes_release();
+}
+
+static PyObject *
+start(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    unsigned callers;
+    int threads, heap_at_gc;
+    long long timeline_ns;
+    if (!PyArg_ParseTuple(arguments, "IpLp", &callers, &threads, &timeline_ns, &heap_at_gc) ||
+        collector_prepare() < 0) {
+        return NULL;
+    }
+    if (ledger.on) {
+        Py_RETURN_TRUE;
+    }
+    if (!layout_is_known()) {
+        Py_RETURN_FALSE;
+    }
+    /* No Python code may run from here on: another thread would find half a profiler. */
+    int collector_was_enabled = PyGC_Disable();
+    codes_retain();
+    rows_begin();
+    paused_jit = jit_pause(gate.interp);
+    bool ready = (!paused_jit || discard_compiled_traces() == 0) && types_begin() == 0;
+    if (ready) {
+        contexts_begin((Detail){callers, threads});
+        series_begin(timeline_ns, heap_at_gc);
+        freelists_close();
+        collector_watch();
+        probes_connect();
+        ledger = (Ledger){.on = true, .observer = ledger.observer};
+        hooks_install();
+    }
+    else {
+        jit_resume(gate.interp, paused_jit);
+        clear_tables();
+    }
+    if (collector_was_enabled) {
+        PyGC_Enable();
+    }
+    return ready ? Py_NewRef(Py_True) : NULL;
+}
+
+static PyObject *
+stop(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    if (!ledger.on) {
+        Py_RETURN_NONE;
+    }
+    PyObject *readout = export_ledger(0);
+    ledger.on = false;
+    gate_shut();
+    hooks_remove();
+    probes_disconnect();
+    collector_unwatch();
+    freelists_reopen();
+    clear_tables();
+    jit_resume(gate.interp, paused_jit);
+    return readout;
+}
+
+static PyObject *
+read_ledger(PyObject *Py_UNUSED(module), PyObject *first_row)
+{
+    RowId first = PyLong_AsUnsignedLong(first_row);
+    return PyErr_Occurred() ? NULL : ledger.on ? export_ledger(first) : Py_NewRef(Py_None);
+}
+
+static PyObject *
+open_window(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    if (ledger.on) {
+        hooks_are_reached();
+        ledger_forget_guesses();
+        rows.first_open = rows.all.count;
+    }
+    return PyLong_FromLong(rows.first_open);
+}
+
+static PyObject *
+set_detail(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    unsigned callers;
+    int threads;
+    if (!PyArg_ParseTuple(arguments, "Ip", &callers, &threads)) {
+        return NULL;
+    }
+    contexts_begin((Detail){callers, threads});
+    gate_shut();
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+set_scope(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *rules;
+    if (!PyArg_ParseTuple(arguments, "O!", &PyList_Type, &rules) || scope_set_rules(rules) < 0) {
+        return NULL;
+    }
+    codes_forget();
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+in_scope(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    const char *name, *path;
+    if (!PyArg_ParseTuple(arguments, "yy", &name, &path)) {
+        return NULL;
+    }
+    return PyBool_FromLong(scope_verdict(name, path) == INSIDE);
+}
+
+static PyObject *
+note_opt_in(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    if (!some_function_opted_in) {
+        some_function_opted_in = true;
+        codes_forget();
+    }
+    Py_RETURN_NONE;
+}
+
+/* Filtered here, because Python code must not hold gc.get_objects() while other threads run: it
+ * includes tuples that are still being built. It also leaves out what gc.freeze() has hidden. */
+static PyObject *
+all_functions(PyObject *Py_UNUSED(module), PyObject *get_objects)
+{
+    if (!collector_is_where_expected()) {
+        return PyList_New(0);
+    }
+    int collector_was_enabled = PyGC_Disable();
+    PyObject *objects = PyObject_CallNoArgs(get_objects);
+    PyObject *functions = objects ? PyList_New(0) : NULL;
+    for (Py_ssize_t i = 0; functions && i < PyList_GET_SIZE(objects); i++) {
+        if (PyFunction_Check(PyList_GET_ITEM(objects, i)) && PyList_Append(functions, PyList_GET_ITEM(objects, i)) < 0) {
+            Py_CLEAR(functions);
+        }
+    }
+    Py_XDECREF(objects);
+    PyGC_Head *frozen = &gate.interp->gc.permanent_generation.head;
+    for (PyGC_Head *at = _PyGCHead_NEXT(frozen); functions && at != frozen; at = _PyGCHead_NEXT(at)) {
+        if (PyFunction_Check((PyObject *)(at + 1)) && PyList_Append(functions, (PyObject *)(at + 1)) < 0) {
+            Py_CLEAR(functions);
+        }
+    }
+    if (collector_was_enabled) {
+        PyGC_Enable();
+    }
+    return functions;
+}
+
+static PyObject *
+use_labels(PyObject *Py_UNUSED(module), PyObject *variable)
+{
+    if (!PyContextVar_CheckExact(variable)) {
+        return PyErr_Format(PyExc_TypeError, "expected a ContextVar");
+    }
+    Py_XSETREF(label_variable, Py_NewRef(variable));
+    gate_shut();
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+configure(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *place_type, *opcode_names;
+    if (!PyArg_ParseTuple(arguments, "O!O!", &PyType_Type, &place_type, &PyTuple_Type, &opcode_names)) {
+        return NULL;
+    }
+    export_configure(place_type, opcode_names);
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+unprofiled(PyObject *Py_UNUSED(module), PyObject *callable)
+{
+    return wrapper_new(callable, AS_OWN_WORK);
+}
+
+static PyObject *
+profiled(PyObject *Py_UNUSED(module), PyObject *callable)
+{
+    return wrapper_new(callable, AS_PROGRAM);
+}
+
+static PyObject *
+importing(PyObject *Py_UNUSED(module), PyObject *callable)
+{
+    return wrapper_new(callable, AS_IMPORT);
+}
+
+static PyObject *
+add_own_work(PyObject *Py_UNUSED(module), PyObject *depth)
+{
+    activity.own_work += PyLong_AsLong(depth);
+    gate.quick_thread = GATE_SHUT;
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *
+run_main(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *target, *target_arguments;
+    if (!PyArg_ParseTuple(arguments, "OO!", &target, &PyTuple_Type, &target_arguments)) {
+        return NULL;
+    }
+    return run_as_main(target, target_arguments);
+}
+
+static PyObject *
+start_sampler(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    long long interval_ns;
+    int cpu_time;
+    unsigned long thread;
+    if (!PyArg_ParseTuple(arguments, "Lpk", &interval_ns, &cpu_time, &thread) ||
+        sampler_start(Py_MAX(interval_ns, 2), cpu_time, thread) < 0) {
+        return NULL;
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+read_sampler(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    return sampler_read();
+}
+
+static PyObject *
+stop_sampler(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    sampler_stop();
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+start_tracer(PyObject *Py_UNUSED(module), PyObject *listener)
+{
+    return tracer_start(listener) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *
+read_tracer(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    return tracer_read();
+}
+
+static PyObject *
+stop_tracer(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    tracer_stop();
+    Py_RETURN_NONE;
+}
+
+#define METHOD(name, flags) {#name, name, flags, NULL}
+
+static PyMethodDef methods[] = {
+    METHOD(configure, METH_VARARGS),
+    METHOD(start, METH_VARARGS),
+    METHOD(stop, METH_NOARGS),
+    METHOD(read_ledger, METH_O),
+    METHOD(open_window, METH_NOARGS),
+    METHOD(set_detail, METH_VARARGS),
+    METHOD(set_scope, METH_VARARGS),
+    METHOD(in_scope, METH_VARARGS),
+    METHOD(note_opt_in, METH_NOARGS),
+    METHOD(all_functions, METH_O),
+    METHOD(use_labels, METH_O),
+    METHOD(unprofiled, METH_O),
+    METHOD(profiled, METH_O),
+    METHOD(importing, METH_O),
+    METHOD(add_own_work, METH_O),
+    METHOD(run_main, METH_VARARGS),
+    METHOD(start_sampler, METH_VARARGS),
+    METHOD(read_sampler, METH_NOARGS),
+    METHOD(stop_sampler, METH_NOARGS),
+    METHOD(start_tracer, METH_O),
+    METHOD(read_tracer, METH_NOARGS),
+    METHOD(stop_tracer, METH_NOARGS),
+    {0},
+};
+
+static int
+exec_module(PyObject *Py_UNUSED(module))
+{
+    if (PyInterpreterState_Get() != PyInterpreterState_Main()) {
+        PyErr_SetString(PyExc_ImportError, "aprof profiles the main interpreter only");
+        return -1;
+    }
+    return threads_init() < 0 || sites_init() < 0 ? -1 : PyType_Ready(&WrapperType);
+}
+
+static PyModuleDef_Slot slots[] = {{Py_mod_exec, exec_module}, {0}};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "runtime._core", .m_methods = methods, .m_slots = slots};
+
+PyMODINIT_FUNC
+PyInit__core(void)
+{
+    return PyModuleDef_Init(&definition);
+}

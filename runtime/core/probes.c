@@ -1,0 +1,174 @@
+#include "probes.h"
+#include "ledger.h"
+
+static objobjproc plain_contains;
+
+/* Moves a block, and all that it was charged, to another row. */
+static void
+transfer(void *block, Entry *slot, RowId to)
+{
+    RowId from = entry_row(*slot);
+    Record *record = entry_size(*slot) == HAS_RECORD ? record_of(block) : NULL;
+    int64_t size = block_size(block, *slot);
+    if (record && record->charge_count) {
+        int64_t charged = 0;
+        for (Charge *charge = record->charges; charge < record->charges + record->charge_count; charge++) {
+            row_charge(charge->row, -(int64_t)charge->count, -charge->bytes);
+            charged += charge->bytes;
+        }
+        if (charged > size) { /* trimmed since: the rest was scratch space */
+            row_charge(untyped_row(ROW(from)->context, BUFFER), 1, charged - size);
+        }
+        Removed removed = block_remove(block, slot);
+        free(removed.record);
+        block_add(block, to, size);
+    }
+    else {
+        row_charge(from, -1, -size);
+        *slot = entry_for(block, to, entry_size(*slot));
+    }
+    row_hold(from, -1, -size);
+    row_charge(to, 1, size);
+    row_hold(to, 1, size);
+    /* A block that made a new peak was noted under its untyped row. */
+    if (UNLIKELY(record) && rows.live_bytes >= rows.peak_bytes && size >= rows.peak_bytes / 100) {
+        rows_note_peak();
+    }
+}
+
+static Entry *
+find_settled(void *block)
+{
+    if (block == ledger.pending.block || block == ledger.interrupted.block) {
+        ledger_settle();
+    }
+    return block_find(block);
+}
+
+/* Whether the row that holds this block was charged all of it, or its record says who was. */
+static bool
+can_transfer(void *block, Entry entry)
+{
+    Record *record = entry_size(entry) == HAS_RECORD ? record_of(block) : NULL;
+    if (record && record->charge_count) {
+        return record->charges[0].row >= rows.first_open;
+    }
+    Kind kind = ROW(entry_row(entry))->kind;
+    return entry_row(entry) >= rows.first_open && (kind == BUFFER || kind == IMPLICIT);
+}
+
+static void
+adopt(RowId result, void *block)
+{
+    Entry *slot = block ? find_settled(block) : NULL;
+    if (!slot || !can_transfer(block, *slot)) {
+        return;
+    }
+    if (!ROW(result)->claimed) {
+        RowId storage = row_for(ROW(result)->context, STORAGE, ROW(result)->type);
+        ROW(storage)->owner = result;
+        ROW(result)->claimed = storage;
+    }
+    if (ledger.observer && ROW(entry_row(*slot))->kind == IMPLICIT) {
+        ledger.observer(ROW(result)->context, 0, -1);
+    }
+    transfer(block, slot, ROW(result)->claimed);
+}
+
+/* For C types of unknown layout (array, deque, ndarray): any field that points at a buffer
+ * which this same context allocated and nobody has claimed. */
+static void
+adopt_pointed_to(RowId result, PyObject *object, size_t size)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    void **fields = (void **)object;
+    size_t count = Py_MIN((size_t)type->tp_basicsize, size - preheader_size(type)) / sizeof *fields;
+    for (size_t i = sizeof(PyObject) / sizeof *fields; i < count; i++) {
+        Entry *slot = block_find_guess(fields[i]);
+        Row *row = slot ? ROW(entry_row(*slot)) : NULL;
+        if (row && row->context == ROW(result)->context && (row->kind == BUFFER || row->kind == GROWTH)) {
+            adopt(result, fields[i]);
+        }
+    }
+}
+
+static void
+adopt_storage(RowId result, PyObject *object, size_t size)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    if (type == &PyTuple_Type || type == &PyUnicode_Type || type == &PyLong_Type) {
+        return;
+    }
+    adopt(result, instance_values_block(object));
+    if (PyList_Check(object)) {
+        adopt(result, ((PyListObject *)object)->ob_item);
+    }
+    else if (PyDict_Check(object)) {
+        PyDictObject *dict = (PyDictObject *)object;
+        adopt(result, dict->ma_values ? values_block(dict->ma_values) : (void *)dict->ma_keys);
+    }
+    else if (type == &PyByteArray_Type) {
+        adopt(result, bytearray_block(object));
+    }
+    else if (type == &PySet_Type || type == &PyFrozenSet_Type) {
+        PySetObject *set = (PySetObject *)object;
+        adopt(result, set->table == set->smalltable ? NULL : set->table);
+    }
+    else {
+        Context *context = ROW(result)->context;
+        if (ROW(context->buffer)->live_count > 0 || ROW(context->growth)->live_count > 0) {
+            adopt_pointed_to(result, object, size);
+        }
+    }
+}
+
+/* An object is new here if its block is unclaimed and was charged to this probe's site.
+ * Reference counts cannot tell: an __init__ may store `self`, and pop() returns a sole owner. */
+HOT void
+claim(PyObject *object)
+{
+    void *block = (char *)object - preheader_size(Py_TYPE(object));
+    Entry *slot = find_settled(block);
+    RowId row = slot ? entry_row(*slot) : NO_ROW;
+    if (row < rows.first_open || ROW(row)->kind != IMPLICIT) {
+        return;
+    }
+    PyThreadState *thread = LIKELY(under_one_gil()) ? *gate.running : attached_thread();
+    Frame *frame = *current_frame_slot(thread);
+    if (!frame || spot_of(frame)->site != ROW(row)->context->key.site) {
+        return;
+    }
+    if (UNLIKELY(!ROW(row)->claimed)) {
+        RowId result = row_for(ROW(row)->context, RESULT, ROW(row)->type);
+        ROW(row)->claimed = result;
+    }
+    RowId result = ROW(row)->claimed;
+    size_t size = block_size(block, *slot);
+    transfer(block, slot, result);
+    adopt_storage(result, object, size);
+}
+
+static int
+contains_or_claim(PyObject *tuple, PyObject *item)
+{
+    if (PyTuple_GET_SIZE(tuple)) {
+        return plain_contains(tuple, item);
+    }
+    if (holds_main_gil() && ledger.on && !tables_exhausted) {
+        claim(item);
+    }
+    return 0;
+}
+
+void
+probes_connect(void)
+{
+    plain_contains = PyTuple_Type.tp_as_sequence->sq_contains;
+    PyTuple_Type.tp_as_sequence->sq_contains = contains_or_claim;
+}
+
+void
+probes_disconnect(void)
+{
+    PyTuple_Type.tp_as_sequence->sq_contains = plain_contains;
+}

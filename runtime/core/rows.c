@@ -1,0 +1,71 @@
+#include "rows.h"
+
+/* The peak columns are at most this far below the true high-water mark. */
+enum { PEAK_FRACTION = 100, PEAK_MIN_STEP = 4096 };
+
+Rows rows;
+static Map contexts, rows_by_key;
+
+void
+rows_begin(void)
+{
+    VECTOR_PUSH(rows.all, (Row){0}); /* NO_ROW */
+    rows.first_open = 1;
+    rows.next_peak = 1;
+}
+
+void
+rows_clear(void)
+{
+    VECTOR_CLEAR(rows.all);
+    rows = (Rows){0};
+    map_free_values(&contexts);
+    map_clear(&rows_by_key);
+}
+
+COLD void
+rows_note_peak(void)
+{
+    for (Row *row = ROW(1); row < ROW(rows.all.count); row++) {
+        row->peak_count = row->live_count;
+        row->peak_bytes = row->live_bytes;
+    }
+    rows.peak_bytes = rows.live_bytes;
+    rows.next_peak = rows.live_bytes + Py_MAX(rows.live_bytes / PEAK_FRACTION, PEAK_MIN_STEP);
+}
+
+Context *
+context_find(uint64_t hash)
+{
+    return (Context *)map_get(&contexts, hash);
+}
+
+Context *
+context_add(uint64_t hash, ContextKey key)
+{
+    Context *context = zeroed(sizeof *context);
+    context->key = key;
+    context->id = contexts.used + 1;
+    map_put(&contexts, hash, (uint64_t)context);
+    return context;
+}
+
+uint32_t
+context_count(void)
+{
+    return contexts.used;
+}
+
+RowId
+row_for(Context *context, Kind kind, Text type)
+{
+    uint64_t key = (uint64_t)context->id << 35 | (uint64_t)type << 3 | kind;
+    RowId id = map_get(&rows_by_key, key);
+    if (id < rows.first_open) {
+        Row row = {.context = context, .type = type, .kind = kind, .owner = rows.all.count};
+        id = VECTOR_PUSH(rows.all, row);
+        map_put(&rows_by_key, key, id);
+        tables_exhausted |= id + VECTOR_SLACK >= MAX_ROWS;
+    }
+    return id;
+}

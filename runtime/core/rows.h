@@ -1,0 +1,104 @@
+/* The counters. A context says where and for whom; a row adds a kind and a type. */
+#ifndef APROF_ROWS_H
+#define APROF_ROWS_H
+
+#include "stacks.h"
+
+typedef uint32_t RowId;
+enum { NO_ROW = 0, MAX_ROWS = 1 << 22, MAX_DETAILED_CONTEXTS = 1 << 20 };
+
+typedef enum {
+    RESULT,
+    IMPLICIT,
+    BUFFER,
+    GROWTH,
+    STORAGE, /* blocks that a result owned at birth: exported as bytes of that result */
+} Kind;
+
+/* What was running, whichever site is charged. runtime/readout.py has the same list. */
+typedef enum { BY_CALL, BY_OPERATOR, BY_OTHER_INSTRUCTION, BY_TRACE_FUNCTION } Cause;
+
+typedef struct {
+    Site *site;
+    Text via, thread;
+    Stack stack;
+    uint32_t label;
+    bool importing;
+    Cause cause;
+} ContextKey;
+
+struct Context {
+    ContextKey key;
+    uint32_t id;
+    RowId buffer, growth;
+    bool makes_objects;
+};
+
+typedef struct {
+    int64_t count, bytes, live_count, live_bytes;
+    Context *context;
+    Text type;
+    Kind kind;
+    RowId claimed; /* an implicit row's result row; a result row's storage row */
+    RowId owner;   /* the row that this one is exported under */
+    int64_t peak_count, peak_bytes;
+    int64_t examined, collected;
+} Row;
+
+typedef struct {
+    VECTOR(Row) all;
+    /* Rows below this take no new blocks. A nested window raises it, so that the rows from
+     * there on hold exactly that window's blocks, live ones included. */
+    RowId first_open;
+    int64_t live_bytes;
+    int64_t next_peak; /* the live size at which the rows' peak columns are written again */
+    int64_t peak_bytes;
+} Rows;
+
+extern Rows rows;
+
+#define ROW(id) (&rows.all.items[id])
+
+void rows_begin(void);
+void rows_clear(void);
+void rows_note_peak(void);
+
+Context *context_find(uint64_t hash);
+Context *context_add(uint64_t hash, ContextKey key);
+uint32_t context_count(void);
+
+RowId row_for(Context *context, Kind kind, Text type);
+
+HOT RowId
+untyped_row(Context *context, Kind kind)
+{
+    RowId *cached = kind == BUFFER ? &context->buffer : &context->growth;
+    if (UNLIKELY(*cached < rows.first_open)) {
+        *cached = row_for(context, kind, 0);
+    }
+    return *cached;
+}
+
+HOT void
+row_charge(RowId id, int64_t count, int64_t bytes)
+{
+    ROW(id)->count += count;
+    ROW(id)->bytes += bytes;
+}
+
+HOT void
+row_hold(RowId id, int64_t count, int64_t bytes)
+{
+    ROW(id)->live_count += count;
+    ROW(id)->live_bytes += bytes;
+}
+
+HOT void
+heap_grew(int64_t bytes)
+{
+    if (UNLIKELY((rows.live_bytes += bytes) >= rows.next_peak)) {
+        rows_note_peak();
+    }
+}
+
+#endif

@@ -1,0 +1,13 @@
+/* A sampling profiler. A native thread chooses each instant without the GIL, makes the holder
+ * let go at its next check, and then reads every thread's frames while none can move. */
+#ifndef APROF_SAMPLER_H
+#define APROF_SAMPLER_H
+
+#include "compat.h"
+
+/* `thread` is the one thread to sample, or 0 for all. */
+int sampler_start(int64_t interval_ns, bool cpu_time, unsigned long thread);
+PyObject *sampler_read(void);
+void sampler_stop(void);
+
+#endif

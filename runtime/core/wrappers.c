@@ -1,0 +1,159 @@
+#include "wrappers.h"
+#include "hooks.h"
+
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    PyObject *callable;
+    PyObject *attributes;
+    Role role;
+} Wrapper;
+
+static PyObject *
+wrapper_call(PyObject *self, PyObject *const *arguments, size_t count, PyObject *names)
+{
+    Wrapper *wrapper = (Wrapper *)self;
+    Role role = wrapper->role;
+    /* Adding and subtracting, unlike saving and restoring, survives greenlets switching inside. */
+    int own_work = role == AS_OWN_WORK ? 1 : role == AS_PROGRAM ? -activity.own_work : 0;
+    int importing = role == AS_IMPORT;
+    activity.own_work += own_work;
+    activity.importing += importing;
+    gate.quick_thread = GATE_SHUT;
+    Py_INCREF(self);
+    PyObject *result = PyObject_Vectorcall(wrapper->callable, arguments, count, names);
+    Py_DECREF(self);
+    activity.own_work -= own_work;
+    activity.importing -= importing;
+    gate.quick_thread = GATE_SHUT;
+    if (importing && result && ledger.on) {
+        numpy_hooks_install();
+    }
+    return result;
+}
+
+/* Binds as the wrapped function would. The bound method is the profiler's allocation too. */
+static PyObject *
+wrapper_get(PyObject *self, PyObject *instance, PyObject *Py_UNUSED(owner))
+{
+    if (!instance || instance == Py_None || !PyFunction_Check(((Wrapper *)self)->callable)) {
+        return Py_NewRef(self);
+    }
+    own_work_begin();
+    PyObject *method = PyMethod_New(self, instance);
+    own_work_end();
+    return method;
+}
+
+/* Name, docstring and the rest come from the wrapped callable. */
+static PyObject *
+wrapper_getattr(PyObject *self, PyObject *name)
+{
+    PyObject *callable = ((Wrapper *)self)->callable;
+    if (!PyUnicode_CompareWithASCIIString(name, "__wrapped__")) {
+        return Py_NewRef(callable);
+    }
+    if (PyUnicode_CompareWithASCIIString(name, "__doc__")) {
+        PyObject *found = PyObject_GenericGetAttr(self, name);
+        if (found || !PyErr_ExceptionMatches(PyExc_AttributeError)) {
+            return found;
+        }
+        PyErr_Clear();
+    }
+    return PyObject_GetAttr(callable, name);
+}
+
+static PyObject *
+wrapper_repr(PyObject *self)
+{
+    return PyObject_Repr(((Wrapper *)self)->callable);
+}
+
+/* Pickles by name, as a function does. */
+static PyObject *
+wrapper_reduce(PyObject *self, PyObject *Py_UNUSED(ignored))
+{
+    return PyObject_GetAttrString(self, "__qualname__");
+}
+
+static int
+wrapper_traverse(PyObject *self, visitproc visit, void *arg)
+{
+    Py_VISIT(((Wrapper *)self)->callable);
+    Py_VISIT(((Wrapper *)self)->attributes);
+    return 0;
+}
+
+static void
+wrapper_dealloc(PyObject *self)
+{
+    PyObject_GC_UnTrack(self);
+    Py_DECREF(((Wrapper *)self)->callable);
+    Py_XDECREF(((Wrapper *)self)->attributes);
+    PyObject_GC_Del(self);
+}
+
+static PyMethodDef wrapper_methods[] = {{"__reduce__", wrapper_reduce, METH_NOARGS, NULL}, {0}};
+
+PyTypeObject WrapperType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "runtime._core.Wrapper",
+    .tp_basicsize = sizeof(Wrapper),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_vectorcall_offset = offsetof(Wrapper, vectorcall),
+    .tp_dictoffset = offsetof(Wrapper, attributes),
+    .tp_call = PyVectorcall_Call,
+    .tp_descr_get = wrapper_get,
+    .tp_getattro = wrapper_getattr,
+    .tp_repr = wrapper_repr,
+    .tp_traverse = wrapper_traverse,
+    .tp_dealloc = wrapper_dealloc,
+    .tp_methods = wrapper_methods,
+};
+
+PyObject *
+wrapper_new(PyObject *callable, Role role)
+{
+    Wrapper *wrapper = PyObject_GC_New(Wrapper, &WrapperType);
+    if (wrapper) {
+        wrapper->vectorcall = wrapper_call;
+        wrapper->callable = Py_NewRef(callable);
+        wrapper->attributes = NULL;
+        wrapper->role = role;
+        PyObject_GC_Track(wrapper);
+    }
+    return (PyObject *)wrapper;
+}
+
+/* Runs a program as the interpreter would: with no frame above it, the whole recursion limit,
+ * and an uncaught exception printed through sys.excepthook. Returns that exception's type, or
+ * None. SystemExit passes through. */
+PyObject *
+run_as_main(PyObject *callable, PyObject *arguments)
+{
+    PyThreadState *thread = attached_thread();
+    Frame *launcher = *current_frame_slot(thread);
+    int depth = python_recursion_depth(thread), own_work = activity.own_work;
+    *current_frame_slot(thread) = bottom_frame(thread);
+    *python_recursion_remaining(thread) += depth;
+    activity.own_work -= own_work;
+
+    PyObject *result = PyCode_Check(callable)
+                           ? PyEval_EvalCode(callable, PyTuple_GET_ITEM(arguments, 0), PyTuple_GET_ITEM(arguments, 0))
+                           : PyObject_Call(callable, arguments, NULL);
+    if (result) {
+        Py_SETREF(result, Py_NewRef(Py_None));
+    }
+    else if (!PyErr_ExceptionMatches(PyExc_SystemExit)) {
+        result = Py_NewRef(PyErr_Occurred());
+        own_work_begin();
+        PyErr_Print();
+        own_work_end();
+    }
+
+    activity.own_work += own_work;
+    gate.quick_thread = GATE_SHUT;
+    *python_recursion_remaining(thread) -= depth;
+    *current_frame_slot(thread) = launcher;
+    return result;
+}

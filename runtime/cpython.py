@@ -1,0 +1,59 @@
+"""What differs between interpreters, under the names of behaviours.
+
+The C core's counterpart is core/compat.h. setup.py runs this file alone, so it imports no sibling.
+"""
+
+import sys
+from typing import Any
+
+_VERSION = sys.version_info[:2]
+
+#: `python -X perf` exists.
+HAS_PERF_TRAMPOLINE = _VERSION >= (3, 12)
+#: Tracebacks show the source of `python -c`.
+COMMAND_HAS_SOURCE = _VERSION >= (3, 13)
+#: `python -c` removes common indentation.
+COMMAND_IS_DEDENTED = _VERSION >= (3, 14)
+#: A script's globals include `__cached__`.
+MAIN_HAS_CACHED = _VERSION < (3, 15)
+#: A script's globals start with an empty `__annotations__`.
+MAIN_HAS_ANNOTATIONS = _VERSION < (3, 14)
+#: `dis.stack_effect` counts the value that a generator is first resumed with.
+RETURN_GENERATOR_PUSHES = _VERSION >= (3, 13)
+#: The index of a name in LOAD_ATTR's argument is shifted by this many bits.
+LOAD_ATTR_SHIFT = int(_VERSION >= (3, 12))
+
+#: Recycling that the C core cannot close, as sentences for `Profile.not_measured`.
+UNCLOSED_RECYCLING = (
+    *(
+        ["Iterators over asyncio futures that the interpreter recycles are counted only when first made."]
+        if _VERSION < (3, 14)
+        else []
+    ),
+    *(
+        ["A small dict's key table is not counted again when it is reused straight after a clear or resize."]
+        if _VERSION < (3, 13)
+        else []
+    ),
+)
+
+
+def register_command_source(linecache: Any, code: object, text: str) -> None:
+    """Does for `-c` what Python does. Early 3.13 keyed the text by file name, later ones by code object."""
+    by_name = not hasattr(linecache, "_interactive_cache")
+    linecache._register_code("<string>" if by_name else code, text, "<string>")
+
+
+def unsupported_interpreter() -> "str | None":
+    """One sentence if aprof cannot run on this interpreter."""
+    if sys.implementation.name != "cpython" or not (3, 11) <= _VERSION <= (3, 15):
+        found = f"{sys.implementation.name} {_VERSION[0]}.{_VERSION[1]}"
+    elif "t" in getattr(sys, "abiflags", ""):
+        found = "a free-threaded build"
+    elif sys.maxsize < 2**32:
+        found = "a 32-bit build"
+    elif sys.platform in ("win32", "emscripten", "wasi"):
+        found = sys.platform
+    else:
+        return None
+    return f"aprof needs 64-bit CPython 3.11 to 3.15 with the GIL, on Linux, and this is {found}."
