@@ -112,7 +112,7 @@ def to_profile(readout: "Readout", header: dict[str, Any], nested: bool = False)
         if nested:
             peak_count = peak_bytes = 0
         timeline, heap = timelines.get(number, ()), heaps.get(number, ())
-        if count or size or live_count or peak_count or timeline or heap:
+        if count or size or live_count or peak_count:
             rows.append(
                 Row(
                     place, type_name, kind, via or None, importing, stack, labels_of(label), thread or None,

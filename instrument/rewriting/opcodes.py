@@ -55,7 +55,7 @@ LIST_TO_TUPLE_INTRINSIC = 6
 SUBSCRIPTS = named("BINARY_SUBSCR") or named("BINARY_OP")
 SLICE_MAKERS = named("BUILD_SLICE")
 METHOD_LOADS = named("LOAD_METHOD") or named("LOAD_ATTR")
-NAME_LOADS = named("LOAD_NAME", "LOAD_GLOBAL", "LOAD_ATTR")
+NAME_LOADS = named("LOAD_NAME", "LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD")
 #: After one of these a loop's iterator is off the stack. 3.11 has none for `for`: FOR_ITER drops it.
 LOOP_ENDS = named("END_ASYNC_FOR") | (named("POP_ITER") or named("END_FOR"))
 FOR_ITER_ENDS_LOOP = not named("END_FOR")

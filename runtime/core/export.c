@@ -142,6 +142,31 @@ append_or_clear(PyObject **list, PyObject *item)
     Py_XDECREF(item);
 }
 
+/* Whether probes have moved away all that a row ever held. What was noted of its blocks on their
+ * way through (a peak, a collection, a sample) belongs where they went. */
+static bool
+was_only_passed_through(const Row *row)
+{
+    return row->kind != RESULT && row->claimed && !row->count && !row->bytes && !row->live_count;
+}
+
+static RowId
+exported_under(RowId id)
+{
+    id = was_only_passed_through(ROW(id)) ? ROW(id)->claimed : id;
+    return ROW(id)->kind == STORAGE ? ROW(id)->owner : id;
+}
+
+static void
+forward_notes(Row *row)
+{
+    Row *heir = ROW(row->claimed);
+    heir->peak_count += row->peak_count;
+    heir->peak_bytes += row->peak_bytes;
+    heir->examined += row->examined;
+    row->peak_count = row->peak_bytes = row->examined = 0;
+}
+
 /* The fields are those that runtime/readout.py unpacks. */
 static PyObject *
 export_row(Exporter *exporter, RowId id)
@@ -167,12 +192,12 @@ export_series(const Series *series, RowId first_row)
         const Sample *sample = &series->samples.items[i];
         for (uint32_t j = 0; list && j < sample->changes.count; j++) {
             Change change = sample->changes.items[j];
-            const Row *row = ROW(change.row);
-            if (row->kind == STORAGE && series == &heap_series) {
+            RowId id = exported_under(change.row);
+            if (id != change.row && ROW(change.row)->kind != IMPLICIT && series == &heap_series) {
                 change.first = 0; /* a result's storage is no further object */
             }
             if (change.row >= first_row) {
-                append_or_clear(&list, Py_BuildValue("(ILLL)", row->owner, (long long)sample->at,
+                append_or_clear(&list, Py_BuildValue("(ILLL)", id, (long long)sample->at,
                                                      (long long)change.first, (long long)change.live_bytes));
             }
         }
@@ -200,12 +225,15 @@ export_ledger(RowId first_row)
             rows_note_peak();
         }
     }
+    for (Row *row = ROW(1); row < ROW(rows.all.count); row++) {
+        if (was_only_passed_through(row)) {
+            forward_notes(row);
+        }
+    }
     Exporter exporter = export_begin();
     PyObject *list = PyList_New(0);
     for (RowId id = Py_MAX(first_row, 1); list && id < rows.all.count; id++) {
-        const Row *row = ROW(id);
-        bool empty = !row->count && !row->bytes && !row->live_count && !row->peak_count;
-        if (row->kind != STORAGE && (!empty || timeline.step || heap_series.step)) {
+        if (exported_under(id) == id) {
             append_or_clear(&list, export_row(&exporter, id));
         }
     }

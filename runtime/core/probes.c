@@ -72,6 +72,9 @@ adopt(RowId result, void *block)
     if (ledger.observer && ROW(entry_row(*slot))->kind == IMPLICIT) {
         ledger.observer(ROW(result)->context, 0, -1);
     }
+    if (ROW(entry_row(*slot))->kind != IMPLICIT) {
+        ROW(entry_row(*slot))->claimed = ROW(result)->claimed;
+    }
     transfer(block, slot, ROW(result)->claimed);
 }
 

@@ -62,7 +62,7 @@ row_for(Context *context, Kind kind, Text type)
     uint64_t key = (uint64_t)context->id << 35 | (uint64_t)type << 3 | kind;
     RowId id = map_get(&rows_by_key, key);
     if (id < rows.first_open) {
-        Row row = {.context = context, .type = type, .kind = kind, .owner = rows.all.count};
+        Row row = {.context = context, .type = type, .kind = kind};
         id = VECTOR_PUSH(rows.all, row);
         map_put(&rows_by_key, key, id);
         tables_exhausted |= id + VECTOR_SLACK >= MAX_ROWS;

@@ -39,8 +39,8 @@ typedef struct {
     Context *context;
     Text type;
     Kind kind;
-    RowId claimed; /* an implicit row's result row; a result row's storage row */
-    RowId owner;   /* the row that this one is exported under */
+    RowId claimed; /* where probes move this row's blocks; for a result row, its storage row */
+    RowId owner;   /* for a storage row, its result row */
     int64_t peak_count, peak_bytes;
     int64_t examined, collected;
 } Row;

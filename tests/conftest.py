@@ -1,0 +1,32 @@
+import contextlib
+import os
+import signal
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import Project  # noqa: E402
+
+from instrument import aprof_reset  # noqa: E402
+
+# Children cache bytecode, as users' programs do, and inherit no profiler settings.
+for name in list(os.environ):
+    if name == "PYTHONDONTWRITEBYTECODE" or (name.startswith("APROF_") and not name.startswith("APROF_TESTS")):
+        del os.environ[name]
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "my project").mkdir()
+    project = Project(tmp_path / "my project")
+    yield project
+    for process in project.started:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+
+
+@pytest.fixture(autouse=True)
+def _no_counts_from_earlier_tests():
+    aprof_reset()
