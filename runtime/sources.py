@@ -24,7 +24,7 @@ def read_lines(file: str) -> list[str] | None:
             return unfiled[file].split("\n")
         if os.path.isfile(file):
             with open(file, "rb") as stream:
-                return decode_source(stream.read()).split("\n")
+                return decode_source(stream.read()).removesuffix("\n").split("\n")
     except (OSError, SyntaxError, ValueError):
         return None
     # Notebooks and doctests leave their text with linecache.

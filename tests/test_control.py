@@ -60,10 +60,10 @@ def test_start_stop_status_and_dump(project, service):
 
 def test_top_and_sample_reach_a_process_that_only_set_the_variable(project):
     service = begin(project, env={"APROF_CONTROL": "1"})
-    top = project.start("-m", "instrument", "top", service.pid, "--interval", "0.1")
+    top = project.start("-m", "instrument", "top", service.pid, "--interval", "0.1", "--seconds", "30", "--type", "set")
     wait_for(lambda: is_on(service.pid))
     make(service, 1234)
-    assert any("1,23" in line and "__main__.make" in line for line in top.stdout)
+    assert any("1,234" in line and "__main__.make" in line for line in top.stdout)
     top.kill()
     wait_for(lambda: not is_on(service.pid))  # a recording ends with its client
     assert "100.0" in project.aprof("sample", "--pid", service.pid, "--seconds", "0.2").stdout

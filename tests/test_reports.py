@@ -88,9 +88,11 @@ def test_the_stack_profile_finds_the_caller_that_the_flat_one_hides(project):
     project.aprof("--enable", "--stack", "all", "-o", "out.aprof", ROOT / "benchmarks/nqueens.py", "6")
     assert "appended" in project.report("--by", "function").splitlines()[3]
     table = re.findall(r"^ +[\d,]+ +([\d.]+) +[\d,]+ +([\d.]+)  __main__.(\S+)  nqueens.py:(\d+)", project.report("--sort", "stack"), re.M)
-    shares = {(function, int(line)): float(stack) for _, stack, function, line in reversed(table)}
-    assert max(shares.values()) <= 100  # though `solutions` is on the stack many times over
-    assert shares["is_safe", 15] > 4 * shares.get(("solutions", 29), 1)
+    assert max(float(stack) for _, stack, *_ in table) <= 100  # though `solutions` recurses
+    blamed = [row for row in project.load().rows if row.function == "appended"]
+    through_is_safe = sum(row.bytes for row in blamed if row.stack[0].function == "is_safe")
+    assert through_is_safe > 0.8 * sum(row.bytes for row in blamed)
+    assert ("0.0", f"{100 * through_is_safe / project.load().total_bytes:.1f}", "is_safe", "15") in table
     assert re.findall(r"__main__\.(\w+)", project.report("--tree"))[:2] == ["solutions", "solutions"]
 
 
@@ -104,13 +106,13 @@ def test_no_source_keeps_source_out(project):
 
 
 def test_annotate_shows_the_margin_and_notices_a_change(project):
-    project.profile("for n in (1, 2, 3):\n    made = {n}\n")
+    project.profile("for n in (1, 2, 3):\n    n = {n}\n")
     size = sys.getsizeof({1})
-    assert re.search(rf"{3 * size} +3 +2 +made = {{n}}", project.aprof("annotate", "out.aprof", "app.py").stdout)
+    assert re.search(rf"{3 * size} +3 +2 +n = {{n}}", project.aprof("annotate", "out.aprof", "app.py").stdout)
     project.write("app.py", "# edited\n")
     shown = project.aprof("annotate", "out.aprof").stdout
     assert "has changed" in shown
-    assert "made = {n}" in shown
+    assert "n = {n}" in shown
 
 
 @pytest.mark.parametrize("options", [[], ["--no-source"]])

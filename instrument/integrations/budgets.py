@@ -18,6 +18,8 @@ from runtime.profile import Profile
 BASELINE_VERSION = 1
 #: {"count": ..., "bytes": ...} by site.
 Sites = dict[str, dict[str, int]]
+_MANAGED_DICT = 1 << 4  # Py_TPFLAGS_MANAGED_DICT
+_has_attribute_storage: dict[str, bool] = {}
 
 
 def top_allocators(profile: Profile, rows: Iterable[Row], sort: str = "bytes") -> list[str]:
@@ -62,7 +64,7 @@ class Budget:
         rows = self.counted(profile)
         checks = [("objects", self.count, rows), ("bytes", self.bytes, rows)]
         for kind, limit in self.types.items():
-            name = kind if isinstance(kind, str) else f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+            name = kind if isinstance(kind, str) else _name_of(kind)
             checks.append((name, limit, [row for row in rows if row.type == name or row.type.endswith(f".{name}")]))
         for index, (what, limit, its_rows) in enumerate(checks):
             used = sum((row.objects, row.bytes, row.count)[min(index, 2)] for row in its_rows)
@@ -71,9 +73,27 @@ class Budget:
                 yield from top_allocators(profile, its_rows, "bytes" if index == 1 else "count")
 
 
+def _name_of(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+
+
+def _instance_size_varies(name: str) -> bool:
+    """The first 30 or so instances of a class get spare room for attributes, less each time."""
+    if name not in _has_attribute_storage and "." in name:
+        kinds = [object]
+        for kind in kinds:
+            kinds += (subclass for subclass in type.__subclasses__(kind) if subclass.__base__ is kind)
+        _has_attribute_storage.update((_name_of(kind), bool(kind.__flags__ & _MANAGED_DICT)) for kind in kinds)
+    return _has_attribute_storage.setdefault(name, "." in name)
+
+
 def sites_of(profile: Profile, rows: Iterable[Row]) -> Sites:
+    """Bytes that depend on which test ran first are left out."""
     return {
-        f"{group.key.function}: {group.key.expression} -> {group.key.type}": {"count": group.total("count"), "bytes": group.weight}
+        f"{group.key.function}: {group.key.expression} -> {group.key.type}": {
+            "count": group.total("count"),
+            "bytes": 0 if _instance_size_varies(group.rows[0].type) else group.weight,
+        }
         for group in grouped(rows, site_key(profile), metric_of(profile))
     }
 

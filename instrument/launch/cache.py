@@ -10,6 +10,7 @@ import os
 import sys
 import zlib
 from functools import cache
+from importlib.machinery import SourceFileLoader
 from importlib.util import MAGIC_NUMBER, cache_from_source, source_hash
 from types import CodeType, ModuleType
 
@@ -55,7 +56,8 @@ def instrumented_code(source: bytes, path: str) -> CodeType:
             notes.extend(found_notes)
             return code  # type: ignore[no-any-return]
     new_notes: list[str] = []
-    code = rewriter().instrument(compile(source, path, "exec", dont_inherit=True), new_notes)
+    # Not compile(): Python trims importlib from a SyntaxError's traceback only if it came from here.
+    code = rewriter().instrument(SourceFileLoader("", path).source_to_code(source, path), new_notes)
     notes.extend(new_notes)
     if not sys.dont_write_bytecode:
         with contextlib.suppress(OSError):

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, NoReturn
 from instrument.isolation import own_imports
 from instrument.launch import cache
 from runtime import _core, cpython, sources
-from runtime.errors import AprofError, hide_own_frames
+from runtime.errors import AprofError
 
 
 class Program(NamedTuple):
@@ -115,8 +115,7 @@ def load(program: Program, with_probes: bool) -> Callable[[], type | None]:
         else:
             code = _script_code(_absolute(target), names, with_probes)
     except (SyntaxError, ValueError) as error:  # before 3.12, a null byte is a ValueError
-        hide_own_frames(error)
-        sys.excepthook(type(error), error, None)
+        sys.excepthook(type(error), error.with_traceback(None), None)
         sys.exit(1)
     return lambda: _core.run_main(code, (names,))
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from functools import cache
 from typing import Any
 
 from instrument.reports.lifetimes import timeline_buckets, timeline_extent
@@ -34,12 +35,14 @@ def _document(profile: Profile, view: View) -> dict[str, Any]:
     numbers: dict[Place, int] = {}
     stacks: dict[tuple[Place, ...], int] = {}
     rows = []
-    for group in grouped(profile.rows, lambda row: (row.place, type_name(row), row.stack, row.importing), metric):
+    types: dict[str, int] = {}
+    callers = cache(lambda stack: tuple(map(Place.whole_function, stack)))  # a flame graph needs no more
+    for group in grouped(profile.rows, lambda row: (row.place, type_name(row), callers(row.stack), row.importing), metric):
         place, kind, stack, importing = group.key
         live_objects = sum(row.live_count for row in group.rows if row.kind not in BLOCK_KINDS)
         values = group.weight, group.tally, group.total("live_bytes"), live_objects
         indexes = numbers.setdefault(place, len(numbers)), stacks.setdefault(stack, len(stacks))
-        rows.append([*indexes, printable(kind), importing, *values])
+        rows.append([*indexes, types.setdefault(kind, len(types)), int(importing), *values])
     files = {file: index for index, file in enumerate(profile.sources)}
     return {
         "heading": printable(heading(profile, view)),
@@ -49,6 +52,7 @@ def _document(profile: Profile, view: View) -> dict[str, Any]:
         "imports": view.imports,
         "notes": list(map(printable, profile.not_measured)),
         "rows": rows,
+        "types": list(map(printable, types)),
         "stacks": [[numbers.setdefault(place, len(numbers)) for place in stack] for stack in stacks],
         "places": [
             [

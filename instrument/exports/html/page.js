@@ -6,7 +6,7 @@ const data = JSON.parse(byId("data").textContent);
 const places = data.places.map(([name, definition, span, file, line, column, endLine, endColumn]) => (
   { name, definition, span, file, line, column, endLine, endColumn }));
 const rows = data.rows.map(([place, stack, type, importing, ...values]) => (
-  { place: places[place], stack: data.stacks[stack], type, importing, values }));
+  { place: places[place], stack: data.stacks[stack], type: data.types[type], importing, values }));
 const state = { measure: 0, unit: 0, by: 0, sort: null, descending: true };
 
 function element(tag, className, ...children) {
