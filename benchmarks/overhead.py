@@ -1,9 +1,9 @@
 """What aprof and its peers cost, as ratios to plain Python from one interleaved run.
 
-    python benchmarks/overhead.py                   off, on, tracemalloc and memray
-    python benchmarks/overhead.py --all-modes       also the default scope, stacks, the sampler and the tracer
-    python benchmarks/overhead.py --pyperformance   on pyperformance's benchmarks instead of workloads.py
-    python benchmarks/overhead.py --instructions    off and on, in instructions executed (needs valgrind)
+python benchmarks/overhead.py                   off, on, tracemalloc and memray
+python benchmarks/overhead.py --all-modes       also the default scope, stacks, the sampler and the tracer
+python benchmarks/overhead.py --pyperformance   on pyperformance's benchmarks instead of workloads.py
+python benchmarks/overhead.py --instructions    off and on, in instructions executed (needs valgrind)
 """
 
 import argparse
@@ -47,7 +47,9 @@ def instructions(mode, name):
 
     def total(runs):
         valgrind = ["valgrind", "--tool=cachegrind", "--cache-sim=no", f"--cachegrind-out-file={os.devnull}"]
-        done = subprocess.run([*valgrind, *command(mode)], input=f"{name}\n" * runs, capture_output=True, text=True, check=True)
+        done = subprocess.run(
+            [*valgrind, *command(mode)], input=f"{name}\n" * runs, capture_output=True, text=True, check=True
+        )
         return int(re.search(r"I\s+refs:\s+([\d,]+)", done.stderr)[1].replace(",", ""))
 
     return total(2) - total(1)
@@ -61,15 +63,23 @@ def instruction_counts(modes, names):
 
 
 def print_ratios(costs, modes, names):
-    means = {"geometric mean": names} | ({"five libraries": LIBRARIES} if set(LIBRARIES) <= set(names) else {})
-    print(f"{'Python ' + sys.version.split()[0]:16}", *(f"{mode:>{max(len(mode), 6)}} " for mode in modes[1:]))
+    means = {"geometric mean": names} | (
+        {"five libraries": LIBRARIES} if set(LIBRARIES) <= set(names) else {}
+    )
+    print(
+        f"{'Python ' + sys.version.split()[0]:16}", *(f"{mode:>{max(len(mode), 6)}} " for mode in modes[1:])
+    )
     for title, group in ({name: [name] for name in names} | means).items():
-        ratios = {mode: geometric_mean(costs[mode, name] / costs["plain", name] for name in group) for mode in modes}
+        ratios = {
+            mode: geometric_mean(costs[mode, name] / costs["plain", name] for name in group) for mode in modes
+        }
         print(f"{title:16}", *(f"{ratios[mode]:>{max(len(mode), 6)}.3f} " for mode in modes[1:]))
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     for flag in ("--all-modes", "--pyperformance", "--instructions"):
         parser.add_argument(flag, action="store_true")
     parser.add_argument("--rounds", type=int, default=7, help="runs of each; the fastest counts")
@@ -82,7 +92,9 @@ def main():
     modes = ["plain", *(given.mode or usual)]
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(PYTHONPYCACHEPREFIX=cache, PYTHONDONTWRITEBYTECODE="", PYTHONHASHSEED="0")
-        costs = instruction_counts(modes, names) if given.instructions else best_times(modes, names, given.rounds)
+        costs = (
+            instruction_counts(modes, names) if given.instructions else best_times(modes, names, given.rounds)
+        )
     print_ratios(costs, modes, names)
 
 

@@ -81,7 +81,9 @@ def _show(profile: Profile, stream: TextIO | None, top: int = 20, by: str | None
 
 
 @unprofiled
-def aprof_show(top_n: int = 20, detail: bool = True, collapse: bool = True, stream: TextIO | None = None) -> None:
+def aprof_show(
+    top_n: int = 20, detail: bool = True, collapse: bool = True, stream: TextIO | None = None
+) -> None:
     """Prints the report. `detail=False` is one line per function; `collapse=False` is one per site."""
     _show(switch.snapshot(), stream, top_n, "function" if not detail else None if collapse else "site")
 
@@ -169,7 +171,9 @@ def sample_thread(
 
 
 @unprofiled
-def tracing(annotators: Sequence[Annotator] = (), *, include: Patterns = None, exclude: Patterns = None) -> Run:
+def tracing(
+    annotators: Sequence[Annotator] = (), *, include: Patterns = None, exclude: Patterns = None
+) -> Run:
     """`with tracing() as run:` records every Python call: its count, time and allocated bytes."""
     wanted = _scope(include, exclude)
     return Run(lambda: Tracer(wanted, tuple(annotators)))

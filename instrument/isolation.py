@@ -86,7 +86,9 @@ class own_imports:
         if not self._outermost:
             return
         ours = {name.partition(".")[0] for name in _set_aside}
-        self._programs = _take(name for name in _NEEDED & sys.modules.keys() if name in ours or _is_programs(name))
+        self._programs = _take(
+            name for name in _NEEDED & sys.modules.keys() if name in ours or _is_programs(name)
+        )
         self._hidden = ours | {name.partition(".")[0] for name in self._programs}
         self._before = set(sys.modules)
         sys.modules.update(_set_aside)

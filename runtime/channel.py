@@ -111,7 +111,9 @@ class Client:
         self._received += chunk
 
 
-def ask(pid: int, command: str, timeout: float = TIMEOUT, **options: object) -> tuple[dict[str, Any], Profile | None]:
+def ask(
+    pid: int, command: str, timeout: float = TIMEOUT, **options: object
+) -> tuple[dict[str, Any], Profile | None]:
     client = Client(pid, timeout)
     try:
         client.send(command, **options)

@@ -27,7 +27,9 @@ def replace_atomically(path: StrPath, data: bytes, mode: int = 0o666) -> None:
 
 
 def _unwritable(path: StrPath, reason: str | None) -> ProfileFileError:
-    return ProfileFileError(f"cannot write {os.fspath(path)}: {reason}. Choose another path, or fix this one.")
+    return ProfileFileError(
+        f"cannot write {os.fspath(path)}: {reason}. Choose another path, or fix this one."
+    )
 
 
 def write_output(path: StrPath, data: bytes) -> None:

@@ -27,7 +27,9 @@ from .readout import INCOMPLETE
 FLUSH_TIMEOUT = 5.0
 
 
-def _call_after(first: Callable[..., None], function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
+def _call_after(
+    first: Callable[..., None], function: Callable[..., Any], /, *arguments: Any, **named: Any
+) -> Any:
     try:
         first(*arguments)
         return function(*arguments, **named)
@@ -49,7 +51,9 @@ def _precede(name: str, first: Callable[..., None]) -> None:
 def new_spool() -> str:
     """Only a name: the first worker makes the directory, so a lone process leaves nothing."""
     parent = os.environ.get("TMPDIR", "")
-    return os.path.join(os.path.abspath(parent) if os.path.isdir(parent) else "/tmp", f"aprof-{os.urandom(12).hex()}")
+    return os.path.join(
+        os.path.abspath(parent) if os.path.isdir(parent) else "/tmp", f"aprof-{os.urandom(12).hex()}"
+    )
 
 
 class Family:
@@ -125,7 +129,9 @@ class Family:
     def _entries(self, suffix: str) -> dict[str, int]:
         """The PID behind each file with this suffix, by name."""
         try:
-            names = sorted(entry.removesuffix(suffix) for entry in os.listdir(self._spool) if entry.endswith(suffix))
+            names = sorted(
+                entry.removesuffix(suffix) for entry in os.listdir(self._spool) if entry.endswith(suffix)
+            )
         except OSError:
             return {}
         return {name: int(name.partition("-")[0]) for name in names}

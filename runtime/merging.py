@@ -12,7 +12,9 @@ from .model import KEY, VALUES, Pauses, Place, Row, Series, Source
 from .profile import Profile
 
 MAX_POINTS = 1024
-_PEAK = slice(Row._fields.index("peak_count") - VALUES.start, Row._fields.index("peak_bytes") - VALUES.start + 1)
+_PEAK = slice(
+    Row._fields.index("peak_count") - VALUES.start, Row._fields.index("peak_bytes") - VALUES.start + 1
+)
 
 
 def add_series(left: Series, right: Series) -> Series:
@@ -59,13 +61,16 @@ class Sum:
         if peak_bytes > self._peak_bytes:
             self._peak_bytes = peak_bytes
             self._values = {
-                key: (*values[: _PEAK.start], 0, 0, *values[_PEAK.stop :]) for key, values in self._values.items()
+                key: (*values[: _PEAK.start], 0, 0, *values[_PEAK.stop :])
+                for key, values in self._values.items()
             }
         else:
             rows = tuple(row._replace(peak_count=0, peak_bytes=0) for row in rows)
         if profile.heap_step and header.pauses:
             earlier = header.pauses[-1].collections
-            rows = tuple(row._replace(heap=tuple((at + earlier, a, b) for at, a, b in row.heap)) for row in rows)
+            rows = tuple(
+                row._replace(heap=tuple((at + earlier, a, b) for at, a, b in row.heap)) for row in rows
+            )
         self.add(replace(profile, rows=rows))
         assert self._header
         self._header = replace(self._header, elapsed=header.elapsed + profile.elapsed, processes=1)
@@ -88,24 +93,29 @@ class Sum:
                     self._sources[known_as] = Source(known.checksum, {**known.lines, **source.lines})
         values = self._values
         for row in profile.rows:
-            key = row[KEY]
+            fields: tuple[Any, ...] = row
+            key = fields[KEY]
             if moved:
                 stack = row.stack and tuple(moved.get(place, place) for place in row.stack)
                 key = (moved.get(row.place, row.place), *key[1:5], stack, *key[6:])
             before = values.get(key)
-            values[key] = row[VALUES] if before is None else tuple(map(add, before, row[VALUES]))  # type: ignore[assignment]
+            values[key] = fields[VALUES] if before is None else tuple(map(add, before, fields[VALUES]))
             if row.timeline or row.heap:
                 timeline, heap = self._series.get(key, ((), ()))
                 self._series[key] = add_series(timeline, row.timeline), add_series(heap, row.heap)
 
     def copy(self) -> "Sum":
         twin = Sum()
-        vars(twin).update({name: dict(value) if isinstance(value, dict) else value for name, value in vars(self).items()})
+        vars(twin).update(
+            {name: dict(value) if isinstance(value, dict) else value for name, value in vars(self).items()}
+        )
         return twin
 
     def profile(self) -> Profile:
         no_series = ((), ())
-        rows = (Row._make(key + values + self._series.get(key, no_series)) for key, values in self._values.items())
+        rows = (
+            Row._make(key + values + self._series.get(key, no_series)) for key, values in self._values.items()
+        )
         return replace(self._header or Profile(), rows=tuple(rows), sources=dict(self._sources))
 
 

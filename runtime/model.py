@@ -1,7 +1,6 @@
 """The parts of a profile. Allocation, sampling and call-trace profiles all use them."""
 
 from collections.abc import Mapping
-from operator import attrgetter
 from typing import NamedTuple
 
 Labels = tuple[tuple[str, str], ...]
@@ -76,15 +75,41 @@ class Row(NamedTuple):
     #: (full collections so far, change in live objects, change in live bytes).
     heap: Series = ()
 
-    function = property(attrgetter("place.function"))  # type: ignore[misc]
-    module = property(attrgetter("place.module"))  # type: ignore[misc]
-    file = property(attrgetter("place.file"))  # type: ignore[misc]
-    line = property(attrgetter("place.line"))  # type: ignore[misc]
-    column = property(attrgetter("place.column"))  # type: ignore[misc]
-    end_line = property(attrgetter("place.end_line"))  # type: ignore[misc]
-    end_column = property(attrgetter("place.end_column"))  # type: ignore[misc]
-    pc = property(attrgetter("place.pc"))  # type: ignore[misc]
-    opcode = property(attrgetter("place.opcode"))  # type: ignore[misc]
+    @property
+    def function(self) -> str:
+        return self.place.function
+
+    @property
+    def module(self) -> str:
+        return self.place.module
+
+    @property
+    def file(self) -> str:
+        return self.place.file
+
+    @property
+    def line(self) -> int:
+        return self.place.line
+
+    @property
+    def column(self) -> int | None:
+        return self.place.column
+
+    @property
+    def end_line(self) -> int:
+        return self.place.end_line
+
+    @property
+    def end_column(self) -> int | None:
+        return self.place.end_column
+
+    @property
+    def pc(self) -> int | None:
+        return self.place.pc
+
+    @property
+    def opcode(self) -> str:
+        return self.place.opcode
 
     @property
     def objects(self) -> int:

@@ -90,7 +90,9 @@ class Profile:
                 if data == storage.SIGNATURE:
                     data += stream.read(storage.MAX_BYTES)
         except OSError as error:
-            raise ProfileFileError(f"cannot read {os.fspath(path)}: {error.strerror}. Check the path.") from error
+            raise ProfileFileError(
+                f"cannot read {os.fspath(path)}: {error.strerror}. Check the path."
+            ) from error
         return cls.from_bytes(data, os.fspath(path))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -13,7 +13,9 @@ def stack_depth(value: object) -> int:
         return MAX_STACK_DEPTH
     depth = int(value) if isinstance(value, str) and value.strip().isdecimal() and len(value) < 20 else value
     if type(depth) is not int or not 1 <= depth <= MAX_STACK_DEPTH:
-        raise OptionError(f"a stack depth is a whole number from 1 to {MAX_STACK_DEPTH:,}, or 'all', not {value!r}.")
+        raise OptionError(
+            f"a stack depth is a whole number from 1 to {MAX_STACK_DEPTH:,}, or 'all', not {value!r}."
+        )
     return depth
 
 
@@ -48,7 +50,11 @@ class Recording(NamedTuple):
 
     @classmethod
     def checked(
-        cls, depth: object = None, threads: object = False, timeline: object = None, heap_at_gc: object = False
+        cls,
+        depth: object = None,
+        threads: object = False,
+        timeline: object = None,
+        heap_at_gc: object = False,
     ) -> "Recording":
         return cls(
             1 if depth is None else stack_depth(depth),

@@ -23,7 +23,9 @@ def patterns(given: Patterns) -> tuple[str, ...]:
     """Package names, and paths made absolute so that a later chdir cannot change their meaning."""
     items = [given] if isinstance(given, str | os.PathLike) else list(given or ())
     if not all(isinstance(item, str | os.PathLike) and os.fspath(item) for item in items):
-        raise OptionError(f"include and exclude take package names or paths, such as ['shop'], not {given!r}.")
+        raise OptionError(
+            f"include and exclude take package names or paths, such as ['shop'], not {given!r}."
+        )
     return tuple(
         item if isinstance(item, str) and not is_path(item) else os.path.abspath(os.path.expanduser(item))
         for item in items
@@ -80,7 +82,9 @@ def apply(scope: Scope) -> None:
     # The more specific rule wins, a name before a path, and the earlier one a tie. So naming a
     # project's directory does not bring in the virtualenv that lies inside it.
     rules = [rule for directory in _OWN_DIRECTORIES for rule in _rules(directory, _HIDDEN)]
-    rules += sorted((rule for pair in verdicts for rule in _rules(*pair)), key=lambda rule: (rule[1], -len(rule[0])))
+    rules += sorted(
+        (rule for pair in verdicts for rule in _rules(*pair)), key=lambda rule: (rule[1], -len(rule[0]))
+    )
     rules.append(("" if scope.everything else "__main__", False, _INSIDE))
     _core.set_scope([(_encoded(prefix), by_path, verdict) for prefix, by_path, verdict in rules])
 

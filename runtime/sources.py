@@ -64,7 +64,9 @@ def split_line(source: Source, place: Place, number: int) -> tuple[str, str, str
     raw = source.lines.get(number, "").encode(errors="surrogatepass")
     start = place.column if number == place.line and place.column is not None else 0
     end = place.end_column if number == place.end_line and place.end_column is not None else len(raw)
-    before, inside, after = (part.decode(errors="replace") for part in (raw[:start], raw[start:end], raw[end:]))
+    before, inside, after = (
+        part.decode(errors="replace") for part in (raw[:start], raw[start:end], raw[end:])
+    )
     return before, inside, after
 
 

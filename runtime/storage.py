@@ -25,7 +25,7 @@ MAX_FRAMES = 50_000_000  # over all rows' stacks, which is what a report has to 
 PROFILE_KINDS = ("allocations", "samples", "calls")
 
 _NONE = type(None)
-_PLACE_TYPES = [{str}] * 3 + [{int}] * 3 + [{int, _NONE}, {int}, {int, _NONE}, {int, _NONE}, {str}]
+_PLACE_TYPES: list[set[type]] = [{str}, {str}, {str}, {int}, {int}, {int}, {int, _NONE}, {int}, {int, _NONE}, {int, _NONE}, {str}]
 _SCALARS: dict[str, set[type]] = {
     "kind": {str},
     "command": {str},
@@ -89,7 +89,9 @@ def _unpack(data: bytes, name: str) -> Any:
     if not data:
         raise ProfileFileError(f"{name} is empty. Record it again with `-o`.")
     if not data.startswith(SIGNATURE[: len(data)]):
-        raise ProfileFileError(f"{name} is not an aprof profile. Give a file saved with `-o` and no --format.")
+        raise ProfileFileError(
+            f"{name} is not an aprof profile. Give a file saved with `-o` and no --format."
+        )
     version = int.from_bytes(data[len(SIGNATURE) : header], "big")
     if version > VERSION:
         raise ProfileFileError(
@@ -178,7 +180,9 @@ def decode(data: bytes, name: str) -> dict[str, Any]:
         document = _unpack(data, name)
         fields = {key: _checked([document[key]], types)[0] for key, types in _SCALARS.items()}
         _counts([fields[key] for key, types in _SCALARS.items() if types == {int}])
-        if fields["kind"] not in PROFILE_KINDS or not (math.isfinite(fields["elapsed"]) and 0 <= fields["elapsed"] < 9e9):
+        if fields["kind"] not in PROFILE_KINDS or not (
+            math.isfinite(fields["elapsed"]) and 0 <= fields["elapsed"] < 9e9
+        ):
             raise ValueError("its header is malformed")
         return {
             **fields,
@@ -187,5 +191,13 @@ def decode(data: bytes, name: str) -> dict[str, Any]:
             "pauses": tuple(Pauses(*_counts(pauses, 3)) for pauses in _checked(document["pauses"], {list})),
             "sources": {file: _source(*source) for file, source in document["sources"].items()},
         }
-    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError, zlib.error) as error:
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+        zlib.error,
+    ) as error:
         raise ProfileFileError(f"{name} is damaged ({error}). Copy or record it again.") from error

@@ -190,8 +190,9 @@ class Switch:
         window = self._since_reset
         counted = _core.read_ledger(window.first_row) if window.first_row else None
         whole = _core.stop()
-        if type(_importlib._find_and_load) is type(_close_at_exit):
-            _importlib._find_and_load = _importlib._find_and_load.__wrapped__
+        wrapper = _importlib._find_and_load
+        if type(wrapper).__module__ == _core.__name__:  # unless another tool has wrapped it in turn
+            _importlib._find_and_load = wrapper.__wrapped__
         self._sum_finished_runs()
         if readout := counted or whole:
             self._unsummed.append((readout, self._header(window), bool(window.first_row)))

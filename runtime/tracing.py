@@ -68,7 +68,9 @@ class Listener:
         self._swap(call.parts)
         return call
 
-    def leave(self, call: _Call, suspended: int, size: int, count: int, error: type[BaseException] | None) -> None:
+    def leave(
+        self, call: _Call, suspended: int, size: int, count: int, error: type[BaseException] | None
+    ) -> None:
         self._swap(call.parts[::-1])
         call.size += size
         call.count += count
@@ -104,7 +106,9 @@ class Tracer:
             _core.start_tracer(self._listener)
         except RuntimeError:
             switch.close(self._window)
-            raise AprofError("the call tracer is already running in this process. Wait for it to end.") from None
+            raise AprofError(
+                "the call tracer is already running in this process. Wait for it to end."
+            ) from None
         self._at_exit = _core.unprofiled(self.finish)
         atexit.register(self._at_exit)
 
@@ -114,7 +118,15 @@ class Tracer:
         nodes, too_deep = _core.read_tracer()
         header = self._clock.header()
         rows = tuple(
-            Row(place, kind="call", stack=callers, count=max(count, 0), bytes=max(size, 0), calls=calls, nanoseconds=time)
+            Row(
+                place,
+                kind="call",
+                stack=callers,
+                count=max(count, 0),
+                bytes=max(size, 0),
+                calls=calls,
+                nanoseconds=time,
+            )
             for place, callers, calls, time, size, count in nodes
         )
         readout = _core.read_ledger(2**31)

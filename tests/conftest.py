@@ -12,7 +12,9 @@ from instrument import aprof_reset  # noqa: E402
 
 # Children cache bytecode, as users' programs do, and inherit no profiler settings.
 for name in list(os.environ):
-    if name == "PYTHONDONTWRITEBYTECODE" or (name.startswith("APROF_") and not name.startswith("APROF_TESTS")):
+    if name == "PYTHONDONTWRITEBYTECODE" or (
+        name.startswith("APROF_") and not name.startswith("APROF_TESTS")
+    ):
         del os.environ[name]
 
 

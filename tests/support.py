@@ -62,7 +62,9 @@ class Project:
         return {"cwd": self.path, "env": os.environ | (env or {}), "text": True, "errors": "replace"}
 
     def command(self, *words, env=None, status=0, input=""):
-        done = subprocess.run(list(map(str, words)), capture_output=True, timeout=150, input=input, **self._settings(env))
+        done = subprocess.run(
+            list(map(str, words)), capture_output=True, timeout=150, input=input, **self._settings(env)
+        )
         assert status is None or done.returncode == status, done.stdout[-3000:] + done.stderr[-3000:]
         return done
 
@@ -74,7 +76,9 @@ class Project:
 
     def start(self, *words, env=None):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        process = subprocess.Popen([sys.executable, *map(str, words)], start_new_session=True, **pipes, **self._settings(env))
+        process = subprocess.Popen(
+            [sys.executable, *map(str, words)], start_new_session=True, **pipes, **self._settings(env)
+        )
         self.started.append(process)
         return process
 

@@ -30,9 +30,17 @@ loop(None)
 
 def test_each_site_has_its_line_and_the_pc_that_dis_shows(project):
     profile = project.profile(LOOP)
-    code = next(c for c in compile(LOOP.lstrip(), "", "exec").co_consts if getattr(c, "co_name", "") == "loop")
-    for kind, line, opcode in [("list", 6, "BUILD_LIST"), ("tuple", 7, "BUILD_TUPLE"), ("__main__.Point", 8, "CALL")]:
-        (row,) = (row for row in profile.rows if (row.type, row.kind, row.function) == (kind, "result", "loop"))
+    code = next(
+        c for c in compile(LOOP.lstrip(), "", "exec").co_consts if getattr(c, "co_name", "") == "loop"
+    )
+    for kind, line, opcode in [
+        ("list", 6, "BUILD_LIST"),
+        ("tuple", 7, "BUILD_TUPLE"),
+        ("__main__.Point", 8, "CALL"),
+    ]:
+        (row,) = (
+            row for row in profile.rows if (row.type, row.kind, row.function) == (kind, "result", "loop")
+        )
         (plain,) = (i for i in dis.get_instructions(code) if (i.positions.lineno, i.opname) == (line, opcode))
         assert (row.count, row.pc, row.opcode) == (100_000, plain.offset, opcode)
         assert (row.line, row.end_line, row.column, row.end_column) == tuple(plain.positions)
@@ -60,10 +68,16 @@ MAKERS = {
 def test_a_result_has_the_size_of_the_object_with_its_storage(name):
     with profiling() as run:
         made = MAKERS[name]()
-    largest = max((row for row in run.profile.rows if row.kind == "result" and row.live_count), key=lambda r: r.bytes)
+    largest = max(
+        (row for row in run.profile.rows if row.kind == "result" and row.live_count), key=lambda r: r.bytes
+    )
     assert (largest.type, largest.count) == (type(made).__name__, 1)
     # From 3.15 a bytearray's storage is a bytes object, whose header getsizeof rounds differently.
-    assert largest.bytes == largest.live_bytes == pytest.approx(sys.getsizeof(made), abs=8 * (name == "bytearray"))
+    assert (
+        largest.bytes
+        == largest.live_bytes
+        == pytest.approx(sys.getsizeof(made), abs=8 * (name == "bytearray"))
+    )
     assert all(min(row.count, row.bytes, row.live_count, row.live_bytes) >= 0 for row in run.profile.rows)
 
 
@@ -94,9 +108,15 @@ def test_storage_that_looks_like_an_object_is_not_one():
         __slots__ = ()
 
     header = ctypes.string_at(id(1.5), sys.getsizeof(1.5))
-    originals = [bytearray(header[:size]) for size in (16, 23, 24)] + [bytearray(ctypes.string_at(id(Empty()), 15))]
+    originals = [bytearray(header[:size]) for size in (16, 23, 24)] + [
+        bytearray(ctypes.string_at(id(Empty()), 15))
+    ]
     with profiling() as run:
-        kept = [[[0, str], [1, float, 0.5], (Empty,), bytearray(old), old[:], old + b""] for old in originals for _ in "ab"]
+        kept = [
+            [[0, str], [1, float, 0.5], (Empty,), bytearray(old), old[:], old + b""]
+            for old in originals
+            for _ in "ab"
+        ]
     assert kept
     assert count(run.profile, "str") == count(run.profile, "float") == 0
     assert not any("Empty" in row.type for row in run.profile.rows)
@@ -171,8 +191,10 @@ def test_json_is_typed_and_charged_to_its_caller():
     with profiling() as run:
         json.loads(text)
     through_json = {kind: count(run.profile, kind, via="json") for kind in ("dict", "list")}
-    assert through_json == {"dict": 100, "list": 1}
-    assert count(run.profile, "str", via="json") == 300  # one value and two keys each; equal keys are then dropped
+    assert through_json in ({"dict": 100, "list": 1}, {"dict": 101, "list": 1})  # 3.15 makes a memo of keys
+    assert (
+        count(run.profile, "str", via="json") == 300
+    )  # one value and two keys each; equal keys are then dropped
     assert 100 <= count(run.profile, "int", via="json") <= 104  # and a few offsets into the text
 
 
@@ -205,9 +227,13 @@ for trace in tracemalloc.take_snapshot().traces:
 print(json.dumps({line: size for line, size in lines.items() if size > 50_000}))
 """)  # fmt: skip
     expected = {int(line): size for line, size in json.loads(project.python("plain.py").stdout).items()}
-    profile = project.profile(LIVE_LINES + "import instrument\ninstrument.aprof_start(); kept = work()", enable=False)
+    profile = project.profile(
+        LIVE_LINES + "import instrument\ninstrument.aprof_start(); kept = work()", enable=False
+    )
     assert len(expected) == 10
-    assert {line: count(profile, field="live_bytes", line=line) for line in expected} == pytest.approx(expected, rel=0.02)
+    assert {line: count(profile, field="live_bytes", line=line) for line in expected} == pytest.approx(
+        expected, rel=0.02
+    )
 
 
 def test_numpy_data_is_counted_whichever_thread_switched_on(project):
@@ -230,9 +256,22 @@ def test_imports_are_marked_and_the_profiler_is_in_no_row(project):
         with instrument.profiling() as run, instrument.label(a=1): pass
         """
     profile = project.profile(source, "--all")
-    assert count(profile, "list", module="heavy") == count(profile, "list", module="heavy", importing=True) == 101
-    assert [row for row in profile.rows if row.module == "__main__" and row.line > 2 and row.opcode != "STORE_NAME"] == []
-    assert not {row.module.partition(".")[0] for row in profile.rows} & {"instrument", "runtime", "rich", "click"}
+    assert (
+        count(profile, "list", module="heavy")
+        == count(profile, "list", module="heavy", importing=True)
+        == 101
+    )
+    assert [
+        row
+        for row in profile.rows
+        if row.module == "__main__" and row.line > 2 and row.opcode != "STORE_NAME"
+    ] == []
+    assert not {row.module.partition(".")[0] for row in profile.rows} & {
+        "instrument",
+        "runtime",
+        "rich",
+        "click",
+    }
 
 
 REFERENCE_TRACER = r"""
@@ -260,7 +299,9 @@ PyObject *created_by(PyObject *function) {
 @pytest.mark.skipif(sys.version_info < (3, 13), reason="PyRefTracer is new in 3.13")
 def test_counts_agree_with_pyreftracer(project):
     project.write("tracer.c", REFERENCE_TRACER)
-    project.command("cc", "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}", "tracer.c", "-o", "tracer.so")
+    project.command(
+        "cc", "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}", "tracer.c", "-o", "tracer.so"
+    )
     project.check(
         """
         import ctypes, gc, instrument, workloads
@@ -301,11 +342,14 @@ long object_blocks(PyObject *function) {
 """
 
 
+@pytest.mark.heavy
 def test_object_blocks_of_the_workloads_get_their_type(project):
     """Every block from the object allocator is typed, or is one of the known kinds of raw storage."""
     need_module("sqlglot")
     project.write("counter.c", OBJECT_DOMAIN_COUNTER)
-    project.command("cc", "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}", "counter.c", "-o", "counter.so")
+    project.command(
+        "cc", "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}", "counter.c", "-o", "counter.so"
+    )
     project.check(
         """
         import ctypes, gc, sys, instrument, workloads

@@ -98,7 +98,9 @@ def test_show_has_its_levels(capsys):
     assert "Thing()" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("options", [{"stack_depth": 0}, {"stack_depth": "deep"}, {"timeline": -1}, {"include": [3]}])
+@pytest.mark.parametrize(
+    "options", [{"stack_depth": 0}, {"stack_depth": "deep"}, {"timeline": -1}, {"include": [3]}]
+)
 def test_bad_arguments_are_refused_and_leave_it_off(options):
     with pytest.raises(OptionError, match="not "):
         aprof_start(**options)
@@ -155,7 +157,10 @@ def test_toggling_reaches_running_frames_generators_threads_and_new_imports(proj
         """
     rows = [row for row in project.profile(source, enable=False).rows if row.kind == "result"]
     assert count(rows, "list", line=13) == count(rows, "set", function="generate") == 1000
-    assert (count(rows, "tuple", line=6, opcode="BUILD_TUPLE"), count(rows, "dict", module="late")) in ((5, 1), (6, 1))
+    assert (count(rows, "tuple", line=6, opcode="BUILD_TUPLE"), count(rows, "dict", module="late")) in (
+        (5, 1),
+        (6, 1),
+    )
 
 
 def test_under_plain_python(project):

@@ -19,7 +19,9 @@ print([(row.count, row.kind) for row in profile.rows if row.type == "set"], prof
 def source(project):
     project.write("src/shop/__init__.py", "")
     project.write("src/shop/cart.py", "def make():\n    return {1}, 'x' in {'x', 'y', 'é'}\n")
-    project.write("src/shop/__main__.py", "from shop import cart; print(cart.make(), len(cart.make.__code__.co_code))")
+    project.write(
+        "src/shop/__main__.py", "from shop import cart; print(cart.make(), len(cart.make.__code__.co_code))"
+    )
     project.write("src/shop/data.txt", "data")
     project.write("src/report.py", REPORT)
     return project
@@ -30,7 +32,11 @@ def inside(project, tree, *words):
 
 
 def digests(tree):
-    return {path.relative_to(tree): hashlib.sha256(path.read_bytes()).digest() for path in tree.rglob("*") if path.is_file()}
+    return {
+        path.relative_to(tree): hashlib.sha256(path.read_bytes()).digest()
+        for path in tree.rglob("*")
+        if path.is_file()
+    }
 
 
 @pytest.mark.parametrize("options", [[], ["--sourceless"], ["--prepatched"]])
@@ -41,7 +47,9 @@ def test_a_build_runs_without_the_package_and_counts_with_it(source, options):
         os.utime(path, (0, 0))
         path.chmod(0o555)
     before = digests(moved)
-    plain, built = (inside(source, tree, "-S", "-m", "shop").stdout.rsplit(" ", 1) for tree in ("src", "moved"))
+    plain, built = (
+        inside(source, tree, "-S", "-m", "shop").stdout.rsplit(" ", 1) for tree in ("src", "moved")
+    )
     assert built[0] == plain[0]
     assert int(built[1]) > int(plain[1])
     for flags in ([], ["-O"], ["-OO"]):

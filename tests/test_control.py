@@ -60,7 +60,9 @@ def test_start_stop_status_and_dump(project, service):
 
 def test_top_and_sample_reach_a_process_that_only_set_the_variable(project):
     service = begin(project, env={"APROF_CONTROL": "1"})
-    top = project.start("-m", "instrument", "top", service.pid, "--interval", "0.1", "--seconds", "30", "--type", "set")
+    top = project.start(
+        "-m", "instrument", "top", service.pid, "--interval", "0.1", "--seconds", "30", "--type", "set"
+    )
     wait_for(lambda: is_on(service.pid))
     make(service, 1234)
     assert any("1,234" in line and "__main__.make" in line for line in top.stdout)
@@ -79,7 +81,13 @@ def test_dead_and_uncontrolled_processes_get_an_error_and_no_harm(project):
 
 @pytest.mark.parametrize(
     "request_line",
-    [b"x" * 5000, b"cos\nsystem\n", b"[]\n", b'{"command": "exec"}\n', b'{"command": "record", "seconds": "soon"}\n'],
+    [
+        b"x" * 5000,
+        b"cos\nsystem\n",
+        b"[]\n",
+        b'{"command": "exec"}\n',
+        b'{"command": "record", "seconds": "soon"}\n',
+    ],
     ids=["too long", "a pickle", "not an object", "unknown", "bad value"],
 )
 def test_bad_requests_are_refused(service, request_line):
@@ -117,14 +125,24 @@ open(f"ready-{os.getpid()}", "w").close()
 
 @pytest.mark.parametrize(
     ("server", "freeze"),
-    [("gunicorn", ""), ("gunicorn", "1"), ("gunicorn --preload", ""), ("gunicorn --preload", "1"), ("uvicorn", "")],
+    [
+        ("gunicorn", ""),
+        ("gunicorn", "1"),
+        ("gunicorn --preload", ""),
+        ("gunicorn --preload", "1"),
+        ("uvicorn", ""),
+    ],
 )
 def test_recording_a_built_web_service(project, server, freeze):
     project.write("src/web.py", WEB)
     project.aprof("build", "src", "-o", "out")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    options = ["--port", port, "--lifespan=off", "--no-access-log", "web:asgi"] if server == "uvicorn" else ["-b", f"127.0.0.1:{port}", "web:wsgi"]
+    options = (
+        ["--port", port, "--lifespan=off", "--no-access-log", "web:asgi"]
+        if server == "uvicorn"
+        else ["-b", f"127.0.0.1:{port}", "web:wsgi"]
+    )
     variables = {"APROF_CONTROL": "1", "PYTHONPATH": "out", "FREEZE": freeze, "HOME": str(project.path)}
     master = project.start("-m", *server.split(), "--workers", "2", *options, env=variables)
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -134,7 +152,12 @@ def test_recording_a_built_web_service(project, server, freeze):
             return int(response.read())
 
     wait_for(lambda: len(list(project.path.glob("ready-*"))) == (1 if "preload" in server else 2))
-    wait_for(lambda: len(process_tree(master.pid)) >= 3 and project.aprof("status", master.pid).stdout.count(": off") >= 3)
+    wait_for(
+        lambda: (
+            len(process_tree(master.pid)) >= 3
+            and project.aprof("status", master.pid).stdout.count(": off") >= 3
+        )
+    )
     wait_for(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0)
     get()
     recorder = project.start("-m", "instrument", "record", master.pid, "--seconds", "60", "-o", "out.aprof")
@@ -144,5 +167,9 @@ def test_recording_a_built_web_service(project, server, freeze):
     roll_call = recorder.communicate()[1]
     assert all(f"{pid}: answered" in roll_call for pid in served_by)
     handler = "asgi" if server == "uvicorn" else "index"
-    assert count(project.load(), "web.Visit", function=handler, kind="result") == count(project.load(), "web.Visit") == 200
+    assert (
+        count(project.load(), "web.Visit", function=handler, kind="result")
+        == count(project.load(), "web.Visit")
+        == 200
+    )
     assert get()

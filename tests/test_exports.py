@@ -31,7 +31,17 @@ HOSTILE = Profile(
 @pytest.fixture(scope="module")
 def queens(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("queens"))
-    project.aprof("--enable", "--stack", "all", "--timeline", "1", "-o", "out.aprof", ROOT / "benchmarks/nqueens.py", "7")
+    project.aprof(
+        "--enable",
+        "--stack",
+        "all",
+        "--timeline",
+        "1",
+        "-o",
+        "out.aprof",
+        ROOT / "benchmarks/nqueens.py",
+        "7",
+    )
     return project
 
 
@@ -48,8 +58,15 @@ def test_pprof(recorded):
     assert "alloc_objects/count alloc_space/bytes[dflt] inuse_objects/count inuse_space/bytes" in raw
     samples = [list(map(int, values.split())) for values in re.findall(r"^((?: +\d+){4}): ", raw, re.M)]
     totals = [sum(column) for column in zip(*samples, strict=True)]
-    live_objects = count(profile, field="live_count", kind="result") + count(profile, field="live_count", kind="implicit")
-    assert totals == [profile.total_count, profile.total_bytes, live_objects, count(profile, field="live_bytes")]
+    live_objects = count(profile, field="live_count", kind="result") + count(
+        profile, field="live_count", kind="implicit"
+    )
+    assert totals == [
+        profile.total_count,
+        profile.total_bytes,
+        live_objects,
+        count(profile, field="live_bytes"),
+    ]
     assert "\x1b" not in raw
     assert VISIBLE in raw or ("__main__.<module>" in raw and "type:[list]" in raw)
 
@@ -77,7 +94,9 @@ def test_speedscope(recorded):
 def test_collapsed(recorded):
     stacks = [line.rsplit(" ", 1) for line in recorded.report("--format", "collapsed").splitlines()]
     assert sum(int(weight) for _, weight in stacks) == recorded.load().total_bytes
-    assert {len(frames.split(";")) for frames, _ in stacks} <= {len(row.stack) + 2 for row in recorded.load().rows}
+    assert {len(frames.split(";")) for frames, _ in stacks} <= {
+        len(row.stack) + 2 for row in recorded.load().rows
+    }
     assert not any(re.search(r" \d+$|\x1b", frames) for frames, _ in stacks)
 
 
@@ -88,7 +107,9 @@ def test_csv(recorded):
 
 
 def test_markdown(recorded):
-    tokens = MarkdownIt().enable("table").parse(recorded.report("--format", "markdown", "--top", "0", "--imports"))
+    tokens = (
+        MarkdownIt().enable("table").parse(recorded.report("--format", "markdown", "--top", "0", "--imports"))
+    )
     cells = [token.children for token in tokens if token.type == "inline"]
     assert {part.type for cell in cells for part in cell} == {"text"}
     texts = ["".join(part.content for part in cell) for cell in cells]
@@ -97,7 +118,9 @@ def test_markdown(recorded):
     assert VISIBLE in texts or "__main__.appended" in texts
 
 
-@pytest.mark.parametrize("words", [["report"], ["report", "--by", "label"], ["report", "--tree"], ["annotate"]])
+@pytest.mark.parametrize(
+    "words", [["report"], ["report", "--by", "label"], ["report", "--tree"], ["annotate"]]
+)
 def test_terminal_output_keeps_text_as_text(project, words):
     HOSTILE.save(project.path / "out.aprof")
     for encoding in ("utf-8", "ascii"):
@@ -118,10 +141,15 @@ def open_page():
 
     problems = []
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=need_tool("chromium"), args=["--disable-background-networking"]).new_page()
+        page = playwright.chromium.launch(
+            executable_path=need_tool("chromium"), args=["--disable-background-networking"]
+        ).new_page()
         page.on("console", lambda message: problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url))
+        page.on(
+            "request",
+            lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url),
+        )
 
         def opened(project):
             project.report("--format", "html", "-o", "out.html")
@@ -165,7 +193,20 @@ def test_html_keeps_text_as_text(project, open_page):
 
 
 def test_html_for_pygments_is_small(project):
-    project.aprof("--enable", "--stack", "16", "--format", "html", "-o", "out.html", "-m", "pygments", "-f", "html", os.__file__)
+    project.aprof(
+        "--enable",
+        "--stack",
+        "16",
+        "--format",
+        "html",
+        "-o",
+        "out.html",
+        "-m",
+        "pygments",
+        "-f",
+        "html",
+        os.__file__,
+    )
     assert (project.path / "out.html").stat().st_size < 1_500_000
 
 

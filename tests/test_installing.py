@@ -16,7 +16,9 @@ def test_an_unbuilt_checkout_says_what_to_do(project):
     assert done.stderr.count("\n") == 1
 
 
-@pytest.mark.parametrize(("name", "value"), [("_VERSION", (3, 10)), ("_VERSION", (3, 16)), ("sys.abiflags", "t")])
+@pytest.mark.parametrize(
+    ("name", "value"), [("_VERSION", (3, 10)), ("_VERSION", (3, 16)), ("sys.abiflags", "t")]
+)
 def test_other_interpreters_get_one_sentence(monkeypatch, name, value):
     monkeypatch.setattr(f"runtime.cpython.{name}", value)
     assert cpython.unsupported_interpreter().startswith("aprof needs 64-bit CPython 3.11 to 3.15")
@@ -25,10 +27,15 @@ def test_other_interpreters_get_one_sentence(monkeypatch, name, value):
 def test_runtime_imports_only_the_standard_library(project):
     modules = ", ".join(f"runtime.{path.stem}" for path in (ROOT / "runtime").glob("[a-z]*.py"))
     program = f"import sys, {modules}; print({{name.partition('.')[0] for name in sys.modules}} - sys.stdlib_module_names)"
-    assert eval(project.python("-S", "-c", program, env={"PYTHONPATH": str(ROOT)}).stdout) == {"runtime", "__main__"}
+    assert eval(project.python("-S", "-c", program, env={"PYTHONPATH": str(ROOT)}).stdout) == {
+        "runtime",
+        "__main__",
+    }
 
 
-@pytest.mark.skipif(not os.environ.get("APROF_TESTS_INSTALL"), reason="downloads packages; set APROF_TESTS_INSTALL=1")
+@pytest.mark.skipif(
+    not os.environ.get("APROF_TESTS_INSTALL"), reason="downloads packages; set APROF_TESTS_INSTALL=1"
+)
 @pytest.mark.parametrize("source", ["wheel from sdist", "git"])
 def test_installed_outside_the_checkout(project, source):
     project.command("git", "clone", "-q", ROOT, "clone")
@@ -39,5 +46,10 @@ def test_installed_outside_the_checkout(project, source):
         target = next(project.path.glob("dist/*.whl"))
     project.command(sys.executable, "-m", "venv", project.path.parent / "venv")
     project.command("../venv/bin/pip", "install", "-q", target)
-    project.write("app.py", "import multiprocessing as m\nif __name__ == '__main__':\n    with m.get_context('spawn').Pool(1) as p: p.apply(set)")
-    assert "2 processes" in project.command("../venv/bin/aprof", "--enable", "--format", "html", "app.py").stderr
+    project.write(
+        "app.py",
+        "import multiprocessing as m\nif __name__ == '__main__':\n    with m.get_context('spawn').Pool(1) as p: p.apply(set)",
+    )
+    assert (
+        "2 processes" in project.command("../venv/bin/aprof", "--enable", "--format", "html", "app.py").stderr
+    )

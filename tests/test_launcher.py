@@ -26,7 +26,10 @@ fail()
 @pytest.mark.parametrize(
     ("flags", "target"),
     [
-        *(([], target) for target in (["tool/app.py"], ["tool"], ["tool.zip"], ["-m", "tool.app"], ["-mtool"])),
+        *(
+            ([], target)
+            for target in (["tool/app.py"], ["tool"], ["tool.zip"], ["-m", "tool.app"], ["-mtool"])
+        ),
         ([], ["-c", SHOW_ENVIRONMENT]),
         (["-P"], ["tool/app.py"]),
         (["-I"], ["tool"]),
@@ -44,7 +47,17 @@ def test_the_program_sees_what_plain_python_gives_it(project, flags, target):
     assert count(project.load(), "__main__.Here", function="<module>") == 2
 
 
-@pytest.mark.parametrize("ending", ["raise SystemExit(7)", "raise SystemExit('why')", "import broken", "import os; os._exit(3)", "import os; os.kill(2**30, 15)", "1 / 0"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "raise SystemExit(7)",
+        "raise SystemExit('why')",
+        "import broken",
+        "import os; os._exit(3)",
+        "import os; os.kill(2**30, 15)",
+        "1 / 0",
+    ],
+)
 def test_a_failing_program_keeps_its_status_and_yields_its_profile(project, ending):
     project.write("broken.py", "def (")
     project.write("app.py", f"made = {{1}}\n{ending}")
@@ -60,7 +73,11 @@ def test_ctrl_c(project):
     process.stdout.readline()
     process.send_signal(signal.SIGINT)
     stderr = process.communicate()[1]
-    assert (process.returncode, stderr.count("KeyboardInterrupt"), stderr.count("File ")) == (-signal.SIGINT, 1, 1)
+    assert (process.returncode, stderr.count("KeyboardInterrupt"), stderr.count("File ")) == (
+        -signal.SIGINT,
+        1,
+        1,
+    )
     assert count(project.load(), "set") == 1
 
 
@@ -104,7 +121,9 @@ def test_a_program_that_is_never_switched_on_says_so_in_one_line(project):
 
 def test_a_profile_whose_directory_vanishes_is_announced_and_kept(project):
     (project.path / "out").mkdir()
-    done = project.aprof("--enable", "-o", "out/p", "-c", "import os; os.rmdir('out')", env={"TMPDIR": str(project.path)})
+    done = project.aprof(
+        "--enable", "-o", "out/p", "-c", "import os; os.rmdir('out')", env={"TMPDIR": str(project.path)}
+    )
     assert "cannot write" in done.stderr
     assert project.load(next(project.path.glob("aprof-*.aprof"))).rows
 
@@ -126,11 +145,16 @@ def test_scope_options(project):
     source = "import mine.a, mine.b, textwrap\nmine.a.f(); mine.b.f(); textwrap.wrap('a b')"
 
     def modules(*options):
-        return {row.module for row in project.profile(source, *options).rows if not row.importing} - {"", "__main__"}
+        return {row.module for row in project.profile(source, *options).rows if not row.importing} - {
+            "",
+            "__main__",
+        }
 
     assert modules() == {"mine.a", "mine.b"}
     assert modules("--include", "textwrap", "--exclude", "mine") == {"textwrap"}
-    assert modules("--exclude", "mine", "--include", "mine.b") == modules("--exclude", "mine/a.py") == {"mine.b"}
+    assert (
+        modules("--exclude", "mine", "--include", "mine.b") == modules("--exclude", "mine/a.py") == {"mine.b"}
+    )
     assert modules("--all") >= {"mine.a", "textwrap"}
     assert project.last.stderr == ""
     modules("--include", "markdown-it-py")
@@ -139,8 +163,15 @@ def test_scope_options(project):
 
 
 def test_a_flag_beats_a_variable_which_beats_the_file(project):
-    project.write("pyproject.toml", b'\xef\xbb\xbf[tool.aprof]\r\nenable = true\r\nstack = 2\r\nexclude = "json"\r\noutput = "out.aprof"')
-    for words, variables, depth in [([], {}, 2), ([], {"APROF_STACK": "3"}, 3), (["--stack=4"], {"APROF_STACK": "3"}, 4)]:
+    project.write(
+        "pyproject.toml",
+        b'\xef\xbb\xbf[tool.aprof]\r\nenable = true\r\nstack = 2\r\nexclude = "json"\r\noutput = "out.aprof"',
+    )
+    for words, variables, depth in [
+        ([], {}, 2),
+        ([], {"APROF_STACK": "3"}, 3),
+        (["--stack=4"], {"APROF_STACK": "3"}, 4),
+    ]:
         project.aprof(*words, "-c", "import json", env=variables)
         assert project.load().stack_depth == depth
     project.write("pyproject.toml", "[tool.aprof]\nstak = 2")
@@ -192,7 +223,9 @@ def test_loaders_keep_their_features(project):
 def test_lazy_imports(project):
     project.write("late.py", "table = {1}\ndef f(): return {2}")
     profile = project.profile("lazy import late\nimport sys\nassert 'late' not in sys.modules\nlate.f()")
-    assert [count(profile, "set", module="late", kind="result", importing=flag) for flag in (True, False)] == [1, 1]
+    assert [
+        count(profile, "set", module="late", kind="result", importing=flag) for flag in (True, False)
+    ] == [1, 1]
 
 
 def test_other_import_hooks_work_and_what_they_load_is_counted_and_listed(project):
@@ -210,10 +243,15 @@ def test_other_import_hooks_work_and_what_they_load_is_counted_and_listed(projec
             assert [1, 2] == [1, 3]
         """,
     )
-    assert "At index 1 diff" in project.aprof("--enable", "-o", "out.aprof", "-m", "pytest", "-q", status=1).stdout
+    assert (
+        "At index 1 diff"
+        in project.aprof("--enable", "-o", "out.aprof", "-m", "pytest", "-q", status=1).stdout
+    )
     profile = project.load()
     assert count(profile, "set", module="checked", opcode="BUILD_SET") == 1
-    assert any("without probes" in note and "checked" in note and "test_it" in note for note in profile.not_measured)
+    assert any(
+        "without probes" in note and "checked" in note and "test_it" in note for note in profile.not_measured
+    )
 
 
 def test_the_cache_is_used_and_is_never_stale_or_poisonous(project):
@@ -262,6 +300,14 @@ def test_source_as_people_save_it(project, data):
 
 def test_dis_marks_sites_with_their_original_pcs(project):
     project.write("app.py", source := "def f(a):\n    return [a], (a, a)\n")
-    plain = [i for i in dis.get_instructions(compile(source, "", "exec").co_consts[0]) if i.opname.startswith("BUILD")]
-    marked = [line.split()[-1] for line in project.aprof("dis", "app.py", "f").stdout.splitlines() if "<- site" in line]
+    plain = [
+        i
+        for i in dis.get_instructions(compile(source, "", "exec").co_consts[0])
+        if i.opname.startswith("BUILD")
+    ]
+    marked = [
+        line.split()[-1]
+        for line in project.aprof("dis", "app.py", "f").stdout.splitlines()
+        if "<- site" in line
+    ]
     assert marked == [str(instruction.offset) for instruction in plain]

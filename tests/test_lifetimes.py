@@ -28,13 +28,18 @@ def test_depth_counts_the_allocating_function():
     def middle():
         return make()
 
-    for depth, callers in [(1, []), (2, ["middle"]), (3, ["middle", "test_depth_counts_the_allocating_function"])]:
+    for depth, callers in [
+        (1, []),
+        (2, ["middle"]),
+        (3, ["middle", "test_depth_counts_the_allocating_function"]),
+    ]:
         with profiling(stack_depth=depth) as run:
             middle()
         (row,) = (row for row in run.profile.rows if row.type == "set")
         assert [place.function.rpartition(".")[2] for place in row.stack] == callers
 
 
+@pytest.mark.heavy
 def test_stacks_past_the_limit_overflow_and_totals_stay_exact(project):
     source = """
         import instrument
@@ -58,7 +63,9 @@ def test_live_and_peak():
         kept = [make() for _ in range(10)]
     assert count(run.profile, "set", "live_bytes") == 10 * sys.getsizeof(kept[0])
     assert count(run.profile, "bytearray", "live_count") == count(run.profile, "set", "peak_count") == 0
-    assert count(run.profile, "bytearray", "peak_bytes") == pytest.approx(1000 * sys.getsizeof(bytearray(10_000)), rel=0.012)
+    assert count(run.profile, "bytearray", "peak_bytes") == pytest.approx(
+        1000 * sys.getsizeof(bytearray(10_000)), rel=0.012
+    )
 
 
 def test_the_profiler_keeps_no_object_alive():
@@ -83,7 +90,9 @@ for request in range(1000):
 
 
 def test_a_small_leak_ranks_first_and_churn_and_caches_are_not_flagged(project):
-    assert [(leak.type, leak.place.line) for leak in find_leaks(project.profile(LEAKY, "--heap-at-gc"))] == [("__main__.Receipt", 5)]
+    assert [(leak.type, leak.place.line) for leak in find_leaks(project.profile(LEAKY, "--heap-at-gc"))] == [
+        ("__main__.Receipt", 5)
+    ]
     assert "Receipt()" in project.report("--leaks")
     project.profile("pass")
     project.refuses("report", "out.aprof", "--leaks", saying="--heap-at-gc")
@@ -125,7 +134,10 @@ def test_the_timeline_orders_phases_and_thins_itself():
             make(10)
         time.sleep(0.05)
         late = bytearray(1000)
-    early, late = (next(row for row in run.profile.rows if (row.type, row.kind) == (name, "result")) for name in ("set", "bytearray"))
+    early, late = (
+        next(row for row in run.profile.rows if (row.type, row.kind) == (name, "result"))
+        for name in ("set", "bytearray")
+    )
     assert run.profile.timeline_step_ns > 1_000_000 or len(early.timeline) < 250
     assert 4 < len(early.timeline) <= 256
     assert count([row for row in run.profile.rows if row.type == "set"], field="bytes") == sum(
@@ -155,8 +167,14 @@ def test_interleaved_tasks_get_exactly_their_own_counts():
 
     with profiling() as run:
         asyncio.run(main())
-    by_labels = {row.labels: row.count for row in run.profile.rows if row.type == "set" and row.function == "make"}
-    assert by_labels == {(("app", "shop"), ("route", "/cart")): 120, (("app", "shop"), ("route", "/pay")): 75, (): 7}
+    by_labels = {
+        row.labels: row.count for row in run.profile.rows if row.type == "set" and row.function == "make"
+    }
+    assert by_labels == {
+        (("app", "shop"), ("route", "/cart")): 120,
+        (("app", "shop"), ("route", "/pay")): 75,
+        (): 7,
+    }
 
 
 def test_threads_and_labels_group_and_filter(project):
@@ -165,7 +183,9 @@ def test_threads_and_labels_group_and_filter(project):
             make(number)
 
     with profiling(threads=True) as run:
-        threads = [threading.Thread(target=work, args=job, name=f"T{job[0]}") for job in (("a", 1000), ("b", 3000))]
+        threads = [
+            threading.Thread(target=work, args=job, name=f"T{job[0]}") for job in (("a", 1000), ("b", 3000))
+        ]
         for thread in threads:
             thread.start()
         for thread in threads:

@@ -22,7 +22,9 @@ def count(name, profile=None, **where):
 
 @pytest.fixture
 def check(project):
-    return lambda source, *options, **settings: project.check(PRELUDE + textwrap.dedent(source), *options, **settings)
+    return lambda source, *options, **settings: project.check(
+        PRELUDE + textwrap.dedent(source), *options, **settings
+    )
 
 
 def test_one_byte_opens_a_probe_and_stop_shuts_it(check):
@@ -83,6 +85,8 @@ def test_code_keeps_its_hash_and_marshals_on_and_off(check):
 
 @pytest.mark.parametrize("library", ["cloudpickle", "dill"])
 def test_closures_travel_to_a_process_without_the_profiler(project, check, library):
+    if library == "dill" and sys.version_info >= (3, 15):
+        pytest.skip("dill cannot pickle any function on 3.15")
     check(f"""
         import {library} as pickler
         def outer(n): return lambda: [n, {{n: (n, n)}}]
@@ -128,7 +132,9 @@ def test_a_new_type_at_a_dead_types_address_gets_its_own_row(check):
         """)
 
 
-ORDERS = [o for o in itertools.permutations("aAtT") if o.index("a") < o.index("A") and o.index("t") < o.index("T")]
+ORDERS = [
+    o for o in itertools.permutations("aAtT") if o.index("a") < o.index("A") and o.index("t") < o.index("T")
+]
 
 
 @pytest.mark.parametrize("dev_mode", ["", "1"])
@@ -213,15 +219,22 @@ def test_subinterpreters_are_left_alone(check):
         """)
 
 
+@pytest.mark.heavy
 def test_an_unknown_layout_is_refused_before_anything_is_written(project):
     """The core is rebuilt against headers in which the interpreter's struct has gained a field."""
     headers = shutil.copytree(sysconfig.get_path("include"), project.path / "include")
     for header in (headers / "internal").glob("pycore_interp*.h"):
-        header.write_text(header.read_text().replace("struct _gc_runtime_state gc;", "long moved[2]; struct _gc_runtime_state gc;"))
+        header.write_text(
+            header.read_text().replace(
+                "struct _gc_runtime_state gc;", "long moved[2]; struct _gc_runtime_state gc;"
+            )
+        )
     for package in ("runtime", "instrument"):
         shutil.copytree(ROOT / package, project.path / package, ignore=shutil.ignore_patterns("*.so"))
     sources = (project.path / "runtime/core").glob("*.c")
-    project.command("cc", "-shared", "-fPIC", "-w", "-DNDEBUG", "-Iinclude", *sources, "-o", "runtime/_core.so")
+    project.command(
+        "cc", "-shared", "-fPIC", "-w", "-DNDEBUG", "-Iinclude", *sources, "-o", "runtime/_core.so"
+    )
     project.refuses("--enable", "-c", "print(1)", saying="internals differ")
 
 
@@ -255,6 +268,7 @@ def test_gevent_patches_on_line_one(project):
     assert project.last.stderr == ""
 
 
+@pytest.mark.heavy
 def test_ten_thousand_toggles_under_eight_threads(check):
     check("""
         import threading, time

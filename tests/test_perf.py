@@ -42,7 +42,9 @@ def test_only_the_region_is_recorded_as_a_tree_or_says_why_not(project):
 def test_what_is_missing_is_named(project):
     saying = "apt install linux-perf" if sys.version_info >= (3, 12) else "3.12 or later"
     project.refuses("perf", "-c", "pass", saying=saying, env={"PATH": str(project.path)})
-    assert "perf_event_paranoid=1" in str(_failure("Consider adjusting /proc/sys/kernel/perf_event_paranoid setting"))
+    assert "perf_event_paranoid=1" in str(
+        _failure("Consider adjusting /proc/sys/kernel/perf_event_paranoid setting")
+    )
 
 
 @needs_trampolines

@@ -20,7 +20,9 @@ def made(profile):
 @pytest.mark.parametrize("ending", ["os._exit(0)", "sys.exit()", "os.execv('/bin/true', ['true'])"])
 def test_a_fork_counts_nothing_twice(project, ending):
     source = f"{MAKE}make(100)\nif not os.fork():\n    make(10); {ending}\nos.wait(); make(1)"
-    profile = project.profile(source, "--control", env={"PYTHONWARNINGS": "error", "TMPDIR": str(project.path)})
+    profile = project.profile(
+        source, "--control", env={"PYTHONWARNINGS": "error", "TMPDIR": str(project.path)}
+    )
     assert (made(profile), profile.processes, project.last.stderr) == (111, 2, "")
     assert not list(project.path.glob("aprof-*"))
 
@@ -57,7 +59,17 @@ def test_subprocesses_are_followed_only_when_asked(project):
 
 def test_sigkill_loses_at_most_one_interval(project):
     project.write("app.py", f"{MAKE}os.fork(); make(50); time.sleep(60)")
-    process = project.start("-m", "instrument", "--enable", "--interval", "0.05", "-o", "out.aprof", "app.py", env={"TMPDIR": str(project.path)})
+    process = project.start(
+        "-m",
+        "instrument",
+        "--enable",
+        "--interval",
+        "0.05",
+        "-o",
+        "out.aprof",
+        "app.py",
+        env={"TMPDIR": str(project.path)},
+    )
     wait_for(lambda: (project.path / "out.aprof").exists() and made(project.load()) == 100)
     os.killpg(process.pid, signal.SIGKILL)
     process.wait()
@@ -66,7 +78,9 @@ def test_sigkill_loses_at_most_one_interval(project):
 
 def test_a_full_disk_gets_one_warning_and_the_program_goes_on(project):
     program = "import time; time.sleep(0.4); print('done')"
-    done = project.aprof("--enable", "--interval", "0.05", "-o", "/dev/full", "-c", program, env={"TMPDIR": str(project.path)})
+    done = project.aprof(
+        "--enable", "--interval", "0.05", "-o", "/dev/full", "-c", program, env={"TMPDIR": str(project.path)}
+    )
     assert (done.stdout, done.stderr.count("No space left")) == ("done\n", 1)
 
 

@@ -19,7 +19,13 @@ def test_a_version_1_profile_opens_whole():
     """Recorded from samples/program.py; the numbers are that program's."""
     profile = Profile.load(SAMPLE)
     (row,) = (row for row in profile.rows if row.type == "set" and row.function == "make")
-    assert (row.count, row.live_count, row.line, row.labels, row.thread) == (100, 100, 9, (("job", "a"),), "MainThread")
+    assert (row.count, row.live_count, row.line, row.labels, row.thread) == (
+        100,
+        100,
+        9,
+        (("job", "a"),),
+        "MainThread",
+    )
     assert (profile.expression(row.place), row.stack[0].function) == ("{n}", "<module>")
     assert sum(size for _, size, _ in row.timeline) == row.bytes
     assert sum(objects for _, objects, _ in row.heap) == 100
@@ -52,8 +58,28 @@ def test_a_decompression_bomb_is_refused(monkeypatch):
 
 def test_a_fuzzed_file_is_refused_or_renders():
     rng, text = random.Random(1), zlib.decompress(SAMPLE.read_bytes()[10:])
-    junk = [None, -1, 0, 3, 2**62, 2**70, 1.5, float("nan"), True, "", "x", "calls", [], [[]], [1, 2, 3], {}, {"a": 1}]
-    views = [View(format=name) for name in FORMATS] + [View(section=name) for name in ("tree", "leaks", "gc", "timeline")]
+    junk = [
+        None,
+        -1,
+        0,
+        3,
+        2**62,
+        2**70,
+        1.5,
+        float("nan"),
+        True,
+        "",
+        "x",
+        "calls",
+        [],
+        [[]],
+        [1, 2, 3],
+        {},
+        {"a": 1},
+    ]
+    views = [View(format=name) for name in FORMATS] + [
+        View(section=name) for name in ("tree", "leaks", "gc", "timeline")
+    ]
     loaded = 0
     for _ in range(1200):
         document = node = json.loads(text)
@@ -92,8 +118,14 @@ def test_merging_matches_code_wherever_it_is_installed(project):
         (project.path / host / "app.py").unlink()
     project.aprof("merge", "a.aprof", "b.aprof", "-o", "out.aprof")
     merged = project.load()
-    assert (len(merged.rows), count(merged, "set"), merged.processes) == (len(project.load("a.aprof").rows), 4, 2)
-    assert project.aprof("report", "a.aprof", "b.aprof", "--by", "site").stdout == project.report("--by", "site")
+    assert (len(merged.rows), count(merged, "set"), merged.processes) == (
+        len(project.load("a.aprof").rows),
+        4,
+        2,
+    )
+    assert project.aprof("report", "a.aprof", "b.aprof", "--by", "site").stdout == project.report(
+        "--by", "site"
+    )
     assert "{1}" in project.report("--by", "site")
     project.refuses("report", "out.aprof", "-o", "out.aprof", saying="would overwrite")
     with pytest.raises(OptionError, match="cannot be added"):

@@ -21,12 +21,18 @@ def run(project, *options, status=0):
 @pytest.fixture
 def shop(project):
     project.write("shop.py", SHOP)
-    project.write("pytest.ini", "[pytest]\npythonpath = .\nasyncio_mode = auto\nasyncio_default_fixture_loop_scope = function")
+    project.write(
+        "pytest.ini",
+        "[pytest]\npythonpath = .\nasyncio_mode = auto\nasyncio_default_fixture_loop_scope = function",
+    )
     return project
 
 
 def test_it_does_nothing_until_asked(shop):
-    shop.write("test_it.py", "import shop\ndef test_it(): assert type(shop.lines.__code__.co_consts[-1]) is not bytes")
+    shop.write(
+        "test_it.py",
+        "import shop\ndef test_it(): assert type(shop.lines.__code__.co_consts[-1]) is not bytes",
+    )
     assert "allocations" not in run(shop)
 
 
@@ -65,7 +71,12 @@ def test_budgets(shop):
     out = run(shop, "-rf", status=1)
     failed = {line.split("::")[1].split()[0] for line in out.splitlines() if line.startswith("FAILED")}
     assert failed == {"test_over", "test_bytes", "test_fixture_over", "test_blind", "test_typo"}
-    for expected in ("allocated 5 shop.Line, and the budget is 4", "shop.py:3  Line()", "is not instrumented", "zero or more"):
+    for expected in (
+        "allocated 5 shop.Line, and the budget is 4",
+        "shop.py:3  Line()",
+        "is not instrumented",
+        "zero or more",
+    ):
         assert expected in out
 
 
@@ -83,7 +94,12 @@ def test_c():
 
 def test_the_baseline_is_the_same_in_any_order_under_xdist_and_coverage(shop):
     shop.write("test_it.py", TESTS)
-    ways = [[], ["test_it.py::test_c", "test_it.py::test_b", "test_it.py::test_a"], ["-n", "2"], ["--cov=shop", "--cov-branch"]]
+    ways = [
+        [],
+        ["test_it.py::test_c", "test_it.py::test_b", "test_it.py::test_a"],
+        ["-n", "2"],
+        ["--cov=shop", "--cov-branch"],
+    ]
     for number, options in enumerate(ways):
         run(shop, f"--aprof-baseline={number}.json", "--aprof-update", *options)
     baselines = [json.loads((shop.path / f"{number}.json").read_text()) for number in range(len(ways))]

@@ -62,7 +62,11 @@ def test_filters(view, total):
 
 def test_json_has_the_documented_keys():
     document = json.loads(render(SHOP, View(format="json")))
-    assert (document["total_bytes"], document["total_count"], document["not_measured"]) == (26_000_000, 321_000, [])
+    assert (document["total_bytes"], document["total_count"], document["not_measured"]) == (
+        26_000_000,
+        321_000,
+        [],
+    )
     keys = "function module file line column end_line end_column pc opcode type kind count bytes live_count live_bytes via importing"
     assert all(document["rows"][0][key] == getattr(SHOP.rows[0], key) for key in keys.split())
 
@@ -78,7 +82,12 @@ def test_a_terminal_gets_colour_and_its_own_width(project):
     SHOP.save(project.path / "out.aprof")
     reader, terminal = pty.openpty()
     command = [sys.executable, "-m", "instrument", "report", project.path / "out.aprof", "--by", "site"]
-    subprocess.run(command, stdout=terminal, env={**os.environ, "COLUMNS": "60", "TERM": "xterm", "NO_COLOR": ""}, check=True)
+    subprocess.run(
+        command,
+        stdout=terminal,
+        env={**os.environ, "COLUMNS": "60", "TERM": "xterm", "NO_COLOR": ""},
+        check=True,
+    )
     shown = os.read(reader, 65536).decode()
     assert "\x1b[" in shown
     assert max(map(len, re.sub(r"\x1b\[[\d;]*m", "", shown).splitlines())) <= 60
@@ -87,7 +96,11 @@ def test_a_terminal_gets_colour_and_its_own_width(project):
 def test_the_stack_profile_finds_the_caller_that_the_flat_one_hides(project):
     project.aprof("--enable", "--stack", "all", "-o", "out.aprof", ROOT / "benchmarks/nqueens.py", "6")
     assert "appended" in project.report("--by", "function").splitlines()[3]
-    table = re.findall(r"^ +[\d,]+ +([\d.]+) +[\d,]+ +([\d.]+)  __main__.(\S+)  nqueens.py:(\d+)", project.report("--sort", "stack"), re.M)
+    table = re.findall(
+        r"^ +[\d,]+ +([\d.]+) +[\d,]+ +([\d.]+)  __main__.(\S+)  nqueens.py:(\d+)",
+        project.report("--sort", "stack"),
+        re.M,
+    )
     assert max(float(stack) for _, stack, *_ in table) <= 100  # though `solutions` recurses
     blamed = [row for row in project.load().rows if row.function == "appended"]
     through_is_safe = sum(row.bytes for row in blamed if row.stack[0].function == "is_safe")
@@ -122,10 +135,15 @@ def test_diff_matches_sites_across_moved_lines_and_paths(project, options):
     project.write("new/app.py", "# moved\n\n" + body.format(20))
     for name in ("old", "new"):
         project.aprof("--enable", *options, "-o", f"{name}.aprof", f"{name}/app.py")
-    changes = json.loads(project.aprof("diff", "old.aprof", "new.aprof", "--format", "json").stdout)["changes"]
+    changes = json.loads(project.aprof("diff", "old.aprof", "new.aprof", "--format", "json").stdout)[
+        "changes"
+    ]
     assert (changes[0]["type"], changes[0]["count"]) == ("bytearray", 10)
     assert not any("steady" in change["function"] for change in changes)
-    assert "seconds elapsed" in project.aprof("diff", "old.aprof", "new.aprof", "--fail-over", "5%", status=1).stdout
+    assert (
+        "seconds elapsed"
+        in project.aprof("diff", "old.aprof", "new.aprof", "--fail-over", "5%", status=1).stdout
+    )
     project.aprof("diff", "old.aprof", "new.aprof", "--fail-over", "50")
     project.aprof("diff", "new.aprof", "old.aprof", "--fail-over", "0%")
     project.refuses("diff", "old.aprof", "new.aprof", "--fail-over", "lots", saying="such as 5%")

@@ -37,7 +37,9 @@ def test_loops_that_outgrow_their_jumps(sites_in_loop):
     with profiling() as run:
         assert names["f"](3) == (3, [2])
     expected = [i.offset for i in dis.get_instructions(plain.co_consts[0]) if i.opname == "BUILD_LIST"]
-    assert {row.pc: row.count for row in run.profile.rows if (row.type, row.function) == ("list", "f")} == dict.fromkeys(expected, 3)
+    assert {
+        row.pc: row.count for row in run.profile.rows if (row.type, row.function) == ("list", "f")
+    } == dict.fromkeys(expected, 3)
     assert list(differences(plain, code)) == []
 
 
@@ -84,7 +86,13 @@ def test_a_function_that_cannot_be_rewritten_runs_unchanged_and_is_listed(monkey
 
 
 def test_part_of_the_standard_library_round_trips():
-    command = [sys.executable, ROOT / "tests/conformance/round_trip.py", "asyncio", "dataclasses.py", "typing.py"]
+    command = [
+        sys.executable,
+        ROOT / "tests/conformance/round_trip.py",
+        "asyncio",
+        "dataclasses.py",
+        "typing.py",
+    ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
@@ -173,7 +181,9 @@ def test_pdb_steps_the_same_across_a_toggle(project):
 
 def test_numba_works_with_no_flag(project):
     need_module("numba")
-    project.write("kernels.py", "def total(n):\n    return sum([1, 2, 3]) + len([i for i in range(n)]) + max(*(n, 1))")
+    project.write(
+        "kernels.py", "def total(n):\n    return sum([1, 2, 3]) + len([i for i in range(n)]) + max(*(n, 1))"
+    )
     source = """
         import numba, kernels
         @numba.njit
@@ -184,6 +194,7 @@ def test_numba_works_with_no_flag(project):
     assert any("uses numba" in note for note in project.profile(source).not_measured)
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="Pony does not run on 3.15")
 def test_pony_works_with_no_flag(project):
     need_module("pony")
     project.write(
@@ -263,7 +274,13 @@ def observe(code, toggles=(), traced=True):
     def toggle():
         {True: aprof_start, False: aprof_stop, None: int}[next(toggles, None)]()
 
-    names = {"log": log, "toggle": toggle, "suppress": contextlib.suppress, "__name__": __name__, "__file__": __file__}
+    names = {
+        "log": log,
+        "toggle": toggle,
+        "suppress": contextlib.suppress,
+        "__name__": __name__,
+        "__file__": __file__,
+    }
     names |= {"note": lambda value, k=0: log.append(repr((value, k))), "fail": lambda value: value and {}[0]}
     exec(code, names)
     previous = sys.gettrace()
@@ -278,10 +295,15 @@ def observe(code, toggles=(), traced=True):
 
 
 @pytest.mark.core
-@settings(max_examples=150, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@pytest.mark.filterwarnings("ignore::SyntaxWarning")
+@settings(
+    max_examples=150, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 @given(st.lists(statements, min_size=1, max_size=3), st.lists(st.booleans(), max_size=6), st.booleans())
 def test_generated_programs_run_the_same_plain_off_on_and_toggled(body, toggles, traced):
-    plain = compile(compound("def program(a, b):\n{1}\n    yield b", "", "\n".join(body)), "<generated>", "exec")
+    plain = compile(
+        compound("def program(a, b):\n{1}\n    yield b", "", "\n".join(body)), "<generated>", "exec"
+    )
     code = rewriting.instrument(plain, notes := [])
     assert notes == list(differences(plain, code)) == []
     expected = observe(plain, traced=traced)

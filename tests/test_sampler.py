@@ -28,7 +28,9 @@ def light(between):
 
 
 def share(profile, function):
-    below = [row for row in profile.rows if function in (row.function, *(place.function for place in row.stack))]
+    below = [
+        row for row in profile.rows if function in (row.function, *(place.function for place in row.stack))
+    ]
     return count(below, field="nanoseconds") / count(profile, field="nanoseconds")
 
 

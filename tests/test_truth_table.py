@@ -143,7 +143,7 @@ CASES = [
     ("r = drive(outer())", "__main__.Foo", 1, {"function": "inner"}),
     ("r = missing[object()]", "set", 1, {"function": "case"}),
     ("r = library.make()", "set", 1, {"function": "case", "via": "library", "kind": "result"}),
-    ("r = decoder.decode('[{}, {}]')", "dict", 2, {"function": "case", "via": "json"}),
+    ("r = decoder.decode('[[], []]')", "list", 3, {"function": "case", "via": "json"}),
     ("r = Factory()", "set", 1, {"function": "Factory.__init__"}),
 ]
 

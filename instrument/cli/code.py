@@ -38,20 +38,32 @@ def _check(tree: Path) -> None:
     problems = building.check(tree)
     for problem in problems:
         click.echo(printable(f"{tree}: {problem}."))
-    click.echo("Build it again." if problems else printable(f"{tree} is instrumented, current and for this Python."))
+    click.echo(
+        "Build it again." if problems else printable(f"{tree} is instrumented, current and for this Python.")
+    )
     sys.exit(bool(problems))
 
 
 @click.command()
 @click.argument("source", type=click.Path(exists=True, path_type=Path))
-@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="DIR", help="Where to write the tree.")
+@click.option(
+    "-o", "--output", type=click.Path(path_type=Path), metavar="DIR", help="Where to write the tree."
+)
 @click.option("--in-place", is_flag=True, help="Add the .pyc files to SOURCE itself, such as a virtualenv.")
 @click.option("--sourceless", is_flag=True, help="Ship .pyc files instead of sources.")
-@click.option("--prepatched", is_flag=True, help="Ship the jumps open, so that no instruction is ever modified.")
+@click.option(
+    "--prepatched", is_flag=True, help="Ship the jumps open, so that no instruction is ever modified."
+)
 @click.option("--exclude", multiple=True, metavar="PKG", help="Compile this package or path without probes.")
 @click.option("--check", is_flag=True, help="Say whether SOURCE is a current build for this Python.")
 def build(
-    source: Path, output: Path | None, in_place: bool, sourceless: bool, prepatched: bool, exclude: tuple[str, ...], check: bool
+    source: Path,
+    output: Path | None,
+    in_place: bool,
+    sourceless: bool,
+    prepatched: bool,
+    exclude: tuple[str, ...],
+    check: bool,
 ) -> None:
     """Write a tree that stock Python runs instrumented and off.
 
@@ -63,7 +75,9 @@ def build(
         _check(source)
     settings = building.Settings(sourceless, prepatched, exclude)
     # No refresh thread: the workers are forked.
-    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False, disable=not sys.stderr.isatty()) as bar:
+    with Progress(
+        console=Console(stderr=True), transient=True, auto_refresh=False, disable=not sys.stderr.isatty()
+    ) as bar:
         task = bar.add_task("Instrumenting", total=None)
 
         def advance(done: int, total: int) -> None:
@@ -77,5 +91,7 @@ def build(
         for message in [f"{built.source} is left as it was: {built.error}"] if built.error else built.notes:
             warn(printable(message))
     failed = sum(bool(built.error) for built in results)
-    click.echo(printable(f"Built {len(results) - failed:,} of {len(results):,} modules in {output or source}."))
+    click.echo(
+        printable(f"Built {len(results) - failed:,} of {len(results):,} modules in {output or source}.")
+    )
     sys.exit(bool(failed))

@@ -22,7 +22,9 @@ _pid = click.argument("pid", type=click.IntRange(1, 2**31))
 
 
 def _state(reply: dict[str, Any]) -> str:
-    return ("on" if reply.get("on") else "off") + ("" if reply.get("control") else " (not opted in to control)")
+    return ("on" if reply.get("on") else "off") + (
+        "" if reply.get("control") else " (not opted in to control)"
+    )
 
 
 def _announce(fleet: Fleet, replies: Replies, describe: Callable[[dict[str, Any]], str], err: bool) -> None:
@@ -56,7 +58,10 @@ def record_for(values: Values, command: str, **request: object) -> None:
     with contextlib.closing(Fleet(values["pid"])) as fleet:
         count = len(fleet.ask(command, seconds=values["seconds"], **request))
         with contextlib.suppress(KeyboardInterrupt):
-            click.echo(f"Recording {count} process{'es' * (count > 1)} for {values['seconds']:g} s; Ctrl-C ends early.", err=True)
+            click.echo(
+                f"Recording {count} process{'es' * (count > 1)} for {values['seconds']:g} s; Ctrl-C ends early.",
+                err=True,
+            )
             time.sleep(values["seconds"])
         _deliver(fleet, fleet.ask("finish"), values)
 

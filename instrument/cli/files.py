@@ -35,7 +35,11 @@ def _percentage(value: Any) -> float:
 
 
 @click.command(
-    params=[options.output_option("Write to FILE."), *options.view_options(), flag("--timeline", "Show totals over time.")]
+    params=[
+        options.output_option("Write to FILE."),
+        *options.view_options(),
+        flag("--timeline", "Show totals over time."),
+    ]
 )
 @click.argument("files", nargs=-1, required=True)
 def report(files: tuple[str, ...], output: str | None, **values: Any) -> None:
@@ -44,7 +48,9 @@ def report(files: tuple[str, ...], output: str | None, **values: Any) -> None:
     if output:
         check_writable(output)
         if any(_is_same_file(output, file) for file in files):
-            raise OptionError(f"-o {output} would overwrite the profile that it reports on. Choose another name.")
+            raise OptionError(
+                f"-o {output} would overwrite the profile that it reports on. Choose another name."
+            )
     deliver(_load(files), view._replace(format=view.format or "text"), output, sys.stdout)
 
 
@@ -64,7 +70,11 @@ def merge(files: tuple[str, ...], output: str, no_source: bool) -> None:
 
 @click.command(
     params=[
-        option("--fail-over", type=options.Checked("percent", _percentage), help="Exit with 1 if the total grew more."),
+        option(
+            "--fail-over",
+            type=options.Checked("percent", _percentage),
+            help="Exit with 1 if the total grew more.",
+        ),
         option("--format", type=click.Choice(["text", "json"]), help="How to print the differences."),
         *options.selection_options(),
     ]

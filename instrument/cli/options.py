@@ -72,9 +72,17 @@ def scope_options() -> list[click.Option]:
 
 def recording_options() -> list[click.Option]:
     return [
-        option("--stack", type=Checked("n", recording.stack_depth), help="Record N frames per allocation, or `all`."),
+        option(
+            "--stack",
+            type=Checked("n", recording.stack_depth),
+            help="Record N frames per allocation, or `all`.",
+        ),
         flag("--threads", "Keep threads apart."),
-        option("--timeline", type=Checked("ms", recording.timeline_step), help="Keep totals every MS milliseconds."),
+        option(
+            "--timeline",
+            type=Checked("ms", recording.timeline_step),
+            help="Keep totals every MS milliseconds.",
+        ),
         flag("--heap-at-gc", "Note what is alive after each full collection."),
     ]
 
@@ -82,8 +90,15 @@ def recording_options() -> list[click.Option]:
 def selection_options() -> list[click.Option]:
     return [
         option("--top", type=click.IntRange(min=0), metavar="N", help="Lines to show; 0 for all."),
-        option("--by", type=Checked("what", _grouping), help="function, type, site, thread, label or label:KEY."),
-        option("--sort", type=click.Choice(["bytes", "count", "stack"]), default="bytes", help="What to order by."),
+        option(
+            "--by", type=Checked("what", _grouping), help="function, type, site, thread, label or label:KEY."
+        ),
+        option(
+            "--sort",
+            type=click.Choice(["bytes", "count", "stack"]),
+            default="bytes",
+            help="What to order by.",
+        ),
         flag("--imports", "Expand what imports allocated."),
         flag("--live", "Show what was still alive at the end."),
         flag("--peak", "Show what was alive at the heap's high-water mark."),
@@ -123,7 +138,9 @@ def view_of(values: Values) -> View:
         source=not values.get("no_source"),
     )
     if view.section and view.format not in (None, "text"):
-        raise OptionError(f"--{view.section} is a text report. Drop --format, or read the same data from --format json.")
+        raise OptionError(
+            f"--{view.section} is a text report. Drop --format, or read the same data from --format json."
+        )
     return view
 
 
@@ -154,7 +171,9 @@ def _read_table(path: str) -> Values:
             return {}
         import tomllib
 
-        tools = tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")).get("tool")
+        tools = tomllib.loads(
+            data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        ).get("tool")
     except (OSError, ValueError) as error:
         raise OptionError(f"cannot read {path}: {error}. Fix the file; it must be TOML, in UTF-8.") from error
     table = tools.get("aprof", {}) if isinstance(tools, dict) else {}
@@ -175,17 +194,26 @@ def project_settings(known: Iterable[click.Parameter]) -> Values:
         if name not in parameters:
             from difflib import get_close_matches
 
-            guess = "".join(f" Did you mean {n.replace('_', '-')}?" for n in get_close_matches(name.lower(), parameters, 1))
+            guess = "".join(
+                f" Did you mean {n.replace('_', '-')}?"
+                for n in get_close_matches(name.lower(), parameters, 1)
+            )
             raise OptionError(f"[tool.aprof] in {path} has an unknown key, {key}.{guess}")
         parameter = parameters[name]
         items = value if parameter.multiple and isinstance(value, list) else [value]
         try:
-            items = [parameter.type.convert(item if isinstance(item, str) else _typed(item, parameter), None, None) for item in items]
+            items = [
+                parameter.type.convert(item if isinstance(item, str) else _typed(item, parameter), None, None)
+                for item in items
+            ]
         except click.BadParameter as error:
             raise OptionError(f"[tool.aprof] in {path} has a bad {key}: {error.message}") from error
         if name in ("include", "exclude", "output"):
             beside = (os.path.join(os.path.dirname(path), item) for item in items)
-            items = [full if name == "output" or is_path(item) else item for item, full in zip(items, beside, strict=True)]
+            items = [
+                full if name == "output" or is_path(item) else item
+                for item, full in zip(items, beside, strict=True)
+            ]
         settings[name] = items if parameter.multiple else items[0]
     return settings
 

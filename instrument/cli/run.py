@@ -21,7 +21,9 @@ Launcher = Callable[[], None]
 class ProgramCommand(click.Command):
     """As with `python`, options end at the script, `-m` or `-c`. The rest is the program's."""
 
-    def __init__(self, name: str, callback: Callable[..., Any], params: Sequence[click.Option], help: str) -> None:
+    def __init__(
+        self, name: str, callback: Callable[..., Any], params: Sequence[click.Option], help: str
+    ) -> None:
         super().__init__(name, {"help_option_names": ["-h", "--help"]}, callback, list(params), help)
         for parameter in params:
             parameter.envvar = f"APROF_{str(parameter.name).upper()}"
@@ -30,9 +32,16 @@ class ProgramCommand(click.Command):
         return ["[OPTIONS]", "(SCRIPT | -m MODULE | -c CODE)", "[ARGUMENTS]..."]
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        takes_value = {name for p in self.params if isinstance(p, click.Option) and not p.is_flag for name in p.opts}
+        takes_value = {
+            name for p in self.params if isinstance(p, click.Option) and not p.is_flag for name in p.opts
+        }
         end = 0
-        while end < len(args) and args[end].startswith("-") and args[end][:2] not in ("-m", "-c") and args[end] != "--":
+        while (
+            end < len(args)
+            and args[end].startswith("-")
+            and args[end][:2] not in ("-m", "-c")
+            and args[end] != "--"
+        ):
             end += 2 if args[end] in takes_value else 1
         if not {"-h", "--help"} & set(args[:end]):
             own = {parameter.name: parameter for parameter in self.params}
@@ -69,13 +78,20 @@ def _launcher(values: Values, **settings: Any) -> Launcher:
     if view.format == "pprof" and not values["output"]:
         raise OptionError("pprof is a binary format. Write it to a file with -o.")
     scope = Scope(patterns(values["include"]), patterns(values["exclude"]), values["all"])
-    return partial(launch_program, Launch(required_program(values), view, values["output"], scope, **settings))
+    return partial(
+        launch_program, Launch(required_program(values), view, values["output"], scope, **settings)
+    )
 
 
 def _annotator_options() -> list[click.Option]:
     kinds = click.Choice(["pprof", "opentelemetry", "opencensus"])
     return [
-        option("--annotate", multiple=True, type=kinds, help="Label samples with the running function, or make spans."),
+        option(
+            "--annotate",
+            multiple=True,
+            type=kinds,
+            help="Label samples with the running function, or make spans.",
+        ),
         flag("--marked", "Annotate only functions whose docstring holds @trace."),
     ]
 
@@ -167,7 +183,9 @@ sample = ProgramCommand(
             help="Milliseconds between samples.",
         ),
         flag("--cpu", "Weigh by CPU time instead of wall time."),
-        option("--pid", type=click.IntRange(1, 2**31), metavar="PID", help="Sample a process that has --control."),
+        option(
+            "--pid", type=click.IntRange(1, 2**31), metavar="PID", help="Sample a process that has --control."
+        ),
         option("--seconds", type=options.SECONDS, default=10, help="How long to sample --pid for."),
         *options.scope_options(),
         *_annotator_options(),

@@ -81,7 +81,12 @@ def _build_file(root: Path, settings: Settings, source: str) -> Built:
                 code = rewriting.instrument(code, notes)
             code = open_probes(code) if settings.prepatched else code
             # The round trip makes marshal's back-references independent of stray reference counts.
-            data = MAGIC_NUMBER + _CHECKED_HASH + source_hash(text) + marshal.dumps(marshal.loads(marshal.dumps(code)))
+            data = (
+                MAGIC_NUMBER
+                + _CHECKED_HASH
+                + source_hash(text)
+                + marshal.dumps(marshal.loads(marshal.dumps(code)))
+            )
             target = _compiled_path(source, optimize, settings.sourceless)
             (root / target).parent.mkdir(exist_ok=True)
             replace_atomically(root / target, data, (root / source).stat().st_mode & 0o666 | 0o200)
@@ -108,7 +113,9 @@ def _instrument_tree(root: Path, settings: Settings, in_place: bool, progress: P
     if not sources:
         raise OptionError("there is no Python source to build. Give the directory that holds the program.")
     results = []
-    with ProcessPoolExecutor(min(os.cpu_count() or 1, len(sources) // 8 + 1), initializer=_prepare_worker) as pool:
+    with ProcessPoolExecutor(
+        min(os.cpu_count() or 1, len(sources) // 8 + 1), initializer=_prepare_worker
+    ) as pool:
         for built in pool.map(partial(_build_file, root, settings), sources, chunksize=4):
             results.append(built)
             progress(len(results), len(sources))
@@ -120,13 +127,17 @@ def _instrument_tree(root: Path, settings: Settings, in_place: bool, progress: P
         "files": {built.source: built.outputs for built in results if not built.error},
         "failed": [built.source for built in results if built.error],
     }
-    replace_atomically(root / builds.MANIFEST, json.dumps(manifest, indent=1, sort_keys=True).encode() + b"\n")
+    replace_atomically(
+        root / builds.MANIFEST, json.dumps(manifest, indent=1, sort_keys=True).encode() + b"\n"
+    )
     return results
 
 
 def build_in_place(tree: Path, settings: Settings, progress: Progress) -> list[Built]:
     if settings.sourceless:
-        raise OptionError("--sourceless with --in-place would delete the only sources. Build with -o instead.")
+        raise OptionError(
+            "--sourceless with --in-place would delete the only sources. Build with -o instead."
+        )
     try:
         return _instrument_tree(tree, settings, True, progress)
     except OSError as error:
@@ -139,7 +150,9 @@ def _check_destination(source: Path, output: Path) -> None:
     manifest = builds.read_manifest(str(output))
     is_ours = manifest is not None and not manifest.get("in_place")
     if output.exists() and not is_ours and (not output.is_dir() or any(output.iterdir())):
-        raise OptionError(f"{output} exists and `aprof build` did not make it. Remove it, or choose another directory.")
+        raise OptionError(
+            f"{output} exists and `aprof build` did not make it. Remove it, or choose another directory."
+        )
 
 
 def build_copy(source: Path, output: Path, settings: Settings, progress: Progress) -> list[Built]:
@@ -152,7 +165,11 @@ def build_copy(source: Path, output: Path, settings: Settings, progress: Progres
             tree = Path(staging, "new")
 
             def left_out(directory: str, names: list[str]) -> list[str]:
-                return [name for name in names if name in _NOT_COPIED or Path(directory, name) in (output, tree.parent)]
+                return [
+                    name
+                    for name in names
+                    if name in _NOT_COPIED or Path(directory, name) in (output, tree.parent)
+                ]
 
             if source.is_dir():  # links are followed, since their targets may not be deployed
                 shutil.copytree(source, tree, ignore=left_out, ignore_dangling_symlinks=True)
@@ -180,7 +197,10 @@ def check(tree: Path) -> list[str]:
     present = set(_sources(tree))
     failed = set(manifest.get("failed", ()))
     problems = [f"{source} did not compile" for source in sorted(failed)]
-    problems += (f"{source} was added after the build" for source in sorted(present - manifest["files"].keys() - failed))
+    problems += (
+        f"{source} was added after the build"
+        for source in sorted(present - manifest["files"].keys() - failed)
+    )
     for source, outputs in manifest["files"].items():
         for target, expected in outputs.items():
             data = (tree / target).read_bytes() if (tree / target).is_file() else b""

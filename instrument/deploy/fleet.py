@@ -20,7 +20,9 @@ def process_tree(root: int) -> list[int]:
     children: defaultdict[int, list[int]] = defaultdict(list)
     for pid in sorted(map(int, filter(str.isdecimal, os.listdir("/proc") if os.path.isdir("/proc") else ()))):
         with contextlib.suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb") as stat:
-            state, parent = stat.read().rpartition(b")")[2].split()[:2]  # the name before it can hold anything
+            state, parent = (
+                stat.read().rpartition(b")")[2].split()[:2]
+            )  # the name before it can hold anything
             if state != b"Z" and pid != os.getpid():
                 children[int(parent)].append(pid)
     tree = [root]
@@ -66,13 +68,19 @@ class Fleet:
         late = [pid for pid in process_tree(self._root) if pid not in self._known]
         notes = [
             *(f"{INCOMPLETE}{self.absent[pid]}" for pid in self._lost),
-            *(f"{INCOMPLETE}process {pid} started after the recording did, and is not in it." for pid in late),
+            *(
+                f"{INCOMPLETE}process {pid} started after the recording did, and is not in it."
+                for pid in late
+            ),
         ]
         return replace(profile, not_measured=(*notes, *profile.not_measured))
 
     def roll_call(self, replies: Replies, describe: Callable[[dict[str, Any]], str]) -> Iterator[str]:
         yield from (f"{pid}: {describe(reply)}" for pid, (reply, _) in replies.items())
-        yield from (f"{pid}: no answer: {reason.partition('. ')[0].rstrip('.')}" for pid, reason in self.absent.items())
+        yield from (
+            f"{pid}: no answer: {reason.partition('. ')[0].rstrip('.')}"
+            for pid, reason in self.absent.items()
+        )
 
     def close(self) -> None:
         for client in self._clients.values():

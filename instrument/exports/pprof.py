@@ -81,8 +81,12 @@ def render(profile: Profile, view: View) -> bytes:
     for place, number in functions.items():
         # pprof merges functions by name. Leaving system_name unset keeps its demangler off `<module>`.
         name = place.name if namesakes[place.name] == 1 else frame_name(place)
-        parts.append(_nested(5, _numbers({1: number, 2: text(name), 4: text(place.file), 5: max(place.line, 0)})))
-    parts.append(_numbers({9: profile.started_ns, 10: int(profile.elapsed * 1e9), 12: 1, 14: text(types[1][0])}))
+        parts.append(
+            _nested(5, _numbers({1: number, 2: text(name), 4: text(place.file), 5: max(place.line, 0)}))
+        )
+    parts.append(
+        _numbers({9: profile.started_ns, 10: int(profile.elapsed * 1e9), 12: 1, 14: text(types[1][0])})
+    )
     period = ("space", "bytes") if profile.kind == "allocations" else types[1]
     parts.append(_nested(11, _numbers({1: text(period[0]), 2: text(period[1])})))
     parts += [_numbers({13: text(note)}) for note in profile.not_measured]

@@ -33,7 +33,9 @@ def to_collapsed(profile: Profile, view: View) -> str:
         # The format has no escapes, and readers give a meaning to a final number or `_[x]`.
         return re.sub(r"(\s[\d.]+|_\[\w\])$", r"\1_", frame_name(place).replace(";", ":"))
 
-    return "".join(f"{';'.join(map(name, frames))} {weight}\n" for frames, weight in _weights(profile).items())
+    return "".join(
+        f"{';'.join(map(name, frames))} {weight}\n" for frames, weight in _weights(profile).items()
+    )
 
 
 def to_speedscope(profile: Profile, view: View) -> str:
@@ -42,7 +44,11 @@ def to_speedscope(profile: Profile, view: View) -> str:
     samples = [[numbers.setdefault(place, len(numbers)) for place in frames] for frames in weights]
     frames = [
         {"name": printable(place.name)}
-        | ({"file": printable(place.file), "line": place.line, "col": place.first_column} if place.file else {})
+        | (
+            {"file": printable(place.file), "line": place.line, "col": place.first_column}
+            if place.file
+            else {}
+        )
         for place in numbers
     ]
     name = printable(profile.command) or "aprof"
@@ -56,4 +62,12 @@ def to_speedscope(profile: Profile, view: View) -> str:
         "weights": list(weights.values()),
     }
     schema = "https://www.speedscope.app/file-format-schema.json"
-    return json.dumps({"$schema": schema, "name": name, "exporter": "aprof", "shared": {"frames": frames}, "profiles": [sampled]})
+    return json.dumps(
+        {
+            "$schema": schema,
+            "name": name,
+            "exporter": "aprof",
+            "shared": {"frames": frames},
+            "profiles": [sampled],
+        }
+    )

@@ -17,7 +17,18 @@ from runtime.model import Place, Row
 from runtime.profile import Profile
 
 JSON_VERSION = 1
-_PLACE_KEYS = ("function", "module", "file", "first_line", "line", "column", "end_line", "end_column", "pc", "opcode")
+_PLACE_KEYS = (
+    "function",
+    "module",
+    "file",
+    "first_line",
+    "line",
+    "column",
+    "end_line",
+    "end_column",
+    "pc",
+    "opcode",
+)
 _ROW_KEYS = {
     "allocations": (
         "type", "kind", "count", "bytes", "live_count", "live_bytes", "peak_count", "peak_bytes", "survived",
@@ -54,7 +65,9 @@ def to_json(profile: Profile, view: View) -> str:
 
     def row_text(row: Row) -> str:
         own = {**fields(row.place), **{key: getattr(row, key) for key in keys}, "labels": dict(row.labels)}
-        own.update({name: series for name, series in (("timeline", row.timeline), ("heap", row.heap)) if series})
+        own.update(
+            {name: series for name, series in (("timeline", row.timeline), ("heap", row.heap)) if series}
+        )
         return f'{json.dumps(own)[:-1]}, "stack": [{", ".join(map(place_text, row.stack))}]}}'
 
     rows = ",\n".join(map(row_text, _heaviest_first(profile)))
@@ -100,7 +113,12 @@ def _summary(profile: Profile, view: View) -> Iterator[list[str]]:
     groups = grouped(profile.rows, cells, metric, view.sort)
     shown = limited(groups, view)
     used = [i for i in range(4) if i == 0 or any(group.key[i] for group in shown)]
-    yield ["%", metric.weight_title, metric.tally_title, *(("Function", "Where", "Type", "Source")[i] for i in used)]
+    yield [
+        "%",
+        metric.weight_title,
+        metric.tally_title,
+        *(("Function", "Where", "Type", "Source")[i] for i in used),
+    ]
     for group in shown:
         words = (printable(group.key[i]) for i in used)
         yield [percent(group.weight, total), metric.show(group.weight), f"{group.tally:,}", *words]
@@ -111,14 +129,21 @@ def _summary(profile: Profile, view: View) -> Iterator[list[str]]:
 def to_markdown(profile: Profile, view: View) -> str:
     heading, *lines = _summary(profile, view)
     escape = cache(lambda text: re.sub(r"[\\`*_\[\]<>|&~$!#:@]", r"\\\g<0>", text))
-    table = [heading, ["--:"] * 3 + ["---"] * (len(heading) - 3), *([*line[:3], *map(escape, line[3:])] for line in lines)]
+    table = [
+        heading,
+        ["--:"] * 3 + ["---"] * (len(heading) - 3),
+        *([*line[:3], *map(escape, line[3:])] for line in lines),
+    ]
     return "".join(f"| {' | '.join(line)} |\n" for line in table)
 
 
 def to_html_table(profile: Profile) -> str:
     def line(tag: str, cells: list[str]) -> str:
         sides = ("right" if index < 3 else "left" for index in range(len(cells)))
-        parts = (f'<{tag} style="text-align:{s}">{html.escape(c)}</{tag}>' for s, c in zip(sides, cells, strict=True))
+        parts = (
+            f'<{tag} style="text-align:{s}">{html.escape(c)}</{tag}>'
+            for s, c in zip(sides, cells, strict=True)
+        )
         return f"<tr>{''.join(parts)}</tr>"
 
     heading, *lines = _summary(profile, View())

@@ -62,10 +62,12 @@ class Budget:
 
     def excesses(self, profile: Profile) -> Iterator[str]:
         rows = self.counted(profile)
-        checks = [("objects", self.count, rows), ("bytes", self.bytes, rows)]
-        for kind, limit in self.types.items():
+        checks: list[tuple[str, int | None, list[Row]]] = [("objects", self.count, rows), ("bytes", self.bytes, rows)]
+        for kind, most in self.types.items():
             name = kind if isinstance(kind, str) else _name_of(kind)
-            checks.append((name, limit, [row for row in rows if row.type == name or row.type.endswith(f".{name}")]))
+            checks.append(
+                (name, most, [row for row in rows if row.type == name or row.type.endswith(f".{name}")])
+            )
         for index, (what, limit, its_rows) in enumerate(checks):
             used = sum((row.objects, row.bytes, row.count)[min(index, 2)] for row in its_rows)
             if limit is not None and used > limit:
@@ -83,7 +85,9 @@ def _instance_size_varies(name: str) -> bool:
         kinds = [object]
         for kind in kinds:
             kinds += (subclass for subclass in type.__subclasses__(kind) if subclass.__base__ is kind)
-        _has_attribute_storage.update((_name_of(kind), bool(kind.__flags__ & _MANAGED_DICT)) for kind in kinds)
+        _has_attribute_storage.update(
+            (_name_of(kind), bool(kind.__flags__ & _MANAGED_DICT)) for kind in kinds
+        )
     return _has_attribute_storage.setdefault(name, "." in name)
 
 
@@ -114,13 +118,17 @@ class Baseline:
             if document["version"] > BASELINE_VERSION:
                 raise OptionError(f"{self._path} is from a newer aprof. Upgrade aprof.")
             pythons: dict[str, dict[str, Sites]] = document["python"]
-            for site in (site for tests in pythons.values() for sites in tests.values() for site in sites.values()):
+            for site in (
+                site for tests in pythons.values() for sites in tests.values() for site in sites.values()
+            ):
                 if type(site["count"]) is not int or type(site["bytes"]) is not int:
                     raise TypeError("counts and bytes must be whole numbers")
         except OptionError:
             raise
         except OSError as error:
-            raise OptionError(f"cannot read {self._path}: {error.strerror}. Create it with --aprof-update.") from error
+            raise OptionError(
+                f"cannot read {self._path}: {error.strerror}. Create it with --aprof-update."
+            ) from error
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
             raise OptionError(
                 f"{self._path} is not a valid baseline ({error}). Restore it, or delete it and use --aprof-update."

@@ -23,7 +23,9 @@ class AprofPlugin(WorkerPlugin):  # type: ignore[misc]
 
     name = "aprof"
 
-    def __init__(self, include: Iterable[str] = (), exclude: Iterable[str] = (), stack_depth: int | None = None) -> None:
+    def __init__(
+        self, include: Iterable[str] = (), exclude: Iterable[str] = (), stack_depth: int | None = None
+    ) -> None:
         self._include, self._exclude, self._stack_depth = include, exclude, stack_depth
 
     def setup(self, worker: Any) -> None:
@@ -36,7 +38,9 @@ class AprofPlugin(WorkerPlugin):  # type: ignore[misc]
 def collect(client: Any) -> instrument.Profile:
     """What all workers have counted. Workers that share a process share its profile, which counts once."""
     answers = client.run(_snapshot, on_error="return")
-    profile = instrument.merge(dict(answer for answer in answers.values() if isinstance(answer, tuple)).values())
+    profile = instrument.merge(
+        dict(answer for answer in answers.values() if isinstance(answer, tuple)).values()
+    )
     missing = tuple(
         f"Incomplete: worker {address} did not answer: {answer!r}."
         for address, answer in answers.items()

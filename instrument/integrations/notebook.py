@@ -36,7 +36,9 @@ def register(shell: Any) -> None:
         except (click.ClickException, AprofError) as error:
             from IPython.core.error import UsageError
 
-            raise UsageError(error.format_message() if isinstance(error, click.ClickException) else error) from None
+            raise UsageError(
+                error.format_message() if isinstance(error, click.ClickException) else error
+            ) from None
         code, execute = _compile(shell, cell), profiled(exec)
         preparation.search_again()  # earlier cells have defined functions since the last search
         with profiling(

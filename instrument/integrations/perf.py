@@ -20,7 +20,9 @@ from runtime.readout import Clock
 
 _FRAME = re.compile(r"\s*[0-9a-f]+ (?P<symbol>.*) \((?P<library>[^()]*(?:\([^()]*\))?)\)$")
 #: What lies between two Python frames on every call, and says nothing.
-_EVALUATOR = re.compile(r"_PyEval_|py_trampoline_evaluator|_Py(Function|Object)_(Vector|Fast)?[cC]all|PyObject_Vectorcall")
+_EVALUATOR = re.compile(
+    r"_PyEval_|py_trampoline_evaluator|_Py(Function|Object)_(Vector|Fast)?[cC]all|PyObject_Vectorcall"
+)
 _NO_TREE = (
     "This profile is flat, because perf could not walk the stack: this Python was built without frame "
     "pointers. For a call tree with Python names, use one built with -fno-omit-frame-pointer."
@@ -29,10 +31,14 @@ _NO_TREE = (
 
 def _check_requirements() -> str:
     if sys.platform != "linux" or not cpython.HAS_PERF_TRAMPOLINE:
-        raise AprofError("perf sees Python functions only on Linux with Python 3.12 or later. Use `aprof sample` here.")
+        raise AprofError(
+            "perf sees Python functions only on Linux with Python 3.12 or later. Use `aprof sample` here."
+        )
     perf = shutil.which("perf")
     if perf is None:
-        raise AprofError("perf is not installed. Install it (on Debian, `apt install linux-perf`), or use `aprof sample`.")
+        raise AprofError(
+            "perf is not installed. Install it (on Debian, `apt install linux-perf`), or use `aprof sample`."
+        )
     return perf
 
 
@@ -71,7 +77,13 @@ def _samples(lines: Iterable[str]) -> Iterator[tuple[int, tuple[Place, ...]]]:
             frames.append(_place(found["symbol"], found["library"]))
             continue
         if frames:
-            yield period, (frames[0], *(frame for frame in frames[1:] if frame.file or not _EVALUATOR.match(frame.function)))
+            yield (
+                period,
+                (
+                    frames[0],
+                    *(frame for frame in frames[1:] if frame.file or not _EVALUATOR.match(frame.function)),
+                ),
+            )
         period, frames = int(line) if line.strip().isdecimal() else 0, []
 
 
@@ -84,7 +96,13 @@ def to_profile(lines: Iterable[str], event: str, header: dict[str, object]) -> P
     walked = sum(count for frames, count in counts.items() if any(frame.file for frame in frames[:-1]))
     has_tree = 4 * walked > counts.total()
     rows = tuple(
-        Row(frames[0], kind="sample", stack=frames[1:] if has_tree else (), samples=count, nanoseconds=periods[frames])
+        Row(
+            frames[0],
+            kind="sample",
+            stack=frames[1:] if has_tree else (),
+            samples=count,
+            nanoseconds=periods[frames],
+        )
         for frames, count in counts.items()
     )
     notes = [] if has_tree or not rows else [_NO_TREE]
@@ -112,7 +130,9 @@ def record(program: list[str], event: str, frequency: int, regions: bool) -> tup
             command += ["-D", "-1", "--control", f"fifo:{control},{ack}"]
             environment[perf_control.VARIABLE] = directory
         clock = Clock.now()
-        with subprocess.Popen([*command, "-q", "--", sys.executable, "-X", "perf", *program], env=environment) as run:
+        with subprocess.Popen(
+            [*command, "-q", "--", sys.executable, "-X", "perf", *program], env=environment
+        ) as run:
             previous = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the program
             status = run.wait()
             signal.signal(signal.SIGINT, previous)

@@ -16,10 +16,18 @@ _SESSION = pytest.StashKey["Session"]()
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("aprof", "allocation profiling")
     group.addoption("--aprof", action="store_true", help="print each test's top allocators")
-    group.addoption("--aprof-baseline", metavar="FILE", help="fail tests that allocate more than FILE records")
-    group.addoption("--aprof-update", action="store_true", help="write this run's allocations to the baseline")
-    group.addoption("--aprof-include", action="append", default=[], metavar="PKG", help="also profile this package")
-    group.addoption("--aprof-warmup", type=int, default=0, metavar="N", help="run each test N times first, uncounted")
+    group.addoption(
+        "--aprof-baseline", metavar="FILE", help="fail tests that allocate more than FILE records"
+    )
+    group.addoption(
+        "--aprof-update", action="store_true", help="write this run's allocations to the baseline"
+    )
+    group.addoption(
+        "--aprof-include", action="append", default=[], metavar="PKG", help="also profile this package"
+    )
+    group.addoption(
+        "--aprof-warmup", type=int, default=0, metavar="N", help="run each test N times first, uncounted"
+    )
 
 
 def _session(config: pytest.Config) -> "Session":

@@ -25,7 +25,9 @@ def _budget(arguments: tuple[object, ...], limits: dict[str, Any]) -> Budget:
     try:
         return Budget(*arguments, **limits)
     except (AprofError, TypeError) as error:
-        problem = f"allocations() takes count, bytes, types, warmup, imports and temporaries by keyword: {error}"
+        problem = (
+            f"allocations() takes count, bytes, types, warmup, imports and temporaries by keyword: {error}"
+        )
     pytest.fail(problem, pytrace=False)
 
 
@@ -70,7 +72,9 @@ class _Block:
         self.rows = self._budget.counted(profile)
         self.problems += self._budget.excesses(profile)
         self._run.__exit__()
-        self.problems += (note for note in profile.not_measured if self._is_binding and note.startswith(INCOMPLETE))
+        self.problems += (
+            note for note in profile.not_measured if self._is_binding and note.startswith(INCOMPLETE)
+        )
         if error is None:
             _fail_on(self.problems)
 
@@ -85,7 +89,10 @@ class Allocations:
     def __call__(self, **limits: Any) -> _Block:
         budget = _budget((), limits)
         if budget.warmup:
-            pytest.fail("a block cannot be run twice. For a warm-up, use allocations.run(function, ...).", pytrace=False)
+            pytest.fail(
+                "a block cannot be run twice. For a warm-up, use allocations.run(function, ...).",
+                pytrace=False,
+            )
         return _Block(self._item, budget)
 
     @unprofiled
@@ -128,10 +135,14 @@ class Session:
             _fail_on(self._baseline.excesses(item.nodeid, sites))
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if report.when == "call" and _RESULT in item.stash:
-            vars(report)["aprof"] = item.stash[_RESULT]  # xdist carries a report's attributes to the controller
+            vars(report)["aprof"] = item.stash[
+                _RESULT
+            ]  # xdist carries a report's attributes to the controller
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

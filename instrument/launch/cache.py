@@ -33,7 +33,9 @@ def rewriter() -> ModuleType:
 def _rewriter_fingerprint() -> bytes:
     directory = os.path.join(os.path.dirname(os.path.dirname(__file__)), "rewriting")
     files = [entry for entry in os.scandir(directory) if entry.is_file()] if os.path.isdir(directory) else []
-    return repr(sorted((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns) for entry in files)).encode()
+    return repr(
+        sorted((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns) for entry in files)
+    ).encode()
 
 
 def _key(source: bytes, path: str) -> bytes:
@@ -63,5 +65,7 @@ def instrumented_code(source: bytes, path: str) -> CodeType:
         with contextlib.suppress(OSError):
             os.makedirs(os.path.dirname(entry_path), exist_ok=True)
             stored = marshal.dumps((code, new_notes))
-            replace_atomically(entry_path, key + _checksum(stored) + stored, os.stat(path).st_mode & 0o666 | 0o200)
+            replace_atomically(
+                entry_path, key + _checksum(stored) + stored, os.stat(path).st_mode & 0o666 | 0o200
+            )
     return code  # type: ignore[no-any-return]

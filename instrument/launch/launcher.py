@@ -72,7 +72,9 @@ class _Session:
                 from instrument.reports.live import LiveTable
 
                 table = LiveTable(launch.view, sys.stderr, in_place=False)
-            background.every(WATCH_SECONDS, lambda: table.update(self._family.gather(self._read(), final=False)))
+            background.every(
+                WATCH_SECONDS, lambda: table.update(self._family.gather(self._read(), final=False))
+            )
         if launch.enable:
             switch.start()
         if launch.sampler:
@@ -95,7 +97,12 @@ class _Session:
         with isolation.own_imports():
             from instrument.reports.output import deliver
 
-            deliver(replace(profile, command=" ".join(self._launch.program.words)), self._launch.view, self._output, sys.__stderr__)
+            deliver(
+                replace(profile, command=" ".join(self._launch.program.words)),
+                self._launch.view,
+                self._output,
+                sys.__stderr__,
+            )
 
     def _save_progress(self) -> None:
         with self._lock:

@@ -27,7 +27,9 @@ def _unprobed_callers() -> Iterator[tuple[str, int]]:
     frame: FrameType | None = sys._getframe()
     while frame:
         names = frame.f_globals
-        if not marker.is_marked(frame.f_code) and scope.contains(names.get("__name__"), names.get("__file__")):
+        if not marker.is_marked(frame.f_code) and scope.contains(
+            names.get("__name__"), names.get("__file__")
+        ):
             yield frame.f_code.co_filename, frame.f_lineno
         frame = frame.f_back
 
@@ -54,7 +56,9 @@ def _uses_bytecode_reader(names: dict[str, object], code: CodeType) -> bool:
             owner = vars(value).get("__name__") if type(value) is type(sys) else type(value).__module__
             owner = value.__module__ if type(value) is FunctionType else owner
             if str(owner).partition(".")[0] == library:
-                cache.notes.append(f"{code.co_filename} has no probes: it uses {library}, which reads bytecode.")
+                cache.notes.append(
+                    f"{code.co_filename} has no probes: it uses {library}, which reads bytecode."
+                )
                 return True
     return False
 
@@ -65,7 +69,9 @@ def _usable_builds() -> tuple[str, ...]:
         problems = {root: builds.mismatch(manifest) for root, manifest in builds.builds_on_path().items()}
         for root, problem in problems.items():
             if problem:
-                _build_notes.append(f"The build in {root} {problem}, so its probes are not in use. Build it again.")
+                _build_notes.append(
+                    f"The build in {root} {problem}, so its probes are not in use. Build it again."
+                )
                 _warn_once(_build_notes[-1])
         _build_roots[path] = tuple(root for root, problem in problems.items() if not problem)
     return _build_roots[path]
@@ -101,7 +107,11 @@ def prepare_for_launch(wanted: Scope, named_by_user: Scope) -> None:
     _prepared.add(wanted)
     scope.apply(wanted)
     hook.install()
-    modules = [vars(module) for name, module in list(sys.modules.items()) if name != "__main__" and type(module) is type(sys)]
+    modules = [
+        vars(module)
+        for name, module in list(sys.modules.items())
+        if name != "__main__" and type(module) is type(sys)
+    ]
     if (wanted.include or wanted.everything) and any(
         "__file__" in names and scope.contains(names.get("__name__"), names["__file__"]) for names in modules
     ):
@@ -115,14 +125,20 @@ def opt(target: object, flag: int) -> None:
     while hasattr(function, "__wrapped__") or hasattr(function, "fget"):
         function = getattr(function, "__wrapped__", None) or getattr(function, "fget", None)
     if not isinstance(function, FunctionType):
-        raise OptionError(f"only a Python function can be opted in or out, not {target!r}. Decorate its methods.")
+        raise OptionError(
+            f"only a Python function can be opted in or out, not {target!r}. Decorate its methods."
+        )
     if flag == marker.OPTED_IN:
         _core.note_opt_in()
     code = function.__code__
-    if marker.flags_of(code) == flag or (flag == marker.OPTED_IN and marker.is_marked(code) and _usable_builds()):
+    if marker.flags_of(code) == flag or (
+        flag == marker.OPTED_IN and marker.is_marked(code) and _usable_builds()
+    ):
         return
     rewriting = cache.rewriter()
-    function.__code__ = rewriting.opt_in(code, cache.notes) if flag == marker.OPTED_IN else rewriting.opt_out(code)
+    function.__code__ = (
+        rewriting.opt_in(code, cache.notes) if flag == marker.OPTED_IN else rewriting.opt_out(code)
+    )
 
 
 def _warn_once(message: str) -> None:
@@ -143,7 +159,9 @@ def _import_names(pattern: str) -> list[str]:
             if wanted in (distribution.lower().replace("_", "-") for distribution in distributions)
         ]
     loaded = [name for name in list(sys.modules) if name.count(".") == pattern.count(".")]
-    return sorted(set(provided) - {pattern}, key=len)[:1] or get_close_matches(pattern.lower(), loaded, 1, 0.75)
+    return sorted(set(provided) - {pattern}, key=len)[:1] or get_close_matches(
+        pattern.lower(), loaded, 1, 0.75
+    )
 
 
 def _unmatched(pattern: str) -> str | None:

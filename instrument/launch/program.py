@@ -58,8 +58,8 @@ def set_path_and_arguments(program: Program) -> None:
     if form == "script" and _holds_main(_absolute(target)):
         sys.path.insert(0, _absolute(target))
     elif not sys.flags.safe_path:
-        first = {"module": os.getcwd, "command": str}.get(form, lambda: os.path.dirname(os.path.realpath(target)))
-        sys.path.insert(0, first())
+        beside_script = os.path.dirname(os.path.realpath(target)) if form == "script" else ""
+        sys.path.insert(0, os.getcwd() if form == "module" else beside_script)
 
 
 def _new_main() -> dict[str, Any]:
@@ -73,7 +73,9 @@ def _new_main() -> dict[str, Any]:
 
 def _script_code(path: str, names: dict[str, Any], with_probes: bool) -> CodeType:
     loader = (SourcelessFileLoader if path.endswith(".pyc") else SourceFileLoader)("__main__", path)
-    names.update(__file__=path, __loader__=loader, **({"__cached__": None} if cpython.MAIN_HAS_CACHED else {}))
+    names.update(
+        __file__=path, __loader__=loader, **({"__cached__": None} if cpython.MAIN_HAS_CACHED else {})
+    )
     try:
         if isinstance(loader, SourcelessFileLoader):
             code = loader.get_code("__main__")
@@ -84,7 +86,11 @@ def _script_code(path: str, names: dict[str, Any], with_probes: bool) -> CodeTyp
     except (OSError, ImportError, EOFError) as error:
         reason = getattr(error, "strerror", None) or error
         raise AprofError(f"cannot run {path}: {reason}. Give a script, -m MODULE or -c CODE.") from error
-    return cache.instrumented_code(source, path) if with_probes else compile(source, path, "exec", dont_inherit=True)
+    return (
+        cache.instrumented_code(source, path)
+        if with_probes
+        else compile(source, path, "exec", dont_inherit=True)
+    )
 
 
 def _command_code(text: str, with_probes: bool) -> CodeType:

@@ -32,7 +32,9 @@ def publish(inheritance: Inheritance) -> None:
     if inheritance.subprocesses:
         os.environ[VARIABLE] = json.dumps(inheritance)
     else:
-        os.putenv(VARIABLE, json.dumps(inheritance))  # multiprocessing passes it on; os.environ does not show it
+        os.putenv(
+            VARIABLE, json.dumps(inheritance)
+        )  # multiprocessing passes it on; os.environ does not show it
 
 
 def _is_multiprocessing_worker() -> bool:
@@ -47,7 +49,7 @@ def _instrument_main_script() -> None:
     @unprofiled
     def with_probes(*arguments: Any) -> Any:
         try:
-            path = os.fsdecode(arguments[-1])
+            path = max(map(str, arguments), key=lambda word: word.endswith(".py"))  # its place varies
             found = plain(*arguments)
             if not path.endswith(".py"):
                 return found
@@ -70,7 +72,9 @@ def join_parent() -> None:
     inheritance = Inheritance(spool, scope, Recording(*recording), *rest)
     if _is_multiprocessing_worker():
         _instrument_main_script()
-    elif not inheritance.subprocesses or any("multiprocessing.resource_tracker" in word for word in sys.orig_argv):
+    elif not inheritance.subprocesses or any(
+        "multiprocessing.resource_tracker" in word for word in sys.orig_argv
+    ):
         return
     if not inheritance.subprocesses:
         del os.environ[VARIABLE]

@@ -1,6 +1,7 @@
 """Source code with its counts and bytes in the margin."""
 
 import os
+from itertools import takewhile
 from operator import attrgetter
 
 from instrument.reports.naming import printable, type_name
@@ -17,7 +18,7 @@ DEFAULT_FILES = 3
 
 def _shared_tail(left: str, right: str) -> int:
     parts = [os.path.abspath(path).split(os.sep)[::-1] for path in (left, right)]
-    return len(os.path.commonprefix(parts))
+    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(*parts, strict=False)))
 
 
 def annotate(page: Page, profile: Profile, view: View, paths: tuple[str, ...]) -> None:
@@ -27,7 +28,9 @@ def annotate(page: Page, profile: Profile, view: View, paths: tuple[str, ...]) -
     for path in paths:
         group = max(files, key=lambda group: _shared_tail(group.key, path), default=None)
         if group is None or not _shared_tail(group.key, path):
-            raise OptionError(f"the profile has nothing in {path}. `report --by site` shows the files that it has.")
+            raise OptionError(
+                f"the profile has nothing in {path}. `report --by site` shows the files that it has."
+            )
         _annotate_file(page, profile, group, path, whole=True)
     for group in limited(files, view)[:DEFAULT_FILES] if not paths else ():
         _annotate_file(page, profile, group, group.key, whole=False)
@@ -40,7 +43,9 @@ def _annotate_file(page: Page, profile: Profile, group: Group[str], path: str, w
     page.blank()
     page.paragraph(path, NAME)
     if recorded and on_disk is not None and sources.checksum(on_disk) != recorded.checksum:
-        page.paragraph("Warning: this file has changed since the profile. These are the lines as recorded.", ALERT)
+        page.paragraph(
+            "Warning: this file has changed since the profile. These are the lines as recorded.", ALERT
+        )
     elif not recorded and on_disk is not None:
         page.paragraph("Warning: the profile holds no source, so the file may have changed since.", ALERT)
     if recorded and (on_disk is None or sources.checksum(on_disk) != recorded.checksum):

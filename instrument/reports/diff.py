@@ -47,7 +47,9 @@ class Difference:
         self._old, self._new, self._view = old, new, view
         self._metric = metric = metric_of(new)
         before, after = ({group.key: group for group in self._groups(profile)} for profile in (old, new))
-        self.old_total, self.new_total = (sum(g.weight for g in groups.values()) for groups in (before, after))
+        self.old_total, self.new_total = (
+            sum(g.weight for g in groups.values()) for groups in (before, after)
+        )
         self._tallies = [sum(g.tally for g in groups.values()) for groups in (before, after)]
         self._imports = [sum(metric.weight(row) for row in p.rows if row.importing) for p in (old, new)]
         changes = []
@@ -66,7 +68,9 @@ class Difference:
             "type": lambda row: Key(type=row.type),
         }
         key = keys.get(self._view.by) or site_key(profile, bool(self._old.sources and self._new.sources))
-        return grouped((row for row in profile.rows if self._view.imports or not row.importing), key, self._metric)
+        return grouped(
+            (row for row in profile.rows if self._view.imports or not row.importing), key, self._metric
+        )
 
     @property
     def growth_percent(self) -> float:
@@ -87,24 +91,38 @@ class Difference:
         lines = [
             Line(
                 [metric.show(weight, "+"), f"{tally:+,}", metric.show(new_weight)],
-                [(key.type, TYPE), (key.function, NAME), (key.function and location(place), DIM), (key.expression, PLAIN)],
+                [
+                    (key.type, TYPE),
+                    (key.function, NAME),
+                    (key.function and location(place), DIM),
+                    (key.expression, PLAIN),
+                ],
                 ALERT if weight > 0 else GOOD,
             )
             for key, place, weight, tally, new_weight in limited(self.changes, self._view)
         ]
         if len(lines) < len(self.changes):
-            lines.append(Line(["", "", ""], [(f"({len(self.changes) - len(lines):,} more: --top shows them)", DIM)]))
+            lines.append(
+                Line(["", "", ""], [(f"({len(self.changes) - len(lines):,} more: --top shows them)", DIM)])
+            )
         if lines:
             page.table([metric.weight_title, metric.tally_title, "Now", "Change"], lines)
         else:
             page.paragraph("Nothing grew or shrank.", GOOD)
         totals: list[tuple[str, float, float, Callable[[float], str]]] = [
-            (metric.weight_title.lower(), self.old_total, self.new_total, lambda value: metric.show(int(value))),
+            (
+                metric.weight_title.lower(),
+                self.old_total,
+                self.new_total,
+                lambda value: metric.show(int(value)),
+            ),
             (metric.tally_title.lower(), self._tallies[0], self._tallies[1], "{:,}".format),
             ("seconds elapsed", self._old.elapsed, self._new.elapsed, "{:,.2f}".format),
         ]
         if any(self._imports) and not self._view.imports:
-            totals.append(("bytes in imports, not counted above", self._imports[0], self._imports[1], "{:,}".format))
+            totals.append(
+                ("bytes in imports, not counted above", self._imports[0], self._imports[1], "{:,}".format)
+            )
         summary = [
             Line([show(old), show(new), f"{(new - old) / old:+.1%}" if old else ""], [(name, PLAIN)])
             for name, old, new, show in totals

@@ -114,7 +114,9 @@ def collector(page: Page, profile: Profile, view: View) -> None:
     if paused <= HARMLESS_SHARE * running and worst < HARMLESS_PAUSE_NS:
         page.paragraph(f"The collector is not the problem: {facts}", GOOD)
     else:
-        page.paragraph(f"The collector matters here: {facts} Objects that survive are what triggers it.", ALERT)
+        page.paragraph(
+            f"The collector matters here: {facts} Objects that survive are what triggers it.", ALERT
+        )
     groups = grouped(profile.rows, _site_and_type, metric_of(profile))
     for column, title in (("survived", "Survived"), ("collected", "Freed by gc")):
         ranked = sorted(((group.total(column), group.key) for group in groups), key=lambda pair: -pair[0])
@@ -123,7 +125,9 @@ def collector(page: Page, profile: Profile, view: View) -> None:
             page.table([title, "Site"], lines)
 
 
-def timeline_buckets(profile: Profile, rows: Iterable[Row], count: int, end: int) -> tuple[list[int], list[int]]:
+def timeline_buckets(
+    profile: Profile, rows: Iterable[Row], count: int, end: int
+) -> tuple[list[int], list[int]]:
     """Bytes allocated in each of `count` equal spans up to `end`, and the most alive during each."""
     span = max(end - profile.started_ns, 1)
     allocated, changes = [0] * count, Counter[int]()
@@ -154,7 +158,10 @@ def timeline(page: Page, profile: Profile, view: View) -> None:
     count, end = timeline_extent(profile, SPARKLINE_WIDTH)
     rows = [row for row in profile.rows if view.imports or not row.importing]
     groups = grouped(rows, attrgetter("place"), metric_of(profile))
-    shown = [([("all sites", NAME)], rows), *((site_words(profile, g.key), g.rows) for g in limited(groups, view)[:8])]
+    shown = [
+        ([("all sites", NAME)], rows),
+        *((site_words(profile, g.key), g.rows) for g in limited(groups, view)[:8]),
+    ]
     lines = []
     for words, its_rows in shown:
         allocated, alive = timeline_buckets(profile, its_rows, count, end)

@@ -27,12 +27,19 @@ class LiveTable:
         rows = [row for row in profile.rows if self._view.imports or not row.importing]
         groups = grouped(rows, function_of, metric)
         now = time.monotonic()
-        rates = {g.key: (g.weight - self._before.get(g.key, 0)) / max(now - self._updated_at, 1e-3) for g in groups}
+        rates = {
+            g.key: (g.weight - self._before.get(g.key, 0)) / max(now - self._updated_at, 1e-3) for g in groups
+        }
         self._before, self._updated_at = {group.key: group.weight for group in groups}, now
         groups.sort(key=lambda group: rates[group.key], reverse=True)
         lines = [
             Line(
-                [metric.show(round(rates[g.key])), metric.show(g.weight), f"{g.tally:,}", f"{g.total('live_bytes'):,}"],
+                [
+                    metric.show(round(rates[g.key])),
+                    metric.show(g.weight),
+                    f"{g.tally:,}",
+                    f"{g.total('live_bytes'):,}",
+                ],
                 function_words(g.key),
             )
             for g in limited(groups, self._view)
@@ -40,7 +47,10 @@ class LiveTable:
         page = Page(self._stream)
         page.paragraph(heading(profile, self._view), NAME)
         if lines:
-            page.table([f"{metric.weight_title}/s", metric.weight_title, metric.tally_title, "Live", "Function"], lines)
+            page.table(
+                [f"{metric.weight_title}/s", metric.weight_title, metric.tally_title, "Live", "Function"],
+                lines,
+            )
         else:
             page.paragraph("Nothing has been counted yet.", DIM)
         page.blank()

@@ -13,7 +13,8 @@ from instrument.reports.naming import printable
 
 PIPED_WIDTH = 80
 PLAIN, NAME, TYPE, DIM, HEADING, ALERT, GOOD, MARK = (
-    Style.parse(style) for style in ("none", "bold", "cyan", "dim", "bold underline", "red", "green", "bold yellow")
+    Style.parse(style)
+    for style in ("none", "bold", "cyan", "dim", "bold underline", "red", "green", "bold yellow")
 )
 Word = tuple[str, Style]
 
@@ -41,14 +42,21 @@ class Page:
             self.lines.append([])
 
     def paragraph(self, text: str, style: Style = DIM) -> None:
-        self.lines += ([(line, style)] for line in textwrap.wrap(printable(text), self.width, break_on_hyphens=False))
+        self.lines += (
+            [(line, style)] for line in textwrap.wrap(printable(text), self.width, break_on_hyphens=False)
+        )
 
     def table(self, titles: Sequence[str], lines: Sequence[Line]) -> None:
         """The last title is that of the words."""
-        widths = [max(len(title), *(len(line.numbers[i]) for line in lines), 0) for i, title in enumerate(titles[:-1])]
+        widths = [
+            max(len(title), *(len(line.numbers[i]) for line in lines), 0)
+            for i, title in enumerate(titles[:-1])
+        ]
         self.blank()
         for line in (Line(titles[:-1], [(titles[-1], NAME)], NAME), *lines):
-            numbers = " " * line.indent + "".join(f" {n:>{w}} " for n, w in zip(line.numbers, widths, strict=True))
+            numbers = " " * line.indent + "".join(
+                f" {n:>{w}} " for n, w in zip(line.numbers, widths, strict=True)
+            )
             self.lines += self._wrapped([(f"{numbers} {' ' * line.depth}", line.style)], line.words)
 
     def _wrapped(self, line: list[Word], words: Sequence[Word]) -> Iterator[list[Word]]:
@@ -81,7 +89,11 @@ class Page:
             return text.encode(encoding, "backslashreplace").decode(encoding)
 
         if self._console.is_terminal:
-            segments = (Segment(encodable(text), style) for line in self.lines for text, style in (*line, ("\n", PLAIN)))
+            segments = (
+                Segment(encodable(text), style)
+                for line in self.lines
+                for text, style in (*line, ("\n", PLAIN))
+            )
             self._console.print(Segments(segments), crop=False, end="")
         else:
             self._stream.write(encodable(self.text()))

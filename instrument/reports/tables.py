@@ -57,7 +57,9 @@ class Tables:
         top = limited(groups, self._view)
         if self._view.sort == "count":
             return top
-        return [group for rank, group in enumerate(top) if rank < ALWAYS_SHOWN or group.weight >= self._smallest]
+        return [
+            group for rank, group in enumerate(top) if rank < ALWAYS_SHOWN or group.weight >= self._smallest
+        ]
 
     def _numbers(self, group: Group[Any], whole: int) -> list[str]:
         blocks_only = all(row.kind in BLOCK_KINDS for row in group.rows)
@@ -75,7 +77,9 @@ class Tables:
             text = "(imports: --imports expands them)"
             lines.append(Line([*self._numbers(imports, self._total), *padding], [(text, DIM)]))
         tally = sum(map(self._metric.tally, self._profile.rows))
-        lines.append(Line(["", self._metric.show(self._total), f"{tally:,}", *padding], [("total", NAME)], NAME))
+        lines.append(
+            Line(["", self._metric.show(self._total), f"{tally:,}", *padding], [("total", NAME)], NAME)
+        )
         self._page.table(titles, lines)
 
     def _type_words(self, group: Group[str]) -> list[Word]:
@@ -116,7 +120,9 @@ class Tables:
 
     def by_name(self, key: Callable[[Row], str], title: str) -> None:
         groups = self._grouped(self.rows, key)
-        lines = [Line(self._numbers(group, self._total), [(group.key, TYPE)]) for group in self._shown(groups)]
+        lines = [
+            Line(self._numbers(group, self._total), [(group.key, TYPE)]) for group in self._shown(groups)
+        ]
         self._finish([*self._titles, title], lines, groups, f"{title.lower()}s")
 
     def sites(self) -> None:
@@ -134,11 +140,18 @@ class Tables:
         """Each instruction's own weight, and the weight at and below it."""
         current = {group.key: group.weight for group in self._grouped(self.rows, attrgetter("place"))}
         below = inclusive(self.rows, self._metric.weight)
-        sizes = {place: (below[place], current.get(place, 0)) for place in below if below[place] >= self._smallest}
-        order = sorted(sizes, key=lambda place: sizes[place][:: 1 if self._view.sort == "stack" else -1], reverse=True)
+        sizes = {
+            place: (below[place], current.get(place, 0)) for place in below if below[place] >= self._smallest
+        }
+        order = sorted(
+            sizes, key=lambda place: sizes[place][:: 1 if self._view.sort == "stack" else -1], reverse=True
+        )
         show, total = self._metric.show, self._total
         lines = [
-            Line([show(own), percent(own, total), show(all_below), percent(all_below, total)], site_words(self._profile, place))
+            Line(
+                [show(own), percent(own, total), show(all_below), percent(all_below, total)],
+                site_words(self._profile, place),
+            )
             for place in limited(order, self._view)
             for all_below, own in [sizes[place]]
         ]
@@ -152,7 +165,9 @@ class Tables:
         bytes_below = inclusive(self.rows, attrgetter("bytes"), Place.whole_function) if traced else {}
         by_stack = sorted(below, key=below.__getitem__, reverse=True)
         order = by_stack if self._view.sort == "stack" else list(dict.fromkeys([*own, *by_stack]))
-        order = [place for rank, place in enumerate(order) if rank < ALWAYS_SHOWN or below[place] >= self._smallest]
+        order = [
+            place for rank, place in enumerate(order) if rank < ALWAYS_SHOWN or below[place] >= self._smallest
+        ]
         lines = []
         for place in limited(order, self._view):
             group = own.get(place, Group(place))
@@ -161,15 +176,25 @@ class Tables:
                            f"{group.total('bytes'):,}", f"{bytes_below[place]:,}"]  # fmt: skip
                 lines.append(Line(numbers, function_words(place)))
             else:
-                numbers = [percent(group.weight, self._total), percent(below[place], self._total), f"{group.tally:,}"]
+                numbers = [
+                    percent(group.weight, self._total),
+                    percent(below[place], self._total),
+                    f"{group.tally:,}",
+                ]
                 lines.append(Line(numbers, [*function_words(place), (self._first_line(place), PLAIN)]))
-        titles = ["Calls", "Self ms", "Total ms", "Self B", "Total B"] if traced else ["Self %", "Total %", "Samples"]
+        titles = (
+            ["Calls", "Self ms", "Total ms", "Self B", "Total B"]
+            if traced
+            else ["Self %", "Total %", "Samples"]
+        )
         self._page.table([*titles, "Function"], lines)
 
     def _first_line(self, place: Place) -> str:
         source = self._profile.source_of(place)
         opening = [source.lines.get(place.line + i, "").strip() for i in range(3)] if source else []
-        return next((text for text in opening if not text.startswith("@")), "")[:MAX_EXPRESSION] or "<no source>"
+        return (
+            next((text for text in opening if not text.startswith("@")), "")[:MAX_EXPRESSION] or "<no source>"
+        )
 
     def tree(self) -> None:
         root = call_tree(self.rows, self._metric)
@@ -182,7 +207,9 @@ class Tables:
             )
             for node, depth in _branches(root, smallest)
         ]
-        self._page.table([*self._titles[:2], f"Own {self._titles[2].lower()}", "Callers above callees"], lines)
+        self._page.table(
+            [*self._titles[:2], f"Own {self._titles[2].lower()}", "Callers above callees"], lines
+        )
 
 
 def _branches(root: Node, smallest: float) -> Iterator[tuple[Node, int]]:

@@ -54,7 +54,9 @@ def _matcher(patterns: Iterable[str], prefix: bool = False) -> Callable[[str], b
 
     @cache
     def matches(name: str) -> bool:
-        return any(name == p or fnmatchcase(name, p) or (prefix and name.startswith(f"{p}.")) for p in patterns)
+        return any(
+            name == p or fnmatchcase(name, p) or (prefix and name.startswith(f"{p}.")) for p in patterns
+        )
 
     return matches
 
@@ -65,7 +67,10 @@ def _filters(view: View) -> list[Callable[[Row], bool]]:
     label = _matcher([pattern if "=" in pattern else f"{pattern}=*" for pattern in view.label])
     tests: list[tuple[tuple[str, ...], Callable[[Row], bool]]] = [
         (view.module, lambda row: module(row.module)),
-        (view.function, lambda row: any(map(function, (row.function, row.place.name, _last_part(row.function))))),
+        (
+            view.function,
+            lambda row: any(map(function, (row.function, row.place.name, _last_part(row.function)))),
+        ),
         (view.type, lambda row: kind(row.type) or kind(_last_part(row.type))),
         (view.label, lambda row: any(label(f"{key}={value}") for key, value in row.labels)),
         (view.thread, lambda row: thread(row.thread or "")),
@@ -78,13 +83,17 @@ def _last_part(name: str) -> str:
 
 
 def _check_recorded(profile: Profile, view: View) -> None:
-    needs_allocations = view.measure != "allocated" or view.section in ("leaks", "gc", "timeline") or view.by == "type"
+    needs_allocations = (
+        view.measure != "allocated" or view.section in ("leaks", "gc", "timeline") or view.by == "type"
+    )
     missing = {
         f"this is a profile of {profile.kind}, and that view needs allocations. Record with --enable.": (
             needs_allocations and profile.kind != "allocations"
         ),
         "this profile does not keep threads apart. Record it with --threads.": (
-            (view.thread or view.by == "thread") and profile.rows and not any(row.thread for row in profile.rows)
+            (view.thread or view.by == "thread")
+            and profile.rows
+            and not any(row.thread for row in profile.rows)
         ),
         "this profile has no stacks. Record it with --stack N.": (
             (view.sort == "stack" or view.section == "tree") and profile.stack_depth == 1 and profile.rows
@@ -131,7 +140,9 @@ class Group(Generic[_K]):
         return sum(map(attrgetter(name), self.rows))
 
 
-def grouped(rows: Iterable[Row], key: Callable[[Row], _K], metric: Metric, sort: str = "bytes") -> list[Group[_K]]:
+def grouped(
+    rows: Iterable[Row], key: Callable[[Row], _K], metric: Metric, sort: str = "bytes"
+) -> list[Group[_K]]:
     """Heaviest first."""
     groups: dict[_K, Group[_K]] = {}
     weight, tally = metric.weight, metric.tally

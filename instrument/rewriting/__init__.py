@@ -45,7 +45,9 @@ def _instrument(code: CodeType, flags: int, notes: list[str]) -> CodeType:
         if probes:
             return splice.insert_probes(code, constants, probes, stack_size, flags)
     except Exception as error:  # bytecode from another tool; the function must still run
-        notes.append(f"{code.co_qualname} ({code.co_filename}) has no probes: rewriting failed with {error!r}.")
+        notes.append(
+            f"{code.co_qualname} ({code.co_filename}) has no probes: rewriting failed with {error!r}."
+        )
     if flags:
         constants = (*constants, marker.pack(flags))
     unchanged = not flags and all(child is children[index] for index, child in rewritten.items())

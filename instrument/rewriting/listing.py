@@ -19,7 +19,11 @@ def code_objects(code: CodeType) -> Iterator[CodeType]:
 def listing(code: CodeType) -> Iterator[str]:
     original_of = OriginalUnits(code)
     probes = {position: site for position, site in marker.insertions_of(code) if site != marker.NO_SITE}
-    added = {start + i for start, size in zip(original_of.starts, original_of.sizes, strict=True) for i in range(size)}
+    added = {
+        start + i
+        for start, size in zip(original_of.starts, original_of.sizes, strict=True)
+        for i in range(size)
+    }
     sites = set(probes.values())
     yield f"{code.co_qualname}  line {code.co_firstlineno}, {len(sites)} site{'s' * (len(sites) != 1)}"
     yield " Line Offset    PC"

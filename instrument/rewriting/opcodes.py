@@ -11,7 +11,7 @@ from runtime import cpython
 
 
 def named(*names: str) -> frozenset[int]:
-    return frozenset(dis.opmap[name] for name in names if name in dis.opmap)
+    return frozenset(dis.opmap[name] for name in names if dis.opmap.get(name, 256) < 256)  # not pseudo-instructions
 
 
 def finder(opcodes: frozenset[int]) -> re.Pattern[bytes]:
@@ -26,7 +26,8 @@ def _instruction(name: str, argument: int = 0) -> ConcreteInstr:
 _INSTRUCTIONS = {
     opcode: _instruction(name)
     for name, opcode in dis.opmap.items()
-    if 0 < opcode < 256 and not name.startswith(("INSTRUMENTED_", "ENTER_EXECUTOR", "RESERVED", "TRACE_RECORD"))
+    if 0 < opcode < 256
+    and not name.startswith(("INSTRUMENTED_", "ENTER_EXECUTOR", "RESERVED", "TRACE_RECORD"))
 }
 #: Code units per instruction, with its inline cache.
 UNITS = [1 + (_INSTRUCTIONS[op].use_cache_opcodes() if op in _INSTRUCTIONS else 0) for op in range(256)]
@@ -44,7 +45,9 @@ BUILD_STRING, FOR_ITER, LOAD_CONST = (dis.opmap[name] for name in ("BUILD_STRING
 CALLS = named("CALL", "CALL_KW", "CALL_FUNCTION_EX")
 CONTAINERS = named("BUILD_LIST", "BUILD_SET", "BUILD_MAP", "BUILD_CONST_KEY_MAP")
 #: Each adds to the container that its argument counts down the stack to.
-BUILDERS = named("LIST_APPEND", "LIST_EXTEND", "SET_ADD", "SET_UPDATE", "MAP_ADD", "DICT_UPDATE", "DICT_MERGE")
+BUILDERS = named(
+    "LIST_APPEND", "LIST_EXTEND", "SET_ADD", "SET_UPDATE", "MAP_ADD", "DICT_UPDATE", "DICT_MERGE"
+)
 FORMATS = named("FORMAT_VALUE", "FORMAT_SIMPLE", "FORMAT_WITH_SPEC")
 OTHER_SITES = named(
     "BUILD_TUPLE", "BUILD_STRING", "BUILD_TEMPLATE", "BINARY_SLICE", "LIST_TO_TUPLE", "MAKE_FUNCTION"
@@ -58,6 +61,8 @@ METHOD_LOADS = named("LOAD_METHOD") or named("LOAD_ATTR")
 NAME_LOADS = named("LOAD_NAME", "LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD")
 #: After one of these a loop's iterator is off the stack. 3.11 has none for `for`: FOR_ITER drops it.
 LOOP_ENDS = named("END_ASYNC_FOR") | (named("POP_ITER") or named("END_FOR"))
+#: These never start a line for tracing, so what follows one is compared with the instruction before it.
+LINELESS_LOOP_ENDS = named("POP_ITER", "END_ASYNC_FOR")
 FOR_ITER_ENDS_LOOP = not named("END_FOR")
 #: In 3.13 END_FOR leaves the iterator to a POP_TOP, and the two must stay together.
 UNFINISHED_LOOP_ENDS = frozenset(op for op in LOOP_ENDS & named("END_FOR") if dis.stack_effect(op) == -1)
@@ -67,7 +72,9 @@ def _assemble(name: str, argument: int = 0) -> bytes:
     return _instruction(name, argument).assemble().ljust(2 * UNITS[dis.opmap[name]], b"\0")
 
 
-_PROBE_BODY = _assemble("COPY", 1) + _assemble("BUILD_TUPLE") + _assemble("CONTAINS_OP") + _assemble("POP_TOP")
+_PROBE_BODY = (
+    _assemble("COPY", 1) + _assemble("BUILD_TUPLE") + _assemble("CONTAINS_OP") + _assemble("POP_TOP")
+)
 SHUT_PROBE = _assemble("JUMP_FORWARD", len(_PROBE_BODY) // 2) + _PROBE_BODY
 PROBE_UNITS = len(SHUT_PROBE) // 2
 PROBE_STACK = 2

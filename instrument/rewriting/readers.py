@@ -6,7 +6,9 @@ from instrument.rewriting import opcodes as op
 
 _READERS = ("numba", "pony")
 #: Pony's query functions. Models are often star-imported, so a module can use them without naming Pony.
-_QUERY_NAMES = frozenset({"select", "left_join", "exists", "count", "avg", "group_concat", "delete", "order_by", "where"})
+_QUERY_NAMES = frozenset(
+    {"select", "left_join", "exists", "count", "avg", "group_concat", "delete", "order_by", "where"}
+)
 _QUERY_CODE = ("<genexpr>", "<lambda>")
 _LOADS = op.finder(op.NAME_LOADS | {op.LOAD_CONST})
 

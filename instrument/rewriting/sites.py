@@ -18,8 +18,8 @@ class Probe(NamedTuple):
     #: It goes in before this code unit.
     position: int
     site: int
-    #: Whether jumps to `position` must run it. Otherwise it belongs to the instruction before.
-    is_jump_target: bool = False
+    #: Whether it belongs to the instruction after it: has its source position, and is run by jumps to it.
+    leads: bool = False
 
 
 class _Flow:
@@ -36,6 +36,7 @@ class _Flow:
         self.loop_ends: dict[int, Probe] = {}
         #: Pieces of a longer f-string, and `append` calls that the interpreter fuses with their POP_TOP.
         self.not_sites: set[int] = set()
+        self._targets: set[int] = set()
         self._handlers = {handler.start: handler for handler in read_handlers(code.co_exceptiontable)}
         self._paths: list[tuple[int, int, dict[int, int]]] = [(0, 0, {})]
         while self._paths:
@@ -53,7 +54,9 @@ class _Flow:
                 kept = {slot: maker for slot, maker in makers.items() if slot <= handler.depth}
                 self._paths.append((handler.target, handler.depth + handler.pushes_offset + 1, kept))
             opcode = opcodes[unit]
-            argument = low_bytes[unit] if opcodes[unit - 1] != op.EXTENDED_ARG else instructions.argument(unit)
+            argument = (
+                low_bytes[unit] if opcodes[unit - 1] != op.EXTENDED_ARG else instructions.argument(unit)
+            )
             if opcode in op.BRANCHES:
                 self._branch(unit, depth + op.stack_effect(opcode, argument, True), makers)
             if opcode in op.NO_FALL_THROUGH:
@@ -70,17 +73,22 @@ class _Flow:
     def _branch(self, unit: int, depth: int, makers: dict[int, int]) -> None:
         target = self._instructions.target_of(unit)
         if op.FOR_ITER_ENDS_LOOP and self._instructions.opcodes[unit] == op.FOR_ITER and depth in makers:
-            self.loop_ends.setdefault(makers[depth], Probe(target, makers[depth], is_jump_target=True))
+            self.loop_ends.setdefault(makers[depth], Probe(target, makers[depth], leads=True))
+        self._targets.add(target)
         self._paths.append((target, depth, makers))
 
-    def _step(self, unit: int, opcode: int, argument: int, depth: int, makers: dict[int, int]) -> dict[int, int]:
+    def _step(
+        self, unit: int, opcode: int, argument: int, depth: int, makers: dict[int, int]
+    ) -> dict[int, int]:
         """`depth` is the depth after the instruction. `makers` is shared, so it is never changed."""
         opcodes = self._instructions.opcodes
         end = unit + op.UNITS[opcode]
         if opcode in _FOLLOWED:
             return {**makers, depth: unit}
         if opcode in op.METHOD_LOADS:
-            is_append = self._names[op.name_index(opcode, argument)] == "append" and op.stack_effect(opcode, argument)
+            is_append = self._names[op.name_index(opcode, argument)] == "append" and op.stack_effect(
+                opcode, argument
+            )
             return {**makers, depth: unit} if is_append else makers
         if not makers:
             return makers
@@ -111,7 +119,10 @@ class _Flow:
         if site in self.not_sites or site not in self.depths:
             return None
         if site in self.comprehensions:
-            return self.loop_ends.get(site)
+            probe = self.loop_ends.get(site)
+            if probe and self._instructions.opcodes[probe.position - 1] in op.LINELESS_LOOP_ENDS:
+                return probe._replace(leads=probe.position not in self._targets)  # keeps line events as they were
+            return probe
         return Probe(self._instructions.end_of(self.last_builder.get(site, site)), site)
 
 

@@ -39,7 +39,7 @@ def _write_argument(bytecode: bytearray, unit: int, argument: int) -> None:
 
 def _jump_arguments(instructions: op.Instructions, probes: list[Probe]) -> tuple[_Layout, dict[int, int]]:
     """A jump that outgrows its argument gets an EXTENDED_ARG, which may stretch others in turn."""
-    insertions = [(2 * position + is_jump_target, site) for position, site, is_jump_target in probes]
+    insertions = [(2 * position + leads, site) for position, site, leads in probes]
     jumps = [match.start() for match in _JUMPS.finditer(instructions.opcodes)]
     targets = list(map(instructions.target_of, jumps))
     widths: dict[int, int] = {}
@@ -49,7 +49,9 @@ def _jump_arguments(instructions: op.Instructions, probes: list[Probe]) -> tuple
         settled = len(insertions)
         for unit, target in zip(jumps, targets, strict=True):
             moved = layout.instruction(unit)
-            distance = arguments[moved] = abs(layout.target(target) - moved - op.UNITS[instructions.opcodes[unit]])
+            distance = arguments[moved] = abs(
+                layout.target(target) - moved - op.UNITS[instructions.opcodes[unit]]
+            )
             if distance > 255:
                 start = instructions.start_of(unit)
                 width = widths.get(unit, unit - start + 1)
@@ -113,9 +115,14 @@ def remove_probes(code: CodeType, constants: tuple[object, ...]) -> CodeType:
             targets.add(target := instructions.target_of(unit))
             distance = abs(original_of(target) - original_of(instructions.end_of(unit)))
             _write_argument(bytecode, original_of(unit), distance)
-    # A prefix, or a probe that jumps land on, shares the position of the instruction after it.
+
+    def leads(start: int, size: int) -> bool:
+        """As in `Probe`. A prefix always does."""
+        after_loop = instructions.opcodes[start - 1] in op.LINELESS_LOOP_ENDS
+        return size == 1 or start in targets or (after_loop and start + size not in targets)
+
     growth = [
-        (original_of(start) - (size > 1 and start not in targets), size)
+        (original_of(start) - (not leads(start, size)), size)
         for start, size in zip(original_of.starts, original_of.sizes, strict=True)
     ]
     return code.replace(

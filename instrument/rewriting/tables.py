@@ -27,7 +27,9 @@ def read_handlers(table: bytes) -> list[Handler]:
             numbers.append(value)
             value = 0
     entries = zip(*[iter(numbers)] * 4, strict=True)
-    return [Handler(start, start + size, target, last >> 1, last & 1) for start, size, target, last in entries]
+    return [
+        Handler(start, start + size, target, last >> 1, last & 1) for start, size, target, last in entries
+    ]
 
 
 def write_handlers(handlers: Iterable[Handler], moved: Callable[[int], int]) -> bytes:

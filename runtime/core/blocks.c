@@ -1,14 +1,12 @@
 #include "blocks.h"
 
-#include <sys/mman.h>
-
 enum { LEAF_BYTES = 2 * LEAF_ENTRIES * sizeof(Entry) };
 
 Leaf leaf_cache[LEAF_CACHE_SIZE];
 Map records;
 static Map leaves;
 
-COLD Entry *
+OUTLINED Entry *
 leaf_load(uintptr_t region)
 {
     static Entry emergency[2 * LEAF_ENTRIES];

@@ -55,13 +55,26 @@ entry_for(const void *block, RowId row, size_t size)
     return row << 10 | (Entry)size << 1 | half_of(block);
 }
 
+/* NULL if the block's leaf is not in the cache. */
 HOT Entry *
-main_slot(const void *block)
+cached_slot(const void *block)
 {
     uintptr_t region = (uintptr_t)block >> LEAF_SHIFT;
     Leaf *leaf = &leaf_cache[region % LEAF_CACHE_SIZE];
-    Entry *entries = LIKELY(leaf->region == region + 1) ? leaf->entries : leaf_load(region);
-    return entries + ((uintptr_t)block >> 5) % LEAF_ENTRIES;
+    if (UNLIKELY(leaf->region != region + 1)) {
+        return NULL;
+    }
+    if (!leaf->entries) {
+        __builtin_unreachable();
+    }
+    return leaf->entries + ((uintptr_t)block >> 5) % LEAF_ENTRIES;
+}
+
+HOT Entry *
+main_slot(const void *block)
+{
+    Entry *slot = cached_slot(block);
+    return slot ? slot : leaf_load((uintptr_t)block >> LEAF_SHIFT) + ((uintptr_t)block >> 5) % LEAF_ENTRIES;
 }
 
 HOT Entry *

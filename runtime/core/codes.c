@@ -46,7 +46,7 @@ code_of(Frame *frame)
     return code;
 }
 
-COLD Spot *
+OUTLINED Spot *
 spot_fill(Frame *frame)
 {
     static Spot unstarted = {.verdict = HIDDEN};
@@ -60,10 +60,12 @@ spot_fill(Frame *frame)
     if (!code) {
         return &unstarted;
     }
+    Site *site = site_at(code->function, object, code->bytecode, instruction - _PyCode_CODE(object));
     Spot *spot = spot_for(instruction);
     *spot = (Spot){
         .instruction = instruction,
-        .site = site_at(code->function, object, code->bytecode, instruction - _PyCode_CODE(object)),
+        .site = site,
+        .cause = opcode_is_call(site->opcode) ? BY_CALL : site->opcode == BINARY_OP ? BY_OPERATOR : BY_OTHER_INSTRUCTION,
         .package = code->function->package,
         .verdict = code->verdict,
         .module_decides = code->module_decides,
@@ -80,7 +82,7 @@ jump_argument(const Code *code, uint32_t unit)
 
 /* A probe counts only blocks that were charged to its site, so it can stay shut until the first
  * one is. Most calls never allocate at their own site and never pay for their probe. */
-COLD void
+OUTLINED void
 probe_open(Frame *frame, Spot *spot)
 {
     Code *code = code_of(frame);

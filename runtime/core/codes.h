@@ -16,13 +16,16 @@ typedef struct {
     VECTOR(uint32_t) opened;
 } Code;
 
+/* What was running, whichever site is charged. runtime/readout.py has the same list. */
+typedef enum { BY_CALL, BY_OPERATOR, BY_OTHER_INSTRUCTION, BY_TRACE_FUNCTION } Cause;
+
 /* A direct-mapped cache entry for one address inside live bytecode. */
 typedef struct {
     const _Py_CODEUNIT *instruction;
     Context *context; /* for allocations made right here with nothing else to record, or NULL */
     Site *site;
     Text package;
-    uint8_t verdict;
+    uint8_t verdict, cause;
     bool module_decides;
     bool opened;
 } Spot;

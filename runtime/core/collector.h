@@ -2,7 +2,7 @@
 #ifndef APROF_COLLECTOR_H
 #define APROF_COLLECTOR_H
 
-#include "compat.h"
+#include "tables.h"
 
 enum { GENERATIONS = 3 };
 

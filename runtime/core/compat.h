@@ -18,12 +18,17 @@
 #endif
 
 #include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
 
 #undef _PyGC_FINALIZED
 #include "internal/pycore_ceval.h"
+#include "internal/pycore_context.h"
 #include "internal/pycore_frame.h"
 #include "internal/pycore_interp.h"
 #include "internal/pycore_object.h"
+#include "internal/pycore_pymem.h"
 #include "internal/pycore_pystate.h"
 #include "internal/pycore_runtime.h"
 #if PY314
@@ -287,6 +292,13 @@ bytearray_block(PyObject *object)
 #else
     return ((PyByteArrayObject *)object)->ob_bytes;
 #endif
+}
+
+static inline bool
+allocator_is_plain_pymalloc(void)
+{
+    const char *name = _PyMem_GetCurrentAllocatorName();
+    return name && !strcmp(name, "pymalloc");
 }
 
 /* 3.11 can collect between allocating an object and writing its header. */

@@ -5,12 +5,15 @@ Detail detail;
 static PyThreadState *named_thread;
 static uint64_t named_thread_id;
 static Text name_of_named_thread;
+static Context *recent[BY_TRACE_FUNCTION]; /* a library call makes many allocations for one site */
 
 void
 contexts_begin(Detail wanted)
 {
     detail = wanted;
     named_thread = NULL;
+    memset(recent, 0, sizeof recent);
+    memset(spots, 0, sizeof spots);
 }
 
 /* Fills in the site and `via`, opens the site's probe, and returns the frame that is charged. */
@@ -25,8 +28,7 @@ find_site(Frame *frame, ContextKey *key)
         }
         if (!innermost) {
             innermost = frame;
-            int opcode = spot->site->opcode;
-            key->cause = opcode_is_call(opcode) ? BY_CALL : opcode == BINARY_OP ? BY_OPERATOR : BY_OTHER_INSTRUCTION;
+            key->cause = spot->cause;
         }
         if (spot->verdict == INSIDE) {
             break;
@@ -72,11 +74,17 @@ context_for(ContextKey key, uint64_t stack)
 }
 
 Context *
-context_plain(Frame *frame)
+context_of_thread(PyThreadState *thread)
 {
+    if (detail.callers || detail.threads || label_variable) {
+        return context_detailed(thread);
+    }
     ContextKey key = {0};
-    Frame *charged = find_site(frame, &key);
-    Context *context = context_for(key, 0);
+    Frame *frame = *current_frame_slot(thread), *charged = find_site(frame, &key);
+    Context *context = recent[key.cause];
+    if (!context || context->key.site != key.site || context->key.via != key.via) {
+        context = recent[key.cause] = context_for(key, 0);
+    }
     if (charged && charged == frame && spot_of(frame)->verdict == INSIDE) {
         spot_of(frame)->context = context;
     }
@@ -100,7 +108,7 @@ context_detailed(PyThreadState *thread)
 {
     ContextKey key = {
         .importing = activity.importing > 0,
-        .label = label_of_running_thread(),
+        .label = label_variable ? label_of_running_thread() : 0,
         .thread = detail.threads ? name_of_running_thread(thread) : 0,
     };
     Frame *frame = find_site(*current_frame_slot(thread), &key);

@@ -9,13 +9,15 @@ typedef struct {
     bool threads;
 } Detail;
 
-extern Detail detail;
-
+/* Also for when labels come into use. It drops the contexts that are cached. */
 void contexts_begin(Detail wanted);
 
-/* For a thread that is neither importing nor in a trace function,
- * when no stack, label or thread name is recorded. */
-Context *context_plain(Frame *frame);
+extern Detail detail;
+
+/* For a thread that is neither importing nor in a trace function. */
+Context *context_of_thread(PyThreadState *thread);
+
+/* For any thread. */
 Context *context_detailed(PyThreadState *thread);
 
 #endif

@@ -84,28 +84,13 @@ export_place(Exporter *exporter, uint32_t id)
     }
     Site *site = sites.items[id];
     Function *function = site->function;
-    PyObject *fields[] = {
-        Py_XNewRef(export_text(exporter, function->name)),
-        Py_XNewRef(export_text(exporter, function->module)),
-        Py_XNewRef(export_text(exporter, function->file)),
-        PyLong_FromLong(function->first_line),
-        PyLong_FromLong(function->first_column),
-        PyLong_FromLong(site->line),
-        number_or_none(site->column),
-        PyLong_FromLong(site->end_line),
-        number_or_none(site->end_column),
-        number_or_none(site->pc),
-        Py_XNewRef(site->pc < 0 ? export_text(exporter, 0) : PyTuple_GetItem(opcode_names, site->opcode)),
-    };
-    PyObject *place = PyErr_Occurred() ? NULL : place_type->tp_alloc(place_type, Py_ARRAY_LENGTH(fields));
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(fields); i++) {
-        if (place) {
-            PyTuple_SET_ITEM(place, i, fields[i]);
-        }
-        else {
-            Py_XDECREF(fields[i]);
-        }
-    }
+    PyObject *arguments = Py_BuildValue(
+        "((OOOiiiNiNNO))", export_text(exporter, function->name), export_text(exporter, function->module),
+        export_text(exporter, function->file), function->first_line, function->first_column, site->line,
+        number_or_none(site->column), site->end_line, number_or_none(site->end_column), number_or_none(site->pc),
+        site->pc < 0 ? export_text(exporter, 0) : PyTuple_GetItem(opcode_names, site->opcode));
+    PyObject *place = arguments ? PyTuple_Type.tp_new(place_type, arguments, NULL) : NULL; /* runs no Python */
+    Py_XDECREF(arguments);
     return exporter->places[id] = untracked(place);
 }
 

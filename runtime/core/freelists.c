@@ -45,8 +45,6 @@ freelists_close_after_collection(void)
 
 #else
 
-#include "internal/pycore_context.h"
-
 static bool closed;
 
 void

@@ -3,7 +3,7 @@
 #ifndef APROF_FREELISTS_H
 #define APROF_FREELISTS_H
 
-#include "compat.h"
+#include "tables.h"
 
 bool freelists_are_where_expected(void); /* reads only */
 void freelists_close(void);

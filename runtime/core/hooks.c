@@ -1,4 +1,5 @@
 #include "hooks.h"
+#include "allocators.h"
 
 bool hooks_were_displaced;
 static bool in_chain;
@@ -77,6 +78,7 @@ hooks_install(void)
 {
     hooks_were_displaced = false;
     if (!in_chain || !test_allocation_comes_through()) {
+        spares_begin(allocator_is_plain_pymalloc());
         object_allocator = allocator_of(PYMEM_DOMAIN_OBJ);
         memory_allocator = allocator_of(PYMEM_DOMAIN_MEM);
         /* Sharing the context keeps a torn read, by a thread under another GIL, harmless. */
@@ -95,6 +97,7 @@ void
 hooks_remove(void)
 {
     numpy_hooks_remove();
+    spares_release();
     if (hooks_are_outermost()) {
         set_allocator(PYMEM_DOMAIN_OBJ, object_allocator);
         set_allocator(PYMEM_DOMAIN_MEM, memory_allocator);

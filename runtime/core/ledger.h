@@ -13,6 +13,7 @@ typedef struct {
     void *block;
     size_t size;
     Context *context; /* NULL for the profiler's own */
+    const struct Guess *guess;
 } Pending;
 
 typedef struct {
@@ -28,17 +29,15 @@ typedef struct {
 
 extern Ledger ledger;
 
-/* What the hooks call through to. */
-extern PyMemAllocatorEx object_allocator, memory_allocator;
-extern const PyMemAllocatorEx object_hooks, memory_hooks;
-
 void ledger_settle(void);
-void ledger_forget_guesses(void);
 void ledger_uncharge(void *block); /* for what the interpreter allocated on the profiler's behalf */
 
-/* For allocators other than Python's. The caller holds the GIL. */
-void ledger_note_buffer(void *block, size_t size);
-void ledger_note_resize(void *old_block, void *block, size_t size);
+/* The general path, right for any event; allocators.c has shortcuts for the common ones.
+ * The context is NULL if the request is not the program's. Asking leaves nothing pending. */
+Context *ledger_context(void);
+void ledger_note_object(void *block, size_t size, Context *context);
+void ledger_note_buffer(void *block, size_t size, Context *context);
+void ledger_note_resize(void *old_block, void *block, size_t size, Context *context);
 void ledger_note_free(void *block);
 
 #endif

@@ -3,6 +3,7 @@
 #include "export.h"
 #include "freelists.h"
 #include "hooks.h"
+#include "pending.h"
 #include "probes.h"
 #include "sampler.h"
 #include "series.h"
@@ -33,7 +34,7 @@ static void
 clear_tables(void)
 {
     series_clear();
-    ledger_forget_guesses();
+    forget_guesses();
     types_clear();
     blocks_clear();
     rows_clear();
@@ -112,7 +113,7 @@ open_window(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
     if (ledger.on) {
         hooks_are_reached();
-        ledger_forget_guesses();
+        forget_guesses();
         rows.first_open = rows.all.count;
     }
     return PyLong_FromLong(rows.first_open);
@@ -126,8 +127,9 @@ set_detail(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "Ip", &callers, &threads)) {
         return NULL;
     }
-    contexts_begin((Detail){callers, threads});
-    gate_shut();
+    if (callers != detail.callers || threads != detail.threads) {
+        contexts_begin((Detail){callers, threads});
+    }
     Py_RETURN_NONE;
 }
 
@@ -197,8 +199,10 @@ use_labels(PyObject *Py_UNUSED(module), PyObject *variable)
     if (!PyContextVar_CheckExact(variable)) {
         return PyErr_Format(PyExc_TypeError, "expected a ContextVar");
     }
-    Py_XSETREF(label_variable, Py_NewRef(variable));
-    gate_shut();
+    if (variable != label_variable) {
+        Py_XSETREF(label_variable, Py_NewRef(variable));
+        contexts_begin(detail);
+    }
     Py_RETURN_NONE;
 }
 
@@ -334,6 +338,8 @@ exec_module(PyObject *Py_UNUSED(module))
 
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, exec_module}, {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "runtime._core", .m_methods = methods, .m_slots = slots};
+
+#pragma GCC visibility pop
 
 PyMODINIT_FUNC
 PyInit__core(void)

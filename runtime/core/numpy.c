@@ -33,7 +33,7 @@ static void *
 data_malloc(void *ctx, size_t size)
 {
     void *block = plain.malloc(ctx, size);
-    WITH_GIL(ledger_note_buffer(block, size));
+    WITH_GIL(ledger_note_buffer(block, size, ledger_context()));
     return block;
 }
 
@@ -41,7 +41,7 @@ static void *
 data_calloc(void *ctx, size_t count, size_t size)
 {
     void *block = plain.calloc(ctx, count, size);
-    WITH_GIL(ledger_note_buffer(block, count * size));
+    WITH_GIL(ledger_note_buffer(block, count * size, ledger_context()));
     return block;
 }
 
@@ -51,12 +51,7 @@ data_realloc(void *ctx, void *old_block, size_t size)
     /* Under the GIL throughout, so that the old address is not reused before the ledger knows. */
     PyGILState_STATE held = PyGILState_Ensure();
     void *block = plain.realloc(ctx, old_block, size);
-    if (!old_block) {
-        ledger_note_buffer(block, size);
-    }
-    else if (block) {
-        ledger_note_resize(old_block, block, size);
-    }
+    ledger_note_resize(old_block, block, size, ledger_context());
     PyGILState_Release(held);
     return block;
 }

@@ -1,16 +1,16 @@
 #include "probes.h"
-#include "ledger.h"
+#include "pending.h"
 
 static objobjproc plain_contains;
 
 /* Moves a block, and all that it was charged, to another row. */
-static void
-transfer(void *block, Entry *slot, RowId to)
+static OUTLINED void
+transfer_recorded(void *block, Entry *slot, RowId to)
 {
     RowId from = entry_row(*slot);
-    Record *record = entry_size(*slot) == HAS_RECORD ? record_of(block) : NULL;
-    int64_t size = block_size(block, *slot);
-    if (record && record->charge_count) {
+    Record *record = record_of(block);
+    int64_t size = record->size;
+    if (record->charge_count) {
         int64_t charged = 0;
         for (Charge *charge = record->charges; charge < record->charges + record->charge_count; charge++) {
             row_charge(charge->row, -(int64_t)charge->count, -charge->bytes);
@@ -28,25 +28,37 @@ transfer(void *block, Entry *slot, RowId to)
         *slot = entry_for(block, to, entry_size(*slot));
     }
     row_hold(from, -1, -size);
-    row_charge(to, 1, size);
-    row_hold(to, 1, size);
+    row_enter(to, size);
     /* A block that made a new peak was noted under its untyped row. */
-    if (UNLIKELY(record) && rows.live_bytes >= rows.peak_bytes && size >= rows.peak_bytes / 100) {
+    if (rows.live_bytes >= rows.peak_bytes && size >= rows.peak_bytes / 100) {
         rows_note_peak();
     }
 }
 
-static Entry *
+HOT void
+transfer(void *block, Entry *slot, RowId to)
+{
+    int64_t size = entry_size(*slot);
+    if (UNLIKELY(size == HAS_RECORD)) {
+        return transfer_recorded(block, slot, to);
+    }
+    Row *from = ROW(entry_row(*slot));
+    from->count--, from->bytes -= size, from->live_count--, from->live_bytes -= size;
+    row_enter(to, size);
+    *slot = entry_for(block, to, size);
+}
+
+HOT Entry *
 find_settled(void *block)
 {
-    if (block == ledger.pending.block || block == ledger.interrupted.block) {
+    if (block == ledger.pending.block ? !settle_pending_quickly() : block == ledger.interrupted.block) {
         ledger_settle();
     }
     return block_find(block);
 }
 
 /* Whether the row that holds this block was charged all of it, or its record says who was. */
-static bool
+HOT bool
 can_transfer(void *block, Entry entry)
 {
     Record *record = entry_size(entry) == HAS_RECORD ? record_of(block) : NULL;
@@ -102,7 +114,9 @@ adopt_storage(RowId result, PyObject *object, size_t size)
     if (type == &PyTuple_Type || type == &PyUnicode_Type || type == &PyLong_Type) {
         return;
     }
-    adopt(result, instance_values_block(object));
+    if (instance_values_block(object)) {
+        adopt(result, instance_values_block(object));
+    }
     if (PyList_Check(object)) {
         adopt(result, ((PyListObject *)object)->ob_item);
     }
@@ -151,16 +165,19 @@ claim(PyObject *object)
     adopt_storage(result, object, size);
 }
 
-static int
-contains_or_claim(PyObject *tuple, PyObject *item)
+static OUTLINED int
+run_probe(PyObject *item)
 {
-    if (PyTuple_GET_SIZE(tuple)) {
-        return plain_contains(tuple, item);
-    }
     if (holds_main_gil() && ledger.on && !tables_exhausted) {
         claim(item);
     }
     return 0;
+}
+
+static int
+contains_or_claim(PyObject *tuple, PyObject *item)
+{
+    return PyTuple_GET_SIZE(tuple) ? plain_contains(tuple, item) : run_probe(item);
 }
 
 void

@@ -23,7 +23,7 @@ rows_clear(void)
     map_clear(&rows_by_key);
 }
 
-COLD void
+OUTLINED void
 rows_note_peak(void)
 {
     for (Row *row = ROW(1); row < ROW(rows.all.count); row++) {
@@ -46,6 +46,7 @@ context_add(uint64_t hash, ContextKey key)
     Context *context = zeroed(sizeof *context);
     context->key = key;
     context->id = contexts.used + 1;
+    context->guess_seed = hash >> 32;
     map_put(&contexts, hash, (uint64_t)context);
     return context;
 }

@@ -15,9 +15,6 @@ typedef enum {
     STORAGE, /* blocks that a result owned at birth: exported as bytes of that result */
 } Kind;
 
-/* What was running, whichever site is charged. runtime/readout.py has the same list. */
-typedef enum { BY_CALL, BY_OPERATOR, BY_OTHER_INSTRUCTION, BY_TRACE_FUNCTION } Cause;
-
 typedef struct {
     Site *site;
     Text via, thread;
@@ -29,7 +26,7 @@ typedef struct {
 
 struct Context {
     ContextKey key;
-    uint32_t id;
+    uint32_t id, guess_seed;
     RowId buffer, growth;
     bool makes_objects;
 };
@@ -82,15 +79,22 @@ untyped_row(Context *context, Kind kind)
 HOT void
 row_charge(RowId id, int64_t count, int64_t bytes)
 {
-    ROW(id)->count += count;
-    ROW(id)->bytes += bytes;
+    Row *row = ROW(id);
+    row->count += count, row->bytes += bytes;
 }
 
 HOT void
 row_hold(RowId id, int64_t count, int64_t bytes)
 {
-    ROW(id)->live_count += count;
-    ROW(id)->live_bytes += bytes;
+    Row *row = ROW(id);
+    row->live_count += count, row->live_bytes += bytes;
+}
+
+HOT void
+row_enter(RowId id, int64_t bytes)
+{
+    Row *row = ROW(id);
+    row->count++, row->bytes += bytes, row->live_count++, row->live_bytes += bytes;
 }
 
 HOT void

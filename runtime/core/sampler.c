@@ -2,9 +2,6 @@
 #include "export.h"
 #include "threads.h"
 
-#include <pthread.h>
-#include <signal.h>
-
 enum { MAX_DEPTH = 1024 };
 
 typedef struct {

@@ -3,7 +3,7 @@
 #ifndef APROF_SAMPLER_H
 #define APROF_SAMPLER_H
 
-#include "compat.h"
+#include "tables.h"
 
 /* `thread` is the one thread to sample, or 0 for all. */
 int sampler_start(int64_t interval_ns, bool cpu_time, unsigned long thread);

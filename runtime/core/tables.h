@@ -7,7 +7,10 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define HOT static inline __attribute__((always_inline))
-#define COLD __attribute__((noinline))
+#define OUTLINED __attribute__((noinline))
+
+/* Lets the compiler address the core's globals directly, not through the GOT. */
+#pragma GCC visibility push(hidden)
 
 /* Set when memory runs short. The tables still have room for the event in hand; after it the
  * profiler stops counting and says so. */

@@ -1,8 +1,7 @@
 #include "tracer.h"
 #include "export.h"
 #include "hooks.h"
-
-#include <pthread.h>
+#include "pending.h"
 
 enum { MAX_NODES = 200000, MAX_NODE_DEPTH = 256 };
 
@@ -241,7 +240,7 @@ stack_is_low(void)
 
 static PyObject *evaluate(PyThreadState *state, Frame *frame, int throwing);
 
-static COLD PyObject *
+static OUTLINED PyObject *
 evaluate_unhooked(PyThreadState *state, Frame *frame, int throwing)
 {
     uint64_t run = tracer.run;
@@ -290,7 +289,7 @@ tracer_start(PyObject *listener)
     tracer.allocating = NULL;
     tracer.listener = listener == Py_None ? NULL : Py_NewRef(listener);
     ledger.observer = observe;
-    ledger_forget_guesses(); /* a guessed block would be typed without the observer hearing */
+    forget_guesses(); /* a guessed block would be typed without the observer hearing */
     gate_shut();
     tracer.plain_evaluate = _PyInterpreterState_GetEvalFrameFunc(gate.interp);
     _PyInterpreterState_SetEvalFrameFunc(gate.interp, evaluate);

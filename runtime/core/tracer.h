@@ -3,7 +3,7 @@
 #ifndef APROF_TRACER_H
 #define APROF_TRACER_H
 
-#include "compat.h"
+#include "tables.h"
 
 /* `listener` is None or a runtime.tracing.Listener. The ledger must be on. */
 int tracer_start(PyObject *listener);

@@ -2,7 +2,7 @@
 #ifndef APROF_WRAPPERS_H
 #define APROF_WRAPPERS_H
 
-#include "compat.h"
+#include "tables.h"
 
 typedef enum { AS_OWN_WORK, AS_PROGRAM, AS_IMPORT } Role;
 

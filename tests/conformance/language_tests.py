@@ -38,9 +38,15 @@ def outcome(name, launcher):
     with tempfile.TemporaryDirectory() as directory:
         path = os.path.join(directory, "results.json")
         command = [sys.executable, *launcher, os.path.abspath(__file__), "--run", name, path]
-        done = subprocess.run(command, cwd=directory, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+        done = subprocess.run(
+            command, cwd=directory, capture_output=True, text=True, stdin=subprocess.DEVNULL
+        )
         if done.returncode:
-            return {"ran": 0, "skipped": 0, "failed": {f"{name} crashed with {done.returncode}": done.stderr[-2000:]}}
+            return {
+                "ran": 0,
+                "skipped": 0,
+                "failed": {f"{name} crashed with {done.returncode}": done.stderr[-2000:]},
+            }
         with open(path) as stream:
             return json.load(stream)
 
@@ -54,7 +60,9 @@ def compare(name):
             problems.append(f"{mode}: {name} ran {found['ran']} tests, against {plain['ran']}")
         for test in found["failed"].keys() ^ plain["failed"].keys():
             if not test.endswith(ABOUT_BYTECODE):
-                problems.append(f"{mode}: {test}\n{found['failed'].get(test, 'passes, but fails in plain Python')[-600:]}")
+                problems.append(
+                    f"{mode}: {test}\n{found['failed'].get(test, 'passes, but fails in plain Python')[-600:]}"
+                )
     return plain["ran"], problems
 
 
@@ -64,7 +72,11 @@ def main(names):
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(pool.map(compare, names))
     problems = [problem for _, found in results for problem in found]
-    print(*problems, f"{len(names)} modules, {sum(ran for ran, _ in results)} tests, {len(problems)} differences", sep="\n")
+    print(
+        *problems,
+        f"{len(names)} modules, {sum(ran for ran, _ in results)} tests, {len(problems)} differences",
+        sep="\n",
+    )
     sys.exit(bool(problems))
 
 

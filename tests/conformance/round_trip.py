@@ -1,6 +1,6 @@
 """Rewrites the standard library, and checks with `dis` that only probes were added.
 
-    python tests/conformance/round_trip.py [PATH IN THE LIBRARY]...
+python tests/conformance/round_trip.py [PATH IN THE LIBRARY]...
 """
 
 import dis
@@ -21,7 +21,12 @@ def without_probes(code):
     """Each instruction with its argument, position and handler. Jump targets become instruction numbers."""
     instructions = [i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG"]
     names = [i.opname for i in instructions]
-    probes = {start + k for start, name in enumerate(names) if name == PROBE[0] and names[start : start + 5] == PROBE for k in range(5)}
+    probes = {
+        start + k
+        for start, name in enumerate(names)
+        if name == PROBE[0] and names[start : start + 5] == PROBE
+        for k in range(5)
+    }
     kept = [i for index, i in enumerate(instructions) if index not in probes]
     numbers = []  # by code unit: the number of the first kept instruction at or after it
     for number, instruction in enumerate(kept):
@@ -32,7 +37,12 @@ def without_probes(code):
         for offset in range(entry.start, entry.end, 2)
     }
     return [
-        (i.opname, numbers[i.argval // 2] if i.opcode in dis.hasjrel else i.arg, i.positions, handlers.get(i.offset))
+        (
+            i.opname,
+            numbers[i.argval // 2] if i.opcode in dis.hasjrel else i.arg,
+            i.positions,
+            handlers.get(i.offset),
+        )
         for i in kept
     ]
 
@@ -43,7 +53,11 @@ def differences(plain, rewritten):
         name = f"{original.co_filename}: {original.co_qualname}"
         if without_probes(changed) != without_probes(original):
             yield f"{name}: instructions, handlers or positions differ"
-        yield from (f"{name}: {field} differs" for field in UNCHANGED if getattr(changed, field) != getattr(original, field))
+        yield from (
+            f"{name}: {field} differs"
+            for field in UNCHANGED
+            if getattr(changed, field) != getattr(original, field)
+        )
         for field in ("co_code", "co_linetable", "co_exceptiontable"):
             if getattr(restored, field) != getattr(original, field):
                 yield f"{name}: restoring does not give back {field}"

@@ -33,15 +33,20 @@ def _timeline(profile: Profile) -> dict[str, Any] | None:
 def _document(profile: Profile, view: View) -> dict[str, Any]:
     metric = metric_of(profile)
     numbers: dict[Place, int] = {}
-    stacks: dict[tuple[Place, ...], int] = {}
+    stacks: dict[tuple[int, int], int] = {}  # (place, the caller's entry or -1): stacks share their callers
     rows = []
     types: dict[str, int] = {}
     callers = cache(lambda stack: tuple(map(Place.whole_function, stack)))  # a flame graph needs no more
-    for group in grouped(profile.rows, lambda row: (row.place, type_name(row), callers(row.stack), row.importing), metric):
+    for group in grouped(
+        profile.rows, lambda row: (row.place, type_name(row), callers(row.stack), row.importing), metric
+    ):
         place, kind, stack, importing = group.key
         live_objects = sum(row.live_count for row in group.rows if row.kind not in BLOCK_KINDS)
         values = group.weight, group.tally, group.total("live_bytes"), live_objects
-        indexes = numbers.setdefault(place, len(numbers)), stacks.setdefault(stack, len(stacks))
+        entry = -1
+        for caller in reversed(stack):
+            entry = stacks.setdefault((numbers.setdefault(caller, len(numbers)), entry), len(stacks))
+        indexes = numbers.setdefault(place, len(numbers)), entry
         rows.append([*indexes, types.setdefault(kind, len(types)), int(importing), *values])
     files = {file: index for index, file in enumerate(profile.sources)}
     return {
@@ -53,7 +58,7 @@ def _document(profile: Profile, view: View) -> dict[str, Any]:
         "notes": list(map(printable, profile.not_measured)),
         "rows": rows,
         "types": list(map(printable, types)),
-        "stacks": [[numbers.setdefault(place, len(numbers)) for place in stack] for stack in stacks],
+        "stacks": list(stacks),
         "places": [
             [
                 *map(printable, (place.name, location(place.whole_function()), span(place))),
@@ -70,4 +75,8 @@ def _document(profile: Profile, view: View) -> dict[str, Any]:
 def render(profile: Profile, view: View) -> str:
     # With no `<` in it, the data cannot close its script element. The page shows it only as text nodes.
     data = json.dumps(_document(profile, view), separators=(",", ":")).replace("<", "\\u003c")
-    return re.sub(r"\{\{([\w.-]+)\}\}", lambda found: data if found[1] == "data" else _asset(found[1]), _asset("page.html"))
+    return re.sub(
+        r"\{\{([\w.-]+)\}\}",
+        lambda found: data if found[1] == "data" else _asset(found[1]),
+        _asset("page.html"),
+    )

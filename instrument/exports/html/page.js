@@ -6,7 +6,7 @@ const data = JSON.parse(byId("data").textContent);
 const places = data.places.map(([name, definition, span, file, line, column, endLine, endColumn]) => (
   { name, definition, span, file, line, column, endLine, endColumn }));
 const rows = data.rows.map(([place, stack, type, importing, ...values]) => (
-  { place: places[place], stack: data.stacks[stack], type: data.types[type], importing, values }));
+  { place: places[place], stack, type: data.types[type], importing, values }));
 const state = { measure: 0, unit: 0, by: 0, sort: null, descending: true };
 
 function element(tag, className, ...children) {
@@ -26,10 +26,16 @@ const matches = (text) => text.toLowerCase().includes(byId("search").value.toLow
 
 // ---- Flame graph ----
 
+function callersOf(row) {
+  const callers = [];
+  for (let entry = row.stack; entry >= 0; entry = data.stacks[entry][1]) callers.push(places[data.stacks[entry][0]]);
+  return callers.reverse();
+}
+
 function flameTree() {
   const root = { name: "all", value: 0, index: new Map(), children: [] };
   for (const row of shownRows().filter((row) => valueOf(row))) {
-    const path = [...row.stack.map((index) => places[index]).reverse(), row.place]
+    const path = [...callersOf(row), row.place]
       .map((place) => ({ key: place.name + place.definition, name: place.name, place }));
     if (row.type) path.push({ key: row.type, name: row.type, place: row.place, isType: true });
     let node = root;
