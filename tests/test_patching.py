@@ -194,6 +194,20 @@ def test_collections_add_nothing_of_the_profilers(check):
         """)
 
 
+def test_a_large_block_that_shrank_is_not_reused_past_its_end(check):
+    check("""
+        import ctypes
+        api, usable = ctypes.pythonapi, ctypes.CDLL(None).malloc_usable_size
+        for function in (api.PyMem_Malloc, api.PyMem_Realloc): function.restype = ctypes.c_void_p
+        aprof_start()
+        for small in range(401, 417):
+            block = ctypes.c_void_p(api.PyMem_Realloc(ctypes.c_void_p(api.PyMem_Malloc(2000)), small))
+            debugging = sys.flags.dev_mode or "PYTHONMALLOC" in __import__("os").environ
+            assert debugging or usable(block) >= 416
+            api.PyMem_Free(block)
+        """)
+
+
 def test_deeply_nested_containers_still_free(check):
     check("""
         aprof_start()

@@ -100,12 +100,12 @@ class Tables:
                 lines.append(Line(numbers, words + self._type_words(types[0])))
                 continue
             lines.append(Line(numbers, words))
-            # To keep to one screen, a type needs a line only if it matters to the whole.
+            # To keep to one screen, lesser functions' lesser types need a line only if they matter.
             smallest = 2 * self._smallest if len(groups) > ALWAYS_SHOWN else 0
             lines += (
                 Line(self._numbers(kind, group.weight), self._type_words(kind), DIM, indent=4)
-                for kind in types[:MAX_TYPES]
-                if kind.weight >= smallest
+                for rank, kind in enumerate(types[:MAX_TYPES])
+                if rank < 2 or group is groups[0] or kind.weight >= smallest
             )
         self._finish([*self._titles, "Function"], lines, groups, "functions")
 

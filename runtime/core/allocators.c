@@ -43,11 +43,12 @@ is_small(size_t size)
     return size - 1 < HAS_RECORD - 1;
 }
 
-/* Some allocators align smaller blocks to 8 bytes, which the index cannot tell apart. */
+/* A spare must fill its size class, and a large block that shrinks stays with libc at the exact
+ * size asked for. Some allocators align tiny blocks to 8 bytes, which the index cannot tell apart. */
 HOT size_t
 padded(size_t size)
 {
-    return Py_MAX(size, SMALLEST_BLOCK);
+    return spare_limit && is_small(size) ? _Py_SIZE_ROUND_UP(size, SMALLEST_BLOCK) : Py_MAX(size, SMALLEST_BLOCK);
 }
 
 HOT bool
@@ -152,8 +153,7 @@ memory_malloc(void *Py_UNUSED(state), size_t size)
 HOT void *
 allocate_zeroed(PyMemAllocatorEx *under, size_t count, size_t size)
 {
-    return count * size < SMALLEST_BLOCK ? under->calloc(under->ctx, 1, SMALLEST_BLOCK)
-                                         : under->calloc(under->ctx, count, size);
+    return under->calloc(under->ctx, 1, padded(count * size)); /* Python has checked the product */
 }
 
 static void *

@@ -5,6 +5,7 @@ enum { LEAF_BYTES = 2 * LEAF_ENTRIES * sizeof(Entry) };
 Leaf leaf_cache[LEAF_CACHE_SIZE];
 Map records;
 static Map leaves;
+static Record *spare_record; /* large scratch buffers come and go one at a time */
 
 OUTLINED Entry *
 leaf_load(uintptr_t region)
@@ -38,12 +39,24 @@ void
 block_add_with_record(void *block, RowId row, size_t size, Record *record)
 {
     if (!record) {
-        record = resized(NULL, sizeof *record);
+        record = spare_record ? spare_record : resized(NULL, sizeof *record);
+        spare_record = NULL;
         *record = (Record){0};
     }
     record->size = size;
     map_put(&records, (uint64_t)block, (uint64_t)record);
     block_write(block, row, HAS_RECORD);
+}
+
+void
+record_release(Record *record)
+{
+    if (spare_record) {
+        free(record);
+    }
+    else {
+        spare_record = record;
+    }
 }
 
 Record *

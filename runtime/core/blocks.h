@@ -146,6 +146,7 @@ block_remove(const void *block, Entry *slot)
     return removed;
 }
 
+void record_release(Record *record);
 Record *record_add_charge(Record *record, Charge charge);
 
 #endif

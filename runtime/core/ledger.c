@@ -86,7 +86,7 @@ release_record(const void *block, Record *record)
     if (record->type && type_forget(record->type)) {
         forget_guesses();
     }
-    free(record);
+    record_release(record);
 }
 
 /* Returns the row that the block was live in. */

@@ -22,8 +22,14 @@ MODULES = """
     sys_settrace traceback tuple unpack unpack_ex weakref with yield_from
 """.split()  # noqa: SIM905
 
-#: Tests that assert on bytecode itself, by the end of their id.
-ABOUT_BYTECODE = ()
+#: Tests that assert on the implementation, by the end of their id, with the one failure allowed.
+EXPECTED = {
+    "test_genexps.__test__.doctests": "max(tupleids) - min(tupleids)",  # that a tuple's address is reused
+}
+
+
+def is_expected(test, failure):
+    return any(test.endswith(end) and text in failure and failure.count("Failed example") <= 1 for end, text in EXPECTED.items())
 
 
 def run_module(name, results_path):
@@ -59,7 +65,7 @@ def compare(name):
         if (found["ran"], found["skipped"]) != (plain["ran"], plain["skipped"]) or not found["ran"]:
             problems.append(f"{mode}: {name} ran {found['ran']} tests, against {plain['ran']}")
         for test in found["failed"].keys() ^ plain["failed"].keys():
-            if not test.endswith(ABOUT_BYTECODE):
+            if not is_expected(test, found["failed"].get(test, "")):
                 problems.append(
                     f"{mode}: {test}\n{found['failed'].get(test, 'passes, but fails in plain Python')[-600:]}"
                 )
