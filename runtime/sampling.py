@@ -1,6 +1,7 @@
 """The sampler's Python side; core/sampler.c takes the samples."""
 
 import atexit
+import os
 from _thread import RLock
 
 from . import _core
@@ -16,6 +17,8 @@ _BIAS = (
     "A sample is read where its thread next checks for a switch: at a call or a loop's back edge. "
     "Time in straight-line code is seen at the check that follows it."
 )
+
+os.register_at_fork(before=_core.pause_sampler, after_in_parent=_core.resume_sampler)
 
 
 class Sampler:

@@ -25,7 +25,19 @@ MAX_FRAMES = 50_000_000  # over all rows' stacks, which is what a report has to 
 PROFILE_KINDS = ("allocations", "samples", "calls")
 
 _NONE = type(None)
-_PLACE_TYPES: list[set[type]] = [{str}, {str}, {str}, {int}, {int}, {int}, {int, _NONE}, {int}, {int, _NONE}, {int, _NONE}, {str}]
+_PLACE_TYPES: list[set[type]] = [
+    {str},
+    {str},
+    {str},
+    {int},
+    {int},
+    {int},
+    {int, _NONE},
+    {int},
+    {int, _NONE},
+    {int, _NONE},
+    {str},
+]
 _SCALARS: dict[str, set[type]] = {
     "kind": {str},
     "command": {str},

@@ -21,7 +21,7 @@ def made(profile):
 def test_a_fork_counts_nothing_twice(project, ending):
     source = f"{MAKE}make(100)\nif not os.fork():\n    make(10); {ending}\nos.wait(); make(1)"
     profile = project.profile(
-        source, "--control", env={"PYTHONWARNINGS": "error", "TMPDIR": str(project.path)}
+        source, "--control", env={"PYTHONWARNINGS": "always", "TMPDIR": str(project.path)}
     )
     assert (made(profile), profile.processes, project.last.stderr) == (111, 2, "")
     assert not list(project.path.glob("aprof-*"))

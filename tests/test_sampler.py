@@ -88,5 +88,6 @@ def test_the_command_shows_first_lines_and_follows_forks(project):
     report = project.aprof("sample", "--interval", "2", "app.py").stderr
     assert "def nap(seconds=0.2):" in report
     assert "<no source>" in report
+    assert "multi-threaded" not in report
     assert "2 processes" in report
     assert "Callers above callees" in project.aprof("sample", "--tree", "app.py").stderr

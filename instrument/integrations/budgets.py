@@ -62,7 +62,10 @@ class Budget:
 
     def excesses(self, profile: Profile) -> Iterator[str]:
         rows = self.counted(profile)
-        checks: list[tuple[str, int | None, list[Row]]] = [("objects", self.count, rows), ("bytes", self.bytes, rows)]
+        checks: list[tuple[str, int | None, list[Row]]] = [
+            ("objects", self.count, rows),
+            ("bytes", self.bytes, rows),
+        ]
         for kind, most in self.types.items():
             name = kind if isinstance(kind, str) else _name_of(kind)
             checks.append(

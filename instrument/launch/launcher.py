@@ -4,12 +4,14 @@ import os
 import sys
 from _thread import RLock
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
 from instrument import isolation
 from instrument.launch import preparation, program, workers
 from instrument.launch.program import Program
+from instrument.reports.output import deliver
 from instrument.reports.view import View
 from runtime._core import unprofiled
 from runtime.annotators import Annotator
@@ -94,9 +96,9 @@ class _Session:
         return self._measurement.read() if self._measurement else switch.snapshot()
 
     def _deliver(self, profile: Profile) -> None:
-        with isolation.own_imports():
-            from instrument.reports.output import deliver
-
+        # Saving imports nothing, so an interval need not swap modules under the program's threads.
+        only_saves = self._output and self._launch.view.format is None
+        with nullcontext() if only_saves else isolation.own_imports():
             deliver(
                 replace(profile, command=" ".join(self._launch.program.words)),
                 self._launch.view,

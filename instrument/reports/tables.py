@@ -12,7 +12,7 @@ from runtime.model import BLOCK_KINDS, Place, Row
 from runtime.profile import Profile
 
 DEFAULT_TOP = 20
-ALWAYS_SHOWN = 5
+LEADING_LINES = 5
 MAX_TYPES = 5
 MAX_EXPRESSION = 120
 #: An untyped row this heavy, as a share of the total, is shown with its source expression.
@@ -53,13 +53,14 @@ class Tables:
     def _grouped(self, rows: Sequence[Row], key: Callable[[Row], Hashable]) -> list[Group[Any]]:
         return grouped(rows, key, self._metric, self._view.sort)
 
+    def _matters(self, rank: int, weight: int) -> bool:
+        return weight >= self._smallest / (20 if rank < LEADING_LINES else 1)
+
     def _shown(self, groups: Sequence[Group[Any]]) -> Sequence[Group[Any]]:
         top = limited(groups, self._view)
         if self._view.sort == "count":
             return top
-        return [
-            group for rank, group in enumerate(top) if rank < ALWAYS_SHOWN or group.weight >= self._smallest
-        ]
+        return [group for rank, group in enumerate(top) if self._matters(rank, group.weight)]
 
     def _numbers(self, group: Group[Any], whole: int) -> list[str]:
         blocks_only = all(row.kind in BLOCK_KINDS for row in group.rows)
@@ -101,7 +102,7 @@ class Tables:
                 continue
             lines.append(Line(numbers, words))
             # To keep to one screen, lesser functions' lesser types need a line only if they matter.
-            smallest = 2 * self._smallest if len(groups) > ALWAYS_SHOWN else 0
+            smallest = 2 * self._smallest if len(groups) > LEADING_LINES else 0
             lines += (
                 Line(self._numbers(kind, group.weight), self._type_words(kind), DIM, indent=4)
                 for rank, kind in enumerate(types[:MAX_TYPES])
@@ -165,9 +166,7 @@ class Tables:
         bytes_below = inclusive(self.rows, attrgetter("bytes"), Place.whole_function) if traced else {}
         by_stack = sorted(below, key=below.__getitem__, reverse=True)
         order = by_stack if self._view.sort == "stack" else list(dict.fromkeys([*own, *by_stack]))
-        order = [
-            place for rank, place in enumerate(order) if rank < ALWAYS_SHOWN or below[place] >= self._smallest
-        ]
+        order = [place for rank, place in enumerate(order) if self._matters(rank, below[place])]
         lines = []
         for place in limited(order, self._view):
             group = own.get(place, Group(place))

@@ -11,7 +11,9 @@ from runtime import cpython
 
 
 def named(*names: str) -> frozenset[int]:
-    return frozenset(dis.opmap[name] for name in names if dis.opmap.get(name, 256) < 256)  # not pseudo-instructions
+    return frozenset(
+        dis.opmap[name] for name in names if dis.opmap.get(name, 256) < 256
+    )  # not pseudo-instructions
 
 
 def finder(opcodes: frozenset[int]) -> re.Pattern[bytes]:

@@ -267,6 +267,19 @@ start_sampler(PyObject *Py_UNUSED(module), PyObject *arguments)
 }
 
 static PyObject *
+pause_sampler(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    sampler_pause();
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+resume_sampler(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    return sampler_resume() < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *
 read_sampler(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
     return sampler_read();
@@ -318,6 +331,8 @@ static PyMethodDef methods[] = {
     METHOD(add_own_work, METH_O),
     METHOD(run_main, METH_VARARGS),
     METHOD(start_sampler, METH_VARARGS),
+    METHOD(pause_sampler, METH_NOARGS),
+    METHOD(resume_sampler, METH_NOARGS),
     METHOD(read_sampler, METH_NOARGS),
     METHOD(stop_sampler, METH_NOARGS),
     METHOD(start_tracer, METH_O),

@@ -17,7 +17,7 @@ typedef struct {
 
 static struct {
     bool running, stopping, cpu_time;
-    pid_t process;
+    pid_t timer_process; /* where the timer thread runs, or 0 */
     int64_t interval_ns;
     unsigned long only_thread;
     pthread_t timer;
@@ -141,7 +141,9 @@ run_timer(void *Py_UNUSED(argument))
         PyThreadState *holder = request_gil_drop(gate.interp);
         PyEval_RestoreThread(own);
         int64_t now = monotonic_ns();
-        take_sample(holder, now - last);
+        if (!sampler.stopping) {
+            take_sample(holder, now - last);
+        }
         PyEval_SaveThread();
         last = now;
         random = mix(random, now);
@@ -149,6 +151,45 @@ run_timer(void *Py_UNUSED(argument))
     PyEval_RestoreThread(own);
     PyGILState_Release(state);
     return NULL;
+}
+
+int
+sampler_resume(void)
+{
+    if (!sampler.running || sampler.timer_process == getpid()) {
+        return 0;
+    }
+    sampler.stopping = false;
+    pthread_mutex_init(&sampler.mutex, NULL);
+    pthread_cond_init(&sampler.wake, NULL);
+    sigset_t all, previous; /* the program's signals must go to the program's threads */
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &previous);
+    int error = pthread_create(&sampler.timer, NULL, run_timer, NULL);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    if (error) {
+        errno = error;
+        PyErr_SetFromErrno(PyExc_OSError);
+        return -1;
+    }
+    sampler.timer_process = getpid();
+    return 0;
+}
+
+void
+sampler_pause(void)
+{
+    if (sampler.timer_process != getpid() || sampler.stopping) { /* a forked child has no timer */
+        return;
+    }
+    pthread_mutex_lock(&sampler.mutex);
+    sampler.stopping = true;
+    pthread_cond_signal(&sampler.wake);
+    pthread_mutex_unlock(&sampler.mutex);
+    Py_BEGIN_ALLOW_THREADS
+    pthread_join(sampler.timer, NULL);
+    Py_END_ALLOW_THREADS
+    sampler.timer_process = 0;
 }
 
 int
@@ -160,25 +201,12 @@ sampler_start(int64_t interval_ns, bool cpu_time, unsigned long thread)
     }
     codes_retain();
     sampler.running = true;
-    sampler.stopping = false;
-    sampler.process = getpid();
     sampler.cpu_time = cpu_time;
     sampler.interval_ns = interval_ns;
     sampler.only_thread = thread;
-    pthread_mutex_init(&sampler.mutex, NULL);
-    pthread_cond_init(&sampler.wake, NULL);
     take_sample(NULL, 0); /* opens the CPU accounts of the threads that exist */
-
-    sigset_t all, previous; /* the program's signals must go to the program's threads */
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &previous);
-    int error = pthread_create(&sampler.timer, NULL, run_timer, NULL);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    if (error) {
-        sampler.process = 0;
+    if (sampler_resume() < 0) {
         sampler_stop();
-        errno = error;
-        PyErr_SetFromErrno(PyExc_OSError);
         return -1;
     }
     return 0;
@@ -208,15 +236,7 @@ sampler_stop(void)
     if (!sampler.running) {
         return;
     }
-    if (sampler.process == getpid()) { /* a forked child has no timer thread */
-        pthread_mutex_lock(&sampler.mutex);
-        sampler.stopping = true;
-        pthread_cond_signal(&sampler.wake);
-        pthread_mutex_unlock(&sampler.mutex);
-        Py_BEGIN_ALLOW_THREADS
-        pthread_join(sampler.timer, NULL);
-        Py_END_ALLOW_THREADS
-    }
+    sampler_pause();
     sampler.running = false;
     map_free_values(&sampler.tallies);
     map_free_values(&sampler.cpu_accounts);

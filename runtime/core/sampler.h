@@ -7,6 +7,11 @@
 
 /* `thread` is the one thread to sample, or 0 for all. */
 int sampler_start(int64_t interval_ns, bool cpu_time, unsigned long thread);
+
+/* Around a fork, which Python warns about while another thread exists. */
+void sampler_pause(void);
+int sampler_resume(void);
+
 PyObject *sampler_read(void);
 void sampler_stop(void);
 

@@ -29,7 +29,10 @@ EXPECTED = {
 
 
 def is_expected(test, failure):
-    return any(test.endswith(end) and text in failure and failure.count("Failed example") <= 1 for end, text in EXPECTED.items())
+    return any(
+        test.endswith(end) and text in failure and failure.count("Failed example") <= 1
+        for end, text in EXPECTED.items()
+    )
 
 
 def run_module(name, results_path):
