@@ -181,7 +181,7 @@ def tracing(
 
 @unprofiled
 def perf_region() -> PerfRegion:
-    """Under `aprof perf --regions`, perf records only inside `with perf_region():`. Elsewhere it does nothing."""
+    """Under `aprof perf --regions`, perf records only inside `with perf_region():`."""
     return PerfRegion()
 
 

@@ -48,7 +48,7 @@ class Sum:
         header = self._header
         if header and header.kind != profile.kind:
             raise OptionError(
-                f"a profile of {header.kind} cannot be added to one of {profile.kind}. Report them separately."
+                f"a profile of {header.kind} cannot be added to one of {profile.kind}. Report them apart."
             )
         self._add_rows(profile)
         self._header = replace(profile, rows=(), sources={}) if header is None else _joined(header, profile)

@@ -21,7 +21,7 @@ _core.configure(Place, tuple(opcode.opname))
 INCOMPLETE = "Incomplete: "
 NO_PEAK = "Peaks and collector pauses belong to the outermost window, and this one was nested."
 _ALWAYS = (
-    "Memory that C libraries get from malloc, mmap or PyMem_RawMalloc is not counted, except NumPy's array data.",
+    "Memory that C libraries get from malloc, mmap or PyMem_RawMalloc is not counted, except NumPy's.",
     *cpython.UNCLOSED_RECYCLING,
 )
 _UNTYPED = {"buffer": "<buffer>", "growth": "<growth>"}

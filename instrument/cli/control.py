@@ -57,9 +57,10 @@ def record_for(values: Values, command: str, **request: object) -> None:
         check_writable(values["output"])
     with contextlib.closing(Fleet(values["pid"])) as fleet:
         count = len(fleet.ask(command, seconds=values["seconds"], **request))
+        processes = f"{count} process{'es' * (count > 1)}"
         with contextlib.suppress(KeyboardInterrupt):
             click.echo(
-                f"Recording {count} process{'es' * (count > 1)} for {values['seconds']:g} s; Ctrl-C ends early.",
+                f"Recording {processes} for {values['seconds']:g} s; Ctrl-C ends early.",
                 err=True,
             )
             time.sleep(values["seconds"])

@@ -61,7 +61,8 @@ def render(profile: Profile, view: View) -> str:
 
     files, functions, name = _Names(), _Names(), cache(frame_name)
     out = [
-        "# callgrind format", "version: 1", "creator: aprof", f"cmd: {printable(profile.command) or 'python'}",
+        "# callgrind format", "version: 1", "creator: aprof",
+        f"cmd: {printable(profile.command) or 'python'}",
         "positions: instr line", f"events: {' '.join(events)}", f"summary: {numbers(total)}",
     ]  # fmt: skip
     for function in dict.fromkeys([*own, *inclusive]):

@@ -147,4 +147,5 @@ def to_html_table(profile: Profile) -> str:
         return f"<tr>{''.join(parts)}</tr>"
 
     heading, *lines = _summary(profile, View())
-    return f"<table><thead>{line('th', heading)}</thead><tbody>{''.join(line('td', c) for c in lines)}</tbody></table>"
+    body = "".join(line("td", cells) for cells in lines)
+    return f"<table><thead>{line('th', heading)}</thead><tbody>{body}</tbody></table>"

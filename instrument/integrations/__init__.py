@@ -11,5 +11,6 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise ImportError(
-            f"this needs {error.name}, which is not installed. Run `pip install '.[{extra}]'` in aprof's source directory."
+            f"this needs {error.name}, which is not installed. "
+            f"Run `pip install '.[{extra}]'` in aprof's source directory."
         ) from error

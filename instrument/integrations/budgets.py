@@ -134,7 +134,8 @@ class Baseline:
             ) from error
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
             raise OptionError(
-                f"{self._path} is not a valid baseline ({error}). Restore it, or delete it and use --aprof-update."
+                f"{self._path} is not a valid baseline ({error}). "
+                "Restore it, or delete it and use --aprof-update."
             ) from error
         return pythons
 

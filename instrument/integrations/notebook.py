@@ -49,7 +49,7 @@ def register(shell: Any) -> None:
         return run.profile
 
     def aprof(line: str, cell: str) -> Profile:
-        """Count a cell's allocations. The cell's value is the Profile. Takes --include, --exclude and --stack."""
+        """Count a cell's allocations. Its value is the Profile. Takes --include, --exclude and --stack."""
         try:
             return run_cell(line, cell)
         except BaseException as error:

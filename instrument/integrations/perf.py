@@ -21,7 +21,7 @@ from runtime.readout import Clock
 _FRAME = re.compile(r"\s*[0-9a-f]+ (?P<symbol>.*) \((?P<library>[^()]*(?:\([^()]*\))?)\)$")
 #: What lies between two Python frames on every call, and says nothing.
 _EVALUATOR = re.compile(
-    r"_PyEval_|py_trampoline_evaluator|_Py(Function|Object)_(Vector|Fast)?[cC]all|PyObject_Vectorcall"
+    r"_PyEval_|_Py_\w*_StackRef|py_trampoline_evaluator|_Py(Function|Object)_(Vector|Fast)?[cC]all|PyObject_Vectorcall"
 )
 _NO_TREE = (
     "This profile is flat, because perf could not walk the stack: this Python was built without frame "

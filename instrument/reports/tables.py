@@ -67,12 +67,12 @@ class Tables:
         tally = f"({group.total('count'):,})" if blocks_only else f"{group.tally:,}"
         return [percent(group.weight, whole), self._metric.show(group.weight), tally]
 
-    def _finish(self, titles: list[str], lines: list[Line], groups: list[Group[Any]], noun: str) -> None:
+    def _finish(self, titles: list[str], lines: list[Line], groups: list[Group[Any]]) -> None:
         """Accounts for all that is not shown, so that the lines add up to the total."""
         padding = [""] * (len(titles) - 4)
         if hidden := groups[len(self._shown(groups)) :]:
             rest = self._grouped([row for group in hidden for row in group.rows], lambda row: None)[0]
-            text = f"({len(hidden):,} more {noun}: --top shows them)"
+            text = f"({len(hidden):,} more: --top shows them)"
             lines.append(Line([*self._numbers(rest, self._total), *padding], [(text, DIM)]))
         for imports in self._folded:
             text = "(imports: --imports expands them)"
@@ -108,7 +108,7 @@ class Tables:
                 for rank, kind in enumerate(types[:MAX_TYPES])
                 if rank < 2 or group is groups[0] or kind.weight >= smallest
             )
-        self._finish([*self._titles, "Function"], lines, groups, "functions")
+        self._finish([*self._titles, "Function"], lines, groups)
 
     def functions(self) -> None:
         groups = self._grouped(self.rows, function_of)
@@ -117,14 +117,14 @@ class Tables:
             running += group.weight
             numbers = [*self._numbers(group, self._total), percent(running, self._total)]
             lines.append(Line(numbers, function_words(group.key)))
-        self._finish([*self._titles, "Sum %", "Function"], lines, groups, "functions")
+        self._finish([*self._titles, "Sum %", "Function"], lines, groups)
 
     def by_name(self, key: Callable[[Row], str], title: str) -> None:
         groups = self._grouped(self.rows, key)
         lines = [
             Line(self._numbers(group, self._total), [(group.key, TYPE)]) for group in self._shown(groups)
         ]
-        self._finish([*self._titles, title], lines, groups, f"{title.lower()}s")
+        self._finish([*self._titles, title], lines, groups)
 
     def sites(self) -> None:
         groups = self._grouped(self.rows, lambda row: (row.place, type_name(row)))
@@ -135,7 +135,7 @@ class Tables:
             )
             for group in self._shown(groups)
         ]
-        self._finish([*self._titles, "PC", "Site"], lines, groups, "sites")
+        self._finish([*self._titles, "PC", "Site"], lines, groups)
 
     def stacks(self) -> None:
         """Each instruction's own weight, and the weight at and below it."""

@@ -73,7 +73,8 @@ def _hints(page: Page, rows: Sequence[Row]) -> Iterator[str]:
         through[row.via or ""] += row.bytes
     for package, size in through.most_common(3):
         if package and package != "importlib" and size >= LARGE_VIA_SHARE * through.total():
-            yield f"{size / through.total():.0%} of these bytes came through {package}: --include {package} opens it up."
+            share = size / through.total()
+            yield f"{share:.0%} of these bytes came through {package}: --include {package} opens it up."
 
 
 def write_report(page: Page, profile: Profile, view: View) -> None:

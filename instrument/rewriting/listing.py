@@ -44,5 +44,6 @@ def listing(code: CodeType) -> Iterator[str]:
         elif unit in probes:
             text = f"{text:<36} probe for PC {2 * original_of(probes[unit])}"
         pc = "" if unit in added else 2 * original_of(unit)
-        yield f"{line if line and line != last_line else '':>5} {instruction.offset:>6} {pc:>5}  {text}".rstrip()
+        new_line = line if line and line != last_line else ""
+        yield f"{new_line:>5} {instruction.offset:>6} {pc:>5}  {text}".rstrip()
         last_line = line

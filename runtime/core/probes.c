@@ -107,13 +107,10 @@ adopt_pointed_to(RowId result, PyObject *object, size_t size)
     }
 }
 
-static void
-adopt_storage(RowId result, PyObject *object, size_t size)
+static OUTLINED void
+adopt_any_storage(RowId result, PyObject *object, size_t size)
 {
     PyTypeObject *type = Py_TYPE(object);
-    if (type == &PyTuple_Type || type == &PyUnicode_Type || type == &PyLong_Type) {
-        return;
-    }
     if (instance_values_block(object)) {
         adopt(result, instance_values_block(object));
     }
@@ -139,30 +136,60 @@ adopt_storage(RowId result, PyObject *object, size_t size)
     }
 }
 
+HOT void
+adopt_storage(RowId result, PyObject *object, size_t size)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    if (type != &PyTuple_Type && type != &PyUnicode_Type && type != &PyLong_Type) {
+        adopt_any_storage(result, object, size);
+    }
+}
+
 /* An object is new here if its block is unclaimed and was charged to this probe's site.
- * Reference counts cannot tell: an __init__ may store `self`, and pop() returns a sole owner. */
+ * Reference counts cannot tell: an __init__ may store `self`, and pop() returns a sole owner.
+ * Returns the row that it then belongs in, or NO_ROW. */
+HOT RowId
+result_row_for(RowId id)
+{
+    Row *row = ROW(id);
+    if (id < rows.first_open || row->kind != IMPLICIT) {
+        return NO_ROW;
+    }
+    PyThreadState *thread = LIKELY(under_one_gil()) ? *gate.running : attached_thread();
+    Frame *frame = *current_frame_slot(thread);
+    Site *site = row->context->key.site;
+    if (!frame || spot_of(frame)->site != site) {
+        return NO_ROW;
+    }
+    if (UNLIKELY(!ROW(id)->claimed)) {
+        RowId result = row_for(ROW(id)->context, RESULT, ROW(id)->type);
+        ROW(id)->claimed = result;
+    }
+    return ROW(id)->claimed;
+}
+
 HOT void
 claim(PyObject *object)
 {
     void *block = (char *)object - preheader_size(Py_TYPE(object));
+    /* Usually the result is the last block made, and can skip its implicit row. */
+    if (block == ledger.pending.block && ledger.pending.guess->type == Py_TYPE(object)) {
+        size_t size = ledger.pending.size;
+        RowId result = result_row_for(ledger.pending.guess->row);
+        /* Finding the site can allocate, which settles the block. */
+        if (LIKELY(result && block == ledger.pending.block && enter_block_quickly(block, result, size))) {
+            ledger.pending.block = NULL;
+            adopt_storage(result, object, size);
+            return;
+        }
+    }
     Entry *slot = find_settled(block);
-    RowId row = slot ? entry_row(*slot) : NO_ROW;
-    if (row < rows.first_open || ROW(row)->kind != IMPLICIT) {
-        return;
+    RowId result = slot ? result_row_for(entry_row(*slot)) : NO_ROW;
+    if (result) {
+        size_t size = block_size(block, *slot);
+        transfer(block, slot, result);
+        adopt_storage(result, object, size);
     }
-    PyThreadState *thread = LIKELY(under_one_gil()) ? *gate.running : attached_thread();
-    Frame *frame = *current_frame_slot(thread);
-    if (!frame || spot_of(frame)->site != ROW(row)->context->key.site) {
-        return;
-    }
-    if (UNLIKELY(!ROW(row)->claimed)) {
-        RowId result = row_for(ROW(row)->context, RESULT, ROW(row)->type);
-        ROW(row)->claimed = result;
-    }
-    RowId result = ROW(row)->claimed;
-    size_t size = block_size(block, *slot);
-    transfer(block, slot, result);
-    adopt_storage(result, object, size);
 }
 
 static OUTLINED int

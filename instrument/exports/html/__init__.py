@@ -61,7 +61,7 @@ def _document(profile: Profile, view: View) -> dict[str, Any]:
         "stacks": list(stacks),
         "places": [
             [
-                *map(printable, (place.name, location(place.whole_function()), span(place))),
+                *map(printable, (place.function, place.name, location(place.whole_function()), span(place))),
                 files[place.file] if profile.source_of(place) else -1,
                 *place[5:9],
             ]

@@ -3,8 +3,8 @@
 const MAX_TABLE_ROWS = 300;
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
-const places = data.places.map(([name, definition, span, file, line, column, endLine, endColumn]) => (
-  { name, definition, span, file, line, column, endLine, endColumn }));
+const places = data.places.map(([short, name, definition, span, file, line, column, endLine, endColumn]) => (
+  { short, name, definition, span, file, line, column, endLine, endColumn }));
 const rows = data.rows.map(([place, stack, type, importing, ...values]) => (
   { place: places[place], stack, type: data.types[type], importing, values }));
 const state = { measure: 0, unit: 0, by: 0, sort: null, descending: true };
@@ -66,6 +66,7 @@ function drawFlame() {
   chart = vendor.flamegraph()
     .width(byId("flame").clientWidth).cellHeight(22).inverted(true).minFrameSize(2).transitionDuration(0)
     .sort((a, b) => b.data.value - a.data.value).selfValue(false).setColorMapper(colour)
+    .getName((node) => (node.data.isType || !node.data.place ? node.data.name : node.data.place.short))
     .setSearchMatch((node, term) => term !== "" && matches(node.data.name))
     .setLabelHandler((node) => [node.data.name, node.data.isType ? "" : node.data.place?.definition ?? "",
       `${amount(node.data.value)}, ${(100 * node.data.value / (tree.value || 1)).toFixed(1)}%`].join("  "))
