@@ -3,7 +3,7 @@
 python benchmarks/overhead.py                   off, on, tracemalloc and memray
 python benchmarks/overhead.py --all-modes       also the default scope, stacks, the sampler and the tracer
 python benchmarks/overhead.py --pyperformance   on pyperformance's benchmarks instead of workloads.py
-python benchmarks/overhead.py --instructions    off and on, in instructions executed (needs valgrind)
+python benchmarks/overhead.py --instructions    off, in instructions executed (needs valgrind)
 """
 
 import argparse
@@ -12,7 +12,9 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections import ChainMap
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from statistics import geometric_mean
 
 import performance_suite
@@ -20,6 +22,7 @@ import worker
 import workloads
 
 LIBRARIES = ["highlight", "markdown", "sql", "template", "toml"]
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
 
 def command(mode):
@@ -28,38 +31,44 @@ def command(mode):
     return [sys.executable, *launcher, worker.__file__, mode]
 
 
+def ask(process, name):
+    print(name, file=process.stdin, flush=True)
+    return float(process.stdout.readline())
+
+
 def best_times(modes, names, rounds):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    workers = {mode: subprocess.Popen(command(mode), **pipes) for mode in modes}
+    workers = {mode: subprocess.Popen(command(mode), **PIPES) for mode in modes}
     best = {}
     for _ in range(rounds):
         for name in names:
             for mode, process in workers.items():
-                print(name, file=process.stdin, flush=True)
-                best[mode, name] = min(float(process.stdout.readline()), best.get((mode, name), 1e9))
+                best[mode, name] = min(ask(process, name), best.get((mode, name), 1e9))
     for process in workers.values():
         process.communicate()
     return best
 
 
-def instructions(mode, name):
-    """Of one warm run: what a process executes for two, less what it does for one."""
-
-    def total(runs):
-        valgrind = ["valgrind", "--tool=cachegrind", "--cache-sim=no", f"--cachegrind-out-file={os.devnull}"]
-        done = subprocess.run(
-            [*valgrind, *command(mode)], input=f"{name}\n" * runs, capture_output=True, text=True, check=True
-        )
-        return int(re.search(r"I\s+refs:\s+([\d,]+)", done.stderr)[1].replace(",", ""))
-
-    return total(2) - total(1)
+def instructions(mode, names):
+    """Of one warm run of each workload. Callgrind counts only then, and is much faster in between."""
+    counts = {}
+    with tempfile.TemporaryDirectory() as directory:
+        options = ["--instr-atstart=no", "--zero-before=getppid", "--dump-before=getpgrp"]
+        valgrind = ["valgrind", "-q", "--tool=callgrind", *options, f"--callgrind-out-file={directory}/out"]
+        with subprocess.Popen([*valgrind, *command(mode)], **PIPES) as process:
+            for name in names:
+                for state in ("off", "on"):
+                    subprocess.run(["callgrind_control", "-i", state, str(process.pid)], capture_output=True)
+                    ask(process, name)
+                newest = max(Path(directory).glob("out.*"), key=lambda path: int(path.suffix[1:]))
+                counts[mode, name] = int(re.search(r"^totals: (\d+)", newest.read_text(), re.M)[1])
+            process.communicate()
+    return counts
 
 
 def instruction_counts(modes, names):
     best_times(modes, names, 1)  # fills the caches
-    cases = [(mode, name) for name in names for mode in modes]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return dict(zip(cases, pool.map(lambda case: instructions(*case), cases), strict=True))
+        return dict(ChainMap(*pool.map(lambda mode: instructions(mode, names), modes)))
 
 
 def print_ratios(costs, modes, names):
@@ -88,7 +97,7 @@ def main():
     given = parser.parse_args()
     suite = performance_suite.CALLS if given.pyperformance else [w.__name__ for w in workloads.WORKLOADS]
     names = given.workload or list(suite)
-    usual = ["off", "on"] if given.instructions else list(worker.MODES)[1 : None if given.all_modes else 7]
+    usual = ["off"] if given.instructions else list(worker.MODES)[1 : None if given.all_modes else 7]
     modes = ["plain", *(given.mode or usual)]
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(PYTHONPYCACHEPREFIX=cache, PYTHONDONTWRITEBYTECODE="", PYTHONHASHSEED="0")

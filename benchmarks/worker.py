@@ -73,9 +73,13 @@ def serve(mode):
         gc.collect()
         with MODES[mode][1]():
             start = time.process_time()
+            os.getppid()  # these two calls tell callgrind where a run starts and ends
             run()
+            os.getpgrp()
             seconds = time.process_time() - start
         print(seconds, flush=True)
+    if mode == "off":  # or the launcher would remark that it was never switched on
+        aprof_running("aprof_start")
 
 
 if __name__ == "__main__":

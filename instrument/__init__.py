@@ -9,6 +9,9 @@ from instrument.isolation import own_imports
 
 try:
     with own_imports():
+        import runtime  # first, since it checks the interpreter and the C core
+
+    with own_imports():
         from instrument.api import (
             aprof_listen,
             aprof_reset,
@@ -81,6 +84,8 @@ __all__ = [
     "tracing",
     "uninstrumented",
 ]
+
+del runtime  # private
 
 # Pickles and tracebacks then use the public name, which is also the only one a program cannot shadow.
 for _public in (AprofError, ControlError, OptionError, Pauses, Place, Profile, ProfileFileError, Row, Source):

@@ -5,6 +5,8 @@ mean the profiler's dependencies; outside it they mean whatever they would witho
 Every import that the profiler makes after the program has started must be inside that block.
 """
 
+from __future__ import annotations
+
 import os
 import sys
 from _frozen_importlib import ModuleSpec
@@ -19,10 +21,11 @@ if TYPE_CHECKING:
 _ROOT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _DEPENDENCIES = frozenset({"runtime", "bytecode", "click", "rich"})
-_NEEDED = _DEPENDENCIES | sys.stdlib_module_names
+# getattr, because an old Python must get as far as its refusal.
+_NEEDED = _DEPENDENCIES | getattr(sys, "stdlib_module_names", frozenset())
 
 _lock = RLock()
-_set_aside: "dict[str, ModuleType]" = {}  # the profiler's modules, while the program runs
+_set_aside: dict[str, ModuleType] = {}  # the profiler's modules, while the program runs
 _imported: set[str] = set()
 
 
@@ -57,7 +60,7 @@ def _is_shadowed(name: str) -> bool:
     return found is not None and found.origin not in (None, file)
 
 
-def _take(packages: "Iterable[str]") -> "dict[str, ModuleType]":
+def _take(packages: Iterable[str]) -> dict[str, ModuleType]:
     wanted = set(packages)
     names = [name for name in list(sys.modules) if name.partition(".")[0] in wanted] if wanted else []
     return {name: sys.modules.pop(name) for name in names}

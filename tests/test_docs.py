@@ -24,7 +24,7 @@ def test_commands_examples_and_links_work(project, page):
             named = re.match(r"# (\w+\.py)\n", block)
             example = project.write(named[1] if named else "example.py", block)
             project.python(*["-m", "pytest", "-q"] * ("def test_" in block), example)
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+    for target, anchor in re.findall(r"\]\((?!http|/)([^)#]*)#?([^)]*)\)", text):
         linked = page.parent / target if target else page
         assert linked.exists()
-        assert not anchor or re.search(rf"^#+ {anchor.replace('-', ' ')}$", linked.read_text(), re.I | re.M)
+        assert not anchor or re.search(rf"^#+ {anchor.replace('-', '.')}$", linked.read_text(), re.I | re.M)

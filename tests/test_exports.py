@@ -154,6 +154,7 @@ def open_page():
         def opened(project):
             project.report("--format", "html", "-o", "out.html")
             page.goto((project.path / "out.html").as_uri())
+            page.wait_for_selector("#table tbody tr")
             return page
 
         yield opened
@@ -207,7 +208,7 @@ def test_html_for_pygments_is_small(project):
         "html",
         os.__file__,
     )
-    assert (project.path / "out.html").stat().st_size < 1_500_000
+    assert (project.path / "out.html").stat().st_size < 1_000_000
 
 
 def test_a_missing_extra_is_named_with_its_command(project):

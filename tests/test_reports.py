@@ -1,9 +1,11 @@
+import base64
 import json
 import os
 import pty
 import re
 import subprocess
 import sys
+import zlib
 
 import pytest
 from support import ROOT
@@ -113,9 +115,15 @@ def test_no_source_keeps_source_out(project):
     profile = project.profile("made = ['secret', len]", "--no-source")
     assert profile.sources == {}
     project.profile("made = ['secret', len]")
-    assert "secret" in project.report("--format", "html")
-    for name in ("html", "json", "csv", "text"):
-        assert "secret" not in project.report("--format", name, "--by", "site", "--no-source")
+
+    def shown(name, *options):
+        text = project.report("--format", name, "--by", "site", "--top", "0", *options)
+        packed = re.search(r'id="data">(.*?)<', text)
+        return zlib.decompress(base64.b64decode(packed[1])).decode() if packed else text
+
+    for name in ("html", "json", "csv", "markdown", "text"):
+        assert "secret" in shown(name)
+        assert "secret" not in shown(name, "--no-source")
 
 
 def test_annotate_shows_the_margin_and_notices_a_change(project):

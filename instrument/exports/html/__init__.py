@@ -1,8 +1,10 @@
 """One offline HTML page: a flame graph, a sortable table, source, and the timeline."""
 
+import base64
 import json
 import os
 import re
+import zlib
 from functools import cache
 from typing import Any
 
@@ -73,8 +75,9 @@ def _document(profile: Profile, view: View) -> dict[str, Any]:
 
 
 def render(profile: Profile, view: View) -> str:
-    # With no `<` in it, the data cannot close its script element. The page shows it only as text nodes.
-    data = json.dumps(_document(profile, view), separators=(",", ":")).replace("<", "\\u003c")
+    # In base64 the data cannot close its script element. The page shows it only as text nodes.
+    text = json.dumps(_document(profile, view), separators=(",", ":"))
+    data = base64.b64encode(zlib.compress(text.encode())).decode()
     return re.sub(
         r"\{\{([\w.-]+)\}\}",
         lambda found: data if found[1] == "data" else _asset(found[1]),

@@ -1,8 +1,8 @@
 // Text from the profile reaches the page only through text nodes, never as markup.
-"use strict";
 const MAX_TABLE_ROWS = 300;
 const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
+const packed = new Blob([Uint8Array.from(atob(byId("data").textContent), (c) => c.charCodeAt(0))]);
+const data = await new Response(packed.stream().pipeThrough(new DecompressionStream("deflate"))).json();
 const places = data.places.map(([short, name, definition, span, file, line, column, endLine, endColumn]) => (
   { short, name, definition, span, file, line, column, endLine, endColumn }));
 const rows = data.rows.map(([place, stack, type, importing, ...values]) => (
