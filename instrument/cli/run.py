@@ -43,11 +43,16 @@ class ProgramCommand(click.Command):
             and args[end] != "--"
         ):
             end += 2 if args[end] in takes_value else 1
-        if not {"-h", "--help"} & set(args[:end]):
+        # click translates its help option's text as it makes it, which loads gettext's machinery.
+        self.add_help_option = bool({"-h", "--help"} & set(args[:end]))
+        if not self.add_help_option:
             own = {parameter.name: parameter for parameter in self.params}
             known = {p.name: p for command in (trace, sample, run) for p in command.params} | own
             ctx.default_map = options.project_settings(known.values())
-        remaining = super().parse_args(ctx, args[:end])
+        try:
+            remaining = super().parse_args(ctx, args[:end])
+        finally:
+            self.add_help_option = True  # so that a usage error points to it
         ctx.params["program"] = _program(args[end:])
         return remaining
 
