@@ -17,9 +17,8 @@ from instrument.reports.output import render
 from instrument.reports.view import FORMATS, View
 
 APROF = ["-m", "instrument", "-o", os.devnull]
-TIMED_IMPORT = (
-    "import time; t = time.process_time(); import sqlglot.optimizer; print(time.process_time() - t)"
-)
+# It first imports what the launcher would have loaded, so that both sides time the same modules.
+TIMED_IMPORT = "import click, contextvars, dataclasses, json, time, zlib; t = time.process_time(); import sqlglot.optimizer; print(time.process_time() - t)"
 PEAK_MEMORY = "print(__import__('resource').getrusage(0).ru_maxrss)"
 PAUSES = """
 import instrument, sites, threading, time

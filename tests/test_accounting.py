@@ -107,9 +107,10 @@ def test_storage_that_looks_like_an_object_is_not_one():
     class Empty:
         __slots__ = ()
 
+    empty = Empty()
     header = ctypes.string_at(id(1.5), sys.getsizeof(1.5))
     originals = [bytearray(header[:size]) for size in (16, 23, 24)] + [
-        bytearray(ctypes.string_at(id(Empty()), 15))
+        bytearray(ctypes.string_at(id(empty), 15))
     ]
     with profiling() as run:
         kept = [
