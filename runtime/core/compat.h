@@ -134,6 +134,9 @@ allow_evaluator_entries(PyThreadState *thread, int entries)
 #endif
 }
 
+/* In 3.13 a specialized class call enters __init__ without asking the frame-evaluation hook. */
+#define INLINED_INIT_SKIPS_FRAME_HOOK (PY313 && !PY314)
+
 /* ---- Frames ---- */
 
 static inline Frame **

@@ -281,7 +281,9 @@ tracer_start(PyObject *listener)
         return -1;
     }
     codes_retain();
-    hooks_are_reached();
+    if (hooks_are_reached() && !tables_exhausted) { /* or the set of types may hold dead ones */
+        types_forbid_inlined_init(true);
+    }
     tracer.running = true;
     tracer.too_deep = false;
     tracer.run++;
@@ -341,6 +343,9 @@ tracer_stop(void)
 {
     if (!tracer.running) {
         return;
+    }
+    if (ledger.on && !tables_exhausted && hooks_are_reached()) {
+        types_forbid_inlined_init(false);
     }
     tracer.running = false;
     tracer.run++;

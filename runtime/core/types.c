@@ -3,7 +3,42 @@
 enum { KNOWN = 1 }; /* a map value is KNOWN, plus twice the name once one was asked for */
 
 static Map types;
+static bool inlined_init_forbidden;
 static PyObject *module_key;
+
+static PyObject *
+generic_alloc_in_disguise(PyTypeObject *type, Py_ssize_t items)
+{
+    return PyType_GenericAlloc(type, items);
+}
+
+/* The interpreter inlines __init__ only for a class that has the generic allocator. */
+static void
+disguise_allocator(PyTypeObject *type)
+{
+    if (inlined_init_forbidden && type->tp_alloc == PyType_GenericAlloc && type->tp_flags & Py_TPFLAGS_HEAPTYPE) {
+        type->tp_alloc = generic_alloc_in_disguise;
+    }
+    else if (!inlined_init_forbidden && type->tp_alloc == generic_alloc_in_disguise) {
+        type->tp_alloc = PyType_GenericAlloc;
+    }
+}
+
+void
+types_forbid_inlined_init(bool forbid)
+{
+    if (!INLINED_INIT_SKIPS_FRAME_HOOK) {
+        return;
+    }
+    inlined_init_forbidden = forbid;
+    MAP_EACH(item, &types) {
+        PyTypeObject *type = (PyTypeObject *)item->key;
+        disguise_allocator(type);
+        if (type->tp_alloc == generic_alloc_in_disguise) {
+            PyType_Modified(type); /* undoes the calls that are already specialized */
+        }
+    }
+}
 
 void
 type_learn(PyTypeObject *type)
@@ -15,6 +50,7 @@ type_learn(PyTypeObject *type)
     if (!(type->tp_flags & Py_TPFLAGS_HEAPTYPE)) {
         return;
     }
+    disguise_allocator(type);
     /* Mark the class's own block, so that freeing it takes the type out of the set. */
     void *block = (char *)type - preheader_size(Py_TYPE(type));
     if (!block_find(block)) {
@@ -70,6 +106,7 @@ void
 types_clear(void)
 {
     map_clear(&types);
+    inlined_init_forbidden = false;
 }
 
 static bool
