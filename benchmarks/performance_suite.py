@@ -11,7 +11,7 @@ CALLS = {
     "chaos": lambda m: m.main(_Runner(), types.SimpleNamespace(**_CHAOS)),
     "comprehensions": lambda m: m.bench_comprehensions(3000),
     "coroutines": lambda m: m.bench_coroutines(3),
-    "deepcopy": lambda m: m.benchmark(5),
+    "deepcopy": lambda m: m.benchmark(200),
     "deltablue": lambda m: m.delta_blue(1500),
     "fannkuch": lambda m: m.fannkuch(8),
     "float": lambda m: m.benchmark(70_000),
@@ -28,6 +28,9 @@ _CHAOS = {"thickness": 0.25, "width": 256, "height": 256, "iterations": 5000, "f
 
 class _Runner:
     """Stands in for pyperf's runner, and calls the benchmark once."""
+
+    def __init__(self):
+        self.metadata = {}
 
     def bench_func(self, name, function, *arguments):
         function(*arguments)

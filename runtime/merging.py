@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cache
 from itertools import zip_longest
 from operator import add
 from typing import Any
@@ -12,6 +13,7 @@ from .model import KEY, VALUES, Pauses, Place, Row, Series, Source
 from .profile import Profile
 
 MAX_POINTS = 1024
+_STACK = Row._fields.index("stack")
 _PEAK = slice(
     Row._fields.index("peak_count") - VALUES.start, Row._fields.index("peak_bytes") - VALUES.start + 1
 )
@@ -76,28 +78,25 @@ class Sum:
         self._header = replace(self._header, elapsed=header.elapsed + profile.elapsed, processes=1)
 
     def _add_rows(self, profile: Profile) -> None:
-        places = profile.places()
-        files = {
-            (module, file): self._files.setdefault((module, os.path.basename(file)), file)
-            for module, file in sorted({place[1:3] for place in places})
-        }
-        moved = {
-            place: Place(place[0], place[1], files[place[1:3]], *place[3:])
-            for place in places
-            if files[place[1:3]] != place.file
-        }
-        for (_, file), known_as in files.items():
+        @cache
+        def known_as(module: str, file: str) -> str:
+            first_seen = self._files.setdefault((module, os.path.basename(file)), file)
             if source := profile.sources.get(file):
-                known = self._sources.setdefault(known_as, source)
+                known = self._sources.setdefault(first_seen, source)
                 if known.checksum == source.checksum and not source.lines.keys() <= known.lines.keys():
-                    self._sources[known_as] = Source(known.checksum, {**known.lines, **source.lines})
+                    self._sources[first_seen] = Source(known.checksum, {**known.lines, **source.lines})
+            return first_seen
+
+        def relocated(place: Place) -> Place:
+            file = known_as(place[1], place[2])
+            return place if file == place[2] else tuple.__new__(Place, (*place[:2], file, *place[3:]))
+
+        relocated_caller = cache(relocated)
         values = self._values
         for row in profile.rows:
             fields: tuple[Any, ...] = row
-            key = fields[KEY]
-            if moved:
-                stack = row.stack and tuple(moved.get(place, place) for place in row.stack)
-                key = (moved.get(row.place, row.place), *key[1:5], stack, *key[6:])
+            stack = row.stack and tuple(map(relocated_caller, row.stack))
+            key = (relocated(row.place), *fields[1:_STACK], stack, *fields[_STACK + 1 : KEY.stop])
             before = values.get(key)
             values[key] = fields[VALUES] if before is None else tuple(map(add, before, fields[VALUES]))
             if row.timeline or row.heap:

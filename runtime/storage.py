@@ -8,6 +8,7 @@ import json
 import math
 import zlib
 from collections.abc import Hashable, Iterable, Sequence
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -148,7 +149,7 @@ def _places(table: Any) -> list[Place]:
     columns = [_checked(table[name], types) for name, types in zip(Place._fields, _PLACE_TYPES, strict=True)]
     for column in columns[3:-1]:
         _counts([number for number in column if number is not None], least=-1)
-    return list(map(Place._make, zip(*columns, strict=True)))
+    return list(map(partial(tuple.__new__, Place), zip(*columns, strict=True)))
 
 
 def _rows(document: Any, name: str) -> tuple[Row, ...]:
@@ -178,7 +179,9 @@ def _rows(document: Any, name: str) -> tuple[Row, ...]:
         timeline=_series(table["timeline"]),
         heap=_series(table["heap"]),
     )
-    return tuple(map(Row._make, zip(*(columns[column] for column in Row._fields), strict=True)))
+    return tuple(
+        map(partial(tuple.__new__, Row), zip(*(columns[column] for column in Row._fields), strict=True))
+    )
 
 
 def _source(checksum: Any, lines: Any) -> Source:

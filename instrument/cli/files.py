@@ -1,5 +1,6 @@
 """The commands that read saved profiles."""
 
+import gc
 import json
 import os
 import sys
@@ -21,6 +22,7 @@ from runtime.profile import Profile
 
 
 def _load(paths: tuple[str, ...]) -> Profile:
+    gc.set_threshold(200_000)  # rows form no cycles, and collecting among them slows a large merge
     return Profile.load(paths[0]) if len(paths) == 1 else merging.merge(map(Profile.load, paths))
 
 
