@@ -94,6 +94,14 @@ def test_only_its_own_output_is_overwritten(source):
     assert not (source.path / "src/out/out").exists()
 
 
+def test_the_libraries_of_a_virtualenv_built_in_place_are_in_scope(source):
+    shutil.copytree(source.path / "src", source.path / "venv/lib/site-packages")
+    source.aprof("build", "venv", "--in-place")
+    assert inside(source, "venv/lib/site-packages", "-m", "report").stdout.startswith("[(1, 'result')]")
+    program = "import instrument, shop.cart as c; print({r.via for r in instrument.aprof_run(c.make, report=False).rows})"
+    assert inside(source, "venv/lib/site-packages", "-c", program).stdout == "{None}\n"
+
+
 def test_a_syntax_error_is_named_and_the_rest_is_built(source):
     source.write("src/old.py", "print 'python 2'")
     assert "old.py is left as it was: line 1" in source.aprof("build", "src", "-o", "out", status=1).stderr

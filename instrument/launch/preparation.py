@@ -73,7 +73,13 @@ def _usable_builds() -> tuple[str, ...]:
                     f"The build in {root} {problem}, so its probes are not in use. Build it again."
                 )
                 _warn_once(_build_notes[-1])
-        _build_roots[path] = tuple(root for root, problem in problems.items() if not problem)
+        roots = [root for root, problem in problems.items() if not problem]
+        # Naming a built virtualenv's site-packages too overrides the rule that leaves libraries out.
+        inside = tuple(root + os.sep for root in roots)
+        _build_roots[path] = (
+            *roots,
+            *(entry for entry in map(os.path.abspath, path) if entry.startswith(inside)),
+        )
     return _build_roots[path]
 
 
