@@ -50,6 +50,9 @@ def test_installed_outside_the_checkout(project, source):
         "app.py",
         "import multiprocessing as m\nif __name__ == '__main__':\n    with m.get_context('spawn').Pool(1) as p: p.apply(set)",
     )
+    project.command("../venv/bin/aprof", "--enable", "-o", "out.aprof", "app.py")
+    assert project.load().processes == 2  # so aprof.pth was installed
     assert (
-        "2 processes" in project.command("../venv/bin/aprof", "--enable", "--format", "html", "app.py").stderr
+        "d3-flame-graph"
+        in project.command("../venv/bin/aprof", "report", "out.aprof", "--format", "html").stdout
     )
