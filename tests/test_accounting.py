@@ -123,6 +123,15 @@ def test_storage_that_looks_like_an_object_is_not_one():
     assert not any("Empty" in row.type for row in run.profile.rows)
 
 
+@pytest.mark.parametrize("size", [100, 640])
+def test_storage_is_counted_whatever_it_holds(size):
+    original = bytearray(b"\xff" * size)
+    with profiling() as run:
+        kept = [original + b"" for _ in range(10)]
+    assert run.profile.total_bytes >= 10 * size
+    assert count(run.profile, field="live_bytes") >= len(kept) * size
+
+
 def test_one_site_with_fifty_types_has_fifty_rows():
     classes = [type(f"Type{n}", (), {}) for n in range(50)]
     with profiling() as run:

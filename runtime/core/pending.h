@@ -43,7 +43,7 @@ pending_is_as_guessed(void)
 {
     const Guess *guess = ledger.pending.guess;
     const uintptr_t *words = ledger.pending.block;
-    return words[guess->type_word] == (uintptr_t)guess->type &&
+    return words[guess->type_word] == (uintptr_t)guess->type && guess->row != NO_ROW &&
            (guess->type_word == FIRST_TYPE_WORD ||
             (words[0] - 1 >= UINT16_MAX && words[guess->type_word - 3] - 1 >= UINT16_MAX));
 }
