@@ -46,7 +46,13 @@ setup(
             "runtime._core",
             sources=sorted(glob("runtime/core/*.c")),
             depends=sorted(glob("runtime/core/*.h")),
-            extra_compile_args=["-std=gnu11", "-O3", "-fvisibility=hidden", "-fno-strict-aliasing"],
+            extra_compile_args=[
+                "-std=gnu11",
+                "-O3",
+                "-fvisibility=hidden",
+                "-fno-strict-aliasing",
+                "-fno-tree-slp-vectorize",  # a wide load of counters that were just stored singly stalls
+            ],
         )
     ],
 )

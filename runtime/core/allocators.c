@@ -1,55 +1,13 @@
 /* Each hook first tries a path that makes no call, and so saves no registers. Whatever is unusual
- * goes, with nothing changed yet, to a general function. */
+ * goes, with nothing changed yet, to a slower function. */
 #include "allocators.h"
 #include "freelists.h"
 #include "pending.h"
-
-enum { SIZE_CLASSES = 32, SPARES_PER_CLASS = 63 };
+#include "spares.h"
 
 PyMemAllocatorEx object_allocator, memory_allocator;
 
-static struct Spares {
-    size_t count;
-    void *blocks[SPARES_PER_CLASS];
-} spares[SIZE_CLASSES];
-static size_t spare_limit;
-
-void
-spares_begin(bool keep)
-{
-    spare_limit = keep ? SPARES_PER_CLASS : 0;
-}
-
-void
-spares_release(void)
-{
-    for (struct Spares *kept = spares; kept < spares + SIZE_CLASSES; kept++) {
-        while (kept->count) {
-            object_allocator.free(object_allocator.ctx, kept->blocks[--kept->count]);
-        }
-    }
-}
-
-/* Sizes from 1 up, rounded as pymalloc rounds them. */
-HOT struct Spares *
-spares_for(size_t size)
-{
-    return &spares[(size - 1) / SMALLEST_BLOCK];
-}
-
-HOT bool
-is_small(size_t size)
-{
-    return size - 1 < HAS_RECORD - 1;
-}
-
-/* A spare must fill its size class, and a large block that shrinks stays with libc at the exact
- * size asked for. Some allocators align tiny blocks to 8 bytes, which the index cannot tell apart. */
-HOT size_t
-padded(size_t size)
-{
-    return spare_limit && is_small(size) ? _Py_SIZE_ROUND_UP(size, SMALLEST_BLOCK) : Py_MAX(size, SMALLEST_BLOCK);
-}
+/* ---- Who is asking ---- */
 
 HOT bool
 gate_is_open(void)
@@ -58,97 +16,160 @@ gate_is_open(void)
                   !dict_keys_await_reuse(gate.interp));
 }
 
-HOT Context *
-cached_context(void)
+/* NULL unless the frames alone decide the context. */
+HOT Frame *
+quick_frame(void)
 {
-    Frame *frame = *current_frame_slot(gate.quick_thread);
-    const _Py_CODEUNIT *instruction = LIKELY(frame) ? frame_instruction(frame) : NULL;
-    Spot *spot = spot_for(instruction);
-    return LIKELY(spot->instruction == instruction) ? spot->context : NULL;
+    return gate_is_open() ? *current_frame_slot(gate.quick_thread) : NULL;
 }
 
-/* Leaves nothing pending. */
+/* NULL unless the instruction alone is known to decide it. */
+HOT Context *
+context_at(const Frame *frame)
+{
+    Spot *spot = cached_spot(frame);
+    return spot ? spot->context : NULL;
+}
+
+/* Leaves nothing of the program's pending. */
 HOT Context *
 context_of_request(void)
 {
-    if (!gate_is_open() || UNLIKELY(tables_exhausted)) {
+    if (gate_is_open()) {
+        settle_pending();
+    }
+    Frame *frame = quick_frame();
+    if (!frame || UNLIKELY(tables_exhausted)) {
         return ledger_context();
     }
-    Context *context = cached_context();
-    context = context ? context : context_of_thread(gate.quick_thread);
-    settle_pending();
-    return context;
+    Context *context = context_at(frame);
+    return context ? context : context_of_thread(gate.quick_thread);
+}
+
+/* ---- Objects ---- */
+
+static OUTLINED void *
+fresh_object(const Guess *guess, size_t size)
+{
+    void *block = object_allocator.malloc(object_allocator.ctx, padded(size));
+    return block ? make_pending(block, slot_reserve(block), guess, size) : NULL;
 }
 
 HOT void *
-allocate(PyMemAllocatorEx *under, size_t size, const Context *context)
+guessed_object(const Guess *guess, size_t size)
 {
-    bool has_spare = context && is_small(size) && spares_for(size)->count;
-    return has_spare ? spares_for(size)->blocks[--spares_for(size)->count] : under->malloc(under->ctx, padded(size));
+    Spare spare = spare_take(size);
+    return LIKELY(spare.block) ? make_pending(spare.block, spare.slot, guess, size) : fresh_object(guess, size);
 }
 
-HOT void *
-noted_object(void *block, size_t size, Context *context)
+static void *
+plain_block(PyMemAllocatorEx *under, size_t size, const Context *context)
 {
-    if (LIKELY(block && context && !ledger.observer)) {
-        make_pending(block, size, context);
+    Spare spare = context && is_small(size) ? spare_take(size) : (Spare){0};
+    if (!spare.block) {
+        return under->malloc(under->ctx, padded(size));
     }
-    else if (block) {
-        ledger_note_object(block, size, context);
-    }
-    return block;
+    *spare.slot = 0;
+    return spare.block;
 }
 
 static OUTLINED void *
 object_malloc_in_general(size_t size)
 {
     Context *context = context_of_request();
-    return noted_object(allocate(&object_allocator, size, context), size, context);
-}
-
-static OUTLINED void *
-object_malloc_afresh(size_t size, Context *context)
-{
-    return noted_object(object_allocator.malloc(object_allocator.ctx, padded(size)), size, context);
+    if (UNLIKELY(!context || ledger.observer)) {
+        return ledger_note_object(plain_block(&object_allocator, size, context), size, context);
+    }
+    /* The instruction tells apart the types that a library makes for one caller. */
+    Frame *frame = quick_frame();
+    uintptr_t hash = frame ? (uintptr_t)frame_instruction(frame) : 0;
+    const void *place = frame && context_at(frame) ? (void *)hash : context;
+    GuessPair *pair = guesses_at(place == context ? hash + context->guess_seed : hash, size);
+    const Guess *guess = guess_in(pair, place, size);
+    if (LIKELY(guess)) {
+        return guessed_object(guess, size);
+    }
+    if (place != context) {
+        code_of(frame)->guess_zones |= zone_of(pair);
+    }
+    void *block = plain_block(&object_allocator, size, context);
+    if (block) {
+        make_pending_unguessed(block, size, context, place, pair);
+    }
+    return block;
 }
 
 static void *
 object_malloc(void *Py_UNUSED(state), size_t size)
 {
-    Context *context = gate_is_open() && is_small(size) ? cached_context() : NULL;
-    if (UNLIKELY(!context || !settle_pending_quickly())) {
-        return object_malloc_in_general(size);
+    Frame *frame = quick_frame();
+    if (LIKELY(frame)) {
+        const void *instruction = frame_instruction(frame);
+        const Guess *guess = guess_in(guesses_at((uintptr_t)instruction, size), instruction, size);
+        if (LIKELY(guess && settle_pending_quickly())) {
+            return guessed_object(guess, size);
+        }
     }
-    struct Spares *kept = spares_for(size);
-    if (UNLIKELY(!kept->count)) {
-        return object_malloc_afresh(size, context);
+    return object_malloc_in_general(size);
+}
+
+/* ---- Buffers ---- */
+
+HOT void *
+spare_buffer(size_t size, const Context *context)
+{
+    RowId row = context->buffer;
+    if (UNLIKELY(row < rows.first_open || !(*top_for(size))->block || !heap_grows_quietly(size))) {
+        return NULL;
     }
-    void *block = kept->blocks[--kept->count];
-    make_pending(block, size, context);
-    return block;
+    Spare spare = spare_take(size);
+    *spare.slot += filling_for(row, size);
+    row_enter(row, size);
+    return spare.block;
+}
+
+HOT void *
+large_spare_buffer(size_t size, const Context *context)
+{
+    Spare spare = spares.large;
+    RowId row = context->buffer;
+    if (size != spares.large_size || !spare.block || row < rows.first_open || !heap_grows_quietly(size)) {
+        return NULL;
+    }
+    spares.large.block = NULL;
+    *spare.slot += filling_for(row, HAS_RECORD);
+    row_enter(row, size);
+    return spare.block;
+}
+
+HOT void *
+any_spare_buffer(size_t size, const Context *context)
+{
+    return LIKELY(is_small(size)) ? spare_buffer(size, context) : large_spare_buffer(size, context);
 }
 
 static OUTLINED void *
 memory_malloc_in_general(size_t size)
 {
     Context *context = context_of_request();
-    void *block = allocate(&memory_allocator, size, context);
-    ledger_note_buffer(block, size, context);
+    void *block = context && !ledger.observer ? any_spare_buffer(size, context) : NULL;
+    if (!block) {
+        block = plain_block(&memory_allocator, size, context);
+        ledger_note_buffer(block, size, context);
+    }
     return block;
 }
 
 static void *
 memory_malloc(void *Py_UNUSED(state), size_t size)
 {
-    Context *context = gate_is_open() && is_small(size) ? cached_context() : NULL;
-    if (LIKELY(context && context->buffer >= rows.first_open && settle_pending_quickly())) {
-        struct Spares *kept = spares_for(size);
-        if (LIKELY(kept->count && enter_block_quickly(kept->blocks[kept->count - 1], context->buffer, size))) {
-            return kept->blocks[--kept->count];
-        }
-    }
-    return memory_malloc_in_general(size);
+    Frame *frame = quick_frame();
+    Context *context = LIKELY(frame) ? context_at(frame) : NULL;
+    void *block = LIKELY(context && settle_pending_quickly()) ? any_spare_buffer(size, context) : NULL;
+    return LIKELY(block) ? block : memory_malloc_in_general(size);
 }
+
+/* ---- Zeroed and resized blocks ---- */
 
 HOT void *
 allocate_zeroed(PyMemAllocatorEx *under, size_t count, size_t size)
@@ -160,13 +181,13 @@ static void *
 object_calloc(void *Py_UNUSED(state), size_t count, size_t size)
 {
     Context *context = context_of_request();
-    return noted_object(allocate_zeroed(&object_allocator, count, size), count * size, context);
+    return ledger_note_object(allocate_zeroed(&object_allocator, count, size), count * size, context);
 }
 
 static void *
 memory_calloc(void *state, size_t count, size_t size)
 {
-    if (gate_is_open() && spare_limit && is_small(count * size)) {
+    if (spares.kept && is_small(count * size)) {
         void *block = memory_malloc(state, count * size);
         return block ? memset(block, 0, count * size) : NULL;
     }
@@ -176,7 +197,7 @@ memory_calloc(void *state, size_t count, size_t size)
     return block;
 }
 
-static void *
+static OUTLINED void *
 reallocate(PyMemAllocatorEx *under, void *old_block, size_t size)
 {
     Context *context = context_of_request();
@@ -185,17 +206,20 @@ reallocate(PyMemAllocatorEx *under, void *old_block, size_t size)
     return block;
 }
 
+/* Spares are kept only while both domains have the same allocator underneath. */
 static void *
-object_realloc(void *Py_UNUSED(state), void *block, size_t size)
+object_realloc(void *state, void *block, size_t size)
 {
-    return reallocate(&object_allocator, block, size);
+    return !block && spares.kept ? memory_malloc(state, size) : reallocate(&object_allocator, block, size);
 }
 
 static void *
 memory_realloc(void *state, void *block, size_t size)
 {
-    return !block && spare_limit ? memory_malloc(state, size) : reallocate(&memory_allocator, block, size);
+    return !block && spares.kept ? memory_malloc(state, size) : reallocate(&memory_allocator, block, size);
 }
+
+/* ---- Frees ---- */
 
 static OUTLINED void
 free_in_general(PyMemAllocatorEx *under, void *block)
@@ -207,33 +231,75 @@ free_in_general(PyMemAllocatorEx *under, void *block)
 }
 
 HOT void
-release(PyMemAllocatorEx *under, void *block)
+keep_or_free(PyMemAllocatorEx *under, Spare spare, size_t size)
 {
-    if (UNLIKELY(!under_one_gil() || !gate.quick_frees || !block)) {
+    if (!spare_keep(spare, size)) {
+        *spare.slot = 0;
+        under->free(under->ctx, spare.block);
+    }
+}
+
+/* The slot is the block's own, and nothing is pending. */
+HOT void
+leave_quickly(Entry *slot, size_t size)
+{
+    Entry entry = *slot;
+    *slot = (entry & 1) | RESERVED_ENTRY;
+    row_hold(entry_row(entry), -1, -(int64_t)size);
+    heap_shrank(size);
+}
+
+static OUTLINED void
+free_with_search(PyMemAllocatorEx *under, void *block)
+{
+    settle_pending();
+    if (!block || !gate.quick_frees) {
         return free_in_general(under, block);
     }
-    size_t size = ledger.pending.size;
-    /* A temporary dies before the next event, and need never enter the index. */
-    if (block == ledger.pending.block && pending_is_as_guessed() && rows.live_bytes + (int64_t)size < rows.next_peak) {
-        ledger.pending.block = NULL;
-        row_charge(ledger.pending.guess->row, 1, size);
-    }
-    else {
-        Entry *slot = settle_pending_quickly() ? cached_slot(block) : NULL;
-        Entry entry = slot ? *slot : 0;
-        size = entry_size(entry);
-        if (UNLIKELY(!is_small(size) || (entry & 1) != half_of(block))) {
-            return free_in_general(under, block);
-        }
-        *slot = 0;
-        row_hold(entry_row(entry), -1, -(int64_t)size);
-        rows.live_bytes -= size;
-    }
-    struct Spares *kept = spares_for(size);
-    if (UNLIKELY(kept->count >= spare_limit)) {
+    Entry *slot = block_find(block);
+    if (!slot) {
         return under->free(under->ctx, block);
     }
-    kept->blocks[kept->count++] = block;
+    size_t size = entry_size(*slot);
+    if (is_small(size)) {
+        leave_quickly(slot, size);
+        return keep_or_free(under, (Spare){block, slot}, size);
+    }
+    Record *record = spares.kept ? record_of(block) : NULL;
+    if (!record || record->type || record->charge_count || record->size < HAS_RECORD || record->size > MAX_LARGE_SPARE) {
+        return free_in_general(under, block);
+    }
+    leave_quickly(slot, record->size);
+    spares_keep_large(under, (Spare){block, slot}, record->size);
+}
+
+HOT void
+release(PyMemAllocatorEx *under, void *block)
+{
+    if (UNLIKELY(!under_one_gil() || !gate.quick_frees)) {
+        return free_in_general(under, block);
+    }
+    /* A temporary dies before the next event, and need never enter the index. */
+    if (ledger.pending.block && block == ledger.pending.block) {
+        const Guess *guess = guess_that_holds(ledger.pending.guess, block);
+        if (UNLIKELY(!guess || !heap_has_room(guess->size))) {
+            return free_with_search(under, block);
+        }
+        size_t size = guess->size;
+        ledger.pending.block = NULL;
+        row_charge(guess->row, 1, size);
+        return keep_or_free(under, (Spare){block, ledger.pending.slot}, size);
+    }
+    if (UNLIKELY(!settle_pending_quickly())) {
+        return free_with_search(under, block);
+    }
+    Entry *slot = cached_slot(block);
+    if (UNLIKELY(!slot || !is_small(entry_size(*slot)) || !entry_is_for(*slot, block))) {
+        return free_with_search(under, block);
+    }
+    size_t size = entry_size(*slot);
+    leave_quickly(slot, size);
+    keep_or_free(under, (Spare){block, slot}, size);
 }
 
 static void

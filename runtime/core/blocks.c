@@ -8,10 +8,11 @@ static Map leaves;
 static Record *spare_record; /* large scratch buffers come and go one at a time */
 
 OUTLINED Entry *
-leaf_load(uintptr_t region)
+slot_after_loading_leaf(const void *block)
 {
+    uintptr_t address = (uintptr_t)block, key = address | LEAF_MASK;
     static Entry emergency[2 * LEAF_ENTRIES];
-    Entry *entries = (Entry *)map_get(&leaves, region + 1);
+    Entry *entries = (Entry *)map_get(&leaves, key);
     if (!entries) {
         entries = mmap(NULL, LEAF_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (entries == MAP_FAILED) {
@@ -21,18 +22,16 @@ leaf_load(uintptr_t region)
 #ifdef MADV_NOHUGEPAGE
         madvise(entries, LEAF_BYTES, MADV_NOHUGEPAGE); /* a huge page would fill in the spill plane */
 #endif
-        map_put(&leaves, region + 1, (uint64_t)entries);
+        map_put(&leaves, key, (uint64_t)entries);
     }
-    leaf_cache[region % LEAF_CACHE_SIZE] = (Leaf){region + 1, entries};
-    return entries;
+    *leaf_for(address) = (Leaf){key, (uintptr_t)entries - (address >> LEAF_SHIFT) * LEAF_ENTRIES * sizeof(Entry)};
+    return cached_slot(block);
 }
 
-Entry *
-block_find_guess(const void *word)
+bool
+leaf_exists(const void *address)
 {
-    uintptr_t address = (uintptr_t)word;
-    bool possible = address && address % SMALLEST_BLOCK == 0 && map_get(&leaves, (address >> LEAF_SHIFT) + 1);
-    return possible ? block_find(word) : NULL;
+    return map_get(&leaves, (uintptr_t)address | LEAF_MASK);
 }
 
 void
@@ -79,7 +78,7 @@ void
 blocks_clear(void)
 {
     MAP_EACH(item, &leaves) {
-        leaf_cache[(item->key - 1) % LEAF_CACHE_SIZE] = (Leaf){0};
+        *leaf_for(item->key) = (Leaf){0};
         munmap((void *)item->value, LEAF_BYTES);
     }
     map_clear(&leaves);

@@ -14,9 +14,11 @@ typedef uint32_t Entry;
 enum {
     HAS_RECORD = 511,
     LEAF_SHIFT = 20,
+    LEAF_MASK = (1 << LEAF_SHIFT) - 1,
     LEAF_ENTRIES = 1 << (LEAF_SHIFT - 5),
     LEAF_CACHE_SIZE = 4096,
     SMALLEST_BLOCK = 16,
+    RESERVED_ENTRY = 2, /* the entry of a spare or a pending block: in NO_ROW, and never all zeros */
 };
 
 /* What one row was charged for a block, kept so that a probe can move it to the owner. */
@@ -35,19 +37,22 @@ typedef struct {
 } Record;
 
 typedef struct {
-    uintptr_t region;
-    Entry *entries;
+    uintptr_t last_address;
+    uintptr_t origin; /* where address 0 would have its entry, if the leaf reached that far */
 } Leaf;
 
 extern Leaf leaf_cache[LEAF_CACHE_SIZE];
 extern Map records;
 
-Entry *leaf_load(uintptr_t region);
+Entry *slot_after_loading_leaf(const void *block);
 void blocks_clear(void);
 
 HOT RowId entry_row(Entry entry) { return entry >> 10; }
 HOT size_t entry_size(Entry entry) { return entry >> 1 & HAS_RECORD; }
 HOT Entry half_of(const void *block) { return (uintptr_t)block >> 4 & 1; }
+
+HOT bool is_small(size_t size) { return size - 1 < HAS_RECORD - 1; }
+HOT bool entry_is_for(Entry entry, const void *block) { return (entry & 1) == half_of(block); }
 
 HOT Entry
 entry_for(const void *block, RowId row, size_t size)
@@ -55,41 +60,67 @@ entry_for(const void *block, RowId row, size_t size)
     return row << 10 | (Entry)size << 1 | half_of(block);
 }
 
+/* What to add to a reserved entry, which has its half already. */
+HOT Entry
+filling_for(RowId row, size_t size)
+{
+    return entry_for(NULL, row, size) - RESERVED_ENTRY;
+}
+
+HOT Leaf *
+leaf_for(uintptr_t address)
+{
+    return &leaf_cache[(address >> LEAF_SHIFT) % LEAF_CACHE_SIZE];
+}
+
 /* NULL if the block's leaf is not in the cache. */
 HOT Entry *
 cached_slot(const void *block)
 {
-    uintptr_t region = (uintptr_t)block >> LEAF_SHIFT;
-    Leaf *leaf = &leaf_cache[region % LEAF_CACHE_SIZE];
-    if (UNLIKELY(leaf->region != region + 1)) {
+    uintptr_t address = (uintptr_t)block;
+    Leaf *leaf = leaf_for(address);
+    if (UNLIKELY(leaf->last_address != (address | LEAF_MASK))) {
         return NULL;
     }
-    if (!leaf->entries) {
+    Entry *slot = (Entry *)(leaf->origin + (address >> 5) * sizeof(Entry));
+    if (!slot) {
         __builtin_unreachable();
     }
-    return leaf->entries + ((uintptr_t)block >> 5) % LEAF_ENTRIES;
+    return slot;
 }
 
 HOT Entry *
 main_slot(const void *block)
 {
     Entry *slot = cached_slot(block);
-    return slot ? slot : leaf_load((uintptr_t)block >> LEAF_SHIFT) + ((uintptr_t)block >> 5) % LEAF_ENTRIES;
+    return slot ? slot : slot_after_loading_leaf(block);
+}
+
+HOT Entry *
+block_find_from(Entry *slot, const void *block)
+{
+    if (LIKELY(*slot && entry_is_for(*slot, block))) {
+        return slot;
+    }
+    slot += LEAF_ENTRIES;
+    return *slot && entry_is_for(*slot, block) ? slot : NULL;
 }
 
 HOT Entry *
 block_find(const void *block)
 {
-    Entry *slot = main_slot(block);
-    if (LIKELY(*slot && (*slot & 1) == half_of(block))) {
-        return slot;
-    }
-    slot += LEAF_ENTRIES;
-    return *slot && (*slot & 1) == half_of(block) ? slot : NULL;
+    return block_find_from(main_slot(block), block);
 }
 
+bool leaf_exists(const void *address);
+
 /* The same for a word that may not be an address at all. */
-Entry *block_find_guess(const void *word);
+HOT Entry *
+block_find_guess(const void *word)
+{
+    bool possible = (uintptr_t)word > UINT16_MAX && (uintptr_t)word % SMALLEST_BLOCK == 0;
+    return possible && (cached_slot(word) || leaf_exists(word)) ? block_find(word) : NULL;
+}
 
 HOT Record *
 record_of(const void *block)
@@ -106,14 +137,25 @@ block_size(const void *block, Entry entry)
 /* Takes ownership of `record`, which may be NULL. */
 void block_add_with_record(void *block, RowId row, size_t size, Record *record);
 
+HOT Entry *
+slot_for_new(const void *block)
+{
+    Entry *slot = main_slot(block);
+    return UNLIKELY(*slot) && !entry_is_for(*slot, block) ? slot + LEAF_ENTRIES : slot;
+}
+
+HOT Entry *
+slot_reserve(const void *block)
+{
+    Entry *slot = slot_for_new(block);
+    *slot = RESERVED_ENTRY | half_of(block);
+    return slot;
+}
+
 HOT void
 block_write(void *block, RowId row, size_t size_field)
 {
-    Entry *slot = main_slot(block);
-    if (UNLIKELY(*slot) && (*slot & 1) != half_of(block)) {
-        slot += LEAF_ENTRIES;
-    }
-    *slot = entry_for(block, row, size_field);
+    *slot_for_new(block) = entry_for(block, row, size_field);
 }
 
 HOT void

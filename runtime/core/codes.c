@@ -1,5 +1,5 @@
 #include "codes.h"
-#include "stacks.h"
+#include "guesses.h"
 #include "threads.h"
 
 enum { PROBE_SKIP = 4 + CONTAINS_OP_CACHE_UNITS };
@@ -71,6 +71,13 @@ spot_fill(Frame *frame)
         .module_decides = code->module_decides,
     };
     return spot;
+}
+
+void
+spots_forget(void)
+{
+    memset(spots, 0, sizeof spots);
+    guesses_forget();
 }
 
 /* Only the argument is written: specialization and tracing replace opcodes but keep arguments. */
@@ -147,6 +154,7 @@ dealloc_and_forget(PyObject *object)
                 *spot_for(first + unit) = (Spot){0};
             }
         }
+        guesses_forget_places(code->guess_zones, first, first + code->function->unit_count);
         code_release(code);
     }
     plain_dealloc(object);
@@ -159,7 +167,7 @@ codes_forget(void)
         code_release((Code *)item->value);
     }
     map_clear(&codes);
-    memset(spots, 0, sizeof spots);
+    spots_forget();
 }
 
 void

@@ -13,6 +13,7 @@ typedef struct {
     Function *function;
     Verdict verdict;
     bool module_decides; /* all code with the same globals has this verdict */
+    uint64_t guess_zones; /* where guesses may name its instructions */
     VECTOR(uint32_t) opened;
 } Code;
 
@@ -40,14 +41,21 @@ spot_for(const _Py_CODEUNIT *instruction)
 }
 
 Spot *spot_fill(Frame *frame);
+void spots_forget(void);
+
+HOT Spot *
+cached_spot(const Frame *frame)
+{
+    Spot *spot = spot_for(frame_instruction(frame));
+    return LIKELY(spot->instruction == frame_instruction(frame)) ? spot : NULL;
+}
 
 /* Valid until the next call: two frames may share an entry. */
 HOT Spot *
 spot_of(Frame *frame)
 {
-    const _Py_CODEUNIT *instruction = frame_instruction(frame);
-    Spot *spot = spot_for(instruction);
-    return LIKELY(spot->instruction == instruction) ? spot : spot_fill(frame);
+    Spot *spot = cached_spot(frame);
+    return spot ? spot : spot_fill(frame);
 }
 
 /* The ledger, the sampler and the tracer share the sites; the last to release them clears them. */

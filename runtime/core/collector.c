@@ -27,7 +27,7 @@ collector_is_where_expected(void)
 static void
 uncharge_object(PyObject *object)
 {
-    ledger_uncharge((char *)object - preheader_size(Py_TYPE(object)));
+    ledger_uncharge(block_of(object));
 }
 
 /* The interpreter built these arguments only because the profiler has a callback. */
@@ -58,7 +58,7 @@ examine_young_objects(void)
     PyGC_Head *end = _Py_AS_GC(newest);
     for (PyGC_Head *at = _PyGCHead_NEXT(_PyGCHead_NEXT(end)); at != end; at = _PyGCHead_NEXT(at)) {
         PyObject *object = (PyObject *)(at + 1);
-        Entry *slot = block_find((char *)object - preheader_size(Py_TYPE(object)));
+        Entry *slot = block_find(block_of(object));
         if (slot) {
             ROW(entry_row(*slot))->examined++;
         }

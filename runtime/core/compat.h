@@ -245,6 +245,12 @@ preheader_size(PyTypeObject *type)
     return _PyType_PreHeaderSize(type);
 }
 
+static inline void *
+block_of(PyObject *object)
+{
+    return (char *)object - preheader_size(Py_TYPE(object));
+}
+
 static inline bool
 has_inline_values(PyTypeObject *type)
 {

@@ -13,7 +13,7 @@ contexts_begin(Detail wanted)
     detail = wanted;
     named_thread = NULL;
     memset(recent, 0, sizeof recent);
-    memset(spots, 0, sizeof spots);
+    spots_forget();
 }
 
 /* Fills in the site and `via`, opens the site's probe, and returns the frame that is charged. */

@@ -206,7 +206,7 @@ export_ledger(RowId first_row)
 {
     if (!tables_exhausted && hooks_are_reached()) {
         series_flush_timeline();
-        if (rows.live_bytes > rows.peak_bytes) {
+        if (heap_size() > rows.peak_bytes) {
             rows_note_peak();
         }
     }

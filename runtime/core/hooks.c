@@ -1,5 +1,6 @@
 #include "hooks.h"
 #include "allocators.h"
+#include "spares.h"
 
 bool hooks_were_displaced;
 static bool in_chain;
@@ -97,7 +98,7 @@ void
 hooks_remove(void)
 {
     numpy_hooks_remove();
-    spares_release();
+    spares_release(&object_allocator);
     if (hooks_are_outermost()) {
         set_allocator(PYMEM_DOMAIN_OBJ, object_allocator);
         set_allocator(PYMEM_DOMAIN_MEM, memory_allocator);

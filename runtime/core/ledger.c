@@ -55,17 +55,17 @@ observe(Context *context, int64_t bytes)
     }
 }
 
-void
+void *
 ledger_note_object(void *block, size_t size, Context *context)
 {
-    if (context) {
+    if (block && context) {
         observe(context, size);
     }
     /* The profiler's own imports make types too, and a weak reference announces each. */
-    else if (size != sizeof(PyGC_Head) + sizeof(PyWeakReference) || !is_counting()) {
-        return;
+    if (block && (context || (size == sizeof(PyGC_Head) + sizeof(PyWeakReference) && is_counting()))) {
+        make_pending_unguessed(block, size, context, NULL, NULL);
     }
-    make_pending(block, size, context);
+    return block;
 }
 
 void
@@ -84,7 +84,7 @@ release_record(const void *block, Record *record)
         ledger.last_bytearray = NULL;
     }
     if (record->type && type_forget(record->type)) {
-        forget_guesses();
+        guesses_forget();
     }
     record_release(record);
 }
@@ -99,7 +99,7 @@ leave_block(void *block)
     }
     Removed removed = block_remove(block, slot);
     row_hold(removed.row, -1, -(int64_t)removed.size);
-    rows.live_bytes -= removed.size;
+    heap_shrank(removed.size);
     if (UNLIKELY(removed.record)) {
         release_record(block, removed.record);
     }
@@ -142,9 +142,9 @@ ledger_note_resize(void *old_block, void *block, size_t size, Context *context)
         return;
     }
     if (old_block == ledger.interrupted.block) { /* its old memory can no longer be read */
-        Pending pending = ledger.interrupted;
+        Untyped old = ledger.interrupted;
         ledger.interrupted.block = NULL;
-        ledger_note_buffer(old_block, pending.size, pending.context);
+        ledger_note_buffer(old_block, old.size, old.context);
     }
     Entry *slot = block_find(old_block);
     Removed old = slot ? block_remove(old_block, slot) : (Removed){NO_ROW, 0, NULL};

@@ -11,15 +11,20 @@
 
 typedef struct {
     void *block;
+    const struct Guess *guess;
+    Entry *slot; /* reserved, unless the guess is blank */
+} Pending;
+
+typedef struct {
+    void *block;
     size_t size;
     Context *context; /* NULL for the profiler's own */
-    const struct Guess *guess;
-} Pending;
+} Untyped;
 
 typedef struct {
     bool on;
     Pending pending;
-    Pending interrupted; /* allocated just before a collection, and still without a header */
+    Untyped interrupted; /* allocated just before a collection, and still without a header */
     void *last_bytearray;
     int64_t unknown_resizes, unknown_resize_bytes; /* of blocks that predate the window */
     uint64_t general_events;
@@ -35,7 +40,7 @@ void ledger_uncharge(void *block); /* for what the interpreter allocated on the 
 /* The general path, right for any event; allocators.c has shortcuts for the common ones.
  * The context is NULL if the request is not the program's. Asking leaves nothing pending. */
 Context *ledger_context(void);
-void ledger_note_object(void *block, size_t size, Context *context);
+void *ledger_note_object(void *block, size_t size, Context *context);
 void ledger_note_buffer(void *block, size_t size, Context *context);
 void ledger_note_resize(void *old_block, void *block, size_t size, Context *context);
 void ledger_note_free(void *block);

@@ -34,7 +34,7 @@ static void
 clear_tables(void)
 {
     series_clear();
-    forget_guesses();
+    guesses_forget();
     types_clear();
     blocks_clear();
     rows_clear();
@@ -70,7 +70,7 @@ start(PyObject *Py_UNUSED(module), PyObject *arguments)
         freelists_close();
         collector_watch();
         probes_connect();
-        ledger = (Ledger){.on = true, .observer = ledger.observer};
+        ledger = (Ledger){.on = true, .pending.guess = &blank.guesses.first, .observer = ledger.observer};
         hooks_install();
     }
     else {
@@ -113,7 +113,7 @@ open_window(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
     if (ledger.on) {
         hooks_are_reached();
-        forget_guesses();
+        guesses_forget();
         rows.first_open = rows.all.count;
     }
     return PyLong_FromLong(rows.first_open);

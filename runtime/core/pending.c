@@ -1,14 +1,14 @@
 #include "pending.h"
 #include "collector.h"
 
-Guess guesses[GUESS_COUNT];
-const Guess no_guess = {.type = (PyTypeObject *)-1, .type_word = FIRST_TYPE_WORD};
-
 void
-forget_guesses(void)
+make_pending_unguessed(void *block, size_t size, Context *context, const void *place, GuessPair *pair)
 {
-    memset(guesses, 0, sizeof guesses);
-    ledger.pending.guess = &no_guess;
+    blank.guesses.first.place = is_small(size) ? place : NULL;
+    blank.guesses.first.size = blank.size = size;
+    blank.pair = pair;
+    blank.context = context;
+    make_pending(block, NULL, &blank.guesses.first, size);
 }
 
 /* Before 3.13 a bytearray's contents, which can be anything, come from the object allocator. */
@@ -18,63 +18,95 @@ is_bytearray_contents(void *block)
     return ledger.last_bytearray && ((PyByteArrayObject *)ledger.last_bytearray)->ob_bytes == block;
 }
 
-OUTLINED void
-settle_unguessed(Pending pending)
+/* Readying a type, static or not, makes a weak reference to it before any instance. */
+static void
+learn_type_from(PyWeakReference *reference)
 {
-    PyObject *object = object_in_block(pending.block, pending.size);
-    if (object && PyWeakref_CheckRefExact(object)) {
-        /* Readying a type, static or not, makes a weak reference to it before any instance. */
-        PyObject *target = ((PyWeakReference *)object)->wr_object;
-        if (target && Py_TYPE(target) && PyType_Check(target)) {
-            type_learn((PyTypeObject *)target);
-        }
+    PyObject *target = reference->wr_object;
+    if (target && Py_TYPE(target) && PyType_Check(target)) {
+        type_learn((PyTypeObject *)target);
     }
-    if (!object && COLLECTS_INSIDE_ALLOCATION && collector_is_running(gate.interp) &&
-        !collector.inside && !ledger.interrupted.block) {
-        ledger.interrupted = pending;
-        gate_shut();
-        return;
+}
+
+static void
+enter_buffer(Untyped new, const Guess *wrong)
+{
+    RowId row = untyped_row(new.context, BUFFER);
+    enter_block(new.block, row, new.size);
+    /* Before 3.13 small dict tables come this way. No object's header has both these bits set. */
+    uintptr_t word = ((uintptr_t *)new.block)[FIRST_TYPE_WORD];
+    if ((word & 3) == 3) {
+        guess_learn(wrong, row, FIRST_TYPE_WORD, word);
     }
-    Context *context = pending.context;
-    if (!context) {
-        return;
-    }
-    if (!object || is_bytearray_contents(pending.block)) {
-        RowId buffer = untyped_row(context, BUFFER);
-        enter_block(pending.block, buffer, pending.size);
-        /* Before 3.13 small dict tables come this way. No object's header has both these bits set. */
-        uintptr_t word = ((uintptr_t *)pending.block)[FIRST_TYPE_WORD];
-        if ((word & 3) == 3 && pending.size < HAS_RECORD) {
-            *guess_for(context, pending.size) = (Guess){context, (PyTypeObject *)word, pending.size, FIRST_TYPE_WORD, buffer};
-        }
-        return;
-    }
+}
+
+static void
+enter_object(Untyped new, PyObject *object, const Guess *wrong)
+{
     PyTypeObject *type = Py_TYPE(object);
-    RowId row = row_for(context, IMPLICIT, type_name(type));
-    context->makes_objects = true;
+    RowId row = row_for(new.context, IMPLICIT, type_name(type));
+    new.context->makes_objects = true;
     if (type == &PyByteArray_Type) {
         ledger.last_bytearray = object; /* its record brings its death to the general path */
-        row_enter(row, pending.size);
-        block_add_with_record(pending.block, row, pending.size, NULL);
-        heap_grew(pending.size);
+        row_enter(row, new.size);
+        block_add_with_record(new.block, row, new.size, NULL);
+        heap_grew(new.size);
     }
     else {
-        enter_block(pending.block, row, pending.size);
+        enter_block(new.block, row, new.size);
     }
     if (ledger.observer) {
-        ledger.observer(context, 0, 1);
+        ledger.observer(new.context, 0, 1);
     }
-    else if (type != &PyByteArray_Type && !PyWeakref_CheckRefExact(object) && pending.size < HAS_RECORD) {
-        uint32_t type_word = preheader_size(type) / sizeof(void *) + 1;
-        *guess_for(context, pending.size) = (Guess){context, type, pending.size, type_word, row};
+    else if (type != &PyByteArray_Type && !PyWeakref_CheckRefExact(object)) {
+        guess_learn(wrong, row, (uintptr_t *)&object->ob_type - (uintptr_t *)new.block, (uintptr_t)type);
     }
+}
+
+static void
+settle_by_header(Untyped new, const Guess *wrong)
+{
+    PyObject *object = object_in_block(new.block, new.size);
+    if (object && PyWeakref_CheckRefExact(object)) {
+        learn_type_from((PyWeakReference *)object);
+    }
+    if (!object && COLLECTS_INSIDE_ALLOCATION && collector_is_running(gate.interp) && !collector.inside &&
+        !ledger.interrupted.block) {
+        ledger.interrupted = new;
+        gate_shut();
+    }
+    else if (new.context && (!object || is_bytearray_contents(new.block))) {
+        enter_buffer(new, wrong);
+    }
+    else if (new.context) {
+        enter_object(new, object, wrong);
+    }
+}
+
+OUTLINED void
+settle_pending_in_general(void)
+{
+    Pending pending = ledger.pending;
+    const Guess *guess = pending.guess;
+    ledger.pending.block = NULL;
+    if (guess_is_blank(guess)) {
+        return settle_by_header((Untyped){pending.block, blank.size, blank.context}, guess);
+    }
+    const Guess *right = guess_that_holds(guess, pending.block);
+    if (right) {
+        *pending.slot += right->filling;
+        row_enter(right->row, right->size);
+        return heap_grew(right->size);
+    }
+    *pending.slot = 0;
+    settle_by_header((Untyped){pending.block, guess->size, ROW(guess->row)->context}, guess);
 }
 
 void
 settle_interrupted(void)
 {
-    Pending pending = ledger.interrupted;
-    settle_unguessed(pending); /* the slot is still taken, so it cannot be put back */
+    static const Guess of_no_place;
+    settle_by_header(ledger.interrupted, &of_no_place); /* while it is set, it cannot be put back */
     ledger.interrupted.block = NULL;
 }
 

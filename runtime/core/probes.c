@@ -30,22 +30,26 @@ transfer_recorded(void *block, Entry *slot, RowId to)
     row_hold(from, -1, -size);
     row_enter(to, size);
     /* A block that made a new peak was noted under its untyped row. */
-    if (rows.live_bytes >= rows.peak_bytes && size >= rows.peak_bytes / 100) {
+    if (heap_size() >= rows.peak_bytes && size >= rows.peak_bytes / 100) {
         rows_note_peak();
     }
 }
 
 HOT void
+transfer_small(Entry *slot, RowId to)
+{
+    Entry entry = *slot;
+    int64_t size = entry_size(entry);
+    *slot = entry_for(NULL, to, size) | (entry & 1);
+    row_charge(entry_row(entry), -1, -size);
+    row_hold(entry_row(entry), -1, -size);
+    row_enter(to, size);
+}
+
+static void
 transfer(void *block, Entry *slot, RowId to)
 {
-    int64_t size = entry_size(*slot);
-    if (UNLIKELY(size == HAS_RECORD)) {
-        return transfer_recorded(block, slot, to);
-    }
-    Row *from = ROW(entry_row(*slot));
-    from->count--, from->bytes -= size, from->live_count--, from->live_bytes -= size;
-    row_enter(to, size);
-    *slot = entry_for(block, to, size);
+    entry_size(*slot) == HAS_RECORD ? transfer_recorded(block, slot, to) : transfer_small(slot, to);
 }
 
 HOT Entry *
@@ -69,10 +73,10 @@ can_transfer(void *block, Entry entry)
     return entry_row(entry) >= rows.first_open && (kind == BUFFER || kind == IMPLICIT);
 }
 
-static void
-adopt(RowId result, void *block)
+static OUTLINED void
+adopt_in_general(RowId result, void *block)
 {
-    Entry *slot = block ? find_settled(block) : NULL;
+    Entry *slot = find_settled(block);
     if (!slot || !can_transfer(block, *slot)) {
         return;
     }
@@ -90,9 +94,24 @@ adopt(RowId result, void *block)
     transfer(block, slot, ROW(result)->claimed);
 }
 
+/* Most storage is a small buffer whose row has given blocks to this result before. */
+HOT void
+adopt(RowId result, void *block)
+{
+    if (!block) {
+        return;
+    }
+    Entry *slot = cached_slot(block);
+    Row *row = slot && entry_is_for(*slot, block) && is_small(entry_size(*slot)) ? ROW(entry_row(*slot)) : NULL;
+    if (LIKELY(row && row->kind == BUFFER && row->claimed && row->claimed == ROW(result)->claimed)) {
+        return transfer_small(slot, row->claimed);
+    }
+    adopt_in_general(result, block);
+}
+
 /* For C types of unknown layout (array, deque, ndarray): any field that points at a buffer
  * which this same context allocated and nobody has claimed. */
-static void
+static OUTLINED void
 adopt_pointed_to(RowId result, PyObject *object, size_t size)
 {
     PyTypeObject *type = Py_TYPE(object);
@@ -140,71 +159,83 @@ HOT void
 adopt_storage(RowId result, PyObject *object, size_t size)
 {
     PyTypeObject *type = Py_TYPE(object);
-    if (type != &PyTuple_Type && type != &PyUnicode_Type && type != &PyLong_Type) {
+    if (type != &PyTuple_Type && type != &PyUnicode_Type && type != &PyLong_Type && type != &PyFloat_Type) {
         adopt_any_storage(result, object, size);
     }
 }
 
 /* An object is new here if its block is unclaimed and was charged to this probe's site.
- * Reference counts cannot tell: an __init__ may store `self`, and pop() returns a sole owner.
- * Returns the row that it then belongs in, or NO_ROW. */
-HOT RowId
-result_row_for(RowId id)
+ * Reference counts cannot tell: an __init__ may store `self`, and pop() returns a sole owner. */
+static OUTLINED int
+claim_in_general(PyObject *object)
 {
-    Row *row = ROW(id);
-    if (id < rows.first_open || row->kind != IMPLICIT) {
-        return NO_ROW;
+    if (!holds_main_gil() || !ledger.on || tables_exhausted) {
+        return 0;
     }
-    PyThreadState *thread = LIKELY(under_one_gil()) ? *gate.running : attached_thread();
-    Frame *frame = *current_frame_slot(thread);
-    Site *site = row->context->key.site;
-    if (!frame || spot_of(frame)->site != site) {
-        return NO_ROW;
-    }
-    if (UNLIKELY(!ROW(id)->claimed)) {
-        RowId result = row_for(ROW(id)->context, RESULT, ROW(id)->type);
-        ROW(id)->claimed = result;
-    }
-    return ROW(id)->claimed;
-}
-
-HOT void
-claim(PyObject *object)
-{
-    void *block = (char *)object - preheader_size(Py_TYPE(object));
-    /* Usually the result is the last block made, and can skip its implicit row. */
-    if (block == ledger.pending.block && ledger.pending.guess->type == Py_TYPE(object)) {
-        size_t size = ledger.pending.size;
-        RowId result = result_row_for(ledger.pending.guess->row);
-        /* Finding the site can allocate, which settles the block. */
-        if (LIKELY(result && block == ledger.pending.block && enter_block_quickly(block, result, size))) {
-            ledger.pending.block = NULL;
-            adopt_storage(result, object, size);
-            return;
-        }
-    }
+    Frame *frame = *current_frame_slot(attached_thread());
+    Site *site = frame ? spot_of(frame)->site : NULL;
+    void *block = block_of(object);
     Entry *slot = find_settled(block);
-    RowId result = slot ? result_row_for(entry_row(*slot)) : NO_ROW;
-    if (result) {
+    RowId id = slot ? entry_row(*slot) : NO_ROW;
+    if (site && id >= rows.first_open && ROW(id)->claimant == site) {
+        RowId result = ROW(id)->claimed ? ROW(id)->claimed : row_for(ROW(id)->context, RESULT, ROW(id)->type);
         size_t size = block_size(block, *slot);
+        ROW(id)->claimed = result;
         transfer(block, slot, result);
         adopt_storage(result, object, size);
     }
+    return 0;
 }
 
-static OUTLINED int
-run_probe(PyObject *item)
+/* The same, without a call if the caches know enough. */
+HOT int
+claim(PyObject *object)
 {
-    if (holds_main_gil() && ledger.on && !tables_exhausted) {
-        claim(item);
+    Frame *frame = LIKELY(under_one_gil() && gate.quick_frees) ? *current_frame_slot(*gate.running) : NULL;
+    Spot *spot = LIKELY(frame) ? cached_spot(frame) : NULL;
+    if (UNLIKELY(!spot || !spot->site)) {
+        return claim_in_general(object);
     }
+    const Guess *guess = ledger.pending.guess;
+    RowId result;
+    size_t size;
+    /* Usually the result is the last block made, and can skip its implicit row. */
+    if ((uintptr_t)ledger.pending.block + guess->type_word * sizeof(void *) == (uintptr_t)&object->ob_type &&
+        guess->type == (uintptr_t)Py_TYPE(object)) {
+        Row *row = ROW(guess->row);
+        result = row->claimed, size = guess->size;
+        if (UNLIKELY(row->claimant != spot->site || !result || !heap_grows_quietly(size))) {
+            return claim_in_general(object);
+        }
+        ledger.pending.block = NULL;
+        *ledger.pending.slot += filling_for(result, size);
+        row_enter(result, size);
+    }
+    else {
+        void *block = block_of(object);
+        Entry *slot = block == ledger.pending.block ? NULL : cached_slot(block);
+        if (UNLIKELY(!slot)) {
+            return claim_in_general(object);
+        }
+        slot = block_find_from(slot, block);
+        Row *row = ROW(slot ? entry_row(*slot) : NO_ROW);
+        if (!slot || row->claimant != spot->site) {
+            return 0;
+        }
+        result = row->claimed, size = entry_size(*slot);
+        if (UNLIKELY(!result || entry_row(*slot) < rows.first_open || size == HAS_RECORD)) {
+            return claim_in_general(object);
+        }
+        transfer_small(slot, result);
+    }
+    adopt_storage(result, object, size);
     return 0;
 }
 
 static int
 contains_or_claim(PyObject *tuple, PyObject *item)
 {
-    return PyTuple_GET_SIZE(tuple) ? plain_contains(tuple, item) : run_probe(item);
+    return PyTuple_GET_SIZE(tuple) ? plain_contains(tuple, item) : claim(item);
 }
 
 void

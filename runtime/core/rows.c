@@ -11,7 +11,7 @@ rows_begin(void)
 {
     VECTOR_PUSH(rows.all, (Row){0}); /* NO_ROW */
     rows.first_open = 1;
-    rows.next_peak = 1;
+    rows.next_peak = rows.room = 1;
 }
 
 void
@@ -30,8 +30,9 @@ rows_note_peak(void)
         row->peak_count = row->live_count;
         row->peak_bytes = row->live_bytes;
     }
-    rows.peak_bytes = rows.live_bytes;
-    rows.next_peak = rows.live_bytes + Py_MAX(rows.live_bytes / PEAK_FRACTION, PEAK_MIN_STEP);
+    rows.peak_bytes = heap_size();
+    rows.room = Py_MAX(rows.peak_bytes / PEAK_FRACTION, PEAK_MIN_STEP);
+    rows.next_peak = rows.peak_bytes + rows.room;
 }
 
 Context *
@@ -64,6 +65,7 @@ row_for(Context *context, Kind kind, Text type)
     RowId id = map_get(&rows_by_key, key);
     if (id < rows.first_open) {
         Row row = {.context = context, .type = type, .kind = kind};
+        row.claimant = kind == IMPLICIT ? context->key.site : NULL;
         id = VECTOR_PUSH(rows.all, row);
         map_put(&rows_by_key, key, id);
         tables_exhausted |= id + VECTOR_SLACK >= MAX_ROWS;

@@ -34,6 +34,7 @@ struct Context {
 typedef struct {
     int64_t count, bytes, live_count, live_bytes;
     Context *context;
+    Site *claimant; /* the site whose probe may claim this row's objects, or NULL */
     Text type;
     Kind kind;
     RowId claimed; /* where probes move this row's blocks; for a result row, its storage row */
@@ -47,8 +48,8 @@ typedef struct {
     /* Rows below this take no new blocks. A nested window raises it, so that the rows from
      * there on hold exactly that window's blocks, live ones included. */
     RowId first_open;
-    int64_t live_bytes;
     int64_t next_peak; /* the live size at which the rows' peak columns are written again */
+    int64_t room;      /* how far the live size is below that */
     int64_t peak_bytes;
 } Rows;
 
@@ -97,12 +98,23 @@ row_enter(RowId id, int64_t bytes)
     row->count++, row->bytes += bytes, row->live_count++, row->live_bytes += bytes;
 }
 
+HOT int64_t heap_size(void) { return rows.next_peak - rows.room; }
+HOT bool heap_has_room(int64_t bytes) { return LIKELY(bytes < rows.room); }
+HOT void heap_shrank(int64_t bytes) { rows.room += bytes; }
+
 HOT void
 heap_grew(int64_t bytes)
 {
-    if (UNLIKELY((rows.live_bytes += bytes) >= rows.next_peak)) {
+    if (UNLIKELY((rows.room -= bytes) <= 0)) {
         rows_note_peak();
     }
+}
+
+/* Makes no call: if a peak would have to be noted, it changes nothing and returns false. */
+HOT bool
+heap_grows_quietly(int64_t bytes)
+{
+    return heap_has_room(bytes) && (rows.room -= bytes, true);
 }
 
 #endif

@@ -291,7 +291,7 @@ tracer_start(PyObject *listener)
     tracer.allocating = NULL;
     tracer.listener = listener == Py_None ? NULL : Py_NewRef(listener);
     ledger.observer = observe;
-    forget_guesses(); /* a guessed block would be typed without the observer hearing */
+    guesses_forget(); /* a guessed block would be typed without the observer hearing */
     gate_shut();
     tracer.plain_evaluate = _PyInterpreterState_GetEvalFrameFunc(gate.interp);
     _PyInterpreterState_SetEvalFrameFunc(gate.interp, evaluate);

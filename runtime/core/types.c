@@ -52,7 +52,7 @@ type_learn(PyTypeObject *type)
     }
     disguise_allocator(type);
     /* Mark the class's own block, so that freeing it takes the type out of the set. */
-    void *block = (char *)type - preheader_size(Py_TYPE(type));
+    void *block = block_of((PyObject *)type);
     if (!block_find(block)) {
         block_add_with_record(block, NO_ROW, 0, NULL);
     }
