@@ -27,15 +27,16 @@ _ALWAYS = (
 _UNTYPED = {"buffer": "<buffer>", "growth": "<growth>"}
 _PROBED_OPCODES = frozenset({"CALL", "CALL_KW", "CALL_FUNCTION_EX", "BUILD_LIST", "BUILD_MAP", "BUILD_TUPLE"})
 #: What specialized instructions make in place or do without, and what tracing makes for itself,
-#: by the Cause in core/rows.h.
+#: by the Cause in core/codes.h.
 _ANYWHERE = {
     "StopIteration", "builtin_function_or_method", "builtin_method", "frame", "list_iterator", "method",
     "method-wrapper", "range_iterator", "slice", "str_ascii_iterator", "super", "tuple_iterator",
 }  # fmt: skip
-_BY_TRACE_FUNCTION = 3
+_BY_TRACE_FUNCTION = 4
 _TEMPORARY_TYPES = (
     _ANYWHERE | {"tuple"},
     _ANYWHERE | {"float", "int", "str", "<growth>"},
+    _ANYWHERE | {"int"},
     _ANYWHERE | {"int"},
 )
 

@@ -23,14 +23,6 @@ quick_frame(void)
     return gate_is_open() ? *current_frame_slot(gate.quick_thread) : NULL;
 }
 
-/* NULL unless the instruction alone is known to decide it. */
-HOT Context *
-context_at(const Frame *frame)
-{
-    Spot *spot = cached_spot(frame);
-    return spot ? spot->context : NULL;
-}
-
 /* Leaves nothing of the program's pending. */
 HOT Context *
 context_of_request(void)
@@ -43,6 +35,7 @@ context_of_request(void)
         return ledger_context();
     }
     Context *context = context_at(frame);
+    context = context ? context : context_of_caller(frame);
     return context ? context : context_of_thread(gate.quick_thread);
 }
 
@@ -80,11 +73,10 @@ object_malloc_in_general(size_t size)
     if (UNLIKELY(!context || ledger.observer)) {
         return ledger_note_object(plain_block(&object_allocator, size, context), size, context);
     }
-    /* The instruction tells apart the types that a library makes for one caller. */
     Frame *frame = quick_frame();
-    uintptr_t hash = frame ? (uintptr_t)frame_instruction(frame) : 0;
-    const void *place = frame && context_at(frame) ? (void *)hash : context;
-    GuessPair *pair = guesses_at(place == context ? hash + context->guess_seed : hash, size);
+    const void *instruction = frame ? frame_instruction(frame) : NULL;
+    const void *place = frame && context_at(frame) ? instruction : context;
+    GuessPair *pair = place == context ? guesses_in(context, instruction, size) : guesses_at(instruction, size);
     const Guess *guess = guess_in(pair, place, size);
     if (LIKELY(guess)) {
         return guessed_object(guess, size);
@@ -99,18 +91,26 @@ object_malloc_in_general(size_t size)
     return block;
 }
 
+static OUTLINED void *
+object_malloc_for_caller(size_t size, const Frame *frame)
+{
+    Context *context = context_of_caller(frame);
+    const Guess *guess = context ? guess_in(guesses_in(context, frame_instruction(frame), size), context, size) : NULL;
+    return LIKELY(guess && settle_pending_quickly()) ? guessed_object(guess, size) : object_malloc_in_general(size);
+}
+
 static void *
 object_malloc(void *Py_UNUSED(state), size_t size)
 {
     Frame *frame = quick_frame();
-    if (LIKELY(frame)) {
-        const void *instruction = frame_instruction(frame);
-        const Guess *guess = guess_in(guesses_at((uintptr_t)instruction, size), instruction, size);
-        if (LIKELY(guess && settle_pending_quickly())) {
-            return guessed_object(guess, size);
-        }
+    if (UNLIKELY(!frame)) {
+        return object_malloc_in_general(size);
     }
-    return object_malloc_in_general(size);
+    const Guess *guess = guess_in(guesses_at(frame_instruction(frame), size), frame_instruction(frame), size);
+    if (!guess) {
+        return object_malloc_for_caller(size, frame);
+    }
+    return LIKELY(settle_pending_quickly()) ? guessed_object(guess, size) : object_malloc_in_general(size);
 }
 
 /* ---- Buffers ---- */
@@ -160,13 +160,29 @@ memory_malloc_in_general(size_t size)
     return block;
 }
 
+HOT void *
+buffer_in(const Context *context, size_t size)
+{
+    void *block = LIKELY(settle_pending_quickly()) ? any_spare_buffer(size, context) : NULL;
+    return LIKELY(block) ? block : memory_malloc_in_general(size);
+}
+
+static OUTLINED void *
+memory_malloc_for_caller(size_t size, const Frame *frame)
+{
+    Context *context = context_of_caller(frame);
+    return LIKELY(context) ? buffer_in(context, size) : memory_malloc_in_general(size);
+}
+
 static void *
 memory_malloc(void *Py_UNUSED(state), size_t size)
 {
     Frame *frame = quick_frame();
-    Context *context = LIKELY(frame) ? context_at(frame) : NULL;
-    void *block = LIKELY(context && settle_pending_quickly()) ? any_spare_buffer(size, context) : NULL;
-    return LIKELY(block) ? block : memory_malloc_in_general(size);
+    if (UNLIKELY(!frame)) {
+        return memory_malloc_in_general(size);
+    }
+    Context *context = context_at(frame);
+    return context ? buffer_in(context, size) : memory_malloc_for_caller(size, frame);
 }
 
 /* ---- Zeroed and resized blocks ---- */

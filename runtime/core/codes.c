@@ -2,7 +2,7 @@
 #include "guesses.h"
 #include "threads.h"
 
-enum { PROBE_SKIP = 4 + CONTAINS_OP_CACHE_UNITS };
+enum { PROBE_SKIP = PROBE_UNITS - 1 };
 
 Spot spots[SPOT_COUNT];
 bool some_function_opted_in;
@@ -46,14 +46,28 @@ code_of(Frame *frame)
     return code;
 }
 
+static Cause
+cause_at(const Site *site, Verdict verdict)
+{
+    if (site->displayed_type && verdict == INSIDE) {
+        return BY_DISPLAY;
+    }
+    return opcode_is_call(site->opcode) ? BY_CALL : site->opcode == BINARY_OP ? BY_OPERATOR : BY_OTHER_INSTRUCTION;
+}
+
 OUTLINED Spot *
 spot_fill(Frame *frame)
 {
     static Spot unstarted = {.verdict = HIDDEN};
     const _Py_CODEUNIT *instruction = frame_instruction(frame);
     PyCodeObject *object = frame_code(frame);
+    Spot *spot = spot_for(instruction);
+    if (!object) { /* an entry frame, whose instructions last as long as the interpreter */
+        *spot = (Spot){.instruction = instruction, .verdict = HIDDEN};
+        return spot;
+    }
     /* A prologue's cells and generator belong to the call, as in tracemalloc. */
-    if (!object || instruction < _PyCode_CODE(object) + object->_co_firsttraceable) {
+    if (instruction < _PyCode_CODE(object) + object->_co_firsttraceable) {
         return &unstarted;
     }
     Code *code = code_of(frame);
@@ -61,14 +75,14 @@ spot_fill(Frame *frame)
         return &unstarted;
     }
     Site *site = site_at(code->function, object, code->bytecode, instruction - _PyCode_CODE(object));
-    Spot *spot = spot_for(instruction);
+    bool is_hidden = code->verdict == HIDDEN;
     *spot = (Spot){
         .instruction = instruction,
         .site = site,
-        .cause = opcode_is_call(site->opcode) ? BY_CALL : site->opcode == BINARY_OP ? BY_OPERATOR : BY_OTHER_INSTRUCTION,
-        .package = code->function->package,
+        .cause = cause_at(site, code->verdict),
+        .package = is_hidden ? 0 : code->function->package,
         .verdict = code->verdict,
-        .module_decides = code->module_decides,
+        .module_decides = !is_hidden && code->module_decides,
     };
     return spot;
 }

@@ -18,14 +18,14 @@ typedef struct {
 } Code;
 
 /* What was running, whichever site is charged. runtime/readout.py has the same list. */
-typedef enum { BY_CALL, BY_OPERATOR, BY_OTHER_INSTRUCTION, BY_TRACE_FUNCTION } Cause;
+typedef enum { BY_CALL, BY_OPERATOR, BY_OTHER_INSTRUCTION, BY_DISPLAY, BY_TRACE_FUNCTION } Cause;
 
 /* A direct-mapped cache entry for one address inside live bytecode. */
 typedef struct {
     const _Py_CODEUNIT *instruction;
     Context *context; /* for allocations made right here with nothing else to record, or NULL */
     Site *site;
-    Text package;
+    Text package; /* 0 if hidden */
     uint8_t verdict, cause;
     bool module_decides;
     bool opened;

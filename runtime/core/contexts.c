@@ -2,66 +2,56 @@
 #include "threads.h"
 
 Detail detail;
+Context *recent_contexts[RECENT_CONTEXTS];
 static PyThreadState *named_thread;
 static uint64_t named_thread_id;
 static Text name_of_named_thread;
-static Context *recent[BY_TRACE_FUNCTION]; /* a library call makes many allocations for one site */
 
 void
-contexts_begin(Detail wanted)
+contexts_begin(uint32_t callers, bool threads)
 {
-    detail = wanted;
+    detail = (Detail){callers, threads, callers || threads || label_variable};
     named_thread = NULL;
-    memset(recent, 0, sizeof recent);
+    memset(recent_contexts, 0, sizeof recent_contexts);
     spots_forget();
 }
 
-/* Fills in the site and `via`, opens the site's probe, and returns the frame that is charged. */
+/* Fills in the site, `via` and the cause, and returns the frame that is charged. */
 HOT Frame *
 find_site(Frame *frame, ContextKey *key)
 {
     Frame *innermost = NULL;
-    for (; frame; frame = frame->previous) {
+    while (frame) {
         Spot *spot = spot_of(frame);
-        if (spot->verdict == HIDDEN) {
-            continue;
-        }
-        if (!innermost) {
+        if (!innermost && spot->verdict != HIDDEN) {
             innermost = frame;
             key->cause = spot->cause;
         }
         if (spot->verdict == INSIDE) {
-            break;
+            key->site = spot->site;
+            return frame;
         }
-        if (spot->package) {
-            key->via = spot->package;
-        }
-        if (spot->module_decides) {
-            PyObject *globals = frame->f_globals;
-            while (frame->previous && frame->previous->f_globals == globals) {
-                frame = frame->previous;
-            }
-        }
+        key->via = spot->package ? spot->package : key->via;
+        frame = next_to_judge(frame, spot);
     }
-    if (!frame) {
-        key->via = 0;
-        if (!(frame = innermost)) {
-            key->site = sites.items[SITE_NO_FRAME];
-            return NULL;
-        }
+    key->via = 0;
+    key->site = innermost ? spot_of(innermost)->site : sites.items[SITE_NO_FRAME];
+    return innermost;
+}
+
+/* A display needs no probe, since all that it makes is its result. */
+HOT void
+open_probe_if_needed(Frame *frame, Cause cause)
+{
+    if (frame && cause != BY_DISPLAY && UNLIKELY(!spot_of(frame)->opened)) {
+        probe_open(frame, spot_of(frame));
     }
-    Spot *spot = spot_of(frame);
-    if (UNLIKELY(!spot->opened)) {
-        probe_open(frame, spot);
-    }
-    key->site = spot->site;
-    return frame;
 }
 
 HOT uint64_t
 context_hash(const ContextKey *key, uint64_t stack)
 {
-    uint64_t where = (uint64_t)key->site->id << 35 | (uint64_t)key->via << 3 | key->importing << 2 | key->cause;
+    uint64_t where = (uint64_t)key->site->id << 36 | (uint64_t)key->via << 4 | key->importing << 3 | key->cause;
     return mix(mix(stack, where), (uint64_t)key->thread << 32 | key->label) | 1;
 }
 
@@ -76,14 +66,15 @@ context_for(ContextKey key, uint64_t stack)
 Context *
 context_of_thread(PyThreadState *thread)
 {
-    if (detail.callers || detail.threads || label_variable) {
-        return context_detailed(thread);
+    if (detail.any) {
+        return context_detailed(thread, NULL);
     }
     ContextKey key = {0};
     Frame *frame = *current_frame_slot(thread), *charged = find_site(frame, &key);
-    Context *context = recent[key.cause];
-    if (!context || context->key.site != key.site || context->key.via != key.via) {
-        context = recent[key.cause] = context_for(key, 0);
+    open_probe_if_needed(charged, key.cause);
+    Context *context = recent_context(key.site, key.via, key.cause);
+    if (!context) {
+        context = *recent_context_for(key.site, key.via, key.cause) = context_for(key, 0);
     }
     if (charged && charged == frame && spot_of(frame)->verdict == INSIDE) {
         spot_of(frame)->context = context;
@@ -104,7 +95,7 @@ name_of_running_thread(PyThreadState *thread)
 }
 
 Context *
-context_detailed(PyThreadState *thread)
+context_detailed(PyThreadState *thread, const Frame *interrupted)
 {
     ContextKey key = {
         .importing = activity.importing > 0,
@@ -114,6 +105,10 @@ context_detailed(PyThreadState *thread)
     Frame *frame = find_site(*current_frame_slot(thread), &key);
     if (thread->tracing) {
         key.cause = BY_TRACE_FUNCTION;
+    }
+    open_probe_if_needed(frame, key.cause);
+    if (frame == interrupted && key.cause == BY_DISPLAY) {
+        key.cause = BY_OTHER_INSTRUCTION; /* the collector is asking, not the display */
     }
     Frame *caller = frame ? frame->previous : NULL;
     uint64_t stack = stack_hash(caller, detail.callers);

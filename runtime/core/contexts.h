@@ -7,17 +7,77 @@
 typedef struct {
     uint32_t callers; /* frames to record above the allocating one */
     bool threads;
+    bool any; /* either of those, or labels */
 } Detail;
-
-/* Also for when labels come into use. It drops the contexts that are cached. */
-void contexts_begin(Detail wanted);
 
 extern Detail detail;
 
-/* For a thread that is neither importing nor in a trace function. */
+/* Also for when labels come into use. It drops the contexts that are cached. */
+void contexts_begin(uint32_t callers, bool threads);
+
+/* For a thread that is neither importing, nor in a trace function, nor collecting inside an allocation. */
 Context *context_of_thread(PyThreadState *thread);
 
-/* For any thread. */
-Context *context_detailed(PyThreadState *thread);
+/* For any thread. `interrupted` is the frame whose allocation set off a collection, or NULL. */
+Context *context_detailed(PyThreadState *thread, const Frame *interrupted);
+
+/* ---- The same from the caches alone, without a call. These return NULL if that is not enough. ---- */
+
+enum { RECENT_CONTEXTS = 1 << 10 };
+extern Context *recent_contexts[RECENT_CONTEXTS];
+
+HOT Context **
+recent_context_for(const Site *site, Text via, Cause cause)
+{
+    return &recent_contexts[(site->id * 8 + via * 37 + cause) % RECENT_CONTEXTS];
+}
+
+HOT Context *
+recent_context(const Site *site, Text via, Cause cause)
+{
+    Context *context = *recent_context_for(site, via, cause);
+    return context && context->key.site == site && context->key.via == via && context->key.cause == cause ? context : NULL;
+}
+
+/* The next frame whose verdict can differ from this one's. */
+HOT Frame *
+next_to_judge(const Frame *frame, const Spot *spot)
+{
+    Frame *caller = frame->previous;
+    if (spot->module_decides) {
+        while (caller && caller->f_globals == frame->f_globals) {
+            caller = caller->previous;
+        }
+    }
+    return caller;
+}
+
+/* For a frame that is inside the scope. */
+HOT Context *
+context_at(const Frame *frame)
+{
+    Spot *spot = cached_spot(frame);
+    return spot ? spot->context : NULL;
+}
+
+/* For a frame that is outside it. */
+HOT Context *
+context_of_caller(const Frame *frame)
+{
+    const Spot *spot = cached_spot(frame);
+    if (!spot || spot->verdict != OUTSIDE || detail.any) {
+        return NULL;
+    }
+    Cause cause = spot->cause;
+    Text via = 0;
+    do {
+        via = spot->package ? spot->package : via;
+        frame = next_to_judge(frame, spot);
+        if (UNLIKELY(!frame || !(spot = cached_spot(frame)))) {
+            return NULL;
+        }
+    } while (spot->verdict != INSIDE);
+    return LIKELY(spot->opened) ? recent_context(spot->site, via, cause) : NULL;
+}
 
 #endif

@@ -45,9 +45,16 @@ void guesses_forget_places(Zones zones, const void *from, const void *to);
 void guess_learn(const Guess *wrong, RowId row, size_t type_word, uintptr_t type);
 
 HOT GuessPair *
-guesses_at(uintptr_t hash, size_t size)
+guesses_at(const void *instruction, size_t size)
 {
-    return &guesses[(uint32_t)(hash + size * 2474) / 2 % GUESS_PAIRS];
+    return &guesses[(uint32_t)((uintptr_t)instruction + size * 2474) / 2 % GUESS_PAIRS];
+}
+
+/* The instruction tells apart the types that a library makes for one caller. */
+HOT GuessPair *
+guesses_in(const Context *context, const void *instruction, size_t size)
+{
+    return guesses_at((void *)((uintptr_t)instruction + context->guess_seed), size);
 }
 
 HOT bool

@@ -37,11 +37,11 @@ ledger_context(void)
     if (dict_keys_await_reuse(gate.interp)) {
         freelists_drain();
     }
-    if (activity.importing || thread->tracing) {
-        return context_detailed(thread);
+    if (activity.importing || thread->tracing || ledger.interrupted.block) {
+        return context_detailed(thread, ledger.interrupted.block ? ledger.interrupted_frame : NULL);
     }
     Context *context = context_of_thread(thread);
-    if (!timeline.step && !ledger.observer && !ledger.interrupted.block && !tables_exhausted) {
+    if (!timeline.step && !ledger.observer && !tables_exhausted) {
         gate.quick_thread = thread;
     }
     return context;

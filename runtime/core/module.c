@@ -65,7 +65,7 @@ start(PyObject *Py_UNUSED(module), PyObject *arguments)
     paused_jit = jit_pause(gate.interp);
     bool ready = (!paused_jit || discard_compiled_traces() == 0) && types_begin() == 0;
     if (ready) {
-        contexts_begin((Detail){callers, threads});
+        contexts_begin(callers, threads);
         series_begin(timeline_ns, heap_at_gc);
         freelists_close();
         collector_watch();
@@ -128,7 +128,7 @@ set_detail(PyObject *Py_UNUSED(module), PyObject *arguments)
         return NULL;
     }
     if (callers != detail.callers || threads != detail.threads) {
-        contexts_begin((Detail){callers, threads});
+        contexts_begin(callers, threads);
     }
     Py_RETURN_NONE;
 }
@@ -201,7 +201,7 @@ use_labels(PyObject *Py_UNUSED(module), PyObject *variable)
     }
     if (variable != label_variable) {
         Py_XSETREF(label_variable, Py_NewRef(variable));
-        contexts_begin(detail);
+        contexts_begin(detail.callers, detail.threads);
     }
     Py_RETURN_NONE;
 }

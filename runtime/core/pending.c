@@ -44,7 +44,7 @@ static void
 enter_object(Untyped new, PyObject *object, const Guess *wrong)
 {
     PyTypeObject *type = Py_TYPE(object);
-    RowId row = row_for(new.context, IMPLICIT, type_name(type));
+    RowId row = row_for(new.context, type == displayed_type(new.context) ? RESULT : IMPLICIT, type_name(type));
     new.context->makes_objects = true;
     if (type == &PyByteArray_Type) {
         ledger.last_bytearray = object; /* its record brings its death to the general path */
@@ -73,6 +73,7 @@ settle_by_header(Untyped new, const Guess *wrong)
     if (!object && COLLECTS_INSIDE_ALLOCATION && collector_is_running(gate.interp) && !collector.inside &&
         !ledger.interrupted.block) {
         ledger.interrupted = new;
+        ledger.interrupted_frame = *current_frame_slot(attached_thread());
         gate_shut();
     }
     else if (new.context && (!object || is_bytearray_contents(new.block))) {

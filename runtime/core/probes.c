@@ -80,18 +80,14 @@ adopt_in_general(RowId result, void *block)
     if (!slot || !can_transfer(block, *slot)) {
         return;
     }
-    if (!ROW(result)->claimed) {
-        RowId storage = row_for(ROW(result)->context, STORAGE, ROW(result)->type);
-        ROW(storage)->owner = result;
-        ROW(result)->claimed = storage;
-    }
+    RowId storage = storage_row(result);
     if (ledger.observer && ROW(entry_row(*slot))->kind == IMPLICIT) {
         ledger.observer(ROW(result)->context, 0, -1);
     }
     if (ROW(entry_row(*slot))->kind != IMPLICIT) {
-        ROW(entry_row(*slot))->claimed = ROW(result)->claimed;
+        ROW(entry_row(*slot))->claimed = storage;
     }
-    transfer(block, slot, ROW(result)->claimed);
+    transfer(block, slot, storage);
 }
 
 /* Most storage is a small buffer whose row has given blocks to this result before. */

@@ -72,3 +72,23 @@ row_for(Context *context, Kind kind, Text type)
     }
     return id;
 }
+
+RowId
+storage_row(RowId result)
+{
+    if (!ROW(result)->claimed) {
+        RowId storage = row_for(ROW(result)->context, STORAGE, ROW(result)->type);
+        ROW(storage)->owner = result;
+        ROW(result)->claimed = storage;
+    }
+    return ROW(result)->claimed;
+}
+
+RowId
+untyped_row_for(Context *context, Kind kind)
+{
+    if (kind == BUFFER && displayed_type(context) == &PyList_Type) {
+        return storage_row(row_for(context, RESULT, text_from_utf8("list", 4)));
+    }
+    return row_for(context, kind, 0);
+}

@@ -66,13 +66,23 @@ Context *context_add(uint64_t hash, ContextKey key);
 uint32_t context_count(void);
 
 RowId row_for(Context *context, Kind kind, Text type);
+RowId storage_row(RowId result);
+
+/* The type that is this context's result without a probe having to say so, or NULL. */
+HOT PyTypeObject *
+displayed_type(const Context *context)
+{
+    return context->key.cause == BY_DISPLAY ? context->key.site->displayed_type : NULL;
+}
+
+RowId untyped_row_for(Context *context, Kind kind);
 
 HOT RowId
 untyped_row(Context *context, Kind kind)
 {
     RowId *cached = kind == BUFFER ? &context->buffer : &context->growth;
     if (UNLIKELY(*cached < rows.first_open)) {
-        *cached = row_for(context, kind, 0);
+        *cached = untyped_row_for(context, kind);
     }
     return *cached;
 }

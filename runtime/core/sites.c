@@ -2,7 +2,7 @@
 
 #define MARKER "aprof\x00\x01"
 #define NO_SITE UINT32_MAX /* in the marker's table: an EXTENDED_ARG that rewriting added */
-enum { MARKER_HEADER = 8, PROBE_UNITS = 5 + CONTAINS_OP_CACHE_UNITS };
+enum { MARKER_HEADER = 8 };
 
 SiteVector sites;
 static Map functions;
@@ -21,7 +21,7 @@ site_new(Function *function)
 {
     Site *site = zeroed(sizeof *site);
     int line = function->first_line;
-    *site = (Site){sites.count, function, -1, 0, line, -1, line, -1, 0};
+    *site = (Site){sites.count, function, -1, 0, line, -1, line, -1, 0, NULL};
     VECTOR_PUSH(sites, site);
     return site;
 }
@@ -242,6 +242,26 @@ function_describe(Frame *frame, PyObject *bytecode, Text *path)
     return function;
 }
 
+/* Filling a dict or a set calls the keys' methods, which can make anything. */
+static PyTypeObject *
+type_displayed_by(const uint8_t *instruction)
+{
+    switch (instruction[0]) {
+    case BUILD_TUPLE:
+        return &PyTuple_Type;
+    case BUILD_LIST:
+        return &PyList_Type;
+    case BUILD_STRING:
+        return &PyUnicode_Type;
+    case MAKE_FUNCTION:
+        return &PyFunction_Type;
+    case BUILD_MAP:
+        return instruction[1] || instruction[-2] == EXTENDED_ARG ? NULL : &PyDict_Type;
+    default:
+        return NULL;
+    }
+}
+
 Site *
 site_at(Function *function, PyCodeObject *code, PyObject *bytecode, uint32_t unit)
 {
@@ -263,6 +283,7 @@ site_at(Function *function, PyCodeObject *code, PyObject *bytecode, uint32_t uni
         site->pc = 2 * units[unit].original;
         site->opcode = bytes[2 * unit];
         site->probe = units[unit].partner;
+        site->displayed_type = unit && site->probe == unit + 1 ? type_displayed_by(bytes + 2 * unit) : NULL;
         locate(site, code, unit);
     }
     return units[unit].site;

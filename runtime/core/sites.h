@@ -10,6 +10,8 @@ typedef struct Site Site;
 /* The flags of the marker constant; runtime/marker.py describes its layout. */
 enum { OPTED_IN = 1, OPTED_OUT = 2 };
 
+enum { PROBE_UNITS = 5 + CONTAINS_OP_CACHE_UNITS };
+
 typedef struct {
     Site *site;        /* made on first use */
     uint32_t original; /* this code unit's index before rewriting */
@@ -40,6 +42,8 @@ struct Site {
     int opcode;
     int line, column, end_line, end_column;
     uint32_t probe; /* index of the code unit that jumps over its probe, or 0 */
+    /* If it has a probe, and makes nothing but one object of this type and its storage. Or NULL. */
+    PyTypeObject *displayed_type;
 };
 
 /* Always present, with these ids. */
