@@ -1,6 +1,7 @@
 import contextlib
 import os
 import signal
+import textwrap
 
 import pytest
 
@@ -27,6 +28,23 @@ def project(tmp_path):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.communicate()
+
+
+PRELUDE = """
+import gc, sys, instrument
+from instrument import aprof_start, aprof_stop, aprof_snapshot, aprof_reset, profiling
+def count(name, profile=None, **where):
+    rows = (profile or aprof_snapshot()).rows
+    return sum(r.count for r in rows if r.type == name and all(getattr(r, k) == v for k, v in where.items()))
+"""
+
+
+@pytest.fixture
+def check(project):
+    """Runs assertions under the launcher, with PRELUDE's names at hand."""
+    return lambda source, *options, **settings: project.check(
+        PRELUDE + textwrap.dedent(source), *options, **settings
+    )
 
 
 @pytest.fixture(autouse=True)

@@ -284,6 +284,13 @@ def test_imports_are_marked_and_the_profiler_is_in_no_row(project):
     }
 
 
+def compile_library(project, name, source):
+    project.write(f"{name}.c", source)
+    project.command(
+        "cc", "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}", f"{name}.c", "-o", f"{name}.so"
+    )
+
+
 REFERENCE_TRACER = r"""
 #include <Python.h>
 static PyTypeObject *types[4096]; static long counts[4096];
@@ -308,10 +315,7 @@ PyObject *created_by(PyObject *function) {
 
 @pytest.mark.skipif(sys.version_info < (3, 13), reason="PyRefTracer is new in 3.13")
 def test_counts_agree_with_pyreftracer(project):
-    project.write("tracer.c", REFERENCE_TRACER)
-    project.command(
-        "cc", "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}", "tracer.c", "-o", "tracer.so"
-    )
+    compile_library(project, "tracer", REFERENCE_TRACER)
     project.check(
         """
         import ctypes, gc, instrument, workloads
@@ -356,10 +360,7 @@ long object_blocks(PyObject *function) {
 def test_object_blocks_of_the_workloads_get_their_type(project):
     """Every block from the object allocator is typed, or is one of the known kinds of raw storage."""
     need_module("sqlglot")
-    project.write("counter.c", OBJECT_DOMAIN_COUNTER)
-    project.command(
-        "cc", "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}", "counter.c", "-o", "counter.so"
-    )
+    compile_library(project, "counter", OBJECT_DOMAIN_COUNTER)
     project.check(
         """
         import ctypes, gc, sys, instrument, workloads

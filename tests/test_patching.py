@@ -1,41 +1,35 @@
-"""Patching live code, and hooking the allocators, beside everything else that a process does."""
+"""Patching live code, beside everything else that a process does."""
 
-import itertools
-import shutil
 import sys
-import sysconfig
-import textwrap
 
 import pytest
-from support import ROOT, count, need_module
+from support import count, need_module
 
 pytestmark = pytest.mark.core
-
-PRELUDE = """
-import gc, sys, instrument
-from instrument import aprof_start, aprof_stop, aprof_snapshot, aprof_reset, profiling
-def count(name, profile=None, **where):
-    rows = (profile or aprof_snapshot()).rows
-    return sum(r.count for r in rows if r.type == name and all(getattr(r, k) == v for k, v in where.items()))
-"""
-
-
-@pytest.fixture
-def check(project):
-    return lambda source, *options, **settings: project.check(
-        PRELUDE + textwrap.dedent(source), *options, **settings
-    )
 
 
 def test_one_byte_opens_a_probe_and_stop_shuts_it(check):
     check("""
-        def f(n): return [n]
+        def f(n): return {n}
         def arguments(): return f.__code__._co_code_adaptive[1::2]
         for n in range(100): f(n)
         jump = f.__code__.co_code[::2].index(__import__("dis").opmap["JUMP_FORWARD"])
         shut = arguments()[jump]
         aprof_start(); f(1); opened = arguments()[jump]; aprof_stop()
         assert shut == arguments()[jump] > opened == 0
+        """)
+
+
+def test_displays_are_results_with_their_probes_shut(check):
+    check("""
+        def f(n): return [n, n], [], {}, f"{n}!", lambda: 0
+        for n in range(100): f("x")
+        def jumps(code): return [code._co_code_adaptive[i.offset + 1] for i in __import__("dis").get_instructions(code) if i.opname == "JUMP_FORWARD"]
+        aprof_start(); made = [f("x") for _ in range(10)]; during = jumps(f.__code__); aprof_stop()
+        assert len(during) == 6 and 0 not in during
+        rows = [r for r in aprof_snapshot().rows if r.function == "f"]
+        assert {(r.kind, r.count) for r in rows} == {("result", 10)}
+        assert sorted(r.bytes for r in rows) == sorted(10 * sys.getsizeof(each) for each in (made[0], *made[0]))
         """)
 
 
@@ -122,6 +116,17 @@ def test_defining_and_dropping_code_and_classes_keeps_nothing(check):
         """)
 
 
+def test_new_code_at_dead_codes_address_gets_its_own_rows(check):
+    check("""
+        def halves():
+            for n in range(20): half = n * 0.5
+        aprof_start()
+        for n in range(50):
+            type(halves)(halves.__code__.replace(co_qualname=f"copy{n}"), globals())()
+        assert [count("float", function=f"copy{n}") for n in range(50)] == [20] * 50
+        """)
+
+
 def test_a_new_type_at_a_dead_types_address_gets_its_own_row(check):
     check("""
         aprof_start()
@@ -130,126 +135,6 @@ def test_a_new_type_at_a_dead_types_address_gets_its_own_row(check):
             del kind; gc.collect()
         assert all(count(f"__main__.T{n}") == 2 for n in range(50))
         """)
-
-
-ORDERS = [
-    o for o in itertools.permutations("aAtT") if o.index("a") < o.index("A") and o.index("t") < o.index("T")
-]
-
-
-@pytest.mark.parametrize("dev_mode", ["", "1"])
-def test_every_order_with_tracemalloc(check, dev_mode):
-    check(
-        f"""
-        import tracemalloc
-        steps = dict(a=aprof_start, A=aprof_stop, t=tracemalloc.start, T=tracemalloc.stop)
-        def work(): return [{{n}} for n in range(100)]
-        for order in {ORDERS!r} * 2:
-            aprof_reset()
-            for step in order:
-                steps[step](); kept = work()
-                assert not tracemalloc.is_tracing() or tracemalloc.get_traced_memory()[0] > 20_000
-            assert count("set") == 100 * (order.index("A") - order.index("a")), order
-        """,
-        env={"PYTHONDEVMODE": dev_mode},
-    )
-
-
-def test_hooks_that_another_tool_removes_are_flagged(check):
-    check("""
-        import ctypes
-        saved = {domain: ctypes.create_string_buffer(40) for domain in (1, 2)}
-        for domain in saved: ctypes.pythonapi.PyMem_GetAllocator(domain, saved[domain])
-        aprof_start()
-        for domain in saved: ctypes.pythonapi.PyMem_SetAllocator(domain, saved[domain])
-        made = [[n] for n in range(5000)]; gc.collect()
-        aprof_stop()
-        assert any("removed the allocator hooks" in note for note in aprof_snapshot().not_measured)
-        with profiling() as run: made = {1}
-        assert count("set", run.profile) == 1
-        """)
-
-
-def test_a_collection_at_every_allocation_with_finalizers_that_allocate(check):
-    check("""
-        class Cycle:
-            def __init__(self): self.me = self
-            def __del__(self): kept.append({len(kept)})
-        kept = []
-        gc.set_threshold(1, 1, 10**6); aprof_start()
-        for n in range(2000):
-            Cycle(); grown = [[n] for _ in "abcde"]
-        gc.collect(); aprof_stop(); gc.set_threshold(700)
-        assert count("__main__.Cycle", kind="result") == count("set", kind="result") == 2000
-        assert count("list", kind="result") == 12_000
-        """)
-
-
-def test_collections_add_nothing_of_the_profilers(check):
-    check("""
-        def collect():
-            for n in (0, 1, 2): gc.collect(n)
-        gc.collect()
-        assert [r for r in instrument.aprof_run(collect, report=False).rows if r.type in ("dict", "str", "<buffer>")] == []
-        """)
-
-
-def test_a_large_block_that_shrank_is_not_reused_past_its_end(check):
-    check("""
-        import ctypes
-        api, usable = ctypes.pythonapi, ctypes.CDLL(None).malloc_usable_size
-        for function in (api.PyMem_Malloc, api.PyMem_Realloc): function.restype = ctypes.c_void_p
-        aprof_start()
-        for small in range(401, 417):
-            block = ctypes.c_void_p(api.PyMem_Realloc(ctypes.c_void_p(api.PyMem_Malloc(2000)), small))
-            debugging = sys.flags.dev_mode or "PYTHONMALLOC" in __import__("os").environ
-            assert debugging or usable(block) >= 416
-            api.PyMem_Free(block)
-        """)
-
-
-def test_deeply_nested_containers_still_free(check):
-    check("""
-        aprof_start()
-        for wrap in (lambda inner: [inner], lambda inner: {0: inner}):
-            nest = None
-            for _ in range(1_000_000): nest = wrap(nest)
-            del nest
-        assert sum(r.live_count for r in aprof_snapshot().rows if r.function == "<lambda>") == 0
-        """)
-
-
-def test_subinterpreters_are_left_alone(check):
-    check("""
-        import threading
-        module = __import__("_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters")
-        other = module.create()
-        aprof_start()
-        code = "for n in range(200_000): made = [frozenset([n]), {1: n}, n in ()]"
-        thread = threading.Thread(target=module.run_string, args=(other, code)); thread.start()
-        for n in range(200_000): made = {n}
-        thread.join(); aprof_stop(); module.destroy(other)
-        assert (count("set", function="<module>"), count("frozenset")) == (200_000, 0)
-        """)
-
-
-@pytest.mark.heavy
-def test_an_unknown_layout_is_refused_before_anything_is_written(project):
-    """The core is rebuilt against headers in which the interpreter's struct has gained a field."""
-    headers = shutil.copytree(sysconfig.get_path("include"), project.path / "include")
-    for header in (headers / "internal").glob("pycore_interp*.h"):
-        header.write_text(
-            header.read_text().replace(
-                "struct _gc_runtime_state gc;", "long moved[2]; struct _gc_runtime_state gc;"
-            )
-        )
-    for package in ("runtime", "instrument"):
-        shutil.copytree(ROOT / package, project.path / package, ignore=shutil.ignore_patterns("*.so"))
-    sources = (project.path / "runtime/core").glob("*.c")
-    project.command(
-        "cc", "-shared", "-fPIC", "-w", "-DNDEBUG", "-Iinclude", *sources, "-o", "runtime/_core.so"
-    )
-    project.refuses("--enable", "-c", "print(1)", saying="internals differ")
 
 
 def test_exit_while_on(project):

@@ -56,11 +56,11 @@ guessed_object(const Guess *guess, size_t size)
 }
 
 static void *
-plain_block(PyMemAllocatorEx *under, size_t size, const Context *context)
+unguessed_object(size_t size, const Context *context)
 {
     Spare spare = context && is_small(size) ? spare_take(size) : (Spare){0};
     if (!spare.block) {
-        return under->malloc(under->ctx, padded(size));
+        return object_allocator.malloc(object_allocator.ctx, padded(size));
     }
     *spare.slot = 0;
     return spare.block;
@@ -71,7 +71,7 @@ object_malloc_in_general(size_t size)
 {
     Context *context = context_of_request();
     if (UNLIKELY(!context || ledger.observer)) {
-        return ledger_note_object(plain_block(&object_allocator, size, context), size, context);
+        return ledger_note_object(unguessed_object(size, context), size, context);
     }
     Frame *frame = quick_frame();
     const void *instruction = frame ? frame_instruction(frame) : NULL;
@@ -84,7 +84,7 @@ object_malloc_in_general(size_t size)
     if (place != context) {
         code_of(frame)->guess_zones |= zone_of(pair);
     }
-    void *block = plain_block(&object_allocator, size, context);
+    void *block = unguessed_object(size, context);
     if (block) {
         make_pending_unguessed(block, size, context, place, pair);
     }
@@ -115,56 +115,47 @@ object_malloc(void *Py_UNUSED(state), size_t size)
 
 /* ---- Buffers ---- */
 
-HOT void *
-spare_buffer(size_t size, const Context *context)
+static OUTLINED void *
+fresh_buffer(size_t size, RowId row)
 {
-    RowId row = context->buffer;
-    if (UNLIKELY(row < rows.first_open || !(*top_for(size))->block || !heap_grows_quietly(size))) {
-        return NULL;
+    void *block = memory_allocator.malloc(memory_allocator.ctx, padded(size));
+    if (block) {
+        enter_block(block, row, size);
     }
-    Spare spare = spare_take(size);
-    *spare.slot += filling_for(row, size);
-    row_enter(row, size);
-    return spare.block;
+    return block;
 }
 
+/* Nothing is pending. */
 HOT void *
-large_spare_buffer(size_t size, const Context *context)
+buffer_in_row(RowId row, size_t size)
 {
-    Spare spare = spares.large;
-    RowId row = context->buffer;
-    if (size != spares.large_size || !spare.block || row < rows.first_open || !heap_grows_quietly(size)) {
-        return NULL;
+    Spare spare = !heap_has_room(size) ? (Spare){0} : LIKELY(is_small(size)) ? spare_take(size) : spare_take_large(size);
+    if (UNLIKELY(!spare.block)) {
+        return fresh_buffer(size, row);
     }
-    spares.large.block = NULL;
-    *spare.slot += filling_for(row, HAS_RECORD);
+    heap_take_room(size);
+    *spare.slot += filling_for(row, Py_MIN(size, HAS_RECORD));
     row_enter(row, size);
     return spare.block;
-}
-
-HOT void *
-any_spare_buffer(size_t size, const Context *context)
-{
-    return LIKELY(is_small(size)) ? spare_buffer(size, context) : large_spare_buffer(size, context);
 }
 
 static OUTLINED void *
 memory_malloc_in_general(size_t size)
 {
     Context *context = context_of_request();
-    void *block = context && !ledger.observer ? any_spare_buffer(size, context) : NULL;
-    if (!block) {
-        block = plain_block(&memory_allocator, size, context);
-        ledger_note_buffer(block, size, context);
+    if (LIKELY(context && !ledger.observer)) {
+        return buffer_in_row(untyped_row(context, BUFFER), size);
     }
+    void *block = memory_allocator.malloc(memory_allocator.ctx, padded(size));
+    ledger_note_buffer(block, size, context);
     return block;
 }
 
 HOT void *
 buffer_in(const Context *context, size_t size)
 {
-    void *block = LIKELY(settle_pending_quickly()) ? any_spare_buffer(size, context) : NULL;
-    return LIKELY(block) ? block : memory_malloc_in_general(size);
+    bool is_ready = context->buffer >= rows.first_open && settle_pending_quickly();
+    return LIKELY(is_ready) ? buffer_in_row(context->buffer, size) : memory_malloc_in_general(size);
 }
 
 static OUTLINED void *

@@ -58,21 +58,23 @@ cause_at(const Site *site, Verdict verdict)
 OUTLINED Spot *
 spot_fill(Frame *frame)
 {
-    static Spot unstarted = {.verdict = HIDDEN};
+    static Spot uncached = {.verdict = HIDDEN};
     const _Py_CODEUNIT *instruction = frame_instruction(frame);
     PyCodeObject *object = frame_code(frame);
     Spot *spot = spot_for(instruction);
-    if (!object) { /* an entry frame, whose instructions last as long as the interpreter */
-        *spot = (Spot){.instruction = instruction, .verdict = HIDDEN};
+    Spot hidden = {.instruction = instruction, .verdict = HIDDEN};
+    if (!object || code_is_shim(object)) { /* these instructions last as long as the interpreter */
+        *spot = hidden;
         return spot;
+    }
+    Code *code = instruction >= _PyCode_CODE(object) ? code_of(frame) : NULL;
+    if (!code) {
+        return &uncached;
     }
     /* A prologue's cells and generator belong to the call, as in tracemalloc. */
     if (instruction < _PyCode_CODE(object) + object->_co_firsttraceable) {
-        return &unstarted;
-    }
-    Code *code = code_of(frame);
-    if (!code) {
-        return &unstarted;
+        *spot = hidden;
+        return spot;
     }
     Site *site = site_at(code->function, object, code->bytecode, instruction - _PyCode_CODE(object));
     bool is_hidden = code->verdict == HIDDEN;

@@ -188,6 +188,18 @@ frame_code(Frame *frame)
 #endif
 }
 
+/* From 3.13 a specialized class call runs static, read-only code that never starts. */
+static inline bool
+code_is_shim(PyCodeObject *code)
+{
+#if PY313
+    return code->_co_firsttraceable >= Py_SIZE(code) && _Py_IsImmortal(code);
+#else
+    (void)code;
+    return false;
+#endif
+}
+
 static inline PyFunctionObject *
 frame_function(Frame *frame)
 {

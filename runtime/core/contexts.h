@@ -60,23 +60,27 @@ context_at(const Frame *frame)
     return spot ? spot->context : NULL;
 }
 
-/* For a frame that is outside it. */
+/* For one that is outside it, or has not started. */
 HOT Context *
 context_of_caller(const Frame *frame)
 {
     const Spot *spot = cached_spot(frame);
-    if (!spot || spot->verdict != OUTSIDE || detail.any) {
+    while (UNLIKELY(spot && spot->verdict == HIDDEN)) {
+        frame = frame->previous;
+        spot = frame ? cached_spot(frame) : NULL;
+    }
+    if (!spot || detail.any) {
         return NULL;
     }
     Cause cause = spot->cause;
     Text via = 0;
-    do {
+    while (spot->verdict != INSIDE) {
         via = spot->package ? spot->package : via;
         frame = next_to_judge(frame, spot);
         if (UNLIKELY(!frame || !(spot = cached_spot(frame)))) {
             return NULL;
         }
-    } while (spot->verdict != INSIDE);
+    }
     return LIKELY(spot->opened) ? recent_context(spot->site, via, cause) : NULL;
 }
 

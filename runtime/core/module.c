@@ -1,46 +1,12 @@
-/* runtime._core: switching on and off, and the functions that _core.pyi describes. */
+/* runtime._core: the functions that _core.pyi describes. */
 #include "collector.h"
 #include "export.h"
-#include "freelists.h"
+#include "guesses.h"
 #include "hooks.h"
-#include "pending.h"
-#include "probes.h"
 #include "sampler.h"
-#include "series.h"
+#include "switching.h"
 #include "tracer.h"
 #include "wrappers.h"
-
-static JitState paused_jit;
-
-/* Interpreter structs are private and can move in a patch release. Nothing is written to them
- * until they have been seen to behave as the headers that this was built with say. */
-static bool
-layout_is_known(void)
-{
-    return collector_is_where_expected() && freelists_are_where_expected() &&
-           *gate.running == attached_thread();
-}
-
-static int
-discard_compiled_traces(void)
-{
-    PyObject *clear = PySys_GetObject("_clear_internal_caches");
-    PyObject *result = clear ? PyObject_CallNoArgs(clear) : Py_NewRef(Py_None);
-    Py_XDECREF(result);
-    return result ? 0 : -1;
-}
-
-static void
-clear_tables(void)
-{
-    series_clear();
-    guesses_forget();
-    types_clear();
-    blocks_clear();
-    rows_clear();
-    codes_forget();
-    codes_release();
-}
 
 static PyObject *
 start(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -48,39 +14,11 @@ start(PyObject *Py_UNUSED(module), PyObject *arguments)
     unsigned callers;
     int threads, heap_at_gc;
     long long timeline_ns;
-    if (!PyArg_ParseTuple(arguments, "IpLp", &callers, &threads, &timeline_ns, &heap_at_gc) ||
-        collector_prepare() < 0) {
+    if (!PyArg_ParseTuple(arguments, "IpLp", &callers, &threads, &timeline_ns, &heap_at_gc)) {
         return NULL;
     }
-    if (ledger.on) {
-        Py_RETURN_TRUE;
-    }
-    if (!layout_is_known()) {
-        Py_RETURN_FALSE;
-    }
-    /* No Python code may run from here on: another thread would find half a profiler. */
-    int collector_was_enabled = PyGC_Disable();
-    codes_retain();
-    rows_begin();
-    paused_jit = jit_pause(gate.interp);
-    bool ready = (!paused_jit || discard_compiled_traces() == 0) && types_begin() == 0;
-    if (ready) {
-        contexts_begin(callers, threads);
-        series_begin(timeline_ns, heap_at_gc);
-        freelists_close();
-        collector_watch();
-        probes_connect();
-        ledger = (Ledger){.on = true, .pending.guess = &blank.guesses.first, .observer = ledger.observer};
-        hooks_install();
-    }
-    else {
-        jit_resume(gate.interp, paused_jit);
-        clear_tables();
-    }
-    if (collector_was_enabled) {
-        PyGC_Enable();
-    }
-    return ready ? Py_NewRef(Py_True) : NULL;
+    int status = switch_on(callers, threads, timeline_ns, heap_at_gc);
+    return status < 0 ? NULL : PyBool_FromLong(status);
 }
 
 static PyObject *
@@ -90,14 +28,7 @@ stop(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
         Py_RETURN_NONE;
     }
     PyObject *readout = export_ledger(0);
-    ledger.on = false;
-    gate_shut();
-    hooks_remove();
-    probes_disconnect();
-    collector_unwatch();
-    freelists_reopen();
-    clear_tables();
-    jit_resume(gate.interp, paused_jit);
+    switch_off();
     return readout;
 }
 

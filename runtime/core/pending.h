@@ -5,8 +5,7 @@
 #include "guesses.h"
 #include "ledger.h"
 
-/* Leave nothing pending. */
-void settle_pending_in_general(void);
+void settle_pending_in_general(void); /* only if there is a pending block */
 void settle_interrupted(void);
 
 /* Without a guess. If `place` is not NULL, one is made for next time, and kept in `pair`. */
@@ -38,13 +37,11 @@ settle_pending_quickly(void)
         return true;
     }
     const Guess *guess = guess_that_holds(ledger.pending.guess, ledger.pending.block);
-    if (!guess) {
+    if (!guess || !heap_has_room(guess->size)) {
         return false;
     }
     Guess known = *guess;
-    if (!heap_grows_quietly(known.size)) {
-        return false;
-    }
+    heap_take_room(known.size);
     row_enter(known.row, known.size);
     *ledger.pending.slot += known.filling;
     ledger.pending.block = NULL;

@@ -87,7 +87,7 @@ storage_row(RowId result)
 RowId
 untyped_row_for(Context *context, Kind kind)
 {
-    if (kind == BUFFER && displayed_type(context) == &PyList_Type) {
+    if (kind == BUFFER && displayed_type(context) && context->key.site->displays_items) {
         return storage_row(row_for(context, RESULT, text_from_utf8("list", 4)));
     }
     return row_for(context, kind, 0);

@@ -109,7 +109,10 @@ row_enter(RowId id, int64_t bytes)
 }
 
 HOT int64_t heap_size(void) { return rows.next_peak - rows.room; }
+
+/* If it has, growing notes no peak, and so needs no call. */
 HOT bool heap_has_room(int64_t bytes) { return LIKELY(bytes < rows.room); }
+HOT void heap_take_room(int64_t bytes) { rows.room -= bytes; }
 HOT void heap_shrank(int64_t bytes) { rows.room += bytes; }
 
 HOT void
@@ -118,13 +121,6 @@ heap_grew(int64_t bytes)
     if (UNLIKELY((rows.room -= bytes) <= 0)) {
         rows_note_peak();
     }
-}
-
-/* Makes no call: if a peak would have to be noted, it changes nothing and returns false. */
-HOT bool
-heap_grows_quietly(int64_t bytes)
-{
-    return heap_has_room(bytes) && (rows.room -= bytes, true);
 }
 
 #endif

@@ -21,7 +21,7 @@ site_new(Function *function)
 {
     Site *site = zeroed(sizeof *site);
     int line = function->first_line;
-    *site = (Site){sites.count, function, -1, 0, line, -1, line, -1, 0, NULL};
+    *site = (Site){sites.count, function, .pc = -1, .line = line, .column = -1, .end_line = line, .end_column = -1};
     VECTOR_PUSH(sites, site);
     return site;
 }
@@ -244,9 +244,9 @@ function_describe(Frame *frame, PyObject *bytecode, Text *path)
 
 /* Filling a dict or a set calls the keys' methods, which can make anything. */
 static PyTypeObject *
-type_displayed_by(const uint8_t *instruction)
+type_displayed_by(int opcode, bool is_empty)
 {
-    switch (instruction[0]) {
+    switch (opcode) {
     case BUILD_TUPLE:
         return &PyTuple_Type;
     case BUILD_LIST:
@@ -256,7 +256,7 @@ type_displayed_by(const uint8_t *instruction)
     case MAKE_FUNCTION:
         return &PyFunction_Type;
     case BUILD_MAP:
-        return instruction[1] || instruction[-2] == EXTENDED_ARG ? NULL : &PyDict_Type;
+        return is_empty ? &PyDict_Type : NULL;
     default:
         return NULL;
     }
@@ -283,7 +283,11 @@ site_at(Function *function, PyCodeObject *code, PyObject *bytecode, uint32_t uni
         site->pc = 2 * units[unit].original;
         site->opcode = bytes[2 * unit];
         site->probe = units[unit].partner;
-        site->displayed_type = unit && site->probe == unit + 1 ? type_displayed_by(bytes + 2 * unit) : NULL;
+        if (unit && site->probe == unit + 1) {
+            bool is_empty = !bytes[2 * unit + 1] && bytes[2 * unit - 2] != EXTENDED_ARG;
+            site->displayed_type = type_displayed_by(site->opcode, is_empty);
+            site->displays_items = site->opcode == BUILD_LIST && !is_empty;
+        }
         locate(site, code, unit);
     }
     return units[unit].site;

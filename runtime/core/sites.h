@@ -44,6 +44,7 @@ struct Site {
     uint32_t probe; /* index of the code unit that jumps over its probe, or 0 */
     /* If it has a probe, and makes nothing but one object of this type and its storage. Or NULL. */
     PyTypeObject *displayed_type;
+    bool displays_items; /* a list that is not empty */
 };
 
 /* Always present, with these ids. */

@@ -48,6 +48,16 @@ spare_take(size_t size)
     return spare;
 }
 
+HOT Spare
+spare_take_large(size_t size)
+{
+    Spare spare = size == spares.large_size ? spares.large : (Spare){0};
+    if (spare.block) {
+        spares.large.block = NULL;
+    }
+    return spare;
+}
+
 HOT bool
 spare_keep(Spare spare, size_t size)
 {
