@@ -52,7 +52,8 @@ HOT void *
 guessed_object(const Guess *guess, size_t size)
 {
     Spare spare = spare_take(size);
-    return LIKELY(spare.block) ? make_pending(spare.block, spare.slot, guess, size) : fresh_object(guess, size);
+    return LIKELY(spare.block) ? make_pending(spare.block, spare.slot, guess, size)
+                               : fresh_object(guess, size);
 }
 
 static void *
@@ -76,7 +77,8 @@ object_malloc_in_general(size_t size)
     Frame *frame = quick_frame();
     const void *instruction = frame ? frame_instruction(frame) : NULL;
     const void *place = frame && context_at(frame) ? instruction : context;
-    GuessPair *pair = place == context ? guesses_in(context, instruction, size) : guesses_at(instruction, size);
+    GuessPair *pair =
+        place == context ? guesses_in(context, instruction, size) : guesses_at(instruction, size);
     const Guess *guess = guess_in(pair, place, size);
     if (LIKELY(guess)) {
         return guessed_object(guess, size);
@@ -95,8 +97,10 @@ static OUTLINED void *
 object_malloc_for_caller(size_t size, const Frame *frame)
 {
     Context *context = context_of_caller(frame);
-    const Guess *guess = context ? guess_in(guesses_in(context, frame_instruction(frame), size), context, size) : NULL;
-    return LIKELY(guess && settle_pending_quickly()) ? guessed_object(guess, size) : object_malloc_in_general(size);
+    const Guess *guess =
+        context ? guess_in(guesses_in(context, frame_instruction(frame), size), context, size) : NULL;
+    return LIKELY(guess && settle_pending_quickly()) ? guessed_object(guess, size)
+                                                     : object_malloc_in_general(size);
 }
 
 static void *
@@ -129,7 +133,9 @@ fresh_buffer(size_t size, RowId row)
 HOT void *
 buffer_in_row(RowId row, size_t size)
 {
-    Spare spare = !heap_has_room(size) ? (Spare){0} : LIKELY(is_small(size)) ? spare_take(size) : spare_take_large(size);
+    Spare spare = !heap_has_room(size)     ? (Spare){0}
+                  : LIKELY(is_small(size)) ? spare_take(size)
+                                           : spare_take_large(size);
     if (UNLIKELY(!spare.block)) {
         return fresh_buffer(size, row);
     }
@@ -273,7 +279,8 @@ free_with_search(PyMemAllocatorEx *under, void *block)
         return keep_or_free(under, (Spare){block, slot}, size);
     }
     Record *record = spares.kept ? record_of(block) : NULL;
-    if (!record || record->type || record->charge_count || record->size < HAS_RECORD || record->size > MAX_LARGE_SPARE) {
+    if (!record || record->type || record->charge_count || record->size < HAS_RECORD ||
+        record->size > MAX_LARGE_SPARE) {
         return free_in_general(under, block);
     }
     leave_quickly(slot, record->size);

@@ -24,7 +24,8 @@ slot_after_loading_leaf(const void *block)
 #endif
         map_put(&leaves, key, (uint64_t)entries);
     }
-    *leaf_for(address) = (Leaf){key, (uintptr_t)entries - (address >> LEAF_SHIFT) * LEAF_ENTRIES * sizeof(Entry)};
+    *leaf_for(address) =
+        (Leaf){key, (uintptr_t)entries - (address >> LEAF_SHIFT) * LEAF_ENTRIES * sizeof(Entry)};
     return cached_slot(block);
 }
 

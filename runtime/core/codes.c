@@ -52,7 +52,9 @@ cause_at(const Site *site, Verdict verdict)
     if (site->displayed_type && verdict == INSIDE) {
         return BY_DISPLAY;
     }
-    return opcode_is_call(site->opcode) ? BY_CALL : site->opcode == BINARY_OP ? BY_OPERATOR : BY_OTHER_INSTRUCTION;
+    return opcode_is_call(site->opcode) ? BY_CALL
+           : site->opcode == BINARY_OP  ? BY_OPERATOR
+                                        : BY_OTHER_INSTRUCTION;
 }
 
 OUTLINED Spot *

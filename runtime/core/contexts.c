@@ -51,7 +51,8 @@ open_probe_if_needed(Frame *frame, Cause cause)
 HOT uint64_t
 context_hash(const ContextKey *key, uint64_t stack)
 {
-    uint64_t where = (uint64_t)key->site->id << 36 | (uint64_t)key->via << 4 | key->importing << 3 | key->cause;
+    uint64_t where =
+        (uint64_t)key->site->id << 36 | (uint64_t)key->via << 4 | key->importing << 3 | key->cause;
     return mix(mix(stack, where), (uint64_t)key->thread << 32 | key->label) | 1;
 }
 

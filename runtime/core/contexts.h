@@ -36,7 +36,9 @@ HOT Context *
 recent_context(const Site *site, Text via, Cause cause)
 {
     Context *context = *recent_context_for(site, via, cause);
-    return context && context->key.site == site && context->key.via == via && context->key.cause == cause ? context : NULL;
+    return context && context->key.site == site && context->key.via == via && context->key.cause == cause
+               ? context
+               : NULL;
 }
 
 /* The next frame whose verdict can differ from this one's. */

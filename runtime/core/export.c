@@ -84,12 +84,14 @@ export_place(Exporter *exporter, uint32_t id)
     }
     Site *site = sites.items[id];
     Function *function = site->function;
-    PyObject *arguments = Py_BuildValue(
-        "((OOOiiiNiNNO))", export_text(exporter, function->name), export_text(exporter, function->module),
-        export_text(exporter, function->file), function->first_line, function->first_column, site->line,
-        number_or_none(site->column), site->end_line, number_or_none(site->end_column), number_or_none(site->pc),
-        site->pc < 0 ? export_text(exporter, 0) : PyTuple_GetItem(opcode_names, site->opcode));
-    PyObject *place = arguments ? PyTuple_Type.tp_new(place_type, arguments, NULL) : NULL; /* runs no Python */
+    PyObject *arguments =
+        Py_BuildValue("((OOOiiiNiNNO))", export_text(exporter, function->name),
+                      export_text(exporter, function->module), export_text(exporter, function->file),
+                      function->first_line, function->first_column, site->line, number_or_none(site->column),
+                      site->end_line, number_or_none(site->end_column), number_or_none(site->pc),
+                      site->pc < 0 ? export_text(exporter, 0) : PyTuple_GetItem(opcode_names, site->opcode));
+    PyObject *place =
+        arguments ? PyTuple_Type.tp_new(place_type, arguments, NULL) : NULL; /* runs no Python */
     Py_XDECREF(arguments);
     return exporter->places[id] = untracked(place);
 }
@@ -159,14 +161,15 @@ export_row(Exporter *exporter, RowId id)
     static const Row nothing;
     const Row *row = ROW(id), *storage = row->kind == RESULT && row->claimed ? ROW(row->claimed) : &nothing;
     const ContextKey *key = &row->context->key;
-    return Py_BuildValue(
-        "(IOOiOOOIOiOLLLLLLLL)", id, export_place(exporter, key->site->id), export_text(exporter, row->type),
-        row->kind, export_text(exporter, key->via), key->importing ? Py_True : Py_False,
-        export_stack(exporter, key->stack), key->label, export_text(exporter, key->thread),
-        key->cause, key->site->function->instrumented ? Py_True : Py_False,
-        (long long)row->count, (long long)(row->bytes + storage->bytes), (long long)row->live_count,
-        (long long)(row->live_bytes + storage->live_bytes), (long long)row->peak_count,
-        (long long)(row->peak_bytes + storage->peak_bytes), (long long)row->examined, (long long)row->collected);
+    return Py_BuildValue("(IOOiOOOIOiOLLLLLLLL)", id, export_place(exporter, key->site->id),
+                         export_text(exporter, row->type), row->kind, export_text(exporter, key->via),
+                         key->importing ? Py_True : Py_False, export_stack(exporter, key->stack), key->label,
+                         export_text(exporter, key->thread), key->cause,
+                         key->site->function->instrumented ? Py_True : Py_False, (long long)row->count,
+                         (long long)(row->bytes + storage->bytes), (long long)row->live_count,
+                         (long long)(row->live_bytes + storage->live_bytes), (long long)row->peak_count,
+                         (long long)(row->peak_bytes + storage->peak_bytes), (long long)row->examined,
+                         (long long)row->collected);
 }
 
 static PyObject *
@@ -231,10 +234,10 @@ export_ledger(RowId first_row)
         timeline.step = step;
     }
     PyObject *result = Py_BuildValue(
-        "{sNsNsNsNs(LL)sOsO}", "rows", list, "timeline", samples, "heap", export_series(&heap_series, first_row),
-        "pauses", export_pauses(), "unknown_resizes", (long long)ledger.unknown_resizes,
-        (long long)ledger.unknown_resize_bytes, "displaced", hooks_were_displaced ? Py_True : Py_False,
-        "exhausted", tables_exhausted ? Py_True : Py_False);
+        "{sNsNsNsNs(LL)sOsO}", "rows", list, "timeline", samples, "heap",
+        export_series(&heap_series, first_row), "pauses", export_pauses(), "unknown_resizes",
+        (long long)ledger.unknown_resizes, (long long)ledger.unknown_resize_bytes, "displaced",
+        hooks_were_displaced ? Py_True : Py_False, "exhausted", tables_exhausted ? Py_True : Py_False);
     export_end(&exporter);
     gate_shut();
     return result;

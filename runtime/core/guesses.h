@@ -95,7 +95,8 @@ guess_that_holds(const Guess *guess, const void *block)
         return guess;
     }
     const Guess *older = &pair_of(guess)->second;
-    return guess->place && guess_is_for(older, guess->place, guess->size) && guess_holds(older, block) ? older : NULL;
+    return guess->place && guess_is_for(older, guess->place, guess->size) && guess_holds(older, block) ? older
+                                                                                                       : NULL;
 }
 
 #endif

@@ -107,7 +107,8 @@ all_functions(PyObject *Py_UNUSED(module), PyObject *get_objects)
     PyObject *objects = PyObject_CallNoArgs(get_objects);
     PyObject *functions = objects ? PyList_New(0) : NULL;
     for (Py_ssize_t i = 0; functions && i < PyList_GET_SIZE(objects); i++) {
-        if (PyFunction_Check(PyList_GET_ITEM(objects, i)) && PyList_Append(functions, PyList_GET_ITEM(objects, i)) < 0) {
+        if (PyFunction_Check(PyList_GET_ITEM(objects, i)) &&
+            PyList_Append(functions, PyList_GET_ITEM(objects, i)) < 0) {
             Py_CLEAR(functions);
         }
     }
@@ -283,7 +284,8 @@ exec_module(PyObject *Py_UNUSED(module))
 }
 
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, exec_module}, {0}};
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "runtime._core", .m_methods = methods, .m_slots = slots};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "runtime._core", .m_methods = methods,
+                                 .m_slots = slots};
 
 #pragma GCC visibility pop
 

@@ -44,7 +44,8 @@ static void
 enter_object(Untyped new, PyObject *object, const Guess *wrong)
 {
     PyTypeObject *type = Py_TYPE(object);
-    RowId row = row_for(new.context, type == displayed_type(new.context) ? RESULT : IMPLICIT, type_name(type));
+    RowId row =
+        row_for(new.context, type == displayed_type(new.context) ? RESULT : IMPLICIT, type_name(type));
     new.context->makes_objects = true;
     if (type == &PyByteArray_Type) {
         ledger.last_bytearray = object; /* its record brings its death to the general path */

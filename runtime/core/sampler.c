@@ -87,7 +87,8 @@ tally_thread(PyThreadState *thread, int64_t nanoseconds)
         .callers = stack_intern(frame->previous, MAX_DEPTH, stack_hash(frame->previous, MAX_DEPTH)),
         .thread = thread_name(thread),
     };
-    uint64_t hash = mix(mix(0, (uint64_t)key.site << 32 | key.callers), (uint64_t)key.label << 32 | key.thread) | 1;
+    uint64_t hash =
+        mix(mix(0, (uint64_t)key.site << 32 | key.callers), (uint64_t)key.label << 32 | key.thread) | 1;
     Tally *tally = (Tally *)map_get(&sampler.tallies, hash);
     if (!tally) {
         *(tally = zeroed(sizeof *tally)) = key;
@@ -222,8 +223,8 @@ sampler_read(void)
         if (list) {
             append_or_clear(&list, Py_BuildValue("(OOIOLL)", export_place(&exporter, tally->site),
                                                  export_stack(&exporter, tally->callers), tally->label,
-                                                 export_text(&exporter, tally->thread), (long long)tally->samples,
-                                                 (long long)tally->nanoseconds));
+                                                 export_text(&exporter, tally->thread),
+                                                 (long long)tally->samples, (long long)tally->nanoseconds));
         }
     }
     export_end(&exporter);

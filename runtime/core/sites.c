@@ -21,7 +21,8 @@ site_new(Function *function)
 {
     Site *site = zeroed(sizeof *site);
     int line = function->first_line;
-    *site = (Site){sites.count, function, .pc = -1, .line = line, .column = -1, .end_line = line, .end_column = -1};
+    *site = (Site){sites.count,  function,         .pc = -1,        .line = line,
+                   .column = -1, .end_line = line, .end_column = -1};
     VECTOR_PUSH(sites, site);
     return site;
 }

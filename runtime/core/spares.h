@@ -75,7 +75,8 @@ spare_keep(Spare spare, size_t size)
 HOT size_t
 padded(size_t size)
 {
-    return spares.kept && is_small(size) ? _Py_SIZE_ROUND_UP(size, SMALLEST_BLOCK) : Py_MAX(size, SMALLEST_BLOCK);
+    return spares.kept && is_small(size) ? _Py_SIZE_ROUND_UP(size, SMALLEST_BLOCK)
+                                         : Py_MAX(size, SMALLEST_BLOCK);
 }
 
 #endif

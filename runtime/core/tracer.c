@@ -82,7 +82,8 @@ observe(Context *context, int64_t bytes, int64_t objects)
     if (bytes || !tracer.allocating) {
         Thread *thread = tracer.allocating = this_thread();
         /* A frame that was running before the trace began has no node of its own. */
-        tracer.allocating_node = thread->node ? thread->node : node_for(&tracer.root, context->key.site->function);
+        tracer.allocating_node =
+            thread->node ? thread->node : node_for(&tracer.root, context->key.site->function);
     }
     tracer.allocating->bytes += bytes;
     tracer.allocating->objects += objects;
@@ -328,10 +329,11 @@ tracer_read(void)
     MAP_EACH(item, &tracer.nodes) {
         Node *node = (Node *)item->value;
         if (list && (node->calls || node->bytes)) {
-            append_or_clear(&list, Py_BuildValue("(ONLLLL)", export_place(&exporter, node->function->whole->id),
-                                                 export_callers(&exporter, node), (long long)node->calls,
-                                                 (long long)node->nanoseconds, (long long)node->bytes,
-                                                 (long long)node->objects));
+            append_or_clear(&list,
+                            Py_BuildValue("(ONLLLL)", export_place(&exporter, node->function->whole->id),
+                                          export_callers(&exporter, node), (long long)node->calls,
+                                          (long long)node->nanoseconds, (long long)node->bytes,
+                                          (long long)node->objects));
         }
     }
     export_end(&exporter);

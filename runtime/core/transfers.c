@@ -84,7 +84,8 @@ adopt(RowId result, void *block)
         return;
     }
     Entry *slot = cached_slot(block);
-    Row *row = slot && entry_is_for(*slot, block) && is_small(entry_size(*slot)) ? ROW(entry_row(*slot)) : NULL;
+    Row *row =
+        slot && entry_is_for(*slot, block) && is_small(entry_size(*slot)) ? ROW(entry_row(*slot)) : NULL;
     if (LIKELY(row && row->kind == BUFFER && row->claimed && row->claimed == ROW(result)->claimed)) {
         return transfer_small(slot, row->claimed);
     }

@@ -16,7 +16,8 @@ generic_alloc_in_disguise(PyTypeObject *type, Py_ssize_t items)
 static void
 disguise_allocator(PyTypeObject *type)
 {
-    if (inlined_init_forbidden && type->tp_alloc == PyType_GenericAlloc && type->tp_flags & Py_TPFLAGS_HEAPTYPE) {
+    if (inlined_init_forbidden && type->tp_alloc == PyType_GenericAlloc &&
+        type->tp_flags & Py_TPFLAGS_HEAPTYPE) {
         type->tp_alloc = generic_alloc_in_disguise;
     }
     else if (!inlined_init_forbidden && type->tp_alloc == generic_alloc_in_disguise) {
@@ -142,7 +143,8 @@ compose_name(PyTypeObject *type)
         return text_from_utf8(type->tp_name, strlen(type->tp_name));
     }
     Text name = text_from_object(((PyHeapTypeObject *)type)->ht_qualname);
-    const char *module = text_utf8(type->tp_dict ? text_from_object(PyDict_GetItem(type->tp_dict, module_key)) : 0);
+    const char *module =
+        text_utf8(type->tp_dict ? text_from_object(PyDict_GetItem(type->tp_dict, module_key)) : 0);
     if (!*module || !strcmp(module, "builtins")) {
         return name;
     }

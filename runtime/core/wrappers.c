@@ -138,9 +138,9 @@ run_as_main(PyObject *callable, PyObject *arguments)
     *python_recursion_remaining(thread) += depth;
     activity.own_work -= own_work;
 
-    PyObject *result = PyCode_Check(callable)
-                           ? PyEval_EvalCode(callable, PyTuple_GET_ITEM(arguments, 0), PyTuple_GET_ITEM(arguments, 0))
-                           : PyObject_Call(callable, arguments, NULL);
+    PyObject *result = PyCode_Check(callable) ? PyEval_EvalCode(callable, PyTuple_GET_ITEM(arguments, 0),
+                                                                PyTuple_GET_ITEM(arguments, 0))
+                                              : PyObject_Call(callable, arguments, NULL);
     if (result) {
         Py_SETREF(result, Py_NewRef(Py_None));
     }
