@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from instrument import Place, Profile, Row
-from instrument.reports.output import render
+from instrument.output import render
 from instrument.reports.view import FORMATS, View
 
 APROF = ["-m", "instrument", "-o", os.devnull]

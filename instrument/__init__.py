@@ -21,7 +21,6 @@ try:
             aprof_start,
             aprof_stop,
             instrumented,
-            load_ipython_extension,
             perf_region,
             profiling,
             sample_thread,
@@ -48,6 +47,15 @@ except ImportError as error:
     if error.name == "runtime" and sys.argv[0].rpartition("/")[2] in ("-m", "aprof"):
         sys.exit(str(error))
     raise
+
+
+def load_ipython_extension(shell: object) -> None:
+    """What `%load_ext instrument` calls. It adds `%%aprof`."""
+    with own_imports():
+        from instrument.cli.notebook import register
+
+    register(shell)
+
 
 __all__ = [
     "Annotator",

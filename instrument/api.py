@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TextIO, TypeVar
+from typing import TYPE_CHECKING, Literal, TextIO, TypeVar
 
 from instrument.isolation import own_imports
 from instrument.launch import preparation
@@ -183,14 +183,6 @@ def tracing(
 def perf_region() -> PerfRegion:
     """Under `aprof perf --regions`, perf records only inside `with perf_region():`."""
     return PerfRegion()
-
-
-def load_ipython_extension(shell: Any) -> None:
-    """What `%load_ext instrument` calls. It adds `%%aprof`."""
-    with own_imports():
-        from instrument.integrations.notebook import register
-
-    register(shell)
 
 
 @unprofiled

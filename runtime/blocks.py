@@ -1,5 +1,8 @@
-"""The `with` block that profiling(), sampling() and tracing() share."""
+"""What profiling(), sampling() and tracing() share: a measurement, and the `with` block around it."""
 
+import atexit
+from _thread import RLock
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Protocol, Self
 
@@ -16,6 +19,35 @@ class Measurement(Protocol):
 
     def read(self) -> Profile: ...
     def finish(self) -> Profile: ...
+
+
+class UntilExit(ABC):
+    """A measurement that ends once, whoever asks, and at the latest before Python does."""
+
+    def __init__(self) -> None:
+        self._lock = RLock()
+        self._final: Profile | None = None
+        self._at_exit = unprofiled(self.finish)
+        atexit.register(self._at_exit)
+
+    @abstractmethod
+    def _read_core(self) -> Profile: ...
+
+    @abstractmethod
+    def _stop_core(self) -> None: ...
+
+    def read(self) -> Profile:
+        return self._final or self._read_core()
+
+    def finish(self) -> Profile:
+        with self._lock:
+            if self._final is None:
+                try:
+                    self._final = self._read_core()
+                finally:
+                    atexit.unregister(self._at_exit)
+                    self._stop_core()
+            return self._final
 
 
 class Allocations:

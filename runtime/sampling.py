@@ -1,10 +1,9 @@
 """The sampler's Python side; core/sampler.c takes the samples."""
 
-import atexit
 import os
-from _thread import RLock
 
 from . import _core
+from .blocks import UntilExit
 from .errors import AprofError
 from .labels import labels_of
 from .model import Row
@@ -21,22 +20,17 @@ _BIAS = (
 os.register_at_fork(before=_core.pause_sampler, after_in_parent=_core.resume_sampler)
 
 
-class Sampler:
+class Sampler(UntilExit):
     def __init__(self, interval_ms: float = DEFAULT_INTERVAL_MS, cpu: bool = False, thread: int = 0) -> None:
         self._clock = Clock.now()
-        self._lock = RLock()
-        self._final: Profile | None = None
         self._note = f"Samples are weighted by {'CPU' if cpu else 'wall'} time, every {interval_ms:g} ms."
         try:
             _core.start_sampler(int(interval_ms * 1e6), cpu, thread)
         except RuntimeError:
             raise AprofError("a sampler is already running in this process. Wait for it to end.") from None
-        self._at_exit = _core.unprofiled(self.finish)  # its thread must be gone before Python is
-        atexit.register(self._at_exit)
+        super().__init__()
 
-    def read(self) -> Profile:
-        if self._final:
-            return self._final
+    def _read_core(self) -> Profile:
         rows = tuple(
             Row(place, kind="sample", stack=stack, labels=labels_of(label), thread=thread or None)._replace(
                 samples=samples, nanoseconds=nanoseconds
@@ -46,12 +40,5 @@ class Sampler:
         notes = (self._note, _BIAS, *overflow_notes(rows))
         return Profile(rows, "samples", notes, stack_depth=MAX_DEPTH, **self._clock.header()).with_sources()
 
-    def finish(self) -> Profile:
-        with self._lock:
-            if self._final is None:
-                try:
-                    self._final = self.read()
-                finally:
-                    _core.stop_sampler()
-                    atexit.unregister(self._at_exit)
-            return self._final
+    def _stop_core(self) -> None:
+        _core.stop_sampler()

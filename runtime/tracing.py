@@ -1,11 +1,11 @@
 """The call tracer's Python side; core/tracer.c counts and times the calls."""
 
-import atexit
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from . import _core
 from .annotators import Annotator, TracedFunction
+from .blocks import UntilExit
 from .errors import AprofError, warn
 from .model import Place, Row
 from .profile import Profile
@@ -96,10 +96,9 @@ def _wants(annotator: Annotator, function: TracedFunction) -> bool:
     return not annotator.skip(function)
 
 
-class Tracer:
+class Tracer(UntilExit):
     def __init__(self, scope: Scope, annotators: Sequence[Annotator] = ()) -> None:
         self._listener = Listener(annotators) if annotators else None
-        self._final: Profile | None = None
         self._window = switch.open(scope)  # the ledger is what measures each call's bytes
         self._clock = Clock.now()
         try:
@@ -109,12 +108,9 @@ class Tracer:
             raise AprofError(
                 "the call tracer is already running in this process. Wait for it to end."
             ) from None
-        self._at_exit = _core.unprofiled(self.finish)
-        atexit.register(self._at_exit)
+        super().__init__()
 
-    def read(self) -> Profile:
-        if self._final:
-            return self._final
+    def _read_core(self) -> Profile:
         nodes, too_deep = _core.read_tracer()
         header = self._clock.header()
         rows = tuple(
@@ -140,14 +136,8 @@ class Tracer:
             notes.append(f"{INCOMPLETE}calls were not traced while a thread had used half of its C stack.")
         return Profile(rows, "calls", tuple(notes), stack_depth=MAX_DEPTH, **header).with_sources()
 
-    def finish(self) -> Profile:
-        if self._final is None:
-            try:
-                self._final = self.read()
-            finally:
-                _core.stop_tracer()
-                atexit.unregister(self._at_exit)
-                switch.close(self._window)
-                if self._listener:
-                    self._listener.close()
-        return self._final
+    def _stop_core(self) -> None:
+        _core.stop_tracer()
+        switch.close(self._window)
+        if self._listener:
+            self._listener.close()

@@ -202,9 +202,8 @@ def test_json_is_typed_and_charged_to_its_caller():
         json.loads(text)
     through_json = {kind: count(run.profile, kind, via="json") for kind in ("dict", "list")}
     assert through_json in ({"dict": 100, "list": 1}, {"dict": 101, "list": 1})  # 3.15 makes a memo of keys
-    assert (
-        count(run.profile, "str", via="json") == 300
-    )  # one value and two keys each; equal keys are then dropped
+    # One value and two keys each; equal keys are then dropped.
+    assert count(run.profile, "str", via="json") == 300
     assert 100 <= count(run.profile, "int", via="json") <= 104  # and a few offsets into the text
 
 

@@ -1,3 +1,4 @@
+import ast
 import os
 import shutil
 import sys
@@ -31,6 +32,40 @@ def test_runtime_imports_only_the_standard_library(project):
         "runtime",
         "__main__",
     }
+
+
+#: The parts of `instrument`, lowest first.
+LAYERS = [
+    "isolation",
+    "bytecode_readers",
+    "rewriting",
+    "reports",
+    "exports",
+    "output",
+    "launch",
+    "deploy",
+    "api",
+    "integrations",
+    "cli",
+]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_go_one_way(layer):
+    package = ROOT / "instrument"
+    entry_points = {"__init__", "__main__", "startup"}
+    assert {path.relative_to(package).parts[0].removesuffix(".py") for path in package.rglob("*.py")} == {
+        *LAYERS,
+        *entry_points,
+    }
+    imported = {
+        f"{node.module}.{alias.name}".split(".")[1]
+        for path in (*package.glob(f"{layer}.py"), *package.glob(f"{layer}/**/*.py"))
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "instrument"
+        for alias in node.names
+    }
+    assert imported.isdisjoint(LAYERS[LAYERS.index(layer) + 1 :])
 
 
 @pytest.mark.skipif(

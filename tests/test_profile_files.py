@@ -7,7 +7,7 @@ import pytest
 from support import ROOT, count
 
 from instrument import OptionError, Place, Profile, ProfileFileError, Row, merge
-from instrument.reports.output import render
+from instrument.output import render
 from instrument.reports.view import FORMATS, View
 from runtime import storage
 

@@ -11,7 +11,7 @@ import pytest
 from support import ROOT
 
 from instrument import Place, Profile, Row, Source
-from instrument.reports.output import render
+from instrument.output import render
 from instrument.reports.view import View
 
 TOTAL = Place("total", "shop.cart", "/srv/shop/cart.py", 41, 0, 42, 11, 42, 17, 8, "CALL")

@@ -11,8 +11,9 @@ import click
 from instrument.cli import options
 from instrument.cli.options import Values, option
 from instrument.deploy.fleet import Fleet, Replies
+from instrument.output import deliver
 from instrument.reports.live import LiveTable
-from instrument.reports.output import deliver
+from runtime import builds
 from runtime.errors import ControlError, warn
 from runtime.files import check_writable
 from runtime.readout import INCOMPLETE
@@ -47,7 +48,7 @@ def _deliver(fleet: Fleet, replies: Replies, values: Values) -> None:
     profile = fleet.profile_of(replies)
     deliver(profile, options.view_of(values), values["output"], sys.stdout)
     for note in profile.not_measured if values["output"] else ():
-        if note.startswith((INCOMPLETE, "The build")):
+        if note.startswith((INCOMPLETE, builds.UNUSABLE)):
             warn(note)
 
 

@@ -10,9 +10,9 @@ import click
 
 from instrument.cli import options
 from instrument.cli.options import flag, option
+from instrument.output import deliver
 from instrument.reports import annotate as annotation
 from instrument.reports.diff import Difference
-from instrument.reports.output import deliver
 from instrument.reports.page import Page
 from instrument.reports.transforms import select
 from runtime import merging

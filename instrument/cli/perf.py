@@ -8,7 +8,7 @@ import click
 from instrument.cli import options
 from instrument.cli.run import ProgramCommand, required_program
 from instrument.integrations.perf import record
-from instrument.reports.output import deliver
+from instrument.output import deliver
 from runtime.files import check_writable
 
 

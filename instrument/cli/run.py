@@ -8,8 +8,10 @@ import click
 
 from instrument.cli import options
 from instrument.cli.options import Values, flag, option
+from instrument.cli.settings import project_settings
 from instrument.launch.launcher import Launch, launch_program
 from instrument.launch.program import Program
+from instrument.output import PPROF_NEEDS_FILE
 from runtime import annotators, recording
 from runtime.errors import OptionError
 from runtime.sampling import DEFAULT_INTERVAL_MS, Sampler
@@ -35,20 +37,22 @@ class ProgramCommand(click.Command):
         takes_value = {
             name for p in self.params if isinstance(p, click.Option) and not p.is_flag for name in p.opts
         }
-        end = 0
+        args, end = list(args), 0
         while (
             end < len(args)
             and args[end].startswith("-")
             and args[end][:2] not in ("-m", "-c")
             and args[end] != "--"
         ):
+            if args[end] == "-o":  # click first takes it for a misspelt long option, and imports difflib
+                args[end] = "--output"
             end += 2 if args[end] in takes_value else 1
         # click translates its help option's text as it makes it, which loads gettext's machinery.
         self.add_help_option = bool({"-h", "--help"} & set(args[:end]))
         if not self.add_help_option:
             own = {parameter.name: parameter for parameter in self.params}
             known = {p.name: p for command in (trace, sample, run) for p in command.params} | own
-            ctx.default_map = options.project_settings(known.values())
+            ctx.default_map = project_settings(known.values())
         try:
             remaining = super().parse_args(ctx, args[:end])
         finally:
@@ -81,7 +85,7 @@ def required_program(values: Values) -> Program:
 def _launcher(values: Values, **settings: Any) -> Launcher:
     view = options.view_of(values)
     if view.format == "pprof" and not values["output"]:
-        raise OptionError("pprof is a binary format. Write it to a file with -o.")
+        raise OptionError(PPROF_NEEDS_FILE)
     scope = Scope(patterns(values["include"]), patterns(values["exclude"]), values["all"])
     return partial(
         launch_program, Launch(required_program(values), view, values["output"], scope, **settings)

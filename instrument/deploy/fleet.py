@@ -20,9 +20,8 @@ def process_tree(root: int) -> list[int]:
     children: defaultdict[int, list[int]] = defaultdict(list)
     for pid in sorted(map(int, filter(str.isdecimal, os.listdir("/proc") if os.path.isdir("/proc") else ()))):
         with contextlib.suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb") as stat:
-            state, parent = (
-                stat.read().rpartition(b")")[2].split()[:2]
-            )  # the name before it can hold anything
+            after_name = stat.read().rpartition(b")")[2]  # the name can hold anything
+            state, parent = after_name.split()[:2]
             if state != b"Z" and pid != os.getpid():
                 children[int(parent)].append(pid)
     tree = [root]

@@ -140,9 +140,8 @@ class Session:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if report.when == "call" and _RESULT in item.stash:
-            vars(report)["aprof"] = item.stash[
-                _RESULT
-            ]  # xdist carries a report's attributes to the controller
+            # xdist carries a report's attributes to the controller.
+            vars(report)["aprof"] = item.stash[_RESULT]
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from instrument import isolation
 from instrument.launch import preparation, program, workers
 from instrument.launch.program import Program
-from instrument.reports.output import deliver
+from instrument.output import deliver
 from instrument.reports.view import View
 from runtime._core import unprofiled
 from runtime.annotators import Annotator

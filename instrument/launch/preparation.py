@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 from types import CodeType, FrameType, FunctionType
 
-from instrument.isolation import own_imports
-from instrument.launch import cache, hook
+from instrument import bytecode_readers
+from instrument.launch import cache, hook, patterns
 from runtime import _core, builds, marker, scope
 from runtime.errors import OptionError, warn
 from runtime.scope import Scope
@@ -51,14 +51,12 @@ def instrument_existing_functions() -> None:
 
 def _uses_bytecode_reader(names: dict[str, object], code: CodeType) -> bool:
     """The module's own code, which shows its imports, is gone; what it imported is still in its globals."""
-    for library in {"numba", "pony"} & sys.modules.keys():
+    for library in sys.modules.keys() & bytecode_readers.LIBRARIES:
         for value in list(names.values()):
             owner = vars(value).get("__name__") if type(value) is type(sys) else type(value).__module__
             owner = value.__module__ if type(value) is FunctionType else owner
             if str(owner).partition(".")[0] == library:
-                cache.notes.append(
-                    f"{code.co_filename} has no probes: it uses {library}, which reads bytecode."
-                )
+                cache.notes.append(bytecode_readers.note(code.co_filename, library))
                 return True
     return False
 
@@ -70,7 +68,7 @@ def _usable_builds() -> tuple[str, ...]:
         for root, problem in problems.items():
             if problem:
                 _build_notes.append(
-                    f"The build in {root} {problem}, so its probes are not in use. Build it again."
+                    f"{builds.UNUSABLE}{root} {problem}, so its probes are not in use. Build it again."
                 )
                 _warn_once(_build_notes[-1])
         roots = [root for root, problem in problems.items() if not problem]
@@ -153,35 +151,9 @@ def _warn_once(message: str) -> None:
         warn(message)
 
 
-def _import_names(pattern: str) -> list[str]:
-    with own_imports():
-        from difflib import get_close_matches
-        from importlib.metadata import packages_distributions
-
-        wanted = pattern.lower().replace("_", "-")
-        provided = [
-            name
-            for name, distributions in packages_distributions().items()
-            if wanted in (distribution.lower().replace("_", "-") for distribution in distributions)
-        ]
-    loaded = [name for name in list(sys.modules) if name.count(".") == pattern.count(".")]
-    return sorted(set(provided) - {pattern}, key=len)[:1] or get_close_matches(
-        pattern.lower(), loaded, 1, 0.75
-    )
-
-
-def _unmatched(pattern: str) -> str | None:
-    if scope.is_path(pattern):
-        return None if os.path.exists(pattern) else f"The path {pattern} matches nothing: it does not exist."
-    if pattern in sys.modules or os.path.isdir(pattern):
-        return None
-    guess = "".join(f" Its import name may be {name!r}." for name in _import_names(pattern))
-    return f"{pattern!r} matches no module that was imported.{guess}"
-
-
-def check_patterns() -> list[str]:
+def _check_patterns() -> list[str]:
     """Warns, once each, about what --include and --exclude failed to match."""
-    problems = list(filter(None, map(_unmatched, _patterns)))
+    problems = list(filter(None, map(patterns.unmatched, _patterns)))
     _patterns.clear()
     for problem in problems:
         _warn_once(problem)
@@ -190,5 +162,5 @@ def check_patterns() -> list[str]:
 
 def notes() -> list[str]:
     if not launched or not switch.is_on:  # while a launched program runs, more imports may come
-        cache.notes.extend(check_patterns())
+        cache.notes.extend(_check_patterns())
     return list(dict.fromkeys(_build_notes + cache.notes))

@@ -31,10 +31,8 @@ class Inheritance(NamedTuple):
 def publish(inheritance: Inheritance) -> None:
     if inheritance.subprocesses:
         os.environ[VARIABLE] = json.dumps(inheritance)
-    else:
-        os.putenv(
-            VARIABLE, json.dumps(inheritance)
-        )  # multiprocessing passes it on; os.environ does not show it
+    else:  # multiprocessing passes it on; os.environ does not show it
+        os.putenv(VARIABLE, json.dumps(inheritance))
 
 
 def _is_multiprocessing_worker() -> bool:

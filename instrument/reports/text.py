@@ -7,13 +7,15 @@ from typing import TextIO
 from instrument.reports import lifetimes
 from instrument.reports.page import ALERT, NAME, PLAIN, Page
 from instrument.reports.tables import Tables
-from instrument.reports.transforms import select
+from instrument.reports.transforms import NO_MATCH, select
 from instrument.reports.view import View
+from runtime import builds
 from runtime.model import Row
 from runtime.profile import Profile
 from runtime.readout import INCOMPLETE
 
 LARGE_VIA_SHARE = 0.2
+_URGENT = (INCOMPLETE, NO_MATCH, builds.UNUSABLE)
 _HEADINGS = {
     "allocated": "Allocated",
     "live": "Still alive at the end",
@@ -92,7 +94,7 @@ def write_report(page: Page, profile: Profile, view: View) -> None:
         if profile.timeline_step_ns and view.measure == "allocated" and not view.by and not view.section:
             lifetimes.timeline(page, profile, view)
         hints = list(_hints(page, tables.rows))
-    urgent = [note for note in profile.not_measured if note.startswith((INCOMPLETE, "None of", "The build"))]
+    urgent = [note for note in profile.not_measured if note.startswith(_URGENT)]
     others = len(profile.not_measured) - len(urgent)
     if others and profile.rows:
         hints.append(f"--notes lists {others} more thing{'s' * (others > 1)} left out or approximate.")

@@ -14,6 +14,8 @@ from runtime.model import Place, Row
 from runtime.profile import Profile
 from runtime.readout import NO_PEAK
 
+#: How the note starts when filters leave nothing.
+NO_MATCH = "None of the profile's "
 _K = TypeVar("_K", bound=Hashable)
 
 
@@ -124,7 +126,7 @@ def select(profile: Profile, view: View) -> Profile:
         rows = (row._replace(count=values(row)[0], bytes=values(row)[1]) for row in rows if any(values(row)))
     selected = replace(profile, rows=tuple(rows))
     if profile.rows and not selected.rows and _filters(view):
-        note = f"None of the profile's {len(profile.rows):,} rows matches the filters."
+        note = f"{NO_MATCH}{len(profile.rows):,} rows matches the filters."
         selected = replace(selected, not_measured=(note, *profile.not_measured))
     return selected if view.source else selected.without_sources()
 

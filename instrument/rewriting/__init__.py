@@ -1,6 +1,6 @@
 """Adds a probe, with a jump around it, after each allocation site of a code object.
 
-    BUILD_LIST 2          BUILD_LIST 2
+    CALL 1                CALL 1
                           JUMP_FORWARD 4      off: skips the probe. On: this argument byte is 0
                           COPY 1
                           BUILD_TUPLE 0
@@ -13,6 +13,7 @@
 
 from types import CodeType
 
+from instrument import bytecode_readers
 from instrument.rewriting import readers, splice
 from instrument.rewriting.sites import find_probes
 from runtime import marker
@@ -57,7 +58,7 @@ def _instrument(code: CodeType, flags: int, notes: list[str]) -> CodeType:
 def instrument(code: CodeType, notes: list[str]) -> CodeType:
     """The code with its probes. Whatever is left without any is explained in `notes`."""
     if library := readers.imported_reader(code):
-        notes.append(f"{code.co_filename} has no probes: it uses {library}, which reads bytecode.")
+        notes.append(bytecode_readers.note(code.co_filename, library))
         return code
     return _instrument(code, 0, notes)
 

@@ -11,9 +11,8 @@ from runtime import cpython
 
 
 def named(*names: str) -> frozenset[int]:
-    return frozenset(
-        dis.opmap[name] for name in names if dis.opmap.get(name, 256) < 256
-    )  # not pseudo-instructions
+    """Leaves out pseudo-instructions, which are numbered from 256."""
+    return frozenset(dis.opmap[name] for name in names if dis.opmap.get(name, 256) < 256)
 
 
 def finder(opcodes: frozenset[int]) -> re.Pattern[bytes]:

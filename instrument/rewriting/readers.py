@@ -2,9 +2,9 @@
 
 from types import CodeType
 
+from instrument import bytecode_readers
 from instrument.rewriting import opcodes as op
 
-_READERS = ("numba", "pony")
 #: Pony's query functions. Models are often star-imported, so a module can use them without naming Pony.
 _QUERY_NAMES = frozenset(
     {"select", "left_join", "exists", "count", "avg", "group_concat", "delete", "order_by", "where"}
@@ -14,7 +14,7 @@ _LOADS = op.finder(op.NAME_LOADS | {op.LOAD_CONST})
 
 
 def imported_reader(code: CodeType) -> str | None:
-    for reader in _READERS:
+    for reader in bytecode_readers.LIBRARIES:
         if reader in code.co_names or f"\0{reader}." in "\0" + "\0".join(code.co_names):
             return reader
     children = (constant for constant in code.co_consts if type(constant) is CodeType)

@@ -121,9 +121,8 @@ class _Flow:
         if site in self.comprehensions:
             probe = self.loop_ends.get(site)
             if probe and self._instructions.opcodes[probe.position - 1] in op.LINELESS_LOOP_ENDS:
-                return probe._replace(
-                    leads=probe.position not in self._targets
-                )  # keeps line events as they were
+                # This keeps line events as they were.
+                return probe._replace(leads=probe.position not in self._targets)
             return probe
         return Probe(self._instructions.end_of(self.last_builder.get(site, site)), site)
 

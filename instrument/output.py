@@ -8,6 +8,8 @@ from runtime.errors import OptionError
 from runtime.files import write_output
 from runtime.profile import Profile
 
+PPROF_NEEDS_FILE = "pprof is a binary format. Write it to a file with -o."
+
 
 def render(profile: Profile, view: View) -> bytes:
     from instrument.exports import RENDERERS
@@ -36,7 +38,7 @@ def deliver(profile: Profile, view: View, path: str | None, stream: TextIO | Non
 
         print_report(profile, view, stream)
     elif view.format == "pprof" and stream.isatty():
-        raise OptionError("pprof is a binary format. Write it to a file with -o.")
+        raise OptionError(PPROF_NEEDS_FILE)
     else:
         stream.flush()
         stream.buffer.write(render(profile, view))
