@@ -12,16 +12,18 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from operator import truediv
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 import performance_suite
 import worker
 import workloads
 
 LIBRARIES = ["highlight", "markdown", "sql", "template", "toml"]
+PEERS = ["memray", "memray all", "tracemalloc"]
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
 
@@ -36,16 +38,16 @@ def ask(process, name):
     return float(process.stdout.readline())
 
 
-def best_times(modes, names, rounds):
+def times(modes, names, rounds):
     workers = {mode: subprocess.Popen(command(mode), **PIPES) for mode in modes}
-    best = {}
+    seconds = defaultdict(list)
     for _ in range(rounds):
         for name in names:
             for mode, process in workers.items():
-                best[mode, name] = min(ask(process, name), best.get((mode, name), 1e9))
+                seconds[mode, name].append(ask(process, name))
     for process in workers.values():
         process.communicate()
-    return best
+    return seconds
 
 
 def instructions(mode, names):
@@ -60,15 +62,20 @@ def instructions(mode, names):
                     subprocess.run(["callgrind_control", "-i", state, str(process.pid)], capture_output=True)
                     ask(process, name)
                 newest = max(Path(directory).glob("out.*"), key=lambda path: int(path.suffix[1:]))
-                counts[mode, name] = int(re.search(r"^totals: (\d+)", newest.read_text(), re.M)[1])
+                counts[mode, name] = [int(re.search(r"^totals: (\d+)", newest.read_text(), re.M)[1])]
             process.communicate()
     return counts
 
 
 def instruction_counts(modes, names):
-    best_times(modes, names, 1)  # fills the caches
+    times(modes, names, 1)  # fills the caches
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return dict(ChainMap(*pool.map(lambda mode: instructions(mode, names), modes)))
+
+
+def ratio(costs, mode, names):
+    """A shared machine's speed drifts, so each run is set against the plain run of its own round."""
+    return geometric_mean(median(map(truediv, costs[mode, name], costs["plain", name])) for name in names)
 
 
 def print_ratios(costs, modes, names):
@@ -79,10 +86,11 @@ def print_ratios(costs, modes, names):
         f"{'Python ' + sys.version.split()[0]:16}", *(f"{mode:>{max(len(mode), 6)}} " for mode in modes[1:])
     )
     for title, group in ({name: [name] for name in names} | means).items():
-        ratios = {
-            mode: geometric_mean(costs[mode, name] / costs["plain", name] for name in group) for mode in modes
-        }
-        print(f"{title:16}", *(f"{ratios[mode]:>{max(len(mode), 6)}.3f} " for mode in modes[1:]))
+        print(f"{title:16}", *(f"{ratio(costs, mode, group):>{max(len(mode), 6)}.3f} " for mode in modes[1:]))
+    for peer in PEERS if "on" in modes else ():
+        if peer in modes:
+            times_more = (ratio(costs, peer, names) - 1) / (ratio(costs, "on", names) - 1)
+            print(f"{peer} adds {times_more:.1f} times what aprof adds")
 
 
 def main():
@@ -91,7 +99,7 @@ def main():
     )
     for flag in ("--all-modes", "--pyperformance", "--instructions"):
         parser.add_argument(flag, action="store_true")
-    parser.add_argument("--rounds", type=int, default=7, help="runs of each; the fastest counts")
+    parser.add_argument("--rounds", type=int, default=15, help="runs of each; the median counts")
     parser.add_argument("--mode", action="append", choices=list(worker.MODES), help="only this mode")
     parser.add_argument("workload", nargs="*", help="only these workloads")
     given = parser.parse_args()
@@ -101,9 +109,7 @@ def main():
     modes = ["plain", *(given.mode or usual)]
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(PYTHONPYCACHEPREFIX=cache, PYTHONDONTWRITEBYTECODE="", PYTHONHASHSEED="0")
-        costs = (
-            instruction_counts(modes, names) if given.instructions else best_times(modes, names, given.rounds)
-        )
+        costs = instruction_counts(modes, names) if given.instructions else times(modes, names, given.rounds)
     print_ratios(costs, modes, names)
 
 
