@@ -14,6 +14,7 @@ import sys
 import tempfile
 from collections import ChainMap, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from operator import truediv
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -24,6 +25,7 @@ import workloads
 
 LIBRARIES = ["highlight", "markdown", "sql", "template", "toml"]
 PEERS = ["memray", "memray all", "tracemalloc"]
+ROUNDS_PER_WORKER = 5
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
 
@@ -39,14 +41,14 @@ def ask(process, name):
 
 
 def times(modes, names, rounds):
-    workers = {mode: subprocess.Popen(command(mode), **PIPES) for mode in modes}
+    """A process's memory layout is worth a few percent, so the workers are replaced now and then."""
     seconds = defaultdict(list)
-    for _ in range(rounds):
-        for name in names:
-            for mode, process in workers.items():
-                seconds[mode, name].append(ask(process, name))
-    for process in workers.values():
-        process.communicate()
+    for done in range(0, rounds, ROUNDS_PER_WORKER):
+        workers = {mode: subprocess.Popen(command(mode), **PIPES) for mode in modes}
+        for _, name, mode in product(range(min(ROUNDS_PER_WORKER, rounds - done)), names, modes):
+            seconds[mode, name].append(ask(workers[mode], name))
+        for process in workers.values():
+            process.communicate()
     return seconds
 
 
