@@ -66,12 +66,12 @@ context_at(const Frame *frame)
 HOT Context *
 context_of_caller(const Frame *frame)
 {
-    const Spot *spot = cached_spot(frame);
+    const Spot *spot = detail.any ? NULL : cached_spot(frame);
     while (UNLIKELY(spot && spot->verdict == HIDDEN)) {
         frame = frame->previous;
         spot = frame ? cached_spot(frame) : NULL;
     }
-    if (!spot || detail.any) {
+    if (!spot) {
         return NULL;
     }
     Cause cause = spot->cause;

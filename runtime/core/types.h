@@ -14,12 +14,8 @@ erase_type_words(void *block, size_t size)
 {
     uintptr_t *words = block;
     words[1] = 0;
-    if (size >= 32) {
-        words[3] = 0;
-        if (size >= 48) {
-            words[5] = 0;
-        }
-    }
+    words[1 + 2 * (size >= 32)] = 0; /* sizes vary too much for a branch */
+    words[1 + 4 * (size >= 48)] = 0;
 }
 
 int types_begin(void);
