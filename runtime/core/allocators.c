@@ -93,12 +93,26 @@ object_malloc_in_general(size_t size)
     return block;
 }
 
+HOT const Guess *
+guess_by_context(const Context *context, const Frame *frame, size_t size)
+{
+    return guess_in(guesses_in(context, frame_instruction(frame), size), context, size);
+}
+
+static OUTLINED void *
+object_malloc_in_detail(size_t size, const Frame *frame)
+{
+    bool is_ready = !tables_exhausted && settle_pending_quickly();
+    const Guess *guess =
+        is_ready ? guess_by_context(context_detailed(gate.quick_thread, NULL), frame, size) : NULL;
+    return LIKELY(guess) ? guessed_object(guess, size) : object_malloc_in_general(size);
+}
+
 static OUTLINED void *
 object_malloc_for_caller(size_t size, const Frame *frame)
 {
     Context *context = context_of_caller(frame);
-    const Guess *guess =
-        context ? guess_in(guesses_in(context, frame_instruction(frame), size), context, size) : NULL;
+    const Guess *guess = context ? guess_by_context(context, frame, size) : NULL;
     return LIKELY(guess && settle_pending_quickly()) ? guessed_object(guess, size)
                                                      : object_malloc_in_general(size);
 }
@@ -112,7 +126,7 @@ object_malloc(void *Py_UNUSED(state), size_t size)
     }
     const Guess *guess = guess_in(guesses_at(frame_instruction(frame), size), frame_instruction(frame), size);
     if (!guess) {
-        return object_malloc_for_caller(size, frame);
+        return detail.any ? object_malloc_in_detail(size, frame) : object_malloc_for_caller(size, frame);
     }
     return LIKELY(settle_pending_quickly()) ? guessed_object(guess, size) : object_malloc_in_general(size);
 }
@@ -133,9 +147,10 @@ fresh_buffer(size_t size, RowId row)
 HOT void *
 buffer_in_row(RowId row, size_t size)
 {
-    Spare spare = !heap_has_room(size)     ? (Spare){0}
-                  : LIKELY(is_small(size)) ? spare_take(size)
-                                           : spare_take_large(size);
+    if (!heap_has_room(size)) {
+        return fresh_buffer(size, row);
+    }
+    Spare spare = LIKELY(is_small(size)) ? spare_take(size) : spare_take_large(size);
     if (UNLIKELY(!spare.block)) {
         return fresh_buffer(size, row);
     }

@@ -134,6 +134,9 @@ on_collection(PyObject *Py_UNUSED(self), PyObject *const *arguments, Py_ssize_t 
     if (starting && can_count()) {
         collection_starts();
     }
+    if (!starting) {
+        ledger.interrupted_display = NULL;
+    }
     Py_RETURN_NONE;
 }
 

@@ -18,7 +18,7 @@ void contexts_begin(uint32_t callers, bool threads);
 /* For a thread that is neither importing, nor in a trace function, nor collecting inside an allocation. */
 Context *context_of_thread(PyThreadState *thread);
 
-/* For any thread. `interrupted` is the frame whose allocation set off a collection, or NULL. */
+/* For any thread. `interrupted` is the frame whose display set off a collection, or NULL. */
 Context *context_detailed(PyThreadState *thread, const Frame *interrupted);
 
 /* ---- The same from the caches alone, without a call. These return NULL if that is not enough. ---- */

@@ -26,7 +26,7 @@ extern GuessPair guesses[GUESS_PAIRS];
 typedef struct {
     GuessPair guesses;
     GuessPair *pair; /* where the real one is to go */
-    size_t size;
+    size_t size;     /* which may be too large for a guess */
     Context *context; /* NULL for the profiler's own blocks */
 } BlankGuess;
 
@@ -44,6 +44,7 @@ void guesses_forget(void);
 void guesses_forget_places(Zones zones, const void *from, const void *to);
 void guess_learn(const Guess *wrong, RowId row, size_t type_word, uintptr_t type);
 
+/* The factor keeps the sizes of one instruction away from its neighbours' guesses. */
 HOT GuessPair *
 guesses_at(const void *instruction, size_t size)
 {
@@ -66,9 +67,10 @@ guess_is_for(const Guess *guess, const void *place, size_t size)
 HOT const Guess *
 guess_in(const GuessPair *pair, const void *place, size_t size)
 {
-    return LIKELY(guess_is_for(&pair->first, place, size)) ? &pair->first
-           : guess_is_for(&pair->second, place, size) ? &pair->second
-                                                      : NULL;
+    if (LIKELY(guess_is_for(&pair->first, place, size))) {
+        return &pair->first;
+    }
+    return guess_is_for(&pair->second, place, size) ? &pair->second : NULL;
 }
 
 HOT GuessPair *
@@ -95,8 +97,8 @@ guess_that_holds(const Guess *guess, const void *block)
         return guess;
     }
     const Guess *older = &pair_of(guess)->second;
-    return guess->place && guess_is_for(older, guess->place, guess->size) && guess_holds(older, block) ? older
-                                                                                                       : NULL;
+    bool applies = guess->place && guess_is_for(older, guess->place, guess->size);
+    return applies && guess_holds(older, block) ? older : NULL;
 }
 
 #endif

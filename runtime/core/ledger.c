@@ -38,7 +38,7 @@ ledger_context(void)
         freelists_drain();
     }
     if (activity.importing || thread->tracing || ledger.interrupted.block) {
-        return context_detailed(thread, ledger.interrupted.block ? ledger.interrupted_frame : NULL);
+        return context_detailed(thread, ledger.interrupted.block ? ledger.interrupted_display : NULL);
     }
     Context *context = context_of_thread(thread);
     if (!timeline.step && !ledger.observer && !tables_exhausted) {

@@ -74,7 +74,8 @@ settle_by_header(Untyped new, const Guess *wrong)
     if (!object && COLLECTS_INSIDE_ALLOCATION && collector_is_running(gate.interp) && !collector.inside &&
         !ledger.interrupted.block) {
         ledger.interrupted = new;
-        ledger.interrupted_frame = *current_frame_slot(attached_thread());
+        bool is_display = new.context && displayed_type(new.context);
+        ledger.interrupted_display = is_display ? *current_frame_slot(attached_thread()) : NULL;
         gate_shut();
     }
     else if (new.context && (!object || is_bytearray_contents(new.block))) {
