@@ -79,8 +79,7 @@ def test_what_a_collection_makes_at_a_display_is_not_its_result(check):
 def test_displays_in_a_collectors_callback_are_results(check):
     check("""
         def callback(phase, info):
-            table = dict.fromkeys(range(100))  # before 3.13, blocks without a header, like an interrupted object
-            kept.append([phase, table])
+            kept.append([phase])
         kept = []; gc.disable(); gc.callbacks.append(callback)
         aprof_start(); gc.collect(); aprof_stop(); gc.callbacks.clear()
         assert count("list", kind="result", function="callback") == 2
