@@ -141,6 +141,30 @@ def test_protocols_behave_as_plain_cold_and_specialized(project, options):
     assert project.aprof(*options, "app.py").stdout == project.python("app.py").stdout
 
 
+def test_calls_specialize_as_plain_after_a_function_is_rewritten_in_place(project):
+    project.write(
+        "app.py",
+        """
+        import dis, instrument, sys
+        def simple(n): return [n]
+        def chosen(n): return [n]
+        def altered(n, m=1): return [n, m]
+        altered.__defaults__ = (2,)
+        def caller(): return simple(1), chosen(2), altered(3)
+        if sys.argv[1:]:
+            instrument.instrumented(chosen)
+            instrument.aprof_start(); instrument.aprof_stop()
+        for _ in range(1000): result = caller()
+        print(result, [i.opname for i in dis.get_instructions(caller, adaptive=True) if "CALL_PY" in i.opname])
+        simple.__code__ = (lambda n: "replaced").__code__; altered.__defaults__ = (4,)
+        print(caller())
+        """,
+    )
+    plain = project.python("app.py").stdout
+    assert plain.count("CALL_PY_EXACT_ARGS") == 2
+    assert project.python("app.py", "rewrite").stdout == plain
+
+
 def test_coverage_reports_the_same_lines_and_branches(project):
     project.write("subject.py", PROTOCOLS + "def unused(): return [x for x in log if x]\n")
     project.write(

@@ -46,7 +46,7 @@ def instrument_existing_functions() -> None:
             if id(code) not in rewritten:
                 rewritten[id(code)] = code, cache.rewriter().instrument(code, cache.notes)
             if rewritten[id(code)][1] is not code:
-                function.__code__ = rewritten[id(code)][1]
+                _core.replace_code(function, rewritten[id(code)][1])
 
 
 def _uses_bytecode_reader(names: dict[str, object], code: CodeType) -> bool:
@@ -140,9 +140,8 @@ def opt(target: object, flag: int) -> None:
     ):
         return
     rewriting = cache.rewriter()
-    function.__code__ = (
-        rewriting.opt_in(code, cache.notes) if flag == marker.OPTED_IN else rewriting.opt_out(code)
-    )
+    opted = rewriting.opt_in(code, cache.notes) if flag == marker.OPTED_IN else rewriting.opt_out(code)
+    _core.replace_code(function, opted)
 
 
 def _warn_once(message: str) -> None:

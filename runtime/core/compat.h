@@ -249,6 +249,26 @@ opcode_is_call(int opcode)
 #endif
 }
 
+/* ---- Functions ---- */
+
+/* From 3.13 a function gets a version only when made, from its code, and calls to one that has
+ * lost it never specialize. One that was intact may have the version that its new code would give. */
+static inline int
+function_replace_code(PyFunctionObject *function, PyCodeObject *code)
+{
+#if PY313
+    uint32_t version = function->func_version;
+    bool was_intact = version && version == ((PyCodeObject *)function->func_code)->co_version;
+#endif
+    int status = PyObject_SetAttrString((PyObject *)function, "__code__", (PyObject *)code);
+#if PY313
+    if (status == 0 && was_intact && function->func_code == (PyObject *)code) {
+        function->func_version = code->co_version;
+    }
+#endif
+    return status;
+}
+
 /* ---- Object layout ---- */
 
 static inline size_t

@@ -126,6 +126,18 @@ all_functions(PyObject *Py_UNUSED(module), PyObject *get_objects)
 }
 
 static PyObject *
+replace_code(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyFunctionObject *function;
+    PyCodeObject *code;
+    if (!PyArg_ParseTuple(arguments, "O!O!", &PyFunction_Type, &function, &PyCode_Type, &code) ||
+        function_replace_code(function, code) < 0) {
+        return NULL;
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *
 use_labels(PyObject *Py_UNUSED(module), PyObject *variable)
 {
     if (!PyContextVar_CheckExact(variable)) {
@@ -256,6 +268,7 @@ static PyMethodDef methods[] = {
     METHOD(in_scope, METH_VARARGS),
     METHOD(note_opt_in, METH_NOARGS),
     METHOD(all_functions, METH_O),
+    METHOD(replace_code, METH_VARARGS),
     METHOD(use_labels, METH_O),
     METHOD(unprofiled, METH_O),
     METHOD(profiled, METH_O),
