@@ -47,6 +47,21 @@ def test_the_program_sees_what_plain_python_gives_it(project, flags, target):
     assert count(project.load(), "__main__.Here", function="<module>") == 2
 
 
+@pytest.mark.parametrize("setting", ["enable", "disable", "freeze"])
+def test_the_collector_is_left_as_python_started_it(project, setting):
+    project.write("site/sitecustomize.py", f"import gc; early = []; gc.{setting}()")
+    project.write(
+        "app.py",
+        """
+        import gc, sitecustomize
+        print(gc.isenabled(), any(seen is sitecustomize.early for seen in gc.get_objects()))
+        """,
+    )
+    env = {"PYTHONPATH": "site"}
+    expected = f"{setting != 'disable'} {setting != 'freeze'}\n"
+    assert project.python("app.py", env=env).stdout == project.aprof("app.py", env=env).stdout == expected
+
+
 @pytest.mark.parametrize(
     "ending",
     [
@@ -68,7 +83,8 @@ def test_a_failing_program_keeps_its_status_and_yields_its_profile(project, endi
 
 
 def test_ctrl_c(project):
-    project.write("app.py", "import time\nmade = {1}\nprint('ready', flush=True); time.sleep(60)")
+    # Short sleeps, because Python may notice a signal that comes just before one only after it.
+    project.write("app.py", "import time\nmade = {1}\nprint('ready', flush=True)\nwhile 1: time.sleep(0.01)")
     process = project.start("-m", "instrument", "--enable", "-o", "out.aprof", "app.py")
     process.stdout.readline()
     process.send_signal(signal.SIGINT)
