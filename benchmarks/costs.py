@@ -6,6 +6,7 @@ python benchmarks/costs.py [SECTION]...
 import importlib.util
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -53,11 +54,9 @@ def wall_time(*words, **variables):
     return time.perf_counter() - start
 
 
-def compare(title, ours, plain, rounds=9):
-    best = [
-        min(column) for column in zip(*((float(ours()), float(plain())) for _ in range(rounds)), strict=True)
-    ]
-    print(f"{title}: {best[0] / best[1]:.2f} times plain")
+def compare(title, ours, plain, rounds=15):
+    ratio = statistics.median(float(ours()) / float(plain()) for _ in range(rounds))
+    print(f"{title}: {ratio:.2f} times plain")
 
 
 def copy_of_sqlglot(directory):
@@ -82,7 +81,7 @@ def imports():
         "launcher, against `import click`",
         lambda: python(*APROF, "first_line.py"),
         lambda: python("-c", click),
-        25,
+        200,
     )
 
 
@@ -126,7 +125,7 @@ def deployment():
     print(f"APROF_CONTROL adds {added * 1e3:.0f} ms to a bare start")
     os.mkdir("many")
     Path("many/sites.py").write_text(
-        "ALL = []\n" + ("def f(n):\n" + "    x = [n]\n" * 10 + "ALL.append(f)\n") * 5000
+        "ALL = []\n" + ("def f(n):\n" + "    x = set()\n" * 10 + "ALL.append(f)\n") * 5000
     )
     python("-m", "instrument", "build", "many", "--in-place")
     print("with 50,000 sites, all of which allocate:\n" + python("-c", PAUSES, PYTHONPATH="many"), end="")
