@@ -24,6 +24,11 @@ def make(number=1):
     return made
 
 
+def zeros(size):
+    """A test's own frame has no probes if it is the first to start the profiler. A call from it has."""
+    return bytearray(size)
+
+
 def test_depth_counts_the_allocating_function():
     def middle():
         return make()
@@ -58,7 +63,7 @@ def test_stacks_past_the_limit_overflow_and_totals_stay_exact(project):
 
 def test_live_and_peak():
     with profiling() as run:
-        spike = [bytearray(10_000) for _ in range(1000)]
+        spike = [zeros(10_000) for _ in range(1000)]
         del spike
         kept = [make() for _ in range(10)]
     assert count(run.profile, "set", "live_bytes") == 10 * sys.getsizeof(kept[0])
@@ -133,7 +138,7 @@ def test_the_timeline_orders_phases_and_thins_itself():
         while time.monotonic() < deadline:
             make(10)
         time.sleep(0.05)
-        late = bytearray(1000)
+        late = zeros(1000)
     early, late = (
         next(row for row in run.profile.rows if (row.type, row.kind) == (name, "result"))
         for name in ("set", "bytearray")
