@@ -118,13 +118,13 @@ def test_a_large_scratch_block_is_counted_each_time_it_is_reused(check):
         def grow(block, size): return ctypes.c_void_p(api.PyMem_Realloc(block, size))
         api.PyMem_Free(grow(take(1), 1))
         sizes = [2000, 2000, 3000, 2000, 511, 511, 100_000, 100_000, 2000] * 10
+        size = block = kept = None  # so that the globals do not grow while counting
         aprof_start()
         for size in sizes:
             block = take(size); ctypes.memset(block, 1, size); api.PyMem_Free(block)
         kept = take(2000), grow(take(2000), 2500)
         aprof_stop()
-        rows = [r for r in aprof_snapshot().rows if r.function in ("take", "grow")]  # the globals may grow too
-        def total(field, kind): return sum(getattr(r, field) for r in rows if r.kind == kind)
+        def total(field, kind): return sum(getattr(r, field) for r in aprof_snapshot().rows if r.kind == kind)
         assert kept[0].value != kept[1].value
         assert total("bytes", "buffer") == sum(sizes) + 4000 and total("live_bytes", "buffer") == 2000
         assert (total("bytes", "growth"), total("live_bytes", "growth")) == (500, 2500)

@@ -84,7 +84,8 @@ def test_a_failing_program_keeps_its_status_and_yields_its_profile(project, endi
 
 def test_ctrl_c(project):
     # Short sleeps, because Python may notice a signal that comes just before one only after it.
-    project.write("app.py", "import time\nmade = {1}\nprint('ready', flush=True)\nwhile 1: time.sleep(0.01)")
+    sleep = "for _ in range(6000): time.sleep(0.01)"
+    project.write("app.py", f"import time\nmade = {{1}}\nprint('ready', flush=True)\n{sleep}")
     process = project.start("-m", "instrument", "--enable", "-o", "out.aprof", "app.py")
     process.stdout.readline()
     process.send_signal(signal.SIGINT)
