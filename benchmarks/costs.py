@@ -17,6 +17,7 @@ from instrument import Place, Profile, Row
 from instrument.output import render
 from instrument.reports.view import FORMATS, View
 
+ROUNDS = 15
 APROF = ["-m", "instrument", "-o", os.devnull]
 # It first imports what the launcher would have loaded, so that both sides time the same modules.
 TIMED_IMPORT = "import click, contextvars, dataclasses, json, time, zlib; t = time.process_time(); import sqlglot.optimizer; print(time.process_time() - t)"
@@ -54,7 +55,7 @@ def wall_time(*words, **variables):
     return time.perf_counter() - start
 
 
-def compare(title, ours, plain, rounds=15):
+def compare(title, ours, plain, rounds=ROUNDS):
     ratio = statistics.median(float(ours()) / float(plain()) for _ in range(rounds))
     print(f"{title}: {ratio:.2f} times plain")
 
@@ -119,8 +120,8 @@ def deployment():
                 "-c", TIMED_IMPORT if program == TIMED_IMPORT else work, PYTHONPATH="plain"
             ),
         )
-    added = min(wall_time("-c", "", APROF_CONTROL="1") for _ in range(9)) - min(
-        wall_time("-c", "") for _ in range(9)
+    added = statistics.median(
+        wall_time("-c", "", APROF_CONTROL="1") - wall_time("-c", "") for _ in range(ROUNDS)
     )
     print(f"APROF_CONTROL adds {added * 1e3:.0f} ms to a bare start")
     os.mkdir("many")
