@@ -1,19 +1,34 @@
-"""Builds the C core and installs aprof.pth. Everything else is in pyproject.toml."""
+"""Builds the C core where it can be built, and installs the start-up files. The rest is in pyproject.toml."""
 
 import runpy
-import sys
 from glob import glob
+from pathlib import PurePath
 from typing import ClassVar
 
 from setuptools import Command, Extension, setup
 from setuptools.dist import Distribution
 
-if problem := runpy.run_path("runtime/cpython.py")["unsupported_interpreter"]():
-    sys.exit(problem)
+#: From 3.15 Python runs the second, and because of it skips the import line in the first (PEP 829).
+STARTUP_FILES = ("aprof.pth", "aprof.start")
+
+CORE = Extension(
+    "_aprof.runtime._core",
+    sources=sorted(glob("runtime/core/**/*.c", recursive=True)),
+    depends=sorted(glob("runtime/core/**/*.h", recursive=True)),
+    include_dirs=["runtime/core"],
+    extra_compile_args=[
+        "-std=gnu11",
+        "-O3",
+        "-fvisibility=hidden",
+        "-fno-strict-aliasing",
+        "-fno-tree-slp-vectorize",  # a wide load of counters that were just stored singly stalls
+    ],
+    optional=True,  # without a compiler, profiles can still be read
+)
 
 
-class InstallStartupFile(Command):
-    """Puts aprof.pth in site-packages. Of the install steps, editable installs run only this one."""
+class InstallStartupFiles(Command):
+    """Puts them in site-packages. Of the install steps, editable installs run only this one."""
 
     user_options: ClassVar[list[tuple[str, str, str]]] = []
 
@@ -25,34 +40,39 @@ class InstallStartupFile(Command):
 
     def run(self) -> None:
         self.mkpath(self.install_dir)
-        self.copy_file("aprof.pth", self.get_outputs()[0])
+        for source, target in zip(STARTUP_FILES, self.get_outputs(), strict=True):
+            self.copy_file(source, target)
 
     def get_outputs(self) -> list[str]:
-        return [f"{self.install_dir}/aprof.pth"]
+        return [f"{self.install_dir}/{name}" for name in STARTUP_FILES]
 
 
-class WithStartupFile(Distribution):
+class WithStartupFiles(Distribution):
     def has_data_files(self) -> bool:
         return True
 
     has_data = has_data_files  # the name that editable installs ask by
 
 
+def packages(name: str, folder: str) -> list[str]:
+    files = glob("**/__init__.py", root_dir=folder, recursive=True)
+    return [".".join((name, *PurePath(file).parent.parts)) for file in sorted(files)]
+
+
+#: docs/architecture.md explains the names.
+FOLDERS = {
+    "_aprof": "instrument",
+    "_aprof.runtime": "runtime",
+    "aprof": "instrument/alias",
+    "instrument": "instrument/alias",
+}
+
 setup(
-    distclass=WithStartupFile,
-    cmdclass={"install_data": InstallStartupFile},
-    ext_modules=[
-        Extension(
-            "runtime._core",
-            sources=sorted(glob("runtime/core/*.c")),
-            depends=sorted(glob("runtime/core/*.h")),
-            extra_compile_args=[
-                "-std=gnu11",
-                "-O3",
-                "-fvisibility=hidden",
-                "-fno-strict-aliasing",
-                "-fno-tree-slp-vectorize",  # a wide load of counters that were just stored singly stalls
-            ],
-        )
-    ],
+    distclass=WithStartupFiles,
+    cmdclass={"install_data": InstallStartupFiles},
+    package_dir=FOLDERS,
+    packages=sorted(
+        {name for pair in FOLDERS.items() for name in packages(*pair) if not name.startswith("_aprof.alias")}
+    ),
+    ext_modules=[] if runpy.run_path("runtime/cpython.py")["unsupported_interpreter"]() else [CORE],
 )

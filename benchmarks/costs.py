@@ -13,9 +13,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from _aprof.output import render
+from _aprof.reports.view import FORMATS, View
 from instrument import Place, Profile, Row
-from instrument.output import render
-from instrument.reports.view import FORMATS, View
 
 ROUNDS = 15
 APROF = ["-m", "instrument", "-o", os.devnull]

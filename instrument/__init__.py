@@ -1,100 +1,33 @@
-"""aprof: exact allocation counts by function, type and instruction.
+"""All of aprof's code. It is installed as `_aprof`, a name that no program has for its own.
 
-Everything public is exported here. Importing this loads no third-party package.
+`aprof` and `instrument` are installed as copies of alias/, and give the names of public.py. Importing
+`_aprof` itself does nothing, so that what Python and pytest load by themselves costs nothing.
+
+PYTEST_DONT_REWRITE: or pytest warns that this package was imported before pytest started.
 """
 
+import os
 import sys
 
-from instrument.isolation import own_imports
+TYPE_CHECKING = False  # without importing `typing`
+_HERE = os.path.dirname(__file__)
 
-try:
-    with own_imports():
-        import runtime  # first, since it checks the interpreter and the C core
+if TYPE_CHECKING:
+    from .public import *  # noqa: F403
+elif __name__ == "_aprof":
+    # runtime/ is installed inside this package. A checkout has a link instead, except on Windows.
+    if not os.path.isdir(os.path.join(_HERE, "runtime")):
+        __path__ = [_HERE, os.path.dirname(_HERE)]
+elif sys.version_info < (3, 11):  # noqa: UP036 - nothing stops an old Python from running a checkout
+    sys.exit("aprof needs Python 3.11 or later.")
+else:  # In a checkout, Python finds this folder as `instrument`. It then stands in for alias/.
+    if "_aprof" not in sys.modules:
+        from importlib.util import module_from_spec, spec_from_file_location
 
-    with own_imports():
-        from instrument.api import (
-            aprof_listen,
-            aprof_reset,
-            aprof_run,
-            aprof_show,
-            aprof_snapshot,
-            aprof_start,
-            aprof_stop,
-            instrumented,
-            perf_region,
-            profiling,
-            sample_thread,
-            sampling,
-            tracing,
-            uninstrumented,
-        )
-        from runtime.annotators import (
-            Annotator,
-            PprofLabels,
-            TracedFunction,
-            docstring_label,
-            skip_libraries,
-            skip_unless_marked,
-        )
-        from runtime.blocks import Run
-        from runtime.errors import AprofError, ControlError, OptionError, ProfileFileError
-        from runtime.labels import label
-        from runtime.merging import merge
-        from runtime.model import Pauses, Place, Row, Source
-        from runtime.profile import Profile
-except ImportError as error:
-    # The wrong interpreter, or an unbuilt checkout. On the command line that is one sentence.
-    if error.name == "runtime" and sys.argv[0].rpartition("/")[2] in ("-m", "aprof"):
-        sys.exit(str(error))
-    raise
+        _spec = spec_from_file_location("_aprof", __file__)
+        sys.modules["_aprof"] = module_from_spec(_spec)
+        _spec.loader.exec_module(sys.modules["_aprof"])
+    from _aprof.isolation import load
 
-
-def load_ipython_extension(shell: object) -> None:
-    """What `%load_ext instrument` calls. It adds `%%aprof`."""
-    with own_imports():
-        from instrument.cli.notebook import register
-
-    register(shell)
-
-
-__all__ = [
-    "Annotator",
-    "AprofError",
-    "ControlError",
-    "OptionError",
-    "Pauses",
-    "Place",
-    "PprofLabels",
-    "Profile",
-    "ProfileFileError",
-    "Row",
-    "Run",
-    "Source",
-    "TracedFunction",
-    "aprof_listen",
-    "aprof_reset",
-    "aprof_run",
-    "aprof_show",
-    "aprof_snapshot",
-    "aprof_start",
-    "aprof_stop",
-    "docstring_label",
-    "instrumented",
-    "label",
-    "load_ipython_extension",
-    "merge",
-    "perf_region",
-    "profiling",
-    "sample_thread",
-    "sampling",
-    "skip_libraries",
-    "skip_unless_marked",
-    "tracing",
-    "uninstrumented",
-]
-
-del runtime  # private
-
-# Pickles and tracebacks then use the public name, which is also the only one a program cannot shadow.
-for _public in (AprofError, ControlError, OptionError, Pauses, Place, Profile, ProfileFileError, Row, Source):
-    _public.__module__ = __name__
+    __path__ = [os.path.join(_HERE, "alias")]
+    load("public").publish(globals())

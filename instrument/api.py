@@ -5,30 +5,27 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Literal, TextIO, TypeVar
 
-from instrument.isolation import own_imports
-from instrument.launch import preparation
-from runtime import marker, recording
-from runtime._core import profiled, unprofiled
-from runtime.annotators import Annotator
-from runtime.blocks import Allocations, Run
-from runtime.control import server
-from runtime.errors import OptionError
-from runtime.perf_control import PerfRegion
-from runtime.profile import Profile
-from runtime.recording import Recording
-from runtime.sampling import DEFAULT_INTERVAL_MS, Sampler
-from runtime.scope import Patterns, Scope, patterns
-from runtime.switch import switch
-from runtime.tracing import Tracer
+from .launch import preparation
+from .launch.process import server, switch
+from .runtime import marker
+from .runtime._core import profiled, unprofiled
+from .runtime.counting import recording
+from .runtime.counting.annotators import Annotator
+from .runtime.counting.measurements import Run
+from .runtime.counting.patterns import Patterns, Scope, patterns
+from .runtime.counting.perf_control import PerfRegion
+from .runtime.counting.recording import DEFAULT_INTERVAL_MS, Recording
+from .runtime.counting.sampling import Sampler
+from .runtime.counting.switch import Allocations
+from .runtime.counting.tracing import Tracer
+from .runtime.errors import OptionError
+from .runtime.model.profile import Profile
 
 if TYPE_CHECKING:
     from threading import Thread
 
 Depth = int | Literal["all"] | None
 _F = TypeVar("_F")
-
-switch.prepare = preparation.prepare
-switch.note_sources.append(preparation.notes)
 
 
 def _scope(include: Patterns, exclude: Patterns) -> Scope:
@@ -73,11 +70,10 @@ def aprof_snapshot() -> Profile:
 
 
 def _show(profile: Profile, stream: TextIO | None, top: int = 20, by: str | None = None) -> None:
-    with own_imports():
-        from instrument.reports.text import print_report
-        from instrument.reports.view import View
+    from .reports.text import print_report
+    from .reports.view import View
 
-        print_report(profile, View(top=top, by=by), stream or sys.stdout)
+    print_report(profile, View(top=top, by=by), stream or sys.stdout)
 
 
 @unprofiled
@@ -100,7 +96,7 @@ def profiling(
 ) -> Run:
     """`with profiling() as run:` counts a block into `run.profile`. Blocks may nest."""
     wanted = _scope(include, exclude), Recording.checked(stack_depth, threads, timeline, heap_at_gc)
-    return Run(lambda: Allocations(*wanted))
+    return Run(lambda: Allocations(switch, *wanted))
 
 
 @unprofiled
@@ -176,21 +172,10 @@ def tracing(
 ) -> Run:
     """`with tracing() as run:` records every Python call: its count, time and allocated bytes."""
     wanted = _scope(include, exclude)
-    return Run(lambda: Tracer(wanted, tuple(annotators)))
+    return Run(lambda: Tracer(switch, wanted, tuple(annotators)))
 
 
 @unprofiled
 def perf_region() -> PerfRegion:
     """Under `aprof perf --regions`, perf records only inside `with perf_region():`."""
     return PerfRegion()
-
-
-@unprofiled
-def _html_table(profile: Profile) -> str:
-    with own_imports():
-        from instrument.exports.tables import to_html_table
-
-    return to_html_table(profile)
-
-
-Profile.html_table = _html_table

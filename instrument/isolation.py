@@ -1,127 +1,113 @@
-"""Keeps the profiler's imports and the program's apart.
+"""Loads the profiler's modules so that their imports and the program's never meet.
 
-A program may have its own `runtime.py`, `click.py` or `json.py`. Inside `own_imports()` those names
-mean the profiler's dependencies; outside it they mean whatever they would without the profiler.
-Every import that the profiler makes after the program has started must be inside that block.
+A program may have its own `click.py` or `json.py`, and its threads may import at any moment. So the
+profiler changes no entry of `sys.modules` that the program could ask for. Instead its modules run with
+their own builtins, whose `__import__` gives them private copies, named `_aprof.private.NAME`, of its
+dependencies, and of any standard module that the program's files hide.
 """
 
-from __future__ import annotations
-
-import os
+import _frozen_importlib
+import _io
+import builtins
 import sys
-from _frozen_importlib import ModuleSpec
-from _frozen_importlib_external import PathFinder
-from _thread import RLock, get_ident
+from _frozen_importlib_external import PathFinder, SourceFileLoader
+from _thread import get_ident
+
+from . import shadowing
 
 TYPE_CHECKING = False  # importing `typing` here could load a program's module of that name
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Mapping, Sequence
     from types import ModuleType
+    from typing import Any
 
-_ROOT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-_STANDARD_LIBRARY = os.path.dirname(os.__file__)
-_DEPENDENCIES = frozenset({"runtime", "bytecode", "click", "rich"})
-# getattr, because an old Python must get as far as its refusal.
-_NEEDED = _DEPENDENCIES | getattr(sys, "stdlib_module_names", frozenset())
+_importlib: "Any" = _frozen_importlib
+_PACKAGE = __name__.partition(".")[0]
+_PRIVATE = f"{_PACKAGE}.private"
+_DEPENDENCIES = ("bytecode", "click", "rich")
 
-_lock = RLock()
-_set_aside: dict[str, ModuleType] = {}  # the profiler's modules, while the program runs
-_imported: set[str] = set()
-
-
-def _is_library(path: str) -> bool:
-    return path.startswith(_STANDARD_LIBRARY + os.sep) or "site-packages" in path or "dist-packages" in path
+#: Beside `sys.modules`, which test tools put back to an earlier state. Nothing may be loaded twice.
+_loaded: "dict[str, ModuleType]" = {_PACKAGE: sys.modules[_PACKAGE], _PRIVATE: type(sys)(_PRIVATE)}
+_loaded[_PRIVATE].__path__ = shadowing.library_path()
+_importing_threads: list[int] = []
 
 
-def _own_spec(name: str) -> ModuleSpec | None:
-    path = [_ROOT] if name == "runtime" else [entry for entry in sys.path if _is_library(f"{entry}{os.sep}")]
-    return PathFinder.find_spec(name, path)
-
-
-def _file_of(name: str) -> str | None:
-    module = sys.modules.get(name)
-    return vars(module).get("__file__") if type(module) is type(sys) else None
-
-
-def _is_programs(name: str) -> bool:
-    """Whether the loaded module of this name is not the one that the profiler needs."""
-    file = _file_of(name)
-    if not file or (name != "runtime" and _is_library(file)):
-        return False
-    own = _own_spec(name)
-    return own is not None and own.origin != file
-
-
-def _is_shadowed(name: str) -> bool:
-    """Whether the program, importing this name, would get another module than the loaded one."""
-    file = _file_of(name)
-    frozen = getattr(getattr(sys.modules.get(name), "__spec__", None), "origin", None) == "frozen"
-    found = PathFinder.find_spec(name) if file and not frozen else None
-    return found is not None and found.origin not in (None, file)
-
-
-def _take(packages: Iterable[str]) -> dict[str, ModuleType]:
-    wanted = set(packages)
-    names = [name for name in list(sys.modules) if name.partition(".")[0] in wanted] if wanted else []
-    return {name: sys.modules.pop(name) for name in names}
-
-
-class _OwnFinder:
-    """First on sys.meta_path during the block. It serves the thread that is inside, and no other."""
-
-    thread: int | None = None
-
-    @classmethod
-    def find_spec(cls, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if get_ident() != cls.thread or name not in _NEEDED or name in sys.builtin_module_names:
-            return None
-        return _own_spec(name)
+def load(name: str) -> "Any":
+    """Imports one of the profiler's modules, such as "cli.main", from outside the profiler."""
+    return _load(f"{_PACKAGE}.{name}")
 
 
 def is_importing_for_profiler() -> bool:
-    return _OwnFinder.thread == get_ident()
+    return get_ident() in _importing_threads
 
 
-class own_imports:
-    def __enter__(self) -> None:
-        _lock.acquire()
-        self._outermost = _OwnFinder.thread is None
-        if not self._outermost:
-            return
-        ours = {name.partition(".")[0] for name in _set_aside}
-        self._programs = _take(
-            name for name in _NEEDED & sys.modules.keys() if name in ours or _is_programs(name)
-        )
-        self._hidden = ours | {name.partition(".")[0] for name in self._programs}
-        self._before = set(sys.modules)
-        sys.modules.update(_set_aside)
-        _OwnFinder.thread = get_ident()
-        sys.meta_path = [_OwnFinder, *sys.meta_path]  # a new list: another thread may be reading the old
-
-    def __exit__(self, *exception: object) -> None:
-        try:
-            if self._outermost:
-                sys.meta_path = [finder for finder in sys.meta_path if finder is not _OwnFinder]
-                _OwnFinder.thread = None
-                new = (sys.modules.keys() - self._before) & _NEEDED
-                _imported.update(new)
-                # The third-party ones go regardless: a program that uses them should load its own copy.
-                private = {name for name in new if name in _DEPENDENCIES - {"runtime"} or _is_shadowed(name)}
-                _set_aside.update(_take(self._hidden | private))
-                sys.modules.update(self._programs)
-        finally:
-            _lock.release()
+class _Loader(SourceFileLoader):
+    def exec_module(self, module: "ModuleType") -> None:
+        vars(module)["__builtins__"] = _BUILTINS
+        super().exec_module(module)
 
 
-def make_way_for_program() -> None:
-    """For the launcher, once sys.path is the program's."""
-    _set_aside.update(_take(name for name in _imported if name == "runtime" or _is_shadowed(name)))
+def _load(name: str) -> "ModuleType":
+    """As importlib does it, with its locks, but without asking the hooks on `sys.meta_path`."""
+    if name in _loaded:
+        return sys.modules.setdefault(name, _loaded[name])
+    if name in sys.modules:
+        _importlib._lock_unlock_module(name)  # waits if another thread is still running its body
+        return sys.modules[name]
+    parent_name, _, child = name.rpartition(".")
+    parent = _load(parent_name)
+    with _importlib._ModuleLockManager(name):
+        if name not in sys.modules:
+            spec = PathFinder.find_spec(name, getattr(parent, "__path__", ()))
+            if spec is None:
+                raise ModuleNotFoundError(f"No module named {name.removeprefix(_PRIVATE + '.')!r}", name=name)
+            if type(spec.loader) is SourceFileLoader:
+                spec.loader = _Loader(name, spec.loader.path)
+            _loaded[name] = _importlib._load_unlocked(spec)
+            setattr(parent, child, _loaded[name])
+        return sys.modules[name]
 
 
-def _reset_after_fork() -> None:
-    global _lock
-    if _OwnFinder.thread != get_ident():  # another thread may have been inside
-        _lock, _OwnFinder.thread = RLock(), None
+def _own_name(name: str) -> str | None:
+    """The name under which the profiler loads a module for itself, or None to share the program's."""
+    top = name.partition(".")[0]
+    if top == _PACKAGE:
+        return name
+    if f"{_PRIVATE}.{top}" in sys.modules or shadowing.reaches_programs_file(top):
+        return f"{_PRIVATE}.{name}"
+    # A dependency that only an import hook can find, as in an editable install, has to be shared.
+    is_on_path = top in _DEPENDENCIES and PathFinder.find_spec(top, _loaded[_PRIVATE].__path__)
+    return f"{_PRIVATE}.{name}" if is_on_path else None
 
 
-os.register_at_fork(after_in_child=_reset_after_fork)
+def _import(
+    name: str,
+    globals: "Mapping[str, Any] | None" = None,
+    locals: object = None,
+    fromlist: "Sequence[str] | None" = (),
+    level: int = 0,
+) -> "Any":
+    if level and globals:
+        name = _importlib._resolve_name(name, globals["__package__"], level)
+    if name == "importlib" and fromlist == ("import_module",):  # rich loads its Unicode tables so
+        return type("importlib", (), {"import_module": _import_module})
+    # C code that imports passes a list, and then looks in `sys.modules` under the plain name.
+    own_name = None if type(fromlist) is list else _own_name(name)
+    _importing_threads.append(get_ident())
+    try:
+        if own_name is None:
+            return _importlib.__import__(name, fromlist=fromlist or ())
+        module = _load(own_name)
+        if not fromlist:  # `import a.b` binds `a`
+            return _load(own_name.rsplit(".", name.count("."))[0])
+        return _importlib._handle_fromlist(module, fromlist, _load) if hasattr(module, "__path__") else module
+    finally:
+        _importing_threads.remove(get_ident())
+
+
+def _import_module(name: str, package: str | None = None) -> "Any":
+    plain = name.lstrip(".")
+    return _import(plain, {"__package__": package}, None, ("__name__",), len(name) - len(plain))
+
+
+_BUILTINS = {**vars(builtins), "__import__": _import, "open": _io.open}

@@ -3,22 +3,22 @@
 import io
 from typing import TextIO
 
-from instrument.reports.view import View
-from runtime.errors import OptionError
-from runtime.files import write_output
-from runtime.profile import Profile
+from .reports.view import View
+from .runtime.errors import OptionError
+from .runtime.files import write_output
+from .runtime.model.profile import Profile
 
 PPROF_NEEDS_FILE = "pprof is a binary format. Write it to a file with -o."
 
 
 def render(profile: Profile, view: View) -> bytes:
-    from instrument.exports import RENDERERS
-    from instrument.reports.transforms import select
+    from .exports import RENDERERS
+    from .reports.selection import select
 
     if view.format in RENDERERS:
         rendered = RENDERERS[view.format](select(profile, view), view)
         return rendered if isinstance(rendered, bytes) else rendered.encode(errors="backslashreplace")
-    from instrument.reports.text import print_report
+    from .reports.text import print_report
 
     stream = io.StringIO()
     print_report(profile, view, stream)
@@ -34,7 +34,7 @@ def deliver(profile: Profile, view: View, path: str | None, stream: TextIO | Non
     elif stream is None:
         return
     elif view.format in (None, "text"):
-        from instrument.reports.text import print_report
+        from .reports.text import print_report
 
         print_report(profile, view, stream)
     elif view.format == "pprof" and stream.isatty():

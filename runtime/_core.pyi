@@ -3,8 +3,8 @@ from contextvars import ContextVar
 from types import CodeType, FunctionType
 from typing import Any, TypedDict, TypeVar
 
-from .model import Place
-from .tracing import Listener
+from .counting.tracing import Listener
+from .model.rows import Place
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _Stack = tuple[Place, ...]

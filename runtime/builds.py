@@ -10,8 +10,6 @@ from typing import Any
 MANIFEST = ".aprof-build.json"
 VERSION = 1
 INTERPRETER = f"{sys.implementation.cache_tag} ({MAGIC_NUMBER.hex()})"
-#: How the note about a build whose probes cannot be used starts. Reports always show it.
-UNUSABLE = "The build in "
 
 
 def read_manifest(root: str) -> dict[str, Any] | None:

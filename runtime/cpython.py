@@ -1,6 +1,6 @@
 """What differs between interpreters, under the names of behaviours.
 
-The C core's counterpart is core/compat.h. setup.py runs this file alone, so it imports no sibling.
+The C core's counterpart is core/cpython/compat.h. setup.py runs this file alone, so it imports no sibling.
 """
 
 import sys
@@ -45,15 +45,15 @@ def register_command_source(linecache: Any, code: object, text: str) -> None:
 
 
 def unsupported_interpreter() -> "str | None":
-    """One sentence if aprof cannot run on this interpreter."""
+    """One sentence if aprof cannot profile on this interpreter."""
     if sys.implementation.name != "cpython" or not (3, 11) <= _VERSION <= (3, 15):
         found = f"{sys.implementation.name} {_VERSION[0]}.{_VERSION[1]}"
     elif "t" in getattr(sys, "abiflags", ""):
         found = "a free-threaded build"
     elif sys.maxsize < 2**32:
         found = "a 32-bit build"
-    elif sys.platform in ("win32", "emscripten", "wasi"):
-        found = sys.platform
+    elif sys.platform != "linux":
+        found = {"darwin": "macOS", "win32": "Windows"}.get(sys.platform, sys.platform)
     else:
         return None
-    return f"aprof needs 64-bit CPython 3.11 to 3.15 with the GIL, on Linux, and this is {found}."
+    return f"aprof needs 64-bit CPython 3.11 to 3.15 with the GIL, on Linux, to profile, and this is {found}."

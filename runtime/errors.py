@@ -2,8 +2,9 @@
 
 import contextlib
 import os
+from types import FrameType
 
-_PACKAGES = ("instrument", "runtime")
+_PACKAGE = __name__.partition(".")[0]
 
 
 class AprofError(Exception):
@@ -22,10 +23,14 @@ class ControlError(AprofError):
     """Another process cannot be reached, or refused a request."""
 
 
+def is_own_frame(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] == _PACKAGE
+
+
 def hide_own_frames(error: BaseException) -> None:
     """Takes the profiler's frames off the top of a traceback. A bare `raise` then adds none back."""
     traceback = error.__traceback__
-    while traceback and str(traceback.tb_frame.f_globals.get("__package__")).startswith(_PACKAGES):
+    while traceback and is_own_frame(traceback.tb_frame):
         traceback = traceback.tb_next
     error.__traceback__ = traceback
 

@@ -7,9 +7,11 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import Project  # noqa: E402
-
 from instrument import aprof_reset  # noqa: E402
+
+# isort: split
+# Second, so that the modules of `_aprof` that tests import are the ones that were loaded in isolation.
+from support import Project  # noqa: E402
 
 # Children cache bytecode, as users' programs do, and inherit no profiler settings.
 for name in list(os.environ):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from _aprof.runtime import _core as core  # noqa: F401
 from instrument import Profile
 
 ROOT = Path(__file__).parent.parent
@@ -51,6 +52,7 @@ class Project:
     def __init__(self, path):
         self.path = path
         self.started = []
+        self.env = {}
 
     def write(self, name, text):
         file = self.path / name
@@ -59,7 +61,12 @@ class Project:
         return file
 
     def _settings(self, env):
-        return {"cwd": self.path, "env": os.environ | (env or {}), "text": True, "errors": "replace"}
+        return {
+            "cwd": self.path,
+            "env": os.environ | self.env | (env or {}),
+            "text": True,
+            "errors": "replace",
+        }
 
     def command(self, *words, env=None, status=0, input=""):
         done = subprocess.run(

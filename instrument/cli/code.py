@@ -7,11 +7,11 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
-from instrument import rewriting
-from instrument.deploy import build as building
-from instrument.reports.naming import printable
-from instrument.rewriting.listing import code_objects, listing
-from runtime.errors import OptionError, warn
+from .. import rewriting
+from ..deploy import build as building
+from ..rewriting.listing import code_objects, listing
+from ..runtime.errors import OptionError, warn
+from ..runtime.model.naming import printable
 
 
 @click.command()

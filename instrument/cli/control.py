@@ -8,16 +8,14 @@ from typing import Any
 
 import click
 
-from instrument.cli import options
-from instrument.cli.options import Values, option
-from instrument.deploy.fleet import Fleet, Replies
-from instrument.output import deliver
-from instrument.reports.live import LiveTable
-from runtime import builds
-from runtime.errors import ControlError, warn
-from runtime.files import check_writable
-from runtime.readout import INCOMPLETE
-from runtime.recording import MAX_SECONDS
+from ..deploy.process_tree import ProcessTree, Replies
+from ..output import deliver
+from ..reports.live import LiveTable
+from ..runtime.counting.recording import MAX_SECONDS
+from ..runtime.errors import ControlError, warn
+from ..runtime.files import check_writable
+from . import options
+from .options import Values, option
 
 _pid = click.argument("pid", type=click.IntRange(1, 2**31))
 
@@ -28,14 +26,16 @@ def _state(reply: dict[str, Any]) -> str:
     )
 
 
-def _announce(fleet: Fleet, replies: Replies, describe: Callable[[dict[str, Any]], str], err: bool) -> None:
-    for line in fleet.roll_call(replies, describe):
+def _announce(
+    tree: ProcessTree, replies: Replies, describe: Callable[[dict[str, Any]], str], err: bool
+) -> None:
+    for line in tree.describe_replies(replies, describe):
         click.echo(line, err=err)
 
 
 def _switch(pid: int, command: str, **request: object) -> None:
-    with contextlib.closing(Fleet(pid)) as fleet:
-        _announce(fleet, fleet.ask(command, **request), _state, err=False)
+    with contextlib.closing(ProcessTree(pid)) as tree:
+        _announce(tree, tree.ask(command, **request), _state, err=False)
 
 
 def _recording_request(values: Values) -> Values:
@@ -43,21 +43,21 @@ def _recording_request(values: Values) -> Values:
     return {"stack": depth, "threads": threads, "timeline": timeline or None, "heap_at_gc": heap_at_gc}
 
 
-def _deliver(fleet: Fleet, replies: Replies, values: Values) -> None:
-    _announce(fleet, replies, lambda reply: "answered", err=True)
-    profile = fleet.profile_of(replies)
+def _deliver(tree: ProcessTree, replies: Replies, values: Values) -> None:
+    _announce(tree, replies, lambda reply: "answered", err=True)
+    profile = tree.profile_of(replies)
     deliver(profile, options.view_of(values), values["output"], sys.stdout)
-    for note in profile.not_measured if values["output"] else ():
-        if note.startswith((INCOMPLETE, builds.UNUSABLE)):
-            warn(note)
+    for note in profile.notes if values["output"] else ():
+        if note.is_urgent:
+            warn(note.text)
 
 
 def record_for(values: Values, command: str, **request: object) -> None:
     options.view_of(values)
     if values["output"]:
         check_writable(values["output"])
-    with contextlib.closing(Fleet(values["pid"])) as fleet:
-        count = len(fleet.ask(command, seconds=values["seconds"], **request))
+    with contextlib.closing(ProcessTree(values["pid"])) as tree:
+        count = len(tree.ask(command, seconds=values["seconds"], **request))
         processes = f"{count} process{'es' * (count > 1)}"
         with contextlib.suppress(KeyboardInterrupt):
             click.echo(
@@ -65,7 +65,7 @@ def record_for(values: Values, command: str, **request: object) -> None:
                 err=True,
             )
             time.sleep(values["seconds"])
-        _deliver(fleet, fleet.ask("finish"), values)
+        _deliver(tree, tree.ask("finish"), values)
 
 
 @click.command(params=[*options.recording_options()])
@@ -100,11 +100,11 @@ def status(pid: int) -> None:
 @_pid
 def dump(**values: Any) -> None:
     """Fetch what has been counted, and leave the process as it is."""
-    with contextlib.closing(Fleet(values["pid"])) as fleet:
-        replies = fleet.ask("dump")
+    with contextlib.closing(ProcessTree(values["pid"])) as tree:
+        replies = tree.ask("dump")
         if not any(reply.get("was_on") for reply, _ in replies.values()):
             raise ControlError(f"process {values['pid']} has never counted. Use `start` first, or `record`.")
-        _deliver(fleet, replies, values)
+        _deliver(tree, replies, values)
 
 
 @click.command(
@@ -132,9 +132,9 @@ def record(**values: Any) -> None:
 def top(pid: int, interval: float, seconds: float, **values: Any) -> None:
     """Show a live table of what a process allocates, until Ctrl-C."""
     view = options.view_of(values)
-    with contextlib.closing(Fleet(pid)) as fleet, contextlib.suppress(KeyboardInterrupt):
-        fleet.ask("record", seconds=seconds, threads=bool(view.thread))
+    with contextlib.closing(ProcessTree(pid)) as tree, contextlib.suppress(KeyboardInterrupt):
+        tree.ask("record", seconds=seconds, threads=bool(view.thread))
         table, deadline = LiveTable(view, sys.stdout, in_place=True), time.monotonic() + seconds
         while (remaining := deadline - time.monotonic()) > 0:
             time.sleep(min(interval, remaining))
-            table.update(fleet.profile_of(fleet.ask("read")))
+            table.update(tree.profile_of(tree.ask("read")))

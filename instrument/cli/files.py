@@ -8,17 +8,17 @@ from typing import Any
 
 import click
 
-from instrument.cli import options
-from instrument.cli.options import flag, option
-from instrument.output import deliver
-from instrument.reports import annotate as annotation
-from instrument.reports.diff import Difference
-from instrument.reports.page import Page
-from instrument.reports.transforms import select
-from runtime import merging
-from runtime.errors import OptionError, warn
-from runtime.files import check_writable
-from runtime.profile import Profile
+from ..output import deliver
+from ..reports import annotate as annotation
+from ..reports.diff import Difference
+from ..reports.page import Page
+from ..reports.selection import select
+from ..runtime.errors import OptionError, warn
+from ..runtime.files import check_writable
+from ..runtime.model import merging
+from ..runtime.model.profile import Profile
+from . import options
+from .options import flag, option
 
 
 def _load(paths: tuple[str, ...]) -> Profile:

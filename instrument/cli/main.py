@@ -7,7 +7,7 @@ from importlib import import_module
 
 import click
 
-from runtime.errors import AprofError, warn
+from ..runtime.errors import AprofError, warn
 
 #: By module. Only the one that is asked for is imported, so that launching a program stays quick.
 _COMMANDS = {
@@ -27,7 +27,7 @@ def dispatch() -> Callable[[], None] | None:
         if arguments and arguments[0] in names:
             module, name, title = candidate, arguments[0], f"aprof {arguments.pop(0)}"
             break
-    command: click.Command = getattr(import_module(f"instrument.cli.{module}"), name)
+    command: click.Command = getattr(import_module(f".{module}", __package__), name)
     try:
         with command.make_context(title, arguments, help_option_names=["-h", "--help"]) as context:
             launch: Callable[[], None] | None = command.invoke(context)

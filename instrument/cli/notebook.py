@@ -7,12 +7,12 @@ from typing import Any
 
 import click
 
-from instrument.api import profiling
-from instrument.cli import options
-from instrument.launch import cache, preparation
-from runtime._core import profiled, unprofiled
-from runtime.errors import AprofError, hide_own_frames
-from runtime.profile import Profile
+from ..api import profiling
+from ..launch import cache, preparation
+from ..runtime._core import profiled, unprofiled
+from ..runtime.errors import AprofError, hide_own_frames
+from ..runtime.model.profile import Profile
+from . import options
 
 _ARGUMENTS = click.Command(
     "%%aprof", params=[*options.scope_options()[:2], *options.recording_options()], add_help_option=False

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from instrument.reports.view import FORMATS, SECTIONS, View
-from runtime import recording
-from runtime.errors import OptionError
-from runtime.recording import Recording
+from ..reports.view import FORMATS, SECTIONS, View
+from ..runtime.counting import recording
+from ..runtime.counting.recording import Recording
+from ..runtime.errors import OptionError
 
 Values = dict[str, Any]
 

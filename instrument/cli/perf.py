@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from instrument.cli import options
-from instrument.cli.run import ProgramCommand, required_program
-from instrument.integrations.perf import record
-from instrument.output import deliver
-from runtime.files import check_writable
+from ..integrations.perf import record
+from ..output import deliver
+from ..runtime.files import check_writable
+from . import options
+from .run import ProgramCommand, required_program
 
 
 def _perf(**values: Any) -> None:

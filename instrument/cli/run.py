@@ -6,16 +6,16 @@ from typing import Any
 
 import click
 
-from instrument.cli import options
-from instrument.cli.options import Values, flag, option
-from instrument.cli.settings import project_settings
-from instrument.launch.launcher import Launch, launch_program
-from instrument.launch.program import Program
-from instrument.output import PPROF_NEEDS_FILE
-from runtime import annotators, recording
-from runtime.errors import OptionError
-from runtime.sampling import DEFAULT_INTERVAL_MS, Sampler
-from runtime.scope import Scope, patterns
+from ..launch.target import Program
+from ..output import PPROF_NEEDS_FILE
+from ..runtime import optional_core
+from ..runtime.counting import annotators, recording
+from ..runtime.counting.patterns import Scope, patterns
+from ..runtime.counting.recording import DEFAULT_INTERVAL_MS
+from ..runtime.errors import OptionError
+from . import options
+from .options import Values, flag, option
+from .settings import project_settings
 
 Launcher = Callable[[], None]
 
@@ -83,6 +83,9 @@ def required_program(values: Values) -> Program:
 
 
 def _launcher(values: Values, **settings: Any) -> Launcher:
+    optional_core.require()
+    from ..launch.launcher import Launch, launch_program
+
     view = options.view_of(values)
     if view.format == "pprof" and not values["output"]:
         raise OptionError(PPROF_NEEDS_FILE)
@@ -108,11 +111,11 @@ def _annotator_options() -> list[click.Option]:
 def _annotators(values: Values) -> list[annotators.Annotator]:
     def kind(name: str) -> type[annotators.Annotator]:
         if name == "opentelemetry":
-            from instrument.integrations.opentelemetry import OpenTelemetrySpans
+            from ..integrations.opentelemetry import OpenTelemetrySpans
 
             return OpenTelemetrySpans
         if name == "opencensus":
-            from instrument.integrations.opencensus import OpenCensusSpans
+            from ..integrations.opencensus import OpenCensusSpans
 
             return OpenCensusSpans
         return annotators.PprofLabels
@@ -137,9 +140,8 @@ def _run(**values: Any) -> Launcher:
 
 def _sample(**values: Any) -> Launcher | None:
     if values["pid"] is None:
-        sampler = partial(Sampler, values["every"], values["cpu"])
-        return _launcher(values, sampler=sampler, annotators=_annotators(values))
-    from instrument.cli.control import record_for
+        return _launcher(values, sampling=(values["every"], values["cpu"]), annotators=_annotators(values))
+    from .control import record_for
 
     record_for(values, "sample", interval=values["every"], cpu=values["cpu"])
     return None

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import click
 
-from instrument.cli.options import Checked, Values
-from runtime.errors import OptionError
-from runtime.scope import is_path
+from ..runtime.counting.patterns import is_path
+from ..runtime.errors import OptionError
+from .options import Checked, Values
 
 
 def _nearest_project_file() -> str | None:

@@ -14,17 +14,17 @@ from importlib.util import MAGIC_NUMBER, source_hash
 from pathlib import Path
 from typing import NamedTuple
 
-from instrument import rewriting
-from instrument.rewriting.splice import open_probes
-from runtime import builds
-from runtime.errors import AprofError, OptionError
-from runtime.files import replace_atomically
+from .. import rewriting
+from ..rewriting.splice import open_probes
+from ..runtime import builds
+from ..runtime.errors import AprofError, OptionError
+from ..runtime.files import replace_atomically
 
 #: A hash-based pyc that Python checks against its source (PEP 552): file times do not matter, and
 #: an edited source wins over stale bytecode.
 _CHECKED_HASH = (0b11).to_bytes(4, "little")
 _NOT_COPIED = ("__pycache__", ".git", ".hg", ".svn", builds.MANIFEST)
-_OWN_PACKAGES = ("instrument", "runtime")
+_OWN_PACKAGES = ("_aprof", "aprof", "instrument")
 
 
 class Settings(NamedTuple):
@@ -56,7 +56,7 @@ def _compiled_path(source: str, optimize: int, sourceless: bool) -> str:
 def _is_excluded(root: Path, source: str, settings: Settings) -> bool:
     parts = Path(source).with_suffix("").parts
     for depth, part in enumerate(parts):  # the profiler itself, in a virtualenv
-        if part in _OWN_PACKAGES and root.joinpath(*parts[:depth], "runtime", "_core.pyi").exists():
+        if part in _OWN_PACKAGES and root.joinpath(*parts[:depth], "_aprof", "isolation.py").exists():
             return True
     dotted = f".{'.'.join(parts)}."
     return any(f".{name}." in dotted or Path(source).is_relative_to(name) for name in settings.exclude)

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from instrument.exports import callgrind, html, pprof, stacks, tables
-from instrument.reports.view import View
-from runtime.profile import Profile
+from ..reports.view import View
+from ..runtime.model.profile import Profile
+from . import callgrind, html, pprof, records, stacks
 
 RENDERERS: dict[str | None, Callable[[Profile, View], str | bytes]] = {
-    "json": tables.to_json,
-    "csv": tables.to_csv,
-    "markdown": tables.to_markdown,
+    "json": records.to_json,
+    "csv": records.to_csv,
+    "markdown": records.to_markdown,
     "html": html.render,
     "pprof": pprof.render,
     "callgrind": callgrind.render,

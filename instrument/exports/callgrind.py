@@ -5,16 +5,11 @@ from functools import cache
 from itertools import pairwise
 from operator import add, attrgetter
 
-from instrument.reports.naming import frame_name, printable
-from instrument.reports.view import View
-from runtime.model import Place
-from runtime.profile import Profile
-
-_EVENTS = {
-    "allocations": {"Bytes": "bytes", "Count": "objects", "LiveBytes": "live_bytes"},
-    "samples": {"Nanoseconds": "nanoseconds", "Samples": "samples"},
-    "calls": {"Nanoseconds": "nanoseconds", "Bytes": "bytes", "Count": "count"},
-}
+from ..reports.view import View
+from ..runtime.model.grouping import kind_of
+from ..runtime.model.naming import frame_name, printable
+from ..runtime.model.profile import Profile
+from ..runtime.model.rows import Place
 
 
 class _Names:
@@ -35,7 +30,9 @@ def _position(place: Place) -> str:
 
 
 def render(profile: Profile, view: View) -> str:
-    events = _EVENTS[profile.kind]
+    events = {
+        q.callgrind_event: q.field for metric in kind_of(profile).metrics for q in metric if q.callgrind_event
+    }
     costs_of, nothing = attrgetter(*events.values()), (0,) * len(events)
     whole = cache(Place.whole_function)
     own: defaultdict[Place, dict[Place, tuple[int, ...]]] = defaultdict(dict)

@@ -3,28 +3,13 @@
 import gzip
 from collections.abc import Iterable
 from functools import cache
+from operator import attrgetter
 
-from instrument.reports.naming import frame_name, printable
-from instrument.reports.view import View
-from runtime.model import Place, Row
-from runtime.profile import Profile
-
-#: (pprof's name, unit, the row's attribute). Allocations have the four types of Go's heap profile.
-_SAMPLE_TYPES = {
-    "allocations": (
-        ("alloc_objects", "count", "objects"),
-        ("alloc_space", "bytes", "bytes"),
-        ("inuse_objects", "count", "live_count"),
-        ("inuse_space", "bytes", "live_bytes"),
-    ),
-    "samples": (("samples", "count", "samples"), ("time", "nanoseconds", "nanoseconds")),
-    "calls": (
-        ("calls", "count", "calls"),
-        ("time", "nanoseconds", "nanoseconds"),
-        ("alloc_objects", "count", "count"),
-        ("alloc_space", "bytes", "bytes"),
-    ),
-}
+from ..reports.view import View
+from ..runtime.model.grouping import kind_of, metric_of
+from ..runtime.model.naming import frame_name, printable
+from ..runtime.model.profile import Profile
+from ..runtime.model.rows import Place, Row
 
 
 def _varint(number: int) -> bytes:
@@ -61,11 +46,12 @@ def render(profile: Profile, view: View) -> bytes:
 
     label = cache(lambda pair: _nested(3, _numbers({1: text(pair[0]), 2: text(pair[1])})))
     location = cache(lambda place: _varint(locations.setdefault(place, len(locations) + 1)))
-    types = _SAMPLE_TYPES[profile.kind]
-    parts = [_nested(1, _numbers({1: text(name), 2: text(unit)})) for name, unit, _ in types]
+    # In this order, allocations have the four types of Go's heap profile.
+    types = [quantity for metric in kind_of(profile).metrics for quantity in (metric.tallies, metric.weighs)]
+    values_of, weight = attrgetter(*(quantity.field for quantity in types)), metric_of(profile).weighs
+    parts = [_nested(1, _numbers({1: text(q.pprof_type), 2: text(q.unit)})) for q in types]
     for row in profile.rows:
-        is_block = row.count != row.objects or row.kind == "growth"
-        values = (0 if is_block and field == "live_count" else getattr(row, field) for *_, field in types)
+        values = values_of(row)
         stack = b"".join(map(location, (row.place, *row.stack)))
         labels = b"".join(map(label, _labels_of(row)))
         parts.append(_nested(2, _nested(1, stack) + _nested(2, b"".join(map(_varint, values))) + labels))
@@ -85,9 +71,9 @@ def render(profile: Profile, view: View) -> bytes:
             _nested(5, _numbers({1: number, 2: text(name), 4: text(place.file), 5: max(place.line, 0)}))
         )
     parts.append(
-        _numbers({9: profile.started_ns, 10: int(profile.elapsed * 1e9), 12: 1, 14: text(types[1][0])})
+        _numbers({9: profile.started_ns, 10: int(profile.elapsed * 1e9), 12: 1, 14: text(weight.pprof_type)})
     )
-    period = ("space", "bytes") if profile.kind == "allocations" else types[1]
+    period = weight.pprof_type.removeprefix("alloc_"), weight.unit
     parts.append(_nested(11, _numbers({1: text(period[0]), 2: text(period[1])})))
     parts += [_numbers({13: text(note)}) for note in profile.not_measured]
     parts += (_nested(6, value.encode()) for value in strings)

@@ -5,11 +5,11 @@ import re
 from collections import Counter
 from functools import cache
 
-from instrument.reports.naming import frame_name, printable, type_name
-from instrument.reports.transforms import metric_of
-from instrument.reports.view import View
-from runtime.model import Place, Row
-from runtime.profile import Profile
+from ..reports.view import View
+from ..runtime.model.grouping import metric_of
+from ..runtime.model.naming import frame_name, printable, type_name
+from ..runtime.model.profile import Profile
+from ..runtime.model.rows import Place, Row
 
 _whole_function = cache(Place.whole_function)
 
@@ -55,7 +55,7 @@ def to_speedscope(profile: Profile, view: View) -> str:
     sampled = {
         "type": "sampled",
         "name": name,
-        "unit": metric_of(profile).unit,
+        "unit": metric_of(profile).weighs.unit,
         "startValue": 0,
         "endValue": sum(weights.values()),
         "samples": samples,

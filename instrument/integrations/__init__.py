@@ -3,6 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ..isolation import load
+
+# Unpickling a Dask plugin imports it with Python's own machinery. The rest must still be isolated.
+load("public")
+
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from instrument.reports.diff import site_key
-from instrument.reports.naming import location, printable, type_name
-from instrument.reports.transforms import grouped, metric_of
-from runtime import scope
-from runtime.errors import OptionError
-from runtime.files import write_output
-from runtime.model import Row
-from runtime.profile import Profile
+from ..reports.diff import site_key
+from ..runtime.counting import scope
+from ..runtime.errors import OptionError
+from ..runtime.files import write_output
+from ..runtime.model.grouping import fold_imports, grouped, metric_of
+from ..runtime.model.naming import location, printable, type_name
+from ..runtime.model.profile import Profile
+from ..runtime.model.rows import Row
 
 BASELINE_VERSION = 1
 #: {"count": ..., "bytes": ...} by site.
@@ -53,9 +53,8 @@ class Budget:
         """Rows outside the scope have no caller in it: they are pytest's, or an event loop's."""
         return [
             row
-            for row in profile.rows
-            if (self.imports or not row.importing)
-            and (self.temporaries or not row.temporary)
+            for row in fold_imports(profile.rows, self.imports).shown
+            if (self.temporaries or not row.temporary)
             and scope.contains(row.module, getattr(sys.modules.get(row.module), "__file__", row.file))
             and row.module != "__main__"
         ]

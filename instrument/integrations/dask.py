@@ -1,21 +1,22 @@
 """Profiles the workers of a Dask cluster. Profiles pickle, so they travel over Dask's own transport."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
-import instrument
-from instrument.integrations import needs_extra
+from ..public import aprof_snapshot, aprof_start, aprof_stop, merge
+from ..runtime.model.notes import Code
+from ..runtime.model.profile import Profile
+from . import needs_extra
 
 with needs_extra("dask"):
     from distributed import WorkerPlugin
 
 
-def _snapshot() -> tuple[tuple[str, int], instrument.Profile]:
+def _snapshot() -> tuple[tuple[str, int], Profile]:
     import os
     import socket
 
-    return (socket.gethostname(), os.getpid()), instrument.aprof_snapshot()
+    return (socket.gethostname(), os.getpid()), aprof_snapshot()
 
 
 class AprofPlugin(WorkerPlugin):  # type: ignore[misc]
@@ -29,21 +30,19 @@ class AprofPlugin(WorkerPlugin):  # type: ignore[misc]
         self._include, self._exclude, self._stack_depth = include, exclude, stack_depth
 
     def setup(self, worker: Any) -> None:
-        instrument.aprof_start(self._include, self._exclude, self._stack_depth)
+        aprof_start(self._include, self._exclude, self._stack_depth)
 
     def teardown(self, worker: Any) -> None:
-        instrument.aprof_stop()
+        aprof_stop()
 
 
-def collect(client: Any) -> instrument.Profile:
+def collect(client: Any) -> Profile:
     """What all workers have counted. Workers that share a process share its profile, which counts once."""
     answers = client.run(_snapshot, on_error="return")
-    profile = instrument.merge(
-        dict(answer for answer in answers.values() if isinstance(answer, tuple)).values()
-    )
+    profile = merge(dict(answer for answer in answers.values() if isinstance(answer, tuple)).values())
     missing = tuple(
-        f"Incomplete: worker {address} did not answer: {answer!r}."
+        Code.WORKER_MISSING.note(f"worker {address} did not answer: {answer!r}.")
         for address, answer in answers.items()
         if not isinstance(answer, tuple)
     )
-    return replace(profile, not_measured=missing + profile.not_measured)
+    return profile.with_notes(missing + profile.notes)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from instrument import Annotator, TracedFunction
-from instrument.integrations import needs_extra
+from ..runtime.counting.annotators import Annotator, TracedFunction
+from . import needs_extra
 
 with needs_extra("opencensus"):
     from opencensus.trace import execution_context, status

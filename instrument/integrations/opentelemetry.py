@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from instrument import Annotator, TracedFunction
-from instrument.integrations import needs_extra
+from ..runtime.counting.annotators import Annotator, TracedFunction
+from . import needs_extra
 
 with needs_extra("opentelemetry"):
     from opentelemetry import context, trace

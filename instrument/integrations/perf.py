@@ -11,12 +11,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-from runtime import cpython, perf_control, sources
-from runtime.errors import AprofError
-from runtime.model import Place, Row
-from runtime.profile import Profile
-from runtime.readout import Clock
+from ..runtime import cpython
+from ..runtime.counting import perf_control
+from ..runtime.counting.clock import Clock
+from ..runtime.errors import AprofError
+from ..runtime.model import sources
+from ..runtime.model.notes import Code
+from ..runtime.model.profile import Profile
+from ..runtime.model.rows import Place, Row
 
 _FRAME = re.compile(r"\s*[0-9a-f]+ (?P<symbol>.*) \((?P<library>[^()]*(?:\([^()]*\))?)\)$")
 #: What lies between two Python frames on every call, and says nothing.
@@ -87,7 +91,7 @@ def _samples(lines: Iterable[str]) -> Iterator[tuple[int, tuple[Place, ...]]]:
         period, frames = int(line) if line.strip().isdecimal() else 0, []
 
 
-def to_profile(lines: Iterable[str], event: str, header: dict[str, object]) -> Profile:
+def to_profile(lines: Iterable[str], event: str, header: dict[str, Any]) -> Profile:
     periods, counts = Counter[tuple[Place, ...]](), Counter[tuple[Place, ...]]()
     for period, frames in _samples(lines):
         periods[frames] += period
@@ -110,7 +114,8 @@ def to_profile(lines: Iterable[str], event: str, header: dict[str, object]) -> P
         notes.append(f"The weights are counts of {event}, shown in millions where the heading says ms.")
     if not rows:
         notes.append("perf took no samples. With --regions, the program must enter `with perf_region():`.")
-    return Profile(rows, "samples", tuple(notes), stack_depth=127 if has_tree else 1, **header).with_sources()  # type: ignore[arg-type]
+    profile = Profile(rows, "samples", stack_depth=127 if has_tree else 1, **header)
+    return profile.with_notes(map(Code.METHOD.note, notes)).with_sources()
 
 
 def record(program: list[str], event: str, frequency: int, regions: bool) -> tuple[Profile, int]:

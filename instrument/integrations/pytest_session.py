@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 
 import pytest
 
-from instrument.api import profiling
-from instrument.integrations.budgets import Baseline, Budget, Sites, sites_of, top_allocators
-from instrument.launch import preparation
-from runtime import marker, scope
-from runtime._core import profiled, unprofiled
-from runtime.errors import AprofError
-from runtime.profile import Profile
-from runtime.readout import INCOMPLETE
+from ..api import profiling
+from ..launch import preparation
+from ..runtime import marker
+from ..runtime._core import profiled, unprofiled
+from ..runtime.counting import scope
+from ..runtime.errors import AprofError
+from ..runtime.model.profile import Profile
+from .budgets import Baseline, Budget, Sites, sites_of, top_allocators
 
 _RESULT = pytest.StashKey[dict[str, Any]]()
 _T = TypeVar("_T")
@@ -72,9 +72,8 @@ class _Block:
         self.rows = self._budget.counted(profile)
         self.problems += self._budget.excesses(profile)
         self._run.__exit__()
-        self.problems += (
-            note for note in profile.not_measured if self._is_binding and note.startswith(INCOMPLETE)
-        )
+        if self._is_binding:
+            self.problems += (note.text for note in profile.notes if note.is_incomplete)
         if error is None:
             _fail_on(self.problems)
 
@@ -107,6 +106,7 @@ class Allocations:
 class Session:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
+        self._measures_every_test = False
         self._updates = config.getoption("aprof_update")
         self._results: dict[str, dict[str, Any]] = {}
         path = config.getoption("aprof_baseline")
@@ -121,8 +121,14 @@ class Session:
     def fixture(self, item: pytest.Item) -> Allocations:
         return Allocations(item)
 
-    def measure_test(self, item: pytest.Item) -> Generator[None, None, None]:
+    def measure_every_test(self) -> None:
+        self._measures_every_test = True
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         mark = item.get_closest_marker("allocations")
+        if not mark and not self._measures_every_test:
+            return (yield)
         budget = _budget(mark.args, dict(mark.kwargs)) if mark else Budget()
         for _ in range(budget.warmup or self._config.getoption("aprof_warmup")):
             item.runtest()

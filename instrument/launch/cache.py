@@ -14,18 +14,17 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import MAGIC_NUMBER, cache_from_source, source_hash
 from types import CodeType, ModuleType
 
-from instrument.isolation import own_imports
-from runtime.files import replace_atomically
+from ..runtime.files import replace_atomically
 
-#: Why some code has no probes, for `Profile.not_measured`.
+#: Why some code has no probes, for the profile's notes.
 notes: list[str] = []
 
 
 @cache
 def rewriter() -> ModuleType:
     """Loaded on first use: `bytecode` takes longer to import than most programs' cached code."""
-    with own_imports():
-        from instrument import rewriting
+    from .. import rewriting
+
     return rewriting
 
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
 
-from instrument import isolation
-from instrument.launch import cache
-from runtime import scope
-from runtime._core import unprofiled
-from runtime.errors import hide_own_frames
+from .. import isolation
+from ..runtime._core import unprofiled
+from ..runtime.counting import scope
+from ..runtime.errors import hide_own_frames
+from . import cache
 
 
 class InstrumentingLoader(SourceFileLoader):
@@ -54,10 +54,3 @@ class Finder:
 
 
 finder = Finder()
-
-
-def install() -> None:
-    """Goes just ahead of the path finder, so hooks that programs put first, such as pytest's, stay first."""
-    if finder not in sys.meta_path:
-        names = [getattr(other, "__name__", "") for other in sys.meta_path]
-        sys.meta_path.insert(names.index("PathFinder") if "PathFinder" in names else 0, finder)

@@ -3,30 +3,28 @@
 import os
 import sys
 from _thread import RLock
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from instrument import isolation
-from instrument.launch import preparation, program, workers
-from instrument.launch.program import Program
-from instrument.output import deliver
-from instrument.reports.view import View
-from runtime._core import unprofiled
-from runtime.annotators import Annotator
-from runtime.background import background
-from runtime.blocks import Measurement
-from runtime.control import server
-from runtime.errors import AprofError, warn
-from runtime.files import check_writable
-from runtime.following import Family, new_spool
-from runtime.profile import Profile
-from runtime.readout import INCOMPLETE
-from runtime.recording import Recording
-from runtime.scope import Scope
-from runtime.switch import switch
-from runtime.tracing import Tracer
+from .. import shadowing
+from ..output import deliver
+from ..reports.view import View
+from ..runtime._core import unprofiled
+from ..runtime.control.background import background
+from ..runtime.control.spool import Spool, new_spool
+from ..runtime.counting.annotators import Annotator
+from ..runtime.counting.measurements import Measurement
+from ..runtime.counting.patterns import Scope
+from ..runtime.counting.recording import Recording
+from ..runtime.counting.sampling import Sampler
+from ..runtime.counting.tracing import Tracer
+from ..runtime.errors import AprofError, warn
+from ..runtime.files import check_writable
+from ..runtime.model.profile import Profile
+from . import process, program, workers
+from .process import server, switch
+from .target import Program
 
 WATCH_SECONDS = 1.0
 
@@ -42,14 +40,14 @@ class Launch(NamedTuple):
     subprocesses: bool = False
     interval: float | None = None
     watch: bool = False
-    #: Set for `sample`, which needs no probes.
-    sampler: Callable[[], Measurement] | None = None
+    #: For `sample`, which needs no probes: the interval in milliseconds, and whether to weigh by CPU time.
+    sampling: tuple[float, bool] | None = None
     traces: bool = False
     annotators: Sequence[Annotator] = ()
 
 
 class _Session:
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: Launch, scope: Scope) -> None:
         self._launch = launch
         self._output = launch.output and os.path.abspath(launch.output)  # the program may change directory
         self._measurement: Measurement | None = None
@@ -57,11 +55,11 @@ class _Session:
         self._lock = RLock()
         self._finished = self._has_warned = False
         spool = new_spool()
-        self._family = Family(spool, self._read, launch.interval, self._restart_measurement)
-        self._family.lead(self._finish)
-        if not launch.sampler and not launch.traces:
+        self._spool = Spool(spool, server, self._read, launch.interval, self._restart_measurement)
+        self._spool.lead(self._finish)
+        if not launch.sampling and not launch.traces:
             options = (launch.enable, launch.control, launch.subprocesses, launch.interval)
-            workers.publish(workers.Inheritance(spool, switch.scope, launch.recording, *options))
+            workers.publish(workers.Inheritance(spool, scope, launch.recording, *options))
 
     def begin(self) -> None:
         launch = self._launch
@@ -70,47 +68,41 @@ class _Session:
         if launch.interval:
             background.every(launch.interval, self._save_progress)
         if launch.watch:
-            with isolation.own_imports():
-                from instrument.reports.live import LiveTable
+            from ..reports.live import LiveTable
 
-                table = LiveTable(launch.view, sys.stderr, in_place=False)
+            table = LiveTable(launch.view, sys.stderr, in_place=False)
             background.every(
-                WATCH_SECONDS, lambda: table.update(self._family.gather(self._read(), final=False))
+                WATCH_SECONDS, lambda: table.update(self._spool.gather(self._read(), final=False))
             )
         if launch.enable:
             switch.start()
-        if launch.sampler:
-            self._measurement = launch.sampler()
+        if launch.sampling:
+            self._measurement = Sampler(*launch.sampling)
         if launch.traces:
-            self._measurement = Tracer(Scope(), launch.annotators)
+            self._measurement = Tracer(switch, Scope(), launch.annotators)
         elif launch.annotators:  # only to drive them: the profile is the sampler's, or the allocations
-            self._driver = Tracer(Scope(), launch.annotators)
+            self._driver = Tracer(switch, Scope(), launch.annotators)
 
     def _restart_measurement(self) -> None:
         if self._measurement:
             self._measurement.finish()
-            sampler = self._launch.sampler
-            self._measurement = sampler() if sampler else Tracer(Scope(), self._launch.annotators)
+            sampling = self._launch.sampling
+            self._measurement = (
+                Sampler(*sampling) if sampling else Tracer(switch, Scope(), self._launch.annotators)
+            )
 
     def _read(self) -> Profile:
         return self._measurement.read() if self._measurement else switch.snapshot()
 
     def _deliver(self, profile: Profile) -> None:
-        # Saving imports nothing, so an interval need not swap modules under the program's threads.
-        only_saves = self._output and self._launch.view.format is None
-        with nullcontext() if only_saves else isolation.own_imports():
-            deliver(
-                replace(profile, command=" ".join(self._launch.program.words)),
-                self._launch.view,
-                self._output,
-                sys.__stderr__,
-            )
+        named = replace(profile, command=" ".join(self._launch.program.words))
+        deliver(named, self._launch.view, self._output, sys.__stderr__)
 
     def _save_progress(self) -> None:
         with self._lock:
             try:
                 if not self._finished:
-                    self._deliver(self._family.gather(self._read(), final=False))
+                    self._deliver(self._spool.gather(self._read(), final=False))
             except AprofError as error:
                 if not self._has_warned:
                     warn(f"{error} The program goes on, and each interval tries again.")
@@ -124,14 +116,14 @@ class _Session:
         if self._driver:
             self._driver.finish()
         own = self._measurement.finish() if self._measurement else self._stop_counting()
-        profile = self._family.gather(own, final=True)
+        profile = self._spool.gather(own, final=True)
         try:
             if profile.rows or switch.was_ever_on or self._measurement:
                 _flush_programs_output()
                 self._deliver(profile)
-                for note in profile.not_measured if self._output else ():
-                    if note.startswith(INCOMPLETE):
-                        warn(note)
+                for note in profile.notes if self._output else ():
+                    if note.is_incomplete:
+                        warn(note.text)
             else:
                 warn("nothing was counted. Run with --enable, or call aprof_start() in the program.")
         except AprofError as error:
@@ -140,7 +132,7 @@ class _Session:
             self._rescue(profile)
         except (OSError, ValueError) as error:
             warn(f"the report could not be printed: {error}. Save the profile with -o.")
-        self._family.remove_spool()
+        self._spool.remove_spool()
 
     def _stop_counting(self) -> Profile:
         switch.close_all()
@@ -171,14 +163,14 @@ def launch_program(launch: Launch) -> None:
         if launch.output:
             check_writable(launch.output)
         program.set_path_and_arguments(launch.program)
-        isolation.make_way_for_program()
-        with_probes = not launch.sampler
+        shadowing.make_way_for_program()
+        with_probes = not launch.sampling
+        home = launch.program.home
+        scope = launch.scope.widened(Scope((home,) if home else ()))
         if with_probes or launch.annotators:
-            switch.recording = launch.recording
-            home = launch.program.home
-            preparation.prepare_for_launch(launch.scope.widened(Scope((home,) if home else ())), launch.scope)
+            process.prepare_for_launch(scope, launch.scope, launch.recording)
         run = program.load(launch.program, with_probes)
-        _Session(launch).begin()
+        _Session(launch, scope).begin()
     except AprofError as error:
         warn(str(error))
         sys.exit(2)

@@ -6,20 +6,22 @@ import sys
 from collections.abc import Iterator
 from types import CodeType, FrameType, FunctionType
 
-from instrument import bytecode_readers
-from instrument.launch import cache, hook, patterns
-from runtime import _core, builds, marker, scope
-from runtime.errors import OptionError, warn
-from runtime.scope import Scope
-from runtime.switch import switch
+from .. import bytecode_readers
+from ..runtime import _core, builds, marker
+from ..runtime.counting import lifecycle, scope
+from ..runtime.counting.patterns import Scope
+from ..runtime.errors import OptionError, warn
+from ..runtime.model.notes import Code, Note
+from . import cache, hook, unmatched
 
 _prepared: set[object] = set()
 _build_roots: dict[tuple[str, ...], tuple[str, ...]] = {}
 _patterns: dict[str, None] = {}
-_build_notes: list[str] = []
+_build_notes: list[Note] = []
+_pattern_notes: list[Note] = []
 _warned: set[str] = set()
 #: Under the launcher the hook came first, so only code that was loaded before it needs a search.
-launched = False
+_launched = False
 
 
 def _unprobed_callers() -> Iterator[tuple[str, int]]:
@@ -68,9 +70,11 @@ def _usable_builds() -> tuple[str, ...]:
         for root, problem in problems.items():
             if problem:
                 _build_notes.append(
-                    f"{builds.UNUSABLE}{root} {problem}, so its probes are not in use. Build it again."
+                    Code.UNUSABLE_BUILD.note(
+                        f"The build in {root} {problem}, so its probes are not in use. Build it again."
+                    )
                 )
-                _warn_once(_build_notes[-1])
+                _warn_once(_build_notes[-1].text)
         roots = [root for root, problem in problems.items() if not problem]
         # Naming a built virtualenv's site-packages too overrides the rule that leaves libraries out.
         inside = tuple(root + os.sep for root in roots)
@@ -81,15 +85,15 @@ def _usable_builds() -> tuple[str, ...]:
     return _build_roots[path]
 
 
-def prepare(wanted: Scope) -> Scope:
+def prepare(wanted: Scope, is_on: bool) -> Scope:
     _patterns.update(dict.fromkeys(wanted.include + wanted.exclude))
-    roots = () if launched else _usable_builds()
+    roots = () if _launched else _usable_builds()
     if roots and not wanted.include and not wanted.everything:
         return wanted.widened(Scope(roots))  # a build has its probes, and must not need the rewriter
     wanted = wanted.widened(Scope(roots))
-    if not switch.is_on or wanted not in _prepared:
+    if not is_on or wanted not in _prepared:
         scope.apply(wanted)
-    hook.install()
+    lifecycle.add_import_hook(hook.finder)
     occasions = {wanted, *_unprobed_callers()}
     if not occasions <= _prepared:
         _prepared.update(occasions)
@@ -104,13 +108,12 @@ def search_again() -> None:
 
 def prepare_for_launch(wanted: Scope, named_by_user: Scope) -> None:
     """Before the program's first line, only a library that the user names can have been loaded."""
-    global launched
-    launched = True
-    switch.scope = wanted
+    global _launched
+    _launched = True
     _patterns.update(dict.fromkeys(named_by_user.include + named_by_user.exclude))
     _prepared.add(wanted)
     scope.apply(wanted)
-    hook.install()
+    lifecycle.add_import_hook(hook.finder)
     modules = [
         vars(module)
         for name, module in list(sys.modules.items())
@@ -152,14 +155,14 @@ def _warn_once(message: str) -> None:
 
 def _check_patterns() -> list[str]:
     """Warns, once each, about what --include and --exclude failed to match."""
-    problems = list(filter(None, map(patterns.unmatched, _patterns)))
+    problems = list(filter(None, map(unmatched.explain, _patterns)))
     _patterns.clear()
     for problem in problems:
         _warn_once(problem)
     return problems
 
 
-def notes() -> list[str]:
-    if not launched or not switch.is_on:  # while a launched program runs, more imports may come
-        cache.notes.extend(_check_patterns())
-    return list(dict.fromkeys(_build_notes + cache.notes))
+def notes(is_on: bool) -> list[Note]:
+    if not _launched or not is_on:  # while a launched program runs, more imports may come
+        _pattern_notes.extend(map(Code.UNMATCHED_SCOPE.note, _check_patterns()))
+    return [*_build_notes, *map(Code.NO_PROBES.note, cache.notes), *_pattern_notes]

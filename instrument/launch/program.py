@@ -1,6 +1,5 @@
 """Runs a script, directory, zip, module or command as `python` itself would."""
 
-import atexit
 import builtins
 import os
 import runpy
@@ -8,35 +7,14 @@ import sys
 from collections.abc import Callable
 from importlib.machinery import BuiltinImporter, SourceFileLoader, SourcelessFileLoader
 from types import CodeType, ModuleType
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
-from instrument.isolation import own_imports
-from instrument.launch import cache
-from runtime import _core, cpython, sources
-from runtime.errors import AprofError
-
-
-class Program(NamedTuple):
-    #: "script", "module" or "command".
-    form: str
-    target: str
-    arguments: tuple[str, ...]
-
-    @property
-    def words(self) -> list[str]:
-        """As on Python's command line."""
-        return [*{"module": ["-m"], "command": ["-c"]}.get(self.form, []), self.target, *self.arguments]
-
-    @property
-    def home(self) -> str | None:
-        """What belongs in the scope even if it is installed as a library."""
-        if self.form == "module":
-            return self.target.partition(".")[0]
-        return _absolute(self.target) if self.form == "script" else None
-
-
-def _absolute(path: str) -> str:
-    return os.getcwd() if path == "." else os.path.join(os.getcwd(), path)
+from ..runtime import _core, cpython
+from ..runtime.counting import lifecycle
+from ..runtime.errors import AprofError
+from ..runtime.model import sources
+from . import cache
+from .target import Program, absolute
 
 
 def _holds_main(path: str) -> bool:
@@ -55,8 +33,8 @@ def set_path_and_arguments(program: Program) -> None:
     sys.argv[:] = [{"module": "-m", "command": "-c"}.get(form, target), *arguments]
     if not sys.flags.safe_path:
         del sys.path[0]
-    if form == "script" and _holds_main(_absolute(target)):
-        sys.path.insert(0, _absolute(target))
+    if form == "script" and _holds_main(absolute(target)):
+        sys.path.insert(0, absolute(target))
     elif not sys.flags.safe_path:
         beside_script = os.path.dirname(os.path.realpath(target)) if form == "script" else ""
         sys.path.insert(0, os.getcwd() if form == "module" else beside_script)
@@ -95,10 +73,10 @@ def _script_code(path: str, names: dict[str, Any], with_probes: bool) -> CodeTyp
 
 def _command_code(text: str, with_probes: bool) -> CodeType:
     if cpython.COMMAND_IS_DEDENTED and text.lstrip("\n")[:1] in (" ", "\t"):
-        with own_imports():
-            from textwrap import dedent
+        from textwrap import dedent
+
         text = dedent(text)
-    sources.unfiled["<string>"] = text
+    sources.register("<string>", text)
     code = compile(text + "\n", "<string>", "exec", dont_inherit=True)
     code = cache.rewriter().instrument(code, cache.notes) if with_probes else code
     if cpython.COMMAND_HAS_SOURCE:
@@ -112,14 +90,14 @@ def load(program: Program, with_probes: bool) -> Callable[[], type | None]:
     """Compiles the program, and returns what runs it. A syntax error ends the process as in Python."""
     names = _new_main()
     form, target, _ = program
-    if form == "module" or (form == "script" and _holds_main(_absolute(target))):
+    if form == "module" or (form == "script" and _holds_main(absolute(target))):
         arguments = (target, True) if form == "module" else ("__main__", False)
         return lambda: _core.run_main(runpy._run_module_as_main, arguments)  # type: ignore[attr-defined]
     try:
         if form == "command":
             code = _command_code(target, with_probes)
         else:
-            code = _script_code(_absolute(target), names, with_probes)
+            code = _script_code(absolute(target), names, with_probes)
     except (SyntaxError, ValueError) as error:  # before 3.12, a null byte is a ValueError
         sys.excepthook(type(error), error.with_traceback(None), None)
         sys.exit(1)
@@ -130,11 +108,9 @@ def run_and_exit(run: Callable[[], type | None]) -> NoReturn:
     try:
         failure = run()
     finally:
-        # Unwinding the launcher is the profiler's work. The program's exit handlers are not.
-        _core.add_own_work(1)
-        atexit.register(_core.add_own_work, -1)
+        lifecycle.leave_out_until_exit_handlers()
     if failure is KeyboardInterrupt:
         # It has been printed. Raising it again makes Python end by SIGINT, as shells expect.
-        sys.excepthook = lambda *exception: None
+        lifecycle.silence_uncaught_exception()
         raise KeyboardInterrupt
     sys.exit(1 if failure else 0)

@@ -2,18 +2,18 @@
 
 import json
 import os
-import runpy
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from instrument.launch import cache, preparation
-from runtime._core import unprofiled
-from runtime.control import server
-from runtime.errors import hide_own_frames
-from runtime.following import Family
-from runtime.recording import Recording
-from runtime.scope import Scope
-from runtime.switch import switch
+from ..runtime._core import unprofiled
+from ..runtime.control.spool import Spool
+from ..runtime.counting import lifecycle
+from ..runtime.counting.patterns import Scope
+from ..runtime.counting.recording import Recording
+from ..runtime.errors import hide_own_frames
+from . import cache, process
+from .process import server, switch
 
 VARIABLE = "APROF_PARENT"
 
@@ -40,25 +40,19 @@ def _is_multiprocessing_worker() -> bool:
     return "multiprocessing.spawn import" in command or "multiprocessing.forkserver import" in command
 
 
-def _instrument_main_script() -> None:
-    """A spawned worker loads the parent's script through runpy, which bypasses import hooks."""
-    plain = runpy._get_code_from_file  # type: ignore[attr-defined]
-
-    @unprofiled
-    def with_probes(*arguments: Any) -> Any:
-        try:
-            path = max(map(str, arguments), key=lambda word: word.endswith(".py"))  # its place varies
-            found = plain(*arguments)
-            if not path.endswith(".py"):
-                return found
-            with open(path, "rb") as stream:
-                code = cache.instrumented_code(stream.read(), path)
-            return (code, *found[1:]) if isinstance(found, tuple) else code
-        except BaseException as error:
-            hide_own_frames(error)
-            raise
-
-    runpy._get_code_from_file = with_probes  # type: ignore[attr-defined]
+def _script_with_probes(load_plainly: Callable[..., Any], *arguments: Any) -> Any:
+    """A spawned worker loads the parent's script through runpy."""
+    try:
+        path = max(map(str, arguments), key=lambda word: word.endswith(".py"))  # its place varies
+        found = load_plainly(*arguments)
+        if not path.endswith(".py"):
+            return found
+        with open(path, "rb") as stream:
+            code = cache.instrumented_code(stream.read(), path)
+        return (code, *found[1:]) if isinstance(found, tuple) else code
+    except BaseException as error:
+        hide_own_frames(error)
+        raise
 
 
 @unprofiled
@@ -69,7 +63,7 @@ def join_parent() -> None:
     scope = Scope(tuple(wanted[0]), tuple(wanted[1]), wanted[2])
     inheritance = Inheritance(spool, scope, Recording(*recording), *rest)
     if _is_multiprocessing_worker():
-        _instrument_main_script()
+        lifecycle.wrap_script_loading(_script_with_probes)
     elif not inheritance.subprocesses or any(
         "multiprocessing.resource_tracker" in word for word in sys.orig_argv
     ):
@@ -77,9 +71,8 @@ def join_parent() -> None:
     if not inheritance.subprocesses:
         del os.environ[VARIABLE]
         publish(inheritance)
-    switch.recording = inheritance.recording
-    preparation.prepare_for_launch(scope, Scope())
-    Family(spool, switch.snapshot, inheritance.interval).join()
+    process.prepare_for_launch(scope, Scope(), inheritance.recording)
+    Spool(spool, server, switch.snapshot, inheritance.interval).join()
     if inheritance.control:
         server.open()
     if inheritance.enable:

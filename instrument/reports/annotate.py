@@ -4,14 +4,13 @@ import os
 from itertools import takewhile
 from operator import attrgetter
 
-from instrument.reports.naming import printable, type_name
-from instrument.reports.page import ALERT, DIM, MARK, NAME, PLAIN, TYPE, Page
-from instrument.reports.tables import limited
-from instrument.reports.transforms import Group, grouped, metric_of
-from instrument.reports.view import View
-from runtime import sources
-from runtime.errors import OptionError
-from runtime.profile import Profile
+from ..runtime.errors import OptionError
+from ..runtime.model import sources
+from ..runtime.model.grouping import Group, fold_imports, grouped, limited, metric_of
+from ..runtime.model.naming import printable, type_name
+from ..runtime.model.profile import Profile
+from .page import ALERT, DIM, MARK, NAME, PLAIN, TYPE, Page
+from .view import View
 
 DEFAULT_FILES = 3
 
@@ -23,7 +22,9 @@ def _shared_tail(left: str, right: str) -> int:
 
 def annotate(page: Page, profile: Profile, view: View, paths: tuple[str, ...]) -> None:
     """Without `paths`, the lines that count in the heaviest files. With them, those files whole."""
-    rows = [row for row in profile.rows if row.file and (view.imports or not row.importing)] or profile.rows
+    rows = fold_imports(
+        [row for row in profile.rows if row.file] or profile.rows, view.imports, unless_all=True
+    ).shown
     files = grouped(rows, attrgetter("file"), metric_of(profile))
     for path in paths:
         group = max(files, key=lambda group: _shared_tail(group.key, path), default=None)
@@ -32,7 +33,7 @@ def annotate(page: Page, profile: Profile, view: View, paths: tuple[str, ...]) -
                 f"the profile has nothing in {path}. `report --by site` shows the files that it has."
             )
         _annotate_file(page, profile, group, path, whole=True)
-    for group in limited(files, view)[:DEFAULT_FILES] if not paths else ():
+    for group in limited(files, view.top)[:DEFAULT_FILES] if not paths else ():
         _annotate_file(page, profile, group, group.key, whole=False)
 
 
@@ -54,7 +55,9 @@ def _annotate_file(page: Page, profile: Profile, group: Group[str], path: str, w
     near = {number + offset for number in by_line for offset in range(-2, 3)}
     numbers = sorted(number for number in lines.keys() | by_line.keys() if whole or number in near)
     width = max(len(metric.show(group.weight)), 5), max(len(f"{group.tally:,}"), 7)
-    page.lines.append([(f"{metric.weight_title:>{width[0]}}  {metric.tally_title:>{width[1]}}   Line", NAME)])
+    page.lines.append(
+        [(f"{metric.weighs.title:>{width[0]}}  {metric.tallies.title:>{width[1]}}   Line", NAME)]
+    )
     for before, number in zip([numbers[0] - 1, *numbers], numbers, strict=False):
         if number != before + 1:
             page.lines.append([(" " * (sum(width) + 6) + "...", DIM)])

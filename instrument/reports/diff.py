@@ -4,15 +4,14 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import NamedTuple
 
-from instrument.reports.naming import location, type_name
-from instrument.reports.page import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Line, Page
-from instrument.reports.tables import MAX_EXPRESSION, limited
-from instrument.reports.transforms import Group, grouped, metric_of
-from instrument.reports.view import View
-from runtime.errors import OptionError
-from runtime.model import Place, Row
-from runtime.profile import Profile
-from runtime.readout import INCOMPLETE
+from ..runtime.errors import OptionError
+from ..runtime.model.grouping import Group, fold_imports, grouped, limited, metric_of
+from ..runtime.model.naming import location, type_name
+from ..runtime.model.profile import Profile
+from ..runtime.model.rows import Place, Row
+from .breakdowns import MAX_EXPRESSION
+from .page import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Line, Page
+from .view import View
 
 
 class Key(NamedTuple):
@@ -51,7 +50,9 @@ class Difference:
             sum(g.weight for g in groups.values()) for groups in (before, after)
         )
         self._tallies = [sum(g.tally for g in groups.values()) for groups in (before, after)]
-        self._imports = [sum(metric.weight(row) for row in p.rows if row.importing) for p in (old, new)]
+        self._imports = [
+            sum(map(metric.weight, fold_imports(p.rows, view.imports).imports)) for p in (old, new)
+        ]
         changes = []
         for key in after | before:
             was, now = before.get(key, Group(key)), after.get(key, Group(key))
@@ -68,9 +69,7 @@ class Difference:
             "type": lambda row: Key(type=row.type),
         }
         key = keys.get(self._view.by) or site_key(profile, bool(self._old.sources and self._new.sources))
-        return grouped(
-            (row for row in profile.rows if self._view.imports or not row.importing), key, self._metric
-        )
+        return grouped(fold_imports(profile.rows, self._view.imports).shown, key, self._metric)
 
     @property
     def growth_percent(self) -> float:
@@ -79,7 +78,7 @@ class Difference:
         return 100 * (self.new_total - self.old_total) / self.old_total
 
     def to_document(self) -> dict[str, object]:
-        weight, tally = self._metric.weight_field, self._metric.tally_title.lower()
+        weight, tally = self._metric.weighs.field, self._metric.tallies.title.lower()
         return {
             "old": {weight: self.old_total, tally: self._tallies[0], "elapsed": self._old.elapsed},
             "new": {weight: self.new_total, tally: self._tallies[1], "elapsed": self._new.elapsed},
@@ -99,27 +98,27 @@ class Difference:
                 ],
                 ALERT if weight > 0 else GOOD,
             )
-            for key, place, weight, tally, new_weight in limited(self.changes, self._view)
+            for key, place, weight, tally, new_weight in limited(self.changes, self._view.top)
         ]
         if len(lines) < len(self.changes):
             lines.append(
                 Line(["", "", ""], [(f"({len(self.changes) - len(lines):,} more: --top shows them)", DIM)])
             )
         if lines:
-            page.table([metric.weight_title, metric.tally_title, "Now", "Change"], lines)
+            page.table([metric.weighs.title, metric.tallies.title, "Now", "Change"], lines)
         else:
             page.paragraph("Nothing grew or shrank.", GOOD)
         totals: list[tuple[str, float, float, Callable[[float], str]]] = [
             (
-                metric.weight_title.lower(),
+                metric.weighs.title.lower(),
                 self.old_total,
                 self.new_total,
                 lambda value: metric.show(int(value)),
             ),
-            (metric.tally_title.lower(), self._tallies[0], self._tallies[1], "{:,}".format),
+            (metric.tallies.title.lower(), self._tallies[0], self._tallies[1], "{:,}".format),
             ("seconds elapsed", self._old.elapsed, self._new.elapsed, "{:,.2f}".format),
         ]
-        if any(self._imports) and not self._view.imports:
+        if any(self._imports):
             totals.append(
                 ("bytes in imports, not counted above", self._imports[0], self._imports[1], "{:,}".format)
             )
@@ -128,6 +127,6 @@ class Difference:
             for name, old, new, show in totals
         ]
         page.table(["Old", "New", "Change", "Total"], summary)
-        for note in self._old.not_measured + self._new.not_measured:
-            if note.startswith(INCOMPLETE):
-                page.paragraph(note, ALERT)
+        for note in self._old.notes + self._new.notes:
+            if note.is_incomplete:
+                page.paragraph(note.text, ALERT)

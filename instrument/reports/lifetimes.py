@@ -6,13 +6,13 @@ from itertools import accumulate, pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
-from instrument.reports.naming import percent, type_name
-from instrument.reports.page import ALERT, GOOD, MARK, NAME, PLAIN, Line, Page
-from instrument.reports.tables import limited, site_words
-from instrument.reports.transforms import grouped, metric_of
-from instrument.reports.view import View
-from runtime.model import Place, Row
-from runtime.profile import Profile
+from ..runtime.model.grouping import fold_imports, grouped, limited, metric_of
+from ..runtime.model.naming import percent, type_name
+from ..runtime.model.profile import Profile
+from ..runtime.model.rows import Place, Row
+from .breakdowns import site_words
+from .page import ALERT, GOOD, MARK, NAME, PLAIN, Line, Page
+from .view import View
 
 MIN_COLLECTIONS = 4
 #: A leak grows in at least this share of the steps in the later half of a run, and in its last quarter.
@@ -95,7 +95,7 @@ def leaks(page: Page, profile: Profile, view: View) -> None:
                 (sparkline(leak.sizes[:: -(-len(leak.sizes) // SPARKLINE_WIDTH)], page.is_unicode), MARK),
             ],
         )
-        for leak in limited(found, view)
+        for leak in limited(found, view.top)
     ]
     page.table(["Growth", "Objects", "Live bytes", "Site"], lines)
 
@@ -119,8 +119,8 @@ def collector(page: Page, profile: Profile, view: View) -> None:
         )
     groups = grouped(profile.rows, _site_and_type, metric_of(profile))
     for column, title in (("survived", "Survived"), ("collected", "Freed by gc")):
-        ranked = sorted(((group.total(column), group.key) for group in groups), key=lambda pair: -pair[0])
-        lines = [Line([f"{n:,}"], site_words(profile, *key)) for n, key in limited(ranked, view) if n]
+        heaviest = sorted(((group.total(column), group.key) for group in groups), key=lambda pair: -pair[0])
+        lines = [Line([f"{n:,}"], site_words(profile, *key)) for n, key in limited(heaviest, view.top) if n]
         if lines:
             page.table([title, "Site"], lines)
 
@@ -156,11 +156,11 @@ def timeline_extent(profile: Profile, most: int) -> tuple[int, int]:
 
 def timeline(page: Page, profile: Profile, view: View) -> None:
     count, end = timeline_extent(profile, SPARKLINE_WIDTH)
-    rows = [row for row in profile.rows if view.imports or not row.importing]
+    rows = fold_imports(profile.rows, view.imports).shown
     groups = grouped(rows, attrgetter("place"), metric_of(profile))
     shown = [
         ([("all sites", NAME)], rows),
-        *((site_words(profile, g.key), g.rows) for g in limited(groups, view)[:8]),
+        *((site_words(profile, g.key), g.rows) for g in limited(groups, view.top)[:8]),
     ]
     lines = []
     for words, its_rows in shown:

@@ -3,13 +3,14 @@
 import time
 from typing import TextIO
 
-from instrument.reports.page import DIM, NAME, Line, Page
-from instrument.reports.tables import function_words, limited
-from instrument.reports.text import heading
-from instrument.reports.transforms import function_of, grouped, metric_of, select
-from instrument.reports.view import View
-from runtime.model import Place
-from runtime.profile import Profile
+from ..runtime.model.grouping import fold_imports, function_of, grouped, limited, metric_of
+from ..runtime.model.profile import Profile
+from ..runtime.model.rows import Place
+from .breakdowns import function_words
+from .page import DIM, NAME, Line, Page
+from .selection import select
+from .text import heading
+from .view import View
 
 _CLEAR_SCREEN = "\x1b[H\x1b[J"
 
@@ -24,7 +25,7 @@ class LiveTable:
     def update(self, profile: Profile) -> None:
         profile = select(profile, self._view._replace(section=None))
         metric = metric_of(profile)
-        rows = [row for row in profile.rows if self._view.imports or not row.importing]
+        rows = fold_imports(profile.rows, self._view.imports).shown
         groups = grouped(rows, function_of, metric)
         now = time.monotonic()
         rates = {
@@ -42,13 +43,13 @@ class LiveTable:
                 ],
                 function_words(g.key),
             )
-            for g in limited(groups, self._view)
+            for g in limited(groups, self._view.top)
         ]
         page = Page(self._stream)
         page.paragraph(heading(profile, self._view), NAME)
         if lines:
             page.table(
-                [f"{metric.weight_title}/s", metric.weight_title, metric.tally_title, "Live", "Function"],
+                [f"{metric.weighs.title}/s", metric.weighs.title, metric.tallies.title, "Live", "Function"],
                 lines,
             )
         else:

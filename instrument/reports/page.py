@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from instrument.reports.naming import printable
+from ..runtime.model.naming import printable
 
 PIPED_WIDTH = 80
 PLAIN, NAME, TYPE, DIM, HEADING, ALERT, GOOD, MARK = (

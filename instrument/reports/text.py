@@ -4,34 +4,26 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from instrument.reports import lifetimes
-from instrument.reports.page import ALERT, NAME, PLAIN, Page
-from instrument.reports.tables import Tables
-from instrument.reports.transforms import NO_MATCH, select
-from instrument.reports.view import View
-from runtime import builds
-from runtime.model import Row
-from runtime.profile import Profile
-from runtime.readout import INCOMPLETE
+from ..runtime.model.grouping import kind_of
+from ..runtime.model.kinds import ROW_KINDS
+from ..runtime.model.profile import Profile
+from ..runtime.model.rows import Row
+from . import lifetimes
+from .breakdowns import Breakdowns
+from .page import ALERT, NAME, PLAIN, Page
+from .selection import select
+from .view import View
 
 LARGE_VIA_SHARE = 0.2
-_URGENT = (INCOMPLETE, NO_MATCH, builds.UNUSABLE)
 _HEADINGS = {
-    "allocated": "Allocated",
     "live": "Still alive at the end",
     "peak": "Alive at the heap's peak (to within 1% or 4 KiB)",
-    "samples": "Sampled",
-    "calls": "Traced",
 }
 _SECTIONS = {"leaks": lifetimes.leaks, "gc": lifetimes.collector, "timeline": lifetimes.timeline}
-_EXPLANATIONS = {
-    "<buffer>": "<buffer> is memory that is not an object, such as a dict's table or scratch space.",
-    "<growth>": "<growth> is what resizing added to a block, as when a list is appended to.",
-}
 
 
 def heading(profile: Profile, view: View) -> str:
-    what = _HEADINGS[view.measure if profile.kind == "allocations" else profile.kind]
+    what = _HEADINGS.get(view.measure) or kind_of(profile).heading
     processes = f", {profile.processes} processes" if profile.processes > 1 else ""
     command = profile.command if len(profile.command) <= 40 else f"{profile.command[:37]}..."
     return f"{what}: {profile.elapsed:,.2f} s{processes}{command and ', '}{command}"
@@ -41,7 +33,7 @@ def _label_name(row: Row, key: str) -> str:
     return ", ".join(f"{name}={value}" for name, value in row.labels if key in ("", name)) or "(no label)"
 
 
-def _add_table(tables: Tables, profile: Profile, view: View) -> None:
+def _add_table(tables: Breakdowns, profile: Profile, view: View) -> None:
     by, _, label_key = (view.by or "").partition(":")
     if view.section == "tree":
         tables.tree()
@@ -53,20 +45,24 @@ def _add_table(tables: Tables, profile: Profile, view: View) -> None:
         tables.by_name(lambda row: row.type, "Type")
     elif by == "site":
         tables.sites()
-    elif profile.kind != "allocations":
+    elif not kind_of(profile).has_lifetimes:
         tables.times()
     elif by == "function":
         tables.functions()
     elif view.sort != "stack":
         tables.functions_and_types()
-    has_stacks = profile.kind == "allocations" and profile.stack_depth > 1 and not view.section
+    has_stacks = kind_of(profile).has_lifetimes and profile.stack_depth > 1 and not view.section
     if has_stacks and (view.sort == "stack" or by in ("", "site")):
         tables.stacks()
 
 
 def _hints(page: Page, rows: Sequence[Row]) -> Iterator[str]:
     shown = page.text()
-    explained = [text for name, text in _EXPLANATIONS.items() if name in shown]
+    explained = [
+        f"{kind.placeholder} {kind.explanation}"
+        for kind in ROW_KINDS.values()
+        if kind.placeholder and kind.placeholder in shown
+    ]
     yield from explained
     if explained:
         yield "Counts in parentheses are of such blocks, and are not in the total."
@@ -89,19 +85,19 @@ def write_report(page: Page, profile: Profile, view: View) -> None:
     elif view.section in _SECTIONS:
         _SECTIONS[view.section](page, profile, view)
     else:
-        tables = Tables(page, profile, view)
+        tables = Breakdowns(page, profile, view)
         _add_table(tables, profile, view)
         if profile.timeline_step_ns and view.measure == "allocated" and not view.by and not view.section:
             lifetimes.timeline(page, profile, view)
         hints = list(_hints(page, tables.rows))
-    urgent = [note for note in profile.not_measured if note.startswith(_URGENT)]
-    others = len(profile.not_measured) - len(urgent)
+    urgent = [note for note in profile.notes if note.is_urgent]
+    others = len(profile.notes) - len(urgent)
     if others and profile.rows:
         hints.append(f"--notes lists {others} more thing{'s' * (others > 1)} left out or approximate.")
     page.blank()
     page.paragraph(" ".join(hints[:-1] if view.notes and others else hints))
-    for note in profile.not_measured if view.notes else urgent:
-        page.paragraph(note, ALERT if note in urgent else PLAIN)
+    for note in profile.notes if view.notes else urgent:
+        page.paragraph(note.text, ALERT if note.is_urgent else PLAIN)
     while not page.lines[-1]:
         page.lines.pop()
 

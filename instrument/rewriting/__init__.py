@@ -13,10 +13,10 @@
 
 from types import CodeType
 
-from instrument import bytecode_readers
-from instrument.rewriting import readers, splice
-from instrument.rewriting.sites import find_probes
-from runtime import marker
+from .. import bytecode_readers
+from ..runtime import marker
+from . import readers, splice
+from .sites import find_probes
 
 
 def _with_children(code: CodeType, children: dict[int, CodeType]) -> tuple[object, ...]:

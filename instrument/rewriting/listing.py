@@ -4,9 +4,9 @@ import dis
 from collections.abc import Iterator
 from types import CodeType
 
-from instrument.rewriting import opcodes as op
-from instrument.rewriting.splice import OriginalUnits
-from runtime import marker
+from ..runtime import marker
+from . import opcodes as op
+from .splice import OriginalUnits
 
 
 def code_objects(code: CodeType) -> Iterator[CodeType]:

@@ -2,8 +2,8 @@
 
 from types import CodeType
 
-from instrument import bytecode_readers
-from instrument.rewriting import opcodes as op
+from .. import bytecode_readers
+from . import opcodes as op
 
 #: Pony's query functions. Models are often star-imported, so a module can use them without naming Pony.
 _QUERY_NAMES = frozenset(

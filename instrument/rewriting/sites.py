@@ -4,8 +4,8 @@ from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from types import CodeType
 from typing import NamedTuple
 
-from instrument.rewriting import opcodes as op
-from instrument.rewriting.tables import read_handlers
+from . import opcodes as op
+from .side_tables import read_handlers
 
 _SITES = op.CALLS | op.CONTAINERS | op.FORMATS | op.OTHER_SITES
 _CANDIDATES = op.finder(_SITES | op.INTRINSICS | op.SUBSCRIPTS)

@@ -4,10 +4,10 @@ from bisect import bisect_left, bisect_right
 from itertools import accumulate
 from types import CodeType
 
-from instrument.rewriting import opcodes as op
-from instrument.rewriting import tables
-from instrument.rewriting.sites import Probe
-from runtime import marker
+from ..runtime import marker
+from . import opcodes as op
+from . import side_tables
+from .sites import Probe
 
 _JUMPS = op.finder(op.JUMPS)
 _PREFIX = bytes((op.EXTENDED_ARG, 0))
@@ -84,8 +84,10 @@ def insert_probes(
         co_code=bytes(bytecode),
         co_consts=(*constants, marker.pack(flags, table)),
         co_stacksize=stack_size,
-        co_linetable=tables.widen_positions(code.co_linetable, growth),
-        co_exceptiontable=tables.write_handlers(tables.read_handlers(code.co_exceptiontable), layout.target),
+        co_linetable=side_tables.widen_positions(code.co_linetable, growth),
+        co_exceptiontable=side_tables.write_handlers(
+            side_tables.read_handlers(code.co_exceptiontable), layout.target
+        ),
     )
 
 
@@ -128,8 +130,10 @@ def remove_probes(code: CodeType, constants: tuple[object, ...]) -> CodeType:
     return code.replace(
         co_code=bytes(bytecode),
         co_consts=constants,
-        co_linetable=tables.narrow_positions(code.co_linetable, growth),
-        co_exceptiontable=tables.write_handlers(tables.read_handlers(code.co_exceptiontable), original_of),
+        co_linetable=side_tables.narrow_positions(code.co_linetable, growth),
+        co_exceptiontable=side_tables.write_handlers(
+            side_tables.read_handlers(code.co_exceptiontable), original_of
+        ),
     )
 
 

@@ -1,17 +1,20 @@
-"""Rewrites the standard library, and checks with `dis` that only probes were added.
+"""Rewrites the standard library, and checks that only probes were added.
+
+The rewriter splices bytes itself, so the `bytecode` library's decoder is an independent reader.
 
 python tests/conformance/round_trip.py [PATH IN THE LIBRARY]...
 """
 
-import dis
 import os
 import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from instrument import rewriting
-from instrument.rewriting.listing import code_objects
+from bytecode import ConcreteBytecode
+
+from _aprof import rewriting
+from _aprof.rewriting.listing import code_objects
 
 PROBE = ["JUMP_FORWARD", "COPY", "BUILD_TUPLE", "CONTAINS_OP", "POP_TOP"]
 UNCHANGED = ["co_varnames", "co_cellvars", "co_freevars", "co_names", "co_nlocals", "co_flags", "co_qualname"]
@@ -19,31 +22,39 @@ UNCHANGED = ["co_varnames", "co_cellvars", "co_freevars", "co_names", "co_nlocal
 
 def without_probes(code):
     """Each instruction with its argument, position and handler. Jump targets become instruction numbers."""
-    instructions = [i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG"]
-    names = [i.opname for i in instructions]
+    decoded = ConcreteBytecode.from_code(code, extended_arg=True)
+    instructions, argument = [], 0  # (code unit, instruction with its whole argument)
+    for unit, instruction in enumerate(decoded):
+        argument = argument << 8 | (instruction.arg if instruction.require_arg() else 0)
+        if instruction.name != "EXTENDED_ARG":
+            if instruction.name != "CACHE":
+                instructions.append((unit, instruction, argument))
+            argument = 0
+    names = [instruction.name for _, instruction, _ in instructions]
     probes = {
         start + k
         for start, name in enumerate(names)
         if name == PROBE[0] and names[start : start + 5] == PROBE
         for k in range(5)
     }
-    kept = [i for index, i in enumerate(instructions) if index not in probes]
+    kept = [found for index, found in enumerate(instructions) if index not in probes]
     numbers = []  # by code unit: the number of the first kept instruction at or after it
-    for number, instruction in enumerate(kept):
-        numbers += [number] * (instruction.offset // 2 + 1 - len(numbers))
+    for number, (unit, _, _) in enumerate(kept):
+        numbers += [number] * (unit + 1 - len(numbers))
     handlers = {
-        offset: (numbers[entry.target // 2], entry.depth, entry.lasti)
-        for entry in dis.Bytecode(code).exception_entries
-        for offset in range(entry.start, entry.end, 2)
+        unit: (numbers[entry.target], entry.stack_depth, entry.push_lasti)
+        for entry in decoded.exception_table
+        for unit in range(entry.start_offset, entry.stop_offset + 1)
     }
+
+    def operand(unit, instruction, argument):
+        if not instruction.has_jump():
+            return argument
+        backwards = instruction.is_backward_rel_jump() or instruction.name == "END_ASYNC_FOR"
+        return numbers[unit + 1 + instruction.use_cache_opcodes() + (-argument if backwards else argument)]
+
     return [
-        (
-            i.opname,
-            numbers[i.argval // 2] if i.opcode in dis.hasjrel else i.arg,
-            i.positions,
-            handlers.get(i.offset),
-        )
-        for i in kept
+        (i.name, operand(unit, i, argument), i.location, handlers.get(unit)) for unit, i, argument in kept
     ]
 
 

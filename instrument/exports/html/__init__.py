@@ -8,13 +8,13 @@ import zlib
 from functools import cache
 from typing import Any
 
-from instrument.reports.lifetimes import timeline_buckets, timeline_extent
-from instrument.reports.naming import location, printable, span, type_name
-from instrument.reports.text import heading
-from instrument.reports.transforms import grouped, metric_of
-from instrument.reports.view import View
-from runtime.model import BLOCK_KINDS, Place
-from runtime.profile import Profile
+from ...reports.lifetimes import timeline_buckets, timeline_extent
+from ...reports.text import heading
+from ...reports.view import View
+from ...runtime.model.grouping import grouped, kind_of, metric_of
+from ...runtime.model.naming import location, printable, span, type_name
+from ...runtime.model.profile import Profile
+from ...runtime.model.rows import Place
 
 TIMELINE_POINTS = 240
 
@@ -43,8 +43,7 @@ def _document(profile: Profile, view: View) -> dict[str, Any]:
         profile.rows, lambda row: (row.place, type_name(row), callers(row.stack), row.importing), metric
     ):
         place, kind, stack, importing = group.key
-        live_objects = sum(row.live_count for row in group.rows if row.kind not in BLOCK_KINDS)
-        values = group.weight, group.tally, group.total("live_bytes"), live_objects
+        values = group.weight, group.tally, group.total("live_bytes"), group.total("live_objects")
         entry = -1
         for caller in reversed(stack):
             entry = stacks.setdefault((numbers.setdefault(caller, len(numbers)), entry), len(stacks))
@@ -53,9 +52,9 @@ def _document(profile: Profile, view: View) -> dict[str, Any]:
     files = {file: index for index, file in enumerate(profile.sources)}
     return {
         "heading": printable(heading(profile, view)),
-        "titles": [metric.weight_title, metric.tally_title],
-        "isTime": metric.unit != "bytes",
-        "hasLive": profile.kind == "allocations" and view.measure == "allocated",
+        "titles": [metric.weighs.title, metric.tallies.title],
+        "isTime": not metric.is_memory,
+        "hasLive": kind_of(profile).has_lifetimes and view.measure == "allocated",
         "imports": view.imports,
         "notes": list(map(printable, profile.not_measured)),
         "rows": rows,

@@ -1,0 +1,1 @@
+"""Bridges to other tools. Each imports its tool only when it is itself imported."""

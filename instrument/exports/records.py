@@ -1,0 +1,99 @@
+"""Formats that are a table of rows: JSON, CSV and Markdown."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from ..reports.view import View
+from ..runtime.model.grouping import kind_of, metric_of
+from ..runtime.model.naming import location, printable
+from ..runtime.model.profile import Profile
+from ..runtime.model.rows import Place, Row
+from ..runtime.model.summary import summary
+
+JSON_VERSION = 1
+_PLACE_KEYS = (
+    "function",
+    "module",
+    "file",
+    "first_line",
+    "line",
+    "column",
+    "end_line",
+    "end_column",
+    "pc",
+    "opcode",
+)
+
+
+def _place_fields(profile: Profile) -> Callable[[Place], dict[str, Any]]:
+    @cache
+    def fields(place: Place) -> dict[str, Any]:
+        return {**{key: getattr(place, key) for key in _PLACE_KEYS}, "source": profile.expression(place)}
+
+    return fields
+
+
+def _heaviest_first(profile: Profile) -> list[Row]:
+    return sorted(profile.rows, key=metric_of(profile).weight, reverse=True)
+
+
+def to_json(profile: Profile, view: View) -> str:
+    fields, keys = _place_fields(profile), kind_of(profile).columns
+    place_text = cache(lambda place: json.dumps(fields(place)))
+    header = {
+        "version": JSON_VERSION,
+        **{key: getattr(profile, key) for key in ("kind", "command", "python", "elapsed", "processes")},
+        "total_bytes": profile.total_bytes,
+        "total_count": profile.total_count,
+        "not_measured": profile.not_measured,
+        "notes": [note._asdict() for note in profile.notes],
+        "gc": [pauses._asdict() for pauses in profile.pauses],
+    }
+
+    def row_text(row: Row) -> str:
+        own = {**fields(row.place), **{key: getattr(row, key) for key in keys}, "labels": dict(row.labels)}
+        own.update(
+            {name: series for name, series in (("timeline", row.timeline), ("heap", row.heap)) if series}
+        )
+        return f'{json.dumps(own)[:-1]}, "stack": [{", ".join(map(place_text, row.stack))}]}}'
+
+    rows = ",\n".join(map(row_text, _heaviest_first(profile)))
+    return f'{json.dumps(header)[:-1]}, "rows": [\n{rows}\n]}}\n'
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet runs a cell that starts with one of these, unless a quote comes first."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def to_csv(profile: Profile, view: View) -> str:
+    fields, keys = _place_fields(profile), kind_of(profile).columns
+    place_cells = cache(lambda place: [_cell(value) for value in fields(place).values()])
+    caller = cache(lambda place: f"{place.name} {location(place)}")
+    stream = io.StringIO()
+    writer = csv.writer(stream)
+    writer.writerow([*_PLACE_KEYS, "source", *keys, "labels", "stack"])
+    for row in _heaviest_first(profile):
+        labels = ", ".join(f"{key}={value}" for key, value in row.labels)
+        own = (*(getattr(row, key) for key in keys), labels, " < ".join(map(caller, row.stack)))
+        writer.writerow([*place_cells(row.place), *map(_cell, own)])
+    return stream.getvalue()
+
+
+def to_markdown(profile: Profile, view: View) -> str:
+    heading, *lines = summary(profile, view.by, view.sort, view.top, view.imports)
+    escape = cache(lambda text: re.sub(r"[\\`*_\[\]<>|&~$!#:@]", r"\\\g<0>", text))
+    table = [
+        heading,
+        ["--:"] * 3 + ["---"] * (len(heading) - 3),
+        *([*line[:3], *map(escape, line[3:])] for line in lines),
+    ]
+    return "".join(f"| {' | '.join(line)} |\n" for line in table)

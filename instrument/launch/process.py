@@ -1,0 +1,16 @@
+"""This process's one switch and one control server, put together from the parts in `runtime`."""
+
+from ..runtime.control.server import Server
+from ..runtime.counting.patterns import Scope
+from ..runtime.counting.recording import Recording
+from ..runtime.counting.switch import Switch
+from . import preparation
+
+switch = Switch(preparation)
+server = Server(switch)
+
+
+def prepare_for_launch(wanted: Scope, named_by_user: Scope, recording: Recording) -> None:
+    """For before a program's first line, under the launcher or in one of its workers."""
+    switch.set_minimum(wanted, recording)
+    preparation.prepare_for_launch(wanted, named_by_user)

@@ -1,0 +1,1 @@
+"""Reaching other processes: the control channel, its background thread, and workers."""

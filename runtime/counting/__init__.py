@@ -1,0 +1,1 @@
+"""Measuring this process: switching, windows, the readout, sampling and tracing."""

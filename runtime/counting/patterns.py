@@ -1,0 +1,39 @@
+"""A scope as the user gives it: package names and paths to take in or leave out."""
+
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ..errors import OptionError
+
+Patterns = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
+
+
+def is_path(pattern: str) -> bool:
+    return os.sep in pattern or pattern.endswith(".py") or pattern in (".", "..")
+
+
+def patterns(given: Patterns) -> tuple[str, ...]:
+    """Package names, and paths made absolute so that a later chdir cannot change their meaning."""
+    items = [given] if isinstance(given, str | os.PathLike) else list(given or ())
+    if not all(isinstance(item, str | os.PathLike) and os.fspath(item) for item in items):
+        raise OptionError(
+            f"include and exclude take package names or paths, such as ['shop'], not {given!r}."
+        )
+    return tuple(
+        item if isinstance(item, str) and not is_path(item) else os.path.abspath(os.path.expanduser(item))
+        for item in items
+    )
+
+
+class Scope(NamedTuple):
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    everything: bool = False
+
+    def widened(self, other: "Scope") -> "Scope":
+        return Scope(
+            tuple(dict.fromkeys(self.include + other.include)),
+            tuple(dict.fromkeys(self.exclude + other.exclude)),
+            self.everything or other.everything,
+        )

@@ -1,0 +1,73 @@
+"""What is recorded beside the counts, and the limits on it."""
+
+from typing import NamedTuple
+
+from ..errors import OptionError
+from ..model.storage import MAX_STACK_DEPTH
+
+MAX_SECONDS = 30 * 24 * 3600
+DEFAULT_INTERVAL_MS = 10.0
+
+
+def stack_depth(value: object) -> int:
+    if isinstance(value, str) and value.strip().lower() == "all":
+        return MAX_STACK_DEPTH
+    depth = int(value) if isinstance(value, str) and value.strip().isdecimal() and len(value) < 20 else value
+    if type(depth) is not int or not 1 <= depth <= MAX_STACK_DEPTH:
+        raise OptionError(
+            f"a stack depth is a whole number from 1 to {MAX_STACK_DEPTH:,}, or 'all', not {value!r}."
+        )
+    return depth
+
+
+def duration(value: object, what: str, unit: str, least: float, most: float = MAX_SECONDS) -> float:
+    try:
+        number = float(value) if isinstance(value, str | int | float) and not isinstance(value, bool) else -1
+    except (ValueError, OverflowError):
+        number = -1
+    if not least <= number <= most:
+        raise OptionError(f"{what} is a number of {unit} from {least:g} to {most:,.0f}, not {value!r}.")
+    return number
+
+
+def timeline_step(value: object) -> float:
+    return duration(value, "a timeline's step", "milliseconds", 1, 3_600_000)
+
+
+def sampling_interval(value: object) -> float:
+    return duration(value, "the sampling interval", "milliseconds", 0.1, 60_000)
+
+
+def seconds(value: object) -> float:
+    return duration(value, "a duration", "seconds", 0.01)
+
+
+class Recording(NamedTuple):
+    stack_depth: int = 1
+    threads: bool = False
+    #: In milliseconds; 0 for none.
+    timeline: float = 0
+    heap_at_gc: bool = False
+
+    @classmethod
+    def checked(
+        cls,
+        depth: object = None,
+        threads: object = False,
+        timeline: object = None,
+        heap_at_gc: object = False,
+    ) -> "Recording":
+        return cls(
+            1 if depth is None else stack_depth(depth),
+            bool(threads),
+            0 if timeline is None else timeline_step(timeline),
+            bool(heap_at_gc),
+        )
+
+    def widened(self, other: "Recording") -> "Recording":
+        return Recording(
+            max(self.stack_depth, other.stack_depth),
+            self.threads or other.threads,
+            other.timeline or self.timeline,
+            self.heap_at_gc or other.heap_at_gc,
+        )

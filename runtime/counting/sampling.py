@@ -1,0 +1,51 @@
+"""The sampler's Python side; core/time/sampler.c takes the samples."""
+
+from .. import _core
+from ..errors import AprofError
+from ..model.notes import Code
+from ..model.profile import Profile
+from ..model.rows import Row
+from . import lifecycle
+from .clock import Clock
+from .labels import labels_of
+from .lifecycle import BeforeFork, InParent
+from .readout import overflow_notes
+from .recording import DEFAULT_INTERVAL_MS
+from .until_exit import UntilExit
+
+MAX_DEPTH = 1025
+_BIAS = (
+    "A sample is read where its thread next checks for a switch: at a call or a loop's back edge. "
+    "Time in straight-line code is seen at the check that follows it."
+)
+
+lifecycle.at(BeforeFork.PAUSE_THREADS, _core.pause_sampler)
+lifecycle.at(InParent.RESUME_THREADS, _core.resume_sampler)
+
+
+class Sampler(UntilExit):
+    def __init__(self, interval_ms: float = DEFAULT_INTERVAL_MS, cpu: bool = False, thread: int = 0) -> None:
+        self._clock = Clock.now()
+        self._note = f"Samples are weighted by {'CPU' if cpu else 'wall'} time, every {interval_ms:g} ms."
+        try:
+            _core.start_sampler(int(interval_ms * 1e6), cpu, thread)
+        except RuntimeError:
+            raise AprofError("a sampler is already running in this process. Wait for it to end.") from None
+        super().__init__()
+
+    def _read_core(self) -> Profile:
+        rows = tuple(
+            Row(place, kind="sample", stack=stack, labels=labels_of(label), thread=thread or None)._replace(
+                samples=samples, nanoseconds=nanoseconds
+            )
+            for place, stack, label, thread, samples, nanoseconds in _core.read_sampler()
+        )
+        notes = (*map(Code.METHOD.note, (self._note, _BIAS)), *overflow_notes(rows))
+        return (
+            Profile(rows, "samples", stack_depth=MAX_DEPTH, **self._clock.header())
+            .with_notes(notes)
+            .with_sources()
+        )
+
+    def _stop_core(self) -> None:
+        _core.stop_sampler()

@@ -1,0 +1,70 @@
+"""Which code is the user's, as rules that the C core applies."""
+
+import os
+import sys
+
+from .. import _core
+from .patterns import Scope, is_path
+
+_HIDDEN, _OUTSIDE, _INSIDE = range(3)
+_PACKAGE = __name__.partition(".")[0]
+#: The public packages are hidden by path, since a program may use their names for modules of its own.
+_OWN_DIRECTORY = os.path.dirname(sys.modules[_PACKAGE].__file__ or "")
+_OWN_DIRECTORIES = (
+    _OWN_DIRECTORY,
+    *(
+        os.path.join(os.path.dirname(_OWN_DIRECTORY), name)
+        for name in ("aprof", "instrument")
+        if os.path.basename(_OWN_DIRECTORY) == _PACKAGE
+    ),
+)
+
+
+def _library_directories() -> list[str]:
+    site = sys.modules.get("site")
+    installed = [entry for entry in sys.path if str(entry).endswith(("site-packages", "dist-packages"))]
+    return [os.path.dirname(os.__file__), *installed, *(site.getsitepackages() if site else ())]
+
+
+def _rules(pattern: str, verdict: int) -> list[tuple[str, bool, int]]:
+    if is_path(pattern):
+        spellings = dict.fromkeys((pattern, os.path.realpath(pattern)))
+        return [(spelling.rstrip(os.sep), True, verdict) for spelling in spellings]
+    # A bare name may be a directory that is not a package, such as `src`.
+    is_directory = os.path.isdir(pattern)
+    return [(pattern, False, verdict), *(_rules(os.path.abspath(pattern), verdict) if is_directory else ())]
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+_applied: tuple[Scope, list[str]] | None = None
+
+
+def apply(scope: Scope) -> None:
+    """Makes `scope` the one that `contains` and the ledger use."""
+    global _applied
+    libraries = _library_directories()
+    if _applied == (scope, libraries):
+        return
+    _applied = scope, libraries
+    verdicts = [
+        *((pattern, _OUTSIDE) for pattern in scope.exclude),
+        *((pattern, _INSIDE) for pattern in scope.include),
+        *((os.path.abspath(directory), _OUTSIDE) for directory in libraries if not scope.everything),
+    ]
+    # The more specific rule wins, a name before a path, and the earlier one a tie. So naming a
+    # project's directory does not bring in the virtualenv that lies inside it.
+    rules = [(_PACKAGE, False, _HIDDEN), *(rule for own in _OWN_DIRECTORIES for rule in _rules(own, _HIDDEN))]
+    rules += sorted(
+        (rule for pair in verdicts for rule in _rules(*pair)), key=lambda rule: (rule[1], -len(rule[0]))
+    )
+    rules.append(("" if scope.everything else "__main__", False, _INSIDE))
+    _core.set_scope([(_encoded(prefix), by_path, verdict) for prefix, by_path, verdict in rules])
+
+
+def contains(module: object, path: object) -> bool:
+    """Takes a module's `__name__` and `__file__`, whatever a program has set them to."""
+    texts = (value.partition("\0")[0] if isinstance(value, str) else "" for value in (module, path))
+    return _core.in_scope(*map(_encoded, texts))

@@ -1,0 +1,148 @@
+"""The call tracer's Python side; core/time/tracer.c counts and times the calls."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from .. import _core
+from ..errors import AprofError, warn
+from ..model.notes import Code
+from ..model.profile import Profile
+from ..model.rows import Place, Row
+from .annotators import Annotator, TracedFunction
+from .clock import Clock
+from .patterns import Scope
+from .readout import gaps, overflow_notes
+from .switch import Switch
+from .until_exit import UntilExit
+
+MAX_DEPTH = 256
+_T = TypeVar("_T")
+#: A function, and the annotators that want it with the name that each gives it.
+_Choice = tuple[TracedFunction, list[tuple[Annotator, str]]]
+
+
+class _Call:
+    def __init__(self, generator: int) -> None:
+        self.generator = generator
+        self.size = self.count = 0
+        #: [annotator, what its `end` needs, the ambient value that is not current]
+        self.parts: list[list[Any]] = []
+
+
+class Listener:
+    """Receives the C tracer's events and drives the annotators. Their failures stop here."""
+
+    def __init__(self, annotators: Sequence[Annotator]) -> None:
+        self._annotators = annotators
+        self._suspended: dict[int, _Call] = {}
+        self.failures: dict[str, str] = {}
+
+    def _guarded(self, step: Callable[..., _T], *arguments: object) -> _T | None:
+        try:
+            return step(*arguments)
+        except Exception as error:
+            name = getattr(step, "__qualname__", type(step).__name__)
+            if name not in self.failures:
+                self.failures[name] = f"{name} raised {error!r}, so some calls are not annotated."
+                warn(self.failures[name])
+            return None
+
+    def choose(self, place: Place, doc: object, in_scope: int) -> _Choice | None:
+        text = doc if isinstance(doc, str) else ""
+        function = TracedFunction(place.name, place.module, place.file, place.line, text, bool(in_scope))
+        wanted = []
+        for annotator in self._annotators:
+            if self._guarded(_wants, annotator, function):
+                name = self._guarded(annotator.labeler, function) if annotator.labeler else None
+                wanted.append((annotator, str(name or function.name)))
+        return (function, wanted) if wanted else None
+
+    def enter(self, choice: _Choice, generator: int, is_first: int) -> _Call:
+        call = self._suspended.pop(generator, None)
+        if call and is_first:  # the last generator at this address was dropped without running again
+            self._end(call, None)
+        if call is None or is_first:
+            call = _Call(generator)
+            function, wanted = choice
+            for annotator, name in wanted:
+                if begun := self._guarded(annotator.begin, function, name):
+                    call.parts.append([annotator, *begun])
+        self._swap(call.parts)
+        return call
+
+    def leave(
+        self, call: _Call, suspended: int, size: int, count: int, error: type[BaseException] | None
+    ) -> None:
+        self._swap(call.parts[::-1])
+        call.size += size
+        call.count += count
+        if suspended:
+            self._suspended[call.generator] = call
+        else:
+            self._end(call, error if error and issubclass(error, Exception) else None)
+
+    def close(self) -> None:
+        while self._suspended:
+            self._end(self._suspended.popitem()[1], None)
+
+    def _swap(self, parts: list[list[Any]]) -> None:
+        for part in parts:
+            part[2] = self._guarded(part[0].swap, part[2])
+
+    def _end(self, call: _Call, error: type[BaseException] | None) -> None:
+        for annotator, begun, _ in call.parts:
+            self._guarded(annotator.end, begun, call.size, call.count, error)
+
+
+def _wants(annotator: Annotator, function: TracedFunction) -> bool:
+    return not annotator.skip(function)
+
+
+class Tracer(UntilExit):
+    def __init__(self, switch: Switch, scope: Scope, annotators: Sequence[Annotator] = ()) -> None:
+        self._switch = switch
+        self._listener = Listener(annotators) if annotators else None
+        self._window = switch.open(scope)  # the ledger is what measures each call's bytes
+        self._clock = Clock.now()
+        try:
+            _core.start_tracer(self._listener)
+        except RuntimeError:
+            switch.close(self._window)
+            raise AprofError(
+                "the call tracer is already running in this process. Wait for it to end."
+            ) from None
+        super().__init__()
+
+    def _read_core(self) -> Profile:
+        nodes, too_deep = _core.read_tracer()
+        header = self._clock.header()
+        rows = tuple(
+            Row(
+                place,
+                kind="call",
+                stack=callers,
+                count=max(count, 0),
+                bytes=max(size, 0),
+                calls=calls,
+                nanoseconds=time,
+            )
+            for place, callers, calls, time, size, count in nodes
+        )
+        readout = _core.read_ledger(2**31)
+        notes = [
+            Code.METHOD.note("Times are wall time, and include the tracer's own cost per call."),
+            *overflow_notes(rows),
+            *(gaps(readout) if readout else ()),
+            *map(Code.ANNOTATOR_FAILED.note, self._listener.failures.values() if self._listener else ()),
+        ]
+        if too_deep:
+            notes.append(
+                Code.TRACE_TOO_DEEP.note("calls were not traced while a thread had used half of its C stack.")
+            )
+        return Profile(rows, "calls", stack_depth=MAX_DEPTH, **header).with_notes(notes).with_sources()
+
+    def _stop_core(self) -> None:
+        _core.stop_tracer()
+        self._switch.close(self._window)
+        if self._listener:
+            self._listener.close()

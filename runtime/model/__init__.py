@@ -1,0 +1,1 @@
+"""A profile, its parts, its file and its sums. Nothing here needs the C core."""

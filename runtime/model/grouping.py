@@ -1,0 +1,118 @@
+"""Sums over rows: by any key, with callers included, and as a call tree."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from operator import attrgetter
+from typing import Generic, NamedTuple, TypeVar
+
+from .kinds import PROFILE_KINDS, Metric, ProfileKind
+from .profile import Profile
+from .rows import Place, Row
+
+DEFAULT_TOP = 20
+_K = TypeVar("_K", bound=Hashable)
+_T = TypeVar("_T")
+
+
+def kind_of(profile: Profile) -> ProfileKind:
+    return PROFILE_KINDS[profile.kind]
+
+
+def metric_of(profile: Profile) -> Metric:
+    return kind_of(profile).metrics[0]
+
+
+def limited(items: Sequence[_T], top: int | None) -> Sequence[_T]:
+    """The first `top` items: all for 0, and a screenful for None."""
+    return items[: DEFAULT_TOP if top is None else top or None]
+
+
+class Folded(NamedTuple):
+    shown: Sequence[Row]
+    imports: Sequence[Row]
+
+
+def fold_imports(rows: Sequence[Row], expand: bool = False, unless_all: bool = False) -> Folded:
+    """Sets apart what was allocated under an import, which would otherwise crowd out the program's work.
+
+    `unless_all` is for views that would be left with nothing to show.
+    """
+    imports = [] if expand else [row for row in rows if row.importing]
+    if not imports or (unless_all and len(imports) == len(rows)):
+        return Folded(rows, ())
+    return Folded([row for row in rows if not row.importing], imports)
+
+
+@dataclass(slots=True)
+class Group(Generic[_K]):
+    key: _K
+    weight: int = 0
+    tally: int = 0
+    rows: list[Row] = field(default_factory=list)
+
+    def total(self, name: str) -> int:
+        return sum(map(attrgetter(name), self.rows))
+
+
+def grouped(
+    rows: Iterable[Row], key: Callable[[Row], _K], metric: Metric, sort: str = "bytes"
+) -> list[Group[_K]]:
+    """Heaviest first."""
+    groups: dict[_K, Group[_K]] = {}
+    weight, tally = metric.weight, metric.tally
+    for row in rows:
+        name = key(row)
+        group = groups.get(name) or groups.setdefault(name, Group(name))
+        group.weight += weight(row)
+        group.tally += tally(row)
+        group.rows.append(row)
+    return ranked(groups.values(), sort)
+
+
+def ranked(groups: Iterable[Group[_K]], sort: str) -> list[Group[_K]]:
+    order = attrgetter("tally", "weight") if sort == "count" else attrgetter("weight", "tally")
+    return sorted(groups, key=order, reverse=True)
+
+
+def function_of(row: Row) -> Place:
+    return row.place.whole_function()
+
+
+def inclusive(
+    rows: Iterable[Row], value: Callable[[Row], int], key: Callable[[Place], Place] = lambda place: place
+) -> dict[Place, int]:
+    """The value at and below each place. Recursion counts a place once per stack."""
+    by_stack: defaultdict[tuple[Place, tuple[Place, ...]], int] = defaultdict(int)
+    for row in rows:
+        by_stack[row.place, row.stack] += value(row)
+    key = cache(key)
+    sums: defaultdict[Place, int] = defaultdict(int)
+    for (place, stack), amount in by_stack.items():
+        for frame in {key(place), *map(key, stack)}:
+            sums[frame] += amount
+    return sums
+
+
+@dataclass(slots=True)
+class Node:
+    """A call tree, callers above callees. Its values include its descendants'."""
+
+    place: Place
+    weight: int = 0
+    own_tally: int = 0
+    children: dict[Place, "Node"] = field(default_factory=dict)
+
+
+def call_tree(rows: Iterable[Row], metric: Metric) -> Node:
+    root = Node(Place("all"))
+    whole = cache(Place.whole_function)
+    for group in grouped(rows, lambda row: (row.place, *row.stack), metric):
+        node = root
+        node.weight += group.weight
+        for function in map(whole, reversed(group.key)):
+            node = node.children.get(function) or node.children.setdefault(function, Node(function))
+            node.weight += group.weight
+        node.own_tally += group.tally
+    return root

@@ -1,0 +1,42 @@
+"""How places and types are written, so that a user's text stays text."""
+
+import os
+
+from .rows import Place, Row
+
+
+def printable(text: str) -> str:
+    """Control characters, bidirectional overrides and lone surrogates become visible escapes."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def location(place: Place) -> str:
+    """`cart.py:41`. A function that may share its line with another also gives its column."""
+    if not place.file:
+        return ""
+    column = f":{place.first_column}" if place.pc is None and place.first_column else ""
+    return f"{os.path.basename(place.file)}:{place.line}{column}"
+
+
+def span(place: Place) -> str:
+    """`cart.py:41:8-23`, with columns as `dis` and `co_positions()` give them."""
+    if place.column is None or place.end_column is None:
+        return location(place)
+    end_line = f"{place.end_line}:" if place.end_line != place.line else ""
+    return f"{location(place)}:{place.column}-{end_line}{place.end_column}"
+
+
+def frame_name(place: Place) -> str:
+    """A name for formats that identify a function by its name alone."""
+    where = location(place.whole_function())
+    return printable(f"{place.name} ({where})" if where else place.name)
+
+
+def type_name(row: Row) -> str:
+    return f"{row.type} (via {row.via})" if row.via else row.type
+
+
+def percent(part: float, whole: float) -> str:
+    return f"{100 * part / whole:.1f}" if whole else "0.0"

@@ -1,0 +1,138 @@
+"""The immutable result of profiling, which every transform and renderer reads."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+from ..errors import ProfileFileError
+from ..files import StrPath, write_output
+from ..optional_core import unprofiled
+from . import sources, storage
+from .notes import Note, note_fields
+from .rows import Pauses, Place, Row, Source
+from .upgrades import note_from_sentence
+
+_PIECE_BYTES = 1 << 13
+
+
+@dataclass(frozen=True, repr=False)
+class Profile:
+    rows: tuple[Row, ...] = ()
+    #: "allocations", "samples" or "calls": see kinds.py.
+    kind: str = "allocations"
+    #: Sentences on whatever is left out or approximate.
+    not_measured: tuple[str, ...] = ()
+    command: str = ""
+    python: str = ""
+    started_ns: int = 0
+    #: Seconds for which the profiler was on; in a merged profile, the longest.
+    elapsed: float = 0.0
+    processes: int = 1
+    stack_depth: int = 1
+    #: By generation, youngest first.
+    pauses: tuple[Pauses, ...] = ()
+    #: The steps of `Row.timeline` and `Row.heap`; 0 if they were not recorded.
+    timeline_step_ns: int = 0
+    heap_step: int = 0
+    sources: Mapping[str, Source] = field(default_factory=dict)
+    #: The code and severity of each sentence. `not_measured` decides which there are, since programs
+    #: pass it to the constructor and to `dataclasses.replace`.
+    _notes: tuple[Note, ...] = field(default=(), kw_only=True)
+
+    def __post_init__(self) -> None:
+        known = {note.text: note for note in self._notes}
+        notes = tuple(known.get(text) or note_from_sentence(text) for text in self.not_measured)
+        object.__setattr__(self, "_notes", notes)
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        """The sentences of `not_measured`, each with its code and severity."""
+        return self._notes
+
+    def with_notes(self, notes: Iterable[Note]) -> "Profile":
+        """A copy that has these notes instead of its own."""
+        return replace(self, **note_fields(notes))
+
+    @property
+    @unprofiled
+    def total_bytes(self) -> int:
+        return sum(row.bytes for row in self.rows)
+
+    @property
+    @unprofiled
+    def total_count(self) -> int:
+        """Objects only: `buffer` and `growth` rows count blocks."""
+        return sum(row.objects for row in self.rows)
+
+    def source_of(self, place: Place) -> Source | None:
+        source = self.sources.get(place.file)
+        return source if source and sources.describes(source, place) else None
+
+    @unprofiled
+    def expression(self, place: Place) -> str:
+        """The source text of a place, or "" if the profile does not have it."""
+        source = self.source_of(place)
+        return sources.expression(source, place) if source else ""
+
+    def places(self) -> set[Place]:
+        """Every place that a row or its stack names."""
+        stacks = {id(row.stack): row.stack for row in self.rows}
+        return {row.place for row in self.rows}.union(chain.from_iterable(stacks.values()))
+
+    def with_sources(self) -> "Profile":
+        return replace(self, sources={**sources.capture(self.places()), **self.sources})
+
+    def without_sources(self) -> "Profile":
+        """For sharing. The command goes too, since it can hold code and secrets."""
+        return replace(self, sources={}, command="")
+
+    @unprofiled
+    def to_bytes(self) -> bytes:
+        return storage.encode(self)
+
+    @classmethod
+    @unprofiled
+    def from_bytes(cls, data: bytes, name: str = "the data") -> "Profile":
+        return cls(**storage.decode(data, name))
+
+    @unprofiled
+    def save(self, path: StrPath) -> None:
+        """Writes the profile atomically."""
+        write_output(path, self.to_bytes())
+
+    @classmethod
+    @unprofiled
+    def load(cls, path: StrPath) -> "Profile":
+        try:
+            with open(path, "rb") as stream:
+                data = stream.read(len(storage.SIGNATURE))
+                if data == storage.SIGNATURE:
+                    # In pieces: read(n) sets n bytes aside, however short the file is.
+                    pieces = iter(partial(stream.read, _PIECE_BYTES), b"")
+                    data += b"".join(islice(pieces, storage.MAX_BYTES // _PIECE_BYTES))
+        except OSError as error:
+            raise ProfileFileError(
+                f"cannot read {os.fspath(path)}: {error.strerror}. Check the path."
+            ) from error
+        return cls.from_bytes(data, os.fspath(path))
+
+    @unprofiled
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Profile.from_bytes, (self.to_bytes(),)
+
+    def __repr__(self) -> str:
+        return f"<Profile of {self.kind}: {len(self.rows):,} rows, {self.total_bytes:,} bytes>"
+
+    @unprofiled
+    def html_table(profile) -> str:
+        """The heaviest lines, as notebooks display them."""
+        from .summary import to_html
+
+        return to_html(profile)
+
+    @unprofiled
+    def _repr_html_(self) -> str:
+        return self.html_table()

@@ -1,0 +1,60 @@
+"""The heaviest lines of a profile as plain cells, for Markdown and for notebooks."""
+
+import html
+from collections.abc import Iterator
+
+from .grouping import fold_imports, function_of, grouped, limited, metric_of, ranked
+from .naming import location, percent, printable, type_name
+from .profile import Profile
+from .rows import Row
+
+_IMPORTS: tuple[str, ...] = ("(imports)", "", "", "")
+
+
+def summary(
+    profile: Profile,
+    by: str | None = None,
+    sort: str = "bytes",
+    top: int | None = None,
+    imports: bool = False,
+) -> Iterator[list[str]]:
+    """A heading, then lines whose first three cells are numbers, then the total."""
+    metric = metric_of(profile)
+    total, tally = (sum(map(value, profile.rows)) for value in (metric.weight, metric.tally))
+
+    def cells(row: Row) -> tuple[str, ...]:
+        if by == "type":
+            return "", "", row.type, ""
+        place = row.place if by == "site" else function_of(row)
+        source = profile.expression(place) if by == "site" else ""
+        return place.name, location(place), "" if by == "function" else type_name(row), source
+
+    rows, folded = fold_imports(profile.rows, imports)
+    groups = ranked([*grouped(rows, cells, metric), *grouped(folded, lambda row: _IMPORTS, metric)], sort)
+    shown = limited(groups, top)
+    used = [i for i in range(4) if i == 0 or any(group.key[i] for group in shown)]
+    yield [
+        "%",
+        metric.weighs.title,
+        metric.tallies.title,
+        *(("Function", "Where", "Type", "Source")[i] for i in used),
+    ]
+    for group in shown:
+        words = (printable(group.key[i]) for i in used)
+        yield [percent(group.weight, total), metric.show(group.weight), f"{group.tally:,}", *words]
+    label = "total" if len(shown) == len(groups) else f"total, with {len(groups) - len(shown):,} more lines"
+    yield ["", metric.show(total), f"{tally:,}", label, *[""] * (len(used) - 1)]
+
+
+def to_html(profile: Profile) -> str:
+    def line(tag: str, cells: list[str]) -> str:
+        sides = ("right" if index < 3 else "left" for index in range(len(cells)))
+        parts = (
+            f'<{tag} style="text-align:{s}">{html.escape(c)}</{tag}>'
+            for s, c in zip(sides, cells, strict=True)
+        )
+        return f"<tr>{''.join(parts)}</tr>"
+
+    heading, *lines = summary(profile)
+    body = "".join(line("td", cells) for cells in lines)
+    return f"<table><thead>{line('th', heading)}</thead><tbody>{body}</tbody></table>"

@@ -1,0 +1,41 @@
+"""Brings what earlier releases stored up to date, one version at a time.
+
+To change the file's layout, append a step. It gets the decoded JSON of the version before, and fills in
+whatever the new version adds. The reader itself knows only the newest layout.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from .notes import INCOMPLETE_PREFIX, Code, Note
+
+Document = dict[str, Any]
+
+#: How the sentences began that release 0.1.0 acted on.
+_OPENINGS = {
+    INCOMPLETE_PREFIX: Code.OTHER_INCOMPLETE,
+    "The build in ": Code.UNUSABLE_BUILD,
+    "Peaks and collector pauses belong to the outermost window": Code.NESTED_WINDOW,
+}
+
+
+def note_from_sentence(text: str) -> Note:
+    """For a version 1 file, and for a program that gives `Profile` its own `not_measured`."""
+    code = next((code for opening, code in _OPENINGS.items() if text.startswith(opening)), Code.OTHER)
+    return code.note("")._replace(text=text)
+
+
+def _to_version_2(document: Document) -> None:
+    """Notes have a code and a severity."""
+    document["notes"] = [list(note_from_sentence(text)) for text in document.pop("not_measured")]
+
+
+_STEPS: tuple[Callable[[Document], None], ...] = (_to_version_2,)
+VERSION = 1 + len(_STEPS)
+
+
+def upgrade(document: Document, version: int) -> None:
+    if version < 1:
+        raise ValueError(f"there is no version {version}")
+    for step in _STEPS[version - 1 :]:
+        step(document)

@@ -1,0 +1,46 @@
+"""Whether there is a C core, and the parts of it that code which only reads profiles can do without."""
+
+import os
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from .cpython import unsupported_interpreter
+from .errors import AprofError
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def _load_core() -> str | None:
+    try:
+        from ._core import unprofiled  # noqa: F401
+    except ModuleNotFoundError:
+        return (
+            f"aprof cannot profile here, because its C core is not built for this Python in "
+            f"{os.path.dirname(os.path.realpath(__file__))}: with a C compiler and Python's headers "
+            "installed, install aprof again (in a checkout, `pip install -e .`)."
+        )
+    except ImportError as error:  # in a subinterpreter, for one
+        return f"aprof cannot profile here, because its C core does not load: {error}."
+    return None
+
+
+#: One sentence on why this process cannot be profiled, or None.
+PROBLEM = unsupported_interpreter() or _load_core()
+
+
+def require() -> None:
+    if PROBLEM:
+        raise AprofError(PROBLEM)
+
+
+if TYPE_CHECKING or PROBLEM is None:
+    from ._core import unprofiled as unprofiled
+    from ._core import use_labels as use_labels
+else:
+
+    def unprofiled(function: _F, /) -> _F:
+        return function
+
+    def use_labels(variable: ContextVar[int], /) -> None:
+        return

@@ -1,0 +1,144 @@
+"""Describes the public surface of whichever aprof is installed, as JSON.
+
+    python tests/compatibility/surface.py > tests/samples/surface-VERSION.json
+
+Run it at each release. It uses the public interface alone, so it also runs against earlier releases.
+"""
+
+import importlib
+import inspect
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import instrument
+
+SAMPLES = Path(__file__).parent.parent / "samples"
+COMMANDS = "sample trace perf report merge diff annotate start stop reset status dump record top build dis"
+INTEGRATIONS = {
+    "dask": ["AprofPlugin", "collect"],
+    "opencensus": ["OpenCensusSpans"],
+    "opentelemetry": ["OpenTelemetrySpans"],
+}
+
+
+def parameters(function):
+    """Each as (name, kind, default). A default that is not plain data is only noted as being there."""
+
+    def default(value):
+        if value is inspect.Parameter.empty:
+            return "required"
+        return repr(value) if isinstance(value, int | float | str | tuple | None) else "optional"
+
+    try:
+        found = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):  # an exception class, or not callable
+        return []
+    return [[p.name, p.kind.name, default(p.default)] for p in found if not p.name.startswith("_")]
+
+
+def signatures(name, value):
+    found = {name: parameters(value)}
+    for base in value.__mro__ if isinstance(value, type) else ():
+        if base.__module__.partition(".")[0] in ("_aprof", "aprof", "instrument", "runtime"):
+            for member in vars(base):
+                if not member.startswith("_") or member in ("__enter__", "__exit__", "_repr_html_"):
+                    found[f"{name}.{member}"] = parameters(getattr(value, member))
+    return found
+
+
+def names():
+    return {
+        key: found
+        for name in instrument.__all__
+        for key, found in signatures(name, getattr(instrument, name)).items()
+    }
+
+
+def integration(module):
+    loaded = importlib.import_module(f"instrument.integrations.{module}")
+    return {
+        key: found
+        for name in INTEGRATIONS[module]
+        for key, found in signatures(name, getattr(loaded, name)).items()
+    }
+
+
+def output_of(*words):
+    with tempfile.TemporaryDirectory() as directory:
+        return subprocess.run(
+            [sys.executable, *map(str, words)], capture_output=True, text=True, check=True, cwd=directory
+        ).stdout
+
+
+def aprof(*words):
+    return output_of("-m", "instrument", *words)
+
+
+def flags():
+    def listed(text):
+        return sorted(
+            {
+                flag
+                for line in re.findall(r"^  (-[\w-]+(?:, -[\w-]+)?)", text, re.M)
+                for flag in re.findall(r"-[\w-]+", line)
+            }
+        )
+
+    found = {command: listed(aprof(*command.split(), "--help")) for command in ("", *COMMANDS.split())}
+    return found | {
+        "pytest": [flag for flag in listed(output_of("-m", "pytest", "--help")) if "aprof" in flag]
+    }
+
+
+def keys_in(value, path=""):
+    if isinstance(value, dict):
+        return {
+            found for key, item in value.items() for found in {path + key, *keys_in(item, f"{path}{key}.")}
+        }
+    return {found for item in value for found in keys_in(item, path)} if isinstance(value, list) else set()
+
+
+def json_keys():
+    found = {}
+    with tempfile.TemporaryDirectory() as directory:
+        recordings = {
+            "allocations": ["--enable", "--stack", "4", "--timeline", "1", "--heap-at-gc"],
+            "samples": ["sample", "--interval", "0.1"],
+            "calls": ["trace"],
+        }
+        for kind, words in recordings.items():
+            path = Path(directory, kind)
+            aprof(*words, "-o", path, SAMPLES / "program.py")
+            keys = keys_in(json.loads(aprof("report", path, "--format", "json")))
+            # Whether a sample lands in a callee is chance. The other kinds show a caller's keys.
+            found[kind] = sorted(
+                key
+                for key in keys
+                if kind != "samples" or not key.startswith(("rows.stack.", "rows.labels."))
+            )
+            found[f"{kind} as csv"] = aprof("report", path, "--format", "csv").partition("\n")[0].split(",")
+        aprof("--enable", "-o", empty := Path(directory, "empty"), "-c", "pass")
+        found["diff"] = sorted(
+            keys_in(json.loads(aprof("diff", empty, Path(directory, "allocations"), "--format", "json")))
+        )
+    return found
+
+
+if __name__ == "__main__":
+    surface = {
+        "names": names(),
+        "integrations": {module: integration(module) for module in INTEGRATIONS},
+        "flags": flags(),
+        "json": json_keys(),
+    }
+    sections = (
+        f'"{title}": {{\n'
+        + ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in part.items())
+        + "\n}"
+        for title, part in surface.items()
+    )
+    print("{" + ",\n".join(sections) + "}")

@@ -1,0 +1,65 @@
+"""What a release offered still works. samples/surface-*.json are what surface.py said of each release."""
+
+import json
+
+import pytest
+import surface
+from support import need_module
+
+import aprof
+import instrument
+
+RELEASES = [json.loads(path.read_text()) for path in sorted(surface.SAMPLES.glob("surface-*.json"))]
+pytestmark = pytest.mark.parametrize("released", RELEASES, ids=range(len(RELEASES)))
+
+
+def assert_calls_still_work(released, current):
+    assert released.keys() <= current.keys()
+    for name, parameters in released.items():
+        positional = [parameter for parameter in parameters if parameter[1].startswith("POSITIONAL")]
+        assert current[name][: len(positional)] == positional, name
+        assert all(parameter in current[name] for parameter in parameters), name
+        added = [parameter for parameter in current[name] if parameter not in parameters]
+        assert all(default != "required" or kind.startswith("VAR_") for _, kind, default in added), name
+
+
+def test_names_and_signatures(released):
+    assert_calls_still_work(released["names"], surface.names())
+    assert all(getattr(aprof, name) is getattr(instrument, name) for name in instrument.__all__)
+
+
+@pytest.mark.parametrize(
+    ("module", "library"), [("dask", "distributed"), ("opencensus",) * 2, ("opentelemetry",) * 2]
+)
+def test_integrations(released, module, library):
+    need_module(library)
+    assert_calls_still_work(released["integrations"][module], surface.integration(module))
+
+
+def test_flags(released):
+    current = surface.flags()
+    assert {command: set(flags) - set(current[command]) for command, flags in released["flags"].items()} == {
+        command: set() for command in released["flags"]
+    }
+
+
+def test_each_option_of_a_run_is_still_a_variable(released):
+    from _aprof.cli import perf, run
+
+    for name, command in {"": run.run, "sample": run.sample, "trace": run.trace, "perf": perf.perf}.items():
+        expected = {
+            f"APROF_{flag[2:].upper().replace('-', '_')}"
+            for flag in released["flags"][name]
+            if flag.startswith("--")
+        }
+        # APROF_INTERVAL is in seconds, so the sampler's interval in milliseconds has another name.
+        expected = {"APROF_EVERY" if (name, v) == ("sample", "APROF_INTERVAL") else v for v in expected}
+        assert expected - {"APROF_HELP"} <= {parameter.envvar for parameter in command.params}
+
+
+def test_json_keys_and_csv_columns(released):
+    current = surface.json_keys()
+    for name, keys in released["json"].items():
+        assert set(keys) <= set(current[name]), name
+        if name.endswith("csv"):  # spreadsheets go by position
+            assert current[name][: len(keys)] == keys

@@ -1,0 +1,56 @@
+"""What a release stored still opens. The numbers are those of samples/program.py, which made the samples."""
+
+import pickle
+import shutil
+import sys
+
+import pytest
+from support import ROOT
+
+import instrument
+from _aprof.runtime.model.upgrades import VERSION
+from instrument import Pauses, Profile, Source
+
+SAMPLES = ROOT / "tests/samples"
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_a_profile_opens_whole(version):
+    path = SAMPLES / f"version-{version}.aprof"
+    assert int.from_bytes(path.read_bytes()[8:10]) == version
+    profile = Profile.load(path)
+    (row,) = (row for row in profile.rows if row.type == "set" and row.function == "make")
+    assert (row.count, row.live_count, row.line) == (100, 100, 9)
+    assert (row.labels, row.thread) == ((("job", "a"),), "MainThread")
+    assert (profile.expression(row.place), row.stack[0].function) == ("{n}", "<module>")
+    assert sum(size for _, size, _ in row.timeline) == row.bytes
+    assert sum(objects for _, objects, _ in row.heap) == 100
+    assert any("malloc" in note.text and note.severity == "info" for note in profile.notes)
+    assert Profile.from_bytes(profile.to_bytes()) == profile
+
+
+def test_pickles():
+    found = pickle.loads((SAMPLES / "pickles-0.1.0.pickle").read_bytes())
+    assert found["profile"] == Profile.load(SAMPLES / "version-1.aprof")
+    assert found["row"] in found["profile"].rows
+    assert (found["row"].count, found["place"].function, found["place"].line) == (100, "make", 9)
+    assert (found["pauses"], found["source"]) == (Pauses(1, 2, 3), Source(7, {1: "x"}))
+    assert [(type(error).__name__, str(error)) for error in found["errors"]] == [
+        (name, "why") for name in ("AprofError", "ControlError", "OptionError", "ProfileFileError")
+    ]
+    assert found["functions"] == [instrument.aprof_start, instrument.aprof_snapshot, instrument.profiling]
+
+
+def test_a_version_1_baseline(project):
+    shutil.copy(SAMPLES / "baseline-1.json", project.path)
+    project.write("test_it.py", "def test_it(): made = {len}, {len}")
+    done = project.python("-m", "pytest", "--aprof-baseline=baseline-1.json", status=1)
+    assert "count grew from 1 to 3" in done.stdout
+
+
+def test_a_version_1_build(project):
+    """There is a tree for each Python, since bytecode is specific to it."""
+    tree = SAMPLES / "build-1" / sys.implementation.cache_tag
+    assert "current" in project.aprof("build", "--check", tree).stdout
+    program = "import instrument, stored; print([(r.type, r.kind) for r in instrument.aprof_run(stored.make, report=False).rows])"
+    assert "('set', 'result')" in project.python("-B", "-c", program, env={"PYTHONPATH": str(tree)}).stdout

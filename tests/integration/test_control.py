@@ -1,0 +1,175 @@
+"""Switching a live process from outside."""
+
+import json
+import os
+import socket
+import urllib.request
+
+import pytest
+from support import count, wait_for
+
+from _aprof.deploy.process_tree import with_descendants
+from _aprof.runtime.control import channel
+
+BLOCKED = """
+import signal, sys, threading
+def make(number):
+    for _ in range(number): made = {number}
+print([signal.getsignal(n) for n in (signal.SIGTERM, signal.SIGUSR1, signal.SIGPROF)] == [signal.SIG_DFL] * 3
+      and threading.active_count() == 1, flush=True)
+for line in sys.stdin:
+    make(int(line)); print("made", flush=True)
+"""
+
+
+def begin(project, *words, env=None):
+    project.write("app.py", BLOCKED)
+    process = project.start(*words, "app.py", env=env)
+    assert process.stdout.readline() == "True\n"
+    return process
+
+
+def make(process, number):
+    print(number, file=process.stdin, flush=True)
+    assert process.stdout.readline() == "made\n"
+
+
+@pytest.fixture
+def service(project):
+    return begin(project, "-m", "instrument", "--control")
+
+
+def is_on(pid):
+    return channel.ask(pid, "status")[0]["on"]
+
+
+def test_start_stop_status_and_dump(project, service):
+    pid = service.pid
+    project.refuses("dump", pid, saying="never counted")
+    make(service, 100)
+    assert project.aprof("start", pid).stdout == f"{pid}: on\n"
+    make(service, 7)
+    project.aprof("stop", pid)
+    make(service, 100)
+    assert project.aprof("status", pid).stdout == f"{pid}: off\n"
+    assert f"{pid}: answered" in project.aprof("dump", pid, "-o", "out.aprof").stderr
+    assert count(project.load(), "set", kind="result") == 7
+    project.aprof("reset", pid)
+    assert json.loads(project.aprof("dump", pid, "--format", "json").stdout)["rows"] == []
+
+
+def test_top_and_sample_reach_a_process_that_only_set_the_variable(project):
+    service = begin(project, env={"APROF_CONTROL": "1"})
+    top = project.start(
+        "-m", "instrument", "top", service.pid, "--interval", "0.1", "--seconds", "30", "--type", "set"
+    )
+    wait_for(lambda: is_on(service.pid))
+    make(service, 1234)
+    assert any("1,234" in line and "__main__.make" in line for line in top.stdout)
+    top.kill()
+    wait_for(lambda: not is_on(service.pid))  # a recording ends with its client
+    assert "100.0" in project.aprof("sample", "--pid", service.pid, "--seconds", "0.2").stdout
+
+
+def test_dead_and_uncontrolled_processes_get_an_error_and_no_harm(project):
+    process = begin(project)
+    project.refuses("start", process.pid, saying="has no control channel")
+    make(process, 1)
+    process.communicate("")
+    project.refuses("status", process.pid, saying="there is no process")
+
+
+@pytest.mark.parametrize(
+    "request_line",
+    [
+        b"x" * 5000,
+        b"cos\nsystem\n",
+        b"[]\n",
+        b'{"command": "exec"}\n',
+        b'{"command": "record", "seconds": "soon"}\n',
+    ],
+    ids=["too long", "a pickle", "not an object", "unknown", "bad value"],
+)
+def test_bad_requests_are_refused(service, request_line):
+    with socket.socket(socket.AF_UNIX) as silent, socket.socket(socket.AF_UNIX) as client:
+        silent.connect(channel.address_of(service.pid))  # which must not hold up anyone else
+        client.connect(channel.address_of(service.pid))
+        client.sendall(request_line)
+        assert "error" in json.loads(client.recv(4096))
+    assert not is_on(service.pid)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_another_user_is_refused(project, service):
+    program = f"import os; from _aprof.runtime.control.channel import ask; os.setuid(65534); ask({service.pid}, 'start')"
+    assert "only its owner or root" in project.python("-c", program, status=1).stderr
+    assert not is_on(service.pid)
+
+
+WEB = """
+import gc, os, sys, flask
+class Visit: pass
+wsgi = flask.Flask(__name__)
+@wsgi.get("/")
+def index():
+    Visit()
+    return str(os.getpid())
+async def asgi(scope, receive, send):
+    Visit()
+    await send({"type": "http.response.start", "status": 200})
+    await send({"type": "http.response.body", "body": b"%d" % os.getpid()})
+if os.environ.get("FREEZE"): gc.freeze()
+open(f"ready-{os.getpid()}", "w").close()
+"""
+
+
+@pytest.mark.parametrize(
+    ("server", "freeze"),
+    [
+        ("gunicorn", ""),
+        ("gunicorn", "1"),
+        ("gunicorn --preload", ""),
+        ("gunicorn --preload", "1"),
+        ("uvicorn", ""),
+    ],
+)
+def test_recording_a_built_web_service(project, server, freeze):
+    project.write("src/web.py", WEB)
+    project.aprof("build", "src", "-o", "out")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    options = (
+        ["--port", port, "--lifespan=off", "--no-access-log", "web:asgi"]
+        if server == "uvicorn"
+        else ["-b", f"127.0.0.1:{port}", "web:wsgi"]
+    )
+    variables = {"APROF_CONTROL": "1", "PYTHONPATH": "out", "FREEZE": freeze, "HOME": str(project.path)}
+    master = project.start("-m", *server.split(), "--workers", "2", *options, env=variables)
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def get():
+        with opener.open(f"http://127.0.0.1:{port}/", timeout=20) as response:
+            return int(response.read())
+
+    wait_for(lambda: len(list(project.path.glob("ready-*"))) == (1 if "preload" in server else 2))
+    wait_for(
+        lambda: (
+            len(with_descendants(master.pid)) >= 3
+            and project.aprof("status", master.pid).stdout.count(": off") >= 3
+        )
+    )
+    wait_for(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0)
+    get()
+    recorder = project.start("-m", "instrument", "record", master.pid, "--seconds", "60", "-o", "out.aprof")
+    assert "Recording" in recorder.stderr.readline()
+    served_by = {get() for _ in range(200)}
+    recorder.send_signal(2)
+    roll_call = recorder.communicate()[1]
+    assert all(f"{pid}: answered" in roll_call for pid in served_by)
+    handler = "asgi" if server == "uvicorn" else "index"
+    assert (
+        count(project.load(), "web.Visit", function=handler, kind="result")
+        == count(project.load(), "web.Visit")
+        == 200
+    )
+    assert get()

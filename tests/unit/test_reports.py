@@ -1,0 +1,157 @@
+import base64
+import json
+import os
+import pty
+import re
+import subprocess
+import sys
+import zlib
+
+import pytest
+from support import ROOT
+
+from _aprof.output import render
+from _aprof.reports.view import View
+from instrument import Place, Profile, Row, Source
+
+TOTAL = Place("total", "shop.cart", "/srv/shop/cart.py", 41, 0, 42, 11, 42, 17, 8, "CALL")
+LOAD = Place("load", "shop.api", "/srv/shop/api.py", 12, 0, 13, 4, 13, 9, 2, "CALL")
+SHOP = Profile(
+    (
+        Row(TOTAL, "shop.cart.Line", count=100_000, bytes=8_800_000, live_count=1, live_bytes=88),
+        Row(TOTAL._replace(pc=20), "list", count=100_000, bytes=7_200_000),
+        Row(LOAD, "str", "implicit", via="json", count=90_000, bytes=6_000_000),
+        Row(LOAD, "dict", importing=True, count=31_000, bytes=4_000_000),
+    ),
+    sources={TOTAL.file: Source(0, {42: "    return Line()"})},
+)
+
+
+def lines(profile=SHOP, **view):
+    return [" ".join(line.split()) for line in render(profile, View(**view)).decode().splitlines()]
+
+
+def test_the_default_report():
+    assert lines()[2:9] == [
+        "% Bytes Count Function",
+        "61.5 16,000,000 200,000 shop.cart.total cart.py:41",
+        "55.0 8,800,000 100,000 shop.cart.Line",
+        "45.0 7,200,000 100,000 list",
+        "23.1 6,000,000 90,000 shop.api.load api.py:12 str (via json)",
+        "15.4 4,000,000 31,000 (imports: --imports expands them)",
+        "26,000,000 321,000 total",
+    ]
+    assert "--include json" in lines()[-1]
+
+
+def test_the_other_levels():
+    assert "23.1 6,000,000 90,000 84.6 shop.api.load api.py:12" in lines(by="function")
+    assert "23.1 6,000,000 90,000 str" in lines(by="type")
+    assert "8 shop.cart.Line shop.cart.total cart.py:42:11-17 Line()" in " ".join(lines(by="site"))
+    assert "38.5 10,000,000 121,000 shop.api.load api.py:12" in lines(imports=True)
+    assert "23.1 6,000,000 90,000 (1 more: --top shows them)" in lines(top=1)
+    assert "88 1 total" in lines(measure="live")
+
+
+@pytest.mark.parametrize(
+    ("view", "total"),
+    [({"module": ("shop",)}, 26_000_000), ({"module": ("*.api",)}, 10_000_000), ({"function": ("total",)}, 16_000_000),
+     ({"type": ("Line", "str")}, 14_800_000), ({"module": ("sho",)}, 0)],
+)  # fmt: skip
+def test_filters(view, total):
+    assert json.loads(render(SHOP, View(format="json", **view)))["total_bytes"] == total
+
+
+def test_json_has_the_documented_keys():
+    document = json.loads(render(SHOP, View(format="json")))
+    assert (document["total_bytes"], document["total_count"], document["not_measured"]) == (
+        26_000_000,
+        321_000,
+        [],
+    )
+    keys = "function module file line column end_line end_column pc opcode type kind count bytes live_count live_bytes via importing"
+    assert all(document["rows"][0][key] == getattr(SHOP.rows[0], key) for key in keys.split())
+
+
+def test_untyped_rows_are_explained_with_their_source(project):
+    project.profile("items = []\nfor n in range(10_000):\n    items.append(None)")
+    report = project.report()
+    assert re.search(r"<growth>\s+line 3:\s+items.append\(None\)", report)
+    assert "<growth> is what resizing added" in " ".join(report.split())
+
+
+def test_a_terminal_gets_colour_and_its_own_width(project):
+    SHOP.save(project.path / "out.aprof")
+    reader, terminal = pty.openpty()
+    command = [sys.executable, "-m", "instrument", "report", project.path / "out.aprof", "--by", "site"]
+    subprocess.run(
+        command,
+        stdout=terminal,
+        env={**os.environ, "COLUMNS": "60", "TERM": "xterm", "NO_COLOR": ""},
+        check=True,
+    )
+    shown = os.read(reader, 65536).decode()
+    assert "\x1b[" in shown
+    assert max(map(len, re.sub(r"\x1b\[[\d;]*m", "", shown).splitlines())) <= 60
+
+
+def test_the_stack_profile_finds_the_caller_that_the_flat_one_hides(project):
+    project.aprof("--enable", "--stack", "all", "-o", "out.aprof", ROOT / "benchmarks/nqueens.py", "6")
+    assert "appended" in project.report("--by", "function").splitlines()[3]
+    table = re.findall(
+        r"^ +[\d,]+ +([\d.]+) +[\d,]+ +([\d.]+)  __main__.(\S+)  nqueens.py:(\d+)",
+        project.report("--sort", "stack"),
+        re.M,
+    )
+    assert max(float(stack) for _, stack, *_ in table) <= 100  # though `solutions` recurses
+    blamed = [row for row in project.load().rows if row.function == "appended"]
+    through_is_safe = sum(row.bytes for row in blamed if row.stack[0].function == "is_safe")
+    assert through_is_safe > 0.8 * sum(row.bytes for row in blamed)
+    assert ("0.0", f"{100 * through_is_safe / project.load().total_bytes:.1f}", "is_safe", "15") in table
+    assert re.findall(r"__main__\.(\w+)", project.report("--tree"))[:2] == ["solutions", "solutions"]
+
+
+def test_no_source_keeps_source_out(project):
+    profile = project.profile("made = ['secret', len]", "--no-source")
+    assert profile.sources == {}
+    project.profile("made = ['secret', len]")
+
+    def shown(name, *options):
+        text = project.report("--format", name, "--by", "site", "--top", "0", *options)
+        packed = re.search(r'id="data">(.*?)<', text)
+        return zlib.decompress(base64.b64decode(packed[1])).decode() if packed else text
+
+    for name in ("html", "json", "csv", "markdown", "text"):
+        assert "secret" in shown(name)
+        assert "secret" not in shown(name, "--no-source")
+
+
+def test_annotate_shows_the_margin_and_notices_a_change(project):
+    project.profile("for n in (1, 2, 3):\n    n = {n}\n")
+    size = sys.getsizeof({1})
+    assert re.search(rf"{3 * size} +3 +2 +n = {{n}}", project.aprof("annotate", "out.aprof", "app.py").stdout)
+    project.write("app.py", "# edited\n")
+    shown = project.aprof("annotate", "out.aprof").stdout
+    assert "has changed" in shown
+    assert "n = {n}" in shown
+
+
+@pytest.mark.parametrize("options", [[], ["--no-source"]])
+def test_diff_matches_sites_across_moved_lines_and_paths(project, options):
+    body = "def steady():\n    return [{{n}} for n in range(100)]\ndef varies():\n    return [bytearray(n) for n in [900] * {}]\nsteady(); varies()"
+    project.write("old/app.py", body.format(10))
+    project.write("new/app.py", "# moved\n\n" + body.format(20))
+    for name in ("old", "new"):
+        project.aprof("--enable", *options, "-o", f"{name}.aprof", f"{name}/app.py")
+    changes = json.loads(project.aprof("diff", "old.aprof", "new.aprof", "--format", "json").stdout)[
+        "changes"
+    ]
+    assert (changes[0]["type"], changes[0]["count"]) == ("bytearray", 10)
+    assert not any("steady" in change["function"] for change in changes)
+    assert (
+        "seconds elapsed"
+        in project.aprof("diff", "old.aprof", "new.aprof", "--fail-over", "5%", status=1).stdout
+    )
+    project.aprof("diff", "old.aprof", "new.aprof", "--fail-over", "50")
+    project.aprof("diff", "new.aprof", "old.aprof", "--fail-over", "0%")
+    project.refuses("diff", "old.aprof", "new.aprof", "--fail-over", "lots", saying="such as 5%")
