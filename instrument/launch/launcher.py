@@ -59,7 +59,7 @@ class _Session:
         self._spool.lead(self._finish)
         if not launch.sampling and not launch.traces:
             options = (launch.enable, launch.control, launch.subprocesses, launch.interval)
-            workers.publish(workers.Inheritance(spool, scope, launch.recording, *options))
+            workers.publish(workers.Inheritance(spool, scope, launch.recording, *options, home=sys.path[0]))
 
     def begin(self) -> None:
         launch = self._launch

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from .. import shadowing
 from ..runtime._core import unprofiled
 from ..runtime.control.spool import Spool
 from ..runtime.counting import lifecycle
@@ -26,6 +27,8 @@ class Inheritance(NamedTuple):
     control: bool
     subprocesses: bool
     interval: float | None
+    #: The parent's `sys.path[0]`, which multiprocessing gives to its workers.
+    home: str
 
 
 def publish(inheritance: Inheritance) -> None:
@@ -64,6 +67,7 @@ def join_parent() -> None:
     inheritance = Inheritance(spool, scope, Recording(*recording), *rest)
     if _is_multiprocessing_worker():
         lifecycle.wrap_script_loading(_script_with_probes)
+        shadowing.make_way_for_program(inheritance.home)
     elif not inheritance.subprocesses or any(
         "multiprocessing.resource_tracker" in word for word in sys.orig_argv
     ):

@@ -5,7 +5,8 @@ import sys
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable
-from importlib.util import decode_source
+from io import TextIOWrapper
+from tokenize import detect_encoding
 
 from .rows import Place, Source
 
@@ -28,7 +29,10 @@ def read_lines(file: str) -> list[str] | None:
             return _unfiled[file].split("\n")
         if os.path.isfile(file):
             with open(file, "rb") as stream:
-                return decode_source(stream.read()).removesuffix("\n").split("\n")
+                encoding = detect_encoding(stream.readline)[0]
+                stream.seek(0)
+                with TextIOWrapper(stream, encoding) as text:
+                    return text.read().removesuffix("\n").split("\n")
     except (OSError, SyntaxError, ValueError):
         return None
     # Notebooks and doctests leave their text with linecache.

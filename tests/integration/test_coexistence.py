@@ -52,7 +52,8 @@ def test_the_program_keeps_its_own_module(project, name):
             with multiprocessing.get_context("spawn").Pool(1) as pool: print(pool.apply(work), work())
         """,
     )
-    assert project.python("tool/app.py", env=CONTROL).stdout == "{True} {True}\n"
+    project.write("tool/alone.py", f"import {name}; print({name}.mine)")
+    assert project.python("tool/alone.py", env=CONTROL).stdout == "True\n"
     for launcher in ([SCRIPT], [sys.executable, "-m", "aprof"], [sys.executable, "-m", "instrument"]):
         assert (
             project.command(*launcher, "--enable", "-o", "out.aprof", "tool/app.py").stdout
@@ -91,7 +92,9 @@ def test_strict_pytest_under_the_module_launcher(project, name):
     project.write("test_it.py", f"import {name}\ndef test_it(): assert {name}.aprof_snapshot().rows")
     assert (
         "1 passed"
-        in project.python("-m", name, "--enable", "-o", "out.aprof", "-m", "pytest", "-W", "error", "-pno:asyncio").stdout
+        in project.python(
+            "-m", name, "--enable", "-o", "out.aprof", "-m", "pytest", "-W", "error", "-pno:asyncio"
+        ).stdout
     )
 
 
