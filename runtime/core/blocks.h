@@ -47,12 +47,32 @@ extern Map records;
 Entry *slot_after_loading_leaf(const void *block);
 void blocks_clear(void);
 
-HOT RowId entry_row(Entry entry) { return entry >> 10; }
-HOT size_t entry_size(Entry entry) { return entry >> 1 & HAS_RECORD; }
-HOT Entry half_of(const void *block) { return (uintptr_t)block >> 4 & 1; }
+HOT RowId
+entry_row(Entry entry)
+{
+    return entry >> 10;
+}
+HOT size_t
+entry_size(Entry entry)
+{
+    return entry >> 1 & HAS_RECORD;
+}
+HOT Entry
+half_of(const void *block)
+{
+    return (uintptr_t)block >> 4 & 1;
+}
 
-HOT bool is_small(size_t size) { return size - 1 < HAS_RECORD - 1; }
-HOT bool entry_is_for(Entry entry, const void *block) { return (entry & 1) == half_of(block); }
+HOT bool
+is_small(size_t size)
+{
+    return size - 1 < HAS_RECORD - 1;
+}
+HOT bool
+entry_is_for(Entry entry, const void *block)
+{
+    return (entry & 1) == half_of(block);
+}
 
 HOT Entry
 entry_for(const void *block, RowId row, size_t size)

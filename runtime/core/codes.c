@@ -37,10 +37,10 @@ code_of(Frame *frame)
     code->code = object;
     code->bytecode = bytecode;
     code->function = function;
-    code->verdict = function->flags & OPTED_IN    ? INSIDE
-                    : function->flags & OPTED_OUT ? OUTSIDE
-                                                  : scope_verdict(text_utf8(function->module),
-                                                                  text_utf8(path ? path : function->file));
+    code->verdict = function->flags & OPTED_IN ? INSIDE
+                    : function->flags & OPTED_OUT
+                        ? OUTSIDE
+                        : scope_verdict(text_utf8(function->module), text_utf8(path ? path : function->file));
     code->module_decides = path && !function->flags && !some_function_opted_in;
     map_put(&codes, (uint64_t)object, (uint64_t)code);
     return code;

@@ -12,7 +12,7 @@ typedef struct {
     PyObject *bytecode; /* co_code, read before any patch, so that programs never see one */
     Function *function;
     Verdict verdict;
-    bool module_decides; /* all code with the same globals has this verdict */
+    bool module_decides;  /* all code with the same globals has this verdict */
     uint64_t guess_zones; /* where guesses may name its instructions */
     VECTOR(uint32_t) opened;
 } Code;

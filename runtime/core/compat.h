@@ -425,11 +425,11 @@ jit_resume(PyInterpreterState *interp, JitState paused)
 #define SLICE_CACHE(interp) (FREELISTS(interp).slices.slice_cache)
 #define FREELIST_OF(interp, name) FREELISTS(interp).name.items, FREELISTS(interp).name.numfree
 #define APPLY(X, ...) X(__VA_ARGS__)
-#define ARRAY_FREELISTS(X, interp)                                     \
-    APPLY(X, FREELIST_OF(interp, lists), PyObject_GC_Del)              \
-    APPLY(X, FREELIST_OF(interp, dicts), PyObject_GC_Del)              \
-    APPLY(X, FREELIST_OF(interp, dictkeys), PyMem_Free)                \
-    APPLY(X, FREELIST_OF(interp, async_gens), PyObject_GC_Del)         \
+#define ARRAY_FREELISTS(X, interp)                             \
+    APPLY(X, FREELIST_OF(interp, lists), PyObject_GC_Del)      \
+    APPLY(X, FREELIST_OF(interp, dicts), PyObject_GC_Del)      \
+    APPLY(X, FREELIST_OF(interp, dictkeys), PyMem_Free)        \
+    APPLY(X, FREELIST_OF(interp, async_gens), PyObject_GC_Del) \
     APPLY(X, FREELIST_OF(interp, async_gen_asends), PyObject_GC_Del)
 #define UNCLOSABLE_TYPES(X) X(slice, PySlice_Type) X(context, PyContext_Type)
 #else
@@ -441,16 +441,16 @@ jit_resume(PyInterpreterState *interp, JitState paused)
 #define CONTEXT_FREELIST_HEAD(interp) ((interp)->context.freelist)
 #define CONTEXT_FREELIST_COUNT(interp) ((interp)->context.numfree)
 #define SLICE_CACHE(interp) ((interp)->slice_cache)
-#define ARRAY_FREELISTS(X, interp)                                                             \
-    X((interp)->list.free_list, (interp)->list.numfree, PyObject_GC_Del)                       \
-    X((interp)->dict_state.free_list, (interp)->dict_state.numfree, PyObject_GC_Del)           \
-    X((interp)->dict_state.keys_free_list, (interp)->dict_state.keys_numfree, PyObject_Free)   \
-    X((interp)->async_gen.value_freelist, (interp)->async_gen.value_numfree, PyObject_GC_Del)  \
+#define ARRAY_FREELISTS(X, interp)                                                            \
+    X((interp)->list.free_list, (interp)->list.numfree, PyObject_GC_Del)                      \
+    X((interp)->dict_state.free_list, (interp)->dict_state.numfree, PyObject_GC_Del)          \
+    X((interp)->dict_state.keys_free_list, (interp)->dict_state.keys_numfree, PyObject_Free)  \
+    X((interp)->async_gen.value_freelist, (interp)->async_gen.value_numfree, PyObject_GC_Del) \
     X((interp)->async_gen.asend_freelist, (interp)->async_gen.asend_numfree, PyObject_GC_Del)
-#define UNCLOSABLE_TYPES(X)                                                      \
-    X(slice, PySlice_Type) X(context, PyContext_Type) X(list, PyList_Type)       \
-    X(dict, PyDict_Type) X(asend, _PyAsyncGenASend_Type)                         \
-    X(yielded, _PyAsyncGenWrappedValue_Type)
+#define UNCLOSABLE_TYPES(X)                                                                              \
+    X(slice, PySlice_Type)                                                                               \
+    X(context, PyContext_Type) X(list, PyList_Type) X(dict, PyDict_Type) X(asend, _PyAsyncGenASend_Type) \
+        X(yielded, _PyAsyncGenWrappedValue_Type)
 #endif
 
 /* A dict that is resized or cleared recycles its key table without a deallocator running. */

@@ -71,22 +71,22 @@ freelists_drain(void)
 
 /* The plain deallocators use the trashcan only while they are the type's own, so the wrappers
  * bring theirs: without it a deeply nested list would overflow the C stack. */
-#define DEFINE_WRAPPER(name, type)                                   \
-    static destructor plain_##name##_dealloc;                        \
-    static void draining_##name##_dealloc(PyObject *object)          \
-    {                                                                \
-        if (&type == &PyList_Type || &type == &PyDict_Type) {        \
-            PyObject_GC_UnTrack(object);                             \
-            Py_TRASHCAN_BEGIN(object, draining_##name##_dealloc)     \
-            plain_##name##_dealloc(object);                          \
-            Py_TRASHCAN_END                                          \
-        }                                                            \
-        else {                                                       \
-            plain_##name##_dealloc(object);                          \
-        }                                                            \
-        if (closed && holds_main_gil()) {                            \
-            freelists_drain();                                       \
-        }                                                            \
+#define DEFINE_WRAPPER(name, type)                               \
+    static destructor plain_##name##_dealloc;                    \
+    static void draining_##name##_dealloc(PyObject *object)      \
+    {                                                            \
+        if (&type == &PyList_Type || &type == &PyDict_Type) {    \
+            PyObject_GC_UnTrack(object);                         \
+            Py_TRASHCAN_BEGIN(object, draining_##name##_dealloc) \
+            plain_##name##_dealloc(object);                      \
+            Py_TRASHCAN_END                                      \
+        }                                                        \
+        else {                                                   \
+            plain_##name##_dealloc(object);                      \
+        }                                                        \
+        if (closed && holds_main_gil()) {                        \
+            freelists_drain();                                   \
+        }                                                        \
     }
 #pragma GCC diagnostic ignored "-Wtautological-compare"
 UNCLOSABLE_TYPES(DEFINE_WRAPPER)

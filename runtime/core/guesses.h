@@ -25,20 +25,28 @@ extern GuessPair guesses[GUESS_PAIRS];
 /* Stands in for a guess that has yet to be made, and never holds. */
 typedef struct {
     GuessPair guesses;
-    GuessPair *pair; /* where the real one is to go */
-    size_t size;     /* which may be too large for a guess */
+    GuessPair *pair;  /* where the real one is to go */
+    size_t size;      /* which may be too large for a guess */
     Context *context; /* NULL for the profiler's own blocks */
 } BlankGuess;
 
 extern BlankGuess blank;
 
-HOT bool guess_is_blank(const Guess *guess) { return guess == &blank.guesses.first; }
+HOT bool
+guess_is_blank(const Guess *guess)
+{
+    return guess == &blank.guesses.first;
+}
 
 /* A bit for each 64th of the table, so that a dying code object's guesses are found quickly. */
 typedef uint64_t Zones;
 enum { PAIRS_PER_ZONE = GUESS_PAIRS / 64 };
 
-HOT Zones zone_of(const GuessPair *pair) { return (Zones)1 << (pair - guesses) / PAIRS_PER_ZONE; }
+HOT Zones
+zone_of(const GuessPair *pair)
+{
+    return (Zones)1 << (pair - guesses) / PAIRS_PER_ZONE;
+}
 
 void guesses_forget(void);
 void guesses_forget_places(Zones zones, const void *from, const void *to);

@@ -126,8 +126,7 @@ static bool
 builds_objects(const Context *context)
 {
     int opcode = context->key.site->opcode;
-    return context->makes_objects ? opcode != BINARY_OP
-                                  : opcode == LIST_APPEND || opcode == LIST_EXTEND;
+    return context->makes_objects ? opcode != BINARY_OP : opcode == LIST_APPEND || opcode == LIST_EXTEND;
 }
 
 void

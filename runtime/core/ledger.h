@@ -24,7 +24,7 @@ typedef struct {
 typedef struct {
     bool on;
     Pending pending;
-    Untyped interrupted; /* allocated just before a collection, and still without a header */
+    Untyped interrupted;              /* allocated just before a collection, and still without a header */
     const Frame *interrupted_display; /* its frame, if a display asked for it, until the collection ends */
     void *last_bytearray;
     int64_t unknown_resizes, unknown_resize_bytes; /* of blocks that predate the window */

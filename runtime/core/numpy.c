@@ -22,11 +22,11 @@ static DataHandler *wrapped;
 static DataAllocator plain;
 
 /* NumPy may call without the GIL. Like its own calls to tracemalloc, these take it. */
-#define WITH_GIL(statement)                            \
-    do {                                               \
-        PyGILState_STATE held = PyGILState_Ensure();   \
-        statement;                                     \
-        PyGILState_Release(held);                      \
+#define WITH_GIL(statement)                          \
+    do {                                             \
+        PyGILState_STATE held = PyGILState_Ensure(); \
+        statement;                                   \
+        PyGILState_Release(held);                    \
     } while (0)
 
 static void *

@@ -108,12 +108,28 @@ row_enter(RowId id, int64_t bytes)
     row->count++, row->bytes += bytes, row->live_count++, row->live_bytes += bytes;
 }
 
-HOT int64_t heap_size(void) { return rows.next_peak - rows.room; }
+HOT int64_t
+heap_size(void)
+{
+    return rows.next_peak - rows.room;
+}
 
 /* If it has, growing notes no peak, and so needs no call. */
-HOT bool heap_has_room(int64_t bytes) { return LIKELY(bytes < rows.room); }
-HOT void heap_take_room(int64_t bytes) { rows.room -= bytes; }
-HOT void heap_shrank(int64_t bytes) { rows.room += bytes; }
+HOT bool
+heap_has_room(int64_t bytes)
+{
+    return LIKELY(bytes < rows.room);
+}
+HOT void
+heap_take_room(int64_t bytes)
+{
+    rows.room -= bytes;
+}
+HOT void
+heap_shrank(int64_t bytes)
+{
+    rows.room += bytes;
+}
 
 HOT void
 heap_grew(int64_t bytes)

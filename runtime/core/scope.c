@@ -40,8 +40,7 @@ scope_verdict(const char *module, const char *path)
 {
     bool has_file = *path && *path != '<';
     for (Rule *rule = rules.items; rule < rules.items + rules.count; rule++) {
-        if (rule->is_path ? has_file && covers(rule->prefix, path, '/')
-                          : covers(rule->prefix, module, '.')) {
+        if (rule->is_path ? has_file && covers(rule->prefix, path, '/') : covers(rule->prefix, module, '.')) {
             return rule->verdict;
         }
     }

@@ -13,7 +13,7 @@ typedef struct {
 } Change;
 
 typedef struct {
-    int64_t at; /* the end of the step, a multiple of it */
+    int64_t at;             /* the end of the step, a multiple of it */
     VECTOR(Change) changes; /* in row order */
 } Sample;
 

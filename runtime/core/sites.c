@@ -146,8 +146,8 @@ is_probe(const uint8_t *bytecode, uint32_t unit_count, uint32_t unit)
 {
     const uint8_t *probe = bytecode + 2 * (size_t)unit;
     return (size_t)unit + PROBE_UNITS <= unit_count && probe[0] == JUMP_FORWARD &&
-           (probe[1] == 0 || probe[1] == PROBE_UNITS - 1) && probe[2] == COPY &&
-           probe[6] == CONTAINS_OP && probe[2 * PROBE_UNITS - 2] == POP_TOP;
+           (probe[1] == 0 || probe[1] == PROBE_UNITS - 1) && probe[2] == COPY && probe[6] == CONTAINS_OP &&
+           probe[2 * PROBE_UNITS - 2] == POP_TOP;
 }
 
 /* Another tool may have moved instructions since the table was written, so each probe is checked
@@ -274,9 +274,8 @@ site_at(Function *function, PyCodeObject *code, PyObject *bytecode, uint32_t uni
     while (unit && bytes[2 * unit] == CACHE) {
         unit--;
     }
-    while (unit + 1 < function->unit_count &&
-           (opcode_precedes_call(bytes[2 * unit]) || bytes[2 * unit] == EXTENDED_ARG ||
-            bytes[2 * unit] == CACHE)) {
+    while (unit + 1 < function->unit_count && (opcode_precedes_call(bytes[2 * unit]) ||
+                                               bytes[2 * unit] == EXTENDED_ARG || bytes[2 * unit] == CACHE)) {
         unit++;
     }
     if (!units[unit].site) {

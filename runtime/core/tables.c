@@ -131,8 +131,7 @@ void *
 vector_grown(void *items, uint32_t count, uint32_t *capacity, size_t item_size)
 {
     uint32_t wanted = count + count / 2 + 2 * VECTOR_SLACK;
-    void *grown = count < *capacity ? realloc(items, wanted * item_size)
-                                    : resized(items, wanted * item_size);
+    void *grown = count < *capacity ? realloc(items, wanted * item_size) : resized(items, wanted * item_size);
     if (!grown) {
         tables_exhausted = true;
         return items;

@@ -64,8 +64,8 @@ uint64_t map_pop(Map *map, uint64_t key);
 void map_clear(Map *map);
 void map_free_values(Map *map);
 
-#define MAP_EACH(item, map)                                                                   \
-    for (MapItem *item = (map)->items; item && item <= (map)->items + (map)->mask; item++)    \
+#define MAP_EACH(item, map)                                                                \
+    for (MapItem *item = (map)->items; item && item <= (map)->items + (map)->mask; item++) \
         if (item->key)
 
 #define VECTOR(Item)              \
@@ -78,11 +78,11 @@ void *vector_grown(void *items, uint32_t count, uint32_t *capacity, size_t item_
 
 /* Grows early, so that a failure leaves room for the event in hand. */
 #define VECTOR_SLACK 8
-#define VECTOR_PUSH(vector, item)                                                             \
-    ((vector).count + VECTOR_SLACK > (vector).capacity                                        \
-         ? (vector).items = vector_grown((vector).items, (vector).count, &(vector).capacity,  \
-                                         sizeof *(vector).items)                              \
-         : 0,                                                                                 \
+#define VECTOR_PUSH(vector, item)                                                                       \
+    ((vector).count + VECTOR_SLACK > (vector).capacity                                                  \
+         ? (vector).items =                                                                             \
+               vector_grown((vector).items, (vector).count, &(vector).capacity, sizeof *(vector).items) \
+         : 0,                                                                                           \
      (vector).items[(vector).count] = (item), (vector).count++)
 #define VECTOR_CLEAR(vector) \
     (free((vector).items), (vector).items = NULL, (vector).count = (vector).capacity = 0)

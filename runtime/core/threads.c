@@ -64,8 +64,7 @@ label_of_running_thread(void)
 uint32_t
 label_of_paused_thread(PyThreadState *thread)
 {
-    if (!label_variable || !thread->context ||
-        PySequence_Contains(thread->context, label_variable) != 1) {
+    if (!label_variable || !thread->context || PySequence_Contains(thread->context, label_variable) != 1) {
         return 0;
     }
     return label_id(PyObject_GetItem(thread->context, label_variable));

@@ -70,8 +70,9 @@ node_for(Node *caller, Function *function)
         *node = (Node){.caller = caller, .function = function, .depth = caller->depth + 1};
         map_put(&tracer.nodes, key, (uint64_t)node);
         bool under_overflow = caller->caller && caller->caller->function == overflow;
-        node->branch = under_overflow ? node_for(caller->caller, function)
-                       : caller->function == function ? caller : node;
+        node->branch = under_overflow                 ? node_for(caller->caller, function)
+                       : caller->function == function ? caller
+                                                      : node;
     }
     return caller->last_callee = node;
 }

@@ -21,7 +21,7 @@ erase_type_words(void *block, size_t size)
 int types_begin(void);
 void types_clear(void);
 void type_learn(PyTypeObject *type);
-bool type_forget(PyTypeObject *type); /* true if it had instances in the ledger */
+bool type_forget(PyTypeObject *type);        /* true if it had instances in the ledger */
 void types_forbid_inlined_init(bool forbid); /* for the call tracer */
 PyObject *object_in_block(void *block, size_t size);
 Text type_name(PyTypeObject *type);
