@@ -1,12 +1,14 @@
 /* runtime._core: the functions that _core.pyi describes. */
-#include "collector.h"
-#include "export.h"
-#include "guesses.h"
-#include "hooks.h"
-#include "sampler.h"
 #include "switching.h"
-#include "tracer.h"
 #include "wrappers.h"
+#include "time/sampler.h"
+#include "time/tracer.h"
+#include "readout/exporter.h"
+#include "readout/ledger_readout.h"
+#include "sources/collector.h"
+#include "sources/hooks.h"
+#include "ledger/predictions.h"
+#include "attribution/threads.h"
 
 static PyObject *
 start(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -44,7 +46,7 @@ open_window(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
     if (ledger.on) {
         hooks_are_reached();
-        guesses_forget();
+        predictions_forget();
         rows.first_open = rows.all.count;
     }
     return PyLong_FromLong(rows.first_open);
@@ -113,7 +115,7 @@ all_functions(PyObject *Py_UNUSED(module), PyObject *get_objects)
         }
     }
     Py_XDECREF(objects);
-    PyGC_Head *frozen = &gate.interp->gc.permanent_generation.head;
+    PyGC_Head *frozen = &interpreter.main->gc.permanent_generation.head;
     for (PyGC_Head *at = _PyGCHead_NEXT(frozen); functions && at != frozen; at = _PyGCHead_NEXT(at)) {
         if (PyFunction_Check((PyObject *)(at + 1)) && PyList_Append(functions, (PyObject *)(at + 1)) < 0) {
             Py_CLEAR(functions);
@@ -183,7 +185,7 @@ static PyObject *
 add_own_work(PyObject *Py_UNUSED(module), PyObject *depth)
 {
     activity.own_work += PyLong_AsLong(depth);
-    gate.quick_thread = GATE_SHUT;
+    fast_path.thread = NO_FAST_THREAD;
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
@@ -280,14 +282,14 @@ exec_module(PyObject *Py_UNUSED(module))
         PyErr_SetString(PyExc_ImportError, "aprof profiles the main interpreter only");
         return -1;
     }
+    interpreter_init();
+    predictions_init();
     return threads_init() < 0 || sites_init() < 0 ? -1 : PyType_Ready(&WrapperType);
 }
 
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, exec_module}, {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "runtime._core", .m_methods = methods,
                                  .m_slots = slots};
-
-#pragma GCC visibility pop
 
 PyMODINIT_FUNC
 PyInit__core(void)

@@ -1,10 +1,10 @@
 #include "switching.h"
-#include "collector.h"
-#include "freelists.h"
-#include "guesses.h"
-#include "hooks.h"
-#include "probes.h"
-#include "series.h"
+#include "sources/collector.h"
+#include "sources/hooks.h"
+#include "sources/probes.h"
+#include "ledger/predictions.h"
+#include "ledger/series.h"
+#include "cpython/freelists.h"
 
 static JitState paused_jit;
 
@@ -14,7 +14,7 @@ static bool
 layout_is_known(void)
 {
     return collector_is_where_expected() && freelists_are_where_expected() &&
-           *gate.running == attached_thread();
+           *interpreter.running_thread == attached_thread();
 }
 
 static int
@@ -27,13 +27,14 @@ discard_compiled_traces(void)
 }
 
 static void
-clear_tables(void)
+clear_state(void)
 {
     series_clear();
-    guesses_forget();
+    predictions_forget();
     types_clear();
     blocks_clear();
     rows_clear();
+    contexts_clear();
     codes_forget();
     codes_release();
 }
@@ -54,7 +55,7 @@ switch_on(uint32_t callers, bool threads, int64_t timeline_ns, bool heap_at_gc)
     int collector_was_enabled = PyGC_Disable();
     codes_retain();
     rows_begin();
-    paused_jit = jit_pause(gate.interp);
+    paused_jit = jit_pause(interpreter.main);
     bool ready = (!paused_jit || discard_compiled_traces() == 0) && types_begin() == 0;
     if (ready) {
         contexts_begin(callers, threads);
@@ -62,12 +63,13 @@ switch_on(uint32_t callers, bool threads, int64_t timeline_ns, bool heap_at_gc)
         freelists_close();
         collector_watch();
         probes_connect();
-        ledger = (Ledger){.on = true, .pending.guess = &blank.guesses.first, .observer = ledger.observer};
+        ledger = (Ledger){
+            .on = true, .pending.prediction = &placeholder.predictions.first, .observer = ledger.observer};
         hooks_install();
     }
     else {
-        jit_resume(gate.interp, paused_jit);
-        clear_tables();
+        jit_resume(interpreter.main, paused_jit);
+        clear_state();
     }
     if (collector_was_enabled) {
         PyGC_Enable();
@@ -79,11 +81,11 @@ void
 switch_off(void)
 {
     ledger.on = false;
-    gate_shut();
+    fast_path_close();
     hooks_remove();
     probes_disconnect();
     collector_unwatch();
     freelists_reopen();
-    clear_tables();
-    jit_resume(gate.interp, paused_jit);
+    clear_state();
+    jit_resume(interpreter.main, paused_jit);
 }

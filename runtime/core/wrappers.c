@@ -1,5 +1,6 @@
 #include "wrappers.h"
-#include "hooks.h"
+#include "sources/numpy.h"
+#include "ledger/ledger.h"
 
 typedef struct {
     PyObject_HEAD
@@ -19,13 +20,13 @@ wrapper_call(PyObject *self, PyObject *const *arguments, size_t count, PyObject 
     int importing = role == AS_IMPORT;
     activity.own_work += own_work;
     activity.importing += importing;
-    gate.quick_thread = GATE_SHUT;
+    fast_path.thread = NO_FAST_THREAD;
     Py_INCREF(self);
     PyObject *result = PyObject_Vectorcall(wrapper->callable, arguments, count, names);
     Py_DECREF(self);
     activity.own_work -= own_work;
     activity.importing -= importing;
-    gate.quick_thread = GATE_SHUT;
+    fast_path.thread = NO_FAST_THREAD;
     if (importing && result && ledger.on) {
         numpy_hooks_install();
     }
@@ -151,7 +152,7 @@ run_as_main(PyObject *callable, PyObject *arguments)
     }
 
     activity.own_work += own_work;
-    gate.quick_thread = GATE_SHUT;
+    fast_path.thread = NO_FAST_THREAD;
     *python_recursion_remaining(thread) -= depth;
     *current_frame_slot(thread) = launcher;
     return result;

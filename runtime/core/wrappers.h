@@ -2,11 +2,11 @@
 #ifndef APROF_WRAPPERS_H
 #define APROF_WRAPPERS_H
 
-#include "tables.h"
+#include "cpython/compat.h"
 
 typedef enum { AS_OWN_WORK, AS_PROGRAM, AS_IMPORT } Role;
 
-extern PyTypeObject WrapperType;
+EXTERN PyTypeObject WrapperType;
 
 PyObject *wrapper_new(PyObject *callable, Role role);
 PyObject *run_as_main(PyObject *callable, PyObject *arguments);

@@ -1,0 +1,106 @@
+#include "attribution/code_objects.h"
+#include "attribution/activity.h"
+#include "attribution/probe_jumps.h"
+#include "attribution/stacks.h"
+#include "base/map.h"
+
+bool some_function_opted_in;
+
+static Map codes;
+static int users;
+static destructor original_dealloc;
+
+Code *
+code_find(PyObject *object)
+{
+    return (Code *)map_get(&codes, (uint64_t)object);
+}
+
+Code *
+code_of(Frame *frame)
+{
+    PyCodeObject *object = frame_code(frame);
+    Code *code = object ? (Code *)map_get(&codes, (uint64_t)object) : NULL;
+    if (code || !object) {
+        return code;
+    }
+    /* Only bytes are allocated here. They are not tracked, so no collection can start. */
+    PyObject *type, *value, *traceback;
+    own_work_begin();
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *bytecode = PyCode_GetCode(object);
+    PyErr_Restore(type, value, traceback);
+    own_work_end();
+    if (!bytecode) {
+        return NULL;
+    }
+    Text path;
+    Function *function = function_describe(frame, bytecode, &path);
+    code = alloc_zeroed(sizeof *code);
+    code->code = object;
+    code->bytecode = bytecode;
+    code->function = function;
+    code->verdict = function->flags & OPTED_IN ? INSIDE
+                    : function->flags & OPTED_OUT
+                        ? OUTSIDE
+                        : scope_verdict(text_utf8(function->module), text_utf8(path ? path : function->file));
+    code->module_decides = path && !function->flags && !some_function_opted_in;
+    map_put(&codes, (uint64_t)object, (uint64_t)code);
+    return code;
+}
+
+static void
+code_release(Code *code)
+{
+    probe_jumps_close(code);
+    Py_DECREF(code->bytecode);
+    free(code);
+}
+
+static void
+dealloc_and_forget(PyObject *object)
+{
+    Code *code = holds_main_gil() ? (Code *)map_pop(&codes, (uint64_t)object) : NULL;
+    if (code) {
+        site_cache_forget_code(code);
+        code_release(code);
+    }
+    original_dealloc(object);
+}
+
+void
+codes_forget(void)
+{
+    MAP_EACH(item, &codes) {
+        code_release((Code *)item->value);
+    }
+    map_clear(&codes);
+    site_cache_clear();
+}
+
+void
+codes_retain(void)
+{
+    if (users++) {
+        return;
+    }
+    memory_hold_reserve();
+    sites_begin();
+    original_dealloc = PyCode_Type.tp_dealloc;
+    PyCode_Type.tp_dealloc = dealloc_and_forget;
+    probe_jumps_begin();
+}
+
+void
+codes_release(void)
+{
+    if (--users) {
+        return;
+    }
+    codes_forget();
+    PyCode_Type.tp_dealloc = original_dealloc;
+    probe_jumps_end();
+    stacks_clear();
+    sites_clear();
+    texts_clear();
+}

@@ -1,0 +1,159 @@
+#include "attribution/contexts.h"
+#include "attribution/activity.h"
+#include "attribution/probe_jumps.h"
+#include "attribution/threads.h"
+#include "base/map.h"
+
+/* Past this many contexts, new ones give up their stack, label and thread. */
+enum { MAX_DETAILED_CONTEXTS = 1 << 20 };
+
+Detail detail;
+static Map contexts;
+Context *recent_contexts[RECENT_CONTEXTS];
+static PyThreadState *named_thread;
+static uint64_t named_thread_id;
+static Text name_of_named_thread;
+
+void
+contexts_begin(uint32_t callers, bool threads)
+{
+    detail = (Detail){callers, threads, callers || threads || label_variable};
+    named_thread = NULL;
+    memset(recent_contexts, 0, sizeof recent_contexts);
+    site_cache_clear();
+}
+
+void
+contexts_clear(void)
+{
+    map_free_values(&contexts);
+}
+
+static Context *
+context_find(uint64_t hash)
+{
+    return (Context *)map_get(&contexts, hash);
+}
+
+static Context *
+context_add(uint64_t hash, ContextKey key)
+{
+    Context *context = alloc_zeroed(sizeof *context);
+    context->key = key;
+    context->id = contexts.used + 1;
+    context->hash_seed = hash >> 32;
+    map_put(&contexts, hash, (uint64_t)context);
+    return context;
+}
+
+/* Fills in the site, `via` and the cause, and returns the frame that is charged. */
+HOT Frame *
+find_site(Frame *frame, ContextKey *key)
+{
+    Frame *innermost = NULL;
+    while (frame) {
+        CachedSite *cached = site_cache_get(frame);
+        if (!innermost && cached->verdict != HIDDEN) {
+            innermost = frame;
+            key->cause = cached->cause;
+        }
+        if (cached->verdict == INSIDE) {
+            key->site = cached->site;
+            return frame;
+        }
+        key->via = cached->package ? cached->package : key->via;
+        frame = next_frame_to_check(frame, cached);
+    }
+    key->via = 0;
+    key->site = innermost ? site_cache_get(innermost)->site : sites.items[SITE_NO_FRAME];
+    return innermost;
+}
+
+/* A display needs no probe, since all that it makes is its result. */
+HOT void
+open_probe_if_needed(Frame *frame, Cause cause)
+{
+    if (frame && cause != BY_DISPLAY && UNLIKELY(!site_cache_get(frame)->opened)) {
+        probe_open(frame, site_cache_get(frame));
+    }
+}
+
+HOT uint64_t
+context_hash(const ContextKey *key, uint64_t stack)
+{
+    uint64_t where =
+        (uint64_t)key->site->id << 36 | (uint64_t)key->via << 4 | key->importing << 3 | key->cause;
+    return hash_mix(hash_mix(stack, where), (uint64_t)key->thread << 32 | key->label) | 1;
+}
+
+static Context *
+context_for(ContextKey key, uint64_t stack)
+{
+    uint64_t hash = context_hash(&key, stack);
+    Context *context = context_find(hash);
+    return context ? context : context_add(hash, key);
+}
+
+Context *
+context_of_thread(PyThreadState *thread)
+{
+    if (detail.any) {
+        return context_detailed(thread, NULL);
+    }
+    ContextKey key = {0};
+    Frame *frame = *current_frame_slot(thread), *charged = find_site(frame, &key);
+    open_probe_if_needed(charged, key.cause);
+    Context *context = recent_context(key.site, key.via, key.cause);
+    if (!context) {
+        context = *recent_context_for(key.site, key.via, key.cause) = context_for(key, 0);
+    }
+    if (charged && charged == frame && site_cache_get(frame)->verdict == INSIDE) {
+        site_cache_get(frame)->context = context;
+    }
+    return context;
+}
+
+static Text
+name_of_running_thread(PyThreadState *thread)
+{
+    /* A new thread has no name until `threading` registers it, so a miss is not remembered. */
+    if (thread != named_thread || thread->id != named_thread_id || !name_of_named_thread) {
+        named_thread = thread;
+        named_thread_id = thread->id;
+        name_of_named_thread = thread_name(thread);
+    }
+    return name_of_named_thread;
+}
+
+Context *
+context_detailed(PyThreadState *thread, const Frame *interrupted)
+{
+    ContextKey key = {
+        .importing = activity.importing > 0,
+        .label = label_variable ? label_of_running_thread() : 0,
+        .thread = detail.threads ? name_of_running_thread(thread) : 0,
+    };
+    Frame *frame = find_site(*current_frame_slot(thread), &key);
+    if (thread->tracing) {
+        key.cause = BY_TRACE_FUNCTION;
+    }
+    open_probe_if_needed(frame, key.cause);
+    if (frame == interrupted && key.cause == BY_DISPLAY) {
+        key.cause = BY_OTHER_INSTRUCTION; /* the collector is asking, not the display */
+    }
+    Frame *caller = frame ? frame->previous : NULL;
+    uint64_t stack = stack_hash(caller, detail.callers);
+    uint64_t hash = context_hash(&key, stack);
+    Context *context = context_find(hash);
+    if (LIKELY(context)) {
+        return context;
+    }
+    if (contexts.used >= MAX_DETAILED_CONTEXTS) {
+        key.label = key.thread = 0;
+        key.stack = STACK_OVERFLOW;
+    }
+    else {
+        key.stack = stack_intern(caller, detail.callers, stack);
+    }
+    return key.stack == STACK_OVERFLOW ? context_for(key, STACK_OVERFLOW) : context_add(hash, key);
+}

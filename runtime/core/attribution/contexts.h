@@ -1,0 +1,107 @@
+/* Decides which context an allocation is charged to. */
+#ifndef APROF_ATTRIBUTION_CONTEXTS_H
+#define APROF_ATTRIBUTION_CONTEXTS_H
+
+#include "attribution/stacks.h"
+
+typedef struct {
+    Site *site;
+    Text via, thread;
+    Stack stack;
+    uint32_t label;
+    bool importing;
+    Cause cause;
+} ContextKey;
+
+struct Context {
+    ContextKey key;
+    uint32_t id, hash_seed;
+    /* The rest belongs to the ledger, and is here so that the hooks reach it without a lookup. */
+    uint32_t buffer, growth; /* the ids of its rows of these kinds, once it has them */
+    bool makes_objects;
+};
+
+typedef struct {
+    uint32_t callers; /* frames to record above the allocating one */
+    bool threads;
+    bool any; /* either of those, or labels */
+} Detail;
+
+EXTERN Detail detail;
+
+/* Also for when labels come into use. It drops the contexts that are cached. */
+void contexts_begin(uint32_t callers, bool threads);
+void contexts_clear(void); /* frees every context */
+
+/* For a thread that is neither importing, nor in a trace function, nor collecting inside an allocation. */
+Context *context_of_thread(PyThreadState *thread);
+
+/* For any thread. `interrupted` is the frame whose display set off a collection, or NULL. */
+Context *context_detailed(PyThreadState *thread, const Frame *interrupted);
+
+/* ---- The same from the caches alone, without a call. These return NULL if that is not enough. ---- */
+
+enum { RECENT_CONTEXTS = 1 << 10 };
+EXTERN Context *recent_contexts[RECENT_CONTEXTS];
+
+HOT Context **
+recent_context_for(const Site *site, Text via, Cause cause)
+{
+    return &recent_contexts[(site->id * 8 + via * 37 + cause) % RECENT_CONTEXTS];
+}
+
+HOT Context *
+recent_context(const Site *site, Text via, Cause cause)
+{
+    Context *context = *recent_context_for(site, via, cause);
+    return context && context->key.site == site && context->key.via == via && context->key.cause == cause
+               ? context
+               : NULL;
+}
+
+/* The next frame whose verdict can differ from this one's. */
+HOT Frame *
+next_frame_to_check(const Frame *frame, const CachedSite *cached)
+{
+    Frame *caller = frame->previous;
+    if (cached->module_decides) {
+        while (caller && caller->f_globals == frame->f_globals) {
+            caller = caller->previous;
+        }
+    }
+    return caller;
+}
+
+/* For a frame that is inside the scope. */
+HOT Context *
+context_at(const Frame *frame)
+{
+    CachedSite *cached = site_cache_find(frame);
+    return cached ? cached->context : NULL;
+}
+
+/* For one that is outside it, or has not started. */
+HOT Context *
+context_of_caller(const Frame *frame)
+{
+    const CachedSite *cached = detail.any ? NULL : site_cache_find(frame);
+    while (UNLIKELY(cached && cached->verdict == HIDDEN)) {
+        frame = frame->previous;
+        cached = frame ? site_cache_find(frame) : NULL;
+    }
+    if (!cached) {
+        return NULL;
+    }
+    Cause cause = cached->cause;
+    Text via = 0;
+    while (cached->verdict != INSIDE) {
+        via = cached->package ? cached->package : via;
+        frame = next_frame_to_check(frame, cached);
+        if (UNLIKELY(!frame || !(cached = site_cache_find(frame)))) {
+            return NULL;
+        }
+    }
+    return LIKELY(cached->opened) ? recent_context(cached->site, via, cause) : NULL;
+}
+
+#endif

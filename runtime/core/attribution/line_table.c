@@ -1,0 +1,72 @@
+#include "attribution/line_table.h"
+
+static int
+read_varint(const uint8_t **bytes)
+{
+    unsigned value = 0, shift = 0;
+    do {
+        value |= (**bytes & 63u) << shift;
+        shift += 6;
+    } while (*(*bytes)++ & 64 && shift < 32);
+    return (int)value;
+}
+
+static int
+read_signed_varint(const uint8_t **bytes)
+{
+    int value = read_varint(bytes);
+    return value & 1 ? -(value >> 1) : value >> 1;
+}
+
+/* Reads co_linetable from the last position asked for. PyCode_Addr2Location starts over each
+ * time, which is quadratic in a long module body. */
+void
+line_table_locate(Site *site, PyCodeObject *code, int unit)
+{
+    LineCursor *cursor = &site->function->cursor;
+    if (unit < cursor->offset || !cursor->byte) {
+        *cursor = (LineCursor){0, code->co_firstlineno, 0};
+    }
+    const uint8_t *table = (const uint8_t *)PyBytes_AS_STRING(code->co_linetable);
+    while (cursor->byte < PyBytes_GET_SIZE(code->co_linetable)) {
+        const uint8_t *bytes = table + cursor->byte;
+        int form = *bytes >> 3 & 15, length = (*bytes & 7) + 1;
+        int line = cursor->line, lines = 0, column = -1, end_column = -1;
+        bytes++;
+        if (form == PY_CODE_LOCATION_INFO_LONG) {
+            line += read_signed_varint(&bytes);
+            lines = read_varint(&bytes);
+            column = read_varint(&bytes) - 1;
+            end_column = read_varint(&bytes) - 1;
+        }
+        else if (form == PY_CODE_LOCATION_INFO_NO_COLUMNS) {
+            line += read_signed_varint(&bytes);
+        }
+        else if (form < PY_CODE_LOCATION_INFO_ONE_LINE0) {
+            column = form << 3 | *bytes >> 4;
+            end_column = column + (*bytes++ & 15);
+        }
+        else if (form != PY_CODE_LOCATION_INFO_NONE) {
+            line += form - PY_CODE_LOCATION_INFO_ONE_LINE0;
+            column = *bytes++;
+            end_column = *bytes++;
+        }
+        if (unit < cursor->offset + length) {
+            site->line = line, site->end_line = line + lines;
+            site->column = column, site->end_column = end_column;
+            return;
+        }
+        *cursor = (LineCursor){cursor->offset + length, line, bytes - table};
+    }
+}
+
+/* Tells two lambdas on one line apart: the column of the first instruction that spans any text. */
+int
+line_table_first_column(Function *function, PyCodeObject *code)
+{
+    Site site = {.function = function};
+    for (uint32_t unit = 0; unit < function->unit_count && site.end_column <= site.column; unit++) {
+        line_table_locate(&site, code, unit);
+    }
+    return Py_MAX(site.column, 0);
+}

@@ -1,0 +1,84 @@
+#include "attribution/probe_jumps.h"
+#include "cpython/interpreter.h"
+
+enum { PROBE_SKIP = PROBE_UNITS - 1 };
+
+static hashfunc original_hash;
+static richcmpfunc original_compare;
+
+/* Only the argument is written: specialization and tracing replace opcodes but keep arguments. */
+static uint8_t *
+jump_argument(const Code *code, uint32_t unit)
+{
+    return (uint8_t *)(_PyCode_CODE(code->code) + unit) + 1;
+}
+
+/* A probe counts only blocks that were charged to its site, so it can stay shut until the first
+ * one is. Most calls never allocate at their own site and never pay for their probe. */
+OUTLINED void
+probe_open(Frame *frame, CachedSite *cached)
+{
+    Code *code = code_of(frame);
+    uint32_t unit = cached->site->probe;
+    cached->opened = true;
+    if (unit && *jump_argument(code, unit) == PROBE_SKIP) {
+        VECTOR_PUSH(code->opened, unit);
+        *jump_argument(code, unit) = 0;
+    }
+}
+
+static void
+set_opened_jumps(PyObject *object, uint8_t argument)
+{
+    Code *code = holds_main_gil() ? code_find(object) : NULL;
+    for (uint32_t i = 0; code && i < code->opened.count; i++) {
+        *jump_argument(code, code->opened.items[i]) = argument;
+    }
+}
+
+/* Hash and equality read the live bytecode. Shutting the probes around them keeps code objects
+ * usable as dictionary keys across a switch. */
+static Py_hash_t
+hash_unpatched(PyObject *code)
+{
+    set_opened_jumps(code, PROBE_SKIP);
+    Py_hash_t hash = original_hash(code);
+    set_opened_jumps(code, 0);
+    return hash;
+}
+
+static PyObject *
+compare_unpatched(PyObject *left, PyObject *right, int operation)
+{
+    set_opened_jumps(left, PROBE_SKIP);
+    set_opened_jumps(right, PROBE_SKIP);
+    PyObject *result = original_compare(left, right, operation);
+    set_opened_jumps(left, 0);
+    set_opened_jumps(right, 0);
+    return result;
+}
+
+void
+probe_jumps_close(Code *code)
+{
+    for (uint32_t i = 0; i < code->opened.count; i++) {
+        *jump_argument(code, code->opened.items[i]) = PROBE_SKIP;
+    }
+    VECTOR_CLEAR(code->opened);
+}
+
+void
+probe_jumps_begin(void)
+{
+    original_hash = PyCode_Type.tp_hash;
+    original_compare = PyCode_Type.tp_richcompare;
+    PyCode_Type.tp_hash = hash_unpatched;
+    PyCode_Type.tp_richcompare = compare_unpatched;
+}
+
+void
+probe_jumps_end(void)
+{
+    PyCode_Type.tp_hash = original_hash;
+    PyCode_Type.tp_richcompare = original_compare;
+}

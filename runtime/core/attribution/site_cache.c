@@ -1,0 +1,68 @@
+#include "attribution/site_cache.h"
+
+CachedSite site_cache[SITE_CACHE_SIZE];
+void (*on_instructions_forgotten)(uint64_t regions, const void *from, const void *to);
+
+static Cause
+cause_at(const Site *site, Verdict verdict)
+{
+    if (site->displayed_type && verdict == INSIDE) {
+        return BY_DISPLAY;
+    }
+    return opcode_is_call(site->opcode) ? BY_CALL
+           : site->opcode == BINARY_OP  ? BY_OPERATOR
+                                        : BY_OTHER_INSTRUCTION;
+}
+
+OUTLINED CachedSite *
+site_cache_fill(Frame *frame)
+{
+    static CachedSite uncached = {.verdict = HIDDEN};
+    const _Py_CODEUNIT *instruction = frame_instruction(frame);
+    PyCodeObject *object = frame_code(frame);
+    CachedSite *cached = site_cache_slot(instruction);
+    CachedSite hidden = {.instruction = instruction, .verdict = HIDDEN};
+    if (!object || code_is_shim(object)) { /* these instructions last as long as the interpreter */
+        *cached = hidden;
+        return cached;
+    }
+    Code *code = instruction >= _PyCode_CODE(object) ? code_of(frame) : NULL;
+    if (!code) {
+        return &uncached;
+    }
+    /* A prologue's cells and generator belong to the call, as in tracemalloc. */
+    if (instruction < _PyCode_CODE(object) + object->_co_firsttraceable) {
+        *cached = hidden;
+        return cached;
+    }
+    Site *site = site_at(code->function, object, code->bytecode, instruction - _PyCode_CODE(object));
+    bool is_hidden = code->verdict == HIDDEN;
+    *cached = (CachedSite){
+        .instruction = instruction,
+        .site = site,
+        .cause = cause_at(site, code->verdict),
+        .package = is_hidden ? 0 : code->function->package,
+        .verdict = code->verdict,
+        .module_decides = !is_hidden && code->module_decides,
+    };
+    return cached;
+}
+
+void
+site_cache_clear(void)
+{
+    memset(site_cache, 0, sizeof site_cache);
+    on_instructions_forgotten(UINT64_MAX, (void *)1, (void *)UINTPTR_MAX);
+}
+
+void
+site_cache_forget_code(const Code *code)
+{
+    const _Py_CODEUNIT *first = _PyCode_CODE(code->code);
+    for (uint32_t unit = 0; unit < code->function->unit_count; unit++) {
+        if (site_cache_slot(first + unit)->instruction == first + unit) {
+            *site_cache_slot(first + unit) = (CachedSite){0};
+        }
+    }
+    on_instructions_forgotten(code->prediction_regions, first, first + code->function->unit_count);
+}

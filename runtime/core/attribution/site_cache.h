@@ -1,0 +1,56 @@
+/* A direct-mapped cache from the address of a running instruction to its site and its scope verdict. It
+ * saves the hooks a lookup of the code object for each frame that they examine. */
+#ifndef APROF_ATTRIBUTION_SITE_CACHE_H
+#define APROF_ATTRIBUTION_SITE_CACHE_H
+
+#include "attribution/code_objects.h"
+
+typedef struct Context Context;
+
+/* What was running, whichever site is charged. runtime/readout.py has the same list. */
+typedef enum { BY_CALL, BY_OPERATOR, BY_OTHER_INSTRUCTION, BY_DISPLAY, BY_TRACE_FUNCTION } Cause;
+
+/* A direct-mapped cache entry for one address inside live bytecode. */
+typedef struct {
+    const _Py_CODEUNIT *instruction;
+    Context *context; /* for allocations made right here with nothing else to record, or NULL */
+    Site *site;
+    Text package; /* 0 if hidden */
+    uint8_t verdict, cause;
+    bool module_decides;
+    bool opened;
+} CachedSite;
+
+enum { SITE_CACHE_SIZE = 1 << 13 };
+EXTERN CachedSite site_cache[SITE_CACHE_SIZE];
+
+HOT CachedSite *
+site_cache_slot(const _Py_CODEUNIT *instruction)
+{
+    return &site_cache[(uintptr_t)instruction / sizeof *instruction % SITE_CACHE_SIZE];
+}
+
+CachedSite *site_cache_fill(Frame *frame);
+void site_cache_clear(void);
+void site_cache_forget_code(const Code *code); /* before it dies, and other code takes its addresses */
+
+/* Tells the ledger, which also caches by instruction address, that what it knows of the addresses in
+ * [from, to) no longer holds. `regions` is the code's prediction_regions, or all ones. */
+EXTERN void (*on_instructions_forgotten)(uint64_t regions, const void *from, const void *to);
+
+HOT CachedSite *
+site_cache_find(const Frame *frame)
+{
+    CachedSite *cached = site_cache_slot(frame_instruction(frame));
+    return LIKELY(cached->instruction == frame_instruction(frame)) ? cached : NULL;
+}
+
+/* Valid until the next call: two frames may share an entry. */
+HOT CachedSite *
+site_cache_get(Frame *frame)
+{
+    CachedSite *cached = site_cache_find(frame);
+    return cached ? cached : site_cache_fill(frame);
+}
+
+#endif

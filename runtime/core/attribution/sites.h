@@ -1,0 +1,65 @@
+/* Functions and their instructions, described by content so that they outlive the code objects.
+ * Code that is defined and dropped again and again shares one description. */
+#ifndef APROF_ATTRIBUTION_SITES_H
+#define APROF_ATTRIBUTION_SITES_H
+
+#include "cpython/texts.h"
+#include "base/vector.h"
+
+typedef struct Site Site;
+
+/* The flags of the marker constant; runtime/marker.py describes its layout. */
+enum { OPTED_IN = 1, OPTED_OUT = 2 };
+
+enum { PROBE_UNITS = 5 + CONTAINS_OP_CACHE_UNITS };
+
+typedef struct {
+    Site *site;        /* made on first use */
+    uint32_t original; /* this code unit's index before rewriting */
+    uint32_t partner;  /* a probed site's probe, or the site of the probe that this unit is in */
+} Unit;
+
+typedef struct {
+    int offset, line; /* of the code unit, and the line, that the entry at `byte` starts from */
+    Py_ssize_t byte;
+} LineCursor;
+
+typedef struct {
+    Text module, name, file;
+    Text package; /* what `via` says; 0 for generated code that belongs to no module */
+    int first_line, first_column;
+    int flags;
+    bool instrumented;
+    uint32_t unit_count;
+    Unit *units;
+    Site *whole; /* stands for the function itself, in call traces */
+    LineCursor cursor;
+} Function;
+
+struct Site {
+    uint32_t id;
+    Function *function;
+    int pc; /* in the original bytecode; -1 if there is no instruction */
+    int opcode;
+    int line, column, end_line, end_column;
+    uint32_t probe; /* index of the code unit that jumps over its probe, or 0 */
+    /* If it has a probe, and makes nothing but one object of this type and its storage. Or NULL. */
+    PyTypeObject *displayed_type;
+    bool displays_items; /* a list that is not empty */
+};
+
+/* Always present, with these ids. */
+enum { SITE_NO_FRAME, SITE_OVERFLOW };
+
+typedef VECTOR(Site *) SiteVector;
+EXTERN SiteVector sites;
+
+int sites_init(void);
+void sites_begin(void);
+void sites_clear(void);
+
+/* `bytecode` is the code's co_code. `path` receives the file that decides its scope. */
+Function *function_describe(Frame *frame, PyObject *bytecode, Text *path);
+Site *site_at(Function *function, PyCodeObject *code, PyObject *bytecode, uint32_t unit);
+
+#endif

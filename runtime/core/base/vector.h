@@ -1,0 +1,26 @@
+/* A growable array of any item type. A vector of all zeros is empty. */
+#ifndef APROF_BASE_VECTOR_H
+#define APROF_BASE_VECTOR_H
+
+#include "base/memory.h"
+
+#define VECTOR(Item)              \
+    struct {                      \
+        Item *items;              \
+        uint32_t count, capacity; \
+    }
+
+void *vector_grown(void *items, uint32_t count, uint32_t *capacity, size_t item_size);
+
+/* Grows early, so that a failure leaves room for the event in hand. */
+#define VECTOR_SLACK 8
+#define VECTOR_PUSH(vector, item)                                                                       \
+    ((vector).count + VECTOR_SLACK > (vector).capacity                                                  \
+         ? (vector).items =                                                                             \
+               vector_grown((vector).items, (vector).count, &(vector).capacity, sizeof *(vector).items) \
+         : 0,                                                                                           \
+     (vector).items[(vector).count] = (item), (vector).count++)
+#define VECTOR_CLEAR(vector) \
+    (free((vector).items), (vector).items = NULL, (vector).count = (vector).capacity = 0)
+
+#endif

@@ -1,0 +1,475 @@
+/* Every difference between CPython versions that the C core depends on. */
+#ifndef APROF_CPYTHON_COMPAT_H
+#define APROF_CPYTHON_COMPAT_H
+
+#ifdef APROF_BASE_MACROS_H
+#error "Python.h must come before any system header, so include the headers of base/ last"
+#endif
+
+#define Py_BUILD_CORE_MODULE 1
+#include <Python.h>
+#include <opcode.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define PY312 (PY_VERSION_HEX >= 0x030C0000)
+#define PY313 (PY_VERSION_HEX >= 0x030D0000)
+#define PY314 (PY_VERSION_HEX >= 0x030E0000)
+#define PY315 (PY_VERSION_HEX >= 0x030F0000)
+
+#if defined(Py_GIL_DISABLED) || SIZEOF_VOID_P != 8
+#error "aprof needs a 64-bit CPython with the GIL"
+#endif
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+
+#undef _PyGC_FINALIZED
+#include "internal/pycore_ceval.h"
+#include "internal/pycore_context.h"
+#include "internal/pycore_frame.h"
+#include "internal/pycore_interp.h"
+#include "internal/pycore_object.h"
+#include "internal/pycore_pymem.h"
+#include "internal/pycore_pystate.h"
+#include "internal/pycore_runtime.h"
+#if PY314
+#include "internal/pycore_interpframe.h"
+#endif
+
+#include "base/macros.h"
+
+typedef _PyInterpreterFrame Frame;
+
+/* ---- Threads and the GIL ---- */
+
+static inline PyThreadState *
+attached_thread(void)
+{
+#if PY313
+    return PyThreadState_GetUnchecked();
+#else
+    return _PyThreadState_UncheckedGet();
+#endif
+}
+
+static inline struct _gil_runtime_state *
+gil_of(PyInterpreterState *interp)
+{
+#if PY312
+    return interp->ceval.gil;
+#else
+    (void)interp;
+    return &_PyRuntime.ceval.gil;
+#endif
+}
+
+/* Where the running thread is noted: one load, against a call for attached_thread().
+ * It names the caller only while the process has a single interpreter. */
+static inline PyThreadState *const volatile *
+running_thread_slot(PyInterpreterState *interp)
+{
+#if PY312
+    return (PyThreadState *const volatile *)&gil_of(interp)->last_holder;
+#else
+    (void)interp;
+    return (PyThreadState *const volatile *)&_PyRuntime.gilstate.tstate_current;
+#endif
+}
+
+/* False when another GIL may exist, so that two threads can be inside a hook at once. */
+static inline bool
+under_one_gil(void)
+{
+#if PY312
+    return _PyRuntime.interpreters.head == _PyRuntime.interpreters.main;
+#else
+    return true;
+#endif
+}
+
+/* Asks the GIL's holder to let go at its next check. Returns that thread, or NULL. */
+static inline PyThreadState *
+request_gil_drop(PyInterpreterState *interp)
+{
+    struct _gil_runtime_state *gil = gil_of(interp);
+    PyThreadState *holder = NULL;
+    pthread_mutex_lock(&gil->mutex); /* the holder cannot leave, or die, without this mutex */
+#if PY313
+    if (gil->locked) {
+        holder = gil->last_holder;
+        _Py_set_eval_breaker_bit(holder, _PY_GIL_DROP_REQUEST_BIT);
+    }
+#else
+    if (_Py_atomic_load_relaxed(&gil->locked)) {
+        holder = (PyThreadState *)_Py_atomic_load_relaxed(&gil->last_holder);
+        _Py_atomic_store_relaxed(&interp->ceval.gil_drop_request, 1);
+        _Py_atomic_store_relaxed(&interp->ceval.eval_breaker, 1);
+    }
+#endif
+    pthread_mutex_unlock(&gil->mutex);
+    return holder;
+}
+
+static inline int *
+python_recursion_remaining(PyThreadState *thread)
+{
+#if PY312
+    return &thread->py_recursion_remaining;
+#else
+    return &thread->recursion_remaining;
+#endif
+}
+
+static inline int
+python_recursion_depth(PyThreadState *thread)
+{
+    return Py_GetRecursionLimit() - *python_recursion_remaining(thread);
+}
+
+/* 3.12 and 3.13 also limit nested entries to the evaluator, which a frame hook adds. */
+static inline void
+allow_evaluator_entries(PyThreadState *thread, int entries)
+{
+#if PY312 && !PY314
+    thread->c_recursion_remaining += 3 * entries;
+#else
+    (void)thread, (void)entries;
+#endif
+}
+
+/* In 3.13 a specialized class call enters __init__ without asking the frame-evaluation hook. */
+#define INLINED_INIT_SKIPS_FRAME_HOOK (PY313 && !PY314)
+
+/* ---- Frames ---- */
+
+static inline Frame **
+current_frame_slot(PyThreadState *thread)
+{
+#if PY313
+    return &thread->current_frame;
+#else
+    return &thread->cframe->current_frame;
+#endif
+}
+
+/* What a thread's current frame is before it runs any Python code. */
+static inline Frame *
+bottom_frame(PyThreadState *thread)
+{
+#if PY315
+    return thread->base_frame;
+#else
+    (void)thread;
+    return NULL;
+#endif
+}
+
+/* Before 3.13 this rests on the last cache unit of a call while the callee runs. */
+static inline const _Py_CODEUNIT *
+frame_instruction(const Frame *frame)
+{
+#if PY313
+    return frame->instr_ptr;
+#else
+    return frame->prev_instr;
+#endif
+}
+
+/* NULL for the interpreter's own entry frames. */
+static inline PyCodeObject *
+frame_code(Frame *frame)
+{
+#if PY312
+    if (frame->owner > FRAME_OWNED_BY_FRAME_OBJECT) {
+        return NULL;
+    }
+#endif
+#if PY313
+    return _PyFrame_GetCode(frame);
+#else
+    return frame->f_code;
+#endif
+}
+
+/* From 3.13 a specialized class call runs static, read-only code that never starts. */
+static inline bool
+code_is_shim(PyCodeObject *code)
+{
+#if PY313
+    return code->_co_firsttraceable >= Py_SIZE(code) && _Py_IsImmortal(code);
+#else
+    (void)code;
+    return false;
+#endif
+}
+
+static inline PyFunctionObject *
+frame_function(Frame *frame)
+{
+#if PY314
+    PyObject *function = PyStackRef_AsPyObjectBorrow(frame->f_funcobj);
+#elif PY312
+    PyObject *function = frame->f_funcobj;
+#else
+    PyObject *function = (PyObject *)frame->f_func;
+#endif
+    return function && PyFunction_Check(function) ? (PyFunctionObject *)function : NULL;
+}
+
+/* Whether a generator's frame, just back from the evaluator, can be resumed. */
+static inline bool
+generator_is_suspended(Frame *frame)
+{
+    PyGenObject *generator = (PyGenObject *)((char *)frame - offsetof(PyGenObject, gi_iframe));
+#if PY313
+    return FRAME_STATE_SUSPENDED(generator->gi_frame_state);
+#else
+    return generator->gi_frame_state == FRAME_SUSPENDED;
+#endif
+}
+
+#define CONTAINS_OP_CACHE_UNITS (PY313 ? 1 : 0)
+
+/* 3.11 makes specialized calls from PRECALL; they belong to the CALL that follows. */
+static inline bool
+opcode_precedes_call(int opcode)
+{
+#if PY312
+    (void)opcode;
+    return false;
+#else
+    return opcode == PRECALL;
+#endif
+}
+
+static inline bool
+opcode_is_call(int opcode)
+{
+#if PY313
+    return opcode == CALL || opcode == CALL_FUNCTION_EX || opcode == CALL_KW;
+#else
+    return opcode == CALL || opcode == CALL_FUNCTION_EX;
+#endif
+}
+
+/* ---- Functions ---- */
+
+/* From 3.13 a function gets a version only when made, from its code, and calls to one that has
+ * lost it never specialize. One that was intact may have the version that its new code would give. */
+static inline int
+function_replace_code(PyFunctionObject *function, PyCodeObject *code)
+{
+#if PY313
+    uint32_t version = function->func_version;
+    bool was_intact = version && version == ((PyCodeObject *)function->func_code)->co_version;
+#endif
+    int status = PyObject_SetAttrString((PyObject *)function, "__code__", (PyObject *)code);
+#if PY313
+    if (status == 0 && was_intact && function->func_code == (PyObject *)code) {
+        function->func_version = code->co_version;
+    }
+#endif
+    return status;
+}
+
+/* ---- Object layout ---- */
+
+static inline size_t
+preheader_size(PyTypeObject *type)
+{
+    return _PyType_PreHeaderSize(type);
+}
+
+static inline void *
+block_of(PyObject *object)
+{
+    return (char *)object - preheader_size(Py_TYPE(object));
+}
+
+static inline bool
+has_inline_values(PyTypeObject *type)
+{
+#if PY313
+    return type->tp_flags & Py_TPFLAGS_INLINE_VALUES;
+#else
+    (void)type;
+    return false;
+#endif
+}
+
+/* The start of the block behind a dict's or an instance's array of values. */
+static inline void *
+values_block(PyDictValues *values)
+{
+#if PY313
+    return values;
+#else
+    return values ? (char *)values - ((uint8_t *)values)[-1] : NULL;
+#endif
+}
+
+/* The separate block that holds an instance's attributes, or NULL. */
+static inline void *
+instance_values_block(PyObject *object)
+{
+#if PY313
+    (void)object;
+    return NULL;
+#else
+    if (!(Py_TYPE(object)->tp_flags & Py_TPFLAGS_MANAGED_DICT)) {
+        return NULL;
+    }
+#if PY312
+    PyDictOrValues slot = *_PyObject_DictOrValuesPointer(object);
+    return _PyDictOrValues_IsValues(slot) ? values_block(_PyDictOrValues_GetValues(slot)) : NULL;
+#else
+    return values_block(*_PyObject_ValuesPointer(object));
+#endif
+#endif
+}
+
+static inline void *
+bytearray_block(PyObject *object)
+{
+#if PY315
+    return ((PyByteArrayObject *)object)->ob_bytes_object;
+#else
+    return ((PyByteArrayObject *)object)->ob_bytes;
+#endif
+}
+
+static inline bool
+allocator_is_plain_pymalloc(void)
+{
+    const char *name = _PyMem_GetCurrentAllocatorName();
+    return name && !strcmp(name, "pymalloc");
+}
+
+/* 3.11 can collect between allocating an object and writing its header. */
+#define COLLECTS_INSIDE_ALLOCATION (!PY312)
+
+static inline bool
+collector_is_running(PyInterpreterState *interp)
+{
+    return interp->gc.collecting;
+}
+
+/* ---- The JIT ----
+ * Compiled traces neither see a patched jump nor keep the frame's instruction current. */
+
+#if PY313 && !PY314
+typedef PyObject *JitState; /* the optimizer that was set aside */
+#else
+typedef bool JitState;
+#endif
+
+/* Returns something true if the JIT was enabled. */
+static inline JitState
+jit_pause(PyInterpreterState *interp)
+{
+#if PY314
+    bool enabled = interp->jit;
+    interp->jit = false;
+    return enabled;
+#elif PY313
+    (void)interp;
+    PyObject *(*get)(void) = (PyObject * (*)(void)) dlsym(RTLD_DEFAULT, "_Py_GetOptimizer");
+    int (*set)(PyObject *) = (int (*)(PyObject *))dlsym(RTLD_DEFAULT, "_Py_SetTier2Optimizer");
+    PyObject *optimizer = get && set ? get() : NULL;
+    if (optimizer) {
+        set(NULL);
+    }
+    return optimizer;
+#else
+    (void)interp;
+    return false;
+#endif
+}
+
+static inline void
+jit_resume(PyInterpreterState *interp, JitState paused)
+{
+#if PY314
+    interp->jit = paused;
+#elif PY313
+    (void)interp;
+    if (paused) {
+        ((int (*)(PyObject *))dlsym(RTLD_DEFAULT, "_Py_SetTier2Optimizer"))(paused);
+        Py_DECREF(paused);
+    }
+#else
+    (void)interp, (void)paused;
+#endif
+}
+
+/* ---- Free lists ----
+ * From 3.14 they share one struct and all honour a size of -1. Before that each has its own
+ * shape, given here as tables for freelists.c:
+ *   *_FREELIST_HEAD, *_FREELIST_COUNT   the linked ones; FREELIST_CLOSED is the count that closes
+ *   ARRAY_FREELISTS(X)    X(items, count, free)
+ *   UNCLOSABLE_TYPES(X)   X(name, type): no count closes them, so their deallocator drains them */
+
+#define FREELISTS_ARE_UNIFORM PY314
+#define ARRAY_FREELISTS_CAN_CLOSE PY313
+
+#if PY314
+#define FREELISTS(interp) ((interp)->object_state.freelists)
+#define FLOAT_FREELIST_HEAD(interp) (FREELISTS(interp).floats.freelist)
+#define TUPLE_FREELIST_HEAD(interp, i) (FREELISTS(interp).tuples[i].freelist)
+#elif PY313
+#define FREELISTS(interp) ((interp)->object_state.freelists)
+#define FREELIST_CLOSED (-1)
+#define FLOAT_FREELIST_HEAD(interp) (FREELISTS(interp).floats.items)
+#define FLOAT_FREELIST_COUNT(interp) (FREELISTS(interp).floats.numfree)
+#define TUPLE_FREELIST_HEAD(interp, i) (FREELISTS(interp).tuples.items[i])
+#define TUPLE_FREELIST_COUNT(interp, i) (FREELISTS(interp).tuples.numfree[i])
+#define CONTEXT_FREELIST_HEAD(interp) (FREELISTS(interp).contexts.items)
+#define CONTEXT_FREELIST_COUNT(interp) (FREELISTS(interp).contexts.numfree)
+#define SLICE_CACHE(interp) (FREELISTS(interp).slices.slice_cache)
+#define FREELIST_OF(interp, name) FREELISTS(interp).name.items, FREELISTS(interp).name.numfree
+#define APPLY(X, ...) X(__VA_ARGS__)
+#define ARRAY_FREELISTS(X, interp)                             \
+    APPLY(X, FREELIST_OF(interp, lists), PyObject_GC_Del)      \
+    APPLY(X, FREELIST_OF(interp, dicts), PyObject_GC_Del)      \
+    APPLY(X, FREELIST_OF(interp, dictkeys), PyMem_Free)        \
+    APPLY(X, FREELIST_OF(interp, async_gens), PyObject_GC_Del) \
+    APPLY(X, FREELIST_OF(interp, async_gen_asends), PyObject_GC_Del)
+#define UNCLOSABLE_TYPES(X) X(slice, PySlice_Type) X(context, PyContext_Type)
+#else
+#define FREELIST_CLOSED PyTuple_MAXFREELIST /* looks full, to the tuple and float lists */
+#define FLOAT_FREELIST_HEAD(interp) ((interp)->float_state.free_list)
+#define FLOAT_FREELIST_COUNT(interp) ((interp)->float_state.numfree)
+#define TUPLE_FREELIST_HEAD(interp, i) ((interp)->tuple.free_list[i])
+#define TUPLE_FREELIST_COUNT(interp, i) ((interp)->tuple.numfree[i])
+#define CONTEXT_FREELIST_HEAD(interp) ((interp)->context.freelist)
+#define CONTEXT_FREELIST_COUNT(interp) ((interp)->context.numfree)
+#define SLICE_CACHE(interp) ((interp)->slice_cache)
+#define ARRAY_FREELISTS(X, interp)                                                            \
+    X((interp)->list.free_list, (interp)->list.numfree, PyObject_GC_Del)                      \
+    X((interp)->dict_state.free_list, (interp)->dict_state.numfree, PyObject_GC_Del)          \
+    X((interp)->dict_state.keys_free_list, (interp)->dict_state.keys_numfree, PyObject_Free)  \
+    X((interp)->async_gen.value_freelist, (interp)->async_gen.value_numfree, PyObject_GC_Del) \
+    X((interp)->async_gen.asend_freelist, (interp)->async_gen.asend_numfree, PyObject_GC_Del)
+#define UNCLOSABLE_TYPES(X)                                                   \
+    X(slice, PySlice_Type)                                                    \
+    X(context, PyContext_Type)                                                \
+    X(list, PyList_Type) X(dict, PyDict_Type) X(asend, _PyAsyncGenASend_Type) \
+        X(yielded, _PyAsyncGenWrappedValue_Type)
+#endif
+
+/* A dict that is resized or cleared recycles its key table without a deallocator running. */
+static inline bool
+dict_keys_await_reuse(PyInterpreterState *interp)
+{
+#if PY313
+    (void)interp;
+    return false;
+#else
+    return interp->dict_state.keys_numfree > 0;
+#endif
+}
+
+#endif

@@ -1,0 +1,14 @@
+/* Closes the interpreter's free lists. A recycled object never reaches an allocator, so with
+ * them open the counts would depend on what ran before. */
+#ifndef APROF_CPYTHON_FREELISTS_H
+#define APROF_CPYTHON_FREELISTS_H
+
+#include "cpython/compat.h"
+
+bool freelists_are_where_expected(void); /* reads only */
+void freelists_close(void);
+void freelists_reopen(void);
+void freelists_drain(void);
+void freelists_close_after_collection(void);
+
+#endif

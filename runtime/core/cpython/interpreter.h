@@ -1,0 +1,28 @@
+/* The main interpreter, which is the only one that is profiled, and its GIL, which guards all of the
+ * core's state. */
+#ifndef APROF_CPYTHON_INTERPRETER_H
+#define APROF_CPYTHON_INTERPRETER_H
+
+#include "cpython/compat.h"
+
+typedef struct {
+    PyInterpreterState *main;
+    PyThreadState *const volatile *running_thread; /* see running_thread_slot() */
+} Interpreter;
+
+EXTERN Interpreter interpreter;
+
+void interpreter_init(void);
+
+/* Whether the caller holds the GIL that guards the core's state. */
+HOT bool
+holds_main_gil(void)
+{
+    if (LIKELY(under_one_gil())) {
+        return true;
+    }
+    PyThreadState *thread = attached_thread();
+    return thread && gil_of(thread->interp) == gil_of(interpreter.main);
+}
+
+#endif

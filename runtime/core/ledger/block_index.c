@@ -1,0 +1,87 @@
+#include "ledger/block_index.h"
+
+enum { LEAF_BYTES = 2 * LEAF_ENTRIES * sizeof(Entry) };
+
+Leaf leaf_cache[LEAF_CACHE_SIZE];
+Map records;
+static Map leaves;
+static Record *unused_record; /* large scratch buffers come and go one at a time */
+
+OUTLINED Entry *
+slot_after_loading_leaf(const void *block)
+{
+    uintptr_t address = (uintptr_t)block, key = address | LEAF_MASK;
+    static Entry scratch_leaf[2 * LEAF_ENTRIES];
+    Entry *entries = (Entry *)map_get(&leaves, key);
+    if (!entries) {
+        entries = mmap(NULL, LEAF_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (entries == MAP_FAILED) {
+            memory_exhausted = true;
+            return memset(scratch_leaf, 0, sizeof scratch_leaf);
+        }
+#ifdef MADV_NOHUGEPAGE
+        madvise(entries, LEAF_BYTES, MADV_NOHUGEPAGE); /* a huge page would fill in the spill plane */
+#endif
+        map_put(&leaves, key, (uint64_t)entries);
+    }
+    *leaf_for(address) =
+        (Leaf){key, (uintptr_t)entries - (address >> LEAF_SHIFT) * LEAF_ENTRIES * sizeof(Entry)};
+    return cached_slot(block);
+}
+
+bool
+leaf_exists(const void *address)
+{
+    return map_get(&leaves, (uintptr_t)address | LEAF_MASK);
+}
+
+void
+block_add_with_record(void *block, RowId row, size_t size, Record *record)
+{
+    if (!record) {
+        record = unused_record ? unused_record : alloc_resized(NULL, sizeof *record);
+        unused_record = NULL;
+        *record = (Record){0};
+    }
+    record->size = size;
+    map_put(&records, (uint64_t)block, (uint64_t)record);
+    block_write(block, row, HAS_RECORD);
+}
+
+void
+record_release(Record *record)
+{
+    if (unused_record) {
+        free(record);
+    }
+    else {
+        unused_record = record;
+    }
+}
+
+Record *
+record_add_charge(Record *record, Charge charge)
+{
+    uint32_t count = record ? record->charge_count : 0;
+    if (count && record->charges[count - 1].row == charge.row) {
+        record->charges[count - 1].count += charge.count;
+        record->charges[count - 1].bytes += charge.bytes;
+        return record;
+    }
+    record = alloc_resized(record, sizeof *record + (count + 1) * sizeof charge);
+    record->type = NULL;
+    record->charges[count] = charge;
+    record->charge_count = count + 1;
+    return record;
+}
+
+void
+blocks_clear(void)
+{
+    MAP_EACH(item, &leaves) {
+        *leaf_for(item->key) = (Leaf){0};
+        munmap((void *)item->value, LEAF_BYTES);
+    }
+    map_clear(&leaves);
+    map_free_values(&records);
+}

@@ -1,0 +1,215 @@
+/* The ledger's index: from a block's address to its row and size.
+ *
+ * Blocks are 16-byte aligned, and two can start in the same 32 bytes only if the first is tiny.
+ * So each 32 bytes of address space has one 4-byte entry, and a second in a spill plane that
+ * stays untouched, and so costs no memory, unless tiny blocks are about. */
+#ifndef APROF_LEDGER_BLOCK_INDEX_H
+#define APROF_LEDGER_BLOCK_INDEX_H
+
+#include "ledger/rows.h"
+#include "base/map.h"
+
+/* Bits 31-10: the row. Bits 9-1: the size, or HAS_RECORD. Bit 0: bit 4 of the address. */
+typedef uint32_t Entry;
+
+enum {
+    HAS_RECORD = 511,
+    LEAF_SHIFT = 20,
+    LEAF_MASK = (1 << LEAF_SHIFT) - 1,
+    LEAF_ENTRIES = 1 << (LEAF_SHIFT - 5),
+    LEAF_CACHE_SIZE = 4096,
+    SMALLEST_BLOCK = 16,
+    RESERVED_ENTRY = 2, /* the entry of a freed or a pending block: in NO_ROW, and never all zeros */
+};
+
+/* What one row was charged for a block, kept so that a probe can move it to the owner. */
+typedef struct {
+    RowId row;
+    uint32_t count;
+    int64_t bytes;
+} Charge;
+
+/* For large blocks, classes, and blocks that were resized while their owner was being built. */
+typedef struct {
+    size_t size;
+    PyTypeObject *type; /* the class that lives in this block */
+    uint32_t charge_count;
+    Charge charges[];
+} Record;
+
+typedef struct {
+    uintptr_t last_address;
+    uintptr_t origin; /* where address 0 would have its entry, if the leaf reached that far */
+} Leaf;
+
+EXTERN Leaf leaf_cache[LEAF_CACHE_SIZE];
+EXTERN Map records;
+
+Entry *slot_after_loading_leaf(const void *block);
+void blocks_clear(void);
+
+HOT RowId
+entry_row(Entry entry)
+{
+    return entry >> 10;
+}
+HOT size_t
+entry_size(Entry entry)
+{
+    return entry >> 1 & HAS_RECORD;
+}
+HOT Entry
+half_of(const void *block)
+{
+    return (uintptr_t)block >> 4 & 1;
+}
+
+HOT bool
+is_small(size_t size)
+{
+    return size - 1 < HAS_RECORD - 1;
+}
+HOT bool
+entry_is_for(Entry entry, const void *block)
+{
+    return (entry & 1) == half_of(block);
+}
+
+HOT Entry
+entry_for(const void *block, RowId row, size_t size)
+{
+    return row << 10 | (Entry)size << 1 | half_of(block);
+}
+
+/* What to add to a reserved entry, which has its half already. */
+HOT Entry
+entry_delta_for(RowId row, size_t size)
+{
+    return entry_for(NULL, row, size) - RESERVED_ENTRY;
+}
+
+HOT Leaf *
+leaf_for(uintptr_t address)
+{
+    return &leaf_cache[(address >> LEAF_SHIFT) % LEAF_CACHE_SIZE];
+}
+
+/* NULL if the block's leaf is not in the cache. */
+HOT Entry *
+cached_slot(const void *block)
+{
+    uintptr_t address = (uintptr_t)block;
+    Leaf *leaf = leaf_for(address);
+    if (UNLIKELY(leaf->last_address != (address | LEAF_MASK))) {
+        return NULL;
+    }
+    Entry *slot = (Entry *)(leaf->origin + (address >> 5) * sizeof(Entry));
+    if (!slot) {
+        __builtin_unreachable();
+    }
+    return slot;
+}
+
+HOT Entry *
+main_slot(const void *block)
+{
+    Entry *slot = cached_slot(block);
+    return slot ? slot : slot_after_loading_leaf(block);
+}
+
+HOT Entry *
+block_find_from(Entry *slot, const void *block)
+{
+    if (LIKELY(*slot && entry_is_for(*slot, block))) {
+        return slot;
+    }
+    slot += LEAF_ENTRIES;
+    return *slot && entry_is_for(*slot, block) ? slot : NULL;
+}
+
+HOT Entry *
+block_find(const void *block)
+{
+    return block_find_from(main_slot(block), block);
+}
+
+bool leaf_exists(const void *address);
+
+/* The same for a word that may not be an address at all. */
+HOT Entry *
+block_find_if_address(const void *word)
+{
+    bool possible = (uintptr_t)word > UINT16_MAX && (uintptr_t)word % SMALLEST_BLOCK == 0;
+    return possible && (cached_slot(word) || leaf_exists(word)) ? block_find(word) : NULL;
+}
+
+HOT Record *
+record_of(const void *block)
+{
+    return (Record *)map_get(&records, (uint64_t)block);
+}
+
+HOT size_t
+block_size(const void *block, Entry entry)
+{
+    return LIKELY(entry_size(entry) != HAS_RECORD) ? entry_size(entry) : record_of(block)->size;
+}
+
+/* Takes ownership of `record`, which may be NULL. */
+void block_add_with_record(void *block, RowId row, size_t size, Record *record);
+
+HOT Entry *
+slot_for_new(const void *block)
+{
+    Entry *slot = main_slot(block);
+    return UNLIKELY(*slot) && !entry_is_for(*slot, block) ? slot + LEAF_ENTRIES : slot;
+}
+
+HOT Entry *
+slot_reserve(const void *block)
+{
+    Entry *slot = slot_for_new(block);
+    *slot = RESERVED_ENTRY | half_of(block);
+    return slot;
+}
+
+HOT void
+block_write(void *block, RowId row, size_t size_field)
+{
+    *slot_for_new(block) = entry_for(block, row, size_field);
+}
+
+HOT void
+block_add(void *block, RowId row, size_t size)
+{
+    if (LIKELY(size < HAS_RECORD)) {
+        block_write(block, row, size);
+    }
+    else {
+        block_add_with_record(block, row, size, NULL);
+    }
+}
+
+/* Removes a block from the index. The caller frees the record, if there is one. */
+typedef struct {
+    RowId row;
+    size_t size;
+    Record *record;
+} Removed;
+
+HOT Removed
+block_remove(const void *block, Entry *slot)
+{
+    Removed removed = {entry_row(*slot), entry_size(*slot), NULL};
+    *slot = 0;
+    if (UNLIKELY(removed.size == HAS_RECORD)) {
+        removed.record = (Record *)map_pop(&records, (uint64_t)block);
+        removed.size = removed.record ? removed.record->size : 0;
+    }
+    return removed;
+}
+
+void record_release(Record *record);
+Record *record_add_charge(Record *record, Charge charge);
+
+#endif

@@ -1,0 +1,210 @@
+#include "ledger/ledger.h"
+#include "ledger/pending.h"
+#include "ledger/series.h"
+#include "cpython/freelists.h"
+
+Ledger ledger;
+
+static bool
+is_counting(void)
+{
+    if (!holds_main_gil() || !ledger.on) {
+        return false;
+    }
+    ledger.general_events++;
+    if (UNLIKELY(memory_exhausted)) {
+        ledger.pending.block = ledger.interrupted.block = NULL;
+        fast_path_close();
+        return false;
+    }
+    ledger_commit();
+    series_tick();
+    fast_path.frees = !ledger.collecting_thread && !ledger.interrupted.block && !timeline.step;
+    return true;
+}
+
+Context *
+ledger_context(void)
+{
+    if (!is_counting() || activity.own_work) {
+        return NULL;
+    }
+    PyThreadState *thread = attached_thread();
+    if (!thread || thread->interp != interpreter.main) {
+        return NULL;
+    }
+    if (dict_keys_await_reuse(interpreter.main)) {
+        freelists_drain();
+    }
+    if (activity.importing || thread->tracing || ledger.interrupted.block) {
+        return context_detailed(thread, ledger.interrupted.block ? ledger.interrupted_display : NULL);
+    }
+    Context *context = context_of_thread(thread);
+    if (!timeline.step && !ledger.observer && !memory_exhausted) {
+        fast_path.thread = thread;
+    }
+    return context;
+}
+
+static void
+observe(Context *context, int64_t bytes)
+{
+    if (ledger.observer) {
+        ledger.observer(context, bytes, 0);
+    }
+}
+
+void *
+ledger_note_object(void *block, size_t size, Context *context)
+{
+    if (block && context) {
+        observe(context, size);
+    }
+    /* The profiler's own imports make types too, and a weak reference announces each. */
+    if (block && (context || (size == sizeof(PyGC_Head) + sizeof(PyWeakReference) && is_counting()))) {
+        make_pending_unpredicted(block, size, context, NULL, NULL);
+    }
+    return block;
+}
+
+void
+ledger_note_buffer(void *block, size_t size, Context *context)
+{
+    if (context && block) {
+        observe(context, size);
+        enter_block(block, untyped_row(context, BUFFER), size);
+    }
+}
+
+static void
+release_record(const void *block, Record *record)
+{
+    if (block == ledger.last_bytearray) {
+        ledger.last_bytearray = NULL;
+    }
+    if (record->type && type_forget(record->type)) {
+        predictions_forget();
+    }
+    record_release(record);
+}
+
+/* Returns the row that the block was live in. */
+static RowId
+leave_block(void *block)
+{
+    Entry *slot = block_find(block);
+    if (!slot) {
+        return NO_ROW;
+    }
+    Removed removed = block_remove(block, slot);
+    row_add_live(removed.row, -1, -(int64_t)removed.size);
+    heap_shrank(removed.size);
+    if (UNLIKELY(removed.record)) {
+        release_record(block, removed.record);
+    }
+    return removed.row;
+}
+
+void
+ledger_note_free(void *block)
+{
+    if (!is_counting()) {
+        return;
+    }
+    if (block == ledger.interrupted.block) {
+        commit_interrupted();
+    }
+    RowId row = leave_block(block);
+    if (ledger.collecting_thread && attached_thread() == ledger.collecting_thread) {
+        ROW(row)->collected++;
+    }
+}
+
+/* Whether a probe may yet move this context's growth to the object under construction. */
+static bool
+builds_objects(const Context *context)
+{
+    int opcode = context->key.site->opcode;
+    return context->makes_objects ? opcode != BINARY_OP : opcode == LIST_APPEND || opcode == LIST_EXTEND;
+}
+
+void
+ledger_note_resize(void *old_block, void *block, size_t size, Context *context)
+{
+    if (!old_block || !block) { /* realloc(NULL) is a new buffer; a failure changes nothing */
+        ledger_note_buffer(old_block ? NULL : block, size, context);
+        return;
+    }
+    if (!context) {
+        ledger_note_free(old_block);
+        return;
+    }
+    if (old_block == ledger.interrupted.block) { /* its old memory can no longer be read */
+        Untyped old = ledger.interrupted;
+        ledger.interrupted.block = NULL;
+        ledger_note_buffer(old_block, old.size, old.context);
+    }
+    Entry *slot = block_find(old_block);
+    Removed old = slot ? block_remove(old_block, slot) : (Removed){NO_ROW, 0, NULL};
+    if (!slot) {
+        ledger.unknown_resizes++;
+        ledger.unknown_resize_bytes += size;
+    }
+    int64_t change = (int64_t)size - (int64_t)old.size;
+    Kind kind = ROW(old.row)->kind;
+    bool is_open = old.row >= rows.first_open;
+    bool has_history = old.record && old.record->charge_count;
+    bool unfinished_object = is_open && kind == IMPLICIT && ROW(old.row)->context == context;
+    bool keeps_history =
+        is_open && builds_objects(context) && (has_history || kind == BUFFER || unfinished_object);
+
+    if (unfinished_object && change < 0 && !has_history) {
+        /* Built too large, then trimmed: the rest was scratch space, not part of the object. */
+        row_charge(old.row, 0, change);
+        row_charge(untyped_row(context, BUFFER), 1, -change);
+        keeps_history = false;
+    }
+    RowId growth = untyped_row(context, GROWTH);
+    if (change > 0) {
+        row_charge(growth, 1, change);
+        observe(context, change);
+    }
+    RowId row = unfinished_object ? old.row : growth;
+    row_add_live(old.row, -1, -(int64_t)old.size);
+    row_add_live(row, 1, size);
+    if (keeps_history) {
+        if (!has_history) {
+            old.record = record_add_charge(old.record, (Charge){old.row, 1, old.size});
+        }
+        if (change > 0) {
+            old.record = record_add_charge(old.record, (Charge){growth, 1, change});
+        }
+        block_add_with_record(block, row, size, old.record);
+    }
+    else {
+        free(old.record);
+        block_add(block, row, size);
+    }
+    heap_grew(change);
+}
+
+void
+ledger_uncharge(void *block)
+{
+    if (block == ledger.interrupted.block) {
+        ledger.interrupted.block = NULL;
+        return;
+    }
+    Entry *slot = block_find(block);
+    if (slot) {
+        Row *row = ROW(entry_row(*slot));
+        int64_t size = block_size(block, *slot);
+        row_charge(entry_row(*slot), -1, -size);
+        row->peak_count = Py_MIN(row->peak_count, row->count);
+        row->peak_bytes = Py_MIN(row->peak_bytes, row->bytes);
+        if (ledger.observer) {
+            ledger.observer(row->context, -size, -(row->kind == IMPLICIT));
+        }
+        leave_block(block);
+    }
+}

@@ -1,0 +1,124 @@
+#include "ledger/pending.h"
+
+void
+make_pending_unpredicted(void *block, size_t size, Context *context, const void *requester,
+                         PredictionPair *pair)
+{
+    placeholder.predictions.first.requester = is_small(size) ? requester : NULL;
+    placeholder.predictions.first.size = placeholder.size = size;
+    placeholder.pair = pair;
+    placeholder.context = context;
+    make_pending(block, NULL, &placeholder.predictions.first, size);
+}
+
+/* Before 3.13 a bytearray's contents, which can be anything, come from the object allocator. */
+static bool
+is_bytearray_contents(void *block)
+{
+    return ledger.last_bytearray && ((PyByteArrayObject *)ledger.last_bytearray)->ob_bytes == block;
+}
+
+/* Readying a type, static or not, makes a weak reference to it before any instance. */
+static void
+learn_type_from(PyWeakReference *reference)
+{
+    PyObject *target = reference->wr_object;
+    if (target && Py_TYPE(target) && PyType_Check(target)) {
+        type_learn((PyTypeObject *)target);
+    }
+}
+
+static void
+enter_buffer(Untyped new, const Prediction *missed)
+{
+    RowId row = untyped_row(new.context, BUFFER);
+    enter_block(new.block, row, new.size);
+    /* Before 3.13 small dict tables come this way. No object's header has both these bits set. */
+    uintptr_t word = ((uintptr_t *)new.block)[FIRST_TYPE_WORD];
+    if ((word & 3) == 3) {
+        prediction_learn(missed, row, FIRST_TYPE_WORD, word);
+    }
+}
+
+static void
+enter_object(Untyped new, PyObject *object, const Prediction *missed)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    RowId row =
+        row_for(new.context, type == displayed_type(new.context) ? RESULT : IMPLICIT, type_name(type));
+    new.context->makes_objects = true;
+    if (type == &PyByteArray_Type) {
+        ledger.last_bytearray = object; /* its record brings its death to the general path */
+        row_add_block(row, new.size);
+        block_add_with_record(new.block, row, new.size, NULL);
+        heap_grew(new.size);
+    }
+    else {
+        enter_block(new.block, row, new.size);
+    }
+    if (ledger.observer) {
+        ledger.observer(new.context, 0, 1);
+    }
+    else if (type != &PyByteArray_Type && !PyWeakref_CheckRefExact(object)) {
+        prediction_learn(missed, row, (uintptr_t *)&object->ob_type - (uintptr_t *)new.block,
+                         (uintptr_t)type);
+    }
+}
+
+static void
+commit_by_header(Untyped new, const Prediction *missed)
+{
+    PyObject *object = object_in_block(new.block, new.size);
+    if (object && PyWeakref_CheckRefExact(object)) {
+        learn_type_from((PyWeakReference *)object);
+    }
+    if (!object && COLLECTS_INSIDE_ALLOCATION && collector_is_running(interpreter.main) &&
+        !ledger.collecting_thread && !ledger.interrupted.block) {
+        ledger.interrupted = new;
+        bool is_display = new.context && displayed_type(new.context);
+        ledger.interrupted_display = is_display ? *current_frame_slot(attached_thread()) : NULL;
+        fast_path_close();
+    }
+    else if (new.context && (!object || is_bytearray_contents(new.block))) {
+        enter_buffer(new, missed);
+    }
+    else if (new.context) {
+        enter_object(new, object, missed);
+    }
+}
+
+OUTLINED void
+commit_pending_general(void)
+{
+    Pending pending = ledger.pending;
+    const Prediction *prediction = pending.prediction;
+    ledger.pending.block = NULL;
+    if (is_placeholder(prediction)) {
+        return commit_by_header((Untyped){pending.block, placeholder.size, placeholder.context}, prediction);
+    }
+    const Prediction *right = matching_prediction(prediction, pending.block);
+    if (right) {
+        *pending.slot += right->entry_delta;
+        row_add_block(right->row, right->size);
+        return heap_grew(right->size);
+    }
+    *pending.slot = 0;
+    commit_by_header((Untyped){pending.block, prediction->size, ROW(prediction->row)->context}, prediction);
+}
+
+void
+commit_interrupted(void)
+{
+    static const Prediction no_prediction;
+    commit_by_header(ledger.interrupted, &no_prediction); /* while it is set, it cannot be put back */
+    ledger.interrupted.block = NULL;
+}
+
+void
+ledger_commit(void)
+{
+    commit_pending();
+    if (UNLIKELY(ledger.interrupted.block) && !collector_is_running(interpreter.main)) {
+        commit_interrupted();
+    }
+}

@@ -1,0 +1,60 @@
+/* Enters the pending block in its row, once it has a header. */
+#ifndef APROF_LEDGER_PENDING_H
+#define APROF_LEDGER_PENDING_H
+
+#include "ledger/ledger.h"
+#include "ledger/predictions.h"
+
+void commit_pending_general(void); /* only if there is a pending block */
+void commit_interrupted(void);
+
+/* Without a prediction. If `requester` is not NULL, one is made for next time, and kept in `pair`. */
+void make_pending_unpredicted(void *block, size_t size, Context *context, const void *requester,
+                              PredictionPair *pair);
+
+HOT void *
+make_pending(void *block, Entry *reserved, const Prediction *prediction, size_t size)
+{
+    erase_type_words(block, size);
+    ledger.pending.block = block;
+    ledger.pending.prediction = prediction;
+    ledger.pending.slot = reserved;
+    return block;
+}
+
+HOT void
+enter_block(void *block, RowId row, size_t size)
+{
+    row_add_block(row, size);
+    block_add(block, row, size);
+    heap_grew(size);
+}
+
+/* Makes no call. If it returns false, the block is still pending. */
+HOT bool
+commit_pending_fast(void)
+{
+    if (!ledger.pending.block) {
+        return true;
+    }
+    const Prediction *prediction = matching_prediction(ledger.pending.prediction, ledger.pending.block);
+    if (!prediction || !heap_has_room(prediction->size)) {
+        return false;
+    }
+    Prediction known = *prediction;
+    heap_take_room(known.size);
+    row_add_block(known.row, known.size);
+    *ledger.pending.slot += known.entry_delta;
+    ledger.pending.block = NULL;
+    return true;
+}
+
+HOT void
+commit_pending(void)
+{
+    if (!commit_pending_fast()) {
+        commit_pending_general();
+    }
+}
+
+#endif

@@ -1,0 +1,51 @@
+#include "ledger/predictions.h"
+
+PredictionPair predictions[PREDICTION_PAIRS];
+
+/* It wants the first word to be 1, and prediction_matches() wants that word to be no reference count. */
+Placeholder placeholder = {.predictions.first = {.type_word = 0, .type = 1}};
+
+/* Only the requester is erased: the pending block may still depend on the rest. */
+HOT void
+forget_if_between(Prediction *prediction, const void *from, const void *to)
+{
+    if ((uintptr_t)prediction->requester - (uintptr_t)from < (uintptr_t)to - (uintptr_t)from) {
+        prediction->requester = NULL;
+    }
+}
+
+static void
+predictions_forget_between(Regions regions, const void *from, const void *to)
+{
+    for (; regions; regions &= regions - 1) {
+        PredictionPair *region = predictions + __builtin_ctzll(regions) * PAIRS_PER_REGION;
+        for (PredictionPair *pair = region; pair < region + PAIRS_PER_REGION; pair++) {
+            forget_if_between(&pair->first, from, to);
+            forget_if_between(&pair->second, from, to);
+        }
+    }
+    forget_if_between(&placeholder.predictions.first, from, to);
+}
+
+void
+predictions_init(void)
+{
+    on_instructions_forgotten = predictions_forget_between;
+}
+
+void
+predictions_forget(void)
+{
+    predictions_forget_between(~(Regions)0, (void *)1, (void *)UINTPTR_MAX);
+}
+
+void
+prediction_learn(const Prediction *missed, RowId row, size_t type_word, uintptr_t type)
+{
+    Prediction right = {missed->requester, type, missed->size,
+                        type_word,         row,  entry_delta_for(row, missed->size)};
+    if (right.requester) {
+        PredictionPair *pair = is_placeholder(missed) ? placeholder.pair : pair_of(missed);
+        *pair = (PredictionPair){right, pair->first};
+    }
+}

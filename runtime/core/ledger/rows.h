@@ -1,0 +1,122 @@
+/* The counters. A context says where and for whom; a row adds a kind and a type. */
+#ifndef APROF_LEDGER_ROWS_H
+#define APROF_LEDGER_ROWS_H
+
+#include "attribution/contexts.h"
+
+typedef uint32_t RowId;
+enum { NO_ROW = 0, MAX_ROWS = 1 << 22 };
+
+typedef enum {
+    RESULT,
+    IMPLICIT,
+    BUFFER,
+    GROWTH,
+    STORAGE, /* blocks that a result owned at birth: exported as bytes of that result */
+} Kind;
+
+typedef struct {
+    int64_t count, bytes, live_count, live_bytes;
+    Context *context;
+    Site *claimant; /* the site whose probe may claim this row's objects, or NULL */
+    Text type;
+    Kind kind;
+    RowId claimed; /* where probes move this row's blocks; for a result row, its storage row */
+    RowId owner;   /* for a storage row, its result row */
+    int64_t peak_count, peak_bytes;
+    int64_t examined, collected;
+} Row;
+
+typedef struct {
+    VECTOR(Row) all;
+    /* Rows below this take no new blocks. A nested window raises it, so that the rows from
+     * there on hold exactly that window's blocks, live ones included. */
+    RowId first_open;
+    int64_t next_peak; /* the live size at which the rows' peak columns are written again */
+    int64_t room;      /* how far the live size is below that */
+    int64_t peak_bytes;
+} Rows;
+
+EXTERN Rows rows;
+
+#define ROW(id) (&rows.all.items[id])
+
+void rows_begin(void);
+void rows_clear(void);
+void rows_note_peak(void);
+
+RowId row_for(Context *context, Kind kind, Text type);
+RowId storage_row(RowId result);
+
+/* The type that is this context's result without a probe having to say so, or NULL. */
+HOT PyTypeObject *
+displayed_type(const Context *context)
+{
+    return context->key.cause == BY_DISPLAY ? context->key.site->displayed_type : NULL;
+}
+
+RowId untyped_row_for(Context *context, Kind kind);
+
+HOT RowId
+untyped_row(Context *context, Kind kind)
+{
+    RowId *cached = kind == BUFFER ? &context->buffer : &context->growth;
+    if (UNLIKELY(*cached < rows.first_open)) {
+        *cached = untyped_row_for(context, kind);
+    }
+    return *cached;
+}
+
+HOT void
+row_charge(RowId id, int64_t count, int64_t bytes)
+{
+    Row *row = ROW(id);
+    row->count += count, row->bytes += bytes;
+}
+
+HOT void
+row_add_live(RowId id, int64_t count, int64_t bytes)
+{
+    Row *row = ROW(id);
+    row->live_count += count, row->live_bytes += bytes;
+}
+
+HOT void
+row_add_block(RowId id, int64_t bytes)
+{
+    Row *row = ROW(id);
+    row->count++, row->bytes += bytes, row->live_count++, row->live_bytes += bytes;
+}
+
+HOT int64_t
+heap_size(void)
+{
+    return rows.next_peak - rows.room;
+}
+
+/* If it has, growing notes no peak, and so needs no call. */
+HOT bool
+heap_has_room(int64_t bytes)
+{
+    return LIKELY(bytes < rows.room);
+}
+HOT void
+heap_take_room(int64_t bytes)
+{
+    rows.room -= bytes;
+}
+HOT void
+heap_shrank(int64_t bytes)
+{
+    rows.room += bytes;
+}
+
+HOT void
+heap_grew(int64_t bytes)
+{
+    if (UNLIKELY((rows.room -= bytes) <= 0)) {
+        rows_note_peak();
+    }
+}
+
+#endif

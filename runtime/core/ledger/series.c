@@ -1,0 +1,124 @@
+#include "ledger/series.h"
+#include "base/clock.h"
+
+Series timeline, heap_series;
+static int64_t opened_at, step_ends_at;
+
+void
+series_begin(int64_t timeline_ns, bool heap_at_gc)
+{
+    timeline = (Series){.step = timeline_ns, .amount_offset = offsetof(Row, bytes)};
+    heap_series = (Series){.step = heap_at_gc, .amount_offset = offsetof(Row, live_count)};
+    opened_at = monotonic_ns();
+    step_ends_at = timeline_ns;
+}
+
+static void
+clear_one(Series *series)
+{
+    for (uint32_t i = 0; i < series->samples.count; i++) {
+        VECTOR_CLEAR(series->samples.items[i].changes);
+    }
+    VECTOR_CLEAR(series->samples);
+    VECTOR_CLEAR(series->totals);
+    series->step = 0;
+}
+
+void
+series_clear(void)
+{
+    clear_one(&timeline);
+    clear_one(&heap_series);
+}
+
+static int64_t
+end_of_step(const Series *series, int64_t at)
+{
+    return (at + series->step - 1) / series->step * series->step;
+}
+
+static void
+merge_into(Sample *earlier, Sample *later)
+{
+    Sample merged = {.at = earlier->at};
+    uint32_t left = 0, right = 0;
+    while (left < earlier->changes.count || right < later->changes.count) {
+        RowId left_row = left < earlier->changes.count ? earlier->changes.items[left].row : UINT32_MAX;
+        RowId right_row = right < later->changes.count ? later->changes.items[right].row : UINT32_MAX;
+        Change sum = left_row <= right_row ? earlier->changes.items[left++] : (Change){.row = right_row};
+        if (right_row <= left_row) {
+            sum.amount += later->changes.items[right].amount;
+            sum.live_bytes += later->changes.items[right++].live_bytes;
+        }
+        VECTOR_PUSH(merged.changes, sum);
+    }
+    VECTOR_CLEAR(earlier->changes);
+    VECTOR_CLEAR(later->changes);
+    *earlier = merged;
+}
+
+static void
+append(Series *series, Sample sample)
+{
+    sample.at = end_of_step(series, sample.at);
+    uint32_t count = series->samples.count;
+    if (count && series->samples.items[count - 1].at >= sample.at) {
+        merge_into(&series->samples.items[count - 1], &sample);
+    }
+    else {
+        VECTOR_PUSH(series->samples, sample);
+    }
+}
+
+static void
+halve_resolution(Series *series)
+{
+    uint32_t count = series->samples.count;
+    series->step *= 2;
+    series->samples.count = 0; /* appending never overtakes reading */
+    for (uint32_t i = 0; i < count; i++) {
+        append(series, series->samples.items[i]);
+    }
+}
+
+void
+series_note(Series *series, int64_t at)
+{
+    Sample sample = {.at = at};
+    for (RowId id = 0; id < rows.all.count; id++) {
+        if (id == series->totals.count) {
+            VECTOR_PUSH(series->totals, (Change){.row = id});
+        }
+        Change *total = &series->totals.items[id];
+        Change now = {id, *(int64_t *)((char *)ROW(id) + series->amount_offset), ROW(id)->live_bytes};
+        if (id != NO_ROW && (now.amount != total->amount || now.live_bytes != total->live_bytes)) {
+            Change change = {id, now.amount - total->amount, now.live_bytes - total->live_bytes};
+            VECTOR_PUSH(sample.changes, change);
+            *total = now;
+        }
+    }
+    append(series, sample);
+    while (series->samples.count + VECTOR_SLACK > MAX_SAMPLES) {
+        halve_resolution(series);
+    }
+}
+
+/* Runs before every event, so all changes since the last sample belong to the step that ended. */
+void
+series_check_clock(void)
+{
+    int64_t now = monotonic_ns() - opened_at;
+    if (now > step_ends_at) {
+        series_note(&timeline, step_ends_at);
+        step_ends_at = end_of_step(&timeline, now);
+    }
+}
+
+void
+series_flush_timeline(void)
+{
+    if (timeline.step) {
+        series_check_clock();
+        series_note(&timeline, step_ends_at);
+    }
+}

@@ -1,0 +1,44 @@
+/* The rows' values over time: one sample per step, holding only what changed. A series that
+ * grows too long doubles its step and merges neighbours, so a long run stays bounded. */
+#ifndef APROF_LEDGER_SERIES_H
+#define APROF_LEDGER_SERIES_H
+
+#include "ledger/rows.h"
+
+enum { MAX_SAMPLES = 256 };
+
+typedef struct {
+    RowId row;
+    int64_t amount, live_bytes; /* amount: bytes in the timeline, live objects in the heap series */
+} Change;
+
+typedef struct {
+    int64_t at;             /* the end of the step, a multiple of it */
+    VECTOR(Change) changes; /* in row order */
+} Sample;
+
+typedef struct {
+    int64_t step; /* 0 when the series is not kept */
+    size_t amount_offset;
+    VECTOR(Sample) samples;
+    VECTOR(Change) totals; /* by row, as of the last sample */
+} Series;
+
+EXTERN Series timeline;    /* at: nanoseconds since the window opened */
+EXTERN Series heap_series; /* at: full collections so far */
+
+void series_begin(int64_t timeline_ns, bool heap_at_gc);
+void series_clear(void);
+void series_note(Series *series, int64_t at);
+void series_check_clock(void);
+void series_flush_timeline(void);
+
+HOT void
+series_tick(void)
+{
+    if (UNLIKELY(timeline.step)) {
+        series_check_clock();
+    }
+}
+
+#endif

@@ -1,0 +1,142 @@
+#include "ledger/transfers.h"
+#include "ledger/pending.h"
+
+static OUTLINED void
+transfer_recorded(void *block, Entry *slot, RowId to)
+{
+    RowId from = entry_row(*slot);
+    Record *record = record_of(block);
+    int64_t size = record->size;
+    if (record->charge_count) {
+        int64_t charged = 0;
+        for (Charge *charge = record->charges; charge < record->charges + record->charge_count; charge++) {
+            row_charge(charge->row, -(int64_t)charge->count, -charge->bytes);
+            charged += charge->bytes;
+        }
+        if (charged > size) { /* trimmed since: the rest was scratch space */
+            row_charge(untyped_row(ROW(from)->context, BUFFER), 1, charged - size);
+        }
+        Removed removed = block_remove(block, slot);
+        free(removed.record);
+        block_add(block, to, size);
+    }
+    else {
+        row_charge(from, -1, -size);
+        *slot = entry_for(block, to, entry_size(*slot));
+    }
+    row_add_live(from, -1, -size);
+    row_add_block(to, size);
+    /* A block that made a new peak was noted under its untyped row. */
+    if (heap_size() >= rows.peak_bytes && size >= rows.peak_bytes / 100) {
+        rows_note_peak();
+    }
+}
+
+void
+transfer(void *block, Entry *slot, RowId to)
+{
+    entry_size(*slot) == HAS_RECORD ? transfer_recorded(block, slot, to) : transfer_small(slot, to);
+}
+
+Entry *
+commit_and_find(void *block)
+{
+    if (block == ledger.pending.block ? !commit_pending_fast() : block == ledger.interrupted.block) {
+        ledger_commit();
+    }
+    return block_find(block);
+}
+
+/* Whether the row that holds this block was charged all of it, or its record says who was. */
+HOT bool
+can_transfer(void *block, Entry entry)
+{
+    Record *record = entry_size(entry) == HAS_RECORD ? record_of(block) : NULL;
+    if (record && record->charge_count) {
+        return record->charges[0].row >= rows.first_open;
+    }
+    Kind kind = ROW(entry_row(entry))->kind;
+    return entry_row(entry) >= rows.first_open && (kind == BUFFER || kind == IMPLICIT);
+}
+
+static OUTLINED void
+adopt_general(RowId result, void *block)
+{
+    Entry *slot = commit_and_find(block);
+    if (!slot || !can_transfer(block, *slot)) {
+        return;
+    }
+    RowId storage = storage_row(result);
+    if (ledger.observer && ROW(entry_row(*slot))->kind == IMPLICIT) {
+        ledger.observer(ROW(result)->context, 0, -1);
+    }
+    if (ROW(entry_row(*slot))->kind != IMPLICIT) {
+        ROW(entry_row(*slot))->claimed = storage;
+    }
+    transfer(block, slot, storage);
+}
+
+/* Most storage is a small buffer whose row has given blocks to this result before. */
+HOT void
+adopt(RowId result, void *block)
+{
+    if (!block) {
+        return;
+    }
+    Entry *slot = cached_slot(block);
+    Row *row =
+        slot && entry_is_for(*slot, block) && is_small(entry_size(*slot)) ? ROW(entry_row(*slot)) : NULL;
+    if (LIKELY(row && row->kind == BUFFER && row->claimed && row->claimed == ROW(result)->claimed)) {
+        return transfer_small(slot, row->claimed);
+    }
+    adopt_general(result, block);
+}
+
+/* For C types of unknown layout (array, deque, ndarray): any field that points at a buffer
+ * which this same context allocated and nobody has claimed. */
+static OUTLINED void
+adopt_pointed_to(RowId result, PyObject *object, size_t size)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    void **fields = (void **)object;
+    size_t count = Py_MIN((size_t)type->tp_basicsize, size - preheader_size(type)) / sizeof *fields;
+    for (size_t i = sizeof(PyObject) / sizeof *fields; i < count; i++) {
+        Entry *slot = block_find_if_address(fields[i]);
+        Row *row = slot ? ROW(entry_row(*slot)) : NULL;
+        if (row && row->context == ROW(result)->context && (row->kind == BUFFER || row->kind == GROWTH)) {
+            adopt(result, fields[i]);
+        }
+    }
+}
+
+void
+adopt_any_storage(RowId result, PyObject *object, size_t size)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    if (instance_values_block(object)) {
+        adopt(result, instance_values_block(object));
+    }
+    if (PyList_Check(object)) {
+        adopt(result, ((PyListObject *)object)->ob_item);
+    }
+    else if (PyDict_Check(object)) {
+        PyDictObject *dict = (PyDictObject *)object;
+        adopt(result, dict->ma_values ? values_block(dict->ma_values) : (void *)dict->ma_keys);
+    }
+    else if (PyUnicode_Check(object)) {
+        adopt(result, PyUnicode_IS_COMPACT(object) ? NULL : ((PyUnicodeObject *)object)->data.any);
+    }
+    else if (type == &PyByteArray_Type) {
+        adopt(result, bytearray_block(object));
+    }
+    else if (type == &PySet_Type || type == &PyFrozenSet_Type) {
+        PySetObject *set = (PySetObject *)object;
+        adopt(result, set->table == set->smalltable ? NULL : set->table);
+    }
+    else {
+        Context *context = ROW(result)->context;
+        if (ROW(context->buffer)->live_count > 0 || ROW(context->growth)->live_count > 0) {
+            adopt_pointed_to(result, object, size);
+        }
+    }
+}

@@ -1,0 +1,32 @@
+/* Moves a result's blocks, with all that they were charged, out of the rows that first held them. */
+#ifndef APROF_LEDGER_TRANSFERS_H
+#define APROF_LEDGER_TRANSFERS_H
+
+#include "ledger/block_index.h"
+
+Entry *commit_and_find(void *block); /* enters the block first, if it is pending */
+void transfer(void *block, Entry *slot, RowId to);
+void adopt_any_storage(RowId result, PyObject *object, size_t size);
+
+HOT void
+transfer_small(Entry *slot, RowId to)
+{
+    Entry entry = *slot;
+    int64_t size = entry_size(entry);
+    *slot = entry_for(NULL, to, size) | (entry & 1);
+    row_charge(entry_row(entry), -1, -size);
+    row_add_live(entry_row(entry), -1, -size);
+    row_add_block(to, size);
+}
+
+/* Gives a new result the blocks that it owns. `size` is that of its own block. */
+HOT void
+adopt_storage(RowId result, PyObject *object, size_t size)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    if (type != &PyTuple_Type && type != &PyUnicode_Type && type != &PyLong_Type && type != &PyFloat_Type) {
+        adopt_any_storage(result, object, size);
+    }
+}
+
+#endif

@@ -1,0 +1,171 @@
+#include "ledger/types.h"
+
+enum { KNOWN = 1 }; /* a map value is KNOWN, plus twice the name once one was asked for */
+
+static Map types;
+static bool inlined_init_forbidden;
+static PyObject *module_key;
+
+static PyObject *
+forward_to_generic_alloc(PyTypeObject *type, Py_ssize_t items)
+{
+    return PyType_GenericAlloc(type, items);
+}
+
+/* The interpreter inlines __init__ only for a class that has the generic allocator. */
+static void
+update_alloc_slot(PyTypeObject *type)
+{
+    if (inlined_init_forbidden && type->tp_alloc == PyType_GenericAlloc &&
+        type->tp_flags & Py_TPFLAGS_HEAPTYPE) {
+        type->tp_alloc = forward_to_generic_alloc;
+    }
+    else if (!inlined_init_forbidden && type->tp_alloc == forward_to_generic_alloc) {
+        type->tp_alloc = PyType_GenericAlloc;
+    }
+}
+
+void
+types_forbid_inlined_init(bool forbid)
+{
+    if (!INLINED_INIT_SKIPS_FRAME_HOOK) {
+        return;
+    }
+    inlined_init_forbidden = forbid;
+    MAP_EACH(item, &types) {
+        PyTypeObject *type = (PyTypeObject *)item->key;
+        update_alloc_slot(type);
+        if (type->tp_alloc == forward_to_generic_alloc) {
+            PyType_Modified(type); /* undoes the calls that are already specialized */
+        }
+    }
+}
+
+void
+type_learn(PyTypeObject *type)
+{
+    if (map_get(&types, (uint64_t)type)) {
+        return;
+    }
+    map_put(&types, (uint64_t)type, KNOWN);
+    if (!(type->tp_flags & Py_TPFLAGS_HEAPTYPE)) {
+        return;
+    }
+    update_alloc_slot(type);
+    /* Mark the class's own block, so that freeing it takes the type out of the set. */
+    void *block = block_of((PyObject *)type);
+    if (!block_find(block)) {
+        block_add_with_record(block, NO_ROW, 0, NULL);
+    }
+    Record *record = record_of(block);
+    if (record) {
+        record->type = type;
+    }
+}
+
+bool
+type_forget(PyTypeObject *type)
+{
+    return map_pop(&types, (uint64_t)type) > KNOWN;
+}
+
+static int
+learn_subclasses(PyObject *list_subclasses, PyTypeObject *root)
+{
+    PyObject *queue = Py_BuildValue("[O]", root);
+    for (Py_ssize_t i = 0; queue && i < PyList_GET_SIZE(queue); i++) {
+        PyObject *type = PyList_GET_ITEM(queue, i);
+        if (map_get(&types, (uint64_t)type)) {
+            continue;
+        }
+        type_learn((PyTypeObject *)type);
+        PyObject *subclasses = PyObject_CallOneArg(list_subclasses, type);
+        if (!subclasses || PyList_SetSlice(queue, PY_SSIZE_T_MAX, PY_SSIZE_T_MAX, subclasses) < 0) {
+            Py_CLEAR(queue);
+        }
+        Py_XDECREF(subclasses);
+    }
+    int status = queue ? 0 : -1;
+    Py_XDECREF(queue);
+    return status;
+}
+
+/* The caller keeps the collector off, so that no type dies before the hooks are there to see it. */
+int
+types_begin(void)
+{
+    if (!module_key && !(module_key = PyUnicode_InternFromString("__module__"))) {
+        return -1;
+    }
+    PyObject *list_subclasses = PyObject_GetAttrString((PyObject *)&PyType_Type, "__subclasses__");
+    int status = list_subclasses ? learn_subclasses(list_subclasses, &PyBaseObject_Type) : -1;
+    Py_XDECREF(list_subclasses);
+    return status;
+}
+
+void
+types_clear(void)
+{
+    map_clear(&types);
+    inlined_init_forbidden = false;
+}
+
+static bool
+size_fits(PyTypeObject *type, size_t size)
+{
+    size_t basic = type->tp_basicsize;
+    /* Compact strings, and datetimes without a zone, are smaller than their declared struct. */
+    if (type == &PyUnicode_Type || type->tp_alloc != PyType_GenericAlloc) {
+        return size >= sizeof(PyObject) && (type != &PyUnicode_Type || size > sizeof(PyASCIIObject));
+    }
+    bool varies = type->tp_itemsize || has_inline_values(type);
+    return size >= basic && (varies || size < basic + sizeof(void *));
+}
+
+PyObject *
+object_in_block(void *block, size_t size)
+{
+    for (size_t before = 0; before <= 32 && before + sizeof(PyObject) <= size; before += 16) {
+        PyObject *object = (PyObject *)((char *)block + before);
+        PyTypeObject *type = object->ob_type;
+        if ((uintptr_t)type > UINT16_MAX && map_get(&types, (uint64_t)type) &&
+            preheader_size(type) == before && size_fits(type, size - before)) {
+            return object;
+        }
+    }
+    return NULL;
+}
+
+static Text
+compose_name(PyTypeObject *type)
+{
+    if (!(type->tp_flags & Py_TPFLAGS_HEAPTYPE)) {
+        return text_from_utf8(type->tp_name, strlen(type->tp_name));
+    }
+    Text name = text_from_object(((PyHeapTypeObject *)type)->ht_qualname);
+    const char *module =
+        text_utf8(type->tp_dict ? text_from_object(PyDict_GetItem(type->tp_dict, module_key)) : 0);
+    if (!*module || !strcmp(module, "builtins")) {
+        return name;
+    }
+    module = strcmp(module, "__mp_main__") ? module : "__main__";
+    size_t size = strlen(module) + strlen(text_utf8(name)) + 2;
+    char *qualified = alloc_zeroed(size);
+    name = text_from_utf8(qualified, snprintf(qualified, size, "%s.%s", module, text_utf8(name)));
+    free(qualified);
+    return name;
+}
+
+Text
+type_name(PyTypeObject *type)
+{
+    uint64_t known = map_get(&types, (uint64_t)type);
+    if (known > KNOWN) {
+        return known >> 1;
+    }
+    Text name = compose_name(type);
+    if (known) {
+        map_put(&types, (uint64_t)type, (uint64_t)name << 1 | KNOWN);
+    }
+    return name;
+}

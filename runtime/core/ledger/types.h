@@ -1,0 +1,29 @@
+/* Tells which type, if any, a block is an instance of. It never follows a pointer that it has
+ * not found in its own set of live types, and holds no reference to them. */
+#ifndef APROF_LEDGER_TYPES_H
+#define APROF_LEDGER_TYPES_H
+
+#include "ledger/block_index.h"
+
+/* The type pointer is this word of a block, after a pre-header of 0, 16 or 32 bytes. */
+enum { FIRST_TYPE_WORD = 1, LAST_TYPE_WORD = 5 };
+
+/* Old headers survive in recycled memory, and would be taken for new ones. */
+HOT void
+erase_type_words(void *block, size_t size)
+{
+    uintptr_t *words = block;
+    words[1] = 0;
+    words[1 + 2 * (size >= 32)] = 0; /* sizes vary too much for a branch */
+    words[1 + 4 * (size >= 48)] = 0;
+}
+
+int types_begin(void);
+void types_clear(void);
+void type_learn(PyTypeObject *type);
+bool type_forget(PyTypeObject *type);        /* true if it had instances in the ledger */
+void types_forbid_inlined_init(bool forbid); /* for the call tracer */
+PyObject *object_in_block(void *block, size_t size);
+Text type_name(PyTypeObject *type);
+
+#endif

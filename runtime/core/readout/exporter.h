@@ -1,0 +1,29 @@
+/* Turns the core's tables into Python objects. */
+#ifndef APROF_READOUT_EXPORTER_H
+#define APROF_READOUT_EXPORTER_H
+
+#include "attribution/stacks.h"
+#include "base/map.h"
+
+/* Shares one object per text, site and stack. The collector is off in between, so that no
+ * finalizer can run and change the tables under a loop. */
+typedef struct {
+    PyObject **texts, **places;
+    uint32_t text_count, place_count;
+    Map stacks;
+    int collector_was_enabled;
+} Exporter;
+
+void export_configure(PyObject *place_type, PyObject *opcode_names);
+Exporter export_begin(void);
+void export_end(Exporter *exporter);
+
+/* These return borrowed references, or NULL with an exception set. */
+PyObject *export_text(Exporter *exporter, Text text);
+PyObject *export_place(Exporter *exporter, uint32_t site);
+PyObject *export_stack(Exporter *exporter, Stack stack);
+
+/* Appends a new reference and lets go of it; on any failure, clears *list. */
+void append_or_clear(PyObject **list, PyObject *item);
+
+#endif

@@ -1,0 +1,119 @@
+#include "readout/ledger_readout.h"
+#include "readout/exporter.h"
+#include "sources/collector.h"
+#include "sources/hooks.h"
+#include "ledger/series.h"
+
+/* Whether probes have moved away all that a row ever held. What was noted of its blocks on their
+ * way through (a peak, a collection, a sample) belongs where they went. */
+static bool
+was_only_passed_through(const Row *row)
+{
+    return row->kind != RESULT && row->claimed && !row->count && !row->bytes && !row->live_count;
+}
+
+static RowId
+exported_under(RowId id)
+{
+    id = was_only_passed_through(ROW(id)) ? ROW(id)->claimed : id;
+    return ROW(id)->kind == STORAGE ? ROW(id)->owner : id;
+}
+
+static void
+move_observations(Row *row)
+{
+    Row *destination = ROW(row->claimed);
+    destination->peak_count += row->peak_count;
+    destination->peak_bytes += row->peak_bytes;
+    destination->examined += row->examined;
+    row->peak_count = row->peak_bytes = row->examined = 0;
+}
+
+/* The fields are those that runtime/readout.py unpacks. */
+static PyObject *
+export_row(Exporter *exporter, RowId id)
+{
+    static const Row nothing;
+    const Row *row = ROW(id), *storage = row->kind == RESULT && row->claimed ? ROW(row->claimed) : &nothing;
+    const ContextKey *key = &row->context->key;
+    return Py_BuildValue("(IOOiOOOIOiOLLLLLLLL)", id, export_place(exporter, key->site->id),
+                         export_text(exporter, row->type), row->kind, export_text(exporter, key->via),
+                         key->importing ? Py_True : Py_False, export_stack(exporter, key->stack), key->label,
+                         export_text(exporter, key->thread), key->cause,
+                         key->site->function->instrumented ? Py_True : Py_False, (long long)row->count,
+                         (long long)(row->bytes + storage->bytes), (long long)row->live_count,
+                         (long long)(row->live_bytes + storage->live_bytes), (long long)row->peak_count,
+                         (long long)(row->peak_bytes + storage->peak_bytes), (long long)row->examined,
+                         (long long)row->collected);
+}
+
+static PyObject *
+export_series(const Series *series, RowId first_row)
+{
+    PyObject *list = PyList_New(0);
+    for (uint32_t i = 0; i < series->samples.count; i++) {
+        const Sample *sample = &series->samples.items[i];
+        for (uint32_t j = 0; list && j < sample->changes.count; j++) {
+            Change change = sample->changes.items[j];
+            RowId id = exported_under(change.row);
+            if (id != change.row && ROW(change.row)->kind != IMPLICIT && series == &heap_series) {
+                change.amount = 0; /* a result's storage is no further object */
+            }
+            if (change.row >= first_row) {
+                append_or_clear(&list, Py_BuildValue("(ILLL)", id, (long long)sample->at,
+                                                     (long long)change.amount, (long long)change.live_bytes));
+            }
+        }
+    }
+    return Py_BuildValue("(LN)", (long long)series->step, list);
+}
+
+static PyObject *
+export_pauses(void)
+{
+    PyObject *list = PyList_New(0);
+    for (Pauses *pauses = collector.pauses; list && pauses < collector.pauses + GENERATIONS; pauses++) {
+        append_or_clear(&list, Py_BuildValue("(LLL)", (long long)pauses->count, (long long)pauses->total_ns,
+                                             (long long)pauses->worst_ns));
+    }
+    return list;
+}
+
+PyObject *
+export_ledger(RowId first_row)
+{
+    if (!memory_exhausted && hooks_are_reached()) {
+        series_flush_timeline();
+        if (heap_size() > rows.peak_bytes) {
+            rows_note_peak();
+        }
+    }
+    for (Row *row = ROW(1); row < ROW(rows.all.count); row++) {
+        if (was_only_passed_through(row)) {
+            move_observations(row);
+        }
+    }
+    Exporter exporter = export_begin();
+    PyObject *list = PyList_New(0);
+    for (RowId id = Py_MAX(first_row, 1); list && id < rows.all.count; id++) {
+        if (exported_under(id) == id) {
+            append_or_clear(&list, export_row(&exporter, id));
+        }
+    }
+    int64_t step = timeline.step;
+    PyObject *samples = NULL;
+    if (list) { /* no tick may add a sample while they are read */
+        Series kept = timeline;
+        timeline.step = 0;
+        samples = export_series(&kept, first_row);
+        timeline.step = step;
+    }
+    PyObject *result = Py_BuildValue(
+        "{sNsNsNsNs(LL)sOsO}", "rows", list, "timeline", samples, "heap",
+        export_series(&heap_series, first_row), "pauses", export_pauses(), "unknown_resizes",
+        (long long)ledger.unknown_resizes, (long long)ledger.unknown_resize_bytes, "displaced",
+        hooks_were_displaced ? Py_True : Py_False, "exhausted", memory_exhausted ? Py_True : Py_False);
+    export_end(&exporter);
+    fast_path_close();
+    return result;
+}

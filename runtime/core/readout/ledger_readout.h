@@ -1,0 +1,10 @@
+/* Copies the ledger's rows, series and collector pauses into Python objects. */
+#ifndef APROF_READOUT_LEDGER_READOUT_H
+#define APROF_READOUT_LEDGER_READOUT_H
+
+#include "ledger/rows.h"
+
+/* A Readout of the rows from `first_row` on. The ledger must be on. */
+PyObject *export_ledger(RowId first_row);
+
+#endif

@@ -1,0 +1,350 @@
+/* Each hook first tries a path that makes no call, and so saves no registers. Whatever is unusual
+ * goes, with nothing changed yet, to a slower function. */
+#include "sources/allocators.h"
+#include "ledger/pending.h"
+#include "ledger/reuse_cache.h"
+#include "cpython/freelists.h"
+
+PyMemAllocatorEx object_allocator, memory_allocator;
+
+/* ---- Who is asking ---- */
+
+HOT bool
+fast_path_is_open(void)
+{
+    return LIKELY(under_one_gil() && *interpreter.running_thread == fast_path.thread &&
+                  !fast_path.thread->tracing && !dict_keys_await_reuse(interpreter.main));
+}
+
+/* NULL unless the frames alone decide the context. */
+HOT Frame *
+fast_path_frame(void)
+{
+    return fast_path_is_open() ? *current_frame_slot(fast_path.thread) : NULL;
+}
+
+/* Leaves nothing of the program's pending. */
+HOT Context *
+context_of_request(void)
+{
+    if (fast_path_is_open()) {
+        commit_pending();
+    }
+    Frame *frame = fast_path_frame();
+    if (!frame || UNLIKELY(memory_exhausted)) {
+        return ledger_context();
+    }
+    Context *context = context_at(frame);
+    context = context ? context : context_of_caller(frame);
+    return context ? context : context_of_thread(fast_path.thread);
+}
+
+/* ---- Objects ---- */
+
+static OUTLINED void *
+fresh_object(const Prediction *prediction, size_t size)
+{
+    void *block = object_allocator.malloc(object_allocator.ctx, padded(size));
+    return block ? make_pending(block, slot_reserve(block), prediction, size) : NULL;
+}
+
+HOT void *
+allocate_predicted(const Prediction *prediction, size_t size)
+{
+    FreedBlock freed = reuse_take(size);
+    return LIKELY(freed.block) ? make_pending(freed.block, freed.slot, prediction, size)
+                               : fresh_object(prediction, size);
+}
+
+static void *
+allocate_unpredicted(size_t size, const Context *context)
+{
+    FreedBlock freed = context && is_small(size) ? reuse_take(size) : (FreedBlock){0};
+    if (!freed.block) {
+        return object_allocator.malloc(object_allocator.ctx, padded(size));
+    }
+    *freed.slot = 0;
+    return freed.block;
+}
+
+static OUTLINED void *
+object_malloc_general(size_t size)
+{
+    Context *context = context_of_request();
+    if (UNLIKELY(!context || ledger.observer)) {
+        return ledger_note_object(allocate_unpredicted(size, context), size, context);
+    }
+    Frame *frame = fast_path_frame();
+    const void *instruction = frame ? frame_instruction(frame) : NULL;
+    const void *requester = frame && context_at(frame) ? instruction : context;
+    PredictionPair *pair =
+        requester == context ? predictions_in(context, instruction, size) : predictions_at(instruction, size);
+    const Prediction *prediction = prediction_in(pair, requester, size);
+    if (LIKELY(prediction)) {
+        return allocate_predicted(prediction, size);
+    }
+    if (requester != context) {
+        code_of(frame)->prediction_regions |= region_of(pair);
+    }
+    void *block = allocate_unpredicted(size, context);
+    if (block) {
+        make_pending_unpredicted(block, size, context, requester, pair);
+    }
+    return block;
+}
+
+HOT const Prediction *
+prediction_by_context(const Context *context, const Frame *frame, size_t size)
+{
+    return prediction_in(predictions_in(context, frame_instruction(frame), size), context, size);
+}
+
+static OUTLINED void *
+object_malloc_detailed(size_t size, const Frame *frame)
+{
+    bool is_ready = !memory_exhausted && commit_pending_fast();
+    const Prediction *prediction =
+        is_ready ? prediction_by_context(context_detailed(fast_path.thread, NULL), frame, size) : NULL;
+    return LIKELY(prediction) ? allocate_predicted(prediction, size) : object_malloc_general(size);
+}
+
+static OUTLINED void *
+object_malloc_for_caller(size_t size, const Frame *frame)
+{
+    Context *context = context_of_caller(frame);
+    const Prediction *prediction = context ? prediction_by_context(context, frame, size) : NULL;
+    return LIKELY(prediction && commit_pending_fast()) ? allocate_predicted(prediction, size)
+                                                       : object_malloc_general(size);
+}
+
+static void *
+object_malloc(void *Py_UNUSED(state), size_t size)
+{
+    Frame *frame = fast_path_frame();
+    if (UNLIKELY(!frame)) {
+        return object_malloc_general(size);
+    }
+    const Prediction *prediction =
+        prediction_in(predictions_at(frame_instruction(frame), size), frame_instruction(frame), size);
+    if (!prediction) {
+        return detail.any ? object_malloc_detailed(size, frame) : object_malloc_for_caller(size, frame);
+    }
+    return LIKELY(commit_pending_fast()) ? allocate_predicted(prediction, size) : object_malloc_general(size);
+}
+
+/* ---- Buffers ---- */
+
+static OUTLINED void *
+fresh_buffer(size_t size, RowId row)
+{
+    void *block = memory_allocator.malloc(memory_allocator.ctx, padded(size));
+    if (block) {
+        enter_block(block, row, size);
+    }
+    return block;
+}
+
+/* Nothing is pending. */
+HOT void *
+buffer_in_row(RowId row, size_t size)
+{
+    if (!heap_has_room(size)) {
+        return fresh_buffer(size, row);
+    }
+    FreedBlock freed = LIKELY(is_small(size)) ? reuse_take(size) : reuse_take_large(size);
+    if (UNLIKELY(!freed.block)) {
+        return fresh_buffer(size, row);
+    }
+    heap_take_room(size);
+    *freed.slot += entry_delta_for(row, Py_MIN(size, HAS_RECORD));
+    row_add_block(row, size);
+    return freed.block;
+}
+
+static OUTLINED void *
+memory_malloc_general(size_t size)
+{
+    Context *context = context_of_request();
+    if (LIKELY(context && !ledger.observer)) {
+        return buffer_in_row(untyped_row(context, BUFFER), size);
+    }
+    void *block = memory_allocator.malloc(memory_allocator.ctx, padded(size));
+    ledger_note_buffer(block, size, context);
+    return block;
+}
+
+HOT void *
+buffer_in(const Context *context, size_t size)
+{
+    bool is_ready = context->buffer >= rows.first_open && commit_pending_fast();
+    return LIKELY(is_ready) ? buffer_in_row(context->buffer, size) : memory_malloc_general(size);
+}
+
+static OUTLINED void *
+memory_malloc_for_caller(size_t size, const Frame *frame)
+{
+    Context *context = context_of_caller(frame);
+    return LIKELY(context) ? buffer_in(context, size) : memory_malloc_general(size);
+}
+
+static void *
+memory_malloc(void *Py_UNUSED(state), size_t size)
+{
+    Frame *frame = fast_path_frame();
+    if (UNLIKELY(!frame)) {
+        return memory_malloc_general(size);
+    }
+    Context *context = context_at(frame);
+    return context ? buffer_in(context, size) : memory_malloc_for_caller(size, frame);
+}
+
+/* ---- Zeroed and resized blocks ---- */
+
+HOT void *
+allocate_zeroed(PyMemAllocatorEx *underlying, size_t count, size_t size)
+{
+    return underlying->calloc(underlying->ctx, 1, padded(count * size)); /* Python has checked the product */
+}
+
+static void *
+object_calloc(void *Py_UNUSED(state), size_t count, size_t size)
+{
+    Context *context = context_of_request();
+    return ledger_note_object(allocate_zeroed(&object_allocator, count, size), count * size, context);
+}
+
+static void *
+memory_calloc(void *state, size_t count, size_t size)
+{
+    if (reuse_cache.enabled && is_small(count * size)) {
+        void *block = memory_malloc(state, count * size);
+        return block ? memset(block, 0, count * size) : NULL;
+    }
+    Context *context = context_of_request();
+    void *block = allocate_zeroed(&memory_allocator, count, size);
+    ledger_note_buffer(block, count * size, context);
+    return block;
+}
+
+static OUTLINED void *
+reallocate(PyMemAllocatorEx *underlying, void *old_block, size_t size)
+{
+    Context *context = context_of_request();
+    void *block = underlying->realloc(underlying->ctx, old_block, padded(size));
+    ledger_note_resize(old_block, block, size, context);
+    return block;
+}
+
+/* ReuseCache are kept only while both domains have the same allocator underneath. */
+static void *
+object_realloc(void *state, void *block, size_t size)
+{
+    return !block && reuse_cache.enabled ? memory_malloc(state, size)
+                                         : reallocate(&object_allocator, block, size);
+}
+
+static void *
+memory_realloc(void *state, void *block, size_t size)
+{
+    return !block && reuse_cache.enabled ? memory_malloc(state, size)
+                                         : reallocate(&memory_allocator, block, size);
+}
+
+/* ---- Frees ---- */
+
+static OUTLINED void
+free_general(PyMemAllocatorEx *underlying, void *block)
+{
+    if (block) {
+        ledger_note_free(block);
+        underlying->free(underlying->ctx, block);
+    }
+}
+
+HOT void
+keep_or_free(PyMemAllocatorEx *underlying, FreedBlock freed, size_t size)
+{
+    if (!reuse_keep(freed, size)) {
+        *freed.slot = 0;
+        underlying->free(underlying->ctx, freed.block);
+    }
+}
+
+/* The slot is the block's own, and nothing is pending. */
+HOT void
+leave_fast(Entry *slot, size_t size)
+{
+    Entry entry = *slot;
+    *slot = (entry & 1) | RESERVED_ENTRY;
+    row_add_live(entry_row(entry), -1, -(int64_t)size);
+    heap_shrank(size);
+}
+
+static OUTLINED void
+free_with_search(PyMemAllocatorEx *underlying, void *block)
+{
+    commit_pending();
+    if (!block || !fast_path.frees) {
+        return free_general(underlying, block);
+    }
+    Entry *slot = block_find(block);
+    if (!slot) {
+        return underlying->free(underlying->ctx, block);
+    }
+    size_t size = entry_size(*slot);
+    if (is_small(size)) {
+        leave_fast(slot, size);
+        return keep_or_free(underlying, (FreedBlock){block, slot}, size);
+    }
+    Record *record = reuse_cache.enabled ? record_of(block) : NULL;
+    if (!record || record->type || record->charge_count || record->size < HAS_RECORD ||
+        record->size > MAX_LARGE_REUSE) {
+        return free_general(underlying, block);
+    }
+    leave_fast(slot, record->size);
+    reuse_keep_large(underlying, (FreedBlock){block, slot}, record->size);
+}
+
+HOT void
+release(PyMemAllocatorEx *underlying, void *block)
+{
+    if (UNLIKELY(!under_one_gil() || !fast_path.frees)) {
+        return free_general(underlying, block);
+    }
+    /* A temporary dies before the next event, and need never enter the index. */
+    if (ledger.pending.block && block == ledger.pending.block) {
+        const Prediction *prediction = matching_prediction(ledger.pending.prediction, block);
+        if (UNLIKELY(!prediction || !heap_has_room(prediction->size))) {
+            return free_with_search(underlying, block);
+        }
+        size_t size = prediction->size;
+        ledger.pending.block = NULL;
+        row_charge(prediction->row, 1, size);
+        return keep_or_free(underlying, (FreedBlock){block, ledger.pending.slot}, size);
+    }
+    if (UNLIKELY(!commit_pending_fast())) {
+        return free_with_search(underlying, block);
+    }
+    Entry *slot = cached_slot(block);
+    if (UNLIKELY(!slot || !is_small(entry_size(*slot)) || !entry_is_for(*slot, block))) {
+        return free_with_search(underlying, block);
+    }
+    size_t size = entry_size(*slot);
+    leave_fast(slot, size);
+    keep_or_free(underlying, (FreedBlock){block, slot}, size);
+}
+
+static void
+object_free(void *Py_UNUSED(state), void *block)
+{
+    release(&object_allocator, block);
+}
+
+static void
+memory_free(void *Py_UNUSED(state), void *block)
+{
+    release(&memory_allocator, block);
+}
+
+const PyMemAllocatorEx object_hooks = {NULL, object_malloc, object_calloc, object_realloc, object_free};
+const PyMemAllocatorEx memory_hooks = {NULL, memory_malloc, memory_calloc, memory_realloc, memory_free};

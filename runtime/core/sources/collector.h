@@ -1,0 +1,24 @@
+/* Watches the cycle collector: its pauses, and which rows' objects it meets and frees. */
+#ifndef APROF_SOURCES_COLLECTOR_H
+#define APROF_SOURCES_COLLECTOR_H
+
+#include "cpython/compat.h"
+
+enum { GENERATIONS = 3 };
+
+typedef struct {
+    int64_t count, total_ns, worst_ns;
+} Pauses;
+
+typedef struct {
+    Pauses pauses[GENERATIONS];
+} Collector;
+
+EXTERN Collector collector;
+
+bool collector_is_where_expected(void); /* reads only */
+int collector_prepare(void);
+void collector_watch(void);
+void collector_unwatch(void);
+
+#endif

@@ -1,0 +1,108 @@
+#include "sources/hooks.h"
+#include "sources/allocators.h"
+#include "sources/numpy.h"
+#include "ledger/reuse_cache.h"
+
+bool hooks_were_displaced;
+static bool in_chain;
+
+static bool
+is_tracemalloc_running(void)
+{
+    return PyTraceMalloc_Untrack(0, 0) != -2;
+}
+
+/* tracemalloc.stop() puts back the allocators that it found, dropping whatever came later. So the
+ * hooks go underneath it, into the three saved allocators that its contexts point at. */
+static PyMemAllocatorEx *
+saved_by_tracemalloc(PyMemAllocatorDomain domain)
+{
+    PyMemAllocatorEx memory, object;
+    PyMem_GetAllocator(PYMEM_DOMAIN_MEM, &memory);
+    PyMem_GetAllocator(PYMEM_DOMAIN_OBJ, &object);
+    bool on_top = is_tracemalloc_running() && memory.ctx && memory.free == object.free &&
+                  (char *)object.ctx - (char *)memory.ctx == 2 * sizeof(PyMemAllocatorEx);
+    return !on_top ? NULL : domain == PYMEM_DOMAIN_MEM ? memory.ctx : object.ctx;
+}
+
+static PyMemAllocatorEx
+allocator_of(PyMemAllocatorDomain domain)
+{
+    PyMemAllocatorEx allocator, *saved = saved_by_tracemalloc(domain);
+    PyMem_GetAllocator(domain, &allocator);
+    return saved ? *saved : allocator;
+}
+
+static void
+set_allocator(PyMemAllocatorDomain domain, PyMemAllocatorEx allocator)
+{
+    PyMemAllocatorEx *saved = saved_by_tracemalloc(domain);
+    if (saved) {
+        *saved = allocator;
+    }
+    else {
+        PyMem_SetAllocator(domain, &allocator);
+    }
+}
+
+static bool
+hooks_are_outermost(void)
+{
+    return allocator_of(PYMEM_DOMAIN_OBJ).malloc == object_hooks.malloc &&
+           allocator_of(PYMEM_DOMAIN_MEM).malloc == memory_hooks.malloc;
+}
+
+static bool
+test_allocation_comes_through(void)
+{
+    uint64_t before = ledger.general_events;
+    own_work_begin();
+    void *block = PyObject_Malloc(1);
+    own_work_end();
+    PyObject_Free(block);
+    return ledger.general_events != before;
+}
+
+bool
+hooks_are_reached(void)
+{
+    if (!hooks_were_displaced && (hooks_are_outermost() || test_allocation_comes_through())) {
+        ledger_commit();
+        return true;
+    }
+    hooks_were_displaced = true;
+    ledger.pending.block = ledger.interrupted.block = NULL;
+    return false;
+}
+
+void
+hooks_install(void)
+{
+    hooks_were_displaced = false;
+    if (!in_chain || !test_allocation_comes_through()) {
+        reuse_begin(allocator_is_plain_pymalloc());
+        object_allocator = allocator_of(PYMEM_DOMAIN_OBJ);
+        memory_allocator = allocator_of(PYMEM_DOMAIN_MEM);
+        /* Sharing the context keeps a torn read, by a thread under another GIL, harmless. */
+        PyMemAllocatorEx object = object_hooks, memory = memory_hooks;
+        object.ctx = object_allocator.ctx;
+        memory.ctx = memory_allocator.ctx;
+        set_allocator(PYMEM_DOMAIN_OBJ, object);
+        set_allocator(PYMEM_DOMAIN_MEM, memory);
+    }
+    in_chain = true;
+    numpy_hooks_install();
+}
+
+/* Under another tool's hooks, ours stay in the chain and pass everything through. */
+void
+hooks_remove(void)
+{
+    numpy_hooks_remove();
+    reuse_release_all(&object_allocator);
+    if (hooks_are_outermost()) {
+        set_allocator(PYMEM_DOMAIN_OBJ, object_allocator);
+        set_allocator(PYMEM_DOMAIN_MEM, memory_allocator);
+        in_chain = false;
+    }
+}

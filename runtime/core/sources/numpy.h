@@ -1,0 +1,9 @@
+/* Counts NumPy's array data, which does not come from Python's allocators. */
+#ifndef APROF_SOURCES_NUMPY_H
+#define APROF_SOURCES_NUMPY_H
+
+/* Does nothing until NumPy has been imported. */
+void numpy_hooks_install(void);
+void numpy_hooks_remove(void);
+
+#endif

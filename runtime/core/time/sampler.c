@@ -1,0 +1,248 @@
+#include "time/sampler.h"
+#include "readout/exporter.h"
+#include "attribution/activity.h"
+#include "attribution/threads.h"
+#include "base/clock.h"
+
+enum { MAX_DEPTH = 1024 };
+
+typedef struct {
+    uint32_t site, label;
+    Stack callers;
+    Text thread;
+    int64_t samples, nanoseconds;
+} Tally;
+
+typedef struct {
+    int64_t seen_ns, charged_ns; /* the thread's CPU clock at the last sample, and the last charge */
+} CpuAccount;
+
+static struct {
+    bool running, stopping, cpu_time;
+    pid_t timer_process; /* where the timer thread runs, or 0 */
+    int64_t interval_ns;
+    unsigned long only_thread;
+    pthread_t timer;
+    pthread_mutex_t mutex;
+    pthread_cond_t wake;
+    Map tallies, cpu_accounts;
+} sampler;
+
+static int64_t
+cpu_clock_ns(PyThreadState *thread)
+{
+#ifdef __linux__
+    /* The kernel's clock id for a thread id. Unlike a pthread_t it is safe once the thread is gone. */
+    clockid_t clock = (clockid_t)(~(unsigned)thread->native_thread_id << 3 | 6);
+    struct timespec used;
+    if (thread->native_thread_id && clock_gettime(clock, &used) == 0) {
+        return used.tv_sec * INT64_C(1000000000) + used.tv_nsec;
+    }
+#endif
+    return 0;
+}
+
+/* CPU time waits until its thread is seen running, or it would land where the thread sleeps. */
+static int64_t
+cpu_time_to_charge(PyThreadState *thread, bool held_gil, int64_t elapsed)
+{
+    int64_t now = cpu_clock_ns(thread);
+    CpuAccount *account = (CpuAccount *)map_get(&sampler.cpu_accounts, thread->id);
+    if (!account) {
+        account = alloc_zeroed(sizeof *account);
+        map_put(&sampler.cpu_accounts, thread->id, (uint64_t)account);
+        account->seen_ns = account->charged_ns = elapsed ? 0 : now;
+    }
+    bool running = held_gil || 10 * (now - account->seen_ns) >= 9 * elapsed || cpu_clock_ns(thread) > now;
+    int64_t due = running ? now - account->charged_ns : 0;
+    account->seen_ns = now;
+    account->charged_ns += due;
+    return due;
+}
+
+/* The innermost frame of the program, or NULL if the thread runs none or works for the profiler. */
+static Frame *
+program_frame(PyThreadState *thread)
+{
+    Frame *innermost = NULL;
+    bool outermost_is_own = false;
+    for (Frame *frame = *current_frame_slot(thread); frame; frame = frame->previous) {
+        CachedSite *cached = site_cache_get(frame);
+        if (cached->site) {
+            outermost_is_own = cached->verdict == HIDDEN;
+            innermost = innermost || outermost_is_own ? innermost : frame;
+        }
+    }
+    return outermost_is_own ? NULL : innermost;
+}
+
+static void
+tally_thread(PyThreadState *thread, int64_t nanoseconds)
+{
+    Frame *frame = program_frame(thread);
+    if (!frame) {
+        return;
+    }
+    Tally key = {
+        .site = site_cache_get(frame)->site->id,
+        .label = label_of_paused_thread(thread),
+        .callers = stack_intern(frame->previous, MAX_DEPTH, stack_hash(frame->previous, MAX_DEPTH)),
+        .thread = thread_name(thread),
+    };
+    uint64_t hash = hash_mix(hash_mix(0, (uint64_t)key.site << 32 | key.callers),
+                             (uint64_t)key.label << 32 | key.thread) |
+                    1;
+    Tally *tally = (Tally *)map_get(&sampler.tallies, hash);
+    if (!tally) {
+        *(tally = alloc_zeroed(sizeof *tally)) = key;
+        map_put(&sampler.tallies, hash, (uint64_t)tally);
+    }
+    tally->samples++;
+    tally->nanoseconds += nanoseconds;
+}
+
+static void
+take_sample(PyThreadState *holder, int64_t elapsed)
+{
+    PyThreadState *own = attached_thread();
+    for (PyThreadState *thread = PyInterpreterState_ThreadHead(interpreter.main); thread && !memory_exhausted;
+         thread = PyThreadState_Next(thread)) {
+        if (sampler.only_thread ? thread->thread_id != sampler.only_thread : thread == own && elapsed) {
+            continue;
+        }
+        int64_t weight = sampler.cpu_time ? cpu_time_to_charge(thread, thread == holder, elapsed) : elapsed;
+        if (weight > 0 && elapsed) {
+            tally_thread(thread, weight);
+        }
+    }
+}
+
+/* Returns false once the sampler is told to stop. */
+static bool
+wait_for(int64_t nanoseconds)
+{
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    nanoseconds += until.tv_nsec;
+    until = (struct timespec){until.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+    pthread_mutex_lock(&sampler.mutex);
+    while (!sampler.stopping && pthread_cond_timedwait(&sampler.wake, &sampler.mutex, &until) == 0) {
+    }
+    bool stopping = sampler.stopping;
+    pthread_mutex_unlock(&sampler.mutex);
+    return !stopping;
+}
+
+static void *
+run_timer(void *Py_UNUSED(argument))
+{
+    activity.own_work = 1;
+    int64_t last = monotonic_ns();
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyThreadState *own = PyEval_SaveThread();
+    /* Each wait is 0.5 to 1.5 intervals, so that sampling cannot fall in step with a loop. */
+    for (uint64_t random = last; wait_for(sampler.interval_ns / 2 + random % sampler.interval_ns);) {
+        PyThreadState *holder = request_gil_drop(interpreter.main);
+        PyEval_RestoreThread(own);
+        int64_t now = monotonic_ns();
+        if (!sampler.stopping) {
+            take_sample(holder, now - last);
+        }
+        PyEval_SaveThread();
+        last = now;
+        random = hash_mix(random, now);
+    }
+    PyEval_RestoreThread(own);
+    PyGILState_Release(state);
+    return NULL;
+}
+
+int
+sampler_resume(void)
+{
+    if (!sampler.running || sampler.timer_process == getpid()) {
+        return 0;
+    }
+    sampler.stopping = false;
+    pthread_mutex_init(&sampler.mutex, NULL);
+    pthread_cond_init(&sampler.wake, NULL);
+    sigset_t all, previous; /* the program's signals must go to the program's threads */
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &previous);
+    int error = pthread_create(&sampler.timer, NULL, run_timer, NULL);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    if (error) {
+        errno = error;
+        PyErr_SetFromErrno(PyExc_OSError);
+        return -1;
+    }
+    sampler.timer_process = getpid();
+    return 0;
+}
+
+void
+sampler_pause(void)
+{
+    if (sampler.timer_process != getpid() || sampler.stopping) { /* a forked child has no timer */
+        return;
+    }
+    pthread_mutex_lock(&sampler.mutex);
+    sampler.stopping = true;
+    pthread_cond_signal(&sampler.wake);
+    pthread_mutex_unlock(&sampler.mutex);
+    Py_BEGIN_ALLOW_THREADS
+    pthread_join(sampler.timer, NULL);
+    Py_END_ALLOW_THREADS
+    sampler.timer_process = 0;
+}
+
+int
+sampler_start(int64_t interval_ns, bool cpu_time, unsigned long thread)
+{
+    if (sampler.running) {
+        PyErr_SetString(PyExc_RuntimeError, "the sampler is already running");
+        return -1;
+    }
+    codes_retain();
+    sampler.running = true;
+    sampler.cpu_time = cpu_time;
+    sampler.interval_ns = interval_ns;
+    sampler.only_thread = thread;
+    take_sample(NULL, 0); /* opens the CPU accounts of the threads that exist */
+    if (sampler_resume() < 0) {
+        sampler_stop();
+        return -1;
+    }
+    return 0;
+}
+
+PyObject *
+sampler_read(void)
+{
+    Exporter exporter = export_begin();
+    PyObject *list = PyList_New(0);
+    MAP_EACH(item, &sampler.tallies) {
+        Tally *tally = (Tally *)item->value;
+        if (list) {
+            append_or_clear(&list, Py_BuildValue("(OOIOLL)", export_place(&exporter, tally->site),
+                                                 export_stack(&exporter, tally->callers), tally->label,
+                                                 export_text(&exporter, tally->thread),
+                                                 (long long)tally->samples, (long long)tally->nanoseconds));
+        }
+    }
+    export_end(&exporter);
+    return list;
+}
+
+void
+sampler_stop(void)
+{
+    if (!sampler.running) {
+        return;
+    }
+    sampler_pause();
+    sampler.running = false;
+    map_free_values(&sampler.tallies);
+    map_free_values(&sampler.cpu_accounts);
+    codes_release();
+}
