@@ -1,4 +1,4 @@
-/* runtime._core: the functions that _core.pyi describes. */
+/* The extension module: the functions that _core.pyi describes. */
 #include "switching.h"
 #include "wrappers.h"
 #include "time/sampler.h"
@@ -97,8 +97,9 @@ note_opt_in(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
     Py_RETURN_NONE;
 }
 
-/* Filtered here, because Python code must not hold gc.get_objects() while other threads run: it
- * includes tuples that are still being built. It also leaves out what gc.freeze() has hidden. */
+/* Every function object in the process. The filtering is done here because gc.get_objects() includes
+ * tuples that are still being built, so Python code must not hold its result while other threads run.
+ * Objects that gc.freeze() has hidden from that call are searched too. */
 static PyObject *
 all_functions(PyObject *Py_UNUSED(module), PyObject *get_objects)
 {

@@ -51,7 +51,8 @@ switch_on(uint32_t callers, bool threads, int64_t timeline_ns, bool heap_at_gc)
     if (!layout_is_known()) {
         return 0;
     }
-    /* No Python code may run from here on: another thread would find half a profiler. */
+    /* No Python code may run from here on: it could let in another thread, which would find the profiler
+     * half installed. */
     int collector_was_enabled = PyGC_Disable();
     codes_retain();
     rows_begin();

@@ -24,7 +24,8 @@ code_of(Frame *frame)
     if (code || !object) {
         return code;
     }
-    /* Only bytes are allocated here. They are not tracked, so no collection can start. */
+    /* This can run inside an allocator hook. It is safe there because it allocates only a bytes object,
+     * which the collector does not track, so no collection and no finalizer can start. */
     PyObject *type, *value, *traceback;
     own_work_begin();
     PyErr_Fetch(&type, &value, &traceback);

@@ -1,4 +1,5 @@
-/* Live code objects: from a frame to its site, and the one-byte patch that opens a probe. */
+/* What the core knows about each live code object that it has seen running: its function, its scope
+ * verdict and its open probes. */
 #ifndef APROF_ATTRIBUTION_CODE_OBJECTS_H
 #define APROF_ATTRIBUTION_CODE_OBJECTS_H
 
@@ -7,15 +8,18 @@
 
 typedef struct {
     PyCodeObject *code; /* borrowed: its deallocator removes this record */
-    PyObject *bytecode; /* co_code, read before any patch, so that programs never see one */
+    /* Co_code, read before any probe opens. CPython caches it, so the program never sees a patched byte. */
+    PyObject *bytecode;
     Function *function;
     Verdict verdict;
-    bool module_decides;         /* all code with the same globals has this verdict */
-    uint64_t prediction_regions; /* where predictions may name its instructions */
-    VECTOR(uint32_t) opened;
+    bool module_decides; /* all code with the same globals has this verdict */
+    /* The parts of the ledger's prediction table that may name its instructions. */
+    uint64_t prediction_regions;
+    VECTOR(uint32_t) opened; /* the code units of its open probes */
 } Code;
 
-/* The ledger, the sampler and the tracer share the sites; the last to release them clears them. */
+/* The ledger, the sampler and the tracer share the sites, stacks and texts. Each retains them while it
+ * runs, and the last to release them frees them. */
 void codes_retain(void);
 void codes_release(void);
 
@@ -23,6 +27,7 @@ Code *code_of(Frame *frame);       /* NULL if the frame has no code of its own *
 Code *code_find(PyObject *object); /* NULL if code_of() has not met it */
 void codes_forget(void);           /* closes every probe, and drops verdicts and cached contexts */
 
+/* Once a single function has opted in, code that shares its globals no longer shares a verdict. */
 EXTERN bool some_function_opted_in;
 
 #endif

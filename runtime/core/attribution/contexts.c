@@ -69,7 +69,7 @@ find_site(Frame *frame, ContextKey *key)
     return innermost;
 }
 
-/* A display needs no probe, since all that it makes is its result. */
+/* A display such as `[a, b]` can allocate nothing but its result, so it needs no probe to find it. */
 HOT void
 open_probe_if_needed(Frame *frame, Cause cause)
 {
@@ -139,7 +139,7 @@ context_detailed(PyThreadState *thread, const Frame *interrupted)
     }
     open_probe_if_needed(frame, key.cause);
     if (frame == interrupted && key.cause == BY_DISPLAY) {
-        key.cause = BY_OTHER_INSTRUCTION; /* the collector is asking, not the display */
+        key.cause = BY_OTHER_INSTRUCTION; /* the collection is allocating, not the display */
     }
     Frame *caller = frame ? frame->previous : NULL;
     uint64_t stack = stack_hash(caller, detail.callers);

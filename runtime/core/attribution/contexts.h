@@ -1,4 +1,5 @@
-/* Decides which context an allocation is charged to. */
+/* Decides which context an allocation is charged to. A context is a site, with whatever else the profile
+ * tells apart: the library that was called, the callers, the thread and the label. */
 #ifndef APROF_ATTRIBUTION_CONTEXTS_H
 #define APROF_ATTRIBUTION_CONTEXTS_H
 
@@ -6,7 +7,8 @@
 
 typedef struct {
     Site *site;
-    Text via, thread;
+    Text via; /* the out-of-scope package that the site called, or 0 */
+    Text thread;
     Stack stack;
     uint32_t label;
     bool importing;
@@ -29,17 +31,18 @@ typedef struct {
 
 EXTERN Detail detail;
 
-/* Also for when labels come into use. It drops the contexts that are cached. */
+/* Sets what contexts record, and empties the caches that lead to them. Call it again when labels come into
+ * use. */
 void contexts_begin(uint32_t callers, bool threads);
 void contexts_clear(void); /* frees every context */
 
 /* For a thread that is neither importing, nor in a trace function, nor collecting inside an allocation. */
 Context *context_of_thread(PyThreadState *thread);
 
-/* For any thread. `interrupted` is the frame whose display set off a collection, or NULL. */
+/* For any thread. `interrupted` is the frame whose display set off the running collection, or NULL. */
 Context *context_detailed(PyThreadState *thread, const Frame *interrupted);
 
-/* ---- The same from the caches alone, without a call. These return NULL if that is not enough. ---- */
+/* ---- The fast path: the caches alone, with no call. NULL means that they do not know. ---- */
 
 enum { RECENT_CONTEXTS = 1 << 10 };
 EXTERN Context *recent_contexts[RECENT_CONTEXTS];
@@ -59,7 +62,7 @@ recent_context(const Site *site, Text via, Cause cause)
                : NULL;
 }
 
-/* The next frame whose verdict can differ from this one's. */
+/* The nearest caller whose scope verdict can differ from this frame's. */
 HOT Frame *
 next_frame_to_check(const Frame *frame, const CachedSite *cached)
 {
@@ -72,7 +75,7 @@ next_frame_to_check(const Frame *frame, const CachedSite *cached)
     return caller;
 }
 
-/* For a frame that is inside the scope. */
+/* The context of a frame that is in scope itself. */
 HOT Context *
 context_at(const Frame *frame)
 {
@@ -80,7 +83,7 @@ context_at(const Frame *frame)
     return cached ? cached->context : NULL;
 }
 
-/* For one that is outside it, or has not started. */
+/* The context of a frame that is out of scope or has not started: that of its nearest caller in scope. */
 HOT Context *
 context_of_caller(const Frame *frame)
 {

@@ -13,8 +13,8 @@ jump_argument(const Code *code, uint32_t unit)
     return (uint8_t *)(_PyCode_CODE(code->code) + unit) + 1;
 }
 
-/* A probe counts only blocks that were charged to its site, so it can stay shut until the first
- * one is. Most calls never allocate at their own site and never pay for their probe. */
+/* A probe claims only blocks that were charged to its site, so it can stay closed until the first one is.
+ * Most calls never allocate at their own site, and never pay for their probe. */
 OUTLINED void
 probe_open(Frame *frame, CachedSite *cached)
 {
@@ -36,8 +36,8 @@ set_opened_jumps(PyObject *object, uint8_t argument)
     }
 }
 
-/* Hash and equality read the live bytecode. Shutting the probes around them keeps code objects
- * usable as dictionary keys across a switch. */
+/* A code object's hash and equality read the live bytecode, so opening a probe would change them, and lose
+ * the object in any dict that has it as a key. The probes are closed for the length of the call. */
 static Py_hash_t
 hash_unpatched(PyObject *code)
 {

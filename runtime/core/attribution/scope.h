@@ -1,12 +1,12 @@
-/* Which code is the user's. runtime/scope.py writes the rules; this applies them without
- * running Python code, for the import hook and the allocator hooks alike. */
+/* Decides which code is the user's. scope.py writes the rules; this applies them without running Python
+ * code, for the import hook and the allocator hooks alike. */
 #ifndef APROF_ATTRIBUTION_SCOPE_H
 #define APROF_ATTRIBUTION_SCOPE_H
 
 #include "cpython/compat.h"
 
 typedef enum {
-    HIDDEN,  /* the profiler's own frames, and frames that have not started; what an empty CachedSite says */
+    HIDDEN,  /* the profiler's own frames, and frames that have not started */
     OUTSIDE, /* charged to the nearest caller that is inside */
     INSIDE,
 } Verdict;

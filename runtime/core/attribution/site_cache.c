@@ -30,7 +30,8 @@ site_cache_fill(Frame *frame)
     if (!code) {
         return &uncached;
     }
-    /* A prologue's cells and generator belong to the call, as in tracemalloc. */
+    /* A frame that has not reached its first line is making its cells or its generator. These are charged
+     * to the caller, as in tracemalloc. */
     if (instruction < _PyCode_CODE(object) + object->_co_firsttraceable) {
         *cached = hidden;
         return cached;

@@ -10,15 +10,15 @@ typedef struct Context Context;
 /* What was running, whichever site is charged. runtime/readout.py has the same list. */
 typedef enum { BY_CALL, BY_OPERATOR, BY_OTHER_INSTRUCTION, BY_DISPLAY, BY_TRACE_FUNCTION } Cause;
 
-/* A direct-mapped cache entry for one address inside live bytecode. */
+/* What is known about one address inside live bytecode. */
 typedef struct {
     const _Py_CODEUNIT *instruction;
-    Context *context; /* for allocations made right here with nothing else to record, or NULL */
+    Context *context; /* the context of allocations made here, if the instruction alone decides it, or NULL */
     Site *site;
     Text package; /* 0 if hidden */
     uint8_t verdict, cause;
     bool module_decides;
-    bool opened;
+    bool opened; /* the site's probe is open, or it has none */
 } CachedSite;
 
 enum { SITE_CACHE_SIZE = 1 << 13 };
@@ -45,7 +45,8 @@ site_cache_find(const Frame *frame)
     return LIKELY(cached->instruction == frame_instruction(frame)) ? cached : NULL;
 }
 
-/* Valid until the next call: two frames may share an entry. */
+/* Finds or fills the frame's entry. The result is valid only until the next call, since two instructions
+ * can map to the same entry. */
 HOT CachedSite *
 site_cache_get(Frame *frame)
 {

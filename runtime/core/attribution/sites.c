@@ -43,7 +43,8 @@ sites_begin(void)
     const char *names[] = {[SITE_NO_FRAME] = "<interpreter>", [SITE_OVERFLOW] = "<overflow>"};
     for (size_t i = 0; i < Py_ARRAY_LENGTH(names); i++) {
         Text name = text_from_utf8(names[i], strlen(names[i]));
-        function_new(2 * (i + 1), (Function){.name = name}); /* real hashes are odd */
+        /* Even keys, since the hashes of real functions are odd. */
+        function_new(2 * (i + 1), (Function){.name = name});
     }
 }
 
@@ -119,7 +120,8 @@ function_describe(Frame *frame, PyObject *bytecode, Text *path)
     return function;
 }
 
-/* Filling a dict or a set calls the keys' methods, which can make anything. */
+/* Only an empty dict counts as a display, and no set: inserting calls the keys' __hash__ and __eq__, which
+ * can allocate anything. */
 static PyTypeObject *
 type_displayed_by(int opcode, bool is_empty)
 {

@@ -13,20 +13,24 @@ enum { OPTED_IN = 1, OPTED_OUT = 2 };
 
 enum { PROBE_UNITS = 5 + CONTAINS_OP_CACHE_UNITS };
 
+/* One 2-byte code unit of a function's bytecode. */
 typedef struct {
     Site *site;        /* made on first use */
     uint32_t original; /* this code unit's index before rewriting */
-    uint32_t partner;  /* a probed site's probe, or the site of the probe that this unit is in */
+    /* For an instruction with a probe, the probe's unit; for a unit inside a probe, the instruction's;
+     * otherwise 0. */
+    uint32_t partner;
 } Unit;
 
+/* How far co_linetable has been read. */
 typedef struct {
-    int offset, line; /* of the code unit, and the line, that the entry at `byte` starts from */
+    int offset, line; /* the code unit and the line at which the entry at `byte` starts */
     Py_ssize_t byte;
 } LineCursor;
 
 typedef struct {
     Text module, name, file;
-    Text package; /* what `via` says; 0 for generated code that belongs to no module */
+    Text package; /* the top-level package; 0 for generated code that belongs to no module */
     int first_line, first_column;
     int flags;
     bool instrumented;
@@ -43,9 +47,10 @@ struct Site {
     int opcode;
     int line, column, end_line, end_column;
     uint32_t probe; /* index of the code unit that jumps over its probe, or 0 */
-    /* If it has a probe, and makes nothing but one object of this type and its storage. Or NULL. */
+    /* For a display, which makes nothing but one object and its storage, that object's type. NULL for
+     * other instructions, and in code that was not rewritten. */
     PyTypeObject *displayed_type;
-    bool displays_items; /* a list that is not empty */
+    bool displays_items; /* it is a list display with at least one item */
 };
 
 /* Always present, with these ids. */

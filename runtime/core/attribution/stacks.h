@@ -7,7 +7,8 @@
 
 enum { MAX_STACKS = 250000, MAX_STACK_FRAMES = 16 << 20 };
 
-/* An index into stack_frames, which holds a length and then that many site ids, nearest first. */
+/* The number of an interned stack. stack_frames() gives its length and then that many site ids, nearest
+ * first. */
 typedef uint32_t Stack;
 enum { STACK_EMPTY = 0, STACK_OVERFLOW = 1 };
 

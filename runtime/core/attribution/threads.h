@@ -1,4 +1,4 @@
-/* What each thread is doing, and the gate that lets the common case skip asking. */
+/* Finds a thread's name and its current label, without running Python code. */
 #ifndef APROF_ATTRIBUTION_THREADS_H
 #define APROF_ATTRIBUTION_THREADS_H
 
@@ -7,7 +7,7 @@
 int threads_init(void);
 Text thread_name(PyThreadState *thread);
 
-/* The context variable behind label(). Its values are ids that runtime/labels.py explains. */
+/* The context variable behind label(), or NULL until one is used. Its values are ids from labels.py. */
 EXTERN PyObject *label_variable;
 uint32_t label_of_running_thread(void);
 uint32_t label_of_paused_thread(PyThreadState *thread);

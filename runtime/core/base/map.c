@@ -14,6 +14,7 @@ static void
 map_grow(Map *map)
 {
     size_t capacity = map->items ? 2 * (map->mask + 1) : 64;
+    /* While a few items are free, a failure to grow need not spend the reserve. */
     bool can_wait = map->used + 2 < map->mask;
     MapItem *items = can_wait ? calloc(capacity, sizeof *items) : alloc_zeroed(capacity * sizeof *items);
     if (!items) {
@@ -51,7 +52,7 @@ map_pop(Map *map, uint64_t key)
     if (!value) {
         return 0;
     }
-    /* Shift later items back, so that no probe sequence is cut by the hole. */
+    /* Shift later items back, or a search for one of them would stop at the hole. */
     for (size_t i = (hole + 1) & map->mask; items[i].key; i = (i + 1) & map->mask) {
         if (((i - map_home(map, items[i].key)) & map->mask) >= ((i - hole) & map->mask)) {
             items[hole] = items[i];

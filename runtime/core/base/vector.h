@@ -12,7 +12,8 @@
 
 void *vector_grown(void *items, uint32_t count, uint32_t *capacity, size_t item_size);
 
-/* Grows early, so that a failure leaves room for the event in hand. */
+/* Appends an item and gives its index. A vector grows while it still has VECTOR_SLACK free items, so if
+ * growing fails there is room for what the event being handled has left to push. */
 #define VECTOR_SLACK 8
 #define VECTOR_PUSH(vector, item)                                                                       \
     ((vector).count + VECTOR_SLACK > (vector).capacity                                                  \

@@ -66,8 +66,8 @@ gil_of(PyInterpreterState *interp)
 #endif
 }
 
-/* Where the running thread is noted: one load, against a call for attached_thread().
- * It names the caller only while the process has a single interpreter. */
+/* Where the interpreter keeps the thread that holds the GIL. Reading it is one load, where
+ * attached_thread() is a call. It is the calling thread only while under_one_gil() holds. */
 static inline PyThreadState *const volatile *
 running_thread_slot(PyInterpreterState *interp)
 {
@@ -129,7 +129,8 @@ python_recursion_depth(PyThreadState *thread)
     return Py_GetRecursionLimit() - *python_recursion_remaining(thread);
 }
 
-/* 3.12 and 3.13 also limit nested entries to the evaluator, which a frame hook adds. */
+/* 3.12 and 3.13 limit how deeply C calls to the evaluator nest. With a frame-evaluation hook every Python
+ * call is one, so the tracer raises the limit by what it uses. */
 static inline void
 allow_evaluator_entries(PyThreadState *thread, int entries)
 {
@@ -167,7 +168,8 @@ bottom_frame(PyThreadState *thread)
 #endif
 }
 
-/* Before 3.13 this rests on the last cache unit of a call while the callee runs. */
+/* The instruction that a frame is running. Before 3.13, while a callee runs, this is the last inline cache
+ * unit of the call and not the call itself. */
 static inline const _Py_CODEUNIT *
 frame_instruction(const Frame *frame)
 {
@@ -194,7 +196,8 @@ frame_code(Frame *frame)
 #endif
 }
 
-/* From 3.13 a specialized class call runs static, read-only code that never starts. */
+/* From 3.13 a specialized class call pushes a frame of the interpreter's own under __init__. Its code is
+ * static and read-only, and is no part of the program. */
 static inline bool
 code_is_shim(PyCodeObject *code)
 {
@@ -257,8 +260,9 @@ opcode_is_call(int opcode)
 
 /* ---- Functions ---- */
 
-/* From 3.13 a function gets a version only when made, from its code, and calls to one that has
- * lost it never specialize. One that was intact may have the version that its new code would give. */
+/* Assigns __code__. From 3.13 that clears the function's version for good, and calls to a function without
+ * a version never specialize. So a function that still had its code's version gets the new code's, as if
+ * it had been made from that code. */
 static inline int
 function_replace_code(PyFunctionObject *function, PyCodeObject *code)
 {
@@ -348,7 +352,7 @@ allocator_is_plain_pymalloc(void)
     return name && !strcmp(name, "pymalloc");
 }
 
-/* 3.11 can collect between allocating an object and writing its header. */
+/* 3.11 can start a collection between allocating an object and writing its header. */
 #define COLLECTS_INSIDE_ALLOCATION (!PY312)
 
 static inline bool
@@ -453,14 +457,15 @@ jit_resume(PyInterpreterState *interp, JitState paused)
     X((interp)->dict_state.keys_free_list, (interp)->dict_state.keys_numfree, PyObject_Free)  \
     X((interp)->async_gen.value_freelist, (interp)->async_gen.value_numfree, PyObject_GC_Del) \
     X((interp)->async_gen.asend_freelist, (interp)->async_gen.asend_numfree, PyObject_GC_Del)
-#define UNCLOSABLE_TYPES(X)                                                   \
-    X(slice, PySlice_Type)                                                    \
-    X(context, PyContext_Type)                                                \
-    X(list, PyList_Type) X(dict, PyDict_Type) X(asend, _PyAsyncGenASend_Type) \
-        X(yielded, _PyAsyncGenWrappedValue_Type)
+#define UNCLOSABLE_TYPES(X)    \
+    X(slice, PySlice_Type)     \
+    X(context, PyContext_Type) \
+    X(list, PyList_Type)       \
+    X(dict, PyDict_Type) X(asend, _PyAsyncGenASend_Type) X(yielded, _PyAsyncGenWrappedValue_Type)
 #endif
 
-/* A dict that is resized or cleared recycles its key table without a deallocator running. */
+/* Before 3.13 the free list of dicts' key tables cannot be closed, and a dict that is resized or cleared
+ * adds to it without any deallocator running. So the hooks check for it, and drain it. */
 static inline bool
 dict_keys_await_reuse(PyInterpreterState *interp)
 {

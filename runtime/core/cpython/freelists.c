@@ -1,7 +1,7 @@
 #include "cpython/freelists.h"
 #include "cpython/interpreter.h"
 
-/* A dropped float or tuple must turn up at the head of its list. */
+/* Tests the struct layout: a float or tuple that was just freed must be at the head of its free list. */
 bool
 freelists_are_where_expected(void)
 {
@@ -69,8 +69,9 @@ freelists_drain(void)
     }
 }
 
-/* The plain deallocators use the trashcan only while they are the type's own, so the wrappers
- * bring theirs: without it a deeply nested list would overflow the C stack. */
+/* Wraps a type's deallocator so that the free list is emptied after each call. CPython's deallocators
+ * defer deep recursion (the "trashcan") only while they are the type's tp_dealloc, so the wrappers must do
+ * it themselves: otherwise freeing a deeply nested list would overflow the C stack. */
 #define DEFINE_WRAPPER(name, type)                               \
     static destructor original_##name##_dealloc;                 \
     static void draining_##name##_dealloc(PyObject *object)      \

@@ -5,7 +5,7 @@
 
 #include "cpython/compat.h"
 
-bool freelists_are_where_expected(void); /* reads only */
+bool freelists_are_where_expected(void); /* tests the struct layout, without writing through it */
 void freelists_close(void);
 void freelists_reopen(void);
 void freelists_drain(void);

@@ -5,7 +5,7 @@
 
 #include "cpython/compat.h"
 
-/* An interned copy of a string, so that no Python object is kept alive. 0 is the empty text. */
+/* The number of an interned string. 0 is the empty string. */
 typedef uint32_t Text;
 
 Text text_from_utf8(const char *utf8, size_t size);

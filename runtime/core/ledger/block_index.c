@@ -5,13 +5,14 @@ enum { LEAF_BYTES = 2 * LEAF_ENTRIES * sizeof(Entry) };
 Leaf leaf_cache[LEAF_CACHE_SIZE];
 Map records;
 static Map leaves;
-static Record *unused_record; /* large scratch buffers come and go one at a time */
+/* Kept for the next large block, since scratch buffers come and go one at a time. */
+static Record *unused_record;
 
 OUTLINED Entry *
 slot_after_loading_leaf(const void *block)
 {
     uintptr_t address = (uintptr_t)block, key = address | LEAF_MASK;
-    static Entry scratch_leaf[2 * LEAF_ENTRIES];
+    static Entry scratch_leaf[2 * LEAF_ENTRIES]; /* takes the last event's write if mmap fails */
     Entry *entries = (Entry *)map_get(&leaves, key);
     if (!entries) {
         entries = mmap(NULL, LEAF_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -20,7 +21,7 @@ slot_after_loading_leaf(const void *block)
             return memset(scratch_leaf, 0, sizeof scratch_leaf);
         }
 #ifdef MADV_NOHUGEPAGE
-        madvise(entries, LEAF_BYTES, MADV_NOHUGEPAGE); /* a huge page would fill in the spill plane */
+        madvise(entries, LEAF_BYTES, MADV_NOHUGEPAGE); /* a huge page would give the overflow array memory */
 #endif
         map_put(&leaves, key, (uint64_t)entries);
     }

@@ -1,8 +1,9 @@
-/* The ledger's index: from a block's address to its row and size.
+/* The block index: from the address of a live block to its row and size.
  *
- * Blocks are 16-byte aligned, and two can start in the same 32 bytes only if the first is tiny.
- * So each 32 bytes of address space has one 4-byte entry, and a second in a spill plane that
- * stays untouched, and so costs no memory, unless tiny blocks are about. */
+ * Address space is divided into leaves of 1 MB, and a leaf has one 4-byte entry for each 32 bytes. Blocks
+ * are 16-byte aligned, so two can start in the same 32 bytes, though only if the first is at most 16 bytes
+ * long. An entry says which half its block starts in, and the second block's entry goes in an overflow
+ * array that follows the main one. The kernel gives that array no memory until it is written. */
 #ifndef APROF_LEDGER_BLOCK_INDEX_H
 #define APROF_LEDGER_BLOCK_INDEX_H
 
@@ -19,17 +20,21 @@ enum {
     LEAF_ENTRIES = 1 << (LEAF_SHIFT - 5),
     LEAF_CACHE_SIZE = 4096,
     SMALLEST_BLOCK = 16,
-    RESERVED_ENTRY = 2, /* the entry of a freed or a pending block: in NO_ROW, and never all zeros */
+    /* Holds a slot for a block that is in no row now: the pending one, or one in the reuse cache. It reads
+     * as NO_ROW with size 1, so it is not taken for an empty slot. */
+    RESERVED_ENTRY = 2,
 };
 
-/* What one row was charged for a block, kept so that a probe can move it to the owner. */
+/* What one row was charged for a resized block. A probe undoes these charges when it finds the object that
+ * owns the block. */
 typedef struct {
     RowId row;
     uint32_t count;
     int64_t bytes;
 } Charge;
 
-/* For large blocks, classes, and blocks that were resized while their owner was being built. */
+/* What does not fit in an entry. Large blocks have one, and so do classes, bytearrays, and blocks that
+ * were resized while their owner was being built. */
 typedef struct {
     size_t size;
     PyTypeObject *type; /* the class that lives in this block */
@@ -39,7 +44,7 @@ typedef struct {
 
 typedef struct {
     uintptr_t last_address;
-    uintptr_t origin; /* where address 0 would have its entry, if the leaf reached that far */
+    uintptr_t origin; /* the leaf's entries, offset so that address / 32 indexes them directly */
 } Leaf;
 
 EXTERN Leaf leaf_cache[LEAF_CACHE_SIZE];
@@ -81,7 +86,7 @@ entry_for(const void *block, RowId row, size_t size)
     return row << 10 | (Entry)size << 1 | half_of(block);
 }
 
-/* What to add to a reserved entry, which has its half already. */
+/* What to add to a reserved entry to make it a block's real one. The address bit is already there. */
 HOT Entry
 entry_delta_for(RowId row, size_t size)
 {
@@ -135,7 +140,7 @@ block_find(const void *block)
 
 bool leaf_exists(const void *address);
 
-/* The same for a word that may not be an address at all. */
+/* Like block_find(), for a word that may not be an address at all. It never creates a leaf. */
 HOT Entry *
 block_find_if_address(const void *word)
 {
@@ -190,7 +195,7 @@ block_add(void *block, RowId row, size_t size)
     }
 }
 
-/* Removes a block from the index. The caller frees the record, if there is one. */
+/* What block_remove() took out of the index. The caller frees the record, if there is one. */
 typedef struct {
     RowId row;
     size_t size;

@@ -60,7 +60,9 @@ ledger_note_object(void *block, size_t size, Context *context)
     if (block && context) {
         observe(context, size);
     }
-    /* The profiler's own imports make types too, and a weak reference announces each. */
+    /* The profiler's own blocks are in no row, but the program may make instances of types that its
+     * imports create. A new type is learned from a weak reference to it, so blocks of that size are
+     * examined. */
     if (block && (context || (size == sizeof(PyGC_Head) + sizeof(PyWeakReference) && is_counting()))) {
         make_pending_unpredicted(block, size, context, NULL, NULL);
     }

@@ -1,7 +1,9 @@
-/* Charges every block to a row, from wrappers around Python's allocators.
+/* The ledger's general path: charges an allocation, a resize or a free to the right rows, whatever state
+ * the process is in. The sources call it for every event that their fast paths do not handle.
  *
- * A block from the object allocator has no header yet, so it waits as `pending` and is typed at
- * the next event. Rows are therefore always complete, and a snapshot never scans the heap. */
+ * A block from the object allocator has no header yet, so its type is unknown. It waits as the pending
+ * block, and is committed to a row at the next event. Rows are therefore always complete, and a snapshot
+ * never scans the heap. */
 #ifndef APROF_LEDGER_LEDGER_H
 #define APROF_LEDGER_LEDGER_H
 
@@ -12,36 +14,40 @@
 typedef struct {
     void *block;
     const struct Prediction *prediction;
-    Entry *slot; /* reserved, unless the prediction is placeholder */
+    Entry *slot; /* its reserved slot in the index; NULL with the placeholder */
 } Pending;
 
 typedef struct {
     void *block;
     size_t size;
-    Context *context; /* NULL for the profiler's own */
+    Context *context; /* NULL if the block is the profiler's own */
 } Untyped;
 
 typedef struct {
     bool on;
     Pending pending;
-    Untyped interrupted;              /* allocated just before a collection, and still without a header */
-    const Frame *interrupted_display; /* its frame, if a display asked for it, until the collection ends */
+    /* On 3.11 allocating an object can start a collection before the header is written. The block waits
+     * here until the collection is over. */
+    Untyped interrupted;
+    const Frame *interrupted_display; /* the frame that asked for that block, if it was running a display */
     PyThreadState *collecting_thread; /* the thread that is inside a collection, or NULL */
-    void *last_bytearray;
+    void *last_bytearray;             /* the newest bytearray, while it lives; see is_bytearray_contents() */
     int64_t unknown_resizes, unknown_resize_bytes; /* of blocks that predate the window */
-    uint64_t general_events;
+    uint64_t general_events; /* lets a test allocation show that the hooks are still called */
     /* Told of every charge, and of every typed object, while the call tracer runs. */
     void (*observer)(Context *context, int64_t bytes, int64_t objects);
 } Ledger;
 
 EXTERN Ledger ledger;
 
-void ledger_commit(void);
+void ledger_commit(void); /* commits whatever block is waiting for its header and can have one by now */
 void ledger_uncharge(void *block); /* for what the interpreter allocated on the profiler's behalf */
 
-/* The general path, right for any event; allocators.c has shortcuts for the common ones.
- * The context is NULL if the request is not the program's. Asking leaves nothing pending. */
+/* Commits the pending block, and returns the context to charge the current request to. It is NULL if the
+ * request is not the program's, or the ledger is not counting. */
 Context *ledger_context(void);
+
+/* Each is called after the underlying allocator, except that a free is noted before it. */
 void *ledger_note_object(void *block, size_t size, Context *context);
 void ledger_note_buffer(void *block, size_t size, Context *context);
 void ledger_note_resize(void *old_block, void *block, size_t size, Context *context);

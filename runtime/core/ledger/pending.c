@@ -11,14 +11,15 @@ make_pending_unpredicted(void *block, size_t size, Context *context, const void 
     make_pending(block, NULL, &placeholder.predictions.first, size);
 }
 
-/* Before 3.13 a bytearray's contents, which can be anything, come from the object allocator. */
+/* Before 3.13 a bytearray's contents come from the object allocator, and can look like an object's header. */
 static bool
 is_bytearray_contents(void *block)
 {
     return ledger.last_bytearray && ((PyByteArrayObject *)ledger.last_bytearray)->ob_bytes == block;
 }
 
-/* Readying a type, static or not, makes a weak reference to it before any instance. */
+/* PyType_Ready() makes a weak reference to the type, for its bases' lists of subclasses. So every new
+ * type, static or not, is seen here before its first instance. */
 static void
 learn_type_from(PyWeakReference *reference)
 {
@@ -33,7 +34,9 @@ enter_buffer(Untyped new, const Prediction *missed)
 {
     RowId row = untyped_row(new.context, BUFFER);
     enter_block(new.block, row, new.size);
-    /* Before 3.13 small dict tables come this way. No object's header has both these bits set. */
+    /* Before 3.13 dicts' key tables come from the object allocator, and are worth predicting. Their second
+     * word has both low bits set, which no type pointer or collector link has, so it can serve as the
+     * type. */
     uintptr_t word = ((uintptr_t *)new.block)[FIRST_TYPE_WORD];
     if ((word & 3) == 3) {
         prediction_learn(missed, row, FIRST_TYPE_WORD, word);
@@ -48,7 +51,8 @@ enter_object(Untyped new, PyObject *object, const Prediction *missed)
         row_for(new.context, type == displayed_type(new.context) ? RESULT : IMPLICIT, type_name(type));
     new.context->makes_objects = true;
     if (type == &PyByteArray_Type) {
-        ledger.last_bytearray = object; /* its record brings its death to the general path */
+        /* The record sends its free down the general path, which clears this. */
+        ledger.last_bytearray = object;
         row_add_block(row, new.size);
         block_add_with_record(new.block, row, new.size, NULL);
         heap_grew(new.size);
@@ -110,7 +114,8 @@ void
 commit_interrupted(void)
 {
     static const Prediction no_prediction;
-    commit_by_header(ledger.interrupted, &no_prediction); /* while it is set, it cannot be put back */
+    /* Cleared only afterwards, or commit_by_header() could set it aside again. */
+    commit_by_header(ledger.interrupted, &no_prediction);
     ledger.interrupted.block = NULL;
 }
 

@@ -1,4 +1,5 @@
-/* Enters the pending block in its row, once it has a header. */
+/* The pending block is the newest one from the object allocator, whose header the interpreter has yet to
+ * write. Committing it, at the next event, reads its type and enters it in a row and in the index. */
 #ifndef APROF_LEDGER_PENDING_H
 #define APROF_LEDGER_PENDING_H
 
@@ -8,7 +9,7 @@
 void commit_pending_general(void); /* only if there is a pending block */
 void commit_interrupted(void);
 
-/* Without a prediction. If `requester` is not NULL, one is made for next time, and kept in `pair`. */
+/* For a block with no prediction. If `requester` is not NULL, committing the block stores one in `pair`. */
 void make_pending_unpredicted(void *block, size_t size, Context *context, const void *requester,
                               PredictionPair *pair);
 
@@ -30,7 +31,8 @@ enter_block(void *block, RowId row, size_t size)
     heap_grew(size);
 }
 
-/* Makes no call. If it returns false, the block is still pending. */
+/* Commits the pending block if its prediction matches and no new peak is due. It calls no function. If it
+ * returns false, nothing has changed. */
 HOT bool
 commit_pending_fast(void)
 {

@@ -2,10 +2,11 @@
 
 PredictionPair predictions[PREDICTION_PAIRS];
 
-/* It wants the first word to be 1, and prediction_matches() wants that word to be no reference count. */
+/* This can never match: `type` requires word 0 to be 1, and prediction_matches() rejects a block whose
+ * word 0 looks like a reference count. */
 Placeholder placeholder = {.predictions.first = {.type_word = 0, .type = 1}};
 
-/* Only the requester is erased: the pending block may still depend on the rest. */
+/* Only the requester is erased, because the pending block may still be committed by the other fields. */
 HOT void
 forget_if_between(Prediction *prediction, const void *from, const void *to)
 {

@@ -1,20 +1,24 @@
-/* What a new block from the object allocator will turn out to be. Most are what the last block of
- * that size at that requester was, which a comparison or two confirms. */
+/* Predicts the type and the row of a new block from the object allocator. Most blocks turn out to be what
+ * the last block of that size from that instruction was. Confirming that against the block's header takes
+ * a comparison or two, where working it out takes two hash lookups. */
 #ifndef APROF_LEDGER_PREDICTIONS_H
 #define APROF_LEDGER_PREDICTIONS_H
 
 #include "ledger/types.h"
 
-/* Only for small blocks. */
+/* Only blocks that pass is_small() are predicted. */
 typedef struct Prediction {
-    const void *requester; /* the instruction if that alone decides the context, or else the context */
+    /* The instruction, if that alone decides the context, or else the context; NULL once forgotten. */
+    const void *requester;
     uintptr_t type;
-    uint32_t size, type_word;
+    uint32_t size;
+    uint32_t type_word; /* the word of the block that should hold `type` */
     RowId row;
     Entry entry_delta;
 } Prediction;
 
-/* The newest first. Two hold both types of a call that makes its arguments and its result alike. */
+/* One cache line, with the newer prediction first. There are two because a call often makes two types of
+ * one size, such as a tuple of arguments and its result. */
 typedef struct {
     Prediction first, second;
 } __attribute__((aligned(64))) PredictionPair;
@@ -22,11 +26,12 @@ typedef struct {
 enum { PREDICTION_PAIRS = 1 << 12 };
 EXTERN PredictionPair predictions[PREDICTION_PAIRS];
 
-/* Stands in for a prediction that has yet to be made, and never holds. */
+/* The prediction of a pending block that has none. It matches no block, so the fast paths need no separate
+ * test for this case, and it holds what the general path needs to commit the block. */
 typedef struct {
     PredictionPair predictions;
-    PredictionPair *pair; /* where the real one is to go */
-    size_t size;          /* which may be too large for a prediction */
+    PredictionPair *pair; /* where to store the prediction that is learned from the block */
+    size_t size;          /* the full size, which a Prediction may be too narrow for */
     Context *context;     /* NULL for the profiler's own blocks */
 } Placeholder;
 
@@ -38,7 +43,8 @@ is_placeholder(const Prediction *prediction)
     return prediction == &placeholder.predictions.first;
 }
 
-/* A bit for each 64th of the table, so that a dying code object's predictions are found quickly. */
+/* A bit for each 64th of the table. A code object notes the regions that hold its predictions, so that its
+ * death does not cost a scan of the whole table. */
 typedef uint64_t Regions;
 enum { PAIRS_PER_REGION = PREDICTION_PAIRS / 64 };
 
@@ -50,16 +56,19 @@ region_of(const PredictionPair *pair)
 
 void predictions_init(void);
 void predictions_forget(void);
+
+/* Records what a block turned out to be, for the next request like the one that `missed` was for. */
 void prediction_learn(const Prediction *missed, RowId row, size_t type_word, uintptr_t type);
 
-/* The factor keeps the sizes of one instruction away from its neighbours' predictions. */
+/* The factor spreads one instruction's sizes over the table, away from the entries of its neighbours. */
 HOT PredictionPair *
 predictions_at(const void *instruction, size_t size)
 {
     return &predictions[(uint32_t)((uintptr_t)instruction + size * 2474) / 2 % PREDICTION_PAIRS];
 }
 
-/* The instruction tells apart the types that a library makes for one caller. */
+/* For predictions whose requester is a context. Hashing the instruction too separates the types that a
+ * library makes for one caller. */
 HOT PredictionPair *
 predictions_in(const Context *context, const void *instruction, size_t size)
 {
@@ -87,7 +96,11 @@ pair_of(const Prediction *prediction)
     return (PredictionPair *)_Py_ALIGN_DOWN(prediction, sizeof(PredictionPair));
 }
 
-/* A pre-header holds pointers or nothing where a shorter header has its reference count. */
+/* Whether the block has the predicted type where the prediction expects it.
+ *
+ * An object's header can follow a pre-header of 16 or 32 bytes. An object with a shorter pre-header could
+ * hold the predicted type at that word as an ordinary field. It would then have a reference count, which
+ * is small and not 0, in a word where a real pre-header has a pointer or 0. */
 HOT bool
 prediction_matches(const Prediction *prediction, const void *block)
 {
@@ -97,8 +110,8 @@ prediction_matches(const Prediction *prediction, const void *block)
            (at == FIRST_TYPE_WORD || LIKELY(words[0] - 1 >= UINT16_MAX && words[at - 3] - 1 >= UINT16_MAX));
 }
 
-/* The block's own prediction if that holds, else the older one for the same requester if that does, else
- * NULL. */
+/* The prediction if it matches the block, or else the older one for the same requester if that does, or
+ * else NULL. */
 HOT const Prediction *
 matching_prediction(const Prediction *prediction, const void *block)
 {

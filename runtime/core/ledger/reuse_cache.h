@@ -1,5 +1,6 @@
-/* Freed blocks, kept for the next request of their size. This wins back what closed free lists cost.
- * A freed keeps its place in the index, so reusing it needs no search. */
+/* Keeps freed blocks for the next request of their size class, which wins back the time that closing the
+ * interpreter's free lists costs. A cached block keeps a reserved slot in the block index, so reusing it
+ * needs no search. */
 #ifndef APROF_LEDGER_REUSE_CACHE_H
 #define APROF_LEDGER_REUSE_CACHE_H
 
@@ -10,15 +11,15 @@ typedef struct {
     Entry *slot; /* reserved */
 } FreedBlock;
 
-/* A stack is aligned to its size, and its lowest item has no block. So its top alone tells whether
- * it is empty or full. */
+/* Each size class has a stack. It is aligned to its own size, and its lowest item has no block, so the top
+ * pointer alone tells whether it is empty or full. */
 enum { SIZE_CLASSES = 32, REUSE_STACK_BYTES = 2048, MAX_LARGE_REUSE = 16 << 10 };
 
 typedef struct {
     bool enabled;
     FreedBlock *tops[SIZE_CLASSES];
-    /* One is enough for scratch space, such as the stack of each regular expression match.
-     * It keeps its record too. */
+    /* One large block is kept too, with its record. That is enough for scratch space, such as the stack
+     * that each regular expression match allocates and frees. */
     FreedBlock large;
     size_t large_size;
 } ReuseCache;
@@ -70,8 +71,10 @@ reuse_keep(FreedBlock freed, size_t size)
     return true;
 }
 
-/* A freed must fill its size class, and a large block that shrinks stays with libc at the exact
- * size asked for. Some allocators align tiny blocks to 8 bytes, which the index cannot tell apart. */
+/* The size to ask the underlying allocator for. A small block may be reused for any request of its size
+ * class, so it must fill the class; pymalloc does not ensure that for a large block that is shrunk, which
+ * stays with libc at the exact size. And some allocators align blocks under 16 bytes to 8, which the index
+ * could not tell apart. */
 HOT size_t
 padded(size_t size)
 {

@@ -1,4 +1,5 @@
-/* The counters. A context says where and for whom; a row adds a kind and a type. */
+/* The rows, which hold the counters, and the size and peak of the heap that they add up to. A row is a
+ * context, a kind and a type. */
 #ifndef APROF_LEDGER_ROWS_H
 #define APROF_LEDGER_ROWS_H
 
@@ -24,7 +25,8 @@ typedef struct {
     RowId claimed; /* where probes move this row's blocks; for a result row, its storage row */
     RowId owner;   /* for a storage row, its result row */
     int64_t peak_count, peak_bytes;
-    int64_t examined, collected;
+    int64_t examined;  /* objects that a collection has met */
+    int64_t collected; /* blocks freed during a collection */
 } Row;
 
 typedef struct {
@@ -33,7 +35,8 @@ typedef struct {
      * there on hold exactly that window's blocks, live ones included. */
     RowId first_open;
     int64_t next_peak; /* the live size at which the rows' peak columns are written again */
-    int64_t room;      /* how far the live size is below that */
+    /* Next_peak minus the live size, so that one subtraction updates the size and tests for a peak. */
+    int64_t room;
     int64_t peak_bytes;
 } Rows;
 
@@ -55,6 +58,7 @@ displayed_type(const Context *context)
     return context->key.cause == BY_DISPLAY ? context->key.site->displayed_type : NULL;
 }
 
+/* The context's open row of kind BUFFER or GROWTH. A list display's buffer goes straight to the list. */
 RowId untyped_row_for(Context *context, Kind kind);
 
 HOT RowId
@@ -67,6 +71,7 @@ untyped_row(Context *context, Kind kind)
     return *cached;
 }
 
+/* Changes what a row has allocated in all. */
 HOT void
 row_charge(RowId id, int64_t count, int64_t bytes)
 {
@@ -74,6 +79,7 @@ row_charge(RowId id, int64_t count, int64_t bytes)
     row->count += count, row->bytes += bytes;
 }
 
+/* Changes what a row has that is still live. */
 HOT void
 row_add_live(RowId id, int64_t count, int64_t bytes)
 {
@@ -81,6 +87,7 @@ row_add_live(RowId id, int64_t count, int64_t bytes)
     row->live_count += count, row->live_bytes += bytes;
 }
 
+/* Both, for one new block. */
 HOT void
 row_add_block(RowId id, int64_t bytes)
 {
@@ -94,7 +101,7 @@ heap_size(void)
     return rows.next_peak - rows.room;
 }
 
-/* If it has, growing notes no peak, and so needs no call. */
+/* Whether the heap can grow by this much without a new peak to record. The fast paths require it. */
 HOT bool
 heap_has_room(int64_t bytes)
 {

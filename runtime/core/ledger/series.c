@@ -75,7 +75,7 @@ halve_resolution(Series *series)
 {
     uint32_t count = series->samples.count;
     series->step *= 2;
-    series->samples.count = 0; /* appending never overtakes reading */
+    series->samples.count = 0; /* rewritten in place: the write position never passes the read position */
     for (uint32_t i = 0; i < count; i++) {
         append(series, series->samples.items[i]);
     }

@@ -9,7 +9,8 @@ enum { MAX_SAMPLES = 256 };
 
 typedef struct {
     RowId row;
-    int64_t amount, live_bytes; /* amount: bytes in the timeline, live objects in the heap series */
+    /* `amount` is bytes allocated in the timeline, and live objects in the heap series. */
+    int64_t amount, live_bytes;
 } Change;
 
 typedef struct {
@@ -18,8 +19,8 @@ typedef struct {
 } Sample;
 
 typedef struct {
-    int64_t step; /* 0 when the series is not kept */
-    size_t amount_offset;
+    int64_t step;         /* 0 when the series is not kept */
+    size_t amount_offset; /* of the field of Row that `amount` follows */
     VECTOR(Sample) samples;
     VECTOR(Change) totals; /* by row, as of the last sample */
 } Series;

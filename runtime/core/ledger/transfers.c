@@ -13,7 +13,7 @@ transfer_recorded(void *block, Entry *slot, RowId to)
             row_charge(charge->row, -(int64_t)charge->count, -charge->bytes);
             charged += charge->bytes;
         }
-        if (charged > size) { /* trimmed since: the rest was scratch space */
+        if (charged > size) { /* it shrank since: the excess was scratch space */
             row_charge(untyped_row(ROW(from)->context, BUFFER), 1, charged - size);
         }
         Removed removed = block_remove(block, slot);
@@ -26,7 +26,7 @@ transfer_recorded(void *block, Entry *slot, RowId to)
     }
     row_add_live(from, -1, -size);
     row_add_block(to, size);
-    /* A block that made a new peak was noted under its untyped row. */
+    /* If this block set the peak, the peak columns have it in the row that it has just left. */
     if (heap_size() >= rows.peak_bytes && size >= rows.peak_bytes / 100) {
         rows_note_peak();
     }
@@ -47,7 +47,8 @@ commit_and_find(void *block)
     return block_find(block);
 }
 
-/* Whether the row that holds this block was charged all of it, or its record says who was. */
+/* A block can move only if all its charges can be undone: they are in its own row or listed in its record,
+ * and were made in the current window. */
 HOT bool
 can_transfer(void *block, Entry entry)
 {
@@ -76,7 +77,8 @@ adopt_general(RowId result, void *block)
     transfer(block, slot, storage);
 }
 
-/* Most storage is a small buffer whose row has given blocks to this result before. */
+/* Moves one block to the result's storage row. The shortcut is for a small buffer from a row that has
+ * given blocks to this result before. */
 HOT void
 adopt(RowId result, void *block)
 {

@@ -1,10 +1,12 @@
-/* Moves a result's blocks, with all that they were charged, out of the rows that first held them. */
+/* Moves blocks between rows. When a probe finds that an object is its site's result, the object's block
+ * and the storage that it owns leave the implicit and buffer rows that first held them, with all that they
+ * were charged. */
 #ifndef APROF_LEDGER_TRANSFERS_H
 #define APROF_LEDGER_TRANSFERS_H
 
 #include "ledger/block_index.h"
 
-Entry *commit_and_find(void *block); /* enters the block first, if it is pending */
+Entry *commit_and_find(void *block); /* block_find(), after committing the block if it is pending */
 void transfer(void *block, Entry *slot, RowId to);
 void adopt_any_storage(RowId result, PyObject *object, size_t size);
 

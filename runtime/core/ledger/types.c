@@ -12,7 +12,8 @@ forward_to_generic_alloc(PyTypeObject *type, Py_ssize_t items)
     return PyType_GenericAlloc(type, items);
 }
 
-/* The interpreter inlines __init__ only for a class that has the generic allocator. */
+/* 3.13 enters __init__ without calling the tracer's frame hook, but only for a class whose tp_alloc is
+ * PyType_GenericAlloc. While the tracer runs, classes get an equivalent function with another address. */
 static void
 update_alloc_slot(PyTypeObject *type)
 {

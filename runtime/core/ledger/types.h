@@ -8,13 +8,14 @@
 /* The type pointer is this word of a block, after a pre-header of 0, 16 or 32 bytes. */
 enum { FIRST_TYPE_WORD = 1, LAST_TYPE_WORD = 5 };
 
-/* Old headers survive in recycled memory, and would be taken for new ones. */
+/* Recycled memory still holds the header of the last object there, which would be taken for the new
+ * block's. This zeroes each word that could hold a type. */
 HOT void
 erase_type_words(void *block, size_t size)
 {
     uintptr_t *words = block;
     words[1] = 0;
-    words[1 + 2 * (size >= 32)] = 0; /* sizes vary too much for a branch */
+    words[1 + 2 * (size >= 32)] = 0; /* no branch, since sizes are hard to predict */
     words[1 + 4 * (size >= 48)] = 0;
 }
 

@@ -1,12 +1,13 @@
-/* Turns the core's tables into Python objects. */
+/* Turns the core's texts, sites and stacks into Python objects, for the readouts of the ledger, the
+ * sampler and the tracer. */
 #ifndef APROF_READOUT_EXPORTER_H
 #define APROF_READOUT_EXPORTER_H
 
 #include "attribution/stacks.h"
 #include "base/map.h"
 
-/* Shares one object per text, site and stack. The collector is off in between, so that no
- * finalizer can run and change the tables under a loop. */
+/* Makes one object for each text, site and stack, however many rows use it. The collector is off from
+ * export_begin() to export_end(), so that no finalizer can run and change what a loop is reading. */
 typedef struct {
     PyObject **texts, **places;
     uint32_t text_count, place_count;

@@ -4,8 +4,9 @@
 #include "sources/hooks.h"
 #include "ledger/series.h"
 
-/* Whether probes have moved away all that a row ever held. What was noted of its blocks on their
- * way through (a peak, a collection, a sample) belongs where they went. */
+/* Whether probes have moved away every block that a row ever held. Such a row is not exported, and what
+ * was observed while the blocks were in it (a peak, a collection, a sample) goes to the row that has them
+ * now. */
 static bool
 was_only_passed_through(const Row *row)
 {
@@ -102,7 +103,7 @@ export_ledger(RowId first_row)
     }
     int64_t step = timeline.step;
     PyObject *samples = NULL;
-    if (list) { /* no tick may add a sample while they are read */
+    if (list) { /* exporting allocates, and that must not add a sample to the series being read */
         Series kept = timeline;
         timeline.step = 0;
         samples = export_series(&kept, first_row);

@@ -1,5 +1,5 @@
-/* Each hook first tries a path that makes no call, and so saves no registers. Whatever is unusual
- * goes, with nothing changed yet, to a slower function. */
+/* Each hook first tries a fast path, which calls no function and so has no registers to save. Anything
+ * unusual goes, with nothing changed yet, to a function that ends in _general and is right for every case. */
 #include "sources/allocators.h"
 #include "ledger/pending.h"
 #include "ledger/reuse_cache.h"
@@ -16,14 +16,14 @@ fast_path_is_open(void)
                   !fast_path.thread->tracing && !dict_keys_await_reuse(interpreter.main));
 }
 
-/* NULL unless the frames alone decide the context. */
+/* The running frame, or NULL if the fast path is closed. */
 HOT Frame *
 fast_path_frame(void)
 {
     return fast_path_is_open() ? *current_frame_slot(fast_path.thread) : NULL;
 }
 
-/* Leaves nothing of the program's pending. */
+/* Like ledger_context(), but tries the caches first. It too commits the pending block. */
 HOT Context *
 context_of_request(void)
 {
@@ -235,7 +235,8 @@ reallocate(PyMemAllocatorEx *underlying, void *old_block, size_t size)
     return block;
 }
 
-/* ReuseCache are kept only while both domains have the same allocator underneath. */
+/* Reallocating NULL makes a buffer. The reuse cache is enabled only while both domains have the same
+ * allocator underneath, so the memory domain's hook can serve either. */
 static void *
 object_realloc(void *state, void *block, size_t size)
 {
@@ -270,7 +271,7 @@ keep_or_free(PyMemAllocatorEx *underlying, FreedBlock freed, size_t size)
     }
 }
 
-/* The slot is the block's own, and nothing is pending. */
+/* Takes a block out of its row, and leaves its slot reserved. */
 HOT void
 leave_fast(Entry *slot, size_t size)
 {
@@ -311,7 +312,7 @@ release(PyMemAllocatorEx *underlying, void *block)
     if (UNLIKELY(!under_one_gil() || !fast_path.frees)) {
         return free_general(underlying, block);
     }
-    /* A temporary dies before the next event, and need never enter the index. */
+    /* An object that is freed while still pending is counted, but never enters the index. */
     if (ledger.pending.block && block == ledger.pending.block) {
         const Prediction *prediction = matching_prediction(ledger.pending.prediction, block);
         if (UNLIKELY(!prediction || !heap_has_room(prediction->size))) {

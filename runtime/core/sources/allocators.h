@@ -1,4 +1,4 @@
-/* The functions that stand in for Python's object and memory allocators. */
+/* The hooks that replace Python's object and memory allocators, and report each event to the ledger. */
 #ifndef APROF_SOURCES_ALLOCATORS_H
 #define APROF_SOURCES_ALLOCATORS_H
 

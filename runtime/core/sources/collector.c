@@ -6,8 +6,9 @@
 
 Collector collector;
 
-/* While on, the interpreter calls `own_callbacks`, which holds only our callback, and that calls the
- * program's. So gc.callbacks shows nothing of the profiler, and clearing it does no harm. */
+/* While the ledger is on, the interpreter's list of callbacks is `own_callbacks`. It holds only
+ * on_collection(), which calls those in the program's list. So gc.callbacks shows nothing of the profiler,
+ * and clearing it does no harm. */
 static PyObject *own_callbacks, *programs_callbacks;
 static PyObject *generation_key;
 static int64_t started_at;
@@ -45,12 +46,13 @@ uncharge_arguments(PyObject *phase, PyObject *info)
     uncharge_object(phase);
 }
 
-/* Each object is young in exactly one collection, so each is examined once. */
+/* Counts the objects that the coming collection meets for the first time. Each object is in the youngest
+ * generation for exactly one collection, so it is counted once. */
 static void
 examine_young_objects(void)
 {
     own_work_begin();
-    PyObject *newest = PyList_New(0); /* the list of young objects is a ring, and ends here */
+    PyObject *newest = PyList_New(0); /* joins the end of the circular list of young objects */
     own_work_end();
     if (!newest) {
         PyErr_Clear();

@@ -16,7 +16,7 @@ typedef struct {
 
 EXTERN Collector collector;
 
-bool collector_is_where_expected(void); /* reads only */
+bool collector_is_where_expected(void); /* tests the struct layout, without writing through it */
 int collector_prepare(void);
 void collector_watch(void);
 void collector_unwatch(void);

@@ -12,8 +12,9 @@ is_tracemalloc_running(void)
     return PyTraceMalloc_Untrack(0, 0) != -2;
 }
 
-/* tracemalloc.stop() puts back the allocators that it found, dropping whatever came later. So the
- * hooks go underneath it, into the three saved allocators that its contexts point at. */
+/* tracemalloc.stop() puts back the allocators that it found, which would drop hooks installed after it
+ * started. So while it runs, ours go underneath it: its `ctx` pointers lead to the allocators that it
+ * saved, and we replace those. Returns NULL unless tracemalloc is the outermost hook. */
 static PyMemAllocatorEx *
 saved_by_tracemalloc(PyMemAllocatorDomain domain)
 {
@@ -83,7 +84,8 @@ hooks_install(void)
         reuse_begin(allocator_is_plain_pymalloc());
         object_allocator = allocator_of(PYMEM_DOMAIN_OBJ);
         memory_allocator = allocator_of(PYMEM_DOMAIN_MEM);
-        /* Sharing the context keeps a torn read, by a thread under another GIL, harmless. */
+        /* A thread under another GIL may read the allocator while it is half written. With `ctx`
+         * unchanged, any mixture of old and new fields works. */
         PyMemAllocatorEx object = object_hooks, memory = memory_hooks;
         object.ctx = object_allocator.ctx;
         memory.ctx = memory_allocator.ctx;

@@ -7,8 +7,9 @@
 void hooks_install(void);
 void hooks_remove(void);
 
-/* Whether allocations still come through; another tool may have put its own allocator back.
- * If they do not, this drops the pending block, whose memory may be gone. */
+/* Whether allocations still reach the hooks: another tool may have put back the allocator that it found.
+ * If they do, this commits the pending block. If not, it drops the block, which may have been freed
+ * unseen. */
 bool hooks_are_reached(void);
 EXTERN bool hooks_were_displaced;
 

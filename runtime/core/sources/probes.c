@@ -27,7 +27,7 @@ claim_general(PyObject *object)
     return 0;
 }
 
-/* The same, without a call if the caches know enough. */
+/* The fast path of claim_general(). */
 HOT int
 claim(PyObject *object)
 {
@@ -40,7 +40,7 @@ claim(PyObject *object)
     const Prediction *prediction = ledger.pending.prediction;
     RowId result;
     size_t size;
-    /* Usually the result is the last block made, and can skip its implicit row. */
+    /* Usually the result is the pending block, and is committed straight to the result row. */
     if ((uintptr_t)ledger.pending.block + prediction->type_word * sizeof(void *) ==
             (uintptr_t)&object->ob_type &&
         prediction->type == (uintptr_t)Py_TYPE(object)) {

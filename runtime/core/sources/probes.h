@@ -1,8 +1,8 @@
-/* What an open probe does: it turns the object on the stack, if new here, into the site's result.
+/* What an open probe does: if the object on the stack was made by the probe's site, it claims the object
+ * as that site's result.
  *
- * A probe evaluates `object in ()`. That does nothing in stock Python, so instrumented code runs
- * anywhere; while the profiler is on, the tuple type's containment slot leads here.
- * A display such as `[a, b]` can make nothing but its result, so its probe stays shut. */
+ * A probe evaluates `object in ()`. That does nothing in stock Python, so instrumented code runs anywhere;
+ * while the profiler is on, the tuple type's containment slot leads here. */
 #ifndef APROF_SOURCES_PROBES_H
 #define APROF_SOURCES_PROBES_H
 

@@ -42,7 +42,8 @@ cpu_clock_ns(PyThreadState *thread)
     return 0;
 }
 
-/* CPU time waits until its thread is seen running, or it would land where the thread sleeps. */
+/* A thread's CPU time is held back until a sample finds it running. Otherwise it would be charged to the
+ * place where the thread sleeps. */
 static int64_t
 cpu_time_to_charge(PyThreadState *thread, bool held_gil, int64_t elapsed)
 {

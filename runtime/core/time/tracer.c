@@ -9,7 +9,7 @@ enum { MAX_NODES = 200000, MAX_NODE_DEPTH = 256 };
 /* One path through the call tree. Its values are its own, without its callees'. */
 typedef struct Node {
     struct Node *caller;
-    struct Node *branch; /* where its callees hang: itself, or its caller for direct recursion */
+    struct Node *branch; /* the node that its callees go under: itself, or its caller for direct recursion */
     struct Node *last_callee;
     Function *function;
     uint32_t depth;
@@ -24,7 +24,9 @@ typedef struct {
 
 static struct {
     bool running, too_deep;
-    uint64_t run; /* frames outlive a run, and must not touch the next one's nodes */
+    /* Changes at each start and stop, so that a call that outlives a trace leaves the next one's nodes
+     * alone. */
+    uint64_t run;
     _PyFrameEvalFunction original_evaluate;
     PyObject *listener;
     Map nodes, threads, choices;
@@ -131,7 +133,8 @@ tell_listener(PyObject *listener, const char *method, const char *format, ...)
     return result ? result : Py_NewRef(Py_None);
 }
 
-/* What the listener made of a function when it first ran: None to leave it out. A new reference. */
+/* What the listener's choose() returned when the function first ran; None leaves the function out. A new
+ * reference. */
 static PyObject *
 choice_for(Frame *frame, Code *code)
 {
@@ -221,7 +224,8 @@ evaluate_with_listener(PyThreadState *state, Frame *frame, int throwing, Code *c
     return result;
 }
 
-/* With a hook, every Python call takes C stack. The tracer leaves the lower half to the program. */
+/* With a frame hook, every Python call takes C stack. The tracer stops at half of the stack, and leaves
+ * the rest to the program. */
 static bool
 stack_is_low(void)
 {
@@ -284,7 +288,7 @@ tracer_start(PyObject *listener)
         return -1;
     }
     codes_retain();
-    if (hooks_are_reached() && !memory_exhausted) { /* or the set of types may hold dead ones */
+    if (hooks_are_reached() && !memory_exhausted) { /* otherwise the set of types may hold dead ones */
         types_forbid_inlined_init(true);
     }
     tracer.running = true;

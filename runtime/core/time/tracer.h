@@ -5,7 +5,7 @@
 
 #include "cpython/compat.h"
 
-/* `listener` is None or a runtime.tracing.Listener. The ledger must be on. */
+/* `listener` is None or a Listener from tracing.py. The ledger must be on. */
 int tracer_start(PyObject *listener);
 PyObject *tracer_read(void);
 void tracer_stop(void);
