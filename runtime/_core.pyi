@@ -1,25 +1,107 @@
+"""The C core. core/base/schema.h defines and explains the constants and the fields."""
+
 from collections.abc import Callable
 from contextvars import ContextVar
 from types import CodeType, FunctionType
-from typing import Any, TypedDict, TypeVar
+from typing import Any, Final, TypeVar, final
 
 from .model import Place
 from .tracing import Listener
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _Stack = tuple[Place, ...]
-_Series = tuple[int, list[tuple[int, int, int, int]]]  # step; (row id, at, first, live bytes)
 
-class Readout(TypedDict):
-    rows: list[tuple[Any, ...]]
-    timeline: _Series
-    heap: _Series
-    pauses: list[tuple[int, int, int]]
-    unknown_resizes: tuple[int, int]
+ROW_KINDS: Final[tuple[str, ...]]
+CAUSES: Final[tuple[str, ...]]
+HIDDEN: Final[int]
+OUTSIDE: Final[int]
+INSIDE: Final[int]
+OPTED_IN: Final[int]
+OPTED_OUT: Final[int]
+
+# These are struct sequences. They are not declared as tuples, so that reading one by position is an error.
+@final
+class LedgerRow:
+    id: int
+    place: Place
+    type: str
+    kind: str
+    via: str
+    importing: bool
+    stack: _Stack
+    label: int
+    thread: str
+    cause: str
+    instrumented: bool
+    count: int
+    bytes: int
+    live_count: int
+    live_bytes: int
+    peak_count: int
+    peak_bytes: int
+    examined: int
+    collected: int
+
+@final
+class SeriesChange:
+    row: int
+    at: int
+    amount: int
+    live_bytes: int
+
+@final
+class GenerationPauses:
+    collections: int
+    total_ns: int
+    worst_ns: int
+
+@final
+class Readout:
+    rows: list[LedgerRow]
+    timeline: list[SeriesChange]
+    timeline_step_ns: int
+    heap: list[SeriesChange]
+    heap_step: int
+    pauses: list[GenerationPauses]
+    unknown_resizes: int
+    unknown_resize_bytes: int
     displaced: bool
     exhausted: bool
 
-def configure(place_type: type[Place], opcode_names: tuple[str, ...], /) -> None: ...
+@final
+class SamplerRow:
+    place: Place
+    stack: _Stack
+    label: int
+    thread: str
+    samples: int
+    nanoseconds: int
+
+@final
+class TracerRow:
+    place: Place
+    stack: _Stack
+    calls: int
+    nanoseconds: int
+    bytes: int
+    objects: int
+
+@final
+class TracerReadout:
+    rows: list[TracerRow]
+    too_deep: bool
+
+@final
+class Wrapper:
+    """What `unprofiled`, `profiled` and `importing` return."""
+
+    @property
+    def __wrapped__(self) -> Callable[..., Any]: ...
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any: ...
+
+def configure(place_type: type[Place], opcode_names: tuple[str, ...], /) -> None:
+    """Places are filled by the names in `place_type._fields`. One that the core lacks is a ValueError."""
+
 def start(callers: int, threads: bool, timeline_ns: int, heap_at_gc: bool, /) -> bool:
     """False if the interpreter's layout is not the one that the core was built for."""
 
@@ -51,8 +133,8 @@ def run_main(target: CodeType | Callable[..., object], arguments: tuple[Any, ...
 def start_sampler(interval_ns: int, cpu_time: bool, thread: int, /) -> None: ...
 def pause_sampler() -> None: ...
 def resume_sampler() -> None: ...
-def read_sampler() -> list[tuple[Place, _Stack, int, str, int, int]]: ...
+def read_sampler() -> list[SamplerRow]: ...
 def stop_sampler() -> None: ...
 def start_tracer(listener: Listener | None, /) -> None: ...
-def read_tracer() -> tuple[list[tuple[Place, _Stack, int, int, int, int]], bool]: ...
+def read_tracer() -> TracerReadout: ...
 def stop_tracer() -> None: ...

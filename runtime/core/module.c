@@ -156,12 +156,12 @@ use_labels(PyObject *Py_UNUSED(module), PyObject *variable)
 static PyObject *
 configure(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    PyObject *place_type, *opcode_names;
+    PyTypeObject *place_type;
+    PyObject *opcode_names;
     if (!PyArg_ParseTuple(arguments, "O!O!", &PyType_Type, &place_type, &PyTuple_Type, &opcode_names)) {
         return NULL;
     }
-    export_configure(place_type, opcode_names);
-    Py_RETURN_NONE;
+    return export_configure(place_type, opcode_names) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *
@@ -277,7 +277,7 @@ static PyMethodDef methods[] = {
 };
 
 static int
-exec_module(PyObject *Py_UNUSED(module))
+exec_module(PyObject *module)
 {
     if (PyInterpreterState_Get() != PyInterpreterState_Main()) {
         PyErr_SetString(PyExc_ImportError, "aprof profiles the main interpreter only");
@@ -285,12 +285,14 @@ exec_module(PyObject *Py_UNUSED(module))
     }
     interpreter_init();
     predictions_init();
-    return threads_init() < 0 || sites_init() < 0 ? -1 : PyType_Ready(&WrapperType);
+    if (threads_init() < 0 || sites_init() < 0 || structs_add_to_module(module) < 0) {
+        return -1;
+    }
+    return PyModule_AddType(module, &WrapperType);
 }
 
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, exec_module}, {0}};
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "runtime._core", .m_methods = methods,
-                                 .m_slots = slots};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, MODULE_NAME, .m_methods = methods, .m_slots = slots};
 
 PyMODINIT_FUNC
 PyInit__core(void)

@@ -97,7 +97,7 @@ wrapper_dealloc(PyObject *self)
 static PyMethodDef wrapper_methods[] = {{"__reduce__", wrapper_reduce, METH_NOARGS, NULL}, {0}};
 
 PyTypeObject WrapperType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "runtime._core.Wrapper",
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = MODULE_NAME ".Wrapper",
     .tp_basicsize = sizeof(Wrapper),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
     .tp_vectorcall_offset = offsetof(Wrapper, vectorcall),

@@ -4,12 +4,9 @@
 #define APROF_ATTRIBUTION_SCOPE_H
 
 #include "cpython/compat.h"
+#include "base/schema.h"
 
-typedef enum {
-    HIDDEN,  /* the profiler's own frames, and frames that have not started */
-    OUTSIDE, /* charged to the nearest caller that is inside */
-    INSIDE,
-} Verdict;
+typedef enum { VERDICTS(AS_ENUMERATOR_WITH_VALUE) } Verdict;
 
 int scope_set_rules(PyObject *rules);
 Verdict scope_verdict(const char *module, const char *path);

@@ -4,11 +4,11 @@
 #define APROF_ATTRIBUTION_SITE_CACHE_H
 
 #include "attribution/code_objects.h"
+#include "base/schema.h"
 
 typedef struct Context Context;
 
-/* What was running, whichever site is charged. runtime/readout.py has the same list. */
-typedef enum { BY_CALL, BY_OPERATOR, BY_OTHER_INSTRUCTION, BY_DISPLAY, BY_TRACE_FUNCTION } Cause;
+typedef enum { CAUSES(AS_ENUMERATOR) } Cause;
 
 /* What is known about one address inside live bytecode. */
 typedef struct {

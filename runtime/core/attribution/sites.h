@@ -4,12 +4,12 @@
 #define APROF_ATTRIBUTION_SITES_H
 
 #include "cpython/texts.h"
+#include "base/schema.h"
 #include "base/vector.h"
 
 typedef struct Site Site;
 
-/* The flags of the marker constant; runtime/marker.py describes its layout. */
-enum { OPTED_IN = 1, OPTED_OUT = 2 };
+enum { MARKER_FLAGS(AS_ENUMERATOR_WITH_VALUE) };
 
 enum { PROBE_UNITS = 5 + CONTAINS_OP_CACHE_UNITS };
 

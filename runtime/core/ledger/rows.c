@@ -4,6 +4,8 @@
 /* The peak columns are at most this far below the true high-water mark. */
 enum { PEAK_FRACTION = 100, PEAK_MIN_STEP = 4096 };
 
+_Static_assert(STORAGE < 8, "row_for() packs a kind into 3 bits");
+
 Rows rows;
 static Map rows_by_key;
 

@@ -4,17 +4,14 @@
 #define APROF_LEDGER_ROWS_H
 
 #include "attribution/contexts.h"
+#include "base/schema.h"
 
 typedef uint32_t RowId;
 enum { NO_ROW = 0, MAX_ROWS = 1 << 22 };
 
-typedef enum {
-    RESULT,
-    IMPLICIT,
-    BUFFER,
-    GROWTH,
-    STORAGE, /* blocks that a result owned at birth: exported as bytes of that result */
-} Kind;
+/* A STORAGE row has the blocks that results owned when they were claimed. It is never exported: its
+ * bytes are added to the result row's. */
+typedef enum { ROW_KINDS(AS_ENUMERATOR) STORAGE } Kind;
 
 typedef struct {
     int64_t count, bytes, live_count, live_bytes;

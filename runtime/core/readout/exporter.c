@@ -1,14 +1,72 @@
 #include "readout/exporter.h"
 #include "attribution/activity.h"
 
+typedef struct {
+    PLACE_FIELDS(AS_MEMBER)
+} PlaceFields;
+
+#define AS_FIELD_NAME(field, doc) #field,
+static const char *const place_field_names[] = {PLACE_FIELDS(AS_FIELD_NAME)};
+enum { PLACE_FIELD_COUNT = sizeof(PlaceFields) / sizeof(PyObject *) };
+
+typedef struct {
+    Py_ssize_t count;
+    int fields[PLACE_FIELD_COUNT]; /* for each item of a place, its index in PlaceFields */
+} PlaceLayout;
+
 static PyTypeObject *place_type;
+static PlaceLayout place_layout;
 static PyObject *opcode_names;
 
-void
-export_configure(PyObject *type, PyObject *names)
+static int
+place_field_named(PyObject *name)
 {
-    Py_XSETREF(place_type, (PyTypeObject *)Py_NewRef(type));
-    Py_XSETREF(opcode_names, Py_NewRef(names));
+    for (int i = 0; PyUnicode_Check(name) && i < PLACE_FIELD_COUNT; i++) {
+        if (!PyUnicode_CompareWithASCIIString(name, place_field_names[i])) {
+            return i;
+        }
+    }
+    PyErr_Format(PyExc_ValueError,
+                 "the core cannot fill a place's field %R: PLACE_FIELDS in base/schema.h does not list it",
+                 name);
+    return -1;
+}
+
+static int
+read_place_layout(PyObject *names, PlaceLayout *layout)
+{
+    for (layout->count = 0; layout->count < PyTuple_GET_SIZE(names); layout->count++) {
+        int field = place_field_named(PyTuple_GET_ITEM(names, layout->count));
+        if (field < 0) {
+            return -1;
+        }
+        if (layout->count == PLACE_FIELD_COUNT) {
+            PyErr_SetString(PyExc_ValueError, "a place's fields must have distinct names");
+            return -1;
+        }
+        layout->fields[layout->count] = field;
+    }
+    return 0;
+}
+
+int
+export_configure(PyTypeObject *type, PyObject *names)
+{
+    PyObject *fields = PyObject_GetAttrString((PyObject *)type, "_fields");
+    if (!fields || !PyTuple_Check(fields) || !PyType_IsSubtype(type, &PyTuple_Type)) {
+        Py_XDECREF(fields);
+        PyErr_Format(PyExc_TypeError, "a place must be a named tuple, and %s is not", type->tp_name);
+        return -1;
+    }
+    PlaceLayout layout = {0};
+    int status = read_place_layout(fields, &layout);
+    Py_DECREF(fields);
+    if (status == 0) {
+        place_layout = layout;
+        Py_XSETREF(place_type, (PyTypeObject *)Py_NewRef(type));
+        Py_XSETREF(opcode_names, Py_NewRef(names));
+    }
+    return status;
 }
 
 Exporter
@@ -54,7 +112,7 @@ export_text(Exporter *exporter, Text text)
     if (!exporter->texts[text]) {
         exporter->texts[text] = text_to_object(text);
     }
-    return exporter->texts[text];
+    return Py_XNewRef(exporter->texts[text]);
 }
 
 /* These tuples can be in no cycle. Untracked, they add nothing to the program's collections. */
@@ -73,25 +131,55 @@ number_or_none(int value)
     return value < 0 ? Py_NewRef(Py_None) : PyLong_FromLong(value);
 }
 
-/* The fields are in the order of runtime.model.Place. */
+/* Takes over the fields' references. */
+static PyObject *
+place_new(PlaceFields fields)
+{
+    PyObject **values = (PyObject **)&fields;
+    PyObject *items = PyTuple_New(place_layout.count);
+    for (Py_ssize_t i = 0; items && i < place_layout.count; i++) {
+        PyObject *value = values[place_layout.fields[i]];
+        PyTuple_SET_ITEM(items, i, Py_XNewRef(value));
+        if (!value) {
+            Py_CLEAR(items);
+        }
+    }
+    for (int i = 0; i < PLACE_FIELD_COUNT; i++) {
+        Py_XDECREF(values[i]);
+    }
+    /* tuple.__new__, because the class's own __new__ is Python code, and none may run during an export. */
+    PyObject *arguments = items ? PyTuple_Pack(1, items) : NULL;
+    PyObject *place = arguments ? PyTuple_Type.tp_new(place_type, arguments, NULL) : NULL;
+    Py_XDECREF(arguments);
+    Py_XDECREF(items);
+    return untracked(place);
+}
+
 PyObject *
 export_place(Exporter *exporter, uint32_t id)
 {
-    if (exporter->places[id]) {
-        return exporter->places[id];
+    if (!place_type) {
+        return PyErr_Format(PyExc_RuntimeError, "call configure() before reading the core");
     }
-    Site *site = sites.items[id];
-    Function *function = site->function;
-    PyObject *arguments =
-        Py_BuildValue("((OOOiiiNiNNO))", export_text(exporter, function->name),
-                      export_text(exporter, function->module), export_text(exporter, function->file),
-                      function->first_line, function->first_column, site->line, number_or_none(site->column),
-                      site->end_line, number_or_none(site->end_column), number_or_none(site->pc),
-                      site->pc < 0 ? export_text(exporter, 0) : PyTuple_GetItem(opcode_names, site->opcode));
-    PyObject *place =
-        arguments ? PyTuple_Type.tp_new(place_type, arguments, NULL) : NULL; /* runs no Python */
-    Py_XDECREF(arguments);
-    return exporter->places[id] = untracked(place);
+    if (!exporter->places[id]) {
+        Site *site = sites.items[id];
+        Function *function = site->function;
+        exporter->places[id] = place_new((PlaceFields){
+            .function = export_text(exporter, function->name),
+            .module = export_text(exporter, function->module),
+            .file = export_text(exporter, function->file),
+            .first_line = PyLong_FromLong(function->first_line),
+            .first_column = PyLong_FromLong(function->first_column),
+            .line = PyLong_FromLong(site->line),
+            .column = number_or_none(site->column),
+            .end_line = PyLong_FromLong(site->end_line),
+            .end_column = number_or_none(site->end_column),
+            .pc = number_or_none(site->pc),
+            .opcode = site->pc < 0 ? export_text(exporter, 0)
+                                   : Py_XNewRef(PyTuple_GetItem(opcode_names, site->opcode)),
+        });
+    }
+    return Py_XNewRef(exporter->places[id]);
 }
 
 PyObject *
@@ -99,14 +187,14 @@ export_stack(Exporter *exporter, Stack stack)
 {
     PyObject *places = (PyObject *)map_get(&exporter->stacks, stack + 1);
     if (places) {
-        return places;
+        return Py_NewRef(places);
     }
     const uint32_t *frames = stack_frames(stack);
     places = PyTuple_New(frames[0]);
     for (uint32_t i = 0; places && i < frames[0]; i++) {
         PyObject *place = export_place(exporter, frames[i + 1]);
         if (place) {
-            PyTuple_SET_ITEM(places, i, Py_NewRef(place));
+            PyTuple_SET_ITEM(places, i, place);
         }
         else {
             Py_CLEAR(places);
@@ -115,7 +203,7 @@ export_stack(Exporter *exporter, Stack stack)
     if (places) {
         map_put(&exporter->stacks, stack + 1, (uint64_t)untracked(places));
     }
-    return places;
+    return Py_XNewRef(places);
 }
 
 void

@@ -3,6 +3,7 @@
 #ifndef APROF_READOUT_EXPORTER_H
 #define APROF_READOUT_EXPORTER_H
 
+#include "readout/structs.h"
 #include "attribution/stacks.h"
 #include "base/map.h"
 
@@ -15,11 +16,14 @@ typedef struct {
     int collector_was_enabled;
 } Exporter;
 
-void export_configure(PyObject *place_type, PyObject *opcode_names);
+/* `place_type` is a named tuple class, with any of PLACE_FIELDS in any order. On failure this returns -1
+ * with an exception set, and changes nothing. */
+int export_configure(PyTypeObject *place_type, PyObject *opcode_names);
+
 Exporter export_begin(void);
 void export_end(Exporter *exporter);
 
-/* These return borrowed references, or NULL with an exception set. */
+/* These return new references, or NULL with an exception set. */
 PyObject *export_text(Exporter *exporter, Text text);
 PyObject *export_place(Exporter *exporter, uint32_t site);
 PyObject *export_stack(Exporter *exporter, Stack stack);

@@ -30,22 +30,34 @@ move_observations(Row *row)
     row->peak_count = row->peak_bytes = row->examined = 0;
 }
 
-/* The fields are those that runtime/readout.py unpacks. */
 static PyObject *
 export_row(Exporter *exporter, RowId id)
 {
     static const Row nothing;
     const Row *row = ROW(id), *storage = row->kind == RESULT && row->claimed ? ROW(row->claimed) : &nothing;
     const ContextKey *key = &row->context->key;
-    return Py_BuildValue("(IOOiOOOIOiOLLLLLLLL)", id, export_place(exporter, key->site->id),
-                         export_text(exporter, row->type), row->kind, export_text(exporter, key->via),
-                         key->importing ? Py_True : Py_False, export_stack(exporter, key->stack), key->label,
-                         export_text(exporter, key->thread), key->cause,
-                         key->site->function->instrumented ? Py_True : Py_False, (long long)row->count,
-                         (long long)(row->bytes + storage->bytes), (long long)row->live_count,
-                         (long long)(row->live_bytes + storage->live_bytes), (long long)row->peak_count,
-                         (long long)(row->peak_bytes + storage->peak_bytes), (long long)row->examined,
-                         (long long)row->collected);
+    /* clang-format off */
+    return NEW_STRUCT(LedgerRow,
+        .id = PyLong_FromLongLong(id),
+        .place = export_place(exporter, key->site->id),
+        .type = export_text(exporter, row->type),
+        .kind = kind_name(row->kind),
+        .via = export_text(exporter, key->via),
+        .importing = PyBool_FromLong(key->importing),
+        .stack = export_stack(exporter, key->stack),
+        .label = PyLong_FromLongLong(key->label),
+        .thread = export_text(exporter, key->thread),
+        .cause = cause_name(key->cause),
+        .instrumented = PyBool_FromLong(key->site->function->instrumented),
+        .count = PyLong_FromLongLong(row->count),
+        .bytes = PyLong_FromLongLong(row->bytes + storage->bytes),
+        .live_count = PyLong_FromLongLong(row->live_count),
+        .live_bytes = PyLong_FromLongLong(row->live_bytes + storage->live_bytes),
+        .peak_count = PyLong_FromLongLong(row->peak_count),
+        .peak_bytes = PyLong_FromLongLong(row->peak_bytes + storage->peak_bytes),
+        .examined = PyLong_FromLongLong(row->examined),
+        .collected = PyLong_FromLongLong(row->collected));
+    /* clang-format on */
 }
 
 static PyObject *
@@ -61,12 +73,14 @@ export_series(const Series *series, RowId first_row)
                 change.amount = 0; /* a result's storage is no further object */
             }
             if (change.row >= first_row) {
-                append_or_clear(&list, Py_BuildValue("(ILLL)", id, (long long)sample->at,
-                                                     (long long)change.amount, (long long)change.live_bytes));
+                append_or_clear(&list, NEW_STRUCT(SeriesChange, .row = PyLong_FromLongLong(id),
+                                                  .at = PyLong_FromLongLong(sample->at),
+                                                  .amount = PyLong_FromLongLong(change.amount),
+                                                  .live_bytes = PyLong_FromLongLong(change.live_bytes)));
             }
         }
     }
-    return Py_BuildValue("(LN)", (long long)series->step, list);
+    return list;
 }
 
 static PyObject *
@@ -74,8 +88,9 @@ export_pauses(void)
 {
     PyObject *list = PyList_New(0);
     for (Pauses *pauses = collector.pauses; list && pauses < collector.pauses + GENERATIONS; pauses++) {
-        append_or_clear(&list, Py_BuildValue("(LLL)", (long long)pauses->count, (long long)pauses->total_ns,
-                                             (long long)pauses->worst_ns));
+        append_or_clear(&list, NEW_STRUCT(GenerationPauses, .collections = PyLong_FromLongLong(pauses->count),
+                                          .total_ns = PyLong_FromLongLong(pauses->total_ns),
+                                          .worst_ns = PyLong_FromLongLong(pauses->worst_ns)));
     }
     return list;
 }
@@ -109,11 +124,12 @@ export_ledger(RowId first_row)
         samples = export_series(&kept, first_row);
         timeline.step = step;
     }
-    PyObject *result = Py_BuildValue(
-        "{sNsNsNsNs(LL)sOsO}", "rows", list, "timeline", samples, "heap",
-        export_series(&heap_series, first_row), "pauses", export_pauses(), "unknown_resizes",
-        (long long)ledger.unknown_resizes, (long long)ledger.unknown_resize_bytes, "displaced",
-        hooks_were_displaced ? Py_True : Py_False, "exhausted", memory_exhausted ? Py_True : Py_False);
+    PyObject *result = NEW_STRUCT(
+        Readout, .rows = list, .timeline = samples, .timeline_step_ns = PyLong_FromLongLong(step),
+        .heap = export_series(&heap_series, first_row), .heap_step = PyLong_FromLongLong(heap_series.step),
+        .pauses = export_pauses(), .unknown_resizes = PyLong_FromLongLong(ledger.unknown_resizes),
+        .unknown_resize_bytes = PyLong_FromLongLong(ledger.unknown_resize_bytes),
+        .displaced = PyBool_FromLong(hooks_were_displaced), .exhausted = PyBool_FromLong(memory_exhausted));
     export_end(&exporter);
     fast_path_close();
     return result;

@@ -217,6 +217,16 @@ sampler_start(int64_t interval_ns, bool cpu_time, unsigned long thread)
     return 0;
 }
 
+static PyObject *
+export_tally(Exporter *exporter, const Tally *tally)
+{
+    return NEW_STRUCT(
+        SamplerRow, .place = export_place(exporter, tally->site),
+        .stack = export_stack(exporter, tally->callers), .label = PyLong_FromLongLong(tally->label),
+        .thread = export_text(exporter, tally->thread), .samples = PyLong_FromLongLong(tally->samples),
+        .nanoseconds = PyLong_FromLongLong(tally->nanoseconds));
+}
+
 PyObject *
 sampler_read(void)
 {
@@ -225,10 +235,7 @@ sampler_read(void)
     MAP_EACH(item, &sampler.tallies) {
         Tally *tally = (Tally *)item->value;
         if (list) {
-            append_or_clear(&list, Py_BuildValue("(OOIOLL)", export_place(&exporter, tally->site),
-                                                 export_stack(&exporter, tally->callers), tally->label,
-                                                 export_text(&exporter, tally->thread),
-                                                 (long long)tally->samples, (long long)tally->nanoseconds));
+            append_or_clear(&list, export_tally(&exporter, tally));
         }
     }
     export_end(&exporter);

@@ -145,7 +145,7 @@ choice_for(Frame *frame, Code *code)
     }
     uint64_t run = tracer.run;
     Exporter exporter = export_begin();
-    PyObject *place = Py_XNewRef(export_place(&exporter, function->whole->id));
+    PyObject *place = export_place(&exporter, function->whole->id);
     export_end(&exporter);
     PyFunctionObject *object = frame_function(frame);
     choice = tell_listener(tracer.listener, "choose", "(NOi)", place,
@@ -298,7 +298,7 @@ tracer_start(PyObject *listener)
     tracer.allocating = NULL;
     tracer.listener = listener == Py_None ? NULL : Py_NewRef(listener);
     ledger.observer = observe;
-    predictions_forget(); /* a guessed block would be typed without the observer hearing */
+    predictions_forget(); /* a predicted block would be committed without the observer being told */
     fast_path_close();
     tracer.original_evaluate = _PyInterpreterState_GetEvalFrameFunc(interpreter.main);
     _PyInterpreterState_SetEvalFrameFunc(interpreter.main, evaluate);
@@ -312,13 +312,23 @@ export_callers(Exporter *exporter, const Node *node)
     for (Py_ssize_t i = 0; callers && (node = node->caller)->function; i++) {
         PyObject *place = export_place(exporter, node->function->whole->id);
         if (place) {
-            PyTuple_SET_ITEM(callers, i, Py_NewRef(place));
+            PyTuple_SET_ITEM(callers, i, place);
         }
         else {
             Py_CLEAR(callers);
         }
     }
     return callers;
+}
+
+static PyObject *
+export_node(Exporter *exporter, const Node *node)
+{
+    return NEW_STRUCT(TracerRow, .place = export_place(exporter, node->function->whole->id),
+                      .stack = export_callers(exporter, node), .calls = PyLong_FromLongLong(node->calls),
+                      .nanoseconds = PyLong_FromLongLong(node->nanoseconds),
+                      .bytes = PyLong_FromLongLong(node->bytes),
+                      .objects = PyLong_FromLongLong(node->objects));
 }
 
 PyObject *
@@ -335,15 +345,12 @@ tracer_read(void)
     MAP_EACH(item, &tracer.nodes) {
         Node *node = (Node *)item->value;
         if (list && (node->calls || node->bytes)) {
-            append_or_clear(&list,
-                            Py_BuildValue("(ONLLLL)", export_place(&exporter, node->function->whole->id),
-                                          export_callers(&exporter, node), (long long)node->calls,
-                                          (long long)node->nanoseconds, (long long)node->bytes,
-                                          (long long)node->objects));
+            append_or_clear(&list, export_node(&exporter, node));
         }
     }
+    PyObject *readout = NEW_STRUCT(TracerReadout, .rows = list, .too_deep = PyBool_FromLong(tracer.too_deep));
     export_end(&exporter);
-    return Py_BuildValue("(NO)", list, tracer.too_deep ? Py_True : Py_False);
+    return readout;
 }
 
 void

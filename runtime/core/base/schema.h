@@ -1,0 +1,136 @@
+/* The one definition of the fields and enums that cross between C and Python. Each is a list macro that
+ * applies X to every item. The C enums, the struct sequences that Python reads by name and the module's
+ * constants are all generated from these lists, and a test holds _core.pyi to them. */
+#ifndef APROF_BASE_SCHEMA_H
+#define APROF_BASE_SCHEMA_H
+
+/* clang-format off */
+
+/* ---- Enums that cross as names: X(constant, name) ---- */
+
+/* What a row counts. */
+#define ROW_KINDS(X) \
+    X(RESULT, "result")     /* objects that a site's instruction produced */ \
+    X(IMPLICIT, "implicit") /* other objects made while it ran */ \
+    X(BUFFER, "buffer")     /* blocks that are not objects */ \
+    X(GROWTH, "growth")     /* what resizing added to blocks */
+
+/* What was running when a block was allocated, whichever site is charged. */
+#define CAUSES(X) \
+    X(BY_CALL, "call") \
+    X(BY_OPERATOR, "operator") \
+    X(BY_OTHER_INSTRUCTION, "other") \
+    X(BY_DISPLAY, "display") \
+    X(BY_TRACE_FUNCTION, "trace_function")
+
+/* ---- Enums that cross as module constants: X(constant, value) ---- */
+
+/* Whether code is in scope. HIDDEN is 0 so that an empty entry of the site cache has it. */
+#define VERDICTS(X) \
+    X(HIDDEN, 0)  /* the profiler's own frames, and frames that have not started */ \
+    X(OUTSIDE, 1) /* charged to the nearest caller that is inside */ \
+    X(INSIDE, 2)
+
+/* The flags in a code object's marker. Builds store them, so their values cannot change. */
+#define MARKER_FLAGS(X) \
+    X(OPTED_IN, 1) \
+    X(OPTED_OUT, 2)
+
+/* ---- Structs: X(field, docstring) ---- */
+
+/* What the core can fill in of the Place class that configure() is given. */
+#define PLACE_FIELDS(X) \
+    X(function, "the qualified name") \
+    X(module, "the name of the module") \
+    X(file, "the name of the file") \
+    X(first_line, "where the function starts") \
+    X(first_column, "nonzero only for lambdas and generator expressions") \
+    X(line, "where the instruction starts") \
+    X(column, "in UTF-8 bytes, or None") \
+    X(end_line, "where the instruction ends") \
+    X(end_column, "in UTF-8 bytes, or None") \
+    X(pc, "the offset in the original bytecode, or None for a whole function") \
+    X(opcode, "the name of the instruction")
+
+#define LEDGER_ROW_FIELDS(X) \
+    X(id, "what a SeriesChange calls this row") \
+    X(place, "the instruction that is charged") \
+    X(type, "the name of the objects' type; empty for other blocks") \
+    X(kind, "one of ROW_KINDS") \
+    X(via, "the out-of-scope package that was called, or empty") \
+    X(importing, "whether an import was running") \
+    X(stack, "the callers, nearest first") \
+    X(label, "the id of the labels, or 0") \
+    X(thread, "the name of the thread, or empty") \
+    X(cause, "one of CAUSES") \
+    X(instrumented, "whether the function has probes") \
+    X(count, "blocks allocated") \
+    X(bytes, "bytes allocated, with a result's storage") \
+    X(live_count, "blocks not yet freed") \
+    X(live_bytes, "bytes not yet freed") \
+    X(peak_count, "live_count when the heap was largest") \
+    X(peak_bytes, "live_bytes when the heap was largest") \
+    X(examined, "objects that a collection has met") \
+    X(collected, "blocks freed during a collection")
+
+#define SERIES_CHANGE_FIELDS(X) \
+    X(row, "the id of a LedgerRow") \
+    X(at, "the end of the step: nanoseconds in the timeline, full collections in the heap series") \
+    X(amount, "bytes allocated in the timeline, the change in live objects in the heap series") \
+    X(live_bytes, "the change in live bytes")
+
+#define PAUSES_FIELDS(X) \
+    X(collections, "how many collections of this generation ran") \
+    X(total_ns, "their total time") \
+    X(worst_ns, "the time of the longest")
+
+#define READOUT_FIELDS(X) \
+    X(rows, "a list of LedgerRow") \
+    X(timeline, "a list of SeriesChange") \
+    X(timeline_step_ns, "the timeline's step, or 0 if none is kept") \
+    X(heap, "a list of SeriesChange") \
+    X(heap_step, "the heap series' step, or 0 if none is kept") \
+    X(pauses, "a list of GenerationPauses, youngest first") \
+    X(unknown_resizes, "resizes of blocks from before the start, whose old size is unknown") \
+    X(unknown_resize_bytes, "the new sizes of those blocks") \
+    X(displaced, "whether another tool removed the allocator hooks") \
+    X(exhausted, "whether the core ran out of memory or rows")
+
+#define SAMPLER_ROW_FIELDS(X) \
+    X(place, "the instruction that was running") \
+    X(stack, "the callers, nearest first") \
+    X(label, "the id of the labels, or 0") \
+    X(thread, "the name of the thread, or empty") \
+    X(samples, "how often it was seen") \
+    X(nanoseconds, "the time that those samples stand for")
+
+#define TRACER_ROW_FIELDS(X) \
+    X(place, "the function") \
+    X(stack, "the callers, nearest first") \
+    X(calls, "calls and resumptions") \
+    X(nanoseconds, "wall time, without callees") \
+    X(bytes, "bytes allocated, without callees") \
+    X(objects, "objects made, without callees")
+
+#define TRACER_READOUT_FIELDS(X) \
+    X(rows, "a list of TracerRow") \
+    X(too_deep, "whether calls went untraced for lack of C stack")
+
+/* The struct sequences that the module exports: X(type, fields). */
+#define READOUT_STRUCTS(X) \
+    X(LedgerRow, LEDGER_ROW_FIELDS) \
+    X(SeriesChange, SERIES_CHANGE_FIELDS) \
+    X(GenerationPauses, PAUSES_FIELDS) \
+    X(Readout, READOUT_FIELDS) \
+    X(SamplerRow, SAMPLER_ROW_FIELDS) \
+    X(TracerRow, TRACER_ROW_FIELDS) \
+    X(TracerReadout, TRACER_READOUT_FIELDS)
+
+/* clang-format on */
+
+#define MODULE_NAME "_aprof.runtime._core"
+
+#define AS_ENUMERATOR(constant, name) constant,
+#define AS_ENUMERATOR_WITH_VALUE(constant, value) constant = value,
+
+#endif
