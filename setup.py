@@ -44,8 +44,9 @@ setup(
     ext_modules=[
         Extension(
             "runtime._core",
-            sources=sorted(glob("runtime/core/*.c")),
-            depends=sorted(glob("runtime/core/*.h")),
+            sources=sorted(glob("runtime/core/**/*.c", recursive=True)),
+            depends=sorted(glob("runtime/core/**/*.h", recursive=True)),
+            include_dirs=["runtime/core"],
             extra_compile_args=[
                 "-std=gnu11",
                 "-O3",

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from instrument import Profile
+from runtime import _core as core  # noqa: F401
 
 ROOT = Path(__file__).parent.parent
 #: CI sets this where every outside tool and library is installed, so that none can be skipped.

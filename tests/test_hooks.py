@@ -168,8 +168,7 @@ def test_an_unknown_layout_is_refused_before_anything_is_written(project):
         )
     for package in ("runtime", "instrument"):
         shutil.copytree(ROOT / package, project.path / package, ignore=shutil.ignore_patterns("*.so"))
-    sources = (project.path / "runtime/core").glob("*.c")
-    project.command(
-        "cc", "-shared", "-fPIC", "-w", "-DNDEBUG", "-Iinclude", *sources, "-o", "runtime/_core.so"
-    )
+    sources = (project.path / "runtime/core").rglob("*.c")
+    flags = ["-shared", "-fPIC", "-w", "-DNDEBUG", "-Iinclude", "-Iruntime/core"]
+    project.command("cc", *flags, *sources, "-o", "runtime/_core.so")
     project.refuses("--enable", "-c", "print(1)", saying="internals differ")
