@@ -6,7 +6,7 @@ It is the last of `co_consts`, and plain bytes, so the code stays marshallable:
 
 Positions are code units in the rewritten bytecode, in order. `site` is the instruction whose result
 the probe at `position` examines, or NO_SITE for an EXTENDED_ARG that rewriting added.
-core/sites.c reads the same layout. Builds store it, so a change needs a new version.
+core/attribution/marker.c reads the same layout. Builds store it, so a change needs a new version.
 """
 
 import struct
@@ -14,10 +14,12 @@ from collections.abc import Iterable
 from itertools import chain
 from types import CodeType
 
+from . import _core
+
 PREFIX = b"aprof\x00\x01"
 NO_SITE = 0xFFFFFFFF
-OPTED_IN = 1
-OPTED_OUT = 2
+OPTED_IN = _core.OPTED_IN
+OPTED_OUT = _core.OPTED_OUT
 
 
 def pack(flags: int, insertions: Iterable[tuple[int, int]] = ()) -> bytes:

@@ -14,7 +14,7 @@ OVERFLOW = "<overflow>"
 
 
 class Place(NamedTuple):
-    """An instruction, or a whole function if `pc` is None. core/export.c fills these in order."""
+    """An instruction, or a whole function if `pc` is None. The C core fills these by name."""
 
     function: str
     module: str = ""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _core, cpython
 from .labels import labels_of
-from .model import KINDS, OVERFLOW, Pauses, Place, Row, Series
+from .model import OVERFLOW, Pauses, Place, Row, Series
 from .profile import Profile
 
 if TYPE_CHECKING:
@@ -27,18 +27,17 @@ _ALWAYS = (
 _UNTYPED = {"buffer": "<buffer>", "growth": "<growth>"}
 _PROBED_OPCODES = frozenset({"CALL", "CALL_KW", "CALL_FUNCTION_EX", "BUILD_LIST", "BUILD_MAP", "BUILD_TUPLE"})
 #: What specialized instructions make in place or do without, and what tracing makes for itself,
-#: by the Cause in core/codes.h.
+#: by a row's cause.
 _ANYWHERE = {
     "StopIteration", "builtin_function_or_method", "builtin_method", "frame", "list_iterator", "method",
     "method-wrapper", "range_iterator", "slice", "str_ascii_iterator", "super", "tuple_iterator",
 }  # fmt: skip
-_BY_TRACE_FUNCTION = 4
-_TEMPORARY_TYPES = (
-    _ANYWHERE | {"tuple"},
-    _ANYWHERE | {"float", "int", "str", "<growth>"},
-    _ANYWHERE | {"int"},
-    _ANYWHERE | {"int"},
-)
+_TEMPORARY_TYPES = {
+    "call": _ANYWHERE | {"tuple"},
+    "operator": _ANYWHERE | {"float", "int", "str", "<growth>"},
+    "other": _ANYWHERE | {"int"},
+    "display": _ANYWHERE | {"int"},
+}
 
 
 class Clock(NamedTuple):
@@ -65,11 +64,12 @@ class Clock(NamedTuple):
 _time_ns, _monotonic = time.time_ns, time.monotonic
 
 
-def _series_by_row(changes: Iterable[tuple[int, int, int, int]], origin: int) -> dict[int, Series]:
+def _series_by_row(changes: Iterable[_core.SeriesChange], origin: int) -> dict[int, Series]:
     sums: defaultdict[int, dict[int, tuple[int, int, int]]] = defaultdict(dict)
-    for row, at, first, live in changes:
-        _, first_before, live_before = sums[row].get(at, (0, 0, 0))
-        sums[row][at] = (origin + at, first_before + first, live_before + live)
+    for change in changes:
+        points = sums[change.row]
+        _, amount, live = points.get(change.at, (0, 0, 0))
+        points[change.at] = (origin + change.at, amount + change.amount, live + change.live_bytes)
     return {row: tuple(p for p in points.values() if p[1] or p[2]) for row, points in sums.items()}
 
 
@@ -81,11 +81,11 @@ def overflow_notes(rows: Iterable[Row]) -> list[str]:
 
 def gaps(readout: "Readout") -> list[str]:
     notes = []
-    if readout["displaced"]:
+    if readout.displaced:
         notes.append(f"{INCOMPLETE}another tool removed the allocator hooks. Start that tool after aprof.")
-    if readout["exhausted"]:
+    if readout.exhausted:
         notes.append(f"{INCOMPLETE}the profiler ran out of memory or rows, and stopped counting.")
-    resizes, size = readout["unknown_resizes"]
+    resizes, size = readout.unknown_resizes, readout.unknown_resize_bytes
     if resizes:
         notes.append(
             f"Blocks from before the start have no known size, so resizing {resizes:,} of them "
@@ -95,33 +95,29 @@ def gaps(readout: "Readout") -> list[str]:
 
 
 def to_profile(readout: "Readout", header: dict[str, Any], nested: bool = False) -> Profile:
-    timelines = _series_by_row(readout["timeline"][1], header["started_ns"])
-    heaps = _series_by_row(readout["heap"][1], 0)
+    timelines = _series_by_row(readout.timeline, header["started_ns"])
+    heaps = _series_by_row(readout.heap, 0)
     rows = []
     unprobed = set()
-    for (
-        number, place, type_name, kind_number, via, importing, stack, label, thread, cause, instrumented,
-        count, size, live_count, live_bytes, peak_count, peak_bytes, examined, collected,
-    ) in readout["rows"]:  # fmt: skip
-        kind = KINDS[kind_number]
-        type_name = _UNTYPED.get(kind, type_name)
+    for row in readout.rows:
+        place, kind = row.place, row.kind
+        type_name = _UNTYPED.get(kind, row.type)
         temporary = (
-            cause == _BY_TRACE_FUNCTION
+            row.cause == "trace_function"
             or place.opcode == "RESUME"
-            or (kind != "result" and type_name in _TEMPORARY_TYPES[cause])
+            or (kind != "result" and type_name in _TEMPORARY_TYPES[row.cause])
         )
-        if nested:
-            peak_count = peak_bytes = 0
-        timeline, heap = timelines.get(number, ()), heaps.get(number, ())
-        if count or size or live_count or peak_count:
+        peak_count, peak_bytes = (0, 0) if nested else (row.peak_count, row.peak_bytes)
+        if row.count or row.bytes or row.live_count or peak_count:
             rows.append(
                 Row(
-                    place, type_name, kind, via or None, importing, stack, labels_of(label), thread or None,
-                    temporary, count, size, live_count, live_bytes, peak_count, peak_bytes,
-                    max(examined - collected, 0), collected, 0, 0, 0, timeline, heap,
+                    place, type_name, kind, row.via or None, row.importing, row.stack, labels_of(row.label),
+                    row.thread or None, temporary, row.count, row.bytes, row.live_count, row.live_bytes,
+                    peak_count, peak_bytes, max(row.examined - row.collected, 0), row.collected, 0, 0, 0,
+                    timelines.get(row.id, ()), heaps.get(row.id, ()),
                 )
             )  # fmt: skip
-        if not instrumented and place.opcode in _PROBED_OPCODES and not importing:
+        if not row.instrumented and place.opcode in _PROBED_OPCODES and not row.importing:
             unprobed.add(place.module or place.file)
     notes = [*gaps(readout), *overflow_notes(rows), *_ALWAYS, *([NO_PEAK] if nested else [])]
     if unprobed:
@@ -132,8 +128,8 @@ def to_profile(readout: "Readout", header: dict[str, Any], nested: bool = False)
     return Profile(
         rows=tuple(rows),
         not_measured=tuple(notes),
-        pauses=() if nested else tuple(Pauses(*pauses) for pauses in readout["pauses"]),
-        timeline_step_ns=readout["timeline"][0],
-        heap_step=readout["heap"][0],
+        pauses=() if nested else tuple(Pauses(p.collections, p.total_ns, p.worst_ns) for p in readout.pauses),
+        timeline_step_ns=readout.timeline_step_ns,
+        heap_step=readout.heap_step,
         **header,
     )

@@ -1,4 +1,4 @@
-"""The sampler's Python side; core/sampler.c takes the samples."""
+"""The sampler's Python side; core/time/sampler.c takes the samples."""
 
 import os
 
@@ -32,10 +32,16 @@ class Sampler(UntilExit):
 
     def _read_core(self) -> Profile:
         rows = tuple(
-            Row(place, kind="sample", stack=stack, labels=labels_of(label), thread=thread or None)._replace(
-                samples=samples, nanoseconds=nanoseconds
+            Row(
+                row.place,
+                kind="sample",
+                stack=row.stack,
+                labels=labels_of(row.label),
+                thread=row.thread or None,
+                samples=row.samples,
+                nanoseconds=row.nanoseconds,
             )
-            for place, stack, label, thread, samples, nanoseconds in _core.read_sampler()
+            for row in _core.read_sampler()
         )
         notes = (self._note, _BIAS, *overflow_notes(rows))
         return Profile(rows, "samples", notes, stack_depth=MAX_DEPTH, **self._clock.header()).with_sources()

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from . import _core
 from .errors import OptionError
 
-_HIDDEN, _OUTSIDE, _INSIDE = range(3)
 _ROOT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _OWN_DIRECTORIES = (os.path.join(_ROOT, "runtime"), os.path.join(_ROOT, "instrument"))
 
@@ -75,17 +74,17 @@ def apply(scope: Scope) -> None:
         return
     _applied = scope, libraries
     verdicts = [
-        *((pattern, _OUTSIDE) for pattern in scope.exclude),
-        *((pattern, _INSIDE) for pattern in scope.include),
-        *((os.path.abspath(directory), _OUTSIDE) for directory in libraries if not scope.everything),
+        *((pattern, _core.OUTSIDE) for pattern in scope.exclude),
+        *((pattern, _core.INSIDE) for pattern in scope.include),
+        *((os.path.abspath(directory), _core.OUTSIDE) for directory in libraries if not scope.everything),
     ]
     # The more specific rule wins, a name before a path, and the earlier one a tie. So naming a
     # project's directory does not bring in the virtualenv that lies inside it.
-    rules = [rule for directory in _OWN_DIRECTORIES for rule in _rules(directory, _HIDDEN)]
+    rules = [rule for directory in _OWN_DIRECTORIES for rule in _rules(directory, _core.HIDDEN)]
     rules += sorted(
         (rule for pair in verdicts for rule in _rules(*pair)), key=lambda rule: (rule[1], -len(rule[0]))
     )
-    rules.append(("" if scope.everything else "__main__", False, _INSIDE))
+    rules.append(("" if scope.everything else "__main__", False, _core.INSIDE))
     _core.set_scope([(_encoded(prefix), by_path, verdict) for prefix, by_path, verdict in rules])
 
 

@@ -191,7 +191,7 @@ class Switch:
         counted = _core.read_ledger(window.first_row) if window.first_row else None
         whole = _core.stop()
         wrapper = _importlib._find_and_load
-        if type(wrapper).__module__ == _core.__name__:  # unless another tool has wrapped it in turn
+        if isinstance(wrapper, _core.Wrapper):  # unless another tool has wrapped it in turn
             _importlib._find_and_load = wrapper.__wrapped__
         self._sum_finished_runs()
         if readout := counted or whole:

@@ -1,4 +1,4 @@
-"""The call tracer's Python side; core/tracer.c counts and times the calls."""
+"""The call tracer's Python side; core/time/tracer.c counts and times the calls."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -111,19 +111,19 @@ class Tracer(UntilExit):
         super().__init__()
 
     def _read_core(self) -> Profile:
-        nodes, too_deep = _core.read_tracer()
+        traced = _core.read_tracer()
         header = self._clock.header()
         rows = tuple(
             Row(
-                place,
+                row.place,
                 kind="call",
-                stack=callers,
-                count=max(count, 0),
-                bytes=max(size, 0),
-                calls=calls,
-                nanoseconds=time,
+                stack=row.stack,
+                count=max(row.objects, 0),
+                bytes=max(row.bytes, 0),
+                calls=row.calls,
+                nanoseconds=row.nanoseconds,
             )
-            for place, callers, calls, time, size, count in nodes
+            for row in traced.rows
         )
         readout = _core.read_ledger(2**31)
         notes = [
@@ -132,7 +132,7 @@ class Tracer(UntilExit):
             *(gaps(readout) if readout else ()),
             *(self._listener.failures.values() if self._listener else ()),
         ]
-        if too_deep:
+        if traced.too_deep:
             notes.append(f"{INCOMPLETE}calls were not traced while a thread had used half of its C stack.")
         return Profile(rows, "calls", tuple(notes), stack_depth=MAX_DEPTH, **header).with_sources()
 
