@@ -11,6 +11,8 @@ from .tracing import Listener
 _F = TypeVar("_F", bound=Callable[..., Any])
 _Stack = tuple[Place, ...]
 
+#: Whether this is a checking build, compiled with -DAPROF_CHECKED.
+CHECKED: Final[bool]
 ROW_KINDS: Final[tuple[str, ...]]
 CAUSES: Final[tuple[str, ...]]
 HIDDEN: Final[int]

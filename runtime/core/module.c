@@ -288,6 +288,9 @@ exec_module(PyObject *module)
     if (threads_init() < 0 || sites_init() < 0 || structs_add_to_module(module) < 0) {
         return -1;
     }
+    if (PyModule_AddObjectRef(module, "CHECKED", IS_CHECKED ? Py_True : Py_False) < 0) {
+        return -1;
+    }
     return PyModule_AddType(module, &WrapperType);
 }
 

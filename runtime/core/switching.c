@@ -81,6 +81,7 @@ switch_on(uint32_t callers, bool threads, int64_t timeline_ns, bool heap_at_gc)
 void
 switch_off(void)
 {
+    ASSERT(ledger.on);
     ledger.on = false;
     fast_path_close();
     hooks_remove();

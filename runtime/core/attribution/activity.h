@@ -38,6 +38,7 @@ fast_path_close(void)
 HOT void
 own_work_begin(void)
 {
+    ASSERT(holds_main_gil());
     activity.own_work++;
     fast_path.thread = NO_FAST_THREAD;
 }

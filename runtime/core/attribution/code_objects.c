@@ -19,6 +19,7 @@ code_find(PyObject *object)
 Code *
 code_of(Frame *frame)
 {
+    ASSERT(users > 0);
     PyCodeObject *object = frame_code(frame);
     Code *code = object ? (Code *)map_get(&codes, (uint64_t)object) : NULL;
     if (code || !object) {
@@ -95,6 +96,7 @@ codes_retain(void)
 void
 codes_release(void)
 {
+    ASSERT(users > 0);
     if (--users) {
         return;
     }
@@ -105,3 +107,30 @@ codes_release(void)
     sites_clear();
     texts_clear();
 }
+
+#ifdef APROF_CHECKED
+/* Every site in the site cache is there for an instruction of live code, which it belongs to. */
+size_t
+codes_check(void)
+{
+    size_t units = 0, accounted_for = 0, cached_sites = 0;
+    MAP_EACH(item, &codes) {
+        const Code *code = (Code *)item->value;
+        probe_jumps_check(code);
+        units += code->function->unit_count;
+        const _Py_CODEUNIT *first = _PyCode_CODE(code->code);
+        for (const _Py_CODEUNIT *at = first; at < first + code->function->unit_count; at++) {
+            const CachedSite *cached = site_cache_slot(at);
+            if (cached->instruction == at && cached->site) {
+                ASSERT(cached->site->function == code->function && cached->verdict == code->verdict);
+                accounted_for++;
+            }
+        }
+    }
+    for (size_t i = 0; i < SITE_CACHE_SIZE; i++) {
+        cached_sites += site_cache[i].site != NULL;
+    }
+    ASSERT(cached_sites == accounted_for);
+    return units;
+}
+#endif

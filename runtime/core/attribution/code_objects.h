@@ -15,6 +15,7 @@ typedef struct {
     bool module_decides; /* all code with the same globals has this verdict */
     /* The parts of the ledger's prediction table that may name its instructions. */
     uint64_t prediction_regions;
+    int closed_for_now;      /* hashes and comparisons under way; only a checking build counts */
     VECTOR(uint32_t) opened; /* the code units of its open probes */
 } Code;
 
@@ -29,5 +30,7 @@ void codes_forget(void);           /* closes every probe, and drops verdicts and
 
 /* Once a single function has opted in, code that shares its globals no longer shares a verdict. */
 EXTERN bool some_function_opted_in;
+
+size_t codes_check(void); /* only in a checking build; returns the number of code units examined */
 
 #endif

@@ -10,6 +10,8 @@ static richcmpfunc original_compare;
 static uint8_t *
 jump_argument(const Code *code, uint32_t unit)
 {
+    ASSERT(unit < code->function->unit_count);
+    ASSERT((uint8_t)PyBytes_AS_STRING(code->bytecode)[2 * unit] == JUMP_FORWARD);
     return (uint8_t *)(_PyCode_CODE(code->code) + unit) + 1;
 }
 
@@ -19,6 +21,7 @@ OUTLINED void
 probe_open(Frame *frame, CachedSite *cached)
 {
     Code *code = code_of(frame);
+    ASSERT(code && cached->site->function == code->function);
     uint32_t unit = cached->site->probe;
     cached->opened = true;
     if (unit && *jump_argument(code, unit) == PROBE_SKIP) {
@@ -31,6 +34,9 @@ static void
 set_opened_jumps(PyObject *object, uint8_t argument)
 {
     Code *code = holds_main_gil() ? code_find(object) : NULL;
+    if (IS_CHECKED && code) {
+        code->closed_for_now += argument ? 1 : -1;
+    }
     for (uint32_t i = 0; code && i < code->opened.count; i++) {
         *jump_argument(code, code->opened.items[i]) = argument;
     }
@@ -82,3 +88,24 @@ probe_jumps_end(void)
     PyCode_Type.tp_hash = original_hash;
     PyCode_Type.tp_richcompare = original_compare;
 }
+
+#ifdef APROF_CHECKED
+/* The live bytecode has exactly the probes open that `opened` lists, so stopping will close them all. */
+void
+probe_jumps_check(const Code *code)
+{
+    if (code->closed_for_now || !code->function->instrumented) {
+        return;
+    }
+    const uint8_t *original = (const uint8_t *)PyBytes_AS_STRING(code->bytecode);
+    uint32_t changed = 0;
+    for (uint32_t unit = 0; unit < code->function->unit_count; unit++) {
+        uint32_t probe = code->function->units[unit].partner;
+        changed += probe > unit && *jump_argument(code, probe) != original[2 * probe + 1];
+    }
+    ASSERT(changed == code->opened.count);
+    for (uint32_t i = 0; i < code->opened.count; i++) {
+        ASSERT(*jump_argument(code, code->opened.items[i]) == 0);
+    }
+}
+#endif

@@ -12,4 +12,6 @@ void probe_jumps_close(Code *code); /* closes all of the code's probes */
 void probe_jumps_begin(void);
 void probe_jumps_end(void);
 
+void probe_jumps_check(const Code *code); /* only in a checking build */
+
 #endif

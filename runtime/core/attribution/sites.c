@@ -144,6 +144,7 @@ type_displayed_by(int opcode, bool is_empty)
 Site *
 site_at(Function *function, PyCodeObject *code, PyObject *bytecode, uint32_t unit)
 {
+    ASSERT(unit < function->unit_count);
     const uint8_t *bytes = (const uint8_t *)PyBytes_AS_STRING(bytecode);
     Unit *units = function->units;
     if (units[unit].partner && units[unit].partner < unit) {

@@ -32,9 +32,11 @@ map_grow(Map *map)
 void
 map_put(Map *map, uint64_t key, uint64_t value)
 {
+    ASSERT(key && value);
     if (2 * map->used >= map->mask) {
         map_grow(map);
     }
+    ASSERT(map->used < map->mask); /* a search ends only at an empty item */
     MapItem *item = map_place(map, key);
     map->used += !item->key;
     *item = (MapItem){key, value};

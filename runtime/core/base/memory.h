@@ -3,7 +3,7 @@
 #ifndef APROF_BASE_MEMORY_H
 #define APROF_BASE_MEMORY_H
 
-#include "base/macros.h"
+#include "base/checks.h"
 #include <stdlib.h>
 #include <string.h>
 

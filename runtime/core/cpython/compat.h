@@ -39,7 +39,7 @@
 #include "internal/pycore_interpframe.h"
 #endif
 
-#include "base/macros.h"
+#include "base/checks.h"
 
 typedef _PyInterpreterFrame Frame;
 

@@ -50,6 +50,7 @@ text_from_object(PyObject *string)
 const char *
 text_utf8(Text text)
 {
+    ASSERT(text <= texts.count);
     return text ? texts.items[text - 1] : "";
 }
 

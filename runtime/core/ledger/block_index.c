@@ -4,7 +4,7 @@ enum { LEAF_BYTES = 2 * LEAF_ENTRIES * sizeof(Entry) };
 
 Leaf leaf_cache[LEAF_CACHE_SIZE];
 Map records;
-static Map leaves;
+Map leaves;
 /* Kept for the next large block, since scratch buffers come and go one at a time. */
 static Record *unused_record;
 

@@ -48,7 +48,8 @@ typedef struct {
 } Leaf;
 
 EXTERN Leaf leaf_cache[LEAF_CACHE_SIZE];
-EXTERN Map records;
+EXTERN Map leaves;  /* from a leaf's last address to its entries */
+EXTERN Map records; /* from a block's address to its Record */
 
 Entry *slot_after_loading_leaf(const void *block);
 void blocks_clear(void);
@@ -83,6 +84,7 @@ entry_is_for(Entry entry, const void *block)
 HOT Entry
 entry_for(const void *block, RowId row, size_t size)
 {
+    ASSERT(row < MAX_ROWS && size <= HAS_RECORD);
     return row << 10 | (Entry)size << 1 | half_of(block);
 }
 
@@ -166,6 +168,7 @@ void block_add_with_record(void *block, RowId row, size_t size, Record *record);
 HOT Entry *
 slot_for_new(const void *block)
 {
+    ASSERT((uintptr_t)block % SMALLEST_BLOCK == 0);
     Entry *slot = main_slot(block);
     return UNLIKELY(*slot) && !entry_is_for(*slot, block) ? slot + LEAF_ENTRIES : slot;
 }
@@ -176,6 +179,12 @@ slot_reserve(const void *block)
     Entry *slot = slot_for_new(block);
     *slot = RESERVED_ENTRY | half_of(block);
     return slot;
+}
+
+HOT bool
+is_reserved_for(const Entry *slot, const void *block)
+{
+    return *slot == (RESERVED_ENTRY | half_of(block));
 }
 
 HOT void
@@ -205,6 +214,7 @@ typedef struct {
 HOT Removed
 block_remove(const void *block, Entry *slot)
 {
+    ASSERT(*slot && entry_is_for(*slot, block) && !is_reserved_for(slot, block));
     Removed removed = {entry_row(*slot), entry_size(*slot), NULL};
     *slot = 0;
     if (UNLIKELY(removed.size == HAS_RECORD)) {

@@ -94,6 +94,7 @@ release_record(const void *block, Record *record)
 static RowId
 leave_block(void *block)
 {
+    ASSERT(block != ledger.pending.block);
     Entry *slot = block_find(block);
     if (!slot) {
         return NO_ROW;

@@ -4,6 +4,7 @@ void
 make_pending_unpredicted(void *block, size_t size, Context *context, const void *requester,
                          PredictionPair *pair)
 {
+    ASSERT(nothing_is_pending());
     placeholder.predictions.first.requester = is_small(size) ? requester : NULL;
     placeholder.predictions.first.size = placeholder.size = size;
     placeholder.pair = pair;
@@ -94,6 +95,7 @@ commit_by_header(Untyped new, const Prediction *missed)
 OUTLINED void
 commit_pending_general(void)
 {
+    ASSERT(ledger.pending.block);
     Pending pending = ledger.pending;
     const Prediction *prediction = pending.prediction;
     ledger.pending.block = NULL;
@@ -113,6 +115,7 @@ commit_pending_general(void)
 void
 commit_interrupted(void)
 {
+    ASSERT(COLLECTS_INSIDE_ALLOCATION && ledger.interrupted.block);
     static const Prediction no_prediction;
     /* Cleared only afterwards, or commit_by_header() could set it aside again. */
     commit_by_header(ledger.interrupted, &no_prediction);

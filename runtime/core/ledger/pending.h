@@ -13,6 +13,14 @@ void commit_interrupted(void);
 void make_pending_unpredicted(void *block, size_t size, Context *context, const void *requester,
                               PredictionPair *pair);
 
+/* There is room for only one pending block, so each event must commit the last before it goes on. A block
+ * of the profiler's own does not count: it belongs in no row, and may be overwritten. */
+HOT bool
+nothing_is_pending(void)
+{
+    return !ledger.pending.block || (is_placeholder(ledger.pending.prediction) && !placeholder.context);
+}
+
 HOT void *
 make_pending(void *block, Entry *reserved, const Prediction *prediction, size_t size)
 {
@@ -43,6 +51,7 @@ commit_pending_fast(void)
     if (!prediction || !heap_has_room(prediction->size)) {
         return false;
     }
+    ASSERT(is_reserved_for(ledger.pending.slot, ledger.pending.block));
     Prediction known = *prediction;
     heap_take_room(known.size);
     row_add_block(known.row, known.size);

@@ -43,6 +43,7 @@ predictions_forget(void)
 void
 prediction_learn(const Prediction *missed, RowId row, size_t type_word, uintptr_t type)
 {
+    ASSERT(!missed->requester || is_small(missed->size));
     Prediction right = {missed->requester, type, missed->size,
                         type_word,         row,  entry_delta_for(row, missed->size)};
     if (right.requester) {

@@ -35,6 +35,7 @@ void reuse_keep_large(const PyMemAllocatorEx *underlying, FreedBlock freed, size
 HOT FreedBlock **
 top_for(size_t size)
 {
+    ASSERT(size >= 1 && size <= SIZE_CLASSES * SMALLEST_BLOCK);
     return &reuse_cache.tops[(size - 1) / SMALLEST_BLOCK];
 }
 
@@ -62,6 +63,7 @@ reuse_take_large(size_t size)
 HOT bool
 reuse_keep(FreedBlock freed, size_t size)
 {
+    ASSERT(is_reserved_for(freed.slot, freed.block));
     FreedBlock *top = *top_for(size) + 1;
     if (UNLIKELY((uintptr_t)top % REUSE_STACK_BYTES == 0)) {
         return false;

@@ -55,6 +55,7 @@ row_for(Context *context, Kind kind, Text type)
 RowId
 storage_row(RowId result)
 {
+    ASSERT(ROW(result)->kind == RESULT);
     if (!ROW(result)->claimed) {
         RowId storage = row_for(ROW(result)->context, STORAGE, ROW(result)->type);
         ROW(storage)->owner = result;

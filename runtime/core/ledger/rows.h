@@ -88,6 +88,7 @@ row_add_live(RowId id, int64_t count, int64_t bytes)
 HOT void
 row_add_block(RowId id, int64_t bytes)
 {
+    ASSERT(id >= rows.first_open && id < rows.all.count);
     Row *row = ROW(id);
     row->count++, row->bytes += bytes, row->live_count++, row->live_bytes += bytes;
 }
@@ -107,6 +108,7 @@ heap_has_room(int64_t bytes)
 HOT void
 heap_take_room(int64_t bytes)
 {
+    ASSERT(heap_has_room(bytes));
     rows.room -= bytes;
 }
 HOT void

@@ -13,6 +13,8 @@ void adopt_any_storage(RowId result, PyObject *object, size_t size);
 HOT void
 transfer_small(Entry *slot, RowId to)
 {
+    ASSERT(entry_size(*slot) != HAS_RECORD && entry_row(*slot) >= rows.first_open);
+    ASSERT(ROW(to)->kind == RESULT || ROW(to)->kind == STORAGE);
     Entry entry = *slot;
     int64_t size = entry_size(entry);
     *slot = entry_for(NULL, to, size) | (entry & 1);

@@ -170,3 +170,24 @@ type_name(PyTypeObject *type)
     }
     return name;
 }
+
+#ifdef APROF_CHECKED
+bool
+type_is_known(PyTypeObject *type)
+{
+    return map_get(&types, (uint64_t)type);
+}
+
+/* A class stays in the set only while its block's record is there to report its death. */
+void
+types_check(void)
+{
+    MAP_EACH(item, &types) {
+        PyTypeObject *type = (PyTypeObject *)item->key;
+        if (type->tp_flags & Py_TPFLAGS_HEAPTYPE) {
+            const Record *record = record_of(block_of((PyObject *)type));
+            ASSERT(record && record->type == type);
+        }
+    }
+}
+#endif

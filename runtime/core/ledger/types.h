@@ -27,4 +27,8 @@ void types_forbid_inlined_init(bool forbid); /* for the call tracer */
 PyObject *object_in_block(void *block, size_t size);
 Text type_name(PyTypeObject *type);
 
+/* Only in a checking build. */
+bool type_is_known(PyTypeObject *type);
+void types_check(void);
+
 #endif

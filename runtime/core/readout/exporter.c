@@ -109,6 +109,7 @@ export_end(Exporter *exporter)
 PyObject *
 export_text(Exporter *exporter, Text text)
 {
+    ASSERT(text < exporter->text_count);
     if (!exporter->texts[text]) {
         exporter->texts[text] = text_to_object(text);
     }
@@ -158,6 +159,7 @@ place_new(PlaceFields fields)
 PyObject *
 export_place(Exporter *exporter, uint32_t id)
 {
+    ASSERT(id < exporter->place_count);
     if (!place_type) {
         return PyErr_Format(PyExc_RuntimeError, "call configure() before reading the core");
     }

@@ -98,7 +98,9 @@ export_pauses(void)
 PyObject *
 export_ledger(RowId first_row)
 {
+    ASSERT(ledger.on);
     if (!memory_exhausted && hooks_are_reached()) {
+        invariants_check();
         series_flush_timeline();
         if (heap_size() > rows.peak_bytes) {
             rows_note_peak();

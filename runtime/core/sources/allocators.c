@@ -1,8 +1,10 @@
 /* Each hook first tries a fast path, which calls no function and so has no registers to save. Anything
  * unusual goes, with nothing changed yet, to a function that ends in _general and is right for every case. */
 #include "sources/allocators.h"
+#include "sources/hooks.h"
 #include "ledger/pending.h"
 #include "ledger/reuse_cache.h"
+#include "ledger/series.h"
 #include "cpython/freelists.h"
 
 PyMemAllocatorEx object_allocator, memory_allocator;
@@ -20,6 +22,8 @@ fast_path_is_open(void)
 HOT Frame *
 fast_path_frame(void)
 {
+    ASSERT(!fast_path_is_open() || (ledger.on && fast_path.thread == attached_thread()));
+    ASSERT(!fast_path_is_open() || (!activity.own_work && !activity.importing && !ledger.observer));
     return fast_path_is_open() ? *current_frame_slot(fast_path.thread) : NULL;
 }
 
@@ -120,6 +124,7 @@ object_malloc_for_caller(size_t size, const Frame *frame)
 static void *
 object_malloc(void *Py_UNUSED(state), size_t size)
 {
+    check_at_intervals();
     Frame *frame = fast_path_frame();
     if (UNLIKELY(!frame)) {
         return object_malloc_general(size);
@@ -144,10 +149,10 @@ fresh_buffer(size_t size, RowId row)
     return block;
 }
 
-/* Nothing is pending. */
 HOT void *
 buffer_in_row(RowId row, size_t size)
 {
+    ASSERT(nothing_is_pending());
     if (!heap_has_room(size)) {
         return fresh_buffer(size, row);
     }
@@ -190,6 +195,7 @@ memory_malloc_for_caller(size_t size, const Frame *frame)
 static void *
 memory_malloc(void *Py_UNUSED(state), size_t size)
 {
+    check_at_intervals();
     Frame *frame = fast_path_frame();
     if (UNLIKELY(!frame)) {
         return memory_malloc_general(size);
@@ -229,6 +235,7 @@ memory_calloc(void *state, size_t count, size_t size)
 static OUTLINED void *
 reallocate(PyMemAllocatorEx *underlying, void *old_block, size_t size)
 {
+    check_at_intervals();
     Context *context = context_of_request();
     void *block = underlying->realloc(underlying->ctx, old_block, padded(size));
     ledger_note_resize(old_block, block, size, context);
@@ -275,6 +282,8 @@ keep_or_free(PyMemAllocatorEx *underlying, FreedBlock freed, size_t size)
 HOT void
 leave_fast(Entry *slot, size_t size)
 {
+    ASSERT(!ledger.pending.block && entry_row(*slot) != NO_ROW);
+    ASSERT(!ledger.collecting_thread && !timeline.step);
     Entry entry = *slot;
     *slot = (entry & 1) | RESERVED_ENTRY;
     row_add_live(entry_row(entry), -1, -(int64_t)size);
@@ -309,6 +318,7 @@ free_with_search(PyMemAllocatorEx *underlying, void *block)
 HOT void
 release(PyMemAllocatorEx *underlying, void *block)
 {
+    check_at_intervals();
     if (UNLIKELY(!under_one_gil() || !fast_path.frees)) {
         return free_general(underlying, block);
     }

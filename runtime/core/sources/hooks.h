@@ -2,6 +2,7 @@
 #ifndef APROF_SOURCES_HOOKS_H
 #define APROF_SOURCES_HOOKS_H
 
+#include "ledger/invariants.h"
 #include "ledger/ledger.h"
 
 void hooks_install(void);
@@ -12,5 +13,14 @@ void hooks_remove(void);
  * unseen. */
 bool hooks_are_reached(void);
 EXTERN bool hooks_were_displaced;
+
+/* Called as an event begins. The books cannot balance once the hooks have missed events. */
+HOT void
+check_at_intervals(void)
+{
+    if (IS_CHECKED && holds_main_gil() && !hooks_were_displaced) {
+        invariants_count_event();
+    }
+}
 
 #endif

@@ -1,0 +1,12 @@
+#include "base/checks.h"
+#include <stdio.h>
+#include <stdlib.h>
+
+#ifdef APROF_CHECKED
+void
+assertion_failed(const char *condition, const char *function, const char *file, int line)
+{
+    fprintf(stderr, "aprof: %s:%d: %s: assertion failed: %s\n", file, line, function, condition);
+    abort();
+}
+#endif

@@ -1,0 +1,171 @@
+#include "ledger/invariants.h"
+#include "ledger/pending.h"
+#include "ledger/reuse_cache.h"
+#include "ledger/series.h"
+
+#ifdef APROF_CHECKED
+
+/* A check is followed by one unchecked event for each ITEMS_PER_EVENT items that it examined, so checking
+ * slows a program by a constant factor whatever the size of its heap. */
+enum { MIN_EVENTS = 2000, ITEMS_PER_EVENT = 64 };
+
+static size_t events_until_check;
+
+typedef struct {
+    int64_t count, bytes;
+} Live;
+
+/* What a walk over the block index finds. */
+typedef struct {
+    Live *by_row;
+    size_t reserved, with_record;
+} Census;
+
+static void
+count_entry(Census *census, const Entry *slot, const void *block)
+{
+    if (is_reserved_for(slot, block)) {
+        census->reserved++;
+        return;
+    }
+    RowId row = entry_row(*slot);
+    ASSERT(row < rows.all.count);
+    if (entry_size(*slot) == HAS_RECORD) {
+        const Record *record = record_of(block);
+        ASSERT(record);
+        ASSERT(!record->type || type_is_known(record->type));
+        census->with_record++;
+    }
+    /* Only a class from before the start is indexed without a row, and it has no size. */
+    ASSERT(row != NO_ROW || block_size(block, *slot) == 0);
+    census->by_row[row].count++;
+    census->by_row[row].bytes += block_size(block, *slot);
+}
+
+static void
+count_leaf(Census *census, uintptr_t start, const Entry *entries)
+{
+    for (size_t i = 0; i < LEAF_ENTRIES; i++) {
+        const Entry *main = &entries[i], *overflow = main + LEAF_ENTRIES;
+        if (!(*main | *overflow)) {
+            continue;
+        }
+        ASSERT(!*main || !*overflow || (*main & 1) != (*overflow & 1)); /* no block is there twice */
+        for (const Entry *slot = main; slot <= overflow; slot += LEAF_ENTRIES) {
+            if (*slot) {
+                count_entry(census, slot, (void *)(start + 32 * i + SMALLEST_BLOCK * (*slot & 1)));
+            }
+        }
+    }
+}
+
+static void
+check_rows(const Census *census)
+{
+    int64_t live_bytes = 0;
+    for (RowId id = 1; id < rows.all.count; id++) {
+        const Row *row = ROW(id);
+        ASSERT(row->live_count == census->by_row[id].count);
+        ASSERT(row->live_bytes == census->by_row[id].bytes);
+        ASSERT(row->count >= 0 && row->bytes >= 0);
+        ASSERT(row->claimant == (row->kind == IMPLICIT ? row->context->key.site : NULL));
+        ASSERT(!row->claimed || ROW(row->claimed)->kind == (row->kind == IMPLICIT ? RESULT : STORAGE));
+        ASSERT(row->kind != STORAGE || ROW(row->owner)->claimed == id);
+        live_bytes += row->live_bytes;
+    }
+    ASSERT(heap_size() == live_bytes);
+    ASSERT(rows.room > 0); /* or a peak went unrecorded */
+}
+
+static void
+check_reserved(const void *block, const Entry *slot)
+{
+    ASSERT(is_reserved_for(slot, block));
+    ASSERT(slot == block_find(block));
+}
+
+/* Reserved entries belong to the pending block and to the blocks in the reuse cache, one each. */
+static void
+check_reservations(const Census *census)
+{
+    size_t holders = 0;
+    for (size_t i = 0; reuse_cache.enabled && i < SIZE_CLASSES; i++) {
+        for (const FreedBlock *freed = reuse_cache.tops[i]; freed->block; freed--) {
+            check_reserved(freed->block, freed->slot);
+            holders++;
+        }
+    }
+    bool has_large = reuse_cache.large.block;
+    if (has_large) {
+        check_reserved(reuse_cache.large.block, reuse_cache.large.slot);
+        const Record *record = record_of(reuse_cache.large.block);
+        ASSERT(record && record->size == reuse_cache.large_size);
+        holders++;
+    }
+    if (ledger.pending.block && !is_placeholder(ledger.pending.prediction)) {
+        check_reserved(ledger.pending.block, ledger.pending.slot);
+        holders++;
+    }
+    ASSERT(census->reserved == holders);
+    ASSERT(records.used == census->with_record + has_large);
+}
+
+static void
+check_prediction(const Prediction *prediction)
+{
+    if (!prediction->requester) {
+        return;
+    }
+    ASSERT(prediction->row >= rows.first_open && prediction->row < rows.all.count);
+    ASSERT(is_small(prediction->size));
+    ASSERT(prediction->entry_delta == entry_delta_for(prediction->row, prediction->size));
+    const Row *row = ROW(prediction->row);
+    if (row->kind == RESULT || row->kind == IMPLICIT) {
+        PyTypeObject *type = (PyTypeObject *)prediction->type;
+        ASSERT(type_is_known(type) && type_name(type) == row->type);
+    }
+    const CachedSite *cached = site_cache_slot(prediction->requester);
+    ASSERT(cached->instruction != prediction->requester || !cached->context ||
+           cached->context == row->context);
+}
+
+void
+invariants_check(void)
+{
+    if (!ledger.on || memory_exhausted) {
+        return;
+    }
+    Census census = {.by_row = calloc(rows.all.count, sizeof(Live))};
+    if (!census.by_row) {
+        return;
+    }
+    MAP_EACH(leaf, &leaves) {
+        count_leaf(&census, leaf->key - LEAF_MASK, (Entry *)leaf->value);
+    }
+    check_rows(&census);
+    check_reservations(&census);
+    free(census.by_row);
+    for (size_t i = 0; i < PREDICTION_PAIRS; i++) {
+        check_prediction(&predictions[i].first);
+        check_prediction(&predictions[i].second);
+    }
+    types_check();
+    size_t code_units = codes_check();
+    ASSERT(!fast_path.frees || (!ledger.collecting_thread && !ledger.interrupted.block && !timeline.step));
+
+    size_t items = leaves.used * LEAF_ENTRIES + code_units + rows.all.count;
+    events_until_check = MIN_EVENTS + items / ITEMS_PER_EVENT;
+}
+
+void
+invariants_count_event(void)
+{
+    if (events_until_check) {
+        events_until_check--;
+    }
+    else {
+        invariants_check();
+    }
+}
+
+#endif
