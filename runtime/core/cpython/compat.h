@@ -345,11 +345,12 @@ bytearray_block(PyObject *object)
 #endif
 }
 
+/* `wanted` is a value of PYTHONMALLOC. False while any tool has a hook on the allocators. */
 static inline bool
-allocator_is_plain_pymalloc(void)
+allocator_is(const char *wanted)
 {
     const char *name = _PyMem_GetCurrentAllocatorName();
-    return name && !strcmp(name, "pymalloc");
+    return name && !strcmp(name, wanted);
 }
 
 /* 3.11 can start a collection between allocating an object and writing its header. */

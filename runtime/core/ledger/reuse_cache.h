@@ -5,6 +5,7 @@
 #define APROF_LEDGER_REUSE_CACHE_H
 
 #include "ledger/block_index.h"
+#include "base/sanitizer.h"
 
 typedef struct {
     void *block;
@@ -26,8 +27,8 @@ typedef struct {
 
 EXTERN ReuseCache reuse_cache;
 
-/* Only plain pymalloc allows `keep`: a debugging allocator must see every free. */
-void reuse_begin(bool keep);
+/* Call it before the hooks are installed, since it asks Python which allocator is in use. */
+void reuse_begin(void);
 void reuse_release_all(const PyMemAllocatorEx *underlying);
 void reuse_keep_large(const PyMemAllocatorEx *underlying, FreedBlock freed, size_t size);
 
@@ -46,6 +47,7 @@ reuse_take(size_t size)
     FreedBlock *top = *top_for(size), freed = *top;
     if (LIKELY(freed.block)) {
         *top_for(size) = top - 1;
+        UNPOISON(freed.block, _Py_SIZE_ROUND_UP(size, SMALLEST_BLOCK));
     }
     return freed;
 }
@@ -56,6 +58,7 @@ reuse_take_large(size_t size)
     FreedBlock freed = size == reuse_cache.large_size ? reuse_cache.large : (FreedBlock){0};
     if (freed.block) {
         reuse_cache.large.block = NULL;
+        UNPOISON(freed.block, size);
     }
     return freed;
 }
@@ -68,6 +71,7 @@ reuse_keep(FreedBlock freed, size_t size)
     if (UNLIKELY((uintptr_t)top % REUSE_STACK_BYTES == 0)) {
         return false;
     }
+    POISON(freed.block, _Py_SIZE_ROUND_UP(size, SMALLEST_BLOCK));
     *top = freed;
     *top_for(size) = top;
     return true;

@@ -81,7 +81,7 @@ hooks_install(void)
 {
     hooks_were_displaced = false;
     if (!in_chain || !test_allocation_comes_through()) {
-        reuse_begin(allocator_is_plain_pymalloc());
+        reuse_begin();
         object_allocator = allocator_of(PYMEM_DOMAIN_OBJ);
         memory_allocator = allocator_of(PYMEM_DOMAIN_MEM);
         /* A thread under another GIL may read the allocator while it is half written. With `ctx`
