@@ -258,22 +258,50 @@ stop_tracer(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
     Py_RETURN_NONE;
 }
 
+static PyObject *
+use_fast_paths(PyObject *Py_UNUSED(module), PyObject *wanted)
+{
+    int enabled = PyObject_IsTrue(wanted);
+    if (enabled < 0) {
+        return NULL;
+    }
+    if (ledger.on) {
+        return PyErr_Format(PyExc_RuntimeError, "the paths can be chosen only while the profiler is off");
+    }
+    fast_path.disabled = !enabled;
+    Py_RETURN_NONE;
+}
+
 #define METHOD(name, flags) {#name, name, flags, NULL}
 
 static PyMethodDef methods[] = {
-    METHOD(configure, METH_VARARGS),    METHOD(start, METH_VARARGS),
-    METHOD(stop, METH_NOARGS),          METHOD(read_ledger, METH_O),
-    METHOD(open_window, METH_NOARGS),   METHOD(set_detail, METH_VARARGS),
-    METHOD(set_scope, METH_VARARGS),    METHOD(in_scope, METH_VARARGS),
-    METHOD(note_opt_in, METH_NOARGS),   METHOD(all_functions, METH_O),
-    METHOD(replace_code, METH_VARARGS), METHOD(use_labels, METH_O),
-    METHOD(unprofiled, METH_O),         METHOD(profiled, METH_O),
-    METHOD(importing, METH_O),          METHOD(add_own_work, METH_O),
-    METHOD(run_main, METH_VARARGS),     METHOD(start_sampler, METH_VARARGS),
-    METHOD(pause_sampler, METH_NOARGS), METHOD(resume_sampler, METH_NOARGS),
-    METHOD(read_sampler, METH_NOARGS),  METHOD(stop_sampler, METH_NOARGS),
-    METHOD(start_tracer, METH_O),       METHOD(read_tracer, METH_NOARGS),
-    METHOD(stop_tracer, METH_NOARGS),   {0},
+    METHOD(configure, METH_VARARGS),
+    METHOD(start, METH_VARARGS),
+    METHOD(stop, METH_NOARGS),
+    METHOD(read_ledger, METH_O),
+    METHOD(open_window, METH_NOARGS),
+    METHOD(set_detail, METH_VARARGS),
+    METHOD(set_scope, METH_VARARGS),
+    METHOD(in_scope, METH_VARARGS),
+    METHOD(note_opt_in, METH_NOARGS),
+    METHOD(all_functions, METH_O),
+    METHOD(replace_code, METH_VARARGS),
+    METHOD(use_labels, METH_O),
+    METHOD(unprofiled, METH_O),
+    METHOD(profiled, METH_O),
+    METHOD(importing, METH_O),
+    METHOD(add_own_work, METH_O),
+    METHOD(run_main, METH_VARARGS),
+    METHOD(start_sampler, METH_VARARGS),
+    METHOD(pause_sampler, METH_NOARGS),
+    METHOD(resume_sampler, METH_NOARGS),
+    METHOD(read_sampler, METH_NOARGS),
+    METHOD(stop_sampler, METH_NOARGS),
+    METHOD(start_tracer, METH_O),
+    METHOD(read_tracer, METH_NOARGS),
+    METHOD(stop_tracer, METH_NOARGS),
+    {"_use_fast_paths", use_fast_paths, METH_O, NULL},
+    {0},
 };
 
 static int

@@ -21,6 +21,9 @@ typedef struct {
     /* Frees and probes may take their fast paths: the ledger is on, no collection is running, and no
      * timeline has to read the clock at each event. */
     bool frees;
+    /* For tests, which compare the two paths: every event takes the general one, with no predictions, no
+     * reuse of blocks, and no cached contexts or leaves. Only the general path reads this. */
+    bool disabled;
 } FastPath;
 
 /* Not NULL, because that is the running thread while nobody holds the GIL. */

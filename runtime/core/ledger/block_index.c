@@ -1,4 +1,5 @@
 #include "ledger/block_index.h"
+#include "attribution/activity.h"
 
 enum { LEAF_BYTES = 2 * LEAF_ENTRIES * sizeof(Entry) };
 
@@ -24,6 +25,9 @@ slot_after_loading_leaf(const void *block)
         madvise(entries, LEAF_BYTES, MADV_NOHUGEPAGE); /* a huge page would give the overflow array memory */
 #endif
         map_put(&leaves, key, (uint64_t)entries);
+    }
+    if (fast_path.disabled) { /* shortcuts give up when cached_slot() misses */
+        return entries + (address & LEAF_MASK) / 32;
     }
     *leaf_for(address) =
         (Leaf){key, (uintptr_t)entries - (address >> LEAF_SHIFT) * LEAF_ENTRIES * sizeof(Entry)};

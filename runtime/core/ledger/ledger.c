@@ -19,7 +19,8 @@ is_counting(void)
     }
     ledger_commit();
     series_tick();
-    fast_path.frees = !ledger.collecting_thread && !ledger.interrupted.block && !timeline.step;
+    fast_path.frees =
+        !ledger.collecting_thread && !ledger.interrupted.block && !timeline.step && !fast_path.disabled;
     return true;
 }
 
@@ -36,7 +37,7 @@ ledger_context(void)
     if (dict_keys_await_reuse(interpreter.main)) {
         freelists_drain();
     }
-    if (activity.importing || thread->tracing || ledger.interrupted.block) {
+    if (activity.importing || thread->tracing || ledger.interrupted.block || fast_path.disabled) {
         return context_detailed(thread, ledger.interrupted.block ? ledger.interrupted_display : NULL);
     }
     Context *context = context_of_thread(thread);

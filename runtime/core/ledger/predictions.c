@@ -1,4 +1,5 @@
 #include "ledger/predictions.h"
+#include "attribution/activity.h"
 
 PredictionPair predictions[PREDICTION_PAIRS];
 
@@ -43,6 +44,7 @@ predictions_forget(void)
 void
 prediction_learn(const Prediction *missed, RowId row, size_t type_word, uintptr_t type)
 {
+    ASSERT(!missed->requester || !fast_path.disabled);
     ASSERT(!missed->requester || is_small(missed->size));
     Prediction right = {missed->requester, type, missed->size,
                         type_word,         row,  entry_delta_for(row, missed->size)};

@@ -1,4 +1,5 @@
 #include "ledger/reuse_cache.h"
+#include "attribution/activity.h"
 
 enum { STACK_ITEMS = REUSE_STACK_BYTES / sizeof(FreedBlock) };
 
@@ -16,7 +17,7 @@ allocator_allows_reuse(void)
 void
 reuse_begin(void)
 {
-    bool keep = allocator_allows_reuse();
+    bool keep = allocator_allows_reuse() && !fast_path.disabled;
     reuse_cache.enabled = keep;
     for (size_t i = 0; i < SIZE_CLASSES; i++) {
         /* A top that is the last item, and has no block, is both empty and full. */

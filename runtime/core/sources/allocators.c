@@ -75,7 +75,7 @@ static OUTLINED void *
 object_malloc_general(size_t size)
 {
     Context *context = context_of_request();
-    if (UNLIKELY(!context || ledger.observer)) {
+    if (UNLIKELY(!context || ledger.observer || fast_path.disabled)) {
         return ledger_note_object(allocate_unpredicted(size, context), size, context);
     }
     Frame *frame = fast_path_frame();
@@ -170,7 +170,7 @@ static OUTLINED void *
 memory_malloc_general(size_t size)
 {
     Context *context = context_of_request();
-    if (LIKELY(context && !ledger.observer)) {
+    if (LIKELY(context && !ledger.observer && !fast_path.disabled)) {
         return buffer_in_row(untyped_row(context, BUFFER), size);
     }
     void *block = memory_allocator.malloc(memory_allocator.ctx, padded(size));
