@@ -24,6 +24,7 @@ nothing_is_pending(void)
 HOT void *
 make_pending(void *block, Entry *reserved, const Prediction *prediction, size_t size)
 {
+    ASSERT(is_placeholder(prediction) || (nothing_is_pending() && is_reserved_for(reserved, block)));
     erase_type_words(block, size);
     ledger.pending.block = block;
     ledger.pending.prediction = prediction;

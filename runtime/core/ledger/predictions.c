@@ -44,12 +44,12 @@ predictions_forget(void)
 void
 prediction_learn(const Prediction *missed, RowId row, size_t type_word, uintptr_t type)
 {
-    ASSERT(!missed->requester || !fast_path.disabled);
-    ASSERT(!missed->requester || is_small(missed->size));
-    Prediction right = {missed->requester, type, missed->size,
-                        type_word,         row,  entry_delta_for(row, missed->size)};
-    if (right.requester) {
-        PredictionPair *pair = is_placeholder(missed) ? placeholder.pair : pair_of(missed);
-        *pair = (PredictionPair){right, pair->first};
+    if (!missed->requester) {
+        return;
     }
+    ASSERT(is_small(missed->size) && !fast_path.disabled);
+    Prediction learned = {missed->requester, type, missed->size,
+                          type_word,         row,  entry_delta_for(row, missed->size)};
+    PredictionPair *pair = is_placeholder(missed) ? placeholder.pair : pair_of(missed);
+    *pair = (PredictionPair){learned, pair->first};
 }
