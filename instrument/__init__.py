@@ -21,9 +21,12 @@ elif __name__ == "_aprof":
 elif sys.version_info < (3, 11):  # noqa: UP036 - nothing stops an old Python from running a checkout
     sys.exit("aprof needs Python 3.11 or later.")
 else:  # In a checkout, Python finds this folder as `instrument`. It then stands in for alias/.
-    if "_aprof" not in sys.modules:
+    if (
+        "_aprof.isolation" not in sys.modules
+    ):  # or an installed copy is at work already, and there can be one only
         from importlib.util import module_from_spec, spec_from_file_location
 
+        sys.modules.pop("_aprof.autoload", None)  # from 3.15, the installed copy's is always loaded
         _spec = spec_from_file_location("_aprof", __file__)
         sys.modules["_aprof"] = module_from_spec(_spec)
         _spec.loader.exec_module(sys.modules["_aprof"])

@@ -60,6 +60,13 @@ class Project:
         file.write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).lstrip("\n").encode())
         return file
 
+    def copy_checkout(self):
+        """Makes this an unbuilt checkout, which `python -m instrument` then runs."""
+        for package in ("runtime", "instrument"):
+            shutil.copytree(
+                ROOT / package, self.path / package, symlinks=True, ignore=shutil.ignore_patterns("*.so")
+            )
+
     def _settings(self, env):
         return {
             "cwd": self.path,

@@ -1,12 +1,14 @@
-/* runtime._core: the functions that _core.pyi describes. */
-#include "collector.h"
-#include "export.h"
-#include "guesses.h"
-#include "hooks.h"
-#include "sampler.h"
+/* The extension module: the functions that _core.pyi describes. */
 #include "switching.h"
-#include "tracer.h"
 #include "wrappers.h"
+#include "time/sampler.h"
+#include "time/tracer.h"
+#include "readout/exporter.h"
+#include "readout/ledger_readout.h"
+#include "sources/collector.h"
+#include "sources/hooks.h"
+#include "ledger/predictions.h"
+#include "attribution/threads.h"
 
 static PyObject *
 start(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -44,7 +46,7 @@ open_window(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
     if (ledger.on) {
         hooks_are_reached();
-        guesses_forget();
+        predictions_forget();
         rows.first_open = rows.all.count;
     }
     return PyLong_FromLong(rows.first_open);
@@ -95,8 +97,9 @@ note_opt_in(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
     Py_RETURN_NONE;
 }
 
-/* Filtered here, because Python code must not hold gc.get_objects() while other threads run: it
- * includes tuples that are still being built. It also leaves out what gc.freeze() has hidden. */
+/* Every function object in the process. The filtering is done here because gc.get_objects() includes
+ * tuples that are still being built, so Python code must not hold its result while other threads run.
+ * Objects that gc.freeze() has hidden from that call are searched too. */
 static PyObject *
 all_functions(PyObject *Py_UNUSED(module), PyObject *get_objects)
 {
@@ -113,7 +116,7 @@ all_functions(PyObject *Py_UNUSED(module), PyObject *get_objects)
         }
     }
     Py_XDECREF(objects);
-    PyGC_Head *frozen = &gate.interp->gc.permanent_generation.head;
+    PyGC_Head *frozen = &interpreter.main->gc.permanent_generation.head;
     for (PyGC_Head *at = _PyGCHead_NEXT(frozen); functions && at != frozen; at = _PyGCHead_NEXT(at)) {
         if (PyFunction_Check((PyObject *)(at + 1)) && PyList_Append(functions, (PyObject *)(at + 1)) < 0) {
             Py_CLEAR(functions);
@@ -153,12 +156,12 @@ use_labels(PyObject *Py_UNUSED(module), PyObject *variable)
 static PyObject *
 configure(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    PyObject *place_type, *opcode_names;
+    PyTypeObject *place_type;
+    PyObject *opcode_names;
     if (!PyArg_ParseTuple(arguments, "O!O!", &PyType_Type, &place_type, &PyTuple_Type, &opcode_names)) {
         return NULL;
     }
-    export_configure(place_type, opcode_names);
-    Py_RETURN_NONE;
+    return export_configure(place_type, opcode_names) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *
@@ -183,7 +186,7 @@ static PyObject *
 add_own_work(PyObject *Py_UNUSED(module), PyObject *depth)
 {
     activity.own_work += PyLong_AsLong(depth);
-    gate.quick_thread = GATE_SHUT;
+    fast_path.thread = NO_FAST_THREAD;
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
@@ -255,6 +258,20 @@ stop_tracer(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
     Py_RETURN_NONE;
 }
 
+static PyObject *
+use_fast_paths(PyObject *Py_UNUSED(module), PyObject *wanted)
+{
+    int enabled = PyObject_IsTrue(wanted);
+    if (enabled < 0) {
+        return NULL;
+    }
+    if (ledger.on) {
+        return PyErr_Format(PyExc_RuntimeError, "the paths can be chosen only while the profiler is off");
+    }
+    fast_path.disabled = !enabled;
+    Py_RETURN_NONE;
+}
+
 #define METHOD(name, flags) {#name, name, flags, NULL}
 
 static PyMethodDef methods[] = {
@@ -283,24 +300,30 @@ static PyMethodDef methods[] = {
     METHOD(start_tracer, METH_O),
     METHOD(read_tracer, METH_NOARGS),
     METHOD(stop_tracer, METH_NOARGS),
+    {"_use_fast_paths", use_fast_paths, METH_O, NULL},
     {0},
 };
 
 static int
-exec_module(PyObject *Py_UNUSED(module))
+exec_module(PyObject *module)
 {
     if (PyInterpreterState_Get() != PyInterpreterState_Main()) {
         PyErr_SetString(PyExc_ImportError, "aprof profiles the main interpreter only");
         return -1;
     }
-    return threads_init() < 0 || sites_init() < 0 ? -1 : PyType_Ready(&WrapperType);
+    interpreter_init();
+    predictions_init();
+    if (threads_init() < 0 || sites_init() < 0 || structs_add_to_module(module) < 0) {
+        return -1;
+    }
+    if (PyModule_AddObjectRef(module, "CHECKED", IS_CHECKED ? Py_True : Py_False) < 0) {
+        return -1;
+    }
+    return PyModule_AddType(module, &WrapperType);
 }
 
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, exec_module}, {0}};
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "runtime._core", .m_methods = methods,
-                                 .m_slots = slots};
-
-#pragma GCC visibility pop
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, MODULE_NAME, .m_methods = methods, .m_slots = slots};
 
 PyMODINIT_FUNC
 PyInit__core(void)

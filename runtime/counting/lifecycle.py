@@ -139,7 +139,7 @@ def mark_imports(marked: bool) -> None:
     current = importlib._find_and_load
     if marked:
         importlib._find_and_load = _core.importing(current)
-    elif type(current).__module__ == _core.__name__:  # unless another tool has wrapped it in turn
+    elif isinstance(current, _core.Wrapper):  # unless another tool has wrapped it in turn
         importlib._find_and_load = current.__wrapped__
 
 

@@ -3,7 +3,7 @@
 import opcode
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import _core, cpython
 from ..model.kinds import ROW_KINDS
@@ -11,9 +11,6 @@ from ..model.notes import Code, Note, note_fields
 from ..model.profile import Profile
 from ..model.rows import OVERFLOW, Pauses, Place, Row, Series
 from .labels import labels_of
-
-if TYPE_CHECKING:
-    from .._core import Readout
 
 _core.configure(Place, tuple(opcode.opname))
 
@@ -28,25 +25,25 @@ _NESTED = Code.NESTED_WINDOW.note(
 )
 _PROBED_OPCODES = frozenset({"CALL", "CALL_KW", "CALL_FUNCTION_EX", "BUILD_LIST", "BUILD_MAP", "BUILD_TUPLE"})
 #: What specialized instructions make in place or do without, and what tracing makes for itself,
-#: by the Cause in core/codes.h.
+#: by a row's cause.
 _ANYWHERE = {
     "StopIteration", "builtin_function_or_method", "builtin_method", "frame", "list_iterator", "method",
     "method-wrapper", "range_iterator", "slice", "str_ascii_iterator", "super", "tuple_iterator",
 }  # fmt: skip
-_BY_TRACE_FUNCTION = 4
-_TEMPORARY_TYPES = (
-    _ANYWHERE | {"tuple"},
-    _ANYWHERE | {"float", "int", "str", "<growth>"},
-    _ANYWHERE | {"int"},
-    _ANYWHERE | {"int"},
-)
+_TEMPORARY_TYPES = {
+    "call": _ANYWHERE | {"tuple"},
+    "operator": _ANYWHERE | {"float", "int", "str", "<growth>"},
+    "other": _ANYWHERE | {"int"},
+    "display": _ANYWHERE | {"int"},
+}
 
 
-def _series_by_row(changes: Iterable[tuple[int, int, int, int]], origin: int) -> dict[int, Series]:
+def _series_by_row(changes: Iterable[_core.SeriesChange], origin: int) -> dict[int, Series]:
     sums: defaultdict[int, dict[int, tuple[int, int, int]]] = defaultdict(dict)
-    for row, at, first, live in changes:
-        _, first_before, live_before = sums[row].get(at, (0, 0, 0))
-        sums[row][at] = (origin + at, first_before + first, live_before + live)
+    for change in changes:
+        points = sums[change.row]
+        _, amount, live = points.get(change.at, (0, 0, 0))
+        points[change.at] = (origin + change.at, amount + change.amount, live + change.live_bytes)
     return {row: tuple(p for p in points.values() if p[1] or p[2]) for row, points in sums.items()}
 
 
@@ -60,15 +57,15 @@ def overflow_notes(rows: Iterable[Row]) -> list[Note]:
     return []
 
 
-def gaps(readout: "Readout") -> list[Note]:
+def gaps(readout: _core.Readout) -> list[Note]:
     notes = []
-    if readout["displaced"]:
+    if readout.displaced:
         notes.append(
             Code.HOOKS_REMOVED.note("another tool removed the allocator hooks. Start that tool after aprof.")
         )
-    if readout["exhausted"]:
+    if readout.exhausted:
         notes.append(Code.OUT_OF_MEMORY.note("the profiler ran out of memory or rows, and stopped counting."))
-    resizes, size = readout["unknown_resizes"]
+    resizes, size = readout.unknown_resizes, readout.unknown_resize_bytes
     if resizes:
         notes.append(
             Code.UNKNOWN_SIZES.note(
@@ -79,34 +76,30 @@ def gaps(readout: "Readout") -> list[Note]:
     return notes
 
 
-def to_profile(readout: "Readout", header: dict[str, Any], nested: bool = False) -> Profile:
-    timelines = _series_by_row(readout["timeline"][1], header["started_ns"])
-    heaps = _series_by_row(readout["heap"][1], 0)
+def to_profile(readout: _core.Readout, header: dict[str, Any], nested: bool = False) -> Profile:
+    timelines = _series_by_row(readout.timeline, header["started_ns"])
+    heaps = _series_by_row(readout.heap, 0)
     rows = []
     unprobed = set()
-    for (
-        number, place, type_name, kind_number, via, importing, stack, label, thread, cause, instrumented,
-        count, size, live_count, live_bytes, peak_count, peak_bytes, examined, collected,
-    ) in readout["rows"]:  # fmt: skip
-        kind = list(ROW_KINDS)[kind_number]
-        type_name = ROW_KINDS[kind].placeholder or type_name
+    for row in readout.rows:
+        place, kind = row.place, row.kind
+        type_name = ROW_KINDS[kind].placeholder or row.type
         temporary = (
-            cause == _BY_TRACE_FUNCTION
+            row.cause == "trace_function"
             or place.opcode == "RESUME"
-            or (kind != "result" and type_name in _TEMPORARY_TYPES[cause])
+            or (kind != "result" and type_name in _TEMPORARY_TYPES[row.cause])
         )
-        if nested:
-            peak_count = peak_bytes = 0
-        timeline, heap = timelines.get(number, ()), heaps.get(number, ())
-        if count or size or live_count or peak_count:
+        peak_count, peak_bytes = (0, 0) if nested else (row.peak_count, row.peak_bytes)
+        if row.count or row.bytes or row.live_count or peak_count:
             rows.append(
                 Row(
-                    place, type_name, kind, via or None, importing, stack, labels_of(label), thread or None,
-                    temporary, count, size, live_count, live_bytes, peak_count, peak_bytes,
-                    max(examined - collected, 0), collected, 0, 0, 0, timeline, heap,
+                    place, type_name, kind, row.via or None, row.importing, row.stack, labels_of(row.label),
+                    row.thread or None, temporary, row.count, row.bytes, row.live_count, row.live_bytes,
+                    peak_count, peak_bytes, max(row.examined - row.collected, 0), row.collected, 0, 0, 0,
+                    timelines.get(row.id, ()), heaps.get(row.id, ()),
                 )
             )  # fmt: skip
-        if not instrumented and place.opcode in _PROBED_OPCODES and not importing:
+        if not row.instrumented and place.opcode in _PROBED_OPCODES and not row.importing:
             unprobed.add(place.module or place.file)
     notes = [*gaps(readout), *overflow_notes(rows), *_ALWAYS, *([_NESTED] if nested else [])]
     if unprobed:
@@ -119,8 +112,8 @@ def to_profile(readout: "Readout", header: dict[str, Any], nested: bool = False)
     return Profile(
         rows=tuple(rows),
         **note_fields(notes),
-        pauses=() if nested else tuple(Pauses(*pauses) for pauses in readout["pauses"]),
-        timeline_step_ns=readout["timeline"][0],
-        heap_step=readout["heap"][0],
+        pauses=() if nested else tuple(Pauses(p.collections, p.total_ns, p.worst_ns) for p in readout.pauses),
+        timeline_step_ns=readout.timeline_step_ns,
+        heap_step=readout.heap_step,
         **header,
     )

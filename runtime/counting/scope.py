@@ -6,7 +6,6 @@ import sys
 from .. import _core
 from .patterns import Scope, is_path
 
-_HIDDEN, _OUTSIDE, _INSIDE = range(3)
 _PACKAGE = __name__.partition(".")[0]
 #: The public packages are hidden by path, since a program may use their names for modules of its own.
 _OWN_DIRECTORY = os.path.dirname(sys.modules[_PACKAGE].__file__ or "")
@@ -50,17 +49,20 @@ def apply(scope: Scope) -> None:
         return
     _applied = scope, libraries
     verdicts = [
-        *((pattern, _OUTSIDE) for pattern in scope.exclude),
-        *((pattern, _INSIDE) for pattern in scope.include),
-        *((os.path.abspath(directory), _OUTSIDE) for directory in libraries if not scope.everything),
+        *((pattern, _core.OUTSIDE) for pattern in scope.exclude),
+        *((pattern, _core.INSIDE) for pattern in scope.include),
+        *((os.path.abspath(directory), _core.OUTSIDE) for directory in libraries if not scope.everything),
     ]
     # The more specific rule wins, a name before a path, and the earlier one a tie. So naming a
     # project's directory does not bring in the virtualenv that lies inside it.
-    rules = [(_PACKAGE, False, _HIDDEN), *(rule for own in _OWN_DIRECTORIES for rule in _rules(own, _HIDDEN))]
+    rules = [
+        (_PACKAGE, False, _core.HIDDEN),
+        *(rule for own in _OWN_DIRECTORIES for rule in _rules(own, _core.HIDDEN)),
+    ]
     rules += sorted(
         (rule for pair in verdicts for rule in _rules(*pair)), key=lambda rule: (rule[1], -len(rule[0]))
     )
-    rules.append(("" if scope.everything else "__main__", False, _INSIDE))
+    rules.append(("" if scope.everything else "__main__", False, _core.INSIDE))
     _core.set_scope([(_encoded(prefix), by_path, verdict) for prefix, by_path, verdict in rules])
 
 

@@ -4,9 +4,10 @@ import sys
 from _thread import RLock
 from collections.abc import Callable, Iterable
 from functools import reduce
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from .. import _core
+from .._core import Readout
 from ..errors import AprofError
 from ..model.merging import Sum
 from ..model.notes import Note
@@ -17,9 +18,6 @@ from .lifecycle import Exit, InChild
 from .patterns import Scope
 from .readout import to_profile
 from .recording import Recording
-
-if TYPE_CHECKING:
-    from .._core import Readout
 
 DEFAULT_SCOPE = Scope()
 DEFAULT_RECORDING = Recording()
@@ -172,7 +170,7 @@ class Switch:
     def _header(self, window: Window) -> dict[str, Any]:
         return {**window.clock.header(), "stack_depth": window.recording.stack_depth}
 
-    def _finished(self, readout: "Readout | None", header: dict[str, Any], nested: bool) -> Profile:
+    def _finished(self, readout: Readout | None, header: dict[str, Any], nested: bool) -> Profile:
         total = Sum()  # windows inside this one have split its rows
         if readout:
             total.add(to_profile(readout, header, nested))
@@ -199,7 +197,7 @@ class Switch:
             )
         lifecycle.mark_imports(True)
 
-    def _stop_core(self) -> "Readout | None":
+    def _stop_core(self) -> Readout | None:
         window = self._since_reset
         counted = _core.read_ledger(window.first_row) if window.first_row else None
         whole = _core.stop()

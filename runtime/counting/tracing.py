@@ -114,19 +114,19 @@ class Tracer(UntilExit):
         super().__init__()
 
     def _read_core(self) -> Profile:
-        nodes, too_deep = _core.read_tracer()
+        traced = _core.read_tracer()
         header = self._clock.header()
         rows = tuple(
             Row(
-                place,
+                row.place,
                 kind="call",
-                stack=callers,
-                count=max(count, 0),
-                bytes=max(size, 0),
-                calls=calls,
-                nanoseconds=time,
+                stack=row.stack,
+                count=max(row.objects, 0),
+                bytes=max(row.bytes, 0),
+                calls=row.calls,
+                nanoseconds=row.nanoseconds,
             )
-            for place, callers, calls, time, size, count in nodes
+            for row in traced.rows
         )
         readout = _core.read_ledger(2**31)
         notes = [
@@ -135,7 +135,7 @@ class Tracer(UntilExit):
             *(gaps(readout) if readout else ()),
             *map(Code.ANNOTATOR_FAILED.note, self._listener.failures.values() if self._listener else ()),
         ]
-        if too_deep:
+        if traced.too_deep:
             notes.append(
                 Code.TRACE_TOO_DEEP.note("calls were not traced while a thread had used half of its C stack.")
             )

@@ -5,7 +5,6 @@ import shutil
 import sysconfig
 
 import pytest
-from support import ROOT
 
 pytestmark = pytest.mark.core
 
@@ -166,10 +165,8 @@ def test_an_unknown_layout_is_refused_before_anything_is_written(project):
                 "struct _gc_runtime_state gc;", "long moved[2]; struct _gc_runtime_state gc;"
             )
         )
-    for package in ("runtime", "instrument"):
-        shutil.copytree(ROOT / package, project.path / package, ignore=shutil.ignore_patterns("*.so"))
-    sources = (project.path / "runtime/core").glob("*.c")
-    project.command(
-        "cc", "-shared", "-fPIC", "-w", "-DNDEBUG", "-Iinclude", *sources, "-o", "runtime/_core.so"
-    )
+    project.copy_checkout()
+    sources = (project.path / "runtime/core").rglob("*.c")
+    flags = ["-shared", "-fPIC", "-w", "-DNDEBUG", "-Iinclude", "-Iruntime/core"]
+    project.command("cc", *flags, *sources, "-o", "runtime/_core.so")
     project.refuses("--enable", "-c", "print(1)", saying="internals differ")

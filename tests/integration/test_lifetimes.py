@@ -143,7 +143,8 @@ def test_the_timeline_orders_phases_and_thins_itself():
         next(row for row in run.profile.rows if (row.type, row.kind) == (name, "result"))
         for name in ("set", "bytearray")
     )
-    assert run.profile.timeline_step_ns > 1_000_000 or len(early.timeline) < 250
+    # 850 steps of 1 ms must have been halved at least twice, to fit in 256.
+    assert run.profile.timeline_step_ns >= 4_000_000
     assert 4 < len(early.timeline) <= 256
     assert count([row for row in run.profile.rows if row.type == "set"], field="bytes") == sum(
         size for row in run.profile.rows if row.type == "set" for _, size, _ in row.timeline

@@ -1,7 +1,5 @@
 """People record on a server and read on a laptop. test_installing.py has the real installations."""
 
-import shutil
-
 import pytest
 from support import ROOT
 
@@ -22,16 +20,9 @@ runpy.run_module("instrument", run_name="__main__")
 @pytest.fixture
 def checkout(project):
     """Unbuilt, and as git leaves it on Windows: the link to runtime/ is a text file."""
-    for package in ("runtime", "instrument"):
-        shutil.copytree(
-            ROOT / package, project.path / package, ignore=shutil.ignore_patterns("*.so", "runtime")
-        )
+    project.copy_checkout()
+    (project.path / "instrument/runtime").unlink()
     project.write("instrument/runtime", "../runtime")
-    project.write(
-        "site/sitecustomize.py",
-        "import sys; [sys.modules.pop(n) for n in list(sys.modules) if n.startswith('_aprof')]",
-    )
-    project.env = {"PYTHONPATH": "site"}  # from 3.15 the installed copy's start-up hook is always loaded
     return project
 
 

@@ -164,10 +164,7 @@ def test_toggling_reaches_running_frames_generators_threads_and_new_imports(proj
         """
     rows = [row for row in project.profile(source, enable=False).rows if row.kind == "result"]
     assert count(rows, "list", line=13) == count(rows, "set", function="generate") == 1000
-    assert (count(rows, "tuple", line=6, opcode="BUILD_TUPLE"), count(rows, "dict", module="late")) in (
-        (5, 1),
-        (6, 1),
-    )
+    assert (count(rows, "tuple", line=6, opcode="BUILD_TUPLE"), count(rows, "dict", module="late")) == (5, 1)
 
 
 def test_under_plain_python(project):

@@ -1,0 +1,136 @@
+#include "attribution/code_objects.h"
+#include "attribution/activity.h"
+#include "attribution/probe_jumps.h"
+#include "attribution/stacks.h"
+#include "base/map.h"
+
+bool some_function_opted_in;
+
+static Map codes;
+static int users;
+static destructor original_dealloc;
+
+Code *
+code_find(PyObject *object)
+{
+    return (Code *)map_get(&codes, (uint64_t)object);
+}
+
+Code *
+code_of(Frame *frame)
+{
+    ASSERT(users > 0);
+    PyCodeObject *object = frame_code(frame);
+    Code *code = object ? (Code *)map_get(&codes, (uint64_t)object) : NULL;
+    if (code || !object) {
+        return code;
+    }
+    /* This can run inside an allocator hook. It is safe there because it allocates only a bytes object,
+     * which the collector does not track, so no collection and no finalizer can start. */
+    PyObject *type, *value, *traceback;
+    own_work_begin();
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *bytecode = PyCode_GetCode(object);
+    PyErr_Restore(type, value, traceback);
+    own_work_end();
+    if (!bytecode) {
+        return NULL;
+    }
+    Text path;
+    Function *function = function_describe(frame, bytecode, &path);
+    code = alloc_zeroed(sizeof *code);
+    code->code = object;
+    code->bytecode = bytecode;
+    code->function = function;
+    code->verdict = function->flags & OPTED_IN ? INSIDE
+                    : function->flags & OPTED_OUT
+                        ? OUTSIDE
+                        : scope_verdict(text_utf8(function->module), text_utf8(path ? path : function->file));
+    code->module_decides = path && !function->flags && !some_function_opted_in;
+    map_put(&codes, (uint64_t)object, (uint64_t)code);
+    return code;
+}
+
+static void
+code_release(Code *code)
+{
+    probe_jumps_close(code);
+    Py_DECREF(code->bytecode);
+    free(code);
+}
+
+static void
+dealloc_and_forget(PyObject *object)
+{
+    Code *code = holds_main_gil() ? (Code *)map_pop(&codes, (uint64_t)object) : NULL;
+    if (code) {
+        site_cache_forget_code(code);
+        code_release(code);
+    }
+    original_dealloc(object);
+}
+
+void
+codes_forget(void)
+{
+    MAP_EACH(item, &codes) {
+        code_release((Code *)item->value);
+    }
+    map_clear(&codes);
+    site_cache_clear();
+}
+
+void
+codes_retain(void)
+{
+    if (users++) {
+        return;
+    }
+    memory_hold_reserve();
+    sites_begin();
+    original_dealloc = PyCode_Type.tp_dealloc;
+    PyCode_Type.tp_dealloc = dealloc_and_forget;
+    probe_jumps_begin();
+}
+
+void
+codes_release(void)
+{
+    ASSERT(users > 0);
+    if (--users) {
+        return;
+    }
+    codes_forget();
+    PyCode_Type.tp_dealloc = original_dealloc;
+    probe_jumps_end();
+    stacks_clear();
+    sites_clear();
+    texts_clear();
+}
+
+#ifdef APROF_CHECKED
+/* Every site in the site cache is there for an instruction of live code, which it belongs to. */
+size_t
+codes_check(void)
+{
+    size_t units = 0, accounted_for = 0, cached_sites = 0;
+    MAP_EACH(item, &codes) {
+        const Code *code = (Code *)item->value;
+        probe_jumps_check(code);
+        units += code->function->unit_count;
+        const _Py_CODEUNIT *first = _PyCode_CODE(code->code);
+        for (const _Py_CODEUNIT *at = first; at < first + code->function->unit_count; at++) {
+            const CachedSite *cached = site_cache_slot(at);
+            if (cached->instruction == at && cached->site) {
+                ASSERT(cached->site->function == code->function && cached->verdict == code->verdict);
+                accounted_for++;
+            }
+        }
+    }
+    for (size_t i = 0; i < SITE_CACHE_SIZE; i++) {
+        cached_sites += site_cache[i].site != NULL;
+    }
+    ASSERT(cached_sites == accounted_for);
+    return units;
+}
+#endif

@@ -1,0 +1,57 @@
+/* A direct-mapped cache from the address of a running instruction to its site and its scope verdict. It
+ * saves the hooks a lookup of the code object for each frame that they examine. */
+#ifndef APROF_ATTRIBUTION_SITE_CACHE_H
+#define APROF_ATTRIBUTION_SITE_CACHE_H
+
+#include "attribution/code_objects.h"
+#include "base/schema.h"
+
+typedef struct Context Context;
+
+typedef enum { CAUSES(AS_ENUMERATOR) } Cause;
+
+/* What is known about one address inside live bytecode. */
+typedef struct {
+    const _Py_CODEUNIT *instruction;
+    Context *context; /* the context of allocations made here, if the instruction alone decides it, or NULL */
+    Site *site;
+    Text package; /* 0 if hidden */
+    uint8_t verdict, cause;
+    bool module_decides;
+    bool opened; /* the site's probe is open, or it has none */
+} CachedSite;
+
+enum { SITE_CACHE_SIZE = 1 << 13 };
+EXTERN CachedSite site_cache[SITE_CACHE_SIZE];
+
+HOT CachedSite *
+site_cache_slot(const _Py_CODEUNIT *instruction)
+{
+    return &site_cache[(uintptr_t)instruction / sizeof *instruction % SITE_CACHE_SIZE];
+}
+
+CachedSite *site_cache_fill(Frame *frame);
+void site_cache_clear(void);
+void site_cache_forget_code(const Code *code); /* before it dies, and other code takes its addresses */
+
+/* Tells the ledger, which also caches by instruction address, that what it knows of the addresses in
+ * [from, to) no longer holds. `regions` is the code's prediction_regions, or all ones. */
+EXTERN void (*on_instructions_forgotten)(uint64_t regions, const void *from, const void *to);
+
+HOT CachedSite *
+site_cache_find(const Frame *frame)
+{
+    CachedSite *cached = site_cache_slot(frame_instruction(frame));
+    return LIKELY(cached->instruction == frame_instruction(frame)) ? cached : NULL;
+}
+
+/* Finds or fills the frame's entry. The result is valid only until the next call, since two instructions
+ * can map to the same entry. */
+HOT CachedSite *
+site_cache_get(Frame *frame)
+{
+    CachedSite *cached = site_cache_find(frame);
+    return cached ? cached : site_cache_fill(frame);
+}
+
+#endif

@@ -1,0 +1,70 @@
+/* Functions and their instructions, described by content so that they outlive the code objects.
+ * Code that is defined and dropped again and again shares one description. */
+#ifndef APROF_ATTRIBUTION_SITES_H
+#define APROF_ATTRIBUTION_SITES_H
+
+#include "cpython/texts.h"
+#include "base/schema.h"
+#include "base/vector.h"
+
+typedef struct Site Site;
+
+enum { MARKER_FLAGS(AS_ENUMERATOR_WITH_VALUE) };
+
+enum { PROBE_UNITS = 5 + CONTAINS_OP_CACHE_UNITS };
+
+/* One 2-byte code unit of a function's bytecode. */
+typedef struct {
+    Site *site;        /* made on first use */
+    uint32_t original; /* this code unit's index before rewriting */
+    /* For an instruction with a probe, the probe's unit; for a unit inside a probe, the instruction's;
+     * otherwise 0. */
+    uint32_t partner;
+} Unit;
+
+/* How far co_linetable has been read. */
+typedef struct {
+    int offset, line; /* the code unit and the line at which the entry at `byte` starts */
+    Py_ssize_t byte;
+} LineCursor;
+
+typedef struct {
+    Text module, name, file;
+    Text package; /* the top-level package; 0 for generated code that belongs to no module */
+    int first_line, first_column;
+    int flags;
+    bool instrumented;
+    uint32_t unit_count;
+    Unit *units;
+    Site *whole; /* stands for the function itself, in call traces */
+    LineCursor cursor;
+} Function;
+
+struct Site {
+    uint32_t id;
+    Function *function;
+    int pc; /* in the original bytecode; -1 if there is no instruction */
+    int opcode;
+    int line, column, end_line, end_column;
+    uint32_t probe; /* index of the code unit that jumps over its probe, or 0 */
+    /* For a display, which makes nothing but one object and its storage, that object's type. NULL for
+     * other instructions, and in code that was not rewritten. */
+    PyTypeObject *displayed_type;
+    bool displays_items; /* it is a list display with at least one item */
+};
+
+/* Always present, with these ids. */
+enum { SITE_NO_FRAME, SITE_OVERFLOW };
+
+typedef VECTOR(Site *) SiteVector;
+EXTERN SiteVector sites;
+
+int sites_init(void);
+void sites_begin(void);
+void sites_clear(void);
+
+/* `bytecode` is the code's co_code. `path` receives the file that decides its scope. */
+Function *function_describe(Frame *frame, PyObject *bytecode, Text *path);
+Site *site_at(Function *function, PyCodeObject *code, PyObject *bytecode, uint32_t unit);
+
+#endif

@@ -1,0 +1,15 @@
+/* Finds a thread's name and its current label, without running Python code. */
+#ifndef APROF_ATTRIBUTION_THREADS_H
+#define APROF_ATTRIBUTION_THREADS_H
+
+#include "cpython/texts.h"
+
+int threads_init(void);
+Text thread_name(PyThreadState *thread);
+
+/* The context variable behind label(), or NULL until one is used. Its values are ids from labels.py. */
+EXTERN PyObject *label_variable;
+uint32_t label_of_running_thread(void);
+uint32_t label_of_paused_thread(PyThreadState *thread);
+
+#endif

@@ -1,0 +1,72 @@
+/* The pending block is the newest one from the object allocator, whose header the interpreter has yet to
+ * write. Committing it, at the next event, reads its type and enters it in a row and in the index. */
+#ifndef APROF_LEDGER_PENDING_H
+#define APROF_LEDGER_PENDING_H
+
+#include "ledger/ledger.h"
+#include "ledger/predictions.h"
+
+void commit_pending_general(void); /* only if there is a pending block */
+void commit_interrupted(void);
+
+/* For a block with no prediction. If `requester` is not NULL, committing the block stores one in `pair`. */
+void make_pending_unpredicted(void *block, size_t size, Context *context, const void *requester,
+                              PredictionPair *pair);
+
+/* There is room for only one pending block, so each event must commit the last before it goes on. A block
+ * of the profiler's own does not count: it belongs in no row, and may be overwritten. */
+HOT bool
+nothing_is_pending(void)
+{
+    return !ledger.pending.block || (is_placeholder(ledger.pending.prediction) && !placeholder.context);
+}
+
+HOT void *
+make_pending(void *block, Entry *reserved, const Prediction *prediction, size_t size)
+{
+    ASSERT(is_placeholder(prediction) || (nothing_is_pending() && is_reserved_for(reserved, block)));
+    erase_type_words(block, size);
+    ledger.pending.block = block;
+    ledger.pending.prediction = prediction;
+    ledger.pending.slot = reserved;
+    return block;
+}
+
+HOT void
+enter_block(void *block, RowId row, size_t size)
+{
+    row_add_block(row, size);
+    block_add(block, row, size);
+    heap_grew(size);
+}
+
+/* Commits the pending block if its prediction matches and no new peak is due. It calls no function. If it
+ * returns false, nothing has changed. */
+HOT bool
+commit_pending_fast(void)
+{
+    if (!ledger.pending.block) {
+        return true;
+    }
+    const Prediction *prediction = matching_prediction(ledger.pending.prediction, ledger.pending.block);
+    if (!prediction || !heap_has_room(prediction->size)) {
+        return false;
+    }
+    ASSERT(is_reserved_for(ledger.pending.slot, ledger.pending.block));
+    Prediction known = *prediction;
+    heap_take_room(known.size);
+    row_add_block(known.row, known.size);
+    *ledger.pending.slot += known.entry_delta;
+    ledger.pending.block = NULL;
+    return true;
+}
+
+HOT void
+commit_pending(void)
+{
+    if (!commit_pending_fast()) {
+        commit_pending_general();
+    }
+}
+
+#endif

@@ -1,0 +1,126 @@
+/* Predicts the type and the row of a new block from the object allocator. Most blocks turn out to be what
+ * the last block of that size from that instruction was. Confirming that against the block's header takes
+ * a comparison or two, where working it out takes two hash lookups. */
+#ifndef APROF_LEDGER_PREDICTIONS_H
+#define APROF_LEDGER_PREDICTIONS_H
+
+#include "ledger/types.h"
+
+/* Only blocks that pass is_small() are predicted. */
+typedef struct Prediction {
+    /* The instruction, if that alone decides the context, or else the context; NULL once forgotten. */
+    const void *requester;
+    uintptr_t type;
+    uint32_t size;
+    uint32_t type_word; /* the word of the block that should hold `type` */
+    RowId row;
+    Entry entry_delta;
+} Prediction;
+
+/* One cache line, with the newer prediction first. There are two because a call often makes two types of
+ * one size, such as a tuple of arguments and its result. */
+typedef struct {
+    Prediction first, second;
+} __attribute__((aligned(64))) PredictionPair;
+
+enum { PREDICTION_PAIRS = 1 << 12 };
+EXTERN PredictionPair predictions[PREDICTION_PAIRS];
+
+/* The prediction of a pending block that has none. It matches no block, so the fast paths need no separate
+ * test for this case, and it holds what the general path needs to commit the block. */
+typedef struct {
+    PredictionPair predictions;
+    PredictionPair *pair; /* where to store the prediction that is learned from the block */
+    size_t size;          /* the full size, which a Prediction may be too narrow for */
+    Context *context;     /* NULL for the profiler's own blocks */
+} Placeholder;
+
+EXTERN Placeholder placeholder;
+
+HOT bool
+is_placeholder(const Prediction *prediction)
+{
+    return prediction == &placeholder.predictions.first;
+}
+
+/* A bit for each 64th of the table. A code object notes the regions that hold its predictions, so that its
+ * death does not cost a scan of the whole table. */
+typedef uint64_t Regions;
+enum { PAIRS_PER_REGION = PREDICTION_PAIRS / 64 };
+
+HOT Regions
+region_of(const PredictionPair *pair)
+{
+    return (Regions)1 << (pair - predictions) / PAIRS_PER_REGION;
+}
+
+void predictions_init(void);
+void predictions_forget(void);
+
+/* Records what a block turned out to be, for the next request like the one that `missed` was for. */
+void prediction_learn(const Prediction *missed, RowId row, size_t type_word, uintptr_t type);
+
+/* The factor spreads one instruction's sizes over the table, away from the entries of its neighbours. */
+HOT PredictionPair *
+predictions_at(const void *instruction, size_t size)
+{
+    return &predictions[(uint32_t)((uintptr_t)instruction + size * 2474) / 2 % PREDICTION_PAIRS];
+}
+
+/* For predictions whose requester is a context. Hashing the instruction too separates the types that a
+ * library makes for one caller. */
+HOT PredictionPair *
+predictions_in(const Context *context, const void *instruction, size_t size)
+{
+    return predictions_at((void *)((uintptr_t)instruction + context->hash_seed), size);
+}
+
+HOT bool
+prediction_is_for(const Prediction *prediction, const void *requester, size_t size)
+{
+    return prediction->requester == requester && prediction->size == size;
+}
+
+HOT const Prediction *
+prediction_in(const PredictionPair *pair, const void *requester, size_t size)
+{
+    if (LIKELY(prediction_is_for(&pair->first, requester, size))) {
+        return &pair->first;
+    }
+    return prediction_is_for(&pair->second, requester, size) ? &pair->second : NULL;
+}
+
+HOT PredictionPair *
+pair_of(const Prediction *prediction)
+{
+    return (PredictionPair *)_Py_ALIGN_DOWN(prediction, sizeof(PredictionPair));
+}
+
+/* Whether the block has the predicted type where the prediction expects it.
+ *
+ * An object's header can follow a pre-header of 16 or 32 bytes. An object with a shorter pre-header could
+ * hold the predicted type at that word as an ordinary field. It would then have a reference count, which
+ * is small and not 0, in a word where a real pre-header has a pointer or 0. */
+HOT bool
+prediction_matches(const Prediction *prediction, const void *block)
+{
+    const uintptr_t *words = block;
+    size_t at = prediction->type_word;
+    return LIKELY(words[at] == prediction->type) &&
+           (at == FIRST_TYPE_WORD || LIKELY(words[0] - 1 >= UINT16_MAX && words[at - 3] - 1 >= UINT16_MAX));
+}
+
+/* The prediction if it matches the block, or else the older one for the same requester if that does, or
+ * else NULL. */
+HOT const Prediction *
+matching_prediction(const Prediction *prediction, const void *block)
+{
+    if (LIKELY(prediction_matches(prediction, block))) {
+        return prediction;
+    }
+    const Prediction *older = &pair_of(prediction)->second;
+    bool applies = prediction->requester && prediction_is_for(older, prediction->requester, prediction->size);
+    return applies && prediction_matches(older, block) ? older : NULL;
+}
+
+#endif

@@ -1,0 +1,91 @@
+/* Keeps freed blocks for the next request of their size class, which wins back the time that closing the
+ * interpreter's free lists costs. A cached block keeps a reserved slot in the block index, so reusing it
+ * needs no search. */
+#ifndef APROF_LEDGER_REUSE_CACHE_H
+#define APROF_LEDGER_REUSE_CACHE_H
+
+#include "ledger/block_index.h"
+#include "base/sanitizer.h"
+
+typedef struct {
+    void *block;
+    Entry *slot; /* reserved */
+} FreedBlock;
+
+/* Each size class has a stack. It is aligned to its own size, and its lowest item has no block, so the top
+ * pointer alone tells whether it is empty or full. */
+enum { SIZE_CLASSES = 32, REUSE_STACK_BYTES = 2048, MAX_LARGE_REUSE = 16 << 10 };
+
+typedef struct {
+    bool enabled;
+    FreedBlock *tops[SIZE_CLASSES];
+    /* One large block is kept too, with its record. That is enough for scratch space, such as the stack
+     * that each regular expression match allocates and frees. */
+    FreedBlock large;
+    size_t large_size;
+} ReuseCache;
+
+EXTERN ReuseCache reuse_cache;
+
+/* Call it before the hooks are installed, since it asks Python which allocator is in use. */
+void reuse_begin(void);
+void reuse_release_all(const PyMemAllocatorEx *underlying);
+void reuse_keep_large(const PyMemAllocatorEx *underlying, FreedBlock freed, size_t size);
+
+/* Sizes from 1 up, rounded as pymalloc rounds them. */
+HOT FreedBlock **
+top_for(size_t size)
+{
+    ASSERT(size >= 1 && size <= SIZE_CLASSES * SMALLEST_BLOCK);
+    return &reuse_cache.tops[(size - 1) / SMALLEST_BLOCK];
+}
+
+/* Its block is NULL if there is none. */
+HOT FreedBlock
+reuse_take(size_t size)
+{
+    FreedBlock *top = *top_for(size), freed = *top;
+    if (LIKELY(freed.block)) {
+        *top_for(size) = top - 1;
+        UNPOISON(freed.block, _Py_SIZE_ROUND_UP(size, SMALLEST_BLOCK));
+    }
+    return freed;
+}
+
+HOT FreedBlock
+reuse_take_large(size_t size)
+{
+    FreedBlock freed = size == reuse_cache.large_size ? reuse_cache.large : (FreedBlock){0};
+    if (freed.block) {
+        reuse_cache.large.block = NULL;
+        UNPOISON(freed.block, size);
+    }
+    return freed;
+}
+
+HOT bool
+reuse_keep(FreedBlock freed, size_t size)
+{
+    ASSERT(is_reserved_for(freed.slot, freed.block));
+    FreedBlock *top = *top_for(size) + 1;
+    if (UNLIKELY((uintptr_t)top % REUSE_STACK_BYTES == 0)) {
+        return false;
+    }
+    POISON(freed.block, _Py_SIZE_ROUND_UP(size, SMALLEST_BLOCK));
+    *top = freed;
+    *top_for(size) = top;
+    return true;
+}
+
+/* The size to ask the underlying allocator for. A small block may be reused for any request of its size
+ * class, so it must fill the class; pymalloc does not ensure that for a large block that is shrunk, which
+ * stays with libc at the exact size. And some allocators align blocks under 16 bytes to 8, which the index
+ * could not tell apart. */
+HOT size_t
+padded(size_t size)
+{
+    return reuse_cache.enabled && is_small(size) ? _Py_SIZE_ROUND_UP(size, SMALLEST_BLOCK)
+                                                 : Py_MAX(size, SMALLEST_BLOCK);
+}
+
+#endif

@@ -1,0 +1,128 @@
+/* The rows, which hold the counters, and the size and peak of the heap that they add up to. A row is a
+ * context, a kind and a type. */
+#ifndef APROF_LEDGER_ROWS_H
+#define APROF_LEDGER_ROWS_H
+
+#include "attribution/contexts.h"
+#include "base/schema.h"
+
+typedef uint32_t RowId;
+enum { NO_ROW = 0, MAX_ROWS = 1 << 22 };
+
+/* A STORAGE row has the blocks that results owned when they were claimed. It is never exported: its
+ * bytes are added to the result row's. */
+typedef enum { ROW_KINDS(AS_ENUMERATOR) STORAGE } Kind;
+
+typedef struct {
+    int64_t count, bytes, live_count, live_bytes;
+    Context *context;
+    Site *claimant; /* the site whose probe may claim this row's objects, or NULL */
+    Text type;
+    Kind kind;
+    RowId claimed; /* where probes move this row's blocks; for a result row, its storage row */
+    RowId owner;   /* for a storage row, its result row */
+    int64_t peak_count, peak_bytes;
+    int64_t examined;  /* objects that a collection has met */
+    int64_t collected; /* blocks freed during a collection */
+} Row;
+
+typedef struct {
+    VECTOR(Row) all;
+    /* Rows below this take no new blocks. A nested window raises it, so that the rows from
+     * there on hold exactly that window's blocks, live ones included. */
+    RowId first_open;
+    int64_t next_peak; /* the live size at which the rows' peak columns are written again */
+    /* Next_peak minus the live size, so that one subtraction updates the size and tests for a peak. */
+    int64_t room;
+    int64_t peak_bytes;
+} Rows;
+
+EXTERN Rows rows;
+
+#define ROW(id) (&rows.all.items[id])
+
+void rows_begin(void);
+void rows_clear(void);
+void rows_note_peak(void);
+
+RowId row_for(Context *context, Kind kind, Text type);
+RowId storage_row(RowId result);
+
+/* The type that is this context's result without a probe having to say so, or NULL. */
+HOT PyTypeObject *
+displayed_type(const Context *context)
+{
+    return context->key.cause == BY_DISPLAY ? context->key.site->displayed_type : NULL;
+}
+
+/* The context's open row of kind BUFFER or GROWTH. A list display's buffer goes straight to the list. */
+RowId untyped_row_for(Context *context, Kind kind);
+
+HOT RowId
+untyped_row(Context *context, Kind kind)
+{
+    RowId *cached = kind == BUFFER ? &context->buffer : &context->growth;
+    if (UNLIKELY(*cached < rows.first_open)) {
+        *cached = untyped_row_for(context, kind);
+    }
+    return *cached;
+}
+
+/* Changes what a row has allocated in all. */
+HOT void
+row_charge(RowId id, int64_t count, int64_t bytes)
+{
+    Row *row = ROW(id);
+    row->count += count, row->bytes += bytes;
+}
+
+/* Changes what a row has that is still live. */
+HOT void
+row_add_live(RowId id, int64_t count, int64_t bytes)
+{
+    Row *row = ROW(id);
+    row->live_count += count, row->live_bytes += bytes;
+}
+
+/* Both, for one new block. */
+HOT void
+row_add_block(RowId id, int64_t bytes)
+{
+    ASSERT(id >= rows.first_open && id < rows.all.count);
+    Row *row = ROW(id);
+    row->count++, row->bytes += bytes, row->live_count++, row->live_bytes += bytes;
+}
+
+HOT int64_t
+heap_size(void)
+{
+    return rows.next_peak - rows.room;
+}
+
+/* Whether the heap can grow by this much without a new peak to record. The fast paths require it. */
+HOT bool
+heap_has_room(int64_t bytes)
+{
+    return LIKELY(bytes < rows.room);
+}
+HOT void
+heap_take_room(int64_t bytes)
+{
+    ASSERT(heap_has_room(bytes));
+    rows.room -= bytes;
+}
+HOT void
+heap_shrank(int64_t bytes)
+{
+    rows.room += bytes;
+}
+
+HOT void
+heap_grew(int64_t bytes)
+{
+    if (UNLIKELY((rows.room -= bytes) <= 0)) {
+        rows_note_peak();
+    }
+}
+
+#endif

@@ -1,0 +1,36 @@
+/* Moves blocks between rows. When a probe finds that an object is its site's result, the object's block
+ * and the storage that it owns leave the implicit and buffer rows that first held them, with all that they
+ * were charged. */
+#ifndef APROF_LEDGER_TRANSFERS_H
+#define APROF_LEDGER_TRANSFERS_H
+
+#include "ledger/block_index.h"
+
+Entry *commit_and_find(void *block); /* block_find(), after committing the block if it is pending */
+void transfer(void *block, Entry *slot, RowId to);
+void adopt_any_storage(RowId result, PyObject *object, size_t size);
+
+HOT void
+transfer_small(Entry *slot, RowId to)
+{
+    ASSERT(entry_size(*slot) != HAS_RECORD && entry_row(*slot) >= rows.first_open);
+    ASSERT(ROW(to)->kind == RESULT || ROW(to)->kind == STORAGE);
+    Entry entry = *slot;
+    int64_t size = entry_size(entry);
+    *slot = entry_for(NULL, to, size) | (entry & 1);
+    row_charge(entry_row(entry), -1, -size);
+    row_add_live(entry_row(entry), -1, -size);
+    row_add_block(to, size);
+}
+
+/* Gives a new result the blocks that it owns. `size` is that of its own block. */
+HOT void
+adopt_storage(RowId result, PyObject *object, size_t size)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    if (type != &PyTuple_Type && type != &PyUnicode_Type && type != &PyLong_Type && type != &PyFloat_Type) {
+        adopt_any_storage(result, object, size);
+    }
+}
+
+#endif

@@ -1,0 +1,34 @@
+/* Turns the core's texts, sites and stacks into Python objects, for the readouts of the ledger, the
+ * sampler and the tracer. */
+#ifndef APROF_READOUT_EXPORTER_H
+#define APROF_READOUT_EXPORTER_H
+
+#include "readout/structs.h"
+#include "attribution/stacks.h"
+#include "base/map.h"
+
+/* Makes one object for each text, site and stack, however many rows use it. The collector is off from
+ * export_begin() to export_end(), so that no finalizer can run and change what a loop is reading. */
+typedef struct {
+    PyObject **texts, **places;
+    uint32_t text_count, place_count;
+    Map stacks;
+    int collector_was_enabled;
+} Exporter;
+
+/* `place_type` is a named tuple class, with any of PLACE_FIELDS in any order. On failure this returns -1
+ * with an exception set, and changes nothing. */
+int export_configure(PyTypeObject *place_type, PyObject *opcode_names);
+
+Exporter export_begin(void);
+void export_end(Exporter *exporter);
+
+/* These return new references, or NULL with an exception set. */
+PyObject *export_text(Exporter *exporter, Text text);
+PyObject *export_place(Exporter *exporter, uint32_t site);
+PyObject *export_stack(Exporter *exporter, Stack stack);
+
+/* Appends a new reference and lets go of it; on any failure, clears *list. */
+void append_or_clear(PyObject **list, PyObject *item);
+
+#endif

@@ -1,0 +1,138 @@
+#include "readout/ledger_readout.h"
+#include "readout/exporter.h"
+#include "sources/collector.h"
+#include "sources/hooks.h"
+#include "ledger/series.h"
+
+/* Whether probes have moved away every block that a row ever held. Such a row is not exported, and what
+ * was observed while the blocks were in it (a peak, a collection, a sample) goes to the row that has them
+ * now. */
+static bool
+was_only_passed_through(const Row *row)
+{
+    return row->kind != RESULT && row->claimed && !row->count && !row->bytes && !row->live_count;
+}
+
+static RowId
+exported_under(RowId id)
+{
+    id = was_only_passed_through(ROW(id)) ? ROW(id)->claimed : id;
+    return ROW(id)->kind == STORAGE ? ROW(id)->owner : id;
+}
+
+static void
+move_observations(Row *row)
+{
+    Row *destination = ROW(row->claimed);
+    destination->peak_count += row->peak_count;
+    destination->peak_bytes += row->peak_bytes;
+    destination->examined += row->examined;
+    row->peak_count = row->peak_bytes = row->examined = 0;
+}
+
+static PyObject *
+export_row(Exporter *exporter, RowId id)
+{
+    static const Row nothing;
+    const Row *row = ROW(id), *storage = row->kind == RESULT && row->claimed ? ROW(row->claimed) : &nothing;
+    const ContextKey *key = &row->context->key;
+    /* clang-format off */
+    return NEW_STRUCT(LedgerRow,
+        .id = PyLong_FromLongLong(id),
+        .place = export_place(exporter, key->site->id),
+        .type = export_text(exporter, row->type),
+        .kind = kind_name(row->kind),
+        .via = export_text(exporter, key->via),
+        .importing = PyBool_FromLong(key->importing),
+        .stack = export_stack(exporter, key->stack),
+        .label = PyLong_FromLongLong(key->label),
+        .thread = export_text(exporter, key->thread),
+        .cause = cause_name(key->cause),
+        .instrumented = PyBool_FromLong(key->site->function->instrumented),
+        .count = PyLong_FromLongLong(row->count),
+        .bytes = PyLong_FromLongLong(row->bytes + storage->bytes),
+        .live_count = PyLong_FromLongLong(row->live_count),
+        .live_bytes = PyLong_FromLongLong(row->live_bytes + storage->live_bytes),
+        .peak_count = PyLong_FromLongLong(row->peak_count),
+        .peak_bytes = PyLong_FromLongLong(row->peak_bytes + storage->peak_bytes),
+        .examined = PyLong_FromLongLong(row->examined),
+        .collected = PyLong_FromLongLong(row->collected));
+    /* clang-format on */
+}
+
+static PyObject *
+export_series(const Series *series, RowId first_row)
+{
+    PyObject *list = PyList_New(0);
+    for (uint32_t i = 0; i < series->samples.count; i++) {
+        const Sample *sample = &series->samples.items[i];
+        for (uint32_t j = 0; list && j < sample->changes.count; j++) {
+            Change change = sample->changes.items[j];
+            RowId id = exported_under(change.row);
+            if (id != change.row && ROW(change.row)->kind != IMPLICIT && series == &heap_series) {
+                change.amount = 0; /* a result's storage is no further object */
+            }
+            if (change.row >= first_row) {
+                append_or_clear(&list, NEW_STRUCT(SeriesChange, .row = PyLong_FromLongLong(id),
+                                                  .at = PyLong_FromLongLong(sample->at),
+                                                  .amount = PyLong_FromLongLong(change.amount),
+                                                  .live_bytes = PyLong_FromLongLong(change.live_bytes)));
+            }
+        }
+    }
+    return list;
+}
+
+static PyObject *
+export_pauses(void)
+{
+    PyObject *list = PyList_New(0);
+    for (Pauses *pauses = collector.pauses; list && pauses < collector.pauses + GENERATIONS; pauses++) {
+        append_or_clear(&list, NEW_STRUCT(GenerationPauses, .collections = PyLong_FromLongLong(pauses->count),
+                                          .total_ns = PyLong_FromLongLong(pauses->total_ns),
+                                          .worst_ns = PyLong_FromLongLong(pauses->worst_ns)));
+    }
+    return list;
+}
+
+PyObject *
+export_ledger(RowId first_row)
+{
+    ASSERT(ledger.on);
+    if (!memory_exhausted && hooks_are_reached()) {
+        invariants_check();
+        series_flush_timeline();
+        if (heap_size() > rows.peak_bytes) {
+            rows_note_peak();
+        }
+    }
+    for (Row *row = ROW(1); row < ROW(rows.all.count); row++) {
+        if (was_only_passed_through(row)) {
+            move_observations(row);
+        }
+    }
+    Exporter exporter = export_begin();
+    PyObject *list = PyList_New(0);
+    for (RowId id = Py_MAX(first_row, 1); list && id < rows.all.count; id++) {
+        if (exported_under(id) == id) {
+            append_or_clear(&list, export_row(&exporter, id));
+        }
+    }
+    int64_t step = timeline.step;
+    PyObject *samples = NULL;
+    if (list) { /* exporting allocates, and that must not add a sample to the series being read */
+        Series kept = timeline;
+        timeline.step = 0;
+        samples = export_series(&kept, first_row);
+        timeline.step = step;
+    }
+    PyObject *result = NEW_STRUCT(
+        Readout, .rows = list, .timeline = samples, .timeline_step_ns = PyLong_FromLongLong(step),
+        .heap = export_series(&heap_series, first_row), .heap_step = PyLong_FromLongLong(heap_series.step),
+        .pauses = export_pauses(), .unknown_resizes = PyLong_FromLongLong(ledger.unknown_resizes),
+        .unknown_resize_bytes = PyLong_FromLongLong(ledger.unknown_resize_bytes),
+        .displaced = PyBool_FromLong(hooks_were_displaced), .exhausted = PyBool_FromLong(memory_exhausted));
+    export_end(&exporter);
+    fast_path_close();
+    return result;
+}
