@@ -6,10 +6,10 @@ import textwrap
 import pytest
 from support import ROOT, core
 
-pytestmark = pytest.mark.core
 from _aprof.runtime import marker
 from _aprof.runtime.model.kinds import ROW_KINDS
 
+pytestmark = pytest.mark.core
 STUB = ast.parse((ROOT / "runtime" / "_core.pyi").read_text()).body
 
 
