@@ -10,10 +10,12 @@ import os
 import sys
 import zlib
 from functools import cache
-from importlib.machinery import SourceFileLoader
+from importlib.machinery import PathFinder, SourceFileLoader
 from importlib.util import MAGIC_NUMBER, cache_from_source, source_hash
 from types import CodeType, ModuleType
 
+from .. import bytecode_readers, shadowing
+from ..runtime import marker
 from ..runtime.files import replace_atomically
 
 #: Why some code has no probes, for the profile's notes.
@@ -28,13 +30,21 @@ def rewriter() -> ModuleType:
     return rewriting
 
 
+def _bytecode_version() -> bytes:
+    """The text of the library's version file, in the copy that the profiler would import."""
+    spec = PathFinder.find_spec("bytecode", shadowing.library_path())
+    if spec and spec.origin:
+        with contextlib.suppress(OSError), open(os.path.join(os.path.dirname(spec.origin), "version.py"), "rb") as stream:
+            return stream.read()
+    return b""
+
+
 @cache
 def _rewriter_fingerprint() -> bytes:
     directory = os.path.join(os.path.dirname(os.path.dirname(__file__)), "rewriting")
     files = [entry for entry in os.scandir(directory) if entry.is_file()] if os.path.isdir(directory) else []
-    return repr(
-        sorted((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns) for entry in files)
-    ).encode()
+    stamps = sorted((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns) for entry in files)
+    return repr((stamps, marker.PREFIX, bytecode_readers.LIBRARIES, _bytecode_version())).encode()
 
 
 def _key(source: bytes, path: str) -> bytes:

@@ -17,6 +17,8 @@ from . import cache, hook, unmatched
 _prepared: set[object] = set()
 _build_roots: dict[tuple[str, ...], tuple[str, ...]] = {}
 _patterns: dict[str, None] = {}
+#: What the launcher put in the scope by itself. The user is not warned about these.
+_implied: set[str] = set()
 _build_notes: list[Note] = []
 _pattern_notes: list[Note] = []
 _warned: set[str] = set()
@@ -86,7 +88,7 @@ def _usable_builds() -> tuple[str, ...]:
 
 
 def prepare(wanted: Scope, is_on: bool) -> Scope:
-    _patterns.update(dict.fromkeys(wanted.include + wanted.exclude))
+    _patterns.update(dict.fromkeys(each for each in wanted.include + wanted.exclude if each not in _implied))
     roots = () if _launched else _usable_builds()
     if roots and not wanted.include and not wanted.everything:
         return wanted.widened(Scope(roots))  # a build has its probes, and must not need the rewriter
@@ -111,6 +113,7 @@ def prepare_for_launch(wanted: Scope, named_by_user: Scope) -> None:
     global _launched
     _launched = True
     _patterns.update(dict.fromkeys(named_by_user.include + named_by_user.exclude))
+    _implied.update(set(wanted.include) - set(named_by_user.include))
     _prepared.add(wanted)
     scope.apply(wanted)
     lifecycle.add_import_hook(hook.finder)

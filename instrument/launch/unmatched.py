@@ -26,7 +26,8 @@ def explain(pattern: str) -> str | None:
     """A sentence if the pattern names nothing that exists or was imported."""
     if is_path(pattern):
         return None if os.path.exists(pattern) else f"The path {pattern} matches nothing: it does not exist."
-    if pattern in sys.modules or os.path.isdir(pattern):
+    main_spec = getattr(sys.modules.get("__main__"), "__spec__", None)  # `-m` runs a module under this name
+    if pattern in sys.modules or pattern == getattr(main_spec, "name", None) or os.path.isdir(pattern):
         return None
     guess = "".join(f" Its import name may be {name!r}." for name in _import_names(pattern))
     return f"{pattern!r} matches no module that was imported.{guess}"

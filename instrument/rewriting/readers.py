@@ -1,5 +1,7 @@
 """Recognizes code that must keep its bytecode: what libraries decompile, and what users opt out."""
 
+import dis
+from collections.abc import Iterator
 from types import CodeType
 
 from .. import bytecode_readers
@@ -13,9 +15,18 @@ _QUERY_CODE = ("<genexpr>", "<lambda>")
 _LOADS = op.finder(op.NAME_LOADS | {op.LOAD_CONST})
 
 
+def _imported_packages(code: CodeType) -> Iterator[str]:
+    """What its absolute imports name. An import's level and its list of names are loaded just before it."""
+    instructions = [each for each in dis.get_instructions(code) if each.opcode != op.EXTENDED_ARG]
+    for level, instruction in zip(instructions, instructions[2:], strict=False):
+        if instruction.opname == "IMPORT_NAME" and not level.argval:
+            yield instruction.argval.partition(".")[0]
+
+
 def imported_reader(code: CodeType) -> str | None:
+    names = "\0" + "\0".join(code.co_names)
     for reader in bytecode_readers.LIBRARIES:
-        if reader in code.co_names or f"\0{reader}." in "\0" + "\0".join(code.co_names):
+        if f"\0{reader}" in names and reader in _imported_packages(code):  # decoding is slow, and rare
             return reader
     children = (constant for constant in code.co_consts if type(constant) is CodeType)
     return next(filter(None, map(imported_reader, children)), None)
