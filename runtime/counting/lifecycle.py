@@ -157,5 +157,18 @@ def wrap_script_loading(load: Callable[..., Any]) -> None:
 
 
 def silence_uncaught_exception() -> None:
-    """For one that has been printed already, and is raised again only to set the exit status."""
-    sys.excepthook = lambda *exception: None
+    """For one that has been printed already, and is raised again only to set the exit status.
+
+    Python records the second exception in `sys` just before it calls the hook. The first must be put back:
+    its traceback is what keeps the program's locals alive until after the exit handlers.
+    """
+    names = vars(sys)
+    recorded = ("last_exc", "last_type", "last_value", "last_traceback", "excepthook")
+    earlier = {name: names[name] for name in recorded if name in names}
+
+    def put_back(*exception: object) -> None:
+        for name in names.keys() & recorded - earlier.keys():
+            del names[name]
+        names.update(earlier)
+
+    sys.excepthook = put_back
