@@ -38,7 +38,11 @@ def load(name: str) -> "Any":
 
 
 def is_importing_for_profiler() -> bool:
-    return get_ident() in _importing_threads
+    """Goes by the call stack, since greenlets share a thread."""
+    frame = sys._getframe() if get_ident() in _importing_threads else None
+    while frame and frame.f_code is not _import.__code__:
+        frame = frame.f_back
+    return frame is not None
 
 
 class _Loader(SourceFileLoader):

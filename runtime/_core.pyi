@@ -13,6 +13,10 @@ _Stack = tuple[Place, ...]
 
 #: Whether this is a checking build, compiled with -DAPROF_CHECKED.
 CHECKED: Final[bool]
+#: The version of Python whose headers the core was compiled with.
+BUILT_FOR: Final[str]
+#: Whether this interpreter's structs fit those headers. If not, the core measures and changes nothing.
+LAYOUT_IS_KNOWN: Final[bool]
 ROW_KINDS: Final[tuple[str, ...]]
 CAUSES: Final[tuple[str, ...]]
 HIDDEN: Final[int]
@@ -110,13 +114,20 @@ def start(callers: int, threads: bool, timeline_ns: int, heap_at_gc: bool, /) ->
 def stop() -> Readout | None: ...
 def read_ledger(first_row: int, /) -> Readout | None: ...
 def open_window() -> int:
-    """Sends new blocks to new rows, and returns the id of the first."""
+    """Sends new blocks to new rows, and returns what `read_ledger` takes to read from the first of them.
 
+    That is how many rows there have ever been, so it stays valid when folding renumbers the rows.
+    """
+
+def ran_out_of_memory() -> bool: ...
 def set_detail(callers: int, threads: bool, /) -> None: ...
 def set_scope(rules: list[tuple[bytes, bool, int]], /) -> None: ...
 def in_scope(module: bytes, path: bytes, /) -> bool: ...
 def note_opt_in() -> None: ...
 def all_functions(get_objects: Callable[[], list[Any]], /) -> list[FunctionType]: ...
+def code_in_use(get_objects: Callable[[], list[Any]], /) -> tuple[list[CodeType], list[CodeType]]:
+    """The code objects that the program holds, and those that frames have. See core/code_census.h."""
+
 def replace_code(function: FunctionType, code: CodeType, /) -> None:
     """Assigns `__code__`, without making later calls to the function slower."""
 

@@ -13,7 +13,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 def _load_core() -> str | None:
     try:
-        from ._core import unprofiled  # noqa: F401
+        from ._core import BUILT_FOR, LAYOUT_IS_KNOWN
     except ModuleNotFoundError:
         return (
             f"aprof cannot profile here, because its C core is not built for this Python in "
@@ -22,6 +22,11 @@ def _load_core() -> str | None:
         )
     except ImportError as error:  # in a subinterpreter, for one
         return f"aprof cannot profile here, because its C core does not load: {error}."
+    if not LAYOUT_IS_KNOWN:
+        return (
+            f"aprof cannot profile here, because this Python's internals differ from those of {BUILT_FOR}, "
+            "which its C core was built for: install aprof again from source with this interpreter."
+        )
     return None
 
 

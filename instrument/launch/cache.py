@@ -34,7 +34,10 @@ def _bytecode_version() -> bytes:
     """The text of the library's version file, in the copy that the profiler would import."""
     spec = PathFinder.find_spec("bytecode", shadowing.library_path())
     if spec and spec.origin:
-        with contextlib.suppress(OSError), open(os.path.join(os.path.dirname(spec.origin), "version.py"), "rb") as stream:
+        with (
+            contextlib.suppress(OSError),
+            open(os.path.join(os.path.dirname(spec.origin), "version.py"), "rb") as stream,
+        ):
             return stream.read()
     return b""
 

@@ -12,7 +12,9 @@ from ..runtime.counting import lifecycle, scope
 from ..runtime.counting.patterns import Scope
 from ..runtime.errors import OptionError, warn
 from ..runtime.model.notes import Code, Note
-from . import cache, hook, unmatched
+from . import cache, hook, identity, unmatched
+
+MAX_NAMES_IN_NOTE = 20
 
 _prepared: set[object] = set()
 _build_roots: dict[tuple[str, ...], tuple[str, ...]] = {}
@@ -21,6 +23,7 @@ _patterns: dict[str, None] = {}
 _implied: set[str] = set()
 _build_notes: list[Note] = []
 _pattern_notes: list[Note] = []
+_left_alone: dict[str, None] = {}
 _warned: set[str] = set()
 #: Under the launcher the hook came first, so only code that was loaded before it needs a search.
 _launched = False
@@ -38,19 +41,50 @@ def _unprobed_callers() -> Iterator[tuple[str, int]]:
         frame = frame.f_back
 
 
-def instrument_existing_functions() -> None:
+def _in_scope(functions: list[FunctionType]) -> list[FunctionType]:
     verdicts: dict[int, bool] = {}
-    rewritten: dict[int, tuple[CodeType, CodeType]] = {}  # the first keeps the id from being reused
-    for function in _core.all_functions(gc.get_objects):
+    for function in functions:
         code, names = function.__code__, function.__globals__
         if id(names) not in verdicts:
             wanted = scope.contains(names.get("__name__"), names.get("__file__") or code.co_filename)
             verdicts[id(names)] = wanted and not _uses_bytecode_reader(names, code)
-        if verdicts[id(names)] and not marker.is_marked(code):
-            if id(code) not in rewritten:
-                rewritten[id(code)] = code, cache.rewriter().instrument(code, cache.notes)
-            if rewritten[id(code)][1] is not code:
-                _core.replace_code(function, rewritten[id(code)][1])
+    return [function for function in functions if verdicts.get(id(function.__globals__))]
+
+
+def instrument_existing_functions() -> None:
+    functions = _core.all_functions(gc.get_objects)
+    wanted = _in_scope(functions)
+    if all(marker.is_marked(function.__code__) for function in wanted):
+        return
+    rewriting = cache.rewriter()
+    try:
+        kept = identity.code_to_keep(wanted)
+    except MemoryError:  # code without probes is still counted, and the profile says which it was
+        return
+    copies = {key: (code, code) for key, code in kept.items()}
+    # Outer functions first, since only they show which of their lambdas a library will decompile.
+    for code in sorted((function.__code__ for function in wanted), key=lambda code: len(code.co_qualname)):
+        if not identity.is_of_a_function(
+            code
+        ):  # a module or class body that is running, and never will again
+            continue
+        if id(code) not in copies:
+            rewriting.instrument(code, cache.notes, copies)
+        elif id(code) in kept and not marker.is_marked(code) and rewriting.has_sites(code):
+            _left_alone[code.co_qualname] = None
+    for function in functions:  # also out of scope, so that those that share code go on sharing it
+        original, copy = copies.get(id(function.__code__), (None, None))
+        if copy and copy is not original:
+            _core.replace_code(function, copy)
+
+
+def _left_alone_notes() -> list[Note]:
+    names = sorted(_left_alone)
+    listed = ", ".join(names[:MAX_NAMES_IN_NOTE]) + (
+        f" and {len(names) - MAX_NAMES_IN_NOTE:,} more" if len(names) > MAX_NAMES_IN_NOTE else ""
+    )
+    text = f"These functions got no probes, because the program refers to their code objects: {listed}."
+    return [Code.NO_PROBES.note(text)] if names else []
 
 
 def _uses_bytecode_reader(names: dict[str, object], code: CodeType) -> bool:
@@ -168,4 +202,4 @@ def _check_patterns() -> list[str]:
 def notes(is_on: bool) -> list[Note]:
     if not _launched or not is_on:  # while a launched program runs, more imports may come
         _pattern_notes.extend(map(Code.UNMATCHED_SCOPE.note, _check_patterns()))
-    return [*_build_notes, *map(Code.NO_PROBES.note, cache.notes), *_pattern_notes]
+    return [*_build_notes, *map(Code.NO_PROBES.note, cache.notes), *_left_alone_notes(), *_pattern_notes]

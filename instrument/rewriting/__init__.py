@@ -18,6 +18,9 @@ from ..runtime import marker
 from . import readers, splice
 from .sites import find_probes
 
+#: From the id of a code object to that object, which keeps the id from being reused, and its replacement.
+Copies = dict[int, tuple[CodeType, CodeType]]
+
 
 def _with_children(code: CodeType, children: dict[int, CodeType]) -> tuple[object, ...]:
     return tuple(children.get(index, constant) for index, constant in enumerate(code.co_consts))
@@ -27,17 +30,23 @@ def _children(code: CodeType) -> dict[int, CodeType]:
     return {index: constant for index, constant in enumerate(code.co_consts) if type(constant) is CodeType}
 
 
-def _instrument(code: CodeType, flags: int, notes: list[str]) -> CodeType:
-    if marker.is_marked(code):
-        return code
+def _instrument(code: CodeType, flags: int, notes: list[str], copies: Copies) -> CodeType:
+    if id(code) not in copies:
+        copies[id(code)] = code, code if marker.is_marked(code) else _with_probes(code, flags, notes, copies)
+    return copies[id(code)][1]
+
+
+def _with_probes(code: CodeType, flags: int, notes: list[str], copies: Copies) -> CodeType:
     children = _children(code)
     opted_out = readers.opted_out_children(code) if children else set()
     read_by_library = readers.query_children(code) if children else set()
     rewritten = {
-        index: opt_out(child) if index in opted_out else _instrument(child, flags, notes)
+        index: opt_out(child) if index in opted_out else _instrument(child, flags, notes, copies)
         for index, child in children.items()
         if index not in read_by_library
     }
+    for index in read_by_library:
+        copies.setdefault(id(children[index]), (children[index], children[index]))
     if read_by_library:
         notes.append(f"What may be Pony queries in {code.co_qualname} ({code.co_filename}) have no probes.")
     constants = _with_children(code, rewritten)
@@ -55,12 +64,23 @@ def _instrument(code: CodeType, flags: int, notes: list[str]) -> CodeType:
     return code if unchanged else code.replace(co_consts=constants)
 
 
-def instrument(code: CodeType, notes: list[str]) -> CodeType:
-    """The code with its probes. Whatever is left without any is explained in `notes`."""
+def has_sites(code: CodeType) -> bool:
+    """Whether the code itself, leaving aside what is nested in it, would get a probe."""
+    try:
+        return bool(find_probes(code)[0])
+    except Exception:  # bytecode from another tool
+        return False
+
+
+def instrument(code: CodeType, notes: list[str], copies: Copies | None = None) -> CodeType:
+    """The code with its probes. Whatever is left without any is explained in `notes`.
+
+    Calls that share `copies` make one copy of each code object, wherever it is nested.
+    """
     if library := readers.imported_reader(code):
         notes.append(bytecode_readers.note(code.co_filename, library))
         return code
-    return _instrument(code, 0, notes)
+    return _instrument(code, 0, notes, {} if copies is None else copies)
 
 
 def restore(code: CodeType) -> CodeType:
@@ -72,7 +92,7 @@ def restore(code: CodeType) -> CodeType:
 
 
 def opt_in(code: CodeType, notes: list[str]) -> CodeType:
-    return _instrument(restore(code), marker.OPTED_IN, notes)
+    return _instrument(restore(code), marker.OPTED_IN, notes, {})
 
 
 def opt_out(code: CodeType) -> CodeType:

@@ -1,4 +1,7 @@
 /* The extension module: the functions that _core.pyi describes. */
+#include "code_census.h"
+#include "folding.h"
+#include "shutdown.h"
 #include "switching.h"
 #include "wrappers.h"
 #include "time/sampler.h"
@@ -7,8 +10,10 @@
 #include "readout/ledger_readout.h"
 #include "sources/collector.h"
 #include "sources/hooks.h"
+#include "sources/numpy.h"
 #include "ledger/predictions.h"
 #include "attribution/threads.h"
+#include "cpython/lookups.h"
 
 static PyObject *
 start(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -37,19 +42,25 @@ stop(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 static PyObject *
 read_ledger(PyObject *Py_UNUSED(module), PyObject *first_row)
 {
-    RowId first = PyLong_AsUnsignedLong(first_row);
-    return PyErr_Occurred() ? NULL : ledger.on ? export_ledger(first) : Py_NewRef(Py_None);
+    uint64_t mark = PyLong_AsUnsignedLongLong(first_row);
+    return PyErr_Occurred() ? NULL : ledger.on ? export_ledger(first_row_since(mark)) : Py_NewRef(Py_None);
 }
 
 static PyObject *
 open_window(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
-    if (ledger.on) {
-        hooks_are_reached();
-        predictions_forget();
-        rows.first_open = rows.all.count;
+    if (!ledger.on) {
+        return PyLong_FromLong(0);
     }
-    return PyLong_FromLong(rows.first_open);
+    hooks_are_reached();
+    predictions_forget();
+    return PyLong_FromUnsignedLongLong(rows_open_window());
+}
+
+static PyObject *
+ran_out_of_memory(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    return PyBool_FromLong(memory_exhausted);
 }
 
 static PyObject *
@@ -97,35 +108,62 @@ note_opt_in(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
     Py_RETURN_NONE;
 }
 
-/* Every function object in the process. The filtering is done here because gc.get_objects() includes
- * tuples that are still being built, so Python code must not hold its result while other threads run.
- * Objects that gc.freeze() has hidden from that call are searched too. */
-static PyObject *
-all_functions(PyObject *Py_UNUSED(module), PyObject *get_objects)
+static bool
+require_known_layout(void)
 {
-    if (!collector_is_where_expected()) {
-        return PyList_New(0);
+    if (!interpreter.layout_is_known) {
+        PyErr_SetString(PyExc_RuntimeError, "this Python's internals differ from those of " PY_VERSION);
+    }
+    return interpreter.layout_is_known;
+}
+
+/* Gives `examine` a list of all that the collector tracks, with what gc.freeze() hides from gc.get_objects().
+ * That includes tuples that are still being built, so no Python code may run while the list exists. */
+static PyObject *
+examine_all_objects(PyObject *get_objects, PyObject *(*examine)(PyObject *objects))
+{
+    if (!require_known_layout()) {
+        return NULL;
     }
     int collector_was_enabled = PyGC_Disable();
     PyObject *objects = PyObject_CallNoArgs(get_objects);
-    PyObject *functions = objects ? PyList_New(0) : NULL;
+    PyGC_Head *frozen = &interpreter.main->gc.permanent_generation.head;
+    for (PyGC_Head *at = _PyGCHead_NEXT(frozen); objects && at != frozen; at = _PyGCHead_NEXT(at)) {
+        if (PyList_Append(objects, (PyObject *)(at + 1)) < 0) {
+            Py_CLEAR(objects);
+        }
+    }
+    PyObject *result = objects ? examine(objects) : NULL;
+    Py_XDECREF(objects);
+    if (collector_was_enabled) {
+        PyGC_Enable();
+    }
+    return result;
+}
+
+static PyObject *
+functions_among(PyObject *objects)
+{
+    PyObject *functions = PyList_New(0);
     for (Py_ssize_t i = 0; functions && i < PyList_GET_SIZE(objects); i++) {
         if (PyFunction_Check(PyList_GET_ITEM(objects, i)) &&
             PyList_Append(functions, PyList_GET_ITEM(objects, i)) < 0) {
             Py_CLEAR(functions);
         }
     }
-    Py_XDECREF(objects);
-    PyGC_Head *frozen = &interpreter.main->gc.permanent_generation.head;
-    for (PyGC_Head *at = _PyGCHead_NEXT(frozen); functions && at != frozen; at = _PyGCHead_NEXT(at)) {
-        if (PyFunction_Check((PyObject *)(at + 1)) && PyList_Append(functions, (PyObject *)(at + 1)) < 0) {
-            Py_CLEAR(functions);
-        }
-    }
-    if (collector_was_enabled) {
-        PyGC_Enable();
-    }
     return functions;
+}
+
+static PyObject *
+all_functions(PyObject *Py_UNUSED(module), PyObject *get_objects)
+{
+    return examine_all_objects(get_objects, functions_among);
+}
+
+static PyObject *
+code_in_use(PyObject *Py_UNUSED(module), PyObject *get_objects)
+{
+    return examine_all_objects(get_objects, code_census);
 }
 
 static PyObject *
@@ -134,7 +172,7 @@ replace_code(PyObject *Py_UNUSED(module), PyObject *arguments)
     PyFunctionObject *function;
     PyCodeObject *code;
     if (!PyArg_ParseTuple(arguments, "O!O!", &PyFunction_Type, &function, &PyCode_Type, &code) ||
-        function_replace_code(function, code) < 0) {
+        !require_known_layout() || function_replace_code(function, code) < 0) {
         return NULL;
     }
     Py_RETURN_NONE;
@@ -185,9 +223,12 @@ importing(PyObject *Py_UNUSED(module), PyObject *callable)
 static PyObject *
 add_own_work(PyObject *Py_UNUSED(module), PyObject *depth)
 {
-    activity.own_work += PyLong_AsLong(depth);
-    fast_path.thread = NO_FAST_THREAD;
-    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    long change = PyLong_AsLong(depth);
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    activity_add((Activity){.own_work = change});
+    Py_RETURN_NONE;
 }
 
 static PyObject *
@@ -197,7 +238,7 @@ run_main(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "OO!", &target, &PyTuple_Type, &target_arguments)) {
         return NULL;
     }
-    return run_as_main(target, target_arguments);
+    return require_known_layout() ? run_as_main(target, target_arguments) : NULL;
 }
 
 static PyObject *
@@ -206,7 +247,7 @@ start_sampler(PyObject *Py_UNUSED(module), PyObject *arguments)
     long long interval_ns;
     int cpu_time;
     unsigned long thread;
-    if (!PyArg_ParseTuple(arguments, "Lpk", &interval_ns, &cpu_time, &thread) ||
+    if (!PyArg_ParseTuple(arguments, "Lpk", &interval_ns, &cpu_time, &thread) || !require_known_layout() ||
         sampler_start(Py_MAX(interval_ns, 2), cpu_time, thread) < 0) {
         return NULL;
     }
@@ -280,11 +321,13 @@ static PyMethodDef methods[] = {
     METHOD(stop, METH_NOARGS),
     METHOD(read_ledger, METH_O),
     METHOD(open_window, METH_NOARGS),
+    METHOD(ran_out_of_memory, METH_NOARGS),
     METHOD(set_detail, METH_VARARGS),
     METHOD(set_scope, METH_VARARGS),
     METHOD(in_scope, METH_VARARGS),
     METHOD(note_opt_in, METH_NOARGS),
     METHOD(all_functions, METH_O),
+    METHOD(code_in_use, METH_O),
     METHOD(replace_code, METH_VARARGS),
     METHOD(use_labels, METH_O),
     METHOD(unprofiled, METH_O),
@@ -312,8 +355,17 @@ exec_module(PyObject *module)
         return -1;
     }
     interpreter_init();
+    lookups_init();
+    activity_init();
     predictions_init();
-    if (threads_init() < 0 || sites_init() < 0 || structs_add_to_module(module) < 0) {
+    folding.fold = fold_dead_names;
+    if (threads_init() < 0 || sites_init() < 0 || numpy_init() < 0 || structs_add_to_module(module) < 0) {
+        return -1;
+    }
+    if (PyModule_AddStringConstant(module, "BUILT_FOR", PY_VERSION) < 0 ||
+        PyModule_AddObjectRef(module, "LAYOUT_IS_KNOWN", interpreter.layout_is_known ? Py_True : Py_False) <
+            0 ||
+        (interpreter.layout_is_known && shutdown_watch() < 0)) {
         return -1;
     }
     if (PyModule_AddObjectRef(module, "CHECKED", IS_CHECKED ? Py_True : Py_False) < 0) {

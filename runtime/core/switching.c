@@ -5,17 +5,9 @@
 #include "ledger/predictions.h"
 #include "ledger/series.h"
 #include "cpython/freelists.h"
+#include "cpython/warm_loops.h"
 
 static JitState paused_jit;
-
-/* Interpreter structs are private and can move in a patch release. Nothing is written to them
- * until they have been seen to behave as the headers that this was built with say. */
-static bool
-layout_is_known(void)
-{
-    return collector_is_where_expected() && freelists_are_where_expected() &&
-           *interpreter.running_thread == attached_thread();
-}
 
 static int
 discard_compiled_traces(void)
@@ -23,7 +15,19 @@ discard_compiled_traces(void)
     PyObject *clear = PySys_GetObject("_clear_internal_caches");
     PyObject *result = clear ? PyObject_CallNoArgs(clear) : Py_NewRef(Py_None);
     Py_XDECREF(result);
+    if (result) {
+        warm_loops_reset();
+    }
     return result ? 0 : -1;
+}
+
+static void
+resume_jit(void)
+{
+    jit_resume(interpreter.main, paused_jit);
+    if (paused_jit && !python_is_finalizing() && !PyErr_Occurred()) {
+        warm_loops_reset();
+    }
 }
 
 static void
@@ -48,7 +52,7 @@ switch_on(uint32_t callers, bool threads, int64_t timeline_ns, bool heap_at_gc)
     if (ledger.on) {
         return 1;
     }
-    if (!layout_is_known()) {
+    if (!interpreter.layout_is_known) {
         return 0;
     }
     /* No Python code may run from here on: it could let in another thread, which would find the profiler
@@ -69,7 +73,7 @@ switch_on(uint32_t callers, bool threads, int64_t timeline_ns, bool heap_at_gc)
         hooks_install();
     }
     else {
-        jit_resume(interpreter.main, paused_jit);
+        resume_jit();
         clear_state();
     }
     if (collector_was_enabled) {
@@ -89,5 +93,5 @@ switch_off(void)
     collector_unwatch();
     freelists_reopen();
     clear_state();
-    jit_resume(interpreter.main, paused_jit);
+    resume_jit();
 }

@@ -15,19 +15,13 @@ wrapper_call(PyObject *self, PyObject *const *arguments, size_t count, PyObject 
 {
     Wrapper *wrapper = (Wrapper *)self;
     Role role = wrapper->role;
-    /* Adding and subtracting, unlike saving and restoring, survives greenlets switching inside. */
-    int own_work = role == AS_OWN_WORK ? 1 : role == AS_PROGRAM ? -activity.own_work : 0;
-    int importing = role == AS_IMPORT;
-    activity.own_work += own_work;
-    activity.importing += importing;
-    fast_path.thread = NO_FAST_THREAD;
+    int own_work = role == AS_OWN_WORK ? 1 : role == AS_PROGRAM ? -activity_now().own_work : 0;
+    Activity undo = activity_add((Activity){.own_work = own_work, .importing = role == AS_IMPORT});
     Py_INCREF(self);
     PyObject *result = PyObject_Vectorcall(wrapper->callable, arguments, count, names);
     Py_DECREF(self);
-    activity.own_work -= own_work;
-    activity.importing -= importing;
-    fast_path.thread = NO_FAST_THREAD;
-    if (importing && result && ledger.on) {
+    activity_add(undo);
+    if (role == AS_IMPORT && result && ledger.on) {
         numpy_hooks_install();
     }
     return result;
@@ -40,9 +34,9 @@ wrapper_get(PyObject *self, PyObject *instance, PyObject *Py_UNUSED(owner))
     if (!instance || instance == Py_None || !PyFunction_Check(((Wrapper *)self)->callable)) {
         return Py_NewRef(self);
     }
-    own_work_begin();
+    Activity undo = activity_add((Activity){.own_work = 1}); /* on 3.11 this can start a collection */
     PyObject *method = PyMethod_New(self, instance);
-    own_work_end();
+    activity_add(undo);
     return method;
 }
 
@@ -133,10 +127,10 @@ run_as_main(PyObject *callable, PyObject *arguments)
 {
     PyThreadState *thread = attached_thread();
     Frame *launcher = *current_frame_slot(thread);
-    int depth = python_recursion_depth(thread), own_work = activity.own_work;
+    int depth = python_recursion_depth(thread);
     *current_frame_slot(thread) = bottom_frame(thread);
     *python_recursion_remaining(thread) += depth;
-    activity.own_work -= own_work;
+    Activity undo = activity_add((Activity){.own_work = -activity_now().own_work});
 
     PyObject *result = PyCode_Check(callable) ? PyEval_EvalCode(callable, PyTuple_GET_ITEM(arguments, 0),
                                                                 PyTuple_GET_ITEM(arguments, 0))
@@ -146,13 +140,12 @@ run_as_main(PyObject *callable, PyObject *arguments)
     }
     else if (!PyErr_ExceptionMatches(PyExc_SystemExit)) {
         result = Py_NewRef(PyErr_Occurred());
-        own_work_begin();
+        Activity printed = activity_add((Activity){.own_work = 1});
         PyErr_Print();
-        own_work_end();
+        activity_add(printed);
     }
 
-    activity.own_work += own_work;
-    fast_path.thread = NO_FAST_THREAD;
+    activity_add(undo);
     *python_recursion_remaining(thread) -= depth;
     *current_frame_slot(thread) = launcher;
     return result;

@@ -20,6 +20,7 @@ _ALWAYS = (
     ),
     *map(Code.RECYCLED_OBJECTS.note, cpython.UNCLOSED_RECYCLING),
 )
+OUT_OF_MEMORY = Code.OUT_OF_MEMORY.note("the profiler ran out of memory or rows, and stopped counting.")
 _NESTED = Code.NESTED_WINDOW.note(
     "Peaks and collector pauses belong to the outermost window, and this one was nested."
 )
@@ -38,20 +39,27 @@ _TEMPORARY_TYPES = {
 }
 
 
-def _series_by_row(changes: Iterable[_core.SeriesChange], origin: int) -> dict[int, Series]:
+def _series_by_row(
+    changes: Iterable[_core.SeriesChange], origin: int, kept: int | None = None
+) -> dict[int, Series]:
+    """Leaves out the points at which nothing changed, except at the time `kept`."""
     sums: defaultdict[int, dict[int, tuple[int, int, int]]] = defaultdict(dict)
     for change in changes:
         points = sums[change.row]
         _, amount, live = points.get(change.at, (0, 0, 0))
         points[change.at] = (origin + change.at, amount + change.amount, live + change.live_bytes)
-    return {row: tuple(p for p in points.values() if p[1] or p[2]) for row, points in sums.items()}
+    return {
+        row: tuple(p for p in points.values() if p[1] or p[2] or p[0] == kept) for row, points in sums.items()
+    }
 
 
 def overflow_notes(rows: Iterable[Row]) -> list[Note]:
-    if any(row.stack and row.stack[-1].function == OVERFLOW for row in rows):
+    nowhere = Place(OVERFLOW)
+    if any(OVERFLOW in (row.type, row.thread, row.via, row.function) or nowhere in row.stack for row in rows):
         return [
             Code.OVERFLOW.note(
-                f"There were too many distinct stacks to keep. The rest have {OVERFLOW} as their caller."
+                "There were too many distinct stacks, or too many classes, functions or threads that are "
+                f"gone, to keep them all. The rest read {OVERFLOW}, and totals are exact."
             )
         ]
     return []
@@ -64,7 +72,7 @@ def gaps(readout: _core.Readout) -> list[Note]:
             Code.HOOKS_REMOVED.note("another tool removed the allocator hooks. Start that tool after aprof.")
         )
     if readout.exhausted:
-        notes.append(Code.OUT_OF_MEMORY.note("the profiler ran out of memory or rows, and stopped counting."))
+        notes.append(OUT_OF_MEMORY)
     resizes, size = readout.unknown_resizes, readout.unknown_resize_bytes
     if resizes:
         notes.append(
@@ -78,7 +86,8 @@ def gaps(readout: _core.Readout) -> list[Note]:
 
 def to_profile(readout: _core.Readout, header: dict[str, Any], nested: bool = False) -> Profile:
     timelines = _series_by_row(readout.timeline, header["started_ns"])
-    heaps = _series_by_row(readout.heap, 0)
+    # The last point shows how long the heap was watched, which an incremental collector's pauses do not.
+    heaps = _series_by_row(readout.heap, 0, readout.heap[-1].at if readout.heap else None)
     rows = []
     unprobed = set()
     for row in readout.rows:

@@ -9,7 +9,7 @@ from . import lifecycle
 from .clock import Clock
 from .labels import labels_of
 from .lifecycle import BeforeFork, InParent
-from .readout import overflow_notes
+from .readout import OUT_OF_MEMORY, overflow_notes
 from .recording import DEFAULT_INTERVAL_MS
 from .until_exit import UntilExit
 
@@ -46,7 +46,9 @@ class Sampler(UntilExit):
             )
             for row in _core.read_sampler()
         )
-        notes = (*map(Code.METHOD.note, (self._note, _BIAS)), *overflow_notes(rows))
+        notes = [*map(Code.METHOD.note, (self._note, _BIAS)), *overflow_notes(rows)]
+        if _core.ran_out_of_memory():
+            notes.append(OUT_OF_MEMORY)
         return (
             Profile(rows, "samples", stack_depth=MAX_DEPTH, **self._clock.header())
             .with_notes(notes)

@@ -71,7 +71,9 @@ class Sum:
         else:
             rows = tuple(row._replace(peak_count=0, peak_bytes=0) for row in rows)
         if profile.heap_step and header.pauses:
-            earlier = header.pauses[-1].collections
+            # An incremental collector passes over the heap more often than it makes a full collection.
+            noted = max((heap[-1][0] for _, heap in self._series.values() if heap), default=0)
+            earlier = max(header.pauses[-1].collections, noted)
             rows = tuple(
                 row._replace(heap=tuple((at + earlier, a, b) for at, a, b in row.heap)) for row in rows
             )

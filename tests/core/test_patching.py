@@ -157,13 +157,15 @@ def test_gevent_patches_on_line_one(project):
     need_module("gevent")
     source = """
         from gevent import monkey; monkey.patch_all()
-        import gevent, time
+        import atexit, gevent, time
+        made = []; atexit.register(lambda: print(len(made)))  # gevent may let the last two begin, at exit
         def task():
-            for _ in range(10): made = {1}; time.sleep(0.001)
+            for _ in range(10): made.append({1}); time.sleep(0.001)
         gevent.joinall([gevent.spawn(task) for _ in range(5)])
         gevent.spawn(task); gevent.spawn_later(60, task)
         """
-    assert count(project.profile(source, "--control", "--stack", "4"), "set", function="task") == 50
+    profile = project.profile(source, "--control", "--stack", "4")
+    assert count(profile, "set", function="task") == int(project.last.stdout) >= 50
     assert project.last.stderr == ""
 
 

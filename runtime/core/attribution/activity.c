@@ -1,4 +1,46 @@
 #include "attribution/activity.h"
+#include "base/map.h"
 
-_Thread_local Activity activity;
+_Thread_local ThreadActivity thread_activity;
 FastPath fast_path = {.thread = NO_FAST_THREAD};
+
+typedef union {
+    Activity activity;
+    uint64_t bits;
+} Packed;
+
+static Map activities; /* from a stack's id to its Packed activity, unless that is all zeros */
+
+void
+activity_init(void)
+{
+    map_make_room(&activities); /* so that the profiler's own work is known as such when memory is short */
+}
+
+Activity
+activity_of_stack(const PyThreadState *thread)
+{
+    return (Packed){.bits = thread ? map_get(&activities, stack_id(thread)) : 0}.activity;
+}
+
+Activity
+activity_add(Activity change)
+{
+    fast_path.thread = NO_FAST_THREAD;
+    StackId stack = interpreter.layout_is_known ? stack_id_settled(attached_thread()) : 0;
+    if (!stack) {
+        memory_exhausted |= interpreter.layout_is_known;
+        return (Activity){0};
+    }
+    Packed before = {.bits = map_get(&activities, stack)}, after = before;
+    after.activity.own_work += change.own_work;
+    after.activity.importing += change.importing;
+    if (!after.bits) {
+        map_pop(&activities, stack);
+    }
+    else if (!map_put(&activities, stack, after.bits)) {
+        return (Activity){0};
+    }
+    thread_activity.busy_stacks += !!after.bits - !!before.bits;
+    return (Activity){-change.own_work, -change.importing};
+}

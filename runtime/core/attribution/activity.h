@@ -1,22 +1,46 @@
-/* Whether a thread is running the program, an import or the profiler itself, and whether the allocator
+/* Whether a call stack is running the program, an import or the profiler itself, and whether the allocator
  * hooks may skip asking. */
 #ifndef APROF_ATTRIBUTION_ACTIVITY_H
 #define APROF_ATTRIBUTION_ACTIVITY_H
 
 #include "cpython/interpreter.h"
+#include "cpython/stack_ids.h"
 
+/* All zeros for a stack that is running the program's own code. */
 typedef struct {
-    int own_work;  /* depth of calls into the profiler, whose allocations are in no row */
-    int importing; /* depth of imports */
+    int32_t own_work;  /* depth of calls into the profiler, whose allocations are in no row */
+    int32_t importing; /* depth of imports */
 } Activity;
 
-EXTERN _Thread_local Activity activity;
+typedef struct {
+    int own_work;    /* depth of own_work_begin() */
+    int busy_stacks; /* how many of the thread's stacks have an activity, be they running or suspended */
+} ThreadActivity;
+
+EXTERN _Thread_local ThreadActivity thread_activity;
+
+void activity_init(void);
+Activity activity_of_stack(const PyThreadState *thread);
+
+/* Adds to the running stack's activity, for a stretch in which Python code may run. It returns the change
+ * that undoes this one. */
+Activity activity_add(Activity change);
+
+/* Of the running stack. */
+HOT Activity
+activity_now(void)
+{
+    Activity now = thread_activity.busy_stacks ? activity_of_stack(attached_thread()) : (Activity){0};
+    now.own_work += thread_activity.own_work;
+    return now;
+}
 
 /* The hooks' fast paths assume the ordinary case, and test only these two fields to know that it holds.
  * Whatever ends the ordinary case must reset them. The general path sets them again when it finds that
  * nothing unusual is going on. */
 typedef struct {
-    /* The thread that is running the program's own code, outside any import, or NO_FAST_THREAD. */
+    /* The running thread, if none of its stacks is in an import or in the profiler, or NO_FAST_THREAD. A
+     * suspended greenlet counts, since it can be resumed at any moment. */
     PyThreadState *thread;
     /* Frees and probes may take their fast paths: the ledger is on, no collection is running, and no
      * timeline has to read the clock at each event. */
@@ -38,18 +62,19 @@ fast_path_close(void)
     fast_path.frees = false;
 }
 
+/* For a stretch of C that runs no Python code, and so cannot switch stacks. Otherwise use activity_add(). */
 HOT void
 own_work_begin(void)
 {
     ASSERT(holds_main_gil());
-    activity.own_work++;
+    thread_activity.own_work++;
     fast_path.thread = NO_FAST_THREAD;
 }
 
 HOT void
 own_work_end(void)
 {
-    activity.own_work--;
+    thread_activity.own_work--;
 }
 
 #endif

@@ -7,6 +7,8 @@
 bool some_function_opted_in;
 
 static Map codes;
+/* From a live code object to its Function. Unlike `codes`, this outlasts a change of scope. */
+static Map described;
 static int users;
 static destructor original_dealloc;
 
@@ -16,13 +18,23 @@ code_find(PyObject *object)
     return (Code *)map_get(&codes, (uint64_t)object);
 }
 
+static void
+let_go_of_function(PyObject *object)
+{
+    Function *function = (Function *)map_pop(&described, (uint64_t)object);
+    if (function) {
+        function->holders--;
+        standing_touch(&function->standing);
+    }
+}
+
 Code *
 code_of(Frame *frame)
 {
     ASSERT(users > 0);
     PyCodeObject *object = frame_code(frame);
     Code *code = object ? (Code *)map_get(&codes, (uint64_t)object) : NULL;
-    if (code || !object) {
+    if (code || !object || memory_exhausted) {
         return code;
     }
     /* This can run inside an allocator hook. It is safe there because it allocates only a bytes object,
@@ -38,7 +50,14 @@ code_of(Frame *frame)
     }
     Text path;
     Function *function = function_describe(frame, bytecode, &path);
-    code = alloc_zeroed(sizeof *code);
+    code = function && map_make_room(&described) ? map_put_new(&codes, (uint64_t)object, sizeof *code) : NULL;
+    if (!code) {
+        Py_DECREF(bytecode); /* the code object has a reference too, so this frees nothing */
+        return NULL;
+    }
+    let_go_of_function((PyObject *)object);
+    map_put(&described, (uint64_t)object, (uint64_t)function);
+    function->holders++;
     code->code = object;
     code->bytecode = bytecode;
     code->function = function;
@@ -47,7 +66,6 @@ code_of(Frame *frame)
                         ? OUTSIDE
                         : scope_verdict(text_utf8(function->module), text_utf8(path ? path : function->file));
     code->module_decides = path && !function->flags && !some_function_opted_in;
-    map_put(&codes, (uint64_t)object, (uint64_t)code);
     return code;
 }
 
@@ -62,10 +80,13 @@ code_release(Code *code)
 static void
 dealloc_and_forget(PyObject *object)
 {
-    Code *code = holds_main_gil() ? (Code *)map_pop(&codes, (uint64_t)object) : NULL;
-    if (code) {
-        site_cache_forget_code(code);
-        code_release(code);
+    if (holds_main_gil()) {
+        Code *code = (Code *)map_pop(&codes, (uint64_t)object);
+        if (code) {
+            site_cache_forget_code(code);
+            code_release(code);
+        }
+        let_go_of_function(object);
     }
     original_dealloc(object);
 }
@@ -87,7 +108,8 @@ codes_retain(void)
         return;
     }
     memory_hold_reserve();
-    sites_begin();
+    folding.new_names = 0;
+    folding.allowance = MIN_NAMES_BETWEEN_FOLDS;
     original_dealloc = PyCode_Type.tp_dealloc;
     PyCode_Type.tp_dealloc = dealloc_and_forget;
     probe_jumps_begin();
@@ -103,6 +125,7 @@ codes_release(void)
     codes_forget();
     PyCode_Type.tp_dealloc = original_dealloc;
     probe_jumps_end();
+    map_clear(&described);
     stacks_clear();
     sites_clear();
     texts_clear();
@@ -117,6 +140,7 @@ codes_check(void)
     MAP_EACH(item, &codes) {
         const Code *code = (Code *)item->value;
         probe_jumps_check(code);
+        ASSERT(code->function->holders && map_get(&described, item->key) == (uint64_t)code->function);
         units += code->function->unit_count;
         const _Py_CODEUNIT *first = _PyCode_CODE(code->code);
         for (const _Py_CODEUNIT *at = first; at < first + code->function->unit_count; at++) {

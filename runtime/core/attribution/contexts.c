@@ -2,6 +2,7 @@
 #include "attribution/activity.h"
 #include "attribution/probe_jumps.h"
 #include "attribution/threads.h"
+#include "base/id_table.h"
 #include "base/map.h"
 
 /* Past this many contexts, new ones give up their stack, label and thread. */
@@ -10,7 +11,9 @@ enum { MAX_DETAILED_CONTEXTS = 1 << 20 };
 _Static_assert(BY_TRACE_FUNCTION < 8, "context_hash() packs a cause into 3 bits");
 
 Detail detail;
+static IdTable stored;
 static Map contexts;
+static Context last_resort; /* stands in for a context that there is no memory for; its id is 0 */
 Context *recent_contexts[RECENT_CONTEXTS];
 static PyThreadState *named_thread;
 static uint64_t named_thread_id;
@@ -28,7 +31,9 @@ contexts_begin(uint32_t callers, bool threads)
 void
 contexts_clear(void)
 {
-    map_free_values(&contexts);
+    id_table_clear(&stored);
+    map_clear(&contexts);
+    last_resort = (Context){0};
 }
 
 static Context *
@@ -40,9 +45,14 @@ context_find(uint64_t hash)
 static Context *
 context_add(uint64_t hash, ContextKey key)
 {
-    Context *context = alloc_zeroed(sizeof *context);
+    uint32_t id;
+    Context *context = map_make_room(&contexts) ? id_table_new(&stored, sizeof *context, &id) : NULL;
+    if (!context) {
+        last_resort.key = (ContextKey){.site = site_with_id(SITE_OVERFLOW)};
+        return &last_resort;
+    }
     context->key = key;
-    context->id = contexts.used + 1;
+    context->id = id + 1;
     context->hash_seed = hash >> 32;
     map_put(&contexts, hash, (uint64_t)context);
     return context;
@@ -67,7 +77,7 @@ find_site(Frame *frame, ContextKey *key)
         frame = next_frame_to_check(frame, cached);
     }
     key->via = 0;
-    key->site = innermost ? site_cache_get(innermost)->site : sites.items[SITE_NO_FRAME];
+    key->site = innermost ? site_cache_get(innermost)->site : site_with_id(SITE_NO_FRAME);
     return innermost;
 }
 
@@ -131,8 +141,8 @@ Context *
 context_detailed(PyThreadState *thread, const Frame *interrupted)
 {
     ContextKey key = {
-        .importing = activity.importing > 0,
-        .label = label_variable ? label_of_running_thread() : 0,
+        .importing = activity_now().importing > 0,
+        .label = label_variable ? label_of_running_thread(thread) : 0,
         .thread = detail.threads ? name_of_running_thread(thread) : 0,
     };
     Frame *frame = find_site(*current_frame_slot(thread), &key);
@@ -158,4 +168,63 @@ context_detailed(PyThreadState *thread, const Frame *interrupted)
         key.stack = stack_intern(caller, detail.callers, stack);
     }
     return key.stack == STACK_OVERFLOW ? context_for(key, STACK_OVERFLOW) : context_add(hash, key);
+}
+
+void
+context_weigh(const Context *context, float share, bool is_alive)
+{
+    const ContextKey *key = &context->key;
+    standing_weigh(&key->site->function->standing, FUNCTION_NAME, share, is_alive);
+    standing_weigh(text_standing(key->via), PACKAGE_NAME, share, is_alive);
+    standing_weigh(text_standing(key->thread), THREAD_NAME, share, is_alive);
+    stack_weigh(key->stack, share, is_alive);
+}
+
+static bool
+is_folded(const ContextKey *key)
+{
+    return key->site->function->standing.is_folded || text_standing(key->via)->is_folded ||
+           text_standing(key->thread)->is_folded || stack_is_folded(key->stack);
+}
+
+Context *
+context_after_fold(Context *context)
+{
+    ContextKey key = context->key;
+    if (!is_folded(&key)) {
+        return context;
+    }
+    key.site = site_after_fold(key.site);
+    key.via = text_after_fold(key.via);
+    key.thread = text_after_fold(key.thread);
+    key.stack = stack_after_fold(key.stack);
+    return context_for(key, stack_hash_after_fold(key.stack));
+}
+
+void
+contexts_renumber_rows(const uint32_t *new_ids)
+{
+    MAP_EACH(item, &contexts) {
+        Context *context = (Context *)item->value;
+        context->buffer = new_ids[context->buffer];
+        context->growth = new_ids[context->growth];
+    }
+}
+
+static bool
+free_if_folded(uint64_t value)
+{
+    Context *context = (Context *)value;
+    if (!is_folded(&context->key)) {
+        return false;
+    }
+    id_table_free(&stored, context->id - 1);
+    return true;
+}
+
+void
+contexts_sweep(void)
+{
+    map_remove_if(&contexts, free_if_folded);
+    contexts_begin(detail.callers, detail.threads);
 }

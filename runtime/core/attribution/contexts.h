@@ -42,6 +42,13 @@ Context *context_of_thread(PyThreadState *thread);
 /* For any thread. `interrupted` is the frame whose display set off the running collection, or NULL. */
 Context *context_detailed(PyThreadState *thread, const Frame *interrupted);
 
+/* ---- Folding ---- */
+
+void context_weigh(const Context *context, float share, bool is_alive);
+Context *context_after_fold(Context *context);
+void contexts_renumber_rows(const uint32_t *new_ids);
+void contexts_sweep(void); /* before stacks_sweep(). It also empties the caches that lead to contexts. */
+
 /* ---- The fast path: the caches alone, with no call. NULL means that they do not know. ---- */
 
 enum { RECENT_CONTEXTS = 1 << 10 };

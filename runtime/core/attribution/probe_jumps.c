@@ -24,8 +24,7 @@ probe_open(Frame *frame, CachedSite *cached)
     ASSERT(code && cached->site->function == code->function);
     uint32_t unit = cached->site->probe;
     cached->opened = true;
-    if (unit && *jump_argument(code, unit) == PROBE_SKIP) {
-        VECTOR_PUSH(code->opened, unit);
+    if (unit && *jump_argument(code, unit) == PROBE_SKIP && VECTOR_PUSH(code->opened, unit) != NO_INDEX) {
         *jump_argument(code, unit) = 0;
     }
 }

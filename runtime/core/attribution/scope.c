@@ -1,30 +1,24 @@
 #include "attribution/scope.h"
-#include "base/vector.h"
 
-typedef struct {
-    char *prefix;
-    bool is_path;
-    Verdict verdict;
-} Rule;
-
-static VECTOR(Rule) rules;
+/* The rules stay Python objects, so that setting them cannot fail for lack of the core's own memory. */
+static PyObject *rules;
 
 /* Takes a list of (prefix in UTF-8, is_path, verdict). The first rule that matches decides. */
 int
 scope_set_rules(PyObject *list)
 {
-    while (rules.count) {
-        free(rules.items[--rules.count].prefix);
-    }
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); i++) {
-        const char *prefix;
-        int is_path, verdict;
-        if (!PyArg_ParseTuple(PyList_GET_ITEM(list, i), "ypi", &prefix, &is_path, &verdict)) {
-            return -1;
+    PyObject *checked = PyList_AsTuple(list);
+    for (Py_ssize_t i = 0; checked && i < PyTuple_GET_SIZE(checked); i++) {
+        PyObject *prefix, *is_path, *verdict;
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(checked, i), "SO!O!", &prefix, &PyBool_Type, &is_path,
+                              &PyLong_Type, &verdict)) {
+            Py_CLEAR(checked);
         }
-        Rule rule = {strcpy(alloc_zeroed(strlen(prefix) + 1), prefix), is_path, verdict};
-        VECTOR_PUSH(rules, rule);
     }
+    if (!checked) {
+        return -1;
+    }
+    Py_XSETREF(rules, checked);
     return 0;
 }
 
@@ -40,9 +34,12 @@ Verdict
 scope_verdict(const char *module, const char *path)
 {
     bool has_file = *path && *path != '<';
-    for (Rule *rule = rules.items; rule < rules.items + rules.count; rule++) {
-        if (rule->is_path ? has_file && covers(rule->prefix, path, '/') : covers(rule->prefix, module, '.')) {
-            return rule->verdict;
+    for (Py_ssize_t i = 0; rules && i < PyTuple_GET_SIZE(rules); i++) {
+        PyObject *rule = PyTuple_GET_ITEM(rules, i);
+        const char *prefix = PyBytes_AS_STRING(PyTuple_GET_ITEM(rule, 0));
+        bool is_path = PyTuple_GET_ITEM(rule, 1) == Py_True;
+        if (is_path ? has_file && covers(prefix, path, '/') : covers(prefix, module, '.')) {
+            return PyLong_AsUnsignedLongMask(PyTuple_GET_ITEM(rule, 2));
         }
     }
     return has_file ? INSIDE : OUTSIDE;

@@ -1,63 +1,92 @@
 #include "attribution/sites.h"
 #include "attribution/line_table.h"
 #include "attribution/marker.h"
+#include "cpython/lookups.h"
 #include "base/hash.h"
+#include "base/id_table.h"
 #include "base/map.h"
 
-SiteVector sites;
+static IdTable sites;
 static Map functions;
 static PyObject *name_key, *file_key;
+static Site fixed_sites[FIRST_STORED_SITE];
+static Function fixed_functions[FIRST_STORED_SITE];
+
+static Site
+whole_site(uint32_t id, Function *function)
+{
+    int line = function->first_line;
+    return (Site){id, function, .pc = -1, .line = line, .column = -1, .end_line = line, .end_column = -1};
+}
 
 int
 sites_init(void)
 {
+    for (uint32_t id = 0; id < FIRST_STORED_SITE; id++) {
+        Text name = id == SITE_NO_FRAME ? TEXT_INTERPRETER : TEXT_OVERFLOW;
+        fixed_functions[id] = (Function){.name = name, .whole = &fixed_sites[id]};
+        fixed_sites[id] = whole_site(id, &fixed_functions[id]);
+    }
     name_key = PyUnicode_InternFromString("__name__");
     file_key = PyUnicode_InternFromString("__file__");
     return name_key && file_key ? 0 : -1;
 }
 
+Site *
+site_with_id(uint32_t id)
+{
+    ASSERT(id < FIRST_STORED_SITE || (id < site_count() && sites.slots.items[id - FIRST_STORED_SITE]));
+    return id < FIRST_STORED_SITE ? &fixed_sites[id] : sites.slots.items[id - FIRST_STORED_SITE];
+}
+
+uint32_t
+site_count(void)
+{
+    return sites.slots.count + FIRST_STORED_SITE;
+}
+
 static Site *
 site_new(Function *function)
 {
-    Site *site = alloc_zeroed(sizeof *site);
-    int line = function->first_line;
-    *site = (Site){sites.count,  function,         .pc = -1,        .line = line,
-                   .column = -1, .end_line = line, .end_column = -1};
-    VECTOR_PUSH(sites, site);
+    uint32_t id;
+    Site *site = id_table_new(&sites, sizeof *site, &id);
+    if (site) {
+        *site = whole_site(id + FIRST_STORED_SITE, function);
+    }
     return site;
 }
 
+static void
+site_free(Site *site)
+{
+    if (site) {
+        id_table_free(&sites, site->id - FIRST_STORED_SITE);
+    }
+}
+
+/* Its units follow it, in the same block. */
 static Function *
 function_new(uint64_t hash, Function description)
 {
-    Function *function = alloc_zeroed(sizeof *function);
-    *function = description;
-    function->whole = site_new(function);
-    map_put(&functions, hash, (uint64_t)function);
-    return function;
-}
-
-void
-sites_begin(void)
-{
-    const char *names[] = {[SITE_NO_FRAME] = "<interpreter>", [SITE_OVERFLOW] = "<overflow>"};
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(names); i++) {
-        Text name = text_from_utf8(names[i], strlen(names[i]));
-        /* Even keys, since the hashes of real functions are odd. */
-        function_new(2 * (i + 1), (Function){.name = name});
+    Function *function =
+        map_put_new(&functions, hash, sizeof *function + description.unit_count * sizeof(Unit));
+    if (!function) {
+        return NULL;
     }
+    *function = description;
+    function->units = (Unit *)(function + 1);
+    if (!(function->whole = site_new(function))) {
+        free((void *)map_pop(&functions, hash));
+        return NULL;
+    }
+    folding.new_names++;
+    return function;
 }
 
 void
 sites_clear(void)
 {
-    for (uint32_t i = 0; i < sites.count; i++) {
-        free(sites.items[i]);
-    }
-    VECTOR_CLEAR(sites);
-    MAP_EACH(item, &functions) {
-        free(((Function *)item->value)->units);
-    }
+    id_table_clear(&sites);
     map_free_values(&functions);
 }
 
@@ -74,7 +103,7 @@ function_describe(Frame *frame, PyObject *bytecode, Text *path)
 {
     PyCodeObject *code = frame_code(frame);
     Function found = {
-        .module = text_from_object(PyDict_GetItem(frame->f_globals, name_key)),
+        .module = text_from_object(lookup_item(frame->f_globals, name_key)),
         .name = text_from_object(code->co_qualname),
         .file = text_from_object(code->co_filename),
         .first_line = code->co_firstlineno,
@@ -83,7 +112,7 @@ function_describe(Frame *frame, PyObject *bytecode, Text *path)
     if (!strcmp(text_utf8(found.module), "__mp_main__")) { /* __main__, in a spawned worker */
         found.module = text_from_utf8("__main__", 8);
     }
-    *path = text_from_object(PyDict_GetItem(frame->f_globals, file_key));
+    *path = text_from_object(lookup_item(frame->f_globals, file_key));
     const char *file = text_utf8(found.file);
     bool generated = *file == '<' && strncmp(file, "<frozen ", 8);
     if (*path || !generated) {
@@ -101,12 +130,10 @@ function_describe(Frame *frame, PyObject *bytecode, Text *path)
     hash = hash_bytes(hash_mix(hash, found.flags), PyBytes_AS_STRING(bytecode), PyBytes_GET_SIZE(bytecode));
     hash = hash_bytes(hash, PyBytes_AS_STRING(code->co_linetable), PyBytes_GET_SIZE(code->co_linetable)) | 1;
     Function *function = (Function *)map_get(&functions, hash);
-    if (function) {
+    if (function || !(function = function_new(hash, found))) {
         return function;
     }
 
-    function = function_new(hash, found);
-    function->units = alloc_zeroed(found.unit_count * sizeof(Unit));
     const uint8_t *bytes = (const uint8_t *)PyBytes_AS_STRING(bytecode);
     function->instrumented = marker && marker_read(function, marker, bytes);
     if (!function->instrumented) {
@@ -159,6 +186,9 @@ site_at(Function *function, PyCodeObject *code, PyObject *bytecode, uint32_t uni
     }
     if (!units[unit].site) {
         Site *site = units[unit].site = site_new(function);
+        if (!site) {
+            return function->whole;
+        }
         site->pc = 2 * units[unit].original;
         site->opcode = bytes[2 * unit];
         site->probe = units[unit].partner;
@@ -170,4 +200,51 @@ site_at(Function *function, PyCodeObject *code, PyObject *bytecode, uint32_t uni
         line_table_locate(site, code, unit);
     }
     return units[unit].site;
+}
+
+void
+functions_mark_alive(void)
+{
+    MAP_EACH(item, &functions) {
+        Function *function = (Function *)item->value;
+        if (function->holders) {
+            function->standing.is_alive = text_standing(function->package)->is_alive = true;
+        }
+    }
+}
+
+Standing **
+functions_list_standings(Standing **next)
+{
+    MAP_EACH(item, &functions) {
+        *next++ = &((Function *)item->value)->standing;
+    }
+    return next;
+}
+
+static bool
+free_if_folded(uint64_t value)
+{
+    Function *function = (Function *)value;
+    if (!function->standing.is_folded) {
+        const Text texts[] = {function->module, function->name, function->file, function->package};
+        for (size_t i = 0; i < Py_ARRAY_LENGTH(texts); i++) {
+            text_standing(texts[i])->is_needed = true;
+        }
+        standing_end_fold(&function->standing);
+        return false;
+    }
+    ASSERT(!function->holders);
+    for (uint32_t unit = 0; unit < function->unit_count; unit++) {
+        site_free(function->units[unit].site);
+    }
+    site_free(function->whole);
+    free(function);
+    return true;
+}
+
+void
+functions_sweep(void)
+{
+    map_remove_if(&functions, free_if_folded);
 }

@@ -38,6 +38,8 @@ typedef struct {
     Unit *units;
     Site *whole; /* stands for the function itself, in call traces */
     LineCursor cursor;
+    uint32_t holders; /* live code objects, and traced calls under way */
+    Standing standing;
 } Function;
 
 struct Site {
@@ -53,18 +55,31 @@ struct Site {
     bool displays_items; /* it is a list display with at least one item */
 };
 
-/* Always present, with these ids. */
-enum { SITE_NO_FRAME, SITE_OVERFLOW };
-
-typedef VECTOR(Site *) SiteVector;
-EXTERN SiteVector sites;
+/* Always present, with these ids. The last two both read <overflow>: one stands for a stack or a path that
+ * was not stored, and the other for one function whose name was forgotten. */
+enum { SITE_NO_FRAME, SITE_OVERFLOW, SITE_FOLDED, FIRST_STORED_SITE };
 
 int sites_init(void);
-void sites_begin(void);
 void sites_clear(void);
 
-/* `bytecode` is the code's co_code. `path` receives the file that decides its scope. */
+Site *site_with_id(uint32_t id);
+uint32_t site_count(void); /* every id is below this, and so is the number of functions */
+
+/* `bytecode` is the code's co_code. `path` receives the file that decides its scope. If memory has run out,
+ * the first returns NULL and the second the function's whole site. */
 Function *function_describe(Frame *frame, PyObject *bytecode, Text *path);
 Site *site_at(Function *function, PyCodeObject *code, PyObject *bytecode, uint32_t unit);
+
+/* ---- Folding ---- */
+
+void functions_mark_alive(void);
+Standing **functions_list_standings(Standing **next); /* returns the end of what it wrote */
+void functions_sweep(void);                           /* before texts_sweep() */
+
+HOT Site *
+site_after_fold(Site *site)
+{
+    return site->function->standing.is_folded ? site_with_id(SITE_FOLDED) : site;
+}
 
 #endif

@@ -1,16 +1,52 @@
 #include "attribution/stacks.h"
+#include "base/id_table.h"
 #include "base/map.h"
 
 static const uint32_t fixed[] = {[STACK_EMPTY] = 0, [STACK_OVERFLOW] = 1, SITE_OVERFLOW};
-enum { FIRST_STORED = sizeof fixed / sizeof *fixed };
+enum { FIRST_STORED = STACK_OVERFLOW + 1 };
 
-static VECTOR(uint32_t) stored;
+static IdTable stored;
+static size_t stored_frames;
 static Map stacks_by_hash;
 
 const uint32_t *
 stack_frames(Stack stack)
 {
-    return stack < FIRST_STORED ? fixed + stack : stored.items + (stack - FIRST_STORED);
+    ASSERT(stack < FIRST_STORED || stored.slots.items[stack - FIRST_STORED]);
+    return stack < FIRST_STORED ? fixed + stack : stored.slots.items[stack - FIRST_STORED];
+}
+
+/* Returns where the new stack's site ids go, or NULL if memory has run out. */
+static uint32_t *
+stack_new(uint64_t hash, uint32_t length, Stack *stack)
+{
+    uint32_t id, *frames = map_make_room(&stacks_by_hash)
+                               ? id_table_new(&stored, (1 + length) * sizeof *frames, &id)
+                               : NULL;
+    *stack = frames ? id + FIRST_STORED : STACK_OVERFLOW;
+    if (!frames) {
+        return NULL;
+    }
+    map_put(&stacks_by_hash, hash, *stack);
+    stored_frames += frames[0] = length;
+    return frames + 1;
+}
+
+/* Returns how many frames the stack has. It writes their sites' ids unless `ids` is NULL. */
+static uint32_t
+read_frames(Frame *frame, uint32_t depth, uint32_t *ids)
+{
+    uint32_t length = 0;
+    for (; frame && length < depth; frame = frame->previous) {
+        CachedSite *cached = site_cache_get(frame);
+        if (cached->verdict != HIDDEN) {
+            if (ids) {
+                ids[length] = cached->site->id;
+            }
+            length++;
+        }
+    }
+    return length;
 }
 
 Stack
@@ -23,25 +59,86 @@ stack_intern(Frame *frame, uint32_t depth, uint64_t hash)
     if (stack) {
         return stack;
     }
-    if (stacks_by_hash.used >= MAX_STACKS || stored.count >= MAX_STACK_FRAMES) {
+    if (stacks_by_hash.used >= MAX_STACKS || stored_frames >= MAX_STACK_FRAMES || memory_exhausted) {
         return STACK_OVERFLOW;
     }
-    uint32_t start = VECTOR_PUSH(stored, 0);
-    for (; frame && depth && !memory_exhausted; frame = frame->previous) {
-        CachedSite *cached = site_cache_get(frame);
-        if (cached->verdict != HIDDEN) {
-            VECTOR_PUSH(stored, cached->site->id);
-            depth--;
-        }
+    uint32_t length = read_frames(frame, depth, NULL), *ids = stack_new(hash, length, &stack);
+    if (ids) {
+        read_frames(frame, length, ids);
     }
-    stored.items[start] = stored.count - start - 1;
-    map_put(&stacks_by_hash, hash, start + FIRST_STORED);
-    return start + FIRST_STORED;
+    return stack;
 }
 
 void
 stacks_clear(void)
 {
-    VECTOR_CLEAR(stored);
+    id_table_clear(&stored);
+    stored_frames = 0;
     map_clear(&stacks_by_hash);
+}
+
+void
+stack_weigh(Stack stack, float share, bool is_alive)
+{
+    const uint32_t *frames = stack_frames(stack);
+    for (uint32_t i = 1; i <= frames[0]; i++) {
+        standing_weigh(&site_with_id(frames[i])->function->standing, FUNCTION_NAME, share, is_alive);
+    }
+}
+
+bool
+stack_is_folded(Stack stack)
+{
+    const uint32_t *frames = stack_frames(stack);
+    for (uint32_t i = 1; i <= frames[0]; i++) {
+        if (site_with_id(frames[i])->function->standing.is_folded) {
+            return true;
+        }
+    }
+    return false;
+}
+
+uint64_t
+stack_hash_after_fold(Stack stack)
+{
+    const uint32_t *frames = stack_frames(stack);
+    uint64_t hash = 0;
+    for (uint32_t i = 1; i <= frames[0]; i++) {
+        hash = hash_mix(hash, (uint64_t)site_after_fold(site_with_id(frames[i])));
+    }
+    return stack == STACK_OVERFLOW ? STACK_OVERFLOW : hash;
+}
+
+/* The limits do not apply, since each stack that this adds replaces at least one. */
+Stack
+stack_after_fold(Stack stack)
+{
+    if (!stack_is_folded(stack)) {
+        return stack;
+    }
+    const uint32_t *frames = stack_frames(stack);
+    uint64_t hash = stack_hash_after_fold(stack);
+    Stack folded = map_get(&stacks_by_hash, hash);
+    uint32_t *ids = folded ? NULL : stack_new(hash, frames[0], &folded);
+    for (uint32_t i = 0; ids && i < frames[0]; i++) {
+        ids[i] = site_after_fold(site_with_id(frames[i + 1]))->id;
+    }
+    return folded;
+}
+
+static bool
+free_if_folded(uint64_t stack)
+{
+    if (!stack_is_folded(stack)) {
+        return false;
+    }
+    stored_frames -= stack_frames(stack)[0];
+    id_table_free(&stored, stack - FIRST_STORED);
+    return true;
+}
+
+void
+stacks_sweep(void)
+{
+    map_remove_if(&stacks_by_hash, free_if_folded);
 }

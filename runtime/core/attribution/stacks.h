@@ -34,4 +34,12 @@ stack_hash(Frame *frame, uint32_t depth)
 Stack stack_intern(Frame *frame, uint32_t depth, uint64_t hash);
 void stacks_clear(void);
 
+/* ---- Folding. A stack keeps its length, and has SITE_FOLDED for each forgotten function. ---- */
+
+void stack_weigh(Stack stack, float share, bool is_alive);
+bool stack_is_folded(Stack stack);
+Stack stack_after_fold(Stack stack);
+uint64_t stack_hash_after_fold(Stack stack);
+void stacks_sweep(void); /* before functions_sweep() */
+
 #endif

@@ -1,4 +1,5 @@
 #include "attribution/threads.h"
+#include "cpython/lookups.h"
 
 PyObject *label_variable;
 
@@ -13,30 +14,35 @@ threads_init(void)
     return threading_key && active_key && name_key ? 0 : -1;
 }
 
-/* The name that `threading` has for a thread, or 0. Runs no Python code and allocates nothing. */
+/* A subclass of Thread may compute its name, which would take Python code. Its class's name stands in. */
+static Text
+name_of(PyObject *thread)
+{
+    PyTypeObject *type = Py_TYPE(thread);
+    PyObject *name = lookup_attribute(thread, name_key);
+    return name ? text_from_object(name) : text_from_utf8(type->tp_name, strlen(type->tp_name));
+}
+
+/* The name that `threading` has for a thread, or 0. */
 Text
 thread_name(PyThreadState *thread)
 {
-    PyObject *threading = PyDict_GetItem(PyImport_GetModuleDict(), threading_key);
-    if (!threading || !PyModule_Check(threading)) {
-        return 0;
-    }
-    PyObject *active = PyDict_GetItem(PyModule_GetDict(threading), active_key), *ident, *object;
-    if (!active || !PyDict_Check(active)) {
-        return 0;
-    }
-    for (Py_ssize_t at = 0; PyDict_Next(active, &at, &ident, &object);) {
+    PyObject *active = lookup_global(threading_key, active_key), *ident, *object;
+    for (Py_ssize_t at = 0; active && PyDict_Next(active, &at, &ident, &object);) {
         if (PyLong_Check(ident) && PyLong_AsUnsignedLongMask(ident) == thread->thread_id) {
-            PyObject *type, *value, *traceback;
-            PyErr_Fetch(&type, &value, &traceback);
-            PyObject *name = _PyObject_GenericGetAttrWithDict(object, name_key, NULL, 1);
-            Text text = text_from_object(name);
-            Py_XDECREF(name);
-            PyErr_Restore(type, value, traceback);
-            return text;
+            return name_of(object);
         }
     }
     return 0;
+}
+
+void
+threads_mark_alive(void)
+{
+    PyObject *active = lookup_global(threading_key, active_key), *object;
+    for (Py_ssize_t at = 0; active && PyDict_Next(active, &at, NULL, &object);) {
+        text_standing(name_of(object))->is_alive = true;
+    }
 }
 
 static uint32_t
@@ -48,11 +54,14 @@ label_id(PyObject *owned_value)
 }
 
 uint32_t
-label_of_running_thread(void)
+label_of_running_thread(PyThreadState *thread)
 {
     PyObject *value = NULL;
     if (label_variable) {
+        /* The lookup compares variables, and at the recursion limit a comparison raises an error. */
+        thread->recursion_headroom++;
         PyContextVar_Get(label_variable, NULL, &value);
+        thread->recursion_headroom--;
     }
     return label_id(value);
 }

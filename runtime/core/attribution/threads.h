@@ -6,10 +6,11 @@
 
 int threads_init(void);
 Text thread_name(PyThreadState *thread);
+void threads_mark_alive(void); /* their names; see base/standing.h */
 
 /* The context variable behind label(), or NULL until one is used. Its values are ids from labels.py. */
 EXTERN PyObject *label_variable;
-uint32_t label_of_running_thread(void);
+uint32_t label_of_running_thread(PyThreadState *thread);
 uint32_t label_of_paused_thread(PyThreadState *thread);
 
 #endif

@@ -10,16 +10,16 @@ map_place(const Map *map, uint64_t key)
     return &map->items[i];
 }
 
-static void
-map_grow(Map *map)
+bool
+map_make_room(Map *map)
 {
+    if (2 * map->used < map->mask) {
+        return true;
+    }
     size_t capacity = map->items ? 2 * (map->mask + 1) : 64;
-    /* While a few items are free, a failure to grow need not spend the reserve. */
-    bool can_wait = map->used + 2 < map->mask;
-    MapItem *items = can_wait ? calloc(capacity, sizeof *items) : alloc_zeroed(capacity * sizeof *items);
+    MapItem *items = alloc_zeroed(capacity * sizeof *items);
     if (!items) {
-        memory_exhausted = true;
-        return;
+        return map->used < map->mask; /* a search ends only at an empty item, so one must remain */
     }
     Map grown = {items, capacity - 1, map->used};
     MAP_EACH(item, map) {
@@ -27,19 +27,30 @@ map_grow(Map *map)
     }
     free(map->items);
     *map = grown;
+    return true;
 }
 
-void
+bool
 map_put(Map *map, uint64_t key, uint64_t value)
 {
     ASSERT(key && value);
-    if (2 * map->used >= map->mask) {
-        map_grow(map);
+    if (!map_make_room(map) && !map_get(map, key)) {
+        return false;
     }
-    ASSERT(map->used < map->mask); /* a search ends only at an empty item */
     MapItem *item = map_place(map, key);
     map->used += !item->key;
     *item = (MapItem){key, value};
+    return true;
+}
+
+void *
+map_put_new(Map *map, uint64_t key, size_t size)
+{
+    void *value = map_make_room(map) ? alloc_zeroed(size) : NULL;
+    if (value) {
+        map_put(map, key, (uint64_t)value);
+    }
+    return value;
 }
 
 uint64_t
@@ -64,6 +75,31 @@ map_pop(Map *map, uint64_t key)
     items[hole] = (MapItem){0, 0};
     map->used--;
     return value;
+}
+
+void
+map_remove_if(Map *map, bool (*let_go)(uint64_t value))
+{
+    if (!map->used) {
+        return;
+    }
+    /* Removing shifts items back, but never past an empty one. Starting at one, each item is met once. */
+    size_t start = map_place(map, 0) - map->items;
+    for (size_t step = 1; step <= map->mask; step++) {
+        MapItem *item = &map->items[(start + step) & map->mask];
+        while (item->key && let_go(item->value)) {
+            map_pop(map, item->key);
+        }
+    }
+}
+
+void
+map_empty(Map *map)
+{
+    if (map->items) {
+        memset(map->items, 0, (map->mask + 1) * sizeof *map->items);
+    }
+    map->used = 0;
 }
 
 void

@@ -33,8 +33,15 @@ map_get(const Map *map, uint64_t key)
     }
 }
 
-void map_put(Map *map, uint64_t key, uint64_t value);
+/* These fail, and change nothing, only when memory has run out. */
+bool map_make_room(Map *map); /* for one more item */
+bool map_put(Map *map, uint64_t key, uint64_t value);
+void *map_put_new(Map *map, uint64_t key, size_t size); /* its value is a new block of zeros */
+
 uint64_t map_pop(Map *map, uint64_t key);
+/* Asks `let_go` once about each item, and removes those for which it returns true. It may free the value. */
+void map_remove_if(Map *map, bool (*let_go)(uint64_t value));
+void map_empty(Map *map); /* keeps its memory */
 void map_clear(Map *map);
 void map_free_values(Map *map);
 

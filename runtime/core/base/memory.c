@@ -1,5 +1,4 @@
 #include "base/memory.h"
-#include <stdio.h>
 
 enum { RESERVE_SIZE = 4 << 20 };
 
@@ -15,18 +14,21 @@ memory_hold_reserve(void)
     memory_exhausted = false;
 }
 
+void
+memory_ran_out(void)
+{
+    memory_exhausted = true;
+    free(reserve);
+    reserve = NULL;
+}
+
 void *
 alloc_resized(void *memory, size_t size)
 {
     void *result = realloc(memory, size);
     if (!result) {
-        memory_exhausted = true;
-        free(reserve);
-        reserve = NULL;
-        if (!(result = realloc(memory, size))) {
-            fputs("aprof: out of memory\n", stderr);
-            abort();
-        }
+        memory_ran_out();
+        result = realloc(memory, size);
     }
     return result;
 }
@@ -35,5 +37,8 @@ void *
 alloc_zeroed(size_t size)
 {
     void *result = calloc(1, size);
-    return result ? result : memset(alloc_resized(NULL, size), 0, size);
+    if (!result && (result = alloc_resized(NULL, size))) {
+        memset(result, 0, size);
+    }
+    return result;
 }

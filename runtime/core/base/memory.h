@@ -7,15 +7,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Set when memory or row ids run short. Every container still has room for the event being handled;
- * after that event the profiler stops counting, and the profile says that it is incomplete. */
+/* Set when memory or row ids run short. The event being handled ends with what there is; after it the
+ * profiler stops counting, and the profile says that it is incomplete. */
 EXTERN bool memory_exhausted;
 
 /* Sets a few megabytes aside, to be given back when libc first refuses, and clears memory_exhausted. */
 void memory_hold_reserve(void);
+void memory_ran_out(void); /* sets memory_exhausted, and gives the reserve back */
 
-/* Like calloc and realloc, but they never return NULL: they fall back on the reserve, and abort the
- * process if even that is not enough. */
+/* Like calloc and realloc. When libc refuses they set memory_exhausted, give back the reserve and try once
+ * more. They return NULL if that fails too, and every caller must have a way to do without. */
 void *alloc_zeroed(size_t size);
 void *alloc_resized(void *memory, size_t size);
 

@@ -4,10 +4,8 @@ void *
 vector_grown(void *items, uint32_t count, uint32_t *capacity, size_t item_size)
 {
     uint32_t wanted = count + count / 2 + 2 * VECTOR_SLACK;
-    void *grown =
-        count < *capacity ? realloc(items, wanted * item_size) : alloc_resized(items, wanted * item_size);
+    void *grown = alloc_resized(items, wanted * item_size);
     if (!grown) {
-        memory_exhausted = true;
         return items;
     }
     *capacity = wanted;

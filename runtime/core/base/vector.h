@@ -12,15 +12,20 @@
 
 void *vector_grown(void *items, uint32_t count, uint32_t *capacity, size_t item_size);
 
-/* Appends an item and gives its index. A vector grows while it still has VECTOR_SLACK free items, so if
+/* Whether there is room for one more item. A vector grows while it still has VECTOR_SLACK free items, so if
  * growing fails there is room for what the event being handled has left to push. */
 #define VECTOR_SLACK 8
-#define VECTOR_PUSH(vector, item)                                                                       \
+#define VECTOR_MAKE_ROOM(vector)                                                                        \
     ((vector).count + VECTOR_SLACK > (vector).capacity                                                  \
          ? (vector).items =                                                                             \
                vector_grown((vector).items, (vector).count, &(vector).capacity, sizeof *(vector).items) \
          : 0,                                                                                           \
-     (vector).items[(vector).count] = (item), (vector).count++)
+     (vector).count < (vector).capacity)
+
+/* Appends an item and gives its index, or NO_INDEX if memory has run out. */
+#define NO_INDEX UINT32_MAX
+#define VECTOR_PUSH(vector, item) \
+    (VECTOR_MAKE_ROOM(vector) ? ((vector).items[(vector).count] = (item), (vector).count++) : NO_INDEX)
 #define VECTOR_CLEAR(vector) \
     (free((vector).items), (vector).items = NULL, (vector).count = (vector).capacity = 0)
 

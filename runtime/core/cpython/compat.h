@@ -11,6 +11,7 @@
 #include <opcode.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <structmember.h>
 
 #define PY312 (PY_VERSION_HEX >= 0x030C0000)
 #define PY313 (PY_VERSION_HEX >= 0x030D0000)
@@ -29,6 +30,7 @@
 #undef _PyGC_FINALIZED
 #include "internal/pycore_ceval.h"
 #include "internal/pycore_context.h"
+#include "internal/pycore_dict.h"
 #include "internal/pycore_frame.h"
 #include "internal/pycore_interp.h"
 #include "internal/pycore_object.h"
@@ -52,6 +54,16 @@ attached_thread(void)
     return PyThreadState_GetUnchecked();
 #else
     return _PyThreadState_UncheckedGet();
+#endif
+}
+
+static inline bool
+python_is_finalizing(void)
+{
+#if PY313
+    return Py_IsFinalizing();
+#else
+    return _Py_IsFinalizing();
 #endif
 }
 
@@ -222,6 +234,37 @@ frame_function(Frame *frame)
     return function && PyFunction_Check(function) ? (PyFunctionObject *)function : NULL;
 }
 
+/* A local variable's value, borrowed, or NULL. */
+static inline PyObject *
+frame_local(Frame *frame, int index)
+{
+#if PY314
+    _PyStackRef local = frame->localsplus[index];
+    return PyStackRef_IsNull(local) ? NULL : PyStackRef_AsPyObjectBorrow(local);
+#else
+    return frame->localsplus[index];
+#endif
+}
+
+static inline bool
+is_any_generator(PyObject *object)
+{
+    return PyGen_CheckExact(object) || PyCoro_CheckExact(object) || PyAsyncGen_CheckExact(object);
+}
+
+/* The code of a generator, a coroutine or an asynchronous generator, and how many references it has to it. */
+static inline PyCodeObject *
+generator_code(PyGenObject *generator, int *references)
+{
+#if PY312
+    *references = 1;
+    return frame_code((Frame *)&generator->gi_iframe);
+#else
+    *references = 1 + (generator->gi_frame_state < FRAME_CLEARED);
+    return generator->gi_code;
+#endif
+}
+
 /* Whether a generator's frame, just back from the evaluator, can be resumed. */
 static inline bool
 generator_is_suspended(Frame *frame)
@@ -279,6 +322,30 @@ function_replace_code(PyFunctionObject *function, PyCodeObject *code)
     return status;
 }
 
+/* Whether a sys.monitoring tool has asked for events from this code object in particular. */
+static inline bool
+code_has_local_events(PyCodeObject *code)
+{
+#if PY312
+    static const _Py_LocalMonitors none;
+    return code->_co_monitoring && memcmp(&code->_co_monitoring->local_monitors, &none, sizeof none);
+#else
+    (void)code;
+    return false;
+#endif
+}
+
+/* Whether its reference count says nothing. 3.11 gives the frozen modules' code a count of a billion. */
+static inline bool
+object_is_immortal(PyObject *object)
+{
+#if PY312
+    return _Py_IsImmortal(object);
+#else
+    return Py_REFCNT(object) > 900000000;
+#endif
+}
+
 /* ---- Object layout ---- */
 
 static inline size_t
@@ -315,24 +382,54 @@ values_block(PyDictValues *values)
 #endif
 }
 
-/* The separate block that holds an instance's attributes, or NULL. */
-static inline void *
-instance_values_block(PyObject *object)
+/* An instance's attributes while it has no dict, in the order of its class's shared keys; or NULL. */
+static inline PyDictValues *
+instance_values(PyObject *object)
 {
 #if PY313
-    (void)object;
-    return NULL;
+    bool is_inline = has_inline_values(Py_TYPE(object)) && _PyObject_InlineValues(object)->valid;
+    return is_inline ? _PyObject_InlineValues(object) : NULL;
 #else
     if (!(Py_TYPE(object)->tp_flags & Py_TPFLAGS_MANAGED_DICT)) {
         return NULL;
     }
 #if PY312
     PyDictOrValues slot = *_PyObject_DictOrValuesPointer(object);
-    return _PyDictOrValues_IsValues(slot) ? values_block(_PyDictOrValues_GetValues(slot)) : NULL;
+    return _PyDictOrValues_IsValues(slot) ? _PyDictOrValues_GetValues(slot) : NULL;
 #else
-    return values_block(*_PyObject_ValuesPointer(object));
+    return *_PyObject_ValuesPointer(object);
 #endif
 #endif
+}
+
+/* The separate block that holds an instance's attributes, or NULL. */
+static inline void *
+instance_values_block(PyObject *object)
+{
+    return PY313 ? NULL : values_block(instance_values(object));
+}
+
+/* The dict of an instance for which instance_values() is NULL, borrowed, or NULL. It never makes one. */
+static inline PyObject *
+instance_dict(PyObject *object)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    if (!(type->tp_flags & Py_TPFLAGS_MANAGED_DICT)) {
+        return type->tp_dictoffset > 0 ? *(PyObject **)((char *)object + type->tp_dictoffset) : NULL;
+    }
+#if PY313
+    return (PyObject *)_PyObject_GetManagedDict(object);
+#elif PY312
+    return _PyDictOrValues_GetDict(*_PyObject_DictOrValuesPointer(object));
+#else
+    return *_PyObject_ManagedDictPointer(object);
+#endif
+}
+
+static inline PyDictUnicodeEntry *
+shared_key_entries(PyDictKeysObject *keys)
+{
+    return (PyDictUnicodeEntry *)(keys->dk_indices + ((size_t)1 << keys->dk_log2_index_bytes));
 }
 
 static inline void *
@@ -353,6 +450,8 @@ allocator_is(const char *wanted)
     return name && !strcmp(name, wanted);
 }
 
+/* ---- The collector ---- */
+
 /* 3.11 can start a collection between allocating an object and writing its header. */
 #define COLLECTS_INSIDE_ALLOCATION (!PY312)
 
@@ -360,6 +459,71 @@ static inline bool
 collector_is_running(PyInterpreterState *interp)
 {
     return interp->gc.collecting;
+}
+
+/* In 3.14.0 to 3.14.4 every automatic collection is an increment, and is reported as generation 1. It takes
+ * the young objects and a part of the old ones. */
+#if PY314 && !PY315 && defined(_PyGC_NEXT_MASK_OLD_SPACE_1)
+#define COLLECTOR_IS_INCREMENTAL 1
+#else
+#define COLLECTOR_IS_INCREMENTAL 0
+#endif
+
+typedef struct {
+    Py_ssize_t collections; /* as gc.get_stats() has them, which leaves out an increment that frees nothing */
+    bool pass_is_under_way; /* between marking the roots and examining the last of the old objects */
+    bool is_ahead;          /* so far ahead of its schedule that the next increment will return at once */
+} Increments;
+
+static inline Increments
+increments_now(PyInterpreterState *interp)
+{
+#if COLLECTOR_IS_INCREMENTAL
+    /* From 3.14.1 an increment first adds to work_to_do, by at most three times the count of new objects,
+     * and returns if that leaves it negative. */
+    struct _gc_runtime_state *gc = &interp->gc;
+    return (Increments){gc->generation_stats[1].collections, gc->phase == GC_PHASE_COLLECT,
+                        Py_Version >= 0x030E0100 && gc->work_to_do + 3 * (Py_ssize_t)gc->young.count < 0};
+#else
+    (void)interp;
+    return (Increments){0};
+#endif
+}
+
+/* ---- Patch releases ---- */
+
+/* Whether what the running interpreter says of itself fits these headers. From 3.13 it publishes the offsets
+ * of some fields, at the very start of _PyRuntime. */
+static inline bool
+published_layout_matches(void)
+{
+    bool matches = Py_Version >> 16 == PY_VERSION_HEX >> 16;
+#if PY313
+#define PUBLISHES(name, value) (_PyRuntime.debug_offsets.name == (value))
+    matches = matches && PUBLISHES(interpreter_state.gc, offsetof(PyInterpreterState, gc)) &&
+              PUBLISHES(interpreter_state.ceval_gil, offsetof(PyInterpreterState, ceval.gil)) &&
+              PUBLISHES(thread_state.current_frame, offsetof(PyThreadState, current_frame)) &&
+              PUBLISHES(thread_state.datastack_chunk, offsetof(PyThreadState, datastack_chunk)) &&
+              PUBLISHES(interpreter_frame.instr_ptr, offsetof(Frame, instr_ptr)) &&
+              PUBLISHES(interpreter_frame.owner, offsetof(Frame, owner)) &&
+              PUBLISHES(gc.collecting, offsetof(struct _gc_runtime_state, collecting));
+#endif
+#if PY314 && !PY315
+    matches = matches && COLLECTOR_IS_INCREMENTAL == (Py_Version < 0x030E0500);
+#endif
+    return matches;
+}
+
+/* Tests gil_of() without following the pointer, which may be anything under another layout. */
+static inline bool
+gil_is_where_expected(PyInterpreterState *interp)
+{
+#if PY312
+    return (uintptr_t)gil_of(interp) - (uintptr_t)&_PyRuntime < 2 * sizeof _PyRuntime;
+#else
+    (void)interp;
+    return true;
+#endif
 }
 
 /* ---- The JIT ----
@@ -407,6 +571,36 @@ jit_resume(PyInterpreterState *interp, JitState paused)
     }
 #else
     (void)interp, (void)paused;
+#endif
+}
+
+/* In early 3.14 a loop that has been specialized for the JIT goes on to be compiled even while it is paused.
+ */
+static inline bool
+warm_loops_ignore_jit_pause(void)
+{
+    return PY314 && Py_Version < 0x030E0500;
+}
+
+/* Whether this may be a loop's jump, specialized one way or the other. An inline cache can look the same. */
+static inline bool
+looks_like_warm_loop(const _Py_CODEUNIT *unit)
+{
+#if PY314
+    return unit->op.code == JUMP_BACKWARD_JIT || unit->op.code == JUMP_BACKWARD_NO_JIT;
+#else
+    (void)unit;
+    return false;
+#endif
+}
+
+static inline void
+visit_tracked_objects(int (*visit)(PyObject *object, void *unused))
+{
+#if PY312
+    PyUnstable_GC_VisitObjects(visit, NULL);
+#else
+    (void)visit;
 #endif
 }
 

@@ -9,6 +9,9 @@ freelists_are_where_expected(void)
     Py_XDECREF(number);
     void *tuple = PyTuple_Pack(3, Py_None, Py_None, Py_None);
     Py_XDECREF(tuple);
+    if (!number || !tuple) {
+        PyErr_Clear();
+    }
     return number && tuple && (void *)FLOAT_FREELIST_HEAD(interpreter.main) == number &&
            (void *)TUPLE_FREELIST_HEAD(interpreter.main, 2) == tuple;
 }

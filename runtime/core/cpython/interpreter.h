@@ -8,6 +8,7 @@
 typedef struct {
     PyInterpreterState *main;
     PyThreadState *const volatile *running_thread; /* see running_thread_slot() */
+    bool layout_is_known; /* if not, nothing may write to the interpreter's structs, or follow them */
 } Interpreter;
 
 EXTERN Interpreter interpreter;

@@ -1,10 +1,24 @@
 #include "cpython/texts.h"
 #include "base/hash.h"
+#include "base/id_table.h"
 #include "base/map.h"
-#include "base/vector.h"
 
-static VECTOR(char *) texts;
+typedef struct {
+    Standing standing;
+    char utf8[];
+} Stored;
+
+static const char *const fixed[FIRST_STORED_TEXT] = {
+    [0] = "", [TEXT_OVERFLOW] = "<overflow>", [TEXT_INTERPRETER] = "<interpreter>"};
+static IdTable texts;
 static Map texts_by_hash;
+
+static Stored *
+stored(Text text)
+{
+    ASSERT(text >= FIRST_STORED_TEXT && text < text_count() && texts.slots.items[text - FIRST_STORED_TEXT]);
+    return texts.slots.items[text - FIRST_STORED_TEXT];
+}
 
 Text
 text_from_utf8(const char *utf8, size_t size)
@@ -15,10 +29,17 @@ text_from_utf8(const char *utf8, size_t size)
     uint64_t hash = hash_bytes(0, utf8, size) | 1;
     Text text = map_get(&texts_by_hash, hash);
     if (!text) {
-        char *copy = memcpy(alloc_zeroed(size + 1), utf8, size);
-        text = VECTOR_PUSH(texts, copy) + 1;
+        Stored *new =
+            map_make_room(&texts_by_hash) ? id_table_new(&texts, sizeof *new + size + 1, &text) : NULL;
+        if (!new) {
+            return TEXT_OVERFLOW;
+        }
+        memcpy(new->utf8, utf8, size);
+        text += FIRST_STORED_TEXT;
         map_put(&texts_by_hash, hash, text);
+        folding.new_names++;
     }
+    standing_touch(&stored(text)->standing);
     return text;
 }
 
@@ -34,6 +55,9 @@ text_from_object(PyObject *string)
     }
     /* Python's encoder allocates, and refuses the surrogates that file names can hold. */
     char *utf8 = alloc_zeroed(4 * length + 1), *end = utf8;
+    if (!utf8) {
+        return TEXT_OVERFLOW;
+    }
     for (size_t i = 0; i < length; i++) {
         Py_UCS4 point = PyUnicode_READ_CHAR(string, i);
         int trailing = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
@@ -50,8 +74,7 @@ text_from_object(PyObject *string)
 const char *
 text_utf8(Text text)
 {
-    ASSERT(text <= texts.count);
-    return text ? texts.items[text - 1] : "";
+    return text < FIRST_STORED_TEXT ? fixed[text] : stored(text)->utf8;
 }
 
 PyObject *
@@ -64,15 +87,46 @@ text_to_object(Text text)
 uint32_t
 text_count(void)
 {
-    return texts.count + 1;
+    return texts.slots.count + FIRST_STORED_TEXT;
 }
 
 void
 texts_clear(void)
 {
-    for (uint32_t i = 0; i < texts.count; i++) {
-        free(texts.items[i]);
-    }
-    VECTOR_CLEAR(texts);
+    id_table_clear(&texts);
     map_clear(&texts_by_hash);
+}
+
+Standing *
+text_standing(Text text)
+{
+    static Standing never_folded;
+    return text < FIRST_STORED_TEXT ? &never_folded : &stored(text)->standing;
+}
+
+Standing **
+texts_list_standings(Standing **next)
+{
+    MAP_EACH(item, &texts_by_hash) {
+        *next++ = text_standing(item->value);
+    }
+    return next;
+}
+
+static bool
+free_if_folded(uint64_t text)
+{
+    Standing *standing = text_standing(text);
+    if (standing->is_folded && !standing->is_needed) {
+        id_table_free(&texts, text - FIRST_STORED_TEXT);
+        return true;
+    }
+    standing_end_fold(standing);
+    return false;
+}
+
+void
+texts_sweep(void)
+{
+    map_remove_if(&texts_by_hash, free_if_folded);
 }

@@ -4,15 +4,30 @@
 #define APROF_CPYTHON_TEXTS_H
 
 #include "cpython/compat.h"
+#include "base/standing.h"
 
 /* The number of an interned string. 0 is the empty string. */
 typedef uint32_t Text;
+enum { TEXT_OVERFLOW = 1, TEXT_INTERPRETER, FIRST_STORED_TEXT };
 
+/* These give TEXT_OVERFLOW if memory has run out. */
 Text text_from_utf8(const char *utf8, size_t size);
 Text text_from_object(PyObject *string); /* 0 for NULL and for anything but a str */
 const char *text_utf8(Text text);
 PyObject *text_to_object(Text text);
-uint32_t text_count(void);
+uint32_t text_count(void); /* every Text is below this */
 void texts_clear(void);
+
+/* ---- Folding ---- */
+
+Standing *text_standing(Text text);
+Standing **texts_list_standings(Standing **next); /* returns the end of what it wrote */
+void texts_sweep(void);
+
+HOT Text
+text_after_fold(Text text)
+{
+    return text_standing(text)->is_folded ? TEXT_OVERFLOW : text;
+}
 
 #endif

@@ -16,9 +16,12 @@ slot_after_loading_leaf(const void *block)
     static Entry scratch_leaf[2 * LEAF_ENTRIES]; /* takes the last event's write if mmap fails */
     Entry *entries = (Entry *)map_get(&leaves, key);
     if (!entries) {
-        entries = mmap(NULL, LEAF_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        entries = map_make_room(&leaves)
+                      ? mmap(NULL, LEAF_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+                      : MAP_FAILED;
         if (entries == MAP_FAILED) {
-            memory_exhausted = true;
+            memory_ran_out();
+            fast_path_close();
             return memset(scratch_leaf, 0, sizeof scratch_leaf);
         }
 #ifdef MADV_NOHUGEPAGE
@@ -46,10 +49,15 @@ block_add_with_record(void *block, RowId row, size_t size, Record *record)
     if (!record) {
         record = unused_record ? unused_record : alloc_resized(NULL, sizeof *record);
         unused_record = NULL;
+        if (!record) {
+            return;
+        }
         *record = (Record){0};
     }
     record->size = size;
-    map_put(&records, (uint64_t)block, (uint64_t)record);
+    if (!map_put(&records, (uint64_t)block, (uint64_t)record)) {
+        return free(record);
+    }
     block_write(block, row, HAS_RECORD);
 }
 
@@ -73,11 +81,38 @@ record_add_charge(Record *record, Charge charge)
         record->charges[count - 1].bytes += charge.bytes;
         return record;
     }
-    record = alloc_resized(record, sizeof *record + (count + 1) * sizeof charge);
+    Record *longer = alloc_resized(record, sizeof *record + (count + 1) * sizeof charge);
+    if (!longer) {
+        return record;
+    }
+    record = longer;
     record->type = NULL;
     record->charges[count] = charge;
     record->charge_count = count + 1;
     return record;
+}
+
+void
+blocks_renumber(const RowId *new_ids, bool live_rows_moved)
+{
+    MAP_EACH(item, &records) {
+        Record *record = (Record *)item->value;
+        for (uint32_t i = 0; i < record->charge_count; i++) {
+            record->charges[i].row = new_ids[record->charges[i].row];
+        }
+    }
+    if (!live_rows_moved) {
+        return;
+    }
+    MAP_EACH(item, &leaves) {
+        Entry *entries = (Entry *)item->value;
+        for (Entry *slot = entries; slot < entries + 2 * LEAF_ENTRIES; slot++) {
+            RowId row = entry_row(*slot);
+            if (row != NO_ROW) { /* writing to an empty page would give it memory */
+                *slot += entry_for(NULL, new_ids[row], 0) - entry_for(NULL, row, 0);
+            }
+        }
+    }
 }
 
 void

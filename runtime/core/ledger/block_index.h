@@ -52,6 +52,7 @@ EXTERN Map leaves;  /* from a leaf's last address to its entries */
 EXTERN Map records; /* from a block's address to its Record */
 
 Entry *slot_after_loading_leaf(const void *block);
+void blocks_renumber(const RowId *new_ids, bool live_rows_moved); /* `new_ids` is indexed by the old ones */
 void blocks_clear(void);
 
 HOT RowId

@@ -71,8 +71,16 @@ check_rows(const Census *census)
         ASSERT(row->claimant == (row->kind == IMPLICIT ? row->context->key.site : NULL));
         ASSERT(!row->claimed || ROW(row->claimed)->kind == (row->kind == IMPLICIT ? RESULT : STORAGE));
         ASSERT(row->kind != STORAGE || ROW(row->owner)->claimed == id);
+        const ContextKey *key = &row->context->key;
+        /* Folding has freed nothing that the row refers to; these lookups assert that. */
+        ASSERT(site_with_id(key->site->id) == key->site && stack_frames(key->stack));
+        ASSERT(text_utf8(row->type) && text_utf8(key->via) && text_utf8(key->thread));
+        ASSERT(text_utf8(key->site->function->name) && text_utf8(key->site->function->file));
+        ASSERT(id < rows.first_open || row_listed(row->context, row->kind, row->type) == id);
         live_bytes += row->live_bytes;
     }
+    uint32_t boundaries = rows.boundaries.count;
+    ASSERT(rows.first_open == (boundaries ? rows.boundaries.items[boundaries - 1].first_row : 1));
     ASSERT(heap_size() == live_bytes);
     ASSERT(rows.room > 0); /* or a peak went unrecorded */
 }

@@ -12,13 +12,15 @@ is_counting(void)
         return false;
     }
     ledger.general_events++;
+    if (LIKELY(!memory_exhausted)) {
+        ledger_commit();
+        series_tick();
+    }
     if (UNLIKELY(memory_exhausted)) {
         ledger.pending.block = ledger.interrupted.block = NULL;
         fast_path_close();
         return false;
     }
-    ledger_commit();
-    series_tick();
     fast_path.frees =
         !ledger.collecting_thread && !ledger.interrupted.block && !timeline.step && !fast_path.disabled;
     return true;
@@ -27,24 +29,30 @@ is_counting(void)
 Context *
 ledger_context(void)
 {
-    if (!is_counting() || activity.own_work) {
+    if (!is_counting()) {
         return NULL;
     }
-    PyThreadState *thread = attached_thread();
+    Activity activity = activity_now();
+    PyThreadState *thread = activity.own_work ? NULL : attached_thread();
     if (!thread || thread->interp != interpreter.main) {
         return NULL;
     }
     if (dict_keys_await_reuse(interpreter.main)) {
         freelists_drain();
     }
+    fold_if_due(); /* here no caller holds a row, a context or a site */
+    Context *context;
     if (activity.importing || thread->tracing || ledger.interrupted.block || fast_path.disabled) {
-        return context_detailed(thread, ledger.interrupted.block ? ledger.interrupted_display : NULL);
+        context = context_detailed(thread, ledger.interrupted.block ? ledger.interrupted_display : NULL);
     }
-    Context *context = context_of_thread(thread);
-    if (!timeline.step && !ledger.observer && !memory_exhausted) {
-        fast_path.thread = thread;
+    else {
+        context = context_of_thread(thread);
+        if (!timeline.step && !ledger.observer && !thread_activity.busy_stacks && !memory_exhausted &&
+            !fold_is_due()) {
+            fast_path.thread = thread;
+        }
     }
-    return context;
+    return memory_exhausted ? NULL : context;
 }
 
 static void
@@ -109,6 +117,15 @@ leave_block(void *block)
     return removed.row;
 }
 
+/* A finalizer can let another thread or greenlet run in the middle of a collection. */
+static bool
+is_collecting_stack(void)
+{
+    PyThreadState *thread = attached_thread();
+    return thread == ledger.collecting_thread &&
+           (!ledger.collecting_stack || stack_id(thread) == ledger.collecting_stack);
+}
+
 void
 ledger_note_free(void *block)
 {
@@ -119,7 +136,7 @@ ledger_note_free(void *block)
         commit_interrupted();
     }
     RowId row = leave_block(block);
-    if (ledger.collecting_thread && attached_thread() == ledger.collecting_thread) {
+    if (UNLIKELY(ledger.collecting_thread) && is_collecting_stack()) {
         ROW(row)->collected++;
     }
 }

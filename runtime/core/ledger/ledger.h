@@ -31,7 +31,8 @@ typedef struct {
     Untyped interrupted;
     const Frame *interrupted_display; /* the frame that asked for that block, if it was running a display */
     PyThreadState *collecting_thread; /* the thread that is inside a collection, or NULL */
-    void *last_bytearray;             /* the newest bytearray, while it lives; see is_bytearray_contents() */
+    StackId collecting_stack;
+    void *last_bytearray; /* the newest bytearray, while it lives; see is_bytearray_contents() */
     int64_t unknown_resizes, unknown_resize_bytes; /* of blocks that predate the window */
     uint64_t general_events; /* lets a test allocation show that the hooks are still called */
     /* Told of every charge, and of every typed object, while the call tracer runs. */

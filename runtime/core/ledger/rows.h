@@ -26,6 +26,13 @@ typedef struct {
     int64_t collected; /* blocks freed during a collection */
 } Row;
 
+/* Folding renumbers rows, so Python knows a window by its `mark`: how many rows had ever been made when it
+ * opened. Rows on different sides of a boundary are never merged. */
+typedef struct {
+    uint64_t mark;
+    RowId first_row;
+} Boundary;
+
 typedef struct {
     VECTOR(Row) all;
     /* Rows below this take no new blocks. A nested window raises it, so that the rows from
@@ -35,6 +42,8 @@ typedef struct {
     /* Next_peak minus the live size, so that one subtraction updates the size and tests for a peak. */
     int64_t room;
     int64_t peak_bytes;
+    VECTOR(Boundary) boundaries; /* where each nested window began, in order */
+    uint64_t folded;             /* how many rows have been merged into others */
 } Rows;
 
 EXTERN Rows rows;
@@ -44,6 +53,20 @@ EXTERN Rows rows;
 void rows_begin(void);
 void rows_clear(void);
 void rows_note_peak(void);
+
+uint64_t rows_open_window(void); /* returns the window's mark */
+RowId first_row_since(uint64_t mark);
+
+/* Whether probes have moved away every block that a row ever held. Such a row is not exported, and what
+ * was observed while the blocks were in it (a peak, a collection, a sample) goes to the row that has them
+ * now. */
+bool was_only_passed_through(const Row *row);
+void move_observations(Row *row);
+
+/* For folding. A row's id can be found by its key once it is listed; row_listed() gives NO_ROW otherwise. */
+void rows_unlist_all(void);
+void row_list(RowId id);
+RowId row_listed(const Context *context, Kind kind, Text type);
 
 RowId row_for(Context *context, Kind kind, Text type);
 RowId storage_row(RowId result);

@@ -65,8 +65,8 @@ append(Series *series, Sample sample)
     if (count && series->samples.items[count - 1].at >= sample.at) {
         merge_into(&series->samples.items[count - 1], &sample);
     }
-    else {
-        VECTOR_PUSH(series->samples, sample);
+    else if (VECTOR_PUSH(series->samples, sample) == NO_INDEX) {
+        VECTOR_CLEAR(sample.changes);
     }
 }
 
@@ -81,13 +81,25 @@ halve_resolution(Series *series)
     }
 }
 
+/* A reader must be able to tell that the heap stood still, from a run that ended sooner. The count of full
+ * collections shows that, unless the collector is incremental; then a change of zero does. */
+static void
+mark_quiet_sample(Sample *sample)
+{
+    for (RowId id = 1; COLLECTOR_IS_INCREMENTAL && !sample->changes.count && id < rows.all.count; id++) {
+        if (ROW(id)->live_count) {
+            VECTOR_PUSH(sample->changes, (Change){.row = id});
+        }
+    }
+}
+
 void
 series_note(Series *series, int64_t at)
 {
     Sample sample = {.at = at};
     for (RowId id = 0; id < rows.all.count; id++) {
-        if (id == series->totals.count) {
-            VECTOR_PUSH(series->totals, (Change){.row = id});
+        if (id == series->totals.count && VECTOR_PUSH(series->totals, (Change){.row = id}) == NO_INDEX) {
+            break;
         }
         Change *total = &series->totals.items[id];
         Change now = {id, *(int64_t *)((char *)ROW(id) + series->amount_offset), ROW(id)->live_bytes};
@@ -97,10 +109,64 @@ series_note(Series *series, int64_t at)
             *total = now;
         }
     }
+    if (series == &heap_series && !sample.changes.count) {
+        mark_quiet_sample(&sample);
+    }
     append(series, sample);
     while (series->samples.count + VECTOR_SLACK > MAX_SAMPLES) {
         halve_resolution(series);
     }
+}
+
+static int
+by_row(const void *left, const void *right)
+{
+    RowId a = ((const Change *)left)->row, b = ((const Change *)right)->row;
+    return (a > b) - (a < b);
+}
+
+/* Sums the changes that now have the same row, and gives back the memory that this saves. */
+static void
+renumber_changes(Changes *changes, const RowId *new_ids)
+{
+    if (!changes->count) {
+        return;
+    }
+    Change *items = changes->items, *last = items;
+    for (uint32_t i = 0; i < changes->count; i++) {
+        items[i].row = new_ids[items[i].row];
+    }
+    qsort(items, changes->count, sizeof *items, by_row);
+    for (Change *change = items + 1; change < items + changes->count; change++) {
+        if (change->row == last->row) {
+            last->amount += change->amount;
+            last->live_bytes += change->live_bytes;
+        }
+        else {
+            *++last = *change;
+        }
+    }
+    changes->count = last - items + 1;
+    if ((items = realloc(items, changes->count * sizeof *items))) {
+        changes->items = items;
+        changes->capacity = changes->count;
+    }
+}
+
+static void
+renumber_one(Series *series, const RowId *new_ids)
+{
+    renumber_changes(&series->totals, new_ids); /* rows keep their order, so these are still indexed by row */
+    for (uint32_t i = 0; i < series->samples.count; i++) {
+        renumber_changes(&series->samples.items[i].changes, new_ids);
+    }
+}
+
+void
+series_renumber(const RowId *new_ids)
+{
+    renumber_one(&timeline, new_ids);
+    renumber_one(&heap_series, new_ids);
 }
 
 /* Runs before every event, so all changes since the last sample belong to the step that ended. */

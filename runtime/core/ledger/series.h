@@ -13,24 +13,27 @@ typedef struct {
     int64_t amount, live_bytes;
 } Change;
 
+typedef VECTOR(Change) Changes;
+
 typedef struct {
-    int64_t at;             /* the end of the step, a multiple of it */
-    VECTOR(Change) changes; /* in row order */
+    int64_t at;      /* the end of the step, a multiple of it */
+    Changes changes; /* in row order */
 } Sample;
 
 typedef struct {
     int64_t step;         /* 0 when the series is not kept */
     size_t amount_offset; /* of the field of Row that `amount` follows */
     VECTOR(Sample) samples;
-    VECTOR(Change) totals; /* by row, as of the last sample */
+    Changes totals; /* by row, as of the last sample */
 } Series;
 
 EXTERN Series timeline;    /* at: nanoseconds since the window opened */
-EXTERN Series heap_series; /* at: full collections so far */
+EXTERN Series heap_series; /* at: passes of the collector over the whole heap so far */
 
 void series_begin(int64_t timeline_ns, bool heap_at_gc);
 void series_clear(void);
 void series_note(Series *series, int64_t at);
+void series_renumber(const RowId *new_ids); /* indexed by the old ids; several may become one */
 void series_check_clock(void);
 void series_flush_timeline(void);
 

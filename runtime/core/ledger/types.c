@@ -1,4 +1,6 @@
 #include "ledger/types.h"
+#include "attribution/activity.h"
+#include "cpython/lookups.h"
 
 enum { KNOWN = 1 }; /* a map value is KNOWN, plus twice the name once one was asked for */
 
@@ -48,8 +50,7 @@ type_learn(PyTypeObject *type)
     if (map_get(&types, (uint64_t)type)) {
         return;
     }
-    map_put(&types, (uint64_t)type, KNOWN);
-    if (!(type->tp_flags & Py_TPFLAGS_HEAPTYPE)) {
+    if (!map_put(&types, (uint64_t)type, KNOWN) || !(type->tp_flags & Py_TPFLAGS_HEAPTYPE)) {
         return;
     }
     update_alloc_slot(type);
@@ -74,7 +75,7 @@ static int
 learn_subclasses(PyObject *list_subclasses, PyTypeObject *root)
 {
     PyObject *queue = Py_BuildValue("[O]", root);
-    for (Py_ssize_t i = 0; queue && i < PyList_GET_SIZE(queue); i++) {
+    for (Py_ssize_t i = 0; queue && !memory_exhausted && i < PyList_GET_SIZE(queue); i++) {
         PyObject *type = PyList_GET_ITEM(queue, i);
         if (map_get(&types, (uint64_t)type)) {
             continue;
@@ -144,14 +145,16 @@ compose_name(PyTypeObject *type)
         return text_from_utf8(type->tp_name, strlen(type->tp_name));
     }
     Text name = text_from_object(((PyHeapTypeObject *)type)->ht_qualname);
-    const char *module =
-        text_utf8(type->tp_dict ? text_from_object(PyDict_GetItem(type->tp_dict, module_key)) : 0);
+    const char *module = text_utf8(text_from_object(lookup_item(type->tp_dict, module_key)));
     if (!*module || !strcmp(module, "builtins")) {
         return name;
     }
     module = strcmp(module, "__mp_main__") ? module : "__main__";
     size_t size = strlen(module) + strlen(text_utf8(name)) + 2;
     char *qualified = alloc_zeroed(size);
+    if (!qualified) {
+        return TEXT_OVERFLOW;
+    }
     name = text_from_utf8(qualified, snprintf(qualified, size, "%s.%s", module, text_utf8(name)));
     free(qualified);
     return name;
@@ -168,7 +171,18 @@ type_name(PyTypeObject *type)
     if (known) {
         map_put(&types, (uint64_t)type, (uint64_t)name << 1 | KNOWN);
     }
+    if (fold_is_due()) { /* the general path folds, and new classes alone might never lead there */
+        fast_path.thread = NO_FAST_THREAD;
+    }
     return name;
+}
+
+void
+types_mark_alive(void)
+{
+    MAP_EACH(item, &types) {
+        text_standing(item->value >> 1)->is_alive = true;
+    }
 }
 
 #ifdef APROF_CHECKED

@@ -26,6 +26,7 @@ bool type_forget(PyTypeObject *type);        /* true if it had instances in the 
 void types_forbid_inlined_init(bool forbid); /* for the call tracer */
 PyObject *object_in_block(void *block, size_t size);
 Text type_name(PyTypeObject *type);
+void types_mark_alive(void); /* their names; see base/standing.h */
 
 /* Only in a checking build. */
 bool type_is_known(PyTypeObject *type);

@@ -74,10 +74,10 @@ export_begin(void)
 {
     own_work_begin();
     return (Exporter){
-        .texts = alloc_zeroed(text_count() * sizeof(PyObject *)),
-        .places = alloc_zeroed((sites.count + 1) * sizeof(PyObject *)),
+        .texts = calloc(text_count(), sizeof(PyObject *)),
+        .places = calloc(site_count(), sizeof(PyObject *)),
         .text_count = text_count(),
-        .place_count = sites.count,
+        .place_count = site_count(),
         .collector_was_enabled = PyGC_Disable(),
     };
 }
@@ -85,7 +85,7 @@ export_begin(void)
 static void
 release_all(PyObject **objects, uint32_t count)
 {
-    for (uint32_t i = 0; i < count; i++) {
+    for (uint32_t i = 0; objects && i < count; i++) {
         Py_XDECREF(objects[i]);
     }
     free(objects);
@@ -110,6 +110,9 @@ PyObject *
 export_text(Exporter *exporter, Text text)
 {
     ASSERT(text < exporter->text_count);
+    if (!exporter->texts) {
+        return text_to_object(text);
+    }
     if (!exporter->texts[text]) {
         exporter->texts[text] = text_to_object(text);
     }
@@ -156,6 +159,26 @@ place_new(PlaceFields fields)
     return untracked(place);
 }
 
+static PyObject *
+place_of(Exporter *exporter, const Site *site)
+{
+    const Function *function = site->function;
+    return place_new((PlaceFields){
+        .function = export_text(exporter, function->name),
+        .module = export_text(exporter, function->module),
+        .file = export_text(exporter, function->file),
+        .first_line = PyLong_FromLong(function->first_line),
+        .first_column = PyLong_FromLong(function->first_column),
+        .line = PyLong_FromLong(site->line),
+        .column = number_or_none(site->column),
+        .end_line = PyLong_FromLong(site->end_line),
+        .end_column = number_or_none(site->end_column),
+        .pc = number_or_none(site->pc),
+        .opcode =
+            site->pc < 0 ? export_text(exporter, 0) : Py_XNewRef(PyTuple_GetItem(opcode_names, site->opcode)),
+    });
+}
+
 PyObject *
 export_place(Exporter *exporter, uint32_t id)
 {
@@ -163,23 +186,11 @@ export_place(Exporter *exporter, uint32_t id)
     if (!place_type) {
         return PyErr_Format(PyExc_RuntimeError, "call configure() before reading the core");
     }
+    if (!exporter->places) {
+        return place_of(exporter, site_with_id(id));
+    }
     if (!exporter->places[id]) {
-        Site *site = sites.items[id];
-        Function *function = site->function;
-        exporter->places[id] = place_new((PlaceFields){
-            .function = export_text(exporter, function->name),
-            .module = export_text(exporter, function->module),
-            .file = export_text(exporter, function->file),
-            .first_line = PyLong_FromLong(function->first_line),
-            .first_column = PyLong_FromLong(function->first_column),
-            .line = PyLong_FromLong(site->line),
-            .column = number_or_none(site->column),
-            .end_line = PyLong_FromLong(site->end_line),
-            .end_column = number_or_none(site->end_column),
-            .pc = number_or_none(site->pc),
-            .opcode = site->pc < 0 ? export_text(exporter, 0)
-                                   : Py_XNewRef(PyTuple_GetItem(opcode_names, site->opcode)),
-        });
+        exporter->places[id] = place_of(exporter, site_with_id(id));
     }
     return Py_XNewRef(exporter->places[id]);
 }
@@ -202,10 +213,8 @@ export_stack(Exporter *exporter, Stack stack)
             Py_CLEAR(places);
         }
     }
-    if (places) {
-        map_put(&exporter->stacks, stack + 1, (uint64_t)untracked(places));
-    }
-    return Py_XNewRef(places);
+    bool is_shared = places && map_put(&exporter->stacks, stack + 1, (uint64_t)untracked(places));
+    return is_shared ? Py_NewRef(places) : places;
 }
 
 void

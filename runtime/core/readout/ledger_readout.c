@@ -4,30 +4,11 @@
 #include "sources/hooks.h"
 #include "ledger/series.h"
 
-/* Whether probes have moved away every block that a row ever held. Such a row is not exported, and what
- * was observed while the blocks were in it (a peak, a collection, a sample) goes to the row that has them
- * now. */
-static bool
-was_only_passed_through(const Row *row)
-{
-    return row->kind != RESULT && row->claimed && !row->count && !row->bytes && !row->live_count;
-}
-
 static RowId
 exported_under(RowId id)
 {
     id = was_only_passed_through(ROW(id)) ? ROW(id)->claimed : id;
     return ROW(id)->kind == STORAGE ? ROW(id)->owner : id;
-}
-
-static void
-move_observations(Row *row)
-{
-    Row *destination = ROW(row->claimed);
-    destination->peak_count += row->peak_count;
-    destination->peak_bytes += row->peak_bytes;
-    destination->examined += row->examined;
-    row->peak_count = row->peak_bytes = row->examined = 0;
 }
 
 static PyObject *

@@ -23,7 +23,8 @@ HOT Frame *
 fast_path_frame(void)
 {
     ASSERT(!fast_path_is_open() || (ledger.on && fast_path.thread == attached_thread()));
-    ASSERT(!fast_path_is_open() || (!activity.own_work && !activity.importing && !ledger.observer));
+    ASSERT(!fast_path_is_open() || (!thread_activity.own_work && !thread_activity.busy_stacks));
+    ASSERT(!fast_path_is_open() || !ledger.observer);
     return fast_path_is_open() ? *current_frame_slot(fast_path.thread) : NULL;
 }
 
@@ -40,7 +41,11 @@ context_of_request(void)
     }
     Context *context = context_at(frame);
     context = context ? context : context_of_caller(frame);
-    return context ? context : context_of_thread(fast_path.thread);
+    if (context) {
+        return context;
+    }
+    context = context_of_thread(fast_path.thread);
+    return memory_exhausted ? NULL : context;
 }
 
 /* ---- Objects ---- */

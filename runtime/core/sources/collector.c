@@ -2,6 +2,7 @@
 #include "sources/hooks.h"
 #include "ledger/series.h"
 #include "cpython/freelists.h"
+#include "cpython/lookups.h"
 #include "base/clock.h"
 
 Collector collector;
@@ -12,19 +13,8 @@ Collector collector;
 static PyObject *own_callbacks, *programs_callbacks;
 static PyObject *generation_key;
 static int64_t started_at;
-
-bool
-collector_is_where_expected(void)
-{
-    int was_enabled = PyGC_Enable();
-    bool follows = interpreter.main->gc.enabled == 1;
-    PyGC_Disable();
-    follows = follows && interpreter.main->gc.enabled == 0;
-    if (was_enabled) {
-        PyGC_Enable();
-    }
-    return follows;
-}
+static Increments increments_at_start;
+static bool young_were_examined;
 
 static void
 uncharge_object(PyObject *object)
@@ -46,10 +36,10 @@ uncharge_arguments(PyObject *phase, PyObject *info)
     uncharge_object(phase);
 }
 
-/* Counts the objects that the coming collection meets for the first time. Each object is in the youngest
- * generation for exactly one collection, so it is counted once. */
+/* Adds `change` to the row of each object in the youngest generation, except the callback's own `info`. An
+ * object leaves that generation in the first collection that meets it, so it is counted once. */
 static void
-examine_young_objects(void)
+examine_young_objects(int change, PyObject *info)
 {
     own_work_begin();
     PyObject *newest = PyList_New(0); /* joins the end of the circular list of young objects */
@@ -62,24 +52,36 @@ examine_young_objects(void)
     for (PyGC_Head *at = _PyGCHead_NEXT(_PyGCHead_NEXT(end)); at != end; at = _PyGCHead_NEXT(at)) {
         PyObject *object = (PyObject *)(at + 1);
         Entry *slot = block_find(block_of(object));
-        if (slot) {
-            ROW(entry_row(*slot))->examined++;
+        if (slot && object != info) {
+            ROW(entry_row(*slot))->examined += change;
         }
     }
     Py_DECREF(newest);
 }
 
-static void
-collection_starts(void)
+static bool
+is_increment(long generation)
 {
-    examine_young_objects();
+    return COLLECTOR_IS_INCREMENTAL && generation == 1;
+}
+
+static void
+collection_starts(long generation, PyObject *info)
+{
+    /* Young objects pile up while increments do nothing. Walking them each time would be quadratic. */
+    increments_at_start = increments_now(interpreter.main);
+    young_were_examined = !is_increment(generation) || !increments_at_start.is_ahead;
+    if (young_were_examined) {
+        examine_young_objects(1, info);
+    }
     ledger.collecting_thread = attached_thread();
+    ledger.collecting_stack = stack_id(ledger.collecting_thread);
     fast_path_close();
     started_at = monotonic_ns();
 }
 
 static void
-collection_ends(long generation)
+collection_ends(long generation, PyObject *info)
 {
     int64_t pause = monotonic_ns() - started_at;
     bool saw_start = ledger.collecting_thread;
@@ -88,12 +90,23 @@ collection_ends(long generation)
     if (!saw_start || generation < 0 || generation >= GENERATIONS) {
         return;
     }
+    bool collected = true, ended_pass = generation == GENERATIONS - 1;
+    if (is_increment(generation)) {
+        Increments now = increments_now(interpreter.main);
+        collected = now.collections != increments_at_start.collections;
+        ended_pass = increments_at_start.pass_is_under_way && !now.pass_is_under_way;
+        ASSERT(young_were_examined || !collected);
+        if (young_were_examined && !collected) { /* those that are still young have met nothing yet */
+            examine_young_objects(-1, info);
+        }
+    }
     Pauses *pauses = &collector.pauses[generation];
-    pauses->count++;
+    pauses->count += collected;
     pauses->total_ns += pause;
     pauses->worst_ns = Py_MAX(pauses->worst_ns, pause);
-    if (generation == GENERATIONS - 1 && heap_series.step) {
-        series_note(&heap_series, pauses->count);
+    collector.passes += ended_pass;
+    if (ended_pass && heap_series.step) {
+        series_note(&heap_series, collector.passes);
     }
 }
 
@@ -124,18 +137,19 @@ on_collection(PyObject *Py_UNUSED(self), PyObject *const *arguments, Py_ssize_t 
         Py_RETURN_NONE;
     }
     bool starting = !PyUnicode_CompareWithASCIIString(arguments[0], "start");
+    PyObject *number = lookup_item(arguments[1], generation_key);
+    long generation = number && PyLong_Check(number) ? (long)PyLong_AsUnsignedLongMask(number) : -1;
     if (can_count()) {
         if (!PyList_GET_SIZE(programs_callbacks)) {
             uncharge_arguments(arguments[0], arguments[1]);
         }
         if (!starting) {
-            PyObject *generation = PyDict_GetItem(arguments[1], generation_key);
-            collection_ends(generation ? PyLong_AsLong(generation) : -1);
+            collection_ends(generation, arguments[1]);
         }
     }
     call_programs_callbacks(arguments);
     if (starting && can_count()) {
-        collection_starts();
+        collection_starts(generation, arguments[1]);
     }
     if (!starting) {
         ledger.interrupted_display = NULL;

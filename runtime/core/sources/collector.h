@@ -12,11 +12,11 @@ typedef struct {
 
 typedef struct {
     Pauses pauses[GENERATIONS];
+    int64_t passes; /* over the whole heap: full collections, and finished rounds of increments */
 } Collector;
 
 EXTERN Collector collector;
 
-bool collector_is_where_expected(void); /* tests the struct layout, without writing through it */
 int collector_prepare(void);
 void collector_watch(void);
 void collector_unwatch(void);

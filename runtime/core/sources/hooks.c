@@ -68,7 +68,9 @@ bool
 hooks_are_reached(void)
 {
     if (!hooks_were_displaced && (hooks_are_outermost() || test_allocation_comes_through())) {
-        ledger_commit();
+        if (!memory_exhausted) {
+            ledger_commit();
+        }
         return true;
     }
     hooks_were_displaced = true;

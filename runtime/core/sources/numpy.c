@@ -2,6 +2,7 @@
  * threads would not see change, so the functions inside the default handler are wrapped instead. */
 #include "sources/numpy.h"
 #include "ledger/ledger.h"
+#include "cpython/lookups.h"
 
 enum { DEFAULT_HANDLER_SLOT = 306 };
 
@@ -66,14 +67,24 @@ data_free(void *ctx, void *block, size_t size)
     original.free(ctx, block, size);
 }
 
-static DataHandler *
-find_default_handler(const char *module_name)
+static PyObject *module_names[2], *api_key, *handler_name_key;
+
+int
+numpy_init(void)
 {
-    PyObject *module = PyDict_GetItemString(PyImport_GetModuleDict(), module_name);
-    PyObject *names = module && PyModule_Check(module) ? PyModule_GetDict(module) : NULL;
-    PyObject *api = names ? PyDict_GetItemString(names, "_ARRAY_API") : NULL;
+    module_names[0] = PyUnicode_InternFromString("numpy._core._multiarray_umath");
+    module_names[1] = PyUnicode_InternFromString("numpy.core._multiarray_umath");
+    api_key = PyUnicode_InternFromString("_ARRAY_API");
+    handler_name_key = PyUnicode_InternFromString("get_handler_name");
+    return module_names[0] && module_names[1] && api_key && handler_name_key ? 0 : -1;
+}
+
+static DataHandler *
+find_default_handler(PyObject *module_name)
+{
+    PyObject *api = lookup_global(module_name, api_key);
     /* get_handler_name came with the handlers, in NumPy 1.22; older tables end before the slot. */
-    if (!api || !PyCapsule_IsValid(api, NULL) || !PyDict_GetItemString(names, "get_handler_name")) {
+    if (!api || !PyCapsule_IsValid(api, NULL) || !lookup_global(module_name, handler_name_key)) {
         return NULL;
     }
     PyObject *capsule = *((PyObject ***)PyCapsule_GetPointer(api, NULL))[DEFAULT_HANDLER_SLOT];
@@ -86,10 +97,8 @@ numpy_hooks_install(void)
     if (wrapped) {
         return;
     }
-    own_work_begin();
-    DataHandler *handler = find_default_handler("numpy._core._multiarray_umath");
-    handler = handler ? handler : find_default_handler("numpy.core._multiarray_umath");
-    own_work_end();
+    DataHandler *handler = find_default_handler(module_names[0]);
+    handler = handler ? handler : find_default_handler(module_names[1]);
     if (handler && handler->version == 1) {
         wrapped = handler;
         original = handler->allocator;

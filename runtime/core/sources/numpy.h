@@ -2,6 +2,8 @@
 #ifndef APROF_SOURCES_NUMPY_H
 #define APROF_SOURCES_NUMPY_H
 
+int numpy_init(void);
+
 /* Does nothing until NumPy has been imported. */
 void numpy_hooks_install(void);
 void numpy_hooks_remove(void);

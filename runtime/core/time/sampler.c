@@ -1,20 +1,15 @@
 #include "time/sampler.h"
-#include "readout/exporter.h"
+#include "time/tallies.h"
 #include "attribution/activity.h"
 #include "attribution/threads.h"
 #include "base/clock.h"
+#include "base/map.h"
 
 enum { MAX_DEPTH = 1024 };
 
 typedef struct {
-    uint32_t site, label;
-    Stack callers;
-    Text thread;
-    int64_t samples, nanoseconds;
-} Tally;
-
-typedef struct {
     int64_t seen_ns, charged_ns; /* the thread's CPU clock at the last sample, and the last charge */
+    bool is_marked;
 } CpuAccount;
 
 static struct {
@@ -25,7 +20,7 @@ static struct {
     pthread_t timer;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
-    Map tallies, cpu_accounts;
+    Map cpu_accounts;
 } sampler;
 
 static int64_t
@@ -50,12 +45,14 @@ cpu_time_to_charge(PyThreadState *thread, bool held_gil, int64_t elapsed)
     int64_t now = cpu_clock_ns(thread);
     CpuAccount *account = (CpuAccount *)map_get(&sampler.cpu_accounts, thread->id);
     if (!account) {
-        account = alloc_zeroed(sizeof *account);
-        map_put(&sampler.cpu_accounts, thread->id, (uint64_t)account);
+        if (!(account = map_put_new(&sampler.cpu_accounts, thread->id, sizeof *account))) {
+            return 0;
+        }
         account->seen_ns = account->charged_ns = elapsed ? 0 : now;
     }
     bool running = held_gil || 10 * (now - account->seen_ns) >= 9 * elapsed || cpu_clock_ns(thread) > now;
     int64_t due = running ? now - account->charged_ns : 0;
+    account->is_marked = true;
     account->seen_ns = now;
     account->charged_ns += due;
     return due;
@@ -84,22 +81,30 @@ tally_thread(PyThreadState *thread, int64_t nanoseconds)
     if (!frame) {
         return;
     }
-    Tally key = {
+    Tally tally = {
         .site = site_cache_get(frame)->site->id,
         .label = label_of_paused_thread(thread),
         .callers = stack_intern(frame->previous, MAX_DEPTH, stack_hash(frame->previous, MAX_DEPTH)),
         .thread = thread_name(thread),
+        .samples = 1,
+        .nanoseconds = nanoseconds,
     };
-    uint64_t hash = hash_mix(hash_mix(0, (uint64_t)key.site << 32 | key.callers),
-                             (uint64_t)key.label << 32 | key.thread) |
-                    1;
-    Tally *tally = (Tally *)map_get(&sampler.tallies, hash);
-    if (!tally) {
-        *(tally = alloc_zeroed(sizeof *tally)) = key;
-        map_put(&sampler.tallies, hash, (uint64_t)tally);
+    if (!memory_exhausted) { /* or it may be for the wrong place */
+        tallies_add(tally);
     }
-    tally->samples++;
-    tally->nanoseconds += nanoseconds;
+}
+
+/* Every live thread's account is marked at each sample, so one without a mark is that of a dead thread. */
+static bool
+close_account_if_unmarked(uint64_t value)
+{
+    CpuAccount *account = (CpuAccount *)value;
+    if (account->is_marked) {
+        account->is_marked = false;
+        return false;
+    }
+    free(account);
+    return true;
 }
 
 static void
@@ -116,6 +121,7 @@ take_sample(PyThreadState *holder, int64_t elapsed)
             tally_thread(thread, weight);
         }
     }
+    map_remove_if(&sampler.cpu_accounts, close_account_if_unmarked);
 }
 
 /* Returns false once the sampler is told to stop. */
@@ -137,7 +143,7 @@ wait_for(int64_t nanoseconds)
 static void *
 run_timer(void *Py_UNUSED(argument))
 {
-    activity.own_work = 1;
+    thread_activity.own_work = 1;
     int64_t last = monotonic_ns();
     PyGILState_STATE state = PyGILState_Ensure();
     PyThreadState *own = PyEval_SaveThread();
@@ -147,6 +153,7 @@ run_timer(void *Py_UNUSED(argument))
         PyEval_RestoreThread(own);
         int64_t now = monotonic_ns();
         if (!sampler.stopping) {
+            fold_if_due();
             take_sample(holder, now - last);
         }
         PyEval_SaveThread();
@@ -161,7 +168,7 @@ run_timer(void *Py_UNUSED(argument))
 int
 sampler_resume(void)
 {
-    if (!sampler.running || sampler.timer_process == getpid()) {
+    if (!sampler.running || sampler.timer_process == getpid() || python_is_finalizing()) {
         return 0;
     }
     sampler.stopping = false;
@@ -191,9 +198,11 @@ sampler_pause(void)
     sampler.stopping = true;
     pthread_cond_signal(&sampler.wake);
     pthread_mutex_unlock(&sampler.mutex);
-    Py_BEGIN_ALLOW_THREADS
-    pthread_join(sampler.timer, NULL);
-    Py_END_ALLOW_THREADS
+    if (!python_is_finalizing()) { /* by then a thread that asks for the GIL may wait for ever */
+        Py_BEGIN_ALLOW_THREADS
+        pthread_join(sampler.timer, NULL);
+        Py_END_ALLOW_THREADS
+    }
     sampler.timer_process = 0;
 }
 
@@ -217,29 +226,10 @@ sampler_start(int64_t interval_ns, bool cpu_time, unsigned long thread)
     return 0;
 }
 
-static PyObject *
-export_tally(Exporter *exporter, const Tally *tally)
-{
-    return NEW_STRUCT(
-        SamplerRow, .place = export_place(exporter, tally->site),
-        .stack = export_stack(exporter, tally->callers), .label = PyLong_FromLongLong(tally->label),
-        .thread = export_text(exporter, tally->thread), .samples = PyLong_FromLongLong(tally->samples),
-        .nanoseconds = PyLong_FromLongLong(tally->nanoseconds));
-}
-
 PyObject *
 sampler_read(void)
 {
-    Exporter exporter = export_begin();
-    PyObject *list = PyList_New(0);
-    MAP_EACH(item, &sampler.tallies) {
-        Tally *tally = (Tally *)item->value;
-        if (list) {
-            append_or_clear(&list, export_tally(&exporter, tally));
-        }
-    }
-    export_end(&exporter);
-    return list;
+    return tallies_export();
 }
 
 void
@@ -250,7 +240,7 @@ sampler_stop(void)
     }
     sampler_pause();
     sampler.running = false;
-    map_free_values(&sampler.tallies);
+    tallies_clear();
     map_free_values(&sampler.cpu_accounts);
     codes_release();
 }

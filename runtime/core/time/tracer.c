@@ -1,26 +1,24 @@
 #include "time/tracer.h"
+#include "time/call_tree.h"
 #include "readout/exporter.h"
 #include "sources/hooks.h"
 #include "ledger/pending.h"
 #include "base/clock.h"
 
-enum { MAX_NODES = 200000, MAX_NODE_DEPTH = 256 };
-
-/* One path through the call tree. Its values are its own, without its callees'. */
-typedef struct Node {
-    struct Node *caller;
-    struct Node *branch; /* the node that its callees go under: itself, or its caller for direct recursion */
-    struct Node *last_callee;
-    Function *function;
-    uint32_t depth;
-    int64_t calls, nanoseconds, bytes, objects;
-} Node;
-
+/* Where one call stack is in the call tree. Each thread has its own, and so has each greenlet. */
 typedef struct {
+    StackId stack;
+    uint32_t calls; /* traced calls under way */
     Node *node;
     int64_t since;
     int64_t bytes, objects; /* running totals, which a listener gets the differences of */
-} Thread;
+} Cursor;
+
+/* What the listener's choose() returned when a function first ran. */
+typedef struct {
+    Function *function;
+    PyObject *value;
+} Choice;
 
 static struct {
     bool running, too_deep;
@@ -29,81 +27,90 @@ static struct {
     uint64_t run;
     _PyFrameEvalFunction original_evaluate;
     PyObject *listener;
-    Map nodes, threads, choices;
-    Thread *allocating; /* whose block is pending in the ledger */
+    Map cursors, choices;
+    VECTOR(PyObject *) unwanted_choices; /* a fold may not let go of Python objects */
+    /* The last cursor that was used. It alone is kept with no call under way, so that the cursors of
+     * finished threads and greenlets do not pile up. */
+    Cursor *current;
+    Cursor *allocating; /* whose block is pending in the ledger, or NULL */
     Node *allocating_node;
-    Node root;
 } tracer;
 
-static _Thread_local struct {
-    uint64_t run;
-    Thread *thread;
-    char *stack_floor;
-} local;
+static _Thread_local char *stack_floor;
 
-static Thread *
-this_thread(void)
+static void
+drop_if_idle(Cursor *cursor)
 {
-    if (UNLIKELY(local.run != tracer.run)) {
-        local.run = tracer.run;
-        local.thread = alloc_zeroed(sizeof(Thread));
-        map_put(&tracer.threads, (uint64_t)local.thread, (uint64_t)local.thread);
+    if (cursor && !cursor->calls) {
+        tracer.allocating = tracer.allocating == cursor ? NULL : tracer.allocating;
+        free((void *)map_pop(&tracer.cursors, cursor->stack));
     }
-    return local.thread;
 }
 
-static Node *
-node_for(Node *caller, Function *function)
+/* NULL if no traced call is under way on the stack. */
+HOT Cursor *
+cursor_of(StackId stack)
 {
-    if (LIKELY(caller->last_callee && caller->last_callee->function == function)) {
-        return caller->last_callee;
+    if (LIKELY(tracer.current && tracer.current->stack == stack)) {
+        return tracer.current;
     }
-    uint64_t key = hash_mix(hash_mix(0, (uint64_t)caller), (uint64_t)function) | 1;
-    Node *node = (Node *)map_get(&tracer.nodes, key);
-    if (!node) {
-        Function *overflow = sites.items[SITE_OVERFLOW]->function;
-        bool is_overflow = function == overflow || caller->function == overflow ||
-                           (caller->caller && caller->caller->function == overflow);
-        if (!is_overflow && (tracer.nodes.used >= MAX_NODES || caller->depth >= MAX_NODE_DEPTH)) {
-            /* Keep the caller and the callee, and give up the path that led to them. */
-            Node *top = node_for(&tracer.root, overflow);
-            return node_for(caller->function ? node_for(top, caller->function) : top, function);
+    drop_if_idle(tracer.current);
+    return tracer.current = (Cursor *)map_get(&tracer.cursors, stack);
+}
+
+/* Returns the running stack's cursor, or NULL if memory has run out. */
+HOT Cursor *
+call_begins(PyThreadState *state)
+{
+    StackId stack = LIKELY(state->datastack_chunk) ? stack_id(state) : stack_id_settled(state);
+    Cursor *cursor = cursor_of(stack);
+    if (UNLIKELY(!cursor)) {
+        if (!stack || !(cursor = tracer.current = map_put_new(&tracer.cursors, stack, sizeof *cursor))) {
+            memory_ran_out();
+            return NULL;
         }
-        node = alloc_zeroed(sizeof *node);
-        *node = (Node){.caller = caller, .function = function, .depth = caller->depth + 1};
-        map_put(&tracer.nodes, key, (uint64_t)node);
-        bool under_overflow = caller->caller && caller->caller->function == overflow;
-        node->branch = under_overflow                 ? node_for(caller->caller, function)
-                       : caller->function == function ? caller
-                                                      : node;
+        cursor->stack = stack;
     }
-    return caller->last_callee = node;
+    cursor->calls++;
+    return cursor;
+}
+
+HOT void
+call_ends(Cursor *cursor)
+{
+    if (!--cursor->calls && cursor != tracer.current) {
+        drop_if_idle(cursor);
+    }
 }
 
 static void
 observe(Context *context, int64_t bytes, int64_t objects)
 {
-    if (bytes || !tracer.allocating) {
-        Thread *thread = tracer.allocating = this_thread();
+    if (bytes || !tracer.allocating_node) {
+        Cursor *cursor = tracer.allocating = cursor_of(stack_id(attached_thread()));
         /* A frame that was running before the trace began has no node of its own. */
         tracer.allocating_node =
-            thread->node ? thread->node : node_for(&tracer.root, context->key.site->function);
+            cursor && cursor->node ? cursor->node : node_for(&call_tree_root, context->key.site->function);
     }
-    tracer.allocating->bytes += bytes;
-    tracer.allocating->objects += objects;
-    tracer.allocating_node->bytes += bytes;
-    tracer.allocating_node->objects += objects;
+    if (tracer.allocating) {
+        tracer.allocating->bytes += bytes;
+        tracer.allocating->objects += objects;
+    }
+    if (tracer.allocating_node) {
+        tracer.allocating_node->bytes += bytes;
+        tracer.allocating_node->objects += objects;
+    }
 }
 
 static void
-switch_node(Thread *thread, Node *node)
+switch_node(Cursor *cursor, Node *node)
 {
     int64_t now = monotonic_ns();
-    if (thread->node) {
-        thread->node->nanoseconds += now - thread->since;
+    if (cursor->node) {
+        cursor->node->nanoseconds += now - cursor->since;
     }
-    thread->since = now;
-    thread->node = node;
+    cursor->since = now;
+    cursor->node = node;
 }
 
 /* Calls a method of the listener as the profiler's own work, keeping any exception in flight.
@@ -113,7 +120,7 @@ tell_listener(PyObject *listener, const char *method, const char *format, ...)
 {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
-    own_work_begin();
+    Activity undo = activity_add((Activity){.own_work = 1});
     va_list values;
     va_start(values, format);
     PyObject *arguments = Py_VaBuildValue(format, values);
@@ -122,7 +129,7 @@ tell_listener(PyObject *listener, const char *method, const char *format, ...)
     PyObject *result = function ? PyObject_Call(function, arguments, NULL) : NULL;
     Py_XDECREF(function);
     Py_XDECREF(arguments);
-    own_work_end();
+    activity_add(undo);
     if (!result && !PyErr_ExceptionMatches(PyExc_Exception)) {
         Py_XDECREF(type);
         Py_XDECREF(value);
@@ -133,27 +140,38 @@ tell_listener(PyObject *listener, const char *method, const char *format, ...)
     return result ? result : Py_NewRef(Py_None);
 }
 
-/* What the listener's choose() returned when the function first ran; None leaves the function out. A new
- * reference. */
+static void
+release_unwanted_choices(void)
+{
+    while (tracer.unwanted_choices.count) {
+        PyObject *value = tracer.unwanted_choices.items[--tracer.unwanted_choices.count];
+        Py_DECREF(value);
+    }
+}
+
+/* A new reference. None leaves the function out. */
 static PyObject *
 choice_for(Frame *frame, Code *code)
 {
     Function *function = code->function;
-    PyObject *choice = (PyObject *)map_get(&tracer.choices, (uint64_t)function);
+    Choice *choice = (Choice *)map_get(&tracer.choices, (uint64_t)function);
     if (choice) {
-        return Py_NewRef(choice);
+        return Py_NewRef(choice->value);
     }
     uint64_t run = tracer.run;
     Exporter exporter = export_begin();
     PyObject *place = export_place(&exporter, function->whole->id);
     export_end(&exporter);
     PyFunctionObject *object = frame_function(frame);
-    choice = tell_listener(tracer.listener, "choose", "(NOi)", place,
-                           object && object->func_doc ? object->func_doc : Py_None, code->verdict == INSIDE);
-    if (choice && run == tracer.run && !map_get(&tracer.choices, (uint64_t)function)) {
-        map_put(&tracer.choices, (uint64_t)function, (uint64_t)Py_NewRef(choice));
+    PyObject *value =
+        tell_listener(tracer.listener, "choose", "(NOi)", place,
+                      object && object->func_doc ? object->func_doc : Py_None, code->verdict == INSIDE);
+    if (value && run == tracer.run && !map_get(&tracer.choices, (uint64_t)function) &&
+        (choice = map_put_new(&tracer.choices, (uint64_t)function, sizeof *choice))) {
+        *choice = (Choice){function, Py_NewRef(value)};
     }
-    return choice;
+    release_unwanted_choices();
+    return value;
 }
 
 HOT PyObject *
@@ -166,23 +184,25 @@ evaluate_original(PyThreadState *state, Frame *frame, int throwing)
 }
 
 HOT PyObject *
-evaluate_in_node(PyThreadState *state, Frame *frame, int throwing, Function *function)
+evaluate_in_node(PyThreadState *state, Frame *frame, int throwing, Cursor *cursor, Function *function)
 {
     uint64_t run = tracer.run;
-    Thread *thread = this_thread();
-    Node *caller = thread->node;
-    Node *node = node_for(caller ? caller->branch : &tracer.root, function);
+    Node *caller = cursor->node;
+    Node *node = node_for(caller ? caller->branch : &call_tree_root, function);
+    if (UNLIKELY(!node)) {
+        return evaluate_original(state, frame, throwing);
+    }
     node->calls++;
-    switch_node(thread, node);
+    switch_node(cursor, node);
     PyObject *result = evaluate_original(state, frame, throwing);
     if (run == tracer.run) {
-        switch_node(thread, caller);
+        switch_node(cursor, caller);
     }
     return result;
 }
 
 static PyObject *
-evaluate_with_listener(PyThreadState *state, Frame *frame, int throwing, Code *code)
+evaluate_with_listener(PyThreadState *state, Frame *frame, int throwing, Cursor *cursor, Code *code)
 {
     uint64_t run = tracer.run;
     Function *function = code->function;
@@ -198,11 +218,11 @@ evaluate_with_listener(PyThreadState *state, Frame *frame, int throwing, Code *c
     int64_t bytes = 0, objects = 0;
     PyObject *result;
     if (run == tracer.run) { /* the listener may have let another thread stop the tracer */
-        Thread before = (hooks_are_reached(), *this_thread());
-        result = evaluate_in_node(state, frame, throwing, function);
+        Cursor before = (hooks_are_reached(), *cursor);
+        result = evaluate_in_node(state, frame, throwing, cursor, function);
         if (run == tracer.run && hooks_are_reached()) {
-            bytes = this_thread()->bytes - before.bytes;
-            objects = this_thread()->objects - before.objects;
+            bytes = cursor->bytes - before.bytes;
+            objects = cursor->objects - before.objects;
         }
     }
     else {
@@ -230,7 +250,7 @@ static bool
 stack_is_low(void)
 {
     char *here = __builtin_frame_address(0);
-    if (UNLIKELY(!local.stack_floor)) {
+    if (UNLIKELY(!stack_floor)) {
         void *lowest = here - (256 << 10);
         size_t size = 256 << 10;
 #ifdef __linux__
@@ -240,9 +260,9 @@ stack_is_low(void)
             pthread_attr_destroy(&attributes);
         }
 #endif
-        local.stack_floor = (char *)lowest + size / 2;
+        stack_floor = (char *)lowest + size / 2;
     }
-    return here < local.stack_floor;
+    return here < stack_floor;
 }
 
 static PyObject *evaluate(PyThreadState *state, Frame *frame, int throwing);
@@ -269,15 +289,28 @@ evaluate(PyThreadState *state, Frame *frame, int throwing)
     if (UNLIKELY(stack_is_low())) {
         return evaluate_unhooked(state, frame, throwing);
     }
-    Code *code = activity.own_work || memory_exhausted ? NULL : code_of(frame);
+    Code *code = activity_now().own_work || memory_exhausted ? NULL : code_of(frame);
     /* Calling a generator function only makes the generator; its resumptions are the calls. */
     if (!code || code->verdict == HIDDEN ||
         (code->code->co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR) &&
          frame->owner != FRAME_OWNED_BY_GENERATOR)) {
         return evaluate_original(state, frame, throwing);
     }
-    return tracer.listener ? evaluate_with_listener(state, frame, throwing, code)
-                           : evaluate_in_node(state, frame, throwing, code->function);
+    Cursor *cursor = call_begins(state);
+    if (UNLIKELY(!cursor)) {
+        return evaluate_original(state, frame, throwing);
+    }
+    /* The frame's code can die before this returns, and a fold would then free the call's node. */
+    uint64_t run = tracer.run;
+    Function *function = code->function;
+    function->holders++;
+    PyObject *result = tracer.listener ? evaluate_with_listener(state, frame, throwing, cursor, code)
+                                       : evaluate_in_node(state, frame, throwing, cursor, function);
+    if (run == tracer.run) {
+        function->holders--;
+        call_ends(cursor);
+    }
+    return result;
 }
 
 int
@@ -294,8 +327,6 @@ tracer_start(PyObject *listener)
     tracer.running = true;
     tracer.too_deep = false;
     tracer.run++;
-    tracer.root = (Node){0};
-    tracer.allocating = NULL;
     tracer.listener = listener == Py_None ? NULL : Py_NewRef(listener);
     ledger.observer = observe;
     predictions_forget(); /* a predicted block would be committed without the observer being told */
@@ -305,52 +336,37 @@ tracer_start(PyObject *listener)
     return 0;
 }
 
-static PyObject *
-export_callers(Exporter *exporter, const Node *node)
-{
-    PyObject *callers = PyTuple_New(node->depth - 1);
-    for (Py_ssize_t i = 0; callers && (node = node->caller)->function; i++) {
-        PyObject *place = export_place(exporter, node->function->whole->id);
-        if (place) {
-            PyTuple_SET_ITEM(callers, i, place);
-        }
-        else {
-            Py_CLEAR(callers);
-        }
-    }
-    return callers;
-}
-
-static PyObject *
-export_node(Exporter *exporter, const Node *node)
-{
-    return NEW_STRUCT(TracerRow, .place = export_place(exporter, node->function->whole->id),
-                      .stack = export_callers(exporter, node), .calls = PyLong_FromLongLong(node->calls),
-                      .nanoseconds = PyLong_FromLongLong(node->nanoseconds),
-                      .bytes = PyLong_FromLongLong(node->bytes),
-                      .objects = PyLong_FromLongLong(node->objects));
-}
-
 PyObject *
 tracer_read(void)
 {
     if (ledger.on) {
         hooks_are_reached();
     }
-    MAP_EACH(item, &tracer.threads) { /* calls that have not returned yet */
-        switch_node((Thread *)item->value, ((Thread *)item->value)->node);
+    MAP_EACH(item, &tracer.cursors) { /* calls that have not returned yet */
+        switch_node((Cursor *)item->value, ((Cursor *)item->value)->node);
     }
-    Exporter exporter = export_begin();
-    PyObject *list = PyList_New(0);
-    MAP_EACH(item, &tracer.nodes) {
-        Node *node = (Node *)item->value;
-        if (list && (node->calls || node->bytes)) {
-            append_or_clear(&list, export_node(&exporter, node));
-        }
+    return NEW_STRUCT(TracerReadout, .rows = call_tree_export(),
+                      .too_deep = PyBool_FromLong(tracer.too_deep));
+}
+
+static bool
+set_aside_if_folded(uint64_t value)
+{
+    Choice *choice = (Choice *)value;
+    if (!choice->function->standing.is_folded) {
+        return false;
     }
-    PyObject *readout = NEW_STRUCT(TracerReadout, .rows = list, .too_deep = PyBool_FromLong(tracer.too_deep));
-    export_end(&exporter);
-    return readout;
+    VECTOR_PUSH(tracer.unwanted_choices, choice->value);
+    free(choice);
+    return true;
+}
+
+void
+tracer_fold(void)
+{
+    tracer.allocating_node = NULL;
+    call_tree_fold();
+    map_remove_if(&tracer.choices, set_aside_if_folded);
 }
 
 void
@@ -370,12 +386,15 @@ tracer_stop(void)
     }
     Map choices = tracer.choices;
     tracer.choices = (Map){0};
-    map_free_values(&tracer.nodes);
-    map_free_values(&tracer.threads);
+    call_tree_clear();
+    map_free_values(&tracer.cursors);
+    tracer.current = tracer.allocating = NULL;
+    tracer.allocating_node = NULL;
     codes_release();
     MAP_EACH(item, &choices) { /* last, since letting go can run Python code */
-        Py_DECREF((PyObject *)item->value);
+        Py_DECREF(((Choice *)item->value)->value);
     }
-    map_clear(&choices);
+    map_free_values(&choices);
+    release_unwanted_choices();
     Py_CLEAR(tracer.listener);
 }

@@ -1,0 +1,26 @@
+#include "cpython/layout.h"
+#include "cpython/freelists.h"
+
+static bool
+threads_are_where_expected(PyInterpreterState *interp)
+{
+    PyThreadState *thread = attached_thread();
+    return _PyRuntime.interpreters.main == interp && thread->interp == interp &&
+           thread->id == PyThreadState_GetID(thread) && gil_is_where_expected(interp) &&
+           *running_thread_slot(interp) == thread;
+}
+
+bool
+layout_matches_headers(void)
+{
+    PyInterpreterState *interp = PyInterpreterState_Main();
+    int collector_was_enabled = PyGC_Enable();
+    bool matches = published_layout_matches() && interp->gc.enabled == 1;
+    PyGC_Disable(); /* also because a collection would empty the free lists */
+    matches = matches && interp->gc.enabled == 0 && freelists_are_where_expected() &&
+              threads_are_where_expected(interp);
+    if (collector_was_enabled) {
+        PyGC_Enable();
+    }
+    return matches;
+}

@@ -1,0 +1,11 @@
+/* Interpreter structs are private, and can move in a patch release. This tests, by reading alone, that they
+ * are as the headers that the core was built with say. */
+#ifndef APROF_CPYTHON_LAYOUT_H
+#define APROF_CPYTHON_LAYOUT_H
+
+#include "cpython/compat.h"
+
+/* Call it only while the free lists are open. */
+bool layout_matches_headers(void);
+
+#endif

@@ -1,0 +1,77 @@
+#include "cpython/lookups.h"
+
+/* Held here because PyImport_GetModuleDict() aborts late in shutdown. By then this dict is merely empty. */
+static PyObject *modules;
+
+void
+lookups_init(void)
+{
+    modules = Py_NewRef(PyImport_GetModuleDict());
+}
+
+static bool
+is_name(PyObject *key, PyObject *name)
+{
+    return key == name || (key && PyUnicode_Check(key) && !PyUnicode_Compare(key, name));
+}
+
+PyObject *
+lookup_item(PyObject *dict, PyObject *name)
+{
+    if (!dict || !PyDict_Check(dict)) {
+        return NULL;
+    }
+    if (DK_IS_UNICODE(((PyDictObject *)dict)->ma_keys)) { /* every key is exactly a str */
+        return PyDict_GetItem(dict, name);
+    }
+    PyObject *key, *value;
+    for (Py_ssize_t at = 0; PyDict_Next(dict, &at, &key, &value);) {
+        if (is_name(key, name)) {
+            return value;
+        }
+    }
+    return NULL;
+}
+
+PyObject *
+lookup_global(PyObject *module_name, PyObject *name)
+{
+    PyObject *module = lookup_item(modules, module_name);
+    return module && PyModule_Check(module) ? lookup_item(PyModule_GetDict(module), name) : NULL;
+}
+
+/* Where the instance keeps `name`, if that is in its class's __slots__. */
+static PyObject **
+slot_named(PyObject *object, PyObject *name)
+{
+    PyObject *classes = Py_TYPE(object)->tp_mro;
+    for (Py_ssize_t i = 0; classes && i < PyTuple_GET_SIZE(classes); i++) {
+        PyTypeObject *class = (PyTypeObject *)PyTuple_GET_ITEM(classes, i);
+        PyObject *found = lookup_item(class->tp_dict, name);
+        if (found && Py_IS_TYPE(found, &PyMemberDescr_Type) && PyDescr_TYPE(found) == class) {
+            PyMemberDef *member = ((PyMemberDescrObject *)found)->d_member;
+            return member->type == T_OBJECT_EX ? (PyObject **)((char *)object + member->offset) : NULL;
+        }
+    }
+    return NULL;
+}
+
+PyObject *
+lookup_attribute(PyObject *object, PyObject *name)
+{
+    PyObject **slot = slot_named(object, name);
+    if (slot) {
+        return *slot;
+    }
+    PyDictValues *values = instance_values(object);
+    if (!values) {
+        return lookup_item(instance_dict(object), name);
+    }
+    PyDictKeysObject *keys = ((PyHeapTypeObject *)Py_TYPE(object))->ht_cached_keys;
+    for (Py_ssize_t i = 0; keys && i < keys->dk_nentries; i++) {
+        if (is_name(shared_key_entries(keys)[i].me_key, name)) {
+            return values->values[i];
+        }
+    }
+    return NULL;
+}
