@@ -21,6 +21,11 @@ for name in list(os.environ):
         del os.environ[name]
 
 
+# A shell starts background jobs with Ctrl-C ignored, and children would inherit that.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 @pytest.fixture
 def project(tmp_path):
     (tmp_path / "my project").mkdir()

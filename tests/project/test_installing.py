@@ -82,7 +82,8 @@ def test_type_checkers_and_editors_see_through_both_names(project, dist):
     goto = (
         "import jedi; print(jedi.Script('import aprof; aprof.Row').goto(follow_imports=True)[0].module_path)"
     )
-    assert run("python", "-c", goto).stdout.endswith("_aprof/runtime/model/rows.py\n")
+    found = run("python", "-c", goto, env={"VIRTUAL_ENV": str(project.path.parent / "venv")}).stdout
+    assert found.endswith("_aprof/runtime/model/rows.py\n")
 
 
 @pytest.mark.parametrize(
