@@ -1,7 +1,7 @@
 """Loads the profiler's modules so that their imports and the program's never meet.
 
 A program may have its own `click.py` or `json.py`, and its threads may import at any moment. So the
-profiler changes no entry of `sys.modules` that the program could ask for. Instead its modules run with
+profiler changes no entry of `sys.modules` that another thread could ask for. Instead its modules run with
 their own builtins, whose `__import__` gives them private copies, named `_aprof.private.NAME`, of its
 dependencies, and of any standard module that the program's files hide.
 """
@@ -34,7 +34,7 @@ _importing_threads: list[int] = []
 
 def load(name: str) -> "Any":
     """Imports one of the profiler's modules, such as "cli.main", from outside the profiler."""
-    return _load(f"{_PACKAGE}.{name}")
+    return _import_module(f"{_PACKAGE}.{name}")
 
 
 def is_importing_for_profiler() -> bool:
@@ -59,6 +59,8 @@ def _load(name: str) -> "ModuleType":
     with _importlib._ModuleLockManager(name):
         if name not in sys.modules:
             spec = PathFinder.find_spec(name, getattr(parent, "__path__", ()))
+            if spec is None and name.removeprefix(f"{_PRIVATE}.") in sys.modules:  # as `collections.abc` is
+                return sys.modules[name.removeprefix(f"{_PRIVATE}.")]
             if spec is None:
                 raise ModuleNotFoundError(f"No module named {name.removeprefix(_PRIVATE + '.')!r}", name=name)
             if type(spec.loader) is SourceFileLoader:
@@ -91,10 +93,11 @@ def _import(
         name = _importlib._resolve_name(name, globals["__package__"], level)
     if name == "importlib" and fromlist == ("import_module",):  # rich loads its Unicode tables so
         return type("importlib", (), {"import_module": _import_module})
-    # C code that imports passes a list, and then looks in `sys.modules` under the plain name.
-    own_name = None if type(fromlist) is list else _own_name(name)
+    put_back = None if _importing_threads else shadowing.set_programs_files_aside()
     _importing_threads.append(get_ident())
     try:
+        # C code that imports passes a list, and then looks in `sys.modules` under the plain name.
+        own_name = None if type(fromlist) is list else _own_name(name)
         if own_name is None:
             return _importlib.__import__(name, fromlist=fromlist or ())
         module = _load(own_name)
@@ -103,6 +106,8 @@ def _import(
         return _importlib._handle_fromlist(module, fromlist, _load) if hasattr(module, "__path__") else module
     finally:
         _importing_threads.remove(get_ident())
+        if put_back:
+            put_back()
 
 
 def _import_module(name: str, package: str | None = None) -> "Any":

@@ -5,6 +5,11 @@ import sys
 from _frozen_importlib import BuiltinImporter, FrozenImporter
 from _frozen_importlib_external import PathFinder, SourceFileLoader
 
+TYPE_CHECKING = False  # importing `typing` here could load a program's module of that name
+if TYPE_CHECKING:
+    from collections.abc import Callable, Container
+    from types import ModuleType
+
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 #: Extension modules may lie apart from the rest.
 _STANDARD_DIRECTORIES = (
@@ -16,6 +21,8 @@ _PUBLIC_NAMES = ("aprof", "instrument")
 _PRELOADED = frozenset(sys.modules)
 
 _hidden_by_path: dict[tuple[str, ...], frozenset[str]] = {}
+#: The standard modules that the profiler uses, and whose names in `sys.modules` are the program's.
+_displaced: "dict[str, ModuleType]" = {}
 
 
 def _split_path() -> tuple[list[str], list[str]]:
@@ -91,6 +98,34 @@ def reaches_programs_file(name: str, seen: set[str] | None = None) -> bool:
     )
 
 
+def _unload(names: "Container[str]") -> "dict[str, ModuleType]":
+    return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in names}
+
+
+def set_programs_files_aside() -> "Callable[[], None] | None":
+    """Takes the files that hide standard modules out of Python's sight. Returns what puts them back.
+
+    Private copies cannot help where C code or a lazy import asks for `typing` or `inspect` by name. This
+    can, but other threads would see it, so it is done only while there are none.
+    """
+    hidden = _hidden_standard_names()
+    if not hidden or len(sys._current_frames()) > 1:
+        return None
+    hidden -= {name for name in hidden if _file_of(name).startswith(_STANDARD_DIRECTORIES)}
+    path, programs = sys.path[:], _unload(hidden)
+    sys.path[:] = library_path()
+    sys.modules.update(
+        {name: module for name, module in _displaced.items() if name.partition(".")[0] in hidden}
+    )
+
+    def put_back() -> None:
+        _displaced.update(_unload(hidden))
+        sys.modules.update(programs)
+        sys.path[:] = path
+
+    return put_back
+
+
 def make_way_for_program(first_entry: str | None = None) -> None:
     """Unloads what the profiler imported under a name that the program has a file for.
 
@@ -100,5 +135,4 @@ def make_way_for_program(first_entry: str | None = None) -> None:
     names = (sys.stdlib_module_names - _PRELOADED) | frozenset(_PUBLIC_NAMES)
     for name in _modules_in(directories, names & frozenset(sys.modules)):
         if getattr(PathFinder.find_spec(name, directories), "origin", None) != _file_of(name):
-            for loaded in [loaded for loaded in sys.modules if loaded.partition(".")[0] == name]:
-                del sys.modules[loaded]
+            _displaced.update(_unload({name}))

@@ -13,7 +13,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 def _load_core() -> str | None:
     try:
-        from ._core import unprofiled  # noqa: F401
+        from ._core import Readout  # noqa: F401 - a core that 0.1.0 left in a checkout lacks it
     except ModuleNotFoundError:
         return (
             f"aprof cannot profile here, because its C core is not built for this Python in "
@@ -21,7 +21,7 @@ def _load_core() -> str | None:
             "installed, install aprof again (in a checkout, `pip install -e .`)."
         )
     except ImportError as error:  # in a subinterpreter, for one
-        return f"aprof cannot profile here, because its C core does not load: {error}."
+        return f"aprof cannot profile here, because its C core does not load: {error}; install aprof again."
     return None
 
 

@@ -22,6 +22,11 @@ _COMMANDS = {
 def dispatch() -> Callable[[], None] | None:
     """Runs the command. If that is to launch a program, returns what does so."""
     arguments = sys.argv[1:]
+    if arguments == ["--version"]:
+        from importlib.metadata import version
+
+        click.echo(f"aprof {version('aprof')}")
+        return None
     module, name, title = "run", "run", "aprof"
     for candidate, names in _COMMANDS.items():
         if arguments and arguments[0] in names:

@@ -69,7 +69,7 @@ class Client:
                 raise ControlError(f"there is no process {pid}. Check the PID.") from None
             raise ControlError(
                 f"process {pid} has no control channel. "
-                "Start it with --control or APROF_CONTROL=1, or call instrument.aprof_listen() in it."
+                "Start it with --control or APROF_CONTROL=1, or call aprof.aprof_listen() in it."
             ) from None
         if peer_of(self._socket)[0] != pid:
             self.close()

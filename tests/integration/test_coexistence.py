@@ -40,7 +40,7 @@ def test_a_script_that_is_named_like_a_module_runs_once(project, name):
         assert (printed.count("ran\n"), "set" in printed) == (1, True)
 
 
-@pytest.mark.parametrize("name", ["instrument", "aprof", "runtime", "json"])
+@pytest.mark.parametrize("name", ["instrument", "aprof", "runtime", "dataclasses"])
 def test_the_program_keeps_its_own_module(project, name):
     project.write(f"tool/{name}.py", "mine = True")
     project.write(
@@ -60,6 +60,17 @@ def test_the_program_keeps_its_own_module(project, name):
             == "{True} {True}\n"
         )
         assert count(project.load(), "set", function="work") == 2
+
+
+@pytest.mark.parametrize("name", ["json", "inspect", "typing"])
+def test_a_file_that_hides_a_standard_module_breaks_no_report(project, name):
+    """C code imports `typing` by name, and 3.15's `dataclasses` imports `inspect` lazily."""
+    project.write(f"{name}.py", "mine = True")
+    project.write("app.py", f"import {name}\nmade = {{{name}.mine}}")
+    project.write("own.py", f"import aprof\naprof.aprof_run(__import__, ['app'])\nimport {name}\n{name}.mine")
+    assert "Allocated" in project.python("own.py").stdout
+    for launcher in ([SCRIPT], [sys.executable, "-m", "aprof"]):
+        assert "app.py:1  set" in project.command(*launcher, "--enable", "--type", "set", "app.py").stderr
 
 
 @pytest.mark.parametrize("way", ["plain", "control", "launcher", "measuring"])

@@ -134,9 +134,9 @@ def test_the_gc_report_says_when_the_collector_is_not_the_problem(project):
 
 def test_the_timeline_orders_phases_and_thins_itself():
     with profiling(timeline=1) as run:
-        deadline = time.monotonic() + 0.8
-        while time.monotonic() < deadline:
+        for _ in range(850):
             make(10)
+            time.sleep(0.001)
         time.sleep(0.05)
         late = zeros(1000)
     early, late = (
