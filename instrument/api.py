@@ -121,7 +121,7 @@ def aprof_run(
 
 @unprofiled
 def aprof_listen() -> None:
-    """Opens the control channel, for this process and those that it forks."""
+    """Opens the control channel, for this process and those that it forks. A failure is only a warning."""
     server.open()
 
 

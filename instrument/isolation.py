@@ -3,7 +3,8 @@
 A program may have its own `click.py` or `json.py`, and its threads may import at any moment. So the
 profiler changes no entry of `sys.modules` that another thread could ask for. Instead its modules run with
 their own builtins, whose `__import__` gives them private copies, named `_aprof.private.NAME`, of its
-dependencies, and of any standard module that the program's files hide.
+dependencies, and of any standard module that the program's files hide. It also gives them the
+stand-ins of unmocked.py.
 """
 
 import _frozen_importlib
@@ -13,7 +14,7 @@ import sys
 from _frozen_importlib_external import PathFinder, SourceFileLoader
 from _thread import get_ident
 
-from . import shadowing
+from . import shadowing, unmocked
 
 TYPE_CHECKING = False  # importing `typing` here could load a program's module of that name
 if TYPE_CHECKING:
@@ -98,6 +99,10 @@ def _import(
     try:
         # C code that imports passes a list, and then looks in `sys.modules` under the plain name.
         own_name = None if type(fromlist) is list else _own_name(name)
+        if own_name is None and name in unmocked.NAMES and type(fromlist) is not list:
+            if not unmocked.has_stand_in(name):
+                _importlib.__import__(name)
+            return unmocked.stand_in(name)
         if own_name is None:
             return _importlib.__import__(name, fromlist=fromlist or ())
         module = _load(own_name)

@@ -25,7 +25,9 @@ def render(profile: Profile, view: View) -> bytes:
     return stream.getvalue().encode()
 
 
-def deliver(profile: Profile, view: View, path: str | None, stream: TextIO | None) -> None:
+def deliver(
+    profile: Profile, view: View, path: str | None, stream: TextIO | None, quiet: bool = False
+) -> None:
     """With a path and no format this saves the whole profile: filters are for reading it."""
     if path and view.format is None:
         (profile if view.source else profile.without_sources()).save(path)

@@ -1,14 +1,18 @@
 """Finds where a program's own files, such as a `json.py`, hide modules that the profiler uses."""
 
-import os
 import sys
 from _frozen_importlib import BuiltinImporter, FrozenImporter
 from _frozen_importlib_external import PathFinder, SourceFileLoader
 
+from . import unmocked
+
 TYPE_CHECKING = False  # importing `typing` here could load a program's module of that name
 if TYPE_CHECKING:
+    import os
     from collections.abc import Callable, Container
     from types import ModuleType
+else:
+    os = unmocked.stand_in("os")
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 #: Extension modules may lie apart from the rest.

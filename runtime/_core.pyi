@@ -120,7 +120,9 @@ def all_functions(get_objects: Callable[[], list[Any]], /) -> list[FunctionType]
 def replace_code(function: FunctionType, code: CodeType, /) -> None:
     """Assigns `__code__`, without making later calls to the function slower."""
 
-def use_labels(variable: ContextVar[int], /) -> None: ...
+def use_labels(variable: ContextVar[int], texts: list[bytes], /) -> None:
+    """`texts` has the JSON for each value of the variable, and may grow."""
+
 def unprofiled(function: _F, /) -> _F:
     """What a call allocates is the profiler's own, and in no row. Every entry point needs this."""
 
@@ -128,6 +130,38 @@ def profiled(function: _F, /) -> _F:
     """Undoes `unprofiled` for one call back into the program."""
 
 def importing(function: _F, /) -> _F: ...
+def uninterrupted(function: _F, /) -> _F:
+    """`unprofiled`, and Python's signal handlers and automatic collections wait until a call returns."""
+
+def interruptible(function: _F, /) -> _F:
+    """Undoes `uninterrupted` for one call."""
+
+def entering(function: _F, /) -> _F:
+    """`uninterrupted`, for an `__enter__`."""
+
+def exiting(function: _F, /) -> _F:
+    """`uninterrupted`, for an `__exit__`. It is called even if a signal handler raises just after entry."""
+
+def call_around(
+    before: Callable[[tuple[Any, ...]], tuple[tuple[Any, ...], Callable[[Any], object]]],
+    function: Callable[..., Any],
+    /,
+    *arguments: Any,
+    **keywords: Any,
+) -> Any:
+    """`before` gives the arguments to use, and what to call with the result. This adds no frame."""
+
+def watch_forks(callback: Callable[[], object], /) -> None:
+    """After a fork that was not announced, the child calls it when it next runs Python code."""
+
+def announce_fork() -> None: ...
+def was_just_forked() -> bool:
+    """True once after each fork, in the child."""
+
+def open_journal(rows_path: bytes, log_path: bytes, /) -> None:
+    """Keeps the ledger in these two empty files, until the profiler is next off. Raises OSError."""
+
+def describe_journal(first_row: int, stack_depth: int, started_ns: int, ended_ns: int, /) -> None: ...
 def add_own_work(depth: int, /) -> None:
     """`unprofiled` for a stretch that is not one call."""
 

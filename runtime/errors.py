@@ -4,6 +4,8 @@ import contextlib
 import os
 from types import FrameType
 
+from .descriptors import standard_error
+
 _PACKAGE = __name__.partition(".")[0]
 
 
@@ -38,4 +40,4 @@ def hide_own_frames(error: BaseException) -> None:
 def warn(message: str) -> None:
     """Tells the user on the real stderr. The `warnings` module would involve the program's filters."""
     with contextlib.suppress(OSError):
-        os.write(2, f"aprof: {message}\n".encode(errors="backslashreplace"))
+        os.write(standard_error.fileno(), f"aprof: {message}\n".encode(errors="backslashreplace"))

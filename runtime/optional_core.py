@@ -13,7 +13,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 def _load_core() -> str | None:
     try:
-        from ._core import Readout  # noqa: F401 - a core that 0.1.0 left in a checkout lacks it
+        from ._core import exiting  # noqa: F401 - a core that 0.1.0 left in a checkout lacks it
     except ModuleNotFoundError:
         return (
             f"aprof cannot profile here, because its C core is not built for this Python in "
@@ -35,6 +35,9 @@ def require() -> None:
 
 
 if TYPE_CHECKING or PROBLEM is None:
+    from ._core import entering as entering
+    from ._core import exiting as exiting
+    from ._core import uninterrupted as uninterrupted
     from ._core import unprofiled as unprofiled
     from ._core import use_labels as use_labels
 else:
@@ -42,5 +45,7 @@ else:
     def unprofiled(function: _F, /) -> _F:
         return function
 
-    def use_labels(variable: ContextVar[int], /) -> None:
+    entering = exiting = uninterrupted = unprofiled
+
+    def use_labels(variable: ContextVar[int], texts: list[bytes], /) -> None:
         return

@@ -2,29 +2,33 @@
 
 import os
 import sys
-from _thread import RLock
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from .. import shadowing
-from ..output import deliver
 from ..reports.view import View
 from ..runtime._core import unprofiled
 from ..runtime.control.background import background
-from ..runtime.control.spool import Spool, new_spool
+from ..runtime.control.census import Plan
+from ..runtime.control.processes import Process
+from ..runtime.control.spool import Spool
+from ..runtime.counting import lifecycle
 from ..runtime.counting.annotators import Annotator
+from ..runtime.counting.children import Command
+from ..runtime.counting.lifecycle import Exit
 from ..runtime.counting.measurements import Measurement
 from ..runtime.counting.patterns import Scope
 from ..runtime.counting.recording import Recording
 from ..runtime.counting.sampling import Sampler
 from ..runtime.counting.tracing import Tracer
+from ..runtime.descriptors import standard_error, text_stream
 from ..runtime.errors import AprofError, warn
 from ..runtime.files import check_writable
 from ..runtime.model.profile import Profile
-from . import process, program, workers
+from . import process, program
 from .process import server, switch
 from .target import Program
+from .workers import CountingRun, Inheritance
 
 WATCH_SECONDS = 1.0
 
@@ -46,106 +50,74 @@ class Launch(NamedTuple):
     annotators: Sequence[Annotator] = ()
 
 
-class _Session:
-    def __init__(self, launch: Launch, scope: Scope) -> None:
+class _TimingRun(CountingRun):
+    """A run of the sampler or the call tracer."""
+
+    has_journal = False
+
+    def __init__(self, inheritance: Inheritance, launch: Launch) -> None:
+        super().__init__(inheritance)
         self._launch = launch
-        self._output = launch.output and os.path.abspath(launch.output)  # the program may change directory
         self._measurement: Measurement | None = None
-        self._driver: Tracer | None = None
-        self._lock = RLock()
-        self._finished = self._has_warned = False
-        spool = new_spool()
-        self._spool = Spool(spool, server, self._read, launch.interval, self._restart_measurement)
-        self._spool.lead(self._finish)
-        if not launch.sampling and not launch.traces:
-            options = (launch.enable, launch.control, launch.subprocesses, launch.interval)
-            workers.publish(workers.Inheritance(spool, scope, launch.recording, *options, home=sys.path[0]))
 
     def begin(self) -> None:
         launch = self._launch
-        if launch.control:
-            server.open()
-        if launch.interval:
-            background.every(launch.interval, self._save_progress)
-        if launch.watch:
-            from ..reports.live import LiveTable
+        self._measurement = (
+            Sampler(*launch.sampling) if launch.sampling else Tracer(switch, Scope(), launch.annotators)
+        )
 
-            table = LiveTable(launch.view, sys.stderr, in_place=False)
-            background.every(
-                WATCH_SECONDS, lambda: table.update(self._spool.gather(self._read(), final=False))
-            )
-        if launch.enable:
-            switch.start()
-        if launch.sampling:
-            self._measurement = Sampler(*launch.sampling)
-        if launch.traces:
-            self._measurement = Tracer(switch, Scope(), launch.annotators)
-        elif launch.annotators:  # only to drive them: the profile is the sampler's, or the allocations
-            self._driver = Tracer(switch, Scope(), launch.annotators)
+    def read(self, is_final: bool) -> Profile:
+        if not self._measurement:
+            return Profile()
+        return self._measurement.finish() if is_final else self._measurement.read()
 
-    def _restart_measurement(self) -> None:
-        if self._measurement:
-            self._measurement.finish()
-            sampling = self._launch.sampling
-            self._measurement = (
-                Sampler(*sampling) if sampling else Tracer(switch, Scope(), self._launch.annotators)
-            )
+    def restart_after_fork(self) -> None:
+        self.read(is_final=True)
+        self.begin()
 
-    def _read(self) -> Profile:
-        return self._measurement.read() if self._measurement else switch.snapshot()
+    def plan_for(self, command: Command) -> Plan:
+        return Plan.FORKS_ONLY
 
-    def _deliver(self, profile: Profile) -> None:
-        named = replace(profile, command=" ".join(self._launch.program.words))
-        deliver(named, self._launch.view, self._output, sys.__stderr__)
 
-    def _save_progress(self) -> None:
-        with self._lock:
-            try:
-                if not self._finished:
-                    self._deliver(self._spool.gather(self._read(), final=False))
-            except AprofError as error:
-                if not self._has_warned:
-                    warn(f"{error} The program goes on, and each interval tries again.")
-                self._has_warned = True
+def _inheritance(launch: Launch, scope: Scope) -> Inheritance:
+    output = launch.output and os.path.abspath(launch.output)
+    return Inheritance(
+        spool=Spool.named_afresh(os.path.dirname(output or ""), ".").path,
+        leader=Process.of(os.getpid()),
+        scope=scope,
+        recording=launch.recording,
+        enable=launch.enable,
+        control=launch.control,
+        subprocesses=launch.subprocesses,
+        interval=launch.interval,
+        home=sys.path[0],
+        output=output,
+        view=launch.view,
+        command=" ".join(launch.program.words),
+    )
 
-    def _finish(self) -> None:
-        with self._lock:
-            if self._finished:
-                return
-            self._finished = True
-        if self._driver:
-            self._driver.finish()
-        own = self._measurement.finish() if self._measurement else self._stop_counting()
-        profile = self._spool.gather(own, final=True)
-        try:
-            if profile.rows or switch.was_ever_on or self._measurement:
-                _flush_programs_output()
-                self._deliver(profile)
-                for note in profile.notes if self._output else ():
-                    if note.is_incomplete:
-                        warn(note.text)
-            else:
-                warn("nothing was counted. Run with --enable, or call aprof_start() in the program.")
-        except AprofError as error:
-            if not self._has_warned:
-                warn(str(error))
-            self._rescue(profile)
-        except (OSError, ValueError) as error:
-            warn(f"the report could not be printed: {error}. Save the profile with -o.")
-        self._spool.remove_spool()
 
-    def _stop_counting(self) -> Profile:
-        switch.close_all()
-        return switch.snapshot()
+def _begin(launch: Launch, scope: Scope) -> None:
+    standard_error.keep()
+    lifecycle.at(Exit.END_MEASUREMENTS, _flush_programs_output)
+    inheritance = _inheritance(launch, scope)
+    run = _TimingRun(inheritance, launch) if launch.sampling or launch.traces else CountingRun(inheritance)
+    run.follower.lead()
+    if launch.control:
+        server.open()
+    if launch.watch:
+        from ..reports.live import LiveTable
 
-    def _rescue(self, profile: Profile) -> None:
-        """A long run is not lost because its destination went away."""
-        path = f"{new_spool()}.aprof"
-        try:
-            (profile if self._launch.view.source else profile.without_sources()).save(path)
-        except AprofError:
-            return
-        warn(f"the profile is in {path} instead.")
+        table = LiveTable(launch.view, text_stream(), in_place=False)
+        background.every(WATCH_SECONDS, lambda: table.update(run.follower.so_far()))
+    if isinstance(run, _TimingRun):
+        run.begin()
+    else:
+        run.publish()
+    if launch.enable:
+        switch.start()
+    if launch.annotators and not launch.traces:  # only to drive them. It ends at exit
+        Tracer(switch, Scope(), launch.annotators)
 
 
 def _flush_programs_output() -> None:
@@ -170,8 +142,11 @@ def launch_program(launch: Launch) -> None:
         if with_probes or launch.annotators:
             process.prepare_for_launch(scope, launch.scope, launch.recording)
         run = program.load(launch.program, with_probes)
-        _Session(launch, scope).begin()
     except AprofError as error:
         warn(str(error))
         sys.exit(2)
+    try:
+        _begin(launch, scope)
+    except (AprofError, OSError) as error:
+        warn(f"{str(error).rstrip('.')}. The program runs all the same, and is not measured.")
     program.run_and_exit(run)

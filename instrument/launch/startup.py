@@ -30,15 +30,20 @@ def _start() -> None:
     if not wants_control and "APROF_PARENT" not in os.environ:
         return
     optional_core.require()
-    from . import process, workers
+    from . import process
 
     if wants_control:
         process.server.open()
-    workers.join_parent()
+    if "APROF_PARENT" in os.environ:
+        from . import workers
+
+        workers.join_parent()
 
 
 try:
     _start()
 except AprofError as error:
     warn(str(error))
+except Exception as error:  # APROF_PARENT from another version of aprof, say
+    warn(f"process {os.getpid()} runs without the profiler, which could not start: {error!r}")
 shadowing.make_way_for_program(_first_path_entry())

@@ -1,4 +1,4 @@
-"""Hands the launcher's settings to Python processes that are started afresh, not forked."""
+"""Follows a launched program's processes, and hands its settings to those that are started afresh."""
 
 import json
 import os
@@ -7,13 +7,21 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .. import shadowing
+from ..reports.view import View
 from ..runtime._core import unprofiled
+from ..runtime.control.census import Plan
+from ..runtime.control.following import Follower, announce
+from ..runtime.control.processes import Process
 from ..runtime.control.spool import Spool
-from ..runtime.counting import lifecycle
+from ..runtime.counting import children, lifecycle
+from ..runtime.counting.children import Command
+from ..runtime.counting.lifecycle import Arguments
 from ..runtime.counting.patterns import Scope
 from ..runtime.counting.recording import Recording
-from ..runtime.errors import hide_own_frames
+from ..runtime.errors import hide_own_frames, warn
+from ..runtime.model.profile import Profile
 from . import cache, process
+from .delivery import Delivery
 from .process import server, switch
 
 VARIABLE = "APROF_PARENT"
@@ -21,6 +29,7 @@ VARIABLE = "APROF_PARENT"
 
 class Inheritance(NamedTuple):
     spool: str
+    leader: Process
     scope: Scope
     recording: Recording
     enable: bool
@@ -29,18 +38,80 @@ class Inheritance(NamedTuple):
     interval: float | None
     #: The parent's `sys.path[0]`, which multiprocessing gives to its workers.
     home: str
+    output: str | None
+    view: View
+    command: str
+
+    @classmethod
+    def from_json(cls, text: str) -> "Inheritance":
+        def tuples(value: Any) -> Any:
+            return tuple(map(tuples, value)) if isinstance(value, list) else value
+
+        found = cls(*tuples(json.loads(text)))
+        return found._replace(
+            leader=Process(*found.leader),
+            scope=Scope(*found.scope),
+            recording=Recording(*found.recording),
+            view=View(*found.view),
+        )
 
 
-def publish(inheritance: Inheritance) -> None:
-    if inheritance.subprocesses:
-        os.environ[VARIABLE] = json.dumps(inheritance)
-    else:  # multiprocessing passes it on; os.environ does not show it
-        os.putenv(VARIABLE, json.dumps(inheritance))
+def _has_startup_hook() -> bool:
+    site = sys.modules.get("site")
+    directories = [*site.getsitepackages(), site.USER_SITE or ""] if site else []
+    return any(os.path.exists(os.path.join(directory, "aprof.pth")) for directory in directories)
 
 
-def _is_multiprocessing_worker() -> bool:
-    command = sys.orig_argv[sys.orig_argv.index("-c") + 1] if "-c" in sys.orig_argv[:-1] else ""
-    return "multiprocessing.spawn import" in command or "multiprocessing.forkserver import" in command
+class CountingRun:
+    """A run that counts allocations, as `Follower` needs it."""
+
+    has_journal = True
+
+    def __init__(self, inheritance: Inheritance) -> None:
+        self._inheritance = inheritance
+        self._delivery = Delivery(inheritance.output, inheritance.view, inheritance.command)
+        self.interval, self.file = inheritance.interval, self._delivery.file
+        self.follower = Follower(Spool(inheritance.spool), inheritance.leader, server, self)
+
+    def read(self, is_final: bool) -> Profile:
+        if is_final:
+            switch.close_all()
+        return switch.snapshot()
+
+    def restart_after_fork(self) -> None:
+        """The switch sees to that."""
+
+    def plan_for(self, command: Command) -> Plan:
+        if not command.is_worker:
+            return Plan.SPAWNED if self._inheritance.subprocesses else Plan.NOT_ASKED
+        if not _has_startup_hook():
+            return Plan.NO_HOOK
+        return Plan.FORK_SERVER if command.is_fork_server else Plan.SPAWNED
+
+    def publish(self) -> str:
+        """A child that starts while this process counts starts counting too, as a fork would."""
+        text = json.dumps(self._inheritance._replace(enable=self._inheritance.enable or switch.is_on))
+        if self._inheritance.subprocesses:
+            os.environ[VARIABLE] = text
+        else:  # children inherit it, and os.environ does not show it
+            os.putenv(VARIABLE, text)
+        return text
+
+    def hand_down(self, function: str, arguments: Arguments) -> Arguments:
+        if self.plan_for(children.python_command(function, arguments) or Command(())) in (
+            Plan.NOT_ASKED,
+            Plan.FORKS_ONLY,
+        ):
+            return arguments
+        return children.with_variable(function, arguments, VARIABLE, self.publish())
+
+    def deliver(self, profile: Profile, is_final: bool) -> None:
+        if not is_final:
+            self._delivery.save_progress(profile)
+        elif profile.started_ns or switch.was_ever_on:
+            self._delivery.finish(profile)
+        else:
+            warn("nothing was counted. Run with --enable, or call aprof_start() in the program.")
 
 
 def _script_with_probes(load_plainly: Callable[..., Any], *arguments: Any) -> Any:
@@ -62,21 +133,20 @@ def _script_with_probes(load_plainly: Callable[..., Any], *arguments: Any) -> An
 def join_parent() -> None:
     if VARIABLE not in os.environ:
         return
-    spool, wanted, recording, *rest = json.loads(os.environ[VARIABLE])
-    scope = Scope(tuple(wanted[0]), tuple(wanted[1]), wanted[2])
-    inheritance = Inheritance(spool, scope, Recording(*recording), *rest)
-    if _is_multiprocessing_worker():
+    inheritance = Inheritance.from_json(os.environ[VARIABLE])
+    command = Command(tuple(sys.orig_argv))
+    if not inheritance.subprocesses:
+        os.putenv(VARIABLE, os.environ.pop(VARIABLE))
+    if not command.runs_program:
+        return
+    if not command.is_worker and not inheritance.subprocesses:
+        announce(Spool(inheritance.spool), inheritance.leader, Plan.NOT_ASKED)
+        return
+    if command.is_worker:
         lifecycle.wrap_script_loading(_script_with_probes)
         shadowing.make_way_for_program(inheritance.home)
-    elif not inheritance.subprocesses or any(
-        "multiprocessing.resource_tracker" in word for word in sys.orig_argv
-    ):
-        return
-    if not inheritance.subprocesses:
-        del os.environ[VARIABLE]
-        publish(inheritance)
-    process.prepare_for_launch(scope, Scope(), inheritance.recording)
-    Spool(spool, server, switch.snapshot, inheritance.interval).join()
+    process.prepare_for_launch(inheritance.scope, Scope(), inheritance.recording)
+    CountingRun(inheritance).follower.join(Plan.FORK_SERVER if command.is_fork_server else Plan.SPAWNED)
     if inheritance.control:
         server.open()
     if inheritance.enable:

@@ -1,128 +1,169 @@
 """The profiler's one background thread. It sleeps in poll() until a socket or a timer needs it.
 
-It is built on C primitives bound at import, which gevent does not patch and `threading` does not list.
+It exists only if the user asked for something that needs it. It is built on C primitives bound at import,
+which gevent does not patch and `threading` does not list.
 """
 
 import contextlib
 import os
 import select
+import time
 from _signal import SIG_BLOCK, pthread_sigmask, valid_signals  # type: ignore[import-not-found]
 from _thread import allocate_lock, get_native_id, start_new_thread
 from collections.abc import Callable
-from os import read, write
-from select import poll
-from time import monotonic, sleep
 
 from .._core import unprofiled
 from ..counting import lifecycle
-from ..counting.lifecycle import BeforeFork, Exit, InChild, InParent
+from ..counting.lifecycle import After, Arguments, BeforeFork, Exit, InChild, InParent
+from ..descriptors import Descriptor
 from ..errors import warn
 
+Action = Callable[[], None]
 _STOP_TIMEOUT = 5.0
+#: Linux refuses some of these while the process has another thread.
+_NEED_ONE_THREAD = ("unshare", "setns")
 
 
 class Background:
     def __init__(self) -> None:
-        self._readers: dict[int, Callable[[], None]] = {}
-        self._timers: dict[Callable[[], None], float] = {}
-        self._wake: tuple[int, int] | None = None
+        self._watched: dict[Descriptor, tuple[int, Action]] = {}
+        self._timers: dict[Action, float] = {}
+        #: The two ends of a pipe. A write to it ends the thread's wait.
+        self._wake: tuple[Descriptor, ...] = ()
+        #: Another way to end the wait, for when the program has closed the pipe.
+        self._knock: Action = lambda: None
         self._running = allocate_lock()
-        self._should_run = False
+        self._is_waiting = False
+        self._pauses = 0
         self._native_id = 0
 
-    def watch(self, descriptor: int, on_readable: Callable[[], None]) -> None:
-        self._readers[descriptor] = on_readable
+    def watch(self, descriptor: Descriptor, on_ready: Action, events: int = select.POLLIN) -> None:
+        """`on_ready` is also called if the program has closed the descriptor, which is then dropped."""
+        self._watched[descriptor] = events, on_ready
         self._changed()
 
-    def unwatch(self, descriptor: int) -> None:
-        self._readers.pop(descriptor, None)
+    def unwatch(self, descriptor: Descriptor) -> None:
+        self._watched.pop(descriptor, None)
 
-    def after(self, seconds: float, action: Callable[[], None]) -> None:
-        self._timers[action] = monotonic() + seconds
+    def wake_by(self, knock: Action) -> None:
+        self._knock = knock
+
+    def after(self, seconds: float, action: Action) -> None:
+        self._timers[action] = time.monotonic() + seconds
         self._changed()
 
-    def every(self, seconds: float, action: Callable[[], None]) -> None:
+    def every(self, seconds: float, action: Action) -> None:
         def repeat() -> None:
-            action()
-            self.after(seconds, repeat)
+            try:
+                action()
+            finally:
+                self.after(seconds, repeat)
 
         self.after(seconds, repeat)
 
-    def cancel(self, action: Callable[[], None]) -> None:
+    def cancel(self, action: Action) -> None:
         self._timers.pop(action, None)
-
-    def resume(self) -> None:
-        if not (self._readers or self._timers):
-            return
-        self._should_run = True
-        if self._running.acquire(blocking=False):
-            try:
-                if self._wake is None:
-                    self._wake = os.pipe()
-                    os.set_blocking(self._wake[1], False)
-                start_new_thread(unprofiled(self._run), (self._wake[0],))
-            except (OSError, RuntimeError):  # out of threads or descriptors, or Python is shutting down
-                self._running.release()
 
     def pause(self) -> None:
         """Ends the thread and keeps its work. Python warns about a fork while another thread exists."""
-        self._should_run = False
+        self._pauses += 1
         if not self._running.locked() or get_native_id() == self._native_id:
             return
-        self._nudge()
-        deadline = monotonic() + _STOP_TIMEOUT
-        if self._running.acquire(timeout=_STOP_TIMEOUT):
+        can_end = self._nudge() or self._watched or not self._is_waiting
+        deadline = time.monotonic() + _STOP_TIMEOUT
+        if can_end and self._running.acquire(timeout=_STOP_TIMEOUT):
             self._running.release()
-            while os.path.exists(f"/proc/self/task/{self._native_id}") and monotonic() < deadline:
-                sleep(0.0001)
+            while os.path.exists(f"/proc/self/task/{self._native_id}") and time.monotonic() < deadline:
+                time.sleep(0.0001)
+
+    def resume(self) -> None:
+        self._pauses = max(self._pauses - 1, 0)
+        self._changed()
 
     def forget_after_fork(self) -> None:
-        for descriptor in self._wake or ():
-            os.close(descriptor)
+        for descriptor in self._wake:
+            descriptor.close()
+        lifecycle.unwatch_calls(self._step_aside)
         self.__init__()  # type: ignore[misc]
 
+    def _step_aside(self, function: str, arguments: Arguments) -> tuple[Arguments, After]:
+        self.pause()
+        return arguments, lambda result: self.resume()
+
     def _changed(self) -> None:
-        self.resume()
-        self._nudge()
+        if self._pauses or not (self._watched or self._timers):
+            return
+        if not self._running.acquire(blocking=False):
+            if get_native_id() != self._native_id:
+                self._nudge()
+            return
+        try:
+            if not self._wake:
+                lifecycle.watch_calls(_NEED_ONE_THREAD, self._step_aside)
+            self._open_pipe()
+            start_new_thread(unprofiled(self._run), ())
+        except (OSError, RuntimeError) as error:  # out of threads or descriptors, or Python is shutting down
+            self._running.release()
+            if "shutdown" not in str(error):
+                warn(f"cannot start a thread ({error}), so it cannot answer or save as the program runs.")
 
-    def _nudge(self) -> None:
-        if self._wake:
-            with contextlib.suppress(OSError):
-                write(self._wake[1], b".")
+    def _open_pipe(self) -> None:
+        if not (self._wake and all(descriptor.is_open for descriptor in self._wake)):
+            for descriptor in self._wake:
+                descriptor.close()
+            self._wake = tuple(map(Descriptor.moved_from, os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)))
 
-    def _run(self, wake: int) -> None:
+    def _nudge(self) -> bool:
+        # With its reading end closed, a write would raise SIGPIPE.
+        if self._wake and all(descriptor.is_open for descriptor in self._wake):
+            with contextlib.suppress(OSError):  # full, so the thread is being woken already
+                os.write(self._wake[1].fileno(), b".")
+            return True
+        self._knock()
+        return False
+
+    def _run(self) -> None:
         self._native_id = get_native_id()
         pthread_sigmask(SIG_BLOCK, valid_signals())  # the program's signals go to the program's threads
         try:
-            while self._should_run and self._serve(wake):
-                pass
+            while not self._pauses:
+                for action in self._wait():
+                    try:
+                        action()
+                    except Exception as error:
+                        warn(f"a background task failed: {error!r}")
         finally:
             self._running.release()
+        self._changed()  # in case the pause was over before the lock was free
 
-    def _serve(self, wake: int) -> bool:
-        waiter = poll()
-        for descriptor in (wake, *self._readers):
-            waiter.register(descriptor, select.POLLIN)
+    def _wait(self) -> list[Action]:
+        """Returns what is due."""
+        watched = dict(self._watched)
+        lost = [descriptor for descriptor in watched if not descriptor.is_open]
+        if lost:
+            return [self._watched.pop(descriptor)[1] for descriptor in lost]
         due = min(self._timers.values(), default=None)
-        events = waiter.poll(None if due is None else min(max(due - monotonic(), 0), 3600) * 1000)
-        if any(event & select.POLLNVAL for _, event in events):
-            warn("the program closed the profiler's file descriptors, so the control channel has stopped.")
-            self._readers.clear()
-            self._wake = None
-            return False
-        actions = [self._readers[descriptor] for descriptor, _ in events if descriptor in self._readers]
-        if any(descriptor == wake for descriptor, _ in events):
-            read(wake, 4096)
+        timeout = None if due is None else min(max(due - time.monotonic(), 0), 3600) * 1000
+        actions = []
+        try:
+            self._open_pipe()
+            waiter, numbers = select.poll(), {descriptor: descriptor.fileno() for descriptor in watched}
+            waiter.register(self._wake[0], select.POLLIN)
+            for descriptor, (events, _) in watched.items():
+                waiter.register(numbers[descriptor], events)
+            self._is_waiting = True
+            ready = dict(waiter.poll(0 if self._pauses else timeout))
+            self._is_waiting = False
+            actions = [watched[one][1] for one in watched if numbers[one] in ready and one.is_open]
+            with contextlib.suppress(BlockingIOError):
+                os.read(self._wake[0].fileno(), 4096)
+        except OSError:  # the program is closing descriptors, or has used them all up
+            time.sleep(0.02)
         for action, when in list(self._timers.items()):
-            if when <= monotonic():
+            if when <= time.monotonic():
                 self.cancel(action)
                 actions.append(action)
-        for action in actions:
-            try:
-                action()
-            except Exception as error:
-                warn(f"a background task failed: {error!r}")
-        return True
+        return actions
 
 
 background = Background()

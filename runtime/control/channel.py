@@ -6,10 +6,12 @@ reply is one line of JSON, followed by `size` bytes of profile.
 """
 
 import _socket
+import contextlib
 import json
 import os
 import struct
 import sys
+import time
 from typing import Any
 
 from ..errors import ControlError
@@ -18,6 +20,8 @@ from ..model.storage import MAX_BYTES
 
 MAX_LINE = 4096
 TIMEOUT = 30.0
+#: How long a process waits, for the program to finish closing descriptors, before it listens again.
+REOPEN_SECONDS = 0.1
 IS_AVAILABLE = sys.platform == "linux"
 
 
@@ -37,10 +41,8 @@ def peer_of(connection: _socket.socket) -> tuple[int, int]:
     return pid, user
 
 
-def send(connection: _socket.socket, message: dict[str, Any], payload: bytes = b"") -> None:
-    # MSG_NOSIGNAL: a program that restored SIGPIPE's default must survive a client that left.
-    line = json.dumps({**message, "size": len(payload)}).encode() + b"\n"
-    connection.sendall(line + payload, _socket.MSG_NOSIGNAL)
+def encode(message: dict[str, Any], payload: bytes = b"") -> bytes:
+    return json.dumps({**message, "size": len(payload)}).encode() + b"\n" + payload
 
 
 def parse(line: bytes) -> dict[str, Any]:
@@ -59,8 +61,15 @@ class Client:
     def __init__(self, pid: int, timeout: float = TIMEOUT) -> None:
         self.pid = pid
         self._received = bytearray()
+        self._timeout = timeout
+        #: The first request, until it is answered.
+        self._unanswered: bytes | None = b""
+        self._connect()
+
+    def _connect(self) -> None:
+        pid = self.pid
         self._socket = new_socket()
-        self._socket.settimeout(timeout)
+        self._socket.settimeout(self._timeout)
         try:
             self._socket.connect(address_of(pid))
         except OSError:
@@ -76,10 +85,14 @@ class Client:
             raise ControlError(f"another process holds the control address of process {pid}.")
 
     def send(self, command: str, **options: object) -> None:
-        try:
-            send(self._socket, {"command": command, **options})
-        except OSError:
-            return  # it may have refused us and hung up; `receive` finds out why
+        request = encode({"command": command, **options})
+        self._unanswered = request if self._unanswered == b"" else None
+        self._send(request)
+
+    def _send(self, request: bytes) -> None:
+        # MSG_NOSIGNAL: a program that restored SIGPIPE's default must survive a peer that left.
+        with contextlib.suppress(OSError):  # it may have refused us and hung up; `receive` finds out why
+            self._socket.sendall(request, _socket.MSG_NOSIGNAL)
 
     def receive(self) -> tuple[dict[str, Any], Profile | None]:
         while b"\n" not in self._received[: MAX_LINE + 1] and len(self._received) <= MAX_LINE:
@@ -106,9 +119,21 @@ class Client:
             raise ControlError(f"process {self.pid} did not answer in time. It may be stopped.") from None
         except OSError:
             chunk = b""
-        if not chunk:
+        request, self._unanswered = self._unanswered, None
+        if not chunk and not (request and self._ask_again(request)):
             raise ControlError(f"process {self.pid} ended before it answered.")
         self._received += chunk
+
+    def _ask_again(self, request: bytes) -> bool:
+        """Only a connection shows a process that the program closed its socket. It then opens another."""
+        self.close()
+        time.sleep(2 * REOPEN_SECONDS)
+        try:
+            self._connect()
+        except ControlError:
+            return False
+        self._send(request)
+        return True
 
 
 def ask(

@@ -3,9 +3,11 @@
 import _socket
 import contextlib
 import os
-from collections.abc import Callable
+import select
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from .._core import uninterrupted
 from ..counting import lifecycle, recording
 from ..counting.lifecycle import Exit, InChild
 from ..counting.measurements import Measurement
@@ -13,7 +15,9 @@ from ..counting.patterns import Scope
 from ..counting.recording import Recording
 from ..counting.sampling import Sampler
 from ..counting.switch import Allocations, Switch
+from ..descriptors import Descriptor
 from ..errors import AprofError, ControlError, warn
+from ..model.notes import Code
 from ..model.profile import Profile
 from . import channel
 from .background import background
@@ -53,19 +57,34 @@ _INSTANT: dict[str, Callable[[Switch, Request], Profile | None]] = {
 _LASTING = {"record": _begin_recording, "sample": _begin_sampling}
 
 
+@contextlib.contextmanager
+def _socket_of(descriptor: Descriptor) -> Iterator[_socket.socket]:
+    """A socket object closes its number when it is freed, so none is kept."""
+    kind = _socket.SOCK_STREAM | _socket.SOCK_NONBLOCK
+    borrowed = _socket.socket(_socket.AF_UNIX, kind, 0, descriptor.fileno())
+    try:
+        borrowed.setblocking(False)
+        yield borrowed
+    finally:
+        borrowed.detach()
+
+
 class _Conversation:
-    def __init__(self, server: "Server", connection: _socket.socket) -> None:
+    """Never waits for the client: the thread must be free to end whenever the program forks."""
+
+    def __init__(self, server: "Server", connection: Descriptor) -> None:
         self._server = server
         self.connection = connection
         self._received = b""
+        self._unsent = memoryview(b"")
+        self._is_over = False
         self.measurement: Measurement | None = None
-        connection.settimeout(_REQUEST_TIMEOUT)
-        background.watch(connection.fileno(), self._on_readable)
+        background.watch(connection, self._on_readable)
         background.after(_REQUEST_TIMEOUT, self._end)
 
     def _on_readable(self) -> None:
         try:
-            chunk = self.connection.recv(channel.MAX_LINE + 1)
+            chunk = os.read(self.connection.fileno(), channel.MAX_LINE + 1)
             self._received += chunk
             if self.measurement and chunk and self._received.endswith(b"\n") and self._wants_progress():
                 self._reply(self.measurement.read())
@@ -78,8 +97,7 @@ class _Conversation:
                 if self.measurement:
                     return
         except AprofError as error:
-            with contextlib.suppress(OSError):
-                channel.send(self.connection, {"error": str(error)[:1000]})
+            self._send({"error": str(error)[:1000]})
         except OSError:
             pass
         self._end()
@@ -108,72 +126,119 @@ class _Conversation:
     def _reply(self, profile: Profile | None) -> None:
         switch = self._server.switch
         status = {"on": switch.is_on, "was_on": switch.was_ever_on, "control": self._server.is_open}
-        channel.send(self.connection, status, profile.to_bytes() if profile else b"")
+        # The client asks this process's children itself.
+        self._send(status, profile.without_note(Code.OTHER_PROCESSES).to_bytes() if profile else b"")
+
+    def _send(self, message: dict[str, Any], payload: bytes = b"") -> None:
+        self._unsent = memoryview(bytes(self._unsent) + channel.encode(message, payload))
+        self._on_writable()
+
+    def _on_writable(self) -> None:
+        try:
+            with _socket_of(self.connection) as connection:
+                while self._unsent:
+                    self._unsent = self._unsent[connection.send(self._unsent, _socket.MSG_NOSIGNAL) :]
+        except BlockingIOError:
+            background.watch(self.connection, self._on_writable, select.POLLOUT)
+            background.after(channel.TIMEOUT, self._hang_up)
+            return
+        except OSError:
+            self._is_over = True
+        background.cancel(self._hang_up)
+        if self._is_over:
+            self._hang_up()
+        else:
+            background.watch(self.connection, self._on_readable)
 
     def _end(self) -> None:
-        if self not in self._server.conversations:
-            return
-        self._server.conversations.remove(self)
+        """Hangs up once the last reply has been sent."""
+        measurement, self.measurement, self._is_over = self.measurement, None, True
+        if measurement:
+            self._reply(measurement.finish())
+        else:
+            self._on_writable()
+
+    def _hang_up(self) -> None:
+        measurement, self.measurement = self.measurement, None
+        if self in self._server.conversations:
+            self._server.conversations.remove(self)
         background.cancel(self._end)
-        background.unwatch(self.connection.fileno())
-        with contextlib.closing(self.connection), contextlib.suppress(OSError):
-            if self.measurement:
-                self._reply(self.measurement.finish())
+        background.cancel(self._hang_up)
+        background.unwatch(self.connection)
+        self.connection.close()
+        if measurement:
+            measurement.finish()
 
 
 class Server:
     def __init__(self, switch: Switch) -> None:
         self.switch = switch
-        #: Whether the user opted in. If not, a followed worker still listens, but only for `flush`.
+        #: Whether the user opted in. If not, a sampled or traced worker still listens, but only for `flush`.
         self.is_open = False
-        self.flush: Callable[[], None] | None = None
+        self.flush: Callable[[], object] | None = None
         self.conversations: list[_Conversation] = []
-        self._listener: _socket.socket | None = None
+        self._listener: Descriptor | None = None
         lifecycle.at(InChild.REOPEN_CHANNEL, self._restart_after_fork)
         lifecycle.at(Exit.CLOSE_CHANNEL, self._close)
 
-    def listen_for_flush(self, flush: Callable[[], None]) -> None:
+    def listen_for_flush(self, flush: Callable[[], object]) -> None:
         """Lets another process ask this worker to save its profile."""
         self.flush = flush
         self._listen()
 
+    @uninterrupted
+    def open(self) -> None:
+        """A failure gets a warning, and no more: the program can run without the channel."""
+        self.is_open = True
+        lifecycle.notice_uwsgi_forks()
+        self._listen()
+
     def _listen(self) -> None:
+        lifecycle.notice_fork()
         if self._listener:
             return
-        listener = channel.new_socket()
         try:
-            listener.bind(channel.address_of(os.getpid()))
-            listener.listen(MAX_CONNECTIONS)
+            with contextlib.closing(channel.new_socket()) as listener:
+                listener.bind(channel.address_of(os.getpid()))
+                listener.listen(MAX_CONNECTIONS)
+                self._listener = Descriptor(listener.fileno())
         except OSError as error:
-            listener.close()
-            raise ControlError(f"cannot open the control channel: {error.strerror}.") from error
-        listener.setblocking(False)
-        self._listener = listener
-        background.watch(listener.fileno(), self._accept)
+            warn(f"cannot open the control channel: {error.strerror}. The program goes on without it.")
+            return
+        background.wake_by(self._knock)
+        background.watch(self._listener, self._accept)
 
-    def open(self) -> None:
-        self._listen()
-        self.is_open = True
+    @staticmethod
+    def _knock() -> None:
+        """poll() holds on to a socket that the program has closed, and returns if it gets a connection."""
+        with contextlib.suppress(OSError), contextlib.closing(channel.new_socket()) as knocker:
+            knocker.setblocking(False)
+            knocker.connect(channel.address_of(os.getpid()))
 
     def _accept(self) -> None:
-        assert self._listener
+        listener = self._listener
+        assert listener
         try:
-            connection = _socket.socket(fileno=self._listener._accept()[0])  # type: ignore[attr-defined]
-        except OSError:  # out of descriptors, most likely; the socket stays readable, so do not spin
-            descriptor = self._listener.fileno()
-            background.unwatch(descriptor)
-            background.after(0.1, lambda: background.watch(descriptor, self._accept))
+            with _socket_of(listener) as listening:
+                connection = Descriptor.moved_from(listening._accept()[0])  # type: ignore[attr-defined]
+        except OSError:
+            background.unwatch(listener)
+            if listener.is_open:  # out of descriptors, most likely; it stays readable, so do not spin
+                background.after(0.1, lambda: background.watch(listener, self._accept))
+            else:
+                self._listener = None
+                background.after(channel.REOPEN_SECONDS, self._listen)
             return
-        if channel.peer_of(connection)[1] not in (0, os.getuid(), os.geteuid()):
-            refusal = "only its owner or root may control it."
-        elif len(self.conversations) >= MAX_CONNECTIONS:
-            refusal = "it has too many clients. Try again later."
-        else:
-            self.conversations.append(_Conversation(self, connection))
-            return
-        with contextlib.closing(connection), contextlib.suppress(OSError):
-            connection.setblocking(False)
-            channel.send(connection, {"error": refusal})
+        with contextlib.suppress(OSError), _socket_of(connection) as client:
+            if channel.peer_of(client)[1] not in (0, os.getuid(), os.geteuid()):
+                refusal = "only its owner or root may control it."
+            elif len(self.conversations) >= MAX_CONNECTIONS:
+                refusal = "it has too many clients. Try again later."
+            else:
+                self.conversations.append(_Conversation(self, connection))
+                return
+            client.send(channel.encode({"error": refusal}), _socket.MSG_NOSIGNAL)
+        connection.close()
 
     def _restart_after_fork(self) -> None:
         """The child gets an address of its own, and takes no part in its parent's recordings."""
@@ -182,13 +247,11 @@ class Server:
             if conversation.measurement:
                 conversation.measurement.finish()
                 self.switch.reset()
-        listener, self._listener, self.conversations = self._listener, None, []
-        if listener:
-            listener.close()
-            try:
-                self._listen()
-            except ControlError as error:
-                warn(str(error))
+        if self._listener:
+            self._listener.close()
+        self._listener, self.conversations, self.flush = None, [], None
+        if self.is_open and not lifecycle.is_forking_to_exec():
+            self._listen()
 
     def _close(self) -> None:
         if self._listener:

@@ -1,4 +1,6 @@
 /* The extension module: the functions that _core.pyi describes. */
+#include "forks.h"
+#include "guards.h"
 #include "switching.h"
 #include "wrappers.h"
 #include "time/sampler.h"
@@ -7,6 +9,7 @@
 #include "readout/ledger_readout.h"
 #include "sources/collector.h"
 #include "sources/hooks.h"
+#include "ledger/journal.h"
 #include "ledger/predictions.h"
 #include "attribution/threads.h"
 
@@ -141,11 +144,13 @@ replace_code(PyObject *Py_UNUSED(module), PyObject *arguments)
 }
 
 static PyObject *
-use_labels(PyObject *Py_UNUSED(module), PyObject *variable)
+use_labels(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    if (!PyContextVar_CheckExact(variable)) {
-        return PyErr_Format(PyExc_TypeError, "expected a ContextVar");
+    PyObject *variable, *texts;
+    if (!PyArg_ParseTuple(arguments, "O!O!", &PyContextVar_Type, &variable, &PyList_Type, &texts)) {
+        return NULL;
     }
+    Py_XSETREF(label_texts, Py_NewRef(texts));
     if (variable != label_variable) {
         Py_XSETREF(label_variable, Py_NewRef(variable));
         contexts_begin(detail.callers, detail.threads);
@@ -180,6 +185,69 @@ static PyObject *
 importing(PyObject *Py_UNUSED(module), PyObject *callable)
 {
     return wrapper_new(callable, AS_IMPORT);
+}
+
+#define DEFINE_GUARD(name, role) \
+    static PyObject *name(PyObject *Py_UNUSED(module), PyObject *callable) \
+    { \
+        return guard_new(callable, role); \
+    }
+DEFINE_GUARD(uninterrupted, UNINTERRUPTED)
+DEFINE_GUARD(interruptible, INTERRUPTIBLE)
+DEFINE_GUARD(entering, ENTERING)
+DEFINE_GUARD(exiting, EXITING)
+
+static PyObject *
+call_around(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords)
+{
+    PyObject *before = PyTuple_GetItem(arguments, 0), *function = before ? PyTuple_GetItem(arguments, 1) : NULL;
+    PyObject *given = function ? PyTuple_GetSlice(arguments, 2, PY_SSIZE_T_MAX) : NULL;
+    PyObject *result = given ? call_between(before, function, given, keywords) : NULL;
+    Py_XDECREF(given);
+    return result;
+}
+
+static PyObject *
+watch_forks(PyObject *Py_UNUSED(module), PyObject *callback)
+{
+    return forks_watch(callback) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *
+announce_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    forks_announce();
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+was_just_forked(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    return PyBool_FromLong(forks_take_news());
+}
+
+static PyObject *
+open_journal(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    const char *rows_path, *log_path;
+    if (!PyArg_ParseTuple(arguments, "yy", &rows_path, &log_path)) {
+        return NULL;
+    }
+    if (ledger.on && !journal && !memory_exhausted && !journal_open(rows_path, log_path)) {
+        return PyErr_SetFromErrno(PyExc_OSError);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+describe_journal(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    JournalHeader unused, *header = journal ? journal : &unused;
+    if (!PyArg_ParseTuple(arguments, "llll", &header->first_row, &header->stack_depth, &header->started_ns,
+                          &header->ended_ns)) {
+        return NULL;
+    }
+    Py_RETURN_NONE;
 }
 
 static PyObject *
@@ -286,10 +354,20 @@ static PyMethodDef methods[] = {
     METHOD(note_opt_in, METH_NOARGS),
     METHOD(all_functions, METH_O),
     METHOD(replace_code, METH_VARARGS),
-    METHOD(use_labels, METH_O),
+    METHOD(use_labels, METH_VARARGS),
     METHOD(unprofiled, METH_O),
     METHOD(profiled, METH_O),
     METHOD(importing, METH_O),
+    METHOD(uninterrupted, METH_O),
+    METHOD(interruptible, METH_O),
+    METHOD(entering, METH_O),
+    METHOD(exiting, METH_O),
+    {"call_around", _PyCFunction_CAST(call_around), METH_VARARGS | METH_KEYWORDS, NULL},
+    METHOD(watch_forks, METH_O),
+    METHOD(announce_fork, METH_NOARGS),
+    METHOD(was_just_forked, METH_NOARGS),
+    METHOD(open_journal, METH_VARARGS),
+    METHOD(describe_journal, METH_VARARGS),
     METHOD(add_own_work, METH_O),
     METHOD(run_main, METH_VARARGS),
     METHOD(start_sampler, METH_VARARGS),
@@ -317,6 +395,9 @@ exec_module(PyObject *module)
         return -1;
     }
     if (PyModule_AddObjectRef(module, "CHECKED", IS_CHECKED ? Py_True : Py_False) < 0) {
+        return -1;
+    }
+    if (guards_init() < 0 || PyType_Ready(&GuardType) < 0) {
         return -1;
     }
     return PyModule_AddType(module, &WrapperType);

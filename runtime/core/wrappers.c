@@ -125,6 +125,21 @@ wrapper_new(PyObject *callable, Role role)
     return (PyObject *)wrapper;
 }
 
+PyObject *
+call_between(PyObject *before, PyObject *function, PyObject *arguments, PyObject *keywords)
+{
+    PyObject *plan = PyObject_CallOneArg(before, arguments), *after, *result = NULL;
+    if (plan && PyArg_ParseTuple(plan, "O!O", &PyTuple_Type, &arguments, &after)) {
+        result = PyObject_Call(function, arguments, keywords);
+        PyObject *type, *value, *traceback;
+        PyErr_Fetch(&type, &value, &traceback);
+        Py_XDECREF(PyObject_CallOneArg(after, result ? result : Py_None));
+        PyErr_Restore(type, value, traceback); /* drops any error of `after`: the program needs its result */
+    }
+    Py_XDECREF(plan);
+    return result;
+}
+
 /* Runs a program as the interpreter would: with no frame above it, the whole recursion limit,
  * and an uncaught exception printed through sys.excepthook. Returns that exception's type, or
  * None. SystemExit passes through. */

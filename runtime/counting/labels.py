@@ -1,10 +1,12 @@
 """`with label(route="/cart"):` tags what a thread or task allocates, through a context variable."""
 
+import json
 from contextvars import ContextVar
+from typing import NamedTuple
 
 from ..errors import OptionError
 from ..model.rows import OVERFLOW, Labels
-from ..optional_core import unprofiled, use_labels
+from ..optional_core import entering, exiting, uninterrupted, unprofiled, use_labels
 
 MAX_LABEL_SETS = 10_000
 
@@ -12,11 +14,22 @@ MAX_LABEL_SETS = 10_000
 current: ContextVar[int] = ContextVar("aprof labels", default=0)
 _ids: dict[Labels, int] = {(): 0}
 _sets: dict[int, Labels] = {0: ()}
-_next_id = iter(range(1, 2**31)).__next__
+#: By id, for the journal.
+_texts = [b"[]"]
 
 
 def labels_of(identifier: int) -> Labels:
     return _sets[identifier]
+
+
+@uninterrupted
+def _add(labels: Labels) -> None:
+    use_labels(current, _texts)
+    text, known = json.dumps(labels).encode(), len(_texts)
+    _texts.append(text)
+    new = _texts.index(text, known)  # another thread may have added its own in between
+    _sets[new] = labels
+    _ids.setdefault(labels, new)
 
 
 def extended(identifier: int, added: dict[str, str]) -> int:
@@ -25,28 +38,40 @@ def extended(identifier: int, added: dict[str, str]) -> int:
     if labels not in _ids and len(_ids) >= MAX_LABEL_SETS:
         labels = tuple((key, OVERFLOW) for key, _ in labels)
     if labels not in _ids:
-        use_labels(current)
-        new = _next_id()
-        _sets[new] = labels
-        _ids.setdefault(labels, new)
+        _add(labels)
     return _ids[labels]
+
+
+class _Entry(NamedTuple):
+    block: "Labelled"
+    labels_before: int
+    outer: "_Entry | None"
+
+
+#: The open blocks. They belong to the task or thread, since many may be inside one `Labelled` at a time.
+_innermost: ContextVar[_Entry | None] = ContextVar("aprof label blocks", default=None)
 
 
 class Labelled:
     def __init__(self, added: dict[str, str]) -> None:
         self._added = added
-        self._outer: list[int] = []
 
-    @unprofiled
+    @entering
     def __enter__(self) -> None:
-        self._outer.append(current.get())
-        current.set(extended(self._outer[-1], self._added))
+        before = current.get()
+        current.set(extended(before, self._added))
+        _innermost.set(_Entry(self, before, _innermost.get()))
 
-    @unprofiled
+    @exiting
     def __exit__(self, *exception: object) -> None:
-        # Not reset(): that deletes the variable, and a read from the allocator hook in the middle
-        # of the deletion would leave the old value in the variable's cache.
-        current.set(self._outer.pop())
+        entry = _innermost.get()
+        while entry and entry.block is not self:  # a suspended generator may have left a block open
+            entry = entry.outer
+        if entry:  # or else another task entered it, and its labels were never this one's
+            # Not reset(): that deletes the variable, and a read from the allocator hook in the middle
+            # of the deletion would leave the old value in the variable's cache.
+            current.set(entry.labels_before)
+            _innermost.set(entry.outer)
 
 
 @unprofiled

@@ -5,19 +5,23 @@ not depend on which module was imported first.
 """
 
 import _frozen_importlib
+import _posixsubprocess
 import atexit
+import contextlib
 import os
 import runpy
 import sys
+from _thread import RLock
 from collections.abc import Callable
 from enum import Enum, auto
 from functools import partial, update_wrapper
-from types import FrameType
+from types import BuiltinFunctionType, FrameType
 from typing import Any
 
 from .. import _core
-from .._core import unprofiled
-from ..errors import hide_own_frames, is_own_frame, warn
+from .._core import profiled, uninterrupted, unprofiled
+from ..descriptors import standard_error
+from ..errors import is_own_frame, warn
 
 Action = Callable[[], object]
 
@@ -38,15 +42,19 @@ class BeforeFork(Enum):
     """Python warns about a fork while another thread exists, so the profiler's threads end first."""
 
     PAUSE_THREADS = auto()
+    #: After that, since the profiler's threads may need the lock to finish what they are doing.
+    TAKE_LOCK = auto()
 
 
 class InParent(Enum):
+    RELEASE_LOCK = auto()
     RESUME_THREADS = auto()
 
 
 class InChild(Enum):
     """In order. Each step may use what those before it have made the child's own."""
 
+    RELEASE_LOCK = auto()
     COUNT_FROM_ZERO = auto()
     FORGET_THREAD = auto()
     REOPEN_CHANNEL = auto()
@@ -76,11 +84,42 @@ def _run(steps: type[Step]) -> None:
                 warn(f"internal error in the step {step.name}: {error!r}")
 
 
-atexit.register(unprofiled(partial(_run, Exit)))
+#: Held for each change of what is being measured. A fork waits for it, so no child starts amid one.
+lock: Any = RLock()
+
+
+@uninterrupted
+def notice_fork() -> None:
+    """Runs the child's steps, once, if this process has been forked.
+
+    Python's hook is not enough. The program's own hooks may come first, and servers such as uWSGI run none.
+    """
+    if _core.was_just_forked():
+        _run(InChild)
+
+
+def _after_noticing_fork(steps: type[Step]) -> None:
+    notice_fork()
+    _run(steps)
+
+
+def _release_lock() -> None:
+    with contextlib.suppress(RuntimeError):  # aprof was first imported during this fork
+        lock.release()
+
+
+at(BeforeFork.TAKE_LOCK, lock.acquire)
+at(BeforeFork.TAKE_LOCK, _core.announce_fork)
+at(InParent.RELEASE_LOCK, _release_lock)
+at(InChild.RELEASE_LOCK, lock._at_fork_reinit)
+at(InChild.RELEASE_LOCK, standard_error.let_go)
+_core.watch_forks(notice_fork)
+atexit.register(unprofiled(partial(_after_noticing_fork, Exit)))
+# Uninterrupted, or Python would drop a Ctrl-C that came during a hook.
 os.register_at_fork(
-    before=unprofiled(partial(_run, BeforeFork)),
-    after_in_parent=unprofiled(partial(_run, InParent)),
-    after_in_child=unprofiled(partial(_run, InChild)),
+    before=uninterrupted(partial(_after_noticing_fork, BeforeFork)),
+    after_in_parent=uninterrupted(partial(_run, InParent)),
+    after_in_child=notice_fork,
 )
 
 
@@ -92,6 +131,12 @@ def is_forking_to_exec() -> bool:
     return frame is not None and frame.f_globals.get("__name__") == "subprocess"
 
 
+def notice_uwsgi_forks() -> None:
+    """An idle uWSGI worker runs no Python code but this hook. A program's own hook serves as well."""
+    if "uwsgi" in sys.builtin_module_names:
+        vars(__import__("uwsgi")).setdefault("post_fork_hook", notice_fork)
+
+
 def leave_out_until_exit_handlers() -> None:
     """Unwinding the launcher is the profiler's work. The program's exit handlers are not."""
     _core.add_own_work(1)
@@ -101,36 +146,80 @@ def leave_out_until_exit_handlers() -> None:
 # ---- Patches. docs/accounting.md tells users about each. ----
 
 
-def _call_after(
-    first: Callable[..., object], function: Callable[..., Any], /, *arguments: Any, **named: Any
-) -> Any:
+Arguments = tuple[Any, ...]
+#: Gets a call's result, or None if it raised.
+After = Callable[[Any], object]
+#: Gets the name of a function and the arguments of a call. Returns the arguments to use, and an `After`.
+Watcher = Callable[[str, Arguments], tuple[Arguments, After | None]]
+
+#: The real modules. `os` in this file is a stand-in.
+_OS = vars(sys.modules["os"])
+_POSIX = vars(sys.modules["posix"])
+_FORK_EXEC = _posixsubprocess.fork_exec
+_watchers: dict[str, list[Watcher]] = {}
+_wrappers: dict[str, Callable[..., Any]] = {}
+
+
+def _guarded(name: str, step: Callable[..., Any], *arguments: object) -> Any:
     try:
-        first(*arguments)
-        return function(*arguments, **named)
-    except BaseException as error:
-        hide_own_frames(error)
-        raise
+        return step(*arguments)
+    except (TypeError, ValueError, LookupError):  # bad arguments, which the function itself will report
+        return None
+    except Exception as error:
+        warn(f"internal error around {name}(): {error!r}")
 
 
-def _precede(name: str, first: Callable[..., object]) -> None:
-    """Runs `first` before each call of a function in `os`."""
-    function = getattr(os, name)
-    wrapper = update_wrapper(partial(_call_after, first, function), function)
-    wrapper.__module__ = "os"
-    setattr(os, name, unprofiled(wrapper))
-    if function in os.supports_fd:
-        os.supports_fd.add(getattr(os, name))
+def _before_call(name: str, arguments: Arguments) -> tuple[Arguments, After]:
+    notice_fork()
+    afterwards = []
+    for watcher in list(_watchers[name]):
+        arguments, after = _guarded(name, watcher, name, arguments) or (arguments, None)
+        afterwards += [after] if after else []
+    return arguments, uninterrupted(lambda result: [_guarded(name, after, result) for after in afterwards])
 
 
-def before_abrupt_exit(action: Action) -> None:
-    """For the ways of ending a program that skip exit handlers."""
-    for name in ("_exit", "execv", "execve"):
-        _precede(name, lambda *arguments: action())
+def _homes(name: str) -> list[tuple[dict[str, Any], str]]:
+    """The namespaces through which programs reach a function, with its name in each."""
+    if name != "fork_exec":
+        return [(_OS, name)]
+    copied = vars(sys.modules["subprocess"]) if "subprocess" in sys.modules else {}
+    return [(vars(_posixsubprocess), name), (copied, "_fork_exec")]
 
 
-def before_kill(action: Callable[..., None]) -> None:
-    """`action` gets the arguments of `os.kill`."""
-    _precede("kill", action)
+def _swap(name: str, old: object, new: object) -> None:
+    """Leaves alone whatever else has been put there, such as a mock."""
+    for namespace, key in _homes(name):
+        if namespace.get(key) is old:
+            namespace[key] = new
+
+
+def _original(name: str) -> Any:
+    return _FORK_EXEC if name == "fork_exec" else _POSIX.get(name)
+
+
+def watch_calls(names: tuple[str, ...], watcher: Watcher) -> None:
+    """Wraps those of these functions that exist: `fork_exec`, which `subprocess` uses, and any in `os`."""
+    for name in names:
+        function = _original(name)
+        if type(function) is not BuiltinFunctionType:
+            continue
+        if name not in _wrappers:
+            # All in C: a Python frame would show in tracebacks, and be blamed for the warnings of `fork`.
+            call = partial(_core.call_around, uninterrupted(partial(_before_call, name)), profiled(function))
+            update_wrapper(call, function).__module__ = "_posixsubprocess" if name == "fork_exec" else "os"
+            _wrappers[name] = unprofiled(call)
+            if function in _OS["supports_fd"]:
+                _OS["supports_fd"].add(_wrappers[name])
+        _watchers.setdefault(name, []).append(watcher)
+        _swap(name, function, _wrappers[name])
+
+
+def unwatch_calls(watcher: Watcher) -> None:
+    for name, watchers in _watchers.items():
+        if watcher in watchers:
+            watchers.remove(watcher)
+            if not watchers:
+                _swap(name, _wrappers[name], _original(name))
 
 
 def mark_imports(marked: bool) -> None:

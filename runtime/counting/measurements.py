@@ -5,7 +5,7 @@ from typing import Protocol, Self
 
 from ..errors import AprofError
 from ..model.profile import Profile
-from ..optional_core import unprofiled
+from ..optional_core import entering, exiting, uninterrupted
 
 
 class Measurement(Protocol):
@@ -23,21 +23,21 @@ class Run:
         self._measurement: Measurement | None = None
         self._profile: Profile | None = None
 
-    @unprofiled
+    @entering
     def __enter__(self) -> Self:
         if self._measurement:
             raise AprofError("this block is already running. Make a new one to nest it.")
         self._measurement = self._begin()
         return self
 
-    @unprofiled
+    @exiting
     def __exit__(self, *exception: object) -> None:
         measurement, self._measurement = self._measurement, None
         if measurement:
             self._profile = measurement.finish()
 
     @property
-    @unprofiled
+    @uninterrupted
     def profile(self) -> Profile:
         """Inside the block, what has been measured so far."""
         if self._measurement:

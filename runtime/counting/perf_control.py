@@ -2,16 +2,16 @@
 
 import os
 import select
-from _thread import allocate_lock
+from _thread import RLock
 
 from ..errors import warn
-from ..optional_core import unprofiled
+from ..optional_core import entering, exiting
 
 #: The directory that holds the FIFOs `control` and `ack`.
 VARIABLE = "APROF_PERF_FIFOS"
 _TIMEOUT = 5.0
 
-_lock = allocate_lock()
+_lock = RLock()
 _depth = 0
 
 
@@ -37,7 +37,7 @@ def _tell_perf(command: str) -> None:
 class PerfRegion:
     """Regions may nest and overlap: perf records while any is open."""
 
-    @unprofiled
+    @entering
     def __enter__(self) -> None:
         global _depth
         with _lock:
@@ -45,7 +45,7 @@ class PerfRegion:
             if _depth == 1:
                 _tell_perf("enable")
 
-    @unprofiled
+    @exiting
     def __exit__(self, *exception: object) -> None:
         global _depth
         with _lock:

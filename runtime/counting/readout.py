@@ -2,14 +2,14 @@
 
 import opcode
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from .. import _core, cpython
 from ..model.kinds import ROW_KINDS
 from ..model.notes import Code, Note, note_fields
 from ..model.profile import Profile
-from ..model.rows import OVERFLOW, Pauses, Place, Row, Series
+from ..model.rows import OVERFLOW, Labels, Pauses, Place, Row, Series
 from .labels import labels_of
 
 _core.configure(Place, tuple(opcode.opname))
@@ -76,7 +76,12 @@ def gaps(readout: _core.Readout) -> list[Note]:
     return notes
 
 
-def to_profile(readout: _core.Readout, header: dict[str, Any], nested: bool = False) -> Profile:
+def to_profile(
+    readout: _core.Readout,
+    header: dict[str, Any],
+    nested: bool = False,
+    labels_of: Callable[[int], Labels] = labels_of,
+) -> Profile:
     timelines = _series_by_row(readout.timeline, header["started_ns"])
     heaps = _series_by_row(readout.heap, 0)
     rows = []

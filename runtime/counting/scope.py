@@ -41,6 +41,7 @@ def _encoded(text: str) -> bytes:
 _applied: tuple[Scope, list[str]] | None = None
 
 
+@_core.uninterrupted
 def apply(scope: Scope) -> None:
     """Makes `scope` the one that `contains` and the ledger use."""
     global _applied

@@ -1,26 +1,34 @@
 """Switches the profiler. It is on while any window is open; `start` and `stop` hold one of them."""
 
 import sys
-from _thread import RLock
+import time
 from collections.abc import Callable, Iterable
-from functools import reduce
-from typing import Any, Protocol
+from functools import partial, reduce, wraps
+from typing import Any, Protocol, TypeVar, cast
 
 from .. import _core
-from .._core import Readout
+from .._core import Readout, uninterrupted
 from ..errors import AprofError
 from ..model.merging import Sum
-from ..model.notes import Note
+from ..model.notes import Code, Note
 from ..model.profile import Profile
-from . import lifecycle, scope
+from . import children, lifecycle, scope
 from .clock import Clock
-from .lifecycle import Exit, InChild
+from .journaling import Journals
+from .lifecycle import After, Arguments, Exit, InChild
 from .patterns import Scope
 from .readout import to_profile
 from .recording import Recording
 
 DEFAULT_SCOPE = Scope()
 DEFAULT_RECORDING = Recording()
+_F = TypeVar("_F", bound=Callable[..., None])
+
+_CHILDREN = Code.OTHER_PROCESSES.note(
+    "The program started other Python processes, which are not in this profile. "
+    "The one that `aprof --enable` gives at exit includes them."
+)
+_BUSY = Code.OTHER_INCOMPLETE.note("a finalizer asked for this profile while the profiler was switching.")
 
 
 class Window:
@@ -30,6 +38,9 @@ class Window:
         self.clock = Clock.now()
         #: Nonzero if the profiler was already on.
         self.first_row = 0
+        self.saw_children = False
+        #: Set as it closes. A function, so that a caller who wants no profile does not pay for one.
+        self.result: Callable[[], Profile] | None = None
 
 
 class Preparer(Protocol):
@@ -42,21 +53,45 @@ class Preparer(Protocol):
         """On the code that it could not get ready."""
 
 
+def _transition(method: _F) -> _F:
+    """Makes a method of `Switch` one step: no thread, signal handler, finalizer or fork sees it half done.
+
+    A finalizer can still get in if another thread collects meanwhile. What it asks for is done afterwards.
+    """
+
+    @wraps(method)
+    def queue(switch: "Switch", *arguments: object) -> None:
+        lifecycle.notice_fork()
+        with lifecycle.lock:
+            switch.steps.append(lambda: method(switch, *arguments))
+            if len(switch.steps) == 1:
+                try:
+                    for step in switch.steps:
+                        step()
+                finally:
+                    switch.steps.clear()
+
+    return cast(_F, uninterrupted(queue))
+
+
 class Switch:
-    """A process has one. Callers are `unprofiled`; any thread may call."""
+    """A process has one. Any thread may call it, and so may signal handlers, finalizers and fork hooks."""
 
     def __init__(self, preparer: Preparer) -> None:
         self._preparer = preparer
         self._scope = DEFAULT_SCOPE
         self._recording = DEFAULT_RECORDING
         self.was_ever_on = False
-        self._lock = RLock()
+        #: The transition that is under way, and those that wait for it.
+        self.steps: list[Callable[[], None]] = []
         self._windows: list[Window] = []
         self._manual: Window | None = None
         self._run = Window(self._scope, self._recording)  # from the core's start to its stop
         self._since_reset = self._run
+        self._saw_children = False
         self._earlier = Sum()
         self._unsummed: list[tuple[Readout, dict[str, Any], bool]] = []
+        self._journals: Journals | None = None
         lifecycle.at(Exit.STOP_COUNTING, self.close_all)
         lifecycle.at(InChild.COUNT_FROM_ZERO, self._restart_after_fork)
         scope.apply(DEFAULT_SCOPE)
@@ -69,115 +104,170 @@ class Switch:
     def is_on(self) -> bool:
         return bool(self._windows)
 
+    @uninterrupted
     def open(self, wanted: Scope = DEFAULT_SCOPE, recording: Recording = DEFAULT_RECORDING) -> Window:
-        # Outside the lock, since preparing imports modules, and an import may be waiting to switch.
-        window = Window(
-            self._preparer.prepare(self._scope.widened(wanted), self.is_on),
-            self._recording.widened(recording),
-        )
-        with self._lock:
-            if sys.is_finalizing():
-                raise AprofError("the profiler cannot start while Python is shutting down.")
-            if self._windows:
-                window.first_row = _core.open_window()
-            else:
-                self._start_core(window.recording)
-            self.was_ever_on = True
-            self._windows.append(window)
-            self._apply()
-            window.clock = Clock.now()
-            return window
+        window = self._prepared(wanted, recording)
+        self._open_in_turn(window)
+        return window
 
-    def close(self, window: Window) -> Callable[[], Profile]:
-        """Returns a function, so that a caller who wants no profile does not pay for one."""
-        with self._lock:
-            if window not in self._windows:  # closed at exit
-                return Profile
-            self._windows.remove(window)
-            header = self._header(window)
-            if self._windows or window.first_row:
-                readout = _core.read_ledger(window.first_row)
-            if not self._windows:
-                whole = self._stop_core()
-                readout = readout if window.first_row else whole
-            self._apply()
-        return lambda: self._finished(readout, header, bool(window.first_row))
-
+    @uninterrupted
     def read(self, window: Window) -> Profile:
-        with self._lock:
-            readout = _core.read_ledger(window.first_row)
-        return self._finished(readout, self._header(window), bool(window.first_row))
+        """What the window has counted so far, or had when it closed."""
+        found: list[Callable[[], Profile]] = []
+        self._read_in_turn(window, found)
+        return found[0]() if found else Profile().with_notes([_BUSY])
 
+    @uninterrupted
     def start(self, wanted: Scope = DEFAULT_SCOPE, recording: Recording = DEFAULT_RECORDING) -> None:
         manual = self._manual
         if manual:
             wanted, recording = manual.scope.widened(wanted), manual.recording.widened(recording)
             if (wanted, recording) == (manual.scope, manual.recording):
                 return
-        window = self.open(wanted, recording)
-        with self._lock:
-            manual, self._manual = self._manual, window
-            if manual:
-                self.close(manual)
+        self._replace_manual(self._prepared(wanted, recording))
 
     def stop(self) -> None:
-        with self._lock:
-            manual, self._manual = self._manual, None
-            if manual:
-                self.close(manual)
+        self._replace_manual(None)
 
+    @_transition
     def reset(self) -> None:
-        with self._lock:
-            if self._windows == [self._manual]:  # starting afresh also gives the core's memory back
-                self._stop_core()
-                self._start_core(self._windows[0].recording)
-                self._windows[0].first_row = 0
-            elif self._windows:
-                self._since_reset = Window(self._run.scope, self._run.recording)
-                self._since_reset.first_row = _core.open_window()
-            self._earlier, self._unsummed = Sum(), []
+        if self._windows == [self._manual]:  # starting afresh also gives the core's memory back
+            self._stop_core()
+            self._start_core(self._windows[0].recording)
+            self._windows[0].first_row = 0
+        elif self._windows:
+            self._since_reset = Window(self._run.scope, self._run.recording)
+            self._since_reset.first_row = _core.open_window()
+        self._earlier, self._unsummed, self._saw_children = Sum(), [], False
+        self._apply()
+        if self._journals:
+            self._journals.discard(keep_current=self.is_on)
 
+    @uninterrupted
     def snapshot(self) -> Profile:
         """Everything counted since the last reset."""
-        with self._lock:
-            self._sum_finished_runs()
-            total = self._earlier.copy()
-            window = self._since_reset
-            readout = _core.read_ledger(window.first_row)
-            header = self._header(window)
-        if readout:
-            total.append(to_profile(readout, header, bool(window.first_row)))
-        return self._with_notes(total.profile())
+        found: list[Callable[[], Profile]] = []
+        self._snapshot_in_turn(found)
+        return found[0]() if found else Profile().with_notes([_BUSY])
 
+    @_transition
+    def close_all(self) -> None:
+        self._manual = None
+        for window in reversed(self._windows):
+            self._close(window)
+
+    @_transition
+    def keep_journals(self, journals: Journals) -> None:
+        self._journals = journals
+        if self._windows:
+            journals.begin_run()
+            self._apply()
+
+    def _prepared(self, wanted: Scope, recording: Recording) -> Window:
+        """Not a transition, since preparing imports modules, and an import may be waiting to switch."""
+        lifecycle.notice_fork()
+        return Window(
+            self._preparer.prepare(self._scope.widened(wanted), self.is_on),
+            self._recording.widened(recording),
+        )
+
+    def _open(self, window: Window) -> None:
+        if sys.is_finalizing():
+            raise AprofError("the profiler cannot start while Python is shutting down.")
+        if self._windows:
+            window.first_row = _core.open_window()
+        else:
+            self._start_core(window.recording)
+        self.was_ever_on = True
+        self._windows.append(window)
+        self._apply()
+        window.clock = Clock.now()
+
+    def _close(self, window: Window) -> None:
+        if window not in self._windows:  # closed at exit
+            return
+        self._windows.remove(window)
+        header = self._header(window)
+        if self._windows or window.first_row:
+            readout = _core.read_ledger(window.first_row)
+        if not self._windows:
+            whole = self._stop_core()
+            readout = readout if window.first_row else whole
+        self._apply()
+        window.result = partial(self._finished, readout, header, bool(window.first_row), window.saw_children)
+
+    _open_in_turn, close = _transition(_open), _transition(_close)
+
+    @_transition
+    def _replace_manual(self, window: Window | None) -> None:
+        if window:
+            self._open(window)
+        manual, self._manual = self._manual, window
+        if manual:
+            self._close(manual)
+
+    @_transition
+    def _read_in_turn(self, window: Window, found: list[Callable[[], Profile]]) -> None:
+        found.append(
+            window.result
+            or partial(
+                self._finished,
+                _core.read_ledger(window.first_row),
+                self._header(window),
+                bool(window.first_row),
+                window.saw_children,
+            )
+        )
+
+    @_transition
+    def _snapshot_in_turn(self, found: list[Callable[[], Profile]]) -> None:
+        self._sum_finished_runs()
+        total, window = self._earlier.copy(), self._since_reset
+        readout, header = _core.read_ledger(window.first_row), self._header(window)
+
+        def finish() -> Profile:
+            if readout:
+                total.append(to_profile(readout, header, bool(window.first_row)))
+            return self._with_notes(total.profile(), self._saw_children)
+
+        found.append(finish)
+
+    @_transition
     def _restart_after_fork(self) -> None:
         """The child counts from zero: what came before the fork is the parent's."""
-        self._lock = RLock()
-        self._earlier, self._unsummed = Sum(), []
+        self._earlier, self._unsummed, self._journals, self._saw_children = Sum(), [], None, False
         if self._windows:
             self._stop_core()
             self._unsummed = []
             self._start_core(self._run.recording)
             for window in self._windows:
-                window.first_row, window.clock = 0, Clock.now()
+                window.first_row, window.clock, window.saw_children = 0, Clock.now(), False
             self._apply()
 
-    def close_all(self) -> None:
-        with self._lock:
-            self._manual = None
-            for window in reversed(self._windows):
-                self.close(window)
+    def _watch_for_children(self, function: str, arguments: Arguments) -> tuple[Arguments, After | None]:
+        def note(result: object) -> None:
+            if result is not None and not (function in children.FORKS and children.pid_in(result) == 0):
+                self._saw_children = True
+                for window in self._windows:
+                    window.saw_children = True
+
+        is_python = function in children.FORKS or children.python_command(function, arguments)
+        return arguments, note if is_python else None
 
     def _header(self, window: Window) -> dict[str, Any]:
         return {**window.clock.header(), "stack_depth": window.recording.stack_depth}
 
-    def _finished(self, readout: Readout | None, header: dict[str, Any], nested: bool) -> Profile:
+    def _finished(
+        self, readout: Readout | None, header: dict[str, Any], nested: bool, saw_children: bool
+    ) -> Profile:
         total = Sum()  # windows inside this one have split its rows
         if readout:
             total.add(to_profile(readout, header, nested))
-        return self._with_notes(total.profile())
+        return self._with_notes(total.profile(), saw_children)
 
-    def _with_notes(self, profile: Profile) -> Profile:
-        return profile.with_notes((*self._preparer.notes(self.is_on), *profile.notes)).with_sources()
+    def _with_notes(self, profile: Profile, saw_children: bool) -> Profile:
+        notes = (*[_CHILDREN] * saw_children, *self._preparer.notes(self.is_on), *profile.notes)
+        return profile.with_notes(notes).with_sources()
 
     def _apply(self) -> None:
         scope.apply(reduce(Scope.widened, (window.scope for window in self._windows), self._scope))
@@ -186,6 +276,13 @@ class Switch:
             _core.set_detail(wanted.stack_depth - 1, wanted.threads)
             for window in (self._run, self._since_reset):
                 window.recording = window.recording.widened(wanted._replace(timeline=0, heap_at_gc=False))
+            self._describe_journal()
+
+    def _describe_journal(self, ended_ns: int = 0) -> None:
+        window = self._since_reset
+        _core.describe_journal(
+            window.first_row, window.recording.stack_depth, window.clock.started_ns, ended_ns
+        )
 
     def _start_core(self, recording: Recording) -> None:
         self._run = self._since_reset = Window(self._scope, recording)
@@ -196,16 +293,27 @@ class Switch:
                 "Reinstall aprof from source with this interpreter."
             )
         lifecycle.mark_imports(True)
+        lifecycle.watch_calls(children.FORKS + children.SPAWNS, self._watch_for_children)
+        if self._journals:
+            self._journals.begin_run()
 
     def _stop_core(self) -> Readout | None:
         window = self._since_reset
         counted = _core.read_ledger(window.first_row) if window.first_row else None
+        self._describe_journal(time.time_ns())
         whole = _core.stop()
         lifecycle.mark_imports(False)
+        lifecycle.unwatch_calls(self._watch_for_children)
         self._sum_finished_runs()
         if readout := counted or whole:
             self._unsummed.append((readout, self._header(window), bool(window.first_row)))
+        if self._journals:
+            self._journals.after_run(self._all_finished)
         return whole
+
+    def _all_finished(self) -> Profile:
+        self._sum_finished_runs()
+        return self._earlier.profile()
 
     def _sum_finished_runs(self) -> None:
         while self._unsummed:
@@ -222,4 +330,5 @@ class Allocations:
         return self._switch.read(self._window)
 
     def finish(self) -> Profile:
-        return self._switch.close(self._window)()
+        self._switch.close(self._window)
+        return self.read()

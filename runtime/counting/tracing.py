@@ -144,5 +144,7 @@ class Tracer(UntilExit):
     def _stop_core(self) -> None:
         _core.stop_tracer()
         self._switch.close(self._window)
+
+    def _after_stop(self) -> None:
         if self._listener:
             self._listener.close()

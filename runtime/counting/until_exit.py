@@ -1,8 +1,8 @@
 """The base of the sampler and the tracer."""
 
-from _thread import RLock
 from abc import ABC, abstractmethod
 
+from .._core import uninterrupted
 from ..model.profile import Profile
 from . import lifecycle
 from .lifecycle import Exit
@@ -12,7 +12,6 @@ class UntilExit(ABC):
     """A measurement that ends once, whoever asks, and at the latest before Python does."""
 
     def __init__(self) -> None:
-        self._lock = RLock()
         self._final: Profile | None = None
         lifecycle.at(Exit.END_MEASUREMENTS, self.finish)
 
@@ -22,15 +21,23 @@ class UntilExit(ABC):
     @abstractmethod
     def _stop_core(self) -> None: ...
 
-    def read(self) -> Profile:
-        return self._final or self._read_core()
+    def _after_stop(self) -> None:  # noqa: B027
+        """For work that runs the program's code, and so must not hold the lock."""
 
+    @uninterrupted
+    def read(self) -> Profile:
+        with lifecycle.lock:
+            return self._final or self._read_core()
+
+    @uninterrupted
     def finish(self) -> Profile:
-        with self._lock:
-            if self._final is None:
-                try:
-                    self._final = self._read_core()
-                finally:
-                    lifecycle.cancel(Exit.END_MEASUREMENTS, self.finish)
-                    self._stop_core()
-            return self._final
+        with lifecycle.lock:
+            if self._final:
+                return self._final
+            try:
+                self._final = self._read_core()
+            finally:
+                lifecycle.cancel(Exit.END_MEASUREMENTS, self.finish)
+                self._stop_core()
+        self._after_stop()
+        return self._final

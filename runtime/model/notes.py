@@ -53,6 +53,7 @@ class Code(StrEnum):
     TRACE_TOO_DEEP = "trace-too-deep", Severity.INCOMPLETE
     OTHER_INCOMPLETE = "other-incomplete", Severity.INCOMPLETE
     UNUSABLE_BUILD = "unusable-build", Severity.WARNING
+    OTHER_PROCESSES = "other-processes", Severity.WARNING
     NO_MATCH = "no-match", Severity.WARNING
     NATIVE_MEMORY = "native-memory"
     RECYCLED_OBJECTS = "recycled-objects"

@@ -56,6 +56,9 @@ class Profile:
         """A copy that has these notes instead of its own."""
         return replace(self, **note_fields(notes))
 
+    def without_note(self, code: str) -> "Profile":
+        return self.with_notes(note for note in self.notes if note.code != code)
+
     @property
     @unprofiled
     def total_bytes(self) -> int:

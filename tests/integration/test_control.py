@@ -3,10 +3,11 @@
 import json
 import os
 import socket
+import sys
 import urllib.request
 
 import pytest
-from support import count, wait_for
+from support import count, need_tool, wait_for
 
 from _aprof.deploy.process_tree import with_descendants
 from _aprof.runtime.control import channel
@@ -104,6 +105,52 @@ def test_another_user_is_refused(project, service):
     program = f"import os; from _aprof.runtime.control.channel import ask; os.setuid(65534); ask({service.pid}, 'start')"
     assert "only its owner or root" in project.python("-c", program, status=1).stderr
     assert not is_on(service.pid)
+
+
+def test_a_client_that_stops_reading_does_not_hold_up_a_fork(project):
+    """Python 3.12 and later warn about a fork if the thread is still there, waiting for the client."""
+    project.write(
+        "app.py",
+        """
+        import aprof, os
+        for number in range(2000):
+            with aprof.label(key=os.urandom(300).hex()): made = {number}
+        print("ready", flush=True); input()
+        os.fork() or os._exit(0)
+        print("forked", flush=True); input()
+        """,
+    )
+    process = project.start("-m", "aprof", "--enable", "--control", "-o", os.devnull, "app.py")
+    process.stdout.readline()
+    client = channel.Client(process.pid)
+    client.send("dump")
+    assert is_on(process.pid)  # so the thread has gone on to other work
+    print(file=process.stdin, flush=True)
+    assert process.stdout.readline() == "forked\n"
+    profile = client.receive()[1]
+    client.close()
+    assert len(profile.to_bytes()) > 500_000  # more than a socket holds
+    assert count(profile, "set", line=3) == 2000
+    assert process.communicate("\n")[1] == ""
+
+
+def test_uwsgi_workers_get_a_channel_and_stop_at_once(project):
+    uwsgi = need_tool("uwsgi")
+    project.write("web.py", "def application(environ, start): start('200 OK', []); return [bytes(bytearray(1))]")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    options = f"--master --processes 2 --die-on-term --http-socket 127.0.0.1:{port} --module web"
+    run = f"import os; os.execve({uwsgi!r}, {[uwsgi, '-H', sys.prefix, *options.split()]}, os.environ | dict(APROF_CONTROL='1'))"
+    master = project.start("-c", run)
+    wait_for(lambda: project.aprof("status", master.pid, status=None).stdout.count(": off") == 3)
+    project.aprof("start", master.pid)
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    for _ in range(20):
+        opener.open(f"http://127.0.0.1:{port}/", timeout=20).close()
+    project.aprof("dump", master.pid, "-o", "out.aprof")
+    assert count(project.load(), "bytearray", function="application") == 20
+    master.terminate()
+    assert "NO MERCY" not in master.communicate()[1]
 
 
 WEB = """

@@ -1,10 +1,13 @@
 """One profile from many processes."""
 
 import os
+import re
+import shutil
 import signal
+import sys
 
 import pytest
-from support import count, need_module, wait_for
+from support import ROOT, count, need_module, wait_for
 
 MAKE = """
 import concurrent.futures, multiprocessing, os, signal, subprocess, sys, time
@@ -43,18 +46,178 @@ if __name__ == "__main__":
     assert project.last.stderr == ""
 
 
-def test_a_worker_whose_data_is_missing_is_named(project):
+def test_a_worker_that_is_killed_is_counted_and_named(project):
     source = f"{MAKE}if not (child := os.fork()):\n    make(5); signal.raise_signal(signal.SIGKILL)\nos.wait(); print(child)"
     profile = project.profile(source)
     assert f"worker {project.last.stdout.strip()} ended abruptly" in profile.not_measured[0]
     assert profile.not_measured[0] in project.last.stderr
+    assert made(profile) == 5
 
 
 def test_subprocesses_are_followed_only_when_asked(project):
     project.write("work.py", MAKE)
     source = "import subprocess, sys\nsubprocess.run([sys.executable, '-c', 'import work; work.make(9)'], check=True, preexec_fn=int)"
-    assert (made(project.profile(source)), project.last.stderr) == (0, "")
+    assert made(project.profile(source)) == 0
+    assert re.fullmatch(r"aprof: Incomplete: .*: \d+ \(python\S* -c\)\. Add --subprocesses.*\n", project.last.stderr)
     assert (made(project.profile(source, "--subprocesses")), project.last.stderr) == (9, "")
+
+
+def incomplete(profile):
+    return " ".join(note.text for note in profile.notes if note.is_incomplete)
+
+
+@pytest.mark.parametrize(
+    ("start", "is_followed"),
+    [
+        ("subprocess.run([sys.executable, 'child.py'], env={})", True),
+        ("subprocess.run([sys.executable, 'child.py'], close_fds=False)", True),
+        ("subprocess.run(['./child.py'])", True),
+        ("subprocess.run(f'true && X=1 {sys.executable} child.py; true', shell=True)", True),
+        ("subprocess.run(['sh', 'child.sh'])", True),
+        ("os.system(f'{sys.executable} child.py')", True),
+        ("os.spawnv(os.P_WAIT, sys.executable, [sys.executable, 'child.py'])", True),
+        ("os.execv(sys.executable, [sys.executable, 'child.py'])", True),
+        ("subprocess.run([sys.executable, '-S', 'child.py'])", False),
+        ("os.system(f'env -i {sys.executable} child.py')", False),
+    ],
+)
+def test_every_way_of_starting_python_is_counted_or_named(project, start, is_followed):
+    project.write("child.py", f"#!{sys.executable}\ndef make():\n    return {{1}}\nmake()").chmod(0o755)
+    project.write("child.sh", f"{sys.executable} child.py; true")
+    source = f"import os, subprocess, sys\n{start}"
+    profile = project.profile(source)
+    assert (made(profile), incomplete(profile).count("child.py")) == (0, 1)
+    assert "--subprocesses" in incomplete(profile)
+    profile = project.profile(source, "--subprocesses")
+    assert (made(profile), "did not load aprof" in incomplete(profile)) == (is_followed, not is_followed)
+    assert bool(incomplete(profile)) != is_followed
+
+
+def test_other_programs_are_no_loss(project):
+    source = "import os, subprocess, sys\nsubprocess.run(['echo', 'python']); os.system('grep -c python app.py')\n"
+    assert not incomplete(project.profile(source + "subprocess.run([sys.executable, '--version'])"))
+
+
+def test_joblibs_default_workers(project):
+    need_module("joblib")
+    source = f"{MAKE}import joblib\njoblib.Parallel(2)(joblib.delayed(make)(10) for _ in range(8))"
+    assert (made(project.profile(source)), project.last.stderr) == (80, "")
+
+
+@pytest.mark.parametrize("options", [[], ["--interval", "0.05"]])
+def test_the_last_daemon_writes_the_profile_again(project, options):
+    project.write(
+        "app.py",
+        f"""{MAKE}
+make(1)
+if os.fork(): sys.exit()
+os.setsid()
+if os.fork(): os._exit(0)
+os.closerange(0, 4096); make(10)
+while not os.path.exists("go"): time.sleep(0.01)
+make(100)
+""",
+    )
+    (project.path / "tmp").mkdir()
+    try:
+        done = project.aprof("--enable", *options, "-o", "out.aprof", "app.py", env={"TMPDIR": "tmp"})
+        assert "out.aprof is written again" in done.stderr and "ran on" in incomplete(project.load())
+        wait_for(lambda: not options or made(project.load()) == 11)
+    finally:
+        project.write("go", "")
+    wait_for(lambda: not os.listdir(project.path / "tmp"))
+    assert (made(project.load()), project.load().processes, incomplete(project.load())) == (111, 3, "")
+
+
+@pytest.mark.parametrize("program", ["missing", "./text"])
+def test_counting_goes_on_after_a_failed_exec(project, program):
+    project.write("text", "not a program").chmod(0o755)
+    attempt = f"with contextlib.suppress(OSError): os.execvp({program!r}, ['x'])"
+    source = f"""{MAKE}import contextlib
+if not os.fork():
+    make(1)
+    {attempt}
+    make(10); os._exit(0)
+os.wait(); make(100)
+{attempt}
+make(1000)
+"""
+    profile = project.profile(source)
+    assert (made(profile), profile.processes, project.last.stderr) == (1111, 2, "")
+
+
+POOL = f"""{MAKE}
+if __name__ == "__main__":
+    with multiprocessing.get_context(sys.argv[1]).Pool(1) as pool: pool.apply(make, [10])
+"""
+
+
+def test_a_temporary_directory_that_cannot_be_written_to(project):
+    project.write("app.py", POOL)
+    done = project.aprof("--enable", "-o", "out.aprof", "app.py", "spawn", env={"TMPDIR": "/proc"})
+    assert (made(project.load()), done.stderr) == (10, "")
+
+
+def test_workers_that_the_startup_hook_cannot_reach_are_named(project):
+    """As after `pip install --target`, where Python finds the package and not its .pth file."""
+    shutil.copytree(ROOT / "instrument", project.path / "target/_aprof")
+    shutil.copytree(ROOT / "instrument/alias", project.path / "target/aprof")
+    project.write("app.py", POOL)
+    path = os.pathsep.join(["target", *sys.path])
+    project.python("-S", "-m", "aprof", "--enable", "-o", "out.aprof", "app.py", "spawn", env={"PYTHONPATH": path})
+    assert "--target" in incomplete(project.load())
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+@pytest.mark.parametrize("ending", ["os._exit(0)", "os.kill(os.getpid(), signal.SIGTERM)"])
+def test_workers_that_drop_root(project, ending):
+    source = f"""{MAKE}
+os.umask(0o077)
+if not os.fork():
+    os.setgid(65534); os.setuid(65534); make(10)
+    if not os.fork():
+        make(100); os._exit(0)
+    os.wait(); {ending}
+os.wait()
+"""
+    assert (made(project.profile(source)), project.last.stderr) == (110, "")
+
+
+def test_no_process_gets_a_thread_that_was_not_asked_for(project):
+    source = f"""{MAKE}
+def threads(): return len(os.listdir("/proc/self/task"))
+if __name__ == "__main__":
+    print(threads(), flush=True)
+    for method in ("fork", "spawn"):
+        with multiprocessing.get_context(method).Pool(1) as pool: print(pool.apply(threads), flush=True)
+"""
+    project.profile(source)
+    assert project.last.stdout.split() == ["1"] * 3
+
+
+@pytest.mark.skipif(not hasattr(os, "unshare"), reason="needs Python 3.12")
+def test_a_thread_that_was_asked_for_steps_aside_for_unshare(project):
+    """Linux accepts CLONE_THREAD, and does nothing, only in a process with one thread."""
+    project.check("import os; os.unshare(os.CLONE_THREAD)", "--control")
+
+
+def test_a_block_says_that_it_lacks_the_processes_that_it_started(check):
+    check("""
+        import os
+        with profiling() as run:
+            os.fork() or os._exit(0)
+            os.wait()
+        assert [note.code for note in run.profile.notes if note.is_urgent] == ["other-processes"]
+        """)
+
+
+@pytest.mark.parametrize("command", ["sample", "trace"])
+def test_timing_follows_forks_and_names_the_rest(project, command):
+    project.write("app.py", POOL)
+    project.aprof(command, "-o", "out.aprof", "app.py", "fork")
+    assert (project.load().processes, incomplete(project.load())) == (2, "")
+    project.aprof(command, "-o", "out.aprof", "app.py", "spawn")
+    assert "follow only forks" in incomplete(project.load())
 
 
 def test_sigkill_loses_at_most_one_interval(project):

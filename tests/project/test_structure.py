@@ -9,8 +9,8 @@ from support import ROOT
 
 #: Lowest first. Each may import only itself and those before it.
 LAYERS = [
-    "shadowing", "isolation",
-    "runtime.cpython", "runtime.errors", "runtime.files", "runtime.marker", "runtime.builds", "runtime._core",
+    "unmocked", "shadowing", "isolation",
+    "runtime.cpython", "runtime.descriptors", "runtime.errors", "runtime.files", "runtime.marker", "runtime.builds", "runtime._core",
     "runtime.optional_core", "runtime.model", "runtime.counting", "runtime.control",
     "bytecode_readers", "rewriting", "reports", "exports", "output", "launch", "deploy",
     "api", "api_without_core", "public", "integrations", "cli", "autoload",
@@ -73,3 +73,9 @@ def test_no_module_assigns_to_what_it_imports(name):
         assert hooks == {"atexit", "register_at_fork", "meta_path"}
     else:
         assert (assigned, hooks - {"meta_path"} if name.endswith(".hook") else hooks) == ([], set())
+
+
+def test_no_module_keeps_its_own_reference_to_a_function_that_programs_mock():
+    """pyfakefs and freezegun would find it there, and replace it."""
+    imported = {found for name in SOURCES for found in imports_of(name)}
+    assert [name for name in imported if name.startswith(("os.", "time.", "select."))] == []

@@ -1,6 +1,6 @@
 #include "attribution/threads.h"
 
-PyObject *label_variable;
+PyObject *label_variable, *label_texts;
 
 static PyObject *threading_key, *active_key, *name_key;
 
@@ -37,6 +37,13 @@ thread_name(PyThreadState *thread)
         }
     }
     return 0;
+}
+
+const char *
+label_as_json(uint32_t id)
+{
+    PyObject *text = label_texts && id < PyList_GET_SIZE(label_texts) ? PyList_GET_ITEM(label_texts, id) : NULL;
+    return text && PyBytes_CheckExact(text) ? PyBytes_AS_STRING(text) : "[]";
 }
 
 static uint32_t

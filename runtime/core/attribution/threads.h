@@ -9,6 +9,8 @@ Text thread_name(PyThreadState *thread);
 
 /* The context variable behind label(), or NULL until one is used. Its values are ids from labels.py. */
 EXTERN PyObject *label_variable;
+EXTERN PyObject *label_texts; /* a list of each id's labels, as JSON in a bytes object */
+const char *label_as_json(uint32_t id);
 uint32_t label_of_running_thread(void);
 uint32_t label_of_paused_thread(PyThreadState *thread);
 

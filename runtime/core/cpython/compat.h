@@ -113,6 +113,13 @@ request_gil_drop(PyInterpreterState *interp)
     return holder;
 }
 
+/* The id of the one thread that runs Python's signal handlers. */
+static inline unsigned long *
+main_thread_slot(void)
+{
+    return &_PyRuntime.main_thread;
+}
+
 static inline int *
 python_recursion_remaining(PyThreadState *thread)
 {
@@ -360,6 +367,17 @@ static inline bool
 collector_is_running(PyInterpreterState *interp)
 {
     return interp->gc.collecting;
+}
+
+/* The count that starts an automatic collection when it passes the first threshold. */
+static inline int *
+young_object_count(PyInterpreterState *interp)
+{
+#if PY314 && PY_VERSION_HEX < 0x030E0500
+    return &interp->gc.young.count;
+#else
+    return &interp->gc.generations[0].count;
+#endif
 }
 
 /* ---- The JIT ----

@@ -1,4 +1,5 @@
 #include "ledger/rows.h"
+#include "ledger/journal.h"
 #include "base/map.h"
 
 /* The peak columns are at most this far below the true high-water mark. */
@@ -20,6 +21,7 @@ rows_begin(void)
 void
 rows_clear(void)
 {
+    journal_close();
     VECTOR_CLEAR(rows.all);
     rows = (Rows){0};
     map_clear(&rows_by_key);
@@ -45,9 +47,11 @@ row_for(Context *context, Kind kind, Text type)
     if (id < rows.first_open) {
         Row row = {.context = context, .type = type, .kind = kind};
         row.claimant = kind == IMPLICIT ? context->key.site : NULL;
+        journal_make_room_for_row();
         id = VECTOR_PUSH(rows.all, row);
         map_put(&rows_by_key, key, id);
         memory_exhausted |= id + VECTOR_SLACK >= MAX_ROWS;
+        journal_note_row(id);
     }
     return id;
 }

@@ -1,8 +1,10 @@
 #include "ledger/series.h"
+#include "ledger/journal.h"
 #include "base/clock.h"
 
 Series timeline, heap_series;
-static int64_t opened_at, step_ends_at;
+int64_t step_ends_at;
+static int64_t opened_at;
 
 void
 series_begin(int64_t timeline_ns, bool heap_at_gc)
@@ -97,9 +99,11 @@ series_note(Series *series, int64_t at)
             *total = now;
         }
     }
+    journal_note_sample(series, &sample);
     append(series, sample);
     while (series->samples.count + VECTOR_SLACK > MAX_SAMPLES) {
         halve_resolution(series);
+        journal_note_steps();
     }
 }
 
@@ -111,6 +115,7 @@ series_check_clock(void)
     if (now > step_ends_at) {
         series_note(&timeline, step_ends_at);
         step_ends_at = end_of_step(&timeline, now);
+        journal_note_steps();
     }
 }
 

@@ -27,6 +27,7 @@ typedef struct {
 
 EXTERN Series timeline;    /* at: nanoseconds since the window opened */
 EXTERN Series heap_series; /* at: full collections so far */
+EXTERN int64_t step_ends_at; /* of the timeline's open step */
 
 void series_begin(int64_t timeline_ns, bool heap_at_gc);
 void series_clear(void);

@@ -1,5 +1,6 @@
 #include "sources/collector.h"
 #include "sources/hooks.h"
+#include "ledger/journal.h"
 #include "ledger/series.h"
 #include "cpython/freelists.h"
 #include "base/clock.h"
@@ -92,6 +93,9 @@ collection_ends(long generation)
     pauses->count++;
     pauses->total_ns += pause;
     pauses->worst_ns = Py_MAX(pauses->worst_ns, pause);
+    if (journal) {
+        journal->pauses[generation] = (JournalPauses){pauses->count, pauses->total_ns, pauses->worst_ns};
+    }
     if (generation == GENERATIONS - 1 && heap_series.step) {
         series_note(&heap_series, pauses->count);
     }

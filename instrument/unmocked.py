@@ -1,0 +1,71 @@
+"""Stand-ins for the standard modules that programs mock, so that the profiler never calls a mock.
+
+`mock.patch` replaces a module's attributes. pyfakefs and freezegun also search every loaded module for
+references to `os` and `time`. A stand-in is not a module, and has its own attributes, so it escapes both.
+isolation.py gives these to the profiler's modules, which must use them as `os.stat`, never as `stat`.
+"""
+
+import _imp
+import builtins
+import sys
+from _frozen_importlib import BuiltinImporter
+
+TYPE_CHECKING = False  # importing `typing` here could load a program's module of that name
+if TYPE_CHECKING:
+    from typing import Any
+
+NAMES = frozenset({"_socket", "fcntl", "gc", "io", "json", "marshal", "os", "select", "time", "zlib"})
+#: Their functions call each other through their globals, so the stand-ins need functions of their own.
+_RUN_AGAIN = ("os", "posixpath", "genericpath")
+
+
+class _StandIn:
+    pass
+
+
+_stand_ins: "dict[str, Any]" = {}
+
+
+def _copy(module: object) -> "Any":
+    copy = _StandIn()
+    vars(copy).update(vars(module))
+    return copy
+
+
+def _import_for_copy(name: str, *arguments: "Any") -> "Any":
+    if name == "sys":  # `os` enters its `path` in `sys.modules`
+        copy = _copy(sys)
+        copy.modules = {}
+        return copy
+    return _run_again(name) if name in _RUN_AGAIN else builtins.__import__(name, *arguments)
+
+
+def _run_again(name: str) -> "Any":
+    if name not in _stand_ins:
+        names = vars(_stand_ins.setdefault(name, _StandIn()))
+        names.update(
+            __name__=name,
+            __file__=getattr(sys.modules[name], "__file__", ""),
+            __builtins__={**vars(builtins), "__import__": _import_for_copy},
+        )
+        exec(_imp.get_frozen_object(name), names)
+    return _stand_ins[name]
+
+
+def _original(name: str, shared: object) -> "Any":
+    """Made afresh where that is possible, since a mock may be in place already."""
+    if name == "os" and sys.platform == "linux" and _imp.is_frozen(name):
+        return _run_again(name)
+    if name == "time" and (spec := BuiltinImporter.find_spec(name)):
+        shared = BuiltinImporter.create_module(spec)
+        BuiltinImporter.exec_module(shared)  # type: ignore[arg-type]
+    return _copy(shared)
+
+
+def stand_in(name: str) -> "Any":
+    """For one of NAMES. The module must have been imported, unless this has been called for it before."""
+    return _stand_ins.get(name) or _stand_ins.setdefault(name, _original(name, sys.modules[name]))
+
+
+def has_stand_in(name: str) -> bool:
+    return name in _stand_ins

@@ -1,0 +1,310 @@
+"""This process's part in a program of many processes, whose counts make one profile.
+
+The first process delivers the profile at its exit. If others run on, as a daemon does, it leaves its own
+counts in the spool, and the last of them to end delivers the profile again.
+"""
+
+import contextlib
+import os
+import sys
+import time
+from _signal import SIGKILL, SIGTERM  # type: ignore[import-not-found]
+from _thread import RLock
+from typing import Any, Protocol
+
+from .._core import interruptible
+from ..counting import children, journaling, lifecycle
+from ..counting.children import Command
+from ..counting.clock import Clock
+from ..counting.journaling import Journals, share
+from ..counting.lifecycle import After, Arguments, Exit, InChild
+from ..errors import AprofError, warn
+from ..model.notes import Code, Note
+from ..model.profile import Profile
+from . import channel
+from .background import background
+from .census import Census, Plan
+from .processes import Process, ancestors
+from .server import Server
+from .spool import Spool
+
+FLUSH_TIMEOUT = 5.0
+#: The file that says that the first process has gone, and what its output file was like then.
+_HANDOVER = "handover"
+
+
+class Run(Protocol):
+    """What the launcher was asked for."""
+
+    #: Whether counts come from the ledger, and so have a journal. Samples and traces have none.
+    has_journal: bool
+    #: Seconds between saves.
+    interval: float | None
+    #: The regular file that the profile goes to, if any.
+    file: str | None
+
+    def read(self, is_final: bool) -> Profile:
+        """What this process has measured."""
+
+    def restart_after_fork(self) -> None: ...
+
+    def plan_for(self, command: Command) -> Plan: ...
+
+    def hand_down(self, function: str, arguments: Arguments) -> Arguments:
+        """Makes a call that starts Python pass on what its child needs to join."""
+
+    def deliver(self, profile: Profile, is_final: bool) -> None: ...
+
+
+def announce(spool: Spool, leader: Process, plan: Plan, has_journal: bool = False) -> str | None:
+    """Says that this process exists. Returns its name in the spool."""
+    name, header = spool.new_name(os.getpid()), Clock.now().header()
+    facts = {
+        **Process.of(os.getpid())._asdict(),
+        "plan": plan,
+        "at": time.monotonic_ns(),
+        "command": str(Command(tuple(sys.orig_argv))),
+        "ancestors": [] if plan == Plan.FORKED else list(ancestors(os.getpid())),
+        "header": {key: header[key] for key in ("command", "python")},
+        "names": journaling.NAMES if has_journal else None,
+    }
+    try:
+        if not spool.exists and leader.is_running:  # or else the profile has been delivered for good
+            spool.create()
+        spool.write(f"{name}.process", facts)
+    except OSError:  # its parent knows that it started, and says so
+        return None
+    return name
+
+
+class Follower:
+    def __init__(self, spool: Spool, leader: Process, server: Server, run: Run) -> None:
+        self._spool, self._leader, self._server, self._run = spool, leader, server, run
+        self._is_leader = True
+        self._is_done = False
+        #: This process's name in the spool, once it has one.
+        self._name: str | None = None
+        self._journals: Journals | None = None
+        self._saving = RLock()
+        #: On children that could not be entered in the spool.
+        self._notes: list[Note] = []
+        lifecycle.at(Exit.DELIVER_PROFILE, self._end)
+        lifecycle.at(InChild.BECOME_WORKER, self._on_fork)
+        lifecycle.watch_calls(children.FORKS + children.SPAWNS, self._before_start)
+        lifecycle.watch_calls(children.EXECS, interruptible(self._before_exec))
+        lifecycle.watch_calls(("_exit",), interruptible(self._before_exit))
+        lifecycle.watch_calls(("kill",), self._before_kill)
+
+    def lead(self) -> None:
+        if self._run.interval:
+            background.every(self._run.interval, self._save_progress)
+
+    def join(self, plan: Plan) -> None:
+        self._is_leader, self._is_done = False, False
+        self._name = announce(self._spool, self._leader, plan, self._run.has_journal)
+        if self._name and self._run.has_journal:
+            self._journals = Journals(self._name)
+            self._server.switch.keep_journals(self._journals)
+        elif self._name:
+            self._server.listen_for_flush(self._save_own)
+        if self._run.interval and plan != Plan.FORK_SERVER:
+            background.every(self._run.interval, self._save_progress_for_leader)
+
+    def so_far(self) -> Profile:
+        census = Census(self._spool)
+        own = self._own(is_final=False)
+        return census.profile(own, census.running(), None) or own
+
+    def _own(self, is_final: bool) -> Profile:
+        profile = self._run.read(is_final).without_note(Code.OTHER_PROCESSES)
+        return profile.with_notes((*self._notes, *profile.notes))
+
+    # ---- Children ----
+
+    def _on_fork(self) -> None:
+        self._saving, self._notes, self._name, self._journals = RLock(), [], None, None
+        self._is_leader, self._is_done = False, True
+        if not lifecycle.is_forking_to_exec():
+            self._run.restart_after_fork()
+            self.join(Plan.FORKED)
+
+    def _make_spool(self) -> None:
+        if self._is_leader and not self._is_done:
+            with contextlib.suppress(OSError):
+                self._spool.create()
+
+    def _expect(self, pid: int, command: Command | None, at: int, has_ended: bool = False) -> str:
+        """Enters a Python process that this one has started: a fork, if there is no command."""
+        path = f"{self._spool.new_name(pid)}.child"
+        facts = {
+            **(Process(pid, -1) if has_ended else Process.of(pid))._asdict(),
+            "plan": self._run.plan_for(command) if command else Plan.FORKED,
+            "command": f"{command}, from its shell" if has_ended else str(command or "a fork"),
+            "at": at,
+            "is_worker": command.is_worker if command else True,
+        }
+        try:
+            self._spool.write(path, facts)
+        except OSError as error:
+            self._notes.append(
+                Code.WORKER_MISSING.note(
+                    f"process {pid} ({facts['command']}) is not counted: {error.strerror}, in the temporary "
+                    "directory. Set TMPDIR to one that the program can write to."
+                )
+            )
+        return path
+
+    def _before_start(self, function: str, arguments: Arguments) -> tuple[Arguments, After | None]:
+        command = None if function in children.FORKS else children.python_command(function, arguments)
+        if function not in children.FORKS and not command:
+            return arguments, None
+        self._make_spool()
+        starter, at = os.getpid(), time.monotonic_ns()
+
+        def after(result: object) -> None:
+            if result is None or os.getpid() != starter:
+                return
+            if function != "system":
+                self._expect(children.pid_in(result), command, at)
+            else:  # it gives no PID, but whatever joined has this process as an ancestor
+                self._expect(starter, command, at, has_ended=True)
+
+        return self._run.hand_down(function, arguments) if command else arguments, after
+
+    def _before_kill(self, function: str, arguments: Arguments) -> tuple[Arguments, None]:
+        """A worker that the program ends, as leaving `with Pool()` does, has not ended abruptly."""
+        pid, signal = arguments
+        if signal in (SIGTERM, SIGKILL) and isinstance(pid, int) and pid > 0 and self._spool.exists:
+            with contextlib.suppress(OSError):
+                share(f"{self._spool.new_name(pid)}.killed", b"")
+            if pid == os.getpid():
+                self._save_own()
+            else:
+                self._ask_to_save(pid)
+        return arguments, None
+
+    def _ask_to_save(self, pid: int) -> None:
+        if not self._run.has_journal:
+            with contextlib.suppress(AprofError, OSError):
+                channel.ask(pid, "flush", FLUSH_TIMEOUT)
+
+    # ---- Ending ----
+
+    def _before_exit(self, function: str, arguments: Arguments) -> tuple[Arguments, None]:
+        if len(arguments) < 2 and all(isinstance(status, int) for status in arguments):
+            self._end()
+        return arguments, None
+
+    def _before_exec(self, function: str, arguments: Arguments) -> tuple[Arguments, After | None]:
+        """Nothing runs after an exec that succeeds, so this ends as for good, in a way that can be undone."""
+        if self._is_done or not children.executable_of(function, arguments):
+            return arguments, None
+        undone = [os.path.join(self._spool.path, _HANDOVER)] if self._is_leader else []
+        if command := children.python_command(function, arguments):
+            self._make_spool()
+            undone.append(self._expect(os.getpid(), command, time.monotonic_ns()))
+            arguments = self._run.hand_down(function, arguments)
+        with self._saving:
+            others = self._finish(is_final=False)
+            undone += [f"{self._name}.aprof", *[f"{self._name}.process"] * self._is_leader]
+
+        def go_on(result: object) -> None:
+            for path in undone:
+                with contextlib.suppress(OSError):
+                    os.unlink(path)
+            if others and not self._spool.exists:
+                self._make_spool()
+                self._leave_in_spool(others)
+
+        return arguments, go_on
+
+    def _end(self) -> None:
+        with self._saving:
+            if not self._is_done:
+                self._is_done = True
+                self._finish(is_final=True)
+
+    def _finish(self, is_final: bool) -> Profile | None:
+        """Returns the other processes' profile, if this one may go on and they have all ended."""
+        if self._is_leader:
+            return self._deliver_first(is_final)
+        if self._save_own(is_final) and is_final and self._journals:
+            self._journals.discard(keep_current=False)
+        self._deliver_again(only_if_last=True)
+        return None
+
+    def _save_own(self, is_final: bool = False) -> bool:
+        if self._is_leader or not self._name or not self._spool.exists:
+            return False
+        try:
+            share(f"{self._name}.aprof", self._own(is_final).to_bytes())
+        except OSError:  # the journal stands in for it
+            return False
+        return True
+
+    def _leave_in_spool(self, profile: Profile) -> None:
+        with contextlib.suppress(OSError):
+            self._name = announce(self._spool, self._leader, Plan.FORKED)
+            if self._name:
+                share(f"{self._name}.aprof", profile.to_bytes())
+
+    def _deliver_first(self, is_final: bool) -> Profile | None:
+        own = self._own(is_final)
+        with self._spool.locked():
+            running = Census(self._spool).running()
+            for pid in running:
+                self._ask_to_save(pid)
+            census = Census(self._spool)
+            hands_over = bool(running) and bool(self._run.file or not is_final)
+            remedy = (
+                f"{self._run.file} is written again when the last of them ends."
+                if self._run.file
+                else "Save the profile with -o FILE, which is written again when the last of them ends."
+            )
+            self._run.deliver(census.profile(own, running, remedy) or own, is_final=True)
+            if hands_over:
+                self._leave_in_spool(own)
+                self._hand_over()
+                return None
+            others = None if is_final else census.profile(None, running, None)
+            self._spool.remove()
+            return others
+
+    def _identity_of_file(self) -> list[int] | None:
+        try:
+            status = os.stat(self._run.file or "")
+        except OSError:
+            return None
+        return [status.st_ino, status.st_mtime_ns]
+
+    def _hand_over(self) -> None:
+        with contextlib.suppress(OSError):
+            self._spool.write(os.path.join(self._spool.path, _HANDOVER), {"file": self._identity_of_file()})
+
+    def _deliver_again(self, only_if_last: bool) -> None:
+        with self._spool.locked():
+            handover: Any = self._spool.read(os.path.join(self._spool.path, _HANDOVER))
+            if not handover:
+                return
+            census = Census(self._spool)
+            running = census.running()
+            if running and only_if_last:
+                return
+            is_ours = self._identity_of_file() in (None, handover["file"])  # or a later run has written it
+            if self._run.file and is_ours and (profile := census.profile(None, running, "It is not final.")):
+                self._run.deliver(profile, is_final=not running)
+                self._hand_over()
+            elif self._run.file and not running:
+                warn(f"{self._run.file} has been replaced, so process {os.getpid()} did not add its counts.")
+            if not running:
+                self._spool.remove()
+
+    def _save_progress(self) -> None:
+        with self._saving:
+            if not self._is_done:
+                self._run.deliver(self.so_far(), is_final=False)
+
+    def _save_progress_for_leader(self) -> None:
+        with self._saving:
+            if not self._is_done and os.path.exists(os.path.join(self._spool.path, _HANDOVER)):
+                self._deliver_again(only_if_last=False)

@@ -1,0 +1,92 @@
+#define _GNU_SOURCE
+#include "base/mapped_file.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { POPULATE_WRITE = 23 }; /* MADV_POPULATE_WRITE, which older headers lack */
+
+static size_t
+in_pages(size_t size)
+{
+    size_t page = sysconf(_SC_PAGESIZE);
+    return (size + page - 1) / page * page;
+}
+
+/* Storing to a page that the disk has no room for raises SIGBUS, so room is taken now, when a failure is
+ * only an error. Kernels before 5.14 do not know the advice, and need the file opened. */
+static bool
+take_disk_space(const char *path, char *bytes, size_t from, size_t to)
+{
+    if (madvise(bytes + from, to - from, POPULATE_WRITE) == 0) {
+        return true;
+    }
+    if (errno != EINVAL) {
+        errno = ENOSPC;
+        return false;
+    }
+    int descriptor = open(path, O_RDWR | O_CLOEXEC);
+    if (descriptor < 0) {
+        return false;
+    }
+    int error = posix_fallocate(descriptor, from, to - from);
+    close(descriptor);
+    return !(errno = error);
+}
+
+bool
+mapped_file_open(MappedFile *file, const char *path, size_t size)
+{
+    size = in_pages(size);
+    int descriptor = truncate(path, size) ? -1 : open(path, O_RDWR | O_CLOEXEC);
+    if (descriptor < 0) {
+        return false;
+    }
+    char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    close(descriptor);
+    if (bytes == MAP_FAILED) {
+        return false;
+    }
+    char *copy = take_disk_space(path, bytes, 0, size) ? strdup(path) : NULL;
+    if (!copy) {
+        munmap(bytes, size);
+        return false;
+    }
+    *file = (MappedFile){copy, bytes, size};
+    return true;
+}
+
+bool
+mapped_file_reserve(MappedFile *file, size_t size)
+{
+    if (size <= file->size) {
+        return true;
+    }
+    size = in_pages(size + size / 4);
+    /* An old size of 0 makes a second mapping, so the first is still there if anything fails. */
+    char *bytes = truncate(file->path, size) ? MAP_FAILED : mremap(file->bytes, 0, size, MREMAP_MAYMOVE);
+    if (bytes == MAP_FAILED) {
+        return false;
+    }
+    if (!take_disk_space(file->path, bytes, file->size, size)) {
+        munmap(bytes, size);
+        return false;
+    }
+    munmap(file->bytes, file->size);
+    file->bytes = bytes;
+    file->size = size;
+    return true;
+}
+
+void
+mapped_file_close(MappedFile *file)
+{
+    if (file->bytes) {
+        munmap(file->bytes, file->size);
+    }
+    free(file->path);
+    *file = (MappedFile){0};
+}

@@ -1,0 +1,20 @@
+/* A growing file that is mapped into memory, so that what is stored in it outlives the process. No
+ * descriptor is kept, since the program could close it and reuse its number. */
+#ifndef APROF_BASE_MAPPED_FILE_H
+#define APROF_BASE_MAPPED_FILE_H
+
+#include "base/macros.h"
+
+typedef struct {
+    char *path;
+    char *bytes; /* NULL if it is not open */
+    size_t size;
+} MappedFile;
+
+/* These return false, with errno set and nothing changed, on failure. The file must exist. */
+bool mapped_file_open(MappedFile *file, const char *path, size_t size);
+bool mapped_file_reserve(MappedFile *file, size_t size); /* may move `bytes` */
+
+void mapped_file_close(MappedFile *file);
+
+#endif

@@ -1,0 +1,13 @@
+/* Notices that this process is a forked child, also where the fork bypassed Python's hooks, as uWSGI's do. */
+#ifndef APROF_FORKS_H
+#define APROF_FORKS_H
+
+#include "cpython/compat.h"
+
+/* After an unannounced fork by the main thread, the child calls `callback` as soon as it runs Python code. */
+int forks_watch(PyObject *callback);
+void forks_announce(void); /* this thread's next fork runs Python's hooks */
+
+bool forks_take_news(void); /* true once after each fork, in the child */
+
+#endif

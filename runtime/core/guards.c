@@ -1,0 +1,209 @@
+#include "guards.h"
+#include "wrappers.h"
+#include "attribution/activity.h"
+#include "base/schema.h"
+
+/* ---- Holding off signal handlers and collections ---- */
+
+/* Taken off the young generation's count, which keeps it below any threshold. Unlike disabling the
+ * collector, that cannot undo what another thread does meanwhile, and lets it collect if it asks to. */
+enum { COLLECTION_DELAY = 1 << 28 };
+
+static int holding_threads;
+static _Thread_local struct {
+    bool holds, is_main_thread;
+} local;
+
+static int
+run_signal_handlers(void *Py_UNUSED(argument))
+{
+    return PyErr_CheckSignals();
+}
+
+static void
+update_collection_delay(void)
+{
+    int *count = young_object_count(interpreter.main);
+    if ((holding_threads > 0) != (*count < 0)) {
+        *count += holding_threads ? -COLLECTION_DELAY : COLLECTION_DELAY;
+    }
+}
+
+/* Python runs signal handlers only in the main thread, so while no thread is that, they wait. Blocking the
+ * signals would not do: the kernel would give them to another thread, which tells the main one. */
+static void
+hold(bool wanted)
+{
+    if (wanted == local.holds) {
+        return;
+    }
+    local.holds = wanted;
+    holding_threads += wanted ? 1 : -1;
+    update_collection_delay();
+    if (wanted) {
+        local.is_main_thread = *main_thread_slot() == PyThread_get_thread_ident();
+    }
+    if (local.is_main_thread) {
+        *main_thread_slot() = wanted ? 0 : PyThread_get_thread_ident();
+    }
+    if (local.is_main_thread && !wanted) { /* the interpreter has stopped looking for what it passed over */
+        Py_AddPendingCall(run_signal_handlers, NULL);
+    }
+}
+
+static void
+forget_other_threads(void)
+{
+    if (holding_threads != local.holds) {
+        holding_threads = local.holds;
+        update_collection_delay();
+    }
+}
+
+int
+guards_init(void)
+{
+    static bool is_registered;
+    if (!is_registered && (errno = pthread_atfork(NULL, NULL, forget_other_threads))) {
+        PyErr_SetFromErrno(PyExc_OSError);
+        return -1;
+    }
+    is_registered = true;
+    return 0;
+}
+
+/* ---- The callable ---- */
+
+/* From 3.14 a signal handler can raise after __enter__ has returned and before the `with` block has begun.
+ * The interpreter then drops the __exit__ that it had looked up, without calling it. So an EXITING guard
+ * that is bound to an instance notes when that instance is entered, and calls itself if it is dropped. */
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    PyObject *callable;
+    PyObject *instance; /* only if EXITING and bound */
+    bool is_due;
+    GuardRole role;
+} Guard;
+
+/* `with` looks __exit__ up just before it calls __enter__, and keeps the GIL in between. Borrowed. */
+static Guard *newest_exit;
+
+static PyObject *
+call_held(Guard *guard, PyObject *const *arguments, size_t count, PyObject *names)
+{
+    bool was_held = local.holds;
+    hold(guard->role != INTERRUPTIBLE);
+    PyObject *result = PyObject_Vectorcall(guard->callable, arguments, count, names);
+    hold(was_held);
+    return result;
+}
+
+static PyObject *
+guard_call(PyObject *self, PyObject *const *arguments, size_t count, PyObject *names)
+{
+    Guard *guard = (Guard *)self, *exit = NULL;
+    if (guard->role == ENTERING && newest_exit && PyVectorcall_NARGS(count) &&
+        newest_exit->instance == arguments[0]) {
+        exit = (Guard *)Py_NewRef(newest_exit);
+    }
+    guard->is_due = false;
+    PyObject *result = call_held(guard, arguments, count, names);
+    if (exit) {
+        exit->is_due = result;
+        Py_DECREF(exit);
+    }
+    return result;
+}
+
+/* Takes over the reference to `callable`, which may be NULL. */
+static Guard *
+guard_around(PyObject *callable, GuardRole role)
+{
+    Guard *guard = callable ? PyObject_GC_New(Guard, &GuardType) : NULL;
+    if (!guard) {
+        Py_XDECREF(callable);
+        return NULL;
+    }
+    guard->vectorcall = guard_call;
+    guard->callable = callable;
+    guard->instance = NULL;
+    guard->is_due = false;
+    guard->role = role;
+    PyObject_GC_Track(guard);
+    return guard;
+}
+
+PyObject *
+guard_new(PyObject *callable, GuardRole role)
+{
+    return (PyObject *)guard_around(wrapper_new(callable, AS_OWN_WORK), role);
+}
+
+static PyObject *
+bound_exit(Guard *guard, PyObject *instance)
+{
+    Guard *bound = guard_around(PyMethod_New(guard->callable, instance), EXITING);
+    if (bound) {
+        bound->instance = instance; /* the method keeps it alive */
+        newest_exit = bound;
+    }
+    return (PyObject *)bound;
+}
+
+static PyObject *
+guard_get(PyObject *self, PyObject *instance, PyObject *Py_UNUSED(owner))
+{
+    Guard *guard = (Guard *)self;
+    if (!instance || instance == Py_None || guard->instance) {
+        return Py_NewRef(self);
+    }
+    own_work_begin();
+    PyObject *bound = guard->role == EXITING ? bound_exit(guard, instance) : PyMethod_New(self, instance);
+    own_work_end();
+    return bound;
+}
+
+static void
+guard_dealloc(PyObject *self)
+{
+    Guard *guard = (Guard *)self;
+    PyObject_GC_UnTrack(self);
+    if (newest_exit == guard) {
+        newest_exit = NULL;
+    }
+    if (guard->is_due && PyErr_Occurred()) {
+        PyObject *type, *value, *traceback;
+        PyErr_Fetch(&type, &value, &traceback);
+        Py_XDECREF(call_held(guard, (PyObject *[]){type, Py_None, Py_None}, 3, NULL));
+        PyErr_Restore(type, value, traceback);
+    }
+    Py_DECREF(guard->callable);
+    PyObject_GC_Del(self);
+}
+
+static int
+guard_traverse(PyObject *self, visitproc visit, void *arg)
+{
+    Py_VISIT(((Guard *)self)->callable);
+    return 0;
+}
+
+/* Name, docstring and the rest come from the guarded callable. */
+static PyObject *
+guard_getattr(PyObject *self, PyObject *name)
+{
+    return PyObject_GetAttr(((Guard *)self)->callable, name);
+}
+
+PyTypeObject GuardType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = MODULE_NAME ".Guard",
+    .tp_basicsize = sizeof(Guard),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_vectorcall_offset = offsetof(Guard, vectorcall),
+    .tp_call = PyVectorcall_Call,
+    .tp_descr_get = guard_get,
+    .tp_getattro = guard_getattr,
+    .tp_traverse = guard_traverse,
+    .tp_dealloc = guard_dealloc,
+};

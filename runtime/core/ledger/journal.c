@@ -1,0 +1,300 @@
+#include "ledger/journal.h"
+#include "attribution/activity.h"
+#include "attribution/threads.h"
+#include "base/map.h"
+#include "base/mapped_file.h"
+
+enum { VERSION = 1, HEADER_SIZE = 512 };
+typedef enum { TEXT = 1, LABEL, SITE, STACK, ROW, TIMELINE_SAMPLE, HEAP_SAMPLE } Tag;
+
+_Static_assert(sizeof(JournalHeader) <= HEADER_SIZE, "the rows follow the header");
+_Static_assert(sizeof(Row) == 96 && offsetof(Row, kind) == 52 && offsetof(Row, peak_count) == 64,
+               "model/journal.py reads rows by this layout, so a change needs a new VERSION");
+_Static_assert(sizeof(Change) == 24, "likewise");
+
+JournalHeader *journal;
+static MappedFile rows_file, log_file;
+static Map logged; /* the texts, labels, sites and stacks that the log has, by tag and id */
+static size_t logged_samples;
+
+/* ---- Where the rows live ---- */
+
+/* A thread can fork without the GIL, so this keeps the rows in place while it copies them. */
+static pthread_mutex_t moving = PTHREAD_MUTEX_INITIALIZER;
+static Row *copy_for_child;
+
+static void
+use_rows_in_file(void)
+{
+    journal = (JournalHeader *)rows_file.bytes;
+    rows.all.items = (Row *)(rows_file.bytes + HEADER_SIZE);
+    rows.all.capacity = (rows_file.size - HEADER_SIZE) / sizeof(Row);
+}
+
+static size_t
+room_for_rows(void)
+{
+    return (rows.all.count + 2 * VECTOR_SLACK) * sizeof(Row);
+}
+
+static Row *
+copy_of_rows(void)
+{
+    Row *copy = malloc(room_for_rows());
+    return copy ? memcpy(copy, rows.all.items, rows.all.count * sizeof(Row)) : NULL;
+}
+
+/* Without a copy, the mapping is left to the rows, and counting stops before they can change. */
+static void
+leave_files(Row *copy)
+{
+    if (copy) {
+        rows.all.items = copy;
+        rows.all.capacity = room_for_rows() / sizeof(Row);
+        mapped_file_close(&rows_file);
+    }
+    else {
+        memory_exhausted = true;
+        fast_path_close();
+    }
+    mapped_file_close(&log_file);
+    map_clear(&logged);
+    journal = NULL;
+}
+
+static void
+before_fork(void)
+{
+    pthread_mutex_lock(&moving);
+    copy_for_child = journal ? copy_of_rows() : NULL;
+}
+
+static void
+after_fork_in_parent(void)
+{
+    free(copy_for_child);
+    pthread_mutex_unlock(&moving);
+}
+
+/* The mapping is shared with the parent, so the child must let go of it before it allocates anything. */
+static void
+after_fork_in_child(void)
+{
+    if (journal) {
+        leave_files(copy_for_child);
+    }
+    pthread_mutex_unlock(&moving);
+}
+
+static void
+give_up(void)
+{
+    pthread_mutex_lock(&moving);
+    journal->is_cut_short = true;
+    leave_files(copy_of_rows());
+    pthread_mutex_unlock(&moving);
+}
+
+void
+journal_close(void)
+{
+    pthread_mutex_lock(&moving);
+    if (rows_file.bytes) {
+        if (journal) {
+            journal->is_cut_short |= memory_exhausted;
+        }
+        rows.all.items = NULL;
+        rows.all.count = rows.all.capacity = 0;
+    }
+    mapped_file_close(&rows_file);
+    mapped_file_close(&log_file);
+    map_clear(&logged);
+    journal = NULL;
+    pthread_mutex_unlock(&moving);
+}
+
+void
+journal_make_room_for_row(void)
+{
+    if (!journal || HEADER_SIZE + room_for_rows() <= rows_file.size) {
+        return;
+    }
+    pthread_mutex_lock(&moving);
+    bool has_room = mapped_file_reserve(&rows_file, HEADER_SIZE + room_for_rows());
+    use_rows_in_file();
+    pthread_mutex_unlock(&moving);
+    if (!has_room) {
+        give_up();
+    }
+}
+
+/* ---- The log ---- */
+
+/* A record is a tag and two counts, then that many numbers, then that many bytes padded to a multiple of 8. */
+static void
+log_record(Tag tag, const int64_t *numbers, size_t count, const void *bytes, size_t size)
+{
+    struct {
+        uint16_t tag, count;
+        uint32_t size;
+    } head = {tag, count, size};
+    size_t total = sizeof head + count * sizeof *numbers + _Py_SIZE_ROUND_UP(size, 8);
+    if (journal && !mapped_file_reserve(&log_file, journal->log_size + total)) {
+        give_up();
+    }
+    if (journal) {
+        char *end = log_file.bytes + journal->log_size;
+        end = mempcpy(mempcpy(end, &head, sizeof head), numbers, count * sizeof *numbers);
+        memcpy(end, bytes ? bytes : "", size);
+        __atomic_store_n(&journal->log_size, journal->log_size + total, __ATOMIC_RELEASE);
+    }
+}
+
+#define LOG(tag, bytes, size, ...) \
+    log_record(tag, (int64_t[]){__VA_ARGS__}, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), bytes, size)
+
+static bool
+is_new(Tag tag, uint32_t id)
+{
+    uint64_t key = (uint64_t)id << 8 | tag;
+    if (!journal || map_get(&logged, key)) {
+        return false;
+    }
+    map_put(&logged, key, 1);
+    return true;
+}
+
+static void
+log_text(Text text)
+{
+    if (is_new(TEXT, text)) {
+        LOG(TEXT, text_utf8(text), strlen(text_utf8(text)), text);
+    }
+}
+
+static void
+log_site(const Site *site)
+{
+    const Function *function = site->function;
+    if (is_new(SITE, site->id)) {
+        log_text(function->name), log_text(function->module), log_text(function->file);
+        LOG(SITE, NULL, 0, site->id, function->name, function->module, function->file, function->first_line,
+            function->first_column, site->line, site->column, site->end_line, site->end_column, site->pc,
+            site->opcode, function->instrumented);
+    }
+}
+
+static void
+log_stack(Stack stack)
+{
+    const uint32_t *frames = stack_frames(stack);
+    if (is_new(STACK, stack)) {
+        for (uint32_t i = 1; i <= frames[0]; i++) {
+            log_site(sites.items[frames[i]]);
+        }
+        LOG(STACK, frames + 1, frames[0] * sizeof *frames, stack);
+    }
+}
+
+void
+journal_note_row(RowId id)
+{
+    if (!journal) {
+        return;
+    }
+    ContextKey key = ROW(id)->context->key;
+    Text type = ROW(id)->type;
+    log_text(type), log_text(key.via), log_text(key.thread);
+    log_site(key.site);
+    log_stack(key.stack);
+    if (is_new(LABEL, key.label)) {
+        const char *json = label_as_json(key.label);
+        LOG(LABEL, json, strlen(json), key.label);
+    }
+    LOG(ROW, NULL, 0, id, key.site->id, type, key.via, key.thread, key.stack, key.label, key.importing,
+        key.cause);
+    if (journal) {
+        journal->is_cut_short |= memory_exhausted;
+    }
+}
+
+static void
+log_sample(const Series *series, const Sample *sample)
+{
+    logged_samples++;
+    LOG(series == &timeline ? TIMELINE_SAMPLE : HEAP_SAMPLE, sample->changes.items,
+        sample->changes.count * sizeof(Change), sample->at);
+}
+
+void
+journal_note_sample(const Series *series, const Sample *sample)
+{
+    /* A series merges its samples as it grows, and the log would keep them all. */
+    if (journal && logged_samples > 4 * MAX_SAMPLES) {
+        journal_rewrite();
+    }
+    if (journal) {
+        log_sample(series, sample);
+    }
+}
+
+void
+journal_note_steps(void)
+{
+    if (journal) {
+        journal->timeline_step_ns = timeline.step;
+        journal->heap_step = heap_series.step;
+        journal->open_step_ends_ns = step_ends_at;
+    }
+}
+
+void
+journal_rewrite(void)
+{
+    if (!journal) {
+        return;
+    }
+    __atomic_fetch_add(&journal->rewrites, 1, __ATOMIC_SEQ_CST);
+    journal->log_size = logged_samples = 0;
+    journal_note_steps();
+    map_clear(&logged);
+    for (RowId id = 1; id < rows.all.count; id++) {
+        journal_note_row(id);
+    }
+    for (const Series *series = &timeline; series; series = series == &timeline ? &heap_series : NULL) {
+        for (uint32_t i = 0; journal && i < series->samples.count; i++) {
+            log_sample(series, &series->samples.items[i]);
+        }
+    }
+    if (journal) {
+        __atomic_fetch_add(&journal->rewrites, 1, __ATOMIC_SEQ_CST);
+    }
+}
+
+bool
+journal_open(const char *rows_path, const char *log_path)
+{
+    static bool is_registered;
+    ASSERT(!rows_file.bytes);
+    if (!is_registered && (errno = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child))) {
+        return false;
+    }
+    is_registered = true;
+    MappedFile file;
+    if (!mapped_file_open(&file, rows_path, HEADER_SIZE + room_for_rows())) {
+        return false;
+    }
+    if (!mapped_file_open(&log_file, log_path, 1)) {
+        mapped_file_close(&file);
+        return false;
+    }
+    pthread_mutex_lock(&moving);
+    rows_file = file;
+    memcpy(file.bytes + HEADER_SIZE, rows.all.items, rows.all.count * sizeof(Row));
+    free(rows.all.items);
+    use_rows_in_file();
+    pthread_mutex_unlock(&moving);
+    journal->version = VERSION;
+    journal_rewrite();
+    return true;
+}
