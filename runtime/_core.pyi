@@ -1,6 +1,6 @@
 """The C core. core/base/schema.h defines and explains the constants and the fields."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextvars import ContextVar
 from types import CodeType, FunctionType
 from typing import Any, Final, TypeVar, final
@@ -59,7 +59,7 @@ class GenerationPauses:
 
 @final
 class Readout:
-    rows: list[LedgerRow]
+    rows: Collection[LedgerRow]
     timeline: list[SeriesChange]
     timeline_step_ns: int
     heap: list[SeriesChange]

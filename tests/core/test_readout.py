@@ -89,3 +89,14 @@ def test_places_are_filled_by_name_and_an_unknown_name_changes_nothing(with_core
 def test_what_works_without_the_core_agrees_with_it():
     assert (marker.OPTED_IN, marker.OPTED_OUT) == (core.OPTED_IN, core.OPTED_OUT)
     assert set(core.ROW_KINDS) == ROW_KINDS.keys() - {"sample", "call"}
+
+
+def test_rows_can_be_read_again_and_by_two_readers_at_once(with_core):
+    with_core("""
+        def work(): return bytes(1 << 20), bytes(5)
+        core.start(0, False, 0, False); work(); rows = core.stop().rows
+        pairs = list(zip(rows, rows, strict=True))
+        assert len(pairs) == len(rows) and all(left == right for left, right in pairs)
+        sizes = [row.bytes for row in rows if row.type == "bytes"]
+        assert sizes == [sys.getsizeof(bytes(1 << 20)), sys.getsizeof(bytes(5))]
+        """)

@@ -85,7 +85,7 @@
     X(worst_ns, "the time of the longest")
 
 #define READOUT_FIELDS(X) \
-    X(rows, "a list of LedgerRow") \
+    X(rows, "an iterable of LedgerRow, with a length") \
     X(timeline, "a list of SeriesChange") \
     X(timeline_step_ns, "the timeline's step, or 0 if none is kept") \
     X(heap, "a list of SeriesChange") \

@@ -1,5 +1,6 @@
 #include "readout/ledger_readout.h"
 #include "readout/exporter.h"
+#include "readout/packed.h"
 #include "sources/collector.h"
 #include "sources/hooks.h"
 #include "ledger/series.h"
@@ -112,12 +113,13 @@ export_ledger(RowId first_row)
         }
     }
     Exporter exporter = export_begin();
-    PyObject *list = PyList_New(0);
-    for (RowId id = Py_MAX(first_row, 1); list && id < rows.all.count; id++) {
+    Packer packer = packer_begin(LedgerRow_type);
+    for (RowId id = Py_MAX(first_row, 1); packer.bytes && id < rows.all.count; id++) {
         if (exported_under(id) == id) {
-            append_or_clear(&list, export_row(&exporter, id));
+            packer_add(&packer, export_row(&exporter, id));
         }
     }
+    PyObject *list = packer_end(&packer);
     int64_t step = timeline.step;
     PyObject *samples = NULL;
     if (list) { /* exporting allocates, and that must not add a sample to the series being read */
