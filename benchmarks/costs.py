@@ -1,4 +1,4 @@
-"""What aprof costs beside run time: imports, start-up, memory, builds, pauses, merging and rendering.
+"""What aprof costs beside run time: imports, start-up, memory, saving, builds, pauses, merging and rendering.
 
 python benchmarks/costs.py [SECTION]...
 """
@@ -22,6 +22,16 @@ APROF = ["-m", "instrument", "-o", os.devnull]
 # It first imports what the launcher would have loaded, so that both sides time the same modules.
 TIMED_IMPORT = "import click, contextvars, dataclasses, json, time, zlib; t = time.process_time(); import sqlglot.optimizer; print(time.process_time() - t)"
 PEAK_MEMORY = "print(__import__('resource').getrusage(0).ru_maxrss)"
+# Each label gives each of 500 types a row. Rows that share a site cost the core least, so this is the worst case.
+MANY_ROWS = """
+import collections, instrument, operator, sys
+kinds = [type(f"T{n}", (), {"__slots__": [f"a{i}" for i in range(n % 90)]}) for n in range(500)]
+for n in range(int(sys.argv[1]) // 500):
+    with instrument.label(job=n):
+        collections.deque(map(operator.call, kinds), 0)
+print(int(open("/proc/self/statm").read().split()[1]) * __import__("os").sysconf("SC_PAGESIZE") // 1024)
+"""
+PEAK_OF_CHILD = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); print(resource.getrusage(-1).ru_maxrss)"
 PAUSES = """
 import instrument, sites, threading, time
 longest = 0
@@ -93,6 +103,25 @@ def memory():
         print(f"peak memory, 10 million {name}: {int(ours) / int(plain):.2f} times plain")
 
 
+def saving():
+    for rows in (300_000, 4_000_000):
+        command = [
+            sys.executable,
+            "-m",
+            "instrument",
+            "--enable",
+            "-o",
+            "rows.aprof",
+            "-c",
+            MANY_ROWS,
+            str(rows),
+        ]
+        counting, peak = map(int, python("-c", PEAK_OF_CHILD, *command).split())
+        print(
+            f"peak memory while saving {rows:,} rows: {peak / counting:.2f} times the {counting // 1024} MB of counting"
+        )
+
+
 def deployment():
     python("-m", "instrument", "build", copy_of_sqlglot("plain"), "-o", "built")
     python("-m", "compileall", "-q", "plain")
@@ -160,7 +189,7 @@ def files():
 
 if __name__ == "__main__":
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    sections = {section.__name__: section for section in (imports, memory, deployment, files)}
+    sections = {section.__name__: section for section in (imports, memory, saving, deployment, files)}
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         for name in sys.argv[1:] or sections:

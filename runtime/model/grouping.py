@@ -10,6 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 from .kinds import PROFILE_KINDS, Metric, ProfileKind
 from .profile import Profile
 from .rows import Place, Row
+from .stacks import by_stack
 
 DEFAULT_TOP = 20
 _K = TypeVar("_K", bound=Hashable)
@@ -84,14 +85,16 @@ def inclusive(
     rows: Iterable[Row], value: Callable[[Row], int], key: Callable[[Place], Place] = lambda place: place
 ) -> dict[Place, int]:
     """The value at and below each place. Recursion counts a place once per stack."""
-    by_stack: defaultdict[tuple[Place, tuple[Place, ...]], int] = defaultdict(int)
-    for row in rows:
-        by_stack[row.place, row.stack] += value(row)
     key = cache(key)
     sums: defaultdict[Place, int] = defaultdict(int)
-    for (place, stack), amount in by_stack.items():
-        for frame in {key(place), *map(key, stack)}:
-            sums[frame] += amount
+    for stack, its_rows in by_stack(rows):
+        callers, below = set(map(key, set(stack))), 0
+        for row in its_rows:
+            below += value(row)
+            if key(row.place) not in callers:
+                sums[key(row.place)] += value(row)
+        for caller in callers:
+            sums[caller] += below
     return sums
 
 
@@ -108,11 +111,17 @@ class Node:
 def call_tree(rows: Iterable[Row], metric: Metric) -> Node:
     root = Node(Place("all"))
     whole = cache(Place.whole_function)
-    for group in grouped(rows, lambda row: (row.place, *row.stack), metric):
-        node = root
-        node.weight += group.weight
-        for function in map(whole, reversed(group.key)):
-            node = node.children.get(function) or node.children.setdefault(function, Node(function))
-            node.weight += group.weight
-        node.own_tally += group.tally
+
+    def entered(node: Node, function: Place, weight: int) -> Node:
+        child = node.children.get(function) or node.children.setdefault(function, Node(function))
+        child.weight += weight
+        return child
+
+    for stack, its_rows in by_stack(rows):
+        caller, weight = root, sum(map(metric.weight, its_rows))
+        root.weight += weight
+        for function in map(whole, reversed(stack)):
+            caller = entered(caller, function, weight)
+        for group in grouped(its_rows, lambda row: whole(row.place), metric):
+            entered(caller, group.key, group.weight).own_tally += group.tally
     return root

@@ -1,85 +1,75 @@
 """Adds profiles up, one at a time, in memory that grows with distinct rows alone."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from itertools import zip_longest
-from operator import add
-from typing import Any
+from operator import attrgetter
 
 from ..errors import OptionError
 from ..optional_core import unprofiled
 from .notes import note_fields
 from .profile import Profile
-from .rows import KEY, VALUES, Pauses, Place, Row, Series, Source
-
-MAX_POINTS = 1024
-_STACK = Row._fields.index("stack")
-_PEAK = slice(
-    Row._fields.index("peak_count") - VALUES.start, Row._fields.index("peak_bytes") - VALUES.start + 1
-)
+from .row_table import RowTable
+from .rows import Pauses, Place, Row, Source
+from .stacks import OncePerStack, Stack
 
 
-def add_series(left: Series, right: Series) -> Series:
-    if not left or not right:
-        return left or right
-    step = 1
-    points = sorted(left + right)
-    while True:
-        sums: dict[int, tuple[int, int, int]] = {}
-        for when, first, live in points:
-            _, first_before, live_before = sums.get(when // step, (0, 0, 0))
-            sums[when // step] = (when, first_before + first, live_before + live)
-        if len(sums) <= MAX_POINTS:
-            return tuple(sums.values())
-        step = max(2 * step, 2 * (points[-1][0] - points[0][0]) // MAX_POINTS)
+def _without_peaks(rows: Iterable[Row]) -> Iterator[Row]:
+    return (
+        row._replace(peak_count=0, peak_bytes=0) if row.peak_count or row.peak_bytes else row for row in rows
+    )
 
 
 class Sum:
-    """A running sum of profiles. Code is matched by module and function, wherever it is installed."""
+    """A running sum of profiles. Code is matched by module and function, wherever it is installed.
+
+    A row that needs no change is shared with the profile that it came from.
+    """
 
     def __init__(self) -> None:
         self._header: Profile | None = None
-        self._values: dict[tuple[Any, ...], tuple[int, ...]] = {}
-        self._series: dict[tuple[Any, ...], tuple[Series, Series]] = {}
+        self._table = RowTable()
         self._files: dict[tuple[str, str], str] = {}
         self._sources: dict[str, Source] = {}
         self._peak_bytes = 0
 
     def add(self, profile: Profile) -> None:
         """Adds another process: peaks add up, and the elapsed time is the longer one."""
+        self._header = self._add(profile, profile.rows)
+
+    def append(self, profile: Profile) -> None:
+        """Adds a later window of the same process: time adds up, and the higher peak stands."""
+        header = self._header or Profile()
+        peak_bytes = sum(map(attrgetter("peak_bytes"), profile.rows))
+        rows: Iterable[Row] = profile.rows
+        if peak_bytes > self._peak_bytes:
+            self._peak_bytes = peak_bytes
+            self._table = self._table.with_values_of(_without_peaks(self._table.rows))
+        else:
+            rows = _without_peaks(rows)
+        if profile.heap_step and header.pauses:
+            earlier = header.pauses[-1].collections
+            rows = (
+                row._replace(heap=tuple((at + earlier, a, b) for at, a, b in row.heap)) if row.heap else row
+                for row in rows
+            )
+        self._header = replace(
+            self._add(profile, rows), elapsed=header.elapsed + profile.elapsed, processes=1
+        )
+
+    def _add(self, profile: Profile, rows: Iterable[Row]) -> Profile:
+        """Returns the header of the sum."""
         header = self._header
         if header and header.kind != profile.kind:
             raise OptionError(
                 f"a profile of {header.kind} cannot be added to one of {profile.kind}. Report them apart."
             )
-        self._add_rows(profile)
-        self._header = replace(profile, rows=(), sources={}) if header is None else _joined(header, profile)
+        self._table = self._table.plus(self._relocated(profile, rows), len(profile.rows))
+        return replace(profile, rows=(), sources={}) if header is None else _joined(header, profile)
 
-    def append(self, profile: Profile) -> None:
-        """Adds a later window of the same process: time adds up, and the higher peak stands."""
-        header = self._header or Profile()
-        peak_bytes = sum(row.peak_bytes for row in profile.rows)
-        rows = profile.rows
-        if peak_bytes > self._peak_bytes:
-            self._peak_bytes = peak_bytes
-            self._values = {
-                key: (*values[: _PEAK.start], 0, 0, *values[_PEAK.stop :])
-                for key, values in self._values.items()
-            }
-        else:
-            rows = tuple(row._replace(peak_count=0, peak_bytes=0) for row in rows)
-        if profile.heap_step and header.pauses:
-            earlier = header.pauses[-1].collections
-            rows = tuple(
-                row._replace(heap=tuple((at + earlier, a, b) for at, a, b in row.heap)) for row in rows
-            )
-        self.add(replace(profile, rows=rows))
-        assert self._header
-        self._header = replace(self._header, elapsed=header.elapsed + profile.elapsed, processes=1)
-
-    def _add_rows(self, profile: Profile) -> None:
+    def _relocated(self, profile: Profile, rows: Iterable[Row]) -> Iterator[Row]:
         @cache
         def known_as(module: str, file: str) -> str:
             first_seen = self._files.setdefault((module, os.path.basename(file)), file)
@@ -94,30 +84,25 @@ class Sum:
             return place if file == place[2] else tuple.__new__(Place, (*place[:2], file, *place[3:]))
 
         relocated_caller = cache(relocated)
-        values = self._values
-        for row in profile.rows:
-            fields: tuple[Any, ...] = row
-            stack = row.stack and tuple(map(relocated_caller, row.stack))
-            key = (relocated(row.place), *fields[1:_STACK], stack, *fields[_STACK + 1 : KEY.stop])
-            before = values.get(key)
-            values[key] = fields[VALUES] if before is None else tuple(map(add, before, fields[VALUES]))
-            if row.timeline or row.heap:
-                timeline, heap = self._series.get(key, ((), ()))
-                self._series[key] = add_series(timeline, row.timeline), add_series(heap, row.heap)
+
+        @OncePerStack
+        def relocated_stack(stack: Stack) -> Stack:
+            moved = tuple(map(relocated_caller, stack))
+            return stack if moved == stack else moved
+
+        for row in rows:
+            place, stack = relocated(row.place), row.stack and relocated_stack(row.stack)
+            if stack is not row.stack:
+                row = row._replace(stack=stack)
+            yield row if place is row.place else tuple.__new__(Row, (place, *row[1:]))
 
     def copy(self) -> "Sum":
         twin = Sum()
-        vars(twin).update(
-            {name: dict(value) if isinstance(value, dict) else value for name, value in vars(self).items()}
-        )
+        vars(twin).update(vars(self), _files=dict(self._files), _sources=dict(self._sources))
         return twin
 
     def profile(self) -> Profile:
-        no_series = ((), ())
-        rows = (
-            Row._make(key + values + self._series.get(key, no_series)) for key, values in self._values.items()
-        )
-        return replace(self._header or Profile(), rows=tuple(rows), sources=dict(self._sources))
+        return replace(self._header or Profile(), rows=self._table.rows, sources=dict(self._sources))
 
 
 def _joined(left: Profile, right: Profile) -> Profile:

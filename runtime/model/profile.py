@@ -11,6 +11,7 @@ from ..errors import ProfileFileError
 from ..files import StrPath, write_output
 from ..optional_core import unprofiled
 from . import sources, storage
+from .caveats import is_incomplete
 from .notes import Note, note_fields
 from .rows import Pauses, Place, Row, Source
 from .upgrades import note_from_sentence
@@ -124,7 +125,8 @@ class Profile:
         return Profile.from_bytes, (self.to_bytes(),)
 
     def __repr__(self) -> str:
-        return f"<Profile of {self.kind}: {len(self.rows):,} rows, {self.total_bytes:,} bytes>"
+        caveat = ", incomplete" if is_incomplete(self.notes) else ""
+        return f"<Profile of {self.kind}: {len(self.rows):,} rows, {self.total_bytes:,} bytes{caveat}>"
 
     @unprofiled
     def html_table(profile) -> str:

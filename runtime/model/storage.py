@@ -1,21 +1,23 @@
 """The profile file: a signature, a version, and zlib-compressed JSON with one array per column.
 
-Files come from other machines, so reading checks every value and runs nothing.
-docs/formats.md describes the layout.
+Files come from other machines, so reading checks every value and runs nothing. The limits on their size are
+here, for the reader and the writer alike; layout.py says what each part may hold.
 """
 
+import io
 import json
-import math
 import zlib
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..errors import ProfileFileError
-from .kinds import PROFILE_KINDS, ROW_KINDS
-from .notes import Note, note_fields
-from .rows import VALUES, Pauses, Place, Row, Source
+from . import encoding, folding, layout
+from .kinds import ROW_KINDS
+from .notes import Code, note_fields
+from .rows import Place, Row
 from .upgrades import VERSION, upgrade
 
 if TYPE_CHECKING:
@@ -23,79 +25,80 @@ if TYPE_CHECKING:
 
 SIGNATURE = b"\x89aprof\r\n"
 MAX_BYTES = 256 << 20  # of JSON, after decompression
+MAX_ROWS = 1 << 22  # as many as the core counts
 MAX_STACK_DEPTH = 10_000
-MAX_FRAMES = 50_000_000  # over all rows' stacks, which is what a report has to walk
+MAX_FRAMES = 50_000_000  # over the distinct stacks
 
-_NONE = type(None)
-_PLACE_TYPES: list[set[type]] = [
-    {str},
-    {str},
-    {str},
-    {int},
-    {int},
-    {int},
-    {int, _NONE},
-    {int},
-    {int, _NONE},
-    {int, _NONE},
-    {str},
-]
-_SCALARS: dict[str, set[type]] = {
-    "kind": {str},
-    "command": {str},
-    "python": {str},
-    "started_ns": {int},
-    "elapsed": {float, int},
-    "processes": {int},
-    "stack_depth": {int},
-    "timeline_step_ns": {int},
-    "heap_step": {int},
-}
-_PLAIN_COLUMNS: dict[str, set[type]] = {
-    "type": {str},
-    "kind": {str},
-    "via": {str, _NONE},
-    "importing": {bool},
-    "thread": {str, _NONE},
-    "temporary": {bool},
-    **{name: {int} for name in Row._fields[VALUES]},
-}
+_PIECE_BYTES = 1 << 12
 _T = TypeVar("_T")
-_H = TypeVar("_H", bound=Hashable)
-
-
-def _numbered(items: Iterable[_H], table: dict[_H, int]) -> list[int]:
-    return [table.setdefault(item, len(table)) for item in items]
-
-
-def _columns(records: Iterable[Sequence[Any]], names: Sequence[str]) -> dict[str, Sequence[Any]]:
-    return dict(zip(names, list(zip(*records, strict=True)) or [()] * len(names), strict=True))
 
 
 def encode(profile: "Profile") -> bytes:
-    places: dict[Place, int] = {}
-    stacks: dict[tuple[Place, ...], int] = {}
-    labels: dict[Any, int] = {}
-    rows = _columns(profile.rows, Row._fields)
-    rows["place"] = _numbered(rows["place"], places)
-    rows["stack"] = _numbered(rows["stack"], stacks)
-    rows["labels"] = _numbered(rows["labels"], labels)
-    document = {
-        **{name: getattr(profile, name) for name in _SCALARS},
-        "notes": profile.notes,
-        "pauses": profile.pauses,
-        "sources": {file: [source.checksum, dict(source.lines)] for file, source in profile.sources.items()},
-        "stacks": [_numbered(stack, places) for stack in stacks],
-        "labels": list(labels),
-    }
-    # Column by column, so that a thread that dumps a large profile lets the program's threads run.
-    dump = json.JSONEncoder(separators=(",", ":")).encode
-    tables = (
-        f'"{title}":{{' + ",".join(f'"{name}":{dump(column)}' for name, column in table.items()) + "}"
-        for title, table in (("rows", rows), ("places", _columns(places, Place._fields)))
-    )
-    text = f"{dump(document)[:-1]},{','.join(tables)}}}"
-    return SIGNATURE + VERSION.to_bytes(2, "big") + zlib.compress(text.encode("ascii"), 3)
+    """What `decode` can read. Detail past a limit is folded, and a value that no file may hold is refused."""
+    try:
+        profile = _with_stacks_that_fit(_with_possible_time(profile))
+        if sum(map(len, encoding.opening(profile))) > MAX_BYTES // 2:
+            profile = folding.with_less_text(profile)
+        kept = len(profile.rows)
+        data = _packed(profile)
+        while data is None and kept:
+            kept = min(kept // 2, MAX_ROWS * 3 // 4)
+            data = _packed(folding.with_fewer_rows(profile, kept))
+        if data is None:
+            raise ValueError("it is too large, even without its rows")
+    except layout.MALFORMED as error:
+        raise ProfileFileError(
+            f"this profile cannot be saved ({error}). Check the values that it was built or merged from."
+        ) from error
+    return data
+
+
+def _with_possible_time(profile: "Profile") -> "Profile":
+    """A program can replace the clock. That is no reason to lose its counts."""
+    if 0 <= profile.elapsed < layout.MAX_SECONDS:
+        return profile
+    note = Code.OTHER.note(f"The clock gave an elapsed time of {profile.elapsed} s, which is stored as 0.")
+    return replace(profile, elapsed=0.0).with_notes((*profile.notes, note))
+
+
+def _with_stacks_that_fit(profile: "Profile") -> "Profile":
+    stacks = {id(row.stack): row.stack for row in profile.rows}.values()
+    frames = MAX_FRAMES - 1  # folded rows have one of their own
+    if max(map(len, stacks), default=0) <= MAX_STACK_DEPTH and sum(map(len, stacks)) <= frames:
+        return profile
+    depth = min(folding.depth_that_fits(map(len, set(stacks)), frames), MAX_STACK_DEPTH)
+    return folding.with_short_stacks(profile, max(depth, 1), "because a file holds no more.")
+
+
+def _packed(profile: "Profile") -> bytes | None:
+    """None if the reader would find it too large."""
+    if len(profile.rows) > MAX_ROWS:
+        return None
+    packed, deflater, size = io.BytesIO(), zlib.compressobj(3), 0
+    packed.write(SIGNATURE + VERSION.to_bytes(2, "big"))
+    for piece in chain(encoding.opening(profile), encoding.rest(profile.rows)):
+        size += len(piece)
+        if size > MAX_BYTES:
+            return None
+        packed.write(deflater.compress(piece.encode("ascii")))
+    packed.write(deflater.flush())
+    return packed.getvalue()
+
+
+def _inflated_size(packed: memoryview, name: str) -> int:
+    """Keeps none of the text, so that refusing too much of it takes no memory."""
+    inflater, size = zlib.decompressobj(), 0
+    for start in range(0, len(packed), _PIECE_BYTES):
+        size += len(inflater.decompress(packed[start : start + _PIECE_BYTES]))
+        if size > MAX_BYTES:
+            raise _too_large(name, f"holds more than {MAX_BYTES >> 20} MiB")
+        if inflater.eof:
+            return size
+    raise ProfileFileError(f"{name} is cut off. Copy or record it again.")
+
+
+def _too_large(name: str, problem: str) -> ProfileFileError:
+    return ProfileFileError(f"{name} {problem}, the limit. Record it again with this version of aprof.")
 
 
 def _unpack(data: bytes, name: str) -> Any:
@@ -111,112 +114,66 @@ def _unpack(data: bytes, name: str) -> Any:
         raise ProfileFileError(
             f"{name} has format version {version}, and this aprof reads up to {VERSION}. Upgrade aprof."
         )
-    inflater = zlib.decompressobj()
-    text = inflater.decompress(data[header:], MAX_BYTES + 1)
-    if len(text) > MAX_BYTES:
-        raise ProfileFileError(
-            f"{name} holds more than {MAX_BYTES >> 20} MiB, the limit. Record with a smaller --stack."
-        )
-    if not inflater.eof:
-        raise ProfileFileError(f"{name} is cut off. Copy or record it again.")
-    document = json.loads(text.decode("ascii"))
+    packed = memoryview(data)[header:]
+    document = json.loads(zlib.decompress(packed, bufsize=_inflated_size(packed, name)).decode("ascii"))
     upgrade(document, version)
     return document
 
 
-def _checked(values: Any, types: set[type], length: int | None = None) -> list[Any]:
-    if type(values) is not list or not set(map(type, values)) <= types or length not in (None, len(values)):
-        raise ValueError("a value has the wrong type")
-    return values
-
-
-def _counts(values: Any, length: int | None = None, least: int = 0) -> list[int]:
-    if _checked(values, {int}, length) and not least <= min(values) <= max(values) < 2**63:
-        raise ValueError("a number is out of range")
-    return values  # type: ignore[no-any-return]
-
-
-def _looked_up(indexes: Any, table: Sequence[_T]) -> list[_T]:
-    return list(map(table.__getitem__, _counts(indexes)))
-
-
-def _series(column: Any) -> list[tuple[tuple[int, ...], ...]]:
-    points = _checked(list(chain.from_iterable(_checked(column, {list}))), {list})
-    _counts(list(chain.from_iterable(points)), least=-(2**63))
-    if not set(map(len, points)) <= {3}:
-        raise ValueError("a series is malformed")
-    return [tuple(map(tuple, series)) for series in column] if points else [()] * len(column)
+def _looked_up(indexes: Any, table: Sequence[_T], length: int | None = None) -> Iterator[_T]:
+    return map(table.__getitem__, layout.counts(indexes, length))
 
 
 def _places(table: Any) -> list[Place]:
-    columns = [_checked(table[name], types) for name, types in zip(Place._fields, _PLACE_TYPES, strict=True)]
-    for column in columns[3:-1]:
-        _counts([number for number in column if number is not None], least=-1)
+    columns = [layout.place_column(name, table[name]) for name in Place._fields]
     return list(map(partial(tuple.__new__, Place), zip(*columns, strict=True)))
 
 
 def _rows(document: Any, name: str) -> tuple[Row, ...]:
-    places = _places(document["places"])
-    table = document["rows"]
-    depths = list(map(len, _checked(document["stacks"], {list})))
-    if max(depths, default=0) > MAX_STACK_DEPTH or sum(_looked_up(table["stack"], depths)) > MAX_FRAMES:
-        raise ProfileFileError(
-            f"{name} has a stack deeper than {MAX_STACK_DEPTH:,} frames, or more than {MAX_FRAMES:,} in all. "
-            "Record with a smaller --stack."
+    stored = document["rows"]
+    length = len(stored["place"])
+    if length > MAX_ROWS:
+        raise _too_large(name, f"has more than {MAX_ROWS:,} rows")
+    depths = list(map(len, layout.checked(document["stacks"], {list})))
+    if max(depths, default=0) > MAX_STACK_DEPTH or sum(depths) > MAX_FRAMES:
+        raise _too_large(
+            name, f"has a stack deeper than {MAX_STACK_DEPTH:,} frames, or more than {MAX_FRAMES:,} in all"
         )
-    stacks = [tuple(_looked_up(stack, places)) for stack in document["stacks"]]
-    labels = [
-        tuple(tuple(_checked(pair, {str}, 2)) for pair in _checked(pairs, {list}))
-        for pairs in document["labels"]
-    ]
-    columns: dict[str, Any] = {
-        column: _counts(table[column]) if types == {int} else _checked(table[column], types)
-        for column, types in _PLAIN_COLUMNS.items()
+    places = _places(document["places"])
+    tables: dict[str, Sequence[Any]] = {
+        "places": places,
+        "stacks": [tuple(_looked_up(stack, places)) for stack in document["stacks"]],
+        "labels": layout.labels(document["labels"]),
+        "names": layout.names(document["names"]),
     }
-    if not set(columns["kind"]) <= ROW_KINDS.keys():
+    if not set(_looked_up(stored["kind"], tables["names"])) <= ROW_KINDS.keys():
         raise ValueError("a row has an unknown kind")
-    columns.update(
-        place=_looked_up(table["place"], places),
-        stack=_looked_up(table["stack"], stacks),
-        labels=_looked_up(table["labels"], labels),
-        timeline=_series(table["timeline"]),
-        heap=_series(table["heap"]),
-    )
-    return tuple(
-        map(partial(tuple.__new__, Row), zip(*(columns[column] for column in Row._fields), strict=True))
-    )
+    if None in _looked_up(stored["type"], tables["names"]):
+        raise ValueError("a row has no type")
 
+    def column(field: str) -> Iterable[Any]:
+        if field in layout.TABLE_OF:
+            return _looked_up(stored[field], tables[layout.TABLE_OF[field]], length)
+        if field in layout.FLAGS:
+            return _looked_up(stored[field], (False, True), length)
+        if field not in stored:
+            return repeat(Row._field_defaults[field], length)
+        return (
+            layout.series(stored[field]) if field in layout.SERIES else layout.counts(stored[field], length)
+        )
 
-def _source(checksum: Any, lines: Any) -> Source:
-    texts = _checked(list(lines.values()), {str})
-    return Source(_counts([checksum])[0], dict(zip(map(int, lines), texts, strict=True)))
+    return tuple(map(partial(tuple.__new__, Row), zip(*map(column, Row._fields), strict=True)))
 
 
 def decode(data: bytes, name: str) -> dict[str, Any]:
     """The fields of a Profile. `name` is for error messages."""
     try:
         document = _unpack(data, name)
-        fields = {key: _checked([document[key]], types)[0] for key, types in _SCALARS.items()}
-        _counts([fields[key] for key, types in _SCALARS.items() if types == {int}])
-        if fields["kind"] not in PROFILE_KINDS or not (
-            math.isfinite(fields["elapsed"]) and 0 <= fields["elapsed"] < 9e9
-        ):
-            raise ValueError("its header is malformed")
-        notes = [Note(*_checked(note, {str}, 3)) for note in _checked(document["notes"], {list})]
         return {
-            **fields,
+            **layout.header(document),
+            **note_fields(layout.notes(document["notes"])),
             "rows": _rows(document, name),
-            **note_fields(notes),
-            "pauses": tuple(Pauses(*_counts(pauses, 3)) for pauses in _checked(document["pauses"], {list})),
-            "sources": {file: _source(*source) for file, source in document["sources"].items()},
+            "sources": {file: layout.source(source) for file, source in document["sources"].items()},
         }
-    except (
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        RecursionError,
-        TypeError,
-        ValueError,
-        zlib.error,
-    ) as error:
+    except (*layout.MALFORMED, zlib.error) as error:
         raise ProfileFileError(f"{name} is damaged ({error}). Copy or record it again.") from error

@@ -3,6 +3,7 @@
 import html
 from collections.abc import Iterator
 
+from .caveats import caveats
 from .grouping import fold_imports, function_of, grouped, limited, metric_of, ranked
 from .naming import location, percent, printable, type_name
 from .profile import Profile
@@ -57,4 +58,8 @@ def to_html(profile: Profile) -> str:
 
     heading, *lines = summary(profile)
     body = "".join(line("td", cells) for cells in lines)
-    return f"<table><thead>{line('th', heading)}</thead><tbody>{body}</tbody></table>"
+    alerts = "".join(
+        f'<p role="alert"><strong>{html.escape(text)}</strong></p>'
+        for text in caveats(profile.notes, "`.notes`")
+    )
+    return f"{alerts}<table><thead>{line('th', heading)}</thead><tbody>{body}</tbody></table>"

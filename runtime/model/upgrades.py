@@ -7,6 +7,7 @@ whatever the new version adds. The reader itself knows only the newest layout.
 from collections.abc import Callable
 from typing import Any
 
+from . import layout
 from .notes import INCOMPLETE_PREFIX, Code, Note
 
 Document = dict[str, Any]
@@ -17,6 +18,10 @@ _OPENINGS = {
     "The build in ": Code.UNUSABLE_BUILD,
     "Peaks and collector pauses belong to the outermost window": Code.NESTED_WINDOW,
 }
+_VERSION_1_VALUES = {
+    "count", "bytes", "live_count", "live_bytes", "peak_count", "peak_bytes", "survived", "collected",
+    "samples", "calls", "nanoseconds", "timeline", "heap",
+}  # fmt: skip
 
 
 def note_from_sentence(text: str) -> Note:
@@ -26,8 +31,16 @@ def note_from_sentence(text: str) -> Note:
 
 
 def _to_version_2(document: Document) -> None:
-    """Notes have a code and a severity."""
+    """Notes have a code and a severity. Rows have their names in a table, and their flags as numbers."""
     document["notes"] = [list(note_from_sentence(text)) for text in document.pop("not_measured")]
+    rows, names = document["rows"], dict[str | None, int]()
+    for column in ("type", "kind", "via", "thread"):
+        rows[column] = [names.setdefault(name, len(names)) for name in layout.names(rows[column])]
+    document["names"] = list(names)
+    for column in ("importing", "temporary"):
+        rows[column] = list(map(int, layout.checked(rows[column], {bool})))
+    if missing := _VERSION_1_VALUES - rows.keys():  # from version 2 on, a missing column means zeros
+        raise ValueError(f"its rows have no {min(missing)}")
 
 
 _STEPS: tuple[Callable[[Document], None], ...] = (_to_version_2,)

@@ -10,10 +10,15 @@ from support import ROOT, count
 from _aprof.output import render
 from _aprof.reports.view import FORMATS, View
 from _aprof.runtime.model import storage
-from instrument import Note, OptionError, Place, Profile, ProfileFileError, Row, merge, profiling
+from instrument import Note, OptionError, Profile, ProfileFileError, merge, profiling
 
 SAMPLE = ROOT / "tests/samples/version-2.aprof"
 HEADER = SAMPLE.read_bytes()[:10]
+
+
+def edited(**members):
+    document = json.loads(zlib.decompress(SAMPLE.read_bytes()[10:]))
+    return HEADER + zlib.compress(json.dumps(document | members).encode())
 
 
 @pytest.mark.parametrize(
@@ -25,7 +30,7 @@ HEADER = SAMPLE.read_bytes()[:10]
         (b'{"rows": []}', "is not an aprof profile"),
         (HEADER[:8] + b"\x00\x63", "Upgrade aprof"),
         (HEADER + zlib.compress(b"[" * 100_000), "is damaged"),
-        (Profile((Row(Place("f"), stack=(Place("g"),) * 10_001),)).to_bytes(), "deeper than 10,000"),
+        (edited(stacks=[[0] * 10_001]), "deeper than 10,000"),
     ],
     ids=["empty", "cut", "cut header", "foreign", "newer", "nested", "deep"],
 )
@@ -65,12 +70,12 @@ def test_notes_follow_not_measured():
         [Note("overflow", "info", "First."), Note("no-match", "warning", "Second.")]
     )
     assert profile.not_measured == ("First.", "Second.")
-    edited = replace(profile, not_measured=("Second.", "Incomplete: mine."))
-    assert [note[:2] for note in edited.notes] == [
+    changed = replace(profile, not_measured=("Second.", "Incomplete: mine."))
+    assert [note[:2] for note in changed.notes] == [
         ("no-match", "warning"),
         ("other-incomplete", "incomplete"),
     ]
-    assert Profile.from_bytes(edited.to_bytes()) == edited
+    assert Profile.from_bytes(changed.to_bytes()) == changed
 
 
 def test_a_decompression_bomb_is_refused(monkeypatch):

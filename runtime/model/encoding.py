@@ -1,0 +1,108 @@
+"""Writes the JSON of a profile file in small pieces.
+
+So the text is never all in memory, and a thread that dumps a large profile lets the program's threads run.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import count, islice
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+from . import layout
+from .kinds import ROW_KINDS
+from .rows import Place, Row
+from .stacks import OncePerStack
+
+if TYPE_CHECKING:
+    from .profile import Profile
+
+_PIECE = 4096  # items
+_PIECE_OF_LISTS = 64
+_dump = json.JSONEncoder(separators=(",", ":")).encode
+_Check = Callable[[Any], object] | None
+
+
+def _json(value: object, check: _Check) -> str:
+    text = _dump(value)
+    if check:
+        check(json.loads(text))
+    return text
+
+
+def _array(items: Iterable[object], check: _Check = None, size: int = _PIECE) -> Iterator[str]:
+    remaining, separator = iter(items), ""
+    yield "["
+    while piece := list(islice(remaining, size)):
+        yield separator + _json(piece, check)[1:-1]
+        separator = ","
+    yield "]"
+
+
+def _members(members: Iterable[tuple[str, Iterable[str]]]) -> Iterator[str]:
+    for index, (name, pieces) in enumerate(members):
+        yield f"{',' if index else ''}{_json(name, lambda key: layout.checked([key], {str}))}:"
+        yield from pieces
+
+
+def _object(members: Iterable[tuple[str, Iterable[str]]]) -> Iterator[str]:
+    yield "{"
+    yield from _members(members)
+    yield "}"
+
+
+def opening(profile: "Profile") -> Iterator[str]:
+    """The header, notes and source."""
+    header = {name: getattr(profile, name) for name in (*layout.HEADER_FIELDS, "pauses")}
+    sources = (
+        (file, [_json([source.checksum, dict(source.lines)], layout.source)])
+        for file, source in profile.sources.items()
+    )
+    yield _json(header, layout.header)[:-1] + ","
+    yield from _members([("notes", _array(profile.notes, layout.notes)), ("sources", _object(sources))])
+
+
+def rest(rows: Sequence[Row]) -> Iterator[str]:
+    """The rows, then the tables, which fill up as the rows are written."""
+    if not set(map(attrgetter("kind"), rows)) <= ROW_KINDS.keys():
+        raise ValueError("a row has an unknown kind")
+    if None in map(attrgetter("type"), rows):
+        raise ValueError("a row has no type")
+    tables = {name: defaultdict[Any, int](count().__next__) for name in layout.TABLE_OF.values()}
+    stack_number = OncePerStack(tables["stacks"].__getitem__)
+
+    def columns() -> Iterator[tuple[str, Iterator[str]]]:
+        for name in Row._fields:
+            values = map(attrgetter(name), rows)
+            if name == "stack":
+                yield name, _array(map(stack_number, values))
+            elif name in layout.TABLE_OF:
+                yield name, _array(map(tables[layout.TABLE_OF[name]].__getitem__, values))
+            elif name in layout.FLAGS:
+                yield name, _array(map(int, map(bool, values)))
+            elif not any(map(attrgetter(name), rows)):
+                continue
+            elif name in layout.SERIES:
+                yield name, _array(values, layout.series, _PIECE_OF_LISTS)
+            else:
+                yield name, _array(values, layout.counts)
+
+    places = tables["places"]
+    place_columns = (
+        (name, _array(map(attrgetter(name), places), partial(layout.place_column, name)))
+        for name in Place._fields
+    )
+    yield ',"rows":'
+    yield from _object(columns())
+    yield ',"stacks":'
+    stacks = (list(map(places.__getitem__, stack)) for stack in tables["stacks"])
+    yield from _array(stacks, size=_PIECE_OF_LISTS)
+    yield ',"places":'
+    yield from _object(place_columns)
+    yield ',"labels":'
+    yield from _array(tables["labels"], layout.labels)
+    yield ',"names":'
+    yield from _array(tables["names"], layout.names)
+    yield "}"
