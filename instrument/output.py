@@ -1,45 +1,99 @@
-"""Sends a profile to a file or a stream, in the format that a view names."""
+"""Sends a profile to a file or a stream, in the format that a view names, and makes its gaps known."""
 
 import io
+import sys
+from collections.abc import Iterable
 from typing import TextIO
 
 from .reports.view import View
-from .runtime.errors import OptionError
+from .runtime.errors import OptionError, warn
 from .runtime.files import write_output
+from .runtime.model.caveats import caveats, sentence
+from .runtime.model.notes import Note
 from .runtime.model.profile import Profile
 
 PPROF_NEEDS_FILE = "pprof is a binary format. Write it to a file with -o."
+_TEXT = (None, "text")
+_WITHOUT_NOTES = ("csv", "collapsed")
+
+
+def _prepared(profile: Profile, view: View) -> Profile:
+    from .reports.selection import select
+
+    if view.format in _TEXT:
+        return select(profile, view)
+    from .exports import fitted
+
+    return fitted(select(profile, view), view)
+
+
+def _print_text(prepared: Profile, view: View, stream: TextIO) -> None:
+    from .reports.page import Page
+    from .reports.text import write_report
+
+    page = Page(stream)
+    write_report(page, prepared, view)
+    page.print()
+
+
+def _rendered(prepared: Profile, view: View) -> bytes:
+    if view.format in _TEXT:
+        stream = io.StringIO()
+        _print_text(prepared, view, stream)
+        return stream.getvalue().encode()
+    from .exports import RENDERERS
+
+    rendered = RENDERERS[view.format](prepared, view)
+    return rendered if isinstance(rendered, bytes) else rendered.encode(errors="backslashreplace")
 
 
 def render(profile: Profile, view: View) -> bytes:
-    from .exports import RENDERERS
-    from .reports.selection import select
-
-    if view.format in RENDERERS:
-        rendered = RENDERERS[view.format](select(profile, view), view)
-        return rendered if isinstance(rendered, bytes) else rendered.encode(errors="backslashreplace")
-    from .reports.text import print_report
-
-    stream = io.StringIO()
-    print_report(profile, view, stream)
-    return stream.getvalue().encode()
+    return _rendered(_prepared(profile, view), view)
 
 
-def deliver(profile: Profile, view: View, path: str | None, stream: TextIO | None) -> None:
-    """With a path and no format this saves the whole profile: filters are for reading it."""
+def warn_about(notes: Iterable[Note], in_full: bool = False) -> None:
+    """Puts notes on stderr. Unless `in_full`, only the first few of the incomplete ones."""
+    notes = list(notes)
+    for text in () if in_full else caveats(notes, "`aprof report --notes`"):
+        warn(text)
+    for note in notes:
+        if in_full or not note.is_incomplete:
+            warn(sentence(note))
+
+
+def deliver(
+    profile: Profile, view: View, path: str | None, stream: TextIO | None, *, quiet: bool = False
+) -> None:
+    """With a path and no format this saves the whole profile: filters are for reading it.
+
+    Urgent notes that the user would not see in the output go to stderr, unless `quiet`.
+    """
+    prepared = profile
     if path and view.format is None:
         (profile if view.source else profile.without_sources()).save(path)
     elif path:
-        write_output(path, render(profile, view))
-    elif stream is None:
-        return
-    elif view.format in (None, "text"):
-        from .reports.text import print_report
+        prepared = _prepared(profile, view)
+        write_output(path, _rendered(prepared, view))
+    elif stream is not None:
+        if view.format == "pprof" and stream.isatty():
+            raise OptionError(PPROF_NEEDS_FILE)
+        prepared = _prepared(profile, view)
+        _print(prepared, view, stream)
+    if not quiet and (path or stream is None or not _shows_notes(view, stream)):
+        recorded = set(profile.notes)
+        warn_about((note for note in prepared.notes if note.is_urgent or note not in recorded), view.notes)
 
-        print_report(profile, view, stream)
-    elif view.format == "pprof" and stream.isatty():
-        raise OptionError(PPROF_NEEDS_FILE)
+
+def _print(prepared: Profile, view: View, stream: TextIO) -> None:
+    if view.format in _TEXT:
+        _print_text(prepared, view, stream)
     else:
         stream.flush()
-        stream.buffer.write(render(profile, view))
+        stream.buffer.write(_rendered(prepared, view))
         stream.flush()
+
+
+def _shows_notes(view: View, stream: TextIO) -> bool:
+    """People read text and Markdown. A document on stderr has its notes, and a warning would spoil it."""
+    on_stderr = stream is sys.stderr or stream is sys.__stderr__
+    return view.format in (*_TEXT, "markdown") or (on_stderr and view.format not in _WITHOUT_NOTES)

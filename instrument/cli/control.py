@@ -3,7 +3,6 @@
 import contextlib
 import sys
 import time
-from collections.abc import Callable
 from typing import Any
 
 import click
@@ -12,10 +11,11 @@ from ..deploy.process_tree import ProcessTree, Replies
 from ..output import deliver
 from ..reports.live import LiveTable
 from ..runtime.counting.recording import MAX_SECONDS
-from ..runtime.errors import ControlError, warn
+from ..runtime.errors import ControlError
 from ..runtime.files import check_writable
 from . import options
 from .options import Values, option
+from .streams import OutputError
 
 _pid = click.argument("pid", type=click.IntRange(1, 2**31))
 
@@ -26,16 +26,15 @@ def _state(reply: dict[str, Any]) -> str:
     )
 
 
-def _announce(
-    tree: ProcessTree, replies: Replies, describe: Callable[[dict[str, Any]], str], err: bool
-) -> None:
-    for line in tree.describe_replies(replies, describe):
-        click.echo(line, err=err)
-
-
 def _switch(pid: int, command: str, **request: object) -> None:
     with contextlib.closing(ProcessTree(pid)) as tree:
-        _announce(tree, tree.ask(command, **request), _state, err=False)
+        for line in tree.describe_replies(tree.ask(command, **request), _state):
+            click.echo(line)
+
+
+def _show_progress(line: str) -> None:
+    with contextlib.suppress(OutputError, BrokenPipeError):  # not worth losing the profile for
+        click.echo(line, err=True)
 
 
 def _recording_request(values: Values) -> Values:
@@ -44,12 +43,9 @@ def _recording_request(values: Values) -> Values:
 
 
 def _deliver(tree: ProcessTree, replies: Replies, values: Values) -> None:
-    _announce(tree, replies, lambda reply: "answered", err=True)
-    profile = tree.profile_of(replies)
-    deliver(profile, options.view_of(values), values["output"], sys.stdout)
-    for note in profile.notes if values["output"] else ():
-        if note.is_urgent:
-            warn(note.text)
+    for line in tree.describe_replies(replies, lambda reply: "answered"):
+        _show_progress(line)
+    deliver(tree.profile_of(replies), options.view_of(values), values["output"], sys.stdout)
 
 
 def record_for(values: Values, command: str, **request: object) -> None:
@@ -60,10 +56,7 @@ def record_for(values: Values, command: str, **request: object) -> None:
         count = len(tree.ask(command, seconds=values["seconds"], **request))
         processes = f"{count} process{'es' * (count > 1)}"
         with contextlib.suppress(KeyboardInterrupt):
-            click.echo(
-                f"Recording {processes} for {values['seconds']:g} s; Ctrl-C ends early.",
-                err=True,
-            )
+            _show_progress(f"Recording {processes} for {values['seconds']:g} s; Ctrl-C ends early.")
             time.sleep(values["seconds"])
         _deliver(tree, tree.ask("finish"), values)
 

@@ -8,14 +8,17 @@ from typing import Any
 
 import click
 
-from ..output import deliver
+from ..output import deliver, warn_about
 from ..reports import annotate as annotation
 from ..reports.diff import Difference
 from ..reports.page import Page
 from ..reports.selection import select
+from ..reports.view import View
 from ..runtime.errors import OptionError, warn
 from ..runtime.files import check_writable
 from ..runtime.model import merging
+from ..runtime.model.caveats import caveats, is_incomplete
+from ..runtime.model.notes import INCOMPLETE_PREFIX
 from ..runtime.model.profile import Profile
 from . import options
 from .options import flag, option
@@ -66,8 +69,19 @@ def _is_same_file(left: str, right: str) -> bool:
 def merge(files: tuple[str, ...], output: str, no_source: bool) -> None:
     """Add up profiles from any number of processes or hosts."""
     check_writable(output)
-    profile = _load(files)
-    (profile.without_sources() if no_source else profile).save(output)
+    deliver(_load(files), View(source=not no_source), output, None)
+
+
+def _refusal(profiles: dict[str, Profile]) -> str | None:
+    """Why --fail-over cannot judge these profiles, by path, if it cannot."""
+    short = {path: profile for path, profile in profiles.items() if is_incomplete(profile.notes)}
+    if not short:
+        return None
+    cause = caveats(next(iter(short.values())).notes)[0].removeprefix(INCOMPLETE_PREFIX)
+    return (
+        f"--fail-over cannot pass, because {' and '.join(short)} {'is' if len(short) == 1 else 'are'} "
+        f"incomplete: {cause} Record again, or give --allow-incomplete to judge what was counted."
+    )
 
 
 @click.command(
@@ -77,25 +91,30 @@ def merge(files: tuple[str, ...], output: str, no_source: bool) -> None:
             type=options.Checked("percent", _percentage),
             help="Exit with 1 if the total grew more.",
         ),
+        flag("--allow-incomplete", "Let --fail-over judge a profile that is incomplete."),
         option("--format", type=click.Choice(["text", "json"]), help="How to print the differences."),
         *options.selection_options(),
     ]
 )
 @click.argument("old")
 @click.argument("new")
-def diff(old: str, new: str, fail_over: float | None, **values: Any) -> None:
+def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **values: Any) -> None:
     """Show what grew and what shrank. Imports are left aside."""
     view = options.view_of(values)
     before, after = (select(Profile.load(path), view) for path in (old, new))
-    if fail_over is not None and before.rows and not after.started_ns:
+    refusal = None if fail_over is None or allow_incomplete else _refusal({old: before, new: after})
+    if fail_over is not None and before.rows and not after.started_ns and not refusal:
         raise OptionError(f"{new} counted nothing, so it cannot pass. Record it with --enable.")
     difference = Difference(before, after, view)
     if view.format == "json":
         click.echo(json.dumps(difference.to_document()))
+        warn_about(() if refusal else difference.gaps)
     else:
         page = Page(sys.stdout)
         difference.write(page)
         page.print()
+    if refusal:
+        raise OptionError(refusal)
     if fail_over is not None and difference.growth_percent > fail_over:
         warn(f"the total grew by {difference.growth_percent:.1f}%, which is over {fail_over:g}%.")
         sys.exit(1)

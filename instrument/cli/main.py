@@ -1,6 +1,6 @@
 """Chooses the command, and is the one place where errors become messages and exit statuses."""
 
-import os
+import contextlib
 import sys
 from collections.abc import Callable
 from importlib import import_module
@@ -8,6 +8,7 @@ from importlib import import_module
 import click
 
 from ..runtime.errors import AprofError, warn
+from .streams import OutputError, checked_streams
 
 #: By module. Only the one that is asked for is imported, so that launching a program stays quick.
 _COMMANDS = {
@@ -29,13 +30,18 @@ def dispatch() -> Callable[[], None] | None:
             break
     command: click.Command = getattr(import_module(f".{module}", __package__), name)
     try:
-        with command.make_context(title, arguments, help_option_names=["-h", "--help"]) as context:
+        with checked_streams():
+            context = command.make_context(title, arguments, help_option_names=["-h", "--help"])
+        # What is imported for a program's run may hold on to a stream, so it must see the real ones.
+        is_launch = module == "run" and not context.params.get("pid")
+        with context, contextlib.nullcontext() if is_launch else checked_streams():
             launch: Callable[[], None] | None = command.invoke(context)
             return launch
     except click.exceptions.Exit as done:
         sys.exit(done.exit_code)
     except click.ClickException as error:
-        error.show()
+        with contextlib.suppress(OutputError, BrokenPipeError), checked_streams():
+            error.show()
         sys.exit(error.exit_code)
     except AprofError as error:
         warn(str(error))
@@ -43,5 +49,4 @@ def dispatch() -> Callable[[], None] | None:
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:  # `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)

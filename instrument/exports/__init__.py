@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from ..reports.view import View
+from ..runtime.model import folding
 from ..runtime.model.profile import Profile
 from . import callgrind, html, pprof, records, stacks
 
@@ -16,3 +17,20 @@ RENDERERS: dict[str | None, Callable[[Profile, View], str | bytes]] = {
     "speedscope": stacks.to_speedscope,
     "collapsed": stacks.to_collapsed,
 }
+#: These formats spell out each row's stack, so a deep recursion would make gigabytes. This is how many
+#: frames each takes over all rows.
+MAX_FRAMES: dict[str | None, int] = {
+    "json": 4_000_000,
+    **dict.fromkeys(("csv", "html", "pprof", "speedscope", "collapsed"), 16_000_000),
+}
+#: A stack of up to this many callers is always whole.
+MIN_DEPTH = 64
+
+
+def fitted(profile: Profile, view: View) -> Profile:
+    """With stacks that are no deeper than the view's format can take."""
+    if view.format not in MAX_FRAMES:
+        return profile
+    depth = folding.depth_that_fits((len(row.stack) for row in profile.rows), MAX_FRAMES[view.format])
+    reason = f"to keep the {view.format} to a usable size. Filter the rows, or use --tree, to see them whole."
+    return folding.with_short_stacks(profile, max(depth, MIN_DEPTH), reason)

@@ -6,10 +6,12 @@ from itertools import pairwise
 from operator import add, attrgetter
 
 from ..reports.view import View
+from ..runtime.model.caveats import caveats
 from ..runtime.model.grouping import kind_of
 from ..runtime.model.naming import frame_name, printable
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place
+from ..runtime.model.stacks import by_stack
 
 
 class _Names:
@@ -39,19 +41,25 @@ def render(profile: Profile, view: View) -> str:
     inclusive: defaultdict[Place, dict[tuple[Place, Place], tuple[int, ...]]] = defaultdict(dict)
     calls: defaultdict[tuple[Place, Place], int] = defaultdict(int)
     total = nothing
-    for row in profile.rows:
-        costs = costs_of(row)
-        total = tuple(map(add, total, costs))
-        lines = own[whole(row.place)]
-        lines[row.place] = tuple(map(add, lines.get(row.place, nothing), costs))
-        if row.stack:
-            calls[row.stack[0], whole(row.place)] += row.calls
+
+    def add_call(site: Place, callee: Place, costs: tuple[int, ...]) -> None:
+        edges = inclusive[whole(site)]
+        edges[site, callee] = tuple(map(add, edges.get((site, callee), nothing), costs))
+
+    for stack, rows in by_stack(profile.rows):
+        below = tuple(map(sum, zip(*map(costs_of, rows), strict=True)))
+        total = tuple(map(add, total, below))
         # Only a function's outermost call carries the cost, so recursion stays within 100%.
-        entered = {whole(row.stack[-1])} if row.stack else set()
-        for site, callee in pairwise((*reversed(row.stack), row.place)):
-            edges, edge = inclusive[whole(site)], (site, whole(callee))
-            edges[edge] = tuple(map(add, edges.get(edge, nothing), nothing if edge[1] in entered else costs))
-            entered.add(edge[1])
+        entered = set(map(whole, stack[-1:]))
+        for site, next_site in dict.fromkeys(pairwise(reversed(stack))):
+            add_call(site, whole(next_site), nothing if whole(next_site) in entered else below)
+            entered.add(whole(next_site))
+        for row in rows:
+            function, costs = whole(row.place), costs_of(row)
+            own[function][row.place] = tuple(map(add, own[function].get(row.place, nothing), costs))
+            if stack:
+                calls[stack[0], function] += row.calls
+                add_call(stack[0], function, nothing if function in entered else costs)
 
     def numbers(costs: tuple[int, ...]) -> str:
         return " ".join(map(str, costs))
@@ -60,6 +68,7 @@ def render(profile: Profile, view: View) -> str:
     out = [
         "# callgrind format", "version: 1", "creator: aprof",
         f"cmd: {printable(profile.command) or 'python'}",
+        *(f"desc: {text}" for text in caveats(profile.notes, "`aprof report --notes`")),
         "positions: instr line", f"events: {' '.join(events)}", f"summary: {numbers(total)}",
     ]  # fmt: skip
     for function in dict.fromkeys([*own, *inclusive]):

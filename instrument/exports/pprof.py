@@ -6,10 +6,12 @@ from functools import cache
 from operator import attrgetter
 
 from ..reports.view import View
+from ..runtime.model.caveats import caveats, sentence
 from ..runtime.model.grouping import kind_of, metric_of
 from ..runtime.model.naming import frame_name, printable
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place, Row
+from ..runtime.model.stacks import OncePerStack
 
 
 def _varint(number: int) -> bytes:
@@ -38,6 +40,15 @@ def _labels_of(row: Row) -> Iterable[tuple[str, str]]:
     return labels.items()
 
 
+def _comments(profile: Profile) -> Iterable[str]:
+    """pprof prints them above each report, except those that start with `#`."""
+    said = caveats(profile.notes, "`pprof -comments`")
+    yield from said
+    for note in profile.notes:
+        if sentence(note) not in said:
+            yield f"# {sentence(note)}" if note.is_incomplete else note.text
+
+
 def render(profile: Profile, view: View) -> bytes:
     strings, functions, locations = {"": 0}, dict[Place, int](), dict[Place, int]()
 
@@ -46,13 +57,14 @@ def render(profile: Profile, view: View) -> bytes:
 
     label = cache(lambda pair: _nested(3, _numbers({1: text(pair[0]), 2: text(pair[1])})))
     location = cache(lambda place: _varint(locations.setdefault(place, len(locations) + 1)))
+    callers = OncePerStack(lambda stack: b"".join(map(location, stack)))
     # In this order, allocations have the four types of Go's heap profile.
     types = [quantity for metric in kind_of(profile).metrics for quantity in (metric.tallies, metric.weighs)]
     values_of, weight = attrgetter(*(quantity.field for quantity in types)), metric_of(profile).weighs
     parts = [_nested(1, _numbers({1: text(q.pprof_type), 2: text(q.unit)})) for q in types]
     for row in profile.rows:
         values = values_of(row)
-        stack = b"".join(map(location, (row.place, *row.stack)))
+        stack = location(row.place) + callers(row.stack)
         labels = b"".join(map(label, _labels_of(row)))
         parts.append(_nested(2, _nested(1, stack) + _nested(2, b"".join(map(_varint, values))) + labels))
     # One mapping that claims its symbols, or pprof looks for a binary to get them from.
@@ -75,6 +87,6 @@ def render(profile: Profile, view: View) -> bytes:
     )
     period = weight.pprof_type.removeprefix("alloc_"), weight.unit
     parts.append(_nested(11, _numbers({1: text(period[0]), 2: text(period[1])})))
-    parts += [_numbers({13: text(note)}) for note in profile.not_measured]
+    parts += [_numbers({13: text(comment)}) for comment in _comments(profile)]
     parts += (_nested(6, value.encode()) for value in strings)
     return gzip.compress(b"".join(parts), 3, mtime=0)

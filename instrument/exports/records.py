@@ -9,10 +9,12 @@ from functools import cache
 from typing import Any
 
 from ..reports.view import View
+from ..runtime.model.caveats import caveats, is_incomplete, sentence
 from ..runtime.model.grouping import kind_of, metric_of
 from ..runtime.model.naming import location, printable
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place, Row
+from ..runtime.model.stacks import OncePerStack
 from ..runtime.model.summary import summary
 
 JSON_VERSION = 1
@@ -50,6 +52,7 @@ def to_json(profile: Profile, view: View) -> str:
         **{key: getattr(profile, key) for key in ("kind", "command", "python", "elapsed", "processes")},
         "total_bytes": profile.total_bytes,
         "total_count": profile.total_count,
+        "incomplete": is_incomplete(profile.notes),
         "not_measured": profile.not_measured,
         "notes": [note._asdict() for note in profile.notes],
         "gc": [pauses._asdict() for pauses in profile.pauses],
@@ -78,12 +81,13 @@ def to_csv(profile: Profile, view: View) -> str:
     fields, keys = _place_fields(profile), kind_of(profile).columns
     place_cells = cache(lambda place: [_cell(value) for value in fields(place).values()])
     caller = cache(lambda place: f"{place.name} {location(place)}")
+    callers = OncePerStack(lambda stack: " < ".join(map(caller, stack)))
     stream = io.StringIO()
     writer = csv.writer(stream)
     writer.writerow([*_PLACE_KEYS, "source", *keys, "labels", "stack"])
     for row in _heaviest_first(profile):
         labels = ", ".join(f"{key}={value}" for key, value in row.labels)
-        own = (*(getattr(row, key) for key in keys), labels, " < ".join(map(caller, row.stack)))
+        own = (*(getattr(row, key) for key in keys), labels, callers(row.stack))
         writer.writerow([*place_cells(row.place), *map(_cell, own)])
     return stream.getvalue()
 
@@ -96,4 +100,8 @@ def to_markdown(profile: Profile, view: View) -> str:
         ["--:"] * 3 + ["---"] * (len(heading) - 3),
         *([*line[:3], *map(escape, line[3:])] for line in lines),
     ]
-    return "".join(f"| {' | '.join(line)} |\n" for line in table)
+    said = [] if view.notes else caveats(profile.notes)
+    said += (sentence(n) for n in profile.notes if n.is_urgent and (view.notes or not n.is_incomplete))
+    # A colon that ends a word starts no emoji or link, and scripts search for "Incomplete:".
+    alerts = "".join("> " + escape(text).replace("\\: ", ": ") + "\n\n" for text in said)
+    return alerts + "".join(f"| {' | '.join(line)} |\n" for line in table)

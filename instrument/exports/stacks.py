@@ -6,25 +6,27 @@ from collections import Counter
 from functools import cache
 
 from ..reports.view import View
-from ..runtime.model.grouping import metric_of
+from ..runtime.model.caveats import caveats
+from ..runtime.model.grouping import grouped, metric_of
 from ..runtime.model.naming import frame_name, printable, type_name
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place, Row
-
-_whole_function = cache(Place.whole_function)
-
-
-def frames_of(row: Row) -> tuple[Place, ...]:
-    """A type is a frame that has no file."""
-    functions = map(_whole_function, (*reversed(row.stack), row.place))
-    return (*functions, Place(type_name(row))) if row.type else tuple(functions)
+from ..runtime.model.stacks import by_stack
 
 
 def _weights(profile: Profile) -> dict[tuple[Place, ...], int]:
-    weights, weight = Counter[tuple[Place, ...]](), metric_of(profile).weight
-    for row in profile.rows:
-        weights[frames_of(row)] += weight(row)
-    return +weights
+    """A type is a frame that has no file."""
+    weights, metric = Counter[tuple[Place, ...]](), metric_of(profile)
+    whole = cache(Place.whole_function)
+
+    def leaves(row: Row) -> tuple[Place, ...]:
+        return (whole(row.place), Place(type_name(row))) if row.type else (whole(row.place),)
+
+    for stack, rows in by_stack(profile.rows):
+        callers = tuple(map(whole, reversed(stack)))
+        for group in grouped(rows, leaves, metric):
+            weights[callers + group.key] += group.weight
+    return {frames: weight for frames, weight in weights.items() if weight > 0}
 
 
 def to_collapsed(profile: Profile, view: View) -> str:
@@ -51,7 +53,10 @@ def to_speedscope(profile: Profile, view: View) -> str:
         )
         for place in numbers
     ]
-    name = printable(profile.command) or "aprof"
+    # The name is all that speedscope shows beside the frames.
+    name = " ".join(
+        [*caveats(profile.notes, "`aprof report --notes`"), printable(profile.command) or "aprof"]
+    )
     sampled = {
         "type": "sampled",
         "name": name,

@@ -6,10 +6,12 @@ from operator import attrgetter
 
 from ..runtime.errors import OptionError
 from ..runtime.model import sources
+from ..runtime.model.caveats import caveats
 from ..runtime.model.grouping import Group, fold_imports, grouped, limited, metric_of
 from ..runtime.model.naming import printable, type_name
 from ..runtime.model.profile import Profile
 from .page import ALERT, DIM, MARK, NAME, PLAIN, TYPE, Page
+from .text import nothing_to_show
 from .view import View
 
 DEFAULT_FILES = 3
@@ -26,12 +28,15 @@ def annotate(page: Page, profile: Profile, view: View, paths: tuple[str, ...]) -
         [row for row in profile.rows if row.file] or profile.rows, view.imports, unless_all=True
     ).shown
     files = grouped(rows, attrgetter("file"), metric_of(profile))
+    page.alerts(said := caveats(profile.notes, "`aprof report --notes`"))
+    page.alerts(note.text for note in profile.notes if note.is_urgent and not note.is_incomplete)
+    if not files and not paths:
+        page.paragraph(nothing_to_show(profile), ALERT)
     for path in paths:
         group = max(files, key=lambda group: _shared_tail(group.key, path), default=None)
         if group is None or not _shared_tail(group.key, path):
-            raise OptionError(
-                f"the profile has nothing in {path}. `report --by site` shows the files that it has."
-            )
+            problem = f"the profile has nothing in {path}. `report --by site` shows the files that it has."
+            raise OptionError(" ".join([problem, *said[:1]]))
         _annotate_file(page, profile, group, path, whole=True)
     for group in limited(files, view.top)[:DEFAULT_FILES] if not paths else ():
         _annotate_file(page, profile, group, group.key, whole=False)

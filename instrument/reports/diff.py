@@ -5,8 +5,10 @@ from functools import cache
 from typing import NamedTuple
 
 from ..runtime.errors import OptionError
+from ..runtime.model.caveats import caveats, is_incomplete
 from ..runtime.model.grouping import Group, fold_imports, grouped, limited, metric_of
 from ..runtime.model.naming import location, type_name
+from ..runtime.model.notes import INCOMPLETE_PREFIX, Note
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place, Row
 from .breakdowns import MAX_EXPRESSION
@@ -77,16 +79,42 @@ class Difference:
             return float("inf") if self.new_total else 0.0
         return 100 * (self.new_total - self.old_total) / self.old_total
 
+    @property
+    def gaps(self) -> list[Note]:
+        """The incomplete notes of both profiles, each with its side. That is also its code, so both show."""
+        old, new = ([note for note in p.notes if note.is_incomplete] for p in (self._old, self._new))
+        sides = dict.fromkeys(old, "the old profile") | dict.fromkeys(new, "the new profile")
+        sides |= dict.fromkeys(set(old) & set(new), "both profiles")
+        return [
+            Note(
+                side,
+                note.severity,
+                f"{INCOMPLETE_PREFIX}{note.text.removeprefix(INCOMPLETE_PREFIX)} (In {side}.)",
+            )
+            for note, side in sides.items()
+        ]
+
     def to_document(self) -> dict[str, object]:
         weight, tally = self._metric.weighs.field, self._metric.tallies.title.lower()
+
+        def side(profile: Profile, total: int, count: int) -> dict[str, object]:
+            return {
+                weight: total,
+                tally: count,
+                "elapsed": profile.elapsed,
+                "incomplete": is_incomplete(profile.notes),
+                "notes": [note._asdict() for note in profile.notes],
+            }
+
         return {
-            "old": {weight: self.old_total, tally: self._tallies[0], "elapsed": self._old.elapsed},
-            "new": {weight: self.new_total, tally: self._tallies[1], "elapsed": self._new.elapsed},
+            "old": side(self._old, self.old_total, self._tallies[0]),
+            "new": side(self._new, self.new_total, self._tallies[1]),
             "changes": [{**c.key._asdict(), weight: c.weight, tally: c.tally} for c in self.changes],
         }
 
     def write(self, page: Page) -> None:
         metric = self._metric
+        page.alerts(said := caveats(self.gaps, "--format json"))
         lines = [
             Line(
                 [metric.show(weight, "+"), f"{tally:+,}", metric.show(new_weight)],
@@ -106,6 +134,8 @@ class Difference:
             )
         if lines:
             page.table([metric.weighs.title, metric.tallies.title, "Now", "Change"], lines)
+        elif said:
+            page.paragraph("The parts that were counted are the same. The rest may differ.", ALERT)
         else:
             page.paragraph("Nothing grew or shrank.", GOOD)
         totals: list[tuple[str, float, float, Callable[[float], str]]] = [
@@ -127,6 +157,3 @@ class Difference:
             for name, old, new, show in totals
         ]
         page.table(["Old", "New", "Change", "Total"], summary)
-        for note in self._old.notes + self._new.notes:
-            if note.is_incomplete:
-                page.paragraph(note.text, ALERT)

@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
+from ..runtime.model.caveats import is_incomplete
 from ..runtime.model.grouping import fold_imports, grouped, limited, metric_of
 from ..runtime.model.naming import percent, type_name
 from ..runtime.model.profile import Profile
@@ -77,12 +78,15 @@ def leaks(page: Page, profile: Profile, view: View) -> None:
     page.blank()
     if _heap_steps(profile) < MIN_COLLECTIONS:
         page.paragraph(
-            f"Telling a leak from a cache takes {MIN_COLLECTIONS} full collections, and this run had "
+            f"Telling a leak from a cache takes {MIN_COLLECTIONS} full collections, and this profile has "
             f"{_heap_steps(profile)}. Record for longer, or call gc.collect() now and then.",
             ALERT,
         )
         return
     found = find_leaks(profile)
+    if not found and is_incomplete(profile.notes):
+        page.paragraph("The part that was counted shows no steady growth. The rest may have a leak.", ALERT)
+        return
     if not found:
         page.paragraph("No site keeps growing from one full collection to the next.", GOOD)
         return
@@ -111,7 +115,9 @@ def collector(page: Page, profile: Profile, view: View) -> None:
     running = profile.elapsed * 1e9 * profile.processes
     facts = f"it took {percent(paused, running)}% of the time, and {worst / 1e6:,.1f} ms at worst."
     page.blank()
-    if paused <= HARMLESS_SHARE * running and worst < HARMLESS_PAUSE_NS:
+    if is_incomplete(profile.notes):
+        page.paragraph(f"No verdict on the collector. In the part that was counted, {facts}", ALERT)
+    elif paused <= HARMLESS_SHARE * running and worst < HARMLESS_PAUSE_NS:
         page.paragraph(f"The collector is not the problem: {facts}", GOOD)
     else:
         page.paragraph(

@@ -3,13 +3,14 @@
 import time
 from typing import TextIO
 
+from ..runtime.model.caveats import caveats
 from ..runtime.model.grouping import fold_imports, function_of, grouped, limited, metric_of
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place
 from .breakdowns import function_words
 from .page import DIM, NAME, Line, Page
 from .selection import select
-from .text import heading
+from .text import heading, nothing_to_show
 from .view import View
 
 _CLEAR_SCREEN = "\x1b[H\x1b[J"
@@ -47,13 +48,14 @@ class LiveTable:
         ]
         page = Page(self._stream)
         page.paragraph(heading(profile, self._view), NAME)
+        page.alerts(said := caveats(profile.notes, "a report with --notes"))
         if lines:
             page.table(
                 [f"{metric.weighs.title}/s", metric.weighs.title, metric.tallies.title, "Live", "Function"],
                 lines,
             )
         else:
-            page.paragraph("Nothing has been counted yet.", DIM)
+            page.paragraph(nothing_to_show(profile) if said else "Nothing has been counted yet.", DIM)
         page.blank()
         if self._in_place and self._stream.isatty():
             self._stream.write(_CLEAR_SCREEN)

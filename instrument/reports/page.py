@@ -1,7 +1,7 @@
 """A report as lines of styled text: right-aligned numbers, then words that wrap beneath themselves."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TextIO
 
 from rich.cells import cell_len, chop_cells
@@ -45,6 +45,10 @@ class Page:
         self.lines += (
             [(line, style)] for line in textwrap.wrap(printable(text), self.width, break_on_hyphens=False)
         )
+
+    def alerts(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            self.paragraph(text, ALERT)
 
     def table(self, titles: Sequence[str], lines: Sequence[Line]) -> None:
         """The last title is that of the words."""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
+from ..runtime.model.caveats import caveats, is_incomplete, sentence
 from ..runtime.model.grouping import kind_of
 from ..runtime.model.kinds import ROW_KINDS
 from ..runtime.model.profile import Profile
@@ -75,13 +76,18 @@ def _hints(page: Page, rows: Sequence[Row]) -> Iterator[str]:
             yield f"{share:.0%} of these bytes came through {package}: --include {package} opens it up."
 
 
+def nothing_to_show(profile: Profile) -> str:
+    return "The part that was counted is empty." if is_incomplete(profile.notes) else "Nothing to show."
+
+
 def write_report(page: Page, profile: Profile, view: View) -> None:
     """`profile` has been through `select`."""
     page.paragraph(heading(profile, view), NAME)
+    page.alerts(said := caveats(profile.notes))
     hints = []
     if not profile.rows and not view.section:
         reason = "Nothing was counted. Call aprof_start(), or run with --enable."
-        page.paragraph("Nothing to show." if profile.started_ns else reason, ALERT)
+        page.paragraph(nothing_to_show(profile) if profile.started_ns or said else reason, ALERT)
     elif view.section in _SECTIONS:
         _SECTIONS[view.section](page, profile, view)
     else:
@@ -97,7 +103,8 @@ def write_report(page: Page, profile: Profile, view: View) -> None:
     page.blank()
     page.paragraph(" ".join(hints[:-1] if view.notes and others else hints))
     for note in profile.notes if view.notes else urgent:
-        page.paragraph(note.text, ALERT if note.is_urgent else PLAIN)
+        if (view.notes or not note.is_incomplete) and sentence(note) not in said:
+            page.paragraph(sentence(note), ALERT if note.is_urgent else PLAIN)
     while not page.lines[-1]:
         page.lines.pop()
 

@@ -214,3 +214,12 @@ def test_html_for_pygments_is_small(project):
 def test_a_missing_extra_is_named_with_its_command(project):
     program = "import sys; sys.modules['opentelemetry'] = None; import instrument.integrations.opentelemetry"
     assert "pip install '.[opentelemetry]'" in project.command(sys.executable, "-c", program, status=1).stderr
+
+
+def test_html_shows_gaps_on_the_first_screen(project, open_page):
+    notes = tuple(f"Incomplete: {NASTY} {n}" for n in range(300))
+    Profile(HOSTILE.rows, not_measured=notes).save(project.path / "out.aprof")
+    page = open_page(project)
+    assert f"Incomplete: {VISIBLE} 0" in page.inner_text("#alerts")
+    assert page.locator("#alerts").bounding_box()["y"] < page.locator("#flame").bounding_box()["y"] < 360
+    assert (page.locator("#notes li").count(), page.locator("img").count()) == (300, 0)

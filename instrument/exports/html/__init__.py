@@ -11,10 +11,12 @@ from typing import Any
 from ...reports.lifetimes import timeline_buckets, timeline_extent
 from ...reports.text import heading
 from ...reports.view import View
+from ...runtime.model.caveats import caveats, sentence
 from ...runtime.model.grouping import grouped, kind_of, metric_of
 from ...runtime.model.naming import location, printable, span, type_name
 from ...runtime.model.profile import Profile
 from ...runtime.model.rows import Place
+from ...runtime.model.stacks import OncePerStack, Stack
 
 TIMELINE_POINTS = 240
 
@@ -38,15 +40,20 @@ def _document(profile: Profile, view: View) -> dict[str, Any]:
     stacks: dict[tuple[int, int], int] = {}  # (place, the caller's entry or -1): stacks share their callers
     rows = []
     types: dict[str, int] = {}
-    callers = cache(lambda stack: tuple(map(Place.whole_function, stack)))  # a flame graph needs no more
-    for group in grouped(
-        profile.rows, lambda row: (row.place, type_name(row), callers(row.stack), row.importing), metric
-    ):
-        place, kind, stack, importing = group.key
-        values = group.weight, group.tally, group.total("live_bytes"), group.total("live_objects")
+    whole = cache(Place.whole_function)  # a flame graph needs no more
+
+    @OncePerStack
+    def entry_of(stack: Stack) -> int:
         entry = -1
-        for caller in reversed(stack):
+        for caller in map(whole, reversed(stack)):
             entry = stacks.setdefault((numbers.setdefault(caller, len(numbers)), entry), len(stacks))
+        return entry
+
+    for group in grouped(
+        profile.rows, lambda row: (row.place, type_name(row), entry_of(row.stack), row.importing), metric
+    ):
+        place, kind, entry, importing = group.key
+        values = group.weight, group.tally, group.total("live_bytes"), group.total("live_objects")
         indexes = numbers.setdefault(place, len(numbers)), entry
         rows.append([*indexes, types.setdefault(kind, len(types)), int(importing), *values])
     files = {file: index for index, file in enumerate(profile.sources)}
@@ -56,7 +63,11 @@ def _document(profile: Profile, view: View) -> dict[str, Any]:
         "isTime": not metric.is_memory,
         "hasLive": kind_of(profile).has_lifetimes and view.measure == "allocated",
         "imports": view.imports,
-        "notes": list(map(printable, profile.not_measured)),
+        "alerts": [
+            *caveats(profile.notes, "the end of this page"),
+            *(sentence(note) for note in profile.notes if note.is_urgent and not note.is_incomplete),
+        ],
+        "notes": list(map(sentence, profile.notes)),
         "rows": rows,
         "types": list(map(printable, types)),
         "stacks": list(stacks),

@@ -190,8 +190,8 @@ function addSwitch(name, titles) {
 
 document.title = `aprof: ${data.heading}`;
 byId("heading").textContent = data.heading;
-byId("notes").append(...data.notes.map((note) => element("li", "", note)));
-document.querySelector("details").open = data.notes.some((note) => note.startsWith("Incomplete"));
+for (const note of data.notes) byId("notes").append(element("li", "", note));
+byId("alerts").append(...data.alerts.map((alert) => element("p", "", alert)));
 addSwitch("measure", ["Allocated", "Live"]);
 addSwitch("unit", data.titles);
 addSwitch("by", GROUPINGS.map((grouping) => grouping.title));
