@@ -24,6 +24,8 @@ from .background import background
 
 MAX_CONNECTIONS = 16
 _REQUEST_TIMEOUT = 5.0
+#: In characters, each of which may take 12 bytes of a line as JSON.
+_MAX_ERROR = 320
 #: A client ends its own recording; this is for one that is suspended or stuck.
 _GRACE_SECONDS = 5.0
 
@@ -97,7 +99,7 @@ class _Conversation:
                 if self.measurement:
                     return
         except AprofError as error:
-            self._send({"error": str(error)[:1000]})
+            self._send({"error": str(error)[:_MAX_ERROR]})
         except OSError:
             pass
         self._end()
@@ -153,10 +155,10 @@ class _Conversation:
     def _end(self) -> None:
         """Hangs up once the last reply has been sent."""
         measurement, self.measurement, self._is_over = self.measurement, None, True
-        if measurement:
-            self._reply(measurement.finish())
-        else:
-            self._on_writable()
+        try:
+            self._reply(measurement.finish()) if measurement else self._on_writable()
+        except AprofError as error:
+            self._send({"error": str(error)[:_MAX_ERROR]})
 
     def _hang_up(self) -> None:
         measurement, self.measurement = self.measurement, None

@@ -5,7 +5,7 @@
 
 /* ---- Holding off signal handlers and collections ---- */
 
-/* Taken off the young generation's count, which keeps it below any threshold. Unlike disabling the
+/* The young generation's count is set this far below zero, and so below any threshold. Unlike disabling the
  * collector, that cannot undo what another thread does meanwhile, and lets it collect if it asks to. */
 enum { COLLECTION_DELAY = 1 << 28 };
 
@@ -23,9 +23,14 @@ run_signal_handlers(void *Py_UNUSED(argument))
 static void
 update_collection_delay(void)
 {
+    static int count_before;
     int *count = young_object_count(interpreter.main);
-    if ((holding_threads > 0) != (*count < 0)) {
-        *count += holding_threads ? -COLLECTION_DELAY : COLLECTION_DELAY;
+    if (holding_threads && *count >= 0) {
+        count_before = *count;
+        *count = -COLLECTION_DELAY;
+    }
+    else if (!holding_threads && *count < 0) {
+        *count = count_before; /* or the profiler's objects would set off a collection in the program's code */
     }
 }
 

@@ -86,10 +86,11 @@ def test_every_way_of_starting_python_is_counted_or_named(project, start, is_fol
     project.write("child.sh", f"{sys.executable} child.py; true")
     source = f"import os, subprocess, sys\n{start}"
     profile = project.profile(source)
-    assert (made(profile), incomplete(profile).count("child.py")) == (0, 1)
+    assert (count(profile, function="make"), incomplete(profile).count("child.py")) == (0, 1)
     assert "--subprocesses" in incomplete(profile)
     profile = project.profile(source, "--subprocesses")
-    assert (made(profile), "did not load aprof" in incomplete(profile)) == (is_followed, not is_followed)
+    assert count(profile, "set", function="make") == is_followed
+    assert ("did not load aprof" in incomplete(profile)) != is_followed
     assert bool(incomplete(profile)) != is_followed
 
 

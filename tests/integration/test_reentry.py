@@ -5,6 +5,7 @@ import ctypes
 import functools
 import os
 import signal
+import sys
 
 import pytest
 from support import ROOT, core, count
@@ -57,12 +58,13 @@ def test_a_block_ends_if_a_signal_comes_as_it_is_entered(raise_timeout):
         """The scope's paths are read during entry."""
 
         def __str__(self):
-            raise_timeout()
+            while unsent:
+                unsent.pop()()
             return "nowhere"
 
-    run = profiling()
+    run, unsent = profiling(), [raise_timeout]
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Timeout):
-        patch.setattr("sys.path", [*__import__("sys").path, Signalling()])
+        patch.setattr("sys.path", [*sys.path, Signalling()])
         with run:
             for _ in range(10):
                 pass
