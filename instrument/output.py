@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from .reports.view import View
+from .runtime.descriptors import ErrorStream
 from .runtime.errors import OptionError, warn
 from .runtime.files import write_output
 from .runtime.model.caveats import caveats, sentence
@@ -95,5 +96,5 @@ def _print(prepared: Profile, view: View, stream: TextIO) -> None:
 
 def _shows_notes(view: View, stream: TextIO) -> bool:
     """People read text and Markdown. A document on stderr has its notes, and a warning would spoil it."""
-    on_stderr = stream is sys.stderr or stream is sys.__stderr__
+    on_stderr = stream is sys.stderr or stream is sys.__stderr__ or isinstance(stream, ErrorStream)
     return view.format in (*_TEXT, "markdown") or (on_stderr and view.format not in _WITHOUT_NOTES)

@@ -69,3 +69,22 @@ def stand_in(name: str) -> "Any":
 
 def has_stand_in(name: str) -> bool:
     return name in _stand_ins
+
+
+def _is_replaced(shared: "Any", original: "Any") -> bool:
+    if type(original) is type(stand_in):
+        return (
+            type(shared) is not type(original) or shared.__code__.co_filename != original.__code__.co_filename
+        )
+    is_own_wrapper = type(shared).__module__.startswith(f"{__package__}.")
+    return type(original) is type(len) and type(shared) is not type(len) and not is_own_wrapper
+
+
+def is_anything_mocked() -> bool:
+    """A module that is first imported now could call a mock, or keep one and hand it to the program later."""
+    return _is_replaced(builtins.open, len) or any(
+        _is_replaced(vars(sys.modules[name]).get(key, original), original)
+        for name, copy in list(_stand_ins.items())
+        if name in sys.modules
+        for key, original in vars(copy).items()
+    )

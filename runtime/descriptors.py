@@ -5,7 +5,7 @@ import errno
 import io
 import os
 import sys
-from typing import Any, TextIO
+from typing import Any
 
 #: Programs get the lowest free number, and count on that. The profiler's start this far below the limit.
 _ROOM = 48
@@ -106,7 +106,9 @@ class _Writer(io.RawIOBase):
             return False
 
 
-def text_stream() -> TextIO:
+class ErrorStream(io.TextIOWrapper):
     """`standard_error`, found anew for each write. Closing the stream closes no descriptor."""
-    encoding = getattr(sys.__stderr__, "encoding", "utf-8")
-    return io.TextIOWrapper(io.BufferedWriter(_Writer()), encoding, "backslashreplace", line_buffering=True)
+
+    def __init__(self) -> None:
+        encoding = getattr(sys.__stderr__, "encoding", "utf-8")
+        super().__init__(io.BufferedWriter(_Writer()), encoding, "backslashreplace", line_buffering=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..output import deliver
 from ..reports.view import View
 from ..runtime.control.spool import temporary_name
-from ..runtime.descriptors import text_stream
+from ..runtime.descriptors import ErrorStream
 from ..runtime.errors import AprofError, warn
 from ..runtime.model.profile import Profile
 
@@ -35,7 +35,7 @@ class Delivery:
             if self._output:
                 deliver(profile, self._view, self._output, None)
             else:
-                with text_stream() as stream:
+                with ErrorStream() as stream:
                     deliver(profile, self._view, None, stream)
         except AprofError as error:
             self._warn_once(str(error))

@@ -21,7 +21,7 @@ from ..runtime.counting.patterns import Scope
 from ..runtime.counting.recording import Recording
 from ..runtime.counting.sampling import Sampler
 from ..runtime.counting.tracing import Tracer
-from ..runtime.descriptors import standard_error, text_stream
+from ..runtime.descriptors import ErrorStream, standard_error
 from ..runtime.errors import AprofError, warn
 from ..runtime.files import check_writable
 from ..runtime.model.profile import Profile
@@ -108,7 +108,7 @@ def _begin(launch: Launch, scope: Scope) -> None:
     if launch.watch:
         from ..reports.live import LiveTable
 
-        table = LiveTable(launch.view, text_stream(), in_place=False)
+        table = LiveTable(launch.view, ErrorStream(), in_place=False)
         background.every(WATCH_SECONDS, lambda: table.update(run.follower.so_far()))
     if isinstance(run, _TimingRun):
         run.begin()

@@ -56,10 +56,11 @@ class Inheritance(NamedTuple):
         )
 
 
-def _has_startup_hook() -> bool:
-    site = sys.modules.get("site")
-    directories = [*site.getsitepackages(), site.USER_SITE or ""] if site else []
-    return any(os.path.exists(os.path.join(directory, "aprof.pth")) for directory in directories)
+_site: Any = sys.modules.get("site")
+_HAS_STARTUP_HOOK = any(
+    os.path.exists(os.path.join(directory, "aprof.pth"))
+    for directory in ([*_site.getsitepackages(), _site.USER_SITE or ""] if _site else [])
+)
 
 
 class CountingRun:
@@ -84,7 +85,7 @@ class CountingRun:
     def plan_for(self, command: Command) -> Plan:
         if not command.is_worker:
             return Plan.SPAWNED if self._inheritance.subprocesses else Plan.NOT_ASKED
-        if not _has_startup_hook():
+        if not _HAS_STARTUP_HOOK:
             return Plan.NO_HOOK
         return Plan.FORK_SERVER if command.is_fork_server else Plan.SPAWNED
 

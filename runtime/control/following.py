@@ -238,7 +238,7 @@ class Follower:
             return False
         try:
             share(f"{self._name}.aprof", self._own(is_final).to_bytes())
-        except OSError:  # the journal stands in for it
+        except (AprofError, OSError):  # the journal stands in for it
             return False
         return True
 

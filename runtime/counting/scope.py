@@ -19,10 +19,12 @@ _OWN_DIRECTORIES = (
 )
 
 
+_SITE_DIRECTORIES = sys.modules["site"].getsitepackages() if "site" in sys.modules else []
+
+
 def _library_directories() -> list[str]:
-    site = sys.modules.get("site")
     installed = [entry for entry in sys.path if str(entry).endswith(("site-packages", "dist-packages"))]
-    return [os.path.dirname(os.__file__), *installed, *(site.getsitepackages() if site else ())]
+    return [os.path.dirname(os.__file__), *installed, *_SITE_DIRECTORIES]
 
 
 def _rules(pattern: str, verdict: int) -> list[tuple[str, bool, int]]:

@@ -17,9 +17,9 @@ from concurrent.futures import ThreadPoolExecutor
 MODULES = """
     asyncgen augassign binop bool builtin call class contextlib contextlib_async context coroutines dataclasses
     decorators descr dict dictcomps dictviews enum except_star exception_group exception_variations exceptions
-    fstring funcattrs functools gc generators genexps grammar iter itertools keywordonlyarg list listcomps
-    named_expressions patma positional_only_arg property raise scope set setcomps slice super sys_setprofile
-    sys_settrace traceback tuple unpack unpack_ex weakref with yield_from
+    fstring funcattrs functools gc generators genexps grammar importlib iter itertools keywordonlyarg list listcomps
+    named_expressions os patma positional_only_arg property raise scope set setcomps signal slice super sys_setprofile
+    sys_settrace threading traceback tuple unpack unpack_ex weakref with yield_from
 """.split()  # noqa: SIM905
 
 #: Tests that assert on the implementation, by the end of their id, with the one failure allowed.

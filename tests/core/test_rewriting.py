@@ -39,7 +39,9 @@ def test_loops_that_outgrow_their_jumps(sites_in_loop):
         assert names["f"](3) == (3, [2])
     expected = [i.offset for i in dis.get_instructions(plain.co_consts[0]) if i.opname == "BUILD_LIST"]
     assert {
-        row.pc: row.count for row in run.profile.rows if (row.type, row.kind, row.function) == ("list", "result", "f")
+        row.pc: row.count
+        for row in run.profile.rows
+        if (row.type, row.kind, row.function) == ("list", "result", "f")
     } == dict.fromkeys(expected, 3)
     assert list(differences(plain, code)) == []
 

@@ -136,7 +136,9 @@ def test_a_client_that_stops_reading_does_not_hold_up_a_fork(project):
 
 def test_uwsgi_workers_get_a_channel_and_stop_at_once(project):
     uwsgi = need_tool("uwsgi")
-    project.write("web.py", "def application(environ, start): start('200 OK', []); return [bytes(bytearray(1))]")
+    project.write(
+        "web.py", "def application(environ, start): start('200 OK', []); return [bytes(bytearray(1))]"
+    )
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     options = f"--master --processes 2 --die-on-term --http-socket 127.0.0.1:{port} --module web"

@@ -3,9 +3,7 @@
 import sys
 
 import pytest
-from support import count
-
-from _aprof.runtime.control import channel
+from support import count, wait_for
 
 CONTROL = {"APROF_CONTROL": "1"}
 
@@ -47,8 +45,7 @@ check(numbers)
     project.write("app.py", source)
     process = project.start("-m", "aprof", "--enable", "--control", "app.py")
     assert process.stdout.readline() == "ready\n"
-    # The number is now a file that is always readable, which ends the thread's wait once it is woken.
-    assert channel.ask(process.pid, "status")[0]["on"]
+    wait_for(lambda: project.aprof("status", process.pid, status=None).stdout.endswith(": on\n"))
     stderr = process.communicate("\n")[1]
     assert (process.returncode, (project.path / "data").read_text()) == (0, "payload")
     assert "Allocated" in stderr
@@ -56,7 +53,8 @@ check(numbers)
 
 def test_a_daemon_that_closes_everything_can_still_be_reached(project):
     project.write(
-        "app.py", "import os, time\ntime.sleep(0.2); os.closerange(3, 4096); print('ready', flush=True); input()"
+        "app.py",
+        "import os, time\ntime.sleep(0.2); os.closerange(3, 4096); print('ready', flush=True); input()",
     )
     process = project.start("app.py", env=CONTROL)
     process.stdout.readline()

@@ -58,7 +58,9 @@ def test_subprocesses_are_followed_only_when_asked(project):
     project.write("work.py", MAKE)
     source = "import subprocess, sys\nsubprocess.run([sys.executable, '-c', 'import work; work.make(9)'], check=True, preexec_fn=int)"
     assert made(project.profile(source)) == 0
-    assert re.fullmatch(r"aprof: Incomplete: .*: \d+ \(python\S* -c\)\. Add --subprocesses.*\n", project.last.stderr)
+    assert re.fullmatch(
+        r"aprof: Incomplete: .*: \d+ \(python\S* -c\)\. Add --subprocesses.*\n", project.last.stderr
+    )
     assert (made(project.profile(source, "--subprocesses")), project.last.stderr) == (9, "")
 
 
@@ -95,7 +97,9 @@ def test_every_way_of_starting_python_is_counted_or_named(project, start, is_fol
 
 
 def test_other_programs_are_no_loss(project):
-    source = "import os, subprocess, sys\nsubprocess.run(['echo', 'python']); os.system('grep -c python app.py')\n"
+    source = (
+        "import os, subprocess, sys\nsubprocess.run(['echo', 'python']); os.system('grep -c python app.py')\n"
+    )
     assert not incomplete(project.profile(source + "subprocess.run([sys.executable, '--version'])"))
 
 
@@ -165,7 +169,9 @@ def test_workers_that_the_startup_hook_cannot_reach_are_named(project):
     shutil.copytree(ROOT / "instrument/alias", project.path / "target/aprof")
     project.write("app.py", POOL)
     path = os.pathsep.join(["target", *sys.path])
-    project.python("-S", "-m", "aprof", "--enable", "-o", "out.aprof", "app.py", "spawn", env={"PYTHONPATH": path})
+    project.python(
+        "-S", "-m", "aprof", "--enable", "-o", "out.aprof", "app.py", "spawn", env={"PYTHONPATH": path}
+    )
     assert "--target" in incomplete(project.load())
 
 
