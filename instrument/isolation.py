@@ -1,9 +1,10 @@
 """Loads the profiler's modules so that their imports and the program's never meet.
 
 A program may have its own `click.py` or `json.py`, and its threads may import at any moment. So the
-profiler changes no entry of `sys.modules` that the program could ask for. Instead its modules run with
+profiler changes no entry of `sys.modules` that another thread could ask for. Instead its modules run with
 their own builtins, whose `__import__` gives them private copies, named `_aprof.private.NAME`, of its
-dependencies, and of any standard module that the program's files hide.
+dependencies, and of any standard module that the program's files hide. It also gives them the
+stand-ins of unmocked.py.
 """
 
 import _frozen_importlib
@@ -13,7 +14,7 @@ import sys
 from _frozen_importlib_external import PathFinder, SourceFileLoader
 from _thread import get_ident
 
-from . import shadowing
+from . import shadowing, unmocked
 
 TYPE_CHECKING = False  # importing `typing` here could load a program's module of that name
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ _importing_threads: list[int] = []
 
 def load(name: str) -> "Any":
     """Imports one of the profiler's modules, such as "cli.main", from outside the profiler."""
-    return _load(f"{_PACKAGE}.{name}")
+    return _import_module(f"{_PACKAGE}.{name}")
 
 
 def is_importing_for_profiler() -> bool:
@@ -63,6 +64,8 @@ def _load(name: str) -> "ModuleType":
     with _importlib._ModuleLockManager(name):
         if name not in sys.modules:
             spec = PathFinder.find_spec(name, getattr(parent, "__path__", ()))
+            if spec is None and name.removeprefix(f"{_PRIVATE}.") in sys.modules:  # as `collections.abc` is
+                return sys.modules[name.removeprefix(f"{_PRIVATE}.")]
             if spec is None:
                 raise ModuleNotFoundError(f"No module named {name.removeprefix(_PRIVATE + '.')!r}", name=name)
             if type(spec.loader) is SourceFileLoader:
@@ -79,6 +82,9 @@ def _own_name(name: str) -> str | None:
         return name
     if f"{_PRIVATE}.{top}" in sys.modules or shadowing.reaches_programs_file(top):
         return f"{_PRIVATE}.{name}"
+    is_new = top in sys.stdlib_module_names and top not in sys.modules
+    if is_new and top not in unmocked.NAMES and unmocked.is_anything_mocked():
+        return f"{_PRIVATE}.{name}" if PathFinder.find_spec(top, _loaded[_PRIVATE].__path__) else None
     # A dependency that only an import hook can find, as in an editable install, has to be shared.
     is_on_path = top in _DEPENDENCIES and PathFinder.find_spec(top, _loaded[_PRIVATE].__path__)
     return f"{_PRIVATE}.{name}" if is_on_path else None
@@ -95,10 +101,15 @@ def _import(
         name = _importlib._resolve_name(name, globals["__package__"], level)
     if name == "importlib" and fromlist == ("import_module",):  # rich loads its Unicode tables so
         return type("importlib", (), {"import_module": _import_module})
-    # C code that imports passes a list, and then looks in `sys.modules` under the plain name.
-    own_name = None if type(fromlist) is list else _own_name(name)
+    put_back = None if _importing_threads else shadowing.set_programs_files_aside()
     _importing_threads.append(get_ident())
     try:
+        # C code that imports passes a list, and then looks in `sys.modules` under the plain name.
+        own_name = None if type(fromlist) is list else _own_name(name)
+        if own_name is None and name in unmocked.NAMES and type(fromlist) is not list:
+            if not unmocked.has_stand_in(name):
+                _importlib.__import__(name)
+            return unmocked.stand_in(name)
         if own_name is None:
             return _importlib.__import__(name, fromlist=fromlist or ())
         module = _load(own_name)
@@ -107,6 +118,8 @@ def _import(
         return _importlib._handle_fromlist(module, fromlist, _load) if hasattr(module, "__path__") else module
     finally:
         _importing_threads.remove(get_ident())
+        if put_back:
+            put_back()
 
 
 def _import_module(name: str, package: str | None = None) -> "Any":

@@ -21,7 +21,7 @@ def _load_core() -> str | None:
             "installed, install aprof again (in a checkout, `pip install -e .`)."
         )
     except ImportError as error:  # in a subinterpreter, for one
-        return f"aprof cannot profile here, because its C core does not load: {error}."
+        return f"aprof cannot profile here, because its C core does not load: {error}; install aprof again."
     if not LAYOUT_IS_KNOWN:
         return (
             f"aprof cannot profile here, because this Python's internals differ from those of {BUILT_FOR}, "
@@ -40,6 +40,9 @@ def require() -> None:
 
 
 if TYPE_CHECKING or PROBLEM is None:
+    from ._core import entering as entering
+    from ._core import exiting as exiting
+    from ._core import uninterrupted as uninterrupted
     from ._core import unprofiled as unprofiled
     from ._core import use_labels as use_labels
 else:
@@ -47,5 +50,7 @@ else:
     def unprofiled(function: _F, /) -> _F:
         return function
 
-    def use_labels(variable: ContextVar[int], /) -> None:
+    entering = exiting = uninterrupted = unprofiled
+
+    def use_labels(variable: ContextVar[int], texts: list[bytes], /) -> None:
         return

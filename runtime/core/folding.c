@@ -3,6 +3,7 @@
 #include "time/tallies.h"
 #include "time/tracer.h"
 #include "sources/hooks.h"
+#include "ledger/journal.h"
 #include "ledger/row_folding.h"
 #include "attribution/threads.h"
 
@@ -51,7 +52,9 @@ fold_dead_names(void)
     RowId *new_ids = alloc_zeroed((rows.all.count + 1) * sizeof *new_ids);
     if (!memory_exhausted) {
         decide(standings);
+        journal_warn_readers();
         forget(new_ids);
+        journal_rewrite();
     }
     free(standings);
     free(new_ids);

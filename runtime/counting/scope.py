@@ -19,10 +19,12 @@ _OWN_DIRECTORIES = (
 )
 
 
+_SITE_DIRECTORIES = sys.modules["site"].getsitepackages() if "site" in sys.modules else []
+
+
 def _library_directories() -> list[str]:
-    site = sys.modules.get("site")
     installed = [entry for entry in sys.path if str(entry).endswith(("site-packages", "dist-packages"))]
-    return [os.path.dirname(os.__file__), *installed, *(site.getsitepackages() if site else ())]
+    return [os.path.dirname(os.__file__), *installed, *_SITE_DIRECTORIES]
 
 
 def _rules(pattern: str, verdict: int) -> list[tuple[str, bool, int]]:
@@ -41,6 +43,7 @@ def _encoded(text: str) -> bytes:
 _applied: tuple[Scope, list[str]] | None = None
 
 
+@_core.uninterrupted
 def apply(scope: Scope) -> None:
     """Makes `scope` the one that `contains` and the ledger use."""
     global _applied

@@ -1,7 +1,7 @@
 #include "attribution/threads.h"
 #include "cpython/lookups.h"
 
-PyObject *label_variable;
+PyObject *label_variable, *label_texts;
 
 static PyObject *threading_key, *active_key, *name_key;
 
@@ -43,6 +43,14 @@ threads_mark_alive(void)
     for (Py_ssize_t at = 0; active && PyDict_Next(active, &at, NULL, &object);) {
         text_standing(name_of(object))->is_alive = true;
     }
+}
+
+const char *
+label_as_json(uint32_t id)
+{
+    PyObject *text =
+        label_texts && id < PyList_GET_SIZE(label_texts) ? PyList_GET_ITEM(label_texts, id) : NULL;
+    return text && PyBytes_CheckExact(text) ? PyBytes_AS_STRING(text) : "[]";
 }
 
 static uint32_t

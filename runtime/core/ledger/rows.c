@@ -1,4 +1,5 @@
 #include "ledger/rows.h"
+#include "ledger/journal.h"
 #include "base/map.h"
 
 /* The peak columns are at most this far below the true high-water mark. */
@@ -20,6 +21,7 @@ rows_begin(void)
 void
 rows_clear(void)
 {
+    journal_close();
     VECTOR_CLEAR(rows.all);
     VECTOR_CLEAR(rows.boundaries);
     rows = (Rows){0};
@@ -110,10 +112,12 @@ row_for(Context *context, Kind kind, Text type)
     if (id < rows.first_open) {
         Row row = {.context = context, .type = type, .kind = kind};
         row.claimant = kind == IMPLICIT ? context->key.site : NULL;
+        journal_make_room_for_row();
         id = VECTOR_PUSH(rows.all, row);
         ASSERT(id != NO_INDEX); /* no event makes more than VECTOR_SLACK rows */
         map_put(&rows_by_key, key, id);
         memory_exhausted |= id + VECTOR_SLACK >= MAX_ROWS;
+        journal_note_row(id);
     }
     return id;
 }

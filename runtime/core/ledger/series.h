@@ -27,8 +27,9 @@ typedef struct {
     Changes totals; /* by row, as of the last sample */
 } Series;
 
-EXTERN Series timeline;    /* at: nanoseconds since the window opened */
-EXTERN Series heap_series; /* at: passes of the collector over the whole heap so far */
+EXTERN Series timeline;      /* at: nanoseconds since the window opened */
+EXTERN Series heap_series;   /* at: passes of the collector over the whole heap so far */
+EXTERN int64_t step_ends_at; /* of the timeline's open step */
 
 void series_begin(int64_t timeline_ns, bool heap_at_gc);
 void series_clear(void);

@@ -1,5 +1,6 @@
 #include "sources/collector.h"
 #include "sources/hooks.h"
+#include "ledger/journal.h"
 #include "ledger/series.h"
 #include "cpython/freelists.h"
 #include "cpython/lookups.h"
@@ -104,6 +105,9 @@ collection_ends(long generation, PyObject *info)
     pauses->count += collected;
     pauses->total_ns += pause;
     pauses->worst_ns = Py_MAX(pauses->worst_ns, pause);
+    if (journal) {
+        journal->pauses[generation] = (JournalPauses){pauses->count, pauses->total_ns, pauses->worst_ns};
+    }
     collector.passes += ended_pass;
     if (ended_pass && heap_series.step) {
         series_note(&heap_series, collector.passes);
