@@ -3,7 +3,8 @@
 import pytest
 from support import need_module
 
-pytestmark = pytest.mark.core
+# Not under the sanitizers: a switch copies the C stack, which AddressSanitizer takes for an overflow.
+pytestmark = [pytest.mark.core, pytest.mark.heavy]
 
 
 @pytest.fixture(autouse=True)
