@@ -1,6 +1,7 @@
 """Whether there is a C core, and the parts of it that code which only reads profiles can do without."""
 
 import os
+import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -32,6 +33,8 @@ def _load_core() -> str | None:
 
 #: One sentence on why this process cannot be profiled, or None.
 PROBLEM = unsupported_interpreter() or _load_core()
+#: The core is for another patch release of Python. It cannot count, but can serve a channel that says so.
+IS_MISMATCHED = not getattr(sys.modules.get(f"{__package__}._core"), "LAYOUT_IS_KNOWN", True)
 
 
 def require() -> None:

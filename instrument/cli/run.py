@@ -1,5 +1,7 @@
 """The commands that run a program: the default one, `sample` and `trace`."""
 
+import os
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -12,7 +14,7 @@ from ..runtime import optional_core
 from ..runtime.counting import annotators, recording
 from ..runtime.counting.patterns import Scope, patterns
 from ..runtime.counting.recording import DEFAULT_INTERVAL_MS
-from ..runtime.errors import OptionError
+from ..runtime.errors import OptionError, warn
 from . import options
 from .options import Values, flag, option
 from .settings import project_settings
@@ -82,7 +84,19 @@ def required_program(values: Values) -> Program:
     return program
 
 
+def _run_plainly(program: Program, control: bool) -> None:
+    """An update of Python must not stop a service that is started through the launcher."""
+    if not control:  # or else the start-up hook says it, and so does `status`
+        warn(f"{optional_core.PROBLEM} The program runs without it.")
+    options = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv)]
+    options = options[: options.index("-m")] if "-m" in options else options
+    variables = {**os.environ, **({"APROF_CONTROL": "1"} if control else {})}
+    os.execve(sys.executable, [sys.executable, *options, *program.words], variables)
+
+
 def _launcher(values: Values, **settings: Any) -> Launcher:
+    if optional_core.IS_MISMATCHED:
+        return partial(_run_plainly, required_program(values), settings.get("control", False))
     optional_core.require()
     from ..launch.launcher import Launch, launch_program
 

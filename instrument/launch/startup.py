@@ -29,6 +29,10 @@ def _start() -> None:
     )
     if not wants_control and "APROF_PARENT" not in os.environ:
         return
+    if wants_control and optional_core.IS_MISMATCHED:
+        from . import process
+
+        process.server.open()
     optional_core.require()
     from . import process
 

@@ -171,16 +171,22 @@ class Follower:
 
         return self._run.hand_down(function, arguments) if command else arguments, after
 
-    def _before_kill(self, function: str, arguments: Arguments) -> tuple[Arguments, None]:
+    def _before_kill(self, function: str, arguments: Arguments) -> tuple[Arguments, After | None]:
         """A worker that the program ends, as leaving `with Pool()` does, has not ended abruptly."""
         pid, signal = arguments
-        if signal in (SIGTERM, SIGKILL) and isinstance(pid, int) and pid > 0 and self._spool.exists:
+        if signal not in (SIGTERM, SIGKILL) or not isinstance(pid, int) or pid <= 0:
+            return arguments, None
+
+        def note(result: object = None) -> None:
             with contextlib.suppress(OSError):
                 share(f"{self._spool.new_name(pid)}.killed", b"")
-            if pid == os.getpid():
-                self._save_own()
-            else:
-                self._ask_to_save(pid)
+
+        if pid != os.getpid():
+            self._ask_to_save(pid)
+            return arguments, note  # afterwards, so as not to delay the signal
+        note()
+        if not self._run.has_journal:
+            self._save_own()
         return arguments, None
 
     def _ask_to_save(self, pid: int) -> None:

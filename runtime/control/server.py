@@ -7,6 +7,7 @@ import select
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from .. import optional_core
 from .._core import uninterrupted
 from ..counting import lifecycle, recording
 from ..counting.lifecycle import Exit, InChild
@@ -110,6 +111,7 @@ class _Conversation:
 
     def _answer(self, request: Request) -> None:
         command = str(request.get("command"))
+        optional_core.require()
         if command == "flush" and self._server.flush:
             self._server.flush()
             self._reply(None)
