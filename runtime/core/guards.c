@@ -40,7 +40,7 @@ update_collection_delay(void)
 static void
 hold(bool wanted)
 {
-    if (wanted == local.holds) {
+    if (wanted == local.holds || !interpreter.layout_is_known) {
         return;
     }
     local.holds = wanted;

@@ -169,4 +169,9 @@ def test_an_unknown_layout_is_refused_before_anything_is_written(project):
     sources = (project.path / "runtime/core").rglob("*.c")
     flags = ["-shared", "-fPIC", "-w", "-DNDEBUG", "-Iinclude", "-Iruntime/core"]
     project.command("cc", *flags, *sources, "-o", "runtime/_core.so")
-    project.refuses("--enable", "-c", "print(1)", saying="internals differ")
+    done = project.aprof("--enable", "-c", "print(1)")
+    assert (done.stdout, done.stderr.count("\n"), "internals differ" in done.stderr) == ("1\n", 1, True)
+    serving = "import instrument, _aprof.isolation as i; i.load('launch.process').server.open(); print(flush=True); input()"
+    process = project.start("-c", serving)
+    process.stdout.readline()
+    project.refuses("status", process.pid, saying="internals differ")

@@ -9,6 +9,7 @@ from support import ROOT, count
 
 from _aprof.output import render
 from _aprof.reports.view import FORMATS, View
+from _aprof.runtime import files
 from _aprof.runtime.model import storage
 from instrument import Note, OptionError, Profile, ProfileFileError, merge, profiling
 
@@ -137,7 +138,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
         raise OSError(28, "No space left on device")
 
     (tmp_path / "p").write_bytes(b"old")
-    monkeypatch.setattr("os.replace", full_disk)
+    monkeypatch.setattr(files.os, "replace", full_disk)  # its stand-in: mocks of `os` do not reach it
     with pytest.raises(ProfileFileError, match="No space"):
         Profile().save(tmp_path / "p")
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("p", b"old")]
