@@ -38,7 +38,7 @@ def _show_progress(line: str) -> None:
 
 
 def _recording_request(values: Values) -> Values:
-    depth, threads, timeline, heap_at_gc = options.recording_of(values)
+    depth, threads, timeline, heap_at_gc, _ = options.recording_of(values)
     return {"stack": depth, "threads": threads, "timeline": timeline or None, "heap_at_gc": heap_at_gc}
 
 

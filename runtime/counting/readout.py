@@ -110,7 +110,7 @@ def to_profile(
                     place, type_name, kind, row.via or None, row.importing, row.stack, labels_of(row.label),
                     row.thread or None, temporary, row.count, row.bytes, row.live_count, row.live_bytes,
                     peak_count, peak_bytes, max(row.examined - row.collected, 0), row.collected, 0, 0, 0,
-                    timelines.get(row.id, ()), heaps.get(row.id, ()),
+                    timelines.get(row.id, ()), heaps.get(row.id, ()), row.type if kind == "native" else None,
                 )
             )  # fmt: skip
         if not row.instrumented and place.opcode in _PROBED_OPCODES and not row.importing:

@@ -48,6 +48,7 @@ class Recording(NamedTuple):
     #: In milliseconds; 0 for none.
     timeline: float = 0
     heap_at_gc: bool = False
+    native: bool = False
 
     @classmethod
     def checked(
@@ -56,12 +57,14 @@ class Recording(NamedTuple):
         threads: object = False,
         timeline: object = None,
         heap_at_gc: object = False,
+        native: object = False,
     ) -> "Recording":
         return cls(
             1 if depth is None else stack_depth(depth),
             bool(threads),
             0 if timeline is None else timeline_step(timeline),
             bool(heap_at_gc),
+            bool(native),
         )
 
     def widened(self, other: "Recording") -> "Recording":
@@ -70,4 +73,5 @@ class Recording(NamedTuple):
             self.threads or other.threads,
             other.timeline or self.timeline,
             self.heap_at_gc or other.heap_at_gc,
+            self.native or other.native,
         )

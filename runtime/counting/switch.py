@@ -286,7 +286,7 @@ class Switch:
 
     def _start_core(self, recording: Recording) -> None:
         self._run = self._since_reset = Window(self._scope, recording)
-        depth, threads, timeline, heap_at_gc = recording
+        depth, threads, timeline, heap_at_gc, _ = recording
         if not _core.start(depth - 1, threads, int(timeline * 1e6), heap_at_gc):
             raise AprofError(
                 "this Python's internals differ from those that aprof was built against. "

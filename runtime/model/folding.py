@@ -81,7 +81,7 @@ def with_fewer_rows(profile: "Profile", count: int) -> "Profile":
             thread = OVERFLOW if any(row.thread for row in rows) else None
             values = (sum(map(attrgetter(name), rows)) for name in Row._fields[VALUES])
             series = (add_series(*map(attrgetter(name), rows)) for name in ("timeline", "heap"))
-            yield Row._make((*site, callers, labels, thread, temporary, *values, *series))
+            yield Row._make((*site, callers, labels, thread, temporary, *values, *series, None))
 
     folded = replace(profile, rows=(*ranked[:whole], *summed()))
     files = {place.file for place in folded.places()}

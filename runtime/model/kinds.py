@@ -11,6 +11,9 @@ class RowKind(NamedTuple):
     #: What stands in for the type where there is none, and a sentence on it for reports.
     placeholder: str = ""
     explanation: str = ""
+    is_estimate: bool = False
+    #: Whether only a profile that counts native memory has such rows.
+    is_native: bool = False
 
 
 ROW_KINDS = {
@@ -20,6 +23,14 @@ ROW_KINDS = {
         False, "<buffer>", "is memory that is not an object, such as a dict's table or scratch space."
     ),
     "growth": RowKind(False, "<growth>", "is what resizing added to a block, as when a list is appended to."),
+    "native": RowKind(False, "<malloc>", "is what a C library got from malloc or new.", is_native=True),
+    "resident": RowKind(
+        False,
+        "<resident>",
+        "is growth of resident memory that no counted block explains, as from a library's own allocator.",
+        is_estimate=True,
+        is_native=True,
+    ),
     "sample": RowKind(),
     "call": RowKind(),
 }

@@ -24,7 +24,7 @@ TABLE_OF = {
     "place": "places",
     "stack": "stacks",
     "labels": "labels",
-    **dict.fromkeys(("type", "kind", "via", "thread"), "names"),
+    **dict.fromkeys(("type", "kind", "via", "thread", "library"), "names"),
 }
 FLAGS = ("importing", "temporary")
 #: The other columns are counts. Those and the series are left out if no row has anything in them.

@@ -12,6 +12,7 @@ from ..files import StrPath, write_output
 from ..optional_core import unprofiled
 from . import sources, storage
 from .caveats import is_incomplete
+from .memory import Memory
 from .notes import Note, note_fields
 from .rows import Pauses, Place, Row, Source
 from .upgrades import note_from_sentence
@@ -39,6 +40,8 @@ class Profile:
     timeline_step_ns: int = 0
     heap_step: int = 0
     sources: Mapping[str, Source] = field(default_factory=dict)
+    #: One for each process. Empty in a profile from 0.1.0.
+    memory: tuple[Memory, ...] = field(default=(), kw_only=True)
     #: The code and severity of each sentence. `not_measured` decides which there are, since programs
     #: pass it to the constructor and to `dataclasses.replace`.
     _notes: tuple[Note, ...] = field(default=(), kw_only=True)

@@ -34,7 +34,9 @@ def add_series(*parts: Series) -> Series:
 def _added(left: Any, right: Any) -> Row:
     timeline = add_series(left.timeline, right.timeline) if right.timeline else left.timeline
     heap = add_series(left.heap, right.heap) if right.heap else left.heap
-    return tuple.__new__(Row, (*left[KEY], *map(add, left[VALUES], right[VALUES]), timeline, heap))
+    return tuple.__new__(
+        Row, (*left[KEY], *map(add, left[VALUES], right[VALUES]), timeline, heap, left.library)
+    )
 
 
 class RowTable:
@@ -82,7 +84,7 @@ class RowTable:
         slot = hash((key[:_STACK], id(row.stack), key[_STACK + 1 :])) % len(slots)
         while position := slots[slot]:
             other = rows[position - 1]
-            if other.stack is row.stack and other[KEY] == key:
+            if other.stack is row.stack and other[KEY] == key and other.library == row.library:
                 break
             slot = (slot + 1) % len(slots)
         return slot

@@ -75,6 +75,9 @@ class Row(NamedTuple):
     #: (full collections so far, change in live objects, change in live bytes).
     heap: Series = ()
 
+    #: For a `native` row, the library that asked for the memory. Part of the key, though it comes last.
+    library: str | None = None
+
     @property
     def function(self) -> str:
         return self.place.function
@@ -115,6 +118,11 @@ class Row(NamedTuple):
     def counts_objects(self) -> bool:
         """False if this row counts blocks that are not objects."""
         return self.kind not in _BLOCK_KINDS
+
+    @property
+    def estimated(self) -> bool:
+        """Whether the figures are estimates. Those of every other row are exact."""
+        return ROW_KINDS[self.kind].is_estimate
 
     @property
     def objects(self) -> int:

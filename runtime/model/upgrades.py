@@ -34,7 +34,8 @@ def _to_version_2(document: Document) -> None:
     """Notes have a code and a severity. Rows have their names in a table, and their flags as numbers."""
     document["notes"] = [list(note_from_sentence(text)) for text in document.pop("not_measured")]
     rows, names = document["rows"], dict[str | None, int]()
-    for column in ("type", "kind", "via", "thread"):
+    rows["library"] = [None] * len(rows["type"])
+    for column in ("type", "kind", "via", "thread", "library"):
         rows[column] = [names.setdefault(name, len(names)) for name in layout.names(rows[column])]
     document["names"] = list(names)
     for column in ("importing", "temporary"):

@@ -13,7 +13,9 @@
     X(RESULT, "result")     /* objects that a site's instruction produced */ \
     X(IMPLICIT, "implicit") /* other objects made while it ran */ \
     X(BUFFER, "buffer")     /* blocks that are not objects */ \
-    X(GROWTH, "growth")     /* what resizing added to blocks */
+    X(GROWTH, "growth")     /* what resizing added to blocks */ \
+    X(NATIVE, "native")     /* blocks from malloc; the row's type is the library that asked */ \
+    X(RESIDENT, "resident") /* an estimate: growth of resident memory that no block explains */
 
 /* What was running when a block was allocated, whichever site is charged. */
 #define CAUSES(X) \
