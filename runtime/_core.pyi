@@ -71,6 +71,8 @@ class Readout:
     pauses: list[GenerationPauses]
     unknown_resizes: int
     unknown_resize_bytes: int
+    memory: bytes
+    missed_native: bool
     displaced: bool
     exhausted: bool
 
@@ -120,6 +122,18 @@ def open_window() -> int:
     """
 
 def ran_out_of_memory() -> bool: ...
+def count_native() -> None:
+    """Also counts malloc, and charges resident growth, until the profiler is next off."""
+
+def allow_watcher(is_allowed: bool, /) -> None:
+    """False ends the thread that watches resident memory, and keeps it from starting."""
+
+def spare_thread() -> None:
+    """For a worker, which gets that thread only once it has others, or memory that nothing explains."""
+
+def read_resident() -> tuple[int, int]:
+    """Resident bytes now, and the most that there have ever been."""
+
 def set_detail(callers: int, threads: bool, /) -> None: ...
 def set_scope(rules: list[tuple[bytes, bool, int]], /) -> None: ...
 def in_scope(module: bytes, path: bytes, /) -> bool: ...

@@ -3,6 +3,8 @@
 #include "time/tallies.h"
 #include "time/tracer.h"
 #include "sources/hooks.h"
+#include "native/lock.h"
+#include "native/settling.h"
 #include "ledger/journal.h"
 #include "ledger/row_folding.h"
 #include "attribution/threads.h"
@@ -44,20 +46,23 @@ fold_dead_names(void)
     if (ledger.on && !memory_exhausted) {
         hooks_are_reached(); /* commits the pending block */
     }
-    if (memory_exhausted || (ledger.on && ledger.interrupted.block)) {
+    if (memory_exhausted || (ledger.on && ledger.interrupted.block) || native_thread.depth) {
         return;
     }
-    threads_mark_alive(); /* first, since it can add texts */
+    settle_before_fold();
+    threads_mark_alive(); /* these two come first, since they can add texts */
     Standing **standings = alloc_zeroed(((size_t)text_count() + site_count()) * sizeof *standings);
     RowId *new_ids = alloc_zeroed((rows.all.count + 1) * sizeof *new_ids);
-    if (!memory_exhausted) {
+    bool can_fold = !memory_exhausted;
+    if (can_fold) {
         decide(standings);
         journal_warn_readers();
         forget(new_ids);
         journal_rewrite();
     }
-    free(standings);
-    free(new_ids);
+    settle_after_fold(can_fold && ledger.on ? new_ids : NULL);
+    own_free(standings);
+    own_free(new_ids);
     size_t items = rows.all.count + site_count() + tally_count() + call_tree_size();
     folding.new_names = 0;
     folding.allowance =

@@ -13,6 +13,10 @@
 #include "sources/collector.h"
 #include "sources/hooks.h"
 #include "sources/numpy.h"
+#include "native/lock.h"
+#include "native/resident.h"
+#include "native/settling.h"
+#include "native/statm.h"
 #include "ledger/journal.h"
 #include "ledger/predictions.h"
 #include "attribution/threads.h"
@@ -64,6 +68,35 @@ static PyObject *
 ran_out_of_memory(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
     return PyBool_FromLong(memory_exhausted);
+}
+
+static PyObject *
+count_native(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    if (ledger.on) {
+        hooks_install_native();
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+allow_watcher(PyObject *Py_UNUSED(module), PyObject *is_allowed)
+{
+    settling_allow_watcher(is_allowed == Py_True);
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+spare_thread(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    settling_spare_thread();
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+read_resident(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    return Py_BuildValue("LL", (long long)resident_now().total, (long long)resident_high_water_mark());
 }
 
 static PyObject *
@@ -288,6 +321,9 @@ describe_journal(PyObject *Py_UNUSED(module), PyObject *arguments)
         return NULL;
     }
     journal_note_window(mark);
+    if (journal) {
+        journal->memory = memory_record;
+    }
     Py_RETURN_NONE;
 }
 
@@ -393,6 +429,10 @@ static PyMethodDef methods[] = {
     METHOD(read_ledger, METH_O),
     METHOD(open_window, METH_NOARGS),
     METHOD(ran_out_of_memory, METH_NOARGS),
+    METHOD(count_native, METH_NOARGS),
+    METHOD(allow_watcher, METH_O),
+    METHOD(spare_thread, METH_NOARGS),
+    METHOD(read_resident, METH_NOARGS),
     METHOD(set_detail, METH_VARARGS),
     METHOD(set_scope, METH_VARARGS),
     METHOD(in_scope, METH_VARARGS),
@@ -452,7 +492,7 @@ exec_module(PyObject *module)
     if (PyModule_AddObjectRef(module, "CHECKED", IS_CHECKED ? Py_True : Py_False) < 0) {
         return -1;
     }
-    if (guards_init() < 0 || PyType_Ready(&GuardType) < 0) {
+    if (guards_init() < 0 || journal_init() < 0 || native_lock_init() < 0 || PyType_Ready(&GuardType) < 0) {
         return -1;
     }
     return PyModule_AddType(module, &WrapperType);

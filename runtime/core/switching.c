@@ -2,6 +2,7 @@
 #include "sources/collector.h"
 #include "sources/hooks.h"
 #include "sources/probes.h"
+#include "native/settling.h"
 #include "ledger/predictions.h"
 #include "ledger/series.h"
 #include "cpython/freelists.h"
@@ -70,6 +71,7 @@ switch_on(uint32_t callers, bool threads, int64_t timeline_ns, bool heap_at_gc)
         probes_connect();
         ledger = (Ledger){
             .on = true, .pending.prediction = &placeholder.predictions.first, .observer = ledger.observer};
+        settling_begin(); /* first, since it asks Python which allocator is in use */
         hooks_install();
     }
     else {
@@ -89,6 +91,7 @@ switch_off(void)
     ledger.on = false;
     fast_path_close();
     hooks_remove();
+    settling_end();
     probes_disconnect();
     collector_unwatch();
     freelists_reopen();

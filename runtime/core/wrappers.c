@@ -1,5 +1,7 @@
 #include "wrappers.h"
 #include "sources/numpy.h"
+#include "native/settling.h"
+#include "native/slots.h"
 #include "ledger/ledger.h"
 
 typedef struct {
@@ -23,6 +25,9 @@ wrapper_call(PyObject *self, PyObject *const *arguments, size_t count, PyObject 
     activity_add(undo);
     if (role == AS_IMPORT && result && ledger.on) {
         numpy_hooks_install();
+        if (is_counting_native) {
+            slots_hook_new_libraries();
+        }
     }
     return result;
 }

@@ -7,7 +7,7 @@ from support import ROOT
 
 CORE = ROOT / "runtime" / "core"
 #: Lowest first. "." is the top: the module, switching and wrappers.
-LAYERS = ["base", "cpython", "attribution", "ledger", "sources", "readout", "time", "."]
+LAYERS = ["base", "cpython", "attribution", "ledger", "native", "sources", "readout", "time", "."]
 FILES = sorted(path.relative_to(CORE) for path in CORE.rglob("*.[ch]"))
 
 

@@ -2,7 +2,8 @@
 #include "base/map.h"
 
 _Thread_local ThreadActivity thread_activity;
-FastPath fast_path = {.thread = NO_FAST_THREAD};
+static PyThreadState *const decoy = (PyThreadState *)2;
+FastPath fast_path = {.thread = NO_FAST_THREAD, .running_thread = &decoy};
 
 typedef union {
     Activity activity;
@@ -10,6 +11,21 @@ typedef union {
 } Packed;
 
 static Map activities; /* from a stack's id to its Packed activity, unless that is all zeros */
+
+void
+fast_path_interrupt(void)
+{
+    POKE(fast_path.frees, false);
+    POKE(fast_path.running_thread, &decoy);
+    __atomic_store_n(&fast_path.is_interrupted, true, __ATOMIC_SEQ_CST);
+}
+
+void
+fast_path_end_interruption(void)
+{
+    __atomic_store_n(&fast_path.is_interrupted, false, __ATOMIC_SEQ_CST);
+    POKE(fast_path.running_thread, interpreter.running_thread);
+}
 
 void
 activity_init(void)

@@ -48,6 +48,10 @@ typedef struct {
     /* For tests, which compare the two paths: every event takes the general one, with no predictions, no
      * reuse of blocks, and no cached contexts or leaves. Only the general path reads this. */
     bool disabled;
+    /* Where the fast paths look for the running thread: the interpreter's slot, or a decoy while another
+     * thread has work for the general path. `thread` itself must not change under a hook's feet. */
+    PyThreadState *const volatile *running_thread;
+    bool is_interrupted;
 } FastPath;
 
 /* Not NULL, because that is the running thread while nobody holds the GIL. */
@@ -59,8 +63,12 @@ HOT void
 fast_path_close(void)
 {
     fast_path.thread = NO_FAST_THREAD;
-    fast_path.frees = false;
+    POKE(fast_path.frees, false);
 }
+
+/* Sends the next event down the general path. Any thread may call it, with or without the GIL. */
+void fast_path_interrupt(void);
+void fast_path_end_interruption(void); /* call it before the work that was asked for */
 
 /* For a stretch of C that runs no Python code, and so cannot switch stacks. Otherwise use activity_add(). */
 HOT void

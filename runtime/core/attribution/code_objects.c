@@ -74,7 +74,7 @@ code_release(Code *code)
 {
     probe_jumps_close(code);
     Py_DECREF(code->bytecode);
-    free(code);
+    own_free(code);
 }
 
 static void

@@ -137,14 +137,9 @@ name_of_running_thread(PyThreadState *thread)
     return name_of_named_thread;
 }
 
-Context *
-context_detailed(PyThreadState *thread, const Frame *interrupted)
+HOT Context *
+context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interrupted)
 {
-    ContextKey key = {
-        .importing = activity_now().importing > 0,
-        .label = label_variable ? label_of_running_thread(thread) : 0,
-        .thread = detail.threads ? name_of_running_thread(thread) : 0,
-    };
     Frame *frame = find_site(*current_frame_slot(thread), &key);
     if (thread->tracing) {
         key.cause = BY_TRACE_FUNCTION;
@@ -168,6 +163,38 @@ context_detailed(PyThreadState *thread, const Frame *interrupted)
         key.stack = stack_intern(caller, detail.callers, stack);
     }
     return key.stack == STACK_OVERFLOW ? context_for(key, STACK_OVERFLOW) : context_add(hash, key);
+}
+
+Context *
+context_detailed(PyThreadState *thread, const Frame *interrupted)
+{
+    ContextKey key = {
+        .importing = activity_now().importing > 0,
+        .label = label_variable ? label_of_running_thread(thread) : 0,
+        .thread = detail.threads ? name_of_running_thread(thread) : 0,
+    };
+    return context_with_callers(thread, key, interrupted);
+}
+
+Context *
+context_of_paused_thread(PyThreadState *thread)
+{
+    Activity activity = activity_of_stack(thread);
+    if (activity.own_work) {
+        return NULL;
+    }
+    ContextKey key = {
+        .importing = activity.importing > 0,
+        .label = label_of_paused_thread(thread),
+        .thread = detail.threads ? thread_name(thread) : 0,
+    };
+    return context_with_callers(thread, key, NULL);
+}
+
+Context *
+context_named(const char *name)
+{
+    return context_for((ContextKey){.site = site_named(name), .cause = BY_CALL}, 0);
 }
 
 void

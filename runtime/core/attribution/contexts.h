@@ -42,6 +42,11 @@ Context *context_of_thread(PyThreadState *thread);
 /* For any thread. `interrupted` is the frame whose display set off the running collection, or NULL. */
 Context *context_detailed(PyThreadState *thread, const Frame *interrupted);
 
+/* For a thread other than the one that holds the GIL. NULL if it is doing the profiler's work. */
+Context *context_of_paused_thread(PyThreadState *thread);
+
+Context *context_named(const char *name); /* for what no Python code can be blamed for */
+
 /* ---- Folding ---- */
 
 void context_weigh(const Context *context, float share, bool is_alive);

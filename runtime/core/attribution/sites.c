@@ -76,7 +76,7 @@ function_new(uint64_t hash, Function description)
     *function = description;
     function->units = (Unit *)(function + 1);
     if (!(function->whole = site_new(function))) {
-        free((void *)map_pop(&functions, hash));
+        own_free((void *)map_pop(&functions, hash));
         return NULL;
     }
     folding.new_names++;
@@ -202,6 +202,19 @@ site_at(Function *function, PyCodeObject *code, PyObject *bytecode, uint32_t uni
     return units[unit].site;
 }
 
+Site *
+site_named(const char *name)
+{
+    char bracketed[256];
+    snprintf(bracketed, sizeof bracketed, "<%s>", name);
+    uint64_t hash = hash_bytes(0, bracketed, strlen(bracketed)) | 1;
+    Function *function = (Function *)map_get(&functions, hash);
+    if (!function) {
+        function = function_new(hash, (Function){.name = text_from_utf8(bracketed, strlen(bracketed)), .holders = 1});
+    }
+    return function ? function->whole : site_with_id(SITE_NO_FRAME);
+}
+
 void
 functions_mark_alive(void)
 {
@@ -239,7 +252,7 @@ free_if_folded(uint64_t value)
         site_free(function->units[unit].site);
     }
     site_free(function->whole);
-    free(function);
+    own_free(function);
     return true;
 }
 

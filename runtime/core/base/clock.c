@@ -1,10 +1,34 @@
 #include "base/clock.h"
 #include <time.h>
 
+static int64_t
+clock_ns(clockid_t clock)
+{
+    struct timespec now;
+    return clock_gettime(clock, &now) ? 0 : now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
 int64_t
 monotonic_ns(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+    return clock_ns(CLOCK_MONOTONIC);
+}
+
+int64_t
+coarse_monotonic_ns(void)
+{
+    return clock_ns(CLOCK_MONOTONIC_COARSE);
+}
+
+int64_t
+process_cpu_ns(void)
+{
+    return clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+/* By the kernel's id of the thread. Unlike a pthread_t, that is safe to use once the thread is gone. */
+int64_t
+thread_cpu_ns(unsigned long native_id)
+{
+    return native_id ? clock_ns((clockid_t)(~(unsigned)native_id << 3 | 6)) : 0;
 }

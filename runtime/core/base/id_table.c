@@ -16,7 +16,7 @@ id_table_new(IdTable *table, size_t size, uint32_t *id)
 void
 id_table_free(IdTable *table, uint32_t id)
 {
-    free(table->slots.items[id]);
+    own_free(table->slots.items[id]);
     table->slots.items[id] = NULL;
     table->lowest_free = id < table->lowest_free ? id : table->lowest_free;
 }
@@ -25,7 +25,7 @@ void
 id_table_clear(IdTable *table)
 {
     for (uint32_t id = 0; id < table->slots.count; id++) {
-        free(table->slots.items[id]);
+        own_free(table->slots.items[id]);
     }
     VECTOR_CLEAR(table->slots);
     table->lowest_free = 0;

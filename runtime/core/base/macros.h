@@ -13,6 +13,10 @@
 /* Keeps rare work out of its caller, which then has no registers to save for it. */
 #define OUTLINED __attribute__((noinline))
 
+/* For a variable that threads share without a lock, where a late value does no harm. */
+#define PEEK(variable) __atomic_load_n(&(variable), __ATOMIC_RELAXED)
+#define POKE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELAXED)
+
 /* Declares a global of the core. Hidden visibility lets the compiler address it directly, without a
  * load from the global offset table. */
 #define EXTERN extern __attribute__((visibility("hidden")))

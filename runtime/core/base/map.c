@@ -25,7 +25,7 @@ map_make_room(Map *map)
     MAP_EACH(item, map) {
         *map_place(&grown, item->key) = *item;
     }
-    free(map->items);
+    own_free(map->items);
     *map = grown;
     return true;
 }
@@ -105,7 +105,7 @@ map_empty(Map *map)
 void
 map_clear(Map *map)
 {
-    free(map->items);
+    own_free(map->items);
     *map = (Map){0};
 }
 
@@ -113,7 +113,7 @@ void
 map_free_values(Map *map)
 {
     MAP_EACH(item, map) {
-        free((void *)item->value);
+        own_free((void *)item->value);
     }
     map_clear(map);
 }

@@ -1,9 +1,51 @@
 #include "base/memory.h"
+#include <malloc.h>
 
 enum { RESERVE_SIZE = 4 << 20 };
 
 bool memory_exhausted;
-static void *reserve;
+static void *reserve; /* never touched, so it is not resident, and is not counted */
+static int64_t held;
+
+static void *
+counted(void *memory, int64_t size_before)
+{
+    __atomic_fetch_add(&held, (int64_t)malloc_usable_size(memory) - size_before, __ATOMIC_RELAXED);
+    return memory;
+}
+
+void *
+own_malloc(size_t size)
+{
+    return counted(malloc(size), 0);
+}
+
+void *
+own_calloc(size_t count, size_t size)
+{
+    return counted(calloc(count, size), 0);
+}
+
+void *
+own_realloc(void *memory, size_t size)
+{
+    int64_t size_before = malloc_usable_size(memory);
+    void *result = realloc(memory, size);
+    return result ? counted(result, size_before) : NULL;
+}
+
+void
+own_free(void *memory)
+{
+    counted(NULL, malloc_usable_size(memory));
+    free(memory);
+}
+
+int64_t
+own_bytes(void)
+{
+    return __atomic_load_n(&held, __ATOMIC_RELAXED);
+}
 
 void
 memory_hold_reserve(void)
@@ -25,10 +67,10 @@ memory_ran_out(void)
 void *
 alloc_resized(void *memory, size_t size)
 {
-    void *result = realloc(memory, size);
+    void *result = own_realloc(memory, size);
     if (!result) {
         memory_ran_out();
-        result = realloc(memory, size);
+        result = own_realloc(memory, size);
     }
     return result;
 }
@@ -36,7 +78,7 @@ alloc_resized(void *memory, size_t size)
 void *
 alloc_zeroed(size_t size)
 {
-    void *result = calloc(1, size);
+    void *result = own_calloc(1, size);
     if (!result && (result = alloc_resized(NULL, size))) {
         memset(result, 0, size);
     }

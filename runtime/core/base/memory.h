@@ -7,6 +7,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* libc's functions, with a count of what the core holds. Any thread may call them. */
+void *own_malloc(size_t size);
+void *own_calloc(size_t count, size_t size);
+void *own_realloc(void *memory, size_t size);
+void own_free(void *memory);
+int64_t own_bytes(void);
+
 /* Set when memory or row ids run short. The event being handled ends with what there is; after it the
  * profiler stops counting, and the profile says that it is incomplete. */
 EXTERN bool memory_exhausted;

@@ -95,6 +95,8 @@
     X(pauses, "a list of GenerationPauses, youngest first") \
     X(unknown_resizes, "resizes of blocks from before the start, whose old size is unknown") \
     X(unknown_resize_bytes, "the new sizes of those blocks") \
+    X(memory, "a MemoryRecord, as bytes") \
+    X(missed_native, "whether malloc was to be counted, and some calls of it were not seen") \
     X(displaced, "whether another tool removed the allocator hooks") \
     X(exhausted, "whether the core ran out of memory or rows")
 

@@ -27,6 +27,6 @@ void *vector_grown(void *items, uint32_t count, uint32_t *capacity, size_t item_
 #define VECTOR_PUSH(vector, item) \
     (VECTOR_MAKE_ROOM(vector) ? ((vector).items[(vector).count] = (item), (vector).count++) : NO_INDEX)
 #define VECTOR_CLEAR(vector) \
-    (free((vector).items), (vector).items = NULL, (vector).count = (vector).capacity = 0)
+    (own_free((vector).items), (vector).items = NULL, (vector).count = (vector).capacity = 0)
 
 #endif

@@ -125,6 +125,58 @@ request_gil_drop(PyInterpreterState *interp)
     return holder;
 }
 
+/* If nobody holds the GIL, keeps anybody from taking it until gil_unblock(), and returns true. The caller may
+ * then use what the GIL guards, but not Python's API. It never waits. */
+static inline bool
+gil_block_if_free(PyInterpreterState *interp)
+{
+    struct _gil_runtime_state *gil = gil_of(interp);
+    if (pthread_mutex_trylock(&gil->mutex)) {
+        return false;
+    }
+#if PY313
+    bool is_free = !gil->locked;
+#else
+    bool is_free = !_Py_atomic_load_relaxed(&gil->locked);
+#endif
+    if (!is_free) {
+        pthread_mutex_unlock(&gil->mutex);
+    }
+    return is_free;
+}
+
+static inline void
+gil_unblock(PyInterpreterState *interp)
+{
+    pthread_mutex_unlock(&gil_of(interp)->mutex);
+}
+
+/* The calling thread, if it holds a GIL. Unlike attached_thread(), any thread may ask. */
+static inline PyThreadState *
+thread_if_attached(void)
+{
+    PyThreadState *thread = attached_thread();
+    return PY312 || (thread && thread == PyGILState_GetThisThreadState()) ? thread : NULL;
+}
+
+/* Has the main thread call `function` when its running call returns. Any thread may ask. */
+static inline bool
+call_soon_in_main_thread(PyInterpreterState *interp, const PyThreadState *main_thread, int (*function)(void *))
+{
+#if PY312
+    (void)interp, (void)main_thread;
+    return Py_AddPendingCall(function, NULL) == 0;
+#else
+    /* 3.11 alerts the interpreter only if the main thread itself asks. Another thread would never clear the
+     * alert, and would run slowly. */
+    bool is_added = _PyEval_AddPendingCall(interp, function, NULL) == 0;
+    if (is_added && _Py_atomic_load_relaxed(&_PyRuntime.gilstate.tstate_current) == (uintptr_t)main_thread) {
+        _Py_atomic_store_relaxed(&interp->ceval.eval_breaker, 1);
+    }
+    return is_added;
+#endif
+}
+
 /* The id of the one thread that runs Python's signal handlers. */
 static inline unsigned long *
 main_thread_slot(void)

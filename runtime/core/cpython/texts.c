@@ -67,7 +67,7 @@ text_from_object(PyObject *string)
         }
     }
     Text text = text_from_utf8(utf8, end - utf8);
-    free(utf8);
+    own_free(utf8);
     return text;
 }
 

@@ -56,7 +56,7 @@ block_add_with_record(void *block, RowId row, size_t size, Record *record)
     }
     record->size = size;
     if (!map_put(&records, (uint64_t)block, (uint64_t)record)) {
-        return free(record);
+        return own_free(record);
     }
     block_write(block, row, HAS_RECORD);
 }
@@ -65,7 +65,7 @@ void
 record_release(Record *record)
 {
     if (unused_record) {
-        free(record);
+        own_free(record);
     }
     else {
         unused_record = record;

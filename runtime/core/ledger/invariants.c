@@ -65,8 +65,10 @@ check_rows(const Census *census)
     int64_t live_bytes = 0;
     for (RowId id = 1; id < rows.all.count; id++) {
         const Row *row = ROW(id);
-        ASSERT(row->live_count == census->by_row[id].count);
-        ASSERT(row->live_bytes == census->by_row[id].bytes);
+        bool is_indexed = row->kind != NATIVE && row->kind != RESIDENT;
+        ASSERT(!is_indexed || row->live_count == census->by_row[id].count);
+        ASSERT(!is_indexed || row->live_bytes == census->by_row[id].bytes);
+        ASSERT(row->live_count >= 0 && row->live_bytes >= 0);
         ASSERT(row->count >= 0 && row->bytes >= 0);
         ASSERT(row->claimant == (row->kind == IMPLICIT ? row->context->key.site : NULL));
         ASSERT(!row->claimed || ROW(row->claimed)->kind == (row->kind == IMPLICIT ? RESULT : STORAGE));
@@ -159,7 +161,7 @@ invariants_check(void)
     }
     types_check();
     size_t code_units = codes_check();
-    ASSERT(!fast_path.frees || (!ledger.collecting_thread && !ledger.interrupted.block && !timeline.step));
+    ASSERT(!PEEK(fast_path.frees) || (!ledger.collecting_thread && !ledger.interrupted.block && !timeline.step));
 
     size_t items = leaves.used * LEAF_ENTRIES + code_units + rows.all.count;
     events_until_check = MIN_EVENTS + items / ITEMS_PER_EVENT;

@@ -4,7 +4,7 @@
 #include "base/map.h"
 #include "base/mapped_file.h"
 
-enum { VERSION = 1, HEADER_SIZE = 512 };
+enum { VERSION = 1, HEADER_SIZE = 3072 };
 typedef enum { TEXT = 1, LABEL, SITE, STACK, ROW, TIMELINE_SAMPLE, HEAP_SAMPLE } Tag;
 
 _Static_assert(sizeof(JournalHeader) <= HEADER_SIZE, "the rows follow the header");
@@ -41,7 +41,7 @@ room_for_rows(void)
 static Row *
 copy_of_rows(void)
 {
-    Row *copy = malloc(room_for_rows());
+    Row *copy = own_malloc(room_for_rows());
     return copy ? memcpy(copy, rows.all.items, rows.all.count * sizeof(Row)) : NULL;
 }
 
@@ -73,7 +73,7 @@ before_fork(void)
 static void
 after_fork_in_parent(void)
 {
-    free(copy_for_child);
+    own_free(copy_for_child);
     pthread_mutex_unlock(&moving);
 }
 
@@ -291,15 +291,38 @@ journal_rewrite(void)
     }
 }
 
+void
+journal_note_resident(int64_t bytes)
+{
+    pthread_mutex_lock(&moving);
+    if (journal) {
+        journal->newest_resident = bytes;
+    }
+    pthread_mutex_unlock(&moving);
+}
+
+size_t
+journal_size(void)
+{
+    return rows_file.size + log_file.size;
+}
+
+int
+journal_init(void)
+{
+    static bool is_registered;
+    if (!is_registered && (errno = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child))) {
+        PyErr_SetFromErrno(PyExc_OSError);
+        return -1;
+    }
+    is_registered = true;
+    return 0;
+}
+
 bool
 journal_open(const char *rows_path, const char *log_path)
 {
-    static bool is_registered;
     ASSERT(!rows_file.bytes);
-    if (!is_registered && (errno = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child))) {
-        return false;
-    }
-    is_registered = true;
     MappedFile file;
     if (!mapped_file_open(&file, rows_path, HEADER_SIZE + room_for_rows())) {
         return false;
@@ -311,7 +334,7 @@ journal_open(const char *rows_path, const char *log_path)
     pthread_mutex_lock(&moving);
     rows_file = file;
     memcpy(file.bytes + HEADER_SIZE, rows.all.items, rows.all.count * sizeof(Row));
-    free(rows.all.items);
+    own_free(rows.all.items);
     use_rows_in_file();
     pthread_mutex_unlock(&moving);
     journal->version = VERSION;

@@ -2,8 +2,20 @@
 #include "ledger/pending.h"
 #include "ledger/series.h"
 #include "cpython/freelists.h"
+#include "base/clock.h"
 
 Ledger ledger;
+
+void
+ledger_catch_up(void)
+{
+    bool is_due =
+        PEEK(fast_path.is_interrupted) || (ledger.catch_up_at && coarse_monotonic_ns() >= ledger.catch_up_at);
+    /* The core's own allocations can come from the middle of a loop over the rows. */
+    if (UNLIKELY(is_due) && ledger.catch_up && !thread_activity.own_work) {
+        ledger.catch_up();
+    }
+}
 
 static bool
 is_counting(void)
@@ -14,6 +26,7 @@ is_counting(void)
     ledger.general_events++;
     if (LIKELY(!memory_exhausted)) {
         ledger_commit();
+        ledger_catch_up();
         series_tick();
     }
     if (UNLIKELY(memory_exhausted)) {
@@ -21,8 +34,7 @@ is_counting(void)
         fast_path_close();
         return false;
     }
-    fast_path.frees =
-        !ledger.collecting_thread && !ledger.interrupted.block && !timeline.step && !fast_path.disabled;
+    POKE(fast_path.frees, !ledger.collecting_thread && !ledger.interrupted.block && !timeline.step && !fast_path.disabled);
     return true;
 }
 
@@ -203,7 +215,7 @@ ledger_note_resize(void *old_block, void *block, size_t size, Context *context)
         block_add_with_record(block, row, size, old.record);
     }
     else {
-        free(old.record);
+        own_free(old.record);
         block_add(block, row, size);
     }
     heap_grew(change);

@@ -37,9 +37,16 @@ typedef struct {
     uint64_t general_events; /* lets a test allocation show that the hooks are still called */
     /* Told of every charge, and of every typed object, while the call tracer runs. */
     void (*observer)(Context *context, int64_t bytes, int64_t objects);
+    /* Enters what has happened outside Python's allocators. It is due when the fast path has been interrupted,
+     * and at `catch_up_at` by the coarse clock, unless that is 0. */
+    void (*catch_up)(void);
+    int64_t catch_up_at;
 } Ledger;
 
 EXTERN Ledger ledger;
+
+/* Calls `catch_up` if it is due. It may add rows, so the caller must hold no pointer to one. */
+void ledger_catch_up(void);
 
 void ledger_commit(void); /* commits whatever block is waiting for its header and can have one by now */
 void ledger_uncharge(void *block); /* for what the interpreter allocated on the profiler's behalf */

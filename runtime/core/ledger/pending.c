@@ -1,4 +1,8 @@
 #include "ledger/pending.h"
+#include "ledger/journal.h"
+
+/* Filling a block of this size takes long enough for the process to be killed before the next event. */
+enum { JOURNALED_SIZE = 256 << 10 };
 
 void
 make_pending_unpredicted(void *block, size_t size, Context *context, const void *requester,
@@ -9,6 +13,9 @@ make_pending_unpredicted(void *block, size_t size, Context *context, const void 
     placeholder.predictions.first.size = placeholder.size = size;
     placeholder.pair = pair;
     placeholder.context = context;
+    if (UNLIKELY(size >= JOURNALED_SIZE) && journal && context) {
+        journal_note_pending(untyped_row(context, BUFFER), size);
+    }
     make_pending(block, NULL, &placeholder.predictions.first, size);
 }
 
@@ -100,6 +107,7 @@ commit_pending_general(void)
     const Prediction *prediction = pending.prediction;
     ledger.pending.block = NULL;
     if (is_placeholder(prediction)) {
+        journal_note_pending(NO_ROW, 0);
         return commit_by_header((Untyped){pending.block, placeholder.size, placeholder.context}, prediction);
     }
     const Prediction *right = matching_prediction(prediction, pending.block);
@@ -120,6 +128,16 @@ commit_interrupted(void)
     /* Cleared only afterwards, or commit_by_header() could set it aside again. */
     commit_by_header(ledger.interrupted, &no_prediction);
     ledger.interrupted.block = NULL;
+}
+
+void
+commit_pending_if_typed(void)
+{
+    void *block = ledger.pending.block;
+    const Prediction *prediction = ledger.pending.prediction;
+    if (block && object_in_block(block, is_placeholder(prediction) ? placeholder.size : prediction->size)) {
+        commit_pending();
+    }
 }
 
 void

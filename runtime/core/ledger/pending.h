@@ -8,6 +8,7 @@
 
 void commit_pending_general(void); /* only if there is a pending block */
 void commit_interrupted(void);
+void commit_pending_if_typed(void); /* for a moment at which the block's header may still be unwritten */
 
 /* For a block with no prediction. If `requester` is not NULL, committing the block stores one in `pair`. */
 void make_pending_unpredicted(void *block, size_t size, Context *context, const void *requester,

@@ -151,7 +151,7 @@ renumber_changes(Changes *changes, const RowId *new_ids)
         }
     }
     changes->count = last - items + 1;
-    if ((items = realloc(items, changes->count * sizeof *items))) {
+    if ((items = own_realloc(items, changes->count * sizeof *items))) {
         changes->items = items;
         changes->capacity = changes->count;
     }

@@ -17,7 +17,7 @@ transfer_recorded(void *block, Entry *slot, RowId to)
             row_charge(untyped_row(ROW(from)->context, BUFFER), 1, charged - size);
         }
         Removed removed = block_remove(block, slot);
-        free(removed.record);
+        own_free(removed.record);
         block_add(block, to, size);
     }
     else {

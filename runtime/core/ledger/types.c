@@ -156,7 +156,7 @@ compose_name(PyTypeObject *type)
         return TEXT_OVERFLOW;
     }
     name = text_from_utf8(qualified, snprintf(qualified, size, "%s.%s", module, text_utf8(name)));
-    free(qualified);
+    own_free(qualified);
     return name;
 }
 

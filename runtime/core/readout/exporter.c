@@ -74,8 +74,8 @@ export_begin(void)
 {
     own_work_begin();
     return (Exporter){
-        .texts = calloc(text_count(), sizeof(PyObject *)),
-        .places = calloc(site_count(), sizeof(PyObject *)),
+        .texts = own_calloc(text_count(), sizeof(PyObject *)),
+        .places = own_calloc(site_count(), sizeof(PyObject *)),
         .text_count = text_count(),
         .place_count = site_count(),
         .collector_was_enabled = PyGC_Disable(),
@@ -88,7 +88,7 @@ release_all(PyObject **objects, uint32_t count)
     for (uint32_t i = 0; objects && i < count; i++) {
         Py_XDECREF(objects[i]);
     }
-    free(objects);
+    own_free(objects);
 }
 
 void

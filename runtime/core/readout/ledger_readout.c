@@ -3,6 +3,9 @@
 #include "readout/packed.h"
 #include "sources/collector.h"
 #include "sources/hooks.h"
+#include "native/resident.h"
+#include "native/settling.h"
+#include "native/slots.h"
 #include "ledger/series.h"
 
 static RowId
@@ -82,6 +85,7 @@ export_ledger(RowId first_row)
 {
     ASSERT(ledger.on);
     if (!memory_exhausted && hooks_are_reached()) {
+        settle_for_readout();
         invariants_check();
         series_flush_timeline();
         if (heap_size() > rows.peak_bytes) {
@@ -93,6 +97,7 @@ export_ledger(RowId first_row)
             move_observations(row);
         }
     }
+    bool missed_native = is_counting_native && !slots_are_intact();
     Exporter exporter = export_begin();
     Packer packer = packer_begin(LedgerRow_type);
     for (RowId id = Py_MAX(first_row, 1); packer.bytes && id < rows.all.count; id++) {
@@ -114,7 +119,8 @@ export_ledger(RowId first_row)
         .heap = export_series(&heap_series, first_row), .heap_step = PyLong_FromLongLong(heap_series.step),
         .pauses = export_pauses(), .unknown_resizes = PyLong_FromLongLong(ledger.unknown_resizes),
         .unknown_resize_bytes = PyLong_FromLongLong(ledger.unknown_resize_bytes),
-        .displaced = PyBool_FromLong(hooks_were_displaced), .exhausted = PyBool_FromLong(memory_exhausted));
+        .memory = PyBytes_FromStringAndSize((char *)&memory_record, sizeof memory_record),
+        .missed_native = PyBool_FromLong(missed_native), .displaced = PyBool_FromLong(hooks_were_displaced), .exhausted = PyBool_FromLong(memory_exhausted));
     export_end(&exporter);
     fast_path_close();
     return result;

@@ -14,7 +14,7 @@ PyMemAllocatorEx object_allocator, memory_allocator;
 HOT bool
 fast_path_is_open(void)
 {
-    return LIKELY(under_one_gil() && *interpreter.running_thread == fast_path.thread &&
+    return LIKELY(under_one_gil() && *PEEK(fast_path.running_thread) == fast_path.thread &&
                   !fast_path.thread->tracing && !dict_keys_await_reuse(interpreter.main));
 }
 
@@ -299,7 +299,7 @@ static OUTLINED void
 free_with_search(PyMemAllocatorEx *underlying, void *block)
 {
     commit_pending();
-    if (!block || !fast_path.frees) {
+    if (!block || !PEEK(fast_path.frees)) {
         return free_general(underlying, block);
     }
     Entry *slot = block_find(block);
@@ -324,7 +324,7 @@ HOT void
 release(PyMemAllocatorEx *underlying, void *block)
 {
     check_at_intervals();
-    if (UNLIKELY(!under_one_gil() || !fast_path.frees)) {
+    if (UNLIKELY(!under_one_gil() || !PEEK(fast_path.frees))) {
         return free_general(underlying, block);
     }
     /* An object that is freed while still pending is counted, but never enters the index. */

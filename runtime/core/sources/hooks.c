@@ -1,6 +1,8 @@
 #include "sources/hooks.h"
 #include "sources/allocators.h"
 #include "sources/numpy.h"
+#include "native/functions.h"
+#include "native/settling.h"
 #include "ledger/reuse_cache.h"
 
 bool hooks_were_displaced;
@@ -98,10 +100,58 @@ hooks_install(void)
     numpy_hooks_install();
 }
 
+/* While malloc is counted, these stand between the hooks and Python's allocators, to tell it whose call it is. */
+static PyMemAllocatorEx plain_object_allocator, plain_memory_allocator;
+
+#define FLAGGED(call) \
+    if (UNLIKELY(!holds_main_gil())) { \
+        return call; \
+    } \
+    bool was_inside = is_in_python_allocator; \
+    is_in_python_allocator = true; \
+    void *block = call; \
+    is_in_python_allocator = was_inside; \
+    return block;
+#define DEFINE_FLAGGED(domain) \
+    static void *flagged_##domain##_malloc(void *context, size_t size) \
+    { \
+        FLAGGED(plain_##domain##_allocator.malloc(context, size)) \
+    } \
+    static void *flagged_##domain##_calloc(void *context, size_t count, size_t size) \
+    { \
+        FLAGGED(plain_##domain##_allocator.calloc(context, count, size)) \
+    } \
+    static void *flagged_##domain##_realloc(void *context, void *old_block, size_t size) \
+    { \
+        FLAGGED(plain_##domain##_allocator.realloc(context, old_block, size)) \
+    }
+#define USE_FLAGGED(domain) \
+    plain_##domain##_allocator = domain##_allocator; \
+    domain##_allocator.malloc = flagged_##domain##_malloc; \
+    domain##_allocator.calloc = flagged_##domain##_calloc; \
+    domain##_allocator.realloc = flagged_##domain##_realloc;
+DEFINE_FLAGGED(object)
+DEFINE_FLAGGED(memory)
+
+void
+hooks_install_native(void)
+{
+    if (!is_counting_native) {
+        USE_FLAGGED(object)
+        USE_FLAGGED(memory)
+        native_hooks_install();
+    }
+}
+
 /* Under another tool's hooks, ours stay in the chain and pass everything through. */
 void
 hooks_remove(void)
 {
+    native_hooks_remove();
+    if (is_counting_native) {
+        object_allocator = plain_object_allocator;
+        memory_allocator = plain_memory_allocator;
+    }
     numpy_hooks_remove();
     reuse_release_all(&object_allocator);
     if (hooks_are_outermost()) {

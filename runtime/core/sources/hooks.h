@@ -6,6 +6,7 @@
 #include "ledger/ledger.h"
 
 void hooks_install(void);
+void hooks_install_native(void); /* until hooks_remove() */
 void hooks_remove(void);
 
 /* Whether allocations still reach the hooks: another tool may have put back the allocator that it found.

@@ -1,6 +1,7 @@
 /* NumPy's array data bypasses Python's allocators. Its handler is a context variable, which other
  * threads would not see change, so the functions inside the default handler are wrapped instead. */
 #include "sources/numpy.h"
+#include "native/lock.h"
 #include "ledger/ledger.h"
 #include "cpython/lookups.h"
 
@@ -31,10 +32,20 @@ static DataAllocator original;
         PyGILState_Release(held);                    \
     } while (0)
 
+/* The default handler gets its blocks from malloc, whose hook must not count them again. */
+#define ONCE(call) (native_thread.uncounted++, leave_uncounted(call))
+
+static void *
+leave_uncounted(void *block)
+{
+    native_thread.uncounted--;
+    return block;
+}
+
 static void *
 data_malloc(void *ctx, size_t size)
 {
-    void *block = original.malloc(ctx, size);
+    void *block = ONCE(original.malloc(ctx, size));
     WITH_GIL(ledger_note_buffer(block, size, ledger_context()));
     return block;
 }
@@ -42,7 +53,7 @@ data_malloc(void *ctx, size_t size)
 static void *
 data_calloc(void *ctx, size_t count, size_t size)
 {
-    void *block = original.calloc(ctx, count, size);
+    void *block = ONCE(original.calloc(ctx, count, size));
     WITH_GIL(ledger_note_buffer(block, count * size, ledger_context()));
     return block;
 }
@@ -52,7 +63,7 @@ data_realloc(void *ctx, void *old_block, size_t size)
 {
     /* Under the GIL throughout, so that the old address is not reused before the ledger knows. */
     PyGILState_STATE held = PyGILState_Ensure();
-    void *block = original.realloc(ctx, old_block, size);
+    void *block = ONCE(original.realloc(ctx, old_block, size));
     ledger_note_resize(old_block, block, size, ledger_context());
     PyGILState_Release(held);
     return block;

@@ -12,6 +12,7 @@ claim_general(PyObject *object)
     if (!holds_main_gil() || !ledger.on || memory_exhausted) {
         return 0;
     }
+    ledger_catch_up();
     Frame *frame = *current_frame_slot(attached_thread());
     Site *site = frame ? site_cache_get(frame)->site : NULL;
     void *block = block_of(object);
@@ -32,7 +33,7 @@ HOT int
 claim(PyObject *object)
 {
     Frame *frame =
-        LIKELY(under_one_gil() && fast_path.frees) ? *current_frame_slot(*interpreter.running_thread) : NULL;
+        LIKELY(under_one_gil() && PEEK(fast_path.frees)) ? *current_frame_slot(*interpreter.running_thread) : NULL;
     CachedSite *cached = LIKELY(frame) ? site_cache_find(frame) : NULL;
     if (UNLIKELY(!cached || !cached->site)) {
         return claim_general(object);

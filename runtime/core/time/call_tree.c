@@ -148,7 +148,7 @@ free_if_succeeded(uint64_t value)
     successor->nanoseconds += node->nanoseconds;
     successor->bytes += node->bytes;
     successor->objects += node->objects;
-    free(node);
+    own_free(node);
     return true;
 }
 

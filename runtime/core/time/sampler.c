@@ -23,26 +23,12 @@ static struct {
     Map cpu_accounts;
 } sampler;
 
-static int64_t
-cpu_clock_ns(PyThreadState *thread)
-{
-#ifdef __linux__
-    /* The kernel's clock id for a thread id. Unlike a pthread_t it is safe once the thread is gone. */
-    clockid_t clock = (clockid_t)(~(unsigned)thread->native_thread_id << 3 | 6);
-    struct timespec used;
-    if (thread->native_thread_id && clock_gettime(clock, &used) == 0) {
-        return used.tv_sec * INT64_C(1000000000) + used.tv_nsec;
-    }
-#endif
-    return 0;
-}
-
 /* A thread's CPU time is held back until a sample finds it running. Otherwise it would be charged to the
  * place where the thread sleeps. */
 static int64_t
 cpu_time_to_charge(PyThreadState *thread, bool held_gil, int64_t elapsed)
 {
-    int64_t now = cpu_clock_ns(thread);
+    int64_t now = thread_cpu_ns(thread->native_thread_id);
     CpuAccount *account = (CpuAccount *)map_get(&sampler.cpu_accounts, thread->id);
     if (!account) {
         if (!(account = map_put_new(&sampler.cpu_accounts, thread->id, sizeof *account))) {
@@ -50,7 +36,7 @@ cpu_time_to_charge(PyThreadState *thread, bool held_gil, int64_t elapsed)
         }
         account->seen_ns = account->charged_ns = elapsed ? 0 : now;
     }
-    bool running = held_gil || 10 * (now - account->seen_ns) >= 9 * elapsed || cpu_clock_ns(thread) > now;
+    bool running = held_gil || 10 * (now - account->seen_ns) >= 9 * elapsed || thread_cpu_ns(thread->native_thread_id) > now;
     int64_t due = running ? now - account->charged_ns : 0;
     account->is_marked = true;
     account->seen_ns = now;
@@ -103,7 +89,7 @@ close_account_if_unmarked(uint64_t value)
         account->is_marked = false;
         return false;
     }
-    free(account);
+    own_free(account);
     return true;
 }
 

@@ -77,7 +77,7 @@ tallies_fold(void)
     tallies = (Map){0};
     MAP_EACH(item, &old) {
         Tally tally = *(Tally *)item->value;
-        free((void *)item->value);
+        own_free((void *)item->value);
         tally.site = site_after_fold(site_with_id(tally.site))->id;
         tally.callers = stack_after_fold(tally.callers);
         tally.thread = text_after_fold(tally.thread);

@@ -43,7 +43,7 @@ drop_if_idle(Cursor *cursor)
 {
     if (cursor && !cursor->calls) {
         tracer.allocating = tracer.allocating == cursor ? NULL : tracer.allocating;
-        free((void *)map_pop(&tracer.cursors, cursor->stack));
+        own_free((void *)map_pop(&tracer.cursors, cursor->stack));
     }
 }
 
@@ -357,7 +357,7 @@ set_aside_if_folded(uint64_t value)
         return false;
     }
     VECTOR_PUSH(tracer.unwanted_choices, choice->value);
-    free(choice);
+    own_free(choice);
     return true;
 }
 

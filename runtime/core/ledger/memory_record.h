@@ -1,0 +1,27 @@
+/* What is known of the process's resident memory, in bytes. model/journal.py has the same layout, and the
+ * readout passes it on as it is. */
+#ifndef APROF_LEDGER_MEMORY_RECORD_H
+#define APROF_LEDGER_MEMORY_RECORD_H
+
+#include "base/macros.h"
+
+enum { MEMORY_POINTS = 256 };
+
+typedef struct {
+    int64_t resident;
+    int64_t python, malloc;                     /* counted blocks that are live */
+    int64_t untouched_python, untouched_malloc; /* the parts of those that are known not to be resident */
+    int64_t untouched_elsewhere;                /* likewise, of blocks of either sort, or of none */
+    int64_t held;                               /* what allocators have made resident since the start */
+    int64_t own;
+} Measurements;
+
+typedef struct {
+    int64_t is_native, start;
+    Measurements peak, end;
+    /* With a timeline, the most that was resident in each step. */
+    int64_t step_ns, point_count;
+    int64_t points[MEMORY_POINTS];
+} MemoryRecord;
+
+#endif

@@ -1,0 +1,243 @@
+#include "native/accounts.h"
+#include "ledger/series.h"
+
+/* As for the ledger's own peak. */
+enum { PEAK_FRACTION = 128, PEAK_MIN_STEP = 4096 };
+
+typedef struct {
+    int64_t count, bytes;
+} Amount;
+
+typedef struct {
+    Origin origin;
+    const Library *library; /* NULL if the account is free */
+    RowId row;              /* NO_ROW until it is first settled, and for the profiler's own work */
+    bool has_row, is_open, is_unsettled;
+    uint32_t next; /* in the list of unsettled accounts, or of free ones */
+    int64_t blocks;
+    /* Since it was last settled: what it has allocated, and the change in what is live now and at the peak. */
+    Amount allocated, live, live_at_peak;
+} Account;
+
+Accounts accounts;
+static VECTOR(Account) all;
+static Map open_accounts;
+static uint32_t first_unsettled, first_free, last_used;
+static int64_t unsettled_bytes, next_peak;
+
+#define ACCOUNT(id) (&all.items[id])
+
+static uint64_t
+key_of(Origin origin, const Library *library)
+{
+    return ((uint64_t)origin.context | (uint64_t)origin.thread) ^ (uint64_t)library->id << 48;
+}
+
+static uint32_t
+new_account(Account account)
+{
+    uint32_t id = first_free;
+    if (id) {
+        first_free = ACCOUNT(id)->next;
+        *ACCOUNT(id) = account;
+        return id;
+    }
+    if (!all.count) {
+        VECTOR_PUSH(all, (Account){0});
+    }
+    id = all.count && all.count < MAX_ACCOUNTS ? VECTOR_PUSH(all, account) : NO_INDEX;
+    return id == NO_INDEX ? 0 : id;
+}
+
+/* 0 if memory has run out. */
+static uint32_t
+account_for(Origin origin, const Library *library)
+{
+    uint64_t key = key_of(origin, library);
+    if (last_used && key_of(ACCOUNT(last_used)->origin, ACCOUNT(last_used)->library) == key) {
+        return last_used;
+    }
+    uint32_t id = map_get(&open_accounts, key);
+    if (!id && map_make_room(&open_accounts) &&
+        (id = new_account((Account){.origin = origin, .library = library, .is_open = true}))) {
+        map_put(&open_accounts, key, id);
+    }
+    return last_used = id;
+}
+
+static void
+free_if_done(uint32_t id)
+{
+    Account *account = ACCOUNT(id);
+    if (!account->is_open && !account->blocks && !account->is_unsettled) {
+        *account = (Account){.next = first_free};
+        first_free = id;
+    }
+}
+
+static void
+change_live(uint32_t id, int count, int64_t bytes)
+{
+    Account *account = ACCOUNT(id);
+    if (!account->is_unsettled) {
+        account->is_unsettled = true;
+        account->next = first_unsettled;
+        first_unsettled = id;
+    }
+    account->blocks += count;
+    account->live.count += count;
+    account->live.bytes += bytes;
+    unsettled_bytes += bytes;
+    accounts.events++;
+}
+
+/* A block can come and go between two settlings, and may be the process's peak. */
+static void
+note_if_peak(void)
+{
+    if (unsettled_bytes >= next_peak) {
+        for (uint32_t id = first_unsettled; id; id = ACCOUNT(id)->next) {
+            ACCOUNT(id)->live_at_peak = ACCOUNT(id)->live;
+        }
+        next_peak = unsettled_bytes + Py_MAX(unsettled_bytes / PEAK_FRACTION, PEAK_MIN_STEP);
+    }
+}
+
+void
+accounts_note_free(NativeBlock block)
+{
+    if (block.account) {
+        change_live(block.account, -1, -(int64_t)block.size);
+    }
+}
+
+void
+accounts_note_block(uintptr_t address, size_t size, NativeBlock old, Origin origin, const Library *library)
+{
+    accounts_note_free(block_table_take(address)); /* one that was freed through a pointer from before the start */
+    if (origin.is_own_work) {
+        return;
+    }
+    uint32_t id = account_for(origin, library);
+    if (!id || !block_table_add(address, (NativeBlock){id, size})) {
+        accounts.has_lost_blocks = true;
+        return;
+    }
+    change_live(id, 1, size);
+    if (!old.account || size > old.size) { /* as for Python's blocks, a resize counts its increase */
+        ACCOUNT(id)->allocated.count++;
+        ACCOUNT(id)->allocated.bytes += size - old.size;
+    }
+    note_if_peak();
+}
+
+/* ---- Settling ---- */
+
+static bool
+still_exists(const PyThreadState *sought)
+{
+    PyThreadState *thread = PyInterpreterState_ThreadHead(interpreter.main);
+    while (thread && thread != sought) {
+        thread = PyThreadState_Next(thread);
+    }
+    return thread;
+}
+
+static void
+find_row(Account *account, PyThreadState *holder)
+{
+    Context *context = account->origin.context;
+    PyThreadState *thread = account->origin.thread;
+    if (thread) { /* it may be in another call next time */
+        map_pop(&open_accounts, key_of(account->origin, account->library));
+        account->is_open = false;
+        last_used = 0;
+    }
+    if (thread && still_exists(thread)) {
+        context = thread == holder ? context_of_gil_holder(thread) : context_of_paused_thread(thread);
+    }
+    else if (!context) {
+        context = context_named(account->library->name);
+    }
+    const char *name = account->library->name;
+    account->row = context ? row_for(context, NATIVE, text_from_utf8(name, strlen(name))) : NO_ROW;
+    account->has_row = true;
+}
+
+static void
+add_live(const Account *account, Amount amount, int64_t *total)
+{
+    if (account->row != NO_ROW) {
+        row_add_live(account->row, amount.count, amount.bytes);
+        *total += amount.bytes;
+    }
+}
+
+void
+accounts_settle(PyThreadState *holder)
+{
+    int64_t at_peak = 0, afterwards = 0;
+    for (uint32_t id = first_unsettled; id; id = ACCOUNT(id)->next) {
+        Account *account = ACCOUNT(id);
+        if (!account->has_row && (holder || !account->origin.thread) && !memory_exhausted) {
+            find_row(account, holder);
+        }
+        if (account->row != NO_ROW) {
+            row_charge(account->row, account->allocated.count, account->allocated.bytes);
+        }
+        add_live(account, account->live_at_peak, &at_peak);
+    }
+    heap_grew(at_peak);
+    uint32_t id = first_unsettled;
+    first_unsettled = 0;
+    for (uint32_t next; id; id = next) {
+        Account *account = ACCOUNT(id);
+        next = account->next;
+        if (!account->has_row) {
+            account->next = first_unsettled;
+            first_unsettled = id;
+            continue;
+        }
+        Amount peak = account->live_at_peak;
+        add_live(account, (Amount){account->live.count - peak.count, account->live.bytes - peak.bytes}, &afterwards);
+        unsettled_bytes -= account->live.bytes;
+        account->allocated = account->live = account->live_at_peak = (Amount){0};
+        account->is_unsettled = false;
+        free_if_done(id);
+    }
+    heap_grew(afterwards);
+    accounts.live_bytes += at_peak + afterwards;
+    accounts.events = 0;
+    accounts.needs_gil_holder = first_unsettled;
+    next_peak = first_unsettled ? next_peak - at_peak : 1;
+}
+
+void
+accounts_close_all(void)
+{
+    MAP_EACH(item, &open_accounts) {
+        ACCOUNT(item->value)->is_open = false;
+        free_if_done(item->value);
+    }
+    map_empty(&open_accounts);
+    last_used = 0;
+}
+
+void
+accounts_renumber_rows(const RowId *new_ids)
+{
+    for (uint32_t id = 1; id < all.count; id++) {
+        ACCOUNT(id)->row = new_ids[ACCOUNT(id)->row];
+    }
+}
+
+void
+accounts_clear(void)
+{
+    VECTOR_CLEAR(all);
+    map_clear(&open_accounts);
+    block_table_clear();
+    first_unsettled = first_free = last_used = 0;
+    unsettled_bytes = next_peak = 0;
+    accounts = (Accounts){0};
+}

@@ -1,0 +1,24 @@
+/* From the address of a live block of malloc's to its size and its account. Call these with the native lock.
+ *
+ * As in the ledger's index, each megabyte of address space has a leaf, with 4 bytes for each 32. The few
+ * blocks that do not fit an entry, or that start in the same 32 bytes as another, are in a hash map. */
+#ifndef APROF_NATIVE_BLOCK_TABLE_H
+#define APROF_NATIVE_BLOCK_TABLE_H
+
+#include "base/map.h"
+
+enum { NATIVE_LEAF_BYTES = (1 << 20) / 32 * sizeof(uint32_t), MAX_ACCOUNTS = 1 << 22 };
+
+typedef struct {
+    uint32_t account; /* 0 if there is no such block */
+    size_t size;
+} NativeBlock;
+
+EXTERN Map native_leaves; /* the values are the leaves' addresses */
+
+/* The address must not be in the table. Returns false if memory has run out. */
+bool block_table_add(uintptr_t address, NativeBlock block);
+NativeBlock block_table_take(uintptr_t address);
+void block_table_clear(void);
+
+#endif

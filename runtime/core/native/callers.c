@@ -1,0 +1,147 @@
+#include "native/callers.h"
+#include "ledger/pending.h"
+#include "base/clock.h"
+
+enum { MAX_WAITERS = 512 };
+
+/* Not in the thread's own storage: a thread may end without a word, and others would then read freed memory. */
+typedef struct {
+    uint64_t ticket; /* 0 if the item is free */
+    Context *context;
+    const Library *library;
+    unsigned long native_id;
+    int64_t cpu_ns; /* when it was last looked at, or 0 */
+} Waiter;
+
+static Waiter waiters[MAX_WAITERS];
+static size_t waiter_count; /* those from here on are free */
+static uint64_t last_ticket;
+static _Thread_local struct {
+    size_t index;
+    uint64_t ticket;
+} own;
+
+Context *
+context_of_gil_holder(PyThreadState *thread)
+{
+    Activity activity = activity_now();
+    if (activity.own_work) {
+        return NULL;
+    }
+    commit_pending_if_typed();
+    if (activity.importing || thread->tracing || detail.any || fast_path.disabled) {
+        return context_detailed(thread, NULL);
+    }
+    Frame *frame = *current_frame_slot(thread);
+    Context *context = frame ? context_at(frame) ?: context_of_caller(frame) : NULL;
+    return context ?: context_of_thread(thread);
+}
+
+static Waiter *
+own_waiter(void)
+{
+    return own.ticket && waiters[own.index].ticket == own.ticket ? &waiters[own.index] : NULL;
+}
+
+static bool
+may_await_library(const Waiter *waiter)
+{
+    return waiter->ticket && waiter->context && waiter->library->sort == THIRD_PARTY;
+}
+
+void
+waiter_begin(Context *context, const Library *library, unsigned long native_id)
+{
+    if (!own_waiter()) {
+        for (own.index = 0; own.index < waiter_count && waiters[own.index].ticket; own.index++) {
+        }
+    }
+    own.ticket = own.index < MAX_WAITERS ? ++last_ticket : 0;
+    if (own.ticket) {
+        waiters[own.index] = (Waiter){own.ticket, context, library, native_id, 0};
+        waiter_count = Py_MAX(waiter_count, own.index + 1);
+    }
+}
+
+Context *
+waiter_end(void)
+{
+    Waiter *waiter = own_waiter();
+    Context *context = waiter && may_await_library(waiter) ? waiter->context : NULL;
+    if (waiter) {
+        waiter->ticket = 0;
+    }
+    while (waiter_count && !waiters[waiter_count - 1].ticket) {
+        waiter_count--;
+    }
+    return context;
+}
+
+/* The one context that is waiting in this library, or in any if it is NULL. */
+static Context *
+sole_context(const Library *library)
+{
+    Context *found = NULL;
+    for (Waiter *waiter = waiters; waiter < waiters + waiter_count; waiter++) {
+        if (may_await_library(waiter) && (!library || waiter->library == library)) {
+            if (found && found != waiter->context) {
+                return NULL;
+            }
+            found = waiter->context;
+        }
+    }
+    return found;
+}
+
+Origin
+origin_without_gil(const Library *library)
+{
+    Waiter *waiter = own_waiter();
+    if (waiter) {
+        return (Origin){waiter->context, NULL, !waiter->context};
+    }
+    PyThreadState *thread = PyGILState_GetThisThreadState();
+    if (thread && *current_frame_slot(thread) != bottom_frame(thread)) {
+        return (Origin){NULL, thread, thread->interp != interpreter.main};
+    }
+    /* Python allocates for a thread of its own as that starts and ends, which no call is waiting for. */
+    return (Origin){.context = library->sort == INTERPRETER ? NULL : sole_context(NULL) ?: sole_context(library)};
+}
+
+Context *
+busiest_waiter(void)
+{
+    Context *busiest = sole_context(NULL);
+    if (busiest) {
+        return busiest;
+    }
+    int64_t most = -1;
+    for (Waiter *waiter = waiters; waiter < waiters + waiter_count; waiter++) {
+        if (may_await_library(waiter)) {
+            /* One that is new since the last look has done something, which an idle one has not. */
+            int64_t now = thread_cpu_ns(waiter->native_id), used = waiter->cpu_ns ? now - waiter->cpu_ns : 1;
+            waiter->cpu_ns = now;
+            if (used > most) {
+                most = used, busiest = waiter->context;
+            }
+        }
+    }
+    return busiest;
+}
+
+void
+waiters_keep_names(void)
+{
+    for (Waiter *waiter = waiters; waiter < waiters + waiter_count; waiter++) {
+        if (waiter->ticket && waiter->context) {
+            context_weigh(waiter->context, 0, true);
+        }
+    }
+}
+
+void
+waiters_clear(void)
+{
+    memset(waiters, 0, waiter_count * sizeof *waiters);
+    waiter_count = 0;
+}

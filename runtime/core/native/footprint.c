@@ -1,0 +1,235 @@
+#include "native/footprint.h"
+#include "native/block_table.h"
+#include "native/lock.h"
+#include "ledger/block_index.h"
+#include "ledger/journal.h"
+
+enum { REGION = 1 << 20, SMALLEST_MAPPING = 128 << 10, SMALLEST_PAGE = 4096, SMALLEST_PIECE = 32 << 10 };
+
+typedef struct {
+    int64_t size;
+    Owner owner;
+    bool is_all_resident; /* it then stays so, and need not be asked about again */
+} Mapping;
+
+Extent extent;
+static Map mappings; /* from an address to its Mapping */
+/* The megabytes of malloc's heaps in which a block has been seen. The key is the last address, and the value
+ * is one more than the bytes that were resident already. */
+static Map regions;
+static uint64_t regions_dropped = 1;
+static _Thread_local struct {
+    uintptr_t key;
+    uint64_t regions_dropped;
+} last_region;
+static PyObjectArenaAllocator arena_allocator;
+static bool is_on, is_in_arena_chain;
+static int64_t given_back; /* of what was resident before the start */
+
+/* Pages that are not mapped count as not resident. `mapped`, if given, is set if any is mapped. */
+static int64_t
+resident_in(uintptr_t start, uintptr_t end, bool *mapped)
+{
+    static unsigned char pages[(16 << 20) / SMALLEST_PAGE];
+    uintptr_t page = sysconf(_SC_PAGESIZE), size = ((end + page - 1) & -page) - (start &= -page);
+    if (size <= sizeof pages * SMALLEST_PAGE && mincore((void *)start, size, pages) == 0) {
+        int64_t count = 0;
+        for (size_t i = 0; i < size / page; i++) {
+            count += pages[i] & 1;
+        }
+        if (mapped) {
+            *mapped = true;
+        }
+        return count * page;
+    }
+    uintptr_t middle = (start + size / 2) & -page;
+    bool can_split = size > Py_MAX(SMALLEST_PIECE, page);
+    return can_split ? resident_in(start, middle, mapped) + resident_in(middle, end, mapped) : 0;
+}
+
+static void
+extend(int64_t bytes)
+{
+    extent.now += bytes;
+    extent.highest = Py_MAX(extent.highest, extent.now);
+}
+
+static void
+add_mapping(uintptr_t address, size_t size, Owner owner)
+{
+    footprint_note_free(address);
+    Mapping *mapping = map_put_new(&mappings, address, sizeof *mapping);
+    if (mapping) {
+        *mapping = (Mapping){size, owner, false};
+        extend(size);
+    }
+}
+
+static bool
+remove_mapping(uintptr_t address)
+{
+    Mapping *mapping = (Mapping *)map_pop(&mappings, address);
+    bool was_known = mapping;
+    extend(mapping ? -mapping->size : 0);
+    own_free(mapping);
+    return was_known;
+}
+
+void
+footprint_note_free(uintptr_t address)
+{
+    remove_mapping(address);
+}
+
+bool
+footprint_covers(uintptr_t address, size_t size)
+{
+    return (address | (REGION - 1)) == last_region.key && ((address + size) | (REGION - 1)) == last_region.key &&
+           last_region.regions_dropped == PEEK(regions_dropped) && size < SMALLEST_MAPPING;
+}
+
+void
+footprint_note_block(uintptr_t address, size_t size, Owner owner)
+{
+    if (size >= SMALLEST_MAPPING && may_be_mapping(address)) {
+        return add_mapping(address, size, owner);
+    }
+    uintptr_t end = address + size;
+    for (uintptr_t start = address & -(uintptr_t)REGION; start <= end; start += REGION) {
+        last_region.key = start | (REGION - 1);
+        if (!map_get(&regions, last_region.key)) {
+            /* Not the block's own pages, which calloc and realloc have just written. */
+            int64_t already = (start < address ? resident_in(start, address, NULL) : 0) +
+                              (end < start + REGION ? resident_in(end, start + REGION, NULL) : 0);
+            map_put(&regions, last_region.key, already + 1);
+            extend(REGION - already);
+        }
+    }
+    last_region.regions_dropped = regions_dropped;
+}
+
+/* ---- Python's arenas. The same allocator serves the chunks of its call stacks, which are small. ---- */
+
+static void *
+arena_alloc(void *context, size_t size)
+{
+    void *arena = arena_allocator.alloc(context, size);
+    if (arena && size >= SMALLEST_MAPPING && !native_thread.depth) {
+        native_lock();
+        if (is_on) {
+            add_mapping((uintptr_t)arena, size, PYTHON_ARENA);
+        }
+        native_unlock();
+    }
+    return arena;
+}
+
+static void
+arena_free(void *context, void *arena, size_t size)
+{
+    if (size >= SMALLEST_MAPPING && !native_thread.depth) {
+        native_lock();
+        given_back += remove_mapping((uintptr_t)arena) ? 0 : size;
+        native_unlock();
+    }
+    arena_allocator.free(context, arena, size);
+}
+
+void
+footprint_begin(void)
+{
+    is_on = true;
+    given_back = 0;
+    if (!is_in_arena_chain) {
+        PyObject_GetArenaAllocator(&arena_allocator);
+        PyObject_SetArenaAllocator(&(PyObjectArenaAllocator){arena_allocator.ctx, arena_alloc, arena_free});
+    }
+    is_in_arena_chain = true;
+}
+
+void
+footprint_end(void)
+{
+    PyObjectArenaAllocator outermost;
+    PyObject_GetArenaAllocator(&outermost);
+    if (outermost.alloc == arena_alloc) { /* under another tool's hook, ours stays and passes through */
+        PyObject_SetArenaAllocator(&arena_allocator);
+        is_in_arena_chain = false;
+    }
+    is_on = false;
+    map_free_values(&mappings);
+    map_clear(&regions);
+    POKE(regions_dropped, regions_dropped + 1);
+    extent = (Extent){0};
+}
+
+/* ---- Measuring ---- */
+
+static void
+measure_mappings(Footprint *footprint)
+{
+    MAP_EACH(item, &mappings) {
+        Mapping *mapping = (Mapping *)item->value;
+        int64_t resident = mapping->size;
+        if (!mapping->is_all_resident) {
+            resident = Py_MIN(resident_in(item->key, item->key + mapping->size, NULL), mapping->size);
+            mapping->is_all_resident = resident >= mapping->size - SMALLEST_PAGE;
+            footprint->examined += resident; /* the kernel skips what is untouched quickly */
+        }
+        footprint->held += resident;
+        footprint->untouched[mapping->owner] += mapping->size - resident;
+    }
+}
+
+enum { UNMAPPED = REGION * 2 };
+
+static bool
+is_unmapped(uint64_t value)
+{
+    return value == UNMAPPED;
+}
+
+static void
+measure_regions(Footprint *footprint)
+{
+    bool any_unmapped = false;
+    MAP_EACH(item, &regions) {
+        bool is_mapped = false;
+        int64_t resident = resident_in(item->key + 1 - REGION, item->key + 1, &is_mapped), already = item->value - 1;
+        footprint->held += resident - already;
+        footprint->untouched_in_heaps += is_mapped ? REGION - resident : 0;
+        footprint->examined += REGION;
+        if (!is_mapped) { /* something else may be mapped there next */
+            extend(already - REGION);
+            given_back += already;
+            footprint->held += already;
+            item->value = UNMAPPED;
+            any_unmapped = true;
+        }
+    }
+    if (any_unmapped) {
+        map_remove_if(&regions, is_unmapped);
+        POKE(regions_dropped, regions_dropped + 1);
+    }
+}
+
+static void
+measure_leaves(Footprint *footprint, const Map *map, size_t size)
+{
+    MAP_EACH(item, map) {
+        footprint->own += resident_in(item->value, item->value + size, NULL);
+        footprint->examined += REGION;
+    }
+}
+
+Footprint
+footprint_measure(void)
+{
+    Footprint footprint = {.own = own_bytes() + journal_size()};
+    measure_mappings(&footprint);
+    measure_regions(&footprint);
+    measure_leaves(&footprint, &leaves, 2 * LEAF_ENTRIES * sizeof(Entry));
+    measure_leaves(&footprint, &native_leaves, NATIVE_LEAF_BYTES);
+    footprint.held -= given_back;
+    return footprint;
+}

@@ -1,0 +1,371 @@
+#include "native/functions.h"
+#include "native/accounts.h"
+#include "native/footprint.h"
+#include "native/lock.h"
+#include "native/settling.h"
+#include "native/slots.h"
+
+/* A block of this size goes in the journal at once, in case filling it is what gets the process killed. */
+enum { LARGE_BLOCK = 256 << 10 };
+
+bool is_in_python_allocator;
+static bool is_on; /* lets a thunk that a library has kept pass straight through, without the lock */
+
+/* The library that called operator new or strdup, which will call malloc from another. The first hook that it
+ * reaches takes this. No flag could be reset afterwards instead, since `new` can throw. */
+static _Thread_local const Library *asking_library;
+
+static bool
+passes_through(void)
+{
+    return !PEEK(is_on) || native_thread.depth;
+}
+
+static PyThreadState *
+holder_of_main_gil(PyThreadState *attached)
+{
+    return attached && attached->interp == interpreter.main ? attached : NULL;
+}
+
+/* ---- Blocks ---- */
+
+/* Before the block is freed, since another thread can be given its address straight afterwards. */
+static NativeBlock
+take_block(uintptr_t address, bool is_freed)
+{
+    int saved_errno = errno;
+    PyThreadState *holder = holder_of_main_gil(thread_if_attached());
+    native_lock();
+    NativeBlock block = block_table_take(address);
+    if (may_be_mapping(address)) {
+        footprint_note_free(address);
+    }
+    if (block.account) {
+        accounts_note_free(block);
+        if (is_freed) {
+            settle_after_event(holder && !is_in_python_allocator ? holder : NULL, block.size >= LARGE_BLOCK);
+        }
+    }
+    native_unlock();
+    errno = saved_errno;
+    return block;
+}
+
+/* `old` is what take_block() gave for the block that was resized into this one, or all zeros. */
+static void
+note_block(uintptr_t address, size_t size, NativeBlock old, const Library *library)
+{
+    PyThreadState *attached = thread_if_attached(), *holder = holder_of_main_gil(attached);
+    bool is_counted = !native_thread.uncounted && holder == attached && !(holder && is_in_python_allocator);
+    bool is_covered = footprint_covers(address, size);
+    if (!is_counted && is_covered) {
+        return;
+    }
+    int saved_errno = errno;
+    Origin origin = {.is_own_work = true};
+    if (is_counted && holder && ledger.on && !memory_exhausted) {
+        native_thread.depth++;
+        origin.context = context_of_gil_holder(holder);
+        origin.is_own_work = !origin.context;
+        native_thread.depth--;
+    }
+    native_lock();
+    if (is_counting_native && !is_covered) {
+        footprint_note_block(address, size, is_counted ? MALLOC_BLOCK : PYTHON_BLOCK);
+    }
+    if (is_counting_native && is_counted) {
+        accounts_note_block(address, size, old, holder ? origin : origin_without_gil(library), library);
+        if (origin.context && library->sort == THIRD_PARTY) {
+            settling_note_library_call(origin.context);
+        }
+        settle_after_event(holder, size >= LARGE_BLOCK);
+    }
+    native_unlock();
+    errno = saved_errno;
+}
+
+static const Library *
+library_to_name(const Binding *binding)
+{
+    const Library *library = asking_library ?: binding->library;
+    asking_library = NULL;
+    return library;
+}
+
+HOT Word
+call_unhooked(Word a, Word b, Word c, const Binding *binding)
+{
+    native_thread.depth++;
+    Word result = binding->target(a, b, c, 0);
+    native_thread.depth--;
+    return result;
+}
+
+HOT Word
+allocate(Word a, Word b, size_t size, const Binding *binding)
+{
+    if (passes_through()) {
+        return binding->target(a, b, 0, 0);
+    }
+    const Library *library = library_to_name(binding);
+    Word block = call_unhooked(a, b, 0, binding);
+    if (block) {
+        note_block(block, size, (NativeBlock){0}, library);
+    }
+    return block;
+}
+
+static Word
+resize(Word old_block, Word b, Word c, size_t size, const Binding *binding)
+{
+    if (passes_through()) {
+        return binding->target(old_block, b, c, 0);
+    }
+    const Library *library = library_to_name(binding);
+    NativeBlock old = old_block ? take_block(old_block, false) : (NativeBlock){0};
+    Word block = call_unhooked(old_block, b, c, binding);
+    if (block) {
+        note_block(block, size, old, library);
+    }
+    else if (size && old.account) { /* it failed, and the old block lives on, as this call's */
+        note_block(old_block, old.size, old, library);
+    }
+    return block;
+}
+
+#define HOOK(name) \
+    static Word name(Word a, __attribute__((unused)) Word b, __attribute__((unused)) Word c, \
+                     __attribute__((unused)) Word d, const Binding *binding)
+
+HOOK(on_malloc)
+{
+    return allocate(a, 0, a, binding);
+}
+
+HOOK(on_calloc)
+{
+    return allocate(a, b, a * b, binding); /* it fails if the product overflows */
+}
+
+HOOK(on_aligned_alloc)
+{
+    return allocate(a, b, b, binding);
+}
+
+HOOK(on_realloc)
+{
+    return resize(a, b, 0, b, binding);
+}
+
+HOOK(on_reallocarray)
+{
+    size_t size;
+    return resize(a, b, c, __builtin_mul_overflow(b, c, &size) ? SIZE_MAX : size, binding);
+}
+
+HOOK(on_posix_memalign)
+{
+    if (passes_through()) {
+        return binding->target(a, b, c, 0);
+    }
+    const Library *library = library_to_name(binding);
+    Word error = call_unhooked(a, b, c, binding);
+    if ((int)error == 0 && *(Word *)a) {
+        note_block(*(Word *)a, c, (NativeBlock){0}, library);
+    }
+    return error;
+}
+
+/* Also for operator delete, which may call free in turn, and will then find the block gone. */
+HOOK(on_free)
+{
+    if (a && !passes_through()) {
+        take_block(a, true);
+    }
+    return binding->target(a, b, c, 0);
+}
+
+/* Sets `is_noted` if the target got its block through another hook. jemalloc's operator new does not. */
+static Word
+call_on_behalf(Word a, Word b, Word c, const Binding *binding, bool *is_noted)
+{
+    const Library *outer = asking_library; /* `new[]` calls `new` */
+    asking_library = outer ?: binding->library;
+    Word block = binding->target(a, b, c, 0);
+    *is_noted = !asking_library;
+    return block;
+}
+
+HOOK(on_new)
+{
+    bool is_noted = true;
+    Word block = passes_through() ? binding->target(a, b, c, 0) : call_on_behalf(a, b, c, binding, &is_noted);
+    const Library *library = is_noted ? NULL : library_to_name(binding);
+    if (block && library) {
+        note_block(block, a, (NativeBlock){0}, library);
+    }
+    return block;
+}
+
+/* For functions that return a block whose size only their own call of malloc shows. */
+HOOK(on_allocating_call)
+{
+    bool is_noted;
+    Word result = passes_through() ? binding->target(a, b, c, 0) : call_on_behalf(a, b, c, binding, &is_noted);
+    asking_library = NULL;
+    return result;
+}
+
+/* ---- Waits ---- */
+
+/* Returns whether the calling thread held the GIL, and so has become a waiter. */
+static bool
+begin_wait(const Library *library)
+{
+    PyThreadState *holder = passes_through() ? NULL : holder_of_main_gil(thread_if_attached());
+    if (!holder || !ledger.on || memory_exhausted || is_in_python_allocator) {
+        return false;
+    }
+    int saved_errno = errno;
+    native_thread.depth++;
+    Context *context = context_of_gil_holder(holder);
+    native_lock();
+    waiter_begin(context, library, holder->native_thread_id);
+    if (context && library->sort == THIRD_PARTY) {
+        settling_note_library_call(context);
+    }
+    native_unlock();
+    native_thread.depth--;
+    errno = saved_errno;
+    return true;
+}
+
+static void
+end_wait(void)
+{
+    PyThreadState *holder = passes_through() ? NULL : holder_of_main_gil(thread_if_attached());
+    if (holder) {
+        int saved_errno = errno;
+        native_lock();
+        settle_after_wait(holder, waiter_end());
+        native_unlock();
+        errno = saved_errno;
+    }
+}
+
+HOOK(on_release_of_gil)
+{
+    begin_wait(binding->library);
+    return binding->target(a, 0, 0, 0);
+}
+
+HOOK(on_return_to_gil)
+{
+    binding->target(a, 0, 0, 0);
+    end_wait();
+    return 0;
+}
+
+HOOK(on_wait)
+{
+    bool is_waiter = begin_wait(binding->library);
+    Word result = binding->target(a, b, c, d);
+    if (is_waiter) {
+        end_wait();
+    }
+    return result;
+}
+
+/* A library is of no use until a symbol is looked up in it. Neither dlopen nor dlsym may be called from here
+ * with a frame of ours on the stack: both go by their caller's library, for RUNPATH and for RTLD_NEXT. */
+HOOK(on_dlsym)
+{
+    if (!passes_through()) {
+        slots_hook_new_libraries();
+    }
+    return binding->target(a, b, 0, 0);
+}
+
+/* ---- Where they go ---- */
+
+static bool
+everywhere(LibrarySort Py_UNUSED(sort))
+{
+    return true;
+}
+
+static bool
+in_extensions(LibrarySort sort)
+{
+    return sort != INTERPRETER;
+}
+
+static bool
+in_third_parties(LibrarySort sort)
+{
+    return sort == THIRD_PARTY;
+}
+
+/* Python itself always passes a real handle, for which the caller does not matter. */
+static bool
+wherever_dlsym_is_safe(LibrarySort sort)
+{
+    return sort == INTERPRETER || thunks_leave_no_frame();
+}
+
+/* clang-format off */
+#define NEW(name) {name, on_new, everywhere, false}, {name "RKSt9nothrow_t", on_new, everywhere, false}
+#define DELETE(name) {name, on_free, everywhere, false}
+#define DELETES(name) DELETE(name), DELETE(name "m"), DELETE(name "RKSt9nothrow_t"), \
+    DELETE(name "St11align_val_t"), DELETE(name "mSt11align_val_t"), DELETE(name "St11align_val_tRKSt9nothrow_t")
+
+static const Interception interceptions[] = {
+    {"malloc", on_malloc, everywhere, false},
+    {"valloc", on_malloc, everywhere, false},
+    {"pvalloc", on_malloc, everywhere, false},
+    {"calloc", on_calloc, everywhere, false},
+    {"realloc", on_realloc, everywhere, false},
+    {"reallocarray", on_reallocarray, everywhere, false},
+    {"aligned_alloc", on_aligned_alloc, everywhere, false},
+    {"memalign", on_aligned_alloc, everywhere, false},
+    {"posix_memalign", on_posix_memalign, everywhere, false},
+    {"free", on_free, everywhere, false},
+    {"free_sized", on_free, everywhere, false},
+    {"free_aligned_sized", on_free, everywhere, false},
+    NEW("_Znwm"), NEW("_Znam"), NEW("_ZnwmSt11align_val_t"), NEW("_ZnamSt11align_val_t"),
+    DELETES("_ZdlPv"), DELETES("_ZdaPv"),
+    {"strdup", on_allocating_call, everywhere, false},
+    {"strndup", on_allocating_call, everywhere, false},
+    {"PyMem_RawMalloc", on_allocating_call, in_extensions, false},
+    {"PyMem_RawCalloc", on_allocating_call, in_extensions, false},
+    {"PyMem_RawRealloc", on_allocating_call, in_extensions, false},
+    {"PyEval_SaveThread", on_release_of_gil, in_extensions, false},
+    {"PyEval_RestoreThread", on_return_to_gil, in_extensions, false},
+    {"pthread_join", on_wait, in_third_parties, false},
+    {"pthread_barrier_wait", on_wait, in_third_parties, false},
+    {"pthread_cond_wait", on_wait, in_third_parties, true},
+    {"pthread_cond_timedwait", on_wait, in_third_parties, true},
+    {"pthread_cond_clockwait", on_wait, in_third_parties, true},
+    {"sem_wait", on_wait, in_third_parties, true},
+    {"GOMP_parallel", on_wait, in_third_parties, true},
+    {"dlsym", on_dlsym, wherever_dlsym_is_safe, false},
+    {0},
+};
+/* clang-format on */
+
+void
+native_hooks_install(void)
+{
+    settling_begin_native();
+    POKE(is_on, true);
+    slots_hook(interceptions);
+}
+
+void
+native_hooks_remove(void)
+{
+    if (PEEK(is_on)) {
+        POKE(is_on, false);
+        slots_restore();
+    }
+}

@@ -1,0 +1,343 @@
+#include "native/resident.h"
+#include "native/accounts.h"
+#include "native/footprint.h"
+#include "native/statm.h"
+#include "ledger/journal.h"
+#include "base/clock.h"
+
+enum {
+    MEGABYTE = 1 << 20,
+    /* Below this, growth is within the errors of measuring it. A line that is growing is held to less. */
+    SMALLEST_CHARGE = 2 * MEGABYTE,
+    SMALLEST_FURTHER_CHARGE = MEGABYTE / 4,
+    /* Code is paged in as it first runs, a little on every line. Only so much on one line is its doing. */
+    SMALLEST_FILE_CHARGE = 4 * MEGABYTE,
+    /* Measuring takes time in proportion to the heap, so it waits for a change in proportion too. */
+    EXAMINED_PER_CHANGE = 32,
+    MAX_CHARGES = 1024,
+};
+
+typedef struct {
+    RowId row;
+    int64_t bytes;
+} Estimate;
+
+MemoryRecord memory_record;
+
+static struct {
+    int64_t opened_at, high_water_mark, counted_peak;
+    int64_t checked_resident, checked_extent;
+    /* As of the last measuring. */
+    Resident resident;
+    Footprint footprint;
+    int64_t extent;
+    /* The growth that is neither explained nor charged is the resident size less all of these. */
+    int64_t origin, charged, doubtful;
+    int64_t small_growth; /* what there was of it at the last measuring */
+    /* The context with the most growth that it could not explain at one check, since the last measuring. */
+    Context *suspect;
+    int64_t suspicion;
+    Context *last_charged, *file_reader;
+    int64_t file_growth; /* while `file_reader` has been the suspect, and not yet charged */
+    bool python_is_unseen;
+    VECTOR(Estimate) charges; /* those that are still resident, oldest first */
+} state;
+
+/* ---- The record ---- */
+
+static void
+note_point(int64_t resident)
+{
+    MemoryRecord *record = &memory_record;
+    int64_t elapsed = monotonic_ns() - state.opened_at;
+    while (elapsed / record->step_ns >= MEMORY_POINTS) {
+        for (int64_t i = 0; i < record->point_count; i++) {
+            record->points[i / 2] = i % 2 ? Py_MAX(record->points[i / 2], record->points[i]) : record->points[i];
+        }
+        record->point_count = (record->point_count + 1) / 2;
+        record->step_ns *= 2;
+    }
+    int64_t index = elapsed / record->step_ns;
+    while (record->point_count <= index) {
+        record->points[record->point_count++] = state.checked_resident;
+    }
+    record->points[index] = Py_MAX(record->points[index], resident);
+}
+
+static Measurements
+measurements(int64_t resident)
+{
+    const Footprint *footprint = &state.footprint;
+    return (Measurements){
+        .resident = resident,
+        .python = heap_size() - accounts.live_bytes - state.charged,
+        .malloc = accounts.live_bytes,
+        .untouched_python = footprint->untouched[PYTHON_BLOCK],
+        .untouched_malloc = footprint->untouched[MALLOC_BLOCK],
+        .untouched_elsewhere = footprint->untouched_in_heaps,
+        .held = footprint->held,
+        .own = footprint->own,
+    };
+}
+
+/* For a peak that has passed. If the counted blocks peaked at about the same time, the rows know how. */
+static Measurements
+past_measurements(int64_t resident)
+{
+    Measurements past = measurements(resident);
+    if (rows.peak_bytes != state.counted_peak) {
+        int64_t by_kind[STORAGE + 1] = {0}, counted_now = past.python + past.malloc;
+        for (RowId id = 1; id < rows.all.count; id++) {
+            by_kind[ROW(id)->kind] += ROW(id)->peak_bytes;
+        }
+        past.malloc = by_kind[NATIVE];
+        past.python = rows.peak_bytes - past.malloc - by_kind[RESIDENT];
+        past.held += Py_MAX(past.python + past.malloc - counted_now, 0);
+    }
+    return past;
+}
+
+static void
+record(int64_t resident, int64_t highest, bool is_measured)
+{
+    MemoryRecord *record = &memory_record;
+    if (is_measured) {
+        record->end = measurements(resident);
+    }
+    if (highest > record->peak.resident && is_measured) {
+        record->peak = highest > resident + SMALLEST_CHARGE ? past_measurements(highest) : measurements(highest);
+    }
+    record->peak.resident = Py_MAX(record->peak.resident, highest);
+    if (record->step_ns) {
+        note_point(highest);
+    }
+    if (journal) {
+        memcpy(&journal->memory, record, offsetof(MemoryRecord, points) + record->point_count * sizeof(int64_t));
+    }
+}
+
+/* ---- Charges ---- */
+
+static void
+change_live(Estimate *charge, int64_t bytes)
+{
+    int count = (charge->bytes + bytes > 0) - (charge->bytes > 0);
+    charge->bytes += bytes;
+    state.charged += bytes;
+    row_add_live(charge->row, count, bytes);
+    heap_grew(bytes);
+}
+
+/* Returns NULL, and only takes the bytes as given, if there is nobody to charge. */
+static Estimate *
+charge(Context *context, int64_t bytes)
+{
+    RowId row = context && !memory_exhausted ? row_for(context, RESIDENT, 0) : NO_ROW;
+    uint32_t at = state.charges.count ? state.charges.count - 1 : 0;
+    while (at && state.charges.count >= MAX_CHARGES && state.charges.items[at].row != row) {
+        at--;
+    }
+    if (row != NO_ROW && (!state.charges.count || state.charges.items[at].row != row)) {
+        at = VECTOR_PUSH(state.charges, ((Estimate){row, 0}));
+    }
+    if (row == NO_ROW || at == NO_INDEX) {
+        state.origin += bytes;
+        return NULL;
+    }
+    Estimate *charge = &state.charges.items[at];
+    row_charge(row, !charge->bytes, bytes);
+    change_live(charge, bytes);
+    state.last_charged = context;
+    return charge;
+}
+
+/* Nothing says whose memory was given back. A charge of about that size is the best guess, then the newest. */
+static Estimate *
+likeliest_to_be_freed(int64_t bytes)
+{
+    Estimate *newest = &state.charges.items[state.charges.count - 1];
+    for (uint32_t i = state.charges.count; i--;) {
+        if (llabs(state.charges.items[i].bytes - bytes) < bytes / 16) {
+            return &state.charges.items[i];
+        }
+    }
+    return newest;
+}
+
+static void
+drop_if_empty(Estimate *charge)
+{
+    if (!charge->bytes) {
+        memmove(charge, charge + 1, (state.charges.items + --state.charges.count - charge) * sizeof *charge);
+    }
+}
+
+static void
+release(int64_t bytes, int64_t shrinkage)
+{
+    int64_t doubted = Py_MIN(bytes, state.doubtful);
+    state.doubtful -= doubted;
+    bytes -= doubted;
+    while (bytes && shrinkage > 0 && state.charges.count) {
+        Estimate *charge = likeliest_to_be_freed(bytes);
+        int64_t part = Py_MIN(Py_MIN(bytes, shrinkage), charge->bytes);
+        change_live(charge, -part);
+        drop_if_empty(charge);
+        bytes -= part, shrinkage -= part;
+    }
+    state.origin -= bytes;
+}
+
+/* Takes small growth of file-backed memory as given, until one context has had enough of it. Returns how much
+ * of the earlier growth is to be charged after all. */
+static int64_t
+weigh_file_growth(Context *suspect, int64_t growth)
+{
+    if (suspect != state.file_reader) {
+        state.file_reader = suspect;
+        state.file_growth = 0;
+    }
+    int64_t earlier = state.file_growth;
+    if (growth <= 0 || earlier >= SMALLEST_FILE_CHARGE) {
+        return 0;
+    }
+    state.file_growth += growth;
+    state.origin += state.file_growth < SMALLEST_FILE_CHARGE ? growth : -earlier;
+    return state.file_growth < SMALLEST_FILE_CHARGE ? 0 : earlier;
+}
+
+static int64_t
+explained_by(const Footprint *footprint)
+{
+    int64_t python = heap_size() - accounts.live_bytes - state.charged;
+    return footprint->held + footprint->own + (state.python_is_unseen ? python + python / 4 : 0);
+}
+
+/* Other threads go on while pages are counted, so the resident size is read before and after, and each
+ * conclusion goes by the reading that makes it less likely. */
+static int64_t
+charge_unexplained(Resident before, Resident after, int64_t highest, const Footprint *footprint)
+{
+    Context *suspect = state.suspect;
+    int64_t least = Py_MIN(before.total, after.total), most = Py_MAX(before.total, after.total), charged = 0;
+    int64_t grown = least - state.resident.total + Py_MAX(state.small_growth, 0) +
+                    weigh_file_growth(suspect, before.in_files - state.resident.in_files);
+    int64_t explained = explained_by(footprint), known = state.origin + state.charged + state.doubtful;
+    int64_t unexplained = least - explained - known;
+    int64_t smallest = suspect && suspect == state.last_charged ? SMALLEST_FURTHER_CHARGE : SMALLEST_CHARGE;
+    /* Counted memory that was given back meanwhile makes the true growth look smaller than it is. */
+    grown += Py_MAX(explained_by(&state.footprint) - explained, 0) * (highest > state.resident.total + smallest);
+    if (unexplained >= smallest) {
+        /* More than the process grew by is no line's doing: a large free may be under way, for one. */
+        charged = grown >= smallest ? Py_MIN(unexplained, grown) : 0;
+        state.doubtful += unexplained - charged;
+        if (charged) {
+            charge(suspect, charged);
+        }
+    }
+    else if (most - explained - known <= -SMALLEST_FURTHER_CHARGE) {
+        release(known + explained - most, highest - most + Py_MAX(explained - explained_by(&state.footprint), 0));
+    }
+    state.small_growth = unexplained < smallest ? unexplained : 0;
+
+    /* What came and went. At worst, every page that the allocators had at any time was resident. */
+    const int64_t *untouched = state.footprint.untouched;
+    int64_t at_worst = explained_by(&state.footprint) + extent.highest - state.extent +
+                       untouched[PYTHON_BLOCK] + untouched[MALLOC_BLOCK] + state.footprint.untouched_in_heaps;
+    at_worst = Py_MAX(at_worst + footprint->own - state.footprint.own, explained);
+    int64_t spike = Py_MIN(highest - at_worst - known - Py_MAX(unexplained, 0), highest - state.resident.total);
+    Estimate *passing = suspect && spike >= SMALLEST_FILE_CHARGE ? charge(suspect, spike) : NULL;
+    if (passing) {
+        change_live(passing, -spike);
+        drop_if_empty(passing);
+    }
+    return charged;
+}
+
+/* ---- Checks ---- */
+
+static void
+remember(Resident resident, Footprint footprint)
+{
+    state.resident = resident;
+    state.footprint = footprint;
+    state.extent = extent.highest = extent.now;
+    state.suspect = NULL;
+    state.suspicion = INT64_MIN;
+}
+
+int64_t
+resident_check(Context *suspect, int64_t highest, bool is_for_readout)
+{
+    Resident now = resident_now();
+    if (!now.total) {
+        return 0;
+    }
+    int64_t mark = resident_high_water_mark(), charged = 0;
+    highest = Py_MAX(Py_MAX(highest, now.total), mark > state.high_water_mark ? mark : 0);
+    state.high_water_mark = mark;
+    int64_t suspicion = highest - state.checked_resident - Py_MAX(extent.now - state.checked_extent, 0);
+    if (suspicion > state.suspicion) {
+        state.suspicion = suspicion, state.suspect = suspect;
+    }
+    int64_t change = Py_MAX(highest - state.resident.total, state.resident.total - now.total);
+    bool is_measured =
+        is_for_readout || change >= Py_MAX(state.footprint.examined / EXAMINED_PER_CHANGE, SMALLEST_FURTHER_CHARGE);
+    if (is_measured) {
+        Footprint footprint = footprint_measure();
+        if (memory_record.is_native) {
+            charged = charge_unexplained(now, resident_now(), highest, &footprint);
+        }
+        remember(now, footprint);
+    }
+    record(now.total, highest, is_measured);
+    state.counted_peak = is_measured ? rows.peak_bytes : state.counted_peak;
+    state.checked_resident = now.total;
+    state.checked_extent = extent.now;
+    return charged;
+}
+
+void
+resident_begin(void)
+{
+    Resident now = resident_now();
+    state.opened_at = monotonic_ns();
+    state.high_water_mark = resident_high_water_mark();
+    state.checked_resident = now.total;
+    state.python_is_unseen = allocator_is("mimalloc") || allocator_is("mimalloc_debug");
+    remember(now, (Footprint){0});
+    Measurements first = {.resident = now.total};
+    memory_record = (MemoryRecord){.start = now.total, .peak = first, .end = first, .step_ns = timeline.step};
+}
+
+void
+resident_begin_charging(void)
+{
+    resident_check(NULL, 0, true);
+    memory_record.is_native = true;
+    state.origin = state.resident.total - explained_by(&state.footprint);
+}
+
+void
+resident_end(void)
+{
+    VECTOR_CLEAR(state.charges);
+    memset(&state, 0, sizeof state);
+}
+
+void
+resident_before_fold(void)
+{
+    state.last_charged = state.file_reader = NULL;
+    if (state.suspect) {
+        context_weigh(state.suspect, 0, true);
+    }
+}
+
+void
+resident_renumber_rows(const RowId *new_ids)
+{
+    for (uint32_t i = 0; i < state.charges.count; i++) {
+        state.charges.items[i].row = new_ids[state.charges.items[i].row];
+    }
+}

@@ -1,0 +1,24 @@
+/* Follows the process's resident memory. It keeps the record of its start, peak and end, and charges growth
+ * that no counted block explains to a row, as an estimate.
+ *
+ * Call these with the native lock, and with the GIL held or blocked. */
+#ifndef APROF_NATIVE_RESIDENT_H
+#define APROF_NATIVE_RESIDENT_H
+
+#include "ledger/rows.h"
+#include "ledger/memory_record.h"
+
+EXTERN MemoryRecord memory_record;
+
+void resident_begin(void);
+void resident_begin_charging(void); /* once malloc is counted */
+void resident_end(void);
+
+/* `suspect` is who to blame for growth since the last check, or NULL if that is the profiler. `highest` is the
+ * most that was seen to be resident meanwhile. Returns the bytes that it charged. */
+int64_t resident_check(Context *suspect, int64_t highest, bool is_for_readout);
+
+void resident_before_fold(void);
+void resident_renumber_rows(const RowId *new_ids);
+
+#endif

@@ -1,0 +1,355 @@
+#include "native/settling.h"
+#include "native/accounts.h"
+#include "native/footprint.h"
+#include "native/lock.h"
+#include "native/resident.h"
+#include "native/statm.h"
+#include "native/watcher.h"
+#include "ledger/journal.h"
+#include "base/clock.h"
+
+enum {
+    /* Without a watcher, resident memory is checked at events on the general path, at most this often. */
+    CHECK_INTERVAL_NS = 4000000,
+    /* A holder that answers the watcher this soon was running Python code, and not a long call. */
+    PROMPT_ANSWER_NS = 200000,
+    EVENTS_BETWEEN_SETTLINGS = 4096,
+    GROWTH_THAT_NEEDS_WATCHER = 16 << 20,
+    FEW_PAGE_FAULTS = 8,
+};
+
+bool is_counting_native;
+
+static struct {
+    /* With the native lock. */
+    bool is_check_due, is_growing, is_call_queued;
+    int64_t highest, asked_at;
+    Context *last_library_call; /* since the last check */
+    /* With the GIL. */
+    bool spares_thread, is_watcher_barred, wants_watcher;
+    int64_t charged;
+    const PyThreadState *main_thread; /* only compared */
+} state;
+
+static _Thread_local int64_t page_faults_seen;
+
+static bool
+can_change_rows(void)
+{
+    return ledger.on && !memory_exhausted;
+}
+
+static void
+check_resident(Context *suspect, bool is_for_readout)
+{
+    int64_t charged = resident_check(suspect, state.highest, is_for_readout);
+    state.charged += charged;
+    state.is_growing |= charged > 0;
+    state.is_check_due = false;
+    state.highest = state.asked_at = 0;
+    state.last_library_call = NULL;
+}
+
+/* ---- By a thread without the GIL ---- */
+
+static int on_return_of_call(void *unused);
+
+static void
+ask_gil_holder(void)
+{
+    fast_path_interrupt();
+    /* A call can return without allocating, and the next event would then be on another line. */
+    if (!state.is_call_queued) {
+        state.is_call_queued = call_soon_in_main_thread(interpreter.main, state.main_thread, on_return_of_call);
+    }
+}
+
+static void
+settle_if_gil_is_free(void)
+{
+    if (!gil_block_if_free(interpreter.main)) {
+        return;
+    }
+    if (can_change_rows()) {
+        series_tick();
+        accounts_settle(NULL);
+        Context *suspect = state.is_check_due && !accounts.needs_gil_holder ? busiest_waiter() : NULL;
+        if (suspect) {
+            check_resident(suspect, false);
+            state.is_growing = true; /* the rest of the call's growth is its own too */
+        }
+    }
+    gil_unblock(interpreter.main);
+}
+
+static void
+on_reading(WatcherNews news, int64_t resident)
+{
+    native_lock();
+    if (news == RESIDENT_HAS_CHANGED) {
+        state.is_check_due = true;
+        state.highest = Py_MAX(state.highest, resident);
+        journal_note_resident(resident);
+    }
+    if (state.is_check_due || accounts.events) {
+        settle_if_gil_is_free();
+    }
+    if (state.is_check_due || accounts.events || news == WATCHER_WILL_SLEEP) {
+        state.asked_at = state.asked_at || !state.is_check_due ? state.asked_at : monotonic_ns();
+        ask_gil_holder();
+    }
+    native_unlock();
+}
+
+void
+settle_after_event(PyThreadState *holder, bool is_large)
+{
+    if (holder && !thread_activity.own_work) {
+        if (can_change_rows()) {
+            series_tick();
+            accounts_settle(holder);
+        }
+        return;
+    }
+    if (accounts.events == 1 || accounts.events == 2) { /* a resize is two */
+        PyGILState_GetThisThreadState() && !busiest_waiter() ? ask_gil_holder() : fast_path_interrupt();
+        watcher_wake();
+    }
+    if (!holder && (is_large || accounts.events % EVENTS_BETWEEN_SETTLINGS == 0)) {
+        settle_if_gil_is_free();
+    }
+}
+
+/* ---- By the GIL's holder ---- */
+
+void
+settling_note_library_call(Context *context)
+{
+    state.last_library_call = context;
+    watcher_wake();
+}
+
+static Context *
+suspect_of(PyThreadState *holder, Context *own)
+{
+    int64_t faults = page_faults_of_thread() - page_faults_seen;
+    page_faults_seen += faults;
+    Context *waiter = faults < FEW_PAGE_FAULTS ? busiest_waiter() : NULL;
+    if (waiter) {
+        return waiter;
+    }
+    /* Many short calls are seen growing only after they have returned. */
+    bool was_in_long_call = state.asked_at && monotonic_ns() - state.asked_at > PROMPT_ANSWER_NS;
+    if (!was_in_long_call && state.last_library_call) {
+        return state.last_library_call;
+    }
+    return holder->interp == interpreter.main ? own : NULL;
+}
+
+static void
+update_watcher(void)
+{
+    if (state.spares_thread && !state.wants_watcher && is_counting_native) {
+        state.wants_watcher = state.charged >= GROWTH_THAT_NEEDS_WATCHER || has_other_threads();
+    }
+    bool is_wanted = is_counting_native && state.wants_watcher && !state.is_watcher_barred;
+    if (is_wanted && !watcher_is_running()) {
+        state.wants_watcher = watcher_start(on_reading);
+    }
+    else if (!is_wanted && watcher_is_running()) {
+        watcher_stop();
+    }
+    ledger.catch_up_at = watcher_is_running() ? 0 : coarse_monotonic_ns() + CHECK_INTERVAL_NS;
+}
+
+static bool
+is_time_for_check(void)
+{
+    return state.is_check_due || (ledger.catch_up_at && coarse_monotonic_ns() >= ledger.catch_up_at);
+}
+
+static void
+catch_up(bool is_end_of_call)
+{
+    PyThreadState *holder = attached_thread();
+    if (native_thread.depth || !holder) { /* finding a context can allocate, and so come back here */
+        return;
+    }
+    fast_path_end_interruption();
+    native_lock();
+    bool is_check_due = is_time_for_check() || (is_end_of_call && state.is_growing);
+    accounts_settle(holder);
+    if (is_check_due) {
+        bool is_ours = is_counting_native && holder->interp == interpreter.main;
+        Context *own = is_ours ? context_of_gil_holder(holder) : NULL;
+        bool is_rest_of_call = is_end_of_call && state.is_growing;
+        state.is_growing = false;
+        check_resident(is_rest_of_call ? own : suspect_of(holder, own), false);
+        state.is_growing &= !is_end_of_call;
+    }
+    if (state.is_growing && !state.is_call_queued && holder == state.main_thread) {
+        state.is_call_queued = call_soon_in_main_thread(interpreter.main, holder, on_return_of_call);
+    }
+    native_unlock();
+    watcher_wake();
+    if (is_check_due) {
+        update_watcher();
+    }
+}
+
+static void
+on_event(void)
+{
+    catch_up(false);
+}
+
+static int
+on_return_of_call(void *Py_UNUSED(unused))
+{
+    native_lock();
+    state.is_call_queued = false;
+    native_unlock();
+    if (can_change_rows() && ledger.catch_up) {
+        ledger_commit();
+        catch_up(true);
+    }
+    return 0;
+}
+
+void
+settle_after_wait(PyThreadState *holder, Context *context)
+{
+    if (!can_change_rows() || thread_activity.own_work) {
+        return;
+    }
+    accounts_settle(holder);
+    if (context && (is_time_for_check() || state.is_growing)) {
+        check_resident(context, false);
+        state.is_growing = false;
+        if (ledger.catch_up_at) { /* the next event is to see whether a watcher is needed now */
+            fast_path_interrupt();
+        }
+    }
+    state.last_library_call = context ?: state.last_library_call;
+}
+
+void
+settle_for_readout(void)
+{
+    native_lock();
+    accounts_settle(attached_thread());
+    check_resident(state.last_library_call ?: busiest_waiter(), true);
+    memory_exhausted |= accounts.has_lost_blocks;
+    native_unlock();
+}
+
+void
+settle_for_new_window(void)
+{
+    native_lock();
+    if (can_change_rows()) {
+        accounts_settle(attached_thread());
+        if (is_counting_native) {
+            check_resident(state.last_library_call ?: busiest_waiter(), true);
+        }
+    }
+    accounts_close_all();
+    native_unlock();
+}
+
+void
+settle_before_fold(void)
+{
+    native_lock();
+    if (can_change_rows()) {
+        accounts_settle(attached_thread());
+    }
+    accounts_close_all();
+    state.last_library_call = NULL;
+    waiters_keep_names();
+    resident_before_fold();
+}
+
+void
+settle_after_fold(const RowId *new_ids)
+{
+    if (new_ids) {
+        accounts_renumber_rows(new_ids);
+        resident_renumber_rows(new_ids);
+    }
+    native_unlock();
+}
+
+/* ---- Switching ---- */
+
+static const PyThreadState *
+find_main_thread(void)
+{
+    /* The oldest comes last. */
+    PyThreadState *thread = PyInterpreterState_ThreadHead(interpreter.main);
+    while (PyThreadState_Next(thread)) {
+        thread = PyThreadState_Next(thread);
+    }
+    return thread;
+}
+
+void
+settling_begin(void)
+{
+    native_lock();
+    footprint_begin();
+    resident_begin();
+    state.main_thread = find_main_thread();
+    native_unlock();
+    fast_path_end_interruption();
+    ledger.catch_up = on_event;
+    update_watcher();
+}
+
+void
+settling_begin_native(void)
+{
+    native_lock();
+    resident_begin_charging();
+    is_counting_native = true;
+    native_unlock();
+    state.wants_watcher = !state.spares_thread;
+    state.charged = 0;
+    update_watcher();
+}
+
+void
+settling_end(void)
+{
+    watcher_stop();
+    native_lock();
+    is_counting_native = state.is_check_due = state.is_growing = false;
+    state.highest = state.asked_at = 0;
+    state.last_library_call = NULL;
+    accounts_clear();
+    waiters_clear();
+    resident_end();
+    footprint_end();
+    native_unlock();
+    ledger.catch_up = NULL;
+}
+
+void
+settling_allow_watcher(bool is_allowed)
+{
+    state.is_watcher_barred = !is_allowed;
+    if (ledger.on) {
+        update_watcher();
+    }
+}
+
+void
+settling_spare_thread(void)
+{
+    state.spares_thread = true;
+    state.wants_watcher = false;
+    native_lock();
+    state.is_call_queued = false; /* a child may or may not have inherited the call */
+    native_unlock();
+    settling_allow_watcher(true);
+}

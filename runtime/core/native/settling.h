@@ -1,0 +1,35 @@
+/* Decides when the accounts are settled and resident memory is checked, by which thread, and who is blamed.
+ *
+ * Both change rows, so they need the GIL. Its holder does them at its next event, or as its running call
+ * returns. While nobody holds it, any thread can block it and do them itself, so that the journal and the
+ * timeline keep up with a long call. */
+#ifndef APROF_NATIVE_SETTLING_H
+#define APROF_NATIVE_SETTLING_H
+
+#include "native/callers.h"
+
+EXTERN bool is_counting_native; /* changed with the GIL and the native lock, so either serves to read it */
+
+/* ---- With the GIL, and without the native lock ---- */
+
+void settling_begin(void); /* from here on, resident memory is recorded */
+void settling_begin_native(void);
+void settling_end(void);
+void settle_for_readout(void);
+void settle_for_new_window(void);
+
+/* The watcher steps aside for a fork. A child gets none until it has threads or unexplained memory anyway. */
+void settling_allow_watcher(bool is_allowed);
+void settling_spare_thread(void);
+
+void settle_before_fold(void); /* keeps the native lock until the next */
+void settle_after_fold(const RowId *new_ids);
+
+/* ---- With the native lock ---- */
+
+/* After an account has changed. `holder` is the calling thread if it holds the GIL, or else NULL. */
+void settle_after_event(PyThreadState *holder, bool is_large);
+void settling_note_library_call(Context *context); /* needs the GIL too */
+void settle_after_wait(PyThreadState *holder, Context *context); /* likewise */
+
+#endif

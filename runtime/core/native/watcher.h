@@ -1,0 +1,17 @@
+/* A thread that reads the resident size every few milliseconds, and says when it has changed. It never takes
+ * the GIL, and sleeps while the process is idle. Call these with the GIL, and without the native lock. */
+#ifndef APROF_NATIVE_WATCHER_H
+#define APROF_NATIVE_WATCHER_H
+
+#include "cpython/compat.h"
+
+typedef enum { RESIDENT_IS_STEADY, RESIDENT_HAS_CHANGED, WATCHER_WILL_SLEEP } WatcherNews;
+
+/* `tell` is called on the watcher's thread after each reading. After WATCHER_WILL_SLEEP, it must see to it that
+ * watcher_wake() is called when the program next does something. */
+bool watcher_start(void (*tell)(WatcherNews news, int64_t resident));
+void watcher_stop(void);
+bool watcher_is_running(void);
+void watcher_wake(void); /* any thread may call this one, also with the native lock */
+
+#endif
