@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Literal, TextIO, TypeVar
 
 from .launch import preparation
-from .launch.process import server, switch
+from .launch.process import api_counts_native, server, switch
 from .runtime import marker
 from .runtime._core import profiled, unprofiled
 from .runtime.counting import recording
@@ -32,6 +32,12 @@ def _scope(include: Patterns, exclude: Patterns) -> Scope:
     return Scope(patterns(include), patterns(exclude))
 
 
+def _recording(
+    depth: Depth, threads: bool, timeline: float | None, heap_at_gc: bool, native: bool
+) -> Recording:
+    return Recording.checked(depth, threads, timeline, heap_at_gc, native or api_counts_native())
+
+
 @unprofiled
 def aprof_start(
     include: Patterns = None,
@@ -41,14 +47,15 @@ def aprof_start(
     threads: bool = False,
     timeline: float | None = None,
     heap_at_gc: bool = False,
+    native: bool = False,
 ) -> None:
     """Switches counting on, in every thread. Counts add up across windows until `aprof_reset()`.
 
     `include` and `exclude` take package names or paths. `stack_depth` is the number of frames to
-    record, `threads` keeps threads apart, `timeline` is a step in milliseconds, and `heap_at_gc`
-    notes what is alive after each full collection.
+    record, `threads` keeps threads apart, `timeline` is a step in milliseconds, `heap_at_gc`
+    notes what is alive after each full collection, and `native` counts C libraries' memory too.
     """
-    switch.start(_scope(include, exclude), Recording.checked(stack_depth, threads, timeline, heap_at_gc))
+    switch.start(_scope(include, exclude), _recording(stack_depth, threads, timeline, heap_at_gc, native))
 
 
 @unprofiled
@@ -93,9 +100,10 @@ def profiling(
     threads: bool = False,
     timeline: float | None = None,
     heap_at_gc: bool = False,
+    native: bool = False,
 ) -> Run:
     """`with profiling() as run:` counts a block into `run.profile`. Blocks may nest."""
-    wanted = _scope(include, exclude), Recording.checked(stack_depth, threads, timeline, heap_at_gc)
+    wanted = _scope(include, exclude), _recording(stack_depth, threads, timeline, heap_at_gc, native)
     return Run(lambda: Allocations(switch, *wanted))
 
 
@@ -109,10 +117,11 @@ def aprof_run(
     include: Patterns = None,
     exclude: Patterns = None,
     stack_depth: Depth = None,
+    native: bool = False,
 ) -> Profile:
     """Profiles one call and returns its profile. If the call raises, counting stops all the same."""
     call, given = profiled(function), tuple(arguments)
-    with profiling(include, exclude, stack_depth) as run:
+    with profiling(include, exclude, stack_depth, native=native) as run:
         call(*given)
     if report:
         _show(run.profile, stream)

@@ -9,6 +9,7 @@ from .reports.view import View
 from .runtime.descriptors import ErrorStream
 from .runtime.errors import OptionError, warn
 from .runtime.files import write_output
+from .runtime.model.balances import unexplained
 from .runtime.model.caveats import caveats, sentence
 from .runtime.model.notes import Note
 from .runtime.model.profile import Profile
@@ -72,6 +73,7 @@ def deliver(
     prepared = profile
     if path and view.format is None:
         (profile if view.source else profile.without_sources()).save(path)
+        prepared = profile.with_notes((*unexplained(profile), *profile.notes))
     elif path:
         prepared = _prepared(profile, view)
         write_output(path, _rendered(prepared, view))

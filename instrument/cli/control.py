@@ -38,8 +38,14 @@ def _show_progress(line: str) -> None:
 
 
 def _recording_request(values: Values) -> Values:
-    depth, threads, timeline, heap_at_gc, _ = options.recording_of(values)
-    return {"stack": depth, "threads": threads, "timeline": timeline or None, "heap_at_gc": heap_at_gc}
+    depth, threads, timeline, heap_at_gc, native = options.recording_of(values)
+    return {
+        "stack": depth,
+        "threads": threads,
+        "timeline": timeline or None,
+        "heap_at_gc": heap_at_gc,
+        "native": native,
+    }
 
 
 def _deliver(tree: ProcessTree, replies: Replies, values: Values) -> None:
@@ -118,6 +124,7 @@ def record(**values: Any) -> None:
     params=[
         option("--interval", type=options.SECONDS, default=1, help="Seconds between updates."),
         option("--seconds", type=options.SECONDS, default=MAX_SECONDS, help="Stop after this long."),
+        options.native_option(),
         *options.selection_options(),
     ]
 )
@@ -126,7 +133,7 @@ def top(pid: int, interval: float, seconds: float, **values: Any) -> None:
     """Show a live table of what a process allocates, until Ctrl-C."""
     view = options.view_of(values)
     with contextlib.closing(ProcessTree(pid)) as tree, contextlib.suppress(KeyboardInterrupt):
-        tree.ask("record", seconds=seconds, threads=bool(view.thread))
+        tree.ask("record", seconds=seconds, threads=bool(view.thread), native=values["native"] is not False)
         table, deadline = LiveTable(view, sys.stdout, in_place=True), time.monotonic() + seconds
         while (remaining := deadline - time.monotonic()) > 0:
             time.sleep(min(interval, remaining))

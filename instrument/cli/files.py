@@ -106,9 +106,16 @@ def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **
     if fail_over is not None and before.rows and not after.started_ns and not refusal:
         raise OptionError(f"{new} counted nothing, so it cannot pass. Record it with --enable.")
     difference = Difference(before, after, view)
+    rows = before.rows + after.rows
+    if fail_over is not None and view.type and rows and all(row.estimated for row in rows):
+        raise OptionError(
+            "--fail-over judges exact figures, and --type leaves only estimates. Drop one of them."
+        )
     if view.format == "json":
         click.echo(json.dumps(difference.to_document()))
         warn_about(() if refusal else difference.gaps)
+        for text in difference.blind_spots:
+            warn(text)
     else:
         page = Page(sys.stdout)
         difference.write(page)

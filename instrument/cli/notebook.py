@@ -32,7 +32,7 @@ def register(shell: Any) -> None:
     def run_cell(line: str, cell: str) -> Profile:
         try:
             values = _ARGUMENTS.make_context("%%aprof", shlex.split(line)).params
-            recording = options.recording_of(values)
+            recording = options.recording_of(values, native_by_default=False)
         except (click.ClickException, AprofError) as error:
             from IPython.core.error import UsageError
 
@@ -44,12 +44,13 @@ def register(shell: Any) -> None:
         with profiling(
             values["include"], values["exclude"], recording.stack_depth,
             threads=recording.threads, timeline=values["timeline"], heap_at_gc=recording.heap_at_gc,
+            native=recording.native,
         ) as run:  # fmt: skip
             execute(code, shell.user_global_ns, shell.user_ns)
         return run.profile
 
     def aprof(line: str, cell: str) -> Profile:
-        """Count a cell's allocations. Its value is the Profile. Takes --include, --exclude and --stack."""
+        """Count a cell's allocations. Its value is the Profile. Options include --stack and --native."""
         try:
             return run_cell(line, cell)
         except BaseException as error:

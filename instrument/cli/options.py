@@ -68,8 +68,16 @@ def scope_options() -> list[click.Option]:
     ]
 
 
+def native_option() -> click.Option:
+    """Its value is None unless the user gives one, since the launcher treats that case apart."""
+    return option(
+        "--native/--no-native", default=None, help="Count C libraries' memory too (the default), or not."
+    )
+
+
 def recording_options() -> list[click.Option]:
     return [
+        native_option(),
         option(
             "--stack",
             type=Checked("n", recording.stack_depth),
@@ -142,7 +150,7 @@ def view_of(values: Values) -> View:
     return view
 
 
-def recording_of(values: Values) -> Recording:
+def recording_of(values: Values, native_by_default: bool = True) -> Recording:
     """A view that needs something recorded turns it on."""
     needs_stacks = values.get("tree") or values.get("sort") == "stack"
     return Recording.checked(
@@ -150,4 +158,5 @@ def recording_of(values: Values) -> Recording:
         values["threads"] or values.get("thread") or values.get("by") == "thread",
         values["timeline"],
         values["heap_at_gc"] or values.get("leaks"),
+        native_by_default if values["native"] is None else values["native"],
     )

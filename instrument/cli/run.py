@@ -146,7 +146,7 @@ def _run(**values: Any) -> Launcher:
         raise OptionError("--interval saves the profile as the program runs, so it needs -o FILE.")
     return _launcher(
         values,
-        recording=options.recording_of(values),
+        recording=options.recording_of(values, native_by_default=values["enable"]),
         annotators=_annotators(values),
         **{name: values[name] for name in ("enable", "control", "subprocesses", "interval", "watch")},
     )

@@ -1,17 +1,19 @@
 """The Callgrind format, for KCachegrind, callgrind_annotate and gprof2dot."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import pairwise
 from operator import add, attrgetter
 
 from ..reports.view import View
-from ..runtime.model.caveats import caveats
+from ..runtime.model.caveats import headlines
 from ..runtime.model.grouping import kind_of
-from ..runtime.model.naming import frame_name, printable
+from ..runtime.model.naming import frame_name, printable, type_frame
 from ..runtime.model.profile import Profile
-from ..runtime.model.rows import Place
-from ..runtime.model.stacks import by_stack
+from ..runtime.model.rows import Place, Row
+from ..runtime.model.stacks import OncePerStack, Stack, by_stack
+from . import preamble
 
 
 class _Names:
@@ -31,6 +33,17 @@ def _position(place: Place) -> str:
     return f"{max(place.pc or 0, 0):#x} {max(place.line, 0)}"
 
 
+def _with_native_callees(rows: Iterable[Row]) -> Iterator[Row]:
+    """The format has no types, so native memory is a function that its line calls."""
+    called_from = OncePerStack(lambda stack: cache(lambda place: (place, *stack)))
+    for row in rows:
+        if row.is_native:
+            stack: Stack = called_from(row.stack)(row.place)
+            yield row._replace(place=type_frame(row), stack=stack)
+        else:
+            yield row
+
+
 def render(profile: Profile, view: View) -> str:
     events = {
         q.callgrind_event: q.field for metric in kind_of(profile).metrics for q in metric if q.callgrind_event
@@ -46,7 +59,7 @@ def render(profile: Profile, view: View) -> str:
         edges = inclusive[whole(site)]
         edges[site, callee] = tuple(map(add, edges.get((site, callee), nothing), costs))
 
-    for stack, rows in by_stack(profile.rows):
+    for stack, rows in by_stack(list(_with_native_callees(profile.rows))):
         below = tuple(map(sum, zip(*map(costs_of, rows), strict=True)))
         total = tuple(map(add, total, below))
         # Only a function's outermost call carries the cost, so recursion stays within 100%.
@@ -68,7 +81,8 @@ def render(profile: Profile, view: View) -> str:
     out = [
         "# callgrind format", "version: 1", "creator: aprof",
         f"cmd: {printable(profile.command) or 'python'}",
-        *(f"desc: {text}" for text in caveats(profile.notes, "`aprof report --notes`")),
+        *(f"desc: {text}" for text in headlines(profile.notes, "`aprof report --notes`")),
+        *(f"desc: {text}" for text in (*preamble.balance(profile, view), *preamble.estimates(profile))),
         "positions: instr line", f"events: {' '.join(events)}", f"summary: {numbers(total)}",
     ]  # fmt: skip
     for function in dict.fromkeys([*own, *inclusive]):

@@ -12,6 +12,7 @@ from ..runtime.model.naming import frame_name, printable
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place, Row
 from ..runtime.model.stacks import OncePerStack
+from . import preamble
 
 
 def _varint(number: int) -> bytes:
@@ -34,16 +35,17 @@ def _numbers(fields: dict[int, int]) -> bytes:
 
 def _labels_of(row: Row) -> Iterable[tuple[str, str]]:
     own = {"type": row.type, "kind": row.type and row.kind, "via": row.via, "thread": row.thread}
-    labels = {key: value for key, value in (own | {"importing": "true" * row.importing}).items() if value}
+    own |= {"importing": "true" * row.importing, "library": row.library, "estimated": "true" * row.estimated}
+    labels = {key: value for key, value in own.items() if value}
     for key, value in row.labels:
         labels[f"label_{key}" if key in labels or key.startswith("pprof::") else key] = value
     return labels.items()
 
 
-def _comments(profile: Profile) -> Iterable[str]:
+def _comments(profile: Profile, view: View) -> Iterable[str]:
     """pprof prints them above each report, except those that start with `#`."""
     said = caveats(profile.notes, "`pprof -comments`")
-    yield from said
+    yield from (*said, *preamble.balance(profile, view), *preamble.estimates(profile))
     for note in profile.notes:
         if sentence(note) not in said:
             yield f"# {sentence(note)}" if note.is_incomplete else note.text
@@ -87,6 +89,6 @@ def render(profile: Profile, view: View) -> bytes:
     )
     period = weight.pprof_type.removeprefix("alloc_"), weight.unit
     parts.append(_nested(11, _numbers({1: text(period[0]), 2: text(period[1])})))
-    parts += [_numbers({13: text(comment)}) for comment in _comments(profile)]
+    parts += [_numbers({13: text(comment)}) for comment in _comments(profile, view)]
     parts += (_nested(6, value.encode()) for value in strings)
     return gzip.compress(b"".join(parts), 3, mtime=0)

@@ -11,11 +11,13 @@ from typing import Any
 from ..reports.view import View
 from ..runtime.model.caveats import caveats, is_incomplete, sentence
 from ..runtime.model.grouping import kind_of, metric_of
+from ..runtime.model.memory import Memory
 from ..runtime.model.naming import location, printable
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place, Row
 from ..runtime.model.stacks import OncePerStack
 from ..runtime.model.summary import summary
+from . import preamble
 
 JSON_VERSION = 1
 _PLACE_KEYS = (
@@ -44,18 +46,25 @@ def _heaviest_first(profile: Profile) -> list[Row]:
     return sorted(profile.rows, key=metric_of(profile).weight, reverse=True)
 
 
+def _memory_fields(record: Memory) -> dict[str, Any]:
+    balances = {"peak": record.peak, "end": record.end}
+    return record._asdict() | {name: {"resident": b.resident, **b._asdict()} for name, b in balances.items()}
+
+
 def to_json(profile: Profile, view: View) -> str:
-    fields, keys = _place_fields(profile), kind_of(profile).columns
+    fields, keys = _place_fields(profile), kind_of(profile).columns + kind_of(profile).last_columns
     place_text = cache(lambda place: json.dumps(fields(place)))
     header = {
         "version": JSON_VERSION,
         **{key: getattr(profile, key) for key in ("kind", "command", "python", "elapsed", "processes")},
         "total_bytes": profile.total_bytes,
+        "estimated_bytes": profile.estimated_bytes,
         "total_count": profile.total_count,
         "incomplete": is_incomplete(profile.notes),
         "not_measured": profile.not_measured,
         "notes": [note._asdict() for note in profile.notes],
         "gc": [pauses._asdict() for pauses in profile.pauses],
+        "memory": list(map(_memory_fields, profile.memory)),
     }
 
     def row_text(row: Row) -> str:
@@ -84,11 +93,13 @@ def to_csv(profile: Profile, view: View) -> str:
     callers = OncePerStack(lambda stack: " < ".join(map(caller, stack)))
     stream = io.StringIO()
     writer = csv.writer(stream)
-    writer.writerow([*_PLACE_KEYS, "source", *keys, "labels", "stack"])
+    last_keys = kind_of(profile).last_columns
+    writer.writerow([*_PLACE_KEYS, "source", *keys, "labels", "stack", *last_keys])
     for row in _heaviest_first(profile):
         labels = ", ".join(f"{key}={value}" for key, value in row.labels)
         own = (*(getattr(row, key) for key in keys), labels, callers(row.stack))
-        writer.writerow([*place_cells(row.place), *map(_cell, own)])
+        last = (getattr(row, key) for key in last_keys)
+        writer.writerow([*place_cells(row.place), *map(_cell, own), *map(_cell, last)])
     return stream.getvalue()
 
 
@@ -102,6 +113,7 @@ def to_markdown(profile: Profile, view: View) -> str:
     ]
     said = [] if view.notes else caveats(profile.notes)
     said += (sentence(n) for n in profile.notes if n.is_urgent and (view.notes or not n.is_incomplete))
+    said += preamble.balance(profile, view)
     # A colon that ends a word starts no emoji or link, and scripts search for "Incomplete:".
     alerts = "".join("> " + escape(text).replace("\\: ", ": ") + "\n\n" for text in said)
     return alerts + "".join(f"| {' | '.join(line)} |\n" for line in table)

@@ -6,9 +6,9 @@ from collections import Counter
 from functools import cache
 
 from ..reports.view import View
-from ..runtime.model.caveats import caveats
+from ..runtime.model.caveats import headlines
 from ..runtime.model.grouping import grouped, metric_of
-from ..runtime.model.naming import frame_name, printable, type_name
+from ..runtime.model.naming import frame_name, printable, type_frame
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place, Row
 from ..runtime.model.stacks import by_stack
@@ -20,7 +20,7 @@ def _weights(profile: Profile) -> dict[tuple[Place, ...], int]:
     whole = cache(Place.whole_function)
 
     def leaves(row: Row) -> tuple[Place, ...]:
-        return (whole(row.place), Place(type_name(row))) if row.type else (whole(row.place),)
+        return (whole(row.place), type_frame(row)) if row.type else (whole(row.place),)
 
     for stack, rows in by_stack(profile.rows):
         callers = tuple(map(whole, reversed(stack)))
@@ -55,7 +55,7 @@ def to_speedscope(profile: Profile, view: View) -> str:
     ]
     # The name is all that speedscope shows beside the frames.
     name = " ".join(
-        [*caveats(profile.notes, "`aprof report --notes`"), printable(profile.command) or "aprof"]
+        [*headlines(profile.notes, "`aprof report --notes`"), printable(profile.command) or "aprof"]
     )
     sampled = {
         "type": "sampled",

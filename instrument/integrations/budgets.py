@@ -50,13 +50,17 @@ class Budget:
                 raise OptionError(f"an allocation budget is a whole number, zero or more, not {limit!r}.")
 
     def counted(self, profile: Profile) -> list[Row]:
-        """Rows outside the scope have no caller in it: they are pytest's, or an event loop's."""
+        """Rows outside the scope have no caller in it: they are pytest's, or an event loop's.
+
+        Native rows never count, so that a test's figures are the same under `aprof --native`.
+        """
         return [
             row
             for row in fold_imports(profile.rows, self.imports).shown
             if (self.temporaries or not row.temporary)
             and scope.contains(row.module, getattr(sys.modules.get(row.module), "__file__", row.file))
             and row.module != "__main__"
+            and not row.is_native
         ]
 
     def excesses(self, profile: Profile) -> Iterator[str]:

@@ -42,13 +42,13 @@ class _Process:
         self._was_on = False
         self._sequence = count(1)
 
-    def hold(self, plugin: object, worker: object, *options: Any) -> None:
+    def hold(self, plugin: object, worker: object, *options: Any, native: bool = False) -> None:
         optional_core.require()
         from ..launch.process import switch
 
         if not self._holders:
             self._was_on = switch.is_on
-        aprof_start(*options)
+        aprof_start(*options, native=native)
         self._holders.add((id(plugin), id(worker)))
 
     def release(self, plugin: object, worker: object) -> None:
@@ -127,14 +127,24 @@ class AprofPlugin(WorkerPlugin):  # type: ignore[misc]
     """`client.register_plugin(AprofPlugin())` starts counting on every worker, present and future."""
 
     name = "aprof"
+    #: For a plugin that an earlier release pickled.
+    _native = False
 
     def __init__(
-        self, include: Iterable[str] = (), exclude: Iterable[str] = (), stack_depth: int | None = None
+        self,
+        include: Iterable[str] = (),
+        exclude: Iterable[str] = (),
+        stack_depth: int | None = None,
+        *,
+        native: bool = False,
     ) -> None:
         self._include, self._exclude, self._stack_depth = include, exclude, stack_depth
+        self._native = native
 
     def setup(self, worker: Any) -> Awaitable[None] | None:
-        _this_process().hold(self, worker, self._include, self._exclude, self._stack_depth)
+        _this_process().hold(
+            self, worker, self._include, self._exclude, self._stack_depth, native=self._native
+        )
         return _tell_scheduler(worker, None)
 
     def teardown(self, worker: Any) -> Awaitable[None] | None:

@@ -49,6 +49,11 @@ class Launch(NamedTuple):
     traces: bool = False
     annotators: Sequence[Annotator] = ()
 
+    @property
+    def native_in_api(self) -> bool:
+        """Without --enable, --native can only be meant for the windows that the program opens."""
+        return self.recording.native and not self.enable
+
 
 class _TimingRun(CountingRun):
     """A run of the sampler or the call tracer."""
@@ -94,6 +99,7 @@ def _inheritance(launch: Launch, scope: Scope) -> Inheritance:
         output=output,
         view=launch.view,
         command=" ".join(launch.program.words),
+        native_in_api=launch.native_in_api,
     )
 
 
@@ -115,7 +121,7 @@ def _begin(launch: Launch, scope: Scope) -> None:
     else:
         run.publish()
     if launch.enable:
-        switch.start()
+        switch.start(recording=launch.recording)
     if launch.annotators and not launch.traces:  # only to drive them. It ends at exit
         Tracer(switch, Scope(), launch.annotators)
 
@@ -140,7 +146,7 @@ def launch_program(launch: Launch) -> None:
         home = launch.program.home
         scope = launch.scope.widened(Scope((home,) if home else ()))
         if with_probes or launch.annotators:
-            process.prepare_for_launch(scope, launch.scope, launch.recording)
+            process.prepare_for_launch(scope, launch.scope, launch.recording, launch.native_in_api)
         run = program.load(launch.program, with_probes)
     except AprofError as error:
         warn(str(error))

@@ -41,6 +41,7 @@ class Inheritance(NamedTuple):
     output: str | None
     view: View
     command: str
+    native_in_api: bool = False
 
     @classmethod
     def from_json(cls, text: str) -> "Inheritance":
@@ -146,9 +147,9 @@ def join_parent() -> None:
     if command.is_worker:
         lifecycle.wrap_script_loading(_script_with_probes)
         shadowing.make_way_for_program(inheritance.home)
-    process.prepare_for_launch(inheritance.scope, Scope(), inheritance.recording)
+    process.prepare_for_launch(inheritance.scope, Scope(), inheritance.recording, inheritance.native_in_api)
     CountingRun(inheritance).follower.join(Plan.FORK_SERVER if command.is_fork_server else Plan.SPAWNED)
     if inheritance.control:
         server.open()
     if inheritance.enable:
-        switch.start()
+        switch.start(recording=inheritance.recording)

@@ -11,7 +11,7 @@ from ..runtime.model.grouping import Group, fold_imports, grouped, limited, metr
 from ..runtime.model.naming import printable, type_name
 from ..runtime.model.profile import Profile
 from .page import ALERT, DIM, MARK, NAME, PLAIN, TYPE, Page
-from .text import nothing_to_show
+from .text import nothing_to_show, write_balance
 from .view import View
 
 DEFAULT_FILES = 3
@@ -30,6 +30,11 @@ def annotate(page: Page, profile: Profile, view: View, paths: tuple[str, ...]) -
     files = grouped(rows, attrgetter("file"), metric_of(profile))
     page.alerts(said := caveats(profile.notes, "`aprof report --notes`"))
     page.alerts(note.text for note in profile.notes if note.is_urgent and not note.is_incomplete)
+    write_balance(page, profile, view)
+    lineless = (row for row in profile.rows if row.is_native and not row.file)
+    for owner in grouped(lineless, attrgetter("function"), metric_of(profile))[:DEFAULT_FILES]:
+        size = metric_of(profile).show(owner.weight, is_estimate=owner.is_estimate)
+        page.paragraph(f"{size} bytes of native memory belong to no line, but to {owner.key}.")
     if not files and not paths:
         page.paragraph(nothing_to_show(profile), ALERT)
     for path in paths:
@@ -59,7 +64,10 @@ def _annotate_file(page: Page, profile: Profile, group: Group[str], path: str, w
     by_line = {line.key: line for line in grouped(group.rows, attrgetter("line"), metric)}
     near = {number + offset for number in by_line for offset in range(-2, 3)}
     numbers = sorted(number for number in lines.keys() | by_line.keys() if whole or number in near)
-    width = max(len(metric.show(group.weight)), 5), max(len(f"{group.tally:,}"), 7)
+    width = (
+        max(len(metric.show(group.weight, is_estimate=group.is_estimate)), 5),
+        max(len(f"{group.tally:,}"), 7),
+    )
     page.lines.append(
         [(f"{metric.weighs.title:>{width[0]}}  {metric.tallies.title:>{width[1]}}   Line", NAME)]
     )
@@ -67,7 +75,8 @@ def _annotate_file(page: Page, profile: Profile, group: Group[str], path: str, w
         if number != before + 1:
             page.lines.append([(" " * (sum(width) + 6) + "...", DIM)])
         line = by_line.get(number)
-        weight, tally = (metric.show(line.weight), f"{line.tally:,}") if line else ("", "")
+        weight = metric.show(line.weight, is_estimate=line.is_estimate) if line else ""
+        tally = f"{line.tally:,}" if line and line.has_tally else ""
         types = [kind.key for kind in grouped(line.rows, type_name, metric)[:3] if kind.key] if line else []
         page.lines.append(
             [

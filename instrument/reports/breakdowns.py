@@ -11,6 +11,7 @@ from ..runtime.model.grouping import (
     fold_imports,
     function_of,
     grouped,
+    has_estimate,
     inclusive,
     kind_of,
     limited,
@@ -25,6 +26,8 @@ from .view import View
 
 LEADING_LINES = 5
 MAX_TYPES = 5
+#: A function's lines of native memory each get a line of the report, up to this many, if they matter.
+MAX_NATIVE_LINES = 12
 MAX_EXPRESSION = 120
 #: An untyped row this heavy, as a share of the total, is shown with its source expression.
 LARGE_SHARE = 0.05
@@ -42,6 +45,17 @@ def expression_word(profile: Profile, place: Place) -> Word:
 
 def site_words(profile: Profile, place: Place, kind: str = "") -> list[Word]:
     return [(kind, TYPE), (place.name, NAME), (span(place), DIM), expression_word(profile, place)]
+
+
+def native_name(rows: Sequence[Row]) -> str:
+    """For tables without types: the native memory that makes up most of these rows, if there is any."""
+    groups = grouped((row for row in rows if row.is_native), type_name, ALLOCATED)
+    return groups[0].key if groups and 2 * groups[0].weight > sum(row.bytes for row in rows) else ""
+
+
+def _type_or_native_site(row: Row) -> tuple[str, Place | None]:
+    """`<malloc>` and `<resident>` say little about what was made, so their expressions are kept apart."""
+    return type_name(row), row.place if row.is_native else None
 
 
 class Breakdowns:
@@ -68,8 +82,10 @@ class Breakdowns:
 
     def _numbers(self, group: Group[Any], whole: int) -> list[str]:
         blocks_only = not any(row.counts_objects for row in group.rows)
-        tally = f"({group.total('count'):,})" if blocks_only else f"{group.tally:,}"
-        return [percent(group.weight, whole), self._metric.show(group.weight), tally]
+        blocks = sum(row.count for row in group.rows if not row.estimated)
+        tally = f"({blocks:,})" if blocks_only else f"{group.tally:,}"
+        weight = self._metric.show(group.weight, is_estimate=group.is_estimate)
+        return [percent(group.weight, whole), weight, tally if group.has_tally else ""]
 
     def _finish(self, titles: list[str], lines: list[Line], groups: list[Group[Any]]) -> None:
         """Accounts for all that is not shown, so that the lines add up to the total."""
@@ -82,16 +98,16 @@ class Breakdowns:
             text = "(imports: --imports expands them)"
             lines.append(Line([*self._numbers(imports, self._total), *padding], [(text, DIM)]))
         tally = sum(map(self._metric.tally, self._profile.rows))
-        lines.append(
-            Line(["", self._metric.show(self._total), f"{tally:,}", *padding], [("total", NAME)], NAME)
-        )
+        total = self._metric.show(self._total, is_estimate=has_estimate(self._profile.rows))
+        lines.append(Line(["", total, f"{tally:,}", *padding], [("total", NAME)], NAME))
         self._page.table(titles, lines)
 
-    def _type_words(self, group: Group[str]) -> list[Word]:
-        words = [(group.key, TYPE)]
+    def _type_words(self, group: Group[tuple[str, Place | None]]) -> list[Word]:
+        name, native_site = group.key
+        words = [(name, TYPE)]
         if not group.rows[0].counts_objects:
             heaviest = self._grouped(group.rows, attrgetter("place"))[0]
-            if heaviest.weight >= LARGE_SHARE * self._total:
+            if native_site.file if native_site else heaviest.weight >= LARGE_SHARE * self._total:
                 words += [(f"line {heaviest.key.line}:", DIM), expression_word(self._profile, heaviest.key)]
         return words
 
@@ -99,7 +115,7 @@ class Breakdowns:
         groups = self._grouped(self.rows, function_of)
         lines = []
         for group in self._shown(groups):
-            types = self._grouped(group.rows, type_name)
+            types = self._grouped(group.rows, _type_or_native_site)
             numbers, words = self._numbers(group, self._total), function_words(group.key)
             if len(types) == 1:
                 lines.append(Line(numbers, words + self._type_words(types[0])))
@@ -109,8 +125,9 @@ class Breakdowns:
             smallest = 2 * self._smallest if len(groups) > LEADING_LINES else 0
             lines += (
                 Line(self._numbers(kind, group.weight), self._type_words(kind), DIM, indent=4)
-                for rank, kind in enumerate(types[:MAX_TYPES])
-                if rank < 2 or group is groups[0] or kind.weight >= smallest
+                for rank, kind in enumerate(types[:MAX_NATIVE_LINES])
+                if (rank < MAX_TYPES and (rank < 2 or group is groups[0] or kind.weight >= smallest))
+                or (kind.key[1] and kind.weight >= self._total / 100)
             )
         self._finish([*self._titles, "Function"], lines, groups)
 
@@ -152,9 +169,19 @@ class Breakdowns:
             sizes, key=lambda place: sizes[place][:: 1 if self._view.sort == "stack" else -1], reverse=True
         )
         show, total = self._metric.show, self._total
+        estimates = [row for row in self.rows if row.estimated and row.bytes]
+        estimated_at, estimated_below = (
+            {row.place for row in estimates},
+            inclusive(estimates, self._metric.weight),
+        )
         lines = [
             Line(
-                [show(own), percent(own, total), show(all_below), percent(all_below, total)],
+                [
+                    show(own, is_estimate=place in estimated_at),
+                    percent(own, total),
+                    show(all_below, is_estimate=place in estimated_below),
+                    percent(all_below, total),
+                ],
                 site_words(self._profile, place),
             )
             for place in limited(order, self._view.top)
@@ -204,7 +231,11 @@ class Breakdowns:
         smallest = SMALLEST_BRANCH * root.weight if self._view.top != 0 else 0
         lines = [
             Line(
-                [percent(node.weight, self._total), self._metric.show(node.weight), f"{node.own_tally:,}"],
+                [
+                    percent(node.weight, self._total),
+                    self._metric.show(node.weight, is_estimate=node.is_estimate),
+                    f"{node.own_tally:,}",
+                ],
                 function_words(node.place),
                 depth=min(depth, 24),
             )

@@ -1,14 +1,16 @@
 """What grew and what shrank between two profiles."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
 from ..runtime.errors import OptionError
+from ..runtime.model.balances import counts_native
 from ..runtime.model.caveats import caveats, is_incomplete
 from ..runtime.model.grouping import Group, fold_imports, grouped, limited, metric_of
-from ..runtime.model.naming import location, type_name
-from ..runtime.model.notes import INCOMPLETE_PREFIX, Note
+from ..runtime.model.naming import location, type_and_library, type_name
+from ..runtime.model.notes import INCOMPLETE_PREFIX, Code, Note
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place, Row
 from .breakdowns import MAX_EXPRESSION
@@ -22,6 +24,7 @@ class Key(NamedTuple):
     function: str = ""
     expression: str = ""
     type: str = ""
+    estimated: bool = False
 
 
 class Change(NamedTuple):
@@ -38,22 +41,45 @@ def site_key(profile: Profile, use_source: bool = True) -> Callable[[Row], Key]:
         text = profile.expression(place)[:MAX_EXPRESSION] if use_source else ""
         return text or (f"{place.opcode} at column {place.column}" if place.opcode else "")
 
-    return lambda row: Key(row.place.name, describe(row.place), type_name(row))
+    return lambda row: Key(row.place.name, describe(row.place), type_name(row), row.estimated)
+
+
+def _without_native(profile: Profile) -> Profile:
+    return replace(profile, rows=tuple(row for row in profile.rows if not row.is_native))
+
+
+def _why_native_is_left_out(old: Profile, new: Profile) -> str | None:
+    """None if both sides counted it, or if neither has any to leave out."""
+    lacking = [side for side, profile in (("old", old), ("new", new)) if not counts_native(profile)]
+    has_any = any(r.native for r in old.memory + new.memory) or any(r.is_native for r in old.rows + new.rows)
+    if not lacking or not has_any:
+        return None
+    who = "neither profile counted" if lacking[1:] else f"the {lacking[0]} profile did not count"
+    return f"Native memory is left out, since {who} all of it. Record both with --native to compare it."
 
 
 class Difference:
+    """Its totals are exact, and of what both sides measured. Estimates are listed, and stay out of them."""
+
     def __init__(self, old: Profile, new: Profile, view: View) -> None:
         if old.kind != new.kind:
             raise OptionError(f"a profile of {old.kind} cannot be compared with one of {new.kind}.")
+        self.left_out = _why_native_is_left_out(old, new)
+        if self.left_out:
+            old, new = _without_native(old), _without_native(new)
         self._old, self._new, self._view = old, new, view
         self._metric = metric = metric_of(new)
         before, after = ({group.key: group for group in self._groups(profile)} for profile in (old, new))
         self.old_total, self.new_total = (
-            sum(g.weight for g in groups.values()) for groups in (before, after)
+            sum(g.weight for g in groups.values() if not g.key.estimated) for groups in (before, after)
         )
+        self._estimates = [
+            sum(g.weight for g in groups.values() if g.key.estimated) for groups in (before, after)
+        ]
         self._tallies = [sum(g.tally for g in groups.values()) for groups in (before, after)]
         self._imports = [
-            sum(map(metric.weight, fold_imports(p.rows, view.imports).imports)) for p in (old, new)
+            sum(metric.weight(row) for row in fold_imports(p.rows, view.imports).imports if not row.estimated)
+            for p in (old, new)
         ]
         changes = []
         for key in after | before:
@@ -67,8 +93,8 @@ class Difference:
 
     def _groups(self, profile: Profile) -> Iterable[Group[Key]]:
         keys: dict[str | None, Callable[[Row], Key]] = {
-            "function": lambda row: Key(function=row.place.name),
-            "type": lambda row: Key(type=row.type),
+            "function": lambda row: Key(function=row.place.name, estimated=row.estimated),
+            "type": lambda row: Key(type=type_and_library(row), estimated=row.estimated),
         }
         key = keys.get(self._view.by) or site_key(profile, bool(self._old.sources and self._new.sources))
         return grouped(fold_imports(profile.rows, self._view.imports).shown, key, self._metric)
@@ -94,30 +120,47 @@ class Difference:
             for note, side in sides.items()
         ]
 
+    @property
+    def blind_spots(self) -> list[str]:
+        """Sentences on memory that is not compared, though neither profile is incomplete for it."""
+        unexplained = [
+            f"{note.text} (In the {side} profile.)"
+            for side, profile in (("old", self._old), ("new", self._new))
+            for note in profile.notes
+            if note.code == Code.UNEXPLAINED_MEMORY
+        ]
+        return [self.left_out, *unexplained] if self.left_out else unexplained
+
     def to_document(self) -> dict[str, object]:
         weight, tally = self._metric.weighs.field, self._metric.tallies.title.lower()
 
-        def side(profile: Profile, total: int, count: int) -> dict[str, object]:
+        def side(profile: Profile, total: int, count: int, estimate: int) -> dict[str, object]:
             return {
                 weight: total,
                 tally: count,
+                "estimated_bytes": estimate,
                 "elapsed": profile.elapsed,
                 "incomplete": is_incomplete(profile.notes),
                 "notes": [note._asdict() for note in profile.notes],
             }
 
         return {
-            "old": side(self._old, self.old_total, self._tallies[0]),
-            "new": side(self._new, self.new_total, self._tallies[1]),
+            "old": side(self._old, self.old_total, self._tallies[0], self._estimates[0]),
+            "new": side(self._new, self.new_total, self._tallies[1], self._estimates[1]),
+            "native": counts_native(self._old) and counts_native(self._new),
             "changes": [{**c.key._asdict(), weight: c.weight, tally: c.tally} for c in self.changes],
         }
 
     def write(self, page: Page) -> None:
         metric = self._metric
-        page.alerts(said := caveats(self.gaps, "--format json"))
+        page.alerts(said := [*caveats(self.gaps, "--format json"), *self.blind_spots])
         lines = [
             Line(
-                [metric.show(weight, "+"), f"{tally:+,}", metric.show(new_weight)],
+                [
+                    metric.show(weight, "+", key.estimated),
+                    "" if key.estimated else f"{tally:+,}",
+                    metric.show(new_weight, "", key.estimated),
+                ],
                 [
                     (key.type, TYPE),
                     (key.function, NAME),
@@ -156,4 +199,7 @@ class Difference:
             Line([show(old), show(new), f"{(new - old) / old:+.1%}" if old else ""], [(name, PLAIN)])
             for name, old, new, show in totals
         ]
+        if any(self._estimates):
+            sizes = [metric.show(size, is_estimate=True) for size in self._estimates]
+            summary.append(Line([*sizes, ""], [("estimated bytes, not counted above", PLAIN)]))
         page.table(["Old", "New", "Change", "Total"], summary)

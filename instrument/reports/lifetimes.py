@@ -6,12 +6,13 @@ from itertools import accumulate, pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
-from ..runtime.model.caveats import is_incomplete
-from ..runtime.model.grouping import fold_imports, grouped, limited, metric_of
+from ..runtime.model.caveats import has_unexplained_memory, is_incomplete
+from ..runtime.model.grouping import fold_imports, grouped, has_estimate, limited, metric_of
+from ..runtime.model.memory_sums import levels
 from ..runtime.model.naming import percent, type_name
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place, Row
-from .breakdowns import site_words
+from .breakdowns import native_name, site_words
 from .page import ALERT, GOOD, MARK, NAME, PLAIN, Line, Page
 from .view import View
 
@@ -29,6 +30,7 @@ class Leak(NamedTuple):
     #: Live bytes after each noted collection.
     sizes: list[int]
     objects_gained: int
+    is_estimate: bool = False
 
     @property
     def growth(self) -> int:
@@ -59,7 +61,7 @@ def find_leaks(profile: Profile) -> list[Leak]:
             step = min(max(at - 1, 0) // width, steps - 1)
             changes[step] += size
             gained += objects if step > middle else 0
-        leak = Leak(*group.key, list(accumulate(changes)), gained)
+        leak = Leak(*group.key, list(accumulate(changes)), gained, group.rows[0].estimated)
         later = leak.sizes[middle:]
         rises = sum(after > before for before, after in pairwise(later))
         still_rising = later[-1] > later[(len(later) - 1) // 2]
@@ -84,7 +86,7 @@ def leaks(page: Page, profile: Profile, view: View) -> None:
         )
         return
     found = find_leaks(profile)
-    if not found and is_incomplete(profile.notes):
+    if not found and (is_incomplete(profile.notes) or has_unexplained_memory(profile.notes)):
         page.paragraph("The part that was counted shows no steady growth. The rest may have a leak.", ALERT)
         return
     if not found:
@@ -93,7 +95,9 @@ def leaks(page: Page, profile: Profile, view: View) -> None:
     page.paragraph("Sites whose live bytes kept growing through the later half of the run:", PLAIN)
     lines = [
         Line(
-            [f"{leak.growth:+,}", f"{leak.objects_gained:+,}", f"{leak.sizes[-1]:,}"],
+            [f"~{leak.growth:+,}", "", f"~{leak.sizes[-1]:,}"]
+            if leak.is_estimate
+            else [f"{leak.growth:+,}", f"{leak.objects_gained:+,}", f"{leak.sizes[-1]:,}"],
             [
                 *site_words(profile, leak.place, leak.type),
                 (sparkline(leak.sizes[:: -(-len(leak.sizes) // SPARKLINE_WIDTH)], page.is_unicode), MARK),
@@ -123,7 +127,7 @@ def collector(page: Page, profile: Profile, view: View) -> None:
         page.paragraph(
             f"The collector matters here: {facts} Objects that survive are what triggers it.", ALERT
         )
-    groups = grouped(profile.rows, _site_and_type, metric_of(profile))
+    groups = grouped((row for row in profile.rows if not row.estimated), _site_and_type, metric_of(profile))
     for column, title in (("survived", "Survived"), ("collected", "Freed by gc")):
         heaviest = sorted(((group.total(column), group.key) for group in groups), key=lambda pair: -pair[0])
         lines = [Line([f"{n:,}"], site_words(profile, *key)) for n, key in limited(heaviest, view.top) if n]
@@ -143,17 +147,31 @@ def timeline_buckets(
             changes[at] += live
     alive, level, points = [], 0, sorted(changes.items(), reverse=True)
     for bucket in range(1, count + 1):
-        levels = []
+        passed = []
         while points and (points[-1][0] - profile.started_ns) * count <= bucket * span:
             level += points.pop()[1]
-            levels.append(level)
-        alive.append(max(levels, default=level))
+            passed.append(level)
+        alive.append(max(passed, default=level))
     return allocated, alive
+
+
+def resident_buckets(profile: Profile, count: int, end: int) -> list[int]:
+    """The most that was resident in each of the same spans, over all processes. Empty if not recorded."""
+    points = levels(profile.memory, profile.timeline_step_ns)
+    span, most = max(end - profile.started_ns, 1), [0] * count
+    for (since, size), (until, _) in pairwise(points):
+        first, last = (
+            min(max(at - profile.started_ns, 0) * count // span, count - 1) for at in (since, until - 1)
+        )
+        most[first : last + 1] = (max(size, known) for known in most[first : last + 1])
+    return most if points else []
 
 
 def timeline_extent(profile: Profile, most: int) -> tuple[int, int]:
     """How many buckets to draw, each a whole number of steps, and when the last ends."""
-    last = max((row.timeline[-1][0] for row in profile.rows if row.timeline), default=profile.started_ns)
+    ends = [row.timeline[-1][0] for row in profile.rows if row.timeline]
+    ends += (record.timeline[-1][0] for record in profile.memory if record.timeline)
+    last = max(ends, default=profile.started_ns)
     steps = max(-(-(last - profile.started_ns) // profile.timeline_step_ns), 1)
     per_bucket = -(-steps // most)
     count = -(-steps // per_bucket)
@@ -166,14 +184,20 @@ def timeline(page: Page, profile: Profile, view: View) -> None:
     groups = grouped(rows, attrgetter("place"), metric_of(profile))
     shown = [
         ([("all sites", NAME)], rows),
-        *((site_words(profile, g.key), g.rows) for g in limited(groups, view.top)[:8]),
+        *((site_words(profile, g.key, native_name(g.rows)), g.rows) for g in limited(groups, view.top)[:8]),
     ]
     lines = []
+    if resident := resident_buckets(profile, count, end):
+        lines += [
+            Line(["", ""], [("sum of all processes" if profile.processes > 1 else "whole process", NAME)]),
+            Line(["resident", f"{max(resident):,}"], [(sparkline(resident, page.is_unicode), GOOD)]),
+        ]
     for words, its_rows in shown:
+        mark = "~" * has_estimate(its_rows)
         allocated, alive = timeline_buckets(profile, its_rows, count, end)
         lines += [
             Line(["", ""], words),
-            Line(["allocated", f"{sum(allocated):,}"], [(sparkline(allocated, page.is_unicode), MARK)]),
-            Line(["most live", f"{max(alive):,}"], [(sparkline(alive, page.is_unicode), GOOD)]),
+            Line(["allocated", f"{mark}{sum(allocated):,}"], [(sparkline(allocated, page.is_unicode), MARK)]),
+            Line(["most live", f"{mark}{max(alive):,}"], [(sparkline(alive, page.is_unicode), GOOD)]),
         ]
     page.table(["", "Bytes", f"Timeline, {(end - profile.started_ns) / count / 1e6:,.0f} ms a mark"], lines)

@@ -3,14 +3,14 @@
 import time
 from typing import TextIO
 
-from ..runtime.model.caveats import caveats
-from ..runtime.model.grouping import fold_imports, function_of, grouped, limited, metric_of
+from ..runtime.model.caveats import headlines
+from ..runtime.model.grouping import fold_imports, function_of, grouped, has_estimate, limited, metric_of
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place
-from .breakdowns import function_words
-from .page import DIM, NAME, Line, Page
+from .breakdowns import function_words, native_name
+from .page import DIM, NAME, TYPE, Line, Page
 from .selection import select
-from .text import heading, nothing_to_show
+from .text import heading, nothing_to_show, write_balance
 from .view import View
 
 _CLEAR_SCREEN = "\x1b[H\x1b[J"
@@ -37,18 +37,19 @@ class LiveTable:
         lines = [
             Line(
                 [
-                    metric.show(round(rates[g.key])),
-                    metric.show(g.weight),
+                    metric.show(round(rates[g.key]), is_estimate=g.is_estimate),
+                    metric.show(g.weight, is_estimate=g.is_estimate),
                     f"{g.tally:,}",
-                    f"{g.total('live_bytes'):,}",
+                    "~" * has_estimate(g.rows, "live_bytes") + f"{g.total('live_bytes'):,}",
                 ],
-                function_words(g.key),
+                [*function_words(g.key), (native_name(g.rows), TYPE)],
             )
             for g in limited(groups, self._view.top)
         ]
         page = Page(self._stream)
         page.paragraph(heading(profile, self._view), NAME)
-        page.alerts(said := caveats(profile.notes, "a report with --notes"))
+        page.alerts(said := headlines(profile.notes, "a report with --notes"))
+        write_balance(page, profile, self._view)
         if lines:
             page.table(
                 [f"{metric.weighs.title}/s", metric.weighs.title, metric.tallies.title, "Live", "Function"],

@@ -46,6 +46,10 @@ class Page:
             [(line, style)] for line in textwrap.wrap(printable(text), self.width, break_on_hyphens=False)
         )
 
+    def phrases(self, words: Sequence[Word]) -> None:
+        """A paragraph that breaks only between its phrases."""
+        self.lines += self._wrapped([("", PLAIN)], words)
+
     def alerts(self, texts: Iterable[str]) -> None:
         for text in texts:
             self.paragraph(text, ALERT)

@@ -7,11 +7,16 @@ from functools import cache
 from operator import attrgetter
 
 from ..runtime.errors import OptionError
+from ..runtime.model.balances import unexplained
 from ..runtime.model.grouping import kind_of
+from ..runtime.model.kinds import ROW_KINDS
+from ..runtime.model.naming import type_and_library
 from ..runtime.model.notes import Code
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Row
 from .view import View
+
+_NATIVE_TYPES = tuple(kind.placeholder for kind in ROW_KINDS.values() if kind.is_native)
 
 
 def _matcher(patterns: Iterable[str], prefix: bool = False) -> Callable[[str], bool]:
@@ -29,6 +34,13 @@ def _matcher(patterns: Iterable[str], prefix: bool = False) -> Callable[[str], b
 def _filters(view: View) -> list[Callable[[Row], bool]]:
     module, function = _matcher(view.module, prefix=True), _matcher(view.function)
     kind, thread = _matcher(view.type), _matcher(view.thread)
+    library = _matcher(view.type, prefix=True)
+
+    def has_type(row: Row) -> bool:
+        if row.library and (library(row.library) or kind(type_and_library(row))):
+            return True
+        return kind(row.type) or kind(_last_part(row.type))
+
     label = _matcher([pattern if "=" in pattern else f"{pattern}=*" for pattern in view.label])
     tests: list[tuple[tuple[str, ...], Callable[[Row], bool]]] = [
         (view.module, lambda row: module(row.module)),
@@ -36,11 +48,15 @@ def _filters(view: View) -> list[Callable[[Row], bool]]:
             view.function,
             lambda row: any(map(function, (row.function, row.place.name, _last_part(row.function)))),
         ),
-        (view.type, lambda row: kind(row.type) or kind(_last_part(row.type))),
+        (view.type, has_type),
         (view.label, lambda row: any(label(f"{key}={value}") for key, value in row.labels)),
         (view.thread, lambda row: thread(row.thread or "")),
     ]
     return [test for patterns, test in tests if patterns]
+
+
+def is_filtered(view: View) -> bool:
+    return bool(_filters(view))
 
 
 def _last_part(name: str) -> str:
@@ -66,6 +82,12 @@ def _check_recorded(profile: Profile, view: View) -> None:
         "this profile has no heap history. Record it with --heap-at-gc.": (
             view.section == "leaks" and not profile.heap_step
         ),
+        "this profile did not count native memory. Record it with --native.": (
+            view.type
+            and all(pattern.startswith(_NATIVE_TYPES) for pattern in view.type)
+            and not any(record.native for record in profile.memory)
+            and not any(row.is_native for row in profile.rows)
+        ),
         "this profile has no timeline. Record it with --timeline MS.": (
             view.section == "timeline" and not profile.timeline_step_ns
         ),
@@ -90,8 +112,8 @@ def select(profile: Profile, view: View) -> Profile:
     if view.measure != "allocated":
         values = attrgetter(f"{view.measure}_count", f"{view.measure}_bytes")
         rows = (row._replace(count=values(row)[0], bytes=values(row)[1]) for row in rows if any(values(row)))
-    selected = replace(profile, rows=tuple(rows))
+    selected = replace(profile, rows=tuple(rows)).with_notes((*unexplained(profile), *profile.notes))
     if profile.rows and not selected.rows and _filters(view):
         note = Code.NO_MATCH.note(f"None of the profile's {len(profile.rows):,} rows matches the filters.")
-        selected = selected.with_notes((note, *profile.notes))
+        selected = selected.with_notes((note, *selected.notes))
     return selected if view.source else selected.without_sources()

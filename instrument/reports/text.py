@@ -4,15 +4,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from ..runtime.model.caveats import caveats, is_incomplete, sentence
-from ..runtime.model.grouping import kind_of
+from ..runtime.model import balances
+from ..runtime.model.caveats import has_unexplained_memory, headlines, is_incomplete, sentence
+from ..runtime.model.grouping import has_estimate, kind_of
 from ..runtime.model.kinds import ROW_KINDS
+from ..runtime.model.naming import type_and_library
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Row
 from . import lifetimes
 from .breakdowns import Breakdowns
 from .page import ALERT, NAME, PLAIN, Page
-from .selection import select
+from .selection import is_filtered, select
 from .view import View
 
 LARGE_VIA_SHARE = 0.2
@@ -20,14 +22,29 @@ _HEADINGS = {
     "live": "Still alive at the end",
     "peak": "Alive at the heap's peak (to within 1% or 4 KiB)",
 }
+_HEADINGS_OF_SUMS = {
+    "live": "Sum of what each process had alive at its end",
+    "peak": "Sum of the processes' own peaks",
+}
 _SECTIONS = {"leaks": lifetimes.leaks, "gc": lifetimes.collector, "timeline": lifetimes.timeline}
 
 
 def heading(profile: Profile, view: View) -> str:
-    what = _HEADINGS.get(view.measure) or kind_of(profile).heading
+    headings = _HEADINGS_OF_SUMS if profile.processes > 1 else _HEADINGS
+    what = headings.get(view.measure) or kind_of(profile).heading
     processes = f", {profile.processes} processes" if profile.processes > 1 else ""
     command = profile.command if len(profile.command) <= 40 else f"{profile.command[:37]}..."
     return f"{what}: {profile.elapsed:,.2f} s{processes}{command and ', '}{command}"
+
+
+def write_balance(page: Page, profile: Profile, view: View) -> None:
+    """For `--peak` and `--live`: what the resident size was made of at that moment."""
+    if view.measure == "allocated":
+        return
+    if phrases := balances.phrases(profile, view.measure):
+        page.blank()
+        page.phrases([(phrases[0], NAME), *((phrase, PLAIN) for phrase in phrases[1:])])
+    page.paragraph(" ".join(balances.remarks(profile, view.measure, is_filtered(view))))
 
 
 def _label_name(row: Row, key: str) -> str:
@@ -43,7 +60,7 @@ def _add_table(tables: Breakdowns, profile: Profile, view: View) -> None:
     elif by == "thread":
         tables.by_name(lambda row: row.thread or "(unnamed)", "Thread")
     elif by == "type":
-        tables.by_name(lambda row: row.type, "Type")
+        tables.by_name(type_and_library, "Type")
     elif by == "site":
         tables.sites()
     elif not kind_of(profile).has_lifetimes:
@@ -59,17 +76,18 @@ def _add_table(tables: Breakdowns, profile: Profile, view: View) -> None:
 
 def _hints(page: Page, rows: Sequence[Row]) -> Iterator[str]:
     shown = page.text()
-    explained = [
-        f"{kind.placeholder} {kind.explanation}"
-        for kind in ROW_KINDS.values()
-        if kind.placeholder and kind.placeholder in shown
-    ]
-    yield from explained
-    if explained:
+    explained = [kind for kind in ROW_KINDS.values() if kind.placeholder and kind.placeholder in shown]
+    blocks = [kind for kind in explained if not kind.is_estimate]
+    yield from (f"{kind.placeholder} {kind.explanation}" for kind in blocks)
+    if blocks:
         yield "Counts in parentheses are of such blocks, and are not in the total."
+    yield from (f"{kind.placeholder} {kind.explanation}" for kind in explained if kind.is_estimate)
+    if has_estimate(rows):
+        yield "~ marks an estimate, or a sum that includes one."
     through = Counter[str]()
     for row in rows:
-        through[row.via or ""] += row.bytes
+        # A wider scope would not open up what happens in C.
+        through["" if row.is_native else row.via or ""] += row.bytes
     for package, size in through.most_common(3):
         if package and package != "importlib" and size >= LARGE_VIA_SHARE * through.total():
             share = size / through.total()
@@ -77,13 +95,15 @@ def _hints(page: Page, rows: Sequence[Row]) -> Iterator[str]:
 
 
 def nothing_to_show(profile: Profile) -> str:
-    return "The part that was counted is empty." if is_incomplete(profile.notes) else "Nothing to show."
+    is_partial = is_incomplete(profile.notes) or has_unexplained_memory(profile.notes)
+    return "The part that was counted is empty." if is_partial else "Nothing to show."
 
 
 def write_report(page: Page, profile: Profile, view: View) -> None:
     """`profile` has been through `select`."""
     page.paragraph(heading(profile, view), NAME)
-    page.alerts(said := caveats(profile.notes))
+    page.alerts(said := headlines(profile.notes))
+    write_balance(page, profile, view)
     hints = []
     if not profile.rows and not view.section:
         reason = "Nothing was counted. Call aprof_start(), or run with --enable."

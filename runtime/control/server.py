@@ -34,7 +34,7 @@ Request = dict[str, Any]
 
 
 def _recording_of(request: Request) -> Recording:
-    return Recording.checked(*map(request.get, ("stack", "threads", "timeline", "heap_at_gc")))
+    return Recording.checked(*map(request.get, ("stack", "threads", "timeline", "heap_at_gc", "native")))
 
 
 def _begin_recording(switch: Switch, request: Request) -> Measurement:
@@ -46,6 +46,9 @@ def _begin_sampling(switch: Switch, request: Request) -> Measurement:
 
 
 def _start(switch: Switch, request: Request) -> None:
+    # Starting again can only add to what is recorded.
+    if request.get("native") is False and switch.is_on and any(m.native for m in switch.snapshot().memory):
+        raise ControlError("it is already counting native memory. Stop it before `start --no-native`.")
     switch.start(Scope(), _recording_of(request))
 
 

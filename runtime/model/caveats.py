@@ -1,10 +1,10 @@
 """What an incomplete profile says about itself, short enough to go above any report."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from .naming import printable
-from .notes import INCOMPLETE_PREFIX, Note
+from .notes import INCOMPLETE_PREFIX, Code, Note
 
 MAX_CAVEATS = 3
 MAX_CHARACTERS = 480  # six lines of a narrow terminal
@@ -35,3 +35,12 @@ def caveats(notes: Iterable[Note], lister: str = "--notes") -> list[str]:
     if more := len(ranks) - len(shown):
         shown.append(f"({more:,} more note{'s' * (more > 1)} on what is missing: {lister} lists them all)")
     return shown
+
+
+def has_unexplained_memory(notes: Iterable[Note]) -> bool:
+    return any(note.code == Code.UNEXPLAINED_MEMORY for note in notes)
+
+
+def headlines(notes: Sequence[Note], lister: str = "--notes") -> list[str]:
+    """What goes above a report: the caveats, and the warning that much memory is in no row."""
+    return [*caveats(notes, lister), *(sentence(n) for n in notes if n.code == Code.UNEXPLAINED_MEMORY)]

@@ -54,14 +54,18 @@ def _object(members: Iterable[tuple[str, Iterable[str]]]) -> Iterator[str]:
 
 
 def opening(profile: "Profile") -> Iterator[str]:
-    """The header, notes and source."""
+    """The header, notes, resident memory and source."""
     header = {name: getattr(profile, name) for name in (*layout.HEADER_FIELDS, "pauses")}
     sources = (
         (file, [_json([source.checksum, dict(source.lines)], layout.source)])
         for file, source in profile.sources.items()
     )
     yield _json(header, layout.header)[:-1] + ","
-    yield from _members([("notes", _array(profile.notes, layout.notes)), ("sources", _object(sources))])
+    notes, memory = (
+        _array(profile.notes, layout.notes),
+        _array(profile.memory, layout.memory, _PIECE_OF_LISTS),
+    )
+    yield from _members([("notes", notes), ("memory", memory), ("sources", _object(sources))])
 
 
 def rest(rows: Sequence[Row]) -> Iterator[str]:

@@ -8,6 +8,8 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from .kinds import PROFILE_KINDS, ROW_KINDS
+from .memory import Memory
+from .memory_sums import side_by_side, thinned
 from .notes import Code, Note
 from .row_table import RowTable, add_series
 from .rows import OVERFLOW, VALUES, Place, Row
@@ -65,7 +67,7 @@ def with_fewer_rows(profile: "Profile", count: int) -> "Profile":
     ranked = sorted(profile.rows, key=weight, reverse=True)
     whole = count * 3 // 4
     callers = _NO_CALLERS if profile.stack_depth > 1 else ()
-    site_of = attrgetter("place", "type", "kind", "via", "importing", "temporary")
+    site_of = attrgetter("place", "type", "kind", "via", "importing", "temporary", "library")
     sites: defaultdict[tuple[Any, ...], list[Row]] = defaultdict(list)
     kinds: defaultdict[tuple[Any, ...], list[Row]] = defaultdict(list)
     for row in ranked[whole:]:
@@ -73,15 +75,16 @@ def with_fewer_rows(profile: "Profile", count: int) -> "Profile":
             sites[site].append(row)
         else:
             type_name = row.type and (ROW_KINDS[row.kind].placeholder or OVERFLOW)
-            kinds[_ELSEWHERE, type_name, row.kind, None, row.importing, row.temporary].append(row)
+            library = row.library and OVERFLOW
+            kinds[_ELSEWHERE, type_name, row.kind, None, row.importing, row.temporary, library].append(row)
 
     def summed() -> Iterator[Row]:
-        for (*site, temporary), rows in (*sites.items(), *kinds.items()):
+        for (*site, temporary, library), rows in (*sites.items(), *kinds.items()):
             labels = ((OVERFLOW, OVERFLOW),) if any(row.labels for row in rows) else ()
             thread = OVERFLOW if any(row.thread for row in rows) else None
             values = (sum(map(attrgetter(name), rows)) for name in Row._fields[VALUES])
             series = (add_series(*map(attrgetter(name), rows)) for name in ("timeline", "heap"))
-            yield Row._make((*site, callers, labels, thread, temporary, *values, *series, None))
+            yield Row._make((*site, callers, labels, thread, temporary, *values, *series, library))
 
     folded = replace(profile, rows=(*ranked[:whole], *summed()))
     files = {place.file for place in folded.places()}
@@ -89,6 +92,35 @@ def with_fewer_rows(profile: "Profile", count: int) -> "Profile":
         replace(folded, sources={file: lines for file, lines in profile.sources.items() if file in files}),
         f"The profile was too large for a file. Its {whole:,} heaviest rows are whole. The others have "
         f"{OVERFLOW} for their callers, labels and thread, and the lightest also for their site and type.",
+    )
+
+
+def with_fewer_processes(profile: "Profile", count: int) -> "Profile":
+    """At most `count` records of resident memory. The largest stay whole, and the rest are added up."""
+    if len(profile.memory) <= count:
+        return profile
+    ranked = sorted(profile.memory, key=attrgetter("is_in_peak", "peak.resident"), reverse=True)
+    whole = count - 4  # leaves room for a sum for each value of the two flags
+    alike: defaultdict[tuple[bool, bool], list[Memory]] = defaultdict(list)
+    for record in ranked[whole:]:
+        alike[record.native, record.is_in_peak].append(record)
+    sums = (side_by_side(records, profile.timeline_step_ns) for records in alike.values())
+    return _noted(
+        replace(profile, memory=(*ranked[:whole], *sums)),
+        f"A file holds the resident memory of {whole:,} processes one by one. The others' is added up.",
+    )
+
+
+def with_coarser_memory(profile: "Profile", points: int) -> "Profile":
+    """At most so many points in all the timelines of resident memory."""
+    lengths = [len(record.timeline) for record in profile.memory]
+    if sum(lengths) <= points:
+        return profile
+    most = max(points // len(lengths), 1)
+    memory = tuple(record._replace(timeline=thinned(record.timeline, most)) for record in profile.memory)
+    return _noted(
+        replace(profile, memory=memory),
+        f"To fit a file, each process's timeline of resident memory has at most {most:,} points.",
     )
 
 

@@ -46,6 +46,11 @@ def fold_imports(rows: Sequence[Row], expand: bool = False, unless_all: bool = F
     return Folded([row for row in rows if not row.importing], imports)
 
 
+def has_estimate(rows: Iterable[Row], field: str = "bytes") -> bool:
+    """Whether a sum of this field over these rows is an estimate."""
+    return any(row.estimated and getattr(row, field) for row in rows)
+
+
 @dataclass(slots=True)
 class Group(Generic[_K]):
     key: _K
@@ -55,6 +60,15 @@ class Group(Generic[_K]):
 
     def total(self, name: str) -> int:
         return sum(map(attrgetter(name), self.rows))
+
+    @property
+    def is_estimate(self) -> bool:
+        return has_estimate(self.rows)
+
+    @property
+    def has_tally(self) -> bool:
+        """Growth of resident memory is not made of objects or blocks that could be counted."""
+        return not all(row.estimated for row in self.rows)
 
 
 def grouped(
@@ -105,6 +119,7 @@ class Node:
     place: Place
     weight: int = 0
     own_tally: int = 0
+    is_estimate: bool = False
     children: dict[Place, "Node"] = field(default_factory=dict)
 
 
@@ -112,16 +127,18 @@ def call_tree(rows: Iterable[Row], metric: Metric) -> Node:
     root = Node(Place("all"))
     whole = cache(Place.whole_function)
 
-    def entered(node: Node, function: Place, weight: int) -> Node:
+    def entered(node: Node, function: Place, weight: int, is_estimate: bool) -> Node:
         child = node.children.get(function) or node.children.setdefault(function, Node(function))
         child.weight += weight
+        child.is_estimate |= is_estimate
         return child
 
     for stack, its_rows in by_stack(rows):
         caller, weight = root, sum(map(metric.weight, its_rows))
         root.weight += weight
+        is_estimate = has_estimate(its_rows)
         for function in map(whole, reversed(stack)):
-            caller = entered(caller, function, weight)
+            caller = entered(caller, function, weight, is_estimate)
         for group in grouped(its_rows, lambda row: whole(row.place), metric):
-            entered(caller, group.key, group.weight).own_tally += group.tally
+            entered(caller, group.key, group.weight, group.is_estimate).own_tally += group.tally
     return root

@@ -66,8 +66,9 @@ class Metric(NamedTuple):
     def is_memory(self) -> bool:
         return self.weighs.unit == "bytes"
 
-    def show(self, weight: int, sign: str = "") -> str:
-        return f"{weight:{sign},}" if self.is_memory else f"{weight / 1e6:{sign},.1f}"
+    def show(self, weight: int, sign: str = "", is_estimate: bool = False) -> str:
+        figure = f"{weight:{sign},}" if self.is_memory else f"{weight / 1e6:{sign},.1f}"
+        return "~" * is_estimate + figure
 
 
 ALLOCATED = Metric(
@@ -90,6 +91,8 @@ class ProfileKind(NamedTuple):
     metrics: tuple[Metric, ...]
     #: The attributes of `Row` that mean something, in the order in which JSON and CSV give them.
     columns: tuple[str, ...]
+    #: Likewise, but CSV gives these last of all: released columns keep their positions.
+    last_columns: tuple[str, ...] = ()
 
     @property
     def has_lifetimes(self) -> bool:
@@ -105,6 +108,7 @@ PROFILE_KINDS = {
             "type", "kind", "count", "bytes", "live_count", "live_bytes", "peak_count", "peak_bytes",
             "survived", "collected", "via", "importing", "temporary", "thread",
         ),
+        ("library", "estimated"),
     ),
     "samples": ProfileKind("Sampled", (_SAMPLED,), ("kind", "samples", "nanoseconds", "thread")),
     "calls": ProfileKind("Traced", (_CALLED, ALLOCATED), ("kind", "calls", "nanoseconds", "count", "bytes")),

@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any
 
 from .kinds import PROFILE_KINDS
+from .memory import Balance, Memory
 from .notes import Note
 from .rows import Labels, Pauses, Place, Source
 
@@ -61,6 +62,23 @@ def header(document: Any) -> dict[str, Any]:
 
 def notes(items: Any) -> list[Note]:
     return [Note(*checked(note, {str}, 3)) for note in checked(items, {list})]
+
+
+def memory(items: Any) -> list[Memory]:
+    return [_memory_of_process(*item) for item in checked(items, {list})]
+
+
+def _memory_of_process(*values: Any) -> Memory:
+    record = Memory._make(values)
+    counts([record.pid, record.start])
+    counts([record.processes], least=1)
+    _integers([record.started_ns, record.ended_ns])
+    checked([record.native, record.is_in_peak], {bool})
+    points: list[Any] = checked(record.timeline, {list})
+    _integers([when for when, _ in points])
+    counts([size for _, size in points])
+    peak, end = (Balance._make(counts(parts)) for parts in (record.peak, record.end))
+    return record._replace(peak=peak, end=end, timeline=tuple(map(tuple, points)))
 
 
 def source(item: Any) -> Source:

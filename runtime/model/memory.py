@@ -60,3 +60,5 @@ class Memory(NamedTuple):
     timeline: tuple[tuple[int, int], ...] = ()
     #: False if the profile's peak is that of processes that ran at another time.
     is_in_peak: bool = True
+    #: More than 1 if a file had to add up several processes in this record. Its `pid` is then 0.
+    processes: int = 1

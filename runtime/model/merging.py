@@ -9,6 +9,7 @@ from operator import attrgetter
 
 from ..errors import OptionError
 from ..optional_core import unprofiled
+from .memory_sums import in_turn
 from .notes import note_fields
 from .profile import Profile
 from .row_table import RowTable
@@ -57,9 +58,9 @@ class Sum:
                 row._replace(heap=tuple((at + earlier, a, b) for at, a, b in row.heap)) if row.heap else row
                 for row in rows
             )
-        self._header = replace(
-            self._add(profile, rows), elapsed=header.elapsed + profile.elapsed, processes=1
-        )
+        joined = self._add(profile, rows)
+        memory = (in_turn(joined.memory),) if joined.memory else ()
+        self._header = replace(joined, elapsed=header.elapsed + profile.elapsed, processes=1, memory=memory)
 
     def _add(self, profile: Profile, rows: Iterable[Row]) -> Profile:
         """Returns the header of the sum."""
@@ -121,6 +122,7 @@ def _joined(left: Profile, right: Profile) -> Profile:
         processes=left.processes + right.processes,
         stack_depth=max(left.stack_depth, right.stack_depth),
         pauses=pauses,
+        memory=left.memory + right.memory,
         timeline_step_ns=max(left.timeline_step_ns, right.timeline_step_ns),
         heap_step=max(left.heap_step, right.heap_step),
     )

@@ -34,8 +34,19 @@ def frame_name(place: Place) -> str:
     return printable(f"{place.name} ({where})" if where else place.name)
 
 
+def type_and_library(row: Row) -> str:
+    return f"{row.type} in {row.library}" if row.library else row.type
+
+
 def type_name(row: Row) -> str:
-    return f"{row.type} (via {row.via})" if row.via else row.type
+    """With the package that the call went through, unless the library's name already says it."""
+    is_news = row.via and row.via != (row.library or "").partition(".")[0]
+    return f"{type_and_library(row)} (via {row.via})" if is_news else type_and_library(row)
+
+
+def type_frame(row: Row) -> Place:
+    """The type as a frame, for formats whose numbers cannot carry the mark of an estimate."""
+    return Place(f"~{type_name(row)} (estimated)" if row.estimated else type_name(row))
 
 
 def percent(part: float, whole: float) -> str:

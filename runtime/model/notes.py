@@ -55,6 +55,7 @@ class Code(StrEnum):
     UNUSABLE_BUILD = "unusable-build", Severity.WARNING
     OTHER_PROCESSES = "other-processes", Severity.WARNING
     NO_MATCH = "no-match", Severity.WARNING
+    UNEXPLAINED_MEMORY = "unexplained-memory", Severity.WARNING
     NATIVE_MEMORY = "native-memory"
     RECYCLED_OBJECTS = "recycled-objects"
     UNKNOWN_SIZES = "unknown-sizes"

@@ -66,7 +66,14 @@ class Profile:
     @property
     @unprofiled
     def total_bytes(self) -> int:
-        return sum(row.bytes for row in self.rows)
+        """Exact: it has what `malloc` gave, and no estimates."""
+        return sum(row.bytes for row in self.rows if not row.estimated)
+
+    @property
+    @unprofiled
+    def estimated_bytes(self) -> int:
+        """The growth of resident memory that `resident` rows charge to lines."""
+        return sum(row.bytes for row in self.rows if row.estimated)
 
     @property
     @unprofiled
@@ -131,7 +138,8 @@ class Profile:
         return Profile.from_bytes, (self.to_bytes(),)
 
     def __repr__(self) -> str:
-        caveat = ", incomplete" if is_incomplete(self.notes) else ""
+        caveat = f" and ~{estimate:,} more" if (estimate := self.estimated_bytes) else ""
+        caveat += ", incomplete" if is_incomplete(self.notes) else ""
         return f"<Profile of {self.kind}: {len(self.rows):,} rows, {self.total_bytes:,} bytes{caveat}>"
 
     @unprofiled

@@ -81,7 +81,7 @@ class RowTable:
 
     def _slot_of(self, row: Any, rows: list[Row]) -> int:
         slots, key = self._slots, row[KEY]
-        slot = hash((key[:_STACK], id(row.stack), key[_STACK + 1 :])) % len(slots)
+        slot = hash((key[:_STACK], id(row.stack), key[_STACK + 1 :], row.library)) % len(slots)
         while position := slots[slot]:
             other = rows[position - 1]
             if other.stack is row.stack and other[KEY] == key and other.library == row.library:

@@ -125,6 +125,11 @@ class Row(NamedTuple):
         return ROW_KINDS[self.kind].is_estimate
 
     @property
+    def is_native(self) -> bool:
+        """Whether only a profile that counts native memory has such a row."""
+        return ROW_KINDS[self.kind].is_native
+
+    @property
     def objects(self) -> int:
         return 0 if self.kind in _BLOCK_KINDS else self.count
 

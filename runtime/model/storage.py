@@ -28,6 +28,8 @@ MAX_BYTES = 256 << 20  # of JSON, after decompression
 MAX_ROWS = 1 << 22  # as many as the core counts
 MAX_STACK_DEPTH = 10_000
 MAX_FRAMES = 50_000_000  # over the distinct stacks
+MAX_MEMORY_RECORDS = 4096
+MAX_MEMORY_POINTS = 1 << 19  # over the timelines of all records
 
 _PIECE_BYTES = 1 << 12
 _T = TypeVar("_T")
@@ -37,6 +39,8 @@ def encode(profile: "Profile") -> bytes:
     """What `decode` can read. Detail past a limit is folded, and a value that no file may hold is refused."""
     try:
         profile = _with_stacks_that_fit(_with_possible_time(profile))
+        profile = folding.with_fewer_processes(profile, MAX_MEMORY_RECORDS)
+        profile = folding.with_coarser_memory(profile, MAX_MEMORY_POINTS)
         if sum(map(len, encoding.opening(profile))) > MAX_BYTES // 2:
             profile = folding.with_less_text(profile)
         kept = len(profile.rows)
@@ -172,6 +176,7 @@ def decode(data: bytes, name: str) -> dict[str, Any]:
         return {
             **layout.header(document),
             **note_fields(layout.notes(document["notes"])),
+            "memory": tuple(layout.memory(document["memory"])),
             "rows": _rows(document, name),
             "sources": {file: layout.source(source) for file, source in document["sources"].items()},
         }

@@ -3,9 +3,10 @@
 import html
 from collections.abc import Iterator
 
-from .caveats import caveats
-from .grouping import fold_imports, function_of, grouped, limited, metric_of, ranked
-from .naming import location, percent, printable, type_name
+from .balances import unexplained
+from .caveats import headlines
+from .grouping import fold_imports, function_of, grouped, has_estimate, limited, metric_of, ranked
+from .naming import location, percent, printable, type_and_library, type_name
 from .profile import Profile
 from .rows import Row
 
@@ -25,9 +26,10 @@ def summary(
 
     def cells(row: Row) -> tuple[str, ...]:
         if by == "type":
-            return "", "", row.type, ""
-        place = row.place if by == "site" else function_of(row)
-        source = profile.expression(place) if by == "site" else ""
+            return "", "", type_and_library(row), ""
+        is_site = by == "site" or (row.is_native and by != "function")
+        place = row.place if is_site else function_of(row)
+        source = profile.expression(place) if is_site else ""
         return place.name, location(place), "" if by == "function" else type_name(row), source
 
     rows, folded = fold_imports(profile.rows, imports)
@@ -42,9 +44,12 @@ def summary(
     ]
     for group in shown:
         words = (printable(group.key[i]) for i in used)
-        yield [percent(group.weight, total), metric.show(group.weight), f"{group.tally:,}", *words]
+        weight = metric.show(group.weight, is_estimate=group.is_estimate)
+        has_objects = not all(row.is_native for row in group.rows)
+        yield [percent(group.weight, total), weight, f"{group.tally:,}" * has_objects, *words]
     label = "total" if len(shown) == len(groups) else f"total, with {len(groups) - len(shown):,} more lines"
-    yield ["", metric.show(total), f"{tally:,}", label, *[""] * (len(used) - 1)]
+    weight = metric.show(total, is_estimate=has_estimate(profile.rows))
+    yield ["", weight, f"{tally:,}", label, *[""] * (len(used) - 1)]
 
 
 def to_html(profile: Profile) -> str:
@@ -60,6 +65,6 @@ def to_html(profile: Profile) -> str:
     body = "".join(line("td", cells) for cells in lines)
     alerts = "".join(
         f'<p role="alert"><strong>{html.escape(text)}</strong></p>'
-        for text in caveats(profile.notes, "`.notes`")
+        for text in headlines((*profile.notes, *unexplained(profile)), "`.notes`")
     )
     return f"{alerts}<table><thead>{line('th', heading)}</thead><tbody>{body}</tbody></table>"

@@ -31,8 +31,12 @@ def note_from_sentence(text: str) -> Note:
 
 
 def _to_version_2(document: Document) -> None:
-    """Notes have a code and a severity. Rows have their names in a table, and their flags as numbers."""
+    """Notes have a code and a severity. Rows have their names in a table, and their flags as numbers.
+
+    Rows also have a library, and the profile has each process's resident memory.
+    """
     document["notes"] = [list(note_from_sentence(text)) for text in document.pop("not_measured")]
+    document["memory"] = []
     rows, names = document["rows"], dict[str | None, int]()
     rows["library"] = [None] * len(rows["type"])
     for column in ("type", "kind", "via", "thread", "library"):

@@ -12,6 +12,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 from markdown_it import MarkdownIt
+from native_job import JOB
 from support import ROOT, Project, count, missing, need_module, need_tool
 
 from instrument import Place, Profile, Row, Source
@@ -165,7 +166,7 @@ def test_html_in_a_browser(queens, open_page):
     page, profile = open_page(queens), queens.load()
     assert f"{profile.total_bytes:,} bytes" in page.inner_text("#total")
     assert page.inner_text("mark") == "[*items, item]"
-    assert page.locator("#timeline path").count() == 2
+    assert page.locator("#timeline path").count() == 2 + any(record.timeline for record in profile.memory)
 
     frame = page.locator("#flame .frame", has_text="is_safe").last
     frame.click()
@@ -223,3 +224,47 @@ def test_html_shows_gaps_on_the_first_screen(project, open_page):
     assert f"Incomplete: {VISIBLE} 0" in page.inner_text("#alerts")
     assert page.locator("#alerts").bounding_box()["y"] < page.locator("#flame").bounding_box()["y"] < 360
     assert (page.locator("#notes li").count(), page.locator("img").count()) == (300, 0)
+
+
+def test_native_memory_in_pprof(project):
+    go = need_tool("go")
+    JOB.save(project.path / "out.aprof")
+    project.report("--peak", "--format", "pprof", "-o", "out.pb.gz")
+
+    def top(*options):
+        return project.command(go, "tool", "pprof", "-top", "-unit=B", *options, "out.pb.gz").stdout
+
+    assert "accounting for 93000000B" in top("-tagfocus=library=lxml.etree")
+    estimated = top("-tagfocus=estimated=true")
+    assert "accounting for 180000000B" in estimated
+    assert "Peak 400 MB resident" in estimated
+    assert "~180,000,000 of these bytes" in estimated
+
+
+def test_native_memory_in_callgrind(project):
+    JOB.save(project.path / "out.aprof")
+    project.report("--format", "callgrind", "-o", "out.callgrind")
+    reader = need_tool("callgrind_annotate")
+    own = project.command(reader, "--auto=no", "--threshold=100", "out.callgrind").stdout
+    assert re.search(r"^ *93,000,000 .*<malloc> in lxml.etree$", own, re.M)
+    assert re.search(r"^ *180,000,000 .*~<resident> \(estimated\)$", own, re.M)
+    below = project.command(reader, "--auto=no", "--inclusive=yes", "out.callgrind").stdout
+    assert re.search(r"^ *308,000,000 .*app.job ", below, re.M)
+
+
+def test_native_memory_in_html(project, open_page):
+    JOB.save(project.path / "out.aprof")
+    page = open_page(project)
+    assert "Peak 400 MB resident: 62 before the start" in page.inner_text("#balance")
+    assert page.locator("#balance").bounding_box()["y"] < 200
+    assert page.inner_text("#total").startswith("~315,000,000 bytes · 1,000 objects")
+    assert page.locator("#source .margin").all_inner_texts() == [
+        "~100,000,000",
+        "~80,000,000",
+        "93,000,000",
+        "35,000,000",
+    ]
+    assert page.locator("#timeline path.resident").count() == 1
+    page.click("#by >> text=Type")
+    lines = [line.split("\t")[1::2] for line in page.locator("#table tbody tr").all_inner_texts()]
+    assert lines[:2] == [["~180,000,000", "<resident>"], ["93,000,000", "<malloc> in lxml.etree"]]

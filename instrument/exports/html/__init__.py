@@ -8,11 +8,13 @@ import zlib
 from functools import cache
 from typing import Any
 
-from ...reports.lifetimes import timeline_buckets, timeline_extent
+from ...reports.lifetimes import resident_buckets, timeline_buckets, timeline_extent
+from ...reports.selection import is_filtered
 from ...reports.text import heading
 from ...reports.view import View
+from ...runtime.model import balances
 from ...runtime.model.caveats import caveats, sentence
-from ...runtime.model.grouping import grouped, kind_of, metric_of
+from ...runtime.model.grouping import grouped, has_estimate, kind_of, metric_of
 from ...runtime.model.naming import location, printable, span, type_name
 from ...runtime.model.profile import Profile
 from ...runtime.model.rows import Place
@@ -31,7 +33,19 @@ def _timeline(profile: Profile) -> dict[str, Any] | None:
         return None
     count, end = timeline_extent(profile, TIMELINE_POINTS)
     allocated, alive = timeline_buckets(profile, profile.rows, count, end)
-    return {"seconds": (end - profile.started_ns) / 1e9, "allocated": allocated, "live": alive}
+    return {
+        "seconds": (end - profile.started_ns) / 1e9,
+        "allocated": allocated,
+        "live": alive,
+        "resident": resident_buckets(profile, count, end),
+        "isEstimate": has_estimate(profile.rows),
+    }
+
+
+def _balance(profile: Profile, view: View) -> list[str]:
+    """That of the peak, unless the page is about the end."""
+    measure = "live" if view.measure == "live" else "peak"
+    return balances.sentences(profile, measure, is_filtered(view)) if kind_of(profile).has_lifetimes else []
 
 
 def _document(profile: Profile, view: View) -> dict[str, Any]:
@@ -55,7 +69,15 @@ def _document(profile: Profile, view: View) -> dict[str, Any]:
         place, kind, entry, importing = group.key
         values = group.weight, group.tally, group.total("live_bytes"), group.total("live_objects")
         indexes = numbers.setdefault(place, len(numbers)), entry
-        rows.append([*indexes, types.setdefault(kind, len(types)), int(importing), *values])
+        rows.append(
+            [
+                *indexes,
+                types.setdefault(kind, len(types)),
+                int(importing),
+                int(group.rows[0].estimated),
+                *values,
+            ]
+        )
     files = {file: index for index, file in enumerate(profile.sources)}
     return {
         "heading": printable(heading(profile, view)),
@@ -67,6 +89,7 @@ def _document(profile: Profile, view: View) -> dict[str, Any]:
             *caveats(profile.notes, "the end of this page"),
             *(sentence(note) for note in profile.notes if note.is_urgent and not note.is_incomplete),
         ],
+        "balance": _balance(profile, view),
         "notes": list(map(sentence, profile.notes)),
         "rows": rows,
         "types": list(map(printable, types)),

@@ -5,8 +5,8 @@ const packed = new Blob([Uint8Array.from(atob(byId("data").textContent), (c) => 
 const data = await new Response(packed.stream().pipeThrough(new DecompressionStream("deflate"))).json();
 const places = data.places.map(([short, name, definition, span, file, line, column, endLine, endColumn]) => (
   { short, name, definition, span, file, line, column, endLine, endColumn }));
-const rows = data.rows.map(([place, stack, type, importing, ...values]) => (
-  { place: places[place], stack, type: data.types[type], importing, values }));
+const rows = data.rows.map(([place, stack, type, importing, estimated, ...values]) => (
+  { place: places[place], stack, type: data.types[type], importing, estimated, values }));
 const state = { measure: 0, unit: 0, by: 0, sort: null, descending: true };
 
 function element(tag, className, ...children) {
@@ -21,6 +21,9 @@ const number = (value, unit = state.unit) =>
 const amount = (value, unit = state.unit) =>
   `${number(value, unit)} ${data.titles[unit].toLowerCase().replace("count", "objects")}`;
 const sum = (items, unit) => items.reduce((total, row) => total + valueOf(row, unit), 0);
+// "~" if a sum over these rows includes an estimate.
+const mark = (items, unit) => (items.some((row) => row.estimated && valueOf(row, unit)) ? "~" : "");
+const amountOf = (items, unit) => mark(items, unit) + amount(sum(items, unit), unit);
 const shownRows = () => rows.filter((row) => (valueOf(row, 0) || valueOf(row, 1)) && (byId("imports").checked || !row.importing));
 const matches = (text) => text.toLowerCase().includes(byId("search").value.toLowerCase());
 
@@ -37,9 +40,10 @@ function flameTree() {
   for (const row of shownRows().filter((row) => valueOf(row))) {
     const path = [...callersOf(row), row.place]
       .map((place) => ({ key: place.name + place.definition, name: place.name, place }));
-    if (row.type) path.push({ key: row.type, name: row.type, place: row.place, isType: true });
+    if (row.type) path.push({ key: row.type, name: mark([row]) + row.type, place: row.place, isType: true });
     let node = root;
     node.value += valueOf(row);
+    node.mark ||= mark([row]);
     for (const step of path) {
       if (!node.index.has(step.key)) {
         node.children.push({ ...step, value: 0, index: new Map(), children: [] });
@@ -47,6 +51,7 @@ function flameTree() {
       }
       node = node.index.get(step.key);
       node.value += valueOf(row);
+      node.mark ||= mark([row]);
     }
   }
   return root;
@@ -69,7 +74,7 @@ function drawFlame() {
     .getName((node) => (node.data.isType || !node.data.place ? node.data.name : node.data.place.short))
     .setSearchMatch((node, term) => term !== "" && matches(node.data.name))
     .setLabelHandler((node) => [node.data.name, node.data.isType ? "" : node.data.place?.definition ?? "",
-      `${amount(node.data.value)}, ${(100 * node.data.value / (tree.value || 1)).toFixed(1)}%`].join("  "))
+      `${node.data.mark ?? ""}${amount(node.data.value)}, ${(100 * node.data.value / (tree.value || 1)).toFixed(1)}%`].join("  "))
     .setDetailsHandler((text) => { byId("details").textContent = text ?? ""; })
     .onClick((node) => node.data.place && showSource(node.data.place));
   vendor.select("#flame").datum(tree).call(chart);
@@ -88,9 +93,12 @@ function tableGroups(shown) {
   const groups = new Map();
   for (const row of shown) {
     const cells = GROUPINGS[state.by].cells(row), key = JSON.stringify(cells);
-    if (!groups.has(key)) groups.set(key, { cells: [0, 0, ...cells], heaviest: row });
+    if (!groups.has(key)) groups.set(key, { cells: [0, 0, ...cells], marks: ["", ""], heaviest: row });
     const group = groups.get(key);
-    for (const unit of [0, 1]) group.cells[unit] += valueOf(row, unit);
+    for (const unit of [0, 1]) {
+      group.cells[unit] += valueOf(row, unit);
+      group.marks[unit] ||= mark([row], unit);
+    }
     if (valueOf(row) > valueOf(group.heaviest)) group.heaviest = row;
   }
   const column = state.sort ?? state.unit, sign = state.descending ? -1 : 1;
@@ -112,7 +120,7 @@ function drawTable() {
   byId("table").tBodies[0].replaceChildren(...groups.slice(0, MAX_TABLE_ROWS).map((group) => {
     const share = 100 * group.cells[state.unit] / total;
     const line = element("tr", "", element("td", "number", share.toFixed(1)), ...group.cells.map((cell, column) =>
-      column < 2 ? element("td", "number", number(cell, column)) : element("td", titles[column].toLowerCase(), cell)));
+      column < 2 ? element("td", "number", group.marks[column] + number(cell, column)) : element("td", titles[column].toLowerCase(), cell)));
     line.firstChild.style.background = `linear-gradient(90deg, var(--bar) ${share}%, transparent 0)`;
     line.onclick = () => {
       document.querySelector(".chosen")?.classList.remove("chosen");
@@ -141,13 +149,14 @@ function showSource(place) {
   const [file, lines] = data.sources[place.file] ?? [place.span, null], pane = byId("source");
   byId("file").textContent = file.split("/").slice(-3).join("/") || "Source";
   if (!lines) return pane.replaceChildren("The profile has no source for this place.");
-  const margins = new Map();
+  const margins = new Map(), marks = new Map();
   for (const row of shownRows().filter((row) => row.place.file === place.file)) {
     margins.set(row.place.line, (margins.get(row.place.line) ?? 0) + valueOf(row));
+    marks.set(row.place.line, marks.get(row.place.line) || mark([row]));
   }
   pane.replaceChildren();
   for (const [key, text] of Object.entries(lines)) {
-    const line = Number(key), margin = margins.get(line) ? number(margins.get(line)) : "";
+    const line = Number(key), margin = margins.get(line) ? marks.get(line) + number(margins.get(line)) : "";
     if (pane.firstChild && !(line - 1 in lines)) pane.append(element("div", "where", "⋯".padStart(16)));
     pane.append(element("div", "", element("span", "margin", margin), element("span", "line", key), ...markedLine(text, line, place)));
   }
@@ -156,11 +165,13 @@ function showSource(place) {
 
 // ---- Timeline and controls ----
 
-function drawTimeline({ seconds, allocated, live }) {
+function drawTimeline({ seconds, allocated, live, resident, isEstimate }) {
   byId("timeline").hidden = false;
-  for (const [name, values, caption] of [["allocated", allocated, "Allocated per step"], ["live", live, "Alive"]]) {
+  const charts = [["resident", resident, "Resident"], ["allocated", allocated, "Allocated per step"], ["live", live, "Alive"]];
+  for (const [name, values, caption] of charts.filter(([, values]) => values.length)) {
+    const sign = isEstimate && name !== "resident" ? "~" : "";
     const highest = Math.max(...values, 1);
-    byId("timeline").append(element("div", "where", `${caption}: up to ${amount(highest, 0)}, over ${seconds.toFixed(2)} s`));
+    byId("timeline").append(element("div", "where", `${caption}: up to ${sign}${amount(highest, 0)}, over ${seconds.toFixed(2)} s`));
     vendor.select("#timeline").append("svg").attr("viewBox", `0 0 ${values.length} 100`).attr("preserveAspectRatio", "none")
       .append("path").attr("class", name)
       .attr("d", `M0 100${values.map((value) => `V${100 - 100 * Math.max(value, 0) / highest}h1`).join("")}V100Z`);
@@ -168,9 +179,9 @@ function drawTimeline({ seconds, allocated, live }) {
 }
 
 function drawAll() {
-  const shown = shownRows(), imports = sum(rows, 0) - sum(shown, 0);
-  byId("total").textContent = `${amount(sum(shown, 0), 0)} · ${amount(sum(shown, 1), 1)}` +
-    (imports ? ` · ${amount(imports, 0)} more in imports` : "");
+  const shown = shownRows(), imports = byId("imports").checked ? [] : rows.filter((row) => row.importing);
+  byId("total").textContent = `${amountOf(shown, 0)} · ${amountOf(shown, 1)}` +
+    (sum(imports, 0) ? ` · ${amountOf(imports, 0)} more in imports` : "");
   drawFlame();
   drawTable();
 }
@@ -192,6 +203,7 @@ document.title = `aprof: ${data.heading}`;
 byId("heading").textContent = data.heading;
 for (const note of data.notes) byId("notes").append(element("li", "", note));
 byId("alerts").append(...data.alerts.map((alert) => element("p", "", alert)));
+byId("balance").append(...data.balance.map((text) => element("p", "", text)));
 addSwitch("measure", ["Allocated", "Live"]);
 addSwitch("unit", data.titles);
 addSwitch("by", GROUPINGS.map((grouping) => grouping.title));

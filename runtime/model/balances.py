@@ -1,0 +1,123 @@
+"""Puts a profile's resident memory into words: what it was made of, and what the rows do not explain."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from .kinds import PROFILE_KINDS
+from .memory import Balance, Memory
+from .memory_sums import total
+from .notes import Code, Note
+
+if TYPE_CHECKING:
+    from .profile import Profile
+
+MB = 1_000_000
+#: Unexplained or untouched memory is pointed out from this size, if it is also this share of the whole.
+LARGE_BYTES = 20 * MB
+LARGE_SHARE = 0.2
+
+
+def _count(records: Sequence[Memory]) -> int:
+    return sum(record.processes for record in records)
+
+
+def _is_large(part: int, whole: int) -> bool:
+    return part >= max(LARGE_BYTES, LARGE_SHARE * whole)
+
+
+def counts_native(profile: "Profile") -> bool:
+    """Whether every process counted native memory, all the time that it counted."""
+    return _count(profile.memory) >= max(profile.processes, 1) and all(r.native for r in profile.memory)
+
+
+def _records(profile: "Profile", measure: str) -> list[Memory]:
+    return [record for record in profile.memory if record.is_in_peak or measure != "peak"]
+
+
+def _balance(records: Sequence[Memory], measure: str) -> Balance:
+    return total(record.peak if measure == "peak" else record.end for record in records)
+
+
+def _megabytes(parts: Sequence[int]) -> list[int]:
+    """Rounds so that the parts add up to their rounded sum: those nearest to the next megabyte go up."""
+    rounded = [part // MB for part in parts]
+    missing = (sum(parts) + MB // 2) // MB - sum(rounded)
+    for index in sorted(range(len(parts)), key=lambda index: -(parts[index] % MB))[:missing]:
+        rounded[index] += 1
+    return rounded
+
+
+def phrases(profile: "Profile", measure: str) -> list[str]:
+    """The balance at the "peak", or else at the end: its total, then each part. Empty if unrecorded."""
+    records = _records(profile, measure)
+    balance = _balance(records, measure)
+    if not balance.resident:
+        return []
+    before, python, malloc, other, kept, own = sizes = _megabytes(balance[:6])
+    openings = ("Peak", "Sum of peaks") if measure == "peak" else ("At the end", "Sum of ends")
+    has_malloc = balance.malloc or any(record.native for record in records)
+    return [
+        f"{openings[_count(records) > 1]} {sum(sizes):,} MB resident:",
+        f"{before:,} before the start,",
+        f"{python:,} Python,",
+        *([f"{malloc:,} malloc,"] if has_malloc else []),
+        f"~{other:,} {'other native' if all(record.native for record in records) else 'unexplained'},",
+        f"{kept:,} freed but kept,",
+        f"{own:,} aprof",
+    ]
+
+
+def remarks(profile: "Profile", measure: str, is_filtered: bool = False) -> Iterator[str]:
+    """Sentences on how to read the balance, and the rows beneath it."""
+    records = _records(profile, measure)
+    balance, count, left_out = _balance(records, measure), _count(records), 0
+    if measure == "peak":
+        left_out = _count(profile.memory) - count
+    if count == 1 and left_out:
+        yield f"This is the peak of 1 process. The other {left_out:,} ran at other times."
+    elif measure == "peak" and count > 1:
+        overlap = max(r.started_ns for r in records) < min(r.ended_ns for r in records)
+        # A record that stands for several processes does not say when each of them ran.
+        when = " that ran at the same time" if overlap and count == len(records) else ""
+        yield f"This is the sum of each one's own peak, over {count:,} processes{when}."
+        if left_out:
+            yield f"The other {left_out:,} ran at other times."
+    elif count > 1:
+        yield f"This is the sum of what each of {count:,} processes had at its own end."
+    if not balance.resident:
+        return
+    if (unknown := profile.processes - _count(profile.memory)) > 0:
+        yield f"The balance lacks {unknown:,} of the processes, whose resident memory was not recorded."
+    if _is_large(balance.untouched, balance.python + balance.malloc + balance.untouched):
+        yield f"Another ~{balance.untouched / MB:,.0f} MB in the rows is untouched, and so is not resident."
+    if is_filtered:
+        yield f"The balance is of the whole process{'es' * (count > 1)}, without the filters."
+
+
+def sentences(profile: "Profile", measure: str, is_filtered: bool = False) -> list[str]:
+    """The balance and the remarks on it, for formats that have no layout of their own for them."""
+    texts = " ".join(phrases(profile, measure)), " ".join(remarks(profile, measure, is_filtered))
+    return list(filter(None, texts))
+
+
+def unexplained(profile: "Profile") -> list[Note]:
+    """A warning, if native memory was not counted and much of the growth is in no row."""
+    if not PROFILE_KINDS[profile.kind].has_lifetimes:
+        return []
+    blind = [record for record in profile.memory if not record.native]
+    together = [record for record in blind if record.is_in_peak]
+    cases = [(total(r.peak for r in together), sum(r.start for r in together), _count(together))]
+    cases += ((balance, r.start, r.processes) for r in blind for balance in (r.peak, r.end))
+    large = [(b.other, count) for b, start, count in cases if _is_large(b.other, b.resident - start)]
+    if not large:
+        return []
+    size, count = max(large)
+    where = (
+        f", summed over {count:,} processes," if count > 1 else " in one process" * (profile.processes > 1)
+    )
+    return [
+        Code.UNEXPLAINED_MEMORY.note(
+            f"~{size / MB:,.0f} MB of resident memory{where} is unexplained: C libraries' memory was not "
+            "counted. Record with --native, or native=True, to see which lines took it."
+        )
+    ]

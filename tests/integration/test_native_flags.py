@@ -1,0 +1,38 @@
+"""Which windows count native memory, for each way of asking."""
+
+import pytest
+
+#: Prints `native` for the window of --enable or `aprof_start()`, a block, and a block that asks for it.
+PROGRAM = """
+    from aprof import aprof_start, profiling
+    from _aprof.launch.process import switch
+
+    if not switch.is_on:
+        aprof_start()
+    with profiling(), profiling(native=True):
+        print(*(int(window.recording.native) for window in switch._windows))
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "variable", "setting", "expected"),
+    [
+        ("--enable", "", "", "1 0 1"),
+        ("--enable --native", "0", "", "1 0 1"),
+        ("--enable --no-native", "", "", "0 0 1"),
+        ("--enable", "0", "native = true", "0 0 1"),
+        ("--enable", "", "native = false", "0 0 1"),
+        ("", "", "", "0 0 1"),
+        ("--native", "", "", "1 1 1"),
+    ],
+)
+def test_the_launcher(project, options, variable, setting, expected):
+    project.write("pyproject.toml", f"[tool.aprof]\n{setting}")
+    project.profile(PROGRAM, *options.split(), enable=False, env={"APROF_NATIVE": variable})
+    assert project.last.stdout.strip() == expected
+
+
+def test_a_spawned_worker_counts_as_its_parent_does(project):
+    project.write("worker.py", PROGRAM)
+    project.profile("import subprocess, sys; subprocess.run([sys.executable, 'worker.py'])", "--subprocesses")
+    assert project.last.stdout.strip() == "1 0 1"
