@@ -106,18 +106,22 @@ def unexplained(profile: "Profile") -> list[Note]:
         return []
     blind = [record for record in profile.memory if not record.native]
     together = [record for record in blind if record.is_in_peak]
-    cases = [(total(r.peak for r in together), sum(r.start for r in together), _count(together))]
-    cases += ((balance, r.start, r.processes) for r in blind for balance in (r.peak, r.end))
-    large = [(b.other, count) for b, start, count in cases if _is_large(b.other, b.resident - start)]
+    cases = [(total(r.peak for r in together), sum(r.start for r in together), _count(together), "peak")]
+    cases += ((r.peak, r.start, r.processes, "peak") for r in blind)
+    cases += ((r.end, r.start, r.processes, "end") for r in blind)
+    large = [
+        (b.other, count, when) for b, start, count, when in cases if _is_large(b.other, b.resident - start)
+    ]
     if not large:
         return []
-    size, count = max(large)
-    where = (
-        f", summed over {count:,} processes," if count > 1 else " in one process" * (profile.processes > 1)
-    )
+    size, count, when = max(large)
+    if count > 1:
+        where = f"the {when}s of {count:,} processes"
+    else:
+        where = f"one process's {when}" if profile.processes > 1 else f"the {when}"
     return [
         Code.UNEXPLAINED_MEMORY.note(
-            f"~{size / MB:,.0f} MB of resident memory{where} is unexplained: C libraries' memory was not "
+            f"~{size / MB:,.0f} MB of resident memory is unexplained at {where}: C libraries' memory was not "
             "counted. Record with --native, or native=True, to see which lines took it."
         )
     ]

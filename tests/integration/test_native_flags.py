@@ -1,6 +1,12 @@
 """Which windows count native memory, for each way of asking."""
 
+from types import SimpleNamespace
+
 import pytest
+from native_job import JOB
+
+from _aprof.runtime.control import channel, server
+from instrument import ControlError
 
 #: Prints `native` for the window of --enable or `aprof_start()`, a block, and a block that asks for it.
 PROGRAM = """
@@ -36,3 +42,35 @@ def test_a_spawned_worker_counts_as_its_parent_does(project):
     project.write("worker.py", PROGRAM)
     project.profile("import subprocess, sys; subprocess.run([sys.executable, 'worker.py'])", "--subprocesses")
     assert project.last.stdout.strip() == "1 0 1"
+
+
+def test_control_requests(project):
+    project.write(
+        "app.py",
+        """
+        import sys
+        from _aprof.launch.process import switch
+        print("ready", flush=True)
+        for line in sys.stdin:
+            print([window.recording.native for window in switch._windows], flush=True)
+        """,
+    )
+    service = project.start("-m", "instrument", "--control", "--native", "app.py")
+    assert service.stdout.readline() == "ready\n"
+
+    def windows():
+        print(file=service.stdin, flush=True)
+        return service.stdout.readline().strip()
+
+    channel.ask(service.pid, "start")  # as a client from before the option would
+    assert windows() == "[False]"
+    project.aprof("start", service.pid, "--no-native")
+    assert windows() == "[False]"
+    project.aprof("start", service.pid)
+    assert windows() == "[True]"
+
+
+def test_start_cannot_switch_native_counting_off():
+    counting = SimpleNamespace(is_on=True, snapshot=lambda: JOB)
+    with pytest.raises(ControlError, match="already counting native"):
+        server._start(counting, {"native": False})

@@ -102,7 +102,7 @@ def test_the_timeline_adds_processes_only_while_they_run():
 @pytest.mark.parametrize("format", ["text", "markdown", "json", "callgrind", "speedscope"])
 def test_unexplained_memory_is_said_once_before_the_rows(format):
     text = shown(BLIND, format=format)
-    assert text.index("303 MB of resident memory is unexplained") < text.index("job")
+    assert text.index("303 MB of resident memory is unexplained at the peak") < text.index("job")
     assert text.count("native=True") == 1 + (format in ("json", "speedscope"))  # each has two keys for it
     assert "unexplained" not in shown(format=format)
 
