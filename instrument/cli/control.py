@@ -37,6 +37,15 @@ def _show_progress(line: str) -> None:
         click.echo(line, err=True)
 
 
+def _check_native(values: Values) -> None:
+    """The default may fall back to what an older process can count. An explicit --native may not."""
+    if values["native"]:
+        with contextlib.closing(ProcessTree(values["pid"])) as tree:
+            for pid, (reply, _) in tree.ask("status").items():
+                if "on" in reply and not reply.get("knows_native"):
+                    raise ControlError(f"process {pid} runs an aprof without --native. Upgrade it there.")
+
+
 def _recording_request(values: Values) -> Values:
     depth, threads, timeline, heap_at_gc, native = options.recording_of(values)
     return {
@@ -69,9 +78,10 @@ def record_for(values: Values, command: str, **request: object) -> None:
 
 @click.command(params=[*options.recording_options()])
 @_pid
-def start(pid: int, **values: Any) -> None:
+def start(**values: Any) -> None:
     """Switch counting on in a process and its workers."""
-    _switch(pid, "start", **_recording_request(values))
+    _check_native(values)
+    _switch(values["pid"], "start", **_recording_request(values))
 
 
 @click.command()
@@ -117,6 +127,7 @@ def dump(**values: Any) -> None:
 @_pid
 def record(**values: Any) -> None:
     """Count for a while in a process and its workers, and fetch one profile."""
+    _check_native(values)
     record_for(values, "record", **_recording_request(values))
 
 
@@ -129,10 +140,11 @@ def record(**values: Any) -> None:
     ]
 )
 @_pid
-def top(pid: int, interval: float, seconds: float, **values: Any) -> None:
+def top(interval: float, seconds: float, **values: Any) -> None:
     """Show a live table of what a process allocates, until Ctrl-C."""
     view = options.view_of(values)
-    with contextlib.closing(ProcessTree(pid)) as tree, contextlib.suppress(KeyboardInterrupt):
+    _check_native(values)
+    with contextlib.closing(ProcessTree(values["pid"])) as tree, contextlib.suppress(KeyboardInterrupt):
         tree.ask("record", seconds=seconds, threads=bool(view.thread), native=values["native"] is not False)
         table, deadline = LiveTable(view, sys.stdout, in_place=True), time.monotonic() + seconds
         while (remaining := deadline - time.monotonic()) > 0:

@@ -133,6 +133,7 @@ class _Conversation:
     def _reply(self, profile: Profile | None) -> None:
         switch = self._server.switch
         status = {"on": switch.is_on, "was_on": switch.was_ever_on, "control": self._server.is_open}
+        status["knows_native"] = True  # an earlier release ignores that part of a request
         # The client asks this process's children itself.
         self._send(status, profile.without_note(Code.OTHER_PROCESSES).to_bytes() if profile else b"")
 
