@@ -34,7 +34,7 @@ Request = dict[str, Any]
 
 
 def _recording_of(request: Request) -> Recording:
-    return Recording.checked(*map(request.get, ("stack", "threads", "timeline", "heap_at_gc")))
+    return Recording.checked(*map(request.get, ("stack", "threads", "timeline", "heap_at_gc", "native")))
 
 
 def _begin_recording(switch: Switch, request: Request) -> Measurement:
@@ -46,6 +46,9 @@ def _begin_sampling(switch: Switch, request: Request) -> Measurement:
 
 
 def _start(switch: Switch, request: Request) -> None:
+    # Starting again can only add to what is recorded.
+    if request.get("native") is False and switch.is_on and any(m.native for m in switch.snapshot().memory):
+        raise ControlError("it is already counting native memory. Stop it before `start --no-native`.")
     switch.start(Scope(), _recording_of(request))
 
 
@@ -130,6 +133,7 @@ class _Conversation:
     def _reply(self, profile: Profile | None) -> None:
         switch = self._server.switch
         status = {"on": switch.is_on, "was_on": switch.was_ever_on, "control": self._server.is_open}
+        status["knows_native"] = True  # an earlier release ignores that part of a request
         # The client asks this process's children itself.
         self._send(status, profile.without_note(Code.OTHER_PROCESSES).to_bytes() if profile else b"")
 
