@@ -17,7 +17,7 @@ from ..files import replace_atomically
 from ..model.journal import Journal, Names
 from ..model.merging import Sum
 from ..model.profile import Profile
-from .readout import to_profile
+from ..model.readout import to_profile
 
 NAMES = Names(_core.ROW_KINDS, _core.CAUSES, tuple(opcode.opname))
 _MAX_FINISHED_RUNS = 32
@@ -87,4 +87,4 @@ def _profile_of(journal: Any, header: dict[str, Any]) -> Profile:
     started_ns, ended_ns = journal.header.started_ns, journal.header.ended_ns or time.time_ns()
     timing = {"started_ns": started_ns, "elapsed": max(ended_ns - started_ns, 0) / 1e9}
     fields = {**header, **timing, "stack_depth": journal.header.stack_depth}
-    return to_profile(journal, fields, journal.header.first_row > 0, journal.labels.__getitem__)
+    return to_profile(journal, fields, journal.header.first_row > 0, labels_of=journal.labels.__getitem__)

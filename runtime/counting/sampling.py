@@ -4,12 +4,12 @@ from .. import _core
 from ..errors import AprofError
 from ..model.notes import Code
 from ..model.profile import Profile
+from ..model.readout import OUT_OF_MEMORY, overflow_notes
 from ..model.rows import Row
 from . import lifecycle
 from .clock import Clock
 from .labels import labels_of
 from .lifecycle import BeforeFork, InParent
-from .readout import OUT_OF_MEMORY, overflow_notes
 from .recording import DEFAULT_INTERVAL_MS
 from .until_exit import UntilExit
 

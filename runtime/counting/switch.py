@@ -15,9 +15,9 @@ from ..model.profile import Profile
 from . import children, lifecycle, scope
 from .clock import Clock
 from .journaling import Journals
+from .ledger import to_profile
 from .lifecycle import After, Arguments, Exit, InChild
 from .patterns import Scope
-from .readout import to_profile
 from .recording import Recording
 
 DEFAULT_SCOPE = Scope()

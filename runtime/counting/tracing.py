@@ -7,11 +7,11 @@ from .. import _core
 from ..errors import AprofError, warn
 from ..model.notes import Code
 from ..model.profile import Profile
+from ..model.readout import gaps, overflow_notes
 from ..model.rows import Place, Row
 from .annotators import Annotator, TracedFunction
 from .clock import Clock
 from .patterns import Scope
-from .readout import gaps, overflow_notes
 from .switch import Switch
 from .until_exit import UntilExit
 

@@ -1,18 +1,17 @@
 """Turns what the C core counted into a Profile, with a note for each thing it could not count."""
 
-import opcode
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .. import _core, cpython
-from ..model.kinds import ROW_KINDS
-from ..model.notes import Code, Note, note_fields
-from ..model.profile import Profile
-from ..model.rows import OVERFLOW, Labels, Pauses, Place, Row, Series
-from .labels import labels_of
+from .. import cpython
+from .kinds import ROW_KINDS
+from .notes import Code, Note, note_fields
+from .profile import Profile
+from .rows import OVERFLOW, Labels, Pauses, Place, Row, Series
 
-_core.configure(Place, tuple(opcode.opname))
+if TYPE_CHECKING:
+    from .. import _core
 
 _ALWAYS = (
     Code.NATIVE_MEMORY.note(
@@ -40,7 +39,7 @@ _TEMPORARY_TYPES = {
 
 
 def _series_by_row(
-    changes: Iterable[_core.SeriesChange], origin: int, kept: int | None = None
+    changes: Iterable["_core.SeriesChange"], origin: int, kept: int | None = None
 ) -> dict[int, Series]:
     """Leaves out the points at which nothing changed, except at the time `kept`."""
     sums: defaultdict[int, dict[int, tuple[int, int, int]]] = defaultdict(dict)
@@ -65,7 +64,7 @@ def overflow_notes(rows: Iterable[Row]) -> list[Note]:
     return []
 
 
-def gaps(readout: _core.Readout) -> list[Note]:
+def gaps(readout: "_core.Readout") -> list[Note]:
     notes = []
     if readout.displaced:
         notes.append(
@@ -85,10 +84,11 @@ def gaps(readout: _core.Readout) -> list[Note]:
 
 
 def to_profile(
-    readout: _core.Readout,
+    readout: "_core.Readout",
     header: dict[str, Any],
     nested: bool = False,
-    labels_of: Callable[[int], Labels] = labels_of,
+    *,
+    labels_of: Callable[[int], Labels],
 ) -> Profile:
     timelines = _series_by_row(readout.timeline, header["started_ns"])
     # The last point shows how long the heap was watched, which an incremental collector's pauses do not.
