@@ -45,6 +45,7 @@ def require() -> None:
 if TYPE_CHECKING or PROBLEM is None:
     from ._core import entering as entering
     from ._core import exiting as exiting
+    from ._core import read_resident as read_resident
     from ._core import uninterrupted as uninterrupted
     from ._core import unprofiled as unprofiled
     from ._core import use_labels as use_labels
@@ -54,6 +55,9 @@ else:
         return function
 
     entering = exiting = uninterrupted = unprofiled
+
+    def read_resident() -> tuple[int, int]:
+        return 0, 0
 
     def use_labels(variable: ContextVar[int], texts: list[bytes], /) -> None:
         return

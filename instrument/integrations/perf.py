@@ -141,7 +141,7 @@ def record(program: list[str], event: str, frequency: int, regions: bool) -> tup
             previous = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the program
             status = run.wait()
             signal.signal(signal.SIGINT, previous)
-        header = clock.header() | {"command": " ".join(program)}
+        header = clock.header() | {"command": " ".join(program), "memory": ()}  # not this process's
         script = [perf, "script", "-i", data, "--no-inline", "-F", "period,ip,sym,dso"]
         printed = subprocess.run(script, capture_output=True, text=True, errors="replace")
         for perf_map in set(re.findall(r"/tmp/perf-\d+\.map", printed.stdout)):  # Python leaves these behind

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .. import shadowing
 from ..reports.view import View
-from ..runtime._core import unprofiled
+from ..runtime._core import spare_thread, unprofiled
 from ..runtime.control.census import Plan
 from ..runtime.control.following import Follower, announce
 from ..runtime.control.processes import Process
@@ -147,6 +147,7 @@ def join_parent() -> None:
     if command.is_worker:
         lifecycle.wrap_script_loading(_script_with_probes)
         shadowing.make_way_for_program(inheritance.home)
+    spare_thread()
     process.prepare_for_launch(inheritance.scope, Scope(), inheritance.recording, inheritance.native_in_api)
     CountingRun(inheritance).follower.join(Plan.FORK_SERVER if command.is_fork_server else Plan.SPAWNED)
     if inheritance.control:

@@ -20,8 +20,6 @@ from ..errors import warn
 
 Action = Callable[[], None]
 _STOP_TIMEOUT = 5.0
-#: Linux refuses some of these while the process has another thread.
-_NEED_ONE_THREAD = ("unshare", "setns")
 
 
 class Background:
@@ -99,7 +97,7 @@ class Background:
             return
         try:
             if not self._wake:
-                lifecycle.watch_calls(_NEED_ONE_THREAD, self._step_aside)
+                lifecycle.watch_calls(lifecycle.NEED_ONE_THREAD, self._step_aside)
             self._open_pipe()
             start_new_thread(unprofiled(self._run), ())
         except (OSError, RuntimeError) as error:  # out of threads or descriptors, or Python is shutting down

@@ -47,7 +47,7 @@ def _begin_sampling(switch: Switch, request: Request) -> Measurement:
 
 def _start(switch: Switch, request: Request) -> None:
     # Starting again can only add to what is recorded.
-    if request.get("native") is False and switch.is_on and any(m.native for m in switch.snapshot().memory):
+    if request.get("native") is False and switch.is_counting_native:
         raise ControlError("it is already counting native memory. Stop it before `start --no-native`.")
     switch.start(Scope(), _recording_of(request))
 

@@ -60,6 +60,7 @@ open_window(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
         return PyLong_FromLong(0);
     }
     hooks_are_reached();
+    settle_for_new_window();
     predictions_forget();
     return PyLong_FromUnsignedLongLong(rows_open_window());
 }

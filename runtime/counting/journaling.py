@@ -15,6 +15,8 @@ from .. import _core
 from ..errors import AprofError, warn
 from ..files import replace_atomically
 from ..model.journal import Journal, Names
+from ..model.memory import Memory
+from ..model.memory_record import Record
 from ..model.merging import Sum
 from ..model.profile import Profile
 from ..model.readout import to_profile
@@ -86,5 +88,7 @@ def read(name: str, suffixes: Iterable[str], names: Names, header: dict[str, Any
 def _profile_of(journal: Any, header: dict[str, Any]) -> Profile:
     started_ns, ended_ns = journal.header.started_ns, journal.header.ended_ns or time.time_ns()
     timing = {"started_ns": started_ns, "elapsed": max(ended_ns - started_ns, 0) / 1e9}
+    native = bool(Record.from_bytes(journal.memory).is_native)
+    timing["memory"] = (Memory(0, started_ns, ended_ns, native),)
     fields = {**header, **timing, "stack_depth": journal.header.stack_depth}
     return to_profile(journal, fields, journal.header.first_row > 0, labels_of=journal.labels.__getitem__)

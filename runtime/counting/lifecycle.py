@@ -152,6 +152,9 @@ After = Callable[[Any], object]
 #: Gets the name of a function and the arguments of a call. Returns the arguments to use, and an `After`.
 Watcher = Callable[[str, Arguments], tuple[Arguments, After | None]]
 
+#: Linux refuses some of these while the process has another thread.
+NEED_ONE_THREAD = ("unshare", "setns")
+
 #: The real modules. `os` in this file is a stand-in.
 _OS = vars(sys.modules["os"])
 _POSIX = vars(sys.modules["posix"])

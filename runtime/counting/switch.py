@@ -12,7 +12,7 @@ from ..errors import AprofError
 from ..model.merging import Sum
 from ..model.notes import Code, Note
 from ..model.profile import Profile
-from . import children, lifecycle, scope
+from . import children, lifecycle, resident, scope
 from .clock import Clock
 from .journaling import Journals
 from .ledger import to_profile
@@ -103,6 +103,11 @@ class Switch:
     @property
     def is_on(self) -> bool:
         return bool(self._windows)
+
+    @property
+    def is_counting_native(self) -> bool:
+        """Whether `start` asked for that."""
+        return bool(self._manual and self._manual.recording.native)
 
     @uninterrupted
     def open(self, wanted: Scope = DEFAULT_SCOPE, recording: Recording = DEFAULT_RECORDING) -> Window:
@@ -205,6 +210,7 @@ class Switch:
         manual, self._manual = self._manual, window
         if manual:
             self._close(manual)
+        self._apply()
 
     @_transition
     def _read_in_turn(self, window: Window, found: list[Callable[[], Profile]]) -> None:
@@ -255,7 +261,7 @@ class Switch:
         return arguments, note if is_python else None
 
     def _header(self, window: Window) -> dict[str, Any]:
-        return {**window.clock.header(), "stack_depth": window.recording.stack_depth}
+        return {**window.clock.header(window.recording.native), "stack_depth": window.recording.stack_depth}
 
     def _finished(
         self, readout: Readout | None, header: dict[str, Any], nested: bool, saw_children: bool
@@ -274,8 +280,13 @@ class Switch:
         if self._windows:
             wanted = reduce(Recording.widened, (window.recording for window in self._windows))
             _core.set_detail(wanted.stack_depth - 1, wanted.threads)
+            if wanted.native:
+                _core.count_native()
+                resident.let_watcher_step_aside()
+            # A block's native counting is its own, and does not change the totals of a snapshot.
+            lasting = wanted._replace(timeline=0, heap_at_gc=False, native=self.is_counting_native)
             for window in (self._run, self._since_reset):
-                window.recording = window.recording.widened(wanted._replace(timeline=0, heap_at_gc=False))
+                window.recording = window.recording.widened(lasting)
             self._describe_journal()
 
     def _describe_journal(self, ended_ns: int = 0) -> None:
@@ -292,6 +303,8 @@ class Switch:
                 "this Python's internals differ from those that aprof was built against. "
                 "Reinstall aprof from source with this interpreter."
             )
+        if recording.native:  # before the journal, whose file is the profiler's own memory
+            _core.count_native()
         lifecycle.mark_imports(True)
         lifecycle.watch_calls(children.FORKS + children.SPAWNS, self._watch_for_children)
         if self._journals:
@@ -303,6 +316,7 @@ class Switch:
         self._describe_journal(time.time_ns())
         whole = _core.stop()
         lifecycle.mark_imports(False)
+        resident.forget_watcher()
         lifecycle.unwatch_calls(self._watch_for_children)
         self._sum_finished_runs()
         if readout := counted or whole:

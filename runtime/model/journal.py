@@ -7,17 +7,18 @@ process may be running or dead, and may have stopped at any instruction.
 import json
 import struct
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from enum import IntEnum, auto
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from .memory_record import LAYOUT, Record
 from .rows import Labels, Pauses, Place
 
 _VERSION = 1
-_HEADER = struct.Struct("=20q")
-_HEADER_SIZE = 512
+_HEADER = struct.Struct("=23q")
+_HEADER_SIZE = 3072
 _ROW = struct.Struct("=4q20x3I4q")
 _RECORD = struct.Struct("=HHI")
 _CHANGE = struct.Struct("=I4x2q")
@@ -45,6 +46,10 @@ class Header(NamedTuple):
     timeline_step_ns: int
     heap_step: int
     open_step_ends_ns: int
+    #: A large block whose type was not known yet.
+    pending_row: int
+    pending_bytes: int
+    newest_resident: int
 
 
 class _Tag(IntEnum):
@@ -145,7 +150,7 @@ class Journal:
     """Has the attributes of the core's `Readout`, with the same meanings."""
 
     unknown_resizes = unknown_resize_bytes = 0
-    displaced = exhausted = False
+    displaced = exhausted = missed_native = False
 
     def __init__(self, rows_path: str, log_path: str, names: Names) -> None:
         """Raises OSError or ValueError."""
@@ -158,6 +163,10 @@ class Journal:
                 if row >= self.header.first_row
             }
             self._storage = len(names.kinds)
+            self._catch_up()
+            self.memory = self._memory(
+                Record.from_bytes(data[_HEADER.size :][: LAYOUT.size]), names
+            ).to_bytes()
             self.rows = self._rows(log, names)
             self.timeline_step_ns, self.heap_step = self.header.timeline_step_ns, self.header.heap_step
             self.timeline = self._series(log.samples[_Tag.TIMELINE_SAMPLE], self.timeline_step_ns, True)
@@ -167,6 +176,34 @@ class Journal:
         self.labels = log.labels
         pauses = _HEADER.unpack_from(data)[len(Header._fields) :]
         self.pauses = [Pauses(*pauses[at : at + 3]) for at in range(0, len(pauses), 3)]
+
+    def _catch_up(self) -> None:
+        """Does what the core would have done at its next event."""
+        counters, size = self._counters, self.header.pending_bytes
+        if own := counters.get(self.header.pending_row):
+            counters[self.header.pending_row] = own._replace(
+                count=own.count + 1,
+                bytes=own.bytes + size,
+                live_count=own.live_count + 1,
+                live_bytes=own.live_bytes + size,
+            )
+        if sum(own.live_bytes - own.peak_bytes for own in counters.values()) > 0:
+            for row, own in counters.items():
+                counters[row] = own._replace(peak_count=own.live_count, peak_bytes=own.live_bytes)
+
+    def _memory(self, record: Record, names: Names) -> Record:
+        """The process may have grown a long way in its last call, after the last full measurement."""
+        if not self.header.ended_ns:
+            live = Counter[str]()
+            for own in self._counters.values():
+                live[names.kinds[own.kind] if own.kind < self._storage else ""] += own.live_bytes
+            end, malloc = record.end, live["native"]
+            python = live.total() - malloc - live["resident"]
+            growth = max(python + malloc - end.python - end.malloc, 0)
+            resident = self.header.newest_resident or end.resident + growth
+            end = end._replace(resident=resident, python=python, malloc=malloc, held=end.held + growth)
+            record = record._replace(end=end, peak=end if resident >= record.peak.resident else record.peak)
+        return record
 
     def _passed_to(self, row: int) -> int:
         """The row that has this one's blocks, if probes have moved every one of them. Otherwise itself."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import cpython
 from .kinds import ROW_KINDS
+from .memory_record import Record, memory_of_nested
 from .notes import Code, Note, note_fields
 from .profile import Profile
 from .rows import OVERFLOW, Labels, Pauses, Place, Row, Series
@@ -13,11 +14,14 @@ from .rows import OVERFLOW, Labels, Pauses, Place, Row, Series
 if TYPE_CHECKING:
     from .. import _core
 
-_ALWAYS = (
-    Code.NATIVE_MEMORY.note(
-        "Memory that C libraries get from malloc, mmap or PyMem_RawMalloc is not counted, except NumPy's."
-    ),
-    *map(Code.RECYCLED_OBJECTS.note, cpython.UNCLOSED_RECYCLING),
+_ALWAYS = tuple(map(Code.RECYCLED_OBJECTS.note, cpython.UNCLOSED_RECYCLING))
+_NO_NATIVE = Code.NATIVE_MEMORY.note(
+    "Memory that C libraries get from malloc, mmap or PyMem_RawMalloc is not counted, except NumPy's. "
+    "--native, or native=True, counts it."
+)
+_MISSED_NATIVE = Code.HOOKS_REMOVED.note(
+    "some calls of malloc were not seen: another tool replaced the hooks, or they could not be put in. "
+    "Start that tool before aprof and stop it after, or use --no-native."
 )
 OUT_OF_MEMORY = Code.OUT_OF_MEMORY.note("the profiler ran out of memory or rows, and stopped counting.")
 _NESTED = Code.NESTED_WINDOW.note(
@@ -93,10 +97,13 @@ def to_profile(
     timelines = _series_by_row(readout.timeline, header["started_ns"])
     # The last point shows how long the heap was watched, which an incremental collector's pauses do not.
     heaps = _series_by_row(readout.heap, 0, readout.heap[-1].at if readout.heap else None)
+    (outline,) = header["memory"]
     rows = []
     unprobed = set()
     for row in readout.rows:
         place, kind = row.place, row.kind
+        if ROW_KINDS[kind].is_native and not outline.native:  # another window asked for it
+            continue
         type_name = ROW_KINDS[kind].placeholder or row.type
         temporary = (
             row.cause == "trace_function"
@@ -116,6 +123,8 @@ def to_profile(
         if not row.instrumented and place.opcode in _PROBED_OPCODES and not row.importing:
             unprobed.add(place.module or place.file)
     notes = [*gaps(readout), *overflow_notes(rows), *_ALWAYS, *([_NESTED] if nested else [])]
+    notes += [_MISSED_NATIVE] * readout.missed_native if outline.native else [_NO_NATIVE]
+    memory = memory_of_nested(outline, rows) if nested else Record.from_bytes(readout.memory).memory(outline)
     if unprobed:
         notes.append(
             Code.NO_PROBES.note(
@@ -129,5 +138,5 @@ def to_profile(
         pauses=() if nested else tuple(Pauses(p.collections, p.total_ns, p.worst_ns) for p in readout.pauses),
         timeline_step_ns=readout.timeline_step_ns,
         heap_step=readout.heap_step,
-        **header,
+        **{**header, "memory": (memory,)},
     )

@@ -112,6 +112,7 @@ record(int64_t resident, int64_t highest, bool is_measured)
         note_point(highest);
     }
     if (journal) {
+        journal_note_resident(is_measured ? 0 : resident);
         memcpy(&journal->memory, record, offsetof(MemoryRecord, points) + record->point_count * sizeof(int64_t));
     }
 }
