@@ -27,12 +27,12 @@ class Clock(NamedTuple):
         resident, high_water_mark = read_resident()
         # The kernel's mark is this window's peak only if the window moved it.
         peak = max(self.resident, resident, high_water_mark * (high_water_mark > self.high_water_mark))
-        peak_and_end = (Balance.fitted(size, self.resident, 0, 0, 0, 0) for size in (peak, resident))
+        at_peak, at_end = (Balance.fitted(size, self.resident, 0, 0, 0, 0) for size in (peak, resident))
         times = self.started_ns, self.started_ns + int(elapsed * 1e9)
         return {
             "started_ns": self.started_ns,
             "elapsed": elapsed,
             "command": " ".join(map(str, getattr(sys, "argv", ()))),
             "python": sys.version.split()[0],
-            "memory": (Memory(os.getpid(), *times, native, self.resident, *peak_and_end),),
+            "memory": (Memory(os.getpid(), *times, native, self.resident, at_peak, at_end),),
         }
