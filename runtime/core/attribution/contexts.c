@@ -191,6 +191,45 @@ context_of_paused_thread(PyThreadState *thread)
     return context_with_callers(thread, key, NULL);
 }
 
+static bool
+runs_package(PyThreadState *thread, Text package)
+{
+    Frame *frame = *current_frame_slot(thread);
+    while (frame && site_cache_get(frame)->package != package) {
+        frame = frame->previous;
+    }
+    return frame;
+}
+
+static bool
+has_frame_in_scope(PyThreadState *thread, ContextKey *key)
+{
+    Frame *frame = find_site(*current_frame_slot(thread), key);
+    return frame && site_cache_get(frame)->verdict == INSIDE;
+}
+
+Context *
+context_awaiting(PyThreadState *worker)
+{
+    if (has_frame_in_scope(worker, &(ContextKey){0})) {
+        return NULL;
+    }
+    PyThreadState *found = NULL;
+    for (PyThreadState *thread = PyInterpreterState_ThreadHead(interpreter.main); thread;
+         thread = PyThreadState_Next(thread)) {
+        ContextKey key = {0};
+        /* Every worker runs `threading`, so a call of Thread.join() says nothing about which it waits for. */
+        if (has_frame_in_scope(thread, &key) && key.via && strcmp(text_utf8(key.via), "threading") &&
+            runs_package(worker, key.via)) {
+            if (found) {
+                return NULL;
+            }
+            found = thread;
+        }
+    }
+    return found ? context_of_paused_thread(found) : NULL;
+}
+
 Context *
 context_named(const char *name)
 {
