@@ -57,8 +57,8 @@ def record_for(values: Values, command: str, **request: object) -> None:
         processes = f"{count} process{'es' * (count > 1)}"
         with contextlib.suppress(KeyboardInterrupt):
             _show_progress(f"Recording {processes} for {values['seconds']:g} s; Ctrl-C ends early.")
-            time.sleep(values["seconds"])
-        _deliver(tree, tree.ask("finish"), values)
+            tree.follow(values["seconds"])
+        _deliver(tree, tree.finish(), values)
 
 
 @click.command(params=[*options.recording_options()])

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from ..launch import sizes
 from ..launch.target import Program
 from ..output import PPROF_NEEDS_FILE
 from ..runtime import optional_core
@@ -144,8 +145,12 @@ def _annotators(values: Values) -> list[annotators.Annotator]:
 def _run(**values: Any) -> Launcher:
     if values["interval"] and not values["output"]:
         raise OptionError("--interval saves the profile as the program runs, so it needs -o FILE.")
+    dump_at = sizes.in_bytes(values["dump_at"]) if values["dump_at"] else None
+    if dump_at and not (values["enable"] or values["control"]):
+        warn("--dump-at needs counting to be on. Add --enable, unless the program calls aprof_start().")
     return _launcher(
         values,
+        dump_at=dump_at,
         recording=options.recording_of(values),
         annotators=_annotators(values),
         **{name: values[name] for name in ("enable", "control", "subprocesses", "interval", "watch")},
@@ -176,6 +181,11 @@ run = ProgramCommand(
         flag("--control", "Let `aprof start|stop|record PID` reach the program."),
         flag("--subprocesses", "Also follow Python programs started by `subprocess`."),
         option("--interval", type=options.SECONDS, help="Save to -o this often while running."),
+        option(
+            "--dump-at",
+            type=options.Checked("size", sizes.checked),
+            help="Save a profile when resident memory passes 3G, say, or 90% of the cgroup's limit.",
+        ),
         flag("--watch", "Show a table every second while running."),
         *_annotator_options(),
         *options.view_options(),

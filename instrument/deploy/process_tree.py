@@ -1,7 +1,11 @@
 """Sends one request to a process and all its workers, and keeps track of which answered."""
 
 import contextlib
+import math
 import os
+import select
+import signal
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,10 +13,32 @@ from typing import Any
 from ..runtime.control.channel import Client
 from ..runtime.errors import ControlError
 from ..runtime.model.merging import merge
-from ..runtime.model.notes import Code
+from ..runtime.model.notes import Code, Note
 from ..runtime.model.profile import Profile
 
 Replies = dict[int, tuple[dict[str, Any], Profile | None]]
+
+#: Seconds between readings of a recording. They start close together, for a process that is about to die.
+_FIRST_PAUSE, _USUAL_PAUSE, _LONG_PAUSE = 0.1, 1.0, 5.0
+#: A process gets this many times as long as a reading took, before the next.
+_PAUSE_PER_SECOND = 30
+_PAUSE_PER_ROW = 0.001
+
+
+def _pause(recorded_for: float, took: float, rows: int) -> float:
+    """A slow answer with few rows only waited for the GIL, so it is no reason for a very long pause."""
+    for_cost = min(took * _PAUSE_PER_SECOND, _LONG_PAUSE + rows * _PAUSE_PER_ROW)
+    return max(min(max(recorded_for / 4, _FIRST_PAUSE), _USUAL_PAUSE), for_cost)
+
+
+@contextlib.contextmanager
+def _ctrl_c_put_off() -> Iterator[None]:
+    """It would leave a message half sent or half read."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def with_descendants(root: int) -> list[int]:
@@ -38,6 +64,9 @@ class ProcessTree:
         #: Why each process that is not taking part is not.
         self.absent: dict[int, str] = {}
         self._lost: list[int] = []
+        #: Each process's last reading of a recording, and when those that owe one were asked.
+        self._latest: Replies = {}
+        self._asked: dict[int, float] = {}
         for pid in with_descendants(root):
             try:
                 self._clients[pid] = Client(pid)
@@ -49,26 +78,73 @@ class ProcessTree:
         """Sends to all before waiting for any, so that they act at the same moment."""
         for client in self._clients.values():
             client.send(command, **options)
-        replies = {}
-        for pid, client in list(self._clients.items()):
-            try:
-                replies[pid] = client.receive()
-            except ControlError as error:
-                self.absent[pid] = str(error)
-                self._lost.append(pid)
-                self._clients.pop(pid).close()
-        if not replies:
+        replies = {pid: reply for pid in list(self._clients) if (reply := self._receive(pid))}
+        if not replies and not self._latest:
             raise ControlError(self.absent[self._lost[0] if self._lost else self._root])
         return replies
 
+    def _receive(self, pid: int) -> tuple[dict[str, Any], Profile | None] | None:
+        try:
+            return self._clients[pid].receive()
+        except ControlError as error:
+            self.absent[pid] = str(error)
+            self._lost.append(pid)
+            self._clients.pop(pid).close()
+            return None
+
+    def follow(self, seconds: float) -> None:
+        """Waits for a recording, and reads it now and then in case a process dies. Ends early if all do."""
+        began = time.monotonic()
+        due = dict.fromkeys(self._clients, began + _FIRST_PAUSE)
+        while self._clients and (now := time.monotonic()) < began + seconds:
+            waiter = select.poll()
+            for pid, client in self._clients.items():
+                if due[pid] <= now:
+                    with _ctrl_c_put_off():
+                        client.send("read")
+                        self._asked[pid], due[pid] = now, math.inf
+                waiter.register(client, select.POLLIN)
+            wake = min(began + seconds, now + _LONG_PAUSE, *(due[pid] for pid in self._clients))
+            ready = dict(waiter.poll((wake - now) * 1000))
+            for pid in [pid for pid, client in self._clients.items() if client.fileno() in ready]:
+                with _ctrl_c_put_off():
+                    took = time.monotonic() - self._asked.get(pid, now)
+                    rows = self._take_reading(pid)
+                due[pid] = time.monotonic() + _pause(now - began, took, rows)
+
+    def _take_reading(self, pid: int) -> int:
+        """Returns its number of rows."""
+        self._asked.pop(pid, None)
+        if (reply := self._receive(pid)) and reply[1]:
+            self._latest[pid] = reply
+            return len(reply[1].rows)
+        return 0
+
+    def finish(self) -> Replies:
+        """Ends a recording. Only those that are still alive reply; `profile_of` adds what the others left."""
+        for pid in list(self._asked):
+            self._take_reading(pid)
+        return self.ask("finish")
+
     def profile_of(self, replies: Replies) -> Profile:
-        profile = merge(profile for _, profile in replies.values() if profile)
+        profile = merge(profile for _, profile in (self._latest | replies).values() if profile)
         late = [pid for pid in with_descendants(self._root) if pid not in self._known]
         notes = [
-            *(self.absent[pid] for pid in self._lost),
-            *(f"process {pid} started after the recording did, and is not in it." for pid in late),
+            *map(self._note_on_lost, self._lost),
+            *(
+                Code.WORKER_MISSING.note(f"process {pid} started after the recording did, and is not in it.")
+                for pid in late
+            ),
         ]
-        return profile.with_notes((*map(Code.WORKER_MISSING.note, notes), *profile.notes))
+        return profile.with_notes((*notes, *profile.notes))
+
+    def _note_on_lost(self, pid: int) -> Note:
+        _, last = self._latest.get(pid, ({}, None))
+        if not last:
+            return Code.WORKER_MISSING.note(self.absent[pid])
+        return (Code.UNFINISHED if pid == self._root else Code.WORKER_MISSING).note(
+            f"{self.absent[pid]} It is counted up to its last reading, {last.elapsed:.1f} s into the recording."
+        )
 
     def describe_replies(self, replies: Replies, describe: Callable[[dict[str, Any]], str]) -> Iterator[str]:
         yield from (f"{pid}: {describe(reply)}" for pid, (reply, _) in replies.items())

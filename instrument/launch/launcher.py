@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,8 +10,6 @@ from .. import shadowing
 from ..reports.view import View
 from ..runtime._core import unprofiled
 from ..runtime.control.background import background
-from ..runtime.control.census import Plan
-from ..runtime.control.processes import Process
 from ..runtime.control.spool import Spool
 from ..runtime.counting import lifecycle
 from ..runtime.counting.annotators import Annotator
@@ -24,8 +23,12 @@ from ..runtime.counting.tracing import Tracer
 from ..runtime.descriptors import ErrorStream, standard_error
 from ..runtime.errors import AprofError, warn
 from ..runtime.files import check_writable
+from ..runtime.model.census import Plan
 from ..runtime.model.profile import Profile
+from ..runtime.processes import Process
 from . import process, program
+from .delivery import Delivery
+from .dumping import Dumper, dump_path
 from .process import server, switch
 from .target import Program
 from .workers import CountingRun, Inheritance
@@ -44,6 +47,8 @@ class Launch(NamedTuple):
     subprocesses: bool = False
     interval: float | None = None
     watch: bool = False
+    #: Bytes of resident memory.
+    dump_at: int | None = None
     #: For `sample`, which needs no probes: the interval in milliseconds, and whether to weigh by CPU time.
     sampling: tuple[float, bool] | None = None
     traces: bool = False
@@ -81,8 +86,14 @@ class _TimingRun(CountingRun):
 
 def _inheritance(launch: Launch, scope: Scope) -> Inheritance:
     output = launch.output and os.path.abspath(launch.output)
+    command = " ".join(launch.program.words)
+    counts = not (launch.sampling or launch.traces)
+    if output and counts and Delivery(output, launch.view, command).saves_profile:
+        spool = Spool.named_beside(output)
+    else:
+        spool = Spool.named_afresh(os.path.dirname(output or ""), ".")
     return Inheritance(
-        spool=Spool.named_afresh(os.path.dirname(output or ""), ".").path,
+        spool=spool.path,
         leader=Process.of(os.getpid()),
         scope=scope,
         recording=launch.recording,
@@ -93,7 +104,8 @@ def _inheritance(launch: Launch, scope: Scope) -> Inheritance:
         home=sys.path[0],
         output=output,
         view=launch.view,
-        command=" ".join(launch.program.words),
+        command=command,
+        launched_ns=time.time_ns(),
     )
 
 
@@ -102,7 +114,11 @@ def _begin(launch: Launch, scope: Scope) -> None:
     lifecycle.at(Exit.END_MEASUREMENTS, _flush_programs_output)
     inheritance = _inheritance(launch, scope)
     run = _TimingRun(inheritance, launch) if launch.sampling or launch.traces else CountingRun(inheritance)
-    run.follower.lead()
+    dumper = None
+    if launch.dump_at:
+        delivery = Delivery(dump_path(run.file), View(source=launch.view.source), inheritance.command)
+        dumper = Dumper(launch.dump_at, run.follower.so_far, delivery)
+    run.follower.lead(dumper.check if dumper else None)
     if launch.control:
         server.open()
     if launch.watch:
@@ -116,6 +132,8 @@ def _begin(launch: Launch, scope: Scope) -> None:
         run.publish()
     if launch.enable:
         switch.start()
+    if dumper:
+        dumper.begin()
     if launch.annotators and not launch.traces:  # only to drive them. It ends at exit
         Tracer(switch, Scope(), launch.annotators)
 
@@ -134,6 +152,8 @@ def launch_program(launch: Launch) -> None:
     try:
         if launch.output:
             check_writable(launch.output)
+        if launch.dump_at:
+            check_writable(dump_path(Delivery(launch.output, launch.view, "").file))
         program.set_path_and_arguments(launch.program)
         shadowing.make_way_for_program()
         with_probes = not launch.sampling

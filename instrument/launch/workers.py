@@ -3,15 +3,16 @@
 import json
 import os
 import sys
+import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .. import shadowing
+from ..output import warn_about
 from ..reports.view import View
 from ..runtime._core import unprofiled
-from ..runtime.control.census import Plan
-from ..runtime.control.following import Follower, announce
-from ..runtime.control.processes import Process
+from ..runtime.control.following import Follower
 from ..runtime.control.spool import Spool
 from ..runtime.counting import children, lifecycle
 from ..runtime.counting.children import Command
@@ -19,7 +20,12 @@ from ..runtime.counting.lifecycle import Arguments
 from ..runtime.counting.patterns import Scope
 from ..runtime.counting.recording import Recording
 from ..runtime.errors import hide_own_frames, warn
+from ..runtime.model import sources
+from ..runtime.model.census import Plan
+from ..runtime.model.pointer import Pointer
 from ..runtime.model.profile import Profile
+from ..runtime.model.rows import Source
+from ..runtime.processes import Process
 from . import cache, process
 from .delivery import Delivery
 from .process import server, switch
@@ -41,6 +47,7 @@ class Inheritance(NamedTuple):
     output: str | None
     view: View
     command: str
+    launched_ns: int
 
     @classmethod
     def from_json(cls, text: str) -> "Inheritance":
@@ -72,12 +79,16 @@ class CountingRun:
         self._inheritance = inheritance
         self._delivery = Delivery(inheritance.output, inheritance.view, inheritance.command)
         self.interval, self.file = inheritance.interval, self._delivery.file
-        self.follower = Follower(Spool(inheritance.spool), inheritance.leader, server, self)
+        self.survives_kill = self.has_journal and self._delivery.saves_profile
+        spool = Spool(inheritance.spool)
+        self._pointer = Pointer(spool.outer, inheritance.launched_ns, inheritance.view.source)
+        self.follower = Follower(spool, inheritance.leader, server, self)
 
     def read(self, is_final: bool) -> Profile:
         if is_final:
             switch.close_all()
-        return switch.snapshot()
+        profile = switch.snapshot()
+        return profile if self._inheritance.view.source else profile.without_sources()
 
     def restart_after_fork(self) -> None:
         """The switch sees to that."""
@@ -106,13 +117,32 @@ class CountingRun:
             return arguments
         return children.with_variable(function, arguments, VARIABLE, self.publish())
 
-    def deliver(self, profile: Profile, is_final: bool) -> None:
-        if not is_final:
-            self._delivery.save_progress(profile)
-        elif profile.started_ns or switch.was_ever_on:
+    def save_pointer(self) -> bool:
+        profile = Profile(started_ns=time.time_ns(), python=sys.version.split()[0], sources=_command_source())
+        return self._delivery.save_progress(profile, self._pointer)
+
+    def save_progress(self, profile: Profile, points_to_spool: bool, is_handover: bool = False) -> None:
+        if is_handover and not (points_to_spool and profile.started_ns):
+            self.deliver(profile)
+            return
+        profile = replace(profile, sources={**profile.sources, **_command_source()})
+        is_saved = self._delivery.save_progress(profile, self._pointer if points_to_spool else None)
+        if is_handover and is_saved:
+            warn_about((note for note in profile.notes if note.is_urgent), self._inheritance.view.notes)
+        elif is_handover:
+            self.deliver(profile)
+
+    def deliver(self, profile: Profile) -> None:
+        if profile.started_ns or switch.was_ever_on:
             self._delivery.finish(profile)
         else:
             warn("nothing was counted. Run with --enable, or call aprof_start() in the program.")
+
+
+def _command_source() -> dict[str, Source]:
+    """The text of `-c`, which has no file to be read from after a kill."""
+    lines = sources.read_lines("<string>")
+    return {"<string>": Source(sources.checksum(lines), dict(enumerate(lines, 1)))} if lines else {}
 
 
 def _script_with_probes(load_plainly: Callable[..., Any], *arguments: Any) -> Any:
@@ -141,7 +171,7 @@ def join_parent() -> None:
     if not command.runs_program:
         return
     if not command.is_worker and not inheritance.subprocesses:
-        announce(Spool(inheritance.spool), inheritance.leader, Plan.NOT_ASKED)
+        Spool(inheritance.spool).announce(inheritance.leader, Plan.NOT_ASKED)
         return
     if command.is_worker:
         lifecycle.wrap_script_loading(_script_with_probes)

@@ -109,6 +109,9 @@ class Client:
         payload, self._received = bytes(self._received[:size]), self._received[size:]
         return reply, Profile.from_bytes(payload, f"the profile of process {self.pid}") if size else None
 
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
     def close(self) -> None:
         self._socket.close()
 

@@ -1,36 +1,39 @@
 """This process's part in a program of many processes, whose counts make one profile.
 
 The first process delivers the profile at its exit. If others run on, as a daemon does, it leaves its own
-counts in the spool, and the last of them to end delivers the profile again.
+counts in the spool, and the last of them to end delivers the profile again. Until then a saved
+profile points to the spool, so that it can be read whenever they are killed.
 """
 
 import contextlib
 import os
-import sys
 import time
 from _signal import SIGKILL, SIGTERM  # type: ignore[import-not-found]
 from _thread import RLock
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Protocol
 
 from .._core import interruptible
-from ..counting import children, journaling, lifecycle
+from ..counting import children, lifecycle
 from ..counting.children import Command
-from ..counting.clock import Clock
 from ..counting.journaling import Journals, share
 from ..counting.lifecycle import After, Arguments, Exit, InChild
 from ..errors import AprofError, warn
+from ..model.census import Census, Plan
 from ..model.notes import Code, Note
 from ..model.profile import Profile
+from ..processes import Process
 from . import channel
 from .background import background
-from .census import Census, Plan
-from .processes import Process, ancestors
+from .handover import Handover
 from .server import Server
-from .spool import Spool
+from .spool import POINTED_TO, Spool
 
 FLUSH_TIMEOUT = 5.0
-#: The file that says that the first process has gone, and what its output file was like then.
-_HANDOVER = "handover"
+_SPOOL_GONE = Code.WORKER_MISSING.note(
+    "the directory in which the program's other processes kept their counts was removed while it ran. "
+    "Put -o and TMPDIR where nothing cleans up."
+)
 
 
 class Run(Protocol):
@@ -42,6 +45,8 @@ class Run(Protocol):
     interval: float | None
     #: The regular file that the profile goes to, if any.
     file: str | None
+    #: Whether that file is a profile that can be completed from the journals.
+    survives_kill: bool
 
     def read(self, is_final: bool) -> Profile:
         """What this process has measured."""
@@ -53,28 +58,13 @@ class Run(Protocol):
     def hand_down(self, function: str, arguments: Arguments) -> Arguments:
         """Makes a call that starts Python pass on what its child needs to join."""
 
-    def deliver(self, profile: Profile, is_final: bool) -> None: ...
+    def deliver(self, profile: Profile) -> None:
+        """The run is over."""
 
+    def save_progress(self, profile: Profile, points_to_spool: bool, is_handover: bool = False) -> None: ...
 
-def announce(spool: Spool, leader: Process, plan: Plan, has_journal: bool = False) -> str | None:
-    """Says that this process exists. Returns its name in the spool."""
-    name, header = spool.new_name(os.getpid()), Clock.now().header()
-    facts = {
-        **Process.of(os.getpid())._asdict(),
-        "plan": plan,
-        "at": time.monotonic_ns(),
-        "command": str(Command(tuple(sys.orig_argv))),
-        "ancestors": [] if plan == Plan.FORKED else list(ancestors(os.getpid())),
-        "header": {key: header[key] for key in ("command", "python")},
-        "names": journaling.NAMES if has_journal else None,
-    }
-    try:
-        if not spool.exists and leader.is_running:  # or else the profile has been delivered for good
-            spool.create()
-        spool.write(f"{name}.process", facts)
-    except OSError:  # its parent knows that it started, and says so
-        return None
-    return name
+    def save_pointer(self) -> bool:
+        """Saves a profile that has no counts yet. Returns whether that worked."""
 
 
 class Follower:
@@ -85,6 +75,11 @@ class Follower:
         #: This process's name in the spool, once it has one.
         self._name: str | None = None
         self._journals: Journals | None = None
+        self._handover = Handover(spool, run.file)
+        #: Whether the spool has all that the run counts.
+        self._points_to_spool = run.survives_kill
+        self._has_children = False
+        self._before_end: Callable[[], None] = lambda: None
         self._saving = RLock()
         #: On children that could not be entered in the spool.
         self._notes: list[Note] = []
@@ -95,15 +90,19 @@ class Follower:
         lifecycle.watch_calls(("_exit",), interruptible(self._before_exit))
         lifecycle.watch_calls(("kill",), self._before_kill)
 
-    def lead(self) -> None:
+    def lead(self, before_end: Callable[[], None] | None = None) -> None:
+        self._before_end = before_end or self._before_end
+        if self._run.survives_kill:
+            self._journals = Journals(self._name_for_journals, self._point_to_spool)
+            self._server.switch.keep_journals(self._journals)
         if self._run.interval:
             background.every(self._run.interval, self._save_progress)
 
     def join(self, plan: Plan) -> None:
         self._is_leader, self._is_done = False, False
-        self._name = announce(self._spool, self._leader, plan, self._run.has_journal)
+        self._name = self._spool.announce(self._leader, plan, self._run.has_journal)
         if self._name and self._run.has_journal:
-            self._journals = Journals(self._name)
+            self._journals = Journals(lambda: self._name, self._point_to_spool)
             self._server.switch.keep_journals(self._journals)
         elif self._name:
             self._server.listen_for_flush(self._save_own)
@@ -119,6 +118,28 @@ class Follower:
         profile = self._run.read(is_final).without_note(Code.OTHER_PROCESSES)
         return profile.with_notes((*self._notes, *profile.notes))
 
+    # ---- Being killed ----
+
+    def _name_for_journals(self) -> str | None:
+        if problem := self._make_spool():
+            warn(f"the counts are lost if the program is killed: {problem}, in {self._spool.outer}.")
+        return self._name
+
+    def _point_to_spool(self) -> None:
+        """The first process to count does this, since the one that was launched may never count."""
+        if not self._points_to_spool or self._is_done:
+            return
+        marker = os.path.join(self._spool.path, POINTED_TO)
+        with self._spool.locked(), contextlib.suppress(OSError):
+            is_handed_over = self._handover.has_happened
+            if os.path.exists(marker) or (is_handed_over and not self._handover.is_file_ours):
+                return
+            share(marker, b"")  # fails if the profile has been delivered for good
+            if not self._run.save_pointer():
+                os.unlink(marker)
+            elif is_handed_over:
+                self._handover.record()
+
     # ---- Children ----
 
     def _on_fork(self) -> None:
@@ -128,10 +149,17 @@ class Follower:
             self._run.restart_after_fork()
             self.join(Plan.FORKED)
 
-    def _make_spool(self) -> None:
+    def _make_spool(self) -> str | None:
+        """Returns what went wrong, if anything did."""
         if self._is_leader and not self._is_done:
-            with contextlib.suppress(OSError):
+            try:
                 self._spool.create()
+            except OSError as error:
+                return error.strerror
+            if self._points_to_spool and not self._name:
+                self._name = self._spool.announce(self._leader, Plan.FIRST, has_journal=True)
+                return None if self._name else "nothing can be written"
+        return None
 
     def _expect(self, pid: int, command: Command | None, at: int, has_ended: bool = False) -> str:
         """Enters a Python process that this one has started: a fork, if there is no command."""
@@ -145,11 +173,12 @@ class Follower:
         }
         try:
             self._spool.write(path, facts)
+            self._has_children = True
         except OSError as error:
             self._notes.append(
                 Code.WORKER_MISSING.note(
-                    f"process {pid} ({facts['command']}) is not counted: {error.strerror}, in the temporary "
-                    "directory. Set TMPDIR to one that the program can write to."
+                    f"process {pid} ({facts['command']}) is not counted: {error.strerror}, in "
+                    f"{self._spool.outer}. Put -o and TMPDIR where the program can write."
                 )
             )
         return path
@@ -179,7 +208,7 @@ class Follower:
 
         def note(result: object = None) -> None:
             with contextlib.suppress(OSError):
-                share(f"{self._spool.new_name(pid)}.killed", b"")
+                self._spool.write(f"{self._spool.new_name(pid)}.killed", {"at_ns": time.time_ns()})
 
         if pid != os.getpid():
             self._ask_to_save(pid)
@@ -205,24 +234,36 @@ class Follower:
         """Nothing runs after an exec that succeeds, so this ends as for good, in a way that can be undone."""
         if self._is_done or not children.executable_of(function, arguments):
             return arguments, None
-        undone = [os.path.join(self._spool.path, _HANDOVER)] if self._is_leader else []
+        undone = [self._handover.path] if self._is_leader else []
         if command := children.python_command(function, arguments):
             self._make_spool()
             undone.append(self._expect(os.getpid(), command, time.monotonic_ns()))
             arguments = self._run.hand_down(function, arguments)
         with self._saving:
             others = self._finish(is_final=False)
-            undone += [f"{self._name}.aprof", *[f"{self._name}.process"] * self._is_leader]
+            undone.append(f"{self._name}.aprof")
+            if self._is_leader and not self._points_to_spool:
+                undone.append(f"{self._name}.process")
 
         def go_on(result: object) -> None:
             for path in undone:
                 with contextlib.suppress(OSError):
                     os.unlink(path)
-            if others and not self._spool.exists:
-                self._make_spool()
-                self._leave_in_spool(others)
+            if self._is_leader and not self._points_to_spool:
+                self._name = None
+            if self._is_leader and not self._spool.exists:
+                self._go_on_without_spool(others)
 
         return arguments, go_on
+
+    def _go_on_without_spool(self, others: Profile | None) -> None:
+        """The journal went with the spool, so the file is left with the counts so far, and a note."""
+        self._points_to_spool, self._name, self._has_children = False, None, False
+        if others:
+            self._make_spool()
+            self._leave_in_spool(others, None)
+        if self._run.survives_kill and self._server.switch.was_ever_on:
+            self._save_progress()
 
     def _end(self) -> None:
         with self._saving:
@@ -248,13 +289,19 @@ class Follower:
             return False
         return True
 
-    def _leave_in_spool(self, profile: Profile) -> None:
+    def _leave_in_spool(self, profile: Profile, name: str | None) -> str | None:
+        name = name or self._spool.announce(self._leader, Plan.FORKED)
         with contextlib.suppress(OSError):
-            self._name = announce(self._spool, self._leader, Plan.FORKED)
-            if self._name:
-                share(f"{self._name}.aprof", profile.to_bytes())
+            if name:
+                share(f"{name}.aprof", profile.to_bytes())
+        return name
 
     def _deliver_first(self, is_final: bool) -> Profile | None:
+        self._before_end()
+        if self._has_children and not os.path.exists(
+            f"{self._name}.process" if self._name else self._spool.path
+        ):
+            self._notes.append(_SPOOL_GONE)
         own = self._own(is_final)
         with self._spool.locked():
             running = Census(self._spool).running()
@@ -267,39 +314,37 @@ class Follower:
                 if self._run.file
                 else "Save the profile with -o FILE, which is written again when the last of them ends."
             )
-            self._run.deliver(census.profile(own, running, remedy) or own, is_final=True)
+            profile = census.profile(own, running, remedy) or own
             if hands_over:
-                self._leave_in_spool(own)
-                self._hand_over()
+                self._name = self._leave_in_spool(own, self._name)
+                self._run.save_progress(profile, self._points_to_spool, is_handover=True)
+                self._handover.record()
                 return None
-            others = None if is_final else census.profile(None, running, None)
+            self._run.deliver(profile)
+            if self._name:  # so that it is not taken for one of the others
+                with contextlib.suppress(OSError):
+                    os.unlink(f"{self._name}.process")
+            if self._journals:
+                self._journals.discard(keep_current=False)
+            others = None if is_final else Census(self._spool).profile(None, running, None)
             self._spool.remove()
             return others
 
-    def _identity_of_file(self) -> list[int] | None:
-        try:
-            status = os.stat(self._run.file or "")
-        except OSError:
-            return None
-        return [status.st_ino, status.st_mtime_ns]
-
-    def _hand_over(self) -> None:
-        with contextlib.suppress(OSError):
-            self._spool.write(os.path.join(self._spool.path, _HANDOVER), {"file": self._identity_of_file()})
-
     def _deliver_again(self, only_if_last: bool) -> None:
         with self._spool.locked():
-            handover: Any = self._spool.read(os.path.join(self._spool.path, _HANDOVER))
-            if not handover:
+            if not self._handover.has_happened:
                 return
             census = Census(self._spool)
             running = census.running()
             if running and only_if_last:
                 return
-            is_ours = self._identity_of_file() in (None, handover["file"])  # or a later run has written it
-            if self._run.file and is_ours and (profile := census.profile(None, running, "It is not final.")):
-                self._run.deliver(profile, is_final=not running)
-                self._hand_over()
+            is_ours = self._run.file and self._handover.is_file_ours
+            if is_ours and (profile := census.profile(None, running, "It is not final.")):
+                if running:
+                    self._run.save_progress(profile, bool(census.first()))
+                else:
+                    self._run.deliver(profile)
+                self._handover.record()
             elif self._run.file and not running:
                 warn(f"{self._run.file} has been replaced, so process {os.getpid()} did not add its counts.")
             if not running:
@@ -308,9 +353,9 @@ class Follower:
     def _save_progress(self) -> None:
         with self._saving:
             if not self._is_done:
-                self._run.deliver(self.so_far(), is_final=False)
+                self._run.save_progress(self.so_far(), self._points_to_spool and bool(self._name))
 
     def _save_progress_for_leader(self) -> None:
         with self._saving:
-            if not self._is_done and os.path.exists(os.path.join(self._spool.path, _HANDOVER)):
+            if not self._is_done and self._handover.has_happened:
                 self._deliver_again(only_if_last=False)

@@ -1,30 +1,33 @@
-"""The private directory in which a program's processes leave what they counted. Each name is `PID-TOKEN`.
-
-NAME.child      from a parent: it has started this Python process
-NAME.killed     from whoever sent this process a signal to end it
-NAME.process    from the process itself, as it starts
-NAME.RUN.*      its journals, while it runs: see counting/journaling.py
-NAME.aprof      its profile, as it ends. This replaces the journals
-"""
+"""Makes, writes and removes a program's spool. model/spool.py says what is in one, and reads it."""
 
 import contextlib
 import fcntl
 import json
 import os
-from collections import defaultdict
+import sys
+import time
 from collections.abc import Iterator
 from typing import Any
 
+from .. import cpython
+from ..counting import journaling
+from ..counting.children import Command
 from ..counting.journaling import share
 from ..errors import AprofError
 from ..files import check_writable
+from ..model.census import Census, Plan
+from ..model.spool import SpoolReader
+from ..processes import Process, ancestors
 
 _FALLBACKS = ("/tmp", "/var/tmp", "/dev/shm")
+_PREFIX = "aprof-"
+#: The file that says that the output has been given a pointer to this spool.
+POINTED_TO = "pointed-to"
 
 
 def temporary_name(*also_in: str) -> str:
     """An unused name in a directory that can be written to, if there is one."""
-    name = f"aprof-{os.urandom(12).hex()}"
+    name = f"{_PREFIX}{os.urandom(12).hex()}"
     for parent in filter(None, (os.environ.get("TMPDIR"), *_FALLBACKS, *also_in)):
         with contextlib.suppress(AprofError):
             check_writable(path := os.path.join(os.path.abspath(parent), name))
@@ -32,24 +35,46 @@ def temporary_name(*also_in: str) -> str:
     return os.path.join(_FALLBACKS[0], name)
 
 
-class Spool:
-    """Workers may become other users, so anyone may write in it. Only the program knows its name."""
+def _can_anyone_reach(path: str) -> bool:
+    path = os.path.realpath(path)
+    with contextlib.suppress(OSError):
+        while os.stat(parent := os.path.dirname(path)).st_mode & 0o001:
+            if parent == path:
+                return True
+            path = parent
+    return False
 
-    def __init__(self, path: str) -> None:
-        self.path = path
+
+def _prefix_beside(file: str) -> str:
+    directory, name = os.path.split(os.path.realpath(file))
+    return os.path.join(directory, f".{name[:40]}.{_PREFIX}")
+
+
+class Spool(SpoolReader):
+    """Workers may become other users, so anyone may write in it. Only the program knows its name."""
 
     @classmethod
     def named_afresh(cls, *also_in: str) -> "Spool":
-        """Only a name. The directory is made for the first child, so a lone process leaves nothing."""
+        """Only a name. The directory is made when it is needed, so that an idle process leaves nothing."""
         return cls(os.path.join(temporary_name(*also_in), os.urandom(12).hex()))
 
+    @classmethod
+    def named_beside(cls, file: str) -> "Spool":
+        """There it lasts as long as the file does, whereas TMPDIR goes with a container."""
+        spool = cls(os.path.join(_prefix_beside(file) + os.urandom(6).hex(), os.urandom(12).hex()))
+        if os.geteuid() == 0 and not _can_anyone_reach(spool.outer):  # a worker that drops root could not
+            elsewhere = cls.named_afresh()
+            return elsewhere if _can_anyone_reach(elsewhere.outer) else spool
+        return spool
+
     @property
-    def exists(self) -> bool:
-        return os.path.isdir(self.path)
+    def outer(self) -> str:
+        """The directory around it, whose name is no secret: only its owner can list it."""
+        return os.path.dirname(self.path)
 
     def create(self) -> None:
         if not self.exists:
-            for directory, mode in ((os.path.dirname(self.path), 0o711), (self.path, 0o777)):
+            for directory, mode in ((self.outer, 0o711), (self.path, 0o777)):
                 with contextlib.suppress(FileExistsError):
                     os.mkdir(directory, 0o700)
                     os.chmod(directory, mode)
@@ -60,7 +85,7 @@ class Spool:
                 with contextlib.suppress(OSError):
                     os.unlink(os.path.join(self.path, entry))
             os.rmdir(self.path)
-            os.rmdir(os.path.dirname(self.path))
+            os.rmdir(self.outer)
 
     def new_name(self, pid: int) -> str:
         return os.path.join(self.path, f"{pid}-{os.urandom(4).hex()}")
@@ -68,22 +93,27 @@ class Spool:
     def write(self, path: str, facts: dict[str, Any]) -> None:
         share(path, json.dumps(facts).encode())
 
-    def read(self, path: str) -> dict[str, Any] | None:
+    def announce(self, leader: Process, plan: Plan, has_journal: bool = False) -> str | None:
+        """Says that this process exists. Returns its name in the spool."""
+        name = self.new_name(os.getpid())
+        facts = {
+            **Process.of(os.getpid())._asdict(),
+            "plan": plan,
+            "at": time.monotonic_ns(),
+            "at_ns": time.time_ns(),
+            "command": str(Command(tuple(sys.orig_argv))),
+            "ancestors": [] if plan in (Plan.FORKED, Plan.FIRST) else list(ancestors(os.getpid())),
+            "python": sys.version.split()[0],
+            "names": journaling.NAMES if has_journal else [],
+            "recycling": cpython.UNCLOSED_RECYCLING,
+        }
         try:
-            with open(path, "rb") as stream:
-                return dict(json.loads(stream.read()))
-        except (OSError, TypeError, ValueError):
+            if not self.exists and leader.is_running:  # or else the profile has been delivered for good
+                self.create()
+            self.write(f"{name}.process", facts)
+        except OSError:  # its parent knows that it started, and says so
             return None
-
-    def contents(self) -> dict[str, set[str]]:
-        """The suffixes that there are for each name."""
-        found = defaultdict(set)
-        with contextlib.suppress(OSError):
-            for entry in sorted(os.listdir(self.path)):
-                name, _, suffix = entry.partition(".")
-                if name.partition("-")[0].isdecimal():
-                    found[os.path.join(self.path, name)].add(suffix)
-        return found
+        return name
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -97,5 +127,21 @@ class Spool:
             yield
 
 
-def pid_of(name: str) -> int:
-    return int(os.path.basename(name).partition("-")[0])
+def remove_dead_spools(file: str, pointed_to: str | None) -> None:
+    """For when `file` has been replaced: the spool that it named, and those beside it that nothing did.
+
+    Any other may belong to a profile that was renamed in order to keep it.
+    """
+    parent, prefix = os.path.split(_prefix_beside(file))
+    found = [pointed_to] if pointed_to and _PREFIX in os.path.basename(pointed_to) else []
+    with contextlib.suppress(OSError), os.scandir(parent) as entries:
+        found += [entry.path for entry in entries if entry.name.startswith(prefix)]
+    for outer in found:
+        with contextlib.suppress(OSError, TypeError):
+            spool = Spool(Spool.inside(outer).path)
+            is_wanted = outer != pointed_to and os.path.exists(os.path.join(spool.path, POINTED_TO))
+            if is_wanted or os.path.islink(outer) or os.stat(outer).st_uid != os.geteuid():
+                continue
+            census = Census(spool)
+            if (first := census.first()) and not first.is_running and not census.running():
+                spool.remove()

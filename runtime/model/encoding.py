@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import layout
 from .kinds import ROW_KINDS
+from .pointer import Pointer
 from .rows import Place, Row
 from .stacks import OncePerStack
 
@@ -53,13 +54,15 @@ def _object(members: Iterable[tuple[str, Iterable[str]]]) -> Iterator[str]:
     yield "}"
 
 
-def opening(profile: "Profile") -> Iterator[str]:
+def opening(profile: "Profile", pointer: Pointer | None = None) -> Iterator[str]:
     """The header, notes and source."""
     header = {name: getattr(profile, name) for name in (*layout.HEADER_FIELDS, "pauses")}
     sources = (
         (file, [_json([source.checksum, dict(source.lines)], layout.source)])
         for file, source in profile.sources.items()
     )
+    if pointer:
+        header = {"spool": pointer._asdict(), **header}
     yield _json(header, layout.header)[:-1] + ","
     yield from _members([("notes", _array(profile.notes, layout.notes)), ("sources", _object(sources))])
 

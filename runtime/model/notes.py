@@ -50,6 +50,7 @@ class Code(StrEnum):
     HOOKS_REMOVED = "hooks-removed", Severity.INCOMPLETE
     OUT_OF_MEMORY = "out-of-memory", Severity.INCOMPLETE
     WORKER_MISSING = "worker-missing", Severity.INCOMPLETE
+    UNFINISHED = "unfinished", Severity.INCOMPLETE
     TRACE_TOO_DEEP = "trace-too-deep", Severity.INCOMPLETE
     OTHER_INCOMPLETE = "other-incomplete", Severity.INCOMPLETE
     UNUSABLE_BUILD = "unusable-build", Severity.WARNING

@@ -113,6 +113,7 @@ class Profile:
     @classmethod
     @unprofiled
     def load(cls, path: StrPath) -> "Profile":
+        """The profile of a run that has not finished is completed from the directory that it names."""
         try:
             with open(path, "rb") as stream:
                 data = stream.read(len(storage.SIGNATURE))
@@ -124,7 +125,12 @@ class Profile:
             raise ProfileFileError(
                 f"cannot read {os.fspath(path)}: {error.strerror}. Check the path."
             ) from error
-        return cls.from_bytes(data, os.fspath(path))
+        saved = cls.from_bytes(data, os.fspath(path))
+        if pointer := storage.pointer_in(data):
+            from .recovery import completed
+
+            return completed(saved, pointer, os.fsdecode(path))
+        return saved
 
     @unprofiled
     def __reduce__(self) -> tuple[Any, ...]:

@@ -17,6 +17,7 @@ from ..errors import ProfileFileError
 from . import encoding, folding, layout
 from .kinds import ROW_KINDS
 from .notes import Code, note_fields
+from .pointer import REACH, Pointer
 from .rows import Place, Row
 from .upgrades import VERSION, upgrade
 
@@ -33,17 +34,17 @@ _PIECE_BYTES = 1 << 12
 _T = TypeVar("_T")
 
 
-def encode(profile: "Profile") -> bytes:
+def encode(profile: "Profile", pointer: Pointer | None = None) -> bytes:
     """What `decode` can read. Detail past a limit is folded, and a value that no file may hold is refused."""
     try:
         profile = _with_stacks_that_fit(_with_possible_time(profile))
         if sum(map(len, encoding.opening(profile))) > MAX_BYTES // 2:
             profile = folding.with_less_text(profile)
         kept = len(profile.rows)
-        data = _packed(profile)
+        data = _packed(profile, pointer)
         while data is None and kept:
             kept = min(kept // 2, MAX_ROWS * 3 // 4)
-            data = _packed(folding.with_fewer_rows(profile, kept))
+            data = _packed(folding.with_fewer_rows(profile, kept), pointer)
         if data is None:
             raise ValueError("it is too large, even without its rows")
     except layout.MALFORMED as error:
@@ -70,19 +71,24 @@ def _with_stacks_that_fit(profile: "Profile") -> "Profile":
     return folding.with_short_stacks(profile, max(depth, 1), "because a file holds no more.")
 
 
-def _packed(profile: "Profile") -> bytes | None:
+def _packed(profile: "Profile", pointer: Pointer | None) -> bytes | None:
     """None if the reader would find it too large."""
     if len(profile.rows) > MAX_ROWS:
         return None
     packed, deflater, size = io.BytesIO(), zlib.compressobj(3), 0
     packed.write(SIGNATURE + VERSION.to_bytes(2, "big"))
-    for piece in chain(encoding.opening(profile), encoding.rest(profile.rows)):
+    for piece in chain(encoding.opening(profile, pointer), encoding.rest(profile.rows)):
         size += len(piece)
         if size > MAX_BYTES:
             return None
         packed.write(deflater.compress(piece.encode("ascii")))
     packed.write(deflater.flush())
     return packed.getvalue()
+
+
+def pointer_in(data: bytes) -> Pointer | None:
+    """`data` may be only the first `REACH` bytes of a file."""
+    return Pointer.in_packed(data[len(SIGNATURE) + 2 : REACH]) if data.startswith(SIGNATURE) else None
 
 
 def _inflated_size(packed: memoryview, name: str) -> int:

@@ -139,7 +139,12 @@ def test_a_program_that_is_never_switched_on_says_so_in_one_line(project):
 def test_a_profile_whose_directory_vanishes_is_announced_and_kept(project):
     (project.path / "out").mkdir()
     done = project.aprof(
-        "--enable", "-o", "out/p", "-c", "import os; os.rmdir('out')", env={"TMPDIR": str(project.path)}
+        "--enable",
+        "-o",
+        "out/p",
+        "-c",
+        "import shutil; shutil.rmtree('out')",
+        env={"TMPDIR": str(project.path)},
     )
     assert "cannot write" in done.stderr
     assert project.load(next(project.path.glob("aprof-*.aprof"))).rows

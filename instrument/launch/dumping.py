@@ -1,0 +1,54 @@
+"""`--dump-at`: saves a profile, once, when the program's resident memory passes a size."""
+
+import os
+import time
+from _thread import allocate_lock
+from collections.abc import Callable
+
+from ..runtime.control.background import background
+from ..runtime.errors import warn
+from ..runtime.model.profile import Profile
+from .delivery import Delivery
+
+_POLL_SECONDS = 0.05
+#: The pause after a look is at least this many times the processor time that it took.
+_PAUSE_PER_SECOND = 100
+
+
+def dump_path(output: str | None) -> str:
+    """With the time as well as the PID, which is the same at each start of a container."""
+    stem = os.path.splitext(output)[0] if output else "aprof"
+    return os.path.abspath(f"{stem}-dump-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.aprof")
+
+
+class Dumper:
+    def __init__(self, limit: int, read: Callable[[], Profile], delivery: Delivery) -> None:
+        from ..runtime.control.footprint import Footprint  # only this option needs `resource` loaded
+
+        self._limit, self._read, self._delivery = limit, read, delivery
+        self._footprint = Footprint()
+        self._checking = allocate_lock()
+        self._is_done = self._has_warned = False
+
+    def begin(self) -> None:
+        background.after(_POLL_SECONDS, self._poll)
+
+    def _poll(self) -> None:
+        began = time.thread_time()
+        self.check()
+        if not self._is_done:
+            background.after(max(_POLL_SECONDS, (time.thread_time() - began) * _PAUSE_PER_SECOND), self._poll)
+
+    def check(self) -> None:
+        with self._checking:
+            if self._is_done or not (size := self._footprint.beyond(self._limit)):
+                return
+            passed = f"resident memory reached {size / 1e6:,.0f} MB, past --dump-at"
+            profile = self._read()
+            if profile.started_ns:
+                self._is_done = True
+                if self._delivery.finish(profile):
+                    warn(f"{passed}. The profile is in {self._delivery.file}.")
+            elif not self._has_warned:
+                self._has_warned = True
+                warn(f"{passed}, but counting is not on, so nothing is saved. Run with --enable.")

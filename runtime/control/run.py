@@ -1,0 +1,40 @@
+"""What following a program's processes needs from the launcher, which this package may not import."""
+
+from typing import Protocol
+
+from ..counting.children import Command
+from ..counting.lifecycle import Arguments
+from ..model.census import Plan
+from ..model.profile import Profile
+
+
+class Run(Protocol):
+    """What the launcher was asked for."""
+
+    #: Whether counts come from the ledger, and so have a journal. Samples and traces have none.
+    has_journal: bool
+    #: Seconds between saves.
+    interval: float | None
+    #: The regular file that the profile goes to, if any.
+    file: str | None
+    #: Whether that file is a profile that can be completed from the journals.
+    survives_kill: bool
+
+    def read(self, is_final: bool) -> Profile:
+        """What this process has measured."""
+
+    def restart_after_fork(self) -> None: ...
+
+    def plan_for(self, command: Command) -> Plan: ...
+
+    def hand_down(self, function: str, arguments: Arguments) -> Arguments:
+        """Makes a call that starts Python pass on what its child needs to join."""
+
+    def deliver(self, profile: Profile) -> None:
+        """The run is over."""
+
+    def save_progress(self, profile: Profile, points_to_spool: bool, is_handover: bool = False) -> None:
+        """The run goes on. At a handover the user is told of the profile's gaps, as at the end."""
+
+    def save_pointer(self) -> bool:
+        """Saves a profile that has no counts yet. Returns whether that worked."""

@@ -1,0 +1,47 @@
+"""Adds up the journals of one process's runs. counting/journaling.py writes them."""
+
+from collections.abc import Collection
+from typing import Any
+
+from ..errors import AprofError
+from .journal import Journal, Names
+from .layout import MALFORMED
+from .merging import Sum
+from .profile import Profile
+from .readout import to_profile
+from .spool import profile_in
+
+
+def read(
+    name: str, suffixes: Collection[str], names: Names, header: dict[str, Any], until_ns: int
+) -> tuple[Profile, bool]:
+    """What a process has counted, from the files that begin with `name`, and whether that is all of it.
+
+    A run that has not stopped is taken to last `until_ns`.
+    """
+    parts = (suffix.partition(".") for suffix in suffixes)
+    runs = [(int(run), kind) for run, _, kind in parts if run.isdecimal()]
+    summed = max((run for run, kind in runs if kind == "aprof"), default=0)
+    total, is_whole = Sum(), True
+    try:
+        if summed:
+            total.append(profile_in(f"{name}.{summed}.aprof"))
+    except (AprofError, OSError):
+        is_whole = False
+    for run in sorted({run for run, _ in runs if run > summed}):
+        try:
+            if f"{run}.rows" not in suffixes or f"{run}.log" not in suffixes:
+                raise ValueError("half of the journal is missing")
+            journal = Journal(f"{name}.{run}.rows", f"{name}.{run}.log", names)
+            total.append(_profile_of(journal, header, until_ns))
+            is_whole &= not journal.header.is_cut_short
+        except (AprofError, OSError, *MALFORMED):
+            is_whole = False
+    return total.profile(), is_whole
+
+
+def _profile_of(journal: Any, header: dict[str, Any], until_ns: int) -> Profile:
+    started_ns, ended_ns = journal.header.started_ns, journal.header.ended_ns or until_ns
+    timing = {"started_ns": started_ns, "elapsed": max(ended_ns - started_ns, 0) / 1e9 if started_ns else 0.0}
+    fields = {**header, **timing, "stack_depth": journal.header.stack_depth}
+    return to_profile(journal, fields, journal.header.first_row > 0, labels_of=journal.labels.__getitem__)

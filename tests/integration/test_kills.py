@@ -1,0 +1,193 @@
+"""A profile survives the death of its program."""
+
+import os
+import shutil
+import signal
+import tempfile
+
+import pytest
+from support import Project, count, wait_for
+
+from instrument import Profile
+
+MAKE = """
+import ctypes, multiprocessing, os, signal, sys, time
+def make(number):
+    for _ in range(number): made = {number}
+"""
+KILL = "signal.raise_signal(signal.SIGKILL)"
+
+
+def made(profile):
+    return count(profile, "set", function="make", kind="result")
+
+
+def gaps(profile):
+    return [(note.code, note.text) for note in profile.notes if note.is_incomplete]
+
+
+def expressions(profile):
+    return {
+        profile.expression(row.place) for row in profile.rows if row.type == "set" and row.function == "make"
+    }
+
+
+def left(project):
+    return sorted(set(os.listdir(project.path)) - {"app.py", "__pycache__"})
+
+
+@pytest.fixture(autouse=True)
+def _keep_spool_beside_output(project):
+    """Run by root, the tests' directories are closed to other users, and aprof would prefer an open TMPDIR."""
+    project.env["TMPDIR"] = str(project.path.parent)
+
+
+@pytest.mark.parametrize(
+    ("death", "number"),
+    [("os.kill(os.getpid(), signal.SIGTERM)", signal.SIGTERM), ("ctypes.string_at(1)", signal.SIGSEGV)],
+)
+def test_the_counts_up_to_the_death(project, death, number):
+    profile = project.profile(f"{MAKE}make(123); {death}", status=-number)
+    assert (made(profile), expressions(profile), profile.command) == (123, {"{number}"}, "app.py")
+    ((code, text),) = gaps(profile)
+    assert (code, project.last.stderr) == ("unfinished", "")
+    assert "did not finish" in text and "aprof merge out.aprof -o" in text
+    assert profile.elapsed == project.load().elapsed  # it does not run on after the death
+
+
+def test_all_processes_at_once_and_then_a_later_run(project):
+    project.write("app.py", f"{MAKE}make(1); os.fork(); make(10); os.write(1, b'.'); time.sleep(60)")
+    process = project.start("-m", "instrument", "--enable", "-o", "out.aprof", "app.py")
+    assert process.stdout.read(2) == ".."
+    assert made(project.load()) == 21 and "still going" in gaps(project.load())[0][1]
+    os.killpg(process.pid, signal.SIGKILL)
+    wait_for(lambda: "did not finish" in gaps(project.load())[0][1])
+    assert (made(project.load()), project.load().processes, len(gaps(project.load()))) == (21, 2, 1)
+    before = left(project)
+    assert made(project.profile("pass", enable=False)) == 21 and left(project) == before
+    assert (gaps(project.profile("pass")), left(project)) == ([], ["out.aprof"])
+
+
+def test_moving_damaging_and_losing_the_directory(project):
+    project.profile(f"{MAKE}make(5); {KILL}", status=-9)
+    project.aprof("merge", "out.aprof", "-o", "whole.aprof")
+    moved = Project(project.path.with_name("moved"))
+    shutil.copytree(project.path, moved.path)
+    (directory,) = moved.path.glob(".out.aprof.*")
+    shutil.rmtree(project.path / directory.name)
+    assert made(project.load()) == 0 and directory.name in gaps(project.load())[0][1]
+    assert "all its counts are missing" in gaps(project.load())[0][1]
+    assert made(project.load("whole.aprof")) == made(moved.load()) == 5
+
+    project.write("app.py", "\n" * 2 + "edited = 'since the run'\n" * 5)
+    assert (expressions(moved.load()), expressions(project.load("whole.aprof"))) == ({""}, {"{number}"})
+
+    for path in directory.glob("*/*-*.*"):
+        whole = path.read_bytes()
+        for damaged in (b"", whole[:100], b"\xff" * len(whole)):
+            path.write_bytes(damaged)
+            assert made(moved.load()) == 0
+            assert any(word in str(gaps(moved.load())) for word in ("damaged", "could not keep"))
+        path.write_bytes(whole)
+
+
+def test_only_python_files_are_read_and_not_after_no_source(project):
+    project.write("secret.txt", "password\n" * 9)
+    source = f"{MAKE}exec(compile('[{{n}} for n in range(9)]', os.path.abspath('secret.txt'), 'exec')); make(1); {KILL}"
+    profile = project.profile(source, "--all", status=-9)
+    assert any(row.file.endswith("secret.txt") for row in profile.rows)
+    assert all(file.endswith(".py") for file in profile.sources) and profile.sources
+    profile = project.profile(source, "--no-source", status=-9)
+    assert (made(profile), profile.sources, profile.command, len(left(project))) == (1, {}, "", 3)
+
+
+def test_a_worker_that_alone_counts_and_the_text_of_a_command(project):
+    program = (
+        f"{MAKE}import aprof\nif not os.fork(): aprof.aprof_start(); make(7); os._exit(0)\nos.wait(); {KILL}"
+    )
+    project.aprof("-o", "out.aprof", "-c", program, status=-9)
+    assert (made(project.load()), expressions(project.load())) == (7, {"{number}"})
+
+
+def test_a_daemon_that_is_killed(project):
+    source = f"{MAKE}make(1); first = os.getpid()\nif os.fork(): sys.exit()\n"
+    project.profile(f"{source}while os.getppid() == first: time.sleep(0.01)\nmake(10); {KILL}")
+    wait_for(lambda: "did not finish" in gaps(project.load())[0][1])
+    assert (made(project.load()), len(gaps(project.load()))) == (11, 1)
+
+
+def test_a_program_that_removes_the_directory_is_told_what_it_lost(project):
+    source = (
+        f"{MAKE}import glob, shutil\nos.fork() or os._exit(0)\nos.wait(); shutil.rmtree(*glob.glob('.out*'))"
+    )
+    assert "was removed while it ran" in gaps(project.profile(source))[0][1]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_the_directory_is_where_workers_that_drop_root_can_reach_it(project):
+    with tempfile.TemporaryDirectory(dir="/tmp") as open_to_all:
+        os.chmod(open_to_all, 0o755)
+        source = f"{MAKE}os.setuid(65534)\nif not os.fork(): make(3); os._exit(0)\nos.wait(); {KILL}"
+        project.path.chmod(0o700)
+        assert made(project.profile(source, env={"TMPDIR": open_to_all}, status=-9)) == 3
+        assert (left(project), len(os.listdir(open_to_all))) == (["out.aprof"], 1)
+        project.profile("pass")
+        assert os.listdir(open_to_all) == []
+
+
+def test_record_keeps_what_it_had_and_ends_with_its_target(project):
+    project.write("app.py", f"{MAKE}print(flush=True); input(); make(42); time.sleep(0.7); {KILL}")
+    target = project.start("-m", "instrument", "--control", "app.py")
+    target.stdout.readline()
+    recorder = project.start("-m", "instrument", "record", target.pid, "--seconds", "900", "-o", "out.aprof")
+    assert "Recording" in recorder.stderr.readline()
+    print(file=target.stdin, flush=True)
+    assert recorder.wait(60) == 0
+    assert (made(project.load()), [code for code, _ in gaps(project.load())]) == (42, ["unfinished"])
+
+
+def test_the_peak_is_of_workers_that_were_alive_together(project):
+    """Two together hold 20 MB. Then three hold 15 MB in turn, and leaving each pool ends its worker."""
+    source = f"""{MAKE}
+def together(barrier): held = bytearray(10_000_000); barrier.wait()
+def alone(): held = bytearray(15_000_000)
+context = multiprocessing.get_context("fork")
+barrier = context.Barrier(2)
+pair = [context.Process(target=together, args=[barrier]) for _ in range(2)]
+[worker.start() for worker in pair]; [worker.join() for worker in pair]
+for _ in range(3):
+    with context.Pool(1) as pool: pool.apply(alone)
+"""
+    profile = project.profile(source)
+    peaks = [count(profile, field="peak_bytes", function=name) // 10**6 for name in ("together", "alone")]
+    assert (peaks, count(profile, field="bytes", function="alone") // 10**6) == ([20, 0], 45)
+
+
+def dump_of(project):
+    (path,) = project.path.glob("out-dump-*.aprof")
+    assert project.last.stderr.count(str(path)) == 1
+    return Profile.load(path)
+
+
+def test_dump_at_sees_a_spike_inside_one_call(project):
+    """The thread never gets the GIL while the block is alive."""
+    project.profile("import sys; sys.setswitchinterval(100)\nlen(b'x' * 120_000_000)", "--dump-at", "100M")
+    assert count(dump_of(project), field="peak_bytes", line=2) // 10**6 == 120
+
+
+def test_dump_at_adds_processes_up_and_counts_shared_pages_once(project):
+    source = f"""{MAKE}import glob
+shared = b"x" * 60_000_000
+first = os.fork()
+time.sleep(0.3); assert not glob.glob("out-dump*"); time.sleep(0.1)
+own = b"x" * 30_000_000
+for _ in range(2000): glob.glob("out-dump*") or time.sleep(0.01)
+make(1); first and os.wait()
+"""
+    assert made(project.profile(source, "--dump-at", "140M")) == 2
+    assert (made(dump_of(project)), dump_of(project).processes) == (0, 2)
+
+
+def test_dump_at_says_that_counting_is_off(project):
+    done = project.aprof("--dump-at", "1M", "-c", "pass")
+    assert "counting is not on" in done.stderr and left(project) == []
