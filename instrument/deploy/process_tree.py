@@ -143,7 +143,7 @@ class ProcessTree:
         if not last:
             return Code.WORKER_MISSING.note(self.absent[pid])
         return (Code.UNFINISHED if pid == self._root else Code.WORKER_MISSING).note(
-            f"{self.absent[pid]} It is counted up to its last reading, {last.elapsed:.1f} s into the recording."
+            f"{self.absent[pid]} It is counted up to its last reading, {last.elapsed:.1f} s in."
         )
 
     def describe_replies(self, replies: Replies, describe: Callable[[dict[str, Any]], str]) -> Iterator[str]:

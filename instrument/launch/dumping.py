@@ -35,11 +35,17 @@ class Dumper:
 
     def _poll(self) -> None:
         began = time.thread_time()
-        self.check()
+        self._check()
         if not self._is_done:
             background.after(max(_POLL_SECONDS, (time.thread_time() - began) * _PAUSE_PER_SECOND), self._poll)
 
-    def check(self) -> None:
+    def end(self, others_run_on: bool) -> None:
+        """The thread may not have had the GIL since the last spike."""
+        self._check()
+        if others_run_on and not self._is_done:
+            warn("--dump-at stops watching, because the first process has ended. Keep it in the foreground.")
+
+    def _check(self) -> None:
         with self._checking:
             if self._is_done or not (size := self._footprint.beyond(self._limit)):
                 return

@@ -118,7 +118,7 @@ def _begin(launch: Launch, scope: Scope) -> None:
     if launch.dump_at:
         delivery = Delivery(dump_path(run.file), View(source=launch.view.source), inheritance.command)
         dumper = Dumper(launch.dump_at, run.follower.so_far, delivery)
-    run.follower.lead(dumper.check if dumper else None)
+    run.follower.lead(dumper.end if dumper else None)
     if launch.control:
         server.open()
     if launch.watch:

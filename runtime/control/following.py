@@ -11,60 +11,25 @@ import time
 from _signal import SIGKILL, SIGTERM  # type: ignore[import-not-found]
 from _thread import RLock
 from collections.abc import Callable
-from typing import Protocol
 
 from .._core import interruptible
 from ..counting import children, lifecycle
-from ..counting.children import Command
 from ..counting.journaling import Journals, share
 from ..counting.lifecycle import After, Arguments, Exit, InChild
 from ..errors import AprofError, warn
 from ..model.census import Census, Plan
-from ..model.notes import Code, Note
+from ..model.notes import Code
 from ..model.profile import Profile
 from ..processes import Process
 from . import channel
 from .background import background
 from .handover import Handover
+from .offspring import Offspring
+from .run import Run
 from .server import Server
-from .spool import POINTED_TO, Spool
+from .spool import Spool
 
 FLUSH_TIMEOUT = 5.0
-_SPOOL_GONE = Code.WORKER_MISSING.note(
-    "the directory in which the program's other processes kept their counts was removed while it ran. "
-    "Put -o and TMPDIR where nothing cleans up."
-)
-
-
-class Run(Protocol):
-    """What the launcher was asked for."""
-
-    #: Whether counts come from the ledger, and so have a journal. Samples and traces have none.
-    has_journal: bool
-    #: Seconds between saves.
-    interval: float | None
-    #: The regular file that the profile goes to, if any.
-    file: str | None
-    #: Whether that file is a profile that can be completed from the journals.
-    survives_kill: bool
-
-    def read(self, is_final: bool) -> Profile:
-        """What this process has measured."""
-
-    def restart_after_fork(self) -> None: ...
-
-    def plan_for(self, command: Command) -> Plan: ...
-
-    def hand_down(self, function: str, arguments: Arguments) -> Arguments:
-        """Makes a call that starts Python pass on what its child needs to join."""
-
-    def deliver(self, profile: Profile) -> None:
-        """The run is over."""
-
-    def save_progress(self, profile: Profile, points_to_spool: bool, is_handover: bool = False) -> None: ...
-
-    def save_pointer(self) -> bool:
-        """Saves a profile that has no counts yet. Returns whether that worked."""
 
 
 class Follower:
@@ -78,19 +43,17 @@ class Follower:
         self._handover = Handover(spool, run.file)
         #: Whether the spool has all that the run counts.
         self._points_to_spool = run.survives_kill
-        self._has_children = False
-        self._before_end: Callable[[], None] = lambda: None
+        self._before_end: Callable[[bool], None] = lambda others_run_on: None
         self._saving = RLock()
-        #: On children that could not be entered in the spool.
-        self._notes: list[Note] = []
+        self._offspring = Offspring(spool, run, self._make_spool)
         lifecycle.at(Exit.DELIVER_PROFILE, self._end)
         lifecycle.at(InChild.BECOME_WORKER, self._on_fork)
-        lifecycle.watch_calls(children.FORKS + children.SPAWNS, self._before_start)
+        lifecycle.watch_calls(children.FORKS + children.SPAWNS, self._offspring.before_start)
         lifecycle.watch_calls(children.EXECS, interruptible(self._before_exec))
         lifecycle.watch_calls(("_exit",), interruptible(self._before_exit))
         lifecycle.watch_calls(("kill",), self._before_kill)
 
-    def lead(self, before_end: Callable[[], None] | None = None) -> None:
+    def lead(self, before_end: Callable[[bool], None] | None = None) -> None:
         self._before_end = before_end or self._before_end
         if self._run.survives_kill:
             self._journals = Journals(self._name_for_journals, self._point_to_spool)
@@ -116,7 +79,7 @@ class Follower:
 
     def _own(self, is_final: bool) -> Profile:
         profile = self._run.read(is_final).without_note(Code.OTHER_PROCESSES)
-        return profile.with_notes((*self._notes, *profile.notes))
+        return profile.with_notes((*self._offspring.notes, *profile.notes))
 
     # ---- Being killed ----
 
@@ -127,23 +90,14 @@ class Follower:
 
     def _point_to_spool(self) -> None:
         """The first process to count does this, since the one that was launched may never count."""
-        if not self._points_to_spool or self._is_done:
-            return
-        marker = os.path.join(self._spool.path, POINTED_TO)
-        with self._spool.locked(), contextlib.suppress(OSError):
-            is_handed_over = self._handover.has_happened
-            if os.path.exists(marker) or (is_handed_over and not self._handover.is_file_ours):
-                return
-            share(marker, b"")  # fails if the profile has been delivered for good
-            if not self._run.save_pointer():
-                os.unlink(marker)
-            elif is_handed_over:
-                self._handover.record()
+        if self._points_to_spool and not self._is_done:
+            self._handover.save_once(self._run.save_pointer)
 
     # ---- Children ----
 
     def _on_fork(self) -> None:
-        self._saving, self._notes, self._name, self._journals = RLock(), [], None, None
+        self._saving, self._name, self._journals = RLock(), None, None
+        self._offspring.notes.clear()
         self._is_leader, self._is_done = False, True
         if not lifecycle.is_forking_to_exec():
             self._run.restart_after_fork()
@@ -160,45 +114,6 @@ class Follower:
                 self._name = self._spool.announce(self._leader, Plan.FIRST, has_journal=True)
                 return None if self._name else "nothing can be written"
         return None
-
-    def _expect(self, pid: int, command: Command | None, at: int, has_ended: bool = False) -> str:
-        """Enters a Python process that this one has started: a fork, if there is no command."""
-        path = f"{self._spool.new_name(pid)}.child"
-        facts = {
-            **(Process(pid, -1) if has_ended else Process.of(pid))._asdict(),
-            "plan": self._run.plan_for(command) if command else Plan.FORKED,
-            "command": f"{command}, from its shell" if has_ended else str(command or "a fork"),
-            "at": at,
-            "is_worker": command.is_worker if command else True,
-        }
-        try:
-            self._spool.write(path, facts)
-            self._has_children = True
-        except OSError as error:
-            self._notes.append(
-                Code.WORKER_MISSING.note(
-                    f"process {pid} ({facts['command']}) is not counted: {error.strerror}, in "
-                    f"{self._spool.outer}. Put -o and TMPDIR where the program can write."
-                )
-            )
-        return path
-
-    def _before_start(self, function: str, arguments: Arguments) -> tuple[Arguments, After | None]:
-        command = None if function in children.FORKS else children.python_command(function, arguments)
-        if function not in children.FORKS and not command:
-            return arguments, None
-        self._make_spool()
-        starter, at = os.getpid(), time.monotonic_ns()
-
-        def after(result: object) -> None:
-            if result is None or os.getpid() != starter:
-                return
-            if function != "system":
-                self._expect(children.pid_in(result), command, at)
-            else:  # it gives no PID, but whatever joined has this process as an ancestor
-                self._expect(starter, command, at, has_ended=True)
-
-        return self._run.hand_down(function, arguments) if command else arguments, after
 
     def _before_kill(self, function: str, arguments: Arguments) -> tuple[Arguments, After | None]:
         """A worker that the program ends, as leaving `with Pool()` does, has not ended abruptly."""
@@ -237,7 +152,7 @@ class Follower:
         undone = [self._handover.path] if self._is_leader else []
         if command := children.python_command(function, arguments):
             self._make_spool()
-            undone.append(self._expect(os.getpid(), command, time.monotonic_ns()))
+            undone.append(self._offspring.expect(os.getpid(), command, time.monotonic_ns()))
             arguments = self._run.hand_down(function, arguments)
         with self._saving:
             others = self._finish(is_final=False)
@@ -258,7 +173,8 @@ class Follower:
 
     def _go_on_without_spool(self, others: Profile | None) -> None:
         """The journal went with the spool, so the file is left with the counts so far, and a note."""
-        self._points_to_spool, self._name, self._has_children = False, None, False
+        self._points_to_spool, self._name = False, None
+        self._offspring.forget_entries()
         if others:
             self._make_spool()
             self._leave_in_spool(others, None)
@@ -297,14 +213,11 @@ class Follower:
         return name
 
     def _deliver_first(self, is_final: bool) -> Profile | None:
-        self._before_end()
-        if self._has_children and not os.path.exists(
-            f"{self._name}.process" if self._name else self._spool.path
-        ):
-            self._notes.append(_SPOOL_GONE)
+        self._offspring.note_if_lost()
         own = self._own(is_final)
         with self._spool.locked():
             running = Census(self._spool).running()
+            self._before_end(bool(running))
             for pid in running:
                 self._ask_to_save(pid)
             census = Census(self._spool)

@@ -5,13 +5,13 @@ import os
 import resource
 
 
-def _sizes(path: str, *keys: bytes) -> list[int]:
-    """In bytes, from a file of lines such as `VmRSS: 12 kB`. Zero for a process that has gone."""
+def _numbers(path: str, *keys: bytes) -> list[int]:
+    """From lines such as `VmRSS: 12 kB`, with sizes in bytes. Zero for a process that has gone."""
     found = dict.fromkeys(keys, 0)
     with contextlib.suppress(OSError), open(path, "rb") as stream:
         for key, _, value in (line.partition(b":") for line in stream):
             if key in found:
-                found[key] = int(value.split()[0]) * 1024
+                found[key] = int(value.split()[0]) * (1024 if b"kB" in value else 1)
     return list(found.values())
 
 
@@ -52,7 +52,13 @@ class Footprint:
 
     def beyond(self, limit: int) -> int | None:
         """The size, if it is past the limit or has been since the last call."""
-        sizes = {pid: _sizes(f"/proc/{pid}/status", b"VmRSS", b"VmHWM") for pid in _family()}
+        found = {pid: _numbers(f"/proc/{pid}/status", b"VmRSS", b"VmHWM", b"PPid") for pid in _family()}
+        # Between vfork and exec, a child shows its parent's memory as its own.
+        sizes = {
+            pid: (now, peak)
+            for pid, (now, peak, parent) in found.items()
+            if found.get(parent, [])[:2] != [now, peak]
+        }
         # The kernel's high-water marks show a spike that came and went, as in a C call that held the GIL.
         spikes = [(peak - now, peak) for pid, (now, peak) in sizes.items() if peak > self._peaks.get(pid, 0)]
         self._peaks = {pid: peak for pid, (_, peak) in sizes.items()}
@@ -63,7 +69,7 @@ class Footprint:
         if together + spike > limit and len(sizes) > 1:
             # Forks share pages, which that sum has many times. Dividing them up is slow, so it is done last.
             together = sum(
-                _sizes(f"/proc/{pid}/smaps_rollup", b"Pss")[0] or now for pid, (now, _) in sizes.items()
+                _numbers(f"/proc/{pid}/smaps_rollup", b"Pss")[0] or now for pid, (now, _) in sizes.items()
             )
         size = max(together + spike, alone)
         return size if size > limit else None

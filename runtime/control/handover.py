@@ -1,9 +1,11 @@
-"""Decides which of a program's processes may write its output file, once the first no longer does."""
+"""Decides when a process other than the first may write the program's output file."""
 
 import contextlib
 import os
+from collections.abc import Callable
 
-from .spool import Spool
+from ..counting.journaling import share
+from .spool import POINTED_TO, Spool
 
 
 class Handover:
@@ -25,6 +27,20 @@ class Handover:
     def record(self) -> None:
         with contextlib.suppress(OSError):
             self._spool.write(self.path, {"file": self._identity_of_file()})
+
+    def save_once(self, save_pointer: Callable[[], bool]) -> None:
+        """Has the output point to the spool, unless it does already, or is final, or is a later run's."""
+        marker = os.path.join(self._spool.path, POINTED_TO)
+        if os.path.exists(marker):  # as it does for most workers, which then wait for no lock
+            return
+        with self._spool.locked(), contextlib.suppress(OSError):
+            if os.path.exists(marker) or (self.has_happened and not self.is_file_ours):
+                return
+            share(marker, b"")  # fails if the profile has been delivered for good
+            if not save_pointer():
+                os.unlink(marker)
+            elif self.has_happened:
+                self.record()
 
     def _identity_of_file(self) -> list[int] | None:
         try:

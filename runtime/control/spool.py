@@ -62,10 +62,23 @@ class Spool(SpoolReader):
     def named_beside(cls, file: str) -> "Spool":
         """There it lasts as long as the file does, whereas TMPDIR goes with a container."""
         spool = cls(os.path.join(_prefix_beside(file) + os.urandom(6).hex(), os.urandom(12).hex()))
+        if not spool._can_be_made():
+            return cls.named_afresh()
         if os.geteuid() == 0 and not _can_anyone_reach(spool.outer):  # a worker that drops root could not
             elsewhere = cls.named_afresh()
             return elsewhere if _can_anyone_reach(elsewhere.outer) else spool
         return spool
+
+    def _can_be_made(self) -> bool:
+        """A mounted bucket, for one, may take a file and yet refuse a directory or a change of mode."""
+        try:
+            self.create()
+            share(os.path.join(self.path, "trial"), b"")
+        except OSError:
+            return False
+        finally:
+            self.remove()
+        return True
 
     @property
     def outer(self) -> str:
@@ -85,6 +98,7 @@ class Spool(SpoolReader):
                 with contextlib.suppress(OSError):
                     os.unlink(os.path.join(self.path, entry))
             os.rmdir(self.path)
+        with contextlib.suppress(OSError):
             os.rmdir(self.outer)
 
     def new_name(self, pid: int) -> str:

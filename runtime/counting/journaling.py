@@ -27,7 +27,7 @@ def share(path: str, data: bytes) -> None:
 
 class Journals:
     def __init__(self, name: Callable[[], str | None], on_begun: Callable[[], None] = lambda: None) -> None:
-        """`name` is asked for when counting first starts. `on_begun` is called once that run has a journal."""
+        """`name` is asked for when counting first starts, and `on_begun` called once it has a journal."""
         self._find_name, self._on_begun = name, on_begun
         self._name: str | None = None
         self._run = 0
@@ -51,8 +51,9 @@ class Journals:
                 where = os.path.dirname(directory)
                 warn(f"process {os.getpid()} loses its counts if it is killed: {error.strerror}, in {where}.")
                 self._has_warned = True
-        if self._run == 1:
-            self._on_begun()
+        else:
+            if self._run == 1:
+                self._on_begun()
 
     def after_run(self, all_finished: Callable[[], Profile]) -> None:
         if len(self._files) > 2 * _MAX_FINISHED_RUNS:

@@ -8,7 +8,8 @@ PRELUDE = """
 import json, os, time
 from _aprof.launch.process import switch
 from _aprof.runtime.counting import journaling
-switch.keep_journals(journaling.Journals(os.path.abspath("own")))
+from _aprof.runtime.model import runs
+switch.keep_journals(journaling.Journals(lambda: os.path.abspath("own")))
 class Item:
     def __init__(self): self.parts = [1, 2, 3]; self.itself = self
 def work(kept):
@@ -17,7 +18,7 @@ def work(kept):
         with instrument.label(odd=number % 2): dict.fromkeys(range(number % 20))
 def from_journal():
     suffixes = [name.partition(".")[2] for name in os.listdir() if name.startswith("own.")]
-    profile, is_whole = journaling.read("own", suffixes, journaling.NAMES, {})
+    profile, is_whole = runs.read("own", suffixes, journaling.NAMES, {}, time.time_ns())
     assert is_whole
     return profile
 def assert_equal():

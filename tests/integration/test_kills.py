@@ -84,7 +84,7 @@ def test_moving_damaging_and_losing_the_directory(project):
 
     for path in directory.glob("*/*-*.*"):
         whole = path.read_bytes()
-        for damaged in (b"", whole[:100], b"\xff" * len(whole)):
+        for damaged in (b"", whole[:50], b"\xff" * len(whole)):
             path.write_bytes(damaged)
             assert made(moved.load()) == 0
             assert any(word in str(gaps(moved.load())) for word in ("damaged", "could not keep"))

@@ -130,7 +130,7 @@ make(100)
         wait_for(lambda: not options or made(project.load()) == 11)
     finally:
         project.write("go", "")
-    wait_for(lambda: not os.listdir(project.path / "tmp"))
+    wait_for(lambda: not os.listdir(project.path / "tmp") and not list(project.path.glob(".out.*")))
     assert (made(project.load()), project.load().processes, incomplete(project.load())) == (111, 3, "")
 
 
