@@ -1,5 +1,6 @@
 """Adds up the journals of one process's runs. counting/journaling.py writes them."""
 
+import os
 from collections.abc import Collection
 from typing import Any
 
@@ -33,6 +34,8 @@ def read(
             if f"{run}.rows" not in suffixes or f"{run}.log" not in suffixes:
                 raise ValueError("half of the journal is missing")
             journal = Journal(f"{name}.{run}.rows", f"{name}.{run}.log", names)
+            if os.path.getsize(f"{name}.{run}.log") < journal.header.log_size:
+                raise ValueError("the log is cut off")
             total.append(_profile_of(journal, header, until_ns))
             is_whole &= not journal.header.is_cut_short
         except (AprofError, OSError, *MALFORMED):

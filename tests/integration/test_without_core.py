@@ -35,6 +35,14 @@ def test_an_unbuilt_checkout_reads_profiles_and_says_how_to_profile(checkout):
     assert "--enable" in checkout.aprof("--help").stdout
 
 
+def test_a_killed_run_is_read_without_the_core(project):
+    project.profile("import signal\nheld = bytearray(7_654_321)\nsignal.raise_signal(9)", status=-9)
+    project.copy_checkout()
+    program = f"import sys; sys.modules['fcntl'] = sys.modules['resource'] = None\n{LIKE_WINDOWS}"
+    report = project.python("-c", program, "report", "out.aprof", "--by", "site").stdout
+    assert "did not finish" in report and "bytearray(7_654_321)" in report
+
+
 def test_marked_code_runs_and_measuring_is_refused(checkout):
     checkout.write(
         "app.py",
