@@ -151,7 +151,7 @@ def _run(**values: Any) -> Launcher:
     return _launcher(
         values,
         dump_at=dump_at,
-        recording=options.recording_of(values),
+        recording=options.recording_of(values, native_by_default=values["enable"]),
         annotators=_annotators(values),
         **{name: values[name] for name in ("enable", "control", "subprocesses", "interval", "watch")},
     )

@@ -75,5 +75,5 @@ aprof_start(); Item()
 resource.setrlimit(resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
 work(kept); aprof_stop()
 assert count("__main__.Item") == 301
-assert not journaling.read("own", ["1.rows"], journaling.NAMES, {{}})[1]
+assert not runs.read("own", ["1.rows", "1.log"], journaling.NAMES, {{}}, 0)[1]
 """)

@@ -1,0 +1,86 @@
+"""Which windows count native memory, for each way of asking."""
+
+from types import SimpleNamespace
+
+import pytest
+from native_job import JOB
+
+from _aprof.cli import control
+from _aprof.runtime.control import channel, server
+from instrument import ControlError
+
+#: Prints `native` for the window of --enable or `aprof_start()`, a block, and a block that asks for it.
+PROGRAM = """
+    from aprof import aprof_start, profiling
+    from _aprof.launch.process import switch
+
+    if not switch.is_on:
+        aprof_start()
+    with profiling(), profiling(native=True):
+        print(*(int(window.recording.native) for window in switch._windows))
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "variable", "setting", "expected"),
+    [
+        ("--enable", "", "", "1 0 1"),
+        ("--enable --native", "0", "", "1 0 1"),
+        ("--enable --no-native", "", "", "0 0 1"),
+        ("--enable", "0", "native = true", "0 0 1"),
+        ("--enable", "", "native = false", "0 0 1"),
+        ("", "", "", "0 0 1"),
+        ("--native", "", "", "1 1 1"),
+    ],
+)
+def test_the_launcher(project, options, variable, setting, expected):
+    project.write("pyproject.toml", f"[tool.aprof]\n{setting}")
+    project.profile(PROGRAM, *options.split(), enable=False, env={"APROF_NATIVE": variable})
+    assert project.last.stdout.strip() == expected
+
+
+def test_a_spawned_worker_counts_as_its_parent_does(project):
+    project.write("worker.py", PROGRAM)
+    project.profile("import subprocess, sys; subprocess.run([sys.executable, 'worker.py'])", "--subprocesses")
+    assert project.last.stdout.strip() == "1 0 1"
+
+
+def test_control_requests(project):
+    project.write(
+        "app.py",
+        """
+        import sys
+        from _aprof.launch.process import switch
+        print("ready", flush=True)
+        for line in sys.stdin:
+            print([window.recording.native for window in switch._windows], flush=True)
+        """,
+    )
+    service = project.start("-m", "instrument", "--control", "--native", "app.py")
+    assert service.stdout.readline() == "ready\n"
+
+    def windows():
+        print(file=service.stdin, flush=True)
+        return service.stdout.readline().strip()
+
+    channel.ask(service.pid, "start")  # as a client from before the option would
+    assert windows() == "[False]"
+    project.aprof("start", service.pid, "--no-native")
+    assert windows() == "[False]"
+    project.aprof("start", service.pid)
+    assert windows() == "[True]"
+    project.aprof("start", service.pid, "--native")
+
+
+def test_start_cannot_switch_native_counting_off():
+    counting = SimpleNamespace(is_on=True, snapshot=lambda: JOB)
+    with pytest.raises(ControlError, match="already counting native"):
+        server._start(counting, {"native": False})
+
+
+def test_native_is_refused_for_a_process_that_would_ignore_it(monkeypatch):
+    reply = {"on": False, "was_on": False, "control": True}  # all that 0.1.0 says
+    older = SimpleNamespace(ask=lambda command, **request: {7: (reply, b"")}, close=lambda: None)
+    monkeypatch.setattr(control, "ProcessTree", lambda pid: older)
+    with pytest.raises(ControlError, match="without --native"):
+        control.start.main(["7", "--native"], standalone_mode=False)
