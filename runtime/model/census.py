@@ -182,7 +182,9 @@ class Census:
         if "aprof" not in suffixes and facts["names"]:
             until_ns = time.time_ns() if is_running else self._last_sign_of_life(name, facts)
             header = {"python": facts["python"]}
-            profile, is_whole = runs.read(name, suffixes, Names(*facts["names"]), header, until_ns)
+            profile, is_whole = runs.read(
+                name, suffixes, Names(*facts["names"]), header, until_ns, facts["pid"]
+            )
             if profile.started_ns:  # these depend on the Python that counted, which need not be this one
                 recycling = map(Code.RECYCLED_OBJECTS.note, facts["recycling"])
                 profile = profile.with_notes((*profile.without_note(Code.RECYCLED_OBJECTS).notes, *recycling))

@@ -7,6 +7,8 @@ from typing import Any
 from ..errors import AprofError
 from .journal import Journal, Names
 from .layout import MALFORMED
+from .memory import Memory
+from .memory_record import Record
 from .merging import Sum
 from .profile import Profile
 from .readout import to_profile
@@ -14,7 +16,7 @@ from .spool import profile_in
 
 
 def read(
-    name: str, suffixes: Collection[str], names: Names, header: dict[str, Any], until_ns: int
+    name: str, suffixes: Collection[str], names: Names, header: dict[str, Any], until_ns: int, pid: int = 0
 ) -> tuple[Profile, bool]:
     """What a process has counted, from the files that begin with `name`, and whether that is all of it.
 
@@ -36,15 +38,17 @@ def read(
             journal = Journal(f"{name}.{run}.rows", f"{name}.{run}.log", names)
             if os.path.getsize(f"{name}.{run}.log") < journal.header.log_size:
                 raise ValueError("the log is cut off")
-            total.append(_profile_of(journal, header, until_ns))
+            total.append(_profile_of(journal, header, until_ns, pid))
             is_whole &= not journal.header.is_cut_short
         except (AprofError, OSError, *MALFORMED):
             is_whole = False
     return total.profile(), is_whole
 
 
-def _profile_of(journal: Any, header: dict[str, Any], until_ns: int) -> Profile:
+def _profile_of(journal: Any, header: dict[str, Any], until_ns: int, pid: int) -> Profile:
     started_ns, ended_ns = journal.header.started_ns, journal.header.ended_ns or until_ns
-    timing = {"started_ns": started_ns, "elapsed": max(ended_ns - started_ns, 0) / 1e9 if started_ns else 0.0}
+    ended_ns = max(ended_ns, started_ns) if started_ns else 0
+    timing = {"started_ns": started_ns, "elapsed": (ended_ns - started_ns) / 1e9}
+    timing["memory"] = (Memory(pid, started_ns, ended_ns, bool(Record.from_bytes(journal.memory).is_native)),)
     fields = {**header, **timing, "stack_depth": journal.header.stack_depth}
     return to_profile(journal, fields, journal.header.first_row > 0, labels_of=journal.labels.__getitem__)

@@ -29,6 +29,14 @@ def test_a_profile_opens_whole(version):
     assert Profile.from_bytes(profile.to_bytes()) == profile
 
 
+def test_a_killed_run_opens_whole():
+    """Its program, which it holds, made 100 sets and forked. The child made 10 more, and both were killed."""
+    profile = Profile.load(SAMPLES / "killed-1/killed.aprof")
+    (row,) = (row for row in profile.rows if row.type == "set" and row.function == "make")
+    assert (row.count, profile.expression(row.place), profile.processes) == (110, "{n}", 2)
+    assert [note.code for note in profile.notes if note.is_incomplete] == ["unfinished"]
+
+
 def test_pickles():
     found = pickle.loads((SAMPLES / "pickles-0.1.0.pickle").read_bytes())
     assert found["profile"] == Profile.load(SAMPLES / "version-1.aprof")
