@@ -63,7 +63,9 @@ class Follower:
 
     def join(self, plan: Plan) -> None:
         self._is_leader, self._is_done = False, False
-        self._name = self._spool.announce(self._leader, plan, self._run.has_journal)
+        self._name = self._spool.announce(
+            self._leader, plan, self._run.has_journal, self._server.switch.is_on
+        )
         if self._name and self._run.has_journal:
             self._journals = Journals(lambda: self._name, self._point_to_spool)
             self._server.switch.keep_journals(self._journals)
