@@ -63,13 +63,13 @@ class Follower:
 
     def join(self, plan: Plan) -> None:
         self._is_leader, self._is_done = False, False
-        self._name = self._spool.announce(
-            self._leader, plan, self._run.has_journal, self._server.switch.is_on
-        )
-        if self._name and self._run.has_journal:
+        self._name = self._spool.new_name(os.getpid())
+        # The journal first: a pool may end a fork at once, and half a journal would look like lost counts.
+        if self._run.has_journal:
             self._journals = Journals(lambda: self._name, self._point_to_spool)
             self._server.switch.keep_journals(self._journals)
-        elif self._name:
+        self._name = self._spool.announce(self._leader, plan, self._run.has_journal, self._name)
+        if self._name and not self._run.has_journal:
             self._server.listen_for_flush(self._save_own)
         if self._run.interval and plan != Plan.FORK_SERVER:
             background.every(self._run.interval, self._save_progress_for_leader)

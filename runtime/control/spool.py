@@ -108,14 +108,13 @@ class Spool(SpoolReader):
         share(path, json.dumps(facts).encode())
 
     def announce(
-        self, leader: Process, plan: Plan, has_journal: bool = False, is_on: bool = False
+        self, leader: Process, plan: Plan, has_journal: bool = False, name: str | None = None
     ) -> str | None:
         """Says that this process exists. Returns its name in the spool."""
-        name = self.new_name(os.getpid())
+        name = name or self.new_name(os.getpid())
         facts = {
             **Process.of(os.getpid())._asdict(),
             "plan": plan,
-            "is_on": is_on,
             "at": time.monotonic_ns(),
             "at_ns": time.time_ns(),
             "command": str(Command(tuple(sys.orig_argv))),

@@ -140,8 +140,7 @@ class Census:
                 profile = profile if "aprof" in self._contents[name] else self._with_sources(profile)
                 total.add(without_peak(profile) if name in apart else profile)
                 is_alone = False
-                # A fork that was on and has no counts was ended before it ran any of the program.
-                may_idle = facts["plan"] in (Plan.FORK_SERVER, Plan.FIRST) or facts.get("is_on")
+                may_idle = facts["plan"] in (Plan.FORK_SERVER, Plan.FIRST)
                 idle += [] if profile.started_ns or may_idle or problem else [str(facts["pid"])]
         summed = own if is_alone else total.profile()
         notes += self._uncounted(running)
@@ -209,7 +208,7 @@ class Census:
 
     def _unreadable(self) -> Iterator[Note]:
         for name, suffixes in self._contents.items():
-            if name not in self._joined and suffixes - {"child", "killed"}:
+            if name not in self._joined and "process" in suffixes:
                 yield Code.WORKER_MISSING.note(
                     f"the files of process {pid_of(name)} are damaged, so it is not counted. Record it again."
                 )
