@@ -6,7 +6,6 @@ resident size grew by, from after its imports to its peak, and the CPU time of t
 
 import importlib
 import json
-import resource
 import sys
 import time
 
@@ -85,19 +84,19 @@ JOBS = {
 }
 
 
+def status_bytes(field):
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) * 1024 for line in status if line.startswith(field))
+
+
 def run(name):
     job, taken, others = JOBS[name]
     modules = list(map(importlib.import_module, (taken + " " + others).split()))[: len(taken.split())]
-    with open("/proc/self/statm") as statm:
-        before = int(statm.read().split()[1]) * resource.getpagesize()
-    started = time.process_time()
+    before, started = status_bytes("VmRSS"), time.process_time()
     result = job(*modules)
     seconds = time.process_time() - started
-    print(
-        json.dumps(
-            {"growth": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before, "seconds": seconds}
-        )
-    )
+    # This is `ru_maxrss`, without the parent's peak, which that inherits.
+    print(json.dumps({"growth": status_bytes("VmHWM") - before, "seconds": seconds}))
     return result
 
 

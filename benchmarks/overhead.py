@@ -1,6 +1,6 @@
 """What aprof and its peers cost, as ratios to plain Python from one interleaved run.
 
-python benchmarks/overhead.py                   off, on, tracemalloc and memray
+python benchmarks/overhead.py                   off, on, on with native memory, tracemalloc and memray
 python benchmarks/overhead.py --all-modes       also the default scope, stacks, the sampler and the tracer
 python benchmarks/overhead.py --pyperformance   on pyperformance's benchmarks instead of workloads.py
 python benchmarks/overhead.py --instructions    off, in instructions executed (needs valgrind)
@@ -107,7 +107,7 @@ def main():
     given = parser.parse_args()
     suite = performance_suite.CALLS if given.pyperformance else [w.__name__ for w in workloads.WORKLOADS]
     names = given.workload or list(suite)
-    usual = ["off"] if given.instructions else list(worker.MODES)[1 : None if given.all_modes else 7]
+    usual = ["off"] if given.instructions else list(worker.MODES)[1 : None if given.all_modes else 8]
     modes = ["plain", *(given.mode or usual)]
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(PYTHONPYCACHEPREFIX=cache, PYTHONDONTWRITEBYTECODE="", PYTHONHASHSEED="0")

@@ -48,6 +48,7 @@ MODES = {
     "plain again": (None, contextlib.nullcontext),
     "off": (["--all"], contextlib.nullcontext),
     "on": (["--all"], partial(aprof_running, "profiling")),
+    "native": (["--all"], partial(aprof_running, "profiling", native=True)),
     "tracemalloc": (None, partial(tracemalloc_running, 1)),
     "memray": (None, memray_running),
     "memray all": (None, partial(memray_running, trace_python_allocators=True)),

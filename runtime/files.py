@@ -1,11 +1,22 @@
 """Writing a file so that no reader ever sees half of it."""
 
+import _signal  # type: ignore[import-not-found]
 import contextlib
+import errno
 import os
 
 from .errors import ProfileFileError
 
 StrPath = str | os.PathLike[str]
+
+
+def _check_size_limit(size: int) -> None:
+    """Passing it raises SIGXFSZ. Python ignores that, but a program may have asked to die of it."""
+    if hasattr(_signal, "SIGXFSZ") and _signal.getsignal(_signal.SIGXFSZ) != _signal.SIG_IGN:
+        import resource
+
+        if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < size:
+            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
 
 
 def replace_atomically(path: StrPath, data: bytes, mode: int = 0o666) -> None:
@@ -14,6 +25,7 @@ def replace_atomically(path: StrPath, data: bytes, mode: int = 0o666) -> None:
         with open(path, "wb") as stream:
             stream.write(data)
         return
+    _check_size_limit(len(data))
     target = os.path.realpath(path)
     temporary = os.path.join(os.path.dirname(target), f".aprof-{os.urandom(8).hex()}.tmp")
     try:

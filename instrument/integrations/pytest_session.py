@@ -14,6 +14,7 @@ from ..runtime import marker
 from ..runtime._core import profiled, unprofiled
 from ..runtime.counting import scope
 from ..runtime.errors import AprofError
+from ..runtime.model.caveats import sentence
 from ..runtime.model.profile import Profile
 from .budgets import Baseline, Budget, Sites, sites_of, top_allocators
 
@@ -136,7 +137,9 @@ class Session:
         with block:
             yield
         sites = sites_of(block.profile, block.rows)
-        item.stash[_RESULT] = {"top": top_allocators(block.profile, block.rows), "sites": sites}
+        top = top_allocators(block.profile, block.rows) or ["    nothing"]
+        top += (f"    {sentence(note)}" for note in block.profile.notes if note.is_urgent)
+        item.stash[_RESULT] = {"top": top, "sites": sites}
         if self._baseline and not self._updates:
             _fail_on(self._baseline.excesses(item.nodeid, sites))
 
@@ -167,4 +170,4 @@ class Session:
             terminalreporter.section("allocations")
             for test, result in sorted(self._results.items()):
                 terminalreporter.write_line(test, bold=True)
-                terminalreporter.write_line("\n".join(result["top"]) or "    nothing")
+                terminalreporter.write_line("\n".join(result["top"]))

@@ -103,7 +103,9 @@ class CountingRun:
 
     def publish(self) -> str:
         """A child that starts while this process counts starts counting too, as a fork would."""
-        text = json.dumps(self._inheritance._replace(enable=self._inheritance.enable or switch.is_on))
+        given = self._inheritance
+        recording = given.recording._replace(native=given.recording.native or switch.is_counting_native)
+        text = json.dumps(given._replace(enable=given.enable or switch.is_on, recording=recording))
         if self._inheritance.subprocesses:
             os.environ[VARIABLE] = text
         else:  # children inherit it, and os.environ does not show it

@@ -127,7 +127,7 @@ class Difference:
             f"{note.text} (In the {side} profile.)"
             for side, profile in (("old", self._old), ("new", self._new))
             for note in profile.notes
-            if note.code == Code.UNEXPLAINED_MEMORY
+            if note.code in (Code.UNEXPLAINED_MEMORY, Code.OTHER_PROCESSES)
         ]
         return [self.left_out, *unexplained] if self.left_out else unexplained
 

@@ -69,6 +69,8 @@ class Follower:
             self._journals = Journals(lambda: self._name, self._point_to_spool)
             self._server.switch.keep_journals(self._journals)
         self._name = self._spool.announce(self._leader, plan, self._run.has_journal, self._name)
+        if not self._name and not self._leader.is_running:  # no profile is left to say so in
+            warn(f"process {os.getpid()} is not counted: it began after the program had ended.")
         if self._name and not self._run.has_journal:
             self._server.listen_for_flush(self._save_own)
         if self._run.interval and plan != Plan.FORK_SERVER:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -56,6 +57,27 @@ class Command(NamedTuple):
                 shown += [word[:2] if word.startswith("-") else os.path.basename(word), *target]
                 break
         return " ".join(shown)
+
+
+class Multiprocessing(NamedTuple):
+    """That module's state, since no call shows a fork server's children, or those of an earlier pool."""
+
+    has_children: bool = False
+    #: Changes with each `Process` that is made.
+    counter: str = "count(1)"
+
+    @classmethod
+    def now(cls) -> "Multiprocessing":
+        names = getattr(sys.modules.get("multiprocessing.process"), "__dict__", {})
+        if "_children" not in names:
+            return cls()
+        own = (child._popen for child in list(names["_children"]) if child._parent_pid == os.getpid())
+        is_alive = (getattr(child, "returncode", 0) is None for child in own)
+        return cls(any(is_alive), repr(names["_process_counter"]))
+
+    def has_had_children_since(self) -> bool:
+        """A worker's counter starts afresh, which is no sign of a child."""
+        return self.has_children or self.now().counter not in (self.counter, Multiprocessing().counter)
 
 
 def pid_in(result: Any) -> int:

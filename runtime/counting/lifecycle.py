@@ -49,6 +49,7 @@ class BeforeFork(Enum):
 class InParent(Enum):
     RELEASE_LOCK = auto()
     RESUME_THREADS = auto()
+    NOTE_CHILD = auto()
 
 
 class InChild(Enum):

@@ -16,7 +16,7 @@ from . import children, lifecycle, resident, scope
 from .clock import Clock
 from .journaling import Journals
 from .ledger import to_profile
-from .lifecycle import After, Arguments, Exit, InChild
+from .lifecycle import After, Arguments, Exit, InChild, InParent
 from .patterns import Scope
 from .recording import Recording
 
@@ -25,7 +25,7 @@ DEFAULT_RECORDING = Recording()
 _F = TypeVar("_F", bound=Callable[..., None])
 
 _CHILDREN = Code.OTHER_PROCESSES.note(
-    "The program started other Python processes, which are not in this profile. "
+    "The program ran other Python processes, which are not in this profile. "
     "The one that `aprof --enable` gives at exit includes them."
 )
 _BUSY = Code.OTHER_INCOMPLETE.note("a finalizer asked for this profile while the profiler was switching.")
@@ -38,9 +38,14 @@ class Window:
         self.clock = Clock.now()
         #: Nonzero if the profiler was already on.
         self.first_row = 0
-        self.saw_children = False
+        self.multiprocessing = children.Multiprocessing.now()
+        self.has_started_child = False
         #: Set as it closes. A function, so that a caller who wants no profile does not pay for one.
         self.result: Callable[[], Profile] | None = None
+
+    @property
+    def saw_children(self) -> bool:
+        return self.has_started_child or self.multiprocessing.has_had_children_since()
 
 
 class Preparer(Protocol):
@@ -94,6 +99,7 @@ class Switch:
         self._journals: Journals | None = None
         lifecycle.at(Exit.STOP_COUNTING, self.close_all)
         lifecycle.at(InChild.COUNT_FROM_ZERO, self._restart_after_fork)
+        lifecycle.at(InParent.NOTE_CHILD, self._after_fork)
         scope.apply(DEFAULT_SCOPE)
 
     def set_minimum(self, wanted: Scope, recording: Recording) -> None:
@@ -230,11 +236,12 @@ class Switch:
         self._sum_finished_runs()
         total, window = self._earlier.copy(), self._since_reset
         readout, header = _core.read_ledger(window.first_row), self._header(window)
+        saw_children = self._saw_children or (self.is_on and window.saw_children)
 
         def finish() -> Profile:
             if readout:
                 total.append(to_profile(readout, header, bool(window.first_row)))
-            return self._with_notes(total.profile(), self._saw_children)
+            return self._with_notes(total.profile(), saw_children)
 
         found.append(finish)
 
@@ -244,21 +251,25 @@ class Switch:
         self._earlier, self._unsummed, self._journals, self._saw_children = Sum(), [], None, False
         if self._windows:
             self._stop_core()
-            self._unsummed = []
+            self._unsummed, self._saw_children = [], False
             self._start_core(self._run.recording)
             for window in self._windows:
-                window.first_row, window.clock, window.saw_children = 0, Clock.now(), False
+                window.first_row, window.clock, window.has_started_child = 0, Clock.now(), False
+                window.multiprocessing = children.Multiprocessing.now()
             self._apply()
 
-    def _watch_for_children(self, function: str, arguments: Arguments) -> tuple[Arguments, After | None]:
-        def note(result: object) -> None:
-            if result is not None and not (function in children.FORKS and children.pid_in(result) == 0):
-                self._saw_children = True
-                for window in self._windows:
-                    window.saw_children = True
+    def _note_child(self) -> None:
+        for window in (*self._windows, self._since_reset) if self._windows else ():
+            window.has_started_child = True
 
-        is_python = function in children.FORKS or children.python_command(function, arguments)
-        return arguments, note if is_python else None
+    def _after_fork(self) -> None:
+        if not lifecycle.is_forking_to_exec():
+            self._note_child()
+
+    def _watch_for_children(self, function: str, arguments: Arguments) -> tuple[Arguments, After | None]:
+        if not children.python_command(function, arguments):
+            return arguments, None
+        return arguments, lambda result: None if result is None else self._note_child()
 
     def _header(self, window: Window) -> dict[str, Any]:
         return {**window.clock.header(window.recording.native), "stack_depth": window.recording.stack_depth}
@@ -306,7 +317,7 @@ class Switch:
         if recording.native:  # before the journal, whose file is the profiler's own memory
             _core.count_native()
         lifecycle.mark_imports(True)
-        lifecycle.watch_calls(children.FORKS + children.SPAWNS, self._watch_for_children)
+        lifecycle.watch_calls(children.SPAWNS, self._watch_for_children)
         if self._journals:
             self._journals.begin_run()
 
@@ -314,6 +325,7 @@ class Switch:
         window = self._since_reset
         counted = _core.read_ledger(window.first_row) if window.first_row else None
         self._describe_journal(time.time_ns())
+        self._saw_children |= window.saw_children
         whole = _core.stop()
         lifecycle.mark_imports(False)
         resident.forget_watcher()

@@ -45,7 +45,10 @@ _WHY_NOT_COUNTED = {
     Plan.NOT_ASKED: "Add --subprocesses to count them.",
     Plan.NO_HOOK: "Python runs start-up hooks only from site-packages. Install aprof without --target.",
     Plan.FORKS_ONLY: "`sample` and `trace` follow only forks. Use the fork start method, or run each one so.",
-    Plan.SPAWNED: "Their Python did not load aprof. Install it there, and do not run them with -S.",
+    Plan.SPAWNED: (
+        "They did not load aprof, or its settings. Install it in their Python, do not run them with -S, "
+        "and let them inherit the environment."
+    ),
     Plan.FORKED: "They were killed at once, or could not write beside -o or in TMPDIR. Make room there.",
 }
 

@@ -190,7 +190,8 @@ os.wait()
     assert (made(project.profile(source)), project.last.stderr) == (110, "")
 
 
-def test_no_process_gets_a_thread_that_was_not_asked_for(project):
+@pytest.mark.parametrize(("option", "in_first_process"), [("--no-native", "1"), ("--native", "2")])
+def test_no_worker_gets_a_thread_that_was_not_asked_for(project, option, in_first_process):
     source = f"""{MAKE}
 def threads(): return len(os.listdir("/proc/self/task"))
 if __name__ == "__main__":
@@ -198,8 +199,8 @@ if __name__ == "__main__":
     for method in ("fork", "spawn"):
         with multiprocessing.get_context(method).Pool(1) as pool: print(pool.apply(threads), flush=True)
 """
-    project.profile(source)
-    assert project.last.stdout.split() == ["1"] * 3
+    project.profile(source, option)
+    assert project.last.stdout.split() == [in_first_process, "1", "1"]
 
 
 @pytest.mark.skipif(not hasattr(os, "unshare"), reason="needs Python 3.12")
@@ -216,6 +217,55 @@ def test_a_block_says_that_it_lacks_the_processes_that_it_started(check):
             os.wait()
         assert [note.code for note in run.profile.notes if note.is_urgent] == ["other-processes"]
         """)
+
+
+def test_a_block_notices_children_that_no_watched_call_started(project):
+    project.write(
+        "app.py",
+        """
+        import multiprocessing, os, aprof
+        from os import fork
+
+        def warnings(work):
+            with aprof.profiling() as run:
+                work()
+            return [note.code for note in run.profile.notes if note.is_urgent]
+
+        def in_fork_server():
+            child = multiprocessing.get_context("forkserver").Process(target=int)
+            child.start()
+            child.join()
+
+        if __name__ == "__main__":
+            in_fork_server()
+            print(warnings(list), warnings(in_fork_server), warnings(lambda: fork() and os.wait() or os._exit(0)))
+            with multiprocessing.Pool(1) as pool:
+                print(warnings(lambda: pool.apply(int)))
+            print(warnings(list))
+        """,
+    )
+    assert project.python("app.py").stdout.split() == ["[]", *["['other-processes']"] * 3, "[]"]
+
+
+def test_a_process_that_begins_after_the_end_says_that_it_is_not_counted(project):
+    project.write("late.sh", f"while kill -0 $1 2>/dev/null; do sleep 0.02; done; {sys.executable} -c pass")
+    project.write("app.py", "import os, subprocess; subprocess.Popen(['sh', 'late.sh', str(os.getpid())])")
+    process = project.start("-m", "instrument", "--enable", "--subprocesses", "-o", "out.aprof", "app.py")
+    process.wait()
+    assert "is not counted: it began after the program had ended" in process.stderr.read()
+
+
+def test_a_limit_on_file_size_does_not_kill_a_program_that_would_die_of_it(project):
+    source = """
+        import os, resource, signal
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (64, 64))
+        print(os.wait()[1] if os.fork() else "child", flush=True)
+        """
+    project.write("app.py", source)
+    done = project.aprof("--enable", "-o", "out.aprof", "app.py", status=None)
+    assert (done.returncode >= 0, done.stdout.split()) == (True, ["child", "0"])
+    assert "File too large" in done.stderr
 
 
 @pytest.mark.parametrize("command", ["sample", "trace"])

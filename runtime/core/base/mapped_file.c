@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum { POPULATE_WRITE = 23 }; /* MADV_POPULATE_WRITE, which older headers lack */
@@ -14,6 +15,18 @@ in_pages(size_t size)
 {
     size_t page = sysconf(_SC_PAGESIZE);
     return (size + page - 1) / page * page;
+}
+
+/* Passing the limit on a file's size raises SIGXFSZ, which ends a program that does not ignore it. */
+static int
+resize(const char *path, size_t size)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) {
+        errno = EFBIG;
+        return -1;
+    }
+    return truncate(path, size);
 }
 
 /* Storing to a page that the disk has no room for raises SIGBUS, so room is taken now, when a failure is
@@ -41,7 +54,7 @@ bool
 mapped_file_open(MappedFile *file, const char *path, size_t size)
 {
     size = in_pages(size);
-    int descriptor = truncate(path, size) ? -1 : open(path, O_RDWR | O_CLOEXEC);
+    int descriptor = resize(path, size) ? -1 : open(path, O_RDWR | O_CLOEXEC);
     if (descriptor < 0) {
         return false;
     }
@@ -67,7 +80,7 @@ mapped_file_reserve(MappedFile *file, size_t size)
     }
     size = in_pages(size + size / 4);
     /* An old size of 0 makes a second mapping, so the first is still there if anything fails. */
-    char *bytes = truncate(file->path, size) ? MAP_FAILED : mremap(file->bytes, 0, size, MREMAP_MAYMOVE);
+    char *bytes = resize(file->path, size) ? MAP_FAILED : mremap(file->bytes, 0, size, MREMAP_MAYMOVE);
     if (bytes == MAP_FAILED) {
         return false;
     }

@@ -17,6 +17,7 @@ static Map mappings; /* from an address to its Mapping */
 /* The megabytes of malloc's heaps in which a block has been seen. The key is the last address, and the value
  * is one more than the bytes that were resident already. */
 static Map regions;
+static Map written_pages; /* from an index's leaf to a bit for each page that has been seen to hold an entry */
 static uint64_t regions_dropped = 1;
 static _Thread_local struct {
     uintptr_t key;
@@ -159,6 +160,7 @@ footprint_end(void)
     is_on = false;
     map_free_values(&mappings);
     map_clear(&regions);
+    map_clear(&written_pages);
     POKE(regions_dropped, regions_dropped + 1);
     extent = (Extent){0};
 }
@@ -213,11 +215,31 @@ measure_regions(Footprint *footprint)
     }
 }
 
+static bool
+is_all_zero(const char *bytes, size_t size)
+{
+    return !bytes[0] && !memcmp(bytes, bytes + 1, size - 1);
+}
+
 static void
 measure_leaves(Footprint *footprint, const Map *map, size_t size)
 {
+    size_t page = sysconf(_SC_PAGESIZE);
+    unsigned char is_mapped[2 * LEAF_ENTRIES * sizeof(Entry) / SMALLEST_PAGE];
+    static_assert(sizeof is_mapped <= 64, "a leaf's pages are bits of a word");
     MAP_EACH(item, map) {
-        footprint->own += resident_in(item->value, item->value + size, NULL);
+        char *leaf = (char *)item->value;
+        uint64_t written = map_get(&written_pages, item->value);
+        for (size_t i = mincore(leaf, size, is_mapped) ? 0 : size / page; i--;) {
+            if (is_mapped[i] & 1) {
+                written |= (uint64_t)(written >> i & 1 || !is_all_zero(leaf + i * page, page)) << i;
+                footprint->own_at_least += (written >> i & 1) * page;
+                footprint->own_at_most += page;
+            }
+        }
+        if (written) {
+            map_put(&written_pages, item->value, written);
+        }
         footprint->examined += REGION;
     }
 }
@@ -225,7 +247,8 @@ measure_leaves(Footprint *footprint, const Map *map, size_t size)
 Footprint
 footprint_measure(void)
 {
-    Footprint footprint = {.own = own_bytes() + journal_size()};
+    int64_t tables = own_bytes() + journal_size();
+    Footprint footprint = {.own_at_least = tables, .own_at_most = tables};
     measure_mappings(&footprint);
     measure_regions(&footprint);
     measure_leaves(&footprint, &leaves, 2 * LEAF_ENTRIES * sizeof(Entry));

@@ -13,7 +13,9 @@ typedef enum { PYTHON_BLOCK, MALLOC_BLOCK, PYTHON_ARENA } Owner;
 typedef struct {
     int64_t held; /* resident, and not before the start */
     int64_t untouched[PYTHON_ARENA + 1], untouched_in_heaps;
-    int64_t own;
+    /* A page of an index that was only read takes no memory, and mincore() cannot tell. Nor can its contents,
+     * if it was written and cleared between two measurings. So there are two bounds. */
+    int64_t own_at_least, own_at_most;
     int64_t examined; /* bytes of address space, which is what finding out costs */
 } Footprint;
 

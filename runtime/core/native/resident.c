@@ -76,7 +76,7 @@ measurements(int64_t resident)
         .untouched_malloc = footprint->untouched[MALLOC_BLOCK],
         .untouched_elsewhere = footprint->untouched_in_heaps,
         .held = footprint->held,
-        .own = footprint->own,
+        .own = footprint->own_at_least,
     };
 }
 
@@ -211,7 +211,7 @@ static int64_t
 explained_by(const Footprint *footprint)
 {
     int64_t python = heap_size() - accounts.live_bytes - state.charged;
-    return footprint->held + footprint->own + (state.python_is_unseen ? python + python / 4 : 0);
+    return footprint->held + footprint->own_at_most + (state.python_is_unseen ? python + python / 4 : 0);
 }
 
 /* Other threads go on while pages are counted, so the resident size is read before and after, and each
@@ -237,7 +237,8 @@ charge_unexplained(Resident before, Resident after, int64_t highest, const Footp
         }
     }
     else if (most - explained - known <= -SMALLEST_FURTHER_CHARGE) {
-        release(known + explained - most, highest - most + Py_MAX(explained - explained_by(&state.footprint), 0));
+        int64_t shrinkage = Py_MAX(highest, state.resident.total) - most;
+        release(known + explained - most, shrinkage + Py_MAX(explained - explained_by(&state.footprint), 0));
     }
     state.small_growth = unexplained < smallest ? unexplained : 0;
 
@@ -245,7 +246,7 @@ charge_unexplained(Resident before, Resident after, int64_t highest, const Footp
     const int64_t *untouched = state.footprint.untouched;
     int64_t at_worst = explained_by(&state.footprint) + extent.highest - state.extent +
                        untouched[PYTHON_BLOCK] + untouched[MALLOC_BLOCK] + state.footprint.untouched_in_heaps;
-    at_worst = Py_MAX(at_worst + footprint->own - state.footprint.own, explained);
+    at_worst = Py_MAX(at_worst + footprint->own_at_most - state.footprint.own_at_most, explained);
     int64_t spike = Py_MIN(highest - at_worst - known - Py_MAX(unexplained, 0), highest - state.resident.total);
     Estimate *passing = suspect && spike >= SMALLEST_FILE_CHARGE ? charge(suspect, spike) : NULL;
     if (passing) {
