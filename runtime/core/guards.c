@@ -14,12 +14,6 @@ static _Thread_local struct {
     bool holds, is_main_thread;
 } local;
 
-static int
-run_signal_handlers(void *Py_UNUSED(argument))
-{
-    return PyErr_CheckSignals();
-}
-
 static void
 update_collection_delay(void)
 {
@@ -50,10 +44,7 @@ hold(bool wanted)
         local.is_main_thread = *main_thread_slot() == PyThread_get_thread_ident();
     }
     if (local.is_main_thread) {
-        *main_thread_slot() = wanted ? 0 : PyThread_get_thread_ident();
-    }
-    if (local.is_main_thread && !wanted) { /* the interpreter has stopped looking for what it passed over */
-        Py_AddPendingCall(run_signal_handlers, NULL);
+        act_as_main_thread(interpreter.main, !wanted);
     }
 }
 

@@ -29,7 +29,7 @@ def test_a_random_program_gets_equal_rows_on_both_paths(project, seed):
 
     # Equal readouts would prove nothing if they were empty, or if the program had run without probes.
     rows = [row for readout in fast for row in readout["rows"] if row["count"]]
-    assert {row["kind"] for row in rows} == set(core.ROW_KINDS)
+    assert {row["kind"] for row in rows} == {"result", "implicit", "buffer", "growth"}
     claimed = {row["type"] for row in rows if row["kind"] == "result" and row["cause"] == "call"}
     assert {"__main__.Plain", "__main__.One", "bytearray", "array.array", "dict"} <= claimed
     assert any(row["collected"] for row in rows)

@@ -3,7 +3,6 @@
 from types import SimpleNamespace
 
 import pytest
-from native_job import JOB
 
 from _aprof.cli import control
 from _aprof.runtime.control import channel, server
@@ -73,7 +72,7 @@ def test_control_requests(project):
 
 
 def test_start_cannot_switch_native_counting_off():
-    counting = SimpleNamespace(is_on=True, snapshot=lambda: JOB)
+    counting = SimpleNamespace(is_counting_native=True)
     with pytest.raises(ControlError, match="already counting native"):
         server._start(counting, {"native": False})
 

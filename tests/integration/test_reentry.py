@@ -93,3 +93,21 @@ def test_tasks_that_share_a_label_keep_their_own_outer_labels():
     with profiling() as run:
         asyncio.run(main())
     assert [count(run.profile, "bytearray", labels=(("route", route),)) for route in ("/a", "/b")] == [100, 7]
+
+
+def test_a_traced_program_does_not_hang_when_it_is_alerted_as_it_switches(project):
+    """On 3.11, an alert that a traced thread cannot act on has it repeat one instruction for ever."""
+    project.check(
+        """
+        import aprof, signal, sys
+        sys.settrace(lambda *event: None)
+        signal.signal(signal.SIGALRM, lambda *caught: aprof.aprof_stop())
+        for _ in range(60):
+            aprof.aprof_start(native=True)
+            data = b"x" * 3_000_000
+            signal.setitimer(signal.ITIMER_REAL, 0.0005)
+            aprof.aprof_snapshot()
+            aprof.aprof_stop()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        """
+    )

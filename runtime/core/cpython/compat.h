@@ -159,6 +159,34 @@ thread_if_attached(void)
     return PY312 || (thread && thread == PyGILState_GetThisThreadState()) ? thread : NULL;
 }
 
+/* The id of the one thread that runs Python's signal handlers and pending calls. */
+static inline unsigned long *
+main_thread_slot(void)
+{
+    return &_PyRuntime.main_thread;
+}
+
+#if !PY312
+/* 3.11's one alert is for whichever thread holds the GIL. If that thread cannot do what it is alerted to, the
+ * alert stays: the thread runs slowly, and under a trace function repeats one instruction for ever. */
+static inline void
+update_alert(PyInterpreterState *interp, bool is_main_running)
+{
+    struct _ceval_state *state = &interp->ceval;
+    /* Until it stands, since signals and other threads can change what it depends on. */
+    for (int stored = -1;;) {
+        __atomic_thread_fence(__ATOMIC_SEQ_CST);
+        bool has_work = _Py_atomic_load(&state->pending.calls_to_do) || _Py_atomic_load(&_PyRuntime.ceval.signals_pending);
+        bool is_due = _Py_atomic_load(&state->gil_drop_request) || state->pending.async_exc || (has_work && is_main_running && PEEK(*main_thread_slot()));
+        if (is_due == stored) {
+            return;
+        }
+        stored = is_due;
+        _Py_atomic_store(&state->eval_breaker, stored);
+    }
+}
+#endif
+
 /* Has the main thread call `function` when its running call returns. Any thread may ask. */
 static inline bool
 call_soon_in_main_thread(PyInterpreterState *interp, const PyThreadState *main_thread, int (*function)(void *))
@@ -167,21 +195,41 @@ call_soon_in_main_thread(PyInterpreterState *interp, const PyThreadState *main_t
     (void)interp, (void)main_thread;
     return Py_AddPendingCall(function, NULL) == 0;
 #else
-    /* 3.11 alerts the interpreter only if the main thread itself asks. Another thread would never clear the
-     * alert, and would run slowly. */
-    bool is_added = _PyEval_AddPendingCall(interp, function, NULL) == 0;
-    if (is_added && _Py_atomic_load_relaxed(&_PyRuntime.gilstate.tstate_current) == (uintptr_t)main_thread) {
-        _Py_atomic_store_relaxed(&interp->ceval.eval_breaker, 1);
+    /* 3.11 sets the alert as if the thread that asks held the GIL. It also cannot take a call while it runs
+     * another, and nothing says when that is, so a traced thread is left alone. */
+    struct _gil_runtime_state *gil = &_PyRuntime.ceval.gil;
+    pthread_mutex_lock(&gil->mutex);
+    const PyThreadState *holder = (PyThreadState *)_Py_atomic_load(&gil->last_holder);
+    bool is_main_running = holder == main_thread && _Py_atomic_load(&gil->locked);
+    bool is_traced = is_main_running && (PEEK(holder->c_tracefunc) || PEEK(holder->c_profilefunc));
+    bool is_added = !is_traced && _PyEval_AddPendingCall(interp, function, NULL) == 0;
+    if (is_added) {
+        update_alert(interp, is_main_running);
     }
+    pthread_mutex_unlock(&gil->mutex);
     return is_added;
 #endif
 }
 
-/* The id of the one thread that runs Python's signal handlers. */
-static inline unsigned long *
-main_thread_slot(void)
+static inline int
+run_signal_handlers(void *Py_UNUSED(argument))
 {
-    return &_PyRuntime.main_thread;
+    return PyErr_CheckSignals();
+}
+
+/* For the main thread. While no thread is the main one, signal handlers and pending calls wait. */
+static inline void
+act_as_main_thread(PyInterpreterState *interp, bool wanted)
+{
+    POKE(*main_thread_slot(), wanted ? PyThread_get_thread_ident() : 0);
+#if PY312
+    (void)interp;
+    if (wanted) { /* the interpreter has stopped looking for what it passed over */
+        Py_AddPendingCall(run_signal_handlers, NULL);
+    }
+#else
+    update_alert(interp, true);
+#endif
 }
 
 static inline int *
