@@ -50,7 +50,10 @@ hold(bool wanted)
         local.is_main_thread = *main_thread_slot() == PyThread_get_thread_ident();
     }
     if (local.is_main_thread) {
-        *main_thread_slot() = wanted ? 0 : PyThread_get_thread_ident();
+        POKE(*main_thread_slot(), wanted ? 0 : PyThread_get_thread_ident());
+    }
+    if (local.is_main_thread && wanted) {
+        withdraw_alert_for_main_thread(interpreter.main);
     }
     if (local.is_main_thread && !wanted) { /* the interpreter has stopped looking for what it passed over */
         Py_AddPendingCall(run_signal_handlers, NULL);

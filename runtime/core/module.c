@@ -13,6 +13,7 @@
 #include "sources/collector.h"
 #include "sources/hooks.h"
 #include "sources/numpy.h"
+#include "native/library_list.h"
 #include "native/lock.h"
 #include "native/resident.h"
 #include "native/settling.h"
@@ -493,6 +494,7 @@ exec_module(PyObject *module)
     if (PyModule_AddObjectRef(module, "CHECKED", IS_CHECKED ? Py_True : Py_False) < 0) {
         return -1;
     }
+    library_list_init();
     if (guards_init() < 0 || journal_init() < 0 || native_lock_init() < 0 || PyType_Ready(&GuardType) < 0) {
         return -1;
     }

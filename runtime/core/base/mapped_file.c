@@ -1,5 +1,6 @@
 #define _GNU_SOURCE
 #include "base/mapped_file.h"
+#include "base/memory.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -45,14 +46,14 @@ mapped_file_open(MappedFile *file, const char *path, size_t size)
     if (descriptor < 0) {
         return false;
     }
-    char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    char *bytes = OWN_CALL(mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0));
     close(descriptor);
     if (bytes == MAP_FAILED) {
         return false;
     }
-    char *copy = take_disk_space(path, bytes, 0, size) ? strdup(path) : NULL;
+    char *copy = take_disk_space(path, bytes, 0, size) ? OWN_CALL(strdup(path)) : NULL;
     if (!copy) {
-        munmap(bytes, size);
+        OWN_CALL(munmap(bytes, size));
         return false;
     }
     *file = (MappedFile){copy, bytes, size};
@@ -72,10 +73,10 @@ mapped_file_reserve(MappedFile *file, size_t size)
         return false;
     }
     if (!take_disk_space(file->path, bytes, file->size, size)) {
-        munmap(bytes, size);
+        OWN_CALL(munmap(bytes, size));
         return false;
     }
-    munmap(file->bytes, file->size);
+    OWN_CALL(munmap(file->bytes, file->size));
     file->bytes = bytes;
     file->size = size;
     return true;
@@ -85,8 +86,8 @@ void
 mapped_file_close(MappedFile *file)
 {
     if (file->bytes) {
-        munmap(file->bytes, file->size);
+        OWN_CALL(munmap(file->bytes, file->size));
     }
-    free(file->path);
+    OWN_CALL(free(file->path));
     *file = (MappedFile){0};
 }

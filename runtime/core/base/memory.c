@@ -3,6 +3,7 @@
 
 enum { RESERVE_SIZE = 4 << 20 };
 
+_Thread_local volatile int own_calls;
 bool memory_exhausted;
 static void *reserve; /* never touched, so it is not resident, and is not counted */
 static int64_t held;
@@ -17,20 +18,20 @@ counted(void *memory, int64_t size_before)
 void *
 own_malloc(size_t size)
 {
-    return counted(malloc(size), 0);
+    return counted(OWN_CALL(malloc(size)), 0);
 }
 
 void *
 own_calloc(size_t count, size_t size)
 {
-    return counted(calloc(count, size), 0);
+    return counted(OWN_CALL(calloc(count, size)), 0);
 }
 
 void *
 own_realloc(void *memory, size_t size)
 {
     int64_t size_before = malloc_usable_size(memory);
-    void *result = realloc(memory, size);
+    void *result = OWN_CALL(realloc(memory, size));
     return result ? counted(result, size_before) : NULL;
 }
 
@@ -38,7 +39,7 @@ void
 own_free(void *memory)
 {
     counted(NULL, malloc_usable_size(memory));
-    free(memory);
+    OWN_CALL(free(memory));
 }
 
 int64_t
@@ -51,7 +52,7 @@ void
 memory_hold_reserve(void)
 {
     if (!reserve) {
-        reserve = malloc(RESERVE_SIZE);
+        reserve = OWN_CALL(malloc(RESERVE_SIZE));
     }
     memory_exhausted = false;
 }
@@ -60,7 +61,7 @@ void
 memory_ran_out(void)
 {
     memory_exhausted = true;
-    free(reserve);
+    OWN_CALL(free(reserve));
     reserve = NULL;
 }
 

@@ -7,6 +7,22 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* For a call into libc that may reach the hooks for malloc, which must not enter the core while it is changing a
+ * table. qsort() allocates, and so do the hooks that memray puts on malloc, free and mmap. */
+#define OWN_CALL(call) \
+    ({ \
+        __attribute__((cleanup(end_own_call), unused)) int outer = own_calls++; \
+        call; \
+    })
+
+EXTERN _Thread_local volatile int own_calls; /* volatile, since compilers assume that malloc reads no variable */
+
+static inline void
+end_own_call(const int *outer)
+{
+    own_calls = *outer;
+}
+
 /* libc's functions, with a count of what the core holds. Any thread may call them. */
 void *own_malloc(size_t size);
 void *own_calloc(size_t count, size_t size);

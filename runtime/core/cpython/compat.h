@@ -159,6 +159,34 @@ thread_if_attached(void)
     return PY312 || (thread && thread == PyGILState_GetThisThreadState()) ? thread : NULL;
 }
 
+/* The id of the one thread that runs Python's signal handlers. */
+static inline unsigned long *
+main_thread_slot(void)
+{
+    return &_PyRuntime.main_thread;
+}
+
+/* For when the running thread is not, or has just ceased to be, the main one. On 3.11 it could never clear an alert
+ * that is meant for the main thread. It would run slowly, and under a tracer would repeat one instruction for ever. */
+static inline void
+withdraw_alert_for_main_thread(PyInterpreterState *interp)
+{
+#if PY312
+    (void)interp;
+#else
+    _Py_atomic_store(&interp->ceval.eval_breaker,
+                     _Py_atomic_load(&interp->ceval.gil_drop_request) | PEEK(interp->ceval.pending.async_exc));
+#endif
+}
+
+#if !PY312
+static inline bool
+is_running_as_main_thread(const PyThreadState *thread)
+{
+    return _Py_atomic_load(&_PyRuntime.gilstate.tstate_current) == (uintptr_t)thread && PEEK(*main_thread_slot());
+}
+#endif
+
 /* Has the main thread call `function` when its running call returns. Any thread may ask. */
 static inline bool
 call_soon_in_main_thread(PyInterpreterState *interp, const PyThreadState *main_thread, int (*function)(void *))
@@ -167,21 +195,18 @@ call_soon_in_main_thread(PyInterpreterState *interp, const PyThreadState *main_t
     (void)interp, (void)main_thread;
     return Py_AddPendingCall(function, NULL) == 0;
 #else
-    /* 3.11 alerts the interpreter only if the main thread itself asks. Another thread would never clear the
-     * alert, and would run slowly. */
+    /* 3.11 alerts the interpreter only if the main thread itself asks. */
     bool is_added = _PyEval_AddPendingCall(interp, function, NULL) == 0;
-    if (is_added && _Py_atomic_load_relaxed(&_PyRuntime.gilstate.tstate_current) == (uintptr_t)main_thread) {
-        _Py_atomic_store_relaxed(&interp->ceval.eval_breaker, 1);
+    if (is_added && is_running_as_main_thread(main_thread)) {
+        _Py_atomic_store(&interp->ceval.eval_breaker, 1);
+        /* In case the call has been made already: only looking for calls clears the alert. */
+        _Py_atomic_store(&interp->ceval.pending.calls_to_do, 1);
+        if (!is_running_as_main_thread(main_thread)) {
+            withdraw_alert_for_main_thread(interp);
+        }
     }
     return is_added;
 #endif
-}
-
-/* The id of the one thread that runs Python's signal handlers. */
-static inline unsigned long *
-main_thread_slot(void)
-{
-    return &_PyRuntime.main_thread;
 }
 
 static inline int *

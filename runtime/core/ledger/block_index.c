@@ -17,7 +17,7 @@ slot_after_loading_leaf(const void *block)
     Entry *entries = (Entry *)map_get(&leaves, key);
     if (!entries) {
         entries = map_make_room(&leaves)
-                      ? mmap(NULL, LEAF_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+                      ? OWN_CALL(mmap(NULL, LEAF_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))
                       : MAP_FAILED;
         if (entries == MAP_FAILED) {
             memory_ran_out();
@@ -120,7 +120,7 @@ blocks_clear(void)
 {
     MAP_EACH(item, &leaves) {
         *leaf_for(item->key) = (Leaf){0};
-        munmap((void *)item->value, LEAF_BYTES);
+        OWN_CALL(munmap((void *)item->value, LEAF_BYTES));
     }
     map_clear(&leaves);
     map_free_values(&records);

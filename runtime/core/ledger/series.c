@@ -140,7 +140,7 @@ renumber_changes(Changes *changes, const RowId *new_ids)
     for (uint32_t i = 0; i < changes->count; i++) {
         items[i].row = new_ids[items[i].row];
     }
-    qsort(items, changes->count, sizeof *items, by_row);
+    OWN_CALL(qsort(items, changes->count, sizeof *items, by_row));
     for (Change *change = items + 1; change < items + changes->count; change++) {
         if (change->row == last->row) {
             last->amount += change->amount;

@@ -24,6 +24,8 @@ static VECTOR(Account) all;
 static Map open_accounts;
 static uint32_t first_unsettled, first_free, last_used;
 static int64_t unsettled_bytes, next_peak;
+static Amount unknown_resizes; /* since the last settling */
+static uint64_t generation;
 
 #define ACCOUNT(id) (&all.items[id])
 
@@ -111,8 +113,28 @@ accounts_note_free(NativeBlock block)
     }
 }
 
+Resized
+accounts_begin_resize(uintptr_t address)
+{
+    return (Resized){address, block_table_take(address), generation};
+}
+
 void
-accounts_note_block(uintptr_t address, size_t size, NativeBlock old, Origin origin, const Library *library)
+accounts_end_resize(Resized old, bool is_freed)
+{
+    if (!old.block.account || old.generation != generation) {
+        return;
+    }
+    if (is_freed) {
+        accounts_note_free(old.block);
+    }
+    else if (!block_table_add(old.address, old.block)) {
+        accounts.has_lost_blocks = true;
+    }
+}
+
+void
+accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin, const Library *library)
 {
     accounts_note_free(block_table_take(address)); /* one that was freed through a pointer from before the start */
     if (origin.is_own_work) {
@@ -124,9 +146,13 @@ accounts_note_block(uintptr_t address, size_t size, NativeBlock old, Origin orig
         return;
     }
     change_live(id, 1, size);
-    if (!old.account || size > old.size) { /* as for Python's blocks, a resize counts its increase */
+    if (!old.block.account || size > old.block.size) { /* as for Python's blocks, a resize counts its increase */
         ACCOUNT(id)->allocated.count++;
-        ACCOUNT(id)->allocated.bytes += size - old.size;
+        ACCOUNT(id)->allocated.bytes += size - old.block.size;
+    }
+    if (old.address && !old.block.account) {
+        unknown_resizes.count++;
+        unknown_resizes.bytes += size;
     }
     note_if_peak();
 }
@@ -208,6 +234,9 @@ accounts_settle(PyThreadState *holder)
     heap_grew(afterwards);
     accounts.live_bytes += at_peak + afterwards;
     accounts.events = 0;
+    ledger.unknown_resizes += unknown_resizes.count;
+    ledger.unknown_resize_bytes += unknown_resizes.bytes;
+    unknown_resizes = (Amount){0};
     accounts.needs_gil_holder = first_unsettled;
     next_peak = first_unsettled ? next_peak - at_peak : 1;
 }
@@ -239,5 +268,18 @@ accounts_clear(void)
     block_table_clear();
     first_unsettled = first_free = last_used = 0;
     unsettled_bytes = next_peak = 0;
+    unknown_resizes = (Amount){0};
     accounts = (Accounts){0};
+    generation++;
+}
+
+void
+accounts_abandon(void)
+{
+    memset(&all, 0, sizeof all);
+    open_accounts = (Map){0};
+    block_table_abandon();
+    int64_t live_bytes = accounts.live_bytes;
+    accounts_clear();
+    accounts = (Accounts){.live_bytes = live_bytes};
 }

@@ -16,8 +16,19 @@ typedef struct {
 
 EXTERN Accounts accounts;
 
-/* `old` is the block that was resized into this one, whose free has been noted, or all zeros. */
-void accounts_note_block(uintptr_t address, size_t size, NativeBlock old, Origin origin, const Library *library);
+/* The block that a new one was resized from. All zeros if there was none. */
+typedef struct {
+    uintptr_t address;
+    NativeBlock block;   /* its account is 0 if it is from before the start */
+    uint64_t generation; /* tells whether the accounts have been cleared since */
+} Resized;
+
+/* Takes the block out of the table, but leaves it live in its account until the resize ends. */
+Resized accounts_begin_resize(uintptr_t address);
+void accounts_end_resize(Resized old, bool is_freed); /* if not, the resize failed and the block lives on */
+
+/* If it was resized, the resize must have been ended. */
+void accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin, const Library *library);
 void accounts_note_free(NativeBlock block);
 
 /* Moves the sums to the rows, with the peak that they passed through. `holder` is the calling thread if it
@@ -27,5 +38,6 @@ void accounts_settle(PyThreadState *holder);
 void accounts_close_all(void); /* new blocks get new accounts, as they must in a new window */
 void accounts_renumber_rows(const RowId *new_ids);
 void accounts_clear(void);
+void accounts_abandon(void); /* forgets every block, without reading what may be half changed */
 
 #endif

@@ -75,3 +75,10 @@ block_table_clear(void)
     map_clear(&others);
     last_key = 0;
 }
+
+void
+block_table_abandon(void)
+{
+    native_leaves = others = (Map){0};
+    last_key = 0;
+}

@@ -20,5 +20,6 @@ EXTERN Map native_leaves; /* the values are the leaves' addresses */
 bool block_table_add(uintptr_t address, NativeBlock block);
 NativeBlock block_table_take(uintptr_t address);
 void block_table_clear(void);
+void block_table_abandon(void); /* likewise, but reads and frees nothing */
 
 #endif

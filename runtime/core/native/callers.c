@@ -140,6 +140,14 @@ waiters_keep_names(void)
 }
 
 void
+waiters_keep_only_own(void)
+{
+    for (Waiter *waiter = waiters; waiter < waiters + waiter_count; waiter++) {
+        waiter->ticket = waiter->ticket == own.ticket ? own.ticket : 0;
+    }
+}
+
+void
 waiters_clear(void)
 {
     memset(waiters, 0, waiter_count * sizeof *waiters);

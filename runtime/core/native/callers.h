@@ -33,5 +33,6 @@ Origin origin_without_gil(const Library *library);
 Context *busiest_waiter(void); /* of those that may be waiting for a library's work, or NULL */
 void waiters_keep_names(void); /* during a fold */
 void waiters_clear(void);
+void waiters_keep_only_own(void); /* in a child, which has none of its parent's other threads */
 
 #endif

@@ -108,6 +108,13 @@ footprint_note_block(uintptr_t address, size_t size, Owner owner)
     last_region.regions_dropped = regions_dropped;
 }
 
+void
+footprint_abandon(void)
+{
+    mappings = regions = (Map){0};
+    POKE(regions_dropped, regions_dropped + 1);
+}
+
 /* ---- Python's arenas. The same allocator serves the chunks of its call stacks, which are small. ---- */
 
 static void *

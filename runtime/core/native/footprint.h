@@ -36,6 +36,7 @@ bool footprint_covers(uintptr_t address, size_t size);
 void footprint_note_block(uintptr_t address, size_t size, Owner owner);
 void footprint_note_free(uintptr_t address);
 
+void footprint_abandon(void); /* forgets where memory lies, without reading what may be half changed */
 void footprint_begin(void); /* these two need the GIL too */
 void footprint_end(void);
 Footprint footprint_measure(void); /* and this needs it held or blocked */

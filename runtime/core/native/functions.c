@@ -18,7 +18,7 @@ static _Thread_local const Library *asking_library;
 static bool
 passes_through(void)
 {
-    return !PEEK(is_on) || native_thread.depth;
+    return !PEEK(is_on) || native_thread.depth || own_calls;
 }
 
 static PyThreadState *
@@ -29,12 +29,20 @@ holder_of_main_gil(PyThreadState *attached)
 
 /* ---- Blocks ---- */
 
-/* Before the block is freed, since another thread can be given its address straight afterwards. */
-static NativeBlock
-take_block(uintptr_t address, bool is_freed)
+/* With the native lock. */
+static void
+settle_after_free(size_t size)
+{
+    PyThreadState *holder = holder_of_main_gil(thread_if_attached());
+    settle_after_event(holder && !is_in_python_allocator ? holder : NULL, size >= LARGE_BLOCK);
+}
+
+/* This and the next come before the block is freed, since another thread can be given its address straight
+ * afterwards. */
+static void
+note_free(uintptr_t address)
 {
     int saved_errno = errno;
-    PyThreadState *holder = holder_of_main_gil(thread_if_attached());
     native_lock();
     NativeBlock block = block_table_take(address);
     if (may_be_mapping(address)) {
@@ -42,23 +50,50 @@ take_block(uintptr_t address, bool is_freed)
     }
     if (block.account) {
         accounts_note_free(block);
-        if (is_freed) {
-            settle_after_event(holder && !is_in_python_allocator ? holder : NULL, block.size >= LARGE_BLOCK);
-        }
+        settle_after_free(block.size);
     }
     native_unlock();
     errno = saved_errno;
-    return block;
 }
 
-/* `old` is what take_block() gave for the block that was resized into this one, or all zeros. */
+static Resized
+begin_resize(uintptr_t address)
+{
+    int saved_errno = errno;
+    native_lock();
+    Resized old = accounts_begin_resize(address);
+    if (may_be_mapping(address)) {
+        footprint_note_free(address);
+    }
+    native_unlock();
+    errno = saved_errno;
+    return old;
+}
+
+/* For a resize that gave no block. It failed, or was asked for 0 bytes and freed the old one. */
 static void
-note_block(uintptr_t address, size_t size, NativeBlock old, const Library *library)
+end_empty_resize(Resized old, bool is_freed)
+{
+    int saved_errno = errno;
+    native_lock();
+    accounts_end_resize(old, is_freed);
+    if (is_counting_native && is_freed) {
+        settle_after_free(old.block.size);
+    }
+    else if (is_counting_native) {
+        footprint_note_block(old.address, old.block.size, MALLOC_BLOCK);
+    }
+    native_unlock();
+    errno = saved_errno;
+}
+
+static void
+note_block(uintptr_t address, size_t size, Resized old, const Library *library)
 {
     PyThreadState *attached = thread_if_attached(), *holder = holder_of_main_gil(attached);
     bool is_counted = !native_thread.uncounted && holder == attached && !(holder && is_in_python_allocator);
     bool is_covered = footprint_covers(address, size);
-    if (!is_counted && is_covered) {
+    if (!is_counted && is_covered && !old.block.account) {
         return;
     }
     int saved_errno = errno;
@@ -70,6 +105,7 @@ note_block(uintptr_t address, size_t size, NativeBlock old, const Library *libra
         native_thread.depth--;
     }
     native_lock();
+    accounts_end_resize(old, true);
     if (is_counting_native && !is_covered) {
         footprint_note_block(address, size, is_counted ? MALLOC_BLOCK : PYTHON_BLOCK);
     }
@@ -110,7 +146,7 @@ allocate(Word a, Word b, size_t size, const Binding *binding)
     const Library *library = library_to_name(binding);
     Word block = call_unhooked(a, b, 0, binding);
     if (block) {
-        note_block(block, size, (NativeBlock){0}, library);
+        note_block(block, size, (Resized){0}, library);
     }
     return block;
 }
@@ -122,13 +158,13 @@ resize(Word old_block, Word b, Word c, size_t size, const Binding *binding)
         return binding->target(old_block, b, c, 0);
     }
     const Library *library = library_to_name(binding);
-    NativeBlock old = old_block ? take_block(old_block, false) : (NativeBlock){0};
+    Resized old = old_block ? begin_resize(old_block) : (Resized){0};
     Word block = call_unhooked(old_block, b, c, binding);
     if (block) {
         note_block(block, size, old, library);
     }
-    else if (size && old.account) { /* it failed, and the old block lives on, as this call's */
-        note_block(old_block, old.size, old, library);
+    else if (old.block.account) {
+        end_empty_resize(old, !size);
     }
     return block;
 }
@@ -171,7 +207,7 @@ HOOK(on_posix_memalign)
     const Library *library = library_to_name(binding);
     Word error = call_unhooked(a, b, c, binding);
     if ((int)error == 0 && *(Word *)a) {
-        note_block(*(Word *)a, c, (NativeBlock){0}, library);
+        note_block(*(Word *)a, c, (Resized){0}, library);
     }
     return error;
 }
@@ -180,40 +216,52 @@ HOOK(on_posix_memalign)
 HOOK(on_free)
 {
     if (a && !passes_through()) {
-        take_block(a, true);
+        note_free(a);
     }
     return binding->target(a, b, c, 0);
 }
 
-/* Sets `is_noted` if the target got its block through another hook. jemalloc's operator new does not. */
+/* For a function that may call malloc from another library. Sets `unnoted` to the library that asked, unless the
+ * target got its block through another hook. jemalloc's operator new does not, nor does a sanitizer's strdup. */
 static Word
-call_on_behalf(Word a, Word b, Word c, const Binding *binding, bool *is_noted)
+call_on_behalf(Word a, Word b, Word c, const Binding *binding, const Library **unnoted)
 {
-    const Library *outer = asking_library; /* `new[]` calls `new` */
-    asking_library = outer ?: binding->library;
+    *unnoted = NULL;
+    if (passes_through()) {
+        return binding->target(a, b, c, 0);
+    }
+    asking_library = asking_library ?: binding->library; /* `new[]` calls `new` */
     Word block = binding->target(a, b, c, 0);
-    *is_noted = !asking_library;
+    *unnoted = asking_library;
+    asking_library = NULL;
     return block;
 }
 
 HOOK(on_new)
 {
-    bool is_noted = true;
-    Word block = passes_through() ? binding->target(a, b, c, 0) : call_on_behalf(a, b, c, binding, &is_noted);
-    const Library *library = is_noted ? NULL : library_to_name(binding);
-    if (block && library) {
-        note_block(block, a, (NativeBlock){0}, library);
+    const Library *unnoted;
+    Word block = call_on_behalf(a, b, c, binding, &unnoted);
+    if (block && unnoted) {
+        note_block(block, a, (Resized){0}, unnoted);
     }
     return block;
 }
 
-/* For functions that return a block whose size only their own call of malloc shows. */
-HOOK(on_allocating_call)
+HOOK(on_strdup)
 {
-    bool is_noted;
-    Word result = passes_through() ? binding->target(a, b, c, 0) : call_on_behalf(a, b, c, binding, &is_noted);
-    asking_library = NULL;
-    return result;
+    const Library *unnoted;
+    Word text = call_on_behalf(a, b, c, binding, &unnoted);
+    if (text && unnoted) {
+        note_block(text, strlen((char *)text) + 1, (Resized){0}, unnoted);
+    }
+    return text;
+}
+
+/* Only its own call of malloc shows the block: Python's debugging allocator returns an address inside it. */
+HOOK(on_raw_python_call)
+{
+    const Library *unnoted;
+    return call_on_behalf(a, b, c, binding, &unnoted);
 }
 
 /* ---- Waits ---- */
@@ -334,11 +382,11 @@ static const Interception interceptions[] = {
     {"free_aligned_sized", on_free, everywhere, false},
     NEW("_Znwm"), NEW("_Znam"), NEW("_ZnwmSt11align_val_t"), NEW("_ZnamSt11align_val_t"),
     DELETES("_ZdlPv"), DELETES("_ZdaPv"),
-    {"strdup", on_allocating_call, everywhere, false},
-    {"strndup", on_allocating_call, everywhere, false},
-    {"PyMem_RawMalloc", on_allocating_call, in_extensions, false},
-    {"PyMem_RawCalloc", on_allocating_call, in_extensions, false},
-    {"PyMem_RawRealloc", on_allocating_call, in_extensions, false},
+    {"strdup", on_strdup, everywhere, false},
+    {"strndup", on_strdup, everywhere, false},
+    {"PyMem_RawMalloc", on_raw_python_call, in_extensions, false},
+    {"PyMem_RawCalloc", on_raw_python_call, in_extensions, false},
+    {"PyMem_RawRealloc", on_raw_python_call, in_extensions, false},
     {"PyEval_SaveThread", on_release_of_gil, in_extensions, false},
     {"PyEval_RestoreThread", on_return_to_gil, in_extensions, false},
     {"pthread_join", on_wait, in_third_parties, false},
@@ -353,9 +401,21 @@ static const Interception interceptions[] = {
 };
 /* clang-format on */
 
+static void
+after_fork_in_child(bool was_interrupted)
+{
+    waiters_keep_only_own();
+    if (was_interrupted) {
+        accounts_abandon();
+        footprint_abandon();
+        slots_note_miss();
+    }
+}
+
 void
 native_hooks_install(void)
 {
+    native_lock_call_in_child(after_fork_in_child);
     settling_begin_native();
     POKE(is_on, true);
     slots_hook(interceptions);

@@ -1,9 +1,11 @@
 #include "native/slots.h"
+#include "native/library_list.h"
 #include "native/lock.h"
 #include "base/map.h"
 #include "base/vector.h"
-#include <link.h>
+#include <linux/futex.h>
 #include <sys/auxv.h>
+#include <sys/syscall.h>
 
 #if defined(__x86_64__)
 enum { CALL_SLOT = R_X86_64_JUMP_SLOT, ADDRESS_SLOT = R_X86_64_GLOB_DAT, VARIABLE = R_X86_64_64 };
@@ -17,9 +19,11 @@ enum { MAX_INTERCEPTIONS = 64, MAX_ATTEMPTS = 100 };
 
 typedef struct {
     void **address;
-    void *replaced;   /* what it held, while it holds a thunk */
+    void *thunk;      /* what was put in it, or NULL */
+    void *replaced;   /* what it held before */
     void *definition; /* the library's own function of that name, or NULL */
     uint8_t interception;
+    bool is_unresolved; /* it was left alone, since where it would lead was not certain */
     uint32_t type;
 } Slot;
 
@@ -34,14 +38,15 @@ typedef struct {
     unsigned long long loads, unloads;
 } Changes;
 
-/* This guards the rest. Nobody waits for it while the dynamic linker's lock may be held. */
+/* This guards the rest. Its holder never waits long for the dynamic linker, since a library's constructor can get here with
+ * the linker's lock. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static const Interception *interceptions;
 static void *defaults[MAX_INTERCEPTIONS]; /* what the global scope has for each */
 static Map objects;                       /* by the address of the program headers */
-static Changes known;
-static bool is_hooking, has_missed;
-static size_t hooked_count;
+static Changes known;                     /* what is listed with these counts is ready to be written to */
+static unsigned long long hooked_loads;   /* as of the last complete update */
+static bool is_hooking, has_hooked, has_missed;
 
 /* ---- Finding the slots ---- */
 
@@ -93,7 +98,7 @@ find_slots(Object *object, const struct dl_phdr_info *info, const ElfW(Dyn) * dy
             int interception = interception_of(names + symbol->st_name, object->library->sort);
             if (interception >= 0 && is_writable(info, entries[i].r_offset)) {
                 void *definition = symbol->st_shndx == SHN_UNDEF ? NULL : (void *)(base + symbol->st_value);
-                Slot slot = {(void **)(base + entries[i].r_offset), NULL, definition, interception, type};
+                Slot slot = {(void **)(base + entries[i].r_offset), .definition = definition, .interception = interception, .type = type};
                 has_missed |= VECTOR_PUSH(object->slots, slot) == NO_INDEX;
             }
         }
@@ -139,13 +144,17 @@ object_for(const struct dl_phdr_info *info)
     return object;
 }
 
-static void
-forget_objects(void)
+/* The interpreter cannot have been unloaded, and its slots still show whether another tool has taken over. */
+static bool
+forget_unless_interpreter(uint64_t value)
 {
-    MAP_EACH(item, &objects) {
-        VECTOR_CLEAR(((Object *)item->value)->slots);
+    Object *object = (Object *)value;
+    if (object->library->sort == INTERPRETER) {
+        return false;
     }
-    map_free_values(&objects);
+    VECTOR_CLEAR(object->slots);
+    own_free(object);
+    return true;
 }
 
 /* ---- Writing them ---- */
@@ -167,49 +176,97 @@ target_of(const Object *object, const Slot *slot, void *value)
     return interceptions[slot->interception].is_versioned || is_circular ? NULL : usual;
 }
 
-/* What the slot should hold. */
 static void *
-wanted_in(const Object *object, Slot *slot, void *value)
+restored(Slot *slot, void *value)
 {
     const Binding *binding = binding_of(value);
-    if (!is_hooking) {
-        void *replaced = slot->replaced;
-        slot->replaced = NULL;
-        return !binding ? value : replaced ? replaced : (void *)binding->target;
+    void *original = !binding ? value : value == slot->thunk ? slot->replaced : (void *)binding->target;
+    slot->thunk = NULL;
+    slot->is_unresolved = false;
+    return original;
+}
+
+static void *
+hooked(const Object *object, Slot *slot, void *value)
+{
+    const Binding *binding = binding_of(value);
+    if (binding) {
+        if (value != slot->thunk) { /* the slot was forgotten and found again, or the program copied a thunk */
+            slot->thunk = value, slot->replaced = (void *)binding->target;
+        }
+        has_hooked = true;
+        return value;
     }
-    void *target = binding ? NULL : target_of(object, slot, value);
+    void *target = target_of(object, slot, value);
     if (!target) {
+        /* Nothing is lost with an unhooked wait or operator new, whose own call of malloc is still seen. */
+        slot->is_unresolved = slot->type == CALL_SLOT && holds(object, defaults[slot->interception]);
         return value;
     }
     void *thunk = thunk_for((Binding){interceptions[slot->interception].hook, (Target)target, object->library});
-    has_missed |= !thunk || slot->replaced;
-    slot->replaced = thunk ? value : NULL;
+    has_missed |= !thunk || slot->is_unresolved || (slot->thunk && slot->type != VARIABLE);
+    slot->thunk = thunk, slot->replaced = value;
     return thunk ?: value;
+}
+
+/* The linker's headers do not say, since a program or another tool can change a page's protection. So the kernel
+ * is asked to OR the word with 0, which changes nothing, and fails where a write would crash. */
+static bool
+can_write(void *address)
+{
+    int unused = 0;
+    return syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, NULL, address,
+                   FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
+}
+
+/* The page that slots were last written in. */
+typedef struct {
+    void *start;
+    bool is_writable, was_protected;
+} Page;
+
+static void
+leave_page(Page page)
+{
+    if (page.was_protected) {
+        mprotect(page.start, 1, PROT_READ);
+    }
+}
+
+static bool
+enter_page(Page *page, const Object *object, void **address)
+{
+    uintptr_t start = (uintptr_t)address & -(uintptr_t)sysconf(_SC_PAGESIZE);
+    if ((void *)start != page->start) {
+        leave_page(*page);
+        *page = (Page){(void *)start, can_write(address), false};
+        if (!page->is_writable && start >= object->read_only_start && start < object->read_only_end) {
+            page->is_writable = page->was_protected = mprotect(page->start, 1, PROT_READ | PROT_WRITE) == 0;
+        }
+    }
+    return page->is_writable;
 }
 
 static void
 update(Object *object)
 {
-    void *pages = (void *)object->read_only_start;
-    size_t size = object->read_only_end - object->read_only_start;
-    bool is_unprotected = false;
+    Page page = {0};
     for (uint32_t i = 0; i < object->slots.count; i++) {
         Slot *slot = &object->slots.items[i];
-        void *value = PEEK(*slot->address), *wanted = wanted_in(object, slot, value);
+        void *value = PEEK(*slot->address);
+        void *wanted = is_hooking ? hooked(object, slot, value) : restored(slot, value);
         if (wanted == value) {
             continue;
         }
-        if ((uintptr_t)slot->address - object->read_only_start < size && !is_unprotected &&
-            !(is_unprotected = mprotect(pages, size, PROT_READ | PROT_WRITE) == 0)) {
-            has_missed = true;
-            return;
+        if (enter_page(&page, object, slot->address)) {
+            __atomic_compare_exchange_n(slot->address, &value, wanted, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+            has_hooked |= is_hooking;
         }
-        __atomic_compare_exchange_n(slot->address, &value, wanted, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
-        hooked_count += is_hooking;
+        else {
+            has_missed = true;
+        }
     }
-    if (is_unprotected) {
-        mprotect(pages, size, PROT_READ);
-    }
+    leave_page(page);
 }
 
 static int
@@ -222,8 +279,8 @@ read_changes(struct dl_phdr_info *info, size_t Py_UNUSED(size), void *changes)
 static Changes
 changes_so_far(void)
 {
-    Changes changes = {0};
-    dl_iterate_phdr(read_changes, &changes);
+    Changes changes = known;
+    library_list_each(read_changes, &changes);
     return changes;
 }
 
@@ -242,27 +299,6 @@ update_if_settled(struct dl_phdr_info *info, size_t Py_UNUSED(size), void *Py_UN
     return 0;
 }
 
-/* An object is listed before it is relocated, and must not be written to until it is. dladdr() waits for any
- * load that is under way, so what was listed before that call is ready after it. */
-static void
-update_all(void)
-{
-    for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-        Changes changes = changes_so_far();
-        if (changes.loads != known.loads || changes.unloads != known.unloads) {
-            dladdr(&mutex, &(Dl_info){0});
-        }
-        if (changes.unloads != known.unloads) { /* another library may lie where one was */
-            forget_objects();
-        }
-        known = changes;
-        if (!dl_iterate_phdr(update_if_settled, NULL)) {
-            return;
-        }
-    }
-    has_missed = true;
-}
-
 static void
 enter(void)
 {
@@ -277,35 +313,54 @@ leave(void)
     native_thread.depth--;
 }
 
-/* Another thread may have been in here. If so, what it left half made is dropped, and found again. */
-static void
-after_fork_in_child(void)
+/* An object is listed before it is relocated, and must not be written to until it is. dladdr() waits for any
+ * load that is under way, so what was listed before that call is ready after it. Returns false if the list could
+ * not be read. */
+static bool
+update_all(void)
 {
-    if (pthread_mutex_trylock(&mutex)) {
-        objects = (Map){0};
-        pthread_mutex_init(&mutex, NULL);
+    for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+        Changes changes = changes_so_far();
+        if (changes.loads != known.loads || changes.unloads != known.unloads) {
+            pthread_mutex_unlock(&mutex);
+            dladdr(&mutex, &(Dl_info){0});
+            pthread_mutex_lock(&mutex);
+        }
+        if (changes.unloads != known.unloads) { /* another library may lie where one was */
+            map_remove_if(&objects, forget_unless_interpreter);
+        }
+        known = changes;
+        int result = library_list_each(update_if_settled, NULL);
+        if (result == LIST_IS_BUSY) {
+            return false;
+        }
+        if (result == 0) {
+            hooked_loads = known.loads;
+            return true;
+        }
     }
-    else {
-        pthread_mutex_unlock(&mutex);
-    }
+    has_missed = true;
+    return false;
 }
 
 void
 slots_hook(const Interception *wanted)
 {
-    enter();
     if (!interceptions) {
-        pthread_atfork(NULL, NULL, after_fork_in_child);
+        /* Or a child could inherit the linker's lock from a thread that was in here, and never load a library. */
+        pthread_atfork(enter, leave, leave);
         for (const Interception *at = interceptions = wanted; at->symbol; at++) {
             ASSERT(at - wanted < MAX_INTERCEPTIONS);
             defaults[at - wanted] = dlsym(RTLD_DEFAULT, at->symbol);
         }
         dlerror(); /* or the program would find the message about a missing one */
     }
+    enter();
     is_hooking = true;
-    has_missed = false;
-    hooked_count = 0;
-    update_all();
+    has_hooked = has_missed = false;
+    if (!update_all()) {
+        has_missed = true;
+    }
     leave();
 }
 
@@ -321,14 +376,19 @@ slots_restore(void)
 void
 slots_hook_new_libraries(void)
 {
-    /* A library's constructor can get here with the dynamic linker's lock, which the holder may be waiting for. */
-    if (pthread_mutex_trylock(&mutex) == 0) {
-        native_thread.depth++;
-        if (is_hooking && changes_so_far().loads != known.loads) {
-            update_all();
-        }
-        leave();
+    int saved_errno = errno;
+    enter();
+    if (is_hooking && changes_so_far().loads != hooked_loads && !update_all()) {
+        has_missed = true;
     }
+    leave();
+    errno = saved_errno;
+}
+
+void
+slots_note_miss(void)
+{
+    has_missed = true;
 }
 
 bool
@@ -336,7 +396,7 @@ slots_are_intact(void)
 {
     enter();
     update_all();
-    bool is_intact = !has_missed && hooked_count;
+    bool is_intact = !has_missed && has_hooked;
     leave();
     return is_intact;
 }

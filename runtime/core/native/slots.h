@@ -24,5 +24,6 @@ void slots_hook_new_libraries(void);
 /* Hooks whatever is not hooked. Returns false if anything has been missed since slots_hook(), because another
  * tool overwrote a slot, or a slot could not be written. */
 bool slots_are_intact(void);
+void slots_note_miss(void); /* makes that return false. Only for a process with one thread */
 
 #endif
