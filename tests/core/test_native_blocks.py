@@ -47,7 +47,9 @@ def run(project, libraries):
     project.env["PYTHONPATH"] = str(libraries)
 
     def run(source, first="import blocks", **settings):
-        imports = "from helpers import *\nimport instrument, threading, time\nfrom instrument import profiling"
+        imports = (
+            "from helpers import *\nimport instrument, threading, time\nfrom instrument import profiling"
+        )
         project.write("app.py", f"{first}\n{imports}\n{textwrap.dedent(source)}\nprint('reached the end')")
         done = project.python("app.py", **settings)
         assert (done.stdout, done.stderr) == ("reached the end\n", "")
@@ -98,7 +100,9 @@ def test_the_launcher_counts_a_library_that_is_called_through_ctypes(project, li
         """
     profile = project.profile(source)
     for line, blocks, size in ((2, 7, 100), (3, 2, 300_000), (4, 3, 8)):
-        found = [count(profile, field=f, library="blocks", line=line) for f in ("count", "bytes", "live_bytes")]
+        found = [
+            count(profile, field=f, library="blocks", line=line) for f in ("count", "bytes", "live_bytes")
+        ]
         assert found == [blocks, blocks * size, blocks * size]
 
 

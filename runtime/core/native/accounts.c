@@ -15,7 +15,8 @@ typedef struct {
     bool has_row, is_open, is_unsettled;
     uint32_t next; /* in the list of unsettled accounts, or of free ones */
     int64_t blocks;
-    /* Since it was last settled: what it has allocated, and the change in what is live now and at the peak. */
+    /* Since it was last settled: what it has allocated, and the change in what is live now and at the peak.
+     */
     Amount allocated, live, live_at_peak;
 } Account;
 
@@ -26,6 +27,7 @@ static uint32_t first_unsettled, first_free, last_used;
 static int64_t unsettled_bytes, next_peak;
 static Amount unknown_resizes; /* since the last settling */
 static uint64_t generation;
+static Context *thread_starter; /* since the last settling */
 
 #define ACCOUNT(id) (&all.items[id])
 
@@ -136,7 +138,8 @@ accounts_end_resize(Resized old, bool is_freed)
 void
 accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin, const Library *library)
 {
-    accounts_note_free(block_table_take(address)); /* one that was freed through a pointer from before the start */
+    accounts_note_free(
+        block_table_take(address)); /* one that was freed through a pointer from before the start */
     if (origin.is_own_work) {
         return;
     }
@@ -146,7 +149,8 @@ accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin, 
         return;
     }
     change_live(id, 1, size);
-    if (!old.block.account || size > old.block.size) { /* as for Python's blocks, a resize counts its increase */
+    if (!old.block.account ||
+        size > old.block.size) { /* as for Python's blocks, a resize counts its increase */
         ACCOUNT(id)->allocated.count++;
         ACCOUNT(id)->allocated.bytes += size - old.block.size;
     }
@@ -225,7 +229,8 @@ accounts_settle(PyThreadState *holder)
             continue;
         }
         Amount peak = account->live_at_peak;
-        add_live(account, (Amount){account->live.count - peak.count, account->live.bytes - peak.bytes}, &afterwards);
+        add_live(account, (Amount){account->live.count - peak.count, account->live.bytes - peak.bytes},
+                 &afterwards);
         unsettled_bytes -= account->live.bytes;
         account->allocated = account->live = account->live_at_peak = (Amount){0};
         account->is_unsettled = false;
@@ -234,11 +239,47 @@ accounts_settle(PyThreadState *holder)
     heap_grew(afterwards);
     accounts.live_bytes += at_peak + afterwards;
     accounts.events = 0;
+    thread_starter = NULL;
     ledger.unknown_resizes += unknown_resizes.count;
     ledger.unknown_resize_bytes += unknown_resizes.bytes;
     unknown_resizes = (Amount){0};
     accounts.needs_gil_holder = first_unsettled;
     next_peak = first_unsettled ? next_peak - at_peak : 1;
+}
+
+static bool
+close_if_ownerless(uint64_t id)
+{
+    if (ACCOUNT(id)->origin.context || ACCOUNT(id)->origin.thread) {
+        return false;
+    }
+    ACCOUNT(id)->is_open = false;
+    free_if_done(id);
+    last_used = 0;
+    return true;
+}
+
+void
+accounts_note_new_thread(Context *starter)
+{
+    if (starter != thread_starter) {
+        map_remove_if(&open_accounts, close_if_ownerless);
+        thread_starter = starter;
+    }
+}
+
+void
+accounts_note_wait(Context *context)
+{
+    for (uint32_t id = context && context == thread_starter ? first_unsettled : 0; id;
+         id = ACCOUNT(id)->next) {
+        Account *account = ACCOUNT(id);
+        bool is_new = account->is_open && !account->has_row && account->library->sort != INTERPRETER;
+        if (is_new && close_if_ownerless(id)) {
+            map_pop(&open_accounts, key_of(account->origin, account->library));
+            account->origin.context = context;
+        }
+    }
 }
 
 void
@@ -270,6 +311,7 @@ accounts_clear(void)
     unsettled_bytes = next_peak = 0;
     unknown_resizes = (Amount){0};
     accounts = (Accounts){0};
+    thread_starter = NULL;
     generation++;
 }
 

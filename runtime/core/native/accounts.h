@@ -35,6 +35,12 @@ void accounts_note_free(NativeBlock block);
  * holds the GIL. Otherwise it is NULL, and the caller must have blocked the GIL. */
 void accounts_settle(PyThreadState *holder);
 
+/* A thread can allocate before the call that started it has begun to wait for it. So from the first of these
+ * to the second, what no call is waiting for is kept apart, and is the call's if nothing has been settled
+ * meanwhile. */
+void accounts_note_new_thread(Context *starter);
+void accounts_note_wait(Context *context);
+
 void accounts_close_all(void); /* new blocks get new accounts, as they must in a new window */
 void accounts_renumber_rows(const RowId *new_ids);
 void accounts_clear(void);

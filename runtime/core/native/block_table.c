@@ -4,7 +4,13 @@
 
 /* An entry's bits are the account, the size, and which 8 bytes the block starts at. A value in the map is the
  * size and then the account. */
-enum { LEAF_MASK = (1 << 20) - 1, PLACE_BITS = 2, SIZE_BITS = 10, ENTRY_ACCOUNTS = 1 << 20, ACCOUNT_BITS = 22 };
+enum {
+    LEAF_MASK = (1 << 20) - 1,
+    PLACE_BITS = 2,
+    SIZE_BITS = 10,
+    ENTRY_ACCOUNTS = 1 << 20,
+    ACCOUNT_BITS = 22
+};
 
 Map native_leaves;
 static Map others;

@@ -4,7 +4,8 @@
 
 enum { MAX_WAITERS = 512 };
 
-/* Not in the thread's own storage: a thread may end without a word, and others would then read freed memory. */
+/* Not in the thread's own storage: a thread may end without a word, and others would then read freed memory.
+ */
 typedef struct {
     uint64_t ticket; /* 0 if the item is free */
     Context *context;

@@ -169,7 +169,7 @@ resize(Word old_block, Word b, Word c, size_t size, const Binding *binding)
     return block;
 }
 
-#define HOOK(name) \
+#define HOOK(name)                                                                           \
     static Word name(Word a, __attribute__((unused)) Word b, __attribute__((unused)) Word c, \
                      __attribute__((unused)) Word d, const Binding *binding)
 
@@ -221,8 +221,9 @@ HOOK(on_free)
     return binding->target(a, b, c, 0);
 }
 
-/* For a function that may call malloc from another library. Sets `unnoted` to the library that asked, unless the
- * target got its block through another hook. jemalloc's operator new does not, nor does a sanitizer's strdup. */
+/* For a function that may call malloc from another library. Sets `unnoted` to the library that asked, unless
+ * the target got its block through another hook. jemalloc's operator new does not, nor does a sanitizer's
+ * strdup. */
 static Word
 call_on_behalf(Word a, Word b, Word c, const Binding *binding, const Library **unnoted)
 {
@@ -266,12 +267,20 @@ HOOK(on_raw_python_call)
 
 /* ---- Waits ---- */
 
+/* The calling thread, if it holds the GIL and its context can be found now. */
+static PyThreadState *
+counted_holder(void)
+{
+    PyThreadState *holder = passes_through() ? NULL : holder_of_main_gil(thread_if_attached());
+    return holder && ledger.on && !memory_exhausted && !is_in_python_allocator ? holder : NULL;
+}
+
 /* Returns whether the calling thread held the GIL, and so has become a waiter. */
 static bool
 begin_wait(const Library *library)
 {
-    PyThreadState *holder = passes_through() ? NULL : holder_of_main_gil(thread_if_attached());
-    if (!holder || !ledger.on || memory_exhausted || is_in_python_allocator) {
+    PyThreadState *holder = counted_holder();
+    if (!holder) {
         return false;
     }
     int saved_errno = errno;
@@ -279,6 +288,7 @@ begin_wait(const Library *library)
     Context *context = context_of_gil_holder(holder);
     native_lock();
     waiter_begin(context, library, holder->native_thread_id);
+    accounts_note_wait(context);
     if (context && library->sort == THIRD_PARTY) {
         settling_note_library_call(context);
     }
@@ -299,6 +309,22 @@ end_wait(void)
         native_unlock();
         errno = saved_errno;
     }
+}
+
+HOOK(on_new_thread)
+{
+    PyThreadState *holder = counted_holder();
+    if (holder) {
+        int saved_errno = errno;
+        native_thread.depth++;
+        Context *context = context_of_gil_holder(holder);
+        native_lock();
+        accounts_note_new_thread(context);
+        native_unlock();
+        native_thread.depth--;
+        errno = saved_errno;
+    }
+    return binding->target(a, b, c, d);
 }
 
 HOOK(on_release_of_gil)
@@ -389,6 +415,7 @@ static const Interception interceptions[] = {
     {"PyMem_RawRealloc", on_raw_python_call, in_extensions, false},
     {"PyEval_SaveThread", on_release_of_gil, in_extensions, false},
     {"PyEval_RestoreThread", on_return_to_gil, in_extensions, false},
+    {"pthread_create", on_new_thread, in_third_parties, false},
     {"pthread_join", on_wait, in_third_parties, false},
     {"pthread_barrier_wait", on_wait, in_third_parties, false},
     {"pthread_cond_wait", on_wait, in_third_parties, true},

@@ -7,8 +7,8 @@ static pthread_mutex_t *list_lock; /* NULL if it is unknown */
 static bool was_busy;
 
 #ifdef __GLIBC__
-/* No function gives the lock's address. It is the recursive mutex among the linker's variables that this thread
- * holds once more inside each nested call of dl_iterate_phdr(). */
+/* No function gives the lock's address. It is the recursive mutex among the linker's variables that this
+ * thread holds once more inside each nested call of dl_iterate_phdr(). */
 typedef struct {
     char *start, *end;
     unsigned depth;
@@ -41,7 +41,8 @@ library_list_init(void)
 #ifdef __GLIBC__
     char *variables = dlsym(RTLD_DEFAULT, "_rtld_global");
     const ElfW(Sym) *symbol = NULL;
-    if (!list_lock && variables && dladdr1(variables, &(Dl_info){0}, (void **)&symbol, RTLD_DL_SYMENT) && symbol) {
+    if (!list_lock && variables && dladdr1(variables, &(Dl_info){0}, (void **)&symbol, RTLD_DL_SYMENT) &&
+        symbol) {
         dl_iterate_phdr(search_for_lock, &(Search){variables, variables + symbol->st_size, 0});
     }
     dlerror(); /* or the program would find the message about a missing symbol */
@@ -58,7 +59,8 @@ take_lock(void)
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += (deadline.tv_nsec + PATIENCE_NS) / SECOND;
     deadline.tv_nsec = (deadline.tv_nsec + PATIENCE_NS) % SECOND;
-    /* Waiting again would slow every import. A child can inherit the lock from a thread that it does not have. */
+    /* Waiting again would slow every import. A child can inherit the lock from a thread that it does not
+     * have. */
     return !was_busy && pthread_mutex_timedlock(list_lock, &deadline) == 0;
 }
 

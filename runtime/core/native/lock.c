@@ -3,9 +3,9 @@
 _Thread_local NativeThread native_thread;
 NativeLock the_native_lock = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
-/* A fork cannot simply hold the lock. Other libraries' fork handlers may run after ours, and wait for a thread
- * that is about to call malloc or free: OpenBLAS's joins its workers. So other threads stand back for a fork,
- * but only for this long. */
+/* A fork cannot simply hold the lock. Other libraries' fork handlers may run after ours, and wait for a
+ * thread that is about to call malloc or free: OpenBLAS's joins its workers. So other threads stand back for
+ * a fork, but only for this long. */
 enum { PAUSES_FOR_FORK = 500, PAUSE_NS = 200000 };
 
 static void (*in_child)(bool was_interrupted);

@@ -23,10 +23,11 @@ typedef struct {
 EXTERN _Thread_local NativeThread native_thread;
 EXTERN NativeLock the_native_lock;
 
-int native_lock_init(void); /* after journal_init(), so that a fork takes the two locks in their usual order */
+int
+native_lock_init(void); /* after journal_init(), so that a fork takes the two locks in their usual order */
 
-/* `function` is called in each new child, while that has one thread. `was_interrupted` says that another thread was using the
- * lock at the fork, so that what it guards may be half changed. */
+/* `function` is called in each new child, while that has one thread. `was_interrupted` says that another
+ * thread was using the lock at the fork, so that what it guards may be half changed. */
 void native_lock_call_in_child(void (*function)(bool was_interrupted));
 
 void native_lock_wait_for_forks(void); /* only for native_lock() */

@@ -38,8 +38,8 @@ typedef struct {
     unsigned long long loads, unloads;
 } Changes;
 
-/* This guards the rest. Its holder never waits long for the dynamic linker, since a library's constructor can get here with
- * the linker's lock. */
+/* This guards the rest. Its holder never waits long for the dynamic linker, since a library's constructor can
+ * get here with the linker's lock. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static const Interception *interceptions;
 static void *defaults[MAX_INTERCEPTIONS]; /* what the global scope has for each */
@@ -98,7 +98,8 @@ find_slots(Object *object, const struct dl_phdr_info *info, const ElfW(Dyn) * dy
             int interception = interception_of(names + symbol->st_name, object->library->sort);
             if (interception >= 0 && is_writable(info, entries[i].r_offset)) {
                 void *definition = symbol->st_shndx == SHN_UNDEF ? NULL : (void *)(base + symbol->st_value);
-                Slot slot = {(void **)(base + entries[i].r_offset), .definition = definition, .interception = interception, .type = type};
+                Slot slot = {(void **)(base + entries[i].r_offset), .definition = definition,
+                             .interception = interception, .type = type};
                 has_missed |= VECTOR_PUSH(object->slots, slot) == NO_INDEX;
             }
         }
@@ -137,7 +138,8 @@ object_for(const struct dl_phdr_info *info)
     }
     /* Not the core itself, the dynamic linker, the kernel's own object, or a sanitizer's runtime. */
     bool is_spared = holds(object, &mutex) || holds(object, (void *)getauxval(AT_BASE)) ||
-                     holds(object, (void *)getauxval(AT_SYSINFO_EHDR)) || strstr(info->dlpi_name ?: "", "san.so");
+                     holds(object, (void *)getauxval(AT_SYSINFO_EHDR)) ||
+                     strstr(info->dlpi_name ?: "", "san.so");
     if (dynamic && !is_spared) {
         find_slots(object, info, dynamic);
     }
@@ -191,7 +193,8 @@ hooked(const Object *object, Slot *slot, void *value)
 {
     const Binding *binding = binding_of(value);
     if (binding) {
-        if (value != slot->thunk) { /* the slot was forgotten and found again, or the program copied a thunk */
+        if (value !=
+            slot->thunk) { /* the slot was forgotten and found again, or the program copied a thunk */
             slot->thunk = value, slot->replaced = (void *)binding->target;
         }
         has_hooked = true;
@@ -203,14 +206,15 @@ hooked(const Object *object, Slot *slot, void *value)
         slot->is_unresolved = slot->type == CALL_SLOT && holds(object, defaults[slot->interception]);
         return value;
     }
-    void *thunk = thunk_for((Binding){interceptions[slot->interception].hook, (Target)target, object->library});
+    void *thunk =
+        thunk_for((Binding){interceptions[slot->interception].hook, (Target)target, object->library});
     has_missed |= !thunk || slot->is_unresolved || (slot->thunk && slot->type != VARIABLE);
     slot->thunk = thunk, slot->replaced = value;
     return thunk ?: value;
 }
 
-/* The linker's headers do not say, since a program or another tool can change a page's protection. So the kernel
- * is asked to OR the word with 0, which changes nothing, and fails where a write would crash. */
+/* The linker's headers do not say, since a program or another tool can change a page's protection. So the
+ * kernel is asked to OR the word with 0, which changes nothing, and fails where a write would crash. */
 static bool
 can_write(void *address)
 {
@@ -259,7 +263,8 @@ update(Object *object)
             continue;
         }
         if (enter_page(&page, object, slot->address)) {
-            __atomic_compare_exchange_n(slot->address, &value, wanted, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+            __atomic_compare_exchange_n(slot->address, &value, wanted, false, __ATOMIC_SEQ_CST,
+                                        __ATOMIC_SEQ_CST);
             has_hooked |= is_hooking;
         }
         else {
@@ -314,8 +319,8 @@ leave(void)
 }
 
 /* An object is listed before it is relocated, and must not be written to until it is. dladdr() waits for any
- * load that is under way, so what was listed before that call is ready after it. Returns false if the list could
- * not be read. */
+ * load that is under way, so what was listed before that call is ready after it. Returns false if the list
+ * could not be read. */
 static bool
 update_all(void)
 {
@@ -347,7 +352,8 @@ void
 slots_hook(const Interception *wanted)
 {
     if (!interceptions) {
-        /* Or a child could inherit the linker's lock from a thread that was in here, and never load a library. */
+        /* Or a child could inherit the linker's lock from a thread that was in here, and never load a
+         * library. */
         pthread_atfork(enter, leave, leave);
         for (const Interception *at = interceptions = wanted; at->symbol; at++) {
             ASSERT(at - wanted < MAX_INTERCEPTIONS);

@@ -97,6 +97,7 @@ perform(int how, Work work)
     if (how & IN_THREAD) {
         pthread_t thread;
         pthread_create(&thread, nullptr, [](void *work) { return (*(Work *)work)(), work; }, &work);
+        sched_yield(); /* the thread may well finish before the wait for it begins */
         pthread_join(thread, nullptr);
     }
     else {
@@ -177,7 +178,8 @@ new_throws(void)
 {
     try {
         nothing = operator new(PTRDIFF_MAX);
-    } catch (const std::bad_alloc &) {
+    }
+    catch (const std::bad_alloc &) {
         return 1;
     }
     return 0;
@@ -201,7 +203,9 @@ make_unawaited(int count, long size)
     static int how_many;
     static long how_large;
     is_done = false, how_many = count, how_large = size;
-    auto work = [](void *) -> void * { return make("malloc", how_many, how_large, 0), is_done = true, nullptr; };
+    auto work = [](void *) -> void * {
+        return make("malloc", how_many, how_large, 0), is_done = true, nullptr;
+    };
     pthread_t thread;
     pthread_create(&thread, nullptr, work, nullptr);
     pthread_detach(thread);
