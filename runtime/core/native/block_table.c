@@ -4,7 +4,13 @@
 
 /* An entry's bits are the account, the size, and which 8 bytes the block starts at. A value in the map is the
  * size and then the account. */
-enum { LEAF_MASK = (1 << 20) - 1, PLACE_BITS = 2, SIZE_BITS = 10, ENTRY_ACCOUNTS = 1 << 20, ACCOUNT_BITS = 22 };
+enum {
+    LEAF_MASK = (1 << 20) - 1,
+    PLACE_BITS = 2,
+    SIZE_BITS = 10,
+    ENTRY_ACCOUNTS = 1 << 20,
+    ACCOUNT_BITS = 22
+};
 
 Map native_leaves;
 static Map others;
@@ -73,5 +79,12 @@ block_table_clear(void)
     }
     map_clear(&native_leaves);
     map_clear(&others);
+    last_key = 0;
+}
+
+void
+block_table_abandon(void)
+{
+    native_leaves = others = (Map){0};
     last_key = 0;
 }

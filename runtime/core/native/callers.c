@@ -4,7 +4,8 @@
 
 enum { MAX_WAITERS = 512 };
 
-/* Not in the thread's own storage: a thread may end without a word, and others would then read freed memory. */
+/* Not in the thread's own storage: a thread may end without a word, and others would then read freed memory.
+ */
 typedef struct {
     uint64_t ticket; /* 0 if the item is free */
     Context *context;
@@ -137,6 +138,14 @@ waiters_keep_names(void)
         if (waiter->ticket && waiter->context) {
             context_weigh(waiter->context, 0, true);
         }
+    }
+}
+
+void
+waiters_keep_only_own(void)
+{
+    for (Waiter *waiter = waiters; waiter < waiters + waiter_count; waiter++) {
+        waiter->ticket = waiter->ticket == own.ticket ? own.ticket : 0;
     }
 }
 
