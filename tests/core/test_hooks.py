@@ -5,6 +5,7 @@ import shutil
 import sysconfig
 
 import pytest
+from support import slow
 
 pytestmark = pytest.mark.core
 
@@ -156,6 +157,7 @@ def test_subinterpreters_are_left_alone(check):
 
 
 @pytest.mark.heavy
+@slow
 def test_an_unknown_layout_is_refused_before_anything_is_written(project):
     """The core is rebuilt against headers in which the interpreter's struct has gained a field."""
     headers = shutil.copytree(sysconfig.get_path("include"), project.path / "include")

@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from support import count, need_module
+from support import TOGGLES, count, need_module
 
 pytestmark = pytest.mark.core
 
@@ -170,23 +170,23 @@ def test_gevent_patches_on_line_one(project):
 
 
 @pytest.mark.heavy
-def test_ten_thousand_toggles_under_eight_threads(check):
-    check("""
+def test_toggles_under_eight_threads(check):
+    check(f"""
         import threading, time
         running, made = True, [0] * 8
         def allocate(index):
             while running:
                 for n in range(20):
-                    value = [{n}, (n, index)]
-                    assert value == [{n}, (n, index)]
+                    value = [{{n}}, (n, index)]
+                    assert value == [{{n}}, (n, index)]
                 made[index] += 40; time.sleep(0.001)
         threads = [threading.Thread(target=allocate, args=(n,)) for n in range(8)]
         sys.setswitchinterval(1e-4)
         for thread in threads: thread.start()
-        for n in range(5_000):
+        for n in range({TOGGLES // 2}):
             aprof_start(); mine = frozenset([n]); time.sleep(0); aprof_stop()
         running = False
         for thread in threads: thread.join()
-        assert count("frozenset") == 5_000 and 0 < count("set") <= sum(made)
+        assert count("frozenset") == {TOGGLES // 2} and 0 < count("set") <= sum(made)
         assert all(min(r.count, r.bytes, r.live_count, r.live_bytes) >= 0 for r in aprof_snapshot().rows)
         """)

@@ -45,9 +45,9 @@ Context *context_detailed(PyThreadState *thread, const Frame *interrupted);
 /* For a thread other than the one that holds the GIL. NULL if it is doing the profiler's work. */
 Context *context_of_paused_thread(PyThreadState *thread);
 
-/* A library may do its work in a pool of Python threads, none of whose frames is in scope. If `worker` is such
- * a thread, and just one thread is in a call from code in scope to a package that `worker` is running, this is
- * that call's context. Otherwise it is NULL. */
+/* A library may do its work in a pool of Python threads, none of whose frames is in scope. If `worker` is
+ * such a thread, and just one thread is in a call from code in scope to a package that `worker` is running,
+ * this is that call's context. Otherwise it is NULL. */
 Context *context_awaiting(PyThreadState *worker);
 
 Context *context_named(const char *name); /* for what no Python code can be blamed for */

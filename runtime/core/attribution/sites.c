@@ -210,7 +210,8 @@ site_named(const char *name)
     uint64_t hash = hash_bytes(0, bracketed, strlen(bracketed)) | 1;
     Function *function = (Function *)map_get(&functions, hash);
     if (!function) {
-        function = function_new(hash, (Function){.name = text_from_utf8(bracketed, strlen(bracketed)), .holders = 1});
+        function = function_new(
+            hash, (Function){.name = text_from_utf8(bracketed, strlen(bracketed)), .holders = 1});
     }
     return function ? function->whole : site_with_id(SITE_NO_FRAME);
 }

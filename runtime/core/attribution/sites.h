@@ -64,7 +64,7 @@ void sites_clear(void);
 
 Site *site_with_id(uint32_t id);
 Site *site_named(const char *name); /* a site with no code, which reads <name> */
-uint32_t site_count(void); /* every id is below this, and so is the number of functions */
+uint32_t site_count(void);          /* every id is below this, and so is the number of functions */
 
 /* `bytecode` is the code's co_code. `path` receives the file that decides its scope. If memory has run out,
  * the first returns NULL and the second the function's whole site. */

@@ -7,15 +7,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* For a call into libc that may reach the hooks for malloc, which must not enter the core while it is changing a
- * table. qsort() allocates, and so do the hooks that memray puts on malloc, free and mmap. */
-#define OWN_CALL(call) \
-    ({ \
+/* For a call into libc that may reach the hooks for malloc, which must not enter the core while it is
+ * changing a table. qsort() allocates, and so do the hooks that memray puts on malloc, free and mmap. */
+#define OWN_CALL(call)                                                          \
+    ({                                                                          \
         __attribute__((cleanup(end_own_call), unused)) int outer = own_calls++; \
-        call; \
+        call;                                                                   \
     })
 
-EXTERN _Thread_local volatile int own_calls; /* volatile, since compilers assume that malloc reads no variable */
+EXTERN _Thread_local volatile int
+    own_calls; /* volatile, since compilers assume that malloc reads no variable */
 
 static inline void
 end_own_call(const int *outer)

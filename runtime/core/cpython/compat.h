@@ -175,9 +175,10 @@ update_alert(PyInterpreterState *interp, bool is_main_running)
     struct _ceval_state *state = &interp->ceval;
     /* Until it stands, since signals and other threads can change what it depends on. */
     for (int stored = -1;;) {
-        __atomic_thread_fence(__ATOMIC_SEQ_CST);
-        bool has_work = _Py_atomic_load(&state->pending.calls_to_do) || _Py_atomic_load(&_PyRuntime.ceval.signals_pending);
-        bool is_due = _Py_atomic_load(&state->gil_drop_request) || state->pending.async_exc || (has_work && is_main_running && PEEK(*main_thread_slot()));
+        bool has_work = _Py_atomic_load(&state->pending.calls_to_do) ||
+                        _Py_atomic_load(&_PyRuntime.ceval.signals_pending);
+        bool is_due = _Py_atomic_load(&state->gil_drop_request) || state->pending.async_exc ||
+                      (has_work && is_main_running && __atomic_load_n(main_thread_slot(), __ATOMIC_SEQ_CST));
         if (is_due == stored) {
             return;
         }
@@ -189,7 +190,8 @@ update_alert(PyInterpreterState *interp, bool is_main_running)
 
 /* Has the main thread call `function` when its running call returns. Any thread may ask. */
 static inline bool
-call_soon_in_main_thread(PyInterpreterState *interp, const PyThreadState *main_thread, int (*function)(void *))
+call_soon_in_main_thread(PyInterpreterState *interp, const PyThreadState *main_thread,
+                         int (*function)(void *))
 {
 #if PY312
     (void)interp, (void)main_thread;
@@ -221,7 +223,7 @@ run_signal_handlers(void *Py_UNUSED(argument))
 static inline void
 act_as_main_thread(PyInterpreterState *interp, bool wanted)
 {
-    POKE(*main_thread_slot(), wanted ? PyThread_get_thread_ident() : 0);
+    __atomic_store_n(main_thread_slot(), wanted ? PyThread_get_thread_ident() : 0, __ATOMIC_SEQ_CST);
 #if PY312
     (void)interp;
     if (wanted) { /* the interpreter has stopped looking for what it passed over */

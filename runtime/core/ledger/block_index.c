@@ -16,9 +16,10 @@ slot_after_loading_leaf(const void *block)
     static Entry scratch_leaf[2 * LEAF_ENTRIES]; /* takes the last event's write if mmap fails */
     Entry *entries = (Entry *)map_get(&leaves, key);
     if (!entries) {
-        entries = map_make_room(&leaves)
-                      ? OWN_CALL(mmap(NULL, LEAF_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))
-                      : MAP_FAILED;
+        entries =
+            map_make_room(&leaves)
+                ? OWN_CALL(mmap(NULL, LEAF_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))
+                : MAP_FAILED;
         if (entries == MAP_FAILED) {
             memory_ran_out();
             fast_path_close();

@@ -161,7 +161,8 @@ invariants_check(void)
     }
     types_check();
     size_t code_units = codes_check();
-    ASSERT(!PEEK(fast_path.frees) || (!ledger.collecting_thread && !ledger.interrupted.block && !timeline.step));
+    ASSERT(!PEEK(fast_path.frees) ||
+           (!ledger.collecting_thread && !ledger.interrupted.block && !timeline.step));
 
     size_t items = leaves.used * LEAF_ENTRIES + code_units + rows.all.count;
     events_until_check = MIN_EVENTS + items / ITEMS_PER_EVENT;

@@ -34,7 +34,8 @@ is_counting(void)
         fast_path_close();
         return false;
     }
-    POKE(fast_path.frees, !ledger.collecting_thread && !ledger.interrupted.block && !timeline.step && !fast_path.disabled);
+    POKE(fast_path.frees,
+         !ledger.collecting_thread && !ledger.interrupted.block && !timeline.step && !fast_path.disabled);
     return true;
 }
 

@@ -37,8 +37,8 @@ typedef struct {
     uint64_t general_events; /* lets a test allocation show that the hooks are still called */
     /* Told of every charge, and of every typed object, while the call tracer runs. */
     void (*observer)(Context *context, int64_t bytes, int64_t objects);
-    /* Enters what has happened outside Python's allocators. It is due when the fast path has been interrupted,
-     * and at `catch_up_at` by the coarse clock, unless that is 0. */
+    /* Enters what has happened outside Python's allocators. It is due when the fast path has been
+     * interrupted, and at `catch_up_at` by the coarse clock, unless that is 0. */
     void (*catch_up)(void);
     int64_t catch_up_at;
 } Ledger;

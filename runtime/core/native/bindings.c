@@ -21,6 +21,9 @@ static Map thunks_by_hash, bindings_by_thunk, libraries;
 static OUTLINED __attribute__((noipa)) Word
 dispatch(Word a, Word b, Word c, Word d, unsigned index)
 {
+    /* A library reads its slot with no barrier, so this thread may see a new thunk before its binding. */
+    while (UNLIKELY(__atomic_load_n(&binding_count, __ATOMIC_ACQUIRE) <= index)) {
+    }
     return bindings[index].hook(a, b, c, d, &bindings[index]);
 }
 
@@ -42,7 +45,8 @@ thunk_for(Binding binding)
         bindings[binding_count] = binding;
         thunk = (void *)thunks[binding_count];
         map_put(&thunks_by_hash, hash, (uint64_t)thunk);
-        map_put(&bindings_by_thunk, (uint64_t)thunk, (uint64_t)&bindings[binding_count++]);
+        map_put(&bindings_by_thunk, (uint64_t)thunk, (uint64_t)&bindings[binding_count]);
+        __atomic_store_n(&binding_count, binding_count + 1, __ATOMIC_RELEASE);
     }
     return thunk;
 }

@@ -17,7 +17,8 @@ static Map mappings; /* from an address to its Mapping */
 /* The megabytes of malloc's heaps in which a block has been seen. The key is the last address, and the value
  * is one more than the bytes that were resident already. */
 static Map regions;
-static Map written_pages; /* from an index's leaf to a bit for each page that has been seen to hold an entry */
+static Map
+    written_pages; /* from an index's leaf to a bit for each page that has been seen to hold an entry */
 static uint64_t regions_dropped = 1;
 static _Thread_local struct {
     uintptr_t key;
@@ -85,7 +86,8 @@ footprint_note_free(uintptr_t address)
 bool
 footprint_covers(uintptr_t address, size_t size)
 {
-    return (address | (REGION - 1)) == last_region.key && ((address + size) | (REGION - 1)) == last_region.key &&
+    return (address | (REGION - 1)) == last_region.key &&
+           ((address + size) | (REGION - 1)) == last_region.key &&
            last_region.regions_dropped == PEEK(regions_dropped) && size < SMALLEST_MAPPING;
 }
 
@@ -204,7 +206,8 @@ measure_regions(Footprint *footprint)
     bool any_unmapped = false;
     MAP_EACH(item, &regions) {
         bool is_mapped = false;
-        int64_t resident = resident_in(item->key + 1 - REGION, item->key + 1, &is_mapped), already = item->value - 1;
+        int64_t resident = resident_in(item->key + 1 - REGION, item->key + 1, &is_mapped),
+                already = item->value - 1;
         footprint->held += resident - already;
         footprint->untouched_in_heaps += is_mapped ? REGION - resident : 0;
         footprint->examined += REGION;

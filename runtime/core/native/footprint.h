@@ -25,7 +25,8 @@ typedef struct {
 
 EXTERN Extent extent;
 
-/* glibc gives a large block a mapping of its own, with a header of 16 bytes, and unmaps it when it is freed. */
+/* glibc gives a large block a mapping of its own, with a header of 16 bytes, and unmaps it when it is freed.
+ */
 HOT bool
 may_be_mapping(uintptr_t address)
 {
@@ -39,7 +40,7 @@ void footprint_note_block(uintptr_t address, size_t size, Owner owner);
 void footprint_note_free(uintptr_t address);
 
 void footprint_abandon(void); /* forgets where memory lies, without reading what may be half changed */
-void footprint_begin(void); /* these two need the GIL too */
+void footprint_begin(void);   /* these two need the GIL too */
 void footprint_end(void);
 Footprint footprint_measure(void); /* and this needs it held or blocked */
 

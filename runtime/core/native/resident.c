@@ -52,7 +52,8 @@ note_point(int64_t resident)
     int64_t elapsed = monotonic_ns() - state.opened_at;
     while (elapsed / record->step_ns >= MEMORY_POINTS) {
         for (int64_t i = 0; i < record->point_count; i++) {
-            record->points[i / 2] = i % 2 ? Py_MAX(record->points[i / 2], record->points[i]) : record->points[i];
+            record->points[i / 2] =
+                i % 2 ? Py_MAX(record->points[i / 2], record->points[i]) : record->points[i];
         }
         record->point_count = (record->point_count + 1) / 2;
         record->step_ns *= 2;
@@ -105,7 +106,8 @@ record(int64_t resident, int64_t highest, bool is_measured)
         record->end = measurements(resident);
     }
     if (highest > record->peak.resident && is_measured) {
-        record->peak = highest > resident + SMALLEST_CHARGE ? past_measurements(highest) : measurements(highest);
+        record->peak =
+            highest > resident + SMALLEST_CHARGE ? past_measurements(highest) : measurements(highest);
     }
     record->peak.resident = Py_MAX(record->peak.resident, highest);
     if (record->step_ns) {
@@ -113,7 +115,8 @@ record(int64_t resident, int64_t highest, bool is_measured)
     }
     if (journal) {
         journal_note_resident(is_measured ? 0 : resident);
-        memcpy(&journal->memory, record, offsetof(MemoryRecord, points) + record->point_count * sizeof(int64_t));
+        memcpy(&journal->memory, record,
+               offsetof(MemoryRecord, points) + record->point_count * sizeof(int64_t));
     }
 }
 
@@ -152,7 +155,8 @@ charge(Context *context, int64_t bytes)
     return charge;
 }
 
-/* Nothing says whose memory was given back. A charge of about that size is the best guess, then the newest. */
+/* Nothing says whose memory was given back. A charge of about that size is the best guess, then the newest.
+ */
 static Estimate *
 likeliest_to_be_freed(int64_t bytes)
 {
@@ -227,7 +231,8 @@ charge_unexplained(Resident before, Resident after, int64_t highest, const Footp
     int64_t unexplained = least - explained - known;
     int64_t smallest = suspect && suspect == state.last_charged ? SMALLEST_FURTHER_CHARGE : SMALLEST_CHARGE;
     /* Counted memory that was given back meanwhile makes the true growth look smaller than it is. */
-    grown += Py_MAX(explained_by(&state.footprint) - explained, 0) * (highest > state.resident.total + smallest);
+    grown +=
+        Py_MAX(explained_by(&state.footprint) - explained, 0) * (highest > state.resident.total + smallest);
     if (unexplained >= smallest) {
         /* More than the process grew by is no line's doing: a large free may be under way, for one. */
         charged = grown >= smallest ? Py_MIN(unexplained, grown) : 0;
@@ -247,7 +252,8 @@ charge_unexplained(Resident before, Resident after, int64_t highest, const Footp
     int64_t at_worst = explained_by(&state.footprint) + extent.highest - state.extent +
                        untouched[PYTHON_BLOCK] + untouched[MALLOC_BLOCK] + state.footprint.untouched_in_heaps;
     at_worst = Py_MAX(at_worst + footprint->own_at_most - state.footprint.own_at_most, explained);
-    int64_t spike = Py_MIN(highest - at_worst - known - Py_MAX(unexplained, 0), highest - state.resident.total);
+    int64_t spike =
+        Py_MIN(highest - at_worst - known - Py_MAX(unexplained, 0), highest - state.resident.total);
     Estimate *passing = suspect && spike >= SMALLEST_FILE_CHARGE ? charge(suspect, spike) : NULL;
     if (passing) {
         change_live(passing, -spike);
@@ -283,8 +289,8 @@ resident_check(Context *suspect, int64_t highest, bool is_for_readout)
         state.suspicion = suspicion, state.suspect = suspect;
     }
     int64_t change = Py_MAX(highest - state.resident.total, state.resident.total - now.total);
-    bool is_measured =
-        is_for_readout || change >= Py_MAX(state.footprint.examined / EXAMINED_PER_CHANGE, SMALLEST_FURTHER_CHARGE);
+    bool is_measured = is_for_readout || change >= Py_MAX(state.footprint.examined / EXAMINED_PER_CHANGE,
+                                                          SMALLEST_FURTHER_CHARGE);
     if (is_measured) {
         Footprint footprint = footprint_measure();
         if (memory_record.is_native) {

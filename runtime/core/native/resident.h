@@ -14,8 +14,8 @@ void resident_begin(void);
 void resident_begin_charging(void); /* once malloc is counted */
 void resident_end(void);
 
-/* `suspect` is who to blame for growth since the last check, or NULL if that is the profiler. `highest` is the
- * most that was seen to be resident meanwhile. Returns the bytes that it charged. */
+/* `suspect` is who to blame for growth since the last check, or NULL if that is the profiler. `highest` is
+ * the most that was seen to be resident meanwhile. Returns the bytes that it charged. */
 int64_t resident_check(Context *suspect, int64_t highest, bool is_for_readout);
 
 void resident_before_fold(void);

@@ -60,7 +60,8 @@ ask_gil_holder(void)
     fast_path_interrupt();
     /* A call can return without allocating, and the next event would then be on another line. */
     if (!state.is_call_queued) {
-        state.is_call_queued = call_soon_in_main_thread(interpreter.main, state.main_thread, on_return_of_call);
+        state.is_call_queued =
+            call_soon_in_main_thread(interpreter.main, state.main_thread, on_return_of_call);
     }
 }
 

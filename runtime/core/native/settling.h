@@ -29,7 +29,7 @@ void settle_after_fold(const RowId *new_ids);
 
 /* After an account has changed. `holder` is the calling thread if it holds the GIL, or else NULL. */
 void settle_after_event(PyThreadState *holder, bool is_large);
-void settling_note_library_call(Context *context); /* needs the GIL too */
+void settling_note_library_call(Context *context);               /* needs the GIL too */
 void settle_after_wait(PyThreadState *holder, Context *context); /* likewise */
 
 #endif

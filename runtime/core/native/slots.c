@@ -140,6 +140,10 @@ object_for(const struct dl_phdr_info *info)
     bool is_spared = holds(object, &mutex) || holds(object, (void *)getauxval(AT_BASE)) ||
                      holds(object, (void *)getauxval(AT_SYSINFO_EHDR)) ||
                      strstr(info->dlpi_name ?: "", "san.so");
+#ifdef __SANITIZE_THREAD__
+    /* libc calls free as a thread ends, when the sanitizer can no longer run checked code in it. */
+    is_spared |= !strcmp(library->name, "libc");
+#endif
     if (dynamic && !is_spared) {
         find_slots(object, info, dynamic);
     }
@@ -401,6 +405,8 @@ bool
 slots_are_intact(void)
 {
     enter();
+    /* Built without optimization, the core cannot hook dlsym, and learns of most new libraries only now. */
+    has_missed |= changes_so_far().loads != hooked_loads && !thunks_leave_no_frame();
     update_all();
     bool is_intact = !has_missed && has_hooked;
     leave();

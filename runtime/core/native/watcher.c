@@ -94,7 +94,9 @@ watch(void *Py_UNUSED(argument))
         mode = interval >= SHORTEST_SLEEP && change_mode(AWAKE, ASLEEP) ? ASLEEP : AWAKE;
         told = has_changed ? resident : told;
         cpu_ns = now;
-        watcher.tell(has_changed ? RESIDENT_HAS_CHANGED : mode == ASLEEP ? WATCHER_WILL_SLEEP : RESIDENT_IS_STEADY,
+        watcher.tell(has_changed      ? RESIDENT_HAS_CHANGED
+                     : mode == ASLEEP ? WATCHER_WILL_SLEEP
+                                      : RESIDENT_IS_STEADY,
                      resident);
     }
     return NULL;

@@ -120,7 +120,8 @@ export_ledger(RowId first_row)
         .pauses = export_pauses(), .unknown_resizes = PyLong_FromLongLong(ledger.unknown_resizes),
         .unknown_resize_bytes = PyLong_FromLongLong(ledger.unknown_resize_bytes),
         .memory = PyBytes_FromStringAndSize((char *)&memory_record, sizeof memory_record),
-        .missed_native = PyBool_FromLong(missed_native), .displaced = PyBool_FromLong(hooks_were_displaced), .exhausted = PyBool_FromLong(memory_exhausted));
+        .missed_native = PyBool_FromLong(missed_native), .displaced = PyBool_FromLong(hooks_were_displaced),
+        .exhausted = PyBool_FromLong(memory_exhausted));
     export_end(&exporter);
     fast_path_close();
     return result;

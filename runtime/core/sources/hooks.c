@@ -100,33 +100,34 @@ hooks_install(void)
     numpy_hooks_install();
 }
 
-/* While malloc is counted, these stand between the hooks and Python's allocators, to tell it whose call it is. */
+/* While malloc is counted, these stand between the hooks and Python's allocators, to tell it whose call it
+ * is. */
 static PyMemAllocatorEx plain_object_allocator, plain_memory_allocator;
 
-#define FLAGGED(call) \
-    if (UNLIKELY(!holds_main_gil())) { \
-        return call; \
-    } \
+#define FLAGGED(call)                         \
+    if (UNLIKELY(!holds_main_gil())) {        \
+        return call;                          \
+    }                                         \
     bool was_inside = is_in_python_allocator; \
-    is_in_python_allocator = true; \
-    void *block = call; \
-    is_in_python_allocator = was_inside; \
+    is_in_python_allocator = true;            \
+    void *block = call;                       \
+    is_in_python_allocator = was_inside;      \
     return block;
-#define DEFINE_FLAGGED(domain) \
-    static void *flagged_##domain##_malloc(void *context, size_t size) \
-    { \
-        FLAGGED(plain_##domain##_allocator.malloc(context, size)) \
-    } \
-    static void *flagged_##domain##_calloc(void *context, size_t count, size_t size) \
-    { \
-        FLAGGED(plain_##domain##_allocator.calloc(context, count, size)) \
-    } \
+#define DEFINE_FLAGGED(domain)                                                           \
+    static void *flagged_##domain##_malloc(void *context, size_t size)                   \
+    {                                                                                    \
+        FLAGGED(plain_##domain##_allocator.malloc(context, size))                        \
+    }                                                                                    \
+    static void *flagged_##domain##_calloc(void *context, size_t count, size_t size)     \
+    {                                                                                    \
+        FLAGGED(plain_##domain##_allocator.calloc(context, count, size))                 \
+    }                                                                                    \
     static void *flagged_##domain##_realloc(void *context, void *old_block, size_t size) \
-    { \
-        FLAGGED(plain_##domain##_allocator.realloc(context, old_block, size)) \
+    {                                                                                    \
+        FLAGGED(plain_##domain##_allocator.realloc(context, old_block, size))            \
     }
-#define USE_FLAGGED(domain) \
-    plain_##domain##_allocator = domain##_allocator; \
+#define USE_FLAGGED(domain)                                \
+    plain_##domain##_allocator = domain##_allocator;       \
     domain##_allocator.malloc = flagged_##domain##_malloc; \
     domain##_allocator.calloc = flagged_##domain##_calloc; \
     domain##_allocator.realloc = flagged_##domain##_realloc;

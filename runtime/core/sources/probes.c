@@ -32,8 +32,9 @@ claim_general(PyObject *object)
 HOT int
 claim(PyObject *object)
 {
-    Frame *frame =
-        LIKELY(under_one_gil() && PEEK(fast_path.frees)) ? *current_frame_slot(*interpreter.running_thread) : NULL;
+    Frame *frame = LIKELY(under_one_gil() && PEEK(fast_path.frees))
+                       ? *current_frame_slot(*interpreter.running_thread)
+                       : NULL;
     CachedSite *cached = LIKELY(frame) ? site_cache_find(frame) : NULL;
     if (UNLIKELY(!cached || !cached->site)) {
         return claim_general(object);

@@ -36,7 +36,8 @@ cpu_time_to_charge(PyThreadState *thread, bool held_gil, int64_t elapsed)
         }
         account->seen_ns = account->charged_ns = elapsed ? 0 : now;
     }
-    bool running = held_gil || 10 * (now - account->seen_ns) >= 9 * elapsed || thread_cpu_ns(thread->native_thread_id) > now;
+    bool running = held_gil || 10 * (now - account->seen_ns) >= 9 * elapsed ||
+                   thread_cpu_ns(thread->native_thread_id) > now;
     int64_t due = running ? now - account->charged_ns : 0;
     account->is_marked = true;
     account->seen_ns = now;
