@@ -200,7 +200,9 @@ call_soon_in_main_thread(PyInterpreterState *interp, const PyThreadState *main_t
     /* 3.11 sets the alert as if the thread that asks held the GIL. It also cannot take a call while it runs
      * another, and nothing says when that is, so a traced thread is left alone. */
     struct _gil_runtime_state *gil = &_PyRuntime.ceval.gil;
-    pthread_mutex_lock(&gil->mutex);
+    if (pthread_mutex_trylock(&gil->mutex)) { /* a fork's child may have it from a thread that is gone */
+        return false;
+    }
     const PyThreadState *holder = (PyThreadState *)_Py_atomic_load(&gil->last_holder);
     bool is_main_running = holder == main_thread && _Py_atomic_load(&gil->locked);
     bool is_traced = is_main_running && (PEEK(holder->c_tracefunc) || PEEK(holder->c_profilefunc));

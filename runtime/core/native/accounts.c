@@ -1,4 +1,5 @@
 #include "native/accounts.h"
+#include "native/lock.h"
 #include "ledger/series.h"
 
 /* As for the ledger's own peak. */
@@ -79,7 +80,7 @@ free_if_done(uint32_t id)
     }
 }
 
-static void
+HOT void
 change_live(uint32_t id, int count, int64_t bytes)
 {
     Account *account = ACCOUNT(id);
@@ -96,7 +97,7 @@ change_live(uint32_t id, int count, int64_t bytes)
 }
 
 /* A block can come and go between two settlings, and may be the process's peak. */
-static void
+HOT void
 note_if_peak(void)
 {
     if (unsettled_bytes >= next_peak) {
@@ -135,18 +136,18 @@ accounts_end_resize(Resized old, bool is_freed)
     }
 }
 
-void
+uint32_t
 accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin, const Library *library)
 {
-    accounts_note_free(
-        block_table_take(address)); /* one that was freed through a pointer from before the start */
+    /* One that was freed through a pointer from before the start. */
+    accounts_note_free(block_table_take(address));
     if (origin.is_own_work) {
-        return;
+        return 0;
     }
     uint32_t id = account_for(origin, library);
     if (!id || !block_table_add(address, (NativeBlock){id, size})) {
         accounts.has_lost_blocks = true;
-        return;
+        return 0;
     }
     change_live(id, 1, size);
     if (!old.block.account ||
@@ -159,6 +160,20 @@ accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin, 
         unknown_resizes.bytes += size;
     }
     note_if_peak();
+    return id;
+}
+
+bool
+accounts_note_small_block(uintptr_t address, size_t size, uint32_t id)
+{
+    if (!block_table_add_to_leaf(address, (NativeBlock){id, size})) {
+        return false;
+    }
+    change_live(id, 1, size);
+    ACCOUNT(id)->allocated.count++;
+    ACCOUNT(id)->allocated.bytes += size;
+    note_if_peak();
+    return true;
 }
 
 /* ---- Settling ---- */
@@ -207,6 +222,7 @@ void
 accounts_settle(PyThreadState *holder)
 {
     int64_t at_peak = 0, afterwards = 0;
+    native_epoch++;
     for (uint32_t id = first_unsettled; id; id = ACCOUNT(id)->next) {
         Account *account = ACCOUNT(id);
         if (!account->has_row && (holder || !account->origin.thread) && !memory_exhausted) {
@@ -255,7 +271,7 @@ close_if_ownerless(uint64_t id)
     }
     ACCOUNT(id)->is_open = false;
     free_if_done(id);
-    last_used = 0;
+    last_used = 0, native_epoch++;
     return true;
 }
 
@@ -290,7 +306,7 @@ accounts_close_all(void)
         free_if_done(item->value);
     }
     map_empty(&open_accounts);
-    last_used = 0;
+    last_used = 0, native_epoch++;
 }
 
 void
@@ -312,7 +328,7 @@ accounts_clear(void)
     unknown_resizes = (Amount){0};
     accounts = (Accounts){0};
     thread_starter = NULL;
-    generation++;
+    generation++, native_epoch++;
 }
 
 void

@@ -27,8 +27,11 @@ typedef struct {
 Resized accounts_begin_resize(uintptr_t address);
 void accounts_end_resize(Resized old, bool is_freed); /* if not, the resize failed and the block lives on */
 
-/* If it was resized, the resize must have been ended. */
-void accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin, const Library *library);
+/* If it was resized, the resize must have been ended. Returns the block's account, or 0. */
+uint32_t accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin,
+                             const Library *library);
+/* For an account that is still open. Returns false, and does nothing, unless the block fits an entry. */
+bool accounts_note_small_block(uintptr_t address, size_t size, uint32_t id);
 void accounts_note_free(NativeBlock block);
 
 /* Moves the sums to the rows, with the peak that they passed through. `holder` is the calling thread if it

@@ -14,7 +14,7 @@ typedef enum {
     INTERPRETER,
 } LibrarySort;
 
-typedef struct {
+typedef struct Library {
     uint32_t id;
     LibrarySort sort;
     char name[];

@@ -9,29 +9,40 @@ enum {
     PLACE_BITS = 2,
     SIZE_BITS = 10,
     ENTRY_ACCOUNTS = 1 << 20,
-    ACCOUNT_BITS = 22
+    ACCOUNT_BITS = 22,
+    MANY_ENTRIES = 2048,
 };
 
 Map native_leaves;
 static Map others;
 static uintptr_t last_key;
 static uint32_t *last_leaf;
+static int64_t entries_since_new_leaf; /* less those that were taken out */
+
+/* Memory that is read and then written faults twice, so where blocks come thickly it is asked for at once. */
+static uint32_t *
+new_leaf(uintptr_t key)
+{
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | (entries_since_new_leaf >= MANY_ENTRIES ? MAP_POPULATE : 0);
+    void *leaf = map_make_room(&native_leaves)
+                     ? mmap(NULL, NATIVE_LEAF_BYTES, PROT_READ | PROT_WRITE, flags, -1, 0)
+                     : MAP_FAILED;
+    if (leaf == MAP_FAILED) {
+        return NULL;
+    }
+    madvise(leaf, NATIVE_LEAF_BYTES, MADV_NOHUGEPAGE);
+    map_put(&native_leaves, key, (uint64_t)leaf);
+    entries_since_new_leaf = 0;
+    return leaf;
+}
 
 /* NULL if there is no leaf, and none is wanted or can be made. */
-static uint32_t *
+HOT uint32_t *
 entry_at(uintptr_t address, bool make_leaf)
 {
     uintptr_t key = address | LEAF_MASK;
     if (key != last_key) {
-        uint32_t *leaf = (uint32_t *)map_get(&native_leaves, key);
-        if (!leaf && make_leaf && map_make_room(&native_leaves)) {
-            leaf = mmap(NULL, NATIVE_LEAF_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-            if (leaf == MAP_FAILED) {
-                return NULL;
-            }
-            madvise(leaf, NATIVE_LEAF_BYTES, MADV_NOHUGEPAGE);
-            map_put(&native_leaves, key, (uint64_t)leaf);
-        }
+        uint32_t *leaf = (uint32_t *)map_get(&native_leaves, key) ?: make_leaf ? new_leaf(key) : NULL;
         if (!leaf) {
             return NULL;
         }
@@ -46,16 +57,30 @@ place_of(uintptr_t address)
     return address / 8 % (1 << PLACE_BITS);
 }
 
+HOT bool
+add_entry(uintptr_t address, NativeBlock block, bool make_leaf)
+{
+    bool fits = block.size < 1 << SIZE_BITS && block.account < ENTRY_ACCOUNTS && address % 8 == 0;
+    uint32_t *entry = fits ? entry_at(address, make_leaf) : NULL;
+    if (!entry || *entry) {
+        return false;
+    }
+    *entry = (block.account << SIZE_BITS | block.size) << PLACE_BITS | place_of(address);
+    entries_since_new_leaf++;
+    return true;
+}
+
+bool
+block_table_add_to_leaf(uintptr_t address, NativeBlock block)
+{
+    return add_entry(address, block, false);
+}
+
 bool
 block_table_add(uintptr_t address, NativeBlock block)
 {
-    bool fits = block.size < 1 << SIZE_BITS && block.account < ENTRY_ACCOUNTS && address % 8 == 0;
-    uint32_t *entry = fits ? entry_at(address, true) : NULL;
-    if (entry && !*entry) {
-        *entry = (block.account << SIZE_BITS | block.size) << PLACE_BITS | place_of(address);
-        return true;
-    }
-    return map_put(&others, address, (uint64_t)block.size << ACCOUNT_BITS | block.account);
+    return add_entry(address, block, true) ||
+           map_put(&others, address, (uint64_t)block.size << ACCOUNT_BITS | block.account);
 }
 
 NativeBlock
@@ -65,6 +90,7 @@ block_table_take(uintptr_t address)
     if (entry && *entry && *entry % (1 << PLACE_BITS) == place_of(address)) {
         uint32_t bits = *entry >> PLACE_BITS;
         *entry = 0;
+        entries_since_new_leaf--;
         return (NativeBlock){bits >> SIZE_BITS, bits % (1 << SIZE_BITS)};
     }
     uint64_t value = map_pop(&others, address);

@@ -18,6 +18,8 @@ EXTERN Map native_leaves; /* the values are the leaves' addresses */
 
 /* The address must not be in the table. Returns false if memory has run out. */
 bool block_table_add(uintptr_t address, NativeBlock block);
+bool block_table_add_to_leaf(uintptr_t address,
+                             NativeBlock block); /* false unless an existing one can take it */
 NativeBlock block_table_take(uintptr_t address);
 void block_table_clear(void);
 void block_table_abandon(void); /* likewise, but reads and frees nothing */

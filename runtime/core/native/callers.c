@@ -1,4 +1,5 @@
 #include "native/callers.h"
+#include "native/lock.h"
 #include "ledger/pending.h"
 #include "base/clock.h"
 
@@ -54,6 +55,7 @@ may_await_library(const Waiter *waiter)
 void
 waiter_begin(Context *context, const Library *library, unsigned long native_id)
 {
+    native_epoch++;
     if (!own_waiter()) {
         for (own.index = 0; own.index < waiter_count && waiters[own.index].ticket; own.index++) {
         }
@@ -72,6 +74,7 @@ waiter_end(void)
     Context *context = waiter && may_await_library(waiter) ? waiter->context : NULL;
     if (waiter) {
         waiter->ticket = 0;
+        native_epoch++;
     }
     while (waiter_count && !waiters[waiter_count - 1].ticket) {
         waiter_count--;

@@ -91,6 +91,12 @@ footprint_covers(uintptr_t address, size_t size)
            last_region.regions_dropped == PEEK(regions_dropped) && size < SMALLEST_MAPPING;
 }
 
+bool
+footprint_has_region(uintptr_t address)
+{
+    return map_get(&regions, address | (REGION - 1));
+}
+
 void
 footprint_note_block(uintptr_t address, size_t size, Owner owner)
 {
@@ -240,8 +246,9 @@ measure_leaves(Footprint *footprint, const Map *map, size_t size)
     MAP_EACH(item, map) {
         char *leaf = (char *)item->value;
         uint64_t written = map_get(&written_pages, item->value);
-        for (size_t i = mincore(leaf, size, is_mapped) ? 0 : size / page; i--;) {
-            if (is_mapped[i] & 1) {
+        bool is_full = (size_t)__builtin_popcountll(written) == size / page;
+        for (size_t i = is_full || !mincore(leaf, size, is_mapped) ? size / page : 0; i--;) {
+            if (is_full || is_mapped[i] & 1) {
                 written |= (uint64_t)(written >> i & 1 || !is_all_zero(leaf + i * page, page)) << i;
                 footprint->own_at_least += (written >> i & 1) * page;
                 footprint->own_at_most += page;

@@ -36,6 +36,7 @@ may_be_mapping(uintptr_t address)
 /* Whether footprint_note_block() would change nothing. This one needs no lock. */
 bool footprint_covers(uintptr_t address, size_t size);
 
+bool footprint_has_region(uintptr_t address); /* whether its megabyte of heap has been noted */
 void footprint_note_block(uintptr_t address, size_t size, Owner owner);
 void footprint_note_free(uintptr_t address);
 

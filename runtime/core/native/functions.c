@@ -11,10 +11,6 @@ enum { LARGE_BLOCK = 256 << 10 };
 bool is_in_python_allocator;
 static bool is_on; /* lets a thunk that a library has kept pass straight through, without the lock */
 
-/* The library that called operator new or strdup, which will call malloc from another. The first hook that it
- * reaches takes this. No flag could be reset afterwards instead, since `new` can throw. */
-static _Thread_local const Library *asking_library;
-
 static bool
 passes_through(void)
 {
@@ -39,21 +35,26 @@ settle_after_free(size_t size)
 
 /* This and the next come before the block is freed, since another thread can be given its address straight
  * afterwards. */
-static void
-note_free(uintptr_t address)
+HOT void
+note_free(NativeThread *self, uintptr_t address)
 {
-    int saved_errno = errno;
-    native_lock();
+    self->depth++;
+    native_lock_take();
     NativeBlock block = block_table_take(address);
-    if (may_be_mapping(address)) {
-        footprint_note_free(address);
+    bool is_simple = block.size < LARGE_BLOCK && can_put_off_settling() && !thread_if_attached();
+    accounts_note_free(block);
+    if (may_be_mapping(address) || (block.account && !is_simple)) {
+        int saved_errno = errno;
+        if (may_be_mapping(address)) {
+            footprint_note_free(address);
+        }
+        if (block.account) {
+            settle_after_free(block.size);
+        }
+        errno = saved_errno;
     }
-    if (block.account) {
-        accounts_note_free(block);
-        settle_after_free(block.size);
-    }
-    native_unlock();
-    errno = saved_errno;
+    native_lock_release();
+    self->depth--;
 }
 
 static Resized
@@ -110,7 +111,11 @@ note_block(uintptr_t address, size_t size, Resized old, const Library *library)
         footprint_note_block(address, size, is_counted ? MALLOC_BLOCK : PYTHON_BLOCK);
     }
     if (is_counting_native && is_counted) {
-        accounts_note_block(address, size, old, holder ? origin : origin_without_gil(library), library);
+        uint32_t account =
+            accounts_note_block(address, size, old, holder ? origin : origin_without_gil(library), library);
+        if (!holder && account) {
+            native_thread.last = (typeof(native_thread.last)){library, account, native_epoch};
+        }
         if (origin.context && library->sort == THIRD_PARTY) {
             settling_note_library_call(origin.context);
         }
@@ -123,8 +128,8 @@ note_block(uintptr_t address, size_t size, Resized old, const Library *library)
 static const Library *
 library_to_name(const Binding *binding)
 {
-    const Library *library = asking_library ?: binding->library;
-    asking_library = NULL;
+    const Library *library = native_thread.asking_library ?: binding->library;
+    native_thread.asking_library = NULL;
     return library;
 }
 
@@ -137,15 +142,35 @@ call_unhooked(Word a, Word b, Word c, const Binding *binding)
     return result;
 }
 
+/* A shortcut for a long call without the GIL that makes many small blocks. */
+HOT bool
+note_like_last_block(NativeThread *self, uintptr_t address, size_t size, const Library *library)
+{
+    if (library != self->last.library || self->uncounted || thread_if_attached()) {
+        return false;
+    }
+    native_lock_take();
+    bool is_noted = self->last.epoch == native_epoch && can_put_off_settling() &&
+                    footprint_has_region(address) &&
+                    accounts_note_small_block(address, size, self->last.account);
+    native_lock_release();
+    return is_noted;
+}
+
 HOT Word
 allocate(Word a, Word b, size_t size, const Binding *binding)
 {
-    if (passes_through()) {
+    NativeThread *self = this_native_thread();
+    if (!PEEK(is_on) || self->depth || own_calls) {
         return binding->target(a, b, 0, 0);
     }
-    const Library *library = library_to_name(binding);
-    Word block = call_unhooked(a, b, 0, binding);
-    if (block) {
+    const Library *library = self->asking_library ?: binding->library;
+    self->asking_library = NULL;
+    self->depth++;
+    Word block = binding->target(a, b, 0, 0);
+    bool is_noted = !block || note_like_last_block(self, block, size, library);
+    self->depth--;
+    if (!is_noted) {
         note_block(block, size, (Resized){0}, library);
     }
     return block;
@@ -215,8 +240,9 @@ HOOK(on_posix_memalign)
 /* Also for operator delete, which may call free in turn, and will then find the block gone. */
 HOOK(on_free)
 {
-    if (a && !passes_through()) {
-        note_free(a);
+    NativeThread *self = this_native_thread();
+    if (a && PEEK(is_on) && !self->depth && !own_calls) {
+        note_free(self, a);
     }
     return binding->target(a, b, c, 0);
 }
@@ -231,10 +257,10 @@ call_on_behalf(Word a, Word b, Word c, const Binding *binding, const Library **u
     if (passes_through()) {
         return binding->target(a, b, c, 0);
     }
-    asking_library = asking_library ?: binding->library; /* `new[]` calls `new` */
+    native_thread.asking_library = native_thread.asking_library ?: binding->library; /* `new[]` calls `new` */
     Word block = binding->target(a, b, c, 0);
-    *unnoted = asking_library;
-    asking_library = NULL;
+    *unnoted = native_thread.asking_library;
+    native_thread.asking_library = NULL;
     return block;
 }
 

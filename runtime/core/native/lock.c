@@ -1,7 +1,11 @@
 #include "native/lock.h"
+#include <sys/syscall.h>
 
 _Thread_local NativeThread native_thread;
-NativeLock the_native_lock = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+NativeLock the_native_lock;
+uint64_t native_epoch;
+
+enum { TRIES_BETWEEN_PAUSES = 1000 };
 
 /* A fork cannot simply hold the lock. Other libraries' fork handlers may run after ours, and wait for a
  * thread that is about to call malloc or free: OpenBLAS's joins its workers. So other threads stand back for
@@ -10,37 +14,64 @@ enum { PAUSES_FOR_FORK = 500, PAUSE_NS = 200000 };
 
 static void (*in_child)(bool was_interrupted);
 
-void
-native_lock_wait_for_forks(void)
+/* Not nanosleep(), at which a thread can be cancelled, as it cannot be in malloc. */
+static void
+pause_for(long nanoseconds)
 {
-    int cancel_state; /* sleeping is a point at which a thread can be cancelled, and malloc is not */
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    int saved_errno = errno;
+    syscall(SYS_nanosleep, &(struct timespec){0, nanoseconds}, NULL);
+    errno = saved_errno;
+}
+
+static void
+take(void)
+{
+    bool *is_taken = &the_native_lock.is_taken;
+    for (unsigned tries = 1; PEEK(*is_taken) || __atomic_exchange_n(is_taken, true, __ATOMIC_ACQUIRE);
+         tries++) {
+        if (tries % TRIES_BETWEEN_PAUSES == 0) {
+            pause_for(1); /* the kernel makes it about 50 microseconds */
+        }
+    }
+}
+
+static void
+release(void)
+{
+    __atomic_store_n(&the_native_lock.is_taken, false, __ATOMIC_RELEASE);
+}
+
+void
+native_lock_take_slowly(bool is_taken)
+{
+    if (!is_taken) {
+        take();
+    }
     for (int i = 0; the_native_lock.forks && i < PAUSES_FOR_FORK; i++) {
-        pthread_mutex_unlock(&the_native_lock.mutex);
-        nanosleep(&(struct timespec){0, PAUSE_NS}, NULL);
-        pthread_mutex_lock(&the_native_lock.mutex);
+        release();
+        pause_for(PAUSE_NS);
+        take();
     }
     the_native_lock.forks = 0;
-    pthread_setcancelstate(cancel_state, NULL);
 }
 
 /* The forking thread's own calls pass through until the fork is over, since a child's handlers may allocate
- * before ours has made the mutex usable. */
+ * before ours has made the lock usable. */
 static void
 before_fork(void)
 {
     native_thread.depth++;
-    pthread_mutex_lock(&the_native_lock.mutex);
+    take();
     the_native_lock.forks++;
-    pthread_mutex_unlock(&the_native_lock.mutex);
+    release();
 }
 
 static void
 after_fork_in_parent(void)
 {
-    pthread_mutex_lock(&the_native_lock.mutex);
+    take();
     the_native_lock.forks -= the_native_lock.forks > 0;
-    pthread_mutex_unlock(&the_native_lock.mutex);
+    release();
     native_thread.depth--;
 }
 
@@ -48,7 +79,7 @@ static void
 after_fork_in_child(void)
 {
     bool was_interrupted = the_native_lock.is_in_use;
-    the_native_lock = (NativeLock){.mutex = PTHREAD_MUTEX_INITIALIZER};
+    the_native_lock = (NativeLock){0};
     if (in_child) {
         in_child(was_interrupted);
     }

@@ -12,14 +12,27 @@ typedef struct {
      * one allocator may be built on another, and the core's own calls into libc can allocate. */
     int depth;
     int uncounted; /* above 0 while another source counts what this thread allocates */
+    /* The library that called operator new or strdup, which will call malloc from another. The first hook
+     * that it reaches takes this. No flag could be reset afterwards instead, since `new` can throw. */
+    const struct Library *asking_library;
+    /* Of its last block without the GIL. The account serves the next one too, while `native_epoch` is the
+     * same. */
+    struct {
+        const struct Library *library;
+        uint32_t account;
+        uint64_t epoch;
+    } last;
 } NativeThread;
 
+/* Not a mutex, which would take a second atomic instruction to release, in every malloc and free. */
 typedef struct {
-    pthread_mutex_t mutex;
-    bool is_in_use; /* the mutex's holder may have changed something */
+    bool is_taken;
+    bool is_in_use; /* its holder may have changed something */
     int forks;      /* those under way that other threads are to wait for */
 } NativeLock;
 
+/* Changes whenever a thread's origin or an account's state may have. */
+EXTERN uint64_t native_epoch;
 EXTERN _Thread_local NativeThread native_thread;
 EXTERN NativeLock the_native_lock;
 
@@ -30,26 +43,49 @@ native_lock_init(void); /* after journal_init(), so that a fork takes the two lo
  * thread was using the lock at the fork, so that what it guards may be half changed. */
 void native_lock_call_in_child(void (*function)(bool was_interrupted));
 
-void native_lock_wait_for_forks(void); /* only for native_lock() */
+void native_lock_take_slowly(bool is_taken); /* only for the next function */
 
+/* For a thread whose depth is above 0 already. */
 HOT void
-native_lock(void)
+native_lock_take(void)
 {
-    native_thread.depth++;
-    pthread_mutex_lock(&the_native_lock.mutex);
-    if (UNLIKELY(the_native_lock.forks)) {
-        native_lock_wait_for_forks();
+    bool is_taken = !__atomic_exchange_n(&the_native_lock.is_taken, true, __ATOMIC_ACQUIRE);
+    if (UNLIKELY(!is_taken || the_native_lock.forks)) {
+        native_lock_take_slowly(is_taken);
     }
     POKE(the_native_lock.is_in_use, true);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
 
 HOT void
-native_unlock(void)
+native_lock_release(void)
 {
     __atomic_store_n(&the_native_lock.is_in_use, false, __ATOMIC_RELEASE);
-    pthread_mutex_unlock(&the_native_lock.mutex);
+    __atomic_store_n(&the_native_lock.is_taken, false, __ATOMIC_RELEASE);
+}
+
+HOT void
+native_lock(void)
+{
+    native_thread.depth++;
+    native_lock_take();
+}
+
+HOT void
+native_unlock(void)
+{
+    native_lock_release();
     native_thread.depth--;
+}
+
+/* Finding a thread's variable takes a call, which compilers repeat at each use unless they lose sight of it.
+ */
+HOT NativeThread *
+this_native_thread(void)
+{
+    NativeThread *self = &native_thread;
+    __asm__("" : "+r"(self));
+    return self;
 }
 
 #endif

@@ -13,7 +13,6 @@ enum {
     CHECK_INTERVAL_NS = 4000000,
     /* A holder that answers the watcher this soon was running Python code, and not a long call. */
     PROMPT_ANSWER_NS = 200000,
-    EVENTS_BETWEEN_SETTLINGS = 4096,
     GROWTH_THAT_NEEDS_WATCHER = 16 << 20,
     FEW_PAGE_FAULTS = 8,
 };

@@ -6,7 +6,7 @@
 #ifndef APROF_NATIVE_SETTLING_H
 #define APROF_NATIVE_SETTLING_H
 
-#include "native/callers.h"
+#include "native/accounts.h"
 
 EXTERN bool is_counting_native; /* changed with the GIL and the native lock, so either serves to read it */
 
@@ -31,5 +31,14 @@ void settle_after_fold(const RowId *new_ids);
 void settle_after_event(PyThreadState *holder, bool is_large);
 void settling_note_library_call(Context *context);               /* needs the GIL too */
 void settle_after_wait(PyThreadState *holder, Context *context); /* likewise */
+
+enum { EVENTS_BETWEEN_SETTLINGS = 4096 };
+
+/* Whether settle_after_event() would do nothing after one more small event without the GIL. */
+HOT bool
+can_put_off_settling(void)
+{
+    return accounts.events >= 2 && (accounts.events + 1) % EVENTS_BETWEEN_SETTLINGS;
+}
 
 #endif
