@@ -25,7 +25,8 @@ def test_a_profile_opens_whole(version):
     assert (profile.expression(row.place), row.stack[0].function) == ("{n}", "<module>")
     assert sum(size for _, size, _ in row.timeline) == row.bytes
     assert sum(objects for _, objects, _ in row.heap) == 100
-    assert any("malloc" in note.text and note.severity == "info" for note in profile.notes)
+    assert any("asyncio futures" in note.text and note.severity == "info" for note in profile.notes)
+    assert [memory.peak.resident >= memory.start > 0 for memory in profile.memory] == [True] * (version > 1)
     assert Profile.from_bytes(profile.to_bytes()) == profile
 
 

@@ -2,6 +2,7 @@
 #include "native/lock.h"
 #include "native/statm.h"
 #include "base/clock.h"
+#include "base/threads.h"
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/stat.h>
@@ -156,12 +157,8 @@ watcher_stop(void)
         POKE(watcher.mode, STOPPING);
         syscall(SYS_futex, &watcher.mode, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
         native_thread.depth++;
-        pthread_join(watcher.thread, NULL);
+        join_and_wait_until_gone(watcher.thread, &watcher.native_id);
         native_thread.depth--;
-        /* The kernel lets a join return just before it stops counting the thread. */
-        for (int i = 0; i < 100000 && syscall(SYS_tgkill, watcher.process, watcher.native_id, 0) == 0; i++) {
-            sched_yield();
-        }
     }
     forget_after_fork();
 }

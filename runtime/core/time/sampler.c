@@ -3,6 +3,7 @@
 #include "attribution/activity.h"
 #include "attribution/threads.h"
 #include "base/clock.h"
+#include "base/threads.h"
 #include "base/map.h"
 
 enum { MAX_DEPTH = 1024 };
@@ -18,6 +19,7 @@ static struct {
     int64_t interval_ns;
     unsigned long only_thread;
     pthread_t timer;
+    pid_t timer_id;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
     Map cpu_accounts;
@@ -131,6 +133,7 @@ static void *
 run_timer(void *Py_UNUSED(argument))
 {
     thread_activity.own_work = 1;
+    sampler.timer_id = syscall(SYS_gettid);
     int64_t last = monotonic_ns();
     PyGILState_STATE state = PyGILState_Ensure();
     PyThreadState *own = PyEval_SaveThread();
@@ -187,7 +190,7 @@ sampler_pause(void)
     pthread_mutex_unlock(&sampler.mutex);
     if (!python_is_finalizing()) { /* by then a thread that asks for the GIL may wait for ever */
         Py_BEGIN_ALLOW_THREADS
-        pthread_join(sampler.timer, NULL);
+        join_and_wait_until_gone(sampler.timer, &sampler.timer_id);
         Py_END_ALLOW_THREADS
     }
     sampler.timer_process = 0;
