@@ -105,7 +105,8 @@ class Breakdowns:
     def _type_words(self, group: Group[tuple[str, Place | None]]) -> list[Word]:
         name, native_site = group.key
         words = [(name, TYPE)]
-        if not group.rows[0].counts_objects:
+        # What holds the memory at a peak is a line to change, whatever its type.
+        if not group.rows[0].counts_objects or self._view.measure != "allocated":
             heaviest = self._grouped(group.rows, attrgetter("place"))[0]
             if native_site.file if native_site else heaviest.weight >= LARGE_SHARE * self._total:
                 words += [(f"line {heaviest.key.line}:", DIM), expression_word(self._profile, heaviest.key)]

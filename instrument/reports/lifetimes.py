@@ -183,7 +183,7 @@ def timeline(page: Page, profile: Profile, view: View) -> None:
     rows = fold_imports(profile.rows, view.imports).shown
     groups = grouped(rows, attrgetter("place"), metric_of(profile))
     shown = [
-        ([("all sites", NAME)], rows),
+        ([("all sites" + " but imports" * (len(rows) < len(profile.rows)), NAME)], rows),
         *((site_words(profile, g.key, native_name(g.rows)), g.rows) for g in limited(groups, view.top)[:8]),
     ]
     lines = []

@@ -15,6 +15,9 @@ MB = 1_000_000
 #: Unexplained or untouched memory is pointed out from this size, if it is also this share of the whole.
 LARGE_BYTES = 20 * MB
 LARGE_SHARE = 0.2
+#: The rows and the balance are measured apart, so at one moment they may still differ by this size and share.
+SLACK_BYTES = 5 * MB
+SLACK_SHARE = 0.07
 
 
 def _count(records: Sequence[Memory]) -> int:
@@ -67,6 +70,15 @@ def phrases(profile: "Profile", measure: str) -> list[str]:
     ]
 
 
+def _are_rows_of_another_peak(profile: "Profile", balance: Balance) -> bool:
+    """Counted bytes need not peak when resident memory does: some are untouched, and freed ones are kept."""
+    malloc = sum(row.peak_bytes for row in profile.rows if row.kind == "native")
+    python = sum(row.peak_bytes for row in profile.rows if not row.is_native)
+    missing = max(balance.python - python, 0) + max(balance.malloc - malloc, 0)
+    extra = python + malloc - balance.python - balance.malloc - balance.untouched
+    return bool(python + malloc) and max(missing, extra) > max(SLACK_BYTES, SLACK_SHARE * (python + malloc))
+
+
 def remarks(profile: "Profile", measure: str, is_filtered: bool = False) -> Iterator[str]:
     """Sentences on how to read the balance, and the rows beneath it."""
     records = _records(profile, measure)
@@ -88,8 +100,21 @@ def remarks(profile: "Profile", measure: str, is_filtered: bool = False) -> Iter
         return
     if (unknown := profile.processes - _count(profile.memory)) > 0:
         yield f"The balance lacks {unknown:,} of the processes, whose resident memory was not recorded."
-    if _is_large(balance.untouched, balance.python + balance.malloc + balance.untouched):
+    if count > 1 and _is_large(balance.before, balance.resident):
+        yield "Pages that processes share, as forks do, count once for each, mostly under before the start."
+    is_comparable = measure == "peak" and not is_filtered and unknown <= 0
+    if is_comparable and _are_rows_of_another_peak(profile, balance):
+        yield (
+            "The rows are of another moment, when the most bytes were allocated, touched or not, and may "
+            "lack what set the resident peak. Record with --timeline 10 to see each line over time."
+        )
+    elif _is_large(balance.untouched, balance.python + balance.malloc + balance.untouched):
         yield f"Another ~{balance.untouched / MB:,.0f} MB in the rows is untouched, and so is not resident."
+    if _is_large(balance.kept, balance.resident):
+        yield (
+            "What is freed but kept is in no row. Allocators reuse it, and often cannot give it back: "
+            "work in smaller batches, or in a process that then ends."
+        )
     if is_filtered:
         yield f"The balance is of the whole process{'es' * (count > 1)}, without the filters."
 

@@ -201,7 +201,17 @@ class Journal:
             python = live.total() - malloc - live["resident"]
             growth = max(python + malloc - end.python - end.malloc, 0)
             resident = self.header.newest_resident or end.resident + growth
-            end = end._replace(resident=resident, python=python, malloc=malloc, held=end.held + growth)
+            # A process that is killed for its size is usually still filling its last block.
+            untouched = max(growth - max(resident - end.resident, 0), 0)
+            of_python = min(untouched, max(python - end.python, 0))
+            end = end._replace(
+                resident=resident,
+                python=python,
+                malloc=malloc,
+                untouched_python=end.untouched_python + of_python,
+                untouched_malloc=end.untouched_malloc + untouched - of_python,
+                held=end.held + growth - untouched,
+            )
             record = record._replace(end=end, peak=end if resident >= record.peak.resident else record.peak)
         return record
 

@@ -27,7 +27,7 @@ ROW_KINDS = {
     "resident": RowKind(
         False,
         "<resident>",
-        "is growth of resident memory that no counted block explains, as from a library's own allocator.",
+        "is growth of resident memory that no counted block explains, as from mmap or a library's allocator.",
         is_estimate=True,
         is_native=True,
     ),

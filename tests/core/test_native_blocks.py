@@ -106,6 +106,17 @@ def test_the_launcher_counts_a_library_that_is_called_through_ctypes(project, li
         assert found == [blocks, blocks * size, blocks * size]
 
 
+def test_malloc_itself_called_through_ctypes(run):
+    run("""
+        for libc in (ctypes.CDLL(None), ctypes.PyDLL(None)):
+            libc.malloc.restype, libc.free.argtypes = c_void_p, [c_void_p]
+            with profiling(native=True) as run:
+                kept = [libc.malloc(5000), libc.malloc(5000), libc.malloc(5000)]; made = line()
+                libc.free(kept[0])
+            same(figures(run, "_ctypes"), {made: (3, 15_000, 2, 10_000)})
+        """)
+
+
 def test_a_resize_counts_its_increase_and_moves_the_block_to_its_line(run):
     run("""
         library = plain()

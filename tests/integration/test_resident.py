@@ -41,6 +41,20 @@ def test_growth_goes_to_its_line_and_a_release_comes_off_it(project):
     assert profile.memory[0].peak.other / MB == about(180)
 
 
+def test_shared_memory_that_a_python_loop_fills(project):
+    source = "shared = mmap.mmap(-1, 80 * 10**6)\nfor at in range(0, len(shared), 4096): shared[at + 1] = len(str(at))"
+    assert sum(estimates(profile_of(project, source), "live_bytes").values()) == pytest.approx(80, rel=0.15)
+
+
+def test_the_report_says_when_its_rows_are_not_of_the_resident_peak(project):
+    for source, differ in (
+        ("len(b'x' * int(6e7))\nlen(bytes(int(9e7)))", True),
+        ("kept = b'x' * int(6e7)", False),
+    ):
+        profile_of(project, source)
+        assert ("another moment" in " ".join(project.report("--peak").split())) == differ
+
+
 def test_a_spike_inside_one_call_is_in_the_peak(project):
     project.write(
         "spike.c",

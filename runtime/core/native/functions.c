@@ -386,6 +386,16 @@ HOOK(on_dlsym)
     return binding->target(a, b, 0, 0);
 }
 
+enum { MALLOC_FUNCTIONS = 14 }; /* those at the top of `interceptions`, down to strndup */
+
+/* ctypes calls malloc through a pointer from dlsym, which no slot holds. */
+HOOK(on_ffi_call)
+{
+    Word function =
+        passes_through() ? b : (Word)slots_thunk_for_pointer((void *)b, MALLOC_FUNCTIONS, binding->library);
+    return binding->target(a, function, c, d);
+}
+
 /* ---- Where they go ---- */
 
 static bool
@@ -432,10 +442,10 @@ static const Interception interceptions[] = {
     {"free", on_free, everywhere, false},
     {"free_sized", on_free, everywhere, false},
     {"free_aligned_sized", on_free, everywhere, false},
-    NEW("_Znwm"), NEW("_Znam"), NEW("_ZnwmSt11align_val_t"), NEW("_ZnamSt11align_val_t"),
-    DELETES("_ZdlPv"), DELETES("_ZdaPv"),
     {"strdup", on_strdup, everywhere, false},
     {"strndup", on_strdup, everywhere, false},
+    NEW("_Znwm"), NEW("_Znam"), NEW("_ZnwmSt11align_val_t"), NEW("_ZnamSt11align_val_t"),
+    DELETES("_ZdlPv"), DELETES("_ZdaPv"),
     {"PyMem_RawMalloc", on_raw_python_call, in_extensions, false},
     {"PyMem_RawCalloc", on_raw_python_call, in_extensions, false},
     {"PyMem_RawRealloc", on_raw_python_call, in_extensions, false},
@@ -449,6 +459,7 @@ static const Interception interceptions[] = {
     {"pthread_cond_clockwait", on_wait, in_third_parties, true},
     {"sem_wait", on_wait, in_third_parties, true},
     {"GOMP_parallel", on_wait, in_third_parties, true},
+    {"ffi_call", on_ffi_call, in_third_parties, true},
     {"dlsym", on_dlsym, wherever_dlsym_is_safe, false},
     {0},
 };

@@ -15,6 +15,7 @@ enum {
     /* Measuring takes time in proportion to the heap, so it waits for a change in proportion too. */
     EXAMINED_PER_CHANGE = 32,
     MAX_CHARGES = 1024,
+    FILE_READERS = 8,
 };
 
 typedef struct {
@@ -37,8 +38,14 @@ static struct {
     /* The context with the most growth that it could not explain at one check, since the last measuring. */
     Context *suspect;
     int64_t suspicion;
-    Context *last_charged, *file_reader;
-    int64_t file_growth; /* while `file_reader` has been the suspect, and not yet charged */
+    Context *last_charged;
+    /* The latest suspects for growth of mapped files. A loop that fills one takes turns among its
+     * instructions. */
+    struct {
+        Context *context;
+        int64_t growth;
+    } file_readers[FILE_READERS];
+    unsigned next_file_reader;
     bool python_is_unseen;
     VECTOR(Estimate) charges; /* those that are still resident, oldest first */
 } state;
@@ -198,17 +205,25 @@ release(int64_t bytes, int64_t shrinkage)
 static int64_t
 weigh_file_growth(Context *suspect, int64_t growth)
 {
-    if (suspect != state.file_reader) {
-        state.file_reader = suspect;
-        state.file_growth = 0;
-    }
-    int64_t earlier = state.file_growth;
-    if (growth <= 0 || earlier >= SMALLEST_FILE_CHARGE) {
+    if (growth <= 0) {
         return 0;
     }
-    state.file_growth += growth;
-    state.origin += state.file_growth < SMALLEST_FILE_CHARGE ? growth : -earlier;
-    return state.file_growth < SMALLEST_FILE_CHARGE ? 0 : earlier;
+    int64_t *sum = NULL;
+    for (int i = 0; i < FILE_READERS && !sum; i++) {
+        sum = state.file_readers[i].context == suspect ? &state.file_readers[i].growth : NULL;
+    }
+    if (!sum) {
+        unsigned i = state.next_file_reader++ % FILE_READERS;
+        state.file_readers[i].context = suspect;
+        *(sum = &state.file_readers[i].growth) = 0;
+    }
+    int64_t earlier = *sum;
+    if (earlier >= SMALLEST_FILE_CHARGE) {
+        return 0;
+    }
+    *sum += growth;
+    state.origin += *sum < SMALLEST_FILE_CHARGE ? growth : -earlier;
+    return *sum < SMALLEST_FILE_CHARGE ? 0 : earlier;
 }
 
 static int64_t
@@ -336,7 +351,8 @@ resident_end(void)
 void
 resident_before_fold(void)
 {
-    state.last_charged = state.file_reader = NULL;
+    state.last_charged = NULL;
+    memset(state.file_readers, 0, sizeof state.file_readers);
     if (state.suspect) {
         context_weigh(state.suspect, 0, true);
     }

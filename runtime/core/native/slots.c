@@ -395,6 +395,23 @@ slots_hook_new_libraries(void)
     errno = saved_errno;
 }
 
+void *
+slots_thunk_for_pointer(void *function, int count, const Library *library)
+{
+    for (int i = 0; function && i < count; i++) {
+        if (function == defaults[i]) {
+            int saved_errno = errno;
+            enter();
+            void *thunk = thunk_for((Binding){interceptions[i].hook, (Target)function, library});
+            has_missed |= !thunk;
+            leave();
+            errno = saved_errno;
+            return thunk ?: function;
+        }
+    }
+    return function;
+}
+
 void
 slots_note_miss(void)
 {

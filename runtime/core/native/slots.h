@@ -21,6 +21,10 @@ void slots_restore(void);
 /* Hooks the libraries that have been loaded since. Any thread may call it, without the native lock. */
 void slots_hook_new_libraries(void);
 
+/* For a call that `library` is about to make through a pointer. If that leads to one of the first `count`
+ * interceptions, this gives a thunk for it, and otherwise the pointer itself. */
+void *slots_thunk_for_pointer(void *function, int count, const Library *library);
+
 /* Hooks whatever is not hooked. Returns false if anything has been missed since slots_hook(), because another
  * tool overwrote a slot, or a slot could not be written. */
 bool slots_are_intact(void);
