@@ -25,7 +25,7 @@ HEAVY_LINES = {
     for number, line in enumerate(Path(JOBS_FILE).read_text().splitlines(), 1)
     if line.endswith("# heavy")
 }
-ROUNDS = 7
+ROUNDS = 11
 
 
 def run(name, tool, output):
