@@ -46,6 +46,22 @@ def is_importing_for_profiler() -> bool:
     return frame is not None
 
 
+def forget_other_threads() -> None:
+    """For the child of a fork, which would wait for ever for an import that another thread had begun."""
+    if set(_importing_threads) <= {get_ident()}:
+        return
+    for name, reference in list(_importlib._module_locks.items()):
+        if getattr(reference(), "owner", None) == get_ident():
+            continue
+        del _importlib._module_locks[name]
+        if getattr(getattr(sys.modules.get(name), "__spec__", None), "_initializing", False):
+            del sys.modules[name]
+            for part in [part for part in _loaded if part.startswith(f"{name}.")]:
+                del _loaded[part]
+                sys.modules.pop(part, None)
+    _importing_threads[:] = [thread for thread in _importing_threads if thread == get_ident()]
+
+
 class _Loader(SourceFileLoader):
     def exec_module(self, module: "ModuleType") -> None:
         vars(module)["__builtins__"] = _BUILTINS

@@ -1,6 +1,8 @@
 """This process's one switch and one control server, put together from the parts in `runtime`."""
 
+from .. import isolation
 from ..runtime.control.server import Server
+from ..runtime.counting import lifecycle
 from ..runtime.counting.patterns import Scope
 from ..runtime.counting.recording import Recording
 from ..runtime.counting.switch import Switch
@@ -8,6 +10,7 @@ from . import preparation
 
 switch = Switch(preparation)
 server = Server(switch)
+lifecycle.at(lifecycle.InChild.RELEASE_LOCK, isolation.forget_other_threads)
 
 
 _api_counts_native = False

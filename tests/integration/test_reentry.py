@@ -111,3 +111,33 @@ def test_a_traced_program_does_not_hang_when_it_is_alerted_as_it_switches(projec
         signal.setitimer(signal.ITIMER_REAL, 0)
         """
     )
+
+
+def test_a_fork_during_another_threads_first_start_can_profile(project):
+    """That start imports the rewriter, and the child has the import's lock but not its thread."""
+    project.write(
+        "app.py",
+        """
+        import os, signal, sys, threading, warnings, aprof
+        warnings.simplefilter("ignore")
+        importing, forked = threading.Event(), threading.Event()
+        def stall(event, arguments):
+            if event == "open" and "splice" in str(arguments[0]) and threading.current_thread() is thread:
+                importing.set()
+                forked.wait()
+        def work():
+            return {1}
+        thread = threading.Thread(target=aprof.aprof_start)
+        sys.addaudithook(stall)
+        thread.start()
+        assert importing.wait(20)
+        if not os.fork():
+            signal.alarm(20)
+            with aprof.profiling() as run:
+                work()
+            os._exit(sum(row.count for row in run.profile.rows if row.type == "set"))
+        forked.set()
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+        """,
+    )
+    assert project.python("app.py").stdout == "1\n"
