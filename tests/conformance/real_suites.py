@@ -21,10 +21,8 @@ PROJECTS = {
     "jinja2": ("3.1.6", ["tests"]),
     "toolz": ("1.0.0", ["toolz", "--doctest-modules"]),
     "attrs": ("25.3.0", ["tests", "--hypothesis-seed=0"]),
-    "click": (
-        "8.2.1",
-        ["tests", "-k", "not (test_echo_via_pager and test6)"],
-    ),  # these race a pager with SIGTERM
+    # Those that are left out race a pager with SIGTERM.
+    "click": ("8.2.1", ["tests", "-k", "not (test_echo_via_pager and (test5 or test6))"]),
     "freezegun": ("1.5.5", ["tests"]),
     "pyfakefs": ("5.9.1", ["pyfakefs/pytest_tests", "pyfakefs/tests/fake_filesystem_unittest_test.py"]),
 }

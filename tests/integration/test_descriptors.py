@@ -58,7 +58,8 @@ def test_a_daemon_that_closes_everything_can_still_be_reached(project):
     )
     process = project.start("app.py", env=CONTROL)
     process.stdout.readline()
-    assert project.aprof("start", process.pid).stdout == f"{process.pid}: on\n"
+    # For a tenth of a second it has no channel.
+    wait_for(lambda: project.aprof("start", process.pid, status=None).stdout == f"{process.pid}: on\n")
     assert process.communicate("\n")[1] == ""
 
 
