@@ -1,5 +1,6 @@
 """The functions that programs call. Each is `unprofiled`, so that it adds nothing to a profile."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, TextIO, TypeVar
 from .launch import preparation
 from .launch.process import api_counts_native, server, switch
 from .runtime import marker
-from .runtime._core import profiled, unprofiled
+from .runtime._core import profiled, uninterrupted, unprofiled
 from .runtime.counting import recording
 from .runtime.counting.annotators import Annotator
 from .runtime.counting.measurements import Run
@@ -18,7 +19,9 @@ from .runtime.counting.recording import DEFAULT_INTERVAL_MS, Recording
 from .runtime.counting.sampling import Sampler
 from .runtime.counting.switch import Allocations
 from .runtime.counting.tracing import Tracer
+from .runtime.counting.walking import FULL, Walking
 from .runtime.errors import OptionError
+from .runtime.model.holders import Heap
 from .runtime.model.profile import Profile
 
 if TYPE_CHECKING:
@@ -74,6 +77,16 @@ def aprof_reset() -> None:
 def aprof_snapshot() -> Profile:
     """Everything counted since the last reset. Works while on."""
     return switch.snapshot()
+
+
+@unprofiled
+def aprof_heap() -> Profile:
+    """Who holds each object of this process, in `holders`. It works while off, and waits for the walk."""
+    walk = Walking.begin_soon(FULL).wait()
+    profile = Profile(
+        python=sys.version.split()[0], started_ns=walk.at_ns, heaps=(Heap(os.getpid(), False, (walk,)),)
+    )
+    return uninterrupted(profile.with_sources)()
 
 
 def _show(profile: Profile, stream: TextIO | None, top: int = 20, by: str | None = None) -> None:

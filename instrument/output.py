@@ -71,6 +71,10 @@ def deliver(
     Urgent notes that the user would not see in the output go to stderr, unless `quiet`.
     """
     prepared = profile
+    if profile.heaps:
+        from .reports.selection import for_profile
+
+        view = for_profile(view, profile)
     if path and view.format is None:
         (profile if view.source else profile.without_sources()).save(path)
         prepared = profile.with_notes((*unexplained(profile), *profile.notes))

@@ -14,6 +14,7 @@ from .runtime.counting.annotators import (
 from .runtime.counting.labels import label
 from .runtime.counting.measurements import Run
 from .runtime.errors import AprofError, ControlError, OptionError, ProfileFileError
+from .runtime.model.holders import Holder
 from .runtime.model.merging import merge
 from .runtime.model.notes import Note
 from .runtime.model.profile import Profile
@@ -21,6 +22,7 @@ from .runtime.model.rows import Pauses, Place, Row, Source
 
 if TYPE_CHECKING or optional_core.PROBLEM is None:
     from .api import (
+        aprof_heap,
         aprof_listen,
         aprof_reset,
         aprof_run,
@@ -43,6 +45,7 @@ __all__ = [
     "Annotator",
     "AprofError",
     "ControlError",
+    "Holder",
     "Note",
     "OptionError",
     "Pauses",
@@ -54,6 +57,7 @@ __all__ = [
     "Run",
     "Source",
     "TracedFunction",
+    "aprof_heap",
     "aprof_listen",
     "aprof_reset",
     "aprof_run",
@@ -80,6 +84,7 @@ __all__ = [
 _STORED_BY_NAME = (
     AprofError,
     ControlError,
+    Holder,
     Note,
     OptionError,
     Pauses,

@@ -100,6 +100,35 @@ class TracerReadout:
     too_deep: bool
 
 @final
+class HeapEntry:
+    path: tuple[str, ...]
+    sole_steps: int
+    also: tuple[str, ...]
+    type: str
+    row: int
+    count: int
+    bytes: int
+
+@final
+class HeapReadout:
+    status: str
+    culprit: str
+    entries: list[HeapEntry]
+    smallest: int
+    ledger: Readout | None
+
+@final
+class Walker:
+    """A copy of the process that walks its heap. Dropping it ends the copy, and waits for that."""
+
+    @property
+    def pid(self) -> int: ...
+    def is_running(self) -> bool: ...
+    def cancel(self) -> None: ...
+    def read(self) -> HeapReadout:
+        """Once it is no longer running."""
+
+@final
 class Wrapper:
     """What `unprofiled`, `profiled` and `importing` return."""
 
@@ -180,6 +209,9 @@ def watch_forks(callback: Callable[[], object], /) -> None:
     """After a fork that was not announced, the child calls it when it next runs Python code."""
 
 def announce_fork() -> None: ...
+def note_own_thread(is_caller: bool, /) -> None:
+    """A fork from C then waits until that thread, which is the caller or is about to start, lacks the GIL."""
+
 def was_just_forked() -> bool:
     """True once after each fork, in the child."""
 
@@ -199,5 +231,11 @@ def stop_sampler() -> None: ...
 def start_tracer(listener: Listener | None, /) -> None: ...
 def read_tracer() -> TracerReadout: ...
 def stop_tracer() -> None: ...
+def start_walker(most_paths: int, smallest: int, /) -> Walker | None:
+    """None during a collection, which has taken objects off the collector's lists. Raises OSError."""
+
+def count_work() -> tuple[int, int]:
+    """The blocks allocated since the core started: outside imports, and in them."""
+
 def _use_fast_paths(enabled: bool, /) -> None:
     """For tests. False sends every event down the general path. The profiler must be off."""

@@ -31,6 +31,11 @@ class Process(NamedTuple):
         return bool(status) and status[0] not in (b"Z", b"X") and int(status[19]) == self.started
 
 
+def is_heap_walker(pid: int) -> bool:
+    """Whether it is a copy of a process that walks that process's heap. Such a copy has no exit signal."""
+    return _status(pid)[35:36] == [b"0"]
+
+
 def ancestors(pid: int) -> Iterator[int]:
     for _ in range(_MAX_ANCESTORS):
         if not (status := _status(pid)) or (pid := int(status[1])) <= 0:

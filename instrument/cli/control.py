@@ -46,6 +46,15 @@ def _check_native(values: Values) -> None:
                     raise ControlError(f"process {pid} runs an aprof without --native. Upgrade it there.")
 
 
+def _check_holders(pid: int) -> None:
+    with contextlib.closing(ProcessTree(pid)) as tree:
+        for number, (reply, _) in tree.ask("status").items():
+            if not reply.get("knows_holders"):
+                raise ControlError(
+                    f"process {number} runs an aprof that cannot walk its heap. Upgrade it there."
+                )
+
+
 def _recording_request(values: Values) -> Values:
     depth, threads, timeline, heap_at_gc, native = options.recording_of(values)
     return {
@@ -68,7 +77,9 @@ def record_for(values: Values, command: str, **request: object) -> None:
     if values["output"]:
         check_writable(values["output"])
     with contextlib.closing(ProcessTree(values["pid"])) as tree:
-        count = len(tree.ask(command, seconds=values["seconds"], **request))
+        if request.get("holders") or request.get("leaks"):
+            tree.allow_for_walks()
+        count = len(tree.ask(command, seconds=values["seconds"], processes=len(tree), **request))
         processes = f"{count} process{'es' * (count > 1)}"
         with contextlib.suppress(KeyboardInterrupt):
             _show_progress(f"Recording {processes} for {values['seconds']:g} s; Ctrl-C ends early.")
@@ -109,8 +120,11 @@ def status(pid: int) -> None:
 @_pid
 def dump(**values: Any) -> None:
     """Fetch what has been counted, and leave the process as it is."""
+    options.view_of(values)
+    if values["holders"]:
+        _check_holders(values["pid"])
     with contextlib.closing(ProcessTree(values["pid"])) as tree:
-        replies = tree.ask("dump")
+        replies = tree.ask_in_turn("dump", holders=True) if values["holders"] else tree.ask("dump")
         if not any(reply.get("was_on") for reply, _ in replies.values()):
             raise ControlError(f"process {values['pid']} has never counted. Use `start` first, or `record`.")
         _deliver(tree, replies, values)
@@ -128,7 +142,32 @@ def dump(**values: Any) -> None:
 def record(**values: Any) -> None:
     """Count for a while in a process and its workers, and fetch one profile."""
     _check_native(values)
-    record_for(values, "record", **_recording_request(values))
+    if values["holders"]:
+        _check_holders(values["pid"])
+    record_for(
+        values, "record", holders=values["holders"], leaks=values["leaks"], **_recording_request(values)
+    )
+
+
+_OTHER_REPORTS = ("live", "peak", "tree", "leaks", "gc", "imports")
+
+
+@click.command(
+    params=[
+        options.output_option(),
+        *(one for one in options.view_options() if one.name not in _OTHER_REPORTS),
+    ]
+)
+@_pid
+def heap(**values: Any) -> None:
+    """Show who holds the memory of a process and its workers. Counting need not be on."""
+    values["holders"] = True
+    options.view_of(values)
+    if values["output"]:
+        check_writable(values["output"])
+    _check_holders(values["pid"])
+    with contextlib.closing(ProcessTree(values["pid"])) as tree:
+        _deliver(tree, tree.ask_in_turn("heap"), values)
 
 
 @click.command(

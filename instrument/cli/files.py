@@ -11,8 +11,9 @@ import click
 from ..output import deliver, warn_about
 from ..reports import annotate as annotation
 from ..reports.diff import Difference
+from ..reports.heap_diff import HeapDifference
 from ..reports.page import Page
-from ..reports.selection import select
+from ..reports.selection import for_profile, select
 from ..reports.view import View
 from ..runtime.errors import OptionError, warn
 from ..runtime.files import check_writable
@@ -93,6 +94,7 @@ def _refusal(profiles: dict[str, Profile]) -> str | None:
         ),
         flag("--allow-incomplete", "Let --fail-over judge a profile that is incomplete."),
         option("--format", type=click.Choice(["text", "json"]), help="How to print the differences."),
+        flag("--holders", "Compare who holds the heap. This is the default for two heaps."),
         *options.selection_options(),
     ]
 )
@@ -101,11 +103,20 @@ def _refusal(profiles: dict[str, Profile]) -> str | None:
 def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **values: Any) -> None:
     """Show what grew and what shrank. Imports are left aside."""
     view = options.view_of(values)
-    before, after = (select(Profile.load(path), view) for path in (old, new))
+    loaded = [Profile.load(path) for path in (old, new)]
+    if any(for_profile(view, profile).section == "holders" for profile in loaded):
+        view = view._replace(section="holders")
+        if view.by not in (None, "type"):
+            raise OptionError("heaps are compared by holder, or --by type. Drop --by.")
+        if lacking := [path for path, profile in zip((old, new), loaded, strict=True) if not profile.heaps]:
+            raise OptionError(
+                f"{lacking[0]} has no holders to compare. Save it with --holders, or `aprof heap`."
+            )
+    before, after = (select(profile, view) for profile in loaded)
     refusal = None if fail_over is None or allow_incomplete else _refusal({old: before, new: after})
     if fail_over is not None and before.rows and not after.started_ns and not refusal:
         raise OptionError(f"{new} counted nothing, so it cannot pass. Record it with --enable.")
-    difference = Difference(before, after, view)
+    difference = (HeapDifference if view.section else Difference)(before, after, view)
     rows = before.rows + after.rows
     if fail_over is not None and view.type and rows and all(row.estimated for row in rows):
         raise OptionError(

@@ -1,6 +1,7 @@
 """Chooses the command, and is the one place where errors become messages and exit statuses."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Callable
 from importlib import import_module
@@ -14,10 +15,16 @@ from .streams import OutputError, checked_streams
 _COMMANDS = {
     "run": ("sample", "trace"),
     "files": ("report", "merge", "diff", "annotate"),
-    "control": ("start", "stop", "reset", "status", "dump", "record", "top"),
+    "control": ("start", "stop", "reset", "status", "dump", "record", "top", "heap"),
     "code": ("build", "dis"),
     "perf": ("perf",),
 }
+
+
+def _is_program(arguments: list[str]) -> bool:
+    """Whether a command that is newer than 0.1.0 is the name of something that `aprof NAME` ran then."""
+    name = arguments[0]
+    return name == "heap" and (os.path.isfile(name) or os.path.isfile(os.path.join(name, "__main__.py")))
 
 
 def dispatch() -> Callable[[], None] | None:
@@ -30,7 +37,7 @@ def dispatch() -> Callable[[], None] | None:
         return None
     module, name, title = "run", "run", "aprof"
     for candidate, names in _COMMANDS.items():
-        if arguments and arguments[0] in names:
+        if arguments and arguments[0] in names and not _is_program(arguments):
             module, name, title = candidate, arguments[0], f"aprof {arguments.pop(0)}"
             break
     command: click.Command = getattr(import_module(f".{module}", __package__), name)

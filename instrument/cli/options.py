@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ..reports.view import FORMATS, SECTIONS, View
+from ..reports.view import FORMATS, SECTIONS, WALKED, View
 from ..runtime.counting import recording
 from ..runtime.counting.recording import Recording
 from ..runtime.errors import OptionError
@@ -121,7 +121,8 @@ def view_options() -> list[click.Option]:
         option("--format", type=click.Choice(FORMATS), metavar="FORMAT", help=f"{', '.join(FORMATS)}."),
         *selection_options(),
         flag("--tree", "Show a call tree."),
-        flag("--leaks", "Rank the sites that keep growing."),
+        flag("--holders", "Show who keeps memory alive."),
+        flag("--leaks", "Show what keeps growing, who holds it, and where it was made."),
         flag("--gc", "Show collector pauses, and the sites behind them."),
         flag("--notes", "List everything that is left out or approximate."),
         flag("--no-source", "Keep source text out of the output."),
@@ -143,7 +144,12 @@ def view_of(values: Values) -> View:
         section=_at_most_one(values, SECTIONS),
         source=not values.get("no_source"),
     )
-    if view.section and view.format not in (None, "text"):
+    if view.section in WALKED and view.measure != "allocated":
+        raise OptionError(f"--{view.section} and --{view.measure} are different reports. Choose one.")
+    if view.section == "holders" and view.by and view.format not in (None, "text"):
+        raise OptionError(f"--holders takes --by only as text. Drop --by, or --format {view.format}.")
+    has_format = view.section == "holders" or (view.section, view.format) == ("leaks", "json")
+    if view.section and view.format not in (None, "text") and not has_format:
         raise OptionError(
             f"--{view.section} is a text report. Drop --format, or read the same data from --format json."
         )

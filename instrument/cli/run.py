@@ -11,6 +11,7 @@ import click
 from ..launch import sizes
 from ..launch.target import Program
 from ..output import PPROF_NEEDS_FILE
+from ..reports.view import WALKED
 from ..runtime import optional_core
 from ..runtime.counting import annotators, recording
 from ..runtime.counting.patterns import Scope, patterns
@@ -157,7 +158,16 @@ def _run(**values: Any) -> Launcher:
     )
 
 
+def _refuse_walks(values: Values) -> None:
+    for name in WALKED:
+        if values[name]:
+            raise OptionError(
+                f"--{name} is about memory, and this measures time. Use `aprof --enable --{name}`."
+            )
+
+
 def _sample(**values: Any) -> Launcher | None:
+    _refuse_walks(values)
     if values["pid"] is None:
         return _launcher(values, sampling=(values["every"], values["cpu"]), annotators=_annotators(values))
     from .control import record_for
@@ -167,6 +177,7 @@ def _sample(**values: Any) -> Launcher | None:
 
 
 def _trace(**values: Any) -> Launcher:
+    _refuse_walks(values)
     return _launcher(values, traces=True, annotators=_annotators(values))
 
 
@@ -201,6 +212,7 @@ run = ProgramCommand(
       build                           write a pre-instrumented tree
       start, stop, reset, status,
       dump, record, top               control a running process
+      heap                            see who holds its memory
       sample, trace, perf             measure time
       dis                             show instrumented bytecode
     """,

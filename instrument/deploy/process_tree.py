@@ -15,6 +15,7 @@ from ..runtime.errors import ControlError
 from ..runtime.model.merging import merge
 from ..runtime.model.notes import Code, Note
 from ..runtime.model.profile import Profile
+from ..runtime.processes import is_heap_walker
 
 Replies = dict[int, tuple[dict[str, Any], Profile | None]]
 
@@ -23,6 +24,7 @@ _FIRST_PAUSE, _USUAL_PAUSE, _LONG_PAUSE = 0.1, 1.0, 5.0
 #: A process gets this many times as long as a reading took, before the next.
 _PAUSE_PER_SECOND = 30
 _PAUSE_PER_ROW = 0.001
+_WALK_SECONDS = 900.0
 
 
 def _pause(recorded_for: float, took: float, rows: int) -> float:
@@ -47,7 +49,7 @@ def with_descendants(root: int) -> list[int]:
         with contextlib.suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb") as stat:
             after_name = stat.read().rpartition(b")")[2]  # the name can hold anything
             state, parent = after_name.split()[:2]
-            if state != b"Z" and pid != os.getpid():
+            if state != b"Z" and pid != os.getpid() and not is_heap_walker(pid):
                 children[int(parent)].append(pid)
     tree = [root]
     for pid in tree:
@@ -79,9 +81,32 @@ class ProcessTree:
         for client in self._clients.values():
             client.send(command, **options)
         replies = {pid: reply for pid in list(self._clients) if (reply := self._receive(pid))}
+        self._check_any(replies)
+        return replies
+
+    def __len__(self) -> int:
+        return len(self._clients)
+
+    def allow_for_walks(self) -> None:
+        for client in self._clients.values():
+            client.set_timeout(_WALK_SECONDS)
+
+    def ask_in_turn(self, command: str, **options: object) -> Replies:
+        """For walks of the heap, which would need that much more memory if they were all at once."""
+        replies = {}
+        for pid in list(self._clients):
+            self._clients[pid].close()  # a process does not wait long for a request
+            with contextlib.suppress(ControlError):  # `_receive` then notes that it has ended
+                self._clients[pid] = Client(pid, _WALK_SECONDS)
+            self._clients[pid].send(command, **options)
+            if reply := self._receive(pid):
+                replies[pid] = reply
+        self._check_any(replies)
+        return replies
+
+    def _check_any(self, replies: Replies) -> None:
         if not replies and not self._latest:
             raise ControlError(self.absent[self._lost[0] if self._lost else self._root])
-        return replies
 
     def _receive(self, pid: int) -> tuple[dict[str, Any], Profile | None] | None:
         try:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ..reports.view import View
 from ..runtime.model import folding
 from ..runtime.model.profile import Profile
-from . import callgrind, html, pprof, records, stacks
+from . import callgrind, holders, html, pprof, records, stacks
 
 RENDERERS: dict[str | None, Callable[[Profile, View], str | bytes]] = {
     "json": records.to_json,
@@ -28,7 +28,9 @@ MIN_DEPTH = 64
 
 
 def fitted(profile: Profile, view: View) -> Profile:
-    """With stacks that are no deeper than the view's format can take."""
+    """With the stacks that the view asks for, no deeper than its format can take."""
+    if view.section == "holders" and view.format not in ("json", "csv", "markdown"):
+        return holders.as_stacks(profile, view)
     if view.format not in MAX_FRAMES:
         return profile
     depth = folding.depth_that_fits((len(row.stack) for row in profile.rows), MAX_FRAMES[view.format])

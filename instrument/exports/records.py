@@ -8,16 +8,19 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from ..reports import leaks
+from ..reports.selection import holder_filter, is_filtered
 from ..reports.view import View
 from ..runtime.model.caveats import caveats, is_incomplete, sentence
 from ..runtime.model.grouping import kind_of, metric_of
+from ..runtime.model.holders import Holder
 from ..runtime.model.memory import Memory
 from ..runtime.model.naming import location, printable
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place, Row
 from ..runtime.model.stacks import OncePerStack
 from ..runtime.model.summary import summary
-from . import preamble
+from . import holders, preamble
 
 JSON_VERSION = 1
 _PLACE_KEYS = (
@@ -51,6 +54,36 @@ def _memory_fields(record: Memory) -> dict[str, Any]:
     return record._asdict() | {name: {"resident": b.resident, **b._asdict()} for name, b in balances.items()}
 
 
+def _walked_fields(profile: Profile, view: View) -> dict[str, Any]:
+    fields = _place_fields(profile)
+
+    def origin_fields(holder: Holder) -> dict[str, Any] | None:
+        if not (row := holder.origin):
+            return None
+        details = {key: getattr(row, key) for key in ("via", "importing", "thread", "library")}
+        return {
+            **fields(row.place),
+            **details,
+            "labels": dict(row.labels),
+            "stack": list(map(fields, row.stack)),
+        }
+
+    def holder_fields(holder: Holder) -> dict[str, Any]:
+        return {
+            "holder": holder.name,
+            **{key: getattr(holder, key) for key in ("path", "type", "count", "bytes", "estimated")},
+            "retained_by_step": [holder.is_retained_by(steps + 1) for steps in range(len(holder.path))],
+            "also": "".join(holder.also) or None,
+            "origin": origin_fields(holder),
+        }
+
+    if view.section == "leaks":
+        return {
+            "leaks": leaks.Report(profile, holder_filter(view), is_filtered(view)).to_document(origin_fields)
+        }
+    return {"holders": list(map(holder_fields, holders.selected(profile, view)))} if profile.heaps else {}
+
+
 def to_json(profile: Profile, view: View) -> str:
     fields, keys = _place_fields(profile), kind_of(profile).columns + kind_of(profile).last_columns
     place_text = cache(lambda place: json.dumps(fields(place)))
@@ -65,6 +98,7 @@ def to_json(profile: Profile, view: View) -> str:
         "notes": [note._asdict() for note in profile.notes],
         "gc": [pauses._asdict() for pauses in profile.pauses],
         "memory": list(map(_memory_fields, profile.memory)),
+        **_walked_fields(profile, view),
     }
 
     def row_text(row: Row) -> str:
@@ -86,7 +120,27 @@ def _cell(value: object) -> object:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
+def _holders_to_csv(profile: Profile, view: View) -> str:
+    stream = io.StringIO()
+    writer = csv.writer(stream)
+    writer.writerow(
+        ["holder", "type", "count", "bytes", "estimated", "also", "function", "file", "line", "labels"]
+    )
+    for holder in holders.selected(profile, view):
+        row = holder.origin
+        made = (row.place.name, row.file, row.line, _labels_text(row)) if row else ("",) * 4
+        own = (holder.name, holder.type, holder.count, holder.bytes, holder.estimated, "".join(holder.also))
+        writer.writerow(map(_cell, (*own, *made)))
+    return stream.getvalue()
+
+
+def _labels_text(row: Row) -> str:
+    return ", ".join(f"{key}={value}" for key, value in row.labels)
+
+
 def to_csv(profile: Profile, view: View) -> str:
+    if view.section == "holders":
+        return _holders_to_csv(profile, view)
     fields, keys = _place_fields(profile), kind_of(profile).columns
     place_cells = cache(lambda place: [_cell(value) for value in fields(place).values()])
     caller = cache(lambda place: f"{place.name} {location(place)}")
@@ -96,15 +150,18 @@ def to_csv(profile: Profile, view: View) -> str:
     last_keys = kind_of(profile).last_columns
     writer.writerow([*_PLACE_KEYS, "source", *keys, "labels", "stack", *last_keys])
     for row in _heaviest_first(profile):
-        labels = ", ".join(f"{key}={value}" for key, value in row.labels)
-        own = (*(getattr(row, key) for key in keys), labels, callers(row.stack))
+        own = (*(getattr(row, key) for key in keys), _labels_text(row), callers(row.stack))
         last = (getattr(row, key) for key in last_keys)
         writer.writerow([*place_cells(row.place), *map(_cell, own), *map(_cell, last)])
     return stream.getvalue()
 
 
 def to_markdown(profile: Profile, view: View) -> str:
-    heading, *lines = summary(profile, view.by, view.sort, view.top, view.imports)
+    heading, *lines = (
+        holders.summary(profile, view)
+        if view.section == "holders"
+        else summary(profile, view.by, view.sort, view.top, view.imports)
+    )
     escape = cache(lambda text: re.sub(r"[\\`*_\[\]<>|&~$!#:@]", r"\\\g<0>", text))
     table = [
         heading,

@@ -86,6 +86,13 @@ class Delivery:
             return True
         return False
 
+    def save_again(self, profile: Profile) -> None:
+        """After `finish`, with more in it. The user has been told of its gaps."""
+        try:
+            deliver(replace(profile, command=self._command), self._view, self._output, None, quiet=True)
+        except AprofError as error:
+            self._warn_once(str(error))
+
     def _warn_once(self, message: str) -> None:
         if not self._has_warned:
             warn(message)

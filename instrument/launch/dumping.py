@@ -5,8 +5,11 @@ import time
 from _thread import allocate_lock
 from collections.abc import Callable
 
+from ..output import warn_about
 from ..runtime.control.background import background
+from ..runtime.control.heap_watch import HeapWatch
 from ..runtime.errors import warn
+from ..runtime.model.notes import Code
 from ..runtime.model.profile import Profile
 from .delivery import Delivery
 
@@ -29,6 +32,8 @@ class Dumper:
         self._footprint = Footprint()
         self._checking = allocate_lock()
         self._is_done = self._has_warned = False
+        #: What has been saved, and the walk that is to add the holders to it.
+        self._awaiting_walk: tuple[Profile, HeapWatch] | None = None
 
     def begin(self) -> None:
         background.after(_POLL_SECONDS, self._poll)
@@ -36,14 +41,27 @@ class Dumper:
     def _poll(self) -> None:
         began = time.thread_time()
         self._check()
-        if not self._is_done:
+        self._add_holders()
+        if not self._is_done or self._awaiting_walk:
             background.after(max(_POLL_SECONDS, (time.thread_time() - began) * _PAUSE_PER_SECOND), self._poll)
 
     def end(self, others_run_on: bool) -> None:
         """The thread may not have had the GIL since the last spike."""
         self._check()
+        if waiting := self._awaiting_walk:
+            waiting[1].wait()
+        self._add_holders()
         if others_run_on and not self._is_done:
             warn("--dump-at stops watching, because the first process has ended. Keep it in the foreground.")
+
+    def _add_holders(self) -> None:
+        """The counts are saved first, since the process may not outlive the walk."""
+        with self._checking:
+            if self._awaiting_walk and not self._awaiting_walk[1].is_busy:
+                (profile, watch), self._awaiting_walk = self._awaiting_walk, None
+                walked = watch.added_to(profile)
+                warn_about(note for note in walked.notes if note.code == Code.WALK_FAILED)
+                self._delivery.save_again(walked)
 
     def _check(self) -> None:
         with self._checking:
@@ -54,6 +72,8 @@ class Dumper:
             if profile.started_ns:
                 self._is_done = True
                 if self._delivery.finish(profile):
+                    self._awaiting_walk = profile, HeapWatch()
+                    self._awaiting_walk[1].walk_now()
                     warn(f"{passed}. The profile is in {self._delivery.file}.")
             elif not self._has_warned:
                 self._has_warned = True

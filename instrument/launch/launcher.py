@@ -138,6 +138,7 @@ def _begin(launch: Launch, scope: Scope) -> None:
         run.publish()
     if launch.enable:
         switch.start(recording=launch.recording)
+    run.watch_heap()
     if dumper:
         dumper.begin()
     if launch.annotators and not launch.traces:  # only to drive them. It ends at exit

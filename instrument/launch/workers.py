@@ -13,6 +13,7 @@ from ..output import warn_about
 from ..reports.view import View
 from ..runtime._core import spare_thread, unprofiled
 from ..runtime.control.following import Follower
+from ..runtime.control.heap_watch import HeapWatch, WholeRun
 from ..runtime.control.spool import Spool
 from ..runtime.counting import children, lifecycle
 from ..runtime.counting.children import Command
@@ -83,16 +84,31 @@ class CountingRun:
         self.survives_kill = self.has_journal and self._delivery.saves_profile
         spool = Spool(inheritance.spool)
         self._pointer = Pointer(spool.outer, inheritance.launched_ns, inheritance.view.source)
+        self.walks_heap = inheritance.view.section in ("holders", "leaks")
+        self._watch: HeapWatch | None = None
         self.follower = Follower(spool, inheritance.leader, server, self)
 
     def read(self, is_final: bool) -> Profile:
         if is_final:
+            self.walk_heap(is_at_exit=True)
             switch.close_all()
-        profile = switch.snapshot()
+        profile = self._watch.added_to(switch.snapshot()) if self._watch else switch.snapshot()
         return profile if self._inheritance.view.source else profile.without_sources()
 
     def restart_after_fork(self) -> None:
-        """The switch sees to that."""
+        """The switch sees to the counts."""
+        self.watch_heap()
+
+    def watch_heap(self) -> None:
+        if self.walks_heap:
+            self._watch = HeapWatch(WholeRun() if self._inheritance.view.section == "leaks" else None)
+
+    def walk_heap(self, is_at_exit: bool = False) -> None:
+        if self._watch:
+            self._watch.walk_now(is_at_exit)
+            if is_at_exit:
+                self._watch.stop()
+            self._watch.wait()
 
     def plan_for(self, command: Command) -> Plan:
         if not command.is_worker:
@@ -136,7 +152,7 @@ class CountingRun:
             self.deliver(profile)
 
     def deliver(self, profile: Profile) -> None:
-        if profile.started_ns or switch.was_ever_on:
+        if profile.started_ns or switch.was_ever_on or self.walks_heap:
             self._delivery.finish(profile)
         else:
             warn("nothing was counted. Run with --enable, or call aprof_start() in the program.")
@@ -181,8 +197,11 @@ def join_parent() -> None:
         shadowing.make_way_for_program(inheritance.home)
     spare_thread()
     process.prepare_for_launch(inheritance.scope, Scope(), inheritance.recording, inheritance.native_in_api)
-    CountingRun(inheritance).follower.join(Plan.FORK_SERVER if command.is_fork_server else Plan.SPAWNED)
+    run = CountingRun(inheritance)
+    run.follower.join(Plan.FORK_SERVER if command.is_fork_server else Plan.SPAWNED)
     if inheritance.control:
         server.open()
     if inheritance.enable:
         switch.start(recording=inheritance.recording)
+    if not command.is_fork_server:
+        run.watch_heap()

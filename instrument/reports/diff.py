@@ -58,6 +58,21 @@ def _why_native_is_left_out(old: Profile, new: Profile) -> str | None:
     return f"Native memory is left out, since {who} all of it. Record both with --native to compare it."
 
 
+def gaps_of(before: Profile, after: Profile) -> list[Note]:
+    """The incomplete notes of both profiles, each with its side. That is also its code, so both show."""
+    old, new = ([note for note in p.notes if note.is_incomplete] for p in (before, after))
+    sides = dict.fromkeys(old, "the old profile") | dict.fromkeys(new, "the new profile")
+    sides |= dict.fromkeys(set(old) & set(new), "both profiles")
+    return [
+        Note(
+            side,
+            note.severity,
+            f"{INCOMPLETE_PREFIX}{note.text.removeprefix(INCOMPLETE_PREFIX)} (In {side}.)",
+        )
+        for note, side in sides.items()
+    ]
+
+
 class Difference:
     """Its totals are exact, and of what both sides measured. Estimates are listed, and stay out of them."""
 
@@ -107,18 +122,7 @@ class Difference:
 
     @property
     def gaps(self) -> list[Note]:
-        """The incomplete notes of both profiles, each with its side. That is also its code, so both show."""
-        old, new = ([note for note in p.notes if note.is_incomplete] for p in (self._old, self._new))
-        sides = dict.fromkeys(old, "the old profile") | dict.fromkeys(new, "the new profile")
-        sides |= dict.fromkeys(set(old) & set(new), "both profiles")
-        return [
-            Note(
-                side,
-                note.severity,
-                f"{INCOMPLETE_PREFIX}{note.text.removeprefix(INCOMPLETE_PREFIX)} (In {side}.)",
-            )
-            for note, side in sides.items()
-        ]
+        return gaps_of(self._old, self._new)
 
     @property
     def blind_spots(self) -> list[str]:

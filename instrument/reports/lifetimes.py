@@ -81,7 +81,7 @@ def leaks(page: Page, profile: Profile, view: View) -> None:
     if _heap_steps(profile) < MIN_COLLECTIONS:
         page.paragraph(
             f"Telling a leak from a cache takes {MIN_COLLECTIONS} full collections, and this profile has "
-            f"{_heap_steps(profile)}. Record for longer, or call gc.collect() now and then.",
+            f"{_heap_steps(profile)}. Too short to tell: record it with --leaks, which needs none.",
             ALERT,
         )
         return
@@ -90,7 +90,11 @@ def leaks(page: Page, profile: Profile, view: View) -> None:
         page.paragraph("The part that was counted shows no steady growth. The rest may have a leak.", ALERT)
         return
     if not found:
-        page.paragraph("No site keeps growing from one full collection to the next.", GOOD)
+        page.paragraph(
+            "No site keeps growing from one full collection to the next. That does not rule out a leak: "
+            "record with --leaks, which also finds holders and checks resident memory.",
+            PLAIN,
+        )
         return
     page.paragraph("Sites whose live bytes kept growing through the later half of the run:", PLAIN)
     lines = [

@@ -54,14 +54,14 @@ class Page:
         for text in texts:
             self.paragraph(text, ALERT)
 
-    def table(self, titles: Sequence[str], lines: Sequence[Line]) -> None:
+    def table(self, titles: Sequence[str], lines: Sequence[Line], has_heading: bool = True) -> None:
         """The last title is that of the words."""
         widths = [
             max(len(title), *(len(line.numbers[i]) for line in lines), 0)
             for i, title in enumerate(titles[:-1])
         ]
         self.blank()
-        for line in (Line(titles[:-1], [(titles[-1], NAME)], NAME), *lines):
+        for line in (*[Line(titles[:-1], [(titles[-1], NAME)], NAME)] * has_heading, *lines):
             numbers = " " * line.indent + "".join(
                 f" {n:>{w}} " for n, w in zip(line.numbers, widths, strict=True)
             )

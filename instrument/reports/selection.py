@@ -9,12 +9,13 @@ from operator import attrgetter
 from ..runtime.errors import OptionError
 from ..runtime.model.balances import unexplained
 from ..runtime.model.grouping import kind_of
+from ..runtime.model.holders import Holder
 from ..runtime.model.kinds import ROW_KINDS
 from ..runtime.model.naming import type_and_library
 from ..runtime.model.notes import Code
 from ..runtime.model.profile import Profile
-from ..runtime.model.rows import Row
-from .view import View
+from ..runtime.model.rows import Place, Row
+from .view import WALKED, View
 
 _NATIVE_TYPES = tuple(kind.placeholder for kind in ROW_KINDS.values() if kind.is_native)
 
@@ -59,6 +60,39 @@ def is_filtered(view: View) -> bool:
     return bool(_filters(view))
 
 
+def holder_filter(view: View) -> Callable[[Holder], bool]:
+    """Filters go by where the objects were made. `--module` also matches the module that holds them."""
+    module, tests = _matcher(view.module, prefix=True), _filters(view._replace(module=()))
+
+    def is_wanted(holder: Holder) -> bool:
+        row = holder.origin or Row(Place(""))
+        row = row if row.is_native else row._replace(type=holder.type)
+        is_of_module = not view.module or module(row.module) or module(holder.path[0])
+        return is_of_module and all(test(row) for test in tests)
+
+    return is_wanted if is_filtered(view) else lambda holder: True
+
+
+def as_rows(holders: Iterable[Holder]) -> tuple[Row, ...]:
+    """By where they were made, for the tables that rows have."""
+    rows = []
+    for holder in holders:
+        row = holder.origin or Row(Place("(made while not counting)"))
+        row = (
+            row
+            if row.is_native
+            else row._replace(type=holder.type, kind="result" if holder.count else "buffer")
+        )
+        rows.append(row._replace(count=holder.count, bytes=holder.bytes))
+    return tuple(rows)
+
+
+def for_profile(view: View, profile: Profile) -> View:
+    """A profile that is only a heap is shown as one, without being asked."""
+    is_only_heap = profile.heaps and not profile.rows and not view.section and view.measure == "allocated"
+    return view._replace(section="holders") if is_only_heap else view
+
+
 def _last_part(name: str) -> str:
     return name.rpartition(".")[2]
 
@@ -67,6 +101,8 @@ def _check_recorded(profile: Profile, view: View) -> None:
     needs_allocations = (
         view.measure != "allocated" or view.section in ("leaks", "gc", "timeline") or view.by == "type"
     )
+    is_watched = any(heap.is_watched for heap in profile.heaps)
+    has_failed = any(note.code == Code.WALK_FAILED for note in profile.notes)
     missing = {
         f"this is a profile of {profile.kind}, and that view needs allocations. Record with --enable.": (
             needs_allocations and not kind_of(profile).has_lifetimes
@@ -79,8 +115,14 @@ def _check_recorded(profile: Profile, view: View) -> None:
         "this profile has no stacks. Record it with --stack N.": (
             (view.sort == "stack" or view.section == "tree") and profile.stack_depth == 1 and profile.rows
         ),
-        "this profile has no heap history. Record it with --heap-at-gc.": (
-            view.section == "leaks" and not profile.heap_step
+        "this profile has no heap history. Record it with --leaks.": (
+            view.section == "leaks" and not profile.heap_step and not is_watched
+        ),
+        "without walks of the heap, --leaks is only a text report. Record the profile with --leaks.": (
+            view.section == "leaks" and not is_watched and view.format not in (None, "text")
+        ),
+        "this profile has no holders. Record it with --holders, or use `aprof heap PID`.": (
+            view.section == "holders" and not profile.heaps and not has_failed
         ),
         "this profile did not count native memory. Record it with --native.": (
             view.type
@@ -113,7 +155,12 @@ def select(profile: Profile, view: View) -> Profile:
         values = attrgetter(f"{view.measure}_count", f"{view.measure}_bytes")
         rows = (row._replace(count=values(row)[0], bytes=values(row)[1]) for row in rows if any(values(row)))
     selected = replace(profile, rows=tuple(rows)).with_notes((*unexplained(profile), *profile.notes))
-    if profile.rows and not selected.rows and _filters(view):
+    if (
+        profile.rows
+        and not selected.rows
+        and _filters(view)
+        and not (profile.heaps and view.section in WALKED)
+    ):
         note = Code.NO_MATCH.note(f"None of the profile's {len(profile.rows):,} rows matches the filters.")
         selected = selected.with_notes((note, *selected.notes))
     return selected if view.source else selected.without_sources()

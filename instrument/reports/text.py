@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TextIO
 
 from ..runtime.model import balances
@@ -11,10 +12,10 @@ from ..runtime.model.kinds import ROW_KINDS
 from ..runtime.model.naming import type_and_library
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Row
-from . import lifetimes
+from . import holders, leaks, lifetimes
 from .breakdowns import Breakdowns
 from .page import ALERT, NAME, PLAIN, Page
-from .selection import is_filtered, select
+from .selection import as_rows, holder_filter, is_filtered, select
 from .view import View
 
 LARGE_VIA_SHARE = 0.2
@@ -30,8 +31,11 @@ _SECTIONS = {"leaks": lifetimes.leaks, "gc": lifetimes.collector, "timeline": li
 
 
 def heading(profile: Profile, view: View) -> str:
+    if view.section == "holders" and profile.heaps:
+        return holders.heading(profile)
     headings = _HEADINGS_OF_SUMS if profile.processes > 1 else _HEADINGS
     what = headings.get(view.measure) or kind_of(profile).heading
+    what = "Leaks" if view.section == "leaks" else what
     processes = f", {profile.processes} processes" if profile.processes > 1 else ""
     command = profile.command if len(profile.command) <= 40 else f"{profile.command[:37]}..."
     return f"{what}: {profile.elapsed:,.2f} s{processes}{command and ', '}{command}"
@@ -99,13 +103,34 @@ def nothing_to_show(profile: Profile) -> str:
     return "The part that was counted is empty." if is_partial else "Nothing to show."
 
 
+def _write_walked(page: Page, profile: Profile, view: View) -> None:
+    is_wanted = holder_filter(view)
+    if view.section == "leaks":
+        report = leaks.Report(profile, is_wanted, is_filtered(view))
+        report.write(page, view.top)
+        shown = [holder for finding in report.findings for holder in (*finding.changes, *finding.companions)]
+    else:
+        shown = list(filter(is_wanted, profile.holders))
+        if not shown:
+            page.paragraph(
+                "No holder matches the filters." if profile.heaps else "No heap was walked.", ALERT
+            )
+        elif not view.by and view.sort != "stack":
+            holders.write(page, profile, shown, view, is_filtered(view))
+    if shown and (view.by or view.sort == "stack"):
+        made, table = replace(profile, rows=as_rows(shown)), view._replace(section=None, imports=True)
+        _add_table(Breakdowns(page, made, table), made, table)
+
+
 def write_report(page: Page, profile: Profile, view: View) -> None:
     """`profile` has been through `select`."""
     page.paragraph(heading(profile, view), NAME)
     page.alerts(said := headlines(profile.notes))
     write_balance(page, profile, view)
     hints = []
-    if not profile.rows and not view.section:
+    if view.section == "holders" or (view.section == "leaks" and leaks.has_walks(profile)):
+        _write_walked(page, profile, view)
+    elif not profile.rows and not view.section:
         reason = "Nothing was counted. Call aprof_start(), or run with --enable."
         page.paragraph(nothing_to_show(profile) if profile.started_ns or said else reason, ALERT)
     elif view.section in _SECTIONS:

@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 FORMATS = ("text", "json", "html", "pprof", "callgrind", "speedscope", "collapsed", "csv", "markdown")
-SECTIONS = ("tree", "leaks", "gc", "timeline")
+SECTIONS = ("tree", "leaks", "gc", "timeline", "holders")
+#: The sections that are made from walks of the heap.
+WALKED = ("holders", "leaks")
 
 
 class View(NamedTuple):

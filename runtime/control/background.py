@@ -12,7 +12,7 @@ from _signal import SIG_BLOCK, pthread_sigmask, valid_signals  # type: ignore[im
 from _thread import allocate_lock, get_native_id, start_new_thread
 from collections.abc import Callable
 
-from .._core import unprofiled
+from .._core import note_own_thread, unprofiled
 from ..counting import lifecycle
 from ..counting.lifecycle import After, Arguments, BeforeFork, Exit, InChild, InParent
 from ..descriptors import Descriptor
@@ -74,6 +74,11 @@ class Background:
             while os.path.exists(f"/proc/self/task/{self._native_id}") and time.monotonic() < deadline:
                 time.sleep(0.0001)
 
+    @property
+    def is_pausing(self) -> bool:
+        """An action that takes long must return as soon as this is true."""
+        return bool(self._pauses)
+
     def resume(self) -> None:
         self._pauses = max(self._pauses - 1, 0)
         self._changed()
@@ -99,6 +104,7 @@ class Background:
             if not self._wake:
                 lifecycle.watch_calls(lifecycle.NEED_ONE_THREAD, self._step_aside)
             self._open_pipe()
+            note_own_thread(False)
             start_new_thread(unprofiled(self._run), ())
         except (OSError, RuntimeError) as error:  # out of threads or descriptors, or Python is shutting down
             self._running.release()
@@ -122,14 +128,17 @@ class Background:
 
     def _run(self) -> None:
         self._native_id = get_native_id()
+        note_own_thread(True)
         pthread_sigmask(SIG_BLOCK, valid_signals())  # the program's signals go to the program's threads
         try:
-            while not self._pauses:
-                for action in self._wait():
+            actions = [] if self._pauses else self._due_timers()
+            while actions or not self._pauses:
+                for action in actions:
                     try:
                         action()
                     except Exception as error:
                         warn(f"a background task failed: {error!r}")
+                actions = [] if self._pauses else self._wait()
         finally:
             self._running.release()
         self._changed()  # in case the pause was over before the lock was free
@@ -157,11 +166,13 @@ class Background:
                 os.read(self._wake[0].fileno(), 4096)
         except OSError:  # the program is closing descriptors, or has used them all up
             time.sleep(0.02)
-        for action, when in list(self._timers.items()):
-            if when <= time.monotonic():
-                self.cancel(action)
-                actions.append(action)
-        return actions
+        return actions + self._due_timers()
+
+    def _due_timers(self) -> list[Action]:
+        due = [action for action, when in list(self._timers.items()) if when <= time.monotonic()]
+        for action in due:
+            self.cancel(action)
+        return due
 
 
 background = Background()

@@ -109,6 +109,10 @@ class Client:
         payload, self._received = bytes(self._received[:size]), self._received[size:]
         return reply, Profile.from_bytes(payload, f"the profile of process {self.pid}") if size else None
 
+    def set_timeout(self, seconds: float) -> None:
+        self._timeout = seconds
+        self._socket.settimeout(seconds)
+
     def fileno(self) -> int:
         return self._socket.fileno()
 

@@ -71,8 +71,8 @@ class Follower:
         self._name = self._spool.announce(self._leader, plan, self._run.has_journal, self._name)
         if not self._name and not self._leader.is_running:  # no profile is left to say so in
             warn(f"process {os.getpid()} is not counted: it began after the program had ended.")
-        if self._name and not self._run.has_journal:
-            self._server.listen_for_flush(self._save_own)
+        if self._name and (self._run.walks_heap or not self._run.has_journal):
+            self._server.listen_for_flush(self._flush)
         if self._run.interval and plan != Plan.FORK_SERVER:
             background.every(self._run.interval, self._save_progress_for_leader)
 
@@ -130,15 +130,19 @@ class Follower:
                 self._spool.write(f"{self._spool.new_name(pid)}.killed", {"at_ns": time.time_ns()})
 
         if pid != os.getpid():
-            self._ask_to_save(pid)
+            self._ask_to_save(pid, is_ending=True)
             return arguments, note  # afterwards, so as not to delay the signal
         note()
         if not self._run.has_journal:
             self._save_own()
         return arguments, None
 
-    def _ask_to_save(self, pid: int) -> None:
-        if not self._run.has_journal:
+    def _flush(self) -> None:
+        self._run.walk_heap()
+        self._save_own()
+
+    def _ask_to_save(self, pid: int, is_ending: bool = False) -> None:
+        if not self._run.has_journal or (is_ending and self._run.walks_heap):
             with contextlib.suppress(AprofError, OSError):
                 channel.ask(pid, "flush", FLUSH_TIMEOUT)
 
@@ -159,6 +163,7 @@ class Follower:
             undone.append(self._offspring.expect(os.getpid(), command, time.monotonic_ns()))
             arguments = self._run.hand_down(function, arguments)
         with self._saving:
+            self._run.walk_heap()
             others = self._finish(is_final=False)
             undone.append(f"{self._name}.aprof")
             if self._is_leader and not self._points_to_spool:

@@ -4,6 +4,8 @@ import contextlib
 import os
 import resource
 
+from ..processes import is_heap_walker
+
 
 def _numbers(path: str, *keys: bytes) -> list[int]:
     """From lines such as `VmRSS: 12 kB`, with sizes in bytes. Zero for a process that has gone."""
@@ -52,7 +54,8 @@ class Footprint:
 
     def beyond(self, limit: int) -> int | None:
         """The size, if it is past the limit or has been since the last call."""
-        found = {pid: _numbers(f"/proc/{pid}/status", b"VmRSS", b"VmHWM", b"PPid") for pid in _family()}
+        family = (pid for pid in _family() if pid == os.getpid() or not is_heap_walker(pid))
+        found = {pid: _numbers(f"/proc/{pid}/status", b"VmRSS", b"VmHWM", b"PPid") for pid in family}
         # Between vfork and exec, a child shows its parent's memory as its own.
         sizes = {
             pid: (now, peak)

@@ -19,6 +19,11 @@ class Run(Protocol):
     file: str | None
     #: Whether that file is a profile that can be completed from the journals.
     survives_kill: bool
+    #: Whether heaps are walked. No journal has holders, so a worker must then be asked for them.
+    walks_heap: bool
+
+    def walk_heap(self) -> None:
+        """The process may be about to end without its exit handlers. `read` then has the holders."""
 
     def read(self, is_final: bool) -> Profile:
         """What this process has measured."""

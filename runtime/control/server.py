@@ -4,6 +4,8 @@ import _socket
 import contextlib
 import os
 import select
+import sys
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -22,6 +24,7 @@ from ..model.notes import Code
 from ..model.profile import Profile
 from . import channel
 from .background import background
+from .heap_watch import FixedTime, HeapWatch
 
 MAX_CONNECTIONS = 16
 _REQUEST_TIMEOUT = 5.0
@@ -29,6 +32,7 @@ _REQUEST_TIMEOUT = 5.0
 _MAX_ERROR = 320
 #: A client ends its own recording; this is for one that is suspended or stuck.
 _GRACE_SECONDS = 5.0
+_WALK_POLL_SECONDS = 0.02
 
 Request = dict[str, Any]
 
@@ -85,6 +89,9 @@ class _Conversation:
         self._unsent = memoryview(b"")
         self._is_over = False
         self.measurement: Measurement | None = None
+        self._watch: HeapWatch | None = None
+        #: The reply, while it waits for a walk of the heap.
+        self._awaiting_walk: Profile | None = None
         background.watch(connection, self._on_readable)
         background.after(_REQUEST_TIMEOUT, self._end)
 
@@ -92,6 +99,9 @@ class _Conversation:
         try:
             chunk = os.read(self.connection.fileno(), channel.MAX_LINE + 1)
             self._received += chunk
+            if self._watch and (not chunk or self._awaiting_walk):  # the client has left
+                self._hang_up()
+                return
             if self.measurement and chunk and self._received.endswith(b"\n") and self._wants_progress():
                 self._reply(self.measurement.read())
                 return
@@ -100,7 +110,7 @@ class _Conversation:
                     return
                 line, self._received = self._received.partition(b"\n")[0], b""
                 self._answer(channel.parse(line))
-                if self.measurement:
+                if self.measurement or self._awaiting_walk or self._is_over:
                     return
         except AprofError as error:
             self._send({"error": str(error)[:_MAX_ERROR]})
@@ -120,12 +130,22 @@ class _Conversation:
             self._reply(None)
         elif command != "status" and not self._server.is_open:
             raise ControlError("it was not started with --control or APROF_CONTROL=1.")
+        elif command == "heap" or (command == "dump" and request.get("holders")):
+            background.cancel(self._end)
+            self._watch = HeapWatch()
+            self._watch.walk_now()
+            blank = Profile(python=sys.version.split()[0], started_ns=time.time_ns())
+            self._reply_after_walks(blank if command == "heap" else self._server.switch.snapshot())
         elif command in _INSTANT:
             self._reply(_INSTANT[command](self._server.switch, request))
         elif command in _LASTING:
-            limit = recording.seconds(request.get("seconds")) + _GRACE_SECONDS
+            seconds = recording.seconds(request.get("seconds"))
             self.measurement = _LASTING[command](self._server.switch, request)
-            background.after(limit, self._end)
+            background.after(seconds + _GRACE_SECONDS, self._end)
+            if request.get("leaks") or request.get("holders"):
+                processes = request.get("processes")
+                schedule = FixedTime(seconds) if request.get("leaks") else None
+                self._watch = HeapWatch(schedule, max(processes, 1) if type(processes) is int else 1)
             self._reply(None)
         else:
             raise ControlError(f"it does not know the command {command!r}. It may run an older aprof.")
@@ -133,7 +153,8 @@ class _Conversation:
     def _reply(self, profile: Profile | None) -> None:
         switch = self._server.switch
         status = {"on": switch.is_on, "was_on": switch.was_ever_on, "control": self._server.is_open}
-        status["knows_native"] = True  # an earlier release ignores that part of a request
+        # An earlier release ignores those parts of a request.
+        status["knows_native"] = status["knows_holders"] = True
         # The client asks this process's children itself.
         self._send(status, profile.without_note(Code.OTHER_PROCESSES).to_bytes() if profile else b"")
 
@@ -151,9 +172,9 @@ class _Conversation:
             background.after(channel.TIMEOUT, self._hang_up)
             return
         except OSError:
-            self._is_over = True
+            self._is_over, self._awaiting_walk = True, None
         background.cancel(self._hang_up)
-        if self._is_over:
+        if self._is_over and not self._awaiting_walk:
             self._hang_up()
         else:
             background.watch(self.connection, self._on_readable)
@@ -161,8 +182,32 @@ class _Conversation:
     def _end(self) -> None:
         """Hangs up once the last reply has been sent."""
         measurement, self.measurement, self._is_over = self.measurement, None, True
+        background.cancel(self._end)
         try:
-            self._reply(measurement.finish()) if measurement else self._on_writable()
+            if measurement and self._watch:
+                self._watch.walk_now()
+                self._watch.stop()
+                self._reply_after_walks(measurement.finish())
+            else:
+                self._reply(measurement.finish()) if measurement else self._on_writable()
+        except AprofError as error:
+            self._send({"error": str(error)[:_MAX_ERROR]})
+
+    def _reply_after_walks(self, profile: Profile) -> None:
+        self._awaiting_walk = profile
+        self._poll_walks()
+
+    def _poll_walks(self) -> None:
+        assert self._watch and self._awaiting_walk
+        if self._watch.is_busy:
+            background.after(_WALK_POLL_SECONDS, self._poll_walks)
+            return
+        profile, self._awaiting_walk, self._is_over = self._awaiting_walk, None, True
+        try:
+            walked = self._watch.added_to(profile)
+            if not walked.heaps and not profile.rows:  # then there is nothing to send but the reason
+                raise ControlError(self._watch.problem)
+            self._reply(walked)
         except AprofError as error:
             self._send({"error": str(error)[:_MAX_ERROR]})
 
@@ -172,6 +217,10 @@ class _Conversation:
             self._server.conversations.remove(self)
         background.cancel(self._end)
         background.cancel(self._hang_up)
+        background.cancel(self._poll_walks)
+        if self._watch:
+            self._watch.cancel()
+            self._watch = None
         background.unwatch(self.connection)
         self.connection.close()
         if measurement:

@@ -1,4 +1,5 @@
 #include "forks.h"
+#include "cpython/interpreter.h"
 #include <unistd.h>
 
 static PyObject *on_fork;
@@ -7,7 +8,9 @@ static unsigned long main_thread;
 /* A child in a new PID namespace can have its parent's number, and a raw clone() runs no handler. So each
  * of `known_pid` and this catches what the other misses. */
 static bool was_forked;
-static _Thread_local bool is_announced;
+static _Thread_local bool is_announced, blocks_gil;
+static const PyThreadState *own_thread; /* only compared */
+#define STARTING_THREAD ((PyThreadState *)1)
 
 static int
 tell_python(void *Py_UNUSED(argument))
@@ -23,27 +26,58 @@ forks_announce(void)
     is_announced = true;
 }
 
+void
+forks_note_own_thread(bool is_caller)
+{
+    POKE(own_thread, is_caller ? attached_thread() : STARTING_THREAD);
+}
+
+/* uWSGI lets go of the GIL, forks, and takes it again in the child. It would wait there for ever if the
+ * profiler's thread had it at that moment. */
+static void
+before_fork(void)
+{
+    enum { PAUSE_NS = 100000, MOST_PAUSES = 20000 };
+    if (is_announced || !PEEK(own_thread) || !Py_IsInitialized() || thread_if_attached()) {
+        return;
+    }
+    for (int i = 0; i < MOST_PAUSES && !(blocks_gil = gil_block_if_free(interpreter.main)); i++) {
+        const PyThreadState *holder = *interpreter.running_thread;
+        if (holder && holder != PEEK(own_thread) && PEEK(own_thread) != STARTING_THREAD) {
+            return;
+        }
+        nanosleep(&(struct timespec){0, PAUSE_NS}, NULL);
+    }
+}
+
 static void
 in_parent(void)
 {
-    is_announced = false;
+    if (blocks_gil) {
+        gil_unblock(interpreter.main);
+    }
+    is_announced = blocks_gil = false;
 }
 
 static void
 in_child(void)
 {
+    if (own_thread && !is_announced && Py_IsInitialized()) {
+        gil_forget_waiters(interpreter.main);
+    }
+    own_thread = NULL;
     was_forked = true;
     if (!is_announced && Py_IsInitialized() && PyThread_get_thread_ident() == main_thread) {
         Py_AddPendingCall(tell_python, NULL);
     }
-    is_announced = false;
+    is_announced = blocks_gil = false;
     main_thread = PyThread_get_thread_ident();
 }
 
 int
 forks_watch(PyObject *callback)
 {
-    if (!on_fork && (errno = pthread_atfork(NULL, in_parent, in_child))) {
+    if (!on_fork && (errno = pthread_atfork(before_fork, in_parent, in_child))) {
         PyErr_SetFromErrno(PyExc_OSError);
         return -1;
     }

@@ -6,6 +6,7 @@
 #include "shutdown.h"
 #include "switching.h"
 #include "wrappers.h"
+#include "heap/walker.h"
 #include "time/sampler.h"
 #include "time/tracer.h"
 #include "readout/exporter.h"
@@ -295,6 +296,15 @@ announce_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 }
 
 static PyObject *
+note_own_thread(PyObject *Py_UNUSED(module), PyObject *is_caller)
+{
+    if (interpreter.layout_is_known) {
+        forks_note_own_thread(is_caller == Py_True);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *
 was_just_forked(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
     return PyBool_FromLong(forks_take_news());
@@ -409,6 +419,27 @@ stop_tracer(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 }
 
 static PyObject *
+start_walker(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    unsigned most_paths;
+    long long smallest;
+    if (!PyArg_ParseTuple(arguments, "IL", &most_paths, &smallest) || !require_known_layout()) {
+        return NULL;
+    }
+    return collector_is_running(interpreter.main) ? Py_NewRef(Py_None) : walker_start(most_paths, smallest);
+}
+
+static PyObject *
+count_work(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    int64_t blocks[2] = {0};
+    for (RowId id = 1; ledger.on && id < rows.all.count; id++) {
+        blocks[ROW(id)->context->key.importing] += ROW(id)->kind == RESIDENT ? 0 : ROW(id)->count;
+    }
+    return Py_BuildValue("LL", (long long)blocks[false], (long long)blocks[true]);
+}
+
+static PyObject *
 use_fast_paths(PyObject *Py_UNUSED(module), PyObject *wanted)
 {
     int enabled = PyObject_IsTrue(wanted);
@@ -453,6 +484,7 @@ static PyMethodDef methods[] = {
     {"call_around", _PyCFunction_CAST(call_around), METH_VARARGS | METH_KEYWORDS, NULL},
     METHOD(watch_forks, METH_O),
     METHOD(announce_fork, METH_NOARGS),
+    METHOD(note_own_thread, METH_O),
     METHOD(was_just_forked, METH_NOARGS),
     METHOD(open_journal, METH_VARARGS),
     METHOD(describe_journal, METH_VARARGS),
@@ -466,6 +498,8 @@ static PyMethodDef methods[] = {
     METHOD(start_tracer, METH_O),
     METHOD(read_tracer, METH_NOARGS),
     METHOD(stop_tracer, METH_NOARGS),
+    METHOD(start_walker, METH_VARARGS),
+    METHOD(count_work, METH_NOARGS),
     {"_use_fast_paths", use_fast_paths, METH_O, NULL},
     {0},
 };
@@ -498,7 +532,7 @@ exec_module(PyObject *module)
     if (guards_init() < 0 || journal_init() < 0 || native_lock_init() < 0 || PyType_Ready(&GuardType) < 0) {
         return -1;
     }
-    return PyModule_AddType(module, &WrapperType);
+    return PyModule_AddType(module, &WalkerType) < 0 ? -1 : PyModule_AddType(module, &WrapperType);
 }
 
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, exec_module}, {0}};

@@ -11,7 +11,8 @@ from itertools import count, islice
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-from . import layout
+from . import heap_storage, layout
+from .holders import Heap
 from .kinds import ROW_KINDS
 from .pointer import Pointer
 from .rows import Place, Row
@@ -69,6 +70,17 @@ def opening(profile: "Profile", pointer: Pointer | None = None) -> Iterator[str]
         _array(profile.memory, layout.memory, _PIECE_OF_LISTS),
     )
     yield from _members([("notes", notes), ("memory", memory), ("sources", _object(sources))])
+
+
+def heaps(heaps: Sequence[Heap]) -> Iterator[str]:
+    if heaps:
+        document, origins = heap_storage.to_document(heaps)
+        yield ',"heaps":{'
+        yield from _members(
+            (name, _array(items, size=1 if name == "processes" else _PIECE))
+            for name, items in document.items()
+        )
+        yield from rest(origins)
 
 
 def rest(rows: Sequence[Row]) -> Iterator[str]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
+from .holders import GARBAGE_GROUP, OWN_GROUP, RESIDENT_GROUP, Holder, Walk, summed
 from .kinds import PROFILE_KINDS, ROW_KINDS
 from .memory import Memory
 from .memory_sums import side_by_side, thinned
@@ -78,7 +79,7 @@ def with_fewer_rows(profile: "Profile", count: int) -> "Profile":
             library = row.library and OVERFLOW
             kinds[_ELSEWHERE, type_name, row.kind, None, row.importing, row.temporary, library].append(row)
 
-    def summed() -> Iterator[Row]:
+    def sums() -> Iterator[Row]:
         for (*site, temporary, library), rows in (*sites.items(), *kinds.items()):
             labels = ((OVERFLOW, OVERFLOW),) if any(row.labels for row in rows) else ()
             thread = OVERFLOW if any(row.thread for row in rows) else None
@@ -86,7 +87,7 @@ def with_fewer_rows(profile: "Profile", count: int) -> "Profile":
             series = (add_series(*map(attrgetter(name), rows)) for name in ("timeline", "heap"))
             yield Row._make((*site, callers, labels, thread, temporary, *values, *series, library))
 
-    folded = replace(profile, rows=(*ranked[:whole], *summed()))
+    folded = replace(profile, rows=(*ranked[:whole], *sums()))
     files = {place.file for place in folded.places()}
     return _noted(
         replace(folded, sources={file: lines for file, lines in profile.sources.items() if file in files}),
@@ -121,6 +122,32 @@ def with_coarser_memory(profile: "Profile", points: int) -> "Profile":
     return _noted(
         replace(profile, memory=memory),
         f"To fit a file, each process's timeline of resident memory has at most {most:,} points.",
+    )
+
+
+def with_fewer_holders(profile: "Profile", count: int) -> "Profile":
+    """Each walk keeps its heaviest holders. The rest keep only what says how to count them."""
+    walks = [walk for heap in profile.heaps for walk in heap.walks]
+    if sum(len(walk.holders) for walk in walks) <= count:
+        return profile
+    apart = (OWN_GROUP, GARBAGE_GROUP, RESIDENT_GROUP)
+    whole = max(count // len(walks) - len(apart) - 1, 0)
+
+    def fewer(walk: Walk) -> Walk:
+        ranked = sorted(walk.holders, key=attrgetter("bytes"), reverse=True)
+        rest = (
+            Holder(
+                h.path[:1] if h.path[0] in apart else (OVERFLOW,), OVERFLOW, 1, count=h.count, bytes=h.bytes
+            )
+            for h in ranked[whole:]
+        )
+        return walk._replace(holders=(*ranked[:whole], *summed(rest)))
+
+    return _noted(
+        replace(
+            profile, heaps=tuple(heap._replace(walks=tuple(map(fewer, heap.walks))) for heap in profile.heaps)
+        ),
+        f"To fit a file, each walk of a heap lists its {whole:,} heaviest holders. The rest read {OVERFLOW}.",
     )
 
 

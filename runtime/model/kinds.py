@@ -79,6 +79,10 @@ _LIVE = Metric(
     Quantity("live_bytes", "bytes", "Live", "inuse_space", "LiveBytes"),
     Quantity("live_objects", "count", "Live count", "inuse_objects"),
 )
+_HELD = Metric(
+    Quantity("bytes", "bytes", "Bytes", "inuse_space", "Bytes"),
+    Quantity("objects", "count", "Count", "inuse_objects", "Count"),
+)
 _TIME = Quantity("nanoseconds", "nanoseconds", "ms", "time", "Nanoseconds")
 _SAMPLED = Metric(_TIME, Quantity("samples", "count", "Samples", "samples", "Samples"))
 _CALLED = Metric(_TIME, Quantity("calls", "count", "Calls", "calls"))
@@ -110,6 +114,8 @@ PROFILE_KINDS = {
         ),
         ("library", "estimated"),
     ),
+    # Never stored: it is how holders look to an export.
+    "holders": ProfileKind("Held", (_HELD,), ("type", "count", "bytes")),
     "samples": ProfileKind("Sampled", (_SAMPLED,), ("kind", "samples", "nanoseconds", "thread")),
     "calls": ProfileKind("Traced", (_CALLED, ALLOCATED), ("kind", "calls", "nanoseconds", "count", "bytes")),
 }  # fmt: skip

@@ -9,6 +9,7 @@ from operator import attrgetter
 
 from ..errors import OptionError
 from ..optional_core import unprofiled
+from .holders import Heap, Walk
 from .memory_sums import in_turn
 from .notes import note_fields
 from .profile import Profile
@@ -70,7 +71,23 @@ class Sum:
                 f"a profile of {header.kind} cannot be added to one of {profile.kind}. Report them apart."
             )
         self._table = self._table.plus(self._relocated(profile, rows), len(profile.rows))
+        if profile.heaps:
+            profile = replace(profile, heaps=self._relocated_heaps(profile))
         return replace(profile, rows=(), sources={}) if header is None else _joined(header, profile)
+
+    def _relocated_heaps(self, profile: Profile) -> tuple[Heap, ...]:
+        origins = list(profile.origins())
+        moved = {
+            old: new
+            for old, new in zip(origins, self._relocated(profile, origins), strict=True)
+            if old != new
+        }
+
+        def relocated(walk: Walk) -> Walk:
+            holders = (h._replace(origin=moved[h.origin]) if h.origin in moved else h for h in walk.holders)
+            return walk._replace(holders=tuple(holders))
+
+        return tuple(h._replace(walks=tuple(map(relocated, h.walks))) if moved else h for h in profile.heaps)
 
     def _relocated(self, profile: Profile, rows: Iterable[Row]) -> Iterator[Row]:
         @cache
@@ -123,6 +140,7 @@ def _joined(left: Profile, right: Profile) -> Profile:
         stack_depth=max(left.stack_depth, right.stack_depth),
         pauses=pauses,
         memory=left.memory + right.memory,
+        heaps=left.heaps + right.heaps,
         timeline_step_ns=max(left.timeline_step_ns, right.timeline_step_ns),
         heap_step=max(left.heap_step, right.heap_step),
     )

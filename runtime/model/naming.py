@@ -4,6 +4,8 @@ import os
 
 from .rows import Place, Row
 
+_UNITS = {"B": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9}
+
 
 def printable(text: str) -> str:
     """Control characters, bidirectional overrides and lone surrogates become visible escapes."""
@@ -47,6 +49,13 @@ def type_name(row: Row) -> str:
 def type_frame(row: Row) -> Place:
     """The type as a frame, for formats whose numbers cannot carry the mark of an estimate."""
     return Place(f"~{type_name(row)} (estimated)" if row.estimated else type_name(row))
+
+
+def size_text(size: float, sign: str = "") -> str:
+    """`96.8 MB`, to about three figures. A megabyte is a million bytes."""
+    unit = next((u for u in ("B", "kB", "MB") if abs(size) < 999.5 * _UNITS[u]), "GB")
+    number = size / _UNITS[unit]
+    return f"{number:{sign},.{int(unit != 'B' and abs(number) < 99.95)}f} {unit}"
 
 
 def percent(part: float, whole: float) -> str:

@@ -57,6 +57,7 @@ class Code(StrEnum):
     OTHER_PROCESSES = "other-processes", Severity.WARNING
     NO_MATCH = "no-match", Severity.WARNING
     UNEXPLAINED_MEMORY = "unexplained-memory", Severity.WARNING
+    WALK_FAILED = "walk-failed", Severity.WARNING
     NATIVE_MEMORY = "native-memory"
     RECYCLED_OBJECTS = "recycled-objects"
     UNKNOWN_SIZES = "unknown-sizes"

@@ -12,6 +12,7 @@ from ..files import StrPath, write_output
 from ..optional_core import unprofiled
 from . import sources, storage
 from .caveats import is_incomplete
+from .holders import Heap, Holder, retained_by, summed
 from .memory import Memory
 from .notes import Note, note_fields
 from .rows import Pauses, Place, Row, Source
@@ -42,6 +43,8 @@ class Profile:
     sources: Mapping[str, Source] = field(default_factory=dict)
     #: One for each process. Empty in a profile from 0.1.0.
     memory: tuple[Memory, ...] = field(default=(), kw_only=True)
+    #: One for each process whose heap was walked.
+    heaps: tuple[Heap, ...] = field(default=(), kw_only=True)
     #: The code and severity of each sentence. `not_measured` decides which there are, since programs
     #: pass it to the constructor and to `dataclasses.replace`.
     _notes: tuple[Note, ...] = field(default=(), kw_only=True)
@@ -81,6 +84,23 @@ class Profile:
         """Objects only: `buffer` and `growth` rows count blocks."""
         return sum(row.objects for row in self.rows)
 
+    @property
+    @unprofiled
+    def holders(self) -> tuple[Holder, ...]:
+        """What each process had when its heap was last walked, added up."""
+        if len(self.heaps) == 1:
+            return self.heaps[0].walks[-1].holders
+        return summed(holder for heap in self.heaps for holder in heap.walks[-1].holders)
+
+    @unprofiled
+    def retained_by(self, name: str) -> int:
+        """The bytes that dropping a holder such as "shop.views.ERRORS" would free. 0 if it is not listed."""
+        return retained_by(self.holders, name)
+
+    def origins(self) -> set[Row]:
+        """Where the holders' objects were made."""
+        return {h.origin for heap in self.heaps for walk in heap.walks for h in walk.holders if h.origin}
+
     def source_of(self, place: Place) -> Source | None:
         source = self.sources.get(place.file)
         return source if source and sources.describes(source, place) else None
@@ -92,9 +112,10 @@ class Profile:
         return sources.expression(source, place) if source else ""
 
     def places(self) -> set[Place]:
-        """Every place that a row or its stack names."""
-        stacks = {id(row.stack): row.stack for row in self.rows}
-        return {row.place for row in self.rows}.union(chain.from_iterable(stacks.values()))
+        """Every place that a row, an origin or a stack names."""
+        rows = (*self.rows, *self.origins()) if self.heaps else self.rows
+        stacks = {id(row.stack): row.stack for row in rows}
+        return {row.place for row in rows}.union(chain.from_iterable(stacks.values()))
 
     def with_sources(self) -> "Profile":
         return replace(self, sources={**sources.capture(self.places()), **self.sources})
@@ -145,6 +166,7 @@ class Profile:
 
     def __repr__(self) -> str:
         caveat = f" and ~{estimate:,} more" if (estimate := self.estimated_bytes) else ""
+        caveat += f", {len(self.holders):,} holders" if self.heaps else ""
         caveat += ", incomplete" if is_incomplete(self.notes) else ""
         return f"<Profile of {self.kind}: {len(self.rows):,} rows, {self.total_bytes:,} bytes{caveat}>"
 

@@ -14,7 +14,7 @@ from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..errors import ProfileFileError
-from . import encoding, folding, layout
+from . import encoding, folding, heap_storage, layout
 from .kinds import ROW_KINDS
 from .notes import Code, note_fields
 from .pointer import REACH, Pointer
@@ -42,6 +42,7 @@ def encode(profile: "Profile", pointer: Pointer | None = None) -> bytes:
         profile = _with_stacks_that_fit(_with_possible_time(profile))
         profile = folding.with_fewer_processes(profile, MAX_MEMORY_RECORDS)
         profile = folding.with_coarser_memory(profile, MAX_MEMORY_POINTS)
+        profile = folding.with_fewer_holders(profile, heap_storage.MAX_HOLDERS)
         if sum(map(len, encoding.opening(profile))) > MAX_BYTES // 2:
             profile = folding.with_less_text(profile)
         kept = len(profile.rows)
@@ -81,7 +82,9 @@ def _packed(profile: "Profile", pointer: Pointer | None) -> bytes | None:
         return None
     packed, deflater, size = io.BytesIO(), zlib.compressobj(3), 0
     packed.write(SIGNATURE + VERSION.to_bytes(2, "big"))
-    for piece in chain(encoding.opening(profile, pointer), encoding.rest(profile.rows)):
+    for piece in chain(
+        encoding.opening(profile, pointer), encoding.heaps(profile.heaps), encoding.rest(profile.rows)
+    ):
         size += len(piece)
         if size > MAX_BYTES:
             return None
@@ -179,11 +182,13 @@ def decode(data: bytes, name: str) -> dict[str, Any]:
     """The fields of a Profile. `name` is for error messages."""
     try:
         document = _unpack(data, name)
+        heaps = document.get("heaps")
         return {
             **layout.header(document),
             **note_fields(layout.notes(document["notes"])),
             "memory": tuple(layout.memory(document["memory"])),
             "rows": _rows(document, name),
+            "heaps": heap_storage.from_document(heaps, _rows(heaps, name)) if heaps else (),
             "sources": {file: layout.source(source) for file, source in document["sources"].items()},
         }
     except (*layout.MALFORMED, zlib.error) as error:

@@ -7,7 +7,7 @@ from support import ROOT
 
 CORE = ROOT / "runtime" / "core"
 #: Lowest first. "." is the top: the module, switching and wrappers.
-LAYERS = ["base", "cpython", "attribution", "ledger", "native", "sources", "readout", "time", "."]
+LAYERS = ["base", "cpython", "attribution", "ledger", "native", "sources", "readout", "time", "heap", "."]
 FILES = sorted(path.relative_to(CORE) for path in CORE.rglob("*.[ch]"))
 
 
@@ -36,9 +36,12 @@ def test_includes_are_written_from_the_top_of_the_core():
             assert str(file.parent) == "." or not (CORE / file.parent / name).exists(), file
 
 
-def test_only_one_header_includes_python_or_asks_its_version():
+def test_only_the_compatibility_headers_include_python_or_ask_its_version():
     pattern = re.compile(r'#include [<"](Python\.h|internal/)|\bPY_VERSION_HEX\b|\bPY3\d\d\b')
-    assert [str(file) for file in FILES if pattern.search((CORE / file).read_text())] == ["cpython/compat.h"]
+    assert [str(file) for file in FILES if pattern.search((CORE / file).read_text())] == [
+        "cpython/compat.h",
+        "cpython/compat_heap.h",
+    ]
 
 
 def test_each_header_opens_with_a_comment():

@@ -1,5 +1,6 @@
 """Switching a live process from outside."""
 
+import contextlib
 import json
 import os
 import socket
@@ -11,6 +12,7 @@ from support import count, need_tool, wait_for
 
 from _aprof.deploy.process_tree import with_descendants
 from _aprof.runtime.control import channel
+from aprof import ControlError
 
 BLOCKED = """
 import signal, sys, threading
@@ -144,6 +146,10 @@ def test_uwsgi_workers_get_a_channel_and_stop_at_once(project):
     options = f"--master --processes 2 --die-on-term --http-socket 127.0.0.1:{port} --module web"
     run = f"import os; os.execve({uwsgi!r}, {[uwsgi, '-H', sys.prefix, *options.split()]}, os.environ | dict(APROF_CONTROL='1'))"
     master = project.start("-c", run)
+    while len(with_descendants(master.pid)) < 3 and master.poll() is None:
+        for _ in range(100):  # so that the master's thread is busy as it forks
+            with contextlib.suppress(ControlError):
+                channel.ask(master.pid, "status")
     wait_for(lambda: project.aprof("status", master.pid, status=None).stdout.count(": off") == 3)
     project.aprof("start", master.pid)
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -10,7 +10,7 @@ from support import ROOT
 #: Lowest first. Each may import only itself and those before it.
 LAYERS = [
     "unmocked", "shadowing", "isolation",
-    "runtime.cpython", "runtime.descriptors", "runtime.errors", "runtime.files", "runtime.marker", "runtime.processes", "runtime.builds", "runtime._core",
+    "runtime.cpython", "runtime.descriptors", "runtime.errors", "runtime.files", "runtime.marker", "runtime.processes", "runtime.memory_limits", "runtime.builds", "runtime._core",
     "runtime.optional_core", "runtime.model", "runtime.counting", "runtime.control",
     "bytecode_readers", "rewriting", "reports", "exports", "output", "launch", "deploy",
     "api", "api_without_core", "public", "integrations", "cli", "autoload",

@@ -25,6 +25,15 @@
     X(BY_DISPLAY, "display") \
     X(BY_TRACE_FUNCTION, "trace_function")
 
+/* How a walk of the heap ended. One that was killed has left the first. */
+#define WALK_STATUSES(X) \
+    X(WALK_KILLED, "killed") \
+    X(WALK_DONE, "done") \
+    X(WALK_CRASHED, "crashed") \
+    X(WALK_STUCK, "stuck") \
+    X(WALK_OUT_OF_MEMORY, "out of memory") \
+    X(WALK_TOO_LARGE, "too large")
+
 /* ---- Enums that cross as module constants: X(constant, value) ---- */
 
 /* Whether code is in scope. HIDDEN is 0 so that an empty entry of the site cache has it. */
@@ -120,6 +129,22 @@
     X(rows, "a list of TracerRow") \
     X(too_deep, "whether calls went untraced for lack of C stack")
 
+#define HEAP_ENTRY_FIELDS(X) \
+    X(path, "the steps that lead to the objects") \
+    X(sole_steps, "has bit n set if dropping the references of step n would free them") \
+    X(also, "another path that leads to them or to what holds them; for garbage, its cycle") \
+    X(type, "the name of their type") \
+    X(row, "the id of the LedgerRow that has these blocks, or 0") \
+    X(count, "objects") \
+    X(bytes, "their bytes, with their storage")
+
+#define HEAP_READOUT_FIELDS(X) \
+    X(status, "one of WALK_STATUSES") \
+    X(culprit, "the type whose tp_traverse crashed or hung, or empty") \
+    X(entries, "a list of HeapEntry") \
+    X(smallest, "paths that hold this many bytes are all listed") \
+    X(ledger, "the Readout of the same moment, or None")
+
 /* The struct sequences that the module exports: X(type, fields). */
 #define READOUT_STRUCTS(X) \
     X(LedgerRow, LEDGER_ROW_FIELDS) \
@@ -128,11 +153,26 @@
     X(Readout, READOUT_FIELDS) \
     X(SamplerRow, SAMPLER_ROW_FIELDS) \
     X(TracerRow, TRACER_ROW_FIELDS) \
-    X(TracerReadout, TRACER_READOUT_FIELDS)
+    X(TracerReadout, TRACER_READOUT_FIELDS) \
+    X(HeapEntry, HEAP_ENTRY_FIELDS) \
+    X(HeapReadout, HEAP_READOUT_FIELDS)
 
 /* clang-format on */
 
 #define MODULE_NAME "_aprof.runtime._core"
+
+/* Steps of paths that reports give a meaning to. Profiles store them, so model/holders.py must have them too,
+ * and a test compares the two. */
+#define OWN_GROUP "<aprof>"
+#define INTERPRETER_GROUP "<interpreter>"
+#define INTERNED_GROUP "<interned strings>"
+#define UNREFERENCED_GROUP "<unreferenced>"
+#define C_CODE_GROUP "<C code>"
+#define GARBAGE_GROUP "<garbage>"
+#define SMALL_GROUP "<small holders>"
+#define TASK_STEP " -> task"
+#define BOUNDED_CACHE_STEP ".<bounded cache>"
+#define WALKER_NAME "aprof-heap"
 
 #define AS_ENUMERATOR(constant, name) constant,
 #define AS_ENUMERATOR_WITH_VALUE(constant, value) constant = value,

@@ -151,6 +151,28 @@ gil_unblock(PyInterpreterState *interp)
     pthread_mutex_unlock(&gil_of(interp)->mutex);
 }
 
+/* For the child of a fork that Python was not told of. A thread that was waiting for the GIL is gone, and
+ * letting go of the GIL would wait for that thread to wake. This also undoes gil_block_if_free(). */
+static inline void
+gil_forget_waiters(PyInterpreterState *interp)
+{
+    struct _gil_runtime_state *gil = gil_of(interp);
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&gil->cond, &attributes);
+    pthread_cond_init(&gil->switch_cond, &attributes);
+    pthread_mutex_init(&gil->mutex, NULL);
+    pthread_mutex_init(&gil->switch_mutex, NULL);
+#if PY313
+    if (attached_thread()) {
+        _Py_unset_eval_breaker_bit(attached_thread(), _PY_GIL_DROP_REQUEST_BIT);
+    }
+#else
+    _Py_atomic_store_relaxed(&interp->ceval.gil_drop_request, 0);
+#endif
+}
+
 /* The calling thread, if it holds a GIL. Unlike attached_thread(), any thread may ask. */
 static inline PyThreadState *
 thread_if_attached(void)

@@ -9,6 +9,12 @@ lookups_init(void)
     modules = Py_NewRef(PyImport_GetModuleDict());
 }
 
+PyObject *
+loaded_modules(void)
+{
+    return modules;
+}
+
 static bool
 is_name(PyObject *key, PyObject *name)
 {

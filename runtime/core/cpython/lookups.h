@@ -8,6 +8,7 @@
 #include "cpython/compat.h"
 
 void lookups_init(void);
+PyObject *loaded_modules(void); /* sys.modules */
 
 PyObject *lookup_item(PyObject *dict, PyObject *name); /* `dict` may be NULL */
 PyObject *lookup_global(PyObject *module_name, PyObject *name);

@@ -43,6 +43,17 @@ text_from_utf8(const char *utf8, size_t size)
     return text;
 }
 
+char *
+encode_code_point(char *end, Py_UCS4 point)
+{
+    int trailing = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+    *end++ = (char)("\x00\xc0\xe0\xf0"[trailing] | point >> 6 * trailing);
+    while (trailing--) {
+        *end++ = (char)(0x80 | (point >> 6 * trailing & 0x3f));
+    }
+    return end;
+}
+
 Text
 text_from_object(PyObject *string)
 {
@@ -59,12 +70,7 @@ text_from_object(PyObject *string)
         return TEXT_OVERFLOW;
     }
     for (size_t i = 0; i < length; i++) {
-        Py_UCS4 point = PyUnicode_READ_CHAR(string, i);
-        int trailing = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-        *end++ = (char)("\x00\xc0\xe0\xf0"[trailing] | point >> 6 * trailing);
-        while (trailing--) {
-            *end++ = (char)(0x80 | (point >> 6 * trailing & 0x3f));
-        }
+        end = encode_code_point(end, PyUnicode_READ_CHAR(string, i));
     }
     Text text = text_from_utf8(utf8, end - utf8);
     own_free(utf8);

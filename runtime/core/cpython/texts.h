@@ -30,4 +30,7 @@ text_after_fold(Text text)
     return text_standing(text)->is_folded ? TEXT_OVERFLOW : text;
 }
 
+char *encode_code_point(char *end,
+                        Py_UCS4 point); /* appends up to 4 bytes of UTF-8, and returns the new end */
+
 #endif

@@ -8,7 +8,7 @@
 #include "native/slots.h"
 #include "ledger/series.h"
 
-static RowId
+RowId
 exported_under(RowId id)
 {
     id = was_only_passed_through(ROW(id)) ? ROW(id)->claimed : id;

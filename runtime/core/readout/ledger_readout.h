@@ -7,4 +7,7 @@
 /* A Readout of the rows from `first_row` on. The ledger must be on. */
 PyObject *export_ledger(RowId first_row);
 
+/* The row of the readout that has this row's blocks. */
+RowId exported_under(RowId id);
+
 #endif

@@ -1,0 +1,250 @@
+"""The report on leaks: one finding for each cause, and a verdict only on what was seen."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from ..runtime.model import leaks
+from ..runtime.model.balances import counts_native
+from ..runtime.model.caveats import is_incomplete
+from ..runtime.model.grouping import limited
+from ..runtime.model.holders import BOUNDED_CACHE_STEP, GARBAGE_GROUP, Holder, summed
+from ..runtime.model.leaks import RESIDENT_NOISE, Finding
+from ..runtime.model.naming import size_text
+from ..runtime.model.profile import Profile
+from .holder_words import (
+    MEANINGS,
+    also_words,
+    cycle_text,
+    heaviest,
+    holder_words,
+    main_origins,
+    main_type,
+    origin_words,
+    other_holder,
+    path_text,
+    types_text,
+)
+from .page import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Line, Page, Word
+
+DEFAULT_FINDINGS = 6
+_MAX_OTHERS = 3
+
+
+def has_walks(profile: Profile) -> bool:
+    return any(heap.is_watched for heap in profile.heaps)
+
+
+def _rate_text(per_second: float) -> str:
+    unit, seconds = next((u for u in (("s", 1), ("min", 60)) if per_second * u[1] >= 100e3), ("h", 3600))
+    return f"{size_text(per_second * seconds)}/{unit}"
+
+
+def _at_path(finding: Finding) -> list[Holder]:
+    path = finding.path
+    return [holder for holder in finding.changes if holder.path[: len(path)] == path]
+
+
+def _detail_words(profile: Profile, finding: Finding) -> Iterator[list[Word]]:
+    held, path = _at_path(finding), finding.path
+    yield from holder_words(path)
+    yield from also_words(finding.changes, path[: len(finding.cause.path) + 1])
+    yield from origin_words(profile, held)
+    for name, size in heaviest(finding.companions, lambda holder: holder.type)[:1]:
+        if 5 * size >= finding.growth:
+            mark = "~" * any(h.estimated for h in finding.companions if h.type == name)
+            yield [(f"with {mark}{size_text(size)} of {name} from the same calls", PLAIN)]
+    if BOUNDED_CACHE_STEP in "".join(path):
+        yield [("this cache has a maxsize, and had not reached it", DIM)]
+    if finding.is_freed_at_exit:
+        yield [("it was freed as the program ended, so this matters only if a run can go on", DIM)]
+
+
+def finding_lines(profile: Profile, finding: Finding) -> Iterator[Line]:
+    rate = f"growing by {_rate_text(finding.bytes_per_second)}" * (finding.bytes_per_second > 0)
+    processes = f"in {finding.processes:,} processes" * (finding.processes > 1)
+    growth = "~" * finding.is_estimate + size_text(finding.growth, "+")
+    yield Line([growth], [(types_text(_at_path(finding)), TYPE), (rate, DIM), (processes, DIM)], NAME)
+    yield from (Line([""], words) for words in _detail_words(profile, finding))
+
+
+class Report:
+    def __init__(self, profile: Profile, is_wanted: Callable[[Holder], bool], is_filtered: bool) -> None:
+        self._profile, self._is_filtered = profile, is_filtered
+        self._verdicts = verdicts = [leaks.judge(heap) for heap in profile.heaps if heap.is_watched]
+        self.findings, self._settled, self._recent = (
+            leaks.combined((finding for verdict in verdicts for finding in getattr(verdict, name)), is_wanted)
+            for name in ("findings", "settled", "recent")
+        )
+        self._garbage = [
+            h for h in summed(h for verdict in verdicts for h in verdict.garbage) if is_wanted(h)
+        ]
+        self._resident, self._later_resident = self._total("resident"), self._total("later_resident")
+        self._explained = sum(finding.growth for finding in self.findings)
+        #: Steady growth of resident memory that is in no holder.
+        self._unexplained = sum(
+            verdict.later_unexplained
+            for verdict in verdicts
+            if verdict.is_resident_rising
+            and verdict.later_unexplained > max(RESIDENT_NOISE, verdict.later_resident / 4)
+        )
+        self._unseen = profile.processes - len(verdicts)
+
+    def _total(self, name: str) -> int:
+        return sum(getattr(verdict, name) for verdict in self._verdicts)
+
+    def _longest(self, name: str) -> str:
+        seconds = max(getattr(verdict, name) for verdict in self._verdicts)
+        return f"{seconds:,.{0 if seconds >= 10 else 1 if seconds >= 1 else 2}f} s"
+
+    @property
+    def verdict(self) -> str:
+        """As JSON has it."""
+        if self.findings or (self._unexplained and not self._is_filtered):
+            return "leak"
+        if self._recent or all(verdict.is_too_short for verdict in self._verdicts):
+            return "too short"
+        is_partial = self._unseen > 0 or self._is_filtered or is_incomplete(self._profile.notes)
+        # A process that did next to nothing is no reason to doubt the others.
+        has_grown = any(
+            (verdict.resident - verdict.own if verdict.is_too_short else verdict.later_resident)
+            > RESIDENT_NOISE
+            for verdict in self._verdicts
+        )
+        return "unknown" if is_partial or has_grown else "no leak"
+
+    def _opening(self) -> str:
+        verb = "grew" if self._resident >= 0 else "fell"
+        over = f", over {len(self._verdicts):,} processes" * (len(self._verdicts) > 1)
+        text = f"Resident memory {verb} {size_text(abs(self._resident))} in {self._longest('seconds')}{over}."
+        if not self.findings:
+            return text
+        subject, size = "These" if self.findings[1:] else "This", size_text(self._explained)
+        if self._explained > max(self._resident, 0) * 1.1:
+            return f"{text} {subject} grew by {size}, in memory that was free or is not yet touched:"
+        return f"{text} {subject} explain{'s' * (subject == 'This')} {size}:"
+
+    def _conclusion(self) -> str:
+        later = f"the last {self._longest('later_seconds')}"
+        if self.verdict == "no leak":
+            return (
+                f"No leak: in {later}, no holder kept growing by {size_text(leaks.LEAST_GROWTH)} or more, and "
+                "resident memory agrees."
+            )
+        if self.verdict == "too short":
+            reason = "what is below grew only at the end" if self._recent else "the program did too little"
+            if all(verdict.is_too_short for verdict in self._verdicts):
+                reason = f"telling a leak from start-up takes {leaks.LEAST_STEPS + 1} walks of the heap while the program works"
+            return f"Too short to tell: {reason}. Run it for longer, or give it more work."
+        if self._is_filtered:
+            return "Nothing that matches the filters keeps growing."
+        if self._later_resident > RESIDENT_NOISE:
+            return (
+                f"No holder keeps growing, but resident memory grew {size_text(self._later_resident)} in {later}, "
+                "so a leak is not ruled out. Run it for longer."
+            )
+        return "No holder keeps growing in what was seen. The rest may have a leak."
+
+    def _unexplained_lines(self) -> Iterator[Line]:
+        cause = (
+            "allocators are keeping freed memory that they cannot reuse, or a C library maps its own"
+            if counts_native(self._profile)
+            else "C libraries' memory was not counted. Record with --enable and --native"
+        )
+        words = [
+            ("resident memory in no holder", TYPE),
+            (f"in the last {self._longest('later_seconds')}", DIM),
+        ]
+        yield Line([f"~{size_text(self._unexplained, '+')}"], words, NAME)
+        yield Line([""], [(cause, PLAIN)])
+
+    def _rest(self) -> Iterator[str]:
+        if settled := self._settled[:_MAX_OTHERS]:
+            names = (
+                f"{_short_name(finding)} {'~' * finding.is_estimate}{size_text(finding.growth, '+')}"
+                for finding in settled
+            )
+            yield f"Grew, but not steadily: {', '.join(names)}."
+        garbage = sum(holder.bytes for holder in self._garbage)
+        if garbage >= RESIDENT_NOISE:
+            cycle = other_holder(self._garbage, (GARBAGE_GROUP,))
+            how = f", because {cycle_text(cycle)}" if cycle else ""
+            yield f"{size_text(garbage)} is garbage that awaits the collector{how}."
+        if (own := self._total("own")) >= RESIDENT_NOISE and not self._is_filtered:
+            yield f"{size_text(own)} is the profiler's."
+
+    def write(self, page: Page, top: int | None) -> None:
+        if self._unseen > 0:
+            page.alerts(
+                [
+                    f"{self._unseen:,} of the {self._profile.processes:,} processes left no walks of their heaps, and are not judged."
+                ]
+            )
+        page.blank()
+        page.paragraph(self._opening(), NAME)
+        if self.verdict != "leak":
+            page.paragraph(self._conclusion(), GOOD if self.verdict == "no leak" else ALERT)
+        listed = self.findings or self._recent
+        shown = limited(listed, DEFAULT_FINDINGS if top is None else top)
+        blocks = [(finding.growth, list(finding_lines(self._profile, finding))) for finding in shown]
+        if self._unexplained and not self._is_filtered:
+            blocks.append((self._unexplained, list(self._unexplained_lines())))
+        lines = [line for _, block in sorted(blocks, key=lambda block: -block[0]) for line in block]
+        if hidden := listed[len(shown) :]:
+            more = size_text(sum(finding.growth for finding in hidden), "+")
+            lines.append(Line([more], [(f"({len(hidden):,} more: --top shows them)", DIM)]))
+        if lines:
+            page.table(["", ""], lines, has_heading=False)
+        page.blank()
+        late = [
+            f"{_short_name(f)} {size_text(f.growth, '+')}"
+            for f in self._recent[:_MAX_OTHERS]
+            if self.findings
+        ]
+        page.paragraph(" ".join((*[f"Grew only at the end: {', '.join(late)}."] * bool(late), *self._rest())))
+
+    def to_document(self, origin_fields: Callable[[Holder], dict[str, Any] | None]) -> dict[str, Any]:
+        def described(findings: Sequence[Finding]) -> list[dict[str, Any]]:
+            return [_finding_fields(finding, origin_fields) for finding in findings]
+
+        return {
+            "verdict": self.verdict,
+            "seconds": max(verdict.seconds for verdict in self._verdicts),
+            "resident_growth": self._resident,
+            "explained_bytes": self._explained,
+            "unexplained_bytes": self._unexplained,
+            "garbage_bytes": sum(holder.bytes for holder in self._garbage),
+            "findings": described(self.findings),
+            "recent": described(self._recent),
+            "settled": described(self._settled),
+        }
+
+
+def _short_name(finding: Finding) -> str:
+    if finding.cause.path[0] not in MEANINGS:
+        return path_text(finding.path[: len(finding.cause.path)])
+    where = "".join(
+        f" at {place.function}:{place.line}" for place, _ in list(main_origins(finding.changes))[:1]
+    )
+    return f"{finding.cause.type or path_text(finding.cause.path)}{where}"
+
+
+def _finding_fields(
+    finding: Finding, origin_fields: Callable[[Holder], dict[str, Any] | None]
+) -> dict[str, Any]:
+    held = _at_path(finding)
+    name, count = main_type(held)
+    origins = (max(made, key=lambda holder: holder.bytes) for _, made in main_origins(held))
+    return {
+        "growth": finding.growth,
+        "bytes_per_second": round(finding.bytes_per_second),
+        "bytes": finding.size,
+        "estimated": finding.is_estimate,
+        "type": name,
+        "count": count,
+        "holder": "".join(finding.path),
+        "container": "".join(finding.path[: len(finding.cause.path)]),
+        "also": "".join(other_holder(finding.changes, finding.path[: len(finding.cause.path) + 1])) or None,
+        "origins": list(map(origin_fields, origins)),
+        "freed_at_exit": finding.is_freed_at_exit,
+        "processes": finding.processes,
+    }

@@ -1,0 +1,218 @@
+"""Walks the heap again and again as the program runs, so that its growth can be told from its start-up."""
+
+import os
+import time
+from _thread import RLock
+from dataclasses import replace
+from typing import Protocol
+
+from .. import _core, memory_limits
+from .._core import uninterrupted
+from ..counting import walking
+from ..counting.walking import BRIEF, FULL, Walking
+from ..errors import AprofError
+from ..model.holders import Heap
+from ..model.notes import Code
+from ..model.profile import Profile
+from .background import background
+
+#: Each walk is this much further into the run than the one before, so the later half always has six.
+_STRIDE = 1.12
+_SHORTEST_TICK, _LONGEST_TICK = 0.002, 0.1
+#: A busy program keeps the GIL for 5 ms each time that the background thread asks for it, which that thread
+#: does several times between two timers. So until a run is this old, one timer goes on ticking for a while.
+_YOUNG_SECONDS, _BURST_SECONDS = 3.0, 0.5
+_ROOM_READING_SECONDS = 5.0
+_MOST_WALKS = 32
+
+
+class Schedule(Protocol):
+    def progress(self) -> int: ...
+    def is_due(self) -> bool:
+        """True once for each walk."""
+
+    def is_wanted(self, progress: int) -> bool:
+        """Whether a walk from then can still matter."""
+
+
+class WholeRun:
+    """For a run of unknown length. Progress is CPU time, in which imports and waiting count for little."""
+
+    _IMPORT_WEIGHT, _WAITING_WEIGHT = 0.1, 0.02
+    _FIRST_SECONDS, _LEAST_SECONDS = 0.01, 0.002
+
+    def __init__(self) -> None:
+        self._seconds, self._due = 0.0, self._FIRST_SECONDS
+        self._last = (time.process_time(), time.monotonic(), *_core.count_work())
+        self._own_seconds = 0.0
+
+    def progress(self) -> int:
+        return int(self._seconds * 1e9) + 1
+
+    def is_due(self) -> bool:
+        now = (time.process_time(), time.monotonic(), *_core.count_work())
+        cpu, wall, blocks, imported = (new - old for new, old in zip(now, self._last, strict=True))
+        # The thread is started afresh after each fork.
+        own = time.thread_time()
+        cpu -= own - self._own_seconds if own >= self._own_seconds else own
+        self._last, self._own_seconds = now, own
+        passed = max(cpu, 0) + self._WAITING_WEIGHT * wall * (blocks > 0)
+        self._seconds += passed * (self._IMPORT_WEIGHT if imported > max(blocks, 0) else 1)
+        if self._seconds < self._due:
+            return False
+        self._due = max(self._seconds * _STRIDE, self._seconds + self._LEAST_SECONDS)
+        return True
+
+    def is_wanted(self, progress: int) -> bool:
+        return 0.4 * self.progress() <= progress
+
+
+class FixedTime:
+    """For a recording of a running process, which has no start-up. Progress is the blocks allocated."""
+
+    _WALKS = 12
+
+    def __init__(self, seconds: float) -> None:
+        self._step = seconds / self._WALKS
+        self._due = time.monotonic() + self._step
+        self._start = _core.count_work()[0]
+
+    def progress(self) -> int:
+        return max(_core.count_work()[0] - self._start, 0) + 1
+
+    def is_due(self) -> bool:
+        if time.monotonic() < self._due:
+            return False
+        self._due = time.monotonic() + self._step
+        return True
+
+    def is_wanted(self, progress: int) -> bool:
+        return True
+
+
+class HeapWatch:
+    """Without a schedule, it walks only when it is told to. Any thread may call it."""
+
+    def __init__(self, schedule: Schedule | None = None, processes: int = 1) -> None:
+        """So many `processes` walk at the same moments, and share the memory that is available."""
+        self._schedule, self._processes = schedule, processes
+        self._walks: list[Walking] = []
+        self._cancelled: list[Walking] = []
+        self._problems: dict[str, None] = {}
+        self._lock = RLock()
+        self._began = self._room_read_at = time.monotonic()
+        self._ceiling = 0  # the resident size at which the available memory would all be used
+        self._is_due = True
+        self._quiet_until = 0.0
+        self._is_over = not schedule
+        if schedule:
+            self._tick()
+            background.after(0, self._keep_ticking)
+
+    def _keep_ticking(self) -> None:
+        until = time.monotonic() + _BURST_SECONDS
+        self._tick()
+        while time.monotonic() < min(until, self._began + _YOUNG_SECONDS) and self._can_go_on():
+            time.sleep(self._pause())
+            self._tick()
+        if not self._is_over:
+            background.after(self._pause(), self._keep_ticking)
+
+    def _can_go_on(self) -> bool:
+        return isinstance(self._schedule, WholeRun) and not self._is_over and not background.is_pausing
+
+    def _pause(self) -> float:
+        return min(max((time.monotonic() - self._began) / 100, _SHORTEST_TICK), _LONGEST_TICK)
+
+    @uninterrupted
+    def _tick(self) -> None:
+        with self._lock:
+            if self._is_over or not self._schedule:
+                return
+            self._is_due |= self._schedule.is_due()
+            for old in self._walks[1:]:
+                if not self._schedule.is_wanted(old.outline.progress) or len(self._walks) > _MOST_WALKS:
+                    old.walker.cancel()
+                    self._walks.remove(old)
+                    self._cancelled.append(old)
+            self._cancelled = [old for old in self._cancelled if old.walker.is_running()]
+            running = [one for one in self._walks if one.walker.is_running()]
+            if self._is_due and time.monotonic() >= self._quiet_until:
+                self._try_to_walk(self._schedule.progress(), running)
+
+    def _try_to_walk(self, progress: int, running: list[Walking]) -> None:
+        needed = walking.memory_needed()
+        together = needed + sum(other.needed for other in running)
+        try:
+            room = self._room(together)
+            if running and together > room:  # there will be room when those are over
+                return
+            walking.check_room(needed, room)
+            if begun := Walking.begin(BRIEF, needed, progress):
+                self._walks.append(begun)
+                self._is_due = False
+        except AprofError as error:
+            self._problems = {str(error): None}
+            self._is_due = False
+
+    def _room(self, wanted: int) -> int:
+        """Reading it lets go of the GIL many times, so a recent reading serves while there is plenty."""
+        resident = _core.read_resident()[0]
+        is_recent = time.monotonic() < self._room_read_at + _ROOM_READING_SECONDS
+        if not is_recent or 4 * wanted * self._processes > self._ceiling - resident:
+            self._ceiling, self._room_read_at = resident + memory_limits.available(), time.monotonic()
+        return (self._ceiling - resident) // self._processes
+
+    def walk_now(self, is_at_exit: bool = False) -> None:
+        """Begins a walk, and puts off the others, since an `exec` may come next."""
+        with self._lock:
+            self._quiet_until = time.monotonic() + 3600
+            progress = self._schedule.progress() if self._schedule else 0
+            try:
+                if (
+                    self.is_busy
+                    and walking.memory_needed() * (1 + len(self._walks)) > memory_limits.available()
+                ):
+                    self.wait()
+                self._walks.append(
+                    Walking.begin_soon(FULL if not self._schedule else BRIEF, progress, is_at_exit)
+                )
+            except AprofError as error:
+                self._problems[str(error)] = None
+
+    @property
+    def is_busy(self) -> bool:
+        return any([one.walker.is_running() for one in (*self._walks, *self._cancelled)])
+
+    def wait(self) -> None:
+        while self.is_busy:
+            time.sleep(walking.POLL_SECONDS)
+        self._quiet_until = min(self._quiet_until, time.monotonic() + 1)
+
+    def stop(self) -> None:
+        """Begins no more walks."""
+        self._is_over = True
+        background.cancel(self._keep_ticking)
+
+    def cancel(self) -> None:
+        self.stop()
+        for one in self._walks:
+            one.walker.cancel()
+
+    @property
+    def problem(self) -> str:
+        return next(iter(self._problems), "")
+
+    def added_to(self, profile: Profile) -> Profile:
+        """With the walks that are over."""
+        walks = []
+        for one in list(self._walks):
+            try:
+                walks += [] if one.walker.is_running() else [one.read()]
+            except AprofError as error:
+                self._problems[str(error)] = None
+        # Without a schedule, the last walk replaces any that was taken in case the process would end.
+        kept = tuple(walks if self._schedule else walks[-1:])
+        walked = replace(profile, heaps=(Heap(os.getpid(), bool(self._schedule), kept),) if kept else ())
+        notes = (Code.WALK_FAILED.note(f"In process {os.getpid()}, {text}") for text in self._problems)
+        return walked.with_notes((*notes, *profile.notes)).with_sources()

@@ -1,0 +1,201 @@
+/* The differences between CPython versions that only the heap walk depends on. */
+#ifndef APROF_CPYTHON_COMPAT_HEAP_H
+#define APROF_CPYTHON_COMPAT_HEAP_H
+
+#include "cpython/compat.h"
+#include "internal/pycore_moduleobject.h"
+
+typedef void (*EachObject)(PyObject *object);
+
+/* ---- What the interpreter holds ---- */
+
+static inline void
+each_in_generation(struct gc_generation *generation, EachObject each)
+{
+    PyGC_Head *head = &generation->head;
+    for (PyGC_Head *at = _PyGCHead_NEXT(head); at != head; at = _PyGCHead_NEXT(at)) {
+        each((PyObject *)(at + 1));
+    }
+}
+
+static inline void
+each_tracked_object(PyInterpreterState *interp, EachObject each)
+{
+#if COLLECTOR_IS_INCREMENTAL
+    each_in_generation(&interp->gc.young, each);
+    each_in_generation(&interp->gc.old[0], each);
+    each_in_generation(&interp->gc.old[1], each);
+#else
+    for (int i = 0; i < NUM_GENERATIONS; i++) {
+        each_in_generation(&interp->gc.generations[i], each);
+    }
+#endif
+    each_in_generation(&interp->gc.permanent_generation, each);
+}
+
+/* The dict of interned strings, whose references are not in their counts. 3.11 hides it, and never tracks it.
+ */
+static inline PyObject *
+interned_strings(PyInterpreterState *interp)
+{
+#if PY312
+    return interp->cached_objects.interned_strings;
+#else
+    (void)interp;
+    return NULL;
+#endif
+}
+
+static inline struct type_cache *
+attribute_cache(PyInterpreterState *interp)
+{
+#if PY312
+    return &interp->types.type_cache;
+#else
+    return &interp->type_cache;
+#endif
+}
+
+/* `each` may be given NULL. */
+static inline void
+each_exit_handler_part(PyInterpreterState *interp, EachObject each)
+{
+#if PY314
+    each(interp->atexit.callbacks);
+#else
+    for (int i = 0; i < interp->atexit.ncallbacks; i++) {
+        if (interp->atexit.callbacks[i]) {
+            each(interp->atexit.callbacks[i]->func);
+            each(interp->atexit.callbacks[i]->args);
+            each(interp->atexit.callbacks[i]->kwargs);
+        }
+    }
+#endif
+}
+
+/* ---- Frames ---- */
+
+/* How many slots, locals first and then the value stack, are known to be in use. Before 3.14 that is -1
+ * unless the frame is suspended or is calling Python code directly. */
+static inline int
+frame_slots_in_use(Frame *frame)
+{
+#if PY314
+    return frame->stackpointer ? (int)(frame->stackpointer - frame->localsplus) : -1;
+#else
+    return frame->stacktop;
+#endif
+}
+
+/* What a slot has a counted reference to, or NULL. */
+static inline PyObject *
+frame_slot(Frame *frame, int index)
+{
+#if PY314
+    _PyStackRef slot = frame->localsplus[index];
+    bool is_counted =
+        !PyStackRef_IsNull(slot) && !PyStackRef_IsTaggedInt(slot) && PyStackRef_RefcountOnObject(slot);
+    return is_counted ? PyStackRef_AsPyObjectBorrow(slot) : NULL;
+#else
+    return frame->localsplus[index];
+#endif
+}
+
+static inline Frame *
+generator_frame(PyObject *generator)
+{
+    return (Frame *)&((PyGenObject *)generator)->gi_iframe;
+}
+
+static inline bool
+generator_is_running(PyObject *generator)
+{
+    return ((PyGenObject *)generator)->gi_frame_state == FRAME_EXECUTING;
+}
+
+/* ---- References that tp_traverse leaves out. `each` may be given NULL ---- */
+
+static inline void
+each_part_of_code(PyCodeObject *code, EachObject each)
+{
+    PyObject *parts[] = {
+        code->co_consts,          code->co_names,    code->co_exceptiontable, code->co_localsplusnames,
+        code->co_localspluskinds, code->co_filename, code->co_name,           code->co_qualname,
+        code->co_linetable};
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
+        each(parts[i]);
+    }
+#if PY312
+    if (code->_co_cached) {
+        each(code->_co_cached->_co_code);
+        each(code->_co_cached->_co_varnames);
+        each(code->_co_cached->_co_cellvars);
+        each(code->_co_cached->_co_freevars);
+    }
+#else
+    each(code->_co_code);
+#endif
+}
+
+/* From 3.12 the built-in types keep an index in this field. */
+static inline PyObject *
+type_subclasses(PyTypeObject *type)
+{
+#if PY312
+    return type->tp_flags & _Py_TPFLAGS_STATIC_BUILTIN ? NULL : type->tp_subclasses;
+#else
+    return type->tp_subclasses;
+#endif
+}
+
+/* From 3.15 a bytearray's contents are a bytes object. */
+#define BYTEARRAY_HAS_BYTES PY315
+
+static inline bool
+is_any_dict(PyObject *object)
+{
+#if PY315
+    return PyAnyDict_Check(object);
+#else
+    return PyDict_Check(object);
+#endif
+}
+
+/* ---- Sizes ---- */
+
+static inline size_t
+int_digits(PyObject *number)
+{
+#if PY312
+    return ((PyLongObject *)number)->long_value.lv_tag >> _PyLong_NON_SIZE_BITS;
+#else
+    return Py_ABS(Py_SIZE(number));
+#endif
+}
+
+/* The separate block that `values` lies in, or 0 if it lies in an instance. Before 3.13 its capacity is not
+ * kept, and the class's keys give the least that it can be. */
+static inline size_t
+values_block_size(PyDictValues *values, PyDictKeysObject *keys)
+{
+#if PY313
+    (void)keys;
+    return values->embedded ? 0 : _Py_SIZE_ROUND_UP(values->capacity, 8) + 8 * (values->capacity + 1u);
+#else
+    return ((uint8_t *)values)[-1] + 8 * (keys->dk_nentries + keys->dk_usable);
+#endif
+}
+
+static inline size_t
+inline_values_size(PyObject *object)
+{
+#if PY313
+    size_t capacity = has_inline_values(Py_TYPE(object)) ? _PyObject_InlineValues(object)->capacity : 0;
+    return capacity ? _Py_SIZE_ROUND_UP(capacity, 8) + 8 * (capacity + 1) : 0;
+#else
+    (void)object;
+    return 0;
+#endif
+}
+
+#endif

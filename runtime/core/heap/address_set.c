@@ -1,0 +1,50 @@
+#include "heap/address_set.h"
+
+Span *
+span_added(AddressSet *set, uintptr_t address)
+{
+    if (address >> ADDRESS_BITS) {
+        finish_walk(WALK_CRASHED);
+    }
+    if (!set->regions) {
+        NEW_ARRAY(set->regions, REGIONS);
+    }
+    Span ***region = &set->regions[address >> REGION_SHIFT];
+    if (!*region) {
+        NEW_ARRAY(*region, SPANS_IN_REGION);
+    }
+    Span *span = (*region)[(address >> SPAN_SHIFT) % SPANS_IN_REGION] = scratch(sizeof *span);
+    span->start = address >> SPAN_SHIFT << SPAN_SHIFT;
+    PUSH(set->spans, span);
+    return span;
+}
+
+size_t
+set_assign_ids(AddressSet *set)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < set->spans.count; i++, progress++) {
+        Span *span = set->spans.items[i];
+        for (int word = 0; word < SPAN_WORDS; word++) {
+            if (span->bits[word]) {
+                span->first_id[word] = count;
+                count += __builtin_popcountll(span->bits[word]);
+            }
+        }
+    }
+    return count;
+}
+
+void
+set_each(const AddressSet *set, void (*each)(PyObject *member, uint32_t id))
+{
+    uint32_t id = 0;
+    for (size_t i = 0; i < set->spans.count; i++, progress++) {
+        const Span *span = set->spans.items[i];
+        for (uintptr_t word = 0; word < SPAN_WORDS; word++) {
+            for (uint64_t bits = span->bits[word]; bits; bits &= bits - 1) {
+                each((PyObject *)(span->start + 8 * (64 * word + __builtin_ctzll(bits))), id++);
+            }
+        }
+    }
+}

@@ -1,0 +1,84 @@
+#include "heap/discovery.h"
+#include "heap/roots.h"
+#include "ledger/types.h"
+#include "cpython/interpreter.h"
+#include "cpython/lookups.h"
+
+static AddressSet *found;
+static STACK(PyObject *) unexplored;
+
+static void
+note(PyObject *object, PyObject *Py_UNUSED(key))
+{
+    if (set_add(found, object) && !is_leaf(object)) {
+        PUSH(unexplored, object);
+    }
+}
+
+static void
+explore(void)
+{
+    while (unexplored.count) {
+        each_reference(POP(unexplored), note);
+    }
+}
+
+static void
+explore_from(PyObject *object)
+{
+    if (Py_REFCNT(object)) { /* or else it is being freed, and what it points to may be gone */
+        note(object, NULL);
+        explore();
+    }
+}
+
+/* Any other object that the collector does not track may be half built, or half freed. */
+static bool
+is_safe_to_read(PyObject *object, Kind kind)
+{
+    if (Py_REFCNT(object) > UINT32_MAX &&
+        !object_is_immortal(object)) { /* a buffer that only looks like one */
+        return false;
+    }
+    if (PyUnicode_CheckExact(object) || PyBytes_CheckExact(object) || PyTuple_CheckExact(object)) {
+        return kind != BUFFER && kind != STORAGE; /* these can have been resized */
+    }
+    return (kind == RESULT || kind == IMPLICIT) &&
+           (PyDict_CheckExact(object) || !PyType_IS_GC(Py_TYPE(object)));
+}
+
+static void
+explore_ledger(const RowFacts *row_facts)
+{
+    MAP_EACH(leaf, &leaves) {
+        const Entry *entries = (Entry *)leaf->value;
+        for (uintptr_t i = 0; i < 2 * LEAF_ENTRIES; i++) {
+            if (entry_row(entries[i]) == NO_ROW) {
+                continue;
+            }
+            char *block = (char *)(leaf->key - LEAF_MASK + 32 * (i % LEAF_ENTRIES) + 16 * (entries[i] & 1));
+            Kind kind = row_facts[entry_row(entries[i])].kind;
+            bool is_known = set_has(found, block) || set_has(found, block + sizeof(PyGC_Head));
+            PyObject *object = is_known || kind == BUFFER || kind == STORAGE
+                                   ? NULL
+                                   : object_in_block(block, block_size(block, entries[i]));
+            if (object && is_safe_to_read(object, kind)) {
+                explore_from(object);
+            }
+        }
+        progress++;
+    }
+}
+
+void
+discover_objects(AddressSet *objects, const WalkRequest *request)
+{
+    found = objects;
+    each_root(note);
+    explore_from(loaded_modules());
+    each_tracked_object(interpreter.main, explore_from);
+    if (request->rows) {
+        explore_ledger(request->rows);
+    }
+    RELEASE_STACK(unexplored);
+}

@@ -1,0 +1,47 @@
+/* What a walk is asked for, and what it leaves in the memory that it shares with the program. */
+#ifndef APROF_HEAP_RESULT_H
+#define APROF_HEAP_RESULT_H
+
+#include "ledger/rows.h"
+
+/* The ledger's own rows may be in a shared file, where the program goes on changing them. */
+typedef struct {
+    RowId exported;
+    uint8_t kind;
+    bool importing;
+} RowFacts;
+
+typedef struct {
+    const RowFacts *rows; /* NULL if the ledger is off */
+    PyObject *walker;     /* which only the caller's C stack holds */
+    uint32_t most_paths;
+    int64_t smallest; /* paths that hold fewer bytes are not listed */
+} WalkRequest;
+
+typedef enum { WALK_STATUSES(AS_ENUMERATOR) } WalkStatus;
+
+/* Texts are offsets into `texts`. Path 0 is the empty one. */
+typedef struct {
+    uint32_t parent, step;
+} ResultPath;
+
+/* See HEAP_ENTRY_FIELDS. */
+typedef struct {
+    uint32_t path, sole_steps, also, type;
+    RowId row;
+    int64_t count, bytes;
+} ResultEntry;
+
+enum { MAX_RESULT_PATHS = 1 << 18, MAX_RESULT_ENTRIES = 1 << 18, MAX_RESULT_TEXT = 1 << 24 };
+
+typedef struct {
+    volatile WalkStatus status;
+    char culprit[128]; /* the type whose tp_traverse crashed or hung */
+    int64_t smallest;
+    uint32_t path_count, entry_count, text_size;
+    ResultPath paths[MAX_RESULT_PATHS];
+    ResultEntry entries[MAX_RESULT_ENTRIES];
+    char texts[MAX_RESULT_TEXT];
+} WalkResult;
+
+#endif

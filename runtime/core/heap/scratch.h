@@ -1,0 +1,57 @@
+/* The walker's own memory, and how it gives up.
+ *
+ * Everything in heap/ but walker.c runs only in the walker: a copy of the process with one thread. Locks that
+ * other threads held stay held there for ever, so it uses neither malloc nor Python's allocators. It frees
+ * only what it needs the room for. */
+#ifndef APROF_HEAP_SCRATCH_H
+#define APROF_HEAP_SCRATCH_H
+
+#include "heap/result.h"
+
+EXTERN WalkResult *result;
+EXTERN volatile uint64_t progress;          /* rises while the walk is not stuck */
+EXTERN PyTypeObject *volatile current_type; /* whose tp_traverse is running, or NULL */
+
+_Noreturn void finish_walk(WalkStatus status);
+
+/* Zeros. They take no memory until they are written. */
+void *scratch(size_t size);
+void scratch_release(void *memory, size_t size);
+void *scratch_grow(void *memory, size_t *capacity, size_t item_size);
+
+#define NEW_ARRAY(array, count) ((array) = scratch((size_t)(count) * sizeof *(array)))
+#define RELEASE_ARRAY(array, count) scratch_release(array, (size_t)(count) * sizeof *(array))
+
+#define STACK(Item)             \
+    struct {                    \
+        Item *items;            \
+        size_t count, capacity; \
+    }
+
+#define PUSH(stack, ...)                                                                           \
+    do {                                                                                           \
+        if (UNLIKELY((stack).count == (stack).capacity)) {                                         \
+            (stack).items = scratch_grow((stack).items, &(stack).capacity, sizeof *(stack).items); \
+        }                                                                                          \
+        (stack).items[(stack).count++] = (__VA_ARGS__);                                            \
+    } while (0)
+
+#define POP(stack) ((stack).items[--(stack).count])
+#define RELEASE_STACK(stack)                                               \
+    (RELEASE_ARRAY((stack).items, (stack).capacity), (stack).items = NULL, \
+     (stack).count = (stack).capacity = 0)
+
+/* Numbers distinct keys from 0, in the order in which they first come. */
+typedef struct {
+    uint64_t a, b, c;
+} Key;
+
+typedef struct {
+    STACK(Key) keys;
+    uint32_t *slots; /* a key's number plus 1 */
+    size_t mask;
+} Numbering;
+
+uint32_t number_of_key(Numbering *numbering, Key key);
+
+#endif

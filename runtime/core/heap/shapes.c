@@ -1,0 +1,82 @@
+#include "heap/shapes.h"
+
+KnownShape shape_cache[SHAPE_CACHE_SIZE];
+
+static const struct {
+    const char *name;
+    Shape shape;
+} by_name[] = {
+    {"collections.deque", DEQUE_SHAPE},
+    {"array.array", ARRAY_SHAPE},
+    {"_io.BytesIO", BYTES_IO_SHAPE},
+    {"datetime.datetime", DATETIME_SHAPE},
+    {"datetime.time", DATETIME_SHAPE},
+    {"numpy.ndarray", NDARRAY_SHAPE},
+    {"functools._lru_cache_wrapper", CACHE_SHAPE},
+    {"functools._lru_list_elem", PLAIN_SHAPE}, /* the wrapper reports what these hold */
+    {"_asyncio.Future", FUTURE_SHAPE},
+    {"_thread._local", THREAD_LOCAL_SHAPE},
+    {"hamt_bitmap_node", CONTEXT_NODE_SHAPE},
+    {"hamt_collision_node", CONTEXT_NODE_SHAPE},
+    {"hamt_array_node", CONTEXT_NODE_SHAPE},
+    {"hamt", CONTEXT_NODE_SHAPE},
+    {"frozendict", DICT_SHAPE},
+};
+
+static Shape
+own_shape(PyTypeObject *type)
+{
+    const KnownShape built_in[] = {
+        {&PyUnicode_Type, STR_SHAPE},
+        {&PyLong_Type, INT_SHAPE},
+        {&PyTuple_Type, TUPLE_SHAPE},
+        {&PyList_Type, LIST_SHAPE},
+        {&PyDict_Type, DICT_SHAPE},
+        {&PyODict_Type, ORDERED_DICT_SHAPE},
+        {&PySet_Type, SET_SHAPE},
+        {&PyFrozenSet_Type, SET_SHAPE},
+        {&PyByteArray_Type, BYTEARRAY_SHAPE},
+        {&PyType_Type, TYPE_SHAPE},
+        {&PyModule_Type, MODULE_SHAPE},
+        {&PyCode_Type, CODE_SHAPE},
+        {&PyFunction_Type, FUNCTION_SHAPE},
+        {&PyFrame_Type, FRAME_SHAPE},
+        {&PyGen_Type, GENERATOR_SHAPE},
+        {&PyCoro_Type, GENERATOR_SHAPE},
+        {&PyAsyncGen_Type, GENERATOR_SHAPE},
+        {&PyContext_Type, CONTEXT_NODE_SHAPE},
+        {&PyFloat_Type, PLAIN_SHAPE},
+        {&PyBytes_Type, PLAIN_SHAPE},
+        {&PyCell_Type, PLAIN_SHAPE},
+        {&PyMethod_Type, PLAIN_SHAPE},
+        {&PyTraceBack_Type, PLAIN_SHAPE},
+        /* These point to what they do not hold. */
+        {&PyMemoryView_Type, PLAIN_SHAPE},
+        {&_PyWeakref_RefType, PLAIN_SHAPE},
+        {&_PyWeakref_ProxyType, PLAIN_SHAPE},
+        {&_PyWeakref_CallableProxyType, PLAIN_SHAPE},
+    };
+    for (size_t i = 0; i < sizeof built_in / sizeof *built_in; i++) {
+        if (built_in[i].type == type) {
+            return built_in[i].shape;
+        }
+    }
+    /* A class statement can give a class any name, but cannot make it immutable. */
+    for (size_t i = 0; type->tp_flags & Py_TPFLAGS_IMMUTABLETYPE && i < sizeof by_name / sizeof *by_name;
+         i++) {
+        if (!strcmp(by_name[i].name, type->tp_name)) {
+            return by_name[i].shape;
+        }
+    }
+    return UNKNOWN_SHAPE;
+}
+
+Shape
+shape_found(PyTypeObject *type)
+{
+    Shape shape = UNKNOWN_SHAPE;
+    for (; type && shape == UNKNOWN_SHAPE; type = type->tp_base) {
+        shape = own_shape(type);
+    }
+    return shape;
+}

@@ -1,0 +1,134 @@
+/* Sorts types by what the walk must know about their instances beyond tp_traverse.
+ *
+ * The structs here are the beginnings of ones that are in no public header. Tests check each against a real
+ * instance, on every supported Python. */
+#ifndef APROF_HEAP_SHAPES_H
+#define APROF_HEAP_SHAPES_H
+
+#include "cpython/compat_heap.h"
+#include "heap/scratch.h"
+
+typedef enum {
+    UNKNOWN_SHAPE, /* its fields may hold references and buffers that nothing reports */
+    PLAIN_SHAPE,   /* tp_traverse tells all */
+    STR_SHAPE,
+    INT_SHAPE,
+    TUPLE_SHAPE,
+    LIST_SHAPE,
+    DICT_SHAPE,
+    SET_SHAPE,
+    BYTEARRAY_SHAPE,
+    TYPE_SHAPE,
+    MODULE_SHAPE,
+    CODE_SHAPE,
+    FUNCTION_SHAPE,
+    FRAME_SHAPE,
+    GENERATOR_SHAPE,
+    ORDERED_DICT_SHAPE,
+    DEQUE_SHAPE,
+    ARRAY_SHAPE,
+    BYTES_IO_SHAPE,
+    DATETIME_SHAPE,
+    NDARRAY_SHAPE,
+    CACHE_SHAPE,
+    FUTURE_SHAPE,
+    THREAD_LOCAL_SHAPE,
+    CONTEXT_NODE_SHAPE,
+} Shape;
+
+typedef struct {
+    PyTypeObject *type;
+    Shape shape; /* of the nearest base that has one */
+} KnownShape;
+
+enum { SHAPE_CACHE_SIZE = 1024 };
+EXTERN KnownShape shape_cache[SHAPE_CACHE_SIZE];
+
+Shape shape_found(PyTypeObject *type);
+
+HOT Shape
+shape_of(PyObject *object)
+{
+    KnownShape *known = &shape_cache[((uintptr_t)Py_TYPE(object) >> 4) % SHAPE_CACHE_SIZE];
+    if (UNLIKELY(known->type != Py_TYPE(object))) {
+        *known = (KnownShape){Py_TYPE(object), shape_found(Py_TYPE(object))};
+    }
+    return known->shape;
+}
+
+/* Whether it is of a common type that refers to nothing. */
+HOT bool
+is_leaf(PyObject *object)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    return type == &PyUnicode_Type || type == &PyLong_Type || type == &PyFloat_Type || type == &PyBytes_Type;
+}
+
+typedef struct OrderedNode {
+    PyObject *key;
+    Py_hash_t hash;
+    struct OrderedNode *next, *previous;
+} OrderedNode;
+
+typedef struct {
+    PyDictObject dict;
+    OrderedNode *first, *last, **index;
+    Py_ssize_t index_size;
+} OrderedDict;
+
+typedef struct DequeBlock {
+    struct DequeBlock *left;
+    PyObject *items[64];
+    struct DequeBlock *right;
+} DequeBlock;
+
+typedef struct {
+    PyObject_VAR_HEAD DequeBlock *left, *right;
+    Py_ssize_t left_index, right_index;
+    size_t state;
+    Py_ssize_t max_length, spare_count;
+    DequeBlock *spares[];
+} Deque;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *contents;
+} BytesIO;
+
+typedef struct {
+    PyObject_HEAD
+    Py_hash_t hash;
+    char has_zone;
+} DateOrTime;
+
+typedef struct {
+    PyObject_HEAD
+    PyTypeObject *scalar_type;
+    char kind;
+} DataType;
+
+enum { NDARRAY_OWNS_DATA = 4 };
+
+typedef struct {
+    PyObject_HEAD
+    char *data;
+    int dimensions;
+    Py_ssize_t *lengths, *strides;
+    PyObject *base;
+    DataType *data_type;
+    int flags;
+} Ndarray;
+
+/* Of functools.lru_cache. The wrapper itself begins as the head of their ring, which is empty if unbounded.
+ */
+typedef struct CacheLink {
+    PyObject_HEAD
+    struct CacheLink *previous, *next;
+} CacheLink;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *loop, *first_callback, *first_context, *callbacks, *exception, *traceback, *result;
+} Future;
+
+#endif

@@ -1,0 +1,292 @@
+#include "heap/steps.h"
+#include "heap/references.h"
+
+/* An instance with more attributes than this is taken to have them from data. */
+enum { MAX_NAMED_ATTRIBUTES = 200 };
+
+#define LITERAL(text) ((Step){.kind = LITERAL_STEP, .name = text})
+#define DETOUR(text) ((Step){.kind = LITERAL_STEP, .name = text, .is_detour = true})
+#define INSIDE_WITH(keys) ((Step){.kind = NO_STEP, .keys_of_target = keys})
+#define ITEM LITERAL("[*]")
+#define INSIDE_HOLDER INSIDE_WITH(DATA_KEYS)
+
+static Step
+attribute_step(PyObject *name, KeyUse keys)
+{
+    /* Python interns the names that code uses. A key that was parsed from data is seldom interned. */
+    bool is_name = looks_like_identifier(name) && (keys == DECLARED_NAMES || PyUnicode_CHECK_INTERNED(name));
+    return is_name ? (Step){.kind = ATTRIBUTE_STEP, .name = name} : LITERAL(".__dict__[*]");
+}
+
+static PyObject *
+key_of(PyObject *dict, PyObject *target)
+{
+    PyObject *key, *value;
+    for (Py_ssize_t at = 0; PyDict_Next(dict, &at, &key, &value);) {
+        if (value == target) {
+            return key;
+        }
+    }
+    return NULL;
+}
+
+static Step
+step_from_dict(PyObject *dict, KeyUse keys, PyObject *target, PyObject *key)
+{
+    if (keys == DATA_KEYS) {
+        return key == AS_KEY ? LITERAL(".keys()") : ITEM;
+    }
+    key = key ?: key_of(dict, target);
+    if (!key || key == AS_KEY) {
+        return (Step){.kind = NO_STEP, .is_detour = true};
+    }
+    if (keys == THREAD_KEYS) {
+        return INSIDE_WITH(ATTRIBUTE_NAMES);
+    }
+    bool is_data = keys == ATTRIBUTE_NAMES && PyDict_GET_SIZE(dict) > MAX_NAMED_ATTRIBUTES;
+    return is_data ? LITERAL(".__dict__[*]") : attribute_step(key, keys);
+}
+
+Step
+step_from_frame(Frame *frame, PyObject *target)
+{
+    Step step = {.kind = LOCAL_STEP, .code = frame_code(frame)};
+    for (int i = 0; step.code && !step.name && i < step.code->co_nlocalsplus; i++) {
+        if (frame_local(frame, i) == target) {
+            step.name = PyTuple_GET_ITEM(step.code->co_localsplusnames, i);
+        }
+    }
+    if (target == frame->f_locals) { /* a class body's variables, or what locals() returned */
+        step.keys_of_target = ATTRIBUTE_NAMES;
+        step.is_detour = true;
+    }
+    return step;
+}
+
+Step
+step_to_function_part(PyFunctionObject *function, PyObject *tuple, Py_ssize_t index)
+{
+    PyCodeObject *code = (PyCodeObject *)function->func_code;
+    bool is_cell = tuple == function->func_closure;
+    index += (is_cell ? code->co_nlocalsplus : code->co_argcount) - PyTuple_GET_SIZE(tuple);
+    PyObject *name = index >= 0 ? PyTuple_GET_ITEM(code->co_localsplusnames, index) : NULL;
+    return (Step){.kind = is_cell ? CLOSURE_STEP : DEFAULT_STEP, .name = name, .code = code};
+}
+
+static Step
+step_from_context_node(PyObject *node, PyObject *target)
+{
+    /* Nodes that vary in size end in an array of variables and their values. */
+    PyObject **pairs = (PyObject **)((char *)node + Py_TYPE(node)->tp_basicsize);
+    for (Py_ssize_t i = 0; Py_TYPE(node)->tp_itemsize && i + 1 < Py_SIZE(node); i += 2) {
+        if (pairs[i] && pairs[i + 1] == target && PyContextVar_CheckExact(pairs[i])) {
+            return (Step){.kind = CONTEXT_STEP, .name = ((PyContextVar *)pairs[i])->var_name};
+        }
+    }
+    return INSIDE_HOLDER;
+}
+
+static Step
+step_from_cache(PyObject *wrapper, PyObject *target)
+{
+    if (PyFunction_Check(target)) {
+        return LITERAL(".__wrapped__");
+    }
+    if (((CacheLink *)wrapper)->next == (void *)wrapper) {
+        return PyDict_CheckExact(target) ? LITERAL(".<cache>") : INSIDE_HOLDER;
+    }
+    /* A bounded cache reports its keys and results itself, beside the dict that has them. */
+    for (PyObject **field = (PyObject **)(wrapper + 1);
+         (char *)field < (char *)wrapper + Py_TYPE(wrapper)->tp_basicsize; field++) {
+        if (*field == target && PyDict_CheckExact(target)) {
+            return LITERAL(BOUNDED_CACHE_STEP);
+        }
+    }
+    return LITERAL(BOUNDED_CACHE_STEP "[*]");
+}
+
+/* Fields that Python code reads through a getter. The step has no name if `target` is in none. */
+static Step
+known_field(PyObject *holder, PyObject *target)
+{
+#define FIELD(Struct, field, step)                         \
+    if ((PyObject *)((Struct *)holder)->field == target) { \
+        return step;                                       \
+    }
+    if (PyExceptionInstance_Check(holder)) {
+        FIELD(PyBaseExceptionObject, args, LITERAL(".args"))
+        FIELD(PyBaseExceptionObject, traceback, LITERAL(".__traceback__"))
+        FIELD(PyBaseExceptionObject, cause, LITERAL(".__cause__"))
+        FIELD(PyBaseExceptionObject, context, LITERAL(".__context__"))
+    }
+    else if (PyTraceBack_Check(holder)) {
+        FIELD(PyTracebackObject, tb_next, LITERAL(".tb_next"))
+    }
+    else if (PyFunction_Check(holder)) {
+        FIELD(PyFunctionObject, func_code, LITERAL(".__code__"))
+        FIELD(PyFunctionObject, func_globals,
+              ((Step){LITERAL_STEP, ".__globals__", NULL, DECLARED_NAMES, true}))
+        FIELD(PyFunctionObject, func_kwdefaults,
+              ((Step){LITERAL_STEP, ".__kwdefaults__", NULL, DECLARED_NAMES, false}))
+        FIELD(PyFunctionObject, func_annotations, LITERAL(".__annotations__"))
+    }
+    else if (PyType_Check(holder)) {
+        FIELD(PyTypeObject, tp_mro, DETOUR(".__mro__"))
+        FIELD(PyTypeObject, tp_bases, DETOUR(".__bases__"))
+        FIELD(PyTypeObject, tp_base, DETOUR(".__base__"))
+        FIELD(PyTypeObject, tp_subclasses, LITERAL(".__subclasses__()"))
+    }
+    else if (PyCFunction_Check(holder)) {
+        FIELD(PyCFunctionObject, m_self, LITERAL(".__self__"))
+    }
+    else if (shape_of(holder) == NDARRAY_SHAPE) {
+        FIELD(Ndarray, base, LITERAL(".base"))
+        FIELD(Ndarray, data_type, DETOUR(".dtype"))
+    }
+    else if (shape_of(holder) == FUTURE_SHAPE) {
+        FIELD(Future, loop, DETOUR("._loop"))
+        FIELD(Future, first_callback, LITERAL("._callbacks[*]"))
+        FIELD(Future, callbacks, LITERAL("._callbacks"))
+        FIELD(Future, exception, LITERAL(".exception()"))
+        FIELD(Future, traceback, LITERAL(".exception().__traceback__"))
+        FIELD(Future, result, LITERAL(".result()"))
+    }
+    return INSIDE_HOLDER;
+}
+
+/* From __slots__, and the members that C types declare. */
+static const char *
+member_name(PyObject *holder, PyObject *target)
+{
+    for (PyTypeObject *type = Py_TYPE(holder); type; type = type->tp_base) {
+        for (PyMemberDef *member = type->tp_members; member && member->name; member++) {
+            if ((member->type == T_OBJECT || member->type == T_OBJECT_EX) &&
+                *(PyObject **)((char *)holder + member->offset) == target) {
+                return member->name;
+            }
+        }
+    }
+    return NULL;
+}
+
+static PyObject *
+attribute_name(PyObject *holder, PyObject *target)
+{
+    PyDictValues *values = instance_values(holder);
+    PyDictKeysObject *keys = values ? ((PyHeapTypeObject *)Py_TYPE(holder))->ht_cached_keys : NULL;
+    for (Py_ssize_t i = 0; keys && i < keys->dk_nentries; i++) {
+        if (values->values[i] == target) {
+            return shared_key_entries(keys)[i].me_key;
+        }
+    }
+    return NULL;
+}
+
+static Step
+unnamed_step(PyObject *holder, PyObject *target, PyObject *key)
+{
+    switch (shape_of(holder)) {
+    case DICT_SHAPE:
+    case ORDERED_DICT_SHAPE:
+        return step_from_dict(holder, DATA_KEYS, target, key);
+    case TUPLE_SHAPE:
+    case LIST_SHAPE:
+    case SET_SHAPE:
+    case DEQUE_SHAPE:
+    case NDARRAY_SHAPE:
+        return ITEM;
+    case FRAME_SHAPE:
+        if (target == (PyObject *)((PyFrameObject *)holder)->f_back) {
+            return DETOUR(".f_back");
+        }
+        return step_from_frame(((PyFrameObject *)holder)->f_frame, target);
+    case GENERATOR_SHAPE:
+        return step_from_frame(generator_frame(holder), target);
+    case CACHE_SHAPE:
+        return step_from_cache(holder, target);
+    case CONTEXT_NODE_SHAPE:
+        return step_from_context_node(holder, target);
+    case THREAD_LOCAL_SHAPE:
+        return INSIDE_WITH(THREAD_KEYS);
+    case FUTURE_SHAPE:
+        return is_any_generator(target) ? LITERAL(TASK_STEP) : (Step){.kind = FIELD_STEP};
+    case UNKNOWN_SHAPE:
+        return Py_IS_TYPE(holder, &PyDictProxy_Type) ? INSIDE_HOLDER : (Step){.kind = FIELD_STEP};
+    default:
+        return INSIDE_HOLDER;
+    }
+}
+
+Step
+step_between(PyObject *holder, KeyUse keys, PyObject *target, PyObject *key)
+{
+    if (PyList_CheckExact(holder) || PyTuple_CheckExact(holder)) {
+        return ITEM;
+    }
+    if (PyDict_CheckExact(holder)) {
+        return step_from_dict(holder, keys, target, key);
+    }
+    PyObject *attribute = attribute_name(holder, target);
+    if (attribute) {
+        return attribute_step(attribute, ATTRIBUTE_NAMES);
+    }
+    if (target == (PyObject *)Py_TYPE(holder)) {
+        return DETOUR(".__class__");
+    }
+    if (PyDict_Check(target) && !instance_values(holder) && target == instance_dict(holder)) {
+        return INSIDE_WITH(PyType_Check(holder) || PyModule_Check(holder) ? DECLARED_NAMES : ATTRIBUTE_NAMES);
+    }
+    Step step = known_field(holder, target);
+    if (step.name) {
+        return step;
+    }
+    const char *member = PyTraceBack_Check(holder) ? NULL : member_name(holder, target);
+    return member ? (Step){.kind = MEMBER_STEP, .name = member} : unnamed_step(holder, target, key);
+}
+
+void
+add_function_and_variable(Step step)
+{
+    add_str(step.code ? step.code->co_qualname : NULL);
+    add_text(step.name ? "(): " : "()");
+    add_str((PyObject *)step.name);
+}
+
+Word
+step_word(Step step, PyTypeObject *target_type)
+{
+    Word type = step.kind == FIELD_STEP ? type_word(target_type) : 0;
+    switch (step.kind) {
+    case NO_STEP:
+        break;
+    case LITERAL_STEP:
+        add_text(step.name);
+        break;
+    case MEMBER_STEP:
+        add_text(".");
+        add_text(step.name);
+        break;
+    case ATTRIBUTE_STEP:
+        add_text(".");
+        add_str((PyObject *)step.name);
+        break;
+    case FIELD_STEP:
+        add_text(".<");
+        add_text(strrchr(text_of(type), '.') ? strrchr(text_of(type), '.') + 1 : text_of(type));
+        add_text(">");
+        break;
+    case CONTEXT_STEP:
+        add_text(" -> ContextVar ");
+        add_str((PyObject *)step.name);
+        break;
+    case LOCAL_STEP:
+    case CLOSURE_STEP:
+    case DEFAULT_STEP:
+        add_text(step.kind == CLOSURE_STEP   ? " -> closure of "
+                 : step.kind == DEFAULT_STEP ? " -> default of "
+                                             : " -> ");
+        add_function_and_variable(step);
+        break;
+    }
+    return end_word();
+}

@@ -1,0 +1,45 @@
+/* Says how a person would get from one object to another that it refers to. */
+#ifndef APROF_HEAP_STEPS_H
+#define APROF_HEAP_STEPS_H
+
+#include "heap/words.h"
+
+typedef enum {
+    NO_STEP,        /* the target is part of its holder, as an instance's dict is */
+    LITERAL_STEP,   /* `name` is the text */
+    MEMBER_STEP,    /* `name` is a C string */
+    ATTRIBUTE_STEP, /* `name` is a str */
+    FIELD_STEP,     /* a field with no name. The target's type stands in for one */
+    LOCAL_STEP,     /* `name` is a variable of `code`, or NULL for the rest of its frame */
+    CLOSURE_STEP,
+    DEFAULT_STEP,
+    CONTEXT_STEP, /* `name` is that of a context variable */
+} StepKind;
+
+/* What the keys of a dict are. */
+typedef enum {
+    DATA_KEYS,
+    DECLARED_NAMES,  /* of a module or class */
+    ATTRIBUTE_NAMES, /* of an instance, which a program may also fill from its data */
+    THREAD_KEYS,     /* each value has one thread's attributes of a threading.local */
+} KeyUse;
+
+typedef struct {
+    StepKind kind;
+    const void *name;
+    PyCodeObject *code;
+    KeyUse keys_of_target;
+    bool is_detour; /* as `__class__` is: any other way to the target makes a better name */
+} Step;
+
+/* `key` is as for EachReference, and `keys` is the use of the holder's. */
+Step step_between(PyObject *holder, KeyUse keys, PyObject *target, PyObject *key);
+Step step_from_frame(Frame *frame, PyObject *target);
+
+/* For an item of a function's tuple of cells or of defaults. */
+Step step_to_function_part(PyFunctionObject *function, PyObject *tuple, Py_ssize_t index);
+
+Word step_word(Step step, PyTypeObject *target_type);
+void add_function_and_variable(Step step); /* `flaky(): rows` */
+
+#endif

@@ -1,0 +1,109 @@
+"""Starts a walk of this process's heap, and reads it when it is over. core/heap/ does the walking."""
+
+import sys
+import time
+from typing import NamedTuple
+
+from .. import _core, memory_limits
+from .._core import uninterrupted
+from ..errors import AprofError
+from ..model.heap_readout import to_walk
+from ..model.holders import Walk
+from . import ledger  # noqa: F401 - it tells the core how to export places
+from .labels import labels_of
+
+POLL_SECONDS = 0.005
+_BYTES_PER_OBJECT = 40
+_FIXED_BYTES = 16 << 20
+#: Each page that the program writes during a walk is copied. This much of its size is allowed for that.
+_COPIED_SHARE = 0.25
+#: For when Python does not count its blocks, as under PYTHONMALLOC=malloc.
+_SMALL_OBJECT = 64
+_COLLECTION_SECONDS = 10.0
+
+_FAILURES = {
+    "killed": "the copy of the process that walks the heap was killed, perhaps for want of memory",
+    "crashed": "the walk crashed{where}",
+    "stuck": "the walk got stuck{where}",
+    "out of memory": "the walk ran out of memory or address space. It needs about {needed:,.0f} MB",
+    "too large": "the heap has more than 268 million objects or 4 billion references, the limit",
+}
+
+
+class Detail(NamedTuple):
+    most_paths: int
+    smallest: int
+
+
+FULL = Detail(4000, 0)
+#: For one of many. A fixed least size keeps the same paths listed from one walk to the next.
+BRIEF = Detail(2000, 64 << 10)
+
+
+def memory_needed() -> int:
+    resident = _core.read_resident()[0]
+    objects = sys.getallocatedblocks() or resident // _SMALL_OBJECT
+    return _FIXED_BYTES + _BYTES_PER_OBJECT * objects + int(_COPIED_SHARE * resident)
+
+
+def check_room(needed: int, available: int) -> None:
+    if needed > available:
+        raise AprofError(
+            f"walking the heap needs {needed / 1e6:,.0f} MB of memory, and {available / 1e6:,.0f} MB is "
+            "available. Free some, raise the limit, or walk while the process is smaller."
+        )
+
+
+class Walking:
+    """A walk that has begun. The program goes on meanwhile."""
+
+    def __init__(self, walker: _core.Walker, outline: Walk, needed: int) -> None:
+        self.walker, self.outline, self.needed = walker, outline, needed
+        self._walk: Walk | None = None
+
+    @classmethod
+    def begin(
+        cls, detail: Detail, needed: int, progress: int = 0, is_at_exit: bool = False
+    ) -> "Walking | None":
+        """None during a collection. This never lets go of the GIL, which a busy program is slow to return."""
+        outline = Walk(time.time_ns(), progress, _core.read_resident()[0], is_at_exit=is_at_exit)
+        try:
+            walker = _core.start_walker(*detail)
+        except OSError as error:
+            raise AprofError(
+                f"the process cannot be copied to walk its heap: {error.strerror or error}. That takes one "
+                f"more process, and about {needed / 1e6:,.0f} MB."
+            ) from error
+        return cls(walker, outline, needed) if walker else None
+
+    @classmethod
+    def begin_soon(cls, detail: Detail, progress: int = 0, is_at_exit: bool = False) -> "Walking":
+        """Checks that there is room, and waits for a collection in another thread to end."""
+        check_room(needed := memory_needed(), memory_limits.available())
+        deadline = time.monotonic() + _COLLECTION_SECONDS
+        while not (walking := uninterrupted(cls.begin)(detail, needed, progress, is_at_exit)):
+            if time.monotonic() > deadline:
+                raise AprofError(
+                    "the heap cannot be walked during a collection. Do not ask from a finalizer."
+                )
+            time.sleep(POLL_SECONDS)
+        return walking
+
+    def wait(self) -> Walk:
+        try:
+            while self.walker.is_running():
+                time.sleep(POLL_SECONDS)
+        finally:
+            self.walker.cancel()
+        return self.read()
+
+    @uninterrupted
+    def read(self) -> Walk:
+        if not self._walk:
+            readout = self.walker.read()
+            if readout.status in _FAILURES:
+                where = readout.culprit and f" in the C code of {readout.culprit}"
+                problem = _FAILURES[readout.status].format(where=where, needed=self.needed / 1e6)
+                raise AprofError(f"{problem}. The program is unharmed.")
+            self._walk = to_walk(readout, self.outline, labels_of)
+        return self._walk

@@ -1,0 +1,78 @@
+"""Reads how much memory a process may use, from its cgroups and from the system."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+#: Version 1 has no word for "no limit", and gives a number near 2**63.
+_UNLIMITED = 2**62
+
+
+def _lines(path: str) -> list[str]:
+    with contextlib.suppress(OSError), open(path, "rb") as stream:
+        return os.fsdecode(stream.read()).splitlines()
+    return []
+
+
+def _number(path: str, key: str = "") -> int | None:
+    """From a file that is one number, or has lines such as `key 12`."""
+    for words in map(str.split, _lines(path)):
+        value = words[1:2] if key and words[:1] == [key] else [] if key else words[:1]
+        if value and value[0].isdecimal():
+            return int(value[0])
+    return None
+
+
+def _unescaped(field: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), field)
+
+
+class Group(NamedTuple):
+    directory: str
+    limit: int
+
+    def room(self) -> int:
+        """What is left under the limit. Cached files count as room, since the kernel drops them first."""
+
+        def first(*places: tuple[str, str]) -> int:
+            numbers = (_number(os.path.join(self.directory, name), key) for name, key in places)
+            return next((number for number in numbers if number is not None), 0)
+
+        used = first(("memory.current", ""), ("memory.usage_in_bytes", ""))
+        for key in ("inactive_file", "active_file"):
+            used -= first(("memory.stat", f"total_{key}"), ("memory.stat", key))
+        return max(self.limit - max(used, 0), 0)
+
+
+def limited_groups(proc: str = "/proc/self") -> Iterator[Group]:
+    """Among the process's cgroup and its ancestors, any of which can have it killed."""
+    entries = (line.split(":", 2) for line in _lines(f"{proc}/cgroup"))
+    groups = {controller: path for _, controllers, path in entries for controller in controllers.split(",")}
+    for line in _lines(f"{proc}/mountinfo"):
+        mount, _, filesystem = (part.split(" ") for part in line.partition(" - "))
+        if filesystem[0] == "cgroup2":
+            group, name = groups.get(""), "memory.max"
+        elif filesystem[0] == "cgroup" and "memory" in filesystem[-1].split(","):
+            group, name = groups.get("memory"), "memory.limit_in_bytes"
+        else:
+            continue
+        # A container's mount starts part of the way down the tree.
+        root, top = map(_unescaped, mount[3:5])
+        steps = os.path.relpath(group, root).split("/") if group else [".."]
+        if ".." in steps:
+            continue
+        places = [(os.path.join(top, *steps[:depth]), name, "") for depth in range(len(steps) + 1)]
+        # Version 1 also tells of the ancestors that a container cannot see.
+        places.append((places[-1][0], "memory.stat", "hierarchical_memory_limit"))
+        for directory, file, key in places:
+            if (limit := _number(os.path.join(directory, file), key)) and limit < _UNLIMITED:
+                yield Group(directory, limit)
+
+
+def available(proc: str = "/proc") -> int:
+    """How many more bytes the process can have before something is killed."""
+    kilobytes = _number(f"{proc}/meminfo", "MemAvailable:")
+    system = _UNLIMITED if kilobytes is None else 1024 * kilobytes
+    return min([system, *(group.room() for group in limited_groups(f"{proc}/self"))])

@@ -1,0 +1,124 @@
+"""Sorts the holders of several walks by cause: the container that has more and more in it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
+
+from .holders import (
+    ANONYMOUS_GROUPS,
+    BLOCK_GROUPS,
+    INTERNED_GROUP,
+    KEY_FIELDS,
+    TASK_STEP,
+    UNREFERENCED_GROUP,
+    Holder,
+    Path,
+    Walk,
+    is_item,
+)
+from .rows import Place
+
+#: A step must lead to this many more objects to be where the growth is.
+_MORE_OBJECTS = 3
+_TASK_GROUP = "<task>"
+
+
+class Cause(NamedTuple):
+    path: Path
+    #: Only for what has no holder to tell it apart.
+    type: str = ""
+    place: Place | None = None
+
+
+def _from_its_task(path: Path) -> Path:
+    """The way to a task depends on what it is waiting for at that moment."""
+    return (_TASK_GROUP, *path[len(path) - path[::-1].index(TASK_STEP) :]) if TASK_STEP in path else path
+
+
+def _counts(walk: Walk, name: Callable[[Path], Path]) -> Counter[Path]:
+    counts = Counter[Path]()
+    for holder in walk.holders:
+        counts[name(holder.path)] += holder.count
+    return counts
+
+
+def cause_finder(first: Walk, last: Walk) -> Callable[[Holder], Cause]:
+    tasks = [sum(h.count for h in walk.holders if h.path[-1] == TASK_STEP) for walk in (first, last)]
+    # If tasks pile up, what holds them is the cause. If not, each task's locals are causes of their own.
+    name = cache(
+        _from_its_task if tasks[1] - tasks[0] < max(_MORE_OBJECTS, tasks[0] / 4) else lambda path: path
+    )
+    before, after = _counts(first, name), _counts(last, name)
+    has_parts = {path[:2] for path in after if len(path) > 2}
+
+    @cache
+    def container(path: Path) -> Path:
+        for length in range(2, len(path) + 1):
+            if after[path[:length]] - before[path[:length]] >= _MORE_OBJECTS:
+                if length == 2 and path[0] in ANONYMOUS_GROUPS:
+                    return path[:2]
+                if is_item(path[length - 1]):
+                    return path[: length - 1]
+        return path
+
+    def cause_of(holder: Holder) -> Cause:
+        path = name(holder.path)
+        is_lone = path[0] == UNREFERENCED_GROUP and path[:2] not in has_parts
+        if is_lone or path[0] in (*BLOCK_GROUPS, INTERNED_GROUP):
+            return Cause(path, holder.type, holder.origin.place if holder.origin else None)
+        return Cause(container(path))
+
+    return cause_of
+
+
+@dataclass(slots=True)
+class History:
+    """What one cause held at each walk."""
+
+    sizes: list[int]
+    holders: list[list[Holder]] = field(default_factory=list)
+
+
+def histories(
+    walks: Sequence[Walk], cause_of: Callable[[Holder], Cause], is_wanted: Callable[[Holder], bool]
+) -> dict[Cause, History]:
+    found = defaultdict[Cause, History](lambda: History([0] * len(walks), [[] for _ in walks]))
+    for index, walk in enumerate(walks):
+        for holder in filter(is_wanted, walk.holders):
+            history = found[cause_of(holder)]
+            history.sizes[index] += holder.bytes
+            history.holders[index].append(holder)
+    return found
+
+
+def changes(before: Iterable[Holder], after: Iterable[Holder]) -> list[Holder]:
+    """Holders whose count and bytes are differences. How each is shared is as it was at the end."""
+    sums: dict[tuple[object, ...], Holder] = {}
+    for sign, holders in ((1, after), (-1, before)):
+        for holder in holders:
+            key = holder.path, holder.type, holder.origin
+            known = sums.get(key) or Holder._make((*holder[:KEY_FIELDS], 0, 0))
+            sums[key] = known._replace(
+                count=known.count + sign * holder.count, bytes=known.bytes + sign * holder.bytes
+            )
+    return [holder for holder in sums.values() if holder.count or holder.bytes]
+
+
+def main_path(holders: Sequence[Holder], start: int, share: float = 0.6, most_names: int = 4) -> Path:
+    """The longest path that has most of the bytes, from one of `start` steps. It ends in a name if it can."""
+    wanted, path, names = share * abs(sum(holder.bytes for holder in holders)), Path(), 0
+    while holders and names < most_names:
+        sizes = Counter[str]()
+        for holder in holders:
+            sizes["".join(holder.path[len(path) : len(path) + 1])] += holder.bytes
+        step = max(sizes, key=lambda step: abs(sizes[step]))
+        if not step or (len(path) >= start and abs(sizes[step]) < wanted):
+            break
+        path += (step,)
+        names += len(path) > start and not is_item(step)
+        holders = [holder for holder in holders if holder.path[: len(path)] == path]
+    while len(path) > start + 1 and is_item(path[-1]):
+        path = path[:-1]
+    return path

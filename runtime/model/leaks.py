@@ -1,0 +1,296 @@
+"""Judges a process's walks: what keeps growing, and whether resident memory agrees.
+
+Only the later half of a run is judged, since start-up is over and caches have filled by then.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from operator import attrgetter
+from typing import NamedTuple
+
+from .growth import Cause, History, cause_finder, changes, histories, main_path
+from .holders import (
+    BLOCK_GROUPS,
+    C_CODE_GROUP,
+    GARBAGE_GROUP,
+    INTERNED_GROUP,
+    INTERPRETER_GROUP,
+    OWN_GROUP,
+    RESIDENT_GROUP,
+    UNREFERENCED_GROUP,
+    Heap,
+    Holder,
+    Path,
+    Walk,
+    summed,
+)
+
+#: Growth over the later half that is less than this is noise.
+LEAST_GROWTH = 16_000
+#: Resident memory moves by this much for no reason in the program.
+RESIDENT_NOISE = 2_000_000
+LEAST_STEPS = 3
+#: Allocators need up to this much for each byte that they give out.
+_OVERHEAD = 1.3
+_WITHOUT_HOLDER = (*BLOCK_GROUPS, INTERNED_GROUP, UNREFERENCED_GROUP, C_CODE_GROUP)
+
+
+@dataclass(slots=True)
+class Finding:
+    cause: Cause
+    #: What grew, as differences. The growth is since the start, if it was about as fast all along.
+    changes: list[Holder]
+    bytes_per_second: float = 0
+    size: int = 0
+    is_freed_at_exit: bool = False
+    processes: int = 1
+    #: Growth with no holder of its own that comes from the same calls, such as a C library's part.
+    companions: list[Holder] = field(default_factory=list)
+
+    @property
+    def growth(self) -> int:
+        return sum(holder.bytes for holder in (*self.changes, *self.companions))
+
+    @property
+    def is_estimate(self) -> bool:
+        return any(holder.estimated for holder in (*self.changes, *self.companions))
+
+    @property
+    def path(self) -> Path:
+        """To where most of the growth is."""
+        paths = [holder.path for holder in self.changes]
+        is_whole = all(path[: len(self.cause.path)] == self.cause.path for path in paths)
+        return main_path(self.changes, len(self.cause.path) if is_whole else min(map(len, paths)))
+
+    def absorb(self, other: "Finding") -> None:
+        self.companions += (*other.changes, *other.companions)
+        self.bytes_per_second += other.bytes_per_second
+        self.size += other.size
+
+
+class Verdict(NamedTuple):
+    """Of one process. Sizes are growth over the whole time, unless they say `later`."""
+
+    findings: list[Finding]
+    #: What grew and then stopped, or grew for too short a time to tell.
+    settled: list[Finding]
+    recent: list[Finding]
+    garbage: list[Holder]
+    is_too_short: bool
+    seconds: float
+    later_seconds: float
+    resident: int
+    own: int
+    #: These two are without the profiler's own. The second is what no holder's growth explains.
+    later_resident: int
+    later_unexplained: int
+    is_resident_rising: bool
+
+
+def is_steady(sizes: Sequence[int], progress: Sequence[int], least: int) -> bool:
+    """Whether a size rose from some walk on, in step with the program's progress, and had not stopped."""
+    total = sizes[-1] - sizes[0]
+    steps = [after - before for before, after in pairwise(sizes)]
+    if total < least or min(steps) < -total / 5:
+        return False
+    spans = [after - before for before, after in pairwise(progress)]
+    # A step counts as a rise if it has at least a tenth of its share of the growth.
+    rises = [step > total * span / sum(spans) / 10 for step, span in zip(steps, spans, strict=True)]
+    rises = rises[rises.index(True) :]
+    # A table that doubles, or a batch now and then, leaves flat steps in between as well as at the end.
+    has_stopped = not rises[-1] and (all(rises[:-1]) or not any(rises[-2:]))
+    return sum(rises) >= max(LEAST_STEPS, 0.6 * len(rises)) and not has_stopped
+
+
+def _later_walks(heap: Heap) -> list[Walk]:
+    running = [walk for walk in heap.walks if not walk.is_at_exit] or [heap.walks[0]]
+    distinct = [running[-1]]
+    for walk in reversed(running[:-1]):  # while the program was idle, nothing could grow
+        if distinct[0].progress - walk.progress > running[-1].progress / 200:
+            distinct.insert(0, walk)
+    later = [walk for walk in distinct if 2 * walk.progress >= running[-1].progress]
+    after_start = [walk for walk in distinct if walk is not running[0]]
+    return max(later, after_start[-LEAST_STEPS - 2 :], key=len)
+
+
+def _own_bytes(walk: Walk) -> int:
+    return walk.own + sum(holder.bytes for holder in walk.holders if holder.path[0] == OWN_GROUP)
+
+
+def _sites(holders: Iterable[Holder], value: str) -> Counter[object]:
+    sites = Counter[object]()
+    for holder in holders:
+        if holder.origin:
+            sites[holder.origin.place, holder.origin.stack] += getattr(holder, value)
+    return +sites
+
+
+def _is_side_effect(finding: Finding) -> bool:
+    """Whether it can only be growing because something else is."""
+    weak = sum(h.count for h in finding.changes if h.type.startswith("weakref.") and "Dict" not in h.type)
+    return finding.cause.path[0] in _WITHOUT_HOLDER or 3 * weak > sum(h.count for h in finding.changes)
+
+
+def _host_of(finding: Finding, others: Sequence[Finding]) -> Finding | None:
+    """The finding that this one is a part of, if there is one."""
+    length = len(finding.cause.path)
+    for other in others:  # a second container of the same objects
+        shared = sum(h.bytes for h in other.changes if h.also[:length] == finding.cause.path)
+        if other.growth > finding.growth and 2 * shared > other.growth:
+            return other
+    if not _is_side_effect(finding) or not (sites := _sites(finding.changes, "bytes")):
+        return None
+    site = sites.most_common(1)[0][0]
+    made = [(_sites(other.changes, "count")[site], other) for other in others]
+    count, host = max(made, key=lambda pair: pair[0], default=(0, None))
+    if not host or count < max(0.9 * sum(count for count, _ in made), 1):
+        return None
+    return host if finding.cause.path[0] in BLOCK_GROUPS or host.growth > finding.growth else None
+
+
+def _one_for_each_cause(findings: list[Finding]) -> list[Finding]:
+    findings = sorted(findings, key=attrgetter("growth"))
+    for finding in list(findings):
+        if host := _host_of(finding, [other for other in findings if other is not finding]):
+            host.absorb(finding)
+            findings = [other for other in findings if other is not finding]
+    return findings
+
+
+class _Judge:
+    """Its walks are the first, those of the later half, and the last, of which some may be the same."""
+
+    def __init__(self, heap: Heap, least: int) -> None:
+        self._later = later = _later_walks(heap)
+        self._walks = [heap.walks[0], *later, heap.walks[-1]]
+        self._least = least
+        self._progress = [walk.progress for walk in later]
+        self._is_too_short = len(later) <= LEAST_STEPS
+        self._resident = [walk.resident - _own_bytes(walk) for walk in later]
+        self._is_resident_rising = self._is_steady(self._resident, RESIDENT_NOISE)
+        # Imports are start-up, however late they come, unless they go on and on.
+        imported = [sum(h.bytes for h in walk.holders if h.origin and h.origin.importing) for walk in later]
+        self._counts_imports = self._is_steady(imported, RESIDENT_NOISE)
+        #: The index of the walk that figures run to.
+        self._end = -1
+
+    def _is_steady(self, sizes: Sequence[int], least: int) -> bool:
+        return not self._is_too_short and is_steady(sizes, self._progress, least)
+
+    def _can_leak(self, holder: Holder) -> bool:
+        is_import = holder.origin is not None and holder.origin.importing and not self._counts_imports
+        return holder.path[0] not in (OWN_GROUP, GARBAGE_GROUP, INTERPRETER_GROUP) and not is_import
+
+    def _growing(self) -> dict[Cause, History]:
+        found = histories(self._walks, cause_finder(self._later[0], self._later[-1]), self._can_leak)
+        growing = {
+            cause: history
+            for cause, history in found.items()
+            if self._is_steady(
+                history.sizes[1:-1], RESIDENT_NOISE if cause.path == (RESIDENT_GROUP,) else self._least
+            )
+        }
+        # An arena that doubles is flat most of the time, while resident memory rises as it fills.
+        unexplained = (
+            self._resident[-1] - self._resident[0] - _OVERHEAD * sum(map(_later_growth, growing.values()))
+        )
+        if self._is_resident_rising and unexplained > RESIDENT_NOISE:
+            for cause, history in found.items():
+                never_falls = history.sizes[:-1] == sorted(history.sizes[:-1])
+                objects = [sum(holder.count for holder in history.holders[index]) for index in (1, -2)]
+                if never_falls and objects[0] == objects[1] and _later_growth(history) > unexplained / 5:
+                    growing[cause] = history
+        return growing
+
+    def _finding(self, cause: Cause, history: History) -> Finding:
+        later, early = _later_growth(history), history.sizes[1] - history.sizes[0]
+        was_as_fast = 0 <= early * (self._progress[-1] - self._progress[0]) <= 3 * later * self._progress[0]
+        grown = changes(history.holders[0 if was_as_fast else 1], history.holders[self._end])
+        rate = later / max(self._later[-1].at_ns - self._later[0].at_ns, 1) * 1e9
+        return Finding(cause, grown, rate, history.sizes[self._end], _was_freed(history))
+
+    def _others(self, findings: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
+        """What else grew much: that which stopped, and that which may not have."""
+        explained = {
+            holder.path for finding in findings for holder in (*finding.changes, *finding.companions)
+        }
+        found = histories(
+            self._walks,
+            cause_finder(self._walks[0], self._walks[self._end]),
+            lambda holder: self._can_leak(holder) and holder.path not in explained,
+        )
+        settled, recent = list[Finding](), list[Finding]()
+        for cause, history in found.items():
+            sizes = history.sizes[: len(history.sizes) + self._end + 1]
+            if sizes[-1] - sizes[0] >= RESIDENT_NOISE / 2:
+                # It is new if it rose of late by more than it ever moved before in the later half.
+                before = sizes[1:-3]
+                is_new = self._is_too_short or (
+                    sizes[-1] - sizes[-3] > max(RESIDENT_NOISE / 2, 4 * (max(before) - min(before)))
+                    if before
+                    else True
+                )
+                grown = changes(history.holders[0], history.holders[self._end])
+                (recent if is_new else settled).append(Finding(cause, grown, size=sizes[-1]))
+        return _one_for_each_cause(settled), _one_for_each_cause(recent)
+
+    def verdict(self) -> Verdict:
+        growing = self._growing()
+        # What a function kept in its locals is gone at exit, and figures must then end a walk sooner.
+        at_exit, before_exit = (sum(h.bytes for h in self._walks[index].holders) for index in (-1, -2))
+        if any(map(_was_freed, growing.values())) or at_exit < before_exit / 2:
+            self._end = -2
+        findings = _one_for_each_cause([self._finding(*item) for item in growing.items()])
+        first, last, later = self._walks[0], self._walks[self._end], self._later
+        held = [
+            sum(h.bytes for h in walk.holders if h.path[0] != OWN_GROUP) for walk in (later[0], later[-1])
+        ]
+        garbage = ([h for h in walk.holders if h.path[0] == GARBAGE_GROUP] for walk in (first, last))
+        later_resident = self._resident[-1] - self._resident[0]
+        return Verdict(
+            findings,
+            *self._others(findings),
+            changes(*garbage),
+            self._is_too_short,
+            (last.at_ns - first.at_ns) / 1e9,
+            (later[-1].at_ns - later[0].at_ns) / 1e9,
+            last.resident - first.resident,
+            _own_bytes(last) - _own_bytes(first),
+            later_resident,
+            int(later_resident - _OVERHEAD * max(held[1] - held[0], 0)),
+            self._is_resident_rising,
+        )
+
+
+def _later_growth(history: History) -> int:
+    return history.sizes[-2] - history.sizes[1]
+
+
+def _was_freed(history: History) -> bool:
+    return history.sizes[-1] < history.sizes[-2] - _later_growth(history) / 4
+
+
+def judge(heap: Heap, least: int = LEAST_GROWTH) -> Verdict:
+    return _Judge(heap, least).verdict()
+
+
+def combined(findings: Iterable[Finding], is_wanted: Callable[[Holder], bool]) -> list[Finding]:
+    """One for each cause over all processes, with only the wanted holders. Largest first."""
+    alike = defaultdict[Cause, list[Finding]](list)
+    for finding in findings:
+        alike[finding.cause].append(finding)
+    sums = []
+    for cause, parts in alike.items():
+        own = summed(h for part in parts for h in part.changes if is_wanted(h))
+        companions = summed(h for part in parts for h in part.companions if is_wanted(h))
+        total = Finding(cause, list(own or companions), companions=list(companions if own else ()))
+        if total.growth > 0:
+            share = total.growth / max(sum(part.growth for part in parts), total.growth)
+            total.bytes_per_second = share * sum(part.bytes_per_second for part in parts)
+            total.size = sum(part.size for part in parts)
+            total.is_freed_at_exit = all(part.is_freed_at_exit for part in parts)
+            total.processes = len(parts)
+            sums.append(total)
+    return sorted(sums, key=attrgetter("growth"), reverse=True)
