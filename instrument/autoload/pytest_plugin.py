@@ -58,6 +58,11 @@ def pytest_configure(config: pytest.Config) -> None:
         "allocations(count=None, bytes=None, types=None, warmup=0, imports=False, temporaries=False): "
         "fail if the test allocates more than this",
     )
+    config.addinivalue_line(
+        "markers",
+        "no_leaks(calls=100, warmup=20, ignore=(), native=False): "
+        "fail if memory keeps growing as the test is repeated",
+    )
     if any(config.getoption(name) for name in ("aprof", "aprof_baseline", "aprof_update")):
         if problem := _why_unusable():
             raise pytest.UsageError(problem)
@@ -66,7 +71,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(trylast=True)  # after the fixtures, which may add the marker
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    if item.get_closest_marker("allocations"):
+    if item.get_closest_marker("allocations") or item.get_closest_marker("no_leaks"):
         _session(item.config)
 
 

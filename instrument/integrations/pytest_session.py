@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import unittest
 from collections.abc import Callable, Generator, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -35,6 +36,27 @@ def _budget(arguments: tuple[object, ...], limits: dict[str, Any]) -> Budget:
 def _fail_on(problems: Iterable[str]) -> None:
     if text := "\n".join(problems):
         pytest.fail(text, pytrace=False)
+
+
+def _leaks_of(item: pytest.Item, mark: pytest.Mark) -> str:
+    from .leak_check import LeakCheck
+
+    try:
+        check = LeakCheck(*mark.args, **mark.kwargs)
+    except (AprofError, TypeError) as error:
+        return f"no_leaks() takes calls, warmup, ignore and native by keyword: {error}"
+    try:
+        return check.problems(_repeater(item), item.config.getoption("aprof_include"))
+    except AprofError as error:
+        return f"no_leaks() cannot judge this test: {error}"
+
+
+def _repeater(item: pytest.Item) -> Callable[[], object]:
+    """pytest runs a TestCase only once, and collects its failures itself."""
+    case = getattr(item, "cls", None)
+    if case and issubclass(case, unittest.TestCase):
+        return lambda: case(item.name).run(unittest.TestResult())
+    return item.runtest
 
 
 class _Block:
@@ -127,6 +149,11 @@ class Session:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        yield from self._measure(item)
+        if mark := item.get_closest_marker("no_leaks"):
+            _fail_on(filter(None, [_leaks_of(item, mark)]))
+
+    def _measure(self, item: pytest.Item) -> Generator[None, None, None]:
         mark = item.get_closest_marker("allocations")
         if not mark and not self._measures_every_test:
             return (yield)

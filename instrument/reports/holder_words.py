@@ -1,5 +1,6 @@
 """Phrases on a set of holders: what the objects are, who holds them, and where they were made."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
@@ -29,7 +30,7 @@ MEANINGS = {
     groups.SMALL_GROUP: "modules and functions that each hold too little to list",
     groups.BUFFER_GROUP: "memory from Python's allocators that no object is known to own: C code has it",
     groups.MALLOC_GROUP: "a C library got this from malloc, and has not freed it",
-    groups.RESIDENT_GROUP: "an estimate: resident growth in no counted block, as from mmap or a library's allocator",
+    groups.RESIDENT_GROUP: "resident growth in no counted block, as from mmap or a library's own allocator",
 }
 
 
@@ -38,7 +39,8 @@ def path_text(path: Path) -> str:
     head, tail = list(path[:3]), list(path[3:])
     while len(tail) > 3 and len("".join(head + tail)) > MAX_PATH_TEXT:
         del tail[0]
-    return "".join(head) + " ... " * (len(head) + len(tail) < len(path)) + "".join(tail)
+    text = "".join(head) + " ... " * (len(head) + len(tail) < len(path)) + "".join(tail)
+    return text.replace(".<locals>.", ".")
 
 
 def heaviest(holders: Iterable[Holder], key: Callable[[Holder], _K]) -> list[tuple[_K, int]]:
@@ -79,7 +81,8 @@ def cycle_text(also: Path) -> str:
 
 
 def _where(place: Place) -> str:
-    return f"{location(place)} in {place.function}" if place.file else place.function
+    function = re.sub(r"\.<locals>(\.<(list|dict|set)comp>$)?", "", place.function)
+    return f"{location(place)} in {function}" if place.file else function
 
 
 def main_origins(holders: Sequence[Holder]) -> Iterator[tuple[Place, list[Holder]]]:
@@ -103,17 +106,17 @@ def _usual(made: Sequence[Holder], detail: Callable[[Row], _K]) -> tuple[_K, boo
     return ranked[0][0], abs(ranked[0][1]) >= 0.9 * sum(abs(size) for _, size in ranked)
 
 
-def origin_words(profile: Profile, holders: Sequence[Holder]) -> Iterator[list[Word]]:
-    origins = list(main_origins(holders))
+def origin_words(profile: Profile, holders: Sequence[Holder], is_brief: bool = False) -> Iterator[list[Word]]:
+    origins = list(main_origins(holders))[: 1 if is_brief else None]
     for place, made in origins:
-        text = profile.expression(place)
+        text = "" if is_brief else profile.expression(place)
         share = size_text(abs(sum(holder.bytes for holder in made))) + " " if len(origins) > 1 else ""
         words = [
             (f"{share}made at {_where(place)}", PLAIN),
             (text if len(text) <= MAX_EXPRESSION else f"{text[: MAX_EXPRESSION - 3]}...", DIM),
         ]
         for detail, phrase in (
-            (lambda row: row.via or "", "in {}"),
+            (lambda row: "" if row.library else row.via or "", "(via {})"),
             (lambda row: ", ".join(f"{key}={value}" for key, value in row.labels), "for {}"),
             (lambda row: row.thread or "", "in thread {}"),
             (lambda row: ", from ".join(map(_where, row.stack[:MAX_CALLERS])), "called from {}"),

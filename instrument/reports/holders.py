@@ -9,7 +9,8 @@ from ..runtime.model.growth import main_path
 from ..runtime.model.holders import (
     ANONYMOUS_GROUPS,
     BLOCK_GROUPS,
-    GARBAGE_GROUP,
+    INTERNED_GROUP,
+    INTERPRETER_GROUP,
     OWN_GROUP,
     Holder,
     Path,
@@ -26,6 +27,8 @@ DEFAULT_HOLDERS, DETAILED_SHARE, SMALLEST_SHARE = 8, 0.05, 0.005
 DEFAULT_TYPES = 4
 #: A holder is named by the part of it that has this share of its bytes.
 _NEARLY_ALL = 0.9
+_DETAIL_INDENT = 8
+_BACKGROUND = (OWN_GROUP, INTERPRETER_GROUP, INTERNED_GROUP)
 
 
 class Entry(NamedTuple):
@@ -81,20 +84,21 @@ def entries(holders: Sequence[Holder]) -> list[Entry]:
 
 
 def _details(profile: Profile, entry: Entry) -> Iterator[Line]:
-    blank = [""] * 4
     if entry.path[0] in MEANINGS:
-        yield Line(blank, [(MEANINGS[entry.path[0]], DIM)], depth=2)
+        yield Line((), [(MEANINGS[entry.path[0]], DIM)], indent=_DETAIL_INDENT)
     inner = main_path(entry.holders, len(entry.path))
     holders = [holder for holder in entry.holders if holder.path[: len(inner)] == inner]
-    words = (
-        [(f"most in {types_text(holders)}", TYPE)] if entry.count > 1 or entry.path[0] in BLOCK_GROUPS else []
-    )
+    words = [(types_text(holders), TYPE)] if entry.count > 1 or entry.path[0] in BLOCK_GROUPS else []
     if len(inner) > len(entry.path):
-        words.append((f"at {path_text(('', '', '', *inner[len(entry.path) :])).lstrip()}", PLAIN))
+        words.append((f"at {path_text(inner[len(entry.path) :]).lstrip()}", PLAIN))
     if not words:
         words = [(holders[0].type, TYPE)]
-    for line in (words, *also_words(entry.holders, entry.path), *origin_words(profile, holders)):
-        yield Line(blank, line, depth=2)
+    for line in (
+        words,
+        *also_words(entry.holders, entry.path),
+        *origin_words(profile, holders, is_brief=True),
+    ):
+        yield Line((), line, indent=_DETAIL_INDENT)
 
 
 def _numbers(entry: Entry, total: int) -> list[str]:
@@ -118,7 +122,8 @@ def heading(profile: Profile) -> str:
 def coverage(profile: Profile) -> Iterator[str]:
     """What the walks did not see."""
     if len(profile.heaps) < profile.processes:
-        yield f"The heaps of {profile.processes - len(profile.heaps):,} of the {profile.processes:,} processes were not walked."
+        missing = profile.processes - len(profile.heaps)
+        yield f"The heaps of {missing:,} of the {profile.processes:,} processes were not walked."
 
 
 def _outside(profile: Profile) -> Iterator[str]:
@@ -133,15 +138,15 @@ def _outside(profile: Profile) -> Iterator[str]:
             else "`aprof record PID --leaks`, or `aprof --enable --peak`,"
         )
         yield (
-            f"{size_text(rest)} of the resident memory is not in these: it is C libraries', or freed but kept by "
-            f"allocators, or code. {remedy} shows more."
+            f"{size_text(rest)} of the resident memory is not in these: it is C libraries', or freed but "
+            f"kept by allocators, or code. {remedy} shows more."
         )
 
 
 def write(page: Page, profile: Profile, holders: Sequence[Holder], view: View, is_filtered: bool) -> None:
     page.alerts((*coverage(profile), *(() if is_filtered else _outside(profile))))
     whole = Entry((), list(holders))
-    ranked = sorted(entries(holders), key=lambda entry: entry.path[0] == OWN_GROUP)
+    ranked = entries(holders)
     if view.sort == "count":
         ranked.sort(key=lambda entry: -entry.count)
     shown = list(limited(ranked, DEFAULT_HOLDERS if view.top is None else view.top))
@@ -150,8 +155,8 @@ def write(page: Page, profile: Profile, holders: Sequence[Holder], view: View, i
     lines = []
     for entry in shown:
         lines.append(Line(_numbers(entry, whole.bytes), [(path_text(entry.path), NAME)]))
-        is_large = entry.bytes >= DETAILED_SHARE * whole.bytes
-        if is_large or view.top is not None or entry.path[0] == GARBAGE_GROUP:
+        is_large = entry.bytes >= DETAILED_SHARE * whole.bytes and entry.path[0] not in _BACKGROUND
+        if is_large or view.top is not None or entry.path[0] in ANONYMOUS_GROUPS:
             lines += _details(profile, entry)
     if hidden := ranked[len(shown) :]:
         rest = Entry((), [holder for entry in hidden for holder in entry.holders])

@@ -127,20 +127,20 @@ class Report:
         later = f"the last {self._longest('later_seconds')}"
         if self.verdict == "no leak":
             return (
-                f"No leak: in {later}, no holder kept growing by {size_text(leaks.LEAST_GROWTH)} or more, and "
-                "resident memory agrees."
+                f"No leak: in {later}, no holder kept growing by {leaks.LEAST_GROWTH // 1000} kB or more, "
+                "and resident memory agrees."
             )
         if self.verdict == "too short":
-            reason = "what is below grew only at the end" if self._recent else "the program did too little"
+            reason = "what is below grew only at the end"
             if all(verdict.is_too_short for verdict in self._verdicts):
-                reason = f"telling a leak from start-up takes {leaks.LEAST_STEPS + 1} walks of the heap while the program works"
+                reason = f"it takes {leaks.LEAST_STEPS + 1} walks of the heap while the program works"
             return f"Too short to tell: {reason}. Run it for longer, or give it more work."
         if self._is_filtered:
             return "Nothing that matches the filters keeps growing."
         if self._later_resident > RESIDENT_NOISE:
             return (
-                f"No holder keeps growing, but resident memory grew {size_text(self._later_resident)} in {later}, "
-                "so a leak is not ruled out. Run it for longer."
+                f"No holder keeps growing, but resident memory grew {size_text(self._later_resident)} in "
+                f"{later}, so a leak is not ruled out. Run it for longer."
             )
         return "No holder keeps growing in what was seen. The rest may have a leak."
 
@@ -175,9 +175,7 @@ class Report:
     def write(self, page: Page, top: int | None) -> None:
         if self._unseen > 0:
             page.alerts(
-                [
-                    f"{self._unseen:,} of the {self._profile.processes:,} processes left no walks of their heaps, and are not judged."
-                ]
+                [f"{self._unseen:,} of the processes left no walks of their heaps, and are not judged."]
             )
         page.blank()
         page.paragraph(self._opening(), NAME)

@@ -20,6 +20,7 @@ Word = tuple[str, Style]
 
 
 class Line(NamedTuple):
+    #: A line without any starts at its indent, and has the whole width.
     numbers: Sequence[str]
     words: Sequence[Word]
     style: Style = PLAIN
@@ -57,13 +58,13 @@ class Page:
     def table(self, titles: Sequence[str], lines: Sequence[Line], has_heading: bool = True) -> None:
         """The last title is that of the words."""
         widths = [
-            max(len(title), *(len(line.numbers[i]) for line in lines), 0)
+            max(len(title), *(len(line.numbers[i]) for line in lines if line.numbers), 0)
             for i, title in enumerate(titles[:-1])
         ]
         self.blank()
         for line in (*[Line(titles[:-1], [(titles[-1], NAME)], NAME)] * has_heading, *lines):
             numbers = " " * line.indent + "".join(
-                f" {n:>{w}} " for n, w in zip(line.numbers, widths, strict=True)
+                f" {n:>{w}} " for n, w in zip(line.numbers, widths, strict=bool(line.numbers))
             )
             self.lines += self._wrapped([(f"{numbers} {' ' * line.depth}", line.style)], line.words)
 

@@ -182,7 +182,7 @@ class HeapWatch:
 
     @property
     def is_busy(self) -> bool:
-        return any([one.walker.is_running() for one in (*self._walks, *self._cancelled)])
+        return any(one.walker.is_running() for one in (*self._walks, *self._cancelled))
 
     def wait(self) -> None:
         while self.is_busy:

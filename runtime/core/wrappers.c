@@ -168,5 +168,6 @@ run_as_main(PyObject *callable, PyObject *arguments)
     activity_add(undo);
     *python_recursion_remaining(thread) -= depth;
     *current_frame_slot(thread) = launcher;
+    frames_catch_up_with_monitoring(thread);
     return result;
 }

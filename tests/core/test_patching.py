@@ -103,6 +103,7 @@ def test_defining_and_dropping_code_and_classes_keeps_nothing(check):
             for n in range(number):
                 function = type(define)(define.__code__.replace(), globals())
                 references = weakref.ref(function.__code__), weakref.ref(type(function()[0]))
+                if n % 500 == 0: gc.collect()  # an incremental collector lets classes pile up
             return references
         resident = lambda: int(open("/proc/self/statm").read().split()[1]) * 4096
         aprof_start()

@@ -316,3 +316,11 @@ def test_dis_marks_sites_with_their_original_pcs(project):
         if "<- site" in line
     ]
     assert marked == [str(instruction.offset) for instruction in plain]
+
+
+@pytest.mark.parametrize("ending", ["pass", "sys.exit(0)"])
+def test_a_program_may_leave_a_trace_function_on(project, ending):
+    assert (
+        project.aprof("--enable", "-c", f"import sys; sys.settrace(lambda *event: None); {ending}; ").stdout
+        == ""
+    )

@@ -354,6 +354,24 @@ code_is_shim(PyCodeObject *code)
 #endif
 }
 
+/* When a tool starts to monitor, Python gets the code of every running frame ready for it. This does that for
+ * frames that were hidden at the time. From 3.15 an exception in one of them would crash otherwise. */
+static inline void
+frames_catch_up_with_monitoring(PyThreadState *thread)
+{
+#if PY315
+    PyObject *exception = PyErr_GetRaisedException();
+    for (Frame *frame = thread->current_frame; frame; frame = frame->previous) {
+        if (frame_code(frame) && !code_is_shim(frame_code(frame))) {
+            _Py_Instrument(frame_code(frame), thread->interp);
+        }
+    }
+    PyErr_SetRaisedException(exception);
+#else
+    (void)thread;
+#endif
+}
+
 static inline PyFunctionObject *
 frame_function(Frame *frame)
 {

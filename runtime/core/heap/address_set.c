@@ -3,7 +3,7 @@
 Span *
 span_added(AddressSet *set, uintptr_t address)
 {
-    if (address >> ADDRESS_BITS) {
+    if (address >> USABLE_BITS) {
         finish_walk(WALK_CRASHED);
     }
     if (!set->regions) {

@@ -6,8 +6,8 @@
 #include "heap/scratch.h"
 
 /* A span is a megabyte of addresses, and a region is a gigabyte. */
-enum { SPAN_SHIFT = 20, REGION_SHIFT = 30, ADDRESS_BITS = 48, SPAN_WORDS = 1 << (SPAN_SHIFT - 9) };
-enum { SPANS_IN_REGION = 1 << (REGION_SHIFT - SPAN_SHIFT), REGIONS = 1 << (ADDRESS_BITS - REGION_SHIFT) };
+enum { SPAN_SHIFT = 20, REGION_SHIFT = 30, USABLE_BITS = 48, SPAN_WORDS = 1 << (SPAN_SHIFT - 9) };
+enum { SPANS_IN_REGION = 1 << (REGION_SHIFT - SPAN_SHIFT), REGIONS = 1 << (USABLE_BITS - REGION_SHIFT) };
 
 typedef struct {
     uintptr_t start;
@@ -25,7 +25,7 @@ Span *span_added(AddressSet *set, uintptr_t address);
 HOT Span *
 span_of(const AddressSet *set, uintptr_t address)
 {
-    Span **region = set->regions && !(address >> ADDRESS_BITS) ? set->regions[address >> REGION_SHIFT] : NULL;
+    Span **region = set->regions && !(address >> USABLE_BITS) ? set->regions[address >> REGION_SHIFT] : NULL;
     return region ? region[(address >> SPAN_SHIFT) % SPANS_IN_REGION] : NULL;
 }
 
