@@ -111,7 +111,7 @@ def saving():
             "instrument",
             "--enable",
             "-o",
-            "rows.aprof",
+            os.devnull,  # with a file, counts are kept in a mapping whose idle pages are not resident
             "-c",
             MANY_ROWS,
             str(rows),

@@ -28,7 +28,7 @@ set_assign_ids(AddressSet *set)
         for (int word = 0; word < SPAN_WORDS; word++) {
             if (span->bits[word]) {
                 span->first_id[word] = count;
-                count += __builtin_popcountll(span->bits[word]);
+                count += count_bits(span->bits[word]);
             }
         }
     }

@@ -52,6 +52,15 @@ set_add(AddressSet *set, const void *member)
     return is_new;
 }
 
+/* The builtin is a call unless the compiler may assume a newer processor. */
+HOT uint32_t
+count_bits(uint64_t bits)
+{
+    bits -= bits >> 1 & 0x5555555555555555;
+    bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
+    return ((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+}
+
 /* Gives the members ids from 0, and returns how many there are. */
 size_t set_assign_ids(AddressSet *set);
 
@@ -61,7 +70,7 @@ id_in(const AddressSet *set, const void *member)
     uintptr_t address = (uintptr_t)member;
     const Span *span = span_of(set, address);
     return span->first_id[WORD_INDEX(address)] +
-           __builtin_popcountll(span->bits[WORD_INDEX(address)] & (BIT_OF(address) - 1));
+           count_bits(span->bits[WORD_INDEX(address)] & (BIT_OF(address) - 1));
 }
 
 /* In the order of their ids. */
