@@ -125,7 +125,9 @@ def main(objects):
     run("aprof", "linked_list", objects)
     run("aprof", "nested", objects // 10)
     guppy = run("guppy", "records", objects) if find_spec("guppy") else 0
-    print(f"\nTen times the objects take {large / small:.1f} times the CPU. guppy3 takes {guppy / large:.1f} times aprof's.")
+    print(
+        f"\nTen times the objects take {large / small:.1f} times the CPU. guppy3 takes {guppy / large:.1f} times aprof's."
+    )
 
 
 if __name__ == "__main__":

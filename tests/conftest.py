@@ -1,6 +1,8 @@
 import contextlib
 import os
 import signal
+import subprocess
+import sysconfig
 import textwrap
 
 import pytest
@@ -11,7 +13,7 @@ from instrument import aprof_reset  # noqa: E402
 
 # isort: split
 # Second, so that the modules of `_aprof` that tests import are the ones that were loaded in isolation.
-from support import Project  # noqa: E402
+from support import ROOT, Project, need_tool  # noqa: E402
 
 # Children cache bytecode, as users' programs do, and inherit no profiler settings.
 for name in list(os.environ):
@@ -35,6 +37,16 @@ def project(tmp_path):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.communicate()
+
+
+@pytest.fixture(scope="session")
+def faulty_extension(tmp_path_factory):
+    """The environment in which `import holders` gives core/native/holders.c."""
+    folder = tmp_path_factory.mktemp("extension")
+    flags = "-shared", "-fPIC", "-fno-builtin", "-I" + sysconfig.get_path("include")
+    command = [need_tool("cc"), *flags, ROOT / "tests/core/native/holders.c", "-o", folder / "holders.so"]
+    subprocess.run(command, check=True, env={"PATH": os.environ["PATH"]})
+    return {"PYTHONPATH": str(folder)}
 
 
 PRELUDE = """

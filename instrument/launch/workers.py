@@ -90,8 +90,12 @@ class CountingRun:
 
     def read(self, is_final: bool) -> Profile:
         if is_final:
-            self.walk_heap(is_at_exit=True)
+            if self._watch:
+                self._watch.stop()
+                self._watch.walk_now(is_at_exit=True)
             switch.close_all()
+            if self._watch:
+                self._watch.wait()
         profile = self._watch.added_to(switch.snapshot()) if self._watch else switch.snapshot()
         return profile if self._inheritance.view.source else profile.without_sources()
 
@@ -103,11 +107,9 @@ class CountingRun:
         if self.walks_heap:
             self._watch = HeapWatch(WholeRun() if self._inheritance.view.section == "leaks" else None)
 
-    def walk_heap(self, is_at_exit: bool = False) -> None:
+    def walk_heap(self) -> None:
         if self._watch:
-            self._watch.walk_now(is_at_exit)
-            if is_at_exit:
-                self._watch.stop()
+            self._watch.walk_now()
             self._watch.wait()
 
     def plan_for(self, command: Command) -> Plan:

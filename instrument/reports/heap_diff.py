@@ -6,7 +6,7 @@ from typing import Any
 
 from ..runtime.model.caveats import caveats, is_incomplete
 from ..runtime.model.grouping import limited
-from ..runtime.model.growth import Cause, cause_finder, changes
+from ..runtime.model.growth import Cause, cause_finder, changes, seen_from
 from ..runtime.model.holders import BLOCK_GROUPS, GARBAGE_GROUP, OWN_GROUP, Holder, Walk
 from ..runtime.model.leaks import Finding
 from ..runtime.model.notes import Note
@@ -41,8 +41,9 @@ class HeapDifference:
             if view.by == "type":
                 alike[Cause((), change.type)].append(change)
             else:
-                causes = cause_of(change), shrunk_cause_of(change)
-                alike[Cause(min((cause.path for cause in causes), key=len))].append(change)
+                grown, shrunk = cause_of(change).path, shrunk_cause_of(change).path
+                cause = Cause(shrunk if grown[: len(shrunk)] == shrunk else grown)
+                alike[cause].append(seen_from(cause, change))
         # Anything smaller may only have moved between a holder that is listed and one that is not.
         self._resolution = 0 if view.top == 0 or view.by else min(self.new_total, self.old_total) // 1000
         found = (Finding(cause, holders) for cause, holders in alike.items())

@@ -64,7 +64,7 @@ class WholeRun:
         return True
 
     def is_wanted(self, progress: int) -> bool:
-        return 0.4 * self.progress() <= progress
+        return 0.33 * self.progress() <= progress
 
 
 class FixedTime:

@@ -23,6 +23,7 @@ from .rows import Place
 #: A step must lead to this many more objects to be where the growth is.
 _MORE_OBJECTS = 3
 _TASK_GROUP = "<task>"
+_MAIN_SHARE, _MAIN_NAMES = 0.6, 4
 
 
 class Cause(NamedTuple):
@@ -35,6 +36,14 @@ class Cause(NamedTuple):
 def _from_its_task(path: Path) -> Path:
     """The way to a task depends on what it is waiting for at that moment."""
     return (_TASK_GROUP, *path[len(path) - path[::-1].index(TASK_STEP) :]) if TASK_STEP in path else path
+
+
+def seen_from(cause: Cause, holder: Holder) -> Holder:
+    """With a path that begins as its cause's does."""
+    if cause.path[0] != _TASK_GROUP:
+        return holder
+    path = _from_its_task(holder.path)
+    return holder._replace(path=path, sole_steps=holder.sole_steps >> len(holder.path) - len(path))
 
 
 def _counts(walk: Walk, name: Callable[[Path], Path]) -> Counter[Path]:
@@ -87,9 +96,9 @@ def histories(
     found = defaultdict[Cause, History](lambda: History([0] * len(walks), [[] for _ in walks]))
     for index, walk in enumerate(walks):
         for holder in filter(is_wanted, walk.holders):
-            history = found[cause_of(holder)]
+            history = found[cause := cause_of(holder)]
             history.sizes[index] += holder.bytes
-            history.holders[index].append(holder)
+            history.holders[index].append(seen_from(cause, holder))
     return found
 
 
@@ -106,10 +115,10 @@ def changes(before: Iterable[Holder], after: Iterable[Holder]) -> list[Holder]:
     return [holder for holder in sums.values() if holder.count or holder.bytes]
 
 
-def main_path(holders: Sequence[Holder], start: int, share: float = 0.6, most_names: int = 4) -> Path:
-    """The longest path that has most of the bytes, from one of `start` steps. It ends in a name if it can."""
-    wanted, path, names = share * abs(sum(holder.bytes for holder in holders)), Path(), 0
-    while holders and names < most_names:
+def main_path(holders: Sequence[Holder], start: int) -> Path:
+    """A path that has most of the bytes, from one of `start` steps. It ends in a name if it can."""
+    wanted, path = _MAIN_SHARE * abs(sum(holder.bytes for holder in holders)), Path()
+    while holders:
         sizes = Counter[str]()
         for holder in holders:
             sizes["".join(holder.path[len(path) : len(path) + 1])] += holder.bytes
@@ -117,8 +126,8 @@ def main_path(holders: Sequence[Holder], start: int, share: float = 0.6, most_na
         if not step or (len(path) >= start and abs(sizes[step]) < wanted):
             break
         path += (step,)
-        names += len(path) > start and not is_item(step)
         holders = [holder for holder in holders if holder.path[: len(path)] == path]
-    while len(path) > start + 1 and is_item(path[-1]):
-        path = path[:-1]
-    return path
+    # A few names are enough, but a function's variable is worth any number of steps.
+    names = [index for index in range(start, len(path)) if not is_item(path[index])]
+    variable = [index for index in names if "(): " in path[index]][:1]
+    return path[: max([start, *names[:_MAIN_NAMES], *variable]) + 1]

@@ -4,7 +4,7 @@ Only the later half of a run is judged, since start-up is over and caches have f
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from operator import attrgetter
@@ -104,8 +104,31 @@ def is_steady(sizes: Sequence[int], progress: Sequence[int], least: int) -> bool
     return sum(rises) >= max(LEAST_STEPS, 0.6 * len(rises)) and not has_stopped
 
 
-def _later_walks(heap: Heap) -> list[Walk]:
+def _held_bytes(walk: Walk) -> int:
+    return sum(holder.bytes for holder in walk.holders if holder.path[0] != OWN_GROUP)
+
+
+def _before_shutdown(heap: Heap) -> list[Walk]:
+    """A program that ends may take long enough to clean up for that to be in the last walks."""
     running = [walk for walk in heap.walks if not walk.is_at_exit] or [heap.walks[0]]
+    held = [
+        sum(h.bytes for h in walk.holders if h.path[0] not in (OWN_GROUP, GARBAGE_GROUP)) for walk in running
+    ]
+    for end in (
+        range(len(held) - 1, max(len(held) - 3, LEAST_STEPS + 1), -1) if heap.walks[-1].is_at_exit else ()
+    ):
+        rising = held[1:end][-LEAST_STEPS - 1 :]
+        if (
+            rising == sorted(rising)
+            and rising[0] + LEAST_GROWTH < rising[-1]
+            and max(held[end:]) < rising[-2]
+        ):
+            return running[:end]
+    return running
+
+
+def _later_walks(heap: Heap) -> list[Walk]:
+    running = _before_shutdown(heap)
     distinct = [running[-1]]
     for walk in reversed(running[:-1]):  # while the program was idle, nothing could grow
         if distinct[0].progress - walk.progress > running[-1].progress / 200:
@@ -136,7 +159,8 @@ def _is_side_effect(finding: Finding) -> bool:
 def _host_of(finding: Finding, others: Sequence[Finding]) -> Finding | None:
     """The finding that this one is a part of, if there is one."""
     length = len(finding.cause.path)
-    for other in others:  # a second container of the same objects
+    bare = sum(h.bytes for h in finding.changes if h.path[length:] in ((), (".keys()",)))
+    for other in others if bare > 0.7 * finding.growth else ():  # a second container of the same objects
         shared = sum(h.bytes for h in other.changes if h.also[:length] == finding.cause.path)
         if other.growth > finding.growth and 2 * shared > other.growth:
             return other
@@ -166,6 +190,7 @@ class _Judge:
         self._later = later = _later_walks(heap)
         self._walks = [heap.walks[0], *later, heap.walks[-1]]
         self._least = least
+        self._cause_of = cause_finder(later[0], later[-1])
         self._progress = [walk.progress for walk in later]
         self._is_too_short = len(later) <= LEAST_STEPS
         self._resident = [walk.resident - _own_bytes(walk) for walk in later]
@@ -184,7 +209,7 @@ class _Judge:
         return holder.path[0] not in (OWN_GROUP, GARBAGE_GROUP, INTERPRETER_GROUP) and not is_import
 
     def _growing(self) -> dict[Cause, History]:
-        found = histories(self._walks, cause_finder(self._later[0], self._later[-1]), self._can_leak)
+        found = histories(self._walks, self._cause_of, self._can_leak)
         growing = {
             cause: history
             for cause, history in found.items()
@@ -211,15 +236,12 @@ class _Judge:
         rate = later / max(self._later[-1].at_ns - self._later[0].at_ns, 1) * 1e9
         return Finding(cause, grown, rate, history.sizes[self._end], _was_freed(history))
 
-    def _others(self, findings: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
+    def _others(self, explained: Collection[Cause]) -> tuple[list[Finding], list[Finding]]:
         """What else grew much: that which stopped, and that which may not have."""
-        explained = {
-            holder.path for finding in findings for holder in (*finding.changes, *finding.companions)
-        }
         found = histories(
             self._walks,
             cause_finder(self._walks[0], self._walks[self._end]),
-            lambda holder: self._can_leak(holder) and holder.path not in explained,
+            lambda holder: self._can_leak(holder) and self._cause_of(holder) not in explained,
         )
         settled, recent = list[Finding](), list[Finding]()
         for cause, history in found.items():
@@ -239,19 +261,17 @@ class _Judge:
     def verdict(self) -> Verdict:
         growing = self._growing()
         # What a function kept in its locals is gone at exit, and figures must then end a walk sooner.
-        at_exit, before_exit = (sum(h.bytes for h in self._walks[index].holders) for index in (-1, -2))
+        before_exit, at_exit = map(_held_bytes, self._walks[-2:])
         if any(map(_was_freed, growing.values())) or at_exit < before_exit / 2:
             self._end = -2
         findings = _one_for_each_cause([self._finding(*item) for item in growing.items()])
         first, last, later = self._walks[0], self._walks[self._end], self._later
-        held = [
-            sum(h.bytes for h in walk.holders if h.path[0] != OWN_GROUP) for walk in (later[0], later[-1])
-        ]
+        held = list(map(_held_bytes, later))
         garbage = ([h for h in walk.holders if h.path[0] == GARBAGE_GROUP] for walk in (first, last))
         later_resident = self._resident[-1] - self._resident[0]
         return Verdict(
             findings,
-            *self._others(findings),
+            *self._others(growing),
             changes(*garbage),
             self._is_too_short,
             (last.at_ns - first.at_ns) / 1e9,
@@ -259,7 +279,7 @@ class _Judge:
             last.resident - first.resident,
             _own_bytes(last) - _own_bytes(first),
             later_resident,
-            int(later_resident - _OVERHEAD * max(held[1] - held[0], 0)),
+            int(later_resident - _OVERHEAD * (max(held) - held[0])),
             self._is_resident_rising,
         )
 

@@ -100,8 +100,9 @@ def test_a_small_leak_ranks_first_and_churn_and_caches_are_not_flagged(project):
     ]
     assert "Receipt()" in project.report("--leaks")
     project.profile("pass")
-    project.refuses("report", "out.aprof", "--leaks", saying="--heap-at-gc")
-    assert "takes 4 full collections" in project.aprof("--enable", "--leaks", "-c", "pass").stderr
+    project.refuses("report", "out.aprof", "--leaks", saying="Record it with --leaks")
+    project.profile("pass", "--heap-at-gc")
+    assert "takes 4 full collections" in project.report("--leaks")
 
 
 def test_collections_match_gc_stats_and_name_their_sites():

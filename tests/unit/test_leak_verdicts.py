@@ -1,0 +1,194 @@
+"""What `--leaks` concludes from walks whose sizes are given."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from _aprof.output import render
+from _aprof.reports.view import View
+from _aprof.runtime import memory_limits
+from _aprof.runtime.model import heap_storage
+from _aprof.runtime.model.holders import Heap, Holder, Walk
+from aprof import Place, Profile, Row, merge
+
+MB = 1_000_000
+STEPS = range(13)
+RISING, FLAT = [n * MB for n in STEPS], [0] * len(STEPS)
+SITE = Row(Place("load", "shop", "shop.py", line=7), labels=(("route", "/a"),))
+
+
+def items(name, sizes, kind="dict", origin=SITE, **fields):
+    return [
+        Holder(("shop", f".{name}", "[*]"), kind, 7, origin=origin, count=size // 100, bytes=size, **fields)
+        for size in sizes
+    ]
+
+
+def blocks(sizes, origin=SITE):
+    origin = origin._replace(type="<malloc>", kind="native", library="libz")
+    return [Holder(("<malloc>",), "<malloc> in libz", 1, origin=origin, bytes=size) for size in sizes]
+
+
+def watched(*columns, resident=None, at_exit=None):
+    rows = list(zip(*columns, strict=True))
+    resident = resident or [sum(holder.bytes for holder in row) for row in rows]
+    walks = [Walk(n * 10**9, 100 * n + 1, 50 * MB + resident[n], holders=row) for n, row in enumerate(rows)]
+    if at_exit is not None:
+        walks.append(walks[-1]._replace(is_at_exit=True, holders=at_exit))
+    return Profile(heaps=(Heap(1, True, tuple(walks)),), started_ns=1)
+
+
+def judged(profile, **view):
+    document = json.loads(render(profile, View(format="json", section="leaks", **view)))["leaks"]
+    return document["verdict"], {finding["holder"]: finding["growth"] for finding in document["findings"]}
+
+
+def text(profile, **view):
+    return " ".join(render(profile, View(section="leaks", **view)).decode().split())
+
+
+def test_a_leak_has_its_growth_rate_type_holder_and_line():
+    profile = watched(items("SEEN", RISING))
+    assert judged(profile) == ("leak", {"shop.SEEN[*]": 12 * MB})
+    assert (
+        "Resident memory grew 12.0 MB in 12 s. This explains 12.0 MB: +12.0 MB 120,000 dict growing by 1.0 MB/s "
+        "held by shop.SEEN[*] made at shop.py:7 in load for route=/a"
+    ) in text(profile)
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        [0, *[90 * MB] * 12],
+        [min(n, 4) * MB for n in STEPS],
+        [n * 1000 for n in STEPS],
+        [(n * 7 % 5) * 100_000 for n in STEPS],
+    ],
+    ids=["steady data", "full cache", "too little", "noise"],
+)
+def test_what_is_no_leak(sizes):
+    assert judged(watched(items("DATA", sizes))) == ("no leak", {})
+
+
+def test_a_cache_that_filled_late_is_no_finding_and_no_all_clear():
+    assert judged(watched(items("CACHE", [min(n, 10) * MB for n in STEPS]))) == ("unknown", {})
+
+
+def test_a_large_start_is_not_part_of_a_slow_leak():
+    sizes = [0, *(90 * MB + n * 100_000 for n in STEPS[1:])]
+    assert judged(watched(items("DATA", sizes))) == ("leak", {"shop.DATA[*]": 600_000})
+
+
+def test_too_short():
+    assert judged(watched(items("DATA", RISING[:3]))) == ("too short", {})
+    late = watched(items("DATA", [*FLAT[:-2], 5 * MB, 10 * MB]))
+    assert judged(late) == ("too short", {}) and "held by shop.DATA[*]" in text(late)
+
+
+def test_resident_growth_in_no_holder_is_a_leak():
+    profile = watched(items("DATA", FLAT), resident=RISING)
+    assert judged(profile) == ("leak", {})
+    assert "~+6.0 MB resident memory in no holder" in text(profile)
+
+
+def test_an_arena_that_doubles_is_found_since_resident_memory_rises():
+    doubling = [MB << max(n - 1, 0).bit_length() for n in STEPS]
+    assert judged(watched(blocks(doubling), resident=RISING)) == ("leak", {"<malloc>": 15 * MB})
+
+
+def test_native_memory_from_the_same_call_is_one_finding_with_its_holder():
+    images = items("IMAGES", [size // 100 for size in RISING])
+    assert judged(watched(images, blocks(RISING))) == ("leak", {"shop.IMAGES[*]": 12_120_000})
+    elsewhere = Row(Place("other", "shop", "shop.py", line=9))
+    assert len(judged(watched(images, blocks(RISING, elsewhere)))[1]) == 2
+
+
+def test_two_containers_of_the_same_objects_are_one_finding():
+    index = [Holder(("shop", ".INDEX"), "list", 3, bytes=size // 10) for size in RISING]
+    profile = watched(items("SEEN", RISING, also=("shop", ".INDEX", "[*]")), index)
+    assert judged(profile) == ("leak", {"shop.SEEN[*]": 13_200_000})
+
+
+def test_garbage_is_no_finding():
+    garbage = [
+        Holder(("<garbage>", " list"), "list", 3, ("<garbage>", " list", "[*]"), None, n, size)
+        for n, size in enumerate(RISING)
+    ]
+    profile = watched(garbage)
+    assert judged(profile) == ("unknown", {})
+    assert "12.0 MB is garbage that awaits the collector, because list[*] leads back to itself" in text(
+        profile
+    )
+
+
+def test_a_local_that_is_gone_at_exit_is_still_found():
+    profile = watched(items("SEEN", RISING), at_exit=())
+    assert judged(profile) == ("leak", {"shop.SEEN[*]": 12 * MB}) and "freed as the program ended" in text(
+        profile
+    )
+
+
+def test_walks_during_a_slow_shutdown_are_not_judged():
+    assert judged(watched(items("SEEN", [*RISING[:-2], 0, 0]), at_exit=())) == (
+        "leak",
+        {"shop.SEEN[*]": 10 * MB},
+    )
+
+
+def test_workers_add_up_and_one_that_was_not_seen_bars_an_all_clear():
+    assert judged(merge([watched(items("SEEN", RISING))] * 3)) == ("leak", {"shop.SEEN[*]": 36 * MB})
+    assert judged(merge([watched(items("DATA", FLAT)), Profile()])) == ("unknown", {})
+
+
+def test_filters_and_groups():
+    other = SITE._replace(labels=(("route", "/b"),))
+    profile = watched(items("A", RISING), items("B", RISING, "set", other))
+    assert (
+        judged(profile, label=("route=/b",))
+        == judged(profile, type=("set",))
+        == ("leak", {"shop.B[*]": 12 * MB})
+    )
+    assert judged(profile, module=("elsewhere",)) == ("unknown", {})
+    assert "50.0 12,000,000 120,000 route=/a" in text(profile, by="label:route")
+
+
+def test_walks_are_saved_and_past_the_limit_keep_their_totals(monkeypatch):
+    profile = watched(*(items(f"N{number}", RISING) for number in range(20)))
+    assert Profile.from_bytes(profile.to_bytes()) == profile
+    monkeypatch.setattr(heap_storage, "MAX_HOLDERS", 130)
+    folded = Profile.from_bytes(profile.to_bytes())
+    assert sum(holder.bytes for holder in folded.holders) == 20 * 12 * MB and len(folded.holders) <= 10
+    assert [note.code for note in folded.notes] == ["overflow"]
+
+
+def test_the_difference_of_two_heaps(project):
+    old = Profile(
+        heaps=(Heap(1, False, (Walk(holders=(*items("A", [MB]), *items("B", [5 * MB]))),)),), started_ns=1
+    )
+    new = replace(
+        old, heaps=(Heap(1, False, (Walk(holders=(*items("A", [9 * MB]), *items("B", [4 * MB]))),)),)
+    )
+    old.save(project.path / "old.aprof"), new.save(project.path / "new.aprof")
+    changes = json.loads(project.aprof("diff", "old.aprof", "new.aprof", "--format", "json").stdout)[
+        "changes"
+    ]
+    assert [(c["holder"], c["bytes"], c["count"]) for c in changes] == [
+        ("shop.A[*]", 8 * MB, 80_000),
+        ("shop.B[*]", -MB, -10_000),
+    ]
+    project.aprof("diff", "old.aprof", "new.aprof", "--fail-over", "116%", status=1)
+    project.aprof("diff", "old.aprof", "new.aprof", "--fail-over", "117%")
+    Profile().save(project.path / "none.aprof")
+    project.refuses("diff", "none.aprof", "new.aprof", saying="none.aprof has no holders")
+
+
+def test_available_memory_is_the_least_of_the_systems_and_the_cgroups(project):
+    mount = str(project.path / "fs").replace(" ", "\\040")
+    project.write("meminfo", "MemTotal: 99 kB\nMemAvailable:    50 kB\n")
+    assert memory_limits.available(str(project.path)) == 51_200
+    project.write("self/cgroup", "0::/job\n")
+    project.write("self/mountinfo", f"2 1 0:2 / {mount} rw - cgroup2 cgroup2 rw\n")
+    for name, content in {"max": "9000", "current": "8000", "stat": "anon 5000\ninactive_file 2000"}.items():
+        project.write(f"fs/job/memory.{name}", content)
+    assert memory_limits.available(str(project.path)) == 3000
