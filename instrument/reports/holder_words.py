@@ -82,7 +82,8 @@ def cycle_text(also: Path) -> str:
 
 def _where(place: Place) -> str:
     function = re.sub(r"\.<locals>(\.<(list|dict|set)comp>$)?", "", place.function)
-    return f"{location(place)} in {function}" if place.file else function
+    package = f"{place.module.replace('.', '/')}/" * place.file.endswith("__init__.py")
+    return f"{package}{location(place)} in {function}" if place.file else function
 
 
 def main_origins(holders: Sequence[Holder]) -> Iterator[tuple[Place, list[Holder]]]:

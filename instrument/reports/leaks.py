@@ -128,7 +128,7 @@ class Report:
         if self.verdict == "no leak":
             return (
                 f"No leak: in {later}, no holder kept growing by {leaks.LEAST_GROWTH // 1000} kB or more, "
-                "and resident memory agrees."
+                f"and resident memory grew {size_text(max(self._later_resident, 0))}."
             )
         if self.verdict == "too short":
             reason = "what is below grew only at the end"
@@ -169,8 +169,9 @@ class Report:
             cycle = other_holder(self._garbage, (GARBAGE_GROUP,))
             how = f", because {cycle_text(cycle)}" if cycle else ""
             yield f"{size_text(garbage)} is garbage that awaits the collector{how}."
-        if (own := self._total("own")) >= RESIDENT_NOISE and not self._is_filtered:
-            yield f"{size_text(own)} is the profiler's."
+        for name, whose in (("imports", "from imports"), ("own", "the profiler's")):
+            if (size := self._total(name)) >= RESIDENT_NOISE and not self._is_filtered:
+                yield f"{size_text(size)} is {whose}."
 
     def write(self, page: Page, top: int | None) -> None:
         if self._unseen > 0:

@@ -4,11 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from .holders import (
     ANONYMOUS_GROUPS,
     BLOCK_GROUPS,
+    GARBAGE_GROUP,
     INTERNED_GROUP,
     KEY_FIELDS,
     TASK_STEP,
@@ -18,11 +20,13 @@ from .holders import (
     Walk,
     is_item,
 )
-from .rows import Place
+from .rows import Place, Row
 
 #: A step must lead to this many more objects to be where the growth is.
 _MORE_OBJECTS = 3
 _TASK_GROUP = "<task>"
+#: A few objects say too little about where the like of them belong.
+_LEAST_HOME = 16_000
 _MAIN_SHARE, _MAIN_NAMES = 0.6, 4
 
 
@@ -80,6 +84,36 @@ def cause_finder(first: Walk, last: Walk) -> Callable[[Holder], Cause]:
         return Cause(container(path))
 
     return cause_of
+
+
+def with_lasting_paths(
+    walks: Sequence[Walk], reference: Walk, cause_of: Callable[[Holder], Cause]
+) -> list[Walk]:
+    """Undoes changes of path, as when a passing local is for a moment the shortest way to a container.
+
+    If one cause has nearly all that a line made of a type in `reference`, it is taken to have had it throughout.
+    """
+    made = defaultdict[tuple[Row, str], list[Holder]](list)
+    for holder in reference.holders:
+        if holder.origin:
+            made[holder.origin, holder.type].append(holder)
+    homes = {}
+    for key, holders in made.items():
+        home = max(holders, key=attrgetter("bytes"))
+        total = sum(holder.bytes for holder in holders)
+        if (
+            total >= _LEAST_HOME
+            and sum(h.bytes for h in holders if cause_of(h) == cause_of(home)) >= 0.9 * total
+        ):
+            homes[key] = home
+
+    def moved(holder: Holder) -> Holder:
+        home = holder.origin and holder.path[0] != GARBAGE_GROUP and homes.get((holder.origin, holder.type))
+        if not home or home.path[0] == GARBAGE_GROUP or cause_of(home) == cause_of(holder):
+            return holder
+        return home._replace(count=holder.count, bytes=holder.bytes)
+
+    return [walk._replace(holders=tuple(map(moved, walk.holders))) for walk in walks]
 
 
 @dataclass(slots=True)

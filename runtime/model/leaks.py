@@ -6,11 +6,12 @@ Only the later half of a run is judged, since start-up is over and caches have f
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
-from .growth import Cause, History, cause_finder, changes, histories, main_path
+from .growth import Cause, History, cause_finder, changes, histories, main_path, with_lasting_paths
 from .holders import (
     BLOCK_GROUPS,
     C_CODE_GROUP,
@@ -19,6 +20,7 @@ from .holders import (
     INTERPRETER_GROUP,
     OWN_GROUP,
     RESIDENT_GROUP,
+    SMALL_GROUP,
     UNREFERENCED_GROUP,
     Heap,
     Holder,
@@ -83,6 +85,7 @@ class Verdict(NamedTuple):
     later_seconds: float
     resident: int
     own: int
+    imports: int
     #: These two are without the profiler's own. The second is what no holder's growth explains.
     later_resident: int
     later_unexplained: int
@@ -139,7 +142,13 @@ def _later_walks(heap: Heap) -> list[Walk]:
 
 
 def _own_bytes(walk: Walk) -> int:
-    return walk.own + sum(holder.bytes for holder in walk.holders if holder.path[0] == OWN_GROUP)
+    return walk.own + int(
+        _OVERHEAD * sum(holder.bytes for holder in walk.holders if holder.path[0] == OWN_GROUP)
+    )
+
+
+def _imported_bytes(walk: Walk) -> int:
+    return sum(holder.bytes for holder in walk.holders if holder.origin and holder.origin.importing)
 
 
 def _sites(holders: Iterable[Holder], value: str) -> Counter[object]:
@@ -187,16 +196,17 @@ class _Judge:
     """Its walks are the first, those of the later half, and the last, of which some may be the same."""
 
     def __init__(self, heap: Heap, least: int) -> None:
-        self._later = later = _later_walks(heap)
-        self._walks = [heap.walks[0], *later, heap.walks[-1]]
+        later = _later_walks(heap)
+        self._cause_of = cache(cause_finder(later[0], later[-1]))
+        self._walks = with_lasting_paths([heap.walks[0], *later, heap.walks[-1]], later[-1], self._cause_of)
+        self._later = later = self._walks[1:-1]
         self._least = least
-        self._cause_of = cause_finder(later[0], later[-1])
         self._progress = [walk.progress for walk in later]
         self._is_too_short = len(later) <= LEAST_STEPS
         self._resident = [walk.resident - _own_bytes(walk) for walk in later]
         self._is_resident_rising = self._is_steady(self._resident, RESIDENT_NOISE)
         # Imports are start-up, however late they come, unless they go on and on.
-        imported = [sum(h.bytes for h in walk.holders if h.origin and h.origin.importing) for walk in later]
+        imported = list(map(_imported_bytes, later))
         self._counts_imports = self._is_steady(imported, RESIDENT_NOISE)
         #: The index of the walk that figures run to.
         self._end = -1
@@ -246,7 +256,7 @@ class _Judge:
         settled, recent = list[Finding](), list[Finding]()
         for cause, history in found.items():
             sizes = history.sizes[: len(history.sizes) + self._end + 1]
-            if sizes[-1] - sizes[0] >= RESIDENT_NOISE / 2:
+            if sizes[-1] - sizes[0] >= RESIDENT_NOISE / 2 and cause.path != (SMALL_GROUP,):
                 # It is new if it rose of late by more than it ever moved before in the later half.
                 before = sizes[1:-3]
                 is_new = self._is_too_short or (
@@ -278,6 +288,7 @@ class _Judge:
             (later[-1].at_ns - later[0].at_ns) / 1e9,
             last.resident - first.resident,
             _own_bytes(last) - _own_bytes(first),
+            0 if self._counts_imports else _imported_bytes(last) - _imported_bytes(first),
             later_resident,
             int(later_resident - _OVERHEAD * (max(held) - held[0])),
             self._is_resident_rising,

@@ -39,7 +39,7 @@ def build(choice, kinds):
     holders = [choice.choice(kinds)() for _ in range(choice.randrange(20, 300))]
     leaves = [bytes(choice.randrange(2, 2000)) for _ in range(60)]
     leaves += ["é€"[number % 2] * choice.randrange(2, 99) for number in range(30)]
-    leaves += [tuple([choice.choice(holders), choice.choice(leaves)]) for _ in range(30)]
+    leaves += [(choice.choice(holders), choice.choice(leaves)) for _ in range(30)]
     leaves += [frozenset([number / 2 for number in range(choice.randrange(1, 30))]) for _ in range(10)]
     everything = holders + leaves
     for _ in range(int(len(holders) * choice.uniform(1, 2.5))):
@@ -58,16 +58,21 @@ def counts_by_search():
     return collections.Counter(seen.values())
 
 
+def shrinkage(name):
+    gc.collect()
+    before = tracemalloc.get_traced_memory()[0]
+    globals()[name] = None
+    gc.collect()
+    return before - tracemalloc.get_traced_memory()[0]
+
+
 def freed_by_dropping(name):
     """In a fork, so that each is dropped from the same heap."""
     reader, writer = os.pipe()
     if not (child := os.fork()):
-        gc.collect()
-        before = tracemalloc.get_traced_memory()[0]
-        globals()[name] = None
-        gc.collect()
-        # `before` itself was made after its reading, and is the only block that is new.
-        os.write(writer, str(before - tracemalloc.get_traced_memory()[0] + 32).encode())
+        # The first two drop nothing. They fill caches, and show what measuring itself takes.
+        _, nothing, freed = [shrinkage(dropped) for dropped in ("__doc__", "__doc__", name)]
+        os.write(writer, str(freed - nothing).encode())
         os._exit(0)
     os.waitpid(child, 0)
     return int(os.read(reader, 99))
@@ -89,7 +94,7 @@ def main(seed, is_on):
             counted[holder.type.rpartition(".")[2]] += holder.count
     assert +counted == counts_by_search(), (counted, counts_by_search())
     sizes = {name: (profile.retained_by(f"__main__.{name}"), freed_by_dropping(name)) for name in ROOTS}
-    assert all(abs(retained - freed) <= 4 for retained, freed in sizes.values()), sizes
+    assert all(retained == freed for retained, freed in sizes.values()), sizes
     print("agreed")
 
 

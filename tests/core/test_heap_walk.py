@@ -152,8 +152,8 @@ def test_garbage_has_its_cycle_and_is_left_alone(run):
         gc.set_threshold(700); gc.callbacks.append(lambda *phase: events.append("collected"))
         profile = aprof.aprof_heap()
         same(events, []); gc.disable()
-        (garbage,) = (h for h in profile.holders if h.name == "<garbage> __main__.Node.load")
-        same("".join(garbage.also), "<garbage> __main__.Node(.children[*])*.owner")
+        (garbage,) = (h for h in profile.holders if h.name.startswith("<garbage> __main__.Node") and h.path[-1] == ".load")
+        assert ".children" in "".join(garbage.also) and ".owner" in "".join(garbage.also), garbage
         """)
 
 

@@ -18,19 +18,20 @@ each_in_generation(struct gc_generation *generation, EachObject each)
     }
 }
 
+/* Roughly the oldest first. */
 static inline void
 each_tracked_object(PyInterpreterState *interp, EachObject each)
 {
+    each_in_generation(&interp->gc.permanent_generation, each);
 #if COLLECTOR_IS_INCREMENTAL
-    each_in_generation(&interp->gc.young, each);
     each_in_generation(&interp->gc.old[0], each);
     each_in_generation(&interp->gc.old[1], each);
+    each_in_generation(&interp->gc.young, each);
 #else
-    for (int i = 0; i < NUM_GENERATIONS; i++) {
+    for (int i = NUM_GENERATIONS - 1; i >= 0; i--) {
         each_in_generation(&interp->gc.generations[i], each);
     }
 #endif
-    each_in_generation(&interp->gc.permanent_generation, each);
 }
 
 /* The dict of interned strings, whose references are not in their counts. 3.11 hides it, and never tracks it.

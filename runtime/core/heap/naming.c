@@ -1,5 +1,6 @@
 #include "heap/naming.h"
 #include "attribution/scope.h"
+#include "cpython/interpreter.h"
 
 Names names;
 
@@ -10,6 +11,7 @@ _Static_assert(1 << KEY_USE_SHIFT == FIRST_FREE_FLAG, "the graph has taken more 
 typedef STACK(PyObject *) Objects;
 
 static Objects queue, detours, permanent, pinned, own_modules, main_modules;
+static bool has_tasks, are_tasks_searched;
 static PathId own_path, interpreter_path, interned_path;
 
 static struct {
@@ -67,7 +69,10 @@ reach(PyObject *target, Number number, PathId path, Step step)
     note_other_path(number, reserved);
     if (step.is_detour) {
         graph.flags[number] |= IS_RESERVED;
-        PUSH(detours, target);
+        has_tasks |= step.enters_task;
+        if (!step.enters_task || are_tasks_searched) {
+            PUSH(detours, target);
+        }
     }
     else {
         enqueue(target);
@@ -270,6 +275,17 @@ search_from_frame(Frame *frame)
     }
 }
 
+/* Tasks come and go as calls do, so they are searched likewise: after all that lasts, and one at a time. */
+static void
+search_from_task(PyObject *object)
+{
+    if (is_any_generator(object) && set_has(&graph.objects, object) &&
+        graph.flags[number_of(object)] & IS_RESERVED) {
+        PUSH(detours, object);
+        search_breadth_first();
+    }
+}
+
 static void
 follow_from_thread(PyObject *target, const char *group)
 {
@@ -350,6 +366,10 @@ name_objects(const WalkRequest *request)
     each_running_frame(search_from_frame);
     each_root_of_threads(follow_from_thread);
     search_breadth_first();
+    are_tasks_searched = true;
+    if (has_tasks) {
+        each_tracked_object(interpreter.main, search_from_task);
+    }
 
     reach_from_outside(request->walker, own_path, (Step){0});
     search_from_all(own_modules.items, own_modules.count);

@@ -125,9 +125,9 @@ known_field(PyObject *holder, PyObject *target)
     else if (PyFunction_Check(holder)) {
         FIELD(PyFunctionObject, func_code, LITERAL(".__code__"))
         FIELD(PyFunctionObject, func_globals,
-              ((Step){LITERAL_STEP, ".__globals__", NULL, DECLARED_NAMES, true}))
+              ((Step){LITERAL_STEP, ".__globals__", NULL, DECLARED_NAMES, true, false}))
         FIELD(PyFunctionObject, func_kwdefaults,
-              ((Step){LITERAL_STEP, ".__kwdefaults__", NULL, DECLARED_NAMES, false}))
+              ((Step){LITERAL_STEP, ".__kwdefaults__", NULL, DECLARED_NAMES, false, false}))
         FIELD(PyFunctionObject, func_annotations, LITERAL(".__annotations__"))
     }
     else if (PyType_Check(holder)) {
@@ -209,7 +209,10 @@ unnamed_step(PyObject *holder, PyObject *target, PyObject *key)
     case THREAD_LOCAL_SHAPE:
         return INSIDE_WITH(THREAD_KEYS);
     case FUTURE_SHAPE:
-        return is_any_generator(target) ? LITERAL(TASK_STEP) : (Step){.kind = FIELD_STEP};
+        if (is_any_generator(target)) {
+            return (Step){.kind = LITERAL_STEP, .name = TASK_STEP, .is_detour = true, .enters_task = true};
+        }
+        return (Step){.kind = FIELD_STEP};
     case UNKNOWN_SHAPE:
         return Py_IS_TYPE(holder, &PyDictProxy_Type) ? INSIDE_HOLDER : (Step){.kind = FIELD_STEP};
     default:
@@ -233,7 +236,7 @@ step_between(PyObject *holder, KeyUse keys, PyObject *target, PyObject *key)
     if (target == (PyObject *)Py_TYPE(holder)) {
         return DETOUR(".__class__");
     }
-    if (PyDict_Check(target) && !instance_values(holder) && target == instance_dict(holder)) {
+    if (PyDict_Check(target) && target == instance_dict(holder)) {
         return INSIDE_WITH(PyType_Check(holder) || PyModule_Check(holder) ? DECLARED_NAMES : ATTRIBUTE_NAMES);
     }
     Step step = known_field(holder, target);

@@ -30,6 +30,7 @@ typedef struct {
     PyCodeObject *code;
     KeyUse keys_of_target;
     bool is_detour; /* as `__class__` is: any other way to the target makes a better name */
+    bool enters_task;
 } Step;
 
 /* `key` is as for EachReference, and `keys` is the use of the holder's. */

@@ -166,7 +166,7 @@ walker_start(uint32_t most_paths, int64_t smallest)
     }
     walker->parent = getpid();
     bool uses_ledger = ledger.on && !memory_exhausted && hooks_are_reached();
-    walker->readout = uses_ledger ? export_ledger(0) : Py_NewRef(Py_None);
+    walker->readout = uses_ledger ? export_live_rows() : Py_NewRef(Py_None);
     if (!walker->readout) {
         Py_DECREF(walker);
         return NULL;

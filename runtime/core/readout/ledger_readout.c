@@ -80,9 +80,17 @@ export_pauses(void)
     return list;
 }
 
-PyObject *
-export_ledger(RowId first_row)
+static bool
+has_live_blocks(const Row *row)
 {
+    const Row *storage = row->kind == RESULT && row->claimed ? ROW(row->claimed) : row;
+    return row->live_count || row->live_bytes || storage->live_count;
+}
+
+static PyObject *
+export_rows(RowId first_row, bool only_live)
+{
+    RowId first_in_series = only_live ? MAX_ROWS : first_row;
     ASSERT(ledger.on);
     if (!memory_exhausted && hooks_are_reached()) {
         settle_for_readout();
@@ -101,7 +109,7 @@ export_ledger(RowId first_row)
     Exporter exporter = export_begin();
     Packer packer = packer_begin(LedgerRow_type);
     for (RowId id = Py_MAX(first_row, 1); packer.bytes && id < rows.all.count; id++) {
-        if (exported_under(id) == id) {
+        if (exported_under(id) == id && (!only_live || has_live_blocks(ROW(id)))) {
             packer_add(&packer, export_row(&exporter, id));
         }
     }
@@ -111,13 +119,14 @@ export_ledger(RowId first_row)
     if (list) { /* exporting allocates, and that must not add a sample to the series being read */
         Series kept = timeline;
         timeline.step = 0;
-        samples = export_series(&kept, first_row);
+        samples = export_series(&kept, first_in_series);
         timeline.step = step;
     }
     PyObject *result = NEW_STRUCT(
         Readout, .rows = list, .timeline = samples, .timeline_step_ns = PyLong_FromLongLong(step),
-        .heap = export_series(&heap_series, first_row), .heap_step = PyLong_FromLongLong(heap_series.step),
-        .pauses = export_pauses(), .unknown_resizes = PyLong_FromLongLong(ledger.unknown_resizes),
+        .heap = export_series(&heap_series, first_in_series),
+        .heap_step = PyLong_FromLongLong(heap_series.step), .pauses = export_pauses(),
+        .unknown_resizes = PyLong_FromLongLong(ledger.unknown_resizes),
         .unknown_resize_bytes = PyLong_FromLongLong(ledger.unknown_resize_bytes),
         .memory = PyBytes_FromStringAndSize((char *)&memory_record, sizeof memory_record),
         .missed_native = PyBool_FromLong(missed_native), .displaced = PyBool_FromLong(hooks_were_displaced),
@@ -125,4 +134,16 @@ export_ledger(RowId first_row)
     export_end(&exporter);
     fast_path_close();
     return result;
+}
+
+PyObject *
+export_ledger(RowId first_row)
+{
+    return export_rows(first_row, false);
+}
+
+PyObject *
+export_live_rows(void)
+{
+    return export_rows(0, true);
 }

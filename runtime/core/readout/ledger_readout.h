@@ -7,6 +7,9 @@
 /* A Readout of the rows from `first_row` on. The ledger must be on. */
 PyObject *export_ledger(RowId first_row);
 
+/* Only the rows that have live blocks, and no series. */
+PyObject *export_live_rows(void);
+
 /* The row of the readout that has this row's blocks. */
 RowId exported_under(RowId id);
 
