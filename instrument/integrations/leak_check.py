@@ -1,26 +1,36 @@
 """The `no_leaks` marker: runs a test over and over, and fails it if some holder keeps growing."""
 
+import gc
 import io
 import logging
 import os
+import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from types import ModuleType
 
 from ..api import profiling
 from ..reports.leaks import finding_lines
 from ..reports.page import Page
 from ..runtime._core import profiled, unprofiled
-from ..runtime.counting.walking import FULL, Walking
+from ..runtime.counting.walking import BRIEF, Walking
 from ..runtime.errors import OptionError
 from ..runtime.model import leaks
 from ..runtime.model.holders import BOUNDED_CACHE_STEP, Heap, Holder, Walk
 from ..runtime.model.profile import Profile
 
 ROUNDS = leaks.LEAST_STEPS + 1
-#: What pytest's monkeypatch notes, in order to undo it after the test.
-_UNDO_LISTS = ("._setattr", "._setitem")
+FIXTURES = "<fixtures>"
+#: Where pytest and mocks note what a test did, and a bounded cache of the standard library's.
+_BOOKKEEPING = frozenset(
+    [
+        "._setattr", "._setitem", "._finalizers", ".user_properties", "._report_sections", ".tmpfile",
+        "._mock_call_args_list", "._mock_mock_calls", "._mock_await_args_list", ".method_calls",
+    ]
+)  # fmt: skip
+_HARMLESS_HOLDERS = ("re._cache", "sys.stdout", "sys.stderr")
 
 
 def _clear_captured_logs() -> None:
@@ -47,21 +57,34 @@ class LeakCheck:
     def _is_wanted(self, holder: Holder) -> bool:
         """Only what the test made counts. A cache with a size limit is no leak, however slowly it fills."""
         name = holder.name
-        is_ignored = any(name.startswith(p) or fnmatchcase(name, p) for p in self.ignore)
-        is_harmless = BOUNDED_CACHE_STEP in name or any(step in holder.path for step in _UNDO_LISTS)
-        return bool(holder.origin) and not (holder.estimated or is_ignored or is_harmless)
+        is_ignored = any(
+            name.startswith(p) or fnmatchcase(name, p) for p in (*self.ignore, *_HARMLESS_HOLDERS)
+        )
+        is_harmless = BOUNDED_CACHE_STEP in name or not _BOOKKEEPING.isdisjoint(holder.path)
+        is_tests = holder.origin is not None and holder.origin.via not in ("_pytest", "pluggy")
+        return is_tests and not (holder.estimated or is_ignored or is_harmless)
 
     @unprofiled
-    def problems(self, test: Callable[[], object], include: Sequence[str]) -> str:
+    def problems(
+        self, test: Callable[[], object], fixtures: Mapping[str, object], include: Sequence[str]
+    ) -> str:
         """A report of what kept growing, or ""."""
         call, per_round = profiled(test), self.calls // ROUNDS
+        named = ModuleType(FIXTURES)
+        vars(named).update(fixtures)
 
         def walk_after(calls: int, progress: int) -> Walk:
             for _ in range(calls):
                 with warnings.catch_warnings(record=True):  # or pytest would keep each one
                     call()
             _clear_captured_logs()
-            walk = Walking.begin_soon(FULL, progress).wait()
+            gc.collect()  # or weak registries would grow with the garbage that they list
+            # As a module's globals, the fixtures are the nearest holders of what they have.
+            sys.modules[FIXTURES] = named
+            try:
+                walk = Walking.begin_soon(BRIEF, progress).wait()
+            finally:
+                del sys.modules[FIXTURES]
             return walk._replace(resident=0, holders=tuple(filter(self._is_wanted, walk.holders)))
 
         with profiling(include, native=self.native):
@@ -70,7 +93,8 @@ class LeakCheck:
         heap = Heap(os.getpid(), True, tuple(walks))
         # A list that gains one reference with each call is the smallest leak.
         found = leaks.combined(leaks.judge(heap, least=4 * ROUNDS * per_round).findings, lambda holder: True)
-        if not found:
+        # Libraries drop dead weak references in batches. If the objects were alive, they would be a finding.
+        if not (found := [finding for finding in found if not finding.is_weak]):
             return ""
         page, profile = Page(io.StringIO()), Profile(heaps=(heap,)).with_sources()
         page.paragraph(f"memory kept growing over {ROUNDS * per_round:,} calls of this test:")

@@ -46,9 +46,15 @@ def _leaks_of(item: pytest.Item, mark: pytest.Mark) -> str:
     except (AprofError, TypeError) as error:
         return f"no_leaks() takes calls, warmup, ignore and native by keyword: {error}"
     try:
-        return check.problems(_repeater(item), item.config.getoption("aprof_include"))
+        fixtures = {name: value for name, value in getattr(item, "funcargs", {}).items() if name != "request"}
+        return check.problems(_repeater(item), fixtures, item.config.getoption("aprof_include"))
     except AprofError as error:
         return f"no_leaks() cannot judge this test: {error}"
+    except Exception as error:
+        error.add_note(
+            "This test passed once, and failed when no_leaks() called it again with the same fixtures."
+        )
+        raise
 
 
 def _repeater(item: pytest.Item) -> Callable[[], object]:

@@ -109,7 +109,7 @@ class CountingRun:
 
     def walk_heap(self) -> None:
         if self._watch:
-            self._watch.walk_now()
+            self._watch.walk_now(is_at_exit=True)
             self._watch.wait()
 
     def plan_for(self, command: Command) -> Plan:

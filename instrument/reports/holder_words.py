@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from ..runtime.model import holders as groups
@@ -24,7 +24,7 @@ MEANINGS = {
     groups.OWN_GROUP: "the profiler's own objects",
     groups.INTERPRETER_GROUP: "built-in types, and the interpreter's constants and caches",
     groups.INTERNED_GROUP: "strings that were interned, which this Python never frees",
-    groups.UNREFERENCED_GROUP: "no Python object refers to these: C code holds them, or has lost a reference",
+    groups.UNREFERENCED_GROUP: "no Python object refers to these: a call or C code has them, or lost them",
     groups.C_CODE_GROUP: "C code holds these, or has lost a reference; no variable leads to them",
     groups.GARBAGE_GROUP: "unreachable, and waiting for the collector",
     groups.SMALL_GROUP: "modules and functions that each hold too little to list",
@@ -128,10 +128,10 @@ def origin_words(profile: Profile, holders: Sequence[Holder], is_brief: bool = F
         yield words
 
 
-def holder_words(path: Path) -> Iterator[list[Word]]:
+def holder_words(path: Path, meanings: Mapping[str, str]) -> Iterator[list[Word]]:
     """Who holds them, line by line."""
-    if path[0] in MEANINGS:
-        yield [(MEANINGS[path[0]], NAME)]
+    if path[0] in meanings:
+        yield [(meanings[path[0]], NAME)]
         if len(path) > 2:
             yield [(f"through {path_text(path[1:]).lstrip()}", PLAIN)]
     else:

@@ -121,9 +121,10 @@ def heading(profile: Profile) -> str:
 
 def coverage(profile: Profile) -> Iterator[str]:
     """What the walks did not see."""
-    if len(profile.heaps) < profile.processes:
-        missing = profile.processes - len(profile.heaps)
-        yield f"The heaps of {missing:,} of the {profile.processes:,} processes were not walked."
+    if (missing := profile.processes - len(profile.heaps)) > 0:
+        pids = sorted({record.pid for record in profile.memory} - {0, *(heap.pid for heap in profile.heaps)})
+        named = f" ({', '.join(map(str, pids[:5]))}{', ...' * bool(pids[5:])})" * bool(pids)
+        yield f"The heaps of {missing:,} of the {profile.processes:,} processes{named} were not walked."
 
 
 def _outside(profile: Profile) -> Iterator[str]:

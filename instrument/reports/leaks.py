@@ -7,9 +7,10 @@ from ..runtime.model import leaks
 from ..runtime.model.balances import counts_native
 from ..runtime.model.caveats import is_incomplete
 from ..runtime.model.grouping import limited
-from ..runtime.model.holders import BOUNDED_CACHE_STEP, GARBAGE_GROUP, Holder, summed
+from ..runtime.model.holders import BOUNDED_CACHE_STEP, GARBAGE_GROUP, UNREFERENCED_GROUP, Holder, summed
 from ..runtime.model.leaks import RESIDENT_NOISE, Finding
 from ..runtime.model.naming import size_text
+from ..runtime.model.notes import Code
 from ..runtime.model.profile import Profile
 from .holder_words import (
     MEANINGS,
@@ -24,10 +25,18 @@ from .holder_words import (
     path_text,
     types_text,
 )
+from .holders import coverage
 from .page import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Line, Page, Word
 
 DEFAULT_FINDINGS = 6
 _MAX_OTHERS = 3
+#: A recording with fewer blocks a second than this saw only timers tick.
+_IDLE_BLOCKS = 1000
+#: What a group is, given that it keeps growing.
+_MEANINGS = MEANINGS | {
+    UNREFERENCED_GROUP: "no Python object refers to these: C code has lost a reference, or keeps them",
+    GARBAGE_GROUP: "garbage that is never freed, because the collector is switched off",
+}
 
 
 def has_walks(profile: Profile) -> bool:
@@ -46,7 +55,12 @@ def _at_path(finding: Finding) -> list[Holder]:
 
 def _detail_words(profile: Profile, finding: Finding) -> Iterator[list[Word]]:
     held, path = _at_path(finding), finding.path
-    yield from holder_words(path)
+    if finding.is_one_container and path[1:]:
+        yield [(f"in one {path[1].lstrip()} that a running call is building, or C code keeps", NAME)]
+        roots = [holder for holder in finding.changes if len(holder.path) == 2]
+        yield from origin_words(profile, roots) if len(roots) < len(finding.changes) else ()
+    else:
+        yield from holder_words(path, _MEANINGS)
     yield from also_words(finding.changes, path[: len(finding.cause.path) + 1])
     yield from origin_words(profile, held)
     for name, size in heaviest(finding.companions, lambda holder: holder.type)[:1]:
@@ -88,6 +102,14 @@ class Report:
             and verdict.later_unexplained > max(RESIDENT_NOISE, verdict.later_resident / 4)
         )
         self._unseen = profile.processes - len(verdicts)
+        self._has_failed_walks = any(note.code == Code.WALK_FAILED for note in profile.notes)
+        self._is_too_short = all(verdict.is_too_short for verdict in verdicts)
+        blocks = sum(row.count for row in profile.rows if not row.estimated)
+        self._was_idle = (
+            not is_filtered
+            and 0 < blocks < _IDLE_BLOCKS * profile.elapsed * len(verdicts)
+            and self._resident < RESIDENT_NOISE
+        )
 
     def _total(self, name: str) -> int:
         return sum(getattr(verdict, name) for verdict in self._verdicts)
@@ -101,14 +123,20 @@ class Report:
         """As JSON has it."""
         if self.findings or (self._unexplained and not self._is_filtered):
             return "leak"
-        if self._recent or all(verdict.is_too_short for verdict in self._verdicts):
+        if self._is_too_short and self._has_failed_walks:
+            return "unknown"
+        if self._recent or self._is_too_short or self._was_idle:
             return "too short"
         is_partial = self._unseen > 0 or self._is_filtered or is_incomplete(self._profile.notes)
         # A process that did next to nothing is no reason to doubt the others.
         has_grown = any(
-            (verdict.resident - verdict.own if verdict.is_too_short else verdict.later_resident)
+            (
+                one.resident - one.own - one.imports
+                if one.is_too_short
+                else max(one.later_resident, one.later_held)
+            )
             > RESIDENT_NOISE
-            for verdict in self._verdicts
+            for one in self._verdicts
         )
         return "unknown" if is_partial or has_grown else "no leak"
 
@@ -130,16 +158,18 @@ class Report:
                 f"No leak: in {later}, no holder kept growing by {leaks.LEAST_GROWTH // 1000} kB or more, "
                 f"and resident memory grew {size_text(max(self._later_resident, 0))}."
             )
+        if self._is_too_short and self._has_failed_walks:
+            return "No verdict: too few walks of the heap succeeded, for the reason below."
         if self.verdict == "too short":
-            reason = "what is below grew only at the end"
-            if all(verdict.is_too_short for verdict in self._verdicts):
+            reason = "what is below grew only at the end" if self._recent else "the program was nearly idle"
+            if self._is_too_short:
                 reason = f"it takes {leaks.LEAST_STEPS + 1} walks of the heap while the program works"
             return f"Too short to tell: {reason}. Run it for longer, or give it more work."
         if self._is_filtered:
             return "Nothing that matches the filters keeps growing."
-        if self._later_resident > RESIDENT_NOISE:
+        if (growth := max(self._later_resident, self._total("later_held"))) > RESIDENT_NOISE:
             return (
-                f"No holder keeps growing, but resident memory grew {size_text(self._later_resident)} in "
+                f"No holder grew steadily, but memory grew {size_text(growth)} in "
                 f"{later}, so a leak is not ruled out. Run it for longer."
             )
         return "No holder keeps growing in what was seen. The rest may have a leak."
@@ -158,7 +188,7 @@ class Report:
         yield Line([""], [(cause, PLAIN)])
 
     def _rest(self) -> Iterator[str]:
-        if settled := self._settled[:_MAX_OTHERS]:
+        if (settled := self._settled[:_MAX_OTHERS]) and (self.verdict != "unknown" or self._recent):
             names = (
                 f"{_short_name(finding)} {'~' * finding.is_estimate}{size_text(finding.growth, '+')}"
                 for finding in settled
@@ -174,15 +204,12 @@ class Report:
                 yield f"{size_text(size)} is {whose}."
 
     def write(self, page: Page, top: int | None) -> None:
-        if self._unseen > 0:
-            page.alerts(
-                [f"{self._unseen:,} of the processes left no walks of their heaps, and are not judged."]
-            )
+        page.alerts(coverage(self._profile))
         page.blank()
         page.paragraph(self._opening(), NAME)
         if self.verdict != "leak":
             page.paragraph(self._conclusion(), GOOD if self.verdict == "no leak" else ALERT)
-        listed = self.findings or self._recent
+        listed = self.findings or self._recent or self._settled * (self.verdict == "unknown")
         shown = limited(listed, DEFAULT_FINDINGS if top is None else top)
         blocks = [(finding.growth, list(finding_lines(self._profile, finding))) for finding in shown]
         if self._unexplained and not self._is_filtered:

@@ -30,6 +30,7 @@ from .server import Server
 from .spool import Spool
 
 FLUSH_TIMEOUT = 5.0
+WALK_TIMEOUT = 30.0
 
 
 class Follower:
@@ -144,7 +145,7 @@ class Follower:
     def _ask_to_save(self, pid: int, is_ending: bool = False) -> None:
         if not self._run.has_journal or (is_ending and self._run.walks_heap):
             with contextlib.suppress(AprofError, OSError):
-                channel.ask(pid, "flush", FLUSH_TIMEOUT)
+                channel.ask(pid, "flush", WALK_TIMEOUT if self._run.walks_heap else FLUSH_TIMEOUT)
 
     # ---- Ending ----
 

@@ -39,6 +39,7 @@ class WholeRun:
     """For a run of unknown length. Progress is CPU time, in which imports and waiting count for little."""
 
     _IMPORT_WEIGHT, _WAITING_WEIGHT = 0.1, 0.02
+    _BUSY_SHARE = 0.2
     _FIRST_SECONDS, _LEAST_SECONDS = 0.01, 0.002
 
     def __init__(self) -> None:
@@ -56,7 +57,9 @@ class WholeRun:
         own = time.thread_time()
         cpu -= own - self._own_seconds if own >= self._own_seconds else own
         self._last, self._own_seconds = now, own
-        passed = max(cpu, 0) + self._WAITING_WEIGHT * wall * (blocks > 0)
+        # The profiler's own threads take a little time even while the program is idle.
+        is_working = blocks > 0 or imported > 0 or cpu > self._BUSY_SHARE * wall
+        passed = max(cpu, 0) * is_working + self._WAITING_WEIGHT * wall * (blocks > 0)
         self._seconds += passed * (self._IMPORT_WEIGHT if imported > max(blocks, 0) else 1)
         if self._seconds < self._due:
             return False

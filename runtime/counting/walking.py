@@ -1,5 +1,6 @@
 """Starts a walk of this process's heap, and reads it when it is over. core/heap/ does the walking."""
 
+import gc
 import sys
 import time
 from typing import NamedTuple
@@ -67,6 +68,7 @@ class Walking:
     ) -> "Walking | None":
         """None during a collection. This never lets go of the GIL, which a busy program is slow to return."""
         outline = Walk(time.time_ns(), progress, _core.read_resident()[0], is_at_exit=is_at_exit)
+        outline = outline._replace(is_collector_off=not (gc.isenabled() and gc.get_threshold()[0]))
         try:
             walker = _core.start_walker(*detail)
         except OSError as error:

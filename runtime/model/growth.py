@@ -91,7 +91,7 @@ def with_lasting_paths(
 ) -> list[Walk]:
     """Undoes changes of path, as when a passing local is for a moment the shortest way to a container.
 
-    If one cause has nearly all that a line made of a type in `reference`, it is taken to have had it throughout.
+    A cause that has nearly all of a line's objects of a type in `reference` is taken to have always had them.
     """
     made = defaultdict[tuple[Row, str], list[Holder]](list)
     for holder in reference.holders:

@@ -43,7 +43,7 @@ def from_document(document: Any, origins: Sequence[Row]) -> tuple[Heap, ...]:
 
     def walk(*values: Any) -> Walk:
         nonlocal room
-        *numbers, is_at_exit, columns = values
+        *numbers, is_at_exit, is_collector_off, columns = values
         room -= len(columns[0]) if columns else 0
         if room < 0:
             raise ValueError(f"it has more than {MAX_HOLDERS:,} holders")
@@ -54,7 +54,9 @@ def from_document(document: Any, origins: Sequence[Row]) -> tuple[Heap, ...]:
         holders = tuple(map(Holder._make, zip(*looked_up, strict=True)))
         if not all(holder.path for holder in holders):
             raise ValueError("a holder has no path")
-        return Walk._make((*layout.counts(numbers), *layout.checked([is_at_exit], {bool}), holders))
+        return Walk._make(
+            (*layout.counts(numbers), *layout.checked([is_at_exit, is_collector_off], {bool}), holders)
+        )
 
     def heap(pid: Any, is_watched: Any, walks: Any) -> Heap:
         if not layout.checked(walks, {list}):

@@ -96,6 +96,7 @@ class Walk(NamedTuple):
     smallest: int = 0
     #: By then the program's functions have returned, and their locals are gone.
     is_at_exit: bool = False
+    is_collector_off: bool = False
     holders: tuple[Holder, ...] = ()
 
 

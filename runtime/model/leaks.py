@@ -47,6 +47,8 @@ class Finding:
     bytes_per_second: float = 0
     size: int = 0
     is_freed_at_exit: bool = False
+    #: No Python object refers to it, but it is not lost: that would make more such objects, not a larger one.
+    is_one_container: bool = False
     processes: int = 1
     #: Growth with no holder of its own that comes from the same calls, such as a C library's part.
     companions: list[Holder] = field(default_factory=list)
@@ -65,6 +67,12 @@ class Finding:
         paths = [holder.path for holder in self.changes]
         is_whole = all(path[: len(self.cause.path)] == self.cause.path for path in paths)
         return main_path(self.changes, len(self.cause.path) if is_whole else min(map(len, paths)))
+
+    @property
+    def is_weak(self) -> bool:
+        """Whether it is a registry of weak references."""
+        weak = sum(h.count for h in self.changes if h.type.startswith("weakref.") and "Dict" not in h.type)
+        return 3 * weak > sum(holder.count for holder in self.changes)
 
     def absorb(self, other: "Finding") -> None:
         self.companions += (*other.changes, *other.companions)
@@ -86,25 +94,30 @@ class Verdict(NamedTuple):
     resident: int
     own: int
     imports: int
-    #: These two are without the profiler's own. The second is what no holder's growth explains.
+    #: These three are without the profiler's own. The last is what no holder's growth explains.
     later_resident: int
+    later_held: int
     later_unexplained: int
     is_resident_rising: bool
 
 
-def is_steady(sizes: Sequence[int], progress: Sequence[int], least: int) -> bool:
+def is_steady(sizes: Sequence[int], progress: Sequence[int], least: int, earlier_growth: int = 0) -> bool:
     """Whether a size rose from some walk on, in step with the program's progress, and had not stopped."""
     total = sizes[-1] - sizes[0]
     steps = [after - before for before, after in pairwise(sizes)]
     if total < least or min(steps) < -total / 5:
         return False
     spans = [after - before for before, after in pairwise(progress)]
-    # A step counts as a rise if it has at least a tenth of its share of the growth.
-    rises = [step > total * span / sum(spans) / 10 for step, span in zip(steps, spans, strict=True)]
-    rises = rises[rises.index(True) :]
+    # A step is a rise if it has at least a tenth of its share of the growth.
+    rises = [index for index, step in enumerate(steps) if step > total * spans[index] / sum(spans) / 10]
     # A table that doubles, or a batch now and then, leaves flat steps in between as well as at the end.
-    has_stopped = not rises[-1] and (all(rises[:-1]) or not any(rises[-2:]))
-    return sum(rises) >= max(LEAST_STEPS, 0.6 * len(rises)) and not has_stopped
+    pause = max((after - before - 1 for before, after in pairwise(rises)), default=0)
+    if len(steps) - 1 - rises[-1] > pause:
+        return False
+    if len(rises) >= max(LEAST_STEPS, 0.6 * (len(steps) - rises[0])):
+        return True
+    is_staircase = pause > 0 and min(steps) >= -total / 50
+    return is_staircase and len(rises) + (total / 3 <= earlier_growth <= 3 * total) >= LEAST_STEPS
 
 
 def _held_bytes(walk: Walk) -> int:
@@ -160,9 +173,8 @@ def _sites(holders: Iterable[Holder], value: str) -> Counter[object]:
 
 
 def _is_side_effect(finding: Finding) -> bool:
-    """Whether it can only be growing because something else is."""
-    weak = sum(h.count for h in finding.changes if h.type.startswith("weakref.") and "Dict" not in h.type)
-    return finding.cause.path[0] in _WITHOUT_HOLDER or 3 * weak > sum(h.count for h in finding.changes)
+    """Whether it may be growing only because something else is."""
+    return finding.cause.path[0] in _WITHOUT_HOLDER or finding.is_weak
 
 
 def _host_of(finding: Finding, others: Sequence[Finding]) -> Finding | None:
@@ -183,8 +195,17 @@ def _host_of(finding: Finding, others: Sequence[Finding]) -> Finding | None:
     return host if finding.cause.path[0] in BLOCK_GROUPS or host.growth > finding.growth else None
 
 
+def _is_mostly_from(finding: Finding, sites: Collection[object]) -> bool:
+    sizes = _sites(finding.changes, "bytes")
+    return sum(size for site, size in sizes.items() if site in sites) > 0.99 * finding.growth
+
+
 def _one_for_each_cause(findings: list[Finding]) -> list[Finding]:
     findings = sorted(findings, key=attrgetter("growth"))
+    # A running call has the next copy of what is growing, as in `a = numpy.append(a, b)`.
+    held = [finding for finding in findings if not finding.is_one_container]
+    sites = {site for finding in held for site in _sites(finding.changes, "bytes")}
+    findings = [one for one in findings if not (one.is_one_container and _is_mostly_from(one, sites))]
     for finding in list(findings):
         if host := _host_of(finding, [other for other in findings if other is not finding]):
             host.absorb(finding)
@@ -201,6 +222,7 @@ class _Judge:
         self._walks = with_lasting_paths([heap.walks[0], *later, heap.walks[-1]], later[-1], self._cause_of)
         self._later = later = self._walks[1:-1]
         self._least = least
+        self._is_collector_off = all(walk.is_collector_off for walk in later)
         self._progress = [walk.progress for walk in later]
         self._is_too_short = len(later) <= LEAST_STEPS
         self._resident = [walk.resident - _own_bytes(walk) for walk in later]
@@ -214,19 +236,19 @@ class _Judge:
     def _is_steady(self, sizes: Sequence[int], least: int) -> bool:
         return not self._is_too_short and is_steady(sizes, self._progress, least)
 
+    def _keeps_growing(self, cause: Cause, history: History) -> bool:
+        least = RESIDENT_NOISE if cause.path == (RESIDENT_GROUP,) else self._least
+        earlier = history.sizes[1] - history.sizes[0]
+        return not self._is_too_short and is_steady(history.sizes[1:-1], self._progress, least, earlier)
+
     def _can_leak(self, holder: Holder) -> bool:
         is_import = holder.origin is not None and holder.origin.importing and not self._counts_imports
-        return holder.path[0] not in (OWN_GROUP, GARBAGE_GROUP, INTERPRETER_GROUP) and not is_import
+        will_go = holder.path[0] == GARBAGE_GROUP and not self._is_collector_off
+        return holder.path[0] not in (OWN_GROUP, INTERPRETER_GROUP) and not is_import and not will_go
 
     def _growing(self) -> dict[Cause, History]:
         found = histories(self._walks, self._cause_of, self._can_leak)
-        growing = {
-            cause: history
-            for cause, history in found.items()
-            if self._is_steady(
-                history.sizes[1:-1], RESIDENT_NOISE if cause.path == (RESIDENT_GROUP,) else self._least
-            )
-        }
+        growing = {cause: history for cause, history in found.items() if self._keeps_growing(cause, history)}
         # An arena that doubles is flat most of the time, while resident memory rises as it fills.
         unexplained = (
             self._resident[-1] - self._resident[0] - _OVERHEAD * sum(map(_later_growth, growing.values()))
@@ -244,7 +266,9 @@ class _Judge:
         was_as_fast = 0 <= early * (self._progress[-1] - self._progress[0]) <= 3 * later * self._progress[0]
         grown = changes(history.holders[0 if was_as_fast else 1], history.holders[self._end])
         rate = later / max(self._later[-1].at_ns - self._later[0].at_ns, 1) * 1e9
-        return Finding(cause, grown, rate, history.sizes[self._end], _was_freed(history))
+        return Finding(
+            cause, grown, rate, history.sizes[self._end], _was_freed(history), _is_one(cause, history)
+        )
 
     def _others(self, explained: Collection[Cause]) -> tuple[list[Finding], list[Finding]]:
         """What else grew much: that which stopped, and that which may not have."""
@@ -282,7 +306,7 @@ class _Judge:
         return Verdict(
             findings,
             *self._others(growing),
-            changes(*garbage),
+            [] if self._is_collector_off else changes(*garbage),
             self._is_too_short,
             (last.at_ns - first.at_ns) / 1e9,
             (later[-1].at_ns - later[0].at_ns) / 1e9,
@@ -290,6 +314,7 @@ class _Judge:
             _own_bytes(last) - _own_bytes(first),
             0 if self._counts_imports else _imported_bytes(last) - _imported_bytes(first),
             later_resident,
+            held[-1] - held[0],
             int(later_resident - _OVERHEAD * (max(held) - held[0])),
             self._is_resident_rising,
         )
@@ -297,6 +322,11 @@ class _Judge:
 
 def _later_growth(history: History) -> int:
     return history.sizes[-2] - history.sizes[1]
+
+
+def _is_one(cause: Cause, history: History) -> bool:
+    first, last = (sum(h.count for h in history.holders[index] if len(h.path) == 2) for index in (1, -2))
+    return cause.path[0] in (UNREFERENCED_GROUP, C_CODE_GROUP) and last - first < LEAST_STEPS
 
 
 def _was_freed(history: History) -> bool:
@@ -322,6 +352,7 @@ def combined(findings: Iterable[Finding], is_wanted: Callable[[Holder], bool]) -
             total.bytes_per_second = share * sum(part.bytes_per_second for part in parts)
             total.size = sum(part.size for part in parts)
             total.is_freed_at_exit = all(part.is_freed_at_exit for part in parts)
+            total.is_one_container = all(part.is_one_container for part in parts)
             total.processes = len(parts)
             sums.append(total)
     return sorted(sums, key=attrgetter("growth"), reverse=True)

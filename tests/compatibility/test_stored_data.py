@@ -38,6 +38,14 @@ def test_a_killed_run_opens_whole():
     assert [note.code for note in profile.notes if note.is_incomplete] == ["unfinished"]
 
 
+def test_walks_open_whole(project):
+    """Its program is samples/leaking.py."""
+    profile = Profile.load(SAMPLES / "leaks-2.aprof")
+    (kept,) = (holder for holder in profile.holders if holder.name == "__main__.KEPT[*]")
+    assert (kept.count, kept.bytes, profile.expression(kept.origin.place)) == (1000, 1_033_000, "bytes(1000)")
+    assert "held by __main__.KEPT[*]" in project.aprof("report", SAMPLES / "leaks-2.aprof", "--leaks").stdout
+
+
 def test_pickles():
     found = pickle.loads((SAMPLES / "pickles-0.1.0.pickle").read_bytes())
     assert found["profile"] == Profile.load(SAMPLES / "version-1.aprof")

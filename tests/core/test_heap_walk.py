@@ -112,10 +112,12 @@ def test_sizes_are_those_of_getsizeof(run):
         LIST, TUPLE, SET = [None] * 999, (None,) * int("999"), set(range(200))
         DICT, ORDERED = dict.fromkeys(range(200)), collections.OrderedDict.fromkeys(range(200))
         QUEUE, ARRAY, MUTABLE = collections.deque([None] * 999), array.array("d", [0]) * 999, bytearray(999)
+        WHEN = datetime.datetime(2020, 1, 1, tzinfo=datetime.timezone(datetime.timedelta(hours=1), "x" * int("999")))
         GENERATORS = [produce() for _ in range(50)]
         profile = aprof.aprof_heap()
         for name in "TEXT WIDE LARGE LIST TUPLE SET DICT ORDERED QUEUE ARRAY MUTABLE".split():
             same((name, profile.retained_by(f"__main__.{name}")), (name, sys.getsizeof(globals()[name])))
+        assert profile.retained_by("__main__.WHEN") > sys.getsizeof(WHEN) + sys.getsizeof(WHEN.tzinfo) - 1
         same(profile.retained_by("__main__.GENERATORS[*]"), sum(map(sys.getsizeof, GENERATORS)))
         """)
 
@@ -196,6 +198,26 @@ def test_a_list_nested_a_million_deep(run):
         profile = aprof.aprof_heap()
         same(profile.retained_by("__main__.DEEP"), 1_000_000 * sys.getsizeof(DEEP) + sys.getsizeof([]))
         same(max((h.name for h in profile.holders if "DEEP" in h.name), key=len), "__main__.DEEP[*][*][*]([*])*")
+        """)
+
+
+def test_a_list_of_types_is_not_taken_for_an_object(run):
+    run("""
+        aprof.aprof_start()
+        LISTS = [[] for _ in range(20)]
+        for kind in (tuple, str, bytes) * 9:
+            for types in LISTS: types.append(kind)
+            LISTS.append([])
+        del types
+        same(aprof.aprof_heap().retained_by("__main__.LISTS[*]"), sum(map(sys.getsizeof, LISTS)))
+        """)
+
+
+def test_a_class_variable_is_as_near_as_an_attribute(run):
+    run("""
+        import logging, concurrent.futures
+        logging.getLogger("mine").load = blob(1)
+        same(paths_of_blobs(aprof.aprof_heap()), {1: "logging.Logger.manager.loggerDict[*].load"})
         """)
 
 

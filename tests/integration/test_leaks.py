@@ -113,6 +113,18 @@ def test_a_task_that_is_sometimes_running_and_sometimes_waiting(project):
     assert finding["container"] == "<task> -> consume(): seen" and finding["freed_at_exit"]
 
 
+def test_what_a_running_call_holds_is_no_lost_reference(project):
+    source = """
+        import time
+        def rows():
+            for n in range(5000): yield [str(i) for i in range(20)]; time.sleep(1e-5)
+        out = list(rows())
+        """
+    project.profile(source, "--leaks")
+    report = " ".join(project.report("--leaks").split())
+    assert "a running call is building" in report and "list(rows())" in report and "lost" not in report
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_workers_that_a_pool_ends_give_their_holders(project, method):
     source = f"""
@@ -228,22 +240,38 @@ def test_the_marker(project):
     project.write(
         "test_it.py",
         """
-        import functools, logging, unittest, warnings, pytest
+        import abc, functools, logging, sqlite3, unittest, unittest.mock, warnings, pytest
+        DATABASE, MOCK = sqlite3.connect(":memory:"), unittest.mock.Mock()
         SEEN, ALLOWED = [], []
         @functools.lru_cache(1000)
         def bounded(key): return [key]
         @pytest.mark.no_leaks(calls=40)
         def test_leaks(): SEEN.append(object())
         @pytest.mark.no_leaks(calls=40, ignore=["test_it.ALLOWED"])
-        def test_clean(monkeypatch, capsys):
+        def test_clean(monkeypatch, capsys, request, record_property):
+            DATABASE.execute("select 1"), MOCK.send(1), print("x" * 99), request.addfinalizer(list), record_property("a", [])
+            class Local(abc.ABC): pass
             ALLOWED.append(object()), bounded(object()), logging.warning("x"), warnings.warn("y"), monkeypatch.setenv("A", "b")
         class Case(unittest.TestCase):
             @pytest.mark.no_leaks(calls=40)
             def test_case(self): type(self).last = getattr(self, "last", None), [1]
+        @pytest.fixture
+        def pool(): return []
+        @pytest.mark.no_leaks(calls=40)
+        def test_fixture(pool): pool.append({1})
+        @pytest.mark.no_leaks(calls=40)
+        def test_once(tmp_path): (tmp_path / "made").mkdir()
         @pytest.mark.no_leaks(rounds=1)
         def test_misused(): pass
         """,
     )
     done = project.python("-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "no:xdist", status=1).stdout
-    assert re.findall(r"FAILED test_it.py::(\S+)", done) == ["test_leaks", "Case::test_case", "test_misused"]
+    assert re.findall(r"FAILED test_it.py::(\S+)", done) == [
+        "test_leaks",
+        "Case::test_case",
+        "test_fixture",
+        "test_once",
+        "test_misused",
+    ]
+    assert "held by <fixtures>.pool[*]" in done and "called it again" in done
     assert "40 object" in done and "held by test_it.SEEN[*]" in done and "held by test_it.Case.last" in done

@@ -80,6 +80,22 @@ def test_a_large_start_is_not_part_of_a_slow_leak():
     assert judged(watched(items("DATA", sizes))) == ("leak", {"shop.DATA[*]": 600_000})
 
 
+def test_a_leak_that_comes_in_batches():
+    assert judged(watched(items("DATA", [n // 3 * 5 * MB for n in STEPS]))) == (
+        "leak",
+        {"shop.DATA[*]": 20 * MB},
+    )
+
+
+def test_growth_that_is_not_resident_bars_an_all_clear():
+    assert judged(watched(items("DATA", [(n > 8) * 9 * MB for n in STEPS]), resident=FLAT)) == ("unknown", {})
+
+
+def test_an_idle_program_gets_no_all_clear():
+    profile = replace(watched(items("DATA", FLAT)), rows=(SITE._replace(count=900),), elapsed=12)
+    assert judged(profile) == ("too short", {})
+
+
 def test_too_short():
     assert judged(watched(items("DATA", RISING[:3]))) == ("too short", {})
     late = watched(items("DATA", [*FLAT[:-2], 5 * MB, 10 * MB]))
@@ -110,7 +126,7 @@ def test_two_containers_of_the_same_objects_are_one_finding():
     assert judged(profile) == ("leak", {"shop.SEEN[*]": 13_200_000})
 
 
-def test_garbage_is_no_finding():
+def test_garbage_is_no_finding_unless_the_collector_is_off():
     garbage = [
         Holder(("<garbage>", " list"), "list", 3, ("<garbage>", " list", "[*]"), None, n, size)
         for n, size in enumerate(RISING)
@@ -120,6 +136,9 @@ def test_garbage_is_no_finding():
     assert "12.0 MB is garbage that awaits the collector, because list[*] leads back to itself" in text(
         profile
     )
+    (heap,) = profile.heaps
+    off = heap._replace(walks=tuple(walk._replace(is_collector_off=True) for walk in heap.walks))
+    assert "because the collector is switched off" in text(replace(profile, heaps=(off,)))
 
 
 def test_a_local_that_is_gone_at_exit_is_still_found():

@@ -36,15 +36,13 @@ explore_from(PyObject *object)
 static bool
 is_safe_to_read(PyObject *object, Kind kind)
 {
-    if (Py_REFCNT(object) > UINT32_MAX &&
-        !object_is_immortal(object)) { /* a buffer that only looks like one */
-        return false;
+    if (kind == RESULT || kind == IMPLICIT) {
+        return !PyType_IS_GC(Py_TYPE(object)) || PyTuple_CheckExact(object) || PyDict_CheckExact(object);
     }
-    if (PyUnicode_CheckExact(object) || PyBytes_CheckExact(object) || PyTuple_CheckExact(object)) {
-        return kind != BUFFER && kind != STORAGE; /* these can have been resized */
-    }
-    return (kind == RESULT || kind == IMPLICIT) &&
-           (PyDict_CheckExact(object) || !PyType_IS_GC(Py_TYPE(object)));
+    /* A resized block can be one of these, or a list's array that has one of these types as an item. Its
+     * reference count is then an address. */
+    return *(uint64_t *)object < INT32_MAX &&
+           (PyUnicode_CheckExact(object) || PyBytes_CheckExact(object) || PyTuple_CheckExact(object));
 }
 
 static void

@@ -10,6 +10,7 @@ _Static_assert(1 << KEY_USE_SHIFT == FIRST_FREE_FLAG, "the graph has taken more 
 
 typedef STACK(PyObject *) Objects;
 
+static Objects parts; /* reached without a step, and so searched before anything in the queue */
 static Objects queue, detours, permanent, pinned, own_modules, main_modules;
 static bool has_tasks, are_tasks_searched;
 static PathId own_path, interpreter_path, interned_path;
@@ -74,6 +75,9 @@ reach(PyObject *target, Number number, PathId path, Step step)
             PUSH(detours, target);
         }
     }
+    else if (step.kind == NO_STEP && !is_leaf(target)) {
+        PUSH(parts, target);
+    }
     else {
         enqueue(target);
     }
@@ -134,9 +138,9 @@ static void
 search_breadth_first(void)
 {
     enum { DONE_BEFORE_MOVING = 1 << 16 };
-    while (queue.count || detours.count) {
-        for (size_t next = 0; next < queue.count;) {
-            holder.object = queue.items[next++];
+    while (parts.count || queue.count || detours.count) {
+        for (size_t next = 0; parts.count || next < queue.count;) {
+            holder.object = parts.count ? POP(parts) : queue.items[next++];
             holder.number = number_of(holder.object);
             holder.keys = (graph.flags[holder.number] & KEY_USE_MASK) >> KEY_USE_SHIFT;
             each_reference(holder.object, follow);

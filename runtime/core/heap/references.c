@@ -88,6 +88,14 @@ visit_array(Ndarray *array)
     }
 }
 
+static PyObject *
+zone_of(PyObject *time)
+{
+    /* It is the last field of both datetime and time. */
+    return ((DateOrTime *)time)->has_zone ? ((PyObject **)((char *)time + type_in_c(time)->tp_basicsize))[-1]
+                                          : NULL;
+}
+
 static void
 visit_unreported(PyObject *object)
 {
@@ -117,6 +125,9 @@ visit_unreported(PyObject *object)
         break;
     case BYTES_IO_SHAPE:
         visit(((BytesIO *)object)->contents);
+        break;
+    case DATETIME_SHAPE:
+        visit(zone_of(object));
         break;
     case NDARRAY_SHAPE:
         visit_array((Ndarray *)object);

@@ -56,6 +56,17 @@ shape_of(PyObject *object)
     return known->shape;
 }
 
+/* The nearest of its types that no class statement made. */
+static inline PyTypeObject *
+type_in_c(PyObject *object)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    while (!(type->tp_flags & Py_TPFLAGS_IMMUTABLETYPE)) {
+        type = type->tp_base;
+    }
+    return type;
+}
+
 /* Whether it is of a common type that refers to nothing. */
 HOT bool
 is_leaf(PyObject *object)

@@ -111,10 +111,7 @@ array_block(PyObject *array, EachBlock each)
 {
     /* This changes the count of exports, but only in the walker's copy. */
     Py_buffer view;
-    PyTypeObject *type = Py_TYPE(array);
-    while (!(type->tp_flags & Py_TPFLAGS_IMMUTABLETYPE)) { /* a subclass may have a __buffer__ */
-        type = type->tp_base;
-    }
+    PyTypeObject *type = type_in_c(array); /* a subclass may have a __buffer__ */
     if (Py_SIZE(array) && type->tp_as_buffer->bf_getbuffer(array, &view, PyBUF_SIMPLE) == 0) {
         each(view.buf, view.len);
     }

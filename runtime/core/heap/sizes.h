@@ -16,9 +16,7 @@ HOT PyObject **
 unknown_fields_end(PyObject *object)
 {
     Shape shape = shape_of(object);
-    size_t size = shape == DATETIME_SHAPE                           ? object_size(object)
-                  : shape == UNKNOWN_SHAPE || shape == FUTURE_SHAPE ? (size_t)Py_TYPE(object)->tp_basicsize
-                                                                    : 0;
+    size_t size = shape == UNKNOWN_SHAPE || shape == FUTURE_SHAPE ? Py_TYPE(object)->tp_basicsize : 0;
     return (PyObject **)object + size / sizeof(PyObject *);
 }
 
