@@ -24,6 +24,7 @@ def report(program, release):
             "pip",
             "install",
             "-q",
+            "--no-warn-conflicts",
             "--only-binary",
             ":all:",
             "--target",

@@ -18,5 +18,5 @@ def publish():
     return crypto.CRL().export(CA, KEY, days=1, digest=b"sha256")
 
 
-for n in range(18_000):
+for _ in range(18_000):
     publish()

@@ -2,6 +2,8 @@
 # Report: https://github.com/ultrajson/ultrajson/pull/727
 # Right: ujson.dump loses its reference to the encoded str when the file's write() raises
 # Fixed: ujson==5.12.1
+import contextlib
+
 import ujson
 
 
@@ -16,10 +18,8 @@ class Client:
 
 def reply(n, client):
     rows = [{"id": n + k, "name": "tea"} for k in range(40)]
-    try:
+    with contextlib.suppress(BrokenPipeError):
         ujson.dump(rows, client)
-    except BrokenPipeError:
-        pass
 
 
 for n in range(80_000):
