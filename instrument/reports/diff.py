@@ -58,6 +58,12 @@ def _why_native_is_left_out(old: Profile, new: Profile) -> str | None:
     return f"Native memory is left out, since {who} all of it. Record both with --native to compare it."
 
 
+def growth_percent(old: int, new: int) -> float:
+    if not old:
+        return float("inf") if new else 0.0
+    return 100 * (new - old) / old
+
+
 def gaps_of(before: Profile, after: Profile) -> list[Note]:
     """The incomplete notes of both profiles, each with its side. That is also its code, so both show."""
     old, new = ([note for note in p.notes if note.is_incomplete] for p in (before, after))
@@ -116,9 +122,7 @@ class Difference:
 
     @property
     def growth_percent(self) -> float:
-        if not self.old_total:
-            return float("inf") if self.new_total else 0.0
-        return 100 * (self.new_total - self.old_total) / self.old_total
+        return growth_percent(self.old_total, self.new_total)
 
     @property
     def gaps(self) -> list[Note]:

@@ -11,7 +11,7 @@ from ..runtime.model.holders import BLOCK_GROUPS, GARBAGE_GROUP, OWN_GROUP, Hold
 from ..runtime.model.leaks import Finding
 from ..runtime.model.notes import Note
 from ..runtime.model.profile import Profile
-from .diff import gaps_of
+from .diff import gaps_of, growth_percent
 from .holder_words import MEANINGS, also_words, main_type, origin_words, path_text, types_text
 from .page import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Line, Page
 from .selection import holder_filter
@@ -54,9 +54,7 @@ class HeapDifference:
 
     @property
     def growth_percent(self) -> float:
-        if not self.old_total:
-            return float("inf") if self.new_total else 0.0
-        return 100 * (self.new_total - self.old_total) / self.old_total
+        return growth_percent(self.old_total, self.new_total)
 
     @property
     def gaps(self) -> list[Note]:

@@ -13,12 +13,14 @@ from support import need_module, need_tool
 from _aprof.output import deliver, render
 from _aprof.reports.live import LiveTable
 from _aprof.reports.view import FORMATS, SECTIONS, View
+from _aprof.runtime.model.holders import Heap, Holder, Walk
 from instrument import Note, Pauses, Place, Profile, Row
 
 MAKE = Place("make", "app", "app.py", 1, 0, 2, 4, 2, 9, 2, "CALL")
 WHOLE = Profile(
     (Row(MAKE, "set", stack=(Place("main", "app", "app.py"),), count=3, bytes=648),),
     started_ns=1, elapsed=1.0, stack_depth=2, heap_step=1, timeline_step_ns=1, pauses=(Pauses(9, 1, 1),),
+    heaps=(Heap(walks=(Walk(holders=(Holder(("app", ".KEPT"), "set", 3, bytes=648),)),)),),
 )  # fmt: skip
 TEXT = "Incomplete: <b>7</b> *died*\x1b\n|."
 VISIBLE = "Incomplete: <b>7</b> *died*\\x1b\\n|."

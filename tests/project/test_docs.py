@@ -10,14 +10,17 @@ import shutil
 import sys
 
 import pytest
-from support import ROOT
+from support import ROOT, slow
 
 from _aprof.runtime.model.notes import Code
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, id=page.name, marks=[slow] * (page.name == "leak-tutorial.md")) for page in PAGES],
+)
 def test_commands_examples_and_links_work(project, page):
     text = page.read_text()
     shutil.copytree(ROOT / "benchmarks", project.path / "benchmarks")

@@ -256,10 +256,6 @@ charge_unexplained(Resident before, Resident after, int64_t highest, const Footp
             charge(suspect, charged);
         }
     }
-    else if (most - explained - known <= -SMALLEST_FURTHER_CHARGE) {
-        int64_t shrinkage = Py_MAX(highest, state.resident.total) - most;
-        release(known + explained - most, shrinkage + Py_MAX(explained - explained_by(&state.footprint), 0));
-    }
     state.small_growth = unexplained < smallest ? unexplained : 0;
 
     /* What came and went. At worst, every page that the allocators had at any time was resident. */
@@ -273,6 +269,11 @@ charge_unexplained(Resident before, Resident after, int64_t highest, const Footp
     if (passing) {
         change_live(passing, -spike);
         drop_if_empty(passing);
+    }
+    /* After that, since what came and went was on top of all that is now given back. */
+    if (most - explained - known <= -SMALLEST_FURTHER_CHARGE) {
+        int64_t shrinkage = Py_MAX(highest, state.resident.total) - most;
+        release(known + explained - most, shrinkage + Py_MAX(explained - explained_by(&state.footprint), 0));
     }
     return charged;
 }
