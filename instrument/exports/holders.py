@@ -27,8 +27,10 @@ def as_stacks(profile: Profile, view: View) -> Profile:
 
     @cache
     def frames(path: Path) -> tuple[Place, ...]:
-        name = "".join(path) if view.format in _GRAPHS else path[-1].strip()
-        return (Place(name), *(frames(path[:-1]) if path[1:] else ()))
+        place = Place("".join(path) if view.format in _GRAPHS else path[-1].strip())
+        if view.format == "html":  # its graph shows the step, and its table the whole path
+            place = Place(path[-1], "".join(path[:-1]))
+        return (place, *(frames(path[:-1]) if path[1:] else ()))
 
     def row_of(holder: Holder) -> Row:
         origin, stack = holder.origin or Row(Place("")), frames(holder.path)

@@ -18,6 +18,7 @@ from ..runtime._core import profiled, unprofiled
 from ..runtime.counting.walking import BRIEF, Walking
 from ..runtime.errors import OptionError
 from ..runtime.model import leaks
+from ..runtime.model.findings import combined
 from ..runtime.model.holders import BOUNDED_CACHE_STEP, Heap, Holder, Walk
 from ..runtime.model.profile import Profile
 
@@ -92,7 +93,7 @@ class LeakCheck:
             walks = [walk_after(per_round if n else self.warmup, ROUNDS + n) for n in range(ROUNDS + 1)]
         heap = Heap(os.getpid(), True, tuple(walks))
         # A list that gains one reference with each call is the smallest leak.
-        found = leaks.combined(leaks.judge(heap, least=4 * ROUNDS * per_round).findings, lambda holder: True)
+        found = combined(leaks.judge(heap, least=4 * ROUNDS * per_round).findings, lambda holder: True)
         # Libraries drop dead weak references in batches. If the objects were alive, they would be a finding.
         if not (found := [finding for finding in found if not finding.is_weak]):
             return ""

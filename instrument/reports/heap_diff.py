@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..runtime.model.caveats import caveats, is_incomplete
+from ..runtime.model.findings import Finding
 from ..runtime.model.grouping import limited
 from ..runtime.model.growth import Cause, cause_finder, changes, seen_from
 from ..runtime.model.holders import BLOCK_GROUPS, GARBAGE_GROUP, OWN_GROUP, Holder, Walk
-from ..runtime.model.leaks import Finding
 from ..runtime.model.notes import Note
 from ..runtime.model.profile import Profile
 from .diff import gaps_of, growth_percent

@@ -6,9 +6,10 @@ from typing import Any
 from ..runtime.model import leaks
 from ..runtime.model.balances import counts_native
 from ..runtime.model.caveats import is_incomplete
+from ..runtime.model.findings import Finding, combined
 from ..runtime.model.grouping import limited
 from ..runtime.model.holders import BOUNDED_CACHE_STEP, GARBAGE_GROUP, UNREFERENCED_GROUP, Holder, summed
-from ..runtime.model.leaks import RESIDENT_NOISE, Finding
+from ..runtime.model.leaks import RESIDENT_NOISE
 from ..runtime.model.naming import size_text
 from ..runtime.model.notes import Code
 from ..runtime.model.profile import Profile
@@ -86,7 +87,7 @@ class Report:
         self._profile, self._is_filtered = profile, is_filtered
         self._verdicts = verdicts = [leaks.judge(heap) for heap in profile.heaps if heap.is_watched]
         self.findings, self._settled, self._recent = (
-            leaks.combined((finding for verdict in verdicts for finding in getattr(verdict, name)), is_wanted)
+            combined((finding for verdict in verdicts for finding in getattr(verdict, name)), is_wanted)
             for name in ("findings", "settled", "recent")
         )
         self._garbage = [
@@ -178,7 +179,9 @@ class Report:
         cause = (
             "allocators are keeping freed memory that they cannot reuse, or a C library maps its own"
             if counts_native(self._profile)
-            else "C libraries' memory was not counted. Record with --enable and --native"
+            else "C libraries' memory was not counted. Record with --native"
+            if self._profile.rows
+            else "counting was off, so lost objects and C libraries' memory were not seen. Add --enable"
         )
         words = [
             ("resident memory in no holder", TYPE),

@@ -35,9 +35,10 @@ def heading(profile: Profile, view: View) -> str:
         return holders.heading(profile)
     headings = _HEADINGS_OF_SUMS if profile.processes > 1 else _HEADINGS
     what = headings.get(view.measure) or kind_of(profile).heading
-    what = "Leaks" if view.section == "leaks" else what
     processes = f", {profile.processes} processes" if profile.processes > 1 else ""
     command = profile.command if len(profile.command) <= 40 else f"{profile.command[:37]}..."
+    if view.section == "leaks":
+        return f"Leaks{processes}{command and ': '}{command}"
     return f"{what}: {profile.elapsed:,.2f} s{processes}{command and ', '}{command}"
 
 

@@ -197,7 +197,9 @@ class _Conversation:
         self._awaiting_walk = profile
         self._poll_walks()
 
+    @uninterrupted
     def _poll_walks(self) -> None:
+        """Uninterrupted, or the objects of the reply would set off collections in the program."""
         assert self._watch and self._awaiting_walk
         if self._watch.is_busy:
             background.after(_WALK_POLL_SECONDS, self._poll_walks)

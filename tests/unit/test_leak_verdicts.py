@@ -1,12 +1,16 @@
 """What `--leaks` concludes from walks whose sizes are given."""
 
+import io
 import json
+import random
 from dataclasses import replace
 
 import pytest
 
 from _aprof.output import render
-from _aprof.reports.view import View
+from _aprof.reports.heap_diff import HeapDifference
+from _aprof.reports.page import Page
+from _aprof.reports.view import FORMATS, View
 from _aprof.runtime import memory_limits
 from _aprof.runtime.model import heap_storage
 from _aprof.runtime.model.holders import Heap, Holder, Walk
@@ -211,3 +215,48 @@ def test_available_memory_is_the_least_of_the_systems_and_the_cgroups(project):
     for name, content in {"max": "9000", "current": "8000", "stat": "anon 5000\ninactive_file 2000"}.items():
         project.write(f"fs/job/memory.{name}", content)
     assert memory_limits.available(str(project.path)) == 3000
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_walks_are_saved_and_shown(seed):
+    choice = random.Random(seed)
+    firsts = [
+        "shop",
+        "shop.main(): x",
+        "<garbage>",
+        "<unreferenced>",
+        "<C code>",
+        "<malloc>",
+        "<resident>",
+        "<aprof>",
+    ]
+    steps = [".a", "[*]", ".keys()", "(.next)*", " -> task", " -> f(): x", " list"]
+    paths = [(choice.choice(firsts), *choice.choices(steps, k=choice.randrange(4))) for _ in range(6)]
+    rates = [choice.choice([0, 1, 1, -1]) * choice.choice([10, MB]) for _ in paths]
+
+    def holder(number, path, rate):
+        size = max(rate * number + choice.randrange(3) * MB * (rate < 0), 0)
+        also, origin = choice.choice([(), *paths]), choice.choice([None, SITE, SITE])
+        return Holder(
+            path, "set", choice.randrange(16), also, origin, size // choice.choice([100, 10**9]), size
+        )
+
+    def heap():
+        walks = (
+            Walk(number, number * choice.choice([1, 1, 1, 0]), number * choice.choice([0, MB]), is_at_exit=choice.random() < 0.1,
+                 holders=tuple(holder(number, *pair) for pair in zip(paths, rates, strict=True) if choice.random() < 0.97))
+            for number in range(choice.choice([1, 2, 5, 13, 13]))
+        )  # fmt: skip
+        return Heap(1, True, tuple(walks))
+
+    old, new = (Profile(heaps=(heap(), heap()), processes=2, started_ns=1) for _ in range(2))
+    assert Profile.from_bytes(new.to_bytes()) == new
+    total = sum(holder.bytes for holder in new.holders)
+    assert f"{total:,}" in render(new, View(section="holders", top=0)).decode()
+    for name in FORMATS:
+        render(new, View(format=name, section="holders"))
+    assert judged(new)[0] in ("leak", "no leak", "too short", "unknown") and "Resident memory" in text(new)
+    difference = HeapDifference(old, new, View(top=0))
+    difference.write(Page(io.StringIO()))
+    changes = difference.to_document()["changes"]
+    assert sum(change["bytes"] for change in changes) == difference.new_total - difference.old_total

@@ -78,6 +78,11 @@ def _document(profile: Profile, view: View) -> dict[str, Any]:
                 *values,
             ]
         )
+
+    def name_of(place: Place) -> str:
+        is_step = profile.kind == "holders" and not place.file
+        return place.module + place.function if is_step else place.name
+
     files = {file: index for index, file in enumerate(profile.sources)}
     return {
         "heading": printable(heading(profile, view)),
@@ -96,7 +101,9 @@ def _document(profile: Profile, view: View) -> dict[str, Any]:
         "stacks": list(stacks),
         "places": [
             [
-                *map(printable, (place.function, place.name, location(place.whole_function()), span(place))),
+                *map(
+                    printable, (place.function, name_of(place), location(place.whole_function()), span(place))
+                ),
                 files[place.file] if profile.source_of(place) else -1,
                 *place[5:9],
             ]
