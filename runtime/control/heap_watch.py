@@ -1,5 +1,6 @@
 """Walks the heap again and again as the program runs, so that its growth can be told from its start-up."""
 
+import contextlib
 import os
 import time
 from _thread import RLock
@@ -24,6 +25,7 @@ _SHORTEST_TICK, _LONGEST_TICK = 0.002, 0.1
 _YOUNG_SECONDS, _BURST_SECONDS = 3.0, 0.5
 _ROOM_READING_SECONDS = 5.0
 _MOST_WALKS = 32
+_NICENESS = 5
 
 
 class Schedule(Protocol):
@@ -152,6 +154,8 @@ class HeapWatch:
                 return
             walking.check_room(needed, room)
             if begun := Walking.begin(BRIEF, needed, progress):
+                with contextlib.suppress(OSError):  # nobody waits for this walk, so the program goes first
+                    os.setpriority(os.PRIO_PROCESS, begun.walker.pid, os.nice(0) + _NICENESS)
                 self._walks.append(begun)
                 self._is_due = False
         except AprofError as error:

@@ -15,7 +15,7 @@
 
 /* ---- In the copy ---- */
 
-enum { CHECK_SECONDS = 1, CHECKS_UNTIL_STUCK = 10, NICENESS = 10, UNSHARE_AND_CLOSE = 2 };
+enum { CHECK_SECONDS = 1, CHECKS_UNTIL_STUCK = 10, UNSHARE_AND_CLOSE = 2 };
 
 static pid_t program_pid;
 
@@ -59,7 +59,6 @@ leave_program(void)
 #endif
     prctl(PR_SET_NAME, WALKER_NAME);
     syscall(SYS_prlimit64, 0L, (long)RLIMIT_CORE, (uint64_t[]){0, 0}, NULL);
-    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
 
     const int handled[] = {SIGALRM, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
     sigset_t unblocked;
