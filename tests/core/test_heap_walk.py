@@ -90,7 +90,7 @@ def test_each_way_to_hold_has_its_name(run, start):
         event = threading.Event()
         threading.Thread(target=wait, args=[event], daemon=True).start()
         while len(sys._current_frames()) < 2 or not event._cond._waiters: os.sched_yield()
-        found = paths_of_blobs(asyncio.run(main()))
+        found = paths_of_blobs(asyncio.run(main(), debug=False))
         assert found.pop(23).endswith("-> main(): own") and found.pop(20).startswith("<atexit>")
         assert found.pop(13).endswith(" -> ContextVar request")
         same(found, {{

@@ -436,6 +436,10 @@ FORK = """
     """
 
 
+@pytest.mark.skipif(
+    hasattr(ctypes.CDLL(None), "__asan_init"),
+    reason="AddressSanitizer's own malloc can stay locked in a fork",
+)
 def test_forks_while_other_threads_allocate(run):
     run(f"""{FORK}
     library = plain()
