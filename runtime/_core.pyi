@@ -234,8 +234,8 @@ def stop_tracer() -> None: ...
 def start_walker(most_paths: int, smallest: int, /) -> Walker | None:
     """None during a collection, which has taken objects off the collector's lists. Raises OSError."""
 
-def count_work() -> tuple[int, int]:
-    """The blocks allocated since the core started: outside imports, and in them."""
+def count_work() -> tuple[int, int, int]:
+    """Blocks allocated outside imports and in them, and nanoseconds of collections."""
 
 def _use_fast_paths(enabled: bool, /) -> None:
     """For tests. False sends every event down the general path. The profiler must be off."""

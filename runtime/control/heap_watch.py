@@ -54,11 +54,14 @@ class WholeRun:
 
     def is_due(self) -> bool:
         now = (time.process_time(), time.monotonic(), *_core.count_work())
-        cpu, wall, blocks, imported = (new - old for new, old in zip(now, self._last, strict=True))
+        cpu, wall, blocks, imported, collecting_ns = (
+            new - old for new, old in zip(now, self._last, strict=True)
+        )
         # The thread is started afresh after each fork.
         own = time.thread_time()
         cpu -= own - self._own_seconds if own >= self._own_seconds else own
         self._last, self._own_seconds = now, own
+        cpu -= max(collecting_ns, 0) / 1e9  # nothing grows during a collection, however long it takes
         # The profiler's own threads take a little time even while the program is idle.
         is_working = blocks > 0 or imported > 0 or cpu > self._BUSY_SHARE * wall
         passed = max(cpu, 0) * is_working + self._WAITING_WEIGHT * wall * (blocks > 0)

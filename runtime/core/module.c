@@ -436,7 +436,11 @@ count_work(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
     for (RowId id = 1; ledger.on && id < rows.all.count; id++) {
         blocks[ROW(id)->context->key.importing] += ROW(id)->kind == RESIDENT ? 0 : ROW(id)->count;
     }
-    return Py_BuildValue("LL", (long long)blocks[false], (long long)blocks[true]);
+    int64_t paused_ns = 0;
+    for (int i = 0; i < GENERATIONS; i++) {
+        paused_ns += collector.pauses[i].total_ns;
+    }
+    return Py_BuildValue("LLL", (long long)blocks[false], (long long)blocks[true], (long long)paused_ns);
 }
 
 static PyObject *

@@ -137,7 +137,13 @@ class _Judge:
     def _keeps_growing(self, cause: Cause, history: History) -> bool:
         least = RESIDENT_NOISE if cause.path == (RESIDENT_GROUP,) else self._least
         earlier = history.sizes[1] - history.sizes[0]
-        return not self._is_too_short and is_steady(history.sizes[1:-1], self._progress, least, earlier)
+        if self._is_too_short or _later_growth(history) < least:
+            return False
+        # The last walk can show that a flat step just before it was only a pause.
+        to_exit = [*self._progress, self._walks[-1].progress]
+        return is_steady(history.sizes[1:-1], self._progress, least, earlier) or (
+            to_exit[-1] > to_exit[-2] and is_steady(history.sizes[1:], to_exit, least, earlier)
+        )
 
     def _can_leak(self, holder: Holder) -> bool:
         is_import = holder.origin is not None and holder.origin.importing and not self._counts_imports

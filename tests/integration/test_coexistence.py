@@ -40,7 +40,10 @@ def test_a_script_that_is_named_like_a_module_runs_once(project, name):
         assert (printed.count("ran\n"), "set" in printed) == (1, True)
 
 
-@pytest.mark.parametrize("name", ["instrument", "aprof", "runtime", "json"])
+# From 3.14 multiprocessing itself needs dataclasses.
+@pytest.mark.parametrize(
+    "name", ["instrument", "aprof", "runtime", "dataclasses" if sys.version_info < (3, 14) else "gettext"]
+)
 def test_the_program_keeps_its_own_module(project, name):
     project.write(f"tool/{name}.py", "mine = True")
     project.write(

@@ -159,6 +159,14 @@ def test_walks_during_a_slow_shutdown_are_not_judged():
     )
 
 
+def test_a_pause_before_the_end_hides_no_leak():
+    profile = watched(items("SEEN", [*RISING[:-1], RISING[-2]]))
+    (heap,) = profile.heaps
+    last = heap.walks[-1]._replace(progress=1300, is_at_exit=True, holders=tuple(items("SEEN", [12 * MB])))
+    ended = replace(profile, heaps=(heap._replace(walks=(*heap.walks, last)),))
+    assert judged(ended) == ("leak", {"shop.SEEN[*]": 12 * MB})
+
+
 def test_workers_add_up_and_one_that_was_not_seen_bars_an_all_clear():
     assert judged(merge([watched(items("SEEN", RISING))] * 3)) == ("leak", {"shop.SEEN[*]": 36 * MB})
     assert judged(merge([watched(items("DATA", FLAT)), Profile()])) == ("unknown", {})
