@@ -43,7 +43,8 @@ def test_growth_goes_to_its_line_and_a_release_comes_off_it(project):
 
 def test_shared_memory_that_a_python_loop_fills(project):
     source = "shared = mmap.mmap(-1, 80 * 10**6)\nfor at in range(0, len(shared), 4096): shared[at + 1] = len(str(at))"
-    assert sum(estimates(profile_of(project, source), "live_bytes").values()) == pytest.approx(80, rel=0.15)
+    # Each of the loop's five instructions may have up to 4 MB of it, which is too little for a row.
+    assert 60 <= sum(estimates(profile_of(project, source), "live_bytes").values()) <= 84
 
 
 def test_the_report_says_when_its_rows_are_not_of_the_resident_peak(project):
