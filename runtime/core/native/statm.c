@@ -1,5 +1,6 @@
 #define _GNU_SOURCE
 #include "native/statm.h"
+#include <string.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -36,11 +37,33 @@ resident_now(void)
     return resident;
 }
 
+static int64_t
+high_water_mark_in_status(void)
+{
+    char text[4096];
+    int descriptor = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) {
+        return 0;
+    }
+    ssize_t size = read(descriptor, text, sizeof text - 1);
+    close(descriptor);
+    text[size > 0 ? size : 0] = 0;
+    const char *line = strstr(text, "\nVmHWM:");
+    return line ? strtoll(line + strlen("\nVmHWM:"), NULL, 10) * 1024 : 0;
+}
+
+/* ru_maxrss is cheaper to read, but begins at the mark of the process that ran exec, which may be far larger.
+ * It is this program's own once it has risen. */
 int64_t
 resident_high_water_mark(void)
 {
+    static int64_t first;
     struct rusage usage;
-    return getrusage(RUSAGE_SELF, &usage) ? 0 : usage.ru_maxrss * INT64_C(1024);
+    int64_t mark = getrusage(RUSAGE_SELF, &usage) ? 0 : usage.ru_maxrss * INT64_C(1024);
+    if (!PEEK(first)) {
+        POKE(first, mark);
+    }
+    return mark > PEEK(first) ? mark : high_water_mark_in_status() ?: mark;
 }
 
 int64_t
