@@ -113,23 +113,14 @@ a.close()
 time.sleep(0.05)
 print(*(line.split()[1] for line in open("/proc/self/status") if line.startswith(("VmHWM", "VmRSS"))))
 """
+    larger = b"x" * (200 * MB)  # a child's ru_maxrss begins at its parent's peak, and must not hide its own
     (memory,) = profile_of(project, source, option, "--timeline", "5").memory
+    del larger
     highest, last = (int(word) * 1024 / MB for word in project.last.stdout.split())
     assert [memory.peak.resident / MB, memory.end.resident / MB] == pytest.approx([highest, last], abs=3)
     assert [memory.peak.python / MB, memory.peak.other / MB] == pytest.approx([50, 70], abs=6)
     assert max(size for _, size in memory.timeline) / MB == pytest.approx(highest, abs=3)
     assert ("--native" in project.report("--peak").split("\n\n")[0]) == (option == "--no-native")
-
-
-def test_a_larger_parent_does_not_hide_the_peak(project):
-    """The kernel's ru_maxrss begins at the peak of the process that ran exec."""
-    project.write(
-        "app.py", "import mmap\nmmap.mmap(-1, 90 * 10**6, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()"
-    )
-    launch = "[sys.executable, '-m', 'aprof', '--enable', '--no-native', '-o', 'out.aprof', 'app.py']"
-    project.python("-c", f"import os, sys; large = b'x' * int(3e8); os.execv(sys.executable, {launch})")
-    (memory,) = project.load().memory
-    assert (memory.peak.resident - memory.start) / MB == pytest.approx(90, abs=5)
 
 
 def test_freeing_what_came_before_the_start_does_not_count_as_the_profilers_memory(project):
