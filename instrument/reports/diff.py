@@ -58,28 +58,37 @@ def _why_native_is_left_out(old: Profile, new: Profile) -> str | None:
     return f"Native memory is left out, since {who} all of it. Record both with --native to compare it."
 
 
-def growth_percent(old: int, new: int) -> float:
-    if not old:
-        return float("inf") if new else 0.0
-    return 100 * (new - old) / old
+class Comparison:
+    """What `diff --fail-over` judges by, whether sites or holders are compared."""
+
+    _old: Profile
+    _new: Profile
+    old_total: int
+    new_total: int
+
+    @property
+    def growth_percent(self) -> float:
+        if not self.old_total:
+            return float("inf") if self.new_total else 0.0
+        return 100 * (self.new_total - self.old_total) / self.old_total
+
+    @property
+    def gaps(self) -> list[Note]:
+        """The incomplete notes of both profiles, each with its side. That is also its code, so both show."""
+        old, new = ([note for note in p.notes if note.is_incomplete] for p in (self._old, self._new))
+        sides = dict.fromkeys(old, "the old profile") | dict.fromkeys(new, "the new profile")
+        sides |= dict.fromkeys(set(old) & set(new), "both profiles")
+        return [
+            Note(
+                side,
+                note.severity,
+                f"{INCOMPLETE_PREFIX}{note.text.removeprefix(INCOMPLETE_PREFIX)} (In {side}.)",
+            )
+            for note, side in sides.items()
+        ]
 
 
-def gaps_of(before: Profile, after: Profile) -> list[Note]:
-    """The incomplete notes of both profiles, each with its side. That is also its code, so both show."""
-    old, new = ([note for note in p.notes if note.is_incomplete] for p in (before, after))
-    sides = dict.fromkeys(old, "the old profile") | dict.fromkeys(new, "the new profile")
-    sides |= dict.fromkeys(set(old) & set(new), "both profiles")
-    return [
-        Note(
-            side,
-            note.severity,
-            f"{INCOMPLETE_PREFIX}{note.text.removeprefix(INCOMPLETE_PREFIX)} (In {side}.)",
-        )
-        for note, side in sides.items()
-    ]
-
-
-class Difference:
+class Difference(Comparison):
     """Its totals are exact, and of what both sides measured. Estimates are listed, and stay out of them."""
 
     def __init__(self, old: Profile, new: Profile, view: View) -> None:
@@ -119,14 +128,6 @@ class Difference:
         }
         key = keys.get(self._view.by) or site_key(profile, bool(self._old.sources and self._new.sources))
         return grouped(fold_imports(profile.rows, self._view.imports).shown, key, self._metric)
-
-    @property
-    def growth_percent(self) -> float:
-        return growth_percent(self.old_total, self.new_total)
-
-    @property
-    def gaps(self) -> list[Note]:
-        return gaps_of(self._old, self._new)
 
     @property
     def blind_spots(self) -> list[str]:

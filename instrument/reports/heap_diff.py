@@ -9,9 +9,8 @@ from ..runtime.model.findings import Finding
 from ..runtime.model.grouping import limited
 from ..runtime.model.growth import Cause, cause_finder, changes, seen_from
 from ..runtime.model.holders import BLOCK_GROUPS, GARBAGE_GROUP, OWN_GROUP, Holder, Walk
-from ..runtime.model.notes import Note
 from ..runtime.model.profile import Profile
-from .diff import gaps_of, growth_percent
+from .diff import Comparison
 from .holder_words import MEANINGS, also_words, main_type, origin_words, path_text, types_text
 from .page import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Line, Page
 from .selection import holder_filter
@@ -25,7 +24,7 @@ def _is_held(holder: Holder) -> bool:
     return holder.path[0] not in (OWN_GROUP, GARBAGE_GROUP, *BLOCK_GROUPS)
 
 
-class HeapDifference:
+class HeapDifference(Comparison):
     """Its totals are of the objects that the program holds."""
 
     def __init__(self, old: Profile, new: Profile, view: View) -> None:
@@ -51,14 +50,6 @@ class HeapDifference:
             (finding for finding in found if abs(finding.growth) > self._resolution),
             key=lambda finding: -abs(_count(finding) if view.sort == "count" else finding.growth),
         )
-
-    @property
-    def growth_percent(self) -> float:
-        return growth_percent(self.old_total, self.new_total)
-
-    @property
-    def gaps(self) -> list[Note]:
-        return gaps_of(self._old, self._new)
 
     @property
     def blind_spots(self) -> list[str]:

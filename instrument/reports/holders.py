@@ -1,4 +1,4 @@
-"""The report on who holds the heap, and on how two heaps differ."""
+"""The report on who holds the heap."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -152,16 +152,6 @@ type_subclasses(PyTypeObject *type)
 /* From 3.15 a bytearray's contents are a bytes object. */
 #define BYTEARRAY_HAS_BYTES PY315
 
-static inline bool
-is_any_dict(PyObject *object)
-{
-#if PY315
-    return PyAnyDict_Check(object);
-#else
-    return PyDict_Check(object);
-#endif
-}
-
 /* ---- Sizes ---- */
 
 static inline size_t
