@@ -145,6 +145,7 @@ def aprof_run(
 def aprof_listen() -> None:
     """Opens the control channel, for this process and those that it forks. A failure is only a warning."""
     server.open()
+    server.join_running_windows()
 
 
 @unprofiled

@@ -8,13 +8,15 @@ from typing import TextIO
 from .reports.view import View
 from .runtime.descriptors import ErrorStream
 from .runtime.errors import OptionError, warn
-from .runtime.files import write_output
+from .runtime.files import check_writable, write_output
 from .runtime.model.balances import unexplained
 from .runtime.model.caveats import caveats, sentence
 from .runtime.model.notes import Note
 from .runtime.model.profile import Profile
 
 PPROF_NEEDS_FILE = "pprof is a binary format. Write it to a file with -o."
+#: As a path, this is stdout, or stdin.
+STANDARD_STREAM = "-"
 _TEXT = (None, "text")
 _WITHOUT_NOTES = ("csv", "collapsed")
 
@@ -63,6 +65,15 @@ def warn_about(notes: Iterable[Note], in_full: bool = False) -> None:
             warn(sentence(note))
 
 
+def check_destination(path: str | None, view: View, stream: TextIO) -> None:
+    if path and path != STANDARD_STREAM:
+        check_writable(path)
+    elif view.format == "pprof" and stream.isatty():
+        raise OptionError(PPROF_NEEDS_FILE)
+    elif path and view.format is None and stream.isatty():
+        raise OptionError("a profile is binary. Redirect or pipe stdout, or drop `-o -` for a report.")
+
+
 def deliver(
     profile: Profile, view: View, path: str | None, stream: TextIO | None, *, quiet: bool = False
 ) -> None:
@@ -75,18 +86,25 @@ def deliver(
         from .reports.selection import for_profile
 
         view = for_profile(view, profile)
-    if path and view.format is None:
-        (profile if view.source else profile.without_sources()).save(path)
+    is_saved = path and view.format is None
+    if path == STANDARD_STREAM and stream is not None:
+        check_destination(path, view, stream)
+        path = None
+    if is_saved:
+        data = (profile if view.source else profile.without_sources()).to_bytes()
+        if path:
+            write_output(path, data)
+        elif stream is not None:
+            _write_bytes(data, stream)
         prepared = profile.with_notes((*unexplained(profile), *profile.notes))
     elif path:
         prepared = _prepared(profile, view)
         write_output(path, _rendered(prepared, view))
     elif stream is not None:
-        if view.format == "pprof" and stream.isatty():
-            raise OptionError(PPROF_NEEDS_FILE)
+        check_destination(None, view, stream)
         prepared = _prepared(profile, view)
         _print(prepared, view, stream)
-    if not quiet and (path or stream is None or not _shows_notes(view, stream)):
+    if not quiet and (path or is_saved or stream is None or not _shows_notes(view, stream)):
         recorded = set(profile.notes)
         warn_about((note for note in prepared.notes if note.is_urgent or note not in recorded), view.notes)
 
@@ -95,9 +113,13 @@ def _print(prepared: Profile, view: View, stream: TextIO) -> None:
     if view.format in _TEXT:
         _print_text(prepared, view, stream)
     else:
-        stream.flush()
-        stream.buffer.write(_rendered(prepared, view))
-        stream.flush()
+        _write_bytes(_rendered(prepared, view), stream)
+
+
+def _write_bytes(data: bytes, stream: TextIO) -> None:
+    stream.flush()
+    stream.buffer.write(data)
+    stream.flush()
 
 
 def _shows_notes(view: View, stream: TextIO) -> bool:

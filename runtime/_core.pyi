@@ -33,8 +33,10 @@ class LedgerRow:
     type: str
     kind: str
     via: str
+    package: str
     importing: bool
     stack: _Stack
+    callees: _Stack
     label: int
     thread: str
     cause: str
@@ -47,6 +49,7 @@ class LedgerRow:
     peak_bytes: int
     examined: int
     collected: int
+    collected_bytes: int
 
 @final
 class SeriesChange:
@@ -176,6 +179,12 @@ def replace_code(function: FunctionType, code: CodeType, /) -> None:
 
 def use_labels(variable: ContextVar[int], texts: list[bytes], /) -> None:
     """`texts` has the JSON for each value of the variable, and may grow."""
+
+def is_on() -> bool:
+    """Whether anything that reads labels is running: the ledger or the sampler."""
+
+def count_entry(name: str, /) -> None:
+    """Adds one to this statistic of the current labels, if the profiler is on."""
 
 def unprofiled(function: _F, /) -> _F:
     """What a call allocates is the profiler's own, and in no row. Every entry point needs this."""

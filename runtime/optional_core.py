@@ -43,8 +43,10 @@ def require() -> None:
 
 
 if TYPE_CHECKING or PROBLEM is None:
+    from ._core import count_entry as count_entry
     from ._core import entering as entering
     from ._core import exiting as exiting
+    from ._core import is_on as is_on
     from ._core import read_resident as read_resident
     from ._core import uninterrupted as uninterrupted
     from ._core import unprofiled as unprofiled
@@ -55,6 +57,12 @@ else:
         return function
 
     entering = exiting = uninterrupted = unprofiled
+
+    def is_on() -> bool:
+        return False
+
+    def count_entry(name: str, /) -> None:
+        return
 
     def read_resident() -> tuple[int, int]:
         return 0, 0

@@ -1,5 +1,7 @@
-"""Tells whether a process is still running, from /proc."""
+"""What /proc says about processes."""
 
+import os
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -26,6 +28,11 @@ class Process(NamedTuple):
         return cls(pid, int(status[19]) if status else -1)
 
     @property
+    def age(self) -> float:
+        """In seconds."""
+        return time.clock_gettime(time.CLOCK_BOOTTIME) - self.started / os.sysconf("SC_CLK_TCK")
+
+    @property
     def is_running(self) -> bool:
         status = _status(self.pid)
         return bool(status) and status[0] not in (b"Z", b"X") and int(status[19]) == self.started
@@ -34,6 +41,31 @@ class Process(NamedTuple):
 def is_heap_walker(pid: int) -> bool:
     """Whether it is a copy of a process that walks that process's heap. Such a copy has no exit signal."""
     return _status(pid)[35:36] == [b"0"]
+
+
+def status_numbers(pid: int, key: bytes) -> list[int]:
+    """One line of /proc/PID/status. Empty if there is no such line or process."""
+    try:
+        with open(f"/proc/{pid}/status", "rb") as stream:
+            return next(
+                (list(map(int, line.split()[1:])) for line in stream if line.startswith(key + b":")), []
+            )
+    except OSError:
+        return []
+
+
+def own_pid_of(pid: int) -> int:
+    """The number that a process has for itself, which differs if it is in a container."""
+    return [pid, *status_numbers(pid, b"NSpid")][-1]
+
+
+def children_by_parent() -> dict[int, list[int]]:
+    """Of all running processes."""
+    children: dict[int, list[int]] = {}
+    for pid in sorted(map(int, filter(str.isdecimal, os.listdir("/proc") if os.path.isdir("/proc") else ()))):
+        if (status := _status(pid)) and status[0] != b"Z":
+            children.setdefault(int(status[1]), []).append(pid)
+    return children
 
 
 def ancestors(pid: int) -> Iterator[int]:

@@ -12,7 +12,7 @@ def start() -> None:
     if ("APROF_CONTROL" in os.environ or "APROF_PARENT" in os.environ) and _is_main_interpreter():
         from ..isolation import load
 
-        load("launch.startup")
+        load("launch.startup").start(lambda home: load("cli.variables").obey(home))
 
 
 def _is_main_interpreter() -> bool:

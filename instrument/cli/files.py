@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from ..output import deliver, warn_about
+from ..output import STANDARD_STREAM, check_destination, deliver, warn_about
 from ..reports import annotate as annotation
 from ..reports.diff import Difference
 from ..reports.heap_diff import HeapDifference
@@ -17,7 +17,7 @@ from ..reports.selection import for_profile, select
 from ..reports.view import View
 from ..runtime.errors import OptionError, warn
 from ..runtime.files import check_writable
-from ..runtime.model import merging
+from ..runtime.model import merging, storage
 from ..runtime.model.caveats import caveats, is_incomplete
 from ..runtime.model.notes import INCOMPLETE_PREFIX
 from ..runtime.model.profile import Profile
@@ -25,9 +25,17 @@ from . import options
 from .options import flag, option
 
 
+def _read(path: str) -> Profile:
+    if path != STANDARD_STREAM or os.path.isfile(path):
+        return Profile.load(path)
+    if sys.stdin is None or sys.stdin.isatty():
+        raise OptionError("- reads a profile from stdin. Pipe one in, as from `aprof record PID -o -`.")
+    return Profile.from_bytes(sys.stdin.buffer.read(storage.MAX_BYTES), "stdin")
+
+
 def _load(paths: tuple[str, ...]) -> Profile:
     gc.set_threshold(200_000)  # rows form no cycles, and collecting among them slows a large merge
-    return Profile.load(paths[0]) if len(paths) == 1 else merging.merge(map(Profile.load, paths))
+    return _read(paths[0]) if len(paths) == 1 else merging.merge(map(_read, paths))
 
 
 def _percentage(value: Any) -> float:
@@ -51,7 +59,7 @@ def _percentage(value: Any) -> float:
 def report(files: tuple[str, ...], output: str | None, **values: Any) -> None:
     """Show or export profiles. Several are added up."""
     view = options.view_of(values)
-    if output:
+    if output and output != STANDARD_STREAM:
         check_writable(output)
         if any(_is_same_file(output, file) for file in files):
             raise OptionError(
@@ -69,8 +77,8 @@ def _is_same_file(left: str, right: str) -> bool:
 @click.option("-o", "--output", required=True, metavar="FILE", help="Where to save the sum.")
 def merge(files: tuple[str, ...], output: str, no_source: bool) -> None:
     """Add up profiles from any number of processes or hosts."""
-    check_writable(output)
-    deliver(_load(files), View(source=not no_source), output, None)
+    check_destination(output, View(), sys.stdout)
+    deliver(_load(files), View(source=not no_source), output, sys.stdout)
 
 
 def _refusal(profiles: dict[str, Profile]) -> str | None:
@@ -103,7 +111,9 @@ def _refusal(profiles: dict[str, Profile]) -> str | None:
 def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **values: Any) -> None:
     """Show what grew and what shrank. Imports are left aside."""
     view = options.view_of(values)
-    loaded = [Profile.load(path) for path in (old, new)]
+    if view.by == "process":
+        raise OptionError("processes differ from one run to the next, so they cannot be compared. Drop --by.")
+    loaded = [_read(path) for path in (old, new)]
     if any(for_profile(view, profile).section == "holders" for profile in loaded):
         view = view._replace(section="holders")
         if view.by not in (None, "type"):
@@ -133,9 +143,11 @@ def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **
         page.print()
     if refusal:
         raise OptionError(refusal)
-    if fail_over is not None and difference.growth_percent > fail_over:
-        warn(f"the total grew by {difference.growth_percent:.1f}%, which is over {fail_over:g}%.")
-        sys.exit(1)
+    if fail_over is not None:
+        what, growth = difference.judged
+        if growth > fail_over:
+            warn(f"{what} grew by {growth:.1f}%, which is over {fail_over:g}%.")
+            sys.exit(1)
 
 
 @click.command(params=[*options.selection_options()])
@@ -148,5 +160,5 @@ def annotate(file: str, sources: tuple[str, ...], **values: Any) -> None:
     """
     view = options.view_of(values)
     page = Page(sys.stdout)
-    annotation.annotate(page, select(Profile.load(file), view), view, sources)
+    annotation.annotate(page, select(_read(file), view), view, sources)
     page.print()

@@ -15,7 +15,8 @@ from .streams import OutputError, checked_streams
 _COMMANDS = {
     "run": ("sample", "trace"),
     "files": ("report", "merge", "diff", "annotate"),
-    "control": ("start", "stop", "reset", "status", "dump", "record", "top", "heap"),
+    "control": ("start", "stop", "reset", "status", "dump", "heap"),
+    "recording": ("record", "top", "serve"),
     "code": ("build", "dis"),
     "perf": ("perf",),
 }
@@ -24,7 +25,9 @@ _COMMANDS = {
 def _is_program(arguments: list[str]) -> bool:
     """Whether a command that is newer than 0.1.0 is the name of something that `aprof NAME` ran then."""
     name = arguments[0]
-    return name == "heap" and (os.path.isfile(name) or os.path.isfile(os.path.join(name, "__main__.py")))
+    return name in ("heap", "serve") and (
+        os.path.isfile(name) or os.path.isfile(os.path.join(name, "__main__.py"))
+    )
 
 
 def dispatch() -> Callable[[], None] | None:

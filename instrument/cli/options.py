@@ -1,16 +1,21 @@
 """The options that commands share, and the views and recordings that they stand for."""
 
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
 
+from ..output import check_destination
 from ..reports.view import FORMATS, SECTIONS, WALKED, View
 from ..runtime.counting import recording
+from ..runtime.counting.patterns import Scope, patterns
 from ..runtime.counting.recording import Recording
 from ..runtime.errors import OptionError
 
 Values = dict[str, Any]
+_GROUPINGS = ("function", "type", "site", "package", "process", "thread", "label")
+_GROUPINGS_TEXT = f"{', '.join(_GROUPINGS)} or label:KEY"
 
 
 class Checked(click.ParamType):  # type: ignore[type-arg,unused-ignore]
@@ -36,8 +41,8 @@ def _text(value: object) -> str:
 
 
 def _grouping(value: object) -> str:
-    if value not in ("function", "type", "site", "thread", "label") and not str(value).startswith("label:"):
-        raise OptionError(f"choose function, type, site, thread, label or label:KEY, not {value!r}.")
+    if value not in _GROUPINGS and not str(value).startswith("label:"):
+        raise OptionError(f"choose {_GROUPINGS_TEXT}, not {value!r}.")
     return str(value)
 
 
@@ -56,7 +61,9 @@ def repeated(name: str, metavar: str, help: str) -> click.Option:
     return option(name, multiple=True, type=Checked(metavar, _text), help=help)
 
 
-def output_option(help: str = "Write to FILE: the profile itself, unless --format is given.") -> click.Option:
+def output_option(
+    help: str = "Write to FILE, or - for stdout: the profile itself, unless --format is given.",
+) -> click.Option:
     return option("-o", "--output", type=Checked("file", _text), help=help)
 
 
@@ -75,14 +82,15 @@ def native_option() -> click.Option:
     )
 
 
+def stack_option(default: int | None = None) -> click.Option:
+    help = f"Record N frames per allocation{f' ({default} by default)' if default else ''}, or `all`."
+    return option("--stack", type=Checked("n", recording.stack_depth), default=default, help=help)
+
+
 def recording_options() -> list[click.Option]:
     return [
         native_option(),
-        option(
-            "--stack",
-            type=Checked("n", recording.stack_depth),
-            help="Record N frames per allocation, or `all`.",
-        ),
+        stack_option(),
         flag("--threads", "Keep threads apart."),
         option(
             "--timeline",
@@ -96,9 +104,7 @@ def recording_options() -> list[click.Option]:
 def selection_options() -> list[click.Option]:
     return [
         option("--top", type=click.IntRange(min=0), metavar="N", help="Lines to show; 0 for all."),
-        option(
-            "--by", type=Checked("what", _grouping), help="function, type, site, thread, label or label:KEY."
-        ),
+        option("--by", type=Checked("what", _grouping), help=f"{_GROUPINGS_TEXT}."),
         option(
             "--sort",
             type=click.Choice(["bytes", "count", "stack"]),
@@ -113,6 +119,7 @@ def selection_options() -> list[click.Option]:
         repeated("--type", "name", "Only this type."),
         repeated("--label", "key=value", "Only what has this label."),
         repeated("--thread", "name", "Only this thread."),
+        option("--process", type=click.IntRange(min=1), metavar="PID", help="Only this process of several."),
     ]
 
 
@@ -156,13 +163,22 @@ def view_of(values: Values) -> View:
     return view
 
 
+def check_output(values: Values) -> None:
+    """Finds out now what would keep the result from being delivered."""
+    check_destination(values["output"], view_of(values), sys.stdout)
+
+
+def scope_of(values: Values) -> Scope:
+    return Scope(patterns(values["include"]), patterns(values["exclude"]), values["all"])
+
+
 def recording_of(values: Values, native_by_default: bool = True) -> Recording:
     """A view that needs something recorded turns it on."""
     needs_stacks = values.get("tree") or values.get("sort") == "stack"
     return Recording.checked(
-        values["stack"] or (16 if needs_stacks else None),
-        values["threads"] or values.get("thread") or values.get("by") == "thread",
-        values["timeline"],
-        values["heap_at_gc"] or values.get("leaks"),
+        values.get("stack") or (16 if needs_stacks else None),
+        values.get("threads") or values.get("thread") or values.get("by") == "thread",
+        values.get("timeline"),
+        values.get("heap_at_gc") or values.get("leaks"),
         native_by_default if values["native"] is None else values["native"],
     )

@@ -4,22 +4,24 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..launch import sizes
 from ..launch.target import Program
-from ..output import PPROF_NEEDS_FILE
+from ..output import PPROF_NEEDS_FILE, STANDARD_STREAM
 from ..reports.view import WALKED
 from ..runtime import optional_core
 from ..runtime.counting import annotators, recording
-from ..runtime.counting.patterns import Scope, patterns
 from ..runtime.counting.recording import DEFAULT_INTERVAL_MS
 from ..runtime.errors import OptionError, warn
 from . import options
 from .options import Values, flag, option
 from .settings import project_settings
+
+if TYPE_CHECKING:
+    from ..launch.launcher import Launch
 
 Launcher = Callable[[], None]
 
@@ -83,7 +85,7 @@ def required_program(values: Values) -> Program:
     program: Program | None = values["program"]
     if program is None:
         raise click.UsageError("give a script, -m MODULE or -c CODE to run.", click.get_current_context())
-    return program
+    return program.found_on_path()
 
 
 def _run_plainly(program: Program, control: bool) -> None:
@@ -96,19 +98,25 @@ def _run_plainly(program: Program, control: bool) -> None:
     os.execve(sys.executable, [sys.executable, *options, *program.words], variables)
 
 
+def launch_of(values: Values, **settings: Any) -> "Launch":
+    from ..launch.launcher import Launch
+
+    view, output = options.view_of(values), values["output"]
+    if view.format == "pprof" and not output:
+        raise OptionError(PPROF_NEEDS_FILE)
+    if output == STANDARD_STREAM:
+        options.check_output(values)
+        output = "/dev/stdout"
+    return Launch(required_program(values), view, output, options.scope_of(values), **settings)
+
+
 def _launcher(values: Values, **settings: Any) -> Launcher:
     if optional_core.IS_MISMATCHED:
         return partial(_run_plainly, required_program(values), settings.get("control", False))
     optional_core.require()
-    from ..launch.launcher import Launch, launch_program
+    from ..launch.launcher import launch_program
 
-    view = options.view_of(values)
-    if view.format == "pprof" and not values["output"]:
-        raise OptionError(PPROF_NEEDS_FILE)
-    scope = Scope(patterns(values["include"]), patterns(values["exclude"]), values["all"])
-    return partial(
-        launch_program, Launch(required_program(values), view, values["output"], scope, **settings)
-    )
+    return partial(launch_program, launch_of(values, **settings))
 
 
 def _annotator_options() -> list[click.Option]:
@@ -143,19 +151,22 @@ def _annotators(values: Values) -> list[annotators.Annotator]:
         raise OptionError(str(error)) from error
 
 
-def _run(**values: Any) -> Launcher:
+def counting_settings(values: Values) -> Values:
     if values["interval"] and not values["output"]:
         raise OptionError("--interval saves the profile as the program runs, so it needs -o FILE.")
     dump_at = sizes.in_bytes(values["dump_at"]) if values["dump_at"] else None
     if dump_at and not (values["enable"] or values["control"]):
         warn("--dump-at needs counting to be on. Add --enable, unless the program calls aprof_start().")
-    return _launcher(
-        values,
+    return dict(
         dump_at=dump_at,
         recording=options.recording_of(values, native_by_default=values["enable"]),
         annotators=_annotators(values),
         **{name: values[name] for name in ("enable", "control", "subprocesses", "interval", "watch")},
     )
+
+
+def _run(**values: Any) -> Launcher:
+    return _launcher(values, **counting_settings(values))
 
 
 def _refuse_walks(values: Values) -> None:
@@ -170,7 +181,7 @@ def _sample(**values: Any) -> Launcher | None:
     _refuse_walks(values)
     if values["pid"] is None:
         return _launcher(values, sampling=(values["every"], values["cpu"]), annotators=_annotators(values))
-    from .control import record_for
+    from .recording import record_for
 
     record_for(values, "sample", interval=values["every"], cpu=values["cpu"])
     return None
@@ -213,6 +224,7 @@ run = ProgramCommand(
       start, stop, reset, status,
       dump, record, top               control a running process
       heap                            see who holds its memory
+      serve                           answer Go's /debug/pprof URLs for it
       sample, trace, perf             measure time
       dis                             show instrumented bytecode
     """,

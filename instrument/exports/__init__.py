@@ -1,10 +1,12 @@
 """Standard formats. Each is one function from a profile and a view to the file's contents."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from ..reports.view import View
 from ..runtime.model import folding
 from ..runtime.model.profile import Profile
+from ..runtime.model.stacks import with_callees
 from . import callgrind, holders, html, pprof, records, stacks
 
 RENDERERS: dict[str | None, Callable[[Profile, View], str | bytes]] = {
@@ -23,6 +25,8 @@ MAX_FRAMES: dict[str | None, int] = {
     "json": 4_000_000,
     **dict.fromkeys(("csv", "html", "pprof", "speedscope", "collapsed"), 16_000_000),
 }
+#: These know only stacks, so a library's frames go below the site that called it.
+_WHOLE_STACKS = ("pprof", "callgrind", "speedscope", "collapsed")
 #: A stack of up to this many callers is always whole.
 MIN_DEPTH = 64
 
@@ -31,6 +35,8 @@ def fitted(profile: Profile, view: View) -> Profile:
     """With the stacks that the view asks for, no deeper than its format can take."""
     if view.section == "holders" and view.format not in ("json", "csv", "markdown"):
         return holders.as_stacks(profile, view)
+    if view.format in _WHOLE_STACKS:
+        profile = replace(profile, rows=with_callees(profile.rows))
     if view.format not in MAX_FRAMES:
         return profile
     depth = folding.depth_that_fits((len(row.stack) for row in profile.rows), MAX_FRAMES[view.format])

@@ -2,17 +2,25 @@
 
 import gzip
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
-from operator import attrgetter
+from operator import attrgetter, truediv
 
 from ..reports.view import View
+from ..runtime.model import folding
 from ..runtime.model.caveats import caveats, sentence
-from ..runtime.model.grouping import kind_of, metric_of
+from ..runtime.model.grouping import kind_of
+from ..runtime.model.kinds import Quantity
 from ..runtime.model.naming import frame_name, printable
+from ..runtime.model.notes import Code
 from ..runtime.model.profile import Profile
-from ..runtime.model.rows import Place, Row
+from ..runtime.model.row_table import RowTable
+from ..runtime.model.rows import OVERFLOW, Place, Row
 from ..runtime.model.stacks import OncePerStack
 from . import preamble
+
+#: Pyroscope's default limits. The bytes are counted before compression.
+MAX_SAMPLES, MAX_BYTES = 16_000, 4 << 20
 
 
 def _varint(number: int) -> bytes:
@@ -39,6 +47,8 @@ def _labels_of(row: Row) -> Iterable[tuple[str, str]]:
     labels = {key: value for key, value in own.items() if value}
     for key, value in row.labels:
         labels[f"label_{key}" if key in labels or key.startswith("pprof::") else key] = value
+    if row.package:  # a program's own label of this name goes first, as it did in 0.1.0
+        labels.setdefault("package", row.package)
     return labels.items()
 
 
@@ -51,7 +61,71 @@ def _comments(profile: Profile, view: View) -> Iterable[str]:
             yield f"# {sentence(note)}" if note.is_incomplete else note.text
 
 
+def _quantities(profile: Profile) -> list[Quantity]:
+    """In this order, allocations have the four types of Go's heap profile. Back ends know no `time`."""
+    found = (quantity for metric in kind_of(profile).metrics for quantity in (metric.tallies, metric.weighs))
+    return [q._replace(pprof_type=profile.clock or "wall") if q.pprof_type == "time" else q for q in found]
+
+
+def _merged(profile: Profile) -> tuple[Row, ...]:
+    """One row for each sample that pprof can tell apart."""
+    values_of = attrgetter(*(quantity.field for quantity in _quantities(profile)))
+    plain = (
+        row._replace(temporary=False, timeline=(), heap=())
+        if row.temporary or row.timeline or row.heap
+        else row
+        for row in profile.rows
+        if any(values_of(row))
+    )
+    return RowTable().plus(plain, len(profile.rows)).rows
+
+
+def _ranked(profile: Profile, view: View) -> list[Row]:
+    """By the greatest share that a row has of any figure, with imports last."""
+    values_of = attrgetter(*(quantity.field for quantity in _quantities(profile)))
+    totals = [sum(column) or 1 for column in zip(*map(values_of, profile.rows), strict=True)]
+
+    def rank(row: Row) -> tuple[bool, float]:
+        return row.importing and not view.imports, -max(map(truediv, values_of(row), totals))
+
+    return sorted(profile.rows, key=rank)
+
+
 def render(profile: Profile, view: View) -> bytes:
+    profile = replace(profile, rows=_merged(profile))
+    is_limited = view.top != 0
+    data = b"" if is_limited and len(profile.rows) > MAX_SAMPLES else _encoded(profile, view)
+    if is_limited and not 0 < len(data) <= MAX_BYTES:
+        data = _folded_to_fit(profile, view)
+    return gzip.compress(data, 3, mtime=0)
+
+
+def _folded_to_fit(profile: Profile, view: View) -> bytes:
+    ranked, count = _ranked(profile, view), min(len(profile.rows), MAX_SAMPLES) * 15 // 16
+    label_sets = len({row.labels for row in ranked})
+    while True:
+        whole = count * 3 // 4
+        rows = folding.folded_rows(ranked, whole, count, profile.stack_depth, label_sets <= count // 16)
+        note = Code.OVERFLOW.note(
+            f"To fit pprof back ends, the {whole:,} heaviest of {len(ranked):,} samples are whole. The "
+            f"rest have {OVERFLOW} for their callers. Totals are exact, and --top 0 keeps every sample."
+        )
+        data = _encoded(replace(profile, rows=rows).with_notes((*profile.notes, note)), view)
+        excess = max(len(rows) / MAX_SAMPLES, len(data) / MAX_BYTES)
+        if excess <= 1 or not count:
+            return data
+        count = int(count / excess * 0.9)
+
+
+def _timing(profile: Profile) -> dict[int, int]:
+    """As in Go, the time is that of the end. A back end takes a profile with a duration for a difference."""
+    elapsed = int(profile.elapsed * 1e9)
+    ended = max([profile.started_ns + elapsed, *(record.ended_ns for record in profile.memory)])
+    is_span = not profile.is_cumulative and profile.kind != "holders"
+    return {9: ended if profile.started_ns else 0, 10: elapsed * is_span}
+
+
+def _encoded(profile: Profile, view: View) -> bytes:
     strings, functions, locations = {"": 0}, dict[Place, int](), dict[Place, int]()
 
     def text(value: str) -> int:
@@ -60,9 +134,8 @@ def render(profile: Profile, view: View) -> bytes:
     label = cache(lambda pair: _nested(3, _numbers({1: text(pair[0]), 2: text(pair[1])})))
     location = cache(lambda place: _varint(locations.setdefault(place, len(locations) + 1)))
     callers = OncePerStack(lambda stack: b"".join(map(location, stack)))
-    # In this order, allocations have the four types of Go's heap profile.
-    types = [quantity for metric in kind_of(profile).metrics for quantity in (metric.tallies, metric.weighs)]
-    values_of, weight = attrgetter(*(quantity.field for quantity in types)), metric_of(profile).weighs
+    types = _quantities(profile)
+    values_of, weight = attrgetter(*(quantity.field for quantity in types)), types[1]
     parts = [_nested(1, _numbers({1: text(q.pprof_type), 2: text(q.unit)})) for q in types]
     for row in profile.rows:
         values = values_of(row)
@@ -84,11 +157,9 @@ def render(profile: Profile, view: View) -> bytes:
         parts.append(
             _nested(5, _numbers({1: number, 2: text(name), 4: text(place.file), 5: max(place.line, 0)}))
         )
-    parts.append(
-        _numbers({9: profile.started_ns, 10: int(profile.elapsed * 1e9), 12: 1, 14: text(weight.pprof_type)})
-    )
-    period = weight.pprof_type.removeprefix("alloc_"), weight.unit
+    parts.append(_numbers({**_timing(profile), 12: 1, 14: text(weight.pprof_type)}))
+    period = weight.pprof_type.rpartition("_")[2], weight.unit
     parts.append(_nested(11, _numbers({1: text(period[0]), 2: text(period[1])})))
     parts += [_numbers({13: text(comment)}) for comment in _comments(profile, view)]
     parts += (_nested(6, value.encode()) for value in strings)
-    return gzip.compress(b"".join(parts), 3, mtime=0)
+    return b"".join(parts)

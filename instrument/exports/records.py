@@ -9,16 +9,21 @@ from functools import cache
 from typing import Any
 
 from ..reports import leaks
+from ..reports.collector import percentiles
 from ..reports.selection import holder_filter, is_filtered
 from ..reports.view import View
+from ..runtime.model.by_process import Share, shares
 from ..runtime.model.caveats import caveats, is_incomplete, sentence
 from ..runtime.model.grouping import kind_of, metric_of
 from ..runtime.model.holders import Holder
 from ..runtime.model.memory import Memory
-from ..runtime.model.naming import location, printable
+from ..runtime.model.naming import labels_text, location, printable
+from ..runtime.model.parts import is_whole
+from ..runtime.model.per_request import costs
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place, Row
 from ..runtime.model.stacks import OncePerStack
+from ..runtime.model.statistics import entered_keys
 from ..runtime.model.summary import summary
 from . import holders, preamble
 
@@ -54,13 +59,39 @@ def _memory_fields(record: Memory) -> dict[str, Any]:
     return record._asdict() | {name: {"resident": b.resident, **b._asdict()} for name, b in balances.items()}
 
 
+def _gc_fields(profile: Profile) -> list[dict[str, Any]]:
+    return [
+        pauses._asdict() | dict(zip(("p50_ns", "p99_ns"), percentiles(profile, generation), strict=True))
+        for generation, pauses in enumerate(profile.pauses)
+    ]
+
+
+def _has_totals(profile: Profile, view: View) -> bool:
+    """A filter cannot be applied to a process of which the sum has only an outline."""
+    return not is_filtered(view) or all(map(is_whole, profile.parts))
+
+
+def _process_fields(share: Share) -> dict[str, Any]:
+    own = share.profile
+    return {
+        "pid": own.pid or None,
+        **{
+            key: getattr(own, key)
+            for key in ("host", "command", "processes", "elapsed", "total_bytes", "total_count")
+        },
+        "live_bytes": sum(row.live_bytes for row in own.rows if not row.estimated),
+        "resident": share.resident or None,
+        "gc": _gc_fields(own),
+    }
+
+
 def _walked_fields(profile: Profile, view: View) -> dict[str, Any]:
     fields = _place_fields(profile)
 
     def origin_fields(holder: Holder) -> dict[str, Any] | None:
         if not (row := holder.origin):
             return None
-        details = {key: getattr(row, key) for key in ("via", "importing", "thread", "library")}
+        details = {key: getattr(row, key) for key in ("via", "package", "importing", "thread", "library")}
         return {
             **fields(row.place),
             **details,
@@ -96,7 +127,17 @@ def to_json(profile: Profile, view: View) -> str:
         "incomplete": is_incomplete(profile.notes),
         "not_measured": profile.not_measured,
         "notes": [note._asdict() for note in profile.notes],
-        "gc": [pauses._asdict() for pauses in profile.pauses],
+        "gc": _gc_fields(profile),
+        "host": profile.host,
+        "cumulative": profile.is_cumulative,
+        "by_process": [_process_fields(share) for share in shares(profile)]
+        if _has_totals(profile, view)
+        else None,
+        "per_request": [
+            {"key": key, "value": value, **cost.to_document()}
+            for key in entered_keys(profile.statistics) * (view.measure == "allocated")
+            for value, cost in costs(profile, key, view.imports).items()
+        ],
         "memory": list(map(_memory_fields, profile.memory)),
         **_walked_fields(profile, view),
     }
@@ -106,7 +147,8 @@ def to_json(profile: Profile, view: View) -> str:
         own.update(
             {name: series for name, series in (("timeline", row.timeline), ("heap", row.heap)) if series}
         )
-        return f'{json.dumps(own)[:-1]}, "stack": [{", ".join(map(place_text, row.stack))}]}}'
+        stack, callees = (", ".join(map(place_text, places)) for places in (row.stack, row.callees))
+        return f'{json.dumps(own)[:-1]}, "stack": [{stack}], "callees": [{callees}]}}'
 
     rows = ",\n".join(map(row_text, _heaviest_first(profile)))
     return f'{json.dumps(header)[:-1]}, "rows": [\n{rows}\n]}}\n'
@@ -128,14 +170,10 @@ def _holders_to_csv(profile: Profile, view: View) -> str:
     )
     for holder in holders.selected(profile, view):
         row = holder.origin
-        made = (row.place.name, row.file, row.line, _labels_text(row)) if row else ("",) * 4
+        made = (row.place.name, row.file, row.line, labels_text(row)) if row else ("",) * 4
         own = (holder.name, holder.type, holder.count, holder.bytes, holder.estimated, "".join(holder.also))
         writer.writerow(map(_cell, (*own, *made)))
     return stream.getvalue()
-
-
-def _labels_text(row: Row) -> str:
-    return ", ".join(f"{key}={value}" for key, value in row.labels)
 
 
 def to_csv(profile: Profile, view: View) -> str:
@@ -150,7 +188,7 @@ def to_csv(profile: Profile, view: View) -> str:
     last_keys = kind_of(profile).last_columns
     writer.writerow([*_PLACE_KEYS, "source", *keys, "labels", "stack", *last_keys])
     for row in _heaviest_first(profile):
-        own = (*(getattr(row, key) for key in keys), _labels_text(row), callers(row.stack))
+        own = (*(getattr(row, key) for key in keys), labels_text(row), callers(row.stack))
         last = (getattr(row, key) for key in last_keys)
         writer.writerow([*place_cells(row.place), *map(_cell, own), *map(_cell, last)])
     return stream.getvalue()

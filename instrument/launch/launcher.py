@@ -59,6 +59,11 @@ class Launch(NamedTuple):
         """Without --enable, --native can only be meant for the windows that the program opens."""
         return self.recording.native and not self.enable
 
+    @property
+    def whole_scope(self) -> Scope:
+        home, starter = self.program.home, self.program.starter
+        return self.scope.widened(Scope((home,) if home else (), (starter,) if starter else ()))
+
 
 class _TimingRun(CountingRun):
     """A run of the sampler or the call tracer."""
@@ -89,7 +94,7 @@ class _TimingRun(CountingRun):
         return Plan.FORKS_ONLY
 
 
-def _inheritance(launch: Launch, scope: Scope) -> Inheritance:
+def _inheritance(launch: Launch, scope: Scope, home: str) -> Inheritance:
     output = launch.output and os.path.abspath(launch.output)
     command = " ".join(launch.program.words)
     counts = not (launch.sampling or launch.traces)
@@ -106,7 +111,7 @@ def _inheritance(launch: Launch, scope: Scope) -> Inheritance:
         control=launch.control,
         subprocesses=launch.subprocesses,
         interval=launch.interval,
-        home=sys.path[0],
+        home=home,
         output=output,
         view=launch.view,
         command=command,
@@ -115,10 +120,10 @@ def _inheritance(launch: Launch, scope: Scope) -> Inheritance:
     )
 
 
-def _begin(launch: Launch, scope: Scope) -> None:
+def _begin(launch: Launch, scope: Scope, home: str) -> None:
     standard_error.keep()
     lifecycle.at(Exit.END_MEASUREMENTS, _flush_programs_output)
-    inheritance = _inheritance(launch, scope)
+    inheritance = _inheritance(launch, scope, home)
     run = _TimingRun(inheritance, launch) if launch.sampling or launch.traces else CountingRun(inheritance)
     dumper = None
     if launch.dump_at:
@@ -154,18 +159,30 @@ def _flush_programs_output() -> None:
             continue
 
 
+def _check_outputs(launch: Launch) -> None:
+    if launch.output:
+        check_writable(launch.output)
+    if launch.dump_at:
+        check_writable(dump_path(Delivery(launch.output, launch.view, "").file))
+
+
+@unprofiled
+def attach(launch: Launch, home: str, is_measured: bool) -> None:
+    """For a program that Python itself is about to run. Unless `is_measured`, this only sets defaults."""
+    _check_outputs(launch)
+    process.prepare_for_launch(launch.whole_scope, launch.scope, launch.recording, launch.native_in_api)
+    if is_measured:
+        _begin(launch, launch.whole_scope, home)
+
+
 @unprofiled
 def launch_program(launch: Launch) -> None:
     try:
-        if launch.output:
-            check_writable(launch.output)
-        if launch.dump_at:
-            check_writable(dump_path(Delivery(launch.output, launch.view, "").file))
+        _check_outputs(launch)
         program.set_path_and_arguments(launch.program)
         shadowing.make_way_for_program()
         with_probes = not launch.sampling
-        home = launch.program.home
-        scope = launch.scope.widened(Scope((home,) if home else ()))
+        scope = launch.whole_scope
         if with_probes or launch.annotators:
             process.prepare_for_launch(scope, launch.scope, launch.recording, launch.native_in_api)
         run = program.load(launch.program, with_probes)
@@ -173,7 +190,7 @@ def launch_program(launch: Launch) -> None:
         warn(str(error))
         sys.exit(2)
     try:
-        _begin(launch, scope)
+        _begin(launch, scope, sys.path[0])
     except (AprofError, OSError) as error:
         warn(f"{str(error).rstrip('.')}. The program runs all the same, and is not measured.")
     program.run_and_exit(run)

@@ -9,7 +9,7 @@ from types import CodeType, FrameType, FunctionType
 from .. import bytecode_readers
 from ..runtime import _core, builds, marker
 from ..runtime.counting import lifecycle, scope
-from ..runtime.counting.patterns import Scope
+from ..runtime.counting.patterns import Scope, is_unmatched
 from ..runtime.errors import OptionError, warn
 from ..runtime.model.notes import Code, Note
 from . import cache, hook, identity, unmatched
@@ -19,7 +19,7 @@ MAX_NAMES_IN_NOTE = 20
 _prepared: set[object] = set()
 _build_roots: dict[tuple[str, ...], tuple[str, ...]] = {}
 _patterns: dict[str, None] = {}
-#: What the launcher put in the scope by itself. The user is not warned about these.
+#: What the launcher or a client put in the scope. This process warns about none of these.
 _implied: set[str] = set()
 _build_notes: list[Note] = []
 _pattern_notes: list[Note] = []
@@ -121,7 +121,9 @@ def _usable_builds() -> tuple[str, ...]:
     return _build_roots[path]
 
 
-def prepare(wanted: Scope, is_on: bool) -> Scope:
+def prepare(wanted: Scope, is_on: bool, is_remote: bool) -> Scope:
+    if is_remote:
+        _implied.update(wanted.include + wanted.exclude)
     _patterns.update(dict.fromkeys(each for each in wanted.include + wanted.exclude if each not in _implied))
     roots = () if _launched else _usable_builds()
     if roots and not wanted.include and not wanted.everything:
@@ -147,7 +149,7 @@ def prepare_for_launch(wanted: Scope, named_by_user: Scope) -> None:
     global _launched
     _launched = True
     _patterns.update(dict.fromkeys(named_by_user.include + named_by_user.exclude))
-    _implied.update(set(wanted.include) - set(named_by_user.include))
+    _implied.update({*wanted.include, *wanted.exclude} - {*named_by_user.include, *named_by_user.exclude})
     _prepared.add(wanted)
     scope.apply(wanted)
     lifecycle.add_import_hook(hook.finder)
@@ -192,7 +194,7 @@ def _warn_once(message: str) -> None:
 
 def _check_patterns() -> list[str]:
     """Warns, once each, about what --include and --exclude failed to match."""
-    problems = list(filter(None, map(unmatched.explain, _patterns)))
+    problems = list(map(unmatched.explain, filter(is_unmatched, _patterns)))
     _patterns.clear()
     for problem in problems:
         _warn_once(problem)

@@ -1,11 +1,15 @@
-"""Runs once as Python starts, if APROF_CONTROL or APROF_PARENT is set."""
+"""What happens as Python starts, if APROF_CONTROL or APROF_PARENT is set."""
 
 import os
 import sys
+from collections.abc import Callable
 
 from .. import shadowing
 from ..runtime import optional_core
 from ..runtime.errors import AprofError, warn
+
+_TRUE = ("1", "true", "t", "yes", "y", "on")
+_has_started = False
 
 
 def _first_path_entry() -> str | None:
@@ -18,16 +22,45 @@ def _first_path_entry() -> str | None:
     return target if os.path.isdir(target) else os.path.dirname(os.path.realpath(target))
 
 
-def _start() -> None:
-    wants_control = os.environ.get("APROF_CONTROL", "").strip().lower() in (
-        "1",
-        "true",
-        "t",
-        "yes",
-        "y",
-        "on",
-    )
-    if not wants_control and "APROF_PARENT" not in os.environ:
+def _is_aprof_itself() -> bool:
+    """Its commands take no part in a recording, and its launcher reads the variables itself."""
+    first = sys.argv[0] if getattr(sys, "argv", None) else ""
+    name = sys.orig_argv[-len(sys.argv)].removeprefix("-m") if first == "-m" else os.path.basename(first)
+    return name in (("aprof", "instrument") if first == "-m" else ("aprof",))
+
+
+def _join_windows(has_launcher: bool) -> None:
+    from ..runtime.counting.children import Command
+    from . import process
+
+    command = Command(tuple(sys.orig_argv))
+    if command.runs_program:
+        process.server.join_running_windows()
+    if command.is_worker and process.switch.is_on and not has_launcher:
+        from . import workers
+
+        workers.give_script_probes()
+
+
+def start(obey_variables: Callable[[str], None]) -> None:
+    """`obey_variables` gets the directory that will be first on `sys.path`."""
+    global _has_started
+    if _has_started:  # `site` reads a virtualenv's .pth files twice
+        return
+    _has_started, home = True, _first_path_entry()
+    try:
+        _start(lambda: obey_variables(home or ""))
+    except AprofError as error:
+        warn(str(error))
+    except Exception as error:  # APROF_PARENT from another version of aprof, say
+        warn(f"process {os.getpid()} runs without the profiler, which could not start: {error!r}")
+    shadowing.make_way_for_program(home)
+
+
+def _start(obey_variables: Callable[[], None]) -> None:
+    wants_control = os.environ.get("APROF_CONTROL", "").strip().lower() in _TRUE
+    has_parent = "APROF_PARENT" in os.environ
+    if not wants_control and not has_parent:
         return
     if wants_control and optional_core.IS_MISMATCHED:
         from . import process
@@ -38,16 +71,16 @@ def _start() -> None:
 
     if wants_control:
         process.server.open()
-    if "APROF_PARENT" in os.environ:
+    if has_parent:
         from . import workers
 
         workers.join_parent()
-
-
-try:
-    _start()
-except AprofError as error:
-    warn(str(error))
-except Exception as error:  # APROF_PARENT from another version of aprof, say
-    warn(f"process {os.getpid()} runs without the profiler, which could not start: {error!r}")
-shadowing.make_way_for_program(_first_path_entry())
+    if process.server.is_open and not _is_aprof_itself():
+        if not has_parent and any(
+            name.startswith("APROF_") and name != "APROF_CONTROL" for name in os.environ
+        ):
+            try:
+                obey_variables()
+            except (AprofError, OSError) as error:
+                warn(f"{str(error).rstrip('.')}. The program runs without the APROF_ variables.")
+        _join_windows(has_parent)

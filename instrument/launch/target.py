@@ -3,6 +3,10 @@
 import os
 from typing import NamedTuple
 
+from ..runtime.counting.children import first_executable, is_python_script
+from ..runtime.counting.entry_points import SERVERS, console_script_package
+from ..runtime.errors import OptionError
+
 
 class Program(NamedTuple):
     #: "script", "module" or "command".
@@ -18,9 +22,30 @@ class Program(NamedTuple):
     @property
     def home(self) -> str | None:
         """What belongs in the scope even if it is installed as a library."""
-        if self.form == "module":
-            return self.target.partition(".")[0]
-        return absolute(self.target) if self.form == "script" else None
+        if self.form == "command":
+            return None
+        path = absolute(self.target)
+        package = self.target.partition(".")[0] if self.form == "module" else console_script_package(path)
+        return None if package in SERVERS else package or path
+
+    @property
+    def starter(self) -> str | None:
+        """The console script, which belongs in no scope."""
+        path = absolute(self.target)
+        return path if self.form == "script" and console_script_package(path) else None
+
+    def found_on_path(self) -> "Program":
+        """`aprof gunicorn` runs what `gunicorn` would, unless there is such a file here."""
+        name = self.target
+        is_here = os.path.isfile(name) or any(os.path.isfile(f"{name}/__main__.py{c}") for c in ("", "c"))
+        if self.form != "script" or os.sep in name or is_here:
+            return self
+        path = first_executable(os.path.join(entry, name) for entry in os.get_exec_path())
+        if path and not is_python_script(path):
+            raise OptionError(
+                f"{path} is not a Python script. Run it with APROF_CONTROL=1 in its environment instead."
+            )
+        return self._replace(target=path or name)
 
 
 def absolute(path: str) -> str:

@@ -1,6 +1,5 @@
 """Explains an --include or --exclude that matched nothing."""
 
-import os
 import sys
 
 from ..runtime.counting.patterns import is_path
@@ -22,12 +21,8 @@ def _import_names(pattern: str) -> list[str]:
     )
 
 
-def explain(pattern: str) -> str | None:
-    """A sentence if the pattern names nothing that exists or was imported."""
+def explain(pattern: str) -> str:
     if is_path(pattern):
-        return None if os.path.exists(pattern) else f"The path {pattern} matches nothing: it does not exist."
-    main_spec = getattr(sys.modules.get("__main__"), "__spec__", None)  # `-m` runs a module under this name
-    if pattern in sys.modules or pattern == getattr(main_spec, "name", None) or os.path.isdir(pattern):
-        return None
+        return f"The path {pattern} matches nothing: it does not exist."
     guess = "".join(f" Its import name may be {name!r}." for name in _import_names(pattern))
     return f"{pattern!r} matches no module that was imported.{guess}"

@@ -123,7 +123,9 @@ class CountingRun:
         """A child that starts while this process counts starts counting too, as a fork would."""
         given = self._inheritance
         recording = given.recording._replace(native=given.recording.native or switch.is_counting_native)
-        text = json.dumps(given._replace(enable=given.enable or switch.is_on, recording=recording))
+        text = json.dumps(
+            given._replace(enable=given.enable or switch.is_on_for_program, recording=recording)
+        )
         if self._inheritance.subprocesses:
             os.environ[VARIABLE] = text
         else:  # children inherit it, and os.environ does not show it
@@ -181,6 +183,10 @@ def _script_with_probes(load_plainly: Callable[..., Any], *arguments: Any) -> An
         raise
 
 
+def give_script_probes() -> None:
+    lifecycle.wrap_script_loading(_script_with_probes)
+
+
 @unprofiled
 def join_parent() -> None:
     if VARIABLE not in os.environ:
@@ -195,7 +201,7 @@ def join_parent() -> None:
         Spool(inheritance.spool).announce(inheritance.leader, Plan.NOT_ASKED)
         return
     if command.is_worker:
-        lifecycle.wrap_script_loading(_script_with_probes)
+        give_script_probes()
         shadowing.make_way_for_program(inheritance.home)
     spare_thread()
     process.prepare_for_launch(inheritance.scope, Scope(), inheritance.recording, inheritance.native_in_api)

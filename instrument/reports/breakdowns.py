@@ -21,6 +21,7 @@ from ..runtime.model.kinds import ALLOCATED
 from ..runtime.model.naming import location, percent, span, type_name
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place, Row
+from ..runtime.model.stacks import with_callees
 from .page import DIM, NAME, PLAIN, TYPE, Line, Page, Word
 from .view import View
 
@@ -161,8 +162,9 @@ class Breakdowns:
 
     def stacks(self) -> None:
         """Each instruction's own weight, and the weight at and below it."""
-        current = {group.key: group.weight for group in self._grouped(self.rows, attrgetter("place"))}
-        below = inclusive(self.rows, self._metric.weight)
+        rows = with_callees(self.rows) if self._view.sort == "stack" else self.rows
+        current = {group.key: group.weight for group in self._grouped(rows, attrgetter("place"))}
+        below = inclusive(rows, self._metric.weight)
         sizes = {
             place: (below[place], current.get(place, 0)) for place in below if below[place] >= self._smallest
         }
@@ -170,7 +172,7 @@ class Breakdowns:
             sizes, key=lambda place: sizes[place][:: 1 if self._view.sort == "stack" else -1], reverse=True
         )
         show, total = self._metric.show, self._total
-        estimates = [row for row in self.rows if row.estimated and row.bytes]
+        estimates = [row for row in rows if row.estimated and row.bytes]
         estimated_at, estimated_below = (
             {row.place for row in estimates},
             inclusive(estimates, self._metric.weight),
@@ -228,7 +230,7 @@ class Breakdowns:
         )
 
     def tree(self) -> None:
-        root = call_tree(self.rows, self._metric)
+        root = call_tree(with_callees(self.rows), self._metric)
         smallest = SMALLEST_BRANCH * root.weight if self._view.top != 0 else 0
         lines = [
             Line(

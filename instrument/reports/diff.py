@@ -9,12 +9,15 @@ from ..runtime.errors import OptionError
 from ..runtime.model.balances import counts_native
 from ..runtime.model.caveats import caveats, is_incomplete
 from ..runtime.model.grouping import Group, fold_imports, grouped, limited, metric_of
-from ..runtime.model.naming import location, type_and_library, type_name
+from ..runtime.model.naming import grouping_by_name, location, printable, type_and_via
 from ..runtime.model.notes import INCOMPLETE_PREFIX, Code, Note
+from ..runtime.model.per_request import usual_key
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place, Row
 from .breakdowns import MAX_EXPRESSION
 from .page import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Line, Page
+from .request_diff import RequestDifference, Site, growth_percent
+from .requests import noun
 from .view import View
 
 
@@ -41,7 +44,7 @@ def site_key(profile: Profile, use_source: bool = True) -> Callable[[Row], Key]:
         text = profile.expression(place)[:MAX_EXPRESSION] if use_source else ""
         return text or (f"{place.opcode} at column {place.column}" if place.opcode else "")
 
-    return lambda row: Key(row.place.name, describe(row.place), type_name(row), row.estimated)
+    return lambda row: Key(row.place.name, describe(row.place), type_and_via(row), row.estimated)
 
 
 def _without_native(profile: Profile) -> Profile:
@@ -68,9 +71,12 @@ class Comparison:
 
     @property
     def growth_percent(self) -> float:
-        if not self.old_total:
-            return float("inf") if self.new_total else 0.0
-        return 100 * (self.new_total - self.old_total) / self.old_total
+        return growth_percent(self.old_total, self.new_total)
+
+    @property
+    def judged(self) -> tuple[str, float]:
+        """What `--fail-over` goes by, and by what percentage it grew."""
+        return "the total", self.growth_percent
 
     @property
     def gaps(self) -> list[Note]:
@@ -120,13 +126,41 @@ class Difference(Comparison):
             (change for change in changes if change.weight or change.tally),
             key=lambda change: -abs(change.tally if view.sort == "count" else change.weight),
         )
+        by, _, label = (view.by or "").partition(":")
+        self._is_by_request = by == "label" and view.measure == "allocated"
+        self._requests = (
+            self._by_request(label or usual_key(old, new)) if view.measure == "allocated" else None
+        )
+
+    def _site_key(self, profile: Profile) -> Callable[[Row], Key]:
+        return site_key(profile, bool(self._old.sources and self._new.sources))
+
+    def _by_request(self, label: str | None) -> RequestDifference | None:
+        def site_of(profile: Profile) -> Callable[[Row], Site]:
+            key = self._site_key(profile)
+            return lambda row: key(row)[:3]
+
+        if not (label and self._old.entries(label) and self._new.entries(label)):
+            return None
+        return RequestDifference(self._old, self._new, label, self._view, site_of)
+
+    @property
+    def judged(self) -> tuple[str, float]:
+        if not (self._is_by_request and self._requests):
+            return super().judged
+        key = self._requests.key
+        if not self._requests.pairs:
+            raise OptionError(f"--fail-over has nothing to judge: no {key} is in both profiles.")
+        value, growth = self._requests.worst
+        return f"the bytes per {noun(key)} of {key}={printable(value)}", growth
 
     def _groups(self, profile: Profile) -> Iterable[Group[Key]]:
         keys: dict[str | None, Callable[[Row], Key]] = {
             "function": lambda row: Key(function=row.place.name, estimated=row.estimated),
-            "type": lambda row: Key(type=type_and_library(row), estimated=row.estimated),
         }
-        key = keys.get(self._view.by) or site_key(profile, bool(self._old.sources and self._new.sources))
+        if self._view.by in ("type", "package") and (named := grouping_by_name(self._view.by)):
+            keys[self._view.by] = lambda row: Key(type=named[1](row), estimated=row.estimated)
+        key = keys.get(self._view.by) or self._site_key(profile)
         return grouped(fold_imports(profile.rows, self._view.imports).shown, key, self._metric)
 
     @property
@@ -158,11 +192,23 @@ class Difference(Comparison):
             "new": side(self._new, self.new_total, self._tallies[1], self._estimates[1]),
             "native": counts_native(self._old) and counts_native(self._new),
             "changes": [{**c.key._asdict(), weight: c.weight, tally: c.tally} for c in self.changes],
+            **({"per_request": self._requests.to_document()} if self._requests else {}),
         }
 
     def write(self, page: Page) -> None:
         metric = self._metric
         page.alerts(said := [*caveats(self.gaps, "--format json"), *self.blind_spots])
+        if self._requests:
+            self._requests.write(page, with_sites=self._is_by_request)
+            if self._is_by_request:
+                return
+            page.paragraph(
+                f"The totals below depend on the traffic. --by label:{self._requests.key} does not."
+            )
+        elif self._is_by_request:
+            page.paragraph(
+                "These are totals, since the profiles do not both count entries of that label.", ALERT
+            )
         lines = [
             Line(
                 [

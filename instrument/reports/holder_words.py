@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from ..runtime.model import holders as groups
 from ..runtime.model.holders import Holder, Path
-from ..runtime.model.naming import location, size_text
+from ..runtime.model.naming import labels_text, location, size_text
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place, Row
 from .page import DIM, NAME, PLAIN, Word
@@ -118,7 +118,7 @@ def origin_words(profile: Profile, holders: Sequence[Holder], is_brief: bool = F
         ]
         for detail, phrase in (
             (lambda row: "" if row.library else row.via or "", "(via {})"),
-            (lambda row: ", ".join(f"{key}={value}" for key, value in row.labels), "for {}"),
+            (labels_text, "for {}"),
             (lambda row: row.thread or "", "in thread {}"),
             (lambda row: ", from ".join(map(_where, row.stack[:MAX_CALLERS])), "called from {}"),
         ):

@@ -1,4 +1,4 @@
-"""Reports on what stays alive, and when: leaks, collector pauses and the timeline."""
+"""Reports on what stays alive, and when: growth from one collection to the next, and the timeline."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..runtime.model.caveats import has_unexplained_memory, is_incomplete
 from ..runtime.model.grouping import fold_imports, grouped, has_estimate, limited, metric_of
 from ..runtime.model.memory_sums import levels
-from ..runtime.model.naming import percent, type_name
+from ..runtime.model.naming import type_name
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place, Row
 from .breakdowns import native_name, site_words
@@ -19,8 +19,6 @@ from .view import View
 MIN_COLLECTIONS = 4
 #: A leak grows in at least this share of the steps in the later half of a run, and in its last quarter.
 STEADY_SHARE = 0.6
-HARMLESS_SHARE = 0.05
-HARMLESS_PAUSE_NS = 50_000_000
 SPARKLINE_WIDTH = 40
 
 
@@ -110,33 +108,6 @@ def leaks(page: Page, profile: Profile, view: View) -> None:
         for leak in limited(found, view.top)
     ]
     page.table(["Growth", "Objects", "Live bytes", "Site"], lines)
-
-
-def collector(page: Page, profile: Profile, view: View) -> None:
-    lines = [
-        Line([f"{count:,}", f"{total / 1e6:,.2f}", f"{worst / 1e6:,.2f}"], [(str(generation), PLAIN)])
-        for generation, (count, total, worst) in enumerate(profile.pauses)
-    ]
-    page.table(["Collections", "Total ms", "Worst ms", "Generation"], lines)
-    paused = sum(pauses.total_ns for pauses in profile.pauses)
-    worst = max((pauses.worst_ns for pauses in profile.pauses), default=0)
-    running = profile.elapsed * 1e9 * profile.processes
-    facts = f"it took {percent(paused, running)}% of the time, and {worst / 1e6:,.1f} ms at worst."
-    page.blank()
-    if is_incomplete(profile.notes):
-        page.paragraph(f"No verdict on the collector. In the part that was counted, {facts}", ALERT)
-    elif paused <= HARMLESS_SHARE * running and worst < HARMLESS_PAUSE_NS:
-        page.paragraph(f"The collector is not the problem: {facts}", GOOD)
-    else:
-        page.paragraph(
-            f"The collector matters here: {facts} Objects that survive are what triggers it.", ALERT
-        )
-    groups = grouped((row for row in profile.rows if not row.estimated), _site_and_type, metric_of(profile))
-    for column, title in (("survived", "Survived"), ("collected", "Freed by gc")):
-        heaviest = sorted(((group.total(column), group.key) for group in groups), key=lambda pair: -pair[0])
-        lines = [Line([f"{n:,}"], site_words(profile, *key)) for n, key in limited(heaviest, view.top) if n]
-        if lines:
-            page.table([title, "Site"], lines)
 
 
 def timeline_buckets(

@@ -11,10 +11,12 @@ from ..runtime.model.balances import unexplained
 from ..runtime.model.grouping import kind_of
 from ..runtime.model.holders import Holder
 from ..runtime.model.kinds import ROW_KINDS
+from ..runtime.model.merging import merge
 from ..runtime.model.naming import type_and_library
 from ..runtime.model.notes import Code
+from ..runtime.model.parts import is_whole, parts_of
 from ..runtime.model.profile import Profile
-from ..runtime.model.rows import Place, Row
+from ..runtime.model.rows import Labels, Place, Row
 from .view import WALKED, View
 
 _NATIVE_TYPES = tuple(kind.placeholder for kind in ROW_KINDS.values() if kind.is_native)
@@ -32,6 +34,11 @@ def _matcher(patterns: Iterable[str], prefix: bool = False) -> Callable[[str], b
     return matches
 
 
+def _label_test(view: View) -> Callable[[Labels], bool]:
+    matches = _matcher([pattern if "=" in pattern else f"{pattern}=*" for pattern in view.label])
+    return lambda labels: any(matches(f"{key}={value}") for key, value in labels)
+
+
 def _filters(view: View) -> list[Callable[[Row], bool]]:
     module, function = _matcher(view.module, prefix=True), _matcher(view.function)
     kind, thread = _matcher(view.type), _matcher(view.thread)
@@ -42,7 +49,7 @@ def _filters(view: View) -> list[Callable[[Row], bool]]:
             return True
         return kind(row.type) or kind(_last_part(row.type))
 
-    label = _matcher([pattern if "=" in pattern else f"{pattern}=*" for pattern in view.label])
+    has_label = _label_test(view)
     tests: list[tuple[tuple[str, ...], Callable[[Row], bool]]] = [
         (view.module, lambda row: module(row.module)),
         (
@@ -50,7 +57,7 @@ def _filters(view: View) -> list[Callable[[Row], bool]]:
             lambda row: any(map(function, (row.function, row.place.name, _last_part(row.function)))),
         ),
         (view.type, has_type),
-        (view.label, lambda row: any(label(f"{key}={value}") for key, value in row.labels)),
+        (view.label, lambda row: has_label(row.labels)),
         (view.thread, lambda row: thread(row.thread or "")),
     ]
     return [test for patterns, test in tests if patterns]
@@ -130,6 +137,17 @@ def _check_recorded(profile: Profile, view: View) -> None:
             and not any(record.native for record in profile.memory)
             and not any(row.is_native for row in profile.rows)
         ),
+        "this profile has only the sum of its processes. Record it again with this version of aprof.": (
+            view.by == "process"
+            and profile.processes > 1
+            and not profile.parts
+            and view.section not in WALKED
+        ),
+        "a sum this large has only totals for some of its processes. Drop the filters.": (
+            (view.by == "process" or view.process)
+            and is_filtered(view)
+            and not all(map(is_whole, parts_of(profile)))
+        ),
         "this profile has no timeline. Record it with --timeline MS.": (
             view.section == "timeline" and not profile.timeline_step_ns
         ),
@@ -145,16 +163,43 @@ def _check_recorded(profile: Profile, view: View) -> None:
             raise OptionError(problem)
 
 
-def select(profile: Profile, view: View) -> Profile:
-    """Applies a view's filters, and puts its measure into each row's `count` and `bytes`."""
-    _check_recorded(profile, view)
+def _of_process(profile: Profile, pid: int) -> Profile:
+    if not profile.parts and profile.pid == pid:
+        return profile
+    parts = [part for part in profile.parts if part.pid == pid]
+    if not parts:
+        raise OptionError(
+            f"this profile has no process {pid} on its own. --by process lists those that it has."
+        )
+    found = replace(
+        merge(parts), sources=profile.sources, heaps=tuple(h for h in profile.heaps if h.pid == pid)
+    )
+    memory = tuple(record for record in profile.memory if record.pid == pid) or found.memory
+    return replace(found, memory=memory).with_notes((*found.notes, *profile.notes))
+
+
+def _narrowed(profile: Profile, view: View) -> Profile:
     rows: Iterable[Row] = profile.rows
     for test in _filters(view):
         rows = filter(test, rows)
     if view.measure != "allocated":
         values = attrgetter(f"{view.measure}_count", f"{view.measure}_bytes")
         rows = (row._replace(count=values(row)[0], bytes=values(row)[1]) for row in rows if any(values(row)))
-    selected = replace(profile, rows=tuple(rows)).with_notes((*unexplained(profile), *profile.notes))
+    # The entries of an outer label do not have the inner labels, so only their own keys can rule them out.
+    keys, has_label = _matcher([p.partition("=")[0] for p in view.label]), _label_test(view)
+    statistics = (
+        s for s in profile.statistics if has_label(s.labels) or not any(keys(k) for k, _ in s.labels)
+    )
+    parts = tuple(_narrowed(part, view) for part in profile.parts)
+    return replace(profile, rows=tuple(rows), statistics=tuple(statistics), parts=parts)
+
+
+def select(profile: Profile, view: View) -> Profile:
+    """Applies a view's filters, and puts its measure into each row's `count` and `bytes`."""
+    if view.process:
+        profile = _of_process(profile, view.process)
+    _check_recorded(profile, view)
+    selected = _narrowed(profile, view).with_notes((*unexplained(profile), *profile.notes))
     if (
         profile.rows
         and not selected.rows

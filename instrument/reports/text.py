@@ -9,10 +9,11 @@ from ..runtime.model import balances
 from ..runtime.model.caveats import has_unexplained_memory, headlines, is_incomplete, sentence
 from ..runtime.model.grouping import has_estimate, kind_of
 from ..runtime.model.kinds import ROW_KINDS
-from ..runtime.model.naming import type_and_library
+from ..runtime.model.naming import grouping_by_name
+from ..runtime.model.per_request import usual_key
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Row
-from . import holders, leaks, lifetimes
+from . import collector, holders, leaks, lifetimes, processes, requests
 from .breakdowns import Breakdowns
 from .page import ALERT, NAME, PLAIN, Page
 from .selection import as_rows, holder_filter, is_filtered, select
@@ -27,7 +28,7 @@ _HEADINGS_OF_SUMS = {
     "live": "Sum of what each process had alive at its end",
     "peak": "Sum of the processes' own peaks",
 }
-_SECTIONS = {"leaks": lifetimes.leaks, "gc": lifetimes.collector, "timeline": lifetimes.timeline}
+_SECTIONS = {"leaks": lifetimes.leaks, "gc": collector.write, "timeline": lifetimes.timeline}
 
 
 def heading(profile: Profile, view: View) -> str:
@@ -52,20 +53,16 @@ def write_balance(page: Page, profile: Profile, view: View) -> None:
     page.paragraph(" ".join(balances.remarks(profile, view.measure, is_filtered(view))))
 
 
-def _label_name(row: Row, key: str) -> str:
-    return ", ".join(f"{name}={value}" for name, value in row.labels if key in ("", name)) or "(no label)"
-
-
-def _add_table(tables: Breakdowns, profile: Profile, view: View) -> None:
+def _add_table(page: Page, tables: Breakdowns, profile: Profile, view: View) -> None:
     by, _, label_key = (view.by or "").partition(":")
     if view.section == "tree":
         tables.tree()
-    elif by == "label":
-        tables.by_name(lambda row: _label_name(row, label_key), "Label")
-    elif by == "thread":
-        tables.by_name(lambda row: row.thread or "(unnamed)", "Thread")
-    elif by == "type":
-        tables.by_name(type_and_library, "Type")
+    elif by == "process":
+        processes.write(page, profile, view)
+    elif named := grouping_by_name(view.by):
+        if by == "label" and view.measure == "allocated" and not view.section:
+            requests.write(page, profile, view, label_key)
+        tables.by_name(named[1], named[0])
     elif by == "site":
         tables.sites()
     elif not kind_of(profile).has_lifetimes:
@@ -89,14 +86,14 @@ def _hints(page: Page, rows: Sequence[Row]) -> Iterator[str]:
     yield from (f"{kind.placeholder} {kind.explanation}" for kind in explained if kind.is_estimate)
     if has_estimate(rows):
         yield "~ marks an estimate, or a sum that includes one."
-    through = Counter[str]()
+    made = Counter[str]()
     for row in rows:
         # A wider scope would not open up what happens in C.
-        through["" if row.is_native else row.via or ""] += row.bytes
-    for package, size in through.most_common(3):
-        if package and package != "importlib" and size >= LARGE_VIA_SHARE * through.total():
-            share = size / through.total()
-            yield f"{share:.0%} of these bytes came through {package}: --include {package} opens it up."
+        made["" if row.is_native else row.package or row.via or ""] += row.bytes
+    for package, size in made.most_common(3):
+        if package and package != "importlib" and size >= LARGE_VIA_SHARE * made.total():
+            share = size / made.total()
+            yield f"{share:.0%} of these bytes were allocated in {package}: --include {package} opens it up."
 
 
 def nothing_to_show(profile: Profile) -> str:
@@ -118,9 +115,12 @@ def _write_walked(page: Page, profile: Profile, view: View) -> None:
             )
         elif not view.by and view.sort != "stack":
             holders.write(page, profile, shown, view, is_filtered(view))
-    if shown and (view.by or view.sort == "stack"):
-        made, table = replace(profile, rows=as_rows(shown)), view._replace(section=None, imports=True)
-        _add_table(Breakdowns(page, made, table), made, table)
+    if shown and view.by == "process":
+        processes.write_heaps(page, profile, is_wanted, view)
+    elif shown and (view.by or view.sort == "stack"):
+        made = replace(profile, rows=as_rows(shown), statistics=())
+        table = view._replace(section=None, imports=True)
+        _add_table(page, Breakdowns(page, made, table), made, table)
 
 
 def write_report(page: Page, profile: Profile, view: View) -> None:
@@ -138,10 +138,12 @@ def write_report(page: Page, profile: Profile, view: View) -> None:
         _SECTIONS[view.section](page, profile, view)
     else:
         tables = Breakdowns(page, profile, view)
-        _add_table(tables, profile, view)
+        _add_table(page, tables, profile, view)
         if profile.timeline_step_ns and view.measure == "allocated" and not view.by and not view.section:
             lifetimes.timeline(page, profile, view)
         hints = list(_hints(page, tables.rows))
+        if not view.by and (key := usual_key(profile)) and key in ("route", "task"):
+            hints.append(f"--by label:{key} shows the cost of each request.")
     urgent = [note for note in profile.notes if note.is_urgent]
     others = len(profile.notes) - len(urgent)
     if others and profile.rows:

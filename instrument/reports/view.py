@@ -13,7 +13,8 @@ class View(NamedTuple):
     format: str | None = None
     #: 0 shows everything. None keeps to a screen: at most 20 lines, and few that are under 1%.
     top: int | None = None
-    #: "function", "type", "site", "thread", "label" or "label:KEY". None is functions with their types.
+    #: "function", "type", "site", "package", "process", "thread", "label" or "label:KEY".
+    #: None is functions with their types.
     by: str | None = None
     #: "bytes", "count" or "stack".
     sort: str = "bytes"
@@ -29,3 +30,5 @@ class View(NamedTuple):
     thread: tuple[str, ...] = ()
     source: bool = True
     notes: bool = False
+    #: The PID of one process of a sum.
+    process: int | None = None

@@ -18,7 +18,7 @@ from ..counting.lifecycle import After, Arguments, BeforeFork, Exit, InChild, In
 from ..descriptors import Descriptor
 from ..errors import warn
 
-Action = Callable[[], None]
+Action = Callable[[], object]
 _STOP_TIMEOUT = 5.0
 
 

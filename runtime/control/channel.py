@@ -1,44 +1,48 @@
 """The control channel's wire format, and a client for it.
 
-Each process listens on a Unix socket in Linux's abstract namespace, named after its PID: there is
-no port and no file. Both ends ask the kernel who the other is. A request is one line of JSON. A
-reply is one line of JSON, followed by `size` bytes of profile.
+Each message, either way, is one line of JSON followed by `size` bytes, which are usually a profile.
 """
 
 import _socket
 import contextlib
 import json
 import os
-import struct
-import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 from ..errors import ControlError
 from ..model.profile import Profile
 from ..model.storage import MAX_BYTES
+from ..processes import Process
+from . import addresses
+from .addresses import Socket
 
 MAX_LINE = 4096
 TIMEOUT = 30.0
 #: How long a process waits, for the program to finish closing descriptors, before it listens again.
 REOPEN_SECONDS = 0.1
-IS_AVAILABLE = sys.platform == "linux"
+
+Message = dict[str, Any]
 
 
-def address_of(pid: int) -> str:
-    return f"\0aprof/{pid}"
+class Ended(ControlError):
+    """The process hung up."""
 
 
-def new_socket() -> _socket.socket:
-    if not IS_AVAILABLE:
-        raise ControlError("the control channel needs Linux.")
-    return _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+class NotListening(ControlError):
+    """The process has no channel, or has gone."""
 
 
-def peer_of(connection: _socket.socket) -> tuple[int, int]:
-    """The PID and user at the other end, as the kernel knows them."""
-    pid, user, _ = struct.unpack("iII", connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12))
-    return pid, user
+def connect(pid: int, make_socket: Callable[[], Socket] = addresses.new_socket) -> Socket:
+    if connection := addresses.connect(pid, make_socket):
+        return connection
+    if not os.path.exists(f"/proc/{pid}"):
+        raise NotListening(f"there is no process {pid}. Check the PID.")
+    raise NotListening(
+        f"process {pid} has no control channel. "
+        "Start it with --control or APROF_CONTROL=1, or call aprof.aprof_listen() in it."
+    )
 
 
 def encode(message: dict[str, Any], payload: bytes = b"") -> bytes:
@@ -58,34 +62,27 @@ def parse(line: bytes) -> dict[str, Any]:
 class Client:
     """One request to one process."""
 
-    def __init__(self, pid: int, timeout: float = TIMEOUT) -> None:
+    def __init__(
+        self, pid: int, timeout: float = TIMEOUT, connect: Callable[[int], Socket] = connect
+    ) -> None:
         self.pid = pid
         self._received = bytearray()
-        self._timeout = timeout
+        self._timeout, self._connect_to = timeout, connect
         #: The first request, until it is answered.
         self._unanswered: bytes | None = b""
         self._connect()
 
     def _connect(self) -> None:
-        pid = self.pid
-        self._socket = new_socket()
+        self._socket = self._connect_to(self.pid)
         self._socket.settimeout(self._timeout)
-        try:
-            self._socket.connect(address_of(pid))
-        except OSError:
-            self.close()
-            if not os.path.exists(f"/proc/{pid}"):
-                raise ControlError(f"there is no process {pid}. Check the PID.") from None
-            raise ControlError(
-                f"process {pid} has no control channel. "
-                "Start it with --control or APROF_CONTROL=1, or call aprof.aprof_listen() in it."
-            ) from None
-        if peer_of(self._socket)[0] != pid:
-            self.close()
-            raise ControlError(f"another process holds the control address of process {pid}.")
 
-    def send(self, command: str, **options: object) -> None:
-        request = encode({"command": command, **options})
+    @property
+    def has_unread(self) -> bool:
+        """Whether a further message has begun to arrive, though the socket may no longer show it."""
+        return bool(self._received)
+
+    def send(self, command: str, payload: bytes = b"", **options: object) -> None:
+        request = encode({"command": command, **options}, payload)
         self._unanswered = request if self._unanswered == b"" else None
         self._send(request)
 
@@ -94,7 +91,11 @@ class Client:
         with contextlib.suppress(OSError):  # it may have refused us and hung up; `receive` finds out why
             self._socket.sendall(request, _socket.MSG_NOSIGNAL)
 
-    def receive(self) -> tuple[dict[str, Any], Profile | None]:
+    def receive(self) -> tuple[Message, Profile | None]:
+        reply, payload = self.receive_bytes()
+        return reply, Profile.from_bytes(payload, f"the profile of process {self.pid}") if payload else None
+
+    def receive_bytes(self) -> tuple[Message, bytes]:
         while b"\n" not in self._received[: MAX_LINE + 1] and len(self._received) <= MAX_LINE:
             self._receive_more()
         line, _, self._received = self._received.partition(b"\n")
@@ -107,7 +108,7 @@ class Client:
         while len(self._received) < size:
             self._receive_more()
         payload, self._received = bytes(self._received[:size]), self._received[size:]
-        return reply, Profile.from_bytes(payload, f"the profile of process {self.pid}") if size else None
+        return reply, payload
 
     def set_timeout(self, seconds: float) -> None:
         self._timeout = seconds
@@ -128,12 +129,14 @@ class Client:
             chunk = b""
         request, self._unanswered = self._unanswered, None
         if not chunk and not (request and self._ask_again(request)):
-            raise ControlError(f"process {self.pid} ended before it answered.")
+            raise Ended(f"process {self.pid} ended before it answered.")
         self._received += chunk
 
     def _ask_again(self, request: bytes) -> bool:
         """Only a connection shows a process that the program closed its socket. It then opens another."""
         self.close()
+        if not Process.of(self.pid).is_running:
+            return False
         time.sleep(2 * REOPEN_SECONDS)
         try:
             self._connect()
@@ -148,7 +151,7 @@ def ask(
 ) -> tuple[dict[str, Any], Profile | None]:
     client = Client(pid, timeout)
     try:
-        client.send(command, **options)
+        client.send(command, b"", **options)
         return client.receive()
     finally:
         client.close()

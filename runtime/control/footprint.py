@@ -4,7 +4,7 @@ import contextlib
 import os
 import resource
 
-from ..processes import is_heap_walker
+from ..processes import children_by_parent, is_heap_walker
 
 
 def _numbers(path: str, *keys: bytes) -> list[int]:
@@ -19,10 +19,7 @@ def _numbers(path: str, *keys: bytes) -> list[int]:
 
 def _children_by_search(parents: list[int]) -> list[int]:
     """For kernels that do not list a thread's children."""
-    children: dict[int, list[int]] = {}
-    for pid in filter(str.isdecimal, os.listdir("/proc")):
-        with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as stream:
-            children.setdefault(int(stream.read().rpartition(b")")[2].split()[1]), []).append(int(pid))
+    children = children_by_parent()
     for parent in parents:
         parents += children.pop(parent, ())
     return parents

@@ -12,6 +12,7 @@
 #include "readout/exporter.h"
 #include "readout/ledger_readout.h"
 #include "sources/collector.h"
+#include "sources/greenlets.h"
 #include "sources/hooks.h"
 #include "sources/numpy.h"
 #include "native/library_list.h"
@@ -21,6 +22,7 @@
 #include "native/statm.h"
 #include "ledger/journal.h"
 #include "ledger/predictions.h"
+#include "ledger/statistics.h"
 #include "attribution/threads.h"
 #include "cpython/lookups.h"
 
@@ -233,6 +235,22 @@ use_labels(PyObject *Py_UNUSED(module), PyObject *arguments)
 }
 
 static PyObject *
+is_on(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    return PyBool_FromLong(ledger.on || sampler_is_running());
+}
+
+static PyObject *
+count_entry(PyObject *Py_UNUSED(module), PyObject *name)
+{
+    const char *utf8 = PyUnicode_AsUTF8(name);
+    if (utf8 && ledger.on) {
+        statistic_add(label_of_running_thread(attached_thread()), utf8, 1);
+    }
+    return utf8 ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *
 configure(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyTypeObject *place_type;
@@ -434,7 +452,8 @@ count_work(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
     int64_t blocks[2] = {0};
     for (RowId id = 1; ledger.on && id < rows.all.count; id++) {
-        blocks[ROW(id)->context->key.importing] += ROW(id)->kind == RESIDENT ? 0 : ROW(id)->count;
+        blocks[ROW(id)->context->key.importing] +=
+            ROW(id)->kind == RESIDENT || ROW(id)->kind == STATISTIC ? 0 : ROW(id)->count;
     }
     int64_t paused_ns = 0;
     for (int i = 0; i < GENERATIONS; i++) {
@@ -478,6 +497,8 @@ static PyMethodDef methods[] = {
     METHOD(code_in_use, METH_O),
     METHOD(replace_code, METH_VARARGS),
     METHOD(use_labels, METH_VARARGS),
+    METHOD(is_on, METH_NOARGS),
+    METHOD(count_entry, METH_O),
     METHOD(unprofiled, METH_O),
     METHOD(profiled, METH_O),
     METHOD(importing, METH_O),
@@ -520,7 +541,8 @@ exec_module(PyObject *module)
     activity_init();
     predictions_init();
     folding.fold = fold_dead_names;
-    if (threads_init() < 0 || sites_init() < 0 || numpy_init() < 0 || structs_add_to_module(module) < 0) {
+    if (threads_init() < 0 || sites_init() < 0 || numpy_init() < 0 || greenlets_init() < 0 ||
+        structs_add_to_module(module) < 0) {
         return -1;
     }
     if (PyModule_AddStringConstant(module, "BUILT_FOR", PY_VERSION) < 0 ||

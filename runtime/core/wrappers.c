@@ -1,4 +1,5 @@
 #include "wrappers.h"
+#include "sources/greenlets.h"
 #include "sources/numpy.h"
 #include "native/settling.h"
 #include "native/slots.h"
@@ -25,6 +26,7 @@ wrapper_call(PyObject *self, PyObject *const *arguments, size_t count, PyObject 
     activity_add(undo);
     if (role == AS_IMPORT && result && ledger.on) {
         numpy_hooks_install();
+        greenlet_hooks_install();
         if (is_counting_native) {
             slots_hook_new_libraries();
         }

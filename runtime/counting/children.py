@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from .lifecycle import Arguments
+Arguments = tuple[Any, ...]
 
 FORKS = ("fork", "forkpty")
 SPAWNS = ("fork_exec", "posix_spawn", "posix_spawnp", "system")
@@ -93,14 +93,17 @@ def first_executable(paths: Iterable[str]) -> str | None:
     return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
 
 
-def _is_python(path: str) -> bool:
-    """An interpreter, or a script that names one in its first line."""
-    if re.fullmatch(_PYTHON, os.path.basename(path)):
-        return True
+def is_python_script(path: str) -> bool:
+    """Whether it names Python in its first line, or in its second, as pip has it for a long path."""
     with contextlib.suppress(OSError), open(path, "rb") as stream:
-        line = os.fsdecode(stream.readline(256))
-        return line.startswith("#!") and bool(re.search(rf"[/ ]{_PYTHON}(\s|$)", line))
+        line, following = (os.fsdecode(stream.readline(1024)) for _ in range(2))
+        line += following if following.startswith("'''exec'") else ""
+        return line.startswith("#!") and bool(re.search(rf"""[/ ']{_PYTHON}([\s"']|$)""", line))
     return False
+
+
+def _is_python(path: str) -> bool:
+    return bool(re.fullmatch(_PYTHON, os.path.basename(path))) or is_python_script(path)
 
 
 def _commands_in(script: str) -> Iterator[list[str]]:
@@ -154,6 +157,15 @@ def python_command(function: str, arguments: Arguments) -> Command | None:
     directory = os.fsdecode(arguments[4] or "") if function == "fork_exec" else ""
     command = _python_command(executable_of(function, arguments), words, directory)
     return command if command and command.runs_program else None
+
+
+def python_command_of(pid: int) -> Command | None:
+    """What a running process is, if that is a Python program."""
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/cmdline", "rb") as stream:
+        command = Command(tuple(os.fsdecode(stream.read()).rstrip("\0").split("\0")))
+        if re.fullmatch(_PYTHON, os.path.basename(os.readlink(f"/proc/{pid}/exe"))) and command.runs_program:
+            return command
+    return None
 
 
 def with_variable(function: str, arguments: Arguments, name: str, value: str) -> Arguments:

@@ -34,5 +34,7 @@ class Clock(NamedTuple):
             "elapsed": elapsed,
             "command": " ".join(map(str, getattr(sys, "argv", ()))),
             "python": sys.version.split()[0],
+            "host": os.uname().nodename,
+            "pid": os.getpid(),
             "memory": (Memory(os.getpid(), *times, native, self.resident, at_peak, at_end),),
         }

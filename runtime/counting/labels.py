@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from ..errors import OptionError
 from ..model.rows import OVERFLOW, Labels
-from ..optional_core import entering, exiting, uninterrupted, unprofiled, use_labels
+from ..model.statistics import ENTERED
+from ..optional_core import count_entry, entering, exiting, uninterrupted, unprofiled, use_labels
 
 MAX_LABEL_SETS = 10_000
 
@@ -61,6 +62,8 @@ class Labelled:
         before = current.get()
         current.set(extended(before, self._added))
         _innermost.set(_Entry(self, before, _innermost.get()))
+        for key in self._added:
+            count_entry(ENTERED + key)
 
     @exiting
     def __exit__(self, *exception: object) -> None:

@@ -22,6 +22,7 @@ from .. import _core
 from .._core import profiled, uninterrupted, unprofiled
 from ..descriptors import standard_error
 from ..errors import is_own_frame, warn
+from .children import Arguments as Arguments
 
 Action = Callable[[], object]
 
@@ -147,7 +148,6 @@ def leave_out_until_exit_handlers() -> None:
 # ---- Patches. docs/accounting.md tells users about each. ----
 
 
-Arguments = tuple[Any, ...]
 #: Gets a call's result, or None if it raised.
 After = Callable[[Any], object]
 #: Gets the name of a function and the arguments of a call. Returns the arguments to use, and an `After`.

@@ -1,6 +1,7 @@
 """A scope as the user gives it: package names and paths to take in or leave out."""
 
 import os
+import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -11,6 +12,16 @@ Patterns = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 
 def is_path(pattern: str) -> bool:
     return os.sep in pattern or pattern.endswith(".py") or pattern in (".", "..")
+
+
+def is_unmatched(pattern: str) -> bool:
+    """Whether it names nothing that exists or that this process has imported."""
+    if is_path(pattern):
+        return not os.path.exists(pattern)
+    main_spec = getattr(sys.modules.get("__main__"), "__spec__", None)  # `-m` runs a module under this name
+    return not (
+        pattern in sys.modules or pattern == getattr(main_spec, "name", None) or os.path.isdir(pattern)
+    )
 
 
 def patterns(given: Patterns) -> tuple[str, ...]:

@@ -26,7 +26,8 @@ lifecycle.at(InParent.RESUME_THREADS, _core.resume_sampler)
 class Sampler(UntilExit):
     def __init__(self, interval_ms: float = DEFAULT_INTERVAL_MS, cpu: bool = False, thread: int = 0) -> None:
         self._clock = Clock.now()
-        self._note = f"Samples are weighted by {'CPU' if cpu else 'wall'} time, every {interval_ms:g} ms."
+        self._weight = "CPU" if cpu else "wall"
+        self._note = f"Samples are weighted by {self._weight} time, every {interval_ms:g} ms."
         try:
             _core.start_sampler(int(interval_ms * 1e6), cpu, thread)
         except RuntimeError:
@@ -50,7 +51,9 @@ class Sampler(UntilExit):
         if _core.ran_out_of_memory():
             notes.append(OUT_OF_MEMORY)
         return (
-            Profile(rows, "samples", stack_depth=MAX_DEPTH, **self._clock.header())
+            Profile(
+                rows, "samples", stack_depth=MAX_DEPTH, clock=self._weight.lower(), **self._clock.header()
+            )
             .with_notes(notes)
             .with_sources()
         )

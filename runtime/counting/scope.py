@@ -4,6 +4,7 @@ import os
 import sys
 
 from .. import _core
+from . import entry_points
 from .patterns import Scope, is_path
 
 _PACKAGE = __name__.partition(".")[0]
@@ -47,7 +48,7 @@ _applied: tuple[Scope, list[str]] | None = None
 def apply(scope: Scope) -> None:
     """Makes `scope` the one that `contains` and the ledger use."""
     global _applied
-    libraries = _library_directories()
+    libraries = [*_library_directories(), *entry_points.console_scripts()]
     if _applied == (scope, libraries):
         return
     _applied = scope, libraries
@@ -65,7 +66,8 @@ def apply(scope: Scope) -> None:
     rules += sorted(
         (rule for pair in verdicts for rule in _rules(*pair)), key=lambda rule: (rule[1], -len(rule[0]))
     )
-    rules.append(("" if scope.everything else "__main__", False, _core.INSIDE))
+    if scope.everything or not entry_points.is_worker_bootstrap():
+        rules.append(("" if scope.everything else "__main__", False, _core.INSIDE))
     _core.set_scope([(_encoded(prefix), by_path, verdict) for prefix, by_path, verdict in rules])
 
 

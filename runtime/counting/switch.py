@@ -38,6 +38,8 @@ class Window:
         self.clock = Clock.now()
         #: Nonzero if the profiler was already on.
         self.first_row = 0
+        #: Opened for a client of the control channel, and whether its counts are for that client alone.
+        self.is_remote = self.is_private = False
         self.multiprocessing = children.Multiprocessing.now()
         self.has_started_child = False
         #: Set as it closes. A function, so that a caller who wants no profile does not pay for one.
@@ -51,8 +53,8 @@ class Window:
 class Preparer(Protocol):
     """What gives code its probes. That takes the rewriter, which this package may not import."""
 
-    def prepare(self, wanted: Scope, is_on: bool) -> Scope:
-        """Gets code ready for the scope, and may widen it."""
+    def prepare(self, wanted: Scope, is_on: bool, is_remote: bool) -> Scope:
+        """Gets code ready for the scope, and may widen it. A client checks its own patterns."""
 
     def notes(self, is_on: bool) -> Iterable[Note]:
         """On the code that it could not get ready."""
@@ -87,6 +89,8 @@ class Switch:
         self._scope = DEFAULT_SCOPE
         self._recording = DEFAULT_RECORDING
         self.was_ever_on = False
+        #: Called after each start whose counts a snapshot will have.
+        self.after_start: Callable[[], None] = lambda: None
         #: The transition that is under way, and those that wait for it.
         self.steps: list[Callable[[], None]] = []
         self._windows: list[Window] = []
@@ -111,14 +115,35 @@ class Switch:
         return bool(self._windows)
 
     @property
+    def is_on_for_program(self) -> bool:
+        """Leaves out recordings, which a client ends."""
+        return not all(window.is_remote for window in self._windows)
+
+    @property
+    def started(self) -> tuple[Scope, Recording] | None:
+        """What `start` has asked for, until `stop`."""
+        manual = self._manual
+        return (manual.scope, manual.recording) if manual else None
+
+    @property
     def is_counting_native(self) -> bool:
         """Whether `start` asked for that."""
         return bool(self._manual and self._manual.recording.native)
 
     @uninterrupted
-    def open(self, wanted: Scope = DEFAULT_SCOPE, recording: Recording = DEFAULT_RECORDING) -> Window:
-        window = self._prepared(wanted, recording)
+    def open(
+        self,
+        wanted: Scope = DEFAULT_SCOPE,
+        recording: Recording = DEFAULT_RECORDING,
+        *,
+        is_remote: bool = False,
+        is_private: bool = False,
+    ) -> Window:
+        window = self._prepared(wanted, recording, is_remote)
+        window.is_remote, window.is_private = is_remote, is_private and not self._journals
         self._open_in_turn(window)
+        if not window.is_private:
+            self.after_start()
         return window
 
     @uninterrupted
@@ -129,13 +154,20 @@ class Switch:
         return found[0]() if found else Profile().with_notes([_BUSY])
 
     @uninterrupted
-    def start(self, wanted: Scope = DEFAULT_SCOPE, recording: Recording = DEFAULT_RECORDING) -> None:
+    def start(
+        self,
+        wanted: Scope = DEFAULT_SCOPE,
+        recording: Recording = DEFAULT_RECORDING,
+        *,
+        is_remote: bool = False,
+    ) -> None:
         manual = self._manual
         if manual:
             wanted, recording = manual.scope.widened(wanted), manual.recording.widened(recording)
             if (wanted, recording) == (manual.scope, manual.recording):
                 return
-        self._replace_manual(self._prepared(wanted, recording))
+        self._replace_manual(self._prepared(wanted, recording, is_remote))
+        self.after_start()
 
     def stop(self) -> None:
         self._replace_manual(None)
@@ -149,6 +181,7 @@ class Switch:
         elif self._windows:
             self._since_reset = Window(self._run.scope, self._run.recording)
             self._since_reset.first_row = _core.open_window()
+            self._since_reset.is_private = all(window.is_private for window in self._windows)
         self._earlier, self._unsummed, self._saw_children = Sum(), [], False
         self._apply()
         if self._journals:
@@ -174,11 +207,11 @@ class Switch:
             journals.begin_run()
             self._apply()
 
-    def _prepared(self, wanted: Scope, recording: Recording) -> Window:
+    def _prepared(self, wanted: Scope, recording: Recording, is_remote: bool) -> Window:
         """Not a transition, since preparing imports modules, and an import may be waiting to switch."""
         lifecycle.notice_fork()
         return Window(
-            self._preparer.prepare(self._scope.widened(wanted), self.is_on),
+            self._preparer.prepare(self._scope.widened(wanted), self.is_on, is_remote),
             self._recording.widened(recording),
         )
 
@@ -187,9 +220,13 @@ class Switch:
             raise AprofError("the profiler cannot start while Python is shutting down.")
         if self._windows:
             window.first_row = _core.open_window()
+            if self._since_reset.is_private and not window.is_private:
+                self._since_reset = Window(self._run.scope, self._run.recording)
+                self._since_reset.first_row = window.first_row
         else:
             self._start_core(window.recording)
-        self.was_ever_on = True
+            self._since_reset.is_private = window.is_private
+        self.was_ever_on |= not window.is_private
         self._windows.append(window)
         self._apply()
         window.clock = Clock.now()
@@ -204,8 +241,19 @@ class Switch:
         if not self._windows:
             whole = self._stop_core()
             readout = readout if window.first_row else whole
+        elif not self._since_reset.is_private and all(other.is_private for other in self._windows):
+            self._keep_for_snapshots()
         self._apply()
         window.result = partial(self._finished, readout, header, bool(window.first_row), window.saw_children)
+
+    def _keep_for_snapshots(self) -> None:
+        """What is counted from now on is only for clients."""
+        kept = self._since_reset
+        if readout := _core.read_ledger(kept.first_row):
+            self._unsummed.append((readout, self._header(kept), bool(kept.first_row)))
+        self._saw_children |= kept.saw_children
+        self._since_reset = Window(self._run.scope, self._run.recording)
+        self._since_reset.is_private = True
 
     _open_in_turn, close = _transition(_open), _transition(_close)
 
@@ -239,7 +287,7 @@ class Switch:
         saw_children = self._saw_children or (self.is_on and window.saw_children)
 
         def finish() -> Profile:
-            if readout:
+            if readout and not window.is_private:
                 total.append(to_profile(readout, header, bool(window.first_row)))
             return self._with_notes(total.profile(), saw_children)
 
@@ -253,6 +301,7 @@ class Switch:
             self._stop_core()
             self._unsummed, self._saw_children = [], False
             self._start_core(self._run.recording)
+            self._since_reset.is_private = all(window.is_private for window in self._windows)
             for window in self._windows:
                 window.first_row, window.clock, window.has_started_child = 0, Clock.now(), False
                 window.multiprocessing = children.Multiprocessing.now()
@@ -277,7 +326,7 @@ class Switch:
     def _finished(
         self, readout: Readout | None, header: dict[str, Any], nested: bool, saw_children: bool
     ) -> Profile:
-        total = Sum()  # windows inside this one have split its rows
+        total = Sum(keeps_parts=False)  # windows inside this one have split its rows
         if readout:
             total.add(to_profile(readout, header, nested))
         return self._with_notes(total.profile(), saw_children)
@@ -331,7 +380,7 @@ class Switch:
         resident.forget_watcher()
         lifecycle.unwatch_calls(self._watch_for_children)
         self._sum_finished_runs()
-        if readout := counted or whole:
+        if (readout := counted or whole) and not window.is_private:
             self._unsummed.append((readout, self._header(window), bool(window.first_row)))
         if self._journals:
             self._journals.after_run(self._all_finished)
@@ -349,8 +398,8 @@ class Switch:
 class Allocations:
     """A window, as a measurement."""
 
-    def __init__(self, switch: Switch, wanted: Scope, recording: Recording) -> None:
-        self._switch, self._window = switch, switch.open(wanted, recording)
+    def __init__(self, switch: Switch, wanted: Scope, recording: Recording, **flags: bool) -> None:
+        self._switch, self._window = switch, switch.open(wanted, recording, **flags)
 
     def read(self) -> Profile:
         return self._switch.read(self._window)

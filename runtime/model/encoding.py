@@ -72,7 +72,20 @@ def opening(profile: "Profile", pointer: Pointer | None = None) -> Iterator[str]
     yield from _members([("notes", notes), ("memory", memory), ("sources", _object(sources))])
 
 
-def heaps(heaps: Sequence[Heap]) -> Iterator[str]:
+def document(profile: "Profile", pointer: Pointer | None = None) -> Iterator[str]:
+    yield from opening(profile, pointer)
+    yield ',"statistics":'
+    yield from _array(profile.statistics, layout.statistics)
+    if profile.parts:
+        for index, part in enumerate(profile.parts):
+            yield "," if index else ',"parts":['
+            yield from document(part)
+        yield "]"
+    yield from _heaps(profile.heaps)
+    yield from _rest(profile.rows)
+
+
+def _heaps(heaps: Sequence[Heap]) -> Iterator[str]:
     if heaps:
         document, origins = heap_storage.to_document(heaps)
         yield ',"heaps":{'
@@ -80,10 +93,10 @@ def heaps(heaps: Sequence[Heap]) -> Iterator[str]:
             (name, _array(items, size=1 if name == "processes" else _PIECE))
             for name, items in document.items()
         )
-        yield from rest(origins)
+        yield from _rest(origins)
 
 
-def rest(rows: Sequence[Row]) -> Iterator[str]:
+def _rest(rows: Sequence[Row]) -> Iterator[str]:
     """The rows, then the tables, which fill up as the rows are written."""
     if not set(map(attrgetter("kind"), rows)) <= ROW_KINDS.keys():
         raise ValueError("a row has an unknown kind")
@@ -95,7 +108,9 @@ def rest(rows: Sequence[Row]) -> Iterator[str]:
     def columns() -> Iterator[tuple[str, Iterator[str]]]:
         for name in Row._fields:
             values = map(attrgetter(name), rows)
-            if name == "stack":
+            if name in layout.OPTIONAL_INDEXES and not any(map(attrgetter(name), rows)):
+                continue
+            elif name in ("stack", "callees"):
                 yield name, _array(map(stack_number, values))
             elif name in layout.TABLE_OF:
                 yield name, _array(map(tables[layout.TABLE_OF[name]].__getitem__, values))

@@ -2,11 +2,13 @@
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from heapq import nlargest
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
+from . import statistics
 from .holders import GARBAGE_GROUP, OWN_GROUP, RESIDENT_GROUP, Holder, Walk, summed
 from .kinds import PROFILE_KINDS, ROW_KINDS
 from .memory import Memory
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 _ELSEWHERE = Place(OVERFLOW)
 _NO_CALLERS = (_ELSEWHERE,)
 _KEPT_NOTES = 100
+_OUTLINE_SITES = 24
 _KEPT_CHARACTERS = 1000
 
 
@@ -59,40 +62,81 @@ def with_short_stacks(profile: "Profile", depth: int, reason: str) -> "Profile":
     )
 
 
-def with_fewer_rows(profile: "Profile", count: int) -> "Profile":
-    """The heaviest rows stay whole, the next keep their site and type, and the rest only their kind.
+def folded_rows(
+    ranked: Sequence[Row], whole: int, count: int, stack_depth: int, keeps_labels: bool = False
+) -> tuple[Row, ...]:
+    """The first rows stay whole, the next keep their site and type, and the rest only their kind.
 
     That leaves `count` rows, and a few for the kinds.
     """
-    weight = PROFILE_KINDS[profile.kind].metrics[0].weight
-    ranked = sorted(profile.rows, key=weight, reverse=True)
-    whole = count * 3 // 4
-    callers = _NO_CALLERS if profile.stack_depth > 1 else ()
-    site_of = attrgetter("place", "type", "kind", "via", "importing", "temporary", "library")
+    callers = _NO_CALLERS if stack_depth > 1 else ()
+    site_of = attrgetter("place", "type", "kind", "via", "importing", "temporary", "library", "package")
     sites: defaultdict[tuple[Any, ...], list[Row]] = defaultdict(list)
     kinds: defaultdict[tuple[Any, ...], list[Row]] = defaultdict(list)
     for row in ranked[whole:]:
-        if (site := site_of(row)) in sites or len(sites) < count - whole:
+        labels = row.labels if keeps_labels else None
+        if (site := (*site_of(row), labels)) in sites or len(sites) < count - whole:
             sites[site].append(row)
         else:
             type_name = row.type and (ROW_KINDS[row.kind].placeholder or OVERFLOW)
-            library = row.library and OVERFLOW
-            kinds[_ELSEWHERE, type_name, row.kind, None, row.importing, row.temporary, library].append(row)
+            later = row.library and OVERFLOW, None, labels
+            kinds[_ELSEWHERE, type_name, row.kind, None, row.importing, row.temporary, *later].append(row)
 
     def sums() -> Iterator[Row]:
-        for (*site, temporary, library), rows in (*sites.items(), *kinds.items()):
-            labels = ((OVERFLOW, OVERFLOW),) if any(row.labels for row in rows) else ()
+        for (*site, temporary, library, package, labels), rows in (*sites.items(), *kinds.items()):
+            if labels is None:
+                labels = ((OVERFLOW, OVERFLOW),) if any(row.labels for row in rows) else ()
             thread = OVERFLOW if any(row.thread for row in rows) else None
             values = (sum(map(attrgetter(name), rows)) for name in Row._fields[VALUES])
             series = (add_series(*map(attrgetter(name), rows)) for name in ("timeline", "heap"))
-            yield Row._make((*site, callers, labels, thread, temporary, *values, *series, library))
+            later = library, package, (), sum(row.collected_bytes for row in rows)
+            yield Row._make((*site, callers, labels, thread, temporary, *values, *series, *later))
 
-    folded = replace(profile, rows=(*ranked[:whole], *sums()))
+    return (*ranked[:whole], *sums())
+
+
+def with_fewer_rows(profile: "Profile", count: int) -> "Profile":
+    ranked = sorted(profile.rows, key=PROFILE_KINDS[profile.kind].metrics[0].weight, reverse=True)
+    whole = count * 3 // 4
+    folded = replace(profile, rows=folded_rows(ranked, whole, count, profile.stack_depth))
     files = {place.file for place in folded.places()}
     return _noted(
         replace(folded, sources={file: lines for file, lines in profile.sources.items() if file in files}),
         f"The profile was too large for a file. Its {whole:,} heaviest rows are whole. The others have "
         f"{OVERFLOW} for their callers, labels and thread, and the lightest also for their site and type.",
+    )
+
+
+def in_outline(part: "Profile") -> "Profile":
+    """One process of a sum, with only its totals and the sites that stand out."""
+    if len(part.rows) <= _OUTLINE_SITES:
+        return part
+    weight = PROFILE_KINDS[part.kind].metrics[0].weight
+    fields = (weight, attrgetter("live_bytes"), attrgetter("collected_bytes"))
+    notable = {row.place for field in fields for row in nlargest(_OUTLINE_SITES // 3, part.rows, key=field)}
+    rows = (row._replace(timeline=(), heap=()) if row.timeline or row.heap else row for row in part.rows)
+    ranked = sorted(rows, key=lambda row: row.place not in notable)
+    sites = {(row.place, row.type, row.kind, row.via, row.package) for row in ranked if row.place in notable}
+    note = Code.OUTLINE.note(
+        f"The sum has only this process's totals and heaviest sites. The rest read {OVERFLOW}."
+    )
+    return replace(
+        part,
+        rows=folded_rows(ranked, 0, len(sites), part.stack_depth),
+        timeline_step_ns=0,
+        heap_step=0,
+        statistics=tuple(s for s in part.statistics if not s.labels),
+    ).with_notes([note])
+
+
+def with_fewer_statistics(profile: "Profile", count: int) -> "Profile":
+    if len(profile.statistics) <= count:
+        return profile
+    ranked = sorted(profile.statistics, key=lambda s: (bool(s.labels), -s.value))
+    rest = (s._replace(labels=tuple((key, OVERFLOW) for key, _ in s.labels)) for s in ranked[count:])
+    return _noted(
+        replace(profile, statistics=statistics.summed((*ranked[:count], *rest))),
+        f"To fit a file, the entries of the rarest labels are counted under the value {OVERFLOW}.",
     )
 
 

@@ -17,7 +17,15 @@ if TYPE_CHECKING:
 def _origin(row: "_core.LedgerRow", labels: Labels) -> Row:
     """It has a type and a kind only if it is native. A holder has its objects' type itself."""
     origin = Row(
-        row.place, "", "result", row.via or None, row.importing, row.stack, labels, row.thread or None
+        row.place,
+        "",
+        "result",
+        row.via or None,
+        row.importing,
+        row.stack,
+        labels,
+        row.thread or None,
+        package=row.package or None,
     )
     if not ROW_KINDS[row.kind].is_native:
         return origin

@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 from .memory_record import LAYOUT, Record
 from .rows import Labels, Pauses, Place
 
-_VERSION = 1
 _HEADER = struct.Struct("=23q")
 _HEADER_SIZE = 3072
-_ROW = struct.Struct("=4q20x3I4q")
+#: By the journal's version.
+_ROWS = {1: struct.Struct("=4q20x3I4q"), 2: struct.Struct("=4q20x3I5q")}
 _RECORD = struct.Struct("=HHI")
 _CHANGE = struct.Struct("=I4x2q")
 _READ_ATTEMPTS = 50
@@ -76,6 +76,7 @@ class _Counters(NamedTuple):
     peak_bytes: int
     examined: int
     collected: int
+    collected_bytes: int = 0
 
 
 def _records(log: bytes) -> Iterator[tuple[int, tuple[int, ...], bytes]]:
@@ -110,13 +111,15 @@ class _Log:
             elif tag == _Tag.STACK:
                 stacks[key] = tuple(sites[site]["place"] for site in memoryview(data).cast("I"))
             elif tag == _Tag.ROW:
-                site, type_name, via, thread, stack, label, importing, cause = numbers
+                site, type_name, via, thread, stack, label, importing, cause, *later = numbers
                 self.rows[key] = {
                     **sites[site],
                     "type": texts[type_name],
                     "via": texts[via],
                     "thread": texts[thread],
                     "stack": stacks[stack],
+                    "package": texts[later[0]] if later else "",
+                    "callees": stacks[later[1]] if later else (),
                     "label": label,
                     "importing": bool(importing),
                     "cause": names.causes[cause],
@@ -141,7 +144,7 @@ def _consistent_copy(rows_path: str, log_path: str) -> tuple[Header, bytes, byte
 
 def _header(data: bytes) -> Header:
     header = Header(*_HEADER.unpack_from(data)[: len(Header._fields)])
-    if header.version != _VERSION:
+    if header.version not in _ROWS:
         raise ValueError(f"the journal has version {header.version}")
     return header
 
@@ -157,8 +160,9 @@ class Journal:
         try:
             self.header, data, records = _consistent_copy(rows_path, log_path)
             log = _Log(records, names)
+            layout = _ROWS[self.header.version]
             self._counters = {
-                row: _Counters(*_ROW.unpack_from(data, _HEADER_SIZE + row * _ROW.size))
+                row: _Counters(*layout.unpack_from(data, _HEADER_SIZE + row * layout.size))
                 for row in log.rows
                 if row >= self.header.first_row
             }
@@ -234,11 +238,10 @@ class Journal:
             is_storage = self._counters[self._passed_to(row)].kind == self._storage
             total = sums.get(self._shown_under(row), {})
             for name in total:
-                is_moved = self._passed_to(row) == row or name != "collected"
-                if name.endswith("bytes") or (is_moved and not is_storage):
-                    total[name] += max(
-                        getattr(own, name), 0
-                    )  # a block may have been on its way to another row
+                is_moved = self._passed_to(row) == row or not name.startswith("collected")
+                if is_moved and (name.endswith("bytes") or not is_storage):
+                    # Negative if a block was on its way to another row.
+                    total[name] += max(getattr(own, name), 0)
         return [
             SimpleNamespace(id=row, kind=names.kinds[self._counters[row].kind], **log.rows[row], **total)
             for row, total in sums.items()

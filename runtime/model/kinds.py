@@ -112,7 +112,7 @@ PROFILE_KINDS = {
             "type", "kind", "count", "bytes", "live_count", "live_bytes", "peak_count", "peak_bytes",
             "survived", "collected", "via", "importing", "temporary", "thread",
         ),
-        ("library", "estimated"),
+        ("library", "estimated", "package", "collected_bytes"),
     ),
     # Never stored: it is how holders look to an export.
     "holders": ProfileKind("Held", (_HELD,), ("type", "count", "bytes")),

@@ -11,24 +11,29 @@ from .kinds import PROFILE_KINDS
 from .memory import Balance, Memory
 from .notes import Note
 from .rows import Labels, Pauses, Place, Source
+from .statistics import Statistic
 
 MAX_SECONDS = 9e9  # in nanoseconds, this still fits 64 bits
 MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 _NONE = type(None)
-_TEXTS = ("kind", "command", "python")
-_COUNTS = ("processes", "stack_depth", "timeline_step_ns", "heap_step")
-HEADER_FIELDS = (*_TEXTS, *_COUNTS, "started_ns", "elapsed")
+_TEXTS = ("kind", "command", "python", "host", "clock")
+_COUNTS = ("processes", "stack_depth", "timeline_step_ns", "heap_step", "pid")
+HEADER_FIELDS = (*_TEXTS, *_COUNTS, "started_ns", "elapsed", "is_cumulative")
+_IF_MISSING = {"host": "", "clock": "", "pid": 0, "is_cumulative": False}
 
 #: A row's fields that are indexes, and the table that each is an index into.
 TABLE_OF = {
     "place": "places",
     "stack": "stacks",
+    "callees": "stacks",
     "labels": "labels",
-    **dict.fromkeys(("type", "kind", "via", "thread", "library"), "names"),
+    **dict.fromkeys(("type", "kind", "via", "thread", "library", "package"), "names"),
 }
+OPTIONAL_INDEXES = ("package", "callees")
 FLAGS = ("importing", "temporary")
-#: The other columns are counts. Those and the series are left out if no row has anything in them.
+#: The other columns are counts. Those, the series and the optional indexes are left out
+#: if no row has anything in them.
 SERIES = ("timeline", "heap")
 
 
@@ -49,6 +54,8 @@ def _integers(values: Any) -> list[int]:
 
 
 def header(document: Any) -> dict[str, Any]:
+    document = {**_IF_MISSING, **document}
+    checked([document["is_cumulative"]], {bool})
     checked([document[name] for name in _TEXTS], {str})
     counts([document[name] for name in _COUNTS])
     _integers([document["started_ns"]])
@@ -95,6 +102,13 @@ def labels(items: Any) -> list[Labels]:
     return [
         tuple(tuple(checked(pair, {str}, 2)) for pair in checked(pairs, {list}))
         for pairs in checked(items, {list})
+    ]
+
+
+def statistics(items: Any) -> list[Statistic]:
+    return [
+        Statistic(checked([name], {str})[0], labels([pairs])[0], counts([value])[0])
+        for name, pairs, value in checked(items, {list})
     ]
 
 

@@ -12,10 +12,12 @@ from ..optional_core import unprofiled
 from .holders import Heap, Walk
 from .memory_sums import in_turn
 from .notes import note_fields
+from .parts import Parts, as_part, parts_of
 from .profile import Profile
 from .row_table import RowTable
 from .rows import Pauses, Place, Row, Source
 from .stacks import OncePerStack, Stack
+from .statistics import summed
 
 
 def _without_peaks(rows: Iterable[Row]) -> Iterator[Row]:
@@ -30,7 +32,8 @@ class Sum:
     A row that needs no change is shared with the profile that it came from.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_parts: bool = True) -> None:
+        self._parts = Parts(added_up) if keeps_parts else None
         self._header: Profile | None = None
         self._table = RowTable()
         self._files: dict[tuple[str, str], str] = {}
@@ -39,7 +42,11 @@ class Sum:
 
     def add(self, profile: Profile) -> None:
         """Adds another process: peaks add up, and the elapsed time is the longer one."""
-        self._header = self._add(profile, profile.rows)
+        rows = tuple(self._relocated(profile, profile.rows))
+        self._header = self._add(profile, rows)
+        if self._parts and profile.processes:
+            for part in parts_of(profile):
+                self._parts.add(as_part(part, self._relocated(profile, part.rows) if profile.parts else rows))
 
     def append(self, profile: Profile) -> None:
         """Adds a later window of the same process: time adds up, and the higher peak stands."""
@@ -59,9 +66,11 @@ class Sum:
                 row._replace(heap=tuple((at + earlier, a, b) for at, a, b in row.heap)) if row.heap else row
                 for row in rows
             )
-        joined = self._add(profile, rows)
+        joined = self._add(profile, self._relocated(profile, rows))
         memory = (in_turn(joined.memory),) if joined.memory else ()
-        self._header = replace(joined, elapsed=header.elapsed + profile.elapsed, processes=1, memory=memory)
+        self._header = replace(
+            joined, elapsed=header.elapsed + profile.elapsed, processes=1, memory=memory, pid=profile.pid
+        )
 
     def _add(self, profile: Profile, rows: Iterable[Row]) -> Profile:
         """Returns the header of the sum."""
@@ -70,10 +79,10 @@ class Sum:
             raise OptionError(
                 f"a profile of {header.kind} cannot be added to one of {profile.kind}. Report them apart."
             )
-        self._table = self._table.plus(self._relocated(profile, rows), len(profile.rows))
+        self._table = self._table.plus(rows, len(profile.rows))
         if profile.heaps:
             profile = replace(profile, heaps=self._relocated_heaps(profile))
-        return replace(profile, rows=(), sources={}) if header is None else _joined(header, profile)
+        return replace(profile, rows=(), sources={}, parts=()) if header is None else _joined(header, profile)
 
     def _relocated_heaps(self, profile: Profile) -> tuple[Heap, ...]:
         origins = list(profile.origins())
@@ -114,15 +123,21 @@ class Sum:
             place, stack = relocated(row.place), row.stack and relocated_stack(row.stack)
             if stack is not row.stack:
                 row = row._replace(stack=stack)
+            if row.callees and (callees := relocated_stack(row.callees)) is not row.callees:
+                row = row._replace(callees=callees)
             yield row if place is row.place else tuple.__new__(Row, (place, *row[1:]))
 
     def copy(self) -> "Sum":
         twin = Sum()
         vars(twin).update(vars(self), _files=dict(self._files), _sources=dict(self._sources))
+        twin._parts = self._parts and self._parts.copy()
         return twin
 
     def profile(self) -> Profile:
-        return replace(self._header or Profile(), rows=self._table.rows, sources=dict(self._sources))
+        parts = self._parts.all() if self._parts else ()
+        return replace(
+            self._header or Profile(), rows=self._table.rows, sources=dict(self._sources), parts=parts
+        )
 
 
 def _joined(left: Profile, right: Profile) -> Profile:
@@ -130,6 +145,7 @@ def _joined(left: Profile, right: Profile) -> Profile:
         Pauses(a.collections + b.collections, a.total_ns + b.total_ns, max(a.worst_ns, b.worst_ns))
         for a, b in zip_longest(left.pauses, right.pauses, fillvalue=Pauses())
     )
+    counted = [side for side in (left, right) if side.processes]
     return replace(
         left,
         **note_fields(left.notes + right.notes),
@@ -138,12 +154,25 @@ def _joined(left: Profile, right: Profile) -> Profile:
         elapsed=max(left.elapsed, right.elapsed),
         processes=left.processes + right.processes,
         stack_depth=max(left.stack_depth, right.stack_depth),
+        host=counted[0].host if len({side.host for side in counted}) == 1 else "",
+        pid=counted[0].pid if len(counted) == 1 else 0,
+        is_cumulative=left.is_cumulative or right.is_cumulative,
+        clock=counted[0].clock if len({side.clock for side in counted}) == 1 else "",
+        statistics=summed(left.statistics + right.statistics) if right.statistics else left.statistics,
         pauses=pauses,
         memory=left.memory + right.memory,
         heaps=left.heaps + right.heaps,
         timeline_step_ns=max(left.timeline_step_ns, right.timeline_step_ns),
         heap_step=max(left.heap_step, right.heap_step),
     )
+
+
+def added_up(profiles: Iterable[Profile]) -> Profile:
+    """A sum that forgets which process had what."""
+    total = Sum(keeps_parts=False)
+    for profile in profiles:
+        total.add(profile)
+    return total.profile()
 
 
 @unprofiled

@@ -1,6 +1,7 @@
 """How places and types are written, so that a user's text stays text."""
 
 import os
+from collections.abc import Callable
 
 from .rows import Place, Row
 
@@ -40,10 +41,38 @@ def type_and_library(row: Row) -> str:
     return f"{row.type} in {row.library}" if row.library else row.type
 
 
-def type_name(row: Row) -> str:
+def type_and_via(row: Row) -> str:
     """With the package that the call went through, unless the library's name already says it."""
     is_news = row.via and row.via != (row.library or "").partition(".")[0]
     return f"{type_and_library(row)} (via {row.via})" if is_news else type_and_library(row)
+
+
+def type_name(row: Row) -> str:
+    """Also with the package that did the allocating, if that is a further one."""
+    if row.library or not row.package or row.package == row.via:
+        return type_and_via(row)
+    return f"{row.type} in {row.package} (via {row.via})"
+
+
+def package_name(row: Row) -> str:
+    """What did the allocating: a C library, a package that the site called into, or the site's own."""
+    return (row.library or row.package or row.via or row.module).partition(".")[0] or row.function
+
+
+def labels_text(row: Row, only: str = "") -> str:
+    return ", ".join(f"{key}={value}" for key, value in row.labels if only in ("", key))
+
+
+def grouping_by_name(by: str | None) -> tuple[str, Callable[[Row], str]] | None:
+    """A title and a key, for those values of `--by` that sum rows under a plain name."""
+    what, _, label = (by or "").partition(":")
+    keys: dict[str, Callable[[Row], str]] = {
+        "label": lambda row: labels_text(row, label) or "(no label)",
+        "thread": lambda row: row.thread or "(unnamed)",
+        "type": type_and_library,
+        "package": package_name,
+    }
+    return (what.capitalize(), keys[what]) if what in keys else None
 
 
 def type_frame(row: Row) -> Place:

@@ -65,6 +65,7 @@ class Code(StrEnum):
     UNMATCHED_SCOPE = "unmatched-scope"
     NESTED_WINDOW = "nested-window"
     OVERFLOW = "overflow"
+    OUTLINE = "outline"
     METHOD = "method"
     ANNOTATOR_FAILED = "annotator-failed"
     OTHER = "other"

@@ -16,6 +16,7 @@ from .holders import Heap, Holder, retained_by, summed
 from .memory import Memory
 from .notes import Note, note_fields
 from .rows import Pauses, Place, Row, Source
+from .statistics import Statistic, entries
 from .upgrades import note_from_sentence
 
 _PIECE_BYTES = 1 << 13
@@ -45,6 +46,16 @@ class Profile:
     memory: tuple[Memory, ...] = field(default=(), kw_only=True)
     #: One for each process whose heap was walked.
     heaps: tuple[Heap, ...] = field(default=(), kw_only=True)
+    #: Where the profile was made, if it is of one process. In a sum, only a host that all have in common.
+    host: str = field(default="", kw_only=True)
+    pid: int = field(default=0, kw_only=True)
+    #: Whether counting went on afterwards, so that a later dump has all of this again.
+    is_cumulative: bool = field(default=False, kw_only=True)
+    #: What samples measure: "cpu" or "wall". Empty if that is not known.
+    clock: str = field(default="", kw_only=True)
+    statistics: tuple[Statistic, ...] = field(default=(), kw_only=True)
+    #: In a sum, what each process added: see parts.py.
+    parts: tuple["Profile", ...] = field(default=(), kw_only=True, compare=False)
     #: The code and severity of each sentence. `not_measured` decides which there are, since programs
     #: pass it to the constructor and to `dataclasses.replace`.
     _notes: tuple[Note, ...] = field(default=(), kw_only=True)
@@ -97,6 +108,11 @@ class Profile:
         """The bytes that dropping a holder such as "shop.views.ERRORS" would free. 0 if it is not listed."""
         return retained_by(self.holders, name)
 
+    @unprofiled
+    def entries(self, key: str) -> dict[str, int]:
+        """How often `label(key=...)` was entered with each value, while the profiler was on."""
+        return entries(self.statistics, key)
+
     def origins(self) -> set[Row]:
         """Where the holders' objects were made."""
         return {h.origin for heap in self.heaps for walk in heap.walks for h in walk.holders if h.origin}
@@ -114,7 +130,7 @@ class Profile:
     def places(self) -> set[Place]:
         """Every place that a row, an origin or a stack names."""
         rows = (*self.rows, *self.origins()) if self.heaps else self.rows
-        stacks = {id(row.stack): row.stack for row in rows}
+        stacks = {id(stack): stack for row in rows for stack in (row.stack, row.callees)}
         return {row.place for row in rows}.union(chain.from_iterable(stacks.values()))
 
     def with_sources(self) -> "Profile":
@@ -122,7 +138,7 @@ class Profile:
 
     def without_sources(self) -> "Profile":
         """For sharing. The command goes too, since it can hold code and secrets."""
-        return replace(self, sources={}, command="")
+        return replace(self, sources={}, command="", parts=tuple(p.without_sources() for p in self.parts))
 
     @unprofiled
     def to_bytes(self) -> bytes:
@@ -131,7 +147,8 @@ class Profile:
     @classmethod
     @unprofiled
     def from_bytes(cls, data: bytes, name: str = "the data") -> "Profile":
-        return cls(**storage.decode(data, name))
+        fields, parts = storage.decode(data, name)
+        return cls(**fields, parts=tuple(cls(**part) for part in parts))
 
     @unprofiled
     def save(self, path: StrPath) -> None:

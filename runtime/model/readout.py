@@ -10,6 +10,7 @@ from .memory_record import Record, memory_of_nested
 from .notes import Code, Note, note_fields
 from .profile import Profile
 from .rows import OVERFLOW, Labels, Pauses, Place, Row, Series
+from .statistics import Statistic, summed
 
 if TYPE_CHECKING:
     from .. import _core
@@ -58,7 +59,12 @@ def _series_by_row(
 
 def overflow_notes(rows: Iterable[Row]) -> list[Note]:
     nowhere = Place(OVERFLOW)
-    if any(OVERFLOW in (row.type, row.thread, row.via, row.function) or nowhere in row.stack for row in rows):
+    if any(
+        OVERFLOW in (row.type, row.thread, row.via, row.function)
+        or nowhere in row.stack
+        or nowhere in row.callees
+        for row in rows
+    ):
         return [
             Code.OVERFLOW.note(
                 "There were too many distinct stacks, or too many classes, functions or threads that are "
@@ -98,10 +104,13 @@ def to_profile(
     # The last point shows how long the heap was watched, which an incremental collector's pauses do not.
     heaps = _series_by_row(readout.heap, 0, readout.heap[-1].at if readout.heap else None)
     (outline,) = header["memory"]
-    rows = []
+    rows, statistics = [], []
     unprobed = set()
     for row in readout.rows:
         place, kind = row.place, row.kind
+        if kind == "statistic":
+            statistics.append(Statistic(row.type, labels_of(row.label), row.count))
+            continue
         if ROW_KINDS[kind].is_native and not outline.native:  # another window asked for it
             continue
         type_name = ROW_KINDS[kind].placeholder or row.type
@@ -118,6 +127,7 @@ def to_profile(
                     row.thread or None, temporary, row.count, row.bytes, row.live_count, row.live_bytes,
                     peak_count, peak_bytes, max(row.examined - row.collected, 0), row.collected, 0, 0, 0,
                     timelines.get(row.id, ()), heaps.get(row.id, ()), row.type if kind == "native" else None,
+                    row.package or None, row.callees, row.collected_bytes,
                 )
             )  # fmt: skip
         if not row.instrumented and place.opcode in _PROBED_OPCODES and not row.importing:
@@ -136,6 +146,7 @@ def to_profile(
         rows=tuple(rows),
         **note_fields(notes),
         pauses=() if nested else tuple(Pauses(p.collections, p.total_ns, p.worst_ns) for p in readout.pauses),
+        statistics=summed(statistics),
         timeline_step_ns=readout.timeline_step_ns,
         heap_step=readout.heap_step,
         **{**header, "memory": (memory,)},

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from operator import add
 from typing import Any
 
-from .rows import KEY, VALUES, Row, Series
+from .rows import KEY, LATER_KEY, VALUES, Row, Series
 from .stacks import OncePerStack, Stack
 
 MAX_POINTS = 1024
@@ -34,9 +34,8 @@ def add_series(*parts: Series) -> Series:
 def _added(left: Any, right: Any) -> Row:
     timeline = add_series(left.timeline, right.timeline) if right.timeline else left.timeline
     heap = add_series(left.heap, right.heap) if right.heap else left.heap
-    return tuple.__new__(
-        Row, (*left[KEY], *map(add, left[VALUES], right[VALUES]), timeline, heap, left.library)
-    )
+    values, collected = map(add, left[VALUES], right[VALUES]), left.collected_bytes + right.collected_bytes
+    return tuple.__new__(Row, (*left[KEY], *values, timeline, heap, *left[LATER_KEY], collected))
 
 
 class RowTable:
@@ -64,6 +63,8 @@ class RowTable:
         for row in added:
             if row.stack and (stack := shared(row.stack)) is not row.stack:
                 row = tuple.__new__(Row, (*row[:_STACK], stack, *row[_STACK + 1 :]))
+            if row.callees and (callees := shared(row.callees)) is not row.callees:
+                row = row._replace(callees=callees)
             slot = table._slot_of(row, rows)
             if position := table._slots[slot]:
                 rows[position - 1] = _added(rows[position - 1], row)
@@ -81,10 +82,12 @@ class RowTable:
 
     def _slot_of(self, row: Any, rows: list[Row]) -> int:
         slots, key = self._slots, row[KEY]
-        slot = hash((key[:_STACK], id(row.stack), key[_STACK + 1 :], row.library)) % len(slots)
+        slot = hash((key[:_STACK], id(row.stack), key[_STACK + 1 :], row.library, id(row.callees))) % len(
+            slots
+        )
         while position := slots[slot]:
             other = rows[position - 1]
-            if other.stack is row.stack and other[KEY] == key and other.library == row.library:
+            if other.stack is row.stack and other[KEY] == key and other[LATER_KEY] == row[LATER_KEY]:
                 break
             slot = (slot + 1) % len(slots)
         return slot

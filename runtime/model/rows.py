@@ -77,6 +77,11 @@ class Row(NamedTuple):
 
     #: For a `native` row, the library that asked for the memory. Part of the key, though it comes last.
     library: str | None = None
+    #: If there is a `via`, the package that was running inside that call. Part of the key.
+    package: str | None = None
+    #: The frames inside that call, innermost first, if callers were recorded. Part of the key.
+    callees: tuple[Place, ...] = ()
+    collected_bytes: int = 0
 
     @property
     def function(self) -> str:
@@ -138,9 +143,10 @@ class Row(NamedTuple):
         return 0 if self.kind in _BLOCK_KINDS else self.live_count
 
 
-#: Rows with equal KEY are added up, VALUES by VALUES.
+#: Rows with equal KEY and LATER_KEY are added up. Released fields keep their positions, so new ones go last.
 KEY = slice(0, Row._fields.index("count"))
 VALUES = slice(KEY.stop, Row._fields.index("timeline"))
+LATER_KEY = slice(Row._fields.index("library"), Row._fields.index("collected_bytes"))
 
 
 class Source(NamedTuple):

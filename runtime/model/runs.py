@@ -50,5 +50,5 @@ def _profile_of(journal: Any, header: dict[str, Any], until_ns: int, pid: int) -
     ended_ns = max(ended_ns, started_ns) if started_ns else 0
     timing = {"started_ns": started_ns, "elapsed": (ended_ns - started_ns) / 1e9}
     timing["memory"] = (Memory(pid, started_ns, ended_ns, bool(Record.from_bytes(journal.memory).is_native)),)
-    fields = {**header, **timing, "stack_depth": journal.header.stack_depth}
+    fields = {**header, **timing, "stack_depth": journal.header.stack_depth, "pid": pid}
     return to_profile(journal, fields, journal.header.first_row > 0, labels_of=journal.labels.__getitem__)

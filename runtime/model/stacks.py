@@ -31,3 +31,15 @@ def by_stack(rows: Iterable[Row]) -> list[tuple[Stack, list[Row]]]:
     for row in rows:
         group_of(row.stack).append(row)
     return list(groups.items())
+
+
+def with_callees(rows: Iterable[Row]) -> tuple[Row, ...]:
+    """For views of whole stacks: each row at the frame that was running, with its site among the callers."""
+    joined: dict[tuple[int, Place, int], Stack] = {}
+
+    def deepened(row: Row) -> Row:
+        key = id(row.callees), row.place, id(row.stack)
+        stack = joined.get(key) or joined.setdefault(key, (*row.callees[1:], row.place, *row.stack))
+        return row._replace(place=row.callees[0], stack=stack, callees=())
+
+    return tuple(deepened(row) if row.callees else row for row in rows)

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, repeat
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..errors import ProfileFileError
@@ -30,6 +30,8 @@ MAX_ROWS = 1 << 22  # as many as the core counts
 MAX_STACK_DEPTH = 10_000
 MAX_FRAMES = 50_000_000  # over the distinct stacks
 MAX_MEMORY_RECORDS = 4096
+MAX_STATISTICS = 1 << 16
+MAX_PARTS = 4096
 MAX_MEMORY_POINTS = 1 << 19  # over the timelines of all records
 
 _PIECE_BYTES = 1 << 12
@@ -40,13 +42,20 @@ def encode(profile: "Profile", pointer: Pointer | None = None) -> bytes:
     """What `decode` can read. Detail past a limit is folded, and a value that no file may hold is refused."""
     try:
         profile = _with_stacks_that_fit(_with_possible_time(profile))
+        profile = replace(
+            profile, parts=tuple(_with_stacks_that_fit(_with_possible_time(p)) for p in profile.parts)
+        )
         profile = folding.with_fewer_processes(profile, MAX_MEMORY_RECORDS)
         profile = folding.with_coarser_memory(profile, MAX_MEMORY_POINTS)
         profile = folding.with_fewer_holders(profile, heap_storage.MAX_HOLDERS)
+        profile = folding.with_fewer_statistics(profile, MAX_STATISTICS)
         if sum(map(len, encoding.opening(profile))) > MAX_BYTES // 2:
             profile = folding.with_less_text(profile)
         kept = len(profile.rows)
         data = _packed(profile, pointer)
+        if data is None and profile.parts:
+            profile = replace(profile, parts=tuple(map(folding.in_outline, profile.parts)))
+            data = _packed(profile, pointer)
         while data is None and kept:
             kept = min(kept // 2, MAX_ROWS * 3 // 4)
             data = _packed(folding.with_fewer_rows(profile, kept), pointer)
@@ -69,7 +78,8 @@ def _with_possible_time(profile: "Profile") -> "Profile":
 
 def _with_stacks_that_fit(profile: "Profile") -> "Profile":
     stacks = {id(row.stack): row.stack for row in profile.rows}.values()
-    frames = MAX_FRAMES - 1  # folded rows have one of their own
+    callees = {id(row.callees): len(row.callees) for row in profile.rows}
+    frames = MAX_FRAMES - 1 - sum(callees.values())  # folded rows have one of their own
     if max(map(len, stacks), default=0) <= MAX_STACK_DEPTH and sum(map(len, stacks)) <= frames:
         return profile
     depth = min(folding.depth_that_fits(map(len, set(stacks)), frames), MAX_STACK_DEPTH)
@@ -82,9 +92,7 @@ def _packed(profile: "Profile", pointer: Pointer | None) -> bytes | None:
         return None
     packed, deflater, size = io.BytesIO(), zlib.compressobj(3), 0
     packed.write(SIGNATURE + VERSION.to_bytes(2, "big"))
-    for piece in chain(
-        encoding.opening(profile, pointer), encoding.heaps(profile.heaps), encoding.rest(profile.rows)
-    ):
+    for piece in encoding.document(profile, pointer):
         size += len(piece)
         if size > MAX_BYTES:
             return None
@@ -165,6 +173,8 @@ def _rows(document: Any, name: str) -> tuple[Row, ...]:
         raise ValueError("a row has no type")
 
     def column(field: str) -> Iterable[Any]:
+        if field in layout.OPTIONAL_INDEXES and field not in stored:
+            return repeat(Row._field_defaults[field], length)
         if field in layout.TABLE_OF:
             return _looked_up(stored[field], tables[layout.TABLE_OF[field]], length)
         if field in layout.FLAGS:
@@ -178,18 +188,25 @@ def _rows(document: Any, name: str) -> tuple[Row, ...]:
     return tuple(map(partial(tuple.__new__, Row), zip(*map(column, Row._fields), strict=True)))
 
 
-def decode(data: bytes, name: str) -> dict[str, Any]:
-    """The fields of a Profile. `name` is for error messages."""
+def _fields(document: Any, name: str) -> dict[str, Any]:
+    heaps = document.get("heaps")
+    return {
+        **layout.header(document),
+        **note_fields(layout.notes(document["notes"])),
+        "memory": tuple(layout.memory(document["memory"])),
+        "statistics": tuple(layout.statistics(document.get("statistics", []))),
+        "rows": _rows(document, name),
+        "heaps": heap_storage.from_document(heaps, _rows(heaps, name)) if heaps else (),
+        "sources": {file: layout.source(source) for file, source in document["sources"].items()},
+    }
+
+
+def decode(data: bytes, name: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """The fields of a Profile, and those of each of its parts. `name` is for error messages."""
     try:
         document = _unpack(data, name)
-        heaps = document.get("heaps")
-        return {
-            **layout.header(document),
-            **note_fields(layout.notes(document["notes"])),
-            "memory": tuple(layout.memory(document["memory"])),
-            "rows": _rows(document, name),
-            "heaps": heap_storage.from_document(heaps, _rows(heaps, name)) if heaps else (),
-            "sources": {file: layout.source(source) for file, source in document["sources"].items()},
-        }
+        if len(parts := layout.checked(document.get("parts", []), {dict})) > MAX_PARTS:
+            raise _too_large(name, f"lists more than {MAX_PARTS:,} processes")
+        return _fields(document, name), [_fields(part, name) for part in parts]
     except (*layout.MALFORMED, zlib.error) as error:
         raise ProfileFileError(f"{name} is damaged ({error}). Copy or record it again.") from error

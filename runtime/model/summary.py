@@ -2,11 +2,13 @@
 
 import html
 from collections.abc import Iterator
+from dataclasses import replace
 
 from .balances import unexplained
+from .by_process import shares
 from .caveats import headlines
 from .grouping import fold_imports, function_of, grouped, has_estimate, limited, metric_of, ranked
-from .naming import location, percent, printable, type_and_library, type_name
+from .naming import grouping_by_name, location, percent, printable, type_name
 from .profile import Profile
 from .rows import Row
 
@@ -24,9 +26,14 @@ def summary(
     metric = metric_of(profile)
     total, tally = (sum(map(value, profile.rows)) for value in (metric.weight, metric.tally))
 
+    named = grouping_by_name(by)
+    if by == "process":
+        rows_of_all = (row._replace(thread=name) for name, part, _ in shares(profile) for row in part.rows)
+        profile, named = replace(profile, rows=tuple(rows_of_all)), ("Process", lambda row: row.thread or "")
+
     def cells(row: Row) -> tuple[str, ...]:
-        if by == "type":
-            return "", "", type_and_library(row), ""
+        if named:
+            return "", "", named[1](row), ""
         is_site = by == "site" or (row.is_native and by != "function")
         place = row.place if is_site else function_of(row)
         source = profile.expression(place) if is_site else ""
@@ -40,7 +47,7 @@ def summary(
         "%",
         metric.weighs.title,
         metric.tallies.title,
-        *(("Function", "Where", "Type", "Source")[i] for i in used),
+        *(("Function", "Where", named[0] if named else "Type", "Source")[i] for i in used),
     ]
     for group in shown:
         words = (printable(group.key[i]) for i in used)

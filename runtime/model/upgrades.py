@@ -35,6 +35,10 @@ def _to_version_2(document: Document) -> None:
 
     Rows also have a library, and the profile has each process's resident memory.
     """
+    if document["kind"] == "samples":
+        document["clock"] = (
+            "cpu" if any("by CPU time" in text for text in document["not_measured"]) else "wall"
+        )
     document["notes"] = [list(note_from_sentence(text)) for text in document.pop("not_measured")]
     document["memory"] = []
     rows, names = document["rows"], dict[str | None, int]()

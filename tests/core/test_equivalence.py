@@ -18,7 +18,10 @@ SEEDS = range(int(os.environ.get("APROF_TESTS_SEEDS", "4")))
 
 
 def rows_of(readout):
-    return Counter(json.dumps(row) for row in readout.pop("rows"))
+    """Without the lengths of pauses, which no two runs share."""
+    return Counter(
+        json.dumps(row) for row in readout.pop("rows") if not row["type"].startswith(("pause", "heap "))
+    )
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -29,7 +32,7 @@ def test_a_random_program_gets_equal_rows_on_both_paths(project, seed):
 
     # Equal readouts would prove nothing if they were empty, or if the program had run without probes.
     rows = [row for readout in fast for row in readout["rows"] if row["count"]]
-    assert {row["kind"] for row in rows} == {"result", "implicit", "buffer", "growth"}
+    assert {row["kind"] for row in rows} == {"result", "implicit", "buffer", "growth", "statistic"}
     claimed = {row["type"] for row in rows if row["kind"] == "result" and row["cause"] == "call"}
     assert {"__main__.Plain", "__main__.One", "bytearray", "array.array", "dict"} <= claimed
     assert any(row["collected"] for row in rows)

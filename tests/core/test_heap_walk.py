@@ -7,7 +7,7 @@ import textwrap
 import pytest
 from support import IS_THOROUGH, ROOT, need_module, slow, wait_for
 
-from _aprof.deploy.process_tree import with_descendants
+from _aprof.deploy.process_tree import generations
 from _aprof.runtime.model import holders
 from _aprof.runtime.processes import Process, is_heap_walker
 
@@ -286,7 +286,7 @@ def test_the_walker_holds_no_descriptor_and_dies_with_the_program(project, fault
     wait_for(lambda: project.path.joinpath(f"/proc/{walker.pid}/comm").read_text() == "aprof-heap\n")
     wait_for(lambda: project.path.joinpath(f"/proc/{walker.pid}/oom_score_adj").read_text() == "1000\n")
     assert list(project.path.joinpath(f"/proc/{walker.pid}/fd").iterdir()) == []
-    assert is_heap_walker(walker.pid) and with_descendants(process.pid) == [process.pid]
+    assert is_heap_walker(walker.pid) and generations(process.pid) == [[process.pid]]
     process.kill()
     wait_for(lambda: not walker.is_running, seconds=5)
 

@@ -88,7 +88,7 @@ def test_places_are_filled_by_name_and_an_unknown_name_changes_nothing(with_core
 
 def test_what_works_without_the_core_agrees_with_it():
     assert (marker.OPTED_IN, marker.OPTED_OUT) == (core.OPTED_IN, core.OPTED_OUT)
-    assert set(core.ROW_KINDS) == ROW_KINDS.keys() - {"sample", "call"}
+    assert set(core.ROW_KINDS) - {"statistic"} == ROW_KINDS.keys() - {"sample", "call"}
 
 
 def test_rows_can_be_read_again_and_by_two_readers_at_once(with_core):

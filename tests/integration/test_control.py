@@ -8,10 +8,10 @@ import sys
 import urllib.request
 
 import pytest
+from services import with_descendants
 from support import count, need_tool, wait_for
 
-from _aprof.deploy.process_tree import with_descendants
-from _aprof.runtime.control import channel
+from _aprof.runtime.control import addresses, channel
 from aprof import ControlError
 
 BLOCKED = """
@@ -95,8 +95,8 @@ def test_dead_and_uncontrolled_processes_get_an_error_and_no_harm(project):
 )
 def test_bad_requests_are_refused(service, request_line):
     with socket.socket(socket.AF_UNIX) as silent, socket.socket(socket.AF_UNIX) as client:
-        silent.connect(channel.address_of(service.pid))  # which must not hold up anyone else
-        client.connect(channel.address_of(service.pid))
+        silent.connect(addresses.address_of(service.pid))  # which must not hold up anyone else
+        client.connect(addresses.address_of(service.pid))
         client.sendall(request_line)
         assert "error" in json.loads(client.recv(4096))
     assert not is_on(service.pid)

@@ -95,12 +95,17 @@ def test_a_daemon_does_not_keep_its_callers_pipe_open(project):
 def test_the_program_runs_when_the_channel_cannot_be_opened(project, way):
     project.write("app.py", "import aprof\n" + "aprof.aprof_listen()\n" * (way == "call") + "print({1})")
     words = ["-m", "aprof", "--enable", "--control", "-o", "out.aprof"] * (way == "launcher") + ["app.py"]
-    taking = f"""
-        import os, socket, sys
-        taken = socket.socket(socket.AF_UNIX); taken.bind(f"\\0aprof/{{os.getpid()}}"); taken.set_inheritable(True)
-        os.execve(sys.executable, [sys.executable, *{words}], os.environ | {CONTROL if way == "variable" else {}})
+    # An audit hook stands in for a sandbox that forbids bind(). It has to be there before aprof.pth is read.
+    starting = f"""
+        import os, runpy, site, sys
+        def forbid(event, arguments):
+            if event == "socket.bind": raise PermissionError(1, "Operation not permitted")
+        sys.addaudithook(forbid); site.main()
+        words = {words}
+        sys.argv = words[1:] if words[0] == "-m" else words
+        runpy.run_module("aprof", run_name="__main__") if words[0] == "-m" else runpy.run_path("app.py")
         """
-    done = project.python(project.write("take.py", taking))
+    done = project.python("-S", project.write("begin.py", starting), env=CONTROL if way == "variable" else {})
     assert (done.stdout, done.stderr.count("cannot open the control channel")) == ("{1}\n", 1)
     if way == "launcher":
         assert count(project.load(), "set", file=str(project.path / "app.py"), line=2) == 1

@@ -1,12 +1,8 @@
 """Which windows count native memory, for each way of asking."""
 
-from types import SimpleNamespace
-
 import pytest
 
-from _aprof.cli import control
-from _aprof.runtime.control import channel, server
-from instrument import ControlError
+from _aprof.runtime.control import channel
 
 #: Prints `native` for the window of --enable or `aprof_start()`, a block, and a block that asks for it.
 PROGRAM = """
@@ -69,17 +65,4 @@ def test_control_requests(project):
     project.aprof("start", service.pid)
     assert windows() == "[True]"
     project.aprof("start", service.pid, "--native")
-
-
-def test_start_cannot_switch_native_counting_off():
-    counting = SimpleNamespace(is_counting_native=True)
-    with pytest.raises(ControlError, match="already counting native"):
-        server._start(counting, {"native": False})
-
-
-def test_native_is_refused_for_a_process_that_would_ignore_it(monkeypatch):
-    reply = {"on": False, "was_on": False, "control": True}  # all that 0.1.0 says
-    older = SimpleNamespace(ask=lambda command, **request: {7: (reply, b"")}, close=lambda: None)
-    monkeypatch.setattr(control, "ProcessTree", lambda pid: older)
-    with pytest.raises(ControlError, match="without --native"):
-        control.start.main(["7", "--native"], standalone_mode=False)
+    project.refuses("start", service.pid, "--no-native", saying="already counting native")

@@ -145,7 +145,7 @@ def test_tables_and_stacks_for_other_tools():
     ]
     assert document["memory"][0]["peak"]["resident"] == 400 * MB
     table = list(csv.reader(io.StringIO(render(JOB, View("csv")).decode())))
-    assert [line[-2:] for line in table[:3]] == [
+    assert [line[-4:-2] for line in table[:3]] == [
         ["library", "estimated"],
         ["", "True"],
         ["lxml.etree", "False"],

@@ -58,26 +58,35 @@ context_add(uint64_t hash, ContextKey key)
     return context;
 }
 
-/* Fills in the site, `via` and the cause, and returns the frame that is charged. */
-HOT Frame *
-find_site(Frame *frame, ContextKey *key)
+/* Fills in the site, the two packages and the cause, and returns the frame that is charged. */
+HOT Frames
+find_site(Frames at, ContextKey *key)
 {
-    Frame *innermost = NULL;
-    while (frame) {
-        CachedSite *cached = site_cache_get(frame);
-        if (!innermost && cached->verdict != HIDDEN) {
-            innermost = frame;
+    Frames innermost = {0};
+    const Frame *library = NULL;
+    while (at.frame) {
+        CachedSite *cached = site_cache_get(at.frame);
+        if (!innermost.frame && cached->verdict != HIDDEN) {
+            innermost = at;
             key->cause = cached->cause;
         }
         if (cached->verdict == INSIDE) {
             key->site = cached->site;
-            return frame;
+            if (cached->may_pass_requests_on && library &&
+                passes_requests_on(key->site, site_cache_get(entry_to_module(library))->site)) {
+                break;
+            }
+            return at;
         }
-        key->via = cached->package ? cached->package : key->via;
-        frame = next_frame_to_check(frame, cached);
+        if (cached->package) {
+            key->via = cached->package;
+            key->package = key->package ? key->package : key->via;
+            library = at.frame;
+        }
+        at = frames_moved_to(at, next_frame_to_check(at.frame, cached));
     }
-    key->via = 0;
-    key->site = innermost ? site_cache_get(innermost)->site : site_with_id(SITE_NO_FRAME);
+    key->via = key->package = 0;
+    key->site = innermost.frame ? site_cache_get(innermost.frame)->site : site_with_id(SITE_NO_FRAME);
     return innermost;
 }
 
@@ -91,17 +100,18 @@ open_probe_if_needed(Frame *frame, Cause cause)
 }
 
 HOT uint64_t
-context_hash(const ContextKey *key, uint64_t stack)
+context_hash(const ContextKey *key, uint64_t stack, uint64_t callees)
 {
     uint64_t where =
         (uint64_t)key->site->id << 36 | (uint64_t)key->via << 4 | key->importing << 3 | key->cause;
-    return hash_mix(hash_mix(stack, where), (uint64_t)key->thread << 32 | key->label) | 1;
+    uint64_t hash = hash_mix(hash_mix(stack, where), (uint64_t)key->thread << 32 | key->label);
+    return (key->package || callees ? hash_mix(hash_mix(hash, key->package), callees) : hash) | 1;
 }
 
 static Context *
-context_for(ContextKey key, uint64_t stack)
+context_for(ContextKey key, uint64_t stack, uint64_t callees)
 {
-    uint64_t hash = context_hash(&key, stack);
+    uint64_t hash = context_hash(&key, stack, callees);
     Context *context = context_find(hash);
     return context ? context : context_add(hash, key);
 }
@@ -113,11 +123,11 @@ context_of_thread(PyThreadState *thread)
         return context_detailed(thread, NULL);
     }
     ContextKey key = {0};
-    Frame *frame = *current_frame_slot(thread), *charged = find_site(frame, &key);
+    Frame *frame = *current_frame_slot(thread), *charged = find_site(frames_of(thread), &key).frame;
     open_probe_if_needed(charged, key.cause);
-    Context *context = recent_context(key.site, key.via, key.cause);
+    Context *context = recent_context(key.site, key.via, key.package, key.cause);
     if (!context) {
-        context = *recent_context_for(key.site, key.via, key.cause) = context_for(key, 0);
+        context = *recent_context_for(key.site, key.via, key.package, key.cause) = context_for(key, 0, 0);
     }
     if (charged && charged == frame && site_cache_get(frame)->verdict == INSIDE) {
         site_cache_get(frame)->context = context;
@@ -140,7 +150,8 @@ name_of_running_thread(PyThreadState *thread)
 HOT Context *
 context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interrupted)
 {
-    Frame *frame = find_site(*current_frame_slot(thread), &key);
+    Frames charged = find_site(frames_of(thread), &key);
+    Frame *frame = charged.frame;
     if (thread->tracing) {
         key.cause = BY_TRACE_FUNCTION;
     }
@@ -148,11 +159,22 @@ context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interru
     if (frame == interrupted && key.cause == BY_DISPLAY) {
         key.cause = BY_OTHER_INSTRUCTION; /* the collection is allocating, not the display */
     }
-    Frame *caller = frame ? frame->previous : NULL;
-    uint64_t stack = stack_hash(caller, detail.callers);
-    uint64_t hash = context_hash(&key, stack);
-    Context *context = context_find(hash);
+    Frames callers = frame ? frames_next(charged) : charged;
+    uint64_t stack = stack_hash(callers, detail.callers);
+    Callees callees;
+    callees.hash = 0;
+    if (key.via && detail.callers) {
+        callees_read(&callees, frames_of(thread), frame, detail.callers + 1);
+    }
+    Context *context = context_find(context_hash(&key, stack, callees.hash));
     if (LIKELY(context)) {
+        return context;
+    }
+    /* What there is no room for is given up in steps: the callees first. */
+    key.callees = callees.hash && contexts.used >= MAX_DETAILED_CONTEXTS / 2 ? STACK_OVERFLOW
+                                                                             : callees_intern(&callees);
+    uint64_t callees_hash = key.callees == STACK_OVERFLOW ? STACK_OVERFLOW : callees.hash;
+    if ((context = context_find(context_hash(&key, stack, callees_hash)))) {
         return context;
     }
     if (contexts.used >= MAX_DETAILED_CONTEXTS) {
@@ -160,9 +182,9 @@ context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interru
         key.stack = STACK_OVERFLOW;
     }
     else {
-        key.stack = stack_intern(caller, detail.callers, stack);
+        key.stack = stack_intern(callers, detail.callers, stack);
     }
-    return key.stack == STACK_OVERFLOW ? context_for(key, STACK_OVERFLOW) : context_add(hash, key);
+    return context_for(key, key.stack == STACK_OVERFLOW ? STACK_OVERFLOW : stack, callees_hash);
 }
 
 Context *
@@ -204,7 +226,7 @@ runs_package(PyThreadState *thread, Text package)
 static bool
 has_frame_in_scope(PyThreadState *thread, ContextKey *key)
 {
-    Frame *frame = find_site(*current_frame_slot(thread), key);
+    Frame *frame = find_site(frames_of(thread), key).frame;
     return frame && site_cache_get(frame)->verdict == INSIDE;
 }
 
@@ -233,7 +255,13 @@ context_awaiting(PyThreadState *worker)
 Context *
 context_named(const char *name)
 {
-    return context_for((ContextKey){.site = site_named(name), .cause = BY_CALL}, 0);
+    return context_for((ContextKey){.site = site_named(name), .cause = BY_CALL}, 0, 0);
+}
+
+Context *
+context_of_label(uint32_t label)
+{
+    return context_for((ContextKey){.site = site_with_id(SITE_NO_FRAME), .label = label}, 0, 0);
 }
 
 void
@@ -242,15 +270,18 @@ context_weigh(const Context *context, float share, bool is_alive)
     const ContextKey *key = &context->key;
     standing_weigh(&key->site->function->standing, FUNCTION_NAME, share, is_alive);
     standing_weigh(text_standing(key->via), PACKAGE_NAME, share, is_alive);
+    standing_weigh(text_standing(key->package), PACKAGE_NAME, share, is_alive);
     standing_weigh(text_standing(key->thread), THREAD_NAME, share, is_alive);
     stack_weigh(key->stack, share, is_alive);
+    stack_weigh(key->callees, share, is_alive);
 }
 
 static bool
 is_folded(const ContextKey *key)
 {
     return key->site->function->standing.is_folded || text_standing(key->via)->is_folded ||
-           text_standing(key->thread)->is_folded || stack_is_folded(key->stack);
+           text_standing(key->thread)->is_folded || text_standing(key->package)->is_folded ||
+           stack_is_folded(key->stack) || stack_is_folded(key->callees);
 }
 
 Context *
@@ -262,9 +293,11 @@ context_after_fold(Context *context)
     }
     key.site = site_after_fold(key.site);
     key.via = text_after_fold(key.via);
+    key.package = text_after_fold(key.package);
     key.thread = text_after_fold(key.thread);
     key.stack = stack_after_fold(key.stack);
-    return context_for(key, stack_hash_after_fold(key.stack));
+    key.callees = stack_after_fold(key.callees);
+    return context_for(key, stack_hash_after_fold(key.stack), stack_hash_after_fold(key.callees));
 }
 
 void

@@ -7,9 +7,10 @@
 
 typedef struct {
     Site *site;
-    Text via; /* the out-of-scope package that the site called, or 0 */
+    Text via;     /* the out-of-scope package that the site called, or 0 */
+    Text package; /* if so, the package that was running */
     Text thread;
-    Stack stack;
+    Stack stack, callees;
     uint32_t label;
     bool importing;
     Cause cause;
@@ -51,6 +52,7 @@ Context *context_of_paused_thread(PyThreadState *thread);
 Context *context_awaiting(PyThreadState *worker);
 
 Context *context_named(const char *name); /* for what no Python code can be blamed for */
+Context *context_of_label(uint32_t label);
 
 /* ---- Folding ---- */
 
@@ -65,18 +67,38 @@ enum { RECENT_CONTEXTS = 1 << 10 };
 EXTERN Context *recent_contexts[RECENT_CONTEXTS];
 
 HOT Context **
-recent_context_for(const Site *site, Text via, Cause cause)
+recent_context_for(const Site *site, Text via, Text package, Cause cause)
 {
-    return &recent_contexts[(site->id * 8 + via * 37 + cause) % RECENT_CONTEXTS];
+    return &recent_contexts[(site->id * 8 + via * 37 + package * 101 + cause) % RECENT_CONTEXTS];
 }
 
 HOT Context *
-recent_context(const Site *site, Text via, Cause cause)
+recent_context(const Site *site, Text via, Text package, Cause cause)
 {
-    Context *context = *recent_context_for(site, via, cause);
-    return context && context->key.site == site && context->key.via == via && context->key.cause == cause
+    Context *context = *recent_context_for(site, via, package, cause);
+    const ContextKey *key = context ? &context->key : NULL;
+    return key && key->site == site && key->via == via && key->package == package && key->cause == cause
                ? context
                : NULL;
+}
+
+/* The outermost of a run of frames from one module. */
+HOT Frame *
+entry_to_module(const Frame *frame)
+{
+    const Frame *entry = frame;
+    for (Frame *caller = frame->previous;
+         caller && (!frame_code(caller) || caller->f_globals == frame->f_globals);
+         caller = caller->previous) {
+        entry = frame_code(caller) ? caller : entry;
+    }
+    return (Frame *)entry;
+}
+
+HOT bool
+passes_requests_on(const Site *caller, const Site *callee)
+{
+    return callee && caller->function->requests.passes & callee->function->requests.takes;
 }
 
 /* The nearest caller whose scope verdict can differ from this frame's. */
@@ -100,6 +122,13 @@ context_at(const Frame *frame)
     return cached ? cached->context : NULL;
 }
 
+/* The context of an instruction that is out of scope, and that no caller in scope is charged for. */
+HOT Context *
+own_context(const CachedSite *cached)
+{
+    return cached->opened ? recent_context(cached->site, 0, 0, cached->cause) : NULL;
+}
+
 /* The context of a frame that is out of scope or has not started: that of its nearest caller in scope. */
 HOT Context *
 context_of_caller(const Frame *frame)
@@ -112,16 +141,29 @@ context_of_caller(const Frame *frame)
     if (!cached) {
         return NULL;
     }
-    Cause cause = cached->cause;
-    Text via = 0;
+    const CachedSite *innermost = cached;
+    const Frame *library = NULL;
+    Text via = 0, package = 0;
     while (cached->verdict != INSIDE) {
-        via = cached->package ? cached->package : via;
-        frame = next_frame_to_check(frame, cached);
-        if (UNLIKELY(!frame || !(cached = site_cache_find(frame)))) {
+        if (cached->package) {
+            via = cached->package;
+            package = package ? package : via;
+            library = frame;
+        }
+        if (UNLIKELY(!(frame = next_frame_to_check(frame, cached)))) {
+            return awaiting_list ? NULL : own_context(innermost);
+        }
+        if (UNLIKELY(!(cached = site_cache_find(frame)))) {
             return NULL;
         }
     }
-    return LIKELY(cached->opened) ? recent_context(cached->site, via, cause) : NULL;
+    if (UNLIKELY(cached->may_pass_requests_on) && library) {
+        const CachedSite *callee = site_cache_find(entry_to_module(library));
+        if (!callee || passes_requests_on(cached->site, callee->site)) {
+            return callee ? own_context(innermost) : NULL;
+        }
+    }
+    return LIKELY(cached->opened) ? recent_context(cached->site, via, package, innermost->cause) : NULL;
 }
 
 #endif

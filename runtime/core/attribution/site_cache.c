@@ -45,6 +45,7 @@ site_cache_fill(Frame *frame)
         .package = is_hidden ? 0 : code->function->package,
         .verdict = code->verdict,
         .module_decides = !is_hidden && code->module_decides,
+        .may_pass_requests_on = code->function->requests.passes,
     };
     return cached;
 }

@@ -17,7 +17,8 @@ typedef struct {
     Site *site;
     Text package; /* 0 if hidden */
     uint8_t verdict, cause;
-    bool module_decides;
+    bool module_decides : 1;
+    bool may_pass_requests_on : 1;
     bool opened; /* the site's probe is open, or it has none */
 } CachedSite;
 

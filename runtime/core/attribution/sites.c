@@ -23,7 +23,9 @@ int
 sites_init(void)
 {
     for (uint32_t id = 0; id < FIRST_STORED_SITE; id++) {
-        Text name = id == SITE_NO_FRAME ? TEXT_INTERPRETER : TEXT_OVERFLOW;
+        Text name = id == SITE_NO_FRAME  ? TEXT_INTERPRETER
+                    : id == SITE_OMITTED ? TEXT_OMITTED
+                                         : TEXT_OVERFLOW;
         fixed_functions[id] = (Function){.name = name, .whole = &fixed_sites[id]};
         fixed_sites[id] = whole_site(id, &fixed_functions[id]);
     }
@@ -134,6 +136,7 @@ function_describe(Frame *frame, PyObject *bytecode, Text *path)
         return function;
     }
 
+    function->requests = request_role(code, text_utf8(found.module), text_utf8(found.package));
     const uint8_t *bytes = (const uint8_t *)PyBytes_AS_STRING(bytecode);
     function->instrumented = marker && marker_read(function, marker, bytes);
     if (!function->instrumented) {

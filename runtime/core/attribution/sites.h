@@ -3,6 +3,7 @@
 #ifndef APROF_ATTRIBUTION_SITES_H
 #define APROF_ATTRIBUTION_SITES_H
 
+#include "attribution/requests.h"
 #include "cpython/texts.h"
 #include "base/schema.h"
 #include "base/vector.h"
@@ -34,6 +35,7 @@ typedef struct {
     int first_line, first_column;
     int flags;
     bool instrumented;
+    RequestRole requests;
     uint32_t unit_count;
     Unit *units;
     Site *whole; /* stands for the function itself, in call traces */
@@ -55,9 +57,10 @@ struct Site {
     bool displays_items; /* it is a list display with at least one item */
 };
 
-/* Always present, with these ids. The last two both read <overflow>: one stands for a stack or a path that
- * was not stored, and the other for one function whose name was forgotten. */
-enum { SITE_NO_FRAME, SITE_OVERFLOW, SITE_FOLDED, FIRST_STORED_SITE };
+/* Always present, with these ids. Two read <overflow>: one stands for a stack or a path that
+ * was not stored, and the other for one function whose name was forgotten. The last stands for frames that
+ * were left out of the middle of a stack. */
+enum { SITE_NO_FRAME, SITE_OVERFLOW, SITE_FOLDED, SITE_OMITTED, FIRST_STORED_SITE };
 
 int sites_init(void);
 void sites_clear(void);

@@ -34,11 +34,11 @@ stack_new(uint64_t hash, uint32_t length, Stack *stack)
 
 /* Returns how many frames the stack has. It writes their sites' ids unless `ids` is NULL. */
 static uint32_t
-read_frames(Frame *frame, uint32_t depth, uint32_t *ids)
+read_frames(Frames at, uint32_t depth, uint32_t *ids)
 {
     uint32_t length = 0;
-    for (; frame && length < depth; frame = frame->previous) {
-        CachedSite *cached = site_cache_get(frame);
+    for (; at.frame && length < depth; at = frames_next(at)) {
+        CachedSite *cached = site_cache_get(at.frame);
         if (cached->verdict != HIDDEN) {
             if (ids) {
                 ids[length] = cached->site->id;
@@ -50,7 +50,7 @@ read_frames(Frame *frame, uint32_t depth, uint32_t *ids)
 }
 
 Stack
-stack_intern(Frame *frame, uint32_t depth, uint64_t hash)
+stack_intern(Frames at, uint32_t depth, uint64_t hash)
 {
     if (!hash) {
         return STACK_EMPTY;
@@ -62,9 +62,54 @@ stack_intern(Frame *frame, uint32_t depth, uint64_t hash)
     if (stacks_by_hash.used >= MAX_STACKS || stored_frames >= MAX_STACK_FRAMES || memory_exhausted) {
         return STACK_OVERFLOW;
     }
-    uint32_t length = read_frames(frame, depth, NULL), *ids = stack_new(hash, length, &stack);
+    uint32_t length = read_frames(at, depth, NULL), *ids = stack_new(hash, length, &stack);
     if (ids) {
-        read_frames(frame, length, ids);
+        read_frames(at, length, ids);
+    }
+    return stack;
+}
+
+void
+callees_read(Callees *callees, Frames at, const Frame *caller, uint32_t depth)
+{
+    const Site *innermost = NULL, *latest[MAX_CALLEES]; /* a ring */
+    uint32_t others = 0;
+    for (; at.frame != caller; at = frames_next(at)) {
+        const CachedSite *cached = frame_code(at.frame) ? site_cache_get(at.frame) : NULL;
+        if (cached && cached->verdict != HIDDEN) {
+            *(innermost ? &latest[others++ % MAX_CALLEES] : &innermost) = cached->site;
+        }
+    }
+    uint32_t kept = Py_MIN(others, Py_MIN(depth, (uint32_t)MAX_CALLEES) - 1), count = 0;
+    if (innermost) {
+        callees->sites[count++] = innermost;
+    }
+    if (kept < others) {
+        callees->sites[count++] = site_with_id(SITE_OMITTED);
+    }
+    for (uint32_t i = others - kept; i < others; i++) {
+        callees->sites[count++] = latest[i % MAX_CALLEES];
+    }
+    callees->count = count;
+    callees->hash = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        callees->hash = hash_mix(callees->hash, (uint64_t)callees->sites[i]);
+    }
+}
+
+Stack
+callees_intern(const Callees *callees)
+{
+    Stack stack = callees->hash ? map_get(&stacks_by_hash, callees->hash) : STACK_EMPTY;
+    if (stack || !callees->hash) {
+        return stack;
+    }
+    if (stacks_by_hash.used >= MAX_STACKS / 2 || stored_frames >= MAX_STACK_FRAMES / 2 || memory_exhausted) {
+        return STACK_OVERFLOW;
+    }
+    uint32_t *ids = stack_new(callees->hash, callees->count, &stack);
+    for (uint32_t i = 0; ids && i < callees->count; i++) {
+        ids[i] = callees->sites[i]->id;
     }
     return stack;
 }

@@ -2,6 +2,7 @@
 #ifndef APROF_ATTRIBUTION_STACKS_H
 #define APROF_ATTRIBUTION_STACKS_H
 
+#include "attribution/frames.h"
 #include "attribution/site_cache.h"
 #include "base/hash.h"
 
@@ -16,12 +17,12 @@ const uint32_t *stack_frames(Stack stack);
 
 /* Identifies the stack that stack_intern() would store, without storing it. */
 HOT uint64_t
-stack_hash(Frame *frame, uint32_t depth)
+stack_hash(Frames at, uint32_t depth)
 {
     uint64_t hash = 0;
-    for (; frame && depth; frame = frame->previous) {
-        if (frame_code(frame)) {
-            CachedSite *cached = site_cache_get(frame);
+    for (; at.frame && depth; at = frames_next(at)) {
+        if (frame_code(at.frame)) {
+            CachedSite *cached = site_cache_get(at.frame);
             if (cached->verdict != HIDDEN) {
                 hash = hash_mix(hash, (uint64_t)cached->site);
                 depth--;
@@ -31,7 +32,22 @@ stack_hash(Frame *frame, uint32_t depth)
     return hash;
 }
 
-Stack stack_intern(Frame *frame, uint32_t depth, uint64_t hash);
+Stack stack_intern(Frames at, uint32_t depth, uint64_t hash);
+
+/* The frames inside a call to code that is out of scope, innermost first. Of more than `depth` they are the
+ * one that is running, a site that stands for those left out, and those nearest the call. */
+enum { MAX_CALLEES = 256 };
+
+typedef struct {
+    uint64_t hash;
+    uint32_t count;
+    const Site *sites[MAX_CALLEES + 1];
+} Callees;
+
+void callees_read(Callees *callees, Frames innermost, const Frame *caller, uint32_t depth);
+/* These get only half of the room for stacks, so that they do not crowd out callers. */
+Stack callees_intern(const Callees *callees);
+
 void stacks_clear(void);
 
 /* ---- Folding. A stack keeps its length, and has SITE_FOLDED for each forgotten function. ---- */

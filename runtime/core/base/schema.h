@@ -15,7 +15,8 @@
     X(BUFFER, "buffer")     /* blocks that are not objects */ \
     X(GROWTH, "growth")     /* what resizing added to blocks */ \
     X(NATIVE, "native")     /* blocks from malloc; the row's type is the library that asked */ \
-    X(RESIDENT, "resident") /* an estimate: growth of resident memory that no block explains */
+    X(RESIDENT, "resident") /* an estimate: growth of resident memory that no block explains */ \
+    X(STATISTIC, "statistic") /* no blocks: see ledger/statistics.h */
 
 /* What was running when a block was allocated, whichever site is charged. */
 #define CAUSES(X) \
@@ -69,8 +70,10 @@
     X(type, "the name of the objects' type; empty for other blocks") \
     X(kind, "one of ROW_KINDS") \
     X(via, "the out-of-scope package that was called, or empty") \
+    X(package, "the package that was running inside that call, or empty") \
     X(importing, "whether an import was running") \
     X(stack, "the callers, nearest first") \
+    X(callees, "the frames inside that call, innermost first") \
     X(label, "the id of the labels, or 0") \
     X(thread, "the name of the thread, or empty") \
     X(cause, "one of CAUSES") \
@@ -82,7 +85,8 @@
     X(peak_count, "live_count when the heap was largest") \
     X(peak_bytes, "live_bytes when the heap was largest") \
     X(examined, "objects that a collection has met") \
-    X(collected, "blocks freed during a collection")
+    X(collected, "blocks freed during a collection") \
+    X(collected_bytes, "their bytes, with a result's storage")
 
 #define SERIES_CHANGE_FIELDS(X) \
     X(row, "the id of a LedgerRow") \

@@ -631,6 +631,17 @@ young_object_count(PyInterpreterState *interp)
 #define COLLECTOR_IS_INCREMENTAL 0
 #endif
 
+/* How many objects the last pass over the whole heap left, and the next must examine again. */
+static inline Py_ssize_t
+old_object_count(PyInterpreterState *interp)
+{
+#if COLLECTOR_IS_INCREMENTAL
+    return interp->gc.heap_size;
+#else
+    return interp->gc.long_lived_total;
+#endif
+}
+
 typedef struct {
     Py_ssize_t collections; /* as gc.get_stats() has them, which leaves out an increment that frees nothing */
     bool pass_is_under_way; /* between marking the roots and examining the last of the old objects */

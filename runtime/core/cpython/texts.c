@@ -8,8 +8,10 @@ typedef struct {
     char utf8[];
 } Stored;
 
-static const char *const fixed[FIRST_STORED_TEXT] = {
-    [0] = "", [TEXT_OVERFLOW] = "<overflow>", [TEXT_INTERPRETER] = "<interpreter>"};
+static const char *const fixed[FIRST_STORED_TEXT] = {[0] = "",
+                                                     [TEXT_OVERFLOW] = "<overflow>",
+                                                     [TEXT_INTERPRETER] = "<interpreter>",
+                                                     [TEXT_OMITTED] = "<frames omitted>"};
 static IdTable texts;
 static Map texts_by_hash;
 

@@ -8,7 +8,7 @@
 
 /* The number of an interned string. 0 is the empty string. */
 typedef uint32_t Text;
-enum { TEXT_OVERFLOW = 1, TEXT_INTERPRETER, FIRST_STORED_TEXT };
+enum { TEXT_OVERFLOW = 1, TEXT_INTERPRETER, TEXT_OMITTED, FIRST_STORED_TEXT };
 
 /* These give TEXT_OVERFLOW if memory has run out. */
 Text text_from_utf8(const char *utf8, size_t size);

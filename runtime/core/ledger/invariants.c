@@ -75,8 +75,10 @@ check_rows(const Census *census)
         ASSERT(row->kind != STORAGE || ROW(row->owner)->claimed == id);
         const ContextKey *key = &row->context->key;
         /* Folding has freed nothing that the row refers to; these lookups assert that. */
-        ASSERT(site_with_id(key->site->id) == key->site && stack_frames(key->stack));
-        ASSERT(text_utf8(row->type) && text_utf8(key->via) && text_utf8(key->thread));
+        ASSERT(site_with_id(key->site->id) == key->site && stack_frames(key->stack) &&
+               stack_frames(key->callees));
+        ASSERT(text_utf8(row->type) && text_utf8(key->via) && text_utf8(key->package) &&
+               text_utf8(key->thread));
         ASSERT(text_utf8(key->site->function->name) && text_utf8(key->site->function->file));
         ASSERT(id < rows.first_open || row_listed(row->context, row->kind, row->type) == id);
         live_bytes += row->live_bytes;

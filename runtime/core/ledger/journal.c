@@ -4,11 +4,11 @@
 #include "base/map.h"
 #include "base/mapped_file.h"
 
-enum { VERSION = 1, HEADER_SIZE = 3072 };
+enum { VERSION = 2, HEADER_SIZE = 3072 };
 typedef enum { TEXT = 1, LABEL, SITE, STACK, ROW, TIMELINE_SAMPLE, HEAP_SAMPLE } Tag;
 
 _Static_assert(sizeof(JournalHeader) <= HEADER_SIZE, "the rows follow the header");
-_Static_assert(sizeof(Row) == 96 && offsetof(Row, kind) == 52 && offsetof(Row, peak_count) == 64,
+_Static_assert(sizeof(Row) == 104 && offsetof(Row, kind) == 52 && offsetof(Row, peak_count) == 64,
                "model/journal.py reads rows by this layout, so a change needs a new VERSION");
 _Static_assert(sizeof(Change) == 24, "likewise");
 
@@ -206,15 +206,15 @@ journal_note_row(RowId id)
     }
     ContextKey key = ROW(id)->context->key;
     Text type = ROW(id)->type;
-    log_text(type), log_text(key.via), log_text(key.thread);
+    log_text(type), log_text(key.via), log_text(key.package), log_text(key.thread);
     log_site(key.site);
-    log_stack(key.stack);
+    log_stack(key.stack), log_stack(key.callees);
     if (is_new(LABEL, key.label)) {
         const char *json = label_as_json(key.label);
         LOG(LABEL, json, strlen(json), key.label);
     }
     LOG(ROW, NULL, 0, id, key.site->id, type, key.via, key.thread, key.stack, key.label, key.importing,
-        key.cause);
+        key.cause, key.package, key.callees);
     if (journal) {
         journal->is_cut_short |= memory_exhausted;
     }

@@ -112,14 +112,14 @@ release_record(const void *block, Record *record)
     record_release(record);
 }
 
-/* Returns the row that the block was live in. */
-static RowId
+/* Returns the row that the block was live in, and its size. */
+static Removed
 leave_block(void *block)
 {
     ASSERT(block != ledger.pending.block);
     Entry *slot = block_find(block);
     if (!slot) {
-        return NO_ROW;
+        return (Removed){.row = NO_ROW};
     }
     Removed removed = block_remove(block, slot);
     row_add_live(removed.row, -1, -(int64_t)removed.size);
@@ -127,7 +127,7 @@ leave_block(void *block)
     if (UNLIKELY(removed.record)) {
         release_record(block, removed.record);
     }
-    return removed.row;
+    return removed;
 }
 
 /* A finalizer can let another thread or greenlet run in the middle of a collection. */
@@ -148,9 +148,10 @@ ledger_note_free(void *block)
     if (block == ledger.interrupted.block) {
         commit_interrupted();
     }
-    RowId row = leave_block(block);
+    Removed removed = leave_block(block);
     if (UNLIKELY(ledger.collecting_thread) && is_collecting_stack()) {
-        ROW(row)->collected++;
+        ROW(removed.row)->collected++;
+        ROW(removed.row)->collected_bytes += removed.size;
     }
 }
 

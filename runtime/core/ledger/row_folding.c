@@ -13,7 +13,8 @@ rows_weigh(void)
         const Row *row = ROW(id);
         float share = row->bytes / bytes + row->peak_bytes / (rows.peak_bytes + 1.0);
         context_weigh(row->context, share, row->live_count > 0);
-        standing_weigh(text_standing(row->type), TYPE_NAME, share, row->live_count > 0);
+        standing_weigh(text_standing(row->type), TYPE_NAME, share,
+                       row->live_count > 0 || row->kind == STATISTIC);
     }
 }
 
@@ -46,6 +47,7 @@ merge_row(Row *into, const Row *row)
     /* Blocks that were never examined can be collected too. They must not cancel another row's survivors. */
     into->examined = survivors(into) + survivors(row) + into->collected + row->collected;
     into->collected += row->collected;
+    into->collected_bytes += row->collected_bytes;
     into->count += row->count;
     into->bytes += row->bytes;
     into->peak_count += row->peak_count;

@@ -24,6 +24,7 @@ typedef struct {
     int64_t peak_count, peak_bytes;
     int64_t examined;  /* objects that a collection has met */
     int64_t collected; /* blocks freed during a collection */
+    int64_t collected_bytes;
 } Row;
 
 /* Folding renumbers rows, so Python knows a window by its `mark`: how many rows had ever been made when it

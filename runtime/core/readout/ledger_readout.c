@@ -28,8 +28,10 @@ export_row(Exporter *exporter, RowId id)
         .type = export_text(exporter, row->type),
         .kind = kind_name(row->kind),
         .via = export_text(exporter, key->via),
+        .package = export_text(exporter, key->package),
         .importing = PyBool_FromLong(key->importing),
         .stack = export_stack(exporter, key->stack),
+        .callees = export_stack(exporter, key->callees),
         .label = PyLong_FromLongLong(key->label),
         .thread = export_text(exporter, key->thread),
         .cause = cause_name(key->cause),
@@ -41,7 +43,8 @@ export_row(Exporter *exporter, RowId id)
         .peak_count = PyLong_FromLongLong(row->peak_count),
         .peak_bytes = PyLong_FromLongLong(row->peak_bytes + storage->peak_bytes),
         .examined = PyLong_FromLongLong(row->examined),
-        .collected = PyLong_FromLongLong(row->collected));
+        .collected = PyLong_FromLongLong(row->collected),
+        .collected_bytes = PyLong_FromLongLong(row->collected_bytes + storage->collected_bytes));
     /* clang-format on */
 }
 

@@ -2,6 +2,8 @@
 #include "sources/hooks.h"
 #include "ledger/journal.h"
 #include "ledger/series.h"
+#include "ledger/statistics.h"
+#include "attribution/threads.h"
 #include "cpython/freelists.h"
 #include "cpython/lookups.h"
 #include "base/clock.h"
@@ -81,6 +83,22 @@ collection_starts(long generation, PyObject *info)
     started_at = monotonic_ns();
 }
 
+/* The pause is charged to the labels of the code whose allocations set the collection off. */
+static void
+note_statistics(long generation, int64_t pause, bool collected, bool ended_pass)
+{
+    static const char *const names[GENERATIONS] = {"pause 0", "pause 1", "pause 2"};
+    if (collected) {
+        statistic_observe(names[generation], pause);
+    }
+    if (ended_pass) {
+        statistic_observe("heap", old_object_count(interpreter.main));
+    }
+    if (label_variable) {
+        statistic_add(label_of_running_thread(attached_thread()), "paused", pause);
+    }
+}
+
 static void
 collection_ends(long generation, PyObject *info)
 {
@@ -108,6 +126,7 @@ collection_ends(long generation, PyObject *info)
     if (journal) {
         journal->pauses[generation] = (JournalPauses){pauses->count, pauses->total_ns, pauses->worst_ns};
     }
+    note_statistics(generation, pause, collected, ended_pass);
     collector.passes += ended_pass;
     if (ended_pass && heap_series.step) {
         series_note(&heap_series, collector.passes);

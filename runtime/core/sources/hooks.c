@@ -1,5 +1,6 @@
 #include "sources/hooks.h"
 #include "sources/allocators.h"
+#include "sources/greenlets.h"
 #include "sources/numpy.h"
 #include "native/functions.h"
 #include "native/settling.h"
@@ -98,6 +99,7 @@ hooks_install(void)
     }
     in_chain = true;
     numpy_hooks_install();
+    greenlet_hooks_install();
 }
 
 /* While malloc is counted, these stand between the hooks and Python's allocators, to tell it whose call it
@@ -154,6 +156,7 @@ hooks_remove(void)
         memory_allocator = plain_memory_allocator;
     }
     numpy_hooks_remove();
+    greenlet_hooks_remove();
     reuse_release_all(&object_allocator);
     if (hooks_are_outermost()) {
         set_allocator(PYMEM_DOMAIN_OBJ, object_allocator);

@@ -70,10 +70,11 @@ tally_thread(PyThreadState *thread, int64_t nanoseconds)
     if (!frame) {
         return;
     }
+    Frames callers = {.frame = frame->previous};
     Tally tally = {
         .site = site_cache_get(frame)->site->id,
         .label = label_of_paused_thread(thread),
-        .callers = stack_intern(frame->previous, MAX_DEPTH, stack_hash(frame->previous, MAX_DEPTH)),
+        .callers = stack_intern(callers, MAX_DEPTH, stack_hash(callers, MAX_DEPTH)),
         .thread = thread_name(thread),
         .samples = 1,
         .nanoseconds = nanoseconds,
@@ -233,4 +234,10 @@ sampler_stop(void)
     tallies_clear();
     map_free_values(&sampler.cpu_accounts);
     codes_release();
+}
+
+bool
+sampler_is_running(void)
+{
+    return sampler.running;
 }

@@ -12,6 +12,7 @@ int sampler_start(int64_t interval_ns, bool cpu_time, unsigned long thread);
 void sampler_pause(void);
 int sampler_resume(void);
 
+bool sampler_is_running(void);
 PyObject *sampler_read(void);
 void sampler_stop(void);
 

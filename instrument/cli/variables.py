@@ -1,0 +1,46 @@
+"""Obeys the launcher's variables in a process that has APROF_CONTROL=1 and no launcher."""
+
+import os
+import sys
+
+import click
+
+from ..launch import launcher, process
+from ..launch.target import Program
+from ..runtime.errors import OptionError
+from . import options, run
+
+#: These say how to count whenever counting is on. Any other asks for a report, as the launcher gives.
+_DEFAULTS = {option.name for option in (*options.scope_options(), *options.recording_options())} | {"control"}
+
+
+def _this_program() -> Program:
+    """As `site` runs, `sys.argv` has "-m" or "-c" in place of what follows that."""
+    first, *arguments = sys.argv or [""]
+    form = {"-m": "module", "-c": "command"}.get(first)
+    if not form:
+        return (
+            Program("script", first, tuple(arguments))
+            if os.path.exists(first)
+            else Program("command", "", ())
+        )
+    target = sys.orig_argv[-len(sys.argv)]
+    return Program(
+        form, target.partition(first[1])[2] if target.startswith("-") else target, tuple(arguments)
+    )
+
+
+def obey(home: str) -> None:
+    given = {str(one.name) for one in run.run.params if os.environ.get(str(one.envvar))}
+    if given <= {"control"}:
+        return
+    context = click.Context(run.run, help_option_names=[])
+    try:
+        click.Command.parse_args(run.run, context, [])  # which leaves pyproject.toml out
+    except click.BadParameter as error:
+        raise OptionError(f"{error.param and error.param.envvar} is not valid: {error.message}") from None
+    values = context.params
+    values["program"] = _this_program()
+    process.server.native_by_default = values["native"]
+    launch = run.launch_of(values, **run.counting_settings(values))
+    launcher.attach(launch, home, not given <= _DEFAULTS)

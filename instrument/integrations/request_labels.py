@@ -1,0 +1,61 @@
+"""The label of one request or task, whose value may become known only after it has begun."""
+
+from contextvars import ContextVar
+
+from ..runtime.counting import labels
+from ..runtime.model.statistics import ENTERED
+from ..runtime.optional_core import count_entry, unprofiled
+
+
+class Labelling:
+    """Each method is `unprofiled`, so that labelling adds nothing to what it labels."""
+
+    def __init__(self, key: str) -> None:
+        self._key, self._before = key, labels.current.get()
+        self.label = self._before
+        self.is_counted = self.is_over = False
+
+    @unprofiled
+    def set(self, value: str, is_final: bool = True) -> None:
+        """The entry is counted once, under the first value that is final."""
+        if self.is_counted:
+            return
+        self.label = labels.extended(labels.current.get(), {self._key: value})
+        labels.current.set(self.label)
+        if is_final:
+            self.is_counted = True
+            count_entry(ENTERED + self._key)
+
+    @unprofiled
+    def end(self, value: str) -> None:
+        """`value` is for a request that never got a final one."""
+        self.set(value)
+        self.is_over = True
+        labels.current.set(self._before)
+
+
+#: A server's next request on a connection can inherit this, which is why each says when it is over.
+_request: ContextVar[Labelling | None] = ContextVar("aprof request", default=None)
+
+
+@unprofiled
+def current_request() -> Labelling | None:
+    request = _request.get()
+    return request if request and not request.is_over else None
+
+
+@unprofiled
+def begin_request() -> Labelling | None:
+    """None inside another, as when one labelled application is mounted in a second."""
+    if current_request():
+        return None
+    _request.set(request := Labelling("route"))
+    return request
+
+
+@unprofiled
+def switch_labels(label: int) -> int:
+    """Returns the labels that were current."""
+    before = labels.current.get()
+    labels.current.set(label)
+    return before

@@ -1,0 +1,116 @@
+"""`--by process`: which process holds the memory, and which of its lines."""
+
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+
+from ..runtime.model.by_process import Share, shares
+from ..runtime.model.grouping import fold_imports, grouped, has_estimate, kind_of, limited, metric_of
+from ..runtime.model.holders import Holder
+from ..runtime.model.naming import location, percent, size_text
+from ..runtime.model.profile import Profile
+from ..runtime.model.rows import Row
+from .page import ALERT, DIM, NAME, PLAIN, TYPE, Line, Page, Word
+from .view import View
+
+#: A process stands out with this many times the median of the others, and this many bytes more.
+_LIVE_MARGIN, _RESIDENT_MARGIN = (2, 100_000), (1.5, 20_000_000)
+
+
+def _total(rows: Sequence[Row], field: str) -> int:
+    return sum(map(attrgetter(field), rows))
+
+
+def _own_rows(share: Share, view: View) -> Sequence[Row]:
+    return fold_imports(share.profile.rows, view.imports).shown
+
+
+def _outlier(sizes: dict[int, int], margin: tuple[float, int]) -> tuple[int, float] | None:
+    """The position of the one that stands out, and the median of the others."""
+    if len(sizes) < 2:
+        return None
+    largest = max(sizes, key=sizes.__getitem__)
+    others = sorted(size for position, size in sizes.items() if position != largest)
+    usual = others[len(others) // 2]
+    return (largest, usual) if sizes[largest] >= max(usual * margin[0], usual + margin[1]) else None
+
+
+def _standing_out(found: list[Share], view: View) -> tuple[int, str] | None:
+    singles = {at: share for at, share in enumerate(found) if share.profile.processes == 1}
+    live = {at: _total(_own_rows(share, view), "live_bytes") for at, share in singles.items()}
+    resident = {at: share.resident for at, share in singles.items() if share.resident}
+    for sizes, margin, what in (
+        (live, _LIVE_MARGIN, "still alive"),
+        (resident, _RESIDENT_MARGIN, "resident"),
+    ):
+        if outlier := _outlier(sizes, margin):
+            at, usual = outlier
+            share = found[at]
+            opens = (
+                f"--process {share.profile.pid} --live shows its lines."
+                if sizes is live
+                else (f"`aprof heap {share.profile.pid}` shows who holds that, if it is still running.")
+            )
+            return at, (
+                f"{share.name[0].upper()}{share.name[1:]} stands out: {size_text(sizes[at])} {what}, against "
+                f"{size_text(usual)} for the median of the others. {opens * bool(share.profile.pid)}"
+            )
+    return None
+
+
+def _heaviest_line(share: Share, view: View) -> list[Word]:
+    metrics = kind_of(share.profile).metrics
+    metric = (
+        metrics[-1] if kind_of(share.profile).has_lifetimes and view.measure == "allocated" else metrics[0]
+    )
+    groups = grouped(_own_rows(share, view), attrgetter("place"), metric)
+    return [(location(groups[0].key), DIM)] if groups and groups[0].weight else []
+
+
+def write(page: Page, profile: Profile, view: View) -> None:
+    metric, has_lifetimes = metric_of(profile), kind_of(profile).has_lifetimes
+    order = metric.tallies.field if view.sort == "count" else metric.weighs.field
+    found = sorted(shares(profile), key=lambda share: -_total(share.profile.rows, order))
+    if has_lifetimes and view.measure == "allocated" and (verdict := _standing_out(found, view)):
+        page.blank()
+        page.paragraph(verdict[1], ALERT)
+        if view.sort != "count":
+            found.insert(0, found.pop(verdict[0]))
+    total = _total(profile.rows, metric.weighs.field)
+
+    def numbers(rows: Sequence[Row], resident: int = 0) -> list[str]:
+        weight = _total(rows, metric.weighs.field)
+        live = "~" * has_estimate(rows, "live_bytes") + size_text(_total(rows, "live_bytes"))
+        return [
+            percent(weight, total),
+            metric.show(weight, is_estimate=has_estimate(rows)),
+            f"{_total(rows, metric.tallies.field):,}",
+            *([live, size_text(resident) if resident else ""] if has_lifetimes else []),
+        ]
+
+    shown = limited(found, view.top)
+    lines = [
+        Line(numbers(s.profile.rows, s.resident), [(s.name, TYPE), *_heaviest_line(s, view)]) for s in shown
+    ]
+    if hidden := found[len(shown) :]:
+        rest = [row for share in hidden for row in share.profile.rows]
+        lines.append(Line(numbers(rest), [(f"({len(hidden):,} more: --top shows them)", DIM)]))
+    lines.append(Line(["", *numbers(profile.rows)[1:]], [("total", NAME)], NAME))
+    titles = ["%", metric.weighs.title, metric.tallies.title, *(["Live", "Resident"] * has_lifetimes)]
+    page.table([*titles, "Process, and top line"], lines)
+
+
+def write_heaps(page: Page, profile: Profile, is_wanted: Callable[[Holder], bool], view: View) -> None:
+    held = {heap.pid: list(filter(is_wanted, heap.walks[-1].holders)) for heap in profile.heaps}
+    sizes = {pid: sum(holder.bytes for holder in holders) for pid, holders in held.items()}
+    lines = [
+        Line(
+            [
+                percent(sizes[pid], sum(sizes.values())),
+                "~" * any(holder.estimated for holder in held[pid]) + f"{sizes[pid]:,}",
+                f"{sum(holder.count for holder in held[pid]):,}",
+            ],
+            [(f"process {pid}", PLAIN)],
+        )
+        for pid in limited(sorted(sizes, key=sizes.__getitem__, reverse=True), view.top)
+    ]
+    page.table(["%", "Bytes", "Count", "Process"], lines)

@@ -1,0 +1,124 @@
+"""The server's end of one connection. It never waits, since the thread must end at each fork."""
+
+import _socket
+import contextlib
+import os
+import select
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+from ..descriptors import Descriptor
+from ..errors import AprofError, ControlError
+from . import channel
+from .background import background
+from .channel import Message
+
+_MAX_PAYLOAD = 64 << 20
+#: In characters, each of which may take 12 bytes of a line as JSON.
+_MAX_ERROR = 320
+
+
+@contextlib.contextmanager
+def socket_of(descriptor: Descriptor, timeout: float = 0) -> Iterator[_socket.socket]:
+    """A socket object closes its number when it is freed, so none is kept."""
+    kind = _socket.SOCK_STREAM | _socket.SOCK_NONBLOCK
+    borrowed = _socket.socket(_socket.AF_UNIX, kind, 0, descriptor.fileno())
+    try:
+        borrowed.settimeout(timeout)
+        yield borrowed
+    finally:
+        borrowed.detach()
+
+
+class Connection(ABC):
+    def __init__(self, descriptor: Descriptor) -> None:
+        self.descriptor = descriptor
+        self._received = bytearray()
+        self._request: Message | None = None
+        self._unsent = memoryview(b"")
+        self._is_last_sent = False
+        background.watch(descriptor, self.read)
+
+    @abstractmethod
+    def on_request(self, request: Message, payload: bytes) -> None: ...
+
+    @abstractmethod
+    def on_end_of_requests(self) -> None:
+        """The client has left, or sent something that is no request."""
+
+    def read(self) -> bool:
+        """Takes in what has come. Returns whether there may be more."""
+        try:
+            chunk = os.read(self.descriptor.fileno(), 1 << 16)
+        except BlockingIOError:
+            return False
+        except OSError:
+            chunk = b""
+        self._received += chunk
+        try:
+            while not self._is_last_sent and (found := self._next_request()):
+                self.on_request(*found)
+        except AprofError as error:
+            self.refuse(error)
+        except OSError:
+            chunk = b""
+        if self._is_last_sent:
+            self._received.clear()
+        if not chunk and self.descriptor.is_open and not self._is_last_sent:
+            self.on_end_of_requests()
+        elif not chunk:
+            self.hang_up()
+        return bool(chunk) and self.descriptor.is_open
+
+    def _next_request(self) -> tuple[Message, bytes] | None:
+        if self._request is None:
+            if b"\n" not in self._received and len(self._received) <= channel.MAX_LINE:
+                return None
+            line, _, self._received = self._received.partition(b"\n")
+            self._request = channel.parse(bytes(line))
+        size = self._request.get("size") if self._request.get("command") == "leave" else 0
+        if type(size) is not int or not 0 <= size <= _MAX_PAYLOAD:
+            raise ControlError(f"a worker may hand over at most {_MAX_PAYLOAD >> 20} MiB.")
+        if len(self._received) < size:
+            return None
+        request, self._request, payload = self._request, None, bytes(self._received[:size])
+        del self._received[:size]
+        return request, payload
+
+    def refuse(self, error: AprofError) -> None:
+        self.send({"error": str(error)[:_MAX_ERROR]}, is_last=True)
+
+    def send(self, message: Message, payload: bytes = b"", is_last: bool = False) -> None:
+        """After the last message, this hangs up."""
+        self._unsent = memoryview(bytes(self._unsent) + channel.encode(message, payload))
+        self._is_last_sent |= is_last
+        self._write()
+
+    def _write(self) -> None:
+        try:
+            with socket_of(self.descriptor) as connection:
+                while self._unsent:
+                    self._unsent = self._unsent[connection.send(self._unsent, _socket.MSG_NOSIGNAL) :]
+        except BlockingIOError:
+            background.watch(self.descriptor, self._write, select.POLLOUT)
+            background.after(channel.TIMEOUT, self.hang_up)
+            return
+        except OSError:
+            self._is_last_sent = True
+        background.cancel(self.hang_up)
+        if self._is_last_sent:
+            self.hang_up()
+        else:
+            background.watch(self.descriptor, self.read)
+
+    def flush(self, seconds: float) -> None:
+        """For the end of the process, when there is no thread to go on sending."""
+        with contextlib.suppress(OSError), socket_of(self.descriptor, seconds) as connection:
+            connection.sendall(self._unsent, _socket.MSG_NOSIGNAL)
+        self.hang_up()
+
+    def hang_up(self) -> None:
+        self._is_last_sent, self._unsent = True, memoryview(b"")
+        background.cancel(self.hang_up)
+        background.unwatch(self.descriptor)
+        self.descriptor.close()

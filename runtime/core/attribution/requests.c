@@ -1,0 +1,81 @@
+#include "attribution/requests.h"
+
+/* Functions that serve until the process ends, or run a command of the framework's. */
+static const struct {
+    const char *package, *function;
+} servers[] = {
+    {"aiohttp", "run_app"}, {"celery", "worker_main"},
+    {"daphne", "run"},      {"django", "execute_from_command_line"},
+    {"flask", "run"},       {"granian", "serve"},
+    {"gunicorn", "run"},    {"hypercorn", "run"},
+    {"uvicorn", "run"},     {"waitress", "serve"},
+};
+
+static bool
+is_named(PyObject *name, const char *wanted)
+{
+    return !PyUnicode_CompareWithASCIIString(name, wanted);
+}
+
+/* Whether the last parameters have these names. Only `self` may come before them. */
+static bool
+has_parameters(PyCodeObject *code, const char *const *names, int count)
+{
+    int first = code->co_argcount - count;
+    bool matches = first == 0 || first == 1;
+    for (int i = 0; matches && i < count; i++) {
+        matches = is_named(PyTuple_GET_ITEM(code->co_localsplusnames, first + i), names[i]);
+    }
+    return matches;
+}
+
+#define HAS_PARAMETERS(code, ...)                       \
+    has_parameters(code, (const char *[]){__VA_ARGS__}, \
+                   sizeof((const char *[]){__VA_ARGS__}) / sizeof(char *))
+
+/* A WSGI or ASGI application, or what Django, Starlette and aiohttp give a middleware to call. A plain
+ * function of a request, such as Django's get_user(), is only a helper. */
+static bool
+is_handler(PyCodeObject *code)
+{
+    bool is_callable_object = code->co_flags & CO_NESTED || is_named(code->co_name, "__call__");
+    return HAS_PARAMETERS(code, "environ", "start_response") ||
+           HAS_PARAMETERS(code, "scope", "receive", "send") ||
+           (is_callable_object && HAS_PARAMETERS(code, "request"));
+}
+
+static bool
+is_given_request(PyCodeObject *code)
+{
+    static const char *const names[] = {"request", "req", "environ", "env", "scope"};
+    for (int i = 0; i < code->co_argcount; i++) {
+        for (size_t n = 0; n < Py_ARRAY_LENGTH(names); n++) {
+            if (is_named(PyTuple_GET_ITEM(code->co_localsplusnames, i), names[n])) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static bool
+is_server(PyCodeObject *code, const char *package)
+{
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(servers); i++) {
+        if (!strcmp(package, servers[i].package) && is_named(code->co_name, servers[i].function)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+RequestRole
+request_role(PyCodeObject *code, const char *module, const char *package)
+{
+    bool is_main = is_named(code->co_name, "main") ||
+                   (is_named(code->co_name, "<module>") && !strcmp(module, "__main__"));
+    return (RequestRole){
+        .passes = ONE_REQUEST * is_given_request(code) | ALL_REQUESTS * is_main,
+        .takes = ONE_REQUEST * is_handler(code) | ALL_REQUESTS * is_server(code, package),
+    };
+}

@@ -1,0 +1,17 @@
+/* Recognizes code that only passes requests on: a middleware, or the line that starts a server. It is the
+ * nearest code in scope for all that a framework does, and the cause of none of it. */
+#ifndef APROF_ATTRIBUTION_REQUESTS_H
+#define APROF_ATTRIBUTION_REQUESTS_H
+
+#include "cpython/compat.h"
+
+/* Bits. A call passes requests on if the caller's `passes` and the callee's `takes` have one in common. */
+enum { ONE_REQUEST = 1, ALL_REQUESTS = 2 };
+
+typedef struct {
+    uint8_t passes, takes;
+} RequestRole;
+
+RequestRole request_role(PyCodeObject *code, const char *module, const char *package);
+
+#endif
