@@ -144,8 +144,11 @@ def aprof_run(
 @unprofiled
 def aprof_listen() -> None:
     """Opens the control channel, for this process and those that it forks. A failure is only a warning."""
-    server.open()
-    server.join_running_windows()
+    with server.unanswered():
+        was_open = server.is_open
+        server.open()
+        if not was_open:
+            server.join_running_windows()
 
 
 @unprofiled

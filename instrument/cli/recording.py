@@ -1,7 +1,6 @@
 """The commands that record a running process for a while: once, repeatedly, live, or on request."""
 
 import contextlib
-import signal
 import sys
 import time
 from typing import Any
@@ -22,6 +21,7 @@ from ..runtime.processes import Process
 from . import options, remote
 from .options import Values, option
 from .remote import pid_argument, show_progress
+from .stopping import Stopping
 
 _DEFAULT_SECONDS = 30.0
 
@@ -32,31 +32,30 @@ def _outcome(reply: Message) -> str:
     return "exited, and handed over its counts" if reply.get("is_exiting") else "answered"
 
 
-def _recorded(values: Values, command: str, request: Message, is_quiet: bool = False) -> tuple[Profile, bool]:
-    """The profile, and whether the user ended it early."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+def _recorded(
+    values: Values, command: str, request: Message, stopping: Stopping, is_quiet: bool = False
+) -> Profile:
     with contextlib.closing(RemoteRecording(values["pid"], command, values["seconds"], request)) as run:
-        count, was_interrupted = run.begin(), False
-        try:
-            if not is_quiet:
-                processes = f"{count} process{'es' * (count > 1)}"
-                show_progress(f"Recording {processes} for {values['seconds']:g} s; Ctrl-C ends early.")
-            run.follow()
-        except KeyboardInterrupt:
-            was_interrupted = True
+        count = run.begin()
+        if not is_quiet:
+            processes = f"{count} process{'es' * (count > 1)}"
+            show_progress(f"Recording {processes} for {values['seconds']:g} s; Ctrl-C ends early.")
+        with stopping.wait():
+            if not stopping.is_asked:
+                run.follow()
         profile = run.finish()
         for line in () if is_quiet else run.tree.describe(run.replies, _outcome):
             show_progress(line)
     notes = remote.unmatched_notes(options.scope_of(values), run.unmatched or ())
     for note in notes:
         warn(note.text)
-    return profile.with_notes((*profile.notes, *notes)), was_interrupted
+    return profile.with_notes((*profile.notes, *notes))
 
 
 def record_for(values: Values, command: str, **request: object) -> None:
     output = values["output"] and Template(values["output"], values["pid"]).path_at(time.time())
     options.check_output({**values, "output": output})
-    deliver(_recorded(values, command, request)[0], options.view_of(values), output, sys.stdout)
+    deliver(_recorded(values, command, request, Stopping()), options.view_of(values), output, sys.stdout)
 
 
 def _record_repeatedly(values: Values, request: Message) -> None:
@@ -70,28 +69,27 @@ def _record_repeatedly(values: Values, request: Message) -> None:
     options.check_output({**values, "output": template and template.path_at(time.time())})
     root = Process.of(values["pid"])
     ProcessTree(root.pid).tell("status")
+    stopping = Stopping()
     show_progress(f"Recording for {values['seconds']:g} s in every {every:g} s, until Ctrl-C.")
-    due, was_interrupted = time.monotonic(), False
-    with contextlib.suppress(KeyboardInterrupt):
-        while not was_interrupted:
-            path = template.path_at(time.time(), is_precise=every < 2) if template else None
-            try:
-                profile, was_interrupted = _recorded(values, "record", request, is_quiet=True)
-                deliver(profile, view, path, sys.stdout)
-            except AprofError as error:
-                if root.is_running:
-                    warn(f"{error} The next window is tried all the same.")
-            else:
-                if template and path:
-                    show_progress(f"Wrote {path}")
-                    if values["keep"]:
-                        template.remove_all_but(values["keep"], path)
-            due = max(due + every, time.monotonic())
-            while not was_interrupted and root.is_running and (remaining := due - time.monotonic()) > 0:
+    due = time.monotonic()
+    while not stopping.is_asked:
+        path = template.path_at(time.time(), is_precise=every < 2) if template else None
+        try:
+            deliver(_recorded(values, "record", request, stopping, is_quiet=True), view, path, sys.stdout)
+        except AprofError as error:
+            if root.is_running:
+                warn(f"{error} The next window is tried all the same.")
+        else:
+            if template and path:
+                template.remove_all_but(values["keep"], path)
+                show_progress(f"Wrote {path}")
+        due = max(due + every, time.monotonic())
+        with stopping.wait():
+            while not stopping.is_asked and root.is_running and (remaining := due - time.monotonic()) > 0:
                 time.sleep(min(remaining, 1))
-            if not root.is_running:
-                show_progress(f"Process {root.pid} has ended.")
-                return
+        if not root.is_running:
+            show_progress(f"Process {root.pid} has ended.")
+            return
 
 
 @click.command(
@@ -201,8 +199,7 @@ def serve(host: str, port: int, **values: Any) -> None:
         raise ControlError(
             f"cannot listen on {host}:{port}: {reason}. Choose another --host or --port."
         ) from None
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with server, contextlib.suppress(KeyboardInterrupt):
+    with server, Stopping().wait():
         show_progress(f"Serving process {root.pid} at {server.url}")
         server.timeout = 1
         while root.is_running:

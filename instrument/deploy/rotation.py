@@ -40,8 +40,10 @@ class Template:
         stamp = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(seconds))}{fraction}Z"
         return self._filled(self._text.replace("{time}", stamp))
 
-    def remove_all_but(self, count: int, newest: str) -> None:
+    def remove_all_but(self, count: int | None, newest: str) -> None:
         """Of the files that this template gives, for this host and PID, in this run or an earlier one."""
+        if count is None:
+            return
         directory, name = os.path.split(self._filled(self._text))
         pattern = re.compile(f"({_TIME})".join(map(re.escape, name.split("{time}"))))
         with contextlib.suppress(OSError), os.scandir(directory or ".") as entries:

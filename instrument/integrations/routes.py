@@ -47,7 +47,8 @@ def _django_template(route: str) -> str:
 
 def _django_search(resolver: Any, path: str) -> str | None:
     """By the patterns alone: `resolve` would run the program's converters twice, and import its modules."""
-    for entry in vars(resolver).get("url_patterns", ()):
+    is_loaded = not isinstance(resolver.urlconf_name, str) or resolver.urlconf_name in sys.modules
+    for entry in resolver.url_patterns if is_loaded else ():
         if found := entry.pattern.regex.search(path):
             is_resolver = hasattr(entry, "urlconf_name")
             rest = _django_search(entry, path[found.end() :]) if is_resolver else ""

@@ -33,10 +33,8 @@ def _join_windows(has_launcher: bool) -> None:
     from ..runtime.counting.children import Command
     from . import process
 
-    command = Command(tuple(sys.orig_argv))
-    if command.runs_program:
-        process.server.join_running_windows()
-    if command.is_worker and process.switch.is_on and not has_launcher:
+    process.server.join_running_windows()
+    if Command(tuple(sys.orig_argv)).is_worker and process.switch.is_on and not has_launcher:
         from . import workers
 
         workers.give_script_probes()
@@ -67,6 +65,13 @@ def _start(obey_variables: Callable[[], None]) -> None:
 
         process.server.open()
     optional_core.require()
+    from . import process
+
+    with process.server.unanswered():
+        _take_part(wants_control, has_parent, obey_variables)
+
+
+def _take_part(wants_control: bool, has_parent: bool, obey_variables: Callable[[], None]) -> None:
     from . import process
 
     if wants_control:

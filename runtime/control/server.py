@@ -3,7 +3,7 @@
 import _socket
 import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from .._core import uninterrupted
 from ..counting import children, entry_points, lifecycle
@@ -63,6 +63,15 @@ class Server:
         self._listen()
         if self.switch.was_ever_on:
             self._join_for_snapshot()
+
+    @contextlib.contextmanager
+    def unanswered(self) -> Iterator[None]:
+        """Clients wait while a worker finds out what is on, or they could begin the same session twice."""
+        background.pause()
+        try:
+            yield
+        finally:
+            background.resume()
 
     def _listen(self) -> None:
         lifecycle.notice_fork()

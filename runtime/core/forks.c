@@ -59,9 +59,25 @@ in_parent(void)
     is_announced = blocks_gil = false;
 }
 
+/* Without Python's own steps after a fork, the parent's other threads stay listed. Their frames lead into
+ * C stacks that the child's next thread reuses, so whatever read them would crash. */
+static void
+forget_frames_of_other_threads(void)
+{
+    PyThreadState *thread = PyInterpreterState_ThreadHead(interpreter.main);
+    for (; thread; thread = PyThreadState_Next(thread)) {
+        if (thread->thread_id != PyThread_get_thread_ident()) {
+            thread_forget_frames(thread);
+        }
+    }
+}
+
 static void
 in_child(void)
 {
+    if (!is_announced && Py_IsInitialized()) {
+        forget_frames_of_other_threads();
+    }
     if (own_thread && !is_announced && Py_IsInitialized()) {
         gil_forget_waiters(interpreter.main);
     }

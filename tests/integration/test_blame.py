@@ -26,7 +26,7 @@ def installed(project):
 
 
 def the_row(profile):
-    (row,) = (row for row in profile.rows if row.type == "bytearray")
+    (row,) = (row for row in profile.rows if row.type == "bytearray" and not row.importing)
     return row
 
 
@@ -56,7 +56,11 @@ def test_a_middleware_is_charged_for_its_own_calls_and_not_for_passing_a_request
         """
     )
     assert count(profile, "bytearray", function="middleware", line=3) == 50
-    assert count(profile, "bytearray", function="make", via=None) == count(profile, "bytearray") - 50 == 50
+    assert (
+        count(profile, "bytearray", function="make", via=None)
+        == count(profile, "bytearray", importing=False) - 50
+        == 50
+    )
 
 
 @pytest.mark.parametrize("is_launched", [True, False])

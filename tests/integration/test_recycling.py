@@ -112,6 +112,29 @@ def test_a_worker_of_another_user_hands_over_too(project, master):
     assert visits(project.load()) == 3
 
 
+def test_a_fork_without_pythons_hooks_leaves_no_frames_of_the_parents_thread(project, master):
+    """Those lead into a stack that the child's own thread reuses. uWSGI forks so."""
+    project.write(
+        "raw.py",
+        """
+        import ctypes, os, sys, time
+        def fork():
+            if pid := ctypes.PyDLL(None).fork(): return os.waitpid(pid, 0)[1]
+            time.sleep(0.2)
+            threads = ctypes.pythonapi
+            for name in ("PyInterpreterState_Main", "PyInterpreterState_ThreadHead", "PyThreadState_Next", "PyThreadState_GetFrame"):
+                getattr(threads, name).restype = ctypes.c_void_p
+            thread, running = threads.PyInterpreterState_ThreadHead(ctypes.c_void_p(threads.PyInterpreterState_Main())), 0
+            while thread:
+                running += bool(threads.PyThreadState_GetFrame(ctypes.c_void_p(thread)))
+                thread = threads.PyThreadState_Next(ctypes.c_void_p(thread))
+            os._exit(running - len(os.listdir("/proc/self/task")))
+        """,
+    )
+    assert is_on(master.pid) is False
+    assert master("__import__('raw').fork()") == "0"
+
+
 def test_a_master_that_exits_gives_all_its_counts(project, master):
     client = project.start("-m", "aprof", "record", master.pid, "--seconds", "300", "-o", "out.aprof")
     client.stderr.readline()

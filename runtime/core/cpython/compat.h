@@ -173,6 +173,20 @@ gil_forget_waiters(PyInterpreterState *interp)
 #endif
 }
 
+/* Makes a thread state that will never run again look like one that has not begun. */
+static inline void
+thread_forget_frames(PyThreadState *thread)
+{
+#if PY315
+    thread->current_frame = thread->base_frame;
+#elif PY313
+    thread->current_frame = NULL;
+#else
+    thread->cframe = &thread->root_cframe;
+    thread->root_cframe.current_frame = NULL;
+#endif
+}
+
 /* The calling thread, if it holds a GIL. Unlike attached_thread(), any thread may ask. */
 static inline PyThreadState *
 thread_if_attached(void)

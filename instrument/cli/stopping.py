@@ -1,0 +1,29 @@
+"""Lets Ctrl-C or SIGTERM end a wait, and not the fetching and saving of what was waited for."""
+
+import contextlib
+import signal
+from collections.abc import Iterator
+
+
+class Stopping:
+    def __init__(self) -> None:
+        self.is_asked = self._is_waiting = False
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, self._on_signal)
+
+    def _on_signal(self, *signal_and_frame: object) -> None:
+        """A second one ends whatever is under way."""
+        interrupts, self.is_asked = self.is_asked or self._is_waiting, True
+        if interrupts:
+            raise KeyboardInterrupt
+
+    @contextlib.contextmanager
+    def wait(self) -> Iterator[None]:
+        """The block must itself check `is_asked`, for a signal that came before it."""
+        with contextlib.suppress(KeyboardInterrupt):
+            self._is_waiting = True
+            try:
+                yield
+            finally:
+                self._is_waiting = False
