@@ -41,6 +41,6 @@ def obey(home: str) -> None:
         raise OptionError(f"{error.param and error.param.envvar} is not valid: {error.message}") from None
     values = context.params
     values["program"] = _this_program()
-    process.server.native_by_default = values["native"]
+    process.server.prefer_native(values["native"])
     launch = run.launch_of(values, **run.counting_settings(values))
     launcher.attach(launch, home, not given <= _DEFAULTS)

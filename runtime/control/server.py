@@ -44,9 +44,12 @@ class Server:
         self._listener: Descriptor | None = None
         self._address = ""
         self._has_joined = self._watches_exits = self._is_hearing = False
-        switch.after_start = self._join_for_snapshot
+        switch.call_after_each_start(self._join_for_snapshot)
         lifecycle.at(InChild.REOPEN_CHANNEL, self._restart_after_fork)
         lifecycle.at(Exit.CLOSE_CHANNEL, self._close)
+
+    def prefer_native(self, native: bool | None) -> None:
+        self.native_by_default = native
 
     # ---- Listening ----
 

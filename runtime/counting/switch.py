@@ -90,7 +90,7 @@ class Switch:
         self._recording = DEFAULT_RECORDING
         self.was_ever_on = False
         #: Called after each start whose counts a snapshot will have.
-        self.after_start: Callable[[], None] = lambda: None
+        self._after_start: Callable[[], None] = lambda: None
         #: The transition that is under way, and those that wait for it.
         self.steps: list[Callable[[], None]] = []
         self._windows: list[Window] = []
@@ -143,7 +143,7 @@ class Switch:
         window.is_remote, window.is_private = is_remote, is_private and not self._journals
         self._open_in_turn(window)
         if not window.is_private:
-            self.after_start()
+            self._after_start()
         return window
 
     @uninterrupted
@@ -167,7 +167,10 @@ class Switch:
             if (wanted, recording) == (manual.scope, manual.recording):
                 return
         self._replace_manual(self._prepared(wanted, recording, is_remote))
-        self.after_start()
+        self._after_start()
+
+    def call_after_each_start(self, callback: Callable[[], None]) -> None:
+        self._after_start = callback
 
     def stop(self) -> None:
         self._replace_manual(None)
