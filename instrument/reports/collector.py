@@ -57,7 +57,7 @@ def _write_pauses(page: Page, profile: Profile) -> None:
 
 def _worst_process(found: list[Share]) -> Share:
     """A helper that ran for a moment can have a large share of next to nothing, so that is passed over."""
-    most = max(_paused_ns(share.profile) / share.profile.processes for share in found)
+    most = max(_paused_ns(share.profile) / max(share.profile.processes, 1) for share in found)
     busy = [share for share in found if _paused_ns(share.profile) >= min(most / 10, HARMLESS_PAUSE_NS)]
     worst = max(busy, key=lambda share: collecting_share(share.profile))
     longest = max(found, key=lambda share: _worst_ns(share.profile))

@@ -42,6 +42,7 @@ class Conversation(Connection):
 
     def __init__(self, server: "Server", descriptor: Descriptor, is_owner: bool) -> None:
         self._server, self._is_owner = server, is_owner
+        self.has_asked = False
         self.session: Session | None = None
         self._watch: HeapWatch | None = None
         #: The reply, while it waits for a walk of the heap.
@@ -51,7 +52,7 @@ class Conversation(Connection):
         background.after(_REQUEST_TIMEOUT, self._on_time_up)
 
     def on_request(self, request: Message, payload: bytes) -> None:
-        command = str(request.get("command"))
+        command, self.has_asked = str(request.get("command")), True
         if self._awaiting_walk:
             self.hang_up()
         elif self.session and command == "read":
@@ -113,6 +114,7 @@ class Conversation(Connection):
     def _answer_worker(self, command: str, request: Message, payload: bytes) -> None:
         keeper, member = self._server.keeper, str(request.get("member"))[:10]
         reply = b""
+        self._server.read_first_requests(before=self)  # its `join` must not come after its `leave`
         match command, request:
             case "what_is_on", _:
                 reply = json.dumps(self._server.what_is_on()).encode()

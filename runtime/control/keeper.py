@@ -4,7 +4,7 @@ Counts are kept by account: a session's token, or SNAPSHOT for what `dump` gives
 """
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from ..errors import AprofError
 from ..model.merging import Sum, merge
@@ -28,15 +28,16 @@ class _Account:
         self._died: list[int] = []
         self._deaths = 0
 
-    def notice_deaths(self) -> None:
-        for member, process in list(self.members.items()):
-            if not process.is_running:
-                del self.members[member]
+    def notice_deaths(self, hear: Callable[[], None]) -> None:
+        ended = [member for member, process in self.members.items() if not process.is_running]
+        if ended:
+            hear()  # one of them may have left properly a moment ago
+        for member in ended:
+            if process := self.members.pop(member, None):
                 self._died = [*self._died, process.pid][:_MOST_NAMED]
                 self._deaths += 1
 
     def take_notes(self, keep: bool) -> list[Note]:
-        self.notice_deaths()
         died, deaths = self._died, self._deaths
         if not keep:
             self._died, self._deaths = [], 0
@@ -59,7 +60,9 @@ class _Account:
 
 
 class Keeper:
-    def __init__(self) -> None:
+    def __init__(self, hear: Callable[[], None]) -> None:
+        """`hear` takes in the messages from workers that are waiting to be read."""
+        self._hear = hear
         self._accounts = {SNAPSHOT: _Account()}
         #: A client may have had the same counts from these members themselves, just before they exited.
         self.recent = deque[str](maxlen=_MOST_RECENT)
@@ -75,7 +78,7 @@ class Keeper:
         for token in self._accounts.keys() & accounts:
             account = self._accounts[token]
             if len(account.members) % 256 == 255:
-                account.notice_deaths()
+                account.notice_deaths(self._hear)
             account.members[member] = process
             if account.left.pop(member, None) and member in self.recent:  # its exec failed
                 self.recent.remove(member)
@@ -109,6 +112,7 @@ class Keeper:
 
     def added_to(self, own: Profile, token: str) -> Profile:
         account = self._accounts.get(token) or _Account()
+        account.notice_deaths(self._hear)
         if account.left:
             left = account.total()
             sides = [side for side in (own, left) if side.started_ns]
@@ -120,6 +124,7 @@ class Keeper:
         account = self._accounts.get(token) if token else None
         if not account:
             return []
+        account.notice_deaths(self._hear)
         left, account.left = list(account.left.values()), {}
         notes = account.take_notes(keep=False)
         return left + ([Profile(processes=0).with_notes(notes).to_bytes()] if notes else [])

@@ -39,7 +39,7 @@ class Server:
         #: What APROF_NATIVE says, for clients that have no wish of their own.
         self.native_by_default: bool | None = None
         self.conversations: list[Conversation] = []
-        self.keeper, self.membership = Keeper(), Membership()
+        self.keeper, self.membership = Keeper(self.hear_workers), Membership()
         self._sessions: list[Session] = []
         self._listener: Descriptor | None = None
         self._address = ""
@@ -141,11 +141,20 @@ class Server:
         if not self._is_hearing:
             self._is_hearing = True
             try:
+                self.read_first_requests()
                 for _ in range(_BACKLOG):
                     if not self._accept():
                         break
             finally:
                 self._is_hearing = False
+
+    def read_first_requests(self, before: Conversation | None = None) -> None:
+        """A connection may be accepted before its request is sent, and then be overtaken by a later one."""
+        for conversation in list(self.conversations):
+            if conversation is before:
+                break
+            if not conversation.has_asked and conversation.descriptor.is_open:
+                conversation.read()
 
     # ---- Sessions ----
 
@@ -227,7 +236,7 @@ class Server:
         if self._listener:
             self._listener.close()
         self._listener, self.conversations, self.flush = None, [], None
-        self.keeper, self.membership = Keeper(), Membership()
+        self.keeper, self.membership = Keeper(self.hear_workers), Membership()
         self._has_joined = self._is_hearing = False
         is_worker = self.is_open and not lifecycle.is_forking_to_exec()
         for session in list(self._sessions):

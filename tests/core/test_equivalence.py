@@ -18,9 +18,12 @@ SEEDS = range(int(os.environ.get("APROF_TESTS_SEEDS", "4")))
 
 
 def rows_of(readout):
-    """Without the lengths of pauses, which no two runs share."""
+    """Without the lengths of pauses, which no two runs share, and the int that counts rows such as those."""
     return Counter(
-        json.dumps(row) for row in readout.pop("rows") if not row["type"].startswith(("pause", "heap "))
+        json.dumps(row)
+        for row in readout.pop("rows")
+        if not row["type"].startswith(("pause", "heap "))
+        and not (row["type"] == "int" and row["place"].startswith("Program.open_window"))
     )
 
 

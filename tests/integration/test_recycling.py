@@ -104,6 +104,28 @@ def test_a_killed_worker_is_named(project, master, how):
     assert f"process {killed} " in note.text and note.text in recording.said
 
 
+def test_a_leave_that_overtakes_its_join_is_no_death(project, master):
+    project.write(
+        "late.py",
+        """
+        import os, signal, time
+        from _aprof.runtime.control import channel, membership
+        from _aprof.runtime.processes import Process
+        def join_late():
+            def connect(): return channel.Client(os.getppid(), 5, membership._connect_to_keeper)
+            joining = connect()
+            time.sleep(0.2)  # it is accepted while there is nothing to read
+            os.kill(os.getppid(), signal.SIGSTOP); time.sleep(0.1)
+            joining.send("join", b"", member="late", process=Process.of(os.getpid()), accounts=[""])
+            connect().send("leave", b"", member="late", account="")
+            os.kill(os.getppid(), signal.SIGCONT)
+        """,
+    )
+    with Recording(project, master.pid, "start"):
+        master("fork(__import__('late').join_late)")
+    assert urgent(project.load()) == []
+
+
 def test_a_worker_of_another_user_hands_over_too(project, master):
     if master("os.getuid()") != "0":
         pytest.skip("only root can become another user")
