@@ -2,9 +2,9 @@
 
     python benchmarks/services.py
 
-The second is ten seconds in every ten minutes, scaled down to one second in every minute. That is harsher than
-the real schedule, since each window has a fixed cost too. A plain service gets the same requests, in turn. The
-time between windows is measured for a few seconds, and weighted as the whole of it.
+The second is ten seconds in every ten minutes. The windows are whole, since each has a fixed cost. The time
+between them is scaled down: it is measured for a few seconds, and weighted as the whole of it. A plain service
+gets the same requests, in turn.
 """
 
 import os
@@ -22,7 +22,7 @@ from pathlib import Path
 from aprof.integrations.celery import label_tasks
 from aprof.integrations.web import label_requests
 
-WINDOW, PERIOD, ROUNDS = 1.0, 60.0, 12
+WINDOW, PERIOD, ROUNDS = 10.0, 600.0, 5
 SERVICE = """
 import django
 from django.conf import settings
@@ -73,7 +73,10 @@ def label_costs():
         return lambda: next(app(scope, None, None).__await__(), None)
 
     def task_of(app):
-        task = app.task(lambda: None, name="task", shared=False)
+        @app.task(name="task", shared=False)
+        def task():
+            pass
+
         app.finalize()
         return task.run
 
@@ -133,7 +136,7 @@ def recording_cost(directory):
             plain, recorded = serve_both(services, lambda client=client: client.poll() is None)
             seconds = time.monotonic() - began
             assert client.returncode == 0
-            plain_off, off = serve_both(services, for_seconds(3))
+            plain_off, off = serve_both(services, for_seconds(5))
             rounds.append((recorded / plain, seconds, off / plain_off))
     finally:
         for service in services:
