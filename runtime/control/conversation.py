@@ -54,8 +54,8 @@ class Conversation(Connection):
     def on_request(self, request: Message, payload: bytes) -> None:
         command, self.has_asked = str(request.get("command")), True
         if self._awaiting_walk:
-            self.hang_up()
-        elif self.session and command == "read":
+            return  # time ran out before a slow client asked; the reply that it wants is on its way
+        if self.session and command == "read":
             self._pass_on_workers(self.session)
             self._reply(self.session.measurement.read(), is_last=False)
         elif self.session:

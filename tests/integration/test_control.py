@@ -136,6 +136,20 @@ def test_a_client_that_stops_reading_does_not_hold_up_a_fork(project):
     assert process.communicate("\n")[1] == ""
 
 
+def test_a_request_that_comes_during_the_last_walk_still_gets_the_profile(project):
+    process = begin(project, "-m", "aprof", "--control")
+    client = channel.Client(process.pid)
+    client.send("record", seconds=30, holders=True)
+    client.receive()
+    make(process, 7)
+    # The first stands for the process's own time limit, which a slow client may miss.
+    client._send(2 * channel.encode({"command": "finish"}))
+    profile = client.receive()[1]
+    client.close()
+    assert profile.heaps
+    assert count(profile, "set", line=3) == 7
+
+
 def test_uwsgi_workers_get_a_channel_and_stop_at_once(project):
     uwsgi = need_tool("uwsgi")
     project.write(
