@@ -13,7 +13,7 @@ from ..reports import annotate as annotation
 from ..reports.diff import Difference
 from ..reports.heap_diff import HeapDifference
 from ..reports.page import Page
-from ..reports.selection import for_profile, select
+from ..reports.selection import for_profile, lacking_label, select
 from ..reports.view import View
 from ..runtime.errors import OptionError, warn
 from ..runtime.files import check_writable
@@ -122,6 +122,8 @@ def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **
             raise OptionError(
                 f"{lacking[0]} has no holders to compare. Save it with --holders, or `aprof heap`."
             )
+    if text := lacking_label(view, *loaded):
+        raise OptionError(f"these profiles cannot be compared --by {view.by}. {text}")
     before, after = (select(profile, view) for profile in loaded)
     refusal = None if fail_over is None or allow_incomplete else _refusal({old: before, new: after})
     if fail_over is not None and before.rows and not after.started_ns and not refusal:

@@ -169,5 +169,7 @@ class ProcessTree:
         yield from (f"{pid}: {describe(reply)}" for pid, (reply, _) in replies.items())
         yield from (
             f"{pid}: no answer: {str(error).partition('. ')[0].rstrip('.')}"
+            if Process.of(pid).is_running
+            else f"{pid}: exited"
             for pid, error in self.absent.items()
         )

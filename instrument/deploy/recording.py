@@ -157,10 +157,15 @@ class RemoteRecording:
             member.has_begun = True
             self._has_keeper |= pid == self.tree.root and bool(reply.get("knows_workers"))
             if member.is_late and not reply.get("was_running"):
+                why = (
+                    "Its parent did not answer as it started."
+                    if self._has_keeper
+                    else "Set APROF_CONTROL=1 for the whole program."
+                )
                 self._notes.append(
                     Code.WORKER_MISSING.note(
                         f"process {pid} started after the recording did, and is in it only from "
-                        f"{now - self._began:.1f} s on. Set APROF_CONTROL=1 for the whole program."
+                        f"{now - self._began:.1f} s on. {why}"
                     )
                 )
         elif reply.get("is_final") or member.is_finishing:

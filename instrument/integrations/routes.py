@@ -66,17 +66,20 @@ def _django_guess(request: Any) -> str | None:
 
 @unprofiled
 def _note_django_match(match: Any) -> None:
-    _chosen(_django_template(match.route or ""))
+    _chosen(UNMATCHED if match is None else _django_template(match.route or ""))
 
 
 def _django(handler: Any) -> Router:
     resolve = handler.resolve_request
 
     def resolve_request(request: Any) -> Any:
-        match = resolve(request)
-        if is_on():
-            _note_django_match(match)
-        return match
+        match = None
+        try:
+            match = resolve(request)
+            return match
+        finally:
+            if is_on():
+                _note_django_match(match)
 
     handler.resolve_request = resolve_request
     return Router(_django_guess, is_final=False)

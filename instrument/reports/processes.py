@@ -1,6 +1,7 @@
 """`--by process`: which process holds the memory, and which of its lines."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from operator import attrgetter
 
 from ..runtime.model.by_process import Share, shares
@@ -12,7 +13,7 @@ from ..runtime.model.rows import Row
 from .page import ALERT, DIM, NAME, PLAIN, TYPE, Line, Page, Word
 from .view import View
 
-#: A process stands out with this many times the median of the others, and this many bytes more.
+#: A process stands out with this many times the most that a usual one has, and this many bytes more.
 _LIVE_MARGIN, _RESIDENT_MARGIN = (2, 100_000), (1.5, 20_000_000)
 
 
@@ -24,22 +25,27 @@ def _own_rows(share: Share, view: View) -> Sequence[Row]:
     return fold_imports(share.profile.rows, view.imports).shown
 
 
-def _outlier(sizes: dict[int, int], margin: tuple[float, int]) -> tuple[int, float] | None:
-    """The position of the one that stands out, and the median of the others."""
-    if len(sizes) < 2:
-        return None
-    largest = max(sizes, key=sizes.__getitem__)
-    others = sorted(size for position, size in sizes.items() if position != largest)
-    usual = others[len(others) // 2]
-    return (largest, usual) if sizes[largest] >= max(usual * margin[0], usual + margin[1]) else None
+def _outlier(sizes: dict[int, int], margin: tuple[float, int]) -> tuple[int, int] | None:
+    """The position of the largest, if it stands out, and the most that a usual process has.
+
+    A median would not do: an idle master or a worker that has just begun makes every busy one look large.
+    """
+    ranked = sorted(sizes, key=sizes.__getitem__, reverse=True)
+    for smallest_unusual, usual in list(pairwise(sizes[at] for at in ranked))[: max(1, len(ranked) // 4)]:
+        if smallest_unusual >= max(usual * margin[0], usual + margin[1]):
+            return ranked[0], usual
+    return None
 
 
 def _standing_out(found: list[Share], view: View) -> tuple[int, str] | None:
     singles = {at: share for at, share in enumerate(found) if share.profile.processes == 1}
-    live = {at: _total(_own_rows(share, view), "live_bytes") for at, share in singles.items()}
+    live = {
+        at: sum(row.live_bytes for row in _own_rows(share, view) if not row.estimated)
+        for at, share in singles.items()
+    }
     resident = {at: share.resident for at, share in singles.items() if share.resident}
     for sizes, margin, what in (
-        (live, _LIVE_MARGIN, "still alive"),
+        (live, _LIVE_MARGIN, "still alive" + " outside imports" * (not view.imports)),
         (resident, _RESIDENT_MARGIN, "resident"),
     ):
         if outlier := _outlier(sizes, margin):
@@ -52,7 +58,7 @@ def _standing_out(found: list[Share], view: View) -> tuple[int, str] | None:
             )
             return at, (
                 f"{share.name[0].upper()}{share.name[1:]} stands out: {size_text(sizes[at])} {what}, against "
-                f"{size_text(usual)} for the median of the others. {opens * bool(share.profile.pid)}"
+                f"at most {size_text(usual)} for the usual process. {opens * bool(share.profile.pid)}"
             )
     return None
 

@@ -100,6 +100,18 @@ def for_profile(view: View, profile: Profile) -> View:
     return view._replace(section="holders") if is_only_heap else view
 
 
+def lacking_label(view: View, *profiles: Profile) -> str | None:
+    """Says so if the view groups by a label that none of the profiles has."""
+    wanted = (view.by or "").partition("label:")[2]
+    if not wanted:
+        return None
+    keys = {key for p in profiles for item in (*p.rows, *p.statistics) for key, _ in item.labels}
+    if wanted in keys:
+        return None
+    others = f"There is only {', '.join(map(repr, sorted(keys)))}." if keys else "Nothing has any label."
+    return f"Nothing has the label {wanted!r}. {others}"
+
+
 def _last_part(name: str) -> str:
     return name.rpartition(".")[2]
 
@@ -208,4 +220,6 @@ def select(profile: Profile, view: View) -> Profile:
     ):
         note = Code.NO_MATCH.note(f"None of the profile's {len(profile.rows):,} rows matches the filters.")
         selected = selected.with_notes((note, *selected.notes))
+    if profile.rows and (text := lacking_label(view, profile)):
+        selected = selected.with_notes((Code.NO_MATCH.note(text), *selected.notes))
     return selected if view.source else selected.without_sources()

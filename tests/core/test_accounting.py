@@ -384,3 +384,11 @@ def test_object_blocks_of_the_workloads_get_their_type(project):
         "--all",
         env={"PYTHONPATH": str(ROOT / "benchmarks")},
     )
+
+
+@pytest.mark.parametrize("length", [10, 1000, 100_000])
+def test_a_string_that_grows_and_is_then_trimmed_leaves_no_row_negative(project, length):
+    profile = project.profile(f"def wrap(text): return '<%s>' % text\nkept = wrap('x' * {length})")
+    rows = [row for row in profile.rows if row.function == "wrap"]
+    assert min(row.bytes for row in rows) > 0
+    assert count(rows, "str", "live_bytes") == sys.getsizeof("x" * (length + 2))

@@ -45,6 +45,12 @@ def test_the_allocating_package_is_named_and_its_frames_are_kept(project, instal
     assert frames[:-1] == ["__main__.<module>", "__main__.mine", "outer.work", "outer.deeper", "inner.make"]
 
 
+def test_library_frames_are_not_kept_during_an_import(project, installed):
+    project.write("mine.py", "import outer\nouter.work()")
+    rows = [row for row in project.profile("import mine", "--stack", "8").rows if row.type == "bytearray"]
+    assert {(row.importing, row.callees) for row in rows if row.via == "outer"} == {(True, ())}
+
+
 def test_a_middleware_is_charged_for_its_own_calls_and_not_for_passing_a_request_on(project, installed):
     profile = project.profile(
         """
@@ -173,7 +179,7 @@ FRAMEWORKS = {
         """,
 }
 AROUND = """
-import asyncio, aprof
+import asyncio, sys, aprof
 from aprof.integrations.web import label_requests
 class Visit: pass
 statuses = []
@@ -193,6 +199,8 @@ for row in run.profile.rows:
     if row.type == "__main__.Visit": visits[row.labels] = visits.get(row.labels, 0) + row.count
 assert visits == {(("route", TEMPLATE),): 6, (): 1}, visits
 assert run.profile.entries("route") == {TEMPLATE: 3, "(unmatched)": 1}, run.profile.entries("route")
+if "django" in sys.modules:
+    assert any(row.labels == (("route", "(unmatched)"),) for row in run.profile.rows)
 """
 
 

@@ -73,6 +73,12 @@ def test_diff_goes_by_the_request_whatever_the_traffic(project):
     assert "10 > 1 +20.0% +100" in " ".join(done.stdout.split())
 
 
+def test_a_misspelt_label_is_named_and_passes_no_check(project):
+    window(a=(10, 500)).save(project.path / "old")
+    assert "Nothing has the label 'rout'. There is only 'route'." in text(window(a=(1, 9)), by="label:rout")
+    project.refuses("diff", "old", "old", "--by", "label:rout", "--fail-over", "5%", saying="only 'route'")
+
+
 def worker(pid, share=0.0, full=0, heaps=(), **values):
     """It ran for ten seconds, and collected 100 times."""
     paused = int(share * 10_000 * MS)
@@ -86,6 +92,20 @@ def worker(pid, share=0.0, full=0, heaps=(), **values):
         started_ns=1, elapsed=10.0, pid=pid, pauses=pauses,
         statistics=tuple(Statistic(f"heap {size}", (), passes) for size, passes in heaps),
     )  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("megabytes", "verdict"),
+    [
+        ([0, 0, 0, 5, 6], None),
+        ([0, 5, 6, 40], "Process 4 stands out: 40.0 MB still alive outside imports, against at most 6.0 MB"),
+        ([0, 5, 5, 5, 5, 6, 39, 40], "Process 8 stands out"),
+    ],
+)
+def test_idle_processes_do_not_make_a_busy_one_stand_out(megabytes, verdict):
+    fleet = merge(worker(pid, live_bytes=size * 10**6) for pid, size in enumerate(megabytes, 1))
+    report = text(fleet, by="process")
+    assert verdict in report if verdict else "stands out" not in report
 
 
 def test_the_collector_is_judged_by_the_worst_process():

@@ -163,7 +163,8 @@ context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interru
     uint64_t stack = stack_hash(callers, detail.callers);
     Callees callees;
     callees.hash = 0;
-    if (key.via && detail.callers) {
+    /* Imports take tens of thousands of paths through libraries, and reports fold them into one line. */
+    if (key.via && detail.callers && !key.importing) {
         callees_read(&callees, frames_of(thread), frame, detail.callers + 1);
     }
     Context *context = context_find(context_hash(&key, stack, callees.hash));

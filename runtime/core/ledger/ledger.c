@@ -190,8 +190,9 @@ ledger_note_resize(void *old_block, void *block, size_t size, Context *context)
     bool is_open = old.row >= rows.first_open;
     bool has_history = old.record && old.record->charge_count;
     bool unfinished_object = is_open && kind == IMPLICIT && ROW(old.row)->context == context;
+    /* An unfinished object's growth is in another row, so a trim must not be taken from its own. */
     bool keeps_history =
-        is_open && builds_objects(context) && (has_history || kind == BUFFER || unfinished_object);
+        unfinished_object || (is_open && builds_objects(context) && (has_history || kind == BUFFER));
 
     if (unfinished_object && change < 0 && !has_history) {
         /* Built too large, then trimmed: the rest was scratch space, not part of the object. */
