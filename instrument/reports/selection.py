@@ -105,7 +105,8 @@ def lacking_label(view: View, *profiles: Profile) -> str | None:
     wanted = (view.by or "").partition("label:")[2]
     if not wanted:
         return None
-    keys = {key for p in profiles for item in (*p.rows, *p.statistics) for key, _ in item.labels}
+    keys = {key for profile in profiles for row in profile.rows for key, _ in row.labels}
+    keys |= {key for profile in profiles for entry in profile.statistics for key, _ in entry.labels}
     if wanted in keys:
         return None
     others = f"There is only {', '.join(map(repr, sorted(keys)))}." if keys else "Nothing has any label."
