@@ -4,7 +4,7 @@ import json
 
 import pytest
 import surface
-from support import need_module
+from support import need_module, slow
 
 import aprof
 import instrument
@@ -36,6 +36,7 @@ def test_integrations(released, module, library):
     assert_calls_still_work(released["integrations"][module], surface.integration(module))
 
 
+@slow
 def test_flags(released):
     current = surface.flags()
     assert {command: set(flags) - set(current[command]) for command, flags in released["flags"].items()} == {

@@ -4,7 +4,7 @@ import sys
 import textwrap
 
 import pytest
-from support import count, need_module
+from support import count, need_module, slow
 
 LIBRARIES = {
     "outer.py": """
@@ -109,6 +109,7 @@ def test_multiprocessings_bootstrap_is_not_the_users(project, installed):
     assert not [row for row in profile.rows if row.file == "<string>" and row.via]
 
 
+@slow
 @pytest.mark.parametrize("options", [[], ["--stack", "12"]])
 def test_async_sqlalchemy_is_charged_to_the_await(project, options):
     need_module("aiosqlite")

@@ -5,7 +5,7 @@ import shutil
 import sys
 
 import pytest
-from support import ROOT
+from support import ROOT, slow
 
 REPORT = """
 import sys, instrument, shop.cart
@@ -81,6 +81,7 @@ def test_builds_are_reproducible(source):
     assert digests(source.path / "one") == digests(source.path / "two")
 
 
+@slow
 def test_only_its_own_output_is_overwritten(source):
     source.write("precious/notes.txt", "mine")
     source.refuses("build", "src", "-o", "precious", saying="did not make it")

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import count
+from support import count, slow
 
 SCRIPT = Path(sys.executable).parent / "aprof"
 CONTROL = {"APROF_CONTROL": "1"}
@@ -27,6 +27,7 @@ def test_the_program_may_shadow_the_profilers_dependencies(project, launcher):
     assert "set" in project.python(*launcher, "app.py").stdout
 
 
+@slow
 @pytest.mark.parametrize(
     "name", ["numbers", "token", "random", "copy", "select", "textwrap", "opcode", "aprof"]
 )
@@ -41,6 +42,7 @@ def test_a_script_that_is_named_like_a_module_runs_once(project, name):
 
 
 # From 3.14 multiprocessing itself needs dataclasses.
+@slow
 @pytest.mark.parametrize(
     "name", ["instrument", "aprof", "runtime", "dataclasses" if sys.version_info < (3, 14) else "gettext"]
 )
@@ -65,6 +67,7 @@ def test_the_program_keeps_its_own_module(project, name):
         assert count(project.load(), "set", function="work") == 2
 
 
+@slow
 @pytest.mark.parametrize("name", ["json", "inspect", "typing"])
 def test_a_file_that_hides_a_standard_module_breaks_no_report(project, name):
     """C code imports `typing` by name, and 3.15's `dataclasses` imports `inspect` lazily."""
@@ -76,6 +79,7 @@ def test_a_file_that_hides_a_standard_module_breaks_no_report(project, name):
         assert "app.py:1  set" in project.command(*launcher, "--enable", "--type", "set", "app.py").stderr
 
 
+@slow
 @pytest.mark.parametrize("way", ["plain", "control", "launcher", "measuring"])
 def test_pytest_in_a_strict_project_with_its_own_runtime_and_instrument(project, way):
     project.write("pytest.ini", "[pytest]\nfilterwarnings = error\npythonpath = .\naddopts = -p no:asyncio")
@@ -101,6 +105,7 @@ def test_pytest_in_a_strict_project_with_its_own_runtime_and_instrument(project,
     assert "1 passed" in done.stdout
 
 
+@slow
 @pytest.mark.parametrize("name", ["aprof", "instrument"])
 def test_strict_pytest_under_the_module_launcher(project, name):
     project.write("test_it.py", f"import {name}\ndef test_it(): assert {name}.aprof_snapshot().rows")

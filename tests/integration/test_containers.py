@@ -9,7 +9,7 @@ import sys
 
 import pytest
 from services import CONTROL, Recording, with_descendants
-from support import ROOT, count, need_tool
+from support import ROOT, count, need_tool, slow
 
 from _aprof.runtime.control import addresses
 from aprof import Profile
@@ -113,6 +113,7 @@ while True:
 """
 
 
+@slow
 def test_a_process_of_the_first_release_is_controlled_and_refuses_what_it_would_ignore(project):
     sample = ROOT / "tests/samples/version-1.aprof"
     older = project.start(project.write("older.py", OLDER), sample)

@@ -9,7 +9,7 @@ import urllib.request
 
 import pytest
 from services import with_descendants
-from support import count, need_tool, wait_for
+from support import count, need_tool, slow, wait_for
 
 from _aprof.runtime.control import addresses, channel
 from aprof import ControlError
@@ -150,6 +150,7 @@ def test_a_request_that_comes_during_the_last_walk_still_gets_the_profile(projec
     assert count(profile, "set", line=3) == 7
 
 
+@slow
 def test_uwsgi_workers_get_a_channel_and_stop_at_once(project):
     uwsgi = need_tool("uwsgi")
     project.write(
@@ -192,6 +193,7 @@ open(f"ready-{os.getpid()}", "w").close()
 """
 
 
+@slow
 @pytest.mark.parametrize(
     ("server", "freeze"),
     [

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from support import need_module
+from support import need_module, slow
 
 PRELUDE = """
 import os, signal, time
@@ -28,6 +28,7 @@ def run(project, body):
     project.python("app.py")
 
 
+@slow
 def test_workers_that_leave_or_die(project):
     run(
         project,
@@ -55,6 +56,7 @@ def test_workers_that_leave_or_die(project):
     )
 
 
+@slow
 def test_workers_that_share_a_process(project):
     run(
         project,

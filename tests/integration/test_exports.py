@@ -13,7 +13,7 @@ import jsonschema
 import pytest
 from markdown_it import MarkdownIt
 from native_job import JOB
-from support import ROOT, Project, count, missing, need_module, need_tool
+from support import ROOT, Project, count, missing, need_module, need_tool, slow
 
 from instrument import Place, Profile, Row, Source
 
@@ -162,6 +162,7 @@ def open_page():
     assert problems == []
 
 
+@slow
 def test_html_in_a_browser(queens, open_page):
     page, profile = open_page(queens), queens.load()
     assert f"{profile.total_bytes:,} bytes" in page.inner_text("#total")
@@ -187,6 +188,7 @@ def test_html_in_a_browser(queens, open_page):
     assert f"{count(profile, field='live_bytes'):,} bytes" in page.inner_text("#total")
 
 
+@slow
 def test_html_keeps_text_as_text(project, open_page):
     HOSTILE.save(project.path / "out.aprof")
     page = open_page(project)
@@ -194,6 +196,7 @@ def test_html_keeps_text_as_text(project, open_page):
     assert page.locator("img").count() == 0
 
 
+@slow
 def test_html_for_pygments_is_small(project):
     project.aprof(
         "--enable",

@@ -5,7 +5,7 @@ import shlex
 import sys
 
 import pytest
-from support import ROOT
+from support import ROOT, slow
 
 SAMPLE = shlex.quote(str(ROOT / "tests/samples/version-1.aprof"))
 pytestmark = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
@@ -15,6 +15,7 @@ def shell(project, line, status):
     return project.command("sh", "-c", f"{shlex.quote(sys.executable)} -m instrument {line}", status=status)
 
 
+@slow
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from services import CONTROL, get, is_on, with_descendants
-from support import count, need_tool, wait_for
+from support import count, need_tool, slow, wait_for
 
 from aprof import Profile
 
@@ -42,6 +42,7 @@ def make(service, number):
     assert service.stdout.readline() == "made\n"
 
 
+@slow
 def test_files_rotate_and_others_are_left_alone(project, service):
     others = {project.write(f"p/{name}", "") for name in ("notes.txt", "elsewhere-1-20200101T000000Z.aprof")}
     options = "--every", "0.3", "--seconds", "0.2", "--keep", "2", "-o", "p/{host}-{pid}-{time}.aprof"
@@ -57,6 +58,7 @@ def test_files_rotate_and_others_are_left_alone(project, service):
     project.refuses("dump", service.pid, saying="never counted")  # so no window stays in the process
 
 
+@slow
 def test_repeated_windows_do_not_overlap_and_end_with_the_process(project, service):
     client = project.start("-m", "aprof", "record", service.pid, "--every", "1.5", "-o", "w.aprof")
     for number in (3, 50):
@@ -71,6 +73,7 @@ def test_repeated_windows_do_not_overlap_and_end_with_the_process(project, servi
     ]
 
 
+@slow
 @pytest.mark.parametrize(
     ("options", "saying"),
     [
@@ -85,6 +88,7 @@ def test_bad_rotation_is_refused_at_once(project, options, saying):
     project.refuses("record", os.getpid(), *options.split(), saying=saying)
 
 
+@slow
 def test_profiles_go_through_pipes(project, service):
     project.aprof("start", service.pid)
     make(service, 4)
@@ -146,6 +150,7 @@ def test_go_reads_both_urls_with_our_totals(project, service):
     assert go_total(project, f"{url}heap", "inuse_space", "-tagfocus=type=^bytearray$") == held
 
 
+@slow
 def test_the_server_bounds_what_it_is_asked_and_sends_no_source(project, service):
     server, url = serving(project, service, "--max-seconds", "2", "--max-requests", "1")
     assert with_descendants(service.pid) == [service.pid]

@@ -6,7 +6,7 @@ import sys
 import zipapp
 
 import pytest
-from support import count, need_module
+from support import count, need_module, slow
 
 SHOW_ENVIRONMENT = """
 import os, pickle, sys, traceback, warnings
@@ -62,6 +62,7 @@ def test_the_collector_is_left_as_python_started_it(project, setting):
     assert project.python("app.py", env=env).stdout == project.aprof("app.py", env=env).stdout == expected
 
 
+@slow
 @pytest.mark.parametrize(
     "ending",
     [
@@ -161,6 +162,7 @@ def test_pygments_prints_the_same_html_and_one_screen_of_report(project):
     assert done.stderr.count("(imports: --imports expands them)") == 1
 
 
+@slow
 def test_scope_options(project):
     project.write("mine/a.py", "def f(): return {1}")
     project.write("mine/b.py", "def f(): return {1}")
@@ -233,6 +235,7 @@ def test_lazy_imports(project):
     ] == [1, 1]
 
 
+@slow
 def test_other_import_hooks_work_and_what_they_load_is_counted_and_listed(project):
     need_module("typeguard")
     project.write("checked.py", "def f(n: int): return {n}")
@@ -259,6 +262,7 @@ def test_other_import_hooks_work_and_what_they_load_is_counted_and_listed(projec
     )
 
 
+@slow
 def test_the_cache_is_used_and_is_never_stale_or_poisonous(project):
     source = "import lib, sys\nprint(lib.f(), '_aprof.rewriting' in sys.modules)"
     library = project.write("lib.py", "def f(): return [1, __debug__]")

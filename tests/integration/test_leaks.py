@@ -6,7 +6,7 @@ import json
 import re
 
 import pytest
-from support import need_tool, wait_for
+from support import need_tool, slow, wait_for
 
 SERVICE = """
 import functools, logging, sys, time, aprof
@@ -61,6 +61,7 @@ def test_five_causes_are_five_findings_on_one_screen(project):
     assert project.report("--leaks", "--label", "route=/watch").count("growing by") == 1
 
 
+@slow
 def test_lost_references_and_malloc(project, faulty_extension):
     source = """
         import holders, time
@@ -86,6 +87,7 @@ def test_lost_references_and_malloc(project, faulty_extension):
     assert "C libraries' memory was not counted" in " ".join(project.report("--leaks").split())
 
 
+@slow
 def test_a_healthy_program_has_no_leak(project):
     source = """
         import collections, json, time
@@ -97,6 +99,7 @@ def test_a_healthy_program_has_no_leak(project):
     assert "Too short to tell" in project.aprof("--enable", "--leaks", "-c", "pass").stderr
 
 
+@slow
 def test_a_task_that_is_sometimes_running_and_sometimes_waiting(project):
     source = """
         import asyncio
@@ -113,6 +116,7 @@ def test_a_task_that_is_sometimes_running_and_sometimes_waiting(project):
     assert finding["container"] == "<task> -> consume(): seen" and finding["freed_at_exit"]
 
 
+@slow
 def test_what_a_running_call_holds_is_no_lost_reference(project):
     source = """
         import time
@@ -125,6 +129,7 @@ def test_what_a_running_call_holds_is_no_lost_reference(project):
     assert "a running call is building" in report and "list(rows())" in report and "lost" not in report
 
 
+@slow
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_workers_that_a_pool_ends_give_their_holders(project, method):
     source = f"""
@@ -149,6 +154,7 @@ while True:
 """
 
 
+@slow
 def test_a_live_service_and_its_workers(project):
     project.write("app.py", WORKERS)
     process = project.start("-W", "ignore", "app.py", env={"APROF_CONTROL": "1"})
@@ -188,6 +194,7 @@ def test_dump_at_has_holders(project):
     assert project.load(dump.name).retained_by("__main__.KEPT[*]") == 90_000_033
 
 
+@slow
 def test_every_format_has_the_holders(project):
     profile = project.profile("class Shop: pass\nSHOP = Shop(); SHOP.rows = [bytes(5_000_000)]", "--holders")
     total = sum(holder.bytes for holder in profile.holders)
@@ -236,6 +243,7 @@ def test_a_program_named_heap_still_runs(project):
     assert project.aprof("heap").stdout == "mine\n"
 
 
+@slow
 def test_the_marker(project):
     project.write(
         "test_it.py",

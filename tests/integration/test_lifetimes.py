@@ -9,7 +9,7 @@ import time
 import weakref
 
 import pytest
-from support import count
+from support import count, slow
 
 from _aprof.reports.lifetimes import find_leaks
 from _aprof.runtime.counting import labels
@@ -44,6 +44,7 @@ def test_depth_counts_the_allocating_function():
         assert [place.function.rpartition(".")[2] for place in row.stack] == callers
 
 
+@slow
 @pytest.mark.heavy
 def test_stacks_past_the_limit_overflow_and_totals_stay_exact(project):
     source = """
@@ -126,6 +127,7 @@ def test_collections_match_gc_stats_and_name_their_sites():
     assert count(run.profile, "set", "survived") == count(run.profile, "set", "collected") == 0
 
 
+@slow
 def test_the_gc_report_says_when_the_collector_is_not_the_problem(project):
     project.profile("for n in range(20_000): dropped = [n]\n__import__('time').sleep(0.3)")
     assert "not the problem" in project.report("--gc")

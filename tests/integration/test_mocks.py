@@ -1,7 +1,7 @@
 """The profiler neither calls a program's mocks nor fails because of them."""
 
 import pytest
-from support import count, need_module
+from support import count, need_module, slow
 
 MOCK_EVERYTHING = """
 import builtins, io, json, os, sys, time, zlib
@@ -24,6 +24,7 @@ for module, names in {
 WORK = "def work(): return [{n} for n in range(5)]\n"
 
 
+@slow
 @pytest.mark.parametrize("options", [[], ["--format", "json"], ["--format", "html"], ["--format", "text"]])
 def test_mocks_that_last_until_exit(project, options):
     project.write("late.py", WORK)
@@ -43,6 +44,7 @@ def test_the_api_under_mocks(project):
     assert count(project.load(), "set", kind="result") == 5
 
 
+@slow
 def test_pyfakefs_and_freezegun_that_last_until_exit(project):
     need_module("pyfakefs"), need_module("freezegun")
     project.write("late.py", WORK)

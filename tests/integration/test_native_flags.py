@@ -1,6 +1,7 @@
 """Which windows count native memory, for each way of asking."""
 
 import pytest
+from support import slow
 
 from _aprof.runtime.control import channel
 
@@ -16,6 +17,7 @@ PROGRAM = """
 """
 
 
+@slow
 @pytest.mark.parametrize(
     ("options", "variable", "setting", "expected"),
     [

@@ -7,7 +7,7 @@ import signal
 import sys
 
 import pytest
-from support import ROOT, count, need_module, wait_for
+from support import ROOT, count, need_module, slow, wait_for
 
 MAKE = """
 import concurrent.futures, multiprocessing, os, signal, subprocess, sys, time
@@ -30,6 +30,7 @@ def test_a_fork_counts_nothing_twice(project, ending):
     assert not list(project.path.glob("aprof-*"))
 
 
+@slow
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_pools_and_executors(project, method):
     source = f"""{MAKE}
@@ -68,6 +69,7 @@ def incomplete(profile):
     return " ".join(note.text for note in profile.notes if note.is_incomplete)
 
 
+@slow
 @pytest.mark.parametrize(
     ("start", "is_followed"),
     [
@@ -103,6 +105,7 @@ def test_other_programs_are_no_loss(project):
     assert not incomplete(project.profile(source + "subprocess.run([sys.executable, '--version'])"))
 
 
+@slow
 def test_joblibs_default_workers(project):
     need_module("joblib")
     source = f"{MAKE}import joblib\njoblib.Parallel(2)(joblib.delayed(make)(10) for _ in range(8))"
@@ -157,6 +160,7 @@ if __name__ == "__main__":
 """
 
 
+@slow
 def test_a_temporary_directory_that_cannot_be_written_to(project):
     project.write("app.py", POOL)
     done = project.aprof("--enable", "-o", "out.aprof", "app.py", "spawn", env={"TMPDIR": "/proc"})
@@ -190,6 +194,7 @@ os.wait()
     assert (made(project.profile(source)), project.last.stderr) == (110, "")
 
 
+@slow
 @pytest.mark.parametrize(("option", "in_first_process"), [("--no-native", "1"), ("--native", "2")])
 def test_no_worker_gets_a_thread_that_was_not_asked_for(project, option, in_first_process):
     source = f"""{MAKE}
@@ -268,6 +273,7 @@ def test_a_limit_on_file_size_does_not_kill_a_program_that_would_die_of_it(proje
     assert "File too large" in done.stderr
 
 
+@slow
 @pytest.mark.parametrize("command", ["sample", "trace"])
 def test_timing_follows_forks_and_names_the_rest(project, command):
     project.write("app.py", POOL)
@@ -304,6 +310,7 @@ def test_a_full_disk_gets_one_warning_and_the_program_goes_on(project):
     assert (done.stdout, done.stderr.count("No space left")) == ("done\n", 1)
 
 
+@slow
 def test_dask_workers_are_merged(project):
     need_module("distributed")
     project.write("work.py", MAKE)

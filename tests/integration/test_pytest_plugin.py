@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from support import need_module
+from support import need_module, slow
 
 SHOP = """
 class Line: pass
@@ -91,6 +91,7 @@ def test_c():
 """
 
 
+@slow
 def test_the_baseline_is_the_same_in_any_order_under_xdist_and_coverage(shop):
     shop.write("test_it.py", TESTS)
     ways = [
@@ -108,12 +109,14 @@ def test_the_baseline_is_the_same_in_any_order_under_xdist_and_coverage(shop):
     assert "Line() -> shop.Line: 40 before, 41 now" in run(shop, "--aprof-baseline=0.json", status=1)
 
 
+@slow
 def test_bad_baselines_are_refused(shop):
     shop.write("bad.json", "<<<<<<< HEAD")
     for name, saying in [("bad.json", "not a valid baseline"), ("none.json", "--aprof-update")]:
         assert saying in shop.python("-m", "pytest", f"--aprof-baseline={name}", status=4).stderr
 
 
+@slow
 def test_the_cell_magic_in_a_real_kernel(project):
     need_module("ipykernel")
     project.write(

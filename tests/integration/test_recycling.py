@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from services import CONTROL, Recording, is_on
-from support import count, wait_for
+from support import count, slow, wait_for
 
 #: Runs each line that it reads, and answers with the value.
 MASTER = """
@@ -55,6 +55,7 @@ def urgent(profile):
     return [note.text for note in profile.notes if note.severity != "info"]
 
 
+@slow
 @both_ways
 def test_every_way_of_starting_and_ending_is_counted_once(project, master, how):
     with Recording(project, master.pid, how):
@@ -73,6 +74,7 @@ def test_every_way_of_starting_and_ending_is_counted_once(project, master, how):
     assert urgent(profile) == []
 
 
+@slow
 def test_dumps_are_exact_while_workers_come_and_go(project, master):
     project.aprof("start", master.pid)
     print(
@@ -165,6 +167,7 @@ def test_a_master_that_exits_gives_all_its_counts(project, master):
     assert visits(project.load()) == 7
 
 
+@slow
 def test_a_recording_ends_in_every_worker_when_its_client_dies(project, master):
     client = project.start("-m", "aprof", "record", master.pid, "--seconds", "300")
     client.stderr.readline()
@@ -181,6 +184,7 @@ def test_a_python_child_without_a_channel_is_named(project, master):
     assert [f"{child} (python" in text for text in urgent(project.load())] == [True]
 
 
+@slow
 def test_the_bloated_worker_comes_first(project, master):
     with Recording(project, master.pid, "start"):
         master("[fork(lambda: visit(100_000)) for _ in range(4)]")
@@ -193,6 +197,7 @@ def test_the_bloated_worker_comes_first(project, master):
     project.refuses("report", "out.aprof", "--process", "1", saying="--by process lists")
 
 
+@slow
 @both_ways
 def test_the_scope_is_given_at_the_start_and_reaches_new_workers(project, master, how):
     master("__import__('json')")
@@ -203,6 +208,7 @@ def test_the_scope_is_given_at_the_start_and_reaches_new_workers(project, master
     assert "aprof:" not in master.process.communicate("")[1]
 
 
+@slow
 def test_the_variables_are_obeyed_without_the_launcher(project):
     variables = {"APROF_ENABLE": "1", "APROF_OUTPUT": "out.aprof", "APROF_STACK": "3"}
     master = Master(project, env=CONTROL | variables)

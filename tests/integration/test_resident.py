@@ -4,7 +4,7 @@ The truth is what each program touches. `mmap` stands for a private allocator.
 """
 
 import pytest
-from support import count, need_module
+from support import count, need_module, slow
 
 MB = 10**6
 HELPERS = """
@@ -85,6 +85,7 @@ ALL_COUNTED = {
 }
 
 
+@slow
 @pytest.mark.parametrize("source", ALL_COUNTED.values(), ids=ALL_COUNTED)
 def test_counted_memory_gets_no_estimate(project, source):
     assert estimates(profile_of(project, source), "bytes") == {}
@@ -105,6 +106,7 @@ def test_an_untouched_array_is_not_resident_and_touching_it_is_not_counted_twice
     assert profile.memory[0].end.untouched / MB == about(100)
 
 
+@slow
 @pytest.mark.parametrize("option", ["--native", "--no-native"])
 def test_the_balance_adds_up_to_what_the_kernel_says(project, option):
     source = """

@@ -3,7 +3,7 @@ import threading
 import time
 
 import pytest
-from support import count
+from support import count, slow
 
 from instrument import AprofError, OptionError, sample_thread, sampling
 
@@ -34,6 +34,7 @@ def share(profile, function):
     return count(below, field="nanoseconds") / count(profile, field="nanoseconds")
 
 
+@slow
 @pytest.mark.parametrize(("in_heavy", "in_light"), [(int, int), (os.getcwd, int), (int, os.getcwd)])
 def test_shares_match_the_clock_whoever_releases_the_gil(in_heavy, in_light):
     spent.clear()

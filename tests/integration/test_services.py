@@ -98,15 +98,9 @@ def assert_twenty(profile, source, key, value):
     assert profile.entries(key) == {value: 20}
 
 
-@pytest.mark.parametrize(
-    ("how", "preload"),
-    [
-        ("start", False),
-        ("record", True),
-        pytest.param("start", True, marks=slow),
-        pytest.param("record", False, marks=slow),
-    ],
-)
+@slow
+@pytest.mark.parametrize("how", ["start", "record"])
+@pytest.mark.parametrize("preload", [False, True])
 def test_django_under_gunicorn_with_recycling(project, how, preload):
     need_module("rest_framework")
     project.write("shop.py", DJANGO)

@@ -10,7 +10,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 import pytest
-from support import count, need_module, need_tool
+from support import count, need_module, need_tool, slow
 
 from _aprof.runtime.model.grouping import function_of, inclusive
 from instrument import (
@@ -127,6 +127,7 @@ def test_time_is_own_and_inclusive():
     assert below[own["outer"].place] >= own["outer"].nanoseconds + own["inner"].nanoseconds
 
 
+@slow
 @pytest.mark.core
 def test_deep_recursion_survives(project):
     source = """

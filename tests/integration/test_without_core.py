@@ -1,7 +1,7 @@
 """People record on a server and read on a laptop. test_installing.py has the real installations."""
 
 import pytest
-from support import ROOT
+from support import ROOT, slow
 
 import instrument
 from _aprof.reports.view import FORMATS
@@ -60,6 +60,7 @@ def test_marked_code_runs_and_measuring_is_refused(checkout):
     assert checkout.python("app.py").stdout == f"{len(instrument.__all__)}\n"
 
 
+@slow
 @pytest.mark.parametrize("format", FORMATS)
 def test_reading_needs_nothing_of_linux(project, format):
     project.python("-c", LIKE_WINDOWS, "report", SAMPLE, "--format", format, "-o", "there")

@@ -15,11 +15,12 @@ from support import ROOT, slow
 from _aprof.runtime.model.notes import Code
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+SLOW_PAGES = {"tutorial.md", "leak-tutorial.md", "testing.md"}
 
 
 @pytest.mark.parametrize(
     "page",
-    [pytest.param(page, id=page.name, marks=[slow] * (page.name == "leak-tutorial.md")) for page in PAGES],
+    [pytest.param(page, id=page.name, marks=[slow] * (page.name in SLOW_PAGES)) for page in PAGES],
 )
 def test_commands_examples_and_links_work(project, page):
     text = page.read_text()

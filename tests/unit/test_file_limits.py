@@ -9,7 +9,7 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from support import count
+from support import count, slow
 
 from _aprof import exports
 from _aprof.output import deliver, render
@@ -166,6 +166,7 @@ def test_an_export_that_would_be_huge_is_shortened_and_says_so(monkeypatch, tmp_
     assert "more than 64 callers" in capfd.readouterr().err
 
 
+@slow
 def test_a_deep_recursion_is_saved_whole(project):
     """40 rows at each of 1,700 depths have 58 million frames between them."""
     program = f"import sys; sys.setrecursionlimit(9000)\ndef walk(n):\n  {'{n}; ' * 40}n and walk(n - 1)\nwalk(1699)"
@@ -175,6 +176,7 @@ def test_a_deep_recursion_is_saved_whole(project):
     assert "overflow" not in codes(profile)
 
 
+@slow
 def test_saving_holds_one_copy_of_the_rows(project):
     program = """
         import collections, instrument, operator, tracemalloc

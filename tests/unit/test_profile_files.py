@@ -5,7 +5,7 @@ import zlib
 from dataclasses import replace
 
 import pytest
-from support import ROOT, count
+from support import ROOT, count, slow
 
 from _aprof.output import render
 from _aprof.reports.view import FORMATS, View
@@ -85,6 +85,7 @@ def test_a_decompression_bomb_is_refused(monkeypatch):
         Profile.from_bytes(HEADER + zlib.compress(b" " * (2 << 20)))
 
 
+@slow
 def test_a_fuzzed_file_is_refused_or_renders():
     rng, text = random.Random(1), zlib.decompress(SAMPLE.read_bytes()[10:])
     junk = [
@@ -144,6 +145,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("p", b"old")]
 
 
+@slow
 def test_merging_matches_code_wherever_it_is_installed(project):
     for host in ("a", "b"):
         project.write(f"{host}/app.py", "def make(): return {1}\nmake(); make()")

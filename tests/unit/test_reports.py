@@ -8,7 +8,7 @@ import sys
 import zlib
 
 import pytest
-from support import ROOT
+from support import ROOT, slow
 
 from _aprof.output import render
 from _aprof.reports.view import View
@@ -111,6 +111,7 @@ def test_the_stack_profile_finds_the_caller_that_the_flat_one_hides(project):
     assert re.findall(r"__main__\.(\w+)", project.report("--tree"))[:2] == ["solutions", "solutions"]
 
 
+@slow
 def test_no_source_keeps_source_out(project):
     profile = project.profile("made = ['secret', len]", "--no-source")
     assert profile.sources == {}
@@ -136,6 +137,7 @@ def test_annotate_shows_the_margin_and_notices_a_change(project):
     assert "n = {n}" in shown
 
 
+@slow
 @pytest.mark.parametrize("options", [[], ["--no-source"]])
 def test_diff_matches_sites_across_moved_lines_and_paths(project, options):
     body = "def steady():\n    return [{{n}} for n in range(100)]\ndef varies():\n    return [bytearray(n) for n in [900] * {}]\nsteady(); varies()"
