@@ -38,10 +38,9 @@ def test_the_allocating_package_is_named_and_its_frames_are_kept(project, instal
     report = " ".join(project.report().split())
     assert "in inner (via outer)" in report and "--include inner opens" in report
     assert project.report("--by", "package").splitlines()[3].endswith("inner")
-    heaviest = max(
-        project.report("--format", "collapsed").splitlines(), key=lambda line: int(line.split()[-1])
-    )
-    frames = [frame.split()[0] for frame in heaviest.split(";")]
+    lines = project.report("--format", "collapsed").splitlines()
+    (line,) = (line for line in lines if ";bytearray in inner" in line)
+    frames = [frame.split()[0] for frame in line.split(";")]
     assert frames[:-1] == ["__main__.<module>", "__main__.mine", "outer.work", "outer.deeper", "inner.make"]
 
 
