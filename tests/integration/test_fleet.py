@@ -145,9 +145,10 @@ def test_go_reads_both_urls_with_our_totals(project, service):
     assert go_total(project, f"{url}allocs", "alloc_space") == project.load().total_bytes
 
     project.aprof("heap", service.pid, "-o", "out.aprof")
-    held = sum(h.bytes for h in project.load().holders if h.type == "bytearray")
+    storage = "bytes" if sys.version_info >= (3, 15) else "bytearray"  # there, a bytearray holds a bytes
+    held = sum(h.bytes for h in project.load().holders if h.type == storage)
     assert held > 121_000
-    assert go_total(project, f"{url}heap", "inuse_space", "-tagfocus=type=^bytearray$") == held
+    assert go_total(project, f"{url}heap", "inuse_space", f"-tagfocus=type=^{storage}$") == held
 
 
 @slow
