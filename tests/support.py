@@ -17,7 +17,7 @@ from instrument import Profile
 ROOT = Path(__file__).parent.parent
 #: CI sets this where every outside tool and library is installed, so that none can be skipped.
 REQUIRE_TOOLS = bool(os.environ.get("APROF_TESTS_REQUIRE_TOOLS"))
-#: CI sets the variable for the oldest Python and a recent one.
+#: CI sets the variable for one run of the whole suite.
 IS_THOROUGH = bool(os.environ.get("APROF_TESTS_SLOW"))
 TOGGLES = 10_000 if IS_THOROUGH else 200
 slow = pytest.mark.skipif(not IS_THOROUGH, reason="set APROF_TESTS_SLOW=1")

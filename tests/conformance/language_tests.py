@@ -22,6 +22,9 @@ MODULES = """
     sys_settrace threading traceback tuple unpack unpack_ex weakref with yield_from
 """.split()  # noqa: SIM905
 
+#: These mostly sleep, so they start first, and the others run beside them.
+SLEEPY = {"signal", "threading"}
+
 #: Tests that assert on the implementation, by the end of their id, with the one failure allowed.
 EXPECTED = {
     "test_genexps.__test__.doctests": "max(tupleids) - min(tupleids)",  # that a tuple's address is reused
@@ -78,7 +81,8 @@ def compare(name):
 def main(names):
     if importlib.util.find_spec("test") is None or importlib.util.find_spec("test.test_grammar") is None:
         sys.exit("This Python has no `test` package. Use a pyenv build, or install libpython3.11-testsuite.")
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    names = sorted(names, key=lambda name: name not in SLEEPY)
+    with ThreadPoolExecutor(os.cpu_count() + 1) as pool:
         results = list(pool.map(compare, names))
     problems = [problem for _, found in results for problem in found]
     print(
