@@ -127,7 +127,6 @@ def test_collections_match_gc_stats_and_name_their_sites():
     assert count(run.profile, "set", "survived") == count(run.profile, "set", "collected") == 0
 
 
-@slow
 def test_the_gc_report_says_when_the_collector_is_not_the_problem(project):
     project.profile("for n in range(20_000): dropped = [n]\n__import__('time').sleep(0.3)")
     assert "not the problem" in project.report("--gc")

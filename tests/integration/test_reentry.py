@@ -8,14 +8,13 @@ import signal
 import sys
 
 import pytest
-from support import ROOT, core, count, slow
+from support import ROOT, core, count
 
 from instrument import aprof_snapshot, label, profiling
 
 pytestmark = pytest.mark.core
 
 
-@slow
 @pytest.mark.heavy
 @pytest.mark.parametrize("seed", range(int(os.environ.get("APROF_TESTS_SEEDS", 2))))
 def test_random_calls_from_everywhere(project, seed):
