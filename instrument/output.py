@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable
 from typing import TextIO
 
+from .reports.combinations import asks_for_report
 from .reports.view import View
 from .runtime.descriptors import ErrorStream
 from .runtime.errors import OptionError, warn
@@ -35,7 +36,7 @@ def _print_text(prepared: Profile, view: View, stream: TextIO) -> None:
     from .reports.page import Page
     from .reports.text import write_report
 
-    page = Page(stream)
+    page = Page(stream, view.exact)
     write_report(page, prepared, view)
     page.print()
 
@@ -77,7 +78,7 @@ def check_destination(path: str | None, view: View, stream: TextIO) -> None:
 def deliver(
     profile: Profile, view: View, path: str | None, stream: TextIO | None, *, quiet: bool = False
 ) -> None:
-    """With a path and no format this saves the whole profile: filters are for reading it.
+    """With a path and no format this saves the whole profile, and prints any report that the view asks for.
 
     Urgent notes that the user would not see in the output go to stderr, unless `quiet`.
     """
@@ -106,7 +107,20 @@ def deliver(
         _print(prepared, view, stream)
     if not quiet and (path or is_saved or stream is None or not _shows_notes(view, stream)):
         recorded = set(profile.notes)
-        warn_about((note for note in prepared.notes if note.is_urgent or note not in recorded), view.notes)
+        lists_all = view.notes and (is_saved or view.format in _WITHOUT_NOTES)
+        notes = (note for note in prepared.notes if lists_all or note.is_urgent or note not in recorded)
+        warn_about(notes, view.notes)
+    if is_saved and not quiet and asks_for_report(view):
+        _report_beside_file(profile, view)
+
+
+def _report_beside_file(profile: Profile, view: View) -> None:
+    """The profile is safe by now, so a view that it cannot give is no failure."""
+    try:
+        with ErrorStream() as stream:
+            _print_text(_prepared(profile, view), view, stream)
+    except (OptionError, OSError) as error:
+        warn(f"the profile is saved, but there is no report: {error}")
 
 
 def _print(prepared: Profile, view: View, stream: TextIO) -> None:

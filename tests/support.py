@@ -68,7 +68,10 @@ class Project:
         """Makes this an unbuilt checkout, which `python -m instrument` then runs."""
         for package in ("runtime", "instrument"):
             shutil.copytree(
-                ROOT / package, self.path / package, symlinks=True, ignore=shutil.ignore_patterns("*.so")
+                ROOT / package,
+                self.path / package,
+                symlinks=True,
+                ignore=shutil.ignore_patterns("*.so", "node_modules"),
             )
 
     def _settings(self, env):

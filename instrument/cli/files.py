@@ -1,6 +1,7 @@
 """The commands that read saved profiles."""
 
 import gc
+import io
 import json
 import os
 import sys
@@ -8,6 +9,7 @@ from typing import Any
 
 import click
 
+from ..exports import html
 from ..output import STANDARD_STREAM, check_destination, deliver, warn_about
 from ..reports import annotate as annotation
 from ..reports.diff import Difference
@@ -16,7 +18,7 @@ from ..reports.page import Page
 from ..reports.selection import for_profile, lacking_label, select
 from ..reports.view import View
 from ..runtime.errors import OptionError, warn
-from ..runtime.files import check_writable
+from ..runtime.files import check_writable, write_output
 from ..runtime.model import merging, storage
 from ..runtime.model.caveats import caveats, is_incomplete
 from ..runtime.model.notes import INCOMPLETE_PREFIX
@@ -59,13 +61,17 @@ def _percentage(value: Any) -> float:
 def report(files: tuple[str, ...], output: str | None, **values: Any) -> None:
     """Show or export profiles. Several are added up."""
     view = options.view_of(values)
+    _check_output(output, files)
+    deliver(_load(files), view._replace(format=view.format or "text"), output, sys.stdout)
+
+
+def _check_output(output: str | None, files: tuple[str, ...]) -> None:
     if output and output != STANDARD_STREAM:
         check_writable(output)
         if any(_is_same_file(output, file) for file in files):
             raise OptionError(
                 f"-o {output} would overwrite the profile that it reports on. Choose another name."
             )
-    deliver(_load(files), view._replace(format=view.format or "text"), output, sys.stdout)
 
 
 def _is_same_file(left: str, right: str) -> bool:
@@ -93,6 +99,20 @@ def _refusal(profiles: dict[str, Profile]) -> str | None:
     )
 
 
+def _show_difference(difference: Difference | HeapDifference, view: View, path: str | None) -> None:
+    stream = io.StringIO() if path else sys.stdout
+    if view.format == "json":
+        print(json.dumps(difference.to_document()), file=stream)
+    elif view.format == "html":
+        stream.write(html.render_difference(difference, view))
+    else:
+        page = Page(stream, view.exact)
+        difference.write(page)
+        page.print()
+    if path and isinstance(stream, io.StringIO):
+        write_output(path, stream.getvalue().encode())
+
+
 @click.command(
     params=[
         option(
@@ -101,7 +121,9 @@ def _refusal(profiles: dict[str, Profile]) -> str | None:
             help="Exit with 1 if the total grew more.",
         ),
         flag("--allow-incomplete", "Let --fail-over judge a profile that is incomplete."),
-        option("--format", type=click.Choice(["text", "json"]), help="How to print the differences."),
+        option("--format", type=click.Choice(["text", "json", "html"]), help="How to show the differences."),
+        options.output_option("Write to FILE."),
+        flag("--no-source", "Keep source text out of the output."),
         flag("--holders", "Compare who holds the heap. This is the default for two heaps."),
         *options.selection_options(),
     ]
@@ -110,21 +132,18 @@ def _refusal(profiles: dict[str, Profile]) -> str | None:
 @click.argument("new")
 def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **values: Any) -> None:
     """Show what grew and what shrank. Imports are left aside."""
-    view = options.view_of(values)
-    if view.by == "process":
-        raise OptionError("processes differ from one run to the next, so they cannot be compared. Drop --by.")
+    view, output = options.view_of(values, "diff"), values["output"]
+    _check_output(output, (old, new))
     loaded = [_read(path) for path in (old, new)]
     if any(for_profile(view, profile).section == "holders" for profile in loaded):
-        view = view._replace(section="holders")
-        if view.by not in (None, "type"):
-            raise OptionError("heaps are compared by holder, or --by type. Drop --by.")
+        view = options.checked(view._replace(section="holders"), "diff")
         if lacking := [path for path, profile in zip((old, new), loaded, strict=True) if not profile.heaps]:
             raise OptionError(
                 f"{lacking[0]} has no holders to compare. Save it with --holders, or `aprof heap`."
             )
     if text := lacking_label(view, *loaded):
         raise OptionError(f"these profiles cannot be compared --by {view.by}. {text}")
-    before, after = (select(profile, view) for profile in loaded)
+    before, after = (select(profile, view._replace(format=None)) for profile in loaded)
     refusal = None if fail_over is None or allow_incomplete else _refusal({old: before, new: after})
     if fail_over is not None and before.rows and not after.started_ns and not refusal:
         raise OptionError(f"{new} counted nothing, so it cannot pass. Record it with --enable.")
@@ -134,15 +153,11 @@ def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **
         raise OptionError(
             "--fail-over judges exact figures, and --type leaves only estimates. Drop one of them."
         )
-    if view.format == "json":
-        click.echo(json.dumps(difference.to_document()))
+    _show_difference(difference, view, None if output == STANDARD_STREAM else output)
+    if view.format in ("json", "html") or output:
         warn_about(() if refusal else difference.gaps)
         for text in difference.blind_spots:
             warn(text)
-    else:
-        page = Page(sys.stdout)
-        difference.write(page)
-        page.print()
     if refusal:
         raise OptionError(refusal)
     if fail_over is not None:
@@ -160,7 +175,9 @@ def annotate(file: str, sources: tuple[str, ...], **values: Any) -> None:
 
     FILE is a profile. Name SOURCES to see them whole; otherwise the heaviest files are excerpted.
     """
-    view = options.view_of(values)
-    page = Page(sys.stdout)
+    view = options.view_of(values, "annotate")
+    if sources and (view.top is not None or view.sort != "bytes"):
+        raise OptionError("--top and --sort choose the files, and so do SOURCES. Drop one or the other.")
+    page = Page(sys.stdout, view.exact)
     annotation.annotate(page, select(_read(file), view), view, sources)
     page.print()

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from ..output import check_destination
-from ..reports.view import FORMATS, SECTIONS, WALKED, View
+from ..reports.combinations import conflicts
+from ..reports.view import FORMATS, SECTIONS, View
 from ..runtime.counting import recording
 from ..runtime.counting.patterns import Scope, patterns
 from ..runtime.counting.recording import Recording
@@ -120,6 +122,7 @@ def selection_options() -> list[click.Option]:
         repeated("--label", "key=value", "Only what has this label."),
         repeated("--thread", "name", "Only this thread."),
         option("--process", type=click.IntRange(min=1), metavar="PID", help="Only this process of several."),
+        flag("--exact", "Show bytes in full, as when the output is piped."),
     ]
 
 
@@ -128,6 +131,7 @@ def view_options() -> list[click.Option]:
         option("--format", type=click.Choice(FORMATS), metavar="FORMAT", help=f"{', '.join(FORMATS)}."),
         *selection_options(),
         flag("--tree", "Show a call tree."),
+        flag("--all-frames", "With --tree or --sort stack, do not fold the frames of libraries."),
         flag("--holders", "Show who keeps memory alive."),
         flag("--leaks", "Show what keeps growing, who holds it, and where it was made."),
         flag("--gc", "Show collector pauses, and the sites behind them."),
@@ -143,7 +147,7 @@ def _at_most_one(values: Values, names: Iterable[str]) -> str | None:
     return given[0] if given else None
 
 
-def view_of(values: Values) -> View:
+def view_of(values: Values, command: str = "report") -> View:
     direct = {name: values[name] for name in View._fields if name in values}
     view = View(
         **direct,
@@ -151,15 +155,17 @@ def view_of(values: Values) -> View:
         section=_at_most_one(values, SECTIONS),
         source=not values.get("no_source"),
     )
-    if view.section in WALKED and view.measure != "allocated":
-        raise OptionError(f"--{view.section} and --{view.measure} are different reports. Choose one.")
-    if view.section == "holders" and view.by and view.format not in (None, "text"):
-        raise OptionError(f"--holders takes --by only as text. Drop --by, or --format {view.format}.")
-    has_format = view.section == "holders" or (view.section, view.format) == ("leaks", "json")
-    if view.section and view.format not in (None, "text") and not has_format:
-        raise OptionError(
-            f"--{view.section} is a text report. Drop --format, or read the same data from --format json."
-        )
+    return checked(view, command)
+
+
+def checked(view: View, command: str) -> View:
+    """A default from the project or the environment gives way where it does not apply. A flag is refused."""
+    context = click.get_current_context(silent=True)
+    for field, message in conflicts(view, command):
+        source = context and context.get_parameter_source(field)
+        if source not in (ParameterSource.DEFAULT_MAP, ParameterSource.ENVIRONMENT):
+            raise OptionError(message)
+        view = view._replace(**{field: View._field_defaults[field]})
     return view
 
 

@@ -17,7 +17,7 @@ def _perf(**values: Any) -> None:
     if values["output"]:
         check_writable(values["output"])
     profile, status = record(program.words, values["event"], values["frequency"], values["regions"])
-    if profile.stack_depth > 1 and view.format in (None, "text") and not view.by:
+    if profile.stack_depth > 1 and view.format in (None, "text") and not (view.by or view.section):
         view = view._replace(section="tree")
     deliver(profile, view._replace(notes=True), values["output"], sys.stderr)
     sys.exit(status)

@@ -142,7 +142,7 @@ def record(**values: Any) -> None:
 @pid_argument
 def top(interval: float, seconds: float, **values: Any) -> None:
     """Show a live table of what a process allocates, until Ctrl-C."""
-    table = LiveTable(options.view_of(values), sys.stdout, in_place=True)
+    table = LiveTable(options.view_of(values, "top"), sys.stdout, in_place=True)
     remote.check_abilities(values)
     run = RemoteRecording(values["pid"], "record", seconds, remote.counting_request(values))
     with contextlib.closing(run), contextlib.suppress(KeyboardInterrupt):

@@ -7,7 +7,7 @@ import select
 import signal
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..runtime.control.channel import TIMEOUT, Client, Message
 from ..runtime.errors import ControlError
@@ -241,7 +241,7 @@ class RemoteRecording:
     def _sum(self, notes: list[Note]) -> Profile:
         running = [member.latest for member in self._members.values() if member.latest]
         profile = merge([*self._root, *running, *([self._ended.profile()] if self._has_ended else [])])
-        return profile.with_notes((*self._notes, *notes, *profile.notes))
+        return replace(profile, is_window=True).with_notes((*self._notes, *notes, *profile.notes))
 
     def close(self) -> None:
         for member in self._members.values():

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from ..reports.view import View
+from ..reports.view import STACK_FORMATS, View
 from ..runtime.model import folding
 from ..runtime.model.profile import Profile
 from ..runtime.model.stacks import with_callees
-from . import callgrind, holders, html, pprof, records, stacks
+from . import callgrind, holders, html, pprof, records, stacks, sums
 
 RENDERERS: dict[str | None, Callable[[Profile, View], str | bytes]] = {
     "json": records.to_json,
@@ -25,17 +25,17 @@ MAX_FRAMES: dict[str | None, int] = {
     "json": 4_000_000,
     **dict.fromkeys(("csv", "html", "pprof", "speedscope", "collapsed"), 16_000_000),
 }
-#: These know only stacks, so a library's frames go below the site that called it.
-_WHOLE_STACKS = ("pprof", "callgrind", "speedscope", "collapsed")
 #: A stack of up to this many callers is always whole.
 MIN_DEPTH = 64
 
 
 def fitted(profile: Profile, view: View) -> Profile:
     """With the stacks that the view asks for, no deeper than its format can take."""
-    if view.section == "holders" and view.format not in ("json", "csv", "markdown"):
+    if view.section == "holders" and view.format in STACK_FORMATS:
         return holders.as_stacks(profile, view)
-    if view.format in _WHOLE_STACKS:
+    if view.format in STACK_FORMATS:
+        profile = sums.regrouped_stacks(profile, view)
+        # These know no sites, so a library's frames go below the one that called it.
         profile = replace(profile, rows=with_callees(profile.rows))
     if view.format not in MAX_FRAMES:
         return profile

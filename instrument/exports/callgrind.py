@@ -82,6 +82,7 @@ def render(profile: Profile, view: View) -> str:
         "# callgrind format", "version: 1", "creator: aprof",
         f"cmd: {printable(profile.command) or 'python'}",
         *(f"desc: {text}" for text in headlines(profile.notes, "`aprof report --notes`")),
+        *(f"desc: {text}" for text in preamble.filters(view)),
         *(f"desc: {text}" for text in (*preamble.balance(profile, view), *preamble.estimates(profile))),
         "positions: instr line", f"events: {' '.join(events)}", f"summary: {numbers(total)}",
     ]  # fmt: skip

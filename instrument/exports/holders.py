@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from operator import attrgetter
 
 from ..reports import holders as report
 from ..reports.selection import holder_filter
@@ -19,7 +20,8 @@ _GRAPHS = ("pprof", "callgrind")
 
 
 def selected(profile: Profile, view: View) -> list[Holder]:
-    return sorted(filter(holder_filter(view), profile.holders), key=lambda holder: -holder.bytes)
+    order = attrgetter("count" if view.sort == "count" else "bytes")
+    return sorted(filter(holder_filter(view), profile.holders), key=order, reverse=True)
 
 
 def as_stacks(profile: Profile, view: View) -> Profile:
@@ -28,8 +30,6 @@ def as_stacks(profile: Profile, view: View) -> Profile:
     @cache
     def frames(path: Path) -> tuple[Place, ...]:
         place = Place("".join(path) if view.format in _GRAPHS else path[-1].strip())
-        if view.format == "html":  # its graph shows the step, and its table the whole path
-            place = Place(path[-1], "".join(path[:-1]))
         return (place, *(frames(path[:-1]) if path[1:] else ()))
 
     def row_of(holder: Holder) -> Row:
@@ -50,7 +50,7 @@ def summary(profile: Profile, view: View) -> Iterator[list[str]]:
     """As `model.summary` gives it."""
     whole = report.Entry((), selected(profile, view))
     yield ["%", "Bytes", "Count", "Holder"]
-    for entry in limited(report.entries(whole.holders), view.top):
+    for entry in limited(report.entries(whole.holders, view.sort), view.top):
         mark = "~" * any(holder.estimated for holder in entry.holders)
         yield [
             percent(entry.bytes, whole.bytes),

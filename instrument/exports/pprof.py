@@ -55,7 +55,12 @@ def _labels_of(row: Row) -> Iterable[tuple[str, str]]:
 def _comments(profile: Profile, view: View) -> Iterable[str]:
     """pprof prints them above each report, except those that start with `#`."""
     said = caveats(profile.notes, "`pprof -comments`")
-    yield from (*said, *preamble.balance(profile, view), *preamble.estimates(profile))
+    yield from (
+        *said,
+        *preamble.filters(view),
+        *preamble.balance(profile, view),
+        *preamble.estimates(profile),
+    )
     for note in profile.notes:
         if sentence(note) not in said:
             yield f"# {sentence(note)}" if note.is_incomplete else note.text

@@ -25,7 +25,7 @@ from ..runtime.model.rows import Place, Row
 from ..runtime.model.stacks import OncePerStack
 from ..runtime.model.statistics import entered_keys
 from ..runtime.model.summary import summary
-from . import holders, preamble
+from . import holders, preamble, sums
 
 JSON_VERSION = 1
 _PLACE_KEYS = (
@@ -50,8 +50,9 @@ def _place_fields(profile: Profile) -> Callable[[Place], dict[str, Any]]:
     return fields
 
 
-def _heaviest_first(profile: Profile) -> list[Row]:
-    return sorted(profile.rows, key=metric_of(profile).weight, reverse=True)
+def _in_order(profile: Profile, view: View) -> list[Row]:
+    metric = metric_of(profile)
+    return sorted(profile.rows, key=metric.tally if view.sort == "count" else metric.weight, reverse=True)
 
 
 def _memory_fields(record: Memory) -> dict[str, Any]:
@@ -109,15 +110,21 @@ def _walked_fields(profile: Profile, view: View) -> dict[str, Any]:
         }
 
     if view.section == "leaks":
-        return {
-            "leaks": leaks.Report(profile, holder_filter(view), is_filtered(view)).to_document(origin_fields)
-        }
-    return {"holders": list(map(holder_fields, holders.selected(profile, view)))} if profile.heaps else {}
+        report = leaks.Report(profile, holder_filter(view), is_filtered(view))
+        return {"leaks": report.to_document(origin_fields, view.top)}
+    listed = holders.selected(profile, view)[: view.top or None]
+    return {"holders": list(map(holder_fields, listed))} if profile.heaps else {}
 
 
 def to_json(profile: Profile, view: View) -> str:
     fields, keys = _place_fields(profile), kind_of(profile).columns + kind_of(profile).last_columns
     place_text = cache(lambda place: json.dumps(fields(place)))
+    # With --by, --top is of the groups. The rows stay whole.
+    listed = _in_order(profile, view)[: None if view.by else view.top or None]
+
+    def row_fields(row: Row) -> dict[str, Any]:
+        return {**fields(row.place), **{key: getattr(row, key) for key in keys}, "labels": dict(row.labels)}
+
     header = {
         "version": JSON_VERSION,
         **{key: getattr(profile, key) for key in ("kind", "command", "python", "elapsed", "processes")},
@@ -139,18 +146,22 @@ def to_json(profile: Profile, view: View) -> str:
             for value, cost in costs(profile, key, view.imports).items()
         ],
         "memory": list(map(_memory_fields, profile.memory)),
+        "filters": view.filters,
+        "rows_left_out": len(profile.rows) - len(listed),
         **_walked_fields(profile, view),
     }
+    if view.by:
+        header["groups"] = [{"group": name, **row_fields(row)} for name, row in sums.groups(profile, view)]
 
     def row_text(row: Row) -> str:
-        own = {**fields(row.place), **{key: getattr(row, key) for key in keys}, "labels": dict(row.labels)}
+        own = row_fields(row)
         own.update(
             {name: series for name, series in (("timeline", row.timeline), ("heap", row.heap)) if series}
         )
         stack, callees = (", ".join(map(place_text, places)) for places in (row.stack, row.callees))
         return f'{json.dumps(own)[:-1]}, "stack": [{stack}], "callees": [{callees}]}}'
 
-    rows = ",\n".join(map(row_text, _heaviest_first(profile)))
+    rows = ",\n".join(map(row_text, listed))
     return f'{json.dumps(header)[:-1]}, "rows": [\n{rows}\n]}}\n'
 
 
@@ -168,7 +179,7 @@ def _holders_to_csv(profile: Profile, view: View) -> str:
     writer.writerow(
         ["holder", "type", "count", "bytes", "estimated", "also", "function", "file", "line", "labels"]
     )
-    for holder in holders.selected(profile, view):
+    for holder in holders.selected(profile, view)[: view.top or None]:
         row = holder.origin
         made = (row.place.name, row.file, row.line, labels_text(row)) if row else ("",) * 4
         own = (holder.name, holder.type, holder.count, holder.bytes, holder.estimated, "".join(holder.also))
@@ -186,10 +197,13 @@ def to_csv(profile: Profile, view: View) -> str:
     stream = io.StringIO()
     writer = csv.writer(stream)
     last_keys = kind_of(profile).last_columns
-    writer.writerow([*_PLACE_KEYS, "source", *keys, "labels", "stack", *last_keys])
-    for row in _heaviest_first(profile):
+    writer.writerow(
+        [*_PLACE_KEYS, "source", *keys, "labels", "stack", *last_keys, *["group"] * bool(view.by)]
+    )
+    named = sums.groups(profile, view) if view.by else [("", row) for row in _in_order(profile, view)]
+    for name, row in named[: view.top or None]:
         own = (*(getattr(row, key) for key in keys), labels_text(row), callers(row.stack))
-        last = (getattr(row, key) for key in last_keys)
+        last = (*(getattr(row, key) for key in last_keys), *[name] * bool(view.by))
         writer.writerow([*place_cells(row.place), *map(_cell, own), *map(_cell, last)])
     return stream.getvalue()
 
@@ -207,8 +221,8 @@ def to_markdown(profile: Profile, view: View) -> str:
         *([*line[:3], *map(escape, line[3:])] for line in lines),
     ]
     said = [] if view.notes else caveats(profile.notes)
-    said += (sentence(n) for n in profile.notes if n.is_urgent and (view.notes or not n.is_incomplete))
-    said += preamble.balance(profile, view)
+    said += (sentence(n) for n in profile.notes if view.notes or (n.is_urgent and not n.is_incomplete))
+    said += (*preamble.filters(view), *preamble.balance(profile, view))
     # A colon that ends a word starts no emoji or link, and scripts search for "Incomplete:".
     alerts = "".join("> " + escape(text).replace("\\: ", ": ") + "\n\n" for text in said)
     return alerts + "".join(f"| {' | '.join(line)} |\n" for line in table)

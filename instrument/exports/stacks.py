@@ -12,15 +12,21 @@ from ..runtime.model.naming import frame_name, printable, type_frame
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place, Row
 from ..runtime.model.stacks import by_stack
+from . import preamble
 
 
-def _weights(profile: Profile) -> dict[tuple[Place, ...], int]:
-    """A type is a frame that has no file."""
+def _weights(profile: Profile, view: View) -> dict[tuple[Place, ...], int]:
+    """A type is a frame that has no file. Frames are functions, or with --by site, lines."""
     weights, metric = Counter[tuple[Place, ...]](), metric_of(profile)
-    whole = cache(Place.whole_function)
+
+    @cache
+    def whole(place: Place) -> Place:
+        line = place.line if view.by == "site" else place.first_line
+        return place._replace(first_line=line).whole_function()
 
     def leaves(row: Row) -> tuple[Place, ...]:
-        return (whole(row.place), type_frame(row)) if row.type else (whole(row.place),)
+        has_type = row.type and (view.by != "function" or row.estimated)  # which only its type can mark
+        return (whole(row.place), type_frame(row)) if has_type else (whole(row.place),)
 
     for stack, rows in by_stack(profile.rows):
         callers = tuple(map(whole, reversed(stack)))
@@ -36,12 +42,12 @@ def to_collapsed(profile: Profile, view: View) -> str:
         return re.sub(r"(\s[\d.]+|_\[\w\])$", r"\1_", frame_name(place).replace(";", ":"))
 
     return "".join(
-        f"{';'.join(map(name, frames))} {weight}\n" for frames, weight in _weights(profile).items()
+        f"{';'.join(map(name, frames))} {weight}\n" for frames, weight in _weights(profile, view).items()
     )
 
 
 def to_speedscope(profile: Profile, view: View) -> str:
-    weights = _weights(profile)
+    weights = _weights(profile, view)
     numbers: dict[Place, int] = {}
     samples = [[numbers.setdefault(place, len(numbers)) for place in frames] for frames in weights]
     frames = [
@@ -55,7 +61,11 @@ def to_speedscope(profile: Profile, view: View) -> str:
     ]
     # The name is all that speedscope shows beside the frames.
     name = " ".join(
-        [*headlines(profile.notes, "`aprof report --notes`"), printable(profile.command) or "aprof"]
+        [
+            *headlines(profile.notes, "`aprof report --notes`"),
+            printable(profile.command) or "aprof",
+            *preamble.filters(view),
+        ]
     )
     sampled = {
         "type": "sampled",

@@ -3,6 +3,7 @@
 import os
 from itertools import takewhile
 from operator import attrgetter
+from typing import Any
 
 from ..runtime.errors import OptionError
 from ..runtime.model import sources
@@ -10,8 +11,9 @@ from ..runtime.model.caveats import caveats
 from ..runtime.model.grouping import Group, fold_imports, grouped, limited, metric_of
 from ..runtime.model.naming import printable, type_name
 from ..runtime.model.profile import Profile
-from .page import ALERT, DIM, MARK, NAME, PLAIN, TYPE, Page
-from .text import nothing_to_show, write_balance
+from .headings import write_balance, write_heading
+from .page import ALERT, DIM, MARK, NAME, PLAIN, TYPE, Page, amount
+from .text import nothing_to_show
 from .view import View
 
 DEFAULT_FILES = 3
@@ -22,19 +24,24 @@ def _shared_tail(left: str, right: str) -> int:
     return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(*parts, strict=False)))
 
 
+def _weight_text(page: Page, profile: Profile, group: Group[Any]) -> str:
+    return page.cell_text(amount(metric_of(profile), group.weight, group.is_estimate))
+
+
 def annotate(page: Page, profile: Profile, view: View, paths: tuple[str, ...]) -> None:
     """Without `paths`, the lines that count in the heaviest files. With them, those files whole."""
     rows = fold_imports(
         [row for row in profile.rows if row.file] or profile.rows, view.imports, unless_all=True
     ).shown
-    files = grouped(rows, attrgetter("file"), metric_of(profile))
+    files = grouped(rows, attrgetter("file"), metric_of(profile), view.sort)
+    write_heading(page, profile, view, "beside the source")
     page.alerts(said := caveats(profile.notes, "`aprof report --notes`"))
     page.alerts(note.text for note in profile.notes if note.is_urgent and not note.is_incomplete)
     write_balance(page, profile, view)
     lineless = (row for row in profile.rows if row.is_native and not row.file)
     for owner in grouped(lineless, attrgetter("function"), metric_of(profile))[:DEFAULT_FILES]:
-        size = metric_of(profile).show(owner.weight, is_estimate=owner.is_estimate)
-        page.paragraph(f"{size} bytes of native memory belong to no line, but to {owner.key}.")
+        size = _weight_text(page, profile, owner) + " bytes" * page.is_exact
+        page.paragraph(f"{size} of native memory belong to no line, but to {owner.key}.")
     if not files and not paths:
         page.paragraph(nothing_to_show(profile), ALERT)
     for path in paths:
@@ -43,7 +50,7 @@ def annotate(page: Page, profile: Profile, view: View, paths: tuple[str, ...]) -
             problem = f"the profile has nothing in {path}. `report --by site` shows the files that it has."
             raise OptionError(" ".join([problem, *said[:1]]))
         _annotate_file(page, profile, group, path, whole=True)
-    for group in limited(files, view.top)[:DEFAULT_FILES] if not paths else ():
+    for group in limited(files, DEFAULT_FILES if view.top is None else view.top) if not paths else ():
         _annotate_file(page, profile, group, group.key, whole=False)
 
 
@@ -65,7 +72,7 @@ def _annotate_file(page: Page, profile: Profile, group: Group[str], path: str, w
     near = {number + offset for number in by_line for offset in range(-2, 3)}
     numbers = sorted(number for number in lines.keys() | by_line.keys() if whole or number in near)
     width = (
-        max(len(metric.show(group.weight, is_estimate=group.is_estimate)), 5),
+        max(5, *(len(_weight_text(page, profile, line)) for line in by_line.values())),
         max(len(f"{group.tally:,}"), 7),
     )
     page.lines.append(
@@ -75,7 +82,7 @@ def _annotate_file(page: Page, profile: Profile, group: Group[str], path: str, w
         if number != before + 1:
             page.lines.append([(" " * (sum(width) + 6) + "...", DIM)])
         line = by_line.get(number)
-        weight = metric.show(line.weight, is_estimate=line.is_estimate) if line else ""
+        weight = _weight_text(page, profile, line) if line else ""
         tally = f"{line.tally:,}" if line and line.has_tally else ""
         types = [kind.key for kind in grouped(line.rows, type_name, metric)[:3] if kind.key] if line else []
         page.lines.append(

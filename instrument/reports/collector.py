@@ -6,12 +6,12 @@ from ..runtime.model import statistics
 from ..runtime.model.by_process import Share, shares
 from ..runtime.model.caveats import is_incomplete
 from ..runtime.model.grouping import grouped, limited, metric_of
-from ..runtime.model.naming import size_text, type_name
+from ..runtime.model.naming import size_text
 from ..runtime.model.parts import collecting_share
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Pauses
-from .breakdowns import site_words
-from .page import ALERT, GOOD, PLAIN, Line, Page
+from .groups import Grouping
+from .page import ALERT, GOOD, PLAIN, Line, Page, Size
 from .selection import is_filtered
 from .view import View
 
@@ -138,25 +138,47 @@ def _write_verdict(page: Page, profile: Profile, view: View) -> None:
             page.paragraph(cause, PLAIN)
 
 
-def _write_sites(page: Page, profile: Profile, view: View) -> None:
-    rows = (row for row in profile.rows if not row.estimated)
-    groups = grouped(rows, lambda row: (row.place, type_name(row)), metric_of(profile))
+def _write_processes(page: Page, profile: Profile, view: View) -> None:
+    found = sorted(shares(profile), key=lambda share: -collecting_share(share.profile))
+    lines = [
+        Line(
+            [
+                f"{100 * collecting_share(own):.1f}",
+                *(f"{ns(own) / 1e6:,.2f}" for ns in (_paused_ns, _worst_ns)),
+            ],
+            [(name, PLAIN)],
+        )
+        for name, own, _ in limited(found, view.top)
+    ]
+    page.table(["% of time", "Total ms", "Worst ms", "Process"], lines)
+
+
+def _write_groups(page: Page, profile: Profile, view: View) -> None:
+    grouping = Grouping(profile, view.by or "site")
+    rows = (row for row in grouping.profile.rows if not row.estimated)
+    groups = grouped(rows, grouping.key, metric_of(profile))
     survivors = sorted(((group.total("survived"), group.key) for group in groups), key=lambda one: -one[0])
-    if lines := [Line([f"{n:,}"], site_words(profile, *key)) for n, key in limited(survivors, view.top) if n]:
-        page.table(["Survived", "Site"], lines)
+    if lines := [Line([f"{n:,}"], grouping.words(key)) for n, key in limited(survivors, view.top) if n]:
+        page.table(["Survived", grouping.title], lines)
     freed = [
         (g.total("collected"), g.total("collected_bytes"), g.key) for g in groups if g.total("collected")
     ]
     freed.sort(key=lambda one: one[:2] if view.sort == "count" else one[1::-1], reverse=True)
     if freed:
         lines = [
-            Line([f"{count:,}", f"{size:,}" if size else ""], site_words(profile, *key))
+            Line([f"{count:,}", Size(size) if size else ""], grouping.words(key))
             for count, size, key in limited(freed, view.top)
         ]
-        page.table(["Freed by gc", "Bytes", "Site"], lines)
+        page.table(["Freed by gc", "Bytes", grouping.title], lines)
+
+
+def write_summary(page: Page, profile: Profile, view: View) -> None:
+    _write_verdict(page, profile, view)
+    _write_pauses(page, profile)
 
 
 def write(page: Page, profile: Profile, view: View) -> None:
-    _write_verdict(page, profile, view)
-    _write_pauses(page, profile)
-    _write_sites(page, profile, view)
+    write_summary(page, profile, view)
+    if view.by == "process":
+        _write_processes(page, profile, view)
+    _write_groups(page, profile, view)

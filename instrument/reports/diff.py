@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache
-from typing import NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 from ..runtime.errors import OptionError
 from ..runtime.model.balances import counts_native
@@ -14,11 +14,14 @@ from ..runtime.model.notes import INCOMPLETE_PREFIX, Code, Note
 from ..runtime.model.per_request import usual_key
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place, Row
-from .breakdowns import MAX_EXPRESSION
-from .page import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Line, Page
+from .fitting import Code as Source
+from .fitting import Name
+from .headings import title, write_filters
+from .page import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Cell, Line, Page, Size, amount
 from .request_diff import RequestDifference, Site, growth_percent
 from .requests import noun
 from .view import View
+from .words import MAX_EXPRESSION, more_line
 
 
 class Key(NamedTuple):
@@ -61,13 +64,46 @@ def _why_native_is_left_out(old: Profile, new: Profile) -> str | None:
     return f"Native memory is left out, since {who} all of it. Record both with --native to compare it."
 
 
+def total_line(name: str, old: Any, new: Any, show: Callable[[Any], Cell] = "{:,}".format) -> Line:
+    return Line([show(old), show(new), f"{(new - old) / old:+.1%}" if old else ""], [(name, PLAIN)])
+
+
+def _how_recorded(profile: Profile) -> tuple[object, ...]:
+    """All that changes a run's time, besides the program."""
+    walks = any(heap.is_watched for heap in profile.heaps)
+    details = profile.stack_depth, bool(profile.timeline_step_ns), bool(profile.heap_step), walks
+    return profile.python, profile.host, profile.processes, counts_native(profile), details
+
+
+def are_times_comparable(old: Profile, new: Profile) -> bool:
+    """Only whole runs of the same work, recorded alike. A window is as long as someone asked for."""
+    if any(p.is_window or p.is_cumulative or is_incomplete(p.notes) or not p.elapsed for p in (old, new)):
+        return False
+    key = usual_key(old, new)
+    return _how_recorded(old) == _how_recorded(new) and (not key or old.entries(key) == new.entries(key))
+
+
 class Comparison:
     """What `diff --fail-over` judges by, whether sites or holders are compared."""
 
     _old: Profile
     _new: Profile
+    _view: View
     old_total: int
     new_total: int
+
+    @property
+    def sides(self) -> tuple[Profile, Profile]:
+        """The old and the new profile, with only what is compared."""
+        return self._old, self._new
+
+    @property
+    def heading(self) -> str:
+        return title(self._new, self._view, "new against old")
+
+    def _write_heading(self, page: Page) -> None:
+        page.paragraph(self.heading, NAME)
+        write_filters(page, self._view)
 
     @property
     def growth_percent(self) -> float:
@@ -158,7 +194,7 @@ class Difference(Comparison):
         keys: dict[str | None, Callable[[Row], Key]] = {
             "function": lambda row: Key(function=row.place.name, estimated=row.estimated),
         }
-        if self._view.by in ("type", "package") and (named := grouping_by_name(self._view.by)):
+        if named := grouping_by_name(self._view.by):
             keys[self._view.by] = lambda row: Key(type=named[1](row), estimated=row.estimated)
         key = keys.get(self._view.by) or self._site_key(profile)
         return grouped(fold_imports(profile.rows, self._view.imports).shown, key, self._metric)
@@ -191,12 +227,17 @@ class Difference(Comparison):
             "old": side(self._old, self.old_total, self._tallies[0], self._estimates[0]),
             "new": side(self._new, self.new_total, self._tallies[1], self._estimates[1]),
             "native": counts_native(self._old) and counts_native(self._new),
-            "changes": [{**c.key._asdict(), weight: c.weight, tally: c.tally} for c in self.changes],
+            "elapsed_is_comparable": are_times_comparable(self._old, self._new),
+            "changes": [
+                {**change.key._asdict(), weight: change.weight, tally: change.tally}
+                for change in self.changes[: self._view.top or None]
+            ],
             **({"per_request": self._requests.to_document()} if self._requests else {}),
         }
 
     def write(self, page: Page) -> None:
         metric = self._metric
+        self._write_heading(page)
         page.alerts(said := [*caveats(self.gaps, "--format json"), *self.blind_spots])
         if self._requests:
             self._requests.write(page, with_sites=self._is_by_request)
@@ -212,49 +253,50 @@ class Difference(Comparison):
         lines = [
             Line(
                 [
-                    metric.show(weight, "+", key.estimated),
-                    "" if key.estimated else f"{tally:+,}",
-                    metric.show(new_weight, "", key.estimated),
+                    amount(metric, weight, key.estimated, "+"),
+                    f"{tally:+,}" if tally else "",
+                    amount(metric, new_weight, key.estimated),
                 ],
                 [
-                    (key.type, TYPE),
-                    (key.function, NAME),
+                    (Name(key.type), TYPE),
+                    (Name(key.function), NAME),
                     (key.function and location(place), DIM),
-                    (key.expression, PLAIN),
+                    (Source(key.expression), PLAIN),
                 ],
                 ALERT if weight > 0 else GOOD,
             )
             for key, place, weight, tally, new_weight in limited(self.changes, self._view.top)
         ]
         if len(lines) < len(self.changes):
-            lines.append(
-                Line(["", "", ""], [(f"({len(self.changes) - len(lines):,} more: --top shows them)", DIM)])
-            )
+            lines.append(more_line(["", "", ""], len(self.changes) - len(lines)))
         if lines:
             page.table([metric.weighs.title, metric.tallies.title, "Now", "Change"], lines)
         elif said:
             page.paragraph("The parts that were counted are the same. The rest may differ.", ALERT)
         else:
             page.paragraph("Nothing grew or shrank.", GOOD)
-        totals: list[tuple[str, float, float, Callable[[float], str]]] = [
-            (
-                metric.weighs.title.lower(),
-                self.old_total,
-                self.new_total,
-                lambda value: metric.show(int(value)),
-            ),
-            (metric.tallies.title.lower(), self._tallies[0], self._tallies[1], "{:,}".format),
-            ("seconds elapsed", self._old.elapsed, self._new.elapsed, "{:,.2f}".format),
-        ]
-        if any(self._imports):
-            totals.append(
-                ("bytes in imports, not counted above", self._imports[0], self._imports[1], "{:,}".format)
-            )
+        self._write_totals(page)
+
+    def write_summary(self, page: Page) -> None:
+        """All but the list of changes."""
+        if self._requests:
+            self._requests.write(page, with_sites=self._is_by_request)
+        self._write_totals(page)
+
+    def _write_totals(self, page: Page) -> None:
+        metric = self._metric
         summary = [
-            Line([show(old), show(new), f"{(new - old) / old:+.1%}" if old else ""], [(name, PLAIN)])
-            for name, old, new, show in totals
+            total_line(metric.weighs.title.lower(), self.old_total, self.new_total, partial(amount, metric)),
+            total_line(metric.tallies.title.lower(), self._tallies[0], self._tallies[1]),
         ]
+        if are_times_comparable(self._old, self._new):
+            summary.append(
+                total_line("seconds elapsed", self._old.elapsed, self._new.elapsed, "{:,.2f}".format)
+            )
+        if any(self._imports):
+            name = "bytes in imports, not counted above"
+            summary.append(total_line(name, self._imports[0], self._imports[1], Size))
         if any(self._estimates):
-            sizes = [metric.show(size, is_estimate=True) for size in self._estimates]
+            sizes = [Size(size, is_estimate=True) for size in self._estimates]
             summary.append(Line([*sizes, ""], [("estimated bytes, not counted above", PLAIN)]))
         page.table(["Old", "New", "Change", "Total"], summary)

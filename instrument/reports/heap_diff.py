@@ -10,11 +10,12 @@ from ..runtime.model.grouping import limited
 from ..runtime.model.growth import Cause, cause_finder, changes, seen_from
 from ..runtime.model.holders import BLOCK_GROUPS, GARBAGE_GROUP, OWN_GROUP, Holder, Walk
 from ..runtime.model.profile import Profile
-from .diff import Comparison
+from .diff import Comparison, total_line
 from .holder_words import MEANINGS, also_words, main_type, origin_words, path_text, types_text
-from .page import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Line, Page
+from .page import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Line, Page, Size
 from .selection import holder_filter
 from .view import View
+from .words import more_line
 
 DEFAULT_CHANGES, DETAILED_CHANGES = 10, 4
 
@@ -34,7 +35,7 @@ class HeapDifference(Comparison):
         cause_of, shrunk_cause_of = cause_finder(*walks), cause_finder(*walks[::-1])
         before, after = ([holder for holder in walk.holders if is_wanted(holder)] for walk in walks)
         self.old_total, self.new_total = (sum(holder.bytes for holder in side) for side in (before, after))
-        self._counts = [sum(holder.count for holder in side) for side in (before, after)]
+        self._counts = sum(holder.count for holder in before), sum(holder.count for holder in after)
         alike = defaultdict[Cause, list[Holder]](list)
         for change in changes(before, after):
             if view.by == "type":
@@ -56,8 +57,9 @@ class HeapDifference(Comparison):
         old, new = len(self._old.heaps), len(self._new.heaps)
         return [f"The old heap is of {old:,} processes, and the new one of {new:,}."] * (old != new)
 
-    def _resident(self) -> list[int]:
-        return [sum(heap.walks[-1].resident for heap in profile.heaps) for profile in (self._old, self._new)]
+    def _resident(self) -> tuple[int, int]:
+        old, new = (sum(heap.walks[-1].resident for heap in side.heaps) for side in (self._old, self._new))
+        return old, new
 
     def to_document(self) -> dict[str, Any]:
         sides = zip(
@@ -84,17 +86,17 @@ class HeapDifference(Comparison):
                 "bytes": change.growth,
                 "count": _count(change),
             }
-            for change in self.changes
+            for change in self.changes[: self._view.top or None]
         ]
         return {"old": old, "new": new, "changes": listed}
 
     def _lines(self, change: Finding, is_detailed: bool) -> Iterator[Line]:
-        numbers, style = [f"{change.growth:+,}", f"{_count(change):+,}"], ALERT if change.growth > 0 else GOOD
+        numbers = Size(change.growth, sign="+"), f"{_count(change):+,}"
+        style = ALERT if change.growth > 0 else GOOD
         if not change.cause.path:
             yield Line(numbers, [(change.cause.type, TYPE)], style)
             return
-        path = change.path
-        held = [holder for holder in change.changes if holder.path[: len(path)] == path]
+        path, held = change.path, change.held
         yield Line(numbers, [(path_text(path), NAME), (types_text(held), TYPE)], style)
         if is_detailed:
             meaning = [[(MEANINGS[path[0]], DIM)]] if path[0] in MEANINGS else []
@@ -103,27 +105,25 @@ class HeapDifference(Comparison):
             yield from (Line(["", ""], words, depth=2) for words in (*meaning, *also, *origins))
 
     def write(self, page: Page) -> None:
+        self._write_heading(page)
         page.alerts([*caveats(self.gaps, "--format json"), *self.blind_spots])
         shown = limited(self.changes, DEFAULT_CHANGES if self._view.top is None else self._view.top)
         lines = [
             line for rank, change in enumerate(shown) for line in self._lines(change, rank < DETAILED_CHANGES)
         ]
         if len(shown) < len(self.changes):
-            lines.append(
-                Line(["", ""], [(f"({len(self.changes) - len(shown):,} more: --top shows them)", DIM)])
-            )
+            lines.append(more_line(["", ""], len(self.changes) - len(shown)))
         if lines:
             page.table(["Bytes", "Objects", "Type" if self._view.by else "Holder"], lines)
         else:
             page.paragraph(f"No holder grew or shrank by more than {self._resolution:,} bytes.", PLAIN)
-        totals = (
-            ("bytes held", (self.old_total, self.new_total)),
-            ("objects held", self._counts),
-            ("bytes resident", self._resident()),
-        )
+        self.write_summary(page)
+
+    def write_summary(self, page: Page) -> None:
         summary = [
-            Line([f"{old:,}", f"{new:,}", f"{(new - old) / old:+.1%}" if old else ""], [(name, PLAIN)])
-            for name, (old, new) in totals
+            total_line("bytes held", self.old_total, self.new_total, Size),
+            total_line("objects held", *self._counts),
+            total_line("bytes resident", *self._resident(), Size),
         ]
         page.table(["Old", "New", "Change", "Total"], summary)
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import TypeVar
 
 from ..runtime.model import holders as groups
@@ -10,6 +11,8 @@ from ..runtime.model.holders import Holder, Path
 from ..runtime.model.naming import labels_text, location, size_text
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place, Row
+from .fitting import Code, cut
+from .frames import is_installed
 from .page import DIM, NAME, PLAIN, Word
 
 _K = TypeVar("_K", bound=Hashable)
@@ -107,6 +110,12 @@ def _usual(made: Sequence[Holder], detail: Callable[[Row], _K]) -> tuple[_K, boo
     return ranked[0][0], abs(ranked[0][1]) >= 0.9 * sum(abs(size) for _, size in ranked)
 
 
+def _telling_callers(row: Row) -> list[Place]:
+    """The nearest caller, and then only the user's: a framework's frames are the same for every request."""
+    outer = (place for place in row.stack[1:] if is_installed(row.place) or not is_installed(place))
+    return [*row.stack[:1], *islice(outer, MAX_CALLERS - 1)]
+
+
 def origin_words(profile: Profile, holders: Sequence[Holder], is_brief: bool = False) -> Iterator[list[Word]]:
     origins = list(main_origins(holders))[: 1 if is_brief else None]
     for place, made in origins:
@@ -114,13 +123,13 @@ def origin_words(profile: Profile, holders: Sequence[Holder], is_brief: bool = F
         share = size_text(abs(sum(holder.bytes for holder in made))) + " " if len(origins) > 1 else ""
         words = [
             (f"{share}made at {_where(place)}", PLAIN),
-            (text if len(text) <= MAX_EXPRESSION else f"{text[: MAX_EXPRESSION - 3]}...", DIM),
+            (Code(cut(text, MAX_EXPRESSION)), DIM),
         ]
         for detail, phrase in (
             (lambda row: "" if row.library else row.via or "", "(via {})"),
             (labels_text, "for {}"),
             (lambda row: row.thread or "", "in thread {}"),
-            (lambda row: ", from ".join(map(_where, row.stack[:MAX_CALLERS])), "called from {}"),
+            (lambda row: ", from ".join(map(_where, _telling_callers(row))), "called from {}"),
         ):
             value, is_usual = _usual(made, detail)
             if value:

@@ -15,12 +15,14 @@ from ..runtime.model.holders import (
     Holder,
     Path,
     is_item,
+    under,
 )
 from ..runtime.model.naming import percent, size_text
 from ..runtime.model.profile import Profile
 from .holder_words import MEANINGS, also_words, origin_words, path_text, types_text
-from .page import DIM, NAME, PLAIN, TYPE, Line, Page
+from .page import DIM, NAME, PLAIN, TYPE, Cell, Line, Page, Size
 from .view import View
+from .words import more_line
 
 #: Without --top: this many holders, of which those with this share of the heap get details.
 DEFAULT_HOLDERS, DETAILED_SHARE, SMALLEST_SHARE = 8, 0.05, 0.005
@@ -76,18 +78,18 @@ def _split(entry: Entry, large: float) -> Iterator[Entry]:
         yield Entry(entry.path, rest) if not named else Entry((*entry.path, " (the rest)"), rest)
 
 
-def entries(holders: Sequence[Holder]) -> list[Entry]:
+def entries(holders: Sequence[Holder], sort: str = "bytes") -> list[Entry]:
     """They do not overlap, and together have all the holders. Largest first."""
     whole = Entry((), list(holders))
     found = (entry for root in whole.parts() for entry in _split(root, DETAILED_SHARE * whole.bytes))
-    return sorted(found, key=lambda entry: -entry.bytes)
+    return sorted(found, key=lambda entry: -(entry.count if sort == "count" else entry.bytes))
 
 
 def _details(profile: Profile, entry: Entry) -> Iterator[Line]:
     if entry.path[0] in MEANINGS:
         yield Line((), [(MEANINGS[entry.path[0]], DIM)], indent=_DETAIL_INDENT)
     inner = main_path(entry.holders, len(entry.path))
-    holders = [holder for holder in entry.holders if holder.path[: len(inner)] == inner]
+    holders = under(entry.holders, inner)
     words = [(types_text(holders), TYPE)] if entry.count > 1 or entry.path[0] in BLOCK_GROUPS else []
     if len(inner) > len(entry.path):
         words.append((f"at {path_text(inner[len(entry.path) :]).lstrip()}", PLAIN))
@@ -101,22 +103,22 @@ def _details(profile: Profile, entry: Entry) -> Iterator[Line]:
         yield Line((), line, indent=_DETAIL_INDENT)
 
 
-def _numbers(entry: Entry, total: int) -> list[str]:
-    mark = "~" * any(holder.estimated for holder in entry.holders)
+def _numbers(entry: Entry, total: int) -> list[Cell]:
+    is_estimate = any(holder.estimated for holder in entry.holders)
     is_rest = not entry.path or entry.path[-1] == " (the rest)"
-    retained = "" if is_rest or entry.path[0] in MEANINGS else f"{entry.retained:,}"
+    retained = "" if is_rest or entry.path[0] in MEANINGS else Size(entry.retained)
     return [
         percent(entry.bytes, total),
-        f"{mark}{entry.bytes:,}",
+        Size(entry.bytes, is_estimate),
         retained,
         f"{entry.count:,}" * bool(entry.count),
     ]
 
 
-def heading(profile: Profile) -> str:
+def resident_text(profile: Profile) -> str:
     resident = sum(heap.walks[-1].resident for heap in profile.heaps)
     processes = f"{len(profile.heaps):,} processes, together " if len(profile.heaps) > 1 else ""
-    return f"Holders: {processes}{size_text(resident)} resident"
+    return f"{processes}{size_text(resident)} resident"
 
 
 def coverage(profile: Profile) -> Iterator[str]:
@@ -147,9 +149,7 @@ def _outside(profile: Profile) -> Iterator[str]:
 def write(page: Page, profile: Profile, holders: Sequence[Holder], view: View, is_filtered: bool) -> None:
     page.alerts((*coverage(profile), *(() if is_filtered else _outside(profile))))
     whole = Entry((), list(holders))
-    ranked = entries(holders)
-    if view.sort == "count":
-        ranked.sort(key=lambda entry: -entry.count)
+    ranked = entries(holders, view.sort)
     shown = list(limited(ranked, DEFAULT_HOLDERS if view.top is None else view.top))
     if view.top is None:
         shown = [entry for entry in shown if entry.bytes >= SMALLEST_SHARE * whole.bytes]
@@ -161,7 +161,7 @@ def write(page: Page, profile: Profile, holders: Sequence[Holder], view: View, i
             lines += _details(profile, entry)
     if hidden := ranked[len(shown) :]:
         rest = Entry((), [holder for entry in hidden for holder in entry.holders])
-        lines.append(Line(_numbers(rest, whole.bytes), [(f"({len(hidden):,} more: --top shows them)", DIM)]))
+        lines.append(more_line(_numbers(rest, whole.bytes), len(hidden)))
     lines.append(Line(["", *_numbers(whole, whole.bytes)[1:]], [("total", NAME)], NAME))
     page.table(["%", "Bytes", "Retained", "Objects", "Holder"], lines)
 

@@ -27,7 +27,8 @@ from .holder_words import (
     types_text,
 )
 from .holders import coverage
-from .page import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Line, Page, Word
+from .page import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Line, Page, Size, Word
+from .words import more_line
 
 DEFAULT_FINDINGS = 6
 _MAX_OTHERS = 3
@@ -40,22 +41,13 @@ _MEANINGS = MEANINGS | {
 }
 
 
-def has_walks(profile: Profile) -> bool:
-    return any(heap.is_watched for heap in profile.heaps)
-
-
 def _rate_text(per_second: float) -> str:
     unit, seconds = next((u for u in (("s", 1), ("min", 60)) if per_second * u[1] >= 100e3), ("h", 3600))
     return f"{size_text(per_second * seconds)}/{unit}"
 
 
-def _at_path(finding: Finding) -> list[Holder]:
-    path = finding.path
-    return [holder for holder in finding.changes if holder.path[: len(path)] == path]
-
-
 def _detail_words(profile: Profile, finding: Finding) -> Iterator[list[Word]]:
-    held, path = _at_path(finding), finding.path
+    held, path = finding.held, finding.path
     if finding.is_one_container and path[1:]:
         yield [(f"in one {path[1].lstrip()} that a running call is building, or C code keeps", NAME)]
         roots = [holder for holder in finding.changes if len(holder.path) == 2]
@@ -77,8 +69,8 @@ def _detail_words(profile: Profile, finding: Finding) -> Iterator[list[Word]]:
 def finding_lines(profile: Profile, finding: Finding) -> Iterator[Line]:
     rate = f"growing by {_rate_text(finding.bytes_per_second)}" * (finding.bytes_per_second > 0)
     processes = f"in {finding.processes:,} processes" * (finding.processes > 1)
-    growth = "~" * finding.is_estimate + size_text(finding.growth, "+")
-    yield Line([growth], [(types_text(_at_path(finding)), TYPE), (rate, DIM), (processes, DIM)], NAME)
+    growth = Size(finding.growth, finding.is_estimate, "+")
+    yield Line([growth], [(types_text(finding.held), TYPE), (rate, DIM), (processes, DIM)], NAME)
     yield from (Line([""], words) for words in _detail_words(profile, finding))
 
 
@@ -141,6 +133,11 @@ class Report:
         )
         return "unknown" if is_partial or has_grown else "no leak"
 
+    @property
+    def listed(self) -> list[Finding]:
+        """The leaks, or without any, what is most worth a look."""
+        return self.findings or self._recent or self._settled * (self.verdict == "unknown")
+
     def _opening(self) -> str:
         verb = "grew" if self._resident >= 0 else "fell"
         over = f", over {len(self._verdicts):,} processes" * (len(self._verdicts) > 1)
@@ -187,13 +184,13 @@ class Report:
             ("resident memory in no holder", TYPE),
             (f"in the last {self._longest('later_seconds')}", DIM),
         ]
-        yield Line([f"~{size_text(self._unexplained, '+')}"], words, NAME)
+        yield Line([Size(self._unexplained, True, "+")], words, NAME)
         yield Line([""], [(cause, PLAIN)])
 
     def _rest(self) -> Iterator[str]:
         if (settled := self._settled[:_MAX_OTHERS]) and (self.verdict != "unknown" or self._recent):
             names = (
-                f"{_short_name(finding)} {'~' * finding.is_estimate}{size_text(finding.growth, '+')}"
+                f"{short_name(finding)} {'~' * finding.is_estimate}{size_text(finding.growth, '+')}"
                 for finding in settled
             )
             yield f"Grew, but not steadily: {', '.join(names)}."
@@ -212,28 +209,28 @@ class Report:
         page.paragraph(self._opening(), NAME)
         if self.verdict != "leak":
             page.paragraph(self._conclusion(), GOOD if self.verdict == "no leak" else ALERT)
-        listed = self.findings or self._recent or self._settled * (self.verdict == "unknown")
+        listed = self.listed
         shown = limited(listed, DEFAULT_FINDINGS if top is None else top)
         blocks = [(finding.growth, list(finding_lines(self._profile, finding))) for finding in shown]
         if self._unexplained and not self._is_filtered:
             blocks.append((self._unexplained, list(self._unexplained_lines())))
         lines = [line for _, block in sorted(blocks, key=lambda block: -block[0]) for line in block]
         if hidden := listed[len(shown) :]:
-            more = size_text(sum(finding.growth for finding in hidden), "+")
-            lines.append(Line([more], [(f"({len(hidden):,} more: --top shows them)", DIM)]))
+            more = Size(sum(one.growth for one in hidden), any(one.is_estimate for one in hidden), "+")
+            lines.append(more_line([more], len(hidden)))
         if lines:
             page.table(["", ""], lines, has_heading=False)
         page.blank()
         late = [
-            f"{_short_name(f)} {size_text(f.growth, '+')}"
-            for f in self._recent[:_MAX_OTHERS]
-            if self.findings
+            f"{short_name(f)} {size_text(f.growth, '+')}" for f in self._recent[:_MAX_OTHERS] if self.findings
         ]
         page.paragraph(" ".join((*[f"Grew only at the end: {', '.join(late)}."] * bool(late), *self._rest())))
 
-    def to_document(self, origin_fields: Callable[[Holder], dict[str, Any] | None]) -> dict[str, Any]:
+    def to_document(
+        self, origin_fields: Callable[[Holder], dict[str, Any] | None], top: int | None = None
+    ) -> dict[str, Any]:
         def described(findings: Sequence[Finding]) -> list[dict[str, Any]]:
-            return [_finding_fields(finding, origin_fields) for finding in findings]
+            return [_finding_fields(finding, origin_fields) for finding in findings[: top or None]]
 
         return {
             "verdict": self.verdict,
@@ -248,7 +245,7 @@ class Report:
         }
 
 
-def _short_name(finding: Finding) -> str:
+def short_name(finding: Finding) -> str:
     if finding.cause.path[0] not in MEANINGS:
         return path_text(finding.path[: len(finding.cause.path)])
     where = "".join(
@@ -260,7 +257,7 @@ def _short_name(finding: Finding) -> str:
 def _finding_fields(
     finding: Finding, origin_fields: Callable[[Holder], dict[str, Any] | None]
 ) -> dict[str, Any]:
-    held = _at_path(finding)
+    held = finding.held
     name, count = main_type(held)
     origins = (max(made, key=lambda holder: holder.bytes) for _, made in main_origins(held))
     return {

@@ -10,8 +10,9 @@ from ..runtime.model.holders import Holder
 from ..runtime.model.naming import location, percent, size_text
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Row
-from .page import ALERT, DIM, NAME, PLAIN, TYPE, Line, Page, Word
+from .page import ALERT, DIM, NAME, PLAIN, TYPE, Cell, Line, Page, Size, Word, amount
 from .view import View
+from .words import more_line
 
 #: A process stands out with this many times the most that a usual one has, and this many bytes more.
 _LIVE_MARGIN, _RESIDENT_MARGIN = (2, 100_000), (1.5, 20_000_000)
@@ -83,14 +84,14 @@ def write(page: Page, profile: Profile, view: View) -> None:
             found.insert(0, found.pop(verdict[0]))
     total = _total(profile.rows, metric.weighs.field)
 
-    def numbers(rows: Sequence[Row], resident: int = 0) -> list[str]:
+    def numbers(rows: Sequence[Row], resident: int = 0) -> list[Cell]:
         weight = _total(rows, metric.weighs.field)
-        live = "~" * has_estimate(rows, "live_bytes") + size_text(_total(rows, "live_bytes"))
+        live = Size(_total(rows, "live_bytes"), has_estimate(rows, "live_bytes"))
         return [
             percent(weight, total),
-            metric.show(weight, is_estimate=has_estimate(rows)),
+            amount(metric, weight, has_estimate(rows)),
             f"{_total(rows, metric.tallies.field):,}",
-            *([live, size_text(resident) if resident else ""] if has_lifetimes else []),
+            *([live, Size(resident) if resident else ""] if has_lifetimes else []),
         ]
 
     shown = limited(found, view.top)
@@ -99,7 +100,7 @@ def write(page: Page, profile: Profile, view: View) -> None:
     ]
     if hidden := found[len(shown) :]:
         rest = [row for share in hidden for row in share.profile.rows]
-        lines.append(Line(numbers(rest), [(f"({len(hidden):,} more: --top shows them)", DIM)]))
+        lines.append(more_line(numbers(rest), len(hidden)))
     lines.append(Line(["", *numbers(profile.rows)[1:]], [("total", NAME)], NAME))
     titles = ["%", metric.weighs.title, metric.tallies.title, *(["Live", "Resident"] * has_lifetimes)]
     page.table([*titles, "Process, and top line"], lines)
@@ -108,15 +109,17 @@ def write(page: Page, profile: Profile, view: View) -> None:
 def write_heaps(page: Page, profile: Profile, is_wanted: Callable[[Holder], bool], view: View) -> None:
     held = {heap.pid: list(filter(is_wanted, heap.walks[-1].holders)) for heap in profile.heaps}
     sizes = {pid: sum(holder.bytes for holder in holders) for pid, holders in held.items()}
+    counts = {pid: sum(holder.count for holder in holders) for pid, holders in held.items()}
+    order = counts if view.sort == "count" else sizes
     lines = [
         Line(
             [
                 percent(sizes[pid], sum(sizes.values())),
-                "~" * any(holder.estimated for holder in held[pid]) + f"{sizes[pid]:,}",
-                f"{sum(holder.count for holder in held[pid]):,}",
+                Size(sizes[pid], any(holder.estimated for holder in held[pid])),
+                f"{counts[pid]:,}",
             ],
             [(f"process {pid}", PLAIN)],
         )
-        for pid in limited(sorted(sizes, key=sizes.__getitem__, reverse=True), view.top)
+        for pid in limited(sorted(order, key=order.__getitem__, reverse=True), view.top)
     ]
     page.table(["%", "Bytes", "Count", "Process"], lines)

@@ -7,9 +7,11 @@ from ..runtime.model.grouping import limited
 from ..runtime.model.per_request import FIGURES, Cost, costs
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Row
+from .fitting import Code, Name
 from .page import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Line, Page
-from .requests import TITLES, figure_text, noun, plural
+from .requests import TITLES, figure_cell, noun, plural
 from .view import View
+from .words import more_line
 
 #: A site's function, expression and type.
 Site = tuple[str, str, str]
@@ -75,8 +77,8 @@ class RequestDifference:
             for value in {**self.pairs, **self._new, **self._old}
         ]
 
-    def _lines(self, value: str, pair: tuple[Cost, Cost], with_sites: bool) -> Iterator[Line]:
-        changes = [figure_text(name, self._change(pair, name), "+") for name in FIGURES]
+    def _lines(self, page: Page, value: str, pair: tuple[Cost, Cost], with_sites: bool) -> Iterator[Line]:
+        changes = [figure_cell(name, self._change(pair, name), "+") for name in FIGURES]
         growth = self._growth(pair)
         share = f"{growth:+.1f}%" if pair[0].bytes else ""
         style = PLAIN if abs(growth) < 100 * _NOTABLE else ALERT if growth > 0 else GOOD
@@ -84,19 +86,15 @@ class RequestDifference:
         least = _NOTABLE * max(cost.per_entry("bytes") for cost in pair)
         for (function, expression, kind), change in self._sites(pair)[:_SITES_EACH] if with_sites else ():
             if abs(change) >= least:
-                words = [
-                    (figure_text("bytes", change, "+"), DIM),
-                    (kind, TYPE),
-                    (function, NAME),
-                    (expression, PLAIN),
-                ]
+                size = page.cell_text(figure_cell("bytes", change, "+"))
+                words = [(size, DIM), (Name(kind), TYPE), (Name(function), NAME), (Code(expression), PLAIN)]
                 yield Line([], words, indent=6)
 
     def write(self, page: Page, with_sites: bool) -> None:
         shown = limited(list(self.pairs.items()), self._view.top)
-        lines = [line for value, pair in shown for line in self._lines(value, pair, with_sites)]
+        lines = [line for value, pair in shown for line in self._lines(page, value, pair, with_sites)]
         if len(shown) < len(self.pairs):
-            lines.append(Line([], [(f"({len(self.pairs) - len(shown):,} more: --top shows them)", DIM)]))
+            lines.append(more_line([], len(self.pairs) - len(shown)))
         if lines:
             page.table([plural(self.key), "Change", *TITLES.values(), f"Per {noun(self.key)}"], lines)
         for side, own, other in (("old", self._old, self._new), ("new", self._new, self._old)):

@@ -3,9 +3,10 @@
 from ..runtime.model.grouping import limited
 from ..runtime.model.per_request import Cost, costs, usual_key
 from ..runtime.model.profile import Profile
-from .page import DIM, TYPE, Line, Page
+from .page import TYPE, Cell, Line, Page, Size
 from .selection import is_filtered
 from .view import View
+from .words import more_line
 
 #: By the attribute of `Cost`.
 TITLES = {"bytes": "Bytes", "objects": "Objects", "live_bytes": "Live", "gc_ns": "GC ms"}
@@ -19,15 +20,18 @@ def plural(key: str) -> str:
     return "Entries" if noun(key) == "entry" else f"{noun(key).capitalize()}s"
 
 
-def figure_text(figure: str, value: float, sign: str = "") -> str:
+def figure_cell(figure: str, value: float, sign: str = "") -> Cell:
+    """An average for each entry. Below 100, its fraction matters."""
     if figure == "gc_ns":
         return f"{value / 1e6:{sign},.3f}"
+    if figure.endswith("bytes") and (abs(value) >= 100 or value.is_integer()):
+        return Size(round(value), sign=sign)
     return f"{value:{sign},.{0 if abs(value) >= 100 or value.is_integer() else 2}f}"
 
 
 def _line(value: str, cost: Cost) -> Line:
     return Line(
-        [f"{cost.entries:,}", *(figure_text(name, cost.per_entry(name)) for name in TITLES)], [(value, TYPE)]
+        [f"{cost.entries:,}", *(figure_cell(name, cost.per_entry(name)) for name in TITLES)], [(value, TYPE)]
     )
 
 
@@ -42,5 +46,5 @@ def write(page: Page, profile: Profile, view: View, key: str | None) -> None:
         ranked.sort(key=lambda item: -item[1].objects)
     lines = [_line(*item) for item in limited(ranked, view.top)]
     if len(lines) < len(ranked):
-        lines.append(Line([""] * 5, [(f"({len(ranked) - len(lines):,} more: --top shows them)", DIM)]))
+        lines.append(more_line([""] * 5, len(ranked) - len(lines)))
     page.table([plural(key), *TITLES.values(), f"Per {noun(key)}, by {key}"], lines)

@@ -63,6 +63,11 @@ def _filters(view: View) -> list[Callable[[Row], bool]]:
     return [test for patterns, test in tests if patterns]
 
 
+def has_walks(profile: Profile) -> bool:
+    """Whether its heap was walked again and again, to find leaks."""
+    return any(heap.is_watched for heap in profile.heaps)
+
+
 def is_filtered(view: View) -> bool:
     return bool(_filters(view))
 
@@ -119,9 +124,12 @@ def _last_part(name: str) -> str:
 
 def _check_recorded(profile: Profile, view: View) -> None:
     needs_allocations = (
-        view.measure != "allocated" or view.section in ("leaks", "gc", "timeline") or view.by == "type"
+        view.measure != "allocated"
+        or view.section in ("leaks", "gc", "timeline")
+        or view.by == "type"
+        or bool(view.type)
     )
-    is_watched = any(heap.is_watched for heap in profile.heaps)
+    is_watched = has_walks(profile)
     has_failed = any(note.code == Code.WALK_FAILED for note in profile.notes)
     missing = {
         f"this is a profile of {profile.kind}, and that view needs allocations. Record with --enable.": (
@@ -138,8 +146,10 @@ def _check_recorded(profile: Profile, view: View) -> None:
         "this profile has no heap history. Record it with --leaks.": (
             view.section == "leaks" and not profile.heap_step and not is_watched
         ),
-        "without walks of the heap, --leaks is only a text report. Record the profile with --leaks.": (
-            view.section == "leaks" and not is_watched and view.format not in (None, "text")
+        "without walks of the heap, --leaks is only a text report by site. Record with --leaks.": (
+            view.section == "leaks"
+            and not is_watched
+            and (view.format not in (None, "text") or view.by not in (None, "site") or view.sort != "bytes")
         ),
         "this profile has no holders. Record it with --holders, or use `aprof heap PID`.": (
             view.section == "holders" and not profile.heaps and not has_failed
@@ -195,7 +205,7 @@ def _narrowed(profile: Profile, view: View) -> Profile:
     rows: Iterable[Row] = profile.rows
     for test in _filters(view):
         rows = filter(test, rows)
-    if view.measure != "allocated":
+    if view.measure != "allocated" and view.format != "html":  # the page has every measure
         values = attrgetter(f"{view.measure}_count", f"{view.measure}_bytes")
         rows = (row._replace(count=values(row)[0], bytes=values(row)[1]) for row in rows if any(values(row)))
     # The entries of an outer label do not have the inner labels, so only their own keys can rule them out.

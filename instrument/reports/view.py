@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 FORMATS = ("text", "json", "html", "pprof", "callgrind", "speedscope", "collapsed", "csv", "markdown")
+#: These hold weighted stacks, which their readers order and cut.
+STACK_FORMATS = ("pprof", "callgrind", "speedscope", "collapsed")
 SECTIONS = ("tree", "leaks", "gc", "timeline", "holders")
 #: The sections that are made from walks of the heap.
 WALKED = ("holders", "leaks")
@@ -14,7 +16,7 @@ class View(NamedTuple):
     #: 0 shows everything. None keeps to a screen: at most 20 lines, and few that are under 1%.
     top: int | None = None
     #: "function", "type", "site", "package", "process", "thread", "label" or "label:KEY".
-    #: None is functions with their types.
+    #: None is functions with their lines.
     by: str | None = None
     #: "bytes", "count" or "stack".
     sort: str = "bytes"
@@ -32,3 +34,14 @@ class View(NamedTuple):
     notes: bool = False
     #: The PID of one process of a sum.
     process: int | None = None
+    #: Bytes in full, even on a terminal.
+    exact: bool = False
+    #: Frames of libraries one by one, instead of folded.
+    all_frames: bool = False
+
+    @property
+    def filters(self) -> list[str]:
+        """As they are written on the command line."""
+        names = "module", "function", "type", "label", "thread"
+        given = [f"--{name} {pattern}" for name in names for pattern in getattr(self, name)]
+        return given + [f"--process {self.process}"] * bool(self.process)

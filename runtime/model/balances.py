@@ -50,8 +50,11 @@ def _megabytes(parts: Sequence[int]) -> list[int]:
     return rounded
 
 
-def phrases(profile: "Profile", measure: str) -> list[str]:
-    """The balance at the "peak", or else at the end: its total, then each part. Empty if unrecorded."""
+def parts(profile: "Profile", measure: str) -> list[tuple[int, str]]:
+    """The balance at the "peak", or else at the end, in megabytes and in words: its total, then each part.
+
+    Empty if it was not recorded.
+    """
     records = _records(profile, measure)
     balance = _balance(records, measure)
     if not balance.resident:
@@ -60,14 +63,19 @@ def phrases(profile: "Profile", measure: str) -> list[str]:
     openings = ("Peak", "Sum of peaks") if measure == "peak" else ("At the end", "Sum of ends")
     has_malloc = balance.malloc or any(record.native for record in records)
     return [
-        f"{openings[_count(records) > 1]} {sum(sizes):,} MB resident:",
-        f"{before:,} before the start,",
-        f"{python:,} Python,",
-        *([f"{malloc:,} malloc,"] if has_malloc else []),
-        f"~{other:,} {'other native' if all(record.native for record in records) else 'unexplained'},",
-        f"{kept:,} freed but kept,",
-        f"{own:,} aprof",
+        (sum(sizes), f"{openings[_count(records) > 1]} {sum(sizes):,} MB resident:"),
+        (before, f"{before:,} before the start"),
+        (python, f"{python:,} Python"),
+        *([(malloc, f"{malloc:,} malloc")] if has_malloc else []),
+        (other, f"~{other:,} {'other native' if all(r.native for r in records) else 'unexplained'}"),
+        (kept, f"{kept:,} freed but kept"),
+        (own, f"{own:,} aprof"),
     ]
+
+
+def phrases(profile: "Profile", measure: str) -> list[str]:
+    texts = [text for _, text in parts(profile, measure)]
+    return [text + "," * (0 < at < len(texts) - 1) for at, text in enumerate(texts)]
 
 
 def _are_rows_of_another_peak(profile: "Profile", balance: Balance) -> bool:

@@ -14,6 +14,7 @@ from .holders import (
     Holder,
     Path,
     summed,
+    under,
 )
 
 _WITHOUT_HOLDER = (*BLOCK_GROUPS, INTERNED_GROUP, UNREFERENCED_GROUP, C_CODE_GROUP)
@@ -47,6 +48,11 @@ class Finding:
         paths = [holder.path for holder in self.changes]
         is_whole = all(path[: len(self.cause.path)] == self.cause.path for path in paths)
         return main_path(self.changes, len(self.cause.path) if is_whole else min(map(len, paths)))
+
+    @property
+    def held(self) -> list[Holder]:
+        """The changes at `path` and beyond it."""
+        return under(self.changes, self.path)
 
     @property
     def is_weak(self) -> bool:

@@ -1,4 +1,4 @@
-"""Sums over rows: by any key, with callers included, and as a call tree."""
+"""Sums over rows: by any key, and with callers included."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -110,35 +110,3 @@ def inclusive(
         for caller in callers:
             sums[caller] += below
     return sums
-
-
-@dataclass(slots=True)
-class Node:
-    """A call tree, callers above callees. Its values include its descendants'."""
-
-    place: Place
-    weight: int = 0
-    own_tally: int = 0
-    is_estimate: bool = False
-    children: dict[Place, "Node"] = field(default_factory=dict)
-
-
-def call_tree(rows: Iterable[Row], metric: Metric) -> Node:
-    root = Node(Place("all"))
-    whole = cache(Place.whole_function)
-
-    def entered(node: Node, function: Place, weight: int, is_estimate: bool) -> Node:
-        child = node.children.get(function) or node.children.setdefault(function, Node(function))
-        child.weight += weight
-        child.is_estimate |= is_estimate
-        return child
-
-    for stack, its_rows in by_stack(rows):
-        caller, weight = root, sum(map(metric.weight, its_rows))
-        root.weight += weight
-        is_estimate = has_estimate(its_rows)
-        for function in map(whole, reversed(stack)):
-            caller = entered(caller, function, weight, is_estimate)
-        for group in grouped(its_rows, lambda row: whole(row.place), metric):
-            entered(caller, group.key, group.weight, group.is_estimate).own_tally += group.tally
-    return root

@@ -74,6 +74,10 @@ def summed(holders: Iterable[Holder]) -> tuple[Holder, ...]:
     return tuple(sums.values())
 
 
+def under(holders: Iterable[Holder], path: Path) -> list[Holder]:
+    return [holder for holder in holders if holder.path[: len(path)] == path]
+
+
 def retained_by(holders: Iterable[Holder], name: str) -> int:
     total = 0
     for holder in holders:

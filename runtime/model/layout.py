@@ -19,8 +19,8 @@ MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeE
 _NONE = type(None)
 _TEXTS = ("kind", "command", "python", "host", "clock")
 _COUNTS = ("processes", "stack_depth", "timeline_step_ns", "heap_step", "pid")
-HEADER_FIELDS = (*_TEXTS, *_COUNTS, "started_ns", "elapsed", "is_cumulative")
-_IF_MISSING = {"host": "", "clock": "", "pid": 0, "is_cumulative": False}
+HEADER_FIELDS = (*_TEXTS, *_COUNTS, "started_ns", "elapsed", "is_cumulative", "is_window")
+_IF_MISSING = {"host": "", "clock": "", "pid": 0, "is_cumulative": False, "is_window": False}
 
 #: A row's fields that are indexes, and the table that each is an index into.
 TABLE_OF = {
@@ -55,7 +55,7 @@ def _integers(values: Any) -> list[int]:
 
 def header(document: Any) -> dict[str, Any]:
     document = {**_IF_MISSING, **document}
-    checked([document["is_cumulative"]], {bool})
+    checked([document["is_cumulative"], document["is_window"]], {bool})
     checked([document[name] for name in _TEXTS], {str})
     counts([document[name] for name in _COUNTS])
     _integers([document["started_ns"]])

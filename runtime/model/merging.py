@@ -157,6 +157,7 @@ def _joined(left: Profile, right: Profile) -> Profile:
         host=counted[0].host if len({side.host for side in counted}) == 1 else "",
         pid=counted[0].pid if len(counted) == 1 else 0,
         is_cumulative=left.is_cumulative or right.is_cumulative,
+        is_window=left.is_window or right.is_window,
         clock=counted[0].clock if len({side.clock for side in counted}) == 1 else "",
         statistics=summed(left.statistics + right.statistics) if right.statistics else left.statistics,
         pauses=pauses,

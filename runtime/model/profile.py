@@ -51,6 +51,8 @@ class Profile:
     pid: int = field(default=0, kw_only=True)
     #: Whether counting went on afterwards, so that a later dump has all of this again.
     is_cumulative: bool = field(default=False, kw_only=True)
+    #: Whether it is of a stretch of a process's life, whose length was chosen from outside.
+    is_window: bool = field(default=False, kw_only=True)
     #: What samples measure: "cpu" or "wall". Empty if that is not known.
     clock: str = field(default="", kw_only=True)
     statistics: tuple[Statistic, ...] = field(default=(), kw_only=True)
