@@ -28,6 +28,10 @@ if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--update-goldens", action="store_true", help="Rewrite the reports in tests/goldens.")
+
+
 @pytest.fixture
 def project(tmp_path):
     (tmp_path / "my project").mkdir()

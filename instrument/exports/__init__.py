@@ -32,9 +32,9 @@ MIN_DEPTH = 64
 def fitted(profile: Profile, view: View) -> Profile:
     """With the stacks that the view asks for, no deeper than its format can take."""
     if view.section == "holders" and view.format in STACK_FORMATS:
-        return holders.as_stacks(profile, view)
+        return sums.top_stacks(holders.as_stacks(profile, view), view)
     if view.format in STACK_FORMATS:
-        profile = sums.regrouped_stacks(profile, view)
+        profile = sums.top_stacks(sums.regrouped_stacks(profile, view), view)
         # These know no sites, so a library's frames go below the one that called it.
         profile = replace(profile, rows=with_callees(profile.rows))
     if view.format not in MAX_FRAMES:

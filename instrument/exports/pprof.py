@@ -162,7 +162,7 @@ def _encoded(profile: Profile, view: View) -> bytes:
         parts.append(
             _nested(5, _numbers({1: number, 2: text(name), 4: text(place.file), 5: max(place.line, 0)}))
         )
-    parts.append(_numbers({**_timing(profile), 12: 1, 14: text(weight.pprof_type)}))
+    parts.append(_numbers({**_timing(profile), 12: 1, 14: text(types[view.sort != "count"].pprof_type)}))
     period = weight.pprof_type.rpartition("_")[2], weight.unit
     parts.append(_nested(11, _numbers({1: text(period[0]), 2: text(period[1])})))
     parts += [_numbers({13: text(comment)}) for comment in _comments(profile, view)]

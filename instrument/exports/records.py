@@ -14,7 +14,7 @@ from ..reports.selection import holder_filter, is_filtered
 from ..reports.view import View
 from ..runtime.model.by_process import Share, shares
 from ..runtime.model.caveats import caveats, is_incomplete, sentence
-from ..runtime.model.grouping import kind_of, metric_of
+from ..runtime.model.grouping import kind_of
 from ..runtime.model.holders import Holder
 from ..runtime.model.memory import Memory
 from ..runtime.model.naming import labels_text, location, printable
@@ -48,11 +48,6 @@ def _place_fields(profile: Profile) -> Callable[[Place], dict[str, Any]]:
         return {**{key: getattr(place, key) for key in _PLACE_KEYS}, "source": profile.expression(place)}
 
     return fields
-
-
-def _in_order(profile: Profile, view: View) -> list[Row]:
-    metric = metric_of(profile)
-    return sorted(profile.rows, key=metric.tally if view.sort == "count" else metric.weight, reverse=True)
 
 
 def _memory_fields(record: Memory) -> dict[str, Any]:
@@ -120,7 +115,7 @@ def to_json(profile: Profile, view: View) -> str:
     fields, keys = _place_fields(profile), kind_of(profile).columns + kind_of(profile).last_columns
     place_text = cache(lambda place: json.dumps(fields(place)))
     # With --by, --top is of the groups. The rows stay whole.
-    listed = _in_order(profile, view)[: None if view.by else view.top or None]
+    listed = sums.in_order(profile, view)[: None if view.by else view.top or None]
 
     def row_fields(row: Row) -> dict[str, Any]:
         return {**fields(row.place), **{key: getattr(row, key) for key in keys}, "labels": dict(row.labels)}
@@ -200,7 +195,7 @@ def to_csv(profile: Profile, view: View) -> str:
     writer.writerow(
         [*_PLACE_KEYS, "source", *keys, "labels", "stack", *last_keys, *["group"] * bool(view.by)]
     )
-    named = sums.groups(profile, view) if view.by else [("", row) for row in _in_order(profile, view)]
+    named = sums.groups(profile, view) if view.by else [("", row) for row in sums.in_order(profile, view)]
     for name, row in named[: view.top or None]:
         own = (*(getattr(row, key) for key in keys), labels_text(row), callers(row.stack))
         last = (*(getattr(row, key) for key in last_keys), *[name] * bool(view.by))

@@ -1,4 +1,4 @@
-"""`--by` for the data formats: one row for each group, or each group's name at the root of its stacks."""
+"""`--by`, `--sort` and `--top` for the data formats."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,11 +7,12 @@ from typing import Any
 
 from ..reports.groups import Grouping, is_by_name
 from ..reports.view import View
-from ..runtime.model.grouping import grouped, metric_of
+from ..runtime.model.grouping import grouped, inclusive, metric_of
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import KEY, LATER_KEY, Place, Row
 from ..runtime.model.stacks import OncePerStack
 
+_OTHERS = Place("(beyond --top)")
 _KEYS = tuple(
     name for name in Row._fields[KEY][1:] + Row._fields[LATER_KEY] if name not in ("stack", "callees")
 )
@@ -53,6 +54,26 @@ def groups(profile: Profile, view: View) -> list[tuple[str, Row]]:
         grouping.profile.rows, lambda row: (grouping.key(row), row.estimated), metric_of(profile), view.sort
     )
     return [(grouping.text(group.key[0]), _summed(group.rows)) for group in found[: view.top or None]]
+
+
+def in_order(profile: Profile, view: View) -> list[Row]:
+    metric = metric_of(profile)
+    rows = sorted(profile.rows, key=metric.tally if view.sort == "count" else metric.weight, reverse=True)
+    if view.sort == "stack":
+        below = inclusive(rows, metric.weight)
+        rows.sort(key=lambda row: below[row.place], reverse=True)
+    return rows
+
+
+def top_stacks(profile: Profile, view: View) -> Profile:
+    """In the view's order. Past --top, rows are added up in one frame, so that the total stays exact."""
+    if not view.top and view.sort == "bytes":
+        return profile
+    rows = in_order(profile, view)
+    kept = rows[: view.top or None]
+    others = grouped(rows[len(kept) :], lambda row: row.estimated, metric_of(profile))
+    rest = (_summed(group.rows)._replace(place=_OTHERS) for group in others)
+    return replace(profile, rows=(*kept, *rest))
 
 
 def regrouped_stacks(profile: Profile, view: View) -> Profile:

@@ -83,7 +83,7 @@ def _annotate_file(page: Page, profile: Profile, group: Group[str], path: str, w
             page.lines.append([(" " * (sum(width) + 6) + "...", DIM)])
         line = by_line.get(number)
         weight = _weight_text(page, profile, line) if line else ""
-        tally = f"{line.tally:,}" if line and line.has_tally else ""
+        tally = f"{line.tally:,}" if line and line.tally else ""
         types = [kind.key for kind in grouped(line.rows, type_name, metric)[:3] if kind.key] if line else []
         page.lines.append(
             [

@@ -26,8 +26,8 @@ from .view import View
 from .words import MAX_EXPRESSION, function_words, more_line
 
 LEADING_LINES = 5
-#: A smaller share reads 0.0%.
-_VISIBLE_SHARE = 0.0005
+#: Without --top, a table's first lines need this share of the total. In order of count, every line does.
+_LEADING_SHARE, _COUNTED_SHARE = 0.005, 0.0005
 
 
 class Table:
@@ -48,11 +48,12 @@ class Table:
         return grouped(rows, key, self._metric, self._view.sort)
 
     def _matters(self, rank: int, value: int) -> bool:
-        """Without --top: 1% of what is shown, or among the first few, anything that would not read 0.0%."""
+        """Anything with 1% of the rows that are not folded does."""
         if self._view.top is not None or value >= self._whole / 100:
             return True
-        whole = self._whole if self._view.sort == "count" else self._total
-        return rank < LEADING_LINES and value >= _VISIBLE_SHARE * whole
+        if self._view.sort == "count":
+            return value >= _COUNTED_SHARE * self._whole
+        return rank < LEADING_LINES and value >= _LEADING_SHARE * self._total
 
     def _shown(self, groups: Sequence[Group[Any]]) -> list[Group[Any]]:
         top = limited(groups, self._view.top)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .view import STACK_FORMATS, WALKED, View
+from .view import WALKED, View
 
 
 class Conflict(NamedTuple):
@@ -34,12 +34,8 @@ def _of_formats(view: View) -> Iterator[Conflict]:
     if section in WALKED and view.by:
         message = f"--{section} takes --by only as text or html. Drop --by, or --format {format}."
         yield Conflict("by", message)
-    if view.sort == "stack":
-        yield Conflict("sort", f"--sort stack is only for text and html. Drop it, or --format {format}.")
-    if format in STACK_FORMATS and view.sort == "count":
-        yield Conflict("sort", f"{format} has no order: its reader sorts it. Drop --sort.")
-    if format in STACK_FORMATS and view.top:
-        yield Conflict("top", f"{format} holds every stack: its reader picks the top. Drop --top.")
+    if view.sort == "stack" and (format == "markdown" or section or view.by):
+        yield Conflict("sort", f"this {format} has no callers to sort by. Drop --sort stack, or --format.")
 
 
 def _of_stacks(view: View) -> Iterator[Conflict]:

@@ -51,7 +51,8 @@ class Frames:
     def is_library(self, place: Place) -> bool:
         return self._is_library(place.module, place.file)
 
-    def _is_closed(self, place: Place) -> bool:
+    def is_closed(self, place: Place) -> bool:
+        """Whether it is in a library that was out of scope."""
         return self.is_library(place) and package_of(place) not in self._opened
 
     def is_cut_short(self, row: Row) -> bool:
@@ -70,9 +71,9 @@ class Frames:
         own = [at for at, place in enumerate(places) if not self.is_library(place)]
         own += [len(places)] * (not self.is_library(row.place))
         first, last = (own[0], own[-1]) if own else (0, 0)
-        inner = self._folded([(place, self._is_closed(place)) for place in places[last:]])
+        inner = self._folded([(place, self.is_closed(place)) for place in places[last:]])
         outer = self._folded([(place, self.is_library(place)) for place in places[first:last]])
-        return outer + (inner if own or not inner or not self._is_closed(inner[0].place) else inner[1:])
+        return outer + (inner if own or not inner or not self.is_closed(inner[0].place) else inner[1:])
 
     def callees(self, row: Row, is_folded: bool) -> list[Step]:
         """The frames of libraries that were running below the row's site, outermost first."""

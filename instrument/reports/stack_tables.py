@@ -113,7 +113,7 @@ class StackTables(Table):
         current = {group.key: group for group in self._grouped(rows, lambda row: identity(row.place))}
         below = inclusive(rows, self._metric.weight, identity)
         estimated = inclusive([row for row in rows if row.estimated and row.bytes], lambda row: 1, identity)
-        places = [place for place in below if view.all_frames or place in current or self._is_own(place)]
+        places = [place for place in below if view.all_frames or not self._frames.is_closed(place)]
 
         def order(place: Place) -> tuple[Any, ...]:
             own = current[place].weight if place in current else 0
@@ -153,7 +153,7 @@ class StackTables(Table):
 
     def _library_lines(self) -> Iterator[Line]:
         def key(place: Place) -> Place:
-            return Place(package_of(place) if self._frames.is_library(place) else "")
+            return Place(package_of(place) if self._frames.is_closed(place) else "")
 
         rows = with_callees(self.rows)
         below = inclusive(rows, self._metric.weight, key)

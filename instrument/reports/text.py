@@ -56,7 +56,8 @@ def _write_tables(page: Page, profile: Profile, view: View) -> list[str]:
 def _write_rows(page: Page, profile: Profile, view: View) -> Iterator[str]:
     """Gives the hints that go below the report."""
     folding = _write_tables(page, profile, view)
-    if profile.timeline_step_ns and view.measure == "allocated" and not view.by and not view.section:
+    is_default = view.measure == "allocated" and not view.by and not view.section and view.sort != "stack"
+    if profile.timeline_step_ns and is_default:
         timeline.write(page, profile, view)
     rows = fold_imports(profile.rows, view.imports, unless_all=True).shown
     legend = " ".join(hints.on_placeholders(page.text(), rows))

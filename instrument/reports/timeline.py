@@ -22,6 +22,7 @@ SPARKLINE_WIDTH = 40
 _NUMBERS_WIDTH = 30
 #: Without --top: this many groups, of those that have this share of the heaviest one.
 _DEFAULT_GROUPS, _SMALLEST_SHARE = 8, 0.01
+_GROUPS_BELOW_TABLE = 3
 
 
 def sparkline(values: Sequence[int], unicode: bool) -> str:
@@ -79,7 +80,7 @@ def timeline_extent(profile: Profile, most: int) -> tuple[int, int]:
 
 
 def _heaviest(profile: Profile, view: View) -> list[tuple[list[Word], Sequence[Row]]]:
-    top = _DEFAULT_GROUPS if view.top is None else view.top
+    top = view.top if view.top is not None else _DEFAULT_GROUPS if view.section else _GROUPS_BELOW_TABLE
     grouping = Grouping(profile, view.by) if view.by else None
     rows = fold_imports((grouping.profile if grouping else profile).rows, view.imports).shown
     key = grouping.key if grouping else lambda row: expression_of(row.place)

@@ -112,9 +112,10 @@ def remarks(profile: "Profile", measure: str, is_filtered: bool = False) -> Iter
         yield "Pages that processes share, as forks do, count once for each, mostly under before the start."
     is_comparable = measure == "peak" and not is_filtered and unknown <= 0
     if is_comparable and _are_rows_of_another_peak(profile, balance):
+        remedy = "Use --timeline" if profile.timeline_step_ns else "Record with --timeline 10"
         yield (
             "The rows are of another moment, when the most bytes were allocated, touched or not, and may "
-            "lack what set the resident peak. Record with --timeline 10 to see each line over time."
+            f"lack what set the resident peak. {remedy} to see each line over time."
         )
     elif _is_large(balance.untouched, balance.python + balance.malloc + balance.untouched):
         yield f"Another ~{balance.untouched / MB:,.0f} MB in the rows is untouched, and so is not resident."

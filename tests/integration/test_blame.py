@@ -36,7 +36,7 @@ def test_the_allocating_package_is_named_and_its_frames_are_kept(project, instal
     assert [place.name for place in row.callees] == ["inner.make", "outer.deeper", "outer.work"]
     assert [place.function for place in row.stack] == ["<module>"]
     report = " ".join(project.report().split())
-    assert "in inner (via outer)" in report and "--include inner opens" in report
+    assert "in inner (via outer)" in report
     assert project.report("--by", "package").splitlines()[3].endswith("inner")
     lines = project.report("--format", "collapsed").splitlines()
     (line,) = (line for line in lines if ";bytearray in inner" in line)

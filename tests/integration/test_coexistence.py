@@ -76,7 +76,7 @@ def test_a_file_that_hides_a_standard_module_breaks_no_report(project, name):
     project.write("own.py", f"import aprof\naprof.aprof_run(__import__, ['app'])\nimport {name}\n{name}.mine")
     assert "Allocated" in project.python("own.py").stdout
     for launcher in ([SCRIPT], [sys.executable, "-m", "aprof"]):
-        assert "app.py:1  set" in project.command(*launcher, "--enable", "--type", "set", "app.py").stderr
+        assert ".mine}  set" in project.command(*launcher, "--enable", "--type", "set", "app.py").stderr
 
 
 @slow

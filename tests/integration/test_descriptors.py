@@ -68,7 +68,7 @@ REUSE_STDERR = "import os\nos.close(2)\nos.write(os.open('data', os.O_WRONLY | o
 
 def test_the_report_goes_to_the_stderr_that_the_launcher_had(project):
     project.write("app.py", REUSE_STDERR + "made = {1}")
-    assert "app.py:1" in project.aprof("--enable", "app.py").stderr
+    assert "app.py:4" in project.aprof("--enable", "app.py").stderr
     assert (project.path / "data").read_text() == "payload"
 
 

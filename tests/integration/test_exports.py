@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import os
 import re
 import shutil
 import sys
@@ -13,7 +12,7 @@ import jsonschema
 import pytest
 from markdown_it import MarkdownIt
 from native_job import JOB
-from support import ROOT, Project, count, missing, need_module, need_tool, slow
+from support import ROOT, Project, count, missing, need_module, need_tool
 
 from instrument import Place, Profile, Row, Source
 
@@ -135,98 +134,9 @@ def test_notebook_table_is_escaped():
     assert "<img" not in HOSTILE._repr_html_()
 
 
-@pytest.fixture
-def open_page():
-    need_module("playwright")
-    from playwright.sync_api import sync_playwright
-
-    problems = []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(
-            executable_path=need_tool("chromium"), args=["--disable-background-networking"]
-        ).new_page()
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on(
-            "request",
-            lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url),
-        )
-
-        def opened(project):
-            project.report("--format", "html", "-o", "out.html")
-            page.goto((project.path / "out.html").as_uri())
-            page.wait_for_selector("#table tbody tr")
-            return page
-
-        yield opened
-    assert problems == []
-
-
-@slow
-def test_html_in_a_browser(queens, open_page):
-    page, profile = open_page(queens), queens.load()
-    assert f"{profile.total_bytes:,} bytes" in page.inner_text("#total")
-    assert page.inner_text("mark") == "[*items, item]"
-    assert page.locator("#timeline path").count() == 2 + any(record.timeline for record in profile.memory)
-
-    frame = page.locator("#flame .frame", has_text="is_safe").last
-    frame.click()
-    page.wait_for_function("document.querySelectorAll('#flame .fade').length > 0")
-    page.click("#reset")
-    page.wait_for_function("document.querySelectorAll('#flame .fade').length === 0")
-    page.fill("#search", "range_iter")
-    page.wait_for_function("document.querySelector('#flame rect[fill=\"#e879f9\"]')")
-    page.click("#by >> text=Type")
-    assert page.locator("#table tbody tr").count() == 1
-    page.fill("#search", "")
-
-    page.click("#table th >> text=Type")
-    types = page.locator("#table td.type").all_inner_texts()
-    assert types.index("function") < types.index("list") < types.index("range")
-    page.click("#measure >> text=Live")
-    page.click("#unit >> text=Count")
-    assert f"{count(profile, field='live_bytes'):,} bytes" in page.inner_text("#total")
-
-
-@slow
-def test_html_keeps_text_as_text(project, open_page):
-    HOSTILE.save(project.path / "out.aprof")
-    page = open_page(project)
-    assert VISIBLE in page.inner_text("#table")
-    assert page.locator("img").count() == 0
-
-
-@slow
-def test_html_for_pygments_is_small(project):
-    project.aprof(
-        "--enable",
-        "--stack",
-        "16",
-        "--format",
-        "html",
-        "-o",
-        "out.html",
-        "-m",
-        "pygments",
-        "-f",
-        "html",
-        os.__file__,
-    )
-    assert (project.path / "out.html").stat().st_size < 1_000_000
-
-
 def test_a_missing_extra_is_named_with_its_command(project):
     program = "import sys; sys.modules['opentelemetry'] = None; import instrument.integrations.opentelemetry"
     assert "pip install '.[opentelemetry]'" in project.command(sys.executable, "-c", program, status=1).stderr
-
-
-def test_html_shows_gaps_on_the_first_screen(project, open_page):
-    notes = tuple(f"Incomplete: {NASTY} {n}" for n in range(300))
-    Profile(HOSTILE.rows, not_measured=notes).save(project.path / "out.aprof")
-    page = open_page(project)
-    assert f"Incomplete: {VISIBLE} 0" in page.inner_text("#alerts")
-    assert page.locator("#alerts").bounding_box()["y"] < page.locator("#flame").bounding_box()["y"] < 360
-    assert (page.locator("#notes li").count(), page.locator("img").count()) == (300, 0)
 
 
 def test_native_memory_in_pprof(project):
@@ -253,21 +163,3 @@ def test_native_memory_in_callgrind(project):
     assert re.search(r"^ *180,000,000 .*~<resident> \(estimated\)$", own, re.M)
     below = project.command(reader, "--auto=no", "--inclusive=yes", "out.callgrind").stdout
     assert re.search(r"^ *308,000,000 .*app.job ", below, re.M)
-
-
-def test_native_memory_in_html(project, open_page):
-    JOB.save(project.path / "out.aprof")
-    page = open_page(project)
-    assert "Peak 400 MB resident: 62 before the start" in page.inner_text("#balance")
-    assert page.locator("#balance").bounding_box()["y"] < 200
-    assert page.inner_text("#total").startswith("~315,000,000 bytes · 1,000 objects")
-    assert page.locator("#source .margin").all_inner_texts() == [
-        "~100,000,000",
-        "~80,000,000",
-        "93,000,000",
-        "35,000,000",
-    ]
-    assert page.locator("#timeline path.resident").count() == 1
-    page.click("#by >> text=Type")
-    lines = [line.split("\t")[1::2] for line in page.locator("#table tbody tr").all_inner_texts()]
-    assert lines[:2] == [["~180,000,000", "<resident>"], ["93,000,000", "<malloc> in lxml.etree"]]

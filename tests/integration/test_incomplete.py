@@ -114,7 +114,7 @@ def test_diff(project, side, files):
     WHOLE.save(project.path / "whole")
     done = project.refuses("diff", *files, "--fail-over", "5", saying="--allow-incomplete")
     assert "short is incomplete: <b>7</b>" in done.stderr
-    assert done.stdout.startswith(f"{VISIBLE} (In the {side} profile.)")
+    assert done.stdout.splitlines()[1] == f"{VISIBLE} (In the {side} profile.)"
     assert "Nothing grew" not in done.stdout
     done = project.aprof("diff", *files, "--fail-over", "5", "--allow-incomplete", "--format", "json")
     document = json.loads(done.stdout)

@@ -172,7 +172,7 @@ def test_a_live_service_and_its_workers(project):
     )
     assert not any(note.is_urgent for note in project.load().notes)
     project.aprof("heap", process.pid, "-o", "new.aprof")
-    assert "__main__.KEPT[*]" in project.aprof("diff", "old.aprof", "new.aprof").stdout.splitlines()[1]
+    assert "__main__.KEPT[*]" in project.aprof("diff", "old.aprof", "new.aprof").stdout.splitlines()[3]
     assert project.aprof("status", process.pid).stdout.count(": off") == 3
 
 
@@ -234,7 +234,7 @@ def test_what_cannot_be_obeyed_is_refused(project):
     project.profile("pass")
     project.refuses("report", "out.aprof", "--holders", saying="Record it with --holders")
     project.refuses("report", "out.aprof", "--holders", "--peak", saying="different reports")
-    project.refuses("report", "out.aprof", "--leaks", "--format", "html", saying="Drop --format")
+    project.refuses("report", "out.aprof", "--leaks", "--format", "csv", saying="Drop --format")
     project.refuses("sample", "--leaks", "app.py", saying="measures time")
 
 

@@ -58,7 +58,7 @@ def test_installed_outside_the_checkout(project, dist, source):
             "aprof",
             "instrument",
         }
-    assert "d3-flame-graph" in run("aprof", "report", "out.aprof", "--format", "html").stdout
+    assert "preact" in run("aprof", "report", "out.aprof", "--format", "html").stdout
 
 
 def test_type_checkers_and_editors_see_through_both_names(project, dist):

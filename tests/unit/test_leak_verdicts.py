@@ -56,7 +56,7 @@ def test_a_leak_has_its_growth_rate_type_holder_and_line():
     profile = watched(items("SEEN", RISING))
     assert judged(profile) == ("leak", {"shop.SEEN[*]": 12 * MB})
     assert (
-        "Resident memory grew 12.0 MB in 12 s. This explains 12.0 MB: +12.0 MB 120,000 dict growing by 1.0 MB/s "
+        "Resident memory grew 12.0 MB in 12 s. This explains 12.0 MB: +12,000,000 120,000 dict growing by 1.0 MB/s "
         "held by shop.SEEN[*] made at shop.py:7 in load for route=/a"
     ) in text(profile)
 
@@ -109,7 +109,7 @@ def test_too_short():
 def test_resident_growth_in_no_holder_is_a_leak():
     profile = watched(items("DATA", FLAT), resident=RISING)
     assert judged(profile) == ("leak", {})
-    assert "~+6.0 MB resident memory in no holder" in text(profile)
+    assert "~+6,000,000 resident memory in no holder" in text(profile)
 
 
 def test_an_arena_that_doubles_is_found_since_resident_memory_rises():

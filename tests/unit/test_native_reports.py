@@ -47,11 +47,11 @@ def run(tmp_path):
 
 def test_the_default_view_gives_each_native_line_and_marks_estimates():
     assert (
-        "97.8 ~308,000,000 1,000 app.job app.py:1 "
-        "32.5 ~100,000,000 <resident> line 2: repeat(7) "
-        "30.2 93,000,000 (800) <malloc> in lxml.etree line 4: parse(XML) "
-        "26.0 ~80,000,000 <resident> line 3: add(a, 1) "
-        "11.4 35,000,000 1,000 str "
+        "97.8 ~308,000,000 1,000 app.job "
+        "31.7 ~100,000,000 app.py:2 repeat(7) <resident> "
+        "29.5 93,000,000 (800) app.py:4 parse(XML) <malloc> in lxml.etree "
+        "25.4 ~80,000,000 app.py:3 add(a, 1) <resident> "
+        "11.1 35,000,000 1,000 app.py:5 load() str "
         "2.2 7,000,000 (2) <libgomp> <malloc> in libgomp "
         "~315,000,000 1,000 total"
     ) in shown()
@@ -60,7 +60,7 @@ def test_the_default_view_gives_each_native_line_and_marks_estimates():
 def test_callers_of_an_estimate_are_marked():
     rows = (JOB.rows[0]._replace(stack=(CALLER,)), JOB.rows[3])
     stacked = replace(JOB, rows=rows, stack_depth=2)
-    assert "74.1 ~100,000,000 0 app.main" in shown(stacked, section="tree")
+    assert "74.1 ~100,000,000 app.main" in shown(stacked, section="tree")
     assert "25.9 35,000,000 1,000 app.job" in shown(stacked, section="tree")
     assert "0 0.0 ~100,000,000 74.1 app.main" in shown(stacked, sort="stack")
 

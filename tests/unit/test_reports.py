@@ -1,4 +1,5 @@
 import base64
+import io
 import json
 import os
 import pty
@@ -6,12 +7,16 @@ import re
 import subprocess
 import sys
 import zlib
+from dataclasses import replace
 
 import pytest
 from support import ROOT, slow
 
 from _aprof.output import render
+from _aprof.reports.diff import Difference
+from _aprof.reports.page import Page
 from _aprof.reports.view import View
+from _aprof.runtime.model.memory import Balance, Memory
 from instrument import Place, Profile, Row, Source
 
 TOTAL = Place("total", "shop.cart", "/srv/shop/cart.py", 41, 0, 42, 11, 42, 17, 8, "CALL")
@@ -33,22 +38,58 @@ def lines(profile=SHOP, **view):
 
 def test_the_default_report():
     assert lines()[2:9] == [
-        "% Bytes Count Function",
-        "61.5 16,000,000 200,000 shop.cart.total cart.py:41",
-        "55.0 8,800,000 100,000 shop.cart.Line",
-        "45.0 7,200,000 100,000 list",
-        "23.1 6,000,000 90,000 shop.api.load api.py:12 str (via json)",
+        "% Bytes Count Function, and its lines",
+        "61.5 16,000,000 200,000 shop.cart.total cart.py:42 Line()",
+        "33.8 8,800,000 100,000 shop.cart.Line",
+        "27.7 7,200,000 100,000 list",
+        "23.1 6,000,000 90,000 shop.api.load api.py:13 str (via json)",
         "15.4 4,000,000 31,000 (imports: --imports expands them)",
         "26,000,000 321,000 total",
     ]
-    assert "--include json" in lines()[-1]
+
+
+def test_a_figure_stands_only_beside_the_line_that_made_it(project):
+    project.write(
+        "app.py", "def main():\n" + "".join(f"    {n} = [0] * 4_000_000\n" for n in "abc") + "main()"
+    )
+    report = project.aprof("--enable", "--peak", "app.py").stderr
+    beside = re.findall(r"^ *[\d.]+ +([\d,]+) .*app.py:(\d)  \[0\] \* 4_000_000", report, re.M)
+    assert sorted(beside) == [(f"{sys.getsizeof([0] * 4_000_000):,}", line) for line in "234"]
+    assert not re.search(r"96,\d+,\d+ .*app.py", report)
+
+
+@pytest.mark.parametrize(("resident", "is_hinted"), [(50_000_000, True), (700_000_000, False)])
+def test_a_wider_scope_is_suggested_only_for_a_real_share_of_the_process(resident, is_hinted):
+    sized = replace(SHOP, memory=(Memory(native=True, peak=Balance(other=resident)),))
+    assert ("--include json" in " ".join(lines(sized))) == is_hinted
+
+
+def test_trifles_and_the_interpreter_do_not_crowd_out_the_answer():
+    trifles = (Row(LOAD._replace(function=f"trifle{n}"), "int", count=1, bytes=900) for n in range(5))
+    shown = lines(
+        replace(SHOP, rows=(Row(Place("<interpreter>"), "str", bytes=9_000_000), *SHOP.rows, *trifles))
+    )
+    assert [line.split()[3] for line in shown[3:9]] == [
+        "shop.cart.total", "shop.cart.Line", "list", "shop.api.load", "<interpreter>", "(5",
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("change", "is_shown"),
+    [({}, True), ({"is_window": True}, False), ({"is_cumulative": True}, False), ({"stack_depth": 8}, False),
+     ({"host": "other"}, False), ({"python": "3.14.0"}, False), ({"processes": 2}, False)],
+)  # fmt: skip
+def test_diff_compares_times_only_of_like_runs(change, is_shown):
+    old, page = replace(SHOP, elapsed=1.0), Page(io.StringIO())
+    Difference(old, Profile.from_bytes(replace(old, **change).to_bytes()), View()).write(page)
+    assert ("seconds elapsed" in page.text()) == is_shown
 
 
 def test_the_other_levels():
     assert "23.1 6,000,000 90,000 84.6 shop.api.load api.py:12" in lines(by="function")
     assert "23.1 6,000,000 90,000 str" in lines(by="type")
     assert "8 shop.cart.Line shop.cart.total cart.py:42:11-17 Line()" in " ".join(lines(by="site"))
-    assert "38.5 10,000,000 121,000 shop.api.load api.py:12" in lines(imports=True)
+    assert "38.5 10,000,000 121,000 shop.api.load api.py:13" in lines(imports=True)
     assert "23.1 6,000,000 90,000 (1 more: --top shows them)" in lines(top=1)
     assert "88 1 total" in lines(measure="live")
 
@@ -76,7 +117,7 @@ def test_json_has_the_documented_keys():
 def test_untyped_rows_are_explained_with_their_source(project):
     project.profile("items = []\nfor n in range(10_000):\n    items.append(None)")
     report = project.report()
-    assert re.search(r"<growth>\s+line 3:\s+items.append\(None\)", report)
+    assert re.search(r"app.py:3 +items.append\(None\) +<growth>", report)
     assert "<growth> is what resizing added" in " ".join(report.split())
 
 
@@ -91,7 +132,7 @@ def test_a_terminal_gets_colour_and_its_own_width(project):
         check=True,
     )
     shown = os.read(reader, 65536).decode()
-    assert "\x1b[" in shown
+    assert "\x1b[" in shown and "8.8 MB" in shown
     assert max(map(len, re.sub(r"\x1b\[[\d;]*m", "", shown).splitlines())) <= 60
 
 
