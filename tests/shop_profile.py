@@ -95,7 +95,7 @@ ROWS = (
     row(SPLIT, "list", "result", 2, 10_000, LATE, "/search", [DESCRIBE_IN_SEARCH] * 4),
     row(PARSE, "<malloc>", "native", 25, 800, LATE, "/search", live=100, library="lxml.etree"),
     row(ADD, "<resident>", "resident", 5, 7, range(7, 8), "/search", live=100),
-    row(own("<module>", 1, 1, LINES[1]), "code", "implicit", 40, 60_000, range(1), live=90, importing=True),
+    row(own("<module>", 1, 1, LINES[1]), "code", "implicit", 40, 60_000, range(1), live=90, importing=True, survived=2000),
     row(Place("<interpreter>"), "str", "implicit", 0.99, 1000, range(1)),
     row(own("orders", 10, 12, "render(request, [describe(row) for row in rows])", 4), "int", "implicit", 0.01, 10, EARLY, "/orders"),
 )  # fmt: skip

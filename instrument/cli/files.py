@@ -62,7 +62,7 @@ def report(files: tuple[str, ...], output: str | None, **values: Any) -> None:
     """Show or export profiles. Several are added up."""
     view = options.view_of(values)
     _check_output(output, files)
-    deliver(_load(files), view._replace(format=view.format or "text"), output, sys.stdout)
+    deliver(_load(files), view._replace(format=view.format or "text", is_of_file=True), output, sys.stdout)
 
 
 def _check_output(output: str | None, files: tuple[str, ...]) -> None:

@@ -9,10 +9,11 @@ from ..integrations.perf import record
 from ..output import deliver
 from ..runtime.files import check_writable
 from . import options
-from .run import ProgramCommand, required_program
+from .run import ProgramCommand, refuse_views_of_memory, required_program
 
 
 def _perf(**values: Any) -> None:
+    refuse_views_of_memory(values)
     program, view = required_program(values), options.view_of(values)
     if values["output"]:
         check_writable(values["output"])

@@ -169,16 +169,18 @@ def _run(**values: Any) -> Launcher:
     return _launcher(values, **counting_settings(values))
 
 
-def _refuse_walks(values: Values) -> None:
-    for name in WALKED:
-        if values[name]:
-            raise OptionError(
-                f"--{name} is about memory, and this measures time. Use `aprof --enable --{name}`."
-            )
+def refuse_views_of_memory(values: Values) -> None:
+    """Now, and not once the program has run."""
+    given = [f"--{name}" for name in (*WALKED, "live", "peak", "gc", "type") if values[name]]
+    given += ["--by type"] * (values["by"] == "type")
+    if given:
+        raise OptionError(
+            f"{given[0]} is about memory, and this measures time. Use `aprof --enable {given[0]}`."
+        )
 
 
 def _sample(**values: Any) -> Launcher | None:
-    _refuse_walks(values)
+    refuse_views_of_memory(values)
     if values["pid"] is None:
         return _launcher(values, sampling=(values["every"], values["cpu"]), annotators=_annotators(values))
     from .recording import record_for
@@ -188,7 +190,7 @@ def _sample(**values: Any) -> Launcher | None:
 
 
 def _trace(**values: Any) -> Launcher:
-    _refuse_walks(values)
+    refuse_views_of_memory(values)
     return _launcher(values, traces=True, annotators=_annotators(values))
 
 

@@ -9,12 +9,14 @@ from ..runtime.errors import OptionError
 from ..runtime.model import sources
 from ..runtime.model.caveats import caveats
 from ..runtime.model.grouping import Group, fold_imports, grouped, limited, metric_of
-from ..runtime.model.naming import printable, type_name
+from ..runtime.model.naming import printable
 from ..runtime.model.profile import Profile
+from .fitting import cut, width_of
 from .headings import write_balance, write_heading
 from .page import ALERT, DIM, MARK, NAME, PLAIN, TYPE, Page, amount
 from .text import nothing_to_show
 from .view import View
+from .words import types_word
 
 DEFAULT_FILES = 3
 
@@ -84,12 +86,14 @@ def _annotate_file(page: Page, profile: Profile, group: Group[str], path: str, w
         line = by_line.get(number)
         weight = _weight_text(page, profile, line) if line else ""
         tally = f"{line.tally:,}" if line and line.tally else ""
-        types = [kind.key for kind in grouped(line.rows, type_name, metric)[:3] if kind.key] if line else []
-        page.lines.append(
-            [
-                (f"{weight:>{width[0]}}  {tally:>{width[1]}}", MARK),
-                (f" {number:>6}  ", DIM),
-                (printable(lines.get(number, "<no source>").expandtabs(4)), PLAIN if line else DIM),
-                (printable(f"  # {', '.join(types)}") if types else "", TYPE),
-            ]
+        types = types_word(line.rows)[0] if line else ""
+        margin = [(f"{weight:>{width[0]}}  {tally:>{width[1]}}", MARK), (f" {number:>6}  ", DIM)]
+        code, remark = (
+            printable(lines.get(number, "<no source>").expandtabs(4)),
+            printable(f"  # {types}") * bool(types),
         )
+        if page.is_terminal:
+            room = page.width - sum(len(text) for text, _ in margin)
+            code = cut(code, room)
+            remark *= width_of(code + remark) <= room
+        page.lines.append([*margin, (code, PLAIN if line else DIM), (remark, TYPE)])

@@ -23,7 +23,7 @@ from .fitting import Code
 from .groups import Grouping
 from .page import DIM, NAME, PLAIN, Cell, Line, Page, Size, amount
 from .view import View
-from .words import MAX_EXPRESSION, function_words, more_line
+from .words import IMPORTS_TEXT, MAX_EXPRESSION, function_words, more_line
 
 LEADING_LINES = 5
 #: Without --top, a table's first lines need this share of the total. In order of count, every line does.
@@ -72,8 +72,7 @@ class Table:
         for rest in self._grouped([row for group in hidden for row in group.rows], lambda row: None):
             lines.append(more_line([*self._numbers(rest), *padding], len(hidden)))
         for imports in self._folded:
-            text = "(imports: --imports expands them)"
-            lines.append(Line([*self._numbers(imports), *padding], [(text, DIM)]))
+            lines.append(Line([*self._numbers(imports), *padding], [(IMPORTS_TEXT, DIM)]))
         tally = sum(map(self._metric.tally, self._profile.rows))
         total = amount(self._metric, self._total, has_estimate(self._profile.rows))
         lines.append(Line(["", total, f"{tally:,}", *padding], [("total", NAME)], NAME))
@@ -135,6 +134,8 @@ class Breakdowns(Table):
         self._page.table([*titles, "Function"], lines)
 
     def _first_line(self, place: Place) -> str:
+        if place.function == "<module>":  # its first line says nothing about it
+            return ""
         source = self._profile.source_of(place)
         opening = [source.lines.get(place.line + i, "").strip() for i in range(3)] if source else []
         return (

@@ -75,4 +75,6 @@ class CallPaths(Generic[_K]):
 
 def expression_of(place: Place) -> Place:
     """Several instructions can come from one expression, as in a comprehension. This is what they share."""
-    return place._replace(pc=0, opcode="") if place.file else place
+    return (
+        place._replace(pc=0, opcode=place.opcode * place.opcode.startswith("STORE_")) if place.file else place
+    )

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from ..runtime.model import statistics
 from ..runtime.model.by_process import Share, shares
 from ..runtime.model.caveats import is_incomplete
-from ..runtime.model.grouping import grouped, limited, metric_of
+from ..runtime.model.grouping import fold_imports, grouped, limited, metric_of
 from ..runtime.model.naming import size_text
 from ..runtime.model.parts import collecting_share
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Pauses
 from .groups import Grouping
-from .page import ALERT, GOOD, PLAIN, Line, Page, Size
+from .page import ALERT, DIM, GOOD, PLAIN, Line, Page, Size
 from .selection import is_filtered
 from .view import View
+from .words import IMPORTS_TEXT
 
 HARMLESS_SHARE = 0.05
 HARMLESS_PAUSE_NS = 50_000_000
@@ -155,10 +156,18 @@ def _write_processes(page: Page, profile: Profile, view: View) -> None:
 
 def _write_groups(page: Page, profile: Profile, view: View) -> None:
     grouping = Grouping(profile, view.by or "site")
-    rows = (row for row in grouping.profile.rows if not row.estimated)
+    rows = (
+        row
+        for row in fold_imports(grouping.profile.rows, view.imports, unless_all=True).shown
+        if not row.estimated
+    )
     groups = grouped(rows, grouping.key, metric_of(profile))
     survivors = sorted(((group.total("survived"), group.key) for group in groups), key=lambda one: -one[0])
-    if lines := [Line([f"{n:,}"], grouping.words(key)) for n, key in limited(survivors, view.top) if n]:
+    lines = [Line([f"{n:,}"], grouping.words(key)) for n, key in limited(survivors, view.top) if n]
+    imports = fold_imports(profile.rows, view.imports, unless_all=True).imports
+    if imported := sum(row.survived for row in imports):
+        lines.append(Line([f"{imported:,}"], [(IMPORTS_TEXT, DIM)]))
+    if lines:
         page.table(["Survived", grouping.title], lines)
     freed = [
         (g.total("collected"), g.total("collected_bytes"), g.key) for g in groups if g.total("collected")

@@ -14,7 +14,7 @@ class Conflict(NamedTuple):
 
 def _of_sections(view: View) -> Iterator[Conflict]:
     section, name = view.section, f"--{view.section}"
-    if section in (*WALKED, "gc") and view.measure != "allocated":
+    if section in (*WALKED, "gc", "timeline") and view.measure != "allocated":
         yield Conflict("measure", f"{name} and --{view.measure} are different reports. Choose one.")
     if section in ("gc", "timeline") and view.sort == "stack":
         yield Conflict("sort", f"{name} does not follow callers. Drop --sort stack.")

@@ -1,5 +1,6 @@
 """What grew and what shrank between two profiles."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache, partial
@@ -21,7 +22,9 @@ from .page import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Cell, Line, Page, Size, a
 from .request_diff import RequestDifference, Site, growth_percent
 from .requests import noun
 from .view import View
-from .words import MAX_EXPRESSION, more_line
+from .words import MAX_EXPRESSION, more_line, types_text
+
+_DEFAULT_CHANGES = 8
 
 
 class Key(NamedTuple):
@@ -65,7 +68,7 @@ def _why_native_is_left_out(old: Profile, new: Profile) -> str | None:
 
 
 def total_line(name: str, old: Any, new: Any, show: Callable[[Any], Cell] = "{:,}".format) -> Line:
-    return Line([show(old), show(new), f"{(new - old) / old:+.1%}" if old else ""], [(name, PLAIN)])
+    return Line([show(old), show(new), f"{(new - old) / old:+z.1%}" if old else ""], [(name, PLAIN)])
 
 
 def _how_recorded(profile: Profile) -> tuple[object, ...]:
@@ -158,14 +161,35 @@ class Difference(Comparison):
             was, now = before.get(key, Group(key)), after.get(key, Group(key))
             place = (now.rows or was.rows)[0].place
             changes.append(Change(key, place, now.weight - was.weight, now.tally - was.tally, now.weight))
-        self.changes = sorted(
-            (change for change in changes if change.weight or change.tally),
-            key=lambda change: -abs(change.tally if view.sort == "count" else change.weight),
-        )
+        self._every_site, self.changes = changes, self._ranked(changes)
         by, _, label = (view.by or "").partition(":")
         self._is_by_request = by == "label" and view.measure == "allocated"
         self._requests = (
             self._by_request(label or usual_key(old, new)) if view.measure == "allocated" else None
+        )
+
+    def _size(self, change: Change) -> int:
+        return change.tally if self._view.sort == "count" else change.weight
+
+    def _ranked(self, changes: Iterable[Change]) -> list[Change]:
+        return sorted(
+            (one for one in changes if one.weight or one.tally), key=lambda one: -abs(self._size(one))
+        )
+
+    def _by_expression(self) -> list[Change]:
+        """A call into a library makes dozens of types, and it is their sum that changed."""
+        alike = defaultdict[Key, list[Change]](list)
+        for change in self._every_site:
+            alike[change.key._replace(type="")].append(change)
+        return self._ranked(
+            Change(
+                key._replace(
+                    type=types_text([(one.key.type, self._size(one)) for one in self._ranked(parts)])
+                ),
+                parts[0].place,
+                *(sum(figures) for figures in list(zip(*parts, strict=True))[2:]),
+            )
+            for key, parts in alike.items()
         )
 
     def _site_key(self, profile: Profile) -> Callable[[Row], Key]:
@@ -250,6 +274,7 @@ class Difference(Comparison):
             page.paragraph(
                 "These are totals, since the profiles do not both count entries of that label.", ALERT
             )
+        changes = self.changes if self._view.by else self._by_expression()
         lines = [
             Line(
                 [
@@ -258,17 +283,19 @@ class Difference(Comparison):
                     amount(metric, new_weight, key.estimated),
                 ],
                 [
-                    (Name(key.type), TYPE),
                     (Name(key.function), NAME),
                     (key.function and location(place), DIM),
                     (Source(key.expression), PLAIN),
+                    (Name(key.type), TYPE),
                 ],
                 ALERT if weight > 0 else GOOD,
             )
-            for key, place, weight, tally, new_weight in limited(self.changes, self._view.top)
+            for key, place, weight, tally, new_weight in limited(
+                changes, _DEFAULT_CHANGES if self._view.top is None else self._view.top
+            )
         ]
-        if len(lines) < len(self.changes):
-            lines.append(more_line(["", "", ""], len(self.changes) - len(lines)))
+        if len(lines) < len(changes):
+            lines.append(more_line(["", "", ""], len(changes) - len(lines)))
         if lines:
             page.table([metric.weighs.title, metric.tallies.title, "Now", "Change"], lines)
         elif said:

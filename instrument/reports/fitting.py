@@ -29,12 +29,14 @@ def width_of(text: str) -> int:
 def _shorter(name: str, least_parts: int) -> Iterator[str]:
     """Each form keeps the package, and fewer of the last parts than the one before."""
     yield (name := name.replace(".<locals>.", "."))
-    yield (name := name.replace("__main__.", ""))
+    if least_parts == 1:
+        yield (name := name.replace("__main__.", ""))
 
     def keeping(count: int) -> str:
         def shortened(found: re.Match[str]) -> str:
             first, *rest = found[0].split(".")
-            return f"{first}...{'.'.join(rest[-count:])}" if len(rest) > count else found[0]
+            is_long = len(rest) > count and first != "__main__"
+            return f"{first}...{'.'.join(rest[-count:])}" if is_long else found[0]
 
         return _DOTTED.sub(shortened, name)
 

@@ -6,6 +6,7 @@ from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
+from ..runtime.model.grouping import grouped, metric_of
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place, Row
 from ..runtime.model.stacks import Stack
@@ -16,6 +17,7 @@ CUT_SHORT = Place("(callers not recorded)")
 _INSTALLED = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3\.\d+t?/|^<frozen |/bin/[^/.]+$")
 #: What a program, a thread or a run of `-m` starts in.
 _OUTERMOST = ("__main__.<module>", "threading.Thread._bootstrap", "runpy._run_module_as_main")
+_OPENED_SHARE = 0.01
 
 
 class Step(NamedTuple):
@@ -44,8 +46,13 @@ class Frames:
             return bool(_INSTALLED.search(file)) or is_generated or module.startswith("namedtuple_")
 
         self._is_library = is_library
-        #: A library with sites of its own was in scope, so the user wants to see inside it.
-        self._opened = {package_of(row.place) for row in profile.rows}
+        # A library with sites of its own was in scope, so the user wants to see inside it. A server also has
+        # a few, for what it does before any of the user's code runs.
+        metric = metric_of(profile)
+        packages = grouped(profile.rows, lambda row: package_of(row.place), metric)
+        least = _OPENED_SHARE * sum(group.weight for group in packages)
+        outside = {name for row in profile.rows for name in (row.via, row.package)}
+        self._opened = {group.key for group in packages if group.weight >= least} - outside
         self._depth = profile.stack_depth
 
     def is_library(self, place: Place) -> bool:

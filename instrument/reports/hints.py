@@ -13,6 +13,7 @@ from ..runtime.model.rows import Row
 _SHARE_OF_ROWS, _SHARE_OF_PROCESS = 0.2, 0.1
 #: For profiles that do not know the size of their process.
 _SMALL_PROCESS = 10_000_000
+_LARGE_BLOCK = 1_000_000
 
 
 def on_placeholders(shown: str, rows: Sequence[Row]) -> Iterator[str]:
@@ -30,12 +31,13 @@ def on_placeholders(shown: str, rows: Sequence[Row]) -> Iterator[str]:
 def on_scope(profile: Profile, rows: Sequence[Row]) -> Iterator[str]:
     made = Counter[str]()
     for row in rows:
-        # A wider scope would not open up what happens in C.
-        made["" if row.is_native else row.package or row.via or ""] += row.bytes
+        # A wider scope would not open up what happens in C, nor say more about one large array.
+        is_opaque = row.is_native or row.bytes >= _LARGE_BLOCK * row.count > 0
+        made["" if is_opaque else row.package or row.via or ""] += row.bytes
     resident = sum(record.peak.resident for record in profile.memory if record.is_in_peak) or _SMALL_PROCESS
     total = sum(row.bytes for row in profile.rows)
     for package, size in made.most_common(3):
-        is_large = size >= max(_SHARE_OF_ROWS * made.total(), _SHARE_OF_PROCESS * resident)
+        is_large = size >= max(_SHARE_OF_ROWS * total, _SHARE_OF_PROCESS * resident)
         if is_large and package not in ("", "importlib"):
             share = size / total
             yield f"{share:.0%} of these bytes were allocated in {package}: --include {package} opens it up."

@@ -18,6 +18,8 @@ from .page import DIM, NAME, PLAIN, Word
 _K = TypeVar("_K", bound=Hashable)
 #: A part of a holder is mentioned if it has this share of the bytes.
 NOTABLE_SHARE = 0.25
+#: With less than this share, a type or a line does not stand for a holder on its own.
+_NEARLY_ALL = 0.95
 MAX_EXPRESSION = 70
 MAX_CALLERS = 3
 MAX_PATH_TEXT = 150
@@ -62,7 +64,8 @@ def main_type(holders: Sequence[Holder]) -> tuple[str, int]:
 
 def types_text(holders: Sequence[Holder]) -> str:
     name, count = main_type(holders)
-    return f"{abs(count):,} {name}" if count else name
+    own, whole = (sum(abs(h.bytes) for h in holders if h.type == name or is_all) for is_all in (False, True))
+    return (f"{abs(count):,} {name}" if count else name) + " and other types" * (own < _NEARLY_ALL * whole)
 
 
 def other_holder(holders: Sequence[Holder], path: Path) -> Path:
@@ -120,7 +123,8 @@ def origin_words(profile: Profile, holders: Sequence[Holder], is_brief: bool = F
     origins = list(main_origins(holders))[: 1 if is_brief else None]
     for place, made in origins:
         text = "" if is_brief else profile.expression(place)
-        share = size_text(abs(sum(holder.bytes for holder in made))) + " " if len(origins) > 1 else ""
+        size, whole = (abs(sum(holder.bytes for holder in some)) for some in (made, holders))
+        share = f"{size_text(size)} " if len(origins) > 1 or size < _NEARLY_ALL * whole else ""
         words = [
             (f"{share}made at {_where(place)}", PLAIN),
             (Code(cut(text, MAX_EXPRESSION)), DIM),

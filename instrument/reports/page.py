@@ -59,10 +59,10 @@ class Page:
         """Sizes are rounded, and names are shortened to save a line, only on a terminal."""
         self._stream = stream
         self._console = Console(file=stream, force_jupyter=False)
-        self._is_terminal = self._console.is_terminal
-        has_width = self._is_terminal or os.environ.get("COLUMNS", "").isdigit()
+        self.is_terminal = self._console.is_terminal
+        has_width = self.is_terminal or os.environ.get("COLUMNS", "").isdigit()
         self.width = max(self._console.width, LEAST_WIDTH) if has_width else PIPED_WIDTH
-        self.is_exact = is_exact or not self._is_terminal
+        self.is_exact = is_exact or not self.is_terminal
         self.lines: list[list[Word]] = []
 
     def blank(self) -> None:
@@ -100,7 +100,11 @@ class Page:
         words = [(type(text)(printable(text)), style) for text, style in words if text]
         texts, room = [text for text, _ in words], self.width - len(opening[0])
         margin = min(len(opening[0]) + 2, self.width - _LEAST_ROOM)
-        if self._is_terminal:
+        if self.is_terminal:
+            texts = [
+                type(text)(text.replace(".<locals>.", ".")) if isinstance(text, fitting.Name) else text
+                for text in texts
+            ]
             texts = list(fitting.on_one_line(texts, room) or texts)
         if texts and room < min(fitting.width_of(texts[0]), _LEAST_ROOM - 2):
             yield [opening]
@@ -121,7 +125,7 @@ class Page:
         def encodable(text: str) -> str:
             return text.encode(encoding, "backslashreplace").decode(encoding)
 
-        if self._is_terminal:
+        if self.is_terminal:
             segments = (
                 Segment(encodable(text), style)
                 for line in self.lines

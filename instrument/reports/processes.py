@@ -11,8 +11,9 @@ from ..runtime.model.naming import location, percent, size_text
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Row
 from .page import ALERT, DIM, NAME, PLAIN, TYPE, Cell, Line, Page, Size, Word, amount
+from .selection import is_filtered
 from .view import View
-from .words import more_line
+from .words import IMPORTS_TEXT, more_line
 
 #: A process stands out with this many times the most that a usual one has, and this many bytes more.
 _LIVE_MARGIN, _RESIDENT_MARGIN = (2, 100_000), (1.5, 20_000_000)
@@ -76,8 +77,11 @@ def _heaviest_line(share: Share, view: View) -> list[Word]:
 def write(page: Page, profile: Profile, view: View) -> None:
     metric, has_lifetimes = metric_of(profile), kind_of(profile).has_lifetimes
     order = metric.tallies.field if view.sort == "count" else metric.weighs.field
-    found = sorted(shares(profile), key=lambda share: -_total(share.profile.rows, order))
-    if has_lifetimes and view.measure == "allocated" and (verdict := _standing_out(found, view)):
+    is_all_imports = all(row.importing for row in profile.rows)
+    view = view._replace(imports=view.imports or is_all_imports)
+    found = sorted(shares(profile), key=lambda share: -_total(_own_rows(share, view), order))
+    is_of_live = has_lifetimes and view.measure == "allocated"
+    if is_of_live and not is_filtered(view) and (verdict := _standing_out(found, view)):
         page.blank()
         page.paragraph(verdict[1], ALERT)
         if view.sort != "count":
@@ -96,14 +100,17 @@ def write(page: Page, profile: Profile, view: View) -> None:
 
     shown = limited(found, view.top)
     lines = [
-        Line(numbers(s.profile.rows, s.resident), [(s.name, TYPE), *_heaviest_line(s, view)]) for s in shown
+        Line(numbers(_own_rows(s, view), s.resident), [(s.name, TYPE), *_heaviest_line(s, view)])
+        for s in shown
     ]
     if hidden := found[len(shown) :]:
-        rest = [row for share in hidden for row in share.profile.rows]
+        rest = [row for share in hidden for row in _own_rows(share, view)]
         lines.append(more_line(numbers(rest), len(hidden)))
+    if imports := fold_imports(profile.rows, view.imports).imports:
+        lines.append(Line(numbers(imports), [(IMPORTS_TEXT, DIM)]))
     lines.append(Line(["", *numbers(profile.rows)[1:]], [("total", NAME)], NAME))
     titles = ["%", metric.weighs.title, metric.tallies.title, *(["Live", "Resident"] * has_lifetimes)]
-    page.table([*titles, "Process, and top line"], lines)
+    page.table([*titles, "Process, and most live" if is_of_live else "Process, and top line"], lines)
 
 
 def write_heaps(page: Page, profile: Profile, is_wanted: Callable[[Holder], bool], view: View) -> None:

@@ -80,7 +80,7 @@ class RequestDifference:
     def _lines(self, page: Page, value: str, pair: tuple[Cost, Cost], with_sites: bool) -> Iterator[Line]:
         changes = [figure_cell(name, self._change(pair, name), "+") for name in FIGURES]
         growth = self._growth(pair)
-        share = f"{growth:+.1f}%" if pair[0].bytes else ""
+        share = f"{growth:+z.1f}%" if pair[0].bytes else ""
         style = PLAIN if abs(growth) < 100 * _NOTABLE else ALERT if growth > 0 else GOOD
         yield Line([f"{pair[0].entries:,} > {pair[1].entries:,}", share, *changes], [(value, TYPE)], style)
         least = _NOTABLE * max(cost.per_entry("bytes") for cost in pair)

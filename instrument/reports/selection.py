@@ -229,7 +229,11 @@ def select(profile: Profile, view: View) -> Profile:
         and _filters(view)
         and not (profile.heaps and view.section in WALKED)
     ):
-        note = Code.NO_MATCH.note(f"None of the profile's {len(profile.rows):,} rows matches the filters.")
+        said = f"None of the profile's {len(profile.rows):,} rows matches the filters."
+        called = {row.package or row.via for row in profile.rows}
+        for name in called.intersection(pattern.partition(".")[0] for pattern in view.module):
+            said += f" {name} was out of scope: see --by package, or record with --include {name}."
+        note = Code.NO_MATCH.note(said)
         selected = selected.with_notes((note, *selected.notes))
     if profile.rows and (text := lacking_label(view, profile)):
         selected = selected.with_notes((Code.NO_MATCH.note(text), *selected.notes))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
-from ..runtime.model.grouping import fold_imports, grouped, has_estimate, inclusive, limited
+from ..runtime.model.grouping import Group, fold_imports, grouped, has_estimate, inclusive, limited
 from ..runtime.model.naming import location, percent
 from ..runtime.model.profile import Profile
 from ..runtime.model.rows import Place, Row
@@ -42,7 +42,7 @@ class StackTables(Table):
         if self._has_folded:
             yield "Frames of libraries are folded: --all-frames lists them."
         cut = sum(self._metric.weight(row) for row in self.rows if self._frames.is_cut_short(row))
-        if self._total and cut >= self._total / 100:
+        if self._total and cut >= self._total / 10:
             yield (
                 f"For {cut / self._total:.0%} of the total, stacks end at {self._profile.stack_depth:,} "
                 "frames, so outer callers lack their share: record with --stack all."
@@ -113,7 +113,11 @@ class StackTables(Table):
         current = {group.key: group for group in self._grouped(rows, lambda row: identity(row.place))}
         below = inclusive(rows, self._metric.weight, identity)
         estimated = inclusive([row for row in rows if row.estimated and row.bytes], lambda row: 1, identity)
-        places = [place for place in below if view.all_frames or not self._frames.is_closed(place)]
+        places = [
+            place
+            for place in below
+            if view.all_frames or not self._frames.is_closed(place) or self._stands_alone(current.get(place))
+        ]
 
         def order(place: Place) -> tuple[Any, ...]:
             own = current[place].weight if place in current else 0
@@ -143,6 +147,10 @@ class StackTables(Table):
             lines += self._library_lines()
         title = "Function" if view.by == "function" else "Line"
         self._page.table(["Current", "Cur %", "Stack", "Stack %", f"{title}, and all that it calls"], lines)
+
+    def _stands_alone(self, site: Group[Any] | None) -> bool:
+        """A library's line is listed if much is charged to it, for want of a caller in scope."""
+        return bool(site and site.weight >= self._whole / 100)
 
     def _is_own(self, place: Place) -> bool:
         return bool(place.file) and not self._frames.is_library(place)

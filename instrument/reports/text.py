@@ -48,6 +48,8 @@ def _write_tables(page: Page, profile: Profile, view: View) -> list[str]:
         _write_flat(page, profile, view)
         if not (has_lifetimes and profile.stack_depth > 1 and view.by in (None, "site")):
             return []
+        if page.is_terminal and view.is_of_file:  # a second table would scroll the first away
+            return ["--sort stack and --tree show the callers."]
     tables = StackTables(page, profile, view, Frames(profile))
     tables.tree() if view.section == "tree" else tables.stacks()
     return list(tables.hints())
@@ -57,7 +59,9 @@ def _write_rows(page: Page, profile: Profile, view: View) -> Iterator[str]:
     """Gives the hints that go below the report."""
     folding = _write_tables(page, profile, view)
     is_default = view.measure == "allocated" and not view.by and not view.section and view.sort != "stack"
-    if profile.timeline_step_ns and is_default:
+    if profile.timeline_step_ns and is_default and page.is_terminal and view.is_of_file:
+        folding.append("--timeline shows this over time.")
+    elif profile.timeline_step_ns and is_default:
         timeline.write(page, profile, view)
     rows = fold_imports(profile.rows, view.imports, unless_all=True).shown
     legend = " ".join(hints.on_placeholders(page.text(), rows))

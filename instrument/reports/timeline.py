@@ -1,7 +1,8 @@
 """`--timeline`: what was allocated, alive and resident, over time."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +11,7 @@ from rich.style import Style
 from ..runtime.model.grouping import Group, fold_imports, grouped, has_estimate, limited, metric_of
 from ..runtime.model.memory_sums import levels
 from ..runtime.model.profile import Profile
-from ..runtime.model.rows import Row
+from ..runtime.model.rows import KEY, LATER_KEY, Row
 from .call_paths import expression_of
 from .groups import Grouping
 from .page import GOOD, MARK, NAME, Line, Page, Size, Word
@@ -79,6 +80,34 @@ def timeline_extent(profile: Profile, most: int) -> tuple[int, int]:
     return count, profile.started_ns + count * per_bucket * profile.timeline_step_ns
 
 
+def _identity(row: Row) -> tuple[object, ...]:
+    fields: tuple[object, ...] = row
+    return fields[KEY] + fields[LATER_KEY]
+
+
+def after_exits(profile: Profile) -> Profile:
+    """What a process had alive is gone once it exits, though a sum's rows still count it as live."""
+    ends = [max((record.ended_ns for record in part.memory), default=0) for part in profile.parts]
+    drops = defaultdict[tuple[object, ...], list[tuple[int, int, int]]](list)
+    parts = []
+    for part, ended in zip(profile.parts, ends, strict=True):
+        rows = []
+        for row in part.rows:
+            if row.timeline and row.live_bytes and 0 < ended < max(ends) - profile.timeline_step_ns:
+                drop = max(ended, row.timeline[-1][0]) + profile.timeline_step_ns, 0, -row.live_bytes
+                drops[_identity(row)].append(drop)
+                row = row._replace(timeline=(*row.timeline, drop))
+            rows.append(row)
+        parts.append(replace(part, rows=tuple(rows)))
+    if not drops:
+        return profile
+    rows = [
+        row._replace(timeline=tuple(sorted((*row.timeline, *drops.get(_identity(row), ())))))
+        for row in profile.rows
+    ]
+    return replace(profile, rows=tuple(rows), parts=tuple(parts))
+
+
 def _heaviest(profile: Profile, view: View) -> list[tuple[list[Word], Sequence[Row]]]:
     top = view.top if view.top is not None else _DEFAULT_GROUPS if view.section else _GROUPS_BELOW_TABLE
     grouping = Grouping(profile, view.by) if view.by else None
@@ -93,6 +122,7 @@ def _heaviest(profile: Profile, view: View) -> list[tuple[list[Word], Sequence[R
 
 
 def write(page: Page, profile: Profile, view: View) -> None:
+    profile = after_exits(profile)
     count, end = timeline_extent(profile, min(SPARKLINE_WIDTH, page.width - _NUMBERS_WIDTH))
     rows = fold_imports(profile.rows, view.imports).shown
     everything = [("all sites" + " but imports" * (len(rows) < len(profile.rows)), NAME)], rows

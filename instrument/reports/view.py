@@ -38,6 +38,8 @@ class View(NamedTuple):
     exact: bool = False
     #: Frames of libraries one by one, instead of folded.
     all_frames: bool = False
+    #: The profile is saved, so what does not fit a screen can be asked for next.
+    is_of_file: bool = False
 
     @property
     def filters(self) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from .. import cpython
+from .claims import with_claims_settled
 from .kinds import ROW_KINDS
 from .memory_record import Record, memory_of_nested
 from .notes import Code, Note, note_fields
@@ -143,7 +144,7 @@ def to_profile(
             )
         )
     return Profile(
-        rows=tuple(rows),
+        rows=tuple(with_claims_settled(rows) if timelines else rows),
         **note_fields(notes),
         pauses=() if nested else tuple(Pauses(p.collections, p.total_ns, p.worst_ns) for p in readout.pauses),
         statistics=summed(statistics),

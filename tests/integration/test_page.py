@@ -63,10 +63,12 @@ def test_figures_say_whether_they_are_own_or_inclusive(tab):
         SHOP, by="function", sort="stack"
     )
     tab.frame("shop.views.orders").hover()
-    assert tab.text("#frame-details").endswith("81,010,000 bytes (50.6%) inclusive · 60,010,000 bytes own")
+    assert tab.text("#frame-details").endswith(
+        "81,010,000 bytes (50.6% of all) inclusive · 60,010,000 bytes own"
+    )
     tab.select("shop.views.search")  # the recursion counts once
     assert tab.text("#total").startswith(
-        "~30,000,000 bytes · 0 objects own (18.8%) · ~38,000,000 bytes inclusive (23.8%)"
+        "~30,000,000 bytes · 0 objects own (18.8% of all) · ~38,000,000 bytes inclusive (23.8% of all)"
     )
 
 
@@ -119,7 +121,7 @@ def test_a_type_leads_to_the_functions_that_make_it(tab):
         ("DESCRIBE", "29,000,000 bytes · 990,000 objects own"),
         ("lxml", "25,000,000 bytes · 0 objects own"),
         ("shop/views.py", "~119,010,000 bytes · 1,590,010 objects own"),
-        ("query.py", "0 bytes · 0 objects own (0.0%) · 60,000,000 bytes inclusive"),
+        ("query.py", "0 bytes · 0 objects own (0.0% of all) · 60,000,000 bytes inclusive"),
     ],
 )
 def test_search_covers_functions_types_and_files(tab, search, total):
@@ -153,7 +155,7 @@ def test_the_balance_the_collector_holders_and_leaks(tab):
     )
     tab.choose("measure", "Collector")
     assert "it took 7.7% of the time, and 60.0 ms at worst" in tab.text("#details")
-    assert tab.lines()[0].startswith("62.5 15,000 90 90,000")
+    assert tab.lines()[0].startswith("57.7 15,000 90 90,000")
     tab.choose("measure", "Holders")
     assert tab.lines() == ["61.6 36,000,000 54,000 pandas", "20.5 12,000,000 12,000 shop.views.SEEN",
                            "13.7 8,000,000 40 shop.cache.PAGES", "4.1 2,400,000 108,000 shop.views.TAGS"]  # fmt: skip
@@ -170,7 +172,7 @@ def test_the_balance_the_collector_holders_and_leaks(tab):
 
 
 def test_processes_and_labels_are_groups_and_filters(tab):
-    tab.open(WORKERS, by="process", imports=True, exact=True)
+    tab.open(WORKERS, by="process", exact=True)
     assert [line.split()[:3] for line in tab.lines()] == [
         one.split()[:3] for one in named_lines(WORKERS, by="process")
     ]
@@ -231,7 +233,7 @@ def test_the_url_holds_the_view(tab):
     assert view() == selected
     for _ in range(4):
         page.go_back()
-    assert (tab.lines(), view()) == (start, ("", "all"))
+    assert (tab.lines(), view()) == (start, ("", "all but imports"))
     assert tab.open(hash="function=99999&span=7-2&zoom=x.y&by=nothing&measure=%").lines() == start
 
 
@@ -350,12 +352,10 @@ def test_the_marked_expression_is_the_text_report_s_in_a_real_library(tab, proje
     tab.open(profile, exact=True)
     for rank in range(20):
         tab.page.locator("#table tbody tr").nth(rank).click()
-        *_, name, where = tab.lines()[rank].split()
+        name, where = tab.page.locator("#table .named").nth(rank).get_attribute("title").split()
         sizes = {}
         for row in profile.rows:
-            is_its = row.place.name.replace(".<locals>.", ".") == name and where.split(":")[1] == str(
-                row.place.first_line
-            )
+            is_its = row.place.name == name and where.split(":")[1] == str(row.place.first_line)
             if is_its and not row.importing:
                 sizes[row.place[:9]] = sizes.get(row.place[:9], 0) + row.bytes
         heaviest = [Place(*place) for place, size in sizes.items() if size == max(sizes.values())]

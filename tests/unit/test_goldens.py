@@ -61,4 +61,4 @@ def test_report(request, monkeypatch, saved, name, columns):
     if request.config.getoption("--update-goldens"):
         golden.write_text(shown, "utf-8")
     assert shown == golden.read_text("utf-8")
-    assert command == "annotate" or max(map(len, lines)) <= columns
+    assert max(map(len, lines)) <= columns

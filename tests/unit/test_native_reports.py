@@ -170,7 +170,7 @@ def test_gates_use_exact_figures_that_both_sides_measured(run):
         return run(files.diff, old, new, options=("--fail-over", "0%", *options))
 
     status, text = gate(JOB, doubled("resident"))
-    assert (status, "~+100,000,000 ~200,000,000 <resident>" in text) == (0, True)
+    assert (status, "~+100,000,000 ~200,000,000 app.job app.py:2 repeat(7) <resident>" in text) == (0, True)
     assert gate(JOB, doubled("native"))[0] == 1
     for old in (BLIND, replace(BLIND, memory=())):
         status, text = gate(old, JOB)

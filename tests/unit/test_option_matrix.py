@@ -45,7 +45,7 @@ def is_so_already(option, section, format):
     is_data = format not in ("text", "html", "markdown")
     return {
         "--exact": format != "html",  # as whenever the output is no terminal
-        "--imports": is_data or section in ("holders", "gc"),  # these never fold imports
+        "--imports": is_data or section == "holders",  # these never fold imports
         "--all-frames": is_data,  # and these never fold frames
         "--notes": is_data,  # they have every note, or it goes to stderr
         # These have no source or command in them.

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...reports import collector, holders, leaks, requests
+from ...reports import collector, holders, leaks, processes, requests
 from ...reports.diff import Difference
 from ...reports.groups import Grouping
 from ...reports.headings import run_text, title
@@ -14,7 +14,7 @@ from ...reports.holder_words import MEANINGS, path_text
 from ...reports.page import Page
 from ...reports.selection import has_walks, holder_filter, is_filtered
 from ...reports.text import nothing_to_show
-from ...reports.timeline import resident_buckets, timeline_extent
+from ...reports.timeline import after_exits, resident_buckets, timeline_extent
 from ...reports.view import View
 from ...runtime.model import balances
 from ...runtime.model.caveats import caveats, sentence
@@ -139,7 +139,7 @@ class _ProfileDocument:
                 _quantity("bytes", "Bytes freed", "bytes", "collected_bytes"),
             ]
             summary = _blocks(lambda page: collector.write_summary(page, profile, view))
-            yield self._measure("gc", "Collector", "main", quantities, summary=summary)
+            yield self._measure("gc", "Collector", "main", quantities, summary=summary, foldsImports=True)
 
     def _of_rows(self) -> Iterator[Document]:
         profile = self._profile
@@ -198,12 +198,15 @@ class _ProfileDocument:
         if has_walks(profile):
             yield self._of_leaks()
 
-    def per_request(self) -> Document:
-        """The cost of each entry, by the id of its label's dimension."""
+    def further_tables(self) -> Document:
+        """What the text report adds, by dimension: the cost of each entry, or each process's size."""
         profile, view = self._profile, self._view._replace(top=0)
         keys = {key for statistic in profile.statistics for key, _ in statistic.labels}
         found = {key: _blocks(partial(requests.write, profile=profile, view=view, key=key)) for key in keys}
-        return {printable(f"label:{key}"): blocks for key, blocks in sorted(found.items()) if blocks}
+        tables = {printable(f"label:{key}"): blocks for key, blocks in sorted(found.items()) if blocks}
+        if profile.parts:
+            tables["process"] = _blocks(partial(processes.write, profile=profile, view=self._view))
+        return tables
 
     def timeline(self) -> Document | None:
         if not self.extent:
@@ -214,13 +217,13 @@ class _ProfileDocument:
 
 
 def of_profile(profile: Profile, view: View) -> Document:
-    built = _ProfileDocument(profile, view)
+    built = _ProfileDocument(after_exits(profile), view)
     return {
         **_header(profile, view, profile.notes),
         "measures": list(built.measures()),
         "datasets": built.datasets,
         **built.places.to_document(),
-        "perRequest": built.per_request(),
+        "furtherTables": built.further_tables(),
         "timeline": built.timeline(),
         "initial": _initial(
             view, view.section if view.section in ("holders", "leaks", "gc") else view.measure, profile
@@ -286,8 +289,8 @@ def of_difference(difference: Difference | HeapDifference, view: View) -> Docume
         "nothing": "The parts that were counted are the same." if is_partial else "Nothing grew or shrank.",
         "measures": [measure],
         "datasets": {"diff": dataset},
-        **places.to_document(),
-        "perRequest": {},
+        **places.to_document(old),
+        "furtherTables": {},
         "timeline": None,
         "initial": _initial(view, "diff", new),
     }

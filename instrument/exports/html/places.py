@@ -4,9 +4,8 @@ from collections.abc import Hashable
 from typing import Any
 
 from ...reports.call_paths import expression_of
-from ...reports.fitting import cut
 from ...reports.frames import CUT_SHORT, Frames
-from ...reports.words import MAX_EXPRESSION
+from ...reports.words import expression_text
 from ...runtime.model.holders import Path
 from ...runtime.model.naming import location, printable
 from ...runtime.model.profile import Profile
@@ -56,7 +55,7 @@ class Places:
             short = place.module if place.function == "<module>" and place.module else place.function
             names = place.name, short.replace(".<locals>.", "."), location(whole), place.file
             function = self._function(place.name if self._is_by_text else whole, *names, role)
-            expression = cut(profile.expression(place), MAX_EXPRESSION) if place.pc is not None else ""
+            expression = expression_text(profile, place) if place.pc is not None else ""
             texts = printable(location(place)), printable(expression)
             self._sites.append((function, *texts, self._source(profile, place), *place[5:9]))
         return number
@@ -69,8 +68,13 @@ class Places:
             self._sites.append((function, "", "", -1, 0, None, 0, None))
         return number
 
-    def to_document(self) -> dict[str, Any]:
+    def to_document(self, old: Profile | None = None) -> dict[str, Any]:
+        """`old` is the earlier side of a difference."""
+        earlier = set(map(id, old.sources.values())) if old else set()
         return {
+            "oldSources": [
+                number for (_, source), number in self._source_numbers.items() if source in earlier
+            ],
             "functions": columns(_FUNCTION_COLUMNS, self._functions),
             "sites": columns(_SITE_COLUMNS, self._sites),
             "sources": self._sources,

@@ -28,6 +28,7 @@ MemoryRecord memory_record;
 static struct {
     int64_t opened_at, high_water_mark, counted_peak;
     int64_t checked_resident, checked_extent;
+    int64_t last_reading, highest_reading; /* the watcher's, since the last check; 0 if there were none */
     /* As of the last measuring. */
     Resident resident;
     Footprint footprint;
@@ -52,8 +53,9 @@ static struct {
 
 /* ---- The record ---- */
 
+/* `meanwhile` is the size for the steps since the last point. */
 static void
-note_point(int64_t resident)
+note_point(int64_t resident, int64_t meanwhile)
 {
     MemoryRecord *record = &memory_record;
     int64_t elapsed = monotonic_ns() - state.opened_at;
@@ -67,9 +69,19 @@ note_point(int64_t resident)
     }
     int64_t index = elapsed / record->step_ns;
     while (record->point_count <= index) {
-        record->points[record->point_count++] = state.checked_resident;
+        record->points[record->point_count++] = meanwhile;
     }
     record->points[index] = Py_MAX(record->points[index], resident);
+}
+
+void
+resident_note_reading(int64_t resident)
+{
+    if (memory_record.step_ns && resident) {
+        note_point(resident, state.last_reading ?: state.checked_resident);
+        state.last_reading = resident;
+        state.highest_reading = Py_MAX(state.highest_reading, resident);
+    }
 }
 
 static Measurements
@@ -118,7 +130,10 @@ record(int64_t resident, int64_t highest, bool is_measured)
     }
     record->peak.resident = Py_MAX(record->peak.resident, highest);
     if (record->step_ns) {
-        note_point(highest);
+        /* With no reading between two checks, a fall came with the last event: a free, before a wait. */
+        note_point(highest > state.highest_reading ? highest : resident,
+                   state.last_reading ?: Py_MIN(state.checked_resident, resident));
+        state.last_reading = state.highest_reading = 0;
     }
     if (journal) {
         journal_note_resident(is_measured ? 0 : resident);

@@ -10,6 +10,8 @@
 
 EXTERN MemoryRecord memory_record;
 
+void resident_note_reading(int64_t resident); /* for the timeline alone; it needs no GIL */
+
 void resident_begin(void);
 void resident_begin_charging(void); /* once malloc is counted */
 void resident_end(void);

@@ -90,6 +90,7 @@ on_reading(WatcherNews news, int64_t resident)
         state.is_check_due = true;
         state.highest = Py_MAX(state.highest, resident);
         journal_note_resident(resident);
+        resident_note_reading(resident);
     }
     if (state.is_check_due || accounts.events) {
         settle_if_gil_is_free();

@@ -87,9 +87,12 @@ export interface Profile {
     endColumn: (number | null)[];
   };
   sources: [string, Record<string, string>][];
+  /** In a difference, the sources that are the old profile's. */
+  oldSources: number[];
   measures: Measure[];
   datasets: Record<string, Dataset>;
-  perRequest: Record<string, Block[] | undefined>;
+  /** By the id of a dimension. */
+  furtherTables: Record<string, Block[] | undefined>;
   timeline: { steps: number; seconds: number; resident: number[] } | null;
   initial: {
     measure: string;

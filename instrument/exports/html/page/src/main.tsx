@@ -69,7 +69,7 @@ function App() {
   const table = useMemo(() => <Table {...panel} />, [scene]);
   const toolbar = useMemo(() => <Toolbar {...panel} />, [scene]);
   const hasReport =
-    scene.measure.summary || (scene.measure.id === "allocated" && profile.perRequest[state.by]);
+    scene.measure.summary || (scene.measure.id === "allocated" && profile.furtherTables[state.by]);
   return (
     <>
       <Header {...panel} />

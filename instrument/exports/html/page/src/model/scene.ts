@@ -114,7 +114,7 @@ export class Scene {
     this.reasons = this.findReasons();
   }
 
-  /** Is the same for two scenes whose rows and figures differ only by the function, line or search. */
+  /** Is the same for two scenes whose rows and figures differ only by the function or line. */
   get filterKey(): string {
     const { measure, unit, span, state, dataset } = this;
     return JSON.stringify([
@@ -122,6 +122,7 @@ export class Scene {
       unit.id,
       span,
       state.imports,
+      this.search,
       state.picks,
       dataset === profile.datasets[measure.dataset],
     ]);

@@ -1,5 +1,6 @@
 // What is next to the selection: its lines, its callers, its types, and the functions that make it.
 import { profile } from "../document";
+import { whole } from "../format";
 import { inverted } from "../model/branches";
 import type { Grouping, Label } from "../model/listing";
 import { byDimension, byFunction, bySite, functionLabel, Listing } from "../model/listing";
@@ -81,7 +82,7 @@ function listsOf(scene: Scene): List[] {
     ...(types
       ? [listOf(scene, byDimension(scene, types), "Types", SHORT, isFunction && !hasOwn(scene))]
       : []),
-  ].filter(({ items }) => items.length);
+  ];
 }
 
 /** Spares the sums over callees, where they are not shown. */
@@ -95,7 +96,8 @@ function hasOwn(scene: Scene): boolean {
 
 export function Details({ scene, update }: PanelProps) {
   const { state, measure } = scene;
-  const perRequest = measure.id === "allocated" ? profile.perRequest[state.by] : undefined;
+  const further = measure.id === "allocated" ? profile.furtherTables[state.by] : undefined;
+  const lists = listsOf(scene).filter(({ items }) => items.length);
   const picked = scene.picks.map(({ name }) => name);
   return (
     <aside id="details" class="panel scroll" aria-label="Details of the selection">
@@ -104,10 +106,9 @@ export function Details({ scene, update }: PanelProps) {
           {text}
         </p>
       ))}
-      {perRequest && !scene.hasSelection && !scene.span && (
-        <Report blocks={perRequest} isExact={state.exact} />
-      )}
-      {listsOf(scene).map(({ id, title, kind, items, others }) => (
+      {further && !scene.hasSelection && !scene.span && <Report blocks={further} isExact={state.exact} />}
+      {lists.length === 0 && !measure.summary && <p class="empty">Nothing to list.</p>}
+      {lists.map(({ id, title, kind, items, others }) => (
         <section key={id} data-list={id}>
           <h2>
             {title} <span class="dim">{kind}</span>
@@ -121,7 +122,19 @@ export function Details({ scene, update }: PanelProps) {
                 </button>
               </li>
             ))}
-            {others > 0 && <li class="dim others">and {others.toLocaleString("en")} more</li>}
+            {others > 0 && (
+              <li class="dim others">
+                {id === "callers" ? (
+                  <button type="button" onClick={() => update({ inverted: true, zoom: "" })}>
+                    and {whole(others)} more, in the inverted graph
+                  </button>
+                ) : (
+                  <button type="button" onClick={() => update({ by: id })}>
+                    and {whole(others)} more, in the table
+                  </button>
+                )}
+              </li>
+            )}
           </ul>
         </section>
       ))}

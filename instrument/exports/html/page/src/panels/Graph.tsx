@@ -6,7 +6,6 @@ import { inverted, topDown } from "../model/branches";
 import type { Frame } from "../model/layout";
 import { layOut } from "../model/layout";
 import type { Scene } from "../model/scene";
-import { BELOW, IMPORT, PLACE, SEARCH } from "../model/scene";
 import { total } from "../model/sums";
 import type { State } from "../state";
 import { NONE, withPick } from "../state";
@@ -18,6 +17,8 @@ const { functions } = profile;
 const ROW_PIXELS = 20;
 /** A frame has its name from this width, and its figure too from the next. */
 const [NAME_PIXELS, FIGURE_PIXELS] = [28, 150];
+
+const KEYS = { holder: "holder", own: "your code", library: "library", type: "type" };
 
 const nameOf = (branch: Branch, names: string[], root: string) =>
   branch.type ?? names[branch.function] ?? root;
@@ -36,7 +37,7 @@ function styleOf(scene: Scene, branch: Branch): [string, Record<string, number>]
 
 function describe(scene: Scene, branch: Branch, whole: number): string {
   const { measure, state } = scene;
-  const share = measure.isDifference ? "" : ` (${percent(branch.value, whole)}%)`;
+  const share = measure.isDifference ? "" : ` (${percent(branch.value, whole)}% of all)`;
   const figure = scene.phrase(branch.value, branch.isEstimate) + share;
   const role = functions.role[branch.function];
   if (branch.function === NONE) return [figure, ...explanations([branch.type ?? ""])].join(" · ");
@@ -101,12 +102,17 @@ export function Graph({ scene, update }: PanelProps) {
     const root = state.inverted ? inverted(scene, isFolded) : topDown(scene);
     return {
       ...layOut(root, state.zoom, pixels || innerWidth),
-      whole: total(scene, IMPORT | PLACE | SEARCH | BELOW)[0],
+      whole: total(scene, -1)[0],
     };
   }, [scene, pixels]);
   useLayoutEffect(() => reveal(pane.current, ".zoomed", true), [state.zoom, state.inverted, state.measure]);
 
-  const rootName = scene.hasSelection || scene.span ? "selection" : "all";
+  const rootName =
+    scene.hasSelection || scene.span
+      ? "selection"
+      : frames[0].branch.value === whole
+        ? "all"
+        : "all but imports";
   const shown = frames.find(({ address }) => address === pointedAt) ?? frames[zoomed];
   const canFold = useMemo(
     () => dataset.rows.path.some((path, row) => path !== dataset.rows.foldedPath[row]),
@@ -196,7 +202,17 @@ export function Graph({ scene, update }: PanelProps) {
           ) : state.inverted ? (
             `Each frame is above ${scene.isOfHolders ? "what holds it" : "its callers"}`
           ) : (
-            "Figures are inclusive"
+            <>
+              {Object.entries(KEYS)
+                .filter(([role]) => frames.some(({ branch }) => styleOf(scene, branch)[0] === role))
+                .map(([role, text]) => (
+                  <span key={role}>
+                    <span class={`key ${role}`} />
+                    {text}
+                  </span>
+                ))}
+              . Figures are inclusive
+            </>
           )}
           {isCutOff && ". Zoom in for more frames"}
         </span>

@@ -3,7 +3,7 @@ import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { profile } from "../document";
 import type { Numbers } from "../model/paths";
 import type { Scene } from "../model/scene";
-import { BELOW, PLACE, SEARCH } from "../model/scene";
+import { BELOW, PLACE } from "../model/scene";
 import { SITES, sumInclusive, sumOwn } from "../model/sums";
 import { NONE } from "../state";
 import type { PanelProps } from "./common";
@@ -31,7 +31,7 @@ const lineOfSite = Int32Array.from(sites.line, (line, site) => {
 });
 const LINES = { of: lineOfSite, count: lineKeys.size };
 /** The other functions of the file keep their figures, since the margin is a way to them. */
-const OVERLOOKED = PLACE | SEARCH | BELOW;
+const [OWN, INCLUSIVE] = [PLACE, PLACE | BELOW];
 
 /** The heaviest sum over one expression's rows. For a function that mostly calls others, its heaviest call. */
 function markedSite(scene: Scene): number {
@@ -65,7 +65,7 @@ function Lines({ scene, update, site }: PanelProps & { site: number }) {
   const keys = numbers.map((line) => lineKeys.get(`${source} ${line}`) ?? NONE);
   const hasInclusive = scene.hasCallers && !scene.measure.isDifference;
   const margins = useMemo(
-    () => [sumOwn, ...(hasInclusive ? [sumInclusive] : [])].map((sum) => sum(scene, OVERLOOKED, LINES)),
+    () => [sumOwn(scene, OWN, LINES), ...(hasInclusive ? [sumInclusive(scene, INCLUSIVE, LINES)] : [])],
     [scene.filterKey],
   );
   const own = margins[0].values;
@@ -73,10 +73,10 @@ function Lines({ scene, update, site }: PanelProps & { site: number }) {
 
   function choose(key: number) {
     const heaviest = largest(
-      (own[key] ? ownBySite : inclusiveBySite)(scene, OVERLOOKED),
+      own[key] ? ownBySite(scene, OWN) : inclusiveBySite(scene, INCLUSIVE),
       (one) => lineOfSite[one] === key,
     );
-    update({ site: heaviest, function: NONE, search: "", zoom: "" });
+    update({ site: heaviest, function: NONE, zoom: "" });
   }
 
   return (
@@ -151,7 +151,10 @@ export function Source({ scene, update }: PanelProps) {
                 <bdi dir="ltr">{name}</bdi>
               </span>
             </span>
-            <span class="dim">in {functions.short[sites.function[site]]}</span>
+            <span class="dim">
+              in {functions.short[sites.function[site]]}
+              {profile.oldSources.includes(sites.source[site]) && ", as it was in the old profile"}
+            </span>
           </>
         ) : (
           <h2>Source</h2>

@@ -34,7 +34,7 @@ export function Table({ scene, update }: PanelProps) {
   const figureOf = (key: number, column: number) => {
     const { values, estimates } = own[column];
     if (!values[key] && blocks[column]?.[key]) return `(${whole(blocks[column][key])})`;
-    return values[key] || columns[column] === unit
+    return values[key] || columns[column] === unit || columns[column].isUnsigned
       ? scene.figure(values[key], estimates[key] > 0, columns[column])
       : "";
   };
@@ -56,8 +56,11 @@ export function Table({ scene, update }: PanelProps) {
       {percent(part, total)}
     </td>
   );
-  const direction = (key: number) =>
-    (ownUnit.values[key] || (inclusive?.values[key] ?? 0)) < 0 ? "good" : "alert";
+  const shareTitle = scene.hasSelection
+    ? "Of all that the rest of the selection leaves, imports included"
+    : "Of the total, imports included";
+  const colour = (value: number, isUnsigned?: boolean) =>
+    !measure.isDifference || isUnsigned || !value ? "number" : value < 0 ? "number good" : "number alert";
   const labels = keys.map(grouping.label);
   const names = labels.slice(0, EXPLAINED).map(({ name }) => name);
   const remarks = explanations(names, grouping.id === "holder" ? profile.groups : profile.legend);
@@ -91,9 +94,17 @@ export function Table({ scene, update }: PanelProps) {
               </tr>
             )}
             <tr>
-              {hasShares && <th class="number">%</th>}
+              {hasShares && (
+                <th class="number" title={shareTitle}>
+                  %
+                </th>
+              )}
               {columns.map(({ id, title }) => heading(id, title))}
-              {inclusive && hasShares && <th class="number">%</th>}
+              {inclusive && hasShares && (
+                <th class="number" title={shareTitle}>
+                  %
+                </th>
+              )}
               {inclusive && heading("inclusive", unit.title)}
               {heading("name", grouping.title)}
             </tr>
@@ -102,18 +113,20 @@ export function Table({ scene, update }: PanelProps) {
             {keys.map((key, at) => (
               <tr
                 key={`${grouping.id} ${key}`}
-                class={`${key === grouping.selected ? "chosen" : ""} ${measure.isDifference ? direction(key) : ""}`}
+                class={key === grouping.selected ? "chosen" : ""}
                 onClick={() => update(grouping.select(key === grouping.selected ? NONE : key))}
               >
                 {hasShares && bar(ownUnit.values[key], ownTotal)}
-                {columns.map(({ id }, column) => (
-                  <td key={id} class="number">
+                {columns.map(({ id, isUnsigned }, column) => (
+                  <td key={id} class={colour(own[column].values[key], isUnsigned)}>
                     {figureOf(key, column)}
                   </td>
                 ))}
                 {inclusive && hasShares && bar(inclusive.values[key], inclusiveTotal)}
                 {inclusive && (
-                  <td class="number">{scene.figure(inclusive.values[key], inclusive.estimates[key] > 0)}</td>
+                  <td class={colour(inclusive.values[key])}>
+                    {scene.figure(inclusive.values[key], inclusive.estimates[key] > 0)}
+                  </td>
                 )}
                 <td class="subject">
                   <button

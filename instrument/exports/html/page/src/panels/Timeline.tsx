@@ -188,7 +188,7 @@ export function Timeline({ scene, update }: PanelProps) {
         {...common}
         id="in-memory"
         title="In memory"
-        summary={["at most", (values) => Math.max(...values)]}
+        summary={["highest step", (values) => Math.max(...values)]}
         curves={[...process, ...both("live", "alive")]}
       />
       <Chart

@@ -59,7 +59,7 @@ function Total({ scene }: { scene: Scene }) {
   const imports = total(scene, BELOW, unit, IMPORT);
   const estimated = measure.isDifference ? byCertainty(scene, unit)[1] : 0;
   const share = (value: number) =>
-    scene.hasSelection && !measure.isDifference ? ` (${percent(value, everything)}%)` : "";
+    scene.hasSelection && !measure.isDifference ? ` (${percent(value, everything)}% of all)` : "";
   return (
     <output id="total">
       <strong>{own.join(" · ")}</strong>
@@ -67,7 +67,7 @@ function Total({ scene }: { scene: Scene }) {
       {share(selected)}
       {isSplit && ` · ${scene.phrase(inclusive, isEstimate, unit)} inclusive${share(inclusive)}`}
       {estimated !== 0 && <span class="dim"> · {scene.phrase(estimated, true)} more in estimates</span>}
-      {imports[0] !== 0 && <span class="dim"> · {scene.phrase(...imports)} more in imports</span>}
+      {imports[0] !== 0 && <span class="dim"> · {scene.phrase(...imports)} in imports, left out</span>}
     </output>
   );
 }
@@ -93,7 +93,7 @@ export function Toolbar({ scene, update }: PanelProps) {
             title={`Remove ${kind}: ${name}`}
             onClick={() => update(removal)}
           >
-            <span class="dim">{kind}</span> <span>{name}</span> ×
+            {!name.startsWith(`${kind}=`) && <span class="dim">{kind}</span>} <span>{name}</span> ×
           </button>
         ))}
         {(selection.length > 0 || state.zoom) && (

@@ -61,6 +61,14 @@ export function Check({
   );
 }
 
+/** A library's function keeps its package, and its last two parts. */
+function shortened(name: string, style: string): string {
+  const parts = name.replaceAll(".<locals>.", ".").split(".");
+  return style === "library" && parts.length > 3
+    ? `${parts[0]}…${parts.slice(-2).join(".")}`
+    : parts.join(".");
+}
+
 /** On one line. A name that is too long loses its start, which says the least. */
 export function Named({ name, where, code, style }: Label) {
   const text = [name, where, code].filter(Boolean).join("  ");
@@ -71,7 +79,7 @@ export function Named({ name, where, code, style }: Label) {
     >
       {name && (
         <span class={`name ${style}`}>
-          <bdi dir="ltr">{name.replaceAll(".<locals>.", ".")}</bdi>
+          <bdi dir="ltr">{shortened(name, style)}</bdi>
         </span>
       )}
       {where && <span class="where">{where}</span>}
