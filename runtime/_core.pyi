@@ -153,6 +153,19 @@ def open_window() -> int:
     That is how many rows there have ever been, so it stays valid when folding renumbers the rows.
     """
 
+def take_changes() -> tuple[Collection[LedgerRow], bytes, bool, bool] | None:
+    """What rows have gained since the last call, or since the start. None if the profiler is off.
+
+    The bytes are 64-bit triples of a row's id, a count and a size. A row is in the first item when its id
+    is first used, and again if the id comes to mean another. The flags are `displaced` and `exhausted`.
+    """
+
+def watch_peak(first_row: int, imports: bool, native: bool, of_tests: bool, /) -> int:
+    """Follows the most that is alive of a window's blocks. See core/ledger/peak_watch.h. -1 if it cannot."""
+
+def end_peak_watch(number: int, /) -> int:
+    """The most bytes that were alive, or -1 if that is not known."""
+
 def ran_out_of_memory() -> bool: ...
 def count_native() -> None:
     """Also counts malloc, and charges resident growth, until the profiler is next off."""

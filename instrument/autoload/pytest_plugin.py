@@ -1,34 +1,69 @@
 """pytest's entry point. It only declares options, and so uses nothing that an old pytest lacks.
 
-integrations/pytest_session.py does the work, and is loaded once something asks for it.
+integrations/checks does the work, and is loaded once something asks for it.
 """
 
 from __future__ import annotations
+
+import argparse
+import re
 
 import pytest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..integrations.pytest_session import Allocations, Session
+    from pathlib import Path
+    from typing import Any
+
+    from ..integrations.checks.blocks import Allocations
+    from ..integrations.checks.session import Session
 
 _SESSION = "aprof-session"
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "output": {"metavar": "FILE", "help": "save a profile of the tests, labelled by test"},
+    "baseline": {"metavar": "FILE", "help": "fail tests that allocate more than FILE records"},
+    "update": {
+        "action": "store_true",
+        "help": "write the tests' allocations to the baseline, and mark those that vary",
+    },
+    "runs": {"type": int, "metavar": "N", "help": "how many processes an update runs the tests in (3)"},
+    "tolerance": {"metavar": "PERCENT", "help": "let a test exceed the baseline by this much"},
+    "counts-only": {
+        "action": "store_true",
+        "help": "hold tests to the baseline's objects, and not its bytes",
+    },
+    "allow-new": {"action": "store_true", "help": "let a test pass that the baseline lacks"},
+    "noise": {"action": "store_true", "help": "also count what fills the standard library's caches"},
+    "include": {"action": "append", "metavar": "PKG", "help": "also profile this package"},
+    "warmup": {"type": int, "metavar": "N", "help": "run each test N times first, uncounted"},
+    # An update gives these to the processes that it starts.
+    "recheck": {"help": argparse.SUPPRESS},
+    "reversed": {"action": "store_true", "help": argparse.SUPPRESS},
+}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("aprof", "allocation profiling")
-    group.addoption("--aprof", action="store_true", help="print each test's top allocators")
     group.addoption(
-        "--aprof-baseline", metavar="FILE", help="fail tests that allocate more than FILE records"
+        "--aprof", action="store_true", help="end with the heaviest tests and lines; -v adds each test's"
     )
-    group.addoption(
-        "--aprof-update", action="store_true", help="write this run's allocations to the baseline"
-    )
-    group.addoption(
-        "--aprof-include", action="append", default=[], metavar="PKG", help="also profile this package"
-    )
-    group.addoption(
-        "--aprof-warmup", type=int, default=0, metavar="N", help="run each test N times first, uncounted"
-    )
+    for name, settings in _OPTIONS.items():
+        group.addoption(f"--aprof-{name}", default=None, **settings)
+
+
+def _project_file(config: pytest.Config) -> Path | None:
+    """The nearest pyproject.toml, if it may have settings for this plugin. Most runs end here."""
+    root = getattr(config, "rootpath", None)
+    for folder in (root, *root.parents) if root else ():
+        if (file := folder / "pyproject.toml").is_file():
+            try:
+                has_table = re.search(
+                    rb"aprof\W*\.\W*pytest|\[tool\.aprof\][^\0]*?\npytest\b", file.read_bytes()
+                )
+            except OSError:
+                return None
+            return file if has_table else None
+    return None
 
 
 def _why_unusable() -> str | None:
@@ -48,14 +83,17 @@ def _session(config: pytest.Config) -> Session:
 
         if problem := _why_unusable():
             pytest.fail(problem, pytrace=False)
-        config.pluginmanager.register(load("integrations.pytest_session").Session(config), _SESSION)
+        config.pluginmanager.register(
+            load("integrations.checks.session").Session(config, _project_file(config)), _SESSION
+        )
     return config.pluginmanager.get_plugin(_SESSION)  # type: ignore[return-value]
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "allocations(count=None, bytes=None, types=None, warmup=0, imports=False, temporaries=False): "
+        "allocations(count=None, bytes=None, peak=None, types=None, warmup=0, native=False, imports=False, "
+        "temporaries=False, baseline=True): "
         "fail if the test allocates more than this",
     )
     config.addinivalue_line(
@@ -63,10 +101,11 @@ def pytest_configure(config: pytest.Config) -> None:
         "no_leaks(calls=100, warmup=20, ignore=(), native=False): "
         "fail if memory keeps growing as the test is repeated",
     )
-    if any(config.getoption(name) for name in ("aprof", "aprof_baseline", "aprof_update")):
+    given = (config.getoption(f"--aprof-{name}") for name in _OPTIONS if name not in ("include", "warmup"))
+    if config.getoption("aprof") or any(value is not None for value in given) or _project_file(config):
         if problem := _why_unusable():
             raise pytest.UsageError(problem)
-        _session(config).measure_every_test()
+        _session(config)
 
 
 @pytest.hookimpl(trylast=True)  # after the fixtures, which may add the marker

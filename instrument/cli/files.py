@@ -17,6 +17,7 @@ from ..reports.heap_diff import HeapDifference
 from ..reports.page import Page
 from ..reports.selection import for_profile, lacking_label, select
 from ..reports.view import View
+from ..runtime.counting.recording import percentage
 from ..runtime.errors import OptionError, warn
 from ..runtime.files import check_writable, write_output
 from ..runtime.model import merging, storage
@@ -38,16 +39,6 @@ def _read(path: str) -> Profile:
 def _load(paths: tuple[str, ...]) -> Profile:
     gc.set_threshold(200_000)  # rows form no cycles, and collecting among them slows a large merge
     return _read(paths[0]) if len(paths) == 1 else merging.merge(map(_read, paths))
-
-
-def _percentage(value: Any) -> float:
-    try:
-        number = float(str(value).strip().removesuffix("%"))
-    except ValueError:
-        number = -1
-    if not 0 <= number < float("inf"):
-        raise OptionError(f"give a percentage such as 5%, not {value!r}.")
-    return number
 
 
 @click.command(
@@ -117,7 +108,7 @@ def _show_difference(difference: Difference | HeapDifference, view: View, path: 
     params=[
         option(
             "--fail-over",
-            type=options.Checked("percent", _percentage),
+            type=options.Checked("percent", percentage),
             help="Exit with 1 if the total grew more.",
         ),
         flag("--allow-incomplete", "Let --fail-over judge a profile that is incomplete."),

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import click
 
+from ..project_file import read_table
 from ..runtime.counting.patterns import is_path
 from ..runtime.errors import OptionError
 from .options import Checked, Values
@@ -18,25 +19,6 @@ def _nearest_project_file() -> str | None:
     return path
 
 
-def _read_table(path: str) -> Values:
-    try:
-        with open(path, "rb") as stream:
-            data = stream.read()
-        if b"aprof" not in data.replace(b"\0", b""):  # most files; importing a parser would slow every launch
-            return {}
-        import tomllib
-
-        tools = tomllib.loads(
-            data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        ).get("tool")
-    except (OSError, ValueError) as error:
-        raise OptionError(f"cannot read {path}: {error}. Fix the file; it must be TOML, in UTF-8.") from error
-    table = tools.get("aprof", {}) if isinstance(tools, dict) else {}
-    if not isinstance(table, dict):
-        raise OptionError(f"tool.aprof in {path} must be a table, written [tool.aprof].")
-    return table
-
-
 def project_settings(known: Iterable[click.Parameter]) -> Values:
     """`[tool.aprof]` from the nearest pyproject.toml, with its paths taken from that file's directory."""
     path = _nearest_project_file()
@@ -44,8 +26,10 @@ def project_settings(known: Iterable[click.Parameter]) -> Values:
         return {}
     parameters = {str(parameter.name): parameter for parameter in known}
     settings = {}
-    for key, value in _read_table(path).items():
+    for key, value in read_table(path).items():
         name = key.replace("-", "_")
+        if name == "pytest":  # the plugin's table
+            continue
         if name not in parameters:
             from difflib import get_close_matches
 

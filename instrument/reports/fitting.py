@@ -10,8 +10,8 @@ GAP = "  "
 #: Code that fits on no line is cut to stay where it is, if this many columns are left for it.
 _LEAST_CODE = 36
 _DOTTED = re.compile(r"[\w<>]+(?:\.[\w<>]+){2,}")
-#: Prose and paths of references can break after a space, or before an attribute, an index or a folder.
-_PIECES = re.compile(r"[^ ][^ .\[/]* *| +")
+#: Prose and paths of references can break after a space, or before an attribute, an index a folder or `::`.
+_PIECES = re.compile(r"[^ ](?:[^ .\[/:]|\.py\b|(?<=:):|:(?!:))* *| +")
 
 
 class Name(str):

@@ -9,6 +9,7 @@
 #include "heap/walker.h"
 #include "time/sampler.h"
 #include "time/tracer.h"
+#include "readout/changes.h"
 #include "readout/exporter.h"
 #include "readout/ledger_readout.h"
 #include "sources/collector.h"
@@ -21,6 +22,7 @@
 #include "native/settling.h"
 #include "native/statm.h"
 #include "ledger/journal.h"
+#include "ledger/peak_watch.h"
 #include "ledger/predictions.h"
 #include "ledger/statistics.h"
 #include "attribution/threads.h"
@@ -67,6 +69,41 @@ open_window(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
     settle_for_new_window();
     predictions_forget();
     return PyLong_FromUnsignedLongLong(rows_open_window());
+}
+
+static PyObject *
+take_changes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    return ledger.on ? export_changes() : Py_NewRef(Py_None);
+}
+
+static PyObject *
+watch_peak(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    unsigned long long mark;
+    int imports, native, of_tests;
+    if (!PyArg_ParseTuple(arguments, "Kppp", &mark, &imports, &native, &of_tests)) {
+        return NULL;
+    }
+    if (ledger.on) {
+        settle_exact_counts();
+    }
+    PeakWatch settings = {
+        .mark = mark, .has_imports = imports, .has_native = native, .is_of_tests = of_tests};
+    return PyLong_FromLong(ledger.on ? peak_watch_open(settings) : -1);
+}
+
+static PyObject *
+end_peak_watch(PyObject *Py_UNUSED(module), PyObject *argument)
+{
+    long number = PyLong_AsLong(argument);
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    if (ledger.on) {
+        settle_exact_counts();
+    }
+    return PyLong_FromLongLong(peak_watch_close(number));
 }
 
 static PyObject *
@@ -484,6 +521,9 @@ static PyMethodDef methods[] = {
     METHOD(stop, METH_NOARGS),
     METHOD(read_ledger, METH_O),
     METHOD(open_window, METH_NOARGS),
+    METHOD(take_changes, METH_NOARGS),
+    METHOD(watch_peak, METH_VARARGS),
+    METHOD(end_peak_watch, METH_O),
     METHOD(ran_out_of_memory, METH_NOARGS),
     METHOD(count_native, METH_NOARGS),
     METHOD(allow_watcher, METH_O),

@@ -3,8 +3,10 @@
 #include "sources/hooks.h"
 #include "sources/probes.h"
 #include "native/settling.h"
+#include "ledger/peak_watch.h"
 #include "ledger/predictions.h"
 #include "ledger/series.h"
+#include "ledger/taken.h"
 #include "cpython/freelists.h"
 #include "cpython/warm_loops.h"
 
@@ -35,6 +37,8 @@ static void
 clear_state(void)
 {
     series_clear();
+    taken_clear();
+    peak_watches_clear();
     predictions_forget();
     types_clear();
     blocks_clear();

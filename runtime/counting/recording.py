@@ -42,6 +42,16 @@ def seconds(value: object) -> float:
     return duration(value, "a duration", "seconds", 0.01)
 
 
+def percentage(value: object) -> float:
+    try:
+        number = float(str(value).strip().removesuffix("%"))
+    except ValueError:
+        number = -1
+    if not 0 <= number < float("inf"):
+        raise OptionError(f"give a percentage such as 5%, not {value!r}.")
+    return number
+
+
 class Recording(NamedTuple):
     stack_depth: int = 1
     threads: bool = False

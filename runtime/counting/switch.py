@@ -24,7 +24,7 @@ DEFAULT_SCOPE = Scope()
 DEFAULT_RECORDING = Recording()
 _F = TypeVar("_F", bound=Callable[..., None])
 
-_CHILDREN = Code.OTHER_PROCESSES.note(
+CHILDREN = Code.OTHER_PROCESSES.note(
     "The program ran other Python processes, which are not in this profile. "
     "The one that `aprof --enable` gives at exit includes them."
 )
@@ -44,6 +44,9 @@ class Window:
         self.has_started_child = False
         #: Set as it closes. A function, so that a caller who wants no profile does not pay for one.
         self.result: Callable[[], Profile] | None = None
+
+    def forget_children(self) -> None:
+        self.multiprocessing, self.has_started_child = children.Multiprocessing.now(), False
 
     @property
     def saw_children(self) -> bool:
@@ -306,8 +309,8 @@ class Switch:
             self._start_core(self._run.recording)
             self._since_reset.is_private = all(window.is_private for window in self._windows)
             for window in self._windows:
-                window.first_row, window.clock, window.has_started_child = 0, Clock.now(), False
-                window.multiprocessing = children.Multiprocessing.now()
+                window.first_row, window.clock = 0, Clock.now()
+                window.forget_children()
             self._apply()
 
     def _note_child(self) -> None:
@@ -335,7 +338,7 @@ class Switch:
         return self._with_notes(total.profile(), saw_children)
 
     def _with_notes(self, profile: Profile, saw_children: bool) -> Profile:
-        notes = (*[_CHILDREN] * saw_children, *self._preparer.notes(self.is_on), *profile.notes)
+        notes = (*[CHILDREN] * saw_children, *self._preparer.notes(self.is_on), *profile.notes)
         return profile.with_notes(notes).with_sources()
 
     def _apply(self) -> None:

@@ -25,6 +25,9 @@ _MISSED_NATIVE = Code.HOOKS_REMOVED.note(
     "some calls of malloc were not seen: another tool replaced the hooks, or they could not be put in. "
     "Start that tool before aprof and stop it after, or use --no-native."
 )
+HOOKS_REMOVED = Code.HOOKS_REMOVED.note(
+    "another tool removed the allocator hooks. Start that tool after aprof."
+)
 OUT_OF_MEMORY = Code.OUT_OF_MEMORY.note("the profiler ran out of memory or rows, and stopped counting.")
 _NESTED = Code.NESTED_WINDOW.note(
     "Peaks and collector pauses belong to the outermost window, and this one was nested."
@@ -75,12 +78,28 @@ def overflow_notes(rows: Iterable[Row]) -> list[Note]:
     return []
 
 
+def _is_temporary(row: "_core.LedgerRow", type_name: str) -> bool:
+    return (
+        row.cause == "trace_function"
+        or row.place.opcode == "RESUME"
+        or (row.kind != "result" and type_name in _TEMPORARY_TYPES[row.cause])
+    )
+
+
+def without_figures(row: "_core.LedgerRow") -> Row:
+    """What a row stands for, apart from its callers, labels and thread."""
+    type_name = ROW_KINDS[row.kind].placeholder or row.type
+    return Row(
+        row.place, type_name, row.kind, row.via or None, row.importing,
+        temporary=_is_temporary(row, type_name), library=row.type if row.kind == "native" else None,
+        package=row.package or None,
+    )  # fmt: skip
+
+
 def gaps(readout: "_core.Readout") -> list[Note]:
     notes = []
     if readout.displaced:
-        notes.append(
-            Code.HOOKS_REMOVED.note("another tool removed the allocator hooks. Start that tool after aprof.")
-        )
+        notes.append(HOOKS_REMOVED)
     if readout.exhausted:
         notes.append(OUT_OF_MEMORY)
     resizes, size = readout.unknown_resizes, readout.unknown_resize_bytes
@@ -115,11 +134,7 @@ def to_profile(
         if ROW_KINDS[kind].is_native and not outline.native:  # another window asked for it
             continue
         type_name = ROW_KINDS[kind].placeholder or row.type
-        temporary = (
-            row.cause == "trace_function"
-            or place.opcode == "RESUME"
-            or (kind != "result" and type_name in _TEMPORARY_TYPES[row.cause])
-        )
+        temporary = _is_temporary(row, type_name)
         peak_count, peak_bytes = (0, 0) if nested else (row.peak_count, row.peak_bytes)
         if row.count or row.bytes or row.live_count or peak_count:
             rows.append(

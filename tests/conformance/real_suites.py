@@ -36,7 +36,7 @@ WAYS = {
 }
 
 
-def install(names, work):
+def install(names, work, *plugins):
     subprocess.run([sys.executable, "-m", "venv", work / "venv"], check=True)
     pip = [work / "venv/bin/pip", "-q", "--disable-pip-version-check"]
     pins = [f"{name}=={PROJECTS[name][0]}" for name in names]
@@ -46,7 +46,7 @@ def install(names, work):
     for sdist in work.glob("*.tar.gz"):
         with tarfile.open(sdist) as archive:
             archive.extractall(work, filter="data")
-    subprocess.run([*pip, "install", ROOT, *work.glob("*.tar.gz"), *TEST_LIBRARIES], check=True)
+    subprocess.run([*pip, "install", ROOT, *work.glob("*.tar.gz"), *TEST_LIBRARIES, *plugins], check=True)
 
 
 def outcomes(name, way, work):

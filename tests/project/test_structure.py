@@ -12,7 +12,7 @@ LAYERS = [
     "unmocked", "shadowing", "isolation",
     "runtime.cpython", "runtime.descriptors", "runtime.errors", "runtime.files", "runtime.marker", "runtime.processes", "runtime.memory_limits", "runtime.builds", "runtime._core",
     "runtime.optional_core", "runtime.model", "runtime.counting", "runtime.control",
-    "bytecode_readers", "rewriting", "reports", "exports", "output", "launch", "deploy",
+    "project_file", "bytecode_readers", "rewriting", "reports", "exports", "output", "launch", "deploy",
     "api", "api_without_core", "public", "integrations", "cli", "autoload",
 ]  # fmt: skip
 #: `%load_ext` needs a public function that reaches the command line's options.

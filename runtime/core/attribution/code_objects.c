@@ -65,6 +65,7 @@ code_of(Frame *frame)
                     : function->flags & OPTED_OUT
                         ? OUTSIDE
                         : scope_verdict(text_utf8(function->module), text_utf8(path ? path : function->file));
+    function->is_in_scope = code->verdict == INSIDE;
     code->module_decides = path && !function->flags && !some_function_opted_in;
     return code;
 }

@@ -34,8 +34,8 @@ is_counting(void)
         fast_path_close();
         return false;
     }
-    POKE(fast_path.frees,
-         !ledger.collecting_thread && !ledger.interrupted.block && !timeline.step && !fast_path.disabled);
+    POKE(fast_path.frees, !ledger.collecting_thread && !ledger.interrupted.block && !timeline.step &&
+                              !open_peak_watches && !fast_path.disabled);
     return true;
 }
 
@@ -60,8 +60,8 @@ ledger_context(void)
     }
     else {
         context = context_of_thread(thread);
-        if (!timeline.step && !ledger.observer && !thread_activity.busy_stacks && !memory_exhausted &&
-            !fold_is_due()) {
+        if (!timeline.step && !ledger.observer && !open_peak_watches && !thread_activity.busy_stacks &&
+            !memory_exhausted && !fold_is_due()) {
             fast_path.thread = thread;
         }
     }
@@ -124,6 +124,7 @@ leave_block(void *block)
     Removed removed = block_remove(block, slot);
     row_add_live(removed.row, -1, -(int64_t)removed.size);
     heap_shrank(removed.size);
+    peak_watches_add(removed.row, -(int64_t)removed.size);
     if (UNLIKELY(removed.record)) {
         release_record(block, removed.record);
     }
@@ -222,6 +223,8 @@ ledger_note_resize(void *old_block, void *block, size_t size, Context *context)
         block_add(block, row, size);
     }
     heap_grew(change);
+    peak_watches_add(old.row, -(int64_t)old.size);
+    peak_watches_change(row, size);
 }
 
 void

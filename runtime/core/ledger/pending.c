@@ -64,6 +64,7 @@ enter_object(Untyped new, PyObject *object, const Prediction *missed)
         row_add_block(row, new.size);
         block_add_with_record(new.block, row, new.size, NULL);
         heap_grew(new.size);
+        peak_watches_change(row, new.size);
     }
     else {
         enter_block(new.block, row, new.size);

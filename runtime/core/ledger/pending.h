@@ -4,6 +4,7 @@
 #define APROF_LEDGER_PENDING_H
 
 #include "ledger/ledger.h"
+#include "ledger/peak_watch.h"
 #include "ledger/predictions.h"
 
 void commit_pending_general(void); /* only if there is a pending block */
@@ -39,6 +40,7 @@ enter_block(void *block, RowId row, size_t size)
     row_add_block(row, size);
     block_add(block, row, size);
     heap_grew(size);
+    peak_watches_change(row, size);
 }
 
 /* Commits the pending block if its prediction matches and no new peak is due. It calls no function. If it

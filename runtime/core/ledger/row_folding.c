@@ -1,6 +1,7 @@
 #include "ledger/row_folding.h"
 #include "ledger/block_index.h"
 #include "ledger/series.h"
+#include "ledger/taken.h"
 
 void
 rows_weigh(void)
@@ -117,4 +118,5 @@ rows_fold(RowId *new_ids)
     contexts_renumber_rows(new_ids);
     blocks_renumber(new_ids, live_rows_moved);
     series_renumber(new_ids);
+    taken_renumber(new_ids);
 }

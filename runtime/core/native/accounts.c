@@ -1,5 +1,6 @@
 #include "native/accounts.h"
 #include "native/lock.h"
+#include "ledger/peak_watch.h"
 #include "ledger/series.h"
 
 /* As for the ledger's own peak. */
@@ -214,6 +215,7 @@ add_live(const Account *account, Amount amount, int64_t *total)
 {
     if (account->row != NO_ROW) {
         row_add_live(account->row, amount.count, amount.bytes);
+        peak_watches_add(account->row, amount.bytes);
         *total += amount.bytes;
     }
 }
@@ -234,6 +236,7 @@ accounts_settle(PyThreadState *holder)
         add_live(account, account->live_at_peak, &at_peak);
     }
     heap_grew(at_peak);
+    peak_watches_note_high();
     uint32_t id = first_unsettled;
     first_unsettled = 0;
     for (uint32_t next; id; id = next) {
@@ -253,6 +256,7 @@ accounts_settle(PyThreadState *holder)
         free_if_done(id);
     }
     heap_grew(afterwards);
+    peak_watches_note_high();
     accounts.live_bytes += at_peak + afterwards;
     accounts.events = 0;
     thread_starter = NULL;

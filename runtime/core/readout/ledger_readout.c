@@ -15,7 +15,7 @@ exported_under(RowId id)
     return ROW(id)->kind == STORAGE ? ROW(id)->owner : id;
 }
 
-static PyObject *
+PyObject *
 export_row(Exporter *exporter, RowId id)
 {
     static const Row nothing;

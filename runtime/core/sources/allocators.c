@@ -80,7 +80,7 @@ static OUTLINED void *
 object_malloc_general(size_t size)
 {
     Context *context = context_of_request();
-    if (UNLIKELY(!context || ledger.observer || fast_path.disabled)) {
+    if (UNLIKELY(!context || ledger.observer || open_peak_watches || fast_path.disabled)) {
         return ledger_note_object(allocate_unpredicted(size, context), size, context);
     }
     Frame *frame = fast_path_frame();
@@ -175,7 +175,7 @@ static OUTLINED void *
 memory_malloc_general(size_t size)
 {
     Context *context = context_of_request();
-    if (LIKELY(context && !ledger.observer && !fast_path.disabled)) {
+    if (LIKELY(context && !ledger.observer && !open_peak_watches && !fast_path.disabled)) {
         return buffer_in_row(untyped_row(context, BUFFER), size);
     }
     void *block = memory_allocator.malloc(memory_allocator.ctx, padded(size));

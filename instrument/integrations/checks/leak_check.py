@@ -11,16 +11,16 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from types import ModuleType
 
-from ..api import profiling
-from ..reports.leaks import finding_lines
-from ..reports.page import Page
-from ..runtime._core import profiled, unprofiled
-from ..runtime.counting.walking import BRIEF, Walking
-from ..runtime.errors import OptionError
-from ..runtime.model import leaks
-from ..runtime.model.findings import combined
-from ..runtime.model.holders import BOUNDED_CACHE_STEP, Heap, Holder, Walk
-from ..runtime.model.profile import Profile
+from ...api import profiling
+from ...reports.leaks import finding_lines
+from ...reports.page import Page
+from ...runtime._core import profiled, unprofiled
+from ...runtime.counting.walking import BRIEF, Walking
+from ...runtime.errors import OptionError
+from ...runtime.model import leaks
+from ...runtime.model.findings import combined
+from ...runtime.model.holders import BOUNDED_CACHE_STEP, Heap, Holder, Walk
+from ...runtime.model.profile import Profile
 
 ROUNDS = leaks.LEAST_STEPS + 1
 FIXTURES = "<fixtures>"

@@ -1,0 +1,149 @@
+"""What a baseline keeps of one run of a test, and how a growth is traced to a line.
+
+A baseline has no room for each site's figures. It has four checksums instead, each the sum of a figure times
+a hash of where it was made. If one place accounts for a change, the checksum has changed by that much times
+the place's hash, which picks it out. The hashes leave out line numbers, so moving code changes nothing.
+"""
+
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from ...runtime.model.grouping import Group, grouped
+from ...runtime.model.kinds import ALLOCATED
+from ...runtime.model.naming import location, printable, type_name
+from ...runtime.model.rows import Place, Row
+from .budgets import name_of
+from .counted import expression_of
+
+_MANAGED_DICT = 1 << 4  # Py_TPFLAGS_MANAGED_DICT
+_has_attribute_storage: dict[str, bool] = {}
+_DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
+_PRIME = 46_649  # the largest that has three of those digits
+_MOST_SUSPECTS, _MOST_TYPES = 3, 3
+
+
+def instance_size_varies(name: str) -> bool:
+    """The first 30 or so instances of a class get spare room for attributes, less each time."""
+    if name not in _has_attribute_storage and "." in name:
+        kinds = [object]
+        for kind in kinds:
+            kinds += (subclass for subclass in type.__subclasses__(kind) if subclass.__base__ is kind)
+        _has_attribute_storage.update((name_of(kind), bool(kind.__flags__ & _MANAGED_DICT)) for kind in kinds)
+    return _has_attribute_storage.setdefault(name, "." in name)
+
+
+def _steady_bytes(row: Row) -> int:
+    """An integer's size goes by its value, which for `hash()` and `id()` differs from run to run."""
+    return 0 if row.type == "int" or instance_size_varies(row.type) else row.bytes
+
+
+@cache
+def _last_word(name: str) -> str:
+    return "_".join(name.rpartition(".")[2].split()) or "_"
+
+
+def _short_type(row: Row) -> str:
+    return _last_word(row.type)
+
+
+def _hash(text: str) -> int:
+    return zlib.crc32(text.encode(errors="replace")) % (_PRIME - 1) + 1
+
+
+@cache
+def _function_hash(place: Place) -> int:
+    """A comprehension or a lambda goes with the function that it is in."""
+    return _hash(place.name.partition(".<locals>.<")[0])
+
+
+@cache
+def _site_hash(place: Place) -> int:
+    length = place.end_line - place.line, (place.end_column or 0) - (place.column or 0)
+    return _hash(f"{place.name} {length}")
+
+
+class _Checksum(NamedTuple):
+    figure: Callable[[Row], int]
+    hash: Callable[[Place], int]
+
+
+_LISTS_BY_SITE = _Checksum(lambda row: row.objects * (row.type == "list"), _site_hash)
+_OTHERS_BY_SITE = _Checksum(lambda row: row.objects * (row.type != "list"), _site_hash)
+_OBJECTS_BY_FUNCTION = _Checksum(lambda row: row.objects, _function_hash)
+_BYTES_BY_FUNCTION = _Checksum(_steady_bytes, _function_hash)
+_CHECKSUMS = _LISTS_BY_SITE, _OTHERS_BY_SITE, _OBJECTS_BY_FUNCTION, _BYTES_BY_FUNCTION
+CHECKSUM_PATTERN = f"[{_DIGITS}]{{{3 * len(_CHECKSUMS)}}}"
+
+
+class Figures(NamedTuple):
+    #: Objects, by the last part of their type's name.
+    types: Mapping[str, int]
+    bytes: int
+    checksums: str
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> "Figures":
+        types = Counter[str]()
+        for row in rows:
+            types[_short_type(row)] += row.objects
+        sums = (sum(figure(row) * hash(row.place) for row in rows) % _PRIME for figure, hash in _CHECKSUMS)
+        text = "".join(_DIGITS[value // 36**power % 36] for value in sums for power in (2, 1, 0))
+        return cls(dict(sorted((+types).items())), sum(map(_steady_bytes, rows)), text)
+
+    @property
+    def objects(self) -> int:
+        return sum(self.types.values())
+
+    def _sum(self, checksum: _Checksum) -> int:
+        at = 3 * _CHECKSUMS.index(checksum)
+        return int(self.checksums[at : at + 3], 36)
+
+
+def _culprits(rows: Sequence[Row], old: Figures, new: Figures, checksum: _Checksum, change: int) -> list[Row]:
+    difference = new._sum(checksum) - old._sum(checksum)
+    if not change % _PRIME:
+        return []
+    return [row for row in rows if (change * checksum.hash(row.place) - difference) % _PRIME == 0]
+
+
+def _lines(suspects: Sequence[Group[Place]], is_traced: bool) -> Iterator[str]:
+    for rank, (place, rows) in enumerate((group.key, group.rows) for group in suspects[:_MOST_SUSPECTS]):
+        opening = "or at" if rank else "most likely at" if is_traced else "perhaps at"
+        kind = grouped(rows, type_name, ALLOCATED)[0].key
+        yield printable(
+            f"        {opening} {location(place)} in {place.function}: {expression_of(place)} -> {kind}"
+        )
+
+
+def _suspects_for_type(rows: Sequence[Row], old: Figures, new: Figures, kind: str) -> Iterator[str]:
+    gain = new.types[kind] - old.types.get(kind, 0)
+    objects, lists = new.objects - old.objects, new.types.get("list", 0) - old.types.get("list", 0)
+    of_type = [row for row in rows if row.objects and _short_type(row) == kind]
+    by_site = (_LISTS_BY_SITE, lists) if kind == "list" else (_OTHERS_BY_SITE, objects - lists)
+    traced = _culprits(of_type, old, new, *by_site) or _culprits(
+        of_type, old, new, _OBJECTS_BY_FUNCTION, objects
+    )
+    sites = grouped(traced or of_type, lambda row: row.place, ALLOCATED, "count")
+    # A new site has just the gain. One that runs more often has more.
+    return _lines([site for site in sites if site.tally == gain] or sites, bool(traced))
+
+
+def growth_in_objects(rows: Sequence[Row], old: Figures, new: Figures) -> Iterator[str]:
+    yield f"    objects: {old.objects:,} before, {new.objects:,} now"
+    gains = Counter(new.types) - Counter(old.types)
+    # What a new call of `list` or `sorted` iterates over tells less than the list does.
+    ranked = sorted(gains, key=lambda kind: (-gains[kind], kind != "list"))
+    for kind in ranked[:_MOST_TYPES]:
+        yield printable(f"    {kind}: {old.types.get(kind, 0):,} before, {new.types[kind]:,} now")
+        yield from _suspects_for_type(rows, old, new, kind)
+
+
+def growth_in_bytes(rows: Sequence[Row], old: Figures, new: Figures) -> Iterator[str]:
+    yield f"    bytes: {old.bytes:,} before, {new.bytes:,} now"
+    steady = list(filter(_steady_bytes, rows))
+    traced = _culprits(steady, old, new, _BYTES_BY_FUNCTION, new.bytes - old.bytes)
+    sites = grouped(traced or steady, lambda row: row.place, ALLOCATED)
+    yield from _lines([site for site in sites if site.weight >= new.bytes - old.bytes] or sites, bool(traced))

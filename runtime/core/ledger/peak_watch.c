@@ -1,0 +1,80 @@
+#include "ledger/peak_watch.h"
+#include "ledger/predictions.h"
+#include "attribution/activity.h"
+
+unsigned open_peak_watches;
+static PeakWatch watches[MAX_PEAK_WATCHES];
+
+#define EACH_OPEN(watch)                                                          \
+    for (PeakWatch *watch = watches; watch < watches + MAX_PEAK_WATCHES; watch++) \
+        if (watch->is_open)
+
+int
+peak_watch_open(PeakWatch settings)
+{
+    for (int number = 0; number < MAX_PEAK_WATCHES; number++) {
+        if (!watches[number].is_open) {
+            watches[number] = settings;
+            watches[number].is_open = true;
+            open_peak_watches++;
+            predictions_forget(); /* a predicted block would be committed without the watch being told */
+            fast_path_close();
+            return number;
+        }
+    }
+    return -1;
+}
+
+int64_t
+peak_watch_close(int number)
+{
+    if (number < 0 || number >= MAX_PEAK_WATCHES || !watches[number].is_open) {
+        return -1;
+    }
+    watches[number].is_open = false;
+    open_peak_watches--;
+    return watches[number].highest;
+}
+
+void
+peak_watches_clear(void)
+{
+    memset(watches, 0, sizeof watches);
+    open_peak_watches = 0;
+}
+
+static bool
+is_followed(const PeakWatch *watch, RowId id)
+{
+    const Row *row = ROW(id);
+    if (id == NO_ROW || id < first_row_since(watch->mark)) {
+        return false;
+    }
+    const ContextKey *key = &row->context->key;
+    if (key->importing && !watch->has_imports) {
+        return false;
+    }
+    const Function *function = key->site->function;
+    bool is_wanted =
+        !watch->is_of_tests || (function->is_in_scope && strcmp(text_utf8(function->module), "__main__"));
+    /* A library's own threads have no frame, and so no scope. */
+    return row->kind == NATIVE ? watch->has_native && (is_wanted || !function->file) : is_wanted;
+}
+
+void
+peak_watches_follow(RowId row, int64_t bytes)
+{
+    EACH_OPEN(watch)
+    {
+        watch->live += is_followed(watch, row) ? bytes : 0;
+    }
+}
+
+void
+peak_watches_note_high(void)
+{
+    EACH_OPEN(watch)
+    {
+        watch->highest = Py_MAX(watch->highest, watch->live);
+    }
+}

@@ -1,0 +1,62 @@
+#include "readout/changes.h"
+#include "readout/ledger_readout.h"
+#include "readout/packed.h"
+#include "sources/hooks.h"
+#include "native/accounts.h"
+#include "native/lock.h"
+#include "ledger/ledger.h"
+#include "ledger/taken.h"
+
+typedef struct {
+    int64_t row, count, bytes;
+} Gain;
+
+void
+settle_exact_counts(void)
+{
+    if (memory_exhausted || !hooks_are_reached()) {
+        return;
+    }
+    ledger_commit();
+    native_lock();
+    accounts_settle(attached_thread());
+    memory_exhausted |= accounts.has_lost_blocks;
+    native_unlock();
+}
+
+PyObject *
+export_changes(void)
+{
+    ASSERT(ledger.on);
+    settle_exact_counts();
+    Exporter exporter = export_begin();
+    Packer described = packer_begin(LedgerRow_type);
+    VECTOR(Gain) gains = {0};
+    for (RowId id = 1; id < rows.all.count && taken_make_room(id); id++) {
+        const Row *row = ROW(id);
+        Taken *before = &taken.items[id];
+        if (row->count == before->count && row->bytes == before->bytes) {
+            continue;
+        }
+        /* A result's storage is no further object. */
+        RowId owner = row->kind == STORAGE ? row->owner : id;
+        VECTOR_PUSH(
+            gains, ((Gain){owner, (row->count - before->count) * (owner == id), row->bytes - before->bytes}));
+        before->count = row->count, before->bytes = row->bytes;
+        if (!taken_make_room(owner)) {
+            break;
+        }
+        if (!taken.items[owner].is_described) {
+            taken.items[owner].is_described = true;
+            packer_add(&described, export_row(&exporter, owner));
+        }
+    }
+    PyObject *result =
+        Py_BuildValue("NNNN", packer_end(&described),
+                      PyBytes_FromStringAndSize((char *)gains.items, gains.count * sizeof(Gain)),
+                      PyBool_FromLong(hooks_were_displaced), PyBool_FromLong(memory_exhausted));
+    VECTOR_CLEAR(gains);
+    export_end(&exporter);
+    fast_path_close();
+    return result;
+}

@@ -1,0 +1,149 @@
+"""Measures many short stretches, such as tests or calls, without starting the profiler for each."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from .. import _core
+from .._core import uninterrupted
+from ..model import readout
+from ..model.kinds import ROW_KINDS
+from ..model.notes import Note
+from ..model.rows import Place, Row
+from .patterns import Scope
+from .recording import Recording
+from .switch import CHILDREN, Switch, Window
+
+#: Every row is looked at for each stretch, so past this many the profiler is started afresh between two.
+_MAX_ROWS = 100_000
+
+
+class RowKey:
+    """One of the core's rows, without figures. It is compared by identity, which is quick."""
+
+    __slots__ = ("row",)
+
+    def __init__(self, row: Row) -> None:
+        self.row = row
+
+
+#: Stands for the rows that hold statistics.
+_NOTHING = RowKey(Row(Place("")))
+
+
+@dataclass
+class Stretch:
+    is_native: bool = False
+    #: The window that was opened for it alone, if it needed one.
+    window: Window | None = None
+    watch: int = -1
+    #: Each a column of keys, counts and sizes. A key can come several times.
+    pieces: list[tuple[list[RowKey], list[int], list[int]]] = field(default_factory=list)
+    #: The most bytes of its blocks that were alive at once, if that was asked for and could be measured.
+    peak: int | None = None
+    notes: list[Note] = field(default_factory=list)
+
+    def gains(self) -> Iterator[tuple[RowKey, int, int]]:
+        for columns in self.pieces:
+            yield from zip(*columns, strict=True)
+
+    def rows(self) -> list[Row]:
+        sums: dict[RowKey, tuple[int, int]] = {}
+        for key, count, size in self.gains():
+            before = sums.get(key, (0, 0))
+            sums[key] = before[0] + count, before[1] + size
+        return [
+            key.row._replace(count=count, bytes=size)
+            for key, (count, size) in sums.items()
+            if (count or size) and (self.is_native or not key.row.is_native)
+        ]
+
+
+class Meter:
+    """A process has one, since taking the core's changes uses them up. Stretches may nest and overlap."""
+
+    def __init__(self, switch: Switch) -> None:
+        self._switch = switch
+        self._keys: dict[int, RowKey] = {}
+        self._stretches: list[Stretch] = []
+        self._held: Window | None = None
+        self._is_stale = False
+
+    @uninterrupted
+    def hold(self, scope: Scope, native: bool = False) -> None:
+        """Keeps the profiler on until `release`, so that stretches begin quickly."""
+        held = self._held
+        is_wrong = held and (held.scope.widened(scope) != held.scope or held.recording.native != native)
+        if (is_wrong or self._is_stale or len(self._keys) > _MAX_ROWS) and not self._stretches:
+            self.release()
+        self._held = self._held or self._switch.open(scope, Recording(native=native), is_private=True)
+
+    @uninterrupted
+    def release(self) -> None:
+        held, self._held, self._is_stale = self._held, None, False
+        if held:
+            self._take()
+            self._switch.close(held)
+        if not self._switch.is_on:
+            self._keys.clear()
+
+    @uninterrupted
+    def begin(
+        self,
+        scope: Scope,
+        *,
+        native: bool = False,
+        peak: bool = False,
+        imports: bool = False,
+        of_tests: bool = False,
+    ) -> Stretch:
+        """The last two say which blocks a `peak` is of: also those of imports, and not a test runner's."""
+        stretch, held = Stretch(native), self._held
+        self._take()
+        if (
+            peak
+            or not held
+            or (native and not held.recording.native)
+            or held.scope.widened(scope) != held.scope
+        ):
+            stretch.window = self._switch.open(scope, Recording(native=native), is_private=True)
+            # Native counting stays on until the profiler is off, and slows what does not need it.
+            self._is_stale |= bool(held and native and not held.recording.native)
+            self._take()
+        elif not self._stretches:
+            held.forget_children()
+        if peak and stretch.window:
+            stretch.watch = _core.watch_peak(stretch.window.first_row, imports, native, of_tests)
+        self._stretches.append(stretch)
+        return stretch
+
+    @uninterrupted
+    def end(self, stretch: Stretch, before_closing: Callable[[], None] = lambda: None) -> None:
+        """`before_closing` is called if the stretch has a window of its own, while its scope is in force."""
+        if stretch.watch >= 0 and (peak := _core.end_peak_watch(stretch.watch)) >= 0:
+            stretch.peak = peak
+        self._take()
+        self._stretches = [other for other in self._stretches if other is not stretch]
+        if (window := stretch.window or self._held) and window.saw_children:
+            stretch.notes.append(CHILDREN)
+        if stretch.window:
+            before_closing()
+            self._switch.close(stretch.window)
+
+    def _take(self) -> None:
+        if not (changes := _core.take_changes()):
+            return
+        described, packed, is_displaced, is_exhausted = changes
+        for row in described:
+            self._keys[row.id] = RowKey(readout.without_figures(row)) if row.kind in ROW_KINDS else _NOTHING
+        self._is_stale |= is_displaced or is_exhausted
+        if self._stretches:
+            numbers = memoryview(packed).cast("q").tolist()
+            piece = list(map(self._keys.__getitem__, numbers[::3])), numbers[1::3], numbers[2::3]
+            if _NOTHING in piece[0]:
+                kept = [gain for gain in zip(*piece, strict=True) if gain[0] is not _NOTHING]
+                piece = [gain[0] for gain in kept], [gain[1] for gain in kept], [gain[2] for gain in kept]
+            for stretch in self._stretches:
+                stretch.pieces.append(piece)
+                stretch.notes += [readout.HOOKS_REMOVED] * is_displaced + [
+                    readout.OUT_OF_MEMORY
+                ] * is_exhausted
