@@ -27,6 +27,8 @@ from .runtime.model.profile import Profile
 if TYPE_CHECKING:
     from threading import Thread
 
+    from .runtime.model.measurement import Measurement
+
 Depth = int | Literal["all"] | None
 _F = TypeVar("_F")
 
@@ -139,6 +141,19 @@ def aprof_run(
     if report:
         _show(run.profile, stream)
     return run.profile
+
+
+@unprofiled
+def measure(function: Callable[..., object], /, *arguments: object, **keywords: object) -> "Measurement":
+    """What one call allocates, by type, with its peak and its time. The function is called many times."""
+    from .launch.measuring import measured
+    from .launch.statements import as_call
+
+    if not callable(function):
+        raise OptionError(
+            f"measure() takes a function and its arguments, as in measure(sorted, names), not {function!r}."
+        )
+    return measured(as_call(function, arguments, keywords))
 
 
 @unprofiled

@@ -3,7 +3,7 @@
 import io
 import sys
 from collections.abc import Iterable
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from .reports.combinations import asks_for_report
 from .reports.view import View
@@ -14,6 +14,9 @@ from .runtime.model.balances import unexplained
 from .runtime.model.caveats import caveats, sentence
 from .runtime.model.notes import Note
 from .runtime.model.profile import Profile
+
+if TYPE_CHECKING:
+    from .reports.page import Page
 
 PPROF_NEEDS_FILE = "pprof is a binary format. Write it to a file with -o."
 #: As a path, this is stdout, or stdin.
@@ -32,20 +35,18 @@ def _prepared(profile: Profile, view: View) -> Profile:
     return fitted(select(profile, view), view)
 
 
-def _print_text(prepared: Profile, view: View, stream: TextIO) -> None:
+def _text_page(prepared: Profile, view: View, stream: TextIO) -> "Page":
     from .reports.page import Page
     from .reports.text import write_report
 
     page = Page(stream, view.exact)
     write_report(page, prepared, view)
-    page.print()
+    return page
 
 
 def _rendered(prepared: Profile, view: View) -> bytes:
     if view.format in _TEXT:
-        stream = io.StringIO()
-        _print_text(prepared, view, stream)
-        return stream.getvalue().encode()
+        return _text_page(prepared, view, io.StringIO()).text().encode(errors="backslashreplace")
     from .exports import RENDERERS
 
     rendered = RENDERERS[view.format](prepared, view)
@@ -118,14 +119,14 @@ def _report_beside_file(profile: Profile, view: View) -> None:
     """The profile is safe by now, so a view that it cannot give is no failure."""
     try:
         with ErrorStream() as stream:
-            _print_text(_prepared(profile, view), view, stream)
+            _text_page(_prepared(profile, view), view, stream).print()
     except (OptionError, OSError) as error:
         warn(f"the profile is saved, but there is no report: {error}")
 
 
 def _print(prepared: Profile, view: View, stream: TextIO) -> None:
     if view.format in _TEXT:
-        _print_text(prepared, view, stream)
+        _text_page(prepared, view, stream).print()
     else:
         _write_bytes(_rendered(prepared, view), stream)
 

@@ -31,6 +31,7 @@ if TYPE_CHECKING or optional_core.PROBLEM is None:
         aprof_start,
         aprof_stop,
         instrumented,
+        measure,
         perf_region,
         profiling,
         sample_thread,
@@ -69,6 +70,7 @@ __all__ = [
     "instrumented",
     "label",
     "load_ipython_extension",
+    "measure",
     "merge",
     "perf_region",
     "profiling",
@@ -97,7 +99,7 @@ _STORED_BY_NAME = (
 
 
 def load_ipython_extension(shell: object) -> None:
-    """What `%load_ext aprof` calls. It adds `%%aprof`."""
+    """What `%load_ext aprof` calls. It adds `%aprof` and `%%aprof`."""
     optional_core.require()
     from .cli.notebook import register
 

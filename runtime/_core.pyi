@@ -153,8 +153,12 @@ def open_window() -> int:
     That is how many rows there have ever been, so it stays valid when folding renumbers the rows.
     """
 
-def take_changes() -> tuple[Collection[LedgerRow], bytes, bool, bool] | None:
+def take_changes(
+    of_tests: bool, of_others: bool, /
+) -> tuple[Collection[LedgerRow], bytes, bool, bool] | None:
     """What rows have gained since the last call, or since the start. None if the profiler is off.
+
+    The arguments say whose to give: see row_is_of_tests() in core/ledger/rows.h. The rest are passed over.
 
     The bytes are 64-bit triples of a row's id, a count and a size. A row is in the first item when its id
     is first used, and again if the id comes to mean another. The flags are `displaced` and `exhausted`.

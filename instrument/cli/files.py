@@ -99,7 +99,7 @@ def _show_difference(difference: Difference | HeapDifference, view: View, path: 
     else:
         page = Page(stream, view.exact)
         difference.write(page)
-        page.print()
+        stream.write(page.text()) if path else page.print()
     if path and isinstance(stream, io.StringIO):
         write_output(path, stream.getvalue().encode())
 

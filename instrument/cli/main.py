@@ -19,13 +19,14 @@ _COMMANDS = {
     "recording": ("record", "top", "serve"),
     "code": ("build", "dis"),
     "perf": ("perf",),
+    "bench": ("bench",),
 }
 
 
 def _is_program(arguments: list[str]) -> bool:
     """Whether a command that is newer than 0.1.0 is the name of something that `aprof NAME` ran then."""
     name = arguments[0]
-    return name in ("heap", "serve") and (
+    return name in ("heap", "serve", "bench") and (
         os.path.isfile(name) or os.path.isfile(os.path.join(name, "__main__.py"))
     )
 

@@ -1,60 +1,172 @@
-"""`%%aprof` for IPython and Jupyter."""
+"""`%aprof` and `%%aprof` for IPython and Jupyter."""
 
 import ast
+import contextlib
+import inspect
+import re
 import shlex
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
 from types import CodeType
 from typing import Any
 
 import click
 
-from ..api import profiling
+from ..api import aprof_heap
 from ..launch import cache, preparation
+from ..launch.measuring import measured
+from ..launch.process import switch
+from ..launch.statements import as_function
+from ..output import PPROF_NEEDS_FILE, STANDARD_STREAM, deliver, render
+from ..reports.view import View
 from ..runtime._core import profiled, unprofiled
-from ..runtime.errors import AprofError, hide_own_frames
+from ..runtime.counting.measurements import Run
+from ..runtime.counting.switch import Allocations
+from ..runtime.errors import AprofError, OptionError, hide_own_frames
+from ..runtime.model.measurement import Measurement
 from ..runtime.model.profile import Profile
 from . import options
 
 _ARGUMENTS = click.Command(
-    "%%aprof", params=[*options.scope_options()[:2], *options.recording_options()], add_help_option=False
+    "%%aprof",
+    params=[
+        options.output_option("Write to FILE."),
+        *options.scope_options(),
+        *options.recording_options(),
+        *options.view_options(),
+    ],
+    add_help_option=False,
 )
+#: What IPython makes of a cell that starts with %%aprof.
+_CALL = re.compile(r"get_ipython\(\)\.run_cell_magic\('aprof', ")
 
 
-def _compile(shell: Any, cell: str) -> CodeType:
-    text = shell.transform_cell(cell)
-    name = shell.compile.cache(text, shell.execution_count, raw_code=cell)
-    tree = shell.transform_ast(ast.parse(text, name))
-    code: CodeType = cache.rewriter().instrument(compile(tree, name, "exec", dont_inherit=True), cache.notes)
-    return code
+@contextlib.contextmanager
+def _usage_errors() -> Iterator[None]:
+    """IPython shows these in one line, without a traceback."""
+    try:
+        yield
+    except (click.ClickException, AprofError) as error:
+        from IPython.core.error import UsageError
+
+        raise UsageError(
+            error.format_message() if isinstance(error, click.ClickException) else error
+        ) from None
+
+
+class _Source:
+    """Compiles as the shell would, so with the `__future__` imports of earlier cells."""
+
+    def __init__(self, shell: Any, raw: str) -> None:
+        text, self._compiler = shell.transform_cell(raw), shell.compile
+        self._name = shell.compile.cache(text, shell.execution_count, raw_code=raw)
+        self.tree: ast.Module = shell.transform_ast(shell.compile.ast_parse(text, self._name))
+
+    def compiled(self, tree: ast.Module, flags: int = 0) -> CodeType:
+        with self._compiler.extra_flags(flags):
+            code: CodeType = self._compiler(tree, self._name, "exec")
+        return code
+
+
+class _Cell:
+    def __init__(self, shell: Any, line: str, cell: str) -> None:
+        self._shell = shell
+        with _usage_errors():
+            self._values = values = _ARGUMENTS.make_context("%%aprof", shlex.split(line)).params
+            self._view = view = options.view_of(values)
+            if view.section == "leaks":
+                raise OptionError(
+                    "--leaks watches a whole run. Use --holders here, or `aprof --enable --leaks`."
+                )
+            if view.format in ("pprof", "html") and not values["output"]:
+                raise OptionError(
+                    PPROF_NEEDS_FILE if view.format == "pprof" else "give the page a file with -o."
+                )
+            if values["output"] == STANDARD_STREAM:
+                raise OptionError("a notebook prints reports by itself. Drop -o, or name a file.")
+            options.check_output(values)
+            wanted = options.scope_of(values), options.recording_of(values, native_by_default=False)
+        source = _Source(shell, cell)
+        code = source.compiled(source.tree, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+        self._code: CodeType = cache.rewriter().instrument(code, cache.notes)
+        self.awaits = bool(code.co_flags & inspect.CO_COROUTINE)
+        preparation.search_again()  # earlier cells have defined functions since the last search
+        self._run, self._heap = Run(lambda: Allocations(switch, *wanted)), Profile()
+
+    def _walk_if_wanted(self) -> None:
+        """While the profiler is on, so that the holders say where their objects were made."""
+        if self._view.section == "holders":
+            self._heap = aprof_heap()
+
+    def run(self) -> Profile | None:
+        execute = profiled(exec)
+        with self._run:
+            execute(self._code, self._shell.user_global_ns, self._shell.user_ns)
+            self._walk_if_wanted()
+        return self._result()
+
+    async def run_async(self) -> Profile | None:
+        running = eval(self._code, self._shell.user_global_ns, self._shell.user_ns)
+        with self._run:
+            await running
+            self._walk_if_wanted()
+        return self._result()
+
+    @unprofiled
+    def _result(self) -> Profile | None:
+        """With a report's options it prints the report, and has no value to show besides."""
+        profile, view, output = self._run.profile, self._view, self._values["output"]
+        profile = replace(profile, heaps=self._heap.heaps, sources={**self._heap.sources, **profile.sources})
+        with _usage_errors():
+            if output:
+                deliver(profile, view, output, None, quiet=view.format is None)
+            if view == View() or (output and view.format):
+                return None if output else profile
+            sys.stdout.write(render(profile, view).decode())
+        return None
 
 
 def register(shell: Any) -> None:
     @unprofiled
-    def run_cell(line: str, cell: str) -> Profile:
-        try:
-            values = _ARGUMENTS.make_context("%%aprof", shlex.split(line)).params
-            recording = options.recording_of(values, native_by_default=False)
-        except (click.ClickException, AprofError) as error:
-            from IPython.core.error import UsageError
+    def run_magic(line: str, cell: str | None) -> object:
+        if cell is not None:
+            prepared = _Cell(shell, line, cell)
+            return prepared.run_async() if prepared.awaits else prepared.run()
+        with _usage_errors():
+            if not line.strip():
+                raise OptionError("give a statement, as in `%aprof sorted(names)`.")
+            source = _Source(shell, line)
+            preparation.search_again()
+            result: Measurement = measured(as_function(source.tree, shell.user_ns, source.compiled))
+        return result
 
-            raise UsageError(
-                error.format_message() if isinstance(error, click.ClickException) else error
-            ) from None
-        code, execute = _compile(shell, cell), profiled(exec)
-        preparation.search_again()  # earlier cells have defined functions since the last search
-        with profiling(
-            values["include"], values["exclude"], recording.stack_depth,
-            threads=recording.threads, timeline=values["timeline"], heap_at_gc=recording.heap_at_gc,
-            native=recording.native,
-        ) as run:  # fmt: skip
-            execute(code, shell.user_global_ns, shell.user_ns)
-        return run.profile
+    def aprof(line: str, cell: str | None = None) -> object:
+        """`%aprof STATEMENT` gives its objects, bytes, peak and time for each run.
 
-    def aprof(line: str, cell: str) -> Profile:
-        """Count a cell's allocations. Its value is the Profile. Options include --stack and --native."""
+        `%%aprof` counts a cell's allocations. Its value is the Profile. With options of `aprof report`,
+        such as --by type or --peak, it prints that report. It also takes --include, --stack and --native.
+        """
         try:
-            return run_cell(line, cell)
+            return run_magic(line, cell)
         except BaseException as error:
             hide_own_frames(error)
             raise
 
-    shell.register_magic_function(aprof, "cell")
+    def await_if_needed(lines: list[str]) -> list[str]:
+        """A magic cannot wait for the kernel's running loop, so the cell that calls it has to."""
+        if len(lines) == 1 and _CALL.match(lines[0]):
+            call = ast.parse(lines[0], mode="eval").body
+            assert isinstance(call, ast.Call)
+            cell = ast.literal_eval(call.args[2])
+            if shell.should_run_async(cell, transformed_cell=shell.transform_cell(cell)):
+                return [f"await {lines[0]}"]
+        return lines
+
+    shell.register_magic_function(aprof, "line_cell")
+    if not any(
+        one.__qualname__ == await_if_needed.__qualname__
+        for one in shell.input_transformers_post
+        if inspect.isfunction(one)
+    ):
+        shell.input_transformers_post.append(await_if_needed)

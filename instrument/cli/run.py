@@ -222,6 +222,7 @@ run = ProgramCommand(
     \b
     Other commands, each with its own --help:
       report, merge, diff, annotate   read saved profiles
+      bench                           measure what one statement allocates
       build                           write a pre-instrumented tree
       start, stop, reset, status,
       dump, record, top               control a running process

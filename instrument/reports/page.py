@@ -59,7 +59,8 @@ class Page:
         """Sizes are rounded, and names are shortened to save a line, only on a terminal."""
         self._stream = stream
         self._console = Console(file=stream, force_jupyter=False)
-        self.is_terminal = self._console.is_terminal
+        # FORCE_COLOR gives a pipe colours, and nothing else.
+        self.is_terminal = self._console.is_terminal and stream.isatty()
         has_width = self.is_terminal or os.environ.get("COLUMNS", "").isdigit()
         self.width = max(self._console.width, LEAST_WIDTH) if has_width else PIPED_WIDTH
         self.is_exact = is_exact or not self.is_terminal
@@ -125,7 +126,7 @@ class Page:
         def encodable(text: str) -> str:
             return text.encode(encoding, "backslashreplace").decode(encoding)
 
-        if self.is_terminal:
+        if self._console.is_terminal:
             segments = (
                 Segment(encodable(text), style)
                 for line in self.lines

@@ -72,9 +72,14 @@ open_window(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 }
 
 static PyObject *
-take_changes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+take_changes(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    return ledger.on ? export_changes() : Py_NewRef(Py_None);
+    int of_tests, of_others;
+    if (!PyArg_ParseTuple(arguments, "pp", &of_tests, &of_others)) {
+        return NULL;
+    }
+    Wanted wanted = of_others ? ALL_CHANGES : of_tests ? CHANGES_OF_TESTS : NO_CHANGES;
+    return ledger.on ? export_changes(wanted) : Py_NewRef(Py_None);
 }
 
 static PyObject *
@@ -521,7 +526,7 @@ static PyMethodDef methods[] = {
     METHOD(stop, METH_NOARGS),
     METHOD(read_ledger, METH_O),
     METHOD(open_window, METH_NOARGS),
-    METHOD(take_changes, METH_NOARGS),
+    METHOD(take_changes, METH_VARARGS),
     METHOD(watch_peak, METH_VARARGS),
     METHOD(end_peak_watch, METH_O),
     METHOD(ran_out_of_memory, METH_NOARGS),

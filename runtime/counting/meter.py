@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 from .. import _core
 from .._core import uninterrupted
 from ..model import readout
-from ..model.kinds import ROW_KINDS
 from ..model.notes import Note
-from ..model.rows import Place, Row
+from ..model.rows import Row
 from .patterns import Scope
 from .recording import Recording
 from .switch import CHILDREN, Switch, Window
@@ -26,13 +26,11 @@ class RowKey:
         self.row = row
 
 
-#: Stands for the rows that hold statistics.
-_NOTHING = RowKey(Row(Place("")))
-
-
 @dataclass
 class Stretch:
     is_native: bool = False
+    #: Whether it can do without what a test runner makes by itself.
+    is_of_tests: bool = False
     #: The window that was opened for it alone, if it needed one.
     window: Window | None = None
     watch: int = -1
@@ -43,8 +41,7 @@ class Stretch:
     notes: list[Note] = field(default_factory=list)
 
     def gains(self) -> Iterator[tuple[RowKey, int, int]]:
-        for columns in self.pieces:
-            yield from zip(*columns, strict=True)
+        return chain.from_iterable(zip(*columns, strict=True) for columns in self.pieces)
 
     def rows(self) -> list[Row]:
         sums: dict[RowKey, tuple[int, int]] = {}
@@ -96,8 +93,8 @@ class Meter:
         imports: bool = False,
         of_tests: bool = False,
     ) -> Stretch:
-        """The last two say which blocks a `peak` is of: also those of imports, and not a test runner's."""
-        stretch, held = Stretch(native), self._held
+        """`imports` is whether their blocks are part of the `peak`."""
+        stretch, held = Stretch(native, of_tests), self._held
         self._take()
         if (
             peak
@@ -130,20 +127,16 @@ class Meter:
             self._switch.close(stretch.window)
 
     def _take(self) -> None:
-        if not (changes := _core.take_changes()):
+        stretches = self._stretches
+        if not (
+            changes := _core.take_changes(bool(stretches), not all(one.is_of_tests for one in stretches))
+        ):
             return
         described, packed, is_displaced, is_exhausted = changes
-        for row in described:
-            self._keys[row.id] = RowKey(readout.without_figures(row)) if row.kind in ROW_KINDS else _NOTHING
+        self._keys.update((row.id, RowKey(readout.without_figures(row))) for row in described)
         self._is_stale |= is_displaced or is_exhausted
-        if self._stretches:
-            numbers = memoryview(packed).cast("q").tolist()
-            piece = list(map(self._keys.__getitem__, numbers[::3])), numbers[1::3], numbers[2::3]
-            if _NOTHING in piece[0]:
-                kept = [gain for gain in zip(*piece, strict=True) if gain[0] is not _NOTHING]
-                piece = [gain[0] for gain in kept], [gain[1] for gain in kept], [gain[2] for gain in kept]
-            for stretch in self._stretches:
-                stretch.pieces.append(piece)
-                stretch.notes += [readout.HOOKS_REMOVED] * is_displaced + [
-                    readout.OUT_OF_MEMORY
-                ] * is_exhausted
+        numbers = memoryview(packed).cast("q").tolist()
+        piece = list(map(self._keys.__getitem__, numbers[::3])), numbers[1::3], numbers[2::3]
+        for stretch in stretches:
+            stretch.pieces.append(piece)
+            stretch.notes += [readout.HOOKS_REMOVED] * is_displaced + [readout.OUT_OF_MEMORY] * is_exhausted

@@ -65,6 +65,23 @@ def test_a_version_1_baseline(project):
     assert "count grew from 1 to 3" in done.stdout
 
 
+def test_an_update_keeps_what_a_version_1_baseline_says_of_other_tests(project):
+    shutil.copy(SAMPLES / "baseline-1.json", project.path)
+    project.write("test_other.py", "def test_other(): pass")
+    words = "-m", "pytest", "--aprof-baseline=baseline-1.json"
+    project.python(*words, "--aprof-update", "--aprof-runs=1")
+    assert (project.path / "baseline-1.json").read_text().count('"version 1: 1 blocks, 216 bytes"') == 5
+    project.write("test_it.py", "def test_it(): made = {len}, {len}")
+    assert "count grew from 1 to 3" in project.python(*words, status=1).stdout
+
+
+def test_a_version_2_baseline(project):
+    shutil.copy(SAMPLES / "baseline-2.json", project.path)
+    project.write("test_it.py", "def test_it():\n    made = {len}\n    more = {len, min}")
+    done = project.python("-m", "pytest", "--aprof-baseline=baseline-2.json", status=1)
+    assert "set: 1 before, 2 now\n        most likely at test_it.py:3" in done.stdout
+
+
 def test_a_version_1_build(project):
     """There is a tree for each Python, since bytecode is specific to it."""
     tree = SAMPLES / "build-1" / sys.implementation.cache_tag

@@ -24,7 +24,7 @@ PROJECTS = {
         "toolz/itertoolz.py",
         "    d = collections.defaultdict(int)\n    for item in seq:",
     ),
-    "jinja2": ("tests", "src", 600_000, "src/jinja2/filters.py", "        return next(iter(reversed(seq)))"),
+    "jinja2": ("tests", "src", 300_000, "src/jinja2/filters.py", "        return next(iter(reversed(seq)))"),
 }
 IN_ORDER = ["-p", "no:randomly"]
 WAYS = {

@@ -1,7 +1,7 @@
-import json
+import re
 
 import pytest
-from support import need_module, slow
+from support import slow
 
 SHOP = """
 class Line: pass
@@ -15,6 +15,10 @@ def spin():
 
 def run(project, *options, status=0):
     return project.python("-m", "pytest", "-q", "-p", "no:cacheprovider", *options, status=status).stdout
+
+
+def failed_in(out):
+    return {line.split()[1].rpartition("::")[2] for line in out.splitlines() if line.startswith("FAILED")}
 
 
 @pytest.fixture
@@ -68,8 +72,7 @@ def test_budgets(shop):
         """,
     )
     out = run(shop, "-rf", status=1)
-    failed = {line.split("::")[1].split()[0] for line in out.splitlines() if line.startswith("FAILED")}
-    assert failed == {"test_over", "test_bytes", "test_fixture_over", "test_blind", "test_typo"}
+    assert failed_in(out) == {"test_over", "test_bytes", "test_fixture_over", "test_blind", "test_typo"}
     for expected in (
         "allocated 5 shop.Line, and the budget is 4",
         "shop.py:3  Line()",
@@ -79,60 +82,121 @@ def test_budgets(shop):
         assert expected in out
 
 
-TESTS = """
-import shop
-def test_a(): shop.spin(); assert len(shop.lines(30)) == 30
-def test_b():
-    import json
-    shop.lines(40); shop.spin()
-def test_c():
-    import json
-    shop.spin()
-"""
-
-
-@slow
-def test_the_baseline_is_the_same_in_any_order_under_xdist_and_coverage(shop):
-    shop.write("test_it.py", TESTS)
-    ways = [
-        [],
-        ["test_it.py::test_c", "test_it.py::test_b", "test_it.py::test_a"],
-        ["-n", "2"],
-        ["--cov=shop", "--cov-branch"],
-    ]
-    for number, options in enumerate(ways):
-        run(shop, f"--aprof-baseline={number}.json", "--aprof-update", *options)
-    baselines = [json.loads((shop.path / f"{number}.json").read_text()) for number in range(len(ways))]
-    assert baselines == [baselines[0]] * len(ways)
-    assert "40 x shop.Line" in run(shop, "--aprof", "--aprof-baseline=0.json", "-n", "2")
-    shop.write("shop.py", "# moved\n" + SHOP.replace("range(number)", "range(number + (number == 40))"))
-    assert "Line() -> shop.Line: 40 before, 41 now" in run(shop, "--aprof-baseline=0.json", status=1)
-
-
-@slow
-def test_bad_baselines_are_refused(shop):
-    shop.write("bad.json", "<<<<<<< HEAD")
-    for name, saying in [("bad.json", "not a valid baseline"), ("none.json", "--aprof-update")]:
-        assert saying in shop.python("-m", "pytest", f"--aprof-baseline={name}", status=4).stderr
-
-
-@slow
-def test_the_cell_magic_in_a_real_kernel(project):
-    need_module("ipykernel")
-    project.write(
-        "drive.py",
+def test_the_peak_is_exact_and_native_memory_is_counted_on_request(shop):
+    shop.write(
+        "test_it.py",
         """
-        import json, jupyter_client.manager
-        manager, client = jupyter_client.manager.start_new_kernel(kernel_name="python3")
-        shown = []
-        for cell in ["%load_ext instrument", "def earlier(n): return {n}", "%%aprof --stack 2\\nfor n in range(77): earlier(n)",
-                     "sorted({(r.function, r.type, r.kind) for r in _.rows if r.count == 77}), {r.module for r in _.rows}"]:
-            reply = client.execute_interactive(cell, timeout=60, output_hook=lambda m: shown.append(m["content"].get("data")))
-            assert reply["content"]["status"] == "ok", reply
-        manager.shutdown_kernel(now=True)
-        print(json.dumps(list(filter(None, shown))))
+        import sqlite3, sys, pytest
+        budget, SIZE, old = pytest.mark.allocations, sys.getsizeof(bytes(1000)), [bytes(10**6)]
+        def two_at_a_time():
+            one = b"x"; first = one * 1000; second = one * 1000; del first, second; third = one * 1000
+        def test_exactly(allocations):
+            allocations.run(two_at_a_time, peak=2 * SIZE, bytes=3 * SIZE)
+        def test_one_byte_over(allocations):
+            allocations.run(two_at_a_time, peak=2 * SIZE - 1)
+        @budget(peak="1 MiB")
+        def test_much_in_all():
+            for _ in range(50): bytes(10**6)
+        @pytest.fixture
+        def made_before(): return [bytes(10**6)]
+        @budget(peak="500 kB")
+        def test_freeing_what_was_there_makes_no_room(made_before):
+            made_before.clear(); bytes(600_000)
+        def in_sqlite(): sqlite3.connect(":memory:").execute("select length(randomblob(5000000))").fetchall()
+        @budget(peak="1 MB")
+        def test_malloc_left_out(): in_sqlite()
+        @budget(peak="1 MB", native=True)
+        def test_malloc_counted(): in_sqlite()
         """,
     )
-    table, rows = json.loads(project.python("drive.py", env={"HOME": str(project.path)}).stdout)
-    assert "__main__.earlier" in table["text/html"]
-    assert rows["text/plain"] == "([('earlier', 'set', 'result')], {'__main__'})"
+    for options in ([], ["--aprof"]):
+        out = run(shop, "-rf", *options, status=1)
+        assert failed_in(out) == {
+            "test_one_byte_over",
+            "test_freeing_what_was_there_makes_no_room",
+            "test_malloc_counted",
+        }
+        assert "<malloc> in" in out
+
+
+def test_a_warm_up_breaks_no_test(shop):
+    shop.write(
+        "test_it.py",
+        '''
+        """
+        >>> len(shop.lines(1))
+        1
+        """
+        import asyncio, unittest, pytest, shop
+        RUNS = []
+        def test_tmp_path(tmp_path, capsys, caplog, monkeypatch, request):
+            (tmp_path / "new").mkdir(); print("once"); RUNS.append(1)
+            assert capsys.readouterr().out == "once\\n"
+        def test_was_repeated(): assert len(RUNS) == 3
+        def test_cannot_be_repeated(): RUNS.append(1); assert len(RUNS) == 4
+        class TestPlain:
+            def test_self(self): assert not vars(self); self.seen = RUNS.append("self")
+            def test_was_repeated(self): assert RUNS.count("self") == 3
+        class Async(unittest.IsolatedAsyncioTestCase):
+            async def test_it(self): await asyncio.sleep(0); RUNS.append("async")
+        def test_async_was_repeated(): assert RUNS.count("async") == 3
+        class Case(unittest.TestCase):
+            def setUp(self): self.lines = shop.lines(1000)
+            @pytest.mark.allocations(types={"Line": 1}, count=30)
+            def test_only_the_method_counts(self):
+                for n in range(20):
+                    with self.subTest(n=n): pass
+                shop.lines(1)
+            def test_fails(self): self.fail("once only")
+        @pytest.mark.allocations(count=3)
+        def test_subtests(subtests):
+            for n in range(20):
+                with subtests.test(n=n): pass
+        @pytest.fixture
+        def breaks():
+            yield
+            raise ValueError("in teardown")
+        def test_teardown(breaks): pass
+        ''',
+    )
+    out = run(shop, "--aprof-warmup=2", "--aprof", "--doctest-modules", "-rfE", "test_it.py", status=1)
+    assert failed_in(out) == {"test_fails"}
+    assert "1 failed, 11 passed, 1 error, 40 subtests passed" in out
+
+
+def test_settings_and_default_budgets_in_pyproject(project):
+    project.write(
+        "pyproject.toml",
+        "[tool.aprof.pytest]\nsummary = true\nbudget = { peak = '1 MB', types = { set = 0 } }",
+    )
+    project.write(
+        "test_it.py",
+        """
+        import pytest
+        def test_small(): bytes(1000)
+        def test_large(): bytes(2_000_000)
+        def test_set(): {len}
+        @pytest.mark.allocations(peak=None)
+        def test_lifted(): bytes(2_000_000)
+        """,
+    )
+    out = run(project, "-rf", status=1)
+    assert failed_in(out) == {"test_large", "test_set"} and "Heaviest tests" in out
+    project.aprof("--enable", "-c", "pass")  # which reads the same file
+    project.write("pyproject.toml", "[tool.aprof.pytest]\ntolerence = 5")
+    assert "tolerence in [tool.aprof.pytest]" in project.python("-m", "pytest", status=4).stderr
+
+
+@pytest.mark.parametrize("options", [[], pytest.param(["-n2"], marks=slow)])
+def test_the_summary_is_one_screen_and_the_profile_is_labelled(shop, options):
+    shop.write(
+        "test_it.py",
+        "import pytest, shop\n@pytest.mark.parametrize('n', range(1, 61))\ndef test_it(n): shop.lines(n)",
+    )
+    out = run(shop, "--aprof", *options).partition("= allocations =")[2]
+    assert len(out.splitlines()) < 25
+    assert re.search(r"test_it\[60\]\n(.*\n){5}.*\(54 more", out)
+    assert re.search(rf" {sum(range(61)):,}  shop.py:3  Line\(\)  shop.Line", out)
+    assert "60 x shop.Line" in run(shop, "--aprof", "-vv", "--aprof-output=out.aprof", *options)
+    made = {row.labels: row.count for row in shop.load().rows if row.type == "shop.Line"}
+    assert made == {(("test", f"test_it.py::test_it[{n}]"),): n for n in range(1, 61)}

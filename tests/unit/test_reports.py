@@ -121,6 +121,13 @@ def test_untyped_rows_are_explained_with_their_source(project):
     assert "<growth> is what resizing added" in " ".join(report.split())
 
 
+def test_forced_colour_leaves_a_pipe_exact_and_a_file_plain(project):
+    SHOP.save(project.path / "out.aprof")
+    assert "8,800,000" in project.aprof("report", "out.aprof", env={"FORCE_COLOR": "1"}).stdout
+    project.aprof("report", "out.aprof", "-o", "out.txt", env={"FORCE_COLOR": "1"})
+    assert "\x1b" not in (project.path / "out.txt").read_text()
+
+
 def test_a_terminal_gets_colour_and_its_own_width(project):
     SHOP.save(project.path / "out.aprof")
     reader, terminal = pty.openpty()

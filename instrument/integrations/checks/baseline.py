@@ -96,6 +96,8 @@ class Baseline:
             known = self.tests.get(test)
             if isinstance(known, Entry) and known.varies:
                 entry = Entry(known.figures and entry.figures, do_bytes_vary=True)
+            elif isinstance(known, Entry) and entry.is_like(known):  # so that the line stays out of the diff
+                continue
             self.tests[test] = entry
         sections = _nested({name: _section_text(tests) for name, tests in self._sections.items() if tests}, 0)
         text = f'{{"version": {VERSION}, "python": {sections}}}\n'

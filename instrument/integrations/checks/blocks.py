@@ -56,12 +56,13 @@ def _is_instrumented(item: pytest.Item) -> bool:
 class Block:
     """Counts from entry to exit. Afterwards it has the rows that were made from code in scope."""
 
-    def __init__(self, item: pytest.Item, wanted: Scope, budget: Budget) -> None:
-        self._item, self._scope, self.budget = item, wanted, budget
+    def __init__(self, item: pytest.Item, wanted: Scope, budget: Budget, is_judged: bool = True) -> None:
+        self._item, self._scope, self.budget, self._is_judged = item, wanted, budget, is_judged
 
     @unprofiled
     def __enter__(self) -> Self:
-        gc.collect(1)  # so that earlier tests' garbage is less likely to be finalized inside this one
+        if self._is_judged:  # earlier tests' garbage is then less likely to be finalized inside this one
+            gc.collect(1)
         budget = self.budget
         self.stretch = meter.begin(
             self._scope,

@@ -13,8 +13,14 @@ from ...runtime.model.profile import Profile
 from ...runtime.model.rows import Place, Row
 
 _RUNNER = frozenset(("_pytest", "pluggy", "pytest_subtests", "pytest_asyncio", "xdist", "execnet"))
-#: What these allocate depends on what their caches hold, and so on which tests ran before.
-_CACHES = frozenset(("abc", "encodings", "importlib", "linecache", "re", "typing", "warnings"))
+#: These make data for their caller, the same each time. What the rest of the standard library allocates goes
+#: by its caches, the environment, signal handlers, the clock or chance.
+_STEADY_LIBRARY = {
+    "ast", "base64", "bisect", "collections", "copy", "csv", "dataclasses", "datetime", "decimal", "difflib",
+    "fractions", "functools", "heapq", "html", "json", "operator", "pickle", "pprint", "statistics", "string",
+    "textwrap", "xml",
+}  # fmt: skip
+_UNSTEADY_LIBRARY = sys.stdlib_module_names - _STEADY_LIBRARY
 
 
 @cache
@@ -33,7 +39,12 @@ def is_runners(row: Row) -> bool:
 
 
 def is_noise(row: Row) -> bool:
-    return (row.via in _CACHES or row.package in _CACHES) and row.type != "re.Match"
+    """Whether it may differ between two runs of the same code."""
+    # Whether an integer is made at all, and its size, go by its value, as from hash() or id().
+    is_integer = row.type == "int"
+    # Whether an instance needs a dict for one more attribute goes by the instances that came before.
+    is_room_for_attribute = row.opcode == "STORE_ATTR" and not row.via and row.type in ("dict", "<buffer>")
+    return is_integer or is_room_for_attribute or not _UNSTEADY_LIBRARY.isdisjoint((row.via, row.package))
 
 
 def expression_of(place: Place) -> str:

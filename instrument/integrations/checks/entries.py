@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from ...reports.diff import site_key
@@ -11,9 +12,22 @@ from ...runtime.model.naming import printable
 from ...runtime.model.profile import Profile
 from ...runtime.model.rows import Row
 from .counted import top_allocators
-from .figures import CHECKSUM_PATTERN, Figures, growth_in_bytes, growth_in_objects, instance_size_varies
+from .figures import (
+    CHECKSUM_PATTERN,
+    OTHERS,
+    Figures,
+    growth_in_bytes,
+    growth_in_objects,
+    instance_size_varies,
+)
 
 _VARIES = "varies"
+
+
+def _play(size: int) -> int:
+    """How far bytes may rise on unchanged code. The room that the interpreter gives a table of attributes,
+    for one, depends on the instances that came before."""
+    return max(size // 100, 64)
 
 
 class Slack(NamedTuple):
@@ -38,8 +52,15 @@ class Entry(NamedTuple):
         """What holds for two measurements of the same code."""
         if not (self.figures and other.figures and self.figures.objects == other.figures.objects):
             return Entry(None)
-        differ = self.do_bytes_vary or other.do_bytes_vary or self.figures.bytes != other.figures.bytes
-        return Entry(self.figures, differ)
+        less, more = sorted((self.figures, other.figures), key=attrgetter("bytes"))
+        differ = more.bytes - less.bytes > _play(less.bytes) / 2
+        return Entry(more, differ or self.do_bytes_vary or other.do_bytes_vary)
+
+    def is_like(self, other: "Entry") -> bool:
+        """Whether they differ only by a few bytes."""
+        if not (self.figures and other.figures) or self.joined(other).varies:
+            return False
+        return self.figures.checksums[:-3] == other.figures.checksums[:-3]
 
     def allows(self, now: Figures, slack: Slack) -> bool:
         return not self._grown(now, slack)
@@ -50,7 +71,9 @@ class Entry(NamedTuple):
         if slack.is_over(self.figures.objects, now.objects):
             return "objects"
         has_bytes = not (slack.counts_only or self.do_bytes_vary)
-        return "bytes" * (has_bytes and slack.is_over(self.figures.bytes, now.bytes))
+        return "bytes" * (
+            has_bytes and slack.is_over(self.figures.bytes + _play(self.figures.bytes), now.bytes)
+        )
 
     def excesses(self, rows: Sequence[Row], now: Figures, slack: Slack) -> Iterator[str]:
         if self.figures and (grown := self._grown(now, slack)):
@@ -59,9 +82,10 @@ class Entry(NamedTuple):
     def to_text(self) -> str:
         if not self.figures:
             return _VARIES
-        types, size, checksums = self.figures
+        types, size, checksums = self.figures if OTHERS in self.figures.types else self.figures.abridged()
         listed = ", ".join(
-            f"{name} {types[name]}" for name in sorted(types, key=lambda name: (-types[name], name))
+            f"{name} {types[name]}"
+            for name in sorted(types, key=lambda name: (name == OTHERS, -types[name], name))
         )
         if self.do_bytes_vary:  # without figures that would change the line at each update
             return f"{self.figures.objects} objects, bytes vary: {listed} #{checksums[:-3]}000"

@@ -23,6 +23,9 @@ _has_attribute_storage: dict[str, bool] = {}
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 _PRIME = 46_649  # the largest that has three of those digits
 _MOST_SUSPECTS, _MOST_TYPES = 3, 3
+#: A line of a baseline names this many of the commonest types, and these.
+_MOST_LISTED, _ALWAYS_LISTED = 12, ("dict", "list", "set", "str", "tuple")
+OTHERS = "(others)"
 
 
 def instance_size_varies(name: str) -> bool:
@@ -36,8 +39,7 @@ def instance_size_varies(name: str) -> bool:
 
 
 def _steady_bytes(row: Row) -> int:
-    """An integer's size goes by its value, which for `hash()` and `id()` differs from run to run."""
-    return 0 if row.type == "int" or instance_size_varies(row.type) else row.bytes
+    return 0 if instance_size_varies(row.type) else row.bytes
 
 
 @cache
@@ -97,6 +99,17 @@ class Figures(NamedTuple):
     def objects(self) -> int:
         return sum(self.types.values())
 
+    def abridged(self, like: "Figures | None" = None) -> "Figures":
+        """With the rarer types added up, or with those that another's were."""
+        if like:
+            kept = like.types.keys() - {OTHERS} if OTHERS in like.types else self.types.keys()
+        else:
+            kept = {*_ALWAYS_LISTED, *(name for name, _ in Counter(self.types).most_common(_MOST_LISTED))}
+        types = Counter[str]()
+        for name, count in self.types.items():
+            types[name if name in kept else OTHERS] += count
+        return self._replace(types=dict(types))
+
     def _sum(self, checksum: _Checksum) -> int:
         at = 3 * _CHECKSUMS.index(checksum)
         return int(self.checksums[at : at + 3], 36)
@@ -121,7 +134,11 @@ def _lines(suspects: Sequence[Group[Place]], is_traced: bool) -> Iterator[str]:
 def _suspects_for_type(rows: Sequence[Row], old: Figures, new: Figures, kind: str) -> Iterator[str]:
     gain = new.types[kind] - old.types.get(kind, 0)
     objects, lists = new.objects - old.objects, new.types.get("list", 0) - old.types.get("list", 0)
-    of_type = [row for row in rows if row.objects and _short_type(row) == kind]
+    of_type = [
+        row
+        for row in rows
+        if row.objects and (_short_type(row) if _short_type(row) in new.types else OTHERS) == kind
+    ]
     by_site = (_LISTS_BY_SITE, lists) if kind == "list" else (_OTHERS_BY_SITE, objects - lists)
     traced = _culprits(of_type, old, new, *by_site) or _culprits(
         of_type, old, new, _OBJECTS_BY_FUNCTION, objects
@@ -133,6 +150,7 @@ def _suspects_for_type(rows: Sequence[Row], old: Figures, new: Figures, kind: st
 
 def growth_in_objects(rows: Sequence[Row], old: Figures, new: Figures) -> Iterator[str]:
     yield f"    objects: {old.objects:,} before, {new.objects:,} now"
+    new = new.abridged(like=old)
     gains = Counter(new.types) - Counter(old.types)
     # What a new call of `list` or `sorted` iterates over tells less than the list does.
     ranked = sorted(gains, key=lambda kind: (-gains[kind], kind != "list"))

@@ -175,11 +175,11 @@ class Session:
                     self._remarks.append(f"aprof: {error}")
         return result
 
-    def _own_profiles(self) -> dict[str, Profile]:
-        return {"sites": self._sites.profile(), "labelled": self._labelled.profile()}
+    def _own_profiles(self) -> dict[str, Callable[[], Profile]]:
+        return {"sites": self._sites.profile, "labelled": self._labelled.profile}
 
     def _profiles(self, name: str) -> list[Profile]:
-        return [Profile.from_bytes(one[name]) for one in self._from_workers] or [self._own_profiles()[name]]
+        return [Profile.from_bytes(one[name]) for one in self._from_workers] or [self._own_profiles()[name]()]
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -210,7 +210,7 @@ class Session:
     def pytest_sessionfinish(self) -> None:
         try:
             if self._is_worker:
-                profiles = {name: profile.to_bytes() for name, profile in self._own_profiles().items()}
+                profiles = {name: profile().to_bytes() for name, profile in self._own_profiles().items()}
                 vars(self._config)["workeroutput"]["aprof"] = profiles
             elif self._recheck_file:
                 write_output(self._recheck_file, json.dumps(self._entries()).encode())

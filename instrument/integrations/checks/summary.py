@@ -5,23 +5,26 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...reports.call_paths import expression_of
 from ...reports.page import DIM, NAME, PLAIN, Line, Page, Size
 from ...reports.words import expression_word, types_word
 from ...runtime.counting.meter import RowKey
 from ...runtime.model.caveats import sentence
 from ...runtime.model.grouping import grouped
 from ...runtime.model.kinds import ALLOCATED
-from ...runtime.model.merging import Sum, added_up
+from ...runtime.model.merging import Sum
 from ...runtime.model.naming import location, percent
 from ...runtime.model.profile import Profile
+from ...runtime.model.rows import Place, Row
 from ...runtime.model.statistics import ENTERED, Statistic
 from .blocks import Block
 from .budgets import Budget
 from .counted import has_caller_in_scope, is_runners, top_allocators
 
 LABEL = "test"
+_PLAIN = Budget()
 _TESTS, _SITES = 6, 6
+#: A place's fields before this one say which expression it is.
+_SPAN = Place._fields.index("pc")
 
 
 @dataclass(slots=True)
@@ -44,7 +47,7 @@ class Sites:
         tallies = self._tallies
         for key, count, size in block.stretch.gains():
             if not (tally := tallies.get(key)):
-                is_counted = has_caller_in_scope(key.row) and bool(Budget().counted([key.row]))
+                is_counted = has_caller_in_scope(key.row) and bool(_PLAIN.counted([key.row]))
                 tally = tallies[key] = _Tally(is_counted, key.row.counts_objects)
             if tally.is_counted:
                 tally.count += count
@@ -96,13 +99,17 @@ def _write_tests(page: Page, tests: Mapping[str, Mapping[str, Any]], total: int)
     page.table(["%", "Bytes", "Count", "Heaviest tests"], lines)
 
 
-def _write_sites(page: Page, profile: Profile, total: int) -> None:
-    sites = grouped(profile.rows, lambda row: expression_of(row.place), ALLOCATED)[:_SITES]
+def _write_sites(page: Page, rows: Iterable[Row], total: int) -> None:
+    sites = grouped(rows, lambda row: row.place[:_SPAN], ALLOCATED)[:_SITES]
     shown = Profile(tuple(site.rows[0] for site in sites)).with_sources()
     lines = [
         Line(
             [percent(site.weight, total), Size(site.weight), f"{site.tally:,}"],
-            [(location(site.key), DIM), expression_word(shown, site.key), types_word(site.rows)],
+            [
+                (location(site.rows[0].place), DIM),
+                expression_word(shown, site.rows[0].place),
+                types_word(site.rows),
+            ],
         )
         for site in sites
     ]
@@ -118,7 +125,7 @@ def one_screen(
         return "No test was measured."
     total = sum(test["bytes"] for test in tests.values())
     _write_tests(page, tests, total)
-    _write_sites(page, added_up(sites), total)
+    _write_sites(page, (row for profile in sites for row in profile.rows), total)
     noted: dict[str, list[str]] = {}
     for name, test in sorted(tests.items()):
         for note in test["notes"]:

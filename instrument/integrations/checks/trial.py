@@ -43,7 +43,8 @@ class Trial:
     def counting(self) -> Iterator[None]:
         """Around one call of the test. Of a TestCase it counts the method, without setUp and tearDown."""
         item, new_block = self._item, partial(Block, self._item, self._settings.scope)
-        block, case = new_block(self.budget), getattr(item, "instance", None)
+        block = new_block(self.budget, is_judged=bool(self._baseline) or self.budget.has_limits)
+        case = getattr(item, "instance", None)
         with contextlib.ExitStack() as stack:
             is_version_1 = isinstance(self._entry, Version1Entry)
             if not is_version_1:

@@ -65,7 +65,7 @@ code_of(Frame *frame)
                     : function->flags & OPTED_OUT
                         ? OUTSIDE
                         : scope_verdict(text_utf8(function->module), text_utf8(path ? path : function->file));
-    function->is_in_scope = code->verdict == INSIDE;
+    function->is_testable = code->verdict == INSIDE && strcmp(text_utf8(function->module), "__main__");
     code->module_decides = path && !function->flags && !some_function_opted_in;
     return code;
 }

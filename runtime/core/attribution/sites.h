@@ -35,7 +35,7 @@ typedef struct {
     int first_line, first_column;
     int flags;
     bool instrumented;
-    bool is_in_scope; /* when its code was last looked up */
+    bool is_testable; /* it was in scope when its code was last looked up, and is not of __main__ */
     RequestRole requests;
     uint32_t unit_count;
     Unit *units;

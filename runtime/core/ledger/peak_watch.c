@@ -50,15 +50,8 @@ is_followed(const PeakWatch *watch, RowId id)
     if (id == NO_ROW || id < first_row_since(watch->mark)) {
         return false;
     }
-    const ContextKey *key = &row->context->key;
-    if (key->importing && !watch->has_imports) {
-        return false;
-    }
-    const Function *function = key->site->function;
-    bool is_wanted =
-        !watch->is_of_tests || (function->is_in_scope && strcmp(text_utf8(function->module), "__main__"));
-    /* A library's own threads have no frame, and so no scope. */
-    return row->kind == NATIVE ? watch->has_native && (is_wanted || !function->file) : is_wanted;
+    return (watch->has_imports || !row->context->key.importing) &&
+           (watch->has_native || row->kind != NATIVE) && (!watch->is_of_tests || row_is_of_tests(row));
 }
 
 void

@@ -12,7 +12,7 @@ enum { MAX_PEAK_WATCHES = 16 };
 typedef struct {
     uint64_t mark; /* of the window whose rows it follows */
     bool has_imports, has_native;
-    bool is_of_tests; /* it leaves out the rows of a test runner: those of __main__, and those out of scope */
+    bool is_of_tests; /* it follows only rows that pass row_is_of_tests() */
     bool is_open;
     int64_t live, highest;
 } PeakWatch;

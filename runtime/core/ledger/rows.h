@@ -64,6 +64,16 @@ RowId first_row_since(uint64_t mark);
 bool was_only_passed_through(const Row *row);
 void move_observations(Row *row);
 
+/* False for what a test runner makes by itself, which is charged to __main__ or to code out of scope. A
+ * library's own threads have no frame, and so no scope. */
+HOT bool
+row_is_of_tests(const Row *row)
+{
+    const Function *function = row->context->key.site->function;
+    return function->is_testable || (row->kind == NATIVE && !function->file) ||
+           row->context->key.site->id == SITE_FOLDED;
+}
+
 /* For folding. A row's id can be found by its key once it is listed; row_listed() gives NO_ROW otherwise. */
 void rows_unlist_all(void);
 void row_list(RowId id);

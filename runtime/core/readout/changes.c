@@ -25,7 +25,7 @@ settle_exact_counts(void)
 }
 
 PyObject *
-export_changes(void)
+export_changes(Wanted wanted)
 {
     ASSERT(ledger.on);
     settle_exact_counts();
@@ -40,9 +40,13 @@ export_changes(void)
         }
         /* A result's storage is no further object. */
         RowId owner = row->kind == STORAGE ? row->owner : id;
-        VECTOR_PUSH(
-            gains, ((Gain){owner, (row->count - before->count) * (owner == id), row->bytes - before->bytes}));
+        Gain gain = {owner, (row->count - before->count) * (owner == id), row->bytes - before->bytes};
         before->count = row->count, before->bytes = row->bytes;
+        if (wanted == NO_CHANGES || row->kind == STATISTIC ||
+            (wanted == CHANGES_OF_TESTS && !row_is_of_tests(row))) {
+            continue;
+        }
+        VECTOR_PUSH(gains, gain);
         if (!taken_make_room(owner)) {
             break;
         }

@@ -8,6 +8,7 @@
 void settle_exact_counts(void); /* enters the pending block, and what malloc has done, in the rows */
 
 /* See take_changes() in _core.pyi. The ledger must be on. */
-PyObject *export_changes(void);
+typedef enum { NO_CHANGES, CHANGES_OF_TESTS, ALL_CHANGES } Wanted;
+PyObject *export_changes(Wanted wanted);
 
 #endif

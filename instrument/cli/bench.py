@@ -1,0 +1,80 @@
+"""The command that says how much a statement allocates."""
+
+import ast
+import json
+import sys
+import traceback
+from types import ModuleType
+
+import click
+
+from ..reports import measurements
+from ..reports.page import Page
+from ..runtime import optional_core
+from ..runtime.errors import AprofError, OptionError
+from . import options
+from .options import flag, option
+
+
+def _failure(what: str, error: BaseException) -> OptionError:
+    return OptionError(f"{what} failed: {traceback.format_exception_only(error)[-1].strip()}")
+
+
+@click.command(
+    params=[
+        option(
+            "-s", "--setup", multiple=True, metavar="CODE", help="Run this first, uncounted. It can repeat."
+        ),
+        option("--calls", type=click.IntRange(1, 10_000), metavar="N", help="Count this many calls of each."),
+        options.native_option(),
+        option("--top", type=click.IntRange(min=0), metavar="N", help="Types to show; 0 for all."),
+        flag("--exact", "Show bytes in full, as when the output is piped."),
+        option("--format", type=click.Choice(["text", "json"]), help="How to show the figures."),
+    ]
+)
+@click.argument("statements", nargs=-1, required=True)
+@optional_core.unprofiled
+def bench(
+    statements: tuple[str, ...],
+    setup: tuple[str, ...],
+    calls: int | None,
+    native: bool | None,
+    top: int | None,
+    exact: bool,
+    format: str | None,
+) -> None:
+    """Show the objects, bytes, peak and time of one run of each statement, side by side."""
+    optional_core.require()
+    from ..launch import preparation
+    from ..launch.measuring import measured
+    from ..launch.statements import as_function, compiler_for
+    from ..runtime._core import profiled
+
+    sys.path.insert(0, "")  # as for `python -c`
+    results = []
+    for statement in statements:
+        # Each has a setup of its own, so that none sees what another changed.
+        sys.modules["__main__"] = main = ModuleType("__main__")
+        try:
+            profiled(exec)(compile("\n".join(setup), "<setup>", "exec", dont_inherit=True), vars(main))
+        except (Exception, SystemExit) as error:
+            raise _failure("the setup", error) from error
+        preparation.search_again()
+        try:
+            call = as_function(ast.parse(statement), vars(main), compiler_for("<statement>"))
+            results.append(measured(call, calls, native is not False))
+        except AprofError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise _failure(repr(statement), error) from error
+    if format == "json":
+        documents = [result.to_document() for result in results]
+        for document in documents if top else ():
+            document["types"] = dict(list(document["types"].items())[:top])
+        click.echo(
+            json.dumps([{"statement": text, **one} for text, one in zip(statements, documents, strict=True)])
+        )
+    else:
+        page = Page(sys.stdout, exact)
+        measurements.write(page, statements, results, top)
+        page.print()

@@ -1,0 +1,63 @@
+"""Statements side by side: what one run of each allocates, and how long it takes."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from ..runtime.model.grouping import limited
+from ..runtime.model.kinds import ROW_KINDS
+from ..runtime.model.measurement import Measurement, Range, duration_text
+from . import hints
+from .fitting import Code, Name
+from .page import DIM, NAME, PLAIN, TYPE, Line, Page, Size, Word
+from .words import more_line
+
+_DEFAULT_TYPES = 10
+_BLOCKS = tuple(kind.placeholder for kind in ROW_KINDS.values() if kind.placeholder)
+
+
+def _range_text(figure: Range, show: Callable[[int], str] = "{:,}".format) -> str:
+    return "-".join(dict.fromkeys(map(show, (figure.least, figure.most))))
+
+
+def write(page: Page, statements: Sequence[str], results: Sequence[Measurement], top: int | None) -> None:
+    def size(figure: Range) -> str:
+        return _range_text(figure, lambda value: page.cell_text(Size(value)))
+
+    def of_type(result: Measurement, name: str) -> tuple[str, str]:
+        if name not in result.types:
+            return "", ""
+        count = _range_text(result.types[name].count)
+        return f"({count})" if name.startswith(_BLOCKS) else count, size(result.types[name].bytes)
+
+    def line(cells: Callable[[Measurement], tuple[str, str]], word: Word) -> Line:
+        return Line(
+            [cell for result in results for cell in cells(result)], [word], NAME if word[1] == NAME else PLAIN
+        )
+
+    marks = [f"{number}: " * (len(results) > 1) for number in range(1, len(results) + 1)]
+    for mark, statement in zip(marks, statements, strict=True):
+        page.phrases([(Code(mark + "; ".join(statement.splitlines())), NAME)])
+    heaviest: dict[str, int] = {}
+    for name, figures in (item for result in results for item in result.types.items()):
+        heaviest[name] = max(heaviest.get(name, 0), figures.bytes.most)
+    names = sorted(heaviest, key=lambda name: -heaviest[name])
+    shown = limited(names, _DEFAULT_TYPES if top is None else top)
+    lines = [
+        line(lambda one: (_range_text(one.objects), size(one.bytes)), ("in all", NAME)),
+        line(lambda one: ("", size(one.peak)), ("alive at the peak", NAME)),
+        line(
+            lambda one: ("", "" if one.seconds is None else duration_text(one.seconds)),
+            ("time, while off", NAME),
+        ),
+        *(line(partial(of_type, name=name), (Name(name), TYPE)) for name in shown),
+    ]
+    if len(shown) < len(names):
+        lines.append(more_line([""] * 2 * len(results), len(names) - len(shown)))
+    page.table([*(title for mark in marks for title in (f"{mark}Count", "Bytes")), "Per call"], lines)
+    remarks = list(hints.on_placeholders(page.text(), ()))
+    if any(figure.least < figure.most for one in results for figure in (one.objects, one.bytes, one.peak)):
+        remarks.append("A range is that of the calls that were counted.")
+    remarks += (f"{mark}{note}" for mark, one in zip(marks, results, strict=True) for note in one.notes)
+    if remarks:
+        page.blank()
+        page.paragraph(" ".join(remarks), DIM)
