@@ -25,7 +25,7 @@ def test_lines(): shop.table(); assert len(shop.lines((1, 2, 3))) == 3
 def test_pad(): shop.table(); shop.pad()
 def test_noise(tmp_path):
     (tmp_path / "file").touch()
-    isinstance(shop.Line(), Mapping), re.compile("a+b"), hash("text"), id(shop), os.environ.get("PYTHONHASHSEED")
+    isinstance(shop.Line(), Mapping), re.compile("a+b"), hash("text"), id(shop), os.environ.get("PATH")
 def test_chance(): [[] for _ in range(random.randrange(10**4))]
 def test_hash_seed(): [[] for _ in range(hash("text") % 10**4)]
 @pytest.mark.allocations(baseline=False)

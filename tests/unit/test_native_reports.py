@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from native_job import CALLER, JOB, MB, MEMORY, START, STEP
 
 from _aprof.cli import files
-from _aprof.integrations.budgets import Budget
+from _aprof.integrations.checks.budgets import Budget
 from _aprof.output import render
 from _aprof.reports.live import LiveTable
 from _aprof.reports.view import View
@@ -183,4 +183,4 @@ def test_gates_use_exact_figures_that_both_sides_measured(run):
 
 def test_budgets_leave_native_memory_out(monkeypatch):
     monkeypatch.setattr("_aprof.runtime.counting.scope.contains", lambda module, file: True)
-    assert Budget().counted(JOB) == [JOB.rows[3]]
+    assert Budget().counted(JOB.rows) == [JOB.rows[3]]

@@ -6,8 +6,8 @@ the place's hash, which picks it out. The hashes leave out line numbers, so movi
 """
 
 import zlib
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -67,17 +67,27 @@ def _site_hash(place: Place) -> int:
     return _hash(f"{place.name} {length}")
 
 
-class _Checksum(NamedTuple):
-    figure: Callable[[Row], int]
-    hash: Callable[[Place], int]
+_CHECKSUMS = 4
+_LISTS_BY_SITE, _OTHERS_BY_SITE, _OBJECTS_BY_FUNCTION, _BYTES_BY_FUNCTION = range(_CHECKSUMS)
+CHECKSUM_PATTERN = f"[{_DIGITS}]{{{3 * _CHECKSUMS}}}"
 
 
-_LISTS_BY_SITE = _Checksum(lambda row: row.objects * (row.type == "list"), _site_hash)
-_OTHERS_BY_SITE = _Checksum(lambda row: row.objects * (row.type != "list"), _site_hash)
-_OBJECTS_BY_FUNCTION = _Checksum(lambda row: row.objects, _function_hash)
-_BYTES_BY_FUNCTION = _Checksum(_steady_bytes, _function_hash)
-_CHECKSUMS = _LISTS_BY_SITE, _OTHERS_BY_SITE, _OBJECTS_BY_FUNCTION, _BYTES_BY_FUNCTION
-CHECKSUM_PATTERN = f"[{_DIGITS}]{{{3 * len(_CHECKSUMS)}}}"
+class Traits(NamedTuple):
+    """What `Figures.of` needs of a row, worked out once for all the tests that add to it."""
+
+    type: str
+    #: Each is 0 or 1: whether the row's count is of objects, and whether its bytes are steady.
+    has_objects: int
+    has_bytes: int
+    site_hash: int
+    function_hash: int
+
+    @classmethod
+    def of(cls, row: Row) -> "Traits":
+        has_bytes = not instance_size_varies(row.type)
+        return cls(
+            _short_type(row), row.counts_objects, has_bytes, _site_hash(row.place), _function_hash(row.place)
+        )
 
 
 class Figures(NamedTuple):
@@ -87,13 +97,19 @@ class Figures(NamedTuple):
     checksums: str
 
     @classmethod
-    def of(cls, rows: Sequence[Row]) -> "Figures":
-        types = Counter[str]()
-        for row in rows:
-            types[_short_type(row)] += row.objects
-        sums = (sum(figure(row) * hash(row.place) for row in rows) % _PRIME for figure, hash in _CHECKSUMS)
-        text = "".join(_DIGITS[value // 36**power % 36] for value in sums for power in (2, 1, 0))
-        return cls(dict(sorted((+types).items())), sum(map(_steady_bytes, rows)), text)
+    def of(cls, gains: Iterable[tuple[Traits, int, int]]) -> "Figures":
+        """Takes each row's traits, count and bytes."""
+        types, total, sums = defaultdict[str, int](int), 0, [0] * _CHECKSUMS
+        for (kind, has_objects, has_bytes, site, function), count, size in gains:
+            if has_objects:
+                types[kind] += count
+                sums[_LISTS_BY_SITE if kind == "list" else _OTHERS_BY_SITE] += count * site
+                sums[_OBJECTS_BY_FUNCTION] += count * function
+            if has_bytes:
+                total += size
+                sums[_BYTES_BY_FUNCTION] += size * function
+        text = "".join(_DIGITS[value % _PRIME // 36**power % 36] for value in sums for power in (2, 1, 0))
+        return cls({kind: types[kind] for kind in sorted(types) if types[kind]}, total, text)
 
     @property
     def objects(self) -> int:
@@ -110,16 +126,16 @@ class Figures(NamedTuple):
             types[name if name in kept else OTHERS] += count
         return self._replace(types=dict(types))
 
-    def _sum(self, checksum: _Checksum) -> int:
-        at = 3 * _CHECKSUMS.index(checksum)
-        return int(self.checksums[at : at + 3], 36)
+    def _sum(self, checksum: int) -> int:
+        return int(self.checksums[3 * checksum : 3 * checksum + 3], 36)
 
 
-def _culprits(rows: Sequence[Row], old: Figures, new: Figures, checksum: _Checksum, change: int) -> list[Row]:
+def _culprits(rows: Sequence[Row], old: Figures, new: Figures, checksum: int, change: int) -> list[Row]:
     difference = new._sum(checksum) - old._sum(checksum)
+    hash_of = _site_hash if checksum in (_LISTS_BY_SITE, _OTHERS_BY_SITE) else _function_hash
     if not change % _PRIME:
         return []
-    return [row for row in rows if (change * checksum.hash(row.place) - difference) % _PRIME == 0]
+    return [row for row in rows if (change * hash_of(row.place) - difference) % _PRIME == 0]
 
 
 def _lines(suspects: Sequence[Group[Place]], is_traced: bool) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """One test's runs: how many it takes, and what they come to."""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import partial, reduce
@@ -9,18 +10,21 @@ from typing import Any
 import pytest
 
 from ...runtime._core import profiled, unprofiled
+from ...runtime.counting.meter import RowKey
 from ...runtime.model.rows import Row
 from .baseline import Baseline
 from .blocks import Block, budget_of
 from .budgets import Budget
-from .counted import is_noise
+from .counted import has_caller_in_scope, is_noise
 from .entries import Entry, Version1Entry
-from .figures import Figures
+from .figures import Figures, Traits
 from .repeating import Repeater, replaced, uncounted_subtests
 from .settings import Settings
 
 #: After any warm-up, a test is run at most this often for a baseline.
 MAX_RUNS = 5
+#: By whether imports and temporaries count. None stands for a row that the baseline leaves out.
+_traits = defaultdict[tuple[bool, bool], dict[RowKey, Traits | None]](dict)
 
 
 class Trial:
@@ -77,14 +81,25 @@ class Trial:
     def _warm(self) -> list[Block]:
         return self.blocks[self.budget.warmup :] or self.blocks[-1:]
 
+    def _is_in_baseline(self, row: Row) -> bool:
+        budget = Budget(imports=self.budget.imports, temporaries=self.budget.temporaries)
+        is_counted = has_caller_in_scope(row) and bool(budget.counted([row]))
+        return is_counted and (self._settings.noise or not is_noise(row))
+
     def _baseline_rows(self, block: Block) -> list[Row]:
-        rows = Budget(imports=self.budget.imports, temporaries=self.budget.temporaries).counted(block.rows)
-        return [row for row in rows if self._settings.noise or not is_noise(row)]
+        return list(filter(self._is_in_baseline, block.rows))
 
     def _figures_of(self, block: Block) -> Figures:
-        return self._figures.get(block) or self._figures.setdefault(
-            block, Figures.of(self._baseline_rows(block))
-        )
+        if block not in self._figures:
+            known = _traits[self.budget.imports, self.budget.temporaries]
+            gains = []
+            for key, count, size in block.stretch.gains():
+                if key not in known:
+                    known[key] = Traits.of(key.row) if self._is_in_baseline(key.row) else None
+                if traits := known[key]:
+                    gains.append((traits, count, size))
+            self._figures[block] = Figures.of(gains)
+        return self._figures[block]
 
     def _measured(self) -> Entry:
         """By its last two runs."""
