@@ -67,9 +67,9 @@ class GenerationPauses:
 @final
 class Readout:
     rows: Collection[LedgerRow]
-    timeline: list[SeriesChange]
+    timeline: Collection[SeriesChange]
     timeline_step_ns: int
-    heap: list[SeriesChange]
+    heap: Collection[SeriesChange]
     heap_step: int
     pauses: list[GenerationPauses]
     unknown_resizes: int

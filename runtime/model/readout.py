@@ -122,7 +122,7 @@ def to_profile(
 ) -> Profile:
     timelines = _series_by_row(readout.timeline, header["started_ns"])
     # The last point shows how long the heap was watched, which an incremental collector's pauses do not.
-    heaps = _series_by_row(readout.heap, 0, readout.heap[-1].at if readout.heap else None)
+    heaps = _series_by_row(readout.heap, 0, max((change.at for change in readout.heap), default=None))
     (outline,) = header["memory"]
     rows, statistics = [], []
     unprobed = set()

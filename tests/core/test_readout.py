@@ -66,7 +66,7 @@ def test_each_field_of_a_row_holds_what_its_name_says(with_core):
         assert (row.via, row.importing, row.label, row.thread, row.instrumented) == ("", False, 0, "", True)
         assert [place.function for place in row.stack] == ["<module>"]
         assert (row.place.line - row.place.first_line, row.place.column, row.place.end_column) == (2, 22, 27)
-        assert (readout.timeline, readout.heap, readout.displaced, readout.exhausted) == ([], [], False, False)
+        assert ([*readout.timeline], [*readout.heap], readout.displaced, readout.exhausted) == ([], [], False, False)
         """)
 
 

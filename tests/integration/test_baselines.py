@@ -83,7 +83,9 @@ def test_one_more_list_fails_and_is_named(shop):
 def test_tolerance_counts_only_and_new_tests(shop):
     only = "-k", "pad"
     check(shop, "--aprof-update", "--aprof-runs=1", *only)
-    shop.write("shop.py", SHOP.replace("1000", "1500"))
+    shop.write(
+        "shop.py", SHOP.replace("1000", "1500") + "# of another length, so that no cached bytecode is used\n"
+    )
     out = check(shop, *only, status=1)
     assert (
         "bytes: 1,033 before, 1,533 now\n        most likely at shop.py:10 in pad: bytes(1500) -> bytes"

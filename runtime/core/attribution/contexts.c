@@ -1,5 +1,6 @@
 #include "attribution/contexts.h"
 #include "attribution/activity.h"
+#include "attribution/call_path.h"
 #include "attribution/probe_jumps.h"
 #include "attribution/threads.h"
 #include "base/id_table.h"
@@ -72,8 +73,7 @@ find_site(Frames at, ContextKey *key)
         }
         if (cached->verdict == INSIDE) {
             key->site = cached->site;
-            if (cached->may_pass_requests_on && library &&
-                passes_requests_on(key->site, site_cache_get(entry_to_module(library))->site)) {
+            if (cached->may_pass_requests_on && library && passes_requests_to(key->site, library)) {
                 break;
             }
             return at;
@@ -147,7 +147,7 @@ name_of_running_thread(PyThreadState *thread)
     return name_of_named_thread;
 }
 
-HOT Context *
+static OUTLINED Context *
 context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interrupted)
 {
     Frames charged = find_site(frames_of(thread), &key);
@@ -188,6 +188,22 @@ context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interru
     return context_for(key, key.stack == STACK_OVERFLOW ? STACK_OVERFLOW : stack, callees_hash);
 }
 
+/* The context that context_with_callers() would find, or NULL if it would have to make one. */
+HOT Context *
+context_on_call_path(Frame *innermost, ContextKey key)
+{
+    Attribution found;
+    if (!call_path_attribute(innermost, detail.callers, &found)) {
+        return NULL;
+    }
+    key.site = found.site;
+    key.via = found.via;
+    key.package = found.package;
+    key.cause = found.cause;
+    open_probe_if_needed(found.charged, key.cause);
+    return context_find(context_hash(&key, found.stack, key.importing ? 0 : found.callees));
+}
+
 Context *
 context_detailed(PyThreadState *thread, const Frame *interrupted)
 {
@@ -196,7 +212,10 @@ context_detailed(PyThreadState *thread, const Frame *interrupted)
         .label = label_variable ? label_of_running_thread(thread) : 0,
         .thread = detail.threads ? name_of_running_thread(thread) : 0,
     };
-    return context_with_callers(thread, key, interrupted);
+    bool is_ordinary = !interrupted && !thread->tracing && !awaiting_list && !fast_path.disabled;
+    Context *context = LIKELY(is_ordinary) ? context_on_call_path(*current_frame_slot(thread), key) : NULL;
+    ASSERT(!context || memory_exhausted || context == context_with_callers(thread, key, NULL));
+    return LIKELY(context) ? context : context_with_callers(thread, key, interrupted);
 }
 
 Context *

@@ -101,6 +101,12 @@ passes_requests_on(const Site *caller, const Site *callee)
     return callee && caller->function->requests.passes & callee->function->requests.takes;
 }
 
+HOT bool
+passes_requests_to(const Site *caller, const Frame *library)
+{
+    return passes_requests_on(caller, site_cache_get(entry_to_module(library))->site);
+}
+
 /* The nearest caller whose scope verdict can differ from this frame's. */
 HOT Frame *
 next_frame_to_check(const Frame *frame, const CachedSite *cached)

@@ -1,4 +1,5 @@
 #include "attribution/site_cache.h"
+#include "attribution/call_path.h"
 
 CachedSite site_cache[SITE_CACHE_SIZE];
 void (*on_instructions_forgotten)(uint64_t regions, const void *from, const void *to);
@@ -54,6 +55,7 @@ void
 site_cache_clear(void)
 {
     memset(site_cache, 0, sizeof site_cache);
+    call_path_forget();
     on_instructions_forgotten(UINT64_MAX, (void *)1, (void *)UINTPTR_MAX);
 }
 
@@ -66,5 +68,6 @@ site_cache_forget_code(const Code *code)
             *site_cache_slot(first + unit) = (CachedSite){0};
         }
     }
+    call_path_forget();
     on_instructions_forgotten(code->prediction_regions, first, first + code->function->unit_count);
 }

@@ -80,7 +80,7 @@ callees_read(Callees *callees, Frames at, const Frame *caller, uint32_t depth)
             *(innermost ? &latest[others++ % MAX_CALLEES] : &innermost) = cached->site;
         }
     }
-    uint32_t kept = Py_MIN(others, Py_MIN(depth, (uint32_t)MAX_CALLEES) - 1), count = 0;
+    uint32_t kept = Py_MIN(others, callees_kept(depth)), count = 0;
     if (innermost) {
         callees->sites[count++] = innermost;
     }
@@ -92,8 +92,8 @@ callees_read(Callees *callees, Frames at, const Frame *caller, uint32_t depth)
     }
     callees->count = count;
     callees->hash = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        callees->hash = hash_mix(callees->hash, (uint64_t)callees->sites[i]);
+    while (count--) {
+        callees->hash = sequence_append(callees->hash, (uint64_t)callees->sites[count]);
     }
 }
 
@@ -148,8 +148,8 @@ stack_hash_after_fold(Stack stack)
 {
     const uint32_t *frames = stack_frames(stack);
     uint64_t hash = 0;
-    for (uint32_t i = 1; i <= frames[0]; i++) {
-        hash = hash_mix(hash, (uint64_t)site_after_fold(site_with_id(frames[i])));
+    for (uint32_t i = frames[0]; i; i--) {
+        hash = sequence_append(hash, (uint64_t)site_after_fold(site_with_id(frames[i])));
     }
     return stack == STACK_OVERFLOW ? STACK_OVERFLOW : hash;
 }

@@ -19,17 +19,17 @@ const uint32_t *stack_frames(Stack stack);
 HOT uint64_t
 stack_hash(Frames at, uint32_t depth)
 {
-    uint64_t hash = 0;
+    SequenceEnd end = EMPTY_SEQUENCE;
     for (; at.frame && depth; at = frames_next(at)) {
         if (frame_code(at.frame)) {
             CachedSite *cached = site_cache_get(at.frame);
             if (cached->verdict != HIDDEN) {
-                hash = hash_mix(hash, (uint64_t)cached->site);
+                end = sequence_prepend(end, (uint64_t)cached->site);
                 depth--;
             }
         }
     }
-    return hash;
+    return end.hash;
 }
 
 Stack stack_intern(Frames at, uint32_t depth, uint64_t hash);
@@ -43,6 +43,13 @@ typedef struct {
     uint32_t count;
     const Site *sites[MAX_CALLEES + 1];
 } Callees;
+
+/* How many there is room for besides the one that is running. */
+HOT uint32_t
+callees_kept(uint32_t depth)
+{
+    return Py_MIN(depth, (uint32_t)MAX_CALLEES) - 1;
+}
 
 void callees_read(Callees *callees, Frames innermost, const Frame *caller, uint32_t depth);
 /* These get only half of the room for stacks, so that they do not crowd out callers. */

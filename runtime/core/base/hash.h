@@ -12,6 +12,45 @@ hash_mix(uint64_t hash, uint64_t value)
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
+/* The hash of a sequence of nonzero values below 2**61: a polynomial, modulo the prime 2**61 - 1, whose last
+ * value is the constant term. The hash of any run in a sequence follows from those of two of its starts. */
+#define SEQUENCE_PRIME (((uint64_t)1 << 61) - 1)
+#define SEQUENCE_BASE 0x0d358dccaa6c78a5
+
+HOT uint64_t
+sequence_reduce(__uint128_t value) /* below 2**122 */
+{
+    uint64_t sum = ((uint64_t)value & SEQUENCE_PRIME) + (uint64_t)(value >> 61);
+    return sum >= SEQUENCE_PRIME ? sum - SEQUENCE_PRIME : sum;
+}
+
+HOT uint64_t
+sequence_append(uint64_t hash, uint64_t value)
+{
+    return sequence_reduce((__uint128_t)hash * SEQUENCE_BASE + value);
+}
+
+/* `power` is the base to the power of the number of values that are left. */
+HOT uint64_t
+sequence_without_start(uint64_t hash, uint64_t start, uint64_t power)
+{
+    return sequence_reduce((__uint128_t)(SEQUENCE_PRIME - start) * power + hash);
+}
+
+/* For a sequence that is read from its end. */
+typedef struct {
+    uint64_t hash, power;
+} SequenceEnd;
+
+#define EMPTY_SEQUENCE ((SequenceEnd){0, 1})
+
+HOT SequenceEnd
+sequence_prepend(SequenceEnd end, uint64_t value)
+{
+    return (SequenceEnd){sequence_reduce((__uint128_t)end.power * value + end.hash),
+                         sequence_append(end.power, 0)};
+}
+
 uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size);
 
 #endif

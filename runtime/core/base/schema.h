@@ -101,9 +101,9 @@
 
 #define READOUT_FIELDS(X) \
     X(rows, "an iterable of LedgerRow, with a length") \
-    X(timeline, "a list of SeriesChange") \
+    X(timeline, "an iterable of SeriesChange, with a length") \
     X(timeline_step_ns, "the timeline's step, or 0 if none is kept") \
-    X(heap, "a list of SeriesChange") \
+    X(heap, "the same") \
     X(heap_step, "the heap series' step, or 0 if none is kept") \
     X(pauses, "a list of GenerationPauses, youngest first") \
     X(unknown_resizes, "resizes of blocks from before the start, whose old size is unknown") \

@@ -164,7 +164,7 @@ invariants_check(void)
     types_check();
     size_t code_units = codes_check();
     ASSERT(!PEEK(fast_path.frees) ||
-           (!ledger.collecting_thread && !ledger.interrupted.block && !timeline.step));
+           (!ledger.collecting_thread && !ledger.interrupted.block && !timeline_needs_clock()));
 
     size_t items = leaves.used * LEAF_ENTRIES + code_units + rows.all.count;
     events_until_check = MIN_EVENTS + items / ITEMS_PER_EVENT;

@@ -34,7 +34,7 @@ is_counting(void)
         fast_path_close();
         return false;
     }
-    POKE(fast_path.frees, !ledger.collecting_thread && !ledger.interrupted.block && !timeline.step &&
+    POKE(fast_path.frees, !ledger.collecting_thread && !ledger.interrupted.block && !timeline_needs_clock() &&
                               !open_peak_watches && !fast_path.disabled);
     return true;
 }
@@ -60,8 +60,8 @@ ledger_context(void)
     }
     else {
         context = context_of_thread(thread);
-        if (!timeline.step && !ledger.observer && !open_peak_watches && !thread_activity.busy_stacks &&
-            !memory_exhausted && !fold_is_due()) {
+        if (!timeline_needs_clock() && !ledger.observer && !open_peak_watches &&
+            !thread_activity.busy_stacks && !memory_exhausted && !fold_is_due()) {
             fast_path.thread = thread;
         }
     }

@@ -4,7 +4,29 @@
 
 Series timeline, heap_series;
 int64_t step_ends_at;
+bool timeline_has_timer;
 static int64_t opened_at;
+
+/* A copy for the timer's thread, which does not hold the GIL. */
+static struct {
+    int64_t step, due_at;
+} timer;
+
+static void
+end_step_at(int64_t at)
+{
+    step_ends_at = at;
+    POKE(timer.due_at, opened_at + at);
+    POKE(timer.step, timeline.step);
+}
+
+int64_t
+timeline_time_left(bool *is_overdue)
+{
+    int64_t step = PEEK(timer.step), late = step ? monotonic_ns() - PEEK(timer.due_at) : 0;
+    *is_overdue = late > 0;
+    return !step ? INT64_MAX : late > 0 ? step - late % step : 1 - late;
+}
 
 void
 series_begin(int64_t timeline_ns, bool heap_at_gc)
@@ -12,7 +34,7 @@ series_begin(int64_t timeline_ns, bool heap_at_gc)
     timeline = (Series){.step = timeline_ns, .amount_offset = offsetof(Row, bytes)};
     heap_series = (Series){.step = heap_at_gc, .amount_offset = offsetof(Row, live_count)};
     opened_at = monotonic_ns();
-    step_ends_at = timeline_ns;
+    end_step_at(timeline_ns);
 }
 
 static void
@@ -31,6 +53,7 @@ series_clear(void)
 {
     clear_one(&timeline);
     clear_one(&heap_series);
+    end_step_at(0);
 }
 
 static int64_t
@@ -173,14 +196,15 @@ series_renumber(const RowId *new_ids)
     renumber_one(&heap_series, new_ids);
 }
 
-/* Runs before every event, so all changes since the last sample belong to the step that ended. */
+/* Runs before the first event after a step's end, so all changes since the last sample belong to the step
+ * that ended. */
 void
 series_check_clock(void)
 {
     int64_t now = monotonic_ns() - opened_at;
     if (now > step_ends_at) {
         series_note(&timeline, step_ends_at);
-        step_ends_at = end_of_step(&timeline, now);
+        end_step_at(end_of_step(&timeline, now));
         journal_note_steps();
     }
 }

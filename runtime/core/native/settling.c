@@ -6,6 +6,7 @@
 #include "native/statm.h"
 #include "native/watcher.h"
 #include "ledger/journal.h"
+#include "ledger/series.h"
 #include "base/clock.h"
 
 enum {
@@ -82,7 +83,7 @@ settle_if_gil_is_free(void)
     gil_unblock(interpreter.main);
 }
 
-static void
+static int64_t
 on_reading(WatcherNews news, int64_t resident)
 {
     native_lock();
@@ -100,6 +101,12 @@ on_reading(WatcherNews news, int64_t resident)
         ask_gil_holder();
     }
     native_unlock();
+    bool is_overdue;
+    int64_t time_left = timeline_time_left(&is_overdue);
+    if (is_overdue) {
+        fast_path_interrupt();
+    }
+    return time_left;
 }
 
 void
@@ -160,6 +167,10 @@ update_watcher(void)
     else if (!is_wanted && watcher_is_running()) {
         watcher_stop();
     }
+    timeline_has_timer = watcher_is_running();
+    if (timeline_needs_clock()) {
+        fast_path_close();
+    }
     ledger.catch_up_at = watcher_is_running() ? 0 : coarse_monotonic_ns() + CHECK_INTERVAL_NS;
 }
 
@@ -196,6 +207,7 @@ catch_up(bool is_end_of_call)
     if (is_check_due) {
         update_watcher();
     }
+    series_tick(); /* the interruption that has just ended may have been the timer's */
 }
 
 static void

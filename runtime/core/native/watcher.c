@@ -27,7 +27,7 @@ static struct {
     pid_t native_id;
     pthread_t thread;
     int mode; /* a futex */
-    void (*tell)(WatcherNews news, int64_t resident);
+    int64_t (*tell)(WatcherNews news, int64_t resident);
     int descriptor;
     struct stat file;
 } watcher = {.descriptor = -1};
@@ -79,9 +79,10 @@ watch(void *Py_UNUSED(argument))
 {
     native_thread.depth++;
     POKE(watcher.native_id, syscall(SYS_gettid));
-    int64_t told = 0, cpu_ns = process_cpu_ns(), interval = WHILE_CHANGING;
+    int64_t told = 0, cpu_ns = process_cpu_ns(), interval = WHILE_CHANGING, most = 1;
     for (int mode = AWAKE; PEEK(watcher.mode) != STOPPING;) {
-        wait_while(mode, interval);
+        int64_t wait = mode == ASLEEP ? interval : Py_MIN(interval, most);
+        wait_while(mode, wait);
         bool was_woken = mode == ASLEEP && !change_mode(ASLEEP, AWAKE);
         if (!descriptor_is_ours()) { /* the GIL's holder starts another watcher, with a new descriptor */
             POKE(watcher.mode, STOPPING);
@@ -90,15 +91,15 @@ watch(void *Py_UNUSED(argument))
         }
         int64_t resident = statm_read(watcher.descriptor).total, now = process_cpu_ns();
         bool has_changed = llabs(resident - told) >= SMALLEST_CHANGE;
-        bool is_busy = was_woken || now - cpu_ns > interval / 16;
+        bool is_busy = was_woken || now - cpu_ns > wait / 16;
         interval = has_changed ? WHILE_CHANGING : is_busy ? WHILE_BUSY : Py_MIN(4 * interval, LONGEST_SLEEP);
         mode = interval >= SHORTEST_SLEEP && change_mode(AWAKE, ASLEEP) ? ASLEEP : AWAKE;
         told = has_changed ? resident : told;
         cpu_ns = now;
-        watcher.tell(has_changed      ? RESIDENT_HAS_CHANGED
-                     : mode == ASLEEP ? WATCHER_WILL_SLEEP
-                                      : RESIDENT_IS_STEADY,
-                     resident);
+        most = watcher.tell(has_changed      ? RESIDENT_HAS_CHANGED
+                            : mode == ASLEEP ? WATCHER_WILL_SLEEP
+                                             : RESIDENT_IS_STEADY,
+                            resident);
     }
     return NULL;
 }
@@ -125,7 +126,7 @@ forget_after_fork(void)
 }
 
 bool
-watcher_start(void (*tell)(WatcherNews news, int64_t resident))
+watcher_start(int64_t (*tell)(WatcherNews news, int64_t resident))
 {
     static bool is_registered;
     is_registered = is_registered || pthread_atfork(NULL, NULL, forget_after_fork) == 0;

@@ -51,24 +51,24 @@ export_row(Exporter *exporter, RowId id)
 static PyObject *
 export_series(const Series *series, RowId first_row)
 {
-    PyObject *list = PyList_New(0);
+    Packer packer = packer_begin(SeriesChange_type);
     for (uint32_t i = 0; i < series->samples.count; i++) {
         const Sample *sample = &series->samples.items[i];
-        for (uint32_t j = 0; list && j < sample->changes.count; j++) {
+        for (uint32_t j = 0; packer.bytes && j < sample->changes.count; j++) {
             Change change = sample->changes.items[j];
             RowId id = exported_under(change.row);
             if (id != change.row && ROW(change.row)->kind != IMPLICIT && series == &heap_series) {
                 change.amount = 0; /* a result's storage is no further object */
             }
             if (change.row >= first_row) {
-                append_or_clear(&list, NEW_STRUCT(SeriesChange, .row = PyLong_FromLongLong(id),
-                                                  .at = PyLong_FromLongLong(sample->at),
-                                                  .amount = PyLong_FromLongLong(change.amount),
-                                                  .live_bytes = PyLong_FromLongLong(change.live_bytes)));
+                packer_add(&packer, NEW_STRUCT(SeriesChange, .row = PyLong_FromLongLong(id),
+                                               .at = PyLong_FromLongLong(sample->at),
+                                               .amount = PyLong_FromLongLong(change.amount),
+                                               .live_bytes = PyLong_FromLongLong(change.live_bytes)));
             }
         }
     }
-    return list;
+    return packer_end(&packer);
 }
 
 static PyObject *
@@ -110,6 +110,8 @@ export_rows(RowId first_row, bool only_live)
     }
     bool missed_native = is_counting_native && !slots_are_intact();
     Exporter exporter = export_begin();
+    /* First, since the export's own memory and time are no part of the program's. */
+    PyObject *memory = PyBytes_FromStringAndSize((char *)&memory_record, sizeof memory_record);
     Packer packer = packer_begin(LedgerRow_type);
     for (RowId id = Py_MAX(first_row, 1); packer.bytes && id < rows.all.count; id++) {
         if (exported_under(id) == id && (!only_live || has_live_blocks(ROW(id)))) {
@@ -130,8 +132,7 @@ export_rows(RowId first_row, bool only_live)
         .heap = export_series(&heap_series, first_in_series),
         .heap_step = PyLong_FromLongLong(heap_series.step), .pauses = export_pauses(),
         .unknown_resizes = PyLong_FromLongLong(ledger.unknown_resizes),
-        .unknown_resize_bytes = PyLong_FromLongLong(ledger.unknown_resize_bytes),
-        .memory = PyBytes_FromStringAndSize((char *)&memory_record, sizeof memory_record),
+        .unknown_resize_bytes = PyLong_FromLongLong(ledger.unknown_resize_bytes), .memory = memory,
         .missed_native = PyBool_FromLong(missed_native), .displaced = PyBool_FromLong(hooks_were_displaced),
         .exhausted = PyBool_FromLong(memory_exhausted));
     export_end(&exporter);

@@ -197,6 +197,14 @@ memory_malloc_for_caller(size_t size, const Frame *frame)
     return LIKELY(context) ? buffer_in(context, size) : memory_malloc_general(size);
 }
 
+static OUTLINED void *
+memory_malloc_detailed(size_t size)
+{
+    bool is_ready = !memory_exhausted && commit_pending_fast();
+    Context *context = is_ready ? context_detailed(fast_path.thread, NULL) : NULL;
+    return LIKELY(context && !memory_exhausted) ? buffer_in(context, size) : memory_malloc_general(size);
+}
+
 static void *
 memory_malloc(void *Py_UNUSED(state), size_t size)
 {
@@ -206,7 +214,10 @@ memory_malloc(void *Py_UNUSED(state), size_t size)
         return memory_malloc_general(size);
     }
     Context *context = context_at(frame);
-    return context ? buffer_in(context, size) : memory_malloc_for_caller(size, frame);
+    if (context) {
+        return buffer_in(context, size);
+    }
+    return detail.any ? memory_malloc_detailed(size) : memory_malloc_for_caller(size, frame);
 }
 
 /* ---- Zeroed and resized blocks ---- */
@@ -288,7 +299,7 @@ HOT void
 leave_fast(Entry *slot, size_t size)
 {
     ASSERT(!ledger.pending.block && entry_row(*slot) != NO_ROW);
-    ASSERT(!ledger.collecting_thread && !timeline.step);
+    ASSERT(!ledger.collecting_thread && !timeline_needs_clock());
     Entry entry = *slot;
     *slot = (entry & 1) | RESERVED_ENTRY;
     row_add_live(entry_row(entry), -1, -(int64_t)size);

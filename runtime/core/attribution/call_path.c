@@ -1,0 +1,174 @@
+#include "attribution/call_path.h"
+#include "attribution/contexts.h"
+
+enum { MAX_NEW_STEPS = 4096, MAX_STEPS = 2 * MAX_NEW_STEPS, HINTS = 1 << 10 };
+
+/* Steps are numbered from the outermost frame that was read. Step 0 stands for no frame. */
+typedef uint16_t StepId;
+
+/* What is known of one frame and its callers. A hidden frame repeats its caller's. */
+typedef struct {
+    uint16_t shown; /* how many of them are not hidden */
+    StepId charged; /* the innermost in scope */
+    StepId library; /* the outermost above that one that belongs to a package */
+    StepId lowest; /* the outermost that an attribution here depends on; 0 if that no other follows matters */
+    Text via, package;
+} Step;
+
+/* A frame that is not hidden, with the hash of it and the shown frames below. */
+typedef struct {
+    uint64_t hash;
+    Site *site;
+    StepId step;
+    uint8_t cause;
+    bool may_pass_requests_on;
+} Shown;
+
+static struct {
+    StepId top;
+    /* Apart from the rest, so that comparing reads few cache lines. */
+    struct {
+        Frame *frame;
+        const _Py_CODEUNIT *instruction;
+    } frames[MAX_STEPS];
+    Step steps[MAX_STEPS];
+    Shown shown[MAX_STEPS]; /* from 1 */
+    uint64_t powers[MAX_STEPS];
+    uint32_t power_count;
+    StepId hints[HINTS]; /* by a frame's address, the step that it last was */
+    Frame *unread[MAX_STEPS + MAX_NEW_STEPS];
+} path;
+
+void
+call_path_forget(void)
+{
+    path.top = 0;
+}
+
+HOT StepId *
+hint_for(const Frame *frame)
+{
+    return &path.hints[(uintptr_t)frame / 32 % HINTS];
+}
+
+/* Compares the frames from `step`, which is running, outwards. Returns the first step that has moved on or
+ * has another caller, or 0. A frame is read only once the one that it called has led to it. */
+HOT StepId
+first_change(StepId step)
+{
+    for (size_t at = step, last = Py_MAX(path.steps[step].lowest, 1); at >= last; at--) {
+        const Frame *frame = path.frames[at].frame;
+        if (frame_instruction(frame) != path.frames[at].instruction ||
+            frame->previous != path.frames[at - 1].frame) {
+            return at;
+        }
+    }
+    return 0;
+}
+
+/* Lists the frames that are new or have changed, innermost first, and cuts the path back to the rest. */
+HOT uint32_t
+list_unread(Frame *frame)
+{
+    uint32_t count = 0;
+    for (; frame && count < MAX_NEW_STEPS; frame = path.unread[count - 1]->previous) {
+        StepId step = *hint_for(frame);
+        if (step > path.top || path.frames[step].frame != frame) {
+            path.unread[count++] = frame;
+            continue;
+        }
+        StepId changed = first_change(step);
+        if (!changed && step + count < MAX_STEPS) {
+            path.top = step;
+            return count;
+        }
+        for (StepId last = changed ? changed : step; step >= last; step--) {
+            path.unread[count++] = path.frames[step].frame;
+        }
+        path.top = changed ? path.top : 0;
+    }
+    path.top = 0;
+    return Py_MIN(count, (uint32_t)MAX_NEW_STEPS);
+}
+
+HOT bool
+push(Frame *frame, uint32_t callers)
+{
+    StepId below = path.top, id = below + 1;
+    static const CachedSite no_code = {.verdict = HIDDEN};
+    const CachedSite *cached = frame_code(frame) ? site_cache_get(frame) : &no_code;
+    if (UNLIKELY(path.top != below)) { /* the lookup made the path be forgotten */
+        return false;
+    }
+    path.frames[id].frame = frame;
+    /* The cache's is NULL, and so never equal, if nothing will say when the code is gone. */
+    path.frames[id].instruction = cached == &no_code ? frame_instruction(frame) : cached->instruction;
+    *hint_for(frame) = path.top = id;
+    Step step = path.steps[below];
+    if (cached->verdict != HIDDEN) {
+        uint64_t hash = callers ? sequence_append(path.shown[step.shown].hash, (uint64_t)cached->site) : 0;
+        path.shown[++step.shown] =
+            (Shown){hash, cached->site, id, cached->cause, cached->may_pass_requests_on};
+    }
+    if (cached->verdict == INSIDE) {
+        StepId lowest = step.shown > callers ? path.shown[step.shown - callers].step : 0;
+        step = (Step){.shown = step.shown, .charged = id, .lowest = lowest};
+    }
+    else if (cached->package) {
+        step.package = cached->package;
+        step.via = step.library ? step.via : cached->package;
+        step.library = step.library ? step.library : id;
+    }
+    path.steps[id] = step;
+    return true;
+}
+
+/* The hash of the `count` shown frames that end with number `last`. */
+HOT uint64_t
+hash_of_run(uint32_t last, uint32_t count)
+{
+    for (; UNLIKELY(path.power_count <= count); path.power_count++) {
+        path.powers[path.power_count] =
+            path.power_count ? sequence_append(path.powers[path.power_count - 1], 0) : 1;
+    }
+    return sequence_without_start(path.shown[last].hash, path.shown[last - count].hash, path.powers[count]);
+}
+
+HOT uint64_t
+hash_of_callees(uint32_t charged, uint32_t innermost, uint32_t depth)
+{
+    uint32_t others = innermost - charged - 1, kept = Py_MIN(others, callees_kept(depth));
+    uint64_t hash = hash_of_run(charged + kept, kept);
+    hash = kept < others ? sequence_append(hash, (uint64_t)site_with_id(SITE_OMITTED)) : hash;
+    return sequence_append(hash, (uint64_t)path.shown[innermost].site);
+}
+
+bool
+call_path_attribute(Frame *innermost, uint32_t callers, Attribution *found)
+{
+    for (uint32_t count = list_unread(innermost); count--;) {
+        if (!push(path.unread[count], callers)) {
+            return false;
+        }
+    }
+    Step step = path.steps[path.top];
+    if (UNLIKELY(!step.shown || (!step.lowest && path.frames[1].frame->previous))) {
+        return false;
+    }
+    uint32_t charged = path.steps[step.charged].shown;
+    if (!charged || (UNLIKELY(path.shown[charged].may_pass_requests_on) && step.library &&
+                     passes_requests_to(path.shown[charged].site, path.frames[step.library].frame))) {
+        charged = step.shown;
+        step.via = step.package = 0;
+    }
+    *found = (Attribution){
+        .charged = path.frames[path.shown[charged].step].frame,
+        .site = path.shown[charged].site,
+        .via = step.via,
+        .package = step.package,
+        .cause = path.shown[step.shown].cause,
+        .stack = callers ? hash_of_run(charged - 1, Py_MIN(charged - 1, callers)) : 0,
+        .callees = callers && step.via ? hash_of_callees(charged, step.shown, callers + 1) : 0,
+    };
+    return true;
+}
