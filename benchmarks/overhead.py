@@ -1,7 +1,9 @@
 """What aprof and its peers cost, as ratios to plain Python from one interleaved run.
 
-python benchmarks/overhead.py                   off, on, on with native memory, tracemalloc and memray
-python benchmarks/overhead.py --all-modes       also the default scope, stacks, the sampler and the tracer
+python benchmarks/overhead.py                   off, the default scope, --all, stacks, --timeline and --leaks
+python benchmarks/overhead.py --peers           the default scope, ddtrace, memray and tracemalloc
+python benchmarks/overhead.py --django          requests to django_shop.py, also with whole stacks and labels
+python benchmarks/overhead.py --mode tracer     any mode of worker.py
 python benchmarks/overhead.py --pyperformance   on pyperformance's benchmarks instead of workloads.py
 python benchmarks/overhead.py --instructions    off, in instructions executed (needs valgrind)
 """
@@ -24,7 +26,8 @@ import worker
 import workloads
 
 LIBRARIES = ["highlight", "markdown", "sql", "template", "toml"]
-PEERS = ["memray", "memray all", "tracemalloc"]
+USUAL = ["plain again", "off", "default", "all", "stack 16", "timeline", "leaks"]
+PEERS = ["ddtrace", "memray", "memray all", "tracemalloc"]
 ROUNDS_PER_WORKER = 5
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
@@ -89,9 +92,9 @@ def print_ratios(costs, modes, names):
     )
     for title, group in ({name: [name] for name in names} | means).items():
         print(f"{title:16}", *(f"{ratio(costs, mode, group):>{max(len(mode), 6)}.3f} " for mode in modes[1:]))
-    for peer in PEERS if "on" in modes else ():
+    for peer in PEERS if "default" in modes else ():
         if peer in modes:
-            times_more = (ratio(costs, peer, names) - 1) / (ratio(costs, "on", names) - 1)
+            times_more = (ratio(costs, peer, names) - 1) / (ratio(costs, "default", names) - 1)
             print(f"{peer} adds {times_more:.1f} times what aprof adds")
 
 
@@ -99,7 +102,7 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    for flag in ("--all-modes", "--pyperformance", "--instructions"):
+    for flag in ("--peers", "--django", "--pyperformance", "--instructions"):
         parser.add_argument(flag, action="store_true")
     parser.add_argument("--rounds", type=int, default=15, help="runs of each; the median counts")
     parser.add_argument("--mode", action="append", choices=list(worker.MODES), help="only this mode")
@@ -107,12 +110,16 @@ def main():
     given = parser.parse_args()
     suite = performance_suite.CALLS if given.pyperformance else [w.__name__ for w in workloads.WORKLOADS]
     names = given.workload or list(suite)
-    usual = ["off"] if given.instructions else list(worker.MODES)[1 : None if given.all_modes else 8]
-    modes = ["plain", *(given.mode or usual)]
+    usual = ["off"] if given.instructions else ["plain again", "default", *PEERS] if given.peers else USUAL
+    runs = [(usual, names)]
+    if given.django:  # apart, since a process that has used labels goes on looking for them
+        runs = [(["plain again", "default"], ["django"]), (["default", "stack all"], ["django_routes"])]
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(PYTHONPYCACHEPREFIX=cache, PYTHONDONTWRITEBYTECODE="", PYTHONHASHSEED="0")
-        costs = instruction_counts(modes, names) if given.instructions else times(modes, names, given.rounds)
-    print_ratios(costs, modes, names)
+        for usual, names in runs:
+            modes = ["plain", *(given.mode or usual)]
+            costs = instruction_counts(modes, names) if given.instructions else times(modes, names, given.rounds)
+            print_ratios(costs, modes, names)
 
 
 if __name__ == "__main__":

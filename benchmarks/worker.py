@@ -5,8 +5,10 @@ Each line on stdin names a workload, and is answered with the CPU seconds of one
 
 import contextlib
 import gc
+import glob
 import os
 import sys
+import tempfile
 import time
 from functools import cache, partial
 
@@ -30,6 +32,23 @@ def memray_running(**options):
     return memray.Tracker(destination=destination, **options)
 
 
+@contextlib.contextmanager
+def ddtrace_running():
+    """Its allocation profiler alone. It writes to a file, and its agent's address is one that does not exist."""
+    with tempfile.TemporaryDirectory() as directory:
+        unwanted = "TRACE INSTRUMENTATION_TELEMETRY REMOTE_CONFIGURATION CRASHTRACKING PROFILING_STACK PROFILING_LOCK"
+        os.environ.update({f"DD_{name}_ENABLED": "0" for name in unwanted.split()})
+        os.environ.update(DD_TRACE_AGENT_URL=f"unix://{directory}/none", DD_PROFILING_MEMORY_ENABLED="1")
+        output = os.environ.setdefault("DD_PROFILING_OUTPUT_PPROF", f"{os.environ['PYTHONPYCACHEPREFIX']}/ddtrace")
+        from ddtrace.profiling import Profiler
+
+        profiler = Profiler()
+        profiler.start()
+        yield
+        profiler.stop()
+        assert glob.glob(f"{output}.{os.getpid()}.*"), "ddtrace wrote no profile"
+
+
 def cprofile_running():
     import cProfile
 
@@ -42,18 +61,26 @@ def aprof_running(function, **options):
     return getattr(instrument, function)(**options)
 
 
+def counting(**options):
+    """With native counting, as the command line has it."""
+    return partial(aprof_running, "profiling", native=True, **options)
+
+
 #: By mode: the launcher's options (None for plain Python), and what runs around each workload.
 MODES = {
     "plain": (None, contextlib.nullcontext),
     "plain again": (None, contextlib.nullcontext),
     "off": (["--all"], contextlib.nullcontext),
-    "on": (["--all"], partial(aprof_running, "profiling")),
-    "native": (["--all"], partial(aprof_running, "profiling", native=True)),
-    "tracemalloc": (None, partial(tracemalloc_running, 1)),
+    "default": ([], counting()),
+    "all": (["--all"], counting()),
+    "stack 16": (["--all"], counting(stack_depth=16)),
+    "timeline": ([], counting(timeline=50)),
+    "leaks": ([], counting(heap_at_gc=True)),
+    "stack all": ([], counting(stack_depth="all")),
+    "ddtrace": (None, ddtrace_running),
     "memray": (None, memray_running),
     "memray all": (None, partial(memray_running, trace_python_allocators=True)),
-    "default scope": ([], partial(aprof_running, "profiling")),
-    "stack 16": (["--all"], partial(aprof_running, "profiling", stack_depth=16)),
+    "tracemalloc": (None, partial(tracemalloc_running, 1)),
     "tracemalloc 16": (None, partial(tracemalloc_running, 16)),
     "sampler": (None, partial(aprof_running, "sampling")),
     "tracer": ([], partial(aprof_running, "tracing")),
