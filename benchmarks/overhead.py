@@ -118,7 +118,9 @@ def main():
         os.environ.update(PYTHONPYCACHEPREFIX=cache, PYTHONDONTWRITEBYTECODE="", PYTHONHASHSEED="0")
         for usual, names in runs:
             modes = ["plain", *(given.mode or usual)]
-            costs = instruction_counts(modes, names) if given.instructions else times(modes, names, given.rounds)
+            costs = (
+                instruction_counts(modes, names) if given.instructions else times(modes, names, given.rounds)
+            )
             print_ratios(costs, modes, names)
 
 

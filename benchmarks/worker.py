@@ -39,7 +39,9 @@ def ddtrace_running():
         unwanted = "TRACE INSTRUMENTATION_TELEMETRY REMOTE_CONFIGURATION CRASHTRACKING PROFILING_STACK PROFILING_LOCK"
         os.environ.update({f"DD_{name}_ENABLED": "0" for name in unwanted.split()})
         os.environ.update(DD_TRACE_AGENT_URL=f"unix://{directory}/none", DD_PROFILING_MEMORY_ENABLED="1")
-        output = os.environ.setdefault("DD_PROFILING_OUTPUT_PPROF", f"{os.environ['PYTHONPYCACHEPREFIX']}/ddtrace")
+        output = os.environ.setdefault(
+            "DD_PROFILING_OUTPUT_PPROF", f"{os.environ['PYTHONPYCACHEPREFIX']}/ddtrace"
+        )
         from ddtrace.profiling import Profiler
 
         profiler = Profiler()

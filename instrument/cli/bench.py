@@ -1,9 +1,11 @@
 """The command that says how much a statement allocates."""
 
 import ast
+import contextlib
 import json
 import sys
 import traceback
+from functools import partial
 from types import ModuleType
 
 import click
@@ -52,17 +54,21 @@ def bench(
 
     sys.path.insert(0, "")  # as for `python -c`
     results = []
+    # What the code prints must not get into the JSON.
+    apart = partial(contextlib.redirect_stdout, sys.stderr if format == "json" else sys.stdout)
     for statement in statements:
         # Each has a setup of its own, so that none sees what another changed.
         sys.modules["__main__"] = main = ModuleType("__main__")
         try:
-            profiled(exec)(compile("\n".join(setup), "<setup>", "exec", dont_inherit=True), vars(main))
+            with apart():
+                profiled(exec)(compile("\n".join(setup), "<setup>", "exec", dont_inherit=True), vars(main))
         except (Exception, SystemExit) as error:
             raise _failure("the setup", error) from error
         preparation.search_again()
         try:
             call = as_function(ast.parse(statement), vars(main), compiler_for("<statement>"))
-            results.append(measured(call, calls, native is not False))
+            with apart():
+                results.append(measured(call, calls, native is not False))
         except AprofError:
             raise
         except (Exception, SystemExit) as error:

@@ -128,27 +128,33 @@ class _Cell:
 
 
 def register(shell: Any) -> None:
+    from IPython.core.magic import needs_local_scope, no_var_expand
+
     @unprofiled
-    def run_magic(line: str, cell: str | None) -> object:
+    def run_magic(line: str, cell: str | None, names: dict[str, Any]) -> object:
+        if cell is not None and "--help" in line.split():
+            print(_ARGUMENTS.get_help(click.Context(_ARGUMENTS, info_name="%%aprof")))
+            return None
         if cell is not None:
-            prepared = _Cell(shell, line, cell)
+            prepared = _Cell(shell, shell.var_expand(line, depth=1), cell)
             return prepared.run_async() if prepared.awaits else prepared.run()
         with _usage_errors():
-            if not line.strip():
-                raise OptionError("give a statement, as in `%aprof sorted(names)`.")
+            if not line.strip() or line.lstrip().startswith("--"):
+                raise OptionError("give a statement and no options, as in `%aprof sorted(names)`.")
             source = _Source(shell, line)
             preparation.search_again()
-            result: Measurement = measured(as_function(source.tree, shell.user_ns, source.compiled))
+            result: Measurement = measured(as_function(source.tree, names, source.compiled))
         return result
 
-    def aprof(line: str, cell: str | None = None) -> object:
+    def aprof(line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None) -> object:
         """`%aprof STATEMENT` gives its objects, bytes, peak and time for each run.
 
         `%%aprof` counts a cell's allocations. Its value is the Profile. With options of `aprof report`,
         such as --by type or --peak, it prints that report. It also takes --include, --stack and --native.
         """
         try:
-            return run_magic(line, cell)
+            is_global = local_ns is None or local_ns is shell.user_ns
+            return run_magic(line, cell, shell.user_ns if is_global else shell.user_ns | local_ns)
         except BaseException as error:
             hide_own_frames(error)
             raise
@@ -163,7 +169,8 @@ def register(shell: Any) -> None:
                 return [f"await {lines[0]}"]
         return lines
 
-    shell.register_magic_function(aprof, "line_cell")
+    # A statement's braces are its own, and not for IPython to fill in.
+    shell.register_magic_function(no_var_expand(needs_local_scope(aprof)), "line_cell")
     if not any(
         one.__qualname__ == await_if_needed.__qualname__
         for one in shell.input_transformers_post

@@ -1,6 +1,6 @@
 """Measures many short stretches, such as tests or calls, without starting the profiler for each."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -20,10 +20,10 @@ _MAX_ROWS = 100_000
 class RowKey:
     """One of the core's rows, without figures. It is compared by identity, which is quick."""
 
-    __slots__ = ("row",)
+    __slots__ = ("cause", "row")
 
-    def __init__(self, row: Row) -> None:
-        self.row = row
+    def __init__(self, row: Row, cause: str) -> None:
+        self.row, self.cause = row, cause
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Stretch:
     def gains(self) -> Iterator[tuple[RowKey, int, int]]:
         return chain.from_iterable(zip(*columns, strict=True) for columns in self.pieces)
 
-    def rows(self) -> list[Row]:
+    def rows(self, without: Container[RowKey] = ()) -> list[Row]:
         sums: dict[RowKey, tuple[int, int]] = {}
         for key, count, size in self.gains():
             before = sums.get(key, (0, 0))
@@ -51,7 +51,7 @@ class Stretch:
         return [
             key.row._replace(count=count, bytes=size)
             for key, (count, size) in sums.items()
-            if (count or size) and (self.is_native or not key.row.is_native)
+            if (count or size) and key not in without and (self.is_native or not key.row.is_native)
         ]
 
 
@@ -133,7 +133,7 @@ class Meter:
         ):
             return
         described, packed, is_displaced, is_exhausted = changes
-        self._keys.update((row.id, RowKey(readout.without_figures(row))) for row in described)
+        self._keys.update((row.id, RowKey(readout.without_figures(row), row.cause)) for row in described)
         self._is_stale |= is_displaced or is_exhausted
         numbers = memoryview(packed).cast("q").tolist()
         piece = list(map(self._keys.__getitem__, numbers[::3])), numbers[1::3], numbers[2::3]

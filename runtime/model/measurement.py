@@ -37,13 +37,18 @@ class TypeFigures(NamedTuple):
     bytes: Range
 
 
+class _Types(dict[str, TypeFigures]):
+    def __missing__(self, name: str) -> TypeFigures:
+        return TypeFigures(Range(0), Range(0))
+
+
 @dataclass(frozen=True)
 class Measurement:
     objects: Range
     bytes: Range
     #: The most of the call's own bytes that were alive at once.
     peak: Range
-    #: By name, with the most bytes first.
+    #: By name, with the most bytes first. A type that was not made gives zeros.
     types: Mapping[str, TypeFigures]
     #: Taken with the profiler off. None if something else was keeping it on.
     seconds: float | None
@@ -67,11 +72,11 @@ class Measurement:
             Range(*(sum(row.objects for row in rows) for rows in calls)),
             Range(*(sum(row.bytes for row in rows) for rows in calls)),
             Range(*peaks),
-            {
-                name: TypeFigures(Range(*counts), Range(*sizes))
+            _Types(
+                (name, TypeFigures(Range(*counts), Range(*sizes)))
                 for name, (counts, sizes) in ranked
                 if any(sizes)
-            },
+            ),
             seconds,
             len(calls),
             tuple(notes),

@@ -51,7 +51,7 @@ def lines_of(project):
 
 @slow
 def test_unchanged_code_passes_in_any_order_and_what_varies_is_marked(shop):
-    assert "5 tests to base.json, of which 2 vary" in check(shop, "--aprof-update")
+    assert "base.json, 5 written; 2 of them varying" in check(shop, "--aprof-update")
     written = (shop.path / "base.json").read_text()
     assert {test for test, line in lines_of(shop).items() if "var" in line} == {
         "test_chance",
@@ -65,7 +65,7 @@ def test_unchanged_code_passes_in_any_order_and_what_varies_is_marked(shop):
         ["--cov=shop", "--cov-branch"],
     ):
         check(shop, *options)
-    assert "3 checked; 2 not checked, since they vary" in check(shop)
+    assert "3 checked; 2 varying and not checked" in check(shop)
     check(shop, "--aprof-update", "--aprof-runs=1", "-n2")
     assert (shop.path / "base.json").read_text() == written
 
@@ -95,7 +95,7 @@ def test_tolerance_counts_only_and_new_tests(shop):
     check(shop, *only, "--aprof-tolerance=50%")
     check(shop, *only, "--aprof-counts-only")
     assert "has no entry for this test" in check(shop, "-k", "lines", status=1)
-    assert "1 not checked, since they are new" in check(shop, "-k", "lines", "--aprof-allow-new")
+    assert "1 new and not checked" in check(shop, "-k", "lines", "--aprof-allow-new")
 
 
 @slow
@@ -115,3 +115,59 @@ def test_bad_baselines_are_refused(shop, text, saying):
     if text:
         shop.write("base.json", text)
     assert saying in shop.python("-m", "pytest", "--aprof-baseline=base.json", status=4).stderr
+
+
+def test_a_list_of_items_fails_though_the_total_stays(shop):
+    loop = "PAIRS = {1: 2}\ndef test_loop():\n    for key, value in PAIRS.items(): pass\n"
+    shop.write("test_it.py", loop)
+    check(shop, "--aprof-update", "--aprof-runs=1")
+    shop.write("test_it.py", loop.replace("PAIRS.items()", "list(PAIRS.items())"))
+    assert "list: 0 before, 1 now" in check(shop, "--aprof-counts-only", status=1)
+
+
+def test_budgets_count_a_containers_tuples_and_markers_add_up(project):
+    project.write(
+        "test_it.py",
+        """
+        import pytest
+        PAIRS = dict.fromkeys("abcdefghij")
+        @pytest.mark.allocations(types={"tuple": 5})
+        class TestPairs:
+            @pytest.mark.allocations(peak="1 MB")
+            def test_items(self): list(PAIRS.items())
+            def test_arguments(self): [str(n) for n in range(10)]
+        """,
+    )
+    out = run(project, "-rf", status=1)
+    # Ten items, and the one that the iterator keeps for reuse, which serves as the first.
+    assert "allocated 10 tuple, and the budget is 5" in out and "1 failed, 1 passed" in out
+
+
+@slow
+def test_exceptions_attributes_and_random_examples_hold_and_failed_tests_get_no_line(shop):
+    shop.write(
+        "test_it.py",
+        """
+        import unittest
+        from hypothesis import given, strategies
+        class Wide:
+            def __init__(self, count):
+                for n in range(count): setattr(self, f"a{n}", n)
+        def test_narrow(): Wide(2).__dict__
+        def test_wide(): [Wide(25) for _ in range(40)]
+        def test_raises():
+            try: {}[1]
+            except KeyError: pass
+        @given(strategies.lists(strategies.integers()))
+        def test_examples(items): sorted(items)
+        class Parts(unittest.TestCase):
+            def test_parts(self):
+                with self.subTest(1): self.fail()
+        """,
+    )
+    check(shop, "--aprof-update", status=1)
+    lines = lines_of(shop)
+    assert lines.pop("test_examples") == "varies"
+    assert set(lines) == {"test_narrow", "test_wide", "test_raises"} and "var" not in str(lines)
+    for options in (["--cov=."], ["--aprof-reversed"]):
+        check(shop, "-k", "not parts", *options)

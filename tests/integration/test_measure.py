@@ -86,6 +86,7 @@ def test_the_magics_in_a_real_kernel(project):
         "%%aprof --by type --type set\ndef later(x: Undefined): pass\nawait asyncio.sleep(0)\nkept = [{n} for n in range(55)]",
         "len(kept)",
         "%aprof earlier(1)",
+        "def outer(n=1):\n    return get_ipython().run_line_magic('aprof', '{n}').types['set'].count\nouter()",
         "%%aprof --holders\nlarge = bytes(30_000_000)",
     ]
     project.write("cells.json", json.dumps(cells))
@@ -103,11 +104,12 @@ def test_the_magics_in_a_real_kernel(project):
         print(json.dumps(list(filter(None, shown))))
         """,
     )
-    table, rows, report, kept, call, held = json.loads(
+    table, rows, report, kept, call, braces, held = json.loads(
         project.python("drive.py", env={"HOME": str(project.path)}).stdout
     )
     assert "__main__.earlier" in table["text/html"]
     assert rows["text/plain"] == "([('earlier', 'set', 'result')], {'__main__'})"
     assert "Allocated, by type" in report and " 55  set" in report and kept["text/plain"] == "55"
     assert call["text/plain"].startswith(f"Per call: 1 objects, {sys.getsizeof({1})} bytes")
+    assert braces["text/plain"] == "1"
     assert "30,000,033" in held and "large" in held

@@ -19,6 +19,7 @@ from ...runtime.model.profile import Profile
 from ...runtime.model.rows import Row
 from .budgets import Budget
 from .counted import has_caller_in_scope
+from .neighbours import neighbours
 
 _T = TypeVar("_T")
 _NOT_INSTRUMENTED = (
@@ -47,7 +48,9 @@ def _is_instrumented(item: pytest.Item) -> bool:
         item, "function"
     ):  # a doctest, whose examples have no probes, and are counted all the same
         return True
-    function = inspect.unwrap(item.function)
+    function = inspect.unwrap(
+        getattr(getattr(item.function, "hypothesis", None), "inner_test", item.function)
+    )
     names = getattr(function, "__globals__", {})
     opted_out = hasattr(function, "__code__") and marker.flags_of(function.__code__) == marker.OPTED_OUT
     return not opted_out and scope.contains(names.get("__name__"), names.get("__file__"))
@@ -77,6 +80,10 @@ class Block:
     @unprofiled
     def __exit__(self, *error: object) -> None:
         meter.end(self.stretch, self._learn_scope)
+        self._sort_tuples()
+
+    def _sort_tuples(self) -> None:
+        neighbours.sort_tuples(self.stretch)
 
     def _learn_scope(self) -> None:
         """Closing the block's own window takes --aprof-include out of the scope."""
@@ -102,6 +109,13 @@ class Block:
         """With what stayed alive too, unless it was counted beside other tests."""
         window = self.stretch.window
         return switch.read(window) if window else Profile(tuple(self.rows)).with_sources()
+
+
+class Version1Block(Block):
+    """Counts as the first format of baselines did."""
+
+    def _sort_tuples(self) -> None:
+        """It took all of a call's tuples for temporaries, and no others."""
 
 
 class _BindingBlock(Block):

@@ -7,11 +7,7 @@ from typing import Any
 from ...launch import sizes
 from ...runtime.errors import OptionError
 from ...runtime.model.rows import Row
-from .counted import is_runners, top_allocators
-
-
-def name_of(kind: type) -> str:
-    return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+from .counted import is_runners, name_of, top_allocators
 
 
 def _bytes(limit: object) -> object:

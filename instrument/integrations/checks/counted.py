@@ -1,5 +1,7 @@
 """Which of the rows that were allocated while a test ran are the test's."""
 
+import linecache
+import re
 import sys
 from collections.abc import Iterable
 from functools import cache
@@ -17,10 +19,13 @@ _RUNNER = frozenset(("_pytest", "pluggy", "pytest_subtests", "pytest_asyncio", "
 #: by its caches, the environment, signal handlers, the clock or chance.
 _STEADY_LIBRARY = {
     "ast", "base64", "bisect", "collections", "copy", "csv", "dataclasses", "datetime", "decimal", "difflib",
-    "fractions", "functools", "heapq", "html", "json", "operator", "pickle", "pprint", "statistics", "string",
-    "textwrap", "xml",
+    "fractions", "functools", "heapq", "html", "json", "operator", "pickle", "pprint", "re", "statistics",
+    "string", "textwrap", "xml",
 }  # fmt: skip
 _UNSTEADY_LIBRARY = sys.stdlib_module_names - _STEADY_LIBRARY
+_USES_ATTRIBUTES = re.compile(r"__dict__|\b(vars|setattr)\(")
+_MANAGED_DICT = 1 << 4  # Py_TPFLAGS_MANAGED_DICT
+_has_attribute_storage: dict[str, bool] = {}
 
 
 @cache
@@ -38,13 +43,40 @@ def is_runners(row: Row) -> bool:
     return row.via in _RUNNER or row.package in _RUNNER
 
 
+def name_of(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+
+
+def instance_size_varies(name: str) -> bool:
+    """The first 30 or so instances of a class get spare room for attributes, less each time."""
+    if name not in _has_attribute_storage and "." in name:
+        kinds = [object]
+        for kind in kinds:
+            kinds += (subclass for subclass in type.__subclasses__(kind) if subclass.__base__ is kind)
+        _has_attribute_storage.update((name_of(kind), bool(kind.__flags__ & _MANAGED_DICT)) for kind in kinds)
+    return _has_attribute_storage.setdefault(name, "." in name)
+
+
+def _may_be_room_for_attribute(row: Row) -> bool:
+    """When an instance gets a dict, and how large, goes by the instances that came before."""
+    if row.type not in ("dict", "<buffer>"):
+        return False
+    if row.via:
+        return row.package in ("copy", "functools")  # which copy attributes
+    return row.opcode in ("STORE_ATTR", "LOAD_ATTR") or (
+        row.opcode.startswith("CALL") and bool(_USES_ATTRIBUTES.search(linecache.getline(row.file, row.line)))
+    )
+
+
 def is_noise(row: Row) -> bool:
     """Whether it may differ between two runs of the same code."""
     # Whether an integer is made at all, and its size, go by its value, as from hash() or id().
     is_integer = row.type == "int"
-    # Whether an instance needs a dict for one more attribute goes by the instances that came before.
-    is_room_for_attribute = row.opcode == "STORE_ATTR" and not row.via and row.type in ("dict", "<buffer>")
-    return is_integer or is_room_for_attribute or not _UNSTEADY_LIBRARY.isdisjoint((row.via, row.package))
+    return (
+        is_integer
+        or not _UNSTEADY_LIBRARY.isdisjoint((row.via, row.package))
+        or _may_be_room_for_attribute(row)
+    )
 
 
 def expression_of(place: Place) -> str:

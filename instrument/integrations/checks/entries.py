@@ -11,14 +11,13 @@ from ...runtime.model.kinds import ALLOCATED
 from ...runtime.model.naming import printable
 from ...runtime.model.profile import Profile
 from ...runtime.model.rows import Row
-from .counted import top_allocators
+from .counted import instance_size_varies, top_allocators
 from .figures import (
     CHECKSUM_PATTERN,
     OTHERS,
     Figures,
     growth_in_bytes,
     growth_in_objects,
-    instance_size_varies,
 )
 
 _VARIES = "varies"
@@ -50,7 +49,7 @@ class Entry(NamedTuple):
 
     def joined(self, other: "Entry") -> "Entry":
         """What holds for two measurements of the same code."""
-        if not (self.figures and other.figures and self.figures.objects == other.figures.objects):
+        if not (self.figures and other.figures and self.figures.has_objects_of(other.figures)):
             return Entry(None)
         less, more = sorted((self.figures, other.figures), key=attrgetter("bytes"))
         differ = more.bytes - less.bytes > _play(less.bytes) / 2
@@ -68,7 +67,10 @@ class Entry(NamedTuple):
     def _grown(self, now: Figures, slack: Slack) -> str:
         if not self.figures:
             return ""
-        if slack.is_over(self.figures.objects, now.objects):
+        recorded = self.figures.types
+        if any(
+            slack.is_over(recorded.get(name, 0), n) for name, n in now.abridged(self.figures).types.items()
+        ):
             return "objects"
         has_bytes = not (slack.counts_only or self.do_bytes_vary)
         return "bytes" * (
@@ -82,7 +84,7 @@ class Entry(NamedTuple):
     def to_text(self) -> str:
         if not self.figures:
             return _VARIES
-        types, size, checksums = self.figures if OTHERS in self.figures.types else self.figures.abridged()
+        types, size, checksums = self.figures.listed()
         listed = ", ".join(
             f"{name} {types[name]}"
             for name in sorted(types, key=lambda name: (name == OTHERS, -types[name], name))

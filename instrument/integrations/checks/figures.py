@@ -15,27 +15,14 @@ from ...runtime.model.grouping import Group, grouped
 from ...runtime.model.kinds import ALLOCATED
 from ...runtime.model.naming import location, printable, type_name
 from ...runtime.model.rows import Place, Row
-from .budgets import name_of
-from .counted import expression_of
+from .counted import expression_of, instance_size_varies
 
-_MANAGED_DICT = 1 << 4  # Py_TPFLAGS_MANAGED_DICT
-_has_attribute_storage: dict[str, bool] = {}
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 _PRIME = 46_649  # the largest that has three of those digits
 _MOST_SUSPECTS, _MOST_TYPES = 3, 3
 #: A line of a baseline names this many of the commonest types, and these.
 _MOST_LISTED, _ALWAYS_LISTED = 12, ("dict", "list", "set", "str", "tuple")
 OTHERS = "(others)"
-
-
-def instance_size_varies(name: str) -> bool:
-    """The first 30 or so instances of a class get spare room for attributes, less each time."""
-    if name not in _has_attribute_storage and "." in name:
-        kinds = [object]
-        for kind in kinds:
-            kinds += (subclass for subclass in type.__subclasses__(kind) if subclass.__base__ is kind)
-        _has_attribute_storage.update((name_of(kind), bool(kind.__flags__ & _MANAGED_DICT)) for kind in kinds)
-    return _has_attribute_storage.setdefault(name, "." in name)
 
 
 def _steady_bytes(row: Row) -> int:
@@ -126,6 +113,13 @@ class Figures(NamedTuple):
             types[name if name in kept else OTHERS] += count
         return self._replace(types=dict(types))
 
+    def listed(self) -> "Figures":
+        """As a baseline's line has them."""
+        return self if OTHERS in self.types else self.abridged()
+
+    def has_objects_of(self, other: "Figures") -> bool:
+        return self.listed().types == other.listed().types
+
     def _sum(self, checksum: int) -> int:
         return int(self.checksums[3 * checksum : 3 * checksum + 3], 36)
 
@@ -165,7 +159,8 @@ def _suspects_for_type(rows: Sequence[Row], old: Figures, new: Figures, kind: st
 
 
 def growth_in_objects(rows: Sequence[Row], old: Figures, new: Figures) -> Iterator[str]:
-    yield f"    objects: {old.objects:,} before, {new.objects:,} now"
+    if new.objects > old.objects:
+        yield f"    objects: {old.objects:,} before, {new.objects:,} now"
     new = new.abridged(like=old)
     gains = Counter(new.types) - Counter(old.types)
     # What a new call of `list` or `sorted` iterates over tells less than the list does.

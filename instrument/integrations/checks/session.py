@@ -29,8 +29,8 @@ from .trial import Trial
 _TRIAL, _RESULT = pytest.StashKey[Trial](), pytest.StashKey[dict[str, Any]]()
 _STATES = {
     "checked": "checked",
-    "varies": "not checked, since they vary",
-    "new": "not checked, since they are new",
+    "varies": "varying and not checked",
+    "new": "new and not checked",
 }
 
 
@@ -80,6 +80,7 @@ class Session:
         self._sites, self._labelled = summary.Sites(), summary.Labelled()
         #: By test.
         self._results: dict[str, dict[str, Any]] = {}
+        self._failed: set[str] = set()
         self._from_workers: list[dict[str, bytes]] = []
         self._rechecks: list[dict[str, str]] = []
         self._remarks: list[str] = []
@@ -153,9 +154,12 @@ class Session:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if result := getattr(report, "aprof", None):
             self._results[report.nodeid] = result
+        if report.failed:  # also in a subtest, or in its teardown
+            self._failed.add(report.nodeid)
 
     def _entries(self) -> dict[str, str]:
-        return {test: result["entry"] for test, result in self._results.items() if "entry" in result}
+        passed = (pair for pair in self._results.items() if pair[0] not in self._failed)
+        return {test: result["entry"] for test, result in passed if "entry" in result}
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
@@ -197,11 +201,22 @@ class Session:
             entries = [entry for entry in map(entry_from, documents) if isinstance(entry, Entry)]
             measured[test] = reduce(Entry.joined, entries)
         baseline.update(measured)
-        varying = sorted(test for test in measured if getattr(baseline.tests[test], "varies", False))
-        text = (
-            f"aprof: wrote {len(measured):,} tests to {baseline.path.name}, of which {len(varying):,} vary."
-        )
-        self._remarks += [text, *(f"    {test}" for test in varying[: None if self._is_verbose else 5])]
+        lines = {test: line for test in measured if isinstance(line := baseline.tests[test], Entry)}
+        varying = sorted(test for test, line in lines.items() if not line.figures)
+        counts = {
+            "written": len(measured),
+            "of them varying, and not to be checked": len(varying),
+            "to be checked without bytes": sum(line.varies for line in lines.values()) - len(varying),
+            "kept for tests that did not run or pass": len(baseline.tests) - len(measured),
+        }
+        listed = "; ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+        self._remarks.append(f"aprof: in {baseline.path.name}, {listed or 'no tests'}.")
+        self._remarks += (f"    {test}" for test in varying[: None if self._is_verbose else 5])
+        if self._failed:
+            self._remarks.append(
+                "aprof: an update repeats each test, with the same class, module and session fixtures. If a "
+                "test fails only then, mark those that change such a fixture allocations(baseline=False)."
+            )
 
     @property
     def _is_verbose(self) -> bool:
@@ -220,7 +235,8 @@ class Session:
                 if self._settings.output:
                     merge(self._profiles("labelled")).save(self._settings.output)
                     self._remarks.append(
-                        f"aprof: see `aprof report {self._settings.output} --by label:test`."
+                        f"aprof: see `aprof report {self._settings.output} --by label:test`, which "
+                        "also has temporaries and imports."
                     )
         except AprofError as error:
             pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)

@@ -56,13 +56,20 @@ def _of_type(
     return checked
 
 
+def _tolerance(value: Any) -> float:
+    """0.05 could as well mean 5%, so the sign is required."""
+    if not str(value).strip().endswith("%") and str(value) != "0":
+        raise OptionError(f"give a percentage such as 5%, not {value!r}.")
+    return percentage(value)
+
+
 _FLAG, _PATH = _of_type(bool, "true or false"), _of_type(str, "a path")
 _TEXTS = _of_type(list, "a list of strings", lambda items: all(type(item) is str for item in items))
 _CHECKS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("summary", "counts_only", "allow_new", "noise"), _FLAG),
     "output": _PATH,
     "baseline": _PATH,
-    "tolerance": percentage,
+    "tolerance": _tolerance,
     "runs": _of_type(int, "a whole number, 1 or more", lambda number: number >= 1),
     "warmup": _of_type(int, "a whole number, zero or more", lambda number: number >= 0),
     "include": _TEXTS,

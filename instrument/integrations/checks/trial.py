@@ -1,10 +1,10 @@
 """One test's runs: how many it takes, and what they come to."""
 
 import contextlib
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import pytest
@@ -13,11 +13,12 @@ from ...runtime._core import profiled, unprofiled
 from ...runtime.counting.meter import RowKey
 from ...runtime.model.rows import Row
 from .baseline import Baseline
-from .blocks import Block, budget_of
+from .blocks import Block, Version1Block, budget_of
 from .budgets import Budget
 from .counted import has_caller_in_scope, is_noise
 from .entries import Entry, Version1Entry
 from .figures import Figures, Traits
+from .neighbours import neighbours
 from .repeating import Repeater, replaced, uncounted_subtests
 from .settings import Settings
 
@@ -30,9 +31,13 @@ _traits = defaultdict[tuple[bool, bool], dict[RowKey, Traits | None]](dict)
 class Trial:
     def __init__(self, item: pytest.Item, settings: Settings, baseline: Baseline | None) -> None:
         self._item, self._settings = item, settings
-        mark = item.get_closest_marker("allocations")
-        limits = {"warmup": settings.warmup, **settings.budget, **(mark.kwargs if mark else {})}
-        self.budget = budget_of(limits, mark.args if mark else ())
+        marks = list(item.iter_markers("allocations"))  # the nearest first
+        limits = ChainMap(
+            *(dict(mark.kwargs) for mark in marks), settings.budget, {"warmup": settings.warmup}
+        )
+        self.budget = budget_of(limits, tuple(argument for mark in marks for argument in mark.args))
+        #: Hypothesis draws other examples each time, and objects to being run twice.
+        self._is_random = hasattr(getattr(item, "function", None), "is_hypothesis_test")
         is_ignored = any(fnmatchcase(item.nodeid, pattern) for pattern in settings.ignore)
         self._baseline = baseline if self.budget.baseline and not is_ignored else None
         self._updates = bool(self._baseline and settings.update)
@@ -46,15 +51,15 @@ class Trial:
     @contextlib.contextmanager
     def counting(self) -> Iterator[None]:
         """Around one call of the test. Of a TestCase it counts the method, without setUp and tearDown."""
-        item, new_block = self._item, partial(Block, self._item, self._settings.scope)
-        block = new_block(self.budget, is_judged=bool(self._baseline) or self.budget.has_limits)
+        item, scope = self._item, self._settings.scope
+        block = Block(item, scope, self.budget, is_judged=bool(self._baseline) or self.budget.has_limits)
         case = getattr(item, "instance", None)
         with contextlib.ExitStack() as stack:
             is_version_1 = isinstance(self._entry, Version1Entry)
             if not is_version_1:
                 stack.enter_context(uncounted_subtests(item, not self.repeater.is_repeating))
             else:
-                self._whole_calls.append(stack.enter_context(new_block(Budget())))
+                self._whole_calls.append(stack.enter_context(Version1Block(item, scope, Budget())))
             if call_method := getattr(case, "_callTestMethod", None):
 
                 def counted(method: Any) -> None:
@@ -87,29 +92,34 @@ class Trial:
         return is_counted and (self._settings.noise or not is_noise(row))
 
     def _baseline_rows(self, block: Block) -> list[Row]:
-        return list(filter(self._is_in_baseline, block.rows))
+        return list(filter(self._is_in_baseline, block.stretch.rows(without=self._left_out(block))))
+
+    def _left_out(self, block: Block) -> set[RowKey]:
+        return set() if self._settings.noise else neighbours.room_for_attributes(block.stretch)
 
     def _figures_of(self, block: Block) -> Figures:
         if block not in self._figures:
             known = _traits[self.budget.imports, self.budget.temporaries]
-            gains = []
+            gains, left_out = [], self._left_out(block)
             for key, count, size in block.stretch.gains():
                 if key not in known:
                     known[key] = Traits.of(key.row) if self._is_in_baseline(key.row) else None
-                if traits := known[key]:
+                if (traits := known[key]) and key not in left_out:
                     gains.append((traits, count, size))
             self._figures[block] = Figures.of(gains)
         return self._figures[block]
 
     def _measured(self) -> Entry:
         """By its last two runs."""
+        if self._is_random:
+            return Entry(None)
         return reduce(Entry.joined, (Entry(self._figures_of(block)) for block in self._warm[:-3:-1]))
 
     def _needs_another_run(self) -> bool:
         """A first run may fill caches. So a baseline is of a later one, and only those can exceed it."""
         if len(self.blocks) <= self.budget.warmup:
             return True
-        if len(self._warm) >= MAX_RUNS:
+        if len(self._warm) >= MAX_RUNS or self._is_random:
             return False
         if self._updates:
             return len(self._warm) < 2 or self._measured().varies
