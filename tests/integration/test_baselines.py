@@ -91,7 +91,7 @@ def test_tolerance_counts_only_and_new_tests(shop):
         "bytes: 1,033 before, 1,533 now\n        most likely at shop.py:10 in pad: bytes(1500) -> bytes"
         in out
     )
-    check(shop, *only, "--aprof-tolerance=30%", status=1)
+    check(shop, *only, "--aprof-tolerance=10%", status=1)
     check(shop, *only, "--aprof-tolerance=50%")
     check(shop, *only, "--aprof-counts-only")
     assert "has no entry for this test" in check(shop, "-k", "lines", status=1)

@@ -72,8 +72,10 @@ def is_noise(row: Row) -> bool:
     """Whether it may differ between two runs of the same code."""
     # Whether an integer is made at all, and its size, go by its value, as from hash() or id().
     is_integer = row.type == "int"
+    # Python 3.11 makes the exception that closes a generator only if a coverage tool is to see it.
     return (
         is_integer
+        or row.type == "GeneratorExit"
         or not _UNSTEADY_LIBRARY.isdisjoint((row.via, row.package))
         or _may_be_room_for_attribute(row)
     )

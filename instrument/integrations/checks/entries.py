@@ -26,7 +26,7 @@ _VARIES = "varies"
 def _play(size: int) -> int:
     """How far bytes may rise on unchanged code. The room that the interpreter gives a table of attributes,
     for one, depends on the instances that came before."""
-    return max(size // 100, 64)
+    return max(size // 100, 256)
 
 
 class Slack(NamedTuple):
