@@ -13,6 +13,7 @@ typedef struct {
     StepId library; /* the outermost above that one that belongs to a package */
     StepId lowest; /* the outermost that an attribution here depends on; 0 if that no other follows matters */
     Text via, package;
+    uint64_t signature; /* of what a callee's attribution takes from them */
 } Step;
 
 /* A frame that is not hidden, with the hash of it and the shown frames below. */
@@ -26,6 +27,7 @@ typedef struct {
 
 static struct {
     StepId top;
+    uint64_t generation;
     /* Apart from the rest, so that comparing reads few cache lines. */
     struct {
         Frame *frame;
@@ -43,6 +45,7 @@ void
 call_path_forget(void)
 {
     path.top = 0;
+    path.steps[0].signature = hash_mix(path.steps[0].signature, ++path.generation);
 }
 
 HOT StepId *
@@ -91,38 +94,6 @@ list_unread(Frame *frame)
     return Py_MIN(count, (uint32_t)MAX_NEW_STEPS);
 }
 
-HOT bool
-push(Frame *frame, uint32_t callers)
-{
-    StepId below = path.top, id = below + 1;
-    static const CachedSite no_code = {.verdict = HIDDEN};
-    const CachedSite *cached = frame_code(frame) ? site_cache_get(frame) : &no_code;
-    if (UNLIKELY(path.top != below)) { /* the lookup made the path be forgotten */
-        return false;
-    }
-    path.frames[id].frame = frame;
-    /* The cache's is NULL, and so never equal, if nothing will say when the code is gone. */
-    path.frames[id].instruction = cached == &no_code ? frame_instruction(frame) : cached->instruction;
-    *hint_for(frame) = path.top = id;
-    Step step = path.steps[below];
-    if (cached->verdict != HIDDEN) {
-        uint64_t hash = callers ? sequence_append(path.shown[step.shown].hash, (uint64_t)cached->site) : 0;
-        path.shown[++step.shown] =
-            (Shown){hash, cached->site, id, cached->cause, cached->may_pass_requests_on};
-    }
-    if (cached->verdict == INSIDE) {
-        StepId lowest = step.shown > callers ? path.shown[step.shown - callers].step : 0;
-        step = (Step){.shown = step.shown, .charged = id, .lowest = lowest};
-    }
-    else if (cached->package) {
-        step.package = cached->package;
-        step.via = step.library ? step.via : cached->package;
-        step.library = step.library ? step.library : id;
-    }
-    path.steps[id] = step;
-    return true;
-}
-
 /* The hash of the `count` shown frames that end with number `last`. */
 HOT uint64_t
 hash_of_run(uint32_t last, uint32_t count)
@@ -132,6 +103,68 @@ hash_of_run(uint32_t last, uint32_t count)
             path.power_count ? sequence_append(path.powers[path.power_count - 1], 0) : 1;
     }
     return sequence_without_start(path.shown[last].hash, path.shown[last - count].hash, path.powers[count]);
+}
+
+HOT bool
+push(Frame *frame, uint32_t callers)
+{
+    static const CachedSite no_code = {.verdict = HIDDEN};
+    StepId below = path.top, id = below + 1;
+    const CachedSite *cached = frame_code(frame) ? site_cache_get(frame) : &no_code;
+    /* The lookup can make the path be forgotten. And of what is not cached, nothing will say when it is gone.
+     */
+    if (UNLIKELY(path.top != below || (!cached->instruction && cached != &no_code))) {
+        return false;
+    }
+    path.frames[id].frame = frame;
+    path.frames[id].instruction = frame_instruction(frame);
+    *hint_for(frame) = path.top = id;
+    Step *step = &path.steps[id];
+    *step = path.steps[below];
+    if (cached->verdict == HIDDEN) {
+        return true;
+    }
+    uint32_t shown = ++step->shown;
+    uint64_t hash = callers ? sequence_append(path.shown[shown - 1].hash, (uint64_t)cached->site) : 0;
+    path.shown[shown] = (Shown){hash, cached->site, id, cached->cause, cached->may_pass_requests_on};
+    uint64_t outer = step->signature;
+    if (cached->verdict == INSIDE) {
+        step->charged = id;
+        step->library = step->via = step->package = 0;
+        step->lowest = shown > callers ? path.shown[shown - callers].step : 0;
+        outer = path.steps[0].signature ^ (callers ? hash_of_run(shown - 1, Py_MIN(shown - 1, callers)) : 0);
+    }
+    else if (cached->package) {
+        if (!callers && step->library) { /* the frames between make no difference */
+            outer = path.steps[step->library].signature;
+        }
+        step->package = cached->package;
+        step->via = step->library ? step->via : cached->package;
+        step->library = step->library ? step->library : id;
+    }
+    step->signature = hash_mix(outer, (uint64_t)cached->instruction);
+    return true;
+}
+
+/* Makes the path end at `frame`. */
+HOT bool
+follow(Frame *frame)
+{
+    for (uint32_t count = list_unread(frame); count--;) {
+        if (!push(path.unread[count], detail.callers)) {
+            return false;
+        }
+    }
+    /* Of a very deep stack only the inner part was read. */
+    return LIKELY(path.steps[path.top].lowest) || !path.top || !path.frames[1].frame->previous;
+}
+
+uint64_t
+call_path_signature(const Frame *innermost)
+{
+    return follow(innermost->previous)
+               ? hash_mix(path.steps[path.top].signature, (uint64_t)frame_instruction(innermost))
+               : 0;
 }
 
 HOT uint64_t
@@ -144,17 +177,13 @@ hash_of_callees(uint32_t charged, uint32_t innermost, uint32_t depth)
 }
 
 bool
-call_path_attribute(Frame *innermost, uint32_t callers, Attribution *found)
+call_path_attribute(Frame *innermost, Attribution *found)
 {
-    for (uint32_t count = list_unread(innermost); count--;) {
-        if (!push(path.unread[count], callers)) {
-            return false;
-        }
-    }
-    Step step = path.steps[path.top];
-    if (UNLIKELY(!step.shown || (!step.lowest && path.frames[1].frame->previous))) {
+    if (!follow(innermost) || !path.steps[path.top].shown) {
         return false;
     }
+    Step step = path.steps[path.top];
+    uint32_t callers = detail.callers;
     uint32_t charged = path.steps[step.charged].shown;
     if (!charged || (UNLIKELY(path.shown[charged].may_pass_requests_on) && step.library &&
                      passes_requests_to(path.shown[charged].site, path.frames[step.library].frame))) {

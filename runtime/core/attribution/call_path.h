@@ -17,10 +17,14 @@ typedef struct {
     uint64_t stack, callees; /* as stack_hash() and callees_read() would give them */
 } Attribution;
 
-/* `callers` must be the same in every call until call_path_forget(). Returns false if the stack is too deep
- * to keep, or has no frame that can be shown. */
-bool call_path_attribute(Frame *innermost, uint32_t callers, Attribution *found);
+/* Returns false if the stack is too deep to keep, or has no frame that can be shown. */
+bool call_path_attribute(Frame *innermost, Attribution *found);
 
-void call_path_forget(void); /* when an instruction's address may come to mean something else */
+/* A hash of everything in the stack that an attribution depends on, or 0 if that is too much to keep. It
+ * spares the work for the innermost frame, which moves the most. No signature outlasts call_path_forget(). */
+uint64_t call_path_signature(const Frame *innermost);
+
+/* For when an instruction's address may come to mean something else, or `detail.callers` changes. */
+void call_path_forget(void);
 
 #endif

@@ -16,6 +16,16 @@ static IdTable stored;
 static Map contexts;
 static Context last_resort; /* stands in for a context that there is no memory for; its id is 0 */
 Context *recent_contexts[RECENT_CONTEXTS];
+
+typedef struct {
+    uint64_t signature;
+    Context *context;
+} Signed;
+
+/* It is never emptied: whatever frees a context also changes every signature. */
+enum { SIGNED_CONTEXTS = 1 << 14 };
+static Signed signed_contexts[SIGNED_CONTEXTS];
+
 static PyThreadState *named_thread;
 static uint64_t named_thread_id;
 static Text name_of_named_thread;
@@ -193,7 +203,7 @@ HOT Context *
 context_on_call_path(Frame *innermost, ContextKey key)
 {
     Attribution found;
-    if (!call_path_attribute(innermost, detail.callers, &found)) {
+    if (!call_path_attribute(innermost, &found)) {
         return NULL;
     }
     key.site = found.site;
@@ -204,18 +214,45 @@ context_on_call_path(Frame *innermost, ContextKey key)
     return context_find(context_hash(&key, found.stack, key.importing ? 0 : found.callees));
 }
 
-Context *
-context_detailed(PyThreadState *thread, const Frame *interrupted)
+HOT ContextKey
+key_of_running_thread(PyThreadState *thread)
 {
-    ContextKey key = {
-        .importing = activity_now().importing > 0,
+    return (ContextKey){
         .label = label_variable ? label_of_running_thread(thread) : 0,
         .thread = detail.threads ? name_of_running_thread(thread) : 0,
     };
+}
+
+Context *
+context_detailed(PyThreadState *thread, const Frame *interrupted)
+{
+    ContextKey key = key_of_running_thread(thread);
+    key.importing = activity_now().importing > 0;
     bool is_ordinary = !interrupted && !thread->tracing && !awaiting_list && !fast_path.disabled;
     Context *context = LIKELY(is_ordinary) ? context_on_call_path(*current_frame_slot(thread), key) : NULL;
     ASSERT(!context || memory_exhausted || context == context_with_callers(thread, key, NULL));
     return LIKELY(context) ? context : context_with_callers(thread, key, interrupted);
+}
+
+Context *
+context_by_signature(PyThreadState *thread, const Frame *innermost)
+{
+    ContextKey key = key_of_running_thread(thread);
+    uint64_t signature = awaiting_list ? 0 : call_path_signature(innermost);
+    if (UNLIKELY(!signature)) {
+        return context_detailed(thread, NULL);
+    }
+    signature ^= ((uint64_t)key.thread << 32 | key.label) * 0x9e3779b97f4a7c15;
+    Signed *known = &signed_contexts[signature % SIGNED_CONTEXTS];
+    if (UNLIKELY(known->signature != signature)) {
+        Context *context = context_detailed(thread, NULL);
+        /* Only of a cached instruction is it sure that signatures change when it goes. */
+        *known = (Signed){site_cache_find(innermost) ? signature : 0, context};
+    }
+    ASSERT(memory_exhausted || known->context->key.stack == STACK_OVERFLOW ||
+           known->context->key.callees == STACK_OVERFLOW ||
+           known->context == context_with_callers(thread, key, NULL));
+    return known->context;
 }
 
 Context *

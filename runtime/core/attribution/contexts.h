@@ -43,6 +43,9 @@ Context *context_of_thread(PyThreadState *thread);
 /* For any thread. `interrupted` is the frame whose display set off the running collection, or NULL. */
 Context *context_detailed(PyThreadState *thread, const Frame *interrupted);
 
+/* The same, and quicker, while the fast path is open and nothing is pending. */
+Context *context_by_signature(PyThreadState *thread, const Frame *innermost);
+
 /* For a thread other than the one that holds the GIL. NULL if it is doing the profiler's work. */
 Context *context_of_paused_thread(PyThreadState *thread);
 

@@ -113,7 +113,7 @@ object_malloc_detailed(size_t size, const Frame *frame)
 {
     bool is_ready = !memory_exhausted && commit_pending_fast();
     const Prediction *prediction =
-        is_ready ? prediction_by_context(context_detailed(fast_path.thread, NULL), frame, size) : NULL;
+        is_ready ? prediction_by_context(context_by_signature(fast_path.thread, frame), frame, size) : NULL;
     return LIKELY(prediction) ? allocate_predicted(prediction, size) : object_malloc_general(size);
 }
 
@@ -137,7 +137,8 @@ object_malloc(void *Py_UNUSED(state), size_t size)
     const Prediction *prediction =
         prediction_in(predictions_at(frame_instruction(frame), size), frame_instruction(frame), size);
     if (!prediction) {
-        return detail.any ? object_malloc_detailed(size, frame) : object_malloc_for_caller(size, frame);
+        return detail.any ? object_malloc_detailed(size, frame)
+                                 : object_malloc_for_caller(size, frame);
     }
     return LIKELY(commit_pending_fast()) ? allocate_predicted(prediction, size) : object_malloc_general(size);
 }
@@ -198,10 +199,10 @@ memory_malloc_for_caller(size_t size, const Frame *frame)
 }
 
 static OUTLINED void *
-memory_malloc_detailed(size_t size)
+memory_malloc_detailed(size_t size, const Frame *frame)
 {
     bool is_ready = !memory_exhausted && commit_pending_fast();
-    Context *context = is_ready ? context_detailed(fast_path.thread, NULL) : NULL;
+    Context *context = is_ready ? context_by_signature(fast_path.thread, frame) : NULL;
     return LIKELY(context && !memory_exhausted) ? buffer_in(context, size) : memory_malloc_general(size);
 }
 
@@ -217,7 +218,7 @@ memory_malloc(void *Py_UNUSED(state), size_t size)
     if (context) {
         return buffer_in(context, size);
     }
-    return detail.any ? memory_malloc_detailed(size) : memory_malloc_for_caller(size, frame);
+    return detail.any ? memory_malloc_detailed(size, frame) : memory_malloc_for_caller(size, frame);
 }
 
 /* ---- Zeroed and resized blocks ---- */
