@@ -30,7 +30,7 @@ export_changes(Wanted wanted)
     ASSERT(ledger.on);
     settle_exact_counts();
     Exporter exporter = export_begin();
-    Packer described = packer_begin(LedgerRow_type);
+    Packer described = packer_begin(&exporter, LedgerRow_type);
     VECTOR(Gain) gains = {0};
     for (RowId id = 1; id < rows.all.count && taken_make_room(id); id++) {
         const Row *row = ROW(id);
@@ -52,7 +52,7 @@ export_changes(Wanted wanted)
         }
         if (!taken.items[owner].is_described) {
             taken.items[owner].is_described = true;
-            packer_add(&described, export_row(&exporter, owner));
+            pack_row(&described, owner);
         }
     }
     PyObject *result =

@@ -120,7 +120,7 @@ export_text(Exporter *exporter, Text text)
 }
 
 /* These tuples can be in no cycle. Untracked, they add nothing to the program's collections. */
-static PyObject *
+PyObject *
 untracked(PyObject *tuple)
 {
     if (tuple && PyObject_GC_IsTracked(tuple)) {
@@ -159,33 +159,55 @@ place_new(PlaceFields fields)
     return untracked(place);
 }
 
+Position
+position_of(const Site *site)
+{
+    return (Position){site->function->first_line,
+                      site->function->first_column,
+                      site->line,
+                      site->column,
+                      site->end_line,
+                      site->end_column,
+                      site->pc,
+                      site->opcode};
+}
+
+PyObject *
+place_at(PyObject *function, PyObject *module, PyObject *file, Position at)
+{
+    if (!place_type) {
+        Py_XDECREF(function);
+        Py_XDECREF(module);
+        Py_XDECREF(file);
+        return PyErr_Format(PyExc_RuntimeError, "call configure() before reading the core");
+    }
+    return place_new((PlaceFields){
+        .function = function,
+        .module = module,
+        .file = file,
+        .first_line = PyLong_FromLong(at.first_line),
+        .first_column = PyLong_FromLong(at.first_column),
+        .line = PyLong_FromLong(at.line),
+        .column = number_or_none(at.column),
+        .end_line = PyLong_FromLong(at.end_line),
+        .end_column = number_or_none(at.end_column),
+        .pc = number_or_none(at.pc),
+        .opcode = at.pc < 0 ? PyUnicode_New(0, 0) : Py_XNewRef(PyTuple_GetItem(opcode_names, at.opcode)),
+    });
+}
+
 static PyObject *
 place_of(Exporter *exporter, const Site *site)
 {
     const Function *function = site->function;
-    return place_new((PlaceFields){
-        .function = export_text(exporter, function->name),
-        .module = export_text(exporter, function->module),
-        .file = export_text(exporter, function->file),
-        .first_line = PyLong_FromLong(function->first_line),
-        .first_column = PyLong_FromLong(function->first_column),
-        .line = PyLong_FromLong(site->line),
-        .column = number_or_none(site->column),
-        .end_line = PyLong_FromLong(site->end_line),
-        .end_column = number_or_none(site->end_column),
-        .pc = number_or_none(site->pc),
-        .opcode =
-            site->pc < 0 ? export_text(exporter, 0) : Py_XNewRef(PyTuple_GetItem(opcode_names, site->opcode)),
-    });
+    return place_at(export_text(exporter, function->name), export_text(exporter, function->module),
+                    export_text(exporter, function->file), position_of(site));
 }
 
 PyObject *
 export_place(Exporter *exporter, uint32_t id)
 {
     ASSERT(id < exporter->place_count);
-    if (!place_type) {
-        return PyErr_Format(PyExc_RuntimeError, "call configure() before reading the core");
-    }
     if (!exporter->places) {
         return place_of(exporter, site_with_id(id));
     }

@@ -28,6 +28,16 @@ PyObject *export_text(Exporter *exporter, Text text);
 PyObject *export_place(Exporter *exporter, uint32_t site);
 PyObject *export_stack(Exporter *exporter, Stack stack);
 
+/* A site's description, apart from its three texts. It stays true when the site is gone. */
+typedef struct {
+    int first_line, first_column, line, column, end_line, end_column, pc, opcode;
+} Position;
+
+Position position_of(const Site *site);
+/* Takes over the references to the texts, which may be NULL. */
+PyObject *place_at(PyObject *function, PyObject *module, PyObject *file, Position position);
+PyObject *untracked(PyObject *tuple); /* or NULL */
+
 /* Appends a new reference and lets go of it; on any failure, clears *list. */
 void append_or_clear(PyObject **list, PyObject *item);
 

@@ -15,43 +15,43 @@ exported_under(RowId id)
     return ROW(id)->kind == STORAGE ? ROW(id)->owner : id;
 }
 
-PyObject *
-export_row(Exporter *exporter, RowId id)
+void
+pack_row(Packer *packer, RowId id)
 {
     static const Row nothing;
     const Row *row = ROW(id), *storage = row->kind == RESULT && row->claimed ? ROW(row->claimed) : &nothing;
     const ContextKey *key = &row->context->key;
     /* clang-format off */
-    return NEW_STRUCT(LedgerRow,
-        .id = PyLong_FromLongLong(id),
-        .place = export_place(exporter, key->site->id),
-        .type = export_text(exporter, row->type),
-        .kind = kind_name(row->kind),
-        .via = export_text(exporter, key->via),
-        .package = export_text(exporter, key->package),
-        .importing = PyBool_FromLong(key->importing),
-        .stack = export_stack(exporter, key->stack),
-        .callees = export_stack(exporter, key->callees),
-        .label = PyLong_FromLongLong(key->label),
-        .thread = export_text(exporter, key->thread),
-        .cause = cause_name(key->cause),
-        .instrumented = PyBool_FromLong(key->site->function->instrumented),
-        .count = PyLong_FromLongLong(row->count),
-        .bytes = PyLong_FromLongLong(row->bytes + storage->bytes),
-        .live_count = PyLong_FromLongLong(row->live_count),
-        .live_bytes = PyLong_FromLongLong(row->live_bytes + storage->live_bytes),
-        .peak_count = PyLong_FromLongLong(row->peak_count),
-        .peak_bytes = PyLong_FromLongLong(row->peak_bytes + storage->peak_bytes),
-        .examined = PyLong_FromLongLong(row->examined),
-        .collected = PyLong_FromLongLong(row->collected),
-        .collected_bytes = PyLong_FromLongLong(row->collected_bytes + storage->collected_bytes));
+    PACK(packer, LEDGER_ROW_FIELDS,
+        .id = code_of_number(id),
+        .place = code_of_place(packer, key->site->id),
+        .type = code_of_text(packer, row->type),
+        .kind = code_of_object(packer, kind_name(row->kind)),
+        .via = code_of_text(packer, key->via),
+        .package = code_of_text(packer, key->package),
+        .importing = code_of_object(packer, PyBool_FromLong(key->importing)),
+        .stack = code_of_stack(packer, key->stack),
+        .callees = code_of_stack(packer, key->callees),
+        .label = code_of_number(key->label),
+        .thread = code_of_text(packer, key->thread),
+        .cause = code_of_object(packer, cause_name(key->cause)),
+        .instrumented = code_of_object(packer, PyBool_FromLong(key->site->function->instrumented)),
+        .count = code_of_number(row->count),
+        .bytes = code_of_number(row->bytes + storage->bytes),
+        .live_count = code_of_number(row->live_count),
+        .live_bytes = code_of_number(row->live_bytes + storage->live_bytes),
+        .peak_count = code_of_number(row->peak_count),
+        .peak_bytes = code_of_number(row->peak_bytes + storage->peak_bytes),
+        .examined = code_of_number(row->examined),
+        .collected = code_of_number(row->collected),
+        .collected_bytes = code_of_number(row->collected_bytes + storage->collected_bytes));
     /* clang-format on */
 }
 
 static PyObject *
 export_series(const Series *series, RowId first_row)
 {
-    Packer packer = packer_begin(SeriesChange_type);
+    Packer packer = packer_begin(NULL, SeriesChange_type);
     for (uint32_t i = 0; i < series->samples.count; i++) {
         const Sample *sample = &series->samples.items[i];
         for (uint32_t j = 0; packer.bytes && j < sample->changes.count; j++) {
@@ -61,10 +61,9 @@ export_series(const Series *series, RowId first_row)
                 change.amount = 0; /* a result's storage is no further object */
             }
             if (change.row >= first_row) {
-                packer_add(&packer, NEW_STRUCT(SeriesChange, .row = PyLong_FromLongLong(id),
-                                               .at = PyLong_FromLongLong(sample->at),
-                                               .amount = PyLong_FromLongLong(change.amount),
-                                               .live_bytes = PyLong_FromLongLong(change.live_bytes)));
+                PACK(&packer, SERIES_CHANGE_FIELDS, .row = code_of_number(id),
+                     .at = code_of_number(sample->at), .amount = code_of_number(change.amount),
+                     .live_bytes = code_of_number(change.live_bytes));
             }
         }
     }
@@ -112,10 +111,10 @@ export_rows(RowId first_row, bool only_live)
     Exporter exporter = export_begin();
     /* First, since the export's own memory and time are no part of the program's. */
     PyObject *memory = PyBytes_FromStringAndSize((char *)&memory_record, sizeof memory_record);
-    Packer packer = packer_begin(LedgerRow_type);
+    Packer packer = packer_begin(&exporter, LedgerRow_type);
     for (RowId id = Py_MAX(first_row, 1); packer.bytes && id < rows.all.count; id++) {
         if (exported_under(id) == id && (!only_live || has_live_blocks(ROW(id)))) {
-            packer_add(&packer, export_row(&exporter, id));
+            pack_row(&packer, id);
         }
     }
     PyObject *list = packer_end(&packer);

@@ -2,7 +2,7 @@
 #ifndef APROF_READOUT_LEDGER_READOUT_H
 #define APROF_READOUT_LEDGER_READOUT_H
 
-#include "readout/exporter.h"
+#include "readout/packed.h"
 #include "ledger/rows.h"
 
 /* A Readout of the rows from `first_row` on. The ledger must be on. */
@@ -11,7 +11,7 @@ PyObject *export_ledger(RowId first_row);
 /* Only the rows that have live blocks, and no series. */
 PyObject *export_live_rows(void);
 
-PyObject *export_row(Exporter *exporter, RowId id); /* a LedgerRow */
+void pack_row(Packer *packer, RowId id); /* as a LedgerRow */
 
 /* The row of the readout that has this row's blocks. */
 RowId exported_under(RowId id);

@@ -1,16 +1,28 @@
-/* An item is a mask of the fields that differ from the previous item's, then a code for each of those. An
- * even code is twice a number, and an odd one stands for an entry in the list of objects. Masks and codes are
- * written seven bits to a byte, lowest first, with the top bit set if more follow. */
+/* An item is a mask of the fields that differ from the previous item's, then a code for each of those. A
+ * code's lowest two bits say what the rest is. Masks and codes are written seven bits to a byte, lowest
+ * first, with the top bit set if more follow. */
 #include "readout/packed.h"
 #include "base/schema.h"
 
 enum { MAX_CODE_BYTES = 10, SHARED_NUMBERS = 4093 };
+enum { NUMBER, NEGATED_NUMBER, OBJECT_INDEX, RECIPE_OFFSET };
+
+typedef struct {
+    FieldCode function, module, file;
+    Position position;
+} PlaceRecipe;
+
+/* A PlaceRecipe follows it, or else the codes of a stack's places. */
+typedef struct {
+    uint32_t index; /* where the object is kept once it is made */
+    int32_t length; /* of the stack; -1 for a place */
+} Recipe;
 
 typedef struct {
     PyObject ob_base;
     PyTypeObject *item_type;
     Py_ssize_t field_count, item_count;
-    PyObject *bytes, *objects;
+    PyObject *bytes, *recipes, *objects;
 } Packed;
 
 typedef struct {
@@ -50,63 +62,132 @@ read_code(const uint8_t **at)
 /* ---- Packing ---- */
 
 Packer
-packer_begin(PyTypeObject *item_type)
+packer_begin(Exporter *exporter, PyTypeObject *item_type)
 {
-    PyObject *objects = PyList_New(0);
-    return (Packer){
-        .item_type = item_type,
-        .objects = objects,
-        .bytes = objects ? PyByteArray_FromStringAndSize(NULL, 0) : NULL,
-    };
+    Packer packer = {.exporter = exporter, .item_type = item_type, .objects = PyList_New(0)};
+    packer.recipes = packer.objects ? PyByteArray_FromStringAndSize(NULL, 0) : NULL;
+    packer.bytes = packer.recipes ? PyByteArray_FromStringAndSize(NULL, 0) : NULL;
+    return packer;
 }
 
-static bool
-find_code(Packer *packer, PyObject *value, uint64_t *code)
+/* Returns where the bytes go, or NULL. */
+static char *
+extend(Packer *packer, PyObject *array, size_t size)
 {
-    int overflow;
-    long long number = PyLong_CheckExact(value) ? PyLong_AsLongLongAndOverflow(value, &overflow) : -1;
-    *code = number >= 0 ? (uint64_t)number << 1 : map_get(&packer->object_codes, (uint64_t)value);
-    if (number >= 0 || *code) {
-        return true;
+    Py_ssize_t used = packer->bytes ? PyByteArray_GET_SIZE(array) : 0;
+    if (packer->bytes && PyByteArray_Resize(array, used + size) < 0) {
+        Py_CLEAR(packer->bytes);
     }
-    *code = (uint64_t)PyList_GET_SIZE(packer->objects) << 1 | 1;
-    map_put(&packer->object_codes, (uint64_t)value, *code);
-    return PyList_Append(packer->objects, value) == 0;
+    return packer->bytes ? PyByteArray_AS_STRING(array) + used : NULL;
 }
 
-static bool
-pack(Packer *packer, PyObject *item)
+static uint32_t
+add_object(Packer *packer, PyObject *value)
 {
-    ASSERT(Py_TYPE(item) == packer->item_type && Py_SIZE(item) <= MAX_PACKED_FIELDS);
-    uint8_t mask[MAX_CODE_BYTES], codes[MAX_PACKED_FIELDS * MAX_CODE_BYTES], *end = codes;
-    uint64_t changed = 0, code;
-    packer->field_count = Py_SIZE(item);
-    for (Py_ssize_t i = 0; i < packer->field_count; i++) {
-        if (!find_code(packer, PyStructSequence_GET_ITEM(item, i), &code)) {
-            return false;
-        }
-        if (code != packer->previous[i]) {
-            changed |= (uint64_t)1 << i;
-            end = write_code(end, packer->previous[i] = code);
+    if (!value || (packer->bytes && PyList_Append(packer->objects, value) < 0)) {
+        Py_CLEAR(packer->bytes);
+    }
+    return packer->bytes ? PyList_GET_SIZE(packer->objects) - 1 : 0;
+}
+
+FieldCode
+code_of_number(int64_t number)
+{
+    return number < 0 ? -(uint64_t)number << 2 | NEGATED_NUMBER : (uint64_t)number << 2 | NUMBER;
+}
+
+FieldCode
+code_of_object(Packer *packer, PyObject *value)
+{
+    FieldCode code = value ? map_get(&packer->object_codes, (uint64_t)value) : 0;
+    if (!code) {
+        code = (FieldCode)add_object(packer, value) << 2 | OBJECT_INDEX;
+        if (packer->bytes) {
+            map_put(&packer->object_codes, (uint64_t)value, code);
         }
     }
-    Py_ssize_t used = PyByteArray_GET_SIZE(packer->bytes), mask_size = write_code(mask, changed) - mask;
-    if (PyByteArray_Resize(packer->bytes, used + mask_size + (end - codes)) < 0) {
-        return false;
+    Py_XDECREF(value);
+    return code;
+}
+
+FieldCode
+code_of_text(Packer *packer, Text text)
+{
+    return code_of_object(packer, packer->bytes ? export_text(packer->exporter, text) : NULL);
+}
+
+static FieldCode
+add_recipe(Packer *packer, int32_t length, const void *details, size_t size)
+{
+    Recipe recipe = {add_object(packer, Py_None), length};
+    char *at = extend(packer, packer->recipes, sizeof recipe + size);
+    if (!at) {
+        return 0;
     }
-    memcpy(PyByteArray_AS_STRING(packer->bytes) + used, mask, mask_size);
-    memcpy(PyByteArray_AS_STRING(packer->bytes) + used + mask_size, codes, end - codes);
-    packer->item_count++;
-    return true;
+    memcpy(at, &recipe, sizeof recipe);
+    if (details) {
+        memcpy(at + sizeof recipe, details, size);
+    }
+    return (FieldCode)(at - PyByteArray_AS_STRING(packer->recipes)) << 2 | RECIPE_OFFSET;
+}
+
+static Recipe *
+recipe_for(PyObject *recipes, FieldCode code)
+{
+    return (Recipe *)(PyByteArray_AS_STRING(recipes) + (code >> 2));
+}
+
+FieldCode
+code_of_place(Packer *packer, uint32_t id)
+{
+    FieldCode code = map_get(&packer->place_codes, id + 1);
+    if (!code) {
+        const Site *site = site_with_id(id);
+        PlaceRecipe place = {code_of_text(packer, site->function->name),
+                             code_of_text(packer, site->function->module),
+                             code_of_text(packer, site->function->file), position_of(site)};
+        if ((code = add_recipe(packer, -1, &place, sizeof place))) {
+            map_put(&packer->place_codes, id + 1, code);
+        }
+    }
+    return code;
+}
+
+FieldCode
+code_of_stack(Packer *packer, Stack stack)
+{
+    FieldCode code = map_get(&packer->stack_codes, stack + 1);
+    const uint32_t *frames = stack_frames(stack);
+    if (!code && (code = add_recipe(packer, frames[0], NULL, frames[0] * sizeof(FieldCode)))) {
+        map_put(&packer->stack_codes, stack + 1, code);
+        for (uint32_t i = 0; i < frames[0]; i++) {
+            FieldCode place = code_of_place(packer, frames[i + 1]); /* first, since it can move the recipes */
+            ((FieldCode *)(recipe_for(packer->recipes, code) + 1))[i] = place;
+        }
+    }
+    return code;
 }
 
 void
-packer_add(Packer *packer, PyObject *item)
+packer_add(Packer *packer, const FieldCode *codes, size_t count)
 {
-    if (!item || !packer->bytes || !pack(packer, item)) {
-        Py_CLEAR(packer->bytes);
+    ASSERT(count <= MAX_PACKED_FIELDS);
+    uint8_t mask[MAX_CODE_BYTES], written[MAX_PACKED_FIELDS * MAX_CODE_BYTES], *end = written;
+    uint64_t changed = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (codes[i] != packer->previous[i]) {
+            changed |= (uint64_t)1 << i;
+            end = write_code(end, packer->previous[i] = codes[i]);
+        }
     }
-    Py_XDECREF(item);
+    size_t mask_size = write_code(mask, changed) - mask;
+    char *at = extend(packer, packer->bytes, mask_size + (end - written));
+    if (at) {
+        memcpy(at, mask, mask_size);
+        memcpy(at + mask_size, written, end - written);
+        packer->field_count = count;
+        packer->item_count++;
+    }
 }
 
 PyObject *
@@ -118,24 +199,61 @@ packer_end(Packer *packer)
         packed->field_count = packer->field_count;
         packed->item_count = packer->item_count;
         packed->bytes = Py_NewRef(packer->bytes);
+        packed->recipes = Py_NewRef(packer->recipes);
         packed->objects = Py_NewRef(packer->objects);
     }
     Py_CLEAR(packer->bytes);
+    Py_CLEAR(packer->recipes);
     Py_CLEAR(packer->objects);
     map_clear(&packer->object_codes);
+    map_clear(&packer->place_codes);
+    map_clear(&packer->stack_codes);
     return (PyObject *)packed;
 }
 
 /* ---- Unpacking ---- */
 
+static PyObject *value_of(Unpacker *unpacker, FieldCode code);
+
 static PyObject *
-value_of(Unpacker *unpacker, uint64_t code)
+made_from(Unpacker *unpacker, const Recipe *recipe)
 {
-    if (code & 1) {
-        return Py_NewRef(PyList_GET_ITEM(unpacker->packed->objects, code >> 1));
+    if (recipe->length < 0) {
+        const PlaceRecipe *place = (const PlaceRecipe *)(recipe + 1);
+        return place_at(value_of(unpacker, place->function), value_of(unpacker, place->module),
+                        value_of(unpacker, place->file), place->position);
     }
-    long long number = code >> 1;
-    PyObject **shared = &unpacker->numbers[number % SHARED_NUMBERS];
+    /* Untracked from the start, so that a collection cannot show it to anyone half filled. */
+    PyObject *places = untracked(PyTuple_New(recipe->length));
+    for (int32_t i = 0; places && i < recipe->length; i++) {
+        PyObject *place = value_of(unpacker, ((const FieldCode *)(recipe + 1))[i]);
+        PyTuple_SET_ITEM(places, i, place);
+        if (!place) {
+            Py_CLEAR(places);
+        }
+    }
+    return places;
+}
+
+static PyObject *
+value_of(Unpacker *unpacker, FieldCode code)
+{
+    PyObject *objects = unpacker->packed->objects;
+    if ((code & 3) == OBJECT_INDEX) {
+        return Py_NewRef(PyList_GET_ITEM(objects, code >> 2));
+    }
+    if ((code & 3) == RECIPE_OFFSET) {
+        const Recipe *recipe = recipe_for(unpacker->packed->recipes, code);
+        if (PyList_GET_ITEM(objects, recipe->index) == Py_None) {
+            PyObject *made = made_from(unpacker, recipe);
+            if (!made || PyList_SetItem(objects, recipe->index, made) < 0) {
+                return NULL;
+            }
+        }
+        return Py_NewRef(PyList_GET_ITEM(objects, recipe->index));
+    }
+    long long number = (code & 3) == NUMBER ? (long long)(code >> 2) : -(long long)(code >> 2);
+    PyObject **shared = &unpacker->numbers[code / 4 % SHARED_NUMBERS];
     if (!*shared || PyLong_AsLongLong(*shared) != number) {
         Py_XSETREF(*shared, PyLong_FromLongLong(number));
     }
@@ -146,8 +264,9 @@ static PyObject *
 unpacker_next(Unpacker *unpacker)
 {
     Packed *packed = unpacker->packed;
-    /* The struct comes first, because making it can start a collection, and so run any code. */
-    PyObject *item = PyStructSequence_New(packed->item_type);
+    /* Making an object can start a collection, and so run any code. That must not find the struct half
+     * filled. */
+    PyObject *item = untracked(PyStructSequence_New(packed->item_type));
     if (!item || unpacker->offset == PyByteArray_GET_SIZE(packed->bytes)) {
         Py_XDECREF(item);
         return NULL;
@@ -198,6 +317,7 @@ static void
 packed_dealloc(Packed *packed)
 {
     Py_DECREF(packed->bytes);
+    Py_DECREF(packed->recipes);
     Py_DECREF(packed->objects);
     free_instance(packed);
 }
