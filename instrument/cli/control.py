@@ -31,7 +31,7 @@ def _deliver(tree: ProcessTree, replies: Replies, values: Values) -> None:
     deliver(tree.profile_of(replies), options.view_of(values), values["output"], sys.stdout)
 
 
-@click.command(params=[*options.scope_options(), *options.recording_options()])
+@click.command(cls=GroupedCommand, params=[*options.scope_options(), *options.recording_options()])
 @pid_argument
 def start(**values: Any) -> None:
     """Switch counting on in a process, its workers, and those that it starts later."""
@@ -65,7 +65,7 @@ def status(pid: int) -> None:
     _show_states(tree := ProcessTree(pid), tree.tell("status"))
 
 
-@click.command(params=[options.output_option(), *options.view_options()])
+@click.command(cls=GroupedCommand, params=[options.output_option(), *options.view_options()])
 @pid_argument
 def dump(**values: Any) -> None:
     """Fetch what has been counted, also by workers that have exited, and leave the process as it is."""
@@ -82,10 +82,11 @@ _OTHER_REPORTS = ("live", "peak", "tree", "leaks", "gc", "imports")
 
 
 @click.command(
+    cls=GroupedCommand,
     params=[
         options.output_option(),
         *(one for one in options.view_options() if one.name not in _OTHER_REPORTS),
-    ]
+    ],
 )
 @pid_argument
 def heap(**values: Any) -> None:

@@ -25,6 +25,7 @@ from ..runtime.model.caveats import caveats, is_incomplete
 from ..runtime.model.notes import INCOMPLETE_PREFIX
 from ..runtime.model.profile import Profile
 from . import options
+from .help import GroupedCommand
 from .options import flag, option
 
 
@@ -42,11 +43,12 @@ def _load(paths: tuple[str, ...]) -> Profile:
 
 
 @click.command(
+    cls=GroupedCommand,
     params=[
         options.output_option("Write to FILE."),
         *options.view_options(),
         flag("--timeline", "Show totals over time."),
-    ]
+    ],
 )
 @click.argument("files", nargs=-1, required=True)
 def report(files: tuple[str, ...], output: str | None, **values: Any) -> None:
@@ -69,7 +71,7 @@ def _is_same_file(left: str, right: str) -> bool:
     return os.path.exists(left) and os.path.exists(right) and os.path.samefile(left, right)
 
 
-@click.command(params=[flag("--no-source", "Keep source text out of the result.")])
+@click.command(cls=GroupedCommand, params=[flag("--no-source", "Keep source text out of the result.")])
 @click.argument("files", nargs=-1, required=True)
 @click.option("-o", "--output", required=True, metavar="FILE", help="Where to save the sum.")
 def merge(files: tuple[str, ...], output: str, no_source: bool) -> None:
@@ -105,6 +107,7 @@ def _show_difference(difference: Difference | HeapDifference, view: View, path: 
 
 
 @click.command(
+    cls=GroupedCommand,
     params=[
         option(
             "--fail-over",
@@ -117,7 +120,7 @@ def _show_difference(difference: Difference | HeapDifference, view: View, path: 
         flag("--no-source", "Keep source text out of the output."),
         flag("--holders", "Compare who holds the heap. This is the default for two heaps."),
         *options.selection_options(),
-    ]
+    ],
 )
 @click.argument("old")
 @click.argument("new")
@@ -158,7 +161,7 @@ def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **
             sys.exit(1)
 
 
-@click.command(params=[*options.selection_options()])
+@click.command(cls=GroupedCommand, params=[*options.selection_options()])
 @click.argument("file")
 @click.argument("sources", nargs=-1)
 def annotate(file: str, sources: tuple[str, ...], **values: Any) -> None:

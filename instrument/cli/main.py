@@ -31,9 +31,19 @@ def _is_program(arguments: list[str]) -> bool:
     )
 
 
+def _command(module: str, name: str) -> click.Command:
+    command: click.Command = getattr(import_module(f".{module}", __package__), name)
+    return command
+
+
 def dispatch() -> Callable[[], None] | None:
     """Runs the command. If that is to launch a program, returns what does so."""
     arguments = sys.argv[1:]
+    if instruction := os.environ.get("_APROF_COMPLETE"):
+        from .completion import complete
+
+        commands = {name: _command(module, name) for module, names in _COMMANDS.items() for name in names}
+        sys.exit(complete(instruction, _command("run", "run"), commands))
     if arguments == ["--version"]:
         from importlib.metadata import version
 
@@ -44,7 +54,7 @@ def dispatch() -> Callable[[], None] | None:
         if arguments and arguments[0] in names and not _is_program(arguments):
             module, name, title = candidate, arguments[0], f"aprof {arguments.pop(0)}"
             break
-    command: click.Command = getattr(import_module(f".{module}", __package__), name)
+    command = _command(module, name)
     try:
         with checked_streams():
             context = command.make_context(title, arguments, help_option_names=["-h", "--help"])

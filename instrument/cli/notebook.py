@@ -27,8 +27,9 @@ from ..runtime.errors import AprofError, OptionError, hide_own_frames
 from ..runtime.model.measurement import Measurement
 from ..runtime.model.profile import Profile
 from . import options
+from .help import GroupedCommand
 
-_ARGUMENTS = click.Command(
+_ARGUMENTS = GroupedCommand(
     "%%aprof",
     params=[
         options.output_option("Write to FILE."),

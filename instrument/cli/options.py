@@ -32,6 +32,16 @@ class Checked(click.ParamType):  # type: ignore[type-arg,unused-ignore]
         except OptionError as error:
             self.fail(str(error), param, ctx)
 
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
+        like = (
+            click.Choice(_GROUPINGS)
+            if self._check is _grouping
+            else click.Path()
+            if self.name == "file"
+            else click.STRING
+        )
+        return like.shell_complete(ctx, param, incomplete)
+
     def split_envvar_value(self, rv: str) -> list[str]:
         return [item.strip() for item in rv.split(",") if item.strip()]
 

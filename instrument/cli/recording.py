@@ -93,6 +93,7 @@ def _record_repeatedly(values: Values, request: Message) -> None:
 
 
 @click.command(
+    cls=GroupedCommand,
     params=[
         option(
             "--seconds",
@@ -109,7 +110,7 @@ def _record_repeatedly(values: Values, request: Message) -> None:
         *options.scope_options(),
         *options.recording_options(),
         *options.view_options(),
-    ]
+    ],
 )
 @pid_argument
 def record(**values: Any) -> None:
@@ -131,13 +132,14 @@ def record(**values: Any) -> None:
 
 
 @click.command(
+    cls=GroupedCommand,
     params=[
         option("--interval", type=options.SECONDS, default=1, help="Seconds between updates."),
         option("--seconds", type=options.SECONDS, default=MAX_SECONDS, help="Stop after this long."),
         *options.scope_options(),
         options.native_option(),
         *options.selection_options(),
-    ]
+    ],
 )
 @pid_argument
 def top(interval: float, seconds: float, **values: Any) -> None:
@@ -153,6 +155,7 @@ def top(interval: float, seconds: float, **values: Any) -> None:
 
 
 @click.command(
+    cls=GroupedCommand,
     params=[
         option(
             "--host", default="127.0.0.1", metavar="ADDRESS", help="Where to listen; loopback by default."
@@ -178,7 +181,7 @@ def top(interval: float, seconds: float, **values: Any) -> None:
         options.native_option(),
         options.stack_option(default=16),
         options.flag("--imports", "Expand what imports allocated."),
-    ]
+    ],
 )
 @pid_argument
 def serve(host: str, port: int, **values: Any) -> None:

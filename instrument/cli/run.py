@@ -17,6 +17,7 @@ from ..runtime.counting import annotators, recording
 from ..runtime.counting.recording import DEFAULT_INTERVAL_MS
 from ..runtime.errors import OptionError, warn
 from . import options
+from .help import GroupedCommand
 from .options import Values, flag, option
 from .settings import project_settings
 
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 Launcher = Callable[[], None]
 
 
-class ProgramCommand(click.Command):
+class ProgramCommand(GroupedCommand):
     """As with `python`, options end at the script, `-m` or `-c`. The rest is the program's."""
 
     def __init__(
