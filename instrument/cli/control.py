@@ -10,6 +10,7 @@ from ..output import deliver
 from ..runtime.control.channel import Message
 from ..runtime.errors import ControlError, warn
 from . import options, remote
+from .help import GroupedCommand
 from .options import Values
 from .remote import pid_argument
 

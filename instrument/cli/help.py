@@ -16,7 +16,8 @@ _FEW_OPTIONS = 10
 
 class GroupedCommand(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        records = {one.name: record for one in self.get_params(ctx) if (record := one.get_help_record(ctx))}
+        options = (one for one in self.get_params(ctx) if isinstance(one, click.Option))
+        records = {one.name: record for one in options if (record := one.get_help_record(ctx))}
         if len(records) <= _FEW_OPTIONS:
             super().format_options(ctx, formatter)
             return

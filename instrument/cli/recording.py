@@ -19,6 +19,7 @@ from ..runtime.errors import AprofError, ControlError, OptionError, warn
 from ..runtime.model.profile import Profile
 from ..runtime.processes import Process
 from . import options, remote
+from .help import GroupedCommand
 from .options import Values, option
 from .remote import pid_argument, show_progress
 from .stopping import Stopping
