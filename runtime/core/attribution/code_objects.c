@@ -34,7 +34,7 @@ code_of(Frame *frame)
     ASSERT(users > 0);
     PyCodeObject *object = frame_code(frame);
     Code *code = object ? (Code *)map_get(&codes, (uint64_t)object) : NULL;
-    if (code || !object || memory_exhausted) {
+    if (code || !object || memory_exhausted || frame_is_dying(frame)) {
         return code;
     }
     /* This can run inside an allocator hook. It is safe there because it allocates only a bytes object,

@@ -399,6 +399,18 @@ frame_function(Frame *frame)
     return function && PyFunction_Check(function) ? (PyFunctionObject *)function : NULL;
 }
 
+/* Python 3.11.0 leaves a frame on the stack while it lets go of its function, and then of its code. */
+static inline bool
+frame_is_dying(Frame *frame)
+{
+#if PY_VERSION_HEX < 0x030C0000
+    return !Py_REFCNT(frame->f_code) || (frame->f_func && !Py_REFCNT(frame->f_func));
+#else
+    (void)frame;
+    return false;
+#endif
+}
+
 /* A local variable's value, borrowed, or NULL. */
 static inline PyObject *
 frame_local(Frame *frame, int index)
