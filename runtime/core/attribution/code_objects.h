@@ -24,7 +24,7 @@ typedef struct {
 void codes_retain(void);
 void codes_release(void);
 
-Code *code_of(Frame *frame);       /* NULL if the frame has no code of its own, or memory has run out */
+Code *code_of(Frame *frame);       /* NULL if the frame has no code or is dying, or memory has run out */
 Code *code_find(PyObject *object); /* NULL if code_of() has not met it */
 void codes_forget(void);           /* closes every probe, and drops verdicts and cached contexts */
 

@@ -403,11 +403,11 @@ frame_function(Frame *frame)
 static inline bool
 frame_is_dying(Frame *frame)
 {
-#if PY_VERSION_HEX < 0x030C0000
-    return !Py_REFCNT(frame->f_code) || (frame->f_func && !Py_REFCNT(frame->f_func));
-#else
+#if PY312
     (void)frame;
     return false;
+#else
+    return !Py_REFCNT(frame->f_code) || (frame->f_func && !Py_REFCNT(frame->f_func));
 #endif
 }
 
