@@ -14,7 +14,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/conformance"))
 import real_suites
 
-ROUNDS = 5
+ROUNDS = 3
 BASELINE = "--aprof-baseline=aprof.json"
 MODES = {"plain": [], "plain again": [], "--aprof": ["--aprof"], "a baseline's check": [BASELINE]}
 

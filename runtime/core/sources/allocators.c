@@ -137,8 +137,7 @@ object_malloc(void *Py_UNUSED(state), size_t size)
     const Prediction *prediction =
         prediction_in(predictions_at(frame_instruction(frame), size), frame_instruction(frame), size);
     if (!prediction) {
-        return detail.any ? object_malloc_detailed(size, frame)
-                                 : object_malloc_for_caller(size, frame);
+        return detail.any ? object_malloc_detailed(size, frame) : object_malloc_for_caller(size, frame);
     }
     return LIKELY(commit_pending_fast()) ? allocate_predicted(prediction, size) : object_malloc_general(size);
 }
