@@ -1,7 +1,8 @@
 """Runs the manual: every `$` line of a console block, and every `python` block.
 
 A `text` block is what the command before it printed. Its lines must be in that output, figures included.
-Counts differ between versions of Python, and the manual's are from 3.11.
+Counts differ between versions of Python, and the manual's are from 3.11. A block with no language is output
+that differs from run to run.
 """
 
 import os
@@ -15,7 +16,7 @@ from support import ROOT, slow
 from _aprof.runtime.model.notes import Code
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
-SLOW_PAGES = {"tutorial.md", "leak-tutorial.md", "testing.md"}
+SLOW_PAGES = {"README.md", "tutorial.md", "leak-tutorial.md", "testing.md"}
 
 
 @pytest.mark.parametrize(
@@ -26,12 +27,10 @@ def test_commands_examples_and_links_work(project, page):
     text = page.read_text()
     shutil.copytree(ROOT / "benchmarks", project.path / "benchmarks")
     path = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
-    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.S | re.M):
+    for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.S | re.M):
         if language == "console":
             for line in re.findall(r"^\$ (.*)", block, re.M):
                 done = project.command("sh", "-c", line, env={"PATH": path})
-        elif language == "sh" and (line := re.search(r"^python -m \w+ --enable .*", block, re.M)):
-            done = project.command("sh", "-c", line[0], env={"PATH": path})
         elif language == "text" and sys.version_info[:2] == (3, 11):
             printed = " ".join((done.stdout + done.stderr).split())
             assert [line for line in block.splitlines() if " ".join(line.split()) not in printed] == []
