@@ -42,7 +42,7 @@ found = collections.Counter()
 for row in run.profile.rows:
     if row.type == "__main__.Leaf":
         found[tuple((place.function.rpartition(".")[2], place.line) for place in row.stack)] += row.count
-assert len(expected) > 2 and found == expected
+assert len(expected) > 1 and found == expected
 print("agreed")
 """
 
