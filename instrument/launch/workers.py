@@ -206,7 +206,7 @@ def join_parent() -> None:
     spare_thread()
     process.prepare_for_launch(inheritance.scope, Scope(), inheritance.recording, inheritance.native_in_api)
     run = CountingRun(inheritance)
-    run.follower.join(Plan.FORK_SERVER if command.is_fork_server else Plan.SPAWNED)
+    run.follower.join(Plan.FORK_SERVER if command.is_fork_server else Plan.SPAWNED, inheritance.enable)
     if inheritance.control:
         server.open()
     if inheritance.enable:

@@ -62,14 +62,14 @@ class Follower:
         if self._run.interval:
             background.every(self._run.interval, self._save_progress)
 
-    def join(self, plan: Plan) -> None:
+    def join(self, plan: Plan, will_count: bool = False) -> None:
         self._is_leader, self._is_done = False, False
         self._name = self._spool.new_name(os.getpid())
         # The journal first: a pool may end a fork at once, and half a journal would look like lost counts.
         if self._run.has_journal:
             self._journals = Journals(lambda: self._name, self._point_to_spool)
             self._server.switch.keep_journals(self._journals)
-        self._name = self._spool.announce(self._leader, plan, self._run.has_journal, self._name)
+        self._name = self._spool.announce(self._leader, plan, self._run.has_journal, self._name, will_count)
         if not self._name and not self._leader.is_running:  # no profile is left to say so in
             warn(f"process {os.getpid()} is not counted: it began after the program had ended.")
         if self._name and (self._run.walks_heap or not self._run.has_journal):

@@ -108,13 +108,19 @@ class Spool(SpoolReader):
         share(path, json.dumps(facts).encode())
 
     def announce(
-        self, leader: Process, plan: Plan, has_journal: bool = False, name: str | None = None
+        self,
+        leader: Process,
+        plan: Plan,
+        has_journal: bool = False,
+        name: str | None = None,
+        will_count: bool = False,
     ) -> str | None:
         """Says that this process exists. Returns its name in the spool."""
         name = name or self.new_name(os.getpid())
         facts = {
             **Process.of(os.getpid())._asdict(),
             "plan": plan,
+            "will_count": will_count,
             "at": time.monotonic_ns(),
             "at_ns": time.time_ns(),
             "command": str(Command(tuple(sys.orig_argv))),

@@ -143,7 +143,8 @@ class Census:
                 profile = profile if "aprof" in self._contents[name] else self._with_sources(profile)
                 total.add(without_peak(profile) if name in apart else profile)
                 is_alone = False
-                may_idle = facts["plan"] in (Plan.FORK_SERVER, Plan.FIRST)
+                # One that was about to count, and never did, was ended before it ran any of the program.
+                may_idle = facts["plan"] in (Plan.FORK_SERVER, Plan.FIRST) or facts.get("will_count")
                 idle += [] if profile.started_ns or may_idle or problem else [str(facts["pid"])]
         summed = own if is_alone else total.profile()
         notes += self._uncounted(running)
