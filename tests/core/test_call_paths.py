@@ -52,3 +52,18 @@ def test_stacks_are_pythons_own(project, depth, deepest):
     project.write("library.py", LIBRARY)
     project.write("app.py", PROGRAM)
     assert project.python("app.py", depth, deepest).stdout == "agreed\n"
+
+
+def test_every_pair_of_callers_has_its_own_row(project):
+    """Sites and instructions have neighbouring addresses, which a weak hash of the two would confuse."""
+    inner = "def inner(is_brief):\n    if is_brief: return set()\n" + "    leaf()\n" * 100
+    outer = "def outer(is_brief):\n" + "    inner(is_brief)\n" * 100
+    project.write(
+        "app.py",
+        f"import aprof\nclass Leaf: __slots__ = ()\ndef leaf(): Leaf()\n{inner}{outer}"
+        # The brief call has the core describe outer's sites one straight after another.
+        "with aprof.profiling(stack_depth=3) as run: outer(True); outer(False)\n"
+        "counts = [row.count for row in run.profile.rows if row.type == '__main__.Leaf']\n"
+        "print(len(counts), set(counts))",
+    )
+    assert project.python("app.py").stdout == "10000 {1}\n"

@@ -100,7 +100,7 @@ hash_of_run(uint32_t last, uint32_t count)
 {
     for (; UNLIKELY(path.power_count <= count); path.power_count++) {
         path.powers[path.power_count] =
-            path.power_count ? sequence_append(path.powers[path.power_count - 1], 0) : 1;
+            path.power_count ? sequence_next_power(path.powers[path.power_count - 1]) : 1;
     }
     return sequence_without_start(path.shown[last].hash, path.shown[last - count].hash, path.powers[count]);
 }
