@@ -394,7 +394,7 @@ describe_journal(PyObject *Py_UNUSED(module), PyObject *arguments)
     }
     journal_note_window(mark);
     if (journal) {
-        journal->memory = memory_record;
+        journal->memory = memory_record_copy();
     }
     Py_RETURN_NONE;
 }

@@ -1,6 +1,7 @@
 #include "native/resident.h"
 #include "native/accounts.h"
 #include "native/footprint.h"
+#include "native/lock.h"
 #include "native/statm.h"
 #include "ledger/journal.h"
 #include "base/clock.h"
@@ -72,6 +73,15 @@ note_point(int64_t resident, int64_t meanwhile)
         record->points[record->point_count++] = meanwhile;
     }
     record->points[index] = Py_MAX(record->points[index], resident);
+}
+
+MemoryRecord
+memory_record_copy(void)
+{
+    native_lock();
+    MemoryRecord copy = memory_record;
+    native_unlock();
+    return copy;
 }
 
 void

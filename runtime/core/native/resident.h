@@ -10,6 +10,9 @@
 
 EXTERN MemoryRecord memory_record;
 
+/* The watcher writes to the record without the GIL. Call this without the native lock, which it takes. */
+MemoryRecord memory_record_copy(void);
+
 void resident_note_reading(int64_t resident); /* for the timeline alone; it needs no GIL */
 
 void resident_begin(void);

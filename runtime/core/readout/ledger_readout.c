@@ -110,7 +110,7 @@ export_rows(RowId first_row, bool only_live)
     bool missed_native = is_counting_native && !slots_are_intact();
     Exporter exporter = export_begin();
     /* First, since the export's own memory and time are no part of the program's. */
-    PyObject *memory = PyBytes_FromStringAndSize((char *)&memory_record, sizeof memory_record);
+    MemoryRecord memory = memory_record_copy();
     Packer packer = packer_begin(&exporter, LedgerRow_type);
     for (RowId id = Py_MAX(first_row, 1); packer.bytes && id < rows.all.count; id++) {
         if (exported_under(id) == id && (!only_live || has_live_blocks(ROW(id)))) {
@@ -131,7 +131,8 @@ export_rows(RowId first_row, bool only_live)
         .heap = export_series(&heap_series, first_in_series),
         .heap_step = PyLong_FromLongLong(heap_series.step), .pauses = export_pauses(),
         .unknown_resizes = PyLong_FromLongLong(ledger.unknown_resizes),
-        .unknown_resize_bytes = PyLong_FromLongLong(ledger.unknown_resize_bytes), .memory = memory,
+        .unknown_resize_bytes = PyLong_FromLongLong(ledger.unknown_resize_bytes),
+        .memory = PyBytes_FromStringAndSize((char *)&memory, sizeof memory),
         .missed_native = PyBool_FromLong(missed_native), .displaced = PyBool_FromLong(hooks_were_displaced),
         .exhausted = PyBool_FromLong(memory_exhausted));
     export_end(&exporter);
