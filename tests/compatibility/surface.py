@@ -102,6 +102,10 @@ def keys_in(value, path=""):
     return {found for item in value for found in keys_in(item, path)} if isinstance(value, list) else set()
 
 
+#: Whether the samples' program has either goes by the Python. A child that is not counted always gets a note.
+WITH_NOTES_AND_CALLEES = "import subprocess, sys; subprocess.run([sys.executable, '-c', ''])"
+
+
 def json_keys():
     found = {}
     with tempfile.TemporaryDirectory() as directory:
@@ -112,8 +116,10 @@ def json_keys():
         }
         for kind, words in recordings.items():
             path = Path(directory, kind)
-            aprof(*words, "-o", path, SAMPLES / "program.py")
-            keys = keys_in(json.loads(aprof("report", path, "--format", "json")))
+            keys = set()
+            for program in (["-c", WITH_NOTES_AND_CALLEES], [SAMPLES / "program.py"]):
+                aprof(*words, "-o", path, *program)
+                keys |= keys_in(json.loads(aprof("report", path, "--format", "json")))
             # Whether a sample lands in a callee is chance. The other kinds show a caller's keys.
             found[kind] = sorted(
                 key
@@ -121,10 +127,10 @@ def json_keys():
                 if kind != "samples" or not key.startswith(("rows.stack.", "rows.labels."))
             )
             found[f"{kind} as csv"] = aprof("report", path, "--format", "csv").partition("\n")[0].split(",")
-        aprof("--enable", "-o", empty := Path(directory, "empty"), "-c", "pass")
-        found["diff"] = sorted(
-            keys_in(json.loads(aprof("diff", empty, Path(directory, "allocations"), "--format", "json")))
-        )
+        aprof("--enable", "-o", other := Path(directory, "other"), "-c", WITH_NOTES_AND_CALLEES)
+        pair = other, Path(directory, "allocations")
+        differences = [json.loads(aprof("diff", *sides, "--format", "json")) for sides in (pair, pair[::-1])]
+        found["diff"] = sorted(keys_in(differences))
     return found
 
 

@@ -106,11 +106,13 @@ def test_a_small_leak_ranks_first_and_churn_and_caches_are_not_flagged(project):
     assert "takes 4 full collections" in project.report("--leaks")
 
 
-def test_collections_match_gc_stats_and_name_their_sites():
-    def cycle():
-        made = {}
-        made[0] = made
+def cycle():
+    """Not inside its test, whose own code may be left without probes. See zeros()."""
+    made = {}
+    made[0] = made
 
+
+def test_collections_match_gc_stats_and_name_their_sites():
     gc.collect()
     with profiling() as run:
         before = sum(generation["collections"] for generation in gc.get_stats())
