@@ -33,14 +33,9 @@ class Checked(click.ParamType):  # type: ignore[type-arg,unused-ignore]
             self.fail(str(error), param, ctx)
 
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
-        like = (
-            click.Choice(_GROUPINGS)
-            if self._check is _grouping
-            else click.Path()
-            if self.name == "file"
-            else click.STRING
-        )
-        return like.shell_complete(ctx, param, incomplete)
+        if self._check is _grouping:
+            return click.Choice(_GROUPINGS).shell_complete(ctx, param, incomplete)
+        return click.Path().shell_complete(ctx, param, incomplete) if self.name == "file" else []
 
     def split_envvar_value(self, rv: str) -> list[str]:
         return [item.strip() for item in rv.split(",") if item.strip()]

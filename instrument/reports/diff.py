@@ -21,6 +21,7 @@ from .headings import title, write_filters
 from .page import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Cell, Line, Page, Size, amount
 from .request_diff import RequestDifference, Site, growth_percent
 from .requests import noun
+from .selection import has_walks
 from .view import View
 from .words import MAX_EXPRESSION, more_line, types_text
 
@@ -73,8 +74,7 @@ def total_line(name: str, old: Any, new: Any, show: Callable[[Any], Cell] = "{:,
 
 def _how_recorded(profile: Profile) -> tuple[object, ...]:
     """All that changes a run's time, besides the program."""
-    walks = any(heap.is_watched for heap in profile.heaps)
-    details = profile.stack_depth, bool(profile.timeline_step_ns), bool(profile.heap_step), walks
+    details = profile.stack_depth, bool(profile.timeline_step_ns), bool(profile.heap_step), has_walks(profile)
     return profile.python, profile.host, profile.processes, counts_native(profile), details
 
 

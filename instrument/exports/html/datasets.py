@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
+from itertools import accumulate
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -133,12 +134,9 @@ class Dataset:
 def _series(profile: Profile, rows: Sequence[Row], count: int, end: int) -> dict[str, list[int]]:
     """Row n has the points from `start[n]` up to `start[n + 1]`."""
     points = [point for row in rows for point in row.timeline]
-    starts = [0]
-    for row in rows:
-        starts.append(starts[-1] + len(row.timeline))
     step = cache(lambda at: bucket_of(profile, at, count, end))
     return {
-        "start": starts,
+        "start": list(accumulate((len(row.timeline) for row in rows), initial=0)),
         "step": [step(point[0]) for point in points],
         "allocated": [point[1] for point in points],
         "live": [point[2] for point in points],

@@ -10,7 +10,7 @@
 /* Makes one object for each text, site and stack, however many rows use it. The collector is off from
  * export_begin() to export_end(), so that no finalizer can run and change what a loop is reading. */
 typedef struct {
-    PyObject **texts, **places; /* NULL if memory has run out; the objects are then not shared */
+    PyObject **texts, **places; /* NULL if unused, or memory has run out; objects are then not shared */
     uint32_t text_count, place_count;
     Map stacks;
     int collector_was_enabled;
