@@ -10,6 +10,7 @@ from .launch import preparation
 from .launch.process import api_counts_native, server, switch
 from .runtime import marker
 from .runtime._core import profiled, uninterrupted, unprofiled
+from .runtime.control.background import background
 from .runtime.counting import recording
 from .runtime.counting.annotators import Annotator
 from .runtime.counting.measurements import Run
@@ -159,7 +160,7 @@ def measure(function: Callable[..., object], /, *arguments: object, **keywords: 
 @unprofiled
 def aprof_listen() -> None:
     """Opens the control channel, for this process and those that it forks. A failure is only a warning."""
-    with server.unanswered():
+    with background.paused():  # until it knows what is on, or a client could begin the same session twice
         was_open = server.is_open
         server.open()
         if not was_open:

@@ -14,7 +14,9 @@ TYPE_CHECKING = False  # importing `typing` here could load a program's module o
 if TYPE_CHECKING:
     from typing import Any
 
-NAMES = frozenset({"_socket", "fcntl", "gc", "io", "json", "marshal", "os", "select", "time", "zlib"})
+NAMES = frozenset({
+    "_socket", "_thread", "fcntl", "gc", "io", "json", "marshal", "os", "select", "time", "zlib",
+})  # fmt: skip
 #: Their functions call each other through their globals, so the stand-ins need functions of their own.
 _RUN_AGAIN = ("os", "posixpath", "genericpath")
 
@@ -52,13 +54,17 @@ def _run_again(name: str) -> "Any":
     return _stand_ins[name]
 
 
-def _original(name: str, shared: object) -> "Any":
+def _original(name: str, shared: "Any") -> "Any":
     """Made afresh where that is possible, since a mock may be in place already."""
     if name == "os" and sys.platform == "linux" and _imp.is_frozen(name):
         return _run_again(name)
     if name == "time" and (spec := BuiltinImporter.find_spec(name)):
         shared = BuiltinImporter.create_module(spec)
-        BuiltinImporter.exec_module(shared)  # type: ignore[arg-type]
+        BuiltinImporter.exec_module(shared)
+    if name == "json":  # some programs put another library's functions there for good
+        spec, shared = shared.__spec__, type(sys)(name)
+        shared.__package__ = name
+        exec(spec.loader.get_code(name), vars(shared))
     return _copy(shared)
 
 

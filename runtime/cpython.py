@@ -4,7 +4,7 @@ The C core's counterpart is core/cpython/compat.h. setup.py runs this file alone
 """
 
 import sys
-from typing import Any
+from types import ModuleType
 
 _VERSION = sys.version_info[:2]
 
@@ -38,7 +38,7 @@ UNCLOSED_RECYCLING = (
 )
 
 
-def register_command_source(linecache: Any, code: object, text: str) -> None:
+def register_command_source(linecache: ModuleType, code: object, text: str) -> None:
     """Does for `-c` what Python does. Early 3.13 keyed the text by file name, later ones by code object."""
     by_name = not hasattr(linecache, "_interactive_cache")
     linecache._register_code("<string>" if by_name else code, text, "<string>")

@@ -5,7 +5,10 @@ import errno
 import io
 import os
 import sys
-from typing import Any
+
+TYPE_CHECKING = False  # without importing `typing`
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
 
 #: Programs get the lowest free number, and count on that. The profiler's start this far below the limit.
 _ROOM = 48
@@ -93,7 +96,7 @@ class _Writer(io.RawIOBase):
     def writable(self) -> bool:
         return True
 
-    def write(self, data: Any) -> int:
+    def write(self, data: "ReadableBuffer") -> int:
         return os.write(self.fileno(), data)
 
     def fileno(self) -> int:

@@ -1,15 +1,20 @@
 """Whether there is a C core, and the parts of it that code which only reads profiles can do without."""
 
+from __future__ import annotations
+
 import os
 import sys
-from collections.abc import Callable
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeVar
 
 from .cpython import unsupported_interpreter
 from .errors import AprofError
 
-_F = TypeVar("_F", bound=Callable[..., Any])
+TYPE_CHECKING = False  # without importing `typing`
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from contextvars import ContextVar
+    from typing import Any, TypeVar
+
+    _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def _load_core() -> str | None:

@@ -2,8 +2,8 @@
 
 import os
 import time
+from collections import namedtuple
 from collections.abc import Iterator
-from typing import NamedTuple
 
 _MAX_ANCESTORS = 8
 
@@ -17,7 +17,8 @@ def _status(pid: int) -> list[bytes]:
         return []
 
 
-class Process(NamedTuple):
+class Process(namedtuple("Process", "pid started")):  # `typing` would slow every start with APROF_CONTROL=1
+    __slots__ = ()
     pid: int
     #: In clock ticks since boot. It tells a process from a later one that got the same PID.
     started: int

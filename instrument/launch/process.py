@@ -9,8 +9,8 @@ from ..runtime.counting.switch import Switch
 from . import preparation
 
 switch = Switch(preparation)
-server = Server(switch)
 lifecycle.at(lifecycle.InChild.RELEASE_LOCK, isolation.forget_other_threads)
+server = Server(switch)
 
 
 _api_counts_native = False

@@ -8,6 +8,10 @@ from .. import shadowing
 from ..runtime import optional_core
 from ..runtime.errors import AprofError, warn
 
+TYPE_CHECKING = False  # without importing `typing`
+if TYPE_CHECKING:
+    from ..runtime.control.server import Server
+
 _TRUE = ("1", "true", "t", "yes", "y", "on")
 _has_started = False
 
@@ -61,14 +65,39 @@ def _start(obey_variables: Callable[[], None]) -> None:
     if not wants_control and not has_parent:
         return
     if wants_control and optional_core.IS_MISMATCHED:
-        from . import process
-
-        process.server.open()
+        _load_server().open()
     optional_core.require()
+    from ..runtime.control.background import background
+
+    # Clients wait while a worker finds out what is on, or they could begin the same session twice.
+    with background.paused():
+        if has_parent or _has_other_variables() or not _stand_by():
+            _take_part(wants_control, has_parent, obey_variables)
+
+
+def _has_other_variables() -> bool:
+    return any(name.startswith("APROF_") and name != "APROF_CONTROL" for name in os.environ)
+
+
+def _load_server() -> "Server":
     from . import process
 
-    with process.server.unanswered():
-        _take_part(wants_control, has_parent, obey_variables)
+    return process.server
+
+
+def _stand_by() -> bool:
+    """Opens the channel with as little of aprof as that takes. Returns False if the rest is needed now."""
+    from ..runtime.control import addresses
+    from ..runtime.control.listener import listener
+    from ..runtime.control.standby import Standby
+
+    Standby(_load_server)
+    listener.opt_in()
+    if _is_aprof_itself() or not addresses.has_keeper():
+        return True
+    from ..runtime.control.membership import Membership
+
+    return not Membership().what_is_on()
 
 
 def _take_part(wants_control: bool, has_parent: bool, obey_variables: Callable[[], None]) -> None:
@@ -81,9 +110,7 @@ def _take_part(wants_control: bool, has_parent: bool, obey_variables: Callable[[
 
         workers.join_parent()
     if process.server.is_open and not _is_aprof_itself():
-        if not has_parent and any(
-            name.startswith("APROF_") and name != "APROF_CONTROL" for name in os.environ
-        ):
+        if not has_parent and _has_other_variables():
             try:
                 obey_variables()
             except (AprofError, OSError) as error:

@@ -8,18 +8,21 @@ a caller goes by what the kernel says of the other end.
 import _socket
 import contextlib
 import os
-import re
-import struct
 import sys
 import time
 from collections.abc import Callable, Iterator
 
+from ..descriptors import Descriptor
 from ..errors import ControlError
-from ..processes import own_pid_of
+from ..processes import ancestors, own_pid_of
 
 Socket = _socket.socket
 _MAX_NAMES = 64
 _BUSY_SECONDS = 1.0
+#: How long a process waits, for the program to finish closing descriptors, before it listens again.
+REOPEN_SECONDS = 0.1
+#: In the flags of /proc/net/unix.
+_LISTENING = b"00010000"
 
 
 def address_of(pid: int) -> str:
@@ -33,9 +36,20 @@ def new_socket() -> Socket:
     return Socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
 
 
+@contextlib.contextmanager
+def socket_of(descriptor: Descriptor, timeout: float = 0) -> Iterator[Socket]:
+    """A socket object closes its number when it is freed, so none is kept."""
+    borrowed = Socket(_socket.AF_UNIX, _socket.SOCK_STREAM | _socket.SOCK_NONBLOCK, 0, descriptor.fileno())
+    try:
+        borrowed.settimeout(timeout)
+        yield borrowed
+    finally:
+        borrowed.detach()
+
+
 def peer_of(connection: Socket) -> tuple[int, int]:
     """The PID and user at the other end, as the kernel knows them. The PID is 0 if it is out of sight."""
-    pid, user, _ = struct.unpack("iII", connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12))
+    pid, user, _ = memoryview(connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)).cast("I")
     return pid, user
 
 
@@ -52,13 +66,16 @@ def listed_addresses(pid: int) -> list[str]:
     """Those in the process's network namespace that may be its own."""
     try:
         with open(f"/proc/{pid}/net/unix", "rb") as stream:
-            pattern = rb" 00010000 \S+ \S+ +(\d+) @(aprof/%d(?:/[0-9a-f]{16})?)\n" % own_pid_of(pid)
-            names = {
-                f"socket:[{int(inode)}]": "\0" + name.decode()
-                for inode, name in re.findall(pattern, stream.read())
-            }
+            table = stream.read()
     except OSError:
         return []
+    own = b"@aprof/%d" % own_pid_of(pid)
+    rows = (line.split(maxsplit=7) for line in table.split(b"\n") if own in line)
+    names = {
+        f"socket:[{row[6].decode('latin-1')}]": "\0" + row[7][1:].decode("latin-1")
+        for row in rows
+        if len(row) == 8 and row[3] == _LISTENING and row[7].rsplit(b"/", row[7].count(b"/") - 1)[0] == own
+    }
     with contextlib.suppress(OSError):  # only its owner and root may see which sockets it has
         held = set()
         for number in os.listdir(f"/proc/{pid}/fd") if names else ():
@@ -93,3 +110,21 @@ def connect(pid: int, make_socket: Callable[[], Socket] = new_socket) -> Socket 
         if not busy or busy.isdisjoint(listed_addresses(pid)) or time.monotonic() > deadline:
             return None
         time.sleep(0.02)
+
+
+def connect_to_keeper() -> Socket | None:
+    """A connection to the nearest ancestor that listens, and that this process can trust."""
+    for pid in ancestors(os.getpid()):
+        if connection := connect(pid):
+            if peer_of(connection)[1] in (0, os.getuid(), os.geteuid()):
+                return connection
+            connection.close()
+    return None
+
+
+def has_keeper() -> bool:
+    with contextlib.suppress(OSError):
+        if connection := connect_to_keeper():
+            connection.close()
+            return True
+    return False

@@ -10,7 +10,7 @@ import select
 import time
 from _signal import SIG_BLOCK, pthread_sigmask, valid_signals  # type: ignore[import-not-found]
 from _thread import allocate_lock, get_native_id, start_new_thread
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from .._core import note_own_thread, unprofiled
 from ..counting import lifecycle
@@ -82,6 +82,14 @@ class Background:
     def resume(self) -> None:
         self._pauses = max(self._pauses - 1, 0)
         self._changed()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        self.pause()
+        try:
+            yield
+        finally:
+            self.resume()
 
     def forget_after_fork(self) -> None:
         for descriptor in self._wake:

@@ -9,19 +9,19 @@ import json
 import os
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import ControlError
-from ..model.profile import Profile
-from ..model.storage import MAX_BYTES
 from ..processes import Process
 from . import addresses
 from .addresses import Socket
 
+if TYPE_CHECKING:
+    from ..model.profile import Profile
+
 MAX_LINE = 4096
+_MAX_REPLY = 256 << 20
 TIMEOUT = 30.0
-#: How long a process waits, for the program to finish closing descriptors, before it listens again.
-REOPEN_SECONDS = 0.1
 
 Message = dict[str, Any]
 
@@ -91,9 +91,13 @@ class Client:
         with contextlib.suppress(OSError):  # it may have refused us and hung up; `receive` finds out why
             self._socket.sendall(request, _socket.MSG_NOSIGNAL)
 
-    def receive(self) -> tuple[Message, Profile | None]:
+    def receive(self) -> "tuple[Message, Profile | None]":
         reply, payload = self.receive_bytes()
-        return reply, Profile.from_bytes(payload, f"the profile of process {self.pid}") if payload else None
+        if not payload:
+            return reply, None
+        from ..model.profile import Profile  # a process on standby sends messages, but reads no profiles
+
+        return reply, Profile.from_bytes(payload, f"the profile of process {self.pid}")
 
     def receive_bytes(self) -> tuple[Message, bytes]:
         while b"\n" not in self._received[: MAX_LINE + 1] and len(self._received) <= MAX_LINE:
@@ -103,7 +107,7 @@ class Client:
         size = reply.get("size")
         if "error" in reply:
             raise ControlError(f"process {self.pid} refused: {reply['error']}")
-        if type(size) is not int or not 0 <= size <= MAX_BYTES:
+        if type(size) is not int or not 0 <= size <= _MAX_REPLY:
             raise ControlError(f"process {self.pid} sent a malformed or oversized reply.")
         while len(self._received) < size:
             self._receive_more()
@@ -137,7 +141,7 @@ class Client:
         self.close()
         if not Process.of(self.pid).is_running:
             return False
-        time.sleep(2 * REOPEN_SECONDS)
+        time.sleep(2 * addresses.REOPEN_SECONDS)
         try:
             self._connect()
         except ControlError:
@@ -148,7 +152,7 @@ class Client:
 
 def ask(
     pid: int, command: str, timeout: float = TIMEOUT, **options: object
-) -> tuple[dict[str, Any], Profile | None]:
+) -> "tuple[Message, Profile | None]":
     client = Client(pid, timeout)
     try:
         client.send(command, b"", **options)

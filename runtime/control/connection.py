@@ -5,29 +5,17 @@ import contextlib
 import os
 import select
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 
 from ..descriptors import Descriptor
 from ..errors import AprofError, ControlError
 from . import channel
+from .addresses import socket_of
 from .background import background
 from .channel import Message
 
 _MAX_PAYLOAD = 64 << 20
 #: In characters, each of which may take 12 bytes of a line as JSON.
 _MAX_ERROR = 320
-
-
-@contextlib.contextmanager
-def socket_of(descriptor: Descriptor, timeout: float = 0) -> Iterator[_socket.socket]:
-    """A socket object closes its number when it is freed, so none is kept."""
-    kind = _socket.SOCK_STREAM | _socket.SOCK_NONBLOCK
-    borrowed = _socket.socket(_socket.AF_UNIX, kind, 0, descriptor.fileno())
-    try:
-        borrowed.settimeout(timeout)
-        yield borrowed
-    finally:
-        borrowed.detach()
 
 
 class Connection(ABC):

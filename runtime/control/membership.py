@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection
 
 from ..errors import AprofError
-from ..processes import Process, ancestors
+from ..processes import Process
 from . import addresses
 from .addresses import Socket
 from .channel import Client, Message
@@ -17,11 +17,8 @@ _LEAVE_SECONDS = 10.0
 
 
 def _connect_to_keeper(_: int) -> Socket:
-    for pid in ancestors(os.getpid()):
-        if connection := addresses.connect(pid):
-            if addresses.peer_of(connection)[1] in (0, os.getuid(), os.geteuid()):
-                return connection
-            connection.close()
+    if connection := addresses.connect_to_keeper():
+        return connection
     raise AprofError("no ancestor has a control channel.")
 
 
@@ -37,13 +34,6 @@ class Membership:
                 client.send(command, payload, member=self.id, **facts)
                 return client.receive_bytes()[1] if wait else None
         return None
-
-    def has_keeper(self) -> bool:
-        try:
-            _connect_to_keeper(0).close()
-        except (AprofError, OSError):
-            return False
-        return True
 
     def what_is_on(self) -> list[Message]:
         """The requests that would make this process count as its keeper does."""

@@ -1,31 +1,30 @@
-"""A process's end of the control channel: its listener and sessions, through forks and until exit."""
+"""A process's end of the control channel: its clients and sessions, through forks and until exit."""
 
 import _socket
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from .._core import uninterrupted
 from ..counting import children, entry_points, lifecycle
 from ..counting.lifecycle import After, Arguments, Exit, InChild
 from ..counting.switch import Switch
 from ..descriptors import Descriptor
-from ..errors import AprofError, warn
+from ..errors import AprofError
 from ..model.notes import Code
 from ..model.profile import Profile
 from ..processes import ancestors
 from . import addresses, channel
 from .background import background
 from .channel import Message
-from .connection import socket_of
 from .conversation import Conversation
 from .keeper import SNAPSHOT, Keeper
+from .listener import BACKLOG, listener
 from .membership import Membership
 from .requests import request_for, settings_in, token_in
 from .sessions import Session
 
 MAX_CONNECTIONS = 16
-_BACKLOG = 1024  # every worker may have something to say at once
 #: How often a session that no client has found checks that it is still wanted.
 _CHECK_SECONDS = 3.0
 
@@ -33,20 +32,21 @@ _CHECK_SECONDS = 3.0
 class Server:
     def __init__(self, switch: Switch) -> None:
         self.switch = switch
-        #: Whether the user opted in. If not, a sampled or traced worker still listens, but only for `flush`.
-        self.is_open = False
         self.flush: Callable[[], object] | None = None
         #: What APROF_NATIVE says, for clients that have no wish of their own.
         self.native_by_default: bool | None = None
         self.conversations: list[Conversation] = []
         self.keeper, self.membership = Keeper(self.hear_workers), Membership()
         self._sessions: list[Session] = []
-        self._listener: Descriptor | None = None
-        self._address = ""
         self._has_joined = self._watches_exits = self._is_hearing = False
         switch.call_after_each_start(self._join_for_snapshot)
         lifecycle.at(InChild.REOPEN_CHANNEL, self._restart_after_fork)
         lifecycle.at(Exit.CLOSE_CHANNEL, self._close)
+        listener.admit = self._admit
+
+    @property
+    def is_open(self) -> bool:
+        return listener.is_opted_in
 
     def prefer_native(self, native: bool | None) -> None:
         self.native_by_default = native
@@ -56,70 +56,16 @@ class Server:
     def listen_for_flush(self, flush: Callable[[], object]) -> None:
         """Lets another process ask this worker to save its profile."""
         self.flush = flush
-        self._listen()
+        listener.listen()
 
     @uninterrupted
     def open(self) -> None:
-        """A failure gets a warning, and no more: the program can run without the channel."""
-        self.is_open = True
-        lifecycle.notice_uwsgi_forks()
-        self._listen()
+        listener.opt_in()
         if self.switch.was_ever_on:
             self._join_for_snapshot()
 
-    @contextlib.contextmanager
-    def unanswered(self) -> Iterator[None]:
-        """Clients wait while a worker finds out what is on, or they could begin the same session twice."""
-        background.pause()
-        try:
-            yield
-        finally:
-            background.resume()
-
-    def _listen(self) -> None:
-        lifecycle.notice_fork()
-        if self._listener:
-            return
-        try:
-            with contextlib.closing(addresses.new_socket()) as listener:
-                self._address = addresses.bind(listener)
-                listener.listen(_BACKLOG)
-                self._listener = Descriptor(listener.fileno())
-        except OSError as error:
-            warn(f"cannot open the control channel: {error.strerror}. The program goes on without it.")
-            return
-        background.wake_by(self._knock)
-        background.watch(self._listener, self._accept)
-
-    def _knock(self) -> None:
-        """poll() holds on to a socket that the program has closed, and returns if it gets a connection."""
-        with contextlib.suppress(OSError), contextlib.closing(addresses.new_socket()) as knocker:
-            knocker.setblocking(False)
-            knocker.connect(self._address)
-
-    def _accept(self) -> bool:
-        """Returns whether anyone was waiting."""
-        listener = self._listener
-        if not listener:
-            return False
-        try:
-            with socket_of(listener) as listening:
-                connection = Descriptor.moved_from(listening._accept()[0])  # type: ignore[attr-defined]
-        except BlockingIOError:
-            return False
-        except OSError:
-            background.unwatch(listener)
-            if listener.is_open:  # out of descriptors, most likely; it stays readable, so do not spin
-                background.after(0.1, lambda: background.watch(listener, self._accept))
-            else:
-                self._listener = None
-                background.after(channel.REOPEN_SECONDS, self._listen)
-            return False
-        self._admit(connection)
-        return True
-
     def _admit(self, connection: Descriptor) -> None:
-        with contextlib.suppress(OSError), socket_of(connection) as client:
+        with contextlib.suppress(OSError), addresses.socket_of(connection) as client:
             pid, user = addresses.peer_of(client)
             is_owner = user in (0, os.getuid(), os.geteuid())
             is_full = len(self.conversations) >= MAX_CONNECTIONS
@@ -127,7 +73,7 @@ class Server:
             is_worker = (is_full or not is_owner) and os.getpid() in ancestors(pid)
             if not (is_owner or is_worker):
                 refusal = "only its owner or root may control it."
-            elif is_full and not (is_worker and len(self.conversations) < _BACKLOG):
+            elif is_full and not (is_worker and len(self.conversations) < BACKLOG):
                 refusal = "it has too many clients. Try again later."
             else:
                 self.conversations.append(conversation := Conversation(self, connection, is_owner))
@@ -142,8 +88,8 @@ class Server:
             self._is_hearing = True
             try:
                 self.read_first_requests()
-                for _ in range(_BACKLOG):
-                    if not self._accept():
+                for _ in range(BACKLOG):
+                    if not listener.accept():
                         break
             finally:
                 self._is_hearing = False
@@ -233,9 +179,8 @@ class Server:
         """The child gets an address of its own, and goes on with its parent's sessions."""
         for conversation in self.conversations:
             conversation.descriptor.close()
-        if self._listener:
-            self._listener.close()
-        self._listener, self.conversations, self.flush = None, [], None
+        listener.close()
+        self.conversations, self.flush = [], None
         self.keeper, self.membership = Keeper(self.hear_workers), Membership()
         self._has_joined = self._is_hearing = False
         is_worker = self.is_open and not lifecycle.is_forking_to_exec()
@@ -247,7 +192,7 @@ class Server:
                 self.end_session(session)
                 self.switch.reset()
         if is_worker:
-            self._listen()
+            listener.listen()
             self._join_for_sessions()
             if self.switch.is_on and self.switch.was_ever_on:
                 self._join_for_snapshot()
@@ -264,7 +209,7 @@ class Server:
             if len(arguments) < 2 and all(isinstance(status, int) for status in arguments):
                 self._close()
             return arguments, None
-        if not self._listener or not children.executable_of(function, arguments):
+        if not listener.is_listening or not children.executable_of(function, arguments):
             return arguments, None
         background.pause()
         self._hand_over()
@@ -286,16 +231,15 @@ class Server:
             self._leave(SNAPSHOT, self.switch.snapshot)
 
     def _leave(self, account: str, read: Callable[[], Profile]) -> None:
-        if self.membership.has_keeper():
+        if addresses.has_keeper():
             profile = self.keeper.added_to(read(), account).without_note(Code.OTHER_PROCESSES)
             self.membership.leave(account, profile.to_bytes() if profile.started_ns or profile.notes else b"")
 
     def _close(self) -> None:
         """The listener closes last. So a client that finds it closed finds the counts with the keeper."""
-        if self._listener:
+        if listener.is_listening:
             background.pause()
             try:
                 self._hand_over()
             finally:
-                self._listener.close()
-                self._listener = None
+                listener.close()

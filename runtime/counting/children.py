@@ -5,9 +5,10 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-Arguments = tuple[Any, ...]
+if TYPE_CHECKING:
+    from .lifecycle import Arguments
 
 FORKS = ("fork", "forkpty")
 SPAWNS = ("fork_exec", "posix_spawn", "posix_spawnp", "system")
@@ -137,7 +138,7 @@ def _python_command(path: str | None, words: Sequence[str], directory: str) -> C
     return None
 
 
-def executable_of(function: str, arguments: Arguments) -> str | None:
+def executable_of(function: str, arguments: "Arguments") -> str | None:
     """The file that a call of one of SPAWNS or EXECS will run. None if the call is bound to fail."""
     if function == "system":
         return "/bin/sh"
@@ -150,7 +151,7 @@ def executable_of(function: str, arguments: Arguments) -> str | None:
     return first_executable(_on_path(path) if function == "posix_spawnp" else [path])
 
 
-def python_command(function: str, arguments: Arguments) -> Command | None:
+def python_command(function: str, arguments: "Arguments") -> Command | None:
     """What a call of one of SPAWNS or EXECS will run, if that is a Python program."""
     given = ["sh", "-c", arguments[0]] if function == "system" else arguments[function != "fork_exec"]
     words = list(map(os.fsdecode, given)) if type(given) in (list, tuple) else []
@@ -168,7 +169,7 @@ def python_command_of(pid: int) -> Command | None:
     return None
 
 
-def with_variable(function: str, arguments: Arguments, name: str, value: str) -> Arguments:
+def with_variable(function: str, arguments: "Arguments", name: str, value: str) -> "Arguments":
     """The same call with one more environment variable, unless the child inherits the environment."""
     index = _ENVIRONMENT.get(function, len(arguments))
     given: Any = arguments[index] if index < len(arguments) else None

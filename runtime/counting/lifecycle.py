@@ -4,26 +4,30 @@ Other modules say what they need done, and at which step. The order is written h
 not depend on which module was imported first.
 """
 
+from __future__ import annotations
+
 import _frozen_importlib
 import _posixsubprocess
 import atexit
 import contextlib
 import os
-import runpy
 import sys
 from _thread import RLock
 from collections.abc import Callable
 from enum import Enum, auto
 from functools import partial, update_wrapper
 from types import BuiltinFunctionType, FrameType
-from typing import Any
 
 from .. import _core
 from .._core import profiled, uninterrupted, unprofiled
 from ..descriptors import standard_error
 from ..errors import is_own_frame, warn
-from .children import Arguments as Arguments
 
+TYPE_CHECKING = False  # APROF_CONTROL=1 loads this module in every process, and `typing` is slow to import
+if TYPE_CHECKING:
+    from typing import Any
+
+Arguments = tuple["Any", ...]
 Action = Callable[[], object]
 
 
@@ -40,8 +44,10 @@ class Exit(Enum):
 
 
 class BeforeFork(Enum):
-    """Python warns about a fork while another thread exists, so the profiler's threads end first."""
+    """In order."""
 
+    LOAD_SERVER = auto()
+    #: Python warns about a fork while another thread exists.
     PAUSE_THREADS = auto()
     #: After that, since the profiler's threads may need the lock to finish what they are doing.
     TAKE_LOCK = auto()
@@ -149,7 +155,7 @@ def leave_out_until_exit_handlers() -> None:
 
 
 #: Gets a call's result, or None if it raised.
-After = Callable[[Any], object]
+After = Callable[["Any"], object]
 #: Gets the name of a function and the arguments of a call. Returns the arguments to use, and an `After`.
 Watcher = Callable[[str, Arguments], tuple[Arguments, After | None]]
 
@@ -245,6 +251,8 @@ def add_import_hook(finder: Any) -> None:
 
 def wrap_script_loading(load: Callable[..., Any]) -> None:
     """`runpy.run_path` bypasses import hooks. `load` gets its loader, and that loader's arguments."""
+    import runpy
+
     runner: Any = runpy
     runner._get_code_from_file = unprofiled(partial(load, runner._get_code_from_file))
 

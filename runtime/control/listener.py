@@ -1,0 +1,82 @@
+"""The process's listening socket. It imports little, since APROF_CONTROL=1 loads it in every process."""
+
+import contextlib
+from collections.abc import Callable
+
+from ..counting import lifecycle
+from ..descriptors import Descriptor
+from ..errors import warn
+from . import addresses
+from .background import background
+
+BACKLOG = 1024  # every worker may have something to say at once
+
+
+class Listener:
+    def __init__(self) -> None:
+        #: Whether the user opted in. If not, a sampled or traced worker still listens, but only for `flush`.
+        self.is_opted_in = False
+        #: Takes charge of each new connection.
+        self.admit: Callable[[Descriptor], None] = Descriptor.close
+        self._socket: Descriptor | None = None
+        self._address = ""
+
+    @property
+    def is_listening(self) -> bool:
+        return self._socket is not None
+
+    def opt_in(self) -> None:
+        """A failure gets a warning, and no more: the program can run without the channel."""
+        self.is_opted_in = True
+        lifecycle.notice_uwsgi_forks()
+        self.listen()
+
+    def listen(self) -> None:
+        lifecycle.notice_fork()
+        if self._socket:
+            return
+        try:
+            with contextlib.closing(addresses.new_socket()) as made:
+                self._address = addresses.bind(made)
+                made.listen(BACKLOG)
+                self._socket = Descriptor(made.fileno())
+        except OSError as error:
+            warn(f"cannot open the control channel: {error.strerror}. The program goes on without it.")
+            return
+        background.wake_by(self._knock)
+        background.watch(self._socket, self.accept)
+
+    def accept(self) -> bool:
+        """Returns whether anyone was waiting."""
+        socket = self._socket
+        if not socket:
+            return False
+        try:
+            with addresses.socket_of(socket) as listening:
+                connection = Descriptor.moved_from(listening._accept()[0])  # type: ignore[attr-defined]
+        except BlockingIOError:
+            return False
+        except OSError:
+            background.unwatch(socket)
+            if socket.is_open:  # out of descriptors, most likely; it stays readable, so do not spin
+                background.after(0.1, lambda: background.watch(socket, self.accept))
+            else:
+                self._socket = None
+                background.after(addresses.REOPEN_SECONDS, self.listen)
+            return False
+        self.admit(connection)
+        return True
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close()
+        self._socket = None
+
+    def _knock(self) -> None:
+        """poll() holds on to a socket that the program has closed, and returns if it gets a connection."""
+        with contextlib.suppress(OSError), contextlib.closing(addresses.new_socket()) as knocker:
+            knocker.setblocking(False)
+            knocker.connect(self._address)
+
+
+listener = Listener()
