@@ -31,7 +31,8 @@ def _load_core() -> str | None:
     if not LAYOUT_IS_KNOWN:
         return (
             f"aprof cannot profile here, because this Python's internals differ from those of {BUILT_FOR}, "
-            "which its C core was built for: install aprof again from source with this interpreter."
+            "which its C core was built for: install aprof again from source with this interpreter "
+            "(`pip install --force-reinstall --no-cache-dir --no-binary aprof aprof`)."
         )
     return None
 
