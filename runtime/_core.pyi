@@ -9,6 +9,7 @@ from .counting.tracing import Listener
 from .model.rows import Place
 
 _F = TypeVar("_F", bound=Callable[..., Any])
+_T = TypeVar("_T")
 _Stack = tuple[Place, ...]
 
 #: Whether this is a checking build, compiled with -DAPROF_CHECKED.
@@ -187,6 +188,9 @@ def set_detail(callers: int, threads: bool, /) -> None: ...
 def set_scope(rules: list[tuple[bytes, bool, int]], /) -> None: ...
 def in_scope(module: bytes, path: bytes, /) -> bool: ...
 def note_opt_in() -> None: ...
+def untrack(value: _T, /) -> _T:
+    """Hides a tuple that can be in no cycle from the collector, which never does that for a named one."""
+
 def all_functions(get_objects: Callable[[], list[Any]], /) -> list[FunctionType]: ...
 def code_in_use(get_objects: Callable[[], list[Any]], /) -> tuple[list[CodeType], list[CodeType]]:
     """The code objects that the program holds, and those that frames have. See core/code_census.h."""

@@ -56,13 +56,14 @@ if TYPE_CHECKING or PROBLEM is None:
     from ._core import read_resident as read_resident
     from ._core import uninterrupted as uninterrupted
     from ._core import unprofiled as unprofiled
+    from ._core import untrack as untrack
     from ._core import use_labels as use_labels
 else:
 
     def unprofiled(function: _F, /) -> _F:
         return function
 
-    entering = exiting = uninterrupted = unprofiled
+    entering = exiting = uninterrupted = untrack = unprofiled
 
     def is_on() -> bool:
         return False

@@ -48,7 +48,14 @@ stop(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
         Py_RETURN_NONE;
     }
     PyObject *readout = export_ledger(0);
+    frees_postpone();
     switch_off();
+    /* For a few blocks, getting the GIL back could take longer than freeing them. */
+    PyThreadState *thread = frees_postponed() > 10000 && !python_is_finalizing() ? PyEval_SaveThread() : NULL;
+    frees_catch_up();
+    if (thread) {
+        PyEval_RestoreThread(thread);
+    }
     return readout;
 }
 
@@ -235,6 +242,12 @@ functions_among(PyObject *objects)
         }
     }
     return functions;
+}
+
+static PyObject *
+untrack(PyObject *Py_UNUSED(module), PyObject *tuple)
+{
+    return PyTuple_Check(tuple) ? untracked(Py_NewRef(tuple)) : Py_NewRef(tuple);
 }
 
 static PyObject *
@@ -538,6 +551,7 @@ static PyMethodDef methods[] = {
     METHOD(set_scope, METH_VARARGS),
     METHOD(in_scope, METH_VARARGS),
     METHOD(note_opt_in, METH_NOARGS),
+    METHOD(untrack, METH_O),
     METHOD(all_functions, METH_O),
     METHOD(code_in_use, METH_O),
     METHOD(replace_code, METH_VARARGS),

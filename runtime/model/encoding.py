@@ -15,13 +15,13 @@ from . import heap_storage, layout
 from .holders import Heap
 from .kinds import ROW_KINDS
 from .pointer import Pointer
-from .rows import Place, Row
+from .rows import Place, Row, Source
 from .stacks import OncePerStack
 
 if TYPE_CHECKING:
     from .profile import Profile
 
-_PIECE = 4096  # items
+_PIECE = 2048  # items
 _PIECE_OF_LISTS = 64
 _dump = json.JSONEncoder(separators=(",", ":")).encode
 _Check = Callable[[Any], object] | None
@@ -55,13 +55,19 @@ def _object(members: Iterable[tuple[str, Iterable[str]]]) -> Iterator[str]:
     yield "}"
 
 
+def _source(source: Source) -> Iterator[str]:
+    yield f"[{_json(source.checksum, lambda checksum: layout.source([checksum, {}]))},{{"
+    remaining, separator = iter(source.lines.items()), ""
+    while piece := dict(islice(remaining, _PIECE)):
+        yield separator + _json(piece, lambda lines: layout.source([0, lines]))[1:-1]
+        separator = ","
+    yield "}]"
+
+
 def opening(profile: "Profile", pointer: Pointer | None = None) -> Iterator[str]:
     """The header, notes, resident memory and source."""
     header = {name: getattr(profile, name) for name in (*layout.HEADER_FIELDS, "pauses")}
-    sources = (
-        (file, [_json([source.checksum, dict(source.lines)], layout.source)])
-        for file, source in profile.sources.items()
-    )
+    sources = ((file, _source(source)) for file, source in profile.sources.items())
     if pointer:
         header = {"spool": pointer._asdict(), **header}
     yield _json(header, layout.header)[:-1] + ","

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from .. import cpython
+from ..optional_core import untrack
 from .claims import with_claims_settled
 from .kinds import ROW_KINDS
 from .memory_record import Record, memory_of_nested
@@ -137,15 +138,14 @@ def to_profile(
         temporary = _is_temporary(row, type_name)
         peak_count, peak_bytes = (0, 0) if nested else (row.peak_count, row.peak_bytes)
         if row.count or row.bytes or row.live_count or peak_count:
-            rows.append(
-                Row(
-                    place, type_name, kind, row.via or None, row.importing, row.stack, labels_of(row.label),
-                    row.thread or None, temporary, row.count, row.bytes, row.live_count, row.live_bytes,
-                    peak_count, peak_bytes, max(row.examined - row.collected, 0), row.collected, 0, 0, 0,
-                    timelines.get(row.id, ()), heaps.get(row.id, ()), row.type if kind == "native" else None,
-                    row.package or None, row.callees, row.collected_bytes,
-                )
+            made = Row(
+                place, type_name, kind, row.via or None, row.importing, row.stack, labels_of(row.label),
+                row.thread or None, temporary, row.count, row.bytes, row.live_count, row.live_bytes,
+                peak_count, peak_bytes, max(row.examined - row.collected, 0), row.collected, 0, 0, 0,
+                timelines.get(row.id, ()), heaps.get(row.id, ()), row.type if kind == "native" else None,
+                row.package or None, row.callees, row.collected_bytes,
             )  # fmt: skip
+            rows.append(untrack(made))  # or building them would set off collections of the program's heap
         if not row.instrumented and place.opcode in _PROBED_OPCODES and not row.importing:
             unprobed.add(place.module or place.file)
     notes = [*gaps(readout), *overflow_notes(rows), *_ALWAYS, *([_NESTED] if nested else [])]

@@ -8,6 +8,13 @@ bool memory_exhausted;
 static void *reserve; /* never touched, so it is not resident, and is not counted */
 static int64_t held;
 
+typedef struct {
+    void **blocks;
+    size_t count, capacity;
+} Postponed;
+
+static _Thread_local Postponed postponed;
+
 static void *
 counted(void *memory, int64_t size_before)
 {
@@ -35,9 +42,47 @@ own_realloc(void *memory, size_t size)
     return result ? counted(result, size_before) : NULL;
 }
 
+static bool
+make_room_to_postpone(size_t capacity)
+{
+    void **blocks = own_realloc(postponed.blocks, capacity * sizeof *blocks);
+    if (blocks) {
+        postponed = (Postponed){blocks, postponed.count, capacity};
+    }
+    return blocks;
+}
+
+void
+frees_postpone(void)
+{
+    make_room_to_postpone(postponed.capacity + 64);
+}
+
+size_t
+frees_postponed(void)
+{
+    return postponed.count;
+}
+
+void
+frees_catch_up(void)
+{
+    Postponed list = postponed;
+    postponed = (Postponed){0};
+    for (size_t i = 0; i < list.count; i++) {
+        own_free(list.blocks[i]);
+    }
+    own_free(list.blocks);
+}
+
 void
 own_free(void *memory)
 {
+    if (postponed.blocks &&
+        (postponed.count < postponed.capacity || make_room_to_postpone(2 * postponed.capacity))) {
+        postponed.blocks[postponed.count++] = memory;
+        return;
+    }
     counted(NULL, malloc_usable_size(memory));
     OWN_CALL(free(memory));
 }

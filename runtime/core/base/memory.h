@@ -31,6 +31,12 @@ void *own_realloc(void *memory, size_t size);
 void own_free(void *memory);
 int64_t own_bytes(void);
 
+/* From frees_postpone() to frees_catch_up(), what this thread passes to own_free() is only listed. Freeing a
+ * large ledger takes longer than reading it, and needs no GIL. */
+void frees_postpone(void);
+size_t frees_postponed(void);
+void frees_catch_up(void);
+
 /* Set when memory or row ids run short. The event being handled ends with what there is; after it the
  * profiler stops counting, and the profile says that it is incomplete. */
 EXTERN bool memory_exhausted;

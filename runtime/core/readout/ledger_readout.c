@@ -89,6 +89,17 @@ has_live_blocks(const Row *row)
     return row->live_count || row->live_bytes || storage->live_count;
 }
 
+/* Other threads wait for the export, and much of it would be waiting for memory. */
+HOT void
+prefetch_later_rows(RowId id)
+{
+    if (id + 32 < rows.all.count) {
+        __builtin_prefetch(ROW(id + 32)->context);
+        __builtin_prefetch(ROW(id + 20)->context->key.site);
+        __builtin_prefetch(ROW(id + 8)->context->key.site->function);
+    }
+}
+
 static PyObject *
 export_rows(RowId first_row, bool only_live)
 {
@@ -113,6 +124,7 @@ export_rows(RowId first_row, bool only_live)
     MemoryRecord memory = memory_record_copy();
     Packer packer = packer_begin(&exporter, LedgerRow_type);
     for (RowId id = Py_MAX(first_row, 1); packer.bytes && id < rows.all.count; id++) {
+        prefetch_later_rows(id);
         if (exported_under(id) == id && (!only_live || has_live_blocks(ROW(id)))) {
             pack_row(&packer, id);
         }

@@ -110,10 +110,22 @@ code_of_object(Packer *packer, PyObject *value)
     return code;
 }
 
+/* Where the code for an id is kept, or `spare` if there is no memory for that. */
+static FieldCode *
+kept_code(FieldCode **codes, uint32_t count, uint32_t id, FieldCode *spare)
+{
+    ASSERT(id < count);
+    return *codes || (*codes = own_calloc(count, sizeof **codes)) ? *codes + id : spare;
+}
+
 FieldCode
 code_of_text(Packer *packer, Text text)
 {
-    return code_of_object(packer, packer->bytes ? export_text(packer->exporter, text) : NULL);
+    FieldCode *code = kept_code(&packer->text_codes, packer->exporter->text_count, text, &(FieldCode){0});
+    if (!*code) {
+        *code = code_of_object(packer, packer->bytes ? export_text(packer->exporter, text) : NULL);
+    }
+    return *code;
 }
 
 static FieldCode
@@ -140,17 +152,15 @@ recipe_for(PyObject *recipes, FieldCode code)
 FieldCode
 code_of_place(Packer *packer, uint32_t id)
 {
-    FieldCode code = map_get(&packer->place_codes, id + 1);
-    if (!code) {
+    FieldCode *code = kept_code(&packer->place_codes, packer->exporter->place_count, id, &(FieldCode){0});
+    if (!*code) {
         const Site *site = site_with_id(id);
         PlaceRecipe place = {code_of_text(packer, site->function->name),
                              code_of_text(packer, site->function->module),
                              code_of_text(packer, site->function->file), position_of(site)};
-        if ((code = add_recipe(packer, -1, &place, sizeof place))) {
-            map_put(&packer->place_codes, id + 1, code);
-        }
+        *code = add_recipe(packer, -1, &place, sizeof place);
     }
-    return code;
+    return *code;
 }
 
 FieldCode
@@ -206,7 +216,8 @@ packer_end(Packer *packer)
     Py_CLEAR(packer->recipes);
     Py_CLEAR(packer->objects);
     map_clear(&packer->object_codes);
-    map_clear(&packer->place_codes);
+    own_free(packer->text_codes);
+    own_free(packer->place_codes);
     map_clear(&packer->stack_codes);
     return (PyObject *)packed;
 }

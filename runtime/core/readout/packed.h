@@ -18,7 +18,8 @@ typedef struct {
     PyObject *bytes;   /* a bytearray; NULL after a failure */
     PyObject *recipes; /* a bytearray of what places and stacks are made from */
     PyObject *objects; /* a list of the other values, each once, and of None for each recipe */
-    Map object_codes, place_codes, stack_codes;
+    Map object_codes, stack_codes;
+    uint64_t *text_codes, *place_codes; /* by id; NULL until needed, or if memory has run out */
     uint64_t previous[MAX_PACKED_FIELDS];
 } Packer;
 
