@@ -8,7 +8,7 @@ import sys
 
 TYPE_CHECKING = False  # without importing `typing`
 if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
+    from typing import Any
 
 #: Programs get the lowest free number, and count on that. The profiler's start this far below the limit.
 _ROOM = 48
@@ -96,7 +96,7 @@ class _Writer(io.RawIOBase):
     def writable(self) -> bool:
         return True
 
-    def write(self, data: "ReadableBuffer") -> int:
+    def write(self, data: "Any") -> int:
         return os.write(self.fileno(), data)
 
     def fileno(self) -> int:
