@@ -16,14 +16,21 @@ class Listener:
     def __init__(self) -> None:
         #: Whether the user opted in. If not, a sampled or traced worker still listens, but only for `flush`.
         self.is_opted_in = False
-        #: Takes charge of each new connection.
-        self.admit: Callable[[Descriptor], None] = Descriptor.close
+        self._admit: Callable[[Descriptor], None] = Descriptor.close
         self._socket: Descriptor | None = None
         self._address = ""
 
     @property
     def is_listening(self) -> bool:
         return self._socket is not None
+
+    def hand_connections_to(self, admit: Callable[[Descriptor], None]) -> None:
+        self._admit = admit
+
+    @property
+    def admit(self) -> Callable[[Descriptor], None]:
+        """What takes charge of each new connection."""
+        return self._admit
 
     def opt_in(self) -> None:
         """A failure gets a warning, and no more: the program can run without the channel."""
@@ -64,7 +71,7 @@ class Listener:
                 self._socket = None
                 background.after(addresses.REOPEN_SECONDS, self.listen)
             return False
-        self.admit(connection)
+        self._admit(connection)
         return True
 
     def close(self) -> None:

@@ -42,7 +42,7 @@ class Server:
         switch.call_after_each_start(self._join_for_snapshot)
         lifecycle.at(InChild.REOPEN_CHANNEL, self._restart_after_fork)
         lifecycle.at(Exit.CLOSE_CHANNEL, self._close)
-        listener.admit = self._admit
+        listener.hand_connections_to(self._admit)
 
     @property
     def is_open(self) -> bool:

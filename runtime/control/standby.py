@@ -32,12 +32,12 @@ def _installation() -> tuple[int, int]:
 
 class Standby:
     def __init__(self, load_server: Callable[[], object]) -> None:
-        """`load_server` makes the server, which puts itself in this one's place as `listener.admit`."""
+        """`load_server` makes the server, which takes the listener's connections from then on."""
         self._load_server = load_server
         self._installation = _installation()
         #: The connections whose first request has yet to come, each with its timer.
         self._waiting: dict[Descriptor, Callable[[], None]] = {}
-        listener.admit = self._admit
+        listener.hand_connections_to(self._admit)
         lifecycle.watch_calls(_CONFINING, self._before_confinement)
         lifecycle.at(BeforeFork.LOAD_SERVER, self._before_fork)
         lifecycle.at(InChild.REOPEN_CHANNEL, self._restart_after_fork)
