@@ -200,3 +200,15 @@ def test_the_summary_is_one_screen_and_the_profile_is_labelled(shop, options):
     assert "60 x shop.Line" in run(shop, "--aprof", "-vv", "--aprof-output=out.aprof", *options)
     made = {row.labels: row.count for row in shop.load().rows if row.type == "shop.Line"}
     assert made == {(("test", f"test_it.py::test_it[{n}]"),): n for n in range(1, 61)}
+
+
+def test_a_type_name_that_no_class_has_is_remarked_on(project, shop):
+    project.write(
+        "test_names.py",
+        """
+        import pytest, shop
+        @pytest.mark.allocations(types={"lsit": 0, "Line": 0, "shop.Line": 0, "set": 0, "<buffer>": 0})
+        def test_nothing(): pass
+        """,
+    )
+    assert re.findall("a budget limits '(.*)', but no class", run(project)) == ["lsit"]

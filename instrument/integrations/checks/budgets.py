@@ -9,6 +9,26 @@ from ...runtime.errors import OptionError
 from ...runtime.model.rows import Row
 from .counted import is_runners, name_of, top_allocators
 
+#: The names in `types` that matched nothing. A misspelt one would otherwise pass without a word.
+_unmatched_names: set[str] = set()
+
+
+def _is_named(type_name: str, name: str) -> bool:
+    return type_name == name or type_name.endswith(f".{name}")
+
+
+def names_of_no_class() -> list[str]:
+    """Those that budgets have used, and that neither a row nor a class of this process has."""
+    left, classes, seen = set(_unmatched_names), [object], set()
+    while left and classes:
+        kind = classes.pop()
+        if id(kind) not in seen:
+            seen.add(id(kind))
+            classes += type.__subclasses__(kind)
+            spelt = type.__repr__(kind).removeprefix("<class '").removesuffix("'>")  # runs no metaclass
+            left = {name for name in left if not _is_named(spelt, name)}
+    return sorted(left)
+
 
 def _bytes(limit: object) -> object:
     if not isinstance(limit, str):
@@ -69,7 +89,9 @@ class Budget:
         ]
         for kind, most in self.types.items():
             name = kind if isinstance(kind, str) else name_of(kind)
-            of_type = [row for row in rows if row.type == name or row.type.endswith(f".{name}")]
+            of_type = [row for row in rows if _is_named(row.type, name)]
+            if name is kind and not of_type and not name.startswith("<"):
+                _unmatched_names.add(name)
             checks.append((name, most, sum(row.count for row in of_type), of_type))
         for index, (what, limit, used, its_rows) in enumerate(checks):
             if limit is not None and used > limit:

@@ -22,6 +22,7 @@ from ...runtime.model.profile import Profile
 from . import recheck, summary
 from .baseline import Baseline
 from .blocks import Allocations, fail_on
+from .budgets import names_of_no_class
 from .entries import Entry, entry_from
 from .settings import settings_of
 from .trial import Trial
@@ -84,6 +85,7 @@ class Session:
         self._from_workers: list[dict[str, bytes]] = []
         self._rechecks: list[dict[str, str]] = []
         self._remarks: list[str] = []
+        self._unknown_types: set[str] = set()
         preparation.search_again()
         config.pluginmanager.register(_Repeats(self))
 
@@ -189,6 +191,7 @@ class Session:
     def pytest_testnodedown(self, node: Any) -> None:
         if found := getattr(node, "workeroutput", {}).get("aprof"):
             self._from_workers.append(found)
+            self._unknown_types.update(node.workeroutput["aprof_unknown_types"])
         elif self._settings.summary or self._settings.output:
             self._remarks.append(
                 "aprof: a worker crashed, so the heaviest lines and the profile lack its tests."
@@ -223,10 +226,12 @@ class Session:
         return bool(self._config.getoption("verbose") > 0)
 
     def pytest_sessionfinish(self) -> None:
+        self._unknown_types.update(names_of_no_class())
         try:
             if self._is_worker:
                 profiles = {name: profile().to_bytes() for name, profile in self._own_profiles().items()}
                 vars(self._config)["workeroutput"]["aprof"] = profiles
+                vars(self._config)["workeroutput"]["aprof_unknown_types"] = sorted(self._unknown_types)
             elif self._recheck_file:
                 write_output(self._recheck_file, json.dumps(self._entries()).encode())
             elif not self._config.getoption("collectonly"):
@@ -258,6 +263,10 @@ class Session:
             counts = [f"{states[state]:,} {text}" for state, text in _STATES.items() if states[state]]
             self._remarks.append(
                 f"aprof: against {self._baseline.path.name}, {'; '.join(counts) or 'no tests'}."
+            )
+        for name in sorted(self._unknown_types):
+            self._remarks.append(
+                f"aprof: a budget limits {name!r}, but no class has that name. Is it misspelt?"
             )
         for remark in self._remarks:
             terminalreporter.write_line(printable(remark))
