@@ -6,7 +6,6 @@ import json
 import sys
 import traceback
 from functools import partial
-from types import ModuleType
 
 import click
 
@@ -49,6 +48,7 @@ def bench(
     optional_core.require()
     from ..launch import preparation
     from ..launch.measuring import measured
+    from ..launch.program import replace_main
     from ..launch.statements import as_function, compiler_for
     from ..runtime._core import profiled
 
@@ -58,7 +58,7 @@ def bench(
     apart = partial(contextlib.redirect_stdout, sys.stderr if format == "json" else sys.stdout)
     for statement in statements:
         # Each has a setup of its own, so that none sees what another changed.
-        sys.modules["__main__"] = main = ModuleType("__main__")
+        main = replace_main()
         try:
             with apart():
                 profiled(exec)(compile("\n".join(setup), "<setup>", "exec", dont_inherit=True), vars(main))

@@ -16,6 +16,9 @@ from ..runtime.model import sources
 from . import cache
 from .target import Program, absolute
 
+#: Python 3.14 goes on using the globals of the script that it started, without a reference of its own.
+_first_main: list[ModuleType | None] = []
+
 
 def _holds_main(path: str) -> bool:
     """Whether a path is a directory or zip, which Python runs through its `__main__.py`."""
@@ -40,8 +43,15 @@ def set_path_and_arguments(program: Program) -> None:
         sys.path.insert(0, os.getcwd() if form == "module" else beside_script)
 
 
-def _new_main() -> dict[str, Any]:
+def replace_main() -> ModuleType:
+    if not _first_main:
+        _first_main.append(sys.modules.get("__main__"))
     main = sys.modules["__main__"] = ModuleType("__main__")
+    return main
+
+
+def _new_main() -> dict[str, Any]:
+    main = replace_main()
     vars(main).update(__loader__=BuiltinImporter)
     if cpython.MAIN_HAS_ANNOTATIONS:
         vars(main).update(__annotations__={})

@@ -83,6 +83,15 @@ def test_a_failing_program_keeps_its_status_and_yields_its_profile(project, endi
     assert count(project.load(), "set", line=1) == 1
 
 
+def test_the_console_script_outlives_an_interrupt(project):
+    """Python then returns to the script that it began with. The debug allocator fills what is freed."""
+    script = project.write("start", "from _aprof.autoload import main\nmain()")
+    project.write("app.py", "import gc\ngc.collect()\nmade = {1}\nraise KeyboardInterrupt")
+    words = script, "--enable", "-o", "out.aprof", "app.py"
+    project.python(*words, env={"PYTHONMALLOC": "debug"}, status=-signal.SIGINT)
+    assert count(project.load(), "set", line=3) == 1
+
+
 def test_ctrl_c(project):
     # Short sleeps, because Python may notice a signal that comes just before one only after it.
     sleep = "for _ in range(6000): time.sleep(0.01)"
