@@ -22,6 +22,8 @@ MAIN_HAS_ANNOTATIONS = _VERSION < (3, 14)
 RETURN_GENERATOR_PUSHES = _VERSION >= (3, 13)
 #: The index of a name in LOAD_ATTR's argument is shifted by this many bits.
 LOAD_ATTR_SHIFT = int(_VERSION >= (3, 12))
+#: `os.fork` counts threads for its warning only after the hooks have run in the parent.
+FORK_COUNTS_THREADS_LATE = (3, 13) <= sys.version_info < (3, 13, 10) or sys.version_info[:3] == (3, 14, 0)
 
 #: Recycling that the C core cannot close, as sentences for `Profile.not_measured`.
 UNCLOSED_RECYCLING = (

@@ -12,13 +12,13 @@ import atexit
 import contextlib
 import os
 import sys
-from _thread import RLock
-from collections.abc import Callable
+from _thread import RLock, get_ident
+from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from functools import partial, update_wrapper
 from types import BuiltinFunctionType, FrameType
 
-from .. import _core
+from .. import _core, cpython
 from .._core import profiled, uninterrupted, unprofiled
 from ..descriptors import standard_error
 from ..errors import is_own_frame, warn
@@ -83,7 +83,7 @@ def cancel(step: Step, action: Action) -> None:
     _actions[step].remove(action)
 
 
-def _run(steps: type[Step]) -> None:
+def _run(steps: Iterable[Step]) -> None:
     for step in steps:
         for action in list(_actions[step]):
             try:
@@ -111,6 +111,17 @@ def _after_noticing_fork(steps: type[Step]) -> None:
     _run(steps)
 
 
+#: By each thread that is inside a wrapped `os.fork`, the steps that wait until that call returns.
+_after_fork_call: dict[int, list[Step]] = {}
+
+
+def _after_fork_in_parent() -> None:
+    later = _after_fork_call.get(get_ident())
+    if later is not None:
+        later.append(InParent.RESUME_THREADS)
+    _run(step for step in InParent if step not in (later or ()))
+
+
 def _release_lock() -> None:
     with contextlib.suppress(RuntimeError):  # aprof was first imported during this fork
         lock.release()
@@ -126,7 +137,7 @@ atexit.register(unprofiled(partial(_after_noticing_fork, Exit)))
 # Uninterrupted, or Python would drop a Ctrl-C that came during a hook.
 os.register_at_fork(
     before=uninterrupted(partial(_after_noticing_fork, BeforeFork)),
-    after_in_parent=uninterrupted(partial(_run, InParent)),
+    after_in_parent=uninterrupted(_after_fork_in_parent),
     after_in_child=notice_fork,
 )
 
@@ -230,6 +241,15 @@ def unwatch_calls(watcher: Watcher) -> None:
             watchers.remove(watcher)
             if not watchers:
                 _swap(name, _wrappers[name], _original(name))
+
+
+def _resume_threads_after_call(function: str, arguments: Arguments) -> tuple[Arguments, After]:
+    _after_fork_call[thread := get_ident()] = []
+    return arguments, lambda result: _run(_after_fork_call.pop(thread, ()))
+
+
+if cpython.FORK_COUNTS_THREADS_LATE:
+    watch_calls(("fork", "forkpty"), _resume_threads_after_call)
 
 
 def mark_imports(marked: bool) -> None:

@@ -208,6 +208,12 @@ if __name__ == "__main__":
     assert project.last.stdout.split() == [in_first_process, "1", "1"]
 
 
+@pytest.mark.parametrize("options", [["--control"], ["--enable", "--native"], ["sample"]])
+def test_a_fork_does_not_warn_of_the_profilers_threads(project, options):
+    project.write("app.py", "import os\nfor _ in range(3): os.waitpid(os.fork() or os._exit(0), 0)")
+    assert "multi-threaded" not in project.aprof(*options, "app.py").stderr
+
+
 @pytest.mark.skipif(not hasattr(os, "unshare"), reason="needs Python 3.12")
 def test_a_thread_that_was_asked_for_steps_aside_for_unshare(project):
     """Linux accepts CLONE_THREAD, and does nothing, only in a process with one thread."""
