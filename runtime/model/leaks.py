@@ -3,6 +3,7 @@
 Only the later half of a run is judged, since start-up is over and caches have filled by then.
 """
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import cache
 from itertools import pairwise
@@ -20,6 +21,7 @@ from .holders import (
     UNREFERENCED_GROUP,
     Heap,
     Holder,
+    Path,
     Walk,
 )
 
@@ -30,6 +32,8 @@ RESIDENT_NOISE = 2_000_000
 LEAST_STEPS = 3
 #: Allocators need up to this much for each byte that they give out.
 _OVERHEAD = 1.3
+#: Beyond the last two walks, only those in this last share of the elapsed time can be of the shutdown.
+_SHUTDOWN_SHARE = 0.1
 
 
 class Verdict(NamedTuple):
@@ -76,16 +80,31 @@ def _held_bytes(walk: Walk) -> int:
     return sum(holder.bytes for holder in walk.holders if holder.path[0] != OWN_GROUP)
 
 
+def _bytes_by_path(walk: Walk) -> Counter[Path]:
+    sizes = Counter[Path]()
+    for holder in walk.holders:
+        if holder.path[0] not in (OWN_GROUP, GARBAGE_GROUP):
+            sizes[holder.path] += holder.bytes
+    return sizes
+
+
 def _before_shutdown(heap: Heap) -> list[Walk]:
-    """A program that ends may take long enough to clean up for that to be in the last walks."""
+    """A program that ends may take long enough to clean up for that to be in the last walks.
+
+    Cleaning up frees what had grown, or hands it to other holders, as cancelling asyncio's tasks does.
+    """
     running = [walk for walk in heap.walks if not walk.is_at_exit] or [heap.walks[0]]
-    held = [
-        sum(h.bytes for h in walk.holders if h.path[0] not in (OWN_GROUP, GARBAGE_GROUP)) for walk in running
-    ]
-    for end in (len(held) - 1, len(held) - 2) if heap.walks[-1].is_at_exit else ():
-        last = held[1:end][-LEAST_STEPS - 1 :]
-        was_rising = len(last) > LEAST_STEPS and last == sorted(last) and last[0] + LEAST_GROWTH < last[-1]
-        if was_rising and max(held[end:]) < last[-2]:
+    if not heap.walks[-1].is_at_exit:
+        return running
+    by_path = list(map(_bytes_by_path, running))
+    held = [sizes.total() for sizes in by_path]
+    ending = heap.walks[-1].at_ns - _SHUTDOWN_SHARE * (heap.walks[-1].at_ns - running[0].at_ns)
+    for end in range(LEAST_STEPS + 2, len(running)):
+        last = held[end - LEAST_STEPS - 1 : end]
+        was_rising = last == sorted(last) and last[0] + LEAST_GROWTH < last[-1]
+        is_late = end >= len(running) - 2 or running[end].at_ns > ending
+        still_held = ((by_path[end - 1] & sizes).total() for sizes in by_path[end:])
+        if was_rising and is_late and max(still_held) < last[-2]:
             return running[:end]
     return running
 

@@ -159,6 +159,12 @@ def test_walks_during_a_slow_shutdown_are_not_judged():
     )
 
 
+def test_a_shutdown_that_hands_the_leak_to_another_holder_hides_nothing():
+    waiting, cancelled = [*RISING[:-1], 5 * MB], [*FLAT[:-1], 6 * MB]
+    profile = watched(items("WAITING", waiting), items("CANCELLED", cancelled), at_exit=())
+    assert judged(profile) == ("leak", {"shop.WAITING[*]": 11 * MB})
+
+
 def test_a_pause_before_the_end_hides_no_leak():
     profile = watched(items("SEEN", [*RISING[:-1], RISING[-2]]))
     (heap,) = profile.heaps
