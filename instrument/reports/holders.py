@@ -118,7 +118,8 @@ def _numbers(entry: Entry, total: int) -> list[Cell]:
 def resident_text(profile: Profile) -> str:
     resident = sum(heap.walks[-1].resident for heap in profile.heaps)
     processes = f"{len(profile.heaps):,} processes, together " if len(profile.heaps) > 1 else ""
-    return f"{processes}{size_text(resident)} resident"
+    is_known = all(heap.walks[-1].resident for heap in profile.heaps)  # not where /proc is out of reach
+    return f"{processes}{size_text(resident) if is_known else 'an unknown amount'} resident"
 
 
 def coverage(profile: Profile) -> Iterator[str]:

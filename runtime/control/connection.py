@@ -50,6 +50,8 @@ class Connection(ABC):
             self.refuse(error)
         except OSError:
             chunk = b""
+        except ImportError as error:  # after a chroot, say
+            self.refuse(ControlError(f"it can no longer read aprof's files, which this takes ({error})."))
         if self._is_last_sent:
             self._received.clear()
         if not chunk and self.descriptor.is_open and not self._is_last_sent:

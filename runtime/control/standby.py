@@ -18,7 +18,7 @@ from .listener import BACKLOG, listener
 _WHAT_IS_ON, _NOTHING = b'{"command": "what_is_on"', b'{"size": 0}\n'
 _CANNOT_LOAD = (
     b'{"error": "it cannot load the rest of aprof (%s). Restart it. '
-    b'A program that calls aprof.aprof_listen() as it starts does not depend on that.", "size": 0}\n'
+    b'If that does not help, have the program call aprof.aprof_listen() as it starts.", "size": 0}\n'
 )
 _REQUEST_TIMEOUT = 5.0
 #: After one of these, aprof's files and the standard library's may be out of reach.

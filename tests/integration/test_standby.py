@@ -81,3 +81,11 @@ def test_two_installations_are_never_mixed(project):
     os.utime(copy / "runtime" / Path(_core.__file__).name)
     project.refuses("start", pid, saying="installed again after the process started")
     assert evaluate("is_loaded()") == "False"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can confine itself")
+def test_a_confined_process_says_what_it_cannot_do_or_know(project):
+    pid, evaluate = begin(project)
+    evaluate("os.chroot('.')")
+    project.refuses("start", pid, saying="can no longer read aprof's files")
+    assert "an unknown amount resident" in project.aprof("heap", pid).stdout
