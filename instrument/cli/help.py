@@ -4,8 +4,9 @@ import click
 
 #: By the options' names. One that is not here comes last.
 _PURPOSES = {
+    "When to record": "pid seconds every keep",
     "What to count": "enable include exclude all native stack threads timeline heap_at_gc subprocesses",
-    "Which report": "live peak holders leaks gc tree notes by sort top imports all_frames",
+    "Which report": "live peak holders leaks gc tree timeline_report notes by sort top imports all_frames",
     "Filters": "module function type label thread process",
     "Output": "output format exact no_source",
     "While it runs": "control interval dump_at watch annotate marked",
@@ -14,10 +15,15 @@ _OTHER = "Other options"
 _FEW_OPTIONS = 10
 
 
+def _key(option: click.Option) -> str | None:
+    """`--timeline` takes a step where it says what to record, and is a flag where it chooses a report."""
+    return "timeline_report" if option.name == "timeline" and option.is_flag else option.name
+
+
 class GroupedCommand(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         options = (one for one in self.get_params(ctx) if isinstance(one, click.Option))
-        records = {one.name: record for one in options if (record := one.get_help_record(ctx))}
+        records = {_key(one): record for one in options if (record := one.get_help_record(ctx))}
         if len(records) <= _FEW_OPTIONS:
             super().format_options(ctx, formatter)
             return

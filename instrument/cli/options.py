@@ -35,6 +35,8 @@ class Checked(click.ParamType):  # type: ignore[type-arg,unused-ignore]
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
         if self._check is _grouping:
             return click.Choice(_GROUPINGS).shell_complete(ctx, param, incomplete)
+        if self._check is recording.stack_depth:
+            return click.Choice(["all"]).shell_complete(ctx, param, incomplete)
         return click.Path().shell_complete(ctx, param, incomplete) if self.name == "file" else []
 
     def split_envvar_value(self, rv: str) -> list[str]:

@@ -9,7 +9,7 @@ from ..integrations.perf import record
 from ..output import deliver
 from ..runtime.files import check_writable
 from . import options
-from .run import ProgramCommand, refuse_views_of_memory, required_program
+from .run import NO_VIEWS_OF_MEMORY, ProgramCommand, refuse_views_of_memory, required_program
 
 
 def _perf(**values: Any) -> None:
@@ -34,5 +34,6 @@ perf = ProgramCommand(
         options.flag("--regions", "Record only inside `with perf_region():`."),
         *options.view_options(),
     ],
-    "Run a program under Linux perf, with Python names beside C symbols (Python 3.12 and later).",
+    "Run a program under Linux perf, with Python names beside C symbols (Python 3.12 and later).\n\n"
+    + NO_VIEWS_OF_MEMORY,
 )

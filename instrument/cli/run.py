@@ -170,6 +170,9 @@ def _run(**values: Any) -> Launcher:
     return _launcher(values, **counting_settings(values))
 
 
+NO_VIEWS_OF_MEMORY = "It refuses --live, --peak, --holders, --leaks, --gc and --type, which need --enable."
+
+
 def refuse_views_of_memory(values: Values) -> None:
     """Now, and not once the program has run."""
     given = [f"--{name}" for name in (*WALKED, "live", "peak", "gc", "type") if values[name]]
@@ -231,6 +234,7 @@ run = ProgramCommand(
       serve                           answer Go's /debug/pprof URLs for it
       sample, trace, perf             measure time
       dis                             show instrumented bytecode
+      --version                       show aprof's version
     """,
 )
 sample = ProgramCommand(
@@ -254,11 +258,11 @@ sample = ProgramCommand(
         *_annotator_options(),
         *options.view_options(),
     ],
-    "Sample where a program spends its time. It needs no instrumentation.",
+    f"Sample where a program spends its time. It needs no instrumentation.\n\n{NO_VIEWS_OF_MEMORY}",
 )
 trace = ProgramCommand(
     "trace",
     _trace,
     [options.output_option(), *options.scope_options(), *_annotator_options(), *options.view_options()],
-    "Record every Python call: its count, time and allocated bytes.",
+    f"Record every Python call: its count, time and allocated bytes.\n\n{NO_VIEWS_OF_MEMORY}",
 )

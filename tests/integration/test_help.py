@@ -12,6 +12,7 @@ def test_help_is_grouped_by_purpose(project, command):
     text = project.aprof(*command, "--help").stdout
     sections = dict(re.findall(r"^(\w[\w ]+):\n((?:  .*\n)+)", text, re.M))
     assert "--leaks" in sections["Which report"] and "--module" in sections["Filters"]
+    assert command == ["dump"] or "--timeline" in sections["Which report" if command else "What to count"]
     assert "--format" in sections["Output"] and sections["Other options"].split()[:2] == ["-h,", "--help"]
 
 
@@ -21,6 +22,7 @@ def test_help_is_grouped_by_purpose(project, command):
         ("re", "record report reset"),
         ("--lea", "--leaks"),
         ("--enable --format h", "html"),
+        ("--stack a", "all"),
         ("report --by t", "type thread"),
         ("diff old.aprof --fail", "--fail-over"),
         ("--enable app", "(files)"),
