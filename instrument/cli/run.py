@@ -170,7 +170,7 @@ def _run(**values: Any) -> Launcher:
     return _launcher(values, **counting_settings(values))
 
 
-NO_VIEWS_OF_MEMORY = "It refuses --live, --peak, --holders, --leaks, --gc and --type, which need --enable."
+NO_VIEWS_OF_MEMORY = "It refuses --live, --peak, --holders, --leaks, --gc and --type, which are about memory."
 
 
 def refuse_views_of_memory(values: Values) -> None:
