@@ -75,9 +75,11 @@ class Project:
             )
 
     def _settings(self, env):
+        # With any other APROF_ variable set, APROF_CONTROL=1 would load all of aprof at once.
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("APROF_TESTS")}
         return {
             "cwd": self.path,
-            "env": os.environ | self.env | (env or {}),
+            "env": inherited | self.env | (env or {}),
             "text": True,
             "errors": "replace",
         }

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from .. import shadowing
+from .. import isolation, shadowing
 from ..runtime import optional_core
 from ..runtime.errors import AprofError, warn
 
@@ -87,10 +87,15 @@ def _load_server() -> "Server":
 
 def _stand_by() -> bool:
     """Opens the channel with as little of aprof as that takes. Returns False if the rest is needed now."""
+    # A server that embeds Python, such as uWSGI, forks unannounced, perhaps while the rest is half loaded.
+    if not sys.orig_argv or "uwsgi" in sys.builtin_module_names:
+        return False
     from ..runtime.control import addresses
     from ..runtime.control.listener import listener
     from ..runtime.control.standby import Standby
+    from ..runtime.counting import lifecycle
 
+    lifecycle.at(lifecycle.InChild.RELEASE_LOCK, isolation.forget_other_threads)
     Standby(_load_server)
     listener.opt_in()
     if _is_aprof_itself() or not addresses.has_keeper():
