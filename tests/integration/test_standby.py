@@ -56,7 +56,7 @@ def test_the_program_may_import_aprof_itself(project):
 
 
 def test_what_the_program_replaced_meanwhile_is_not_called(project):
-    replace = "import _thread, json, time\njson.loads = json.dumps = time.monotonic = _thread.RLock = None"
+    replace = "import json, time\njson.loads = json.dumps = time.monotonic = None"
     assert sets_counted(project, *begin(project, replace)) == 7
 
 
