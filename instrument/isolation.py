@@ -144,3 +144,17 @@ def _import_module(name: str, package: str | None = None) -> "Any":
 
 
 _BUILTINS = {**vars(builtins), "__import__": _import, "open": _io.open}
+
+
+def _prepare_jit() -> None:
+    """Has the JIT compile a loop that has Python's own builtins, before it meets one that has `_BUILTINS`.
+
+    Python 3.14 sets up the JIT's watcher of types only for such a loop. Without the watcher, compiling any
+    other loop leaves an exception set, which comes out as a SystemError.
+    """
+    for _ in range(10_000):  # the JIT waits for 4,096 rounds
+        pass
+
+
+if hasattr(sys, "_jit") and sys._jit.is_enabled():
+    _prepare_jit()

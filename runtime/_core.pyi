@@ -140,13 +140,18 @@ class Wrapper:
     def __wrapped__(self) -> Callable[..., Any]: ...
     def __call__(self, *arguments: Any, **keywords: Any) -> Any: ...
 
-def configure(place_type: type[Place], opcode_names: tuple[str, ...], /) -> None:
-    """Places are filled by the names in `place_type._fields`. One that the core lacks is a ValueError."""
+def configure(
+    place_type: type[Place], opcode_names: tuple[str, ...], compiled_opcodes: bytes, cache_units: bytes, /
+) -> None:
+    """Places are filled by the names in `place_type._fields`. One that the core lacks is a ValueError.
+
+    core/cpython/bytecode.h describes the last two.
+    """
 
 def start(callers: int, threads: bool, timeline_ns: int, heap_at_gc: bool, /) -> bool:
     """False if the interpreter's layout is not the one that the core was built for."""
 
-def stop() -> Readout | None: ...
+def stop(wants_readout: bool, /) -> Readout | None: ...
 def read_ledger(first_row: int, /) -> Readout | None: ...
 def open_window() -> int:
     """Sends new blocks to new rows, and returns what `read_ledger` takes to read from the first of them.
@@ -191,9 +196,13 @@ def note_opt_in() -> None: ...
 def untrack(value: _T, /) -> _T:
     """Hides a tuple that can be in no cycle from the collector, which never does that for a named one."""
 
-def all_functions(get_objects: Callable[[], list[Any]], /) -> list[FunctionType]: ...
-def code_in_use(get_objects: Callable[[], list[Any]], /) -> tuple[list[CodeType], list[CodeType]]:
-    """The code objects that the program holds, and those that frames have. See core/code_census.h."""
+def find_functions() -> list[FunctionType]:
+    """Those that are in scope."""
+
+def find_uses_of_code(
+    functions: list[FunctionType], /
+) -> tuple[list[CodeType], list[CodeType], list[FunctionType]]:
+    """The code that the program holds, that which frames have, and who shares it. See core/loaded_code.h."""
 
 def replace_code(function: FunctionType, code: CodeType, /) -> None:
     """Assigns `__code__`, without making later calls to the function slower."""
@@ -269,3 +278,6 @@ def count_work() -> tuple[int, int, int]:
 
 def _use_fast_paths(enabled: bool, /) -> None:
     """For tests. False sends every event down the general path. The profiler must be off."""
+
+def _refuse_memory_after(count: int, /) -> int:
+    """For tests. See pools_refuse_after() in core/base/pool.h."""

@@ -46,6 +46,19 @@ def register_command_source(linecache: ModuleType, code: object, text: str) -> N
     linecache._register_code("<string>" if by_name else code, text, "<string>")
 
 
+def opcode_tables() -> tuple[bytes, bytes]:
+    """By opcode: the one that it is a specialized or instrumented form of, and its units of inline cache."""
+    import dis
+
+    tables = vars(dis)
+    names, units = tables["_all_opname"][:256], tables["_inline_cache_entries"]
+    compiled = (tables["deoptmap"].get(name, name.removeprefix("INSTRUMENTED_")) for name in names)
+    return (
+        bytes(dis.opmap.get(name, 0) for name in compiled),
+        bytes(units.get(name, 0) for name in names) if _VERSION >= (3, 13) else bytes(units),
+    )
+
+
 def unsupported_interpreter() -> "str | None":
     """One sentence if aprof cannot profile on this interpreter."""
     if sys.implementation.name != "cpython" or not (3, 11) <= _VERSION <= (3, 15):

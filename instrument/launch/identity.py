@@ -1,11 +1,10 @@
 """Decides which loaded code must stay the object that it is, because the program could notice a copy."""
 
-import gc
 import sys
 from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType, FunctionType
 
-from ..runtime import _core, marker
+from ..runtime import marker
 from ..runtime.counting import scope
 
 _CODE_OF_A_FRAME = frozenset({"f_code", "gi_code", "cr_code", "ag_code"})
@@ -35,12 +34,10 @@ def _running_in_scope() -> Iterator[CodeType]:
         frame = frame.f_back
 
 
-def code_to_keep(functions: list[FunctionType]) -> dict[int, CodeType]:
-    """By id. `functions` are those in scope.
-
-    The caller may hold no code object, or it would count as one that the program holds.
-    """
-    held, framed = _core.code_in_use(gc.get_objects)
+def code_to_keep(
+    functions: list[FunctionType], held: list[CodeType], framed: list[CodeType]
+) -> dict[int, CodeType]:
+    """By id. `functions` are those in scope, and the rest is what `_core.find_uses_of_code` says of them."""
     running = list(_running_in_scope())
     programs = [*(function.__code__ for function in functions), *running]
     names = {name for code in _with_nested(programs) for name in code.co_names}

@@ -1,6 +1,5 @@
 """Gets the process ready for a scope: later imports, and the functions that already exist."""
 
-import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -41,33 +40,29 @@ def _unprobed_callers() -> Iterator[tuple[str, int]]:
         frame = frame.f_back
 
 
-def _in_scope(functions: list[FunctionType]) -> list[FunctionType]:
-    verdicts: dict[int, bool] = {}
-    for function in functions:
-        code, names = function.__code__, function.__globals__
-        if id(names) not in verdicts:
-            wanted = scope.contains(names.get("__name__"), names.get("__file__") or code.co_filename)
-            verdicts[id(names)] = wanted and not _uses_bytecode_reader(names, code)
-    return [function for function in functions if verdicts.get(id(function.__globals__))]
+def _without_bytecode_readers(functions: list[FunctionType]) -> list[FunctionType]:
+    one_of_each_module = {id(function.__globals__): function for function in functions}
+    readers = {
+        key for key, one in one_of_each_module.items() if _uses_bytecode_reader(one.__globals__, one.__code__)
+    }
+    return [function for function in functions if id(function.__globals__) not in readers]
 
 
 def instrument_existing_functions() -> None:
-    functions = _core.all_functions(gc.get_objects)
-    wanted = _in_scope(functions)
+    wanted = _without_bytecode_readers(_core.uninterrupted(_core.find_functions)())
     if all(marker.is_marked(function.__code__) for function in wanted):
         return
     rewriting = cache.rewriter()
-    try:
-        kept = identity.code_to_keep(wanted)
+    try:  # no variable may have a code object now, or it would count as one that the program holds
+        held, framed, functions = _core.uninterrupted(_core.find_uses_of_code)(wanted)
     except MemoryError:  # code without probes is still counted, and the profile says which it was
         return
+    kept = identity.code_to_keep(wanted, held, framed)
     copies = {key: (code, code) for key, code in kept.items()}
     # Outer functions first, since only they show which of their lambdas a library will decompile.
     for code in sorted((function.__code__ for function in wanted), key=lambda code: len(code.co_qualname)):
-        if not identity.is_of_a_function(
-            code
-        ):  # a module or class body that is running, and never will again
-            continue
+        if not identity.is_of_a_function(code):
+            continue  # a module or class body that is running, and never will again
         if id(code) not in copies:
             rewriting.instrument(code, cache.notes, copies)
         elif id(code) in kept and not marker.is_marked(code) and rewriting.has_sites(code):

@@ -18,6 +18,7 @@ from ..processes import ancestors, own_pid_of
 
 Socket = _socket.socket
 _MAX_NAMES = 64
+_RANDOM_BYTES = 8
 _BUSY_SECONDS = 1.0
 #: How long a process waits, for the program to finish closing descriptors, before it listens again.
 REOPEN_SECONDS = 0.1
@@ -58,8 +59,15 @@ def bind(listener: Socket) -> str:
     try:
         listener.bind(address)
     except OSError:
-        listener.bind(address := f"{address}/{os.urandom(8).hex()}")
+        listener.bind(address := f"{address}/{os.urandom(_RANDOM_BYTES).hex()}")
     return address
+
+
+def _is_name_of(first_choice: bytes, name: bytes) -> bool:
+    """Whether `bind` could have chosen `name`. A regular expression would slow every start."""
+    base, _, digits = name.rpartition(b"/")
+    is_random_part = len(digits) == 2 * _RANDOM_BYTES and not digits.strip(b"0123456789abcdef")
+    return name == first_choice or (base == first_choice and is_random_part)
 
 
 def listed_addresses(pid: int) -> list[str]:
@@ -74,7 +82,7 @@ def listed_addresses(pid: int) -> list[str]:
     names = {
         f"socket:[{row[6].decode('latin-1')}]": "\0" + row[7][1:].decode("latin-1")
         for row in rows
-        if len(row) == 8 and row[3] == _LISTENING and row[7].rsplit(b"/", row[7].count(b"/") - 1)[0] == own
+        if len(row) == 8 and row[3] == _LISTENING and _is_name_of(own, row[7])
     }
     with contextlib.suppress(OSError):  # only its owner and root may see which sockets it has
         held = set()

@@ -43,16 +43,13 @@ forget(RowId *new_ids)
 void
 fold_dead_names(void)
 {
-    if (ledger.on && !memory_exhausted) {
-        hooks_are_reached(); /* commits the pending block */
-    }
     if (memory_exhausted || (ledger.on && ledger.interrupted.block) || native_thread.depth) {
         return;
     }
     settle_before_fold();
     threads_mark_alive(); /* these two come first, since they can add texts */
-    Standing **standings = alloc_zeroed(((size_t)text_count() + site_count()) * sizeof *standings);
-    RowId *new_ids = alloc_zeroed((rows.all.count + 1) * sizeof *new_ids);
+    Standing **standings = alloc_zeroed(NULL, ((size_t)text_count() + site_count()) * sizeof *standings);
+    RowId *new_ids = alloc_zeroed(NULL, (rows.all.count + 1) * sizeof *new_ids);
     bool can_fold = !memory_exhausted;
     if (can_fold) {
         decide(standings);

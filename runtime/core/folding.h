@@ -6,7 +6,8 @@
 #include "cpython/compat.h"
 
 /* The one place where rows are merged or renumbered, and where texts, functions, sites, stacks and contexts
- * are freed before the end. It runs no Python code. Lower layers reach it through fold_if_due(). */
+ * are freed before the end. It runs no Python code. Lower layers reach it through fold_if_due(), once they
+ * have committed the pending block. */
 void fold_dead_names(void);
 
 #endif

@@ -8,7 +8,7 @@ static unsigned long main_thread;
 /* A child in a new PID namespace can have its parent's number, and a raw clone() runs no handler. So each
  * of `known_pid` and this catches what the other misses. */
 static bool was_forked;
-static _Thread_local bool is_announced, blocks_gil;
+static THREAD_LOCAL bool is_announced, blocks_gil;
 static const PyThreadState *own_thread; /* only compared */
 #define STARTING_THREAD ((PyThreadState *)1)
 

@@ -10,12 +10,12 @@
 enum { COLLECTION_DELAY = 1 << 28 };
 
 static int holding_threads;
-static _Thread_local struct {
+static THREAD_LOCAL struct {
     bool holds, is_main_thread;
 } local;
 
-static void
-update_collection_delay(void)
+void
+guards_renew_collection_delay(void)
 {
     static int count_before;
     int *count = young_object_count(interpreter.main);
@@ -39,7 +39,7 @@ hold(bool wanted)
     }
     local.holds = wanted;
     holding_threads += wanted ? 1 : -1;
-    update_collection_delay();
+    guards_renew_collection_delay();
     if (wanted) {
         local.is_main_thread = *main_thread_slot() == PyThread_get_thread_ident();
     }
@@ -53,7 +53,7 @@ forget_other_threads(void)
 {
     if (holding_threads != local.holds) {
         holding_threads = local.holds;
-        update_collection_delay();
+        guards_renew_collection_delay();
     }
 }
 

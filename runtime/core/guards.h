@@ -15,6 +15,7 @@ typedef enum {
 EXTERN PyTypeObject GuardType;
 
 int guards_init(void);
+void guards_renew_collection_delay(void); /* which another thread's call of gc.collect() ends */
 
 /* The call is also the profiler's own work. */
 PyObject *guard_new(PyObject *callable, GuardRole role);

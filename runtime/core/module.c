@@ -1,8 +1,8 @@
 /* The extension module: the functions that _core.pyi describes. */
-#include "code_census.h"
 #include "folding.h"
 #include "forks.h"
 #include "guards.h"
+#include "loaded_code.h"
 #include "shutdown.h"
 #include "switching.h"
 #include "wrappers.h"
@@ -18,6 +18,7 @@
 #include "sources/numpy.h"
 #include "native/library_list.h"
 #include "native/lock.h"
+#include "native/lookup_order.h"
 #include "native/resident.h"
 #include "native/settling.h"
 #include "native/statm.h"
@@ -42,20 +43,13 @@ start(PyObject *Py_UNUSED(module), PyObject *arguments)
 }
 
 static PyObject *
-stop(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+stop(PyObject *Py_UNUSED(module), PyObject *wants_readout)
 {
     if (!ledger.on) {
         Py_RETURN_NONE;
     }
-    PyObject *readout = export_ledger(0);
-    frees_postpone();
+    PyObject *readout = wants_readout == Py_True ? export_ledger(0) : Py_NewRef(Py_None);
     switch_off();
-    /* For a few blocks, getting the GIL back could take longer than freeing them. */
-    PyThreadState *thread = frees_postponed() > 10000 && !python_is_finalizing() ? PyEval_SaveThread() : NULL;
-    frees_catch_up();
-    if (thread) {
-        PyEval_RestoreThread(thread);
-    }
     return readout;
 }
 
@@ -207,43 +201,6 @@ require_known_layout(void)
     return interpreter.layout_is_known;
 }
 
-/* Gives `examine` a list of all that the collector tracks, with what gc.freeze() hides from gc.get_objects().
- * That includes tuples that are still being built, so no Python code may run while the list exists. */
-static PyObject *
-examine_all_objects(PyObject *get_objects, PyObject *(*examine)(PyObject *objects))
-{
-    if (!require_known_layout()) {
-        return NULL;
-    }
-    int collector_was_enabled = PyGC_Disable();
-    PyObject *objects = PyObject_CallNoArgs(get_objects);
-    PyGC_Head *frozen = &interpreter.main->gc.permanent_generation.head;
-    for (PyGC_Head *at = _PyGCHead_NEXT(frozen); objects && at != frozen; at = _PyGCHead_NEXT(at)) {
-        if (PyList_Append(objects, (PyObject *)(at + 1)) < 0) {
-            Py_CLEAR(objects);
-        }
-    }
-    PyObject *result = objects ? examine(objects) : NULL;
-    Py_XDECREF(objects);
-    if (collector_was_enabled) {
-        PyGC_Enable();
-    }
-    return result;
-}
-
-static PyObject *
-functions_among(PyObject *objects)
-{
-    PyObject *functions = PyList_New(0);
-    for (Py_ssize_t i = 0; functions && i < PyList_GET_SIZE(objects); i++) {
-        if (PyFunction_Check(PyList_GET_ITEM(objects, i)) &&
-            PyList_Append(functions, PyList_GET_ITEM(objects, i)) < 0) {
-            Py_CLEAR(functions);
-        }
-    }
-    return functions;
-}
-
 static PyObject *
 untrack(PyObject *Py_UNUSED(module), PyObject *tuple)
 {
@@ -251,15 +208,19 @@ untrack(PyObject *Py_UNUSED(module), PyObject *tuple)
 }
 
 static PyObject *
-all_functions(PyObject *Py_UNUSED(module), PyObject *get_objects)
+find_functions(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
-    return examine_all_objects(get_objects, functions_among);
+    return require_known_layout() ? functions_in_scope() : NULL;
 }
 
 static PyObject *
-code_in_use(PyObject *Py_UNUSED(module), PyObject *get_objects)
+find_uses_of_code(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    return examine_all_objects(get_objects, code_census);
+    PyObject *functions;
+    if (!PyArg_ParseTuple(arguments, "O!", &PyList_Type, &functions) || !require_known_layout()) {
+        return NULL;
+    }
+    return uses_of_code(functions);
 }
 
 static PyObject *
@@ -310,9 +271,16 @@ configure(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyTypeObject *place_type;
     PyObject *opcode_names;
-    if (!PyArg_ParseTuple(arguments, "O!O!", &PyType_Type, &place_type, &PyTuple_Type, &opcode_names)) {
+    const uint8_t *compiled_opcodes, *cache_units;
+    Py_ssize_t sizes[2];
+    if (!PyArg_ParseTuple(arguments, "O!O!y#y#", &PyType_Type, &place_type, &PyTuple_Type, &opcode_names,
+                          &compiled_opcodes, &sizes[0], &cache_units, &sizes[1])) {
         return NULL;
     }
+    if (sizes[0] != OPCODES || sizes[1] != OPCODES) {
+        return PyErr_Format(PyExc_ValueError, "a table of opcodes has %d bytes", OPCODES);
+    }
+    bytecode_configure(compiled_opcodes, cache_units);
     return export_configure(place_type, opcode_names) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
@@ -531,12 +499,19 @@ use_fast_paths(PyObject *Py_UNUSED(module), PyObject *wanted)
     Py_RETURN_NONE;
 }
 
+static PyObject *
+refuse_memory_after(PyObject *Py_UNUSED(module), PyObject *argument)
+{
+    long count = PyLong_AsLong(argument);
+    return PyErr_Occurred() ? NULL : PyLong_FromLong(pools_refuse_after(count));
+}
+
 #define METHOD(name, flags) {#name, name, flags, NULL}
 
 static PyMethodDef methods[] = {
     METHOD(configure, METH_VARARGS),
     METHOD(start, METH_VARARGS),
-    METHOD(stop, METH_NOARGS),
+    METHOD(stop, METH_O),
     METHOD(read_ledger, METH_O),
     METHOD(open_window, METH_NOARGS),
     METHOD(take_changes, METH_VARARGS),
@@ -552,8 +527,8 @@ static PyMethodDef methods[] = {
     METHOD(in_scope, METH_VARARGS),
     METHOD(note_opt_in, METH_NOARGS),
     METHOD(untrack, METH_O),
-    METHOD(all_functions, METH_O),
-    METHOD(code_in_use, METH_O),
+    METHOD(find_functions, METH_NOARGS),
+    METHOD(find_uses_of_code, METH_VARARGS),
     METHOD(replace_code, METH_VARARGS),
     METHOD(use_labels, METH_VARARGS),
     METHOD(is_on, METH_NOARGS),
@@ -585,6 +560,7 @@ static PyMethodDef methods[] = {
     METHOD(start_walker, METH_VARARGS),
     METHOD(count_work, METH_NOARGS),
     {"_use_fast_paths", use_fast_paths, METH_O, NULL},
+    {"_refuse_memory_after", refuse_memory_after, METH_O, NULL},
     {0},
 };
 
@@ -595,12 +571,16 @@ exec_module(PyObject *module)
         PyErr_SetString(PyExc_ImportError, "aprof profiles the main interpreter only");
         return -1;
     }
+    if ((errno = pools_init())) {
+        PyErr_SetFromErrno(PyExc_OSError);
+        return -1;
+    }
     interpreter_init();
-    lookups_init();
+    sites_init();
     activity_init();
     predictions_init();
     folding.fold = fold_dead_names;
-    if (threads_init() < 0 || sites_init() < 0 || numpy_init() < 0 || greenlets_init() < 0 ||
+    if (lookups_init() < 0 || threads_init() < 0 || numpy_init() < 0 || greenlets_init() < 0 ||
         structs_add_to_module(module) < 0) {
         return -1;
     }
@@ -614,6 +594,7 @@ exec_module(PyObject *module)
         return -1;
     }
     library_list_init();
+    lookup_order_init();
     if (guards_init() < 0 || journal_init() < 0 || native_lock_init() < 0 || PyType_Ready(&GuardType) < 0) {
         return -1;
     }

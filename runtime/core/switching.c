@@ -100,5 +100,6 @@ switch_off(void)
     collector_unwatch();
     freelists_reopen();
     clear_state();
+    pools_trim();
     resume_jit();
 }

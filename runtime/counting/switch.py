@@ -181,7 +181,7 @@ class Switch:
     @_transition
     def reset(self) -> None:
         if self._windows == [self._manual]:  # starting afresh also gives the core's memory back
-            self._stop_core()
+            self._stop_core(keeps_counts=False)
             self._start_core(self._windows[0].recording)
             self._windows[0].first_row = 0
         elif self._windows:
@@ -304,8 +304,8 @@ class Switch:
         """The child counts from zero: what came before the fork is the parent's."""
         self._earlier, self._unsummed, self._journals, self._saw_children = Sum(), [], None, False
         if self._windows:
-            self._stop_core()
-            self._unsummed, self._saw_children = [], False
+            self._stop_core(keeps_counts=False)
+            self._saw_children = False
             self._start_core(self._run.recording)
             self._since_reset.is_private = all(window.is_private for window in self._windows)
             for window in self._windows:
@@ -376,12 +376,12 @@ class Switch:
         if self._journals:
             self._journals.begin_run()
 
-    def _stop_core(self) -> Readout | None:
+    def _stop_core(self, keeps_counts: bool = True) -> Readout | None:
         window = self._since_reset
-        counted = _core.read_ledger(window.first_row) if window.first_row else None
+        counted = _core.read_ledger(window.first_row) if window.first_row and keeps_counts else None
         self._describe_journal(time.time_ns())
         self._saw_children |= window.saw_children
-        whole = _core.stop()
+        whole = _core.stop(keeps_counts)
         lifecycle.mark_imports(False)
         resident.forget_watcher()
         lifecycle.unwatch_calls(self._watch_for_children)

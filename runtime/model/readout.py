@@ -23,8 +23,9 @@ _NO_NATIVE = Code.NATIVE_MEMORY.note(
     "--native, or native=True, counts it."
 )
 _MISSED_NATIVE = Code.HOOKS_REMOVED.note(
-    "some calls of malloc were not seen: another tool replaced the hooks, or they could not be put in. "
-    "Start that tool before aprof and stop it after, or use --no-native."
+    "some calls of malloc were not seen: another tool replaced the hooks, or they could not be put in, as in a "
+    "library that is loaded with RTLD_DEEPBIND and without RTLD_NOW. Start such a tool before aprof and stop "
+    "it after, or load such a library with RTLD_NOW."
 )
 HOOKS_REMOVED = Code.HOOKS_REMOVED.note(
     "another tool removed the allocator hooks. Start that tool after aprof."

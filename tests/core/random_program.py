@@ -211,7 +211,7 @@ class Program:
     def close_window(self):
         if self.windows:
             first_row = self.windows.pop()
-            self.readouts.append(core.read_ledger(first_row) if self.windows else core.stop())
+            self.readouts.append(core.read_ledger(first_row) if self.windows else core.stop(True))
         if not self.windows:
             for _ in range(20):  # blocks that the next window has never seen
                 self.make()
@@ -228,7 +228,7 @@ class Program:
         self.open_window()
         for step in plan:
             step()
-        self.readouts.append(core.stop())
+        self.readouts.append(core.stop(True))
 
 
 def described(readout):

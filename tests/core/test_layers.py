@@ -40,6 +40,7 @@ def test_only_the_compatibility_headers_include_python_or_ask_its_version():
     pattern = re.compile(r'#include [<"](Python\.h|internal/)|\bPY_VERSION_HEX\b|\bPY3\d\d\b')
     assert [str(file) for file in FILES if pattern.search((CORE / file).read_text())] == [
         "cpython/compat.h",
+        "cpython/compat_code.h",
         "cpython/compat_heap.h",
     ]
 

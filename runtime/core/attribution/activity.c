@@ -1,7 +1,7 @@
 #include "attribution/activity.h"
 #include "base/map.h"
 
-_Thread_local ThreadActivity thread_activity;
+THREAD_LOCAL ThreadActivity thread_activity;
 static PyThreadState *const decoy = (PyThreadState *)2;
 FastPath fast_path = {.thread = NO_FAST_THREAD, .running_thread = &decoy};
 

@@ -17,7 +17,7 @@ typedef struct {
     int busy_stacks; /* how many of the thread's stacks have an activity, be they running or suspended */
 } ThreadActivity;
 
-EXTERN _Thread_local ThreadActivity thread_activity;
+EXTERN THREAD_LOCAL ThreadActivity thread_activity;
 
 void activity_init(void);
 Activity activity_of_stack(const PyThreadState *thread);

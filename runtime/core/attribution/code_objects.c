@@ -37,14 +37,7 @@ code_of(Frame *frame)
     if (code || !object || memory_exhausted || frame_is_dying(frame)) {
         return code;
     }
-    /* This can run inside an allocator hook. It is safe there because it allocates only a bytes object,
-     * which the collector does not track, so no collection and no finalizer can start. */
-    PyObject *type, *value, *traceback;
-    own_work_begin();
-    PyErr_Fetch(&type, &value, &traceback);
-    PyObject *bytecode = PyCode_GetCode(object);
-    PyErr_Restore(type, value, traceback);
-    own_work_end();
+    PyObject *bytecode = bytecode_copy(object);
     if (!bytecode) {
         return NULL;
     }
@@ -52,14 +45,14 @@ code_of(Frame *frame)
     Function *function = function_describe(frame, bytecode, &path);
     code = function && map_make_room(&described) ? map_put_new(&codes, (uint64_t)object, sizeof *code) : NULL;
     if (!code) {
-        Py_DECREF(bytecode); /* the code object has a reference too, so this frees nothing */
+        own_free(bytecode);
         return NULL;
     }
     let_go_of_function((PyObject *)object);
     map_put(&described, (uint64_t)object, (uint64_t)function);
     function->holders++;
     code->code = object;
-    code->bytecode = bytecode;
+    code->bytecode.bytes = bytecode;
     code->function = function;
     code->verdict = function->flags & OPTED_IN ? INSIDE
                     : function->flags & OPTED_OUT
@@ -67,6 +60,9 @@ code_of(Frame *frame)
                         : scope_verdict(text_utf8(function->module), text_utf8(path ? path : function->file));
     function->is_testable = code->verdict == INSIDE && strcmp(text_utf8(function->module), "__main__");
     code->module_decides = path && !function->flags && !some_function_opted_in;
+    if (fold_is_due()) { /* the general path folds, and new code alone might never lead there */
+        fast_path.thread = NO_FAST_THREAD;
+    }
     return code;
 }
 
@@ -74,7 +70,7 @@ static void
 code_release(Code *code)
 {
     probe_jumps_close(code);
-    Py_DECREF(code->bytecode);
+    bytecode_release(&code->bytecode, code->code);
     own_free(code);
 }
 

@@ -5,11 +5,11 @@
 
 #include "attribution/scope.h"
 #include "attribution/sites.h"
+#include "cpython/bytecode.h"
 
 typedef struct {
     PyCodeObject *code; /* borrowed: its deallocator removes this record */
-    /* Co_code, read before any probe opens. CPython caches it, so the program never sees a patched byte. */
-    PyObject *bytecode;
+    Bytecode bytecode;  /* as it was before any probe opened */
     Function *function;
     Verdict verdict;
     bool module_decides; /* all code with the same globals has this verdict */

@@ -44,7 +44,7 @@ awaiting_begin(PyThreadState *thread)
         count += frame_code(at.frame) != NULL;
     }
     ASSERT(count);
-    Awaiting *awaiting = own_malloc(sizeof *awaiting + count * sizeof(Frame));
+    Awaiting *awaiting = pool_alloc(NULL, sizeof *awaiting + count * sizeof(Frame));
     Frame *copy = awaiting ? awaiting->frames : NULL;
     for (Frames at = frames_of(thread); copy && at.frame; at = frames_next(at)) {
         if (frame_code(at.frame)) {

@@ -11,7 +11,7 @@ static uint8_t *
 jump_argument(const Code *code, uint32_t unit)
 {
     ASSERT(unit < code->function->unit_count);
-    ASSERT((uint8_t)PyBytes_AS_STRING(code->bytecode)[2 * unit] == JUMP_FORWARD);
+    ASSERT((uint8_t)PyBytes_AS_STRING(code->bytecode.bytes)[2 * unit] == JUMP_FORWARD);
     return (uint8_t *)(_PyCode_CODE(code->code) + unit) + 1;
 }
 
@@ -25,6 +25,7 @@ probe_open(Frame *frame, CachedSite *cached)
     uint32_t unit = cached->site->probe;
     cached->opened = true;
     if (unit && *jump_argument(code, unit) == PROBE_SKIP && VECTOR_PUSH(code->opened, unit) != NO_INDEX) {
+        bytecode_cache(&code->bytecode, code->code);
         *jump_argument(code, unit) = 0;
     }
 }
@@ -96,7 +97,7 @@ probe_jumps_check(const Code *code)
     if (code->closed_for_now || !code->function->instrumented) {
         return;
     }
-    const uint8_t *original = (const uint8_t *)PyBytes_AS_STRING(code->bytecode);
+    const uint8_t *original = (const uint8_t *)PyBytes_AS_STRING(code->bytecode.bytes);
     uint32_t changed = 0;
     for (uint32_t unit = 0; unit < code->function->unit_count; unit++) {
         uint32_t probe = code->function->units[unit].partner;

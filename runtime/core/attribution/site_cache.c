@@ -37,7 +37,7 @@ site_cache_fill(Frame *frame)
         *cached = hidden;
         return cached;
     }
-    Site *site = site_at(code->function, object, code->bytecode, instruction - _PyCode_CODE(object));
+    Site *site = site_at(code->function, object, code->bytecode.bytes, instruction - _PyCode_CODE(object));
     bool is_hidden = code->verdict == HIDDEN;
     *cached = (CachedSite){
         .instruction = instruction,

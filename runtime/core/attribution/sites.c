@@ -8,7 +8,6 @@
 
 static IdTable sites;
 static Map functions;
-static PyObject *name_key, *file_key;
 static Site fixed_sites[FIRST_STORED_SITE];
 static Function fixed_functions[FIRST_STORED_SITE];
 
@@ -19,7 +18,7 @@ whole_site(uint32_t id, Function *function)
     return (Site){id, function, .pc = -1, .line = line, .column = -1, .end_line = line, .end_column = -1};
 }
 
-int
+void
 sites_init(void)
 {
     for (uint32_t id = 0; id < FIRST_STORED_SITE; id++) {
@@ -29,9 +28,6 @@ sites_init(void)
         fixed_functions[id] = (Function){.name = name, .whole = &fixed_sites[id]};
         fixed_sites[id] = whole_site(id, &fixed_functions[id]);
     }
-    name_key = PyUnicode_InternFromString("__name__");
-    file_key = PyUnicode_InternFromString("__file__");
-    return name_key && file_key ? 0 : -1;
 }
 
 Site *
@@ -89,7 +85,7 @@ void
 sites_clear(void)
 {
     id_table_clear(&sites);
-    map_free_values(&functions);
+    map_clear(&functions);
 }
 
 static Text
@@ -105,7 +101,7 @@ function_describe(Frame *frame, PyObject *bytecode, Text *path)
 {
     PyCodeObject *code = frame_code(frame);
     Function found = {
-        .module = text_from_object(lookup_item(frame->f_globals, name_key)),
+        .module = text_from_object(lookup_item(frame->f_globals, module_name_key)),
         .name = text_from_object(code->co_qualname),
         .file = text_from_object(code->co_filename),
         .first_line = code->co_firstlineno,
@@ -114,7 +110,7 @@ function_describe(Frame *frame, PyObject *bytecode, Text *path)
     if (!strcmp(text_utf8(found.module), "__mp_main__")) { /* __main__, in a spawned worker */
         found.module = text_from_utf8("__main__", 8);
     }
-    *path = text_from_object(lookup_item(frame->f_globals, file_key));
+    *path = text_from_object(lookup_item(frame->f_globals, module_file_key));
     const char *file = text_utf8(found.file);
     bool generated = *file == '<' && strncmp(file, "<frozen ", 8);
     if (*path || !generated) {

@@ -63,7 +63,7 @@ struct Site {
  * were left out of the middle of a stack. */
 enum { SITE_NO_FRAME, SITE_OVERFLOW, SITE_FOLDED, SITE_OMITTED, FIRST_STORED_SITE };
 
-int sites_init(void);
+void sites_init(void);
 void sites_clear(void);
 
 Site *site_with_id(uint32_t id);

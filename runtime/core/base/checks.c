@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #ifdef APROF_CHECKED
+THREAD_LOCAL bool is_in_hook;
+
 void
 assertion_failed(const char *condition, const char *function, const char *file, int line)
 {

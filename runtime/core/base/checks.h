@@ -12,10 +12,21 @@ _Noreturn void assertion_failed(const char *condition, const char *function, con
 
 #ifdef APROF_CHECKED
 #define IS_CHECKED true
+EXTERN THREAD_LOCAL bool is_in_hook;
+static inline void
+leave_hook(const bool *was_in_hook)
+{
+    is_in_hook = *was_in_hook;
+}
+/* Notes that the rest of the block is part of a hook, for the assertion in sources/allocators.c. */
+#define MARK_AS_HOOK()                                                  \
+    __attribute__((cleanup(leave_hook))) bool was_in_hook = is_in_hook; \
+    is_in_hook = true
 #define ASSERT(condition) \
     (LIKELY(condition) ? (void)0 : assertion_failed(#condition, __func__, __FILE__, __LINE__))
 #else
 #define IS_CHECKED false
+#define MARK_AS_HOOK() ((void)0)
 #define ASSERT(condition) ((void)sizeof(!(condition))) /* generates no code, but must still compile */
 #endif
 

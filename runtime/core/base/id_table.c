@@ -10,7 +10,7 @@ id_table_new(IdTable *table, size_t size, uint32_t *id)
     if (*id == table->slots.count && VECTOR_PUSH(table->slots, NULL) == NO_INDEX) {
         return NULL;
     }
-    return table->slots.items[*id] = alloc_zeroed(size);
+    return table->slots.items[*id] = alloc_zeroed(&table->pool, size);
 }
 
 void
@@ -24,9 +24,7 @@ id_table_free(IdTable *table, uint32_t id)
 void
 id_table_clear(IdTable *table)
 {
-    for (uint32_t id = 0; id < table->slots.count; id++) {
-        own_free(table->slots.items[id]);
-    }
+    pool_drop(&table->pool);
     VECTOR_CLEAR(table->slots);
     table->lowest_free = 0;
 }

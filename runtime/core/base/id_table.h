@@ -8,6 +8,7 @@
 typedef struct {
     VECTOR(void *) slots; /* NULL where a number is free */
     uint32_t lowest_free; /* no number below this is free */
+    Pool *pool;
 } IdTable;
 
 /* A new block of zeros, whose number goes in *id. NULL if memory has run out. */

@@ -17,6 +17,16 @@
 #define PEEK(variable) __atomic_load_n(&(variable), __ATOMIC_RELAXED)
 #define POKE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELAXED)
 
+/* Declares a variable that each thread has its own copy of. By default glibc allocates that copy on its first
+ * use, with malloc. In an executable that is not position-independent, as Debian's python3 is not, that call
+ * reaches the hooks, which use the variable again, without end. With initial-exec every thread has its copy
+ * from the start. musl sees to that for any library, and refuses to load one that asks for initial-exec. */
+#ifdef __GLIBC__
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+#else
+#define THREAD_LOCAL _Thread_local
+#endif
+
 /* Declares a global of the core. Hidden visibility lets the compiler address it directly, without a
  * load from the global offset table. */
 #define EXTERN extern __attribute__((visibility("hidden")))

@@ -17,11 +17,11 @@ map_make_room(Map *map)
         return true;
     }
     size_t capacity = map->items ? 2 * (map->mask + 1) : 64;
-    MapItem *items = alloc_zeroed(capacity * sizeof *items);
+    MapItem *items = alloc_zeroed(NULL, capacity * sizeof *items);
     if (!items) {
         return map->used < map->mask; /* a search ends only at an empty item, so one must remain */
     }
-    Map grown = {items, capacity - 1, map->used};
+    Map grown = {items, capacity - 1, map->used, map->pool};
     MAP_EACH(item, map) {
         *map_place(&grown, item->key) = *item;
     }
@@ -46,7 +46,7 @@ map_put(Map *map, uint64_t key, uint64_t value)
 void *
 map_put_new(Map *map, uint64_t key, size_t size)
 {
-    void *value = map_make_room(map) ? alloc_zeroed(size) : NULL;
+    void *value = map_make_room(map) ? alloc_zeroed(&map->pool, size) : NULL;
     if (value) {
         map_put(map, key, (uint64_t)value);
     }
@@ -105,15 +105,7 @@ map_empty(Map *map)
 void
 map_clear(Map *map)
 {
+    pool_drop(&map->pool);
     own_free(map->items);
     *map = (Map){0};
-}
-
-void
-map_free_values(Map *map)
-{
-    MAP_EACH(item, map) {
-        own_free((void *)item->value);
-    }
-    map_clear(map);
 }

@@ -12,6 +12,7 @@ typedef struct {
 typedef struct {
     MapItem *items;
     size_t mask, used;
+    Pool *pool; /* of the values that are blocks */
 } Map;
 
 HOT size_t
@@ -42,8 +43,7 @@ uint64_t map_pop(Map *map, uint64_t key);
 /* Asks `let_go` once about each item, and removes those for which it returns true. It may free the value. */
 void map_remove_if(Map *map, bool (*let_go)(uint64_t value));
 void map_empty(Map *map); /* keeps its memory */
-void map_clear(Map *map);
-void map_free_values(Map *map);
+void map_clear(Map *map); /* frees the blocks of its pool too */
 
 #define MAP_EACH(item, map)                                                                \
     for (MapItem *item = (map)->items; item && item <= (map)->items + (map)->mask; item++) \

@@ -64,12 +64,12 @@ mapped_file_open(MappedFile *file, const char *path, size_t size)
     if (bytes == MAP_FAILED) {
         return false;
     }
-    char *copy = take_disk_space(path, bytes, 0, size) ? OWN_CALL(strdup(path)) : NULL;
+    char *copy = take_disk_space(path, bytes, 0, size) ? pool_alloc(NULL, strlen(path) + 1) : NULL;
     if (!copy) {
         OWN_CALL(munmap(bytes, size));
         return false;
     }
-    *file = (MappedFile){copy, bytes, size};
+    *file = (MappedFile){strcpy(copy, path), bytes, size};
     return true;
 }
 
@@ -101,6 +101,6 @@ mapped_file_close(MappedFile *file)
     if (file->bytes) {
         OWN_CALL(munmap(file->bytes, file->size));
     }
-    OWN_CALL(free(file->path));
+    own_free(file->path);
     *file = (MappedFile){0};
 }

@@ -25,7 +25,7 @@ decide_within_sort(Standing **newest_first, size_t count)
     if (count <= MAX_DEAD) {
         return;
     }
-    qsort(newest_first + KEPT_RECENT, count - KEPT_RECENT, sizeof *newest_first, by_heaviest);
+    OWN_CALL(qsort(newest_first + KEPT_RECENT, count - KEPT_RECENT, sizeof *newest_first, by_heaviest));
     for (size_t i = KEPT_RECENT + KEPT_HEAVIEST; i < count; i++) {
         newest_first[i]->is_folded = true;
     }
@@ -45,7 +45,7 @@ standings_decide(Standing **standings, size_t count)
             standings[dead++] = standing;
         }
     }
-    qsort(standings, dead, sizeof *standings, by_sort_then_newest);
+    OWN_CALL(qsort(standings, dead, sizeof *standings, by_sort_then_newest));
     for (size_t start = 0, end = 0; start < dead; start = end) {
         while (end < dead && standings[end]->sort == standings[start]->sort) {
             end++;

@@ -7,6 +7,7 @@
 #endif
 
 #define Py_BUILD_CORE_MODULE 1
+#define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <opcode.h>
 #include <stdbool.h>
@@ -123,6 +124,17 @@ request_gil_drop(PyInterpreterState *interp)
 #endif
     pthread_mutex_unlock(&gil->mutex);
     return holder;
+}
+
+/* Whether another thread has waited for the GIL, which `holder` has, for a whole switch interval. */
+static inline bool
+gil_drop_is_requested(PyThreadState *holder)
+{
+#if PY313
+    return _Py_eval_breaker_bit_is_set(holder, _PY_GIL_DROP_REQUEST_BIT);
+#else
+    return _Py_atomic_load_relaxed(&holder->interp->ceval.gil_drop_request);
+#endif
 }
 
 /* If nobody holds the GIL, keeps anybody from taking it until gil_unblock(), and returns true. The caller may
@@ -793,16 +805,6 @@ looks_like_warm_loop(const _Py_CODEUNIT *unit)
 #endif
 }
 
-static inline void
-visit_tracked_objects(int (*visit)(PyObject *object, void *unused))
-{
-#if PY312
-    PyUnstable_GC_VisitObjects(visit, NULL);
-#else
-    (void)visit;
-#endif
-}
-
 /* ---- Free lists ----
  * From 3.14 they share one struct and all honour a size of -1. Before that each has its own
  * shape, given here as tables for freelists.c:
@@ -868,6 +870,17 @@ dict_keys_await_reuse(PyInterpreterState *interp)
     return false;
 #else
     return interp->dict_state.keys_numfree > 0;
+#endif
+}
+
+static inline void *
+take_waiting_dict_keys(PyInterpreterState *interp)
+{
+#if PY313
+    (void)interp;
+    return NULL;
+#else
+    return interp->dict_state.keys_free_list[--interp->dict_state.keys_numfree];
 #endif
 }
 

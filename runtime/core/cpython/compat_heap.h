@@ -1,4 +1,4 @@
-/* The differences between CPython versions that only the heap walk depends on. */
+/* The differences between CPython versions that only walks and searches of the heap depend on. */
 #ifndef APROF_CPYTHON_COMPAT_HEAP_H
 #define APROF_CPYTHON_COMPAT_HEAP_H
 
@@ -9,29 +9,35 @@ typedef void (*EachObject)(PyObject *object);
 
 /* ---- What the interpreter holds ---- */
 
+enum { COLLECTOR_LISTS = 4 };
+
+/* The heads of the circular lists of tracked objects: the youngest first, and the frozen ones last. */
 static inline void
-each_in_generation(struct gc_generation *generation, EachObject each)
+collector_lists(PyInterpreterState *interp, PyGC_Head *heads[COLLECTOR_LISTS])
 {
-    PyGC_Head *head = &generation->head;
-    for (PyGC_Head *at = _PyGCHead_NEXT(head); at != head; at = _PyGCHead_NEXT(at)) {
-        each((PyObject *)(at + 1));
+#if COLLECTOR_IS_INCREMENTAL
+    heads[0] = &interp->gc.young.head;
+    heads[1] = &interp->gc.old[1].head;
+    heads[2] = &interp->gc.old[0].head;
+#else
+    for (int i = 0; i < NUM_GENERATIONS; i++) {
+        heads[i] = &interp->gc.generations[i].head;
     }
+#endif
+    heads[COLLECTOR_LISTS - 1] = &interp->gc.permanent_generation.head;
 }
 
 /* Roughly the oldest first. */
 static inline void
 each_tracked_object(PyInterpreterState *interp, EachObject each)
 {
-    each_in_generation(&interp->gc.permanent_generation, each);
-#if COLLECTOR_IS_INCREMENTAL
-    each_in_generation(&interp->gc.old[0], each);
-    each_in_generation(&interp->gc.old[1], each);
-    each_in_generation(&interp->gc.young, each);
-#else
-    for (int i = NUM_GENERATIONS - 1; i >= 0; i--) {
-        each_in_generation(&interp->gc.generations[i], each);
+    PyGC_Head *heads[COLLECTOR_LISTS];
+    collector_lists(interp, heads);
+    for (int i = COLLECTOR_LISTS - 1; i >= 0; i--) {
+        for (PyGC_Head *at = _PyGCHead_NEXT(heads[i]); at != heads[i]; at = _PyGCHead_NEXT(at)) {
+            each((PyObject *)(at + 1));
+        }
     }
-#endif
 }
 
 /* The dict of interned strings, whose references are not in their counts. 3.11 hides it, and never tracks it.
@@ -147,6 +153,28 @@ type_subclasses(PyTypeObject *type)
 #else
     return type->tp_subclasses;
 #endif
+}
+
+/* Where any type keeps its dict of weak references to its subclasses. From 3.12 the interpreter does that for
+ * static types of its own. NULL for the few of those, such as datetime's, that are in no table known here. */
+static inline PyObject **
+subclasses_slot(PyInterpreterState *interp, PyTypeObject *type)
+{
+#if PY312
+    if (type->tp_flags & _Py_TPFLAGS_STATIC_BUILTIN) {
+#if PY313
+#define STATES interp->types.builtins.initialized
+#else
+#define STATES interp->types.builtins
+#endif
+        size_t index = (size_t)type->tp_subclasses - 1;
+        return index < Py_ARRAY_LENGTH(STATES) && STATES[index].type == type ? &STATES[index].tp_subclasses
+                                                                             : NULL;
+#undef STATES
+    }
+#endif
+    (void)interp;
+    return (PyObject **)&type->tp_subclasses;
 }
 
 /* From 3.15 a bytearray's contents are a bytes object. */

@@ -16,6 +16,14 @@ freelists_are_where_expected(void)
            (void *)TUPLE_FREELIST_HEAD(interpreter.main, 2) == tuple;
 }
 
+void
+freelists_drain_dict_keys(void (*free_block)(void *block))
+{
+    while (dict_keys_await_reuse(interpreter.main)) {
+        free_block(take_waiting_dict_keys(interpreter.main));
+    }
+}
+
 #if FREELISTS_ARE_UNIFORM
 
 static struct _Py_freelists set_aside;
@@ -37,11 +45,6 @@ freelists_reopen(void)
 }
 
 void
-freelists_drain(void)
-{
-}
-
-void
 freelists_close_after_collection(void)
 {
 }
@@ -50,7 +53,7 @@ freelists_close_after_collection(void)
 
 static bool closed;
 
-void
+static void
 freelists_drain(void)
 {
     PyInterpreterState *interp = interpreter.main;

@@ -8,7 +8,7 @@
 bool freelists_are_where_expected(void); /* tests the struct layout, without writing through it */
 void freelists_close(void);
 void freelists_reopen(void);
-void freelists_drain(void);
+void freelists_drain_dict_keys(void (*free_block)(void *block)); /* see dict_keys_await_reuse() */
 void freelists_close_after_collection(void);
 
 #endif

@@ -3,10 +3,15 @@
 /* Held here because PyImport_GetModuleDict() aborts late in shutdown. By then this dict is merely empty. */
 static PyObject *modules;
 
-void
+PyObject *module_name_key, *module_file_key;
+
+int
 lookups_init(void)
 {
     modules = Py_NewRef(PyImport_GetModuleDict());
+    module_name_key = PyUnicode_InternFromString("__name__");
+    module_file_key = PyUnicode_InternFromString("__file__");
+    return module_name_key && module_file_key ? 0 : -1;
 }
 
 PyObject *

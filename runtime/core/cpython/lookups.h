@@ -7,7 +7,9 @@
 
 #include "cpython/compat.h"
 
-void lookups_init(void);
+EXTERN PyObject *module_name_key, *module_file_key; /* "__name__" and "__file__" */
+
+int lookups_init(void);
 PyObject *loaded_modules(void); /* sys.modules */
 
 PyObject *lookup_item(PyObject *dict, PyObject *name); /* `dict` may be NULL */

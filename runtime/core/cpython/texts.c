@@ -56,25 +56,37 @@ encode_code_point(char *end, Py_UCS4 point)
     return end;
 }
 
+/* Python's encoder allocates, and refuses the surrogates that file names can hold. */
+static char *
+encode(PyObject *string, size_t *size)
+{
+    size_t length = string && PyUnicode_Check(string) ? PyUnicode_GET_LENGTH(string) : 0;
+    char *utf8 = alloc_zeroed(NULL, 4 * length + 1), *end = utf8;
+    for (size_t i = 0; utf8 && i < length; i++) {
+        end = encode_code_point(end, PyUnicode_READ_CHAR(string, i));
+    }
+    *size = end - utf8;
+    return utf8;
+}
+
+char *
+utf8_copy(PyObject *string)
+{
+    return encode(string, &(size_t){0});
+}
+
 Text
 text_from_object(PyObject *string)
 {
     if (!string || !PyUnicode_Check(string)) {
         return 0;
     }
-    size_t length = PyUnicode_GET_LENGTH(string);
     if (PyUnicode_IS_COMPACT_ASCII(string)) {
-        return text_from_utf8(PyUnicode_DATA(string), length);
+        return text_from_utf8(PyUnicode_DATA(string), PyUnicode_GET_LENGTH(string));
     }
-    /* Python's encoder allocates, and refuses the surrogates that file names can hold. */
-    char *utf8 = alloc_zeroed(4 * length + 1), *end = utf8;
-    if (!utf8) {
-        return TEXT_OVERFLOW;
-    }
-    for (size_t i = 0; i < length; i++) {
-        end = encode_code_point(end, PyUnicode_READ_CHAR(string, i));
-    }
-    Text text = text_from_utf8(utf8, end - utf8);
+    size_t size;
+    char *utf8 = encode(string, &size);
+    Text text = utf8 ? text_from_utf8(utf8, size) : TEXT_OVERFLOW;
     own_free(utf8);
     return text;
 }

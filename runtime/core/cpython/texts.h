@@ -30,6 +30,8 @@ text_after_fold(Text text)
     return text_standing(text)->is_folded ? TEXT_OVERFLOW : text;
 }
 
+/* A block for own_free(), which is empty for anything but a str. NULL if memory has run out. */
+char *utf8_copy(PyObject *string);
 char *encode_code_point(char *end,
                         Py_UCS4 point); /* appends up to 4 bytes of UTF-8, and returns the new end */
 

@@ -1,4 +1,5 @@
 #include "cpython/warm_loops.h"
+#include "cpython/compat_heap.h"
 #include "cpython/interpreter.h"
 
 static void
@@ -25,17 +26,16 @@ reset_in(PyCodeObject *code)
     }
 }
 
-static int
-reset_in_object(PyObject *object, void *Py_UNUSED(argument))
+static void
+reset_in_object(PyObject *object)
 {
     int references;
     if (PyFunction_Check(object)) {
         reset_in((PyCodeObject *)PyFunction_GET_CODE(object));
     }
-    else if (is_any_generator(object)) {
+    else if (is_any_generator(object) && generator_code((PyGenObject *)object, &references)) {
         reset_in(generator_code((PyGenObject *)object, &references));
     }
-    return 1; /* go on */
 }
 
 void
@@ -44,7 +44,7 @@ warm_loops_reset(void)
     if (!warm_loops_ignore_jit_pause()) {
         return;
     }
-    visit_tracked_objects(reset_in_object);
+    each_tracked_object(interpreter.main, reset_in_object);
     PyThreadState *thread = PyInterpreterState_ThreadHead(interpreter.main);
     for (; thread; thread = PyThreadState_Next(thread)) {
         for (Frame *frame = *current_frame_slot(thread); frame; frame = frame->previous) {

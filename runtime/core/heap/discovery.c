@@ -46,25 +46,19 @@ is_safe_to_read(PyObject *object, Kind kind)
 }
 
 static void
-explore_ledger(const RowFacts *row_facts)
+explore_from_block(void *block, Entry *slot, void *row_facts)
 {
-    MAP_EACH(leaf, &leaves) {
-        const Entry *entries = (Entry *)leaf->value;
-        for (uintptr_t i = 0; i < 2 * LEAF_ENTRIES; i++) {
-            if (entry_row(entries[i]) == NO_ROW) {
-                continue;
-            }
-            char *block = (char *)(leaf->key - LEAF_MASK + 32 * (i % LEAF_ENTRIES) + 16 * (entries[i] & 1));
-            Kind kind = row_facts[entry_row(entries[i])].kind;
-            bool is_known = set_has(found, block) || set_has(found, block + sizeof(PyGC_Head));
-            PyObject *object = is_known || kind == BUFFER || kind == STORAGE
-                                   ? NULL
-                                   : object_in_block(block, block_size(block, entries[i]));
-            if (object && is_safe_to_read(object, kind)) {
-                explore_from(object);
-            }
-        }
-        progress++;
+    progress++;
+    if (entry_row(*slot) == NO_ROW) {
+        return;
+    }
+    Kind kind = ((const RowFacts *)row_facts)[entry_row(*slot)].kind;
+    bool is_known = set_has(found, block) || set_has(found, (char *)block + sizeof(PyGC_Head));
+    PyObject *object = is_known || kind == BUFFER || kind == STORAGE
+                           ? NULL
+                           : object_in_block(block, block_size(block, *slot));
+    if (object && is_safe_to_read(object, kind)) {
+        explore_from(object);
     }
 }
 
@@ -76,7 +70,7 @@ discover_objects(AddressSet *objects, const WalkRequest *request)
     explore_from(loaded_modules());
     each_tracked_object(interpreter.main, explore_from);
     if (request->rows) {
-        explore_ledger(request->rows);
+        blocks_each(explore_from_block, (void *)request->rows);
     }
     RELEASE_STACK(unexplored);
 }

@@ -98,7 +98,7 @@ typedef struct {
 static RowFacts *
 copy_row_facts(void)
 {
-    RowFacts *facts = own_calloc(rows.all.count, sizeof *facts);
+    RowFacts *facts = pool_alloc(NULL, rows.all.count * sizeof *facts);
     for (RowId id = 1; facts && id < rows.all.count; id++) {
         facts[id] = (RowFacts){exported_under(id), ROW(id)->kind, ROW(id)->context->key.importing};
     }

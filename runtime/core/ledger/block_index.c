@@ -16,18 +16,12 @@ slot_after_loading_leaf(const void *block)
     static Entry scratch_leaf[2 * LEAF_ENTRIES]; /* takes the last event's write if mmap fails */
     Entry *entries = (Entry *)map_get(&leaves, key);
     if (!entries) {
-        entries =
-            map_make_room(&leaves)
-                ? OWN_CALL(mmap(NULL, LEAF_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))
-                : MAP_FAILED;
-        if (entries == MAP_FAILED) {
+        entries = map_make_room(&leaves) ? pages_map(LEAF_BYTES, false) : NULL;
+        if (!entries) {
             memory_ran_out();
             fast_path_close();
             return memset(scratch_leaf, 0, sizeof scratch_leaf);
         }
-#ifdef MADV_NOHUGEPAGE
-        madvise(entries, LEAF_BYTES, MADV_NOHUGEPAGE); /* a huge page would give the overflow array memory */
-#endif
         map_put(&leaves, key, (uint64_t)entries);
     }
     if (fast_path.disabled) { /* shortcuts give up when cached_slot() misses */
@@ -48,7 +42,7 @@ void
 block_add_with_record(void *block, RowId row, size_t size, Record *record)
 {
     if (!record) {
-        record = unused_record ? unused_record : alloc_resized(NULL, sizeof *record);
+        record = unused_record ? unused_record : alloc_zeroed(&records.pool, sizeof *record);
         unused_record = NULL;
         if (!record) {
             return;
@@ -56,10 +50,10 @@ block_add_with_record(void *block, RowId row, size_t size, Record *record)
         *record = (Record){0};
     }
     record->size = size;
+    record->entry = entry_for(block, row, HAS_RECORD);
     if (!map_put(&records, (uint64_t)block, (uint64_t)record)) {
-        return own_free(record);
+        own_free(record);
     }
-    block_write(block, row, HAS_RECORD);
 }
 
 void
@@ -82,7 +76,7 @@ record_add_charge(Record *record, Charge charge)
         record->charges[count - 1].bytes += charge.bytes;
         return record;
     }
-    Record *longer = alloc_resized(record, sizeof *record + (count + 1) * sizeof charge);
+    Record *longer = alloc_resized(&records.pool, record, sizeof *record + (count + 1) * sizeof charge);
     if (!longer) {
         return record;
     }
@@ -94,6 +88,30 @@ record_add_charge(Record *record, Charge charge)
 }
 
 void
+blocks_each(void (*visit)(void *block, Entry *slot, void *argument), void *argument)
+{
+    MAP_EACH(leaf, &leaves) {
+        Entry *entries = (Entry *)leaf->value;
+        for (uintptr_t i = 0; i < 2 * LEAF_ENTRIES; i++) {
+            if (entries[i]) {
+                uintptr_t offset = 32 * (i % LEAF_ENTRIES) + SMALLEST_BLOCK * (entries[i] & 1);
+                visit((void *)(leaf->key - LEAF_MASK + offset), &entries[i], argument);
+            }
+        }
+    }
+    MAP_EACH(item, &records) {
+        visit((void *)item->key, &((Record *)item->value)->entry, argument);
+    }
+}
+
+static void
+renumber_entry(void *Py_UNUSED(block), Entry *slot, void *new_ids)
+{
+    RowId row = entry_row(*slot);
+    *slot += entry_for(NULL, ((const RowId *)new_ids)[row], 0) - entry_for(NULL, row, 0);
+}
+
+void
 blocks_renumber(const RowId *new_ids, bool live_rows_moved)
 {
     MAP_EACH(item, &records) {
@@ -102,17 +120,8 @@ blocks_renumber(const RowId *new_ids, bool live_rows_moved)
             record->charges[i].row = new_ids[record->charges[i].row];
         }
     }
-    if (!live_rows_moved) {
-        return;
-    }
-    MAP_EACH(item, &leaves) {
-        Entry *entries = (Entry *)item->value;
-        for (Entry *slot = entries; slot < entries + 2 * LEAF_ENTRIES; slot++) {
-            RowId row = entry_row(*slot);
-            if (row != NO_ROW) { /* writing to an empty page would give it memory */
-                *slot += entry_for(NULL, new_ids[row], 0) - entry_for(NULL, row, 0);
-            }
-        }
+    if (live_rows_moved) {
+        blocks_each(renumber_entry, (void *)new_ids);
     }
 }
 
@@ -121,8 +130,9 @@ blocks_clear(void)
 {
     MAP_EACH(item, &leaves) {
         *leaf_for(item->key) = (Leaf){0};
-        OWN_CALL(munmap((void *)item->value, LEAF_BYTES));
+        pages_unmap((void *)item->value, LEAF_BYTES);
     }
     map_clear(&leaves);
-    map_free_values(&records);
+    map_clear(&records);
+    unused_record = NULL;
 }

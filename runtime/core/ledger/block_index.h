@@ -3,7 +3,9 @@
  * Address space is divided into leaves of 1 MB, and a leaf has one 4-byte entry for each 32 bytes. Blocks
  * are 16-byte aligned, so two can start in the same 32 bytes, though only if the first is at most 16 bytes
  * long. An entry says which half its block starts in, and the second block's entry goes in an overflow
- * array that follows the main one. The kernel gives that array no memory until it is written. */
+ * array that follows the main one. The kernel gives that array no memory until it is written.
+ *
+ * A large block's entry is in its record instead. In a leaf it could take a whole page to itself. */
 #ifndef APROF_LEDGER_BLOCK_INDEX_H
 #define APROF_LEDGER_BLOCK_INDEX_H
 
@@ -33,11 +35,12 @@ typedef struct {
     int64_t bytes;
 } Charge;
 
-/* What does not fit in an entry. Large blocks have one, and so do classes, bytearrays, and blocks that
- * were resized while their owner was being built. */
+/* An entry, with what does not fit in it. Large blocks have one, and so do classes, bytearrays, and blocks
+ * that were resized while their owner was being built. */
 typedef struct {
     size_t size;
     PyTypeObject *type; /* the class that lives in this block */
+    Entry entry;
     uint32_t charge_count;
     Charge charges[];
 } Record;
@@ -54,6 +57,9 @@ EXTERN Map records; /* from a block's address to its Record */
 Entry *slot_after_loading_leaf(const void *block);
 void blocks_renumber(const RowId *new_ids, bool live_rows_moved); /* `new_ids` is indexed by the old ones */
 void blocks_clear(void);
+
+/* Calls `visit` for each entry that is not empty, reserved ones included. It must add and remove no block. */
+void blocks_each(void (*visit)(void *block, Entry *slot, void *argument), void *argument);
 
 HOT RowId
 entry_row(Entry entry)
@@ -125,6 +131,20 @@ main_slot(const void *block)
     return slot ? slot : slot_after_loading_leaf(block);
 }
 
+HOT Record *
+record_of(const void *block)
+{
+    return (Record *)map_get(&records, (uint64_t)block);
+}
+
+HOT Entry *
+slot_in_record(const void *block)
+{
+    Record *record = record_of(block);
+    return record ? &record->entry : NULL;
+}
+
+/* `slot` is the block's main slot. */
 HOT Entry *
 block_find_from(Entry *slot, const void *block)
 {
@@ -132,13 +152,15 @@ block_find_from(Entry *slot, const void *block)
         return slot;
     }
     slot += LEAF_ENTRIES;
-    return *slot && entry_is_for(*slot, block) ? slot : NULL;
+    return slot_in_record(block) ?: *slot && entry_is_for(*slot, block) ? slot : NULL;
 }
 
 HOT Entry *
 block_find(const void *block)
 {
-    return block_find_from(main_slot(block), block);
+    Entry *slot = cached_slot(block);
+    return LIKELY(slot) ? block_find_from(slot, block)
+                        : slot_in_record(block) ?: block_find_from(slot_after_loading_leaf(block), block);
 }
 
 bool leaf_exists(const void *address);
@@ -147,14 +169,10 @@ bool leaf_exists(const void *address);
 HOT Entry *
 block_find_if_address(const void *word)
 {
-    bool possible = (uintptr_t)word > UINT16_MAX && (uintptr_t)word % SMALLEST_BLOCK == 0;
-    return possible && (cached_slot(word) || leaf_exists(word)) ? block_find(word) : NULL;
-}
-
-HOT Record *
-record_of(const void *block)
-{
-    return (Record *)map_get(&records, (uint64_t)block);
+    if ((uintptr_t)word <= UINT16_MAX || (uintptr_t)word % SMALLEST_BLOCK) {
+        return NULL;
+    }
+    return cached_slot(word) || leaf_exists(word) ? block_find(word) : slot_in_record(word);
 }
 
 HOT size_t
@@ -189,16 +207,10 @@ is_reserved_for(const Entry *slot, const void *block)
 }
 
 HOT void
-block_write(void *block, RowId row, size_t size_field)
-{
-    *slot_for_new(block) = entry_for(block, row, size_field);
-}
-
-HOT void
 block_add(void *block, RowId row, size_t size)
 {
     if (LIKELY(size < HAS_RECORD)) {
-        block_write(block, row, size);
+        *slot_for_new(block) = entry_for(block, row, size);
     }
     else {
         block_add_with_record(block, row, size, NULL);

@@ -22,8 +22,10 @@ typedef struct {
 } Census;
 
 static void
-count_entry(Census *census, const Entry *slot, const void *block)
+count_entry(void *block, Entry *slot, void *argument)
 {
+    Census *census = argument;
+    ASSERT(slot == block_find(block)); /* no block is there twice */
     if (is_reserved_for(slot, block)) {
         census->reserved++;
         return;
@@ -32,7 +34,7 @@ count_entry(Census *census, const Entry *slot, const void *block)
     ASSERT(row < rows.all.count);
     if (entry_size(*slot) == HAS_RECORD) {
         const Record *record = record_of(block);
-        ASSERT(record);
+        ASSERT(record && slot == &record->entry);
         ASSERT(!record->type || type_is_known(record->type));
         census->with_record++;
     }
@@ -40,23 +42,6 @@ count_entry(Census *census, const Entry *slot, const void *block)
     ASSERT(row != NO_ROW || block_size(block, *slot) == 0);
     census->by_row[row].count++;
     census->by_row[row].bytes += block_size(block, *slot);
-}
-
-static void
-count_leaf(Census *census, uintptr_t start, const Entry *entries)
-{
-    for (size_t i = 0; i < LEAF_ENTRIES; i++) {
-        const Entry *main = &entries[i], *overflow = main + LEAF_ENTRIES;
-        if (!(*main | *overflow)) {
-            continue;
-        }
-        ASSERT(!*main || !*overflow || (*main & 1) != (*overflow & 1)); /* no block is there twice */
-        for (const Entry *slot = main; slot <= overflow; slot += LEAF_ENTRIES) {
-            if (*slot) {
-                count_entry(census, slot, (void *)(start + 32 * i + SMALLEST_BLOCK * (*slot & 1)));
-            }
-        }
-    }
 }
 
 static void
@@ -151,9 +136,7 @@ invariants_check(void)
     if (!census.by_row) {
         return;
     }
-    MAP_EACH(leaf, &leaves) {
-        count_leaf(&census, leaf->key - LEAF_MASK, (Entry *)leaf->value);
-    }
+    blocks_each(count_entry, &census);
     check_rows(&census);
     check_reservations(&census);
     free(census.by_row);
@@ -166,7 +149,7 @@ invariants_check(void)
     ASSERT(!PEEK(fast_path.frees) ||
            (!ledger.collecting_thread && !ledger.interrupted.block && !timeline_needs_clock()));
 
-    size_t items = leaves.used * LEAF_ENTRIES + code_units + rows.all.count;
+    size_t items = leaves.used * LEAF_ENTRIES + records.mask + code_units + rows.all.count;
     events_until_check = MIN_EVENTS + items / ITEMS_PER_EVENT;
 }
 

@@ -41,7 +41,7 @@ room_for_rows(void)
 static Row *
 copy_of_rows(void)
 {
-    Row *copy = own_malloc(room_for_rows());
+    Row *copy = pool_alloc(NULL, room_for_rows());
     return copy ? memcpy(copy, rows.all.items, rows.all.count * sizeof(Row)) : NULL;
 }
 

@@ -50,9 +50,7 @@ ledger_context(void)
     if (!thread || thread->interp != interpreter.main) {
         return NULL;
     }
-    if (dict_keys_await_reuse(interpreter.main)) {
-        freelists_drain();
-    }
+    freelists_drain_dict_keys(ledger.free_block);
     fold_if_due(); /* here no caller holds a row, a context or a site */
     Context *context;
     if (activity.importing || thread->tracing || ledger.interrupted.block || fast_path.disabled) {

@@ -41,6 +41,8 @@ typedef struct {
      * interrupted, and at `catch_up_at` by the coarse clock, unless that is 0. */
     void (*catch_up)(void);
     int64_t catch_up_at;
+    /* Frees a block of the object allocator's from inside a hook, without the hooks of other tools. */
+    void (*free_block)(void *block);
 } Ledger;
 
 EXTERN Ledger ledger;

@@ -174,7 +174,7 @@ renumber_changes(Changes *changes, const RowId *new_ids)
         }
     }
     changes->count = last - items + 1;
-    if ((items = own_realloc(items, changes->count * sizeof *items))) {
+    if ((items = pool_resize(NULL, items, changes->count * sizeof *items))) {
         changes->items = items;
         changes->capacity = changes->count;
     }

@@ -1,6 +1,8 @@
 #include "ledger/types.h"
 #include "attribution/activity.h"
+#include "cpython/compat_heap.h"
 #include "cpython/lookups.h"
+#include "base/vector.h"
 
 enum { KNOWN = 1 }; /* a map value is KNOWN, plus twice the name once one was asked for */
 
@@ -71,25 +73,35 @@ type_forget(PyTypeObject *type)
     return map_pop(&types, (uint64_t)type) > KNOWN;
 }
 
-static int
-learn_subclasses(PyObject *list_subclasses, PyTypeObject *root)
+typedef VECTOR(PyTypeObject *) Queue;
+
+static void
+learn_and_queue(Queue *queue, PyObject *type)
 {
-    PyObject *queue = Py_BuildValue("[O]", root);
-    for (Py_ssize_t i = 0; queue && !memory_exhausted && i < PyList_GET_SIZE(queue); i++) {
-        PyObject *type = PyList_GET_ITEM(queue, i);
-        if (map_get(&types, (uint64_t)type)) {
-            continue;
-        }
+    if (PyType_Check(type) && Py_REFCNT(type) && !map_get(&types, (uint64_t)type)) {
         type_learn((PyTypeObject *)type);
-        PyObject *subclasses = PyObject_CallOneArg(list_subclasses, type);
-        if (!subclasses || PyList_SetSlice(queue, PY_SSIZE_T_MAX, PY_SSIZE_T_MAX, subclasses) < 0) {
-            Py_CLEAR(queue);
-        }
-        Py_XDECREF(subclasses);
+        VECTOR_PUSH(*queue, (PyTypeObject *)type);
     }
-    int status = queue ? 0 : -1;
-    Py_XDECREF(queue);
-    return status;
+}
+
+/* type.__subclasses__() is the last resort. It raises each class's reference count, for which a forked
+ * worker copies the class's page. */
+static int
+queue_subclasses(Queue *queue, PyTypeObject *type)
+{
+    PyObject **slot = subclasses_slot(interpreter.main, type), *reference;
+    for (Py_ssize_t at = 0; slot && *slot && PyDict_Next(*slot, &at, NULL, &reference);) {
+        learn_and_queue(queue, ((PyWeakReference *)reference)->wr_object);
+    }
+    if (slot) {
+        return 0;
+    }
+    PyObject *list = PyObject_CallMethod((PyObject *)&PyType_Type, "__subclasses__", "O", type);
+    for (Py_ssize_t i = 0; list && i < PyList_GET_SIZE(list); i++) {
+        learn_and_queue(queue, PyList_GET_ITEM(list, i));
+    }
+    Py_XDECREF(list);
+    return list ? 0 : -1;
 }
 
 /* The caller keeps the collector off, so that no type dies before the hooks are there to see it. */
@@ -99,9 +111,13 @@ types_begin(void)
     if (!module_key && !(module_key = PyUnicode_InternFromString("__module__"))) {
         return -1;
     }
-    PyObject *list_subclasses = PyObject_GetAttrString((PyObject *)&PyType_Type, "__subclasses__");
-    int status = list_subclasses ? learn_subclasses(list_subclasses, &PyBaseObject_Type) : -1;
-    Py_XDECREF(list_subclasses);
+    Queue queue = {0};
+    learn_and_queue(&queue, (PyObject *)&PyBaseObject_Type);
+    int status = 0;
+    for (uint32_t i = 0; status == 0 && !memory_exhausted && i < queue.count; i++) {
+        status = queue_subclasses(&queue, queue.items[i]);
+    }
+    VECTOR_CLEAR(queue);
     return status;
 }
 
@@ -151,7 +167,7 @@ compose_name(PyTypeObject *type)
     }
     module = strcmp(module, "__mp_main__") ? module : "__main__";
     size_t size = strlen(module) + strlen(text_utf8(name)) + 2;
-    char *qualified = alloc_zeroed(size);
+    char *qualified = alloc_zeroed(NULL, size);
     if (!qualified) {
         return TEXT_OVERFLOW;
     }

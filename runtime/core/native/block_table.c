@@ -1,6 +1,4 @@
-#define _GNU_SOURCE
 #include "native/block_table.h"
-#include <sys/mman.h>
 
 /* An entry's bits are the account, the size, and which 8 bytes the block starts at. A value in the map is the
  * size and then the account. */
@@ -23,14 +21,11 @@ static int64_t entries_since_new_leaf; /* less those that were taken out */
 static uint32_t *
 new_leaf(uintptr_t key)
 {
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | (entries_since_new_leaf >= MANY_ENTRIES ? MAP_POPULATE : 0);
-    void *leaf = map_make_room(&native_leaves)
-                     ? mmap(NULL, NATIVE_LEAF_BYTES, PROT_READ | PROT_WRITE, flags, -1, 0)
-                     : MAP_FAILED;
-    if (leaf == MAP_FAILED) {
+    bool is_dense = entries_since_new_leaf >= MANY_ENTRIES;
+    void *leaf = map_make_room(&native_leaves) ? pages_map(NATIVE_LEAF_BYTES, is_dense) : NULL;
+    if (!leaf) {
         return NULL;
     }
-    madvise(leaf, NATIVE_LEAF_BYTES, MADV_NOHUGEPAGE);
     map_put(&native_leaves, key, (uint64_t)leaf);
     entries_since_new_leaf = 0;
     return leaf;
@@ -101,7 +96,7 @@ void
 block_table_clear(void)
 {
     MAP_EACH(item, &native_leaves) {
-        munmap((void *)item->value, NATIVE_LEAF_BYTES);
+        pages_unmap((void *)item->value, NATIVE_LEAF_BYTES);
     }
     map_clear(&native_leaves);
     map_clear(&others);

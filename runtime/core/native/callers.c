@@ -18,7 +18,7 @@ typedef struct {
 static Waiter waiters[MAX_WAITERS];
 static size_t waiter_count; /* those from here on are free */
 static uint64_t last_ticket;
-static _Thread_local struct {
+static THREAD_LOCAL struct {
     size_t index;
     uint64_t ticket;
 } own;

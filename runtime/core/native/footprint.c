@@ -20,7 +20,7 @@ static Map regions;
 static Map
     written_pages; /* from an index's leaf to a bit for each page that has been seen to hold an entry */
 static uint64_t regions_dropped = 1;
-static _Thread_local struct {
+static THREAD_LOCAL struct {
     uintptr_t key;
     uint64_t regions_dropped;
 } last_region;
@@ -173,7 +173,7 @@ footprint_end(void)
         is_in_arena_chain = false;
     }
     is_on = false;
-    map_free_values(&mappings);
+    map_clear(&mappings);
     map_clear(&regions);
     map_clear(&written_pages);
     POKE(regions_dropped, regions_dropped + 1);
@@ -231,6 +231,9 @@ measure_regions(Footprint *footprint)
     }
 }
 
+enum { MOST_LEAF_PAGES = 2 * LEAF_ENTRIES * sizeof(Entry) / SMALLEST_PAGE };
+static_assert(MOST_LEAF_PAGES <= 64, "a leaf's pages are bits of a word");
+
 static bool
 is_all_zero(const char *bytes, size_t size)
 {
@@ -241,8 +244,7 @@ static void
 measure_leaves(Footprint *footprint, const Map *map, size_t size)
 {
     size_t page = sysconf(_SC_PAGESIZE);
-    unsigned char is_mapped[2 * LEAF_ENTRIES * sizeof(Entry) / SMALLEST_PAGE];
-    static_assert(sizeof is_mapped <= 64, "a leaf's pages are bits of a word");
+    unsigned char is_mapped[MOST_LEAF_PAGES];
     MAP_EACH(item, map) {
         char *leaf = (char *)item->value;
         uint64_t written = map_get(&written_pages, item->value);
@@ -261,10 +263,41 @@ measure_leaves(Footprint *footprint, const Map *map, size_t size)
     }
 }
 
+static void
+release_empty_pages(const Map *map, size_t size)
+{
+    size_t page = sysconf(_SC_PAGESIZE), count = size / page;
+    unsigned char is_mapped[MOST_LEAF_PAGES];
+    MAP_EACH(item, map) {
+        char *leaf = (char *)item->value;
+        uint64_t written = map_pop(&written_pages, item->value);
+        for (size_t i = mincore(leaf, size, is_mapped) ? count : 0, start = i; i <= count; i++) {
+            if (i < count && is_mapped[i] & 1 && is_all_zero(leaf + i * page, page)) {
+                written &= ~((uint64_t)1 << i);
+                continue;
+            }
+            if (start < i) {
+                madvise(leaf + start * page, (i - start) * page, MADV_DONTNEED);
+            }
+            start = i + 1;
+        }
+        if (written) {
+            map_put(&written_pages, item->value, written);
+        }
+    }
+}
+
+void
+footprint_trim_indexes(void)
+{
+    release_empty_pages(&leaves, 2 * LEAF_ENTRIES * sizeof(Entry));
+    release_empty_pages(&native_leaves, NATIVE_LEAF_BYTES);
+}
+
 Footprint
 footprint_measure(void)
 {
-    int64_t tables = own_bytes() + journal_size();
+    int64_t tables = pools_used_bytes() + journal_size();
     Footprint footprint = {.own_at_least = tables, .own_at_most = tables};
     measure_mappings(&footprint);
     measure_regions(&footprint);

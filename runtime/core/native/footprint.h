@@ -43,6 +43,9 @@ void footprint_note_free(uintptr_t address);
 void footprint_abandon(void); /* forgets where memory lies, without reading what may be half changed */
 void footprint_begin(void);   /* these two need the GIL too */
 void footprint_end(void);
-Footprint footprint_measure(void); /* and this needs it held or blocked */
+
+/* These two need the GIL held or blocked. */
+Footprint footprint_measure(void);
+void footprint_trim_indexes(void); /* gives back the pages of the block indexes that have no entry left */
 
 #endif

@@ -160,7 +160,7 @@ note_like_last_block(NativeThread *self, uintptr_t address, size_t size, const L
 HOT Word
 allocate(Word a, Word b, size_t size, const Binding *binding)
 {
-    NativeThread *self = this_native_thread();
+    NativeThread *self = &native_thread;
     if (!PEEK(is_on) || self->depth || own_calls) {
         return binding->target(a, b, 0, 0);
     }
@@ -240,7 +240,7 @@ HOOK(on_posix_memalign)
 /* Also for operator delete, which may call free in turn, and will then find the block gone. */
 HOOK(on_free)
 {
-    NativeThread *self = this_native_thread();
+    NativeThread *self = &native_thread;
     if (a && PEEK(is_on) && !self->depth && !own_calls) {
         note_free(self, a);
     }

@@ -1,11 +1,8 @@
 #include "native/lock.h"
-#include <sys/syscall.h>
 
-_Thread_local NativeThread native_thread;
+THREAD_LOCAL NativeThread native_thread;
 NativeLock the_native_lock;
 uint64_t native_epoch;
-
-enum { TRIES_BETWEEN_PAUSES = 1000 };
 
 /* A fork cannot simply hold the lock. Other libraries' fork handlers may run after ours, and wait for a
  * thread that is about to call malloc or free: OpenBLAS's joins its workers. So other threads stand back for
@@ -14,31 +11,16 @@ enum { PAUSES_FOR_FORK = 500, PAUSE_NS = 200000 };
 
 static void (*in_child)(bool was_interrupted);
 
-/* Not nanosleep(), at which a thread can be cancelled, as it cannot be in malloc. */
-static void
-pause_for(long nanoseconds)
-{
-    int saved_errno = errno;
-    syscall(SYS_nanosleep, &(struct timespec){0, nanoseconds}, NULL);
-    errno = saved_errno;
-}
-
 static void
 take(void)
 {
-    bool *is_taken = &the_native_lock.is_taken;
-    for (unsigned tries = 1; PEEK(*is_taken) || __atomic_exchange_n(is_taken, true, __ATOMIC_ACQUIRE);
-         tries++) {
-        if (tries % TRIES_BETWEEN_PAUSES == 0) {
-            pause_for(1); /* the kernel makes it about 50 microseconds */
-        }
-    }
+    spin_lock_take(&the_native_lock.is_taken);
 }
 
 static void
 release(void)
 {
-    __atomic_store_n(&the_native_lock.is_taken, false, __ATOMIC_RELEASE);
+    spin_lock_release(&the_native_lock.is_taken);
 }
 
 void

@@ -6,6 +6,7 @@
 #define APROF_NATIVE_LOCK_H
 
 #include "cpython/compat.h"
+#include "base/spin_lock.h"
 
 typedef struct {
     /* Above 0 inside a hook, and while the thread holds the lock. Its calls of malloc then pass through:
@@ -24,7 +25,6 @@ typedef struct {
     } last;
 } NativeThread;
 
-/* Not a mutex, which would take a second atomic instruction to release, in every malloc and free. */
 typedef struct {
     bool is_taken;
     bool is_in_use; /* its holder may have changed something */
@@ -33,7 +33,7 @@ typedef struct {
 
 /* Changes whenever a thread's origin or an account's state may have. */
 EXTERN uint64_t native_epoch;
-EXTERN _Thread_local NativeThread native_thread;
+EXTERN THREAD_LOCAL NativeThread native_thread;
 EXTERN NativeLock the_native_lock;
 
 int
@@ -61,7 +61,7 @@ HOT void
 native_lock_release(void)
 {
     __atomic_store_n(&the_native_lock.is_in_use, false, __ATOMIC_RELEASE);
-    __atomic_store_n(&the_native_lock.is_taken, false, __ATOMIC_RELEASE);
+    spin_lock_release(&the_native_lock.is_taken);
 }
 
 HOT void
@@ -76,16 +76,6 @@ native_unlock(void)
 {
     native_lock_release();
     native_thread.depth--;
-}
-
-/* Finding a thread's variable takes a call, which compilers repeat at each use unless they lose sight of it.
- */
-HOT NativeThread *
-this_native_thread(void)
-{
-    NativeThread *self = &native_thread;
-    __asm__("" : "+r"(self));
-    return self;
 }
 
 #endif

@@ -15,6 +15,9 @@ enum {
     SMALLEST_FILE_CHARGE = 4 * MEGABYTE,
     /* Measuring takes time in proportion to the heap, so it waits for a change in proportion too. */
     EXAMINED_PER_CHANGE = 32,
+    /* The indexes are trimmed once the process has shrunk by a quarter of what is left, and by this much. */
+    FALL_BEFORE_TRIM = 4,
+    SMALLEST_FALL = 32 * MEGABYTE,
     MAX_CHARGES = 1024,
     FILE_READERS = 8,
 };
@@ -28,7 +31,7 @@ MemoryRecord memory_record;
 
 static struct {
     int64_t opened_at, high_water_mark, counted_peak;
-    int64_t checked_resident, checked_extent;
+    int64_t checked_resident, checked_extent, highest_since_trim;
     int64_t last_reading, highest_reading; /* the watcher's, since the last check; 0 if there were none */
     /* As of the last measuring. */
     Resident resident;
@@ -315,10 +318,26 @@ remember(Resident resident, Footprint footprint)
     state.suspicion = INT64_MIN;
 }
 
+/* Returns the resident size. Once the program has given much memory back, the core does so too. Otherwise the
+ * index of what is gone would add to the program's next peak. */
+static Resident
+resident_after_trimming(void)
+{
+    Resident now = resident_now();
+    state.highest_since_trim = Py_MAX(Py_MAX(state.highest_since_trim, state.highest_reading), now.total);
+    if (state.highest_since_trim - now.total < Py_MAX(now.total / FALL_BEFORE_TRIM, SMALLEST_FALL)) {
+        return now;
+    }
+    footprint_trim_indexes();
+    now = resident_now();
+    state.highest_since_trim = now.total;
+    return now;
+}
+
 int64_t
 resident_check(Context *suspect, int64_t highest, bool is_for_readout)
 {
-    Resident now = resident_now();
+    Resident now = resident_after_trimming();
     if (!now.total) {
         return 0;
     }

@@ -31,7 +31,7 @@ static struct {
     const PyThreadState *main_thread; /* only compared */
 } state;
 
-static _Thread_local int64_t page_faults_seen;
+static THREAD_LOCAL int64_t page_faults_seen;
 
 static bool
 can_change_rows(void)

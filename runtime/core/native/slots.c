@@ -1,6 +1,7 @@
 #include "native/slots.h"
 #include "native/library_list.h"
 #include "native/lock.h"
+#include "native/lookup_order.h"
 #include "base/map.h"
 #include "base/vector.h"
 #include <linux/futex.h>
@@ -31,6 +32,7 @@ typedef struct {
     const Library *library;
     uintptr_t start, end;
     uintptr_t read_only_start, read_only_end; /* the pages that the linker protected after relocating them */
+    bool has_own_lookup_order;                /* as with RTLD_DEEPBIND */
     VECTOR(Slot) slots;
 } Object;
 
@@ -146,6 +148,7 @@ object_for(const struct dl_phdr_info *info)
 #endif
     if (dynamic && !is_spared) {
         find_slots(object, info, dynamic);
+        object->has_own_lookup_order = !looks_in_global_scope_first(dynamic);
     }
     return object;
 }
@@ -165,6 +168,13 @@ forget_unless_interpreter(uint64_t value)
 
 /* ---- Writing them ---- */
 
+/* Whether the slot leads to a stub, which would look the function up and overwrite the slot. */
+static bool
+is_lazy(const Object *object, const Slot *slot, const void *value)
+{
+    return slot->type == CALL_SLOT && holds(object, value) && value != slot->definition;
+}
+
 /* The function that a call through the slot would reach, or NULL if that is not certain. */
 static void *
 target_of(const Object *object, const Slot *slot, void *value)
@@ -173,11 +183,11 @@ target_of(const Object *object, const Slot *slot, void *value)
     if (slot->type == VARIABLE) { /* the program may have given it a value of its own */
         return value == usual ? value : NULL;
     }
-    if (slot->type == ADDRESS_SLOT || !holds(object, value) || value == slot->definition) {
+    if (!is_lazy(object, slot, value)) {
         return value;
     }
-    /* It leads to a stub, which would look the function up and overwrite the slot. In an executable that is
-     * not position-independent, the global scope may answer with a jump through this very slot. */
+    /* In an executable that is not position-independent, the global scope may answer with a jump through this
+     * very slot. */
     bool is_circular = holds(object, usual) && usual != slot->definition;
     return interceptions[slot->interception].is_versioned || is_circular ? NULL : usual;
 }
@@ -255,9 +265,26 @@ enter_page(Page *page, const Object *object, void **address)
     return page->is_writable;
 }
 
+/* Only the dynamic linker knows where such a library's lazy slots will lead. Its other slots are left alone
+ * too, since a block whose malloc is seen and whose free is not would look like a leak. */
+static bool
+must_be_left_alone(const Object *object)
+{
+    for (uint32_t i = 0; object->has_own_lookup_order && i < object->slots.count; i++) {
+        if (is_lazy(object, &object->slots.items[i], PEEK(*object->slots.items[i].address))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void
 update(Object *object)
 {
+    if (must_be_left_alone(object)) {
+        has_missed |= is_hooking;
+        return;
+    }
     Page page = {0};
     for (uint32_t i = 0; i < object->slots.count; i++) {
         Slot *slot = &object->slots.items[i];

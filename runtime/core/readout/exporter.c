@@ -74,7 +74,7 @@ export_begin(void)
 {
     own_work_begin();
     return (Exporter){
-        .texts = own_calloc(text_count(), sizeof(PyObject *)),
+        .texts = pool_alloc(NULL, text_count() * sizeof(PyObject *)),
         .text_count = text_count(),
         .place_count = site_count(),
         .collector_was_enabled = PyGC_Disable(),
@@ -207,7 +207,8 @@ PyObject *
 export_place(Exporter *exporter, uint32_t id)
 {
     ASSERT(id < exporter->place_count);
-    if (!exporter->places && !(exporter->places = own_calloc(exporter->place_count, sizeof(PyObject *)))) {
+    if (!exporter->places &&
+        !(exporter->places = pool_alloc(NULL, exporter->place_count * sizeof(PyObject *)))) {
         return place_of(exporter, site_with_id(id));
     }
     if (!exporter->places[id]) {

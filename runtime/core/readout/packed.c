@@ -115,7 +115,7 @@ static FieldCode *
 kept_code(FieldCode **codes, uint32_t count, uint32_t id, FieldCode *spare)
 {
     ASSERT(id < count);
-    return *codes || (*codes = own_calloc(count, sizeof **codes)) ? *codes + id : spare;
+    return *codes || (*codes = pool_alloc(NULL, count * sizeof **codes)) ? *codes + id : spare;
 }
 
 FieldCode

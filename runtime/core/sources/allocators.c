@@ -2,6 +2,7 @@
  * unusual goes, with nothing changed yet, to a function that ends in _general and is right for every case. */
 #include "sources/allocators.h"
 #include "sources/hooks.h"
+#include "native/lock.h"
 #include "ledger/pending.h"
 #include "ledger/reuse_cache.h"
 #include "ledger/series.h"
@@ -373,5 +374,35 @@ memory_free(void *Py_UNUSED(state), void *block)
     release(&memory_allocator, block);
 }
 
-const PyMemAllocatorEx object_hooks = {NULL, object_malloc, object_calloc, object_realloc, object_free};
-const PyMemAllocatorEx memory_hooks = {NULL, memory_malloc, memory_calloc, memory_realloc, memory_free};
+void
+object_hook_free(void *block)
+{
+    object_free(NULL, block);
+}
+
+/* ---- The tables of hooks ---- */
+
+#ifdef APROF_CHECKED
+/* No hook may call Python's allocators, so none of these is ever entered from another hook. */
+#define CHECKED(hook, Result, parameters, ...)       \
+    static Result checked_##hook parameters          \
+    {                                                \
+        ASSERT(!is_in_hook && !native_thread.depth); \
+        MARK_AS_HOOK();                              \
+        return hook(__VA_ARGS__);                    \
+    }
+#define DEFINE_CHECKED(domain)                                                                     \
+    CHECKED(domain##_malloc, void *, (void *state, size_t size), state, size)                      \
+    CHECKED(domain##_calloc, void *, (void *state, size_t count, size_t size), state, count, size) \
+    CHECKED(domain##_realloc, void *, (void *state, void *block, size_t size), state, block, size) \
+    CHECKED(domain##_free, void, (void *state, void *block), state, block)
+DEFINE_CHECKED(object)
+DEFINE_CHECKED(memory)
+#define HOOKS(domain)                                                                        \
+    {NULL, checked_##domain##_malloc, checked_##domain##_calloc, checked_##domain##_realloc, \
+     checked_##domain##_free}
+#else
+#define HOOKS(domain) {NULL, domain##_malloc, domain##_calloc, domain##_realloc, domain##_free}
+#endif
+
+const PyMemAllocatorEx object_hooks = HOOKS(object), memory_hooks = HOOKS(memory);

@@ -8,4 +8,6 @@
 EXTERN PyMemAllocatorEx object_allocator, memory_allocator;
 EXTERN const PyMemAllocatorEx object_hooks, memory_hooks;
 
+void object_hook_free(void *block); /* what the hook for PyObject_Free() does */
+
 #endif

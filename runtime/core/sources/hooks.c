@@ -85,6 +85,7 @@ void
 hooks_install(void)
 {
     hooks_were_displaced = false;
+    ledger.free_block = object_hook_free;
     if (!in_chain || !test_allocation_comes_through()) {
         reuse_begin();
         object_allocator = allocator_of(PYMEM_DOMAIN_OBJ);

@@ -28,6 +28,7 @@ static DataAllocator original;
 #define WITH_GIL(statement)                          \
     do {                                             \
         PyGILState_STATE held = PyGILState_Ensure(); \
+        MARK_AS_HOOK();                              \
         statement;                                   \
         PyGILState_Release(held);                    \
     } while (0)

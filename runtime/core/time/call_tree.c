@@ -96,7 +96,7 @@ call_tree_export(void)
 void
 call_tree_clear(void)
 {
-    map_free_values(&nodes);
+    map_clear(&nodes);
     call_tree_root = (Node){0};
 }
 

@@ -1,5 +1,6 @@
 #include "time/sampler.h"
 #include "time/tallies.h"
+#include "sources/hooks.h"
 #include "attribution/activity.h"
 #include "attribution/threads.h"
 #include "base/clock.h"
@@ -144,6 +145,9 @@ run_timer(void *Py_UNUSED(argument))
         PyEval_RestoreThread(own);
         int64_t now = monotonic_ns();
         if (!sampler.stopping) {
+            if (ledger.on && fold_is_due()) {
+                hooks_are_reached(); /* commits the pending block */
+            }
             fold_if_due();
             take_sample(holder, now - last);
         }
@@ -232,7 +236,7 @@ sampler_stop(void)
     sampler_pause();
     sampler.running = false;
     tallies_clear();
-    map_free_values(&sampler.cpu_accounts);
+    map_clear(&sampler.cpu_accounts);
     codes_release();
 }
 

@@ -45,7 +45,7 @@ tallies_export(void)
 void
 tallies_clear(void)
 {
-    map_free_values(&tallies);
+    map_clear(&tallies);
 }
 
 size_t

@@ -36,7 +36,7 @@ static struct {
     Node *allocating_node;
 } tracer;
 
-static _Thread_local char *stack_floor;
+static THREAD_LOCAL char *stack_floor;
 
 static void
 drop_if_idle(Cursor *cursor)
@@ -387,14 +387,14 @@ tracer_stop(void)
     Map choices = tracer.choices;
     tracer.choices = (Map){0};
     call_tree_clear();
-    map_free_values(&tracer.cursors);
+    map_clear(&tracer.cursors);
     tracer.current = tracer.allocating = NULL;
     tracer.allocating_node = NULL;
     codes_release();
     MAP_EACH(item, &choices) { /* last, since letting go can run Python code */
         Py_DECREF(((Choice *)item->value)->value);
     }
-    map_free_values(&choices);
+    map_clear(&choices);
     release_unwanted_choices();
     Py_CLEAR(tracer.listener);
 }

@@ -1,0 +1,402 @@
+#define _GNU_SOURCE
+#include "base/pool.h"
+#include "base/sanitizer.h"
+#include "base/spin_lock.h"
+#include <pthread.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* A small block lies in a slab with others of its size class. A large one has a slab to itself. The word
+ * before each block points to its slab, and all sizes here include that word. */
+enum { HEADER = sizeof(void *), STEP = 16, SLAB_SIZE = 128 << 10, LARGEST_SMALL = 32 << 10, CLASSES = 40 };
+
+typedef struct Slab {
+    struct Slab *next, **link; /* in one of its pool's lists */
+    Pool *pool;
+    void *freed;       /* its free blocks, each of which points to the next */
+    size_t size;       /* of its mapping */
+    size_t used;       /* the offset from which it is untouched */
+    size_t block_size; /* 0 if it has one large block */
+    uint32_t live, epoch;
+} Slab;
+
+enum { FIRST_BLOCK = (sizeof(Slab) + HEADER + STEP - 1) / STEP * STEP - HEADER };
+
+struct Pool {
+    Slab *with_room[CLASSES], *full;
+    uint32_t epoch;
+};
+
+THREAD_LOCAL volatile int own_calls;
+static Pool shared_pool;
+static bool lock;
+static int64_t used_bytes;
+/* Goes up in a child that was forked while another thread had the lock. The lists of earlier epochs may be
+ * half changed, so their blocks stay valid but are never freed. */
+static uint32_t epoch;
+static long requests_allowed = -1, requests_refused;
+
+static bool
+is_refused(void)
+{
+    if (LIKELY(PEEK(requests_allowed) < 0)) {
+        return false;
+    }
+    if (!PEEK(requests_allowed)) {
+        return __atomic_add_fetch(&requests_refused, 1, __ATOMIC_RELAXED);
+    }
+    POKE(requests_allowed, PEEK(requests_allowed) - 1);
+    return false;
+}
+
+long
+pools_refuse_after(long count)
+{
+    POKE(requests_allowed, count);
+    return __atomic_exchange_n(&requests_refused, 0, __ATOMIC_RELAXED);
+}
+
+/* ---- Pages ---- */
+
+static size_t
+in_pages(size_t size)
+{
+    size_t page = sysconf(_SC_PAGESIZE);
+    return (size + page - 1) & -page;
+}
+
+static void *
+map_anonymous(size_t size, int flags)
+{
+    void *pages =
+        OWN_CALL(mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0));
+    if (pages == MAP_FAILED) {
+        return NULL;
+    }
+    madvise(pages, size,
+            MADV_NOHUGEPAGE); /* a huge page would give memory to the parts that are not in use */
+    return pages;
+}
+
+void *
+pages_map(size_t size, bool populated)
+{
+    return is_refused() ? NULL : map_anonymous(size, populated ? MAP_POPULATE : 0);
+}
+
+void
+pages_unmap(void *pages, size_t size)
+{
+    UNPOISON(pages, size);
+    OWN_CALL(munmap(pages, size));
+}
+
+/* ---- Slabs. All of these need the lock. ---- */
+
+static void
+add_used(int64_t bytes)
+{
+    POKE(used_bytes, used_bytes + bytes);
+}
+
+static void
+list_add(Slab **list, Slab *slab)
+{
+    if ((slab->next = *list)) {
+        slab->next->link = &slab->next;
+    }
+    *(slab->link = list) = slab;
+}
+
+static void
+list_remove(Slab *slab)
+{
+    if ((*slab->link = slab->next)) {
+        slab->next->link = slab->link;
+    }
+}
+
+/* Sizes go up by 16 to 128, and from there in four steps to each doubling. */
+static unsigned
+class_of(size_t size, size_t *block_size)
+{
+    int shift = size <= 8 * STEP ? 4 : 61 - __builtin_clzll(size - 1);
+    size_t steps = ((size - 1) >> shift) + 1;
+    *block_size = steps << shift;
+    return 4 * (shift - 4) + steps - 1;
+}
+
+static Slab **
+list_with_room(const Slab *slab)
+{
+    return &slab->pool->with_room[class_of(slab->block_size, &(size_t){0})];
+}
+
+static bool
+is_full(const Slab *slab)
+{
+    return !slab->block_size || (!slab->freed && slab->used + slab->block_size > slab->size);
+}
+
+static Slab *
+slab_new(Pool *pool, Slab **list, size_t size, size_t block_size)
+{
+    Slab *slab = map_anonymous(size, 0);
+    if (slab) {
+        *slab =
+            (Slab){.pool = pool, .size = size, .used = FIRST_BLOCK, .block_size = block_size, .epoch = epoch};
+        list_add(list, slab);
+        add_used(FIRST_BLOCK);
+        POISON((char *)slab + FIRST_BLOCK, size - FIRST_BLOCK);
+    }
+    return slab;
+}
+
+static void
+slab_unmap(Slab *slab)
+{
+    add_used(-(int64_t)slab->used);
+    pages_unmap(slab, slab->size);
+}
+
+static void **
+header_of(void *block)
+{
+    return (void **)block - 1;
+}
+
+/* Headers and free blocks are poisoned, so that AddressSanitizer sees any other code touch them. */
+static OUTLINED __attribute__((no_sanitize("address"))) void *
+load_word(void **address)
+{
+    return *address;
+}
+
+static OUTLINED __attribute__((no_sanitize("address"))) void
+store_word(void **address, void *value)
+{
+    *address = value;
+}
+
+static void *
+take_untouched(Slab *slab, size_t size)
+{
+    void *block = (char *)slab + slab->used + HEADER;
+    store_word(header_of(block), slab);
+    slab->used += size;
+    add_used(size);
+    return block;
+}
+
+static void *
+take_block(Pool *pool, size_t size)
+{
+    if (pool->epoch != epoch) {
+        *pool = (Pool){.epoch = epoch};
+    }
+    size_t block_size = size + HEADER;
+    bool is_large = block_size > LARGEST_SMALL;
+    Slab **list = is_large ? &pool->full : &pool->with_room[class_of(block_size, &block_size)];
+    Slab *slab = is_large ? slab_new(pool, list, in_pages(FIRST_BLOCK + block_size), 0)
+                          : *list ?: slab_new(pool, list, SLAB_SIZE, block_size);
+    if (!slab) {
+        return NULL;
+    }
+    void *reused = slab->freed, *block = reused ?: take_untouched(slab, block_size);
+    slab->freed = reused ? load_word(reused) : NULL;
+    slab->live++;
+    if (!is_large && is_full(slab)) {
+        list_remove(slab);
+        list_add(&pool->full, slab);
+    }
+    UNPOISON(block, size);
+    return reused ? memset(block, 0, size) : block;
+}
+
+static void
+give_back(void *block)
+{
+    Slab *slab = load_word(header_of(block));
+    if (slab->epoch != epoch) {
+        return;
+    }
+    if (slab->block_size && is_full(slab)) {
+        list_remove(slab);
+        list_add(list_with_room(slab), slab);
+    }
+    /* The last slab of a class stays, or a block that comes and goes would map and unmap it each time. */
+    if (--slab->live || (slab->block_size && *list_with_room(slab) == slab && !slab->next)) {
+        store_word(block, slab->freed);
+        slab->freed = block;
+        POISON(block, slab->block_size - HEADER);
+    }
+    else {
+        list_remove(slab);
+        slab_unmap(slab);
+    }
+}
+
+/* The kernel moves the pages, so that a large table is never in memory twice. */
+static void *
+resize_large(Slab *slab, size_t size)
+{
+    size_t used = FIRST_BLOCK + HEADER + size, mapped = in_pages(used);
+    UNPOISON(slab, slab->size);
+    Slab *moved = mapped == slab->size ? slab : mremap(slab, slab->size, mapped, MREMAP_MAYMOVE);
+    if (moved == MAP_FAILED) {
+        return NULL;
+    }
+    *moved->link = moved;
+    if (moved->next) {
+        moved->next->link = &moved->next;
+    }
+    add_used((int64_t)used - (int64_t)moved->used);
+    moved->size = mapped, moved->used = used;
+    void *block = (char *)moved + FIRST_BLOCK + HEADER;
+    store_word(header_of(block), moved);
+    POISON((char *)moved + used, mapped - used);
+    return block;
+}
+
+static void *
+resize_block(void *block, size_t size)
+{
+    Slab *slab = load_word(header_of(block));
+    size_t room = (slab->block_size ?: slab->used - FIRST_BLOCK) - HEADER;
+    if (!slab->block_size && size + HEADER > LARGEST_SMALL && slab->epoch == epoch) {
+        return resize_large(slab, size);
+    }
+    void *resized = size <= room && 2 * size > room ? block : take_block(slab->pool, size);
+    if (resized) {
+        UNPOISON(block, size < room ? size : room);
+    }
+    if (resized && resized != block) {
+        memcpy(resized, block, size < room ? size : room);
+        give_back(block);
+    }
+    return resized;
+}
+
+static void
+unmap_list(Slab *slab)
+{
+    for (Slab *next; slab; slab = next) {
+        next = slab->next;
+        slab_unmap(slab);
+    }
+}
+
+/* ---- Pools ---- */
+
+/* A signal handler that calls malloc passes through the hooks, and so cannot wait for its own thread. */
+static void
+enter(void)
+{
+    own_calls++;
+    spin_lock_take(&lock);
+}
+
+static void
+leave(void)
+{
+    spin_lock_release(&lock);
+    own_calls--;
+}
+
+void *
+pool_alloc(Pool **pool, size_t size)
+{
+    if (is_refused()) {
+        return NULL;
+    }
+    enter();
+    if (pool && !*pool) {
+        *pool = take_block(&shared_pool, sizeof **pool);
+    }
+    void *block = pool && !*pool ? NULL : take_block(pool ? *pool : &shared_pool, size);
+    leave();
+    return block;
+}
+
+void *
+pool_resize(Pool **pool, void *block, size_t size)
+{
+    if (!block) {
+        return pool_alloc(pool, size);
+    }
+    if (is_refused()) {
+        return NULL;
+    }
+    enter();
+    block = resize_block(block, size);
+    leave();
+    return block;
+}
+
+void
+own_free(void *block)
+{
+    if (block) {
+        enter();
+        give_back(block);
+        leave();
+    }
+}
+
+void
+pool_drop(Pool **pool)
+{
+    if (!*pool) {
+        return;
+    }
+    enter();
+    if ((*pool)->epoch == epoch) {
+        for (unsigned class = 0; class < CLASSES; class++) {
+            unmap_list((*pool)->with_room[class]);
+        }
+        unmap_list((*pool)->full);
+    }
+    give_back(*pool);
+    *pool = NULL;
+    leave();
+}
+
+void
+pools_trim(void)
+{
+    enter();
+    for (unsigned class = 0; shared_pool.epoch == epoch && class < CLASSES; class++) {
+        for (Slab *slab = shared_pool.with_room[class], *next; slab; slab = next) {
+            next = slab->next;
+            if (!slab->live) {
+                list_remove(slab);
+                slab_unmap(slab);
+            }
+        }
+    }
+    leave();
+}
+
+int64_t
+pools_used_bytes(void)
+{
+    return PEEK(used_bytes);
+}
+
+/* A fork cannot hold the lock, for the reason that native/lock.c gives. */
+static void
+after_fork_in_child(void)
+{
+    epoch += lock;
+    lock = false;
+}
+
+int
+pools_init(void)
+{
+    static bool is_registered;
+    int error = is_registered ? 0 : pthread_atfork(NULL, NULL, after_fork_in_child);
+    is_registered = !error;
+    return error;
+}

@@ -1,0 +1,20 @@
+/* A lock for short stretches inside malloc's hooks. A mutex would take a second atomic instruction to
+ * release, in every malloc and free. */
+#ifndef APROF_BASE_SPIN_LOCK_H
+#define APROF_BASE_SPIN_LOCK_H
+
+#include "base/macros.h"
+
+void spin_lock_take(bool *is_taken);
+
+HOT void
+spin_lock_release(bool *is_taken)
+{
+    __atomic_store_n(is_taken, false, __ATOMIC_RELEASE);
+}
+
+/* Sleeps for less than a second. Unlike in nanosleep(), the thread cannot be cancelled meanwhile, as it
+ * cannot be in malloc. It keeps errno. */
+void pause_for(long nanoseconds);
+
+#endif
