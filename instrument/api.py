@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Literal, TextIO, TypeVar
 
 from .launch import preparation
-from .launch.process import api_counts_native, server, switch
+from .launch.process import server, switch
 from .runtime import marker
 from .runtime._core import profiled, uninterrupted, unprofiled
 from .runtime.control.background import background
@@ -21,7 +21,7 @@ from .runtime.counting.sampling import Sampler
 from .runtime.counting.switch import Allocations
 from .runtime.counting.tracing import Tracer
 from .runtime.counting.walking import FULL, Walking
-from .runtime.errors import OptionError
+from .runtime.errors import OptionError, warn
 from .runtime.model.holders import Heap
 from .runtime.model.profile import Profile
 
@@ -39,9 +39,13 @@ def _scope(include: Patterns, exclude: Patterns) -> Scope:
 
 
 def _recording(
-    depth: Depth, threads: bool, timeline: float | None, heap_at_gc: bool, native: bool
+    depth: Depth, threads: bool, timeline: float | None, heap_at_gc: bool, native: bool | None
 ) -> Recording:
-    return Recording.checked(depth, threads, timeline, heap_at_gc, native or api_counts_native())
+    counts_native = switch.native_by_default if native is None else native
+    wanted = Recording.checked(depth, threads, timeline, heap_at_gc, counts_native)
+    if problem := switch.why_not_kept(wanted):  # an error here would end a program that runs well alone
+        warn(problem)
+    return wanted
 
 
 @unprofiled
@@ -53,13 +57,13 @@ def aprof_start(
     threads: bool = False,
     timeline: float | None = None,
     heap_at_gc: bool = False,
-    native: bool = False,
+    native: bool | None = None,
 ) -> None:
     """Switches counting on, in every thread. Counts add up across windows until `aprof_reset()`.
 
     `include` and `exclude` take package names or paths. `stack_depth` is the number of frames to
     record, `threads` keeps threads apart, `timeline` is a step in milliseconds, `heap_at_gc`
-    notes what is alive after each full collection, and `native` counts C libraries' memory too.
+    notes what is alive after each full collection, and `native=False` leaves out C libraries' memory.
     """
     switch.start(_scope(include, exclude), _recording(stack_depth, threads, timeline, heap_at_gc, native))
 
@@ -116,7 +120,7 @@ def profiling(
     threads: bool = False,
     timeline: float | None = None,
     heap_at_gc: bool = False,
-    native: bool = False,
+    native: bool | None = None,
 ) -> Run:
     """`with profiling() as run:` counts a block into `run.profile`. Blocks may nest."""
     wanted = _scope(include, exclude), _recording(stack_depth, threads, timeline, heap_at_gc, native)
@@ -133,7 +137,7 @@ def aprof_run(
     include: Patterns = None,
     exclude: Patterns = None,
     stack_depth: Depth = None,
-    native: bool = False,
+    native: bool | None = None,
 ) -> Profile:
     """Profiles one call and returns its profile. If the call raises, counting stops all the same."""
     call, given = profiled(function), tuple(arguments)

@@ -69,7 +69,7 @@ def warn_about(notes: Iterable[Note], in_full: bool = False) -> None:
 
 def check_destination(path: str | None, view: View, stream: TextIO) -> None:
     if path and path != STANDARD_STREAM:
-        check_writable(path)
+        check_writable(path, for_profile=view.format is None)
     elif view.format == "pprof" and stream.isatty():
         raise OptionError(PPROF_NEEDS_FILE)
     elif path and view.format is None and stream.isatty():

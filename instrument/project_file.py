@@ -4,13 +4,18 @@ from typing import Any
 
 from .runtime.errors import OptionError
 
+#: A key is `aprof` only if it is written so, or has an escape for one of those letters.
+_SPELLINGS = (b"aprof", rb"\u00", rb"\U000000", rb"\x6", rb"\x7")
+
 
 def read_table(path: str) -> dict[str, Any]:
+    """Gives `[tool.aprof]`, however the file spells it, or an empty table."""
     try:
         with open(path, "rb") as stream:
             data = stream.read()
-        if b"aprof" not in data.replace(b"\0", b""):  # most files; importing a parser would slow every launch
-            return {}
+        narrow = data.replace(b"\0", b"")
+        if not any(spelling in narrow for spelling in _SPELLINGS):
+            return {}  # Most files end here, and importing a parser would slow every launch.
         import tomllib
 
         tools = tomllib.loads(

@@ -270,8 +270,14 @@ def stop_sampler() -> None: ...
 def start_tracer(listener: Listener | None, /) -> None: ...
 def read_tracer() -> TracerReadout: ...
 def stop_tracer() -> None: ...
-def start_walker(most_paths: int, smallest: int, /) -> Walker | None:
-    """None during a collection, which has taken objects off the collector's lists. Raises OSError."""
+def start_walker(program: int, most_paths: int, smallest: int, /) -> Walker | None:
+    """None if `has_walker`, or during a collection, which has emptied the collector's lists. Raises OSError."""
+
+def has_walker(program: int, /) -> bool:
+    """Whether a heap is being walked: this process's, or any of the program whose first process has that PID."""
+
+def lock_for_life(path: bytes, /) -> bool:
+    """Locks a file until this process dies or calls exec. Its forks do not hold the lock."""
 
 def count_work() -> tuple[int, int, int]:
     """Blocks allocated outside imports and in them, and nanoseconds of collections."""

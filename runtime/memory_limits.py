@@ -47,15 +47,15 @@ class Group(NamedTuple):
 
 
 def limited_groups(proc: str = "/proc/self") -> Iterator[Group]:
-    """Among the process's cgroup and its ancestors, any of which can have it killed."""
+    """Among the process's cgroup and its ancestors, any of which can have it killed, or slowed to a crawl."""
     entries = (line.split(":", 2) for line in _lines(f"{proc}/cgroup"))
     groups = {controller: path for _, controllers, path in entries for controller in controllers.split(",")}
     for line in _lines(f"{proc}/mountinfo"):
         mount, _, filesystem = (part.split(" ") for part in line.partition(" - "))
         if filesystem[0] == "cgroup2":
-            group, name = groups.get(""), "memory.max"
+            group, names = groups.get(""), ["memory.max", "memory.high"]
         elif filesystem[0] == "cgroup" and "memory" in filesystem[-1].split(","):
-            group, name = groups.get("memory"), "memory.limit_in_bytes"
+            group, names = groups.get("memory"), ["memory.limit_in_bytes"]
         else:
             continue
         # A container's mount starts part of the way down the tree.
@@ -63,16 +63,17 @@ def limited_groups(proc: str = "/proc/self") -> Iterator[Group]:
         steps = os.path.relpath(group, root).split("/") if group else [".."]
         if ".." in steps:
             continue
-        places = [(os.path.join(top, *steps[:depth]), name, "") for depth in range(len(steps) + 1)]
+        directories = [os.path.join(top, *steps[:depth]) for depth in range(len(steps) + 1)]
+        places = [(directory, name, "") for directory in directories for name in names]
         # Version 1 also tells of the ancestors that a container cannot see.
-        places.append((places[-1][0], "memory.stat", "hierarchical_memory_limit"))
+        places.append((directories[-1], "memory.stat", "hierarchical_memory_limit"))
         for directory, file, key in places:
             if (limit := _number(os.path.join(directory, file), key)) and limit < _UNLIMITED:
                 yield Group(directory, limit)
 
 
 def available(proc: str = "/proc") -> int:
-    """How many more bytes the process can have before something is killed."""
+    """How many more bytes the process can have before something is killed or throttled."""
     kilobytes = _number(f"{proc}/meminfo", "MemAvailable:")
     system = _UNLIMITED if kilobytes is None else 1024 * kilobytes
     return min([system, *(group.room() for group in limited_groups(f"{proc}/self"))])

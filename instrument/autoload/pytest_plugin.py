@@ -6,7 +6,6 @@ integrations/checks does the work, and is loaded once something asks for it.
 from __future__ import annotations
 
 import argparse
-import re
 
 import pytest
 
@@ -52,17 +51,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def _project_file(config: pytest.Config) -> Path | None:
-    """The nearest pyproject.toml, if it may have settings for this plugin. Most runs end here."""
+    """The nearest pyproject.toml, if it has settings for this plugin. Most runs end here."""
     root = getattr(config, "rootpath", None)
     for folder in (root, *root.parents) if root else ():
         if (file := folder / "pyproject.toml").is_file():
+            from ..isolation import load
+
             try:
-                has_table = re.search(
-                    rb"aprof\W*\.\W*pytest|\[tool\.aprof\][^\0]*?\npytest\b", file.read_bytes()
-                )
-            except OSError:
-                return None
-            return file if has_table else None
+                return file if "pytest" in load("project_file").read_table(str(file)) else None
+            except load("runtime.errors").AprofError as error:
+                raise pytest.UsageError(str(error)) from error
     return None
 
 
@@ -92,13 +90,13 @@ def _session(config: pytest.Config) -> Session:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "allocations(count=None, bytes=None, peak=None, types=None, warmup=0, native=False, imports=False, "
+        "allocations(count=None, bytes=None, peak=None, types=None, warmup=0, native=True, imports=False, "
         "temporaries=False, baseline=True): "
         "fail if the test allocates more than this",
     )
     config.addinivalue_line(
         "markers",
-        "no_leaks(calls=100, warmup=20, ignore=(), native=False): "
+        "no_leaks(calls=100, warmup=20, ignore=(), native=True): "
         "fail if memory keeps growing as the test is repeated",
     )
     given = (config.getoption(f"--aprof-{name}") for name in _OPTIONS if name not in ("include", "warmup"))

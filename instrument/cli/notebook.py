@@ -87,7 +87,9 @@ class _Cell:
             if values["output"] == STANDARD_STREAM:
                 raise OptionError("a notebook prints reports by itself. Drop -o, or name a file.")
             options.check_output(values)
-            wanted = options.scope_of(values), options.recording_of(values, native_by_default=False)
+            wanted = options.scope_of(values), options.recording_of(values)
+            if problem := switch.why_not_kept(wanted[1]):
+                raise OptionError(problem)
         source = _Source(shell, cell)
         code = source.compiled(source.tree, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
         self._code: CodeType = cache.rewriter().instrument(code, cache.notes)
@@ -151,7 +153,7 @@ def register(shell: Any) -> None:
         """`%aprof STATEMENT` gives its objects, bytes, peak and time for each run.
 
         `%%aprof` counts a cell's allocations. Its value is the Profile. With options of `aprof report`,
-        such as --by type or --peak, it prints that report. It also takes --include, --stack and --native.
+        such as --by type or --peak, it prints that report. It also takes --include, --stack and --no-native.
         """
         try:
             is_global = local_ns is None or local_ns is shell.user_ns

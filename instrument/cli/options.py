@@ -85,7 +85,7 @@ def scope_options() -> list[click.Option]:
 
 
 def native_option() -> click.Option:
-    """Its value is None unless the user gives one, since the launcher treats that case apart."""
+    """Its value is None unless the user gives one, so that a running process's own --no-native can stand."""
     return option(
         "--native/--no-native", default=None, help="Count C libraries' memory too (the default), or not."
     )
@@ -176,6 +176,12 @@ def checked(view: View, command: str) -> View:
     return view
 
 
+def is_given(name: str) -> bool:
+    """Whether an option is on the command line. A default from elsewhere gives way where it does not apply."""
+    context = click.get_current_context(silent=True)
+    return context is not None and context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+
+
 def check_output(values: Values) -> None:
     """Finds out now what would keep the result from being delivered."""
     check_destination(values["output"], view_of(values), sys.stdout)
@@ -185,7 +191,7 @@ def scope_of(values: Values) -> Scope:
     return Scope(patterns(values["include"]), patterns(values["exclude"]), values["all"])
 
 
-def recording_of(values: Values, native_by_default: bool = True) -> Recording:
+def recording_of(values: Values) -> Recording:
     """A view that needs something recorded turns it on."""
     needs_stacks = values.get("tree") or values.get("sort") == "stack"
     return Recording.checked(
@@ -193,5 +199,5 @@ def recording_of(values: Values, native_by_default: bool = True) -> Recording:
         values.get("threads") or values.get("thread") or values.get("by") == "thread",
         values.get("timeline"),
         values.get("heap_at_gc") or values.get("leaks"),
-        native_by_default if values["native"] is None else values["native"],
+        values["native"] is not False,
     )

@@ -7,7 +7,6 @@ import click
 
 from ..integrations.perf import record
 from ..output import deliver
-from ..runtime.files import check_writable
 from . import options
 from .run import NO_VIEWS_OF_MEMORY, ProgramCommand, refuse_views_of_memory, required_program
 
@@ -16,8 +15,8 @@ def _perf(**values: Any) -> None:
     refuse_views_of_memory(values)
     program, view = required_program(values), options.view_of(values)
     if values["output"]:
-        check_writable(values["output"])
-    profile, status = record(program.words, values["event"], values["frequency"], values["regions"])
+        program.check_output(values["output"], is_profile=view.format is None)
+    profile, status = record(program, values["event"], values["frequency"], values["regions"])
     if profile.stack_depth > 1 and view.format in (None, "text") and not (view.by or view.section):
         view = view._replace(section="tree")
     deliver(profile, view._replace(notes=True), values["output"], sys.stderr)

@@ -11,7 +11,7 @@ import click
 from ..launch import sizes
 from ..launch.target import Program
 from ..output import PPROF_NEEDS_FILE, STANDARD_STREAM
-from ..reports.view import WALKED
+from ..reports.view import WALKED, View
 from ..runtime import optional_core
 from ..runtime.counting import annotators, recording
 from ..runtime.counting.recording import DEFAULT_INTERVAL_MS
@@ -145,6 +145,8 @@ def _annotators(values: Values) -> list[annotators.Annotator]:
             return OpenCensusSpans
         return annotators.PprofLabels
 
+    if options.is_given("marked") and not values["annotate"]:
+        raise OptionError("--marked chooses the functions that --annotate acts on. Add --annotate.")
     skip = annotators.skip_unless_marked if values["marked"] else None
     try:
         return [kind(name)(skip, annotators.docstring_label) for name in values["annotate"]]
@@ -156,18 +158,27 @@ def counting_settings(values: Values) -> Values:
     if values["interval"] and not values["output"]:
         raise OptionError("--interval saves the profile as the program runs, so it needs -o FILE.")
     dump_at = sizes.in_bytes(values["dump_at"]) if values["dump_at"] else None
-    if dump_at and not (values["enable"] or values["control"]):
-        warn("--dump-at needs counting to be on. Add --enable, unless the program calls aprof_start().")
     return dict(
         dump_at=dump_at,
-        recording=options.recording_of(values, native_by_default=values["enable"]),
+        recording=options.recording_of(values),
         annotators=_annotators(values),
         **{name: values[name] for name in ("enable", "control", "subprocesses", "interval", "watch")},
     )
 
 
+def _warn_if_counting_is_off(values: Values) -> None:
+    """A job may run for hours before it turns out that nothing was counted."""
+    view = options.view_of(values)
+    wants_counts = view != View(source=view.source) or any(map(values.get, ("output", "dump_at", "watch")))
+    is_on = values["enable"] or values["control"] or view.section in WALKED
+    if wants_counts and not is_on and not required_program(values).mentions_aprof():
+        warn("counting is off, so nothing will be counted unless the program calls aprof_start(). Add --enable.")
+
+
 def _run(**values: Any) -> Launcher:
-    return _launcher(values, **counting_settings(values))
+    launcher = _launcher(values, **counting_settings(values))
+    _warn_if_counting_is_off(values)
+    return launcher
 
 
 NO_VIEWS_OF_MEMORY = "It refuses --live, --peak, --holders, --leaks, --gc and --type, which are about memory."
@@ -186,7 +197,11 @@ def refuse_views_of_memory(values: Values) -> None:
 def _sample(**values: Any) -> Launcher | None:
     refuse_views_of_memory(values)
     if values["pid"] is None:
+        if options.is_given("seconds"):
+            raise OptionError("--seconds is for --pid. A program is sampled until it ends, so drop --seconds.")
         return _launcher(values, sampling=(values["every"], values["cpu"]), annotators=_annotators(values))
+    if values["program"] or options.is_given("annotate") or options.is_given("marked"):
+        raise OptionError("--pid samples a process as it is. It takes no program, --annotate or --marked.")
     from .recording import record_for
 
     record_for(values, "sample", interval=values["every"], cpu=values["cpu"])

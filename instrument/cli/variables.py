@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from ..launch import launcher, process
+from ..launch import launcher
 from ..launch.target import Program
 from ..runtime.errors import OptionError
 from . import options, run
@@ -41,6 +41,5 @@ def obey(home: str) -> None:
         raise OptionError(f"{error.param and error.param.envvar} is not valid: {error.message}") from None
     values = context.params
     values["program"] = _this_program()
-    process.server.prefer_native(values["native"])
     launch = run.launch_of(values, **run.counting_settings(values))
     launcher.attach(launch, home, not given <= _DEFAULTS)

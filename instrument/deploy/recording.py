@@ -67,7 +67,6 @@ class RemoteRecording:
         self._members: dict[int, _Member] = {}
         self._gone: set[int] = set()
         self._began = self._next_scan = time.monotonic()
-        self._size = sum(map(len, generations(root)))
         self._has_keeper = False
         #: The root's last profile, which heads the sum, and those of the others that have ended.
         self._root: list[Profile] = []
@@ -93,7 +92,7 @@ class RemoteRecording:
             is_new = pid not in self._members and pid not in self._gone
             if is_new and (client := self.tree.connect(pid, self._timeout, waits=not is_late)):
                 self._members[pid] = _Member(client, time.monotonic(), is_late)
-                client.send(self._command, b"", seconds=seconds, processes=self._size, **self._request)
+                client.send(self._command, b"", seconds=seconds, root=self.tree.root, **self._request)
 
     def _scan(self) -> None:
         began = time.monotonic()

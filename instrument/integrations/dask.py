@@ -42,7 +42,7 @@ class _Process:
         self._was_on = False
         self._sequence = count(1)
 
-    def hold(self, plugin: object, worker: object, *options: Any, native: bool = False) -> None:
+    def hold(self, plugin: object, worker: object, *options: Any, native: bool | None) -> None:
         optional_core.require()
         from ..launch.process import switch
 
@@ -127,8 +127,6 @@ class AprofPlugin(WorkerPlugin):  # type: ignore[misc]
     """`client.register_plugin(AprofPlugin())` starts counting on every worker, present and future."""
 
     name = "aprof"
-    #: For a plugin that an earlier release pickled.
-    _native = False
 
     def __init__(
         self,
@@ -136,7 +134,7 @@ class AprofPlugin(WorkerPlugin):  # type: ignore[misc]
         exclude: Iterable[str] = (),
         stack_depth: int | None = None,
         *,
-        native: bool = False,
+        native: bool | None = None,
     ) -> None:
         self._include, self._exclude, self._stack_depth = include, exclude, stack_depth
         self._native = native

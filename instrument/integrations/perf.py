@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ..launch.target import Program
 from ..runtime import cpython
 from ..runtime.counting import perf_control
 from ..runtime.counting.clock import Clock
@@ -118,7 +119,7 @@ def to_profile(lines: Iterable[str], event: str, header: dict[str, Any]) -> Prof
     return profile.with_notes(map(Code.METHOD.note, notes)).with_sources()
 
 
-def record(program: list[str], event: str, frequency: int, regions: bool) -> tuple[Profile, int]:
+def record(program: Program, event: str, frequency: int, regions: bool) -> tuple[Profile, int]:
     """Returns the profile and the program's exit status."""
     perf = _check_requirements()
     with tempfile.TemporaryDirectory(prefix="aprof-") as directory:
@@ -136,12 +137,12 @@ def record(program: list[str], event: str, frequency: int, regions: bool) -> tup
             environment[perf_control.VARIABLE] = directory
         clock = Clock.now()
         with subprocess.Popen(
-            [*command, "-q", "--", sys.executable, "-X", "perf", *program], env=environment
+            [*command, "-q", "--", sys.executable, "-X", "perf", *program.words], env=environment
         ) as run:
             previous = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the program
             status = run.wait()
             signal.signal(signal.SIGINT, previous)
-        header = clock.header() | {"command": " ".join(program), "memory": ()}  # not this process's
+        header = clock.header() | {"command": program.name, "memory": ()}  # not this process's
         script = [perf, "script", "-i", data, "--no-inline", "-F", "period,ip,sym,dso"]
         printed = subprocess.run(script, capture_output=True, text=True, errors="replace")
         for perf_map in set(re.findall(r"/tmp/perf-\d+\.map", printed.stdout)):  # Python leaves these behind

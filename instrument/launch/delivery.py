@@ -7,9 +7,11 @@ from dataclasses import replace
 
 from ..output import deliver
 from ..reports.view import View
-from ..runtime.control.spool import remove_dead_spools, temporary_name
+from ..runtime.control.handover import identity_of
+from ..runtime.control.run import Outcome
+from ..runtime.control.spool import is_in_use, remove_dead_spools, temporary_name
 from ..runtime.descriptors import ErrorStream
-from ..runtime.errors import AprofError, warn
+from ..runtime.errors import AprofError, ProfileFileError, warn
 from ..runtime.files import write_output
 from ..runtime.model import storage
 from ..runtime.model.pointer import REACH, Pointer
@@ -17,11 +19,36 @@ from ..runtime.model.profile import Profile
 from ..runtime.model.recovery import UNFINISHED
 
 
+class _TakenError(ProfileFileError):
+    """The output is another run's."""
+
+
+def _spool_of(file: str | None) -> str | None:
+    """The directory that an unfinished profile points to."""
+    if file and os.path.isfile(file):
+        with contextlib.suppress(OSError), open(file, "rb") as stream:
+            pointer = storage.pointer_in(stream.read(REACH))
+            return pointer and pointer.seen_from(file)
+    return None
+
+
+def check_unused(output: str) -> None:
+    if (spool := _spool_of(output)) and is_in_use(spool):
+        raise _TakenError(
+            f"{output} belongs to a run that is still going. Give this one another -o, or end that one first."
+        )
+
+
 class Delivery:
-    def __init__(self, output: str | None, view: View, command: str) -> None:
-        """`output` must be absolute, since the program may change directory."""
+    def __init__(self, output: str | None, view: View, command: str, spool: str = "", leader: int = 0) -> None:
+        """`output` must be absolute, since the program may change directory.
+
+        `spool` is the directory that this run's unfinished profiles point to, and `leader` its first PID.
+        """
         self._output, self._view, self._command = output, view, command
+        self._spool, self._leader = spool, leader
         self._has_warned = self._has_written = False
+        self._last_seen = identity_of(self.file)
 
     @property
     def file(self) -> str | None:
@@ -55,20 +82,24 @@ class Delivery:
             file, storage.encode(profile if self._view.source else profile.without_sources(), pointer)
         )
 
+    def _is_own(self, spool: str | None) -> bool:
+        return bool(spool) and os.path.basename(spool or "") == os.path.basename(self._spool)
+
     @contextlib.contextmanager
     def _replacing_earlier_run(self) -> Iterator[None]:
-        """A killed run's spool is of no use once its profile has been written over."""
-        file, pointer = None if self._has_written else self.file, None
-        if file:
-            with contextlib.suppress(OSError), open(file, "rb") as stream:
-                pointer = storage.pointer_in(stream.read(REACH))
+        """Spares a run that began at the same time. A killed run's spool goes once its profile has gone."""
+        spool = _spool_of(self.file)
+        if self.saves_profile and self._output != "/dev/stdout" and not self._is_own(spool):
+            # The other processes write only after a handover, which has its own check.
+            is_new = os.getpid() == self._leader and identity_of(self.file) not in (None, self._last_seen)
+            if is_new or (spool and is_in_use(spool)):
+                raise _TakenError(f"{self.file} has been written by another run or program, so it is kept.")
         yield
-        self._has_written = True
-        if file:
-            remove_dead_spools(file, pointer.seen_from(file) if pointer else None)
+        if self.file and not self._has_written:
+            remove_dead_spools(self.file, None if self._is_own(spool) else spool)
+        self._has_written, self._last_seen = True, identity_of(self.file)
 
-    def finish(self, profile: Profile) -> bool:
-        """Returns whether the profile went where it was meant to."""
+    def finish(self, profile: Profile) -> Outcome:
         profile = replace(profile, command=self._command)
         try:
             if self._output:
@@ -79,12 +110,15 @@ class Delivery:
                     deliver(profile, self._view, None, stream)
         except AprofError as error:
             self._warn_once(str(error))
-            self._rescue(profile)
+            return self._rescue(profile, beside=self.file if isinstance(error, _TakenError) else None)
         except OSError as error:
             warn(f"the report could not be printed: {error.strerror}. Save the profile with -o.")
-        else:
-            return True
-        return False
+            return Outcome.LOST
+        return Outcome.DELIVERED
+
+    @property
+    def points_to_spool(self) -> bool:
+        return self._is_own(_spool_of(self.file))
 
     def save_again(self, profile: Profile) -> None:
         """After `finish`, with more in it. The user has been told of its gaps."""
@@ -98,11 +132,15 @@ class Delivery:
             warn(message)
         self._has_warned = True
 
-    def _rescue(self, profile: Profile) -> None:
-        """A long run is not lost because its destination went away."""
-        path = f"{temporary_name()}.aprof"
+    def _rescue(self, profile: Profile, beside: str | None) -> Outcome:
+        """A long run is not lost because its destination went away, or was taken."""
+        stem = f"{os.path.splitext(beside)[0]}-{os.urandom(3).hex()}" if beside else temporary_name()
         try:
-            (profile if self._view.source else profile.without_sources()).save(path)
+            data = (profile if self._view.source else profile.without_sources()).to_bytes()
+            write_output(f"{stem}.aprof", data, mode=0o600)  # other users may look into TMPDIR
         except AprofError:
-            return
-        warn(f"the profile is in {path} instead.")
+            if self.points_to_spool:
+                warn(f"the counts are kept in {self._spool}. `aprof report {self.file}` reads them from there.")
+            return Outcome.LOST
+        warn(f"the profile is in {stem}.aprof instead.")
+        return Outcome.RESCUED

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from ..output import warn_about
 from ..runtime.control.background import background
 from ..runtime.control.heap_watch import HeapWatch
+from ..runtime.control.run import Outcome
 from ..runtime.errors import warn
 from ..runtime.model.notes import Code
 from ..runtime.model.profile import Profile
@@ -71,9 +72,9 @@ class Dumper:
             profile = self._read()
             if profile.started_ns:
                 self._is_done = True
-                if self._delivery.finish(profile):
+                if self._delivery.finish(profile) is Outcome.DELIVERED:
                     self._awaiting_walk = profile, HeapWatch()
-                    self._awaiting_walk[1].walk_now()
+                    self._awaiting_walk[1].ask_for_walk()
                     warn(f"{passed}. The profile is in {self._delivery.file}.")
             elif not self._has_warned:
                 self._has_warned = True

@@ -27,7 +27,7 @@ from ..runtime.model.census import Plan
 from ..runtime.model.profile import Profile
 from ..runtime.processes import Process
 from . import process, program
-from .delivery import Delivery
+from .delivery import Delivery, check_unused
 from .dumping import Dumper, dump_path
 from .process import server, switch
 from .target import Program
@@ -41,7 +41,7 @@ class Launch(NamedTuple):
     view: View
     output: str | None = None
     scope: Scope = Scope()
-    recording: Recording = Recording()
+    recording: Recording = Recording(native=True)
     enable: bool = False
     control: bool = False
     subprocesses: bool = False
@@ -53,11 +53,6 @@ class Launch(NamedTuple):
     sampling: tuple[float, bool] | None = None
     traces: bool = False
     annotators: Sequence[Annotator] = ()
-
-    @property
-    def native_in_api(self) -> bool:
-        """Without --enable, --native can only be meant for the windows that the program opens."""
-        return self.recording.native and not self.enable
 
     @property
     def whole_scope(self) -> Scope:
@@ -96,7 +91,7 @@ class _TimingRun(CountingRun):
 
 def _inheritance(launch: Launch, scope: Scope, home: str) -> Inheritance:
     output = launch.output and os.path.abspath(launch.output)
-    command = " ".join(launch.program.words)
+    command = launch.program.name
     counts = not (launch.sampling or launch.traces)
     if output and counts and Delivery(output, launch.view, command).saves_profile:
         spool = Spool.named_beside(output)
@@ -107,7 +102,7 @@ def _inheritance(launch: Launch, scope: Scope, home: str) -> Inheritance:
         leader=Process.of(os.getpid()),
         scope=scope,
         recording=launch.recording,
-        enable=launch.enable,
+        counting=launch.recording if launch.enable else None,
         control=launch.control,
         subprocesses=launch.subprocesses,
         interval=launch.interval,
@@ -116,7 +111,6 @@ def _inheritance(launch: Launch, scope: Scope, home: str) -> Inheritance:
         view=launch.view,
         command=command,
         launched_ns=time.time_ns(),
-        native_in_api=launch.native_in_api,
     )
 
 
@@ -130,6 +124,7 @@ def _begin(launch: Launch, scope: Scope, home: str) -> None:
         delivery = Delivery(dump_path(run.file), View(source=launch.view.source), inheritance.command)
         dumper = Dumper(launch.dump_at, run.follower.so_far, delivery)
     run.follower.lead(dumper.end if dumper else None)
+    lifecycle.at(Exit.DELIVER_PROFILE, lambda: run.follower.is_profile_lost and program.deny_success())
     if launch.control:
         server.open()
     if launch.watch:
@@ -161,7 +156,8 @@ def _flush_programs_output() -> None:
 
 def _check_outputs(launch: Launch) -> None:
     if launch.output:
-        check_writable(launch.output)
+        launch.program.check_output(launch.output, is_profile=launch.view.format is None)
+        check_unused(launch.output)
     if launch.dump_at:
         check_writable(dump_path(Delivery(launch.output, launch.view, "").file))
 
@@ -170,7 +166,7 @@ def _check_outputs(launch: Launch) -> None:
 def attach(launch: Launch, home: str, is_measured: bool) -> None:
     """For a program that Python itself is about to run. Unless `is_measured`, this only sets defaults."""
     _check_outputs(launch)
-    process.prepare_for_launch(launch.whole_scope, launch.scope, launch.recording, launch.native_in_api)
+    process.prepare_for_launch(launch.whole_scope, launch.scope, launch.recording)
     if is_measured:
         _begin(launch, launch.whole_scope, home)
 
@@ -184,7 +180,7 @@ def launch_program(launch: Launch) -> None:
         with_probes = not launch.sampling
         scope = launch.whole_scope
         if with_probes or launch.annotators:
-            process.prepare_for_launch(scope, launch.scope, launch.recording, launch.native_in_api)
+            process.prepare_for_launch(scope, launch.scope, launch.recording)
         run = program.load(launch.program, with_probes)
     except AprofError as error:
         warn(str(error))

@@ -1,11 +1,14 @@
 """What is to be run: a script, a module or a command, with its arguments."""
 
 import os
+import re
 from typing import NamedTuple
 
 from ..runtime.counting.children import first_executable, is_python_script
 from ..runtime.counting.entry_points import SERVERS, console_script_package
 from ..runtime.errors import OptionError
+from ..runtime.files import check_writable, refuse_to_replace
+from ..runtime.model import sources
 
 
 class Program(NamedTuple):
@@ -18,6 +21,25 @@ class Program(NamedTuple):
     def words(self) -> list[str]:
         """As on Python's command line."""
         return [*{"module": ["-m"], "command": ["-c"]}.get(self.form, []), self.target, *self.arguments]
+
+    @property
+    def name(self) -> str:
+        """For profiles. It leaves out the arguments and the text of `-c`, which can hold passwords."""
+        return {"module": f"-m {self.target}", "command": "-c"}.get(self.form, self.target)
+
+    def mentions_aprof(self) -> bool:
+        """Whether the script or command itself looks as if it switches counting on."""
+        lines = [self.target] if self.form == "command" else sources.read_lines(self.target) or []
+        return bool(re.search(r"\b(aprof_start|aprof_run|aprof_listen|profiling)\(", "\n".join(lines)))
+
+    def check_output(self, path: str, is_profile: bool) -> None:
+        """Raises AprofError if writing to `path` would fail, or destroy the program or what it is given."""
+        if self.form == "script" and _is_same_file(path, self.target):
+            refuse_to_replace(path, "it is the program")
+        check_writable(path, is_profile)
+        given = (name for word in self.arguments for name in (word, word.partition("=")[2]))
+        if not is_profile and any(_is_same_file(path, name) for name in given):
+            refuse_to_replace(path, "it is one of the program's arguments")
 
     @property
     def home(self) -> str | None:
@@ -46,6 +68,10 @@ class Program(NamedTuple):
                 f"{path} is not a Python script. Run it with APROF_CONTROL=1 in its environment instead."
             )
         return self._replace(target=path or name)
+
+
+def _is_same_file(path: str, other: str) -> bool:
+    return os.path.isfile(path) and os.path.isfile(other) and os.path.samefile(path, other)
 
 
 def absolute(path: str) -> str:

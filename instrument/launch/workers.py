@@ -5,7 +5,6 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .. import shadowing
@@ -14,6 +13,7 @@ from ..reports.view import View
 from ..runtime._core import spare_thread, unprofiled
 from ..runtime.control.following import Follower
 from ..runtime.control.heap_watch import HeapWatch, WholeRun
+from ..runtime.control.run import Outcome
 from ..runtime.control.spool import Spool
 from ..runtime.counting import children, lifecycle
 from ..runtime.counting.children import Command
@@ -23,9 +23,9 @@ from ..runtime.counting.recording import Recording
 from ..runtime.errors import hide_own_frames, warn
 from ..runtime.model import sources
 from ..runtime.model.census import Plan
+from ..runtime.model.masking import masked
 from ..runtime.model.pointer import Pointer
 from ..runtime.model.profile import Profile
-from ..runtime.model.rows import Source
 from ..runtime.processes import Process
 from . import cache, process
 from .delivery import Delivery
@@ -39,7 +39,8 @@ class Inheritance(NamedTuple):
     leader: Process
     scope: Scope
     recording: Recording
-    enable: bool
+    #: What a child counts from its first line, if anything.
+    counting: Recording | None
     control: bool
     subprocesses: bool
     interval: float | None
@@ -49,7 +50,6 @@ class Inheritance(NamedTuple):
     view: View
     command: str
     launched_ns: int
-    native_in_api: bool = False
 
     @classmethod
     def from_json(cls, text: str) -> "Inheritance":
@@ -61,6 +61,7 @@ class Inheritance(NamedTuple):
             leader=Process(*found.leader),
             scope=Scope(*found.scope),
             recording=Recording(*found.recording),
+            counting=found.counting and Recording(*found.counting),
             view=View(*found.view),
         )
 
@@ -79,10 +80,12 @@ class CountingRun:
 
     def __init__(self, inheritance: Inheritance) -> None:
         self._inheritance = inheritance
-        self._delivery = Delivery(inheritance.output, inheritance.view, inheritance.command)
+        spool = Spool(inheritance.spool)
+        self._delivery = Delivery(
+            inheritance.output, inheritance.view, inheritance.command, spool.outer, inheritance.leader.pid
+        )
         self.interval, self.file = inheritance.interval, self._delivery.file
         self.survives_kill = self.has_journal and self._delivery.saves_profile
-        spool = Spool(inheritance.spool)
         self._pointer = Pointer(spool.outer, inheritance.launched_ns, inheritance.view.source)
         self.walks_heap = inheritance.view.section in ("holders", "leaks")
         self._watch: HeapWatch | None = None
@@ -92,7 +95,7 @@ class CountingRun:
         if is_final:
             if self._watch:
                 self._watch.stop()
-                self._watch.walk_now(is_at_exit=True)
+                self._watch.walk_at_exit()
             switch.close_all()
             if self._watch:
                 self._watch.wait()
@@ -105,11 +108,12 @@ class CountingRun:
 
     def watch_heap(self) -> None:
         if self.walks_heap:
-            self._watch = HeapWatch(WholeRun() if self._inheritance.view.section == "leaks" else None)
+            schedule = WholeRun() if self._inheritance.view.section == "leaks" else None
+            self._watch = HeapWatch(schedule, self._inheritance.leader.pid)
 
     def walk_heap(self) -> None:
         if self._watch:
-            self._watch.walk_now(is_at_exit=True)
+            self._watch.walk_at_exit()
             self._watch.wait()
 
     def plan_for(self, command: Command) -> Plan:
@@ -122,10 +126,7 @@ class CountingRun:
     def publish(self) -> str:
         """A child that starts while this process counts starts counting too, as a fork would."""
         given = self._inheritance
-        recording = given.recording._replace(native=given.recording.native or switch.is_counting_native)
-        text = json.dumps(
-            given._replace(enable=given.enable or switch.is_on_for_program, recording=recording)
-        )
+        text = json.dumps(given._replace(counting=switch.recording_for_child or given.counting))
         if self._inheritance.subprocesses:
             os.environ[VARIABLE] = text
         else:  # children inherit it, and os.environ does not show it
@@ -141,31 +142,30 @@ class CountingRun:
         return children.with_variable(function, arguments, VARIABLE, self.publish())
 
     def save_pointer(self) -> bool:
-        profile = Profile(started_ns=time.time_ns(), python=sys.version.split()[0], sources=_command_source())
+        if self._inheritance.view.source and (lines := sources.read_lines("<string>")):
+            # After a kill, the text of `-c` is nowhere else.
+            Spool(self._inheritance.spool).keep_command(masked(lines), sources.checksum(lines))
+        profile = Profile(started_ns=time.time_ns(), python=sys.version.split()[0])
         return self._delivery.save_progress(profile, self._pointer)
+
+    def needs_spool(self) -> bool:
+        return self._delivery.points_to_spool
 
     def save_progress(self, profile: Profile, points_to_spool: bool, is_handover: bool = False) -> None:
         if is_handover and not (points_to_spool and profile.started_ns):
             self.deliver(profile)
             return
-        profile = replace(profile, sources={**profile.sources, **_command_source()})
         is_saved = self._delivery.save_progress(profile, self._pointer if points_to_spool else None)
         if is_handover and is_saved:
             warn_about((note for note in profile.notes if note.is_urgent), self._inheritance.view.notes)
         elif is_handover:
             self.deliver(profile)
 
-    def deliver(self, profile: Profile) -> None:
+    def deliver(self, profile: Profile) -> Outcome:
         if profile.started_ns or switch.was_ever_on or self.walks_heap:
-            self._delivery.finish(profile)
-        else:
-            warn("nothing was counted. Run with --enable, or call aprof_start() in the program.")
-
-
-def _command_source() -> dict[str, Source]:
-    """The text of `-c`, which has no file to be read from after a kill."""
-    lines = sources.read_lines("<string>")
-    return {"<string>": Source(sources.checksum(lines), dict(enumerate(lines, 1)))} if lines else {}
+            return self._delivery.finish(profile)
+        warn("nothing was counted. Run with --enable, or call aprof_start() in the program.")
+        return Outcome.DELIVERED
 
 
 def _script_with_probes(load_plainly: Callable[..., Any], *arguments: Any) -> Any:
@@ -204,12 +204,12 @@ def join_parent() -> None:
         give_script_probes()
         shadowing.make_way_for_program(inheritance.home)
     spare_thread()
-    process.prepare_for_launch(inheritance.scope, Scope(), inheritance.recording, inheritance.native_in_api)
+    process.prepare_for_launch(inheritance.scope, Scope(), inheritance.recording)
     run = CountingRun(inheritance)
-    run.follower.join(Plan.FORK_SERVER if command.is_fork_server else Plan.SPAWNED, inheritance.enable)
+    run.follower.join(Plan.FORK_SERVER if command.is_fork_server else Plan.SPAWNED, bool(inheritance.counting))
     if inheritance.control:
         server.open()
-    if inheritance.enable:
-        switch.start(recording=inheritance.recording)
+    if inheritance.counting:
+        switch.start(recording=inheritance.counting)
     if not command.is_fork_server:
         run.watch_heap()

@@ -76,7 +76,7 @@ def asks_for_report(view: View) -> bool:
         source=view.source,
         by=view.by if view.by == "thread" else None,
         sort="stack" if view.sort == "stack" else "bytes",
-        section=view.section if view.section != "gc" else None,
+        section=view.section if view.section in ("tree", "timeline") else None,
         notes=view.notes,
     )
     return view != recorded

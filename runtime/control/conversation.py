@@ -85,8 +85,13 @@ class Conversation(Connection):
         server, switch = self._server, self._server.switch
         optional_core.require()
         background.cancel(self._on_time_up)
-        if request.get("native_is_default") and server.native_by_default is not None:
-            request["native"] = server.native_by_default or switch.is_counting_native
+        if request.get("native_is_default"):
+            request["native"] = switch.native_by_default or switch.is_counting_native
+        if command in ("start", "record"):
+            # --leaks asks for the heap's history too, and can do without it.
+            wanted = settings_in({**request, "heap_at_gc": False} if request.get("leaks") else request)[1]
+            if problem := switch.why_not_kept(wanted):
+                raise ControlError(problem)
         if command == "flush" and server.flush:
             server.flush()
         elif command != "status" and not server.is_open:
@@ -139,7 +144,7 @@ class Conversation(Connection):
             self._facts["exited"] = list(self._server.keeper.recent)
         if command == "heap" or request.get("holders"):
             self._watch = HeapWatch()
-            self._watch.walk_now()
+            self._watch.ask_for_walk()
             self._reply_after_walks(profile)
         else:
             self._reply(profile)
@@ -149,9 +154,9 @@ class Conversation(Connection):
         self.session, self._facts["was_running"] = self._server.session_for(request)
         background.after(seconds + _GRACE_SECONDS, self._on_time_up)
         if request.get("leaks") or request.get("holders"):
-            processes = request.get("processes")
+            root = request.get("root")
             schedule = FixedTime(seconds) if request.get("leaks") else None
-            self._watch = HeapWatch(schedule, max(processes, 1) if type(processes) is int else 1)
+            self._watch = HeapWatch(schedule, root if type(root) is int and 0 < root < 2**31 else os.getpid())
         self._note_unmatched(request)
         self._reply(None, is_last=False)
 
@@ -168,12 +173,15 @@ class Conversation(Connection):
         return self._server.end_session(session)
 
     def _finish(self, session: Session) -> None:
-        if self._watch:
-            self._watch.walk_now()
-            self._watch.stop()
-            self._reply_after_walks(self._end_session(session))
-        else:
-            self._reply(self._end_session(session))
+        if not self._watch:
+            return self._reply(self._end_session(session))
+        background.cancel(self._on_time_up)
+        self._watch.ask_for_walk()
+        self._watch.stop()
+        # Counting stays on until the walk has its turn, so that holders say where their objects were made.
+        self._reply_after_walks(
+            session.measurement.read() if self._watch.is_waiting() else self._end_session(session)
+        )
 
     def finish_at_exit(self) -> None:
         """The client gets all that was counted, and whatever walks of the heap are done."""
@@ -205,7 +213,10 @@ class Conversation(Connection):
         """Uninterrupted, or the objects of the reply would set off collections in the program."""
         if not (self._watch and self._awaiting_walk):  # the client has left
             return
-        if self._watch.is_busy:
+        is_waiting = self._watch.is_waiting()
+        if self.session and not is_waiting:
+            self._end_session(self.session)
+        if is_waiting or self._watch.is_busy:
             background.after(_WALK_POLL_SECONDS, self._poll_walks)
             return
         profile, self._awaiting_walk = self._awaiting_walk, None

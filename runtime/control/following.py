@@ -25,12 +25,14 @@ from . import channel
 from .background import background
 from .handover import Handover
 from .offspring import Offspring
-from .run import Run
+from .run import Outcome, Run
 from .server import Server
 from .spool import Spool
 
 FLUSH_TIMEOUT = 5.0
 WALK_TIMEOUT = 30.0
+#: The status that Python itself ends with when it could not write its output.
+LOST_STATUS = 120
 
 
 class Follower:
@@ -38,6 +40,7 @@ class Follower:
         self._spool, self._leader, self._server, self._run = spool, leader, server, run
         self._is_leader = True
         self._is_done = False
+        self.is_profile_lost = False
         #: This process's name in the spool, once it has one.
         self._name: str | None = None
         self._journals: Journals | None = None
@@ -56,9 +59,7 @@ class Follower:
 
     def lead(self, before_end: Callable[[bool], None] | None = None) -> None:
         self._before_end = before_end or self._before_end
-        if self._run.survives_kill:
-            self._journals = Journals(self._name_for_journals, self._point_to_spool)
-            self._server.switch.keep_journals(self._journals)
+        self._keep_first_journals()
         if self._run.interval:
             background.every(self._run.interval, self._save_progress)
 
@@ -87,6 +88,11 @@ class Follower:
         return profile.with_notes((*self._offspring.notes, *profile.notes))
 
     # ---- Being killed ----
+
+    def _keep_first_journals(self) -> None:
+        if self._run.survives_kill:
+            self._journals = Journals(self._name_for_journals, self._point_to_spool)
+            self._server.switch.keep_journals(self._journals)
 
     def _name_for_journals(self) -> str | None:
         if problem := self._make_spool():
@@ -139,8 +145,10 @@ class Follower:
         return arguments, None
 
     def _flush(self) -> None:
-        self._run.walk_heap()
-        self._save_own()
+        with self._saving:
+            if not self._is_done:  # or else what it saved at its end would be replaced by less
+                self._run.walk_heap()
+                self._save_own()
 
     def _ask_to_save(self, pid: int, is_ending: bool = False) -> None:
         if not self._run.has_journal or (is_ending and self._run.walks_heap):
@@ -152,11 +160,13 @@ class Follower:
     def _before_exit(self, function: str, arguments: Arguments) -> tuple[Arguments, None]:
         if len(arguments) < 2 and all(isinstance(status, int) for status in arguments):
             self._end()
+            if self.is_profile_lost and arguments == (0,):
+                return (LOST_STATUS,), None
         return arguments, None
 
     def _before_exec(self, function: str, arguments: Arguments) -> tuple[Arguments, After | None]:
         """Nothing runs after an exec that succeeds, so this ends as for good, in a way that can be undone."""
-        if self._is_done or not children.executable_of(function, arguments):
+        if self._is_done or not children.can_exec(function, arguments):
             return arguments, None
         undone = [self._handover.path] if self._is_leader else []
         if command := children.python_command(function, arguments):
@@ -176,20 +186,22 @@ class Follower:
                     os.unlink(path)
             if self._is_leader and not self._points_to_spool:
                 self._name = None
+            self.is_profile_lost = False
             if self._is_leader and not self._spool.exists:
-                self._go_on_without_spool(others)
+                self._renew_spool(others)
 
         return arguments, go_on
 
-    def _go_on_without_spool(self, others: Profile | None) -> None:
-        """The journal went with the spool, so the file is left with the counts so far, and a note."""
-        self._points_to_spool, self._name = False, None
+    def _renew_spool(self, others: Profile | None) -> None:
+        """After an `exec` that failed, for which the profile was delivered and the journals removed."""
+        self._name = None
         self._offspring.forget_entries()
         if others:
             self._make_spool()
             self._leave_in_spool(others, None)
-        if self._run.survives_kill and self._server.switch.was_ever_on:
-            self._save_progress()
+        self._keep_first_journals()
+        if not self._run.file:
+            warn("the program's exec failed, so it goes on, and the report above was not the last.")
 
     def _end(self) -> None:
         with self._saving:
@@ -243,7 +255,10 @@ class Follower:
                 self._run.save_progress(profile, self._points_to_spool, is_handover=True)
                 self._handover.record()
                 return None
-            self._run.deliver(profile)
+            outcome = self._run.deliver(profile)
+            self.is_profile_lost = outcome is Outcome.LOST
+            if self._must_keep_spool(outcome):
+                return None
             if self._name:  # so that it is not taken for one of the others
                 with contextlib.suppress(OSError):
                     os.unlink(f"{self._name}.process")
@@ -253,6 +268,12 @@ class Follower:
             self._spool.remove()
             return others
 
+    def _must_keep_spool(self, outcome: Outcome) -> bool:
+        """The journals go only once the profile is safe, and no file points to them."""
+        if outcome is Outcome.DELIVERED or not self._spool.exists:
+            return False
+        return self._run.needs_spool() or (outcome is Outcome.LOST and self._points_to_spool)
+
     def _deliver_again(self, only_if_last: bool) -> None:
         with self._spool.locked():
             if not self._handover.has_happened:
@@ -261,16 +282,16 @@ class Follower:
             running = census.running()
             if running and only_if_last:
                 return
-            is_ours = self._run.file and self._handover.is_file_ours
+            outcome, is_ours = Outcome.DELIVERED, self._run.file and self._handover.is_file_ours
             if is_ours and (profile := census.profile(None, running, "It is not final.")):
                 if running:
                     self._run.save_progress(profile, bool(census.first()))
                 else:
-                    self._run.deliver(profile)
+                    outcome = self._run.deliver(profile)
                 self._handover.record()
             elif self._run.file and not running:
                 warn(f"{self._run.file} has been replaced, so process {os.getpid()} did not add its counts.")
-            if not running:
+            if not running and not self._must_keep_spool(outcome):
                 self._spool.remove()
 
     def _save_progress(self) -> None:

@@ -8,6 +8,15 @@ from ..counting.journaling import share
 from .spool import POINTED_TO, Spool
 
 
+def identity_of(file: str | None) -> list[int] | None:
+    """Changes whenever the file is written or replaced."""
+    try:
+        status = os.stat(file or "")
+    except OSError:
+        return None
+    return [status.st_ino, status.st_mtime_ns]
+
+
 class Handover:
     """A file in the spool. It says that the first process has gone, and what the output was like then."""
 
@@ -22,11 +31,11 @@ class Handover:
     @property
     def is_file_ours(self) -> bool:
         """False if a later run has written it."""
-        return self._identity_of_file() in (None, (self._spool.read(self.path) or {}).get("file"))
+        return identity_of(self._file) in (None, (self._spool.read(self.path) or {}).get("file"))
 
     def record(self) -> None:
         with contextlib.suppress(OSError):
-            self._spool.write(self.path, {"file": self._identity_of_file()})
+            self._spool.write(self.path, {"file": identity_of(self._file)})
 
     def save_once(self, save_pointer: Callable[[], bool]) -> None:
         """Has the output point to the spool, unless it does already, or is final, or is a later run's."""
@@ -41,10 +50,3 @@ class Handover:
                 os.unlink(marker)
             elif self.has_happened:
                 self.record()
-
-    def _identity_of_file(self) -> list[int] | None:
-        try:
-            status = os.stat(self._file or "")
-        except OSError:
-            return None
-        return [status.st_ino, status.st_mtime_ns]

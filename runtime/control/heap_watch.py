@@ -1,6 +1,5 @@
 """Walks the heap again and again as the program runs, so that its growth can be told from its start-up."""
 
-import contextlib
 import os
 import time
 from _thread import RLock
@@ -10,7 +9,7 @@ from typing import Protocol
 from .. import _core, memory_limits
 from .._core import uninterrupted
 from ..counting import walking
-from ..counting.walking import BRIEF, FULL, Walking
+from ..counting.walking import BRIEF, FIRST_PROCESS, FULL, Walking, WantedWalk
 from ..errors import AprofError
 from ..model.holders import Heap
 from ..model.notes import Code
@@ -25,7 +24,6 @@ _SHORTEST_TICK, _LONGEST_TICK = 0.002, 0.1
 _YOUNG_SECONDS, _BURST_SECONDS = 3.0, 0.5
 _ROOM_READING_SECONDS = 5.0
 _MOST_WALKS = 32
-_NICENESS = 5
 
 
 class Schedule(Protocol):
@@ -101,16 +99,17 @@ class FixedTime:
 class HeapWatch:
     """Without a schedule, it walks only when it is told to. Any thread may call it."""
 
-    def __init__(self, schedule: Schedule | None = None, processes: int = 1) -> None:
-        """So many `processes` walk at the same moments, and share the memory that is available."""
-        self._schedule, self._processes = schedule, processes
+    def __init__(self, schedule: Schedule | None = None, program: int = FIRST_PROCESS) -> None:
+        """The processes that name the same `program`, by the PID of its first process, walk in turn."""
+        self._schedule, self._program = schedule, program
         self._walks: list[Walking] = []
-        self._cancelled: list[Walking] = []
+        self._wanted: WantedWalk | None = None
         self._problems: dict[str, None] = {}
         self._lock = RLock()
         self._began = self._room_read_at = time.monotonic()
         self._ceiling = 0  # the resident size at which the available memory would all be used
         self._is_due = True
+        self._has_waited = False
         self._quiet_until = 0.0
         self._is_over = not schedule
         if schedule:
@@ -139,26 +138,25 @@ class HeapWatch:
                 return
             self._is_due |= self._schedule.is_due()
             for old in self._walks[1:]:
-                if not self._schedule.is_wanted(old.outline.progress) or len(self._walks) > _MOST_WALKS:
-                    old.walker.cancel()
+                is_stale = not self._schedule.is_wanted(old.outline.progress) or len(self._walks) > _MOST_WALKS
+                if is_stale and old.walker.is_running():
+                    old.walker.cancel()  # it is dropped at a later tick, since dropping it waits for its end
+                elif is_stale:
                     self._walks.remove(old)
-                    self._cancelled.append(old)
-            self._cancelled = [old for old in self._cancelled if old.walker.is_running()]
-            running = [one for one in self._walks if one.walker.is_running()]
-            if self._is_due and time.monotonic() >= self._quiet_until:
-                self._try_to_walk(self._schedule.progress(), running)
+            if self._is_walking:
+                # The program's other processes look for their turn at least this often.
+                self._quiet_until = max(self._quiet_until, time.monotonic() + self._has_waited * 2 * self._pause())
+            elif self._is_due and time.monotonic() >= self._quiet_until:
+                self._try_to_walk(self._schedule.progress())
 
-    def _try_to_walk(self, progress: int, running: list[Walking]) -> None:
+    def _try_to_walk(self, progress: int) -> None:
+        if _core.has_walker(self._program):
+            self._has_waited = True
+            return
         needed = walking.memory_needed()
-        together = needed + sum(other.needed for other in running)
         try:
-            room = self._room(together)
-            if running and together > room:  # there will be room when those are over
-                return
-            walking.check_room(needed, room)
-            if begun := Walking.begin(BRIEF, needed, progress):
-                with contextlib.suppress(OSError):  # nobody waits for this walk, so the program goes first
-                    os.setpriority(os.PRIO_PROCESS, begun.walker.pid, os.nice(0) + _NICENESS)
+            walking.check_room(needed, self._room(needed))
+            if begun := Walking.begin(self._program, BRIEF, needed, progress):
                 self._walks.append(begun)
                 self._is_due = False
         except AprofError as error:
@@ -169,30 +167,42 @@ class HeapWatch:
         """Reading it lets go of the GIL many times, so a recent reading serves while there is plenty."""
         resident = _core.read_resident()[0]
         is_recent = time.monotonic() < self._room_read_at + _ROOM_READING_SECONDS
-        if not is_recent or 4 * wanted * self._processes > self._ceiling - resident:
+        if not is_recent or 4 * wanted > self._ceiling - resident:
             self._ceiling, self._room_read_at = resident + memory_limits.available(), time.monotonic()
-        return (self._ceiling - resident) // self._processes
+        return self._ceiling - resident
 
-    def walk_now(self, is_at_exit: bool = False) -> None:
-        """Begins a walk, and puts off the others, since an `exec` may come next."""
+    def ask_for_walk(self, is_at_exit: bool = False) -> None:
+        """Begins a walk, now or as `is_waiting` is polled. It puts off the others, as an `exec` may be next."""
         with self._lock:
             self._quiet_until = time.monotonic() + 3600
-            progress = self._schedule.progress() if self._schedule else 0
+            detail, progress = (BRIEF, self._schedule.progress()) if self._schedule else (FULL, 0)
+            self._wanted = WantedWalk(self._program, detail, progress, is_at_exit)
+            self.is_waiting()
+
+    def is_waiting(self) -> bool:
+        """Tries to begin the walk that was asked for. True if it has yet to have its turn."""
+        with self._lock:
             try:
-                if (
-                    self.is_busy
-                    and walking.memory_needed() * (1 + len(self._walks)) > memory_limits.available()
-                ):
-                    self.wait()
-                self._walks.append(
-                    Walking.begin_soon(FULL if not self._schedule else BRIEF, progress, is_at_exit)
-                )
+                if self._wanted and (begun := self._wanted.try_to_begin()):
+                    self._walks.append(begun)
+                    self._wanted = None
             except AprofError as error:
-                self._problems[str(error)] = None
+                self._problems[str(error)] = self._wanted = None
+            return bool(self._wanted)
+
+    def walk_at_exit(self) -> None:
+        """Returns when the walk has begun, or has failed to."""
+        self.ask_for_walk(is_at_exit=True)
+        while self.is_waiting():
+            time.sleep(walking.POLL_SECONDS)
+
+    @property
+    def _is_walking(self) -> bool:
+        return any(one.walker.is_running() for one in self._walks)
 
     @property
     def is_busy(self) -> bool:
-        return any(one.walker.is_running() for one in (*self._walks, *self._cancelled))
+        return self.is_waiting() or self._is_walking
 
     def wait(self) -> None:
         while self.is_busy:
@@ -206,6 +216,7 @@ class HeapWatch:
 
     def cancel(self) -> None:
         self.stop()
+        self._wanted = None
         for one in self._walks:
             one.walker.cancel()
 

@@ -1,11 +1,21 @@
 """What following a program's processes needs from the launcher, which this package may not import."""
 
+from enum import Enum, auto
 from typing import Protocol
 
 from ..counting.children import Command
 from ..counting.lifecycle import Arguments
 from ..model.census import Plan
 from ..model.profile import Profile
+
+
+class Outcome(Enum):
+    """What became of a profile."""
+
+    DELIVERED = auto()
+    #: Saved, though not where it was meant to be.
+    RESCUED = auto()
+    LOST = auto()
 
 
 class Run(Protocol):
@@ -35,8 +45,11 @@ class Run(Protocol):
     def hand_down(self, function: str, arguments: Arguments) -> Arguments:
         """Makes a call that starts Python pass on what its child needs to join."""
 
-    def deliver(self, profile: Profile) -> None:
+    def deliver(self, profile: Profile) -> Outcome:
         """The run is over."""
+
+    def needs_spool(self) -> bool:
+        """Whether the file is still this run's unfinished profile."""
 
     def save_progress(self, profile: Profile, points_to_spool: bool, is_handover: bool = False) -> None:
         """The run goes on. At a handover the user is told of the profile's gaps, as at the end."""

@@ -33,8 +33,6 @@ class Server:
     def __init__(self, switch: Switch) -> None:
         self.switch = switch
         self.flush: Callable[[], object] | None = None
-        #: What APROF_NATIVE says, for clients that have no wish of their own.
-        self.native_by_default: bool | None = None
         self.conversations: list[Conversation] = []
         self.keeper, self.membership = Keeper(self.hear_workers), Membership()
         self._sessions: list[Session] = []
@@ -47,9 +45,6 @@ class Server:
     @property
     def is_open(self) -> bool:
         return listener.is_opted_in
-
-    def prefer_native(self, native: bool | None) -> None:
-        self.native_by_default = native
 
     # ---- Listening ----
 
@@ -209,7 +204,7 @@ class Server:
             if len(arguments) < 2 and all(isinstance(status, int) for status in arguments):
                 self._close()
             return arguments, None
-        if not listener.is_listening or not children.executable_of(function, arguments):
+        if not listener.is_listening or not children.can_exec(function, arguments):
             return arguments, None
         background.pause()
         self._hand_over()

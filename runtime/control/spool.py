@@ -9,14 +9,14 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from .. import cpython
+from .. import _core, cpython
 from ..counting import journaling
 from ..counting.children import Command
 from ..counting.journaling import share
 from ..errors import AprofError
 from ..files import check_writable
 from ..model.census import Census, Plan
-from ..model.spool import SpoolReader
+from ..model.spool import COMMAND_FILE, SpoolReader
 from ..processes import Process, ancestors
 
 _FALLBACKS = ("/tmp", "/var/tmp", "/dev/shm")
@@ -135,7 +135,12 @@ class Spool(SpoolReader):
             self.write(f"{name}.process", facts)
         except OSError:  # its parent knows that it started, and says so
             return None
+        _core.lock_for_life(os.fsencode(f"{name}.process"))
         return name
+
+    def keep_command(self, lines: list[str], checksum: int) -> None:
+        with contextlib.suppress(OSError):
+            self.write(os.path.join(self.path, COMMAND_FILE), {"lines": lines, "checksum": checksum})
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -147,6 +152,14 @@ class Spool(SpoolReader):
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
                 stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a fork may have copied it
             yield
+
+
+def is_in_use(outer: str) -> bool:
+    """Whether a process of the run whose spool is in this directory is still going."""
+    with contextlib.suppress(OSError, TypeError):
+        census = Census(Spool.inside(outer))
+        return census.is_first_running() or bool(census.running())
+    return False
 
 
 def remove_dead_spools(file: str, pointed_to: str | None) -> None:
@@ -164,6 +177,5 @@ def remove_dead_spools(file: str, pointed_to: str | None) -> None:
             is_wanted = outer != pointed_to and os.path.exists(os.path.join(spool.path, POINTED_TO))
             if is_wanted or os.path.islink(outer) or os.stat(outer).st_uid != os.geteuid():
                 continue
-            census = Census(spool)
-            if (first := census.first()) and not first.is_running and not census.running():
+            if Census(spool).first() and not is_in_use(outer):
                 spool.remove()

@@ -6,6 +6,7 @@
 #include "shutdown.h"
 #include "switching.h"
 #include "wrappers.h"
+#include "base/mapped_lock.h"
 #include "heap/walker.h"
 #include "time/sampler.h"
 #include "time/tracer.h"
@@ -358,7 +359,8 @@ open_journal(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "yy", &rows_path, &log_path)) {
         return NULL;
     }
-    if (ledger.on && !journal && !memory_exhausted && !journal_open(rows_path, log_path)) {
+    journal_leave_files();
+    if (ledger.on && !memory_exhausted && !journal_open(rows_path, log_path)) {
         return PyErr_SetFromErrno(PyExc_OSError);
     }
     Py_RETURN_NONE;
@@ -462,12 +464,34 @@ stop_tracer(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 static PyObject *
 start_walker(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
+    int program;
     unsigned most_paths;
     long long smallest;
-    if (!PyArg_ParseTuple(arguments, "IL", &most_paths, &smallest) || !require_known_layout()) {
+    if (!PyArg_ParseTuple(arguments, "iIL", &program, &most_paths, &smallest) || !require_known_layout()) {
         return NULL;
     }
-    return collector_is_running(interpreter.main) ? Py_NewRef(Py_None) : walker_start(most_paths, smallest);
+    return collector_is_running(interpreter.main) ? Py_NewRef(Py_None) : walker_start(program, most_paths, smallest);
+}
+
+static PyObject *
+has_walker(PyObject *Py_UNUSED(module), PyObject *argument)
+{
+    int program;
+    return PyArg_Parse(argument, "i", &program) ? PyBool_FromLong(walker_must_wait(program)) : NULL;
+}
+
+static PyObject *
+lock_for_life(PyObject *Py_UNUSED(module), PyObject *argument)
+{
+    const char *path;
+    if (!PyArg_Parse(argument, "y", &path)) {
+        return NULL;
+    }
+    void *lock = mapped_lock_take(path, 0);
+    if (lock) {
+        mapped_lock_keep_from_forks(lock);
+    }
+    return PyBool_FromLong(lock != NULL);
 }
 
 static PyObject *
@@ -558,6 +582,8 @@ static PyMethodDef methods[] = {
     METHOD(read_tracer, METH_NOARGS),
     METHOD(stop_tracer, METH_NOARGS),
     METHOD(start_walker, METH_VARARGS),
+    METHOD(has_walker, METH_O),
+    METHOD(lock_for_life, METH_O),
     METHOD(count_work, METH_NOARGS),
     {"_use_fast_paths", use_fast_paths, METH_O, NULL},
     {"_refuse_memory_after", refuse_memory_after, METH_O, NULL},

@@ -151,6 +151,23 @@ def executable_of(function: str, arguments: "Arguments") -> str | None:
     return first_executable(_on_path(path) if function == "posix_spawnp" else [path])
 
 
+def can_exec(function: str, arguments: "Arguments") -> bool:
+    """False if a call of one of EXECS is bound to fail, since the kernel has no way to run the file."""
+    if not (path := executable_of(function, arguments)):
+        return False
+    try:
+        with open(path, "rb") as stream:
+            opening = stream.readline(256)
+    except OSError:  # a program need not be readable
+        return True
+    if opening.startswith(b"#!"):
+        return bool(first_executable(map(os.fsdecode, re.findall(rb"[^ \t\n\0]+", opening[2:])[:1])))
+    with contextlib.suppress(OSError):
+        if set(os.listdir("/proc/sys/fs/binfmt_misc")) - {"register", "status"}:  # further formats
+            return True
+    return opening.startswith(b"\x7fELF")
+
+
 def python_command(function: str, arguments: "Arguments") -> Command | None:
     """What a call of one of SPAWNS or EXECS will run, if that is a Python program."""
     given = ["sh", "-c", arguments[0]] if function == "system" else arguments[function != "fork_exec"]

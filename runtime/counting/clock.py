@@ -32,7 +32,7 @@ class Clock(NamedTuple):
         return {
             "started_ns": self.started_ns,
             "elapsed": elapsed,
-            "command": " ".join(map(str, getattr(sys, "argv", ()))),
+            "command": "".join(map(str, getattr(sys, "argv", ())[:1])),  # the arguments can hold passwords
             "python": sys.version.split()[0],
             "host": os.uname().nodename,
             "pid": os.getpid(),

@@ -21,7 +21,7 @@ _MAX_FINISHED_RUNS = 32
 
 def share(path: str, data: bytes) -> None:
     """Writes a file that the program's processes can use, whichever user each has become."""
-    replace_atomically(path, data)
+    replace_atomically(path, data, 0o666)
     os.chmod(path, 0o666)
 
 
@@ -34,10 +34,19 @@ class Journals:
         self._files: list[str] = []
         self._has_warned = False
 
-    def begin_run(self) -> None:
+    def _next_run(self) -> None:
         self._run += 1
         if self._run == 1:
             self._name = self._find_name()
+
+    def begin_with(self, finished: Profile) -> None:
+        """For journals that take over from others: keeps the sum of the runs before them."""
+        self._next_run()
+        if self._name and self._keep_sum(finished):
+            self._on_begun()
+
+    def begin_run(self) -> None:
+        self._next_run()
         if not self._name:
             return
         paths = [f"{self._name}.{self._run}.{suffix}" for suffix in ("rows", "log")]
@@ -57,11 +66,17 @@ class Journals:
 
     def after_run(self, all_finished: Callable[[], Profile]) -> None:
         if len(self._files) > 2 * _MAX_FINISHED_RUNS:
-            path = f"{self._name}.{self._run}.aprof"
-            with contextlib.suppress(OSError):
-                share(path, all_finished().to_bytes())
-                self.discard(keep_current=False)
-                self._files.append(path)
+            self._keep_sum(all_finished())
+
+    def _keep_sum(self, finished: Profile) -> bool:
+        path = f"{self._name}.{self._run}.aprof"
+        try:
+            share(path, finished.to_bytes())
+        except OSError:
+            return False
+        self.discard(keep_current=False)
+        self._files.append(path)
+        return True
 
     def discard(self, keep_current: bool) -> None:
         kept = self._files[-2:] if keep_current else []

@@ -91,6 +91,8 @@ class Switch:
         self._preparer = preparer
         self._scope = DEFAULT_SCOPE
         self._recording = DEFAULT_RECORDING
+        #: For a window that does not say. Only --no-native changes it.
+        self.native_by_default = True
         self.was_ever_on = False
         #: Called after each start whose counts a snapshot will have.
         self._after_start: Callable[[], None] = lambda: None
@@ -109,18 +111,23 @@ class Switch:
         lifecycle.at(InParent.NOTE_CHILD, self._after_fork)
         scope.apply(DEFAULT_SCOPE)
 
-    def set_minimum(self, wanted: Scope, recording: Recording) -> None:
-        """What every window has at least: the launcher's options."""
-        self._scope, self._recording = wanted, recording
+    def set_defaults(self, wanted: Scope, recording: Recording) -> None:
+        """The launcher's options. Every window has at least these, except that it may leave out native memory."""
+        self._scope, self._recording = wanted, recording._replace(native=False)
+        self.native_by_default = recording.native
 
     @property
     def is_on(self) -> bool:
         return bool(self._windows)
 
     @property
-    def is_on_for_program(self) -> bool:
-        """Leaves out recordings, which a client ends."""
-        return not all(window.is_remote for window in self._windows)
+    def recording_for_child(self) -> Recording | None:
+        """What a child that starts now is to count. It leaves out clients' recordings, which they end."""
+        own = [window for window in self._windows if not window.is_remote]
+        if not own:
+            return None
+        lasting = [self._manual] if self._manual in own else own
+        return self._recording._replace(native=any(window and window.recording.native for window in lasting))
 
     @property
     def started(self) -> tuple[Scope, Recording] | None:
@@ -132,6 +139,16 @@ class Switch:
     def is_counting_native(self) -> bool:
         """Whether `start` asked for that."""
         return bool(self._manual and self._manual.recording.native)
+
+    def why_not_kept(self, wanted: Recording) -> str | None:
+        """Why a window that opens now would lack a series that it asks for. Those begin only with the core."""
+        kept = self._run.recording if self.is_on else wanted
+        if wanted.timeline not in (0, kept.timeline):
+            lack = f"with steps of {kept.timeline:g} ms" if kept.timeline else "without a timeline"
+            return f"counting is already on, {lack}. Stop it first, or ask for this timeline from the start."
+        if wanted.heap_at_gc and not kept.heap_at_gc:
+            return "counting is already on, without the heap's history. Stop it first, or ask from the start."
+        return None
 
     @uninterrupted
     def open(
@@ -209,6 +226,8 @@ class Switch:
     @_transition
     def keep_journals(self, journals: Journals) -> None:
         self._journals = journals
+        if self.was_ever_on and (finished := self._all_finished()).started_ns:
+            journals.begin_with(finished)
         if self._windows:
             journals.begin_run()
             self._apply()

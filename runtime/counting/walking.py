@@ -1,6 +1,7 @@
 """Starts a walk of this process's heap, and reads it when it is over. core/heap/ does the walking."""
 
 import gc
+import os
 import sys
 import time
 from typing import NamedTuple
@@ -21,6 +22,7 @@ _COPIED_SHARE = 0.25
 #: For when Python does not count its blocks, as under PYTHONMALLOC=malloc.
 _SMALL_OBJECT = 64
 _COLLECTION_SECONDS = 10.0
+_TURN_SECONDS = 300.0
 
 _FAILURES = {
     "killed": "the copy of the process that walks the heap was killed, perhaps for want of memory",
@@ -41,6 +43,10 @@ FULL = Detail(4000, 0)
 BRIEF = Detail(2000, 64 << 10)
 
 
+#: The PID by which the processes that take turns to walk know their program. Forks inherit it.
+FIRST_PROCESS = os.getpid()
+
+
 def memory_needed() -> int:
     resident = _core.read_resident()[0]
     objects = sys.getallocatedblocks() or resident // _SMALL_OBJECT
@@ -59,18 +65,21 @@ class Walking:
     """A walk that has begun. The program goes on meanwhile."""
 
     def __init__(self, walker: _core.Walker, outline: Walk, needed: int) -> None:
-        self.walker, self.outline, self.needed = walker, outline, needed
+        self.walker, self.outline, self._needed = walker, outline, needed
         self._walk: Walk | None = None
 
     @classmethod
     def begin(
-        cls, detail: Detail, needed: int, progress: int = 0, is_at_exit: bool = False
+        cls, program: int, detail: Detail, needed: int, progress: int = 0, is_at_exit: bool = False
     ) -> "Walking | None":
-        """None during a collection. This never lets go of the GIL, which a busy program is slow to return."""
+        """None during a collection, or another walk in the program.
+
+        This never lets go of the GIL, which a busy program is slow to return.
+        """
         outline = Walk(time.time_ns(), progress, _core.read_resident()[0], is_at_exit=is_at_exit)
         outline = outline._replace(is_collector_off=not (gc.isenabled() and gc.get_threshold()[0]))
         try:
-            walker = _core.start_walker(*detail)
+            walker = _core.start_walker(program, *detail)
         except OSError as error:
             raise AprofError(
                 f"the process cannot be copied to walk its heap: {error.strerror or error}. That takes one "
@@ -78,16 +87,11 @@ class Walking:
             ) from error
         return cls(walker, outline, needed) if walker else None
 
-    @classmethod
-    def begin_soon(cls, detail: Detail, progress: int = 0, is_at_exit: bool = False) -> "Walking":
-        """Checks that there is room, and waits for a collection in another thread to end."""
-        check_room(needed := memory_needed(), memory_limits.available())
-        deadline = time.monotonic() + _COLLECTION_SECONDS
-        while not (walking := uninterrupted(cls.begin)(detail, needed, progress, is_at_exit)):
-            if time.monotonic() > deadline:
-                raise AprofError(
-                    "the heap cannot be walked during a collection. Do not ask from a finalizer."
-                )
+    @staticmethod
+    def begin_soon(detail: Detail, progress: int = 0) -> "Walking":
+        """Waits until the walk can begin."""
+        wanted = WantedWalk(FIRST_PROCESS, detail, progress)
+        while not (walking := wanted.try_to_begin()):
             time.sleep(POLL_SECONDS)
         return walking
 
@@ -105,7 +109,33 @@ class Walking:
             readout = self.walker.read()
             if readout.status in _FAILURES:
                 where = readout.culprit and f" in the C code of {readout.culprit}"
-                problem = _FAILURES[readout.status].format(where=where, needed=self.needed / 1e6)
+                problem = _FAILURES[readout.status].format(where=where, needed=self._needed / 1e6)
                 raise AprofError(f"{problem}. The program is unharmed.")
             self._walk = to_walk(readout, self.outline, labels_of)
         return self._walk
+
+
+class WantedWalk:
+    """A walk that begins once no other is under way in the program, and no collection in this process."""
+
+    def __init__(self, program: int, detail: Detail, progress: int = 0, is_at_exit: bool = False) -> None:
+        self._program, self._detail, self._progress, self._is_at_exit = program, detail, progress, is_at_exit
+        self._wanted_at = self._last_saw_walker = time.monotonic()
+
+    def try_to_begin(self) -> Walking | None:
+        """None if it must wait. Raises AprofError if there is no room, or it has waited too long."""
+        now = time.monotonic()
+        if _core.has_walker(self._program):
+            self._last_saw_walker = now
+            if now > self._wanted_at + _TURN_SECONDS:
+                raise AprofError(
+                    f"the heap is not walked, because other walks took up {_TURN_SECONDS / 60:.0f} minutes, "
+                    "and a program has one at a time. Try again."
+                )
+            return None
+        check_room(needed := memory_needed(), memory_limits.available())
+        begin = uninterrupted(Walking.begin)
+        walking = begin(self._program, self._detail, needed, self._progress, self._is_at_exit)
+        if not walking and now > self._last_saw_walker + _COLLECTION_SECONDS:
+            raise AprofError("the heap cannot be walked during a collection. Do not ask from a finalizer.")
+        return walking

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from enum import StrEnum
+from itertools import repeat, starmap
 from operator import itemgetter
 from typing import Any
 
@@ -17,7 +18,7 @@ from .journal import Names
 from .merging import Sum
 from .notes import Code, Note
 from .profile import Profile
-from .spool import SpoolReader, pid_of, profile_in
+from .spool import SpoolReader, is_locked, pid_of, profile_in
 
 #: How long a process that the program has just signalled gets to die, before it is said to be running.
 _DYING_SECONDS = 1.0
@@ -58,6 +59,11 @@ def _listed(processes: list[str]) -> str:
     return ", ".join(processes[:_MAX_NAMED]) + more
 
 
+def _is_running(facts: dict[str, Any], name: str | None) -> bool:
+    """The PID serves for a process that has yet to join, and on a file system without locks."""
+    return bool(name and is_locked(f"{name}.process")) or Process(facts["pid"], facts["started"]).is_running
+
+
 class Census:
     def __init__(
         self, spool: SpoolReader, with_sources: Callable[[Profile], Profile] = Profile.with_sources
@@ -78,9 +84,14 @@ class Census:
         names = (name for name, suffixes in self._contents.items() if suffix in suffixes)
         return {name: facts for name in names if (facts := self._spool.read(f"{name}.{suffix}"))}
 
-    def first(self) -> Process | None:
-        facts = self._joined.get(self._first or "")
-        return Process(facts["pid"], facts["started"]) if facts else None
+    def first(self) -> int | None:
+        """The PID of the process that was launched."""
+        return self._joined[self._first]["pid"] if self._first else None
+
+    def is_first_running(self) -> bool:
+        if not self._first or self.has_first_ended():
+            return False
+        return _is_running(self._joined[self._first], self._first)
 
     def has_first_ended(self) -> bool:
         """Whether it reached its exit, and left the output to the others."""
@@ -110,13 +121,12 @@ class Census:
     def running(self) -> list[int]:
         """The followed processes that have more to say, including those that are still starting."""
         starting = (facts for facts in self._absent if facts["plan"] in (Plan.FORKED, Plan.SPAWNED))
-        processes = [
-            Process(facts["pid"], facts["started"]) for facts in (*self._unfinished().values(), *starting)
-        ]
+        processes = [*((facts, name) for name, facts in self._unfinished().items()), *zip(starting, repeat(None))]
+        dying = [(facts, name) for facts, name in processes if facts["pid"] in self._killed]
         deadline = time.monotonic() + _DYING_SECONDS
-        while time.monotonic() < deadline and any(p.pid in self._killed and p.is_running for p in processes):
+        while time.monotonic() < deadline and any(starmap(_is_running, dying)):
             time.sleep(0.005)
-        return [process.pid for process in processes if process.is_running]
+        return [facts["pid"] for facts, name in processes if _is_running(facts, name)]
 
     def profile(
         self, own: Profile | None, running: list[int], if_running: str | None, was_killed: bool = False
@@ -186,20 +196,22 @@ class Census:
         if "aprof" not in suffixes and facts["names"]:
             until_ns = time.time_ns() if is_running else self._last_sign_of_life(name, facts)
             header = {"python": facts["python"]}
-            profile, is_whole = runs.read(
+            profile, problem = runs.read(
                 name, suffixes, Names(*facts["names"]), header, until_ns, facts["pid"]
             )
             if profile.started_ns:  # these depend on the Python that counted, which need not be this one
                 recycling = map(Code.RECYCLED_OBJECTS.note, facts["recycling"])
                 profile = profile.with_notes((*profile.without_note(Code.RECYCLED_OBJECTS).notes, *recycling))
             if not os.path.isfile(f"{name}.aprof"):  # or it has just ended, and its journals were going
-                if not is_whole:
-                    return profile, "could not keep all its counts. Make room beside -o, or in TMPDIR."
+                if problem:
+                    return profile, problem
                 is_fine = is_expected or was_killed or not profile.started_ns
                 return profile, "" if is_fine else "ended abruptly, and is counted up to then. Let it exit."
-        with contextlib.suppress(AprofError, OSError):
-            if os.path.isfile(f"{name}.aprof"):
+        if os.path.isfile(f"{name}.aprof"):
+            try:
                 return profile_in(f"{name}.aprof"), ""
+            except (AprofError, OSError):
+                return None, runs.DAMAGED
         return None, "" if is_running else "ended abruptly, and its data is missing. Let it exit."
 
     def _last_sign_of_life(self, name: str, facts: dict[str, Any]) -> int:

@@ -10,7 +10,8 @@ from .layout import MALFORMED
 from .notes import Code
 from .pointer import Pointer
 from .profile import Profile
-from .spool import SpoolReader
+from .rows import Source
+from .spool import COMMAND_FILE, SpoolReader
 
 #: Stored in the file, for a reader that does not look at the spool.
 UNFINISHED = Code.UNFINISHED.note(
@@ -41,16 +42,19 @@ def _from_spool(saved: Profile, pointer: Pointer, spool: SpoolReader, file: str)
         places = profile.places() if pointer.with_source else set()
         files = {name for name in {place.file for place in places} if _is_as_it_ran(name, pointer)}
         found = sources.capture(place for place in places if place.file in files)
+        if command := spool.read(os.path.join(spool.path, COMMAND_FILE)):
+            in_command = [place for place in places if place.file == "<string>"]
+            found["<string>"] = Source(command["checksum"], sources.excerpt(command["lines"], in_command))
         return replace(profile, sources={**saved.sources, **profile.sources, **found})
 
     census = Census(spool, with_sources)
     first, running = census.first(), census.running()
     if not first:
         raise ValueError("the first process is not in the spool")
-    is_first_running = first.is_running and not census.has_first_ended()
+    is_first_running = census.is_first_running()
     profile = census.profile(
         None,
-        running + [first.pid] * is_first_running,
+        running + [first] * is_first_running,
         "It is not final." if census.has_first_ended() else None,
         was_killed=not (running or is_first_running),
     )

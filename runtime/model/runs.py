@@ -14,35 +14,47 @@ from .profile import Profile
 from .readout import to_profile
 from .spool import profile_in
 
+DAMAGED = "has a damaged journal, so some or all of its counts are missing. Restore it, or record again."
+_NO_ROOM = "could not keep all its counts. Make room beside -o, or in TMPDIR."
+
 
 def read(
     name: str, suffixes: Collection[str], names: Names, header: dict[str, Any], until_ns: int, pid: int = 0
-) -> tuple[Profile, bool]:
-    """What a process has counted, from the files that begin with `name`, and whether that is all of it.
+) -> tuple[Profile, str]:
+    """What a process has counted, from the files that begin with `name`, and why that is not all, if not.
 
     A run that has not stopped is taken to last `until_ns`.
     """
     parts = (suffix.partition(".") for suffix in suffixes)
     runs = [(int(run), kind) for run, _, kind in parts if run.isdecimal()]
     summed = max((run for run, kind in runs if kind == "aprof"), default=0)
-    total, is_whole = Sum(), True
+    total, problem = Sum(), ""
     try:
         if summed:
             total.append(profile_in(f"{name}.{summed}.aprof"))
     except (AprofError, OSError):
-        is_whole = False
+        problem = DAMAGED
     for run in sorted({run for run, _ in runs if run > summed}):
         try:
+            # The core makes room in the log last, so it is empty if there was none.
+            if not os.path.getsize(f"{name}.{run}.log") and _is_blank(f"{name}.{run}.rows"):
+                problem = problem or _NO_ROOM
+                continue
             if f"{run}.rows" not in suffixes or f"{run}.log" not in suffixes:
                 raise ValueError("half of the journal is missing")
             journal = Journal(f"{name}.{run}.rows", f"{name}.{run}.log", names)
             if os.path.getsize(f"{name}.{run}.log") < journal.header.log_size:
                 raise ValueError("the log is cut off")
             total.append(_profile_of(journal, header, until_ns, pid))
-            is_whole &= not journal.header.is_cut_short
+            problem = problem or _NO_ROOM * bool(journal.header.is_cut_short)
         except (AprofError, OSError, *MALFORMED):
-            is_whole = False
-    return total.profile(), is_whole
+            problem = DAMAGED
+    return total.profile(), problem
+
+
+def _is_blank(path: str) -> bool:
+    with open(path, "rb") as stream:
+        return not any(stream.read(8))
 
 
 def _profile_of(journal: Any, header: dict[str, Any], until_ns: int, pid: int) -> Profile:

@@ -2,9 +2,10 @@
 
 NAME.child      from a parent: it has started this Python process
 NAME.killed     from whoever sent this process a signal to end it
-NAME.process    from the process itself, as it starts
+NAME.process    from the process itself, as it starts. It holds a lock on this for as long as it lives
 NAME.RUN.*      its journals, while it runs: see counting/journaling.py
 NAME.aprof      its profile, as it ends. This replaces the journals
+.command        the text of `-c`, with its secrets masked
 
 The directory may have come from another machine, so all that is read is checked.
 """
@@ -18,11 +19,13 @@ from typing import Any
 from .profile import Profile
 from .storage import MAX_BYTES
 
+COMMAND_FILE = ".command"
 _MAX_FACTS_BYTES = 1 << 20
 _PROCESS = {"pid": int, "started": int, "plan": str, "at": int, "command": str}
 #: The keys of each sort of file, and their types.
 _FACTS: dict[str, dict[str, type]] = {
     "child": {**_PROCESS, "is_worker": bool},
+    "command": {"lines": list, "checksum": int},
     "killed": {"at_ns": int},
     "process": {**_PROCESS, "at_ns": int, "ancestors": list, "python": str, "names": list, "recycling": list},
 }
@@ -67,6 +70,16 @@ class SpoolReader:
 
 def pid_of(name: str) -> int:
     return int(os.path.basename(name).partition("-")[0])
+
+
+def is_locked(path: str) -> bool:
+    """Whether a process holds a lock on the file. Unlike a PID, that means the same in every container."""
+    with contextlib.suppress(OSError, AttributeError), open(path, "rb") as stream:  # Windows has no `lockf`
+        try:
+            os.lockf(stream.fileno(), os.F_TEST, 1)
+        except (PermissionError, BlockingIOError):
+            return True
+    return False
 
 
 def profile_in(path: str) -> Profile:

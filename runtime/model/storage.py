@@ -14,6 +14,7 @@ from itertools import repeat
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..errors import ProfileFileError
+from ..files import PROFILE_SIGNATURE
 from . import encoding, folding, heap_storage, layout
 from .kinds import ROW_KINDS
 from .notes import Code, note_fields
@@ -24,7 +25,7 @@ from .upgrades import VERSION, upgrade
 if TYPE_CHECKING:
     from .profile import Profile
 
-SIGNATURE = b"\x89aprof\r\n"
+SIGNATURE = PROFILE_SIGNATURE
 MAX_BYTES = 256 << 20  # of JSON, after decompression
 MAX_ROWS = 1 << 22  # as many as the core counts
 MAX_STACK_DEPTH = 10_000

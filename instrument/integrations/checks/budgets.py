@@ -45,7 +45,7 @@ class Budget:
     peak: int | None = None
     types: Mapping[str | type, int] = field(default_factory=dict)
     warmup: int = 0
-    native: bool = False
+    native: bool = True
     imports: bool = False
     temporaries: bool = False
     #: Whether the test is also held to the baseline.
@@ -71,7 +71,7 @@ class Budget:
         return bool(self.types) or any(limit is not None for limit in (self.count, self.bytes, self.peak))
 
     def counted(self, rows: Iterable[Row]) -> list[Row]:
-        """Estimates never count. Nor does `malloc` unless it is asked for, even under `aprof --native`."""
+        """Estimates never count. Nor does `malloc` with `native=False`, even if something else counts it."""
         return [
             row
             for row in rows

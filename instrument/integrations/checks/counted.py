@@ -14,7 +14,7 @@ from ...runtime.model.naming import location, printable, type_name
 from ...runtime.model.profile import Profile
 from ...runtime.model.rows import Place, Row
 
-_RUNNER = frozenset(("_pytest", "pluggy", "pytest_subtests", "pytest_asyncio", "xdist", "execnet"))
+RUNNER = frozenset(("_pytest", "pluggy", "pytest_subtests", "pytest_asyncio", "xdist", "execnet"))
 #: These make data for their caller, the same each time. What the rest of the standard library allocates goes
 #: by its caches, the environment, signal handlers, the clock or chance.
 _STEADY_LIBRARY = {
@@ -29,18 +29,19 @@ _has_attribute_storage: dict[str, bool] = {}
 
 
 @cache
-def _is_in_scope(module: str, file: str) -> bool:
+def is_in_scope(module: str, file: str = "") -> bool:
+    """Whether a module is the program's own. `file` serves if it is not loaded."""
     return module != "__main__" and scope.contains(module, getattr(sys.modules.get(module), "__file__", file))
 
 
 def has_caller_in_scope(row: Row) -> bool:
     """The others are pytest's, or an event loop's. Ask first while the block's scope is in force."""
-    return _is_in_scope(row.module, row.file) or (row.kind == "native" and not row.file)
+    return is_in_scope(row.module, row.file) or (row.kind == "native" and not row.file)
 
 
 def is_runners(row: Row) -> bool:
     """Whether pytest made it when the test called pytest, as for a subtest."""
-    return row.via in _RUNNER or row.package in _RUNNER
+    return row.via in RUNNER or row.package in RUNNER
 
 
 def name_of(kind: type) -> str:

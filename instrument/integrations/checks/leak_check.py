@@ -1,12 +1,12 @@
 """The `no_leaks` marker: runs a test over and over, and fails it if some holder keeps growing."""
 
+import contextlib
 import gc
 import io
-import logging
 import os
 import sys
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from types import ModuleType
@@ -21,23 +21,37 @@ from ...runtime.model import leaks
 from ...runtime.model.findings import combined
 from ...runtime.model.holders import BOUNDED_CACHE_STEP, Heap, Holder, Walk
 from ...runtime.model.profile import Profile
+from .bookkeeping import Bookkeeping
+from .counted import RUNNER, is_in_scope
 
 ROUNDS = leaks.LEAST_STEPS + 1
 FIXTURES = "<fixtures>"
-#: Where pytest and mocks note what a test did, and a bounded cache of the standard library's.
-_BOOKKEEPING = frozenset(
-    [
-        "._setattr", "._setitem", "._finalizers", ".user_properties", "._report_sections", ".tmpfile",
-        "._mock_call_args_list", "._mock_mock_calls", "._mock_await_args_list", ".method_calls",
-    ]
-)  # fmt: skip
-_HARMLESS_HOLDERS = ("re._cache", "sys.stdout", "sys.stderr")
+_CAPTURED = "<captured output>"
+#: A bounded cache of the standard library's, and what pytest captures.
+_HARMLESS_HOLDERS = ("re._cache", _CAPTURED)
 
 
-def _clear_captured_logs() -> None:
-    for handler in logging.getLogger().handlers:
-        if type(handler).__name__ == "LogCaptureHandler":
-            vars(handler).update(records=[], stream=io.StringIO())
+@contextlib.contextmanager
+def _as_module(name: str, values: Mapping[str, object]) -> Iterator[None]:
+    """Makes the values a module's globals, and so the nearest holders of what they have."""
+    sys.modules[name] = module = ModuleType(name)
+    vars(module).update(values)
+    try:
+        yield
+    finally:
+        del sys.modules[name]
+
+
+def _begin_walk(fixtures: Mapping[str, object], bookkeeping: Bookkeeping, progress: int) -> Walking:
+    """Starts a walk in which the fixtures have their names, and pytest's and mocks' records are hidden."""
+    for stream in filter(None, (sys.__stdout__, sys.__stderr__)):
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()  # or text that waits to be written would look like growth
+    gc.collect()  # or weak registries would grow with the garbage that they list
+    with bookkeeping.hidden() as buffers:
+        captured = {f"buffer{number}": buffer for number, buffer in enumerate(buffers)}
+        with _as_module(FIXTURES, fixtures), _as_module(_CAPTURED, captured):
+            return Walking.begin_soon(BRIEF, progress)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +59,7 @@ class LeakCheck:
     calls: int = 100
     warmup: int = 20
     ignore: Sequence[str] = ()
-    native: bool = False
+    native: bool = True
 
     def __post_init__(self) -> None:
         if type(self.calls) is not int or self.calls < 3 * ROUNDS:
@@ -61,31 +75,28 @@ class LeakCheck:
         is_ignored = any(
             name.startswith(p) or fnmatchcase(name, p) for p in (*self.ignore, *_HARMLESS_HOLDERS)
         )
-        is_harmless = BOUNDED_CACHE_STEP in name or not _BOOKKEEPING.isdisjoint(holder.path)
-        is_tests = holder.origin is not None and holder.origin.via not in ("_pytest", "pluggy")
-        return is_tests and not (holder.estimated or is_ignored or is_harmless)
+        # What pytest makes when the test calls it is the test's only if the program keeps it.
+        is_tests = holder.origin is not None and (
+            holder.origin.via not in RUNNER or is_in_scope(holder.path[0])
+        )
+        return is_tests and not (holder.estimated or is_ignored or BOUNDED_CACHE_STEP in name)
 
     @unprofiled
     def problems(
-        self, test: Callable[[], object], fixtures: Mapping[str, object], include: Sequence[str]
+        self,
+        test: Callable[[], object],
+        fixtures: Mapping[str, object],
+        bookkeeping: Bookkeeping,
+        include: Sequence[str],
     ) -> str:
         """A report of what kept growing, or ""."""
         call, per_round = profiled(test), self.calls // ROUNDS
-        named = ModuleType(FIXTURES)
-        vars(named).update(fixtures)
 
         def walk_after(calls: int, progress: int) -> Walk:
             for _ in range(calls):
                 with warnings.catch_warnings(record=True):  # or pytest would keep each one
                     call()
-            _clear_captured_logs()
-            gc.collect()  # or weak registries would grow with the garbage that they list
-            # As a module's globals, the fixtures are the nearest holders of what they have.
-            sys.modules[FIXTURES] = named
-            try:
-                walk = Walking.begin_soon(BRIEF, progress).wait()
-            finally:
-                del sys.modules[FIXTURES]
+            walk = _begin_walk(fixtures, bookkeeping, progress).wait()
             return walk._replace(resident=0, holders=tuple(filter(self._is_wanted, walk.holders)))
 
         with profiling(include, native=self.native):

@@ -2,16 +2,73 @@
 
 pytest has no public way to do that. This does what it does between two tests, and stays inside the call, so
 that plugins which take over the running of a test, such as those that retry failures, still work.
+`no_leaks` repeats a test with the same fixtures instead, through `caller_of`.
 """
 
 import contextlib
 import copy
-from collections.abc import Iterator
+import unittest
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 import pytest
 
 from ...runtime._core import unprofiled
+
+
+def has_failed(item: pytest.Item) -> bool:
+    """A TestCase does not raise. pytest keeps its failures, and its skips, until it makes the report."""
+    return bool(getattr(item, "_excinfo", None))
+
+
+def fixtures_of(item: pytest.Item) -> dict[str, object]:
+    """By name, the values of a test's fixtures, also of those that it asked `request` for, and its `self`."""
+    definitions = getattr(getattr(item, "_request", None), "_fixture_defs", {})
+    found = {name: one.cached_result[0] for name, one in definitions.items() if one.cached_result}
+    found |= {**getattr(item, "funcargs", {}), "self": getattr(item, "instance", None)}
+    found.pop("request", None)
+    return found
+
+
+class _FirstError(unittest.TestResult):
+    """Keeps the first exception of a TestCase's run, in any of its parts."""
+
+    error: BaseException | None = None
+
+    def addError(self, test: unittest.TestCase, error: Any) -> None:
+        if self.error is None:
+            self.error = error[1]
+
+    addFailure = addExpectedFailure = addError
+
+    def addSubTest(self, test: unittest.TestCase, subtest: unittest.TestCase, error: Any) -> None:
+        if error:
+            self.addError(test, error)
+
+    def addSkip(self, test: unittest.TestCase, reason: str) -> None:
+        if not hasattr(test, "test_case"):  # a test goes on after a subtest that is skipped
+            self.addError(test, (None, unittest.SkipTest(reason)))
+
+
+def caller_of(item: pytest.Item) -> Callable[[], object]:
+    """Gives a function that calls the test with the same fixtures, and raises if it does not pass.
+
+    It must be asked for before the first run, while a TestCase has only what its fixtures gave it.
+    """
+    first = getattr(item, "instance", None)
+    if not isinstance(first, unittest.TestCase):
+        return item.runtest
+    prepared = dict(vars(first))
+
+    def run_case() -> None:
+        case, result = type(first)(item.name), _FirstError()
+        # Fixtures set their attributes on the first instance only. What the constructor makes is new.
+        vars(case).update({name: value for name, value in prepared.items() if vars(case).get(name) is None})
+        case(result)
+        if result.error is not None:
+            raise result.error
+
+    return run_case
 
 
 class Repeater:
@@ -21,11 +78,6 @@ class Repeater:
         doctest = getattr(item, "dtest", None)
         self._doctest_globals = doctest and dict(doctest.globs)  # running it empties them
         self.is_repeating = False
-
-    @property
-    def has_failed(self) -> bool:
-        """A TestCase does not raise. pytest keeps its failures until it makes the report."""
-        return bool(getattr(self._item, "_excinfo", None))
 
     def _phase(self, when: Literal["setup", "call", "teardown"], **arguments: object) -> BaseException | None:
         item = self._item

@@ -24,6 +24,7 @@ from .baseline import Baseline
 from .blocks import Allocations, fail_on
 from .budgets import names_of_no_class
 from .entries import Entry, entry_from
+from .repeating import caller_of, fixtures_of, has_failed
 from .settings import settings_of
 from .trial import Trial
 
@@ -33,14 +34,6 @@ _STATES = {
     "varies": "varying and not checked",
     "new": "new and not checked",
 }
-
-
-def _repeater(item: pytest.Item) -> Callable[[], object]:
-    """pytest runs a TestCase only once, and collects its failures itself."""
-    case = getattr(item, "cls", None)
-    if case and issubclass(case, unittest.TestCase):
-        return lambda: case(item.name).run(unittest.TestResult())
-    return item.runtest
 
 
 class _Repeats:
@@ -116,13 +109,17 @@ class Session:
         # For a profile, each test needs a start of its own, or it would have no peak.
         if trial and self._settings.measures_every_test and not self._settings.output:
             meter.hold(self._settings.scope, trial.budget.native)
+        mark = None if trial and trial.repeater.is_repeating else item.get_closest_marker("no_leaks")
+        call = caller_of(item) if mark else None
         with trial.counting() if trial else contextlib.nullcontext():
             yield
-        if (mark := item.get_closest_marker("no_leaks")) and not (trial and trial.repeater.is_repeating):
+        if mark and call and not has_failed(item):
             meter.release()
-            fail_on(filter(None, [self._leaks_of(item, mark)]))
+            fail_on(filter(None, [self._leaks_of(item, mark, call)]))
 
-    def _leaks_of(self, item: pytest.Item, mark: pytest.Mark) -> str:
+    def _leaks_of(self, item: pytest.Item, mark: pytest.Mark, call: Callable[[], object]) -> str:
+        """Says why a test that has passed once fails its `no_leaks` marker, or gives ""."""
+        from .bookkeeping import Bookkeeping
         from .leak_check import LeakCheck
 
         try:
@@ -130,13 +127,14 @@ class Session:
         except (AprofError, TypeError) as error:
             return f"no_leaks() takes calls, warmup, ignore and native by keyword: {error}"
         try:
-            fixtures = {
-                name: value for name, value in getattr(item, "funcargs", {}).items() if name != "request"
-            }
-            return check.problems(_repeater(item), fixtures, self._settings.include)
+            return check.problems(call, fixtures_of(item), Bookkeeping(self._config), self._settings.include)
         except AprofError as error:
             return f"no_leaks() cannot judge this test: {error}"
-        except Exception as error:
+        except (unittest.SkipTest, pytest.skip.Exception, pytest.xfail.Exception) as error:
+            return (
+                f"no_leaks() cannot judge this test: it passed once, and gave up when called again: {error}"
+            )
+        except (Exception, pytest.fail.Exception) as error:
             error.add_note(
                 "This test passed once, and failed when no_leaks() called it again with the same fixtures."
             )

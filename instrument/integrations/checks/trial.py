@@ -3,6 +3,7 @@
 import contextlib
 from collections import ChainMap, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import reduce
 from typing import Any
@@ -19,7 +20,7 @@ from .counted import has_caller_in_scope, is_noise
 from .entries import Entry, Version1Entry
 from .figures import Figures, Traits
 from .neighbours import neighbours
-from .repeating import Repeater, replaced, uncounted_subtests
+from .repeating import Repeater, has_failed, replaced, uncounted_subtests
 from .settings import Settings
 
 #: After any warm-up, a test is run at most this often for a baseline.
@@ -36,6 +37,9 @@ class Trial:
             *(dict(mark.kwargs) for mark in marks), settings.budget, {"warmup": settings.warmup}
         )
         self.budget = budget_of(limits, tuple(argument for mark in marks for argument in mark.args))
+        if not (self.budget.has_limits or settings.summary or settings.output):
+            # Only a baseline is left to use the counts, and it would drop those of native memory.
+            self.budget = replace(self.budget, native=False)
         #: Hypothesis draws other examples each time, and objects to being run twice.
         self._is_random = hasattr(getattr(item, "function", None), "is_hypothesis_test")
         is_ignored = any(fnmatchcase(item.nodeid, pattern) for pattern in settings.ignore)
@@ -59,7 +63,9 @@ class Trial:
             if not is_version_1:
                 stack.enter_context(uncounted_subtests(item, not self.repeater.is_repeating))
             else:
-                self._whole_calls.append(stack.enter_context(Version1Block(item, scope, Budget())))
+                self._whole_calls.append(
+                    stack.enter_context(Version1Block(item, scope, Budget(native=False)))
+                )
             if call_method := getattr(case, "_callTestMethod", None):
 
                 def counted(method: Any) -> None:
@@ -71,7 +77,7 @@ class Trial:
             else:
                 stack.enter_context(block)
             yield
-        if hasattr(block, "stretch") and not self.repeater.has_failed:
+        if hasattr(block, "stretch") and not has_failed(item):
             self.blocks.append(block)
 
     def run_again_as_needed(self) -> None:
@@ -87,7 +93,8 @@ class Trial:
         return self.blocks[self.budget.warmup :] or self.blocks[-1:]
 
     def _is_in_baseline(self, row: Row) -> bool:
-        budget = Budget(imports=self.budget.imports, temporaries=self.budget.temporaries)
+        """Native memory never is, since what a library asks of `malloc` does not repeat."""
+        budget = Budget(native=False, imports=self.budget.imports, temporaries=self.budget.temporaries)
         is_counted = has_caller_in_scope(row) and bool(budget.counted([row]))
         return is_counted and (self._settings.noise or not is_noise(row))
 

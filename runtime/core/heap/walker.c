@@ -4,6 +4,7 @@
 #include "readout/exporter.h"
 #include "readout/ledger_readout.h"
 #include "sources/hooks.h"
+#include "base/mapped_lock.h"
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -153,8 +154,8 @@ would_leave_pid_namespace(void)
            (stat("/proc/thread-self/ns/pid_for_children", &children) || own.st_ino != children.st_ino);
 }
 
-PyObject *
-walker_start(uint32_t most_paths, int64_t smallest)
+static PyObject *
+new_walker(uint32_t most_paths, int64_t smallest)
 {
     if (would_leave_pid_namespace()) {
         return PyErr_Format(PyExc_OSError, "its children go to another PID namespace");
@@ -185,6 +186,57 @@ walker_start(uint32_t most_paths, int64_t smallest)
     }
     own_free(facts);
     return (PyObject *)walker;
+}
+
+/* The right to walk: a lock for the program, and one for the process, which two clients may take for parts of
+ * different programs. Each is the byte at that PID of a file that every process can open. */
+typedef struct {
+    void *locks[2];
+} Turn;
+
+static void
+drop_turn(Turn *turn)
+{
+    mapped_lock_drop(turn->locks[0]);
+    mapped_lock_drop(turn->locks[1]);
+}
+
+/* False if a walker has it. Where there are no such locks, as in a bare chroot, the walk goes ahead. */
+static bool
+take_turn(Turn *turn, pid_t program)
+{
+    *turn = (Turn){0};
+    pid_t owners[] = {program, getpid()};
+    for (int i = 0; i < 1 + (owners[1] != program); i++) {
+        if (!(turn->locks[i] = mapped_lock_take("/dev/zero", owners[i])) && errno == EAGAIN) {
+            drop_turn(turn);
+            return false;
+        }
+    }
+    return true;
+}
+
+bool
+walker_must_wait(pid_t program)
+{
+    Turn turn;
+    if (!take_turn(&turn, program)) {
+        return true;
+    }
+    drop_turn(&turn);
+    return false;
+}
+
+PyObject *
+walker_start(pid_t program, uint32_t most_paths, int64_t smallest)
+{
+    Turn turn;
+    if (!take_turn(&turn, program)) {
+        Py_RETURN_NONE;
+    }
+    PyObject *walker = new_walker(most_paths, smallest);
+    drop_turn(&turn); /* the copy has it now, until its memory is gone */
+    return walker;
 }
 
 static bool

@@ -9,7 +9,11 @@
 
 EXTERN PyTypeObject WalkerType;
 
-/* Returns a Walker, or NULL with an exception. No collection may be under way. */
-PyObject *walker_start(uint32_t most_paths, int64_t smallest);
+/* A program has one walker at a time, since each can come to the size of its process. `program` is the PID of
+ * its first process. */
+bool walker_must_wait(pid_t program);
+
+/* Returns a Walker, None if it must wait, or NULL with an exception. No collection may be under way. */
+PyObject *walker_start(pid_t program, uint32_t most_paths, int64_t smallest);
 
 #endif

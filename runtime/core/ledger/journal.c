@@ -319,6 +319,16 @@ journal_init(void)
     return 0;
 }
 
+void
+journal_leave_files(void)
+{
+    pthread_mutex_lock(&moving);
+    if (journal) {
+        leave_files(copy_of_rows());
+    }
+    pthread_mutex_unlock(&moving);
+}
+
 bool
 journal_open(const char *rows_path, const char *log_path)
 {

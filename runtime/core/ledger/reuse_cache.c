@@ -1,7 +1,13 @@
 #include "ledger/reuse_cache.h"
 #include "attribution/activity.h"
 
-enum { STACK_ITEMS = REUSE_STACK_BYTES / sizeof(FreedBlock) };
+enum {
+    STACK_ITEMS = REUSE_STACK_BYTES / sizeof(FreedBlock),
+    /* In bytes of live blocks. The last is half of what that many of the smallest blocks come to. */
+    FALL_THAT_SHUTS = 2 << 20,
+    FREES_BETWEEN_LOOKS = 4096,
+    FALL_THAT_KEEPS_SHUT = FREES_BETWEEN_LOOKS * SMALLEST_BLOCK / 2,
+};
 
 ReuseCache reuse_cache;
 static FreedBlock stacks[SIZE_CLASSES][STACK_ITEMS] __attribute__((aligned(REUSE_STACK_BYTES)));
@@ -14,32 +20,33 @@ allocator_allows_reuse(void)
     return allocator_is("pymalloc") || (HAS_ADDRESS_SANITIZER && allocator_is("malloc"));
 }
 
-void
-reuse_begin(void)
+static void
+set_shut(bool is_shut)
 {
-    bool keep = allocator_allows_reuse() && !fast_path.disabled;
-    reuse_cache.enabled = keep;
+    reuse_cache.is_shut = is_shut;
+    reuse_cache.heap_mark = heap_size();
+    reuse_cache.frees_until_look = FREES_BETWEEN_LOOKS;
     for (size_t i = 0; i < SIZE_CLASSES; i++) {
         /* A top that is the last item, and has no block, is both empty and full. */
-        reuse_cache.tops[i] = &stacks[i][keep ? 0 : STACK_ITEMS - 1];
+        reuse_cache.tops[i] = &stacks[i][is_shut ? STACK_ITEMS - 1 : 0];
         reuse_cache.tops[i]->block = NULL;
     }
 }
 
 void
-reuse_keep_large(const PyMemAllocatorEx *underlying, FreedBlock freed, size_t size)
+reuse_begin(void)
 {
-    FreedBlock old = reuse_cache.large;
-    if (old.block) {
-        UNPOISON(old.block, reuse_cache.large_size);
-    }
-    POISON(freed.block, size);
-    reuse_cache.large = freed;
-    reuse_cache.large_size = size;
-    if (old.block) {
-        *old.slot = 0;
-        record_release((Record *)map_pop(&records, (uint64_t)old.block));
-        underlying->free(underlying->ctx, old.block);
+    reuse_cache.enabled = allocator_allows_reuse() && !fast_path.disabled;
+    set_shut(!reuse_cache.enabled);
+}
+
+static void
+release_large(const PyMemAllocatorEx *underlying)
+{
+    void *block = reuse_take_large(reuse_cache.large_size).block;
+    if (block) {
+        record_release((Record *)map_pop(&records, (uint64_t)block));
+        underlying->free(underlying->ctx, block);
     }
 }
 
@@ -48,8 +55,48 @@ reuse_release_all(const PyMemAllocatorEx *underlying)
 {
     for (size_t size = SMALLEST_BLOCK; size <= SIZE_CLASSES * SMALLEST_BLOCK; size += SMALLEST_BLOCK) {
         for (FreedBlock freed; (freed = reuse_take(size)).block;) {
+            *freed.slot = 0;
             underlying->free(underlying->ctx, freed.block);
         }
     }
-    reuse_keep_large(underlying, (FreedBlock){0}, 0);
+    release_large(underlying);
+}
+
+void
+reuse_follow_heap(const PyMemAllocatorEx *underlying)
+{
+    int64_t fall = reuse_cache.heap_mark - heap_size();
+    if (reuse_cache.is_shut) {
+        if (!--reuse_cache.frees_until_look) {
+            set_shut(!reuse_cache.enabled || fall >= FALL_THAT_KEEPS_SHUT);
+        }
+    }
+    else if (fall >= FALL_THAT_SHUTS) {
+        reuse_release_all(underlying);
+        set_shut(true);
+    }
+    else if (fall < 0) {
+        reuse_cache.heap_mark -= fall;
+    }
+}
+
+void
+reuse_pass_on(const PyMemAllocatorEx *underlying, FreedBlock freed)
+{
+    *freed.slot = 0;
+    reuse_follow_heap(underlying);
+    underlying->free(underlying->ctx, freed.block);
+}
+
+void
+reuse_keep_large(const PyMemAllocatorEx *underlying, FreedBlock freed, size_t size)
+{
+    release_large(underlying);
+    POISON(freed.block, size);
+    reuse_cache.large = freed;
+    reuse_cache.large_size = size;
+    reuse_follow_heap(underlying);
+    if (reuse_cache.is_shut) {
+        release_large(underlying);
+    }
 }

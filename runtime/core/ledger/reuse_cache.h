@@ -1,6 +1,9 @@
 /* Keeps freed blocks for the next request of their size class, which wins back the time that closing the
  * interpreter's free lists costs. A cached block keeps a reserved slot in the block index, so reusing it
- * needs no search. */
+ * needs no search.
+ *
+ * One cached block can keep a whole arena from being returned. So while the program is freeing much of its
+ * heap, the cache is empty and shut. */
 #ifndef APROF_LEDGER_REUSE_CACHE_H
 #define APROF_LEDGER_REUSE_CACHE_H
 
@@ -23,6 +26,9 @@ typedef struct {
      * that each regular expression match allocates and frees. */
     FreedBlock large;
     size_t large_size;
+    bool is_shut;
+    int64_t heap_mark;          /* the heap's highest size since it opened; while shut, its size at the last look */
+    uint32_t frees_until_look; /* while shut */
 } ReuseCache;
 
 EXTERN ReuseCache reuse_cache;
@@ -31,6 +37,8 @@ EXTERN ReuseCache reuse_cache;
 void reuse_begin(void);
 void reuse_release_all(const PyMemAllocatorEx *underlying);
 void reuse_keep_large(const PyMemAllocatorEx *underlying, FreedBlock freed, size_t size);
+void reuse_pass_on(const PyMemAllocatorEx *underlying, FreedBlock freed); /* frees a block that it has no room for */
+void reuse_follow_heap(const PyMemAllocatorEx *underlying); /* after any other free: shuts it, or opens it */
 
 /* Sizes from 1 up, rounded as pymalloc rounds them. */
 HOT FreedBlock **

@@ -282,6 +282,9 @@ free_general(PyMemAllocatorEx *underlying, void *block)
 {
     if (block) {
         ledger_note_free(block);
+        if (holds_main_gil() && ledger.on && !memory_exhausted) {
+            reuse_follow_heap(underlying);
+        }
         underlying->free(underlying->ctx, block);
     }
 }
@@ -290,8 +293,7 @@ HOT void
 keep_or_free(PyMemAllocatorEx *underlying, FreedBlock freed, size_t size)
 {
     if (!reuse_keep(freed, size)) {
-        *freed.slot = 0;
-        underlying->free(underlying->ctx, freed.block);
+        reuse_pass_on(underlying, freed);
     }
 }
 

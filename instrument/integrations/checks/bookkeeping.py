@@ -1,0 +1,125 @@
+"""Keeps what pytest, its plugins and mocks note about a test out of a walk of the heap.
+
+A holder's path has names and no types, so it cannot say whose attribute a step is. Instead the references
+from those objects to their containers are hidden while the process is copied. What only they hold then
+belongs to the profiler, and what the program holds too is still found under the program's own path.
+"""
+
+import contextlib
+import gc
+import io
+from collections import deque
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import pytest
+
+from .counted import RUNNER, is_in_scope
+
+_MOCK_MODULES = ("unittest.mock", "mock.mock")
+#: A walk reaches the profiler's own modules last.
+_hidden: "WeakKeyDictionary[_StandIn, Any]" = WeakKeyDictionary()
+
+
+def _forwarded(name: str) -> Callable[..., Any]:
+    return lambda self, *arguments: getattr(_hidden[self], f"__{name}__")(*arguments)
+
+
+class _StandIn:
+    """Acts as a container without referring to it, since a plugin's thread may use it at any moment."""
+
+    __slots__ = ("__weakref__",)
+
+    def __init__(self, container: object) -> None:
+        _hidden[self] = container
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(_hidden[self], name)
+
+    def __bool__(self) -> bool:
+        return bool(_hidden[self])
+
+    __len__, __iter__, __reversed__, __contains__ = map(_forwarded, ("len", "iter", "reversed", "contains"))
+    __getitem__, __setitem__, __delitem__, __iadd__ = map(
+        _forwarded, ("getitem", "setitem", "delitem", "iadd")
+    )
+
+
+def _module_of(kind: type) -> str:
+    return name if isinstance(name := vars(kind).get("__module__"), str) else ""
+
+
+def _is_filled_container(value: Any) -> bool:
+    """It goes by `type`, since `isinstance` would run the code of a lazy proxy."""
+    kind = type(value)
+    return kind is io.StringIO or any(
+        issubclass(kind, c) and c.__len__(value) for c in (list, dict, set, deque)
+    )
+
+
+def _is_record_of_calls(value: object) -> bool:
+    return type(value).__name__ == "_CallList" and _module_of(type(value)) in _MOCK_MODULES
+
+
+def _attributes_of(owner: object) -> dict[str, Any]:
+    with contextlib.suppress(AttributeError):
+        if type(attributes := object.__getattribute__(owner, "__dict__")) is dict:
+            return attributes
+    return {}
+
+
+class Bookkeeping:
+    """The objects of pytest, of its installed plugins, and of mocks."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._plugin_modules = {
+            plugin.__name__ if isinstance(plugin, ModuleType) else _module_of(type(plugin))
+            for plugin in config.pluginmanager.get_plugins()
+            if plugin is not None
+        }
+
+    def _is_runners(self, kind: type) -> bool:
+        """A conftest.py, or a plugin that is itself under test, is the program's own code."""
+        module = _module_of(kind)
+        package = module.partition(".")[0]
+        is_plugin = package in RUNNER or package.startswith("pytest") or module in self._plugin_modules
+        is_node = any(base is pytest.Item or base is pytest.Collector for base in kind.__mro__)
+        return is_node or (is_plugin and package != "_aprof" and not is_in_scope(module))
+
+    def _owners(self) -> tuple[list[Any], list[Any]]:
+        """Finds the objects of pytest and its plugins, and the mocks."""
+        objects = gc.get_objects()
+        kinds = {id(kind): kind for kind in map(type, objects)}
+        of_runner = {number for number, kind in kinds.items() if self._is_runners(kind)}
+        of_mocks = {
+            number
+            for number, kind in kinds.items()
+            if any(_module_of(base) in _MOCK_MODULES for base in kind.__mro__)
+        }
+        mocks = [one for one in objects if id(type(one)) in of_mocks]
+        # A mock that was made from a function's signature keeps its record on that function.
+        mocks += [_attributes_of(mock).get("_mock_delegate") for mock in mocks]
+        return [one for one in objects if id(type(one)) in of_runner], mocks
+
+    @contextlib.contextmanager
+    def hidden(self) -> Iterator[list[object]]:
+        """Hides their containers during the block. It gives the buffers that hold captured output."""
+        runners, mocks = self._owners()
+        # A stash has a slot and no dict, so it is its values that are hidden.
+        tables = [one._storage if type(one) is pytest.Stash else _attributes_of(one) for one in runners]
+        groups = (tables, _is_filled_container), (map(_attributes_of, mocks), _is_record_of_calls)
+        replaced: list[tuple[dict[Any, Any], object, _StandIn]] = []
+        try:
+            for its_tables, is_wanted in groups:
+                for table in its_tables:
+                    for key, value in list(table.items()):
+                        if is_wanted(value):
+                            replaced.append((table, key, stand_in := _StandIn(value)))
+                            table[key] = stand_in
+            yield [one.buffer for one in runners if issubclass(type(one), io.TextIOWrapper)]
+        finally:
+            for table, key, stand_in in replaced:
+                if table.get(key) is stand_in:  # or another thread has put something else there
+                    table[key] = _hidden[stand_in]
