@@ -60,7 +60,14 @@ class Running:
         if name == SERVICE:
             with socket.create_server(("127.0.0.1", 0)) as unused:
                 self.port = unused.getsockname()[1]
-            words = ["-m", "gunicorn", "--preload", "-w4", f"-b127.0.0.1:{self.port}", "pss_programs:preloaded_shop()"]
+            words = [
+                "-m",
+                "gunicorn",
+                "--preload",
+                "-w4",
+                f"-b127.0.0.1:{self.port}",
+                "pss_programs:preloaded_shop()",
+            ]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         self.process = subprocess.Popen([*python, *words], cwd=HERE, env=ENVIRONMENT | variables, **pipes)
         self._reader = threading.Thread(target=self._read_until_exit)

@@ -56,7 +56,9 @@ def evict_and_refill():
 def xml_tree():
     from xml.etree import ElementTree
 
-    orders = "".join(f'<order id="{n}"><item price="{n}.50">kettle {n}</item></order>' for n in range(300_000))
+    orders = "".join(
+        f'<order id="{n}"><item price="{n}.50">kettle {n}</item></order>' for n in range(300_000)
+    )
     return ElementTree.fromstring(f"<orders>{orders}</orders>")
 
 

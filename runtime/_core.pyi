@@ -271,10 +271,13 @@ def start_tracer(listener: Listener | None, /) -> None: ...
 def read_tracer() -> TracerReadout: ...
 def stop_tracer() -> None: ...
 def start_walker(program: int, most_paths: int, smallest: int, /) -> Walker | None:
-    """None if `has_walker`, or during a collection, which has emptied the collector's lists. Raises OSError."""
+    """None if `has_walker`, or during a collection, which empties the collector's lists. Raises OSError."""
 
-def has_walker(program: int, /) -> bool:
-    """Whether a heap is being walked: this process's, or any of the program whose first process has that PID."""
+def has_walker(program: int, patience_ms: int = 0, /) -> bool:
+    """Whether a heap is being walked in this process, or in the program with that first process.
+
+    It waits up to `patience_ms` for that walk to end, and keeps the GIL meanwhile.
+    """
 
 def lock_for_life(path: bytes, /) -> bool:
     """Locks a file until this process dies or calls exec. Its forks do not hold the lock."""

@@ -18,7 +18,8 @@ PROFILE_SIGNATURE = b"\x89aprof\r\n"
 #: Python's files, and those that its extensions and projects are built from.
 _SOURCE_SUFFIXES = (
     ".py", ".pyi", ".pyw", ".pyc", ".pyz", ".pth", ".ipynb", ".pyx", ".pxd", ".pxi", ".so",
-    ".c", ".h", ".cc", ".cpp", ".hpp", ".cu", ".rs", ".go", ".js", ".ts", ".sh", ".sql", ".toml", ".cfg", ".ini",
+    ".c", ".h", ".cc", ".cpp", ".hpp", ".cu", ".rs", ".go", ".js", ".ts", ".sh", ".sql",
+    ".toml", ".cfg", ".ini",
 )  # fmt: skip
 
 

@@ -17,10 +17,9 @@ from instrument import Profile
 ROOT = Path(__file__).parent.parent
 #: CI sets this where every outside tool and library is installed, so that none can be skipped.
 REQUIRE_TOOLS = bool(os.environ.get("APROF_TESTS_REQUIRE_TOOLS"))
-#: CI sets the variable for one run of the whole suite.
-IS_THOROUGH = bool(os.environ.get("APROF_TESTS_SLOW"))
-TOGGLES = 10_000 if IS_THOROUGH else 200
-slow = pytest.mark.skipif(not IS_THOROUGH, reason="set APROF_TESTS_SLOW=1")
+slow, soak = pytest.mark.slow, pytest.mark.soak
+#: How often a test switches the profiler on and off.
+TOGGLES = 200, pytest.param(10_000, marks=soak)
 
 
 def missing(what):

@@ -13,16 +13,15 @@ from ..exports import html
 from ..output import STANDARD_STREAM, check_destination, deliver, warn_about
 from ..reports import annotate as annotation
 from ..reports.diff import Difference
+from ..reports.gate import why_incomplete, why_nothing_is_judged
 from ..reports.heap_diff import HeapDifference
 from ..reports.page import Page
-from ..reports.selection import for_profile, lacking_label, select
+from ..reports.selection import for_profile, is_filtered, lacking_label, select
 from ..reports.view import View
 from ..runtime.counting.recording import percentage
 from ..runtime.errors import OptionError, warn
 from ..runtime.files import check_writable, write_output
 from ..runtime.model import merging, storage
-from ..runtime.model.caveats import caveats, is_incomplete
-from ..runtime.model.notes import INCOMPLETE_PREFIX
 from ..runtime.model.profile import Profile
 from . import options
 from .help import GroupedCommand
@@ -80,18 +79,6 @@ def merge(files: tuple[str, ...], output: str, no_source: bool) -> None:
     deliver(_load(files), View(source=not no_source), output, sys.stdout)
 
 
-def _refusal(profiles: dict[str, Profile]) -> str | None:
-    """Why --fail-over cannot judge these profiles, by path, if it cannot."""
-    short = {path: profile for path, profile in profiles.items() if is_incomplete(profile.notes)}
-    if not short:
-        return None
-    cause = caveats(next(iter(short.values())).notes)[0].removeprefix(INCOMPLETE_PREFIX)
-    return (
-        f"--fail-over cannot pass, because {' and '.join(short)} {'is' if len(short) == 1 else 'are'} "
-        f"incomplete: {cause} Record again, or give --allow-incomplete to judge what was counted."
-    )
-
-
 def _show_difference(difference: Difference | HeapDifference, view: View, path: str | None) -> None:
     stream = io.StringIO() if path else sys.stdout
     if view.format == "json":
@@ -138,15 +125,12 @@ def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **
     if text := lacking_label(view, *loaded):
         raise OptionError(f"these profiles cannot be compared --by {view.by}. {text}")
     before, after = (select(profile, view._replace(format=None)) for profile in loaded)
-    refusal = None if fail_over is None or allow_incomplete else _refusal({old: before, new: after})
+    refusal = None if fail_over is None or allow_incomplete else why_incomplete({old: before, new: after})
     if fail_over is not None and before.rows and not after.started_ns and not refusal:
         raise OptionError(f"{new} counted nothing, so it cannot pass. Record it with --enable.")
     difference = (HeapDifference if view.section else Difference)(before, after, view)
-    rows = before.rows + after.rows
-    if fail_over is not None and view.type and rows and all(row.estimated for row in rows):
-        raise OptionError(
-            "--fail-over judges exact figures, and --type leaves only estimates. Drop one of them."
-        )
+    if fail_over is not None and (reason := why_nothing_is_judged(loaded[0], loaded[1], view)):
+        raise OptionError(f"--fail-over has nothing to judge: {reason}")
     _show_difference(difference, view, None if output == STANDARD_STREAM else output)
     if view.format in ("json", "html") or output:
         warn_about(() if refusal else difference.gaps)
@@ -156,6 +140,8 @@ def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **
         raise OptionError(refusal)
     if fail_over is not None:
         what, growth = difference.judged
+        if is_filtered(view) and difference.old_total and not difference.new_total:
+            warn(f"nothing in {new} matches the filters. If that code was renamed, change them too.")
         if growth > fail_over:
             warn(f"{what} grew by {growth:.1f}%, which is over {fail_over:g}%.")
             sys.exit(1)

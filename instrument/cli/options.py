@@ -177,7 +177,7 @@ def checked(view: View, command: str) -> View:
 
 
 def is_given(name: str) -> bool:
-    """Whether an option is on the command line. A default from elsewhere gives way where it does not apply."""
+    """Whether an option was typed. A default from elsewhere gives way where it does not apply."""
     context = click.get_current_context(silent=True)
     return context is not None and context.get_parameter_source(name) is ParameterSource.COMMANDLINE
 

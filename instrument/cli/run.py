@@ -172,7 +172,7 @@ def _warn_if_counting_is_off(values: Values) -> None:
     wants_counts = view != View(source=view.source) or any(map(values.get, ("output", "dump_at", "watch")))
     is_on = values["enable"] or values["control"] or view.section in WALKED
     if wants_counts and not is_on and not required_program(values).mentions_aprof():
-        warn("counting is off, so nothing will be counted unless the program calls aprof_start(). Add --enable.")
+        warn("counting is off: nothing will be counted unless the program calls aprof_start(). Add --enable.")
 
 
 def _run(**values: Any) -> Launcher:
@@ -198,7 +198,9 @@ def _sample(**values: Any) -> Launcher | None:
     refuse_views_of_memory(values)
     if values["pid"] is None:
         if options.is_given("seconds"):
-            raise OptionError("--seconds is for --pid. A program is sampled until it ends, so drop --seconds.")
+            raise OptionError(
+                "--seconds is for --pid. A program is sampled until it ends, so drop --seconds."
+            )
         return _launcher(values, sampling=(values["every"], values["cpu"]), annotators=_annotators(values))
     if values["program"] or options.is_given("annotate") or options.is_given("marked"):
         raise OptionError("--pid samples a process as it is. It takes no program, --annotate or --marked.")

@@ -40,7 +40,9 @@ def check_unused(output: str) -> None:
 
 
 class Delivery:
-    def __init__(self, output: str | None, view: View, command: str, spool: str = "", leader: int = 0) -> None:
+    def __init__(
+        self, output: str | None, view: View, command: str, spool: str = "", leader: int = 0
+    ) -> None:
         """`output` must be absolute, since the program may change directory.
 
         `spool` is the directory that this run's unfinished profiles point to, and `leader` its first PID.
@@ -140,7 +142,9 @@ class Delivery:
             write_output(f"{stem}.aprof", data, mode=0o600)  # other users may look into TMPDIR
         except AprofError:
             if self.points_to_spool:
-                warn(f"the counts are kept in {self._spool}. `aprof report {self.file}` reads them from there.")
+                warn(
+                    f"the counts are kept in {self._spool}. `aprof report {self.file}` reads them from there."
+                )
             return Outcome.LOST
         warn(f"the profile is in {stem}.aprof instead.")
         return Outcome.RESCUED

@@ -124,7 +124,9 @@ def _begin(launch: Launch, scope: Scope, home: str) -> None:
         delivery = Delivery(dump_path(run.file), View(source=launch.view.source), inheritance.command)
         dumper = Dumper(launch.dump_at, run.follower.so_far, delivery)
     run.follower.lead(dumper.end if dumper else None)
-    lifecycle.at(Exit.DELIVER_PROFILE, lambda: run.follower.is_profile_lost and program.deny_success())
+    lifecycle.at(
+        Exit.DELIVER_PROFILE, lambda: program.deny_success() if run.follower.is_profile_lost else None
+    )
     if launch.control:
         server.open()
     if launch.watch:

@@ -115,33 +115,10 @@ def load(program: Program, with_probes: bool) -> Callable[[], type | None]:
     return lambda: _core.run_main(code, (names,))
 
 
-class _UnflushableAtExit:
-    """Stands in for `sys.stderr`. If Python cannot flush that as it ends, it exits with status 120.
-
-    Nothing else changes the status so late without cutting the program's own shutdown short.
-    """
-
-    closed = False
-
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
-
-    def flush(self) -> None:
-        try:
-            self._stream.flush()
-        finally:
-            if sys.is_finalizing():
-                sys.stderr = self._stream
-                raise OSError("the profile is lost")
-
-
 def deny_success() -> None:
     """For an exit handler. If the process is about to exit with status 0, it exits with 120 instead."""
     if _has_succeeded:
-        sys.stderr = _UnflushableAtExit(sys.stderr)
+        lifecycle.exit_with_120()
 
 
 def run_and_exit(run: Callable[[], type | None]) -> NoReturn:

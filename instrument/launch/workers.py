@@ -206,7 +206,9 @@ def join_parent() -> None:
     spare_thread()
     process.prepare_for_launch(inheritance.scope, Scope(), inheritance.recording)
     run = CountingRun(inheritance)
-    run.follower.join(Plan.FORK_SERVER if command.is_fork_server else Plan.SPAWNED, bool(inheritance.counting))
+    run.follower.join(
+        Plan.FORK_SERVER if command.is_fork_server else Plan.SPAWNED, bool(inheritance.counting)
+    )
     if inheritance.control:
         server.open()
     if inheritance.counting:

@@ -58,7 +58,7 @@ def _without_native(profile: Profile) -> Profile:
     return replace(profile, rows=tuple(row for row in profile.rows if not row.is_native))
 
 
-def _why_native_is_left_out(old: Profile, new: Profile) -> str | None:
+def why_native_is_left_out(old: Profile, new: Profile) -> str | None:
     """None if both sides counted it, or if neither has any to leave out."""
     lacking = [side for side, profile in (("old", old), ("new", new)) if not counts_native(profile)]
     has_any = any(r.native for r in old.memory + new.memory) or any(r.is_native for r in old.rows + new.rows)
@@ -139,7 +139,7 @@ class Difference(Comparison):
     def __init__(self, old: Profile, new: Profile, view: View) -> None:
         if old.kind != new.kind:
             raise OptionError(f"a profile of {old.kind} cannot be compared with one of {new.kind}.")
-        self.left_out = _why_native_is_left_out(old, new)
+        self.left_out = why_native_is_left_out(old, new)
         if self.left_out:
             old, new = _without_native(old), _without_native(new)
         self._old, self._new, self._view = old, new, view

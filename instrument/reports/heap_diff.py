@@ -20,7 +20,7 @@ from .words import more_line
 DEFAULT_CHANGES, DETAILED_CHANGES = 10, 4
 
 
-def _is_held(holder: Holder) -> bool:
+def is_held(holder: Holder) -> bool:
     """Blocks with no object are known only while counting, which one side may not have been."""
     return holder.path[0] not in (OWN_GROUP, GARBAGE_GROUP, *BLOCK_GROUPS)
 
@@ -31,7 +31,7 @@ class HeapDifference(Comparison):
     def __init__(self, old: Profile, new: Profile, view: View) -> None:
         self._old, self._new, self._view = old, new, view
         is_wanted = holder_filter(view)
-        walks = [Walk(holders=tuple(filter(_is_held, profile.holders))) for profile in (old, new)]
+        walks = [Walk(holders=tuple(filter(is_held, profile.holders))) for profile in (old, new)]
         cause_of, shrunk_cause_of = cause_finder(*walks), cause_finder(*walks[::-1])
         before, after = ([holder for holder in walk.holders if is_wanted(holder)] for walk in walks)
         self.old_total, self.new_total = (sum(holder.bytes for holder in side) for side in (before, after))

@@ -201,10 +201,14 @@ def _of_process(profile: Profile, pid: int) -> Profile:
     return replace(found, memory=memory).with_notes((*found.notes, *profile.notes))
 
 
-def _narrowed(profile: Profile, view: View) -> Profile:
-    rows: Iterable[Row] = profile.rows
+def matching_rows(rows: Iterable[Row], view: View) -> Iterable[Row]:
     for test in _filters(view):
         rows = filter(test, rows)
+    return rows
+
+
+def _narrowed(profile: Profile, view: View) -> Profile:
+    rows = matching_rows(profile.rows, view)
     if view.measure != "allocated" and view.format != "html":  # the page has every measure
         values = attrgetter(f"{view.measure}_count", f"{view.measure}_bytes")
         rows = (row._replace(count=values(row)[0], bytes=values(row)[1]) for row in rows if any(values(row)))

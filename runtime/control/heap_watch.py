@@ -11,7 +11,7 @@ from .._core import uninterrupted
 from ..counting import walking
 from ..counting.walking import BRIEF, FIRST_PROCESS, FULL, Walking, WantedWalk
 from ..errors import AprofError
-from ..model.holders import Heap
+from ..model.holders import WALKS_FOR_VERDICT, Heap
 from ..model.notes import Code
 from ..model.profile import Profile
 from .background import background
@@ -24,6 +24,9 @@ _SHORTEST_TICK, _LONGEST_TICK = 0.002, 0.1
 _YOUNG_SECONDS, _BURST_SECONDS = 3.0, 0.5
 _ROOM_READING_SECONDS = 5.0
 _MOST_WALKS = 32
+#: A short job would end before a few walks could follow each other. So while a run is young, and is this much
+#: further on than at its last walk, it is held up for that long at a time until the next walk can begin.
+_LONGEST_STRIDE, _HOLD_MS = 1.3, 30
 
 
 class Schedule(Protocol):
@@ -137,17 +140,24 @@ class HeapWatch:
             if self._is_over or not self._schedule:
                 return
             self._is_due |= self._schedule.is_due()
-            for old in self._walks[1:]:
-                is_stale = not self._schedule.is_wanted(old.outline.progress) or len(self._walks) > _MOST_WALKS
-                if is_stale and old.walker.is_running():
-                    old.walker.cancel()  # it is dropped at a later tick, since dropping it waits for its end
-                elif is_stale:
+            # A large heap takes so long to walk that the later half of a run may not have enough.
+            for old in self._walks[1:-WALKS_FOR_VERDICT]:
+                if not self._schedule.is_wanted(old.outline.progress) or len(self._walks) > _MOST_WALKS:
                     self._walks.remove(old)
+            if self._is_due and self._is_outrunning_walks(self._schedule):
+                _core.has_walker(self._program, _HOLD_MS)
             if self._is_walking:
                 # The program's other processes look for their turn at least this often.
-                self._quiet_until = max(self._quiet_until, time.monotonic() + self._has_waited * 2 * self._pause())
+                self._quiet_until = max(
+                    self._quiet_until, time.monotonic() + self._has_waited * 2 * self._pause()
+                )
             elif self._is_due and time.monotonic() >= self._quiet_until:
                 self._try_to_walk(self._schedule.progress())
+
+    def _is_outrunning_walks(self, schedule: Schedule) -> bool:
+        if not isinstance(schedule, WholeRun) or time.monotonic() > self._began + _YOUNG_SECONDS:
+            return False
+        return not self._walks or schedule.progress() > _LONGEST_STRIDE * self._walks[-1].outline.progress
 
     def _try_to_walk(self, progress: int) -> None:
         if _core.has_walker(self._program):
@@ -172,7 +182,7 @@ class HeapWatch:
         return self._ceiling - resident
 
     def ask_for_walk(self, is_at_exit: bool = False) -> None:
-        """Begins a walk, now or as `is_waiting` is polled. It puts off the others, as an `exec` may be next."""
+        """Begins a walk, now or as `is_waiting` is polled. It puts off others, as `exec` may be next."""
         with self._lock:
             self._quiet_until = time.monotonic() + 3600
             detail, progress = (BRIEF, self._schedule.progress()) if self._schedule else (FULL, 0)

@@ -6,6 +6,7 @@
 #include "shutdown.h"
 #include "switching.h"
 #include "wrappers.h"
+#include "base/clock.h"
 #include "base/mapped_lock.h"
 #include "heap/walker.h"
 #include "time/sampler.h"
@@ -470,14 +471,23 @@ start_walker(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "iIL", &program, &most_paths, &smallest) || !require_known_layout()) {
         return NULL;
     }
-    return collector_is_running(interpreter.main) ? Py_NewRef(Py_None) : walker_start(program, most_paths, smallest);
+    return collector_is_running(interpreter.main) ? Py_NewRef(Py_None)
+                                                  : walker_start(program, most_paths, smallest);
 }
 
 static PyObject *
-has_walker(PyObject *Py_UNUSED(module), PyObject *argument)
+has_walker(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    int program;
-    return PyArg_Parse(argument, "i", &program) ? PyBool_FromLong(walker_must_wait(program)) : NULL;
+    int program, patience_ms = 0;
+    if (!PyArg_ParseTuple(arguments, "i|i", &program, &patience_ms)) {
+        return NULL;
+    }
+    int64_t deadline = monotonic_ns() + patience_ms * INT64_C(1000000);
+    bool must_wait;
+    while ((must_wait = walker_must_wait(program)) && monotonic_ns() < deadline) {
+        usleep(1000);
+    }
+    return PyBool_FromLong(must_wait);
 }
 
 static PyObject *
@@ -582,7 +592,7 @@ static PyMethodDef methods[] = {
     METHOD(read_tracer, METH_NOARGS),
     METHOD(stop_tracer, METH_NOARGS),
     METHOD(start_walker, METH_VARARGS),
-    METHOD(has_walker, METH_O),
+    METHOD(has_walker, METH_VARARGS),
     METHOD(lock_for_life, METH_O),
     METHOD(count_work, METH_NOARGS),
     {"_use_fast_paths", use_fast_paths, METH_O, NULL},

@@ -293,3 +293,31 @@ def silence_uncaught_exception() -> None:
         names.update(earlier)
 
     sys.excepthook = put_back
+
+
+class _UnflushableAtExit:
+    """Stands in for `sys.stderr`. If Python cannot flush that as it ends, it exits with status 120.
+
+    Nothing else changes the status so late without cutting the program's own shutdown short.
+    """
+
+    closed = False
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def flush(self) -> None:
+        try:
+            self._stream.flush()
+        finally:
+            if sys.is_finalizing():
+                sys.stderr = self._stream
+                raise OSError("the profile is lost")
+
+
+def exit_with_120() -> None:
+    """For an exit handler. It changes the status, and the process still ends as it would have."""
+    sys.stderr = _UnflushableAtExit(sys.stderr)

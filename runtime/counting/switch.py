@@ -112,7 +112,7 @@ class Switch:
         scope.apply(DEFAULT_SCOPE)
 
     def set_defaults(self, wanted: Scope, recording: Recording) -> None:
-        """The launcher's options. Every window has at least these, except that it may leave out native memory."""
+        """The launcher's options. Every window has at least these, but it may leave out native memory."""
         self._scope, self._recording = wanted, recording._replace(native=False)
         self.native_by_default = recording.native
 
@@ -141,7 +141,7 @@ class Switch:
         return bool(self._manual and self._manual.recording.native)
 
     def why_not_kept(self, wanted: Recording) -> str | None:
-        """Why a window that opens now would lack a series that it asks for. Those begin only with the core."""
+        """Why a window that opens now would lack a series that it asks for. Those begin with the core."""
         kept = self._run.recording if self.is_on else wanted
         if wanted.timeline not in (0, kept.timeline):
             lack = f"with steps of {kept.timeline:g} ms" if kept.timeline else "without a timeline"

@@ -121,7 +121,10 @@ class Census:
     def running(self) -> list[int]:
         """The followed processes that have more to say, including those that are still starting."""
         starting = (facts for facts in self._absent if facts["plan"] in (Plan.FORKED, Plan.SPAWNED))
-        processes = [*((facts, name) for name, facts in self._unfinished().items()), *zip(starting, repeat(None))]
+        processes = [
+            *((facts, name) for name, facts in self._unfinished().items()),
+            *zip(starting, repeat(None)),
+        ]
         dying = [(facts, name) for facts, name in processes if facts["pid"] in self._killed]
         deadline = time.monotonic() + _DYING_SECONDS
         while time.monotonic() < deadline and any(starmap(_is_running, dying)):

@@ -34,6 +34,10 @@ def is_item(step: str) -> bool:
     return step.endswith(("[*]", ".keys()", ")*"))
 
 
+#: If the later half of a run has fewer walks than this, a search for leaks judges earlier ones too.
+WALKS_FOR_VERDICT = 5
+
+
 class Holder(NamedTuple):
     """The objects of one type and origin that one path leads to. Each object is in exactly one."""
 

@@ -19,6 +19,7 @@ from .holders import (
     RESIDENT_GROUP,
     SMALL_GROUP,
     UNREFERENCED_GROUP,
+    WALKS_FOR_VERDICT,
     Heap,
     Holder,
     Path,
@@ -34,6 +35,8 @@ LEAST_STEPS = 3
 _OVERHEAD = 1.3
 #: Beyond the last two walks, only those in this last share of the elapsed time can be of the shutdown.
 _SHUTDOWN_SHARE = 0.1
+#: Walks are further apart than this share of a run only if each had to wait for the one before.
+_LONG_STRETCH = 0.15
 
 
 class Verdict(NamedTuple):
@@ -117,7 +120,7 @@ def _later_walks(heap: Heap) -> list[Walk]:
             distinct.insert(0, walk)
     later = [walk for walk in distinct if 2 * walk.progress >= running[-1].progress]
     after_start = [walk for walk in distinct if walk is not running[0]]
-    return max(later, after_start[-LEAST_STEPS - 2 :], key=len)
+    return max(later, after_start[-WALKS_FOR_VERDICT:], key=len)
 
 
 def _own_bytes(walk: Walk) -> int:
@@ -141,7 +144,9 @@ class _Judge:
         self._least = least
         self._is_collector_off = all(walk.is_collector_off for walk in later)
         self._progress = [walk.progress for walk in later]
-        self._is_too_short = len(later) <= LEAST_STEPS
+        #: How much of the run came after the last walk that could begin in it.
+        self._unwalked_share = 1 - later[-1].progress / max(heap.walks[-1].progress, 1)
+        self._is_too_short = len(later) <= LEAST_STEPS or self._unwalked_share > 0.5
         self._resident = [walk.resident - _own_bytes(walk) for walk in later]
         self._is_resident_rising = self._is_steady(self._resident, RESIDENT_NOISE)
         # Imports are start-up, however late they come, unless they go on and on.
@@ -160,9 +165,12 @@ class _Judge:
             return False
         # The last walk can show that a flat step just before it was only a pause.
         to_exit = [*self._progress, self._walks[-1].progress]
-        return is_steady(history.sizes[1:-1], self._progress, least, earlier) or (
-            to_exit[-1] > to_exit[-2] and is_steady(history.sizes[1:], to_exit, least, earlier)
-        )
+        if to_exit[-1] > to_exit[-2] and is_steady(history.sizes[1:], to_exit, least, earlier):
+            return True
+        # After a long stretch with no walk, it can also show that the growth had stopped.
+        last_step = abs(history.sizes[-1] - history.sizes[-2])
+        has_stopped = self._unwalked_share > _LONG_STRETCH and last_step < least
+        return not has_stopped and is_steady(history.sizes[1:-1], self._progress, least, earlier)
 
     def _can_leak(self, holder: Holder) -> bool:
         is_import = holder.origin is not None and holder.origin.importing and not self._counts_imports

@@ -19,17 +19,25 @@ _STRING = rb"""(?:(\"\"\"|\'\'\')(?:[^\\]|\\.)*?\1|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\
 _STRING_OR_COMMENT = _STRING + rb"|#[^\n]*"
 #: Such a name and what binds it: `key =`, `key: str =`, `key, other =`, `key ==`, `set_key(`, and in quotes
 #: `"key":`, `["key"] =` and `("key",`.
-_BINDING = rb"(?:" + _WORD + rb""")(?:
+_BINDING = (
+    rb"(?:"
+    + _WORD
+    + rb""")(?:
     [\w.-]*+ ["'] (?: \s*[:,] | \]\s*[+=!]?= )
   | \w*+ (?: \( | (?:,\ *[\w.]+)++\ += | \ *(?::[\w.\[\]\ ,|]+)?[+:=!]?= )
 )"""
+)
 #: What matters in the expression that follows.
 _PART = _STRING + rb"|\#[^\n]*|\\\n|[][(){},;\n]|(?<![\w.])\d[\d_]{3,}"
 #: These name what to look up or to sort by, and are no secret.
 _SELECTOR = rb"\s*(?:lambda\b|(?:operator\.)?(?:item|attr)getter\b)"
 _BEFORE_LOOKUP = rb"(?:[\w\])]\[|\b(?:get|getenv|pop|env|config)\()$"
 #: Within a string: `password=...` in a connection string, a query or a settings file, and `Bearer ...`.
-_IN_TEXT = rb"(?:(?:" + _WORD + rb""")[\w-]*+["']?\ *[=:]\ *["']?(?:(?:bearer|basic)\ +)?|bearer\ +)([^\s&;,"'{%]+)"""
+_IN_TEXT = (
+    rb"(?:(?:"
+    + _WORD
+    + rb""")[\w-]*+["']?\ *[=:]\ *["']?(?:(?:bearer|basic)\ +)?|bearer\ +)([^\s&;,"'{%]+)"""
+)
 _IN_URL = rb"""://(?:[^\s/:@"']*:([^\s/"']+)|([^\s/:@"']{16,}))@"""
 
 

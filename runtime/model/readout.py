@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 _ALWAYS = tuple(map(Code.RECYCLED_OBJECTS.note, cpython.UNCLOSED_RECYCLING))
 _NO_NATIVE = Code.NATIVE_MEMORY.note(
     "Memory that C libraries get from malloc, mmap or PyMem_RawMalloc is not counted, except NumPy's. "
-    "--native, or native=True, counts it."
+    "It is counted unless --no-native, or native=False, is given."
 )
 _MISSED_NATIVE = Code.HOOKS_REMOVED.note(
-    "some calls of malloc were not seen: another tool replaced the hooks, or they could not be put in, as in a "
-    "library that is loaded with RTLD_DEEPBIND and without RTLD_NOW. Start such a tool before aprof and stop "
-    "it after, or load such a library with RTLD_NOW."
+    "some calls of malloc were not seen: another tool replaced the hooks, or they could not be put in, as "
+    "in a library that is loaded with RTLD_DEEPBIND and without RTLD_NOW. Start such a tool before aprof and "
+    "stop it after, or load such a library with RTLD_NOW."
 )
 HOOKS_REMOVED = Code.HOOKS_REMOVED.note(
     "another tool removed the allocator hooks. Start that tool after aprof."
@@ -82,7 +82,7 @@ def overflow_notes(rows: Iterable[Row]) -> list[Note]:
 
 def _is_temporary(row: "_core.LedgerRow", type_name: str) -> bool:
     return (
-        row.cause == "trace_function"
+        row.cause in ("trace_function", "resume")
         or row.place.opcode == "RESUME"
         or (row.kind != "result" and type_name in _TEMPORARY_TYPES[row.cause])
     )

@@ -71,7 +71,7 @@ class _Excerpt:
         return self._lines[number - 1] if 0 < number <= len(self._lines) else ""
 
     def _open(self, place: Place) -> int | None:
-        """Takes the heading of a place's function or class. Returns the least indentation of a function's body."""
+        """Takes the heading of a place's function or class, and gives a function body's least indentation."""
         name = place.function.rpartition(".")[2]
         if name.startswith("<"):  # a lambda or a comprehension, which may be in a function
             return _indentation(self._line(place.first_line)) if "<locals>" in place.function else None
@@ -107,7 +107,9 @@ class _Excerpt:
         if (floor := self._floors[function]) is not None:
             self.numbers.update(range(place.line, last + 1))
             self.numbers.update(self._neighbours(place.line, -1, floor), self._neighbours(last, 1, floor))
-        elif place.opcode != "RESUME" and (place.pc is not None or place.line != place.first_line or place.function != "<module>"):
+        elif place.opcode != "RESUME" and (
+            place.pc is not None or place.line != place.first_line or place.function != "<module>"
+        ):
             self._add_outside_function(place, last)
 
     def _add_outside_function(self, place: Place, last: int) -> None:
@@ -130,7 +132,9 @@ def excerpt(lines: list[str], places: Iterable[Place]) -> dict[int, str]:
     safe = masked(lines) if numbers else []
     shown = {number: safe[number - 1] for number in numbers}
     for number in chosen.ends.keys() & shown.keys() - chosen.numbers:
-        shown[number] = shown[number].encode(errors="surrogatepass")[: chosen.ends[number]].decode(errors="ignore")
+        shown[number] = (
+            shown[number].encode(errors="surrogatepass")[: chosen.ends[number]].decode(errors="ignore")
+        )
     return {number: line[:MAX_LINE_LENGTH] for number, line in shown.items()}
 
 

@@ -18,8 +18,8 @@ def work(kept):
         with instrument.label(odd=number % 2): dict.fromkeys(range(number % 20))
 def from_journal():
     suffixes = [name.partition(".")[2] for name in os.listdir() if name.startswith("own.")]
-    profile, is_whole = runs.read("own", suffixes, journaling.NAMES, {}, time.time_ns())
-    assert is_whole
+    profile, flaw = runs.read("own", suffixes, journaling.NAMES, {}, time.time_ns())
+    assert not flaw
     return profile
 def assert_equal():
     own, read = aprof_snapshot(), from_journal()
@@ -75,5 +75,5 @@ aprof_start(); Item()
 resource.setrlimit(resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
 work(kept); aprof_stop()
 assert count("__main__.Item") == 301
-assert not runs.read("own", ["1.rows", "1.log"], journaling.NAMES, {{}}, 0)[1]
+assert runs.read("own", ["1.rows", "1.log"], journaling.NAMES, {{}}, 0)[1]
 """)

@@ -238,7 +238,7 @@ def test_nested_blocks_count_only_their_own(run):
         def make(count): blocks.make("malloc", count, 100, RELEASE_GIL)
         def total(run): return figures(run, by="function").get("make")
         make(1)
-        with profiling() as without:
+        with profiling(native=False) as without:
             with profiling(native=True) as outer:
                 blocks.drop(1)
                 make(5)
@@ -477,12 +477,13 @@ def test_a_fork_handler_may_wait_for_a_thread_that_allocates(run):
     run(source, first="import blocks, helpers; helpers.plain().join_a_thread_before_forks()")
 
 
-def test_toggles_while_threads_allocate(run):
+@pytest.mark.parametrize("toggles", TOGGLES)
+def test_toggles_while_threads_allocate(run, toggles):
     run(f"""
         library = plain(keeps_gil=True)
         library.start_churning()
         churned = 0
-        for _ in range({TOGGLES}):
+        for _ in range({toggles}):
             with profiling(native=True) as run:
                 blocks.make("malloc", 3, 100); made = line()
                 blocks.drop(1)

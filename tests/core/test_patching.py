@@ -171,7 +171,8 @@ def test_gevent_patches_on_line_one(project):
 
 
 @pytest.mark.heavy
-def test_toggles_under_eight_threads(check):
+@pytest.mark.parametrize("toggles", TOGGLES)
+def test_toggles_under_eight_threads(check, toggles):
     check(f"""
         import threading, time
         running, made = True, [0] * 8
@@ -184,10 +185,10 @@ def test_toggles_under_eight_threads(check):
         threads = [threading.Thread(target=allocate, args=(n,)) for n in range(8)]
         sys.setswitchinterval(1e-4)
         for thread in threads: thread.start()
-        for n in range({TOGGLES // 2}):
+        for n in range({toggles // 2}):
             aprof_start(); mine = frozenset([n]); time.sleep(0); aprof_stop()
         running = False
         for thread in threads: thread.join()
-        assert count("frozenset") == {TOGGLES // 2} and 0 < count("set") <= sum(made)
+        assert count("frozenset") == {toggles // 2} and 0 < count("set") <= sum(made)
         assert all(min(r.count, r.bytes, r.live_count, r.live_bytes) >= 0 for r in aprof_snapshot().rows)
         """)

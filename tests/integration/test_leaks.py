@@ -105,8 +105,8 @@ def test_a_task_that_is_sometimes_running_and_sometimes_waiting(project):
         import asyncio
         async def consume():
             seen = []
-            for n in range(3000):
-                seen.append([str(i) for i in range(40)])
+            for n in range(15_000):
+                seen.append([str(i) for i in range(20)])
                 await asyncio.sleep(0 if n % 50 else 0.001)
         async def main(): await asyncio.gather(consume(), asyncio.sleep(0))
         asyncio.run(main())

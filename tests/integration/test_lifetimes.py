@@ -53,7 +53,7 @@ def test_stacks_past_the_limit_overflow_and_totals_stay_exact(project):
             if not depth: return {0}
             branch(depth - 1)
             branch(depth - 1)
-        instrument.aprof_start(stack_depth=19); branch(18); instrument.aprof_stop()
+        instrument.aprof_start(stack_depth=19, native=False); branch(18); instrument.aprof_stop()
         rows = [row for row in instrument.aprof_snapshot().rows if row.type == "set"]
         assert (len(rows), sum(row.count for row in rows)) == (250_001, 2**18)
         assert [row.count for row in rows if row.stack[0].function == "<overflow>"] == [2**18 - 250_000]

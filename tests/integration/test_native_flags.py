@@ -5,14 +5,14 @@ from support import slow
 
 from _aprof.runtime.control import channel
 
-#: Prints `native` for the window of --enable or `aprof_start()`, a block, and a block that asks for it.
+#: Prints `native` for the window of --enable or `aprof_start()`, a block, and blocks that say which.
 PROGRAM = """
     from aprof import aprof_start, profiling
     from _aprof.launch.process import switch
 
     if not switch.is_on:
         aprof_start()
-    with profiling(), profiling(native=True):
+    with profiling(), profiling(native=True), profiling(native=False):
         print(*(int(window.recording.native) for window in switch._windows))
 """
 
@@ -21,13 +21,13 @@ PROGRAM = """
 @pytest.mark.parametrize(
     ("options", "variable", "setting", "expected"),
     [
-        ("--enable", "", "", "1 0 1"),
-        ("--enable --native", "0", "", "1 0 1"),
-        ("--enable --no-native", "", "", "0 0 1"),
-        ("--enable", "0", "native = true", "0 0 1"),
-        ("--enable", "", "native = false", "0 0 1"),
-        ("", "", "", "0 0 1"),
-        ("--native", "", "", "1 1 1"),
+        ("--enable", "", "", "1 1 1 0"),
+        ("--enable --native", "0", "", "1 1 1 0"),
+        ("--enable --no-native", "", "", "0 0 1 0"),
+        ("--enable", "0", "native = true", "0 0 1 0"),
+        ("--enable", "", "native = false", "0 0 1 0"),
+        ("", "", "", "1 1 1 0"),
+        ("--no-native", "", "", "0 0 1 0"),
     ],
 )
 def test_the_launcher(project, options, variable, setting, expected):
@@ -39,7 +39,7 @@ def test_the_launcher(project, options, variable, setting, expected):
 def test_a_spawned_worker_counts_as_its_parent_does(project):
     project.write("worker.py", PROGRAM)
     project.profile("import subprocess, sys; subprocess.run([sys.executable, 'worker.py'])", "--subprocesses")
-    assert project.last.stdout.strip() == "1 0 1"
+    assert project.last.stdout.strip() == "1 1 1 0"
 
 
 def test_control_requests(project):

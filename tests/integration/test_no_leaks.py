@@ -17,7 +17,9 @@ def check(project, source, *options):
     file.write_text(HEADER + file.read_text())
     words = "-m", "pytest", "-rA", "--show-capture=no", "-p", "no:cacheprovider", *options
     out = project.python(*words, status=None).stdout
-    outcomes = {test: word for word, test in re.findall(r"^(PASSED|FAILED|ERROR) test_it.py::(\S+)", out, re.M)}
+    outcomes = {
+        test: word for word, test in re.findall(r"^(PASSED|FAILED|ERROR) test_it.py::(\S+)", out, re.M)
+    }
     assert len(outcomes) == source.count("def test_"), out
     assert outcomes == {test: "FAILED" if "fails" in test.lower() else "PASSED" for test in outcomes}, out
     return out
@@ -54,7 +56,12 @@ def test_only_what_pytest_and_mocks_hold_is_exempt(project):
             def test_fails_on_self(self): self.user_properties = getattr(self, "user_properties", None), bytes(1000)
         """,
     )
-    for holder in "test_it.Account.user_properties", "test_it.Account.tmpfile", "<fixtures>.pool", "test_it.DEEP":
+    for holder in (
+        "test_it.Account.user_properties",
+        "test_it.Account.tmpfile",
+        "<fixtures>.pool",
+        "test_it.DEEP",
+    ):
         assert f"held by {holder}" in out
     assert out.count("held by test_it.Account.") == 7
 

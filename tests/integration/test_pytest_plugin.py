@@ -82,7 +82,7 @@ def test_budgets(shop):
         assert expected in out
 
 
-def test_the_peak_is_exact_and_native_memory_is_counted_on_request(shop):
+def test_the_peak_is_exact_and_native_memory_counts_unless_switched_off(shop):
     shop.write(
         "test_it.py",
         """
@@ -103,9 +103,9 @@ def test_the_peak_is_exact_and_native_memory_is_counted_on_request(shop):
         def test_freeing_what_was_there_makes_no_room(made_before):
             made_before.clear(); bytes(600_000)
         def in_sqlite(): sqlite3.connect(":memory:").execute("select length(randomblob(5000000))").fetchall()
-        @budget(peak="1 MB")
+        @budget(peak="1 MB", native=False)
         def test_malloc_left_out(): in_sqlite()
-        @budget(peak="1 MB", native=True)
+        @budget(peak="1 MB")
         def test_malloc_counted(): in_sqlite()
         """,
     )

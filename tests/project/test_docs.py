@@ -25,7 +25,8 @@ SLOW_PAGES = {"README.md", "tutorial.md", "leak-tutorial.md", "testing.md"}
 )
 def test_commands_examples_and_links_work(project, page):
     text = page.read_text()
-    shutil.copytree(ROOT / "benchmarks", project.path / "benchmarks")
+    for folder in "benchmarks", "examples":
+        shutil.copytree(ROOT / folder, project.path / folder)
     path = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
     for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.S | re.M):
         if language == "console":

@@ -1,6 +1,5 @@
-"""Real installations, in fresh environments. They download packages, so they run when asked, as in CI."""
+"""Real installations, in fresh environments. They download packages, so only `-m installs` runs them."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -9,9 +8,7 @@ import zipfile
 import pytest
 from support import ROOT, Project, need_tool
 
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("APROF_TESTS_INSTALL"), reason="downloads packages; set APROF_TESTS_INSTALL=1"
-)
+pytestmark = pytest.mark.installs
 SAMPLE = ROOT / "tests/samples/version-1.aprof"
 
 

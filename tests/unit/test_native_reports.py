@@ -181,6 +181,7 @@ def test_gates_use_exact_figures_that_both_sides_measured(run):
         gate(JOB, JOB, "--type", "<resident>")
 
 
-def test_budgets_leave_native_memory_out(monkeypatch):
+def test_budgets_count_malloc_unless_told_not_to_and_never_estimates(monkeypatch):
     monkeypatch.setattr("_aprof.runtime.counting.scope.contains", lambda module, file: True)
-    assert Budget().counted(JOB.rows) == [JOB.rows[3]]
+    assert Budget().counted(JOB.rows) == [row for row in JOB.rows if row.kind != "resident"]
+    assert Budget(native=False).counted(JOB.rows) == [JOB.rows[3]]

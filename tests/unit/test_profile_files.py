@@ -138,11 +138,11 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     def full_disk(*_):
         raise OSError(28, "No space left on device")
 
-    (tmp_path / "p").write_bytes(b"old")
+    (tmp_path / "p").write_bytes(old := Profile(command="old").to_bytes())
     monkeypatch.setattr(files.os, "replace", full_disk)  # its stand-in: mocks of `os` do not reach it
     with pytest.raises(ProfileFileError, match="No space"):
         Profile().save(tmp_path / "p")
-    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("p", b"old")]
+    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("p", old)]
 
 
 @slow

@@ -9,7 +9,7 @@ import contextlib
 import gc
 import io
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -60,7 +60,7 @@ def _is_filled_container(value: Any) -> bool:
 
 
 def _is_record_of_calls(value: object) -> bool:
-    return type(value).__name__ == "_CallList" and _module_of(type(value)) in _MOCK_MODULES
+    return type(value).__name__ in ("_Call", "_CallList") and _module_of(type(value)) in _MOCK_MODULES
 
 
 def _attributes_of(owner: object) -> dict[str, Any]:
@@ -108,8 +108,11 @@ class Bookkeeping:
         """Hides their containers during the block. It gives the buffers that hold captured output."""
         runners, mocks = self._owners()
         # A stash has a slot and no dict, so it is its values that are hidden.
-        tables = [one._storage if type(one) is pytest.Stash else _attributes_of(one) for one in runners]
-        groups = (tables, _is_filled_container), (map(_attributes_of, mocks), _is_record_of_calls)
+        tables: list[dict[Any, Any]] = [
+            one._storage if type(one) is pytest.Stash else _attributes_of(one) for one in runners
+        ]
+        groups: list[tuple[Iterable[dict[Any, Any]], Callable[[Any], bool]]]
+        groups = [(tables, _is_filled_container), (map(_attributes_of, mocks), _is_record_of_calls)]
         replaced: list[tuple[dict[Any, Any], object, _StandIn]] = []
         try:
             for its_tables, is_wanted in groups:

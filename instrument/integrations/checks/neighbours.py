@@ -22,7 +22,7 @@ class _Role(Enum):
 
 def _role_of(key: RowKey) -> _Role | None:
     row = key.row
-    if key.cause == "trace_function":
+    if key.cause in ("trace_function", "resume"):
         return None
     if row.kind == "result" and row.type in _CONTAINERS and not row.via:
         return _Role.CONTAINER

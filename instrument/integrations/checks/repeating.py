@@ -35,9 +35,9 @@ class _FirstError(unittest.TestResult):
 
     error: BaseException | None = None
 
-    def addError(self, test: unittest.TestCase, error: Any) -> None:
+    def addError(self, test: unittest.TestCase, err: Any) -> None:
         if self.error is None:
-            self.error = error[1]
+            self.error = err[1]
 
     addFailure = addExpectedFailure = addError
 

@@ -64,8 +64,10 @@ class Session:
             self._baseline = (
                 Baseline(settings.baseline, settings.update, settings.noise) if settings.baseline else None
             )
-            for path in filter(None, (settings.output, settings.baseline if settings.update else None)):
-                check_writable(path)
+            if settings.output:
+                check_writable(settings.output, for_profile=True)
+            if settings.baseline and settings.update:
+                check_writable(settings.baseline)
         except AprofError as error:
             raise pytest.UsageError(str(error)) from error
         self._recheck_file = config.getoption("aprof_recheck")

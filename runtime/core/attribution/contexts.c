@@ -9,7 +9,7 @@
 /* Past this many contexts, new ones give up their stack, label and thread. */
 enum { MAX_DETAILED_CONTEXTS = 1 << 20 };
 
-_Static_assert(BY_TRACE_FUNCTION < 8, "context_hash() packs a cause into 3 bits");
+_Static_assert(BY_RESUME < 8, "context_hash() packs a cause into 3 bits");
 
 Detail detail;
 static IdTable stored;

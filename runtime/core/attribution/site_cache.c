@@ -12,6 +12,7 @@ cause_at(const Site *site, Verdict verdict)
     }
     return opcode_is_call(site->opcode) ? BY_CALL
            : site->opcode == BINARY_OP  ? BY_OPERATOR
+           : site->opcode == RESUME     ? BY_RESUME
                                         : BY_OTHER_INSTRUCTION;
 }
 

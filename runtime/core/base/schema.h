@@ -24,7 +24,8 @@
     X(BY_OPERATOR, "operator") \
     X(BY_OTHER_INSTRUCTION, "other") \
     X(BY_DISPLAY, "display") \
-    X(BY_TRACE_FUNCTION, "trace_function")
+    X(BY_TRACE_FUNCTION, "trace_function") \
+    X(BY_RESUME, "resume") /* the interpreter, as when it prepares new code for a coverage tool */
 
 /* How a walk of the heap ended. One that was killed has left the first. */
 #define WALK_STATUSES(X) \

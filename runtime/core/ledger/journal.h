@@ -36,7 +36,7 @@ int journal_init(void);
 /* The ledger must be on, and the files must exist. Returns false, with errno set, on failure. */
 bool journal_open(const char *rows_path, const char *log_path);
 void journal_leave_files(void); /* counting goes on, in memory */
-void journal_close(void); /* as the ledger stops: the files stay as they are, and keep the rows */
+void journal_close(void);       /* as the ledger stops: the files stay as they are, and keep the rows */
 
 void journal_make_room_for_row(void); /* before each row is added, in place of the vector's own growth */
 void journal_note_row(RowId id);

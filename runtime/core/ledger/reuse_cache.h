@@ -27,7 +27,7 @@ typedef struct {
     FreedBlock large;
     size_t large_size;
     bool is_shut;
-    int64_t heap_mark;          /* the heap's highest size since it opened; while shut, its size at the last look */
+    int64_t heap_mark; /* the heap's highest size since it opened; while shut, its size at the last look */
     uint32_t frees_until_look; /* while shut */
 } ReuseCache;
 
@@ -37,7 +37,8 @@ EXTERN ReuseCache reuse_cache;
 void reuse_begin(void);
 void reuse_release_all(const PyMemAllocatorEx *underlying);
 void reuse_keep_large(const PyMemAllocatorEx *underlying, FreedBlock freed, size_t size);
-void reuse_pass_on(const PyMemAllocatorEx *underlying, FreedBlock freed); /* frees a block that it has no room for */
+void reuse_pass_on(const PyMemAllocatorEx *underlying,
+                   FreedBlock freed);                       /* frees a block that it has no room for */
 void reuse_follow_heap(const PyMemAllocatorEx *underlying); /* after any other free: shuts it, or opens it */
 
 /* Sizes from 1 up, rounded as pymalloc rounds them. */
