@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from ..exports import html
+from ..exports.scrubbing import scrubbed
 from ..output import STANDARD_STREAM, check_destination, deliver, warn_about
 from ..reports import annotate as annotation
 from ..reports.diff import Difference
@@ -54,7 +55,8 @@ def report(files: tuple[str, ...], output: str | None, **values: Any) -> None:
     """Show or export profiles. Several are added up."""
     view = options.view_of(values)
     _check_output(output, files)
-    deliver(_load(files), view._replace(format=view.format or "text", is_of_file=True), output, sys.stdout)
+    profile = _load(files) if view.format in (None, "text") else scrubbed(_load(files))
+    deliver(profile, view._replace(format=view.format or "text", is_of_file=True), output, sys.stdout)
 
 
 def _check_output(output: str | None, files: tuple[str, ...]) -> None:
@@ -76,7 +78,7 @@ def _is_same_file(left: str, right: str) -> bool:
 def merge(files: tuple[str, ...], output: str, no_source: bool) -> None:
     """Add up profiles from any number of processes or hosts."""
     check_destination(output, View(), sys.stdout)
-    deliver(_load(files), View(source=not no_source), output, sys.stdout)
+    deliver(scrubbed(_load(files)), View(source=not no_source), output, sys.stdout)
 
 
 def _show_difference(difference: Difference | HeapDifference, view: View, path: str | None) -> None:
@@ -115,7 +117,8 @@ def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **
     """Show what grew and what shrank. Imports are left aside."""
     view, output = options.view_of(values, "diff"), values["output"]
     _check_output(output, (old, new))
-    loaded = [_read(path) for path in (old, new)]
+    # Expressions are matched by their text, which must be masked alike in the profiles of every version.
+    loaded = [scrubbed(_read(path)) for path in (old, new)]
     if any(for_profile(view, profile).section == "holders" for profile in loaded):
         view = options.checked(view._replace(section="holders"), "diff")
         if lacking := [path for path, profile in zip((old, new), loaded, strict=True) if not profile.heaps]:

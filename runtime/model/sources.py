@@ -9,7 +9,7 @@ import re
 import sys
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from io import TextIOWrapper
 from tokenize import detect_encoding
 
@@ -58,9 +58,9 @@ def _indentation(line: str) -> int:
 
 
 class _Excerpt:
-    """Chooses the lines of one file. Their numbers are from 1, and one past either end is blank."""
+    """Chooses the lines of one file. A line that is not given is taken to be blank."""
 
-    def __init__(self, lines: list[str]) -> None:
+    def __init__(self, lines: Mapping[int, str]) -> None:
         self._lines = lines
         self.numbers: set[int] = set()
         #: For a line of which only a name was measured: the column at which that ends.
@@ -68,7 +68,7 @@ class _Excerpt:
         self._floors: dict[tuple[str, int], int | None] = {}
 
     def _line(self, number: int) -> str:
-        return self._lines[number - 1] if 0 < number <= len(self._lines) else ""
+        return self._lines.get(number, "")
 
     def _open(self, place: Place) -> int | None:
         """Takes the heading of a place's function or class, and gives a function body's least indentation."""
@@ -123,14 +123,12 @@ class _Excerpt:
             self.numbers.update(range(place.line, last + 1))
 
 
-def excerpt(lines: list[str], places: Iterable[Place]) -> dict[int, str]:
-    """The lines that a profile holds for these places, by number, with their secrets masked."""
+def chosen_lines(lines: Mapping[int, str], places: Iterable[Place]) -> dict[int, str]:
+    """The lines that a profile holds for these places, by number."""
     chosen = _Excerpt(lines)
     for place in places:
         chosen.add(place)
-    numbers = sorted(number for number in chosen.numbers | chosen.ends.keys() if 0 < number <= len(lines))
-    safe = masked(lines) if numbers else []
-    shown = {number: safe[number - 1] for number in numbers}
+    shown = {n: lines[n] for n in sorted(chosen.numbers | chosen.ends.keys()) if n in lines}
     for number in chosen.ends.keys() & shown.keys() - chosen.numbers:
         shown[number] = (
             shown[number].encode(errors="surrogatepass")[: chosen.ends[number]].decode(errors="ignore")
@@ -138,7 +136,12 @@ def excerpt(lines: list[str], places: Iterable[Place]) -> dict[int, str]:
     return {number: line[:MAX_LINE_LENGTH] for number, line in shown.items()}
 
 
-def _by_file(places: Iterable[Place]) -> dict[str, list[Place]]:
+def excerpt(lines: list[str], places: Iterable[Place]) -> dict[int, str]:
+    """The chosen lines of a whole file, with their secrets masked."""
+    return chosen_lines(dict(enumerate(masked(lines), 1)), places)
+
+
+def by_file(places: Iterable[Place]) -> dict[str, list[Place]]:
     files = defaultdict(list)
     for place in places:
         files[place.file].append(place)
@@ -148,7 +151,7 @@ def _by_file(places: Iterable[Place]) -> dict[str, list[Place]]:
 def capture(places: Iterable[Place]) -> dict[str, Source]:
     return {
         file: Source(checksum(lines), excerpt(lines, in_file))
-        for file, in_file in _by_file(places).items()
+        for file, in_file in by_file(places).items()
         if (lines := read_lines(file)) is not None
     }
 

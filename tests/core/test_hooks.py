@@ -177,3 +177,21 @@ def test_an_unknown_layout_is_refused_before_anything_is_written(project):
     process = project.start("-c", serving)
     process.stdout.readline()
     project.refuses("status", process.pid, saying="internals differ")
+
+
+def test_no_hook_waits_for_tracemallocs_lock(project):
+    """tracemalloc calls malloc with its lock held, here from code that the profiler has not seen before."""
+    project.check(
+        """
+        import ctypes, faulthandler, tracemalloc
+        faulthandler.dump_traceback_later(20, exit=True)
+        track = ctypes.pythonapi.PyTraceMalloc_Track
+        track.argtypes = ctypes.c_uint, ctypes.c_size_t, ctypes.c_size_t
+        def reset(): tracemalloc.clear_traces()
+        def report(): track(7, 4096, 4096)
+        tracemalloc.start(); data = [str(n) for n in range(1000)]
+        reset(); report()
+        assert [trace.size for trace in tracemalloc.take_snapshot().traces if trace.domain == 7] == [4096]
+        """,
+        "--enable",
+    )

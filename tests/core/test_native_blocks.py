@@ -91,6 +91,26 @@ def test_each_function_beside_a_preloaded_jemalloc(run):
     run(EACH_FORM + "ctypes.CDLL(None).mallctl", env={"LD_PRELOAD": str(jemalloc)})
 
 
+@unsanitized("refuses RTLD_DEEPBIND")
+@pytest.mark.parametrize("binding", ["RTLD_LAZY", "RTLD_NOW"])
+def test_a_library_that_binds_deeply_keeps_its_own_allocator(run, binding):
+    """Its malloc is libc's, while the program's is jemalloc's, which would crash on a block of libc's."""
+    jemalloc = next(Path("/usr/lib").glob("*/libjemalloc.so.2"), None) or missing("jemalloc")
+    source = f"""
+        libc = ctypes.CDLL("libc.so.6")
+        libc.dlopen.restype = libc.dlsym.restype = libc.sbrk.restype = c_void_p
+        libc.dlsym.argtypes = c_void_p, c_char_p
+        handle = libc.dlopen(f"{{HERE}}/plugins/first.so".encode(), os.RTLD_DEEPBIND | os.{binding})
+        make, drop = plugin_functions(lambda name: libc.dlsym(handle, name))
+        with profiling():
+            blocks = [make(100) for _ in range(10)]
+            drop(blocks.pop())
+        assert max(blocks) < libc.sbrk(0)  # only libc's malloc uses the data segment
+        for block in blocks: drop(block)
+        """
+    run(source, env={"LD_PRELOAD": str(jemalloc)})
+
+
 def test_the_launcher_counts_a_library_that_is_called_through_ctypes(project, libraries):
     source = f"""
         import ctypes

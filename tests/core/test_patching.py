@@ -52,6 +52,13 @@ def test_counts_are_exact_with_the_jit(check):
     )
 
 
+@pytest.mark.skipif(sys.version_info < (3, 13), reason="there is no JIT")
+def test_the_jit_does_not_break_the_profilers_own_loops(project):
+    source = "import json; KEPT = [json.dumps([n]) for n in range(3000)]"
+    profile = project.profile(source, "--holders", env={"PYTHON_JIT": "1"})
+    assert sum(holder.count for holder in profile.holders if holder.name == "__main__.KEPT[*]") == 3000
+
+
 def test_identical_functions_count_separately_and_copies_survive(check):
     check("""
         import types

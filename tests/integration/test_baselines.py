@@ -170,6 +170,8 @@ def test_exceptions_attributes_and_random_examples_hold_and_failed_tests_get_no_
     check(shop, "--aprof-update", status=1)
     lines = lines_of(shop)
     assert lines.pop("test_examples") == "varies"
-    assert set(lines) == {"test_narrow", "test_wide", "test_raises", "test_compiles"} and "var" not in str(lines)
+    assert set(lines) == {"test_narrow", "test_wide", "test_raises", "test_compiles"} and "var" not in str(
+        lines
+    )
     for options in (["--cov=."], ["--aprof-reversed"]):
         check(shop, "-k", "not parts", *options)

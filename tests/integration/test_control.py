@@ -244,3 +244,14 @@ def test_recording_a_built_web_service(project, server, freeze):
         == 200
     )
     assert get()
+
+
+def test_only_names_that_a_process_could_have_chosen_are_listed():
+    first = addresses.address_of(os.getpid())
+    chosen = f"{first}/{'ab' * addresses._RANDOM_BYTES}"
+    with contextlib.ExitStack() as stack:
+        for name in chosen, f"{first}0", f"{first}/other", f"{chosen}00", f"{chosen[:-1]}g":
+            listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+            listener.bind(name)
+            listener.listen()
+        assert addresses.listed_addresses(os.getpid()) == [chosen]

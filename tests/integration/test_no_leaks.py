@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support import need_module, slow
+from support import need_module, slow, soak
 
 HEADER = """
 import pytest
@@ -25,6 +25,7 @@ def check(project, source, *options):
     return out
 
 
+@slow
 def test_only_what_pytest_and_mocks_hold_is_exempt(project):
     out = check(
         project,
@@ -122,7 +123,7 @@ def test_native_memory_counts_unless_it_is_switched_off(project):
 
 
 @slow
-@pytest.mark.parametrize("capture", ["fd", "sys", "no"])
+@pytest.mark.parametrize("capture", ["fd", pytest.param("sys", marks=soak), pytest.param("no", marks=soak)])
 def test_ordinary_uses_of_c_libraries_are_no_leaks(project, capture):
     need_module("numpy")
     check(

@@ -212,3 +212,18 @@ def test_a_type_name_that_no_class_has_is_remarked_on(project, shop):
         """,
     )
     assert re.findall("a budget limits '(.*)', but no class", run(project)) == ["lsit"]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "[ tool.aprof ]\n  pytest.budget.count = 1",
+        pytest.param('["tool" . \'aprof\' . "pytest"]\r\nbudget = {count = 1}', marks=slow),
+        pytest.param("tool = {aprof = {pytest = {budget = {count = 1}}}}", marks=slow),
+        pytest.param('[tool]\n"\\u0061prof".pytest.budget.count = 1', marks=slow),
+    ],
+)
+def test_settings_count_however_toml_spells_them(project, table):
+    project.write("pyproject.toml", table)
+    project.write("test_it.py", "def test_it(): made = {len}, {len}")
+    assert "the budget is 1" in run(project, status=1)

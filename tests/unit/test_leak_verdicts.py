@@ -229,6 +229,9 @@ def test_available_memory_is_the_least_of_the_systems_and_the_cgroups(project):
     for name, content in {"max": "9000", "current": "8000", "stat": "anon 5000\ninactive_file 2000"}.items():
         project.write(f"fs/job/memory.{name}", content)
     assert memory_limits.available(str(project.path)) == 3000
+    for high, room in ("7000", 1000), ("max", 3000):
+        project.write("fs/job/memory.high", high)
+        assert memory_limits.available(str(project.path)) == room
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -185,3 +185,19 @@ def test_budgets_count_malloc_unless_told_not_to_and_never_estimates(monkeypatch
     monkeypatch.setattr("_aprof.runtime.counting.scope.contains", lambda module, file: True)
     assert Budget().counted(JOB.rows) == [row for row in JOB.rows if row.kind != "resident"]
     assert Budget(native=False).counted(JOB.rows) == [JOB.rows[3]]
+
+
+@pytest.mark.parametrize(
+    ("old", "filters", "saying"),
+    [
+        (JOB, "--module ap", "--module ap matches nothing"),
+        (JOB, "--module app --module shop", "--module shop matches nothing"),
+        (JOB, "--function jobs --live", "--function jobs matches nothing"),
+        (JOB, "--label route", "--label route matches nothing"),
+        (BLIND, "--module app --type lxml", "did not count native|only native memory"),
+    ],
+)
+def test_a_gate_whose_filter_leaves_nothing_does_not_pass(run, old, filters, saying):
+    with pytest.raises(OptionError, match=saying):
+        run(files.diff, old, JOB, options=("--fail-over", "5%", *filters.split()))
+    assert run(files.diff, JOB, JOB, options=("--fail-over", "5%", "--module", "app"))[0] == 0
