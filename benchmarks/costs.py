@@ -33,7 +33,7 @@ print(int(open("/proc/self/statm").read().split()[1]) * __import__("os").sysconf
 """
 PEAK_OF_CHILD = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); print(resource.getrusage(-1).ru_maxrss)"
 PAUSES = """
-import instrument, sites, threading, time
+import gc, instrument, threading, time
 longest = 0
 def watch():
     global longest
@@ -45,6 +45,13 @@ def measure(name, step):
     time.sleep(0.05); longest = 0; start = time.perf_counter(); step(); took = time.perf_counter() - start
     time.sleep(0.05)
     print(f"{name}: takes {took * 1e3:.0f} ms, and holds up other threads for at most {longest * 1e3:.0f} ms")
+"""
+MANY_OBJECTS = """
+gc.disable(); kept = [[[n]] for n in range(5_000_000)]
+measure("start", instrument.aprof_start)
+"""
+MANY_SITES = """
+import sites
 measure("start", instrument.aprof_start)
 for function in sites.ALL: function(1)
 measure("dump", lambda: instrument.aprof_snapshot().to_bytes())
@@ -158,7 +165,11 @@ def deployment():
         "ALL = []\n" + ("def f(n):\n" + "    x = set()\n" * 10 + "ALL.append(f)\n") * 5000
     )
     python("-m", "instrument", "build", "many", "--in-place")
-    print("with 50,000 sites, all of which allocate:\n" + python("-c", PAUSES, PYTHONPATH="many"), end="")
+    print(
+        "with 50,000 sites, all of which allocate:\n" + python("-c", PAUSES + MANY_SITES, PYTHONPATH="many"),
+        end="",
+    )
+    print("with 10 million lists:\n" + python("-c", PAUSES + MANY_OBJECTS), end="")
 
 
 def synthetic(size, host=0):

@@ -64,8 +64,10 @@ def aprof_running(function, **options):
 
 
 def counting(**options):
-    """With native counting, as the command line has it."""
-    return partial(aprof_running, "profiling", native=True, **options)
+    def profiling():
+        return aprof_running("profiling", **options)
+
+    return profiling
 
 
 #: By mode: the launcher's options (None for plain Python), and what runs around each workload.

@@ -346,7 +346,10 @@ class Switch:
         return arguments, lambda result: None if result is None else self._note_child()
 
     def _header(self, window: Window) -> dict[str, Any]:
-        return {**window.clock.header(window.recording.native), "stack_depth": window.recording.stack_depth}
+        return window.clock.header(window.recording.native) | {
+            "stack_depth": window.recording.stack_depth,
+            "core_started_ns": self._run.clock.started_ns,
+        }
 
     def _finished(
         self, readout: Readout | None, header: dict[str, Any], nested: bool, saw_children: bool

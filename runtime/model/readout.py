@@ -122,7 +122,10 @@ def to_profile(
     *,
     labels_of: Callable[[int], Labels],
 ) -> Profile:
-    timelines = _series_by_row(readout.timeline, header["started_ns"])
+    header = dict(header)
+    # The core's times are from its own start, which is earlier than a nested window's.
+    core_started_ns = header.pop("core_started_ns", header["started_ns"])
+    timelines = _series_by_row(readout.timeline, core_started_ns if nested else header["started_ns"])
     # The last point shows how long the heap was watched, which an incremental collector's pauses do not.
     heaps = _series_by_row(readout.heap, 0, max((change.at for change in readout.heap), default=None))
     (outline,) = header["memory"]

@@ -1,7 +1,7 @@
 """However a program ends, its objects die when they would in plain Python."""
 
 import pytest
-from support import count, slow
+from support import count
 
 PROGRAM = """
 import atexit, signal, sys
@@ -20,7 +20,6 @@ serve()
 """
 
 
-@slow
 @pytest.mark.parametrize(
     ("ending", "how"),
     [

@@ -13,8 +13,6 @@ from test_exports import HOSTILE, NASTY, VISIBLE
 from _aprof.runtime.model.naming import size_text
 from aprof import Place, Profile, Row
 
-pytestmark = slow
-
 
 @pytest.fixture(scope="module")
 def browser():
@@ -55,6 +53,7 @@ def test_each_group_has_the_text_report_s_figures(tab, measure):
     assert [line.split()[:3] for line in tab.lines()[: len(own)]] == own
 
 
+@slow
 def test_figures_say_whether_they_are_own_or_inclusive(tab):
     tab.open(SHOP, exact=True)
     assert tab.texts("#table .kinds th") == ["Own", "Inclusive"]
@@ -72,12 +71,14 @@ def test_figures_say_whether_they_are_own_or_inclusive(tab):
     )
 
 
+@slow
 def test_sizes_are_rounded_as_on_a_terminal(tab):
     sizes = [0, 999, 1000, 1150, 1250, 1750, 99_949, 99_950, 100_500, 101_500, 999_499, 999_500, 1234 * 10**9]
     tab.open(Profile(tuple(Row(Place("f"), f"T{size}", count=1, bytes=size) for size in sizes)), by="type")
     assert [" ".join(line.split()[1:3]) for line in tab.lines()] == list(map(size_text, reversed(sizes)))
 
 
+@slow
 def test_every_panel_follows_one_selection(tab):
     tab.open(SHOP, exact=True)
     tab.select("shop.views.describe")
@@ -105,6 +106,7 @@ def test_every_panel_follows_one_selection(tab):
     assert tab.text("#source .marked").startswith("12,000,000 12,000,000 21")
 
 
+@slow
 def test_a_type_leads_to_the_functions_that_make_it(tab):
     tab.open(SHOP, by="type", exact=True).select("str")
     assert tab.texts("[data-list=function] li") == [
@@ -124,11 +126,13 @@ def test_a_type_leads_to_the_functions_that_make_it(tab):
         ("query.py", "0 bytes · 0 objects own (0.0% of all) · 60,000,000 bytes inclusive"),
     ],
 )
+@slow
 def test_search_covers_functions_types_and_files(tab, search, total):
     tab.open(SHOP, exact=True).page.fill("#search", search)
     assert tab.text("#total").startswith(total)
 
 
+@slow
 def test_the_graph_opens_at_the_user_s_code_and_marks_stacks_that_were_cut(tab):
     roots = [name for depth, name in tab.open(SHOP).frames() if depth == 1]
     assert roots == ["(callers not recorded)", "<interpreter>", "shop.views.orders", "shop.views.search"]
@@ -136,6 +140,7 @@ def test_the_graph_opens_at_the_user_s_code_and_marks_stacks_that_were_cut(tab):
     assert (21, "shop.views.orders") in tab.frames()
 
 
+@slow
 def test_what_is_not_obvious_is_explained(tab):
     tab.open(SHOP, by="type")
     assert "<buffer> is memory that is not an object" in tab.text("#legend")
@@ -148,6 +153,7 @@ def test_what_is_not_obvious_is_explained(tab):
     assert tab.open(Profile()).text("#flame") == "Nothing was counted."
 
 
+@slow
 def test_the_balance_the_collector_holders_and_leaks(tab):
     tab.open(SHOP, measure="peak", exact=True)
     assert tab.text("#balance").startswith(
@@ -171,6 +177,7 @@ def test_the_balance_the_collector_holders_and_leaks(tab):
     assert tab.lines() == ["83.3 +12,000,000 +12,000 route=/search", "16.7 +2,400,000 +108,000 route=/orders"]
 
 
+@slow
 def test_processes_and_labels_are_groups_and_filters(tab):
     tab.open(WORKERS, by="process", exact=True)
     assert [line.split()[:3] for line in tab.lines()] == [
@@ -186,6 +193,7 @@ def test_processes_and_labels_are_groups_and_filters(tab):
     assert tab.lines() == named_lines(WORKERS, by="type", process=101, label=("route=/search",))
 
 
+@slow
 def test_the_timeline(tab):
     tab.open(SHOP, exact=True)
     readings = ["resident 160,000,000 bytes", "alive ~33,000,000 bytes", "all ~120,000,000 bytes"]
@@ -213,6 +221,7 @@ def test_the_timeline(tab):
     assert tab.text("#total") == f"~{(3 + 25) * MB * 3 // 5 + (5 + 36) * MB:,} bytes"
 
 
+@slow
 def test_the_url_holds_the_view(tab):
     page = tab.open(SHOP).page
     start = tab.lines()
@@ -237,6 +246,7 @@ def test_the_url_holds_the_view(tab):
     assert tab.open(hash="function=99999&span=7-2&zoom=x.y&by=nothing&measure=%").lines() == start
 
 
+@slow
 def test_all_of_it_works_by_keyboard(tab):
     page = tab.open(SHOP).page
 
@@ -291,6 +301,7 @@ LEAST_CONTRAST = """() => {
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (1280, "dark"), (800, "dark")])
+@slow
 def test_layout(tab, width, scheme):
     page = tab.page
     page.set_viewport_size({"width": width, "height": 800})
@@ -306,6 +317,7 @@ def test_layout(tab, width, scheme):
         assert box["height"] > 100 and box["y"] + box["height"] <= 800
 
 
+@slow
 def test_a_difference_has_what_grew_and_shrank_in_one_graph(tab, project):
     SHOP.save(project.path / "old")
     EDITED.save(project.path / "new")
@@ -325,6 +337,7 @@ def test_a_difference_has_what_grew_and_shrank_in_one_graph(tab, project):
     assert tab.open().lines() == ["+12.0 MB shop.views.SEEN[*]", "+2.4 MB shop.views.TAGS[*]"]
 
 
+@slow
 def test_text_stays_text_and_gaps_are_on_the_first_screen(tab):
     notes = tuple(f"Incomplete: {NASTY} {n}" for n in range(300))
     page = tab.open(replace(HOSTILE, not_measured=notes)).page
@@ -338,6 +351,7 @@ def test_text_stays_text_and_gaps_are_on_the_first_screen(tab):
     assert (page.locator("#notes li").count(), page.locator("img").count()) == (300, 0)
 
 
+@slow
 def test_a_trace_counts_each_function_s_own_calls(tab, project):
     project.write("app.py", "def leaf(): pass\ndef once():\n    for _ in range(5000): leaf()\nonce()")
     project.aprof("trace", "--format", "html", "-o", tab.file, "app.py")
@@ -346,6 +360,7 @@ def test_a_trace_counts_each_function_s_own_calls(tab, project):
     assert "5,001" not in tab.text("#app")
 
 
+@slow
 def test_the_marked_expression_is_the_text_report_s_in_a_real_library(tab, project):
     source = "import sqlglot\nfor _ in range(20): sqlglot.transpile('SELECT a, sum(b) FROM t JOIN u USING (c) WHERE d > 1 GROUP BY a')"
     profile = project.profile(source, "--include", "sqlglot", "--stack", "8")
@@ -363,6 +378,7 @@ def test_the_marked_expression_is_the_text_report_s_in_a_real_library(tab, proje
         assert any(marked.startswith(" ".join(profile.expression(place).split())[:40]) for place in heaviest)
 
 
+@slow
 def test_the_page_for_pygments_is_small(project):
     words = "--enable", "--stack=16", "--format=html", "-o", "out.html", "-m", "pygments", "-f", "html"
     project.aprof(*words, os.__file__)

@@ -42,3 +42,14 @@ def test_what_a_worker_had_alive_goes_when_it_exits():
     worker = replace(worker, memory=(worker.memory[0]._replace(ended_ns=START + 3 * STEP),))
     both = after_exits(merge([process(1, worker.rows), worker]))
     assert timeline_buckets(both, both.rows, 10, START + 10 * STEP)[1] == [72 * MB] * 3 + [36 * MB] * 7
+
+
+def test_a_nested_block_has_its_own_part_of_the_timeline(check):
+    check("""
+        import time
+        aprof_start(timeline=10); time.sleep(0.5)
+        with profiling(timeline=10) as run:
+            before = time.time_ns(); made = {len}; after = time.time_ns(); time.sleep(0.05)
+        ((at, _, _),) = next(row.timeline for row in run.profile.rows if row.type == "set")
+        assert before - 2e7 < at < after + 2e8
+        """)
