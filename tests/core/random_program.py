@@ -116,6 +116,13 @@ MAKERS = [
 ]
 
 
+class Address(ctypes.c_void_p):
+    """ctypes would turn a plain pointer into an int, whose size goes by its value."""
+
+
+fill = ctypes.PYFUNCTYPE(None, Address, ctypes.c_int, ctypes.c_size_t)(("memset", ctypes.CDLL(None)))
+
+
 class Domain:
     """One of Python's allocators, called as a C extension would."""
 
@@ -123,7 +130,7 @@ class Domain:
         def bind(name, result, *arguments):
             return ctypes.PYFUNCTYPE(result, *arguments)((prefix + name, ctypes.pythonapi))
 
-        pointer, size = ctypes.c_void_p, ctypes.c_size_t
+        pointer, size = Address, ctypes.c_size_t
         self.malloc = bind("Malloc", pointer, size)
         self.calloc = bind("Calloc", pointer, size, size)
         self.realloc = bind("Realloc", pointer, pointer, size)
@@ -178,7 +185,7 @@ class Program:
             block = domain.malloc(size) if how == 1 else domain.calloc(1, size) if how == 2 else None
             assert how != 2 or ctypes.string_at(block, size) == bytes(size)
         if block:
-            ctypes.memset(block, 0xFF, size)
+            fill(block, 0xFF, size)
         self.blocks[place] = block
 
     def make_class(self):

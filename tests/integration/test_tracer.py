@@ -97,6 +97,18 @@ def test_call_counts_equal_cprofiles():
     assert found[fibonacci.__code__.co_firstlineno, "fibonacci"] == 465 + 6 * 5
 
 
+def test_subscripts_of_a_class_that_is_made_while_tracing():
+    with tracing() as run:
+
+        class Table:
+            def __getitem__(self, index):
+                return index
+
+        for n in range(200):
+            Table()[n]
+    assert sum(row.calls for row in run.profile.rows if row.function.endswith("Table.__getitem__")) == 200
+
+
 @pytest.mark.core
 def test_bytes_equal_the_allocation_profiles_in_every_thread():
     with profiling() as allocations, tracing() as calls:

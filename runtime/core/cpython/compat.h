@@ -314,6 +314,8 @@ allow_evaluator_entries(PyThreadState *thread, int entries)
 
 /* In 3.13 a specialized class call enters __init__ without asking the frame-evaluation hook. */
 #define INLINED_INIT_SKIPS_FRAME_HOOK (PY313 && !PY314)
+/* Before 3.11.4, and so in Debian 12, a specialized subscript enters __getitem__ likewise (gh-104405). */
+#define INLINED_GETITEM_SKIPS_FRAME_HOOK (!PY312 && Py_Version < 0x030B0400)
 
 /* ---- Frames ---- */
 

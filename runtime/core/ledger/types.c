@@ -8,7 +8,7 @@ enum { KNOWN = 1 }; /* a map value is KNOWN, plus twice the name once one was as
 
 static Map types;
 static bool inlined_init_forbidden;
-static PyObject *module_key;
+static PyObject *module_key, *getitem_key;
 
 static PyObject *
 forward_to_generic_alloc(PyTypeObject *type, Py_ssize_t items)
@@ -30,9 +30,37 @@ update_alloc_slot(PyTypeObject *type)
     }
 }
 
+/* A subscript is specialized only for a function whose version fits in 16 bits, and gives up when that
+ * version changes. Python counts versions up from 1, so these are no other function's. */
 void
-types_forbid_inlined_init(bool forbid)
+getitem_forbid_inlining(PyFunctionObject *function)
 {
+    static uint32_t next_version = UINT32_MAX;
+    if (function->func_version <= UINT16_MAX) {
+        function->func_version = next_version--;
+    }
+}
+
+static void
+update_getitem(PyTypeObject *type, bool forbid)
+{
+    PyObject *method = lookup_item(type->tp_dict, getitem_key);
+    if (method && PyFunction_Check(method)) {
+        ((PyFunctionObject *)method)->func_version = 0; /* it gets a new one when it is next specialized */
+        if (forbid) {
+            getitem_forbid_inlining((PyFunctionObject *)method);
+        }
+    }
+}
+
+void
+types_forbid_inlined_calls(bool forbid)
+{
+    if (INLINED_GETITEM_SKIPS_FRAME_HOOK) {
+        MAP_EACH(item, &types) {
+            update_getitem((PyTypeObject *)item->key, forbid);
+        }
+    }
     if (!INLINED_INIT_SKIPS_FRAME_HOOK) {
         return;
     }
@@ -108,7 +136,8 @@ queue_subclasses(Queue *queue, PyTypeObject *type)
 int
 types_begin(void)
 {
-    if (!module_key && !(module_key = PyUnicode_InternFromString("__module__"))) {
+    if ((!module_key && !(module_key = PyUnicode_InternFromString("__module__"))) ||
+        (!getitem_key && !(getitem_key = PyUnicode_InternFromString("__getitem__")))) {
         return -1;
     }
     Queue queue = {0};

@@ -22,8 +22,11 @@ erase_type_words(void *block, size_t size)
 int types_begin(void);
 void types_clear(void);
 void type_learn(PyTypeObject *type);
-bool type_forget(PyTypeObject *type);        /* true if it had instances in the ledger */
-void types_forbid_inlined_init(bool forbid); /* for the call tracer */
+bool type_forget(PyTypeObject *type); /* true if it had instances in the ledger */
+
+/* For the call tracer, since some Pythons make some calls without its frame hook. */
+void types_forbid_inlined_calls(bool forbid);
+void getitem_forbid_inlining(PyFunctionObject *function); /* of a class that is made later */
 PyObject *object_in_block(void *block, size_t size);
 Text type_name(PyTypeObject *type);
 void types_mark_alive(void); /* their names; see base/standing.h */

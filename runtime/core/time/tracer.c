@@ -296,6 +296,10 @@ evaluate(PyThreadState *state, Frame *frame, int throwing)
          frame->owner != FRAME_OWNED_BY_GENERATOR)) {
         return evaluate_original(state, frame, throwing);
     }
+    if (INLINED_GETITEM_SKIPS_FRAME_HOOK && code->code->co_argcount == 2 && frame_function(frame) &&
+        !PyUnicode_CompareWithASCIIString(code->code->co_name, "__getitem__")) {
+        getitem_forbid_inlining(frame_function(frame));
+    }
     Cursor *cursor = call_begins(state);
     if (UNLIKELY(!cursor)) {
         return evaluate_original(state, frame, throwing);
@@ -322,7 +326,7 @@ tracer_start(PyObject *listener)
     }
     codes_retain();
     if (hooks_are_reached() && !memory_exhausted) { /* otherwise the set of types may hold dead ones */
-        types_forbid_inlined_init(true);
+        types_forbid_inlined_calls(true);
     }
     tracer.running = true;
     tracer.too_deep = false;
@@ -376,7 +380,7 @@ tracer_stop(void)
         return;
     }
     if (ledger.on && !memory_exhausted && hooks_are_reached()) {
-        types_forbid_inlined_init(false);
+        types_forbid_inlined_calls(false);
     }
     tracer.running = false;
     tracer.run++;
