@@ -14,6 +14,7 @@ from .runtime.model.balances import unexplained
 from .runtime.model.caveats import caveats, sentence
 from .runtime.model.notes import Note
 from .runtime.model.profile import Profile
+from .runtime.model.recovery import check_unused
 
 if TYPE_CHECKING:
     from .reports.page import Page
@@ -70,6 +71,7 @@ def warn_about(notes: Iterable[Note], in_full: bool = False) -> None:
 def check_destination(path: str | None, view: View, stream: TextIO) -> None:
     if path and path != STANDARD_STREAM:
         check_writable(path, for_profile=view.format is None)
+        check_unused(path)
     elif view.format == "pprof" and stream.isatty():
         raise OptionError(PPROF_NEEDS_FILE)
     elif path and view.format is None and stream.isatty():

@@ -58,9 +58,16 @@ def _project_file(config: pytest.Config) -> Path | None:
             from ..isolation import load
 
             try:
-                return file if "pytest" in load("project_file").read_table(str(file)) else None
+                table = load("project_file").read_table(str(file))
             except load("runtime.errors").AprofError as error:
                 raise pytest.UsageError(str(error)) from error
+            # None of the launcher's settings is a table, so this is a budget that would go unchecked.
+            for key, value in table.items():
+                if key == "baseline" or (key != "pytest" and isinstance(value, dict)):
+                    raise pytest.UsageError(
+                        f"{file} has `{key}` in [tool.aprof]. Settings for tests go in [tool.aprof.pytest]."
+                    )
+            return file if "pytest" in table else None
     return None
 
 

@@ -9,34 +9,18 @@ from ..output import deliver
 from ..reports.view import View
 from ..runtime.control.handover import identity_of
 from ..runtime.control.run import Outcome
-from ..runtime.control.spool import is_in_use, remove_dead_spools, temporary_name
+from ..runtime.control.spool import remove_dead_spools, temporary_name
 from ..runtime.descriptors import ErrorStream
 from ..runtime.errors import AprofError, ProfileFileError, warn
 from ..runtime.files import write_output
 from ..runtime.model import storage
-from ..runtime.model.pointer import REACH, Pointer
+from ..runtime.model.pointer import Pointer
 from ..runtime.model.profile import Profile
-from ..runtime.model.recovery import UNFINISHED
+from ..runtime.model.recovery import UNFINISHED, is_in_use, spool_of
 
 
 class _TakenError(ProfileFileError):
     """The output is another run's."""
-
-
-def _spool_of(file: str | None) -> str | None:
-    """The directory that an unfinished profile points to."""
-    if file and os.path.isfile(file):
-        with contextlib.suppress(OSError), open(file, "rb") as stream:
-            pointer = storage.pointer_in(stream.read(REACH))
-            return pointer and pointer.seen_from(file)
-    return None
-
-
-def check_unused(output: str) -> None:
-    if (spool := _spool_of(output)) and is_in_use(spool):
-        raise _TakenError(
-            f"{output} belongs to a run that is still going. Give this one another -o, or end that one first."
-        )
 
 
 class Delivery:
@@ -90,7 +74,7 @@ class Delivery:
     @contextlib.contextmanager
     def _replacing_earlier_run(self) -> Iterator[None]:
         """Spares a run that began at the same time. A killed run's spool goes once its profile has gone."""
-        spool = _spool_of(self.file)
+        spool = spool_of(self.file)
         if self.saves_profile and self._output != "/dev/stdout" and not self._is_own(spool):
             # The other processes write only after a handover, which has its own check.
             is_new = os.getpid() == self._leader and identity_of(self.file) not in (None, self._last_seen)
@@ -120,7 +104,7 @@ class Delivery:
 
     @property
     def points_to_spool(self) -> bool:
-        return self._is_own(_spool_of(self.file))
+        return self._is_own(spool_of(self.file))
 
     def save_again(self, profile: Profile) -> None:
         """After `finish`, with more in it. The user has been told of its gaps."""

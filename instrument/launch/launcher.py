@@ -25,9 +25,10 @@ from ..runtime.errors import AprofError, warn
 from ..runtime.files import check_writable
 from ..runtime.model.census import Plan
 from ..runtime.model.profile import Profile
+from ..runtime.model.recovery import check_unused
 from ..runtime.processes import Process
 from . import process, program
-from .delivery import Delivery, check_unused
+from .delivery import Delivery
 from .dumping import Dumper, dump_path
 from .process import server, switch
 from .target import Program

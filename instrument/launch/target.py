@@ -37,7 +37,11 @@ class Program(NamedTuple):
         if self.form == "script" and _is_same_file(path, self.target):
             refuse_to_replace(path, "it is the program")
         check_writable(path, is_profile)
-        given = (name for word in self.arguments for name in (word, word.partition("=")[2]))
+        given = (
+            name
+            for word in self.arguments
+            for name in (word, word.partition("=")[2], word[2:] * word.startswith("-"))
+        )
         if not is_profile and any(_is_same_file(path, name) for name in given):
             refuse_to_replace(path, "it is one of the program's arguments")
 

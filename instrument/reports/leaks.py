@@ -77,7 +77,7 @@ def finding_lines(profile: Profile, finding: Finding) -> Iterator[Line]:
 class Report:
     def __init__(self, profile: Profile, is_wanted: Callable[[Holder], bool], is_filtered: bool) -> None:
         self._profile, self._is_filtered = profile, is_filtered
-        self._verdicts = verdicts = [leaks.judge(heap) for heap in profile.heaps if heap.is_watched]
+        self._verdicts = verdicts = leaks.judge_program([heap for heap in profile.heaps if heap.is_watched])
         self.findings, self._settled, self._recent = (
             combined((finding for verdict in verdicts for finding in getattr(verdict, name)), is_wanted)
             for name in ("findings", "settled", "recent")
@@ -96,7 +96,13 @@ class Report:
         )
         self._unseen = profile.processes - len(verdicts)
         self._has_failed_walks = any(note.code == Code.WALK_FAILED for note in profile.notes)
-        self._is_too_short = all(verdict.is_too_short for verdict in verdicts)
+        judged = [verdict.work for verdict in verdicts if not verdict.is_too_short]
+        #: Of processes that had too few walks, and did enough for that to matter.
+        self._unjudged = sum(
+            verdict.is_too_short and verdict.work >= leaks.MINOR_SHARE * max(judged, default=0)
+            for verdict in verdicts
+        )
+        self._is_too_short = bool(self._unjudged) or not judged
         blocks = sum(row.count for row in profile.rows if not row.estimated)
         self._was_idle = (
             not is_filtered
@@ -123,11 +129,7 @@ class Report:
         is_partial = self._unseen > 0 or self._is_filtered or is_incomplete(self._profile.notes)
         # A process that did next to nothing is no reason to doubt the others.
         has_grown = any(
-            (
-                one.resident - one.own - one.imports
-                if one.is_too_short
-                else max(one.later_resident, one.later_held)
-            )
+            (one.unjudged_growth if one.is_too_short else max(one.later_resident, one.later_held))
             > RESIDENT_NOISE
             for one in self._verdicts
         )
@@ -162,6 +164,8 @@ class Report:
             reason = "what is below grew only at the end" if self._recent else "the program was nearly idle"
             if self._is_too_short:
                 reason = f"it takes {leaks.LEAST_STEPS + 1} walks of the heap while the program works"
+            if self._unjudged and len(self._verdicts) > 1:
+                reason += f", and {self._unjudged:,} of its processes had fewer"
             return f"Too short to tell: {reason}. Run it for longer, or give it more work."
         if self._is_filtered:
             return "Nothing that matches the filters keeps growing."
@@ -170,6 +174,8 @@ class Report:
                 f"No holder grew steadily, but memory grew {size_text(growth)} in "
                 f"{later}, so a leak is not ruled out. Run it for longer."
             )
+        if any(one.is_too_short and one.unjudged_growth > RESIDENT_NOISE for one in self._verdicts):
+            return "No holder keeps growing, but a process with too few walks grew. Run it for longer."
         return "No holder keeps growing in what was seen. The rest may have a leak."
 
     def _unexplained_lines(self) -> Iterator[Line]:

@@ -49,6 +49,7 @@ class WholeRun:
         self._seconds, self._due = 0.0, self._FIRST_SECONDS
         self._last = (time.process_time(), time.monotonic(), *_core.count_work())
         self._own_seconds = 0.0
+        self._began, self._due_at = time.monotonic(), time.monotonic() + 1
 
     def progress(self) -> int:
         return int(self._seconds * 1e9) + 1
@@ -67,8 +68,10 @@ class WholeRun:
         is_working = blocks > 0 or imported > 0 or cpu > self._BUSY_SHARE * wall
         passed = max(cpu, 0) * is_working + self._WAITING_WEIGHT * wall * (blocks > 0)
         self._seconds += passed * (self._IMPORT_WEIGHT if imported > max(blocks, 0) else 1)
-        if self._seconds < self._due:
+        # A process that mostly waits, as for its workers, is still walked now and then.
+        if self._seconds < self._due and now[1] < self._due_at:
             return False
+        self._due_at = now[1] + max(now[1] - self._began, 1)
         self._due = max(self._seconds * _STRIDE, self._seconds + self._LEAST_SECONDS)
         return True
 

@@ -16,6 +16,7 @@ from ..counting.journaling import share
 from ..errors import AprofError
 from ..files import check_writable
 from ..model.census import Census, Plan
+from ..model.recovery import is_in_use
 from ..model.spool import COMMAND_FILE, SpoolReader
 from ..processes import Process, ancestors
 
@@ -152,14 +153,6 @@ class Spool(SpoolReader):
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
                 stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a fork may have copied it
             yield
-
-
-def is_in_use(outer: str) -> bool:
-    """Whether a process of the run whose spool is in this directory is still going."""
-    with contextlib.suppress(OSError, TypeError):
-        census = Census(Spool.inside(outer))
-        return census.is_first_running() or bool(census.running())
-    return False
 
 
 def remove_dead_spools(file: str, pointed_to: str | None) -> None:

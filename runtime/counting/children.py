@@ -51,11 +51,14 @@ class Command(NamedTuple):
         shown = [os.path.basename(word) for word in self.words[:1]]
         rest = iter(self.words[1:] if shown and re.fullmatch(_PYTHON, shown[0]) else ())
         for word in rest:
-            if word in ("-W", "-X"):
-                next(rest, "")
-            elif word[:2] in ("-c", "-m") or not word.startswith("-"):
-                target = [word[2:] or next(rest, "")] if word[:2] == "-m" else []
-                shown += [word[:2] if word.startswith("-") else os.path.basename(word), *target]
+            # Letters can be joined, as in `-uc`. The first that takes a value has the rest of the word.
+            option = re.fullmatch(r"-[^-cmWX]*([cmWX])(.*)", word, re.DOTALL)
+            value = option and (option[2] or next(rest, ""))
+            if option and option[1] in "cm":
+                shown.append("-c" if option[1] == "c" else f"-m {value}")
+                break
+            if word == "-" or not word.startswith("-"):
+                shown.append(os.path.basename(word))
                 break
         return " ".join(shown)
 

@@ -90,7 +90,7 @@ def _host_of(finding: Finding, others: Sequence[Finding]) -> Finding | None:
     if not _is_side_effect(finding) or not (sites := _sites(finding.changes, "bytes")):
         return None
     site = sites.most_common(1)[0][0]
-    made = [(_sites(other.changes, "count")[site], other) for other in others]
+    made = [(_sites(other.changes, "count")[site], other) for other in others if not other.is_weak]
     count, host = max(made, key=lambda pair: pair[0], default=(0, None))
     if not host or count < max(0.9 * sum(count for count, _ in made), 1):
         return None

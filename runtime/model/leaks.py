@@ -31,6 +31,8 @@ LEAST_GROWTH = 16_000
 #: Resident memory moves by this much for no reason in the program.
 RESIDENT_NOISE = 2_000_000
 LEAST_STEPS = 3
+#: A process that does less than this share of another's work is no reason to doubt that one's verdict.
+MINOR_SHARE = 0.1
 #: Allocators need up to this much for each byte that they give out.
 _OVERHEAD = 1.3
 #: Beyond the last two walks, only those in this last share of the elapsed time can be of the shutdown.
@@ -58,6 +60,9 @@ class Verdict(NamedTuple):
     later_held: int
     later_unexplained: int
     is_resident_rising: bool
+    #: The progress that it made after start-up, and how much its resident memory grew for reasons of its own.
+    work: int
+    unjudged_growth: int
 
 
 def is_steady(sizes: Sequence[int], progress: Sequence[int], least: int, earlier_growth: int = 0) -> bool:
@@ -112,15 +117,33 @@ def _before_shutdown(heap: Heap) -> list[Walk]:
     return running
 
 
-def _later_walks(heap: Heap) -> list[Walk]:
-    running = _before_shutdown(heap)
+def _later_walks(heap: Heap, ready_ns: int) -> list[Walk]:
+    running = [walk for walk in _before_shutdown(heap) if walk.at_ns >= ready_ns] or [heap.walks[-1]]
     distinct = [running[-1]]
     for walk in reversed(running[:-1]):  # while the program was idle, nothing could grow
         if distinct[0].progress - walk.progress > running[-1].progress / 200:
             distinct.insert(0, walk)
     later = [walk for walk in distinct if 2 * walk.progress >= running[-1].progress]
     after_start = [walk for walk in distinct if walk is not running[0]]
-    return max(later, after_start[-WALKS_FOR_VERDICT:], key=len)
+    later = max(later, after_start[-WALKS_FOR_VERDICT:], key=len)
+    return [running[0], running[-1]] if ready_ns and len(later) <= LEAST_STEPS else later
+
+
+def _progress_before(heap: Heap, time_ns: int) -> int:
+    return max((walk.progress for walk in heap.walks if walk.at_ns < time_ns), default=0)
+
+
+def _end_of_startup(heap: Heap, others: Sequence[Heap]) -> int:
+    """When a launched program's first process left the work to others, or 0 if it did not.
+
+    What it loaded until then would look like a leak, since that is most of what it ever does itself.
+    """
+    first, last = heap.walks[0], heap.walks[-1]
+    workers = [other.walks for other in others if first.at_ns < other.walks[0].at_ns < last.at_ns]
+    work = [walks[-1].progress for walks in workers]
+    begun = (walks[0].at_ns for walks in workers if walks[-1].progress >= MINOR_SHARE * max(work))
+    ready_ns = min(begun, default=0)
+    return ready_ns if last.is_at_exit and 2 * sum(work) > _progress_before(heap, ready_ns) else 0
 
 
 def _own_bytes(walk: Walk) -> int:
@@ -136,8 +159,10 @@ def _imported_bytes(walk: Walk) -> int:
 class _Judge:
     """Its walks are the first, those of the later half, and the last, of which some may be the same."""
 
-    def __init__(self, heap: Heap, least: int) -> None:
-        later = _later_walks(heap)
+    def __init__(self, heap: Heap, least: int, ready_ns: int = 0) -> None:
+        later = _later_walks(heap, ready_ns)
+        self._has_startup = bool(ready_ns)
+        self._work = heap.walks[-1].progress - (later[0].progress if ready_ns and len(later) == 2 else 0)
         self._cause_of = cache(cause_finder(later[0], later[-1]))
         self._walks = with_lasting_paths([heap.walks[0], *later, heap.walks[-1]], later[-1], self._cause_of)
         self._later = later = self._walks[1:-1]
@@ -214,11 +239,14 @@ class _Judge:
             if sizes[-1] - sizes[0] >= RESIDENT_NOISE / 2 and cause.path != (SMALL_GROUP,):
                 # It is new if it rose of late by more than it ever moved before in the later half.
                 before = sizes[1:-3]
-                is_new = self._is_too_short or (
-                    sizes[-1] - sizes[-3] > max(RESIDENT_NOISE / 2, 4 * (max(before) - min(before)))
-                    if before
-                    else True
-                )
+                if self._has_startup and self._is_too_short:
+                    is_new = sizes[-1] - sizes[1] > RESIDENT_NOISE / 2
+                else:
+                    is_new = self._is_too_short or (
+                        sizes[-1] - sizes[-3] > max(RESIDENT_NOISE / 2, 4 * (max(before) - min(before)))
+                        if before
+                        else True
+                    )
                 grown = changes(history.holders[0], history.holders[self._end])
                 (recent if is_new else settled).append(Finding(cause, grown, size=sizes[-1]))
         return one_for_each_cause(settled), one_for_each_cause(recent)
@@ -234,6 +262,8 @@ class _Judge:
         held = list(map(_held_bytes, later))
         garbage = ([h for h in walk.holders if h.path[0] == GARBAGE_GROUP] for walk in (first, last))
         later_resident = self._resident[-1] - self._resident[0]
+        since = later[0] if self._has_startup else first
+        aside_before, aside_after = (_own_bytes(walk) + _imported_bytes(walk) for walk in (since, last))
         return Verdict(
             findings,
             *self._others(growing),
@@ -248,6 +278,8 @@ class _Judge:
             held[-1] - held[0],
             int(later_resident - _OVERHEAD * (max(held) - held[0])),
             self._is_resident_rising,
+            self._work,
+            last.resident - since.resident - (aside_after - aside_before),
         )
 
 
@@ -266,3 +298,12 @@ def _was_freed(history: History) -> bool:
 
 def judge(heap: Heap, least: int = LEAST_GROWTH) -> Verdict:
     return _Judge(heap, least).verdict()
+
+
+def judge_program(heaps: Sequence[Heap]) -> list[Verdict]:
+    """A verdict on each of a program's processes."""
+    leader = min(heaps, key=lambda heap: heap.walks[0].at_ns, default=None)
+    return [
+        _Judge(heap, LEAST_GROWTH, _end_of_startup(heap, heaps) if heap is leader else 0).verdict()
+        for heap in heaps
+    ]

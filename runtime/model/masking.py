@@ -12,33 +12,37 @@ Span = tuple[int, int]
 
 #: Part of a name whose value may be a secret. These patterns all see the text in lower case.
 _WORD = (
-    rb"secret|pass(?:w|phrase|code|(?<=_pass)\b|(?=[_\"']))|pwd|credential|bearer|salt"
+    rb"secret|pass(?:w|phrase|code|(?<=_pass)\b|(?=[_\"']))|pwd|cred(?:ential|s\b)|bearer|salt"
     rb"|token(?!i[sz])|key(?!word|board|error)|auth(?!or(?!i[sz]))"
 )
 _STRING = rb"""(?:(\"\"\"|\'\'\')(?:[^\\]|\\.)*?\1|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')"""
 _STRING_OR_COMMENT = _STRING + rb"|#[^\n]*"
-#: Such a name and what binds it: `key =`, `key: str =`, `key, other =`, `key ==`, `set_key(`, and in quotes
-#: `"key":`, `["key"] =` and `("key",`.
-_BINDING = (
-    rb"(?:"
-    + _WORD
-    + rb""")(?:
-    [\w.-]*+ ["'] (?: \s*[:,] | \]\s*[+=!]?= )
-  | \w*+ (?: \( | (?:,\ *[\w.]+)++\ += | \ *(?::[\w.\[\]\ ,|]+)?[+:=!]?= )
-)"""
-)
+_OPERATOR = rb"(?: [+:=!]?= | (?:not\ +)?in\ +(?=[(\[{]) )"
+#: Such a name and what binds it: `key =`, `key: str =`, `key, other =`, `set_key(`, `key.strip() ==` and
+#: `key in`, and in quotes `"key":`, `["key"] =`, `("key") ==` and `("key",`.
+_BINDING = rb"""(?:%b) (?:
+    [\w.-]*+ ["'] (?: \s*[:,] | [])]*+ (?:\.\w+\(\))*+ \s* %b )
+  | \w*+ (?: \( | (?:,\ *[\w.]+)++\ += | (?:\.\w+\(\))*+ \ * (?::[\w.\[\]\ ,|"']+)? %b )
+) | compare_digest\(""" % (_WORD, _OPERATOR, _OPERATOR)
+#: A literal that is compared to such a name, as in `"..." == request.token`.
+_BEFORE_NAME = rb"""\ *[=!]=\ *[\w.]*(?:[\[(]["'][\w.-]*)?(?:""" + _WORD + rb")"
 #: What matters in the expression that follows.
 _PART = _STRING + rb"|\#[^\n]*|\\\n|[][(){},;\n]|(?<![\w.])\d[\d_]{3,}"
 #: These name what to look up or to sort by, and are no secret.
 _SELECTOR = rb"\s*(?:lambda\b|(?:operator\.)?(?:item|attr)getter\b)"
 _BEFORE_LOOKUP = rb"(?:[\w\])]\[|\b(?:get|getenv|pop|env|config)\()$"
-#: Within a string: `password=...` in a connection string, a query or a settings file, and `Bearer ...`.
+#: In a string: `password=...` in a connection string, a query or JSON, `Bearer ...`, and `PASSWORD '...'`.
 _IN_TEXT = (
-    rb"(?:(?:"
-    + _WORD
-    + rb""")[\w-]*+["']?\ *[=:]\ *["']?(?:(?:bearer|basic)\ +)?|bearer\ +)([^\s&;,"'{%]+)"""
+    rb"(?:(?:" + _WORD + rb""")[\w-]*+\\?["']?\ *[=:]\ *\\?["']?(?:(?:bearer|basic)\ +)?"""
+    rb"""|bearer\ +|(?:password|identified\ by)\ +\\?')([^\s&;,"'{%\\]+)"""
 )
-_IN_URL = rb"""://(?:[^\s/:@"']*:([^\s/"']+)|([^\s/:@"']{16,}))@"""
+#: A user's name may be an address, a password may have `/` or `@`, and a token may stand for both. Where two
+#: literals meet, the quotes between them are part of the match.
+_JOINT = rb"""["']\s*[a-z]?["']"""
+_IN_URL = rb"""://(?:(?:[^\s/:"']|%b)*:(?!\d+/)((?:[^\s"']|%b)+?)|([^\s/:@"']{8,}))@(?![^\s/"']*@)""" % (
+    _JOINT,
+    _JOINT,
+)
 
 
 def _contents(text: bytes, literal: re.Match[bytes]) -> Iterator[Span]:
@@ -81,8 +85,14 @@ def _bound_literals(text: bytes, binding: re.Match[bytes]) -> Iterator[Span]:
 
 def _secrets(text: bytes) -> Iterator[Span]:
     if b"://" in text:
-        yield from (match.span(match.lastindex or 0) for match in re.finditer(_IN_URL, text))
-    quoted = [match.span() for match in re.finditer(_STRING_OR_COMMENT, text, re.DOTALL)]
+        for url in re.finditer(_IN_URL, text):
+            pieces = re.compile(rb"%b|([^\"']+)" % _JOINT).finditer(text, *url.span(url.lastindex or 0))
+            yield from (piece.span() for piece in pieces if piece[1])
+    literals = list(re.finditer(_STRING_OR_COMMENT, text, re.DOTALL))
+    quoted = [literal.span() for literal in literals]
+    for literal in literals:
+        if re.compile(_BEFORE_NAME).match(text, literal.end()):
+            yield from _contents(text, literal)
 
     def end_of_quoted(position: int) -> int:
         """0 outside a string and a comment."""

@@ -1,14 +1,15 @@
 """Completes the profile of a run that was killed, or is still going, from its spool."""
 
+import contextlib
 import os
 from dataclasses import replace
 
-from ..errors import AprofError
-from . import sources
+from ..errors import AprofError, ProfileFileError
+from . import sources, storage
 from .census import Census
 from .layout import MALFORMED
 from .notes import Code
-from .pointer import Pointer
+from .pointer import REACH, Pointer
 from .profile import Profile
 from .rows import Source
 from .spool import COMMAND_FILE, SpoolReader
@@ -17,6 +18,30 @@ from .spool import COMMAND_FILE, SpoolReader
 UNFINISHED = Code.UNFINISHED.note(
     "the run had not finished when this was saved, so later counts are missing."
 )
+
+
+def spool_of(file: str | None) -> str | None:
+    """The directory that an unfinished profile points to."""
+    if file and os.path.isfile(file):
+        with contextlib.suppress(OSError), open(file, "rb") as stream:
+            pointer = storage.pointer_in(stream.read(REACH))
+            return pointer and pointer.seen_from(file)
+    return None
+
+
+def is_in_use(outer: str) -> bool:
+    """Whether a process of the run whose spool is in this directory is still going."""
+    with contextlib.suppress(OSError, TypeError):
+        census = Census(SpoolReader.inside(outer))
+        return census.is_first_running() or bool(census.running())
+    return False
+
+
+def check_unused(output: str) -> None:
+    if (spool := spool_of(output)) and is_in_use(spool):
+        raise ProfileFileError(
+            f"{output} belongs to a run that is still going. Choose another -o, or end that run first."
+        )
 
 
 def completed(saved: Profile, pointer: Pointer, file: str) -> Profile:

@@ -11,7 +11,7 @@ REPORT = """
 import sys, instrument, shop.cart
 profile = instrument.aprof_run(shop.cart.make, report=False)
 assert not {"bytecode", "click", "rich"} & sys.modules.keys()
-print([(row.count, row.kind) for row in profile.rows if row.type == "set"], profile.not_measured[0][:9])
+print([(row.count, row.kind) for row in profile.rows if row.type == "set"], "".join(profile.not_measured)[:9])
 """
 
 

@@ -107,7 +107,7 @@ def test_a_task_that_is_sometimes_running_and_sometimes_waiting(project):
             seen = []
             for n in range(15_000):
                 seen.append([str(i) for i in range(20)])
-                await asyncio.sleep(0 if n % 50 else 0.001)
+                await asyncio.sleep(0 if n % 50 else 0.01)
         async def main(): await asyncio.gather(consume(), asyncio.sleep(0))
         asyncio.run(main())
         """
@@ -163,7 +163,7 @@ def test_a_live_service_and_its_workers(project):
     old = project.load("old.aprof")
     assert (len(old.heaps), old.retained_by("__main__.OLD[*]"), old.rows) == (3, 3 * 1_000_033, ())
     assert "__main__.OLD" in project.aprof("report", "old.aprof").stdout
-    project.aprof("record", process.pid, "--leaks", "--seconds", "2", "-o", "out.aprof")
+    project.aprof("record", process.pid, "--leaks", "--seconds", "5", "-o", "out.aprof")
     (finding,) = leaks_of(project)["findings"]
     assert (finding["holder"], finding["processes"], finding["origins"][0]["line"]) == (
         "__main__.KEPT[*]",

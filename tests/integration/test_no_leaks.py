@@ -114,6 +114,8 @@ def test_native_memory_counts_unless_it_is_switched_off(project):
         LIBC, DATABASE = ctypes.CDLL(None), sqlite3.connect(":memory:")
         LIBC.strdup.restype, LIBC.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
         def test_fails_without_free(): LIBC.strdup(b"x" * 1000)
+        DATABASE.execute("create table t(a)")
+        def test_fails_beside_weak_references(): DATABASE.execute("insert into t values(randomblob(10000))")
         def test_frees(): LIBC.free(LIBC.strdup(b"x" * 1000))
         @pytest.mark.no_leaks(calls=40, native=False)
         def test_switched_off(): LIBC.strdup(b"x" * 1000)

@@ -93,6 +93,8 @@ def running(project):
 
 def test_a_second_run_on_one_output_is_refused(project, running):
     project.refuses("--enable", "-o", "out.aprof", "-c", "pass", saying="a run that is still going")
+    project.refuses("--enable", "--format", "json", "-o", "out.aprof", "-c", "1", saying="still going")
+    project.refuses("merge", "out.aprof", "-o", "out.aprof", saying="still going")
     running.kill(), running.wait()
     assert count(project.load(), "set") == 1
     project.aprof("--enable", "-o", "out.aprof", "-c", "pass")

@@ -227,3 +227,8 @@ def test_settings_count_however_toml_spells_them(project, table):
     project.write("pyproject.toml", table)
     project.write("test_it.py", "def test_it(): made = {len}, {len}")
     assert "the budget is 1" in run(project, status=1)
+
+
+def test_a_budget_in_the_wrong_table_is_refused(project):
+    project.write("pyproject.toml", "[tool.aprof]\nbudget = { count = 1 }")
+    assert "go in [tool.aprof.pytest]" in project.python("-m", "pytest", status=4).stderr

@@ -52,6 +52,46 @@ def text(profile, **view):
     return " ".join(render(profile, View(section="leaks", **view)).decode().split())
 
 
+def process(pid, name, points):
+    """`points` has each walk's second, progress and size. The last is at exit."""
+    walks = [
+        Walk(second * 10**9, progress, 50 * MB + size, holders=tuple(items(name, [size])))
+        for second, progress, size in points
+    ]
+    return Heap(pid, True, (*walks[:-1], walks[-1]._replace(is_at_exit=True)))
+
+
+def program(*heaps):
+    return Profile(heaps=heaps, processes=len(heaps), started_ns=1)
+
+
+LOADING = [(n, 100 * n + 1, 10 * n * MB) for n in range(9)]
+
+
+@pytest.mark.parametrize("leak", [0, MB])
+def test_what_a_parent_loads_before_its_workers_begin_is_no_leak(leak):
+    parent = process(1, "DATA", [*LOADING, (16, 900, 90 * MB), (40, 901, 90 * MB)])
+    worker = process(2, "KEPT", [(10 + 2 * n, 200 * n + 1, n * leak) for n in STEPS])
+    expected = ("leak", {"shop.KEPT[*]": 12 * MB}) if leak else ("no leak", {})
+    assert judged(program(parent, worker)) == expected
+
+
+def test_a_parent_that_leaks_beside_its_workers_is_found():
+    parent = process(1, "DATA", [(n, 100 * n + 1, n * MB) for n in range(30)])
+    worker = process(2, "KEPT", [(3 + 2 * n, 900 * n + 1, 0) for n in STEPS])
+    assert judged(program(parent, worker)) == ("leak", {"shop.DATA[*]": 29 * MB})
+
+
+@pytest.mark.parametrize(("work", "verdict"), [(5000, "too short"), (20, "no leak")])
+def test_a_healthy_process_does_not_speak_for_a_busy_one_with_too_few_walks(work, verdict):
+    healthy = process(1, "DATA", [(n, 100 * n + 1, 0) for n in STEPS])
+    assert judged(program(healthy, process(2, "KEPT", [(0, 1, 0), (12, work, 500_000)])))[0] == verdict
+
+
+def test_growth_that_stopped_after_the_last_walk_that_could_begin_is_no_leak():
+    assert judged(program(process(1, "DATA", [*LOADING, (12, 1200, 80 * MB)])))[1] == {}
+
+
 def test_a_leak_has_its_growth_rate_type_holder_and_line():
     profile = watched(items("SEEN", RISING))
     assert judged(profile) == ("leak", {"shop.SEEN[*]": 12 * MB})

@@ -8,6 +8,7 @@ import zlib
 import pytest
 from support import ROOT, slow
 
+from _aprof.runtime.counting.children import Command
 from _aprof.runtime.model.masking import masked
 from aprof import Place, Profile, Row, Source
 
@@ -36,7 +37,21 @@ from aprof import Place, Profile, Row, Source
         'header = "Bearer «abc.def»"',
         '# password = "«old one»"',
         'password = "«pässwörd»"; rows = [1]',
+        'send("smtp://me@example.com:«pw»@mail.example.com:587/a@b")',
+        'URL = "redis://:«a/b+c»@cache"',
+        'URL = ("postgres://shop:"\n    "«hunter2»@db")',
+        'DSN = "https://«0123abcd»@errors.test/1"',
+        'if headers.get("X-Api-Key") == "«abc»": pass',
+        'if token not in ("«abc»", "«def»"): pass',
+        'if token.strip() != "«abc»": pass',
+        'if "«abc»" == request.headers["X-Token"]: pass',
+        'hmac.compare_digest(given, "«abc»")',
+        'token: "str | None" = "«abc»"',
+        'body = "{\\"password\\": \\"«abc»\\"}"',
+        "run(\"CREATE USER shop PASSWORD '«abc»'\")",
+        'CREDS = ("«shop»", "«abc»")',
         # These have none.
+        'for key in table: print("row")',
         'rows.sort(key=lambda row: row["name"])',
         'author = "Austen"; keyword = "novel"',
         'key = row["name"]',
@@ -137,3 +152,17 @@ def test_what_an_earlier_version_saved_opens_whole_and_is_not_passed_on(project,
     assert (merged.command, merged.expression(place)) == (program, 'dict(password="*********")')
     page = contents(project.report("--format", "html").encode())
     assert b"dict(password=" in page and b"PRIVATE" not in page + contents(merged.to_bytes())
+
+
+@pytest.mark.parametrize(
+    ("words", "shown"),
+    [
+        ("python3 - PRIVATE", "python3 -"),
+        ("python3 -uc PRIVATE", "python3 -c"),
+        ("python3 -BW ignore -Xdev -Im shop PRIVATE", "python3 -m shop"),
+        ("/bin/python3 -u jobs/app.py PRIVATE", "python3 app.py"),
+        ("bin/celery PRIVATE", "celery"),
+    ],
+)
+def test_another_process_is_named_without_its_arguments(words, shown):
+    assert str(Command(tuple(words.split()))) == shown

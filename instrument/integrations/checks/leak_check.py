@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import io
+import logging
 import os
 import sys
 import warnings
@@ -47,6 +48,9 @@ def _begin_walk(fixtures: Mapping[str, object], bookkeeping: Bookkeeping, progre
     for stream in filter(None, (sys.__stdout__, sys.__stderr__)):
         with contextlib.suppress(OSError, ValueError):
             stream.flush()  # or text that waits to be written would look like growth
+    for handler in logging.getLogger().handlers:
+        if type(handler).__name__ == "LogCaptureHandler":  # on 3.14 a walk cannot see who holds this text
+            vars(handler)["stream"] = io.StringIO()
     gc.collect()  # or weak registries would grow with the garbage that they list
     with bookkeeping.hidden() as buffers:
         captured = {f"buffer{number}": buffer for number, buffer in enumerate(buffers)}
