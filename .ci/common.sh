@@ -72,6 +72,27 @@ install() (
     build_core -O3
 )
 
+test_checking_build() {
+    build_core -O2 -DAPROF_CHECKED
+    python -c 'from _aprof.runtime._core import CHECKED; assert CHECKED'
+    python -m pytest -q tests/core tests/unit tests/integration/test_{coexistence,lifetimes,tracer}.py
+}
+
+test_under_address_sanitizer() {
+    build_core -O1 -foptimize-sibling-calls -g -fsanitize=address,undefined -fno-sanitize-recover=all
+    # With PYTHONMALLOC=malloc, AddressSanitizer sees every block that the ledger reads or reuses.
+    LD_PRELOAD=$(cc -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \
+        python -m pytest -q -m "core and not heavy and $QUICK"
+}
+
+test_under_thread_sanitizer() {
+    # The hook on dlsym needs tail calls, which the sanitizer's own record of calls would prevent.
+    build_core -O2 -g -fsanitize=thread --param=tsan-instrument-func-entry-exit=0
+    # Nothing is suppressed. Without die_after_fork=0, a child of a process with threads could start none.
+    LD_PRELOAD=$(cc -print-file-name=libtsan.so) TSAN_OPTIONS="halt_on_error=1 die_after_fork=0" \
+        python -m pytest -q tests/core/test_native_blocks.py
+}
+
 LIBRARIES=test,test-libraries,dask,opencensus,opentelemetry
 #: What the README's test command runs.
 QUICK='not (slow or soak or installs)'

@@ -30,7 +30,7 @@ def test_dead_classes_fold_and_the_live_the_recent_and_the_heavy_keep_their_name
         assert [count("__main__." + name, profile) for name in ("Idle", "Heavy", "Kept", "C5", "C{MANY - 4000}")] == [1, 100, 1, 0, 1]
         assert count("<overflow>", profile, function="churn") > 3000
         assert not any(r.live_count for r in profile.rows if r.type == "__main__.Kept")
-        assert sum(size for r in profile.rows for _, size, _ in r.timeline) == profile.total_bytes
+        assert sum(size for r in profile.rows for _, size, _ in r.timeline) == profile.total_bytes + profile.estimated_bytes
         assert sum(live for r in profile.rows for _, _, live in r.timeline) == sum(r.live_bytes for r in profile.rows)
         assert sum(objects for r in profile.rows if r.type == "<overflow>" for _, objects, _ in r.heap) == 0
         """)

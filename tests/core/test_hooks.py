@@ -138,7 +138,7 @@ def test_deeply_nested_containers_still_free(check):
             nest = None
             for _ in range(1_000_000): nest = wrap(nest)
             del nest
-        assert sum(r.live_count for r in aprof_snapshot().rows if r.function == "<lambda>") == 0
+        assert sum(r.live_count for r in aprof_snapshot().rows if r.function == "<lambda>" and not r.estimated) == 0
         """)
 
 

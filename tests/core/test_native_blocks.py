@@ -480,6 +480,7 @@ def test_a_child_does_not_charge_calls_that_were_waiting_in_its_parent(run):
         with profiling(native=True) as run:
             make_unawaited(2, 100)
         same(figures(run, by="function"), {{"<blocks>": (2, 200, 2, 200)}})
+    threading.stack_size(64 << 20)  # or the child would reuse this thread's stack, which ThreadSanitizer refuses
     with profiling(native=True):
         threads = start(wait_here)
         in_child(work)

@@ -317,6 +317,19 @@ allow_evaluator_entries(PyThreadState *thread, int entries)
 /* Before 3.11.4, and so in Debian 12, a specialized subscript enters __getitem__ likewise (gh-104405). */
 #define INLINED_GETITEM_SKIPS_FRAME_HOOK (!PY312 && Py_Version < 0x030B0400)
 
+/* What PyObject_Malloc() calls first. From 3.12 PyMem_GetAllocator() takes a lock, which a hook must not. */
+static inline void *
+outermost_object_malloc(void)
+{
+#if PY312
+    return (void *)_PyRuntime.allocators.standard.obj.malloc;
+#else
+    PyMemAllocatorEx allocator;
+    PyMem_GetAllocator(PYMEM_DOMAIN_OBJ, &allocator);
+    return (void *)allocator.malloc;
+#endif
+}
+
 /* ---- Frames ---- */
 
 static inline Frame **

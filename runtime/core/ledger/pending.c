@@ -131,12 +131,21 @@ commit_interrupted(void)
     ledger.interrupted.block = NULL;
 }
 
+static void *trusted_malloc;
+
+void
+pending_trust_allocator(void)
+{
+    trusted_malloc = outermost_object_malloc();
+}
+
 void
 commit_pending_if_typed(void)
 {
     void *block = ledger.pending.block;
     const Prediction *prediction = ledger.pending.prediction;
-    if (block && object_in_block(block, is_placeholder(prediction) ? placeholder.size : prediction->size)) {
+    if (block && outermost_object_malloc() == trusted_malloc &&
+        object_in_block(block, is_placeholder(prediction) ? placeholder.size : prediction->size)) {
         commit_pending();
     }
 }

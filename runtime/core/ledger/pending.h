@@ -9,7 +9,12 @@
 
 void commit_pending_general(void); /* only if there is a pending block */
 void commit_interrupted(void);
-void commit_pending_if_typed(void); /* for a moment at which the block's header may still be unwritten */
+
+/* For a moment outside the hooks, at which the block's header may still be unwritten. It does nothing if
+ * another tool has changed the allocator since that was last trusted: the block may have been freed unseen.
+ */
+void commit_pending_if_typed(void);
+void pending_trust_allocator(void); /* for when the hooks are known to be reached */
 
 /* For a block with no prediction. If `requester` is not NULL, committing the block stores one in `pair`. */
 void make_pending_unpredicted(void *block, size_t size, Context *context, const void *requester,

@@ -4,6 +4,7 @@
 #include "sources/numpy.h"
 #include "native/functions.h"
 #include "native/settling.h"
+#include "ledger/pending.h"
 #include "ledger/reuse_cache.h"
 
 bool hooks_were_displaced;
@@ -71,6 +72,7 @@ bool
 hooks_are_reached(void)
 {
     if (!hooks_were_displaced && (hooks_are_outermost() || test_allocation_comes_through())) {
+        pending_trust_allocator();
         if (!memory_exhausted) {
             ledger_commit();
         }
@@ -99,6 +101,7 @@ hooks_install(void)
         set_allocator(PYMEM_DOMAIN_MEM, memory);
     }
     in_chain = true;
+    pending_trust_allocator();
     numpy_hooks_install();
     greenlet_hooks_install();
 }
