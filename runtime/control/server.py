@@ -158,8 +158,11 @@ class Server:
             self.membership.join([SNAPSHOT])
 
     def _join_for_sessions(self) -> None:
-        if tokens := [session.token for session in self._sessions if not session.has_client]:
-            self.membership.join(tokens)
+        if waiting := [session for session in self._sessions if not session.has_client]:
+            self.membership.join([session.token for session in waiting])
+            for session in waiting:
+                if session.has_client:  # it came meanwhile, and its `leave` may have overtaken the `join`
+                    self.membership.leave(session.token, waits=False)
             background.after(_CHECK_SECONDS, self._end_unwanted_sessions)
 
     def _end_unwanted_sessions(self) -> None:
