@@ -194,6 +194,8 @@ class Report:
         yield Line([""], [(cause, PLAIN)])
 
     def _rest(self) -> Iterator[str]:
+        if self.findings and self._unjudged:
+            yield f"{self._unjudged:,} of its processes had too few walks to judge, and may leak too."
         if (settled := self._settled[:_MAX_OTHERS]) and (self.verdict != "unknown" or self._recent):
             names = (
                 f"{short_name(finding)} {'~' * finding.is_estimate}{size_text(finding.growth, '+')}"

@@ -88,6 +88,12 @@ def test_a_healthy_process_does_not_speak_for_a_busy_one_with_too_few_walks(work
     assert judged(program(healthy, process(2, "KEPT", [(0, 1, 0), (12, work, 500_000)])))[0] == verdict
 
 
+def test_a_finding_says_how_many_busy_processes_it_leaves_out():
+    leaking = process(1, "KEPT", [(n, 100 * n + 1, n * MB) for n in STEPS])
+    profile = program(leaking, process(2, "KEPT", [(0, 1, 0), (12, 1200, MB)]))
+    assert "1 of its processes had too few walks" in text(profile)
+
+
 def test_growth_that_stopped_after_the_last_walk_that_could_begin_is_no_leak():
     assert judged(program(process(1, "DATA", [*LOADING, (12, 1200, 80 * MB)])))[1] == {}
 
