@@ -165,7 +165,9 @@ print(wakings() - before)
 
 def test_two_runs_of_a_pure_python_program_pass_the_strictest_gate(project):
     project.env["PYTHONHASHSEED"] = "0"
+    # Collecting a dead class makes an int of its address, whose size varies where the heap lies low, as in Debian.
+    source = "import gc; gc.freeze()\n" + CHURN.replace("150_000", "20_000")
     for name in ("cold", "old", "new"):
-        profile_of(project, CHURN.replace("150_000", "20_000"))
+        profile_of(project, source)
         (project.path / "out.aprof").rename(project.path / f"{name}.aprof")
     project.aprof("diff", "old.aprof", "new.aprof", "--fail-over", "0%")
