@@ -139,12 +139,18 @@ pending_trust_allocator(void)
     trusted_malloc = outermost_object_malloc();
 }
 
+bool
+pending_is_trusted(void)
+{
+    return outermost_object_malloc() == trusted_malloc;
+}
+
 void
 commit_pending_if_typed(void)
 {
     void *block = ledger.pending.block;
     const Prediction *prediction = ledger.pending.prediction;
-    if (block && outermost_object_malloc() == trusted_malloc &&
+    if (block && pending_is_trusted() &&
         object_in_block(block, is_placeholder(prediction) ? placeholder.size : prediction->size)) {
         commit_pending();
     }

@@ -10,10 +10,11 @@
 void commit_pending_general(void); /* only if there is a pending block */
 void commit_interrupted(void);
 
-/* For a moment outside the hooks, at which the block's header may still be unwritten. It does nothing if
- * another tool has changed the allocator since that was last trusted: the block may have been freed unseen.
- */
-void commit_pending_if_typed(void);
+void commit_pending_if_typed(void); /* for a moment at which the block's header may still be unwritten */
+
+/* Whether code outside the hooks may read the block. If another tool has changed the allocator since that was
+ * last trusted, the block may have been freed unseen. */
+bool pending_is_trusted(void);
 void pending_trust_allocator(void); /* for when the hooks are known to be reached */
 
 /* For a block with no prediction. If `requester` is not NULL, committing the block stores one in `pair`. */

@@ -5,6 +5,7 @@
 #include "native/resident.h"
 #include "native/statm.h"
 #include "native/watcher.h"
+#include "ledger/pending.h"
 #include "ledger/journal.h"
 #include "ledger/series.h"
 #include "base/clock.h"
@@ -223,7 +224,9 @@ on_return_of_call(void *Py_UNUSED(unused))
     state.is_call_queued = false;
     native_unlock();
     if (can_change_rows() && ledger.catch_up) {
-        ledger_commit();
+        if (pending_is_trusted()) {
+            ledger_commit();
+        }
         catch_up(true);
     }
     return 0;
