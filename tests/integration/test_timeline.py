@@ -30,7 +30,14 @@ def test_a_result_s_storage_is_its_own_from_when_it_was_allocated(project):
 @slow
 @pytest.mark.parametrize("options", [[], ["--no-native"]])
 def test_resident_memory_falls_when_it_is_given_back(project, options):
-    program = "import time\nblock = b'x' * 80_000_000\ntime.sleep(0.3)\nlen([])\ndel block\ntime.sleep(0.9)\nlen([])"
+    # Without native counting, the size is read only as the program allocates.
+    program = """
+        import time
+        def work(steps):
+            for _ in range(steps): time.sleep(0.01); len([])
+        block = b"x" * 80_000_000
+        work(30); del block; work(90)
+        """
     (record,) = project.profile(program, "--timeline", "20", *options).memory
     is_high = [size > record.start + 40 * MB for _, size in record.timeline]
     assert 0.1 < sum(is_high) / len(is_high) < 0.5
