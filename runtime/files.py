@@ -92,6 +92,11 @@ def _why_not_replaced(path: StrPath, by_profile: bool) -> str | None:
     return "it is not a profile" if by_profile and not PROFILE_SIGNATURE.startswith(opening) else None
 
 
+def is_same_file(left: StrPath, right: StrPath) -> bool:
+    """False if either does not exist."""
+    return os.path.exists(left) and os.path.exists(right) and os.path.samefile(left, right)
+
+
 def refuse_to_replace(path: StrPath, reason: str) -> "NoReturn":
     raise ProfileFileError(
         f"will not replace {os.fspath(path)}: {reason}. Choose another name, or remove the file first."

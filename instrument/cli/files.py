@@ -21,7 +21,7 @@ from ..reports.selection import for_profile, is_filtered, lacking_label, select
 from ..reports.view import View
 from ..runtime.counting.recording import percentage
 from ..runtime.errors import OptionError, warn
-from ..runtime.files import write_output
+from ..runtime.files import is_same_file, write_output
 from ..runtime.model import merging, storage
 from ..runtime.model.profile import Profile
 from . import options
@@ -62,14 +62,10 @@ def report(files: tuple[str, ...], output: str | None, **values: Any) -> None:
 def _check_output(output: str | None, files: tuple[str, ...]) -> None:
     if output and output != STANDARD_STREAM:
         check_destination(output, View(format="text"), sys.stdout)
-        if any(_is_same_file(output, file) for file in files):
+        if any(is_same_file(output, file) for file in files):
             raise OptionError(
                 f"-o {output} would overwrite the profile that it reports on. Choose another name."
             )
-
-
-def _is_same_file(left: str, right: str) -> bool:
-    return os.path.exists(left) and os.path.exists(right) and os.path.samefile(left, right)
 
 
 @click.command(cls=GroupedCommand, params=[flag("--no-source", "Keep source text out of the result.")])

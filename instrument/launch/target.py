@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..runtime.counting.children import first_executable, is_python_script
 from ..runtime.counting.entry_points import SERVERS, console_script_package
 from ..runtime.errors import OptionError
-from ..runtime.files import check_writable, refuse_to_replace
+from ..runtime.files import check_writable, is_same_file, refuse_to_replace
 from ..runtime.model import sources
 
 
@@ -34,7 +34,8 @@ class Program(NamedTuple):
 
     def check_output(self, path: str, is_profile: bool) -> None:
         """Raises AprofError if writing to `path` would fail, or destroy the program or what it is given."""
-        if self.form == "script" and _is_same_file(path, self.target):
+        replaces_file = os.path.isfile(path)  # a device or a pipe is only written to
+        if replaces_file and self.form == "script" and is_same_file(path, self.target):
             refuse_to_replace(path, "it is the program")
         check_writable(path, is_profile)
         given = (
@@ -42,7 +43,7 @@ class Program(NamedTuple):
             for word in self.arguments
             for name in (word, word.partition("=")[2], word[2:] * word.startswith("-"))
         )
-        if not is_profile and any(_is_same_file(path, name) for name in given):
+        if replaces_file and not is_profile and any(is_same_file(path, name) for name in given):
             refuse_to_replace(path, "it is one of the program's arguments")
 
     @property
@@ -72,10 +73,6 @@ class Program(NamedTuple):
                 f"{path} is not a Python script. Run it with APROF_CONTROL=1 in its environment instead."
             )
         return self._replace(target=path or name)
-
-
-def _is_same_file(path: str, other: str) -> bool:
-    return os.path.isfile(path) and os.path.isfile(other) and os.path.samefile(path, other)
 
 
 def absolute(path: str) -> str:

@@ -241,12 +241,10 @@ class _Judge:
                 before = sizes[1:-3]
                 if self._has_startup and self._is_too_short:
                     is_new = sizes[-1] - sizes[1] > RESIDENT_NOISE / 2
+                elif self._is_too_short or not before:
+                    is_new = True
                 else:
-                    is_new = self._is_too_short or (
-                        sizes[-1] - sizes[-3] > max(RESIDENT_NOISE / 2, 4 * (max(before) - min(before)))
-                        if before
-                        else True
-                    )
+                    is_new = sizes[-1] - sizes[-3] > max(RESIDENT_NOISE / 2, 4 * (max(before) - min(before)))
                 grown = changes(history.holders[0], history.holders[self._end])
                 (recent if is_new else settled).append(Finding(cause, grown, size=sizes[-1]))
         return one_for_each_cause(settled), one_for_each_cause(recent)

@@ -47,6 +47,8 @@ _TEMPORARY_TYPES = {
     "other": _ANYWHERE | {"int"},
     "display": _ANYWHERE | {"int"},
 }
+#: The causes of what a debugger or a coverage tool makes, or has the interpreter make.
+TOOL_CAUSES = ("trace_function", "resume")
 
 
 def _series_by_row(
@@ -82,7 +84,7 @@ def overflow_notes(rows: Iterable[Row]) -> list[Note]:
 
 def _is_temporary(row: "_core.LedgerRow", type_name: str) -> bool:
     return (
-        row.cause in ("trace_function", "resume")
+        row.cause in TOOL_CAUSES
         or row.place.opcode == "RESUME"
         or (row.kind != "result" and type_name in _TEMPORARY_TYPES[row.cause])
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from enum import Enum, auto
 
 from ...runtime.counting.meter import RowKey, Stretch
+from ...runtime.model.readout import TOOL_CAUSES
 from ...runtime.model.rows import Place
 from .counted import instance_size_varies
 
@@ -22,7 +23,7 @@ class _Role(Enum):
 
 def _role_of(key: RowKey) -> _Role | None:
     row = key.row
-    if key.cause in ("trace_function", "resume"):
+    if key.cause in TOOL_CAUSES:
         return None
     if row.kind == "result" and row.type in _CONTAINERS and not row.via:
         return _Role.CONTAINER
