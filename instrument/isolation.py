@@ -9,7 +9,6 @@ stand-ins of unmocked.py.
 
 import _frozen_importlib
 import _io
-import builtins
 import sys
 from _frozen_importlib_external import PathFinder, SourceFileLoader
 from _thread import get_ident
@@ -143,7 +142,7 @@ def _import_module(name: str, package: str | None = None) -> "Any":
     return _import(plain, {"__package__": package}, None, ("__name__",), len(name) - len(plain))
 
 
-_BUILTINS = {**vars(builtins), "__import__": _import, "open": _io.open}
+_BUILTINS = unmocked.builtins_with(__import__=_import, open=_io.open)
 
 
 def _prepare_jit() -> None:

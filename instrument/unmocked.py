@@ -28,17 +28,53 @@ class _StandIn:
 _stand_ins: "dict[str, Any]" = {}
 
 
+class _CopiesOfBuiltins(list["dict[str, Any]"]):
+    """The core keeps some of the profiler's functions for good, and they keep their builtins.
+
+    A `print` of the program's own among those would keep its globals, and its files would never be closed.
+    Python puts the original builtins back before it frees this list, so the copies are then made again.
+    """
+
+    originals = vars(builtins)
+
+    def __del__(self) -> None:
+        for names in self:
+            names.clear()
+            names.update(self.originals)
+
+
+_copies_of_builtins = _CopiesOfBuiltins()
+
+
+def builtins_with(**replacements: object) -> "dict[str, Any]":
+    _copies_of_builtins.append(names := vars(builtins) | replacements)
+    return names
+
+
 def _copy(module: object) -> "Any":
     copy = _StandIn()
     vars(copy).update(vars(module))
     return copy
 
 
+class _SysStandIn:
+    """Keeps only the constants and C functions of `sys`, since it may outlive the interpreter's shutdown.
+
+    A stream that it kept would never be closed, and what finalizers had printed would be lost.
+    """
+
+    def __init__(self) -> None:
+        names = vars(sys).items()
+        vars(self).update({name: value for name, value in names if type(value) in (str, type(len))})
+        self.modules: "dict[str, Any]" = {}  # `os` enters its `path` here
+
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(sys, name)
+
+
 def _import_for_copy(name: str, *arguments: "Any") -> "Any":
-    if name == "sys":  # `os` enters its `path` in `sys.modules`
-        copy = _copy(sys)
-        copy.modules = {}
-        return copy
+    if name == "sys":
+        return _SysStandIn()
     return _run_again(name) if name in _RUN_AGAIN else builtins.__import__(name, *arguments)
 
 
@@ -48,7 +84,7 @@ def _run_again(name: str) -> "Any":
         names.update(
             __name__=name,
             __file__=getattr(sys.modules[name], "__file__", ""),
-            __builtins__={**vars(builtins), "__import__": _import_for_copy},
+            __builtins__=builtins_with(__import__=_import_for_copy),
         )
         exec(_imp.get_frozen_object(name), names)
     return _stand_ins[name]

@@ -38,3 +38,41 @@ def test_order_and_lifetimes_are_plain_pythons(project, ending, how):
     assert profiled.stdout == plain.stdout
     outlives_handlers = not plain.stdout.startswith("local freed")
     assert count(project.load(), "bytearray", "live_count") == 50 * outlives_handlers
+
+
+#: Each file is left open with text in its buffer, so the text is there only if Python's shutdown frees the file.
+UNCLOSED = """
+import builtins, functools, gc, json, os, sys, time
+def unclosed(name):
+    file = open(name + ".txt", "w")
+    file.write("all there")
+    return file
+def kept_by(name, function):
+    patched = functools.partial(function)
+    patched.file = unclosed(name)
+    return patched
+for stream in ("stdin", "stdout", "stderr"):
+    getattr(sys, stream).file = unclosed(stream)
+for module, name in [(builtins, "print"), (sys, "excepthook"), (os, "stat"), (time, "time"), (gc, "collect"), (json, "dumps")]:
+    setattr(module, name, kept_by(name, getattr(module, name)))
+if sys.argv[1:]:
+    import instrument
+    instrument.aprof_start()
+    rows = [[] for _ in range(9)]
+    instrument.aprof_show()
+"""
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "app.py",
+        "app.py --with-api",
+        "-m instrument --enable app.py",
+        "-m instrument sample app.py",
+    ],
+)
+def test_files_that_are_left_open_are_written_at_shutdown(project, words):
+    project.write("app.py", UNCLOSED)
+    project.python(*words.split())
+    assert [file.read_text() for file in project.path.glob("*.txt")] == ["all there"] * 9
