@@ -15,11 +15,14 @@ from instrument import aprof_reset  # noqa: E402
 # Second, so that the modules of `_aprof` that tests import are the ones that were loaded in isolation.
 from support import ROOT, Project, need_tool  # noqa: E402
 
-# Children cache bytecode, as users' programs do, and inherit no profiler settings.
+#: What a CI service or a shell may set, and would change how the programs that tests start behave.
+SETTINGS_OF_THE_MACHINE = {
+    *("CI", "BUILD_NUMBER", "PYTEST_ADDOPTS"),  # with the first two, pytest prints each failure twice
+    *("COLUMNS", "LINES", "FORCE_COLOR", "NO_COLOR", "PY_COLORS", "PYTHON_COLORS"),
+    *("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED"),
+}
 for name in list(os.environ):
-    if name == "PYTHONDONTWRITEBYTECODE" or (
-        name.startswith("APROF_") and not name.startswith("APROF_TESTS")
-    ):
+    if name in SETTINGS_OF_THE_MACHINE or (name.startswith("APROF_") and not name.startswith("APROF_TESTS")):
         del os.environ[name]
 
 
