@@ -66,7 +66,7 @@ class _SysStandIn:
     def __init__(self) -> None:
         names = vars(sys).items()
         vars(self).update({name: value for name, value in names if type(value) in (str, type(len))})
-        self.modules: "dict[str, Any]" = {}  # `os` enters its `path` here
+        self.modules: dict[str, Any] = {}  # `os` enters its `path` here
 
     def __getattr__(self, name: str) -> "Any":
         return getattr(sys, name)

@@ -7,12 +7,13 @@ an excerpt, or another Python's syntax, and parsing every file would slow the en
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import chain
 
 Span = tuple[int, int]
 
 #: Part of a name whose value may be a secret. These patterns all see the text in lower case.
 _WORD = (
-    rb"secret|pass(?:w|phrase|code|(?<=_pass)\b|(?=[_\"']))|pwd|cred(?:ential|s\b)|bearer|salt"
+    rb"secret|pass(?:w|phrase|code|(?<=_pass)\b|(?=[_\"']))|pwd|cred(?:ential|s\b)|bearer|salt|cookie"
     rb"|token(?!i[sz])|key(?!word|board|error)|auth(?!or(?!i[sz]))"
 )
 _STRING = rb"""(?:(\"\"\"|\'\'\')(?:[^\\]|\\.)*?\1|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')"""
@@ -24,6 +25,8 @@ _BINDING = rb"""(?:%b) (?:
     [\w.-]*+ ["'] (?: \s*[:,] | [])]*+ (?:\.\w+\(\))*+ \s* %b )
   | \w*+ (?: \( | (?:,\ *[\w.]+)++\ += | (?:\.\w+\(\))*+ \ * (?::[\w.\[\]\ ,|"']+)? %b )
 ) | compare_digest\(""" % (_WORD, _OPERATOR, _OPERATOR)
+#: A function with such a name that does nothing but return, as `def api_key(): return "..."` does.
+_GETTER = rb"def\ \w*(?:%b)\w*+\([^\n]*?:\s*(?:%b\s*)?return\b" % (_WORD, _STRING)
 #: A literal that is compared to such a name, as in `"..." == request.token`.
 _BEFORE_NAME = rb"""\ *[=!]=\ *[\w.]*(?:[\[(]["'][\w.-]*)?(?:""" + _WORD + rb")"
 #: What matters in the expression that follows.
@@ -99,7 +102,7 @@ def _secrets(text: bytes) -> Iterator[Span]:
         index = bisect_right(quoted, (position, len(text))) - 1
         return quoted[index][1] if index >= 0 and position < quoted[index][1] else 0
 
-    for binding in re.finditer(_BINDING, text, re.VERBOSE):
+    for binding in chain(re.finditer(_BINDING, text, re.VERBOSE), re.finditer(_GETTER, text)):
         # Code that is commented out, or in a string, ends with it.
         end = end_of_quoted(binding.end() - 1) or len(text)
         for span in _bound_literals(text, binding):

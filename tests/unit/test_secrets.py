@@ -50,7 +50,11 @@ from aprof import Place, Profile, Row, Source
         'body = "{\\"password\\": \\"«abc»\\"}"',
         "run(\"CREATE USER shop PASSWORD '«abc»'\")",
         'CREDS = ("«shop»", "«abc»")',
+        'headers = {"Cookie": "«session=abc»", "Accept": "*/*"}',
+        'def api_key(): return "«abc»"',
+        'def get_password(self, user: str) -> str:\n    """For the shop."""\n    return "«hunter2»"\nname = "shop"',
         # These have none.
+        'def sort_key(row): return row["name"]',
         'for key in table: print("row")',
         'rows.sort(key=lambda row: row["name"])',
         'author = "Austen"; keyword = "novel"',
