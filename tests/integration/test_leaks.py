@@ -38,6 +38,21 @@ for n in range(4000): handle(n); time.sleep(1e-5)
 """
 
 
+#: A verdict takes several walks. On a busy machine, a short program that did not wait for them would end first.
+PACE = """
+import os, time
+from _aprof.runtime._core import has_walker
+def keep_pace(n):
+    time.sleep(1e-5)
+    while n % 250 == 0 and has_walker(os.getpid()): time.sleep(0.005)
+"""
+
+
+def profile_at_pace(project, source, *options, **settings):
+    project.write("pace.py", PACE)
+    return project.profile(source, "--leaks", *options, **settings)
+
+
 def leaks_of(project):
     return json.loads(project.report("--leaks", "--format", "json"))["leaks"]
 
@@ -64,14 +79,14 @@ def test_five_causes_are_five_findings_on_one_screen(project):
 @slow
 def test_lost_references_and_malloc(project, faulty_extension):
     source = """
-        import holders, time
+        import holders, pace
         def describe(n): return f"{n:01000}"
         for n in range(4000):
             holders.lose(describe(n))
             holders.take(5000)
-            time.sleep(2e-5)
+            pace.keep_pace(n)
         """
-    project.profile(source, "--leaks", env=faulty_extension)
+    profile_at_pace(project, source, env=faulty_extension)
     native, lost = leaks_of(project)["findings"]
     assert (native["type"], native["growth"], native["origins"][0]["line"]) == (
         "<malloc> in holders",
@@ -83,18 +98,18 @@ def test_lost_references_and_malloc(project, faulty_extension):
         4000,
         "describe",
     )
-    project.profile(source, "--leaks", "--no-native", env=faulty_extension)
+    profile_at_pace(project, source, "--no-native", env=faulty_extension)
     assert "C libraries' memory was not counted" in " ".join(project.report("--leaks").split())
 
 
 @slow
 def test_a_healthy_program_has_no_leak(project):
     source = """
-        import collections, json, time
+        import collections, json, pace
         STEADY, RECENT = [str(n) for n in range(50_000)], collections.deque(maxlen=100)
-        for n in range(6000): RECENT.append(json.loads(json.dumps({"n": [n] * 20}))); time.sleep(1e-5)
+        for n in range(6000): RECENT.append(json.loads(json.dumps({"n": [n] * 20}))); pace.keep_pace(n)
         """
-    project.profile(source, "--leaks")
+    profile_at_pace(project, source)
     assert leaks_of(project)["verdict"] == "no leak"
     assert "Too short to tell" in project.aprof("--enable", "--leaks", "-c", "pass").stderr
 
@@ -119,12 +134,12 @@ def test_a_task_that_is_sometimes_running_and_sometimes_waiting(project):
 @slow
 def test_what_a_running_call_holds_is_no_lost_reference(project):
     source = """
-        import time
+        import pace
         def rows():
-            for n in range(5000): yield [str(i) for i in range(20)]; time.sleep(1e-5)
+            for n in range(5000): yield [str(i) for i in range(20)]; pace.keep_pace(n)
         out = list(rows())
         """
-    project.profile(source, "--leaks")
+    profile_at_pace(project, source)
     report = " ".join(project.report("--leaks").split())
     assert "a running call is building" in report and "list(rows())" in report and "lost" not in report
 
