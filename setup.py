@@ -70,11 +70,9 @@ FOLDERS = {
 setup(
     distclass=WithStartupFiles,
     cmdclass={"install_data": InstallStartupFiles},
-    # setuptools ships whatever an earlier build left in its directory, and 0.1.0 left `runtime` in build/.
-    options={"build": {"build_base": "build/packages"}},
     package_dir=FOLDERS,
     packages=sorted(
         {name for pair in FOLDERS.items() for name in packages(*pair) if not name.startswith("_aprof.alias")}
     ),
-    ext_modules=[] if runpy.run_path("runtime/cpython.py")["unsupported_interpreter"]() else [CORE],
+    ext_modules=[] if runpy.run_path("runtime/system/cpython.py")["unsupported_interpreter"]() else [CORE],
 )

@@ -13,8 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from _aprof.output import render
-from _aprof.reports.view import FORMATS, View
+from _aprof.analysis.view import FORMATS, View
+from _aprof.reports.output import render
 from instrument import Place, Profile, Row
 
 ROUNDS = 15

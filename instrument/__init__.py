@@ -22,7 +22,7 @@ elif sys.version_info < (3, 11):  # noqa: UP036 - nothing stops an old Python fr
     sys.exit("aprof needs Python 3.11 or later.")
 else:  # In a checkout, Python finds this folder as `instrument`. It then stands in for alias/.
     if (
-        "_aprof.isolation" not in sys.modules
+        "_aprof.bootstrap.isolation" not in sys.modules
     ):  # or an installed copy is at work already, and there can be one only
         from importlib.util import module_from_spec, spec_from_file_location
 
@@ -30,7 +30,7 @@ else:  # In a checkout, Python finds this folder as `instrument`. It then stands
         _spec = spec_from_file_location("_aprof", __file__)
         sys.modules["_aprof"] = module_from_spec(_spec)
         _spec.loader.exec_module(sys.modules["_aprof"])
-    from _aprof.isolation import load
+    from _aprof.bootstrap.isolation import load
 
     __path__ = [os.path.join(_HERE, "alias")]
     load("public").publish(globals())

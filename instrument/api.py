@@ -6,9 +6,8 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Literal, TextIO, TypeVar
 
-from .launch import preparation
 from .launch.process import server, switch
-from .runtime import marker
+from .rewriting import preparation
 from .runtime._core import profiled, uninterrupted, unprofiled
 from .runtime.control.background import background
 from .runtime.counting import recording
@@ -21,14 +20,15 @@ from .runtime.counting.sampling import Sampler
 from .runtime.counting.switch import Allocations
 from .runtime.counting.tracing import Tracer
 from .runtime.counting.walking import FULL, Walking
-from .runtime.errors import OptionError, warn
-from .runtime.model.holders import Heap
-from .runtime.model.profile import Profile
+from .runtime.profile.holders import Heap
+from .runtime.profile.profile import Profile
+from .runtime.system import marker
+from .runtime.system.errors import OptionError, warn
 
 if TYPE_CHECKING:
     from threading import Thread
 
-    from .runtime.model.measurement import Measurement
+    from .measure.measurement import Measurement
 
 Depth = int | Literal["all"] | None
 _F = TypeVar("_F")
@@ -97,8 +97,8 @@ def aprof_heap() -> Profile:
 
 
 def _show(profile: Profile, stream: TextIO | None, top: int = 20, by: str | None = None) -> None:
-    from .reports.text import print_report
-    from .reports.view import View
+    from .analysis.view import View
+    from .reports.sections.report import print_report
 
     print_report(profile, View(top=top, by=by), stream or sys.stdout)
 
@@ -151,8 +151,8 @@ def aprof_run(
 @unprofiled
 def measure(function: Callable[..., object], /, *arguments: object, **keywords: object) -> "Measurement":
     """What one call allocates, by type, with its peak and its time. The function is called many times."""
-    from .launch.measuring import measured
-    from .launch.statements import as_call
+    from .measure.measuring import measured
+    from .measure.statements import as_call
 
     if not callable(function):
         raise OptionError(

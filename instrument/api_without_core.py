@@ -7,8 +7,8 @@ profiled on a server still runs on a laptop.
 from contextlib import nullcontext
 from typing import NoReturn, TypeVar
 
-from .runtime import optional_core
-from .runtime.errors import AprofError
+from .runtime.system import optional_core
+from .runtime.system.errors import AprofError
 
 _F = TypeVar("_F")
 

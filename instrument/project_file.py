@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .runtime.errors import OptionError
+from .runtime.system.errors import OptionError
 
 #: A key is `aprof` only if it is written so, or has an escape for one of those letters.
 _SPELLINGS = (b"aprof", rb"\u00", rb"\U000000", rb"\x6", rb"\x7")

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-from .runtime import optional_core
 from .runtime.counting.annotators import (
     Annotator,
     PprofLabels,
@@ -13,12 +12,13 @@ from .runtime.counting.annotators import (
 )
 from .runtime.counting.labels import label
 from .runtime.counting.measurements import Run
-from .runtime.errors import AprofError, ControlError, OptionError, ProfileFileError
-from .runtime.model.holders import Holder
-from .runtime.model.merging import merge
-from .runtime.model.notes import Note
-from .runtime.model.profile import Profile
-from .runtime.model.rows import Pauses, Place, Row, Source
+from .runtime.merge.sums import merge
+from .runtime.profile.holders import Holder
+from .runtime.profile.notes import Note
+from .runtime.profile.profile import Profile
+from .runtime.profile.rows import Pauses, Place, Row, Source
+from .runtime.system import optional_core
+from .runtime.system.errors import AprofError, ControlError, OptionError, ProfileFileError
 
 if TYPE_CHECKING or optional_core.PROBLEM is None:
     from .api import (

@@ -6,7 +6,7 @@ from types import CodeType, FunctionType
 from typing import Any, Final, TypeVar, final
 
 from .counting.tracing import Listener
-from .model.rows import Place
+from .profile.rows import Place
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _T = TypeVar("_T")

@@ -5,8 +5,8 @@ import re
 
 from support import need_module, need_tool
 
-from _aprof.output import render
-from _aprof.reports.view import View
+from _aprof.analysis.view import View
+from _aprof.reports.output import render
 
 
 @contextlib.contextmanager

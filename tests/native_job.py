@@ -1,6 +1,6 @@
 """A profile with native memory, built by hand so that every figure of a report follows from it."""
 
-from _aprof.runtime.model.memory import Balance, Memory
+from _aprof.runtime.profile.memory import Balance, Memory
 from instrument import Place, Profile, Row, Source
 
 MB, START, STEP = 10**6, 10**18, 10**7

@@ -8,7 +8,7 @@ import urllib.request
 
 from support import wait_for
 
-from _aprof.deploy.process_tree import generations
+from _aprof.remote.process_tree import generations
 from _aprof.runtime.control import channel
 
 CONTROL = {"APROF_CONTROL": "1"}

@@ -6,11 +6,11 @@ that a report's figures can be worked out from `ROWS`.
 
 from dataclasses import replace
 
-from _aprof.runtime.model.holders import Heap, Holder, Walk
-from _aprof.runtime.model.memory import Balance, Memory
-from _aprof.runtime.model.notes import Code
-from _aprof.runtime.model.rows import Pauses
-from _aprof.runtime.model.statistics import ENTERED, Statistic
+from _aprof.runtime.profile.holders import Heap, Holder, Walk
+from _aprof.runtime.profile.memory import Balance, Memory
+from _aprof.runtime.profile.notes import Code
+from _aprof.runtime.profile.rows import Pauses
+from _aprof.runtime.profile.statistics import ENTERED, Statistic
 from aprof import Place, Profile, Row, Source, merge
 
 MB, START, STEP, STEPS = 10**6, 10**18, 10**8, 10

@@ -5,7 +5,7 @@
 PYTEST_DONT_REWRITE: or pytest warns that this package was imported before pytest started.
 """
 
-from _aprof.isolation import load as _load
+from _aprof.bootstrap.isolation import load as _load
 
 TYPE_CHECKING = False  # without importing `typing`, which a program may have a module of its own for
 if TYPE_CHECKING:

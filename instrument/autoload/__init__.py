@@ -10,7 +10,7 @@ import sys
 def start() -> None:
     """Called as Python starts: by aprof.pth, and from 3.15 by aprof.start."""
     if ("APROF_CONTROL" in os.environ or "APROF_PARENT" in os.environ) and _is_main_interpreter():
-        from ..isolation import load
+        from ..bootstrap.isolation import load
 
         load("launch.startup").start(lambda home: load("cli.variables").obey(home))
 
@@ -33,7 +33,7 @@ def main() -> None:
     """The command line."""
     import gc
 
-    from ..isolation import load
+    from ..bootstrap.isolation import load
 
     # Imports make objects that last. Searching them for garbage would be a tenth of the start-up.
     was_collecting = gc.isenabled()

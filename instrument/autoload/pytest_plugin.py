@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from pathlib import Path
     from typing import Any
 
-    from ..integrations.checks.blocks import Allocations
-    from ..integrations.checks.session import Session
+    from ..pytest_plugin.blocks import Allocations
+    from ..pytest_plugin.session import Session
 
 _SESSION = "aprof-session"
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -55,7 +55,7 @@ def _project_file(config: pytest.Config) -> Path | None:
     root = getattr(config, "rootpath", None)
     for folder in (root, *root.parents) if root else ():
         if (file := folder / "pyproject.toml").is_file():
-            from ..isolation import load
+            from ..bootstrap.isolation import load
 
             try:
                 table = load("project_file").read_table(str(file))
@@ -74,22 +74,22 @@ def _project_file(config: pytest.Config) -> Path | None:
 def _why_unusable() -> str | None:
     import pluggy
 
-    from ..isolation import load
+    from ..bootstrap.isolation import load
 
     if not hasattr(pytest, "StashKey") or not hasattr(pluggy, "Result"):
         return "aprof's allocation checks need pytest 7 and pluggy 1.3, or later. Upgrade pytest and pluggy."
-    problem: str | None = load("runtime.optional_core").PROBLEM
+    problem: str | None = load("runtime.system.optional_core").PROBLEM
     return problem
 
 
 def _session(config: pytest.Config) -> Session:
     if not config.pluginmanager.has_plugin(_SESSION):
-        from ..isolation import load
+        from ..bootstrap.isolation import load
 
         if problem := _why_unusable():
             pytest.fail(problem, pytrace=False)
         config.pluginmanager.register(
-            load("integrations.checks.session").Session(config, _project_file(config)), _SESSION
+            load("pytest_plugin.session").Session(config, _project_file(config)), _SESSION
         )
     return config.pluginmanager.get_plugin(_SESSION)  # type: ignore[return-value]
 

@@ -9,10 +9,10 @@ from functools import partial
 
 import click
 
-from ..reports import measurements
-from ..reports.page import Page
-from ..runtime import optional_core
-from ..runtime.errors import AprofError, OptionError
+from ..measure import table
+from ..reports.terminal import TextWriter
+from ..runtime.system import optional_core
+from ..runtime.system.errors import AprofError, OptionError
 from . import options
 from .options import flag, option
 
@@ -46,10 +46,10 @@ def bench(
 ) -> None:
     """Show the objects, bytes, peak and time of one run of each statement, side by side."""
     optional_core.require()
-    from ..launch import preparation
-    from ..launch.measuring import measured
     from ..launch.program import replace_main
-    from ..launch.statements import as_function, compiler_for
+    from ..measure.measuring import measured
+    from ..measure.statements import as_function, compiler_for
+    from ..rewriting import preparation
     from ..runtime._core import profiled
 
     sys.path.insert(0, "")  # as for `python -c`
@@ -81,6 +81,6 @@ def bench(
             json.dumps([{"statement": text, **one} for text, one in zip(statements, documents, strict=True)])
         )
     else:
-        page = Page(sys.stdout, exact)
-        measurements.write(page, statements, results, top)
+        page = TextWriter(sys.stdout, exact)
+        table.write(page, statements, results, top)
         page.print()

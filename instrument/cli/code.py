@@ -7,11 +7,11 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
-from .. import rewriting
-from ..deploy import build as building
+from ..reports.formatting import printable
+from ..rewriting import build as building
+from ..rewriting import rewrite
 from ..rewriting.listing import code_objects, listing
-from ..runtime.errors import OptionError, warn
-from ..runtime.model.naming import printable
+from ..runtime.system.errors import OptionError, warn
 
 
 @click.command()
@@ -24,7 +24,7 @@ def dis(script: str, function: str | None) -> None:
         compiled = compile(Path(script).read_bytes(), script, "exec", dont_inherit=True)
     except (SyntaxError, ValueError) as error:
         raise OptionError(f"{script} does not compile: {error}") from error
-    everything = list(code_objects(rewriting.instrument(compiled, notes)))
+    everything = list(code_objects(rewrite.instrument(compiled, notes)))
     chosen = [code for code in everything if function in (None, code.co_name, code.co_qualname)]
     if not chosen:
         names = ", ".join(dict.fromkeys(code.co_qualname for code in everything))

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from ..deploy.process_tree import ProcessTree, Replies
-from ..output import deliver
+from ..remote.process_tree import ProcessTree, Replies
+from ..reports.output import deliver
 from ..runtime.control.channel import Message
-from ..runtime.errors import ControlError, warn
+from ..runtime.system.errors import ControlError, warn
 from . import options, remote
 from .help import GroupedCommand
 from .options import Values

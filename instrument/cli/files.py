@@ -2,28 +2,33 @@
 
 import gc
 import io
-import json
 import os
 import sys
 from typing import Any
 
 import click
 
-from ..exports import html
-from ..exports.scrubbing import scrubbed
-from ..output import STANDARD_STREAM, check_destination, deliver, warn_about
-from ..reports import annotate as annotation
-from ..reports.diff import Difference
-from ..reports.gate import why_incomplete, why_nothing_is_judged
-from ..reports.heap_diff import HeapDifference
-from ..reports.page import Page
-from ..reports.selection import for_profile, is_filtered, lacking_label, select
-from ..reports.view import View
+from ..analysis.difference import Difference, HeapDifference
+from ..analysis.gate import judged_growth, why_nothing_is_judged
+from ..analysis.selection import for_profile, lacking_label, select
+from ..analysis.view import View
+from ..reports import html
+from ..reports.caveats import caveats
+from ..reports.exports import json_document
+from ..reports.exports.scrubbing import scrubbed
+from ..reports.formatting import printable
+from ..reports.output import STANDARD_STREAM, check_destination, deliver, warn_about
+from ..reports.sections import annotate as annotation
+from ..reports.sections import diff as diff_report
+from ..reports.sections.requests import noun
+from ..reports.terminal import TextWriter
 from ..runtime.counting.recording import percentage
-from ..runtime.errors import OptionError, warn
-from ..runtime.files import is_same_file, write_output
-from ..runtime.model import merging, storage
-from ..runtime.model.profile import Profile
+from ..runtime.merge import sums as merging
+from ..runtime.profile.notes import INCOMPLETE_PREFIX, is_incomplete
+from ..runtime.profile.profile import Profile
+from ..runtime.storage import file as storage
+from ..runtime.system.errors import OptionError, warn
+from ..runtime.system.files import is_same_file, write_output
 from . import options
 from .help import GroupedCommand
 from .options import flag, option
@@ -80,15 +85,26 @@ def merge(files: tuple[str, ...], output: str, no_source: bool) -> None:
 def _show_difference(difference: Difference | HeapDifference, view: View, path: str | None) -> None:
     stream = io.StringIO() if path else sys.stdout
     if view.format == "json":
-        print(json.dumps(difference.to_document()), file=stream)
+        stream.write(json_document.of_difference(difference))
     elif view.format == "html":
-        stream.write(html.render_difference(difference, view))
+        stream.write(html.render_difference(difference))
     else:
-        page = Page(stream, view.exact)
-        difference.write(page)
-        stream.write(page.text()) if path else page.print()
+        diff_report.write(out := TextWriter(stream, view.exact), difference)
+        stream.write(out.text()) if path else out.print()
     if path and isinstance(stream, io.StringIO):
         write_output(path, stream.getvalue().encode())
+
+
+def _why_incomplete(profiles: dict[str, Profile]) -> str | None:
+    """Returns why the gate cannot pass, if some of the profiles, which are given by path, are incomplete."""
+    short = {path: profile for path, profile in profiles.items() if is_incomplete(profile.notes)}
+    if not short:
+        return None
+    cause = caveats(next(iter(short.values())).notes)[0].removeprefix(INCOMPLETE_PREFIX)
+    return (
+        f"--fail-over cannot pass, because {' and '.join(short)} {'is' if len(short) == 1 else 'are'} "
+        f"incomplete: {cause} Record again, or give --allow-incomplete to judge what was counted."
+    )
 
 
 @click.command(
@@ -124,7 +140,7 @@ def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **
     if text := lacking_label(view, *loaded):
         raise OptionError(f"these profiles cannot be compared --by {view.by}. {text}")
     before, after = (select(profile, view._replace(format=None)) for profile in loaded)
-    refusal = None if fail_over is None or allow_incomplete else why_incomplete({old: before, new: after})
+    refusal = None if fail_over is None or allow_incomplete else _why_incomplete({old: before, new: after})
     if fail_over is not None and before.rows and not after.started_ns and not refusal:
         raise OptionError(f"{new} counted nothing, so it cannot pass. Record it with --enable.")
     difference = (HeapDifference if view.section else Difference)(before, after, view)
@@ -132,16 +148,18 @@ def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **
         raise OptionError(f"--fail-over has nothing to judge: {reason}")
     _show_difference(difference, view, None if output == STANDARD_STREAM else output)
     if view.format in ("json", "html") or output:
-        warn_about(() if refusal else difference.gaps)
-        for text in difference.blind_spots:
+        warn_about(() if refusal else diff_report.gaps(difference))
+        for text in diff_report.blind_spots(difference):
             warn(text)
     if refusal:
         raise OptionError(refusal)
     if fail_over is not None:
-        what, growth = difference.judged
-        if is_filtered(view) and difference.old_total and not difference.new_total:
+        value, growth = judged_growth(difference)
+        if view.is_filtered and difference.totals[0].weight and not difference.totals[1].weight:
             warn(f"nothing in {new} matches the filters. If that code was renamed, change them too.")
         if growth > fail_over:
+            key = difference.label if isinstance(difference, Difference) else ""
+            what = "the total" if value is None else f"the bytes per {noun(key)} of {key}={printable(value)}"
             warn(f"{what} grew by {growth:.1f}%, which is over {fail_over:g}%.")
             sys.exit(1)
 
@@ -157,6 +175,6 @@ def annotate(file: str, sources: tuple[str, ...], **values: Any) -> None:
     view = options.view_of(values, "annotate")
     if sources and (view.top is not None or view.sort != "bytes"):
         raise OptionError("--top and --sort choose the files, and so do SOURCES. Drop one or the other.")
-    page = Page(sys.stdout, view.exact)
+    page = TextWriter(sys.stdout, view.exact)
     annotation.annotate(page, select(_read(file), view), view, sources)
     page.print()

@@ -8,7 +8,7 @@ from importlib import import_module
 
 import click
 
-from ..runtime.errors import AprofError, warn
+from ..runtime.system.errors import AprofError, warn
 from .streams import OutputError, checked_streams
 
 #: By module. Only the one that is asked for is imported, so that launching a program stays quick.

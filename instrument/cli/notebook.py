@@ -13,19 +13,19 @@ from typing import Any
 
 import click
 
+from ..analysis.view import View
 from ..api import aprof_heap
-from ..launch import cache, preparation
-from ..launch.measuring import measured
 from ..launch.process import switch
-from ..launch.statements import as_function
-from ..output import PPROF_NEEDS_FILE, STANDARD_STREAM, deliver, render
-from ..reports.view import View
+from ..measure.measurement import Measurement
+from ..measure.measuring import measured
+from ..measure.statements import as_function
+from ..reports.output import PPROF_NEEDS_FILE, STANDARD_STREAM, deliver, render
+from ..rewriting import cache, preparation
 from ..runtime._core import profiled, unprofiled
 from ..runtime.counting.measurements import Run
 from ..runtime.counting.switch import Allocations
-from ..runtime.errors import AprofError, OptionError, hide_own_frames
-from ..runtime.model.measurement import Measurement
-from ..runtime.model.profile import Profile
+from ..runtime.profile.profile import Profile
+from ..runtime.system.errors import AprofError, OptionError, hide_own_frames
 from . import options
 from .help import GroupedCommand
 

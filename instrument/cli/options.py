@@ -7,16 +7,17 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from ..output import check_destination
-from ..reports.combinations import conflicts
-from ..reports.view import FORMATS, SECTIONS, View
+from ..analysis.combinations import conflicts
+from ..analysis.dimensions import DIMENSIONS
+from ..analysis.view import FORMATS, SECTIONS, View
+from ..reports.output import check_destination
 from ..runtime.counting import recording
 from ..runtime.counting.patterns import Scope, patterns
 from ..runtime.counting.recording import Recording
-from ..runtime.errors import OptionError
+from ..runtime.system.errors import OptionError
 
 Values = dict[str, Any]
-_GROUPINGS = ("function", "type", "site", "package", "process", "thread", "label")
+_GROUPINGS = tuple(DIMENSIONS)
 _GROUPINGS_TEXT = f"{', '.join(_GROUPINGS)} or label:KEY"
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from ..integrations.perf import record
-from ..output import deliver
+from ..reports.output import deliver
 from . import options
 from .run import NO_VIEWS_OF_MEMORY, ProgramCommand, refuse_views_of_memory, required_program
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import click
 
-from ..deploy.process_tree import ProcessTree
-from ..deploy.recording import RemoteRecording
-from ..deploy.rotation import Template
-from ..output import STANDARD_STREAM, deliver
-from ..reports.live import LiveTable
-from ..reports.view import View
+from ..analysis.view import View
+from ..remote.process_tree import ProcessTree
+from ..remote.recording import RemoteRecording
+from ..remote.rotation import Template
+from ..reports.output import STANDARD_STREAM, deliver
+from ..reports.sections.live import LiveTable
 from ..runtime.control.channel import Message
 from ..runtime.counting.recording import MAX_SECONDS
-from ..runtime.errors import AprofError, ControlError, OptionError, warn
-from ..runtime.model.profile import Profile
-from ..runtime.processes import Process
+from ..runtime.platform.processes import Process
+from ..runtime.profile.profile import Profile
+from ..runtime.system.errors import AprofError, ControlError, OptionError, warn
 from . import options, remote
 from .help import GroupedCommand
 from .options import Values, option
@@ -187,7 +187,7 @@ def top(interval: float, seconds: float, **values: Any) -> None:
 @pid_argument
 def serve(host: str, port: int, **values: Any) -> None:
     """Answer /debug/pprof/allocs and /debug/pprof/heap for a process and its workers, until Ctrl-C."""
-    from ..deploy.pprof_server import PprofServer, Settings
+    from ..remote.pprof_server import PprofServer, Settings
 
     root = Process.of(values["pid"])
     ProcessTree(root.pid).tell("status")

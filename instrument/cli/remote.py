@@ -5,13 +5,13 @@ from collections.abc import Iterable
 
 import click
 
-from ..deploy.process_tree import ProcessTree
-from ..launch import unmatched
+from ..remote.process_tree import ProcessTree
+from ..rewriting import unmatched
 from ..runtime.control.channel import MAX_LINE, Message, encode
 from ..runtime.control.requests import request_for
 from ..runtime.counting.patterns import Scope
-from ..runtime.errors import ControlError, OptionError
-from ..runtime.model.notes import Code, Note
+from ..runtime.profile.notes import Code, Note
+from ..runtime.system.errors import ControlError, OptionError
 from . import options
 from .options import Values
 from .streams import OutputError

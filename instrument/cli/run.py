@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..analysis.view import WALKED, View
 from ..launch import sizes
 from ..launch.target import Program
-from ..output import PPROF_NEEDS_FILE, STANDARD_STREAM
-from ..reports.view import WALKED, View
-from ..runtime import optional_core
+from ..reports.output import PPROF_NEEDS_FILE, STANDARD_STREAM
 from ..runtime.counting import annotators, recording
 from ..runtime.counting.recording import DEFAULT_INTERVAL_MS
-from ..runtime.errors import OptionError, warn
+from ..runtime.system import optional_core
+from ..runtime.system.errors import OptionError, warn
 from . import options
 from .help import GroupedCommand
 from .options import Values, flag, option

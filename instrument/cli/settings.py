@@ -7,7 +7,7 @@ import click
 
 from ..project_file import read_table
 from ..runtime.counting.patterns import is_path
-from ..runtime.errors import OptionError
+from ..runtime.system.errors import OptionError
 from .options import Checked, Values
 
 

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-from ..runtime.errors import AprofError
+from ..runtime.system.errors import AprofError
 
 
 class OutputError(AprofError):

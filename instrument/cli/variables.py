@@ -7,7 +7,7 @@ import click
 
 from ..launch import launcher
 from ..launch.target import Program
-from ..runtime.errors import OptionError
+from ..runtime.system.errors import OptionError
 from . import options, run
 
 #: These say how to count whenever counting is on. Any other asks for a report, as the launcher gives.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..isolation import load
+from ..bootstrap.isolation import load
 
 # Unpickling a Dask plugin imports it with Python's own machinery. The rest must still be isolated.
 load("public")

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar
 
-from ..runtime.errors import OptionError
-from ..runtime.optional_core import is_on, unprofiled
+from ..runtime.system.errors import OptionError
+from ..runtime.system.optional_core import is_on, unprofiled
 from .request_labels import Labelling
 from .routes import is_a
 

@@ -15,9 +15,9 @@ from itertools import count
 from typing import Any
 
 from ..public import aprof_snapshot, aprof_start, aprof_stop, merge
-from ..runtime import optional_core
-from ..runtime.model.notes import Code
-from ..runtime.model.profile import Profile
+from ..runtime.profile.notes import Code
+from ..runtime.profile.profile import Profile
+from ..runtime.system import optional_core
 from . import needs_extra
 
 with needs_extra("dask"):

@@ -14,14 +14,14 @@ from pathlib import Path
 from typing import Any
 
 from ..launch.target import Program
-from ..runtime import cpython
 from ..runtime.counting import perf_control
 from ..runtime.counting.clock import Clock
-from ..runtime.errors import AprofError
-from ..runtime.model import sources
-from ..runtime.model.notes import Code
-from ..runtime.model.profile import Profile
-from ..runtime.model.rows import Place, Row
+from ..runtime.profile import sources
+from ..runtime.profile.notes import Code
+from ..runtime.profile.profile import Profile
+from ..runtime.profile.rows import Place, Row
+from ..runtime.system import cpython
+from ..runtime.system.errors import AprofError
 
 _FRAME = re.compile(r"\s*[0-9a-f]+ (?P<symbol>.*) \((?P<library>[^()]*(?:\([^()]*\))?)\)$")
 #: What lies between two Python frames on every call, and says nothing.

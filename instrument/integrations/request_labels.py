@@ -3,8 +3,8 @@
 from contextvars import ContextVar
 
 from ..runtime.counting import labels
-from ..runtime.model.statistics import ENTERED
-from ..runtime.optional_core import count_entry, unprofiled
+from ..runtime.profile.statistics import ENTERED
+from ..runtime.system.optional_core import count_entry, unprofiled
 
 
 class Labelling:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from ..runtime.optional_core import is_on, unprofiled
+from ..runtime.system.optional_core import is_on, unprofiled
 from .request_labels import current_request
 
 UNMATCHED = "(unmatched)"

@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
-from ..runtime.errors import OptionError, warn
-from ..runtime.optional_core import is_on, unprofiled
+from ..runtime.system.errors import OptionError, warn
+from ..runtime.system.optional_core import is_on, unprofiled
 from .request_labels import Labelling, begin_request, switch_labels
 from .routes import UNMATCHED, Router, is_a, router_of
 

@@ -1,1 +1,1 @@
-"""Getting a program running with probes: the import hook and its cache, and the launcher."""
+"""Runs a program under the profiler, and delivers its profile."""

@@ -5,18 +5,18 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..output import deliver
-from ..reports.view import View
-from ..runtime.control.handover import identity_of
-from ..runtime.control.run import Outcome
-from ..runtime.control.spool import remove_dead_spools, temporary_name
-from ..runtime.descriptors import ErrorStream
-from ..runtime.errors import AprofError, ProfileFileError, warn
-from ..runtime.files import write_output
-from ..runtime.model import storage
-from ..runtime.model.pointer import Pointer
-from ..runtime.model.profile import Profile
-from ..runtime.model.recovery import UNFINISHED, is_in_use, spool_of
+from ..analysis.view import View
+from ..reports.output import deliver
+from ..runtime.platform.descriptors import ErrorStream
+from ..runtime.processes.handover import identity_of
+from ..runtime.processes.recovery import UNFINISHED, is_in_use, spool_of
+from ..runtime.processes.run import Outcome
+from ..runtime.processes.spool import remove_dead_spools, temporary_name
+from ..runtime.profile.profile import Profile
+from ..runtime.storage import file as storage
+from ..runtime.storage.pointer import Pointer
+from ..runtime.system.errors import AprofError, ProfileFileError, warn
+from ..runtime.system.files import write_output
 
 
 class _TakenError(ProfileFileError):

@@ -5,13 +5,13 @@ import time
 from _thread import allocate_lock
 from collections.abc import Callable
 
-from ..output import warn_about
+from ..reports.output import warn_about
 from ..runtime.control.background import background
 from ..runtime.control.heap_watch import HeapWatch
-from ..runtime.control.run import Outcome
-from ..runtime.errors import warn
-from ..runtime.model.notes import Code
-from ..runtime.model.profile import Profile
+from ..runtime.processes.run import Outcome
+from ..runtime.profile.notes import Code
+from ..runtime.profile.profile import Profile
+from ..runtime.system.errors import warn
 from .delivery import Delivery
 
 _POLL_SECONDS = 0.05
@@ -27,7 +27,7 @@ def dump_path(output: str | None) -> str:
 
 class Dumper:
     def __init__(self, limit: int, read: Callable[[], Profile], delivery: Delivery) -> None:
-        from ..runtime.control.footprint import Footprint  # only this option needs `resource` loaded
+        from ..runtime.platform.footprint import Footprint  # only this option needs `resource` loaded
 
         self._limit, self._read, self._delivery = limit, read, delivery
         self._footprint = Footprint()

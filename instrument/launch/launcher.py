@@ -6,11 +6,10 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .. import shadowing
-from ..reports.view import View
+from ..analysis.view import View
+from ..bootstrap import shadowing
 from ..runtime._core import unprofiled
 from ..runtime.control.background import background
-from ..runtime.control.spool import Spool
 from ..runtime.counting import lifecycle
 from ..runtime.counting.annotators import Annotator
 from ..runtime.counting.children import Command
@@ -20,13 +19,14 @@ from ..runtime.counting.patterns import Scope
 from ..runtime.counting.recording import Recording
 from ..runtime.counting.sampling import Sampler
 from ..runtime.counting.tracing import Tracer
-from ..runtime.descriptors import ErrorStream, standard_error
-from ..runtime.errors import AprofError, warn
-from ..runtime.files import check_writable
-from ..runtime.model.census import Plan
-from ..runtime.model.profile import Profile
-from ..runtime.model.recovery import check_unused
-from ..runtime.processes import Process
+from ..runtime.platform.descriptors import ErrorStream, standard_error
+from ..runtime.platform.processes import Process
+from ..runtime.processes.census import Plan
+from ..runtime.processes.recovery import check_unused
+from ..runtime.processes.spool import Spool
+from ..runtime.profile.profile import Profile
+from ..runtime.system.errors import AprofError, warn
+from ..runtime.system.files import check_writable
 from . import process, program
 from .delivery import Delivery
 from .dumping import Dumper, dump_path
@@ -131,7 +131,7 @@ def _begin(launch: Launch, scope: Scope, home: str) -> None:
     if launch.control:
         server.open()
     if launch.watch:
-        from ..reports.live import LiveTable
+        from ..reports.sections.live import LiveTable
 
         table = LiveTable(launch.view, ErrorStream(), in_place=False)
         background.every(WATCH_SECONDS, lambda: table.update(run.follower.so_far()))

@@ -1,12 +1,12 @@
 """This process's one switch and one control server, put together from the parts in `runtime`."""
 
-from .. import isolation
+from ..bootstrap import isolation
+from ..rewriting import preparation
 from ..runtime.control.server import Server
 from ..runtime.counting import lifecycle
 from ..runtime.counting.patterns import Scope
 from ..runtime.counting.recording import Recording
 from ..runtime.counting.switch import Switch
-from . import preparation
 
 switch = Switch(preparation)
 lifecycle.at(lifecycle.InChild.RELEASE_LOCK, isolation.forget_other_threads)

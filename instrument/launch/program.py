@@ -9,11 +9,12 @@ from importlib.machinery import BuiltinImporter, SourceFileLoader, SourcelessFil
 from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
-from ..runtime import _core, cpython
+from ..rewriting import cache
+from ..runtime import _core
 from ..runtime.counting import lifecycle
-from ..runtime.errors import AprofError
-from ..runtime.model import sources
-from . import cache
+from ..runtime.profile import sources
+from ..runtime.system import cpython
+from ..runtime.system.errors import AprofError
 from .target import Program, absolute
 
 #: Python 3.14 goes on using the globals of the script that it started, without a reference of its own.

@@ -2,8 +2,8 @@
 
 import re
 
-from ..runtime import memory_limits
-from ..runtime.errors import OptionError
+from ..runtime.platform import memory_limits
+from ..runtime.system.errors import OptionError
 
 _SIZE = r"(?ia)(\d{1,20}(?:\.\d*)?|\.\d+) *(?:(%)|(?:([kmgt])(i?))?b?)"
 

@@ -4,9 +4,9 @@ import os
 import sys
 from collections.abc import Callable
 
-from .. import isolation, shadowing
-from ..runtime import optional_core
-from ..runtime.errors import AprofError, warn
+from ..bootstrap import isolation, shadowing
+from ..runtime.system import optional_core
+from ..runtime.system.errors import AprofError, warn
 
 TYPE_CHECKING = False  # without importing `typing`
 if TYPE_CHECKING:
@@ -90,15 +90,15 @@ def _stand_by() -> bool:
     # A server that embeds Python, such as uWSGI, forks unannounced, perhaps while the rest is half loaded.
     if not sys.orig_argv or "uwsgi" in sys.builtin_module_names:
         return False
-    from ..runtime.control import addresses
     from ..runtime.control.listener import listener
     from ..runtime.control.standby import Standby
     from ..runtime.counting import lifecycle
+    from ..runtime.platform import sockets
 
     lifecycle.at(lifecycle.InChild.RELEASE_LOCK, isolation.forget_other_threads)
     Standby(_load_server)
     listener.opt_in()
-    if _is_aprof_itself() or not addresses.has_keeper():
+    if _is_aprof_itself() or not sockets.has_keeper():
         return True
     from ..runtime.control.membership import Membership
 

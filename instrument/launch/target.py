@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from ..runtime.counting.children import first_executable, is_python_script
 from ..runtime.counting.entry_points import SERVERS, console_script_package
-from ..runtime.errors import OptionError
-from ..runtime.files import check_writable, is_same_file, refuse_to_replace
-from ..runtime.model import sources
+from ..runtime.profile import sources
+from ..runtime.system.errors import OptionError
+from ..runtime.system.files import check_writable, is_same_file, refuse_to_replace
 
 
 class Program(NamedTuple):

@@ -7,27 +7,28 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .. import shadowing
-from ..output import warn_about
-from ..reports.view import View
+from ..analysis.view import View
+from ..bootstrap import shadowing
+from ..reports.output import warn_about
+from ..rewriting import cache
 from ..runtime._core import spare_thread, unprofiled
-from ..runtime.control.following import Follower
 from ..runtime.control.heap_watch import HeapWatch, WholeRun
-from ..runtime.control.run import Outcome
-from ..runtime.control.spool import Spool
 from ..runtime.counting import children, lifecycle
 from ..runtime.counting.children import Command
 from ..runtime.counting.lifecycle import Arguments
 from ..runtime.counting.patterns import Scope
 from ..runtime.counting.recording import Recording
-from ..runtime.errors import hide_own_frames, warn
-from ..runtime.model import sources
-from ..runtime.model.census import Plan
-from ..runtime.model.masking import masked
-from ..runtime.model.pointer import Pointer
-from ..runtime.model.profile import Profile
-from ..runtime.processes import Process
-from . import cache, process
+from ..runtime.platform.processes import Process
+from ..runtime.processes.census import Plan
+from ..runtime.processes.following import Follower
+from ..runtime.processes.run import Outcome
+from ..runtime.processes.spool import Spool
+from ..runtime.profile import sources
+from ..runtime.profile.masking import masked
+from ..runtime.profile.profile import Profile
+from ..runtime.storage.pointer import Pointer
+from ..runtime.system.errors import hide_own_frames, warn
+from . import process
 from .delivery import Delivery
 from .process import server, switch
 

@@ -1,1 +1,1 @@
-"""Terminal reports, and the pure transforms that every renderer shares."""
+"""Draws what the analysis found: in a terminal, as an HTML page, and in other tools' formats."""

@@ -7,10 +7,12 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len, chop_cells
 
 GAP = "  "
-#: Code that fits on no line is cut to stay where it is, if this many columns are left for it.
+#: Code too long for any line is shortened in place if this many columns are left, enough to know it by.
 _LEAST_CODE = 36
+_ELLIPSIS = " ... "
+_METHOD_CALL, _PART_OF_WORD = re.compile(r"[])]\s*(\.\w+\()"), re.compile(r"^\w+")
 _DOTTED = re.compile(r"[\w<>]+(?:\.[\w<>]+){2,}")
-#: Prose and paths of references can break after a space, or before an attribute, an index a folder or `::`.
+#: Prose and paths of references can break after a space, or before an attribute, an index, a folder or `::`.
 _PIECES = re.compile(r"[^ ](?:[^ .\[/:]|\.py\b|(?<=:):|:(?!:))* *| +")
 
 
@@ -19,7 +21,7 @@ class Name(str):
 
 
 class Code(str):
-    """Source text, whose end can be left out."""
+    """Source text, whose middle can be left out."""
 
 
 def width_of(text: str) -> int:
@@ -27,7 +29,7 @@ def width_of(text: str) -> int:
 
 
 def _shorter(name: str, least_parts: int) -> Iterator[str]:
-    """Each form keeps the package, and fewer of the last parts than the one before."""
+    """Yields ever shorter forms of a name. Each keeps the package, and fewer of the last parts."""
     yield (name := name.replace(".<locals>.", "."))
     if least_parts == 1:
         yield (name := name.replace("__main__.", ""))
@@ -43,13 +45,26 @@ def _shorter(name: str, least_parts: int) -> Iterator[str]:
     yield from map(keeping, range(5, least_parts - 1, -1))
 
 
+def _ending(code: str, room: int) -> str:
+    """Returns the end of the code that fits, from the name of a method call if it can."""
+    calls = [found.start(1) for found in _METHOD_CALL.finditer(code)]
+    if fitting := [start for start in calls if width_of(code[start:]) <= room]:
+        return code[fitting[0] :]
+    if calls and code.endswith(")") and len(name := code[calls[-1] :].partition("(")[0]) + 5 <= room:
+        return f"{name}(...)"
+    tail = chop_cells(code[::-1], max(room // 2, 2))[0][::-1]
+    return _PART_OF_WORD.sub("", tail, count=1).lstrip() or tail
+
+
 def cut(code: str, room: int) -> str:
-    """At the end of a token, unless the first one is already too long."""
+    """Drops the middle of code that is too long. Its end stays, since the last call is what allocated."""
     if width_of(code) <= room:
         return code
-    head = chop_cells(code, max(room - 3, 2))[0]
-    whole_tokens = re.sub(r"\w+$", "", head) if re.match(r"\w", code[len(head)]) else head
-    return f"{whole_tokens.removesuffix('.') or head}..."
+    tail = _ending(code, (room - len(_ELLIPSIS)) * 2 // 3)
+    head = chop_cells(code, max(room - len(_ELLIPSIS) - width_of(tail), 2))[0]
+    if _PART_OF_WORD.match(code[len(head) :]):  # a piece of a name would read as another name
+        head = re.sub(r"\w+$", "", head) or head
+    return head.rstrip(". ") + _ELLIPSIS + tail
 
 
 def _without_middle(word: str, room: int) -> str:
@@ -60,7 +75,7 @@ def _without_middle(word: str, room: int) -> str:
 
 
 def _alone(text: str, room: int) -> Iterator[str]:
-    """The lines that one phrase takes if it starts a line."""
+    """Yields the lines that one phrase takes if it starts a line."""
     if isinstance(text, Code):
         text = cut(text, room)
     elif isinstance(text, Name) and width_of(text) > room:
@@ -83,7 +98,7 @@ def _filled(pieces: Sequence[str], room: int) -> Iterator[str]:
 
 
 def prose(text: str, room: int) -> list[str]:
-    """A word that is longer than a line, such as a path, stays whole so that it can be copied."""
+    """Wraps text. A word that is longer than a line, such as a path, stays whole so that it can be copied."""
     return textwrap.wrap(text, room, break_on_hyphens=False, break_long_words=False)
 
 
@@ -92,7 +107,7 @@ def _spare(texts: Sequence[str], room: int) -> int:
 
 
 def on_one_line(texts: Sequence[str], room: int) -> Sequence[str] | None:
-    """The phrases, with names shortened as little as makes them fit. None if that is not enough."""
+    """Returns the phrases with their names shortened just enough to fit, or None if they cannot."""
     names = {at: _shorter(text, 2) for at, text in enumerate(texts) if isinstance(text, Name)}
     fitted = list(texts)
     for forms in zip(*names.values(), strict=True):
@@ -104,7 +119,7 @@ def on_one_line(texts: Sequence[str], room: int) -> Sequence[str] | None:
 
 
 def wrapped(texts: Sequence[str], first_room: int, room: int) -> Iterator[list[tuple[int, str]]]:
-    """Lines of (a phrase's position, its text on that line). Only what cannot fit alone is shortened."""
+    """Yields lines of (a phrase's position, its text there). It shortens only what cannot fit alone."""
     line: list[tuple[int, str]] = []
     left = first_room
     for at, text in enumerate(texts):
@@ -115,7 +130,7 @@ def wrapped(texts: Sequence[str], first_room: int, room: int) -> Iterator[list[t
                 yield line
                 line, left = [], room
         if line or width_of(text) <= left:
-            left -= width_of(text) + len(GAP) * bool(line)
+            left -= width_of(text) + (len(GAP) if line else 0)
         else:
             *full, text = _alone(text, min(left, room))
             yield from ([(at, part)] for part in full)

@@ -4,7 +4,7 @@ import dis
 from collections.abc import Iterator
 from types import CodeType
 
-from ..runtime import marker
+from ..runtime.system import marker
 from . import opcodes as op
 from .splice import OriginalUnits
 

@@ -7,7 +7,7 @@ from functools import cache
 from bytecode import ConcreteInstr
 from bytecode.instr import opcode_has_argument
 
-from ..runtime import cpython
+from ..runtime.system import cpython
 
 
 def named(*names: str) -> frozenset[int]:

@@ -4,7 +4,7 @@ import dis
 from collections.abc import Iterator
 from types import CodeType
 
-from .. import bytecode_readers
+from . import bytecode_readers
 from . import opcodes as op
 
 #: Pony's query functions. Models are often star-imported, so a module can use them without naming Pony.

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from itertools import accumulate
 from types import CodeType
 
-from ..runtime import marker
+from ..runtime.system import marker
 from . import opcodes as op
 from . import side_tables
 from .sites import Probe

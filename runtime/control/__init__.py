@@ -1,1 +1,1 @@
-"""Reaching other processes: the control channel, its background thread, and workers."""
+"""The control channel: a process's socket, its background thread, and what it answers."""

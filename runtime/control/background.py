@@ -15,8 +15,8 @@ from collections.abc import Callable, Iterator
 from .._core import note_own_thread, unprofiled
 from ..counting import lifecycle
 from ..counting.lifecycle import After, Arguments, BeforeFork, Exit, InChild, InParent
-from ..descriptors import Descriptor
-from ..errors import warn
+from ..platform.descriptors import Descriptor
+from ..system.errors import warn
 
 Action = Callable[[], object]
 _STOP_TIMEOUT = 5.0

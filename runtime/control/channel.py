@@ -11,13 +11,13 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ..errors import ControlError
-from ..processes import Process
-from . import addresses
-from .addresses import Socket
+from ..platform import sockets
+from ..platform.processes import Process
+from ..platform.sockets import Socket
+from ..system.errors import ControlError
 
 if TYPE_CHECKING:
-    from ..model.profile import Profile
+    from ..profile.profile import Profile
 
 MAX_LINE = 4096
 _MAX_REPLY = 256 << 20
@@ -34,8 +34,8 @@ class NotListening(ControlError):
     """The process has no channel, or has gone."""
 
 
-def connect(pid: int, make_socket: Callable[[], Socket] = addresses.new_socket) -> Socket:
-    if connection := addresses.connect(pid, make_socket):
+def connect(pid: int, make_socket: Callable[[], Socket] = sockets.new_socket) -> Socket:
+    if connection := sockets.connect(pid, make_socket):
         return connection
     if not os.path.exists(f"/proc/{pid}"):
         raise NotListening(f"there is no process {pid}. Check the PID.")
@@ -95,7 +95,7 @@ class Client:
         reply, payload = self.receive_bytes()
         if not payload:
             return reply, None
-        from ..model.profile import Profile  # a process on standby sends messages, but reads no profiles
+        from ..profile.profile import Profile  # a process on standby sends messages, but reads no profiles
 
         return reply, Profile.from_bytes(payload, f"the profile of process {self.pid}")
 
@@ -141,7 +141,7 @@ class Client:
         self.close()
         if not Process.of(self.pid).is_running:
             return False
-        time.sleep(2 * addresses.REOPEN_SECONDS)
+        time.sleep(2 * sockets.REOPEN_SECONDS)
         try:
             self._connect()
         except ControlError:

@@ -6,10 +6,10 @@ import os
 import select
 from abc import ABC, abstractmethod
 
-from ..descriptors import Descriptor
-from ..errors import AprofError, ControlError
+from ..platform.descriptors import Descriptor
+from ..platform.sockets import socket_of
+from ..system.errors import AprofError, ControlError
 from . import channel
-from .addresses import socket_of
 from .background import background
 from .channel import Message
 

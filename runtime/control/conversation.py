@@ -7,15 +7,15 @@ import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from .. import optional_core
 from .._core import uninterrupted
 from ..counting import recording
 from ..counting.patterns import is_unmatched
-from ..descriptors import Descriptor
-from ..errors import AprofError, ControlError
-from ..model.notes import Code
-from ..model.profile import Profile
-from ..processes import Process
+from ..platform.descriptors import Descriptor
+from ..platform.processes import Process
+from ..profile.notes import Code
+from ..profile.profile import Profile
+from ..system import optional_core
+from ..system.errors import AprofError, ControlError
 from . import sessions
 from .background import background
 from .channel import Message

@@ -6,14 +6,15 @@ from _thread import RLock
 from dataclasses import replace
 from typing import Protocol
 
-from .. import _core, memory_limits
+from .. import _core
 from .._core import uninterrupted
 from ..counting import walking
 from ..counting.walking import BRIEF, FIRST_PROCESS, FULL, Walking, WantedWalk
-from ..errors import AprofError
-from ..model.holders import WALKS_FOR_VERDICT, Heap
-from ..model.notes import Code
-from ..model.profile import Profile
+from ..platform import memory_limits
+from ..profile.holders import WALKS_FOR_VERDICT, Heap
+from ..profile.notes import Code
+from ..profile.profile import Profile
+from ..system.errors import AprofError
 from .background import background
 
 #: Each walk is this much further into the run than the one before, so the later half always has six.

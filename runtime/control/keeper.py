@@ -6,11 +6,11 @@ Counts are kept by account: a session's token, or SNAPSHOT for what `dump` gives
 from collections import deque
 from collections.abc import Callable, Collection
 
-from ..errors import AprofError
-from ..model.merging import Sum, merge
-from ..model.notes import Code, Note
-from ..model.profile import Profile
-from ..processes import Process
+from ..merge.sums import Sum, merge
+from ..platform.processes import Process
+from ..profile.notes import Code, Note
+from ..profile.profile import Profile
+from ..system.errors import AprofError
 
 SNAPSHOT = ""
 _MOST_UNSUMMED = 32

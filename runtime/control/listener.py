@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Callable
 
 from ..counting import lifecycle
-from ..descriptors import Descriptor
-from ..errors import warn
-from . import addresses
+from ..platform import sockets
+from ..platform.descriptors import Descriptor
+from ..system.errors import warn
 from .background import background
 
 BACKLOG = 1024  # every worker may have something to say at once
@@ -43,8 +43,8 @@ class Listener:
         if self._socket:
             return
         try:
-            with contextlib.closing(addresses.new_socket()) as made:
-                self._address = addresses.bind(made)
+            with contextlib.closing(sockets.new_socket()) as made:
+                self._address = sockets.bind(made)
                 made.listen(BACKLOG)
                 self._socket = Descriptor(made.fileno())
         except OSError as error:
@@ -59,7 +59,7 @@ class Listener:
         if not socket:
             return False
         try:
-            with addresses.socket_of(socket) as listening:
+            with sockets.socket_of(socket) as listening:
                 connection = Descriptor.moved_from(listening._accept()[0])  # type: ignore[attr-defined]
         except BlockingIOError:
             return False
@@ -69,7 +69,7 @@ class Listener:
                 background.after(0.1, lambda: background.watch(socket, self.accept))
             else:
                 self._socket = None
-                background.after(addresses.REOPEN_SECONDS, self.listen)
+                background.after(sockets.REOPEN_SECONDS, self.listen)
             return False
         self._admit(connection)
         return True
@@ -81,7 +81,7 @@ class Listener:
 
     def _knock(self) -> None:
         """poll() holds on to a socket that the program has closed, and returns if it gets a connection."""
-        with contextlib.suppress(OSError), contextlib.closing(addresses.new_socket()) as knocker:
+        with contextlib.suppress(OSError), contextlib.closing(sockets.new_socket()) as knocker:
             knocker.setblocking(False)
             knocker.connect(self._address)
 

@@ -5,10 +5,10 @@ import json
 import os
 from collections.abc import Collection
 
-from ..errors import AprofError
-from ..processes import Process
-from . import addresses
-from .addresses import Socket
+from ..platform import sockets
+from ..platform.processes import Process
+from ..platform.sockets import Socket
+from ..system.errors import AprofError
 from .channel import Client, Message
 
 #: The program waits for these, so a keeper that is stuck is soon given up on.
@@ -17,7 +17,7 @@ _LEAVE_SECONDS = 10.0
 
 
 def _connect_to_keeper(_: int) -> Socket:
-    if connection := addresses.connect_to_keeper():
+    if connection := sockets.connect_to_keeper():
         return connection
     raise AprofError("no ancestor has a control channel.")
 

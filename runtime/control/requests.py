@@ -2,7 +2,7 @@
 
 from ..counting.patterns import Scope, patterns
 from ..counting.recording import Recording
-from ..errors import ControlError
+from ..system.errors import ControlError
 from .channel import Message
 
 _RECORDING_KEYS = ("stack", "threads", "timeline", "heap_at_gc", "native")

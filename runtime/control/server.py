@@ -9,12 +9,13 @@ from .._core import uninterrupted
 from ..counting import children, entry_points, lifecycle
 from ..counting.lifecycle import After, Arguments, Exit, InChild
 from ..counting.switch import Switch
-from ..descriptors import Descriptor
-from ..errors import AprofError
-from ..model.notes import Code
-from ..model.profile import Profile
-from ..processes import ancestors
-from . import addresses, channel
+from ..platform import sockets
+from ..platform.descriptors import Descriptor
+from ..platform.processes import ancestors
+from ..profile.notes import Code
+from ..profile.profile import Profile
+from ..system.errors import AprofError
+from . import channel
 from .background import background
 from .channel import Message
 from .conversation import Conversation
@@ -60,8 +61,8 @@ class Server:
             self._join_for_snapshot()
 
     def _admit(self, connection: Descriptor) -> None:
-        with contextlib.suppress(OSError), addresses.socket_of(connection) as client:
-            pid, user = addresses.peer_of(client)
+        with contextlib.suppress(OSError), sockets.socket_of(connection) as client:
+            pid, user = sockets.peer_of(client)
             is_owner = user in (0, os.getuid(), os.geteuid())
             is_full = len(self.conversations) >= MAX_CONNECTIONS
             # A worker may have changed its user, and must not be turned away as it exits.
@@ -229,7 +230,7 @@ class Server:
             self._leave(SNAPSHOT, self.switch.snapshot)
 
     def _leave(self, account: str, read: Callable[[], Profile]) -> None:
-        if addresses.has_keeper():
+        if sockets.has_keeper():
             profile = self.keeper.added_to(read(), account).without_note(Code.OTHER_PROCESSES)
             self.membership.leave(account, profile.to_bytes() if profile.started_ns or profile.notes else b"")
 

@@ -9,8 +9,8 @@ from functools import partial
 from .. import _core
 from ..counting import lifecycle
 from ..counting.lifecycle import Arguments, BeforeFork, Exit, InChild
-from ..descriptors import Descriptor
-from . import addresses
+from ..platform import sockets
+from ..platform.descriptors import Descriptor
 from .background import background
 from .listener import BACKLOG, listener
 
@@ -59,7 +59,7 @@ class Standby:
             return
         background.cancel(timer)
         background.unwatch(connection)
-        with contextlib.suppress(OSError), addresses.socket_of(connection) as client:
+        with contextlib.suppress(OSError), sockets.socket_of(connection) as client:
             request = client.recv(4096, _socket.MSG_PEEK)
             if self._is_in_charge and request.startswith(_WHAT_IS_ON):
                 client.recv(len(request))

@@ -5,8 +5,8 @@ import sys
 import time
 from typing import Any, NamedTuple
 
-from ..model.memory import Balance, Memory
-from ..optional_core import read_resident
+from ..profile.memory import Balance, Memory
+from ..system.optional_core import read_resident
 
 
 class Clock(NamedTuple):

@@ -10,10 +10,11 @@ import os
 from collections.abc import Callable
 
 from .. import _core
-from ..errors import warn
-from ..files import replace_atomically
-from ..model.journal import Names
-from ..model.profile import Profile
+from ..profile.profile import Profile
+from ..readout.journal import Names
+from ..storage.file import encode
+from ..system.errors import warn
+from ..system.files import replace_atomically
 
 NAMES = Names(_core.ROW_KINDS, _core.CAUSES, tuple(opcode.opname))
 _MAX_FINISHED_RUNS = 32
@@ -71,7 +72,7 @@ class Journals:
     def _keep_sum(self, finished: Profile) -> bool:
         path = f"{self._name}.{self._run}.aprof"
         try:
-            share(path, finished.to_bytes())
+            share(path, encode(finished))
         except OSError:
             return False
         self.discard(keep_current=False)

@@ -4,10 +4,10 @@ import json
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from ..errors import OptionError
-from ..model.rows import OVERFLOW, Labels
-from ..model.statistics import ENTERED
-from ..optional_core import count_entry, entering, exiting, uninterrupted, unprofiled, use_labels
+from ..profile.rows import OVERFLOW, Labels
+from ..profile.statistics import ENTERED
+from ..system.errors import OptionError
+from ..system.optional_core import count_entry, entering, exiting, uninterrupted, unprofiled, use_labels
 
 MAX_LABEL_SETS = 10_000
 

@@ -3,9 +3,10 @@
 import opcode
 from functools import partial
 
-from .. import _core, cpython
-from ..model import readout
-from ..model.rows import Place
+from .. import _core
+from ..profile.rows import Place
+from ..readout import ledger as readout
+from ..system import cpython
 from .labels import labels_of
 
 _core.configure(Place, tuple(opcode.opname), *cpython.opcode_tables())

@@ -18,10 +18,11 @@ from enum import Enum, auto
 from functools import partial, update_wrapper
 from types import BuiltinFunctionType, FrameType
 
-from .. import _core, cpython
+from .. import _core
 from .._core import profiled, uninterrupted, unprofiled
-from ..descriptors import standard_error
-from ..errors import is_own_frame, warn
+from ..platform.descriptors import standard_error
+from ..system import cpython
+from ..system.errors import is_own_frame, warn
 
 TYPE_CHECKING = False  # APROF_CONTROL=1 loads this module in every process, and `typing` is slow to import
 if TYPE_CHECKING:

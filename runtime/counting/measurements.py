@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Protocol, Self
 
-from ..errors import AprofError
-from ..model.profile import Profile
-from ..optional_core import entering, exiting, uninterrupted
+from ..profile.profile import Profile
+from ..system.errors import AprofError
+from ..system.optional_core import entering, exiting, uninterrupted
 
 
 class Measurement(Protocol):

@@ -6,9 +6,9 @@ from itertools import chain
 
 from .. import _core
 from .._core import uninterrupted
-from ..model import readout
-from ..model.notes import Note
-from ..model.rows import Row
+from ..profile.notes import Note
+from ..profile.rows import Row
+from ..readout import ledger as readout
 from .patterns import Scope
 from .recording import Recording
 from .switch import CHILDREN, Switch, Window

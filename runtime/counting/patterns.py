@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..errors import OptionError
+from ..system.errors import OptionError
 
 Patterns = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 

@@ -4,8 +4,8 @@ import os
 import select
 from _thread import RLock
 
-from ..errors import warn
-from ..optional_core import entering, exiting
+from ..system.errors import warn
+from ..system.optional_core import entering, exiting
 
 #: The directory that holds the FIFOs `control` and `ack`.
 VARIABLE = "APROF_PERF_FIFOS"

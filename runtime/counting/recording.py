@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from ..errors import OptionError
-from ..model.storage import MAX_STACK_DEPTH
+from ..storage.file import MAX_STACK_DEPTH
+from ..system.errors import OptionError
 
 MAX_SECONDS = 30 * 24 * 3600
 DEFAULT_INTERVAL_MS = 10.0

@@ -1,11 +1,11 @@
 """The sampler's Python side; core/time/sampler.c takes the samples."""
 
 from .. import _core
-from ..errors import AprofError
-from ..model.notes import Code
-from ..model.profile import Profile
-from ..model.readout import OUT_OF_MEMORY, overflow_notes
-from ..model.rows import Row
+from ..profile.notes import Code
+from ..profile.profile import Profile
+from ..profile.rows import Row
+from ..readout.ledger import OUT_OF_MEMORY, overflow_notes
+from ..system.errors import AprofError
 from . import lifecycle
 from .clock import Clock
 from .labels import labels_of

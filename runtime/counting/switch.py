@@ -8,10 +8,11 @@ from typing import Any, Protocol, TypeVar, cast
 
 from .. import _core
 from .._core import Readout, uninterrupted
-from ..errors import AprofError
-from ..model.merging import Sum
-from ..model.notes import Code, Note
-from ..model.profile import Profile
+from ..merge.sums import Sum
+from ..profile.notes import Code, Note
+from ..profile.profile import Profile
+from ..readout.journal import packed_depths
+from ..system.errors import AprofError
 from . import children, lifecycle, resident, scope
 from .clock import Clock
 from .journaling import Journals
@@ -36,6 +37,8 @@ class Window:
         self.scope = wanted
         self.recording = recording
         self.clock = Clock.now()
+        #: The fewest frames that the core has recorded while this window was open.
+        self.least_depth = recording.stack_depth
         #: Nonzero if the profiler was already on.
         self.first_row = 0
         #: Opened for a client of the control channel, and whether its counts are for that client alone.
@@ -44,6 +47,12 @@ class Window:
         self.has_started_child = False
         #: Set as it closes. A function, so that a caller who wants no profile does not pay for one.
         self.result: Callable[[], Profile] | None = None
+
+    @property
+    def depths(self) -> tuple[int, int]:
+        """Its profile's `stack_depth` and `least_stack_depth`."""
+        most = self.recording.stack_depth
+        return most, self.least_depth if self.least_depth < most else 0
 
     def forget_children(self) -> None:
         self.multiprocessing, self.has_started_child = children.Multiprocessing.now(), False
@@ -347,7 +356,8 @@ class Switch:
 
     def _header(self, window: Window) -> dict[str, Any]:
         return window.clock.header(window.recording.native) | {
-            "stack_depth": window.recording.stack_depth,
+            "stack_depth": window.depths[0],
+            "least_stack_depth": window.depths[1],
             "core_started_ns": self._run.clock.started_ns,
         }
 
@@ -375,12 +385,13 @@ class Switch:
             lasting = wanted._replace(timeline=0, heap_at_gc=False, native=self.is_counting_native)
             for window in (self._run, self._since_reset):
                 window.recording = window.recording.widened(lasting)
+                window.least_depth = min(window.least_depth, wanted.stack_depth)
             self._describe_journal()
 
     def _describe_journal(self, ended_ns: int = 0) -> None:
         window = self._since_reset
         _core.describe_journal(
-            window.first_row, window.recording.stack_depth, window.clock.started_ns, ended_ns
+            window.first_row, packed_depths(*window.depths), window.clock.started_ns, ended_ns
         )
 
     def _start_core(self, recording: Recording) -> None:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from .. import _core
-from ..errors import AprofError, warn
-from ..model.notes import Code
-from ..model.profile import Profile
-from ..model.readout import gaps, overflow_notes
-from ..model.rows import Place, Row
+from ..profile.notes import Code
+from ..profile.profile import Profile
+from ..profile.rows import Place, Row
+from ..readout.ledger import gaps, overflow_notes
+from ..system.errors import AprofError, warn
 from .annotators import Annotator, TracedFunction
 from .clock import Clock
 from .patterns import Scope

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 
 from .._core import uninterrupted
-from ..model.profile import Profile
+from ..profile.profile import Profile
 from . import lifecycle
 from .lifecycle import Exit
 

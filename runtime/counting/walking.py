@@ -6,11 +6,12 @@ import sys
 import time
 from typing import NamedTuple
 
-from .. import _core, memory_limits
+from .. import _core
 from .._core import uninterrupted
-from ..errors import AprofError
-from ..model.heap_readout import to_walk
-from ..model.holders import Walk
+from ..platform import memory_limits
+from ..profile.holders import Walk
+from ..readout.heap import to_walk
+from ..system.errors import AprofError
 from . import ledger  # noqa: F401 - it tells the core how to export places
 from .labels import labels_of
 

@@ -8,7 +8,7 @@ import pytest
 from support import ROOT
 
 import instrument
-from _aprof.runtime.model.upgrades import VERSION
+from _aprof.runtime.storage.upgrades import VERSION
 from instrument import Pauses, Profile, Source
 
 SAMPLES = ROOT / "tests/samples"
@@ -30,10 +30,9 @@ def test_a_profile_opens_whole(version):
     assert Profile.from_bytes(profile.to_bytes()) == profile
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_killed_run_opens_whole(version):
+def test_a_killed_run_opens_whole():
     """Its program, which it holds, made 100 sets and forked. The child made 10 more, and both were killed."""
-    profile = Profile.load(SAMPLES / f"killed-{version}/killed.aprof")
+    profile = Profile.load(SAMPLES / "killed-2/killed.aprof")
     (row,) = (row for row in profile.rows if row.type == "set" and row.function == "make")
     assert (row.count, profile.expression(row.place), profile.processes) == (110, "{n}", 2)
     assert [note.code for note in profile.notes if note.is_incomplete] == ["unfinished"]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from bytecode import ConcreteBytecode
 
-from _aprof import rewriting
+from _aprof.rewriting import rewrite
 from _aprof.rewriting.listing import code_objects
 
 PROBE = ["JUMP_FORWARD", "COPY", "BUILD_TUPLE", "CONTAINS_OP", "POP_TOP"]
@@ -59,7 +59,7 @@ def without_probes(code):
 
 
 def differences(plain, rewritten):
-    trees = map(code_objects, (plain, rewritten, rewriting.restore(rewritten)))
+    trees = map(code_objects, (plain, rewritten, rewrite.restore(rewritten)))
     for original, changed, restored in zip(*trees, strict=True):
         name = f"{original.co_filename}: {original.co_qualname}"
         if without_probes(changed) != without_probes(original):
@@ -80,7 +80,7 @@ def check(path):
         plain = compile(path.read_bytes(), str(path), "exec")
     except (SyntaxError, ValueError):  # the library's tests include broken files
         return []
-    rewritten = rewriting.instrument(plain, notes := [])
+    rewritten = rewrite.instrument(plain, notes := [])
     return [*(note for note in notes if "failed" in note), *differences(plain, rewritten)]
 
 

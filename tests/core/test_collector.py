@@ -2,7 +2,7 @@
 
 import pytest
 
-from _aprof.reports.lifetimes import find_leaks
+from _aprof.analysis.leaks import site_leaks
 
 pytestmark = pytest.mark.core
 
@@ -30,7 +30,7 @@ def test_leaks_are_found_without_a_call_to_collect(project):
         class Receipt: pass
         for request in range(60_000): leaked.append(Receipt())
         """
-    assert find_leaks(project.profile(source, "--heap-at-gc"))[0].type == "__main__.Receipt"
+    assert site_leaks(project.profile(source, "--heap-at-gc"))[0].type == "__main__.Receipt"
 
 
 def test_a_cache_that_has_filled_is_no_leak_however_still_the_heap_is_afterwards(project):
@@ -42,4 +42,4 @@ def test_a_cache_that_has_filled_is_no_leak_however_still_the_heap_is_afterwards
         """
     profile = project.profile(source, "--heap-at-gc")
     assert len({at for row in profile.rows for at, _, _ in row.heap}) > 3
-    assert find_leaks(profile) == []
+    assert site_leaks(profile) == []

@@ -7,9 +7,9 @@ import textwrap
 import pytest
 from support import ROOT, need_module, slow, soak, wait_for
 
-from _aprof.deploy.process_tree import generations
-from _aprof.runtime.model import holders
-from _aprof.runtime.processes import Process, is_heap_walker
+from _aprof.remote.process_tree import generations
+from _aprof.runtime.platform.processes import Process, is_heap_walker
+from _aprof.runtime.profile import holders
 
 pytestmark = [
     pytest.mark.core,
@@ -293,7 +293,7 @@ def test_the_walker_holds_no_descriptor_and_dies_with_the_program(project, fault
 
 def test_without_room_it_is_refused_with_the_amount(run):
     run("""
-        from _aprof.runtime import memory_limits
+        from _aprof.runtime.platform import memory_limits
         memory_limits.available = lambda: 3_000_000
         DATA = [[] for _ in range(500_000)]
         try: aprof.aprof_heap()

@@ -173,7 +173,7 @@ def test_an_unknown_layout_is_refused_before_anything_is_written(project):
     project.command("cc", *flags, *sources, "-o", "runtime/_core.so")
     done = project.aprof("--enable", "-c", "print(1)")
     assert (done.stdout, done.stderr.count("\n"), "internals differ" in done.stderr) == ("1\n", 1, True)
-    serving = "import instrument, _aprof.isolation as i; i.load('launch.process').server.open(); print(flush=True); input()"
+    serving = "import instrument, _aprof.bootstrap.isolation as i; i.load('launch.process').server.open(); print(flush=True); input()"
     process = project.start("-c", serving)
     process.stdout.readline()
     project.refuses("status", process.pid, saying="internals differ")

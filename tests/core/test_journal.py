@@ -8,7 +8,7 @@ PRELUDE = """
 import json, os, time
 from _aprof.launch.process import switch
 from _aprof.runtime.counting import journaling
-from _aprof.runtime.model import runs
+from _aprof.runtime.processes import runs
 switch.keep_journals(journaling.Journals(lambda: os.path.abspath("own")))
 class Item:
     def __init__(self): self.parts = [1, 2, 3]; self.itself = self

@@ -6,8 +6,8 @@ import textwrap
 import pytest
 from support import ROOT, core
 
-from _aprof.runtime import marker
-from _aprof.runtime.model.kinds import ROW_KINDS
+from _aprof.runtime.profile.kinds import ROW_KINDS
+from _aprof.runtime.system import marker
 
 pytestmark = pytest.mark.core
 STUB = ast.parse((ROOT / "runtime" / "_core.pyi").read_text()).body
@@ -44,7 +44,7 @@ def test_marker_flags_keep_the_values_that_builds_have_stored():
 
 @pytest.fixture
 def with_core(check):
-    prelude = f"import collections, importlib, opcode\nfrom _aprof.runtime import cpython\ncore = importlib.import_module({core.__name__!r})\n"
+    prelude = f"import collections, importlib, opcode\nfrom _aprof.runtime.system import cpython\ncore = importlib.import_module({core.__name__!r})\n"
     return lambda source: check(prelude + textwrap.dedent(source))
 
 

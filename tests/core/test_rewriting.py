@@ -11,14 +11,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support import ROOT, count, need_module
 
-from _aprof import rewriting
-from _aprof.rewriting import sites
+from _aprof.rewriting import rewrite, sites
 from instrument import aprof_start, aprof_stop, profiling
 
 
 def both(source):
     plain = compile(source, __file__, "exec")
-    return plain, rewriting.instrument(plain, [])
+    return plain, rewrite.instrument(plain, [])
 
 
 @pytest.mark.parametrize("constants", [255, 256, 70_000])
@@ -68,9 +67,9 @@ def test_appending_to_a_string_stays_linear_while_on():
 
 def test_code_without_sites_is_untouched_and_rewriting_twice_changes_nothing():
     plain = compile("x = a + b", "", "exec")
-    assert rewriting.instrument(plain, []) is plain
+    assert rewrite.instrument(plain, []) is plain
     _, once = both("def f():\n    'doc'\n    return [f]\ndef g(): return [g]")
-    assert rewriting.instrument(once, []) is once
+    assert rewrite.instrument(once, []) is once
     exec(once, names := {})
     assert (names["f"].__doc__, names["g"].__doc__) == ("doc", None)
 
@@ -79,9 +78,9 @@ def test_a_function_that_cannot_be_rewritten_runs_unchanged_and_is_listed(monkey
     def failing_on_bad(code):
         return sites.find_probes(code) if code.co_name != "bad" else 1 / 0
 
-    monkeypatch.setattr(rewriting, "find_probes", failing_on_bad)
+    monkeypatch.setattr(rewrite, "find_probes", failing_on_bad)
     plain, notes = compile("def bad(): return [1]\ndef good(): return [2]", "file.py", "exec"), []
-    code = rewriting.instrument(plain, notes)
+    code = rewrite.instrument(plain, notes)
     assert code.co_consts[0] is plain.co_consts[0]
     assert code.co_consts[1].co_code != plain.co_consts[1].co_code
     assert len(notes) == 1
@@ -331,7 +330,7 @@ def test_generated_programs_run_the_same_plain_off_on_and_toggled(body, toggles,
     plain = compile(
         compound("def program(a, b):\n{1}\n    yield b", "", "\n".join(body)), "<generated>", "exec"
     )
-    code = rewriting.instrument(plain, notes := [])
+    code = rewrite.instrument(plain, notes := [])
     assert notes == list(differences(plain, code)) == []
     expected = observe(plain, traced=traced)
     try:

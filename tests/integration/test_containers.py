@@ -11,7 +11,7 @@ import pytest
 from services import CONTROL, Recording, with_descendants
 from support import ROOT, count, need_tool, slow
 
-from _aprof.runtime.control import addresses
+from _aprof.runtime.platform import sockets
 from aprof import Profile
 
 APP = """
@@ -86,7 +86,7 @@ def test_taking_the_name_first_blocks_nothing(project):
     waiting = f"import os, sys; input(); os.execve(sys.executable, [sys.executable, 'app.py'], os.environ | {CONTROL})"
     process = project.start("-c", waiting)
     with socket.socket(socket.AF_UNIX) as squatter:
-        squatter.bind(addresses.address_of(process.pid))
+        squatter.bind(sockets.address_of(process.pid))
         squatter.listen(0)  # and never accepts, so that its queue fills
         print(file=process.stdin, flush=True)
         assert process.stdout.readline() == "ready\n"

@@ -11,7 +11,8 @@ import pytest
 from services import with_descendants
 from support import count, need_tool, slow, wait_for
 
-from _aprof.runtime.control import addresses, channel
+from _aprof.runtime.control import channel
+from _aprof.runtime.platform import sockets
 from aprof import ControlError
 
 BLOCKED = """
@@ -95,8 +96,8 @@ def test_dead_and_uncontrolled_processes_get_an_error_and_no_harm(project):
 )
 def test_bad_requests_are_refused(service, request_line):
     with socket.socket(socket.AF_UNIX) as silent, socket.socket(socket.AF_UNIX) as client:
-        silent.connect(addresses.address_of(service.pid))  # which must not hold up anyone else
-        client.connect(addresses.address_of(service.pid))
+        silent.connect(sockets.address_of(service.pid))  # which must not hold up anyone else
+        client.connect(sockets.address_of(service.pid))
         client.sendall(request_line)
         assert "error" in json.loads(client.recv(4096))
     assert not is_on(service.pid)
@@ -247,11 +248,11 @@ def test_recording_a_built_web_service(project, server, freeze):
 
 
 def test_only_names_that_a_process_could_have_chosen_are_listed():
-    first = addresses.address_of(os.getpid())
-    chosen = f"{first}/{'ab' * addresses._RANDOM_BYTES}"
+    first = sockets.address_of(os.getpid())
+    chosen = f"{first}/{'ab' * sockets._RANDOM_BYTES}"
     with contextlib.ExitStack() as stack:
         for name in chosen, f"{first}0", f"{first}/other", f"{chosen}00", f"{chosen[:-1]}g":
             listener = stack.enter_context(socket.socket(socket.AF_UNIX))
             listener.bind(name)
             listener.listen()
-        assert addresses.listed_addresses(os.getpid()) == [chosen]
+        assert sockets.listed_addresses(os.getpid()) == [chosen]

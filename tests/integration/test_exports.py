@@ -14,14 +14,14 @@ from markdown_it import MarkdownIt
 from native_job import JOB
 from support import ROOT, Project, count, missing, need_module, need_tool
 
-from instrument import Place, Profile, Row, Source
+from instrument import Note, Place, Profile, Row, Source
 
 NASTY = "=</script><img src=x onerror=alert(1)>[red]\x1b[31m;|a\nb größe \udc80 12"
 VISIBLE = "=</script><img src=x onerror=alert(1)>[red]\\x1b[31m;|a\\nb größe \\udc80 12"
 PLACE = Place(NASTY, "", f"/{NASTY}".replace("</", "<"), 1, 0, 1, 0, 1, 9, 2, "CALL")
 HOSTILE = Profile(
     (Row(PLACE, NASTY, labels=((NASTY, NASTY),), thread=NASTY, stack=(PLACE,), count=3, bytes=700),),
-    not_measured=(NASTY,),
+    notes=(Note("other", "info", NASTY),),
     command=NASTY,
     stack_depth=2,
     sources={PLACE.file: Source(0, {1: NASTY})},

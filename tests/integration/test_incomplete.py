@@ -10,10 +10,10 @@ import pytest
 from markdown_it import MarkdownIt
 from support import need_module, need_tool
 
-from _aprof.output import deliver, render
-from _aprof.reports.live import LiveTable
-from _aprof.reports.view import FORMATS, SECTIONS, View
-from _aprof.runtime.model.holders import Heap, Holder, Walk
+from _aprof.analysis.view import FORMATS, SECTIONS, View
+from _aprof.reports.output import deliver, render
+from _aprof.reports.sections.live import LiveTable
+from _aprof.runtime.profile.holders import Heap, Holder, Walk
 from instrument import Note, Pauses, Place, Profile, Row
 
 MAKE = Place("make", "app", "app.py", 1, 0, 2, 4, 2, 9, 2, "CALL")

@@ -11,7 +11,7 @@ import weakref
 import pytest
 from support import count, slow
 
-from _aprof.reports.lifetimes import find_leaks
+from _aprof.analysis.leaks import site_leaks
 from _aprof.runtime.counting import labels
 from instrument import label, profiling
 
@@ -96,7 +96,7 @@ for request in range(1000):
 
 
 def test_a_small_leak_ranks_first_and_churn_and_caches_are_not_flagged(project):
-    assert [(leak.type, leak.place.line) for leak in find_leaks(project.profile(LEAKY, "--heap-at-gc"))] == [
+    assert [(leak.type, leak.place.line) for leak in site_leaks(project.profile(LEAKY, "--heap-at-gc"))] == [
         ("__main__.Receipt", 5)
     ]
     assert "Receipt()" in project.report("--leaks")

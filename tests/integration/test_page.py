@@ -10,8 +10,9 @@ from shop_profile import EDITED, MB, SHOP, WORKERS
 from support import slow
 from test_exports import HOSTILE, NASTY, VISIBLE
 
-from _aprof.runtime.model.naming import size_text
+from _aprof.reports.formatting import size_text
 from aprof import Place, Profile, Row
+from instrument import Note
 
 
 @pytest.fixture(scope="module")
@@ -339,8 +340,8 @@ def test_a_difference_has_what_grew_and_shrank_in_one_graph(tab, project):
 
 @slow
 def test_text_stays_text_and_gaps_are_on_the_first_screen(tab):
-    notes = tuple(f"Incomplete: {NASTY} {n}" for n in range(300))
-    page = tab.open(replace(HOSTILE, not_measured=notes)).page
+    notes = tuple(Note("other", "incomplete", f"Incomplete: {NASTY} {n}") for n in range(300))
+    page = tab.open(replace(HOSTILE, notes=notes)).page
     assert f"Incomplete: {VISIBLE} 0" in tab.text("#alerts")
     assert page.locator("#alerts").bounding_box()["y"] < page.locator("#flame").bounding_box()["y"] < 360
     for at in range(page.locator("#by button").count()):

@@ -112,7 +112,7 @@ def test_a_leave_that_overtakes_its_join_is_no_death(project, master):
         """
         import os, signal, time
         from _aprof.runtime.control import channel, membership
-        from _aprof.runtime.processes import Process
+        from _aprof.runtime.platform.processes import Process
         def join_late():
             def connect(): return channel.Client(os.getppid(), 5, membership._connect_to_keeper)
             joining = connect()

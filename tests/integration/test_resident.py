@@ -53,7 +53,7 @@ def test_the_report_says_when_its_rows_are_not_of_the_resident_peak(project):
         ("kept = b'x' * int(6e7)", False),
     ):
         profile_of(project, source)
-        assert ("another moment" in " ".join(project.report("--peak").split())) == differ
+        assert ("peaked at a different time" in " ".join(project.report("--peak").split())) == differ
 
 
 def test_a_spike_inside_one_call_is_in_the_peak(project):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from _aprof import rewriting, shadowing
-from _aprof.launch import cache
-from _aprof.runtime import marker
+from _aprof.bootstrap import shadowing
+from _aprof.rewriting import cache, rewrite
+from _aprof.runtime.system import marker
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ from _aprof.runtime import marker
 )
 def test_only_an_import_of_a_bytecode_reader_takes_probes_away(source, is_reader):
     plain = compile(source + "\nprint([x])", "farm.py", "exec")
-    assert (rewriting.instrument(plain, []) is plain) == is_reader
+    assert (rewrite.instrument(plain, []) is plain) == is_reader
 
 
 def test_another_version_of_bytecode_or_of_the_marker_makes_the_cache_stale(project, monkeypatch):

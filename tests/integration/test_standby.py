@@ -16,7 +16,7 @@ import os, subprocess, sys
 def make():
     for _ in range(7): made = {1}
 def is_loaded():
-    return "_aprof.runtime.model.profile" in sys.modules
+    return "_aprof.runtime.profile.profile" in sys.modules
 for line in sys.stdin:
     print(eval(line), flush=True)
 """

@@ -7,7 +7,7 @@ import pytest
 from shop_profile import MB, START, STEP, process
 from support import slow
 
-from _aprof.reports.timeline import after_exits, timeline_buckets
+from _aprof.analysis.timeline import after_exits, timeline_buckets
 from aprof import merge
 
 SLOW_CALL = """

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 import pytest
 from support import count, need_module, need_tool, slow
 
-from _aprof.runtime.model.grouping import function_of, inclusive
+from _aprof.analysis.grouping import inclusive
+from _aprof.analysis.sites import function_of
 from instrument import (
     Annotator,
     PprofLabels,

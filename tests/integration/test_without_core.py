@@ -4,8 +4,8 @@ import pytest
 from support import ROOT, slow
 
 import instrument
-from _aprof.reports.view import FORMATS
-from _aprof.runtime import cpython
+from _aprof.analysis.view import FORMATS
+from _aprof.runtime.system import cpython
 
 SAMPLE = ROOT / "tests/samples/version-1.aprof"
 #: Takes away what Windows lacks and aprof's counting uses.

@@ -13,7 +13,7 @@ import sys
 import pytest
 from support import ROOT, slow
 
-from _aprof.runtime.model.notes import Code
+from _aprof.runtime.profile.notes import Code
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 SLOW_PAGES = {"README.md", "tutorial.md", "leak-tutorial.md", "testing.md"}

@@ -80,7 +80,7 @@ def test_type_checkers_and_editors_see_through_both_names(project, dist):
         "import jedi; print(jedi.Script('import aprof; aprof.Row').goto(follow_imports=True)[0].module_path)"
     )
     found = run("python", "-c", goto, env={"VIRTUAL_ENV": str(project.path.parent / "venv")}).stdout
-    assert found.endswith("_aprof/runtime/model/rows.py\n")
+    assert found.endswith("_aprof/runtime/profile/rows.py\n")
 
 
 @pytest.mark.parametrize(

@@ -2,21 +2,27 @@
 
 import ast
 import sys
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
-import pytest
 from support import ROOT
 
 #: Lowest first. Each may import only itself and those before it.
 LAYERS = [
-    "unmocked", "shadowing", "isolation",
-    "runtime.cpython", "runtime.descriptors", "runtime.errors", "runtime.files", "runtime.marker", "runtime.processes", "runtime.memory_limits", "runtime.builds", "runtime._core",
-    "runtime.optional_core", "runtime.model", "runtime.counting", "runtime.control",
-    "project_file", "bytecode_readers", "rewriting", "reports", "exports", "output", "launch", "deploy",
-    "api", "api_without_core", "public", "integrations", "cli", "autoload",
+    "bootstrap",
+    "runtime.platform", "runtime._core", "runtime.system", "runtime.profile", "runtime.merge", "runtime.storage",
+    "runtime.readout", "runtime.counting", "runtime.control", "runtime.processes",
+    "project_file", "rewriting", "analysis", "reports", "launch", "measure", "remote",
+    "api", "api_without_core", "public", "integrations", "pytest_plugin", "cli", "autoload",
 ]  # fmt: skip
-#: `%load_ext` needs a public function that reaches the command line's options.
-UPWARD = {("public", "cli")}
+#: The only imports that go upward: a function that a public method imports when it is called.
+LATE = {
+    "_aprof.runtime.storage.file.encode",  # Profile.save
+    "_aprof.runtime.storage.file.decode",  # Profile.from_bytes
+    "_aprof.runtime.processes.recovery.load",  # Profile.load
+    "_aprof.reports.summary.to_html",  # a notebook's display of a Profile
+    "_aprof.cli.notebook.register",  # %load_ext
+}
 
 SOURCES = {
     ".".join(("_aprof", *path.relative_to(base).with_suffix("").parts)): ast.parse(path.read_text())
@@ -27,12 +33,26 @@ SOURCES = {
 
 
 def imports_of(name):
-    for node in ast.walk(SOURCES[name]):
+    """Every name that a module imports: at its top, in a function, or for the type checker."""
+    tree = SOURCES[name]
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), name.rpartition(".")[0])
-            yield from (f"{module}.{alias.name}" for alias in node.names)
+            names = (f"{module}.{alias.name}" for alias in node.names)
+            is_late = node not in tree.body and name in ("_aprof.runtime.profile.profile", "_aprof.public")
+            yield from (found for found in names if not (is_late and found in LATE))
+
+
+def module_of(imported):
+    candidates = (
+        imported,
+        f"{imported}.__init__",
+        (parent := imported.rpartition(".")[0]),
+        f"{parent}.__init__",
+    )
+    return next((name for name in candidates if name in SOURCES), imported)
 
 
 def layer_of(name):
@@ -47,7 +67,25 @@ def test_imports_go_one_way():
         for imported in imports_of(name)
         if imported.startswith("_aprof.")
     }
-    assert {(user, used) for user, used in edges if LAYERS.index(used) > LAYERS.index(user)} == UPWARD
+    assert {(user, used) for user, used in edges if LAYERS.index(used) > LAYERS.index(user)} == set()
+
+
+def test_no_files_import_each_other_in_a_circle():
+    graph = {name: set(map(module_of, imports_of(name))) for name in SOURCES}
+    assert len(list(TopologicalSorter(graph).static_order())) > len(SOURCES)  # a circle raises, and is named
+
+
+def test_each_late_import_exists():
+    for name in LATE:
+        module, _, function = name.rpartition(".")
+        assert function in {node.name for node in SOURCES[module].body if isinstance(node, ast.FunctionDef)}
+
+
+def test_the_analysis_draws_nothing():
+    imported = {
+        found for name in SOURCES if name.startswith("_aprof.analysis.") for found in imports_of(name)
+    }
+    assert [name for name in imported if name.startswith(("rich", "click", "_aprof.reports"))] == []
 
 
 def test_runtime_imports_only_itself_and_the_standard_library():
@@ -57,9 +95,8 @@ def test_runtime_imports_only_itself_and_the_standard_library():
     assert outside <= sys.stdlib_module_names
 
 
-@pytest.mark.parametrize("name", sorted(SOURCES))
-def test_no_module_assigns_to_what_it_imports(name):
-    """Layers are joined by arguments. Only `lifecycle` changes the standard library, or hooks exit and fork."""
+def patches_of(name):
+    """What a module assigns to in the modules that it imports, and which of the interpreter's hooks it uses."""
     nodes = list(ast.walk(SOURCES[name]))
     imported = {
         a.asname or a.name for n in nodes if isinstance(n, ast.Import | ast.ImportFrom) for a in n.names
@@ -69,10 +106,14 @@ def test_no_module_assigns_to_what_it_imports(name):
     ]
     assigned = [ast.unparse(a) for a in attributes if isinstance(a.ctx, ast.Store) and a.value.id in imported]
     hooks = {"atexit"} & imported | {"register_at_fork", "meta_path"} & {a.attr for a in attributes}
-    if name == "_aprof.runtime.counting.lifecycle":
-        assert hooks == {"atexit", "register_at_fork", "meta_path"}
-    else:
-        assert (assigned, hooks - {"meta_path"} if name.endswith(".hook") else hooks) == ([], set())
+    return {*assigned, *hooks}
+
+
+def test_no_module_assigns_to_what_it_imports():
+    """Layers are joined by arguments. Only `lifecycle` hooks exit and fork."""
+    found = {name: patches for name in SOURCES if (patches := patches_of(name))}
+    assert found.pop("_aprof.runtime.counting.lifecycle") >= {"atexit", "register_at_fork", "meta_path"}
+    assert found == {"_aprof.rewriting.hook": {"meta_path"}}
 
 
 def test_no_module_keeps_its_own_reference_to_a_function_that_programs_mock():

@@ -11,11 +11,11 @@ from dataclasses import replace
 import pytest
 from support import count, slow
 
-from _aprof import exports
-from _aprof.output import deliver, render
-from _aprof.reports.view import View
-from _aprof.runtime.model import storage
-from _aprof.runtime.model.rows import KEY, VALUES
+from _aprof.analysis.view import View
+from _aprof.reports import exports
+from _aprof.reports.output import deliver, render
+from _aprof.runtime.profile.rows import COUNTERS, key_of
+from _aprof.runtime.storage import file as storage
 from instrument import Note, Pauses, Place, Profile, ProfileFileError, Row, Source, merge
 
 MAIN, WALK = Place("main", "app", "app.py", 1, 0, 2), Place("walk", "app", "app.py", 5, 0, 6)
@@ -39,7 +39,7 @@ def varied(size, seed=0):
 def totals(profile):
     sums = Counter()
     for row in profile.rows:
-        for name in Row._fields[VALUES]:
+        for name in COUNTERS:
             sums[row.kind, row.importing, name] += getattr(row, name)
         for when, allocated, live in row.timeline + row.heap:
             sums.update({(when, "allocated"): allocated, (when, "live"): live})
@@ -130,8 +130,8 @@ def test_merging_agrees_with_a_dict():
     profiles = [varied(size, seed) for size, seed in ((50, 1), (300, 2), (200, 1), (300, 2), (0, 3))]
     expected = Counter()
     for row in (row for profile in profiles for row in profile.rows):
-        expected[row[KEY]] += row.bytes
-    assert [(row[KEY], row.bytes) for row in merge(profiles).rows] == list(expected.items())
+        expected[key_of(row)] += row.bytes
+    assert [(key_of(row), row.bytes) for row in merge(profiles).rows] == list(expected.items())
 
 
 class CountedPlace(Place):

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -23,7 +24,7 @@ def test_words_stay_whole_or_show_what_is_missing(phrases, room):
         assert fitting.width_of(fitting.GAP.join(text for _, text in line).rstrip()) <= room
         for at, text in line:
             whole = re.findall(r"\w+", phrases[at])
-            assert set(re.findall(r"\w+", re.sub(r"\w*\.\.\.\w*", "", text))) <= set(whole)
+            assert set(re.findall(r"\w+", re.sub(r"\w* ?\.\.\. ?\w*", "", text))) <= set(whole)
 
 
 def test_a_name_keeps_its_package_and_its_end():
@@ -36,5 +37,17 @@ def test_a_name_keeps_its_package_and_its_end():
     assert list(fitting.wrapped([name], 24, 24)) == [[(0, "django..._fetch_all")]]
 
 
-def test_code_is_cut_after_a_token():
-    assert fitting.cut("orders.merge(by_customer)", 20) == "orders.merge(..."
+@pytest.mark.parametrize(
+    ("code", "room", "shown"),
+    [
+        ("con.sql('select a, b from orders where paid').df()", 30, "con.sql('select a, b ... .df()"),
+        (
+            "pd.read_csv(path).merge(customers, on='customer_id', how='left')",
+            36,
+            "pd.read_csv(path) ... .merge(...)",
+        ),
+        ("first_operand + second_operand + third", 30, "first_operand + ... + third"),
+    ],
+)
+def test_code_keeps_its_last_call(code, room, shown):
+    assert fitting.cut(code, room) == shown

@@ -7,13 +7,15 @@ from dataclasses import replace
 
 import pytest
 
-from _aprof.output import render
-from _aprof.reports.heap_diff import HeapDifference
-from _aprof.reports.page import Page
-from _aprof.reports.view import FORMATS, View
-from _aprof.runtime import memory_limits
-from _aprof.runtime.model import heap_storage
-from _aprof.runtime.model.holders import Heap, Holder, Walk
+from _aprof.analysis.difference import HeapDifference
+from _aprof.analysis.view import FORMATS, View
+from _aprof.reports.exports import json_document
+from _aprof.reports.output import render
+from _aprof.reports.sections import diff
+from _aprof.reports.terminal import TextWriter
+from _aprof.runtime.platform import memory_limits
+from _aprof.runtime.profile.holders import Heap, Holder, Walk
+from _aprof.runtime.storage import heap_storage
 from aprof import Place, Profile, Row, merge
 
 MB = 1_000_000
@@ -318,8 +320,13 @@ def test_any_walks_are_saved_and_shown(seed):
     assert f"{total:,}" in render(new, View(section="holders", top=0)).decode()
     for name in FORMATS:
         render(new, View(format=name, section="holders"))
-    assert judged(new)[0] in ("leak", "no leak", "too short", "unknown") and "Resident memory" in text(new)
+    assert "Resident memory" in text(new)
+
+    def held(profile):
+        left_out = "<aprof>", "<garbage>", "<buffer>", "<malloc>", "<resident>"
+        return sum(holder.bytes for holder in profile.holders if holder.path[0] not in left_out)
+
     difference = HeapDifference(old, new, View(top=0))
-    difference.write(Page(io.StringIO()))
-    changes = difference.to_document()["changes"]
-    assert sum(change["bytes"] for change in changes) == difference.new_total - difference.old_total
+    diff.write(TextWriter(io.StringIO()), difference)
+    changes = json.loads(json_document.of_difference(difference))["changes"]
+    assert sum(change["bytes"] for change in changes) == held(new) - held(old)

@@ -8,9 +8,10 @@ from dataclasses import replace
 import pytest
 from native_job import JOB, MB, MEMORY, START, STEP
 
-from _aprof.runtime.model import folding, storage
-from _aprof.runtime.model.memory import Balance
-from _aprof.runtime.model.merging import Sum
+from _aprof.runtime.merge import reducing
+from _aprof.runtime.merge.sums import Sum
+from _aprof.runtime.profile.memory import Balance
+from _aprof.runtime.storage import file as storage
 from instrument import Profile, ProfileFileError, merge
 
 
@@ -49,7 +50,7 @@ def test_many_processes_are_folded_with_exact_totals(monkeypatch):
 
 def test_folded_rows_keep_exact_and_estimated_bytes_apart():
     for kept in (0, 3):
-        folded = folding.with_fewer_rows(JOB, kept)
+        folded = reducing.with_fewer_rows(JOB, kept)
         assert (folded.total_bytes, folded.estimated_bytes) == (135 * MB, 180 * MB)
         assert all(bool(row.library) == (row.kind == "native") for row in folded.rows)
 

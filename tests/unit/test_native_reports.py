@@ -9,12 +9,12 @@ import pytest
 from click.testing import CliRunner
 from native_job import CALLER, JOB, MB, MEMORY, START, STEP
 
+from _aprof.analysis.view import View
 from _aprof.cli import files
-from _aprof.integrations.checks.budgets import Budget
-from _aprof.output import render
-from _aprof.reports.live import LiveTable
-from _aprof.reports.view import View
-from _aprof.runtime.model.memory import Balance
+from _aprof.pytest_plugin.budgets import Budget
+from _aprof.reports.output import render
+from _aprof.reports.sections.live import LiveTable
+from _aprof.runtime.profile.memory import Balance
 from instrument import OptionError, Pauses, merge
 
 #: The same job, recorded without native counting.
@@ -67,14 +67,14 @@ def test_callers_of_an_estimate_are_marked():
 
 def test_the_balance_adds_up():
     assert (
-        "Peak 400 MB resident: 62 before the start, 35 Python, 100 malloc, ~186 other native, "
+        "Peak 400 MB resident: 62 before the start, 35 Python, 100 malloc, ~186 in mmap, code and stacks, "
         "12 freed but kept, 5 aprof % Bytes"
     ) in shown(measure="peak")
     assert "At the end 200 MB resident: 62 before" in shown(measure="live")
     assert "35 Python, ~303 unexplained" in shown(BLIND, measure="peak")
     assert "of the whole process" in shown(measure="peak", type=("str",))
     untouched = replace(JOB, memory=(MEMORY._replace(end=Balance(MB, untouched=800 * MB)),))
-    assert "~800 MB in the rows is untouched" in shown(untouched, measure="live")
+    assert "~800 MB in the lines below is untouched" in shown(untouched, measure="live")
     assert " MB resident" not in shown(replace(JOB, memory=()), measure="peak")
 
 
@@ -82,9 +82,9 @@ def test_many_processes_are_called_a_sum():
     later = MEMORY._replace(started_ns=START + 5 * STEP, ended_ns=START + 6 * STEP)
     three = merge([JOB, JOB, replace(JOB, rows=(), memory=(later._replace(is_in_peak=False),))])
     text = shown(three, measure="peak")
-    assert "Sum of peaks 800 MB resident" in text
+    assert "The peaks add up to 800 MB resident" in text
     assert "over 2 processes that ran at the same time. The other 1 ran at other times." in text
-    assert "Sum of ends 600 MB resident" in shown(three, measure="live")
+    assert "The processes ended with 600 MB resident" in shown(three, measure="live")
     assert "same time" not in shown(merge([JOB, replace(JOB, memory=(later,))]), measure="peak")
     assert "lacks 1 of the processes" in shown(merge([JOB, replace(JOB, memory=())]), measure="peak")
 

@@ -12,10 +12,10 @@ import pytest
 from click.testing import CliRunner
 from shop_profile import EDITED, MB, SHOP, WORKERS
 
+from _aprof.analysis.view import FORMATS, SECTIONS, View
 from _aprof.cli import files, options
-from _aprof.output import render
-from _aprof.reports.view import FORMATS, SECTIONS, View
-from _aprof.runtime.errors import OptionError
+from _aprof.reports.output import render
+from _aprof.runtime.system.errors import OptionError
 
 FILTERS = [
     "--module=shop.cache",

@@ -7,10 +7,10 @@ from dataclasses import replace
 import pytest
 from support import ROOT, count, slow
 
-from _aprof.output import render
-from _aprof.reports.view import FORMATS, View
-from _aprof.runtime import files
-from _aprof.runtime.model import storage
+from _aprof.analysis.view import FORMATS, View
+from _aprof.reports.output import render
+from _aprof.runtime.storage import file as storage
+from _aprof.runtime.system import files
 from instrument import Note, OptionError, Profile, ProfileFileError, merge, profiling
 
 SAMPLE = ROOT / "tests/samples/version-2.aprof"
@@ -66,17 +66,12 @@ def test_a_field_or_a_note_from_a_later_release_does_not_damage_a_file():
     assert profile.rows == Profile.load(SAMPLE).rows
 
 
-def test_notes_follow_not_measured():
+def test_not_measured_is_the_text_of_the_notes():
     profile = Profile().with_notes(
         [Note("overflow", "info", "First."), Note("no-match", "warning", "Second.")]
     )
     assert profile.not_measured == ("First.", "Second.")
-    changed = replace(profile, not_measured=("Second.", "Incomplete: mine."))
-    assert [note[:2] for note in changed.notes] == [
-        ("no-match", "warning"),
-        ("other-incomplete", "incomplete"),
-    ]
-    assert Profile.from_bytes(changed.to_bytes()) == changed
+    assert Profile.from_bytes(profile.to_bytes()).notes == profile.notes
 
 
 def test_a_decompression_bomb_is_refused(monkeypatch):

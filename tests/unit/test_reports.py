@@ -12,11 +12,12 @@ from dataclasses import replace
 import pytest
 from support import ROOT, slow
 
-from _aprof.output import render
-from _aprof.reports.diff import Difference
-from _aprof.reports.page import Page
-from _aprof.reports.view import View
-from _aprof.runtime.model.memory import Balance, Memory
+from _aprof.analysis.difference import Difference
+from _aprof.analysis.view import View
+from _aprof.reports.output import render
+from _aprof.reports.sections import diff
+from _aprof.reports.terminal import TextWriter
+from _aprof.runtime.profile.memory import Balance, Memory
 from instrument import Place, Profile, Row, Source
 
 TOTAL = Place("total", "shop.cart", "/srv/shop/cart.py", 41, 0, 42, 11, 42, 17, 8, "CALL")
@@ -80,8 +81,8 @@ def test_trifles_and_the_interpreter_do_not_crowd_out_the_answer():
      ({"host": "other"}, False), ({"python": "3.14.0"}, False), ({"processes": 2}, False)],
 )  # fmt: skip
 def test_diff_compares_times_only_of_like_runs(change, is_shown):
-    old, page = replace(SHOP, elapsed=1.0), Page(io.StringIO())
-    Difference(old, Profile.from_bytes(replace(old, **change).to_bytes()), View()).write(page)
+    old, page = replace(SHOP, elapsed=1.0), TextWriter(io.StringIO())
+    diff.write(page, Difference(old, Profile.from_bytes(replace(old, **change).to_bytes()), View()))
     assert ("seconds elapsed" in page.text()) == is_shown
 
 

@@ -9,7 +9,7 @@ import pytest
 from support import ROOT, slow
 
 from _aprof.runtime.counting.children import Command
-from _aprof.runtime.model.masking import masked
+from _aprof.runtime.profile.masking import masked
 from aprof import Place, Profile, Row, Source
 
 

@@ -8,10 +8,10 @@ from dataclasses import replace
 import pytest
 from support import need_tool
 
-from _aprof.output import render
-from _aprof.reports.view import View
-from _aprof.runtime.model import parts
-from _aprof.runtime.model.statistics import Statistic
+from _aprof.analysis.view import View
+from _aprof.reports.output import render
+from _aprof.runtime.merge import parts
+from _aprof.runtime.profile.statistics import Statistic
 from aprof import OptionError, Pauses, Place, Profile, Row, label, merge, profiling
 
 HERE = Place("view", "shop", "shop.py", 1, 0, 2, pc=2)

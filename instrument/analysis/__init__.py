@@ -1,0 +1,1 @@
+"""Selects, groups, compares and judges profiles. It returns data, and draws nothing."""

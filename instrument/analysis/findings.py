@@ -1,0 +1,151 @@
+"""A finding is the growth that has one cause. This joins findings that are parts of the same leak."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from ..runtime.profile.holders import (
+    BLOCK_GROUPS,
+    C_CODE_GROUP,
+    INTERNED_GROUP,
+    UNREFERENCED_GROUP,
+    Holder,
+    Path,
+    summed,
+    under,
+)
+from .growth import Cause, main_path
+
+_WITHOUT_HOLDER = (*BLOCK_GROUPS, INTERNED_GROUP, UNREFERENCED_GROUP, C_CODE_GROUP)
+#: A container only indexes another's objects if this share of its growth is its own table and keys.
+_INDEX_SHARE = 0.7
+#: Growth without a holder joins a finding that has this share of the objects from the same calls.
+_HOST_SHARE = 0.9
+
+
+@dataclass(slots=True)
+class Finding:
+    cause: Cause
+    #: What grew, as differences: since the start if the rate was even, and otherwise over the later half.
+    changes: list[Holder]
+    bytes_per_second: float = 0
+    size: int = 0
+    is_freed_at_exit: bool = False
+    #: Whether it is one growing container that no Python object refers to. A running call or C code has it.
+    #: It cannot be a lost reference, which would leave more and more objects rather than a larger one.
+    is_one_container: bool = False
+    processes: int = 1
+    #: Growth with no holder of its own that comes from the same calls, such as a C library's part.
+    companions: list[Holder] = field(default_factory=list)
+
+    @property
+    def holders(self) -> list[Holder]:
+        return self.changes + self.companions
+
+    @property
+    def growth(self) -> int:
+        return sum(holder.bytes for holder in self.holders)
+
+    @property
+    def count(self) -> int:
+        return sum(holder.count for holder in self.changes)
+
+    @property
+    def is_estimate(self) -> bool:
+        return any(holder.estimated for holder in self.holders)
+
+    @property
+    def path(self) -> Path:
+        """The path to where most of the growth is."""
+        paths = [holder.path for holder in self.changes]
+        is_whole = all(path[: len(self.cause.path)] == self.cause.path for path in paths)
+        return main_path(self.changes, len(self.cause.path) if is_whole else min(map(len, paths)))
+
+    @property
+    def held(self) -> list[Holder]:
+        """The changes at `path` and beyond it."""
+        return under(self.changes, self.path)
+
+    @property
+    def is_weak(self) -> bool:
+        """Whether it is a registry of weak references, which makes one for every two or three objects."""
+        weak = sum(h.count for h in self.changes if h.type.startswith("weakref.") and "Dict" not in h.type)
+        return 3 * weak > self.count
+
+    def absorb(self, other: "Finding") -> None:
+        self.companions += other.holders
+        self.bytes_per_second += other.bytes_per_second
+        self.size += other.size
+
+
+def _sites(holders: Iterable[Holder], value: str) -> Counter[object]:
+    sites = Counter[object]()
+    for holder in holders:
+        if holder.origin:
+            sites[holder.origin.place, holder.origin.stack] += getattr(holder, value)
+    return +sites
+
+
+def _is_side_effect(finding: Finding) -> bool:
+    """Whether it may be growing only because something else is."""
+    return finding.cause.path[0] in _WITHOUT_HOLDER or finding.is_weak
+
+
+def _host_of(finding: Finding, others: Sequence[Finding]) -> Finding | None:
+    """Returns the finding that this one is a part of, if there is one."""
+    length = len(finding.cause.path)
+    bare = sum(h.bytes for h in finding.changes if h.path[length:] in ((), (".keys()",)))
+    for other in (
+        others if bare > _INDEX_SHARE * finding.growth else ()
+    ):  # a second container of the same objects
+        shared = sum(h.bytes for h in other.changes if h.also[:length] == finding.cause.path)
+        if other.growth > finding.growth and 2 * shared > other.growth:
+            return other
+    if not _is_side_effect(finding) or not (sites := _sites(finding.changes, "bytes")):
+        return None
+    site = sites.most_common(1)[0][0]
+    made = [(_sites(other.changes, "count")[site], other) for other in others if not other.is_weak]
+    count, host = max(made, key=lambda pair: pair[0], default=(0, None))
+    if not host or count < max(_HOST_SHARE * sum(count for count, _ in made), 1):
+        return None
+    return host if finding.cause.path[0] in BLOCK_GROUPS or host.growth > finding.growth else None
+
+
+def _is_all_from(finding: Finding, sites: Collection[object]) -> bool:
+    sizes = _sites(finding.changes, "bytes")
+    return sum(size for site, size in sizes.items() if site in sites) > 0.99 * finding.growth
+
+
+def one_for_each_cause(findings: list[Finding]) -> list[Finding]:
+    findings = sorted(findings, key=attrgetter("growth"))
+    # In `a = numpy.append(a, b)` a running call holds the next copy of `a`. That is no second leak.
+    held = [finding for finding in findings if not finding.is_one_container]
+    sites = {site for finding in held for site in _sites(finding.changes, "bytes")}
+    findings = [one for one in findings if not (one.is_one_container and _is_all_from(one, sites))]
+    for finding in list(findings):
+        if host := _host_of(finding, [other for other in findings if other is not finding]):
+            host.absorb(finding)
+            findings = [other for other in findings if other is not finding]
+    return findings
+
+
+def combined(findings: Iterable[Finding], is_wanted: Callable[[Holder], bool]) -> list[Finding]:
+    """Returns one finding for each cause over all processes, with only the wanted holders, largest first."""
+    alike = defaultdict[Cause, list[Finding]](list)
+    for finding in findings:
+        alike[finding.cause].append(finding)
+    sums = []
+    for cause, parts in alike.items():
+        own = summed(h for part in parts for h in part.changes if is_wanted(h))
+        companions = summed(h for part in parts for h in part.companions if is_wanted(h))
+        total = Finding(cause, list(own or companions), companions=list(companions if own else ()))
+        if total.growth > 0:
+            share = total.growth / max(sum(part.growth for part in parts), total.growth)
+            total.bytes_per_second = share * sum(part.bytes_per_second for part in parts)
+            total.size = sum(part.size for part in parts)
+            total.is_freed_at_exit = all(part.is_freed_at_exit for part in parts)
+            total.is_one_container = all(part.is_one_container for part in parts)
+            total.processes = len(parts)
+            sums.append(total)
+    return sorted(sums, key=attrgetter("growth"), reverse=True)

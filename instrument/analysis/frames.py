@@ -1,0 +1,101 @@
+"""Tells the user's frames from those of frameworks, and folds the latter."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from itertools import groupby
+from typing import NamedTuple
+
+from ..runtime.merge.sums import least_stack_depth
+from ..runtime.profile.profile import Profile
+from ..runtime.profile.rows import Place, Row
+from ..runtime.profile.stacks import Stack
+from .grouping import grouped, metric_of
+
+#: Stands above a stack whose outer frames are not known.
+CUT_SHORT = Place("(callers not recorded)")
+#: The paths of installed code, with console scripts in `bin/`. The files may be on another machine.
+_INSTALLED = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3\.\d+t?/|^<frozen |/bin/[^/.]+$")
+#: The frames in which a program, a thread or a run of `-m` starts. A stack that ends in one is whole.
+_OUTERMOST = ("__main__.<module>", "threading.Thread._bootstrap", "runpy._run_module_as_main")
+#: A library whose own sites have this share of the total was in scope, so its frames are not folded. A
+#: server that is out of scope has a few sites too, for what it does before any of the user's code runs.
+_IN_SCOPE_SHARE = 0.01
+
+
+class Step(NamedTuple):
+    """A frame, and the frames of libraries below it that are folded into it."""
+
+    place: Place
+    folded: Stack = ()
+
+
+def package_of(place: Place) -> str:
+    return place.module.partition(".")[0]
+
+
+def is_installed(place: Place) -> bool:
+    return bool(_INSTALLED.search(place.file))
+
+
+class Frames:
+    """Sorts the frames of one profile into the user's and the libraries'."""
+
+    def __init__(self, profile: Profile) -> None:
+        places = profile.places()
+        installed = {package_of(place) for place in places if is_installed(place)} - {"__main__"}
+
+        @cache
+        def is_library(module: str, file: str) -> bool:
+            is_generated = file == "<string>" and module.partition(".")[0] in installed
+            return bool(_INSTALLED.search(file)) or is_generated or module.startswith("namedtuple_")
+
+        self._is_library = is_library
+        metric = metric_of(profile)
+        packages = grouped(profile.rows, lambda row: package_of(row.place), metric)
+        least = _IN_SCOPE_SHARE * sum(group.weight for group in packages)
+        outside = {name for row in profile.rows for name in (row.via, row.package)}
+        self._in_scope = {group.key for group in packages if group.weight >= least} - outside
+        self.depth = least_stack_depth(profile)
+
+    def is_library(self, place: Place) -> bool:
+        return self._is_library(place.module, place.file)
+
+    def is_closed(self, place: Place) -> bool:
+        """Whether the place is in a library that was out of scope."""
+        return self.is_library(place) and package_of(place) not in self._in_scope
+
+    def is_cut_short(self, row: Row) -> bool:
+        """Whether the row had more callers than were recorded."""
+        outermost = row.stack[-1] if row.stack else row.place
+        is_full = len(row.stack) + 1 >= self.depth
+        return is_full and bool(outermost.file) and outermost.name not in _OUTERMOST
+
+    def callers(self, row: Row, is_folded: bool) -> list[Step]:
+        """Returns the row's callers, outermost first. Folded, they start at the user's code.
+
+        The result depends only on the row's stack, and on whether its site is in a library.
+        """
+        places = row.stack[::-1]
+        if not is_folded:
+            return list(map(Step, places))
+        own = [at for at, place in enumerate(places) if not self.is_library(place)]
+        if not self.is_library(row.place):
+            own.append(len(places))
+        first, last = (own[0], own[-1]) if own else (0, 0)
+        inner = self._folded([(place, self.is_closed(place)) for place in places[last:]])
+        outer = self._folded([(place, self.is_library(place)) for place in places[first:last]])
+        return outer + (inner if own or not inner or not self.is_closed(inner[0].place) else inner[1:])
+
+    def callees(self, row: Row, is_folded: bool) -> list[Step]:
+        """Returns the frames of libraries that were running below the row's site, outermost first."""
+        places = row.callees[::-1]
+        return [Step(places[0], places[1:])] if is_folded and places else list(map(Step, places))
+
+    @staticmethod
+    def _folded(marked: Sequence[tuple[Place, bool]]) -> list[Step]:
+        steps: list[Step] = []
+        for is_hidden, run in groupby(marked, key=lambda pair: pair[1]):
+            places = tuple(place for place, _ in run)
+            steps += [Step(places[0], places[1:])] if is_hidden else map(Step, places)
+        return steps

@@ -1,0 +1,147 @@
+"""Sums holders: into branches that do not overlap, by their main type and origin, and as rows."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+from ..runtime.profile.holders import ANONYMOUS_GROUPS, GARBAGE_GROUP, Holder, Path, is_item
+from ..runtime.profile.profile import Profile
+from ..runtime.profile.rows import Place, Row
+from .selection import holder_filter
+from .view import View
+
+_K = TypeVar("_K", bound=Hashable)
+#: A branch with this share of the heap is worth a line of its own, with details.
+LARGE_SHARE = 0.05
+#: A branch is split into its named parts only if they have this share of it. Otherwise it is a container.
+_NEARLY_ALL = 0.9
+#: A second holder or origin is mentioned from this share of the bytes, below which it explains little.
+_NOTABLE_SHARE = 0.25
+#: The last step of the branch that has what is left of a holder after its large parts were split off.
+REST_STEP = " (the rest)"
+
+
+class Branch(NamedTuple):
+    """All that one path leads to."""
+
+    path: Path
+    holders: list[Holder]
+
+    @property
+    def bytes(self) -> int:
+        return sum(holder.bytes for holder in self.holders)
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return sum(holder.count for holder in self.holders)
+
+    @property
+    def is_estimate(self) -> bool:
+        return any(holder.estimated for holder in self.holders)
+
+    @property
+    def retained(self) -> int:
+        return sum(holder.bytes for holder in self.holders if holder.is_retained_by(len(self.path)))
+
+    def parts(self) -> list["Branch"]:
+        """Returns a branch for each next step, largest first."""
+        parts = defaultdict[Path, list[Holder]](list)
+        for holder in self.holders:
+            if len(holder.path) > len(self.path):
+                parts[holder.path[: len(self.path) + 1]].append(holder)
+        return sorted(map(Branch._make, parts.items()), key=lambda branch: -branch.bytes)
+
+
+def _split(branch: Branch, large: float) -> Iterator[Branch]:
+    """Splits a branch into the variables and attributes that hold its bytes. A container stays whole."""
+    parts = branch.parts()
+    named = [part for part in parts if not is_item(part.path[-1])]
+    is_module = len(branch.path) == 1 and "(" not in branch.path[0] and not branch.path[0].startswith("<")
+    if not (is_module or branch.path in [(group,) for group in ANONYMOUS_GROUPS]):
+        named = [part for part in named if part.bytes >= min(large, _NEARLY_ALL * branch.bytes)]
+        if (
+            branch.path[0] in ANONYMOUS_GROUPS
+            or sum(part.bytes for part in named) < _NEARLY_ALL * branch.bytes
+        ):
+            named = []
+    for part in named:
+        yield from _split(part, large)
+    split_off = {part.path for part in named}
+    rest = [holder for holder in branch.holders if holder.path[: len(branch.path) + 1] not in split_off]
+    if rest:
+        yield Branch(branch.path, rest) if not named else Branch((*branch.path, REST_STEP), rest)
+
+
+def branches(holders: Sequence[Holder], sort: str = "bytes") -> list[Branch]:
+    """Returns branches that do not overlap, and together have all the holders, largest first."""
+    whole = Branch((), list(holders))
+    found = (branch for root in whole.parts() for branch in _split(root, LARGE_SHARE * whole.bytes))
+    return sorted(found, key=lambda branch: -(branch.count if sort == "count" else branch.bytes))
+
+
+def heaviest(holders: Iterable[Holder], key: Callable[[Holder], _K]) -> list[tuple[_K, int]]:
+    """Returns keys with their bytes, largest first. A loss ranks like a gain of the same size."""
+    sizes = Counter[_K]()
+    for holder in holders:
+        sizes[key(holder)] += holder.bytes
+    return sorted(sizes.items(), key=lambda item: -abs(item[1]))
+
+
+def main_type(holders: Sequence[Holder]) -> tuple[str, int]:
+    """Returns the type with the most bytes, and its count."""
+    name = heaviest(holders, lambda holder: holder.type)[0][0]
+    return name, sum(holder.count for holder in holders if holder.type == name)
+
+
+def other_holder(holders: Sequence[Holder], path: Path) -> Path:
+    """Returns another path that keeps many of the objects alive, or for garbage their cycle, or ()."""
+    is_garbage = path[0] == GARBAGE_GROUP
+    total = abs(sum(holder.bytes for holder in holders))
+    shared = (
+        holder
+        for holder in holders
+        if holder.also
+        and (is_garbage or not (holder.is_retained_by(len(path)) or holder.also[: len(path)] == path))
+    )
+    also, size = next(iter(heaviest(shared, lambda holder: holder.also)), ((), 0))
+    return also if abs(size) >= _NOTABLE_SHARE * total else ()
+
+
+def main_origins(holders: Sequence[Holder]) -> Iterator[tuple[Place, list[Holder]]]:
+    """Yields up to two lines that made a notable share of the bytes, each with the holders that it made."""
+    total = abs(sum(holder.bytes for holder in holders))
+
+    def line_of(holder: Holder) -> tuple[str, str, int] | None:
+        return holder.origin and (holder.origin.file, holder.origin.function, holder.origin.line)
+
+    for rank, (line, size) in enumerate(heaviest((h for h in holders if h.origin), line_of)[:2]):
+        if abs(size) >= total * (_NOTABLE_SHARE if rank else _NOTABLE_SHARE / 5):
+            made = [holder for holder in holders if line_of(holder) == line]
+            place = heaviest(made, lambda holder: holder.origin and holder.origin.place)[0][0]
+            assert place
+            yield place, made
+
+
+def as_rows(holders: Iterable[Holder], process: str | None = None) -> list[Row]:
+    """Returns a row for each holder, at the place where its objects were made."""
+    rows = []
+    for holder in holders:
+        row = holder.origin or Row(Place("(made while not counting)"))
+        if not row.is_native:
+            row = row._replace(type=holder.type, kind="result" if holder.count else "buffer")
+        rows.append(row._replace(count=holder.count, bytes=holder.bytes, process=process))
+    return rows
+
+
+def held_by_process(profile: Profile, view: View) -> dict[str, list[Holder]]:
+    """Returns the holders that the view selects, from each process's last walk."""
+    held = defaultdict[str, list[Holder]](list)
+    for heap in profile.heaps:
+        held[f"process {heap.pid}"] += filter(holder_filter(view), heap.walks[-1].holders)
+    return held
+
+
+def selected_holders(profile: Profile, view: View) -> list[Holder]:
+    """Returns the holders that the view selects, added up over the processes, in the view's order."""
+    held = filter(holder_filter(view), profile.holders)
+    return sorted(held, key=lambda holder: -(holder.count if view.sort == "count" else holder.bytes))

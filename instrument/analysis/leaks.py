@@ -1,0 +1,151 @@
+"""The verdict on leaks for a whole program. It says "no leak" only of what was seen."""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from itertools import accumulate
+from typing import NamedTuple
+
+from ..runtime.profile.holders import Holder, summed
+from ..runtime.profile.notes import Code, is_incomplete
+from ..runtime.profile.profile import Profile
+from ..runtime.profile.rows import Place
+from .dimensions import DIMENSIONS
+from .findings import Finding, combined
+from .grouping import grouped, metric_of, total
+from .leak_judge import LEAST_STEPS, MINOR_SHARE, RESIDENT_NOISE, is_steady, judge_program
+from .names import type_name
+from .selection import holder_filter
+from .view import View
+
+#: A process that allocates fewer blocks a second than this did no more than let its timers tick.
+_IDLE_BLOCKS = 1000
+#: Resident growth is reported as unexplained from this share of it. Allocators' overhead accounts for less.
+_UNEXPLAINED_SHARE = 0.25
+#: A history is sampled at this many collections at most, which bounds the work for any file.
+_MAX_SAMPLES = 1024
+
+
+class Outcome(Enum):
+    LEAK = auto()
+    NO_LEAK = auto()
+    WALKS_FAILED = auto()
+    TOO_FEW_WALKS = auto()
+    GREW_AT_END = auto()
+    IDLE = auto()
+    FILTERED = auto()
+    #: Memory grew, though no holder grew steadily.
+    GREW_UNSTEADILY = auto()
+    UNJUDGED_PROCESS_GREW = auto()
+    PARTLY_SEEN = auto()
+
+    @property
+    def verdict(self) -> str:
+        """The word for it in JSON."""
+        if self in (Outcome.TOO_FEW_WALKS, Outcome.GREW_AT_END, Outcome.IDLE):
+            return "too short"
+        return {Outcome.LEAK: "leak", Outcome.NO_LEAK: "no leak"}.get(self, "unknown")
+
+
+class Leaks:
+    """Joins the verdicts on each process whose heap was walked again and again."""
+
+    def __init__(self, profile: Profile, view: View) -> None:
+        self.profile, self.view = profile, view
+        self._heaps = [heap for heap in profile.heaps if heap.is_watched]
+        self.verdicts = verdicts = judge_program(self._heaps)
+        is_wanted = holder_filter(view)
+        self.findings, self.stopped, self.recent = (
+            combined((finding for verdict in verdicts for finding in getattr(verdict, name)), is_wanted)
+            for name in ("findings", "stopped", "recent")
+        )
+        self.garbage = list(filter(is_wanted, summed(h for verdict in verdicts for h in verdict.garbage)))
+        self.resident, self.explained = total(verdicts, "resident"), total(self.findings, "growth")
+        self.later_growth = max(total(verdicts, "later_resident"), total(verdicts, "later_held"))
+        #: Steady growth of resident memory that is in no holder.
+        self.unexplained = sum(
+            one.later_unexplained
+            for one in verdicts
+            if one.is_resident_rising
+            and one.later_unexplained > max(RESIDENT_NOISE, _UNEXPLAINED_SHARE * one.later_resident)
+        )
+        most_work = max((one.work for one in verdicts if not one.is_too_short), default=0)
+        #: How many processes had too few walks, though they did enough work for that to matter.
+        self.unjudged = sum(one.is_too_short and one.work >= MINOR_SHARE * most_work for one in verdicts)
+        self.outcome = self._outcome()
+
+    def _outcome(self) -> Outcome:
+        profile, verdicts, is_filtered = self.profile, self.verdicts, self.view.is_filtered
+        if self.findings or (self.unexplained and not is_filtered):
+            return Outcome.LEAK
+        if self.unjudged or not verdicts:
+            return Outcome.WALKS_FAILED if profile.has_note(Code.WALK_FAILED) else Outcome.TOO_FEW_WALKS
+        if self.recent:
+            return Outcome.GREW_AT_END
+        if is_filtered:
+            return Outcome.FILTERED
+        blocks = sum(row.count for row in profile.rows if not row.estimated)
+        if 0 < blocks < _IDLE_BLOCKS * profile.elapsed * len(verdicts) and self.resident < RESIDENT_NOISE:
+            return Outcome.IDLE
+        if any(max(v.later_resident, v.later_held) > RESIDENT_NOISE for v in verdicts if not v.is_too_short):
+            return Outcome.GREW_UNSTEADILY
+        if any(one.unjudged_growth > RESIDENT_NOISE for one in verdicts if one.is_too_short):
+            return Outcome.UNJUDGED_PROCESS_GREW
+        is_partial = profile.processes > len(verdicts) or is_incomplete(profile.notes)
+        return Outcome.PARTLY_SEEN if is_partial else Outcome.NO_LEAK
+
+    @property
+    def listed(self) -> list[Finding]:
+        """The leaks, or without any, what is most worth a look."""
+        return self.findings or self.recent or (self.stopped if self.outcome.verdict == "unknown" else [])
+
+    def grown_by_process(self) -> Iterator[tuple[str, list[Holder]]]:
+        """Yields each process's name, and what its leaks gained."""
+        for heap, verdict in zip(self._heaps, self.verdicts, strict=True):
+            findings = combined(verdict.findings, holder_filter(self.view))
+            yield f"process {heap.pid}", [holder for finding in findings for holder in finding.holders]
+
+
+class SiteLeak(NamedTuple):
+    """A site whose live bytes grew from one full collection to the next. It is found without any walk."""
+
+    place: Place
+    type: str
+    #: Live bytes after each sampled collection.
+    sizes: list[int]
+    objects_gained: int
+    is_estimate: bool
+
+    @property
+    def growth(self) -> int:
+        """Over the later half, by which time caches have filled."""
+        return self.sizes[-1] - self.sizes[(len(self.sizes) - 1) // 2]
+
+
+def collections_seen(profile: Profile) -> int:
+    """Returns the length of the heap's history. In a sum of workers, it is that of the longest."""
+    noted = max((row.heap[-1][0] for row in profile.rows if row.heap), default=0)
+    counted = profile.pauses[-1].collections // max(profile.processes, 1) if profile.pauses else 0
+    return -(-max(noted, counted) // profile.heap_step)
+
+
+def site_leaks(profile: Profile) -> list[SiteLeak]:
+    """Judges the history that --heap-at-gc keeps, by the same rule as walks. The largest comes first."""
+    steps = collections_seen(profile)
+    width = profile.heap_step * -(-steps // _MAX_SAMPLES) if steps else 1
+    steps = -(-steps * profile.heap_step // width)
+    middle, leaks = (steps - 1) // 2, []
+    for group in grouped(
+        (row for row in profile.rows if row.heap), DIMENSIONS["site"].key, metric_of(profile)
+    ):
+        changes, gained = [0] * steps, 0
+        for at, objects, size in (point for row in group.rows for point in row.heap):
+            step = min(max(at - 1, 0) // width, steps - 1)
+            changes[step] += size
+            gained += objects if step > middle else 0
+        sizes = list(accumulate(changes))
+        judged = sizes[max(min(middle, steps - 1 - LEAST_STEPS), 0) :]
+        leak = SiteLeak(group.rows[0].place, type_name(group.rows[0]), sizes, gained, group.rows[0].estimated)
+        # Each collection leaves only live objects, so there is no noise to allow for: one byte is growth.
+        if leak.growth > 0 and is_steady(judged, range(len(judged)), least=1):
+            leaks.append(leak)
+    return sorted(leaks, key=lambda leak: -leak.growth)

@@ -1,0 +1,25 @@
+"""The names under which a row's type, package and labels are grouped and shown."""
+
+from ..runtime.profile.rows import Row, type_and_library
+
+
+def type_and_via(row: Row) -> str:
+    """Returns the type with the package that the site called, unless the library's name already says it."""
+    is_news = row.via and row.via != (row.library or "").partition(".")[0]
+    return f"{type_and_library(row)} (via {row.via})" if is_news else type_and_library(row)
+
+
+def type_name(row: Row) -> str:
+    """As `type_and_via`, and with the package that did the allocating, if that is another one."""
+    if row.library or not row.package or row.package == row.via:
+        return type_and_via(row)
+    return f"{row.type} in {row.package} (via {row.via})"
+
+
+def package_name(row: Row) -> str:
+    """What did the allocating: a C library, a package that the site called into, or the site's own."""
+    return (row.library or row.package or row.via or row.module).partition(".")[0] or row.function
+
+
+def labels_text(row: Row, only: str = "") -> str:
+    return ", ".join(f"{key}={value}" for key, value in row.labels if only in ("", key))

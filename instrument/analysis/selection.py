@@ -1,0 +1,233 @@
+"""Narrows a profile to what a view asks for, or says why it cannot."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import cache
+from operator import attrgetter
+
+from ..runtime.merge.memory_sums import in_turn
+from ..runtime.merge.parts import is_whole, parts_of
+from ..runtime.merge.sums import merge
+from ..runtime.profile.holders import Holder
+from ..runtime.profile.kinds import ROW_KINDS
+from ..runtime.profile.notes import Code
+from ..runtime.profile.profile import Profile
+from ..runtime.profile.rows import Labels, Place, Row, type_and_library
+from ..runtime.system.errors import OptionError
+from .balance import unexplained
+from .grouping import kind_of
+from .processes import processes_of
+from .view import WALKED, View
+
+_NATIVE_TYPES = tuple(kind.placeholder for kind in ROW_KINDS.values() if kind.is_native)
+
+
+def _matcher(patterns: Iterable[str], prefix: bool = False) -> Callable[[str], bool]:
+    """Returns a test for exact names or globs. With `prefix`, a package also matches its submodules."""
+
+    @cache
+    def matches(name: str) -> bool:
+        return any(
+            name == p or fnmatchcase(name, p) or (prefix and name.startswith(f"{p}.")) for p in patterns
+        )
+
+    return matches
+
+
+def _label_test(view: View) -> Callable[[Labels], bool]:
+    matches = _matcher([pattern if "=" in pattern else f"{pattern}=*" for pattern in view.label])
+    return lambda labels: any(matches(f"{key}={value}") for key, value in labels)
+
+
+def _filters(view: View) -> list[Callable[[Row], bool]]:
+    module, function = _matcher(view.module, prefix=True), _matcher(view.function)
+    kind, thread = _matcher(view.type), _matcher(view.thread)
+    library = _matcher(view.type, prefix=True)
+
+    def has_type(row: Row) -> bool:
+        if row.library and (library(row.library) or kind(type_and_library(row))):
+            return True
+        return kind(row.type) or kind(_last_part(row.type))
+
+    has_label = _label_test(view)
+    tests: list[tuple[tuple[str, ...], Callable[[Row], bool]]] = [
+        (view.module, lambda row: module(row.module)),
+        (
+            view.function,
+            lambda row: any(map(function, (row.function, row.place.name, _last_part(row.function)))),
+        ),
+        (view.type, has_type),
+        (view.label, lambda row: has_label(row.labels)),
+        (view.thread, lambda row: thread(row.thread or "")),
+    ]
+    return [test for patterns, test in tests if patterns]
+
+
+def has_walks(profile: Profile) -> bool:
+    """Whether its heap was walked again and again, to find leaks."""
+    return any(heap.is_watched for heap in profile.heaps)
+
+
+def holder_filter(view: View) -> Callable[[Holder], bool]:
+    """Returns a test that goes by where the objects were made. `--module` also matches their holder."""
+    module, tests = _matcher(view.module, prefix=True), _filters(view._replace(module=()))
+
+    def is_wanted(holder: Holder) -> bool:
+        row = holder.origin or Row(Place(""))
+        row = row if row.is_native else row._replace(type=holder.type)
+        is_of_module = not view.module or module(row.module) or module(holder.path[0])
+        return is_of_module and all(test(row) for test in tests)
+
+    return is_wanted if view.is_filtered else lambda holder: True
+
+
+def for_profile(view: View, profile: Profile) -> View:
+    """Returns the view of holders for a profile that has only a heap, and otherwise the view as it is."""
+    is_only_heap = profile.heaps and not profile.rows and not view.section and view.measure == "allocated"
+    return view._replace(section="holders") if is_only_heap else view
+
+
+def lacking_label(view: View, *profiles: Profile) -> str | None:
+    """Returns a message if the view groups by a label that none of the profiles has."""
+    wanted = (view.by or "").partition("label:")[2]
+    if not wanted:
+        return None
+    keys = {key for profile in profiles for row in profile.rows for key, _ in row.labels}
+    keys |= {key for profile in profiles for entry in profile.statistics for key, _ in entry.labels}
+    if wanted in keys:
+        return None
+    others = f"There is only {', '.join(map(repr, sorted(keys)))}." if keys else "Nothing has any label."
+    return f"Nothing has the label {wanted!r}. {others}"
+
+
+def _last_part(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+def _check_recorded(profile: Profile, view: View) -> None:
+    """Refuses a view that needs what the profile did not record, and says how to record that."""
+    needs_allocations = (
+        view.measure != "allocated"
+        or view.section in ("leaks", "gc", "timeline")
+        or view.by == "type"
+        or bool(view.type)
+    )
+    is_watched = has_walks(profile)
+    has_failed = profile.has_note(Code.WALK_FAILED)
+    missing = {
+        f"this is a profile of {profile.kind}, and that view needs allocations. Record with --enable.": (
+            needs_allocations and not kind_of(profile).has_lifetimes
+        ),
+        "this profile does not keep threads apart. Record it with --threads.": (
+            (view.thread or view.by == "thread")
+            and profile.rows
+            and not any(row.thread for row in profile.rows)
+        ),
+        "this profile has no stacks. Record it with --stack N.": (
+            (view.sort == "stack" or view.section == "tree") and profile.stack_depth == 1 and profile.rows
+        ),
+        "this profile has no heap history. Record it with --leaks.": (
+            view.section == "leaks" and not profile.heap_step and not is_watched
+        ),
+        "without walks of the heap, --leaks is only a text report by site. Record with --leaks.": (
+            view.section == "leaks"
+            and not is_watched
+            and (view.format not in (None, "text") or view.by not in (None, "site") or view.sort != "bytes")
+        ),
+        "this profile has no holders. Record it with --holders, or use `aprof heap PID`.": (
+            view.section == "holders" and not profile.heaps and not has_failed
+        ),
+        "this profile did not count native memory. Record it with --native.": (
+            view.type
+            and all(pattern.startswith(_NATIVE_TYPES) for pattern in view.type)
+            and not any(record.native for record in profile.memory)
+            and not any(row.is_native for row in profile.rows)
+        ),
+        "this profile has only the sum of its processes. Record it again with this version of aprof.": (
+            view.by == "process"
+            and profile.processes > 1
+            and not profile.parts
+            and view.section not in WALKED
+        ),
+        "a sum this large has only totals for some of its processes. Drop the filters.": (
+            (view.by == "process" or view.process)
+            and view.is_filtered
+            and not all(map(is_whole, parts_of(profile)))
+        ),
+        "this profile has no timeline. Record it with --timeline MS.": (
+            view.section == "timeline" and not profile.timeline_step_ns
+        ),
+        **{
+            f"{note.text} Record while the profiler is otherwise off.": view.measure == "peak"
+            or view.section == "gc"
+            for note in profile.notes
+            if note.code == Code.NESTED_WINDOW
+        },
+    }
+    for problem, applies in missing.items():
+        if applies:
+            raise OptionError(problem)
+
+
+def _of_process(profile: Profile, pid: int) -> Profile:
+    """Returns one process of a sum as a profile of its own, with its own peak."""
+    if not profile.parts and profile.pid == pid:
+        return profile
+    parts = [part.profile for part in processes_of(profile) if part.profile.pid == pid]  # one for each host
+    if not parts:
+        raise OptionError(
+            f"this profile has no process {pid} on its own. --by process lists those that it has."
+        )
+    found = merge(parts)
+    windows = sorted((r for r in profile.memory if r.pid == pid), key=attrgetter("started_ns"))
+    memory = [in_turn(windows)] if windows and len(parts) == 1 else windows or found.memory
+    return replace(
+        found.with_notes((*found.notes, *profile.notes)),
+        sources=profile.sources,
+        heaps=tuple(heap for heap in profile.heaps if heap.pid == pid),
+        memory=tuple(record._replace(is_in_peak=True) for record in memory),
+    )
+
+
+def matching_rows(rows: Iterable[Row], view: View) -> Iterable[Row]:
+    for test in _filters(view):
+        rows = filter(test, rows)
+    return rows
+
+
+def _narrowed(profile: Profile, view: View) -> Profile:
+    rows = matching_rows(profile.rows, view)
+    if view.measure != "allocated" and view.format != "html":  # the page has every measure
+        values = attrgetter(f"{view.measure}_count", f"{view.measure}_bytes")
+        rows = (row._replace(count=values(row)[0], bytes=values(row)[1]) for row in rows if any(values(row)))
+    # The count of an outer label's entries lacks the inner labels, so only a filter on its own key drops it.
+    keys, has_label = _matcher([p.partition("=")[0] for p in view.label]), _label_test(view)
+    statistics = (
+        s for s in profile.statistics if has_label(s.labels) or not any(keys(k) for k, _ in s.labels)
+    )
+    parts = tuple(_narrowed(part, view) for part in profile.parts)
+    return replace(profile, rows=tuple(rows), statistics=tuple(statistics), parts=parts)
+
+
+def select(profile: Profile, view: View) -> Profile:
+    """Applies a view's filters, and puts its measure into each row's `count` and `bytes`."""
+    if view.process:
+        profile = _of_process(profile, view.process)
+    _check_recorded(profile, view)
+    selected = _narrowed(profile, view).with_notes((*unexplained(profile), *profile.notes))
+    if (
+        profile.rows
+        and not selected.rows
+        and _filters(view)
+        and not (profile.heaps and view.section in WALKED)
+    ):
+        said = f"None of the profile's {len(profile.rows):,} rows matches the filters."
+        called = {row.package or row.via for row in profile.rows}
+        for name in called.intersection(pattern.partition(".")[0] for pattern in view.module):
+            said += f" {name} was out of scope: see --by package, or record with --include {name}."
+        note = Code.NO_MATCH.note(said)
+        selected = selected.with_notes((note, *selected.notes))
+    if profile.rows and (text := lacking_label(view, profile)):
+        selected = selected.with_notes((Code.NO_MATCH.note(text), *selected.notes))
+    return selected if view.source else selected.without_sources()

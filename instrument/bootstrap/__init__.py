@@ -1,0 +1,1 @@
+"""Loads the profiler's modules apart from the program's imports and mocks."""

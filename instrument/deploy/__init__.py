@@ -1,1 +1,0 @@
-"""Deployment: pre-instrumented builds, and control of running processes from outside."""

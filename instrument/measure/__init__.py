@@ -1,0 +1,1 @@
+"""Measures one call or statement, for `measure()`, `aprof bench` and the pytest plugin."""

@@ -1,0 +1,98 @@
+"""Warms a call up, counts it several times, and then times it with the profiler off."""
+
+import time
+from collections.abc import Callable
+from itertools import repeat
+from types import CoroutineType
+
+from ..launch.process import switch
+from ..reports.formatting import size_text
+from ..runtime._core import profiled
+from ..runtime.counting.patterns import Scope
+from ..runtime.counting.recording import Recording
+from ..runtime.system.errors import AprofError, OptionError
+from .measurement import Measurement
+from .metering import meter
+
+#: Warming up, timing and counting each go on for about this many seconds.
+_WARM_SECONDS, _TIMING_SECONDS, _COUNTING_SECONDS = 0.05, 0.2, 0.3
+#: The interpreter has specialized a function, and settled its instances' size, after this many calls.
+_WARM_CALLS = 64
+_LEAST_CALLS, _MOST_CALLS, _TIMINGS = 2, 20, 5
+_NOTABLE_ESTIMATE = 4 << 20
+
+
+def _seconds_for(call: Callable[[], object], number: int) -> float:
+    began = time.perf_counter()
+    for _ in repeat(None, number):
+        call()
+    return time.perf_counter() - began
+
+
+def _time(call: Callable[[], object], roughly: float) -> float:
+    """The best of several batches, as `timeit` advises: the slower ones were disturbed."""
+    number = max(int(_TIMING_SECONDS / _TIMINGS / roughly), 1)
+    batches = min(max(int(_TIMING_SECONDS / roughly), 1), _TIMINGS)
+    return min(_seconds_for(call, number) for _ in range(batches)) / number
+
+
+def _call_cold(call: Callable[[], object], native: bool) -> int:
+    """Returns how much resident memory it took that no counted block explains.
+
+    A library with an allocator of its own keeps that memory, so later calls show no sign of it.
+    """
+    window = switch.open(Scope(), Recording(native=native), is_private=True)
+    try:
+        result = profiled(call)()
+    finally:
+        switch.close(window)
+    if isinstance(result, CoroutineType):
+        result.close()
+        raise OptionError("this only makes a coroutine. Measure asyncio.run(...) of it, or use %%aprof.")
+    return sum(row.bytes for row in switch.read(window).rows if row.estimated and not row.importing)
+
+
+def _warm_up(call: Callable[[], object]) -> float:
+    """Returns roughly how long a warm call takes."""
+    began, times = time.perf_counter(), [_seconds_for(call, 1)]
+    while len(times) < _WARM_CALLS and time.perf_counter() - began < _WARM_SECONDS:
+        times.append(_seconds_for(call, 1))
+    return max(min(times), 1e-7)
+
+
+def measured(call: Callable[[], object], calls: int | None = None, native: bool = True) -> Measurement:
+    """The caller must be `unprofiled`. With `calls`, that many are counted."""
+    scope, recording = Scope(), Recording(native=native)
+    estimate = _call_cold(call, native)  # which also gives code its probes, as would undo a warm-up
+    roughly = profiled(_warm_up)(call)
+    calls = calls or min(max(int(_COUNTING_SECONDS / (4 * roughly)), _LEAST_CALLS), _MOST_CALLS)
+    counted, stretches = profiled(call), []
+    window = switch.open(scope, recording, is_private=True)
+    try:
+        counted()  # the first call with free lists closed pays for what they had kept
+        for _ in range(calls):
+            stretches.append(meter.begin(scope, native=native, peak=True, imports=True))
+            try:
+                counted()
+            finally:
+                meter.end(stretches[-1])
+    finally:
+        switch.close(window)
+    notes = list(dict.fromkeys(note for stretch in stretches for note in stretch.notes))
+    peaks = [stretch.peak for stretch in stretches if stretch.peak is not None]
+    if len(peaks) < calls or any(note.is_incomplete for note in notes):
+        reason = next((note.text for note in notes if note.is_incomplete), "the profiler was stopped.")
+        raise AprofError(f"the call could not be measured. {reason}")
+    # Last, since it makes the most calls, and a call may change what the next one does.
+    seconds = None if switch.is_on else profiled(_time)(call, roughly)
+    texts = [note.text for note in notes]
+    rows = [stretch.rows() for stretch in stretches]
+    if estimate >= _NOTABLE_ESTIMATE:
+        texts.append(
+            f"The first call also took about {size_text(estimate)} that cannot be counted, as from mmap or a "
+            "library's own allocator."
+        )
+    if seconds is None:
+        texts.append("There is no time, because the profiler was on already.")
+    exact = [[row for row in one if not row.estimated] for one in rows]
+    return Measurement.of(exact, peaks, seconds, texts)

@@ -1,0 +1,179 @@
+"""What a baseline keeps of one run of a test, and how a growth is traced to a line.
+
+A baseline has no room for each site's figures. It has four checksums instead, each the sum of a figure times
+a hash of where it was made. If one place accounts for a change, the checksum has changed by that much times
+the place's hash, which picks it out. The hashes leave out line numbers, so moving code changes nothing.
+"""
+
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from ..analysis.grouping import Group, grouped
+from ..analysis.names import type_name
+from ..reports.formatting import location, printable
+from ..runtime.profile.kinds import ALLOCATED
+from ..runtime.profile.rows import Place, Row
+from .counted import expression_of, instance_size_varies
+
+_DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
+_PRIME = 46_649  # the largest that has three of those digits
+_MOST_SUSPECTS, _MOST_TYPES = 3, 3
+#: A line of a baseline names this many of the commonest types, and these.
+_MOST_LISTED, _ALWAYS_LISTED = 12, ("dict", "list", "set", "str", "tuple")
+OTHERS = "(others)"
+
+
+def _steady_bytes(row: Row) -> int:
+    return 0 if instance_size_varies(row.type) else row.bytes
+
+
+@cache
+def _last_word(name: str) -> str:
+    return "_".join(name.rpartition(".")[2].split()) or "_"
+
+
+def _short_type(row: Row) -> str:
+    return _last_word(row.type)
+
+
+def _hash(text: str) -> int:
+    return zlib.crc32(text.encode(errors="replace")) % (_PRIME - 1) + 1
+
+
+@cache
+def _function_hash(place: Place) -> int:
+    """A comprehension or a lambda goes with the function that it is in."""
+    return _hash(place.name.partition(".<locals>.<")[0])
+
+
+@cache
+def _site_hash(place: Place) -> int:
+    length = place.end_line - place.line, (place.end_column or 0) - (place.column or 0)
+    return _hash(f"{place.name} {length}")
+
+
+_CHECKSUMS = 4
+_LISTS_BY_SITE, _OTHERS_BY_SITE, _OBJECTS_BY_FUNCTION, _BYTES_BY_FUNCTION = range(_CHECKSUMS)
+CHECKSUM_PATTERN = f"[{_DIGITS}]{{{3 * _CHECKSUMS}}}"
+
+
+class Traits(NamedTuple):
+    """What `Figures.of` needs of a row, worked out once for all the tests that add to it."""
+
+    type: str
+    #: Each is 0 or 1: whether the row's count is of objects, and whether its bytes are steady.
+    has_objects: int
+    has_bytes: int
+    site_hash: int
+    function_hash: int
+
+    @classmethod
+    def of(cls, row: Row) -> "Traits":
+        has_bytes = not instance_size_varies(row.type)
+        return cls(
+            _short_type(row), row.counts_objects, has_bytes, _site_hash(row.place), _function_hash(row.place)
+        )
+
+
+class Figures(NamedTuple):
+    #: Objects, by the last part of their type's name.
+    types: Mapping[str, int]
+    bytes: int
+    checksums: str
+
+    @classmethod
+    def of(cls, gains: Iterable[tuple[Traits, int, int]]) -> "Figures":
+        """Takes each row's traits, count and bytes."""
+        types, total, sums = defaultdict[str, int](int), 0, [0] * _CHECKSUMS
+        for (kind, has_objects, has_bytes, site, function), count, size in gains:
+            if has_objects:
+                types[kind] += count
+                sums[_LISTS_BY_SITE if kind == "list" else _OTHERS_BY_SITE] += count * site
+                sums[_OBJECTS_BY_FUNCTION] += count * function
+            if has_bytes:
+                total += size
+                sums[_BYTES_BY_FUNCTION] += size * function
+        text = "".join(_DIGITS[value % _PRIME // 36**power % 36] for value in sums for power in (2, 1, 0))
+        return cls({kind: types[kind] for kind in sorted(types) if types[kind]}, total, text)
+
+    @property
+    def objects(self) -> int:
+        return sum(self.types.values())
+
+    def abridged(self, like: "Figures | None" = None) -> "Figures":
+        """With the rarer types added up, or with those that another's were."""
+        if like:
+            kept = like.types.keys() - {OTHERS} if OTHERS in like.types else self.types.keys()
+        else:
+            kept = {*_ALWAYS_LISTED, *(name for name, _ in Counter(self.types).most_common(_MOST_LISTED))}
+        types = Counter[str]()
+        for name, count in self.types.items():
+            types[name if name in kept else OTHERS] += count
+        return self._replace(types=dict(types))
+
+    def listed(self) -> "Figures":
+        """As a baseline's line has them."""
+        return self if OTHERS in self.types else self.abridged()
+
+    def has_objects_of(self, other: "Figures") -> bool:
+        return self.listed().types == other.listed().types
+
+    def _sum(self, checksum: int) -> int:
+        return int(self.checksums[3 * checksum : 3 * checksum + 3], 36)
+
+
+def _culprits(rows: Sequence[Row], old: Figures, new: Figures, checksum: int, change: int) -> list[Row]:
+    difference = new._sum(checksum) - old._sum(checksum)
+    hash_of = _site_hash if checksum in (_LISTS_BY_SITE, _OTHERS_BY_SITE) else _function_hash
+    if not change % _PRIME:
+        return []
+    return [row for row in rows if (change * hash_of(row.place) - difference) % _PRIME == 0]
+
+
+def _lines(suspects: Sequence[Group[Place]], is_traced: bool) -> Iterator[str]:
+    for rank, (place, rows) in enumerate((group.key, group.rows) for group in suspects[:_MOST_SUSPECTS]):
+        opening = "or at" if rank else "most likely at" if is_traced else "perhaps at"
+        kind = grouped(rows, type_name, ALLOCATED)[0].key
+        yield printable(
+            f"        {opening} {location(place)} in {place.function}: {expression_of(place)} -> {kind}"
+        )
+
+
+def _suspects_for_type(rows: Sequence[Row], old: Figures, new: Figures, kind: str) -> Iterator[str]:
+    gain = new.types[kind] - old.types.get(kind, 0)
+    objects, lists = new.objects - old.objects, new.types.get("list", 0) - old.types.get("list", 0)
+    of_type = [
+        row
+        for row in rows
+        if row.objects and (_short_type(row) if _short_type(row) in new.types else OTHERS) == kind
+    ]
+    by_site = (_LISTS_BY_SITE, lists) if kind == "list" else (_OTHERS_BY_SITE, objects - lists)
+    traced = _culprits(of_type, old, new, *by_site) or _culprits(
+        of_type, old, new, _OBJECTS_BY_FUNCTION, objects
+    )
+    sites = grouped(traced or of_type, lambda row: row.place, ALLOCATED, "count")
+    # A new site has just the gain. One that runs more often has more.
+    return _lines([site for site in sites if site.tally == gain] or sites, bool(traced))
+
+
+def growth_in_objects(rows: Sequence[Row], old: Figures, new: Figures) -> Iterator[str]:
+    if new.objects > old.objects:
+        yield f"    objects: {old.objects:,} before, {new.objects:,} now"
+    new = new.abridged(like=old)
+    gains = Counter(new.types) - Counter(old.types)
+    # What a new call of `list` or `sorted` iterates over tells less than the list does.
+    ranked = sorted(gains, key=lambda kind: (-gains[kind], kind != "list"))
+    for kind in ranked[:_MOST_TYPES]:
+        yield printable(f"    {kind}: {old.types.get(kind, 0):,} before, {new.types[kind]:,} now")
+        yield from _suspects_for_type(rows, old, new, kind)
+
+
+def growth_in_bytes(rows: Sequence[Row], old: Figures, new: Figures) -> Iterator[str]:
+    yield f"    bytes: {old.bytes:,} before, {new.bytes:,} now"
+    steady = list(filter(_steady_bytes, rows))
+    traced = _culprits(steady, old, new, _BYTES_BY_FUNCTION, new.bytes - old.bytes)
+    sites = grouped(traced or steady, lambda row: row.place, ALLOCATED)
+    yield from _lines([site for site in sites if site.weight >= new.bytes - old.bytes] or sites, bool(traced))

@@ -1,0 +1,122 @@
+"""The `no_leaks` marker: runs a test over and over, and fails it if some holder keeps growing."""
+
+import contextlib
+import gc
+import io
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from types import ModuleType
+
+from ..analysis import leak_judge
+from ..analysis.findings import combined
+from ..api import profiling
+from ..reports.sections.leaks import finding_lines
+from ..reports.terminal import TextWriter
+from ..runtime._core import profiled, unprofiled
+from ..runtime.counting.walking import BRIEF, Walking
+from ..runtime.profile.holders import BOUNDED_CACHE_STEP, Heap, Holder, Walk
+from ..runtime.profile.profile import Profile
+from ..runtime.system.errors import OptionError
+from .bookkeeping import Bookkeeping
+from .counted import RUNNER, is_in_scope
+
+ROUNDS = leak_judge.LEAST_STEPS + 1
+FIXTURES = "<fixtures>"
+_CAPTURED = "<captured output>"
+#: A bounded cache of the standard library's, and what pytest captures.
+_HARMLESS_HOLDERS = ("re._cache", _CAPTURED)
+
+
+@contextlib.contextmanager
+def _as_module(name: str, values: Mapping[str, object]) -> Iterator[None]:
+    """Makes the values a module's globals, and so the nearest holders of what they have."""
+    sys.modules[name] = module = ModuleType(name)
+    vars(module).update(values)
+    try:
+        yield
+    finally:
+        del sys.modules[name]
+
+
+def _begin_walk(fixtures: Mapping[str, object], bookkeeping: Bookkeeping, progress: int) -> Walking:
+    """Starts a walk in which the fixtures have their names, and pytest's and mocks' records are hidden."""
+    for stream in filter(None, (sys.__stdout__, sys.__stderr__)):
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()  # or text that waits to be written would look like growth
+    for handler in logging.getLogger().handlers:
+        if type(handler).__name__ == "LogCaptureHandler":  # on 3.14 a walk cannot see who holds this text
+            vars(handler)["stream"] = io.StringIO()
+    gc.collect()  # or weak registries would grow with the garbage that they list
+    with bookkeeping.hidden() as buffers:
+        captured = {f"buffer{number}": buffer for number, buffer in enumerate(buffers)}
+        with _as_module(FIXTURES, fixtures), _as_module(_CAPTURED, captured):
+            return Walking.begin_soon(BRIEF, progress)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeakCheck:
+    calls: int = 100
+    warmup: int = 20
+    ignore: Sequence[str] = ()
+    native: bool = True
+
+    def __post_init__(self) -> None:
+        if type(self.calls) is not int or self.calls < 3 * ROUNDS:
+            raise OptionError(f"`calls` is a whole number, {3 * ROUNDS} or more, not {self.calls!r}.")
+        if type(self.warmup) is not int or self.warmup < 0:
+            raise OptionError(f"`warmup` is a whole number, zero or more, not {self.warmup!r}.")
+        if isinstance(self.ignore, str) or not all(isinstance(pattern, str) for pattern in self.ignore):
+            raise OptionError(f"`ignore` is a list of holders, such as ['shop.CACHE'], not {self.ignore!r}.")
+
+    def _is_wanted(self, holder: Holder) -> bool:
+        """Only what the test made counts. A cache with a size limit is no leak, however slowly it fills."""
+        name = holder.name
+        is_ignored = any(
+            name.startswith(p) or fnmatchcase(name, p) for p in (*self.ignore, *_HARMLESS_HOLDERS)
+        )
+        # What pytest makes when the test calls it is the test's only if the program keeps it.
+        is_tests = holder.origin is not None and (
+            holder.origin.via not in RUNNER or is_in_scope(holder.path[0])
+        )
+        return is_tests and not (holder.estimated or is_ignored or BOUNDED_CACHE_STEP in name)
+
+    @unprofiled
+    def problems(
+        self,
+        test: Callable[[], object],
+        fixtures: Mapping[str, object],
+        bookkeeping: Bookkeeping,
+        include: Sequence[str],
+    ) -> str:
+        """A report of what kept growing, or ""."""
+        call, per_round = profiled(test), self.calls // ROUNDS
+
+        def walk_after(calls: int, progress: int) -> Walk:
+            for _ in range(calls):
+                with warnings.catch_warnings(record=True):  # or pytest would keep each one
+                    call()
+            walk = _begin_walk(fixtures, bookkeeping, progress).wait()
+            return walk._replace(resident=0, holders=tuple(filter(self._is_wanted, walk.holders)))
+
+        with profiling(include, native=self.native):
+            # The later half of a run is what is judged, so these are given the progress of one.
+            walks = [walk_after(per_round if n else self.warmup, ROUNDS + n) for n in range(ROUNDS + 1)]
+        heap = Heap(os.getpid(), True, tuple(walks))
+        # A list that gains one reference with each call is the smallest leak.
+        found = combined(leak_judge.judge(heap, least=4 * ROUNDS * per_round).findings, lambda holder: True)
+        # Libraries drop dead weak references in batches. If the objects were alive, they would be a finding.
+        if not (found := [finding for finding in found if not finding.is_weak]):
+            return ""
+        page, profile = TextWriter(io.StringIO()), Profile(heaps=(heap,)).with_sources()
+        page.paragraph(f"memory kept growing over {ROUNDS * per_round:,} calls of this test:")
+        for finding in found:
+            finding.bytes_per_second = 0
+        page.table(
+            ["", ""], [line for one in found for line in finding_lines(profile, one)], has_heading=False
+        )
+        return page.text()

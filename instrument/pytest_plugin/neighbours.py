@@ -1,0 +1,95 @@
+"""What a row means can depend on what else its expression made in the same run of a test."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from enum import Enum, auto
+
+from ..runtime.counting.meter import RowKey, Stretch
+from ..runtime.profile.rows import Place
+from ..runtime.readout.ledger import TOOL_CAUSES
+from .counted import instance_size_varies
+
+_CONTAINERS = ("list", "tuple", "dict", "set", "frozenset", "collections.deque")
+
+
+class _Role(Enum):
+    CALLS_TUPLE = auto()
+    OTHER_TUPLE = auto()
+    STORAGE = auto()
+    CONTAINER = auto()
+    INSTANCE = auto()
+    EXCEPTION = auto()
+
+
+def _role_of(key: RowKey) -> _Role | None:
+    row = key.row
+    if key.cause in TOOL_CAUSES:
+        return None
+    if row.kind == "result" and row.type in _CONTAINERS and not row.via:
+        return _Role.CONTAINER
+    if row.type == "tuple" and row.kind == "implicit" and key.cause != "display":
+        return _Role.CALLS_TUPLE if key.cause == "call" else _Role.OTHER_TUPLE
+    if row.type in ("traceback", "StopIteration"):
+        return _Role.EXCEPTION
+    if row.type in ("dict", "<buffer>"):
+        return _Role.STORAGE
+    return _Role.INSTANCE if instance_size_varies(row.type) else None
+
+
+class Neighbours:
+    """A suite has thousands of rows in each test, so they are sorted once, and then looked up as sets."""
+
+    def __init__(self) -> None:
+        self._seen: set[RowKey] = set()
+        self._by_role = defaultdict[_Role | None, set[RowKey]](set)
+        #: A place as a number, which is quicker to hash.
+        self._numbers: dict[Place, int] = {}
+        self._place_of: dict[RowKey, int] = {}
+        self._twins: dict[RowKey, RowKey] = {}
+
+    def _keys_of(self, stretch: Stretch) -> set[RowKey]:
+        keys = set[RowKey]().union(*(piece[0] for piece in stretch.pieces))
+        for key in keys - self._seen:
+            self._seen.add(key)
+            if role := _role_of(key):
+                self._by_role[role].add(key)
+                self._place_of[key] = self._numbers.setdefault(key.row.place, len(self._numbers))
+        return keys
+
+    def _beside(self, keys: set[RowKey], role: _Role, other: _Role) -> set[RowKey]:
+        places = set(map(self._place_of.get, keys & self._by_role[other]))
+        return {key for key in keys & self._by_role[role] if self._place_of[key] in places}
+
+    def _twin(self, key: RowKey) -> RowKey:
+        if key not in self._twins:
+            self._twins[key] = RowKey(key.row._replace(temporary=not key.row.temporary), key.cause)
+        return self._twins[key]
+
+    def sort_tuples(self, stretch: Stretch) -> None:
+        """Corrects which of a stretch's tuples are temporaries.
+
+        A call's tuples are taken for its arguments, which warm code can do without. But no call that makes a
+        container is specialized in that way, so those of `list(d.items())` always count. And where an
+        exception passes, Python 3.11 makes a tuple for a coverage tool, which cannot be told from the rest.
+        """
+        keys = self._keys_of(stretch)
+        items = self._beside(keys, _Role.CALLS_TUPLE, _Role.CONTAINER)
+        changed: Iterable[RowKey] = (
+            *(
+                key
+                for key in items - self._beside(keys, _Role.CALLS_TUPLE, _Role.EXCEPTION)
+                if not key.row.via
+            ),
+            *self._beside(keys, _Role.OTHER_TUPLE, _Role.EXCEPTION),
+        )
+        if twins := {key: self._twin(key) for key in changed}:
+            stretch.pieces = [
+                (list(map(twins.get, its, its)), counts, sizes) for its, counts, sizes in stretch.pieces
+            ]
+
+    def room_for_attributes(self, stretch: Stretch) -> set[RowKey]:
+        """The blocks that come with an instance, whose sizes go by the instances that came before."""
+        return self._beside(self._keys_of(stretch), _Role.STORAGE, _Role.INSTANCE)
+
+
+neighbours = Neighbours()

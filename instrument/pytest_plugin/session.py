@@ -1,0 +1,272 @@
+"""The plugin's hooks. Under xdist, workers measure and judge, and the controller sums up and writes files."""
+
+import contextlib
+import json
+import unittest
+from collections import Counter
+from collections.abc import Callable, Generator
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ..measure.metering import meter
+from ..reports.formatting import printable
+from ..rewriting import preparation
+from ..runtime._core import unprofiled
+from ..runtime.merge.sums import merge
+from ..runtime.profile.profile import Profile
+from ..runtime.system.errors import AprofError
+from ..runtime.system.files import check_writable, write_output
+from . import recheck, summary
+from .baseline import Baseline
+from .blocks import Allocations, fail_on
+from .budgets import names_of_no_class
+from .entries import Entry, entry_from
+from .repeating import caller_of, fixtures_of, has_failed
+from .settings import settings_of
+from .trial import Trial
+
+_TRIAL, _RESULT = pytest.StashKey[Trial](), pytest.StashKey[dict[str, Any]]()
+_STATES = {
+    "checked": "checked",
+    "varies": "varying and not checked",
+    "new": "new and not checked",
+}
+
+
+class _Repeats:
+    """A plugin of its own, since its hook must be outside all others, and the session's inside them."""
+
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        if _TRIAL in item.stash or not (trial := self._session.trial_of(item)):
+            return (yield)
+        item.stash[_TRIAL] = trial
+        try:
+            yield
+            if trial.blocks:
+                trial.run_again_as_needed()
+                self._session.conclude(item, trial)
+        finally:
+            del item.stash[_TRIAL]
+
+
+class Session:
+    def __init__(self, config: pytest.Config, project_file: Path | None) -> None:
+        self._config, self._is_worker = config, hasattr(config, "workerinput")
+        try:
+            self._settings = settings = settings_of(config, project_file)
+            self._baseline = (
+                Baseline(settings.baseline, settings.update, settings.noise) if settings.baseline else None
+            )
+            if settings.output:
+                check_writable(settings.output, for_profile=True)
+            if settings.baseline and settings.update:
+                check_writable(settings.baseline)
+        except AprofError as error:
+            raise pytest.UsageError(str(error)) from error
+        self._recheck_file = config.getoption("aprof_recheck")
+        if self._recheck_file:
+            self._settings = settings._replace(summary=False, output=None)
+        self._sites, self._labelled = summary.Sites(), summary.Labelled()
+        #: By test.
+        self._results: dict[str, dict[str, Any]] = {}
+        self._failed: set[str] = set()
+        self._from_workers: list[dict[str, bytes]] = []
+        self._rechecks: list[dict[str, str]] = []
+        self._remarks: list[str] = []
+        self._unknown_types: set[str] = set()
+        preparation.search_again()
+        config.pluginmanager.register(_Repeats(self))
+
+    def fixture(self, item: pytest.Item) -> Allocations:
+        return Allocations(item, self._settings.scope)
+
+    def trial_of(self, item: pytest.Item) -> Trial | None:
+        is_measured = self._settings.measures_every_test or item.get_closest_marker("allocations")
+        return Trial(item, self._settings, self._baseline) if is_measured else None
+
+    @unprofiled
+    def conclude(self, item: pytest.Item, trial: Trial) -> None:
+        item.stash[_RESULT] = result = trial.outcome
+        if self._settings.summary:
+            result |= self._sites.add(trial.blocks[-1], self._is_verbose)
+        if self._settings.output:
+            self._labelled.add(item.nodeid, trial.blocks[-1])
+        fail_on(trial.problems())
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        if self._config.getoption("aprof_reversed"):
+            items.reverse()
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        trial = item.stash.get(_TRIAL, None)
+        # For a profile, each test needs a start of its own, or it would have no peak.
+        if trial and self._settings.measures_every_test and not self._settings.output:
+            meter.hold(self._settings.scope, trial.budget.native)
+        mark = None if trial and trial.repeater.is_repeating else item.get_closest_marker("no_leaks")
+        call = caller_of(item) if mark else None
+        with trial.counting() if trial else contextlib.nullcontext():
+            yield
+        if mark and call and not has_failed(item):
+            meter.release()
+            fail_on(filter(None, [self._leaks_of(item, mark, call)]))
+
+    def _leaks_of(self, item: pytest.Item, mark: pytest.Mark, call: Callable[[], object]) -> str:
+        """Says why a test that has passed once fails its `no_leaks` marker, or gives ""."""
+        from .bookkeeping import Bookkeeping
+        from .leak_check import LeakCheck
+
+        try:
+            check = LeakCheck(*mark.args, **mark.kwargs)
+        except (AprofError, TypeError) as error:
+            return f"no_leaks() takes calls, warmup, ignore and native by keyword: {error}"
+        try:
+            return check.problems(call, fixtures_of(item), Bookkeeping(self._config), self._settings.include)
+        except AprofError as error:
+            return f"no_leaks() cannot judge this test: {error}"
+        except (unittest.SkipTest, pytest.skip.Exception, pytest.xfail.Exception) as error:
+            return (
+                f"no_leaks() cannot judge this test: it passed once, and gave up when called again: {error}"
+            )
+        except (Exception, pytest.fail.Exception) as error:
+            error.add_note(
+                "This test passed once, and failed when no_leaks() called it again with the same fixtures."
+            )
+            raise
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if report.when == "call" and _RESULT in item.stash:
+            # xdist carries a report's attributes to the controller.
+            vars(report)["aprof"] = item.stash[_RESULT]
+            del item.stash[_RESULT]
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if result := getattr(report, "aprof", None):
+            self._results[report.nodeid] = result
+        if report.failed:  # also in a subtest, or in its teardown
+            self._failed.add(report.nodeid)
+
+    def _entries(self) -> dict[str, str]:
+        passed = (pair for pair in self._results.items() if pair[0] not in self._failed)
+        return {test: result["entry"] for test, result in passed if "entry" in result}
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        try:
+            result = yield
+        finally:
+            meter.release()
+        # Before the session ends, so that it is this run that has the last word in reports and caches.
+        if self._entries() and not (self._is_worker or self._recheck_file):
+            terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+            if terminal and self._settings.runs > 1:
+                terminal.write_line("\naprof: running the tests again, to find those that vary")
+            for number in range(1, self._settings.runs):
+                try:
+                    self._rechecks.append(recheck.measured_elsewhere(self._config, number))
+                except AprofError as error:
+                    self._remarks.append(f"aprof: {error}")
+        return result
+
+    def _own_profiles(self) -> dict[str, Callable[[], Profile]]:
+        return {"sites": self._sites.profile, "labelled": self._labelled.profile}
+
+    def _profiles(self, name: str) -> list[Profile]:
+        return [Profile.from_bytes(one[name]) for one in self._from_workers] or [self._own_profiles()[name]()]
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        if found := getattr(node, "workeroutput", {}).get("aprof"):
+            self._from_workers.append(found)
+            self._unknown_types.update(node.workeroutput["aprof_unknown_types"])
+        elif self._settings.summary or self._settings.output:
+            self._remarks.append(
+                "aprof: a worker crashed, so the heaviest lines and the profile lack its tests."
+            )
+
+    def _update(self, baseline: Baseline) -> None:
+        measured = {}
+        for test, document in self._entries().items():
+            documents = document, *(others[test] for others in self._rechecks if test in others)
+            entries = [entry for entry in map(entry_from, documents) if isinstance(entry, Entry)]
+            measured[test] = reduce(Entry.joined, entries)
+        baseline.update(measured)
+        lines = {test: line for test in measured if isinstance(line := baseline.tests[test], Entry)}
+        varying = sorted(test for test, line in lines.items() if not line.figures)
+        counts = {
+            "written": len(measured),
+            "of them varying, and not to be checked": len(varying),
+            "to be checked without bytes": sum(line.varies for line in lines.values()) - len(varying),
+            "kept for tests that did not run or pass": len(baseline.tests) - len(measured),
+        }
+        listed = "; ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+        self._remarks.append(f"aprof: in {baseline.path.name}, {listed or 'no tests'}.")
+        self._remarks += (f"    {test}" for test in varying[: None if self._is_verbose else 5])
+        if self._failed:
+            self._remarks.append(
+                "aprof: an update repeats each test, with the same class, module and session fixtures. If a "
+                "test fails only then, mark those that change such a fixture allocations(baseline=False)."
+            )
+
+    @property
+    def _is_verbose(self) -> bool:
+        return bool(self._config.getoption("verbose") > 0)
+
+    def pytest_sessionfinish(self) -> None:
+        self._unknown_types.update(names_of_no_class())
+        try:
+            if self._is_worker:
+                profiles = {name: profile().to_bytes() for name, profile in self._own_profiles().items()}
+                vars(self._config)["workeroutput"]["aprof"] = profiles
+                vars(self._config)["workeroutput"]["aprof_unknown_types"] = sorted(self._unknown_types)
+            elif self._recheck_file:
+                write_output(self._recheck_file, json.dumps(self._entries()).encode())
+            elif not self._config.getoption("collectonly"):
+                if self._baseline and self._settings.update:
+                    self._update(self._baseline)
+                if self._settings.output:
+                    merge(self._profiles("labelled")).save(self._settings.output)
+                    self._remarks.append(
+                        f"aprof: see `aprof report {self._settings.output} --by label:test`, which "
+                        "also has temporaries and imports."
+                    )
+        except AprofError as error:
+            pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._settings.summary:
+            terminalreporter.section("allocations")
+            tests = {test: result for test, result in sorted(self._results.items()) if "bytes" in result}
+            for test, result in tests.items() if self._is_verbose else ():
+                terminalreporter.write_line(test, bold=True)
+                terminalreporter.write_line(
+                    "\n".join([*(result["top"] or ["    nothing"]), *result["notes"]])
+                )
+            writer = self._config.get_terminal_writer()
+            text = summary.one_screen(tests, self._profiles("sites"), writer.fullwidth, not writer.hasmarkup)
+            terminalreporter.write_line(text)
+        states = Counter(result.get("baseline") for result in self._results.values())
+        if self._baseline and not self._settings.update:
+            counts = [f"{states[state]:,} {text}" for state, text in _STATES.items() if states[state]]
+            self._remarks.append(
+                f"aprof: against {self._baseline.path.name}, {'; '.join(counts) or 'no tests'}."
+            )
+        for name in sorted(self._unknown_types):
+            self._remarks.append(
+                f"aprof: a budget limits {name!r}, but no class has that name. Is it misspelt?"
+            )
+        for remark in self._remarks:
+            terminalreporter.write_line(printable(remark))

@@ -1,0 +1,121 @@
+"""The plugin's options: from the command line, or else from `[tool.aprof.pytest]` in pyproject.toml."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pytest
+
+from ..project_file import read_table
+from ..runtime.counting.patterns import Scope, is_path, patterns
+from ..runtime.counting.recording import percentage
+from ..runtime.system.errors import OptionError
+from .budgets import Budget
+from .entries import Slack
+
+
+class Settings(NamedTuple):
+    summary: bool = False
+    output: Path | None = None
+    baseline: Path | None = None
+    update: bool = False
+    tolerance: float = 0
+    counts_only: bool = False
+    allow_new: bool = False
+    noise: bool = False
+    #: How many processes an update runs the tests in.
+    runs: int = 3
+    warmup: int = 0
+    include: tuple[str, ...] = ()
+    #: Globs of the tests that the baseline leaves out.
+    ignore: tuple[str, ...] = ()
+    #: The keywords of the `allocations` marker, for every test.
+    budget: dict[str, Any] = {}  # noqa: RUF012 - it is never changed
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(patterns(self.include))
+
+    @property
+    def slack(self) -> Slack:
+        return Slack(self.tolerance, self.counts_only)
+
+    @property
+    def measures_every_test(self) -> bool:
+        return bool(self.summary or self.output or self.baseline or self.budget)
+
+
+def _of_type(
+    kind: type, wanted: str, is_allowed: Callable[[Any], bool] = lambda value: True
+) -> Callable[[Any], Any]:
+    def checked(value: Any) -> Any:
+        if type(value) is not kind or not is_allowed(value):
+            raise OptionError(f"give {wanted}, not {value!r}.")
+        return tuple(value) if isinstance(value, list) else value
+
+    return checked
+
+
+def _tolerance(value: Any) -> float:
+    """0.05 could as well mean 5%, so the sign is required."""
+    if not str(value).strip().endswith("%") and str(value) != "0":
+        raise OptionError(f"give a percentage such as 5%, not {value!r}.")
+    return percentage(value)
+
+
+_FLAG, _PATH = _of_type(bool, "true or false"), _of_type(str, "a path")
+_TEXTS = _of_type(list, "a list of strings", lambda items: all(type(item) is str for item in items))
+_CHECKS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("summary", "counts_only", "allow_new", "noise"), _FLAG),
+    "output": _PATH,
+    "baseline": _PATH,
+    "tolerance": _tolerance,
+    "runs": _of_type(int, "a whole number, 1 or more", lambda number: number >= 1),
+    "warmup": _of_type(int, "a whole number, zero or more", lambda number: number >= 0),
+    "include": _TEXTS,
+    "ignore": _TEXTS,
+    "budget": _of_type(dict, "a table of limits", lambda limits: bool(Budget.of(limits))),
+}
+_ONLY_FOR_BASELINES = ("update", "tolerance", "counts_only", "allow_new", "noise", "runs")
+
+
+def _checked(values: dict[str, Any], folder: Path, where: Callable[[str], str]) -> dict[str, Any]:
+    found = {}
+    for key, value in values.items():
+        name = key.replace("-", "_")
+        if name not in _CHECKS:
+            known = ", ".join(sorted(_CHECKS)).replace("_", "-")
+            raise OptionError(f"{where(key)} is not a setting. There are {known}.")
+        try:
+            found[name] = _CHECKS[name](value)
+        except OptionError as error:
+            raise OptionError(f"{where(key)} is wrong: {error}") from error
+        if name in ("output", "baseline"):
+            found[name] = folder / value if value else None
+        elif name == "include":
+            found[name] = tuple(str(folder / item) if is_path(item) else item for item in value)
+    return found
+
+
+def _flag(name: str) -> str:
+    return f"--aprof-{name.replace('_', '-')}"
+
+
+def settings_of(config: pytest.Config, project_file: Path | None) -> Settings:
+    values: dict[str, Any] = {}
+    if project_file:
+        table = read_table(str(project_file)).get("pytest", {})
+        if not isinstance(table, dict):
+            raise OptionError(f"tool.aprof.pytest in {project_file} must be a table.")
+        values = _checked(
+            table, project_file.parent, lambda key: f"{key} in [tool.aprof.pytest] of {project_file}"
+        )
+    given = {name: config.getoption(f"aprof_{name}", None) for name in _CHECKS}
+    given = {name: value for name, value in given.items() if value not in (None, [])}
+    values |= _checked(given, config.invocation_params.dir, _flag)
+    values["summary"] = config.getoption("aprof") or values.get("summary", False)
+    if config.getoption("aprof_update"):
+        values["update"] = given["update"] = True
+    if not values.get("baseline") and (needless := [name for name in _ONLY_FOR_BASELINES if name in given]):
+        raise OptionError(f"{_flag(needless[0])} needs --aprof-baseline FILE.")
+    return Settings(**values)

@@ -1,0 +1,136 @@
+"""What `--aprof` prints after a suite, and what `--aprof-output` saves."""
+
+import io
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..analysis.grouping import grouped
+from ..reports.caveats import sentence
+from ..reports.formatting import location, percent
+from ..reports.sections.words import expression_word, types_word
+from ..reports.terminal import TextWriter
+from ..reports.writer import DIM, NAME, PLAIN, Line, Size, Writer
+from ..runtime.counting.meter import RowKey
+from ..runtime.merge.sums import Sum
+from ..runtime.profile.kinds import ALLOCATED
+from ..runtime.profile.profile import Profile
+from ..runtime.profile.rows import Place, Row
+from ..runtime.profile.statistics import ENTERED, Statistic
+from .blocks import Block
+from .budgets import Budget
+from .counted import has_caller_in_scope, is_runners, top_allocators
+
+LABEL = "test"
+_PLAIN = Budget()
+_TESTS, _SITES = 6, 6
+#: A place's fields before this one say which expression it is.
+_SPAN = Place._fields.index("pc")
+
+
+@dataclass(slots=True)
+class _Tally:
+    is_counted: bool
+    counts_objects: bool
+    count: int = 0
+    bytes: int = 0
+
+
+class Sites:
+    """Sums each site over the tests of one process. This loop is most of what `--aprof` adds to counting."""
+
+    def __init__(self) -> None:
+        self._tallies: dict[RowKey, _Tally] = {}
+
+    def add(self, block: Block, with_details: bool) -> dict[str, Any]:
+        """Returns the test's own totals."""
+        objects = total = 0
+        tallies = self._tallies
+        for key, count, size in block.stretch.gains():
+            if not (tally := tallies.get(key)):
+                is_counted = has_caller_in_scope(key.row) and bool(_PLAIN.counted([key.row]))
+                tally = tallies[key] = _Tally(is_counted, key.row.counts_objects)
+            if tally.is_counted:
+                tally.count += count
+                tally.bytes += size
+                objects += count * tally.counts_objects
+                total += size
+        notes = list(dict.fromkeys(map(sentence, block.stretch.notes)))
+        top = top_allocators(block.budget.counted(block.rows)) if with_details else []
+        return {"objects": objects, "bytes": total, "notes": notes, "top": top}
+
+    def profile(self) -> Profile:
+        rows = (key.row._replace(count=t.count, bytes=t.bytes) for key, t in self._tallies.items() if t.bytes)
+        return Profile(tuple(rows))
+
+
+class Labelled:
+    """The profile of the tests of one process, each under its own label."""
+
+    def __init__(self) -> None:
+        self._sum = Sum(keeps_parts=False)
+
+    def add(self, test: str, block: Block) -> None:
+        profile, labels = block.profile, ((LABEL, test),)
+        rows = (
+            row._replace(labels=tuple(sorted({**dict(row.labels), LABEL: test}.items())))
+            for row in profile.rows
+            if has_caller_in_scope(row) and not is_runners(row)
+        )
+        self._sum.append(
+            replace(profile, rows=tuple(rows), statistics=(Statistic(ENTERED + LABEL, labels, 1),))
+        )
+
+    def profile(self) -> Profile:
+        return self._sum.profile()
+
+
+def _write_tests(page: Writer, tests: Mapping[str, Mapping[str, Any]], total: int) -> None:
+    def numbers(some: Iterable[str]) -> list[str | Size]:
+        size, objects = (sum(tests[test][name] for test in some) for name in ("bytes", "objects"))
+        return [percent(size, total), Size(size), f"{objects:,}"]
+
+    ranked = sorted(tests, key=lambda test: -tests[test]["bytes"])
+    lines = [Line(numbers([test]), [(test, PLAIN)]) for test in ranked[:_TESTS]]
+    if ranked[_TESTS:]:
+        lines.append(
+            Line(numbers(ranked[_TESTS:]), [(f"({len(ranked) - _TESTS:,} more: -v lists them)", DIM)])
+        )
+    lines.append(Line(["", *numbers(ranked)[1:]], [("total", NAME)], NAME))
+    page.table(["%", "Bytes", "Count", "Heaviest tests"], lines)
+
+
+def _write_sites(page: Writer, rows: Iterable[Row], total: int) -> None:
+    sites = grouped(rows, lambda row: row.place[:_SPAN], ALLOCATED)[:_SITES]
+    shown = Profile(tuple(site.rows[0] for site in sites)).with_sources()
+    lines = [
+        Line(
+            [percent(site.weight, total), Size(site.weight), f"{site.tally:,}"],
+            [
+                (location(site.rows[0].place), DIM),
+                expression_word(shown, site.rows[0].place),
+                types_word(site.rows),
+            ],
+        )
+        for site in sites
+    ]
+    page.table(["%", "Bytes", "Count", "Heaviest lines, over all tests"], lines)
+
+
+def one_screen(
+    tests: Mapping[str, Mapping[str, Any]], sites: Iterable[Profile], width: int, is_exact: bool
+) -> str:
+    page = TextWriter(io.StringIO())
+    page.width, page.is_exact = max(width, 40), is_exact
+    if not tests:
+        return "No test was measured."
+    total = sum(test["bytes"] for test in tests.values())
+    _write_tests(page, tests, total)
+    _write_sites(page, (row for profile in sites for row in profile.rows), total)
+    noted: dict[str, list[str]] = {}
+    for name, test in sorted(tests.items()):
+        for note in test["notes"]:
+            noted.setdefault(note, []).append(name)
+    for note, names in noted.items():
+        page.paragraph(f"In {names[0]}{f' and {len(names) - 1:,} more' * bool(names[1:])}: {note}")
+    return page.text().rstrip()

@@ -1,0 +1,1 @@
+"""The client of the control channel, which controls and records running processes."""

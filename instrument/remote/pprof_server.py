@@ -1,0 +1,200 @@
+"""Answers Go's /debug/pprof URLs for a process and its workers, from a process of its own."""
+
+import contextlib
+import ipaddress
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from typing import Any, NamedTuple
+from urllib.parse import parse_qs, urlsplit
+
+from ..analysis.view import View
+from ..reports.formatting import printable
+from ..reports.output import render
+from ..runtime.control.channel import Message
+from ..runtime.counting import recording
+from ..runtime.profile.profile import Profile
+from ..runtime.system.errors import AprofError, ControlError, OptionError, warn
+from .process_tree import ProcessTree
+from .recording import RemoteRecording
+
+_INDEX = """\
+/debug/pprof/allocs?seconds=N   what is allocated in the next N seconds
+/debug/pprof/allocs             what has been counted since `aprof start`
+/debug/pprof/heap               what is in the heap now, by what holds it
+/debug/pprof/profile?seconds=N  processor time in the next N seconds
+"""
+_MOST_CONNECTIONS = 32
+_DEFAULT_CPU_SECONDS = 30.0  # as in Go
+
+
+class Settings(NamedTuple):
+    pid: int
+    #: For `record`.
+    request: Message
+    view: View
+    max_seconds: float
+    max_requests: int
+
+
+class _Refusal(Exception):
+    def __init__(self, status: HTTPStatus, text: str) -> None:
+        super().__init__(text)
+        self.status = status
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+class PprofServer(ThreadingTCPServer):
+    allow_reuse_address = daemon_threads = True
+
+    def __init__(self, host: str, port: int, settings: Settings) -> None:
+        self.settings = settings
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self.requests = threading.Semaphore(settings.max_requests)
+        #: A process has one sampler, and each walk of its heap needs memory.
+        self.walk, self.sampler = threading.Semaphore(), threading.Semaphore()
+        self._connections = threading.Semaphore(_MOST_CONNECTIONS + settings.max_requests)
+        super().__init__((host, port), _Handler)
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        if self._connections.acquire(blocking=False):
+            super().process_request(request, client_address)
+        else:
+            self.shutdown_request(request)
+
+    def process_request_thread(self, request: Any, client_address: Any) -> None:
+        try:
+            super().process_request_thread(request, client_address)
+        finally:
+            self._connections.release()
+
+    @property
+    def url(self) -> str:
+        host, port = map(str, self.server_address[:2])
+        return f"http://{f'[{host}]' if ':' in host else host}:{port}/debug/pprof/"
+
+
+@contextlib.contextmanager
+def _one_of(places: threading.Semaphore, what: str) -> Iterator[None]:
+    if not places.acquire(blocking=False):
+        raise _Refusal(HTTPStatus.TOO_MANY_REQUESTS, f"{what} Try again when that has ended.")
+    try:
+        yield
+    finally:
+        places.release()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: PprofServer
+    server_version, sys_version = "aprof", ""
+    timeout = 30  # for each read and write
+
+    def handle(self) -> None:
+        with contextlib.suppress(ConnectionError):
+            super().handle()
+
+    def log_message(self, format: str, *arguments: object) -> None:
+        """Scrapes are routine. Failures are logged where they happen."""
+
+    def do_GET(self) -> None:
+        routes: dict[str, Callable[[float | None], tuple[Profile, View]]] = {
+            "/debug/pprof/allocs": self._allocations,
+            "/debug/pprof/heap": self._heap,
+            "/debug/pprof/profile": self._processor_time,
+        }
+        try:
+            url = urlsplit(self.path)
+            self._check_host()
+            if url.path.rstrip("/") in ("", "/debug/pprof"):
+                return self._send(HTTPStatus.OK, _INDEX)
+            if url.path not in routes:
+                raise _Refusal(HTTPStatus.NOT_FOUND, f"There is no such profile. There are:\n{_INDEX}")
+            seconds = self._seconds(url.query)
+            with _one_of(self.server.requests, "As many requests as --max-requests allows are under way."):
+                profile, view = routes[url.path](seconds)
+                body = render(profile.without_sources(), view)
+            for note in profile.notes:
+                if note.is_incomplete:
+                    warn(note.text)
+            self._send(HTTPStatus.OK, body)
+        except _Refusal as refusal:
+            self._send(refusal.status, str(refusal))
+        except (OptionError, ValueError) as error:
+            self._send(HTTPStatus.BAD_REQUEST, str(error))
+        except AprofError as error:
+            warn(f"{printable(self.path)}: {error}")
+            self._send(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
+
+    def _check_host(self) -> None:
+        """A web page can point a name of its own at loopback, and then read the replies."""
+        named = urlsplit("//" + self.headers.get("Host", "localhost")).hostname or ""
+        if _is_loopback(str(self.server.server_address[0])) and not _is_loopback(named):
+            raise _Refusal(
+                HTTPStatus.FORBIDDEN, "Use localhost or 127.0.0.1 in the URL, or serve with --host."
+            )
+
+    def _seconds(self, query: str) -> float | None:
+        given = parse_qs(query, keep_blank_values=True).get("seconds")
+        most = self.server.settings.max_seconds
+        if given and recording.seconds(given[-1]) > most:
+            raise OptionError(f"seconds may be at most {most:g}. Ask for less, or raise --max-seconds.")
+        return float(given[-1]) if given else None
+
+    def _record(self, command: str, seconds: float, request: Message) -> Profile:
+        with contextlib.closing(RemoteRecording(self.server.settings.pid, command, seconds, request)) as run:
+            run.begin()
+            run.follow()
+            return run.finish()
+
+    def _allocations(self, seconds: float | None) -> tuple[Profile, View]:
+        settings = self.server.settings
+        if seconds:
+            return self._record("record", seconds, settings.request), settings.view
+        tree = ProcessTree(settings.pid)
+        replies = tree.fetch("dump")
+        if not any(reply.get("was_on") for reply, _ in replies.values()):
+            raise OptionError("Nothing has been counted. Add ?seconds=N, or run `aprof start` first.")
+        return tree.profile_of(replies), settings.view
+
+    def _heap(self, seconds: float | None) -> tuple[Profile, View]:
+        """As in Go, with `seconds` it is about those seconds: what they allocated and left alive."""
+        settings = self.server.settings
+        if seconds:
+            return self._record("record", seconds, settings.request), settings.view
+        with _one_of(self.server.walk, "The heap is being walked for another request."):
+            tree = ProcessTree(settings.pid)
+            profile = tree.profile_of(tree.fetch_in_turn("heap"))
+        if not profile.heaps:
+            raise ControlError(f"process {settings.pid} could not walk its heap.")
+        return profile, settings.view._replace(section="holders")
+
+    def _processor_time(self, seconds: float | None) -> tuple[Profile, View]:
+        settings = self.server.settings
+        request = {"interval": recording.DEFAULT_INTERVAL_MS, "cpu": True}
+        with _one_of(self.server.sampler, "Another request is sampling."):
+            return self._record(
+                "sample", seconds or min(_DEFAULT_CPU_SECONDS, settings.max_seconds), request
+            ), settings.view
+
+    def _send(self, status: HTTPStatus, body: bytes | str) -> None:
+        self.send_response(status)
+        self.send_header("X-Content-Type-Options", "nosniff")
+        self.send_header("Cache-Control", "no-store")
+        if isinstance(body, str):
+            body = body.rstrip("\n").encode(errors="backslashreplace") + b"\n"
+            self.send_header("Content-Type", "text/plain; charset=utf-8")
+            self.send_header("X-Go-Pprof", "1")  # so that `go tool pprof` shows the text
+        else:
+            self.send_header("Content-Type", "application/octet-stream")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)

@@ -1,0 +1,205 @@
+"""The JSON of a profile, and of a difference between two."""
+
+import json
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from ...analysis.balance import counts_native
+from ...analysis.collector import percentiles
+from ...analysis.difference import Difference, HeapDifference
+from ...analysis.findings import Finding
+from ...analysis.grouping import kind_of, total
+from ...analysis.holders import main_origins, main_type, other_holder, selected_holders
+from ...analysis.leaks import Leaks
+from ...analysis.per_request import costs
+from ...analysis.processes import ProcessPart, processes_of
+from ...analysis.view import View
+from ...runtime.merge.parts import is_whole
+from ...runtime.profile.holders import Holder
+from ...runtime.profile.memory import Memory
+from ...runtime.profile.notes import is_incomplete
+from ...runtime.profile.profile import Profile
+from ...runtime.profile.rows import SERIES, Place, Row
+from ...runtime.profile.stacks import OncePerStack
+from ...runtime.profile.statistics import entered_keys
+from . import arranging
+
+JSON_VERSION = 1
+PLACE_KEYS = tuple(name for name in Place._fields if name != "first_column")
+Fields = dict[str, Any]
+
+
+def _attributes(value: object, *names: str) -> Fields:
+    return {name: getattr(value, name) for name in names}
+
+
+def place_fields(profile: Profile) -> Callable[[Place], Fields]:
+    return cache(lambda place: {**_attributes(place, *PLACE_KEYS), "source": profile.expression(place)})
+
+
+def _note_fields(profile: Profile) -> Fields:
+    return {"incomplete": is_incomplete(profile.notes), "notes": [note._asdict() for note in profile.notes]}
+
+
+def _memory_fields(record: Memory) -> Fields:
+    balances = {"peak": record.peak, "end": record.end}
+    return record._asdict() | {name: {"resident": b.resident, **b._asdict()} for name, b in balances.items()}
+
+
+def _gc_fields(profile: Profile) -> list[Fields]:
+    return [
+        pauses._asdict() | dict(zip(("p50_ns", "p99_ns"), percentiles(profile, generation), strict=True))
+        for generation, pauses in enumerate(profile.pauses)
+    ]
+
+
+def _process_fields(part: ProcessPart) -> Fields:
+    own = part.profile
+    exact = [row for row in own.rows if not row.estimated]
+    return {
+        "pid": own.pid or None,
+        **_attributes(own, "host", "command", "processes", "elapsed", "total_bytes", "total_count"),
+        **{name: total(exact, name) for name in ("live_bytes", "peak_bytes")},
+        "resident": part.resident or None,
+        "gc": _gc_fields(own),
+    }
+
+
+def _walked_fields(profile: Profile, view: View) -> Fields:
+    """Returns the key `leaks` or `holders`, if the heap was walked."""
+    fields = place_fields(profile)
+
+    def origin_fields(holder: Holder) -> Fields | None:
+        if not (row := holder.origin):
+            return None
+        details = _attributes(row, "via", "package", "importing", "thread", "library")
+        return {
+            **fields(row.place),
+            **details,
+            "labels": dict(row.labels),
+            "stack": list(map(fields, row.stack)),
+        }
+
+    def holder_fields(holder: Holder) -> Fields:
+        return {
+            "holder": holder.name,
+            **_attributes(holder, "path", "type", "count", "bytes", "estimated"),
+            "retained_by_step": [holder.is_retained_by(steps + 1) for steps in range(len(holder.path))],
+            "also": "".join(holder.also) or None,
+            "origin": origin_fields(holder),
+        }
+
+    def finding_fields(finding: Finding) -> Fields:
+        held = finding.held
+        name, count = main_type(held)
+        origins = (max(made, key=lambda holder: holder.bytes) for _, made in main_origins(held))
+        return {
+            "growth": finding.growth,
+            "bytes_per_second": round(finding.bytes_per_second),
+            "bytes": finding.size,
+            "estimated": finding.is_estimate,
+            "type": name,
+            "count": count,
+            "holder": "".join(finding.path),
+            "container": "".join(finding.path[: len(finding.cause.path)]),
+            "also": "".join(other_holder(finding.changes, finding.path[: len(finding.cause.path) + 1]))
+            or None,
+            "origins": list(map(origin_fields, origins)),
+            "freed_at_exit": finding.is_freed_at_exit,
+            "processes": finding.processes,
+        }
+
+    if view.section != "leaks":
+        listed = selected_holders(profile, view)[: view.top or None]
+        return {"holders": list(map(holder_fields, listed))} if profile.heaps else {}
+    leaks = Leaks(profile, view)
+    lists = {"findings": leaks.findings, "recent": leaks.recent, "settled": leaks.stopped}
+    return {
+        "leaks": {
+            "verdict": leaks.outcome.verdict,
+            "seconds": max(verdict.seconds for verdict in leaks.verdicts),
+            "resident_growth": leaks.resident,
+            "explained_bytes": leaks.explained,
+            "unexplained_bytes": leaks.unexplained,
+            "garbage_bytes": total(leaks.garbage, "bytes"),
+            **{name: list(map(finding_fields, found[: view.top or None])) for name, found in lists.items()},
+        }
+    }
+
+
+def of_profile(profile: Profile, view: View) -> str:
+    fields, keys = place_fields(profile), kind_of(profile).columns + kind_of(profile).last_columns
+    frames = OncePerStack(lambda stack: list(map(fields, stack)))
+
+    def row_fields(row: Row) -> Fields:
+        return {**fields(row.place), **_attributes(row, *keys), "labels": dict(row.labels)}
+
+    def with_details(row: Row) -> Fields:
+        series = {name: getattr(row, name) for name in SERIES if getattr(row, name)}
+        return {**row_fields(row), **series, "stack": frames(row.stack), "callees": frames(row.callees)}
+
+    # With --by, --top limits the groups, and every row is listed.
+    listed = arranging.in_order(profile, view)[: None if view.by else view.top or None]
+    # A filter cannot be applied to a process of which the sum has only an outline.
+    has_processes = not view.is_filtered or all(map(is_whole, profile.parts))
+    document = {
+        "version": JSON_VERSION,
+        **_attributes(profile, "kind", "command", "python", "elapsed", "processes", "host"),
+        **_attributes(profile, "total_bytes", "estimated_bytes", "total_count", "not_measured"),
+        **_note_fields(profile),
+        "gc": _gc_fields(profile),
+        "cumulative": profile.is_cumulative,
+        "by_process": list(map(_process_fields, processes_of(profile))) if has_processes else None,
+        "per_request": [
+            {"key": key, "value": value, **cost.to_document()}
+            for key in (entered_keys(profile.statistics) if view.measure == "allocated" else ())
+            for value, cost in costs(profile, key, view.imports).items()
+        ],
+        "memory": list(map(_memory_fields, profile.memory)),
+        "filters": view.filters,
+        "rows_left_out": len(profile.rows) - len(listed),
+        **_walked_fields(profile, view),
+    }
+    if view.by:
+        document["groups"] = [
+            {"group": name, **row_fields(row)} for name, row in arranging.groups(profile, view)
+        ]
+    return json.dumps({**document, "rows": list(map(with_details, listed))}) + "\n"
+
+
+def of_difference(difference: Difference | HeapDifference) -> str:
+    top, document = difference.view.top or None, dict[str, Any]()
+    sides = zip(("old", "new"), (difference.old, difference.new), difference.totals, strict=True)
+    if isinstance(difference, HeapDifference):
+        for name, profile, totals in sides:
+            figures = {"bytes": totals.weight, "count": totals.tally, "resident": totals.resident}
+            document[name] = figures | _note_fields(profile)
+        document["changes"] = [
+            {
+                "holder": "".join(change.path) if change.cause.path else None,
+                "type": main_type(change.changes)[0],
+                "bytes": change.growth,
+                "count": change.count,
+            }
+            for change in difference.changes[:top]
+        ]
+        return json.dumps(document) + "\n"
+    weighs, tallies = difference.metric
+    weight, tally = weighs.field, tallies.title.lower()
+    for name, profile, totals in sides:
+        figures = {weight: totals.weight, tally: totals.tally, "estimated_bytes": totals.estimated}
+        document[name] = figures | {"elapsed": profile.elapsed} | _note_fields(profile)
+    document["native"] = counts_native(difference.old) and counts_native(difference.new)
+    document["elapsed_is_comparable"] = difference.has_comparable_times
+    document["changes"] = [
+        {**change.key._asdict(), weight: change.growth(weight), tally: change.growth(tallies.field)}
+        for change in difference.changes()[:top]
+    ]
+    if difference.label:
+        old, new = ({value: cost.to_document() for value, cost in side.items()} for side in difference.costs)
+        document["per_request"] = [
+            {"key": difference.label, "value": value, "old": old.get(value), "new": new.get(value)}
+            for value in dict.fromkeys([*(request.value for request in difference.requests()), *new, *old])
+        ]
+    return json.dumps(document) + "\n"

@@ -1,0 +1,76 @@
+"""The formats that are one table: CSV and Markdown."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+from ...analysis.grouping import kind_of
+from ...analysis.holders import selected_holders
+from ...analysis.names import labels_text
+from ...analysis.view import View
+from ...runtime.profile.profile import Profile
+from ...runtime.profile.stacks import OncePerStack
+from ..caveats import caveats, sentence
+from ..formatting import location, printable
+from ..sections import balance
+from ..summary import summary
+from . import arranging, preamble
+from .json_document import PLACE_KEYS, place_fields
+
+
+def _cell(value: object) -> object:
+    """Puts a quote before text that a spreadsheet would otherwise run as a formula."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _holder_lines(profile: Profile, view: View) -> Iterator[Iterable[object]]:
+    yield "holder", "type", "count", "bytes", "estimated", "also", "function", "file", "line", "labels"
+    for holder in selected_holders(profile, view)[: view.top or None]:
+        row = holder.origin
+        made = (row.place.name, row.file, row.line, labels_text(row)) if row else ("",) * 4
+        own = (holder.name, holder.type, holder.count, holder.bytes, holder.estimated, "".join(holder.also))
+        yield map(_cell, (*own, *made))
+
+
+def _row_lines(profile: Profile, view: View) -> Iterator[Iterable[object]]:
+    fields, keys, last_keys = place_fields(profile), kind_of(profile).columns, kind_of(profile).last_columns
+    place_cells = cache(lambda place: [_cell(value) for value in fields(place).values()])
+    caller = cache(lambda place: f"{place.name} {location(place)}")
+    callers = OncePerStack(lambda stack: " < ".join(map(caller, stack)))
+    yield *PLACE_KEYS, "source", *keys, "labels", "stack", *last_keys, *(["group"] if view.by else [])
+    named = (
+        arranging.groups(profile, view)
+        if view.by
+        else [("", row) for row in arranging.in_order(profile, view)]
+    )
+    for name, row in named[: view.top or None]:
+        own = (*(getattr(row, key) for key in keys), labels_text(row), callers(row.stack))
+        last = (*(getattr(row, key) for key in last_keys), *([name] if view.by else []))
+        yield *place_cells(row.place), *map(_cell, own), *map(_cell, last)
+
+
+def to_csv(profile: Profile, view: View) -> str:
+    stream = io.StringIO()
+    csv.writer(stream).writerows((_holder_lines if view.section == "holders" else _row_lines)(profile, view))
+    return stream.getvalue()
+
+
+def to_markdown(profile: Profile, view: View) -> str:
+    heading, *lines = summary(profile, view)
+    escape = cache(lambda text: re.sub(r"[\\`*_\[\]<>|&~$!#:@]", r"\\\g<0>", text))
+    table = [
+        heading,
+        ["--:"] * 3 + ["---"] * (len(heading) - 3),
+        *([*line[:3], *map(escape, line[3:])] for line in lines),
+    ]
+    said = [] if view.notes else caveats(profile.notes)
+    said += (sentence(n) for n in profile.notes if view.notes or (n.is_urgent and not n.is_incomplete))
+    said += (*preamble.filters(view), *balance.sentences(profile, view))
+    # A colon before a space starts no emoji or link. It stays unescaped, as scripts search for "Incomplete:".
+    alerts = "".join("> " + escape(text).replace("\\: ", ": ") + "\n\n" for text in said)
+    return alerts + "".join(f"| {' | '.join(line)} |\n" for line in table)

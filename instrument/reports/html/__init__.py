@@ -1,0 +1,37 @@
+"""One offline HTML page. `page/` has its source, and `page/src/document.ts` describes the data."""
+
+import base64
+import json
+import os
+import re
+import zlib
+from typing import Any
+
+from ...analysis.difference import Difference, HeapDifference
+from ...analysis.view import View
+from ...runtime.profile.profile import Profile
+from . import documents
+
+
+def _asset(name: str) -> str:
+    with open(os.path.join(os.path.dirname(__file__), name), encoding="utf-8") as stream:
+        return stream.read()
+
+
+def _page(document: dict[str, Any]) -> str:
+    # In base64 the data cannot close its script element. The page shows it only as text nodes.
+    text = json.dumps(document, separators=(",", ":"))
+    data = base64.b64encode(zlib.compress(text.encode())).decode()
+    return re.sub(
+        r"\{\{([\w.-]+)\}\}",
+        lambda found: data if found[1] == "data" else _asset(found[1]),
+        _asset("page.html"),
+    )
+
+
+def render(profile: Profile, view: View) -> str:
+    return _page(documents.of_profile(profile, view))
+
+
+def render_difference(difference: Difference | HeapDifference) -> str:
+    return _page(documents.of_difference(difference))

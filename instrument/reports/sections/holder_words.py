@@ -1,0 +1,113 @@
+"""Phrases on a set of holders: what the objects are, who holds them, and where they were made."""
+
+import re
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import TypeVar
+
+from ...analysis.frames import is_installed
+from ...analysis.holders import heaviest, main_origins, main_type, other_holder
+from ...analysis.names import labels_text
+from ...runtime.profile import holders as groups
+from ...runtime.profile.holders import Holder, Path
+from ...runtime.profile.profile import Profile
+from ...runtime.profile.rows import Place, Row
+from ..fitting import Code, cut
+from ..formatting import location, size_text
+from ..writer import DIM, NAME, PLAIN, Word
+
+_K = TypeVar("_K", bound=Hashable)
+#: With less than this share of the bytes, a type, a line or a label does not stand for a holder on its own.
+_NEARLY_ALL = 0.95
+#: These keep an expression to one line of 80 columns, and the callers or a path to two.
+MAX_EXPRESSION, MAX_CALLERS, MAX_PATH_TEXT = 70, 3, 150
+
+#: What each group is, for where it stands alone.
+MEANINGS = {
+    groups.OWN_GROUP: "the profiler's own objects",
+    groups.INTERPRETER_GROUP: "built-in types, and the interpreter's constants and caches",
+    groups.INTERNED_GROUP: "strings that were interned, which this Python never frees",
+    groups.UNREFERENCED_GROUP: "no Python object refers to these: a call or C code has them, or lost them",
+    groups.C_CODE_GROUP: "C code holds these, or has lost a reference; no variable leads to them",
+    groups.GARBAGE_GROUP: "unreachable, and waiting for the collector",
+    groups.SMALL_GROUP: "modules and functions that each hold too little to list",
+    groups.BUFFER_GROUP: "memory from Python's allocators that no object is known to own: C code has it",
+    groups.MALLOC_GROUP: "a C library got this from malloc, and has not freed it",
+    groups.RESIDENT_GROUP: "resident growth in no counted block, as from mmap or a library's own allocator",
+}
+
+
+def path_text(path: Path) -> str:
+    """Returns a path as text. A long one keeps its start, which says where to look, and its end."""
+    head, tail = list(path[:3]), list(path[3:])
+    while len(tail) > 3 and len("".join(head + tail)) > MAX_PATH_TEXT:
+        del tail[0]
+    text = "".join(head) + (" ... " if len(head) + len(tail) < len(path) else "") + "".join(tail)
+    return text.replace(".<locals>.", ".")
+
+
+def types_text(holders: Sequence[Holder]) -> str:
+    name, count = main_type(holders)
+    own, whole = (sum(abs(h.bytes) for h in holders if h.type == name or is_all) for is_all in (False, True))
+    text = f"{abs(count):,} {name}" if count else name
+    return f"{text} and other types" if own < _NEARLY_ALL * whole else text
+
+
+def cycle_text(also: Path) -> str:
+    return f"{path_text(also[1:]).lstrip()} leads back to itself"
+
+
+def _where(place: Place) -> str:
+    function = re.sub(r"\.<locals>(\.<(list|dict|set)comp>$)?", "", place.function)
+    package = f"{place.module.replace('.', '/')}/" if place.file.endswith("__init__.py") else ""
+    return f"{package}{location(place)} in {function}" if place.file else function
+
+
+def _usual(made: Sequence[Holder], detail: Callable[[Row], _K]) -> tuple[_K, bool]:
+    """Returns the heaviest value of one detail of the origins, and whether nearly all of them have it."""
+    ranked = heaviest(made, lambda holder: detail(holder.origin or Row(Place(""))))
+    return ranked[0][0], abs(ranked[0][1]) >= _NEARLY_ALL * sum(abs(size) for _, size in ranked)
+
+
+def _telling_callers(row: Row) -> list[Place]:
+    """Returns the nearest caller, and then only the user's: a framework's are the same for every request."""
+    outer = (place for place in row.stack[1:] if is_installed(row.place) or not is_installed(place))
+    return [*row.stack[:1], *islice(outer, MAX_CALLERS - 1)]
+
+
+def origin_words(profile: Profile, holders: Sequence[Holder], is_brief: bool = False) -> Iterator[list[Word]]:
+    origins = list(main_origins(holders))[: 1 if is_brief else None]
+    for place, made in origins:
+        text = "" if is_brief else profile.expression(place)
+        size, whole = (abs(sum(holder.bytes for holder in some)) for some in (made, holders))
+        share = f"{size_text(size)} " if len(origins) > 1 or size < _NEARLY_ALL * whole else ""
+        words = [
+            (f"{share}made at {_where(place)}", PLAIN),
+            (Code(cut(text, MAX_EXPRESSION)), DIM),
+        ]
+        for detail, phrase in (
+            (lambda row: "" if row.library else row.via or "", "(via {})"),
+            (labels_text, "for {}"),
+            (lambda row: row.thread or "", "in thread {}"),
+            (lambda row: ", from ".join(map(_where, _telling_callers(row))), "called from {}"),
+        ):
+            value, is_usual = _usual(made, detail)
+            if value:
+                words.append((("" if is_usual else "most of all ") + phrase.format(value), PLAIN))
+        yield words
+
+
+def holder_words(path: Path, meanings: Mapping[str, str]) -> Iterator[list[Word]]:
+    """Yields the lines that say who holds the objects."""
+    if path[0] in meanings:
+        yield [(meanings[path[0]], NAME)]
+        if len(path) > 2:
+            yield [(f"through {path_text(path[1:]).lstrip()}", PLAIN)]
+    else:
+        yield [(f"held by {path_text(path)}", NAME)]
+
+
+def also_words(holders: Sequence[Holder], path: Path) -> Iterator[list[Word]]:
+    if also := other_holder(holders, path):
+        is_cycle = path[0] == groups.GARBAGE_GROUP
+        yield [(f"a cycle: {cycle_text(also)}" if is_cycle else f"also held by {path_text(also)}", PLAIN)]

@@ -1,0 +1,108 @@
+"""The report on who holds the heap."""
+
+from collections.abc import Iterator
+
+from ...analysis.grouping import limited
+from ...analysis.growth import main_path
+from ...analysis.holders import LARGE_SHARE, REST_STEP, Branch, branches, heaviest, selected_holders
+from ...analysis.view import View
+from ...runtime.profile import holders as groups
+from ...runtime.profile.holders import ANONYMOUS_GROUPS, BLOCK_GROUPS, under
+from ...runtime.profile.profile import Profile
+from ..formatting import listed, percent, size_text
+from ..writer import DIM, NAME, PLAIN, TYPE, Cell, Line, Size, Writer
+from .holder_words import MEANINGS, also_words, origin_words, path_text, types_text
+
+#: Without --top, this many holders and types fit a screen. A holder with less than the share is left out.
+_DEFAULT_HOLDERS, _DEFAULT_TYPES, _SMALLEST_SHARE = 8, 4, 0.005
+#: Resident memory outside the holders is pointed out if it is most of it, and more than this for each
+#: process, which is well above the interpreter's own code and data.
+_LARGE_REST = 50_000_000
+_DETAIL_INDENT = 8
+#: The user can do nothing about these, so they get no details.
+_BACKGROUND = (groups.OWN_GROUP, groups.INTERPRETER_GROUP, groups.INTERNED_GROUP)
+
+
+def _details(profile: Profile, branch: Branch) -> Iterator[Line]:
+    if branch.path[0] in MEANINGS:
+        yield Line((), [(MEANINGS[branch.path[0]], DIM)], indent=_DETAIL_INDENT)
+    inner = main_path(branch.holders, len(branch.path))
+    holders = under(branch.holders, inner)
+    words = [(types_text(holders), TYPE)] if branch.count > 1 or branch.path[0] in BLOCK_GROUPS else []
+    if len(inner) > len(branch.path):
+        words.append((f"at {path_text(inner[len(branch.path) :]).lstrip()}", PLAIN))
+    if not words:
+        words = [(holders[0].type, TYPE)]
+    for line in (
+        words,
+        *also_words(branch.holders, branch.path),
+        *origin_words(profile, holders, is_brief=True),
+    ):
+        yield Line((), line, indent=_DETAIL_INDENT)
+
+
+def _numbers(branch: Branch, total: int) -> list[Cell]:
+    has_retained = branch.path and branch.path[-1] != REST_STEP and branch.path[0] not in MEANINGS
+    retained = Size(branch.retained) if has_retained else ""
+    count = f"{branch.count:,}" if branch.count else ""
+    return [percent(branch.bytes, total), Size(branch.bytes, branch.is_estimate), retained, count]
+
+
+def resident_text(profile: Profile) -> str:
+    resident = sum(heap.walks[-1].resident for heap in profile.heaps)
+    processes = f"{len(profile.heaps):,} processes, together " if len(profile.heaps) > 1 else ""
+    is_known = all(heap.walks[-1].resident for heap in profile.heaps)  # not where /proc is out of reach
+    return f"{processes}{size_text(resident) if is_known else 'an unknown amount'} resident"
+
+
+def coverage(profile: Profile) -> Iterator[str]:
+    """Yields a warning if some processes were not walked."""
+    if (missing := profile.processes - len(profile.heaps)) > 0:
+        pids = sorted({record.pid for record in profile.memory} - {0, *(heap.pid for heap in profile.heaps)})
+        named = f" ({listed(list(map(str, pids)))})" if pids else ""
+        yield f"The heaps of {missing:,} of the {profile.processes:,} processes{named} were not walked."
+
+
+def _outside(profile: Profile) -> Iterator[str]:
+    walks = [heap.walks[-1] for heap in profile.heaps]
+    resident = sum(walk.resident - walk.own for walk in walks)
+    rest = resident - sum(holder.bytes for walk in walks for holder in walk.holders)
+    if rest > max(resident / 2, _LARGE_REST * len(walks)):
+        was_counting = any(holder.origin for walk in walks for holder in walk.holders)
+        remedy = (
+            "`aprof report --live`"
+            if was_counting
+            else "`aprof record PID --leaks`, or `aprof --enable --peak`,"
+        )
+        yield (
+            f"{size_text(rest)} of the resident memory is not in these: it is C libraries', or freed but "
+            f"kept by allocators, or code. {remedy} shows more."
+        )
+
+
+def write(out: Writer, profile: Profile, view: View) -> None:
+    out.alerts((*coverage(profile), *(() if view.is_filtered else _outside(profile))))
+    whole = Branch((), selected_holders(profile, view))
+    ranked = branches(whole.holders, view.sort)
+    shown = list(limited(ranked, view.top, _DEFAULT_HOLDERS))
+    if view.top is None:
+        shown = [branch for branch in shown if branch.bytes >= _SMALLEST_SHARE * whole.bytes]
+    lines = []
+    for branch in shown:
+        lines.append(Line(_numbers(branch, whole.bytes), [(path_text(branch.path), NAME)]))
+        is_large = branch.bytes >= LARGE_SHARE * whole.bytes and branch.path[0] not in _BACKGROUND
+        if is_large or view.top is not None or branch.path[0] in ANONYMOUS_GROUPS:
+            lines += _details(profile, branch)
+    if hidden := ranked[len(shown) :]:
+        rest = Branch((), [holder for branch in hidden for holder in branch.holders])
+        lines.append(out.more_line(_numbers(rest, whole.bytes), len(hidden)))
+    lines.append(Line(["", *_numbers(whole, whole.bytes)[1:]], [("total", NAME)], NAME))
+    out.table(["%", "Bytes", "Retained", "Objects", "Holder"], lines)
+
+    lines = []
+    for name, _bytes in heaviest(whole.holders, lambda holder: holder.type)[:_DEFAULT_TYPES]:
+        share, size, _, count = _numbers(
+            Branch((), [h for h in whole.holders if h.type == name]), whole.bytes
+        )
+        lines.append(Line([share, size, count], [(name, TYPE)]))
+    out.table(["%", "Bytes", "Objects", f"Type{out.advice(' (--by type lists them all)')}"], lines)

@@ -1,0 +1,168 @@
+"""The report on leaks: a verdict, and one finding for each cause."""
+
+from collections.abc import Iterator
+
+from ...analysis.balance import counts_native
+from ...analysis.findings import Finding
+from ...analysis.grouping import limited, total
+from ...analysis.holders import heaviest, main_origins, other_holder
+from ...analysis.leak_judge import LEAST_GROWTH, LEAST_STEPS, RESIDENT_NOISE
+from ...analysis.leaks import Leaks, Outcome
+from ...runtime.profile.holders import BOUNDED_CACHE_STEP, GARBAGE_GROUP, UNREFERENCED_GROUP
+from ...runtime.profile.profile import Profile
+from ..formatting import marked, size_text
+from ..writer import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Line, Size, Word, Writer
+from .holder_words import MEANINGS, also_words, cycle_text, holder_words, origin_words, path_text, types_text
+from .holders import coverage
+
+#: Without --top, this many findings fit a screen, with a sentence that names this many of what else grew.
+_DEFAULT_FINDINGS, _MAX_OTHERS = 6, 3
+#: What these groups mean when they keep growing.
+_MEANINGS = MEANINGS | {
+    UNREFERENCED_GROUP: "no Python object refers to these: C code has lost a reference, or keeps them",
+    GARBAGE_GROUP: "garbage that is never freed, because the collector is switched off",
+}
+
+
+def _rate_text(per_second: float) -> str:
+    unit, seconds = next((u for u in (("s", 1), ("min", 60)) if per_second * u[1] >= 100e3), ("h", 3600))
+    return f"{size_text(per_second * seconds)}/{unit}"
+
+
+def _detail_words(profile: Profile, finding: Finding) -> Iterator[list[Word]]:
+    held, path = finding.held, finding.path
+    if finding.is_one_container and path[1:]:
+        yield [(f"in one {path[1].lstrip()} that a running call is building, or C code keeps", NAME)]
+        roots = [holder for holder in finding.changes if len(holder.path) == 2]
+        yield from origin_words(profile, roots) if len(roots) < len(finding.changes) else ()
+    else:
+        yield from holder_words(path, _MEANINGS)
+    yield from also_words(finding.changes, path[: len(finding.cause.path) + 1])
+    yield from origin_words(profile, held)
+    for name, size in heaviest(finding.companions, lambda holder: holder.type)[:1]:
+        if 5 * size >= finding.growth:
+            is_estimate = any(h.estimated for h in finding.companions if h.type == name)
+            yield [(f"with {marked(size_text(size), is_estimate)} of {name} from the same calls", PLAIN)]
+    if BOUNDED_CACHE_STEP in "".join(path):
+        yield [("this cache has a maxsize, and had not reached it", DIM)]
+    if finding.is_freed_at_exit:
+        yield [("it was freed as the program ended, so this matters only if a run can go on", DIM)]
+
+
+def finding_lines(profile: Profile, finding: Finding) -> Iterator[Line]:
+    rate = f"growing by {_rate_text(finding.bytes_per_second)}" if finding.bytes_per_second > 0 else ""
+    processes = f"in {finding.processes:,} processes" if finding.processes > 1 else ""
+    growth = Size(finding.growth, finding.is_estimate, "+")
+    yield Line([growth], [(types_text(finding.held), TYPE), (rate, DIM), (processes, DIM)], NAME)
+    yield from (Line([""], words) for words in _detail_words(profile, finding))
+
+
+def _longest(leaks: Leaks, name: str) -> str:
+    seconds = max(getattr(verdict, name) for verdict in leaks.verdicts)
+    return f"{seconds:,.{0 if seconds >= 10 else 1 if seconds >= 1 else 2}f} s"
+
+
+def _opening(leaks: Leaks) -> str:
+    verb = "grew" if leaks.resident >= 0 else "fell"
+    over = f", over {len(leaks.verdicts):,} processes" if len(leaks.verdicts) > 1 else ""
+    text = f"Resident memory {verb} {size_text(abs(leaks.resident))} in {_longest(leaks, 'seconds')}{over}."
+    if not leaks.findings:
+        return text
+    subject, explain = ("These", "explain") if leaks.findings[1:] else ("This", "explains")
+    size = size_text(leaks.explained)
+    if leaks.explained > max(leaks.resident, 0) * 1.1:  # more than rounding and allocators account for
+        return f"{text} {subject} grew by {size}, in memory that was free or is not yet touched:"
+    return f"{text} {subject} {explain} {size}:"
+
+
+def _conclusion(leaks: Leaks) -> str:
+    later, too_short = (
+        f"the last {_longest(leaks, 'later_seconds')}",
+        "Too short to tell: {}. Run it for longer, or give it more work.",
+    )
+    walks = f"it takes {LEAST_STEPS + 1} walks of the heap while the program works"
+    if len(leaks.verdicts) > 1:
+        walks += f", and {leaks.unjudged:,} of its processes had fewer"
+    return {
+        Outcome.LEAK: "",
+        Outcome.NO_LEAK: (
+            f"No leak: in {later}, no holder kept growing by {LEAST_GROWTH // 1000} kB or more, "
+            f"and resident memory grew {size_text(max(total(leaks.verdicts, 'later_resident'), 0))}."
+        ),
+        Outcome.WALKS_FAILED: "No verdict: too few walks of the heap succeeded, for the reason below.",
+        Outcome.TOO_FEW_WALKS: too_short.format(walks),
+        Outcome.GREW_AT_END: too_short.format("what is below grew only at the end"),
+        Outcome.IDLE: too_short.format("the program was nearly idle"),
+        Outcome.FILTERED: "Nothing that matches the filters keeps growing.",
+        Outcome.GREW_UNSTEADILY: (
+            f"No holder grew steadily, but memory grew {size_text(leaks.later_growth)} in {later}, so a leak "
+            "is not ruled out. Run it for longer."
+        ),
+        Outcome.UNJUDGED_PROCESS_GREW: (
+            "No holder keeps growing, but a process with too few walks grew. Run it for longer."
+        ),
+        Outcome.PARTLY_SEEN: "No holder keeps growing in what was seen. The rest may have a leak.",
+    }[leaks.outcome]
+
+
+def _unexplained_lines(leaks: Leaks) -> list[Line]:
+    if counts_native(leaks.profile):
+        cause = "allocators are keeping freed memory that they cannot reuse, or a C library maps its own"
+    elif leaks.profile.rows:
+        cause = "C libraries' memory was not counted. Record with --native"
+    else:
+        cause = "counting was off, so lost objects and C libraries' memory were not seen. Add --enable"
+    words = [("resident memory in no holder", TYPE), (f"in the last {_longest(leaks, 'later_seconds')}", DIM)]
+    return [Line([Size(leaks.unexplained, True, "+")], words, NAME), Line([""], [(cause, PLAIN)])]
+
+
+def _closing(leaks: Leaks) -> Iterator[str]:
+    """Yields sentences on the growth that is in no finding."""
+
+    def named(findings: list[Finding]) -> str:
+        return ", ".join(
+            f"{short_name(one)} {marked(size_text(one.growth, '+'), one.is_estimate)}"
+            for one in findings[:_MAX_OTHERS]
+        )
+
+    if leaks.findings and leaks.recent:
+        yield f"Grew only at the end: {named(leaks.recent)}."
+    if leaks.findings and leaks.unjudged:
+        yield f"{leaks.unjudged:,} of its processes had too few walks to judge, and may leak too."
+    if leaks.stopped and leaks.listed is not leaks.stopped:
+        yield f"Grew, but not steadily: {named(leaks.stopped)}."
+    if (garbage := total(leaks.garbage, "bytes")) >= RESIDENT_NOISE:
+        cycle = other_holder(leaks.garbage, (GARBAGE_GROUP,))
+        how = f", because {cycle_text(cycle)}" if cycle else ""
+        yield f"{size_text(garbage)} is garbage that awaits the collector{how}."
+    for name, whose in (("imports", "from imports"), ("own", "the profiler's")):
+        if (size := total(leaks.verdicts, name)) >= RESIDENT_NOISE and not leaks.view.is_filtered:
+            yield f"{size_text(size)} is {whose}."
+
+
+def write(out: Writer, leaks: Leaks) -> None:
+    out.alerts(coverage(leaks.profile))
+    out.blank()
+    out.paragraph(_opening(leaks), NAME)
+    out.paragraph(_conclusion(leaks), GOOD if leaks.outcome is Outcome.NO_LEAK else ALERT)
+    shown = limited(leaks.listed, leaks.view.top, _DEFAULT_FINDINGS)
+    blocks = [(finding.growth, list(finding_lines(leaks.profile, finding))) for finding in shown]
+    if leaks.unexplained and not leaks.view.is_filtered:
+        blocks.append((leaks.unexplained, _unexplained_lines(leaks)))
+    lines = [line for _, block in sorted(blocks, key=lambda block: -block[0]) for line in block]
+    if hidden := leaks.listed[len(shown) :]:
+        more = Size(total(hidden, "growth"), any(one.is_estimate for one in hidden), "+")
+        lines.append(out.more_line([more], len(hidden)))
+    if lines:
+        out.table(["", ""], lines, has_heading=False)
+    out.blank()
+    out.paragraph(" ".join(_closing(leaks)))
+
+
+def short_name(finding: Finding) -> str:
+    if finding.cause.path[0] not in MEANINGS:
+        return path_text(finding.path[: len(finding.cause.path)])
+    where = "".join(
+        f" at {place.function}:{place.line}" for place, _ in list(main_origins(finding.changes))[:1]
+    )
+    return f"{finding.cause.type or path_text(finding.cause.path)}{where}"

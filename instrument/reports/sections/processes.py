@@ -1,0 +1,82 @@
+"""`--by process`: which process holds the memory, and which of its lines."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+
+from ...analysis.grouping import grouped, has_estimate, kind_of, limited, metric_of, split_imports, total
+from ...analysis.processes import Outlier, ProcessPart, outlier, processes_of
+from ...analysis.view import View
+from ...runtime.profile.profile import Profile
+from ...runtime.profile.rows import Row
+from ..formatting import location, percent, size_text
+from ..writer import ALERT, DIM, NAME, TYPE, Cell, Line, Size, Writer, amount
+from .words import imports_line
+
+
+def _outlier_text(found: Outlier, view: View) -> str:
+    name, pid = found.part.name, found.part.profile.pid
+    if found.is_live:
+        what = "still alive" if view.imports else "still alive outside imports"
+        advice = f"--process {pid} --live shows its lines."
+    else:
+        what, advice = "resident", f"`aprof heap {pid}` shows who holds that, if it is still running."
+    return (
+        f"{name[0].upper()}{name[1:]} stands out: {size_text(found.size)} {what}, against at most "
+        f"{size_text(found.usual)} for the usual process. {advice if pid else ''}"
+    )
+
+
+def write(out: Writer, profile: Profile, view: View) -> None:
+    metric, has_lifetimes = metric_of(profile), kind_of(profile).has_lifetimes
+    view = view._replace(imports=view.imports or all(row.importing for row in profile.rows))
+    is_of_live = has_lifetimes and view.measure == "allocated"
+    whole = total(profile.rows, metric.weighs.field)
+
+    def rows_of(*parts: ProcessPart) -> list[Row]:
+        return [row for part in parts for row in split_imports(part.profile.rows, view.imports).shown]
+
+    def numbers(rows: Sequence[Row], resident: int = 0) -> list[Cell]:
+        weight = total(rows, metric.weighs.field)
+        live = Size(total(rows, "live_bytes"), has_estimate(rows, "live_bytes"))
+        return [
+            percent(weight, whole),
+            amount(metric, weight, has_estimate(rows)),
+            f"{total(rows, metric.tallies.field):,}",
+            *([live, Size(resident) if resident else ""] if has_lifetimes else []),
+        ]
+
+    def is_in_total(part: ProcessPart) -> bool:
+        return part.is_in_peak or view.measure != "peak"
+
+    def line(part: ProcessPart) -> Line:
+        rows = rows_of(part)
+        sites = grouped(rows, attrgetter("place"), kind_of(profile).metrics[-1] if is_of_live else metric)
+        words = [(part.name, TYPE), (location(sites[0].key) if sites and sites[0].weight else "", DIM)]
+        cells = numbers(rows, part.resident)
+        return Line(cells if is_in_total(part) else ["", *cells[1:]], words)
+
+    order = (metric.tallies if view.sort == "count" else metric.weighs).field
+    parts = sorted(processes_of(profile), key=lambda part: -total(rows_of(part), order))
+    if is_of_live and not view.is_filtered and (found := outlier(parts, view.imports)):
+        out.blank()
+        out.paragraph(_outlier_text(found, view), ALERT)
+        if view.sort != "count":
+            parts.sort(key=lambda part: part is not found.part)
+    lines = list(map(line, limited(parts, view.top)))
+    if hidden := parts[len(lines) :]:
+        lines.append(out.more_line(numbers(rows_of(*filter(is_in_total, hidden))), len(hidden)))
+    if imports := split_imports(profile.rows, view.imports).imports:
+        lines.append(imports_line(out, numbers(imports)))
+    lines.append(Line(["", *numbers(profile.rows)[1:]], [("total", NAME)], NAME))
+    titles = [
+        "%",
+        metric.weighs.title,
+        metric.tallies.title,
+        *(["Live", "Resident"] if has_lifetimes else []),
+    ]
+    out.table(
+        [*titles, "Process, its top line"],
+        lines,
+    )
+    if not all(map(is_in_total, parts)):
+        out.paragraph("A process without a percentage had its peak at another time, and is not in the total.")

@@ -1,0 +1,173 @@
+"""The tables that follow callers: the call tree, and each line with all that it calls."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+from ...analysis.call_paths import ROOT, CallPaths
+from ...analysis.frames import CUT_SHORT, Frames, package_of
+from ...analysis.grouping import Group, grouped, has_estimate, inclusive, limited
+from ...analysis.sites import expression_of
+from ...analysis.view import View
+from ...runtime.profile.profile import Profile
+from ...runtime.profile.rows import Place, Row
+from ...runtime.profile.stacks import Stack, with_callees
+from ..formatting import counted, location, percent
+from ..writer import DIM, Line, Word, Writer, amount
+from .breakdowns import Table
+from .words import expression_word, function_words, site_words
+
+#: Without --top, the tree leaves out branches too small to matter, and keeps to about one screen.
+_SMALLEST_BRANCH, _TREE_LINES = 0.005, 30
+#: The stack table is this short when it only follows another table.
+_SECOND_TABLE_LINES = 8
+
+
+def _folded_word(frames: Stack) -> Word:
+    packages = [name for name, _ in Counter(map(package_of, frames)).most_common(2) if name]
+    return f"+{counted(len(frames), 'frame')} in {', '.join(packages) or 'libraries'}", DIM
+
+
+class StackTables(Table):
+    def __init__(self, out: Writer, profile: Profile, view: View) -> None:
+        super().__init__(out, profile, view)
+        self._frames = Frames(profile)
+        self._has_folded = False
+
+    def hints(self) -> Iterator[str]:
+        if self._has_folded:
+            yield "Frames of libraries are folded: --all-frames lists them."
+        cut = sum(self._metric.weight(row) for row in self.rows if self._frames.is_cut_short(row))
+        if self._total and cut >= self._total / 10:
+            depth = self._frames.depth
+            lack = f"stacks end at {depth:,} frames" if depth > 1 else "no callers were recorded"
+            yield (
+                f"For {cut / self._total:.0%} of the total, {lack}, so outer callers lack their share: "
+                "record with --stack all."
+            )
+
+    def _roots(self, paths: CallPaths[Place]) -> Iterator[tuple[int, Sequence[Row]]]:
+        """Yields the path that each set of rows goes beneath: with --by, their group's name."""
+        if self._by.is_place:
+            yield ROOT, self.rows
+        else:
+            for group in grouped(self.rows, self._by.key, self._metric):
+                yield paths.child(ROOT, Place(str(group.key))), group.rows
+
+    def tree(self) -> None:
+        identity = cache(expression_of if self._view.by == "site" else Place.whole_function)
+        paths = CallPaths[Place]()
+        found: list[tuple[Row, int, int]] = []
+        for root, rows in self._roots(paths):
+            paths_of = paths.finder(self._frames, not self._view.all_frames, identity, identity, root)
+            found += ((row, *paths_of(row)) for row in rows)
+        weights, tallies, estimates = (
+            paths.totals((path, value(row)) for row, _, path in found)
+            for value in (self._metric.weight, self._metric.tally, lambda row: row.estimated * row.bytes)
+        )
+        own = Counter[int]()
+        for row, site, _ in found:
+            own[site] += self._metric.tally(row)
+        lines = []
+        for path, depth in self._branches(paths.parents, tallies if self._view.sort == "count" else weights):
+            place, size = paths.keys[path], amount(self._metric, weights[path], estimates[path] > 0)
+            words = [(place.name, DIM)] if place == CUT_SHORT else function_words(place)
+            if folded := paths.folded.get(path, ()):
+                words[1:], self._has_folded = [_folded_word(folded)], True
+            elif self._view.by == "site":
+                words.append(expression_word(self._profile, place))
+            numbers = [percent(weights[path], self._total), size, f"{own[path]:,}" if path in own else ""]
+            lines.append(Line(numbers, words, depth=depth))
+        if hidden := len(paths.parents) - len(lines):
+            lines.append(self._out.more_line(["", "", ""], hidden))
+        titles = [*self._titles[:2], f"Own {self._titles[2].lower()}", "Callers above callees"]
+        self._finish(titles, lines, ())
+
+    def _branches(self, parents: Sequence[int], values: Sequence[int]) -> Iterator[tuple[int, int]]:
+        """Yields the heaviest paths, each after its parent, and their depths."""
+        top = self._view.top
+        least = _SMALLEST_BRANCH * values[ROOT] if top is None else 0
+        # A parent weighs at least as much as its child, and has a lower number, so it is never left out.
+        ranked = heapq.nsmallest(
+            _TREE_LINES if top is None else top or len(parents),
+            (path for path in range(len(parents)) if values[path] >= least),
+            key=lambda path: (-values[path], path),
+        )
+        children = defaultdict[int, list[int]](list)
+        for path in reversed(ranked):
+            children[parents[path]].append(path)
+        waiting = [(path, 0) for path in children[ROOT]]
+        while waiting:
+            yield (next_one := waiting.pop())
+            waiting += ((child, next_one[1] + 1) for child in children[next_one[0]])
+
+    def stacks(self) -> None:
+        """Writes each line's own weight, and its weight with all that it calls. A library gets one line."""
+        view, is_main = self._view, self._view.sort == "stack"
+        rows = with_callees(self.rows) if view.all_frames else self.rows
+        identity = cache(Place.whole_function if view.by == "function" else expression_of)
+        current = {group.key: group for group in self._grouped(rows, lambda row: identity(row.place))}
+        below = inclusive(rows, self._metric.weight, identity)
+        estimated = inclusive([row for row in rows if row.estimated and row.bytes], lambda row: 1, identity)
+        places = [
+            place
+            for place in below
+            if view.all_frames or not self._frames.is_closed(place) or self._stands_alone(current.get(place))
+        ]
+
+        def order(place: Place) -> tuple[Any, ...]:
+            own = current[place].weight if place in current else 0
+            is_first = view.all_frames or self._is_own(place)
+            return (
+                (is_first and below[place] >= self._whole / 100, below[place], -own)
+                if is_main
+                else (own, below[place])
+            )
+
+        places.sort(key=order, reverse=True)
+        lines: list[Line] = []
+        for place in limited(places, view.top if is_main or view.top is not None else _SECOND_TABLE_LINES):
+            if lines and not self._matters(len(places), below[place]):
+                continue
+            own = current[place].rows if place in current else ()
+            weight = sum(map(self._metric.weight, own))
+            numbers = [
+                amount(self._metric, weight, has_estimate(own)),
+                percent(weight, self._total),
+                amount(self._metric, below[place], place in estimated),
+                percent(below[place], self._total),
+            ]
+            words = function_words(place) if view.by == "function" else self._line_words(place)
+            lines.append(Line(numbers, words))
+        if is_main and not view.all_frames:
+            lines += self._library_lines()
+        title = "Function" if view.by == "function" else "Line"
+        self._out.table(["Current", "Cur %", "Stack", "Stack %", f"{title}, and all that it calls"], lines)
+
+    def _stands_alone(self, site: Group[Any] | None) -> bool:
+        """Whether a library's own line is listed: much is charged to it, since it had no caller in scope."""
+        return bool(site and site.weight >= self._whole / 100)
+
+    def _is_own(self, place: Place) -> bool:
+        return bool(place.file) and not self._frames.is_library(place)
+
+    def _line_words(self, place: Place) -> list[Word]:
+        name, span, expression = site_words(self._profile, place)[1:]
+        return [name, span if self._view.by == "site" else (location(place), DIM), expression]
+
+    def _library_lines(self) -> Iterator[Line]:
+        def key(place: Place) -> Place:
+            return Place(package_of(place) if self._frames.is_closed(place) else "")
+
+        rows = with_callees(self.rows)
+        below = inclusive(rows, self._metric.weight, key)
+        estimated = inclusive([row for row in rows if row.estimated and row.bytes], lambda row: 1, key)
+        packages = sorted((place for place in below if place.function), key=below.__getitem__, reverse=True)
+        for place in limited(packages, self._view.top)[:3]:
+            if below[place] >= self._whole / 100:
+                self._has_folded = True
+                size = amount(self._metric, below[place], place in estimated)
+                words = [(f"(frames of {place.function})", DIM)]
+                yield Line(["", "", size, percent(below[place], self._total)], words)

@@ -1,0 +1,85 @@
+"""The heaviest lines of a profile as plain cells, for Markdown and for notebooks."""
+
+import html
+from collections.abc import Iterator
+
+from ..analysis.balance import unexplained
+from ..analysis.dimensions import dimension
+from ..analysis.grouping import grouped, has_estimate, limited, metric_of, ranked, split_imports
+from ..analysis.holders import Branch, branches, selected_holders
+from ..analysis.names import type_name
+from ..analysis.sites import function_of
+from ..analysis.view import View
+from ..runtime.profile.profile import Profile
+from ..runtime.profile.rows import Row
+from .caveats import headlines
+from .formatting import location, percent, printable
+from .writer import Size, amount
+
+_IMPORTS: tuple[str, ...] = ("(imports)", "", "", "")
+
+
+def _of_holders(profile: Profile, view: View) -> Iterator[list[str]]:
+    def cells(branch: Branch) -> list[str]:
+        return [Size(branch.bytes, branch.is_estimate).text(), f"{branch.count:,}"]
+
+    whole = Branch((), selected_holders(profile, view))
+    yield ["%", "Bytes", "Count", "Holder"]
+    for branch in limited(branches(whole.holders, view.sort), view.top):
+        yield [percent(branch.bytes, whole.bytes), *cells(branch), printable("".join(branch.path))]
+    yield ["", *cells(whole), "total"]
+
+
+def _of_rows(profile: Profile, view: View) -> Iterator[list[str]]:
+    metric, by = metric_of(profile), dimension(view.by)
+    total, tally = (sum(map(value, profile.rows)) for value in (metric.weight, metric.tally))
+
+    def cells(row: Row) -> tuple[str, ...]:
+        if not by.is_place:
+            return "", "", str(by.key(row)), ""
+        is_site = view.by == "site" or (row.is_native and view.by != "function")
+        place = row.place if is_site else function_of(row)
+        source = profile.expression(place) if is_site else ""
+        return place.name, location(place), "" if view.by == "function" else type_name(row), source
+
+    def weight_text(weight: int, is_estimate: bool) -> str:
+        cell = amount(metric, weight, is_estimate)
+        return cell if isinstance(cell, str) else cell.text()
+
+    rows, imports = split_imports(by.rows_of(profile), view.imports)
+    groups = ranked(
+        [*grouped(rows, cells, metric), *grouped(imports, lambda row: _IMPORTS, metric)], view.sort
+    )
+    shown = limited(groups, view.top)
+    titles = "Function", "Where", "Type" if by.is_place else by.title, "Source"
+    used = [i for i in range(4) if i == 0 or any(group.key[i] for group in shown)]
+    yield ["%", metric.weighs.title, metric.tallies.title, *(titles[i] for i in used)]
+    for group in shown:
+        count = "" if all(row.is_native for row in group.rows) else f"{group.tally:,}"
+        words = (printable(group.key[i]) for i in used)
+        yield [percent(group.weight, total), weight_text(group.weight, group.is_estimate), count, *words]
+    label = "total" if len(shown) == len(groups) else f"total, with {len(groups) - len(shown):,} more lines"
+    yield ["", weight_text(total, has_estimate(profile.rows)), f"{tally:,}", label, *[""] * (len(used) - 1)]
+
+
+def summary(profile: Profile, view: View) -> Iterator[list[str]]:
+    """Yields a heading, then lines whose first three cells are numbers, and then the total."""
+    return (_of_holders if view.section == "holders" else _of_rows)(profile, view)
+
+
+def to_html(profile: Profile) -> str:
+    def line(tag: str, cells: list[str]) -> str:
+        sides = ("right" if index < 3 else "left" for index in range(len(cells)))
+        parts = (
+            f'<{tag} style="text-align:{s}">{html.escape(c)}</{tag}>'
+            for s, c in zip(sides, cells, strict=True)
+        )
+        return f"<tr>{''.join(parts)}</tr>"
+
+    heading, *lines = summary(profile, View())
+    body = "".join(line("td", cells) for cells in lines)
+    alerts = "".join(
+        f'<p role="alert"><strong>{html.escape(text)}</strong></p>'
+        for text in headlines((*profile.notes, *unexplained(profile)), "`.notes`")
+    )
+    return f"{alerts}<table><thead>{line('th', heading)}</thead><tbody>{body}</tbody></table>"

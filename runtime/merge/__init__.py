@@ -1,0 +1,1 @@
+"""Adds up rows, profiles and processes."""

@@ -1,0 +1,86 @@
+"""What each process added to a sum, so that reports can still tell the processes apart.
+
+A part is a Profile without source, heap walks or notes of its own. Parts take bounded room: the processes
+that hold the most keep all their rows, and the others an outline with exact totals.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from heapq import nlargest
+
+from ..profile.notes import Code
+from ..profile.profile import Profile
+from ..profile.rows import Row
+from .reducing import in_outline
+
+#: These bound a sum's size, however many workers a server has been through. The rows are of all whole parts.
+MAX_ROWS, MAX_PARTS = 50_000, 1024
+
+
+def as_part(profile: Profile, rows: Iterable[Row]) -> Profile:
+    return replace(
+        profile,
+        rows=tuple(rows),
+        sources={},
+        heaps=(),
+        parts=(),
+        memory=tuple(record._replace(timeline=()) for record in profile.memory[:MAX_PARTS]),
+        notes=tuple(note for note in profile.notes if note.code == Code.OUTLINE),
+    )
+
+
+def is_whole(part: Profile) -> bool:
+    return not part.has_note(Code.OUTLINE)
+
+
+def parts_of(profile: Profile) -> Sequence[Profile]:
+    return profile.parts or (profile,)
+
+
+def collecting_share(profile: Profile) -> float:
+    """Returns the share of its time that a process spent collecting garbage, or the average of several."""
+    paused = sum(pauses.total_ns for pauses in profile.pauses) / 1e9
+    return paused / (profile.elapsed * profile.processes) if profile.elapsed and profile.processes else 0.0
+
+
+def _size(part: Profile) -> tuple[int, int]:
+    return sum(row.live_bytes for row in part.rows), sum(row.bytes + row.nanoseconds for row in part.rows)
+
+
+class Parts:
+    def __init__(self, add_up: Callable[[Iterable[Profile]], Profile]) -> None:
+        self._add_up = add_up
+        self._whole: list[tuple[tuple[int, int], Profile]] = []
+        self._whole_rows = 0
+        self._outlines: list[Profile] = []
+
+    def add(self, part: Profile) -> None:
+        self._whole.append((_size(part), part))
+        self._whole_rows += len(part.rows)
+        while self._whole_rows > MAX_ROWS or len(self._whole) > MAX_PARTS // 4:
+            _, lightest = self._whole.pop(min(range(len(self._whole)), key=lambda i: self._whole[i][0]))
+            self._whole_rows -= len(lightest.rows)
+            self._outlines.append(in_outline(lightest))
+        if len(self._outlines) > MAX_PARTS * 3 // 4:
+            self._add_up_the_ordinary()
+
+    def _add_up_the_ordinary(self) -> None:
+        """Leaves one part for all the outlines that are neither large nor busy collecting."""
+        singles = [part for part in self._outlines if part.processes == 1]
+        notable = {
+            id(part): part
+            for part in nlargest(MAX_PARTS // 4, singles, key=_size)
+            + nlargest(MAX_PARTS // 4, singles, key=collecting_share)
+        }
+        others = self._add_up(part for part in self._outlines if id(part) not in notable)
+        self._outlines = [*notable.values(), in_outline(as_part(replace(others, memory=()), others.rows))]
+
+    def copy(self) -> "Parts":
+        twin = Parts(self._add_up)
+        vars(twin).update(vars(self), _whole=list(self._whole), _outlines=list(self._outlines))
+        return twin
+
+    def all(self) -> tuple[Profile, ...]:
+        """Returns the parts, or none if there is only one, since the sum itself is then that part."""
+        parts = (*(part for _, part in self._whole), *self._outlines)
+        return parts if len(parts) > 1 else ()

@@ -1,0 +1,95 @@
+"""Decides which source files of several profiles are the same file, wherever each was installed."""
+
+import os
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import chain, count
+
+from ..profile.holders import Heap, Walk
+from ..profile.profile import Profile
+from ..profile.rows import Place, Row, Source
+from ..profile.stacks import OncePerStack, Stack
+
+#: Every script runs under these names, so they do not say which script it is.
+_SCRIPTS = ("__main__", "__mp_main__")
+
+
+class SourceFiles:
+    """Two files are the same if they have the same module, base name and text. A sum uses the first path."""
+
+    def __init__(self) -> None:
+        self.sources: dict[str, Source] = {}
+        #: By module and base name: the path of each distinct file.
+        self._paths: dict[tuple[str, str], tuple[str, ...]] = {}
+
+    def copy(self) -> "SourceFiles":
+        twin = SourceFiles()
+        twin.sources, twin._paths = dict(self.sources), dict(self._paths)
+        return twin
+
+    def _is_same(self, known: str, module: str, file: str, source: Source | None) -> bool:
+        if source and known in self.sources:
+            return source.checksum == self.sources[known].checksum
+        return known == file or module not in _SCRIPTS  # without the text, only the names can tell
+
+    def _path_in_sum(self, module: str, file: str, source: Source | None, is_same_process: bool) -> str:
+        name = module, os.path.basename(file)
+        known = self._paths.get(name, ())
+        # A file that was edited between two runs needs a second name, or one version would show the other's
+        # lines. Within one process the loaded code has not changed, whatever happened to its file.
+        versions = chain([file], (f"{file} (version {number})" for number in count(2)))
+        path = next(
+            chain(
+                [file] if is_same_process else [],
+                (path for path in known if self._is_same(path, module, file, source)),
+                (
+                    p
+                    for p in versions
+                    if not source or self.sources.get(p, source).checksum == source.checksum
+                ),
+            )
+        )
+        if path not in known:
+            self._paths[name] = (*known, path)
+        if source:
+            kept = self.sources.setdefault(path, source)
+            if kept.checksum == source.checksum and not source.lines.keys() <= kept.lines.keys():
+                self.sources[path] = Source(kept.checksum, {**kept.lines, **source.lines})
+        return path
+
+    def relocated(
+        self, profile: Profile, rows: Iterable[Row], is_same_process: bool = False
+    ) -> Iterator[Row]:
+        """Yields the rows with the paths that the sum uses, and takes in the profile's source for them."""
+
+        @cache
+        def path_of(module: str, file: str) -> str:
+            return self._path_in_sum(module, file, profile.sources.get(file), is_same_process)
+
+        def relocated(place: Place) -> Place:
+            file = path_of(place.module, place.file)
+            return place if file == place.file else place._replace(file=file)
+
+        relocated_caller = cache(relocated)
+
+        @OncePerStack
+        def relocated_stack(stack: Stack) -> Stack:
+            moved = tuple(map(relocated_caller, stack))
+            return stack if moved == stack else moved
+
+        for row in rows:
+            place, stack = relocated(row.place), row.stack and relocated_stack(row.stack)
+            callees = row.callees and relocated_stack(row.callees)
+            is_unchanged = place is row.place and stack is row.stack and callees is row.callees
+            yield row if is_unchanged else row._replace(place=place, stack=stack, callees=callees)
+
+    def relocated_heaps(self, profile: Profile) -> tuple[Heap, ...]:
+        origins = list(profile.origins())
+        pairs = zip(origins, self.relocated(profile, origins), strict=True)
+        moved = {old: new for old, new in pairs if old is not new}
+
+        def relocated(walk: Walk) -> Walk:
+            holders = (h._replace(origin=moved[h.origin]) if h.origin in moved else h for h in walk.holders)
+            return walk._replace(holders=tuple(holders))
+
+        return tuple(h._replace(walks=tuple(map(relocated, h.walks))) if moved else h for h in profile.heaps)

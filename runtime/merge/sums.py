@@ -1,0 +1,155 @@
+"""Adds profiles up, one at a time, in memory that grows with distinct rows alone."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import zip_longest
+from operator import attrgetter
+
+from ..profile.profile import Profile
+from ..profile.rows import Pauses, Row
+from ..profile.statistics import summed
+from ..system.errors import OptionError
+from ..system.optional_core import unprofiled
+from .memory_sums import in_turn
+from .parts import Parts, as_part, parts_of
+from .row_table import RowTable
+from .source_files import SourceFiles
+
+
+def _without_peaks(rows: Iterable[Row]) -> Iterator[Row]:
+    return (
+        row._replace(peak_count=0, peak_bytes=0) if row.peak_count or row.peak_bytes else row for row in rows
+    )
+
+
+def least_stack_depth(profile: Profile) -> int:
+    """A stack of this many frames, or more, may have been cut short."""
+    return profile.least_stack_depth or profile.stack_depth
+
+
+def why_not_comparable(left: Profile, right: Profile) -> str | None:
+    """Names what the two profiles measure if that differs, since they then have no sum or difference."""
+    if left.kind != right.kind:
+        return f"a profile of {left.kind} and one of {right.kind}"
+    if left.clock and right.clock and left.clock != right.clock:
+        return "samples of CPU time (--cpu) and samples of wall-clock time"
+    return None
+
+
+class Sum:
+    """A running sum of profiles. A row that needs no change is shared with the profile that it came from."""
+
+    def __init__(self, keeps_parts: bool = True) -> None:
+        self._parts = Parts(added_up) if keeps_parts else None
+        self._header: Profile | None = None
+        self._table = RowTable()
+        self._files = SourceFiles()
+        self._peak_bytes = 0
+
+    def add(self, profile: Profile, is_in_peak: bool = True) -> None:
+        """Adds another process: peaks add up, and the elapsed time is the longer one.
+
+        A process that was not running at the joint peak adds nothing to it, and keeps its own in its part.
+        """
+        rows = tuple(self._files.relocated(profile, profile.rows))
+        if not is_in_peak:
+            profile = replace(profile, memory=tuple(m._replace(is_in_peak=False) for m in profile.memory))
+        self._header = self._add(profile, rows if is_in_peak else _without_peaks(rows))
+        if self._parts and profile.processes:
+            for part in parts_of(profile):
+                self._parts.add(
+                    as_part(part, self._files.relocated(profile, part.rows) if profile.parts else rows)
+                )
+
+    def append(self, profile: Profile) -> None:
+        """Adds a later window of the same process: time adds up, and the higher peak stands."""
+        header = self._header or Profile()
+        peak_bytes = sum(map(attrgetter("peak_bytes"), profile.rows))
+        rows: Iterable[Row] = profile.rows
+        if peak_bytes > self._peak_bytes:
+            self._peak_bytes = peak_bytes
+            self._table = self._table.with_values_of(_without_peaks(self._table.rows))
+        else:
+            rows = _without_peaks(rows)
+        if profile.heap_step and header.pauses:
+            # The later window counts collections from zero, so its points move past the earlier ones.
+            noted = max((row.heap[-1][0] for row in self._table.rows if row.heap), default=0)
+            earlier = max(header.pauses[-1].collections, noted)
+            rows = (
+                row._replace(heap=tuple((at + earlier, a, b) for at, a, b in row.heap)) if row.heap else row
+                for row in rows
+            )
+        joined = self._add(profile, self._files.relocated(profile, rows, is_same_process=True))
+        memory = (in_turn(joined.memory),) if joined.memory else ()
+        self._header = replace(
+            joined, elapsed=header.elapsed + profile.elapsed, processes=1, memory=memory, pid=profile.pid
+        )
+
+    def _add(self, profile: Profile, rows: Iterable[Row]) -> Profile:
+        """Adds the rows to the table, and returns the header of the sum."""
+        header = self._header
+        if header and (mismatch := why_not_comparable(header, profile)):
+            raise OptionError(f"{mismatch} cannot be added up. Report them apart.")
+        depths = [least_stack_depth(header)] if header and self._table.rows else []
+        depths += [least_stack_depth(profile)] if profile.rows else []
+        self._table = self._table.plus(rows, len(profile.rows))
+        profile = replace(profile, rows=(), sources={}, parts=(), heaps=self._files.relocated_heaps(profile))
+        joined = _joined(header, profile) if header else profile
+        least = min(depths, default=joined.stack_depth)
+        return replace(joined, least_stack_depth=least if least < joined.stack_depth else 0)
+
+    def copy(self) -> "Sum":
+        twin = Sum()
+        vars(twin).update(vars(self), _files=self._files.copy())
+        twin._parts = self._parts and self._parts.copy()
+        return twin
+
+    def profile(self) -> Profile:
+        parts = self._parts.all() if self._parts else ()
+        return replace(
+            self._header or Profile(), rows=self._table.rows, sources=dict(self._files.sources), parts=parts
+        )
+
+
+def _joined(left: Profile, right: Profile) -> Profile:
+    pauses = tuple(
+        Pauses(a.collections + b.collections, a.total_ns + b.total_ns, max(a.worst_ns, b.worst_ns))
+        for a, b in zip_longest(left.pauses, right.pauses, fillvalue=Pauses())
+    )
+    counted = [side for side in (left, right) if side.processes]
+    return replace(
+        left.with_notes(left.notes + right.notes),
+        python=left.python or right.python,
+        started_ns=min(filter(None, (left.started_ns, right.started_ns)), default=0),
+        elapsed=max(left.elapsed, right.elapsed),
+        processes=left.processes + right.processes,
+        stack_depth=max(left.stack_depth, right.stack_depth),
+        host=counted[0].host if len({side.host for side in counted}) == 1 else "",
+        pid=counted[0].pid if len(counted) == 1 else 0,
+        is_cumulative=left.is_cumulative or right.is_cumulative,
+        is_window=left.is_window or right.is_window,
+        clock=left.clock or right.clock,
+        statistics=summed(left.statistics + right.statistics) if right.statistics else left.statistics,
+        pauses=pauses,
+        memory=left.memory + right.memory,
+        heaps=left.heaps + right.heaps,
+        timeline_step_ns=max(left.timeline_step_ns, right.timeline_step_ns),
+        heap_step=max(left.heap_step, right.heap_step),
+    )
+
+
+def added_up(profiles: Iterable[Profile]) -> Profile:
+    """Returns a sum without parts, which does not know what each process added."""
+    total = Sum(keeps_parts=False)
+    for profile in profiles:
+        total.add(profile)
+    return total.profile()
+
+
+@unprofiled
+def merge(profiles: Iterable[Profile]) -> Profile:
+    """Returns the sum of profiles from any number of processes or hosts."""
+    total = Sum()
+    for profile in profiles:
+        total.add(profile)
+    return total.profile()

@@ -1,0 +1,1 @@
+"""All that is particular to Linux: descriptors, /proc, cgroups and sockets."""

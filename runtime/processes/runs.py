@@ -1,0 +1,67 @@
+"""Adds up the journals of one process's runs. counting/journaling.py writes them."""
+
+import os
+from collections.abc import Collection
+from typing import Any
+
+from ..merge.sums import Sum
+from ..profile.memory import Memory
+from ..profile.profile import Profile
+from ..readout.journal import DEPTH_LIMIT, Journal, Names
+from ..readout.ledger import to_profile
+from ..readout.memory_record import Record
+from ..storage.layout import MALFORMED
+from ..system.errors import AprofError
+from .spool_reader import profile_in
+
+DAMAGED = "has a damaged journal, so some or all of its counts are missing. Restore it, or record again."
+_NO_ROOM = "could not keep all its counts. Make room beside -o, or in TMPDIR."
+
+
+def read(
+    name: str, suffixes: Collection[str], names: Names, header: dict[str, Any], until_ns: int, pid: int = 0
+) -> tuple[Profile, str]:
+    """What a process has counted, from the files that begin with `name`, and why that is not all, if not.
+
+    A run that has not stopped is taken to last `until_ns`.
+    """
+    parts = (suffix.partition(".") for suffix in suffixes)
+    runs = [(int(run), kind) for run, _, kind in parts if run.isdecimal()]
+    summed = max((run for run, kind in runs if kind == "aprof"), default=0)
+    total, problem = Sum(), ""
+    try:
+        if summed:
+            total.append(profile_in(f"{name}.{summed}.aprof"))
+    except (AprofError, OSError):
+        problem = DAMAGED
+    for run in sorted({run for run, _ in runs if run > summed}):
+        try:
+            # The core makes room in the log last, so it is empty if there was none.
+            if not os.path.getsize(f"{name}.{run}.log") and _is_blank(f"{name}.{run}.rows"):
+                problem = problem or _NO_ROOM
+                continue
+            if f"{run}.rows" not in suffixes or f"{run}.log" not in suffixes:
+                raise ValueError("half of the journal is missing")
+            journal = Journal(f"{name}.{run}.rows", f"{name}.{run}.log", names)
+            if os.path.getsize(f"{name}.{run}.log") < journal.header.log_size:
+                raise ValueError("the log is cut off")
+            total.append(_profile_of(journal, header, until_ns, pid))
+            problem = problem or _NO_ROOM * bool(journal.header.is_cut_short)
+        except (AprofError, OSError, *MALFORMED):
+            problem = DAMAGED
+    return total.profile(), problem
+
+
+def _is_blank(path: str) -> bool:
+    with open(path, "rb") as stream:
+        return not any(stream.read(8))
+
+
+def _profile_of(journal: Any, header: dict[str, Any], until_ns: int, pid: int) -> Profile:
+    started_ns, ended_ns = journal.header.started_ns, journal.header.ended_ns or until_ns
+    ended_ns = max(ended_ns, started_ns) if started_ns else 0
+    timing = {"started_ns": started_ns, "elapsed": (ended_ns - started_ns) / 1e9}
+    timing["memory"] = (Memory(pid, started_ns, ended_ns, bool(Record.from_bytes(journal.memory).is_native)),)
+    least, depth = divmod(journal.header.stack_depths, DEPTH_LIMIT)
+    fields = {**header, **timing, "stack_depth": depth, "least_stack_depth": least, "pid": pid}
+    return to_profile(journal, fields, journal.header.first_row > 0, labels_of=journal.labels.__getitem__)

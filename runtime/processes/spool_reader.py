@@ -1,0 +1,88 @@
+"""Reads the directory in which a program's processes leave what they counted. Each name is `PID-TOKEN`.
+
+NAME.child      from a parent: it has started this Python process
+NAME.killed     from whoever sent this process a signal to end it
+NAME.process    from the process itself, as it starts. It holds a lock on this for as long as it lives
+NAME.RUN.*      its journals, while it runs: see counting/journaling.py
+NAME.aprof      its profile, as it ends. This replaces the journals
+.command        the text of `-c`, with its secrets masked
+
+The directory may have come from another machine, so all that is read is checked.
+"""
+
+import contextlib
+import json
+import os
+from collections import defaultdict
+from typing import Any
+
+from ..profile.profile import Profile
+from ..storage.file import MAX_BYTES
+
+COMMAND_FILE = ".command"
+_MAX_FACTS_BYTES = 1 << 20
+_PROCESS = {"pid": int, "started": int, "plan": str, "at": int, "command": str}
+#: The keys of each sort of file, and their types.
+_FACTS: dict[str, dict[str, type]] = {
+    "child": {**_PROCESS, "is_worker": bool},
+    "command": {"lines": list, "checksum": int},
+    "killed": {"at_ns": int},
+    "process": {**_PROCESS, "at_ns": int, "ancestors": list, "python": str, "names": list, "recycling": list},
+}
+
+
+class SpoolReader:
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    @classmethod
+    def inside(cls, directory: str) -> "SpoolReader":
+        """A spool is the only directory in another, which keeps its name from other users. Raises OSError."""
+        with os.scandir(directory) as entries:
+            found = [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
+        if len(found) != 1:
+            raise OSError(0, "It is not as aprof left it")
+        return cls(found[0])
+
+    @property
+    def exists(self) -> bool:
+        return os.path.isdir(self.path)
+
+    def read(self, path: str) -> dict[str, Any] | None:
+        try:
+            with open(path, "rb") as stream:
+                facts = dict(json.loads(stream.read(min(os.path.getsize(path), _MAX_FACTS_BYTES))))
+        except (OSError, RecursionError, TypeError, ValueError):
+            return None
+        types = _FACTS.get(path.rpartition(".")[2], {})
+        return facts if all(type(facts.get(key)) is types[key] for key in types) else None
+
+    def contents(self) -> dict[str, set[str]]:
+        """The suffixes that there are for each name. Links and pipes are none of aprof's."""
+        found = defaultdict(set)
+        with contextlib.suppress(OSError), os.scandir(self.path) as entries:
+            for entry in sorted(entry.name for entry in entries if entry.is_file(follow_symlinks=False)):
+                name, _, suffix = entry.partition(".")
+                if name.partition("-")[0].isdecimal():
+                    found[os.path.join(self.path, name)].add(suffix)
+        return found
+
+
+def pid_of(name: str) -> int:
+    return int(os.path.basename(name).partition("-")[0])
+
+
+def is_locked(path: str) -> bool:
+    """Whether a process holds a lock on the file. Unlike a PID, that means the same in every container."""
+    with contextlib.suppress(OSError, AttributeError), open(path, "rb") as stream:  # Windows has no `lockf`
+        try:
+            os.lockf(stream.fileno(), os.F_TEST, 1)
+        except (PermissionError, BlockingIOError):
+            return True
+    return False
+
+
+def profile_in(path: str) -> Profile:
+    """Unlike `Profile.load`, this follows no pointer to another spool. Raises OSError or AprofError."""
+    with open(path, "rb") as stream:
+        return Profile.from_bytes(stream.read(min(os.path.getsize(path), MAX_BYTES)), path)

@@ -1,0 +1,62 @@
+"""Gives a block's whole history in the timeline to the row that it ended up in.
+
+A block is charged as a buffer or an implicit object until a probe finds that it is part of a result.
+If a step of the timeline has ended in between, the first row has the block's bytes in one step and minus as
+many in a later one, where the result's row gains them.
+"""
+
+from collections import defaultdict
+from itertools import accumulate
+
+from ..profile.rows import Place, Row
+
+#: By time: bytes allocated, and the change in live bytes.
+_Points = defaultdict[int, list[int]]
+
+
+def _points(row: Row) -> _Points:
+    return defaultdict(lambda: [0, 0], {at: [size, live] for at, size, live in row.timeline})
+
+
+def _move_back(source: _Points, result: _Points, claimed_at: int, size: int) -> None:
+    """Moves a claimed block's allocation from `source` to `result`, at the step in which it was made.
+
+    That step is not recorded, so this takes the latest bytes of `source` that stayed alive until the claim.
+    """
+    times = sorted(at for at in source if at < claimed_at)
+    levels = list(accumulate((source[at][1] for at in times), initial=0))
+    kept = list(accumulate(reversed(levels), min))[::-1]
+    others = max(levels[-1] - size, 0)
+    for at, before, after in zip(times, kept, kept[1:], strict=False):
+        part = min(max(after - max(before, others), 0), max(source[at][0], 0))
+        for points, when, sign in (
+            (source, at, -1),
+            (result, at, 1),
+            (source, claimed_at, 1),
+            (result, claimed_at, -1),
+        ):
+            points[when] = [value + sign * part for value in points[when]]
+
+
+def with_claims_backdated(rows: list[Row]) -> list[Row]:
+    """Returns the rows with mended timelines. Each row's totals, and each site's timeline, are unchanged."""
+    sources = [at for at, row in enumerate(rows) if any(size < 0 for _, size, _ in row.timeline)]
+    results_at = defaultdict[tuple[Place, int], list[int]](list)
+    for at, row in enumerate(rows) if sources else ():
+        if row.kind == "result":
+            results_at[row.place, id(row.stack)].append(at)
+    edited: dict[int, _Points] = {}
+    for number in sources:
+        source = edited.setdefault(number, _points(rows[number]))
+        results = results_at[rows[number].place, id(rows[number].stack)]
+        for when in sorted(source):
+            for result in (edited.get(at) or edited.setdefault(at, _points(rows[at])) for at in results):
+                if result is not source and (size := min(-source[when][0], result[when][0])) > 0:
+                    _move_back(source, result, when, size)
+
+    def edit(row: Row, points: _Points) -> Row:
+        return row._replace(
+            timeline=tuple((at, size, live) for at, (size, live) in sorted(points.items()) if size or live)
+        )
+
+    return [edit(row, edited[at]) if at in edited else row for at, row in enumerate(rows)]

@@ -1,0 +1,283 @@
+"""Reads the two files in which the core keeps a process's ledger: see the core's journal.h.
+
+The first is a header and then the rows. The second is a log of records, which say what the rows are. The
+process may be running or dead, and may have stopped at any instruction.
+"""
+
+import json
+import struct
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from enum import IntEnum, auto
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from ..profile.rows import Labels, Pauses, Place
+from .memory_record import LAYOUT, Record
+
+_HEADER = struct.Struct("=23q")
+_HEADER_SIZE = 3072
+_VERSION = 2
+_ROW = struct.Struct("=4q20x3I5q")
+_RECORD = struct.Struct("=HHI")
+_CHANGE = struct.Struct("=I4x2q")
+#: With 10 ms between them, these outlast any rewrite by a living process.
+_READ_ATTEMPTS = 50
+_IMPLICIT = 1
+DEPTH_LIMIT = 1 << 32
+
+
+class Names(NamedTuple):
+    """What the numbers in a journal stand for, in the process that wrote it."""
+
+    kinds: Sequence[str]
+    causes: Sequence[str]
+    opcodes: Sequence[str]
+
+
+class Header(NamedTuple):
+    version: int
+    rewrites: int
+    log_size: int
+    is_cut_short: int
+    first_row: int
+    #: See `packed_depths`.
+    stack_depths: int
+    started_ns: int
+    ended_ns: int
+    timeline_step_ns: int
+    heap_step: int
+    open_step_ends_ns: int
+    #: A large block whose type was not known yet.
+    pending_row: int
+    pending_bytes: int
+    newest_resident: int
+
+
+def packed_depths(stack_depth: int, least_stack_depth: int) -> int:
+    """Puts a profile's two depths into the header's one field. `divmod(field, DEPTH_LIMIT)` undoes it."""
+    return least_stack_depth * DEPTH_LIMIT + stack_depth
+
+
+class _Tag(IntEnum):
+    TEXT = auto()
+    LABEL = auto()
+    SITE = auto()
+    STACK = auto()
+    ROW = auto()
+    TIMELINE_SAMPLE = auto()
+    HEAP_SAMPLE = auto()
+
+
+class _Counters(NamedTuple):
+    count: int  # type: ignore[assignment]
+    bytes: int
+    live_count: int
+    live_bytes: int
+    #: One past the named kinds is the storage of a result, whose row is `owner`.
+    kind: int
+    #: The row that probes move this one's blocks to.
+    claimed: int
+    owner: int
+    peak_count: int
+    peak_bytes: int
+    examined: int
+    collected: int
+    collected_bytes: int
+
+
+def _records(log: bytes) -> Iterator[tuple[int, tuple[int, ...], bytes]]:
+    at = 0
+    while at < len(log):
+        tag, count, size = _RECORD.unpack_from(log, at)
+        numbers = struct.unpack_from(f"={count}q", log, at + _RECORD.size)
+        at += _RECORD.size + 8 * count
+        yield tag, numbers, log[at : at + size]
+        at += -(-size // 8) * 8
+
+
+class _Log:
+    def __init__(self, log: bytes, names: Names) -> None:
+        self.labels: dict[int, Labels] = {}
+        self.rows: dict[int, dict[str, Any]] = {}
+        self.samples: defaultdict[int, list[tuple[int, bytes]]] = defaultdict(list)
+        texts: dict[int, str] = {}
+        sites: dict[int, dict[str, Any]] = {}
+        stacks: dict[int, tuple[Place, ...]] = {}
+        for tag, (key, *numbers), data in _records(log):
+            if tag == _Tag.TEXT:
+                texts[key] = data.decode(errors="surrogatepass")
+            elif tag == _Tag.LABEL:
+                self.labels[key] = tuple(map(tuple, json.loads(data)))
+            elif tag == _Tag.SITE:
+                *position, opcode, instrumented = numbers[3:]
+                place = Place(*(texts[text] for text in numbers[:3]), *position)  # type: ignore[arg-type]
+                unknown = {name: None for name in ("column", "end_column", "pc") if getattr(place, name) < 0}
+                place = place._replace(**unknown, opcode="" if "pc" in unknown else names.opcodes[opcode])  # type: ignore[arg-type]
+                sites[key] = {"place": place, "instrumented": bool(instrumented)}
+            elif tag == _Tag.STACK:
+                stacks[key] = tuple(sites[site]["place"] for site in memoryview(data).cast("I"))
+            elif tag == _Tag.ROW:
+                site, type_name, via, thread, stack, label, importing, cause, package, callees = numbers
+                self.rows[key] = {
+                    **sites[site],
+                    "type": texts[type_name],
+                    "via": texts[via],
+                    "thread": texts[thread],
+                    "stack": stacks[stack],
+                    "package": texts[package],
+                    "callees": stacks[callees],
+                    "label": label,
+                    "importing": bool(importing),
+                    "cause": names.causes[cause],
+                }
+            else:
+                self.samples[tag].append((key, data))
+
+
+def _consistent_copy(rows_path: str, log_path: str) -> tuple[Header, bytes, bytes]:
+    for _ in range(_READ_ATTEMPTS):
+        with open(rows_path, "rb", buffering=0) as rows, open(log_path, "rb") as log:
+            header = _header(rows.read(_HEADER_SIZE))
+            records = log.read()[: header.log_size]
+            rows.seek(0)
+            data = rows.readall()
+            rows.seek(0)
+            if _header(rows.read(_HEADER_SIZE)).rewrites == header.rewrites and header.rewrites % 2 == 0:
+                return header, data, records
+        time.sleep(0.01)
+    raise ValueError("the process died while it was rewriting its journal")
+
+
+def _header(data: bytes) -> Header:
+    header = Header(*_HEADER.unpack_from(data)[: len(Header._fields)])
+    if header.version != _VERSION:
+        raise ValueError(f"the journal has version {header.version}")
+    return header
+
+
+class Journal:
+    """One journal, read whole. It has the attributes of the core's `Readout`, with the same meanings."""
+
+    unknown_resizes = unknown_resize_bytes = 0
+    displaced = exhausted = missed_native = False
+
+    def __init__(self, rows_path: str, log_path: str, names: Names) -> None:
+        """Raises OSError or ValueError."""
+        try:
+            self.header, data, records = _consistent_copy(rows_path, log_path)
+            log = _Log(records, names)
+            self._counters = {
+                row: _Counters(*_ROW.unpack_from(data, _HEADER_SIZE + row * _ROW.size))
+                for row in log.rows
+                if row >= self.header.first_row
+            }
+            self._storage = len(names.kinds)
+            self._catch_up()
+            self.memory = self._memory(
+                Record.from_bytes(data[_HEADER.size :][: LAYOUT.size]), names
+            ).to_bytes()
+            self.rows = self._rows(log, names)
+            self.timeline_step_ns, self.heap_step = self.header.timeline_step_ns, self.header.heap_step
+            self.timeline = self._series(log.samples[_Tag.TIMELINE_SAMPLE], self.timeline_step_ns, True)
+            self.heap = self._series(log.samples[_Tag.HEAP_SAMPLE], self.heap_step, False)
+        except (LookupError, TypeError, struct.error) as error:
+            raise ValueError(f"the journal is damaged ({error!r})") from error
+        self.labels = log.labels
+        pauses = _HEADER.unpack_from(data)[len(Header._fields) :]
+        self.pauses = [Pauses(*pauses[at : at + 3]) for at in range(0, len(pauses), 3)]
+
+    def _catch_up(self) -> None:
+        """Commits the pending block and updates the peak, as the core would have done at its next event."""
+        counters, size = self._counters, self.header.pending_bytes
+        if own := counters.get(self.header.pending_row):
+            counters[self.header.pending_row] = own._replace(
+                count=own.count + 1,
+                bytes=own.bytes + size,
+                live_count=own.live_count + 1,
+                live_bytes=own.live_bytes + size,
+            )
+        if sum(own.live_bytes - own.peak_bytes for own in counters.values()) > 0:
+            for row, own in counters.items():
+                counters[row] = own._replace(peak_count=own.live_count, peak_bytes=own.live_bytes)
+
+    def _memory(self, record: Record, names: Names) -> Record:
+        """Brings a killed process's record up to its death. Its last call may have grown it a long way."""
+        if not self.header.ended_ns:
+            live = Counter[str]()
+            for own in self._counters.values():
+                live[names.kinds[own.kind] if own.kind < self._storage else ""] += own.live_bytes
+            end, malloc = record.end, live["native"]
+            python = live.total() - malloc - live["resident"]
+            growth = max(python + malloc - end.python - end.malloc, 0)
+            resident = self.header.newest_resident or end.resident + growth
+            # A process that is killed for its size is usually still filling its last block.
+            untouched = max(growth - max(resident - end.resident, 0), 0)
+            of_python = min(untouched, max(python - end.python, 0))
+            end = end._replace(
+                resident=resident,
+                python=python,
+                malloc=malloc,
+                untouched_python=end.untouched_python + of_python,
+                untouched_malloc=end.untouched_malloc + untouched - of_python,
+                held=end.held + growth - untouched,
+            )
+            record = record._replace(end=end, peak=end if resident >= record.peak.resident else record.peak)
+        return record
+
+    def _passed_to(self, row: int) -> int:
+        """Returns the row to which probes have moved all of this row's blocks, or else the row itself."""
+        own = self._counters[row]
+        is_empty = own.kind and not (own.count or own.bytes or own.live_count)
+        return own.claimed if is_empty and own.claimed in self._counters else row
+
+    def _shown_under(self, row: int) -> int:
+        row = self._passed_to(row)
+        own = self._counters[row]
+        return own.owner if own.kind == self._storage else row
+
+    def _rows(self, log: _Log, names: Names) -> list[Any]:
+        """Returns the rows as the core's own readout would. A test holds the two equal."""
+        fields = [name for name in _Counters._fields if name not in ("kind", "claimed", "owner")]
+        sums = {row: dict.fromkeys(fields, 0) for row in self._counters if self._shown_under(row) == row}
+        for row, own in self._counters.items():
+            is_storage = self._counters[self._passed_to(row)].kind == self._storage
+            total = sums.get(self._shown_under(row), {})
+            for name in total:
+                is_moved = self._passed_to(row) == row or not name.startswith("collected")
+                if is_moved and (name.endswith("bytes") or not is_storage):
+                    # A counter is negative if the process stopped while it moved a block to another row.
+                    total[name] += max(getattr(own, name), 0)
+        return [
+            SimpleNamespace(id=row, kind=names.kinds[self._counters[row].kind], **log.rows[row], **total)
+            for row, total in sums.items()
+        ]
+
+    def _series(self, samples: list[tuple[int, bytes]], step: int, is_timeline: bool) -> list[Any]:
+        changes = [
+            (row, at, amount, live)
+            for at, data in samples
+            for row, amount, live in _CHANGE.iter_unpack(data)
+            if row in self._counters
+        ]
+        if is_timeline and step:  # the last step was never logged: it has what the logged ones lack
+            rest = {row: [own.bytes, own.live_bytes] for row, own in self._counters.items()}
+            for row, _, amount, live in changes:
+                rest[row][0] -= amount
+                rest[row][1] -= live
+            last = max(self.header.open_step_ends_ns, 1)
+            changes += ((row, last, amount, live) for row, (amount, live) in rest.items() if amount or live)
+        return [
+            SimpleNamespace(
+                row=self._shown_under(row),
+                at=-(-at // step) * step,
+                amount=amount if is_timeline or self._holds_objects(row) else 0,
+                live_bytes=live,
+            )
+            for row, at, amount, live in changes
+        ]
+
+    def _holds_objects(self, row: int) -> bool:
+        """False for the row of a result's storage, whose blocks are part of that result."""
+        return self._shown_under(row) == row or self._counters[row].kind == _IMPLICIT

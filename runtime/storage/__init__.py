@@ -1,0 +1,1 @@
+"""The profile file: its layout, its limits and its upgrades."""

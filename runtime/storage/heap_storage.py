@@ -1,0 +1,68 @@
+"""The part of a profile file that holds heaps. Like rows, holders are stored column by column."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+from ..profile.holders import MAX_STEPS, Heap, Holder, Path, Walk
+from ..profile.rows import Row
+from . import layout
+
+#: Over all walks. It keeps a damaged or hostile file from exhausting the reader's memory.
+MAX_HOLDERS = 1 << 20
+
+
+def to_document(heaps: Sequence[Heap]) -> tuple[dict[str, Any], list[Row]]:
+    """Returns the heaps as JSON data, and their origins, which the caller stores as it does rows."""
+    texts, paths, origins = (defaultdict[Any, int](count().__next__) for _ in range(3))
+    origins[None]  # takes index 0, which then stands for a holder without an origin
+
+    def columns(holders: Sequence[Holder]) -> list[list[int]]:
+        stored = (
+            (paths[h.path], texts[h.type], h.sole_steps, paths[h.also], origins[h.origin], h.count, h.bytes)
+            for h in holders
+        )
+        return [layout.counts(list(column)) for column in zip(*stored, strict=True)]
+
+    processes = [[*heap[:-1], [[*walk[:-1], columns(walk.holders)] for walk in heap.walks]] for heap in heaps]
+    steps = [[texts[step] for step in path] for path in paths]
+    document = {"processes": processes, "paths": steps, "texts": list(texts)}
+    stored_origins = list(origins)[1:]
+    from_document(document, stored_origins)  # so that nothing is written that cannot be read
+    return document, stored_origins
+
+
+def from_document(document: Any, origins: Sequence[Row]) -> tuple[Heap, ...]:
+    texts = layout.checked(document["texts"], {str})
+    if max(map(len, document["paths"]), default=0) > MAX_STEPS:
+        raise ValueError("a holder's path is too long")
+    paths: list[Path] = [tuple(map(texts.__getitem__, layout.counts(path))) for path in document["paths"]]
+    tables: list[Sequence[Any] | None] = [paths, texts, None, paths, [None, *origins], None, None]
+    room = MAX_HOLDERS
+
+    def walk(*values: Any) -> Walk:
+        nonlocal room
+        *numbers, is_at_exit, is_collector_off, columns = values
+        room -= len(columns[0]) if columns else 0
+        if room < 0:
+            raise ValueError(f"it has more than {MAX_HOLDERS:,} holders")
+        looked_up = (
+            map(table.__getitem__, layout.counts(column)) if table is not None else layout.counts(column)
+            for column, table in zip(columns, tables if columns else (), strict=True)
+        )
+        holders = tuple(map(Holder._make, zip(*looked_up, strict=True)))
+        if not all(holder.path for holder in holders):
+            raise ValueError("a holder has no path")
+        return Walk._make(
+            (*layout.counts(numbers), *layout.checked([is_at_exit, is_collector_off], {bool}), holders)
+        )
+
+    def heap(pid: Any, is_watched: Any, walks: Any) -> Heap:
+        if not layout.checked(walks, {list}):
+            raise ValueError("a heap was never walked")
+        layout.counts([pid])
+        layout.checked([is_watched], {bool})
+        return Heap(pid, is_watched, tuple(walk(*item) for item in walks))
+
+    return tuple(heap(*item) for item in layout.checked(document["processes"], {list}))
