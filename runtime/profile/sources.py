@@ -107,7 +107,6 @@ class _Excerpt:
             self._body_indents[function] = self._add_heading(place)
         last = max(min(place.end_line, place.line + MAX_EXPRESSION_LINES), place.line)
         if (body_indent := self._body_indents[function]) is not None:
-            self._add_end(place)
             self.numbers.update(range(place.line, last + 1))
             self.numbers.update(
                 self._context(place.line, -1, body_indent), self._context(last, 1, body_indent)
@@ -118,24 +117,14 @@ class _Excerpt:
             self._add_outside_function(place, last)
 
     def _add_outside_function(self, place: Place, last: int) -> None:
-        if self._is_statement(place):
+        opening = self._line(place.line).encode(errors="surrogatepass")[place.column or 0 :].lstrip()
+        if re.match(_COMPOUND, opening.decode(errors="replace")):  # its position spans its whole body
             self.numbers.add(place.line)
         elif place.opcode.startswith("STORE_") and place.end_column is not None:
             # A store allocates only by growing the namespace, so the value, maybe a secret, is left out.
             self.ends[place.line] = max(self.ends.get(place.line, 0), place.end_column * (last == place.line))
         else:
             self.numbers.update(range(place.line, last + 1))
-            self._add_end(place)
-
-    def _add_end(self, place: Place) -> None:
-        """Chooses the last line of a long expression, which has the call that allocated."""
-        if place.opcode.startswith("CALL") and not self._is_statement(place):
-            self.numbers.add(place.end_line)
-
-    def _is_statement(self, place: Place) -> bool:
-        """Whether the place is a compound statement, whose position spans its whole body."""
-        opening = self._line(place.line).encode(errors="surrogatepass")[place.column or 0 :].lstrip()
-        return bool(re.match(_COMPOUND, opening.decode(errors="replace")))
 
 
 def chosen_lines(lines: Mapping[int, str], places: Iterable[Place]) -> dict[int, str]:
@@ -198,5 +187,4 @@ def expression(source: Source, place: Place) -> str:
     if opening.endswith(":") and opening.startswith(_STATEMENTS):  # its position spans the whole body
         return opening
     text = " ".join(split_line(source, place, n)[1].strip() for n in range(place.line, last + 1))
-    ending = split_line(source, place, place.end_line)[1].strip()
-    return f"{text} ... {ending}".rstrip() if last < place.end_line else text
+    return text + (" ..." if last < place.end_line else "")

@@ -214,3 +214,38 @@ def test_label_values_past_the_limit_overflow(monkeypatch):
             with label(request=number):
                 make()
     assert count(run.profile, "set", labels=(("request", "<overflow>"),)) == 5
+
+
+MIXED_DEPTHS = """
+    import aprof, os, sys
+    def f(): return bytes(1_000_000)
+    def g(): return f()
+    def main():
+        aprof.aprof_start(stack_depth=int(sys.argv[1]))
+        for _ in range(9): g()
+        with aprof.profiling(stack_depth=8): g()
+        if sys.argv[2:]: os.kill(os.getpid(), 9)
+    main()
+    """
+
+
+def roots_of_tree(report):
+    """The percentage of each branch that has no caller above it."""
+    column = len(re.search(r"^(.*)Callers above", report, re.M)[1])
+    lines = (line for line in report.splitlines() if re.match(r" *\d+\.\d ", line) and line[column] != " ")
+    return {line[column:].split("  ")[0]: round(float(line.split()[0])) for line in lines}
+
+
+@pytest.mark.parametrize("arguments", [["1"], ["2"], ["2", "killed"]], ids=" ".join)
+def test_rows_of_a_shallower_window_stand_under_callers_not_recorded(project, arguments):
+    project.write("app.py", MIXED_DEPTHS)
+    project.aprof("-o", "out.aprof", "app.py", *arguments, status=None)
+    assert roots_of_tree(project.report("--tree")) == {"(callers not recorded)": 90, "__main__.<module>": 10}
+
+
+def test_so_do_those_of_a_shallower_profile_in_a_sum(project):
+    project.write("app.py", "def f(): return bytes(5_000_000)\ndef g(): f()\ng()")
+    for depth in 2, 8:
+        project.aprof("--enable", "--stack", depth, "-o", depth, "app.py")
+    report = project.aprof("report", 2, 8, "--tree").stdout
+    assert roots_of_tree(report) == {"(callers not recorded)": 50, "__main__.<module>": 50}

@@ -146,3 +146,15 @@ def test_a_timeline_cannot_begin_while_counting_is_on(project):
     process.stdout.readline()
     for words in ("start",), ("record", "--seconds", "0.1"):
         project.refuses(*words, process.pid, "--timeline", "10", saying="timeline")
+
+
+def test_a_long_expression_is_shown_with_its_last_call(project):
+    query = ", ".join(f"column_{n}" for n in range(30))
+    project.write(
+        "app.py",
+        "class Query:\n    def __init__(self, text): pass\n    df = staticmethod(bytearray(5_000_000).copy)\n"
+        f'def load():\n    return Query("select {query} from orders").df()\nload()\n',
+    )
+    project.aprof("--enable", "-o", "out.aprof", "app.py")
+    for view in [], ["--by", "site"]:
+        assert ".df()" in project.report("--function", "load", *view)

@@ -11,8 +11,8 @@ from support import slow
 from test_exports import HOSTILE, NASTY, VISIBLE
 
 from _aprof.reports.formatting import size_text
-from aprof import Place, Profile, Row
-from instrument import Note
+from _aprof.runtime.profile.holders import Heap, Holder, Walk
+from aprof import Note, Place, Profile, Row
 
 
 @pytest.fixture(scope="module")
@@ -158,7 +158,7 @@ def test_what_is_not_obvious_is_explained(tab):
 def test_the_balance_the_collector_holders_and_leaks(tab):
     tab.open(SHOP, measure="peak", exact=True)
     assert tab.text("#balance").startswith(
-        "Peak 160 MB resident: 20 before the start 90 Python 25 malloc ~5 other"
+        "Peak 160 MB resident: 20 before the start 90 Python 25 malloc ~5 in mmap"
     )
     tab.choose("measure", "Collector")
     assert "it took 7.7% of the time, and 60.0 ms at worst" in tab.text("#details")
@@ -336,6 +336,17 @@ def test_a_difference_has_what_grew_and_shrank_in_one_graph(tab, project):
     assert grew.bounding_box()["width"] / shrank.bounding_box()["width"] == pytest.approx(1.2, abs=0.01)
     project.aprof("diff", "old", "new", "--holders", "--format", "html", "-o", tab.file)
     assert tab.open().lines() == ["+12.0 MB shop.views.SEEN[*]", "+2.4 MB shop.views.TAGS[*]"]
+
+
+def test_a_difference_of_heaps_counts_the_changes_too_small_to_list(tab, project):
+    """One holder gains 3 MB, and 2,000 that are each under a thousandth of the heap lose 7 MB between them."""
+    small = [Holder((f"module{n}", ".table"), "dict", 3, count=1, bytes=3500) for n in range(2000)]
+    for name, size, others in ("old", 10 * MB, small), ("new", 13 * MB, []):
+        holders = Holder(("app", ".CACHE"), "bytes", 3, count=1, bytes=size), *others
+        Profile(heaps=(Heap(1, False, (Walk(holders=holders),)),)).save(project.path / name)
+    project.aprof("diff", "old", "new", "--format", "html", "--exact", "-o", tab.file)
+    assert tab.open().text("#total").startswith("-4,000,000 bytes")
+    assert re.search(r"-7,000,000 +-2,000 +\(2,000 more", project.aprof("diff", "old", "new").stdout)
 
 
 @slow

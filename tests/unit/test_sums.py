@@ -1,0 +1,101 @@
+"""Adding profiles up: which files are the same, which profiles can be added, and whose peak counts."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from _aprof.analysis.view import View
+from _aprof.reports.output import render
+from _aprof.runtime.merge.row_table import merged
+from _aprof.runtime.merge.sums import Sum
+from _aprof.runtime.profile.memory import Balance, Memory
+from _aprof.runtime.profile.rows import COUNTERS
+from aprof import OptionError, Place, Profile, Row, Source, merge
+
+
+def ran(file, text, module="__main__", size=100):
+    place = Place("work", module, file, 1, 0, 2, 0, 2, len(text or ""), 4, "CALL")
+    sources = {file: Source(sum(text.encode()), {2: text})} if text else {}
+    return Profile((Row(place, "bytes", count=1, bytes=size),), sources=sources)
+
+
+def expressions(profile):
+    profile = Profile.from_bytes(profile.to_bytes())
+    return sorted((profile.expression(row.place), row.bytes) for row in profile.rows)
+
+
+@pytest.mark.parametrize("module", ["__main__", "run"])
+@pytest.mark.parametrize("other_path", ["/b/run.py", "/a/run.py"], ids=["another file", "an edited file"])
+def test_files_of_one_name_each_keep_their_own_source(module, other_path):
+    first, second = ran("/a/run.py", "bytes(n)", module, 1), ran(other_path, "zeros(n)", module, 20)
+    total = merge([first, second, first, second])
+    assert expressions(total) == [("bytes(n)", 2), ("zeros(n)", 40)]
+    assert expressions(merge([total, second, total])) == [("bytes(n)", 4), ("zeros(n)", 100)]
+
+
+def test_two_commands_each_keep_their_own_source():
+    def command(text):
+        profile = ran("<string>", text)
+        return replace(
+            profile,
+            rows=(profile.rows[0]._replace(place=profile.rows[0].place._replace(function="<module>")),),
+        )
+
+    assert expressions(merge([command("bytes(n)"), command("zeros(n)")])) == [
+        ("bytes(n)", 100),
+        ("zeros(n)", 100),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("module", "text", "rows"), [("__main__", "f()", 1), ("run", None, 1), ("__main__", None, 2)]
+)
+def test_a_file_is_the_same_wherever_it_is_installed_unless_nothing_tells(module, text, rows):
+    assert len(merge([ran("/a/run.py", text, module), ran("/b/run.py", text, module)]).rows) == rows
+
+
+def test_cpu_and_wall_samples_are_neither_added_nor_compared(project):
+    rows = (Row(Place("f"), kind="sample", samples=1, nanoseconds=10**7),)
+    for clock in "cpu", "wall":
+        Profile(rows, "samples", clock=clock).save(project.path / clock)
+    with pytest.raises(OptionError, match="CPU time .* wall-clock time cannot be added"):
+        merge(Profile.load(project.path / name) for name in ("wall", "cpu"))
+    project.refuses("diff", "cpu", "wall", saying="wall-clock time cannot be compared")
+    assert project.aprof("report", "cpu", "cpu").stdout.startswith("Sampled by CPU time")
+
+
+def test_every_counter_is_added_up_and_stored():
+    row = Row(Place("f"), **{name: number for number, name in enumerate(COUNTERS, 1)})
+    (total,) = Profile.from_bytes(Profile(merged([row, row])).to_bytes()).rows
+    assert [getattr(total, name) for name in COUNTERS] == [2 * n for n in range(1, len(COUNTERS) + 1)]
+
+
+def worker(pid, peak, started_ns=1):
+    rows = (Row(Place("f"), "bytes", count=1, bytes=peak, peak_count=1, peak_bytes=peak),)
+    memory = Memory(pid, started_ns, started_ns + 1, True, peak=Balance(python=peak))
+    return Profile(rows, pid=pid, started_ns=started_ns, memory=(memory,))
+
+
+def peak_of(profile, **view):
+    return json.loads(render(profile, View(format="json", measure="peak", **view)))
+
+
+def test_a_worker_outside_the_joint_peak_keeps_its_own():
+    total = Sum()
+    total.add(worker(1, 70_000_000))
+    total.add(worker(2, 20_000_000), is_in_peak=False)
+    profile = Profile.from_bytes(total.profile().to_bytes())
+    assert peak_of(profile)["total_bytes"] == 70_000_000
+    assert peak_of(profile, process=2)["total_bytes"] == 20_000_000
+    assert "Peak 20 MB resident" in render(profile, View(measure="peak", process=2)).decode()
+    groups = peak_of(profile, by="process")["groups"]
+    assert [(one["group"], one["bytes"]) for one in groups] == [
+        ("process 1", 70_000_000),
+        ("process 2", 20_000_000),
+    ]
+
+
+def test_the_windows_of_one_process_have_the_higher_peak_and_not_the_sum():
+    profile = merge([worker(1, 30_000_000, 10), worker(1, 20_000_000, 20), worker(2, 5)])
+    assert peak_of(profile, process=1)["total_bytes"] == 30_000_000
