@@ -1,9 +1,10 @@
 #include "forks.h"
 #include "cpython/interpreter.h"
-#include <unistd.h>
+#include "platform/clock.h"
+#include "platform/process.h"
 
 static PyObject *on_fork;
-static pid_t known_pid;
+static int known_pid;
 static unsigned long main_thread;
 /* A child in a new PID namespace can have its parent's number, and a raw clone() runs no handler. So each
  * of `known_pid` and this catches what the other misses. */
@@ -46,7 +47,7 @@ before_fork(void)
         if (holder && holder != PEEK(own_thread) && PEEK(own_thread) != STARTING_THREAD) {
             return;
         }
-        nanosleep(&(struct timespec){0, PAUSE_NS}, NULL);
+        pause_for(PAUSE_NS);
     }
 }
 
@@ -93,12 +94,13 @@ in_child(void)
 int
 forks_watch(PyObject *callback)
 {
-    if (!on_fork && (errno = pthread_atfork(before_fork, in_parent, in_child))) {
+    static bool is_registered;
+    if (!call_around_forks(&is_registered, before_fork, in_parent, in_child)) {
         PyErr_SetFromErrno(PyExc_OSError);
         return -1;
     }
     Py_XSETREF(on_fork, Py_NewRef(callback));
-    known_pid = getpid();
+    known_pid = process_id();
     main_thread = *main_thread_slot();
     return 0;
 }
@@ -106,7 +108,7 @@ forks_watch(PyObject *callback)
 bool
 forks_take_news(void)
 {
-    pid_t pid = getpid();
+    int pid = process_id();
     bool is_news = was_forked || pid != known_pid;
     was_forked = false;
     known_pid = pid;

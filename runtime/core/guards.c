@@ -2,6 +2,7 @@
 #include "wrappers.h"
 #include "attribution/activity.h"
 #include "base/schema.h"
+#include "platform/process.h"
 
 /* ---- Holding off signal handlers and collections ---- */
 
@@ -57,16 +58,11 @@ forget_other_threads(void)
     }
 }
 
-int
+bool
 guards_init(void)
 {
     static bool is_registered;
-    if (!is_registered && (errno = pthread_atfork(NULL, NULL, forget_other_threads))) {
-        PyErr_SetFromErrno(PyExc_OSError);
-        return -1;
-    }
-    is_registered = true;
-    return 0;
+    return call_around_forks(&is_registered, NULL, NULL, forget_other_threads);
 }
 
 /* ---- The callable ---- */

@@ -14,7 +14,7 @@ typedef enum {
 
 EXTERN PyTypeObject GuardType;
 
-int guards_init(void);
+bool guards_init(void);
 void guards_renew_collection_delay(void); /* which another thread's call of gc.collect() ends */
 
 /* The call is also the profiler's own work. */

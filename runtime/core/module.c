@@ -6,8 +6,8 @@
 #include "shutdown.h"
 #include "switching.h"
 #include "wrappers.h"
-#include "base/clock.h"
-#include "base/mapped_lock.h"
+#include "platform/clock.h"
+#include "platform/file_lock.h"
 #include "heap/walker.h"
 #include "time/sampler.h"
 #include "time/tracer.h"
@@ -18,12 +18,11 @@
 #include "sources/greenlets.h"
 #include "sources/hooks.h"
 #include "sources/numpy.h"
-#include "native/library_list.h"
+#include "native/slots.h"
 #include "native/lock.h"
-#include "native/lookup_order.h"
 #include "native/resident.h"
 #include "native/settling.h"
-#include "native/statm.h"
+#include "platform/resident_size.h"
 #include "ledger/journal.h"
 #include "ledger/peak_watch.h"
 #include "ledger/predictions.h"
@@ -485,7 +484,7 @@ has_walker(PyObject *Py_UNUSED(module), PyObject *arguments)
     int64_t deadline = monotonic_ns() + patience_ms * INT64_C(1000000);
     bool must_wait;
     while ((must_wait = walker_must_wait(program)) && monotonic_ns() < deadline) {
-        usleep(1000);
+        pause_for(1000000);
     }
     return PyBool_FromLong(must_wait);
 }
@@ -497,9 +496,9 @@ lock_for_life(PyObject *Py_UNUSED(module), PyObject *argument)
     if (!PyArg_Parse(argument, "y", &path)) {
         return NULL;
     }
-    void *lock = mapped_lock_take(path, 0);
+    void *lock = file_lock_take(path, 0);
     if (lock) {
-        mapped_lock_keep_from_forks(lock);
+        file_lock_keep_from_forks(lock);
     }
     return PyBool_FromLong(lock != NULL);
 }
@@ -607,7 +606,9 @@ exec_module(PyObject *module)
         PyErr_SetString(PyExc_ImportError, "aprof profiles the main interpreter only");
         return -1;
     }
-    if ((errno = pools_init())) {
+    /* Each of these registers fork handlers, and their order matters: see pools_init() and
+     * native_lock_init(). */
+    if (!pools_init() || !guards_init() || !journal_init() || !native_lock_init()) {
         PyErr_SetFromErrno(PyExc_OSError);
         return -1;
     }
@@ -629,9 +630,8 @@ exec_module(PyObject *module)
     if (PyModule_AddObjectRef(module, "CHECKED", IS_CHECKED ? Py_True : Py_False) < 0) {
         return -1;
     }
-    library_list_init();
-    lookup_order_init();
-    if (guards_init() < 0 || journal_init() < 0 || native_lock_init() < 0 || PyType_Ready(&GuardType) < 0) {
+    slots_init();
+    if (PyType_Ready(&GuardType) < 0) {
         return -1;
     }
     return PyModule_AddType(module, &WalkerType) < 0 ? -1 : PyModule_AddType(module, &WrapperType);

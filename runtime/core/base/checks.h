@@ -6,7 +6,7 @@
 #ifndef APROF_BASE_CHECKS_H
 #define APROF_BASE_CHECKS_H
 
-#include "base/macros.h"
+#include "platform/compiler.h"
 
 _Noreturn void assertion_failed(const char *condition, const char *function, const char *file, int line);
 

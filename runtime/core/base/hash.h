@@ -3,7 +3,7 @@
 #ifndef APROF_BASE_HASH_H
 #define APROF_BASE_HASH_H
 
-#include "base/macros.h"
+#include "platform/compiler.h"
 
 HOT uint64_t
 hash_mix(uint64_t hash, uint64_t value)

@@ -9,7 +9,7 @@ void
 memory_hold_reserve(void)
 {
     if (!reserve) {
-        reserve = pages_map(RESERVE_SIZE, false);
+        reserve = own_pages_alloc(RESERVE_SIZE, false);
     }
     memory_exhausted = false;
 }
@@ -20,7 +20,7 @@ memory_ran_out(void)
     memory_exhausted = true;
     void *pages = __atomic_exchange_n(&reserve, NULL, __ATOMIC_RELAXED);
     if (pages) {
-        pages_unmap(pages, RESERVE_SIZE);
+        own_pages_free(pages, RESERVE_SIZE);
     }
 }
 

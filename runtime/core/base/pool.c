@@ -1,11 +1,10 @@
-#define _GNU_SOURCE
+
 #include "base/pool.h"
 #include "base/sanitizer.h"
 #include "base/spin_lock.h"
-#include <pthread.h>
+#include "platform/pages.h"
+#include "platform/process.h"
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 /* A small block lies in a slab with others of its size class. A large one has a slab to itself. The word
  * before each block points to its slab, and all sizes here include that word. */
@@ -28,7 +27,6 @@ struct Pool {
     uint32_t epoch;
 };
 
-THREAD_LOCAL volatile int own_calls;
 static Pool shared_pool;
 static bool lock;
 static int64_t used_bytes;
@@ -59,37 +57,17 @@ pools_refuse_after(long count)
 
 /* ---- Pages ---- */
 
-static size_t
-in_pages(size_t size)
-{
-    size_t page = sysconf(_SC_PAGESIZE);
-    return (size + page - 1) & -page;
-}
-
-static void *
-map_anonymous(size_t size, int flags)
-{
-    void *pages =
-        OWN_CALL(mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0));
-    if (pages == MAP_FAILED) {
-        return NULL;
-    }
-    madvise(pages, size,
-            MADV_NOHUGEPAGE); /* a huge page would give memory to the parts that are not in use */
-    return pages;
-}
-
 void *
-pages_map(size_t size, bool populated)
+own_pages_alloc(size_t size, bool populated)
 {
-    return is_refused() ? NULL : map_anonymous(size, populated ? MAP_POPULATE : 0);
+    return is_refused() ? NULL : pages_map(size, populated);
 }
 
 void
-pages_unmap(void *pages, size_t size)
+own_pages_free(void *pages, size_t size)
 {
     UNPOISON(pages, size);
-    OWN_CALL(munmap(pages, size));
+    pages_unmap(pages, size);
 }
 
 /* ---- Slabs. All of these need the lock. ---- */
@@ -142,7 +120,7 @@ is_full(const Slab *slab)
 static Slab *
 slab_new(Pool *pool, Slab **list, size_t size, size_t block_size)
 {
-    Slab *slab = map_anonymous(size, 0);
+    Slab *slab = pages_map(size, false);
     if (slab) {
         *slab =
             (Slab){.pool = pool, .size = size, .used = FIRST_BLOCK, .block_size = block_size, .epoch = epoch};
@@ -157,7 +135,7 @@ static void
 slab_unmap(Slab *slab)
 {
     add_used(-(int64_t)slab->used);
-    pages_unmap(slab, slab->size);
+    own_pages_free(slab, slab->size);
 }
 
 static void **
@@ -198,7 +176,7 @@ take_block(Pool *pool, size_t size)
     size_t block_size = size + HEADER;
     bool is_large = block_size > LARGEST_SMALL;
     Slab **list = is_large ? &pool->full : &pool->with_room[class_of(block_size, &block_size)];
-    Slab *slab = is_large ? slab_new(pool, list, in_pages(FIRST_BLOCK + block_size), 0)
+    Slab *slab = is_large ? slab_new(pool, list, round_up_to_pages(FIRST_BLOCK + block_size), 0)
                           : *list ?: slab_new(pool, list, SLAB_SIZE, block_size);
     if (!slab) {
         return NULL;
@@ -241,10 +219,10 @@ give_back(void *block)
 static void *
 resize_large(Slab *slab, size_t size)
 {
-    size_t used = FIRST_BLOCK + HEADER + size, mapped = in_pages(used);
+    size_t used = FIRST_BLOCK + HEADER + size, mapped = round_up_to_pages(used);
     UNPOISON(slab, slab->size);
-    Slab *moved = mapped == slab->size ? slab : mremap(slab, slab->size, mapped, MREMAP_MAYMOVE);
-    if (moved == MAP_FAILED) {
+    Slab *moved = mapped == slab->size ? slab : pages_remap(slab, slab->size, mapped);
+    if (!moved) {
         return NULL;
     }
     *moved->link = moved;
@@ -392,11 +370,9 @@ after_fork_in_child(void)
     lock = false;
 }
 
-int
+bool
 pools_init(void)
 {
     static bool is_registered;
-    int error = is_registered ? 0 : pthread_atfork(NULL, NULL, after_fork_in_child);
-    is_registered = !error;
-    return error;
+    return call_around_forks(&is_registered, NULL, NULL, after_fork_in_child);
 }

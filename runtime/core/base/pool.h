@@ -7,30 +7,13 @@
 #ifndef APROF_BASE_POOL_H
 #define APROF_BASE_POOL_H
 
-#include "base/macros.h"
-
-/* For a call into libc that may reach the hooks for malloc, which must not enter the core while it is
- * changing a table. qsort() allocates, and so does the hook that memray puts on mmap. */
-#define OWN_CALL(call)                                                          \
-    ({                                                                          \
-        __attribute__((cleanup(end_own_call), unused)) int outer = own_calls++; \
-        call;                                                                   \
-    })
-
-/* Volatile, since compilers assume that malloc reads no variable. */
-EXTERN THREAD_LOCAL volatile int own_calls;
-
-static inline void
-end_own_call(const int *outer)
-{
-    own_calls = *outer;
-}
+#include "platform/own_calls.h"
 
 typedef struct Pool Pool;
 
 /* Registers the allocator's fork handler, and returns an errno. Call it before any other part of the core
  * registers one, since a child runs them in that order. */
-int pools_init(void);
+bool pools_init(void);
 
 /* A block of zeros, or NULL. If `pool` is NULL, it comes from the shared pool. Otherwise *pool is made if it
  * is NULL. */
@@ -44,8 +27,8 @@ int64_t pools_used_bytes(void);
 
 /* Zeroed pages that belong to no pool, or NULL. Those that are not `populated` take no memory until they are
  * written. */
-void *pages_map(size_t size, bool populated);
-void pages_unmap(void *pages, size_t size);
+void *own_pages_alloc(size_t size, bool populated);
+void own_pages_free(void *pages, size_t size);
 
 /* For tests: every request after the next `count` is refused, or none if that is negative. Returns how many
  * have been refused since the last call. */

@@ -3,7 +3,7 @@
 #ifndef APROF_BASE_SANITIZER_H
 #define APROF_BASE_SANITIZER_H
 
-#include "base/macros.h"
+#include "platform/compiler.h"
 
 #if defined(__SANITIZE_ADDRESS__)
 #define HAS_ADDRESS_SANITIZER 1

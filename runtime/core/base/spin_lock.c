@@ -1,18 +1,7 @@
 #include "base/spin_lock.h"
-#include <errno.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
+#include "platform/clock.h"
 
 enum { TRIES_BETWEEN_PAUSES = 1000 };
-
-void
-pause_for(long nanoseconds)
-{
-    int saved_errno = errno;
-    syscall(SYS_nanosleep, &(struct timespec){0, nanoseconds}, NULL);
-    errno = saved_errno;
-}
 
 void
 spin_lock_take(bool *is_taken)

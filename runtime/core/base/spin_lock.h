@@ -3,7 +3,7 @@
 #ifndef APROF_BASE_SPIN_LOCK_H
 #define APROF_BASE_SPIN_LOCK_H
 
-#include "base/macros.h"
+#include "platform/compiler.h"
 
 void spin_lock_take(bool *is_taken);
 
@@ -12,9 +12,5 @@ spin_lock_release(bool *is_taken)
 {
     __atomic_store_n(is_taken, false, __ATOMIC_RELEASE);
 }
-
-/* Sleeps for less than a second. Unlike in nanosleep(), the thread cannot be cancelled meanwhile, as it
- * cannot be in malloc. It keeps errno. */
-void pause_for(long nanoseconds);
 
 #endif

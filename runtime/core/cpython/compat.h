@@ -2,8 +2,8 @@
 #ifndef APROF_CPYTHON_COMPAT_H
 #define APROF_CPYTHON_COMPAT_H
 
-#ifdef APROF_BASE_MACROS_H
-#error "Python.h must come before any system header, so include the headers of base/ last"
+#ifdef APROF_PLATFORM_COMPILER_H
+#error "Python.h must come before any system header, so include base/ and platform/ last"
 #endif
 
 #define Py_BUILD_CORE_MODULE 1
@@ -23,11 +23,6 @@
 #error "aprof needs a 64-bit CPython with the GIL"
 #endif
 
-#include <dlfcn.h>
-#include <pthread.h>
-#include <signal.h>
-#include <sys/mman.h>
-
 #undef _PyGC_FINALIZED
 #include "internal/pycore_ceval.h"
 #include "internal/pycore_context.h"
@@ -43,6 +38,8 @@
 #endif
 
 #include "base/checks.h"
+#include "platform/process.h"
+#include "platform/threads.h"
 
 typedef _PyInterpreterFrame Frame;
 
@@ -109,7 +106,7 @@ request_gil_drop(PyInterpreterState *interp)
 {
     struct _gil_runtime_state *gil = gil_of(interp);
     PyThreadState *holder = NULL;
-    pthread_mutex_lock(&gil->mutex); /* the holder cannot leave, or die, without this mutex */
+    mutex_lock((Mutex *)&gil->mutex); /* the holder cannot leave, or die, without this mutex */
 #if PY313
     if (gil->locked) {
         holder = gil->last_holder;
@@ -122,7 +119,7 @@ request_gil_drop(PyInterpreterState *interp)
         _Py_atomic_store_relaxed(&interp->ceval.eval_breaker, 1);
     }
 #endif
-    pthread_mutex_unlock(&gil->mutex);
+    mutex_unlock((Mutex *)&gil->mutex);
     return holder;
 }
 
@@ -143,7 +140,7 @@ static inline bool
 gil_block_if_free(PyInterpreterState *interp)
 {
     struct _gil_runtime_state *gil = gil_of(interp);
-    if (pthread_mutex_trylock(&gil->mutex)) {
+    if (!mutex_try_lock((Mutex *)&gil->mutex)) {
         return false;
     }
 #if PY313
@@ -152,7 +149,7 @@ gil_block_if_free(PyInterpreterState *interp)
     bool is_free = !_Py_atomic_load_relaxed(&gil->locked);
 #endif
     if (!is_free) {
-        pthread_mutex_unlock(&gil->mutex);
+        mutex_unlock((Mutex *)&gil->mutex);
     }
     return is_free;
 }
@@ -160,7 +157,7 @@ gil_block_if_free(PyInterpreterState *interp)
 static inline void
 gil_unblock(PyInterpreterState *interp)
 {
-    pthread_mutex_unlock(&gil_of(interp)->mutex);
+    mutex_unlock((Mutex *)&gil_of(interp)->mutex);
 }
 
 /* For the child of a fork that Python was not told of. A thread that was waiting for the GIL is gone, and
@@ -169,13 +166,8 @@ static inline void
 gil_forget_waiters(PyInterpreterState *interp)
 {
     struct _gil_runtime_state *gil = gil_of(interp);
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&gil->cond, &attributes);
-    pthread_cond_init(&gil->switch_cond, &attributes);
-    pthread_mutex_init(&gil->mutex, NULL);
-    pthread_mutex_init(&gil->switch_mutex, NULL);
+    mutex_and_condition_reset((Mutex *)&gil->mutex, &gil->cond);
+    mutex_and_condition_reset((Mutex *)&gil->switch_mutex, &gil->switch_cond);
 #if PY313
     if (attached_thread()) {
         _Py_unset_eval_breaker_bit(attached_thread(), _PY_GIL_DROP_REQUEST_BIT);
@@ -248,7 +240,7 @@ call_soon_in_main_thread(PyInterpreterState *interp, const PyThreadState *main_t
     /* 3.11 sets the alert as if the thread that asks held the GIL. It also cannot take a call while it runs
      * another, and nothing says when that is, so a traced thread is left alone. */
     struct _gil_runtime_state *gil = &_PyRuntime.ceval.gil;
-    if (pthread_mutex_trylock(&gil->mutex)) { /* a fork's child may have it from a thread that is gone */
+    if (!mutex_try_lock((Mutex *)&gil->mutex)) { /* a fork's child may have it from a thread that is gone */
         return false;
     }
     const PyThreadState *holder = (PyThreadState *)_Py_atomic_load(&gil->last_holder);
@@ -258,7 +250,7 @@ call_soon_in_main_thread(PyInterpreterState *interp, const PyThreadState *main_t
     if (is_added) {
         update_alert(interp, is_main_running);
     }
-    pthread_mutex_unlock(&gil->mutex);
+    mutex_unlock((Mutex *)&gil->mutex);
     return is_added;
 #endif
 }
@@ -771,8 +763,8 @@ jit_pause(PyInterpreterState *interp)
     return enabled;
 #elif PY313
     (void)interp;
-    PyObject *(*get)(void) = (PyObject * (*)(void)) dlsym(RTLD_DEFAULT, "_Py_GetOptimizer");
-    int (*set)(PyObject *) = (int (*)(PyObject *))dlsym(RTLD_DEFAULT, "_Py_SetTier2Optimizer");
+    PyObject *(*get)(void) = (PyObject * (*)(void)) process_find_symbol("_Py_GetOptimizer");
+    int (*set)(PyObject *) = (int (*)(PyObject *))process_find_symbol("_Py_SetTier2Optimizer");
     PyObject *optimizer = get && set ? get() : NULL;
     if (optimizer) {
         set(NULL);
@@ -792,7 +784,7 @@ jit_resume(PyInterpreterState *interp, JitState paused)
 #elif PY313
     (void)interp;
     if (paused) {
-        ((int (*)(PyObject *))dlsym(RTLD_DEFAULT, "_Py_SetTier2Optimizer"))(paused);
+        ((int (*)(PyObject *))process_find_symbol("_Py_SetTier2Optimizer"))(paused);
         Py_DECREF(paused);
     }
 #else

@@ -1,7 +1,6 @@
 #include "cpython/tracked_objects.h"
 #include "cpython/interpreter.h"
-#include "base/clock.h"
-#include "base/spin_lock.h"
+#include "platform/clock.h"
 
 /* A thread that does much I/O asks for the GIL many times, so it gets a while in which to do so freely. */
 enum { WORK_NS = 10000000, PAUSE_NS = 5000000, FROZEN = COLLECTOR_LISTS - 1 };

@@ -1,5 +1,5 @@
 #include "heap/scratch.h"
-#include <sys/syscall.h>
+#include "platform/process_copy.h"
 
 WalkResult *result;
 volatile uint64_t progress;
@@ -7,38 +7,33 @@ PyTypeObject *volatile current_type;
 
 enum { FIRST_CAPACITY = 1024 };
 
-/* These use syscall(), because another profiler may have put hooks that take locks on libc's functions. */
-
 void
 finish_walk(WalkStatus status)
 {
     result->status = status;
-    for (;;) {
-        syscall(SYS_exit_group, 0);
-    }
+    process_copy_exit();
 }
 
 static void *
-checked(long address)
+checked(void *pages)
 {
-    if (address == -1) {
+    if (!pages) {
         finish_walk(WALK_OUT_OF_MEMORY);
     }
-    return (void *)address;
+    return pages;
 }
 
 void *
 scratch(size_t size)
 {
-    long flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-    return checked(syscall(SYS_mmap, NULL, size ?: 1, (long)(PROT_READ | PROT_WRITE), flags, -1L, 0L));
+    return checked(process_copy_map(size ?: 1));
 }
 
 void
 scratch_release(void *memory, size_t size)
 {
     if (memory) {
-        syscall(SYS_munmap, memory, size ?: 1);
+        process_copy_unmap(memory, size ?: 1);
     }
 }
 
@@ -47,8 +42,7 @@ scratch_grow(void *memory, size_t *capacity, size_t item_size)
 {
     size_t size = *capacity * item_size;
     *capacity = memory ? 2 * *capacity : FIRST_CAPACITY;
-    return memory ? checked(syscall(SYS_mremap, memory, size, 2 * size, (long)MREMAP_MAYMOVE))
-                  : scratch(*capacity * item_size);
+    return memory ? checked(process_copy_remap(memory, size, 2 * size)) : scratch(*capacity * item_size);
 }
 
 static uint32_t *

@@ -4,21 +4,15 @@
 #include "readout/exporter.h"
 #include "readout/ledger_readout.h"
 #include "sources/hooks.h"
-#include "base/mapped_lock.h"
-#include <fcntl.h>
-#include <sched.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/time.h>
-#include <sys/wait.h>
+#include "platform/file_lock.h"
+#include "platform/pages.h"
+#include "platform/process.h"
+#include "platform/process_copy.h"
 
 /* ---- In the copy ---- */
 
-enum { CHECK_SECONDS = 1, CHECKS_UNTIL_STUCK = 10, UNSHARE_AND_CLOSE = 2 };
-
-static pid_t program_pid;
+/* A walk that makes no progress for this many seconds has hung, as in a tp_traverse that waits for a lock. */
+enum { TICKS_UNTIL_STUCK = 10 };
 
 static void
 give_up(WalkStatus status)
@@ -31,55 +25,27 @@ give_up(WalkStatus status)
 }
 
 static void
-on_crash(int Py_UNUSED(signal))
+on_crash(void)
 {
     result->status = WALK_CRASHED; /* in case the type's name cannot be read either */
     give_up(WALK_CRASHED);
 }
 
-/* The signal of a parent's death also comes when only the thread that cloned ends, as it does at a fork. */
 static void
-on_timer_or_parents_death(int Py_UNUSED(signal))
+on_tick(bool is_orphaned)
 {
     static uint64_t last_progress;
-    static int checks_in_vain;
-    checks_in_vain = progress == last_progress ? checks_in_vain + 1 : 0;
+    static int idle_ticks;
+    idle_ticks = progress == last_progress ? idle_ticks + 1 : 0;
     last_progress = progress;
-    if (getppid() != program_pid || checks_in_vain >= CHECKS_UNTIL_STUCK) {
+    if (is_orphaned || idle_ticks >= TICKS_UNTIL_STUCK) {
         give_up(WALK_STUCK);
     }
 }
 
-/* The copy begins with all signals blocked, and sharing the program's table of descriptors. So it never has a
- * reference of its own to a pipe, a socket or a lock, which would keep that open. */
 static void
-leave_program(void)
+walk(void *request)
 {
-#ifdef SYS_close_range /* without it the table stays shared, and is left alone */
-    syscall(SYS_close_range, 0L, (long)UINT32_MAX, (long)UNSHARE_AND_CLOSE);
-#endif
-    prctl(PR_SET_NAME, WALKER_NAME);
-    syscall(SYS_prlimit64, 0L, (long)RLIMIT_CORE, (uint64_t[]){0, 0}, NULL);
-
-    const int handled[] = {SIGALRM, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
-    sigset_t unblocked;
-    sigemptyset(&unblocked);
-    for (size_t i = 0; i < sizeof handled / sizeof *handled; i++) {
-        struct sigaction action = {.sa_handler = i ? on_crash : on_timer_or_parents_death,
-                                   .sa_flags = SA_RESTART};
-        sigaction(handled[i], &action, NULL);
-        sigaddset(&unblocked, handled[i]);
-    }
-    prctl(PR_SET_PDEATHSIG, SIGALRM);
-    setitimer(ITIMER_REAL, &(struct itimerval){{CHECK_SECONDS, 0}, {0, 1}}, NULL);
-    sigprocmask(SIG_UNBLOCK, &unblocked, NULL);
-}
-
-static _Noreturn void
-walk(const WalkRequest *request, WalkResult *shared)
-{
-    result = shared;
-    leave_program();
     graph_build(request);
     name_objects(request);
     tally_objects(request);
@@ -92,7 +58,7 @@ typedef struct {
     PyObject_HEAD
     PyObject *readout;
     WalkResult *shared;
-    pid_t pid, parent; /* a fork of the program has this object, but neither the child nor its memory */
+    int pid, parent; /* a fork of the program has this object, but neither the child nor its memory */
     bool is_running;
 } Walker;
 
@@ -106,65 +72,18 @@ copy_row_facts(void)
     return facts;
 }
 
-static void
-offer_to_oom_killer(pid_t pid)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/oom_score_adj", pid);
-    int descriptor = open(path, O_WRONLY | O_CLOEXEC);
-    if (descriptor >= 0) {
-        (void)!write(descriptor, "1000", 4);
-        close(descriptor);
-    }
-}
-
-static pid_t
-start_copy(const WalkRequest *request, WalkResult *shared)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    program_pid = getpid();
-#ifdef __s390__
-    pid_t pid = syscall(SYS_clone, NULL, (long)CLONE_FILES, NULL, NULL, NULL);
-#else
-    pid_t pid = syscall(SYS_clone, (long)CLONE_FILES, NULL, NULL, NULL, NULL);
-#endif
-    if (!pid) {
-        walk(request, shared);
-    }
-    int error = errno;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (pid > 0) {
-        offer_to_oom_killer(pid);
-    }
-    madvise(shared, sizeof *shared, MADV_DONTFORK);
-    errno = error;
-    return pid;
-}
-
-/* After unshare(CLONE_NEWPID) the next child becomes the new namespace's init, and its end is the
- * namespace's. */
-static bool
-would_leave_pid_namespace(void)
-{
-    struct stat own, children;
-    return !stat("/proc/thread-self/ns/pid", &own) &&
-           !lstat("/proc/thread-self/ns/pid_for_children", &children) &&
-           (stat("/proc/thread-self/ns/pid_for_children", &children) || own.st_ino != children.st_ino);
-}
-
 static PyObject *
 new_walker(uint32_t most_paths, int64_t smallest)
 {
-    if (would_leave_pid_namespace()) {
-        return PyErr_Format(PyExc_OSError, "its children go to another PID namespace");
+    const char *obstacle = process_copy_obstacle();
+    if (obstacle) {
+        return PyErr_Format(PyExc_OSError, "%s", obstacle);
     }
     Walker *walker = (Walker *)PyType_GenericAlloc(&WalkerType, 0);
     if (!walker) {
         return NULL;
     }
-    walker->parent = getpid();
+    walker->parent = process_id();
     bool uses_ledger = ledger.on && !memory_exhausted && hooks_are_reached();
     walker->readout = uses_ledger ? export_live_rows() : Py_NewRef(Py_None);
     if (!walker->readout) {
@@ -172,12 +91,14 @@ new_walker(uint32_t most_paths, int64_t smallest)
         return NULL;
     }
     RowFacts *facts = uses_ledger ? copy_row_facts() : NULL;
-    void *shared = OWN_CALL(mmap(NULL, sizeof(WalkResult), PROT_READ | PROT_WRITE,
-                                 MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
-    walker->shared = shared == MAP_FAILED ? NULL : shared;
+    walker->shared = pages_map_shared(sizeof(WalkResult));
     if (walker->shared && (facts || !uses_ledger)) {
         WalkRequest request = {facts, (PyObject *)walker, most_paths, smallest};
-        walker->pid = start_copy(&request, shared);
+        result = walker->shared;
+        walker->pid = process_copy_start(&(ProcessCopy){WALKER_NAME, walk, &request, on_crash, on_tick});
+        int error = errno;
+        pages_keep_from_forks(walker->shared, sizeof(WalkResult));
+        errno = error;
     }
     walker->is_running = walker->pid > 0;
     if (!walker->is_running) {
@@ -197,18 +118,18 @@ typedef struct {
 static void
 drop_turn(Turn *turn)
 {
-    mapped_lock_drop(turn->locks[0]);
-    mapped_lock_drop(turn->locks[1]);
+    file_lock_drop(turn->locks[0]);
+    file_lock_drop(turn->locks[1]);
 }
 
 /* False if a walker has it. Where there are no such locks, as in a bare chroot, the walk goes ahead. */
 static bool
-take_turn(Turn *turn, pid_t program)
+take_turn(Turn *turn, int program)
 {
     *turn = (Turn){0};
-    pid_t owners[] = {program, getpid()};
+    int owners[] = {program, process_id()};
     for (int i = 0; i < 1 + (owners[1] != program); i++) {
-        if (!(turn->locks[i] = mapped_lock_take("/dev/zero", owners[i])) && errno == EAGAIN) {
+        if (!(turn->locks[i] = file_lock_take_global(owners[i])) && errno == EAGAIN) {
             drop_turn(turn);
             return false;
         }
@@ -217,7 +138,7 @@ take_turn(Turn *turn, pid_t program)
 }
 
 bool
-walker_must_wait(pid_t program)
+walker_must_wait(int program)
 {
     Turn turn;
     if (!take_turn(&turn, program)) {
@@ -228,7 +149,7 @@ walker_must_wait(pid_t program)
 }
 
 PyObject *
-walker_start(pid_t program, uint32_t most_paths, int64_t smallest)
+walker_start(int program, uint32_t most_paths, int64_t smallest)
 {
     Turn turn;
     if (!take_turn(&turn, program)) {
@@ -240,27 +161,23 @@ walker_start(pid_t program, uint32_t most_paths, int64_t smallest)
 }
 
 static bool
-is_running(Walker *walker, int options)
+is_running(Walker *walker, bool wait)
 {
-    walker->is_running &= walker->parent == getpid();
-    pid_t reaped = 0;
-    while (walker->is_running && (reaped = waitpid(walker->pid, NULL, __WALL | options)) < 0 &&
-           errno == EINTR) {
-    }
-    return walker->is_running &= !reaped;
+    return walker->is_running = walker->is_running && walker->parent == process_id() &&
+                                !process_copy_has_ended(walker->pid, wait);
 }
 
 static PyObject *
 walker_is_running(PyObject *self, PyObject *Py_UNUSED(ignored))
 {
-    return PyBool_FromLong(is_running((Walker *)self, WNOHANG));
+    return PyBool_FromLong(is_running((Walker *)self, false));
 }
 
 static PyObject *
 walker_cancel(PyObject *self, PyObject *Py_UNUSED(ignored))
 {
-    if (is_running((Walker *)self, WNOHANG)) {
-        kill(((Walker *)self)->pid, SIGKILL);
+    if (is_running((Walker *)self, false)) {
+        process_copy_kill(((Walker *)self)->pid);
     }
     Py_RETURN_NONE;
 }
@@ -311,7 +228,7 @@ walker_read(PyObject *self, PyObject *Py_UNUSED(ignored))
 {
     static const char *const statuses[] = {WALK_STATUSES(AS_NAME)};
     Walker *walker = (Walker *)self;
-    if (is_running(walker, WNOHANG) || walker->parent != getpid()) {
+    if (is_running(walker, false) || walker->parent != process_id()) {
         return PyErr_Format(PyExc_RuntimeError, "the walk is not over, or is another process's");
     }
     const WalkResult *shared = walker->shared;
@@ -327,9 +244,9 @@ walker_dealloc(PyObject *self)
     Walker *walker = (Walker *)self;
     PyObject_GC_UnTrack(self);
     Py_DECREF(walker_cancel(self, NULL));
-    is_running(walker, 0);
-    if (walker->shared && walker->parent == getpid()) {
-        OWN_CALL(munmap(walker->shared, sizeof *walker->shared));
+    is_running(walker, true);
+    if (walker->shared && walker->parent == process_id()) {
+        pages_unmap(walker->shared, sizeof *walker->shared);
     }
     Py_XDECREF(walker->readout);
     Py_TYPE(self)->tp_free(self);

@@ -11,9 +11,9 @@ EXTERN PyTypeObject WalkerType;
 
 /* A program has one walker at a time, since each can come to the size of its process. `program` is the PID of
  * its first process. */
-bool walker_must_wait(pid_t program);
+bool walker_must_wait(int program);
 
 /* Returns a Walker, None if it must wait, or NULL with an exception. No collection may be under way. */
-PyObject *walker_start(pid_t program, uint32_t most_paths, int64_t smallest);
+PyObject *walker_start(int program, uint32_t most_paths, int64_t smallest);
 
 #endif

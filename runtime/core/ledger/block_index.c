@@ -16,7 +16,7 @@ slot_after_loading_leaf(const void *block)
     static Entry scratch_leaf[2 * LEAF_ENTRIES]; /* takes the last event's write if mmap fails */
     Entry *entries = (Entry *)map_get(&leaves, key);
     if (!entries) {
-        entries = map_make_room(&leaves) ? pages_map(LEAF_BYTES, false) : NULL;
+        entries = map_make_room(&leaves) ? own_pages_alloc(LEAF_BYTES, false) : NULL;
         if (!entries) {
             memory_ran_out();
             fast_path_close();
@@ -130,7 +130,7 @@ blocks_clear(void)
 {
     MAP_EACH(item, &leaves) {
         *leaf_for(item->key) = (Leaf){0};
-        pages_unmap((void *)item->value, LEAF_BYTES);
+        own_pages_free((void *)item->value, LEAF_BYTES);
     }
     map_clear(&leaves);
     map_clear(&records);

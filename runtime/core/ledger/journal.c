@@ -2,7 +2,9 @@
 #include "attribution/activity.h"
 #include "attribution/threads.h"
 #include "base/map.h"
-#include "base/mapped_file.h"
+#include "platform/mapped_file.h"
+#include "platform/process.h"
+#include "platform/threads.h"
 
 enum { VERSION = 2, HEADER_SIZE = 3072 };
 typedef enum { TEXT = 1, LABEL, SITE, STACK, ROW, TIMELINE_SAMPLE, HEAP_SAMPLE } Tag;
@@ -21,7 +23,7 @@ static uint64_t window_mark; /* of the window that counts; folding changes its f
 /* ---- Where the rows live ---- */
 
 /* A thread can fork without the GIL, so this keeps the rows in place while it copies them. */
-static pthread_mutex_t moving = PTHREAD_MUTEX_INITIALIZER;
+static Mutex moving;
 static Row *copy_for_child;
 
 static void
@@ -66,7 +68,7 @@ leave_files(Row *copy)
 static void
 before_fork(void)
 {
-    pthread_mutex_lock(&moving);
+    mutex_lock(&moving);
     copy_for_child = journal ? copy_of_rows() : NULL;
 }
 
@@ -74,7 +76,7 @@ static void
 after_fork_in_parent(void)
 {
     own_free(copy_for_child);
-    pthread_mutex_unlock(&moving);
+    mutex_unlock(&moving);
 }
 
 /* The mapping is shared with the parent, so the child must let go of it before it allocates anything. */
@@ -84,22 +86,22 @@ after_fork_in_child(void)
     if (journal) {
         leave_files(copy_for_child);
     }
-    pthread_mutex_unlock(&moving);
+    mutex_unlock(&moving);
 }
 
 static void
 give_up(void)
 {
-    pthread_mutex_lock(&moving);
+    mutex_lock(&moving);
     journal->is_cut_short = true;
     leave_files(copy_of_rows());
-    pthread_mutex_unlock(&moving);
+    mutex_unlock(&moving);
 }
 
 void
 journal_close(void)
 {
-    pthread_mutex_lock(&moving);
+    mutex_lock(&moving);
     if (rows_file.bytes) {
         if (journal) {
             journal->is_cut_short |= memory_exhausted;
@@ -111,7 +113,7 @@ journal_close(void)
     mapped_file_close(&log_file);
     map_clear(&logged);
     journal = NULL;
-    pthread_mutex_unlock(&moving);
+    mutex_unlock(&moving);
 }
 
 void
@@ -120,10 +122,10 @@ journal_make_room_for_row(void)
     if (!journal || HEADER_SIZE + room_for_rows() <= rows_file.size) {
         return;
     }
-    pthread_mutex_lock(&moving);
+    mutex_lock(&moving);
     bool has_room = mapped_file_reserve(&rows_file, HEADER_SIZE + room_for_rows());
     use_rows_in_file();
-    pthread_mutex_unlock(&moving);
+    mutex_unlock(&moving);
     if (!has_room) {
         give_up();
     }
@@ -146,8 +148,9 @@ log_record(Tag tag, const int64_t *numbers, size_t count, const void *bytes, siz
     }
     if (journal) {
         char *end = log_file.bytes + journal->log_size;
-        end = mempcpy(mempcpy(end, &head, sizeof head), numbers, count * sizeof *numbers);
-        memcpy(end, bytes ? bytes : "", size);
+        memcpy(end, &head, sizeof head);
+        memcpy(end + sizeof head, numbers, count * sizeof *numbers);
+        memcpy(end + sizeof head + count * sizeof *numbers, bytes ? bytes : "", size);
         __atomic_store_n(&journal->log_size, journal->log_size + total, __ATOMIC_RELEASE);
     }
 }
@@ -294,11 +297,11 @@ journal_rewrite(void)
 void
 journal_note_resident(int64_t bytes)
 {
-    pthread_mutex_lock(&moving);
+    mutex_lock(&moving);
     if (journal) {
         journal->newest_resident = bytes;
     }
-    pthread_mutex_unlock(&moving);
+    mutex_unlock(&moving);
 }
 
 size_t
@@ -307,26 +310,21 @@ journal_size(void)
     return rows_file.size + log_file.size;
 }
 
-int
+bool
 journal_init(void)
 {
     static bool is_registered;
-    if (!is_registered && (errno = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child))) {
-        PyErr_SetFromErrno(PyExc_OSError);
-        return -1;
-    }
-    is_registered = true;
-    return 0;
+    return call_around_forks(&is_registered, before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
 void
 journal_leave_files(void)
 {
-    pthread_mutex_lock(&moving);
+    mutex_lock(&moving);
     if (journal) {
         leave_files(copy_of_rows());
     }
-    pthread_mutex_unlock(&moving);
+    mutex_unlock(&moving);
 }
 
 bool
@@ -341,12 +339,12 @@ journal_open(const char *rows_path, const char *log_path)
         mapped_file_close(&file);
         return false;
     }
-    pthread_mutex_lock(&moving);
+    mutex_lock(&moving);
     rows_file = file;
     memcpy(file.bytes + HEADER_SIZE, rows.all.items, rows.all.count * sizeof(Row));
     own_free(rows.all.items);
     use_rows_in_file();
-    pthread_mutex_unlock(&moving);
+    mutex_unlock(&moving);
     journal->version = VERSION;
     window_mark = 0;
     journal_rewrite();

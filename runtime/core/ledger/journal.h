@@ -31,7 +31,7 @@ typedef struct {
 
 EXTERN JournalHeader *journal; /* NULL while there is no journal */
 
-int journal_init(void);
+bool journal_init(void);
 
 /* The ledger must be on, and the files must exist. Returns false, with errno set, on failure. */
 bool journal_open(const char *rows_path, const char *log_path);

@@ -2,7 +2,7 @@
 #include "ledger/pending.h"
 #include "ledger/series.h"
 #include "cpython/freelists.h"
-#include "base/clock.h"
+#include "platform/clock.h"
 
 Ledger ledger;
 

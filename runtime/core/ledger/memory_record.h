@@ -3,7 +3,7 @@
 #ifndef APROF_LEDGER_MEMORY_RECORD_H
 #define APROF_LEDGER_MEMORY_RECORD_H
 
-#include "base/macros.h"
+#include "platform/compiler.h"
 
 enum { MEMORY_POINTS = 256 };
 

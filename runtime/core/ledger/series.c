@@ -1,6 +1,6 @@
 #include "ledger/series.h"
 #include "ledger/journal.h"
-#include "base/clock.h"
+#include "platform/clock.h"
 
 Series timeline, heap_series;
 int64_t step_ends_at;

@@ -22,7 +22,7 @@ static uint32_t *
 new_leaf(uintptr_t key)
 {
     bool is_dense = entries_since_new_leaf >= MANY_ENTRIES;
-    void *leaf = map_make_room(&native_leaves) ? pages_map(NATIVE_LEAF_BYTES, is_dense) : NULL;
+    void *leaf = map_make_room(&native_leaves) ? own_pages_alloc(NATIVE_LEAF_BYTES, is_dense) : NULL;
     if (!leaf) {
         return NULL;
     }
@@ -96,7 +96,7 @@ void
 block_table_clear(void)
 {
     MAP_EACH(item, &native_leaves) {
-        pages_unmap((void *)item->value, NATIVE_LEAF_BYTES);
+        own_pages_free((void *)item->value, NATIVE_LEAF_BYTES);
     }
     map_clear(&native_leaves);
     map_clear(&others);

@@ -1,7 +1,7 @@
 #include "native/callers.h"
 #include "native/lock.h"
 #include "ledger/pending.h"
-#include "base/clock.h"
+#include "platform/clock.h"
 
 enum { MAX_WAITERS = 512 };
 

@@ -3,6 +3,7 @@
 #include "native/lock.h"
 #include "ledger/block_index.h"
 #include "ledger/journal.h"
+#include "platform/pages.h"
 
 enum { REGION = 1 << 20, SMALLEST_MAPPING = 128 << 10, SMALLEST_PAGE = 4096, SMALLEST_PIECE = 32 << 10 };
 
@@ -33,8 +34,8 @@ static int64_t
 resident_in(uintptr_t start, uintptr_t end, bool *mapped)
 {
     static unsigned char pages[(16 << 20) / SMALLEST_PAGE];
-    uintptr_t page = sysconf(_SC_PAGESIZE), size = ((end + page - 1) & -page) - (start &= -page);
-    if (size <= sizeof pages * SMALLEST_PAGE && mincore((void *)start, size, pages) == 0) {
+    uintptr_t page = page_size(), size = ((end + page - 1) & -page) - (start &= -page);
+    if (size <= sizeof pages * SMALLEST_PAGE && pages_read_residency((void *)start, size, pages)) {
         int64_t count = 0;
         for (size_t i = 0; i < size / page; i++) {
             count += pages[i] & 1;
@@ -243,13 +244,13 @@ is_all_zero(const char *bytes, size_t size)
 static void
 measure_leaves(Footprint *footprint, const Map *map, size_t size)
 {
-    size_t page = sysconf(_SC_PAGESIZE);
+    size_t page = page_size();
     unsigned char is_mapped[MOST_LEAF_PAGES];
     MAP_EACH(item, map) {
         char *leaf = (char *)item->value;
         uint64_t written = map_get(&written_pages, item->value);
         bool is_full = (size_t)__builtin_popcountll(written) == size / page;
-        for (size_t i = is_full || !mincore(leaf, size, is_mapped) ? size / page : 0; i--;) {
+        for (size_t i = is_full || pages_read_residency(leaf, size, is_mapped) ? size / page : 0; i--;) {
             if (is_full || is_mapped[i] & 1) {
                 written |= (uint64_t)(written >> i & 1 || !is_all_zero(leaf + i * page, page)) << i;
                 footprint->own_at_least += (written >> i & 1) * page;
@@ -266,18 +267,18 @@ measure_leaves(Footprint *footprint, const Map *map, size_t size)
 static void
 release_empty_pages(const Map *map, size_t size)
 {
-    size_t page = sysconf(_SC_PAGESIZE), count = size / page;
+    size_t page = page_size(), count = size / page;
     unsigned char is_mapped[MOST_LEAF_PAGES];
     MAP_EACH(item, map) {
         char *leaf = (char *)item->value;
         uint64_t written = map_pop(&written_pages, item->value);
-        for (size_t i = mincore(leaf, size, is_mapped) ? count : 0, start = i; i <= count; i++) {
+        for (size_t i = pages_read_residency(leaf, size, is_mapped) ? 0 : count, start = i; i <= count; i++) {
             if (i < count && is_mapped[i] & 1 && is_all_zero(leaf + i * page, page)) {
                 written &= ~((uint64_t)1 << i);
                 continue;
             }
             if (start < i) {
-                madvise(leaf + start * page, (i - start) * page, MADV_DONTNEED);
+                pages_discard(leaf + start * page, (i - start) * page);
             }
             start = i + 1;
         }

@@ -1,4 +1,6 @@
 #include "native/lock.h"
+#include "platform/clock.h"
+#include "platform/process.h"
 
 THREAD_LOCAL NativeThread native_thread;
 NativeLock the_native_lock;
@@ -74,14 +76,9 @@ native_lock_call_in_child(void (*function)(bool was_interrupted))
     in_child = function;
 }
 
-int
+bool
 native_lock_init(void)
 {
     static bool is_registered;
-    if (!is_registered && (errno = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child))) {
-        PyErr_SetFromErrno(PyExc_OSError);
-        return -1;
-    }
-    is_registered = true;
-    return 0;
+    return call_around_forks(&is_registered, before_fork, after_fork_in_parent, after_fork_in_child);
 }

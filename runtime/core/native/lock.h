@@ -36,7 +36,7 @@ EXTERN uint64_t native_epoch;
 EXTERN THREAD_LOCAL NativeThread native_thread;
 EXTERN NativeLock the_native_lock;
 
-int
+bool
 native_lock_init(void); /* after journal_init(), so that a fork takes the two locks in their usual order */
 
 /* `function` is called in each new child, while that has one thread. `was_interrupted` says that another

@@ -2,9 +2,9 @@
 #include "native/accounts.h"
 #include "native/footprint.h"
 #include "native/lock.h"
-#include "native/statm.h"
+#include "platform/resident_size.h"
 #include "ledger/journal.h"
-#include "base/clock.h"
+#include "platform/clock.h"
 
 enum {
     MEGABYTE = 1 << 20,

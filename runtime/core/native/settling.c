@@ -3,12 +3,13 @@
 #include "native/footprint.h"
 #include "native/lock.h"
 #include "native/resident.h"
-#include "native/statm.h"
+#include "platform/resident_size.h"
 #include "native/watcher.h"
 #include "ledger/pending.h"
 #include "ledger/journal.h"
 #include "ledger/series.h"
-#include "base/clock.h"
+#include "platform/clock.h"
+#include "platform/threads.h"
 
 enum {
     /* Without a watcher, resident memory is checked at events on the general path, at most this often. */

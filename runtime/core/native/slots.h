@@ -14,6 +14,8 @@ typedef struct {
     bool is_versioned;
 } Interception;
 
+void slots_init(void); /* call it as the core loads */
+
 /* `wanted` must last, and end with an item of zeros. It must be the same at each call. */
 void slots_hook(const Interception *wanted);
 void slots_restore(void);

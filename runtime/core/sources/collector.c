@@ -6,7 +6,7 @@
 #include "attribution/threads.h"
 #include "cpython/freelists.h"
 #include "cpython/lookups.h"
-#include "base/clock.h"
+#include "platform/clock.h"
 
 Collector collector;
 

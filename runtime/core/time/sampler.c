@@ -3,9 +3,10 @@
 #include "sources/hooks.h"
 #include "attribution/activity.h"
 #include "attribution/threads.h"
-#include "base/clock.h"
-#include "base/threads.h"
+#include "platform/clock.h"
 #include "base/map.h"
+#include "platform/process.h"
+#include "platform/threads.h"
 
 enum { MAX_DEPTH = 1024 };
 
@@ -15,14 +16,11 @@ typedef struct {
 } CpuAccount;
 
 static struct {
-    bool running, stopping, cpu_time;
-    pid_t timer_process; /* where the timer thread runs, or 0 */
+    bool running, cpu_time;
+    int stopping; /* the word that the timer thread waits on */
     int64_t interval_ns;
     unsigned long only_thread;
-    pthread_t timer;
-    pid_t timer_id;
-    pthread_mutex_t mutex;
-    pthread_cond_t wake;
+    OwnThread timer;
     Map cpu_accounts;
 } sampler;
 
@@ -119,23 +117,17 @@ take_sample(PyThreadState *holder, int64_t elapsed)
 static bool
 wait_for(int64_t nanoseconds)
 {
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    nanoseconds += until.tv_nsec;
-    until = (struct timespec){until.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
-    pthread_mutex_lock(&sampler.mutex);
-    while (!sampler.stopping && pthread_cond_timedwait(&sampler.wake, &sampler.mutex, &until) == 0) {
+    int64_t deadline = monotonic_ns() + nanoseconds;
+    for (int64_t left = nanoseconds; left > 0 && !PEEK(sampler.stopping); left = deadline - monotonic_ns()) {
+        wait_while_equal(&sampler.stopping, false, left);
     }
-    bool stopping = sampler.stopping;
-    pthread_mutex_unlock(&sampler.mutex);
-    return !stopping;
+    return !PEEK(sampler.stopping);
 }
 
-static void *
-run_timer(void *Py_UNUSED(argument))
+static void
+run_timer(void)
 {
     thread_activity.own_work = 1;
-    sampler.timer_id = syscall(SYS_gettid);
     int64_t last = monotonic_ns();
     PyGILState_STATE state = PyGILState_Ensure();
     PyThreadState *own = PyEval_SaveThread();
@@ -157,48 +149,36 @@ run_timer(void *Py_UNUSED(argument))
     }
     PyEval_RestoreThread(own);
     PyGILState_Release(state);
-    return NULL;
 }
 
 int
 sampler_resume(void)
 {
-    if (!sampler.running || sampler.timer_process == getpid() || python_is_finalizing()) {
+    if (!sampler.running || sampler.timer.process == process_id() || python_is_finalizing()) {
         return 0;
     }
     sampler.stopping = false;
-    pthread_mutex_init(&sampler.mutex, NULL);
-    pthread_cond_init(&sampler.wake, NULL);
-    sigset_t all, previous; /* the program's signals must go to the program's threads */
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &previous);
-    int error = pthread_create(&sampler.timer, NULL, run_timer, NULL);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    if (error) {
-        errno = error;
+    if (!own_thread_start(&sampler.timer, run_timer, 0)) {
         PyErr_SetFromErrno(PyExc_OSError);
         return -1;
     }
-    sampler.timer_process = getpid();
     return 0;
 }
 
 void
 sampler_pause(void)
 {
-    if (sampler.timer_process != getpid() || sampler.stopping) { /* a forked child has no timer */
+    if (sampler.timer.process != process_id() || sampler.stopping) { /* a forked child has no timer */
         return;
     }
-    pthread_mutex_lock(&sampler.mutex);
-    sampler.stopping = true;
-    pthread_cond_signal(&sampler.wake);
-    pthread_mutex_unlock(&sampler.mutex);
+    POKE(sampler.stopping, true);
+    wake_waiter(&sampler.stopping);
     if (!python_is_finalizing()) { /* by then a thread that asks for the GIL may wait for ever */
         Py_BEGIN_ALLOW_THREADS
-        join_and_wait_until_gone(sampler.timer, &sampler.timer_id);
+        own_thread_join(&sampler.timer);
         Py_END_ALLOW_THREADS
     }
-    sampler.timer_process = 0;
+    sampler.timer.process = 0;
 }
 
 int

@@ -3,7 +3,7 @@
 #include "readout/exporter.h"
 #include "sources/hooks.h"
 #include "ledger/pending.h"
-#include "base/clock.h"
+#include "platform/clock.h"
 
 /* Where one call stack is in the call tree. Each thread has its own, and so has each greenlet. */
 typedef struct {
@@ -253,13 +253,7 @@ stack_is_low(void)
     if (UNLIKELY(!stack_floor)) {
         void *lowest = here - (256 << 10);
         size_t size = 256 << 10;
-#ifdef __linux__
-        pthread_attr_t attributes;
-        if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
-            pthread_attr_getstack(&attributes, &lowest, &size);
-            pthread_attr_destroy(&attributes);
-        }
-#endif
+        find_stack_bounds(&lowest, &size);
         stack_floor = (char *)lowest + size / 2;
     }
     return here < stack_floor;

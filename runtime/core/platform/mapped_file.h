@@ -1,14 +1,15 @@
 /* A growing file that is mapped into memory, so that what is stored in it outlives the process. No
  * descriptor is kept, since the program could close it and reuse its number. */
-#ifndef APROF_BASE_MAPPED_FILE_H
-#define APROF_BASE_MAPPED_FILE_H
+#ifndef APROF_PLATFORM_MAPPED_FILE_H
+#define APROF_PLATFORM_MAPPED_FILE_H
 
-#include "base/macros.h"
+#include "platform/compiler.h"
 
 typedef struct {
-    char *path;
+
     char *bytes; /* NULL if it is not open */
     size_t size;
+    char path[4096]; /* as long as Linux allows */
 } MappedFile;
 
 /* These return false, with errno set and nothing changed, on failure. The file must exist. */

@@ -1,5 +1,5 @@
 #define _GNU_SOURCE
-#include "native/statm.h"
+#include "platform/resident_size.h"
 #include <string.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -7,13 +7,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-int
+static int
 statm_open(void)
 {
     return open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
 }
 
-Resident
+static Resident
 statm_read(int descriptor)
 {
     char text[128] = "", *at = text;
@@ -73,9 +73,49 @@ page_faults_of_thread(void)
     return getrusage(RUSAGE_THREAD, &usage) ? 0 : usage.ru_minflt + usage.ru_majflt;
 }
 
-bool
-has_other_threads(void)
+/* ---- The poller ---- */
+
+/* As in descriptors.py, the descriptor gets a number just below the usual limit, out of the way of the low
+ * numbers that programs expect to be free. */
+enum { DESCRIPTOR_ROOM = 48, USUAL_DESCRIPTOR_LIMIT = 1024 };
+
+static int poller = -1;
+static struct stat polled_file;
+
+/* The program may have closed the descriptor, and reused its number. */
+static bool
+poller_is_ours(void)
 {
-    struct stat status; /* a directory has two links, and one more for each directory in it */
-    return stat("/proc/self/task", &status) == 0 && status.st_nlink > 3;
+    struct stat now;
+    return fstat(poller, &now) == 0 && now.st_dev == polled_file.st_dev && now.st_ino == polled_file.st_ino;
+}
+
+bool
+resident_poller_open(void)
+{
+    long limit = sysconf(_SC_OPEN_MAX);
+    int low = statm_open(),
+        lowest = (limit < USUAL_DESCRIPTOR_LIMIT ? limit : USUAL_DESCRIPTOR_LIMIT) - DESCRIPTOR_ROOM;
+    poller = low < 0 ? -1 : fcntl(low, F_DUPFD_CLOEXEC, lowest > 3 ? lowest : 3);
+    if (low >= 0) {
+        close(low);
+    }
+    return fstat(poller, &polled_file) == 0;
+}
+
+bool
+resident_poller_read(int64_t *total)
+{
+    bool is_ours = poller_is_ours();
+    *total = is_ours ? statm_read(poller).total : 0;
+    return is_ours;
+}
+
+void
+resident_poller_close(void)
+{
+    if (poller_is_ours()) {
+        close(poller);
+    }
+    poller = -1;
 }

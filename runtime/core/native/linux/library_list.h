@@ -3,8 +3,8 @@
  * glibc holds a lock throughout dl_iterate_phdr(). threadpoolctl, which scikit-learn uses, calls that with a
  * callback in Python, so the lock's holder may be waiting for the GIL. If the GIL's holder then waited for
  * the lock, both would wait for ever. One thread at a time may call these. */
-#ifndef APROF_NATIVE_LIBRARY_LIST_H
-#define APROF_NATIVE_LIBRARY_LIST_H
+#ifndef APROF_NATIVE_LINUX_LIBRARY_LIST_H
+#define APROF_NATIVE_LINUX_LIBRARY_LIST_H
 
 #include "cpython/compat.h"
 #include <link.h>

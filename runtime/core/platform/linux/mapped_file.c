@@ -1,22 +1,15 @@
 #define _GNU_SOURCE
-#include "base/mapped_file.h"
-#include "base/memory.h"
+#include "platform/mapped_file.h"
+#include "platform/own_calls.h"
+#include "platform/pages.h"
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 enum { POPULATE_WRITE = 23 }; /* MADV_POPULATE_WRITE, which older headers lack */
-
-static size_t
-in_pages(size_t size)
-{
-    size_t page = sysconf(_SC_PAGESIZE);
-    return (size + page - 1) / page * page;
-}
 
 /* Passing the limit on a file's size raises SIGXFSZ, which ends a program that does not ignore it. */
 static int
@@ -54,7 +47,7 @@ take_disk_space(const char *path, char *bytes, size_t from, size_t to)
 bool
 mapped_file_open(MappedFile *file, const char *path, size_t size)
 {
-    size = in_pages(size);
+    size = round_up_to_pages(size);
     int descriptor = resize(path, size) ? -1 : open(path, O_RDWR | O_CLOEXEC);
     if (descriptor < 0) {
         return false;
@@ -64,12 +57,13 @@ mapped_file_open(MappedFile *file, const char *path, size_t size)
     if (bytes == MAP_FAILED) {
         return false;
     }
-    char *copy = take_disk_space(path, bytes, 0, size) ? pool_alloc(NULL, strlen(path) + 1) : NULL;
-    if (!copy) {
-        OWN_CALL(munmap(bytes, size));
+    if (!take_disk_space(path, bytes, 0, size)) {
+        pages_unmap(bytes, size);
         return false;
     }
-    *file = (MappedFile){strcpy(copy, path), bytes, size};
+    strcpy(file->path, path); /* it fits, or truncate() would have failed with ENAMETOOLONG */
+    file->bytes = bytes;
+    file->size = size;
     return true;
 }
 
@@ -79,17 +73,17 @@ mapped_file_reserve(MappedFile *file, size_t size)
     if (size <= file->size) {
         return true;
     }
-    size = in_pages(size + size / 4);
+    size = round_up_to_pages(size + size / 4);
     /* An old size of 0 makes a second mapping, so the first is still there if anything fails. */
-    char *bytes = resize(file->path, size) ? MAP_FAILED : mremap(file->bytes, 0, size, MREMAP_MAYMOVE);
-    if (bytes == MAP_FAILED) {
+    char *bytes = resize(file->path, size) ? NULL : pages_remap(file->bytes, 0, size);
+    if (!bytes) {
         return false;
     }
     if (!take_disk_space(file->path, bytes, file->size, size)) {
-        OWN_CALL(munmap(bytes, size));
+        pages_unmap(bytes, size);
         return false;
     }
-    OWN_CALL(munmap(file->bytes, file->size));
+    pages_unmap(file->bytes, file->size);
     file->bytes = bytes;
     file->size = size;
     return true;
@@ -99,8 +93,8 @@ void
 mapped_file_close(MappedFile *file)
 {
     if (file->bytes) {
-        OWN_CALL(munmap(file->bytes, file->size));
+        pages_unmap(file->bytes, file->size);
     }
-    own_free(file->path);
-    *file = (MappedFile){0};
+    file->bytes = NULL;
+    file->size = 0;
 }

@@ -1,6 +1,7 @@
-#include "native/lookup_order.h"
+#include "native/linux/lookup_order.h"
 
 #ifdef __GLIBC__
+#include <dlfcn.h>
 #include <gnu/lib-names.h>
 
 /* No function gives a library's scopes. They are an array in the private part of its link_map, and each is

@@ -2,8 +2,8 @@
  *
  * It does not for a library that was loaded with RTLD_DEEPBIND, or for that library's new dependencies. Their
  * malloc may then be another than the program's, and a block from one must never reach the other's free. */
-#ifndef APROF_NATIVE_LOOKUP_ORDER_H
-#define APROF_NATIVE_LOOKUP_ORDER_H
+#ifndef APROF_NATIVE_LINUX_LOOKUP_ORDER_H
+#define APROF_NATIVE_LINUX_LOOKUP_ORDER_H
 
 #include "cpython/compat.h"
 #include <link.h>

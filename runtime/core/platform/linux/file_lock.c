@@ -1,13 +1,14 @@
 #define _GNU_SOURCE
-#include "base/mapped_lock.h"
-#include "base/pool.h"
+#include "platform/file_lock.h"
+#include "platform/own_calls.h"
+#include "platform/pages.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 void *
-mapped_lock_take(const char *path, off_t byte)
+file_lock_take(const char *path, int64_t byte)
 {
     int descriptor = open(path, O_RDWR | O_CLOEXEC);
     if (descriptor < 0) {
@@ -24,16 +25,22 @@ mapped_lock_take(const char *path, off_t byte)
     return mapping == MAP_FAILED ? NULL : mapping;
 }
 
+void *
+file_lock_take_global(int64_t key)
+{
+    return file_lock_take("/dev/zero", key);
+}
+
 void
-mapped_lock_drop(void *mapping)
+file_lock_drop(void *mapping)
 {
     if (mapping) {
-        OWN_CALL(munmap(mapping, 1));
+        pages_unmap(mapping, 1);
     }
 }
 
 void
-mapped_lock_keep_from_forks(void *mapping)
+file_lock_keep_from_forks(void *mapping)
 {
-    OWN_CALL(madvise(mapping, 1, MADV_DONTFORK));
+    pages_keep_from_forks(mapping, 1);
 }

@@ -1,11 +1,14 @@
 #include "native/slots.h"
-#include "native/library_list.h"
+#include "native/linux/library_list.h"
 #include "native/lock.h"
-#include "native/lookup_order.h"
+#include "native/linux/lookup_order.h"
 #include "base/map.h"
 #include "base/vector.h"
+#include <dlfcn.h>
 #include <linux/futex.h>
+#include <pthread.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #if defined(__x86_64__)
@@ -377,6 +380,13 @@ update_all(void)
     }
     has_missed = true;
     return false;
+}
+
+void
+slots_init(void)
+{
+    library_list_init();
+    lookup_order_init();
 }
 
 void

@@ -1,5 +1,8 @@
-#include "base/clock.h"
+#include "platform/clock.h"
+#include <errno.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 static int64_t
 clock_ns(clockid_t clock)
@@ -31,4 +34,12 @@ int64_t
 thread_cpu_ns(unsigned long native_id)
 {
     return native_id ? clock_ns((clockid_t)(~(unsigned)native_id << 3 | 6)) : 0;
+}
+
+void
+pause_for(long nanoseconds)
+{
+    int saved_errno = errno;
+    syscall(SYS_nanosleep, &(struct timespec){0, nanoseconds}, NULL);
+    errno = saved_errno;
 }

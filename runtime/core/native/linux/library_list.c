@@ -1,4 +1,6 @@
-#include "native/library_list.h"
+#include "native/linux/library_list.h"
+#include <dlfcn.h>
+#include <pthread.h>
 #include <sys/syscall.h>
 
 enum { PATIENCE_NS = 100000000, SECOND = 1000000000 };

@@ -1,6 +1,6 @@
 /* Hints to the compiler, for the code that runs on every allocation. */
-#ifndef APROF_BASE_MACROS_H
-#define APROF_BASE_MACROS_H
+#ifndef APROF_PLATFORM_COMPILER_H
+#define APROF_PLATFORM_COMPILER_H
 
 #include <stdbool.h>
 #include <stddef.h>

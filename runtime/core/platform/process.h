@@ -1,0 +1,16 @@
+/* The running process: its id, its forks and its symbols. */
+#ifndef APROF_PLATFORM_PROCESS_H
+#define APROF_PLATFORM_PROCESS_H
+
+#include "platform/compiler.h"
+
+int process_id(void);
+void *process_find_symbol(const char *name); /* among the global symbols of all loaded code; NULL if absent */
+
+/* Registers handlers to run around every fork, unless *is_registered says that this was done already. Returns
+ * false, with errno set, on failure. The `before` handlers run in the reverse order of registration, and the
+ * other two in that order. Any of them may be NULL. */
+bool call_around_forks(bool *is_registered, void (*before)(void), void (*in_parent)(void),
+                       void (*in_child)(void));
+
+#endif
