@@ -2,7 +2,7 @@
 #include "time/call_tree.h"
 #include "time/tallies.h"
 #include "time/tracer.h"
-#include "sources/hooks.h"
+#include "hooks/installation.h"
 #include "native/lock.h"
 #include "native/settling.h"
 #include "ledger/journal.h"

@@ -14,10 +14,10 @@
 #include "readout/changes.h"
 #include "readout/exporter.h"
 #include "readout/ledger_readout.h"
-#include "sources/collector.h"
-#include "sources/greenlets.h"
-#include "sources/hooks.h"
-#include "sources/numpy.h"
+#include "hooks/collector.h"
+#include "hooks/greenlets.h"
+#include "hooks/installation.h"
+#include "hooks/numpy.h"
 #include "native/slots.h"
 #include "native/lock.h"
 #include "native/resident.h"
@@ -29,6 +29,8 @@
 #include "ledger/statistics.h"
 #include "attribution/threads.h"
 #include "cpython/lookups.h"
+#include "cpython/layout.h"
+#include "attribution/lifetimes.h"
 
 static PyObject *
 start(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -612,13 +614,13 @@ exec_module(PyObject *module)
         PyErr_SetFromErrno(PyExc_OSError);
         return -1;
     }
-    interpreter_init();
+    layout_check();
     sites_init();
     activity_init();
     predictions_init();
     folding.fold = fold_dead_names;
     if (lookups_init() < 0 || threads_init() < 0 || numpy_init() < 0 || greenlets_init() < 0 ||
-        structs_add_to_module(module) < 0) {
+        structs_add_to_module(module) < 0 || packed_prepare() < 0) {
         return -1;
     }
     if (PyModule_AddStringConstant(module, "BUILT_FOR", PY_VERSION) < 0 ||

@@ -1,14 +1,16 @@
 #include "switching.h"
-#include "sources/collector.h"
-#include "sources/hooks.h"
-#include "sources/probes.h"
+#include "hooks/collector.h"
+#include "hooks/installation.h"
+#include "hooks/probes.h"
 #include "native/settling.h"
 #include "ledger/peak_watch.h"
 #include "ledger/predictions.h"
-#include "ledger/series.h"
+#include "ledger/series_recorder.h"
 #include "ledger/taken.h"
 #include "cpython/freelists.h"
 #include "cpython/warm_loops.h"
+#include "attribution/lifetimes.h"
+#include "ledger/row_lookup.h"
 
 static JitState paused_jit;
 
@@ -45,7 +47,7 @@ clear_state(void)
     rows_clear();
     contexts_clear();
     codes_forget();
-    codes_release();
+    tables_release();
 }
 
 int
@@ -63,7 +65,7 @@ switch_on(uint32_t callers, bool threads, int64_t timeline_ns, bool heap_at_gc)
     /* No Python code may run from here on: it could let in another thread, which would find the profiler
      * half installed. */
     int collector_was_enabled = PyGC_Disable();
-    codes_retain();
+    tables_retain();
     rows_begin();
     paused_jit = jit_pause(interpreter.main);
     bool ready = (!paused_jit || discard_compiled_traces() == 0) && types_begin() == 0;

@@ -1,6 +1,6 @@
 #include "wrappers.h"
-#include "sources/greenlets.h"
-#include "sources/numpy.h"
+#include "hooks/greenlets.h"
+#include "hooks/numpy.h"
 #include "native/settling.h"
 #include "native/slots.h"
 #include "ledger/ledger.h"

@@ -1,5 +1,6 @@
 #include "attribution/call_path.h"
-#include "attribution/contexts.h"
+#include "attribution/detail.h"
+#include "attribution/stacks.h"
 
 enum { MAX_NEW_STEPS = 4096, MAX_STEPS = 2 * MAX_NEW_STEPS, HINTS = 1 << 10 };
 

@@ -6,6 +6,7 @@
 #include "attribution/scope.h"
 #include "attribution/sites.h"
 #include "cpython/bytecode.h"
+#include "base/map.h"
 
 typedef struct {
     PyCodeObject *code; /* borrowed: its deallocator removes this record */
@@ -19,18 +20,16 @@ typedef struct {
     VECTOR(uint32_t) opened; /* the code units of its open probes */
 } Code;
 
-/* The ledger, the sampler and the tracer share the sites, stacks and texts. Each retains them while it
- * runs, and the last to release them frees them. */
-void codes_retain(void);
-void codes_release(void);
+EXTERN Map live_codes;        /* from a live code object to its Code */
+EXTERN Map functions_by_code; /* from a live code object to its Function; unlike `live_codes`, it outlasts a
+                                 change of scope */
+EXTERN int table_users;       /* see tables_retain(). code_of() may be called only while there is one */
 
+void code_release_function(PyObject *object); /* removes a code object from `functions_by_code` */
 Code *code_of(Frame *frame);       /* NULL if the frame has no code or is dying, or memory has run out */
 Code *code_find(PyObject *object); /* NULL if code_of() has not met it */
-void codes_forget(void);           /* closes every probe, and drops verdicts and cached contexts */
 
 /* Once a single function has opted in, code that shares its globals no longer shares a verdict. */
 EXTERN bool some_function_opted_in;
-
-size_t codes_check(void); /* only in a checking build; returns the number of code units examined */
 
 #endif

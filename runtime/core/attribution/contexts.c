@@ -5,13 +5,13 @@
 #include "attribution/threads.h"
 #include "base/id_table.h"
 #include "base/map.h"
+#include "attribution/invalidation.h"
 
 /* Past this many contexts, new ones give up their stack, label and thread. */
 enum { MAX_DETAILED_CONTEXTS = 1 << 20 };
 
 _Static_assert(BY_RESUME < 8, "context_hash() packs a cause into 3 bits");
 
-Detail detail;
 static IdTable stored;
 static Map contexts;
 static Context last_resort; /* stands in for a context that there is no memory for; its id is 0 */
@@ -36,7 +36,7 @@ contexts_begin(uint32_t callers, bool threads)
     detail = (Detail){callers, threads, callers || threads || label_variable};
     named_thread = NULL;
     memset(recent_contexts, 0, sizeof recent_contexts);
-    site_cache_clear();
+    invalidate_all_instructions();
 }
 
 void

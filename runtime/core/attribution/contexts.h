@@ -4,6 +4,7 @@
 #define APROF_ATTRIBUTION_CONTEXTS_H
 
 #include "attribution/stacks.h"
+#include "attribution/detail.h"
 
 typedef struct {
     Site *site;
@@ -23,14 +24,6 @@ struct Context {
     uint32_t buffer, growth; /* the ids of its rows of these kinds, once it has them */
     bool makes_objects;
 };
-
-typedef struct {
-    uint32_t callers; /* frames to record above the allocating one */
-    bool threads;
-    bool any; /* either of those, or labels */
-} Detail;
-
-EXTERN Detail detail;
 
 /* Sets what contexts record, and empties the caches that lead to them. Call it again when labels come into
  * use. */
@@ -83,31 +76,6 @@ recent_context(const Site *site, Text via, Text package, Cause cause)
     return key && key->site == site && key->via == via && key->package == package && key->cause == cause
                ? context
                : NULL;
-}
-
-/* The outermost of a run of frames from one module. */
-HOT Frame *
-entry_to_module(const Frame *frame)
-{
-    const Frame *entry = frame;
-    for (Frame *caller = frame->previous;
-         caller && (!frame_code(caller) || caller->f_globals == frame->f_globals);
-         caller = caller->previous) {
-        entry = frame_code(caller) ? caller : entry;
-    }
-    return (Frame *)entry;
-}
-
-HOT bool
-passes_requests_on(const Site *caller, const Site *callee)
-{
-    return callee && caller->function->requests.passes & callee->function->requests.takes;
-}
-
-HOT bool
-passes_requests_to(const Site *caller, const Frame *library)
-{
-    return passes_requests_on(caller, site_cache_get(entry_to_module(library))->site);
 }
 
 /* The nearest caller whose scope verdict can differ from this frame's. */

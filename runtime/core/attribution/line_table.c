@@ -21,9 +21,9 @@ read_signed_varint(const uint8_t **bytes)
 /* Reads co_linetable from the last position asked for. PyCode_Addr2Location starts over each
  * time, which is quadratic in a long module body. */
 void
-line_table_locate(Site *site, PyCodeObject *code, int unit)
+line_table_locate(LineCursor *cursor, PyCodeObject *code, int unit, SourceRange *range)
 {
-    LineCursor *cursor = &site->function->cursor;
+
     if (unit < cursor->offset || !cursor->byte) {
         *cursor = (LineCursor){0, code->co_firstlineno, 0};
     }
@@ -52,8 +52,7 @@ line_table_locate(Site *site, PyCodeObject *code, int unit)
             end_column = *bytes++;
         }
         if (unit < cursor->offset + length) {
-            site->line = line, site->end_line = line + lines;
-            site->column = column, site->end_column = end_column;
+            *range = (SourceRange){line, column, line + lines, end_column};
             return;
         }
         *cursor = (LineCursor){cursor->offset + length, line, bytes - table};
@@ -62,11 +61,11 @@ line_table_locate(Site *site, PyCodeObject *code, int unit)
 
 /* Tells two lambdas on one line apart: the column of the first instruction that spans any text. */
 int
-line_table_first_column(Function *function, PyCodeObject *code)
+line_table_first_column(LineCursor *cursor, PyCodeObject *code)
 {
-    Site site = {.function = function};
-    for (uint32_t unit = 0; unit < function->unit_count && site.end_column <= site.column; unit++) {
-        line_table_locate(&site, code, unit);
+    SourceRange range = {0};
+    for (int unit = 0; unit < Py_SIZE(code) && range.end_column <= range.column; unit++) {
+        line_table_locate(cursor, code, unit, &range);
     }
-    return Py_MAX(site.column, 0);
+    return Py_MAX(range.column, 0);
 }

@@ -2,10 +2,20 @@
 #ifndef APROF_ATTRIBUTION_LINE_TABLE_H
 #define APROF_ATTRIBUTION_LINE_TABLE_H
 
-#include "attribution/sites.h"
+#include "cpython/compat.h"
+
+typedef struct {
+    int line, column, end_line, end_column; /* a column is -1 if it is unknown */
+} SourceRange;
+
+/* How far co_linetable has been read. */
+typedef struct {
+    int offset, line; /* the code unit and the line at which the entry at `byte` starts */
+    Py_ssize_t byte;
+} LineCursor;
 
 /* Fills in the site's lines and columns with those of the code unit. */
-void line_table_locate(Site *site, PyCodeObject *code, int unit);
-int line_table_first_column(Function *function, PyCodeObject *code);
+void line_table_locate(LineCursor *cursor, PyCodeObject *code, int unit, SourceRange *range);
+int line_table_first_column(LineCursor *cursor, PyCodeObject *code);
 
 #endif

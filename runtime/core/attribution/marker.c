@@ -26,18 +26,18 @@ is_probe(const uint8_t *bytecode, uint32_t unit_count, uint32_t unit)
 /* Another tool may have moved instructions since the table was written, so each probe is checked
  * against the bytecode before anything is ever written to it. */
 bool
-marker_read(Function *function, PyObject *marker, const uint8_t *bytecode)
+marker_read(Unit *units, uint32_t unit_count, PyObject *marker, const uint8_t *bytecode)
 {
     const char *table = marker ? PyBytes_AS_STRING(marker) + MARKER_HEADER : NULL;
     size_t entries = marker ? (PyBytes_GET_SIZE(marker) - MARKER_HEADER) / 8 : 0;
-    Unit *units = function->units;
+
     uint32_t unit = 0, original = 0;
     for (size_t i = 0; i < entries; i++) {
         uint32_t entry[2];
         memcpy(entry, table + 8 * i, sizeof entry);
         uint32_t at = entry[0], site = entry[1];
-        if (at < unit || at >= function->unit_count ||
-            (site != NO_SITE && (site >= at || !is_probe(bytecode, function->unit_count, at)))) {
+        if (at < unit || at >= unit_count ||
+            (site != NO_SITE && (site >= at || !is_probe(bytecode, unit_count, at)))) {
             return false;
         }
         while (unit < at) {
@@ -52,7 +52,7 @@ marker_read(Function *function, PyObject *marker, const uint8_t *bytecode)
             units[unit++].partner = site;
         }
     }
-    while (unit < function->unit_count) {
+    while (unit < unit_count) {
         units[unit++].original = original++;
     }
     return true;

@@ -3,13 +3,24 @@
 #ifndef APROF_ATTRIBUTION_MARKER_H
 #define APROF_ATTRIBUTION_MARKER_H
 
-#include "attribution/sites.h"
+#include "cpython/compat.h"
+
+enum { PROBE_UNITS = 5 + CONTAINS_OP_CACHE_UNITS };
+
+/* One 2-byte code unit of a function's bytecode. */
+typedef struct {
+    struct Site *site; /* made on first use */
+    uint32_t original; /* this code unit's index before rewriting */
+    /* For an instruction with a probe, the probe's unit; for a unit inside a probe, the instruction's;
+     * otherwise 0. */
+    uint32_t partner;
+} Unit;
 
 PyObject *marker_of(PyCodeObject *code); /* borrowed; NULL if the code has none */
 int marker_flags(PyObject *marker);      /* 0 for NULL */
 
 /* Fills in function->units, which must be all zeros. A NULL marker means code without probes.
  * Returns false, with the units partly written, if the marker does not describe this bytecode. */
-bool marker_read(Function *function, PyObject *marker, const uint8_t *bytecode);
+bool marker_read(Unit *units, uint32_t unit_count, PyObject *marker, const uint8_t *bytecode);
 
 #endif

@@ -1,8 +1,6 @@
 #include "attribution/site_cache.h"
-#include "attribution/call_path.h"
 
 CachedSite site_cache[SITE_CACHE_SIZE];
-void (*on_instructions_forgotten)(uint64_t regions, const void *from, const void *to);
 
 static Cause
 cause_at(const Site *site, Verdict verdict)
@@ -50,25 +48,4 @@ site_cache_fill(Frame *frame)
         .may_pass_requests_on = code->function->requests.passes,
     };
     return cached;
-}
-
-void
-site_cache_clear(void)
-{
-    memset(site_cache, 0, sizeof site_cache);
-    call_path_forget();
-    on_instructions_forgotten(UINT64_MAX, (void *)1, (void *)UINTPTR_MAX);
-}
-
-void
-site_cache_forget_code(const Code *code)
-{
-    const _Py_CODEUNIT *first = _PyCode_CODE(code->code);
-    for (uint32_t unit = 0; unit < code->function->unit_count; unit++) {
-        if (site_cache_slot(first + unit)->instruction == first + unit) {
-            *site_cache_slot(first + unit) = (CachedSite){0};
-        }
-    }
-    call_path_forget();
-    on_instructions_forgotten(code->prediction_regions, first, first + code->function->unit_count);
 }

@@ -32,12 +32,6 @@ site_cache_slot(const _Py_CODEUNIT *instruction)
 }
 
 CachedSite *site_cache_fill(Frame *frame);
-void site_cache_clear(void);
-void site_cache_forget_code(const Code *code); /* before it dies, and other code takes its addresses */
-
-/* Tells the ledger, which also caches by instruction address, that what it knows of the addresses in
- * [from, to) no longer holds. `regions` is the code's prediction_regions, or all ones. */
-EXTERN void (*on_instructions_forgotten)(uint64_t regions, const void *from, const void *to);
 
 HOT CachedSite *
 site_cache_find(const Frame *frame)
@@ -53,6 +47,31 @@ site_cache_get(Frame *frame)
 {
     CachedSite *cached = site_cache_find(frame);
     return cached ? cached : site_cache_fill(frame);
+}
+
+/* The outermost of a run of frames from one module. */
+HOT Frame *
+entry_to_module(const Frame *frame)
+{
+    const Frame *entry = frame;
+    for (Frame *caller = frame->previous;
+         caller && (!frame_code(caller) || caller->f_globals == frame->f_globals);
+         caller = caller->previous) {
+        entry = frame_code(caller) ? caller : entry;
+    }
+    return (Frame *)entry;
+}
+
+HOT bool
+passes_requests_on(const Site *caller, const Site *callee)
+{
+    return callee && caller->function->requests.passes & callee->function->requests.takes;
+}
+
+HOT bool
+passes_requests_to(const Site *caller, const Frame *library)
+{
+    return passes_requests_on(caller, site_cache_get(entry_to_module(library))->site);
 }
 
 #endif

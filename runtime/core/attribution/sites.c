@@ -1,6 +1,4 @@
 #include "attribution/sites.h"
-#include "attribution/line_table.h"
-#include "attribution/marker.h"
 #include "cpython/lookups.h"
 #include "base/hash.h"
 #include "base/id_table.h"
@@ -15,7 +13,7 @@ static Site
 whole_site(uint32_t id, Function *function)
 {
     int line = function->first_line;
-    return (Site){id, function, .pc = -1, .line = line, .column = -1, .end_line = line, .end_column = -1};
+    return (Site){id, function, .pc = -1, .source = {line, -1, line, -1}};
 }
 
 void
@@ -134,14 +132,14 @@ function_describe(Frame *frame, PyObject *bytecode, Text *path)
 
     function->requests = request_role(code, text_utf8(found.module), text_utf8(found.package));
     const uint8_t *bytes = (const uint8_t *)PyBytes_AS_STRING(bytecode);
-    function->instrumented = marker && marker_read(function, marker, bytes);
+    function->instrumented = marker && marker_read(function->units, found.unit_count, marker, bytes);
     if (!function->instrumented) {
         memset(function->units, 0, found.unit_count * sizeof(Unit));
-        marker_read(function, NULL, bytes);
+        marker_read(function->units, found.unit_count, NULL, bytes);
     }
     if (!PyUnicode_CompareWithASCIIString(code->co_name, "<lambda>") ||
         !PyUnicode_CompareWithASCIIString(code->co_name, "<genexpr>")) {
-        function->first_column = line_table_first_column(function, code);
+        function->first_column = line_table_first_column(&function->cursor, code);
     }
     return function;
 }
@@ -196,7 +194,7 @@ site_at(Function *function, PyCodeObject *code, PyObject *bytecode, uint32_t uni
             site->displayed_type = type_displayed_by(site->opcode, is_empty);
             site->displays_items = site->opcode == BUILD_LIST && !is_empty;
         }
-        line_table_locate(site, code, unit);
+        line_table_locate(&function->cursor, code, unit, &site->source);
     }
     return units[unit].site;
 }

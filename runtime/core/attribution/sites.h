@@ -7,27 +7,12 @@
 #include "cpython/texts.h"
 #include "base/schema.h"
 #include "base/vector.h"
+#include "attribution/marker.h"
+#include "attribution/line_table.h"
 
 typedef struct Site Site;
 
 enum { MARKER_FLAGS(AS_ENUMERATOR_WITH_VALUE) };
-
-enum { PROBE_UNITS = 5 + CONTAINS_OP_CACHE_UNITS };
-
-/* One 2-byte code unit of a function's bytecode. */
-typedef struct {
-    Site *site;        /* made on first use */
-    uint32_t original; /* this code unit's index before rewriting */
-    /* For an instruction with a probe, the probe's unit; for a unit inside a probe, the instruction's;
-     * otherwise 0. */
-    uint32_t partner;
-} Unit;
-
-/* How far co_linetable has been read. */
-typedef struct {
-    int offset, line; /* the code unit and the line at which the entry at `byte` starts */
-    Py_ssize_t byte;
-} LineCursor;
 
 typedef struct {
     Text module, name, file;
@@ -50,7 +35,7 @@ struct Site {
     Function *function;
     int pc; /* in the original bytecode; -1 if there is no instruction */
     int opcode;
-    int line, column, end_line, end_column;
+    SourceRange source;
     uint32_t probe; /* index of the code unit that jumps over its probe, or 0 */
     /* For a display, which makes nothing but one object and its storage, that object's type. NULL for
      * other instructions, and in code that was not rewritten. */

@@ -18,7 +18,7 @@ leave_hook(const bool *was_in_hook)
 {
     is_in_hook = *was_in_hook;
 }
-/* Notes that the rest of the block is part of a hook, for the assertion in sources/allocators.c. */
+/* Notes that the rest of the block is part of a hook, for the assertion in hooks/allocators.c. */
 #define MARK_AS_HOOK()                                                  \
     __attribute__((cleanup(leave_hook))) bool was_in_hook = is_in_hook; \
     is_in_hook = true

@@ -13,8 +13,6 @@ typedef struct {
 
 EXTERN Interpreter interpreter;
 
-void interpreter_init(void);
-
 /* Whether the caller holds the GIL that guards the core's state. */
 HOT bool
 holds_main_gil(void)

@@ -1,5 +1,6 @@
 #include "cpython/layout.h"
 #include "cpython/freelists.h"
+#include "cpython/interpreter.h"
 
 static bool
 threads_are_where_expected(PyInterpreterState *interp)
@@ -10,7 +11,8 @@ threads_are_where_expected(PyInterpreterState *interp)
            *running_thread_slot(interp) == thread;
 }
 
-bool
+/* The free lists must be open. */
+static bool
 layout_matches_headers(void)
 {
     PyInterpreterState *interp = PyInterpreterState_Main();
@@ -23,4 +25,17 @@ layout_matches_headers(void)
         PyGC_Enable();
     }
     return matches;
+}
+
+void
+layout_check(void)
+{
+    if (interpreter.layout_is_known) { /* the module was loaded again, perhaps with the free lists closed */
+        return;
+    }
+    interpreter.main = PyInterpreterState_Main();
+    interpreter.layout_is_known = layout_matches_headers();
+    if (interpreter.layout_is_known) {
+        interpreter.running_thread = running_thread_slot(interpreter.main);
+    }
 }

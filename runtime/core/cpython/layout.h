@@ -5,7 +5,6 @@
 
 #include "cpython/compat.h"
 
-/* Call it only while the free lists are open. */
-bool layout_matches_headers(void);
+void layout_check(void); /* fills in `interpreter`; call it as the core loads */
 
 #endif

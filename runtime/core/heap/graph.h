@@ -32,8 +32,6 @@ typedef struct {
 
 EXTERN Graph graph;
 
-void graph_build(const WalkRequest *request);
-
 HOT Number
 number_of(PyObject *object)
 {

@@ -3,11 +3,12 @@
 #include "heap/tally.h"
 #include "readout/exporter.h"
 #include "readout/ledger_readout.h"
-#include "sources/hooks.h"
+#include "hooks/installation.h"
 #include "platform/file_lock.h"
 #include "platform/pages.h"
 #include "platform/process.h"
 #include "platform/process_copy.h"
+#include "heap/graph_builder.h"
 
 /* ---- In the copy ---- */
 

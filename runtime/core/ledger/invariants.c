@@ -1,7 +1,8 @@
 #include "ledger/invariants.h"
 #include "ledger/pending.h"
 #include "ledger/reuse_cache.h"
-#include "ledger/series.h"
+#include "ledger/series_recorder.h"
+#include "attribution/lifetimes.h"
 
 #ifdef APROF_CHECKED
 

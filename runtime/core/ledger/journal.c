@@ -184,8 +184,8 @@ log_site(const Site *site)
     if (is_new(SITE, site->id)) {
         log_text(function->name), log_text(function->module), log_text(function->file);
         LOG(SITE, NULL, 0, site->id, function->name, function->module, function->file, function->first_line,
-            function->first_column, site->line, site->column, site->end_line, site->end_column, site->pc,
-            site->opcode, function->instrumented);
+            function->first_column, site->source.line, site->source.column, site->source.end_line,
+            site->source.end_column, site->pc, site->opcode, function->instrumented);
     }
 }
 

@@ -47,20 +47,4 @@ typedef struct {
 
 EXTERN Ledger ledger;
 
-/* Calls `catch_up` if it is due. It may add rows, so the caller must hold no pointer to one. */
-void ledger_catch_up(void);
-
-void ledger_commit(void); /* commits whatever block is waiting for its header and can have one by now */
-void ledger_uncharge(void *block); /* for what the interpreter allocated on the profiler's behalf */
-
-/* Commits the pending block, and returns the context to charge the current request to. It is NULL if the
- * request is not the program's, or the ledger is not counting. */
-Context *ledger_context(void);
-
-/* Each is called after the underlying allocator, except that a free is noted before it. */
-void *ledger_note_object(void *block, size_t size, Context *context);
-void ledger_note_buffer(void *block, size_t size, Context *context);
-void ledger_note_resize(void *old_block, void *block, size_t size, Context *context);
-void ledger_note_free(void *block);
-
 #endif

@@ -6,7 +6,9 @@
 #include "ledger/ledger.h"
 #include "ledger/peak_watch.h"
 #include "ledger/predictions.h"
+#include "ledger/row_lookup.h"
 
+void ledger_commit(void); /* commits whatever block is waiting for its header and can have one by now */
 void commit_pending_general(void); /* only if there is a pending block */
 void commit_interrupted(void);
 

@@ -1,5 +1,6 @@
 #include "ledger/predictions.h"
 #include "attribution/activity.h"
+#include "attribution/invalidation.h"
 
 PredictionPair predictions[PREDICTION_PAIRS];
 
@@ -32,7 +33,7 @@ predictions_forget_between(Regions regions, const void *from, const void *to)
 void
 predictions_init(void)
 {
-    on_instructions_forgotten = predictions_forget_between;
+    on_instructions_invalidated = predictions_forget_between;
 }
 
 void

@@ -2,6 +2,7 @@
 #include "ledger/block_index.h"
 #include "ledger/series.h"
 #include "ledger/taken.h"
+#include "ledger/row_lookup.h"
 
 void
 rows_weigh(void)

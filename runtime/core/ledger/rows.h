@@ -52,7 +52,7 @@ EXTERN Rows rows;
 #define ROW(id) (&rows.all.items[id])
 
 void rows_begin(void);
-void rows_clear(void);
+
 void rows_note_peak(void);
 
 uint64_t rows_open_window(void); /* returns the window's mark */
@@ -74,32 +74,11 @@ row_is_of_tests(const Row *row)
            row->context->key.site->id == SITE_FOLDED;
 }
 
-/* For folding. A row's id can be found by its key once it is listed; row_listed() gives NO_ROW otherwise. */
-void rows_unlist_all(void);
-void row_list(RowId id);
-RowId row_listed(const Context *context, Kind kind, Text type);
-
-RowId row_for(Context *context, Kind kind, Text type);
-RowId storage_row(RowId result);
-
 /* The type that is this context's result without a probe having to say so, or NULL. */
 HOT PyTypeObject *
 displayed_type(const Context *context)
 {
     return context->key.cause == BY_DISPLAY ? context->key.site->displayed_type : NULL;
-}
-
-/* The context's open row of kind BUFFER or GROWTH. A list display's buffer goes straight to the list. */
-RowId untyped_row_for(Context *context, Kind kind);
-
-HOT RowId
-untyped_row(Context *context, Kind kind)
-{
-    RowId *cached = kind == BUFFER ? &context->buffer : &context->growth;
-    if (UNLIKELY(*cached < rows.first_open)) {
-        *cached = untyped_row_for(context, kind);
-    }
-    return *cached;
 }
 
 /* Changes what a row has allocated in all. */

@@ -1,44 +1,10 @@
 #include "ledger/series.h"
-#include "ledger/journal.h"
-#include "platform/clock.h"
 
 Series timeline, heap_series;
 int64_t step_ends_at;
-bool timeline_has_timer;
-static int64_t opened_at;
-
-/* A copy for the timer's thread, which does not hold the GIL. */
-static struct {
-    int64_t step, due_at;
-} timer;
-
-static void
-end_step_at(int64_t at)
-{
-    step_ends_at = at;
-    POKE(timer.due_at, opened_at + at);
-    POKE(timer.step, timeline.step);
-}
-
-int64_t
-timeline_time_left(bool *is_overdue)
-{
-    int64_t step = PEEK(timer.step), late = step ? monotonic_ns() - PEEK(timer.due_at) : 0;
-    *is_overdue = late > 0;
-    return !step ? INT64_MAX : late > 0 ? step - late % step : 1 - late;
-}
 
 void
-series_begin(int64_t timeline_ns, bool heap_at_gc)
-{
-    timeline = (Series){.step = timeline_ns, .amount_offset = offsetof(Row, bytes)};
-    heap_series = (Series){.step = heap_at_gc, .amount_offset = offsetof(Row, live_count)};
-    opened_at = monotonic_ns();
-    end_step_at(timeline_ns);
-}
-
-static void
-clear_one(Series *series)
+series_free(Series *series)
 {
     for (uint32_t i = 0; i < series->samples.count; i++) {
         VECTOR_CLEAR(series->samples.items[i].changes);
@@ -48,15 +14,7 @@ clear_one(Series *series)
     series->step = 0;
 }
 
-void
-series_clear(void)
-{
-    clear_one(&timeline);
-    clear_one(&heap_series);
-    end_step_at(0);
-}
-
-static int64_t
+int64_t
 end_of_step(const Series *series, int64_t at)
 {
     return (at + series->step - 1) / series->step * series->step;
@@ -118,8 +76,8 @@ mark_quiet_sample(Sample *sample)
     }
 }
 
-void
-series_note(Series *series, int64_t at)
+Sample
+series_measure(Series *series, int64_t at)
 {
     Sample sample = {.at = at};
     for (RowId id = 0; id < rows.all.count; id++) {
@@ -137,12 +95,18 @@ series_note(Series *series, int64_t at)
     if (series == &heap_series && !sample.changes.count) {
         mark_quiet_sample(&sample);
     }
-    journal_note_sample(series, &sample);
+    return sample;
+}
+
+bool
+series_add(Series *series, Sample sample)
+{
+    int64_t step = series->step;
     append(series, sample);
     while (series->samples.count + VECTOR_SLACK > MAX_SAMPLES) {
         halve_resolution(series);
-        journal_note_steps();
     }
+    return series->step != step;
 }
 
 static int
@@ -194,26 +158,4 @@ series_renumber(const RowId *new_ids)
 {
     renumber_one(&timeline, new_ids);
     renumber_one(&heap_series, new_ids);
-}
-
-/* Runs before the first event after a step's end, so all changes since the last sample belong to the step
- * that ended. */
-void
-series_check_clock(void)
-{
-    int64_t now = monotonic_ns() - opened_at;
-    if (now > step_ends_at) {
-        series_note(&timeline, step_ends_at);
-        end_step_at(end_of_step(&timeline, now));
-        journal_note_steps();
-    }
-}
-
-void
-series_flush_timeline(void)
-{
-    if (timeline.step) {
-        series_check_clock();
-        series_note(&timeline, step_ends_at);
-    }
 }

@@ -31,33 +31,10 @@ EXTERN Series timeline;      /* at: nanoseconds since the window opened */
 EXTERN Series heap_series;   /* at: passes of the collector over the whole heap so far */
 EXTERN int64_t step_ends_at; /* of the timeline's open step */
 
-/* Whether another thread interrupts the fast paths when a step ends. If none does, they stay closed, so that
- * each event reads the clock. */
-EXTERN bool timeline_has_timer;
-
-HOT bool
-timeline_needs_clock(void)
-{
-    return timeline.step && !timeline_has_timer;
-}
-
-/* For that thread. Returns the nanoseconds until the next end of a step, or INT64_MAX if there is no
- * timeline. */
-int64_t timeline_time_left(bool *is_overdue);
-
-void series_begin(int64_t timeline_ns, bool heap_at_gc);
-void series_clear(void);
-void series_note(Series *series, int64_t at);
+int64_t end_of_step(const Series *series, int64_t at); /* rounds a time up to a multiple of the step */
+Sample series_measure(Series *series, int64_t at);     /* what the rows have changed by since the last call */
+bool series_add(Series *series, Sample sample); /* takes over the sample; true if the step had to grow */
+void series_free(Series *series);
 void series_renumber(const RowId *new_ids); /* indexed by the old ids; several may become one */
-void series_check_clock(void);
-void series_flush_timeline(void);
-
-HOT void
-series_tick(void)
-{
-    if (UNLIKELY(timeline.step)) {
-        series_check_clock();
-    }
-}
 
 #endif

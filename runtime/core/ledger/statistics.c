@@ -1,4 +1,5 @@
 #include "ledger/statistics.h"
+#include "ledger/row_lookup.h"
 
 void
 statistic_add(uint32_t label, const char *name, int64_t amount)

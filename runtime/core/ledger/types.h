@@ -6,7 +6,7 @@
 #include "ledger/block_index.h"
 
 /* The type pointer is this word of a block, after a pre-header of 0, 16 or 32 bytes. */
-enum { FIRST_TYPE_WORD = 1, LAST_TYPE_WORD = 5 };
+enum { FIRST_TYPE_WORD = 1 };
 
 /* Recycled memory still holds the header of the last object there, which would be taken for the new
  * block's. This zeroes each word that could hold a type. */

@@ -2,6 +2,7 @@
 #include "native/lock.h"
 #include "ledger/peak_watch.h"
 #include "ledger/series.h"
+#include "ledger/row_lookup.h"
 
 /* As for the ledger's own peak. */
 enum { PEAK_FRACTION = 128, PEAK_MIN_STEP = 4096 };

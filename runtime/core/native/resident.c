@@ -5,6 +5,7 @@
 #include "platform/resident_size.h"
 #include "ledger/journal.h"
 #include "platform/clock.h"
+#include "ledger/row_lookup.h"
 
 enum {
     MEGABYTE = 1 << 20,

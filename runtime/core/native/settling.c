@@ -7,7 +7,7 @@
 #include "native/watcher.h"
 #include "ledger/pending.h"
 #include "ledger/journal.h"
-#include "ledger/series.h"
+#include "ledger/series_recorder.h"
 #include "platform/clock.h"
 #include "platform/threads.h"
 

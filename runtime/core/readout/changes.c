@@ -1,7 +1,7 @@
 #include "readout/changes.h"
 #include "readout/ledger_readout.h"
 #include "readout/packed.h"
-#include "sources/hooks.h"
+#include "hooks/installation.h"
 #include "native/accounts.h"
 #include "native/lock.h"
 #include "ledger/ledger.h"

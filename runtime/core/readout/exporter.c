@@ -161,14 +161,9 @@ place_new(PlaceFields fields)
 Position
 position_of(const Site *site)
 {
-    return (Position){site->function->first_line,
-                      site->function->first_column,
-                      site->line,
-                      site->column,
-                      site->end_line,
-                      site->end_column,
-                      site->pc,
-                      site->opcode};
+    return (Position){
+        site->function->first_line, site->function->first_column, site->source.line, site->source.column,
+        site->source.end_line,      site->source.end_column,      site->pc,          site->opcode};
 }
 
 PyObject *

@@ -1,12 +1,12 @@
 #include "readout/ledger_readout.h"
 #include "readout/exporter.h"
 #include "readout/packed.h"
-#include "sources/collector.h"
-#include "sources/hooks.h"
+#include "hooks/collector.h"
+#include "hooks/installation.h"
 #include "native/resident.h"
 #include "native/settling.h"
 #include "native/slots.h"
-#include "ledger/series.h"
+#include "ledger/series_recorder.h"
 
 RowId
 exported_under(RowId id)

@@ -1,5 +1,4 @@
 #include "readout/structs.h"
-#include "readout/packed.h"
 
 #define AS_DESCRIPTION(field, doc) {#field, doc},
 #define DEFINE_STRUCT(Name, FIELDS) \
@@ -87,8 +86,7 @@ structs_add_to_module(PyObject *module)
     READOUT_STRUCTS(ADD_STRUCT)
     VERDICTS(ADD_CONSTANT)
     MARKER_FLAGS(ADD_CONSTANT)
-    if (packed_prepare() < 0 ||
-        add_names(module, "ROW_KINDS", &kind_names, kinds, Py_ARRAY_LENGTH(kinds)) < 0) {
+    if (add_names(module, "ROW_KINDS", &kind_names, kinds, Py_ARRAY_LENGTH(kinds)) < 0) {
         return -1;
     }
     return add_names(module, "CAUSES", &cause_names, causes, Py_ARRAY_LENGTH(causes));

@@ -1,12 +1,13 @@
 #include "time/sampler.h"
 #include "time/tallies.h"
-#include "sources/hooks.h"
+#include "hooks/installation.h"
 #include "attribution/activity.h"
 #include "attribution/threads.h"
 #include "platform/clock.h"
 #include "base/map.h"
 #include "platform/process.h"
 #include "platform/threads.h"
+#include "attribution/lifetimes.h"
 
 enum { MAX_DEPTH = 1024 };
 
@@ -188,7 +189,7 @@ sampler_start(int64_t interval_ns, bool cpu_time, unsigned long thread)
         PyErr_SetString(PyExc_RuntimeError, "the sampler is already running");
         return -1;
     }
-    codes_retain();
+    tables_retain();
     sampler.running = true;
     sampler.cpu_time = cpu_time;
     sampler.interval_ns = interval_ns;
@@ -217,7 +218,7 @@ sampler_stop(void)
     sampler.running = false;
     tallies_clear();
     map_clear(&sampler.cpu_accounts);
-    codes_release();
+    tables_release();
 }
 
 bool

@@ -1,9 +1,10 @@
 #include "time/tracer.h"
 #include "time/call_tree.h"
 #include "readout/exporter.h"
-#include "sources/hooks.h"
+#include "hooks/installation.h"
 #include "ledger/pending.h"
 #include "platform/clock.h"
+#include "attribution/lifetimes.h"
 
 /* Where one call stack is in the call tree. Each thread has its own, and so has each greenlet. */
 typedef struct {
@@ -318,7 +319,7 @@ tracer_start(PyObject *listener)
         PyErr_SetString(PyExc_RuntimeError, "the call tracer is already running");
         return -1;
     }
-    codes_retain();
+    tables_retain();
     if (hooks_are_reached() && !memory_exhausted) { /* otherwise the set of types may hold dead ones */
         types_forbid_inlined_calls(true);
     }
@@ -388,7 +389,7 @@ tracer_stop(void)
     map_clear(&tracer.cursors);
     tracer.current = tracer.allocating = NULL;
     tracer.allocating_node = NULL;
-    codes_release();
+    tables_release();
     MAP_EACH(item, &choices) { /* last, since letting go can run Python code */
         Py_DECREF(((Choice *)item->value)->value);
     }

@@ -1,6 +1,6 @@
 /* Watches the cycle collector: its pauses, and which rows' objects it meets and frees. */
-#ifndef APROF_SOURCES_COLLECTOR_H
-#define APROF_SOURCES_COLLECTOR_H
+#ifndef APROF_HOOKS_COLLECTOR_H
+#define APROF_HOOKS_COLLECTOR_H
 
 #include "cpython/compat.h"
 

@@ -1,13 +1,11 @@
-#include "sources/hooks.h"
-#include "sources/allocators.h"
-#include "sources/greenlets.h"
-#include "sources/numpy.h"
+#include "hooks/installation.h"
+#include "hooks/greenlets.h"
+#include "hooks/numpy.h"
 #include "native/functions.h"
 #include "native/settling.h"
 #include "ledger/pending.h"
 #include "ledger/reuse_cache.h"
 
-bool hooks_were_displaced;
 static bool in_chain;
 
 static bool

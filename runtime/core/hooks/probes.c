@@ -1,6 +1,7 @@
-#include "sources/probes.h"
+#include "hooks/probes.h"
 #include "ledger/pending.h"
 #include "ledger/transfers.h"
+#include "ledger/events.h"
 
 static objobjproc original_contains;
 

@@ -1,6 +1,6 @@
 /* Counts NumPy's array data, which does not come from Python's allocators. */
-#ifndef APROF_SOURCES_NUMPY_H
-#define APROF_SOURCES_NUMPY_H
+#ifndef APROF_HOOKS_NUMPY_H
+#define APROF_HOOKS_NUMPY_H
 
 int numpy_init(void);
 

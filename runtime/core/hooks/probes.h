@@ -3,8 +3,8 @@
  *
  * A probe evaluates `object in ()`. That does nothing in stock Python, so instrumented code runs anywhere;
  * while the profiler is on, the tuple type's containment slot leads here. */
-#ifndef APROF_SOURCES_PROBES_H
-#define APROF_SOURCES_PROBES_H
+#ifndef APROF_HOOKS_PROBES_H
+#define APROF_HOOKS_PROBES_H
 
 void probes_connect(void);
 void probes_disconnect(void);

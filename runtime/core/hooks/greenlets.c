@@ -2,7 +2,7 @@
  * functions behind `switch` and `throw` are wrapped instead. The wrappers stay callable once they are
  * removed, since a greenlet can be suspended inside one for any length of time. */
 #include "attribution/frames.h"
-#include "sources/greenlets.h"
+#include "hooks/greenlets.h"
 #include "cpython/interpreter.h"
 #include "cpython/lookups.h"
 

@@ -1,14 +1,25 @@
 /* Each hook first tries a fast path, which calls no function and so has no registers to save. Anything
  * unusual goes, with nothing changed yet, to a function that ends in _general and is right for every case. */
-#include "sources/allocators.h"
-#include "sources/hooks.h"
+#include "hooks/allocators.h"
+#include "ledger/invariants.h"
 #include "native/lock.h"
 #include "ledger/pending.h"
 #include "ledger/reuse_cache.h"
-#include "ledger/series.h"
+#include "ledger/series_recorder.h"
 #include "cpython/freelists.h"
+#include "ledger/events.h"
 
 PyMemAllocatorEx object_allocator, memory_allocator;
+bool hooks_were_displaced;
+
+/* Called as an event begins. The books cannot balance once the hooks have missed events. */
+HOT void
+check_at_intervals(void)
+{
+    if (IS_CHECKED && holds_main_gil() && !hooks_were_displaced) {
+        invariants_count_event();
+    }
+}
 
 /* ---- Who is asking ---- */
 

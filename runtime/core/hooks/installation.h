@@ -1,9 +1,11 @@
 /* Puts the ledger's hooks into the allocator chains of Python and NumPy, and takes them out. */
-#ifndef APROF_SOURCES_HOOKS_H
-#define APROF_SOURCES_HOOKS_H
+#ifndef APROF_HOOKS_INSTALLATION_H
+#define APROF_HOOKS_INSTALLATION_H
 
+#include "hooks/allocators.h"
+#include "ledger/events.h"
 #include "ledger/invariants.h"
-#include "ledger/ledger.h"
+#include "ledger/pending.h"
 
 void hooks_install(void);
 void hooks_install_native(void); /* until hooks_remove() */
@@ -13,15 +15,5 @@ void hooks_remove(void);
  * If they do, this commits the pending block. If not, it drops the block, which may have been freed
  * unseen. */
 bool hooks_are_reached(void);
-EXTERN bool hooks_were_displaced;
-
-/* Called as an event begins. The books cannot balance once the hooks have missed events. */
-HOT void
-check_at_intervals(void)
-{
-    if (IS_CHECKED && holds_main_gil() && !hooks_were_displaced) {
-        invariants_count_event();
-    }
-}
 
 #endif

@@ -1,8 +1,8 @@
 /* NumPy's array data bypasses Python's allocators. Its handler is a context variable, which other
  * threads would not see change, so the functions inside the default handler are wrapped instead. */
-#include "sources/numpy.h"
+#include "hooks/numpy.h"
 #include "native/lock.h"
-#include "ledger/ledger.h"
+#include "ledger/events.h"
 #include "cpython/lookups.h"
 
 enum { DEFAULT_HANDLER_SLOT = 306 };

@@ -1,0 +1,3 @@
+#include "attribution/detail.h"
+
+Detail detail;

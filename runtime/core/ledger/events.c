@@ -1,0 +1,245 @@
+#include "ledger/events.h"
+#include "ledger/pending.h"
+#include "ledger/series_recorder.h"
+#include "cpython/freelists.h"
+#include "platform/clock.h"
+
+void
+ledger_catch_up(void)
+{
+    bool is_due =
+        PEEK(fast_path.is_interrupted) || (ledger.catch_up_at && coarse_monotonic_ns() >= ledger.catch_up_at);
+    /* The core's own allocations can come from the middle of a loop over the rows. */
+    if (UNLIKELY(is_due) && ledger.catch_up && !thread_activity.own_work) {
+        ledger.catch_up();
+    }
+}
+
+static bool
+is_counting(void)
+{
+    if (!holds_main_gil() || !ledger.on) {
+        return false;
+    }
+    ledger.general_events++;
+    if (LIKELY(!memory_exhausted)) {
+        ledger_commit();
+        ledger_catch_up();
+        series_tick();
+    }
+    if (UNLIKELY(memory_exhausted)) {
+        ledger.pending.block = ledger.interrupted.block = NULL;
+        fast_path_close();
+        return false;
+    }
+    POKE(fast_path.frees, !ledger.collecting_thread && !ledger.interrupted.block && !timeline_needs_clock() &&
+                              !open_peak_watches && !fast_path.disabled);
+    return true;
+}
+
+Context *
+ledger_context(void)
+{
+    if (!is_counting()) {
+        return NULL;
+    }
+    Activity activity = activity_now();
+    PyThreadState *thread = activity.own_work ? NULL : attached_thread();
+    if (!thread || thread->interp != interpreter.main) {
+        return NULL;
+    }
+    freelists_drain_dict_keys(ledger.free_block);
+    fold_if_due(); /* here no caller holds a row, a context or a site */
+    Context *context;
+    if (activity.importing || thread->tracing || ledger.interrupted.block || fast_path.disabled) {
+        context = context_detailed(thread, ledger.interrupted.block ? ledger.interrupted_display : NULL);
+    }
+    else {
+        context = context_of_thread(thread);
+        if (!timeline_needs_clock() && !ledger.observer && !open_peak_watches &&
+            !thread_activity.busy_stacks && !memory_exhausted && !fold_is_due()) {
+            fast_path.thread = thread;
+        }
+    }
+    return memory_exhausted ? NULL : context;
+}
+
+static void
+observe(Context *context, int64_t bytes)
+{
+    if (ledger.observer) {
+        ledger.observer(context, bytes, 0);
+    }
+}
+
+void *
+ledger_note_object(void *block, size_t size, Context *context)
+{
+    if (block && context) {
+        observe(context, size);
+    }
+    /* The profiler's own blocks are in no row, but the program may make instances of types that its
+     * imports create. A new type is learned from a weak reference to it, so blocks of that size are
+     * examined. */
+    if (block && (context || (size == sizeof(PyGC_Head) + sizeof(PyWeakReference) && is_counting()))) {
+        make_pending_unpredicted(block, size, context, NULL, NULL);
+    }
+    return block;
+}
+
+void
+ledger_note_buffer(void *block, size_t size, Context *context)
+{
+    if (context && block) {
+        observe(context, size);
+        enter_block(block, untyped_row(context, BUFFER), size);
+    }
+}
+
+static void
+release_record(const void *block, Record *record)
+{
+    if (block == ledger.last_bytearray) {
+        ledger.last_bytearray = NULL;
+    }
+    if (record->type && type_forget(record->type)) {
+        predictions_forget();
+    }
+    record_release(record);
+}
+
+/* Returns the row that the block was live in, and its size. */
+static Removed
+leave_block(void *block)
+{
+    ASSERT(block != ledger.pending.block);
+    Entry *slot = block_find(block);
+    if (!slot) {
+        return (Removed){.row = NO_ROW};
+    }
+    Removed removed = block_remove(block, slot);
+    row_add_live(removed.row, -1, -(int64_t)removed.size);
+    heap_shrank(removed.size);
+    peak_watches_add(removed.row, -(int64_t)removed.size);
+    if (UNLIKELY(removed.record)) {
+        release_record(block, removed.record);
+    }
+    return removed;
+}
+
+/* A finalizer can let another thread or greenlet run in the middle of a collection. */
+static bool
+is_collecting_stack(void)
+{
+    PyThreadState *thread = attached_thread();
+    return thread == ledger.collecting_thread &&
+           (!ledger.collecting_stack || stack_id(thread) == ledger.collecting_stack);
+}
+
+void
+ledger_note_free(void *block)
+{
+    if (!is_counting()) {
+        return;
+    }
+    if (block == ledger.interrupted.block) {
+        commit_interrupted();
+    }
+    Removed removed = leave_block(block);
+    if (UNLIKELY(ledger.collecting_thread) && is_collecting_stack()) {
+        ROW(removed.row)->collected++;
+        ROW(removed.row)->collected_bytes += removed.size;
+    }
+}
+
+/* Whether a probe may yet move this context's growth to the object under construction. */
+static bool
+builds_objects(const Context *context)
+{
+    int opcode = context->key.site->opcode;
+    return context->makes_objects ? opcode != BINARY_OP : opcode == LIST_APPEND || opcode == LIST_EXTEND;
+}
+
+void
+ledger_note_resize(void *old_block, void *block, size_t size, Context *context)
+{
+    if (!old_block || !block) { /* realloc(NULL) is a new buffer; a failure changes nothing */
+        ledger_note_buffer(old_block ? NULL : block, size, context);
+        return;
+    }
+    if (!context) {
+        ledger_note_free(old_block);
+        return;
+    }
+    if (old_block == ledger.interrupted.block) { /* its old memory can no longer be read */
+        Untyped old = ledger.interrupted;
+        ledger.interrupted.block = NULL;
+        ledger_note_buffer(old_block, old.size, old.context);
+    }
+    Entry *slot = block_find(old_block);
+    Removed old = slot ? block_remove(old_block, slot) : (Removed){NO_ROW, 0, NULL};
+    if (!slot) {
+        ledger.unknown_resizes++;
+        ledger.unknown_resize_bytes += size;
+    }
+    int64_t change = (int64_t)size - (int64_t)old.size;
+    Kind kind = ROW(old.row)->kind;
+    bool is_open = old.row >= rows.first_open;
+    bool has_history = old.record && old.record->charge_count;
+    bool unfinished_object = is_open && kind == IMPLICIT && ROW(old.row)->context == context;
+    /* An unfinished object's growth is in another row, so a trim must not be taken from its own. */
+    bool keeps_history =
+        unfinished_object || (is_open && builds_objects(context) && (has_history || kind == BUFFER));
+
+    if (unfinished_object && change < 0 && !has_history) {
+        /* Built too large, then trimmed: the rest was scratch space, not part of the object. */
+        row_charge(old.row, 0, change);
+        row_charge(untyped_row(context, BUFFER), 1, -change);
+        keeps_history = false;
+    }
+    RowId growth = untyped_row(context, GROWTH);
+    if (change > 0) {
+        row_charge(growth, 1, change);
+        observe(context, change);
+    }
+    RowId row = unfinished_object ? old.row : growth;
+    row_add_live(old.row, -1, -(int64_t)old.size);
+    row_add_live(row, 1, size);
+    if (keeps_history) {
+        if (!has_history) {
+            old.record = record_add_charge(old.record, (Charge){old.row, 1, old.size});
+        }
+        if (change > 0) {
+            old.record = record_add_charge(old.record, (Charge){growth, 1, change});
+        }
+        block_add_with_record(block, row, size, old.record);
+    }
+    else {
+        own_free(old.record);
+        block_add(block, row, size);
+    }
+    heap_grew(change);
+    peak_watches_add(old.row, -(int64_t)old.size);
+    peak_watches_change(row, size);
+}
+
+void
+ledger_uncharge(void *block)
+{
+    if (block == ledger.interrupted.block) {
+        ledger.interrupted.block = NULL;
+        return;
+    }
+    Entry *slot = block_find(block);
+    if (slot) {
+        Row *row = ROW(entry_row(*slot));
+        int64_t size = block_size(block, *slot);
+        row_charge(entry_row(*slot), -1, -size);
+        row->peak_count = Py_MIN(row->peak_count, row->count);
+        row->peak_bytes = Py_MIN(row->peak_bytes, row->bytes);
+        if (ledger.observer) {
+            ledger.observer(row->context, -size, -(row->kind == IMPLICIT));
+        }
+        leave_block(block);
+    }
+}
