@@ -176,6 +176,17 @@ set_scope(PyObject *Py_UNUSED(module), PyObject *arguments)
 }
 
 static PyObject *
+set_servers(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *table;
+    if (!PyArg_ParseTuple(arguments, "O!", &PyDict_Type, &table)) {
+        return NULL;
+    }
+    requests_set_servers(table);
+    Py_RETURN_NONE;
+}
+
+static PyObject *
 in_scope(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     const char *name, *path;
@@ -559,6 +570,7 @@ static PyMethodDef methods[] = {
     METHOD(read_resident, METH_NOARGS),
     METHOD(set_detail, METH_VARARGS),
     METHOD(set_scope, METH_VARARGS),
+    METHOD(set_servers, METH_VARARGS),
     METHOD(in_scope, METH_VARARGS),
     METHOD(note_opt_in, METH_NOARGS),
     METHOD(untrack, METH_O),

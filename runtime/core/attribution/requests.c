@@ -1,15 +1,12 @@
 #include "attribution/requests.h"
 
-/* Functions that serve until the process ends, or run a command of the framework's. */
-static const struct {
-    const char *package, *function;
-} servers[] = {
-    {"aiohttp", "run_app"}, {"celery", "worker_main"},
-    {"daphne", "run"},      {"django", "execute_from_command_line"},
-    {"flask", "run"},       {"granian", "serve"},
-    {"gunicorn", "run"},    {"hypercorn", "run"},
-    {"uvicorn", "run"},     {"waitress", "serve"},
-};
+static PyObject *servers; /* NULL until Python has given the table */
+
+void
+requests_set_servers(PyObject *table)
+{
+    Py_XSETREF(servers, Py_NewRef(table));
+}
 
 static bool
 is_named(PyObject *name, const char *wanted)
@@ -61,9 +58,11 @@ is_given_request(PyCodeObject *code)
 static bool
 is_server(PyCodeObject *code, const char *package)
 {
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(servers); i++) {
-        if (!strcmp(package, servers[i].package) && is_named(code->co_name, servers[i].function)) {
-            return true;
+    /* A lookup would need the package's name as a str, and a hook may not allocate one. */
+    PyObject *name, *function;
+    for (Py_ssize_t at = 0; servers && PyDict_Next(servers, &at, &name, &function);) {
+        if (PyUnicode_Check(name) && is_named(name, package)) {
+            return PyUnicode_Check(function) && !PyUnicode_Compare(function, code->co_name);
         }
     }
     return false;

@@ -12,6 +12,10 @@ typedef struct {
     uint8_t passes, takes;
 } RequestRole;
 
+/* `table` is a dict from a package to the name of its function that serves until the process ends, or to
+ * None. */
+void requests_set_servers(PyObject *table);
+
 RequestRole request_role(PyCodeObject *code, const char *module, const char *package);
 
 #endif
