@@ -8,10 +8,12 @@ from functools import cache
 from .children import Command
 
 #: Packages that run other people's code. Starting one is no sign of wanting to profile it.
-SERVERS = frozenset({
-    "celery", "daphne", "django", "dramatiq", "fastapi", "flask", "granian", "gunicorn", "huey", "hypercorn",
-    "rq", "sanic", "uvicorn", "waitress",
-})  # fmt: skip
+#: Each has the name of its function that serves until the process ends, or runs a command, if that is known.
+SERVERS = {
+    "aiohttp": "run_app", "celery": "worker_main", "daphne": "run", "django": "execute_from_command_line",
+    "dramatiq": None, "fastapi": None, "flask": "run", "granian": "serve", "gunicorn": "run", "huey": None,
+    "hypercorn": "run", "rq": None, "sanic": None, "uvicorn": "run", "waitress": "serve",
+}  # fmt: skip
 
 _MAX_SCRIPT_BYTES = 2048
 #: What pip, uv, conda, Poetry and setuptools write: one import from the package, and a call of what it gave.

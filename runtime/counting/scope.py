@@ -7,6 +7,8 @@ from .. import _core
 from . import entry_points
 from .patterns import Scope, is_path
 
+_core.set_servers(entry_points.SERVERS)
+
 _PACKAGE = __name__.partition(".")[0]
 #: The public packages are hidden by path, since a program may use their names for modules of its own.
 _OWN_DIRECTORY = os.path.dirname(sys.modules[_PACKAGE].__file__ or "")
