@@ -106,11 +106,11 @@ forks_watch(PyObject *callback)
 }
 
 bool
-forks_take_news(void)
+forks_check_and_clear(void)
 {
     int pid = process_id();
-    bool is_news = was_forked || pid != known_pid;
+    bool has_forked = was_forked || pid != known_pid;
     was_forked = false;
     known_pid = pid;
-    return is_news;
+    return has_forked;
 }

@@ -8,7 +8,7 @@
 int forks_watch(PyObject *callback);
 void forks_announce(void); /* this thread's next fork runs Python's hooks */
 
-bool forks_take_news(void); /* true once after each fork, in the child */
+bool forks_check_and_clear(void); /* true once after each fork, in the child */
 
 /* Called as the profiler's one Python thread is started, and then by that thread. */
 void forks_note_own_thread(bool is_caller);

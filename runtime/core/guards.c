@@ -10,9 +10,9 @@
  * collector, that cannot undo what another thread does meanwhile, and lets it collect if it asks to. */
 enum { COLLECTION_DELAY = 1 << 28 };
 
-static int holding_threads;
+static int deferring_threads;
 static THREAD_LOCAL struct {
-    bool holds, is_main_thread;
+    bool is_deferring, is_main_thread;
 } local;
 
 void
@@ -20,11 +20,11 @@ guards_renew_collection_delay(void)
 {
     static int count_before;
     int *count = young_object_count(interpreter.main);
-    if (holding_threads && *count >= 0) {
+    if (deferring_threads && *count >= 0) {
         count_before = *count;
         *count = -COLLECTION_DELAY;
     }
-    else if (!holding_threads && *count < 0) {
+    else if (!deferring_threads && *count < 0) {
         *count =
             count_before; /* or the profiler's objects would set off a collection in the program's code */
     }
@@ -33,13 +33,13 @@ guards_renew_collection_delay(void)
 /* Python runs signal handlers only in the main thread, so while no thread is that, they wait. Blocking the
  * signals would not do: the kernel would give them to another thread, which tells the main one. */
 static void
-hold(bool wanted)
+set_deferring(bool wanted)
 {
-    if (wanted == local.holds || !interpreter.layout_is_known) {
+    if (wanted == local.is_deferring || !interpreter.layout_is_known) {
         return;
     }
-    local.holds = wanted;
-    holding_threads += wanted ? 1 : -1;
+    local.is_deferring = wanted;
+    deferring_threads += wanted ? 1 : -1;
     guards_renew_collection_delay();
     if (wanted) {
         local.is_main_thread = *main_thread_slot() == PyThread_get_thread_ident();
@@ -52,8 +52,8 @@ hold(bool wanted)
 static void
 forget_other_threads(void)
 {
-    if (holding_threads != local.holds) {
-        holding_threads = local.holds;
+    if (deferring_threads != local.is_deferring) {
+        deferring_threads = local.is_deferring;
         guards_renew_collection_delay();
     }
 }
@@ -83,12 +83,12 @@ typedef struct {
 static Guard *newest_exit;
 
 static PyObject *
-call_held(Guard *guard, PyObject *const *arguments, size_t count, PyObject *names)
+call_guarded(Guard *guard, PyObject *const *arguments, size_t count, PyObject *names)
 {
-    bool was_held = local.holds;
-    hold(guard->role != INTERRUPTIBLE);
+    bool was_deferring = local.is_deferring;
+    set_deferring(guard->role != INTERRUPTIBLE);
     PyObject *result = PyObject_Vectorcall(guard->callable, arguments, count, names);
-    hold(was_held);
+    set_deferring(was_deferring);
     return result;
 }
 
@@ -101,7 +101,7 @@ guard_call(PyObject *self, PyObject *const *arguments, size_t count, PyObject *n
         exit = (Guard *)Py_NewRef(newest_exit);
     }
     guard->is_due = false;
-    PyObject *result = call_held(guard, arguments, count, names);
+    PyObject *result = call_guarded(guard, arguments, count, names);
     if (exit) {
         exit->is_due = result;
         Py_DECREF(exit);
@@ -168,7 +168,7 @@ guard_dealloc(PyObject *self)
     if (guard->is_due && PyErr_Occurred()) {
         PyObject *type, *value, *traceback;
         PyErr_Fetch(&type, &value, &traceback);
-        Py_XDECREF(call_held(guard, (PyObject *[]){type, Py_None, Py_None}, 3, NULL));
+        Py_XDECREF(call_guarded(guard, (PyObject *[]){type, Py_None, Py_None}, 3, NULL));
         PyErr_Restore(type, value, traceback);
     }
     Py_DECREF(guard->callable);

@@ -1,10 +1,10 @@
 /* The extension module: the functions that _core.pyi describes. */
-#include "folding.h"
+#include "eviction.h"
 #include "forks.h"
 #include "guards.h"
 #include "loaded_code.h"
 #include "shutdown.h"
-#include "switching.h"
+#include "start_stop.h"
 #include "wrappers.h"
 #include "platform/clock.h"
 #include "platform/file_lock.h"
@@ -21,7 +21,7 @@
 #include "native/slots.h"
 #include "native/lock.h"
 #include "native/resident.h"
-#include "native/settling.h"
+#include "native/scheduler.h"
 #include "platform/resident_size.h"
 #include "ledger/journal.h"
 #include "ledger/peak_watch.h"
@@ -41,7 +41,7 @@ start(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "IpLp", &callers, &threads, &timeline_ns, &heap_at_gc)) {
         return NULL;
     }
-    int status = switch_on(callers, threads, timeline_ns, heap_at_gc);
+    int status = profiler_start(callers, threads, timeline_ns, heap_at_gc);
     return status < 0 ? NULL : PyBool_FromLong(status);
 }
 
@@ -52,7 +52,7 @@ stop(PyObject *Py_UNUSED(module), PyObject *wants_readout)
         Py_RETURN_NONE;
     }
     PyObject *readout = wants_readout == Py_True ? export_ledger(0) : Py_NewRef(Py_None);
-    switch_off();
+    profiler_stop();
     return readout;
 }
 
@@ -69,8 +69,8 @@ open_window(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
     if (!ledger.on) {
         return PyLong_FromLong(0);
     }
-    hooks_are_reached();
-    settle_for_new_window();
+    hooks_verify_and_commit();
+    flush_for_new_window();
     predictions_forget();
     return PyLong_FromUnsignedLongLong(rows_open_window());
 }
@@ -82,7 +82,7 @@ take_changes(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "pp", &of_tests, &of_others)) {
         return NULL;
     }
-    Wanted wanted = of_others ? ALL_CHANGES : of_tests ? CHANGES_OF_TESTS : NO_CHANGES;
+    ChangeFilter wanted = of_others ? ALL_CHANGES : of_tests ? CHANGES_OF_TESTS : NO_CHANGES;
     return ledger.on ? export_changes(wanted) : Py_NewRef(Py_None);
 }
 
@@ -95,7 +95,7 @@ watch_peak(PyObject *Py_UNUSED(module), PyObject *arguments)
         return NULL;
     }
     if (ledger.on) {
-        settle_exact_counts();
+        bring_rows_up_to_date();
     }
     PeakWatch settings = {
         .mark = mark, .has_imports = imports, .has_native = native, .is_of_tests = of_tests};
@@ -110,7 +110,7 @@ end_peak_watch(PyObject *Py_UNUSED(module), PyObject *argument)
         return NULL;
     }
     if (ledger.on) {
-        settle_exact_counts();
+        bring_rows_up_to_date();
     }
     return PyLong_FromLongLong(peak_watch_close(number));
 }
@@ -133,14 +133,14 @@ count_native(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 static PyObject *
 allow_watcher(PyObject *Py_UNUSED(module), PyObject *is_allowed)
 {
-    settling_allow_watcher(is_allowed == Py_True);
+    scheduler_allow_watcher(is_allowed == Py_True);
     Py_RETURN_NONE;
 }
 
 static PyObject *
 spare_thread(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
-    settling_spare_thread();
+    scheduler_defer_watcher();
     Py_RETURN_NONE;
 }
 
@@ -362,7 +362,7 @@ note_own_thread(PyObject *Py_UNUSED(module), PyObject *is_caller)
 static PyObject *
 was_just_forked(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
-    return PyBool_FromLong(forks_take_news());
+    return PyBool_FromLong(forks_check_and_clear());
 }
 
 static PyObject *
@@ -630,7 +630,7 @@ exec_module(PyObject *module)
     sites_init();
     activity_init();
     predictions_init();
-    folding.fold = fold_dead_names;
+    eviction.run = evict_dead_names;
     if (lookups_init() < 0 || threads_init() < 0 || numpy_init() < 0 || greenlets_init() < 0 ||
         structs_add_to_module(module) < 0 || packed_prepare() < 0) {
         return -1;

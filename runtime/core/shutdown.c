@@ -1,5 +1,5 @@
 #include "shutdown.h"
-#include "switching.h"
+#include "start_stop.h"
 #include "time/sampler.h"
 #include "time/tracer.h"
 #include "ledger/ledger.h"
@@ -15,7 +15,7 @@ stop_everything(PyObject *Py_UNUSED(capsule))
     sampler_stop();
     tracer_stop();
     if (ledger.on) {
-        switch_off();
+        profiler_stop();
     }
 }
 

@@ -1,7 +1,7 @@
 #include "wrappers.h"
 #include "hooks/greenlets.h"
 #include "hooks/numpy.h"
-#include "native/settling.h"
+#include "native/scheduler.h"
 #include "native/slots.h"
 #include "ledger/ledger.h"
 

@@ -43,7 +43,7 @@ Activity
 activity_add(Activity change)
 {
     fast_path.thread = NO_FAST_THREAD;
-    StackId stack = interpreter.layout_is_known ? stack_id_settled(attached_thread()) : 0;
+    StackId stack = interpreter.layout_is_known ? stack_id_ensured(attached_thread()) : 0;
     if (!stack) {
         memory_exhausted |= interpreter.layout_is_known;
         return (Activity){0};

@@ -9,9 +9,9 @@ typedef uint16_t StepId;
 
 /* What is known of one frame and its callers. A hidden frame repeats its caller's. */
 typedef struct {
-    uint16_t shown; /* how many of them are not hidden */
-    StepId charged; /* the innermost in scope */
-    StepId library; /* the outermost above that one that belongs to a package */
+    uint16_t visible; /* how many of them are not hidden */
+    StepId charged;   /* the innermost in scope */
+    StepId library;   /* the outermost above that one that belongs to a package */
     StepId lowest; /* the outermost that an attribution here depends on; 0 if that no other follows matters */
     Text via, package;
     uint64_t signature; /* of what a callee's attribution takes from them */
@@ -23,8 +23,8 @@ typedef struct {
     Site *site;
     StepId step;
     uint8_t cause;
-    bool may_pass_requests_on;
-} Shown;
+    bool may_forward_requests;
+} VisibleFrame;
 
 static struct {
     StepId top;
@@ -35,7 +35,7 @@ static struct {
         const _Py_CODEUNIT *instruction;
     } frames[MAX_STEPS];
     Step steps[MAX_STEPS];
-    Shown shown[MAX_STEPS]; /* from 1 */
+    VisibleFrame visible[MAX_STEPS]; /* from 1 */
     uint64_t powers[MAX_STEPS];
     uint32_t power_count;
     StepId hints[HINTS]; /* by a frame's address, the step that it last was */
@@ -103,7 +103,8 @@ hash_of_run(uint32_t last, uint32_t count)
         path.powers[path.power_count] =
             path.power_count ? sequence_next_power(path.powers[path.power_count - 1]) : 1;
     }
-    return sequence_without_start(path.shown[last].hash, path.shown[last - count].hash, path.powers[count]);
+    return sequence_without_start(path.visible[last].hash, path.visible[last - count].hash,
+                                  path.powers[count]);
 }
 
 HOT bool
@@ -125,15 +126,17 @@ push(Frame *frame, uint32_t callers)
     if (cached->verdict == HIDDEN) {
         return true;
     }
-    uint32_t shown = ++step->shown;
-    uint64_t hash = callers ? sequence_append(path.shown[shown - 1].hash, (uint64_t)cached->site) : 0;
-    path.shown[shown] = (Shown){hash, cached->site, id, cached->cause, cached->may_pass_requests_on};
+    uint32_t visible = ++step->visible;
+    uint64_t hash = callers ? sequence_append(path.visible[visible - 1].hash, (uint64_t)cached->site) : 0;
+    path.visible[visible] =
+        (VisibleFrame){hash, cached->site, id, cached->cause, cached->may_forward_requests};
     uint64_t outer = step->signature;
     if (cached->verdict == INSIDE) {
         step->charged = id;
         step->library = step->via = step->package = 0;
-        step->lowest = shown > callers ? path.shown[shown - callers].step : 0;
-        outer = path.steps[0].signature ^ (callers ? hash_of_run(shown - 1, Py_MIN(shown - 1, callers)) : 0);
+        step->lowest = visible > callers ? path.visible[visible - callers].step : 0;
+        outer =
+            path.steps[0].signature ^ (callers ? hash_of_run(visible - 1, Py_MIN(visible - 1, callers)) : 0);
     }
     else if (cached->package) {
         if (!callers && step->library) { /* the frames between make no difference */
@@ -174,31 +177,31 @@ hash_of_callees(uint32_t charged, uint32_t innermost, uint32_t depth)
     uint32_t others = innermost - charged - 1, kept = Py_MIN(others, callees_kept(depth));
     uint64_t hash = hash_of_run(charged + kept, kept);
     hash = kept < others ? sequence_append(hash, (uint64_t)site_with_id(SITE_OMITTED)) : hash;
-    return sequence_append(hash, (uint64_t)path.shown[innermost].site);
+    return sequence_append(hash, (uint64_t)path.visible[innermost].site);
 }
 
 bool
 call_path_attribute(Frame *innermost, Attribution *found)
 {
-    if (!follow(innermost) || !path.steps[path.top].shown) {
+    if (!follow(innermost) || !path.steps[path.top].visible) {
         return false;
     }
     Step step = path.steps[path.top];
     uint32_t callers = detail.callers;
-    uint32_t charged = path.steps[step.charged].shown;
-    if (!charged || (UNLIKELY(path.shown[charged].may_pass_requests_on) && step.library &&
-                     passes_requests_to(path.shown[charged].site, path.frames[step.library].frame))) {
-        charged = step.shown;
+    uint32_t charged = path.steps[step.charged].visible;
+    if (!charged || (UNLIKELY(path.visible[charged].may_forward_requests) && step.library &&
+                     forwards_requests_to(path.visible[charged].site, path.frames[step.library].frame))) {
+        charged = step.visible;
         step.via = step.package = 0;
     }
     *found = (Attribution){
-        .charged = path.frames[path.shown[charged].step].frame,
-        .site = path.shown[charged].site,
+        .charged = path.frames[path.visible[charged].step].frame,
+        .site = path.visible[charged].site,
         .via = step.via,
         .package = step.package,
-        .cause = path.shown[step.shown].cause,
+        .cause = path.visible[step.visible].cause,
         .stack = callers ? hash_of_run(charged - 1, Py_MIN(charged - 1, callers)) : 0,
-        .callees = callers && step.via ? hash_of_callees(charged, step.shown, callers + 1) : 0,
+        .callees = callers && step.via ? hash_of_callees(charged, step.visible, callers + 1) : 0,
     };
     return true;
 }

@@ -17,8 +17,8 @@ code_release_function(PyObject *object)
 {
     Function *function = (Function *)map_pop(&functions_by_code, (uint64_t)object);
     if (function) {
-        function->holders--;
-        standing_touch(&function->standing);
+        function->user_count--;
+        usage_touch(&function->usage);
     }
 }
 
@@ -46,7 +46,7 @@ code_of(Frame *frame)
     }
     code_release_function((PyObject *)object);
     map_put(&functions_by_code, (uint64_t)object, (uint64_t)function);
-    function->holders++;
+    function->user_count++;
     code->code = object;
     code->bytecode.bytes = bytecode;
     code->function = function;
@@ -55,8 +55,8 @@ code_of(Frame *frame)
                         ? OUTSIDE
                         : scope_verdict(text_utf8(function->module), text_utf8(path ? path : function->file));
     function->is_testable = code->verdict == INSIDE && strcmp(text_utf8(function->module), "__main__");
-    code->module_decides = path && !function->flags && !some_function_opted_in;
-    if (fold_is_due()) { /* the general path folds, and new code alone might never lead there */
+    code->module_shares_verdict = path && !function->flags && !some_function_opted_in;
+    if (eviction_is_due()) { /* the general path folds, and new code alone might never lead there */
         fast_path.thread = NO_FAST_THREAD;
     }
     return code;

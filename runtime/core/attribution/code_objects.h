@@ -13,10 +13,10 @@ typedef struct {
     Bytecode bytecode;  /* as it was before any probe opened */
     Function *function;
     Verdict verdict;
-    bool module_decides; /* all code with the same globals has this verdict */
+    bool module_shares_verdict; /* all code with the same globals has this verdict */
     /* The parts of the ledger's prediction table that may name its instructions. */
     uint64_t prediction_regions;
-    int closed_for_now;      /* hashes and comparisons under way; only a checking build counts */
+    int temporary_closings;  /* hashes and comparisons under way; only a checking build counts */
     VECTOR(uint32_t) opened; /* the code units of its open probes */
 } Code;
 

@@ -14,17 +14,17 @@ _Static_assert(BY_RESUME < 8, "context_hash() packs a cause into 3 bits");
 
 static IdTable stored;
 static Map contexts;
-static Context last_resort; /* stands in for a context that there is no memory for; its id is 0 */
+static Context fallback_context; /* stands in for a context that there is no memory for; its id is 0 */
 Context *recent_contexts[RECENT_CONTEXTS];
 
 typedef struct {
     uint64_t signature;
     Context *context;
-} Signed;
+} SignatureEntry;
 
 /* It is never emptied: whatever frees a context also changes every signature. */
-enum { SIGNED_CONTEXTS = 1 << 14 };
-static Signed signed_contexts[SIGNED_CONTEXTS];
+enum { SIGNATURE_CACHE_SIZE = 1 << 14 };
+static SignatureEntry contexts_by_signature[SIGNATURE_CACHE_SIZE];
 
 static PyThreadState *named_thread;
 static uint64_t named_thread_id;
@@ -44,7 +44,7 @@ contexts_clear(void)
 {
     id_table_clear(&stored);
     map_clear(&contexts);
-    last_resort = (Context){0};
+    fallback_context = (Context){0};
 }
 
 static Context *
@@ -59,8 +59,8 @@ context_add(uint64_t hash, ContextKey key)
     uint32_t id;
     Context *context = map_make_room(&contexts) ? id_table_new(&stored, sizeof *context, &id) : NULL;
     if (!context) {
-        last_resort.key = (ContextKey){.site = site_with_id(SITE_OVERFLOW)};
-        return &last_resort;
+        fallback_context.key = (ContextKey){.site = site_with_id(SITE_OVERFLOW)};
+        return &fallback_context;
     }
     context->key = key;
     context->id = id + 1;
@@ -83,7 +83,7 @@ find_site(Frames at, ContextKey *key)
         }
         if (cached->verdict == INSIDE) {
             key->site = cached->site;
-            if (cached->may_pass_requests_on && library && passes_requests_to(key->site, library)) {
+            if (cached->may_forward_requests && library && forwards_requests_to(key->site, library)) {
                 break;
             }
             return at;
@@ -243,11 +243,11 @@ context_by_signature(PyThreadState *thread, const Frame *innermost)
         return context_detailed(thread, NULL);
     }
     signature ^= ((uint64_t)key.thread << 32 | key.label) * 0x9e3779b97f4a7c15;
-    Signed *known = &signed_contexts[signature % SIGNED_CONTEXTS];
+    SignatureEntry *known = &contexts_by_signature[signature % SIGNATURE_CACHE_SIZE];
     if (UNLIKELY(known->signature != signature)) {
         Context *context = context_detailed(thread, NULL);
         /* Only of a cached instruction is it sure that signatures change when it goes. */
-        *known = (Signed){site_cache_find(innermost) ? signature : 0, context};
+        *known = (SignatureEntry){site_cache_find(innermost) ? signature : 0, context};
     }
     ASSERT(memory_exhausted || known->context->key.stack == STACK_OVERFLOW ||
            known->context->key.callees == STACK_OVERFLOW ||
@@ -325,36 +325,36 @@ void
 context_weigh(const Context *context, float share, bool is_alive)
 {
     const ContextKey *key = &context->key;
-    standing_weigh(&key->site->function->standing, FUNCTION_NAME, share, is_alive);
-    standing_weigh(text_standing(key->via), PACKAGE_NAME, share, is_alive);
-    standing_weigh(text_standing(key->package), PACKAGE_NAME, share, is_alive);
-    standing_weigh(text_standing(key->thread), THREAD_NAME, share, is_alive);
+    usage_add_weight(&key->site->function->usage, FUNCTION_NAME, share, is_alive);
+    usage_add_weight(text_usage(key->via), PACKAGE_NAME, share, is_alive);
+    usage_add_weight(text_usage(key->package), PACKAGE_NAME, share, is_alive);
+    usage_add_weight(text_usage(key->thread), THREAD_NAME, share, is_alive);
     stack_weigh(key->stack, share, is_alive);
     stack_weigh(key->callees, share, is_alive);
 }
 
 static bool
-is_folded(const ContextKey *key)
+is_evicted(const ContextKey *key)
 {
-    return key->site->function->standing.is_folded || text_standing(key->via)->is_folded ||
-           text_standing(key->thread)->is_folded || text_standing(key->package)->is_folded ||
-           stack_is_folded(key->stack) || stack_is_folded(key->callees);
+    return key->site->function->usage.is_evicted || text_usage(key->via)->is_evicted ||
+           text_usage(key->thread)->is_evicted || text_usage(key->package)->is_evicted ||
+           stack_has_evicted_name(key->stack) || stack_has_evicted_name(key->callees);
 }
 
 Context *
-context_after_fold(Context *context)
+context_after_eviction(Context *context)
 {
     ContextKey key = context->key;
-    if (!is_folded(&key)) {
+    if (!is_evicted(&key)) {
         return context;
     }
-    key.site = site_after_fold(key.site);
-    key.via = text_after_fold(key.via);
-    key.package = text_after_fold(key.package);
-    key.thread = text_after_fold(key.thread);
-    key.stack = stack_after_fold(key.stack);
-    key.callees = stack_after_fold(key.callees);
-    return context_for(key, stack_hash_after_fold(key.stack), stack_hash_after_fold(key.callees));
+    key.site = site_after_eviction(key.site);
+    key.via = text_after_eviction(key.via);
+    key.package = text_after_eviction(key.package);
+    key.thread = text_after_eviction(key.thread);
+    key.stack = stack_after_eviction(key.stack);
+    key.callees = stack_after_eviction(key.callees);
+    return context_for(key, stack_hash_after_eviction(key.stack), stack_hash_after_eviction(key.callees));
 }
 
 void
@@ -368,10 +368,10 @@ contexts_renumber_rows(const uint32_t *new_ids)
 }
 
 static bool
-free_if_folded(uint64_t value)
+free_if_evicted(uint64_t value)
 {
     Context *context = (Context *)value;
-    if (!is_folded(&context->key)) {
+    if (!is_evicted(&context->key)) {
         return false;
     }
     id_table_free(&stored, context->id - 1);
@@ -381,6 +381,6 @@ free_if_folded(uint64_t value)
 void
 contexts_sweep(void)
 {
-    map_remove_if(&contexts, free_if_folded);
+    map_remove_if(&contexts, free_if_evicted);
     contexts_begin(detail.callers, detail.threads);
 }

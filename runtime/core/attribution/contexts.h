@@ -53,7 +53,7 @@ Context *context_of_label(uint32_t label);
 /* ---- Folding ---- */
 
 void context_weigh(const Context *context, float share, bool is_alive);
-Context *context_after_fold(Context *context);
+Context *context_after_eviction(Context *context);
 void contexts_renumber_rows(const uint32_t *new_ids);
 void contexts_sweep(void); /* before stacks_sweep(). It also empties the caches that lead to contexts. */
 
@@ -83,7 +83,7 @@ HOT Frame *
 next_frame_to_check(const Frame *frame, const CachedSite *cached)
 {
     Frame *caller = frame->previous;
-    if (cached->module_decides) {
+    if (cached->module_shares_verdict) {
         while (caller && caller->f_globals == frame->f_globals) {
             caller = caller->previous;
         }
@@ -134,9 +134,9 @@ context_of_caller(const Frame *frame)
             return NULL;
         }
     }
-    if (UNLIKELY(cached->may_pass_requests_on) && library) {
+    if (UNLIKELY(cached->may_forward_requests) && library) {
         const CachedSite *callee = site_cache_find(entry_to_module(library));
-        if (!callee || passes_requests_on(cached->site, callee->site)) {
+        if (!callee || forwards_requests(cached->site, callee->site)) {
             return callee ? own_context(innermost) : NULL;
         }
     }

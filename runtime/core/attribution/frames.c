@@ -1,5 +1,5 @@
 #include "attribution/frames.h"
-#include "base/memory.h"
+#include "base/out_of_memory.h"
 
 Awaiting *awaiting_list;
 

@@ -45,8 +45,8 @@ tables_retain(void)
         return;
     }
     memory_hold_reserve();
-    folding.new_names = 0;
-    folding.allowance = MIN_NAMES_BETWEEN_FOLDS;
+    eviction.new_names = 0;
+    eviction.allowance = MIN_NAMES_BETWEEN_EVICTIONS;
     original_dealloc = PyCode_Type.tp_dealloc;
     PyCode_Type.tp_dealloc = dealloc_and_forget;
     probe_jumps_begin();
@@ -77,7 +77,8 @@ codes_check(void)
     MAP_EACH(item, &live_codes) {
         const Code *code = (Code *)item->value;
         probe_jumps_check(code);
-        ASSERT(code->function->holders && map_get(&functions_by_code, item->key) == (uint64_t)code->function);
+        ASSERT(code->function->user_count &&
+               map_get(&functions_by_code, item->key) == (uint64_t)code->function);
         units += code->function->unit_count;
         const _Py_CODEUNIT *first = _PyCode_CODE(code->code);
         for (const _Py_CODEUNIT *at = first; at < first + code->function->unit_count; at++) {

@@ -35,7 +35,7 @@ set_opened_jumps(PyObject *object, uint8_t argument)
 {
     Code *code = holds_main_gil() ? code_find(object) : NULL;
     if (IS_CHECKED && code) {
-        code->closed_for_now += argument ? 1 : -1;
+        code->temporary_closings += argument ? 1 : -1;
     }
     for (uint32_t i = 0; code && i < code->opened.count; i++) {
         *jump_argument(code, code->opened.items[i]) = argument;
@@ -94,7 +94,7 @@ probe_jumps_end(void)
 void
 probe_jumps_check(const Code *code)
 {
-    if (code->closed_for_now || !code->function->instrumented) {
+    if (code->temporary_closings || !code->function->instrumented) {
         return;
     }
     const uint8_t *original = (const uint8_t *)PyBytes_AS_STRING(code->bytecode.bytes);

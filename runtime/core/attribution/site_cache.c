@@ -44,8 +44,8 @@ site_cache_fill(Frame *frame)
         .cause = cause_at(site, code->verdict),
         .package = is_hidden ? 0 : code->function->package,
         .verdict = code->verdict,
-        .module_decides = !is_hidden && code->module_decides,
-        .may_pass_requests_on = code->function->requests.passes,
+        .module_shares_verdict = !is_hidden && code->module_shares_verdict,
+        .may_forward_requests = code->function->requests.forwards,
     };
     return cached;
 }

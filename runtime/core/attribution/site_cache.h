@@ -17,8 +17,8 @@ typedef struct {
     Site *site;
     Text package; /* 0 if hidden */
     uint8_t verdict, cause;
-    bool module_decides : 1;
-    bool may_pass_requests_on : 1;
+    bool module_shares_verdict : 1;
+    bool may_forward_requests : 1;
     bool opened; /* the site's probe is open, or it has none */
 } CachedSite;
 
@@ -63,15 +63,15 @@ entry_to_module(const Frame *frame)
 }
 
 HOT bool
-passes_requests_on(const Site *caller, const Site *callee)
+forwards_requests(const Site *caller, const Site *callee)
 {
-    return callee && caller->function->requests.passes & callee->function->requests.takes;
+    return callee && caller->function->requests.forwards & callee->function->requests.serves;
 }
 
 HOT bool
-passes_requests_to(const Site *caller, const Frame *library)
+forwards_requests_to(const Site *caller, const Frame *library)
 {
-    return passes_requests_on(caller, site_cache_get(entry_to_module(library))->site);
+    return forwards_requests(caller, site_cache_get(entry_to_module(library))->site);
 }
 
 #endif

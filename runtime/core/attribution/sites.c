@@ -75,7 +75,7 @@ function_new(uint64_t hash, Function description)
         own_free((void *)map_pop(&functions, hash));
         return NULL;
     }
-    folding.new_names++;
+    eviction.new_names++;
     return function;
 }
 
@@ -208,7 +208,7 @@ site_named(const char *name)
     Function *function = (Function *)map_get(&functions, hash);
     if (!function) {
         function = function_new(
-            hash, (Function){.name = text_from_utf8(bracketed, strlen(bracketed)), .holders = 1});
+            hash, (Function){.name = text_from_utf8(bracketed, strlen(bracketed)), .user_count = 1});
     }
     return function ? function->whole : site_with_id(SITE_NO_FRAME);
 }
@@ -218,34 +218,34 @@ functions_mark_alive(void)
 {
     MAP_EACH(item, &functions) {
         Function *function = (Function *)item->value;
-        if (function->holders) {
-            function->standing.is_alive = text_standing(function->package)->is_alive = true;
+        if (function->user_count) {
+            function->usage.is_alive = text_usage(function->package)->is_alive = true;
         }
     }
 }
 
-Standing **
-functions_list_standings(Standing **next)
+NameUsage **
+functions_list_usages(NameUsage **next)
 {
     MAP_EACH(item, &functions) {
-        *next++ = &((Function *)item->value)->standing;
+        *next++ = &((Function *)item->value)->usage;
     }
     return next;
 }
 
 static bool
-free_if_folded(uint64_t value)
+free_if_evicted(uint64_t value)
 {
     Function *function = (Function *)value;
-    if (!function->standing.is_folded) {
+    if (!function->usage.is_evicted) {
         const Text texts[] = {function->module, function->name, function->file, function->package};
         for (size_t i = 0; i < Py_ARRAY_LENGTH(texts); i++) {
-            text_standing(texts[i])->is_needed = true;
+            text_usage(texts[i])->is_needed = true;
         }
-        standing_end_fold(&function->standing);
+        usage_reset(&function->usage);
         return false;
     }
-    ASSERT(!function->holders);
+    ASSERT(!function->user_count);
     for (uint32_t unit = 0; unit < function->unit_count; unit++) {
         site_free(function->units[unit].site);
     }
@@ -257,5 +257,5 @@ free_if_folded(uint64_t value)
 void
 functions_sweep(void)
 {
-    map_remove_if(&functions, free_if_folded);
+    map_remove_if(&functions, free_if_evicted);
 }

@@ -3,7 +3,7 @@
 #ifndef APROF_ATTRIBUTION_SITES_H
 #define APROF_ATTRIBUTION_SITES_H
 
-#include "attribution/requests.h"
+#include "attribution/request_forwarding.h"
 #include "cpython/texts.h"
 #include "base/schema.h"
 #include "base/vector.h"
@@ -26,8 +26,8 @@ typedef struct {
     Unit *units;
     Site *whole; /* stands for the function itself, in call traces */
     LineCursor cursor;
-    uint32_t holders; /* live code objects, and traced calls under way */
-    Standing standing;
+    uint32_t user_count; /* live code objects, and traced calls under way */
+    NameUsage usage;
 } Function;
 
 struct Site {
@@ -46,7 +46,7 @@ struct Site {
 /* Always present, with these ids. Two read <overflow>: one stands for a stack or a path that
  * was not stored, and the other for one function whose name was forgotten. The last stands for frames that
  * were left out of the middle of a stack. */
-enum { SITE_NO_FRAME, SITE_OVERFLOW, SITE_FOLDED, SITE_OMITTED, FIRST_STORED_SITE };
+enum { SITE_NO_FRAME, SITE_OVERFLOW, SITE_EVICTED, SITE_OMITTED, FIRST_STORED_SITE };
 
 void sites_init(void);
 void sites_clear(void);
@@ -63,13 +63,13 @@ Site *site_at(Function *function, PyCodeObject *code, PyObject *bytecode, uint32
 /* ---- Folding ---- */
 
 void functions_mark_alive(void);
-Standing **functions_list_standings(Standing **next); /* returns the end of what it wrote */
-void functions_sweep(void);                           /* before texts_sweep() */
+NameUsage **functions_list_usages(NameUsage **next); /* returns the end of what it wrote */
+void functions_sweep(void);                          /* before texts_sweep() */
 
 HOT Site *
-site_after_fold(Site *site)
+site_after_eviction(Site *site)
 {
-    return site->function->standing.is_folded ? site_with_id(SITE_FOLDED) : site;
+    return site->function->usage.is_evicted ? site_with_id(SITE_EVICTED) : site;
 }
 
 #endif

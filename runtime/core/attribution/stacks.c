@@ -127,16 +127,16 @@ stack_weigh(Stack stack, float share, bool is_alive)
 {
     const uint32_t *frames = stack_frames(stack);
     for (uint32_t i = 1; i <= frames[0]; i++) {
-        standing_weigh(&site_with_id(frames[i])->function->standing, FUNCTION_NAME, share, is_alive);
+        usage_add_weight(&site_with_id(frames[i])->function->usage, FUNCTION_NAME, share, is_alive);
     }
 }
 
 bool
-stack_is_folded(Stack stack)
+stack_has_evicted_name(Stack stack)
 {
     const uint32_t *frames = stack_frames(stack);
     for (uint32_t i = 1; i <= frames[0]; i++) {
-        if (site_with_id(frames[i])->function->standing.is_folded) {
+        if (site_with_id(frames[i])->function->usage.is_evicted) {
             return true;
         }
     }
@@ -144,37 +144,37 @@ stack_is_folded(Stack stack)
 }
 
 uint64_t
-stack_hash_after_fold(Stack stack)
+stack_hash_after_eviction(Stack stack)
 {
     const uint32_t *frames = stack_frames(stack);
     uint64_t hash = 0;
     for (uint32_t i = frames[0]; i; i--) {
-        hash = sequence_append(hash, (uint64_t)site_after_fold(site_with_id(frames[i])));
+        hash = sequence_append(hash, (uint64_t)site_after_eviction(site_with_id(frames[i])));
     }
     return stack == STACK_OVERFLOW ? STACK_OVERFLOW : hash;
 }
 
 /* The limits do not apply, since each stack that this adds replaces at least one. */
 Stack
-stack_after_fold(Stack stack)
+stack_after_eviction(Stack stack)
 {
-    if (!stack_is_folded(stack)) {
+    if (!stack_has_evicted_name(stack)) {
         return stack;
     }
     const uint32_t *frames = stack_frames(stack);
-    uint64_t hash = stack_hash_after_fold(stack);
-    Stack folded = map_get(&stacks_by_hash, hash);
-    uint32_t *ids = folded ? NULL : stack_new(hash, frames[0], &folded);
+    uint64_t hash = stack_hash_after_eviction(stack);
+    Stack merged = map_get(&stacks_by_hash, hash);
+    uint32_t *ids = merged ? NULL : stack_new(hash, frames[0], &merged);
     for (uint32_t i = 0; ids && i < frames[0]; i++) {
-        ids[i] = site_after_fold(site_with_id(frames[i + 1]))->id;
+        ids[i] = site_after_eviction(site_with_id(frames[i + 1]))->id;
     }
-    return folded;
+    return merged;
 }
 
 static bool
-free_if_folded(uint64_t stack)
+free_if_evicted(uint64_t stack)
 {
-    if (!stack_is_folded(stack)) {
+    if (!stack_has_evicted_name(stack)) {
         return false;
     }
     stored_frames -= stack_frames(stack)[0];
@@ -185,5 +185,5 @@ free_if_folded(uint64_t stack)
 void
 stacks_sweep(void)
 {
-    map_remove_if(&stacks_by_hash, free_if_folded);
+    map_remove_if(&stacks_by_hash, free_if_evicted);
 }

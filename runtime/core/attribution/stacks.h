@@ -57,12 +57,12 @@ Stack callees_intern(const Callees *callees);
 
 void stacks_clear(void);
 
-/* ---- Folding. A stack keeps its length, and has SITE_FOLDED for each forgotten function. ---- */
+/* ---- Folding. A stack keeps its length, and has SITE_EVICTED for each forgotten function. ---- */
 
 void stack_weigh(Stack stack, float share, bool is_alive);
-bool stack_is_folded(Stack stack);
-Stack stack_after_fold(Stack stack);
-uint64_t stack_hash_after_fold(Stack stack);
+bool stack_has_evicted_name(Stack stack);
+Stack stack_after_eviction(Stack stack);
+uint64_t stack_hash_after_eviction(Stack stack);
 void stacks_sweep(void); /* before functions_sweep() */
 
 #endif

@@ -41,7 +41,7 @@ threads_mark_alive(void)
 {
     PyObject *active = lookup_global(threading_key, active_key), *object;
     for (Py_ssize_t at = 0; active && PyDict_Next(active, &at, NULL, &object);) {
-        text_standing(name_of(object))->is_alive = true;
+        text_usage(name_of(object))->is_alive = true;
     }
 }
 

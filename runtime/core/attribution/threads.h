@@ -6,7 +6,7 @@
 
 int threads_init(void);
 Text thread_name(PyThreadState *thread);
-void threads_mark_alive(void); /* their names; see base/standing.h */
+void threads_mark_alive(void); /* their names; see base/name_usage.h */
 
 /* The context variable behind label(), or NULL until one is used. Its values are ids from labels.py. */
 EXTERN PyObject *label_variable;

@@ -78,7 +78,7 @@ map_pop(Map *map, uint64_t key)
 }
 
 void
-map_remove_if(Map *map, bool (*let_go)(uint64_t value))
+map_remove_if(Map *map, bool (*should_remove)(uint64_t value))
 {
     if (!map->used) {
         return;
@@ -87,7 +87,7 @@ map_remove_if(Map *map, bool (*let_go)(uint64_t value))
     size_t start = map_place(map, 0) - map->items;
     for (size_t step = 1; step <= map->mask; step++) {
         MapItem *item = &map->items[(start + step) & map->mask];
-        while (item->key && let_go(item->value)) {
+        while (item->key && should_remove(item->value)) {
             map_pop(map, item->key);
         }
     }

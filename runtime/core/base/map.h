@@ -3,7 +3,7 @@
 #ifndef APROF_BASE_MAP_H
 #define APROF_BASE_MAP_H
 
-#include "base/memory.h"
+#include "base/out_of_memory.h"
 
 typedef struct {
     uint64_t key, value;
@@ -40,8 +40,9 @@ bool map_put(Map *map, uint64_t key, uint64_t value);
 void *map_put_new(Map *map, uint64_t key, size_t size); /* its value is a new block of zeros */
 
 uint64_t map_pop(Map *map, uint64_t key);
-/* Asks `let_go` once about each item, and removes those for which it returns true. It may free the value. */
-void map_remove_if(Map *map, bool (*let_go)(uint64_t value));
+/* Asks `should_remove` once about each item, and removes those for which it returns true. It may free the
+ * value. */
+void map_remove_if(Map *map, bool (*should_remove)(uint64_t value));
 void map_empty(Map *map); /* keeps its memory */
 void map_clear(Map *map); /* frees the blocks of its pool too */
 

@@ -168,7 +168,7 @@ take_untouched(Slab *slab, size_t size)
 }
 
 static void *
-take_block(Pool *pool, size_t size)
+alloc_block(Pool *pool, size_t size)
 {
     if (pool->epoch != epoch) {
         *pool = (Pool){.epoch = epoch};
@@ -193,7 +193,7 @@ take_block(Pool *pool, size_t size)
 }
 
 static void
-give_back(void *block)
+free_block(void *block)
 {
     Slab *slab = load_word(header_of(block));
     if (slab->epoch != epoch) {
@@ -245,13 +245,13 @@ resize_block(void *block, size_t size)
     if (!slab->block_size && size + HEADER > LARGEST_SMALL && slab->epoch == epoch) {
         return resize_large(slab, size);
     }
-    void *resized = size <= room && 2 * size > room ? block : take_block(slab->pool, size);
+    void *resized = size <= room && 2 * size > room ? block : alloc_block(slab->pool, size);
     if (resized) {
         UNPOISON(block, size < room ? size : room);
     }
     if (resized && resized != block) {
         memcpy(resized, block, size < room ? size : room);
-        give_back(block);
+        free_block(block);
     }
     return resized;
 }
@@ -290,9 +290,9 @@ pool_alloc(Pool **pool, size_t size)
     }
     enter();
     if (pool && !*pool) {
-        *pool = take_block(&shared_pool, sizeof **pool);
+        *pool = alloc_block(&shared_pool, sizeof **pool);
     }
-    void *block = pool && !*pool ? NULL : take_block(pool ? *pool : &shared_pool, size);
+    void *block = pool && !*pool ? NULL : alloc_block(pool ? *pool : &shared_pool, size);
     leave();
     return block;
 }
@@ -317,7 +317,7 @@ own_free(void *block)
 {
     if (block) {
         enter();
-        give_back(block);
+        free_block(block);
         leave();
     }
 }
@@ -335,7 +335,7 @@ pool_drop(Pool **pool)
         }
         unmap_list((*pool)->full);
     }
-    give_back(*pool);
+    free_block(*pool);
     *pool = NULL;
     leave();
 }

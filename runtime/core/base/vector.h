@@ -2,7 +2,7 @@
 #ifndef APROF_BASE_VECTOR_H
 #define APROF_BASE_VECTOR_H
 
-#include "base/memory.h"
+#include "base/out_of_memory.h"
 
 #define VECTOR(Item)              \
     struct {                      \

@@ -18,7 +18,7 @@ push_first_chunk(PyThreadState *thread)
 }
 
 StackId
-stack_id_settled(PyThreadState *thread)
+stack_id_ensured(PyThreadState *thread)
 {
     if (UNLIKELY(!thread->datastack_chunk)) {
         push_first_chunk(thread);

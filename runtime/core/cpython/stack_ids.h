@@ -23,6 +23,6 @@ stack_id(const PyThreadState *thread)
 
 /* Like stack_id(), but gives a new stack its first chunk, so that the id will not change. It is 0 only if
  * memory has run out. */
-StackId stack_id_settled(PyThreadState *thread);
+StackId stack_id_ensured(PyThreadState *thread);
 
 #endif

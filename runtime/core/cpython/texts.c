@@ -4,7 +4,7 @@
 #include "base/map.h"
 
 typedef struct {
-    Standing standing;
+    NameUsage usage;
     char utf8[];
 } Stored;
 
@@ -39,9 +39,9 @@ text_from_utf8(const char *utf8, size_t size)
         memcpy(new->utf8, utf8, size);
         text += FIRST_STORED_TEXT;
         map_put(&texts_by_hash, hash, text);
-        folding.new_names++;
+        eviction.new_names++;
     }
-    standing_touch(&stored(text)->standing);
+    usage_touch(&stored(text)->usage);
     return text;
 }
 
@@ -117,36 +117,36 @@ texts_clear(void)
     map_clear(&texts_by_hash);
 }
 
-Standing *
-text_standing(Text text)
+NameUsage *
+text_usage(Text text)
 {
-    static Standing never_folded;
-    return text < FIRST_STORED_TEXT ? &never_folded : &stored(text)->standing;
+    static NameUsage never_evicted;
+    return text < FIRST_STORED_TEXT ? &never_evicted : &stored(text)->usage;
 }
 
-Standing **
-texts_list_standings(Standing **next)
+NameUsage **
+texts_list_usages(NameUsage **next)
 {
     MAP_EACH(item, &texts_by_hash) {
-        *next++ = text_standing(item->value);
+        *next++ = text_usage(item->value);
     }
     return next;
 }
 
 static bool
-free_if_folded(uint64_t text)
+free_if_evicted(uint64_t text)
 {
-    Standing *standing = text_standing(text);
-    if (standing->is_folded && !standing->is_needed) {
+    NameUsage *usage = text_usage(text);
+    if (usage->is_evicted && !usage->is_needed) {
         id_table_free(&texts, text - FIRST_STORED_TEXT);
         return true;
     }
-    standing_end_fold(standing);
+    usage_reset(usage);
     return false;
 }
 
 void
 texts_sweep(void)
 {
-    map_remove_if(&texts_by_hash, free_if_folded);
+    map_remove_if(&texts_by_hash, free_if_evicted);
 }

@@ -4,7 +4,7 @@
 #define APROF_CPYTHON_TEXTS_H
 
 #include "cpython/compat.h"
-#include "base/standing.h"
+#include "base/name_usage.h"
 
 /* The number of an interned string. 0 is the empty string. */
 typedef uint32_t Text;
@@ -20,14 +20,14 @@ void texts_clear(void);
 
 /* ---- Folding ---- */
 
-Standing *text_standing(Text text);
-Standing **texts_list_standings(Standing **next); /* returns the end of what it wrote */
+NameUsage *text_usage(Text text);
+NameUsage **texts_list_usages(NameUsage **next); /* returns the end of what it wrote */
 void texts_sweep(void);
 
 HOT Text
-text_after_fold(Text text)
+text_after_eviction(Text text)
 {
-    return text_standing(text)->is_folded ? TEXT_OVERFLOW : text;
+    return text_usage(text)->is_evicted ? TEXT_OVERFLOW : text;
 }
 
 /* A block for own_free(), which is empty for anything but a str. NULL if memory has run out. */

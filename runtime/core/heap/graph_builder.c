@@ -9,7 +9,7 @@ static size_t object_count, reference_count;
 
 /* ---- Counting references ---- */
 
-static uint32_t *unfound; /* by id: the reference count, less what has been found. It can go below 0 */
+static uint32_t *unexplained; /* by id: the reference count, less what has been found. It can go below 0 */
 static STACK(PyObject *) with_unknown_fields;
 
 static void
@@ -17,13 +17,13 @@ count_reference(PyObject *target, PyObject *Py_UNUSED(key))
 {
     uint32_t id = id_in(&graph.objects, target);
     graph.numbers[id] += graph.numbers[id] < COUNT_MASK;
-    unfound[id]--;
+    unexplained[id]--;
 }
 
 static void
 count_references_of(PyObject *object, uint32_t id)
 {
-    unfound[id] += is_permanent(object) ? INT32_MAX : Py_MIN(Py_REFCNT(object), INT32_MAX);
+    unexplained[id] += is_permanent(object) ? INT32_MAX : Py_MIN(Py_REFCNT(object), INT32_MAX);
     if (!is_leaf(object)) {
         each_reference(object, count_reference);
         if (unknown_fields_end(object) > (PyObject **)(object + 1)) {
@@ -41,7 +41,7 @@ infer_reference(void *address, bool may_be_reported)
         return;
     }
     uint32_t id = id_in(&graph.objects, target);
-    if ((int32_t)unfound[id] > 0 && !(may_be_reported && graph.numbers[id])) {
+    if ((int32_t)unexplained[id] > 0 && !(may_be_reported && graph.numbers[id])) {
         set_add(&inferred_references, address);
         count_reference(target, NULL);
     }
@@ -77,7 +77,7 @@ static void
 count_all_references(void)
 {
     NEW_ARRAY(graph.numbers, object_count);
-    NEW_ARRAY(unfound, object_count);
+    NEW_ARRAY(unexplained, object_count);
     set_each(&graph.objects, count_references_of);
     each_root(count_reference);
     for (size_t i = 0; i < with_unknown_fields.count; i++, progress++) {
@@ -87,10 +87,10 @@ count_all_references(void)
     each_running_frame(infer_from_value_stack);
     each_module(pin_module);
     for (size_t id = 0; id < object_count; id++) {
-        graph.numbers[id] |= UNNUMBERED | ((int32_t)unfound[id] > 0 ? PINNED : 0);
+        graph.numbers[id] |= UNNUMBERED | ((int32_t)unexplained[id] > 0 ? PINNED : 0);
         reference_count += graph.numbers[id] & PINNED ? 0 : graph.numbers[id] & COUNT_MASK;
     }
-    RELEASE_ARRAY(unfound, object_count);
+    RELEASE_ARRAY(unexplained, object_count);
 }
 
 /* ---- Numbering ---- */

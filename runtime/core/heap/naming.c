@@ -11,7 +11,7 @@ _Static_assert(1 << KEY_USE_SHIFT == FIRST_FREE_FLAG, "the graph has taken more 
 typedef STACK(PyObject *) Objects;
 
 static Objects parts; /* reached without a step, and so searched before anything in the queue */
-static Objects queue, detours, permanent, pinned, own_modules, main_modules;
+static Objects queue, last_resorts, permanent, pinned, own_modules, main_modules;
 static bool has_tasks, are_tasks_searched;
 static PathId own_path, interpreter_path, interned_path;
 
@@ -24,7 +24,7 @@ static struct {
 static PathId
 group_path(const char *name, bool is_closed)
 {
-    PathId path = child_path(EMPTY_PATH, word_of(name), 0);
+    PathId path = child_path(EMPTY_PATH, intern_string(name), 0);
     PATH(path)->is_closed = is_closed;
     return path;
 }
@@ -61,18 +61,18 @@ note_other_path(Number number, PathId path)
 static void
 reach(PyObject *target, Number number, PathId path, Step step)
 {
-    if (is_named(number) || (step.is_detour && names.path[number])) {
+    if (is_named(number) || (step.is_last_resort && names.path[number])) {
         note_other_path(number, path);
         return;
     }
     PathId reserved = names.path[number];
     set_name(number, path, step.keys_of_target);
     note_other_path(number, reserved);
-    if (step.is_detour) {
+    if (step.is_last_resort) {
         graph.flags[number] |= IS_RESERVED;
         has_tasks |= step.enters_task;
         if (!step.enters_task || are_tasks_searched) {
-            PUSH(detours, target);
+            PUSH(last_resorts, target);
         }
     }
     else if (step.kind == NO_STEP && !is_leaf(target)) {
@@ -85,7 +85,7 @@ reach(PyObject *target, Number number, PathId path, Step step)
 
 /* Whether a reference from the holder can tell anything new of its target. */
 static bool
-is_news(Number number)
+adds_information(Number number)
 {
     if (!is_named(number)) {
         return true;
@@ -103,7 +103,7 @@ follow_function_parts(PyObject *tuple, Number number)
     set_name(number, names.path[holder.number], DATA_KEYS);
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tuple); i++) {
         PyObject *item = PyTuple_GET_ITEM(tuple, i);
-        if (is_news(number_of(item))) {
+        if (adds_information(number_of(item))) {
             Step step = step_to_function_part((PyFunctionObject *)holder.object, tuple, i);
             reach(item, number_of(item), path_after(names.path[number], step, item), step);
         }
@@ -116,7 +116,7 @@ follow(PyObject *target, PyObject *key)
     Number number = number_of(target);
     PathId path = names.path[holder.number];
     bool closes_cycle = number >= graph.first_garbage && graph.flags[number] & IS_FIRST_OF_GROUP;
-    if (closes_cycle ? names.also[number] : !is_news(number)) {
+    if (closes_cycle ? names.also[number] : !adds_information(number)) {
         return;
     }
     if (PyFunction_Check(holder.object) && !is_named(number) && PyTuple_CheckExact(target) &&
@@ -128,7 +128,7 @@ follow(PyObject *target, PyObject *key)
     Step step = PATH(path)->is_closed ? (Step){0} : step_between(holder.object, holder.keys, target, key);
     if (closes_cycle) {
         names.also[number] =
-            step.kind == NO_STEP ? path : child_path(path, step_word(step, Py_TYPE(target)), 0);
+            step.kind == NO_STEP ? path : child_path(path, step_string(step, Py_TYPE(target)), 0);
         return;
     }
     reach(target, number, path_after(path, step, target), step);
@@ -138,7 +138,7 @@ static void
 search_breadth_first(void)
 {
     enum { DONE_BEFORE_MOVING = 1 << 16 };
-    while (parts.count || queue.count || detours.count) {
+    while (parts.count || queue.count || last_resorts.count) {
         for (size_t next = 0; parts.count || next < queue.count;) {
             holder.object = parts.count ? POP(parts) : queue.items[next++];
             holder.number = number_of(holder.object);
@@ -150,14 +150,14 @@ search_breadth_first(void)
             }
         }
         queue.count = 0;
-        for (size_t i = 0; i < detours.count; i++) {
-            uint8_t *flags = &graph.flags[number_of(detours.items[i])];
+        for (size_t i = 0; i < last_resorts.count; i++) {
+            uint8_t *flags = &graph.flags[number_of(last_resorts.items[i])];
             if (*flags & IS_RESERVED) {
                 *flags &= ~IS_RESERVED;
-                enqueue(detours.items[i]);
+                enqueue(last_resorts.items[i]);
             }
         }
-        detours.count = 0;
+        last_resorts.count = 0;
     }
 }
 
@@ -198,9 +198,9 @@ is_own_module(PyObject *name)
 }
 
 static void
-add_module_name(PyObject *name)
+append_module_name(PyObject *name)
 {
-    str_starts_with(name, "__mp_main__") ? add_text("__main__") : add_str(name);
+    str_starts_with(name, "__mp_main__") ? append_utf8("__main__") : append_str(name);
 }
 
 static void
@@ -209,16 +209,16 @@ begin_module(PyObject *module, PyObject *key)
     PyObject *globals = ((PyModuleObject *)module)->md_dict;
     PathId path = own_path;
     if (!is_own_module(key)) {
-        add_module_name(str_in(globals, "__name__") ?: key);
-        Word name = end_word();
-        add_str(str_in(globals, "__file__"));
-        Word file = end_word();
+        append_module_name(str_in(globals, "__name__") ?: key);
+        StringId name = end_string();
+        append_str(str_in(globals, "__file__"));
+        StringId file = end_string();
         path = child_path(EMPTY_PATH, name, 0);
-        PATH(path)->is_programs = scope_verdict(text_of(name), text_of(file)) == INSIDE;
+        PATH(path)->is_programs = scope_verdict(string_text(name), string_text(file)) == INSIDE;
     }
     /* sys.modules has each module after those that it imported, so a shared object gets its definer's name.
      * Only `__main__` is out of place. */
-    bool is_main = !strcmp(text_of(PATH(path)->step), "__main__");
+    bool is_main = !strcmp(string_text(PATH(path)->step), "__main__");
     Objects *later = path == own_path ? &own_modules : is_main ? &main_modules : &queue;
     if (begin_group(globals, path, DECLARED_NAMES)) {
         PUSH(*later, globals);
@@ -255,12 +255,12 @@ follow_from_frame(PyObject *target, PyObject *Py_UNUSED(key))
     Step step = step_from_frame(running, target);
     PathId path = own_path;
     if (!wants_own_frames) {
-        Word type = type_word(Py_TYPE(target));
+        StringId type = type_name_id(Py_TYPE(target));
         PyObject *module = str_in(running->f_globals, "__name__");
-        add_module_name(module);
-        add_text(module ? "." : "");
-        add_function_and_variable(step);
-        path = child_path(EMPTY_PATH, end_word(), type);
+        append_module_name(module);
+        append_utf8(module ? "." : "");
+        append_function_and_variable(step);
+        path = child_path(EMPTY_PATH, end_string(), type);
         PATH(path)->is_programs = true;
     }
     reach_from_outside(target, path, step);
@@ -285,7 +285,7 @@ search_from_task(PyObject *object)
 {
     if (is_any_generator(object) && set_has(&graph.objects, object) &&
         graph.flags[number_of(object)] & IS_RESERVED) {
-        PUSH(detours, object);
+        PUSH(last_resorts, object);
         search_breadth_first();
     }
 }
@@ -315,10 +315,10 @@ static void
 search_from_anonymous(PyObject *object, PathId group)
 {
     if (!is_named(number_of(object))) {
-        Word type = type_word(Py_TYPE(object));
-        add_text(" ");
-        add_text(text_of(type));
-        begin_group(object, child_path(group, end_word(), type), DATA_KEYS);
+        StringId type = type_name_id(Py_TYPE(object));
+        append_utf8(" ");
+        append_utf8(string_text(type));
+        begin_group(object, child_path(group, end_string(), type), DATA_KEYS);
         enqueue(object);
         search_breadth_first();
     }

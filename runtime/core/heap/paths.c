@@ -11,7 +11,7 @@ Paths paths;
 static Numbering path_numbers;
 
 static PathId
-numbered_path(PathId parent, Word step, Word type, bool is_chain)
+numbered_path(PathId parent, StringId step, StringId type, bool is_chain)
 {
     PathId id = number_of_key(&path_numbers, (Key){parent, is_chain ? UINT64_MAX : step, type});
     if (id == paths.count) {
@@ -29,7 +29,7 @@ numbered_path(PathId parent, Word step, Word type, bool is_chain)
 void
 paths_begin(void)
 {
-    numbered_path(EMPTY_PATH, word_of(""), 0, false);
+    numbered_path(EMPTY_PATH, intern_string(""), 0, false);
 }
 
 static bool
@@ -40,7 +40,7 @@ can_extend(PathId path)
 }
 
 PathId
-child_path(PathId parent, Word step, Word type)
+child_path(PathId parent, StringId step, StringId type)
 {
     return can_extend(parent) ? numbered_path(parent, step, type, false) : parent;
 }
@@ -56,7 +56,7 @@ is_general_container(PyObject *object)
 
 /* The nearest part of `path` that the target would only repeat, or EMPTY_PATH. */
 static PathId
-repeated_part(PathId path, PyObject *target, Word type)
+repeated_part(PathId path, PyObject *target, StringId type)
 {
     PathId nearest = EMPTY_PATH;
     for (int count = 0; path != EMPTY_PATH; path = PATH(path)->parent) {
@@ -71,20 +71,20 @@ repeated_part(PathId path, PyObject *target, Word type)
 }
 
 static void
-add_steps_between(PathId start, PathId end)
+append_steps_between(PathId start, PathId end)
 {
     if (end != start) {
-        add_steps_between(start, PATH(end)->parent);
-        add_text(PATH(end)->is_chain ? "" : text_of(PATH(end)->step));
+        append_steps_between(start, PATH(end)->parent);
+        append_utf8(PATH(end)->is_chain ? "" : string_text(PATH(end)->step));
     }
 }
 
 static PathId
-chain_path(PathId start, PathId end, Word step)
+chain_path(PathId start, PathId end, StringId step)
 {
-    add_steps_between(start, end);
-    add_text(text_of(step));
-    Word loop = end_word();
+    append_steps_between(start, end);
+    append_utf8(string_text(step));
+    StringId loop = end_string();
     if (!PATH(start)->is_chain && can_extend(start)) {
         start = numbered_path(start, loop, PATH(start)->type, true);
     }
@@ -95,12 +95,12 @@ chain_path(PathId start, PathId end, Word step)
 static PathId
 found_path_after(PathId path, Step step, PyObject *target)
 {
-    Word type = type_word(Py_TYPE(target)), word = step_word(step, Py_TYPE(target));
+    StringId type = type_name_id(Py_TYPE(target)), text = step_string(step, Py_TYPE(target));
     PathId start = repeated_part(path, target, type);
     if (start != EMPTY_PATH) {
-        return chain_path(start, path, word);
+        return chain_path(start, path, text);
     }
-    PathId child = child_path(path, word, type);
+    PathId child = child_path(path, text, type);
     PATH(child)->is_closed |= child != path && PyCode_Check(target);
     return child;
 }
@@ -128,16 +128,16 @@ path_after(PathId path, Step step, PyObject *target)
     return known->after;
 }
 
-Word
+StringId
 last_step(PathId path)
 {
     if (!PATH(path)->is_chain) {
         return PATH(path)->step;
     }
-    add_text("(");
-    add_text(text_of(PATH(path)->step));
-    add_text(PATH(path)->has_several_loops ? "|...)*" : ")*");
-    return end_word();
+    append_utf8("(");
+    append_utf8(string_text(PATH(path)->step));
+    append_utf8(PATH(path)->has_several_loops ? "|...)*" : ")*");
+    return end_string();
 }
 
 int

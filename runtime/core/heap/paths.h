@@ -10,7 +10,7 @@ enum { EMPTY_PATH = 0, MAX_PATH_STEPS = 32 }; /* each step has a bit in a 32-bit
 
 typedef struct {
     PathId parent;
-    Word step, type; /* paths that differ only in a type are one in the result */
+    StringId step, type; /* paths that differ only in a type are one in the result */
     uint8_t length;
     bool is_chain, has_several_loops;
     bool is_closed;   /* whatever it leads to has this path too */
@@ -24,9 +24,9 @@ EXTERN Paths paths;
 #define PATH(id) (&paths.items[id])
 
 void paths_begin(void);
-PathId child_path(PathId parent, Word step, Word type);
+PathId child_path(PathId parent, StringId step, StringId type);
 PathId path_after(PathId path, Step step, PyObject *target); /* this one folds chains */
-Word last_step(PathId path);
+StringId last_step(PathId path);
 int steps_in_common(PathId left, PathId right);
 
 #endif

@@ -5,7 +5,7 @@
 enum { MAX_NAMED_ATTRIBUTES = 200 };
 
 #define LITERAL(text) ((Step){.kind = LITERAL_STEP, .name = text})
-#define DETOUR(text) ((Step){.kind = LITERAL_STEP, .name = text, .is_detour = true})
+#define LAST_RESORT(text) ((Step){.kind = LITERAL_STEP, .name = text, .is_last_resort = true})
 #define INSIDE_WITH(keys) ((Step){.kind = NO_STEP, .keys_of_target = keys})
 #define ITEM LITERAL("[*]")
 #define INSIDE_HOLDER INSIDE_WITH(DATA_KEYS)
@@ -38,7 +38,7 @@ step_from_dict(PyObject *dict, KeyUse keys, PyObject *target, PyObject *key)
     }
     key = key ?: key_of(dict, target);
     if (!key || key == AS_KEY) {
-        return (Step){.kind = NO_STEP, .is_detour = true};
+        return (Step){.kind = NO_STEP, .is_last_resort = true};
     }
     if (keys == THREAD_KEYS) {
         return INSIDE_WITH(ATTRIBUTE_NAMES);
@@ -58,7 +58,7 @@ step_from_frame(Frame *frame, PyObject *target)
     }
     if (target == frame->f_locals) { /* a class body's variables, or what locals() returned */
         step.keys_of_target = ATTRIBUTE_NAMES;
-        step.is_detour = true;
+        step.is_last_resort = true;
     }
     return step;
 }
@@ -131,9 +131,9 @@ known_field(PyObject *holder, PyObject *target)
         FIELD(PyFunctionObject, func_annotations, LITERAL(".__annotations__"))
     }
     else if (PyType_Check(holder)) {
-        FIELD(PyTypeObject, tp_mro, DETOUR(".__mro__"))
-        FIELD(PyTypeObject, tp_bases, DETOUR(".__bases__"))
-        FIELD(PyTypeObject, tp_base, DETOUR(".__base__"))
+        FIELD(PyTypeObject, tp_mro, LAST_RESORT(".__mro__"))
+        FIELD(PyTypeObject, tp_bases, LAST_RESORT(".__bases__"))
+        FIELD(PyTypeObject, tp_base, LAST_RESORT(".__base__"))
         FIELD(PyTypeObject, tp_subclasses, LITERAL(".__subclasses__()"))
     }
     else if (PyCFunction_Check(holder)) {
@@ -141,10 +141,10 @@ known_field(PyObject *holder, PyObject *target)
     }
     else if (shape_of(holder) == NDARRAY_SHAPE) {
         FIELD(Ndarray, base, LITERAL(".base"))
-        FIELD(Ndarray, data_type, DETOUR(".dtype"))
+        FIELD(Ndarray, data_type, LAST_RESORT(".dtype"))
     }
     else if (shape_of(holder) == FUTURE_SHAPE) {
-        FIELD(Future, loop, DETOUR("._loop"))
+        FIELD(Future, loop, LAST_RESORT("._loop"))
         FIELD(Future, first_callback, LITERAL("._callbacks[*]"))
         FIELD(Future, callbacks, LITERAL("._callbacks"))
         FIELD(Future, exception, LITERAL(".exception()"))
@@ -197,7 +197,7 @@ unnamed_step(PyObject *holder, PyObject *target, PyObject *key)
         return ITEM;
     case FRAME_SHAPE:
         if (target == (PyObject *)((PyFrameObject *)holder)->f_back) {
-            return DETOUR(".f_back");
+            return LAST_RESORT(".f_back");
         }
         return step_from_frame(((PyFrameObject *)holder)->f_frame, target);
     case GENERATOR_SHAPE:
@@ -210,7 +210,8 @@ unnamed_step(PyObject *holder, PyObject *target, PyObject *key)
         return INSIDE_WITH(THREAD_KEYS);
     case FUTURE_SHAPE:
         if (is_any_generator(target)) {
-            return (Step){.kind = LITERAL_STEP, .name = TASK_STEP, .is_detour = true, .enters_task = true};
+            return (Step){
+                .kind = LITERAL_STEP, .name = TASK_STEP, .is_last_resort = true, .enters_task = true};
         }
         return (Step){.kind = FIELD_STEP};
     case UNKNOWN_SHAPE:
@@ -234,7 +235,7 @@ step_between(PyObject *holder, KeyUse keys, PyObject *target, PyObject *key)
         return attribute_step(attribute, ATTRIBUTE_NAMES);
     }
     if (target == (PyObject *)Py_TYPE(holder)) {
-        return DETOUR(".__class__");
+        return LAST_RESORT(".__class__");
     }
     if (PyDict_Check(target) && target == instance_dict(holder)) {
         return INSIDE_WITH(PyType_Check(holder) || PyModule_Check(holder) ? DECLARED_NAMES : ATTRIBUTE_NAMES);
@@ -248,48 +249,49 @@ step_between(PyObject *holder, KeyUse keys, PyObject *target, PyObject *key)
 }
 
 void
-add_function_and_variable(Step step)
+append_function_and_variable(Step step)
 {
-    add_str(step.code ? step.code->co_qualname : NULL);
-    add_text(step.name ? "(): " : "()");
-    add_str((PyObject *)step.name);
+    append_str(step.code ? step.code->co_qualname : NULL);
+    append_utf8(step.name ? "(): " : "()");
+    append_str((PyObject *)step.name);
 }
 
-Word
-step_word(Step step, PyTypeObject *target_type)
+StringId
+step_string(Step step, PyTypeObject *target_type)
 {
-    Word type = step.kind == FIELD_STEP ? type_word(target_type) : 0;
+    StringId type = step.kind == FIELD_STEP ? type_name_id(target_type) : 0;
     switch (step.kind) {
     case NO_STEP:
         break;
     case LITERAL_STEP:
-        add_text(step.name);
+        append_utf8(step.name);
         break;
     case MEMBER_STEP:
-        add_text(".");
-        add_text(step.name);
+        append_utf8(".");
+        append_utf8(step.name);
         break;
     case ATTRIBUTE_STEP:
-        add_text(".");
-        add_str((PyObject *)step.name);
+        append_utf8(".");
+        append_str((PyObject *)step.name);
         break;
     case FIELD_STEP:
-        add_text(".<");
-        add_text(strrchr(text_of(type), '.') ? strrchr(text_of(type), '.') + 1 : text_of(type));
-        add_text(">");
+        append_utf8(".<");
+        append_utf8(strrchr(string_text(type), '.') ? strrchr(string_text(type), '.') + 1
+                                                    : string_text(type));
+        append_utf8(">");
         break;
     case CONTEXT_STEP:
-        add_text(" -> ContextVar ");
-        add_str((PyObject *)step.name);
+        append_utf8(" -> ContextVar ");
+        append_str((PyObject *)step.name);
         break;
     case LOCAL_STEP:
     case CLOSURE_STEP:
     case DEFAULT_STEP:
-        add_text(step.kind == CLOSURE_STEP   ? " -> closure of "
-                 : step.kind == DEFAULT_STEP ? " -> default of "
-                                             : " -> ");
-        add_function_and_variable(step);
+        append_utf8(step.kind == CLOSURE_STEP   ? " -> closure of "
+                    : step.kind == DEFAULT_STEP ? " -> default of "
+                                                : " -> ");
+        append_function_and_variable(step);
         break;
     }
-    return end_word();
+    return end_string();
 }

@@ -2,7 +2,7 @@
 #ifndef APROF_HEAP_STEPS_H
 #define APROF_HEAP_STEPS_H
 
-#include "heap/words.h"
+#include "heap/strings.h"
 
 typedef enum {
     NO_STEP,        /* the target is part of its holder, as an instance's dict is */
@@ -29,7 +29,7 @@ typedef struct {
     const void *name;
     PyCodeObject *code;
     KeyUse keys_of_target;
-    bool is_detour; /* as `__class__` is: any other way to the target makes a better name */
+    bool is_last_resort; /* as `__class__` is: any other way to the target makes a better name */
     bool enters_task;
 } Step;
 
@@ -40,7 +40,7 @@ Step step_from_frame(Frame *frame, PyObject *target);
 /* For an item of a function's tuple of cells or of defaults. */
 Step step_to_function_part(PyFunctionObject *function, PyObject *tuple, Py_ssize_t index);
 
-Word step_word(Step step, PyTypeObject *target_type);
-void add_function_and_variable(Step step); /* `flaky(): rows` */
+StringId step_string(Step step, PyTypeObject *target_type);
+void append_function_and_variable(Step step); /* `flaky(): rows` */
 
 #endif

@@ -1,6 +1,6 @@
 #include "heap/walker.h"
 #include "heap/naming.h"
-#include "heap/tally.h"
+#include "heap/summary.h"
 #include "readout/exporter.h"
 #include "readout/ledger_readout.h"
 #include "hooks/installation.h"
@@ -49,7 +49,7 @@ walk(void *request)
 {
     graph_build(request);
     name_objects(request);
-    tally_objects(request);
+    summarize_objects(request);
     finish_walk(WALK_DONE);
 }
 
@@ -85,7 +85,7 @@ new_walker(uint32_t most_paths, int64_t smallest)
         return NULL;
     }
     walker->parent = process_id();
-    bool uses_ledger = ledger.on && !memory_exhausted && hooks_are_reached();
+    bool uses_ledger = ledger.on && !memory_exhausted && hooks_verify_and_commit();
     walker->readout = uses_ledger ? export_live_rows() : Py_NewRef(Py_None);
     if (!walker->readout) {
         Py_DECREF(walker);
@@ -114,24 +114,24 @@ new_walker(uint32_t most_paths, int64_t smallest)
  * different programs. Each is the byte at that PID of a file that every process can open. */
 typedef struct {
     void *locks[2];
-} Turn;
+} WalkLock;
 
 static void
-drop_turn(Turn *turn)
+drop_walk_lock(WalkLock *lock)
 {
-    file_lock_drop(turn->locks[0]);
-    file_lock_drop(turn->locks[1]);
+    file_lock_drop(lock->locks[0]);
+    file_lock_drop(lock->locks[1]);
 }
 
 /* False if a walker has it. Where there are no such locks, as in a bare chroot, the walk goes ahead. */
 static bool
-take_turn(Turn *turn, int program)
+take_walk_lock(WalkLock *lock, int program)
 {
-    *turn = (Turn){0};
+    *lock = (WalkLock){0};
     int owners[] = {program, process_id()};
     for (int i = 0; i < 1 + (owners[1] != program); i++) {
-        if (!(turn->locks[i] = file_lock_take_global(owners[i])) && errno == EAGAIN) {
-            drop_turn(turn);
+        if (!(lock->locks[i] = file_lock_take_global(owners[i])) && errno == EAGAIN) {
+            drop_walk_lock(lock);
             return false;
         }
     }
@@ -141,23 +141,23 @@ take_turn(Turn *turn, int program)
 bool
 walker_must_wait(int program)
 {
-    Turn turn;
-    if (!take_turn(&turn, program)) {
+    WalkLock lock;
+    if (!take_walk_lock(&lock, program)) {
         return true;
     }
-    drop_turn(&turn);
+    drop_walk_lock(&lock);
     return false;
 }
 
 PyObject *
 walker_start(int program, uint32_t most_paths, int64_t smallest)
 {
-    Turn turn;
-    if (!take_turn(&turn, program)) {
+    WalkLock lock;
+    if (!take_walk_lock(&lock, program)) {
         Py_RETURN_NONE;
     }
     PyObject *walker = new_walker(most_paths, smallest);
-    drop_turn(&turn); /* the copy has it now, until its memory is gone */
+    drop_walk_lock(&lock); /* the copy has it now, until its memory is gone */
     return walker;
 }
 

@@ -150,7 +150,7 @@ call_programs_callbacks(PyObject *const *arguments)
 static bool
 can_count(void)
 {
-    return ledger.on && !memory_exhausted && hooks_are_reached();
+    return ledger.on && !memory_exhausted && hooks_verify_and_commit();
 }
 
 static PyObject *

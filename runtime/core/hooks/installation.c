@@ -1,8 +1,8 @@
 #include "hooks/installation.h"
 #include "hooks/greenlets.h"
 #include "hooks/numpy.h"
-#include "native/functions.h"
-#include "native/settling.h"
+#include "native/malloc_hooks.h"
+#include "native/scheduler.h"
 #include "ledger/pending.h"
 #include "ledger/reuse_cache.h"
 
@@ -67,7 +67,7 @@ test_allocation_comes_through(void)
 }
 
 bool
-hooks_are_reached(void)
+hooks_verify_and_commit(void)
 {
     if (!hooks_were_displaced && (hooks_are_outermost() || test_allocation_comes_through())) {
         pending_trust_allocator();

@@ -14,6 +14,6 @@ void hooks_remove(void);
 /* Whether allocations still reach the hooks: another tool may have put back the allocator that it found.
  * If they do, this commits the pending block. If not, it drops the block, which may have been freed
  * unseen. */
-bool hooks_are_reached(void);
+bool hooks_verify_and_commit(void);
 
 #endif

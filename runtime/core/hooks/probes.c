@@ -1,6 +1,6 @@
 #include "hooks/probes.h"
 #include "ledger/pending.h"
-#include "ledger/transfers.h"
+#include "ledger/claims.h"
 #include "ledger/events.h"
 
 static objobjproc original_contains;
@@ -23,8 +23,8 @@ claim_general(PyObject *object)
         RowId result = ROW(id)->claimed ? ROW(id)->claimed : row_for(ROW(id)->context, RESULT, ROW(id)->type);
         size_t size = block_size(block, *slot);
         ROW(id)->claimed = result;
-        transfer(block, slot, result);
-        adopt_storage(result, object, size);
+        move_block(block, slot, result);
+        claim_storage(result, object, size);
     }
     return 0;
 }
@@ -72,9 +72,9 @@ claim(PyObject *object)
         if (UNLIKELY(!result || entry_row(*slot) < rows.first_open || size == HAS_RECORD)) {
             return claim_general(object);
         }
-        transfer_small(slot, result);
+        move_small_block(slot, result);
     }
-    adopt_storage(result, object, size);
+    claim_storage(result, object, size);
     return 0;
 }
 

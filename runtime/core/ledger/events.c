@@ -49,7 +49,7 @@ ledger_context(void)
         return NULL;
     }
     freelists_drain_dict_keys(ledger.free_block);
-    fold_if_due(); /* here no caller holds a row, a context or a site */
+    evict_if_due(); /* here no caller holds a row, a context or a site */
     Context *context;
     if (activity.importing || thread->tracing || ledger.interrupted.block || fast_path.disabled) {
         context = context_detailed(thread, ledger.interrupted.block ? ledger.interrupted_display : NULL);
@@ -57,7 +57,7 @@ ledger_context(void)
     else {
         context = context_of_thread(thread);
         if (!timeline_needs_clock() && !ledger.observer && !open_peak_watches &&
-            !thread_activity.busy_stacks && !memory_exhausted && !fold_is_due()) {
+            !thread_activity.busy_stacks && !memory_exhausted && !eviction_is_due()) {
             fast_path.thread = thread;
         }
     }

@@ -20,15 +20,15 @@ typedef struct {
 typedef struct {
     Live *by_row;
     size_t reserved, with_record;
-} Census;
+} IndexTotals;
 
 static void
 count_entry(void *block, Entry *slot, void *argument)
 {
-    Census *census = argument;
+    IndexTotals *totals = argument;
     ASSERT(slot == block_find(block)); /* no block is there twice */
     if (is_reserved_for(slot, block)) {
-        census->reserved++;
+        totals->reserved++;
         return;
     }
     RowId row = entry_row(*slot);
@@ -37,23 +37,23 @@ count_entry(void *block, Entry *slot, void *argument)
         const Record *record = record_of(block);
         ASSERT(record && slot == &record->entry);
         ASSERT(!record->type || type_is_known(record->type));
-        census->with_record++;
+        totals->with_record++;
     }
     /* Only a class from before the start is indexed without a row, and it has no size. */
     ASSERT(row != NO_ROW || block_size(block, *slot) == 0);
-    census->by_row[row].count++;
-    census->by_row[row].bytes += block_size(block, *slot);
+    totals->by_row[row].count++;
+    totals->by_row[row].bytes += block_size(block, *slot);
 }
 
 static void
-check_rows(const Census *census)
+check_rows(const IndexTotals *totals)
 {
     int64_t live_bytes = 0;
     for (RowId id = 1; id < rows.all.count; id++) {
         const Row *row = ROW(id);
         bool is_indexed = row->kind != NATIVE && row->kind != RESIDENT;
-        ASSERT(!is_indexed || row->live_count == census->by_row[id].count);
-        ASSERT(!is_indexed || row->live_bytes == census->by_row[id].bytes);
+        ASSERT(!is_indexed || row->live_count == totals->by_row[id].count);
+        ASSERT(!is_indexed || row->live_bytes == totals->by_row[id].bytes);
         ASSERT(row->live_count >= 0 && row->live_bytes >= 0);
         ASSERT(row->count >= 0 && row->bytes >= 0);
         ASSERT(row->claimant == (row->kind == IMPLICIT ? row->context->key.site : NULL));
@@ -66,7 +66,7 @@ check_rows(const Census *census)
         ASSERT(text_utf8(row->type) && text_utf8(key->via) && text_utf8(key->package) &&
                text_utf8(key->thread));
         ASSERT(text_utf8(key->site->function->name) && text_utf8(key->site->function->file));
-        ASSERT(id < rows.first_open || row_listed(row->context, row->kind, row->type) == id);
+        ASSERT(id < rows.first_open || row_find(row->context, row->kind, row->type) == id);
         live_bytes += row->live_bytes;
     }
     uint32_t boundaries = rows.boundaries.count;
@@ -84,7 +84,7 @@ check_reserved(const void *block, const Entry *slot)
 
 /* Reserved entries belong to the pending block and to the blocks in the reuse cache, one each. */
 static void
-check_reservations(const Census *census)
+check_reservations(const IndexTotals *totals)
 {
     size_t holders = 0;
     for (size_t i = 0; reuse_cache.enabled && i < SIZE_CLASSES; i++) {
@@ -104,8 +104,8 @@ check_reservations(const Census *census)
         check_reserved(ledger.pending.block, ledger.pending.slot);
         holders++;
     }
-    ASSERT(census->reserved == holders);
-    ASSERT(records.used == census->with_record + has_large);
+    ASSERT(totals->reserved == holders);
+    ASSERT(records.used == totals->with_record + has_large);
 }
 
 static void
@@ -133,14 +133,14 @@ invariants_check(void)
     if (!ledger.on || memory_exhausted) {
         return;
     }
-    Census census = {.by_row = calloc(rows.all.count, sizeof(Live))};
-    if (!census.by_row) {
+    IndexTotals totals = {.by_row = calloc(rows.all.count, sizeof(Live))};
+    if (!totals.by_row) {
         return;
     }
-    blocks_each(count_entry, &census);
-    check_rows(&census);
-    check_reservations(&census);
-    free(census.by_row);
+    blocks_each(count_entry, &totals);
+    check_rows(&totals);
+    check_reservations(&totals);
+    free(totals.by_row);
     for (size_t i = 0; i < PREDICTION_PAIRS; i++) {
         check_prediction(&predictions[i].first);
         check_prediction(&predictions[i].second);

@@ -23,7 +23,7 @@ static uint64_t window_mark; /* of the window that counts; folding changes its f
 /* ---- Where the rows live ---- */
 
 /* A thread can fork without the GIL, so this keeps the rows in place while it copies them. */
-static Mutex moving;
+static Mutex rows_mutex;
 static Row *copy_for_child;
 
 static void
@@ -68,7 +68,7 @@ leave_files(Row *copy)
 static void
 before_fork(void)
 {
-    mutex_lock(&moving);
+    mutex_lock(&rows_mutex);
     copy_for_child = journal ? copy_of_rows() : NULL;
 }
 
@@ -76,7 +76,7 @@ static void
 after_fork_in_parent(void)
 {
     own_free(copy_for_child);
-    mutex_unlock(&moving);
+    mutex_unlock(&rows_mutex);
 }
 
 /* The mapping is shared with the parent, so the child must let go of it before it allocates anything. */
@@ -86,22 +86,22 @@ after_fork_in_child(void)
     if (journal) {
         leave_files(copy_for_child);
     }
-    mutex_unlock(&moving);
+    mutex_unlock(&rows_mutex);
 }
 
 static void
-give_up(void)
+abandon_journal(void)
 {
-    mutex_lock(&moving);
+    mutex_lock(&rows_mutex);
     journal->is_cut_short = true;
     leave_files(copy_of_rows());
-    mutex_unlock(&moving);
+    mutex_unlock(&rows_mutex);
 }
 
 void
 journal_close(void)
 {
-    mutex_lock(&moving);
+    mutex_lock(&rows_mutex);
     if (rows_file.bytes) {
         if (journal) {
             journal->is_cut_short |= memory_exhausted;
@@ -113,7 +113,7 @@ journal_close(void)
     mapped_file_close(&log_file);
     map_clear(&logged);
     journal = NULL;
-    mutex_unlock(&moving);
+    mutex_unlock(&rows_mutex);
 }
 
 void
@@ -122,12 +122,12 @@ journal_make_room_for_row(void)
     if (!journal || HEADER_SIZE + room_for_rows() <= rows_file.size) {
         return;
     }
-    mutex_lock(&moving);
+    mutex_lock(&rows_mutex);
     bool has_room = mapped_file_reserve(&rows_file, HEADER_SIZE + room_for_rows());
     use_rows_in_file();
-    mutex_unlock(&moving);
+    mutex_unlock(&rows_mutex);
     if (!has_room) {
-        give_up();
+        abandon_journal();
     }
 }
 
@@ -144,7 +144,7 @@ log_record(Tag tag, const int64_t *numbers, size_t count, const void *bytes, siz
     } head = {tag, count, size};
     size_t total = sizeof head + count * sizeof *numbers + _Py_SIZE_ROUND_UP(size, 8);
     if (journal && !mapped_file_reserve(&log_file, journal->log_size + total)) {
-        give_up();
+        abandon_journal();
     }
     if (journal) {
         char *end = log_file.bytes + journal->log_size;
@@ -297,11 +297,11 @@ journal_rewrite(void)
 void
 journal_note_resident(int64_t bytes)
 {
-    mutex_lock(&moving);
+    mutex_lock(&rows_mutex);
     if (journal) {
         journal->newest_resident = bytes;
     }
-    mutex_unlock(&moving);
+    mutex_unlock(&rows_mutex);
 }
 
 size_t
@@ -320,11 +320,11 @@ journal_init(void)
 void
 journal_leave_files(void)
 {
-    mutex_lock(&moving);
+    mutex_lock(&rows_mutex);
     if (journal) {
         leave_files(copy_of_rows());
     }
-    mutex_unlock(&moving);
+    mutex_unlock(&rows_mutex);
 }
 
 bool
@@ -339,12 +339,12 @@ journal_open(const char *rows_path, const char *log_path)
         mapped_file_close(&file);
         return false;
     }
-    mutex_lock(&moving);
+    mutex_lock(&rows_mutex);
     rows_file = file;
     memcpy(file.bytes + HEADER_SIZE, rows.all.items, rows.all.count * sizeof(Row));
     own_free(rows.all.items);
     use_rows_in_file();
-    mutex_unlock(&moving);
+    mutex_unlock(&rows_mutex);
     journal->version = VERSION;
     window_mark = 0;
     journal_rewrite();

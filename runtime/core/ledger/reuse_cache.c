@@ -4,9 +4,9 @@
 enum {
     STACK_ITEMS = REUSE_STACK_BYTES / sizeof(FreedBlock),
     /* In bytes of live blocks. The last is half of what that many of the smallest blocks come to. */
-    FALL_THAT_SHUTS = 2 << 20,
-    FREES_BETWEEN_LOOKS = 4096,
-    FALL_THAT_KEEPS_SHUT = FREES_BETWEEN_LOOKS * SMALLEST_BLOCK / 2,
+    FALL_THAT_CLOSES = 2 << 20,
+    FREES_BETWEEN_CHECKS = 4096,
+    FALL_THAT_KEEPS_CLOSED = FREES_BETWEEN_CHECKS * SMALLEST_BLOCK / 2,
 };
 
 ReuseCache reuse_cache;
@@ -21,14 +21,14 @@ allocator_allows_reuse(void)
 }
 
 static void
-set_shut(bool is_shut)
+set_closed(bool is_closed)
 {
-    reuse_cache.is_shut = is_shut;
+    reuse_cache.is_closed = is_closed;
     reuse_cache.heap_mark = heap_size();
-    reuse_cache.frees_until_look = FREES_BETWEEN_LOOKS;
+    reuse_cache.frees_until_check = FREES_BETWEEN_CHECKS;
     for (size_t i = 0; i < SIZE_CLASSES; i++) {
         /* A top that is the last item, and has no block, is both empty and full. */
-        reuse_cache.tops[i] = &stacks[i][is_shut ? STACK_ITEMS - 1 : 0];
+        reuse_cache.tops[i] = &stacks[i][is_closed ? STACK_ITEMS - 1 : 0];
         reuse_cache.tops[i]->block = NULL;
     }
 }
@@ -37,7 +37,7 @@ void
 reuse_begin(void)
 {
     reuse_cache.enabled = allocator_allows_reuse() && !fast_path.disabled;
-    set_shut(!reuse_cache.enabled);
+    set_closed(!reuse_cache.enabled);
 }
 
 static void
@@ -66,14 +66,14 @@ void
 reuse_follow_heap(const PyMemAllocatorEx *underlying)
 {
     int64_t fall = reuse_cache.heap_mark - heap_size();
-    if (reuse_cache.is_shut) {
-        if (!--reuse_cache.frees_until_look) {
-            set_shut(!reuse_cache.enabled || fall >= FALL_THAT_KEEPS_SHUT);
+    if (reuse_cache.is_closed) {
+        if (!--reuse_cache.frees_until_check) {
+            set_closed(!reuse_cache.enabled || fall >= FALL_THAT_KEEPS_CLOSED);
         }
     }
-    else if (fall >= FALL_THAT_SHUTS) {
+    else if (fall >= FALL_THAT_CLOSES) {
         reuse_release_all(underlying);
-        set_shut(true);
+        set_closed(true);
     }
     else if (fall < 0) {
         reuse_cache.heap_mark -= fall;
@@ -96,7 +96,7 @@ reuse_keep_large(const PyMemAllocatorEx *underlying, FreedBlock freed, size_t si
     reuse_cache.large = freed;
     reuse_cache.large_size = size;
     reuse_follow_heap(underlying);
-    if (reuse_cache.is_shut) {
+    if (reuse_cache.is_closed) {
         release_large(underlying);
     }
 }

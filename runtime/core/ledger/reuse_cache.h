@@ -26,9 +26,9 @@ typedef struct {
      * that each regular expression match allocates and frees. */
     FreedBlock large;
     size_t large_size;
-    bool is_shut;
+    bool is_closed;
     int64_t heap_mark; /* the heap's highest size since it opened; while shut, its size at the last look */
-    uint32_t frees_until_look; /* while shut */
+    uint32_t frees_until_check; /* while shut */
 } ReuseCache;
 
 EXTERN ReuseCache reuse_cache;

@@ -23,19 +23,19 @@ row_key(const Context *context, Kind kind, Text type)
 }
 
 void
-rows_unlist_all(void)
+rows_unregister_all(void)
 {
     map_empty(&rows_by_key);
 }
 
 void
-row_list(RowId id)
+row_register(RowId id)
 {
     map_put(&rows_by_key, row_key(ROW(id)->context, ROW(id)->kind, ROW(id)->type), id);
 }
 
 RowId
-row_listed(const Context *context, Kind kind, Text type)
+row_find(const Context *context, Kind kind, Text type)
 {
     return map_get(&rows_by_key, row_key(context, kind, type));
 }

@@ -20,10 +20,10 @@ untyped_row(Context *context, Kind kind)
     return *cached;
 }
 
-/* For folding. A row's id can be found by its key once it is listed; row_listed() gives NO_ROW otherwise. */
-void rows_unlist_all(void);
-void row_list(RowId id);
-RowId row_listed(const Context *context, Kind kind, Text type);
+/* For folding. A row's id can be found by its key once it is listed; row_find() gives NO_ROW otherwise. */
+void rows_unregister_all(void);
+void row_register(RowId id);
+RowId row_find(const Context *context, Kind kind, Text type);
 
 void rows_clear(void);
 

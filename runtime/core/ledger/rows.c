@@ -28,7 +28,7 @@ rows_note_peak(void)
 uint64_t
 rows_open_window(void)
 {
-    Boundary boundary = {rows.folded + rows.all.count, rows.all.count};
+    Boundary boundary = {rows.merged + rows.all.count, rows.all.count};
     if (boundary.first_row > rows.first_open) {
         VECTOR_PUSH(rows.boundaries, boundary);
         rows.first_open = boundary.first_row;
@@ -50,7 +50,7 @@ first_row_since(uint64_t mark)
 }
 
 bool
-was_only_passed_through(const Row *row)
+row_is_fully_claimed(const Row *row)
 {
     return row->kind != RESULT && row->claimed && !row->count && !row->bytes && !row->live_count;
 }

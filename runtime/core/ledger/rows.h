@@ -44,7 +44,7 @@ typedef struct {
     int64_t room;
     int64_t peak_bytes;
     VECTOR(Boundary) boundaries; /* where each nested window began, in order */
-    uint64_t folded;             /* how many rows have been merged into others */
+    uint64_t merged;             /* how many rows have been merged into others */
 } Rows;
 
 EXTERN Rows rows;
@@ -61,7 +61,7 @@ RowId first_row_since(uint64_t mark);
 /* Whether probes have moved away every block that a row ever held. Such a row is not exported, and what
  * was observed while the blocks were in it (a peak, a collection, a sample) goes to the row that has them
  * now. */
-bool was_only_passed_through(const Row *row);
+bool row_is_fully_claimed(const Row *row);
 void move_observations(Row *row);
 
 /* False for what a test runner makes by itself, which is charged to __main__ or to code out of scope. A
@@ -71,7 +71,7 @@ row_is_of_tests(const Row *row)
 {
     const Function *function = row->context->key.site->function;
     return function->is_testable || (row->kind == NATIVE && !function->file) ||
-           row->context->key.site->id == SITE_FOLDED;
+           row->context->key.site->id == SITE_EVICTED;
 }
 
 /* The type that is this context's result without a probe having to say so, or NULL. */

@@ -216,7 +216,7 @@ type_name(PyTypeObject *type)
     if (known) {
         map_put(&types, (uint64_t)type, (uint64_t)name << 1 | KNOWN);
     }
-    if (fold_is_due()) { /* the general path folds, and new classes alone might never lead there */
+    if (eviction_is_due()) { /* the general path folds, and new classes alone might never lead there */
         fast_path.thread = NO_FAST_THREAD;
     }
     return name;
@@ -226,7 +226,7 @@ void
 types_mark_alive(void)
 {
     MAP_EACH(item, &types) {
-        text_standing(item->value >> 1)->is_alive = true;
+        text_usage(item->value >> 1)->is_alive = true;
     }
 }
 

@@ -29,7 +29,7 @@ void types_forbid_inlined_calls(bool forbid);
 void getitem_forbid_inlining(PyFunctionObject *function); /* of a class that is made later */
 PyObject *object_in_block(void *block, size_t size);
 Text type_name(PyTypeObject *type);
-void types_mark_alive(void); /* their names; see base/standing.h */
+void types_mark_alive(void); /* their names; see base/name_usage.h */
 
 /* Only in a checking build. */
 bool type_is_known(PyTypeObject *type);

@@ -15,7 +15,7 @@ typedef struct {
     Origin origin;
     const Library *library; /* NULL if the account is free */
     RowId row;              /* NO_ROW until it is first settled, and for the profiler's own work */
-    bool has_row, is_open, is_unsettled;
+    bool has_row, is_open, is_dirty;
     uint32_t next; /* in the list of unsettled accounts, or of free ones */
     int64_t blocks;
     /* Since it was last settled: what it has allocated, and the change in what is live now and at the peak.
@@ -26,8 +26,8 @@ typedef struct {
 Accounts accounts;
 static VECTOR(Account) all;
 static Map open_accounts;
-static uint32_t first_unsettled, first_free, last_used;
-static int64_t unsettled_bytes, next_peak;
+static uint32_t first_dirty, first_free, last_used;
+static int64_t unflushed_bytes, next_peak;
 static Amount unknown_resizes; /* since the last settling */
 static uint64_t generation;
 static Context *thread_starter; /* since the last settling */
@@ -76,7 +76,7 @@ static void
 free_if_done(uint32_t id)
 {
     Account *account = ACCOUNT(id);
-    if (!account->is_open && !account->blocks && !account->is_unsettled) {
+    if (!account->is_open && !account->blocks && !account->is_dirty) {
         *account = (Account){.next = first_free};
         first_free = id;
     }
@@ -86,15 +86,15 @@ HOT void
 change_live(uint32_t id, int count, int64_t bytes)
 {
     Account *account = ACCOUNT(id);
-    if (!account->is_unsettled) {
-        account->is_unsettled = true;
-        account->next = first_unsettled;
-        first_unsettled = id;
+    if (!account->is_dirty) {
+        account->is_dirty = true;
+        account->next = first_dirty;
+        first_dirty = id;
     }
     account->blocks += count;
     account->live.count += count;
     account->live.bytes += bytes;
-    unsettled_bytes += bytes;
+    unflushed_bytes += bytes;
     accounts.events++;
 }
 
@@ -102,11 +102,11 @@ change_live(uint32_t id, int count, int64_t bytes)
 HOT void
 note_if_peak(void)
 {
-    if (unsettled_bytes >= next_peak) {
-        for (uint32_t id = first_unsettled; id; id = ACCOUNT(id)->next) {
+    if (unflushed_bytes >= next_peak) {
+        for (uint32_t id = first_dirty; id; id = ACCOUNT(id)->next) {
             ACCOUNT(id)->live_at_peak = ACCOUNT(id)->live;
         }
-        next_peak = unsettled_bytes + Py_MAX(unsettled_bytes / PEAK_FRACTION, PEAK_MIN_STEP);
+        next_peak = unflushed_bytes + Py_MAX(unflushed_bytes / PEAK_FRACTION, PEAK_MIN_STEP);
     }
 }
 
@@ -222,11 +222,11 @@ add_live(const Account *account, Amount amount, int64_t *total)
 }
 
 void
-accounts_settle(PyThreadState *holder)
+accounts_flush(PyThreadState *holder)
 {
     int64_t at_peak = 0, afterwards = 0;
     native_epoch++;
-    for (uint32_t id = first_unsettled; id; id = ACCOUNT(id)->next) {
+    for (uint32_t id = first_dirty; id; id = ACCOUNT(id)->next) {
         Account *account = ACCOUNT(id);
         if (!account->has_row && (holder || !account->origin.thread) && !memory_exhausted) {
             find_row(account, holder);
@@ -238,22 +238,22 @@ accounts_settle(PyThreadState *holder)
     }
     heap_grew(at_peak);
     peak_watches_note_high();
-    uint32_t id = first_unsettled;
-    first_unsettled = 0;
+    uint32_t id = first_dirty;
+    first_dirty = 0;
     for (uint32_t next; id; id = next) {
         Account *account = ACCOUNT(id);
         next = account->next;
         if (!account->has_row) {
-            account->next = first_unsettled;
-            first_unsettled = id;
+            account->next = first_dirty;
+            first_dirty = id;
             continue;
         }
         Amount peak = account->live_at_peak;
         add_live(account, (Amount){account->live.count - peak.count, account->live.bytes - peak.bytes},
                  &afterwards);
-        unsettled_bytes -= account->live.bytes;
+        unflushed_bytes -= account->live.bytes;
         account->allocated = account->live = account->live_at_peak = (Amount){0};
-        account->is_unsettled = false;
+        account->is_dirty = false;
         free_if_done(id);
     }
     heap_grew(afterwards);
@@ -264,8 +264,8 @@ accounts_settle(PyThreadState *holder)
     ledger.unknown_resizes += unknown_resizes.count;
     ledger.unknown_resize_bytes += unknown_resizes.bytes;
     unknown_resizes = (Amount){0};
-    accounts.needs_gil_holder = first_unsettled;
-    next_peak = first_unsettled ? next_peak - at_peak : 1;
+    accounts.needs_gil_holder = first_dirty;
+    next_peak = first_dirty ? next_peak - at_peak : 1;
 }
 
 static bool
@@ -292,8 +292,7 @@ accounts_note_new_thread(Context *starter)
 void
 accounts_note_wait(Context *context)
 {
-    for (uint32_t id = context && context == thread_starter ? first_unsettled : 0; id;
-         id = ACCOUNT(id)->next) {
+    for (uint32_t id = context && context == thread_starter ? first_dirty : 0; id; id = ACCOUNT(id)->next) {
         Account *account = ACCOUNT(id);
         bool is_new = account->is_open && !account->has_row && account->library->sort != INTERPRETER;
         if (is_new && close_if_ownerless(id)) {
@@ -328,8 +327,8 @@ accounts_clear(void)
     VECTOR_CLEAR(all);
     map_clear(&open_accounts);
     block_table_clear();
-    first_unsettled = first_free = last_used = 0;
-    unsettled_bytes = next_peak = 0;
+    first_dirty = first_free = last_used = 0;
+    unflushed_bytes = next_peak = 0;
     unknown_resizes = (Amount){0};
     accounts = (Accounts){0};
     thread_starter = NULL;

@@ -4,7 +4,7 @@
 #ifndef APROF_NATIVE_ACCOUNTS_H
 #define APROF_NATIVE_ACCOUNTS_H
 
-#include "native/callers.h"
+#include "native/origins.h"
 #include "native/block_table.h"
 
 typedef struct {
@@ -36,7 +36,7 @@ void accounts_note_free(NativeBlock block);
 
 /* Moves the sums to the rows, with the peak that they passed through. `holder` is the calling thread if it
  * holds the GIL. Otherwise it is NULL, and the caller must have blocked the GIL. */
-void accounts_settle(PyThreadState *holder);
+void accounts_flush(PyThreadState *holder);
 
 /* A thread can allocate before the call that started it has begun to wait for it. So from the first of these
  * to the second, what no call is waiting for is kept apart, and is the call's if nothing has been settled

@@ -39,11 +39,11 @@ static struct {
     Footprint footprint;
     int64_t extent;
     /* The growth that is neither explained nor charged is the resident size less all of these. */
-    int64_t origin, charged, doubtful;
+    int64_t baseline, charged, unattributed;
     int64_t small_growth; /* what there was of it at the last measuring */
     /* The context with the most growth that it could not explain at one check, since the last measuring. */
     Context *suspect;
-    int64_t suspicion;
+    int64_t suspect_growth;
     Context *last_charged;
     /* The latest suspects for growth of mapped files. A loop that fills one takes turns among its
      * instructions. */
@@ -181,7 +181,7 @@ charge(Context *context, int64_t bytes)
         at = VECTOR_PUSH(state.charges, ((Estimate){row, 0}));
     }
     if (row == NO_ROW || at == NO_INDEX) {
-        state.origin += bytes;
+        state.baseline += bytes;
         return NULL;
     }
     Estimate *charge = &state.charges.items[at];
@@ -216,9 +216,9 @@ drop_if_empty(Estimate *charge)
 static void
 release(int64_t bytes, int64_t shrinkage)
 {
-    int64_t doubted = Py_MIN(bytes, state.doubtful);
-    state.doubtful -= doubted;
-    bytes -= doubted;
+    int64_t from_unattributed = Py_MIN(bytes, state.unattributed);
+    state.unattributed -= from_unattributed;
+    bytes -= from_unattributed;
     while (bytes && shrinkage > 0 && state.charges.count) {
         Estimate *charge = likeliest_to_be_freed(bytes);
         int64_t part = Py_MIN(Py_MIN(bytes, shrinkage), charge->bytes);
@@ -226,7 +226,7 @@ release(int64_t bytes, int64_t shrinkage)
         drop_if_empty(charge);
         bytes -= part, shrinkage -= part;
     }
-    state.origin -= bytes;
+    state.baseline -= bytes;
 }
 
 /* Takes small growth of file-backed memory as given, until one context has had enough of it. Returns how much
@@ -251,7 +251,7 @@ weigh_file_growth(Context *suspect, int64_t growth)
         return 0;
     }
     *sum += growth;
-    state.origin += *sum < SMALLEST_FILE_CHARGE ? growth : -earlier;
+    state.baseline += *sum < SMALLEST_FILE_CHARGE ? growth : -earlier;
     return *sum < SMALLEST_FILE_CHARGE ? 0 : earlier;
 }
 
@@ -271,7 +271,7 @@ charge_unexplained(Resident before, Resident after, int64_t highest, const Footp
     int64_t least = Py_MIN(before.total, after.total), most = Py_MAX(before.total, after.total), charged = 0;
     int64_t grown = least - state.resident.total + Py_MAX(state.small_growth, 0) +
                     weigh_file_growth(suspect, before.in_files - state.resident.in_files);
-    int64_t explained = explained_by(footprint), known = state.origin + state.charged + state.doubtful;
+    int64_t explained = explained_by(footprint), known = state.baseline + state.charged + state.unattributed;
     int64_t unexplained = least - explained - known;
     int64_t smallest = suspect && suspect == state.last_charged ? SMALLEST_FURTHER_CHARGE : SMALLEST_CHARGE;
     /* Counted memory that was given back meanwhile makes the true growth look smaller than it is. */
@@ -280,7 +280,7 @@ charge_unexplained(Resident before, Resident after, int64_t highest, const Footp
     if (unexplained >= smallest) {
         /* More than the process grew by is no line's doing: a large free may be under way, for one. */
         charged = grown >= smallest ? Py_MIN(unexplained, grown) : 0;
-        state.doubtful += unexplained - charged;
+        state.unattributed += unexplained - charged;
         if (charged) {
             charge(suspect, charged);
         }
@@ -316,7 +316,7 @@ remember(Resident resident, Footprint footprint)
     state.footprint = footprint;
     state.extent = extent.highest = extent.now;
     state.suspect = NULL;
-    state.suspicion = INT64_MIN;
+    state.suspect_growth = INT64_MIN;
 }
 
 /* Returns the resident size. Once the program has given much memory back, the core does so too. Otherwise the
@@ -345,9 +345,9 @@ resident_check(Context *suspect, int64_t highest, bool is_for_readout)
     int64_t mark = resident_high_water_mark(), charged = 0;
     highest = Py_MAX(Py_MAX(highest, now.total), mark > state.high_water_mark ? mark : 0);
     state.high_water_mark = mark;
-    int64_t suspicion = highest - state.checked_resident - Py_MAX(extent.now - state.checked_extent, 0);
-    if (suspicion > state.suspicion) {
-        state.suspicion = suspicion, state.suspect = suspect;
+    int64_t suspect_growth = highest - state.checked_resident - Py_MAX(extent.now - state.checked_extent, 0);
+    if (suspect_growth > state.suspect_growth) {
+        state.suspect_growth = suspect_growth, state.suspect = suspect;
     }
     int64_t change = Py_MAX(highest - state.resident.total, state.resident.total - now.total);
     bool is_measured = is_for_readout || change >= Py_MAX(state.footprint.examined / EXAMINED_PER_CHANGE,
@@ -384,7 +384,7 @@ resident_begin_charging(void)
 {
     resident_check(NULL, 0, true);
     memory_record.is_native = true;
-    state.origin = state.resident.total - explained_by(&state.footprint);
+    state.baseline = state.resident.total - explained_by(&state.footprint);
 }
 
 void
@@ -395,7 +395,7 @@ resident_end(void)
 }
 
 void
-resident_before_fold(void)
+resident_before_eviction(void)
 {
     state.last_charged = NULL;
     memset(state.file_readers, 0, sizeof state.file_readers);

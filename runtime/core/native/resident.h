@@ -23,7 +23,7 @@ void resident_end(void);
  * the most that was seen to be resident meanwhile. Returns the bytes that it charged. */
 int64_t resident_check(Context *suspect, int64_t highest, bool is_for_readout);
 
-void resident_before_fold(void);
+void resident_before_eviction(void);
 void resident_renumber_rows(const RowId *new_ids);
 
 #endif

@@ -21,7 +21,7 @@ enum { AWAKE, ASLEEP, STOPPING };
 static struct {
     OwnThread thread;
     int mode; /* a futex */
-    int64_t (*tell)(WatcherNews news, int64_t resident);
+    int64_t (*callback)(WatcherEvent event, int64_t resident);
 } watcher;
 
 static bool
@@ -35,7 +35,7 @@ watch(void)
 {
     native_thread.depth++;
 
-    int64_t told = 0, cpu_ns = process_cpu_ns(), interval = WHILE_CHANGING, most = 1;
+    int64_t reported = 0, cpu_ns = process_cpu_ns(), interval = WHILE_CHANGING, most = 1;
     for (int mode = AWAKE; PEEK(watcher.mode) != STOPPING;) {
         int64_t wait = mode == ASLEEP ? interval : Py_MIN(interval, most);
         wait_while_equal(&watcher.mode, mode, wait);
@@ -44,20 +44,20 @@ watch(void)
         if (!resident_poller_read(
                 &resident)) { /* the GIL's holder starts another watcher, with a new descriptor */
             POKE(watcher.mode, STOPPING);
-            watcher.tell(RESIDENT_HAS_CHANGED, 0);
+            watcher.callback(RESIDENT_HAS_CHANGED, 0);
             break;
         }
         int64_t now = process_cpu_ns();
-        bool has_changed = llabs(resident - told) >= SMALLEST_CHANGE;
+        bool has_changed = llabs(resident - reported) >= SMALLEST_CHANGE;
         bool is_busy = was_woken || now - cpu_ns > wait / 16;
         interval = has_changed ? WHILE_CHANGING : is_busy ? WHILE_BUSY : Py_MIN(4 * interval, LONGEST_SLEEP);
         mode = interval >= SHORTEST_SLEEP && change_mode(AWAKE, ASLEEP) ? ASLEEP : AWAKE;
-        told = has_changed ? resident : told;
+        reported = has_changed ? resident : reported;
         cpu_ns = now;
-        most = watcher.tell(has_changed      ? RESIDENT_HAS_CHANGED
-                            : mode == ASLEEP ? WATCHER_WILL_SLEEP
-                                             : RESIDENT_IS_STEADY,
-                            resident);
+        most = watcher.callback(has_changed      ? RESIDENT_HAS_CHANGED
+                                : mode == ASLEEP ? WATCHER_WILL_SLEEP
+                                                 : RESIDENT_IS_STEADY,
+                                resident);
     }
 }
 
@@ -83,14 +83,14 @@ forget_after_fork(void)
 }
 
 bool
-watcher_start(int64_t (*tell)(WatcherNews news, int64_t resident))
+watcher_start(int64_t (*callback)(WatcherEvent event, int64_t resident))
 {
     static bool is_registered;
     watcher_stop();
     if (!call_around_forks(&is_registered, NULL, NULL, forget_after_fork) || !resident_poller_open()) {
         return false;
     }
-    watcher.tell = tell;
+    watcher.callback = callback;
     POKE(watcher.mode, AWAKE);
     native_thread.depth++;
     bool has_started = own_thread_start(&watcher.thread, watch, STACK_SIZE);

@@ -5,12 +5,12 @@
 
 #include "cpython/compat.h"
 
-typedef enum { RESIDENT_IS_STEADY, RESIDENT_HAS_CHANGED, WATCHER_WILL_SLEEP } WatcherNews;
+typedef enum { RESIDENT_IS_STEADY, RESIDENT_HAS_CHANGED, WATCHER_WILL_SLEEP } WatcherEvent;
 
 /* `tell` is called on the watcher's thread after each reading. After WATCHER_WILL_SLEEP, it must see to it
  * that watcher_wake() is called when the program next does something. It returns the most nanoseconds that
  * may pass until the next reading, unless the watcher sleeps. */
-bool watcher_start(int64_t (*tell)(WatcherNews news, int64_t resident));
+bool watcher_start(int64_t (*callback)(WatcherEvent event, int64_t resident));
 void watcher_stop(void);
 bool watcher_is_running(void);
 void watcher_wake(void); /* any thread may call this one, also with the native lock */

@@ -5,36 +5,36 @@
 #include "native/accounts.h"
 #include "native/lock.h"
 #include "ledger/ledger.h"
-#include "ledger/taken.h"
+#include "ledger/reported_totals.h"
 
 typedef struct {
     int64_t row, count, bytes;
 } Gain;
 
 void
-settle_exact_counts(void)
+bring_rows_up_to_date(void)
 {
-    if (memory_exhausted || !hooks_are_reached()) {
+    if (memory_exhausted || !hooks_verify_and_commit()) {
         return;
     }
     ledger_commit();
     native_lock();
-    accounts_settle(attached_thread());
+    accounts_flush(attached_thread());
     memory_exhausted |= accounts.has_lost_blocks;
     native_unlock();
 }
 
 PyObject *
-export_changes(Wanted wanted)
+export_changes(ChangeFilter wanted)
 {
     ASSERT(ledger.on);
-    settle_exact_counts();
+    bring_rows_up_to_date();
     Exporter exporter = export_begin();
     Packer described = packer_begin(&exporter, LedgerRow_type);
     VECTOR(Gain) gains = {0};
-    for (RowId id = 1; id < rows.all.count && taken_make_room(id); id++) {
+    for (RowId id = 1; id < rows.all.count && reported_totals_make_room(id); id++) {
         const Row *row = ROW(id);
-        Taken *before = &taken.items[id];
+        ReportedTotals *before = &reported_totals.items[id];
         if (row->count == before->count && row->bytes == before->bytes) {
             continue;
         }
@@ -47,11 +47,11 @@ export_changes(Wanted wanted)
             continue;
         }
         VECTOR_PUSH(gains, gain);
-        if (!taken_make_room(owner)) {
+        if (!reported_totals_make_room(owner)) {
             break;
         }
-        if (!taken.items[owner].is_described) {
-            taken.items[owner].is_described = true;
+        if (!reported_totals.items[owner].is_described) {
+            reported_totals.items[owner].is_described = true;
             pack_row(&described, owner);
         }
     }

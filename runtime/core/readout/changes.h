@@ -5,10 +5,10 @@
 
 #include "ledger/rows.h"
 
-void settle_exact_counts(void); /* enters the pending block, and what malloc has done, in the rows */
+void bring_rows_up_to_date(void); /* enters the pending block, and what malloc has done, in the rows */
 
 /* See take_changes() in _core.pyi. The ledger must be on. */
-typedef enum { NO_CHANGES, CHANGES_OF_TESTS, ALL_CHANGES } Wanted;
-PyObject *export_changes(Wanted wanted);
+typedef enum { NO_CHANGES, CHANGES_OF_TESTS, ALL_CHANGES } ChangeFilter;
+PyObject *export_changes(ChangeFilter wanted);
 
 #endif

@@ -4,14 +4,14 @@
 #include "hooks/collector.h"
 #include "hooks/installation.h"
 #include "native/resident.h"
-#include "native/settling.h"
+#include "native/scheduler.h"
 #include "native/slots.h"
 #include "ledger/series_recorder.h"
 
 RowId
 exported_under(RowId id)
 {
-    id = was_only_passed_through(ROW(id)) ? ROW(id)->claimed : id;
+    id = row_is_fully_claimed(ROW(id)) ? ROW(id)->claimed : id;
     return ROW(id)->kind == STORAGE ? ROW(id)->owner : id;
 }
 
@@ -105,8 +105,8 @@ export_rows(RowId first_row, bool only_live)
 {
     RowId first_in_series = only_live ? MAX_ROWS : first_row;
     ASSERT(ledger.on);
-    if (!memory_exhausted && hooks_are_reached()) {
-        settle_for_readout();
+    if (!memory_exhausted && hooks_verify_and_commit()) {
+        flush_for_readout();
         invariants_check();
         series_flush_timeline();
         if (heap_size() > rows.peak_bytes) {
@@ -114,7 +114,7 @@ export_rows(RowId first_row, bool only_live)
         }
     }
     for (Row *row = ROW(1); row < ROW(rows.all.count); row++) {
-        if (was_only_passed_through(row)) {
+        if (row_is_fully_claimed(row)) {
             move_observations(row);
         }
     }

@@ -117,7 +117,7 @@ call_tree_weigh(void)
     MAP_EACH(item, &nodes) {
         const Node *node = (Node *)item->value;
         float share = node->nanoseconds / nanoseconds + node->bytes / bytes;
-        standing_weigh(&node->function->standing, FUNCTION_NAME, share, false);
+        usage_add_weight(&node->function->usage, FUNCTION_NAME, share, false);
     }
 }
 
@@ -128,7 +128,7 @@ successor_of(Node *node)
 {
     if (!node->successor) {
         Node *caller = successor_of(node->caller);
-        Function *function = site_after_fold(node->function->whole)->function;
+        Function *function = site_after_eviction(node->function->whole)->function;
         Node *successor = (Node *)map_get(&nodes, node_key(caller, function));
         successor = successor ? successor : node_new(caller, function);
         node->successor = successor ? successor : &call_tree_root; /* without memory its values are lost */
@@ -153,7 +153,7 @@ free_if_succeeded(uint64_t value)
 }
 
 void
-call_tree_fold(void)
+call_tree_merge_evicted(void)
 {
     call_tree_root.last_callee = NULL;
     call_tree_root.successor = &call_tree_root;

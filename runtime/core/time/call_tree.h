@@ -34,6 +34,6 @@ void call_tree_clear(void);
 
 size_t call_tree_size(void);
 void call_tree_weigh(void);
-void call_tree_fold(void);
+void call_tree_merge_evicted(void);
 
 #endif

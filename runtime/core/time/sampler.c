@@ -1,5 +1,5 @@
 #include "time/sampler.h"
-#include "time/tallies.h"
+#include "time/sample_sums.h"
 #include "hooks/installation.h"
 #include "attribution/activity.h"
 #include "attribution/threads.h"
@@ -64,14 +64,14 @@ program_frame(PyThreadState *thread)
 }
 
 static void
-tally_thread(PyThreadState *thread, int64_t nanoseconds)
+sample_thread(PyThreadState *thread, int64_t nanoseconds)
 {
     Frame *frame = program_frame(thread);
     if (!frame) {
         return;
     }
     Frames callers = {.frame = frame->previous};
-    Tally tally = {
+    SampleSum sum = {
         .site = site_cache_get(frame)->site->id,
         .label = label_of_paused_thread(thread),
         .callers = stack_intern(callers, MAX_DEPTH, stack_hash(callers, MAX_DEPTH)),
@@ -80,7 +80,7 @@ tally_thread(PyThreadState *thread, int64_t nanoseconds)
         .nanoseconds = nanoseconds,
     };
     if (!memory_exhausted) { /* or it may be for the wrong place */
-        tallies_add(tally);
+        sample_sums_add(sum);
     }
 }
 
@@ -108,7 +108,7 @@ take_sample(PyThreadState *holder, int64_t elapsed)
         }
         int64_t weight = sampler.cpu_time ? cpu_time_to_charge(thread, thread == holder, elapsed) : elapsed;
         if (weight > 0 && elapsed) {
-            tally_thread(thread, weight);
+            sample_thread(thread, weight);
         }
     }
     map_remove_if(&sampler.cpu_accounts, close_account_if_unmarked);
@@ -138,10 +138,10 @@ run_timer(void)
         PyEval_RestoreThread(own);
         int64_t now = monotonic_ns();
         if (!sampler.stopping) {
-            if (ledger.on && fold_is_due()) {
-                hooks_are_reached(); /* commits the pending block */
+            if (ledger.on && eviction_is_due()) {
+                hooks_verify_and_commit(); /* commits the pending block */
             }
-            fold_if_due();
+            evict_if_due();
             take_sample(holder, now - last);
         }
         PyEval_SaveThread();
@@ -205,7 +205,7 @@ sampler_start(int64_t interval_ns, bool cpu_time, unsigned long thread)
 PyObject *
 sampler_read(void)
 {
-    return tallies_export();
+    return sample_sums_export();
 }
 
 void
@@ -216,7 +216,7 @@ sampler_stop(void)
     }
     sampler_pause();
     sampler.running = false;
-    tallies_clear();
+    sample_sums_clear();
     map_clear(&sampler.cpu_accounts);
     tables_release();
 }

@@ -63,7 +63,7 @@ cursor_of(StackId stack)
 HOT Cursor *
 call_begins(PyThreadState *state)
 {
-    StackId stack = LIKELY(state->datastack_chunk) ? stack_id(state) : stack_id_settled(state);
+    StackId stack = LIKELY(state->datastack_chunk) ? stack_id(state) : stack_id_ensured(state);
     Cursor *cursor = cursor_of(stack);
     if (UNLIKELY(!cursor)) {
         if (!stack || !(cursor = tracer.current = map_put_new(&tracer.cursors, stack, sizeof *cursor))) {
@@ -219,9 +219,9 @@ evaluate_with_listener(PyThreadState *state, Frame *frame, int throwing, Cursor 
     int64_t bytes = 0, objects = 0;
     PyObject *result;
     if (run == tracer.run) { /* the listener may have let another thread stop the tracer */
-        Cursor before = (hooks_are_reached(), *cursor);
+        Cursor before = (hooks_verify_and_commit(), *cursor);
         result = evaluate_in_node(state, frame, throwing, cursor, function);
-        if (run == tracer.run && hooks_are_reached()) {
+        if (run == tracer.run && hooks_verify_and_commit()) {
             bytes = cursor->bytes - before.bytes;
             objects = cursor->objects - before.objects;
         }
@@ -302,11 +302,11 @@ evaluate(PyThreadState *state, Frame *frame, int throwing)
     /* The frame's code can die before this returns, and a fold would then free the call's node. */
     uint64_t run = tracer.run;
     Function *function = code->function;
-    function->holders++;
+    function->user_count++;
     PyObject *result = tracer.listener ? evaluate_with_listener(state, frame, throwing, cursor, code)
                                        : evaluate_in_node(state, frame, throwing, cursor, function);
     if (run == tracer.run) {
-        function->holders--;
+        function->user_count--;
         call_ends(cursor);
     }
     return result;
@@ -320,7 +320,7 @@ tracer_start(PyObject *listener)
         return -1;
     }
     tables_retain();
-    if (hooks_are_reached() && !memory_exhausted) { /* otherwise the set of types may hold dead ones */
+    if (hooks_verify_and_commit() && !memory_exhausted) { /* otherwise the set of types may hold dead ones */
         types_forbid_inlined_calls(true);
     }
     tracer.running = true;
@@ -339,7 +339,7 @@ PyObject *
 tracer_read(void)
 {
     if (ledger.on) {
-        hooks_are_reached();
+        hooks_verify_and_commit();
     }
     MAP_EACH(item, &tracer.cursors) { /* calls that have not returned yet */
         switch_node((Cursor *)item->value, ((Cursor *)item->value)->node);
@@ -349,10 +349,10 @@ tracer_read(void)
 }
 
 static bool
-set_aside_if_folded(uint64_t value)
+set_aside_if_evicted(uint64_t value)
 {
     Choice *choice = (Choice *)value;
-    if (!choice->function->standing.is_folded) {
+    if (!choice->function->usage.is_evicted) {
         return false;
     }
     VECTOR_PUSH(tracer.unwanted_choices, choice->value);
@@ -361,11 +361,11 @@ set_aside_if_folded(uint64_t value)
 }
 
 void
-tracer_fold(void)
+tracer_merge_evicted(void)
 {
     tracer.allocating_node = NULL;
-    call_tree_fold();
-    map_remove_if(&tracer.choices, set_aside_if_folded);
+    call_tree_merge_evicted();
+    map_remove_if(&tracer.choices, set_aside_if_evicted);
 }
 
 void
@@ -374,7 +374,7 @@ tracer_stop(void)
     if (!tracer.running) {
         return;
     }
-    if (ledger.on && !memory_exhausted && hooks_are_reached()) {
+    if (ledger.on && !memory_exhausted && hooks_verify_and_commit()) {
         types_forbid_inlined_calls(false);
     }
     tracer.running = false;

@@ -8,7 +8,7 @@
 /* `listener` is None or a Listener from tracing.py. The ledger must be on. */
 int tracer_start(PyObject *listener);
 PyObject *tracer_read(void);
-void tracer_fold(void); /* only for fold_dead_names() */
+void tracer_merge_evicted(void); /* only for evict_dead_names() */
 void tracer_stop(void);
 
 #endif

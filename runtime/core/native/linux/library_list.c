@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <sys/syscall.h>
 
-enum { PATIENCE_NS = 100000000, SECOND = 1000000000 };
+enum { MAX_WAIT_NS = 100000000, SECOND = 1000000000 };
 
 static pthread_mutex_t *list_lock; /* NULL if it is unknown */
 static bool was_busy;
@@ -59,8 +59,8 @@ take_lock(void)
     }
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += (deadline.tv_nsec + PATIENCE_NS) / SECOND;
-    deadline.tv_nsec = (deadline.tv_nsec + PATIENCE_NS) % SECOND;
+    deadline.tv_sec += (deadline.tv_nsec + MAX_WAIT_NS) / SECOND;
+    deadline.tv_nsec = (deadline.tv_nsec + MAX_WAIT_NS) % SECOND;
     /* Waiting again would slow every import. A child can inherit the lock from a thread that it does not
      * have. */
     return !was_busy && pthread_mutex_timedlock(list_lock, &deadline) == 0;

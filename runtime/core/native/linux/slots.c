@@ -325,7 +325,7 @@ changes_so_far(void)
 
 /* No object can be unloaded while this runs. */
 static int
-update_if_settled(struct dl_phdr_info *info, size_t Py_UNUSED(size), void *Py_UNUSED(unused))
+update_unless_list_changed(struct dl_phdr_info *info, size_t Py_UNUSED(size), void *Py_UNUSED(unused))
 {
     if (info->dlpi_adds != known.loads || info->dlpi_subs != known.unloads) {
         return 1;
@@ -369,7 +369,7 @@ update_all(void)
             map_remove_if(&objects, forget_unless_interpreter);
         }
         known = changes;
-        int result = library_list_each(update_if_settled, NULL);
+        int result = library_list_each(update_unless_list_changed, NULL);
         if (result == LIST_IS_BUSY) {
             return false;
         }

@@ -1,17 +1,17 @@
 /* Moves blocks between rows. When a probe finds that an object is its site's result, the object's block
  * and the storage that it owns leave the implicit and buffer rows that first held them, with all that they
  * were charged. */
-#ifndef APROF_LEDGER_TRANSFERS_H
-#define APROF_LEDGER_TRANSFERS_H
+#ifndef APROF_LEDGER_CLAIMS_H
+#define APROF_LEDGER_CLAIMS_H
 
 #include "ledger/block_index.h"
 
 Entry *commit_and_find(void *block); /* block_find(), after committing the block if it is pending */
-void transfer(void *block, Entry *slot, RowId to);
-void adopt_any_storage(RowId result, PyObject *object, size_t size);
+void move_block(void *block, Entry *slot, RowId to);
+void claim_any_storage(RowId result, PyObject *object, size_t size);
 
 HOT void
-transfer_small(Entry *slot, RowId to)
+move_small_block(Entry *slot, RowId to)
 {
     ASSERT(entry_size(*slot) != HAS_RECORD && entry_row(*slot) >= rows.first_open);
     ASSERT(ROW(to)->kind == RESULT || ROW(to)->kind == STORAGE);
@@ -25,11 +25,11 @@ transfer_small(Entry *slot, RowId to)
 
 /* Gives a new result the blocks that it owns. `size` is that of its own block. */
 HOT void
-adopt_storage(RowId result, PyObject *object, size_t size)
+claim_storage(RowId result, PyObject *object, size_t size)
 {
     PyTypeObject *type = Py_TYPE(object);
     if (type != &PyTuple_Type && type != &PyUnicode_Type && type != &PyLong_Type && type != &PyFloat_Type) {
-        adopt_any_storage(result, object, size);
+        claim_any_storage(result, object, size);
     }
 }
 

@@ -1,7 +1,7 @@
-#include "ledger/row_folding.h"
+#include "ledger/row_merging.h"
 #include "ledger/block_index.h"
 #include "ledger/series.h"
-#include "ledger/taken.h"
+#include "ledger/reported_totals.h"
 #include "ledger/row_lookup.h"
 
 void
@@ -15,21 +15,21 @@ rows_weigh(void)
         const Row *row = ROW(id);
         float share = row->bytes / bytes + row->peak_bytes / (rows.peak_bytes + 1.0);
         context_weigh(row->context, share, row->live_count > 0);
-        standing_weigh(text_standing(row->type), TYPE_NAME, share,
-                       row->live_count > 0 || row->kind == STATISTIC);
+        usage_add_weight(text_usage(row->type), TYPE_NAME, share,
+                         row->live_count > 0 || row->kind == STATISTIC);
     }
 }
 
 static void
 rename_row(Row *row)
 {
-    Context *context = context_after_fold(row->context);
-    Text type = text_after_fold(row->type);
+    Context *context = context_after_eviction(row->context);
+    Text type = text_after_eviction(row->type);
     if (context == row->context && type == row->type) {
         return;
     }
     ASSERT(!row->live_count);
-    if (was_only_passed_through(row)) {
+    if (row_is_fully_claimed(row)) {
         move_observations(row);
     }
     row->context = context;
@@ -65,14 +65,14 @@ pack_window(RowId from, RowId to, RowId next, RowId *new_ids)
 {
     RowId first = next;
     for (RowId id = from; id < to; id++) {
-        RowId twin = row_listed(ROW(id)->context, ROW(id)->kind, ROW(id)->type);
+        RowId twin = row_find(ROW(id)->context, ROW(id)->kind, ROW(id)->type);
         if (twin >= first) {
             merge_row(ROW(twin), ROW(id));
             new_ids[id] = twin;
         }
         else {
             *ROW(next) = *ROW(id);
-            row_list(next);
+            row_register(next);
             new_ids[id] = next++;
         }
     }
@@ -82,7 +82,7 @@ pack_window(RowId from, RowId to, RowId next, RowId *new_ids)
 static void
 pack(RowId *new_ids)
 {
-    rows_unlist_all();
+    rows_unregister_all();
     new_ids[NO_ROW] = NO_ROW;
     RowId from = 1, next = 1;
     for (uint32_t i = 0; i < rows.boundaries.count; i++) {
@@ -93,12 +93,12 @@ pack(RowId *new_ids)
     }
     rows.first_open = next;
     next = pack_window(from, rows.all.count, next, new_ids);
-    rows.folded += rows.all.count - next;
+    rows.merged += rows.all.count - next;
     rows.all.count = next;
 }
 
 void
-rows_fold(RowId *new_ids)
+rows_merge_evicted(RowId *new_ids)
 {
     RowId old_count = rows.all.count;
     for (RowId id = 1; id < old_count; id++) {
@@ -119,5 +119,5 @@ rows_fold(RowId *new_ids)
     contexts_renumber_rows(new_ids);
     blocks_renumber(new_ids, live_rows_moved);
     series_renumber(new_ids);
-    taken_renumber(new_ids);
+    reported_totals_renumber(new_ids);
 }

@@ -1,6 +1,6 @@
 /* What happens when the core's own memory runs out. base/pool.h allocates it. */
-#ifndef APROF_BASE_MEMORY_H
-#define APROF_BASE_MEMORY_H
+#ifndef APROF_BASE_OUT_OF_MEMORY_H
+#define APROF_BASE_OUT_OF_MEMORY_H
 
 #include "base/checks.h"
 #include "base/pool.h"

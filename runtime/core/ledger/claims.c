@@ -1,8 +1,8 @@
-#include "ledger/transfers.h"
+#include "ledger/claims.h"
 #include "ledger/pending.h"
 
 static OUTLINED void
-transfer_recorded(void *block, Entry *slot, RowId to)
+move_block_with_record(void *block, Entry *slot, RowId to)
 {
     RowId from = entry_row(*slot);
     Record *record = record_of(block);
@@ -33,9 +33,9 @@ transfer_recorded(void *block, Entry *slot, RowId to)
 }
 
 void
-transfer(void *block, Entry *slot, RowId to)
+move_block(void *block, Entry *slot, RowId to)
 {
-    entry_size(*slot) == HAS_RECORD ? transfer_recorded(block, slot, to) : transfer_small(slot, to);
+    entry_size(*slot) == HAS_RECORD ? move_block_with_record(block, slot, to) : move_small_block(slot, to);
 }
 
 Entry *
@@ -50,7 +50,7 @@ commit_and_find(void *block)
 /* A block can move only if all its charges can be undone: they are in its own row or listed in its record,
  * and were made in the current window. */
 HOT bool
-can_transfer(void *block, Entry entry)
+can_move_block(void *block, Entry entry)
 {
     Record *record = entry_size(entry) == HAS_RECORD ? record_of(block) : NULL;
     if (record && record->charge_count) {
@@ -61,10 +61,10 @@ can_transfer(void *block, Entry entry)
 }
 
 static OUTLINED void
-adopt_general(RowId result, void *block)
+claim_storage_block_general(RowId result, void *block)
 {
     Entry *slot = commit_and_find(block);
-    if (!slot || !can_transfer(block, *slot)) {
+    if (!slot || !can_move_block(block, *slot)) {
         return;
     }
     RowId storage = storage_row(result);
@@ -74,13 +74,13 @@ adopt_general(RowId result, void *block)
     if (ROW(entry_row(*slot))->kind != IMPLICIT) {
         ROW(entry_row(*slot))->claimed = storage;
     }
-    transfer(block, slot, storage);
+    move_block(block, slot, storage);
 }
 
 /* Moves one block to the result's storage row. The shortcut is for a small buffer from a row that has
  * given blocks to this result before. */
 HOT void
-adopt(RowId result, void *block)
+claim_storage_block(RowId result, void *block)
 {
     if (!block) {
         return;
@@ -89,15 +89,15 @@ adopt(RowId result, void *block)
     Row *row =
         slot && entry_is_for(*slot, block) && is_small(entry_size(*slot)) ? ROW(entry_row(*slot)) : NULL;
     if (LIKELY(row && row->kind == BUFFER && row->claimed && row->claimed == ROW(result)->claimed)) {
-        return transfer_small(slot, row->claimed);
+        return move_small_block(slot, row->claimed);
     }
-    adopt_general(result, block);
+    claim_storage_block_general(result, block);
 }
 
 /* For C types of unknown layout (array, deque, ndarray): any field that points at a buffer
  * which this same context allocated and nobody has claimed. */
 static OUTLINED void
-adopt_pointed_to(RowId result, PyObject *object, size_t size)
+claim_buffers_in_fields(RowId result, PyObject *object, size_t size)
 {
     PyTypeObject *type = Py_TYPE(object);
     void **fields = (void **)object;
@@ -106,39 +106,40 @@ adopt_pointed_to(RowId result, PyObject *object, size_t size)
         Entry *slot = block_find_if_address(fields[i]);
         Row *row = slot ? ROW(entry_row(*slot)) : NULL;
         if (row && row->context == ROW(result)->context && (row->kind == BUFFER || row->kind == GROWTH)) {
-            adopt(result, fields[i]);
+            claim_storage_block(result, fields[i]);
         }
     }
 }
 
 void
-adopt_any_storage(RowId result, PyObject *object, size_t size)
+claim_any_storage(RowId result, PyObject *object, size_t size)
 {
     PyTypeObject *type = Py_TYPE(object);
     if (instance_values_block(object)) {
-        adopt(result, instance_values_block(object));
+        claim_storage_block(result, instance_values_block(object));
     }
     if (PyList_Check(object)) {
-        adopt(result, ((PyListObject *)object)->ob_item);
+        claim_storage_block(result, ((PyListObject *)object)->ob_item);
     }
     else if (PyDict_Check(object)) {
         PyDictObject *dict = (PyDictObject *)object;
-        adopt(result, dict->ma_values ? values_block(dict->ma_values) : (void *)dict->ma_keys);
+        claim_storage_block(result, dict->ma_values ? values_block(dict->ma_values) : (void *)dict->ma_keys);
     }
     else if (PyUnicode_Check(object)) {
-        adopt(result, PyUnicode_IS_COMPACT(object) ? NULL : ((PyUnicodeObject *)object)->data.any);
+        claim_storage_block(result,
+                            PyUnicode_IS_COMPACT(object) ? NULL : ((PyUnicodeObject *)object)->data.any);
     }
     else if (type == &PyByteArray_Type) {
-        adopt(result, bytearray_block(object));
+        claim_storage_block(result, bytearray_block(object));
     }
     else if (type == &PySet_Type || type == &PyFrozenSet_Type) {
         PySetObject *set = (PySetObject *)object;
-        adopt(result, set->table == set->smalltable ? NULL : set->table);
+        claim_storage_block(result, set->table == set->smalltable ? NULL : set->table);
     }
     else {
         Context *context = ROW(result)->context;
         if (ROW(context->buffer)->live_count > 0 || ROW(context->growth)->live_count > 0) {
-            adopt_pointed_to(result, object, size);
+            claim_buffers_in_fields(result, object, size);
         }
     }
 }

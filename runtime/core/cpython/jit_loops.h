@@ -1,10 +1,10 @@
 /* Makes every loop ask again whether the JIT is enabled, on the releases where a warm one does not. */
-#ifndef APROF_CPYTHON_WARM_LOOPS_H
-#define APROF_CPYTHON_WARM_LOOPS_H
+#ifndef APROF_CPYTHON_JIT_LOOPS_H
+#define APROF_CPYTHON_JIT_LOOPS_H
 
 #include "cpython/compat.h"
 
 /* Call it after pausing the JIT and discarding its traces, and after resuming it. */
-void warm_loops_reset(void);
+void jit_loops_reset(void);
 
 #endif

@@ -1,7 +1,7 @@
 /* The hooks for malloc and its relatives, for C++'s new and delete, and for the functions with which a Python
  * thread begins and ends a wait in C. */
-#ifndef APROF_NATIVE_FUNCTIONS_H
-#define APROF_NATIVE_FUNCTIONS_H
+#ifndef APROF_NATIVE_MALLOC_HOOKS_H
+#define APROF_NATIVE_MALLOC_HOOKS_H
 
 #include "cpython/compat.h"
 

@@ -1,12 +1,12 @@
-#include "folding.h"
+#include "eviction.h"
 #include "time/call_tree.h"
-#include "time/tallies.h"
+#include "time/sample_sums.h"
 #include "time/tracer.h"
 #include "hooks/installation.h"
 #include "native/lock.h"
-#include "native/settling.h"
+#include "native/scheduler.h"
 #include "ledger/journal.h"
-#include "ledger/row_folding.h"
+#include "ledger/row_merging.h"
 #include "attribution/threads.h"
 
 /* A fold reads every table, and perhaps the whole block index. Waiting for new names in proportion keeps
@@ -14,26 +14,26 @@
 enum { NAMES_PER_LEAF = 32, ITEMS_PER_NAME = 8 };
 
 static void
-decide(Standing **standings)
+choose_names_to_evict(NameUsage **usages)
 {
     functions_mark_alive();
     types_mark_alive();
     rows_weigh();
-    tallies_weigh();
+    sample_sums_weigh();
     call_tree_weigh();
-    Standing **end = functions_list_standings(texts_list_standings(standings));
-    standings_decide(standings, end - standings);
+    NameUsage **end = functions_list_usages(texts_list_usages(usages));
+    usages_choose_evictions(usages, end - usages);
 }
 
 /* Each table goes before those that it refers to. */
 static void
-forget(RowId *new_ids)
+remove_evicted_names(RowId *new_ids)
 {
     if (ledger.on) {
-        rows_fold(new_ids);
+        rows_merge_evicted(new_ids);
     }
-    tallies_fold();
-    tracer_fold();
+    sample_sums_merge_evicted();
+    tracer_merge_evicted();
     contexts_sweep();
     stacks_sweep();
     functions_sweep();
@@ -41,29 +41,29 @@ forget(RowId *new_ids)
 }
 
 void
-fold_dead_names(void)
+evict_dead_names(void)
 {
     if (memory_exhausted || (ledger.on && ledger.interrupted.block) || native_thread.depth) {
         return;
     }
-    settle_before_fold();
+    native_before_eviction();
     threads_mark_alive(); /* these two come first, since they can add texts */
-    Standing **standings = alloc_zeroed(NULL, ((size_t)text_count() + site_count()) * sizeof *standings);
+    NameUsage **usages = alloc_zeroed(NULL, ((size_t)text_count() + site_count()) * sizeof *usages);
     RowId *new_ids = alloc_zeroed(NULL, (rows.all.count + 1) * sizeof *new_ids);
-    bool can_fold = !memory_exhausted;
-    if (can_fold) {
-        decide(standings);
+    bool can_evict = !memory_exhausted;
+    if (can_evict) {
+        choose_names_to_evict(usages);
         journal_warn_readers();
-        forget(new_ids);
+        remove_evicted_names(new_ids);
         journal_rewrite();
     }
-    settle_after_fold(can_fold && ledger.on ? new_ids : NULL);
-    own_free(standings);
+    native_after_eviction(can_evict && ledger.on ? new_ids : NULL);
+    own_free(usages);
     own_free(new_ids);
-    size_t items = rows.all.count + site_count() + tally_count() + call_tree_size();
-    folding.new_names = 0;
-    folding.allowance =
-        Py_MAX(MIN_NAMES_BETWEEN_FOLDS, leaves.used * NAMES_PER_LEAF + items / ITEMS_PER_NAME);
+    size_t items = rows.all.count + site_count() + sample_sums_count() + call_tree_size();
+    eviction.new_names = 0;
+    eviction.allowance =
+        Py_MAX(MIN_NAMES_BETWEEN_EVICTIONS, leaves.used * NAMES_PER_LEAF + items / ITEMS_PER_NAME);
     if (!hooks_were_displaced) {
         invariants_check();
     }

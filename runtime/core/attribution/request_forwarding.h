@@ -1,7 +1,7 @@
 /* Recognizes code that only passes requests on: a middleware, or the line that starts a server. It is the
  * nearest code in scope for all that a framework does, and the cause of none of it. */
-#ifndef APROF_ATTRIBUTION_REQUESTS_H
-#define APROF_ATTRIBUTION_REQUESTS_H
+#ifndef APROF_ATTRIBUTION_REQUEST_FORWARDING_H
+#define APROF_ATTRIBUTION_REQUEST_FORWARDING_H
 
 #include "cpython/compat.h"
 
@@ -9,7 +9,7 @@
 enum { ONE_REQUEST = 1, ALL_REQUESTS = 2 };
 
 typedef struct {
-    uint8_t passes, takes;
+    uint8_t forwards, serves;
 } RequestRole;
 
 /* `table` is a dict from a package to the name of its function that serves until the process ends, or to

@@ -1,4 +1,4 @@
-#include "base/memory.h"
+#include "base/out_of_memory.h"
 
 enum { RESERVE_SIZE = 4 << 20 };
 

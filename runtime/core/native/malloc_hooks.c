@@ -1,8 +1,8 @@
-#include "native/functions.h"
+#include "native/malloc_hooks.h"
 #include "native/accounts.h"
 #include "native/footprint.h"
 #include "native/lock.h"
-#include "native/settling.h"
+#include "native/scheduler.h"
 #include "native/slots.h"
 
 /* A block of this size goes in the journal at once, in case filling it is what gets the process killed. */
@@ -27,10 +27,10 @@ holder_of_main_gil(PyThreadState *attached)
 
 /* With the native lock. */
 static void
-settle_after_free(size_t size)
+flush_after_free(size_t size)
 {
     PyThreadState *holder = holder_of_main_gil(thread_if_attached());
-    settle_after_event(holder && !is_in_python_allocator ? holder : NULL, size >= LARGE_BLOCK);
+    flush_after_event(holder && !is_in_python_allocator ? holder : NULL, size >= LARGE_BLOCK);
 }
 
 /* This and the next come before the block is freed, since another thread can be given its address straight
@@ -41,7 +41,7 @@ note_free(NativeThread *self, uintptr_t address)
     self->depth++;
     native_lock_take();
     NativeBlock block = block_table_take(address);
-    bool is_simple = block.size < LARGE_BLOCK && can_put_off_settling() && !thread_if_attached();
+    bool is_simple = block.size < LARGE_BLOCK && can_defer_flush() && !thread_if_attached();
     accounts_note_free(block);
     if (may_be_mapping(address) || (block.account && !is_simple)) {
         int saved_errno = errno;
@@ -49,7 +49,7 @@ note_free(NativeThread *self, uintptr_t address)
             footprint_note_free(address);
         }
         if (block.account) {
-            settle_after_free(block.size);
+            flush_after_free(block.size);
         }
         errno = saved_errno;
     }
@@ -79,7 +79,7 @@ end_empty_resize(Resized old, bool is_freed)
     native_lock();
     accounts_end_resize(old, is_freed);
     if (is_counting_native && is_freed) {
-        settle_after_free(old.block.size);
+        flush_after_free(old.block.size);
     }
     else if (is_counting_native) {
         footprint_note_block(old.address, old.block.size, MALLOC_BLOCK);
@@ -117,9 +117,9 @@ note_block(uintptr_t address, size_t size, Resized old, const Library *library)
             native_thread.last = (typeof(native_thread.last)){library, account, native_epoch};
         }
         if (origin.context && library->sort == THIRD_PARTY) {
-            settling_note_library_call(origin.context);
+            scheduler_note_library_call(origin.context);
         }
-        settle_after_event(holder, size >= LARGE_BLOCK);
+        flush_after_event(holder, size >= LARGE_BLOCK);
     }
     native_unlock();
     errno = saved_errno;
@@ -150,8 +150,7 @@ note_like_last_block(NativeThread *self, uintptr_t address, size_t size, const L
         return false;
     }
     native_lock_take();
-    bool is_noted = self->last.epoch == native_epoch && can_put_off_settling() &&
-                    footprint_has_region(address) &&
+    bool is_noted = self->last.epoch == native_epoch && can_defer_flush() && footprint_has_region(address) &&
                     accounts_note_small_block(address, size, self->last.account);
     native_lock_release();
     return is_noted;
@@ -316,7 +315,7 @@ begin_wait(const Library *library)
     waiter_begin(context, library, holder->native_thread_id);
     accounts_note_wait(context);
     if (context && library->sort == THIRD_PARTY) {
-        settling_note_library_call(context);
+        scheduler_note_library_call(context);
     }
     native_unlock();
     native_thread.depth--;
@@ -331,7 +330,7 @@ end_wait(void)
     if (holder) {
         int saved_errno = errno;
         native_lock();
-        settle_after_wait(holder, waiter_end());
+        flush_after_wait(holder, waiter_end());
         native_unlock();
         errno = saved_errno;
     }
@@ -480,7 +479,7 @@ void
 native_hooks_install(void)
 {
     native_lock_call_in_child(after_fork_in_child);
-    settling_begin_native();
+    scheduler_begin_native();
     POKE(is_on, true);
     slots_hook(interceptions);
 }

@@ -1,4 +1,4 @@
-#include "attribution/requests.h"
+#include "attribution/request_forwarding.h"
 
 static PyObject *servers; /* NULL until Python has given the table */
 
@@ -74,7 +74,7 @@ request_role(PyCodeObject *code, const char *module, const char *package)
     bool is_main = is_named(code->co_name, "main") ||
                    (is_named(code->co_name, "<module>") && !strcmp(module, "__main__"));
     return (RequestRole){
-        .passes = ONE_REQUEST * is_given_request(code) | ALL_REQUESTS * is_main,
-        .takes = ONE_REQUEST * is_handler(code) | ALL_REQUESTS * is_server(code, package),
+        .forwards = ONE_REQUEST * is_given_request(code) | ALL_REQUESTS * is_main,
+        .serves = ONE_REQUEST * is_handler(code) | ALL_REQUESTS * is_server(code, package),
     };
 }

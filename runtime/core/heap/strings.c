@@ -1,35 +1,35 @@
-#include "heap/words.h"
+#include "heap/strings.h"
 #include "base/hash.h"
 
-enum { MAX_WORD = 240 };
+enum { MAX_STRING_BYTES = 240 };
 
-static char building[MAX_WORD + 8];
+static char building[MAX_STRING_BYTES + 8];
 static size_t built;
 static STACK(char) texts;
 static STACK(size_t) offsets;
-static Numbering words;
+static Numbering string_ids;
 
 void
-add_text(const char *utf8)
+append_utf8(const char *utf8)
 {
-    for (; *utf8 && built < MAX_WORD; utf8++) {
+    for (; *utf8 && built < MAX_STRING_BYTES; utf8++) {
         building[built++] = *utf8;
     }
 }
 
 void
-add_str(PyObject *text)
+append_str(PyObject *text)
 {
-    for (Py_ssize_t i = 0; text && i < PyUnicode_GET_LENGTH(text) && built < MAX_WORD; i++) {
+    for (Py_ssize_t i = 0; text && i < PyUnicode_GET_LENGTH(text) && built < MAX_STRING_BYTES; i++) {
         built = encode_code_point(building + built, PyUnicode_READ_CHAR(text, i) ?: '?') - building;
     }
 }
 
-Word
-end_word(void)
+StringId
+end_string(void)
 {
-    Word word = number_of_key(&words, (Key){hash_bytes(0, building, built), built, 0});
-    if (word == offsets.count) {
+    StringId id = number_of_key(&string_ids, (Key){hash_bytes(0, building, built), built, 0});
+    if (id == offsets.count) {
         PUSH(offsets, texts.count);
         building[built] = 0;
         for (size_t i = 0; i <= built; i++) {
@@ -37,20 +37,20 @@ end_word(void)
         }
     }
     built = 0;
-    return word;
+    return id;
 }
 
-Word
-word_of(const char *utf8)
+StringId
+intern_string(const char *utf8)
 {
-    add_text(utf8);
-    return end_word();
+    append_utf8(utf8);
+    return end_string();
 }
 
 const char *
-text_of(Word word)
+string_text(StringId id)
 {
-    return texts.items + offsets.items[word];
+    return texts.items + offsets.items[id];
 }
 
 bool
@@ -95,32 +95,32 @@ looks_like_identifier(PyObject *object)
     return PyUnicode_GET_LENGTH(object);
 }
 
-static Word
-composed_type_word(PyTypeObject *type)
+static StringId
+compose_type_name(PyTypeObject *type)
 {
     if (!(type->tp_flags & Py_TPFLAGS_HEAPTYPE)) {
-        return word_of(type->tp_name);
+        return intern_string(type->tp_name);
     }
     PyObject *module = str_in(type->tp_dict, "__module__");
     if (module && !str_is(module, "builtins")) {
-        str_is(module, "__mp_main__") ? add_text("__main__") : add_str(module);
-        add_text(".");
+        str_is(module, "__mp_main__") ? append_utf8("__main__") : append_str(module);
+        append_utf8(".");
     }
-    add_str(((PyHeapTypeObject *)type)->ht_qualname);
-    return end_word();
+    append_str(((PyHeapTypeObject *)type)->ht_qualname);
+    return end_string();
 }
 
-Word
-type_word(PyTypeObject *type)
+StringId
+type_name_id(PyTypeObject *type)
 {
     static struct {
         PyTypeObject *type;
-        Word word;
+        StringId id;
     } cache[SHAPE_CACHE_SIZE];
     __auto_type known = &cache[((uintptr_t)type >> 4) % SHAPE_CACHE_SIZE];
     if (known->type != type) {
         known->type = type;
-        known->word = composed_type_word(type);
+        known->id = compose_type_name(type);
     }
-    return known->word;
+    return known->id;
 }

@@ -1,4 +1,4 @@
-#include "cpython/warm_loops.h"
+#include "cpython/jit_loops.h"
 #include "cpython/compat_heap.h"
 #include "cpython/interpreter.h"
 
@@ -39,7 +39,7 @@ reset_in_object(PyObject *object)
 }
 
 void
-warm_loops_reset(void)
+jit_loops_reset(void)
 {
     if (!warm_loops_ignore_jit_pause()) {
         return;

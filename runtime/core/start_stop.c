@@ -1,14 +1,14 @@
-#include "switching.h"
+#include "start_stop.h"
 #include "hooks/collector.h"
 #include "hooks/installation.h"
 #include "hooks/probes.h"
-#include "native/settling.h"
+#include "native/scheduler.h"
 #include "ledger/peak_watch.h"
 #include "ledger/predictions.h"
 #include "ledger/series_recorder.h"
-#include "ledger/taken.h"
+#include "ledger/reported_totals.h"
 #include "cpython/freelists.h"
-#include "cpython/warm_loops.h"
+#include "cpython/jit_loops.h"
 #include "attribution/lifetimes.h"
 #include "ledger/row_lookup.h"
 
@@ -21,7 +21,7 @@ discard_compiled_traces(void)
     PyObject *result = clear ? PyObject_CallNoArgs(clear) : Py_NewRef(Py_None);
     Py_XDECREF(result);
     if (result) {
-        warm_loops_reset();
+        jit_loops_reset();
     }
     return result ? 0 : -1;
 }
@@ -31,7 +31,7 @@ resume_jit(void)
 {
     jit_resume(interpreter.main, paused_jit);
     if (paused_jit && !python_is_finalizing() && !PyErr_Occurred()) {
-        warm_loops_reset();
+        jit_loops_reset();
     }
 }
 
@@ -39,7 +39,7 @@ static void
 clear_state(void)
 {
     series_clear();
-    taken_clear();
+    reported_totals_clear();
     peak_watches_clear();
     predictions_forget();
     types_clear();
@@ -51,7 +51,7 @@ clear_state(void)
 }
 
 int
-switch_on(uint32_t callers, bool threads, int64_t timeline_ns, bool heap_at_gc)
+profiler_start(uint32_t callers, bool threads, int64_t timeline_ns, bool heap_at_gc)
 {
     if (collector_prepare() < 0) {
         return -1;
@@ -77,7 +77,7 @@ switch_on(uint32_t callers, bool threads, int64_t timeline_ns, bool heap_at_gc)
         probes_connect();
         ledger = (Ledger){
             .on = true, .pending.prediction = &placeholder.predictions.first, .observer = ledger.observer};
-        settling_begin(); /* first, since it asks Python which allocator is in use */
+        scheduler_begin(); /* first, since it asks Python which allocator is in use */
         hooks_install();
     }
     else {
@@ -91,13 +91,13 @@ switch_on(uint32_t callers, bool threads, int64_t timeline_ns, bool heap_at_gc)
 }
 
 void
-switch_off(void)
+profiler_stop(void)
 {
     ASSERT(ledger.on);
     ledger.on = false;
     fast_path_close();
     hooks_remove();
-    settling_end();
+    scheduler_end();
     probes_disconnect();
     collector_unwatch();
     freelists_reopen();

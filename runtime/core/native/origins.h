@@ -3,8 +3,8 @@
  * A thread without the GIL cannot work that out, since the core's tables are the GIL's. So it is worked out
  * just before: as an extension lets go of the GIL, or begins to wait for its own threads. From then until it
  * is back, the Python thread is a waiter. */
-#ifndef APROF_NATIVE_CALLERS_H
-#define APROF_NATIVE_CALLERS_H
+#ifndef APROF_NATIVE_ORIGINS_H
+#define APROF_NATIVE_ORIGINS_H
 
 #include "native/bindings.h"
 #include "ledger/ledger.h"

@@ -1,4 +1,4 @@
-#include "native/settling.h"
+#include "native/scheduler.h"
 #include "native/accounts.h"
 #include "native/footprint.h"
 #include "native/lock.h"
@@ -28,7 +28,7 @@ static struct {
     int64_t highest, asked_at;
     Context *last_library_call; /* since the last check */
     /* With the GIL. */
-    bool spares_thread, is_watcher_barred, wants_watcher;
+    bool defers_watcher, is_watcher_barred, wants_watcher;
     int64_t charged;
     const PyThreadState *main_thread; /* only compared */
 } state;
@@ -68,14 +68,14 @@ ask_gil_holder(void)
 }
 
 static void
-settle_if_gil_is_free(void)
+flush_if_gil_is_free(void)
 {
     if (!gil_block_if_free(interpreter.main)) {
         return;
     }
     if (can_change_rows()) {
         series_tick();
-        accounts_settle(NULL);
+        accounts_flush(NULL);
         Context *suspect = state.is_check_due && !accounts.needs_gil_holder ? busiest_waiter() : NULL;
         if (suspect) {
             check_resident(suspect, false);
@@ -86,19 +86,19 @@ settle_if_gil_is_free(void)
 }
 
 static int64_t
-on_reading(WatcherNews news, int64_t resident)
+on_reading(WatcherEvent event, int64_t resident)
 {
     native_lock();
-    if (news == RESIDENT_HAS_CHANGED) {
+    if (event == RESIDENT_HAS_CHANGED) {
         state.is_check_due = true;
         state.highest = Py_MAX(state.highest, resident);
         journal_note_resident(resident);
         resident_note_reading(resident);
     }
     if (state.is_check_due || accounts.events) {
-        settle_if_gil_is_free();
+        flush_if_gil_is_free();
     }
-    if (state.is_check_due || accounts.events || news == WATCHER_WILL_SLEEP) {
+    if (state.is_check_due || accounts.events || event == WATCHER_WILL_SLEEP) {
         state.asked_at = state.asked_at || !state.is_check_due ? state.asked_at : monotonic_ns();
         ask_gil_holder();
     }
@@ -112,12 +112,12 @@ on_reading(WatcherNews news, int64_t resident)
 }
 
 void
-settle_after_event(PyThreadState *holder, bool is_large)
+flush_after_event(PyThreadState *holder, bool is_large)
 {
     if (holder && !thread_activity.own_work) {
         if (can_change_rows()) {
             series_tick();
-            accounts_settle(holder);
+            accounts_flush(holder);
         }
         return;
     }
@@ -125,15 +125,15 @@ settle_after_event(PyThreadState *holder, bool is_large)
         PyGILState_GetThisThreadState() && !busiest_waiter() ? ask_gil_holder() : fast_path_interrupt();
         watcher_wake();
     }
-    if (!holder && (is_large || accounts.events % EVENTS_BETWEEN_SETTLINGS == 0)) {
-        settle_if_gil_is_free();
+    if (!holder && (is_large || accounts.events % EVENTS_BETWEEN_FLUSHES == 0)) {
+        flush_if_gil_is_free();
     }
 }
 
 /* ---- By the GIL's holder ---- */
 
 void
-settling_note_library_call(Context *context)
+scheduler_note_library_call(Context *context)
 {
     state.last_library_call = context;
     watcher_wake();
@@ -159,7 +159,7 @@ suspect_of(PyThreadState *holder, Context *own)
 static void
 update_watcher(void)
 {
-    if (state.spares_thread && !state.wants_watcher && is_counting_native) {
+    if (state.defers_watcher && !state.wants_watcher && is_counting_native) {
         state.wants_watcher = state.charged >= GROWTH_THAT_NEEDS_WATCHER || has_other_threads();
     }
     bool is_wanted = is_counting_native && state.wants_watcher && !state.is_watcher_barred;
@@ -192,7 +192,7 @@ catch_up(bool is_end_of_call)
     fast_path_end_interruption();
     native_lock();
     bool is_check_due = is_time_for_check() || (is_end_of_call && state.is_growing);
-    accounts_settle(holder);
+    accounts_flush(holder);
     if (is_check_due) {
         bool is_ours = is_counting_native && holder->interp == interpreter.main;
         Context *own = is_ours ? context_of_gil_holder(holder) : NULL;
@@ -234,12 +234,12 @@ on_return_of_call(void *Py_UNUSED(unused))
 }
 
 void
-settle_after_wait(PyThreadState *holder, Context *context)
+flush_after_wait(PyThreadState *holder, Context *context)
 {
     if (!can_change_rows() || thread_activity.own_work) {
         return;
     }
-    accounts_settle(holder);
+    accounts_flush(holder);
     if (context && (is_time_for_check() || state.is_growing)) {
         check_resident(context, false);
         state.is_growing = false;
@@ -251,21 +251,21 @@ settle_after_wait(PyThreadState *holder, Context *context)
 }
 
 void
-settle_for_readout(void)
+flush_for_readout(void)
 {
     native_lock();
-    accounts_settle(attached_thread());
+    accounts_flush(attached_thread());
     check_resident(state.last_library_call ?: busiest_waiter(), true);
     memory_exhausted |= accounts.has_lost_blocks;
     native_unlock();
 }
 
 void
-settle_for_new_window(void)
+flush_for_new_window(void)
 {
     native_lock();
     if (can_change_rows()) {
-        accounts_settle(attached_thread());
+        accounts_flush(attached_thread());
         if (is_counting_native) {
             check_resident(state.last_library_call ?: busiest_waiter(), true);
         }
@@ -275,20 +275,20 @@ settle_for_new_window(void)
 }
 
 void
-settle_before_fold(void)
+native_before_eviction(void)
 {
     native_lock();
     if (can_change_rows()) {
-        accounts_settle(attached_thread());
+        accounts_flush(attached_thread());
     }
     accounts_close_all();
     state.last_library_call = NULL;
     waiters_keep_names();
-    resident_before_fold();
+    resident_before_eviction();
 }
 
 void
-settle_after_fold(const RowId *new_ids)
+native_after_eviction(const RowId *new_ids)
 {
     if (new_ids) {
         accounts_renumber_rows(new_ids);
@@ -311,7 +311,7 @@ find_main_thread(void)
 }
 
 void
-settling_begin(void)
+scheduler_begin(void)
 {
     native_lock();
     footprint_begin();
@@ -324,19 +324,19 @@ settling_begin(void)
 }
 
 void
-settling_begin_native(void)
+scheduler_begin_native(void)
 {
     native_lock();
     resident_begin_charging();
     is_counting_native = true;
     native_unlock();
-    state.wants_watcher = !state.spares_thread;
+    state.wants_watcher = !state.defers_watcher;
     state.charged = 0;
     update_watcher();
 }
 
 void
-settling_end(void)
+scheduler_end(void)
 {
     watcher_stop();
     native_lock();
@@ -352,7 +352,7 @@ settling_end(void)
 }
 
 void
-settling_allow_watcher(bool is_allowed)
+scheduler_allow_watcher(bool is_allowed)
 {
     state.is_watcher_barred = !is_allowed;
     if (ledger.on) {
@@ -361,12 +361,12 @@ settling_allow_watcher(bool is_allowed)
 }
 
 void
-settling_spare_thread(void)
+scheduler_defer_watcher(void)
 {
-    state.spares_thread = true;
+    state.defers_watcher = true;
     state.wants_watcher = false;
     native_lock();
     state.is_call_queued = false; /* a child may or may not have inherited the call */
     native_unlock();
-    settling_allow_watcher(true);
+    scheduler_allow_watcher(true);
 }

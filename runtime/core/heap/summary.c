@@ -1,5 +1,5 @@
 #include "heap/naming.h"
-#include "heap/tally.h"
+#include "heap/summary.h"
 #include "ledger/block_index.h"
 
 enum {
@@ -12,23 +12,23 @@ enum {
 typedef struct {
     Numbering numbers;
     STACK(ResultEntry) entries;
-} Tally;
+} EntrySums;
 
-static Tally all, listed;
+static EntrySums all, listed;
 static const RowFacts *row_facts;
 
 static void
-add_to(Tally *tally, ResultEntry entry)
+add_to(EntrySums *sums, ResultEntry entry)
 {
     Key key = {(uint64_t)entry.path << 32 | entry.sole_steps, (uint64_t)entry.also << 32 | entry.type,
                entry.row};
-    uint32_t number = number_of_key(&tally->numbers, key);
-    if (number == tally->entries.count) {
-        PUSH(tally->entries, entry);
+    uint32_t number = number_of_key(&sums->numbers, key);
+    if (number == sums->entries.count) {
+        PUSH(sums->entries, entry);
     }
     else {
-        tally->entries.items[number].count += entry.count;
-        tally->entries.items[number].bytes += entry.bytes;
+        sums->entries.items[number].count += entry.count;
+        sums->entries.items[number].bytes += entry.bytes;
     }
 }
 
@@ -85,7 +85,7 @@ measure(PyObject *object, uint32_t id)
     Number number = graph.numbers[id];
     size_t before = is_permanent(object) ? 0 : preheader_size(Py_TYPE(object));
     current = (ResultEntry){names.path[number], names.sole_steps[number], names.also[number],
-                            type_word(Py_TYPE(object)), .count = 1};
+                            type_name_id(Py_TYPE(object)), .count = 1};
     if (!look_up((char *)object - before, &current)) {
         current.bytes = before + object_size(object);
     }
@@ -100,7 +100,7 @@ measure(PyObject *object, uint32_t id)
 
 typedef struct {
     uint32_t parent;
-    Word step;
+    StringId step;
     uint8_t length;
     uint32_t in_result;
     int64_t weight; /* with that of longer paths */
@@ -153,17 +153,17 @@ least_weight_to_list(const WalkRequest *request)
 /* ---- Writing ---- */
 
 static uint32_t
-written_text(Word word)
+written_text(StringId id)
 {
     static Numbering numbers;
     static STACK(uint32_t) offsets;
-    uint32_t number = number_of_key(&numbers, (Key){word, 0, 0});
+    uint32_t number = number_of_key(&numbers, (Key){id, 0, 0});
     if (number == offsets.count) {
-        size_t size = strlen(text_of(word)) + 1;
+        size_t size = strlen(string_text(id)) + 1;
         if (result->text_size + size > MAX_RESULT_TEXT) {
             finish_walk(WALK_TOO_LARGE);
         }
-        memcpy(result->texts + result->text_size, text_of(word), size);
+        memcpy(result->texts + result->text_size, string_text(id), size);
         PUSH(offsets, result->text_size);
         result->text_size += size;
     }
@@ -185,7 +185,7 @@ written_path(uint32_t id)
 }
 
 static void
-list_entry(ResultEntry entry, int64_t least, uint32_t small_holders, Word overflow)
+list_entry(ResultEntry entry, int64_t least, uint32_t small_holders, StringId overflow)
 {
     uint32_t id = plain_of[entry.path];
     while (id && plain.items[id].weight < least) {
@@ -206,12 +206,12 @@ list_entry(ResultEntry entry, int64_t least, uint32_t small_holders, Word overfl
 }
 
 void
-tally_objects(const WalkRequest *request)
+summarize_objects(const WalkRequest *request)
 {
     row_facts = request->rows;
     set_each(&graph.objects, measure);
-    PathId small_holders = child_path(EMPTY_PATH, word_of(SMALL_GROUP), 0);
-    Word overflow = word_of("<overflow>");
+    PathId small_holders = child_path(EMPTY_PATH, intern_string(SMALL_GROUP), 0);
+    StringId overflow = intern_string("<overflow>");
     merge_paths();
     result->smallest = least_weight_to_list(request);
     result->path_count = 1;

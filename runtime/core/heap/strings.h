@@ -1,21 +1,21 @@
 /* The walker's texts. Equal ones have the same Word. They are made only of names: of modules, types,
  * functions, variables and attributes. */
-#ifndef APROF_HEAP_WORDS_H
-#define APROF_HEAP_WORDS_H
+#ifndef APROF_HEAP_STRINGS_H
+#define APROF_HEAP_STRINGS_H
 
 #include "heap/shapes.h"
 
-typedef uint32_t Word;
+typedef uint32_t StringId;
 
 /* A word is built from pieces, and is cut short if it gets very long. */
-void add_text(const char *utf8);
-void add_str(PyObject *text);
-Word end_word(void);
+void append_utf8(const char *utf8);
+void append_str(PyObject *text);
+StringId end_string(void);
 
-Word word_of(const char *utf8);
-const char *text_of(Word word); /* valid until the next word ends */
+StringId intern_string(const char *utf8);
+const char *string_text(StringId id); /* valid until the next word ends */
 
-Word type_word(PyTypeObject *type); /* the name that the ledger has for it */
+StringId type_name_id(PyTypeObject *type); /* the name that the ledger has for it */
 
 /* The value under a key that is a str, if it is a str too; or NULL. */
 PyObject *str_in(PyObject *dict, const char *key);

@@ -1,6 +1,6 @@
 /* The ledger's part in folding: merges the rows whose names are forgotten, and closes the gaps. */
-#ifndef APROF_LEDGER_ROW_FOLDING_H
-#define APROF_LEDGER_ROW_FOLDING_H
+#ifndef APROF_LEDGER_ROW_MERGING_H
+#define APROF_LEDGER_ROW_MERGING_H
 
 #include "ledger/rows.h"
 
@@ -8,6 +8,6 @@
 void rows_weigh(void);
 
 /* `new_ids` has room for an id for each row. No block may be pending. */
-void rows_fold(RowId *new_ids);
+void rows_merge_evicted(RowId *new_ids);
 
 #endif

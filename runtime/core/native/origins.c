@@ -1,4 +1,4 @@
-#include "native/callers.h"
+#include "native/origins.h"
 #include "native/lock.h"
 #include "ledger/pending.h"
 #include "platform/clock.h"
