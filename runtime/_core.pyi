@@ -16,7 +16,7 @@ _Stack = tuple[Place, ...]
 CHECKED: Final[bool]
 #: The version of Python whose headers the core was compiled with.
 BUILT_FOR: Final[str]
-#: Whether this interpreter's structs fit those headers. If not, the core measures and changes nothing.
+#: Whether this interpreter's structs match those headers. If not, the core does nothing.
 LAYOUT_IS_KNOWN: Final[bool]
 ROW_KINDS: Final[tuple[str, ...]]
 CAUSES: Final[tuple[str, ...]]
@@ -123,14 +123,14 @@ class HeapReadout:
 
 @final
 class Walker:
-    """A copy of the process that walks its heap. Dropping it ends the copy, and waits for that."""
+    """A copy of the process that is walking the heap. Releasing this object kills and reaps it."""
 
     @property
     def pid(self) -> int: ...
     def is_running(self) -> bool: ...
     def cancel(self) -> None: ...
     def read(self) -> HeapReadout:
-        """Once it is no longer running."""
+        """Returns what the walk found. Raises RuntimeError while the copy is still running."""
 
 @final
 class Wrapper:
@@ -143,54 +143,68 @@ class Wrapper:
 def configure(
     place_type: type[Place], opcode_names: tuple[str, ...], compiled_opcodes: bytes, cache_units: bytes, /
 ) -> None:
-    """Places are filled by the names in `place_type._fields`. One that the core lacks is a ValueError.
+    """Gives the core the class of places and the tables of opcodes. Call it before anything else.
 
-    core/cpython/bytecode.h describes the last two.
+    The core fills each field of `place_type` by name, and raises ValueError for a name that it does not know.
+    core/cpython/bytecode.h describes `compiled_opcodes` and `cache_units`.
     """
 
 def start(callers: int, threads: bool, timeline_ns: int, heap_at_gc: bool, /) -> bool:
-    """False if the interpreter's layout is not the one that the core was built for."""
+    """Turns the profiler on. Returns False if the interpreter's layout is unknown to the core."""
 
-def stop(wants_readout: bool, /) -> Readout | None: ...
-def read_ledger(first_row: int, /) -> Readout | None: ...
+def stop(wants_readout: bool, /) -> Readout | None:
+    """Turns the profiler off. Returns the final rows if it was on and `wants_readout` is true."""
+
+def read_ledger(first_row: int, /) -> Readout | None:
+    """Returns the rows of the window with this mark (0 for all), or None if the profiler is off."""
+
 def open_window() -> int:
-    """Sends new blocks to new rows, and returns what `read_ledger` takes to read from the first of them.
+    """Starts a window, whose blocks go to new rows. Returns its mark, to pass wherever `first_row` is taken.
 
-    That is how many rows there have ever been, so it stays valid when folding renumbers the rows.
+    The mark is the number of rows ever made, so it stays valid when an eviction renumbers the rows.
     """
 
 def take_changes(
     of_tests: bool, of_others: bool, /
 ) -> tuple[Collection[LedgerRow], bytes, bool, bool] | None:
-    """What rows have gained since the last call, or since the start. None if the profiler is off.
+    """Returns what the rows have gained since the last call, or None if the profiler is off.
 
-    The arguments say whose to give: see row_is_of_tests() in core/ledger/rows.h. The rest are passed over.
+    `of_others` selects all rows, and `of_tests` alone those that pass row_is_of_tests() in
+    core/ledger/rows.h. The gains of rows that are not selected are discarded.
 
-    The bytes are 64-bit triples of a row's id, a count and a size. A row is in the first item when its id
-    is first used, and again if the id comes to mean another. The flags are `displaced` and `exhausted`.
+    The result is (rows, gains, displaced, exhausted). `gains` has three 64-bit integers for each gain: a
+    row's id, a count and a size. `rows` describes each id the first time that it appears in `gains`, and
+    again after the rows have been renumbered. The two flags are as in `Readout`.
     """
 
 def watch_peak(first_row: int, imports: bool, native: bool, of_tests: bool, /) -> int:
-    """Follows the most that is alive of a window's blocks. See core/ledger/peak_watch.h. -1 if it cannot."""
+    """Starts tracking the peak of a window's live bytes, as core/ledger/peak_watch.h describes.
+
+    Returns a number for `end_peak_watch`, or -1 if the profiler is off or too many watches are open.
+    """
 
 def end_peak_watch(number: int, /) -> int:
-    """The most bytes that were alive, or -1 if that is not known."""
+    """Ends a watch and returns its peak in bytes, or -1 if the profiler has stopped since it began."""
 
 def ran_out_of_memory() -> bool: ...
 def count_native() -> None:
-    """Also counts malloc, and charges resident growth, until the profiler is next off."""
+    """Also counts malloc, and charges unexplained resident growth, until the profiler is next turned off."""
 
 def allow_watcher(is_allowed: bool, /) -> None:
-    """False ends the thread that watches resident memory, and keeps it from starting."""
+    """False stops the thread that watches resident memory, and keeps it stopped until a call with True."""
 
 def spare_thread() -> None:
-    """For a worker, which gets that thread only once it has others, or memory that nothing explains."""
+    """In a worker, defers the watcher thread until there are other threads or much unexplained memory."""
 
 def read_resident() -> tuple[int, int]:
-    """Resident bytes now, and the most that there have ever been."""
+    """Returns the process's resident bytes now, and at their highest."""
 
-def set_detail(callers: int, threads: bool, /) -> None: ...
-def set_scope(rules: list[tuple[bytes, bool, int]], /) -> None: ...
+def set_detail(callers: int, threads: bool, /) -> None:
+    """Sets how many callers are recorded for each allocation, and whether its thread is."""
+
+def set_scope(rules: list[tuple[bytes, bool, int]], /) -> None:
+    """Each rule is (prefix, is_path, verdict), and the first that matches a module decides its verdict."""
+
 def set_servers(servers: dict[str, str | None], /) -> None:
     """Gives each server package's function that serves until the process ends, or None if none is known.
 
@@ -198,48 +212,55 @@ def set_servers(servers: dict[str, str | None], /) -> None:
     """
 
 def in_scope(module: bytes, path: bytes, /) -> bool: ...
-def note_opt_in() -> None: ...
+def note_opt_in() -> None:
+    """Says that a single function has opted in, so that code with the same globals can differ in scope."""
+
 def untrack(value: _T, /) -> _T:
-    """Hides a tuple that can be in no cycle from the collector, which never does that for a named one."""
+    """Hides a tuple that can be in no cycle from the collector, which never untracks a named tuple."""
 
 def find_functions() -> list[FunctionType]:
-    """Those that are in scope."""
+    """Searches the heap for the functions that are in scope."""
 
 def find_uses_of_code(
     functions: list[FunctionType], /
 ) -> tuple[list[CodeType], list[CodeType], list[FunctionType]]:
-    """The code that the program holds, that which frames have, and who shares it. See core/loaded_code.h."""
+    """Finds what refers to the code of these functions, as core/loaded_code.h describes.
+
+    Returns the code that the program holds, the code that frames use, and every function that uses any of it.
+    """
 
 def replace_code(function: FunctionType, code: CodeType, /) -> None:
     """Assigns `__code__`, without making later calls to the function slower."""
 
 def use_labels(variable: ContextVar[int], texts: list[bytes], /) -> None:
-    """`texts` has the JSON for each value of the variable, and may grow."""
+    """Starts recording labels. The variable's value indexes `texts`, a list of JSON that may grow."""
 
 def is_on() -> bool:
     """Whether anything that reads labels is running: the ledger or the sampler."""
 
 def count_entry(name: str, /) -> None:
-    """Adds one to this statistic of the current labels, if the profiler is on."""
+    """Adds one to the statistic called `name`, under the current labels, if the profiler is on."""
 
 def unprofiled(function: _F, /) -> _F:
-    """What a call allocates is the profiler's own, and in no row. Every entry point needs this."""
+    """Wraps a function so that what it allocates is not counted. Every entry point of aprof needs this."""
 
 def profiled(function: _F, /) -> _F:
     """Undoes `unprofiled` for one call back into the program."""
 
-def importing(function: _F, /) -> _F: ...
+def importing(function: _F, /) -> _F:
+    """Wraps a function so that what it allocates is marked as part of an import."""
+
 def uninterrupted(function: _F, /) -> _F:
-    """`unprofiled`, and Python's signal handlers and automatic collections wait until a call returns."""
+    """Like `unprofiled`, and also postpones signal handlers and automatic collections during a call."""
 
 def interruptible(function: _F, /) -> _F:
     """Undoes `uninterrupted` for one call."""
 
 def entering(function: _F, /) -> _F:
-    """`uninterrupted`, for an `__enter__`."""
+    """Like `uninterrupted`, for the `__enter__` of a class whose `__exit__` is wrapped in `exiting`."""
 
 def exiting(function: _F, /) -> _F:
-    """`uninterrupted`, for an `__exit__`. It is called even if a signal handler raises just after entry."""
+    """Like `uninterrupted`, for an `__exit__`, which then runs even if a signal handler raises on entry."""
 
 def call_around(
     before: Callable[[tuple[Any, ...]], tuple[tuple[Any, ...], Callable[[Any], object]]],
@@ -248,27 +269,45 @@ def call_around(
     *arguments: Any,
     **keywords: Any,
 ) -> Any:
-    """`before` gives the arguments to use, and what to call with the result. This adds no frame."""
+    """Calls `function` between two callbacks, without adding a frame to its stack.
+
+    `before` receives the arguments, and returns the arguments to use and a second callback. That callback
+    receives the function's result, or None if the function raised.
+    """
 
 def watch_forks(callback: Callable[[], object], /) -> None:
-    """After a fork that was not announced, the child calls it when it next runs Python code."""
+    """After a fork without `announce_fork`, the child calls `callback` when it next runs Python code."""
 
-def announce_fork() -> None: ...
+def announce_fork() -> None:
+    """Says that this thread's next fork will run Python's at-fork hooks."""
+
 def note_own_thread(is_caller: bool, /) -> None:
-    """A fork from C then waits until that thread, which is the caller or is about to start, lacks the GIL."""
+    """Identifies the profiler's Python thread, which is the caller, or else is about to be started.
+
+    A fork from C then waits until that thread has released the GIL, or the child could never take the GIL.
+    """
 
 def was_just_forked() -> bool:
     """True once after each fork, in the child."""
 
 def open_journal(rows_path: bytes, log_path: bytes, /) -> None:
-    """Keeps the ledger in these two empty files, until the profiler is next off. Raises OSError."""
+    """Keeps the ledger in these two existing, empty files until the profiler is off. May raise OSError."""
 
-def describe_journal(first_row: int, stack_depth: int, started_ns: int, ended_ns: int, /) -> None: ...
+def describe_journal(first_row: int, stack_depth: int, started_ns: int, ended_ns: int, /) -> None:
+    """Tells the journal's readers which window to report, and how and when it was recorded."""
+
 def add_own_work(depth: int, /) -> None:
-    """`unprofiled` for a stretch that is not one call."""
+    """Begins (1) or ends (-1) code whose allocations are not counted, where `unprofiled` cannot wrap it."""
 
-def run_main(target: CodeType | Callable[..., object], arguments: tuple[Any, ...], /) -> type | None: ...
-def start_sampler(interval_ns: int, cpu_time: bool, thread: int, /) -> None: ...
+def run_main(target: CodeType | Callable[..., object], arguments: tuple[Any, ...], /) -> type | None:
+    """Runs a program with no frame above it, and prints an uncaught exception as Python would.
+
+    Returns that exception's type, or None. SystemExit passes through. For code, `arguments` is (globals,).
+    """
+
+def start_sampler(interval_ns: int, cpu_time: bool, thread: int, /) -> None:
+    """`thread` is the ident of the one thread to sample, or 0 for all."""
+
 def pause_sampler() -> None: ...
 def resume_sampler() -> None: ...
 def read_sampler() -> list[SamplerRow]: ...
@@ -277,19 +316,22 @@ def start_tracer(listener: Listener | None, /) -> None: ...
 def read_tracer() -> TracerReadout: ...
 def stop_tracer() -> None: ...
 def start_walker(program: int, most_paths: int, smallest: int, /) -> Walker | None:
-    """None if `has_walker`, or during a collection, which empties the collector's lists. Raises OSError."""
+    """Starts a walk of the heap. `program` is the PID of the program's first process. May raise OSError.
+
+    Returns None if another walk is running, or during a collection, which empties the collector's lists.
+    """
 
 def has_walker(program: int, patience_ms: int = 0, /) -> bool:
-    """Whether a heap is being walked in this process, or in the program with that first process.
+    """Whether a heap is being walked in this process, or in the program whose first PID is `program`.
 
-    It waits up to `patience_ms` for that walk to end, and keeps the GIL meanwhile.
+    If so, this waits up to `patience_ms` for the walk to end, and holds the GIL meanwhile.
     """
 
 def lock_for_life(path: bytes, /) -> bool:
     """Locks a file until this process dies or calls exec. Its forks do not hold the lock."""
 
 def count_work() -> tuple[int, int, int]:
-    """Blocks allocated outside imports and in them, and nanoseconds of collections."""
+    """Returns the blocks allocated outside imports and inside them, and the collector's nanoseconds."""
 
 def _use_fast_paths(enabled: bool, /) -> None:
     """For tests. False sends every event down the general path. The profiler must be off."""

@@ -9,8 +9,9 @@
 #include "ledger/row_merging.h"
 #include "attribution/threads.h"
 
-/* A fold reads every table, and perhaps the whole block index. Waiting for new names in proportion keeps
- * the cost of each name constant, and the memory that waits a fraction of what is in use anyway. */
+/* An eviction reads every table, and perhaps the whole block index. So the next one waits for a number of new
+ * names that is proportional to those. That keeps the cost for each name constant, and the memory of the
+ * waiting names a fraction of what is in use anyway. */
 enum { NAMES_PER_LEAF = 32, ITEMS_PER_NAME = 8 };
 
 static void
@@ -25,7 +26,7 @@ choose_names_to_evict(NameUsage **usages)
     usages_choose_evictions(usages, end - usages);
 }
 
-/* Each table goes before those that it refers to. */
+/* The order matters: each table is cleaned before the tables that it refers to. */
 static void
 remove_evicted_names(RowId *new_ids)
 {
@@ -47,7 +48,7 @@ evict_dead_names(void)
         return;
     }
     native_before_eviction();
-    threads_mark_alive(); /* these two come first, since they can add texts */
+    threads_mark_alive(); /* before the arrays are sized, since both calls can add texts */
     NameUsage **usages = alloc_zeroed(NULL, ((size_t)text_count() + site_count()) * sizeof *usages);
     RowId *new_ids = alloc_zeroed(NULL, (rows.all.count + 1) * sizeof *new_ids);
     bool can_evict = !memory_exhausted;

@@ -6,11 +6,11 @@
 static PyObject *on_fork;
 static int known_pid;
 static unsigned long main_thread;
-/* A child in a new PID namespace can have its parent's number, and a raw clone() runs no handler. So each
- * of `known_pid` and this catches what the other misses. */
+/* Forks are detected in two ways, since each can miss one. Comparing `known_pid` misses a child in a new PID
+ * namespace that gets its parent's number. This flag, set by the fork handler, misses a raw clone(). */
 static bool was_forked;
 static THREAD_LOCAL bool is_announced, blocks_gil;
-static const PyThreadState *own_thread; /* only compared */
+static const PyThreadState *own_thread; /* only compared, never dereferenced */
 #define STARTING_THREAD ((PyThreadState *)1)
 
 static int
@@ -33,8 +33,9 @@ forks_note_own_thread(bool is_caller)
     POKE(own_thread, is_caller ? attached_thread() : STARTING_THREAD);
 }
 
-/* uWSGI lets go of the GIL, forks, and takes it again in the child. It would wait there for ever if the
- * profiler's thread had it at that moment. */
+/* uWSGI releases the GIL, forks, and takes the GIL again in the child. If the profiler's thread held the GIL
+ * at the moment of the fork, the child would wait for it for ever. So this waits, for about two seconds at
+ * most, until that thread has released the GIL, and then keeps the GIL free until the fork is over. */
 static void
 before_fork(void)
 {
@@ -60,8 +61,8 @@ in_parent(void)
     is_announced = blocks_gil = false;
 }
 
-/* Without Python's own steps after a fork, the parent's other threads stay listed. Their frames lead into
- * C stacks that the child's next thread reuses, so whatever read them would crash. */
+/* After a fork that Python was not told of, the parent's other threads are still listed in the child. Their
+ * frames point into C stacks that the child's next thread will reuse, so reading those frames would crash. */
 static void
 forget_frames_of_other_threads(void)
 {

@@ -1,4 +1,5 @@
-/* Notices that this process is a forked child, also where the fork bypassed Python's hooks, as uWSGI's do. */
+/* Detects that this process is a fork's child, even if the fork bypassed Python's at-fork hooks, as uWSGI's
+ * forks do. */
 #ifndef APROF_FORKS_H
 #define APROF_FORKS_H
 
@@ -6,11 +7,12 @@
 
 /* After an unannounced fork by the main thread, the child calls `callback` as soon as it runs Python code. */
 int forks_watch(PyObject *callback);
-void forks_announce(void); /* this thread's next fork runs Python's hooks */
+void forks_announce(void); /* says that this thread's next fork will run Python's hooks */
 
 bool forks_check_and_clear(void); /* true once after each fork, in the child */
 
-/* Called as the profiler's one Python thread is started, and then by that thread. */
+/* Tells the fork handlers about the profiler's one Python thread. Call it with false just before starting
+ * that thread, and then with true from the thread itself. */
 void forks_note_own_thread(bool is_caller);
 
 #endif

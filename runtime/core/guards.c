@@ -6,8 +6,9 @@
 
 /* ---- Holding off signal handlers and collections ---- */
 
-/* The young generation's count is set this far below zero, and so below any threshold. Unlike disabling the
- * collector, that cannot undo what another thread does meanwhile, and lets it collect if it asks to. */
+/* Automatic collections are postponed by setting the young generation's count this far below zero, from where
+ * it will not reach any threshold. Disabling the collector would be worse: enabling it afterwards could undo
+ * another thread's gc.disable(). An explicit gc.collect() still works. */
 enum { COLLECTION_DELAY = 1 << 28 };
 
 static int deferring_threads;
@@ -25,13 +26,13 @@ guards_renew_collection_delay(void)
         *count = -COLLECTION_DELAY;
     }
     else if (!deferring_threads && *count < 0) {
-        *count =
-            count_before; /* or the profiler's objects would set off a collection in the program's code */
+        *count = count_before; /* or the profiler's objects would set off a collection later */
     }
 }
 
-/* Python runs signal handlers only in the main thread, so while no thread is that, they wait. Blocking the
- * signals would not do: the kernel would give them to another thread, which tells the main one. */
+/* Postpones or resumes signal handlers and collections. Python runs signal handlers only in the main thread,
+ * so they wait while no thread counts as the main one. Blocking the signals would not work: the kernel would
+ * deliver them to another thread, which would still flag them for the main thread. */
 static void
 set_deferring(bool wanted)
 {
@@ -67,9 +68,10 @@ guards_init(void)
 
 /* ---- The callable ---- */
 
-/* From 3.14 a signal handler can raise after __enter__ has returned and before the `with` block has begun.
- * The interpreter then drops the __exit__ that it had looked up, without calling it. So an EXITING guard
- * that is bound to an instance notes when that instance is entered, and calls itself if it is dropped. */
+/* From 3.14 a signal handler can raise after __enter__ has returned but before the `with` block has begun.
+ * The interpreter then releases the __exit__ that it had looked up, without calling it. To cover that, a
+ * bound EXITING guard sets `is_due` when its instance is entered, and calls itself from its deallocator if it
+ * was never called. */
 typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
@@ -79,7 +81,8 @@ typedef struct {
     GuardRole role;
 } Guard;
 
-/* `with` looks __exit__ up just before it calls __enter__, and keeps the GIL in between. Borrowed. */
+/* The most recently bound __exit__, borrowed. `with` looks up __exit__ just before it calls __enter__, and
+ * keeps the GIL in between, so this is the __exit__ that belongs to the next __enter__. */
 static Guard *newest_exit;
 
 static PyObject *
@@ -138,7 +141,7 @@ bound_exit(Guard *guard, PyObject *instance)
 {
     Guard *bound = guard_around(PyMethod_New(guard->callable, instance), EXITING);
     if (bound) {
-        bound->instance = instance; /* the method keeps it alive */
+        bound->instance = instance; /* borrowed: the bound method keeps the instance alive */
         newest_exit = bound;
     }
     return (PyObject *)bound;

@@ -1,5 +1,6 @@
-/* Callables that keep the program's signal handlers and finalizers out of the profiler's changes of state.
- * Either could call the profiler again, and a handler could raise, with a change half made. */
+/* A guard is a callable that keeps the program's signal handlers and finalizers from running while the
+ * profiler changes its state. Either kind of code could call the profiler again, and a handler could raise an
+ * exception, while the change is half made. */
 #ifndef APROF_GUARDS_H
 #define APROF_GUARDS_H
 
@@ -7,7 +8,7 @@
 
 typedef enum {
     UNINTERRUPTED, /* Python's signal handlers and automatic collections wait until the call returns */
-    INTERRUPTIBLE, /* undoes that, for one call inside such a call */
+    INTERRUPTIBLE, /* undoes UNINTERRUPTED for one nested call */
     ENTERING,      /* uninterrupted, and the __enter__ of a class whose __exit__ is EXITING */
     EXITING,       /* uninterrupted, and called even if a signal handler raises just after __enter__ */
 } GuardRole;
@@ -15,9 +16,10 @@ typedef enum {
 EXTERN PyTypeObject GuardType;
 
 bool guards_init(void);
-void guards_renew_collection_delay(void); /* which another thread's call of gc.collect() ends */
+/* Call it after a pause: gc.collect() in another thread ends the delay. */
+void guards_renew_collection_delay(void);
 
-/* The call is also the profiler's own work. */
+/* Returns a guard around `callable`. Its calls also count as the profiler's own work. */
 PyObject *guard_new(PyObject *callable, GuardRole role);
 
 #endif

@@ -10,8 +10,8 @@
 
 typedef PyObject *(*Search)(TrackedObjects *objects, PyObject *argument);
 
-/* A search that lost its place begins again. In a program that keeps calling gc.collect(), the last attempt
- * keeps the GIL. */
+/* A search starts again if a collection made it lose its position. A program that keeps calling gc.collect()
+ * could cause that for ever, so the last attempt does not release the GIL. */
 static PyObject *
 search_until_whole(Search search, PyObject *argument)
 {
@@ -76,14 +76,15 @@ functions_in_scope(void)
 /* ---- Who refers to code ---- */
 
 enum {
-    MAX_DEPTH = 32,  /* of containers that are searched through the references to them */
-    MANY_ITEMS = 64, /* with fewer, a container is searched in one go, and again for each reference to it */
+    MAX_DEPTH = 32,  /* limits the recursion into nested containers, to protect the C stack */
+    MANY_ITEMS = 64, /* a smaller container is cheap, so it is neither remembered nor interrupted */
+    /* A tuple of this length takes long enough to search that it may need a pause. */
     LONG_TUPLE = 4096,
 };
 
 typedef struct {
-    Py_ssize_t references; /* when it was first met */
-    Py_ssize_t explained;  /* those from functions, frames and parents */
+    Py_ssize_t references; /* the reference count when the code was first seen */
+    Py_ssize_t explained;  /* how many of those come from functions, frames and parents */
     bool has_frame, is_held;
 } Count;
 
@@ -94,10 +95,10 @@ typedef struct {
 
 typedef struct {
     TrackedObjects *objects;
-    Map counts;                    /* from a code object, which it keeps alive, to its Count */
+    Map counts;                    /* from a code object to its Count; owns a reference to the code */
     Map parents;                   /* from a tuple of constants to the number of code objects that have it */
     Map searched;                  /* the large containers that have been reached through a reference */
-    VECTOR(Unfinished) unfinished; /* those that a pause interrupted, which it keeps alive */
+    VECTOR(Unfinished) unfinished; /* containers that a pause interrupted; owns references */
     VECTOR(PyObject *) functions;
     int depth;
     bool failed;
@@ -137,7 +138,7 @@ is_or_contains_counted(const Uses *uses, PyCodeObject *code)
     return is_found;
 }
 
-/* NULL for code that has nothing to do with the functions. */
+/* Returns the code's Count, or NULL if the code is unrelated to the functions being examined. */
 static Count *
 count_if_related(Uses *uses, PyCodeObject *code)
 {
@@ -155,9 +156,10 @@ hold_code_at(Uses *uses, uint64_t address)
 
 static void search_container(Uses *uses, PyObject *container, size_t done, const void *own_code);
 
-/* The collector's lists lack some tuples and dicts. They have the tuples that are still being built, which a
- * second reference would break. So a tuple that is too long to search without a pause is found this way too.
- */
+/* Whether a container is searched when a reference leads to it, instead of when the collector's lists do.
+ * That applies to untracked tuples and dicts, which are not in those lists. It also applies to long tuples:
+ * pausing inside one takes a reference to it, and the lists include tuples that are still being built, which
+ * a second reference would break. */
 static bool
 is_searched_through_references(PyObject *object)
 {
@@ -166,8 +168,8 @@ is_searched_through_references(PyObject *object)
            (!PyObject_GC_IsTracked(object) || (is_tuple && PyTuple_GET_SIZE(object) >= LONG_TUPLE));
 }
 
-/* Finds what reference counts do not show: ids, the holders of immortal code, and parents that no function
- * or frame leads to, such as the result of compile(). */
+/* Finds the holders that reference counts do not show: an id() stored as an integer, a reference to immortal
+ * code, and a parent that no function or frame leads to, such as the result of compile(). */
 static void
 search_referent(Uses *uses, PyObject *object)
 {
@@ -209,8 +211,9 @@ visit_referent(PyObject *object, void *argument)
     return traversal->uses->objects->is_pause_due && traversal->seen >= traversal->may_stop_at;
 }
 
-/* A traversal can only start at the beginning. Skipping what is done is quick, and each round makes progress
- * in proportion to it. */
+/* Searches a container, skipping its first `done` references. tp_traverse can only start at the beginning, so
+ * each resumption repeats that skip. To keep the total time linear, a round may not stop until it has
+ * advanced by an eighth of `done`. */
 static void
 search_container(Uses *uses, PyObject *container, size_t done, const void *own_code)
 {
@@ -280,7 +283,7 @@ search_running_frames(Uses *uses)
     }
 }
 
-/* Whoever holds a tuple of constants holds the code in it. */
+/* Anything that holds a tuple of constants also holds the code objects in it. */
 static void
 hold_code_in_held_constants(Uses *uses)
 {
@@ -332,8 +335,8 @@ export_uses(Uses *uses)
     return lists;
 }
 
-/* Reference counts and running frames are read before the first pause, and only objects from before then are
- * met. So no reference is explained that the counts did not include. */
+/* Reference counts and running frames are read before the first pause, and the iterator yields only objects
+ * from before then. So the search never explains a reference that the counts did not include. */
 static PyObject *
 find_uses(TrackedObjects *objects, PyObject *functions)
 {

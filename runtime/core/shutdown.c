@@ -7,7 +7,7 @@
 static void
 stop_everything(PyObject *Py_UNUSED(capsule))
 {
-    /* With a frame running, this is no exit: the program has called atexit._clear(). */
+    /* If a frame is running, Python is not exiting: the program has called atexit._clear(). */
     PyThreadState *thread = attached_thread();
     if (!python_is_finalizing() && *current_frame_slot(thread) != bottom_frame(thread)) {
         return;
@@ -25,8 +25,8 @@ do_nothing(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(ignored))
     Py_RETURN_NONE;
 }
 
-/* Python lets go of the exit handlers once the last of them has run, and before it tears anything down. So
- * the work is done by the destructor of a capsule that only a handler holds. */
+/* Python releases the exit handlers after the last one has run, and before it tears anything down. So
+ * stop_everything() is the destructor of a capsule that only a do-nothing handler refers to. */
 static int
 stop_after_exit_handlers(void)
 {
@@ -41,7 +41,8 @@ stop_after_exit_handlers(void)
     return result ? 0 : -1;
 }
 
-/* The last resort. The interpreter's dict is cleared before the collector and the built-in types are. */
+/* The fallback if the handlers were cleared: a capsule in the interpreter's dict, which Python clears before
+ * it finalizes the collector and the built-in types. */
 static int
 stop_with_interpreter(void)
 {

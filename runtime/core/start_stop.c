@@ -77,7 +77,7 @@ profiler_start(uint32_t callers, bool threads, int64_t timeline_ns, bool heap_at
         probes_connect();
         ledger = (Ledger){
             .on = true, .pending.prediction = &placeholder.predictions.first, .observer = ledger.observer};
-        scheduler_begin(); /* first, since it asks Python which allocator is in use */
+        scheduler_begin(); /* before the hooks, since it asks Python which allocator is in use */
         hooks_install();
     }
     else {

@@ -34,14 +34,15 @@ wrapper_call(PyObject *self, PyObject *const *arguments, size_t count, PyObject 
     return result;
 }
 
-/* Binds as the wrapped function would. The bound method is the profiler's allocation too. */
+/* Binds to an instance as the wrapped function would. The bound method counts as the profiler's own
+ * allocation. */
 static PyObject *
 wrapper_get(PyObject *self, PyObject *instance, PyObject *Py_UNUSED(owner))
 {
     if (!instance || instance == Py_None || !PyFunction_Check(((Wrapper *)self)->callable)) {
         return Py_NewRef(self);
     }
-    Activity undo = activity_add((Activity){.own_work = 1}); /* on 3.11 this can start a collection */
+    Activity undo = activity_add((Activity){.own_work = 1}); /* on 3.11, allocating can start a collection */
     PyObject *method = PyMethod_New(self, instance);
     activity_add(undo);
     return method;
@@ -135,7 +136,8 @@ call_between(PyObject *before, PyObject *function, PyObject *arguments, PyObject
         PyObject *type, *value, *traceback;
         PyErr_Fetch(&type, &value, &traceback);
         Py_XDECREF(PyObject_CallOneArg(after, result ? result : Py_None));
-        PyErr_Restore(type, value, traceback); /* drops any error of `after`: the program needs its result */
+        /* Drops any error from `after`, so that the program gets its own result. */
+        PyErr_Restore(type, value, traceback);
     }
     Py_XDECREF(plan);
     return result;

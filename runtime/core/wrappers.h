@@ -1,4 +1,5 @@
-/* Callables that tell the ledger whose work a call is, without adding a frame of their own. */
+/* Wrappers are callables that mark a call as the profiler's own work, the program's, or an import. They add
+ * no Python frame. */
 #ifndef APROF_WRAPPERS_H
 #define APROF_WRAPPERS_H
 

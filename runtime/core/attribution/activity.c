@@ -30,7 +30,7 @@ fast_path_end_interruption(void)
 void
 activity_init(void)
 {
-    map_make_room(&activities); /* so that the profiler's own work is known as such when memory is short */
+    map_make_room(&activities); /* allocate now, so that own work is still recognized when memory is short */
 }
 
 Activity

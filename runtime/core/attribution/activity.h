@@ -1,5 +1,5 @@
-/* Whether a call stack is running the program, an import or the profiler itself, and whether the allocator
- * hooks may skip asking. */
+/* Tracks whether each call stack is running the program, an import or the profiler itself. It also holds the
+ * flags that tell the allocator hooks when they may take their fast paths and skip that question. */
 #ifndef APROF_ATTRIBUTION_ACTIVITY_H
 #define APROF_ATTRIBUTION_ACTIVITY_H
 
@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
     int own_work;    /* depth of own_work_begin() */
-    int busy_stacks; /* how many of the thread's stacks have an activity, be they running or suspended */
+    int busy_stacks; /* how many of the thread's stacks, running or suspended, have a nonzero Activity */
 } ThreadActivity;
 
 EXTERN THREAD_LOCAL ThreadActivity thread_activity;
@@ -22,11 +22,11 @@ EXTERN THREAD_LOCAL ThreadActivity thread_activity;
 void activity_init(void);
 Activity activity_of_stack(const PyThreadState *thread);
 
-/* Adds to the running stack's activity, for a stretch in which Python code may run. It returns the change
- * that undoes this one. */
+/* Adds `change` to the running stack's activity, and returns the change that undoes it. Use this around code
+ * that may run Python, and so may switch greenlets. */
 Activity activity_add(Activity change);
 
-/* Of the running stack. */
+/* The activity of the running stack. */
 HOT Activity
 activity_now(void)
 {
@@ -35,26 +35,30 @@ activity_now(void)
     return now;
 }
 
-/* The hooks' fast paths assume the ordinary case, and test only these two fields to know that it holds.
- * Whatever ends the ordinary case must reset them. The general path sets them again when it finds that
- * nothing unusual is going on. */
+/* The hooks' fast paths are right only in the ordinary case, and they test just `thread` and `frees` to learn
+ * that it holds. Any code that ends the ordinary case must reset those two. The general path sets them again
+ * once it finds nothing unusual. */
 typedef struct {
-    /* The running thread, if none of its stacks is in an import or in the profiler, or NO_FAST_THREAD. A
-     * suspended greenlet counts, since it can be resumed at any moment. */
+    /* The thread whose allocations may take the fast path, or NO_FAST_THREAD. A thread qualifies if none of
+     * its stacks is in an import or in the profiler. That includes suspended greenlets, since they can resume
+     * at any moment. */
     PyThreadState *thread;
-    /* Frees and probes may take their fast paths: the ledger is on, no collection is running, and no
-     * timeline has to read the clock at each event. */
+    /* Whether frees and probes may take their fast paths. That needs the ledger to be on, with no collection
+     * running, no peak watch open, and no timeline that must read the clock at each event. */
     bool frees;
-    /* For tests, which compare the two paths: every event takes the general one, with no predictions, no
-     * reuse of blocks, and no cached contexts or leaves. Only the general path reads this. */
+    /* For tests that compare the two paths. While it is set, every event takes the general path, with no
+     * predictions, no reuse of blocks, and no cached contexts or leaves. The fast paths never read this
+     * field. */
     bool disabled;
-    /* Where the fast paths look for the running thread: the interpreter's slot, or a decoy while another
-     * thread has work for the general path. `thread` itself must not change under a hook's feet. */
+    /* Where the fast paths read the running thread, to compare it with `thread`. Normally this points to the
+     * interpreter's own slot. To force the general path, another thread points it at a decoy that matches no
+     * thread. It cannot reset `thread` instead, because a hook may be about to dereference that. */
     PyThreadState *const volatile *running_thread;
     bool is_interrupted;
 } FastPath;
 
-/* Not NULL, because that is the running thread while nobody holds the GIL. */
+/* This cannot be NULL, because the running thread is NULL while nobody holds the GIL, and the two would
+ * match. */
 #define NO_FAST_THREAD ((PyThreadState *)1)
 
 EXTERN FastPath fast_path;
@@ -68,9 +72,10 @@ fast_path_close(void)
 
 /* Sends the next event down the general path. Any thread may call it, with or without the GIL. */
 void fast_path_interrupt(void);
-void fast_path_end_interruption(void); /* call it before the work that was asked for */
+void fast_path_end_interruption(void); /* call it before doing the work that the interruption asked for */
 
-/* For a stretch of C that runs no Python code, and so cannot switch stacks. Otherwise use activity_add(). */
+/* Marks C code as the profiler's own work, until own_work_end(). The code between must not run Python, which
+ * could switch stacks. If it may, use activity_add(). */
 HOT void
 own_work_begin(void)
 {

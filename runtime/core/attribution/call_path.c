@@ -2,22 +2,26 @@
 #include "attribution/detail.h"
 #include "attribution/stacks.h"
 
+/* One update reads at most MAX_NEW_STEPS frames, which is four times Python's default recursion limit. A
+ * frame that loses its hint to another is only read again. */
 enum { MAX_NEW_STEPS = 4096, MAX_STEPS = 2 * MAX_NEW_STEPS, HINTS = 1 << 10 };
 
-/* Steps are numbered from the outermost frame that was read. Step 0 stands for no frame. */
+/* A step is one cached frame. Steps are numbered from the outermost frame that was read, and step 0 stands
+ * for no frame. */
 typedef uint16_t StepId;
 
-/* What is known of one frame and its callers. A hidden frame repeats its caller's. */
+/* A summary of one frame together with all its callers. A hidden frame has a copy of its caller's summary. */
 typedef struct {
-    uint16_t visible; /* how many of them are not hidden */
-    StepId charged;   /* the innermost in scope */
-    StepId library;   /* the outermost above that one that belongs to a package */
-    StepId lowest; /* the outermost that an attribution here depends on; 0 if that no other follows matters */
+    uint16_t visible; /* how many of these frames are not hidden */
+    StepId charged;   /* the innermost frame that is in scope */
+    StepId library;   /* the first frame inside the charged one that belongs to a package */
+    /* The outermost frame that an attribution here depends on, or 0 if it depends on where the stack ends. */
+    StepId lowest;
     Text via, package;
-    uint64_t signature; /* of what a callee's attribution takes from them */
+    uint64_t signature; /* a hash of what a callee's attribution uses from these frames */
 } Step;
 
-/* A frame that is not hidden, with the hash of it and the shown frames below. */
+/* A frame that is not hidden. `hash` covers this frame and the visible frames that led to it. */
 typedef struct {
     uint64_t hash;
     Site *site;
@@ -29,16 +33,16 @@ typedef struct {
 static struct {
     StepId top;
     uint64_t generation;
-    /* Apart from the rest, so that comparing reads few cache lines. */
+    /* Kept apart from `steps`, so that comparing frames touches few cache lines. */
     struct {
         Frame *frame;
         const _Py_CODEUNIT *instruction;
     } frames[MAX_STEPS];
     Step steps[MAX_STEPS];
-    VisibleFrame visible[MAX_STEPS]; /* from 1 */
+    VisibleFrame visible[MAX_STEPS]; /* indexed from 1 */
     uint64_t powers[MAX_STEPS];
     uint32_t power_count;
-    StepId hints[HINTS]; /* by a frame's address, the step that it last was */
+    StepId hints[HINTS]; /* from a frame's address to the step at which it was last seen */
     Frame *unread[MAX_STEPS + MAX_NEW_STEPS];
 } path;
 
@@ -55,8 +59,9 @@ hint_for(const Frame *frame)
     return &path.hints[(uintptr_t)frame / 32 % HINTS];
 }
 
-/* Compares the frames from `step`, which is running, outwards. Returns the first step that has moved on or
- * has another caller, or 0. A frame is read only once the one that it called has led to it. */
+/* Compares the cached frames with the real ones, outwards from `step`, whose frame is known to be running.
+ * Returns the first step whose instruction or caller has changed, or 0. A cached frame may have returned, so
+ * it is dereferenced only after its callee's `previous` has confirmed it. */
 HOT StepId
 first_change(StepId step)
 {
@@ -70,7 +75,8 @@ first_change(StepId step)
     return 0;
 }
 
-/* Lists the frames that are new or have changed, innermost first, and cuts the path back to the rest. */
+/* Lists in `path.unread` the frames that are new or have changed, innermost first, and shortens the path to
+ * the unchanged rest. Returns how many it listed. */
 HOT uint32_t
 list_unread(Frame *frame)
 {
@@ -95,7 +101,7 @@ list_unread(Frame *frame)
     return Py_MIN(count, (uint32_t)MAX_NEW_STEPS);
 }
 
-/* The hash of the `count` shown frames that end with number `last`. */
+/* The hash of the `count` visible frames that end with number `last`. */
 HOT uint64_t
 hash_of_run(uint32_t last, uint32_t count)
 {
@@ -113,8 +119,8 @@ push(Frame *frame, uint32_t callers)
     static const CachedSite no_code = {.verdict = HIDDEN};
     StepId below = path.top, id = below + 1;
     const CachedSite *cached = frame_code(frame) ? site_cache_get(frame) : &no_code;
-    /* The lookup can make the path be forgotten. And of what is not cached, nothing will say when it is gone.
-     */
+    /* Give up in two cases. The lookup may have invalidated the path. And if the instruction could not be
+     * cached, nothing will invalidate the path when its code is freed. */
     if (UNLIKELY(path.top != below || (!cached->instruction && cached != &no_code))) {
         return false;
     }
@@ -139,7 +145,8 @@ push(Frame *frame, uint32_t callers)
             path.steps[0].signature ^ (callers ? hash_of_run(visible - 1, Py_MIN(visible - 1, callers)) : 0);
     }
     else if (cached->package) {
-        if (!callers && step->library) { /* the frames between make no difference */
+        /* Without callers, the frames in between cannot affect the context. */
+        if (!callers && step->library) {
             outer = path.steps[step->library].signature;
         }
         step->package = cached->package;
@@ -150,7 +157,7 @@ push(Frame *frame, uint32_t callers)
     return true;
 }
 
-/* Makes the path end at `frame`. */
+/* Updates the path so that it ends at `frame`. Returns false if the path cannot be used. */
 HOT bool
 follow(Frame *frame)
 {
@@ -159,7 +166,8 @@ follow(Frame *frame)
             return false;
         }
     }
-    /* Of a very deep stack only the inner part was read. */
+    /* If only the inner part of a very deep stack was read, the path is usable only if that part decides the
+     * attribution. */
     return LIKELY(path.steps[path.top].lowest) || !path.top || !path.frames[1].frame->previous;
 }
 

@@ -1,14 +1,15 @@
-/* The call stack of the last allocation, kept so that the next one need look up only the frames that changed.
+/* A cached copy of the last allocation's call stack, so that the next allocation has to look up only the
+ * frames that changed.
  *
- * Nothing tells the core that a frame has returned, so every frame that an answer depends on is compared with
- * what was kept. That is far cheaper than reading the stack anew: the frames' addresses come from an array,
- * so no load waits for another, and there is nothing to look up or to hash. */
+ * Nothing notifies the core when a frame returns, so every frame that a result depends on is compared with
+ * the copy. That is far cheaper than walking the stack again: the frames' addresses come from an array, so no
+ * load waits for the one before, and unchanged frames need no lookup or hashing. */
 #ifndef APROF_ATTRIBUTION_CALL_PATH_H
 #define APROF_ATTRIBUTION_CALL_PATH_H
 
 #include "attribution/site_cache.h"
 
-/* What reading the whole stack would find. */
+/* The same result that a walk of the whole stack would give. */
 typedef struct {
     Frame *charged;
     Site *site;
@@ -17,14 +18,16 @@ typedef struct {
     uint64_t stack, callees; /* as stack_hash() and callees_read() would give them */
 } Attribution;
 
-/* Returns false if the stack is too deep to keep, or has no frame that can be shown. */
+/* Returns false if the stack is too deep to cache, or has no visible frame. */
 bool call_path_attribute(Frame *innermost, Attribution *found);
 
-/* A hash of everything in the stack that an attribution depends on, or 0 if that is too much to keep. It
- * spares the work for the innermost frame, which moves the most. No signature outlasts call_path_forget(). */
+/* Returns a hash of everything in the stack that an attribution depends on, or 0 if the stack cannot be
+ * cached. The innermost frame, which changes most often, is hashed by its instruction's address and never
+ * looked up. call_path_forget() changes every signature. */
 uint64_t call_path_signature(const Frame *innermost);
 
-/* For when an instruction's address may come to mean something else, or `detail.callers` changes. */
+/* Drops the cached stack. Call it when an instruction's address may be reused, or when `detail.callers`
+ * changes. */
 void call_path_forget(void);
 
 #endif

@@ -56,7 +56,7 @@ code_of(Frame *frame)
                         : scope_verdict(text_utf8(function->module), text_utf8(path ? path : function->file));
     function->is_testable = code->verdict == INSIDE && strcmp(text_utf8(function->module), "__main__");
     code->module_shares_verdict = path && !function->flags && !some_function_opted_in;
-    if (eviction_is_due()) { /* the general path folds, and new code alone might never lead there */
+    if (eviction_is_due()) { /* only the general path evicts, and new code alone might never reach it */
         fast_path.thread = NO_FAST_THREAD;
     }
     return code;

@@ -7,14 +7,15 @@
 #include "base/map.h"
 #include "attribution/invalidation.h"
 
-/* Past this many contexts, new ones give up their stack, label and thread. */
+/* Bounds the memory of a program with ever new stacks or labels. Past this many contexts, new ones lose their
+ * stack, label and thread, but their counts stay exact. */
 enum { MAX_DETAILED_CONTEXTS = 1 << 20 };
 
 _Static_assert(BY_RESUME < 8, "context_hash() packs a cause into 3 bits");
 
 static IdTable stored;
 static Map contexts;
-static Context fallback_context; /* stands in for a context that there is no memory for; its id is 0 */
+static Context fallback_context; /* used when there is no memory for a new context; its id is 0 */
 Context *recent_contexts[RECENT_CONTEXTS];
 
 typedef struct {
@@ -22,7 +23,8 @@ typedef struct {
     Context *context;
 } SignatureEntry;
 
-/* It is never emptied: whatever frees a context also changes every signature. */
+/* A direct-mapped cache from a call path's signature to its context. It never needs emptying, because
+ * whatever frees a context also changes every signature. */
 enum { SIGNATURE_CACHE_SIZE = 1 << 14 };
 static SignatureEntry contexts_by_signature[SIGNATURE_CACHE_SIZE];
 
@@ -69,7 +71,7 @@ context_add(uint64_t hash, ContextKey key)
     return context;
 }
 
-/* Fills in the site, the two packages and the cause, and returns the frame that is charged. */
+/* Fills in the key's site, `via`, `package` and cause, and returns the frame that is charged. */
 HOT Frames
 find_site(Frames at, ContextKey *key)
 {
@@ -148,7 +150,8 @@ context_of_thread(PyThreadState *thread)
 static Text
 name_of_running_thread(PyThreadState *thread)
 {
-    /* A new thread has no name until `threading` registers it, so a miss is not remembered. */
+    /* A new thread has no name until `threading` registers it, so an empty name is looked up again next
+     * time. */
     if (thread != named_thread || thread->id != named_thread_id || !name_of_named_thread) {
         named_thread = thread;
         named_thread_id = thread->id;
@@ -173,7 +176,8 @@ context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interru
     uint64_t stack = stack_hash(callers, detail.callers);
     Callees callees;
     callees.hash = 0;
-    /* Imports take tens of thousands of paths through libraries, and reports fold them into one line. */
+    /* Callees are not recorded during imports. Imports take tens of thousands of paths through libraries, and
+     * reports sum them into one line anyway. */
     if (key.via && detail.callers && !key.importing) {
         callees_read(&callees, frames_of(thread), frame, detail.callers + 1);
     }
@@ -181,7 +185,8 @@ context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interru
     if (LIKELY(context)) {
         return context;
     }
-    /* What there is no room for is given up in steps: the callees first. */
+    /* As the table fills up, detail is dropped in stages: callees at half the limit, and then the stack,
+     * label and thread. */
     key.callees = callees.hash && contexts.used >= MAX_DETAILED_CONTEXTS / 2 ? STACK_OVERFLOW
                                                                              : callees_intern(&callees);
     uint64_t callees_hash = key.callees == STACK_OVERFLOW ? STACK_OVERFLOW : callees.hash;
@@ -198,7 +203,8 @@ context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interru
     return context_for(key, key.stack == STACK_OVERFLOW ? STACK_OVERFLOW : stack, callees_hash);
 }
 
-/* The context that context_with_callers() would find, or NULL if it would have to make one. */
+/* Returns the context that context_with_callers() would, but from the cached call path. Returns NULL if the
+ * path cannot be used or the context does not exist yet. */
 HOT Context *
 context_on_call_path(Frame *innermost, ContextKey key)
 {
@@ -246,7 +252,8 @@ context_by_signature(PyThreadState *thread, const Frame *innermost)
     SignatureEntry *known = &contexts_by_signature[signature % SIGNATURE_CACHE_SIZE];
     if (UNLIKELY(known->signature != signature)) {
         Context *context = context_detailed(thread, NULL);
-        /* Only of a cached instruction is it sure that signatures change when it goes. */
+        /* Cache the result only if the instruction is in the site cache. Otherwise nothing would change the
+         * signatures when its code is freed. */
         *known = (SignatureEntry){site_cache_find(innermost) ? signature : 0, context};
     }
     ASSERT(memory_exhausted || known->context->key.stack == STACK_OVERFLOW ||
@@ -297,7 +304,8 @@ context_awaiting(PyThreadState *worker)
     for (PyThreadState *thread = PyInterpreterState_ThreadHead(interpreter.main); thread;
          thread = PyThreadState_Next(thread)) {
         ContextKey key = {0};
-        /* Every worker runs `threading`, so a call of Thread.join() says nothing about which it waits for. */
+        /* Every worker has `threading` on its stack, so a call of Thread.join() does not show which worker it
+         * waits for. */
         if (has_frame_in_scope(thread, &key) && key.via && strcmp(text_utf8(key.via), "threading") &&
             runs_package(worker, key.via)) {
             if (found) {

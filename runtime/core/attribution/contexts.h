@@ -9,7 +9,7 @@
 typedef struct {
     Site *site;
     Text via;     /* the out-of-scope package that the site called, or 0 */
-    Text package; /* if so, the package that was running */
+    Text package; /* if there is a `via`, the package of the innermost frame */
     Text thread;
     Stack stack, callees;
     uint32_t label;
@@ -20,8 +20,9 @@ typedef struct {
 struct Context {
     ContextKey key;
     uint32_t id, hash_seed;
-    /* The rest belongs to the ledger, and is here so that the hooks reach it without a lookup. */
-    uint32_t buffer, growth; /* the ids of its rows of these kinds, once it has them */
+    /* The remaining fields belong to the ledger. They are here so that the hooks reach them without a
+     * lookup. */
+    uint32_t buffer, growth; /* the ids of the context's BUFFER and GROWTH rows, once it has them */
     bool makes_objects;
 };
 
@@ -30,35 +31,40 @@ struct Context {
 void contexts_begin(uint32_t callers, bool threads);
 void contexts_clear(void); /* frees every context */
 
-/* For a thread that is neither importing, nor in a trace function, nor collecting inside an allocation. */
+/* Returns the current context of a thread that is not importing, not in a trace function, and not running a
+ * collection inside an allocation. */
 Context *context_of_thread(PyThreadState *thread);
 
-/* For any thread. `interrupted` is the frame whose display set off the running collection, or NULL. */
+/* Returns the current context of the running thread, whatever its state. `interrupted` is the frame whose
+ * display set off the running collection, or NULL. */
 Context *context_detailed(PyThreadState *thread, const Frame *interrupted);
 
-/* The same, and quicker, while the fast path is open and nothing is pending. */
+/* A quicker context_detailed(), for use while the fast path is open and no block is pending. */
 Context *context_by_signature(PyThreadState *thread, const Frame *innermost);
 
-/* For a thread other than the one that holds the GIL. NULL if it is doing the profiler's work. */
+/* Returns the context of a thread that does not hold the GIL, or NULL if that thread is doing the profiler's
+ * own work. */
 Context *context_of_paused_thread(PyThreadState *thread);
 
-/* A library may do its work in a pool of Python threads, none of whose frames is in scope. If `worker` is
- * such a thread, and just one thread is in a call from code in scope to a package that `worker` is running,
- * this is that call's context. Otherwise it is NULL. */
+/* A library may do its work in a pool of Python threads that have no frame in scope. If `worker` is such a
+ * thread, this looks for another thread that is calling, from code in scope, a package that `worker` is
+ * running. If there is exactly one, it returns that call's context, and otherwise NULL. */
 Context *context_awaiting(PyThreadState *worker);
 
-Context *context_named(const char *name); /* for what no Python code can be blamed for */
+Context *context_named(const char *name); /* for memory that no Python code can be charged with */
 Context *context_of_label(uint32_t label);
 
-/* ---- Folding ---- */
+/* ---- Eviction ---- */
 
 void context_weigh(const Context *context, float share, bool is_alive);
 Context *context_after_eviction(Context *context);
 void contexts_renumber_rows(const uint32_t *new_ids);
-void contexts_sweep(void); /* before stacks_sweep(). It also empties the caches that lead to contexts. */
+/* Call it before stacks_sweep(); it also empties the caches that lead to contexts. */
+void contexts_sweep(void);
 
-/* ---- The fast path: the caches alone, with no call. NULL means that they do not know. ---- */
+/* ---- The fast path. These use only the caches and make no call. NULL means a cache miss. ---- */
 
+/* A direct-mapped cache of contexts without detail. A collision costs only a lookup in the full table. */
 enum { RECENT_CONTEXTS = 1 << 10 };
 EXTERN Context *recent_contexts[RECENT_CONTEXTS];
 
@@ -99,7 +105,8 @@ context_at(const Frame *frame)
     return cached ? cached->context : NULL;
 }
 
-/* The context of an instruction that is out of scope, and that no caller in scope is charged for. */
+/* The context of an out-of-scope instruction that is charged itself, because no caller in scope is charged
+ * for it. */
 HOT Context *
 own_context(const CachedSite *cached)
 {

@@ -7,7 +7,7 @@
 typedef struct {
     uint32_t callers; /* frames to record above the allocating one */
     bool threads;
-    bool any; /* either of those, or labels */
+    bool any; /* true if callers, threads or labels are recorded */
 } Detail;
 
 EXTERN Detail detail;

@@ -3,7 +3,7 @@
 
 Awaiting *awaiting_list;
 
-/* The link to the thread's item, or the list's last link. */
+/* Returns the link that points to the thread's item, or the NULL link at the end of the list. */
 static Awaiting **
 link_of(uint64_t thread_id)
 {
@@ -65,7 +65,7 @@ void
 awaiting_end(Awaiting *awaiting)
 {
     Awaiting **link = link_of(awaiting->thread_id);
-    if (*link) { /* whatever it is, the greenlet that it was for is not the one that is running */
+    if (*link) { /* whichever item the thread has, its greenlet is no longer the one running */
         *link = (*link)->next;
     }
     own_free(awaiting);

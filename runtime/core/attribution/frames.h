@@ -1,7 +1,8 @@
-/* Steps through a thread's frames, innermost first.
+/* Iterates over a thread's frames, innermost first.
  *
- * A coroutine can run a greenlet on its own behalf, as async SQLAlchemy does. That greenlet's frames end
- * without leading to the coroutine, so the steps go on through the frames that were awaiting it. */
+ * A coroutine can run a greenlet on its own behalf, as async SQLAlchemy does. That greenlet's chain of frames
+ * ends without leading back to the coroutine, so the iteration continues through the frames that are awaiting
+ * the greenlet. */
 #ifndef APROF_ATTRIBUTION_FRAMES_H
 #define APROF_ATTRIBUTION_FRAMES_H
 
@@ -12,8 +13,9 @@ typedef struct {
     const PyThreadState *thread; /* NULL if there are no awaiting frames to go on to */
 } Frames;
 
-/* Copies of the frames that wait for a greenlet. Some of the real ones are on the C stack, which the switch
- * has moved away. The copies borrow their references, so they last only until that switch returns. */
+/* Copies of the frames that are awaiting a greenlet. Copies are needed because some of the real frames live
+ * on the C stack, which the switch moves away. The copies borrow their references, so they are valid only
+ * until that switch returns. */
 typedef struct Awaiting {
     struct Awaiting *next;
     uint64_t thread_id;
@@ -22,10 +24,10 @@ typedef struct Awaiting {
 
 EXTERN Awaiting *awaiting_list; /* at most one for each thread */
 
-/* For just before the running coroutine switches to a greenlet. Returns NULL if memory has run out. */
+/* Call it just before the running coroutine switches to a greenlet. Returns NULL if memory has run out. */
 Awaiting *awaiting_begin(PyThreadState *thread);
-void awaiting_end(Awaiting *awaiting);              /* when that switch has returned */
-void awaiting_suspend(const PyThreadState *thread); /* the greenlet is switching away */
+void awaiting_end(Awaiting *awaiting);              /* call it when that switch has returned */
+void awaiting_suspend(const PyThreadState *thread); /* call it when the greenlet switches away */
 void awaiting_suspend_all(void);
 Frame *awaiting_frames(const PyThreadState *thread); /* or NULL */
 
@@ -35,7 +37,8 @@ frames_of(PyThreadState *thread)
     return (Frames){*current_frame_slot(thread), thread};
 }
 
-/* `caller` is a caller of the frame that `at` is at, or NULL if that frame's own chain has no more. */
+/* Advances `at` to `caller`, which is one of its callers. A NULL `caller` means that the chain has ended, and
+ * the iteration then moves on to any awaiting frames. */
 HOT Frames
 frames_moved_to(Frames at, Frame *caller)
 {

@@ -6,10 +6,11 @@
 #include "attribution/code_objects.h"
 
 void invalidate_all_instructions(void);
-void invalidate_instructions_of(const Code *code); /* before it dies, and other code takes its addresses */
+/* Call it before the code is freed and its addresses are reused. */
+void invalidate_instructions_of(const Code *code);
 
-/* Tells the ledger, which also caches by instruction address, that what it knows of the addresses in
- * [from, to) no longer holds. `regions` is the code's prediction_regions, or all ones. */
+/* Set by the ledger, which is a higher layer. It drops the predictions for addresses in [from, to). `regions`
+ * is the code's prediction_regions, or all ones. */
 EXTERN void (*on_instructions_invalidated)(uint64_t regions, const void *from, const void *to);
 
 #endif

@@ -69,7 +69,8 @@ tables_release(void)
 }
 
 #ifdef APROF_CHECKED
-/* Every site in the site cache is there for an instruction of live code, which it belongs to. */
+/* Asserts that every site in the site cache is cached for an instruction of live code, and belongs to that
+ * code's function. */
 size_t
 codes_check(void)
 {

@@ -5,8 +5,8 @@
 
 #include "attribution/code_objects.h"
 
-/* The ledger, the sampler and the tracer share the sites, stacks and texts. Each retains them while it
- * runs, and the last to release them frees them. */
+/* The ledger, the sampler and the tracer share the tables of sites, stacks and texts. Each retains the tables
+ * while it runs, and the last release frees them. */
 void tables_retain(void);
 void tables_release(void);
 

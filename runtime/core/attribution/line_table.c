@@ -18,8 +18,8 @@ read_signed_varint(const uint8_t **bytes)
     return value & 1 ? -(value >> 1) : value >> 1;
 }
 
-/* Reads co_linetable from the last position asked for. PyCode_Addr2Location starts over each
- * time, which is quadratic in a long module body. */
+/* Continues through co_linetable from the cursor. PyCode_Addr2Location() starts over on each call, which
+ * takes quadratic time in a long module body. */
 void
 line_table_locate(LineCursor *cursor, PyCodeObject *code, int unit, SourceRange *range)
 {
@@ -59,7 +59,8 @@ line_table_locate(LineCursor *cursor, PyCodeObject *code, int unit, SourceRange 
     }
 }
 
-/* Tells two lambdas on one line apart: the column of the first instruction that spans any text. */
+/* Returns the column of the first instruction that spans any text. That tells two lambdas on one line
+ * apart. */
 int
 line_table_first_column(LineCursor *cursor, PyCodeObject *code)
 {

@@ -14,7 +14,8 @@ typedef struct {
     Py_ssize_t byte;
 } LineCursor;
 
-/* Fills in the site's lines and columns with those of the code unit. */
+/* Stores the source range of a code unit in *range. The cursor starts as all zeros, and is kept between
+ * calls. */
 void line_table_locate(LineCursor *cursor, PyCodeObject *code, int unit, SourceRange *range);
 int line_table_first_column(LineCursor *cursor, PyCodeObject *code);
 

@@ -23,8 +23,8 @@ is_probe(const uint8_t *bytecode, uint32_t unit_count, uint32_t unit)
            probe[2 * PROBE_UNITS - 2] == POP_TOP;
 }
 
-/* Another tool may have moved instructions since the table was written, so each probe is checked
- * against the bytecode before anything is ever written to it. */
+/* Another tool may have moved instructions since the marker was written. So each probe is checked against the
+ * bytecode here, before the core ever patches it. */
 bool
 marker_read(Unit *units, uint32_t unit_count, PyObject *marker, const uint8_t *bytecode)
 {

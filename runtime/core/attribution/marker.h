@@ -11,16 +11,16 @@ enum { PROBE_UNITS = 5 + CONTAINS_OP_CACHE_UNITS };
 typedef struct {
     struct Site *site; /* made on first use */
     uint32_t original; /* this code unit's index before rewriting */
-    /* For an instruction with a probe, the probe's unit; for a unit inside a probe, the instruction's;
-     * otherwise 0. */
+    /* Links an instruction and its probe. An instruction with a probe has the index of the probe's first
+     * unit, each unit of a probe has the index of the instruction, and all other units have 0. */
     uint32_t partner;
 } Unit;
 
 PyObject *marker_of(PyCodeObject *code); /* borrowed; NULL if the code has none */
 int marker_flags(PyObject *marker);      /* 0 for NULL */
 
-/* Fills in function->units, which must be all zeros. A NULL marker means code without probes.
- * Returns false, with the units partly written, if the marker does not describe this bytecode. */
+/* Fills in `units`, which must be all zeros. A NULL marker means code without probes. Returns false, with the
+ * units partly written, if the marker does not describe this bytecode. */
 bool marker_read(Unit *units, uint32_t unit_count, PyObject *marker, const uint8_t *bytecode);
 
 #endif

@@ -15,8 +15,8 @@ jump_argument(const Code *code, uint32_t unit)
     return (uint8_t *)(_PyCode_CODE(code->code) + unit) + 1;
 }
 
-/* A probe claims only blocks that were charged to its site, so it can stay closed until the first one is.
- * Most calls never allocate at their own site, and never pay for their probe. */
+/* A probe claims only blocks that were charged to its site, so it stays closed until the site's first
+ * allocation. Most calls never allocate at their own site, and so never pay for their probe. */
 OUTLINED void
 probe_open(Frame *frame, CachedSite *cached)
 {
@@ -42,8 +42,9 @@ set_opened_jumps(PyObject *object, uint8_t argument)
     }
 }
 
-/* A code object's hash and equality read the live bytecode, so opening a probe would change them, and lose
- * the object in any dict that has it as a key. The probes are closed for the length of the call. */
+/* A code object's hash and equality read the live bytecode. Opening a probe would change both, and any dict
+ * that has the code as a key could no longer find it. So the probes are closed for the duration of these two
+ * calls. */
 static Py_hash_t
 hash_unpatched(PyObject *code)
 {
@@ -90,7 +91,8 @@ probe_jumps_end(void)
 }
 
 #ifdef APROF_CHECKED
-/* The live bytecode has exactly the probes open that `opened` lists, so stopping will close them all. */
+/* Asserts that the open probes in the live bytecode are exactly those in `opened`, so that stopping will
+ * close them all. */
 void
 probe_jumps_check(const Code *code)
 {

@@ -30,8 +30,9 @@ has_parameters(PyCodeObject *code, const char *const *names, int count)
     has_parameters(code, (const char *[]){__VA_ARGS__}, \
                    sizeof((const char *[]){__VA_ARGS__}) / sizeof(char *))
 
-/* A WSGI or ASGI application, or what Django, Starlette and aiohttp give a middleware to call. A plain
- * function of a request, such as Django's get_user(), is only a helper. */
+/* Whether the code is a WSGI or ASGI application, or the callable that Django, Starlette and aiohttp give a
+ * middleware. A plain function that takes a request, such as Django's get_user(), is only a helper and does
+ * not count. */
 static bool
 is_handler(PyCodeObject *code)
 {

@@ -1,11 +1,13 @@
-/* Recognizes code that only passes requests on: a middleware, or the line that starts a server. It is the
- * nearest code in scope for all that a framework does, and the cause of none of it. */
+/* Recognizes code that only forwards requests: a middleware, or the line that starts a server. Such code is
+ * the nearest frame in scope for everything that the framework does, but causes none of it, and so must not
+ * be charged. */
 #ifndef APROF_ATTRIBUTION_REQUEST_FORWARDING_H
 #define APROF_ATTRIBUTION_REQUEST_FORWARDING_H
 
 #include "cpython/compat.h"
 
-/* Bits. A call passes requests on if the caller's `passes` and the callee's `takes` have one in common. */
+/* Bit flags: a middleware forwards one request, and a main program forwards all. A call forwards requests if
+ * the caller's `forwards` and the callee's `serves` have a bit in common. */
 enum { ONE_REQUEST = 1, ALL_REQUESTS = 2 };
 
 typedef struct {

@@ -22,7 +22,7 @@ scope_set_rules(PyObject *list)
     return 0;
 }
 
-/* An empty prefix covers everything; any other must end where a part of the name ends. */
+/* Whether `name` is `prefix` or lies under it. An empty prefix covers everything. */
 static bool
 covers(const char *prefix, const char *name, char separator)
 {

@@ -1,5 +1,5 @@
-/* Decides which code is the user's. scope.py writes the rules; this applies them without running Python
- * code, for the import hook and the allocator hooks alike. */
+/* Decides which code is the user's. scope.py writes the rules, and this file applies them without running
+ * Python code, for both the import hook and the allocator hooks. */
 #ifndef APROF_ATTRIBUTION_SCOPE_H
 #define APROF_ATTRIBUTION_SCOPE_H
 

@@ -22,7 +22,7 @@ site_cache_fill(Frame *frame)
     PyCodeObject *object = frame_code(frame);
     CachedSite *cached = site_cache_slot(instruction);
     CachedSite hidden = {.instruction = instruction, .verdict = HIDDEN};
-    if (!object || code_is_shim(object)) { /* these instructions last as long as the interpreter */
+    if (!object || code_is_shim(object)) { /* these instructions are never freed, so they are safe to cache */
         *cached = hidden;
         return cached;
     }
@@ -30,8 +30,8 @@ site_cache_fill(Frame *frame)
     if (!code) {
         return &uncached;
     }
-    /* A frame that has not reached its first line is making its cells or its generator. These are charged
-     * to the caller, as in tracemalloc. */
+    /* A frame that has not reached its first line is creating its cells or its generator. Those are charged
+     * to the caller, as tracemalloc does. */
     if (instruction < _PyCode_CODE(object) + object->_co_firsttraceable) {
         *cached = hidden;
         return cached;

@@ -13,15 +13,17 @@ typedef enum { CAUSES(AS_ENUMERATOR) } Cause;
 /* What is known about one address inside live bytecode. */
 typedef struct {
     const _Py_CODEUNIT *instruction;
-    Context *context; /* the context of allocations made here, if the instruction alone decides it, or NULL */
+    /* The context of allocations made here if the instruction alone decides that, or NULL. */
+    Context *context;
     Site *site;
-    Text package; /* 0 if hidden */
+    Text package; /* 0 if the code is hidden */
     uint8_t verdict, cause;
     bool module_shares_verdict : 1;
     bool may_forward_requests : 1;
-    bool opened; /* the site's probe is open, or it has none */
+    bool opened; /* true once the site's probe is open, or is known not to exist */
 } CachedSite;
 
+/* Instructions map to consecutive entries, so no two within 16 KB of bytecode collide. */
 enum { SITE_CACHE_SIZE = 1 << 13 };
 EXTERN CachedSite site_cache[SITE_CACHE_SIZE];
 
@@ -49,7 +51,8 @@ site_cache_get(Frame *frame)
     return cached ? cached : site_cache_fill(frame);
 }
 
-/* The outermost of a run of frames from one module. */
+/* Returns the frame by which the stack entered `frame`'s module: the outermost of the consecutive frames that
+ * share its globals. */
 HOT Frame *
 entry_to_module(const Frame *frame)
 {
@@ -68,6 +71,7 @@ forwards_requests(const Site *caller, const Site *callee)
     return callee && caller->function->requests.forwards & callee->function->requests.serves;
 }
 
+/* Whether `caller` only forwards requests to the module that `library` is running. */
 HOT bool
 forwards_requests_to(const Site *caller, const Frame *library)
 {

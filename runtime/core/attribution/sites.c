@@ -60,7 +60,7 @@ site_free(Site *site)
     }
 }
 
-/* Its units follow it, in the same block. */
+/* The function's array of units follows it in the same block. */
 static Function *
 function_new(uint64_t hash, Function description)
 {
@@ -114,7 +114,8 @@ function_describe(Frame *frame, PyObject *bytecode, Text *path)
     if (*path || !generated) {
         found.package = package_of(found.module);
     }
-    /* All dataclasses share one code name for __init__; only the function tells them apart. */
+    /* The generated __init__ of every dataclass has the same code name, so the function's __qualname__ is
+     * used instead. */
     if (generated && frame_function(frame)) {
         found.name = text_from_object(frame_function(frame)->func_qualname);
     }
@@ -144,8 +145,8 @@ function_describe(Frame *frame, PyObject *bytecode, Text *path)
     return function;
 }
 
-/* Only an empty dict counts as a display, and no set: inserting calls the keys' __hash__ and __eq__, which
- * can allocate anything. */
+/* Returns the type that a display instruction builds, or NULL. Sets and non-empty dicts do not count as
+ * displays, because inserting calls the keys' __hash__ and __eq__, which can allocate anything. */
 static PyTypeObject *
 type_displayed_by(int opcode, bool is_empty)
 {

@@ -1,5 +1,6 @@
-/* Functions and their instructions, described by content so that they outlive the code objects.
- * Code that is defined and dropped again and again shares one description. */
+/* Describes functions and their instructions (sites). A description is keyed by the code's contents, not its
+ * address, so it outlives the code object, and code that is defined and dropped repeatedly shares one
+ * description. */
 #ifndef APROF_ATTRIBUTION_SITES_H
 #define APROF_ATTRIBUTION_SITES_H
 
@@ -20,13 +21,13 @@ typedef struct {
     int first_line, first_column;
     int flags;
     bool instrumented;
-    bool is_testable; /* it was in scope when its code was last looked up, and is not of __main__ */
+    bool is_testable; /* was in scope at the last lookup, and is not in __main__ */
     RequestRole requests;
     uint32_t unit_count;
     Unit *units;
     Site *whole; /* stands for the function itself, in call traces */
     LineCursor cursor;
-    uint32_t user_count; /* live code objects, and traced calls under way */
+    uint32_t user_count; /* the live code objects and running traced calls that refer to it */
     NameUsage usage;
 } Function;
 
@@ -36,16 +37,19 @@ struct Site {
     int pc; /* in the original bytecode; -1 if there is no instruction */
     int opcode;
     SourceRange source;
-    uint32_t probe; /* index of the code unit that jumps over its probe, or 0 */
+    uint32_t probe; /* the code unit of the jump over the site's probe, or 0 */
     /* For a display, which makes nothing but one object and its storage, that object's type. NULL for
      * other instructions, and in code that was not rewritten. */
     PyTypeObject *displayed_type;
-    bool displays_items; /* it is a list display with at least one item */
+    bool displays_items; /* true for a list display with at least one item */
 };
 
-/* Always present, with these ids. Two read <overflow>: one stands for a stack or a path that
- * was not stored, and the other for one function whose name was forgotten. The last stands for frames that
- * were left out of the middle of a stack. */
+/* Sites that always exist, with these ids:
+ *
+ * - SITE_NO_FRAME reads <interpreter>, and is charged when no Python code is running.
+ * - SITE_OVERFLOW reads <overflow>, and stands for a stack or a call path that there was no room to store.
+ * - SITE_EVICTED also reads <overflow>, and stands for a function whose name was evicted.
+ * - SITE_OMITTED stands for frames that were left out of the middle of a stack. */
 enum { SITE_NO_FRAME, SITE_OVERFLOW, SITE_EVICTED, SITE_OMITTED, FIRST_STORED_SITE };
 
 void sites_init(void);
@@ -53,18 +57,18 @@ void sites_clear(void);
 
 Site *site_with_id(uint32_t id);
 Site *site_named(const char *name); /* a site with no code, which reads <name> */
-uint32_t site_count(void);          /* every id is below this, and so is the number of functions */
+uint32_t site_count(void);          /* an upper bound on ids, and on the number of functions */
 
-/* `bytecode` is the code's co_code. `path` receives the file that decides its scope. If memory has run out,
- * the first returns NULL and the second the function's whole site. */
+/* `bytecode` is the code's co_code. *path receives the module's __file__, which decides its scope. If memory
+ * has run out, function_describe() returns NULL, and site_at() returns the site for the whole function. */
 Function *function_describe(Frame *frame, PyObject *bytecode, Text *path);
 Site *site_at(Function *function, PyCodeObject *code, PyObject *bytecode, uint32_t unit);
 
-/* ---- Folding ---- */
+/* ---- Eviction ---- */
 
 void functions_mark_alive(void);
-NameUsage **functions_list_usages(NameUsage **next); /* returns the end of what it wrote */
-void functions_sweep(void);                          /* before texts_sweep() */
+NameUsage **functions_list_usages(NameUsage **next); /* appends at `next`, and returns the new end */
+void functions_sweep(void);                          /* call it before texts_sweep() */
 
 HOT Site *
 site_after_eviction(Site *site)

@@ -72,7 +72,8 @@ stack_intern(Frames at, uint32_t depth, uint64_t hash)
 void
 callees_read(Callees *callees, Frames at, const Frame *caller, uint32_t depth)
 {
-    const Site *innermost = NULL, *latest[MAX_CALLEES]; /* a ring */
+    /* A ring buffer of the outermost frames seen so far. */
+    const Site *innermost = NULL, *latest[MAX_CALLEES];
     uint32_t others = 0;
     for (; at.frame != caller; at = frames_next(at)) {
         const CachedSite *cached = frame_code(at.frame) ? site_cache_get(at.frame) : NULL;
@@ -154,7 +155,7 @@ stack_hash_after_eviction(Stack stack)
     return stack == STACK_OVERFLOW ? STACK_OVERFLOW : hash;
 }
 
-/* The limits do not apply, since each stack that this adds replaces at least one. */
+/* MAX_STACKS is not checked here, because each stack that this adds replaces at least one other. */
 Stack
 stack_after_eviction(Stack stack)
 {

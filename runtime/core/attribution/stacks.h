@@ -6,6 +6,8 @@
 #include "attribution/site_cache.h"
 #include "base/hash.h"
 
+/* These bound the memory of a program with ever new stacks: the frames alone then take 64 MB. Stacks that
+ * come later read <overflow>. */
 enum { MAX_STACKS = 250000, MAX_STACK_FRAMES = 16 << 20 };
 
 /* The number of an interned stack. stack_frames() gives its length and then that many site ids, nearest
@@ -34,8 +36,9 @@ stack_hash(Frames at, uint32_t depth)
 
 Stack stack_intern(Frames at, uint32_t depth, uint64_t hash);
 
-/* The frames inside a call to code that is out of scope, innermost first. Of more than `depth` they are the
- * one that is running, a site that stands for those left out, and those nearest the call. */
+/* Callees are the frames inside a call to out-of-scope code, innermost first. If there are more than `depth`,
+ * the list keeps the running frame, then SITE_OMITTED, then the frames nearest the call. MAX_CALLEES caps
+ * `depth`, since the list lives on the C stack. */
 enum { MAX_CALLEES = 256 };
 
 typedef struct {
@@ -44,7 +47,7 @@ typedef struct {
     const Site *sites[MAX_CALLEES + 1];
 } Callees;
 
-/* How many there is room for besides the one that is running. */
+/* How many callees are kept besides the running frame. */
 HOT uint32_t
 callees_kept(uint32_t depth)
 {
@@ -52,17 +55,17 @@ callees_kept(uint32_t depth)
 }
 
 void callees_read(Callees *callees, Frames innermost, const Frame *caller, uint32_t depth);
-/* These get only half of the room for stacks, so that they do not crowd out callers. */
+/* Callees may fill only half of the table of stacks, so that they do not crowd out callers. */
 Stack callees_intern(const Callees *callees);
 
 void stacks_clear(void);
 
-/* ---- Folding. A stack keeps its length, and has SITE_EVICTED for each forgotten function. ---- */
+/* ---- Eviction. A stack keeps its length, with SITE_EVICTED in place of each evicted function. ---- */
 
 void stack_weigh(Stack stack, float share, bool is_alive);
 bool stack_has_evicted_name(Stack stack);
 Stack stack_after_eviction(Stack stack);
 uint64_t stack_hash_after_eviction(Stack stack);
-void stacks_sweep(void); /* before functions_sweep() */
+void stacks_sweep(void); /* call it before functions_sweep() */
 
 #endif

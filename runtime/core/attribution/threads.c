@@ -14,7 +14,8 @@ threads_init(void)
     return threading_key && active_key && name_key ? 0 : -1;
 }
 
-/* A subclass of Thread may compute its name, which would take Python code. Its class's name stands in. */
+/* Reads the thread's `_name`. A subclass of Thread may compute its name instead, but that would run Python
+ * code, so its class's name is used. */
 static Text
 name_of(PyObject *thread)
 {
@@ -66,7 +67,8 @@ label_of_running_thread(PyThreadState *thread)
 {
     PyObject *value = NULL;
     if (label_variable) {
-        /* The lookup compares variables, and at the recursion limit a comparison raises an error. */
+        /* The lookup compares context variables, and at the recursion limit a comparison raises
+         * RecursionError. The headroom prevents that. */
         thread->recursion_headroom++;
         PyContextVar_Get(label_variable, NULL, &value);
         thread->recursion_headroom--;

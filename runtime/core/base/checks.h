@@ -18,7 +18,8 @@ leave_hook(const bool *was_in_hook)
 {
     is_in_hook = *was_in_hook;
 }
-/* Notes that the rest of the block is part of a hook, for the assertion in hooks/allocators.c. */
+/* Marks the rest of the enclosing block as part of a hook. hooks/allocators.c asserts that Python's
+ * allocators are never called from inside one. */
 #define MARK_AS_HOOK()                                                  \
     __attribute__((cleanup(leave_hook))) bool was_in_hook = is_in_hook; \
     is_in_hook = true

@@ -12,20 +12,22 @@ hash_mix(uint64_t hash, uint64_t value)
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-/* The hash of a sequence: a polynomial, modulo the prime 2**61 - 1, whose last term is the constant one. The
- * hash of any run in a sequence follows from those of two of its starts. */
+/* The hash of a sequence is a polynomial in SEQUENCE_BASE, modulo the prime 2**61 - 1, with the last value as
+ * its constant term. That makes it a rolling hash: the hash of any run of values can be computed from the
+ * hashes of two prefixes, which is how the call path hashes "the nearest N callers" in constant time. */
 #define SEQUENCE_PRIME (((uint64_t)1 << 61) - 1)
 #define SEQUENCE_BASE 0x0d358dccaa6c78a5
 
 HOT uint64_t
-sequence_reduce(__uint128_t value) /* below 2**122 */
+sequence_reduce(__uint128_t value) /* the value must be below 2**122 */
 {
     uint64_t sum = ((uint64_t)value & SEQUENCE_PRIME) + (uint64_t)(value >> 61);
     return sum >= SEQUENCE_PRIME ? sum - SEQUENCE_PRIME : sum;
 }
 
-/* Values are mixed first. Or else sequences that end in neighbouring addresses would have neighbouring
- * hashes, whose difference could cancel that of the other argument of hash_mix(). */
+/* Each value is mixed before it enters the polynomial. Otherwise sequences that end in nearby addresses would
+ * have nearby hashes, and a later hash_mix() could cancel that small difference against a difference in its
+ * other argument. */
 HOT uint64_t
 sequence_term(uint64_t value)
 {
@@ -44,14 +46,15 @@ sequence_append(uint64_t hash, uint64_t value)
     return sequence_reduce((__uint128_t)hash * SEQUENCE_BASE + sequence_term(value));
 }
 
-/* `power` is the base to the power of the number of values that are left. */
+/* Removes a prefix from a sequence's hash. `start` is the hash of the prefix, and `power` is SEQUENCE_BASE to
+ * the power of the number of values that remain. */
 HOT uint64_t
 sequence_without_start(uint64_t hash, uint64_t start, uint64_t power)
 {
     return sequence_reduce((__uint128_t)(SEQUENCE_PRIME - start) * power + hash);
 }
 
-/* For a sequence that is read from its end. */
+/* The state for hashing a sequence that is read backwards, from its last value. */
 typedef struct {
     uint64_t hash, power;
 } SequenceEnd;

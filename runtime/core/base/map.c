@@ -19,7 +19,7 @@ map_make_room(Map *map)
     size_t capacity = map->items ? 2 * (map->mask + 1) : 64;
     MapItem *items = alloc_zeroed(NULL, capacity * sizeof *items);
     if (!items) {
-        return map->used < map->mask; /* a search ends only at an empty item, so one must remain */
+        return map->used < map->mask; /* a search ends only at an empty slot, so one must stay empty */
     }
     Map grown = {items, capacity - 1, map->used, map->pool};
     MAP_EACH(item, map) {
@@ -83,7 +83,8 @@ map_remove_if(Map *map, bool (*should_remove)(uint64_t value))
     if (!map->used) {
         return;
     }
-    /* Removing shifts items back, but never past an empty one. Starting at one, each item is met once. */
+    /* A removal shifts later items back, but never past an empty slot. By starting at an empty slot, the loop
+     * meets each item exactly once. */
     size_t start = map_place(map, 0) - map->items;
     for (size_t step = 1; step <= map->mask; step++) {
         MapItem *item = &map->items[(start + step) & map->mask];

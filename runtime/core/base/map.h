@@ -12,7 +12,7 @@ typedef struct {
 typedef struct {
     MapItem *items;
     size_t mask, used;
-    Pool *pool; /* of the values that are blocks */
+    Pool *pool; /* owns the values that map_put_new() allocates */
 } Map;
 
 HOT size_t
@@ -34,17 +34,17 @@ map_get(const Map *map, uint64_t key)
     }
 }
 
-/* These fail, and change nothing, only when memory has run out. */
+/* These three fail only when memory has run out, and then leave the map unchanged. */
 bool map_make_room(Map *map); /* for one more item */
 bool map_put(Map *map, uint64_t key, uint64_t value);
-void *map_put_new(Map *map, uint64_t key, size_t size); /* its value is a new block of zeros */
+void *map_put_new(Map *map, uint64_t key, size_t size); /* allocates a zeroed block as the value */
 
 uint64_t map_pop(Map *map, uint64_t key);
-/* Asks `should_remove` once about each item, and removes those for which it returns true. It may free the
- * value. */
+/* Calls `should_remove` once for each value, and removes the items for which it returns true. The callback
+ * may free the value. */
 void map_remove_if(Map *map, bool (*should_remove)(uint64_t value));
-void map_empty(Map *map); /* keeps its memory */
-void map_clear(Map *map); /* frees the blocks of its pool too */
+void map_empty(Map *map); /* removes every item, and keeps the table's memory */
+void map_clear(Map *map); /* frees the table, and the blocks from map_put_new() */
 
 #define MAP_EACH(item, map)                                                                \
     for (MapItem *item = (map)->items; item && item <= (map)->items + (map)->mask; item++) \

@@ -1,6 +1,8 @@
 #include "base/name_usage.h"
 
-/* While a sort has at most MAX_DEAD dead names, all are kept. */
+/* While a category has at most MAX_DEAD dead names, all are kept, so ordinary programs lose nothing. Past
+ * that it keeps the KEPT_RECENT most recently used, and the KEPT_HEAVIEST heaviest of the rest. Those two add
+ * up to well under MAX_DEAD, which leaves room for new names. */
 enum { MAX_DEAD = 8192, KEPT_RECENT = 4096, KEPT_HEAVIEST = 1024 };
 
 EvictionSchedule eviction = {.allowance = MIN_NAMES_BETWEEN_EVICTIONS};
@@ -38,7 +40,7 @@ usages_choose_evictions(NameUsage **usages, size_t count)
     size_t dead = 0;
     for (size_t i = 0; i < count; i++) {
         NameUsage *usage = usages[i];
-        if (usage->was_alive) { /* so it lived until lately, however long ago it was last looked up */
+        if (usage->was_alive) { /* it was alive until recently, however long ago it was last looked up */
             usage_touch(usage);
         }
         usage->is_evicted = !usage->is_alive && usage->category == NO_CATEGORY;

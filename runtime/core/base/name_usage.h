@@ -1,34 +1,39 @@
-/* What decides whether a name is kept. A service can make classes, code and threads for ever, so the core
- * forgets the names of those that are gone, except the most recent and the heaviest. Whatever was measured
- * under a forgotten name is folded into <overflow>. eviction.c has the steps. */
+/* Tracks how each name is used, and chooses which names to evict.
+ *
+ * A service can create classes, code and threads for ever, and the core's tables would grow with it. So the
+ * core evicts the names of those that no longer exist, except for the most recently used and those that
+ * account for the most bytes or time. Whatever was measured under an evicted name is reported under
+ * <overflow>. eviction.c runs the steps. */
 #ifndef APROF_BASE_NAME_USAGE_H
 #define APROF_BASE_NAME_USAGE_H
 
 #include "base/out_of_memory.h"
 
-/* Names compete only with others of their sort. A name that nothing is measured under has NO_CATEGORY. */
+/* A name competes only with others of its category. A name under which nothing was measured has NO_CATEGORY,
+ * and is evicted as soon as it is dead. */
 typedef enum { NO_CATEGORY, FUNCTION_NAME, TYPE_NAME, THREAD_NAME, PACKAGE_NAME } NameCategory;
 
 typedef struct {
-    uint64_t used_at; /* by standing_clock */
-    bool was_alive;   /* at the last fold */
-    /* The rest is worked out during a fold. */
-    bool is_alive; /* what it names exists, or blocks that were counted under it do */
+    uint64_t used_at; /* the value of eviction.clock at the last use */
+    bool was_alive;   /* at the last eviction */
+    /* The remaining fields are computed during an eviction. */
+    bool is_alive; /* the named thing exists, or blocks that were counted under it do */
     bool is_evicted;
-    bool is_needed; /* a text that is part of a kept function's description */
+    bool is_needed; /* a kept function's description refers to this text */
     uint8_t category;
-    float share; /* of the bytes or the time measured */
+    float share; /* its fraction of the bytes or the time measured */
 } NameUsage;
 
 typedef struct {
     uint64_t clock;
-    uint64_t new_names; /* since the last fold */
-    uint64_t allowance; /* how many new names make the next fold due */
+    uint64_t new_names; /* since the last eviction */
+    uint64_t allowance; /* how many new names make the next eviction due */
     void (*run)(void);
 } EvictionSchedule;
 
 EXTERN EvictionSchedule eviction;
 
+/* An eviction reads every table, so it waits for as many new names as a category may keep dead ones. */
 enum { MIN_NAMES_BETWEEN_EVICTIONS = 8192 };
 
 HOT void
@@ -51,7 +56,8 @@ eviction_is_due(void)
     return UNLIKELY(eviction.new_names >= eviction.allowance);
 }
 
-/* The caller may hold no text, site, stack, context or row, unless something alive keeps it. */
+/* An eviction frees texts, sites, stacks and contexts, and renumbers rows. So the caller may hold none of
+ * those, unless something that is alive keeps it. */
 HOT void
 evict_if_due(void)
 {
@@ -60,8 +66,8 @@ evict_if_due(void)
     }
 }
 
-/* Sets is_evicted in each. It reorders the array. */
+/* Sets is_evicted in each item. It overwrites the array. */
 void usages_choose_evictions(NameUsage **usages, size_t count);
-void usage_reset(NameUsage *usage); /* readies a kept one for the next fold */
+void usage_reset(NameUsage *usage); /* prepares a kept name for the next eviction */
 
 #endif

@@ -1,5 +1,6 @@
 #include "base/out_of_memory.h"
 
+/* Room for 32 of the pool's slabs or 16 of the index's leaves, to finish one event with. */
 enum { RESERVE_SIZE = 4 << 20 };
 
 bool memory_exhausted;

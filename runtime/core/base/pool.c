@@ -6,17 +6,20 @@
 #include "platform/process.h"
 #include <string.h>
 
-/* A small block lies in a slab with others of its size class. A large one has a slab to itself. The word
- * before each block points to its slab, and all sizes here include that word. */
+/* A slab is one mapping. A small block shares a slab with others of its size class, and a large block has a
+ * slab to itself. The word before each block points to its slab, and all sizes here include that word.
+ *
+ * STEP is the alignment that malloc gives. LARGEST_SMALL is a quarter of a slab, so that a slab holds several
+ * blocks of any class. CLASSES is how many size classes class_of() needs to reach LARGEST_SMALL. */
 enum { HEADER = sizeof(void *), STEP = 16, SLAB_SIZE = 128 << 10, LARGEST_SMALL = 32 << 10, CLASSES = 40 };
 
 typedef struct Slab {
-    struct Slab *next, **link; /* in one of its pool's lists */
+    struct Slab *next, **link; /* links the slab into one of its pool's lists */
     Pool *pool;
-    void *freed;       /* its free blocks, each of which points to the next */
-    size_t size;       /* of its mapping */
-    size_t used;       /* the offset from which it is untouched */
-    size_t block_size; /* 0 if it has one large block */
+    void *freed;       /* a linked list of the slab's free blocks */
+    size_t size;       /* of the whole mapping */
+    size_t used;       /* the offset at which never-used memory begins */
+    size_t block_size; /* 0 if the slab holds one large block */
     uint32_t live, epoch;
 } Slab;
 
@@ -30,8 +33,9 @@ struct Pool {
 static Pool shared_pool;
 static bool lock;
 static int64_t used_bytes;
-/* Goes up in a child that was forked while another thread had the lock. The lists of earlier epochs may be
- * half changed, so their blocks stay valid but are never freed. */
+/* Incremented in a child that was forked while another thread held the lock. That thread may have left the
+ * lists half changed, so slabs from an earlier epoch are abandoned: their blocks stay valid but are never
+ * freed. */
 static uint32_t epoch;
 static long requests_allowed = -1, requests_refused;
 
@@ -70,7 +74,7 @@ own_pages_free(void *pages, size_t size)
     pages_unmap(pages, size);
 }
 
-/* ---- Slabs. All of these need the lock. ---- */
+/* ---- Slabs. The caller must hold the lock. ---- */
 
 static void
 add_used(int64_t bytes)
@@ -95,7 +99,8 @@ list_remove(Slab *slab)
     }
 }
 
-/* Sizes go up by 16 to 128, and from there in four steps to each doubling. */
+/* Returns the size class, and its block size in *block_size. Classes step by 16 bytes up to 128, and above
+ * that there are four classes for each doubling. */
 static unsigned
 class_of(size_t size, size_t *block_size)
 {
@@ -144,7 +149,8 @@ header_of(void *block)
     return (void **)block - 1;
 }
 
-/* Headers and free blocks are poisoned, so that AddressSanitizer sees any other code touch them. */
+/* Headers and free blocks are poisoned, so that AddressSanitizer reports any stray access to them. The
+ * allocator's own accesses go through these two unchecked functions. */
 static OUTLINED __attribute__((no_sanitize("address"))) void *
 load_word(void **address)
 {
@@ -203,7 +209,8 @@ free_block(void *block)
         list_remove(slab);
         list_add(list_with_room(slab), slab);
     }
-    /* The last slab of a class stays, or a block that comes and goes would map and unmap it each time. */
+    /* The last slab of a size class is kept when it empties. Otherwise a block that is allocated and freed in
+     * a loop would map and unmap a slab each time. */
     if (--slab->live || (slab->block_size && *list_with_room(slab) == slab && !slab->next)) {
         store_word(block, slab->freed);
         slab->freed = block;
@@ -215,7 +222,7 @@ free_block(void *block)
     }
 }
 
-/* The kernel moves the pages, so that a large table is never in memory twice. */
+/* Remaps instead of copying, so that a large table is never in memory twice. */
 static void *
 resize_large(Slab *slab, size_t size)
 {
@@ -267,7 +274,8 @@ unmap_list(Slab *slab)
 
 /* ---- Pools ---- */
 
-/* A signal handler that calls malloc passes through the hooks, and so cannot wait for its own thread. */
+/* Takes the lock, and counts as an own call meanwhile. If a signal handler calls malloc on this thread, the
+ * hooks then pass the call through, instead of waiting for a lock that their own thread holds. */
 static void
 enter(void)
 {
@@ -362,7 +370,8 @@ pools_used_bytes(void)
     return PEEK(used_bytes);
 }
 
-/* A fork cannot hold the lock, for the reason that native/lock.c gives. */
+/* The lock is not held across a fork, because another library's fork handler may wait for a thread that needs
+ * it (see native/lock.c). So the child may inherit the lock taken, and then starts a new epoch. */
 static void
 after_fork_in_child(void)
 {

@@ -1,9 +1,8 @@
-/* The core's allocator. Its blocks lie in mappings of its own, and never in the program's malloc heap. There
- * they would keep glibc from returning the memory below them, and a forked child that freed them would copy
- * the program's pages around them.
+/* The core's allocator. Its blocks live in mappings of its own, never in the program's malloc heap.
  *
- * A table with many blocks has a pool to itself, which is unmapped whole, without a write to any block. Any
- * thread may call these functions. */
+ * Blocks in that heap would keep glibc from returning the memory below them to the system, and a forked child
+ * that freed them would copy the program's surrounding pages. A table with many blocks gets its own pool,
+ * which can be unmapped whole without writing to any block. Any thread may call these functions. */
 #ifndef APROF_BASE_POOL_H
 #define APROF_BASE_POOL_H
 
@@ -11,12 +10,13 @@
 
 typedef struct Pool Pool;
 
-/* Registers the allocator's fork handler, and returns an errno. Call it before any other part of the core
- * registers one, since a child runs them in that order. */
+/* Registers the allocator's fork handler. Returns false, with errno set, on failure. Call it before any other
+ * part of the core registers one: a child runs the handlers in the order of registration, and the others use
+ * the allocator. */
 bool pools_init(void);
 
-/* A block of zeros, or NULL. If `pool` is NULL, it comes from the shared pool. Otherwise *pool is made if it
- * is NULL. */
+/* Returns a zeroed block, or NULL. With a NULL `pool` the block comes from the shared pool. Otherwise it
+ * comes from *pool, which is created on first use. */
 void *pool_alloc(Pool **pool, size_t size);
 /* Like realloc(), within the block's own pool. `pool` is used only if `block` is NULL. */
 void *pool_resize(Pool **pool, void *block, size_t size);
@@ -30,8 +30,8 @@ int64_t pools_used_bytes(void);
 void *own_pages_alloc(size_t size, bool populated);
 void own_pages_free(void *pages, size_t size);
 
-/* For tests: every request after the next `count` is refused, or none if that is negative. Returns how many
- * have been refused since the last call. */
+/* For tests: grants the next `count` requests and refuses all later ones. A negative count turns refusals
+ * off. Returns how many requests have been refused since the last call. */
 long pools_refuse_after(long count);
 
 #endif

@@ -27,7 +27,8 @@
     X(BY_TRACE_FUNCTION, "trace_function") \
     X(BY_RESUME, "resume") /* the interpreter, as when it prepares new code for a coverage tool */
 
-/* How a walk of the heap ended. One that was killed has left the first. */
+/* How a walk of the heap ended. WALK_KILLED is first, and so 0, because a walker that is killed cannot write
+ * a status. */
 #define WALK_STATUSES(X) \
     X(WALK_KILLED, "killed") \
     X(WALK_DONE, "done") \
@@ -38,7 +39,8 @@
 
 /* ---- Enums that cross as module constants: X(constant, value) ---- */
 
-/* Whether code is in scope. HIDDEN is 0 so that an empty entry of the site cache has it. */
+/* A scope verdict says whether code is the user's. HIDDEN is 0 so that an empty entry of the site cache reads
+ * as hidden. */
 #define VERDICTS(X) \
     X(HIDDEN, 0)  /* the profiler's own frames, and frames that have not started */ \
     X(OUTSIDE, 1) /* charged to the nearest caller that is inside */ \
@@ -51,7 +53,7 @@
 
 /* ---- Structs: X(field, docstring) ---- */
 
-/* What the core can fill in of the Place class that configure() is given. */
+/* The fields that the core can fill in. The Place class that configure() is given may have any of them. */
 #define PLACE_FIELDS(X) \
     X(function, "the qualified name") \
     X(module, "the name of the module") \
@@ -166,8 +168,8 @@
 
 #define MODULE_NAME "_aprof.runtime._core"
 
-/* Steps of paths that reports give a meaning to. Profiles store them, so model/holders.py must have them too,
- * and a test compares the two. */
+/* The steps of holder paths that reports treat specially. Profiles store these strings, so model/holders.py
+ * has them too, and a test compares the two lists. */
 #define OWN_GROUP "<aprof>"
 #define INTERPRETER_GROUP "<interpreter>"
 #define INTERNED_GROUP "<interned strings>"

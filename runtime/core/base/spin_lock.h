@@ -1,5 +1,5 @@
-/* A lock for short stretches inside malloc's hooks. A mutex would take a second atomic instruction to
- * release, in every malloc and free. */
+/* A lock for short critical sections inside the hooks on malloc. Releasing it is a plain store, whereas a
+ * mutex would add a second atomic instruction to every malloc and free. */
 #ifndef APROF_BASE_SPIN_LOCK_H
 #define APROF_BASE_SPIN_LOCK_H
 

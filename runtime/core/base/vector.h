@@ -12,8 +12,9 @@
 
 void *vector_grown(void *items, uint32_t count, uint32_t *capacity, size_t item_size);
 
-/* Whether there is room for one more item. A vector grows while it still has VECTOR_SLACK free items, so if
- * growing fails there is room for what the event being handled has left to push. */
+/* Makes room for one more item, and says whether there is room. A vector grows while it still has
+ * VECTOR_SLACK free items. If growing fails, the event that is being handled can therefore still push all
+ * that it needs to. */
 #define VECTOR_SLACK 8
 #define VECTOR_MAKE_ROOM(vector)                                                                        \
     ((vector).count + VECTOR_SLACK > (vector).capacity                                                  \

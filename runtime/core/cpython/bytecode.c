@@ -2,8 +2,8 @@
 #include "base/vector.h"
 
 static uint8_t compiled_opcode[OPCODES], cache_units_after[OPCODES];
-/* Released copies that the program still refers to. The core keeps a reference to each, so that Python never
- * frees one with its own allocator. */
+/* Released copies that the program still refers to. The core keeps its own reference to each, because Python
+ * would otherwise free the copy with an allocator that it did not come from. */
 static VECTOR(PyObject *) outstanding;
 static uint32_t outstanding_after_sweep;
 

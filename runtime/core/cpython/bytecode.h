@@ -1,8 +1,8 @@
-/* Copies a code object's bytecode as it was compiled, without Python's allocators.
+/* Copies a code object's bytecode as it was compiled, without using Python's allocators.
  *
- * PyCode_GetCode() does the same, but allocates. A hook must not, since its caller may hold a lock that
- * allocating takes: tracemalloc calls malloc under its own. So the copy is a bytes object in the core's
- * memory. */
+ * PyCode_GetCode() does the same but allocates, which a hook must not do: the hook's caller may hold a lock
+ * that allocating takes again. tracemalloc, for example, calls malloc under its own lock. So the copy is a
+ * bytes object that lives in the core's memory. */
 #ifndef APROF_CPYTHON_BYTECODE_H
 #define APROF_CPYTHON_BYTECODE_H
 
@@ -16,17 +16,19 @@ typedef struct {
     CodeCache spare;
 } Bytecode;
 
-/* Each table has a byte for each opcode: the opcode that it is a specialized or instrumented form of,
- * and how many units of inline cache follow it. */
+/* Both tables are indexed by opcode. `compiled_opcodes` gives the base opcode of a specialized or
+ * instrumented one, and `cache_units` gives the number of inline cache units that follow an instruction. */
 void bytecode_configure(const uint8_t *compiled_opcodes, const uint8_t *cache_units);
 
 PyObject *bytecode_copy(PyCodeObject *code); /* NULL if memory has run out */
 
-/* Makes the copy the code's cached co_code, unless it has one. Call it before patching the live bytecode, so
- * that co_code, replace() and marshal never show the program a patched byte. `bytecode` must not move. */
+/* Installs the copy as the code's cached co_code, unless Python has cached one already. Call it before
+ * patching the live bytecode, so that co_code, replace() and marshal never show the program a patched byte.
+ * `bytecode` must stay at the same address afterwards. */
 void bytecode_cache(Bytecode *bytecode, PyCodeObject *code);
 
-/* Undoes that, and frees the copy once the program has no reference to it. A hook must not call this. */
+/* Undoes bytecode_cache(), and frees the copy once the program has no reference to it. A hook must not call
+ * this, since it can release Python objects. */
 void bytecode_release(Bytecode *bytecode, PyCodeObject *code);
 
 #endif

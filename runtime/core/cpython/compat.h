@@ -76,8 +76,8 @@ gil_of(PyInterpreterState *interp)
 #endif
 }
 
-/* Where the interpreter keeps the thread that holds the GIL. Reading it is one load, where
- * attached_thread() is a call. It is the calling thread only while under_one_gil() holds. */
+/* Returns where the interpreter stores the thread that holds the GIL. Reading the slot is one load, whereas
+ * attached_thread() is a call. The slot holds the calling thread only while under_one_gil() is true. */
 static inline PyThreadState *const volatile *
 running_thread_slot(PyInterpreterState *interp)
 {
@@ -106,7 +106,7 @@ request_gil_drop(PyInterpreterState *interp)
 {
     struct _gil_runtime_state *gil = gil_of(interp);
     PyThreadState *holder = NULL;
-    mutex_lock((Mutex *)&gil->mutex); /* the holder cannot leave, or die, without this mutex */
+    mutex_lock((Mutex *)&gil->mutex); /* the holder cannot release the GIL, or end, without this mutex */
 #if PY313
     if (gil->locked) {
         holder = gil->last_holder;
@@ -134,8 +134,8 @@ gil_drop_is_requested(PyThreadState *holder)
 #endif
 }
 
-/* If nobody holds the GIL, keeps anybody from taking it until gil_unblock(), and returns true. The caller may
- * then use what the GIL guards, but not Python's API. It never waits. */
+/* If the GIL is free, locks its mutex so that no thread can take it until gil_unblock(), and returns true.
+ * The caller may then use the data that the GIL guards, but not Python's API. This never waits. */
 static inline bool
 gil_block_if_free(PyInterpreterState *interp)
 {
@@ -160,8 +160,9 @@ gil_unblock(PyInterpreterState *interp)
     mutex_unlock((Mutex *)&gil_of(interp)->mutex);
 }
 
-/* For the child of a fork that Python was not told of. A thread that was waiting for the GIL is gone, and
- * letting go of the GIL would wait for that thread to wake. This also undoes gil_block_if_free(). */
+/* Resets the GIL's mutexes and condition variables in the child of a fork that Python was not told of.
+ * Threads that were waiting for the GIL do not exist in the child, and releasing the GIL would wait for ever
+ * for one of them to wake. This also undoes gil_block_if_free(). */
 static inline void
 gil_forget_waiters(PyInterpreterState *interp)
 {
@@ -177,7 +178,8 @@ gil_forget_waiters(PyInterpreterState *interp)
 #endif
 }
 
-/* Makes a thread state that will never run again look like one that has not begun. */
+/* Empties the call stack of a thread state that will never run again, so that nothing reads its stale
+ * frames. */
 static inline void
 thread_forget_frames(PyThreadState *thread)
 {
@@ -191,7 +193,8 @@ thread_forget_frames(PyThreadState *thread)
 #endif
 }
 
-/* The calling thread, if it holds a GIL. Unlike attached_thread(), any thread may ask. */
+/* Returns the calling thread's state if it holds a GIL, or NULL. Any thread may call this, whereas in 3.11
+ * attached_thread() returns the GIL's holder no matter who asks. */
 static inline PyThreadState *
 thread_if_attached(void)
 {
@@ -207,13 +210,15 @@ main_thread_slot(void)
 }
 
 #if !PY312
-/* 3.11's one alert is for whichever thread holds the GIL. If that thread cannot do what it is alerted to, the
- * alert stays: the thread runs slowly, and under a trace function repeats one instruction for ever. */
+/* Recomputes 3.11's eval_breaker, the one flag (the "alert") that interrupts whichever thread holds the GIL.
+ * Only the main thread can run pending calls and signal handlers. If the flag is set for those while another
+ * thread runs, it stays set: that thread slows down, and under a trace function it repeats one instruction
+ * for ever. */
 static inline void
 update_alert(PyInterpreterState *interp, bool is_main_running)
 {
     struct _ceval_state *state = &interp->ceval;
-    /* Until it stands, since signals and other threads can change what it depends on. */
+    /* Signals and other threads can change the inputs at any moment, so repeat until the result is stable. */
     for (int stored = -1;;) {
         bool has_work = _Py_atomic_load(&state->pending.calls_to_do) ||
                         _Py_atomic_load(&_PyRuntime.ceval.signals_pending);
@@ -228,7 +233,8 @@ update_alert(PyInterpreterState *interp, bool is_main_running)
 }
 #endif
 
-/* Has the main thread call `function` when its running call returns. Any thread may ask. */
+/* Queues `function` to run in the main thread as soon as that is back in the evaluation loop. Any thread may
+ * call this. Returns false if nothing was queued. */
 static inline bool
 call_soon_in_main_thread(PyInterpreterState *interp, const PyThreadState *main_thread,
                          int (*function)(void *))
@@ -237,10 +243,11 @@ call_soon_in_main_thread(PyInterpreterState *interp, const PyThreadState *main_t
     (void)interp, (void)main_thread;
     return Py_AddPendingCall(function, NULL) == 0;
 #else
-    /* 3.11 sets the alert as if the thread that asks held the GIL. It also cannot take a call while it runs
-     * another, and nothing says when that is, so a traced thread is left alone. */
+    /* 3.11 sets eval_breaker as if the calling thread held the GIL, so update_alert() corrects it. 3.11 also
+     * cannot run a pending call inside another, and nothing shows when one is running. A traced thread would
+     * spin on the flag meanwhile, so no call is queued for one. */
     struct _gil_runtime_state *gil = &_PyRuntime.ceval.gil;
-    if (!mutex_try_lock((Mutex *)&gil->mutex)) { /* a fork's child may have it from a thread that is gone */
+    if (!mutex_try_lock((Mutex *)&gil->mutex)) { /* in a fork's child, a thread that is gone may hold it */
         return false;
     }
     const PyThreadState *holder = (PyThreadState *)_Py_atomic_load(&gil->last_holder);
@@ -261,14 +268,15 @@ run_signal_handlers(void *Py_UNUSED(argument))
     return PyErr_CheckSignals();
 }
 
-/* For the main thread. While no thread is the main one, signal handlers and pending calls wait. */
+/* Call this in the main thread. With `wanted` false, no thread counts as the main one, so Python postpones
+ * signal handlers and pending calls. With true, they run again. */
 static inline void
 act_as_main_thread(PyInterpreterState *interp, bool wanted)
 {
     __atomic_store_n(main_thread_slot(), wanted ? PyThread_get_thread_ident() : 0, __ATOMIC_SEQ_CST);
 #if PY312
     (void)interp;
-    if (wanted) { /* the interpreter has stopped looking for what it passed over */
+    if (wanted) { /* Python has stopped checking for the signals that it postponed */
         Py_AddPendingCall(run_signal_handlers, NULL);
     }
 #else
@@ -292,8 +300,8 @@ python_recursion_depth(PyThreadState *thread)
     return Py_GetRecursionLimit() - *python_recursion_remaining(thread);
 }
 
-/* 3.12 and 3.13 limit how deeply C calls to the evaluator nest. With a frame-evaluation hook every Python
- * call is one, so the tracer raises the limit by what it uses. */
+/* 3.12 and 3.13 limit how deeply C calls to the evaluator can nest. With a frame-evaluation hook, every
+ * Python call is such a C call, so the tracer raises the limit by the amount that it uses up. */
 static inline void
 allow_evaluator_entries(PyThreadState *thread, int entries)
 {
@@ -309,7 +317,8 @@ allow_evaluator_entries(PyThreadState *thread, int entries)
 /* Before 3.11.4, and so in Debian 12, a specialized subscript enters __getitem__ likewise (gh-104405). */
 #define INLINED_GETITEM_SKIPS_FRAME_HOOK (!PY312 && Py_Version < 0x030B0400)
 
-/* What PyObject_Malloc() calls first. From 3.12 PyMem_GetAllocator() takes a lock, which a hook must not. */
+/* Returns the first function in PyObject_Malloc()'s chain of allocators. From 3.12 this reads the field
+ * directly, because PyMem_GetAllocator() takes a lock, and a hook must not. */
 static inline void *
 outermost_object_malloc(void)
 {
@@ -334,7 +343,7 @@ current_frame_slot(PyThreadState *thread)
 #endif
 }
 
-/* What a thread's current frame is before it runs any Python code. */
+/* The value of a thread's current frame while it has no Python code running. */
 static inline Frame *
 bottom_frame(PyThreadState *thread)
 {
@@ -358,7 +367,7 @@ frame_instruction(const Frame *frame)
 #endif
 }
 
-/* NULL for the interpreter's own entry frames. */
+/* Returns the frame's code, or NULL for the interpreter's own entry frames. */
 static inline PyCodeObject *
 frame_code(Frame *frame)
 {
@@ -387,8 +396,9 @@ code_is_shim(PyCodeObject *code)
 #endif
 }
 
-/* When a tool starts to monitor, Python gets the code of every running frame ready for it. This does that for
- * frames that were hidden at the time. From 3.15 an exception in one of them would crash otherwise. */
+/* When a sys.monitoring tool starts, Python instruments the code of every running frame. It misses frames
+ * that run_as_main() had unlinked from the stack at the time, so this instruments those. From 3.15, an
+ * exception in an uninstrumented frame would otherwise crash. */
 static inline void
 frames_catch_up_with_monitoring(PyThreadState *thread)
 {
@@ -418,7 +428,8 @@ frame_function(Frame *frame)
     return function && PyFunction_Check(function) ? (PyFunctionObject *)function : NULL;
 }
 
-/* Python 3.11.0 leaves a frame on the stack while it lets go of its function, and then of its code. */
+/* Python 3.11.0 leaves a frame on the stack while it releases the frame's function and then its code. Neither
+ * is safe to read during that time. */
 static inline bool
 frame_is_dying(Frame *frame)
 {
@@ -448,7 +459,8 @@ is_any_generator(PyObject *object)
     return PyGen_CheckExact(object) || PyCoro_CheckExact(object) || PyAsyncGen_CheckExact(object);
 }
 
-/* The code of a generator, a coroutine or an asynchronous generator, and how many references it has to it. */
+/* Returns the code of a generator, a coroutine or an asynchronous generator. *references receives the number
+ * of references that the generator holds to that code. */
 static inline PyCodeObject *
 generator_code(PyGenObject *generator, int *references)
 {
@@ -499,9 +511,9 @@ opcode_is_call(int opcode)
 
 /* ---- Functions ---- */
 
-/* Assigns __code__. From 3.13 that clears the function's version for good, and calls to a function without
- * a version never specialize. So a function that still had its code's version gets the new code's, as if
- * it had been made from that code. */
+/* Assigns __code__. From 3.13, that assignment clears the function's version permanently, and calls to a
+ * function without a version are never specialized. So if the function still had its old code's version, it
+ * gets the new code's version, as if it had been created from the new code. */
 static inline int
 function_replace_code(PyFunctionObject *function, PyCodeObject *code)
 {
@@ -531,7 +543,8 @@ code_has_local_events(PyCodeObject *code)
 #endif
 }
 
-/* Whether its reference count says nothing. 3.11 gives the frozen modules' code a count of a billion. */
+/* Whether the object's reference count is meaningless. 3.11 has no immortal objects, but gives the code of
+ * frozen modules a count of about a billion, which the threshold is just below. */
 static inline bool
 object_is_immortal(PyObject *object)
 {
@@ -638,7 +651,8 @@ bytearray_block(PyObject *object)
 #endif
 }
 
-/* `wanted` is a value of PYTHONMALLOC. False while any tool has a hook on the allocators. */
+/* Whether Python uses the allocator that PYTHONMALLOC calls `wanted`. This is false while any tool has hooked
+ * the allocators. */
 static inline bool
 allocator_is(const char *wanted)
 {
@@ -676,7 +690,8 @@ young_object_count(PyInterpreterState *interp)
 #define COLLECTOR_IS_INCREMENTAL 0
 #endif
 
-/* How many objects the last pass over the whole heap left, and the next must examine again. */
+/* The number of objects that survived the last pass over the whole heap, and that the next pass must examine
+ * again. */
 static inline Py_ssize_t
 old_object_count(PyInterpreterState *interp)
 {
@@ -688,9 +703,9 @@ old_object_count(PyInterpreterState *interp)
 }
 
 typedef struct {
-    Py_ssize_t collections; /* as gc.get_stats() has them, which leaves out an increment that frees nothing */
+    Py_ssize_t collections; /* as in gc.get_stats(), which leaves out an increment that frees nothing */
     bool pass_is_under_way; /* between marking the roots and examining the last of the old objects */
-    bool is_ahead;          /* so far ahead of its schedule that the next increment will return at once */
+    bool is_ahead; /* the collector is so far ahead of its schedule that the next increment will do nothing */
 } Increments;
 
 static inline Increments
@@ -710,8 +725,8 @@ increments_now(PyInterpreterState *interp)
 
 /* ---- Patch releases ---- */
 
-/* Whether what the running interpreter says of itself fits these headers. From 3.13 it publishes the offsets
- * of some fields, at the very start of _PyRuntime. */
+/* Whether the layout that the running interpreter reports matches the headers that the core was built with.
+ * From 3.13 the interpreter publishes the offsets of some fields, at the very start of _PyRuntime. */
 static inline bool
 published_layout_matches(void)
 {
@@ -732,7 +747,8 @@ published_layout_matches(void)
     return matches;
 }
 
-/* Tests gil_of() without following the pointer, which may be anything under another layout. */
+/* Checks that gil_of() points into or near _PyRuntime. The pointer is not followed, because under another
+ * layout it could be garbage. */
 static inline bool
 gil_is_where_expected(PyInterpreterState *interp)
 {
@@ -745,7 +761,9 @@ gil_is_where_expected(PyInterpreterState *interp)
 }
 
 /* ---- The JIT ----
- * Compiled traces neither see a patched jump nor keep the frame's instruction current. */
+ *
+ * The JIT is paused while the profiler is on. Its compiled traces would not see a probe's patched jump, and
+ * they do not keep the frame's instruction pointer up to date. */
 
 #if PY313 && !PY314
 typedef PyObject *JitState; /* the optimizer that was set aside */
@@ -753,7 +771,7 @@ typedef PyObject *JitState; /* the optimizer that was set aside */
 typedef bool JitState;
 #endif
 
-/* Returns something true if the JIT was enabled. */
+/* Disables the JIT. The result is for jit_resume(), and is nonzero if the JIT was enabled. */
 static inline JitState
 jit_pause(PyInterpreterState *interp)
 {
@@ -792,15 +810,16 @@ jit_resume(PyInterpreterState *interp, JitState paused)
 #endif
 }
 
-/* In early 3.14 a loop that has been specialized for the JIT goes on to be compiled even while it is paused.
- */
+/* Before 3.14.5, a loop that is already specialized for the JIT still gets compiled while the JIT is
+ * paused. */
 static inline bool
 warm_loops_ignore_jit_pause(void)
 {
     return PY314 && Py_Version < 0x030E0500;
 }
 
-/* Whether this may be a loop's jump, specialized one way or the other. An inline cache can look the same. */
+/* Whether the unit may be a loop's backward jump that is specialized for or against the JIT. An inline cache
+ * can hold the same bytes, so the caller must confirm it. */
 static inline bool
 looks_like_warm_loop(const _Py_CODEUNIT *unit)
 {
@@ -846,7 +865,7 @@ looks_like_warm_loop(const _Py_CODEUNIT *unit)
     APPLY(X, FREELIST_OF(interp, async_gen_asends), PyObject_GC_Del)
 #define UNCLOSABLE_TYPES(X) X(slice, PySlice_Type) X(context, PyContext_Type)
 #else
-#define FREELIST_CLOSED PyTuple_MAXFREELIST /* looks full, to the tuple and float lists */
+#define FREELIST_CLOSED PyTuple_MAXFREELIST /* makes the tuple and float lists look full */
 #define FLOAT_FREELIST_HEAD(interp) ((interp)->float_state.free_list)
 #define FLOAT_FREELIST_COUNT(interp) ((interp)->float_state.numfree)
 #define TUPLE_FREELIST_HEAD(interp, i) ((interp)->tuple.free_list[i])
@@ -867,8 +886,9 @@ looks_like_warm_loop(const _Py_CODEUNIT *unit)
     X(dict, PyDict_Type) X(asend, _PyAsyncGenASend_Type) X(yielded, _PyAsyncGenWrappedValue_Type)
 #endif
 
-/* Before 3.13 the free list of dicts' key tables cannot be closed, and a dict that is resized or cleared
- * adds to it without any deallocator running. So the hooks check for it, and drain it. */
+/* Before 3.13 the free list of dict key tables cannot be closed. Resizing or clearing a dict adds to that
+ * list without running any deallocator that could be wrapped. So the hooks check whether the list has items,
+ * and drain it. */
 static inline bool
 dict_keys_await_reuse(PyInterpreterState *interp)
 {

@@ -11,8 +11,9 @@
 #endif
 
 #if PY312
-/* What INSTRUMENTED_LINE has replaced. Each entry of the table begins with that. The entries have two bytes
- * until 3.13.2, and from 3.13.3 follow a byte that gives their size. One core serves both. */
+/* Returns the opcode that INSTRUMENTED_LINE replaced, which is the first byte of the instruction's entry in
+ * the line table. Up to 3.13.2 each entry has two bytes. From 3.13.3 the table starts with a byte that gives
+ * the entry size. The version is tested at run time, so that one build serves both. */
 static inline uint8_t
 opcode_under_line_event(PyCodeObject *code, Py_ssize_t index)
 {
@@ -21,8 +22,8 @@ opcode_under_line_event(PyCodeObject *code, Py_ssize_t index)
 }
 #endif
 
-/* An instruction of live bytecode, as it was before the JIT, a line event or an instruction event took its
- * place. It may still be specialized or instrumented. */
+/* Reads an instruction of live bytecode, looking through any JIT executor, line event or instruction event
+ * that has replaced it. The opcode may still be a specialized or instrumented one. */
 static inline void
 read_instruction(PyCodeObject *code, Py_ssize_t index, uint8_t *opcode, uint8_t *argument)
 {

@@ -27,7 +27,7 @@ collector_lists(PyInterpreterState *interp, PyGC_Head *heads[COLLECTOR_LISTS])
     heads[COLLECTOR_LISTS - 1] = &interp->gc.permanent_generation.head;
 }
 
-/* Roughly the oldest first. */
+/* Visits every object that the collector tracks, roughly the oldest first. */
 static inline void
 each_tracked_object(PyInterpreterState *interp, EachObject each)
 {
@@ -40,8 +40,8 @@ each_tracked_object(PyInterpreterState *interp, EachObject each)
     }
 }
 
-/* The dict of interned strings, whose references are not in their counts. 3.11 hides it, and never tracks it.
- */
+/* Returns the dict of interned strings, whose references to those strings are not in their reference counts.
+ * In 3.11 that dict is private and untracked, so this returns NULL. */
 static inline PyObject *
 interned_strings(PyInterpreterState *interp)
 {
@@ -63,7 +63,7 @@ attribute_cache(PyInterpreterState *interp)
 #endif
 }
 
-/* `each` may be given NULL. */
+/* Visits the functions and arguments that are registered with atexit. `each` may be given NULL. */
 static inline void
 each_exit_handler_part(PyInterpreterState *interp, EachObject each)
 {
@@ -82,8 +82,8 @@ each_exit_handler_part(PyInterpreterState *interp, EachObject each)
 
 /* ---- Frames ---- */
 
-/* How many slots, locals first and then the value stack, are known to be in use. Before 3.14 that is -1
- * unless the frame is suspended or is calling Python code directly. */
+/* The number of the frame's slots (locals, then the value stack) that are in use, or -1 if that is unknown.
+ * Before 3.14 it is known only while the frame is suspended or is calling Python code directly. */
 static inline int
 frame_slots_in_use(Frame *frame)
 {
@@ -94,7 +94,7 @@ frame_slots_in_use(Frame *frame)
 #endif
 }
 
-/* What a slot has a counted reference to, or NULL. */
+/* Returns the object in a slot if the slot owns a reference to it, and otherwise NULL. */
 static inline PyObject *
 frame_slot(Frame *frame, int index)
 {
@@ -144,7 +144,8 @@ each_part_of_code(PyCodeObject *code, EachObject each)
 #endif
 }
 
-/* From 3.12 the built-in types keep an index in this field. */
+/* Returns tp_subclasses if it is an object. From 3.12 the built-in types store an index in that field
+ * instead. */
 static inline PyObject *
 type_subclasses(PyTypeObject *type)
 {
@@ -155,8 +156,9 @@ type_subclasses(PyTypeObject *type)
 #endif
 }
 
-/* Where any type keeps its dict of weak references to its subclasses. From 3.12 the interpreter does that for
- * static types of its own. NULL for the few of those, such as datetime's, that are in no table known here. */
+/* Returns where a type's dict of weak references to its subclasses is stored. From 3.12 the interpreter
+ * stores that dict itself for its static types. A few of those, such as datetime's, are in a table that this
+ * function does not know, and for them it returns NULL. */
 static inline PyObject **
 subclasses_slot(PyInterpreterState *interp, PyTypeObject *type)
 {
@@ -192,8 +194,8 @@ int_digits(PyObject *number)
 #endif
 }
 
-/* The separate block that `values` lies in, or 0 if it lies in an instance. Before 3.13 its capacity is not
- * kept, and the class's keys give the least that it can be. */
+/* The size of the separate block that holds `values`, or 0 if they are embedded in an instance. Before 3.13
+ * the block's capacity is not stored, so the class's shared keys give a lower bound. */
 static inline size_t
 values_block_size(PyDictValues *values, PyDictKeysObject *keys)
 {

@@ -116,7 +116,8 @@ set_array_counts(int value)
     }
 }
 
-/* A full collection empties the linked lists and resets their counts, which opens them. */
+/* A full collection empties the linked free lists and resets their counts, which reopens them. This closes
+ * them again. */
 void
 freelists_close_after_collection(void)
 {

@@ -1,5 +1,5 @@
-/* Closes the interpreter's free lists. A recycled object never reaches an allocator, so with
- * them open the counts would depend on what ran before. */
+/* Closes the interpreter's free lists while the profiler is on. An object that is recycled through a free
+ * list never reaches an allocator, so with the lists open the counts would depend on what had run before. */
 #ifndef APROF_CPYTHON_FREELISTS_H
 #define APROF_CPYTHON_FREELISTS_H
 

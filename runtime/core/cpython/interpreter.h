@@ -8,7 +8,8 @@
 typedef struct {
     PyInterpreterState *main;
     PyThreadState *const volatile *running_thread; /* see running_thread_slot() */
-    bool layout_is_known; /* if not, nothing may write to the interpreter's structs, or follow them */
+    /* If false, nothing may write to the interpreter's structs or follow their pointers. */
+    bool layout_is_known;
 } Interpreter;
 
 EXTERN Interpreter interpreter;

@@ -1,4 +1,5 @@
-/* Makes every loop ask again whether the JIT is enabled, on the releases where a warm one does not. */
+/* Unspecializes the backward jump of every loop, so that the loop checks again whether the JIT is enabled.
+ * This is needed only on the releases that warm_loops_ignore_jit_pause() names. */
 #ifndef APROF_CPYTHON_JIT_LOOPS_H
 #define APROF_CPYTHON_JIT_LOOPS_H
 

@@ -18,7 +18,7 @@ layout_matches_headers(void)
     PyInterpreterState *interp = PyInterpreterState_Main();
     int collector_was_enabled = PyGC_Enable();
     bool matches = published_layout_matches() && interp->gc.enabled == 1;
-    PyGC_Disable(); /* also because a collection would empty the free lists */
+    PyGC_Disable(); /* also keeps a collection from emptying the free lists during the check */
     matches = matches && interp->gc.enabled == 0 && freelists_are_where_expected() &&
               threads_are_where_expected(interp);
     if (collector_was_enabled) {
@@ -30,7 +30,8 @@ layout_matches_headers(void)
 void
 layout_check(void)
 {
-    if (interpreter.layout_is_known) { /* the module was loaded again, perhaps with the free lists closed */
+    /* On a reload the free lists may be closed, which would fail the check. */
+    if (interpreter.layout_is_known) {
         return;
     }
     interpreter.main = PyInterpreterState_Main();

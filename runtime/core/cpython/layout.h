@@ -1,5 +1,5 @@
-/* Interpreter structs are private, and can move in a patch release. This tests, by reading alone, that they
- * are as the headers that the core was built with say. */
+/* Checks that the interpreter's private structs match the headers that the core was built with, since their
+ * fields can move in a patch release. The check never writes through those structs. */
 #ifndef APROF_CPYTHON_LAYOUT_H
 #define APROF_CPYTHON_LAYOUT_H
 

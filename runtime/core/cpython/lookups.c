@@ -1,6 +1,7 @@
 #include "cpython/lookups.h"
 
-/* Held here because PyImport_GetModuleDict() aborts late in shutdown. By then this dict is merely empty. */
+/* sys.modules is cached here because PyImport_GetModuleDict() aborts late in shutdown. By then this dict is
+ * merely empty. */
 static PyObject *modules;
 
 PyObject *module_name_key, *module_file_key;
@@ -32,7 +33,8 @@ lookup_item(PyObject *dict, PyObject *name)
     if (!dict || !PyDict_Check(dict)) {
         return NULL;
     }
-    if (DK_IS_UNICODE(((PyDictObject *)dict)->ma_keys)) { /* every key is exactly a str */
+    /* Every key is exactly a str, so no __eq__ can run. */
+    if (DK_IS_UNICODE(((PyDictObject *)dict)->ma_keys)) {
         return PyDict_GetItem(dict, name);
     }
     PyObject *key, *value;
@@ -51,7 +53,7 @@ lookup_global(PyObject *module_name, PyObject *name)
     return module && PyModule_Check(module) ? lookup_item(PyModule_GetDict(module), name) : NULL;
 }
 
-/* Where the instance keeps `name`, if that is in its class's __slots__. */
+/* Returns where the instance stores `name` if its class has that name in __slots__, or NULL. */
 static PyObject **
 slot_named(PyObject *object, PyObject *name)
 {

@@ -1,8 +1,9 @@
 #include "cpython/stack_ids.h"
 
+/* The size of the chunks that CPython allocates. */
 enum { FIRST_CHUNK_SIZE = 16 << 10 };
 
-/* Does what the stack's first call would, as in push_chunk() in CPython's pystate.c. */
+/* Allocates the chunk that the stack's first call would, as push_chunk() does in CPython's pystate.c. */
 static void
 push_first_chunk(PyThreadState *thread)
 {

@@ -1,5 +1,5 @@
-/* Tells apart the call stacks of one thread. Greenlets give a thread several, and switch between them
- * without telling anyone. */
+/* Tells apart the call stacks of one thread. With greenlets a thread has several, and switches between them
+ * without notifying the interpreter's hooks. */
 #ifndef APROF_CPYTHON_STACK_IDS_H
 #define APROF_CPYTHON_STACK_IDS_H
 
@@ -8,9 +8,10 @@
 
 typedef uint64_t StackId;
 
-/* Each stack keeps its frames in a chain of chunks, and the first chunk lasts as long as the stack. The
- * thread's id is mixed in because a thread can end with greenlets unfinished, and their chunks be reused.
- * The result is 0 for a stack that has yet to call a Python function. */
+/* Each stack keeps its frames in a chain of chunks, and the first chunk lives as long as the stack, so its
+ * address identifies the stack. The thread's id is mixed in because a thread can end with unfinished
+ * greenlets, whose chunks may then be reused. The result is 0 for a stack that has not called a Python
+ * function yet. */
 HOT StackId
 stack_id(const PyThreadState *thread)
 {

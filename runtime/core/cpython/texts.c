@@ -56,7 +56,8 @@ encode_code_point(char *end, Py_UCS4 point)
     return end;
 }
 
-/* Python's encoder allocates, and refuses the surrogates that file names can hold. */
+/* Encodes by hand, because Python's encoder allocates, and rejects the lone surrogates that file names can
+ * contain. */
 static char *
 encode(PyObject *string, size_t *size)
 {

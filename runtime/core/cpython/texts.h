@@ -18,10 +18,10 @@ PyObject *text_to_object(Text text);
 uint32_t text_count(void); /* every Text is below this */
 void texts_clear(void);
 
-/* ---- Folding ---- */
+/* ---- Eviction ---- */
 
 NameUsage *text_usage(Text text);
-NameUsage **texts_list_usages(NameUsage **next); /* returns the end of what it wrote */
+NameUsage **texts_list_usages(NameUsage **next); /* appends at `next`, and returns the new end */
 void texts_sweep(void);
 
 HOT Text
@@ -30,7 +30,8 @@ text_after_eviction(Text text)
     return text_usage(text)->is_evicted ? TEXT_OVERFLOW : text;
 }
 
-/* A block for own_free(), which is empty for anything but a str. NULL if memory has run out. */
+/* Returns the string as UTF-8, in a block that the caller frees with own_free(). Anything but a str gives an
+ * empty string. Returns NULL if memory has run out. */
 char *utf8_copy(PyObject *string);
 char *encode_code_point(char *end,
                         Py_UCS4 point); /* appends up to 4 bytes of UTF-8, and returns the new end */

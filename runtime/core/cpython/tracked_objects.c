@@ -2,7 +2,9 @@
 #include "cpython/interpreter.h"
 #include "platform/clock.h"
 
-/* A thread that does much I/O asks for the GIL many times, so it gets a while in which to do so freely. */
+/* The iterator works for at least WORK_NS between pauses. A thread that does much I/O needs the GIL many
+ * times in a row, so a pause lasts for PAUSE_NS, Python's default switch interval, instead of one
+ * handover. */
 enum { WORK_NS = 10000000, PAUSE_NS = 5000000, FROZEN = COLLECTOR_LISTS - 1 };
 
 static PyObject *
@@ -41,7 +43,8 @@ tracked_objects_check_clock(TrackedObjects *objects)
                             monotonic_ns() >= objects->pause_at_ns && !python_is_finalizing();
 }
 
-/* This writes to the links of the marker's two neighbours, and untracking it puts them back. */
+/* Links the marker into the collector's list just after `before`. That writes only to the links of its two
+ * neighbours, and untracking the marker restores them. */
 static void
 track_after(PyObject *marker, PyGC_Head *before)
 {
@@ -49,7 +52,7 @@ track_after(PyObject *marker, PyGC_Head *before)
     PyGC_Head *head = _Py_AS_GC(marker);
     _PyGCHead_SET_NEXT(_PyGCHead_PREV(head), _PyGCHead_NEXT(head));
     _PyGCHead_SET_PREV(_PyGCHead_NEXT(head), _PyGCHead_PREV(head));
-    head->_gc_next = before->_gc_next; /* with the bit in which early 3.14 keeps the list's age */
+    head->_gc_next = before->_gc_next; /* includes the bit in which early 3.14 keeps the list's age */
     _PyGCHead_SET_PREV(_PyGCHead_NEXT(before), head);
     _PyGCHead_SET_PREV(head, before);
     _PyGCHead_SET_NEXT(before, head);
@@ -63,8 +66,8 @@ tracked_objects_pause_if_due(TrackedObjects *objects)
     }
     track_after(objects->bookmark, objects->next);
     track_after(objects->canary, objects->heads[0]);
-    /* Any collection empties the youngest list, and so does gc.freeze(). Only gc.unfreeze() reorders the
-     * frozen one. */
+    /* To detect a reordering, watch the first item of one list. Any collection empties the youngest list, and
+     * so does gc.freeze(). Only gc.unfreeze() changes the frozen list. */
     PyGC_Head *watched = objects->heads[objects->list == FROZEN ? FROZEN : 0],
               *first = _PyGCHead_NEXT(watched);
 

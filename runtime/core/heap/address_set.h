@@ -1,5 +1,5 @@
-/* A set of addresses that are multiples of 8, in a bit for each. Once it is complete it can number its
- * members, so that arrays can stand in for a hash map from objects. */
+/* A set of addresses that are multiples of 8, stored as one bit for each. Once the set is complete it can
+ * give its members consecutive ids, so that plain arrays can replace hash maps keyed by object. */
 #ifndef APROF_HEAP_ADDRESS_SET_H
 #define APROF_HEAP_ADDRESS_SET_H
 
@@ -41,7 +41,7 @@ set_has(const AddressSet *set, const void *word)
     return span && span->bits[WORD_INDEX(address)] & BIT_OF(address);
 }
 
-/* True if it is new. */
+/* Returns true if the member is new. */
 HOT bool
 set_add(AddressSet *set, const void *member)
 {
@@ -52,7 +52,8 @@ set_add(AddressSet *set, const void *member)
     return is_new;
 }
 
-/* The builtin is a call unless the compiler may assume a newer processor. */
+/* A population count. __builtin_popcountll() would be a library call, unless the compiler may assume a newer
+ * processor. */
 HOT uint32_t
 count_bits(uint64_t bits)
 {
@@ -73,7 +74,7 @@ id_in(const AddressSet *set, const void *member)
            count_bits(span->bits[WORD_INDEX(address)] & (BIT_OF(address) - 1));
 }
 
-/* In the order of their ids. */
+/* Visits the members in the order of their ids. */
 void set_each(const AddressSet *set, void (*each)(PyObject *member, uint32_t id));
 
 #endif

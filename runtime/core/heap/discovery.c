@@ -26,21 +26,24 @@ explore(void)
 static void
 explore_from(PyObject *object)
 {
-    if (Py_REFCNT(object)) { /* or else it is being freed, and what it points to may be gone */
+    if (Py_REFCNT(object)) { /* at 0 the object is being freed, and what it points to may be gone */
         note(object, NULL);
         explore();
     }
 }
 
-/* Any other object that the collector does not track may be half built, or half freed. */
+/* For a block that was found only through the ledger. An object that belongs in the collector's lists but is
+ * not there may be half built or half freed. Tuples and dicts are the exception, since Python untracks those
+ * on purpose. */
 static bool
 is_safe_to_read(PyObject *object, Kind kind)
 {
     if (kind == RESULT || kind == IMPLICIT) {
         return !PyType_IS_GC(Py_TYPE(object)) || PyTuple_CheckExact(object) || PyDict_CheckExact(object);
     }
-    /* A resized block can be one of these, or a list's array that has one of these types as an item. Its
-     * reference count is then an address. */
+    /* A resized block can be a str, bytes or tuple. But it can also be a list's array whose second item is
+     * one of those types, which looks like a header. In that case the "reference count" is an address, and is
+     * far too large. */
     return *(uint64_t *)object < INT32_MAX &&
            (PyUnicode_CheckExact(object) || PyBytes_CheckExact(object) || PyTuple_CheckExact(object));
 }

@@ -1,5 +1,5 @@
-/* Collects the objects: those that the collector tracks, that running code holds or that the ledger has, and
- * all that they lead to. */
+/* Finds the objects to walk: those that the collector tracks, that running code holds or that the ledger has
+ * indexed, and everything that those refer to. */
 #ifndef APROF_HEAP_DISCOVERY_H
 #define APROF_HEAP_DISCOVERY_H
 

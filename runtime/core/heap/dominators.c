@@ -37,8 +37,9 @@ find_semidominators(const Predecessors *predecessors)
     }
 }
 
-/* An object's dominator is the first of its parent's that is not after its semidominator. Climbing one by one
- * is quadratic under a long chain, so each object also has a longer jump (Myers, 1983). */
+/* An object's immediate dominator is the nearest dominator of its parent, or that parent itself, whose number
+ * is not above the object's semidominator. Climbing one level at a time would be quadratic on a long chain,
+ * so each object also stores a longer jump (Myers, 1983). */
 static void
 climb_to_dominators(uint32_t *depth, Number *jump)
 {
@@ -81,7 +82,7 @@ find_dominators(const Predecessors *predecessors)
     NEW_ARRAY(ancestor, graph.end);
     NEW_ARRAY(lowest, graph.end);
     find_semidominators(predecessors);
-    /* Each array is used again for the next step. */
+    /* To save memory, the later steps reuse the three arrays. */
     climb_to_dominators(ancestor, lowest);
     graph.first = ancestor;
     graph.extent = lowest;

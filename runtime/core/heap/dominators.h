@@ -4,15 +4,15 @@
 
 #include "heap/graph.h"
 
-/* The sources of the references to each object, but for the one that numbered it. Those of object n are from
- * start[n] to start[n + 1], among zeros. */
+/* For each object, the objects that refer to it, except its parent in the depth-first tree. Those of object n
+ * are in `sources` from start[n] up to start[n + 1], where unused places are 0. */
 typedef struct {
     uint32_t *start;
     Number *sources;
 } Predecessors;
 
-/* `graph.dominator` comes with each object's parent in the depth-first tree. This also fills in the
- * intervals, and IS_HELD_ONCE. */
+/* On entry, `graph.dominator` holds each object's parent in the depth-first tree. This replaces that with the
+ * immediate dominator, and also fills in `graph.first`, `graph.extent` and the IS_HELD_ONCE flags. */
 void find_dominators(const Predecessors *predecessors);
 
 #endif

@@ -1,8 +1,9 @@
-/* Finds every object, and which object keeps each alive.
+/* The graph of objects, which says what keeps each object alive.
  *
- * Objects are numbered in depth-first order from ROOT, which stands for all that is outside the heap. An
- * object is *pinned* if it hangs directly from ROOT whoever else refers to it: a module, a permanent object,
- * or one with more in its reference count than the walk can find. What ROOT does not lead to is garbage. */
+ * Objects are numbered in depth-first order from ROOT, which stands for everything outside the heap. An
+ * object is *pinned* if it is attached directly to ROOT no matter what else refers to it. Modules and
+ * permanent objects are pinned, and so is any object whose reference count is higher than the walk can
+ * explain. Objects that ROOT does not lead to are garbage. */
 #ifndef APROF_HEAP_GRAPH_H
 #define APROF_HEAP_GRAPH_H
 
@@ -12,20 +13,20 @@ typedef uint32_t Number;
 enum { ROOT = 1 };
 
 enum {
-    HAS_UNSEEN_HOLDER = 1, /* its reference count is more than was found */
+    HAS_UNSEEN_HOLDER = 1, /* the object is pinned */
     HAS_NO_SEEN_HOLDER = 2,
-    IS_HELD_ONCE = 4, /* by one reference, besides those from objects that it keeps alive itself */
+    IS_HELD_ONCE = 4, /* it has one reference, not counting those from objects that it keeps alive */
     FIRST_FREE_FLAG = 8,
 };
 
 typedef struct {
     AddressSet objects;
-    Number *numbers; /* by id */
+    Number *numbers; /* indexed by an object's id in `objects` */
     Number end, first_garbage;
-    /* By number. */
+    /* These arrays are indexed by number. */
     uint8_t *flags;
     Number *dominator;        /* the last object that every path from ROOT passes through */
-    uint32_t *first, *extent; /* its interval in the dominator tree, laid out depth first */
+    uint32_t *first, *extent; /* the object's interval in a depth-first layout of the dominator tree */
     /* One object of each cycle that no other garbage refers to. */
     STACK(PyObject *) cycles;
 } Graph;

@@ -2,14 +2,15 @@
 #include "heap/discovery.h"
 #include "heap/dominators.h"
 
-/* Until an object is numbered, its place in `graph.numbers` has these flags and its count of references. */
+/* Until an object is numbered, its item in `graph.numbers` holds these flags, and the number of references to
+ * it that were found. */
 enum { UNNUMBERED = 1 << 30, PINNED = 1 << 29, FLOODED = 1 << 28, COUNT_MASK = FLOODED - 1 };
 
 static size_t object_count, reference_count;
 
 /* ---- Counting references ---- */
 
-static uint32_t *unexplained; /* by id: the reference count, less what has been found. It can go below 0 */
+static uint32_t *unexplained; /* by id: the reference count minus the references found; may go below 0 */
 static STACK(PyObject *) with_unknown_fields;
 
 static void
@@ -32,7 +33,9 @@ count_references_of(PyObject *object, uint32_t id)
     }
 }
 
-/* Takes a word for a reference if it is the address of an object whose count has room for one. */
+/* Guesses that a word of unknown meaning is a reference, if it holds the address of an object whose reference
+ * count is not fully explained yet. With `may_be_reported`, tp_traverse may have counted this word already,
+ * so the guess is made only if no reference to the object was found. */
 static void
 infer_reference(void *address, bool may_be_reported)
 {
@@ -129,7 +132,8 @@ take_edge(Number *target, Number from)
         assign_number(target, from);
         return true;
     }
-    /* What garbage refers to is freed as if it did not, only later. */
+    /* References from garbage to live objects are ignored. They only delay a free until the next collection,
+     * and do not keep the object alive. */
     if (!(graph.flags[*target] & HAS_UNSEEN_HOLDER) && *target >= graph.first_garbage) {
         predecessors.sources[--predecessors.start[*target]] = from;
     }
@@ -213,8 +217,12 @@ flood_from_instance(PyObject *object, uint32_t id)
     }
 }
 
-/* Whatever refers to the last source of a flood was reached by that flood, so the two are in one cycle. The
- * same holds for each earlier source that no later one leads to. Instances go first, as they name it best. */
+/* Numbers the garbage, starting from one object in each cycle that no other garbage refers to.
+ *
+ * A flood fill runs from each object that no earlier fill has reached. Anything that refers to the last
+ * fill's source was reached by that same fill, so the two are in one cycle. The same holds for each earlier
+ * source that no later source leads to. Instances of classes are tried first, because their types describe a
+ * cycle best. */
 static void
 number_garbage(void)
 {

@@ -1,5 +1,5 @@
-/* Fills in `graph`: finds the objects, counts their references, numbers them, and computes their dominators.
- */
+/* Fills in `graph`: finds the objects, counts their references, numbers them, and computes their
+ * dominators. */
 #ifndef APROF_HEAP_GRAPH_BUILDER_H
 #define APROF_HEAP_GRAPH_BUILDER_H
 

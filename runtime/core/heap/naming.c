@@ -4,13 +4,14 @@
 
 Names names;
 
-/* In `graph.flags`. A path is only reserved for an object that was reached by a detour. */
+/* More bits in `graph.flags`. IS_RESERVED marks an object that has been reached only by a last-resort step,
+ * so that a better path can still replace its name. */
 enum { KEY_USE_SHIFT = 3, KEY_USE_MASK = 3 << KEY_USE_SHIFT, IS_RESERVED = 32, IS_FIRST_OF_GROUP = 64 };
 _Static_assert(1 << KEY_USE_SHIFT == FIRST_FREE_FLAG, "the graph has taken more flags");
 
 typedef STACK(PyObject *) Objects;
 
-static Objects parts; /* reached without a step, and so searched before anything in the queue */
+static Objects parts; /* reached by NO_STEP, so as near as their holder: these go before the queue */
 static Objects queue, last_resorts, permanent, pinned, own_modules, main_modules;
 static bool has_tasks, are_tasks_searched;
 static PathId own_path, interpreter_path, interned_path;
@@ -58,6 +59,8 @@ note_other_path(Number number, PathId path)
     }
 }
 
+/* Names the target by `path` and queues it. If the target has a name already, `path` may become its second
+ * path instead. */
 static void
 reach(PyObject *target, Number number, PathId path, Step step)
 {
@@ -83,7 +86,8 @@ reach(PyObject *target, Number number, PathId path, Step step)
     }
 }
 
-/* Whether a reference from the holder can tell anything new of its target. */
+/* Whether a reference from the current holder can give its target a name, or a second path that is worth
+ * showing. */
 static bool
 adds_information(Number number)
 {
@@ -137,6 +141,8 @@ follow(PyObject *target, PyObject *key)
 static void
 search_breadth_first(void)
 {
+    /* The queue is compacted when over half of it is done, but only once that frees enough memory to be worth
+     * a move. */
     enum { DONE_BEFORE_MOVING = 1 << 16 };
     while (parts.count || queue.count || last_resorts.count) {
         for (size_t next = 0; parts.count || next < queue.count;) {
@@ -216,8 +222,9 @@ begin_module(PyObject *module, PyObject *key)
         path = child_path(EMPTY_PATH, name, 0);
         PATH(path)->is_programs = scope_verdict(string_text(name), string_text(file)) == INSIDE;
     }
-    /* sys.modules has each module after those that it imported, so a shared object gets its definer's name.
-     * Only `__main__` is out of place. */
+    /* sys.modules lists each module after the modules that it imported, so searching in that order names a
+     * shared object after the module that defined it. The exception is `__main__`, which is listed early, and
+     * so is searched after the others. */
     bool is_main = !strcmp(string_text(PATH(path)->step), "__main__");
     Objects *later = path == own_path ? &own_modules : is_main ? &main_modules : &queue;
     if (begin_group(globals, path, DECLARED_NAMES)) {
@@ -266,8 +273,8 @@ follow_from_frame(PyObject *target, PyObject *Py_UNUSED(key))
     reach_from_outside(target, path, step);
 }
 
-/* Each frame's search ends before the next begins. A path then does not depend on which calls were running.
- */
+/* The search from one frame finishes before the next frame's begins, outermost first. An object's path then
+ * does not depend on which inner calls happened to be running. */
 static void
 search_from_frame(Frame *frame)
 {
@@ -279,7 +286,8 @@ search_from_frame(Frame *frame)
     }
 }
 
-/* Tasks come and go as calls do, so they are searched likewise: after all that lasts, and one at a time. */
+/* Tasks are short-lived, like calls, and are searched in the same way: one at a time, and after the
+ * long-lived roots. */
 static void
 search_from_task(PyObject *object)
 {
@@ -310,7 +318,7 @@ follow_from_shim(PyObject *target, PyObject *Py_UNUSED(key))
     }
 }
 
-/* The type of the first object is the second step. */
+/* Names an object that no named root leads to. Its path is the group, and then the object's type. */
 static void
 search_from_anonymous(PyObject *object, PathId group)
 {
@@ -326,6 +334,7 @@ search_from_anonymous(PyObject *object, PathId group)
 
 /* ---- What each step keeps alive ---- */
 
+/* Marks, for each object, the steps of its path whose removal would free it. */
 static void
 derive_sole_steps(PathId unseen_holder)
 {

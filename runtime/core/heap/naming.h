@@ -1,12 +1,13 @@
-/* Gives each object the path by which a person would best find it: the shortest from a module's globals, or
- * else from running code, or else from whatever holds it. */
+/* Gives each object the path by which a person would most easily find it. That is the shortest path from a
+ * module's globals, or failing that from running code, or failing that from whatever else holds the
+ * object. */
 #ifndef APROF_HEAP_NAMING_H
 #define APROF_HEAP_NAMING_H
 
 #include "heap/graph.h"
 #include "heap/paths.h"
 
-/* By number. */
+/* Arrays that are indexed by an object's number. */
 typedef struct {
     PathId *path;
     uint32_t *sole_steps; /* see HEAP_ENTRY_FIELDS */
@@ -15,6 +16,6 @@ typedef struct {
 
 EXTERN Names names;
 
-void name_objects(const WalkRequest *request); /* after this, the dominators are gone */
+void name_objects(const WalkRequest *request); /* frees `graph.dominator` and the intervals */
 
 #endif

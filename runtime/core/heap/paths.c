@@ -1,8 +1,10 @@
 #include "heap/paths.h"
 
 enum {
+    /* Bounds the walker's memory. Past this many paths, an object shares the path of its holder. */
     MAX_PATHS = 1 << 22,
-    /* A list of lists is no chain. This many of one such type on a path make one. */
+    /* A list of lists is an ordinary nested structure, not a chain. A general container type counts as a
+     * chain only once a path has this many of it. */
     NESTED_CONTAINERS = 4,
 };
 
@@ -54,7 +56,8 @@ is_general_container(PyObject *object)
            shape == TYPE_SHAPE || shape == DEQUE_SHAPE || shape == CACHE_SHAPE;
 }
 
-/* The nearest part of `path` that the target would only repeat, or EMPTY_PATH. */
+/* If the target would continue a chain, returns the nearest prefix of `path` that ends in the same type.
+ * Otherwise returns EMPTY_PATH. */
 static PathId
 repeated_part(PathId path, PyObject *target, StringId type)
 {

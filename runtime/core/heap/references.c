@@ -91,7 +91,7 @@ visit_array(Ndarray *array)
 static PyObject *
 zone_of(PyObject *time)
 {
-    /* It is the last field of both datetime and time. */
+    /* tzinfo is the last field of both datetime and time. */
     return ((DateOrTime *)time)->has_zone ? ((PyObject **)((char *)time + type_in_c(time)->tp_basicsize))[-1]
                                           : NULL;
 }

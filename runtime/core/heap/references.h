@@ -1,16 +1,18 @@
-/* Lists the references that an object or a running frame holds: one for each that is in a reference count.
- * That is what tp_traverse reports, and what the collector has no need to be told. */
+/* Lists the references that an object or a running frame holds, once for each time that it is included in a
+ * reference count. Those are the references that tp_traverse reports, plus the ones that it leaves out
+ * because they cannot form a cycle. */
 #ifndef APROF_HEAP_REFERENCES_H
 #define APROF_HEAP_REFERENCES_H
 
 #include "heap/address_set.h"
 #include "heap/sizes.h"
 
-/* `key` is what a dict has the target under, or AS_KEY if the target is itself a key, or NULL. */
+/* If the holder is a dict, `key` is the target's key, or AS_KEY if the target is itself a key. Otherwise
+ * `key` is NULL. */
 typedef void (*EachReference)(PyObject *target, PyObject *key);
 #define AS_KEY ((PyObject *)1)
 
-/* The addresses of fields and of stack slots that graph.c has found to be references. */
+/* The addresses of the fields and stack slots that graph_builder.c has inferred to be references. */
 EXTERN AddressSet inferred_references;
 
 void each_reference(PyObject *object, EachReference each);

@@ -4,7 +4,8 @@
 
 #include "ledger/rows.h"
 
-/* The ledger's own rows may be in a shared file, where the program goes on changing them. */
+/* A private copy of what the walker needs from a row. The real rows may be in the journal's shared file,
+ * where the program keeps changing them during the walk. */
 typedef struct {
     RowId exported;
     uint8_t kind;
@@ -13,7 +14,7 @@ typedef struct {
 
 typedef struct {
     const RowFacts *rows; /* NULL if the ledger is off */
-    PyObject *walker;     /* which only the caller's C stack holds */
+    PyObject *walker;     /* the Walker object, which only the caller's C stack refers to */
     uint32_t most_paths;
     int64_t smallest; /* paths that hold fewer bytes are not listed */
 } WalkRequest;
@@ -32,6 +33,8 @@ typedef struct {
     int64_t count, bytes;
 } ResultEntry;
 
+/* The result has a fixed size, since it is mapped before the walk. Only the pages that get written take
+ * memory, so the limits are generous. Exceeding one ends the walk with WALK_TOO_LARGE. */
 enum { MAX_RESULT_PATHS = 1 << 18, MAX_RESULT_ENTRIES = 1 << 18, MAX_RESULT_TEXT = 1 << 24 };
 
 typedef struct {

@@ -74,7 +74,7 @@ forward_root(PyObject *target, const char *Py_UNUSED(group))
 static void
 forward_frame(Frame *frame)
 {
-    if (frame->owner == FRAME_OWNED_BY_THREAD) { /* any other's references are its generator's */
+    if (frame->owner == FRAME_OWNED_BY_THREAD) { /* a generator reports its own frame's references */
         each_reference_of_frame(frame, reference_visitor);
     }
 }

@@ -4,20 +4,21 @@
 
 #include "heap/references.h"
 
-/* Thread by thread, and the outermost first. The caller may not list frames again meanwhile. */
+/* Visits the frames thread by thread, outermost first. `each` must not call this function again. */
 void each_running_frame(void (*each)(Frame *frame));
 
-/* `group` is the first step of a path. The program has some say in these. */
+/* These visit the roots that the program can influence, and those that only the interpreter controls. `group`
+ * is the first step of the root's path. */
 void each_root_of_threads(void (*each)(PyObject *target, const char *group));
 void each_root_of_interpreter(void (*each)(PyObject *target, const char *group));
 
-/* All of the above. */
+/* Visits the references of all running frames, and both kinds of root. */
 void each_root(EachReference each);
 
 /* The modules in sys.modules, in its order. */
 void each_module(void (*each)(PyObject *module, PyObject *key));
 
-/* Whether it lasts as long as the interpreter, whoever refers to it. */
+/* Whether the object lives as long as the interpreter, regardless of what refers to it. */
 HOT bool
 is_permanent(PyObject *object)
 {

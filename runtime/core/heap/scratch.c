@@ -5,6 +5,7 @@ WalkResult *result;
 volatile uint64_t progress;
 PyTypeObject *volatile current_type;
 
+/* Each stack is a mapping of its own, so a smaller start would save little and cost more remapping. */
 enum { FIRST_CAPACITY = 1024 };
 
 void

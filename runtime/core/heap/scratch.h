@@ -1,20 +1,20 @@
-/* The walker's own memory, and how it gives up.
+/* The walker's own memory, and how a walk ends.
  *
- * Everything in heap/ but walker.c runs only in the walker: a copy of the process with one thread. Locks that
- * other threads held stay held there for ever, so it uses neither malloc nor Python's allocators. It frees
- * only what it needs the room for. */
+ * Everything in heap/ except walker.c runs only in the walker, which is a copy of the process with a single
+ * thread. Any lock that another thread held at the time of the copy stays locked there for ever, so this code
+ * uses neither malloc nor Python's allocators. It frees memory only where that lowers its peak. */
 #ifndef APROF_HEAP_SCRATCH_H
 #define APROF_HEAP_SCRATCH_H
 
 #include "heap/result.h"
 
 EXTERN WalkResult *result;
-EXTERN volatile uint64_t progress;          /* rises while the walk is not stuck */
+EXTERN volatile uint64_t progress;          /* keeps rising unless the walk is stuck */
 EXTERN PyTypeObject *volatile current_type; /* whose tp_traverse is running, or NULL */
 
 _Noreturn void finish_walk(WalkStatus status);
 
-/* Zeros. They take no memory until they are written. */
+/* Returns zeroed memory, which is not resident until it is written. If there is none, the walk ends. */
 void *scratch(size_t size);
 void scratch_release(void *memory, size_t size);
 void *scratch_grow(void *memory, size_t *capacity, size_t item_size);
@@ -41,7 +41,7 @@ void *scratch_grow(void *memory, size_t *capacity, size_t item_size);
     (RELEASE_ARRAY((stack).items, (stack).capacity), (stack).items = NULL, \
      (stack).count = (stack).capacity = 0)
 
-/* Numbers distinct keys from 0, in the order in which they first come. */
+/* A Numbering gives distinct keys consecutive numbers from 0, in the order in which it first sees them. */
 typedef struct {
     uint64_t a, b, c;
 } Key;

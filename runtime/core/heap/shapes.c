@@ -13,7 +13,7 @@ static const struct {
     {"datetime.time", DATETIME_SHAPE},
     {"numpy.ndarray", NDARRAY_SHAPE},
     {"functools._lru_cache_wrapper", CACHE_SHAPE},
-    {"functools._lru_list_elem", PLAIN_SHAPE}, /* the wrapper reports what these hold */
+    {"functools._lru_list_elem", PLAIN_SHAPE}, /* the cache's wrapper reports a link's contents */
     {"_asyncio.Future", FUTURE_SHAPE},
     {"_thread._local", THREAD_LOCAL_SHAPE},
     {"hamt_bitmap_node", CONTEXT_NODE_SHAPE},
@@ -50,7 +50,7 @@ own_shape(PyTypeObject *type)
         {&PyCell_Type, PLAIN_SHAPE},
         {&PyMethod_Type, PLAIN_SHAPE},
         {&PyTraceBack_Type, PLAIN_SHAPE},
-        /* These point to what they do not hold. */
+        /* These have pointers to objects that they do not own, which must not be taken for references. */
         {&PyMemoryView_Type, PLAIN_SHAPE},
         {&_PyWeakref_RefType, PLAIN_SHAPE},
         {&_PyWeakref_ProxyType, PLAIN_SHAPE},
@@ -61,7 +61,8 @@ own_shape(PyTypeObject *type)
             return built_in[i].shape;
         }
     }
-    /* A class statement can give a class any name, but cannot make it immutable. */
+    /* Match by name only among immutable types. A class statement can give a class any name, but cannot make
+     * it immutable. */
     for (size_t i = 0; type->tp_flags & Py_TPFLAGS_IMMUTABLETYPE && i < sizeof by_name / sizeof *by_name;
          i++) {
         if (!strcmp(by_name[i].name, type->tp_name)) {

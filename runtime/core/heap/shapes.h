@@ -1,7 +1,7 @@
-/* Sorts types by what the walk must know about their instances beyond tp_traverse.
+/* Classifies types by what the walk must know about their instances beyond tp_traverse.
  *
- * The structs here are the beginnings of ones that are in no public header. Tests check each against a real
- * instance, on every supported Python. */
+ * The structs here copy the first fields of structs that no public header declares. Tests check each against
+ * a real instance, on every supported Python. */
 #ifndef APROF_HEAP_SHAPES_H
 #define APROF_HEAP_SHAPES_H
 
@@ -9,8 +9,8 @@
 #include "heap/scratch.h"
 
 typedef enum {
-    UNKNOWN_SHAPE, /* its fields may hold references and buffers that nothing reports */
-    PLAIN_SHAPE,   /* tp_traverse tells all */
+    UNKNOWN_SHAPE, /* may have fields with references and buffers that nothing reports */
+    PLAIN_SHAPE,   /* tp_traverse reports everything */
     STR_SHAPE,
     INT_SHAPE,
     TUPLE_SHAPE,
@@ -38,9 +38,10 @@ typedef enum {
 
 typedef struct {
     PyTypeObject *type;
-    Shape shape; /* of the nearest base that has one */
+    Shape shape; /* that of the nearest base class with a known shape */
 } KnownShape;
 
+/* A direct-mapped cache by type. A collision costs only another search of the type's bases. */
 enum { SHAPE_CACHE_SIZE = 1024 };
 EXTERN KnownShape shape_cache[SHAPE_CACHE_SIZE];
 
@@ -56,7 +57,8 @@ shape_of(PyObject *object)
     return known->shape;
 }
 
-/* The nearest of its types that no class statement made. */
+/* Returns the object's type or its nearest base that is implemented in C, as opposed to by a class
+ * statement. */
 static inline PyTypeObject *
 type_in_c(PyObject *object)
 {
@@ -67,7 +69,7 @@ type_in_c(PyObject *object)
     return type;
 }
 
-/* Whether it is of a common type that refers to nothing. */
+/* Whether the object is of one of the common types that hold no references. */
 HOT bool
 is_leaf(PyObject *object)
 {
@@ -130,8 +132,8 @@ typedef struct {
     int flags;
 } Ndarray;
 
-/* Of functools.lru_cache. The wrapper itself begins as the head of their ring, which is empty if unbounded.
- */
+/* A link in the circular list of a functools.lru_cache. The wrapper object itself begins with the list's
+ * head. An unbounded cache has an empty list. */
 typedef struct CacheLink {
     PyObject_HEAD
     struct CacheLink *previous, *next;

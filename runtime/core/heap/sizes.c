@@ -39,7 +39,7 @@ object_size(PyObject *object)
                frame_slots_size(frame_code(((PyFrameObject *)object)->f_frame));
     case GENERATOR_SHAPE:
         return basic + frame_slots_size(generator_code((PyGenObject *)object, &references));
-    case DATETIME_SHAPE: /* the room for a zone is left out, except by subclasses */
+    case DATETIME_SHAPE: /* without a tzinfo that field is not allocated, except in subclasses */
         return basic - (((DateOrTime *)object)->has_zone || PyType_IS_GC(type) ? 0 : sizeof(PyObject *));
     default:
         return basic + (type->tp_itemsize ? type->tp_itemsize * Py_ABS(Py_SIZE(object)) : 0) +
@@ -79,7 +79,7 @@ dict_blocks(PyDictObject *dict, EachBlock each)
             each(values_block(dict->ma_values), values_block_size(dict->ma_values, dict->ma_keys));
         }
     }
-    else if (dict->ma_keys->dk_refcnt == 1 && dict->ma_keys->dk_log2_size) { /* empty dicts share one */
+    else if (dict->ma_keys->dk_refcnt == 1 && dict->ma_keys->dk_log2_size) { /* empty dicts share one table */
         keys_block(dict->ma_keys, each);
     }
 }
@@ -109,7 +109,8 @@ deque_blocks(Deque *deque, EachBlock each)
 static void
 array_block(PyObject *array, EachBlock each)
 {
-    /* This changes the count of exports, but only in the walker's copy. */
+    /* Getting the buffer increments the array's count of exports, but only in the walker's copy of the
+     * process. */
     Py_buffer view;
     PyTypeObject *type = type_in_c(array); /* a subclass may have a __buffer__ */
     if (Py_SIZE(array) && type->tp_as_buffer->bf_getbuffer(array, &view, PyBUF_SIMPLE) == 0) {

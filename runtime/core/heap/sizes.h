@@ -1,17 +1,18 @@
-/* The blocks of memory that go when an object does. Nothing here calls __sizeof__, which may be anyone's
- * code. */
+/* Measures the memory that is freed together with an object. Nothing here calls __sizeof__, which could run
+ * arbitrary code. */
 #ifndef APROF_HEAP_SIZES_H
 #define APROF_HEAP_SIZES_H
 
 #include "heap/shapes.h"
 
 size_t object_size(PyObject *object);      /* without the pre-header */
-size_t ndarray_size(const Ndarray *array); /* of the data that it owns */
+size_t ndarray_size(const Ndarray *array); /* the size of the data that the array owns */
 
-/* The blocks that are not objects, such as a list's array. */
+/* Visits the blocks that the object owns and that are not objects themselves, such as a list's array. */
 void each_storage_block(PyObject *object, void (*each)(const void *block, size_t size));
 
-/* The end of the words after the object's header that may be pointers which its type does not report. */
+/* Returns the end of the object's unknown fields: the words after its header that may be pointers which its
+ * type does not report. */
 HOT PyObject **
 unknown_fields_end(PyObject *object)
 {

@@ -1,7 +1,8 @@
 #include "heap/steps.h"
 #include "heap/references.h"
 
-/* An instance with more attributes than this is taken to have them from data. */
+/* An instance with more attributes than this is assumed to fill its __dict__ from data. Its keys are then not
+ * shown, since each would make a path of its own. */
 enum { MAX_NAMED_ATTRIBUTES = 200 };
 
 #define LITERAL(text) ((Step){.kind = LITERAL_STEP, .name = text})
@@ -13,7 +14,8 @@ enum { MAX_NAMED_ATTRIBUTES = 200 };
 static Step
 attribute_step(PyObject *name, KeyUse keys)
 {
-    /* Python interns the names that code uses. A key that was parsed from data is seldom interned. */
+    /* Only names from source code are shown, never keys from data. Python interns the names that code uses,
+     * whereas a key that was parsed from data is seldom interned. */
     bool is_name = looks_like_identifier(name) && (keys == DECLARED_NAMES || PyUnicode_CHECK_INTERNED(name));
     return is_name ? (Step){.kind = ATTRIBUTE_STEP, .name = name} : LITERAL(".__dict__[*]");
 }
@@ -95,7 +97,8 @@ step_from_cache(PyObject *wrapper, PyObject *target)
     if (((CacheLink *)wrapper)->next == (void *)wrapper) {
         return PyDict_CheckExact(target) ? LITERAL(".<cache>") : INSIDE_HOLDER;
     }
-    /* A bounded cache reports its keys and results itself, beside the dict that has them. */
+    /* A bounded cache's tp_traverse reports each key and result directly, as well as the dict that holds
+     * them. */
     for (PyObject **field = (PyObject **)(wrapper + 1);
          (char *)field < (char *)wrapper + Py_TYPE(wrapper)->tp_basicsize; field++) {
         if (*field == target && PyDict_CheckExact(target)) {
@@ -105,7 +108,8 @@ step_from_cache(PyObject *wrapper, PyObject *target)
     return LITERAL(BOUNDED_CACHE_STEP "[*]");
 }
 
-/* Fields that Python code reads through a getter. The step has no name if `target` is in none. */
+/* Names the fields that Python code reads through a getter. If `target` is in none of them, the step's `name`
+ * is NULL. */
 static Step
 known_field(PyObject *holder, PyObject *target)
 {
@@ -154,7 +158,7 @@ known_field(PyObject *holder, PyObject *target)
     return INSIDE_HOLDER;
 }
 
-/* From __slots__, and the members that C types declare. */
+/* Finds the target among the holder's __slots__, or the members that its C type declares. */
 static const char *
 member_name(PyObject *holder, PyObject *target)
 {

@@ -1,4 +1,5 @@
-/* Says how a person would get from one object to another that it refers to. */
+/* Describes a step: how a person would get from one object to another that it refers to, such as `.name` or
+ * `[*]`. */
 #ifndef APROF_HEAP_STEPS_H
 #define APROF_HEAP_STEPS_H
 
@@ -9,7 +10,7 @@ typedef enum {
     LITERAL_STEP,   /* `name` is the text */
     MEMBER_STEP,    /* `name` is a C string */
     ATTRIBUTE_STEP, /* `name` is a str */
-    FIELD_STEP,     /* a field with no name. The target's type stands in for one */
+    FIELD_STEP,     /* an unnamed field, shown by the target's type */
     LOCAL_STEP,     /* `name` is a variable of `code`, or NULL for the rest of its frame */
     CLOSURE_STEP,
     DEFAULT_STEP,
@@ -21,7 +22,7 @@ typedef enum {
     DATA_KEYS,
     DECLARED_NAMES,  /* of a module or class */
     ATTRIBUTE_NAMES, /* of an instance, which a program may also fill from its data */
-    THREAD_KEYS,     /* each value has one thread's attributes of a threading.local */
+    THREAD_KEYS,     /* of a threading.local: each value holds one thread's attributes */
 } KeyUse;
 
 typedef struct {
@@ -29,11 +30,11 @@ typedef struct {
     const void *name;
     PyCodeObject *code;
     KeyUse keys_of_target;
-    bool is_last_resort; /* as `__class__` is: any other way to the target makes a better name */
+    bool is_last_resort; /* like `__class__`: any other route to the target gives a better name */
     bool enters_task;
 } Step;
 
-/* `key` is as for EachReference, and `keys` is the use of the holder's. */
+/* `key` is as in EachReference. If the holder is a dict, `keys` says what its keys are. */
 Step step_between(PyObject *holder, KeyUse keys, PyObject *target, PyObject *key);
 Step step_from_frame(Frame *frame, PyObject *target);
 

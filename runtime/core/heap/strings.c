@@ -1,6 +1,7 @@
 #include "heap/strings.h"
 #include "base/hash.h"
 
+/* Strings are built in a fixed buffer. This is already more than a line of a report can show. */
 enum { MAX_STRING_BYTES = 240 };
 
 static char building[MAX_STRING_BYTES + 8];
@@ -82,6 +83,7 @@ str_in(PyObject *dict, const char *wanted)
 bool
 looks_like_identifier(PyObject *object)
 {
+    /* A longer string is more likely to be data than a name. */
     enum { LONGEST = 80 };
     if (!PyUnicode_CheckExact(object) || PyUnicode_GET_LENGTH(object) > LONGEST) {
         return false;

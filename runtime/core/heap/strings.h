@@ -1,5 +1,5 @@
-/* The walker's texts. Equal ones have the same Word. They are made only of names: of modules, types,
- * functions, variables and attributes. */
+/* The walker's interned strings. Equal strings have the same StringId. They are built only from names (of
+ * modules, types, functions, variables and attributes), never from the program's data. */
 #ifndef APROF_HEAP_STRINGS_H
 #define APROF_HEAP_STRINGS_H
 
@@ -7,17 +7,17 @@
 
 typedef uint32_t StringId;
 
-/* A word is built from pieces, and is cut short if it gets very long. */
+/* A string is built by appending pieces and then calling end_string(). A very long one is truncated. */
 void append_utf8(const char *utf8);
 void append_str(PyObject *text);
 StringId end_string(void);
 
 StringId intern_string(const char *utf8);
-const char *string_text(StringId id); /* valid until the next word ends */
+const char *string_text(StringId id); /* valid until the next end_string() */
 
-StringId type_name_id(PyTypeObject *type); /* the name that the ledger has for it */
+StringId type_name_id(PyTypeObject *type); /* the same name that the ledger uses */
 
-/* The value under a key that is a str, if it is a str too; or NULL. */
+/* Looks a key up without allocating. Returns the value if it is a str, and otherwise NULL. */
 PyObject *str_in(PyObject *dict, const char *key);
 bool str_starts_with(PyObject *text, const char *prefix);
 bool looks_like_identifier(PyObject *object);

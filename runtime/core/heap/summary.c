@@ -3,9 +3,12 @@
 #include "ledger/block_index.h"
 
 enum {
-    /* The program's own holders, and what was made while counting, are listed down to a smaller size. */
+    /* Bytes count this many times over if the program's own code holds them, or if they were allocated
+     * outside imports while counting. Those are what the user is looking for, so they are listed down to a
+     * smaller size. */
     PROGRAMS_WEIGHT = 256,
-    /* Past this many entries, the rest lose their origins and types. */
+    /* Past this many entries, further ones lose their row and type. They then merge into few entries, so that
+     * the result still fits. */
     DETAILED_ENTRIES = MAX_RESULT_ENTRIES / 2,
 };
 
@@ -37,7 +40,7 @@ add_to(EntrySums *sums, ResultEntry entry)
 static ResultEntry current; /* of the object that is being measured */
 static AddressSet claimed;
 
-/* Gives the entry the ledger's size and row for the block, if it has them. */
+/* If the ledger has the block, sets the entry's row and size from it, and returns true. */
 static bool
 look_up(const void *block, ResultEntry *entry)
 {
@@ -103,10 +106,10 @@ typedef struct {
     StringId step;
     uint8_t length;
     uint32_t in_result;
-    int64_t weight; /* with that of longer paths */
+    int64_t weight; /* includes the weight of the paths that extend this one */
 } PlainPath;
 
-static STACK(PlainPath) plain; /* without types */
+static STACK(PlainPath) plain; /* the paths, with those that differ only in types merged */
 static uint32_t *plain_of;     /* by PathId */
 
 static void
@@ -130,6 +133,7 @@ weight_of(const ResultEntry *entry)
     return entry->bytes * (is_programs ? PROGRAMS_WEIGHT : 1);
 }
 
+/* Raises the threshold by a quarter at a time, until no more than the requested number of paths reach it. */
 static int64_t
 least_weight_to_list(const WalkRequest *request)
 {

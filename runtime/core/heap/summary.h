@@ -1,5 +1,5 @@
-/* Adds the objects up by path, type and origin, and writes the heaviest paths to the result. A lighter path's
- * objects go to the longest part of it that is listed, so every total stays exact. */
+/* Sums the objects by path, type and ledger row, and writes the heaviest paths to the result. The objects of
+ * a path that is too light to list are added to its longest listed prefix, so every total stays exact. */
 #ifndef APROF_HEAP_SUMMARY_H
 #define APROF_HEAP_SUMMARY_H
 

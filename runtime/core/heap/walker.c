@@ -28,7 +28,7 @@ give_up(WalkStatus status)
 static void
 on_crash(void)
 {
-    result->status = WALK_CRASHED; /* in case the type's name cannot be read either */
+    result->status = WALK_CRASHED; /* set first, in case reading the type's name crashes too */
     give_up(WALK_CRASHED);
 }
 
@@ -59,7 +59,7 @@ typedef struct {
     PyObject_HEAD
     PyObject *readout;
     WalkResult *shared;
-    int pid, parent; /* a fork of the program has this object, but neither the child nor its memory */
+    int pid, parent; /* a fork inherits this object, but not the walker or its shared memory */
     bool is_running;
 } Walker;
 
@@ -110,8 +110,8 @@ new_walker(uint32_t most_paths, int64_t smallest)
     return (PyObject *)walker;
 }
 
-/* The right to walk: a lock for the program, and one for the process, which two clients may take for parts of
- * different programs. Each is the byte at that PID of a file that every process can open. */
+/* The right to start a walker. It takes two global locks, keyed by PID: one for the program and one for this
+ * process. The second is needed because two clients may regard one process as part of different programs. */
 typedef struct {
     void *locks[2];
 } WalkLock;
@@ -123,7 +123,8 @@ drop_walk_lock(WalkLock *lock)
     file_lock_drop(lock->locks[1]);
 }
 
-/* False if a walker has it. Where there are no such locks, as in a bare chroot, the walk goes ahead. */
+/* Returns false if a walker holds either lock. Where such locks are unavailable, as in a bare chroot, the
+ * walk goes ahead without them. */
 static bool
 take_walk_lock(WalkLock *lock, int program)
 {
@@ -157,7 +158,7 @@ walker_start(int program, uint32_t most_paths, int64_t smallest)
         Py_RETURN_NONE;
     }
     PyObject *walker = new_walker(most_paths, smallest);
-    drop_walk_lock(&lock); /* the copy has it now, until its memory is gone */
+    drop_walk_lock(&lock); /* the copy inherited the locks, and holds them until it ends */
     return walker;
 }
 

@@ -1,7 +1,7 @@
-/* Starts a copy of the process that walks the heap, and reads what it found.
+/* Starts the walker, a copy of the process that walks the heap, and reads what it found.
  *
- * The copy is cloned with no exit signal. So the program gets no SIGCHLD, wait() does not see the copy, and
- * no fork handler runs. Whatever happens to the copy, the program only has to reap it. */
+ * The program does not notice the copy (see platform/process_copy.h). However the copy ends, even by a crash,
+ * the program only has to reap it. */
 #ifndef APROF_HEAP_WALKER_H
 #define APROF_HEAP_WALKER_H
 
@@ -9,11 +9,12 @@
 
 EXTERN PyTypeObject WalkerType;
 
-/* A program has one walker at a time, since each can come to the size of its process. `program` is the PID of
- * its first process. */
+/* Whether a walker is running for this process or its program. A program gets only one walker at a time,
+ * because each can grow to the size of its process. `program` is the PID of the program's first process. */
 bool walker_must_wait(int program);
 
-/* Returns a Walker, None if it must wait, or NULL with an exception. No collection may be under way. */
+/* Returns a Walker, or None if another walker is running, or NULL with an exception set. No collection may be
+ * under way. */
 PyObject *walker_start(int program, uint32_t most_paths, int64_t smallest);
 
 #endif

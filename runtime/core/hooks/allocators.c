@@ -1,5 +1,6 @@
-/* Each hook first tries a fast path, which calls no function and so has no registers to save. Anything
- * unusual goes, with nothing changed yet, to a function that ends in _general and is right for every case. */
+/* Each hook first tries a fast path, which makes no call except a final tail call, and so has no registers to
+ * save. In any unusual case the hook, having changed nothing yet, hands the event to a function whose name
+ * ends in _general and which is right for every case. */
 #include "hooks/allocators.h"
 #include "ledger/invariants.h"
 #include "native/lock.h"
@@ -12,7 +13,8 @@
 PyMemAllocatorEx object_allocator, memory_allocator;
 bool hooks_were_displaced;
 
-/* Called as an event begins. The books cannot balance once the hooks have missed events. */
+/* Called at the start of each event. The invariants are not checked once the hooks have missed events, since
+ * the counts cannot add up then. */
 HOT void
 check_at_intervals(void)
 {
@@ -21,7 +23,7 @@ check_at_intervals(void)
     }
 }
 
-/* ---- Who is asking ---- */
+/* ---- Finding the context of a request ---- */
 
 HOT bool
 fast_path_is_open(void)
@@ -40,7 +42,7 @@ fast_path_frame(void)
     return fast_path_is_open() ? *current_frame_slot(fast_path.thread) : NULL;
 }
 
-/* Like ledger_context(), but tries the caches first. It too commits the pending block. */
+/* Like ledger_context(), and likewise commits the pending block, but tries the caches first. */
 HOT Context *
 context_of_request(void)
 {
@@ -270,8 +272,8 @@ reallocate(PyMemAllocatorEx *underlying, void *old_block, size_t size)
     return block;
 }
 
-/* Reallocating NULL makes a buffer. The reuse cache is enabled only while both domains have the same
- * allocator underneath, so the memory domain's hook can serve either. */
+/* Reallocating NULL allocates a buffer. The reuse cache is enabled only while both domains have the same
+ * underlying allocator, so the memory domain's hook can then serve either domain. */
 static void *
 object_realloc(void *state, void *block, size_t size)
 {
@@ -396,7 +398,8 @@ object_hook_free(void *block)
 /* ---- The tables of hooks ---- */
 
 #ifdef APROF_CHECKED
-/* No hook may call Python's allocators, so none of these is ever entered from another hook. */
+/* In a checking build, each hook is wrapped to assert that no other hook is running, since hooks must not
+ * call Python's allocators. */
 #define CHECKED(hook, Result, parameters, ...)       \
     static Result checked_##hook parameters          \
     {                                                \

@@ -4,7 +4,7 @@
 
 #include "cpython/compat.h"
 
-/* What the hooks call through to. */
+/* The underlying allocators, which the hooks call. */
 EXTERN PyMemAllocatorEx object_allocator, memory_allocator;
 EXTERN const PyMemAllocatorEx object_hooks, memory_hooks;
 

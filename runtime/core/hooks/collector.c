@@ -10,9 +10,9 @@
 
 Collector collector;
 
-/* While the ledger is on, the interpreter's list of callbacks is `own_callbacks`. It holds only
- * on_collection(), which calls those in the program's list. So gc.callbacks shows nothing of the profiler,
- * and clearing it does no harm. */
+/* While the ledger is on, the interpreter's list of callbacks is replaced by `own_callbacks`. That list holds
+ * only on_collection(), which calls the callbacks in the program's list. So the program never sees the
+ * profiler in gc.callbacks, and cannot remove it by clearing that list. */
 static PyObject *own_callbacks, *programs_callbacks;
 static PyObject *generation_key;
 static int64_t started_at;
@@ -25,7 +25,8 @@ uncharge_object(PyObject *object)
     ledger_uncharge(block_of(object));
 }
 
-/* The interpreter built these arguments only because the profiler has a callback. */
+/* Takes back the charges for a callback's arguments. When the program has no callback, the interpreter builds
+ * those only because of the profiler's. */
 static void
 uncharge_arguments(PyObject *phase, PyObject *info)
 {
@@ -39,13 +40,13 @@ uncharge_arguments(PyObject *phase, PyObject *info)
     uncharge_object(phase);
 }
 
-/* Adds `change` to the row of each object in the youngest generation, except the callback's own `info`. An
- * object leaves that generation in the first collection that meets it, so it is counted once. */
+/* Adds `change` to the `examined` counter of each object in the youngest generation, except the callback's
+ * own `info`. An object leaves that generation in its first collection, so it is counted only once. */
 static void
 examine_young_objects(int change, PyObject *info)
 {
     own_work_begin();
-    PyObject *newest = PyList_New(0); /* joins the end of the circular list of young objects */
+    PyObject *newest = PyList_New(0); /* a new object is linked in last, which locates the circular list */
     own_work_end();
     if (!newest) {
         PyErr_Clear();
@@ -71,7 +72,8 @@ is_increment(long generation)
 static void
 collection_starts(long generation, PyObject *info)
 {
-    /* Young objects pile up while increments do nothing. Walking them each time would be quadratic. */
+    /* Young objects pile up while the collector is ahead of its schedule and its increments do nothing.
+     * Walking them at each of those increments would take quadratic time. */
     increments_at_start = increments_now(interpreter.main);
     young_were_examined = !is_increment(generation) || !increments_at_start.is_ahead;
     if (young_were_examined) {
@@ -115,7 +117,7 @@ collection_ends(long generation, PyObject *info)
         collected = now.collections != increments_at_start.collections;
         ended_pass = increments_at_start.pass_is_under_way && !now.pass_is_under_way;
         ASSERT(young_were_examined || !collected);
-        if (young_were_examined && !collected) { /* those that are still young have met nothing yet */
+        if (young_were_examined && !collected) { /* undo the count for objects that are still young */
             examine_young_objects(-1, info);
         }
     }
@@ -187,7 +189,8 @@ collector_prepare(void)
     if (own_callbacks) {
         return 0;
     }
-    /* The gc module takes its `callbacks` from the interpreter when it is first imported. */
+    /* Import gc now. The module takes its `callbacks` attribute from the interpreter on first import, and a
+     * later import would expose the profiler's list. */
     PyObject *gc = PyImport_ImportModule("gc");
     generation_key = gc ? PyUnicode_InternFromString("generation") : NULL;
     own_callbacks = generation_key ? Py_BuildValue("[N]", PyCFunction_New(&definition, NULL)) : NULL;

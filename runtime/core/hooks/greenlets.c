@@ -1,6 +1,6 @@
-/* greenlet's own trace function is visible to the program, and its C API can run finalizers. So the C
- * functions behind `switch` and `throw` are wrapped instead. The wrappers stay callable once they are
- * removed, since a greenlet can be suspended inside one for any length of time. */
+/* The C functions behind greenlet's `switch` and `throw` methods are wrapped. greenlet's own trace function
+ * is not used because the program can see it, nor its C API because that can run finalizers. The wrappers
+ * must keep working after they are removed, since a greenlet can stay suspended inside one indefinitely. */
 #include "attribution/frames.h"
 #include "hooks/greenlets.h"
 #include "cpython/interpreter.h"

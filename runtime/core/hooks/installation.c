@@ -14,9 +14,11 @@ is_tracemalloc_running(void)
     return PyTraceMalloc_Untrack(0, 0) != -2;
 }
 
-/* tracemalloc.stop() puts back the allocators that it found, which would drop hooks installed after it
- * started. So while it runs, ours go underneath it: its `ctx` pointers lead to the allocators that it
- * saved, and we replace those. Returns NULL unless tracemalloc is the outermost hook. */
+/* tracemalloc.stop() restores the allocators that it found when it started, which would remove any hook
+ * installed after that. So while tracemalloc runs, our hooks go underneath it: its `ctx` pointers lead to the
+ * allocators that it saved, and we replace those.
+ *
+ * Returns the saved allocator, or NULL unless tracemalloc is the outermost hook. */
 static PyMemAllocatorEx *
 saved_by_tracemalloc(PyMemAllocatorDomain domain)
 {
@@ -90,8 +92,8 @@ hooks_install(void)
         reuse_begin();
         object_allocator = allocator_of(PYMEM_DOMAIN_OBJ);
         memory_allocator = allocator_of(PYMEM_DOMAIN_MEM);
-        /* A thread under another GIL may read the allocator while it is half written. With `ctx`
-         * unchanged, any mixture of old and new fields works. */
+        /* A thread under another GIL may read the allocator while it is half written. Keeping `ctx` unchanged
+         * makes any mixture of old and new fields work. */
         PyMemAllocatorEx object = object_hooks, memory = memory_hooks;
         object.ctx = object_allocator.ctx;
         memory.ctx = memory_allocator.ctx;
@@ -104,8 +106,9 @@ hooks_install(void)
     greenlet_hooks_install();
 }
 
-/* While malloc is counted, these stand between the hooks and Python's allocators, to tell it whose call it
- * is. */
+/* While malloc is counted, the flagged_ wrappers below stand between our hooks and Python's allocators, which
+ * are saved here. The wrappers set is_in_python_allocator, so that the hooks on malloc do not count the same
+ * block again. */
 static PyMemAllocatorEx plain_object_allocator, plain_memory_allocator;
 
 #define FLAGGED(call)                         \
@@ -148,7 +151,8 @@ hooks_install_native(void)
     }
 }
 
-/* Under another tool's hooks, ours stay in the chain and pass everything through. */
+/* If another tool has hooked the allocators above ours, our hooks cannot be unlinked. They stay in the chain
+ * and pass everything through. */
 void
 hooks_remove(void)
 {

@@ -11,9 +11,9 @@ void hooks_install(void);
 void hooks_install_native(void); /* until hooks_remove() */
 void hooks_remove(void);
 
-/* Whether allocations still reach the hooks: another tool may have put back the allocator that it found.
- * If they do, this commits the pending block. If not, it drops the block, which may have been freed
- * unseen. */
+/* Verifies that allocations still reach the hooks, since another tool may have restored the allocator that it
+ * found when it started. If they do, this commits the pending block and returns true. If not, it discards the
+ * pending block, which may have been freed unseen. */
 bool hooks_verify_and_commit(void);
 
 #endif

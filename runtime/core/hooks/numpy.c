@@ -1,10 +1,12 @@
-/* NumPy's array data bypasses Python's allocators. Its handler is a context variable, which other
- * threads would not see change, so the functions inside the default handler are wrapped instead. */
+/* NumPy's array data bypasses Python's allocators. NumPy keeps its current handler in a context variable, so
+ * a new handler would not apply to other threads. The functions inside the default handler are wrapped
+ * instead. */
 #include "hooks/numpy.h"
 #include "native/lock.h"
 #include "ledger/events.h"
 #include "cpython/lookups.h"
 
+/* The index of PyDataMem_DefaultHandler in NumPy's table of C functions. */
 enum { DEFAULT_HANDLER_SLOT = 306 };
 
 typedef struct {
@@ -24,7 +26,7 @@ typedef struct {
 static DataHandler *wrapped;
 static DataAllocator original;
 
-/* NumPy may call without the GIL. Like its own calls to tracemalloc, these take it. */
+/* NumPy may allocate without the GIL, so the wrappers take it, as NumPy's own calls to tracemalloc do. */
 #define WITH_GIL(statement)                          \
     do {                                             \
         PyGILState_STATE held = PyGILState_Ensure(); \
@@ -62,7 +64,8 @@ data_calloc(void *ctx, size_t count, size_t size)
 static void *
 data_realloc(void *ctx, void *old_block, size_t size)
 {
-    /* Under the GIL throughout, so that the old address is not reused before the ledger knows. */
+    /* Hold the GIL throughout, so that no other thread can report a new block at the old address before the
+     * ledger has seen the resize. */
     PyGILState_STATE held = PyGILState_Ensure();
     void *block = ONCE(original.realloc(ctx, old_block, size));
     ledger_note_resize(old_block, block, size, ledger_context());
@@ -95,7 +98,8 @@ static DataHandler *
 find_default_handler(PyObject *module_name)
 {
     PyObject *api = lookup_global(module_name, api_key);
-    /* get_handler_name came with the handlers, in NumPy 1.22; older tables end before the slot. */
+    /* Handlers and get_handler_name both came in NumPy 1.22. In older versions the table ends before
+     * DEFAULT_HANDLER_SLOT. */
     if (!api || !PyCapsule_IsValid(api, NULL) || !lookup_global(module_name, handler_name_key)) {
         return NULL;
     }

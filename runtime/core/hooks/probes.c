@@ -5,8 +5,9 @@
 
 static objobjproc original_contains;
 
-/* An object is new here if its block is unclaimed and was charged to this probe's site.
- * Reference counts cannot tell: an __init__ may store `self`, and pop() returns a sole owner. */
+/* The object is this site's result if its block was charged to this site and has not been claimed yet.
+ * Reference counts could not show that: an __init__ may have stored `self` elsewhere, and pop() returns an
+ * old object with a count of 1. */
 static OUTLINED int
 claim_general(PyObject *object)
 {

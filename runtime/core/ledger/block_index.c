@@ -6,14 +6,15 @@ enum { LEAF_BYTES = 2 * LEAF_ENTRIES * sizeof(Entry) };
 Leaf leaf_cache[LEAF_CACHE_SIZE];
 Map records;
 Map leaves;
-/* Kept for the next large block, since scratch buffers come and go one at a time. */
+/* One spare Record is kept for the next large block, since scratch buffers are often allocated and freed one
+ * at a time. */
 static Record *unused_record;
 
 OUTLINED Entry *
 slot_after_loading_leaf(const void *block)
 {
     uintptr_t address = (uintptr_t)block, key = address | LEAF_MASK;
-    static Entry scratch_leaf[2 * LEAF_ENTRIES]; /* takes the last event's write if mmap fails */
+    static Entry scratch_leaf[2 * LEAF_ENTRIES]; /* absorbs the current event's write if memory has run out */
     Entry *entries = (Entry *)map_get(&leaves, key);
     if (!entries) {
         entries = map_make_room(&leaves) ? own_pages_alloc(LEAF_BYTES, false) : NULL;
@@ -24,7 +25,7 @@ slot_after_loading_leaf(const void *block)
         }
         map_put(&leaves, key, (uint64_t)entries);
     }
-    if (fast_path.disabled) { /* shortcuts give up when cached_slot() misses */
+    if (fast_path.disabled) { /* leave the cache empty, so that every shortcut misses */
         return entries + (address & LEAF_MASK) / 32;
     }
     *leaf_for(address) =

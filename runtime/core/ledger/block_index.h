@@ -1,11 +1,12 @@
-/* The block index: from the address of a live block to its row and size.
+/* The block index, which maps the address of a live block to its row and size.
  *
- * Address space is divided into leaves of 1 MB, and a leaf has one 4-byte entry for each 32 bytes. Blocks
- * are 16-byte aligned, so two can start in the same 32 bytes, though only if the first is at most 16 bytes
- * long. An entry says which half its block starts in, and the second block's entry goes in an overflow
- * array that follows the main one. The kernel gives that array no memory until it is written.
+ * The address space is divided into leaves of 1 MB, and a leaf has one 4-byte entry for each 32 bytes. Blocks
+ * are 16-byte aligned, so two blocks can start in the same 32 bytes if the first is at most 16 bytes long. An
+ * entry therefore says which half its block starts in, and the second block's entry goes in an overflow array
+ * that follows the leaf's main array. The overflow array takes no memory until it is written.
  *
- * A large block's entry is in its record instead. In a leaf it could take a whole page to itself. */
+ * A large block's entry is kept in its Record instead, because in a leaf it could be the only entry on a
+ * whole page. */
 #ifndef APROF_LEDGER_BLOCK_INDEX_H
 #define APROF_LEDGER_BLOCK_INDEX_H
 
@@ -16,14 +17,16 @@
 typedef uint32_t Entry;
 
 enum {
+    /* The largest value of an entry's size field. It means that the size is in the block's Record. */
     HAS_RECORD = 511,
     LEAF_SHIFT = 20,
     LEAF_MASK = (1 << LEAF_SHIFT) - 1,
     LEAF_ENTRIES = 1 << (LEAF_SHIFT - 5),
+    /* No two leaves within 4 GB of address space collide in the cache. */
     LEAF_CACHE_SIZE = 4096,
     SMALLEST_BLOCK = 16,
-    /* Holds a slot for a block that is in no row now: the pending one, or one in the reuse cache. It reads
-     * as NO_ROW with size 1, so it is not taken for an empty slot. */
+    /* Reserves a slot for a block that is in no row at present: the pending block, or one in the reuse cache.
+     * It decodes as NO_ROW with size 1, so it is not mistaken for an empty slot. */
     RESERVED_ENTRY = 2,
 };
 
@@ -35,11 +38,11 @@ typedef struct {
     int64_t bytes;
 } Charge;
 
-/* An entry, with what does not fit in it. Large blocks have one, and so do classes, bytearrays, and blocks
- * that were resized while their owner was being built. */
+/* A block's entry together with the data that does not fit in one. Large blocks have a Record, and so do
+ * classes, bytearrays, and blocks that were resized while their owner was being built. */
 typedef struct {
     size_t size;
-    PyTypeObject *type; /* the class that lives in this block */
+    PyTypeObject *type; /* the class object that this block holds, or NULL */
     Entry entry;
     uint32_t charge_count;
     Charge charges[];
@@ -58,7 +61,7 @@ Entry *slot_after_loading_leaf(const void *block);
 void blocks_renumber(const RowId *new_ids, bool live_rows_moved); /* `new_ids` is indexed by the old ones */
 void blocks_clear(void);
 
-/* Calls `visit` for each entry that is not empty, reserved ones included. It must add and remove no block. */
+/* Calls `visit` for each nonempty entry, including reserved ones. `visit` must not add or remove blocks. */
 void blocks_each(void (*visit)(void *block, Entry *slot, void *argument), void *argument);
 
 HOT RowId
@@ -95,7 +98,8 @@ entry_for(const void *block, RowId row, size_t size)
     return row << 10 | (Entry)size << 1 | half_of(block);
 }
 
-/* What to add to a reserved entry to make it a block's real one. The address bit is already there. */
+/* The amount to add to a reserved entry to turn it into the block's real entry. The reserved entry has the
+ * address bit already. */
 HOT Entry
 entry_delta_for(RowId row, size_t size)
 {
@@ -108,7 +112,7 @@ leaf_for(uintptr_t address)
     return &leaf_cache[(address >> LEAF_SHIFT) % LEAF_CACHE_SIZE];
 }
 
-/* NULL if the block's leaf is not in the cache. */
+/* Returns the block's main slot, or NULL if its leaf is not in the cache. */
 HOT Entry *
 cached_slot(const void *block)
 {
@@ -144,7 +148,7 @@ slot_in_record(const void *block)
     return record ? &record->entry : NULL;
 }
 
-/* `slot` is the block's main slot. */
+/* Returns the block's entry, or NULL if the block is not indexed. `slot` must be its main slot. */
 HOT Entry *
 block_find_from(Entry *slot, const void *block)
 {

@@ -13,7 +13,7 @@ move_block_with_record(void *block, Entry *slot, RowId to)
             row_charge(charge->row, -(int64_t)charge->count, -charge->bytes);
             charged += charge->bytes;
         }
-        if (charged > size) { /* it shrank since: the excess was scratch space */
+        if (charged > size) { /* the block has shrunk since, so the excess was scratch space */
             row_charge(untyped_row(ROW(from)->context, BUFFER), 1, charged - size);
         }
         Removed removed = block_remove(block, slot);
@@ -26,7 +26,8 @@ move_block_with_record(void *block, Entry *slot, RowId to)
     }
     row_add_live(from, -1, -size);
     row_add_block(to, size);
-    /* If this block set the peak, the peak columns have it in the row that it has just left. */
+    /* If this block set the peak, the peak columns still show it in the row that it just left. So record the
+     * peak again, unless the block is under 1% of the peak, which is the columns' precision anyway. */
     if (heap_size() >= rows.peak_bytes && size >= rows.peak_bytes / 100) {
         rows_note_peak();
     }
@@ -94,8 +95,8 @@ claim_storage_block(RowId result, void *block)
     claim_storage_block_general(result, block);
 }
 
-/* For C types of unknown layout (array, deque, ndarray): any field that points at a buffer
- * which this same context allocated and nobody has claimed. */
+/* For C types whose layout is unknown, such as array, deque and ndarray. Claims each unclaimed buffer that a
+ * field of the object points to, provided that the same context allocated the buffer. */
 static OUTLINED void
 claim_buffers_in_fields(RowId result, PyObject *object, size_t size)
 {

@@ -1,6 +1,8 @@
-/* Moves blocks between rows. When a probe finds that an object is its site's result, the object's block
- * and the storage that it owns leave the implicit and buffer rows that first held them, with all that they
- * were charged. */
+/* Moves blocks between rows when a probe claims them.
+ *
+ * When a probe finds that an object is its site's result, the object's block and the storage that it owns
+ * move out of the implicit and buffer rows that first held them. Everything that those rows were charged for
+ * the blocks moves too. */
 #ifndef APROF_LEDGER_CLAIMS_H
 #define APROF_LEDGER_CLAIMS_H
 
@@ -23,7 +25,8 @@ move_small_block(Entry *slot, RowId to)
     row_add_block(to, size);
 }
 
-/* Gives a new result the blocks that it owns. `size` is that of its own block. */
+/* Moves the blocks that a new result owns to its storage row. `size` is the size of the object's own
+ * block. */
 HOT void
 claim_storage(RowId result, PyObject *object, size_t size)
 {

@@ -9,12 +9,14 @@ ledger_catch_up(void)
 {
     bool is_due =
         PEEK(fast_path.is_interrupted) || (ledger.catch_up_at && coarse_monotonic_ns() >= ledger.catch_up_at);
-    /* The core's own allocations can come from the middle of a loop over the rows. */
+    /* Not during the core's own work, which may be allocating in the middle of a loop over the rows. */
     if (UNLIKELY(is_due) && ledger.catch_up && !thread_activity.own_work) {
         ledger.catch_up();
     }
 }
 
+/* Begins an event: commits the pending block, does any work that is due, and reopens the fast path for frees
+ * if possible. Returns false if the event is not to be counted. */
 static bool
 is_counting(void)
 {
@@ -49,7 +51,7 @@ ledger_context(void)
         return NULL;
     }
     freelists_drain_dict_keys(ledger.free_block);
-    evict_if_due(); /* here no caller holds a row, a context or a site */
+    evict_if_due(); /* safe here: no caller holds a row, a context or a site */
     Context *context;
     if (activity.importing || thread->tracing || ledger.interrupted.block || fast_path.disabled) {
         context = context_detailed(thread, ledger.interrupted.block ? ledger.interrupted_display : NULL);
@@ -78,9 +80,10 @@ ledger_note_object(void *block, size_t size, Context *context)
     if (block && context) {
         observe(context, size);
     }
-    /* The profiler's own blocks are in no row, but the program may make instances of types that its
-     * imports create. A new type is learned from a weak reference to it, so blocks of that size are
-     * examined. */
+    /* The profiler's own blocks are in no row, and normally need no attention. But the profiler's imports
+     * create types that the program may later instantiate, and a new type is discovered through a weak
+     * reference to it. So the profiler's blocks are examined too if they have the size of a weak
+     * reference. */
     if (block && (context || (size == sizeof(PyGC_Head) + sizeof(PyWeakReference) && is_counting()))) {
         make_pending_unpredicted(block, size, context, NULL, NULL);
     }
@@ -108,7 +111,7 @@ release_record(const void *block, Record *record)
     record_release(record);
 }
 
-/* Returns the row that the block was live in, and its size. */
+/* Removes a block from the index and from its row's live figures. Returns that row and the block's size. */
 static Removed
 leave_block(void *block)
 {
@@ -127,7 +130,8 @@ leave_block(void *block)
     return removed;
 }
 
-/* A finalizer can let another thread or greenlet run in the middle of a collection. */
+/* Whether the running stack is the one that started the collection. A finalizer can let another thread or
+ * greenlet run meanwhile, and what those free is not the collector's doing. */
 static bool
 is_collecting_stack(void)
 {
@@ -152,7 +156,8 @@ ledger_note_free(void *block)
     }
 }
 
-/* Whether a probe may yet move this context's growth to the object under construction. */
+/* Whether blocks that grow in this context may belong to an object under construction, which a probe can
+ * still claim. */
 static bool
 builds_objects(const Context *context)
 {
@@ -171,7 +176,7 @@ ledger_note_resize(void *old_block, void *block, size_t size, Context *context)
         ledger_note_free(old_block);
         return;
     }
-    if (old_block == ledger.interrupted.block) { /* its old memory can no longer be read */
+    if (old_block == ledger.interrupted.block) { /* the block may have moved, so its header cannot be read */
         Untyped old = ledger.interrupted;
         ledger.interrupted.block = NULL;
         ledger_note_buffer(old_block, old.size, old.context);
@@ -187,12 +192,15 @@ ledger_note_resize(void *old_block, void *block, size_t size, Context *context)
     bool is_open = old.row >= rows.first_open;
     bool has_history = old.record && old.record->charge_count;
     bool unfinished_object = is_open && kind == IMPLICIT && ROW(old.row)->context == context;
-    /* An unfinished object's growth is in another row, so a trim must not be taken from its own. */
+    /* A block keeps a history of its charges if a probe may still claim it. An unfinished object's growth is
+     * charged to the GROWTH row, so once it has a history, a later trim must not be subtracted from the
+     * object's own row. */
     bool keeps_history =
         unfinished_object || (is_open && builds_objects(context) && (has_history || kind == BUFFER));
 
     if (unfinished_object && change < 0 && !has_history) {
-        /* Built too large, then trimmed: the rest was scratch space, not part of the object. */
+        /* The object was allocated too large and then trimmed. The excess was scratch space, so it moves to
+         * the BUFFER row. */
         row_charge(old.row, 0, change);
         row_charge(untyped_row(context, BUFFER), 1, -change);
         keeps_history = false;

@@ -5,16 +5,17 @@
 
 #include "ledger/ledger.h"
 
-/* Calls `catch_up` if it is due. It may add rows, so the caller must hold no pointer to one. */
+/* Calls `ledger.catch_up` if that is due. Rows may be added and so may move: the caller must hold no pointer
+ * to one. */
 void ledger_catch_up(void);
 
-void ledger_uncharge(void *block); /* for what the interpreter allocated on the profiler's behalf */
+void ledger_uncharge(void *block); /* takes back a block that Python allocated only for the profiler */
 
 /* Commits the pending block, and returns the context to charge the current request to. It is NULL if the
  * request is not the program's, or the ledger is not counting. */
 Context *ledger_context(void);
 
-/* Each is called after the underlying allocator, except that a free is noted before it. */
+/* Call ledger_note_free() before the underlying allocator, and the others after it. */
 void *ledger_note_object(void *block, size_t size, Context *context);
 void ledger_note_buffer(void *block, size_t size, Context *context);
 void ledger_note_resize(void *old_block, void *block, size_t size, Context *context);

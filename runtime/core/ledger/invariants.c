@@ -6,8 +6,9 @@
 
 #ifdef APROF_CHECKED
 
-/* A check is followed by one unchecked event for each ITEMS_PER_EVENT items that it examined, so checking
- * slows a program by a constant factor whatever the size of its heap. */
+/* After a check, one event goes unchecked for each ITEMS_PER_EVENT items that the check examined. Checking
+ * therefore slows a program by a constant factor, whatever the size of its heap. MIN_EVENTS covers the fixed
+ * cost of scanning the caches. */
 enum { MIN_EVENTS = 2000, ITEMS_PER_EVENT = 64 };
 
 static size_t events_until_check;
@@ -26,7 +27,7 @@ static void
 count_entry(void *block, Entry *slot, void *argument)
 {
     IndexTotals *totals = argument;
-    ASSERT(slot == block_find(block)); /* no block is there twice */
+    ASSERT(slot == block_find(block)); /* no block is indexed twice */
     if (is_reserved_for(slot, block)) {
         totals->reserved++;
         return;
@@ -39,7 +40,8 @@ count_entry(void *block, Entry *slot, void *argument)
         ASSERT(!record->type || type_is_known(record->type));
         totals->with_record++;
     }
-    /* Only a class from before the start is indexed without a row, and it has no size. */
+    /* The only block that is indexed without a row is a class from before the start, and its size is recorded
+     * as 0. */
     ASSERT(row != NO_ROW || block_size(block, *slot) == 0);
     totals->by_row[row].count++;
     totals->by_row[row].bytes += block_size(block, *slot);
@@ -60,7 +62,8 @@ check_rows(const IndexTotals *totals)
         ASSERT(!row->claimed || ROW(row->claimed)->kind == (row->kind == IMPLICIT ? RESULT : STORAGE));
         ASSERT(row->kind != STORAGE || ROW(row->owner)->claimed == id);
         const ContextKey *key = &row->context->key;
-        /* Folding has freed nothing that the row refers to; these lookups assert that. */
+        /* Eviction must not have freed anything that the row refers to. Each of these lookups asserts that
+         * its item exists. */
         ASSERT(site_with_id(key->site->id) == key->site && stack_frames(key->stack) &&
                stack_frames(key->callees));
         ASSERT(text_utf8(row->type) && text_utf8(key->via) && text_utf8(key->package) &&
@@ -72,7 +75,7 @@ check_rows(const IndexTotals *totals)
     uint32_t boundaries = rows.boundaries.count;
     ASSERT(rows.first_open == (boundaries ? rows.boundaries.items[boundaries - 1].first_row : 1));
     ASSERT(heap_size() == live_bytes);
-    ASSERT(rows.room > 0); /* or a peak went unrecorded */
+    ASSERT(rows.room > 0); /* otherwise a peak went unrecorded */
 }
 
 static void

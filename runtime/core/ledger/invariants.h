@@ -1,5 +1,5 @@
-/* The invariant check of a checking build: it recounts the ledger from the block index, and holds each
- * cache to what it stands for. It aborts at the first disagreement, and changes nothing that a profile
+/* The invariant check of a checking build. It recounts the ledger from the block index, and compares each
+ * cache with the data that it caches. It aborts at the first disagreement, and changes nothing that a profile
  * shows. */
 #ifndef APROF_LEDGER_INVARIANTS_H
 #define APROF_LEDGER_INVARIANTS_H

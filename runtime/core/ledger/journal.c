@@ -6,6 +6,7 @@
 #include "platform/process.h"
 #include "platform/threads.h"
 
+/* Both are part of the file format, which model/journal.py reads. */
 enum { VERSION = 2, HEADER_SIZE = 3072 };
 typedef enum { TEXT = 1, LABEL, SITE, STACK, ROW, TIMELINE_SAMPLE, HEAP_SAMPLE } Tag;
 
@@ -18,11 +19,12 @@ JournalHeader *journal;
 static MappedFile rows_file, log_file;
 static Map logged; /* the texts, labels, sites and stacks that the log has, by tag and id */
 static size_t logged_samples;
-static uint64_t window_mark; /* of the window that counts; folding changes its first row */
+static uint64_t window_mark; /* of the window to report; an eviction changes the id of its first row */
 
 /* ---- Where the rows live ---- */
 
-/* A thread can fork without the GIL, so this keeps the rows in place while it copies them. */
+/* Held while the rows move between memory and the file, or the file is remapped. The GIL is not enough,
+ * because a thread can fork without it, and before_fork() copies the rows. */
 static Mutex rows_mutex;
 static Row *copy_for_child;
 
@@ -47,7 +49,8 @@ copy_of_rows(void)
     return copy ? memcpy(copy, rows.all.items, rows.all.count * sizeof(Row)) : NULL;
 }
 
-/* Without a copy, the mapping is left to the rows, and counting stops before they can change. */
+/* Switches the rows from the file to `copy`. If there was no memory for a copy, the rows stay mapped, and
+ * counting stops so that they can no longer change. */
 static void
 leave_files(Row *copy)
 {
@@ -79,7 +82,8 @@ after_fork_in_parent(void)
     mutex_unlock(&rows_mutex);
 }
 
-/* The mapping is shared with the parent, so the child must let go of it before it allocates anything. */
+/* The mapping is shared with the parent, so the child must switch to its own copy of the rows before it
+ * counts anything. */
 static void
 after_fork_in_child(void)
 {
@@ -133,8 +137,8 @@ journal_make_room_for_row(void)
 
 /* ---- The log ---- */
 
-/* A record is a tag and two counts, then that many numbers, then that many bytes padded to a multiple of 8.
- */
+/* A record is a tag and two counts, then that many numbers, then that many bytes padded to a multiple of
+ * 8. */
 static void
 log_record(Tag tag, const int64_t *numbers, size_t count, const void *bytes, size_t size)
 {
@@ -234,7 +238,8 @@ log_sample(const Series *series, const Sample *sample)
 void
 journal_note_sample(const Series *series, const Sample *sample)
 {
-    /* A series merges its samples as it grows, and the log would keep them all. */
+    /* A series stays bounded by merging its samples, but the log only grows. So the log is rewritten once it
+     * has several times as many samples as a series can. */
     if (journal && logged_samples > 4 * MAX_SAMPLES) {
         journal_rewrite();
     }

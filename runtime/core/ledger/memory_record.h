@@ -1,17 +1,19 @@
-/* What is known of the process's resident memory, in bytes. model/journal.py has the same layout, and the
- * readout passes it on as it is. */
+/* The record of the process's resident memory, in bytes. The journal and the readout both pass it to Python
+ * as raw bytes, so model/memory_record.py must have the same layout. */
 #ifndef APROF_LEDGER_MEMORY_RECORD_H
 #define APROF_LEDGER_MEMORY_RECORD_H
 
 #include "platform/compiler.h"
 
+/* As many points as a series has samples. When they run out, the step doubles. It is part of the journal's
+ * layout. */
 enum { MEMORY_POINTS = 256 };
 
 typedef struct {
     int64_t resident;
     int64_t python, malloc;                     /* counted blocks that are live */
     int64_t untouched_python, untouched_malloc; /* the parts of those that are known not to be resident */
-    int64_t untouched_elsewhere;                /* likewise, of blocks of either sort, or of none */
+    int64_t untouched_elsewhere;                /* the same for malloc's heaps, where the block is unknown */
     int64_t held;                               /* what allocators have made resident since the start */
     int64_t own;
 } Measurements;

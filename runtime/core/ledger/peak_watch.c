@@ -17,7 +17,7 @@ peak_watch_open(PeakWatch settings)
             watches[number] = settings;
             watches[number].is_open = true;
             open_peak_watches++;
-            predictions_forget(); /* a predicted block would be committed without the watch being told */
+            predictions_forget(); /* a predicted block would be committed without updating the watch */
             fast_path_close();
             return number;
         }

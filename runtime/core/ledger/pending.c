@@ -1,7 +1,8 @@
 #include "ledger/pending.h"
 #include "ledger/journal.h"
 
-/* Filling a block of this size takes long enough for the process to be killed before the next event. */
+/* A block of this size is noted in the journal while it is still pending. Filling it takes long enough for
+ * the process to be killed before the next event. */
 enum { JOURNALED_SIZE = 256 << 10 };
 
 void
@@ -26,8 +27,8 @@ is_bytearray_contents(void *block)
     return ledger.last_bytearray && ((PyByteArrayObject *)ledger.last_bytearray)->ob_bytes == block;
 }
 
-/* PyType_Ready() makes a weak reference to the type, for its bases' lists of subclasses. So every new
- * type, static or not, is seen here before its first instance. */
+/* Discovers new types. PyType_Ready() creates a weak reference to every type, static or not, for its bases'
+ * lists of subclasses. So each type is seen here before its first instance is. */
 static void
 learn_type_from(PyWeakReference *reference)
 {
@@ -42,9 +43,9 @@ enter_buffer(Untyped new, const Prediction *missed)
 {
     RowId row = untyped_row(new.context, BUFFER);
     enter_block(new.block, row, new.size);
-    /* Before 3.13 dicts' key tables come from the object allocator, and are worth predicting. Their second
-     * word has both low bits set, which no type pointer or collector link has, so it can serve as the
-     * type. */
+    /* Before 3.13 dict key tables come from the object allocator, and are common enough to be worth
+     * predicting. Their second word has both low bits set, which no type pointer or collector link has, so
+     * the prediction uses that word as its "type". */
     uintptr_t word = ((uintptr_t *)new.block)[FIRST_TYPE_WORD];
     if ((word & 3) == 3) {
         prediction_learn(missed, row, FIRST_TYPE_WORD, word);
@@ -59,7 +60,7 @@ enter_object(Untyped new, PyObject *object, const Prediction *missed)
         row_for(new.context, type == displayed_type(new.context) ? RESULT : IMPLICIT, type_name(type));
     new.context->makes_objects = true;
     if (type == &PyByteArray_Type) {
-        /* The record sends its free down the general path, which clears this. */
+        /* A block with a Record is freed by the general path, which resets `last_bytearray`. */
         ledger.last_bytearray = object;
         row_add_block(row, new.size);
         block_add_with_record(new.block, row, new.size, NULL);
@@ -126,7 +127,8 @@ commit_interrupted(void)
 {
     ASSERT(COLLECTS_INSIDE_ALLOCATION && ledger.interrupted.block);
     static const Prediction no_prediction;
-    /* Cleared only afterwards, or commit_by_header() could set it aside again. */
+    /* Clear the field only afterwards. While it is set, commit_by_header() cannot postpone the same block
+     * again. */
     commit_by_header(ledger.interrupted, &no_prediction);
     ledger.interrupted.block = NULL;
 }

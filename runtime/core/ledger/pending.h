@@ -1,5 +1,5 @@
-/* The pending block is the newest one from the object allocator, whose header the interpreter has yet to
- * write. Committing it, at the next event, reads its type and enters it in a row and in the index. */
+/* The pending block is the newest block from the object allocator, whose header the interpreter has yet to
+ * write. At the next event it is committed: its type is read, and it is entered in a row and in the index. */
 #ifndef APROF_LEDGER_PENDING_H
 #define APROF_LEDGER_PENDING_H
 
@@ -8,23 +8,24 @@
 #include "ledger/predictions.h"
 #include "ledger/row_lookup.h"
 
-void ledger_commit(void); /* commits whatever block is waiting for its header and can have one by now */
+void ledger_commit(void); /* commits the pending block, and the interrupted one if its collection is over */
 void commit_pending_general(void); /* only if there is a pending block */
 void commit_interrupted(void);
 
-void commit_pending_if_typed(void); /* for a moment at which the block's header may still be unwritten */
+void commit_pending_if_typed(void); /* for callers that may run before the header is written */
 
-/* Whether code outside the hooks may read the block. If another tool has changed the allocator since that was
- * last trusted, the block may have been freed unseen. */
+/* Whether code outside the hooks may read the pending block. If another tool has replaced the allocator since
+ * pending_trust_allocator(), the block may have been freed without the hooks seeing it. */
 bool pending_is_trusted(void);
-void pending_trust_allocator(void); /* for when the hooks are known to be reached */
+void pending_trust_allocator(void); /* call it when allocations are known to reach the hooks */
 
-/* For a block with no prediction. If `requester` is not NULL, committing the block stores one in `pair`. */
+/* Makes a block pending that has no prediction. Unless `requester` is NULL, committing the block stores a new
+ * prediction in `pair`. */
 void make_pending_unpredicted(void *block, size_t size, Context *context, const void *requester,
                               PredictionPair *pair);
 
-/* There is room for only one pending block, so each event must commit the last before it goes on. A block
- * of the profiler's own does not count: it belongs in no row, and may be overwritten. */
+/* There is room for only one pending block, so each event must commit the previous one first. One of the
+ * profiler's own blocks does not count as pending: it belongs in no row, so it may be overwritten. */
 HOT bool
 nothing_is_pending(void)
 {

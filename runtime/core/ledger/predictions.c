@@ -4,11 +4,11 @@
 
 PredictionPair predictions[PREDICTION_PAIRS];
 
-/* This can never match: `type` requires word 0 to be 1, and prediction_matches() rejects a block whose
- * word 0 looks like a reference count. */
+/* The placeholder can never match. Its `type` requires word 0 of the block to be 1, and prediction_matches()
+ * rejects any block whose word 0 looks like a reference count. */
 Placeholder placeholder = {.predictions.first = {.type_word = 0, .type = 1}};
 
-/* Only the requester is erased, because the pending block may still be committed by the other fields. */
+/* Only the requester is erased, because the pending block may still need the other fields to be committed. */
 HOT void
 forget_if_between(Prediction *prediction, const void *from, const void *to)
 {

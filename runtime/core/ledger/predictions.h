@@ -1,6 +1,8 @@
-/* Predicts the type and the row of a new block from the object allocator. Most blocks turn out to be what
- * the last block of that size from that instruction was. Confirming that against the block's header takes
- * a comparison or two, where working it out takes two hash lookups. */
+/* Predicts the type and the row of a new block from the object allocator.
+ *
+ * Most blocks have the same type as the last block of that size from that instruction. Confirming a
+ * prediction against the block's header takes one or two comparisons, whereas finding the type and row from
+ * scratch takes two hash lookups. */
 #ifndef APROF_LEDGER_PREDICTIONS_H
 #define APROF_LEDGER_PREDICTIONS_H
 
@@ -8,7 +10,8 @@
 
 /* Only blocks that pass is_small() are predicted. */
 typedef struct Prediction {
-    /* The instruction, if that alone decides the context, or else the context; NULL once forgotten. */
+    /* The key: the instruction's address if that alone decides the context, and otherwise the context. NULL
+     * once the prediction is invalidated. */
     const void *requester;
     uintptr_t type;
     uint32_t size;
@@ -17,17 +20,18 @@ typedef struct Prediction {
     Entry entry_delta;
 } Prediction;
 
-/* One cache line, with the newer prediction first. There are two because a call often makes two types of
- * one size, such as a tuple of arguments and its result. */
+/* Two predictions in one cache line, the newer first. A single call often makes two types of the same size,
+ * such as its tuple of arguments and its result. */
 typedef struct {
     Prediction first, second;
 } __attribute__((aligned(64))) PredictionPair;
 
+/* The table takes 256 KB. A collision costs only a trip down the general path. */
 enum { PREDICTION_PAIRS = 1 << 12 };
 EXTERN PredictionPair predictions[PREDICTION_PAIRS];
 
-/* The prediction of a pending block that has none. It matches no block, so the fast paths need no separate
- * test for this case, and it holds what the general path needs to commit the block. */
+/* Stands in as the prediction for a pending block that has none. It matches no block, so the fast paths need
+ * no separate test for that case. It also holds what the general path needs to commit the block. */
 typedef struct {
     PredictionPair predictions;
     PredictionPair *pair; /* where to store the prediction that is learned from the block */
@@ -43,8 +47,8 @@ is_placeholder(const Prediction *prediction)
     return prediction == &placeholder.predictions.first;
 }
 
-/* A bit for each 64th of the table. A code object notes the regions that hold its predictions, so that its
- * death does not cost a scan of the whole table. */
+/* One bit for each 64th of the table. A code object records which regions hold its predictions, so that
+ * freeing the code does not need a scan of the whole table. */
 typedef uint64_t Regions;
 enum { PAIRS_PER_REGION = PREDICTION_PAIRS / 64 };
 
@@ -57,18 +61,20 @@ region_of(const PredictionPair *pair)
 void predictions_init(void);
 void predictions_forget(void);
 
-/* Records what a block turned out to be, for the next request like the one that `missed` was for. */
+/* Stores what a block turned out to be, as the prediction for the requester and size that `missed` was
+ * for. */
 void prediction_learn(const Prediction *missed, RowId row, size_t type_word, uintptr_t type);
 
-/* The factor spreads one instruction's sizes over the table, away from the entries of its neighbours. */
+/* The multiplier spreads one instruction's sizes over the table, away from the entries of the neighbouring
+ * instructions. */
 HOT PredictionPair *
 predictions_at(const void *instruction, size_t size)
 {
     return &predictions[(uint32_t)((uintptr_t)instruction + size * 2474) / 2 % PREDICTION_PAIRS];
 }
 
-/* For predictions whose requester is a context. Hashing the instruction too separates the types that a
- * library makes for one caller. */
+/* The pair for a prediction whose requester is a context. The instruction is hashed too, which separates the
+ * different types that a library makes for one caller. */
 HOT PredictionPair *
 predictions_in(const Context *context, const void *instruction, size_t size)
 {
@@ -96,11 +102,12 @@ pair_of(const Prediction *prediction)
     return (PredictionPair *)_Py_ALIGN_DOWN(prediction, sizeof(PredictionPair));
 }
 
-/* Whether the block has the predicted type where the prediction expects it.
+/* Whether the block holds the predicted type at the predicted word.
  *
- * An object's header can follow a pre-header of 16 or 32 bytes. An object with a shorter pre-header could
- * hold the predicted type at that word as an ordinary field. It would then have a reference count, which
- * is small and not 0, in a word where a real pre-header has a pointer or 0. */
+ * An object's header can follow a pre-header of 16 or 32 bytes. That allows a false match: an object with a
+ * shorter pre-header could hold the predicted type at the same word as an ordinary field. Such an object has
+ * its reference count, a small nonzero number, in a word where a real pre-header has a pointer or 0. The last
+ * two comparisons rule that out. */
 HOT bool
 prediction_matches(const Prediction *prediction, const void *block)
 {
@@ -110,8 +117,8 @@ prediction_matches(const Prediction *prediction, const void *block)
            (at == FIRST_TYPE_WORD || LIKELY(words[0] - 1 >= UINT16_MAX && words[at - 3] - 1 >= UINT16_MAX));
 }
 
-/* The prediction if it matches the block, or else the older one for the same requester if that does, or
- * else NULL. */
+/* Returns whichever prediction matches the block: `prediction`, or else the older one for the same requester
+ * and size. Returns NULL if neither does. */
 HOT const Prediction *
 matching_prediction(const Prediction *prediction, const void *block)
 {

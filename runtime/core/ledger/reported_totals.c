@@ -13,7 +13,7 @@ reported_totals_make_room(RowId id)
     return true;
 }
 
-/* No row gets a higher id, so this can work in place. */
+/* Renumbering never raises a row's id, so the array can be updated in place. */
 void
 reported_totals_renumber(const RowId *new_ids)
 {

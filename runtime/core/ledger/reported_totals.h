@@ -1,4 +1,5 @@
-/* What each row had when its changes were last taken. */
+/* Each row's totals as of the last take_changes(), from which the next call computes what the row has
+ * gained. */
 #ifndef APROF_LEDGER_REPORTED_TOTALS_H
 #define APROF_LEDGER_REPORTED_TOTALS_H
 
@@ -6,11 +7,11 @@
 
 typedef struct {
     int64_t count, bytes;
-    bool is_described; /* Python knows what the row with this id stands for */
+    bool is_described; /* Python has been sent the description of the row with this id */
 } ReportedTotals;
 
 typedef VECTOR(ReportedTotals) ReportedRows;
-EXTERN ReportedRows reported_totals; /* by row. It is empty unless changes are being taken. */
+EXTERN ReportedRows reported_totals; /* indexed by row; empty unless take_changes() is in use */
 
 bool reported_totals_make_room(RowId id); /* false if memory has run out */
 void reported_totals_renumber(const RowId *new_ids);

@@ -3,7 +3,9 @@
 
 enum {
     STACK_ITEMS = REUSE_STACK_BYTES / sizeof(FreedBlock),
-    /* In bytes of live blocks. The last is half of what that many of the smallest blocks come to. */
+    /* A "fall" is a drop in live bytes. The cache closes after a fall of two pymalloc arenas, since arenas
+     * could then be returned. While closed, it checks the heap every FREES_BETWEEN_CHECKS frees. It stays
+     * closed if the heap fell by at least half of what that many of the smallest blocks add up to. */
     FALL_THAT_CLOSES = 2 << 20,
     FREES_BETWEEN_CHECKS = 4096,
     FALL_THAT_KEEPS_CLOSED = FREES_BETWEEN_CHECKS * SMALLEST_BLOCK / 2,
@@ -12,8 +14,9 @@ enum {
 ReuseCache reuse_cache;
 static FreedBlock stacks[SIZE_CLASSES][STACK_ITEMS] __attribute__((aligned(REUSE_STACK_BYTES)));
 
-/* A debugging allocator must see every free, so only plain pymalloc allows reuse. AddressSanitizer can be
- * told which blocks are waiting, so a build with it also reuses plain malloc's, which it watches. */
+/* A debugging allocator must see every free, so only plain pymalloc allows reuse. The exception is a build
+ * with AddressSanitizer, which also reuses plain malloc's blocks: it poisons the cached blocks, so misuse is
+ * still caught. */
 static bool
 allocator_allows_reuse(void)
 {
@@ -27,7 +30,8 @@ set_closed(bool is_closed)
     reuse_cache.heap_mark = heap_size();
     reuse_cache.frees_until_check = FREES_BETWEEN_CHECKS;
     for (size_t i = 0; i < SIZE_CLASSES; i++) {
-        /* A top that is the last item, and has no block, is both empty and full. */
+        /* To close a stack, point its top at the last item and store no block there. The stack then reads as
+         * both empty and full. */
         reuse_cache.tops[i] = &stacks[i][is_closed ? STACK_ITEMS - 1 : 0];
         reuse_cache.tops[i]->block = NULL;
     }

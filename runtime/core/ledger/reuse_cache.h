@@ -1,9 +1,9 @@
-/* Keeps freed blocks for the next request of their size class, which wins back the time that closing the
- * interpreter's free lists costs. A cached block keeps a reserved slot in the block index, so reusing it
- * needs no search.
+/* Keeps freed blocks for the next request of their size class. That wins back the time that is lost by
+ * closing the interpreter's free lists. A cached block keeps a reserved slot in the block index, so reusing
+ * it needs no search.
  *
- * One cached block can keep a whole arena from being returned. So while the program is freeing much of its
- * heap, the cache is empty and shut. */
+ * A single cached block can keep a whole pymalloc arena from being returned to the system. So while the
+ * program is freeing much of its heap, the cache is emptied and closed. */
 #ifndef APROF_LEDGER_REUSE_CACHE_H
 #define APROF_LEDGER_REUSE_CACHE_H
 
@@ -15,8 +15,11 @@ typedef struct {
     Entry *slot; /* reserved */
 } FreedBlock;
 
-/* Each size class has a stack. It is aligned to its own size, and its lowest item has no block, so the top
- * pointer alone tells whether it is empty or full. */
+/* Each size class has a stack of freed blocks. A stack is aligned to its own size, and its lowest item holds
+ * no block, so the top pointer alone shows whether it is empty or full.
+ *
+ * The classes are pymalloc's, up to 512 bytes. With 127 blocks in each stack, the cache holds about 1 MB at
+ * most, and the one large block adds little to that. */
 enum { SIZE_CLASSES = 32, REUSE_STACK_BYTES = 2048, MAX_LARGE_REUSE = 16 << 10 };
 
 typedef struct {
@@ -27,8 +30,8 @@ typedef struct {
     FreedBlock large;
     size_t large_size;
     bool is_closed;
-    int64_t heap_mark; /* the heap's highest size since it opened; while shut, its size at the last look */
-    uint32_t frees_until_check; /* while shut */
+    int64_t heap_mark; /* while open, the heap's highest size; while closed, its size at the last check */
+    uint32_t frees_until_check; /* while closed */
 } ReuseCache;
 
 EXTERN ReuseCache reuse_cache;
@@ -37,11 +40,11 @@ EXTERN ReuseCache reuse_cache;
 void reuse_begin(void);
 void reuse_release_all(const PyMemAllocatorEx *underlying);
 void reuse_keep_large(const PyMemAllocatorEx *underlying, FreedBlock freed, size_t size);
-void reuse_pass_on(const PyMemAllocatorEx *underlying,
-                   FreedBlock freed);                       /* frees a block that it has no room for */
-void reuse_follow_heap(const PyMemAllocatorEx *underlying); /* after any other free: shuts it, or opens it */
+void reuse_pass_on(const PyMemAllocatorEx *underlying, FreedBlock freed); /* frees a block that did not fit */
+/* Call it after any other free; it closes or reopens the cache. */
+void reuse_follow_heap(const PyMemAllocatorEx *underlying);
 
-/* Sizes from 1 up, rounded as pymalloc rounds them. */
+/* The top of the stack for a size of at least 1, rounded up as pymalloc rounds it. */
 HOT FreedBlock **
 top_for(size_t size)
 {
@@ -49,7 +52,7 @@ top_for(size_t size)
     return &reuse_cache.tops[(size - 1) / SMALLEST_BLOCK];
 }
 
-/* Its block is NULL if there is none. */
+/* Takes a block from the cache. The result's `block` is NULL if there was none. */
 HOT FreedBlock
 reuse_take(size_t size)
 {
@@ -86,10 +89,12 @@ reuse_keep(FreedBlock freed, size_t size)
     return true;
 }
 
-/* The size to ask the underlying allocator for. A small block may be reused for any request of its size
- * class, so it must fill the class; pymalloc does not ensure that for a large block that is shrunk, which
- * stays with libc at the exact size. And some allocators align blocks under 16 bytes to 8, which the index
- * could not tell apart. */
+/* The size to request from the underlying allocator.
+ *
+ * A small block may be reused for any request in its size class, so it must be as large as the class.
+ * pymalloc does not guarantee that when a large block is shrunk, because such a block stays with libc at the
+ * exact size. Also, some allocators align blocks under 16 bytes to only 8, and the index could not tell those
+ * apart. */
 HOT size_t
 padded(size_t size)
 {

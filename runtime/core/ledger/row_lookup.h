@@ -4,10 +4,12 @@
 
 #include "ledger/rows.h"
 
+/* Both can add a row, which may move the array of rows and so invalidate any Row pointer. */
 RowId row_for(Context *context, Kind kind, Text type);
 RowId storage_row(RowId result);
 
-/* The context's open row of kind BUFFER or GROWTH. A list display's buffer goes straight to the list. */
+/* Returns the context's open row of kind BUFFER or GROWTH. The buffer of a list display goes straight to the
+ * list's storage row. */
 RowId untyped_row_for(Context *context, Kind kind);
 
 HOT RowId
@@ -20,7 +22,8 @@ untyped_row(Context *context, Kind kind)
     return *cached;
 }
 
-/* For folding. A row's id can be found by its key once it is listed; row_find() gives NO_ROW otherwise. */
+/* For merging rows, which rebuilds the lookup table. row_find() returns NO_ROW for a key that has not been
+ * registered. */
 void rows_unregister_all(void);
 void row_register(RowId id);
 RowId row_find(const Context *context, Kind kind, Text type);

@@ -46,7 +46,8 @@ survivors(const Row *row)
 static void
 merge_row(Row *into, const Row *row)
 {
-    /* Blocks that were never examined can be collected too. They must not cancel another row's survivors. */
+    /* Survivors are `examined` minus `collected`, which can be negative, since a collection also frees blocks
+     * that it never examined. Clamp each row first, so that one row cannot cancel another's survivors. */
     into->examined = survivors(into) + survivors(row) + into->collected + row->collected;
     into->collected += row->collected;
     into->collected_bytes += row->collected_bytes;

@@ -1,6 +1,7 @@
 #include "ledger/rows.h"
 
-/* The peak columns are at most this far below the true high-water mark. */
+/* Recording a peak writes to every row, so it waits until the heap has grown by 1% or by 4 KB, whichever is
+ * more. The peak columns can be that far below the true high-water mark. */
 enum { PEAK_FRACTION = 100, PEAK_MIN_STEP = 4096 };
 
 Rows rows;
@@ -33,7 +34,7 @@ rows_open_window(void)
         VECTOR_PUSH(rows.boundaries, boundary);
         rows.first_open = boundary.first_row;
     }
-    /* With no row since the last boundary, the two windows share it. */
+    /* If no row was added since the last boundary, the new window shares that boundary. */
     return rows.boundaries.count && !memory_exhausted ? rows.boundaries.items[rows.boundaries.count - 1].mark
                                                       : boundary.mark;
 }

@@ -7,10 +7,11 @@
 #include "base/schema.h"
 
 typedef uint32_t RowId;
+/* MAX_ROWS is what fits in the 22 bits that an index entry has for the row. */
 enum { NO_ROW = 0, MAX_ROWS = 1 << 22 };
 
-/* A STORAGE row has the blocks that results owned when they were claimed. It is never exported: its
- * bytes are added to the result row's. */
+/* STORAGE is an internal kind, for the blocks that results owned when they were claimed, such as a list's
+ * array. A STORAGE row is never exported: its bytes are added to its result row. */
 typedef enum { ROW_KINDS(AS_ENUMERATOR) STORAGE } Kind;
 
 typedef struct {
@@ -27,8 +28,9 @@ typedef struct {
     int64_t collected_bytes;
 } Row;
 
-/* Folding renumbers rows, so Python knows a window by its `mark`: how many rows had ever been made when it
- * opened. Rows on different sides of a boundary are never merged. */
+/* Where a nested window began. An eviction renumbers rows, so Python identifies a window by its `mark`
+ * instead: the number of rows that had ever been made when the window opened. Rows on different sides of a
+ * boundary are never merged. */
 typedef struct {
     uint64_t mark;
     RowId first_row;
@@ -36,11 +38,12 @@ typedef struct {
 
 typedef struct {
     VECTOR(Row) all;
-    /* Rows below this take no new blocks. A nested window raises it, so that the rows from
-     * there on hold exactly that window's blocks, live ones included. */
+    /* Rows with a lower id take no new blocks. Opening a nested window raises this, so that the later rows
+     * hold exactly that window's blocks, including its live ones. */
     RowId first_open;
     int64_t next_peak; /* the live size at which the rows' peak columns are written again */
-    /* Next_peak minus the live size, so that one subtraction updates the size and tests for a peak. */
+    /* `next_peak` minus the live size. Storing the difference lets one subtraction both update the size and
+     * test for a new peak. */
     int64_t room;
     int64_t peak_bytes;
     VECTOR(Boundary) boundaries; /* where each nested window began, in order */
@@ -58,14 +61,15 @@ void rows_note_peak(void);
 uint64_t rows_open_window(void); /* returns the window's mark */
 RowId first_row_since(uint64_t mark);
 
-/* Whether probes have moved away every block that a row ever held. Such a row is not exported, and what
- * was observed while the blocks were in it (a peak, a collection, a sample) goes to the row that has them
- * now. */
+/* Whether probes have claimed every block that the row ever held. Such a row is not exported.
+ * move_observations() gives what was observed while the blocks were in it (the peak and the collector's
+ * counts) to the row that has them now. */
 bool row_is_fully_claimed(const Row *row);
 void move_observations(Row *row);
 
-/* False for what a test runner makes by itself, which is charged to __main__ or to code out of scope. A
- * library's own threads have no frame, and so no scope. */
+/* Whether a test may be held responsible for the row. That is false for the test runner's own allocations,
+ * which are charged to __main__ or to code out of scope. It is true for a library's native threads, which
+ * have no frame to judge by, and for evicted functions. */
 HOT bool
 row_is_of_tests(const Row *row)
 {
@@ -74,14 +78,15 @@ row_is_of_tests(const Row *row)
            row->context->key.site->id == SITE_EVICTED;
 }
 
-/* The type that is this context's result without a probe having to say so, or NULL. */
+/* If the context is a display, returns the type that it builds. Objects of that type are results without
+ * needing a probe. Otherwise returns NULL. */
 HOT PyTypeObject *
 displayed_type(const Context *context)
 {
     return context->key.cause == BY_DISPLAY ? context->key.site->displayed_type : NULL;
 }
 
-/* Changes what a row has allocated in all. */
+/* Adds to the row's totals of everything allocated. */
 HOT void
 row_charge(RowId id, int64_t count, int64_t bytes)
 {
@@ -89,7 +94,7 @@ row_charge(RowId id, int64_t count, int64_t bytes)
     row->count += count, row->bytes += bytes;
 }
 
-/* Changes what a row has that is still live. */
+/* Adds to the row's live figures. */
 HOT void
 row_add_live(RowId id, int64_t count, int64_t bytes)
 {
@@ -97,7 +102,7 @@ row_add_live(RowId id, int64_t count, int64_t bytes)
     row->live_count += count, row->live_bytes += bytes;
 }
 
-/* Both, for one new block. */
+/* Adds one new block to both the totals and the live figures. */
 HOT void
 row_add_block(RowId id, int64_t bytes)
 {

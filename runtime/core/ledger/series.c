@@ -64,8 +64,9 @@ halve_resolution(Series *series)
     }
 }
 
-/* A reader must be able to tell that the heap stood still, from a run that ended sooner. The count of full
- * collections shows that, unless the collector is incremental; then a change of zero does. */
+/* A reader must be able to tell a heap that stood still from a run that ended earlier. Normally the count of
+ * full collections shows the difference. An incremental collector has no such count, so an empty sample gets
+ * one change of zero instead. */
 static void
 mark_quiet_sample(Sample *sample)
 {

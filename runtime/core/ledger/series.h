@@ -1,10 +1,13 @@
-/* The rows' values over time: one sample per step, holding only what changed. A series that
- * grows too long doubles its step and merges neighbours, so a long run stays bounded. */
+/* A series holds the rows' values over time, with one sample for each step, and each sample lists only the
+ * rows that changed. When a series gets too long, it doubles its step and merges neighbouring samples, so a
+ * long run takes bounded memory. */
 #ifndef APROF_LEDGER_SERIES_H
 #define APROF_LEDGER_SERIES_H
 
 #include "ledger/rows.h"
 
+/* Bounds a series' memory. Even just after its step has doubled, a series has over a hundred points to
+ * draw. */
 enum { MAX_SAMPLES = 256 };
 
 typedef struct {
@@ -16,20 +19,20 @@ typedef struct {
 typedef VECTOR(Change) Changes;
 
 typedef struct {
-    int64_t at;      /* the end of the step, a multiple of it */
+    int64_t at;      /* the time at which the step ends; a multiple of the step */
     Changes changes; /* in row order */
 } Sample;
 
 typedef struct {
     int64_t step;         /* 0 when the series is not kept */
-    size_t amount_offset; /* of the field of Row that `amount` follows */
+    size_t amount_offset; /* which field of Row a Change's `amount` follows */
     VECTOR(Sample) samples;
     Changes totals; /* by row, as of the last sample */
 } Series;
 
-EXTERN Series timeline;      /* at: nanoseconds since the window opened */
-EXTERN Series heap_series;   /* at: passes of the collector over the whole heap so far */
-EXTERN int64_t step_ends_at; /* of the timeline's open step */
+EXTERN Series timeline;      /* `at` is in nanoseconds since the window opened */
+EXTERN Series heap_series;   /* `at` counts the collector's passes over the whole heap */
+EXTERN int64_t step_ends_at; /* when the timeline's current step ends */
 
 int64_t end_of_step(const Series *series, int64_t at); /* rounds a time up to a multiple of the step */
 Sample series_measure(Series *series, int64_t at);     /* what the rows have changed by since the last call */

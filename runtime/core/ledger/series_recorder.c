@@ -5,7 +5,7 @@
 bool timeline_has_timer;
 static int64_t opened_at;
 
-/* A copy for the timer's thread, which does not hold the GIL. */
+/* A copy of the schedule for the timer thread, which does not hold the GIL. */
 static struct {
     int64_t step, due_at;
 } timer;
@@ -53,8 +53,8 @@ series_note(Series *series, int64_t at)
     }
 }
 
-/* Runs before the first event after a step's end, so all changes since the last sample belong to the step
- * that ended. */
+/* This runs before the first event after the end of a step. So all changes since the last sample belong to
+ * the step that ended. */
 void
 series_check_clock(void)
 {

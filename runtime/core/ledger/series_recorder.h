@@ -4,8 +4,8 @@
 
 #include "ledger/series.h"
 
-/* Whether another thread interrupts the fast paths when a step ends. If none does, they stay closed, so that
- * each event reads the clock. */
+/* Whether the watcher thread acts as a timer, and interrupts the fast paths when a step ends. Without a timer
+ * the fast paths stay closed, so that every event can read the clock. */
 EXTERN bool timeline_has_timer;
 
 HOT bool
@@ -14,8 +14,8 @@ timeline_needs_clock(void)
     return timeline.step && !timeline_has_timer;
 }
 
-/* For that thread. Returns the nanoseconds until the next end of a step, or INT64_MAX if there is no
- * timeline. */
+/* For the timer thread. Returns the nanoseconds until the next step ends, or INT64_MAX if there is no
+ * timeline. *is_overdue says that a step has ended and has no sample yet. */
 int64_t timeline_time_left(bool *is_overdue);
 
 void series_begin(int64_t timeline_ns, bool heap_at_gc);

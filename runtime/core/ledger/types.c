@@ -4,7 +4,7 @@
 #include "cpython/lookups.h"
 #include "base/vector.h"
 
-enum { KNOWN = 1 }; /* a map value is KNOWN, plus twice the name once one was asked for */
+enum { KNOWN = 1 }; /* a value in `types` is KNOWN, plus twice the name's Text once that is computed */
 
 static Map types;
 static bool inlined_init_forbidden;
@@ -30,8 +30,9 @@ update_alloc_slot(PyTypeObject *type)
     }
 }
 
-/* A subscript is specialized only for a function whose version fits in 16 bits, and gives up when that
- * version changes. Python counts versions up from 1, so these are no other function's. */
+/* Python specializes a subscript only if the function's version fits in 16 bits, and undoes that when the
+ * version changes. So this gives the function a large version. Python counts versions up from 1 and this
+ * counts down from the top, so no two functions share one. */
 void
 getitem_forbid_inlining(PyFunctionObject *function)
 {
@@ -46,7 +47,8 @@ update_getitem(PyTypeObject *type, bool forbid)
 {
     PyObject *method = lookup_item(type->tp_dict, getitem_key);
     if (method && PyFunction_Check(method)) {
-        ((PyFunctionObject *)method)->func_version = 0; /* it gets a new one when it is next specialized */
+        /* Python assigns a new version at the next specialization. */
+        ((PyFunctionObject *)method)->func_version = 0;
         if (forbid) {
             getitem_forbid_inlining((PyFunctionObject *)method);
         }
@@ -84,7 +86,7 @@ type_learn(PyTypeObject *type)
         return;
     }
     update_alloc_slot(type);
-    /* Mark the class's own block, so that freeing it takes the type out of the set. */
+    /* Give the class's own block a Record, so that freeing the class removes it from the set. */
     void *block = block_of((PyObject *)type);
     if (!block_find(block)) {
         block_add_with_record(block, NO_ROW, 0, NULL);
@@ -112,8 +114,8 @@ learn_and_queue(Queue *queue, PyObject *type)
     }
 }
 
-/* type.__subclasses__() is the last resort. It raises each class's reference count, for which a forked
- * worker copies the class's page. */
+/* Reads the type's dict of subclasses directly where possible. type.__subclasses__() is the last resort,
+ * because it changes each class's reference count, which makes a forked worker copy that class's page. */
 static int
 queue_subclasses(Queue *queue, PyTypeObject *type)
 {
@@ -132,7 +134,8 @@ queue_subclasses(Queue *queue, PyTypeObject *type)
     return list ? 0 : -1;
 }
 
-/* The caller keeps the collector off, so that no type dies before the hooks are there to see it. */
+/* Finds all existing types. The caller must keep the collector off, so that no type dies before the hooks are
+ * installed to notice. */
 int
 types_begin(void)
 {
@@ -216,7 +219,7 @@ type_name(PyTypeObject *type)
     if (known) {
         map_put(&types, (uint64_t)type, (uint64_t)name << 1 | KNOWN);
     }
-    if (eviction_is_due()) { /* the general path folds, and new classes alone might never lead there */
+    if (eviction_is_due()) { /* only the general path evicts, and new classes alone might never reach it */
         fast_path.thread = NO_FAST_THREAD;
     }
     return name;
@@ -237,7 +240,8 @@ type_is_known(PyTypeObject *type)
     return map_get(&types, (uint64_t)type);
 }
 
-/* A class stays in the set only while its block's record is there to report its death. */
+/* Asserts that each class in the set has a Record on its block, without which its death would go
+ * unnoticed. */
 void
 types_check(void)
 {

@@ -1,15 +1,16 @@
-/* Tells which type, if any, a block is an instance of. It never follows a pointer that it has
- * not found in its own set of live types, and holds no reference to them. */
+/* Finds which type, if any, a block is an instance of. This file keeps a set of the live types, and never
+ * follows a type pointer that is not in the set. It holds no reference to the types. */
 #ifndef APROF_LEDGER_TYPES_H
 #define APROF_LEDGER_TYPES_H
 
 #include "ledger/block_index.h"
 
-/* The type pointer is this word of a block, after a pre-header of 0, 16 or 32 bytes. */
+/* The index of the word that holds the type pointer when there is no pre-header. A pre-header of 16 or 32
+ * bytes moves the pointer to word 3 or 5. */
 enum { FIRST_TYPE_WORD = 1 };
 
-/* Recycled memory still holds the header of the last object there, which would be taken for the new
- * block's. This zeroes each word that could hold a type. */
+/* Zeroes each word of a new block that could hold a type pointer. Recycled memory still contains the header
+ * of its last object, which would be mistaken for the new block's header. */
 HOT void
 erase_type_words(void *block, size_t size)
 {
@@ -22,14 +23,16 @@ erase_type_words(void *block, size_t size)
 int types_begin(void);
 void types_clear(void);
 void type_learn(PyTypeObject *type);
-bool type_forget(PyTypeObject *type); /* true if it had instances in the ledger */
+bool type_forget(PyTypeObject *type); /* returns true if the ledger had asked for the type's name */
 
-/* For the call tracer, since some Pythons make some calls without its frame hook. */
+/* For the call tracer. Some Python versions inline calls to __init__ or __getitem__ without calling the
+ * frame-evaluation hook, and this prevents that. */
 void types_forbid_inlined_calls(bool forbid);
-void getitem_forbid_inlining(PyFunctionObject *function); /* of a class that is made later */
+void getitem_forbid_inlining(PyFunctionObject *function); /* for a class that is defined later */
+/* Returns the object in the block, or NULL if the block has no header of a known type that fits its size. */
 PyObject *object_in_block(void *block, size_t size);
 Text type_name(PyTypeObject *type);
-void types_mark_alive(void); /* their names; see base/name_usage.h */
+void types_mark_alive(void); /* keeps the names of live types from being evicted */
 
 /* Only in a checking build. */
 bool type_is_known(PyTypeObject *type);

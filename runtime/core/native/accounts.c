@@ -4,7 +4,8 @@
 #include "ledger/series.h"
 #include "ledger/row_lookup.h"
 
-/* As for the ledger's own peak. */
+/* Recording a peak visits every dirty account, so it waits for growth of about 1% or 4 KB, as the ledger's
+ * own peak does. */
 enum { PEAK_FRACTION = 128, PEAK_MIN_STEP = 4096 };
 
 typedef struct {
@@ -14,12 +15,12 @@ typedef struct {
 typedef struct {
     Origin origin;
     const Library *library; /* NULL if the account is free */
-    RowId row;              /* NO_ROW until it is first settled, and for the profiler's own work */
+    RowId row;              /* NO_ROW until the first flush, and for the profiler's own work */
     bool has_row, is_open, is_dirty;
-    uint32_t next; /* in the list of unsettled accounts, or of free ones */
+    uint32_t next; /* in the list of dirty accounts, or of free ones */
     int64_t blocks;
-    /* Since it was last settled: what it has allocated, and the change in what is live now and at the peak.
-     */
+    /* Since the last flush: the amount allocated, and the change in the live amount, both now and at the
+     * peak. */
     Amount allocated, live, live_at_peak;
 } Account;
 
@@ -28,9 +29,9 @@ static VECTOR(Account) all;
 static Map open_accounts;
 static uint32_t first_dirty, first_free, last_used;
 static int64_t unflushed_bytes, next_peak;
-static Amount unknown_resizes; /* since the last settling */
+static Amount unknown_resizes; /* since the last flush */
 static uint64_t generation;
-static Context *thread_starter; /* since the last settling */
+static Context *thread_starter; /* the context that last started a thread, since the last flush */
 
 #define ACCOUNT(id) (&all.items[id])
 
@@ -56,7 +57,7 @@ new_account(Account account)
     return id == NO_INDEX ? 0 : id;
 }
 
-/* 0 if memory has run out. */
+/* Finds or opens the account. Returns 0 if memory has run out. */
 static uint32_t
 account_for(Origin origin, const Library *library)
 {
@@ -98,7 +99,8 @@ change_live(uint32_t id, int count, int64_t bytes)
     accounts.events++;
 }
 
-/* A block can come and go between two settlings, and may be the process's peak. */
+/* A block can be allocated and freed between two flushes, and still be the process's peak. So the accounts
+ * track a peak of their own. */
 HOT void
 note_if_peak(void)
 {
@@ -141,7 +143,8 @@ accounts_end_resize(Resized old, bool is_freed)
 uint32_t
 accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin, const Library *library)
 {
-    /* One that was freed through a pointer from before the start. */
+    /* If the table still has this address, the old block was freed unseen, through a pointer to free() that
+     * predates the hooks. */
     accounts_note_free(block_table_take(address));
     if (origin.is_own_work) {
         return 0;
@@ -152,8 +155,8 @@ accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin, 
         return 0;
     }
     change_live(id, 1, size);
-    if (!old.block.account ||
-        size > old.block.size) { /* as for Python's blocks, a resize counts its increase */
+    /* As with Python's blocks, a resize is charged only its increase. */
+    if (!old.block.account || size > old.block.size) {
         ACCOUNT(id)->allocated.count++;
         ACCOUNT(id)->allocated.bytes += size - old.block.size;
     }
@@ -178,7 +181,7 @@ accounts_note_small_block(uintptr_t address, size_t size, uint32_t id)
     return true;
 }
 
-/* ---- Settling ---- */
+/* ---- Flushing ---- */
 
 static bool
 still_exists(const PyThreadState *sought)
@@ -195,7 +198,7 @@ find_row(Account *account, PyThreadState *holder)
 {
     Context *context = account->origin.context;
     PyThreadState *thread = account->origin.thread;
-    if (thread) { /* it may be in another call next time */
+    if (thread) { /* close the account, since the thread may be in another call by its next block */
         map_pop(&open_accounts, key_of(account->origin, account->library));
         account->is_open = false;
         last_used = 0;

@@ -2,6 +2,8 @@
 #include "base/hash.h"
 #include "base/map.h"
 
+/* Thunks are compiled in, so their number is fixed: EACH_BINDING below generates four octal digits' worth.
+ * MAX_NAME only truncates a library's name. */
 enum { MAX_BINDINGS = 8 * 8 * 8 * 8, MAX_NAME = 200 };
 
 static Binding bindings[MAX_BINDINGS];
@@ -21,7 +23,8 @@ static Map thunks_by_hash, bindings_by_thunk, libraries;
 static OUTLINED __attribute__((noipa)) Word
 dispatch(Word a, Word b, Word c, Word d, unsigned index)
 {
-    /* A library reads its slot with no barrier, so this thread may see a new thunk before its binding. */
+    /* A library reads its slot without a memory barrier, so this thread may see a new thunk before it sees
+     * the thunk's binding. Wait until the binding is published. */
     while (UNLIKELY(__atomic_load_n(&binding_count, __ATOMIC_ACQUIRE) <= index)) {
     }
     return bindings[index].hook(a, b, c, d, &bindings[index]);
@@ -74,7 +77,8 @@ thunks_leave_no_frame(void)
 {
     volatile Target targets[] = {return_address, (Target)thunk_for((Binding){pass_on, return_address, NULL})};
     Word found[2] = {0, 1};
-    for (volatile int i = 0; i < 2 && targets[i]; i++) { /* one call instruction makes both calls */
+    /* A loop, so that both calls have the same return address. */
+    for (volatile int i = 0; i < 2 && targets[i]; i++) {
         found[i] = targets[i](0, 0, 0, 0);
     }
     return found[0] == found[1];
@@ -92,7 +96,8 @@ after_last(const char *text, const char *sought)
     return found;
 }
 
-/* `lxml.etree` for site-packages/lxml/etree.cpython-314-x86_64-linux-gnu.so, and `libjpeg` for
+/* Derives a library's short name from its path: `lxml.etree` from
+ * site-packages/lxml/etree.cpython-314-x86_64-linux-gnu.so, and `libjpeg` from
  * site-packages/pillow.libs/libjpeg-8a13c6e0.so.62. */
 static void
 name_after(const char *path, char name[MAX_NAME])
@@ -116,7 +121,8 @@ library_at(const char *path)
 {
     char name[MAX_NAME];
     name_after(path, name);
-    /* ctypes runs other libraries' code, and SQLite can sort in threads. */
+    /* Two standard modules count as third parties, since they may wait for threads: ctypes runs other
+     * libraries' code, and SQLite can sort in threads. */
     bool is_standard = strstr(path, "/lib-dynload/") && strcmp(name, "_ctypes") && strcmp(name, "_sqlite3");
     LibrarySort sort = !*path || !strncmp(name, "libpython3", 10) ? INTERPRETER
                        : is_standard                              ? STANDARD_MODULE

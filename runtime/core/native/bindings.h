@@ -1,8 +1,9 @@
-/* A binding is one library's use of one function. Each has a tiny function of its own, a thunk, which goes in
- * the library's relocation slot. So a hook knows which library called, even by a tail call, and which
- * function the slot led to before: that may be another allocator, or another profiler's hook.
+/* A binding is one library's use of one hooked function.
  *
- * A library can copy a thunk's address and call it at any later time, so a binding never changes or ends. */
+ * Each binding has a tiny function of its own, a thunk, whose address goes in the library's relocation slot.
+ * From the thunk, a hook learns which library called, even through a tail call, and which function the slot
+ * led to before. That function may be another allocator, or another profiler's hook. A library can copy a
+ * thunk's address and call it at any later time, so a binding is never changed or freed. */
 #ifndef APROF_NATIVE_BINDINGS_H
 #define APROF_NATIVE_BINDINGS_H
 
@@ -10,7 +11,7 @@
 
 typedef enum {
     THIRD_PARTY,
-    STANDARD_MODULE, /* an extension module of Python's own, which has no threads of its own to wait for */
+    STANDARD_MODULE, /* one of Python's own extension modules, which start no threads */
     INTERPRETER,
 } LibrarySort;
 
@@ -37,7 +38,8 @@ const Library *library_at(const char *path);
 void *thunk_for(Binding binding);
 const Binding *binding_of(const void *thunk); /* NULL for anything but a thunk */
 
-/* Whether a hook that ends by calling its target leaves no frame. That depends on the compiler's flags. */
+/* Whether a hook that ends by calling its target is compiled as a tail call, and so leaves no frame on the
+ * stack. That depends on the compiler's flags. */
 bool thunks_leave_no_frame(void);
 
 #endif

@@ -1,7 +1,8 @@
 #include "native/block_table.h"
 
-/* An entry's bits are the account, the size, and which 8 bytes the block starts at. A value in the map is the
- * size and then the account. */
+/* A leaf entry packs the account (20 bits), the size (10 bits), and which 8 of the 32 bytes the block starts
+ * at (2 bits). A value in the hash map packs the size and then a 22-bit account. MANY_ENTRIES is a sixteenth
+ * of a leaf's entries; see new_leaf(). */
 enum {
     LEAF_MASK = (1 << 20) - 1,
     PLACE_BITS = 2,
@@ -15,9 +16,10 @@ Map native_leaves;
 static Map others;
 static uintptr_t last_key;
 static uint32_t *last_leaf;
-static int64_t entries_since_new_leaf; /* less those that were taken out */
+static int64_t entries_since_new_leaf; /* additions minus removals */
 
-/* Memory that is read and then written faults twice, so where blocks come thickly it is asked for at once. */
+/* A fresh page that is read and then written faults twice. So if many entries were added since the last new
+ * leaf, this one is expected to fill up too, and is populated at once. */
 static uint32_t *
 new_leaf(uintptr_t key)
 {
@@ -31,7 +33,7 @@ new_leaf(uintptr_t key)
     return leaf;
 }
 
-/* NULL if there is no leaf, and none is wanted or can be made. */
+/* Returns the address's entry, or NULL if it has no leaf and none was made. */
 HOT uint32_t *
 entry_at(uintptr_t address, bool make_leaf)
 {

@@ -1,7 +1,9 @@
-/* From the address of a live block of malloc's to its size and its account. Call these with the native lock.
+/* Maps the address of a live malloc block to its size and its account. Call these functions with the native
+ * lock.
  *
- * As in the ledger's index, each megabyte of address space has a leaf, with 4 bytes for each 32. The few
- * blocks that do not fit an entry, or that start in the same 32 bytes as another, are in a hash map. */
+ * As in the ledger's index, each megabyte of address space has a leaf, with a 4-byte entry for each 32 bytes.
+ * A hash map holds the few blocks that do not fit in an entry, or that start in the same 32 bytes as another
+ * block. */
 #ifndef APROF_NATIVE_BLOCK_TABLE_H
 #define APROF_NATIVE_BLOCK_TABLE_H
 
@@ -19,9 +21,9 @@ EXTERN Map native_leaves; /* the values are the leaves' addresses */
 /* The address must not be in the table. Returns false if memory has run out. */
 bool block_table_add(uintptr_t address, NativeBlock block);
 bool block_table_add_to_leaf(uintptr_t address,
-                             NativeBlock block); /* false unless an existing one can take it */
+                             NativeBlock block); /* fails unless an existing leaf can take it */
 NativeBlock block_table_take(uintptr_t address);
 void block_table_clear(void);
-void block_table_abandon(void); /* likewise, but reads and frees nothing */
+void block_table_abandon(void); /* empties the table without reading or freeing it, after a fork */
 
 #endif

@@ -5,21 +5,24 @@
 #include "ledger/journal.h"
 #include "platform/pages.h"
 
+/* Heaps are tracked in regions of a megabyte. SMALLEST_MAPPING is glibc's default M_MMAP_THRESHOLD.
+ * SMALLEST_PIECE limits how finely resident_in() splits a partly unmapped range, since each piece costs a
+ * system call. */
 enum { REGION = 1 << 20, SMALLEST_MAPPING = 128 << 10, SMALLEST_PAGE = 4096, SMALLEST_PIECE = 32 << 10 };
 
 typedef struct {
     int64_t size;
     Owner owner;
-    bool is_all_resident; /* it then stays so, and need not be asked about again */
+    bool is_all_resident; /* if so, it is assumed to stay resident, and is not measured again */
 } Mapping;
 
 Extent extent;
 static Map mappings; /* from an address to its Mapping */
-/* The megabytes of malloc's heaps in which a block has been seen. The key is the last address, and the value
- * is one more than the bytes that were resident already. */
+/* The regions of malloc's heaps in which a block has been seen. The key is the region's last address. The
+ * value is 1 plus the bytes that were already resident when it was first seen. */
 static Map regions;
-static Map
-    written_pages; /* from an index's leaf to a bit for each page that has been seen to hold an entry */
+/* From an index's leaf to a bit for each page that has been seen to hold an entry. */
+static Map written_pages;
 static uint64_t regions_dropped = 1;
 static THREAD_LOCAL struct {
     uintptr_t key;
@@ -27,9 +30,10 @@ static THREAD_LOCAL struct {
 } last_region;
 static PyObjectArenaAllocator arena_allocator;
 static bool is_on, is_in_arena_chain;
-static int64_t given_back; /* of what was resident before the start */
+static int64_t given_back; /* bytes that were resident before the start and have been unmapped since */
 
-/* Pages that are not mapped count as not resident. `mapped`, if given, is set if any is mapped. */
+/* Returns the resident bytes in a range. The kernel refuses a range with any unmapped page, so such a range
+ * is halved and tried again. Unless `mapped` is NULL, *mapped is set if any piece is mapped. */
 static int64_t
 resident_in(uintptr_t start, uintptr_t end, bool *mapped)
 {
@@ -108,7 +112,7 @@ footprint_note_block(uintptr_t address, size_t size, Owner owner)
     for (uintptr_t start = address & -(uintptr_t)REGION; start <= end; start += REGION) {
         last_region.key = start | (REGION - 1);
         if (!map_get(&regions, last_region.key)) {
-            /* Not the block's own pages, which calloc and realloc have just written. */
+            /* Leave out the block's own pages, which calloc or realloc may have just written. */
             int64_t already = (start < address ? resident_in(start, address, NULL) : 0) +
                               (end < start + REGION ? resident_in(end, start + REGION, NULL) : 0);
             map_put(&regions, last_region.key, already + 1);
@@ -125,7 +129,7 @@ footprint_abandon(void)
     POKE(regions_dropped, regions_dropped + 1);
 }
 
-/* ---- Python's arenas. The same allocator serves the chunks of its call stacks, which are small. ---- */
+/* ---- Python's arenas. The size test leaves out frame stack chunks, which use the same allocator. ---- */
 
 static void *
 arena_alloc(void *context, size_t size)
@@ -169,7 +173,8 @@ footprint_end(void)
 {
     PyObjectArenaAllocator outermost;
     PyObject_GetArenaAllocator(&outermost);
-    if (outermost.alloc == arena_alloc) { /* under another tool's hook, ours stays and passes through */
+    /* If another tool has hooked above ours, ours stays and passes calls through. */
+    if (outermost.alloc == arena_alloc) {
         PyObject_SetArenaAllocator(&arena_allocator);
         is_in_arena_chain = false;
     }
@@ -218,7 +223,7 @@ measure_regions(Footprint *footprint)
         footprint->held += resident - already;
         footprint->untouched_in_heaps += is_mapped ? REGION - resident : 0;
         footprint->examined += REGION;
-        if (!is_mapped) { /* something else may be mapped there next */
+        if (!is_mapped) { /* stop tracking it, since something else may be mapped there next */
             extend(already - REGION);
             given_back += already;
             footprint->held += already;

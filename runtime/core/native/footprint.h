@@ -1,8 +1,10 @@
-/* How much of the resident memory is that of the allocators whose blocks are counted, and of the core.
+/* Measures the footprint: the resident memory that belongs to the allocators whose blocks are counted, and to
+ * the core.
  *
- * Adding up live blocks would not do. A large block may be untouched, and an allocator keeps freed memory,
- * perhaps for good. So this notes where the allocators' memory lies, and asks the kernel which of those pages
- * are resident. Whatever else is resident is something else's. Call all of these with the native lock. */
+ * Adding up live blocks would give the wrong answer, because a large block may be untouched, and an allocator
+ * can keep freed memory indefinitely. So this file records where the allocators' memory lies, and asks the
+ * kernel which of those pages are resident. All other resident memory is unexplained. Call these functions
+ * with the native lock. */
 #ifndef APROF_NATIVE_FOOTPRINT_H
 #define APROF_NATIVE_FOOTPRINT_H
 
@@ -11,37 +13,40 @@
 typedef enum { PYTHON_BLOCK, MALLOC_BLOCK, PYTHON_ARENA } Owner;
 
 typedef struct {
-    int64_t held; /* resident, and not before the start */
+    int64_t held; /* the allocators' resident bytes, less those from before the start */
     int64_t untouched[PYTHON_ARENA + 1], untouched_in_heaps;
-    /* A page of an index that was only read takes no memory, and mincore() cannot tell. Nor can its contents,
-     * if it was written and cleared between two measurings. So there are two bounds. */
+    /* The core's own resident memory has two bounds. A page of an index that was only read takes no memory,
+     * but the kernel reports it as resident. Its contents do not tell either, since it may have been written
+     * and cleared between two measurements. */
     int64_t own_at_least, own_at_most;
-    int64_t examined; /* bytes of address space, which is what finding out costs */
+    int64_t examined; /* bytes of address space examined, which measures the cost */
 } Footprint;
 
 typedef struct {
-    int64_t now, highest; /* the address space that has been noted. The reader resets `highest` */
+    int64_t now, highest; /* bytes of address space being tracked; the reader resets `highest` */
 } Extent;
 
 EXTERN Extent extent;
 
-/* glibc gives a large block a mapping of its own, with a header of 16 bytes, and unmaps it when it is freed.
- */
+/* Whether a block may have a mapping to itself. glibc gives a large block its own mapping, with a 16-byte
+ * header, and unmaps it when the block is freed. */
 HOT bool
 may_be_mapping(uintptr_t address)
 {
     return address % 4096 == 16;
 }
 
-/* Whether footprint_note_block() would change nothing. This one needs no lock. */
+/* Whether the block lies in a region that is tracked already, so that footprint_note_block() can be skipped.
+ * This function needs no lock. */
 bool footprint_covers(uintptr_t address, size_t size);
 
-bool footprint_has_region(uintptr_t address); /* whether its megabyte of heap has been noted */
+bool footprint_has_region(uintptr_t address); /* whether the address's megabyte is being tracked */
 void footprint_note_block(uintptr_t address, size_t size, Owner owner);
 void footprint_note_free(uintptr_t address);
 
-void footprint_abandon(void); /* forgets where memory lies, without reading what may be half changed */
-void footprint_begin(void);   /* these two need the GIL too */
+/* Forgets all memory without reading the tables, which a fork may have left half changed. */
+void footprint_abandon(void);
+void footprint_begin(void); /* this and footprint_end() need the GIL too */
 void footprint_end(void);
 
 /* These two need the GIL held or blocked. */

@@ -6,9 +6,10 @@ THREAD_LOCAL NativeThread native_thread;
 NativeLock the_native_lock;
 uint64_t native_epoch;
 
-/* A fork cannot simply hold the lock. Other libraries' fork handlers may run after ours, and wait for a
- * thread that is about to call malloc or free: OpenBLAS's joins its workers. So other threads stand back for
- * a fork, but only for this long. */
+/* The lock cannot simply be held across a fork. Other libraries' fork handlers may run after ours and wait
+ * for a thread that is about to call malloc or free; OpenBLAS's handler joins its workers, for example. So
+ * other threads only pause while a fork is under way, and for at most a tenth of a second in all, after which
+ * they go ahead. */
 enum { PAUSES_FOR_FORK = 500, PAUSE_NS = 200000 };
 
 static void (*in_child)(bool was_interrupted);
@@ -39,8 +40,8 @@ native_lock_take_slowly(bool is_taken)
     the_native_lock.forks = 0;
 }
 
-/* The forking thread's own calls pass through until the fork is over, since a child's handlers may allocate
- * before ours has made the lock usable. */
+/* The forking thread's own calls of malloc pass through until the fork is over. In the child, other
+ * libraries' handlers may allocate before ours has reset the lock. */
 static void
 before_fork(void)
 {

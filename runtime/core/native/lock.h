@@ -1,7 +1,8 @@
-/* The lock that guards all that is in native/. C libraries allocate without the GIL, and a hook must never
- * wait for it: the thread that holds it may be waiting for the hook's thread.
+/* The native lock, which guards all the state in native/.
  *
- * A thread may take this lock while it holds the GIL. With the lock, it may only try for the GIL's mutex. */
+ * C libraries allocate without the GIL, and a hook must never wait for the GIL, because its holder may be
+ * waiting for the hook's thread. The lock order follows from that: a thread may take this lock while it holds
+ * the GIL, but while it holds this lock it may only try-lock the GIL's mutex. */
 #ifndef APROF_NATIVE_LOCK_H
 #define APROF_NATIVE_LOCK_H
 
@@ -9,15 +10,17 @@
 #include "base/spin_lock.h"
 
 typedef struct {
-    /* Above 0 inside a hook, and while the thread holds the lock. Its calls of malloc then pass through:
-     * one allocator may be built on another, and the core's own calls into libc can allocate. */
+    /* Above 0 inside a hook, and while the thread holds the lock. The thread's calls of malloc then pass
+     * through uncounted, because one allocator may be built on another, and the core's own calls into libc
+     * can allocate. */
     int depth;
-    int uncounted; /* above 0 while another source counts what this thread allocates */
-    /* The library that called operator new or strdup, which will call malloc from another. The first hook
-     * that it reaches takes this. No flag could be reset afterwards instead, since `new` can throw. */
+    int uncounted; /* above 0 while another hook, such as NumPy's, counts this thread's blocks */
+    /* The library that called operator new or strdup, which in turn calls malloc from another library. The
+     * first hook that runs consumes this value. It could not be reset after the call instead, because `new`
+     * can throw. */
     const struct Library *asking_library;
-    /* Of its last block without the GIL. The account serves the next one too, while `native_epoch` is the
-     * same. */
+    /* The library and account of the thread's last block without the GIL. The next block from that library
+     * can use the same account, as long as `native_epoch` has not changed. */
     struct {
         const struct Library *library;
         uint32_t account;
@@ -27,25 +30,26 @@ typedef struct {
 
 typedef struct {
     bool is_taken;
-    bool is_in_use; /* its holder may have changed something */
-    int forks;      /* those under way that other threads are to wait for */
+    bool is_in_use; /* the holder may be in the middle of a change */
+    int forks;      /* how many forks are under way, which other threads should wait for */
 } NativeLock;
 
-/* Changes whenever a thread's origin or an account's state may have. */
+/* Incremented whenever a thread's origin or an account's state may have changed. That invalidates each
+ * thread's `last`. */
 EXTERN uint64_t native_epoch;
 EXTERN THREAD_LOCAL NativeThread native_thread;
 EXTERN NativeLock the_native_lock;
 
-bool
-native_lock_init(void); /* after journal_init(), so that a fork takes the two locks in their usual order */
+/* Call it after journal_init(), so that a fork takes the two locks in the usual order. */
+bool native_lock_init(void);
 
-/* `function` is called in each new child, while that has one thread. `was_interrupted` says that another
- * thread was using the lock at the fork, so that what it guards may be half changed. */
+/* Registers a function to call in each fork's child, while the child still has one thread. `was_interrupted`
+ * says that another thread was using the lock at the fork, so the guarded state may be half changed. */
 void native_lock_call_in_child(void (*function)(bool was_interrupted));
 
-void native_lock_take_slowly(bool is_taken); /* only for the next function */
+void native_lock_take_slowly(bool is_taken); /* the slow path of native_lock_take() */
 
-/* For a thread whose depth is above 0 already. */
+/* Takes the lock for a thread whose `depth` is already above 0. */
 HOT void
 native_lock_take(void)
 {

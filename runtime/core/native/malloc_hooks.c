@@ -5,11 +5,12 @@
 #include "native/scheduler.h"
 #include "native/slots.h"
 
-/* A block of this size goes in the journal at once, in case filling it is what gets the process killed. */
+/* A block of this size is flushed to the rows, and so to the journal, at once. Filling the block may be what
+ * gets the process killed. */
 enum { LARGE_BLOCK = 256 << 10 };
 
 bool is_in_python_allocator;
-static bool is_on; /* lets a thunk that a library has kept pass straight through, without the lock */
+static bool is_on; /* while false, a thunk that a library has kept passes straight through */
 
 static bool
 passes_through(void)
@@ -33,8 +34,8 @@ flush_after_free(size_t size)
     flush_after_event(holder && !is_in_python_allocator ? holder : NULL, size >= LARGE_BLOCK);
 }
 
-/* This and the next come before the block is freed, since another thread can be given its address straight
- * afterwards. */
+/* Call this, and begin_resize(), before the block is really freed. Right afterwards, another thread can be
+ * given the same address. */
 HOT void
 note_free(NativeThread *self, uintptr_t address)
 {
@@ -71,7 +72,7 @@ begin_resize(uintptr_t address)
     return old;
 }
 
-/* For a resize that gave no block. It failed, or was asked for 0 bytes and freed the old one. */
+/* Ends a resize that returned NULL. Either it failed, or it was asked for 0 bytes and freed the old block. */
 static void
 end_empty_resize(Resized old, bool is_freed)
 {
@@ -88,6 +89,8 @@ end_empty_resize(Resized old, bool is_freed)
     errno = saved_errno;
 }
 
+/* The general path for a new block. A block that another hook counts, such as one of Python's own, is added
+ * only to the footprint. */
 static void
 note_block(uintptr_t address, size_t size, Resized old, const Library *library)
 {
@@ -142,7 +145,8 @@ call_unhooked(Word a, Word b, Word c, const Binding *binding)
     return result;
 }
 
-/* A shortcut for a long call without the GIL that makes many small blocks. */
+/* A shortcut for a long call that allocates many small blocks without the GIL: charges the block to the same
+ * account as the thread's last one. Returns false if the full note_block() is needed. */
 HOT bool
 note_like_last_block(NativeThread *self, uintptr_t address, size_t size, const Library *library)
 {
@@ -204,7 +208,7 @@ HOOK(on_malloc)
 
 HOOK(on_calloc)
 {
-    return allocate(a, b, a * b, binding); /* it fails if the product overflows */
+    return allocate(a, b, a * b, binding); /* if the product overflows, calloc fails and nothing is counted */
 }
 
 HOOK(on_aligned_alloc)
@@ -236,7 +240,8 @@ HOOK(on_posix_memalign)
     return error;
 }
 
-/* Also for operator delete, which may call free in turn, and will then find the block gone. */
+/* This also hooks operator delete. If that calls free in turn, the second hook finds the block already gone
+ * from the table. */
 HOOK(on_free)
 {
     NativeThread *self = &native_thread;
@@ -246,9 +251,10 @@ HOOK(on_free)
     return binding->target(a, b, c, 0);
 }
 
-/* For a function that may call malloc from another library. Sets `unnoted` to the library that asked, unless
- * the target got its block through another hook. jemalloc's operator new does not, nor does a sanitizer's
- * strdup. */
+/* Calls a function, such as operator new or strdup, that usually calls malloc from inside another library.
+ * The hook on that malloc then charges the block to the library that asked. If no such hook ran, as with
+ * jemalloc's operator new or a sanitizer's strdup, *unnoted receives the library, and the caller must count
+ * the block itself. */
 static Word
 call_on_behalf(Word a, Word b, Word c, const Binding *binding, const Library **unnoted)
 {
@@ -283,7 +289,8 @@ HOOK(on_strdup)
     return text;
 }
 
-/* Only its own call of malloc shows the block: Python's debugging allocator returns an address inside it. */
+/* For PyMem_RawMalloc and its relatives. The result is never counted here, because Python's debugging
+ * allocator returns an address inside the real block. Only the nested call of malloc counts it. */
 HOOK(on_raw_python_call)
 {
     const Library *unnoted;
@@ -292,7 +299,7 @@ HOOK(on_raw_python_call)
 
 /* ---- Waits ---- */
 
-/* The calling thread, if it holds the GIL and its context can be found now. */
+/* Returns the calling thread if it holds the GIL and its context can be looked up now, or NULL. */
 static PyThreadState *
 counted_holder(void)
 {
@@ -375,8 +382,12 @@ HOOK(on_wait)
     return result;
 }
 
-/* A library is of no use until a symbol is looked up in it. Neither dlopen nor dlsym may be called from here
- * with a frame of ours on the stack: both go by their caller's library, for RUNPATH and for RTLD_NEXT. */
+/* Hooks newly loaded libraries. A library that was loaded with dlopen cannot be used until dlsym has found a
+ * symbol in it, so this is early enough.
+ *
+ * The real function must be reached by a tail call, and dlopen is not hooked at all. Both functions behave
+ * according to the library that their return address is in (dlopen for RUNPATH, dlsym for RTLD_NEXT), so a
+ * frame of ours would change their result. */
 HOOK(on_dlsym)
 {
     if (!passes_through()) {
@@ -385,9 +396,10 @@ HOOK(on_dlsym)
     return binding->target(a, b, 0, 0);
 }
 
-enum { MALLOC_FUNCTIONS = 14 }; /* those at the top of `interceptions`, down to strndup */
+enum { MALLOC_FUNCTIONS = 14 }; /* the first entries of `interceptions`, up to strndup */
 
-/* ctypes calls malloc through a pointer from dlsym, which no slot holds. */
+/* ctypes calls malloc through a pointer from dlsym, which is in no relocation slot. So the pointer is swapped
+ * for a thunk as it passes through libffi. */
 HOOK(on_ffi_call)
 {
     Word function =
@@ -395,7 +407,7 @@ HOOK(on_ffi_call)
     return binding->target(a, function, c, d);
 }
 
-/* ---- Where they go ---- */
+/* ---- Which functions are hooked, and in which libraries ---- */
 
 static bool
 everywhere(LibrarySort Py_UNUSED(sort))
@@ -415,7 +427,8 @@ in_third_parties(LibrarySort sort)
     return sort == THIRD_PARTY;
 }
 
-/* Python itself always passes a real handle, for which the caller does not matter. */
+/* Hooking dlsym is safe if the hook leaves no frame. It is also safe in the interpreter, which always passes
+ * a real handle, for which the caller's identity does not matter. */
 static bool
 wherever_dlsym_is_safe(LibrarySort sort)
 {
@@ -426,7 +439,8 @@ wherever_dlsym_is_safe(LibrarySort sort)
 #define NEW(name) {name, on_new, everywhere, false}, {name "RKSt9nothrow_t", on_new, everywhere, false}
 #define DELETE(name) {name, on_free, everywhere, false}
 #define DELETES(name) DELETE(name), DELETE(name "m"), DELETE(name "RKSt9nothrow_t"), \
-    DELETE(name "St11align_val_t"), DELETE(name "mSt11align_val_t"), DELETE(name "St11align_val_tRKSt9nothrow_t")
+    DELETE(name "St11align_val_t"), DELETE(name "mSt11align_val_t"), \
+    DELETE(name "St11align_val_tRKSt9nothrow_t")
 
 static const Interception interceptions[] = {
     {"malloc", on_malloc, everywhere, false},

@@ -5,8 +5,8 @@
 
 #include "cpython/compat.h"
 
-/* Set by the GIL's holder while it is in Python's allocators, which get large blocks from malloc. The ledger
- * counts those already. */
+/* Set by the GIL's holder while it is inside Python's allocators, which get their large blocks from malloc.
+ * The ledger counts those blocks already, so the hooks on malloc must not. */
 EXTERN bool is_in_python_allocator;
 
 /* With the GIL. The ledger must be on. */

@@ -3,20 +3,22 @@
 #include "ledger/pending.h"
 #include "platform/clock.h"
 
+/* A fixed array, so that beginning a wait never allocates. A thread that finds it full is treated as one that
+ * released the GIL unseen. */
 enum { MAX_WAITERS = 512 };
 
-/* Not in the thread's own storage: a thread may end without a word, and others would then read freed memory.
- */
+/* Waiters are in a global array and not in thread-local storage. A thread can end without notice, and other
+ * threads would then read its freed storage. */
 typedef struct {
     uint64_t ticket; /* 0 if the item is free */
     Context *context;
     const Library *library;
     unsigned long native_id;
-    int64_t cpu_ns; /* when it was last looked at, or 0 */
+    int64_t cpu_ns; /* the thread's CPU clock at the last busiest_waiter(), or 0 */
 } Waiter;
 
 static Waiter waiters[MAX_WAITERS];
-static size_t waiter_count; /* those from here on are free */
+static size_t waiter_count; /* all items from this index on are free */
 static uint64_t last_ticket;
 static THREAD_LOCAL struct {
     size_t index;
@@ -82,7 +84,8 @@ waiter_end(void)
     return context;
 }
 
-/* The one context that is waiting in this library, or in any if it is NULL. */
+/* Returns the context that is waiting in `library`, or in any library if that is NULL. Returns NULL unless
+ * there is exactly one such context. */
 static Context *
 sole_context(const Library *library)
 {
@@ -109,8 +112,10 @@ origin_without_gil(const Library *library)
     if (thread && *current_frame_slot(thread) != bottom_frame(thread)) {
         return (Origin){NULL, thread, thread->interp != interpreter.main};
     }
-    /* Python allocates for a thread of its own as that starts and ends, which no call is waiting for. */
-    return (Origin){.context = library->sort == INTERPRETER ? NULL : sole_context(NULL) ?: sole_context(library)};
+    /* The interpreter itself allocates as one of its threads starts and ends. No call is waiting for that
+     * work, so it gets no context. */
+    Context *context = library->sort == INTERPRETER ? NULL : sole_context(NULL) ?: sole_context(library);
+    return (Origin){.context = context};
 }
 
 Context *
@@ -123,7 +128,7 @@ busiest_waiter(void)
     int64_t most = -1;
     for (Waiter *waiter = waiters; waiter < waiters + waiter_count; waiter++) {
         if (may_await_library(waiter)) {
-            /* One that is new since the last look has done something, which an idle one has not. */
+            /* A waiter that is new since the last call has done some work, so it ranks above an idle one. */
             int64_t now = thread_cpu_ns(waiter->native_id), used = waiter->cpu_ns ? now - waiter->cpu_ns : 1;
             waiter->cpu_ns = now;
             if (used > most) {

@@ -9,17 +9,24 @@
 
 enum {
     MEGABYTE = 1 << 20,
-    /* Below this, growth is within the errors of measuring it. A line that is growing is held to less. */
+    /* Growth below SMALLEST_CHARGE is within the error of the measurement, and is not charged. The context
+     * that was charged last is known to be growing, so a lower threshold applies to it. */
     SMALLEST_CHARGE = 2 * MEGABYTE,
     SMALLEST_FURTHER_CHARGE = MEGABYTE / 4,
-    /* Code is paged in as it first runs, a little on every line. Only so much on one line is its doing. */
+    /* Code is paged in from files as it first runs, a little on every line. So growth of file-backed memory
+     * is charged only once one context has this much. */
     SMALLEST_FILE_CHARGE = 4 * MEGABYTE,
-    /* Measuring takes time in proportion to the heap, so it waits for a change in proportion too. */
+    /* A measurement takes time in proportion to the address space that it examines. So the next one waits
+     * until the resident size has changed by this fraction of that space. */
     EXAMINED_PER_CHANGE = 32,
-    /* The indexes are trimmed once the process has shrunk by a quarter of what is left, and by this much. */
+    /* The indexes are trimmed once the process has shrunk by a quarter of its remaining size, and by at least
+     * SMALLEST_FALL. Trimming scans every leaf, so it is not worth doing for less. */
     FALL_BEFORE_TRIM = 4,
     SMALLEST_FALL = 32 * MEGABYTE,
+    /* Past this many charges, a new one is added to an earlier charge of the same row, which bounds the
+     * list. */
     MAX_CHARGES = 1024,
+    /* Enough for the few instructions of one loop; see `file_readers`. */
     FILE_READERS = 8,
 };
 
@@ -33,20 +40,24 @@ MemoryRecord memory_record;
 static struct {
     int64_t opened_at, high_water_mark, counted_peak;
     int64_t checked_resident, checked_extent, highest_since_trim;
-    int64_t last_reading, highest_reading; /* the watcher's, since the last check; 0 if there were none */
-    /* As of the last measuring. */
+    /* The watcher's readings since the last check; 0 if there were none. */
+    int64_t last_reading, highest_reading;
+    /* The results of the last measurement. */
     Resident resident;
     Footprint footprint;
     int64_t extent;
-    /* The growth that is neither explained nor charged is the resident size less all of these. */
+    /* Unexplained growth is the resident size minus the footprint and these three. `baseline` is memory that
+     * is accepted without a charge, `charged` is in RESIDENT rows, and `unattributed` is unexplained memory
+     * that no context could be charged with. */
     int64_t baseline, charged, unattributed;
-    int64_t small_growth; /* what there was of it at the last measuring */
-    /* The context with the most growth that it could not explain at one check, since the last measuring. */
+    int64_t small_growth; /* unexplained growth at the last measurement that was too small to charge */
+    /* The context under which the most unexplained growth was seen in a single check, since the last
+     * measurement. */
     Context *suspect;
     int64_t suspect_growth;
     Context *last_charged;
-    /* The latest suspects for growth of mapped files. A loop that fills one takes turns among its
-     * instructions. */
+    /* The latest suspects for growth of file-backed memory. Several are kept because a loop that pages in a
+     * file is caught at different instructions in turn. */
     struct {
         Context *context;
         int64_t growth;
@@ -58,7 +69,7 @@ static struct {
 
 /* ---- The record ---- */
 
-/* `meanwhile` is the size for the steps since the last point. */
+/* Adds a reading to the timeline. Any steps since the previous point are filled with `meanwhile`. */
 static void
 note_point(int64_t resident, int64_t meanwhile)
 {
@@ -114,7 +125,9 @@ measurements(int64_t resident)
     };
 }
 
-/* For a peak that has passed. If the counted blocks peaked at about the same time, the rows know how. */
+/* Estimates the measurements at a peak that has already passed. If the counted blocks reached a new peak
+ * since the last measurement, the two peaks are taken to coincide, and the rows' peak columns give the
+ * split. */
 static Measurements
 past_measurements(int64_t resident)
 {
@@ -144,7 +157,8 @@ record(int64_t resident, int64_t highest, bool is_measured)
     }
     record->peak.resident = Py_MAX(record->peak.resident, highest);
     if (record->step_ns) {
-        /* With no reading between two checks, a fall came with the last event: a free, before a wait. */
+        /* If the watcher took no reading between two checks, a fall is dated to the start of the gap. It most
+         * likely came from a free at the last event, before the program waited. */
         note_point(highest > state.highest_reading ? highest : resident,
                    state.last_reading ?: Py_MIN(state.checked_resident, resident));
         state.last_reading = state.highest_reading = 0;
@@ -168,7 +182,8 @@ change_live(Estimate *charge, int64_t bytes)
     heap_grew(bytes);
 }
 
-/* Returns NULL, and only takes the bytes as given, if there is nobody to charge. */
+/* Charges the bytes to the context's RESIDENT row. If there is no context to charge, adds them to the
+ * baseline and returns NULL. */
 static Estimate *
 charge(Context *context, int64_t bytes)
 {
@@ -191,8 +206,8 @@ charge(Context *context, int64_t bytes)
     return charge;
 }
 
-/* Nothing says whose memory was given back. A charge of about that size is the best guess, then the newest.
- */
+/* The kernel does not say whose memory was released. The best guess is a charge within a sixteenth of that
+ * size, and failing that the newest charge. */
 static Estimate *
 likeliest_to_be_freed(int64_t bytes)
 {
@@ -213,6 +228,8 @@ drop_if_empty(Estimate *charge)
     }
 }
 
+/* Accounts for `bytes` of unexplained memory that have gone. They come first out of the unattributed memory,
+ * then out of the charges, though by no more than `shrinkage`, and last out of the baseline. */
 static void
 release(int64_t bytes, int64_t shrinkage)
 {
@@ -229,8 +246,9 @@ release(int64_t bytes, int64_t shrinkage)
     state.baseline -= bytes;
 }
 
-/* Takes small growth of file-backed memory as given, until one context has had enough of it. Returns how much
- * of the earlier growth is to be charged after all. */
+/* Adds growth of file-backed memory to the baseline, until one context's total reaches SMALLEST_FILE_CHARGE.
+ * At that point the context's earlier growth is taken back out of the baseline, and returned so that it can
+ * be charged. */
 static int64_t
 weigh_file_growth(Context *suspect, int64_t growth)
 {
@@ -255,6 +273,8 @@ weigh_file_growth(Context *suspect, int64_t growth)
     return *sum < SMALLEST_FILE_CHARGE ? 0 : earlier;
 }
 
+/* The resident memory that counted blocks and the core account for. mimalloc's mappings are not tracked, so
+ * under it Python's share is estimated as its live bytes plus a quarter for the allocator's overhead. */
 static int64_t
 explained_by(const Footprint *footprint)
 {
@@ -262,8 +282,9 @@ explained_by(const Footprint *footprint)
     return footprint->held + footprint->own_at_most + (state.python_is_unseen ? python + python / 4 : 0);
 }
 
-/* Other threads go on while pages are counted, so the resident size is read before and after, and each
- * conclusion goes by the reading that makes it less likely. */
+/* Other threads keep running while pages are counted, so the resident size is read both before and after. To
+ * err on the side of charging nothing, growth is judged by the smaller reading and shrinkage by the
+ * larger. */
 static int64_t
 charge_unexplained(Resident before, Resident after, int64_t highest, const Footprint *footprint)
 {
@@ -274,11 +295,13 @@ charge_unexplained(Resident before, Resident after, int64_t highest, const Footp
     int64_t explained = explained_by(footprint), known = state.baseline + state.charged + state.unattributed;
     int64_t unexplained = least - explained - known;
     int64_t smallest = suspect && suspect == state.last_charged ? SMALLEST_FURTHER_CHARGE : SMALLEST_CHARGE;
-    /* Counted memory that was given back meanwhile makes the true growth look smaller than it is. */
+    /* If counted memory was released in the same interval, it hides an equal amount of other growth. Add it
+     * back. */
     grown +=
         Py_MAX(explained_by(&state.footprint) - explained, 0) * (highest > state.resident.total + smallest);
     if (unexplained >= smallest) {
-        /* More than the process grew by is no line's doing: a large free may be under way, for one. */
+        /* Charge no more than the process really grew by. Any excess has another cause, such as a large free
+         * that is still under way. */
         charged = grown >= smallest ? Py_MIN(unexplained, grown) : 0;
         state.unattributed += unexplained - charged;
         if (charged) {
@@ -287,7 +310,8 @@ charge_unexplained(Resident before, Resident after, int64_t highest, const Footp
     }
     state.small_growth = unexplained < smallest ? unexplained : 0;
 
-    /* What came and went. At worst, every page that the allocators had at any time was resident. */
+    /* Charge a spike that came and went between two measurements. To be sure that counted blocks did not
+     * cause it, assume that every page which the allocators had at any time was resident. */
     const int64_t *untouched = state.footprint.untouched;
     int64_t at_worst = explained_by(&state.footprint) + extent.highest - state.extent +
                        untouched[PYTHON_BLOCK] + untouched[MALLOC_BLOCK] + state.footprint.untouched_in_heaps;
@@ -299,7 +323,7 @@ charge_unexplained(Resident before, Resident after, int64_t highest, const Footp
         change_live(passing, -spike);
         drop_if_empty(passing);
     }
-    /* After that, since what came and went was on top of all that is now given back. */
+    /* Release charges only now, because the spike was on top of the memory that has since been released. */
     if (most - explained - known <= -SMALLEST_FURTHER_CHARGE) {
         int64_t shrinkage = Py_MAX(highest, state.resident.total) - most;
         release(known + explained - most, shrinkage + Py_MAX(explained - explained_by(&state.footprint), 0));
@@ -319,8 +343,8 @@ remember(Resident resident, Footprint footprint)
     state.suspect_growth = INT64_MIN;
 }
 
-/* Returns the resident size. Once the program has given much memory back, the core does so too. Otherwise the
- * index of what is gone would add to the program's next peak. */
+/* Returns the resident size. If the program has released much memory, the core first releases the empty pages
+ * of its indexes, which would otherwise add to the program's next peak. */
 static Resident
 resident_after_trimming(void)
 {

@@ -1,7 +1,7 @@
-/* Follows the process's resident memory. It keeps the record of its start, peak and end, and charges growth
- * that no counted block explains to a row, as an estimate.
+/* Follows the process's resident memory. It records the size at the start, the peak and the end. It also
+ * charges growth that no counted block explains to a RESIDENT row, as an estimate.
  *
- * Call these with the native lock, and with the GIL held or blocked. */
+ * Call these functions with the native lock, and with the GIL held or blocked. */
 #ifndef APROF_NATIVE_RESIDENT_H
 #define APROF_NATIVE_RESIDENT_H
 
@@ -10,17 +10,19 @@
 
 EXTERN MemoryRecord memory_record;
 
-/* The watcher writes to the record without the GIL. Call this without the native lock, which it takes. */
+/* Returns a consistent copy of the record, which the watcher writes to without the GIL. This takes the native
+ * lock, so call it without. */
 MemoryRecord memory_record_copy(void);
 
-void resident_note_reading(int64_t resident); /* for the timeline alone; it needs no GIL */
+void resident_note_reading(int64_t resident); /* updates only the timeline, and needs no GIL */
 
 void resident_begin(void);
-void resident_begin_charging(void); /* once malloc is counted */
+void resident_begin_charging(void); /* call it when malloc begins to be counted */
 void resident_end(void);
 
-/* `suspect` is who to blame for growth since the last check, or NULL if that is the profiler. `highest` is
- * the most that was seen to be resident meanwhile. Returns the bytes that it charged. */
+/* Reads the resident size, and charges any unexplained growth. `suspect` is the context that probably caused
+ * the growth since the last check, or NULL for the profiler. `highest` is the largest resident size seen
+ * since then. Returns the bytes charged. */
 int64_t resident_check(Context *suspect, int64_t highest, bool is_for_readout);
 
 void resident_before_eviction(void);

@@ -14,23 +14,28 @@
 enum {
     /* Without a watcher, resident memory is checked at events on the general path, at most this often. */
     CHECK_INTERVAL_NS = 4000000,
-    /* A holder that answers the watcher this soon was running Python code, and not a long call. */
+    /* If the GIL's holder answers the watcher's request within this time, it was running Python code and not
+     * a long C call. */
     PROMPT_ANSWER_NS = 200000,
+    /* A worker that defers its watcher gets one after this much unexplained growth, since it then has
+     * something to watch. */
     GROWTH_THAT_NEEDS_WATCHER = 16 << 20,
+    /* Memory becomes resident through page faults. A thread with fewer than this since the last check is
+     * unlikely to have caused the growth. */
     FEW_PAGE_FAULTS = 8,
 };
 
 bool is_counting_native;
 
 static struct {
-    /* With the native lock. */
+    /* Guarded by the native lock. */
     bool is_check_due, is_growing, is_call_queued;
     int64_t highest, asked_at;
     Context *last_library_call; /* since the last check */
-    /* With the GIL. */
+    /* Guarded by the GIL. */
     bool defers_watcher, is_watcher_barred, wants_watcher;
     int64_t charged;
-    const PyThreadState *main_thread; /* only compared */
+    const PyThreadState *main_thread; /* only compared, never dereferenced */
 } state;
 
 static THREAD_LOCAL int64_t page_faults_seen;
@@ -60,7 +65,8 @@ static void
 ask_gil_holder(void)
 {
     fast_path_interrupt();
-    /* A call can return without allocating, and the next event would then be on another line. */
+    /* Interrupting the fast path is not enough. A C call can return without allocating, and the next event
+     * would then blame a later line. A pending call runs as soon as the C call returns. */
     if (!state.is_call_queued) {
         state.is_call_queued =
             call_soon_in_main_thread(interpreter.main, state.main_thread, on_return_of_call);
@@ -79,12 +85,13 @@ flush_if_gil_is_free(void)
         Context *suspect = state.is_check_due && !accounts.needs_gil_holder ? busiest_waiter() : NULL;
         if (suspect) {
             check_resident(suspect, false);
-            state.is_growing = true; /* the rest of the call's growth is its own too */
+            state.is_growing = true; /* charge the rest of this call's growth to it too */
         }
     }
     gil_unblock(interpreter.main);
 }
 
+/* The watcher's callback. */
 static int64_t
 on_reading(WatcherEvent event, int64_t resident)
 {
@@ -121,7 +128,8 @@ flush_after_event(PyThreadState *holder, bool is_large)
         }
         return;
     }
-    if (accounts.events == 1 || accounts.events == 2) { /* a resize is two */
+    /* The first event since a flush, where a resize counts as two. */
+    if (accounts.events == 1 || accounts.events == 2) {
         PyGILState_GetThisThreadState() && !busiest_waiter() ? ask_gil_holder() : fast_path_interrupt();
         watcher_wake();
     }
@@ -139,6 +147,7 @@ scheduler_note_library_call(Context *context)
     watcher_wake();
 }
 
+/* Chooses the context to charge with resident growth. `own` is the context of the GIL's holder. */
 static Context *
 suspect_of(PyThreadState *holder, Context *own)
 {
@@ -148,7 +157,8 @@ suspect_of(PyThreadState *holder, Context *own)
     if (waiter) {
         return waiter;
     }
-    /* Many short calls are seen growing only after they have returned. */
+    /* A short library call has usually returned by the time that its growth is seen. So unless the holder was
+     * in a long call just now, suspect the last library call. */
     bool was_in_long_call = state.asked_at && monotonic_ns() - state.asked_at > PROMPT_ANSWER_NS;
     if (!was_in_long_call && state.last_library_call) {
         return state.last_library_call;
@@ -182,11 +192,13 @@ is_time_for_check(void)
     return state.is_check_due || (ledger.catch_up_at && coarse_monotonic_ns() >= ledger.catch_up_at);
 }
 
+/* Does the work that other threads have left for the GIL's holder: flushes the accounts, and checks resident
+ * memory if that is due. */
 static void
 catch_up(bool is_end_of_call)
 {
     PyThreadState *holder = attached_thread();
-    if (native_thread.depth || !holder) { /* finding a context can allocate, and so come back here */
+    if (native_thread.depth || !holder) { /* looking up a context can allocate, and so re-enter here */
         return;
     }
     fast_path_end_interruption();
@@ -209,7 +221,7 @@ catch_up(bool is_end_of_call)
     if (is_check_due) {
         update_watcher();
     }
-    series_tick(); /* the interruption that has just ended may have been the timer's */
+    series_tick(); /* the interruption may have come from the timeline's timer */
 }
 
 static void
@@ -243,7 +255,8 @@ flush_after_wait(PyThreadState *holder, Context *context)
     if (context && (is_time_for_check() || state.is_growing)) {
         check_resident(context, false);
         state.is_growing = false;
-        if (ledger.catch_up_at) { /* the next event is to see whether a watcher is needed now */
+        /* With no watcher running, have the next event check whether one is needed. */
+        if (ledger.catch_up_at) {
             fast_path_interrupt();
         }
     }
@@ -302,7 +315,7 @@ native_after_eviction(const RowId *new_ids)
 static const PyThreadState *
 find_main_thread(void)
 {
-    /* The oldest comes last. */
+    /* The main thread is the oldest, and the oldest is last in the list. */
     PyThreadState *thread = PyInterpreterState_ThreadHead(interpreter.main);
     while (PyThreadState_Next(thread)) {
         thread = PyThreadState_Next(thread);
@@ -366,7 +379,7 @@ scheduler_defer_watcher(void)
     state.defers_watcher = true;
     state.wants_watcher = false;
     native_lock();
-    state.is_call_queued = false; /* a child may or may not have inherited the call */
+    state.is_call_queued = false; /* a fork's child may or may not have inherited the pending call */
     native_unlock();
     scheduler_allow_watcher(true);
 }

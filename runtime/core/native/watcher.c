@@ -6,21 +6,24 @@
 #include "platform/threads.h"
 
 enum {
+    /* The watcher reads most often while memory is changing, so that growth is charged to the right line. In
+     * an idle process the interval quadruples at each reading, so that the watcher costs almost no CPU. From
+     * SHORTEST_SLEEP on, the watcher counts as asleep, and the program's next event wakes it. */
     MILLISECOND = 1000000,
     WHILE_CHANGING = 2 * MILLISECOND,
     WHILE_BUSY = 5 * MILLISECOND,
     SHORTEST_SLEEP = 4 * WHILE_BUSY,
     LONGEST_SLEEP = 2000 * MILLISECOND,
+    /* The least that resident.c ever charges, so a smaller change is not worth reporting. */
     SMALLEST_CHANGE = 256 << 10,
     STACK_SIZE = 1 << 20, /* small, since a program may limit its address space */
-
 };
 
 enum { AWAKE, ASLEEP, STOPPING };
 
 static struct {
     OwnThread thread;
-    int mode; /* a futex */
+    int mode; /* AWAKE, ASLEEP or STOPPING; the thread waits on this word */
     int64_t (*callback)(WatcherEvent event, int64_t resident);
 } watcher;
 
@@ -34,21 +37,22 @@ static void
 watch(void)
 {
     native_thread.depth++;
-
     int64_t reported = 0, cpu_ns = process_cpu_ns(), interval = WHILE_CHANGING, most = 1;
     for (int mode = AWAKE; PEEK(watcher.mode) != STOPPING;) {
         int64_t wait = mode == ASLEEP ? interval : Py_MIN(interval, most);
         wait_while_equal(&watcher.mode, mode, wait);
         bool was_woken = mode == ASLEEP && !change_mode(ASLEEP, AWAKE);
         int64_t resident;
-        if (!resident_poller_read(
-                &resident)) { /* the GIL's holder starts another watcher, with a new descriptor */
+        if (!resident_poller_read(&resident)) {
+            /* The GIL's holder will start a new watcher, with a new descriptor. */
             POKE(watcher.mode, STOPPING);
             watcher.callback(RESIDENT_HAS_CHANGED, 0);
             break;
         }
         int64_t now = process_cpu_ns();
         bool has_changed = llabs(resident - reported) >= SMALLEST_CHANGE;
+        /* The process is busy if it used over a sixteenth of a CPU, which is well above the watcher's own
+         * use. */
         bool is_busy = was_woken || now - cpu_ns > wait / 16;
         interval = has_changed ? WHILE_CHANGING : is_busy ? WHILE_BUSY : Py_MIN(4 * interval, LONGEST_SLEEP);
         mode = interval >= SHORTEST_SLEEP && change_mode(AWAKE, ASLEEP) ? ASLEEP : AWAKE;
@@ -98,7 +102,7 @@ watcher_start(int64_t (*callback)(WatcherEvent event, int64_t resident))
     return has_started;
 }
 
-/* It keeps the GIL, which the watcher never waits for. */
+/* Waiting for the thread with the GIL held is safe, because the watcher never waits for the GIL. */
 void
 watcher_stop(void)
 {

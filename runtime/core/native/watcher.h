@@ -1,5 +1,6 @@
-/* A thread that reads the resident size every few milliseconds, and says when it has changed. It never takes
- * the GIL, and sleeps while the process is idle. Call these with the GIL, and without the native lock. */
+/* The watcher is a thread that reads the resident size every few milliseconds and reports changes. It never
+ * takes the GIL, and it sleeps while the process is idle. Call these functions with the GIL, and without the
+ * native lock. */
 #ifndef APROF_NATIVE_WATCHER_H
 #define APROF_NATIVE_WATCHER_H
 
@@ -7,9 +8,9 @@
 
 typedef enum { RESIDENT_IS_STEADY, RESIDENT_HAS_CHANGED, WATCHER_WILL_SLEEP } WatcherEvent;
 
-/* `tell` is called on the watcher's thread after each reading. After WATCHER_WILL_SLEEP, it must see to it
- * that watcher_wake() is called when the program next does something. It returns the most nanoseconds that
- * may pass until the next reading, unless the watcher sleeps. */
+/* `callback` runs on the watcher's thread after each reading. After WATCHER_WILL_SLEEP, the callback must
+ * arrange for watcher_wake() to be called when the program next does something. It returns the most
+ * nanoseconds that may pass before the next reading, a limit that does not apply while the watcher sleeps. */
 bool watcher_start(int64_t (*callback)(WatcherEvent event, int64_t resident));
 void watcher_stop(void);
 bool watcher_is_running(void);

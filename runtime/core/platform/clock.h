@@ -7,10 +7,10 @@
 int64_t monotonic_ns(void);
 int64_t coarse_monotonic_ns(void); /* cheaper to read, and moves every few milliseconds */
 int64_t process_cpu_ns(void);
-int64_t thread_cpu_ns(unsigned long native_id); /* 0 if there is no such thread */
+int64_t thread_cpu_ns(unsigned long native_id); /* 0 if the thread has ended */
 
-/* Sleeps for less than a second. Unlike in nanosleep(), the thread cannot be cancelled meanwhile, as it
- * cannot be in malloc. It keeps errno. */
+/* Sleeps for less than a second, and preserves errno. Unlike nanosleep(), this is not a cancellation point.
+ * The hooks call it from inside malloc, where a thread must not be cancelled. */
 void pause_for(long nanoseconds);
 
 #endif

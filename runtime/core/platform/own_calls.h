@@ -4,15 +4,17 @@
 
 #include "platform/compiler.h"
 
-/* For a call into libc that may reach the hooks for malloc, which must not enter the core while it is
- * changing a table. qsort() allocates, and so does the hook that memray puts on mmap. */
+/* Wraps a call into libc that may allocate, and so reach the hooks on malloc. Those hooks must not enter the
+ * core while it is in the middle of changing a table. For example, qsort() allocates, and so does the hook
+ * that memray puts on mmap(). */
 #define OWN_CALL(call)                                                          \
     ({                                                                          \
         __attribute__((cleanup(end_own_call), unused)) int outer = own_calls++; \
         call;                                                                   \
     })
 
-/* Volatile, since compilers assume that malloc reads no variable. */
+/* How many OWN_CALLs are under way. It is volatile because compilers assume that malloc reads no variable of
+ * ours, and would drop the increment. */
 EXTERN THREAD_LOCAL volatile int own_calls;
 
 static inline void

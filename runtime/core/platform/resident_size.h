@@ -4,12 +4,12 @@
 
 #include "platform/compiler.h"
 
-/* In bytes. All zeros if /proc cannot be read. */
+/* The resident size, and the part of it that is backed by files, in bytes. All zeros if it cannot be read. */
 typedef struct {
     int64_t total, in_files;
 } Resident;
 
-Resident resident_now(void); /* opens, reads and closes */
+Resident resident_now(void); /* keeps no descriptor open */
 
 int64_t resident_high_water_mark(void); /* over the life of the process */
 int64_t page_faults_of_thread(void);

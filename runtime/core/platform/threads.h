@@ -21,13 +21,13 @@ bool has_other_threads(void);
 /* Gives the bounds of the calling thread's C stack, or leaves both as they are if those are unknown. */
 void find_stack_bounds(void **lowest, size_t *size);
 
-/* Sleeps while *word is `value`, for at most that long. It may return early, so the caller must check again.
- */
+/* Sleeps while *word is `value`, for at most that long. It may return early, so the caller must check
+ * again. */
 void wait_while_equal(int *word, int value, int64_t nanoseconds);
 void wake_waiter(int *word); /* wakes one thread that is waiting on the word */
 
-/* Storage for the system's own mutex, which is also the type that CPython's GIL uses. All zeros is unlocked.
- */
+/* Storage for the system's own mutex, which is also the type that CPython's GIL uses. All zeros is
+ * unlocked. */
 typedef struct {
     uint64_t opaque[8];
 } Mutex;

@@ -38,7 +38,7 @@ export_changes(ChangeFilter wanted)
         if (row->count == before->count && row->bytes == before->bytes) {
             continue;
         }
-        /* A result's storage is no further object. */
+        /* A result's storage adds bytes to the result's row, but does not count as another object. */
         RowId owner = row->kind == STORAGE ? row->owner : id;
         Gain gain = {owner, (row->count - before->count) * (owner == id), row->bytes - before->bytes};
         before->count = row->count, before->bytes = row->bytes;

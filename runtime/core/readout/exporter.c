@@ -118,7 +118,8 @@ export_text(Exporter *exporter, Text text)
     return Py_XNewRef(exporter->texts[text]);
 }
 
-/* These tuples can be in no cycle. Untracked, they add nothing to the program's collections. */
+/* Exported tuples can be in no cycle. Untracking them keeps them from adding work to the program's
+ * collections. */
 PyObject *
 untracked(PyObject *tuple)
 {
@@ -150,7 +151,8 @@ place_new(PlaceFields fields)
     for (int i = 0; i < PLACE_FIELD_COUNT; i++) {
         Py_XDECREF(values[i]);
     }
-    /* tuple.__new__, because the class's own __new__ is Python code, and none may run during an export. */
+    /* Call tuple.__new__ directly. The class's own __new__ is Python code, and no Python code may run during
+     * an export. */
     PyObject *arguments = items ? PyTuple_Pack(1, items) : NULL;
     PyObject *place = arguments ? PyTuple_Type.tp_new(place_type, arguments, NULL) : NULL;
     Py_XDECREF(arguments);

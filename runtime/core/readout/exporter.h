@@ -7,10 +7,11 @@
 #include "attribution/stacks.h"
 #include "base/map.h"
 
-/* Makes one object for each text, site and stack, however many rows use it. The collector is off from
- * export_begin() to export_end(), so that no finalizer can run and change what a loop is reading. */
+/* Caches one Python object for each text, site and stack, however many rows use it. The collector is off from
+ * export_begin() to export_end(), so that no finalizer can run and change the tables during a loop over
+ * them. */
 typedef struct {
-    PyObject **texts, **places; /* NULL if unused, or memory has run out; objects are then not shared */
+    PyObject **texts, **places; /* by id; if NULL for lack of memory, objects are not shared */
     uint32_t text_count, place_count;
     Map stacks;
     int collector_was_enabled;
@@ -28,7 +29,7 @@ PyObject *export_text(Exporter *exporter, Text text);
 PyObject *export_place(Exporter *exporter, uint32_t site);
 PyObject *export_stack(Exporter *exporter, Stack stack);
 
-/* A site's description, apart from its three texts. It stays true when the site is gone. */
+/* A copy of a site's description, except for its three texts. It stays valid after the site is freed. */
 typedef struct {
     int first_line, first_column, line, column, end_line, end_column, pc, opcode;
 } Position;
@@ -36,9 +37,9 @@ typedef struct {
 Position position_of(const Site *site);
 /* Takes over the references to the texts, which may be NULL. */
 PyObject *place_at(PyObject *function, PyObject *module, PyObject *file, Position position);
-PyObject *untracked(PyObject *tuple); /* or NULL */
+PyObject *untracked(PyObject *tuple); /* hides a tuple from the collector and returns it; accepts NULL */
 
-/* Appends a new reference and lets go of it; on any failure, clears *list. */
+/* Appends `item` and takes over its reference. If `item` is NULL or appending fails, this clears *list. */
 void append_or_clear(PyObject **list, PyObject *item);
 
 #endif

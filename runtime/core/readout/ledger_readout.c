@@ -58,7 +58,7 @@ export_series(const Series *series, RowId first_row)
             Change change = sample->changes.items[j];
             RowId id = exported_under(change.row);
             if (id != change.row && ROW(change.row)->kind != IMPLICIT && series == &heap_series) {
-                change.amount = 0; /* a result's storage is no further object */
+                change.amount = 0; /* a result's storage does not count as another object */
             }
             if (change.row >= first_row) {
                 PACK(&packer, SERIES_CHANGE_FIELDS, .row = code_of_number(id),
@@ -89,7 +89,8 @@ has_live_blocks(const Row *row)
     return row->live_count || row->live_bytes || storage->live_count;
 }
 
-/* Other threads wait for the export, and much of it would be waiting for memory. */
+/* Other threads wait during the export, and much of its time would go to cache misses. So each link of row ->
+ * context -> site -> function is prefetched a dozen rows before the next link is read. */
 HOT void
 prefetch_later_rows(RowId id)
 {
@@ -120,7 +121,7 @@ export_rows(RowId first_row, bool only_live)
     }
     bool missed_native = is_counting_native && !slots_are_intact();
     Exporter exporter = export_begin();
-    /* First, since the export's own memory and time are no part of the program's. */
+    /* Copy the record first, so that it does not include the export's own memory and time. */
     MemoryRecord memory = memory_record_copy();
     Packer packer = packer_begin(&exporter, LedgerRow_type);
     for (RowId id = Py_MAX(first_row, 1); packer.bytes && id < rows.all.count; id++) {
@@ -132,7 +133,7 @@ export_rows(RowId first_row, bool only_live)
     PyObject *list = packer_end(&packer);
     int64_t step = timeline.step;
     PyObject *samples = NULL;
-    if (list) { /* exporting allocates, and that must not add a sample to the series being read */
+    if (list) { /* exporting allocates, which must not add a sample to the series being read */
         Series kept = timeline;
         timeline.step = 0;
         samples = export_series(&kept, first_in_series);

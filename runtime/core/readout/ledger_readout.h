@@ -13,7 +13,7 @@ PyObject *export_live_rows(void);
 
 void pack_row(Packer *packer, RowId id); /* as a LedgerRow */
 
-/* The row of the readout that has this row's blocks. */
+/* Returns the row under which this row's blocks appear in a readout. */
 RowId exported_under(RowId id);
 
 #endif

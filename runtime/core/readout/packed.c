@@ -1,9 +1,11 @@
-/* An item is a mask of the fields that differ from the previous item's, then a code for each of those. A
- * code's lowest two bits say what the rest is. Masks and codes are written seven bits to a byte, lowest
- * first, with the top bit set if more follow. */
+/* The format: each item is a bit mask of the fields that differ from the previous item, followed by a code
+ * for each of those fields. A code's lowest two bits say how to read the rest. Masks and codes are varints:
+ * seven bits to a byte, lowest first, with the top bit set if more bytes follow. */
 #include "readout/packed.h"
 #include "base/schema.h"
 
+/* A 64-bit varint takes at most 10 bytes. SHARED_NUMBERS is prime, so that sizes, which are mostly multiples
+ * of 8, spread over the whole cache. */
 enum { MAX_CODE_BYTES = 10, SHARED_NUMBERS = 4093 };
 enum { NUMBER, NEGATED_NUMBER, OBJECT_INDEX, RECIPE_OFFSET };
 
@@ -12,9 +14,10 @@ typedef struct {
     Position position;
 } PlaceRecipe;
 
-/* A PlaceRecipe follows it, or else the codes of a stack's places. */
+/* A recipe says how to build a place or a stack. This header is followed by a PlaceRecipe, or by the codes of
+ * the stack's places. */
 typedef struct {
-    uint32_t index; /* where the object is kept once it is made */
+    uint32_t index; /* where in `objects` the result is cached */
     int32_t length; /* of the stack; -1 for a place */
 } Recipe;
 
@@ -30,7 +33,8 @@ typedef struct {
     Packed *packed;
     Py_ssize_t offset;
     uint64_t codes[MAX_PACKED_FIELDS];
-    /* Sizes repeat, and a row that had its own object for each would be half as large again. */
+    /* A cache of int objects. Sizes repeat often, and rows that shared none of their ints would be half as
+     * large again. */
     PyObject *numbers[SHARED_NUMBERS];
 } Unpacker;
 
@@ -70,7 +74,7 @@ packer_begin(Exporter *exporter, PyTypeObject *item_type)
     return packer;
 }
 
-/* Returns where the bytes go, or NULL. */
+/* Grows a bytearray by `size`, and returns the start of the new part, or NULL. */
 static char *
 extend(Packer *packer, PyObject *array, size_t size)
 {
@@ -110,7 +114,7 @@ code_of_object(Packer *packer, PyObject *value)
     return code;
 }
 
-/* Where the code for an id is kept, or `spare` if there is no memory for that. */
+/* Returns the cache slot for an id's code, or `spare` if there is no memory for the cache. */
 static FieldCode *
 kept_code(FieldCode **codes, uint32_t count, uint32_t id, FieldCode *spare)
 {
@@ -171,7 +175,8 @@ code_of_stack(Packer *packer, Stack stack)
     if (!code && (code = add_recipe(packer, frames[0], NULL, frames[0] * sizeof(FieldCode)))) {
         map_put(&packer->stack_codes, stack + 1, code);
         for (uint32_t i = 0; i < frames[0]; i++) {
-            FieldCode place = code_of_place(packer, frames[i + 1]); /* first, since it can move the recipes */
+            /* First, since this can reallocate `recipes`. */
+            FieldCode place = code_of_place(packer, frames[i + 1]);
             ((FieldCode *)(recipe_for(packer->recipes, code) + 1))[i] = place;
         }
     }
@@ -234,7 +239,8 @@ made_from(Unpacker *unpacker, const Recipe *recipe)
         return place_at(value_of(unpacker, place->function), value_of(unpacker, place->module),
                         value_of(unpacker, place->file), place->position);
     }
-    /* Untracked from the start, so that a collection cannot show it to anyone half filled. */
+    /* The tuple is untracked from the start, so that code which runs during a collection cannot see it half
+     * filled. */
     PyObject *places = untracked(PyTuple_New(recipe->length));
     for (int32_t i = 0; places && i < recipe->length; i++) {
         PyObject *place = value_of(unpacker, ((const FieldCode *)(recipe + 1))[i]);
@@ -275,8 +281,8 @@ static PyObject *
 unpacker_next(Unpacker *unpacker)
 {
     Packed *packed = unpacker->packed;
-    /* Making an object can start a collection, and so run any code. That must not find the struct half
-     * filled. */
+    /* Creating an object can start a collection, which can run any code. The struct is untracked so that such
+     * code cannot see it half filled. */
     PyObject *item = untracked(PyStructSequence_New(packed->item_type));
     if (!item || unpacker->offset == PyByteArray_GET_SIZE(packed->bytes)) {
         Py_XDECREF(item);
@@ -314,7 +320,7 @@ packed_length(Packed *packed)
     return packed->item_count;
 }
 
-/* ---- The two types. What they refer to can be in no cycle, so the collector need not know them. ---- */
+/* ---- The two types. They can be in no cycle, so they need no support for the collector. ---- */
 
 static void
 free_instance(void *object)

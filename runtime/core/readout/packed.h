@@ -1,14 +1,15 @@
-/* A long series of structs in some 15 bytes each. As Python objects, the ledger's rows are several times as
- * large as the ledger, which is still there while they are exported. Python iterates over the series as often
- * as it likes, and gets one struct at a time.
+/* Packs a long sequence of structs into some 15 bytes each. Python can iterate over the sequence any number
+ * of times, and gets one struct at a time.
  *
- * Other threads wait while a series is packed, and not while it is read. So packing makes no object for a
- * number, a place or a stack. */
+ * As Python objects, the rows would take several times the memory of the ledger, which still exists during
+ * the export. Also, other threads have to wait while the rows are packed, but not while they are unpacked. So
+ * packing creates no object for a number, a place or a stack. */
 #ifndef APROF_READOUT_PACKED_H
 #define APROF_READOUT_PACKED_H
 
 #include "readout/exporter.h"
 
+/* Room for the largest struct, LedgerRow. Each field needs a bit in an item's mask. */
 enum { MAX_PACKED_FIELDS = 32 };
 
 typedef struct {
@@ -16,8 +17,8 @@ typedef struct {
     PyTypeObject *item_type;
     Py_ssize_t field_count, item_count;
     PyObject *bytes;   /* a bytearray; NULL after a failure */
-    PyObject *recipes; /* a bytearray of what places and stacks are made from */
-    PyObject *objects; /* a list of the other values, each once, and of None for each recipe */
+    PyObject *recipes; /* a bytearray of the data from which places and stacks are built */
+    PyObject *objects; /* a list of the other distinct values, with a None for each recipe's result */
     Map object_codes, stack_codes;
     uint64_t *text_codes, *place_codes; /* by id; NULL until needed, or if memory has run out */
     uint64_t previous[MAX_PACKED_FIELDS];
@@ -27,7 +28,7 @@ int packed_prepare(void);
 
 Packer packer_begin(Exporter *exporter, PyTypeObject *item_type);
 
-/* Each gives the code of a field's value. On any failure they clear `bytes`. */
+/* Each returns the code that stands for a field's value. On any failure they clear the packer's `bytes`. */
 typedef uint64_t FieldCode;
 FieldCode code_of_number(int64_t number);
 FieldCode code_of_object(Packer *packer, PyObject *value); /* takes over a new reference, or NULL */

@@ -1,6 +1,8 @@
 #include "time/call_tree.h"
 #include "readout/exporter.h"
 
+/* These bound the tree's memory, and the length of an exported stack. Past either limit, calls are still
+ * counted, but under <overflow>. */
 enum { MAX_NODES = 200000, MAX_NODE_DEPTH = 256 };
 
 Node call_tree_root;
@@ -22,7 +24,8 @@ node_new(Node *caller, Function *function)
     return node;
 }
 
-/* Keeps the caller and the callee, and gives up the path that led to them. */
+/* For a tree that is full or too deep: returns a node under <overflow> that keeps only the caller and the
+ * callee. */
 static Node *
 node_without_path(const Node *caller, Function *function, Function *overflow)
 {
@@ -121,8 +124,8 @@ call_tree_weigh(void)
     }
 }
 
-/* The node with the same path, once each forgotten function in it reads <overflow>. No call is ever made
- * under such a node, since no running function is the folded one. */
+/* Returns the node with the same path, but with <overflow> in place of each evicted function. No new call can
+ * be made under such a node, since no running function is SITE_EVICTED's. */
 static Node *
 successor_of(Node *node)
 {
@@ -131,7 +134,7 @@ successor_of(Node *node)
         Function *function = site_after_eviction(node->function->whole)->function;
         Node *successor = (Node *)map_get(&nodes, node_key(caller, function));
         successor = successor ? successor : node_new(caller, function);
-        node->successor = successor ? successor : &call_tree_root; /* without memory its values are lost */
+        node->successor = successor ? successor : &call_tree_root; /* out of memory: the counters are lost */
     }
     return node->successor;
 }
@@ -157,7 +160,7 @@ call_tree_merge_evicted(void)
 {
     call_tree_root.last_callee = NULL;
     call_tree_root.successor = &call_tree_root;
-    /* Adding nodes can move the map's items, and then the walk starts again. */
+    /* Adding nodes can reallocate the map's items, in which case the loop starts again. */
     for (const MapItem *walked = NULL; walked != nodes.items;) {
         walked = nodes.items;
         for (size_t i = 0; walked == nodes.items && i <= nodes.mask; i++) {

@@ -4,12 +4,12 @@
 
 #include "attribution/sites.h"
 
-/* Its values are its own, without its callees'. */
+/* One path through the call tree. Its counters exclude its callees. */
 typedef struct Node {
     struct Node *caller;
-    struct Node *branch; /* the node that its callees go under: itself, or its caller for direct recursion */
+    struct Node *branch; /* the parent for this node's callees: itself, or its caller in direct recursion */
     struct Node *last_callee;
-    struct Node *successor; /* during a fold: the node that takes over its values, which may be itself */
+    struct Node *successor; /* during an eviction, the node that inherits the counters; may be itself */
     Function *function;
     uint32_t depth;
     int64_t calls, nanoseconds, bytes, objects;
@@ -19,7 +19,7 @@ EXTERN Node call_tree_root;
 
 Node *node_after_search(Node *caller, Function *function);
 
-/* NULL if memory has run out. */
+/* Finds or adds the node for a call of `function` from `caller`. Returns NULL if memory has run out. */
 HOT Node *
 node_for(Node *caller, Function *function)
 {
@@ -30,7 +30,7 @@ node_for(Node *caller, Function *function)
 PyObject *call_tree_export(void); /* a list of TracerRow */
 void call_tree_clear(void);
 
-/* ---- Folding. It frees the nodes whose paths have a forgotten function, and moves no other. ---- */
+/* ---- Eviction. Nodes whose path has an evicted function are freed. No other node moves. ---- */
 
 size_t call_tree_size(void);
 void call_tree_weigh(void);

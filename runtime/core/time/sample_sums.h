@@ -15,7 +15,7 @@ void sample_sums_add(SampleSum sum);
 PyObject *sample_sums_export(void); /* a list of SamplerRow */
 void sample_sums_clear(void);
 
-/* ---- Folding ---- */
+/* ---- Eviction ---- */
 
 size_t sample_sums_count(void);
 void sample_sums_weigh(void);

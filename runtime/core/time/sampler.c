@@ -9,6 +9,7 @@
 #include "platform/threads.h"
 #include "attribution/lifetimes.h"
 
+/* The most callers that a sample records: just above Python's default recursion limit. */
 enum { MAX_DEPTH = 1024 };
 
 typedef struct {
@@ -25,8 +26,9 @@ static struct {
     Map cpu_accounts;
 } sampler;
 
-/* A thread's CPU time is held back until a sample finds it running. Otherwise it would be charged to the
- * place where the thread sleeps. */
+/* Returns the CPU time to charge to a thread in this sample. Its time is held back until a sample finds the
+ * thread running, because it would otherwise be charged to the line where the thread sleeps. A thread counts
+ * as running if it held the GIL, used at least 90% of the interval, or its CPU clock is advancing now. */
 static int64_t
 cpu_time_to_charge(PyThreadState *thread, bool held_gil, int64_t elapsed)
 {
@@ -79,12 +81,13 @@ sample_thread(PyThreadState *thread, int64_t nanoseconds)
         .samples = 1,
         .nanoseconds = nanoseconds,
     };
-    if (!memory_exhausted) { /* or it may be for the wrong place */
+    if (!memory_exhausted) { /* otherwise the site or stack may be a stand-in */
         sample_sums_add(sum);
     }
 }
 
-/* Every live thread's account is marked at each sample, so one without a mark is that of a dead thread. */
+/* Each sample marks the account of every live thread, so an unmarked account belongs to a thread that has
+ * ended. */
 static bool
 close_account_if_unmarked(uint64_t value)
 {
@@ -114,7 +117,7 @@ take_sample(PyThreadState *holder, int64_t elapsed)
     map_remove_if(&sampler.cpu_accounts, close_account_if_unmarked);
 }
 
-/* Returns false once the sampler is told to stop. */
+/* Sleeps for that long, or until the sampler is told to stop. Returns false in the second case. */
 static bool
 wait_for(int64_t nanoseconds)
 {
@@ -169,12 +172,12 @@ sampler_resume(void)
 void
 sampler_pause(void)
 {
-    if (sampler.timer.process != process_id() || sampler.stopping) { /* a forked child has no timer */
+    if (sampler.timer.process != process_id() || sampler.stopping) { /* a fork's child has no timer thread */
         return;
     }
     POKE(sampler.stopping, true);
     wake_waiter(&sampler.stopping);
-    if (!python_is_finalizing()) { /* by then a thread that asks for the GIL may wait for ever */
+    if (!python_is_finalizing()) { /* during finalization, a thread that asks for the GIL may never return */
         Py_BEGIN_ALLOW_THREADS
         own_thread_join(&sampler.timer);
         Py_END_ALLOW_THREADS

@@ -12,7 +12,7 @@ typedef struct {
     uint32_t calls; /* traced calls under way */
     Node *node;
     int64_t since;
-    int64_t bytes, objects; /* running totals, which a listener gets the differences of */
+    int64_t bytes, objects; /* running totals; the listener gets their change during each call */
 } Cursor;
 
 /* What the listener's choose() returned when a function first ran. */
@@ -23,17 +23,17 @@ typedef struct {
 
 static struct {
     bool running, too_deep;
-    /* Changes at each start and stop, so that a call that outlives a trace leaves the next one's nodes
-     * alone. */
+    /* Incremented at each start and stop. A call that outlives its trace sees the change, and does not touch
+     * the next trace's nodes. */
     uint64_t run;
     _PyFrameEvalFunction original_evaluate;
     PyObject *listener;
     Map cursors, choices;
-    VECTOR(PyObject *) unwanted_choices; /* a fold may not let go of Python objects */
-    /* The last cursor that was used. It alone is kept with no call under way, so that the cursors of
-     * finished threads and greenlets do not pile up. */
+    VECTOR(PyObject *) unwanted_choices; /* released later, since an eviction must not run Python code */
+    /* The most recently used cursor. Every other cursor is freed when its last call returns, so that the
+     * cursors of finished threads and greenlets do not pile up. */
     Cursor *current;
-    Cursor *allocating; /* whose block is pending in the ledger, or NULL */
+    Cursor *allocating; /* the cursor that allocated the ledger's pending block, or NULL */
     Node *allocating_node;
 } tracer;
 
@@ -114,8 +114,9 @@ switch_node(Cursor *cursor, Node *node)
     cursor->node = node;
 }
 
-/* Calls a method of the listener as the profiler's own work, keeping any exception in flight.
- * Returns NULL only for an exception that the program must get, such as KeyboardInterrupt. */
+/* Calls a method of the listener as the profiler's own work, and preserves any exception that is already set.
+ * An ordinary error in the listener is dropped. Returns NULL only for an exception that the program must
+ * receive, such as KeyboardInterrupt. */
 static PyObject *
 tell_listener(PyObject *listener, const char *method, const char *format, ...)
 {
@@ -150,7 +151,8 @@ release_unwanted_choices(void)
     }
 }
 
-/* A new reference. None leaves the function out. */
+/* Returns the listener's choice for this function, as a new reference. None means that the listener ignores
+ * the function's calls. */
 static PyObject *
 choice_for(Frame *frame, Code *code)
 {
@@ -245,8 +247,9 @@ evaluate_with_listener(PyThreadState *state, Frame *frame, int throwing, Cursor 
     return result;
 }
 
-/* With a frame hook, every Python call takes C stack. The tracer stops at half of the stack, and leaves
- * the rest to the program. */
+/* With a frame-evaluation hook, every Python call uses C stack. To avoid an overflow, the tracer stops
+ * tracing at half of the stack, and leaves the rest to the program. If the stack's bounds are unknown, it
+ * assumes that 256 KB are left. */
 static bool
 stack_is_low(void)
 {
@@ -299,7 +302,8 @@ evaluate(PyThreadState *state, Frame *frame, int throwing)
     if (UNLIKELY(!cursor)) {
         return evaluate_original(state, frame, throwing);
     }
-    /* The frame's code can die before this returns, and a fold would then free the call's node. */
+    /* The frame's code can be freed before this function returns. Count the call as a user of the Function,
+     * or an eviction could free the call's node meanwhile. */
     uint64_t run = tracer.run;
     Function *function = code->function;
     function->user_count++;
@@ -328,7 +332,7 @@ tracer_start(PyObject *listener)
     tracer.run++;
     tracer.listener = listener == Py_None ? NULL : Py_NewRef(listener);
     ledger.observer = observe;
-    predictions_forget(); /* a predicted block would be committed without the observer being told */
+    predictions_forget(); /* a predicted block would be committed without calling the observer */
     fast_path_close();
     tracer.original_evaluate = _PyInterpreterState_GetEvalFrameFunc(interpreter.main);
     _PyInterpreterState_SetEvalFrameFunc(interpreter.main, evaluate);
@@ -341,7 +345,7 @@ tracer_read(void)
     if (ledger.on) {
         hooks_verify_and_commit();
     }
-    MAP_EACH(item, &tracer.cursors) { /* calls that have not returned yet */
+    MAP_EACH(item, &tracer.cursors) { /* charge the time so far of calls that are still running */
         switch_node((Cursor *)item->value, ((Cursor *)item->value)->node);
     }
     return NEW_STRUCT(TracerReadout, .rows = call_tree_export(),
@@ -390,7 +394,7 @@ tracer_stop(void)
     tracer.current = tracer.allocating = NULL;
     tracer.allocating_node = NULL;
     tables_release();
-    MAP_EACH(item, &choices) { /* last, since letting go can run Python code */
+    MAP_EACH(item, &choices) { /* last, since releasing an object can run Python code */
         Py_DECREF(((Choice *)item->value)->value);
     }
     map_clear(&choices);

@@ -1,5 +1,5 @@
-/* A call tracer on the frame-evaluation hook (PEP 523). Unlike a profile function, that sees
- * every thread, makes no frame objects, and leaves debuggers their slot. */
+/* A call tracer that uses the frame-evaluation hook (PEP 523). Unlike sys.setprofile(), that hook sees every
+ * thread, creates no frame objects, and leaves the profile function free for debuggers. */
 #ifndef APROF_TIME_TRACER_H
 #define APROF_TIME_TRACER_H
 

@@ -3,14 +3,16 @@
 #include <pthread.h>
 #include <sys/syscall.h>
 
+/* A tenth of a second is ample for an ordinary holder of the lock, and is all that a deadlock costs. */
 enum { MAX_WAIT_NS = 100000000, SECOND = 1000000000 };
 
 static pthread_mutex_t *list_lock; /* NULL if it is unknown */
 static bool was_busy;
 
 #ifdef __GLIBC__
-/* No function gives the lock's address. It is the recursive mutex among the linker's variables that this
- * thread holds once more inside each nested call of dl_iterate_phdr(). */
+/* glibc does not export the lock's address, so it is found by a search. The search nests SEARCH_DEPTH calls
+ * of dl_iterate_phdr(), and then looks among the linker's variables for a recursive mutex that this thread
+ * holds exactly that many times. */
 typedef struct {
     char *start, *end;
     unsigned depth;
@@ -47,7 +49,7 @@ library_list_init(void)
         symbol) {
         dl_iterate_phdr(search_for_lock, &(Search){variables, variables + symbol->st_size, 0});
     }
-    dlerror(); /* or the program would find the message about a missing symbol */
+    dlerror(); /* clears the error, or the program's next dlerror() would report our lookup */
 #endif
 }
 
@@ -61,8 +63,8 @@ take_lock(void)
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += (deadline.tv_nsec + MAX_WAIT_NS) / SECOND;
     deadline.tv_nsec = (deadline.tv_nsec + MAX_WAIT_NS) % SECOND;
-    /* Waiting again would slow every import. A child can inherit the lock from a thread that it does not
-     * have. */
+    /* If the last attempt timed out, do not wait again, which would slow every import. The lock may be stuck
+     * for good: a fork's child can inherit it from a thread that the child does not have. */
     return !was_busy && pthread_mutex_timedlock(list_lock, &deadline) == 0;
 }
 

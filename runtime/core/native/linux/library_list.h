@@ -1,8 +1,8 @@
-/* Reads the dynamic linker's list of loaded libraries, without ever waiting long for it.
+/* Reads the dynamic linker's list of loaded libraries, without ever waiting long for its lock.
  *
- * glibc holds a lock throughout dl_iterate_phdr(). threadpoolctl, which scikit-learn uses, calls that with a
- * callback in Python, so the lock's holder may be waiting for the GIL. If the GIL's holder then waited for
- * the lock, both would wait for ever. One thread at a time may call these. */
+ * glibc holds a lock throughout dl_iterate_phdr(). threadpoolctl, which scikit-learn uses, calls that
+ * function with a Python callback, so the lock's holder may be waiting for the GIL. If the GIL's holder then
+ * waited for the lock, the two would deadlock. Only one thread at a time may call these functions. */
 #ifndef APROF_NATIVE_LINUX_LIBRARY_LIST_H
 #define APROF_NATIVE_LINUX_LIBRARY_LIST_H
 
@@ -11,10 +11,11 @@
 
 enum { LIST_IS_BUSY = -1 };
 
-void library_list_init(void); /* as the core loads, which has just needed the lock anyway */
+/* Call it as the core loads: the loader just took the lock, so it is not stuck. */
+void library_list_init(void);
 
-/* Like dl_iterate_phdr(), but returns LIST_IS_BUSY if another thread keeps the lock. Meanwhile, no other
- * thread can load or unload a library either. */
+/* Like dl_iterate_phdr(), but returns LIST_IS_BUSY if another thread keeps holding the lock. No library can
+ * be loaded or unloaded while that thread holds it. */
 int library_list_each(int (*visit)(struct dl_phdr_info *info, size_t size, void *argument), void *argument);
 
 #endif

@@ -4,14 +4,15 @@
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
 
-/* No function gives a library's scopes. They are an array in the private part of its link_map, and each is
- * the address of a list inside some link_map. The global scope is the executable's list. */
+/* glibc does not export a library's lookup scopes. They are an array in the private part of its link_map, and
+ * each item points to a list inside some link_map. The global scope is the list inside the executable's
+ * link_map. */
 typedef struct {
     struct link_map **items;
     unsigned count;
 } Scope;
 
-enum { LINK_MAP_WORDS = 128 }; /* every glibc's link_map is larger, and has its scopes within these */
+enum { LINK_MAP_WORDS = 128 }; /* every glibc's link_map is larger than this, and has its scopes within it */
 
 static struct link_map *executable;
 static const Scope *global_scope; /* NULL if it was not found */
@@ -35,8 +36,9 @@ link_map_of(const char *name)
     return map;
 }
 
-/* libc is loaded with the executable, so both have the global scope first. No earlier field of theirs has the
- * same value and points into the executable's link_map. */
+/* Finds where a link_map keeps its first scope. libc is loaded together with the executable, so both have the
+ * global scope first. The search takes the first word that is equal in both and points into the executable's
+ * link_map, since no earlier field does. */
 void
 lookup_order_init(void)
 {
@@ -48,7 +50,7 @@ lookup_order_init(void)
             global_scope = scope, first_scope_word = i;
         }
     }
-    dlerror(); /* or the program would find the message of a failure here */
+    dlerror(); /* clears any error, or the program's next dlerror() would report it */
 }
 
 static bool
@@ -71,7 +73,8 @@ looks_in_global_scope_first(const ElfW(Dyn) * dynamic)
     if (!map) {
         return false;
     }
-    /* -Bsymbolic puts the library alone ahead of its other scopes. Its own functions need no lookup. */
+    /* Linking with -Bsymbolic puts a scope with only the library itself ahead of the others. That is
+     * harmless, since the library's calls to its own functions need no lookup. */
     const Scope *const *scopes = (const Scope *const *)map + first_scope_word;
     return scopes[0] == global_scope || (is_symbolic(dynamic) && scopes[1] == global_scope &&
                                          lies_inside(map, scopes[0]) && scopes[0]->count == 1);

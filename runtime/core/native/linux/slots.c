@@ -16,18 +16,21 @@ enum { CALL_SLOT = R_X86_64_JUMP_SLOT, ADDRESS_SLOT = R_X86_64_GLOB_DAT, VARIABL
 #elif defined(__aarch64__)
 enum { CALL_SLOT = R_AARCH64_JUMP_SLOT, ADDRESS_SLOT = R_AARCH64_GLOB_DAT, VARIABLE = R_AARCH64_ABS64 };
 #else
-enum { CALL_SLOT = -1, ADDRESS_SLOT = -2, VARIABLE = -3 }; /* no slot is found, and the profile says so */
+/* No slot matches, and the profile says that malloc was missed. */
+enum { CALL_SLOT = -1, ADDRESS_SLOT = -2, VARIABLE = -3 };
 #endif
 
+/* The first has room for the table in malloc_hooks.c. The second keeps update_all() from retrying for ever
+ * while another thread keeps loading libraries. */
 enum { MAX_INTERCEPTIONS = 64, MAX_ATTEMPTS = 100 };
 
 typedef struct {
     void **address;
-    void *thunk;      /* what was put in it, or NULL */
-    void *replaced;   /* what it held before */
+    void *thunk;      /* the thunk that was written to the slot, or NULL */
+    void *replaced;   /* what the slot held before that */
     void *definition; /* the library's own function of that name, or NULL */
     uint8_t interception;
-    bool is_unresolved; /* it was left alone, since where it would lead was not certain */
+    bool is_unresolved; /* the slot was left unhooked, because its target was uncertain */
     uint32_t type;
 } Slot;
 
@@ -43,14 +46,14 @@ typedef struct {
     unsigned long long loads, unloads;
 } Changes;
 
-/* This guards the rest. Its holder never waits long for the dynamic linker, since a library's constructor can
- * get here with the linker's lock. */
+/* Guards the variables below. A thread that holds this mutex must never wait long for the dynamic linker's
+ * lock, because a library's constructor can reach this file while holding that lock. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static const Interception *interceptions;
-static void *defaults[MAX_INTERCEPTIONS]; /* what the global scope has for each */
+static void *defaults[MAX_INTERCEPTIONS]; /* each interception's address in the global scope */
 static Map objects;                       /* by the address of the program headers */
-static Changes known;                     /* what is listed with these counts is ready to be written to */
-static unsigned long long hooked_loads;   /* as of the last complete update */
+static Changes known; /* while the linker's counts equal these, every listed library is fully relocated */
+static unsigned long long hooked_loads; /* as of the last complete update */
 static bool is_hooking, has_hooked, has_missed;
 
 /* ---- Finding the slots ---- */
@@ -87,7 +90,7 @@ find_slots(Object *object, const struct dl_phdr_info *info, const ElfW(Dyn) * dy
         }
         relative_count = dynamic->d_tag == DT_RELACOUNT ? dynamic->d_un.d_val : relative_count;
     }
-    /* glibc has added the base to these, and musl has not. */
+    /* glibc has already added the load address to these values, and musl has not. */
 #define ADDRESS(tag) ((void *)(values[tag] < base ? values[tag] + base : values[tag]))
     const ElfW(Sym) *symbols = ADDRESS(DT_SYMTAB);
     const char *names = ADDRESS(DT_STRTAB);
@@ -141,12 +144,13 @@ object_for(const struct dl_phdr_info *info)
             dynamic = (void *)start;
         }
     }
-    /* Not the core itself, the dynamic linker, the kernel's own object, or a sanitizer's runtime. */
+    /* Never hook the core itself, the dynamic linker, the vDSO, or a sanitizer's runtime. */
     bool is_spared = holds(object, &mutex) || holds(object, (void *)getauxval(AT_BASE)) ||
                      holds(object, (void *)getauxval(AT_SYSINFO_EHDR)) ||
                      strstr(info->dlpi_name ?: "", "san.so");
 #ifdef __SANITIZE_THREAD__
-    /* libc calls free as a thread ends, when the sanitizer can no longer run checked code in it. */
+    /* libc calls free while a thread is ending, when ThreadSanitizer can no longer run instrumented code on
+     * that thread. */
     is_spared |= !strcmp(library->name, "libc");
 #endif
     if (dynamic && !is_spared) {
@@ -156,7 +160,8 @@ object_for(const struct dl_phdr_info *info)
     return object;
 }
 
-/* The interpreter cannot have been unloaded, and its slots still show whether another tool has taken over. */
+/* The interpreter's record is kept. It cannot have been unloaded, and its remembered slots show whether
+ * another tool has overwritten them. */
 static bool
 forget_unless_interpreter(uint64_t value)
 {
@@ -169,9 +174,10 @@ forget_unless_interpreter(uint64_t value)
     return true;
 }
 
-/* ---- Writing them ---- */
+/* ---- Writing the slots ---- */
 
-/* Whether the slot leads to a stub, which would look the function up and overwrite the slot. */
+/* Whether the slot is still unresolved: it leads to the library's own stub, which would look the function up
+ * and then overwrite the slot. */
 static bool
 is_lazy(const Object *object, const Slot *slot, const void *value)
 {
@@ -183,14 +189,15 @@ static void *
 target_of(const Object *object, const Slot *slot, void *value)
 {
     void *usual = defaults[slot->interception];
-    if (slot->type == VARIABLE) { /* the program may have given it a value of its own */
+    if (slot->type == VARIABLE) { /* the program may have assigned its own function to the variable */
         return value == usual ? value : NULL;
     }
     if (!is_lazy(object, slot, value)) {
         return value;
     }
-    /* In an executable that is not position-independent, the global scope may answer with a jump through this
-     * very slot. */
+    /* In an executable that is not position-independent, the global scope may resolve the symbol to the
+     * executable's own stub, which jumps through this very slot. Using that as the target would loop for
+     * ever. */
     bool is_circular = holds(object, usual) && usual != slot->definition;
     return interceptions[slot->interception].is_versioned || is_circular ? NULL : usual;
 }
@@ -210,8 +217,7 @@ hooked(const Object *object, Slot *slot, void *value)
 {
     const Binding *binding = binding_of(value);
     if (binding) {
-        if (value !=
-            slot->thunk) { /* the slot was forgotten and found again, or the program copied a thunk */
+        if (value != slot->thunk) { /* the slot's record was rebuilt, or the program copied a thunk */
             slot->thunk = value, slot->replaced = (void *)binding->target;
         }
         has_hooked = true;
@@ -219,7 +225,9 @@ hooked(const Object *object, Slot *slot, void *value)
     }
     void *target = target_of(object, slot, value);
     if (!target) {
-        /* Nothing is lost with an unhooked wait or operator new, whose own call of malloc is still seen. */
+        /* Leaving a wait or operator new unhooked loses no block, since operator new's own call of malloc is
+         * still seen. So the slot counts as a possible miss only if the symbol's global address is inside
+         * this same library. */
         slot->is_unresolved = slot->type == CALL_SLOT && holds(object, defaults[slot->interception]);
         return value;
     }
@@ -230,8 +238,9 @@ hooked(const Object *object, Slot *slot, void *value)
     return thunk ?: value;
 }
 
-/* The linker's headers do not say, since a program or another tool can change a page's protection. So the
- * kernel is asked to OR the word with 0, which changes nothing, and fails where a write would crash. */
+/* Whether the address is writable right now. The ELF headers cannot tell, since the program or another tool
+ * may have changed the page's protection. So this asks the kernel, through a futex operation, to OR the word
+ * with 0. That changes nothing, and returns an error where a real write would crash. */
 static bool
 can_write(void *address)
 {
@@ -268,8 +277,9 @@ enter_page(Page *page, const Object *object, void **address)
     return page->is_writable;
 }
 
-/* Only the dynamic linker knows where such a library's lazy slots will lead. Its other slots are left alone
- * too, since a block whose malloc is seen and whose free is not would look like a leak. */
+/* Whether the library has its own lookup order and an unresolved slot. Only the dynamic linker knows where
+ * that slot will lead, so it cannot be hooked. The library's other slots are then left alone too: a block
+ * whose malloc is seen but whose free is not would look like a leak. */
 static bool
 must_be_left_alone(const Object *object)
 {
@@ -323,7 +333,8 @@ changes_so_far(void)
     return changes;
 }
 
-/* No object can be unloaded while this runs. */
+/* A callback of library_list_each(), so no library can be unloaded while it runs. It stops the iteration if
+ * libraries were loaded or unloaded since `known` was read. */
 static int
 update_unless_list_changed(struct dl_phdr_info *info, size_t Py_UNUSED(size), void *Py_UNUSED(unused))
 {
@@ -352,9 +363,11 @@ leave(void)
     native_thread.depth--;
 }
 
-/* An object is listed before it is relocated, and must not be written to until it is. dladdr() waits for any
- * load that is under way, so what was listed before that call is ready after it. Returns false if the list
- * could not be read. */
+/* Hooks or restores the slots of every library. Returns false if the list of libraries could not be read.
+ *
+ * The linker lists a library before relocating it, and its slots must not be written until relocation is
+ * done. dladdr() waits for any load that is under way, so every library that was listed before that call is
+ * ready after it. */
 static bool
 update_all(void)
 {
@@ -365,7 +378,7 @@ update_all(void)
             dladdr(&mutex, &(Dl_info){0});
             pthread_mutex_lock(&mutex);
         }
-        if (changes.unloads != known.unloads) { /* another library may lie where one was */
+        if (changes.unloads != known.unloads) { /* a new library may now be at an unloaded one's address */
             map_remove_if(&objects, forget_unless_interpreter);
         }
         known = changes;
@@ -393,14 +406,14 @@ void
 slots_hook(const Interception *wanted)
 {
     if (!interceptions) {
-        /* Or a child could inherit the linker's lock from a thread that was in here, and never load a
-         * library. */
+        /* Hold the mutex across forks. Otherwise a child could inherit the linker's lock from a thread that
+         * was inside this file, and could never load a library. */
         pthread_atfork(enter, leave, leave);
         for (const Interception *at = interceptions = wanted; at->symbol; at++) {
             ASSERT(at - wanted < MAX_INTERCEPTIONS);
             defaults[at - wanted] = dlsym(RTLD_DEFAULT, at->symbol);
         }
-        dlerror(); /* or the program would find the message about a missing one */
+        dlerror(); /* clears the error, or the program's next dlerror() would report our lookup */
     }
     enter();
     is_hooking = true;
@@ -459,7 +472,8 @@ bool
 slots_are_intact(void)
 {
     enter();
-    /* Built without optimization, the core cannot hook dlsym, and learns of most new libraries only now. */
+    /* A core that was built without optimization cannot hook dlsym, and so discovers most new libraries only
+     * here, after missing their calls. */
     has_missed |= changes_so_far().loads != hooked_loads && !thunks_leave_no_frame();
     update_all();
     bool is_intact = !has_missed && has_hooked;

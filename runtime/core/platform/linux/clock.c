@@ -29,7 +29,8 @@ process_cpu_ns(void)
     return clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 }
 
-/* By the kernel's id of the thread. Unlike a pthread_t, that is safe to use once the thread is gone. */
+/* The clock's id is built from the kernel's id of the thread, the way that pthread_getcpuclockid() builds it.
+ * Unlike a pthread_t, a kernel id is safe to use after the thread has ended. */
 int64_t
 thread_cpu_ns(unsigned long native_id)
 {

@@ -14,7 +14,8 @@ file_lock_take(const char *path, int64_t byte)
     if (descriptor < 0) {
         return NULL;
     }
-    /* This sort of lock belongs to the open file, which lasts for as long as a mapping refers to it. */
+    /* An OFD lock belongs to the open file description, which lasts for as long as a mapping refers to it. So
+     * the lock outlives close(). */
     struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
     void *mapping = fcntl(descriptor, F_OFD_SETLK, &lock)
                         ? MAP_FAILED

@@ -11,7 +11,8 @@
 
 enum { POPULATE_WRITE = 23 }; /* MADV_POPULATE_WRITE, which older headers lack */
 
-/* Passing the limit on a file's size raises SIGXFSZ, which ends a program that does not ignore it. */
+/* Growing a file past RLIMIT_FSIZE raises SIGXFSZ, which would kill a program that does not ignore that
+ * signal. So the limit is checked first. */
 static int
 resize(const char *path, size_t size)
 {
@@ -23,8 +24,9 @@ resize(const char *path, size_t size)
     return truncate(path, size);
 }
 
-/* Storing to a page that the disk has no room for raises SIGBUS, so room is taken now, when a failure is
- * only an error. Kernels before 5.14 do not know the advice, and need the file opened. */
+/* Writing to a mapped page for which the disk has no room raises SIGBUS. Disk space is therefore reserved
+ * now, while a full disk is only an error code. Kernels before 5.14 lack MADV_POPULATE_WRITE, and there the
+ * file is opened for posix_fallocate() instead. */
 static bool
 take_disk_space(const char *path, char *bytes, size_t from, size_t to)
 {
@@ -74,7 +76,8 @@ mapped_file_reserve(MappedFile *file, size_t size)
         return true;
     }
     size = round_up_to_pages(size + size / 4);
-    /* An old size of 0 makes a second mapping, so the first is still there if anything fails. */
+    /* With an old size of 0, mremap() makes a second mapping of the file, so the first is still intact if
+     * anything fails. */
     char *bytes = resize(file->path, size) ? NULL : pages_remap(file->bytes, 0, size);
     if (!bytes) {
         return false;

@@ -14,10 +14,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum {
-    TICK_SECONDS = 1,
-    UNSHARE_AND_CLOSE = 2
-}; /* the second is CLOSE_RANGE_UNSHARE, which older headers lack */
+enum { TICK_SECONDS = 1 };
+enum { UNSHARE_AND_CLOSE = 2 }; /* CLOSE_RANGE_UNSHARE, which older headers lack */
 
 static ProcessCopy settings;
 static pid_t program_pid;
@@ -64,12 +62,13 @@ on_signal(int signal)
     signal == SIGALRM ? settings.on_tick(getppid() != program_pid) : settings.on_crash();
 }
 
-/* The copy begins with all signals blocked, and sharing the program's table of descriptors. So it never has a
- * reference of its own to a pipe, a socket or a lock, which would keep that open. */
+/* The copy starts with all signals blocked, and shares the program's table of descriptors instead of copying
+ * it. So the copy never has its own reference to a pipe, a socket or a lock, which would keep that open after
+ * the program closed it. */
 static void
 leave_program(void)
 {
-#ifdef SYS_close_range /* without it the table stays shared, and is left alone */
+#ifdef SYS_close_range /* without close_range the table stays shared, and is left alone */
     syscall(SYS_close_range, 0L, (long)UINT32_MAX, (long)UNSHARE_AND_CLOSE);
 #endif
     prctl(PR_SET_NAME, settings.name);

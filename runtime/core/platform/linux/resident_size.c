@@ -20,7 +20,7 @@ statm_read(int descriptor)
     if (pread(descriptor, text, sizeof text - 1, 0) <= 0) {
         return (Resident){0};
     }
-    strtoll(at, &at, 10); /* the size of the address space */
+    strtoll(at, &at, 10); /* skips the first field, the size of the address space */
     int64_t page = sysconf(_SC_PAGESIZE), total = strtoll(at, &at, 10) * page;
     return (Resident){total, strtoll(at, &at, 10) * page};
 }
@@ -52,8 +52,8 @@ high_water_mark_in_status(void)
     return line ? strtoll(line + strlen("\nVmHWM:"), NULL, 10) * 1024 : 0;
 }
 
-/* ru_maxrss is cheaper to read, but begins at the mark of the process that ran exec, which may be far larger.
- * It is this program's own once it has risen. */
+/* ru_maxrss is cheaper to read than /proc/self/status, but it is inherited across exec, and the earlier
+ * program's mark may be far larger. So ru_maxrss is trusted only once it has risen above its first value. */
 int64_t
 resident_high_water_mark(void)
 {

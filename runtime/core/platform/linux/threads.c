@@ -57,7 +57,7 @@ own_thread_join(OwnThread *thread)
 bool
 has_other_threads(void)
 {
-    struct stat status; /* a directory has two links, and one more for each directory in it */
+    struct stat status; /* /proc/self/task has two links, plus one for each thread */
     return stat("/proc/self/task", &status) == 0 && status.st_nlink > 3;
 }
 
