@@ -2,16 +2,18 @@
 #include "wrappers.h"
 #include "attribution/activity.h"
 #include "base/schema.h"
+#include "platform/process.h"
 
 /* ---- Holding off signal handlers and collections ---- */
 
-/* The young generation's count is set this far below zero, and so below any threshold. Unlike disabling the
- * collector, that cannot undo what another thread does meanwhile, and lets it collect if it asks to. */
+/* Automatic collections are postponed by setting the young generation's count this far below zero, from where
+ * it will not reach any threshold. Disabling the collector would be worse: enabling it afterwards could undo
+ * another thread's gc.disable(). An explicit gc.collect() still works. */
 enum { COLLECTION_DELAY = 1 << 28 };
 
-static int holding_threads;
+static int deferring_threads;
 static THREAD_LOCAL struct {
-    bool holds, is_main_thread;
+    bool is_deferring, is_main_thread;
 } local;
 
 void
@@ -19,26 +21,26 @@ guards_renew_collection_delay(void)
 {
     static int count_before;
     int *count = young_object_count(interpreter.main);
-    if (holding_threads && *count >= 0) {
+    if (deferring_threads && *count >= 0) {
         count_before = *count;
         *count = -COLLECTION_DELAY;
     }
-    else if (!holding_threads && *count < 0) {
-        *count =
-            count_before; /* or the profiler's objects would set off a collection in the program's code */
+    else if (!deferring_threads && *count < 0) {
+        *count = count_before; /* or the profiler's objects would set off a collection later */
     }
 }
 
-/* Python runs signal handlers only in the main thread, so while no thread is that, they wait. Blocking the
- * signals would not do: the kernel would give them to another thread, which tells the main one. */
+/* Postpones or resumes signal handlers and collections. Python runs signal handlers only in the main thread,
+ * so they wait while no thread counts as the main one. Blocking the signals would not work: the kernel would
+ * deliver them to another thread, which would still flag them for the main thread. */
 static void
-hold(bool wanted)
+set_deferring(bool wanted)
 {
-    if (wanted == local.holds || !interpreter.layout_is_known) {
+    if (wanted == local.is_deferring || !interpreter.layout_is_known) {
         return;
     }
-    local.holds = wanted;
-    holding_threads += wanted ? 1 : -1;
+    local.is_deferring = wanted;
+    deferring_threads += wanted ? 1 : -1;
     guards_renew_collection_delay();
     if (wanted) {
         local.is_main_thread = *main_thread_slot() == PyThread_get_thread_ident();
@@ -51,29 +53,25 @@ hold(bool wanted)
 static void
 forget_other_threads(void)
 {
-    if (holding_threads != local.holds) {
-        holding_threads = local.holds;
+    if (deferring_threads != local.is_deferring) {
+        deferring_threads = local.is_deferring;
         guards_renew_collection_delay();
     }
 }
 
-int
+bool
 guards_init(void)
 {
     static bool is_registered;
-    if (!is_registered && (errno = pthread_atfork(NULL, NULL, forget_other_threads))) {
-        PyErr_SetFromErrno(PyExc_OSError);
-        return -1;
-    }
-    is_registered = true;
-    return 0;
+    return call_around_forks(&is_registered, NULL, NULL, forget_other_threads);
 }
 
 /* ---- The callable ---- */
 
-/* From 3.14 a signal handler can raise after __enter__ has returned and before the `with` block has begun.
- * The interpreter then drops the __exit__ that it had looked up, without calling it. So an EXITING guard
- * that is bound to an instance notes when that instance is entered, and calls itself if it is dropped. */
+/* From 3.14 a signal handler can raise after __enter__ has returned but before the `with` block has begun.
+ * The interpreter then releases the __exit__ that it had looked up, without calling it. To cover that, a
+ * bound EXITING guard sets `is_due` when its instance is entered, and calls itself from its deallocator if it
+ * was never called. */
 typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
@@ -83,16 +81,17 @@ typedef struct {
     GuardRole role;
 } Guard;
 
-/* `with` looks __exit__ up just before it calls __enter__, and keeps the GIL in between. Borrowed. */
+/* The most recently bound __exit__, borrowed. `with` looks up __exit__ just before it calls __enter__, and
+ * keeps the GIL in between, so this is the __exit__ that belongs to the next __enter__. */
 static Guard *newest_exit;
 
 static PyObject *
-call_held(Guard *guard, PyObject *const *arguments, size_t count, PyObject *names)
+call_guarded(Guard *guard, PyObject *const *arguments, size_t count, PyObject *names)
 {
-    bool was_held = local.holds;
-    hold(guard->role != INTERRUPTIBLE);
+    bool was_deferring = local.is_deferring;
+    set_deferring(guard->role != INTERRUPTIBLE);
     PyObject *result = PyObject_Vectorcall(guard->callable, arguments, count, names);
-    hold(was_held);
+    set_deferring(was_deferring);
     return result;
 }
 
@@ -105,7 +104,7 @@ guard_call(PyObject *self, PyObject *const *arguments, size_t count, PyObject *n
         exit = (Guard *)Py_NewRef(newest_exit);
     }
     guard->is_due = false;
-    PyObject *result = call_held(guard, arguments, count, names);
+    PyObject *result = call_guarded(guard, arguments, count, names);
     if (exit) {
         exit->is_due = result;
         Py_DECREF(exit);
@@ -142,7 +141,7 @@ bound_exit(Guard *guard, PyObject *instance)
 {
     Guard *bound = guard_around(PyMethod_New(guard->callable, instance), EXITING);
     if (bound) {
-        bound->instance = instance; /* the method keeps it alive */
+        bound->instance = instance; /* borrowed: the bound method keeps the instance alive */
         newest_exit = bound;
     }
     return (PyObject *)bound;
@@ -172,7 +171,7 @@ guard_dealloc(PyObject *self)
     if (guard->is_due && PyErr_Occurred()) {
         PyObject *type, *value, *traceback;
         PyErr_Fetch(&type, &value, &traceback);
-        Py_XDECREF(call_held(guard, (PyObject *[]){type, Py_None, Py_None}, 3, NULL));
+        Py_XDECREF(call_guarded(guard, (PyObject *[]){type, Py_None, Py_None}, 3, NULL));
         PyErr_Restore(type, value, traceback);
     }
     Py_DECREF(guard->callable);

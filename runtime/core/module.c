@@ -1,35 +1,36 @@
 /* The extension module: the functions that _core.pyi describes. */
-#include "folding.h"
+#include "eviction.h"
 #include "forks.h"
 #include "guards.h"
 #include "loaded_code.h"
 #include "shutdown.h"
-#include "switching.h"
+#include "start_stop.h"
 #include "wrappers.h"
-#include "base/clock.h"
-#include "base/mapped_lock.h"
+#include "platform/clock.h"
+#include "platform/file_lock.h"
 #include "heap/walker.h"
 #include "time/sampler.h"
 #include "time/tracer.h"
 #include "readout/changes.h"
 #include "readout/exporter.h"
 #include "readout/ledger_readout.h"
-#include "sources/collector.h"
-#include "sources/greenlets.h"
-#include "sources/hooks.h"
-#include "sources/numpy.h"
-#include "native/library_list.h"
+#include "hooks/collector.h"
+#include "hooks/greenlets.h"
+#include "hooks/installation.h"
+#include "hooks/numpy.h"
+#include "native/slots.h"
 #include "native/lock.h"
-#include "native/lookup_order.h"
 #include "native/resident.h"
-#include "native/settling.h"
-#include "native/statm.h"
+#include "native/scheduler.h"
+#include "platform/resident_size.h"
 #include "ledger/journal.h"
 #include "ledger/peak_watch.h"
 #include "ledger/predictions.h"
 #include "ledger/statistics.h"
 #include "attribution/threads.h"
 #include "cpython/lookups.h"
+#include "cpython/layout.h"
+#include "attribution/lifetimes.h"
 
 static PyObject *
 start(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -40,7 +41,7 @@ start(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "IpLp", &callers, &threads, &timeline_ns, &heap_at_gc)) {
         return NULL;
     }
-    int status = switch_on(callers, threads, timeline_ns, heap_at_gc);
+    int status = profiler_start(callers, threads, timeline_ns, heap_at_gc);
     return status < 0 ? NULL : PyBool_FromLong(status);
 }
 
@@ -51,7 +52,7 @@ stop(PyObject *Py_UNUSED(module), PyObject *wants_readout)
         Py_RETURN_NONE;
     }
     PyObject *readout = wants_readout == Py_True ? export_ledger(0) : Py_NewRef(Py_None);
-    switch_off();
+    profiler_stop();
     return readout;
 }
 
@@ -68,8 +69,8 @@ open_window(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
     if (!ledger.on) {
         return PyLong_FromLong(0);
     }
-    hooks_are_reached();
-    settle_for_new_window();
+    hooks_verify_and_commit();
+    flush_for_new_window();
     predictions_forget();
     return PyLong_FromUnsignedLongLong(rows_open_window());
 }
@@ -81,7 +82,7 @@ take_changes(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "pp", &of_tests, &of_others)) {
         return NULL;
     }
-    Wanted wanted = of_others ? ALL_CHANGES : of_tests ? CHANGES_OF_TESTS : NO_CHANGES;
+    ChangeFilter wanted = of_others ? ALL_CHANGES : of_tests ? CHANGES_OF_TESTS : NO_CHANGES;
     return ledger.on ? export_changes(wanted) : Py_NewRef(Py_None);
 }
 
@@ -94,7 +95,7 @@ watch_peak(PyObject *Py_UNUSED(module), PyObject *arguments)
         return NULL;
     }
     if (ledger.on) {
-        settle_exact_counts();
+        bring_rows_up_to_date();
     }
     PeakWatch settings = {
         .mark = mark, .has_imports = imports, .has_native = native, .is_of_tests = of_tests};
@@ -109,7 +110,7 @@ end_peak_watch(PyObject *Py_UNUSED(module), PyObject *argument)
         return NULL;
     }
     if (ledger.on) {
-        settle_exact_counts();
+        bring_rows_up_to_date();
     }
     return PyLong_FromLongLong(peak_watch_close(number));
 }
@@ -132,14 +133,14 @@ count_native(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 static PyObject *
 allow_watcher(PyObject *Py_UNUSED(module), PyObject *is_allowed)
 {
-    settling_allow_watcher(is_allowed == Py_True);
+    scheduler_allow_watcher(is_allowed == Py_True);
     Py_RETURN_NONE;
 }
 
 static PyObject *
 spare_thread(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
-    settling_spare_thread();
+    scheduler_defer_watcher();
     Py_RETURN_NONE;
 }
 
@@ -171,6 +172,17 @@ set_scope(PyObject *Py_UNUSED(module), PyObject *arguments)
         return NULL;
     }
     codes_forget();
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+set_servers(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *table;
+    if (!PyArg_ParseTuple(arguments, "O!", &PyDict_Type, &table)) {
+        return NULL;
+    }
+    requests_set_servers(table);
     Py_RETURN_NONE;
 }
 
@@ -350,7 +362,7 @@ note_own_thread(PyObject *Py_UNUSED(module), PyObject *is_caller)
 static PyObject *
 was_just_forked(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
-    return PyBool_FromLong(forks_take_news());
+    return PyBool_FromLong(forks_check_and_clear());
 }
 
 static PyObject *
@@ -485,7 +497,7 @@ has_walker(PyObject *Py_UNUSED(module), PyObject *arguments)
     int64_t deadline = monotonic_ns() + patience_ms * INT64_C(1000000);
     bool must_wait;
     while ((must_wait = walker_must_wait(program)) && monotonic_ns() < deadline) {
-        usleep(1000);
+        pause_for(1000000);
     }
     return PyBool_FromLong(must_wait);
 }
@@ -497,9 +509,9 @@ lock_for_life(PyObject *Py_UNUSED(module), PyObject *argument)
     if (!PyArg_Parse(argument, "y", &path)) {
         return NULL;
     }
-    void *lock = mapped_lock_take(path, 0);
+    void *lock = file_lock_take(path, 0);
     if (lock) {
-        mapped_lock_keep_from_forks(lock);
+        file_lock_keep_from_forks(lock);
     }
     return PyBool_FromLong(lock != NULL);
 }
@@ -558,6 +570,7 @@ static PyMethodDef methods[] = {
     METHOD(read_resident, METH_NOARGS),
     METHOD(set_detail, METH_VARARGS),
     METHOD(set_scope, METH_VARARGS),
+    METHOD(set_servers, METH_VARARGS),
     METHOD(in_scope, METH_VARARGS),
     METHOD(note_opt_in, METH_NOARGS),
     METHOD(untrack, METH_O),
@@ -607,17 +620,19 @@ exec_module(PyObject *module)
         PyErr_SetString(PyExc_ImportError, "aprof profiles the main interpreter only");
         return -1;
     }
-    if ((errno = pools_init())) {
+    /* Each of these registers fork handlers, and their order matters: see pools_init() and
+     * native_lock_init(). */
+    if (!pools_init() || !guards_init() || !journal_init() || !native_lock_init()) {
         PyErr_SetFromErrno(PyExc_OSError);
         return -1;
     }
-    interpreter_init();
+    layout_check();
     sites_init();
     activity_init();
     predictions_init();
-    folding.fold = fold_dead_names;
+    eviction.run = evict_dead_names;
     if (lookups_init() < 0 || threads_init() < 0 || numpy_init() < 0 || greenlets_init() < 0 ||
-        structs_add_to_module(module) < 0) {
+        structs_add_to_module(module) < 0 || packed_prepare() < 0) {
         return -1;
     }
     if (PyModule_AddStringConstant(module, "BUILT_FOR", PY_VERSION) < 0 ||
@@ -629,9 +644,8 @@ exec_module(PyObject *module)
     if (PyModule_AddObjectRef(module, "CHECKED", IS_CHECKED ? Py_True : Py_False) < 0) {
         return -1;
     }
-    library_list_init();
-    lookup_order_init();
-    if (guards_init() < 0 || journal_init() < 0 || native_lock_init() < 0 || PyType_Ready(&GuardType) < 0) {
+    slots_init();
+    if (PyType_Ready(&GuardType) < 0) {
         return -1;
     }
     return PyModule_AddType(module, &WalkerType) < 0 ? -1 : PyModule_AddType(module, &WrapperType);

@@ -30,7 +30,7 @@ fast_path_end_interruption(void)
 void
 activity_init(void)
 {
-    map_make_room(&activities); /* so that the profiler's own work is known as such when memory is short */
+    map_make_room(&activities); /* allocate now, so that own work is still recognized when memory is short */
 }
 
 Activity
@@ -43,7 +43,7 @@ Activity
 activity_add(Activity change)
 {
     fast_path.thread = NO_FAST_THREAD;
-    StackId stack = interpreter.layout_is_known ? stack_id_settled(attached_thread()) : 0;
+    StackId stack = interpreter.layout_is_known ? stack_id_ensured(attached_thread()) : 0;
     if (!stack) {
         memory_exhausted |= interpreter.layout_is_known;
         return (Activity){0};

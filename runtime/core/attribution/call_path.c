@@ -1,43 +1,48 @@
 #include "attribution/call_path.h"
-#include "attribution/contexts.h"
+#include "attribution/detail.h"
+#include "attribution/stacks.h"
 
+/* One update reads at most MAX_NEW_STEPS frames, which is four times Python's default recursion limit. A
+ * frame that loses its hint to another is only read again. */
 enum { MAX_NEW_STEPS = 4096, MAX_STEPS = 2 * MAX_NEW_STEPS, HINTS = 1 << 10 };
 
-/* Steps are numbered from the outermost frame that was read. Step 0 stands for no frame. */
+/* A step is one cached frame. Steps are numbered from the outermost frame that was read, and step 0 stands
+ * for no frame. */
 typedef uint16_t StepId;
 
-/* What is known of one frame and its callers. A hidden frame repeats its caller's. */
+/* A summary of one frame together with all its callers. A hidden frame has a copy of its caller's summary. */
 typedef struct {
-    uint16_t shown; /* how many of them are not hidden */
-    StepId charged; /* the innermost in scope */
-    StepId library; /* the outermost above that one that belongs to a package */
-    StepId lowest; /* the outermost that an attribution here depends on; 0 if that no other follows matters */
+    uint16_t visible; /* how many of these frames are not hidden */
+    StepId charged;   /* the innermost frame that is in scope */
+    StepId library;   /* the first frame inside the charged one that belongs to a package */
+    /* The outermost frame that an attribution here depends on, or 0 if it depends on where the stack ends. */
+    StepId lowest;
     Text via, package;
-    uint64_t signature; /* of what a callee's attribution takes from them */
+    uint64_t signature; /* a hash of what a callee's attribution uses from these frames */
 } Step;
 
-/* A frame that is not hidden, with the hash of it and the shown frames below. */
+/* A frame that is not hidden. `hash` covers this frame and the visible frames that led to it. */
 typedef struct {
     uint64_t hash;
     Site *site;
     StepId step;
     uint8_t cause;
-    bool may_pass_requests_on;
-} Shown;
+    bool may_forward_requests;
+} VisibleFrame;
 
 static struct {
     StepId top;
     uint64_t generation;
-    /* Apart from the rest, so that comparing reads few cache lines. */
+    /* Kept apart from `steps`, so that comparing frames touches few cache lines. */
     struct {
         Frame *frame;
         const _Py_CODEUNIT *instruction;
     } frames[MAX_STEPS];
     Step steps[MAX_STEPS];
-    Shown shown[MAX_STEPS]; /* from 1 */
+    VisibleFrame visible[MAX_STEPS]; /* indexed from 1 */
     uint64_t powers[MAX_STEPS];
     uint32_t power_count;
-    StepId hints[HINTS]; /* by a frame's address, the step that it last was */
+    StepId hints[HINTS]; /* from a frame's address to the step at which it was last seen */
     Frame *unread[MAX_STEPS + MAX_NEW_STEPS];
 } path;
 
@@ -54,8 +59,9 @@ hint_for(const Frame *frame)
     return &path.hints[(uintptr_t)frame / 32 % HINTS];
 }
 
-/* Compares the frames from `step`, which is running, outwards. Returns the first step that has moved on or
- * has another caller, or 0. A frame is read only once the one that it called has led to it. */
+/* Compares the cached frames with the real ones, outwards from `step`, whose frame is known to be running.
+ * Returns the first step whose instruction or caller has changed, or 0. A cached frame may have returned, so
+ * it is dereferenced only after its callee's `previous` has confirmed it. */
 HOT StepId
 first_change(StepId step)
 {
@@ -69,7 +75,8 @@ first_change(StepId step)
     return 0;
 }
 
-/* Lists the frames that are new or have changed, innermost first, and cuts the path back to the rest. */
+/* Lists in `path.unread` the frames that are new or have changed, innermost first, and shortens the path to
+ * the unchanged rest. Returns how many it listed. */
 HOT uint32_t
 list_unread(Frame *frame)
 {
@@ -94,7 +101,7 @@ list_unread(Frame *frame)
     return Py_MIN(count, (uint32_t)MAX_NEW_STEPS);
 }
 
-/* The hash of the `count` shown frames that end with number `last`. */
+/* The hash of the `count` visible frames that end with number `last`. */
 HOT uint64_t
 hash_of_run(uint32_t last, uint32_t count)
 {
@@ -102,7 +109,8 @@ hash_of_run(uint32_t last, uint32_t count)
         path.powers[path.power_count] =
             path.power_count ? sequence_next_power(path.powers[path.power_count - 1]) : 1;
     }
-    return sequence_without_start(path.shown[last].hash, path.shown[last - count].hash, path.powers[count]);
+    return sequence_without_start(path.visible[last].hash, path.visible[last - count].hash,
+                                  path.powers[count]);
 }
 
 HOT bool
@@ -111,8 +119,8 @@ push(Frame *frame, uint32_t callers)
     static const CachedSite no_code = {.verdict = HIDDEN};
     StepId below = path.top, id = below + 1;
     const CachedSite *cached = frame_code(frame) ? site_cache_get(frame) : &no_code;
-    /* The lookup can make the path be forgotten. And of what is not cached, nothing will say when it is gone.
-     */
+    /* Give up in two cases. The lookup may have invalidated the path. And if the instruction could not be
+     * cached, nothing will invalidate the path when its code is freed. */
     if (UNLIKELY(path.top != below || (!cached->instruction && cached != &no_code))) {
         return false;
     }
@@ -124,18 +132,21 @@ push(Frame *frame, uint32_t callers)
     if (cached->verdict == HIDDEN) {
         return true;
     }
-    uint32_t shown = ++step->shown;
-    uint64_t hash = callers ? sequence_append(path.shown[shown - 1].hash, (uint64_t)cached->site) : 0;
-    path.shown[shown] = (Shown){hash, cached->site, id, cached->cause, cached->may_pass_requests_on};
+    uint32_t visible = ++step->visible;
+    uint64_t hash = callers ? sequence_append(path.visible[visible - 1].hash, (uint64_t)cached->site) : 0;
+    path.visible[visible] =
+        (VisibleFrame){hash, cached->site, id, cached->cause, cached->may_forward_requests};
     uint64_t outer = step->signature;
     if (cached->verdict == INSIDE) {
         step->charged = id;
         step->library = step->via = step->package = 0;
-        step->lowest = shown > callers ? path.shown[shown - callers].step : 0;
-        outer = path.steps[0].signature ^ (callers ? hash_of_run(shown - 1, Py_MIN(shown - 1, callers)) : 0);
+        step->lowest = visible > callers ? path.visible[visible - callers].step : 0;
+        outer =
+            path.steps[0].signature ^ (callers ? hash_of_run(visible - 1, Py_MIN(visible - 1, callers)) : 0);
     }
     else if (cached->package) {
-        if (!callers && step->library) { /* the frames between make no difference */
+        /* Without callers, the frames in between cannot affect the context. */
+        if (!callers && step->library) {
             outer = path.steps[step->library].signature;
         }
         step->package = cached->package;
@@ -146,7 +157,7 @@ push(Frame *frame, uint32_t callers)
     return true;
 }
 
-/* Makes the path end at `frame`. */
+/* Updates the path so that it ends at `frame`. Returns false if the path cannot be used. */
 HOT bool
 follow(Frame *frame)
 {
@@ -155,7 +166,8 @@ follow(Frame *frame)
             return false;
         }
     }
-    /* Of a very deep stack only the inner part was read. */
+    /* If only the inner part of a very deep stack was read, the path is usable only if that part decides the
+     * attribution. */
     return LIKELY(path.steps[path.top].lowest) || !path.top || !path.frames[1].frame->previous;
 }
 
@@ -173,31 +185,31 @@ hash_of_callees(uint32_t charged, uint32_t innermost, uint32_t depth)
     uint32_t others = innermost - charged - 1, kept = Py_MIN(others, callees_kept(depth));
     uint64_t hash = hash_of_run(charged + kept, kept);
     hash = kept < others ? sequence_append(hash, (uint64_t)site_with_id(SITE_OMITTED)) : hash;
-    return sequence_append(hash, (uint64_t)path.shown[innermost].site);
+    return sequence_append(hash, (uint64_t)path.visible[innermost].site);
 }
 
 bool
 call_path_attribute(Frame *innermost, Attribution *found)
 {
-    if (!follow(innermost) || !path.steps[path.top].shown) {
+    if (!follow(innermost) || !path.steps[path.top].visible) {
         return false;
     }
     Step step = path.steps[path.top];
     uint32_t callers = detail.callers;
-    uint32_t charged = path.steps[step.charged].shown;
-    if (!charged || (UNLIKELY(path.shown[charged].may_pass_requests_on) && step.library &&
-                     passes_requests_to(path.shown[charged].site, path.frames[step.library].frame))) {
-        charged = step.shown;
+    uint32_t charged = path.steps[step.charged].visible;
+    if (!charged || (UNLIKELY(path.visible[charged].may_forward_requests) && step.library &&
+                     forwards_requests_to(path.visible[charged].site, path.frames[step.library].frame))) {
+        charged = step.visible;
         step.via = step.package = 0;
     }
     *found = (Attribution){
-        .charged = path.frames[path.shown[charged].step].frame,
-        .site = path.shown[charged].site,
+        .charged = path.frames[path.visible[charged].step].frame,
+        .site = path.visible[charged].site,
         .via = step.via,
         .package = step.package,
-        .cause = path.shown[step.shown].cause,
+        .cause = path.visible[step.visible].cause,
         .stack = callers ? hash_of_run(charged - 1, Py_MIN(charged - 1, callers)) : 0,
-        .callees = callers && step.via ? hash_of_callees(charged, step.shown, callers + 1) : 0,
+        .callees = callers && step.via ? hash_of_callees(charged, step.visible, callers + 1) : 0,
     };
     return true;
 }

@@ -5,26 +5,28 @@
 #include "attribution/threads.h"
 #include "base/id_table.h"
 #include "base/map.h"
+#include "attribution/invalidation.h"
 
-/* Past this many contexts, new ones give up their stack, label and thread. */
+/* Bounds the memory of a program with ever new stacks or labels. Past this many contexts, new ones lose their
+ * stack, label and thread, but their counts stay exact. */
 enum { MAX_DETAILED_CONTEXTS = 1 << 20 };
 
 _Static_assert(BY_RESUME < 8, "context_hash() packs a cause into 3 bits");
 
-Detail detail;
 static IdTable stored;
 static Map contexts;
-static Context last_resort; /* stands in for a context that there is no memory for; its id is 0 */
+static Context fallback_context; /* used when there is no memory for a new context; its id is 0 */
 Context *recent_contexts[RECENT_CONTEXTS];
 
 typedef struct {
     uint64_t signature;
     Context *context;
-} Signed;
+} SignatureEntry;
 
-/* It is never emptied: whatever frees a context also changes every signature. */
-enum { SIGNED_CONTEXTS = 1 << 14 };
-static Signed signed_contexts[SIGNED_CONTEXTS];
+/* A direct-mapped cache from a call path's signature to its context. It never needs emptying, because
+ * whatever frees a context also changes every signature. */
+enum { SIGNATURE_CACHE_SIZE = 1 << 14 };
+static SignatureEntry contexts_by_signature[SIGNATURE_CACHE_SIZE];
 
 static PyThreadState *named_thread;
 static uint64_t named_thread_id;
@@ -36,7 +38,7 @@ contexts_begin(uint32_t callers, bool threads)
     detail = (Detail){callers, threads, callers || threads || label_variable};
     named_thread = NULL;
     memset(recent_contexts, 0, sizeof recent_contexts);
-    site_cache_clear();
+    invalidate_all_instructions();
 }
 
 void
@@ -44,7 +46,7 @@ contexts_clear(void)
 {
     id_table_clear(&stored);
     map_clear(&contexts);
-    last_resort = (Context){0};
+    fallback_context = (Context){0};
 }
 
 static Context *
@@ -59,8 +61,8 @@ context_add(uint64_t hash, ContextKey key)
     uint32_t id;
     Context *context = map_make_room(&contexts) ? id_table_new(&stored, sizeof *context, &id) : NULL;
     if (!context) {
-        last_resort.key = (ContextKey){.site = site_with_id(SITE_OVERFLOW)};
-        return &last_resort;
+        fallback_context.key = (ContextKey){.site = site_with_id(SITE_OVERFLOW)};
+        return &fallback_context;
     }
     context->key = key;
     context->id = id + 1;
@@ -69,7 +71,7 @@ context_add(uint64_t hash, ContextKey key)
     return context;
 }
 
-/* Fills in the site, the two packages and the cause, and returns the frame that is charged. */
+/* Fills in the key's site, `via`, `package` and cause, and returns the frame that is charged. */
 HOT Frames
 find_site(Frames at, ContextKey *key)
 {
@@ -83,7 +85,7 @@ find_site(Frames at, ContextKey *key)
         }
         if (cached->verdict == INSIDE) {
             key->site = cached->site;
-            if (cached->may_pass_requests_on && library && passes_requests_to(key->site, library)) {
+            if (cached->may_forward_requests && library && forwards_requests_to(key->site, library)) {
                 break;
             }
             return at;
@@ -148,7 +150,8 @@ context_of_thread(PyThreadState *thread)
 static Text
 name_of_running_thread(PyThreadState *thread)
 {
-    /* A new thread has no name until `threading` registers it, so a miss is not remembered. */
+    /* A new thread has no name until `threading` registers it, so an empty name is looked up again next
+     * time. */
     if (thread != named_thread || thread->id != named_thread_id || !name_of_named_thread) {
         named_thread = thread;
         named_thread_id = thread->id;
@@ -173,7 +176,8 @@ context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interru
     uint64_t stack = stack_hash(callers, detail.callers);
     Callees callees;
     callees.hash = 0;
-    /* Imports take tens of thousands of paths through libraries, and reports fold them into one line. */
+    /* Callees are not recorded during imports. Imports take tens of thousands of paths through libraries, and
+     * reports sum them into one line anyway. */
     if (key.via && detail.callers && !key.importing) {
         callees_read(&callees, frames_of(thread), frame, detail.callers + 1);
     }
@@ -181,7 +185,8 @@ context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interru
     if (LIKELY(context)) {
         return context;
     }
-    /* What there is no room for is given up in steps: the callees first. */
+    /* As the table fills up, detail is dropped in stages: callees at half the limit, and then the stack,
+     * label and thread. */
     key.callees = callees.hash && contexts.used >= MAX_DETAILED_CONTEXTS / 2 ? STACK_OVERFLOW
                                                                              : callees_intern(&callees);
     uint64_t callees_hash = key.callees == STACK_OVERFLOW ? STACK_OVERFLOW : callees.hash;
@@ -198,7 +203,8 @@ context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interru
     return context_for(key, key.stack == STACK_OVERFLOW ? STACK_OVERFLOW : stack, callees_hash);
 }
 
-/* The context that context_with_callers() would find, or NULL if it would have to make one. */
+/* Returns the context that context_with_callers() would, but from the cached call path. Returns NULL if the
+ * path cannot be used or the context does not exist yet. */
 HOT Context *
 context_on_call_path(Frame *innermost, ContextKey key)
 {
@@ -243,11 +249,12 @@ context_by_signature(PyThreadState *thread, const Frame *innermost)
         return context_detailed(thread, NULL);
     }
     signature ^= ((uint64_t)key.thread << 32 | key.label) * 0x9e3779b97f4a7c15;
-    Signed *known = &signed_contexts[signature % SIGNED_CONTEXTS];
+    SignatureEntry *known = &contexts_by_signature[signature % SIGNATURE_CACHE_SIZE];
     if (UNLIKELY(known->signature != signature)) {
         Context *context = context_detailed(thread, NULL);
-        /* Only of a cached instruction is it sure that signatures change when it goes. */
-        *known = (Signed){site_cache_find(innermost) ? signature : 0, context};
+        /* Cache the result only if the instruction is in the site cache. Otherwise nothing would change the
+         * signatures when its code is freed. */
+        *known = (SignatureEntry){site_cache_find(innermost) ? signature : 0, context};
     }
     ASSERT(memory_exhausted || known->context->key.stack == STACK_OVERFLOW ||
            known->context->key.callees == STACK_OVERFLOW ||
@@ -297,7 +304,8 @@ context_awaiting(PyThreadState *worker)
     for (PyThreadState *thread = PyInterpreterState_ThreadHead(interpreter.main); thread;
          thread = PyThreadState_Next(thread)) {
         ContextKey key = {0};
-        /* Every worker runs `threading`, so a call of Thread.join() says nothing about which it waits for. */
+        /* Every worker has `threading` on its stack, so a call of Thread.join() does not show which worker it
+         * waits for. */
         if (has_frame_in_scope(thread, &key) && key.via && strcmp(text_utf8(key.via), "threading") &&
             runs_package(worker, key.via)) {
             if (found) {
@@ -325,36 +333,36 @@ void
 context_weigh(const Context *context, float share, bool is_alive)
 {
     const ContextKey *key = &context->key;
-    standing_weigh(&key->site->function->standing, FUNCTION_NAME, share, is_alive);
-    standing_weigh(text_standing(key->via), PACKAGE_NAME, share, is_alive);
-    standing_weigh(text_standing(key->package), PACKAGE_NAME, share, is_alive);
-    standing_weigh(text_standing(key->thread), THREAD_NAME, share, is_alive);
+    usage_add_weight(&key->site->function->usage, FUNCTION_NAME, share, is_alive);
+    usage_add_weight(text_usage(key->via), PACKAGE_NAME, share, is_alive);
+    usage_add_weight(text_usage(key->package), PACKAGE_NAME, share, is_alive);
+    usage_add_weight(text_usage(key->thread), THREAD_NAME, share, is_alive);
     stack_weigh(key->stack, share, is_alive);
     stack_weigh(key->callees, share, is_alive);
 }
 
 static bool
-is_folded(const ContextKey *key)
+is_evicted(const ContextKey *key)
 {
-    return key->site->function->standing.is_folded || text_standing(key->via)->is_folded ||
-           text_standing(key->thread)->is_folded || text_standing(key->package)->is_folded ||
-           stack_is_folded(key->stack) || stack_is_folded(key->callees);
+    return key->site->function->usage.is_evicted || text_usage(key->via)->is_evicted ||
+           text_usage(key->thread)->is_evicted || text_usage(key->package)->is_evicted ||
+           stack_has_evicted_name(key->stack) || stack_has_evicted_name(key->callees);
 }
 
 Context *
-context_after_fold(Context *context)
+context_after_eviction(Context *context)
 {
     ContextKey key = context->key;
-    if (!is_folded(&key)) {
+    if (!is_evicted(&key)) {
         return context;
     }
-    key.site = site_after_fold(key.site);
-    key.via = text_after_fold(key.via);
-    key.package = text_after_fold(key.package);
-    key.thread = text_after_fold(key.thread);
-    key.stack = stack_after_fold(key.stack);
-    key.callees = stack_after_fold(key.callees);
-    return context_for(key, stack_hash_after_fold(key.stack), stack_hash_after_fold(key.callees));
+    key.site = site_after_eviction(key.site);
+    key.via = text_after_eviction(key.via);
+    key.package = text_after_eviction(key.package);
+    key.thread = text_after_eviction(key.thread);
+    key.stack = stack_after_eviction(key.stack);
+    key.callees = stack_after_eviction(key.callees);
+    return context_for(key, stack_hash_after_eviction(key.stack), stack_hash_after_eviction(key.callees));
 }
 
 void
@@ -368,10 +376,10 @@ contexts_renumber_rows(const uint32_t *new_ids)
 }
 
 static bool
-free_if_folded(uint64_t value)
+free_if_evicted(uint64_t value)
 {
     Context *context = (Context *)value;
-    if (!is_folded(&context->key)) {
+    if (!is_evicted(&context->key)) {
         return false;
     }
     id_table_free(&stored, context->id - 1);
@@ -381,6 +389,6 @@ free_if_folded(uint64_t value)
 void
 contexts_sweep(void)
 {
-    map_remove_if(&contexts, free_if_folded);
+    map_remove_if(&contexts, free_if_evicted);
     contexts_begin(detail.callers, detail.threads);
 }

@@ -1,8 +1,6 @@
 #include "attribution/site_cache.h"
-#include "attribution/call_path.h"
 
 CachedSite site_cache[SITE_CACHE_SIZE];
-void (*on_instructions_forgotten)(uint64_t regions, const void *from, const void *to);
 
 static Cause
 cause_at(const Site *site, Verdict verdict)
@@ -24,7 +22,7 @@ site_cache_fill(Frame *frame)
     PyCodeObject *object = frame_code(frame);
     CachedSite *cached = site_cache_slot(instruction);
     CachedSite hidden = {.instruction = instruction, .verdict = HIDDEN};
-    if (!object || code_is_shim(object)) { /* these instructions last as long as the interpreter */
+    if (!object || code_is_shim(object)) { /* these instructions are never freed, so they are safe to cache */
         *cached = hidden;
         return cached;
     }
@@ -32,8 +30,8 @@ site_cache_fill(Frame *frame)
     if (!code) {
         return &uncached;
     }
-    /* A frame that has not reached its first line is making its cells or its generator. These are charged
-     * to the caller, as in tracemalloc. */
+    /* A frame that has not reached its first line is creating its cells or its generator. Those are charged
+     * to the caller, as tracemalloc does. */
     if (instruction < _PyCode_CODE(object) + object->_co_firsttraceable) {
         *cached = hidden;
         return cached;
@@ -46,29 +44,8 @@ site_cache_fill(Frame *frame)
         .cause = cause_at(site, code->verdict),
         .package = is_hidden ? 0 : code->function->package,
         .verdict = code->verdict,
-        .module_decides = !is_hidden && code->module_decides,
-        .may_pass_requests_on = code->function->requests.passes,
+        .module_shares_verdict = !is_hidden && code->module_shares_verdict,
+        .may_forward_requests = code->function->requests.forwards,
     };
     return cached;
-}
-
-void
-site_cache_clear(void)
-{
-    memset(site_cache, 0, sizeof site_cache);
-    call_path_forget();
-    on_instructions_forgotten(UINT64_MAX, (void *)1, (void *)UINTPTR_MAX);
-}
-
-void
-site_cache_forget_code(const Code *code)
-{
-    const _Py_CODEUNIT *first = _PyCode_CODE(code->code);
-    for (uint32_t unit = 0; unit < code->function->unit_count; unit++) {
-        if (site_cache_slot(first + unit)->instruction == first + unit) {
-            *site_cache_slot(first + unit) = (CachedSite){0};
-        }
-    }
-    call_path_forget();
-    on_instructions_forgotten(code->prediction_regions, first, first + code->function->unit_count);
 }

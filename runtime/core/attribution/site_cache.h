@@ -13,15 +13,17 @@ typedef enum { CAUSES(AS_ENUMERATOR) } Cause;
 /* What is known about one address inside live bytecode. */
 typedef struct {
     const _Py_CODEUNIT *instruction;
-    Context *context; /* the context of allocations made here, if the instruction alone decides it, or NULL */
+    /* The context of allocations made here if the instruction alone decides that, or NULL. */
+    Context *context;
     Site *site;
-    Text package; /* 0 if hidden */
+    Text package; /* 0 if the code is hidden */
     uint8_t verdict, cause;
-    bool module_decides : 1;
-    bool may_pass_requests_on : 1;
-    bool opened; /* the site's probe is open, or it has none */
+    bool module_shares_verdict : 1;
+    bool may_forward_requests : 1;
+    bool opened; /* true once the site's probe is open, or is known not to exist */
 } CachedSite;
 
+/* Instructions map to consecutive entries, so no two within 16 KB of bytecode collide. */
 enum { SITE_CACHE_SIZE = 1 << 13 };
 EXTERN CachedSite site_cache[SITE_CACHE_SIZE];
 
@@ -32,12 +34,6 @@ site_cache_slot(const _Py_CODEUNIT *instruction)
 }
 
 CachedSite *site_cache_fill(Frame *frame);
-void site_cache_clear(void);
-void site_cache_forget_code(const Code *code); /* before it dies, and other code takes its addresses */
-
-/* Tells the ledger, which also caches by instruction address, that what it knows of the addresses in
- * [from, to) no longer holds. `regions` is the code's prediction_regions, or all ones. */
-EXTERN void (*on_instructions_forgotten)(uint64_t regions, const void *from, const void *to);
 
 HOT CachedSite *
 site_cache_find(const Frame *frame)
@@ -53,6 +49,33 @@ site_cache_get(Frame *frame)
 {
     CachedSite *cached = site_cache_find(frame);
     return cached ? cached : site_cache_fill(frame);
+}
+
+/* Returns the frame by which the stack entered `frame`'s module: the outermost of the consecutive frames that
+ * share its globals. */
+HOT Frame *
+entry_to_module(const Frame *frame)
+{
+    const Frame *entry = frame;
+    for (Frame *caller = frame->previous;
+         caller && (!frame_code(caller) || caller->f_globals == frame->f_globals);
+         caller = caller->previous) {
+        entry = frame_code(caller) ? caller : entry;
+    }
+    return (Frame *)entry;
+}
+
+HOT bool
+forwards_requests(const Site *caller, const Site *callee)
+{
+    return callee && caller->function->requests.forwards & callee->function->requests.serves;
+}
+
+/* Whether `caller` only forwards requests to the module that `library` is running. */
+HOT bool
+forwards_requests_to(const Site *caller, const Frame *library)
+{
+    return forwards_requests(caller, site_cache_get(entry_to_module(library))->site);
 }
 
 #endif

@@ -1,6 +1,4 @@
 #include "attribution/sites.h"
-#include "attribution/line_table.h"
-#include "attribution/marker.h"
 #include "cpython/lookups.h"
 #include "base/hash.h"
 #include "base/id_table.h"
@@ -15,7 +13,7 @@ static Site
 whole_site(uint32_t id, Function *function)
 {
     int line = function->first_line;
-    return (Site){id, function, .pc = -1, .line = line, .column = -1, .end_line = line, .end_column = -1};
+    return (Site){id, function, .pc = -1, .source = {line, -1, line, -1}};
 }
 
 void
@@ -62,7 +60,7 @@ site_free(Site *site)
     }
 }
 
-/* Its units follow it, in the same block. */
+/* The function's array of units follows it in the same block. */
 static Function *
 function_new(uint64_t hash, Function description)
 {
@@ -77,7 +75,7 @@ function_new(uint64_t hash, Function description)
         own_free((void *)map_pop(&functions, hash));
         return NULL;
     }
-    folding.new_names++;
+    eviction.new_names++;
     return function;
 }
 
@@ -116,7 +114,8 @@ function_describe(Frame *frame, PyObject *bytecode, Text *path)
     if (*path || !generated) {
         found.package = package_of(found.module);
     }
-    /* All dataclasses share one code name for __init__; only the function tells them apart. */
+    /* The generated __init__ of every dataclass has the same code name, so the function's __qualname__ is
+     * used instead. */
     if (generated && frame_function(frame)) {
         found.name = text_from_object(frame_function(frame)->func_qualname);
     }
@@ -134,20 +133,20 @@ function_describe(Frame *frame, PyObject *bytecode, Text *path)
 
     function->requests = request_role(code, text_utf8(found.module), text_utf8(found.package));
     const uint8_t *bytes = (const uint8_t *)PyBytes_AS_STRING(bytecode);
-    function->instrumented = marker && marker_read(function, marker, bytes);
+    function->instrumented = marker && marker_read(function->units, found.unit_count, marker, bytes);
     if (!function->instrumented) {
         memset(function->units, 0, found.unit_count * sizeof(Unit));
-        marker_read(function, NULL, bytes);
+        marker_read(function->units, found.unit_count, NULL, bytes);
     }
     if (!PyUnicode_CompareWithASCIIString(code->co_name, "<lambda>") ||
         !PyUnicode_CompareWithASCIIString(code->co_name, "<genexpr>")) {
-        function->first_column = line_table_first_column(function, code);
+        function->first_column = line_table_first_column(&function->cursor, code);
     }
     return function;
 }
 
-/* Only an empty dict counts as a display, and no set: inserting calls the keys' __hash__ and __eq__, which
- * can allocate anything. */
+/* Returns the type that a display instruction builds, or NULL. Sets and non-empty dicts do not count as
+ * displays, because inserting calls the keys' __hash__ and __eq__, which can allocate anything. */
 static PyTypeObject *
 type_displayed_by(int opcode, bool is_empty)
 {
@@ -196,7 +195,7 @@ site_at(Function *function, PyCodeObject *code, PyObject *bytecode, uint32_t uni
             site->displayed_type = type_displayed_by(site->opcode, is_empty);
             site->displays_items = site->opcode == BUILD_LIST && !is_empty;
         }
-        line_table_locate(site, code, unit);
+        line_table_locate(&function->cursor, code, unit, &site->source);
     }
     return units[unit].site;
 }
@@ -210,7 +209,7 @@ site_named(const char *name)
     Function *function = (Function *)map_get(&functions, hash);
     if (!function) {
         function = function_new(
-            hash, (Function){.name = text_from_utf8(bracketed, strlen(bracketed)), .holders = 1});
+            hash, (Function){.name = text_from_utf8(bracketed, strlen(bracketed)), .user_count = 1});
     }
     return function ? function->whole : site_with_id(SITE_NO_FRAME);
 }
@@ -220,34 +219,34 @@ functions_mark_alive(void)
 {
     MAP_EACH(item, &functions) {
         Function *function = (Function *)item->value;
-        if (function->holders) {
-            function->standing.is_alive = text_standing(function->package)->is_alive = true;
+        if (function->user_count) {
+            function->usage.is_alive = text_usage(function->package)->is_alive = true;
         }
     }
 }
 
-Standing **
-functions_list_standings(Standing **next)
+NameUsage **
+functions_list_usages(NameUsage **next)
 {
     MAP_EACH(item, &functions) {
-        *next++ = &((Function *)item->value)->standing;
+        *next++ = &((Function *)item->value)->usage;
     }
     return next;
 }
 
 static bool
-free_if_folded(uint64_t value)
+free_if_evicted(uint64_t value)
 {
     Function *function = (Function *)value;
-    if (!function->standing.is_folded) {
+    if (!function->usage.is_evicted) {
         const Text texts[] = {function->module, function->name, function->file, function->package};
         for (size_t i = 0; i < Py_ARRAY_LENGTH(texts); i++) {
-            text_standing(texts[i])->is_needed = true;
+            text_usage(texts[i])->is_needed = true;
         }
-        standing_end_fold(&function->standing);
+        usage_reset(&function->usage);
         return false;
     }
-    ASSERT(!function->holders);
+    ASSERT(!function->user_count);
     for (uint32_t unit = 0; unit < function->unit_count; unit++) {
         site_free(function->units[unit].site);
     }
@@ -259,5 +258,5 @@ free_if_folded(uint64_t value)
 void
 functions_sweep(void)
 {
-    map_remove_if(&functions, free_if_folded);
+    map_remove_if(&functions, free_if_evicted);
 }

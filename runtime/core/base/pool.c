@@ -1,23 +1,25 @@
-#define _GNU_SOURCE
+
 #include "base/pool.h"
 #include "base/sanitizer.h"
 #include "base/spin_lock.h"
-#include <pthread.h>
+#include "platform/pages.h"
+#include "platform/process.h"
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-/* A small block lies in a slab with others of its size class. A large one has a slab to itself. The word
- * before each block points to its slab, and all sizes here include that word. */
+/* A slab is one mapping. A small block shares a slab with others of its size class, and a large block has a
+ * slab to itself. The word before each block points to its slab, and all sizes here include that word.
+ *
+ * STEP is the alignment that malloc gives. LARGEST_SMALL is a quarter of a slab, so that a slab holds several
+ * blocks of any class. CLASSES is how many size classes class_of() needs to reach LARGEST_SMALL. */
 enum { HEADER = sizeof(void *), STEP = 16, SLAB_SIZE = 128 << 10, LARGEST_SMALL = 32 << 10, CLASSES = 40 };
 
 typedef struct Slab {
-    struct Slab *next, **link; /* in one of its pool's lists */
+    struct Slab *next, **link; /* links the slab into one of its pool's lists */
     Pool *pool;
-    void *freed;       /* its free blocks, each of which points to the next */
-    size_t size;       /* of its mapping */
-    size_t used;       /* the offset from which it is untouched */
-    size_t block_size; /* 0 if it has one large block */
+    void *freed;       /* a linked list of the slab's free blocks */
+    size_t size;       /* of the whole mapping */
+    size_t used;       /* the offset at which never-used memory begins */
+    size_t block_size; /* 0 if the slab holds one large block */
     uint32_t live, epoch;
 } Slab;
 
@@ -28,12 +30,12 @@ struct Pool {
     uint32_t epoch;
 };
 
-THREAD_LOCAL volatile int own_calls;
 static Pool shared_pool;
 static bool lock;
 static int64_t used_bytes;
-/* Goes up in a child that was forked while another thread had the lock. The lists of earlier epochs may be
- * half changed, so their blocks stay valid but are never freed. */
+/* Incremented in a child that was forked while another thread held the lock. That thread may have left the
+ * lists half changed, so slabs from an earlier epoch are abandoned: their blocks stay valid but are never
+ * freed. */
 static uint32_t epoch;
 static long requests_allowed = -1, requests_refused;
 
@@ -59,40 +61,20 @@ pools_refuse_after(long count)
 
 /* ---- Pages ---- */
 
-static size_t
-in_pages(size_t size)
-{
-    size_t page = sysconf(_SC_PAGESIZE);
-    return (size + page - 1) & -page;
-}
-
-static void *
-map_anonymous(size_t size, int flags)
-{
-    void *pages =
-        OWN_CALL(mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0));
-    if (pages == MAP_FAILED) {
-        return NULL;
-    }
-    madvise(pages, size,
-            MADV_NOHUGEPAGE); /* a huge page would give memory to the parts that are not in use */
-    return pages;
-}
-
 void *
-pages_map(size_t size, bool populated)
+own_pages_alloc(size_t size, bool populated)
 {
-    return is_refused() ? NULL : map_anonymous(size, populated ? MAP_POPULATE : 0);
+    return is_refused() ? NULL : pages_map(size, populated);
 }
 
 void
-pages_unmap(void *pages, size_t size)
+own_pages_free(void *pages, size_t size)
 {
     UNPOISON(pages, size);
-    OWN_CALL(munmap(pages, size));
+    pages_unmap(pages, size);
 }
 
-/* ---- Slabs. All of these need the lock. ---- */
+/* ---- Slabs. The caller must hold the lock. ---- */
 
 static void
 add_used(int64_t bytes)
@@ -117,7 +99,8 @@ list_remove(Slab *slab)
     }
 }
 
-/* Sizes go up by 16 to 128, and from there in four steps to each doubling. */
+/* Returns the size class, and its block size in *block_size. Classes step by 16 bytes up to 128, and above
+ * that there are four classes for each doubling. */
 static unsigned
 class_of(size_t size, size_t *block_size)
 {
@@ -142,7 +125,7 @@ is_full(const Slab *slab)
 static Slab *
 slab_new(Pool *pool, Slab **list, size_t size, size_t block_size)
 {
-    Slab *slab = map_anonymous(size, 0);
+    Slab *slab = pages_map(size, false);
     if (slab) {
         *slab =
             (Slab){.pool = pool, .size = size, .used = FIRST_BLOCK, .block_size = block_size, .epoch = epoch};
@@ -157,7 +140,7 @@ static void
 slab_unmap(Slab *slab)
 {
     add_used(-(int64_t)slab->used);
-    pages_unmap(slab, slab->size);
+    own_pages_free(slab, slab->size);
 }
 
 static void **
@@ -166,7 +149,8 @@ header_of(void *block)
     return (void **)block - 1;
 }
 
-/* Headers and free blocks are poisoned, so that AddressSanitizer sees any other code touch them. */
+/* Headers and free blocks are poisoned, so that AddressSanitizer reports any stray access to them. The
+ * allocator's own accesses go through these two unchecked functions. */
 static OUTLINED __attribute__((no_sanitize("address"))) void *
 load_word(void **address)
 {
@@ -190,7 +174,7 @@ take_untouched(Slab *slab, size_t size)
 }
 
 static void *
-take_block(Pool *pool, size_t size)
+alloc_block(Pool *pool, size_t size)
 {
     if (pool->epoch != epoch) {
         *pool = (Pool){.epoch = epoch};
@@ -198,7 +182,7 @@ take_block(Pool *pool, size_t size)
     size_t block_size = size + HEADER;
     bool is_large = block_size > LARGEST_SMALL;
     Slab **list = is_large ? &pool->full : &pool->with_room[class_of(block_size, &block_size)];
-    Slab *slab = is_large ? slab_new(pool, list, in_pages(FIRST_BLOCK + block_size), 0)
+    Slab *slab = is_large ? slab_new(pool, list, round_up_to_pages(FIRST_BLOCK + block_size), 0)
                           : *list ?: slab_new(pool, list, SLAB_SIZE, block_size);
     if (!slab) {
         return NULL;
@@ -215,7 +199,7 @@ take_block(Pool *pool, size_t size)
 }
 
 static void
-give_back(void *block)
+free_block(void *block)
 {
     Slab *slab = load_word(header_of(block));
     if (slab->epoch != epoch) {
@@ -225,7 +209,8 @@ give_back(void *block)
         list_remove(slab);
         list_add(list_with_room(slab), slab);
     }
-    /* The last slab of a class stays, or a block that comes and goes would map and unmap it each time. */
+    /* The last slab of a size class is kept when it empties. Otherwise a block that is allocated and freed in
+     * a loop would map and unmap a slab each time. */
     if (--slab->live || (slab->block_size && *list_with_room(slab) == slab && !slab->next)) {
         store_word(block, slab->freed);
         slab->freed = block;
@@ -237,14 +222,14 @@ give_back(void *block)
     }
 }
 
-/* The kernel moves the pages, so that a large table is never in memory twice. */
+/* Remaps instead of copying, so that a large table is never in memory twice. */
 static void *
 resize_large(Slab *slab, size_t size)
 {
-    size_t used = FIRST_BLOCK + HEADER + size, mapped = in_pages(used);
+    size_t used = FIRST_BLOCK + HEADER + size, mapped = round_up_to_pages(used);
     UNPOISON(slab, slab->size);
-    Slab *moved = mapped == slab->size ? slab : mremap(slab, slab->size, mapped, MREMAP_MAYMOVE);
-    if (moved == MAP_FAILED) {
+    Slab *moved = mapped == slab->size ? slab : pages_remap(slab, slab->size, mapped);
+    if (!moved) {
         return NULL;
     }
     *moved->link = moved;
@@ -267,13 +252,13 @@ resize_block(void *block, size_t size)
     if (!slab->block_size && size + HEADER > LARGEST_SMALL && slab->epoch == epoch) {
         return resize_large(slab, size);
     }
-    void *resized = size <= room && 2 * size > room ? block : take_block(slab->pool, size);
+    void *resized = size <= room && 2 * size > room ? block : alloc_block(slab->pool, size);
     if (resized) {
         UNPOISON(block, size < room ? size : room);
     }
     if (resized && resized != block) {
         memcpy(resized, block, size < room ? size : room);
-        give_back(block);
+        free_block(block);
     }
     return resized;
 }
@@ -289,7 +274,8 @@ unmap_list(Slab *slab)
 
 /* ---- Pools ---- */
 
-/* A signal handler that calls malloc passes through the hooks, and so cannot wait for its own thread. */
+/* Takes the lock, and counts as an own call meanwhile. If a signal handler calls malloc on this thread, the
+ * hooks then pass the call through, instead of waiting for a lock that their own thread holds. */
 static void
 enter(void)
 {
@@ -312,9 +298,9 @@ pool_alloc(Pool **pool, size_t size)
     }
     enter();
     if (pool && !*pool) {
-        *pool = take_block(&shared_pool, sizeof **pool);
+        *pool = alloc_block(&shared_pool, sizeof **pool);
     }
-    void *block = pool && !*pool ? NULL : take_block(pool ? *pool : &shared_pool, size);
+    void *block = pool && !*pool ? NULL : alloc_block(pool ? *pool : &shared_pool, size);
     leave();
     return block;
 }
@@ -339,7 +325,7 @@ own_free(void *block)
 {
     if (block) {
         enter();
-        give_back(block);
+        free_block(block);
         leave();
     }
 }
@@ -357,7 +343,7 @@ pool_drop(Pool **pool)
         }
         unmap_list((*pool)->full);
     }
-    give_back(*pool);
+    free_block(*pool);
     *pool = NULL;
     leave();
 }
@@ -384,7 +370,8 @@ pools_used_bytes(void)
     return PEEK(used_bytes);
 }
 
-/* A fork cannot hold the lock, for the reason that native/lock.c gives. */
+/* The lock is not held across a fork, because another library's fork handler may wait for a thread that needs
+ * it (see native/lock.c). So the child may inherit the lock taken, and then starts a new epoch. */
 static void
 after_fork_in_child(void)
 {
@@ -392,11 +379,9 @@ after_fork_in_child(void)
     lock = false;
 }
 
-int
+bool
 pools_init(void)
 {
     static bool is_registered;
-    int error = is_registered ? 0 : pthread_atfork(NULL, NULL, after_fork_in_child);
-    is_registered = !error;
-    return error;
+    return call_around_forks(&is_registered, NULL, NULL, after_fork_in_child);
 }

@@ -1,11 +1,10 @@
-/* Interpreter structs are private, and can move in a patch release. This tests, by reading alone, that they
- * are as the headers that the core was built with say. */
+/* Checks that the interpreter's private structs match the headers that the core was built with, since their
+ * fields can move in a patch release. The check never writes through those structs. */
 #ifndef APROF_CPYTHON_LAYOUT_H
 #define APROF_CPYTHON_LAYOUT_H
 
 #include "cpython/compat.h"
 
-/* Call it only while the free lists are open. */
-bool layout_matches_headers(void);
+void layout_check(void); /* fills in `interpreter`; call it as the core loads */
 
 #endif

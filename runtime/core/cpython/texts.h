@@ -4,7 +4,7 @@
 #define APROF_CPYTHON_TEXTS_H
 
 #include "cpython/compat.h"
-#include "base/standing.h"
+#include "base/name_usage.h"
 
 /* The number of an interned string. 0 is the empty string. */
 typedef uint32_t Text;
@@ -18,19 +18,20 @@ PyObject *text_to_object(Text text);
 uint32_t text_count(void); /* every Text is below this */
 void texts_clear(void);
 
-/* ---- Folding ---- */
+/* ---- Eviction ---- */
 
-Standing *text_standing(Text text);
-Standing **texts_list_standings(Standing **next); /* returns the end of what it wrote */
+NameUsage *text_usage(Text text);
+NameUsage **texts_list_usages(NameUsage **next); /* appends at `next`, and returns the new end */
 void texts_sweep(void);
 
 HOT Text
-text_after_fold(Text text)
+text_after_eviction(Text text)
 {
-    return text_standing(text)->is_folded ? TEXT_OVERFLOW : text;
+    return text_usage(text)->is_evicted ? TEXT_OVERFLOW : text;
 }
 
-/* A block for own_free(), which is empty for anything but a str. NULL if memory has run out. */
+/* Returns the string as UTF-8, in a block that the caller frees with own_free(). Anything but a str gives an
+ * empty string. Returns NULL if memory has run out. */
 char *utf8_copy(PyObject *string);
 char *encode_code_point(char *end,
                         Py_UCS4 point); /* appends up to 4 bytes of UTF-8, and returns the new end */

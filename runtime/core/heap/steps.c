@@ -1,11 +1,12 @@
 #include "heap/steps.h"
 #include "heap/references.h"
 
-/* An instance with more attributes than this is taken to have them from data. */
+/* An instance with more attributes than this is assumed to fill its __dict__ from data. Its keys are then not
+ * shown, since each would make a path of its own. */
 enum { MAX_NAMED_ATTRIBUTES = 200 };
 
 #define LITERAL(text) ((Step){.kind = LITERAL_STEP, .name = text})
-#define DETOUR(text) ((Step){.kind = LITERAL_STEP, .name = text, .is_detour = true})
+#define LAST_RESORT(text) ((Step){.kind = LITERAL_STEP, .name = text, .is_last_resort = true})
 #define INSIDE_WITH(keys) ((Step){.kind = NO_STEP, .keys_of_target = keys})
 #define ITEM LITERAL("[*]")
 #define INSIDE_HOLDER INSIDE_WITH(DATA_KEYS)
@@ -13,7 +14,8 @@ enum { MAX_NAMED_ATTRIBUTES = 200 };
 static Step
 attribute_step(PyObject *name, KeyUse keys)
 {
-    /* Python interns the names that code uses. A key that was parsed from data is seldom interned. */
+    /* Only names from source code are shown, never keys from data. Python interns the names that code uses,
+     * whereas a key that was parsed from data is seldom interned. */
     bool is_name = looks_like_identifier(name) && (keys == DECLARED_NAMES || PyUnicode_CHECK_INTERNED(name));
     return is_name ? (Step){.kind = ATTRIBUTE_STEP, .name = name} : LITERAL(".__dict__[*]");
 }
@@ -38,7 +40,7 @@ step_from_dict(PyObject *dict, KeyUse keys, PyObject *target, PyObject *key)
     }
     key = key ?: key_of(dict, target);
     if (!key || key == AS_KEY) {
-        return (Step){.kind = NO_STEP, .is_detour = true};
+        return (Step){.kind = NO_STEP, .is_last_resort = true};
     }
     if (keys == THREAD_KEYS) {
         return INSIDE_WITH(ATTRIBUTE_NAMES);
@@ -58,7 +60,7 @@ step_from_frame(Frame *frame, PyObject *target)
     }
     if (target == frame->f_locals) { /* a class body's variables, or what locals() returned */
         step.keys_of_target = ATTRIBUTE_NAMES;
-        step.is_detour = true;
+        step.is_last_resort = true;
     }
     return step;
 }
@@ -95,7 +97,8 @@ step_from_cache(PyObject *wrapper, PyObject *target)
     if (((CacheLink *)wrapper)->next == (void *)wrapper) {
         return PyDict_CheckExact(target) ? LITERAL(".<cache>") : INSIDE_HOLDER;
     }
-    /* A bounded cache reports its keys and results itself, beside the dict that has them. */
+    /* A bounded cache's tp_traverse reports each key and result directly, as well as the dict that holds
+     * them. */
     for (PyObject **field = (PyObject **)(wrapper + 1);
          (char *)field < (char *)wrapper + Py_TYPE(wrapper)->tp_basicsize; field++) {
         if (*field == target && PyDict_CheckExact(target)) {
@@ -105,7 +108,8 @@ step_from_cache(PyObject *wrapper, PyObject *target)
     return LITERAL(BOUNDED_CACHE_STEP "[*]");
 }
 
-/* Fields that Python code reads through a getter. The step has no name if `target` is in none. */
+/* Names the fields that Python code reads through a getter. If `target` is in none of them, the step's `name`
+ * is NULL. */
 static Step
 known_field(PyObject *holder, PyObject *target)
 {
@@ -131,9 +135,9 @@ known_field(PyObject *holder, PyObject *target)
         FIELD(PyFunctionObject, func_annotations, LITERAL(".__annotations__"))
     }
     else if (PyType_Check(holder)) {
-        FIELD(PyTypeObject, tp_mro, DETOUR(".__mro__"))
-        FIELD(PyTypeObject, tp_bases, DETOUR(".__bases__"))
-        FIELD(PyTypeObject, tp_base, DETOUR(".__base__"))
+        FIELD(PyTypeObject, tp_mro, LAST_RESORT(".__mro__"))
+        FIELD(PyTypeObject, tp_bases, LAST_RESORT(".__bases__"))
+        FIELD(PyTypeObject, tp_base, LAST_RESORT(".__base__"))
         FIELD(PyTypeObject, tp_subclasses, LITERAL(".__subclasses__()"))
     }
     else if (PyCFunction_Check(holder)) {
@@ -141,10 +145,10 @@ known_field(PyObject *holder, PyObject *target)
     }
     else if (shape_of(holder) == NDARRAY_SHAPE) {
         FIELD(Ndarray, base, LITERAL(".base"))
-        FIELD(Ndarray, data_type, DETOUR(".dtype"))
+        FIELD(Ndarray, data_type, LAST_RESORT(".dtype"))
     }
     else if (shape_of(holder) == FUTURE_SHAPE) {
-        FIELD(Future, loop, DETOUR("._loop"))
+        FIELD(Future, loop, LAST_RESORT("._loop"))
         FIELD(Future, first_callback, LITERAL("._callbacks[*]"))
         FIELD(Future, callbacks, LITERAL("._callbacks"))
         FIELD(Future, exception, LITERAL(".exception()"))
@@ -154,7 +158,7 @@ known_field(PyObject *holder, PyObject *target)
     return INSIDE_HOLDER;
 }
 
-/* From __slots__, and the members that C types declare. */
+/* Finds the target among the holder's __slots__, or the members that its C type declares. */
 static const char *
 member_name(PyObject *holder, PyObject *target)
 {
@@ -197,7 +201,7 @@ unnamed_step(PyObject *holder, PyObject *target, PyObject *key)
         return ITEM;
     case FRAME_SHAPE:
         if (target == (PyObject *)((PyFrameObject *)holder)->f_back) {
-            return DETOUR(".f_back");
+            return LAST_RESORT(".f_back");
         }
         return step_from_frame(((PyFrameObject *)holder)->f_frame, target);
     case GENERATOR_SHAPE:
@@ -210,7 +214,8 @@ unnamed_step(PyObject *holder, PyObject *target, PyObject *key)
         return INSIDE_WITH(THREAD_KEYS);
     case FUTURE_SHAPE:
         if (is_any_generator(target)) {
-            return (Step){.kind = LITERAL_STEP, .name = TASK_STEP, .is_detour = true, .enters_task = true};
+            return (Step){
+                .kind = LITERAL_STEP, .name = TASK_STEP, .is_last_resort = true, .enters_task = true};
         }
         return (Step){.kind = FIELD_STEP};
     case UNKNOWN_SHAPE:
@@ -234,7 +239,7 @@ step_between(PyObject *holder, KeyUse keys, PyObject *target, PyObject *key)
         return attribute_step(attribute, ATTRIBUTE_NAMES);
     }
     if (target == (PyObject *)Py_TYPE(holder)) {
-        return DETOUR(".__class__");
+        return LAST_RESORT(".__class__");
     }
     if (PyDict_Check(target) && target == instance_dict(holder)) {
         return INSIDE_WITH(PyType_Check(holder) || PyModule_Check(holder) ? DECLARED_NAMES : ATTRIBUTE_NAMES);
@@ -248,48 +253,49 @@ step_between(PyObject *holder, KeyUse keys, PyObject *target, PyObject *key)
 }
 
 void
-add_function_and_variable(Step step)
+append_function_and_variable(Step step)
 {
-    add_str(step.code ? step.code->co_qualname : NULL);
-    add_text(step.name ? "(): " : "()");
-    add_str((PyObject *)step.name);
+    append_str(step.code ? step.code->co_qualname : NULL);
+    append_utf8(step.name ? "(): " : "()");
+    append_str((PyObject *)step.name);
 }
 
-Word
-step_word(Step step, PyTypeObject *target_type)
+StringId
+step_string(Step step, PyTypeObject *target_type)
 {
-    Word type = step.kind == FIELD_STEP ? type_word(target_type) : 0;
+    StringId type = step.kind == FIELD_STEP ? type_name_id(target_type) : 0;
     switch (step.kind) {
     case NO_STEP:
         break;
     case LITERAL_STEP:
-        add_text(step.name);
+        append_utf8(step.name);
         break;
     case MEMBER_STEP:
-        add_text(".");
-        add_text(step.name);
+        append_utf8(".");
+        append_utf8(step.name);
         break;
     case ATTRIBUTE_STEP:
-        add_text(".");
-        add_str((PyObject *)step.name);
+        append_utf8(".");
+        append_str((PyObject *)step.name);
         break;
     case FIELD_STEP:
-        add_text(".<");
-        add_text(strrchr(text_of(type), '.') ? strrchr(text_of(type), '.') + 1 : text_of(type));
-        add_text(">");
+        append_utf8(".<");
+        append_utf8(strrchr(string_text(type), '.') ? strrchr(string_text(type), '.') + 1
+                                                    : string_text(type));
+        append_utf8(">");
         break;
     case CONTEXT_STEP:
-        add_text(" -> ContextVar ");
-        add_str((PyObject *)step.name);
+        append_utf8(" -> ContextVar ");
+        append_str((PyObject *)step.name);
         break;
     case LOCAL_STEP:
     case CLOSURE_STEP:
     case DEFAULT_STEP:
-        add_text(step.kind == CLOSURE_STEP   ? " -> closure of "
-                 : step.kind == DEFAULT_STEP ? " -> default of "
-                                             : " -> ");
-        add_function_and_variable(step);
+        append_utf8(step.kind == CLOSURE_STEP   ? " -> closure of "
+                    : step.kind == DEFAULT_STEP ? " -> default of "
+                                                : " -> ");
+        append_function_and_variable(step);
         break;
     }
-    return end_word();
+    return end_string();
 }

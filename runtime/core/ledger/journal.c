@@ -2,8 +2,11 @@
 #include "attribution/activity.h"
 #include "attribution/threads.h"
 #include "base/map.h"
-#include "base/mapped_file.h"
+#include "platform/mapped_file.h"
+#include "platform/process.h"
+#include "platform/threads.h"
 
+/* Both are part of the file format, which model/journal.py reads. */
 enum { VERSION = 2, HEADER_SIZE = 3072 };
 typedef enum { TEXT = 1, LABEL, SITE, STACK, ROW, TIMELINE_SAMPLE, HEAP_SAMPLE } Tag;
 
@@ -16,12 +19,13 @@ JournalHeader *journal;
 static MappedFile rows_file, log_file;
 static Map logged; /* the texts, labels, sites and stacks that the log has, by tag and id */
 static size_t logged_samples;
-static uint64_t window_mark; /* of the window that counts; folding changes its first row */
+static uint64_t window_mark; /* of the window to report; an eviction changes the id of its first row */
 
 /* ---- Where the rows live ---- */
 
-/* A thread can fork without the GIL, so this keeps the rows in place while it copies them. */
-static pthread_mutex_t moving = PTHREAD_MUTEX_INITIALIZER;
+/* Held while the rows move between memory and the file, or the file is remapped. The GIL is not enough,
+ * because a thread can fork without it, and before_fork() copies the rows. */
+static Mutex rows_mutex;
 static Row *copy_for_child;
 
 static void
@@ -45,7 +49,8 @@ copy_of_rows(void)
     return copy ? memcpy(copy, rows.all.items, rows.all.count * sizeof(Row)) : NULL;
 }
 
-/* Without a copy, the mapping is left to the rows, and counting stops before they can change. */
+/* Switches the rows from the file to `copy`. If there was no memory for a copy, the rows stay mapped, and
+ * counting stops so that they can no longer change. */
 static void
 leave_files(Row *copy)
 {
@@ -66,7 +71,7 @@ leave_files(Row *copy)
 static void
 before_fork(void)
 {
-    pthread_mutex_lock(&moving);
+    mutex_lock(&rows_mutex);
     copy_for_child = journal ? copy_of_rows() : NULL;
 }
 
@@ -74,32 +79,33 @@ static void
 after_fork_in_parent(void)
 {
     own_free(copy_for_child);
-    pthread_mutex_unlock(&moving);
+    mutex_unlock(&rows_mutex);
 }
 
-/* The mapping is shared with the parent, so the child must let go of it before it allocates anything. */
+/* The mapping is shared with the parent, so the child must switch to its own copy of the rows before it
+ * counts anything. */
 static void
 after_fork_in_child(void)
 {
     if (journal) {
         leave_files(copy_for_child);
     }
-    pthread_mutex_unlock(&moving);
+    mutex_unlock(&rows_mutex);
 }
 
 static void
-give_up(void)
+abandon_journal(void)
 {
-    pthread_mutex_lock(&moving);
+    mutex_lock(&rows_mutex);
     journal->is_cut_short = true;
     leave_files(copy_of_rows());
-    pthread_mutex_unlock(&moving);
+    mutex_unlock(&rows_mutex);
 }
 
 void
 journal_close(void)
 {
-    pthread_mutex_lock(&moving);
+    mutex_lock(&rows_mutex);
     if (rows_file.bytes) {
         if (journal) {
             journal->is_cut_short |= memory_exhausted;
@@ -111,7 +117,7 @@ journal_close(void)
     mapped_file_close(&log_file);
     map_clear(&logged);
     journal = NULL;
-    pthread_mutex_unlock(&moving);
+    mutex_unlock(&rows_mutex);
 }
 
 void
@@ -120,19 +126,19 @@ journal_make_room_for_row(void)
     if (!journal || HEADER_SIZE + room_for_rows() <= rows_file.size) {
         return;
     }
-    pthread_mutex_lock(&moving);
+    mutex_lock(&rows_mutex);
     bool has_room = mapped_file_reserve(&rows_file, HEADER_SIZE + room_for_rows());
     use_rows_in_file();
-    pthread_mutex_unlock(&moving);
+    mutex_unlock(&rows_mutex);
     if (!has_room) {
-        give_up();
+        abandon_journal();
     }
 }
 
 /* ---- The log ---- */
 
-/* A record is a tag and two counts, then that many numbers, then that many bytes padded to a multiple of 8.
- */
+/* A record is a tag and two counts, then that many numbers, then that many bytes padded to a multiple of
+ * 8. */
 static void
 log_record(Tag tag, const int64_t *numbers, size_t count, const void *bytes, size_t size)
 {
@@ -142,12 +148,13 @@ log_record(Tag tag, const int64_t *numbers, size_t count, const void *bytes, siz
     } head = {tag, count, size};
     size_t total = sizeof head + count * sizeof *numbers + _Py_SIZE_ROUND_UP(size, 8);
     if (journal && !mapped_file_reserve(&log_file, journal->log_size + total)) {
-        give_up();
+        abandon_journal();
     }
     if (journal) {
         char *end = log_file.bytes + journal->log_size;
-        end = mempcpy(mempcpy(end, &head, sizeof head), numbers, count * sizeof *numbers);
-        memcpy(end, bytes ? bytes : "", size);
+        memcpy(end, &head, sizeof head);
+        memcpy(end + sizeof head, numbers, count * sizeof *numbers);
+        memcpy(end + sizeof head + count * sizeof *numbers, bytes ? bytes : "", size);
         __atomic_store_n(&journal->log_size, journal->log_size + total, __ATOMIC_RELEASE);
     }
 }
@@ -181,8 +188,8 @@ log_site(const Site *site)
     if (is_new(SITE, site->id)) {
         log_text(function->name), log_text(function->module), log_text(function->file);
         LOG(SITE, NULL, 0, site->id, function->name, function->module, function->file, function->first_line,
-            function->first_column, site->line, site->column, site->end_line, site->end_column, site->pc,
-            site->opcode, function->instrumented);
+            function->first_column, site->source.line, site->source.column, site->source.end_line,
+            site->source.end_column, site->pc, site->opcode, function->instrumented);
     }
 }
 
@@ -231,7 +238,8 @@ log_sample(const Series *series, const Sample *sample)
 void
 journal_note_sample(const Series *series, const Sample *sample)
 {
-    /* A series merges its samples as it grows, and the log would keep them all. */
+    /* A series stays bounded by merging its samples, but the log only grows. So the log is rewritten once it
+     * has several times as many samples as a series can. */
     if (journal && logged_samples > 4 * MAX_SAMPLES) {
         journal_rewrite();
     }
@@ -294,11 +302,11 @@ journal_rewrite(void)
 void
 journal_note_resident(int64_t bytes)
 {
-    pthread_mutex_lock(&moving);
+    mutex_lock(&rows_mutex);
     if (journal) {
         journal->newest_resident = bytes;
     }
-    pthread_mutex_unlock(&moving);
+    mutex_unlock(&rows_mutex);
 }
 
 size_t
@@ -307,26 +315,21 @@ journal_size(void)
     return rows_file.size + log_file.size;
 }
 
-int
+bool
 journal_init(void)
 {
     static bool is_registered;
-    if (!is_registered && (errno = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child))) {
-        PyErr_SetFromErrno(PyExc_OSError);
-        return -1;
-    }
-    is_registered = true;
-    return 0;
+    return call_around_forks(&is_registered, before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
 void
 journal_leave_files(void)
 {
-    pthread_mutex_lock(&moving);
+    mutex_lock(&rows_mutex);
     if (journal) {
         leave_files(copy_of_rows());
     }
-    pthread_mutex_unlock(&moving);
+    mutex_unlock(&rows_mutex);
 }
 
 bool
@@ -341,12 +344,12 @@ journal_open(const char *rows_path, const char *log_path)
         mapped_file_close(&file);
         return false;
     }
-    pthread_mutex_lock(&moving);
+    mutex_lock(&rows_mutex);
     rows_file = file;
     memcpy(file.bytes + HEADER_SIZE, rows.all.items, rows.all.count * sizeof(Row));
     own_free(rows.all.items);
     use_rows_in_file();
-    pthread_mutex_unlock(&moving);
+    mutex_unlock(&rows_mutex);
     journal->version = VERSION;
     window_mark = 0;
     journal_rewrite();

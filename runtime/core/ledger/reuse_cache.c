@@ -3,17 +3,20 @@
 
 enum {
     STACK_ITEMS = REUSE_STACK_BYTES / sizeof(FreedBlock),
-    /* In bytes of live blocks. The last is half of what that many of the smallest blocks come to. */
-    FALL_THAT_SHUTS = 2 << 20,
-    FREES_BETWEEN_LOOKS = 4096,
-    FALL_THAT_KEEPS_SHUT = FREES_BETWEEN_LOOKS * SMALLEST_BLOCK / 2,
+    /* A "fall" is a drop in live bytes. The cache closes after a fall of two pymalloc arenas, since arenas
+     * could then be returned. While closed, it checks the heap every FREES_BETWEEN_CHECKS frees. It stays
+     * closed if the heap fell by at least half of what that many of the smallest blocks add up to. */
+    FALL_THAT_CLOSES = 2 << 20,
+    FREES_BETWEEN_CHECKS = 4096,
+    FALL_THAT_KEEPS_CLOSED = FREES_BETWEEN_CHECKS * SMALLEST_BLOCK / 2,
 };
 
 ReuseCache reuse_cache;
 static FreedBlock stacks[SIZE_CLASSES][STACK_ITEMS] __attribute__((aligned(REUSE_STACK_BYTES)));
 
-/* A debugging allocator must see every free, so only plain pymalloc allows reuse. AddressSanitizer can be
- * told which blocks are waiting, so a build with it also reuses plain malloc's, which it watches. */
+/* A debugging allocator must see every free, so only plain pymalloc allows reuse. The exception is a build
+ * with AddressSanitizer, which also reuses plain malloc's blocks: it poisons the cached blocks, so misuse is
+ * still caught. */
 static bool
 allocator_allows_reuse(void)
 {
@@ -21,14 +24,15 @@ allocator_allows_reuse(void)
 }
 
 static void
-set_shut(bool is_shut)
+set_closed(bool is_closed)
 {
-    reuse_cache.is_shut = is_shut;
+    reuse_cache.is_closed = is_closed;
     reuse_cache.heap_mark = heap_size();
-    reuse_cache.frees_until_look = FREES_BETWEEN_LOOKS;
+    reuse_cache.frees_until_check = FREES_BETWEEN_CHECKS;
     for (size_t i = 0; i < SIZE_CLASSES; i++) {
-        /* A top that is the last item, and has no block, is both empty and full. */
-        reuse_cache.tops[i] = &stacks[i][is_shut ? STACK_ITEMS - 1 : 0];
+        /* To close a stack, point its top at the last item and store no block there. The stack then reads as
+         * both empty and full. */
+        reuse_cache.tops[i] = &stacks[i][is_closed ? STACK_ITEMS - 1 : 0];
         reuse_cache.tops[i]->block = NULL;
     }
 }
@@ -37,7 +41,7 @@ void
 reuse_begin(void)
 {
     reuse_cache.enabled = allocator_allows_reuse() && !fast_path.disabled;
-    set_shut(!reuse_cache.enabled);
+    set_closed(!reuse_cache.enabled);
 }
 
 static void
@@ -66,14 +70,14 @@ void
 reuse_follow_heap(const PyMemAllocatorEx *underlying)
 {
     int64_t fall = reuse_cache.heap_mark - heap_size();
-    if (reuse_cache.is_shut) {
-        if (!--reuse_cache.frees_until_look) {
-            set_shut(!reuse_cache.enabled || fall >= FALL_THAT_KEEPS_SHUT);
+    if (reuse_cache.is_closed) {
+        if (!--reuse_cache.frees_until_check) {
+            set_closed(!reuse_cache.enabled || fall >= FALL_THAT_KEEPS_CLOSED);
         }
     }
-    else if (fall >= FALL_THAT_SHUTS) {
+    else if (fall >= FALL_THAT_CLOSES) {
         reuse_release_all(underlying);
-        set_shut(true);
+        set_closed(true);
     }
     else if (fall < 0) {
         reuse_cache.heap_mark -= fall;
@@ -96,7 +100,7 @@ reuse_keep_large(const PyMemAllocatorEx *underlying, FreedBlock freed, size_t si
     reuse_cache.large = freed;
     reuse_cache.large_size = size;
     reuse_follow_heap(underlying);
-    if (reuse_cache.is_shut) {
+    if (reuse_cache.is_closed) {
         release_large(underlying);
     }
 }

@@ -2,8 +2,10 @@
 #include "native/lock.h"
 #include "ledger/peak_watch.h"
 #include "ledger/series.h"
+#include "ledger/row_lookup.h"
 
-/* As for the ledger's own peak. */
+/* Recording a peak visits every dirty account, so it waits for growth of about 1% or 4 KB, as the ledger's
+ * own peak does. */
 enum { PEAK_FRACTION = 128, PEAK_MIN_STEP = 4096 };
 
 typedef struct {
@@ -13,23 +15,23 @@ typedef struct {
 typedef struct {
     Origin origin;
     const Library *library; /* NULL if the account is free */
-    RowId row;              /* NO_ROW until it is first settled, and for the profiler's own work */
-    bool has_row, is_open, is_unsettled;
-    uint32_t next; /* in the list of unsettled accounts, or of free ones */
+    RowId row;              /* NO_ROW until the first flush, and for the profiler's own work */
+    bool has_row, is_open, is_dirty;
+    uint32_t next; /* in the list of dirty accounts, or of free ones */
     int64_t blocks;
-    /* Since it was last settled: what it has allocated, and the change in what is live now and at the peak.
-     */
+    /* Since the last flush: the amount allocated, and the change in the live amount, both now and at the
+     * peak. */
     Amount allocated, live, live_at_peak;
 } Account;
 
 Accounts accounts;
 static VECTOR(Account) all;
 static Map open_accounts;
-static uint32_t first_unsettled, first_free, last_used;
-static int64_t unsettled_bytes, next_peak;
-static Amount unknown_resizes; /* since the last settling */
+static uint32_t first_dirty, first_free, last_used;
+static int64_t unflushed_bytes, next_peak;
+static Amount unknown_resizes; /* since the last flush */
 static uint64_t generation;
-static Context *thread_starter; /* since the last settling */
+static Context *thread_starter; /* the context that last started a thread, since the last flush */
 
 #define ACCOUNT(id) (&all.items[id])
 
@@ -55,7 +57,7 @@ new_account(Account account)
     return id == NO_INDEX ? 0 : id;
 }
 
-/* 0 if memory has run out. */
+/* Finds or opens the account. Returns 0 if memory has run out. */
 static uint32_t
 account_for(Origin origin, const Library *library)
 {
@@ -75,7 +77,7 @@ static void
 free_if_done(uint32_t id)
 {
     Account *account = ACCOUNT(id);
-    if (!account->is_open && !account->blocks && !account->is_unsettled) {
+    if (!account->is_open && !account->blocks && !account->is_dirty) {
         *account = (Account){.next = first_free};
         first_free = id;
     }
@@ -85,27 +87,28 @@ HOT void
 change_live(uint32_t id, int count, int64_t bytes)
 {
     Account *account = ACCOUNT(id);
-    if (!account->is_unsettled) {
-        account->is_unsettled = true;
-        account->next = first_unsettled;
-        first_unsettled = id;
+    if (!account->is_dirty) {
+        account->is_dirty = true;
+        account->next = first_dirty;
+        first_dirty = id;
     }
     account->blocks += count;
     account->live.count += count;
     account->live.bytes += bytes;
-    unsettled_bytes += bytes;
+    unflushed_bytes += bytes;
     accounts.events++;
 }
 
-/* A block can come and go between two settlings, and may be the process's peak. */
+/* A block can be allocated and freed between two flushes, and still be the process's peak. So the accounts
+ * track a peak of their own. */
 HOT void
 note_if_peak(void)
 {
-    if (unsettled_bytes >= next_peak) {
-        for (uint32_t id = first_unsettled; id; id = ACCOUNT(id)->next) {
+    if (unflushed_bytes >= next_peak) {
+        for (uint32_t id = first_dirty; id; id = ACCOUNT(id)->next) {
             ACCOUNT(id)->live_at_peak = ACCOUNT(id)->live;
         }
-        next_peak = unsettled_bytes + Py_MAX(unsettled_bytes / PEAK_FRACTION, PEAK_MIN_STEP);
+        next_peak = unflushed_bytes + Py_MAX(unflushed_bytes / PEAK_FRACTION, PEAK_MIN_STEP);
     }
 }
 
@@ -140,7 +143,8 @@ accounts_end_resize(Resized old, bool is_freed)
 uint32_t
 accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin, const Library *library)
 {
-    /* One that was freed through a pointer from before the start. */
+    /* If the table still has this address, the old block was freed unseen, through a pointer to free() that
+     * predates the hooks. */
     accounts_note_free(block_table_take(address));
     if (origin.is_own_work) {
         return 0;
@@ -151,8 +155,8 @@ accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin, 
         return 0;
     }
     change_live(id, 1, size);
-    if (!old.block.account ||
-        size > old.block.size) { /* as for Python's blocks, a resize counts its increase */
+    /* As with Python's blocks, a resize is charged only its increase. */
+    if (!old.block.account || size > old.block.size) {
         ACCOUNT(id)->allocated.count++;
         ACCOUNT(id)->allocated.bytes += size - old.block.size;
     }
@@ -177,7 +181,7 @@ accounts_note_small_block(uintptr_t address, size_t size, uint32_t id)
     return true;
 }
 
-/* ---- Settling ---- */
+/* ---- Flushing ---- */
 
 static bool
 still_exists(const PyThreadState *sought)
@@ -194,7 +198,7 @@ find_row(Account *account, PyThreadState *holder)
 {
     Context *context = account->origin.context;
     PyThreadState *thread = account->origin.thread;
-    if (thread) { /* it may be in another call next time */
+    if (thread) { /* close the account, since the thread may be in another call by its next block */
         map_pop(&open_accounts, key_of(account->origin, account->library));
         account->is_open = false;
         last_used = 0;
@@ -221,11 +225,11 @@ add_live(const Account *account, Amount amount, int64_t *total)
 }
 
 void
-accounts_settle(PyThreadState *holder)
+accounts_flush(PyThreadState *holder)
 {
     int64_t at_peak = 0, afterwards = 0;
     native_epoch++;
-    for (uint32_t id = first_unsettled; id; id = ACCOUNT(id)->next) {
+    for (uint32_t id = first_dirty; id; id = ACCOUNT(id)->next) {
         Account *account = ACCOUNT(id);
         if (!account->has_row && (holder || !account->origin.thread) && !memory_exhausted) {
             find_row(account, holder);
@@ -237,22 +241,22 @@ accounts_settle(PyThreadState *holder)
     }
     heap_grew(at_peak);
     peak_watches_note_high();
-    uint32_t id = first_unsettled;
-    first_unsettled = 0;
+    uint32_t id = first_dirty;
+    first_dirty = 0;
     for (uint32_t next; id; id = next) {
         Account *account = ACCOUNT(id);
         next = account->next;
         if (!account->has_row) {
-            account->next = first_unsettled;
-            first_unsettled = id;
+            account->next = first_dirty;
+            first_dirty = id;
             continue;
         }
         Amount peak = account->live_at_peak;
         add_live(account, (Amount){account->live.count - peak.count, account->live.bytes - peak.bytes},
                  &afterwards);
-        unsettled_bytes -= account->live.bytes;
+        unflushed_bytes -= account->live.bytes;
         account->allocated = account->live = account->live_at_peak = (Amount){0};
-        account->is_unsettled = false;
+        account->is_dirty = false;
         free_if_done(id);
     }
     heap_grew(afterwards);
@@ -263,8 +267,8 @@ accounts_settle(PyThreadState *holder)
     ledger.unknown_resizes += unknown_resizes.count;
     ledger.unknown_resize_bytes += unknown_resizes.bytes;
     unknown_resizes = (Amount){0};
-    accounts.needs_gil_holder = first_unsettled;
-    next_peak = first_unsettled ? next_peak - at_peak : 1;
+    accounts.needs_gil_holder = first_dirty;
+    next_peak = first_dirty ? next_peak - at_peak : 1;
 }
 
 static bool
@@ -291,8 +295,7 @@ accounts_note_new_thread(Context *starter)
 void
 accounts_note_wait(Context *context)
 {
-    for (uint32_t id = context && context == thread_starter ? first_unsettled : 0; id;
-         id = ACCOUNT(id)->next) {
+    for (uint32_t id = context && context == thread_starter ? first_dirty : 0; id; id = ACCOUNT(id)->next) {
         Account *account = ACCOUNT(id);
         bool is_new = account->is_open && !account->has_row && account->library->sort != INTERPRETER;
         if (is_new && close_if_ownerless(id)) {
@@ -327,8 +330,8 @@ accounts_clear(void)
     VECTOR_CLEAR(all);
     map_clear(&open_accounts);
     block_table_clear();
-    first_unsettled = first_free = last_used = 0;
-    unsettled_bytes = next_peak = 0;
+    first_dirty = first_free = last_used = 0;
+    unflushed_bytes = next_peak = 0;
     unknown_resizes = (Amount){0};
     accounts = (Accounts){0};
     thread_starter = NULL;

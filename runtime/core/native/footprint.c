@@ -3,22 +3,26 @@
 #include "native/lock.h"
 #include "ledger/block_index.h"
 #include "ledger/journal.h"
+#include "platform/pages.h"
 
+/* Heaps are tracked in regions of a megabyte. SMALLEST_MAPPING is glibc's default M_MMAP_THRESHOLD.
+ * SMALLEST_PIECE limits how finely resident_in() splits a partly unmapped range, since each piece costs a
+ * system call. */
 enum { REGION = 1 << 20, SMALLEST_MAPPING = 128 << 10, SMALLEST_PAGE = 4096, SMALLEST_PIECE = 32 << 10 };
 
 typedef struct {
     int64_t size;
     Owner owner;
-    bool is_all_resident; /* it then stays so, and need not be asked about again */
+    bool is_all_resident; /* if so, it is assumed to stay resident, and is not measured again */
 } Mapping;
 
 Extent extent;
 static Map mappings; /* from an address to its Mapping */
-/* The megabytes of malloc's heaps in which a block has been seen. The key is the last address, and the value
- * is one more than the bytes that were resident already. */
+/* The regions of malloc's heaps in which a block has been seen. The key is the region's last address. The
+ * value is 1 plus the bytes that were already resident when it was first seen. */
 static Map regions;
-static Map
-    written_pages; /* from an index's leaf to a bit for each page that has been seen to hold an entry */
+/* From an index's leaf to a bit for each page that has been seen to hold an entry. */
+static Map written_pages;
 static uint64_t regions_dropped = 1;
 static THREAD_LOCAL struct {
     uintptr_t key;
@@ -26,15 +30,16 @@ static THREAD_LOCAL struct {
 } last_region;
 static PyObjectArenaAllocator arena_allocator;
 static bool is_on, is_in_arena_chain;
-static int64_t given_back; /* of what was resident before the start */
+static int64_t given_back; /* bytes that were resident before the start and have been unmapped since */
 
-/* Pages that are not mapped count as not resident. `mapped`, if given, is set if any is mapped. */
+/* Returns the resident bytes in a range. The kernel refuses a range with any unmapped page, so such a range
+ * is halved and tried again. Unless `mapped` is NULL, *mapped is set if any piece is mapped. */
 static int64_t
 resident_in(uintptr_t start, uintptr_t end, bool *mapped)
 {
     static unsigned char pages[(16 << 20) / SMALLEST_PAGE];
-    uintptr_t page = sysconf(_SC_PAGESIZE), size = ((end + page - 1) & -page) - (start &= -page);
-    if (size <= sizeof pages * SMALLEST_PAGE && mincore((void *)start, size, pages) == 0) {
+    uintptr_t page = page_size(), size = ((end + page - 1) & -page) - (start &= -page);
+    if (size <= sizeof pages * SMALLEST_PAGE && pages_read_residency((void *)start, size, pages)) {
         int64_t count = 0;
         for (size_t i = 0; i < size / page; i++) {
             count += pages[i] & 1;
@@ -107,7 +112,7 @@ footprint_note_block(uintptr_t address, size_t size, Owner owner)
     for (uintptr_t start = address & -(uintptr_t)REGION; start <= end; start += REGION) {
         last_region.key = start | (REGION - 1);
         if (!map_get(&regions, last_region.key)) {
-            /* Not the block's own pages, which calloc and realloc have just written. */
+            /* Leave out the block's own pages, which calloc or realloc may have just written. */
             int64_t already = (start < address ? resident_in(start, address, NULL) : 0) +
                               (end < start + REGION ? resident_in(end, start + REGION, NULL) : 0);
             map_put(&regions, last_region.key, already + 1);
@@ -124,7 +129,7 @@ footprint_abandon(void)
     POKE(regions_dropped, regions_dropped + 1);
 }
 
-/* ---- Python's arenas. The same allocator serves the chunks of its call stacks, which are small. ---- */
+/* ---- Python's arenas. The size test leaves out frame stack chunks, which use the same allocator. ---- */
 
 static void *
 arena_alloc(void *context, size_t size)
@@ -168,7 +173,8 @@ footprint_end(void)
 {
     PyObjectArenaAllocator outermost;
     PyObject_GetArenaAllocator(&outermost);
-    if (outermost.alloc == arena_alloc) { /* under another tool's hook, ours stays and passes through */
+    /* If another tool has hooked above ours, ours stays and passes calls through. */
+    if (outermost.alloc == arena_alloc) {
         PyObject_SetArenaAllocator(&arena_allocator);
         is_in_arena_chain = false;
     }
@@ -217,7 +223,7 @@ measure_regions(Footprint *footprint)
         footprint->held += resident - already;
         footprint->untouched_in_heaps += is_mapped ? REGION - resident : 0;
         footprint->examined += REGION;
-        if (!is_mapped) { /* something else may be mapped there next */
+        if (!is_mapped) { /* stop tracking it, since something else may be mapped there next */
             extend(already - REGION);
             given_back += already;
             footprint->held += already;
@@ -243,13 +249,13 @@ is_all_zero(const char *bytes, size_t size)
 static void
 measure_leaves(Footprint *footprint, const Map *map, size_t size)
 {
-    size_t page = sysconf(_SC_PAGESIZE);
+    size_t page = page_size();
     unsigned char is_mapped[MOST_LEAF_PAGES];
     MAP_EACH(item, map) {
         char *leaf = (char *)item->value;
         uint64_t written = map_get(&written_pages, item->value);
         bool is_full = (size_t)__builtin_popcountll(written) == size / page;
-        for (size_t i = is_full || !mincore(leaf, size, is_mapped) ? size / page : 0; i--;) {
+        for (size_t i = is_full || pages_read_residency(leaf, size, is_mapped) ? size / page : 0; i--;) {
             if (is_full || is_mapped[i] & 1) {
                 written |= (uint64_t)(written >> i & 1 || !is_all_zero(leaf + i * page, page)) << i;
                 footprint->own_at_least += (written >> i & 1) * page;
@@ -266,18 +272,18 @@ measure_leaves(Footprint *footprint, const Map *map, size_t size)
 static void
 release_empty_pages(const Map *map, size_t size)
 {
-    size_t page = sysconf(_SC_PAGESIZE), count = size / page;
+    size_t page = page_size(), count = size / page;
     unsigned char is_mapped[MOST_LEAF_PAGES];
     MAP_EACH(item, map) {
         char *leaf = (char *)item->value;
         uint64_t written = map_pop(&written_pages, item->value);
-        for (size_t i = mincore(leaf, size, is_mapped) ? count : 0, start = i; i <= count; i++) {
+        for (size_t i = pages_read_residency(leaf, size, is_mapped) ? 0 : count, start = i; i <= count; i++) {
             if (i < count && is_mapped[i] & 1 && is_all_zero(leaf + i * page, page)) {
                 written &= ~((uint64_t)1 << i);
                 continue;
             }
             if (start < i) {
-                madvise(leaf + start * page, (i - start) * page, MADV_DONTNEED);
+                pages_discard(leaf + start * page, (i - start) * page);
             }
             start = i + 1;
         }

@@ -1,17 +1,17 @@
 #include "readout/ledger_readout.h"
 #include "readout/exporter.h"
 #include "readout/packed.h"
-#include "sources/collector.h"
-#include "sources/hooks.h"
+#include "hooks/collector.h"
+#include "hooks/installation.h"
 #include "native/resident.h"
-#include "native/settling.h"
+#include "native/scheduler.h"
 #include "native/slots.h"
-#include "ledger/series.h"
+#include "ledger/series_recorder.h"
 
 RowId
 exported_under(RowId id)
 {
-    id = was_only_passed_through(ROW(id)) ? ROW(id)->claimed : id;
+    id = row_is_fully_claimed(ROW(id)) ? ROW(id)->claimed : id;
     return ROW(id)->kind == STORAGE ? ROW(id)->owner : id;
 }
 
@@ -58,7 +58,7 @@ export_series(const Series *series, RowId first_row)
             Change change = sample->changes.items[j];
             RowId id = exported_under(change.row);
             if (id != change.row && ROW(change.row)->kind != IMPLICIT && series == &heap_series) {
-                change.amount = 0; /* a result's storage is no further object */
+                change.amount = 0; /* a result's storage does not count as another object */
             }
             if (change.row >= first_row) {
                 PACK(&packer, SERIES_CHANGE_FIELDS, .row = code_of_number(id),
@@ -89,7 +89,8 @@ has_live_blocks(const Row *row)
     return row->live_count || row->live_bytes || storage->live_count;
 }
 
-/* Other threads wait for the export, and much of it would be waiting for memory. */
+/* Other threads wait during the export, and much of its time would go to cache misses. So each link of row ->
+ * context -> site -> function is prefetched a dozen rows before the next link is read. */
 HOT void
 prefetch_later_rows(RowId id)
 {
@@ -105,8 +106,8 @@ export_rows(RowId first_row, bool only_live)
 {
     RowId first_in_series = only_live ? MAX_ROWS : first_row;
     ASSERT(ledger.on);
-    if (!memory_exhausted && hooks_are_reached()) {
-        settle_for_readout();
+    if (!memory_exhausted && hooks_verify_and_commit()) {
+        flush_for_readout();
         invariants_check();
         series_flush_timeline();
         if (heap_size() > rows.peak_bytes) {
@@ -114,13 +115,13 @@ export_rows(RowId first_row, bool only_live)
         }
     }
     for (Row *row = ROW(1); row < ROW(rows.all.count); row++) {
-        if (was_only_passed_through(row)) {
+        if (row_is_fully_claimed(row)) {
             move_observations(row);
         }
     }
     bool missed_native = is_counting_native && !slots_are_intact();
     Exporter exporter = export_begin();
-    /* First, since the export's own memory and time are no part of the program's. */
+    /* Copy the record first, so that it does not include the export's own memory and time. */
     MemoryRecord memory = memory_record_copy();
     Packer packer = packer_begin(&exporter, LedgerRow_type);
     for (RowId id = Py_MAX(first_row, 1); packer.bytes && id < rows.all.count; id++) {
@@ -132,7 +133,7 @@ export_rows(RowId first_row, bool only_live)
     PyObject *list = packer_end(&packer);
     int64_t step = timeline.step;
     PyObject *samples = NULL;
-    if (list) { /* exporting allocates, and that must not add a sample to the series being read */
+    if (list) { /* exporting allocates, which must not add a sample to the series being read */
         Series kept = timeline;
         timeline.step = 0;
         samples = export_series(&kept, first_in_series);

@@ -1,12 +1,15 @@
 #include "time/sampler.h"
-#include "time/tallies.h"
-#include "sources/hooks.h"
+#include "time/sample_sums.h"
+#include "hooks/installation.h"
 #include "attribution/activity.h"
 #include "attribution/threads.h"
-#include "base/clock.h"
-#include "base/threads.h"
+#include "platform/clock.h"
 #include "base/map.h"
+#include "platform/process.h"
+#include "platform/threads.h"
+#include "attribution/lifetimes.h"
 
+/* The most callers that a sample records: just above Python's default recursion limit. */
 enum { MAX_DEPTH = 1024 };
 
 typedef struct {
@@ -15,19 +18,17 @@ typedef struct {
 } CpuAccount;
 
 static struct {
-    bool running, stopping, cpu_time;
-    pid_t timer_process; /* where the timer thread runs, or 0 */
+    bool running, cpu_time;
+    int stopping; /* the word that the timer thread waits on */
     int64_t interval_ns;
     unsigned long only_thread;
-    pthread_t timer;
-    pid_t timer_id;
-    pthread_mutex_t mutex;
-    pthread_cond_t wake;
+    OwnThread timer;
     Map cpu_accounts;
 } sampler;
 
-/* A thread's CPU time is held back until a sample finds it running. Otherwise it would be charged to the
- * place where the thread sleeps. */
+/* Returns the CPU time to charge to a thread in this sample. Its time is held back until a sample finds the
+ * thread running, because it would otherwise be charged to the line where the thread sleeps. A thread counts
+ * as running if it held the GIL, used at least 90% of the interval, or its CPU clock is advancing now. */
 static int64_t
 cpu_time_to_charge(PyThreadState *thread, bool held_gil, int64_t elapsed)
 {
@@ -65,14 +66,14 @@ program_frame(PyThreadState *thread)
 }
 
 static void
-tally_thread(PyThreadState *thread, int64_t nanoseconds)
+sample_thread(PyThreadState *thread, int64_t nanoseconds)
 {
     Frame *frame = program_frame(thread);
     if (!frame) {
         return;
     }
     Frames callers = {.frame = frame->previous};
-    Tally tally = {
+    SampleSum sum = {
         .site = site_cache_get(frame)->site->id,
         .label = label_of_paused_thread(thread),
         .callers = stack_intern(callers, MAX_DEPTH, stack_hash(callers, MAX_DEPTH)),
@@ -80,12 +81,13 @@ tally_thread(PyThreadState *thread, int64_t nanoseconds)
         .samples = 1,
         .nanoseconds = nanoseconds,
     };
-    if (!memory_exhausted) { /* or it may be for the wrong place */
-        tallies_add(tally);
+    if (!memory_exhausted) { /* otherwise the site or stack may be a stand-in */
+        sample_sums_add(sum);
     }
 }
 
-/* Every live thread's account is marked at each sample, so one without a mark is that of a dead thread. */
+/* Each sample marks the account of every live thread, so an unmarked account belongs to a thread that has
+ * ended. */
 static bool
 close_account_if_unmarked(uint64_t value)
 {
@@ -109,33 +111,27 @@ take_sample(PyThreadState *holder, int64_t elapsed)
         }
         int64_t weight = sampler.cpu_time ? cpu_time_to_charge(thread, thread == holder, elapsed) : elapsed;
         if (weight > 0 && elapsed) {
-            tally_thread(thread, weight);
+            sample_thread(thread, weight);
         }
     }
     map_remove_if(&sampler.cpu_accounts, close_account_if_unmarked);
 }
 
-/* Returns false once the sampler is told to stop. */
+/* Sleeps for that long, or until the sampler is told to stop. Returns false in the second case. */
 static bool
 wait_for(int64_t nanoseconds)
 {
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    nanoseconds += until.tv_nsec;
-    until = (struct timespec){until.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
-    pthread_mutex_lock(&sampler.mutex);
-    while (!sampler.stopping && pthread_cond_timedwait(&sampler.wake, &sampler.mutex, &until) == 0) {
+    int64_t deadline = monotonic_ns() + nanoseconds;
+    for (int64_t left = nanoseconds; left > 0 && !PEEK(sampler.stopping); left = deadline - monotonic_ns()) {
+        wait_while_equal(&sampler.stopping, false, left);
     }
-    bool stopping = sampler.stopping;
-    pthread_mutex_unlock(&sampler.mutex);
-    return !stopping;
+    return !PEEK(sampler.stopping);
 }
 
-static void *
-run_timer(void *Py_UNUSED(argument))
+static void
+run_timer(void)
 {
     thread_activity.own_work = 1;
-    sampler.timer_id = syscall(SYS_gettid);
     int64_t last = monotonic_ns();
     PyGILState_STATE state = PyGILState_Ensure();
     PyThreadState *own = PyEval_SaveThread();
@@ -145,10 +141,10 @@ run_timer(void *Py_UNUSED(argument))
         PyEval_RestoreThread(own);
         int64_t now = monotonic_ns();
         if (!sampler.stopping) {
-            if (ledger.on && fold_is_due()) {
-                hooks_are_reached(); /* commits the pending block */
+            if (ledger.on && eviction_is_due()) {
+                hooks_verify_and_commit(); /* commits the pending block */
             }
-            fold_if_due();
+            evict_if_due();
             take_sample(holder, now - last);
         }
         PyEval_SaveThread();
@@ -157,48 +153,36 @@ run_timer(void *Py_UNUSED(argument))
     }
     PyEval_RestoreThread(own);
     PyGILState_Release(state);
-    return NULL;
 }
 
 int
 sampler_resume(void)
 {
-    if (!sampler.running || sampler.timer_process == getpid() || python_is_finalizing()) {
+    if (!sampler.running || sampler.timer.process == process_id() || python_is_finalizing()) {
         return 0;
     }
     sampler.stopping = false;
-    pthread_mutex_init(&sampler.mutex, NULL);
-    pthread_cond_init(&sampler.wake, NULL);
-    sigset_t all, previous; /* the program's signals must go to the program's threads */
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &previous);
-    int error = pthread_create(&sampler.timer, NULL, run_timer, NULL);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    if (error) {
-        errno = error;
+    if (!own_thread_start(&sampler.timer, run_timer, 0)) {
         PyErr_SetFromErrno(PyExc_OSError);
         return -1;
     }
-    sampler.timer_process = getpid();
     return 0;
 }
 
 void
 sampler_pause(void)
 {
-    if (sampler.timer_process != getpid() || sampler.stopping) { /* a forked child has no timer */
+    if (sampler.timer.process != process_id() || sampler.stopping) { /* a fork's child has no timer thread */
         return;
     }
-    pthread_mutex_lock(&sampler.mutex);
-    sampler.stopping = true;
-    pthread_cond_signal(&sampler.wake);
-    pthread_mutex_unlock(&sampler.mutex);
-    if (!python_is_finalizing()) { /* by then a thread that asks for the GIL may wait for ever */
+    POKE(sampler.stopping, true);
+    wake_waiter(&sampler.stopping);
+    if (!python_is_finalizing()) { /* during finalization, a thread that asks for the GIL may never return */
         Py_BEGIN_ALLOW_THREADS
-        join_and_wait_until_gone(sampler.timer, &sampler.timer_id);
+        own_thread_join(&sampler.timer);
         Py_END_ALLOW_THREADS
     }
-    sampler.timer_process = 0;
+    sampler.timer.process = 0;
 }
 
 int
@@ -208,7 +192,7 @@ sampler_start(int64_t interval_ns, bool cpu_time, unsigned long thread)
         PyErr_SetString(PyExc_RuntimeError, "the sampler is already running");
         return -1;
     }
-    codes_retain();
+    tables_retain();
     sampler.running = true;
     sampler.cpu_time = cpu_time;
     sampler.interval_ns = interval_ns;
@@ -224,7 +208,7 @@ sampler_start(int64_t interval_ns, bool cpu_time, unsigned long thread)
 PyObject *
 sampler_read(void)
 {
-    return tallies_export();
+    return sample_sums_export();
 }
 
 void
@@ -235,9 +219,9 @@ sampler_stop(void)
     }
     sampler_pause();
     sampler.running = false;
-    tallies_clear();
+    sample_sums_clear();
     map_clear(&sampler.cpu_accounts);
-    codes_release();
+    tables_release();
 }
 
 bool

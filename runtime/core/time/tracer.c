@@ -1,9 +1,10 @@
 #include "time/tracer.h"
 #include "time/call_tree.h"
 #include "readout/exporter.h"
-#include "sources/hooks.h"
+#include "hooks/installation.h"
 #include "ledger/pending.h"
-#include "base/clock.h"
+#include "platform/clock.h"
+#include "attribution/lifetimes.h"
 
 /* Where one call stack is in the call tree. Each thread has its own, and so has each greenlet. */
 typedef struct {
@@ -11,7 +12,7 @@ typedef struct {
     uint32_t calls; /* traced calls under way */
     Node *node;
     int64_t since;
-    int64_t bytes, objects; /* running totals, which a listener gets the differences of */
+    int64_t bytes, objects; /* running totals; the listener gets their change during each call */
 } Cursor;
 
 /* What the listener's choose() returned when a function first ran. */
@@ -22,17 +23,17 @@ typedef struct {
 
 static struct {
     bool running, too_deep;
-    /* Changes at each start and stop, so that a call that outlives a trace leaves the next one's nodes
-     * alone. */
+    /* Incremented at each start and stop. A call that outlives its trace sees the change, and does not touch
+     * the next trace's nodes. */
     uint64_t run;
     _PyFrameEvalFunction original_evaluate;
     PyObject *listener;
     Map cursors, choices;
-    VECTOR(PyObject *) unwanted_choices; /* a fold may not let go of Python objects */
-    /* The last cursor that was used. It alone is kept with no call under way, so that the cursors of
-     * finished threads and greenlets do not pile up. */
+    VECTOR(PyObject *) unwanted_choices; /* released later, since an eviction must not run Python code */
+    /* The most recently used cursor. Every other cursor is freed when its last call returns, so that the
+     * cursors of finished threads and greenlets do not pile up. */
     Cursor *current;
-    Cursor *allocating; /* whose block is pending in the ledger, or NULL */
+    Cursor *allocating; /* the cursor that allocated the ledger's pending block, or NULL */
     Node *allocating_node;
 } tracer;
 
@@ -62,7 +63,7 @@ cursor_of(StackId stack)
 HOT Cursor *
 call_begins(PyThreadState *state)
 {
-    StackId stack = LIKELY(state->datastack_chunk) ? stack_id(state) : stack_id_settled(state);
+    StackId stack = LIKELY(state->datastack_chunk) ? stack_id(state) : stack_id_ensured(state);
     Cursor *cursor = cursor_of(stack);
     if (UNLIKELY(!cursor)) {
         if (!stack || !(cursor = tracer.current = map_put_new(&tracer.cursors, stack, sizeof *cursor))) {
@@ -113,8 +114,9 @@ switch_node(Cursor *cursor, Node *node)
     cursor->node = node;
 }
 
-/* Calls a method of the listener as the profiler's own work, keeping any exception in flight.
- * Returns NULL only for an exception that the program must get, such as KeyboardInterrupt. */
+/* Calls a method of the listener as the profiler's own work, and preserves any exception that is already set.
+ * An ordinary error in the listener is dropped. Returns NULL only for an exception that the program must
+ * receive, such as KeyboardInterrupt. */
 static PyObject *
 tell_listener(PyObject *listener, const char *method, const char *format, ...)
 {
@@ -149,7 +151,8 @@ release_unwanted_choices(void)
     }
 }
 
-/* A new reference. None leaves the function out. */
+/* Returns the listener's choice for this function, as a new reference. None means that the listener ignores
+ * the function's calls. */
 static PyObject *
 choice_for(Frame *frame, Code *code)
 {
@@ -218,9 +221,9 @@ evaluate_with_listener(PyThreadState *state, Frame *frame, int throwing, Cursor 
     int64_t bytes = 0, objects = 0;
     PyObject *result;
     if (run == tracer.run) { /* the listener may have let another thread stop the tracer */
-        Cursor before = (hooks_are_reached(), *cursor);
+        Cursor before = (hooks_verify_and_commit(), *cursor);
         result = evaluate_in_node(state, frame, throwing, cursor, function);
-        if (run == tracer.run && hooks_are_reached()) {
+        if (run == tracer.run && hooks_verify_and_commit()) {
             bytes = cursor->bytes - before.bytes;
             objects = cursor->objects - before.objects;
         }
@@ -244,8 +247,9 @@ evaluate_with_listener(PyThreadState *state, Frame *frame, int throwing, Cursor 
     return result;
 }
 
-/* With a frame hook, every Python call takes C stack. The tracer stops at half of the stack, and leaves
- * the rest to the program. */
+/* With a frame-evaluation hook, every Python call uses C stack. To avoid an overflow, the tracer stops
+ * tracing at half of the stack, and leaves the rest to the program. If the stack's bounds are unknown, it
+ * assumes that 256 KB are left. */
 static bool
 stack_is_low(void)
 {
@@ -253,13 +257,7 @@ stack_is_low(void)
     if (UNLIKELY(!stack_floor)) {
         void *lowest = here - (256 << 10);
         size_t size = 256 << 10;
-#ifdef __linux__
-        pthread_attr_t attributes;
-        if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
-            pthread_attr_getstack(&attributes, &lowest, &size);
-            pthread_attr_destroy(&attributes);
-        }
-#endif
+        find_stack_bounds(&lowest, &size);
         stack_floor = (char *)lowest + size / 2;
     }
     return here < stack_floor;
@@ -304,14 +302,15 @@ evaluate(PyThreadState *state, Frame *frame, int throwing)
     if (UNLIKELY(!cursor)) {
         return evaluate_original(state, frame, throwing);
     }
-    /* The frame's code can die before this returns, and a fold would then free the call's node. */
+    /* The frame's code can be freed before this function returns. Count the call as a user of the Function,
+     * or an eviction could free the call's node meanwhile. */
     uint64_t run = tracer.run;
     Function *function = code->function;
-    function->holders++;
+    function->user_count++;
     PyObject *result = tracer.listener ? evaluate_with_listener(state, frame, throwing, cursor, code)
                                        : evaluate_in_node(state, frame, throwing, cursor, function);
     if (run == tracer.run) {
-        function->holders--;
+        function->user_count--;
         call_ends(cursor);
     }
     return result;
@@ -324,8 +323,8 @@ tracer_start(PyObject *listener)
         PyErr_SetString(PyExc_RuntimeError, "the call tracer is already running");
         return -1;
     }
-    codes_retain();
-    if (hooks_are_reached() && !memory_exhausted) { /* otherwise the set of types may hold dead ones */
+    tables_retain();
+    if (hooks_verify_and_commit() && !memory_exhausted) { /* otherwise the set of types may hold dead ones */
         types_forbid_inlined_calls(true);
     }
     tracer.running = true;
@@ -333,7 +332,7 @@ tracer_start(PyObject *listener)
     tracer.run++;
     tracer.listener = listener == Py_None ? NULL : Py_NewRef(listener);
     ledger.observer = observe;
-    predictions_forget(); /* a predicted block would be committed without the observer being told */
+    predictions_forget(); /* a predicted block would be committed without calling the observer */
     fast_path_close();
     tracer.original_evaluate = _PyInterpreterState_GetEvalFrameFunc(interpreter.main);
     _PyInterpreterState_SetEvalFrameFunc(interpreter.main, evaluate);
@@ -344,9 +343,9 @@ PyObject *
 tracer_read(void)
 {
     if (ledger.on) {
-        hooks_are_reached();
+        hooks_verify_and_commit();
     }
-    MAP_EACH(item, &tracer.cursors) { /* calls that have not returned yet */
+    MAP_EACH(item, &tracer.cursors) { /* charge the time so far of calls that are still running */
         switch_node((Cursor *)item->value, ((Cursor *)item->value)->node);
     }
     return NEW_STRUCT(TracerReadout, .rows = call_tree_export(),
@@ -354,10 +353,10 @@ tracer_read(void)
 }
 
 static bool
-set_aside_if_folded(uint64_t value)
+set_aside_if_evicted(uint64_t value)
 {
     Choice *choice = (Choice *)value;
-    if (!choice->function->standing.is_folded) {
+    if (!choice->function->usage.is_evicted) {
         return false;
     }
     VECTOR_PUSH(tracer.unwanted_choices, choice->value);
@@ -366,11 +365,11 @@ set_aside_if_folded(uint64_t value)
 }
 
 void
-tracer_fold(void)
+tracer_merge_evicted(void)
 {
     tracer.allocating_node = NULL;
-    call_tree_fold();
-    map_remove_if(&tracer.choices, set_aside_if_folded);
+    call_tree_merge_evicted();
+    map_remove_if(&tracer.choices, set_aside_if_evicted);
 }
 
 void
@@ -379,7 +378,7 @@ tracer_stop(void)
     if (!tracer.running) {
         return;
     }
-    if (ledger.on && !memory_exhausted && hooks_are_reached()) {
+    if (ledger.on && !memory_exhausted && hooks_verify_and_commit()) {
         types_forbid_inlined_calls(false);
     }
     tracer.running = false;
@@ -394,8 +393,8 @@ tracer_stop(void)
     map_clear(&tracer.cursors);
     tracer.current = tracer.allocating = NULL;
     tracer.allocating_node = NULL;
-    codes_release();
-    MAP_EACH(item, &choices) { /* last, since letting go can run Python code */
+    tables_release();
+    MAP_EACH(item, &choices) { /* last, since releasing an object can run Python code */
         Py_DECREF(((Choice *)item->value)->value);
     }
     map_clear(&choices);
