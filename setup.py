@@ -1,8 +1,10 @@
 """Builds the C core where it can be built, and installs the start-up files. The rest is in pyproject.toml."""
 
+import os
+import re
 import runpy
 from glob import glob
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import ClassVar
 
 from setuptools import Command, Extension, setup
@@ -59,6 +61,23 @@ def packages(name: str, folder: str) -> list[str]:
     return [".".join((name, *PurePath(file).parent.parts)) for file in sorted(files)]
 
 
+def readme_for_index() -> str:
+    """Returns the README without relative links, which lead nowhere on PyPI.
+
+    In the release workflow they point to the released commit. Elsewhere no address is known, so they go.
+    """
+    repository, commit = os.environ.get("GITHUB_REPOSITORY"), os.environ.get("GITHUB_SHA")
+
+    def absolute(link: re.Match[str]) -> str:
+        picture, text, path = link.groups()
+        if not (repository and commit):
+            return "" if picture else f"{text} (`{path.partition('#')[0]}`)"
+        site = f"raw.githubusercontent.com/{repository}" if picture else f"github.com/{repository}/blob"
+        return f"{picture}[{text}](https://{site}/{commit}/{path})"
+
+    return re.sub(r"(!?)\[([^][]*)\]\((?!https?:)([^)\s]+)\)", absolute, Path("README.md").read_text("utf-8"))
+
+
 #: docs/architecture.md explains the names.
 FOLDERS = {
     "_aprof": "instrument",
@@ -68,6 +87,8 @@ FOLDERS = {
 }
 
 setup(
+    long_description=readme_for_index(),
+    long_description_content_type="text/markdown",
     distclass=WithStartupFiles,
     cmdclass={"install_data": InstallStartupFiles},
     package_dir=FOLDERS,

@@ -52,7 +52,7 @@ def _ending(code: str, room: int) -> str:
         return code[fitting[0] :]
     if calls and code.endswith(")") and len(name := code[calls[-1] :].partition("(")[0]) + 5 <= room:
         return f"{name}(...)"
-    tail = chop_cells(code[::-1], max(room // 2, 2))[0][::-1]
+    tail = chop_cells(code[::-1], max(room * 3 // 4, 2))[0][::-1]
     return _PART_OF_WORD.sub("", tail, count=1).lstrip() or tail
 
 
