@@ -23,10 +23,12 @@ PPROF_NEEDS_FILE = "pprof is a binary format. Write it to a file with -o."
 #: As a path, this is stdout, or stdin.
 STANDARD_STREAM = "-"
 _TEXT = (None, "text")
+#: These formats have no place for notes.
 _WITHOUT_NOTES = ("csv", "collapsed")
 
 
 def _prepared(profile: Profile, view: View) -> Profile:
+    # The launcher loads this file at its start, and the reports only once there is something to report.
     from ..analysis.selection import select
 
     if view.format in _TEXT:
@@ -59,7 +61,7 @@ def render(profile: Profile, view: View) -> bytes:
 
 
 def warn_about(notes: Iterable[Note], in_full: bool = False) -> None:
-    """Puts notes on stderr. Unless `in_full`, only the first few of the incomplete ones."""
+    """Prints notes on stderr. Of the incomplete ones it prints only the first few, unless `in_full`."""
     notes = list(notes)
     for text in () if in_full else caveats(notes, "`aprof report --notes`"):
         warn(text)
@@ -69,6 +71,7 @@ def warn_about(notes: Iterable[Note], in_full: bool = False) -> None:
 
 
 def check_destination(path: str | None, view: View, stream: TextIO) -> None:
+    """Refuses, before any work is done, an output that could not be written."""
     if path and path != STANDARD_STREAM:
         check_writable(path, for_profile=view.format is None)
         check_unused(path)
@@ -81,7 +84,7 @@ def check_destination(path: str | None, view: View, stream: TextIO) -> None:
 def deliver(
     profile: Profile, view: View, path: str | None, stream: TextIO | None, *, quiet: bool = False
 ) -> None:
-    """With a path and no format this saves the whole profile, and prints any report that the view asks for.
+    """Writes a report to the path or the stream. With a path and no format, it saves the whole profile.
 
     Urgent notes that the user would not see in the output go to stderr, unless `quiet`.
     """
@@ -118,7 +121,7 @@ def deliver(
 
 
 def _report_beside_file(profile: Profile, view: View) -> None:
-    """The profile is safe by now, so a view that it cannot give is no failure."""
+    """Prints the report that was asked for beside a saved profile. A failure is only a warning by now."""
     try:
         with ErrorStream() as stream:
             _text_report(_prepared(profile, view), view, stream).print()
@@ -140,6 +143,6 @@ def _write_bytes(data: bytes, stream: TextIO) -> None:
 
 
 def _shows_notes(view: View, stream: TextIO) -> bool:
-    """People read text and Markdown. A document on stderr has its notes, and a warning would spoil it."""
+    """Whether the output shows its notes itself. A warning would also spoil a document that is on stderr."""
     on_stderr = stream is sys.stderr or stream is sys.__stderr__ or isinstance(stream, ErrorStream)
     return view.format in (*_TEXT, "markdown") or (on_stderr and view.format not in _WITHOUT_NOTES)

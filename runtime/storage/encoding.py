@@ -7,14 +7,13 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import count, islice
+from itertools import chain, count, islice
 from operator import attrgetter
 from typing import Any
 
-from ..profile.holders import Heap
 from ..profile.kinds import ROW_KINDS
 from ..profile.profile import Profile
-from ..profile.rows import SERIES, Place, Row, Source
+from ..profile.rows import SERIES, Place, Row
 from ..profile.stacks import OncePerStack
 from . import heap_storage, layout
 from .pointer import Pointer
@@ -22,85 +21,75 @@ from .pointer import Pointer
 #: Items in one piece. Encoding a piece holds the GIL, so a piece of lists has fewer items.
 _PIECE, _PIECE_OF_LISTS = 2048, 64
 _dump = json.JSONEncoder(separators=(",", ":")).encode
+#: A function of layout.py. Each piece is read back through it, so nothing is written that cannot be read.
 _Check = Callable[[Any], object] | None
+#: The names of an object's members, each with the pieces of its value.
+_Members = Iterator[tuple[str, Iterable[str]]]
 
 
-def _json(value: object, check: _Check) -> str:
+def _json(value: object, check: _Check = None) -> str:
     text = _dump(value)
     if check:
         check(json.loads(text))
     return text
 
 
+def _joined(brackets: str, values: Iterable[Iterable[str]]) -> Iterator[str]:
+    yield brackets[0]
+    for index, pieces in enumerate(values):
+        yield from chain(",", pieces) if index else pieces
+    yield brackets[1]
+
+
 def _array(items: Iterable[object], check: _Check = None, size: int = _PIECE) -> Iterator[str]:
-    remaining, separator = iter(items), ""
-    yield "["
-    while piece := list(islice(remaining, size)):
-        yield separator + _json(piece, check)[1:-1]
-        separator = ","
-    yield "]"
-
-
-def _members(members: Iterable[tuple[str, Iterable[str]]]) -> Iterator[str]:
-    for index, (name, pieces) in enumerate(members):
-        yield f"{',' if index else ''}{_json(name, lambda key: layout.checked([key], {str}))}:"
-        yield from pieces
-
-
-def _object(members: Iterable[tuple[str, Iterable[str]]]) -> Iterator[str]:
-    yield "{"
-    yield from _members(members)
-    yield "}"
-
-
-def _source(source: Source) -> Iterator[str]:
-    yield f"[{_json(source.checksum, lambda checksum: layout.source([checksum, {}]))},{{"
-    remaining, separator = iter(source.lines.items()), ""
-    while piece := dict(islice(remaining, _PIECE)):
-        yield separator + _json(piece, lambda lines: layout.source([0, lines]))[1:-1]
-        separator = ","
-    yield "}]"
-
-
-def opening(profile: Profile, pointer: Pointer | None = None) -> Iterator[str]:
-    """Yields the start of the document: the header, notes, resident memory and source."""
-    header = {name: getattr(profile, name) for name in (*layout.HEADER_FIELDS, "pauses")}
-    sources = ((file, _source(source)) for file, source in profile.sources.items())
-    if pointer:
-        header = {"spool": pointer._asdict(), **header}
-    yield _json(header, layout.header)[:-1] + ","
-    notes, memory = (
-        _array(profile.notes, layout.notes),
-        _array(profile.memory, layout.memory, _PIECE_OF_LISTS),
+    remaining = iter(items)
+    return _joined(
+        "[]", ([_json(piece, check)[1:-1]] for piece in iter(lambda: list(islice(remaining, size)), []))
     )
-    yield from _members([("notes", notes), ("memory", memory), ("sources", _object(sources))])
+
+
+def _object(members: _Members) -> Iterator[str]:
+    return _joined(
+        "{}", (chain([_json(layout.checked([name], {str})[0]), ":"], pieces) for name, pieces in members)
+    )
+
+
+def _opening(profile: Profile) -> _Members:
+    header = {name: getattr(profile, name) for name in (*layout.HEADER_FIELDS, "pauses")}
+    _json(header, layout.header)
+    yield from ((name, [_json(value)]) for name, value in header.items())
+    yield "notes", _array(profile.notes, layout.notes)
+    yield "memory", _array(profile.memory, layout.memory, _PIECE_OF_LISTS)
+    sources = ((file, (source.checksum, dict(source.lines))) for file, source in profile.sources.items())
+    yield "sources", _object((file, [_json(source, layout.source)]) for file, source in sources)
+
+
+def size_without_rows(profile: Profile) -> int:
+    """Returns the length of the header, the notes, the resident memory and the source."""
+    return sum(map(len, _object(_opening(profile))))
 
 
 def document(profile: Profile, pointer: Pointer | None = None) -> Iterator[str]:
-    yield from opening(profile, pointer)
-    yield ',"statistics":'
-    yield from _array(profile.statistics, layout.statistics)
-    if profile.parts:
-        for index, part in enumerate(profile.parts):
-            yield "," if index else ',"parts":['
-            yield from document(part)
-        yield "]"
-    yield from _heaps(profile.heaps)
-    yield from _rows_and_tables(profile.rows)
+    def members() -> _Members:
+        if pointer:
+            yield "spool", [_json(pointer._asdict())]
+        yield from _opening(profile)
+        yield "statistics", _array(profile.statistics, layout.statistics)
+        if profile.parts:
+            yield "parts", _joined("[]", map(document, profile.parts))
+        if profile.heaps:
+            heaps, origins = heap_storage.to_document(profile.heaps)
+            arrays = (
+                (name, _array(items, size=1 if name == "processes" else _PIECE))
+                for name, items in heaps.items()
+            )
+            yield "heaps", _object(chain(arrays, _rows_and_tables(origins)))
+        yield from _rows_and_tables(profile.rows)
+
+    return _object(members())
 
 
-def _heaps(heaps: Sequence[Heap]) -> Iterator[str]:
-    if heaps:
-        document, origins = heap_storage.to_document(heaps)
-        yield ',"heaps":{'
-        yield from _members(
-            (name, _array(items, size=1 if name == "processes" else _PIECE))
-            for name, items in document.items()
-        )
-        yield from _rows_and_tables(origins)
-
-
-def _rows_and_tables(rows: Sequence[Row]) -> Iterator[str]:
+def _rows_and_tables(rows: Sequence[Row]) -> _Members:
     """Yields the rows, and then the tables that they index, which fill up as the rows are written."""
     if not set(map(attrgetter("kind"), rows)) <= ROW_KINDS.keys():
         raise ValueError("a row has an unknown kind")
@@ -109,7 +98,7 @@ def _rows_and_tables(rows: Sequence[Row]) -> Iterator[str]:
     tables = {name: defaultdict[Any, int](count().__next__) for name in layout.TABLE_OF.values()}
     stack_number = OncePerStack(tables["stacks"].__getitem__)
 
-    def columns() -> Iterator[tuple[str, Iterator[str]]]:
+    def columns() -> _Members:
         for name in Row._fields:
             values = map(attrgetter(name), rows)
             if name in layout.OPTIONAL_INDEXES and not any(map(attrgetter(name), rows)):
@@ -132,15 +121,11 @@ def _rows_and_tables(rows: Sequence[Row]) -> Iterator[str]:
         (name, _array(map(attrgetter(name), places), partial(layout.place_column, name)))
         for name in Place._fields
     )
-    yield ',"rows":'
-    yield from _object(columns())
-    yield ',"stacks":'
-    stacks = (list(map(places.__getitem__, stack)) for stack in tables["stacks"])
-    yield from _array(stacks, size=_PIECE_OF_LISTS)
-    yield ',"places":'
-    yield from _object(place_columns)
-    yield ',"labels":'
-    yield from _array(tables["labels"], layout.labels)
-    yield ',"names":'
-    yield from _array(tables["names"], layout.names)
-    yield "}"
+    yield "rows", _object(columns())
+    yield (
+        "stacks",
+        _array((list(map(places.__getitem__, stack)) for stack in tables["stacks"]), size=_PIECE_OF_LISTS),
+    )
+    yield "places", _object(place_columns)
+    yield "labels", _array(tables["labels"], layout.labels)
+    yield "names", _array(tables["names"], layout.names)

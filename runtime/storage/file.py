@@ -51,7 +51,7 @@ def encode(profile: Profile, pointer: Pointer | None = None) -> bytes:
         profile = reducing.with_coarser_memory(profile, MAX_MEMORY_POINTS)
         profile = reducing.with_fewer_holders(profile, heap_storage.MAX_HOLDERS)
         profile = reducing.with_fewer_statistics(profile, MAX_STATISTICS)
-        if sum(map(len, encoding.opening(profile))) > MAX_BYTES // 2:
+        if encoding.size_without_rows(profile) > MAX_BYTES // 2:
             profile = reducing.with_less_text(profile)
         kept = len(profile.rows)
         data = _packed(profile, pointer)

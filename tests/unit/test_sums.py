@@ -59,7 +59,7 @@ def test_cpu_and_wall_samples_are_neither_added_nor_compared(project):
     rows = (Row(Place("f"), kind="sample", samples=1, nanoseconds=10**7),)
     for clock in "cpu", "wall":
         Profile(rows, "samples", clock=clock).save(project.path / clock)
-    with pytest.raises(OptionError, match="CPU time .* wall-clock time cannot be added"):
+    with pytest.raises(OptionError, match=r"CPU time .* wall-clock time cannot be added"):
         merge(Profile.load(project.path / name) for name in ("wall", "cpu"))
     project.refuses("diff", "cpu", "wall", saying="wall-clock time cannot be compared")
     assert project.aprof("report", "cpu", "cpu").stdout.startswith("Sampled by CPU time")
