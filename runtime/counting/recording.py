@@ -1,10 +1,11 @@
-"""What is recorded beside the counts, and the limits on it."""
+"""What is recorded beside the counts, and the checks of the numbers that users give for that."""
 
 from typing import NamedTuple
 
 from ..storage.file import MAX_STACK_DEPTH
 from ..system.errors import OptionError
 
+#: Thirty days. A longer duration is more likely a slip, such as milliseconds given for seconds.
 MAX_SECONDS = 30 * 24 * 3600
 DEFAULT_INTERVAL_MS = 10.0
 
@@ -20,7 +21,7 @@ def stack_depth(value: object) -> int:
     return depth
 
 
-def duration(value: object, what: str, unit: str, least: float, most: float = MAX_SECONDS) -> float:
+def _duration(value: object, what: str, unit: str, least: float, most: float = MAX_SECONDS) -> float:
     try:
         number = float(value) if isinstance(value, str | int | float) and not isinstance(value, bool) else -1
     except (ValueError, OverflowError):
@@ -31,15 +32,15 @@ def duration(value: object, what: str, unit: str, least: float, most: float = MA
 
 
 def timeline_step(value: object) -> float:
-    return duration(value, "a timeline's step", "milliseconds", 1, 3_600_000)
+    return _duration(value, "a timeline's step", "milliseconds", 1, 3_600_000)
 
 
 def sampling_interval(value: object) -> float:
-    return duration(value, "the sampling interval", "milliseconds", 0.1, 60_000)
+    return _duration(value, "the sampling interval", "milliseconds", 0.1, 60_000)
 
 
 def seconds(value: object) -> float:
-    return duration(value, "a duration", "seconds", 0.01)
+    return _duration(value, "a duration", "seconds", 0.01)
 
 
 def percentage(value: object) -> float:
@@ -53,22 +54,20 @@ def percentage(value: object) -> float:
 
 
 class Recording(NamedTuple):
+    """What a window records beside the counts. The defaults are those that users get."""
+
     stack_depth: int = 1
     threads: bool = False
     #: In milliseconds; 0 for none.
     timeline: float = 0
     heap_at_gc: bool = False
-    native: bool = False
+    native: bool = True
 
     @classmethod
     def checked(
-        cls,
-        depth: object = None,
-        threads: object = False,
-        timeline: object = None,
-        heap_at_gc: object = False,
-        native: object = False,
+        cls, depth: object, threads: object, timeline: object, heap_at_gc: object, native: object
     ) -> "Recording":
+        """Takes the values as a user or a client gave them. Raises OptionError."""
         return cls(
             1 if depth is None else stack_depth(depth),
             bool(threads),
@@ -78,6 +77,7 @@ class Recording(NamedTuple):
         )
 
     def widened(self, other: "Recording") -> "Recording":
+        """Returns one that records all that either does."""
         return Recording(
             max(self.stack_depth, other.stack_depth),
             self.threads or other.threads,

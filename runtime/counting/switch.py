@@ -1,10 +1,15 @@
-"""Switches the profiler. It is on while any window is open; `start` and `stop` hold one of them."""
+"""Switches counting on and off.
+
+A *window* is one request to count, such as a `profiling()` block. The core runs while any window is open,
+and windows may nest and overlap. `start` and `stop` open and close one particular window, the manual one.
+Beside each window's own counts, the switch keeps the *totals* since the last reset, which `snapshot` returns.
+"""
 
 import sys
 import time
 from collections.abc import Callable, Iterable
 from functools import partial, reduce, wraps
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from .. import _core
 from .._core import Readout, uninterrupted
@@ -12,6 +17,7 @@ from ..merge.sums import Sum
 from ..profile.notes import Code, Note
 from ..profile.profile import Profile
 from ..readout.journal import packed_depths
+from ..system import debug
 from ..system.errors import AprofError
 from . import children, lifecycle, resident, scope
 from .clock import Clock
@@ -23,13 +29,25 @@ from .recording import Recording
 
 DEFAULT_SCOPE = Scope()
 DEFAULT_RECORDING = Recording()
-_F = TypeVar("_F", bound=Callable[..., None])
+_F = TypeVar("_F", bound=Callable[..., object])
 
 CHILDREN = Code.OTHER_PROCESSES.note(
     "The program ran other Python processes, which are not in this profile. "
     "The one that `aprof --enable` gives at exit includes them."
 )
 _BUSY = Code.OTHER_INCOMPLETE.note("a finalizer asked for this profile while the profiler was switching.")
+
+
+class _Counts(NamedTuple):
+    """What the core counted for a window. Making a Profile of it is slow, so that waits until one is wanted."""
+
+    readout: Readout | None
+    header: dict[str, Any]
+    is_nested: bool
+    saw_children: bool
+
+    def profiles(self) -> list[Profile]:
+        return [to_profile(self.readout, self.header, self.is_nested)] if self.readout else []
 
 
 class Window:
@@ -39,14 +57,15 @@ class Window:
         self.clock = Clock.now()
         #: The fewest frames that the core has recorded while this window was open.
         self.least_depth = recording.stack_depth
-        #: Nonzero if the profiler was already on.
+        #: The core's rows from this one on are the window's. It is 0 unless the core was already running.
         self.first_row = 0
-        #: Opened for a client of the control channel, and whether its counts are for that client alone.
-        self.is_remote = self.is_private = False
-        self.multiprocessing = children.Multiprocessing.now()
-        self.has_started_child = False
-        #: Set as it closes. A function, so that a caller who wants no profile does not pay for one.
-        self.result: Callable[[], Profile] | None = None
+        #: Whether a client of the control channel opened it.
+        self.is_remote = False
+        #: Whether its counts are for its opener alone, and so stay out of the totals.
+        self.is_private = False
+        #: Set as it closes.
+        self.final_counts: _Counts | None = None
+        self.forget_children()
 
     @property
     def depths(self) -> tuple[int, int]:
@@ -55,42 +74,47 @@ class Window:
         return most, self.least_depth if self.least_depth < most else 0
 
     def forget_children(self) -> None:
-        self.multiprocessing, self.has_started_child = children.Multiprocessing.now(), False
+        self._multiprocessing, self.has_started_child = children.Multiprocessing.now(), False
 
     @property
     def saw_children(self) -> bool:
-        return self.has_started_child or self.multiprocessing.has_had_children_since()
+        return self.has_started_child or self._multiprocessing.has_had_children_since()
 
 
 class Preparer(Protocol):
     """What gives code its probes. That takes the rewriter, which this package may not import."""
 
     def prepare(self, wanted: Scope, is_on: bool, is_remote: bool) -> Scope:
-        """Gets code ready for the scope, and may widen it. A client checks its own patterns."""
+        """Gives probes to the code in the scope. Returns the scope to use, which may be wider."""
 
     def notes(self, is_on: bool) -> Iterable[Note]:
-        """On the code that it could not get ready."""
+        """Returns notes on the code that got no probes, and on patterns that matched nothing."""
 
 
-def _transition(method: _F) -> _F:
+def _atomic(method: _F) -> _F:
     """Makes a method of `Switch` one step: no thread, signal handler, finalizer or fork sees it half done.
 
-    A finalizer can still get in if another thread collects meanwhile. What it asks for is done afterwards.
+    The lock is re-entrant, so a finalizer can still call in from the middle of a step. Its call returns None
+    at once, and is carried out when that step is over.
     """
 
     @wraps(method)
-    def queue(switch: "Switch", *arguments: object) -> None:
+    def run_or_defer(switch: "Switch", *arguments: object) -> object:
         lifecycle.notice_fork()
         with lifecycle.lock:
-            switch.steps.append(lambda: method(switch, *arguments))
-            if len(switch.steps) == 1:
-                try:
-                    for step in switch.steps:
-                        step()
-                finally:
-                    switch.steps.clear()
+            queue, results = switch._queued_steps, []
+            queue.append(partial(method, switch, *arguments))
+            if len(queue) > 1:
+                return None
+            try:
+                while queue:
+                    results.append(queue[0]())
+                    del queue[0]
+            finally:
+                queue.clear()
+            return results[0]
 
-    return cast(_F, uninterrupted(queue))
+    return cast(_F, uninterrupted(run_or_defer))
 
 
 class Switch:
@@ -98,45 +122,50 @@ class Switch:
 
     def __init__(self, preparer: Preparer) -> None:
         self._preparer = preparer
-        self._scope = DEFAULT_SCOPE
-        self._recording = DEFAULT_RECORDING
-        #: For a window that does not say. Only --no-native changes it.
-        self.native_by_default = True
+        self._default_scope, self._defaults = DEFAULT_SCOPE, DEFAULT_RECORDING
+        #: Whether any window but a private one has opened.
         self.was_ever_on = False
-        #: Called after each start whose counts a snapshot will have.
+        #: Called whenever a window that is not private has opened.
         self._after_start: Callable[[], None] = lambda: None
-        #: The transition that is under way, and those that wait for it.
-        self.steps: list[Callable[[], None]] = []
+        #: The atomic step that is under way, and those that finalizers have asked for meanwhile.
+        self._queued_steps: list[Callable[[], object]] = []
         self._windows: list[Window] = []
         self._manual: Window | None = None
-        self._run = Window(self._scope, self._recording)  # from the core's start to its stop
-        self._since_reset = self._run
+        #: Spans the core's current run, from its start to its stop.
+        self._core_run = Window(DEFAULT_SCOPE, DEFAULT_RECORDING)
+        #: The totals have three parts: a sum, finished runs that it lacks so far, and this run's share.
+        self._summed = Sum()
+        self._unsummed: list[_Counts] = []
+        self._since_reset = self._core_run
         self._saw_children = False
-        self._earlier = Sum()
-        self._unsummed: list[tuple[Readout, dict[str, Any], bool]] = []
         self._journals: Journals | None = None
         lifecycle.at(Exit.STOP_COUNTING, self.close_all)
         lifecycle.at(InChild.COUNT_FROM_ZERO, self._restart_after_fork)
-        lifecycle.at(InParent.NOTE_CHILD, self._after_fork)
+        lifecycle.at(InParent.NOTE_CHILD, self._note_forked_child)
         scope.apply(DEFAULT_SCOPE)
 
     def set_defaults(self, wanted: Scope, recording: Recording) -> None:
-        """The launcher's options. Every window has at least these, but it may leave out native memory."""
-        self._scope, self._recording = wanted, recording._replace(native=False)
-        self.native_by_default = recording.native
+        """Sets the launcher's options. Every window has at least these, but may leave out native memory."""
+        self._default_scope, self._defaults = wanted, recording
+
+    def call_after_each_start(self, callback: Callable[[], None]) -> None:
+        self._after_start = callback
 
     @property
     def is_on(self) -> bool:
         return bool(self._windows)
 
     @property
+    def native_by_default(self) -> bool:
+        """Whether to count native memory where the user does not say. Only --no-native makes it false."""
+        return self._defaults.native
+
+    @property
     def recording_for_child(self) -> Recording | None:
-        """What a child that starts now is to count. It leaves out clients' recordings, which they end."""
+        """What a child that starts now is to count. Clients' windows are left out: clients end those."""
         own = [window for window in self._windows if not window.is_remote]
-        if not own:
-            return None
-        lasting = [self._manual] if self._manual in own else own
-        return self._recording._replace(native=any(window and window.recording.native for window in lasting))
+        lasting = [window for window in own if window is self._manual] or own
+        return self._defaults._replace(native=any(one.recording.native for one in lasting)) if own else None
 
     @property
     def started(self) -> tuple[Scope, Recording] | None:
@@ -146,12 +175,12 @@ class Switch:
 
     @property
     def is_counting_native(self) -> bool:
-        """Whether `start` asked for that."""
+        """Whether `start` asked for native memory."""
         return bool(self._manual and self._manual.recording.native)
 
     def why_not_kept(self, wanted: Recording) -> str | None:
-        """Why a window that opens now would lack a series that it asks for. Those begin with the core."""
-        kept = self._run.recording if self.is_on else wanted
+        """Returns why a new window would lack its timeline or heap history, which begin only with the core."""
+        kept = self._core_run.recording if self.is_on else wanted
         if wanted.timeline not in (0, kept.timeline):
             lack = f"with steps of {kept.timeline:g} ms" if kept.timeline else "without a timeline"
             return f"counting is already on, {lack}. Stop it first, or ask for this timeline from the start."
@@ -168,19 +197,23 @@ class Switch:
         is_remote: bool = False,
         is_private: bool = False,
     ) -> Window:
-        window = self._prepared(wanted, recording, is_remote)
+        """Opens a window. None is private while there are journals, since those hold every row."""
+        window = self._new_window(wanted, recording, is_remote)
         window.is_remote, window.is_private = is_remote, is_private and not self._journals
-        self._open_in_turn(window)
+        self._open_atomically(window)
         if not window.is_private:
             self._after_start()
         return window
 
     @uninterrupted
     def read(self, window: Window) -> Profile:
-        """What the window has counted so far, or had when it closed."""
-        found: list[Callable[[], Profile]] = []
-        self._read_in_turn(window, found)
-        return found[0]() if found else Profile().with_notes([_BUSY])
+        """Returns what the window has counted so far, or had when it closed."""
+        if not (counts := self._read_window(window)):
+            return Profile().with_notes([_BUSY])
+        total = Sum(keeps_parts=False)  # joins the rows that the windows inside this one have split
+        for profile in counts.profiles():
+            total.add(profile)
+        return self._with_notes(total.profile(), counts.saw_children)
 
     @uninterrupted
     def start(
@@ -190,63 +223,63 @@ class Switch:
         *,
         is_remote: bool = False,
     ) -> None:
-        manual = self._manual
-        if manual:
+        """Opens the manual window, or widens it if it is open."""
+        if manual := self._manual:
             wanted, recording = manual.scope.widened(wanted), manual.recording.widened(recording)
             if (wanted, recording) == (manual.scope, manual.recording):
                 return
-        self._replace_manual(self._prepared(wanted, recording, is_remote))
+        self._replace_manual(self._new_window(wanted, recording, is_remote))
         self._after_start()
-
-    def call_after_each_start(self, callback: Callable[[], None]) -> None:
-        self._after_start = callback
 
     def stop(self) -> None:
         self._replace_manual(None)
 
-    @_transition
+    @_atomic
     def reset(self) -> None:
+        """Empties the totals. Windows other than the manual one keep their own counts."""
         if self._windows == [self._manual]:  # starting afresh also gives the core's memory back
             self._stop_core(keeps_counts=False)
             self._start_core(self._windows[0].recording)
             self._windows[0].first_row = 0
         elif self._windows:
-            self._since_reset = Window(self._run.scope, self._run.recording)
-            self._since_reset.first_row = _core.open_window()
-            self._since_reset.is_private = all(window.is_private for window in self._windows)
-        self._earlier, self._unsummed, self._saw_children = Sum(), [], False
-        self._apply()
+            self._begin_totals_at(_core.open_window())
+        self._summed, self._unsummed, self._saw_children = Sum(), [], False
+        self._configure_core()
         if self._journals:
             self._journals.discard(keep_current=self.is_on)
 
     @uninterrupted
     def snapshot(self) -> Profile:
-        """Everything counted since the last reset."""
-        found: list[Callable[[], Profile]] = []
-        self._snapshot_in_turn(found)
-        return found[0]() if found else Profile().with_notes([_BUSY])
+        """Returns everything that was counted since the last reset."""
+        if not (found := self._read_totals()):
+            return Profile().with_notes([_BUSY])
+        total, current = found
+        for profile in current.profiles():
+            total.append(profile)
+        return self._with_notes(total.profile(), current.saw_children)
 
-    @_transition
+    @_atomic
     def close_all(self) -> None:
         self._manual = None
         for window in reversed(self._windows):
             self._close(window)
 
-    @_transition
+    @_atomic
     def keep_journals(self, journals: Journals) -> None:
+        """Writes the totals to these journals from now on, beginning with what has been counted already."""
         self._journals = journals
-        if self.was_ever_on and (finished := self._all_finished()).started_ns:
+        if self.was_ever_on and (finished := self._finished_runs().profile()).started_ns:
             journals.begin_with(finished)
         if self._windows:
             journals.begin_run()
-            self._apply()
+            self._configure_core()
 
-    def _prepared(self, wanted: Scope, recording: Recording, is_remote: bool) -> Window:
-        """Not a transition, since preparing imports modules, and an import may be waiting to switch."""
+    def _new_window(self, wanted: Scope, recording: Recording, is_remote: bool) -> Window:
+        """Not atomic: preparing imports modules, and a thread that is importing may be waiting to switch."""
         lifecycle.notice_fork()
         return Window(
-            self._preparer.prepare(self._scope.widened(wanted), self.is_on, is_remote),
-            self._recording.widened(recording),
+            self._preparer.prepare(self._default_scope.widened(wanted), self.is_on, is_remote),
+            self._defaults.widened(recording)._replace(native=recording.native),
         )
 
     def _open(self, window: Window) -> None:
@@ -254,127 +287,116 @@ class Switch:
             raise AprofError("the profiler cannot start while Python is shutting down.")
         if self._windows:
             window.first_row = _core.open_window()
-            if self._since_reset.is_private and not window.is_private:
-                self._since_reset = Window(self._run.scope, self._run.recording)
-                self._since_reset.first_row = window.first_row
         else:
             self._start_core(window.recording)
             self._since_reset.is_private = window.is_private
-        self.was_ever_on |= not window.is_private
         self._windows.append(window)
-        self._apply()
+        if self._since_reset.is_private and not window.is_private:
+            self._begin_totals_at(window.first_row)
+        self.was_ever_on |= not window.is_private
+        self._configure_core()
         window.clock = Clock.now()
 
     def _close(self, window: Window) -> None:
-        if window not in self._windows:  # closed at exit
+        if window not in self._windows:  # it was closed at exit
             return
         self._windows.remove(window)
-        header = self._header(window)
-        if self._windows or window.first_row:
-            readout = _core.read_ledger(window.first_row)
+        # Stopping the core reads all its rows, so the window that has them all is not read twice.
+        has_all_rows = not self._windows and not window.first_row
+        counts = self._counts(window, with_rows=not has_all_rows)
         if not self._windows:
             whole = self._stop_core()
-            readout = readout if window.first_row else whole
-        elif not self._since_reset.is_private and all(other.is_private for other in self._windows):
-            self._keep_for_snapshots()
-        self._apply()
-        window.result = partial(self._finished, readout, header, bool(window.first_row), window.saw_children)
+            counts = counts._replace(readout=whole) if has_all_rows else counts
+        elif self._are_all_private() and not self._since_reset.is_private:
+            self._add_to_totals(self._counts(self._since_reset))
+            self._begin_totals_at(0)  # they begin again with the next window that is not private
+        self._configure_core()
+        window.final_counts = counts
 
-    def _keep_for_snapshots(self) -> None:
-        """What is counted from now on is only for clients."""
-        kept = self._since_reset
-        if readout := _core.read_ledger(kept.first_row):
-            self._unsummed.append((readout, self._header(kept), bool(kept.first_row)))
-        self._saw_children |= kept.saw_children
-        self._since_reset = Window(self._run.scope, self._run.recording)
-        self._since_reset.is_private = True
+    _open_atomically, close = _atomic(_open), _atomic(_close)
 
-    _open_in_turn, close = _transition(_open), _transition(_close)
-
-    @_transition
+    @_atomic
     def _replace_manual(self, window: Window | None) -> None:
-        if window:
+        if window:  # opened first, so that the core does not stop in between
             self._open(window)
         manual, self._manual = self._manual, window
         if manual:
             self._close(manual)
-        self._apply()
+        self._configure_core()
 
-    @_transition
-    def _read_in_turn(self, window: Window, found: list[Callable[[], Profile]]) -> None:
-        found.append(
-            window.result
-            or partial(
-                self._finished,
-                _core.read_ledger(window.first_row),
-                self._header(window),
-                bool(window.first_row),
-                window.saw_children,
-            )
-        )
+    @_atomic
+    def _read_window(self, window: Window) -> _Counts | None:
+        return window.final_counts or self._counts(window)
 
-    @_transition
-    def _snapshot_in_turn(self, found: list[Callable[[], Profile]]) -> None:
-        self._sum_finished_runs()
-        total, window = self._earlier.copy(), self._since_reset
-        readout, header = _core.read_ledger(window.first_row), self._header(window)
-        saw_children = self._saw_children or (self.is_on and window.saw_children)
+    @_atomic
+    def _read_totals(self) -> tuple[Sum, _Counts] | None:
+        """Returns the sum of the finished runs, and this run's share of the totals."""
+        total = self._finished_runs().copy()
+        current = self._counts(self._since_reset, with_rows=not self._since_reset.is_private)
+        saw_children = self._saw_children or (self.is_on and current.saw_children)
+        return total, current._replace(saw_children=saw_children)
 
-        def finish() -> Profile:
-            if readout and not window.is_private:
-                total.append(to_profile(readout, header, bool(window.first_row)))
-            return self._with_notes(total.profile(), saw_children)
-
-        found.append(finish)
-
-    @_transition
+    @_atomic
     def _restart_after_fork(self) -> None:
-        """The child counts from zero: what came before the fork is the parent's."""
-        self._earlier, self._unsummed, self._journals, self._saw_children = Sum(), [], None, False
+        """Makes the child count from zero: what came before the fork is the parent's."""
+        self._summed, self._unsummed, self._journals = Sum(), [], None
         if self._windows:
             self._stop_core(keeps_counts=False)
-            self._saw_children = False
-            self._start_core(self._run.recording)
-            self._since_reset.is_private = all(window.is_private for window in self._windows)
+            self._start_core(self._core_run.recording)
+            self._since_reset.is_private = self._are_all_private()
             for window in self._windows:
                 window.first_row, window.clock = 0, Clock.now()
                 window.forget_children()
-            self._apply()
+            self._configure_core()
+        self._saw_children = False
+
+    def _are_all_private(self) -> bool:
+        return all(window.is_private for window in self._windows)
+
+    def _begin_totals_at(self, first_row: int) -> None:
+        """Leaves the rows before this one out of this run's share of the totals."""
+        self._since_reset = Window(self._core_run.scope, self._core_run.recording)
+        self._since_reset.first_row, self._since_reset.is_private = first_row, self._are_all_private()
+
+    def _add_to_totals(self, counts: _Counts) -> None:
+        self._unsummed.append(counts)
+        self._saw_children |= counts.saw_children
+
+    def _finished_runs(self) -> Sum:
+        while self._unsummed:
+            for profile in self._unsummed.pop(0).profiles():
+                self._summed.append(profile)
+        return self._summed
+
+    def _counts(self, window: Window, with_rows: bool = True) -> _Counts:
+        header = window.clock.header(window.recording.native) | {
+            "stack_depth": window.depths[0],
+            "least_stack_depth": window.depths[1],
+            "core_started_ns": self._core_run.clock.started_ns,
+        }
+        readout = _core.read_ledger(window.first_row) if with_rows else None
+        return _Counts(readout, header, bool(window.first_row), window.saw_children)
+
+    def _with_notes(self, profile: Profile, saw_children: bool) -> Profile:
+        notes = [*self._preparer.notes(self.is_on), *profile.notes]
+        return profile.with_notes([CHILDREN, *notes] if saw_children else notes).with_sources()
 
     def _note_child(self) -> None:
         for window in (*self._windows, self._since_reset) if self._windows else ():
             window.has_started_child = True
 
-    def _after_fork(self) -> None:
+    def _note_forked_child(self) -> None:
         if not lifecycle.is_forking_to_exec():
             self._note_child()
 
-    def _watch_for_children(self, function: str, arguments: Arguments) -> tuple[Arguments, After | None]:
+    def _note_spawned_child(self, function: str, arguments: Arguments) -> tuple[Arguments, After | None]:
         if not children.python_command(function, arguments):
             return arguments, None
         return arguments, lambda result: None if result is None else self._note_child()
 
-    def _header(self, window: Window) -> dict[str, Any]:
-        return window.clock.header(window.recording.native) | {
-            "stack_depth": window.depths[0],
-            "least_stack_depth": window.depths[1],
-            "core_started_ns": self._run.clock.started_ns,
-        }
-
-    def _finished(
-        self, readout: Readout | None, header: dict[str, Any], nested: bool, saw_children: bool
-    ) -> Profile:
-        total = Sum(keeps_parts=False)  # windows inside this one have split its rows
-        if readout:
-            total.add(to_profile(readout, header, nested))
-        return self._with_notes(total.profile(), saw_children)
-
-    def _with_notes(self, profile: Profile, saw_children: bool) -> Profile:
-        notes = (*[CHILDREN] * saw_children, *self._preparer.notes(self.is_on), *profile.notes)
-        return profile.with_notes(notes).with_sources()
-
-    def _apply(self) -> None:
-        scope.apply(reduce(Scope.widened, (window.scope for window in self._windows), self._scope))
+    def _configure_core(self) -> None:
+        """Has the core record all that any open window asks for."""
+        scope.apply(reduce(Scope.widened, (window.scope for window in self._windows), self._default_scope))
         if self._windows:
             wanted = reduce(Recording.widened, (window.recording for window in self._windows))
             _core.set_detail(wanted.stack_depth - 1, wanted.threads)
@@ -383,7 +405,7 @@ class Switch:
                 resident.let_watcher_step_aside()
             # A block's native counting is its own, and does not change the totals of a snapshot.
             lasting = wanted._replace(timeline=0, heap_at_gc=False, native=self.is_counting_native)
-            for window in (self._run, self._since_reset):
+            for window in (self._core_run, self._since_reset):
                 window.recording = window.recording.widened(lasting)
                 window.least_depth = min(window.least_depth, wanted.stack_depth)
             self._describe_journal()
@@ -395,47 +417,41 @@ class Switch:
         )
 
     def _start_core(self, recording: Recording) -> None:
-        self._run = self._since_reset = Window(self._scope, recording)
-        depth, threads, timeline, heap_at_gc, _ = recording
+        debug.log(f"counting starts, with {recording}")
+        self._core_run = self._since_reset = Window(self._default_scope, recording)
+        depth, threads, timeline, heap_at_gc, native = recording
         if not _core.start(depth - 1, threads, int(timeline * 1e6), heap_at_gc):
             raise AprofError(
                 "this Python's internals differ from those that aprof was built against. "
                 "Reinstall aprof from source with this interpreter."
             )
-        if recording.native:  # before the journal, whose file is the profiler's own memory
+        if native:  # before the journal is mapped, or its file would count as the program's memory
             _core.count_native()
         lifecycle.mark_imports(True)
-        lifecycle.watch_calls(children.SPAWNS, self._watch_for_children)
+        lifecycle.watch_calls(children.SPAWNS, self._note_spawned_child)
         if self._journals:
             self._journals.begin_run()
 
     def _stop_core(self, keeps_counts: bool = True) -> Readout | None:
+        """Returns all the core's rows, and adds this run's share to the totals, if it `keeps_counts`."""
         window = self._since_reset
-        counted = _core.read_ledger(window.first_row) if window.first_row and keeps_counts else None
+        share = _core.read_ledger(window.first_row) if window.first_row and keeps_counts else None
         self._describe_journal(time.time_ns())
-        self._saw_children |= window.saw_children
         whole = _core.stop(keeps_counts)
         lifecycle.mark_imports(False)
         resident.forget_watcher()
-        lifecycle.unwatch_calls(self._watch_for_children)
-        self._sum_finished_runs()
-        if (readout := counted or whole) and not window.is_private:
-            self._unsummed.append((readout, self._header(window), bool(window.first_row)))
+        lifecycle.unwatch_calls(self._note_spawned_child)
+        self._finished_runs()  # sums them now, so that a program that switches often keeps one readout
+        readout = None if window.is_private else share or whole
+        self._add_to_totals(self._counts(window, with_rows=False)._replace(readout=readout))
         if self._journals:
-            self._journals.after_run(self._all_finished)
+            self._journals.after_run(lambda: self._finished_runs().profile())
+        debug.log("counting has stopped")
         return whole
-
-    def _all_finished(self) -> Profile:
-        self._sum_finished_runs()
-        return self._earlier.profile()
-
-    def _sum_finished_runs(self) -> None:
-        while self._unsummed:
-            self._earlier.append(to_profile(*self._unsummed.pop(0)))
 
 
 class Allocations:
-    """A window, as a measurement."""
+    """A window, with the `read` and `finish` that the sampler and the tracer also have."""
 
     def __init__(self, switch: Switch, wanted: Scope, recording: Recording, **flags: bool) -> None:
         self._switch, self._window = switch, switch.open(wanted, recording, **flags)

@@ -12,9 +12,11 @@ from ..system.errors import AprofError, warn
 from .annotators import Annotator, TracedFunction
 from .clock import Clock
 from .patterns import Scope
+from .recording import Recording
 from .switch import Switch
 from .until_exit import UntilExit
 
+#: As MAX_NODE_DEPTH in core/time/call_tree.c.
 MAX_DEPTH = 256
 _T = TypeVar("_T")
 #: A function, and the annotators that want it with the name that each gives it.
@@ -102,7 +104,7 @@ class Tracer(UntilExit):
     def __init__(self, switch: Switch, scope: Scope, annotators: Sequence[Annotator] = ()) -> None:
         self._switch = switch
         self._listener = Listener(annotators) if annotators else None
-        self._window = switch.open(scope)  # the ledger is what measures each call's bytes
+        self._window = switch.open(scope, Recording(native=False))  # its rows give each call's bytes
         self._clock = Clock.now()
         try:
             _core.start_tracer(self._listener)
@@ -128,7 +130,7 @@ class Tracer(UntilExit):
             )
             for row in traced.rows
         )
-        readout = _core.read_ledger(2**31)
+        readout = _core.read_ledger(2**31)  # from past the last row, since only the gaps are wanted
         notes = [
             Code.METHOD.note("Times are wall time, and include the tracer's own cost per call."),
             *overflow_notes(rows),
