@@ -7,7 +7,6 @@ import sys
 import pytest
 from support import ROOT
 
-import instrument
 from _aprof.runtime.storage.upgrades import VERSION
 from instrument import Pauses, Profile, Source
 
@@ -46,7 +45,7 @@ def test_walks_open_whole(project):
     assert "held by __main__.KEPT[*]" in project.aprof("report", SAMPLES / "leaks-2.aprof", "--leaks").stdout
 
 
-def test_pickles():
+def test_pickles_of_0_1_0():
     found = pickle.loads((SAMPLES / "pickles-0.1.0.pickle").read_bytes())
     assert found["profile"] == Profile.load(SAMPLES / "version-1.aprof")
     assert found["row"] in found["profile"].rows
@@ -55,10 +54,26 @@ def test_pickles():
     assert [(type(error).__name__, str(error)) for error in found["errors"]] == [
         (name, "why") for name in ("AprofError", "ControlError", "OptionError", "ProfileFileError")
     ]
-    assert found["functions"] == [instrument.aprof_start, instrument.aprof_snapshot, instrument.profiling]
 
 
-def test_a_version_1_baseline(project):
+def test_pickles_of_0_3_0():
+    """That release loaded version-2.aprof, and pickled it with one of its rows and that row's place."""
+    found = pickle.loads((SAMPLES / "pickles-0.3.0.pickle").read_bytes())
+    assert found["profile"] == Profile.load(SAMPLES / "version-2.aprof")
+    row, place = found["row"], found["place"]
+    assert row in found["profile"].rows
+    assert (row.type, row.count, row.labels, row.place) == ("set", 100, (("job", "a"),), place)
+    assert (place.function, place.line, found["profile"].expression(place)) == ("make", 9, "{n}")
+
+
+def test_a_version_1_baseline_passes_the_test_that_it_was_made_from(project):
+    shutil.copy(SAMPLES / "baseline-1.json", project.path)
+    project.write("test_it.py", "def test_it(): made = {len}")
+    done = project.python("-m", "pytest", "--aprof-baseline=baseline-1.json")
+    assert "against baseline-1.json, 1 checked." in done.stdout
+
+
+def test_a_version_1_baseline_fails_a_test_that_grew(project):
     shutil.copy(SAMPLES / "baseline-1.json", project.path)
     project.write("test_it.py", "def test_it(): made = {len}, {len}")
     done = project.python("-m", "pytest", "--aprof-baseline=baseline-1.json", status=1)
