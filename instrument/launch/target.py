@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-from ..runtime.counting.children import first_executable, is_python_script
+from ..runtime.counting.children import is_python_script
 from ..runtime.counting.entry_points import SERVERS, console_script_package
 from ..runtime.profile import sources
 from ..runtime.system.errors import OptionError
@@ -19,12 +19,12 @@ class Program(NamedTuple):
 
     @property
     def words(self) -> list[str]:
-        """As on Python's command line."""
+        """The program and its arguments, as on Python's command line."""
         return [*{"module": ["-m"], "command": ["-c"]}.get(self.form, []), self.target, *self.arguments]
 
     @property
     def name(self) -> str:
-        """For profiles. It leaves out the arguments and the text of `-c`, which can hold passwords."""
+        """Its name in a profile, without the arguments or the text of `-c`, which can hold secrets."""
         return {"module": f"-m {self.target}", "command": "-c"}.get(self.form, self.target)
 
     def mentions_aprof(self) -> bool:
@@ -38,17 +38,17 @@ class Program(NamedTuple):
         if replaces_file and self.form == "script" and is_same_file(path, self.target):
             refuse_to_replace(path, "it is the program")
         check_writable(path, is_profile)
-        given = (
+        given = (  # as in `data.csv`, `--input=data.csv` and `-idata.csv`
             name
             for word in self.arguments
-            for name in (word, word.partition("=")[2], word[2:] * word.startswith("-"))
+            for name in (word, word.partition("=")[2], word[2:] if word.startswith("-") else "")
         )
         if replaces_file and not is_profile and any(is_same_file(path, name) for name in given):
             refuse_to_replace(path, "it is one of the program's arguments")
 
     @property
     def home(self) -> str | None:
-        """What belongs in the scope even if it is installed as a library."""
+        """The program's own package or path, which is in scope even if it is installed as a library."""
         if self.form == "command":
             return None
         path = absolute(self.target)
@@ -57,17 +57,19 @@ class Program(NamedTuple):
 
     @property
     def starter(self) -> str | None:
-        """The console script, which belongs in no scope."""
+        """The console script that starts the program, if there is one. It is never in scope."""
         path = absolute(self.target)
         return path if self.form == "script" and console_script_package(path) else None
 
     def found_on_path(self) -> "Program":
-        """`aprof gunicorn` runs what `gunicorn` would, unless there is such a file here."""
+        """Looks a bare name up on PATH, as in `aprof gunicorn`, unless there is such a file here."""
         name = self.target
         is_here = os.path.isfile(name) or any(os.path.isfile(f"{name}/__main__.py{c}") for c in ("", "c"))
         if self.form != "script" or os.sep in name or is_here:
             return self
-        path = first_executable(os.path.join(entry, name) for entry in os.get_exec_path())
+        from shutil import which  # slow to import, and most programs are given by their path
+
+        path = which(name)
         if path and not is_python_script(path):
             raise OptionError(
                 f"{path} is not a Python script. Run it with APROF_CONTROL=1 in its environment instead."
@@ -76,4 +78,5 @@ class Program(NamedTuple):
 
 
 def absolute(path: str) -> str:
+    """Returns a script's path as Python puts it in `__file__`: unlike `abspath`, it keeps any `..`."""
     return os.getcwd() if path == "." else os.path.join(os.getcwd(), path)

@@ -22,11 +22,11 @@ class Clock(NamedTuple):
         return cls(time.time_ns(), time.monotonic(), *read_resident())
 
     def header(self, native: bool = False) -> dict[str, Any]:
-        """The fields of a Profile whose window closes now."""
+        """Returns the fields of a Profile whose window closes now."""
         elapsed = time.monotonic() - self.monotonic
         resident, high_water_mark = read_resident()
         # The kernel's mark is this window's peak only if the window moved it.
-        peak = max(self.resident, resident, high_water_mark * (high_water_mark > self.high_water_mark))
+        peak = max(self.resident, resident, high_water_mark if high_water_mark > self.high_water_mark else 0)
         at_peak, at_end = (Balance.fitted(size, self.resident, 0, 0, 0, 0) for size in (peak, resident))
         times = self.started_ns, self.started_ns + int(elapsed * 1e9)
         return {

@@ -1,35 +1,23 @@
 """Turns `perf record` on and off from inside the program, through its control FIFOs."""
 
 import os
-import select
 from _thread import RLock
 
+from ..platform import perf
 from ..system.errors import warn
 from ..system.optional_core import entering, exiting
 
 #: The directory that holds the FIFOs `control` and `ack`.
 VARIABLE = "APROF_PERF_FIFOS"
-_TIMEOUT = 5.0
 
 _lock = RLock()
 _depth = 0
 
 
 def _tell_perf(command: str) -> None:
-    directory = os.environ.get(VARIABLE)
-    if not directory:
-        return
     try:
-        # Read-write, so that opening does not block if perf has gone.
-        with (
-            open(os.path.join(directory, "control"), "r+b", buffering=0) as control,
-            open(os.path.join(directory, "ack"), "r+b", buffering=0) as ack,
-        ):
-            control.write(f"{command}\n".encode())
-            if select.select([ack], [], [], _TIMEOUT)[0]:
-                ack.read(64)
-            else:
-                warn(f"perf did not acknowledge `{command}`, so its recording may not match the region.")
+        if (directory := os.environ.get(VARIABLE)) and not perf.send(directory, command):
+            warn(f"perf did not acknowledge `{command}`, so its recording may not match the region.")
     except OSError as error:
         warn(f"cannot reach perf to {command} recording: {error.strerror}.")
 

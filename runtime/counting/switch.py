@@ -39,7 +39,7 @@ _BUSY = Code.OTHER_INCOMPLETE.note("a finalizer asked for this profile while the
 
 
 class _Counts(NamedTuple):
-    """What the core counted for a window. Making a Profile of it is slow, so that waits until one is wanted."""
+    """What the core counted for a window. Making a Profile of it is slow, and waits until one is wanted."""
 
     readout: Readout | None
     header: dict[str, Any]
@@ -179,7 +179,7 @@ class Switch:
         return bool(self._manual and self._manual.recording.native)
 
     def why_not_kept(self, wanted: Recording) -> str | None:
-        """Returns why a new window would lack its timeline or heap history, which begin only with the core."""
+        """Returns why a new window would lack its timeline or heap history, which begin with the core."""
         kept = self._core_run.recording if self.is_on else wanted
         if wanted.timeline not in (0, kept.timeline):
             lack = f"with steps of {kept.timeline:g} ms" if kept.timeline else "without a timeline"

@@ -1,5 +1,6 @@
 """File descriptors in someone else's process. The program may close any of them, and reuse its number."""
 
+import _signal  # type: ignore[import-not-found]
 import contextlib
 import errno
 import io
@@ -10,8 +11,9 @@ TYPE_CHECKING = False  # without importing `typing`
 if TYPE_CHECKING:
     from typing import Any
 
-#: Programs get the lowest free number, and count on that. The profiler's start this far below the limit.
+#: Programs count on getting the lowest free number, so the profiler's numbers start this far below the limit.
 _ROOM = 48
+#: `select` takes no higher number, and a higher one would make the kernel enlarge the process's table.
 _USUAL_LIMIT = 1024
 
 
@@ -23,8 +25,27 @@ def _identity(number: int) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
+def check_file_size(size: int) -> None:
+    """Raises OSError if so large a file would bring SIGXFSZ. Python ignores that, but a program may not."""
+    if hasattr(_signal, "SIGXFSZ") and _signal.getsignal(_signal.SIGXFSZ) != _signal.SIG_IGN:
+        import resource
+
+        if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < size:
+            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
+
+
+def append_to(path: str, data: bytes) -> None:
+    """Adds to a file in one write, and keeps no descriptor. It does not wait for a FIFO's reader."""
+    number = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_NONBLOCK", 0), 0o666)
+    try:
+        check_file_size(os.fstat(number).st_size + len(data))
+        os.write(number, data)
+    finally:
+        os.close(number)
+
+
 class Descriptor:
-    """One that is used or closed only while its number still leads to the file that was opened."""
+    """A descriptor that is used or closed only while its number still leads to the file that was opened."""
 
     def __init__(self, number: int) -> None:
         """Makes a duplicate, with a number out of the program's way."""
@@ -60,15 +81,15 @@ class Descriptor:
 
 
 class _StandardError:
-    """Where the user is reading, which descriptor 2 need not be any more."""
+    """Finds the standard error that the user reads. Descriptor 2 may by now be a file of the program's."""
 
     def __init__(self) -> None:
-        self._first = _identity(2) if self._was_redirected() else None
+        self._first = _identity(2) if self._is_meant_for_errors() else None
         self._kept: Descriptor | None = None
 
     @staticmethod
-    def _was_redirected() -> bool:
-        """Inherited and `dup2`ed descriptors are inheritable. Files that Python opens are not."""
+    def _is_meant_for_errors() -> bool:
+        """Whether descriptor 2 was inherited or set by `dup2`. Python's own files are not inheritable."""
         return sys.__stderr__ is not None and _identity(2) is not None and os.get_inheritable(2)
 
     def keep(self) -> None:
@@ -77,14 +98,14 @@ class _StandardError:
             self._kept = Descriptor(self.fileno())
 
     def let_go(self) -> None:
-        """A daemon must not hold a pipe open that its parent's caller is reading to the end."""
+        """Undoes `keep`. A daemon must not hold a pipe open that someone is reading to its end."""
         if self._kept:
             self._kept.close()
 
     def fileno(self) -> int:
         if self._kept and self._kept.is_open:
             return self._kept.fileno()
-        if self._was_redirected() or (self._first and _identity(2) == self._first):
+        if self._is_meant_for_errors() or (self._first and _identity(2) == self._first):
             return 2
         raise OSError(errno.EBADF, "standard error is closed")
 
@@ -110,7 +131,7 @@ class _Writer(io.RawIOBase):
 
 
 class ErrorStream(io.TextIOWrapper):
-    """`standard_error`, found anew for each write. Closing the stream closes no descriptor."""
+    """A text stream to `standard_error`, found anew for each write. Closing it closes no descriptor."""
 
     def __init__(self) -> None:
         encoding = getattr(sys.__stderr__, "encoding", "utf-8")

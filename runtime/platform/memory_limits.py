@@ -17,12 +17,9 @@ def _lines(path: str) -> list[str]:
 
 
 def _number(path: str, key: str = "") -> int | None:
-    """From a file that is one number, or has lines such as `key 12`."""
-    for words in map(str.split, _lines(path)):
-        value = words[1:2] if key and words[:1] == [key] else [] if key else words[:1]
-        if value and value[0].isdecimal():
-            return int(value[0])
-    return None
+    """Reads a file that is one number, or with a `key`, one that has lines such as `key 12`."""
+    matches = (re.match(rf"{key}\s*(\d+)\b", line) for line in _lines(path))
+    return next((int(match[1]) for match in matches if match), None)
 
 
 def _unescaped(field: str) -> str:
@@ -34,7 +31,7 @@ class Group(NamedTuple):
     limit: int
 
     def room(self) -> int:
-        """What is left under the limit. Cached files count as room, since the kernel drops them first."""
+        """Returns what is left under the limit. That includes cached files, which the kernel drops first."""
 
         def first(*places: tuple[str, str]) -> int:
             numbers = (_number(os.path.join(self.directory, name), key) for name, key in places)
@@ -47,7 +44,7 @@ class Group(NamedTuple):
 
 
 def limited_groups(proc: str = "/proc/self") -> Iterator[Group]:
-    """Among the process's cgroup and its ancestors, any of which can have it killed, or slowed to a crawl."""
+    """Yields each limit on the process's cgroup and its ancestors. Any can have it killed or throttled."""
     entries = (line.split(":", 2) for line in _lines(f"{proc}/cgroup"))
     groups = {controller: path for _, controllers, path in entries for controller in controllers.split(",")}
     for line in _lines(f"{proc}/mountinfo"):
@@ -73,7 +70,7 @@ def limited_groups(proc: str = "/proc/self") -> Iterator[Group]:
 
 
 def available(proc: str = "/proc") -> int:
-    """How many more bytes the process can have before something is killed or throttled."""
+    """Returns how many more bytes the process can have before something is killed or throttled."""
     kilobytes = _number(f"{proc}/meminfo", "MemAvailable:")
     system = _UNLIMITED if kilobytes is None else 1024 * kilobytes
     return min([system, *(group.room() for group in limited_groups(f"{proc}/self"))])

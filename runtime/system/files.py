@@ -1,11 +1,11 @@
 """Writing a file so that no reader ever sees half of it, and so that nothing of value is written over."""
 
-import _signal  # type: ignore[import-not-found]
 import contextlib
-import errno
 import os
 import stat
 
+from ..platform.descriptors import check_file_size
+from . import debug
 from .errors import ProfileFileError
 
 TYPE_CHECKING = False  # without importing `typing`
@@ -23,36 +23,30 @@ _SOURCE_SUFFIXES = (
 )  # fmt: skip
 
 
-def _check_size_limit(size: int) -> None:
-    """Passing it raises SIGXFSZ. Python ignores that, but a program may have asked to die of it."""
-    if hasattr(_signal, "SIGXFSZ") and _signal.getsignal(_signal.SIGXFSZ) != _signal.SIG_IGN:
-        import resource
-
-        if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < size:
-            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
-
-
 def _take_over_access(descriptor: int, old: os.stat_result) -> None:
     """Gives a new file the owner, group and mode of the one that it replaces, as far as this user may."""
     for owner in (old.st_uid, -1) if hasattr(os, "fchown") else ():
-        with contextlib.suppress(OSError):
+        with debug.swallow(OSError):
             os.fchown(descriptor, owner, old.st_gid)
             break
     # What the old group was allowed must not pass to another.
-    lost = stat.S_IRWXG * (os.fstat(descriptor).st_gid != old.st_gid)
-    with contextlib.suppress(OSError, AttributeError):  # a mounted bucket has no modes, and nor has Windows
+    lost = stat.S_IRWXG if os.fstat(descriptor).st_gid != old.st_gid else 0
+    with debug.swallow(OSError, AttributeError):  # a mounted bucket has no modes, and nor has Windows
         os.fchmod(descriptor, old.st_mode & 0o777 & ~lost)
 
 
+def _temporary_beside(path: StrPath) -> str:
+    return os.path.join(os.path.dirname(os.path.realpath(path)), f".aprof-{os.urandom(8).hex()}.tmp")
+
+
 def replace_atomically(path: StrPath, data: bytes, mode: int | None = None) -> None:
-    """Without a `mode`, a file that is replaced keeps its own. Raises OSError, leaving it as it was."""
+    """Writes a whole file, or raises OSError and leaves it as it was. Without a `mode` it keeps its own."""
     if os.path.exists(path) and not os.path.isfile(path):  # /dev/stdout or a pipe must not be replaced
         with open(path, "wb") as stream:
             stream.write(data)
         return
-    _check_size_limit(len(data))
-    target = os.path.realpath(path)
-    temporary = os.path.join(os.path.dirname(target), f".aprof-{os.urandom(8).hex()}.tmp")
+    check_file_size(len(data))
+    target, temporary = os.path.realpath(path), _temporary_beside(path)
     old = None
     with contextlib.suppress(FileNotFoundError):
         old = os.stat(target) if mode is None else None
@@ -76,7 +70,7 @@ def _unwritable(path: StrPath, reason: str | None) -> ProfileFileError:
 
 
 def _why_not_replaced(path: StrPath, by_profile: bool) -> str | None:
-    """A slip of the hand, as in `-o app.py`, must destroy nothing."""
+    """Returns why a file must not be written over, so that a slip such as `-o app.py` destroys nothing."""
     if not os.path.isfile(path):
         return None
     try:
@@ -104,6 +98,7 @@ def refuse_to_replace(path: StrPath, reason: str) -> "NoReturn":
 
 
 def write_output(path: StrPath, data: bytes, mode: int | None = None) -> None:
+    """Writes a file that the user asked for. Raises ProfileFileError if that fails, or would do harm."""
     # Behind /dev/stdout there may be a file that the program has printed to by now.
     is_stream = os.fspath(path) == "/dev/stdout"
     if not is_stream and (reason := _why_not_replaced(path, data.startswith(PROFILE_SIGNATURE))):
@@ -115,16 +110,15 @@ def write_output(path: StrPath, data: bytes, mode: int | None = None) -> None:
 
 
 def check_writable(path: StrPath, for_profile: bool = False) -> None:
-    """Finds out before a long run, without touching a file that is already there."""
+    """Raises what `write_output` would, before a long run. It leaves an existing file untouched."""
     if reason := _why_not_replaced(path, for_profile):
         refuse_to_replace(path, reason)
     if os.path.isdir(path) or os.fspath(path).endswith(os.sep):
         raise _unwritable(path, "it is a directory")
     if os.path.exists(path) and not os.path.isfile(path):
         return
-    trial = os.path.join(os.path.dirname(os.path.realpath(path)), f".aprof-{os.urandom(8).hex()}.tmp")
     try:
-        with open(trial, "xb"):
+        with open(trial := _temporary_beside(path), "xb"):
             os.unlink(trial)
     except OSError as error:
         raise _unwritable(path, error.strerror) from error
