@@ -59,11 +59,18 @@ def aprof_start(
     heap_at_gc: bool = False,
     native: bool | None = None,
 ) -> None:
-    """Switches counting on, in every thread. Counts add up across windows until `aprof_reset()`.
+    """Switches counting on, in every thread, until `aprof_stop()`. Counts add up until `aprof_reset()`.
 
-    `include` and `exclude` take package names or paths. `stack_depth` is the number of frames to
-    record, `threads` keeps threads apart, `timeline` is a step in milliseconds, `heap_at_gc`
-    notes what is alive after each full collection, and `native=False` leaves out C libraries' memory.
+    Called while on, it adds to what is recorded. A value that cannot be used raises `OptionError`.
+
+    Args:
+        include: Package names or paths to count as your own code, beside what is not installed as a library.
+        exclude: Package names or paths whose allocations are charged to their callers.
+        stack_depth: How many frames to record for each allocation, or `"all"`. The default is one.
+        threads: Whether to keep each thread's allocations apart.
+        timeline: The step of a timeline of allocations, in milliseconds. By default there is none.
+        heap_at_gc: Whether to record what is alive after each full collection.
+        native: Whether to count C libraries' memory. By default it is, unless `--no-native` was given.
     """
     switch.start(_scope(include, exclude), _recording(stack_depth, threads, timeline, heap_at_gc, native))
 
@@ -76,19 +83,23 @@ def aprof_stop() -> None:
 
 @unprofiled
 def aprof_reset() -> None:
-    """Forgets what has been counted."""
+    """Forgets what has been counted, and leaves counting on or off. An open block keeps its own counts."""
     switch.reset()
 
 
 @unprofiled
 def aprof_snapshot() -> Profile:
-    """Everything counted since the last reset. Works while on."""
+    """Returns a profile of all that was counted since the last `aprof_reset()`. Counting may still be on."""
     return switch.snapshot()
 
 
 @unprofiled
 def aprof_heap() -> Profile:
-    """Who holds each object of this process, in `holders`. It works while off, and waits for the walk."""
+    """Walks this process's heap, and returns a profile whose `holders` say what keeps each object alive.
+
+    The call waits for the walk, and other threads go on. Counting need not be on, but only an object that was
+    counted has a known origin. Raises `AprofError` if the walk fails, or there is too little memory for it.
+    """
     walk = Walking.begin_soon(FULL).wait()
     profile = Profile(
         python=sys.version.split()[0], started_ns=walk.at_ns, heaps=(Heap(os.getpid(), False, (walk,)),)
@@ -107,7 +118,14 @@ def _show(profile: Profile, stream: TextIO | None, top: int = 20, by: str | None
 def aprof_show(
     top_n: int = 20, detail: bool = True, collapse: bool = True, stream: TextIO | None = None
 ) -> None:
-    """Prints the report. `detail=False` is one line per function; `collapse=False` is one per site."""
+    """Prints the report of `aprof_snapshot()`.
+
+    Args:
+        top_n: How many functions to show, largest first, or 0 for all.
+        detail: If false, each function gets one line, without its expressions.
+        collapse: If false, each allocating instruction gets a line of its own.
+        stream: Where to print. The default is `sys.stdout`.
+    """
     _show(switch.snapshot(), stream, top_n, "function" if not detail else None if collapse else "site")
 
 
@@ -122,7 +140,11 @@ def profiling(
     heap_at_gc: bool = False,
     native: bool | None = None,
 ) -> Run:
-    """`with profiling() as run:` counts a block into `run.profile`. Blocks may nest."""
+    """Returns a `Run` that counts what all threads allocate during `with profiling() as run:`.
+
+    The parameters are those of `aprof_start()`, and the result is `run.profile`. Blocks may nest, but an
+    inner one cannot add a timeline or `heap_at_gc`, and has no peak or collector figures of its own.
+    """
     wanted = _scope(include, exclude), _recording(stack_depth, threads, timeline, heap_at_gc, native)
     return Run(lambda: Allocations(switch, *wanted))
 
@@ -139,7 +161,11 @@ def aprof_run(
     stack_depth: Depth = None,
     native: bool | None = None,
 ) -> Profile:
-    """Profiles one call and returns its profile. If the call raises, counting stops all the same."""
+    """Calls `function(*arguments)` once, and returns its profile. The function's own result is dropped.
+
+    Unless `report` is false, the report is printed to `stream`, or to `sys.stdout`. The other parameters are
+    those of `aprof_start()`. If the call raises, counting stops and the exception goes on to the caller.
+    """
     call, given = profiled(function), tuple(arguments)
     with profiling(include, exclude, stack_depth, native=native) as run:
         call(*given)
@@ -150,7 +176,14 @@ def aprof_run(
 
 @unprofiled
 def measure(function: Callable[..., object], /, *arguments: object, **keywords: object) -> "Measurement":
-    """What one call allocates, by type, with its peak and its time. The function is called many times."""
+    """Returns what one call of `function(*arguments, **keywords)` allocates, and how long it takes.
+
+    The call is warmed up, counted 2 to 20 times, and timed with the profiler off, so it must be repeatable.
+
+    The result has `objects`, `bytes` and `peak`, and in `types` a `count` and `bytes` for each type's name.
+    Each is an `int`, the median over the calls, that also has `least` and `most`. `seconds` is None if the
+    profiler was on already, `calls` is how many were counted, and `notes` says what the figures lack.
+    """
     from .measure.measuring import measured
     from .measure.statements import as_call
 
@@ -163,7 +196,10 @@ def measure(function: Callable[..., object], /, *arguments: object, **keywords: 
 
 @unprofiled
 def aprof_listen() -> None:
-    """Opens the control channel, for this process and those that it forks. A failure is only a warning."""
+    """Lets commands such as `aprof record PID` reach this process, and those that it forks.
+
+    It opens the control channel, as `APROF_CONTROL=1` does, and counts nothing. A failure is only a warning.
+    """
     with background.paused():  # until it knows what is on, or a client could begin the same session twice
         was_open = server.is_open
         server.open()
@@ -173,21 +209,31 @@ def aprof_listen() -> None:
 
 @unprofiled
 def instrumented(function: _F) -> _F:
-    """Puts one function in scope, wherever it is."""
+    """A decorator that counts one function as your own code, even in a library or an excluded package.
+
+    It returns the function itself, and raises `OptionError` for anything else, such as a class.
+    """
     preparation.opt(function, marker.OPTED_IN)
     return function
 
 
 @unprofiled
 def uninstrumented(function: _F) -> _F:
-    """Leaves one function's bytecode alone. What it allocates is charged to its caller."""
+    """A decorator that leaves one function's bytecode alone. What it allocates is charged to its caller.
+
+    It returns the function itself, and raises `OptionError` for anything else, such as a class.
+    """
     preparation.opt(function, marker.OPTED_OUT)
     return function
 
 
 @unprofiled
 def sampling(interval: float = DEFAULT_INTERVAL_MS, *, cpu: bool = False) -> Run:
-    """`with sampling() as run:` samples every thread. `interval` is in milliseconds."""
+    """Returns a `Run` that samples the stack of every thread during `with sampling() as run:`.
+
+    `interval` is the mean time between samples, in milliseconds. Samples are weighted by wall time, or with
+    `cpu`, by CPU time. A process has one sampler at a time: entering a second raises `AprofError`.
+    """
     milliseconds = recording.sampling_interval(interval)
     return Run(lambda: Sampler(milliseconds, cpu))
 
@@ -196,7 +242,11 @@ def sampling(interval: float = DEFAULT_INTERVAL_MS, *, cpu: bool = False) -> Run
 def sample_thread(
     thread: "Thread | int", seconds: float, interval: float = DEFAULT_INTERVAL_MS, *, cpu: bool = False
 ) -> Profile:
-    """Samples a thread that is already running, for `seconds` or until it ends."""
+    """Samples one running thread for `seconds`, waits for that, and returns the profile.
+
+    `thread` is a `threading.Thread`, whose end also ends the sampling, or a thread's `ident`. If it is not
+    running, this raises `OptionError`. `interval` and `cpu` are those of `sampling()`.
+    """
     ident = thread if isinstance(thread, int) else thread.ident
     deadline = time.monotonic() + recording.seconds(seconds)
     if ident is None or ident not in sys._current_frames():
@@ -216,12 +266,20 @@ def sample_thread(
 def tracing(
     annotators: Sequence[Annotator] = (), *, include: Patterns = None, exclude: Patterns = None
 ) -> Run:
-    """`with tracing() as run:` records every Python call: its count, time and allocated bytes."""
+    """Returns a `Run` that records every Python call during `with tracing() as run:`.
+
+    Each row of `run.profile` has a call path's `calls`, `nanoseconds` and allocated `bytes`. `annotators`
+    turn the calls into spans or labels as they happen. `include` and `exclude` are those of `aprof_start()`.
+    A process has one tracer at a time: entering a second raises `AprofError`.
+    """
     wanted = _scope(include, exclude)
     return Run(lambda: Tracer(switch, wanted, tuple(annotators)))
 
 
 @unprofiled
 def perf_region() -> PerfRegion:
-    """Under `aprof perf --regions`, perf records only inside `with perf_region():`."""
+    """Returns a context manager. Under `aprof perf --regions`, perf records only while one is open.
+
+    Regions may nest and overlap. Without that command they do nothing.
+    """
     return PerfRegion()

@@ -1,5 +1,7 @@
 """Everything that `aprof` and `instrument` export."""
 
+# ruff: noqa: F403, F405 - the functions come from api.py, or where there is no C core, api_without_core.py
+
 from typing import TYPE_CHECKING, Any
 
 from .runtime.counting.annotators import (
@@ -21,26 +23,9 @@ from .runtime.system import optional_core
 from .runtime.system.errors import AprofError, ControlError, OptionError, ProfileFileError
 
 if TYPE_CHECKING or optional_core.PROBLEM is None:
-    from .api import (
-        aprof_heap,
-        aprof_listen,
-        aprof_reset,
-        aprof_run,
-        aprof_show,
-        aprof_snapshot,
-        aprof_start,
-        aprof_stop,
-        instrumented,
-        measure,
-        perf_region,
-        profiling,
-        sample_thread,
-        sampling,
-        tracing,
-        uninstrumented,
-    )
+    from .api import *
 else:
-    from .api_without_core import *  # noqa: F403
+    from .api_without_core import *
 
 __all__ = [
     "Annotator",
@@ -83,23 +68,8 @@ __all__ = [
 ]
 
 
-_STORED_BY_NAME = (
-    AprofError,
-    ControlError,
-    Holder,
-    Note,
-    OptionError,
-    Pauses,
-    Place,
-    Profile,
-    ProfileFileError,
-    Row,
-    Source,
-)
-
-
 def load_ipython_extension(shell: object) -> None:
-    """What `%load_ext aprof` calls. It adds `%aprof` and `%%aprof`."""
+    """Adds `%aprof` and `%%aprof` to an IPython `shell`. `%load_ext aprof` calls this."""
     optional_core.require()
     from .cli.notebook import register
 
@@ -109,6 +79,6 @@ def load_ipython_extension(shell: object) -> None:
 def publish(namespace: dict[str, Any]) -> None:
     """Fills in a public package. Pickles and tracebacks use the name that the program imported first."""
     namespace.update({name: globals()[name] for name in __all__}, __all__=list(__all__))
-    for kind in _STORED_BY_NAME:
-        if "." in kind.__module__:
-            kind.__module__ = namespace["__name__"]
+    for value in map(namespace.get, __all__):
+        if isinstance(value, type) and value.__module__.startswith("_aprof."):
+            value.__module__ = namespace["__name__"]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from statistics import median_low
 from typing import Any, NamedTuple, Self
 
@@ -25,7 +25,7 @@ class Range(int):
         return Range, (self.least, int(self), self.most)
 
     def __repr__(self) -> str:
-        return f"{self.least:,}" + f" to {self.most:,}" * (self.most > self.least)
+        return f"{self.least:,} to {self.most:,}" if self.most > self.least else f"{self.least:,}"
 
     def to_document(self) -> dict[str, int]:
         return {"least": self.least, "median": int(self), "most": self.most}
@@ -44,6 +44,8 @@ class _Types(dict[str, TypeFigures]):
 
 @dataclass(frozen=True)
 class Measurement:
+    """What one call allocates. Each figure is an `int`, the median, that also has `least` and `most`."""
+
     objects: Range
     bytes: Range
     #: The most of the call's own bytes that were alive at once.
@@ -55,7 +57,7 @@ class Measurement:
     #: How many calls were counted.
     calls: int
     #: Sentences on what the figures lack.
-    notes: tuple[str, ...] = field(default=())
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(

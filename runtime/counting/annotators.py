@@ -8,14 +8,16 @@ from . import labels
 
 
 class TracedFunction(NamedTuple):
-    """What a skip filter or a labeler is asked about, once per function."""
+    """The function that an annotator's `skip` and `labeler` are asked about, once each."""
 
-    #: With its module's, as in `shop.cart.Cart.total`.
+    #: Its qualified name after its module's, as in `shop.cart.Cart.total`.
     name: str
     module: str
     file: str
     line: int
+    #: Its docstring, or an empty string.
     doc: str
+    #: Whether it counts as your own code.
     in_scope: bool
 
 
@@ -24,26 +26,32 @@ Labeler = Callable[[TracedFunction], str | None]
 
 
 def skip_libraries(function: TracedFunction) -> bool:
-    """The default filter: annotate the code that is in scope."""
+    """An annotator's default `skip`. Returns True for a function that is not your own code."""
     return not function.in_scope
 
 
 def skip_unless_marked(function: TracedFunction) -> bool:
-    """Annotate only functions whose docstring holds `@trace`."""
+    """A `skip` for an annotator. Returns True unless the function's docstring holds `@trace`."""
     return "@trace" not in function.doc
 
 
 def docstring_label(function: TracedFunction) -> str | None:
-    """Name a function by the `@trace{label}` in its docstring."""
+    """A `labeler` for an annotator. Returns the label of `@trace{label}` in the docstring, or None."""
     found = re.search(r"@trace\s*\{([^}]+)\}", function.doc)
     return found[1].strip() if found else None
 
 
 class Annotator:
-    """Something ambient, such as the current span, that each annotated call replaces while it runs.
+    """The base of what `tracing()` can turn calls into, such as spans or labels.
 
-    A generator or coroutine is one call: `begin` and `end` come once, and between them its ambient
-    value is swapped in and out at every resumption.
+    A subclass defines `begin`, `swap` and `end`. It manages one *ambient* value, such as the current span,
+    which each annotated call replaces while it runs. A generator or coroutine is one call: `begin` and `end`
+    come once, and its value is swapped in and out at every resumption. If any of these raises, there is one
+    warning and the program goes on.
+
+    Args:
+        skip: Gets a `TracedFunction`, and returns True to leave it out. The default is `skip_libraries`.
+        labeler: Gets a `TracedFunction`, and returns a name for its calls, or None for the function's own.
     """
 
     def __init__(self, skip: Skip | None = None, labeler: Labeler | None = None) -> None:
@@ -51,7 +59,7 @@ class Annotator:
         self.labeler = labeler
 
     def begin(self, function: TracedFunction, name: str) -> tuple[Any, Any]:
-        """Returns what `end` will need, and the call's ambient value."""
+        """Begins a call of `function`, labelled `name`. Returns what `end` needs, and its ambient value."""
         raise NotImplementedError
 
     def swap(self, ambient: Any) -> Any:
@@ -59,11 +67,19 @@ class Annotator:
         raise NotImplementedError
 
     def end(self, call: Any, size: int, count: int, error: type[BaseException] | None) -> None:
-        """`size` and `count` are the bytes and objects allocated in the call and its callees."""
+        """Ends a call. `call` is the first item that `begin` returned.
+
+        `size` and `count` are the bytes and objects that it and its callees allocated. `error` is the class
+        of the exception that ended it, or None.
+        """
 
 
 class PprofLabels(Annotator):
-    """Labels samples and allocations with `function`: the innermost annotated function."""
+    """An annotator that gives samples and allocations the label `function`: the innermost annotated call.
+
+    It takes `skip` and `labeler`, as `Annotator` does. Use it in `tracing()`, beside `profiling()` or
+    `sampling()`.
+    """
 
     def begin(self, function: TracedFunction, name: str) -> tuple[None, int]:
         return None, labels.extended(labels.current.get(), {"function": name})

@@ -9,13 +9,14 @@ from ..profile.statistics import ENTERED
 from ..system.errors import OptionError
 from ..system.optional_core import count_entry, entering, exiting, uninterrupted, unprofiled, use_labels
 
+#: Sets are never freed, so a label with a value for each request must not grow without end.
 MAX_LABEL_SETS = 10_000
 
 #: The variable holds an id, which the C core can read without running Python code.
 current: ContextVar[int] = ContextVar("aprof labels", default=0)
 _ids: dict[Labels, int] = {(): 0}
 _sets: dict[int, Labels] = {0: ()}
-#: By id, for the journal.
+#: Each set as JSON, by its id, for the core to write to the journal.
 _texts = [b"[]"]
 
 
@@ -34,7 +35,7 @@ def _add(labels: Labels) -> None:
 
 
 def extended(identifier: int, added: dict[str, str]) -> int:
-    """The id of a set of labels with some more. Past the limit, new values all read `<overflow>`."""
+    """Returns the id of a set of labels with some more. Past the limit, new values all read `<overflow>`."""
     labels = tuple(sorted({**dict(_sets[identifier]), **added}.items()))
     if labels not in _ids and len(_ids) >= MAX_LABEL_SETS:
         labels = tuple((key, OVERFLOW) for key, _ in labels)
@@ -43,14 +44,14 @@ def extended(identifier: int, added: dict[str, str]) -> int:
     return _ids[labels]
 
 
-class _Entry(NamedTuple):
+class _OpenBlock(NamedTuple):
     block: "Labelled"
     labels_before: int
-    outer: "_Entry | None"
+    outer: "_OpenBlock | None"
 
 
 #: The open blocks. They belong to the task or thread, since many may be inside one `Labelled` at a time.
-_innermost: ContextVar[_Entry | None] = ContextVar("aprof label blocks", default=None)
+_innermost: ContextVar[_OpenBlock | None] = ContextVar("aprof label blocks", default=None)
 
 
 class Labelled:
@@ -61,7 +62,7 @@ class Labelled:
     def __enter__(self) -> None:
         before = current.get()
         current.set(extended(before, self._added))
-        _innermost.set(_Entry(self, before, _innermost.get()))
+        _innermost.set(_OpenBlock(self, before, _innermost.get()))
         for key in self._added:
             count_entry(ENTERED + key)
 
@@ -79,7 +80,11 @@ class Labelled:
 
 @unprofiled
 def label(**labels: object) -> Labelled:
-    """Tags allocations and samples in a `with` block. Blocks nest, and tasks inherit their labels."""
+    """Returns a context manager that labels what the current thread or task allocates inside it.
+
+    Each keyword is a label, as in `with label(route="/cart"):`, and its value is turned into a string. Rows
+    and samples have them in `labels`. Blocks nest, and a task inherits the labels of the code that made it.
+    """
     if not labels:
         raise OptionError('label() needs at least one keyword, such as label(route="/cart").')
     return Labelled({key: str(value) for key, value in labels.items()})

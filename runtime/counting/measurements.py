@@ -16,7 +16,11 @@ class Measurement(Protocol):
 
 
 class Run:
-    """A block being measured. `profile` holds only what happened inside it."""
+    """The context manager that `profiling()`, `sampling()` and `tracing()` return.
+
+    It measures from entry to exit, and its `profile` holds only what happened in between. It can be entered
+    again once it has ended, which replaces that profile.
+    """
 
     def __init__(self, begin: Callable[[], Measurement]) -> None:
         self._begin = begin
@@ -39,7 +43,7 @@ class Run:
     @property
     @uninterrupted
     def profile(self) -> Profile:
-        """Inside the block, what has been measured so far."""
+        """The block's profile, or inside it, that so far. Raises `AprofError` before the block has begun."""
         if self._measurement:
             return self._measurement.read()
         if self._profile is None:

@@ -10,19 +10,19 @@ _PACKAGE = __name__.partition(".")[0]
 
 
 class AprofError(Exception):
-    """The base of every error that aprof raises on purpose."""
+    """The base of every error that aprof raises on purpose. Its message gives the cause and a remedy."""
 
 
 class OptionError(AprofError, ValueError):
-    """An argument, flag, variable or setting has a value that cannot be used."""
+    """An argument, flag, variable or setting has a value that cannot be used. It is also a `ValueError`."""
 
 
 class ProfileFileError(AprofError):
-    """A profile cannot be read or written."""
+    """A file cannot be read as a profile, or cannot be written, or would replace one that must stay."""
 
 
 class ControlError(AprofError):
-    """Another process cannot be reached, or refused a request."""
+    """Another process cannot be reached over its control channel, or has refused a request."""
 
 
 def is_own_frame(frame: FrameType) -> bool:
