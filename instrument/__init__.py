@@ -21,9 +21,7 @@ elif __name__ == "_aprof":
 elif sys.version_info < (3, 11):  # noqa: UP036 - nothing stops an old Python from running a checkout
     sys.exit("aprof needs Python 3.11 or later.")
 else:  # In a checkout, Python finds this folder as `instrument`. It then stands in for alias/.
-    if (
-        "_aprof.bootstrap.isolation" not in sys.modules
-    ):  # or an installed copy is at work already, and there can be one only
+    if "_aprof.bootstrap.isolation" not in sys.modules:  # or else an installed copy is already at work
         from importlib.util import module_from_spec, spec_from_file_location
 
         sys.modules.pop("_aprof.autoload", None)  # from 3.15, the installed copy's is always loaded

@@ -26,7 +26,7 @@ _PACKAGE = __name__.partition(".")[0]
 _PRIVATE = f"{_PACKAGE}.private"
 _DEPENDENCIES = ("bytecode", "click", "rich")
 
-#: Beside `sys.modules`, which test tools put back to an earlier state. Nothing may be loaded twice.
+#: The profiler's modules. Test tools put `sys.modules` back to an earlier state, and none may load twice.
 _loaded: "dict[str, ModuleType]" = {_PACKAGE: sys.modules[_PACKAGE], _PRIVATE: type(sys)(_PRIVATE)}
 _loaded[_PRIVATE].__path__ = shadowing.library_path()
 _importing_threads: list[int] = []
@@ -38,7 +38,7 @@ def load(name: str) -> "Any":
 
 
 def is_importing_for_profiler() -> bool:
-    """Goes by the call stack, since greenlets share a thread."""
+    """Whether the profiler began the current import. The stack tells, since greenlets share a thread."""
     frame = sys._getframe() if get_ident() in _importing_threads else None
     while frame and frame.f_code is not _import.__code__:
         frame = frame.f_back
@@ -46,7 +46,7 @@ def is_importing_for_profiler() -> bool:
 
 
 def forget_other_threads() -> None:
-    """For the child of a fork, which would wait for ever for an import that another thread had begun."""
+    """Drops the imports that other threads had begun, which the child of a fork would wait on for ever."""
     if set(_importing_threads) <= {get_ident()}:
         return
     for name, reference in list(_importlib._module_locks.items()):
@@ -68,7 +68,7 @@ class _Loader(SourceFileLoader):
 
 
 def _load(name: str) -> "ModuleType":
-    """As importlib does it, with its locks, but without asking the hooks on `sys.meta_path`."""
+    """Loads a module as importlib does, with its locks, but without asking the hooks on `sys.meta_path`."""
     if name in _loaded:
         return sys.modules.setdefault(name, _loaded[name])
     if name in sys.modules:

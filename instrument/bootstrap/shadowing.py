@@ -76,7 +76,7 @@ def _file_of(name: str) -> str:
 
 
 def _names_used_on_import(name: str) -> set[str]:
-    """Includes every module that a standard module or package imports as it loads."""
+    """Returns the names in a standard module's top-level code, among which are all that it imports."""
     origin = getattr(PathFinder.find_spec(name, [_STANDARD_LIBRARY]), "origin", None) or ""
     directory, file = os.path.split(origin)
     files = os.listdir(directory) if file == "__init__.py" else [file]

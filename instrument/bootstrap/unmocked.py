@@ -29,9 +29,10 @@ _stand_ins: "dict[str, Any]" = {}
 
 
 class _CopiesOfBuiltins(list["dict[str, Any]"]):
-    """The core keeps some of the profiler's functions for good, and they keep their builtins.
+    """Takes the program's objects out of the profiler's copies of the builtins, at shutdown.
 
-    A `print` of the program's own among those would keep its globals, and its files would never be closed.
+    The core keeps some of the profiler's functions for good, and they keep their builtins. A `print` of the
+    program's own among those would keep its globals, and its files would never be closed.
     Python puts the original builtins back before it frees this list, so the copies are then made again.
     """
 
@@ -91,7 +92,7 @@ def _run_again(name: str) -> "Any":
 
 
 def _original(name: str, shared: "Any") -> "Any":
-    """Made afresh where that is possible, since a mock may be in place already."""
+    """Makes a module's stand-in. It is made afresh where possible, since a mock may be in place already."""
     if name == "os" and sys.platform == "linux" and _imp.is_frozen(name):
         return _run_again(name)
     if name == "time" and (spec := BuiltinImporter.find_spec(name)):
@@ -105,7 +106,7 @@ def _original(name: str, shared: "Any") -> "Any":
 
 
 def stand_in(name: str) -> "Any":
-    """For one of NAMES. The module must have been imported, unless this has been called for it before."""
+    """Returns the stand-in for one of NAMES. At the first call, the module must have been imported."""
     return _stand_ins.get(name) or _stand_ins.setdefault(name, _original(name, sys.modules[name]))
 
 
@@ -123,7 +124,7 @@ def _is_replaced(shared: "Any", original: "Any") -> bool:
 
 
 def is_anything_mocked() -> bool:
-    """A module that is first imported now could call a mock, or keep one and hand it to the program later."""
+    """Whether a mock is in place. A module that loads now could call it, or keep it for the program."""
     return _is_replaced(builtins.open, len) or any(
         _is_replaced(vars(sys.modules[name]).get(key, original), original)
         for name, copy in list(_stand_ins.items())

@@ -52,35 +52,24 @@ def replace_main() -> ModuleType:
     return main
 
 
-def _new_main() -> dict[str, Any]:
-    main = replace_main()
-    vars(main).update(__loader__=BuiltinImporter)
-    if cpython.MAIN_HAS_ANNOTATIONS:
-        vars(main).update(__annotations__={})
-    vars(main).update(__builtins__=builtins)
-    return vars(main)
-
-
 def _script_code(path: str, names: dict[str, Any], with_probes: bool) -> CodeType:
     loader = (SourcelessFileLoader if path.endswith(".pyc") else SourceFileLoader)("__main__", path)
-    names.update(
-        __file__=path, __loader__=loader, **({"__cached__": None} if cpython.MAIN_HAS_CACHED else {})
-    )
+    names.update(__file__=path, __loader__=loader)
+    if cpython.MAIN_HAS_CACHED:
+        names.update(__cached__=None)
     try:
         if isinstance(loader, SourcelessFileLoader):
             code = loader.get_code("__main__")
             assert code
-            return cache.rewriter().instrument(code, cache.notes) if with_probes else code
+            return cache.with_probes(code) if with_probes else code
         with open(path, "rb") as stream:
             source = stream.read()
     except (OSError, ImportError, EOFError) as error:
         reason = getattr(error, "strerror", None) or error
         raise AprofError(f"cannot run {path}: {reason}. Give a script, -m MODULE or -c CODE.") from error
-    return (
-        cache.instrumented_code(source, path)
-        if with_probes
-        else compile(source, path, "exec", dont_inherit=True)
-    )
+    if with_probes:
+        return cache.instrumented_code(source, path)
+    return compile(source, path, "exec", dont_inherit=True)
 
 
 def _command_code(text: str, with_probes: bool) -> CodeType:
@@ -90,7 +79,7 @@ def _command_code(text: str, with_probes: bool) -> CodeType:
         text = dedent(text)
     sources.register("<string>", text)
     code = compile(text + "\n", "<string>", "exec", dont_inherit=True)
-    code = cache.rewriter().instrument(code, cache.notes) if with_probes else code
+    code = cache.with_probes(code) if with_probes else code
     if cpython.COMMAND_HAS_SOURCE:
         import linecache
 
@@ -100,7 +89,11 @@ def _command_code(text: str, with_probes: bool) -> CodeType:
 
 def load(program: Program, with_probes: bool) -> Callable[[], type | None]:
     """Compiles the program, and returns what runs it. A syntax error ends the process as in Python."""
-    names = _new_main()
+    names = vars(replace_main())
+    names.update(__loader__=BuiltinImporter)
+    if cpython.MAIN_HAS_ANNOTATIONS:
+        names.update(__annotations__={})
+    names.update(__builtins__=builtins)
     form, target, _ = program
     if form == "module" or (form == "script" and _holds_main(absolute(target))):
         arguments = (target, True) if form == "module" else ("__main__", False)
@@ -117,7 +110,7 @@ def load(program: Program, with_probes: bool) -> Callable[[], type | None]:
 
 
 def deny_success() -> None:
-    """For an exit handler. If the process is about to exit with status 0, it exits with 120 instead."""
+    """Turns an exit status of 0 into 120. Call it from an exit handler."""
     if _has_succeeded:
         lifecycle.exit_with_120()
 

@@ -18,7 +18,11 @@ from .metering import meter
 _WARM_SECONDS, _TIMING_SECONDS, _COUNTING_SECONDS = 0.05, 0.2, 0.3
 #: The interpreter has specialized a function, and settled its instances' size, after this many calls.
 _WARM_CALLS = 64
-_LEAST_CALLS, _MOST_CALLS, _TIMINGS = 2, 20, 5
+#: Two counted calls can show a range, and more than twenty would only take longer.
+_LEAST_CALLS, _MOST_CALLS = 2, 20
+#: Batches that are timed, as in `timeit`.
+_TIMINGS = 5
+#: Resident size moves a little by itself, so less uncounted memory than this gets no note.
 _NOTABLE_ESTIMATE = 4 << 20
 
 
@@ -30,14 +34,14 @@ def _seconds_for(call: Callable[[], object], number: int) -> float:
 
 
 def _time(call: Callable[[], object], roughly: float) -> float:
-    """The best of several batches, as `timeit` advises: the slower ones were disturbed."""
+    """Returns a call's seconds in the best of several batches. As `timeit` says, the rest were disturbed."""
     number = max(int(_TIMING_SECONDS / _TIMINGS / roughly), 1)
     batches = min(max(int(_TIMING_SECONDS / roughly), 1), _TIMINGS)
     return min(_seconds_for(call, number) for _ in range(batches)) / number
 
 
 def _call_cold(call: Callable[[], object], native: bool) -> int:
-    """Returns how much resident memory it took that no counted block explains.
+    """Makes the first call, and returns how much resident memory it took that no counted block explains.
 
     A library with an allocator of its own keeps that memory, so later calls show no sign of it.
     """
@@ -61,9 +65,10 @@ def _warm_up(call: Callable[[], object]) -> float:
 
 
 def measured(call: Callable[[], object], calls: int | None = None, native: bool = True) -> Measurement:
-    """The caller must be `unprofiled`. With `calls`, that many are counted."""
+    """Measures a call, counting it `calls` times if that is given. The caller must be `unprofiled`."""
     scope, recording = Scope(), Recording(native=native)
-    estimate = _call_cold(call, native)  # which also gives code its probes, as would undo a warm-up
+    # This instruments the code, so it comes before the warm-up: new code objects are not specialized.
+    estimate = _call_cold(call, native)
     roughly = profiled(_warm_up)(call)
     calls = calls or min(max(int(_COUNTING_SECONDS / (4 * roughly)), _LEAST_CALLS), _MOST_CALLS)
     counted, stretches = profiled(call), []
@@ -86,7 +91,6 @@ def measured(call: Callable[[], object], calls: int | None = None, native: bool 
     # Last, since it makes the most calls, and a call may change what the next one does.
     seconds = None if switch.is_on else profiled(_time)(call, roughly)
     texts = [note.text for note in notes]
-    rows = [stretch.rows() for stretch in stretches]
     if estimate >= _NOTABLE_ESTIMATE:
         texts.append(
             f"The first call also took about {size_text(estimate)} that cannot be counted, as from mmap or a "
@@ -94,5 +98,5 @@ def measured(call: Callable[[], object], calls: int | None = None, native: bool 
         )
     if seconds is None:
         texts.append("There is no time, because the profiler was on already.")
-    exact = [[row for row in one if not row.estimated] for one in rows]
+    exact = [[row for row in stretch.rows() if not row.estimated] for stretch in stretches]
     return Measurement.of(exact, peaks, seconds, texts)

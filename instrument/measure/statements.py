@@ -10,7 +10,7 @@ from ..rewriting import cache
 
 
 def _updated_names(tree: ast.Module) -> set[str]:
-    """Those that are both read and assigned, as in `total += 1`."""
+    """Returns the names that are both read and assigned, as in `total += 1`."""
     names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
     read = {node.id for node in names if isinstance(node.ctx, ast.Load)}
     read |= {
@@ -22,22 +22,21 @@ def _updated_names(tree: ast.Module) -> set[str]:
 def as_function(
     tree: ast.Module, names: dict[str, Any], compile_tree: Callable[[ast.Module], CodeType]
 ) -> Callable[[], object]:
-    """What it assigns is local, so that it is freed after each call, unless it updates one of `names`."""
+    """Returns a function that runs the statement, with `names` as its globals.
+
+    What the statement assigns is local, and so is freed after each call, unless it updates one of `names`.
+    """
     compile_tree(tree)  # which refuses `return` and `yield`, as a function would not
     wrapper = ast.parse("def statement(): pass")
     (definition,) = wrapper.body
     assert isinstance(definition, ast.FunctionDef)
     shared = sorted(_updated_names(tree) & names.keys())
-    body = [*[ast.Global(shared)] * bool(shared), *tree.body]
+    body = [ast.Global(shared), *tree.body] if shared else [*tree.body]
     if body and isinstance(last := body[-1], ast.Expr):  # so that a coroutine can be told from a result
         body[-1] = ast.copy_location(ast.Return(last.value), last)
     definition.body = body or definition.body
     defined: dict[str, Callable[[], object]] = {}
-    exec(
-        cache.rewriter().instrument(compile_tree(ast.fix_missing_locations(wrapper)), cache.notes),
-        names,
-        defined,
-    )
+    exec(cache.with_probes(compile_tree(ast.fix_missing_locations(wrapper))), names, defined)
     return defined["statement"]
 
 
@@ -48,7 +47,7 @@ def compiler_for(name: str) -> Callable[[ast.Module], CodeType]:
 def as_call(
     function: Callable[..., object], arguments: Sequence[object], keywords: Mapping[str, object]
 ) -> Callable[[], object]:
-    """The call is spelt out, since `*` and `**` would allocate a tuple and a dict of their own."""
+    """Returns a function that makes the call. It names each argument, since `*` and `**` would allocate."""
     values = function, *arguments, *keywords.values()
     names = {f"_{number}": value for number, value in enumerate(values)}
     called, *given = (ast.Name(name, ast.Load()) for name in names)

@@ -80,13 +80,9 @@ def _build_file(root: Path, settings: Settings, source: str) -> Built:
             if not _is_excluded(root, source, settings):
                 code = rewrite.instrument(code, notes)
             code = open_probes(code) if settings.prepatched else code
+            header = MAGIC_NUMBER + _CHECKED_HASH + source_hash(text)
             # The round trip makes marshal's back-references independent of stray reference counts.
-            data = (
-                MAGIC_NUMBER
-                + _CHECKED_HASH
-                + source_hash(text)
-                + marshal.dumps(marshal.loads(marshal.dumps(code)))
-            )
+            data = header + marshal.dumps(marshal.loads(marshal.dumps(code)))
             target = _compiled_path(source, optimize, settings.sourceless)
             (root / target).parent.mkdir(exist_ok=True)
             replace_atomically(root / target, data, (root / source).stat().st_mode & 0o666 | 0o200)
@@ -113,9 +109,8 @@ def _instrument_tree(root: Path, settings: Settings, in_place: bool, progress: P
     if not sources:
         raise OptionError("there is no Python source to build. Give the directory that holds the program.")
     results = []
-    with ProcessPoolExecutor(
-        min(os.cpu_count() or 1, len(sources) // 8 + 1), initializer=_prepare_worker
-    ) as pool:
+    workers = min(os.cpu_count() or 1, len(sources) // 8 + 1)  # a few files do not repay a worker's start
+    with ProcessPoolExecutor(workers, initializer=_prepare_worker) as pool:
         for built in pool.map(partial(_build_file, root, settings), sources, chunksize=4):
             results.append(built)
             progress(len(results), len(sources))
@@ -156,7 +151,7 @@ def _check_destination(source: Path, output: Path) -> None:
 
 
 def build_copy(source: Path, output: Path, settings: Settings, progress: Progress) -> list[Built]:
-    """The new tree is finished beside the old one before it takes its place."""
+    """Builds a copy of `source` at `output`. An earlier build there is replaced once the new one is whole."""
     source, output = source.resolve(), output.resolve()
     try:
         _check_destination(source, output)
@@ -165,11 +160,8 @@ def build_copy(source: Path, output: Path, settings: Settings, progress: Progres
             tree = Path(staging, "new")
 
             def left_out(directory: str, names: list[str]) -> list[str]:
-                return [
-                    name
-                    for name in names
-                    if name in _NOT_COPIED or Path(directory, name) in (output, tree.parent)
-                ]
+                own = (name for name in names if Path(directory, name) in (output, tree.parent))
+                return [*_NOT_COPIED, *own]
 
             if source.is_dir():  # links are followed, since their targets may not be deployed
                 shutil.copytree(source, tree, ignore=left_out, ignore_dangling_symlinks=True)
@@ -188,7 +180,7 @@ def build_copy(source: Path, output: Path, settings: Settings, progress: Progres
 
 
 def check(tree: Path) -> list[str]:
-    """What keeps a tree from being instrumented, current and for this interpreter."""
+    """Returns what keeps a tree from being instrumented, current and for this interpreter."""
     manifest = builds.read_manifest(str(tree))
     if manifest is None or not isinstance(manifest.get("files"), dict):
         return [f"it is not instrumented: it has no readable {builds.MANIFEST}"]

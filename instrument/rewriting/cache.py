@@ -15,7 +15,7 @@ from importlib.util import MAGIC_NUMBER, cache_from_source, source_hash
 from types import CodeType, ModuleType
 
 from ..bootstrap import shadowing
-from ..runtime.system import marker
+from ..runtime.system import debug, marker
 from ..runtime.system.files import replace_atomically
 from . import bytecode_readers
 
@@ -25,20 +25,22 @@ notes: list[str] = []
 
 @cache
 def rewriter() -> ModuleType:
-    """Loaded on first use: `bytecode` takes longer to import than most programs' cached code."""
+    """Imports the rewriter on first use, since `bytecode` loads slower than most programs' cached code."""
     from . import rewrite
 
     return rewrite
 
 
+def with_probes(code: CodeType) -> CodeType:
+    """Instruments code that has no source file, and so no entry in the cache."""
+    return rewriter().instrument(code, notes)  # type: ignore[no-any-return]
+
+
 def _bytecode_version() -> bytes:
-    """The text of the library's version file, in the copy that the profiler would import."""
+    """Returns the text of the library's version file, from the copy that the profiler would import."""
     spec = PathFinder.find_spec("bytecode", shadowing.library_path())
     if spec and spec.origin:
-        with (
-            contextlib.suppress(OSError),
-            open(os.path.join(os.path.dirname(spec.origin), "version.py"), "rb") as stream,
-        ):
+        with debug.swallow(OSError), open(os.path.dirname(spec.origin) + "/version.py", "rb") as stream:
             return stream.read()
     return b""
 
@@ -70,12 +72,13 @@ def instrumented_code(source: bytes, path: str) -> CodeType:
             code, found_notes = marshal.loads(payload)
             notes.extend(found_notes)
             return code  # type: ignore[no-any-return]
+    debug.log(f"adding probes to {path}, which is not in the cache")
     new_notes: list[str] = []
     # Not compile(): Python trims importlib from a SyntaxError's traceback only if it came from here.
     code = rewriter().instrument(SourceFileLoader("", path).source_to_code(source, path), new_notes)
     notes.extend(new_notes)
     if not sys.dont_write_bytecode:
-        with contextlib.suppress(OSError):
+        with debug.swallow(OSError):
             os.makedirs(os.path.dirname(entry_path), exist_ok=True)
             stored = marshal.dumps((code, new_notes))
             replace_atomically(

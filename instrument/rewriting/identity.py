@@ -26,19 +26,23 @@ def _with_nested(codes: Iterable[CodeType]) -> Iterator[CodeType]:
             yield code
 
 
-def _running_in_scope() -> Iterator[CodeType]:
+def frames_in_scope() -> Iterator[FrameType]:
+    """Yields this thread's frames that are in scope, innermost first."""
     frame: FrameType | None = sys._getframe()
     while frame:
         if scope.contains(frame.f_globals.get("__name__"), frame.f_globals.get("__file__")):
-            yield frame.f_code
+            yield frame
         frame = frame.f_back
 
 
 def code_to_keep(
     functions: list[FunctionType], held: list[CodeType], framed: list[CodeType]
 ) -> dict[int, CodeType]:
-    """By id. `functions` are those in scope, and the rest is what `_core.find_uses_of_code` says of them."""
-    running = list(_running_in_scope())
+    """Returns the code objects that must not be replaced, by their ids.
+
+    `functions` are those in scope. `held` and `framed` are what `_core.find_uses_of_code` says of their code.
+    """
+    running = [frame.f_code for frame in frames_in_scope()]
     programs = [*(function.__code__ for function in functions), *running]
     names = {name for code in _with_nested(programs) for name in code.co_names}
 

@@ -19,13 +19,10 @@ def code_objects(code: CodeType) -> Iterator[CodeType]:
 def listing(code: CodeType) -> Iterator[str]:
     original_of = OriginalUnits(code)
     probes = {position: site for position, site in marker.insertions_of(code) if site != marker.NO_SITE}
-    added = {
-        start + i
-        for start, size in zip(original_of.starts, original_of.sizes, strict=True)
-        for i in range(size)
-    }
+    added = {unit for start, size in original_of.insertions for unit in range(start, start + size)}
     sites = set(probes.values())
-    yield f"{code.co_qualname}  line {code.co_firstlineno}, {len(sites)} site{'s' * (len(sites) != 1)}"
+    noun = "site" if len(sites) == 1 else "sites"
+    yield f"{code.co_qualname}  line {code.co_firstlineno}, {len(sites)} {noun}"
     yield " Line Offset    PC"
     last_line = None
     for instruction in dis.get_instructions(code):
@@ -38,7 +35,7 @@ def listing(code: CodeType) -> Iterator[str]:
             operand += f" (code of {instruction.argval.co_name})"
         elif instruction.argrepr:
             operand += f" ({instruction.argrepr[:30]})"
-        text = f"{'| ' * (unit in added)}{instruction.opname} {operand}"
+        text = f"{'| ' if unit in added else ''}{instruction.opname} {operand}"
         if unit in sites:
             text = f"{text:<36} <- site, PC {2 * original_of(unit)}"
         elif unit in probes:

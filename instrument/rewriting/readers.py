@@ -16,7 +16,7 @@ _LOADS = op.finder(op.NAME_LOADS | {op.LOAD_CONST})
 
 
 def _imported_packages(code: CodeType) -> Iterator[str]:
-    """What its absolute imports name. An import's level and its list of names are loaded just before it."""
+    """Yields the packages of its absolute imports. An import's level is loaded two instructions before it."""
     instructions = [each for each in dis.get_instructions(code) if each.opcode != op.EXTENDED_ARG]
     for level, instruction in zip(instructions, instructions[2:], strict=False):
         if instruction.opname == "IMPORT_NAME" and not level.argval:
@@ -44,7 +44,7 @@ def query_children(code: CodeType) -> set[int]:
 
 
 def opted_out_children(code: CodeType) -> set[int]:
-    """Indexes of the functions under `@uninstrumented`. Doing its work here spares builds a rewriter."""
+    """Indexes of the functions under `@uninstrumented`. Marked now, they need no rewriter when they load."""
     if "uninstrumented" not in code.co_names:
         return set()
     lines = [line for line, *_ in code.co_positions()]

@@ -13,7 +13,7 @@
 
 from types import CodeType
 
-from ..runtime.system import marker
+from ..runtime.system import debug, marker
 from . import bytecode_readers, readers, splice
 from .sites import find_probes
 
@@ -67,12 +67,13 @@ def has_sites(code: CodeType) -> bool:
     """Whether the code itself, leaving aside what is nested in it, would get a probe."""
     try:
         return bool(find_probes(code)[0])
-    except Exception:  # bytecode from another tool
+    except Exception as error:  # bytecode from another tool
+        debug.log_swallowed(error)
         return False
 
 
 def instrument(code: CodeType, notes: list[str], copies: Copies | None = None) -> CodeType:
-    """The code with its probes. Whatever is left without any is explained in `notes`.
+    """Returns the code with its probes. Whatever is left without any is explained in `notes`.
 
     Calls that share `copies` make one copy of each code object, wherever it is nested.
     """
@@ -83,7 +84,7 @@ def instrument(code: CodeType, notes: list[str], copies: Copies | None = None) -
 
 
 def restore(code: CodeType) -> CodeType:
-    """The code as it was compiled."""
+    """Returns the code as it was compiled."""
     constants = _with_children(code, {index: restore(child) for index, child in _children(code).items()})
     if marker.is_marked(code):
         return splice.remove_probes(code, constants[:-1])

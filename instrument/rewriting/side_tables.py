@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 #: In both tables, only the first byte of an entry has its high bit set.
 _ENTRY = re.compile(rb"[\x80-\xff][\x00-\x7f]*")
+#: Set in each byte of a number but its last.
 _MORE = 64
-_ONE_LINE, _NO_COLUMNS, _LONG, _NO_LOCATION = 10, 13, 14, 15
+#: Forms of a position's entry, and the most code units that one covers, as in CPython's Objects/locations.md.
+_ONE_LINE, _NO_COLUMNS, _LONG = 10, 13, 14
 _MAX_UNITS = 8
 
 
@@ -58,7 +60,7 @@ def _continuation(entry: bytes, units: int) -> bytes:
 
 
 def widen_positions(table: bytes, growth: list[tuple[int, int]]) -> bytes:
-    """`growth` is sorted (code unit, units added that share its position). Entries are only added."""
+    """Adds entries for inserted code. `growth` has, in order, a code unit and how many share its position."""
     pieces = []
     pending = iter(growth)
     unit, added = next(pending)

@@ -80,7 +80,7 @@ class _Flow:
     def _step(
         self, unit: int, opcode: int, argument: int, depth: int, makers: dict[int, int]
     ) -> dict[int, int]:
-        """`depth` is the depth after the instruction. `makers` is shared, so it is never changed."""
+        """Returns `makers` after an instruction that leaves this `depth`. Paths share it, so it is copied."""
         opcodes = self._instructions.opcodes
         end = unit + op.UNITS[opcode]
         if opcode in _FOLLOWED:
@@ -128,7 +128,7 @@ class _Flow:
 
 
 def _is_site(code: CodeType, instructions: op.Instructions, unit: int) -> bool:
-    """For the opcodes that are sites only with some operands."""
+    """Whether an intrinsic or a subscript is a site. That depends on its operands."""
     if instructions.opcodes[unit] in op.INTRINSICS:
         return instructions.low_bytes[unit] == op.LIST_TO_TUPLE_INTRINSIC
     before = instructions.opcodes[unit - 1]
@@ -138,7 +138,7 @@ def _is_site(code: CodeType, instructions: op.Instructions, unit: int) -> bool:
 
 
 def find_probes(code: CodeType) -> tuple[list[Probe], int]:
-    """The probes that a code object needs, and the stack size that it needs with them."""
+    """Returns the probes that a code object needs, and the stack size that it needs with them."""
     instructions = op.Instructions(code.co_code)
     opcodes = instructions.opcodes
     candidates = (match.start() for match in _CANDIDATES.finditer(opcodes))

@@ -13,6 +13,11 @@ _JUMPS = op.finder(op.JUMPS)
 _PREFIX = bytes((op.EXTENDED_ARG, 0))
 
 
+def _size_of(site: int) -> int:
+    """Returns the code units of an insertion: an EXTENDED_ARG, or the probe for a site."""
+    return 1 if site == marker.NO_SITE else op.PROBE_UNITS
+
+
 class _Layout:
     """Where code units move to. An insertion's key is twice its position, plus one if jumps land on it."""
 
@@ -20,8 +25,7 @@ class _Layout:
         insertions.sort()
         self.insertions = insertions
         self._keys = [key for key, _ in insertions]
-        sizes = (1 if site == marker.NO_SITE else op.PROBE_UNITS for _, site in insertions)
-        self.shifts = [0, *accumulate(sizes)]
+        self.shifts = [0, *accumulate(_size_of(site) for _, site in insertions)]
 
     def target(self, position: int) -> int:
         return position + self.shifts[bisect_right(self._keys, 2 * position)]
@@ -38,7 +42,10 @@ def _write_argument(bytecode: bytearray, unit: int, argument: int) -> None:
 
 
 def _jump_arguments(instructions: op.Instructions, probes: list[Probe]) -> tuple[_Layout, dict[int, int]]:
-    """A jump that outgrows its argument gets an EXTENDED_ARG, which may stretch others in turn."""
+    """Returns the new layout, and each jump's argument in it.
+
+    A jump that outgrows its argument gets an EXTENDED_ARG, which may lengthen others in turn.
+    """
     insertions = [(2 * position + leads, site) for position, site, leads in probes]
     jumps = [match.start() for match in _JUMPS.finditer(instructions.opcodes)]
     targets = list(map(instructions.target_of, jumps))
@@ -76,7 +83,7 @@ def insert_probes(
         bytecode += _PREFIX if is_prefix else op.SHUT_PROBE
         copied = position
         table.append((position + shift, site if is_prefix else layout.instruction(site)))
-        growth.append(((key - 1) >> 1, 1 if is_prefix else op.PROBE_UNITS))
+        growth.append(((key - 1) >> 1, _size_of(site)))
     bytecode += original[2 * copied :]
     for unit, argument in arguments.items():
         _write_argument(bytecode, unit, argument)
@@ -95,10 +102,10 @@ class OriginalUnits:
     """Maps the code units of instrumented bytecode back to those that were compiled."""
 
     def __init__(self, code: CodeType) -> None:
-        insertions = marker.insertions_of(code)
-        self.starts = [position for position, _ in insertions]
-        self.sizes = [1 if site == marker.NO_SITE else op.PROBE_UNITS for _, site in insertions]
-        self._shifts = [0, *accumulate(self.sizes)]
+        #: The start and size of each.
+        self.insertions = [(start, _size_of(site)) for start, site in marker.insertions_of(code)]
+        self.starts = [start for start, _ in self.insertions]
+        self._shifts = [0, *accumulate(size for _, size in self.insertions)]
 
     def __call__(self, unit: int) -> int:
         return unit - self._shifts[bisect_left(self.starts, unit)]
@@ -108,7 +115,7 @@ def remove_probes(code: CodeType, constants: tuple[object, ...]) -> CodeType:
     original_of = OriginalUnits(code)
     instructions = op.Instructions(code.co_code)
     bytecode = bytearray(code.co_code)
-    for start, size in reversed(list(zip(original_of.starts, original_of.sizes, strict=True))):
+    for start, size in reversed(original_of.insertions):
         del bytecode[2 * start : 2 * (start + size)]
     probes = set(original_of.starts)
     targets = set()
@@ -119,14 +126,11 @@ def remove_probes(code: CodeType, constants: tuple[object, ...]) -> CodeType:
             _write_argument(bytecode, original_of(unit), distance)
 
     def leads(start: int, size: int) -> bool:
-        """As in `Probe`. A prefix always does."""
+        """Whether an insertion belongs to the instruction after it, as an EXTENDED_ARG always does."""
         after_loop = instructions.opcodes[start - 1] in op.LINELESS_LOOP_ENDS
         return size == 1 or start in targets or (after_loop and start + size not in targets)
 
-    growth = [
-        (original_of(start) - (not leads(start, size)), size)
-        for start, size in zip(original_of.starts, original_of.sizes, strict=True)
-    ]
+    growth = [(original_of(start) - (not leads(start, size)), size) for start, size in original_of.insertions]
     return code.replace(
         co_code=bytes(bytecode),
         co_consts=constants,
@@ -138,7 +142,7 @@ def remove_probes(code: CodeType, constants: tuple[object, ...]) -> CodeType:
 
 
 def open_probes(code: CodeType) -> CodeType:
-    """For `build --prepatched`: every jump falls into its probe, so none is ever written to."""
+    """Returns the code with every probe open, so that the core never writes to it: `build --prepatched`."""
     bytecode = bytearray(code.co_code)
     for position, site in marker.insertions_of(code):
         if site != marker.NO_SITE:

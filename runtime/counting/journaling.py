@@ -4,7 +4,6 @@ Each run of the core, from a start to a stop, has a journal: `NAME.RUN.rows` and
 the finished runs are replaced by their sum, `NAME.RUN.aprof`, which covers all runs up to that one.
 """
 
-import contextlib
 import opcode
 import os
 from collections.abc import Callable
@@ -13,10 +12,12 @@ from .. import _core
 from ..profile.profile import Profile
 from ..readout.journal import Names
 from ..storage.file import encode
+from ..system import debug
 from ..system.errors import warn
 from ..system.files import replace_atomically
 
 NAMES = Names(_core.ROW_KINDS, _core.CAUSES, tuple(opcode.opname))
+#: A program that switches often would otherwise leave two files for each run, for a reader to add up.
 _MAX_FINISHED_RUNS = 32
 
 
@@ -41,7 +42,7 @@ class Journals:
             self._name = self._find_name()
 
     def begin_with(self, finished: Profile) -> None:
-        """For journals that take over from others: keeps the sum of the runs before them."""
+        """Saves the sum of the runs that came before these journals."""
         self._next_run()
         if self._name and self._keep_sum(finished):
             self._on_begun()
@@ -57,6 +58,7 @@ class Journals:
                 share(path, b"")
             _core.open_journal(*map(os.fsencode, paths))
         except OSError as error:
+            debug.log_swallowed(error)
             if not self._has_warned and os.path.isdir(directory := os.path.dirname(self._name)):
                 where = os.path.dirname(directory)
                 warn(f"process {os.getpid()} loses its counts if it is killed: {error.strerror}, in {where}.")
@@ -71,17 +73,16 @@ class Journals:
 
     def _keep_sum(self, finished: Profile) -> bool:
         path = f"{self._name}.{self._run}.aprof"
-        try:
+        with debug.swallow(OSError):
             share(path, encode(finished))
-        except OSError:
-            return False
-        self.discard(keep_current=False)
-        self._files.append(path)
-        return True
+            self.discard(keep_current=False)
+            self._files.append(path)
+            return True
+        return False
 
     def discard(self, keep_current: bool) -> None:
         kept = self._files[-2:] if keep_current else []
         for path in self._files[: len(self._files) - len(kept)]:
-            with contextlib.suppress(OSError):
+            with debug.swallow(OSError):
                 os.unlink(path)
         self._files = kept

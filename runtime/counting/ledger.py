@@ -1,4 +1,4 @@
-"""Reads this process's own ledger. What the core exports becomes a Profile in model/readout.py."""
+"""Tells the core how to export places, and gives readout/ledger.py this process's labels."""
 
 import opcode
 from functools import partial

@@ -77,6 +77,7 @@ _actions: dict[Step, list[Action]] = {
 
 
 def at(step: Step, action: Action) -> None:
+    """Has `action` run at each such step, after those that were added before it."""
     _actions[step].append(action)
 
 
@@ -144,7 +145,7 @@ os.register_at_fork(
 
 
 def is_forking_to_exec() -> bool:
-    """In a fork hook: whether `subprocess` forked, in which case the child is about to exec."""
+    """Tells a fork hook whether `subprocess` forked, in which case the child is about to exec."""
     frame: FrameType | None = sys._getframe()
     while frame and is_own_frame(frame):
         frame = frame.f_back
@@ -152,13 +153,13 @@ def is_forking_to_exec() -> bool:
 
 
 def notice_uwsgi_forks() -> None:
-    """An idle uWSGI worker runs no Python code but this hook. A program's own hook serves as well."""
+    """Sets uWSGI's `post_fork_hook`, unless the program has. An idle worker runs no other Python code."""
     if "uwsgi" in sys.builtin_module_names:
         vars(__import__("uwsgi")).setdefault("post_fork_hook", notice_fork)
 
 
 def leave_out_until_exit_handlers() -> None:
-    """Unwinding the launcher is the profiler's work. The program's exit handlers are not."""
+    """Leaves the launcher's return out of the counts. The program's exit handlers are counted again."""
     _core.add_own_work(1)
     atexit.register(_core.add_own_work, -1)
 
@@ -196,12 +197,13 @@ def _before_call(name: str, arguments: Arguments) -> tuple[Arguments, After]:
     afterwards = []
     for watcher in list(_watchers[name]):
         arguments, after = _guarded(name, watcher, name, arguments) or (arguments, None)
-        afterwards += [after] if after else []
+        if after:
+            afterwards.append(after)
     return arguments, uninterrupted(lambda result: [_guarded(name, after, result) for after in afterwards])
 
 
 def _homes(name: str) -> list[tuple[dict[str, Any], str]]:
-    """The namespaces through which programs reach a function, with its name in each."""
+    """Returns the namespaces through which programs reach a function, with its name in each."""
     if name != "fork_exec":
         return [(_OS, name)]
     copied = vars(sys.modules["subprocess"]) if "subprocess" in sys.modules else {}
@@ -209,7 +211,7 @@ def _homes(name: str) -> list[tuple[dict[str, Any], str]]:
 
 
 def _swap(name: str, old: object, new: object) -> None:
-    """Leaves alone whatever else has been put there, such as a mock."""
+    """Replaces `old` with `new` wherever it is. Anything else that is there, such as a mock, stays."""
     for namespace, key in _homes(name):
         if namespace.get(key) is old:
             namespace[key] = new
@@ -264,14 +266,14 @@ def mark_imports(marked: bool) -> None:
 
 
 def add_import_hook(finder: Any) -> None:
-    """Goes just ahead of the path finder, so hooks that programs put first, such as pytest's, stay first."""
+    """Adds a finder just ahead of the path finder, so that hooks such as pytest's stay first."""
     if finder not in sys.meta_path:
         names = [getattr(other, "__name__", "") for other in sys.meta_path]
         sys.meta_path.insert(names.index("PathFinder") if "PathFinder" in names else 0, finder)
 
 
 def wrap_script_loading(load: Callable[..., Any]) -> None:
-    """`runpy.run_path` bypasses import hooks. `load` gets its loader, and that loader's arguments."""
+    """Wraps the loader of `runpy.run_path`, which no import hook sees. `load` gets it and its arguments."""
     import runpy
 
     runner: Any = runpy
@@ -279,7 +281,7 @@ def wrap_script_loading(load: Callable[..., Any]) -> None:
 
 
 def silence_uncaught_exception() -> None:
-    """For one that has been printed already, and is raised again only to set the exit status.
+    """Keeps Python from printing the next uncaught exception, which is raised only to set the exit status.
 
     Python records the second exception in `sys` just before it calls the hook. The first must be put back:
     its traceback is what keeps the program's locals alive until after the exit handlers.
@@ -320,5 +322,5 @@ class _UnflushableAtExit:
 
 
 def exit_with_120() -> None:
-    """For an exit handler. It changes the status, and the process still ends as it would have."""
+    """Makes the exit status 120, from an exit handler. The process otherwise ends as it would have."""
     sys.stderr = _UnflushableAtExit(sys.stderr)

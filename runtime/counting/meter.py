@@ -1,4 +1,4 @@
-"""Measures many short stretches, such as tests or calls, without starting the profiler for each."""
+"""Counts many short pieces of work, such as tests or calls, without starting the profiler for each."""
 
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
@@ -28,13 +28,16 @@ class RowKey:
 
 @dataclass
 class Stretch:
+    """What the core's rows gained between a meter's `begin` and `end`."""
+
     is_native: bool = False
-    #: Whether it can do without what a test runner makes by itself.
+    #: Whether it leaves out what a test runner allocates by itself.
     is_of_tests: bool = False
     #: The window that was opened for it alone, if it needed one.
     window: Window | None = None
+    #: The number of the core's watch on its peak, or -1.
     watch: int = -1
-    #: Each a column of keys, counts and sizes. A key can come several times.
+    #: Each has a column of keys, one of counts and one of sizes. A key can come several times.
     pieces: list[tuple[list[RowKey], list[int], list[int]]] = field(default_factory=list)
     #: The most bytes of its blocks that were alive at once, if that was asked for and could be measured.
     peak: int | None = None
@@ -44,6 +47,9 @@ class Stretch:
         return chain.from_iterable(zip(*columns, strict=True) for columns in self.pieces)
 
     def rows(self, without: Container[RowKey] = ()) -> list[Row]:
+        """Returns a row for each key that gained anything, but for those in `without`."""
+        # Not a RowTable, which hashes every field of a row and takes nearly twice as long. This runs for
+        # each test, on thousands of rows.
         sums: dict[RowKey, tuple[int, int]] = {}
         for key, count, size in self.gains():
             before = sums.get(key, (0, 0))
@@ -69,7 +75,7 @@ class Meter:
     def hold(self, scope: Scope, native: bool = False) -> None:
         """Keeps the profiler on until `release`, so that stretches begin quickly."""
         held = self._held
-        is_wrong = held and (held.scope.widened(scope) != held.scope or held.recording.native != native)
+        is_wrong = held and (not held.scope.covers(scope) or held.recording.native != native)
         if (is_wrong or self._is_stale or len(self._keys) > _MAX_ROWS) and not self._stretches:
             self.release()
         self._held = self._held or self._switch.open(scope, Recording(native=native), is_private=True)
@@ -78,7 +84,7 @@ class Meter:
     def release(self) -> None:
         held, self._held, self._is_stale = self._held, None, False
         if held:
-            self._take()
+            self._collect_gains()
             self._switch.close(held)
         if not self._switch.is_on:
             self._keys.clear()
@@ -93,19 +99,15 @@ class Meter:
         imports: bool = False,
         of_tests: bool = False,
     ) -> Stretch:
-        """`imports` is whether their blocks are part of the `peak`."""
+        """Opens a stretch. With `imports`, the blocks that imports make are part of its `peak`."""
         stretch, held = Stretch(native, of_tests), self._held
-        self._take()
-        if (
-            peak
-            or not held
-            or (native and not held.recording.native)
-            or held.scope.widened(scope) != held.scope
-        ):
+        self._collect_gains()
+        adds_native = bool(held and native and not held.recording.native)
+        if peak or not held or adds_native or not held.scope.covers(scope):
             stretch.window = self._switch.open(scope, Recording(native=native), is_private=True)
             # Native counting stays on until the profiler is off, and slows what does not need it.
-            self._is_stale |= bool(held and native and not held.recording.native)
-            self._take()
+            self._is_stale |= adds_native
+            self._collect_gains()
         elif not self._stretches:
             held.forget_children()
         if peak and stretch.window:
@@ -115,10 +117,10 @@ class Meter:
 
     @uninterrupted
     def end(self, stretch: Stretch, before_closing: Callable[[], None] = lambda: None) -> None:
-        """`before_closing` is called if the stretch has a window of its own, while its scope is in force."""
+        """Closes a stretch. If it has its own window, `before_closing` runs while that scope is in force."""
         if stretch.watch >= 0 and (peak := _core.end_peak_watch(stretch.watch)) >= 0:
             stretch.peak = peak
-        self._take()
+        self._collect_gains()
         self._stretches = [other for other in self._stretches if other is not stretch]
         if (window := stretch.window or self._held) and window.saw_children:
             stretch.notes.append(CHILDREN)
@@ -126,11 +128,11 @@ class Meter:
             before_closing()
             self._switch.close(stretch.window)
 
-    def _take(self) -> None:
+    def _collect_gains(self) -> None:
+        """Adds what the core's rows have gained since the last call to each open stretch."""
         stretches = self._stretches
-        if not (
-            changes := _core.take_changes(bool(stretches), not all(one.is_of_tests for one in stretches))
-        ):
+        changes = _core.take_changes(bool(stretches), not all(one.is_of_tests for one in stretches))
+        if not changes:
             return
         described, packed, is_displaced, is_exhausted = changes
         self._keys.update((row.id, RowKey(readout.without_figures(row), row.cause)) for row in described)
@@ -139,4 +141,7 @@ class Meter:
         piece = list(map(self._keys.__getitem__, numbers[::3])), numbers[1::3], numbers[2::3]
         for stretch in stretches:
             stretch.pieces.append(piece)
-            stretch.notes += [readout.HOOKS_REMOVED] * is_displaced + [readout.OUT_OF_MEMORY] * is_exhausted
+            if is_displaced:
+                stretch.notes.append(readout.HOOKS_REMOVED)
+            if is_exhausted:
+                stretch.notes.append(readout.OUT_OF_MEMORY)

@@ -25,7 +25,7 @@ def is_unmatched(pattern: str) -> bool:
 
 
 def patterns(given: Patterns) -> tuple[str, ...]:
-    """Package names, and paths made absolute so that a later chdir cannot change their meaning."""
+    """Checks what the user gave. Paths are made absolute, so that a later chdir cannot change them."""
     items = [given] if isinstance(given, str | os.PathLike) else list(given or ())
     if not all(isinstance(item, str | os.PathLike) and os.fspath(item) for item in items):
         raise OptionError(
@@ -48,3 +48,6 @@ class Scope(NamedTuple):
             tuple(dict.fromkeys(self.exclude + other.exclude)),
             self.everything or other.everything,
         )
+
+    def covers(self, other: "Scope") -> bool:
+        return self.widened(other) == self

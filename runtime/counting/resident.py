@@ -17,6 +17,7 @@ def _step_aside(function: str, arguments: Arguments) -> tuple[Arguments, After]:
 
 
 def let_watcher_step_aside() -> None:
+    """Has the thread end for each call that the kernel refuses to a process with two threads."""
     forget_watcher()
     lifecycle.watch_calls(lifecycle.NEED_ONE_THREAD, _step_aside)
 

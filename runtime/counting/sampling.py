@@ -13,6 +13,7 @@ from .lifecycle import BeforeFork, InParent
 from .recording import DEFAULT_INTERVAL_MS
 from .until_exit import UntilExit
 
+#: A frame, and the MAX_DEPTH callers of core/time/sampler.c.
 MAX_DEPTH = 1025
 _BIAS = (
     "A sample is read where its thread next checks for a switch: at a call or a loop's back edge. "
@@ -50,13 +51,9 @@ class Sampler(UntilExit):
         notes = [*map(Code.METHOD.note, (self._note, _BIAS)), *overflow_notes(rows)]
         if _core.ran_out_of_memory():
             notes.append(OUT_OF_MEMORY)
-        return (
-            Profile(
-                rows, "samples", stack_depth=MAX_DEPTH, clock=self._weight.lower(), **self._clock.header()
-            )
-            .with_notes(notes)
-            .with_sources()
-        )
+        header = self._clock.header()
+        profile = Profile(rows, "samples", stack_depth=MAX_DEPTH, clock=self._weight.lower(), **header)
+        return profile.with_notes(notes).with_sources()
 
     def _stop_core(self) -> None:
         _core.stop_sampler()

@@ -72,6 +72,6 @@ def apply(scope: Scope) -> None:
 
 
 def contains(module: object, path: object) -> bool:
-    """Takes a module's `__name__` and `__file__`, whatever a program has set them to."""
+    """Whether a module is in scope, by its `__name__` and `__file__`, which a program may set to anything."""
     texts = (value.partition("\0")[0] if isinstance(value, str) else "" for value in (module, path))
     return _core.in_scope(*map(_encoded, texts))

@@ -1,6 +1,7 @@
 """The call tracer's Python side; core/time/tracer.c counts and times the calls."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from .. import _core
@@ -8,6 +9,7 @@ from ..profile.notes import Code
 from ..profile.profile import Profile
 from ..profile.rows import Place, Row
 from ..readout.ledger import gaps, overflow_notes
+from ..system import debug
 from ..system.errors import AprofError, warn
 from .annotators import Annotator, TracedFunction
 from .clock import Clock
@@ -23,12 +25,22 @@ _T = TypeVar("_T")
 _Choice = tuple[TracedFunction, list[tuple[Annotator, str]]]
 
 
+@dataclass
+class _Annotation:
+    """One annotator's share of a call."""
+
+    annotator: Annotator
+    #: What its `end` needs.
+    begun: Any
+    #: The ambient value that is not current: the caller's while the call runs, and otherwise the call's.
+    set_aside: Any
+
+
 class _Call:
     def __init__(self, generator: int) -> None:
         self.generator = generator
         self.size = self.count = 0
-        #: [annotator, what its `end` needs, the ambient value that is not current]
-        self.parts: list[list[Any]] = []
+        self.annotations: list[_Annotation] = []
 
 
 class Listener:
@@ -43,6 +55,7 @@ class Listener:
         try:
             return step(*arguments)
         except Exception as error:
+            debug.log_swallowed(error)
             name = getattr(step, "__qualname__", type(step).__name__)
             if name not in self.failures:
                 self.failures[name] = f"{name} raised {error!r}, so some calls are not annotated."
@@ -68,14 +81,14 @@ class Listener:
             function, wanted = choice
             for annotator, name in wanted:
                 if begun := self._guarded(annotator.begin, function, name):
-                    call.parts.append([annotator, *begun])
-        self._swap(call.parts)
+                    call.annotations.append(_Annotation(annotator, *begun))
+        self._swap(call.annotations)
         return call
 
     def leave(
         self, call: _Call, suspended: int, size: int, count: int, error: type[BaseException] | None
     ) -> None:
-        self._swap(call.parts[::-1])
+        self._swap(call.annotations[::-1])
         call.size += size
         call.count += count
         if suspended:
@@ -87,13 +100,13 @@ class Listener:
         while self._suspended:
             self._end(self._suspended.popitem()[1], None)
 
-    def _swap(self, parts: list[list[Any]]) -> None:
-        for part in parts:
-            part[2] = self._guarded(part[0].swap, part[2])
+    def _swap(self, annotations: list[_Annotation]) -> None:
+        for each in annotations:
+            each.set_aside = self._guarded(each.annotator.swap, each.set_aside)
 
     def _end(self, call: _Call, error: type[BaseException] | None) -> None:
-        for annotator, begun, _ in call.parts:
-            self._guarded(annotator.end, begun, call.size, call.count, error)
+        for each in call.annotations:
+            self._guarded(each.annotator.end, each.begun, call.size, call.count, error)
 
 
 def _wants(annotator: Annotator, function: TracedFunction) -> bool:

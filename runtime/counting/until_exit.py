@@ -1,4 +1,4 @@
-"""The base of the sampler and the tracer."""
+"""The base of the sampler and the tracer, which must stop before Python shuts down."""
 
 from abc import ABC, abstractmethod
 
@@ -22,7 +22,7 @@ class UntilExit(ABC):
     def _stop_core(self) -> None: ...
 
     def _after_stop(self) -> None:  # noqa: B027
-        """For work that runs the program's code, and so must not hold the lock."""
+        """Does the work that runs the program's code, and so must not hold the lock."""
 
     @uninterrupted
     def read(self) -> Profile:

@@ -15,14 +15,17 @@ from ..system.errors import AprofError
 from . import ledger  # noqa: F401 - it tells the core how to export places
 from .labels import labels_of
 
+#: How often to look whether a walk has ended, or may begin. The walker sends no signal.
 POLL_SECONDS = 0.005
-_BYTES_PER_OBJECT = 40
-_FIXED_BYTES = 16 << 20
+#: Estimates of the walker's own tables, so that a walk which would not fit is refused.
+_BYTES_PER_OBJECT, _FIXED_BYTES = 40, 16 << 20
 #: Each page that the program writes during a walk is copied. This much of its size is allowed for that.
 _COPIED_SHARE = 0.25
-#: For when Python does not count its blocks, as under PYTHONMALLOC=malloc.
+#: The size to assume for an object when Python does not count its blocks, as under PYTHONMALLOC=malloc.
 _SMALL_OBJECT = 64
+#: A collection that has not ended after this long is taken to be waiting for the caller, a finalizer.
 _COLLECTION_SECONDS = 10.0
+#: A program has one walk at a time, so with many workers the last waits for all the others.
 _TURN_SECONDS = 300.0
 
 _FAILURES = {
@@ -35,12 +38,14 @@ _FAILURES = {
 
 
 class Detail(NamedTuple):
+    """How many paths a walk lists, and the fewest bytes that a listed path holds."""
+
     most_paths: int
     smallest: int
 
 
 FULL = Detail(4000, 0)
-#: For one of many. A fixed least size keeps the same paths listed from one walk to the next.
+#: For a series of walks. A fixed least size keeps the same paths listed from one walk to the next.
 BRIEF = Detail(2000, 64 << 10)
 
 
@@ -73,7 +78,7 @@ class Walking:
     def begin(
         cls, program: int, detail: Detail, needed: int, progress: int = 0, is_at_exit: bool = False
     ) -> "Walking | None":
-        """None during a collection, or another walk in the program.
+        """Starts a walk. Returns None during a collection, or during another walk in the program.
 
         This never lets go of the GIL, which a busy program is slow to return.
         """
@@ -90,7 +95,7 @@ class Walking:
 
     @staticmethod
     def begin_soon(detail: Detail, progress: int = 0) -> "Walking":
-        """Waits until the walk can begin."""
+        """Starts a walk as soon as it can begin."""
         wanted = WantedWalk(FIRST_PROCESS, detail, progress)
         while not (walking := wanted.try_to_begin()):
             time.sleep(POLL_SECONDS)
@@ -124,7 +129,7 @@ class WantedWalk:
         self._wanted_at = self._last_saw_walker = time.monotonic()
 
     def try_to_begin(self) -> Walking | None:
-        """None if it must wait. Raises AprofError if there is no room, or it has waited too long."""
+        """Returns None if it must wait. Raises AprofError if memory is short, or it has waited too long."""
         now = time.monotonic()
         if _core.has_walker(self._program):
             self._last_saw_walker = now

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from importlib.util import MAGIC_NUMBER
 from typing import Any
 
+from . import debug
+
 MANIFEST = ".aprof-build.json"
 VERSION = 1
 INTERPRETER = f"{sys.implementation.cache_tag} ({MAGIC_NUMBER.hex()})"
@@ -16,13 +18,16 @@ def read_manifest(root: str) -> dict[str, Any] | None:
     try:
         with open(os.path.join(root, MANIFEST), "rb") as stream:
             manifest = json.load(stream)
-    except (OSError, ValueError, RecursionError):
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError, RecursionError) as error:
+        debug.log_swallowed(error)
         return None
     return manifest if isinstance(manifest, dict) and isinstance(manifest.get("version"), int) else None
 
 
 def mismatch(manifest: dict[str, Any]) -> str | None:
-    """Why this interpreter cannot use a build's probes."""
+    """Returns why this interpreter cannot use a build's probes, if it cannot."""
     if manifest["version"] > VERSION:
         return "was built by a newer aprof"
     if manifest.get("interpreter") != INTERPRETER:
