@@ -27,7 +27,8 @@ def _identity(number: int) -> tuple[int, int] | None:
 
 def check_file_size(size: int) -> None:
     """Raises OSError if so large a file would bring SIGXFSZ. Python ignores that, but a program may not."""
-    if hasattr(_signal, "SIGXFSZ") and _signal.getsignal(_signal.SIGXFSZ) != _signal.SIG_IGN:
+    # The handler is None once Python is shutting down, when nothing can be imported.
+    if hasattr(_signal, "SIGXFSZ") and _signal.getsignal(_signal.SIGXFSZ) not in (_signal.SIG_IGN, None):
         import resource
 
         if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < size:

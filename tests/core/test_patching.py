@@ -151,10 +151,12 @@ def test_exit_while_on(project):
         class Late:
             def __del__(self): print([1, 2] + [3])
         late = Late()
+        spinning = threading.Barrier(4)
         def spin():
+            made = [{1: (time, time)}]; spinning.wait()
             while True: made = [{1: (time, time)}]
         for _ in range(3): threading.Thread(target=spin, daemon=True).start()
-        time.sleep(0.05)
+        spinning.wait()
         """
     assert count(project.profile(source), "dict", function="spin") > 0
     project.write("plain.py", "import instrument; instrument.aprof_start(); import app")

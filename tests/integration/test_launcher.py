@@ -110,9 +110,9 @@ def test_ctrl_c(project):
 
 def test_exit_handlers_and_late_threads_are_counted(project):
     source = """
-        import atexit, threading, time
+        import atexit, threading
         atexit.register(lambda: {1})
-        threading.Thread(target=lambda: (time.sleep(0.1), {2})).start()
+        threading.Thread(target=lambda: (threading.main_thread().join(), {2})).start()
         """
     assert count(project.profile(source), "set", function="<lambda>") == 2
 

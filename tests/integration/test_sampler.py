@@ -1,9 +1,10 @@
 import os
+import sys
 import threading
 import time
 
 import pytest
-from support import count, slow
+from support import count, slow, wait_for
 
 from instrument import AprofError, OptionError, sample_thread, sampling
 
@@ -54,7 +55,7 @@ def test_a_blocked_thread_shows_where_it_waits_in_wall_time_and_not_in_cpu_time(
     reader, writer = os.pipe()
     thread = threading.Thread(target=blocked, args=[reader])
     thread.start()
-    time.sleep(0.02)
+    wait_for(lambda: sys._current_frames()[thread.ident].f_code.co_name == "blocked")
     wall = sample_thread(thread, 0.2, interval=2)
     with sampling(interval=2, cpu=True) as cpu:
         burn("busy", 0.2, int)
