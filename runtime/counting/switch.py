@@ -22,8 +22,8 @@ from ..system.errors import AprofError
 from . import children, lifecycle, resident, scope
 from .clock import Clock
 from .journaling import Journals
-from .ledger import to_profile
 from .lifecycle import After, Arguments, Exit, InChild, InParent
+from .own_ledger import to_profile
 from .patterns import Scope
 from .recording import Recording
 

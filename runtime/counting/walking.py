@@ -12,7 +12,7 @@ from ..platform import memory_limits
 from ..profile.holders import Walk
 from ..readout.heap import to_walk
 from ..system.errors import AprofError
-from . import ledger  # noqa: F401 - it tells the core how to export places
+from . import own_ledger  # noqa: F401 - it tells the core how to export places
 from .labels import labels_of
 
 #: How often to look whether a walk has ended, or may begin. The walker sends no signal.

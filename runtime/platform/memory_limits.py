@@ -26,7 +26,7 @@ def _unescaped(field: str) -> str:
     return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), field)
 
 
-class Group(NamedTuple):
+class CgroupLimit(NamedTuple):
     directory: str
     limit: int
 
@@ -43,7 +43,7 @@ class Group(NamedTuple):
         return max(self.limit - max(used, 0), 0)
 
 
-def limited_groups(proc: str = "/proc/self") -> Iterator[Group]:
+def limited_groups(proc: str = "/proc/self") -> Iterator[CgroupLimit]:
     """Yields each limit on the process's cgroup and its ancestors. Any can have it killed or throttled."""
     entries = (line.split(":", 2) for line in _lines(f"{proc}/cgroup"))
     groups = {controller: path for _, controllers, path in entries for controller in controllers.split(",")}
@@ -66,7 +66,7 @@ def limited_groups(proc: str = "/proc/self") -> Iterator[Group]:
         places.append((directories[-1], "memory.stat", "hierarchical_memory_limit"))
         for directory, file, key in places:
             if (limit := _number(os.path.join(directory, file), key)) and limit < _UNLIMITED:
-                yield Group(directory, limit)
+                yield CgroupLimit(directory, limit)
 
 
 def available(proc: str = "/proc") -> int:

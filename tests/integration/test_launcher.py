@@ -273,7 +273,7 @@ def test_other_import_hooks_work_and_what_they_load_is_counted_and_listed(projec
 
 @slow
 def test_the_cache_is_used_and_is_never_stale_or_poisonous(project):
-    source = "import lib, sys\nprint(lib.f(), '_aprof.rewriting' in sys.modules)"
+    source = "import lib, sys\nprint(lib.f(), '_aprof.rewriting.rewrite' in sys.modules)"
     library = project.write("lib.py", "def f(): return [1, __debug__]")
     project.write("app.py", source)
 
