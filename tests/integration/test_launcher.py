@@ -110,9 +110,9 @@ def test_ctrl_c(project):
 
 def test_exit_handlers_and_late_threads_are_counted(project):
     source = """
-        import atexit, threading, time
+        import atexit, threading
         atexit.register(lambda: {1})
-        threading.Thread(target=lambda: (time.sleep(0.1), {2})).start()
+        threading.Thread(target=lambda: (threading.main_thread().join(), {2})).start()
         """
     assert count(project.profile(source), "set", function="<lambda>") == 2
 
@@ -273,7 +273,7 @@ def test_other_import_hooks_work_and_what_they_load_is_counted_and_listed(projec
 
 @slow
 def test_the_cache_is_used_and_is_never_stale_or_poisonous(project):
-    source = "import lib, sys\nprint(lib.f(), '_aprof.rewriting' in sys.modules)"
+    source = "import lib, sys\nprint(lib.f(), '_aprof.rewriting.rewrite' in sys.modules)"
     library = project.write("lib.py", "def f(): return [1, __debug__]")
     project.write("app.py", source)
 
