@@ -8,8 +8,8 @@ import urllib.request
 
 from support import wait_for
 
-from _aprof.remote.process_tree import generations
 from _aprof.runtime.control import channel
+from _aprof.runtime.platform.processes import generations
 
 CONTROL = {"APROF_CONTROL": "1"}
 _opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))

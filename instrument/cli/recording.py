@@ -9,7 +9,7 @@ import click
 
 from ..analysis.view import View
 from ..remote.process_tree import ProcessTree
-from ..remote.recording import RemoteRecording
+from ..remote.recorder import Recorder
 from ..remote.rotation import Template
 from ..reports.output import STANDARD_STREAM, deliver
 from ..reports.sections.live import LiveTable
@@ -28,39 +28,37 @@ _DEFAULT_SECONDS = 30.0
 
 
 def _outcome(reply: Message) -> str:
-    if "error" in reply:
-        return f"no answer: {reply['error'].partition('. ')[0].rstrip('.')}"
     return "exited, and handed over its counts" if reply.get("is_exiting") else "answered"
 
 
 def _recorded(
-    values: Values, command: str, request: Message, stopping: Stopping, is_quiet: bool = False
+    values: Values, action: str, request: Message, stopping: Stopping, is_quiet: bool = False
 ) -> Profile:
-    with contextlib.closing(RemoteRecording(values["pid"], command, values["seconds"], request)) as run:
-        count = run.begin()
+    with contextlib.closing(Recorder(values["pid"], action, values["seconds"], request)) as recorder:
+        count = recorder.begin()
         if not is_quiet:
-            processes = f"{count} process{'es' * (count > 1)}"
+            processes = "1 process" if count == 1 else f"{count} processes"
             show_progress(f"Recording {processes} for {values['seconds']:g} s; Ctrl-C ends early.")
         with stopping.wait():
             if not stopping.is_asked:
-                run.follow()
-        profile = run.finish()
-        for line in () if is_quiet else run.tree.describe(run.replies, _outcome):
-            show_progress(line)
-    notes = remote.unmatched_notes(options.scope_of(values), run.unmatched or ())
+                recorder.follow()
+        profile = recorder.finish()
+    if not is_quiet:
+        show_progress("\n".join(recorder.tree.describe(_outcome)))
+    notes = remote.unmatched_notes(options.scope_of(values), recorder.tree.unmatched)
     for note in notes:
         warn(note.text)
     return profile.with_notes((*profile.notes, *notes))
 
 
-def record_for(values: Values, command: str, **request: object) -> None:
+def record_for(values: Values, action: str, **request: object) -> None:
     output = values["output"] and Template(values["output"], values["pid"]).path_at(time.time())
     options.check_output({**values, "output": output})
-    deliver(_recorded(values, command, request, Stopping()), options.view_of(values), output, sys.stdout)
+    deliver(_recorded(values, action, request, Stopping()), options.view_of(values), output, sys.stdout)
 
 
 def _record_repeatedly(values: Values, request: Message) -> None:
-    """A window that fails is reported, and the next is tried. It ends when the process does."""
+    """Records until Ctrl-C or the process ends. A window that fails is reported, and the next is tried."""
     view, every, output = options.view_of(values), values["every"], values["output"]
     template = Template.repeating(output, values["pid"]) if output not in (None, STANDARD_STREAM) else None
     if not template and (values["keep"] or view.format in ("pprof", "html") or (output and not view.format)):
@@ -74,7 +72,9 @@ def _record_repeatedly(values: Values, request: Message) -> None:
     show_progress(f"Recording for {values['seconds']:g} s in every {every:g} s, until Ctrl-C.")
     due = time.monotonic()
     while not stopping.is_asked:
-        path = template.path_at(time.time(), is_precise=every < 2) if template else None
+        path = (
+            template.path_at(time.time(), is_precise=every < 2) if template else None
+        )  # or names could clash
         try:
             deliver(_recorded(values, "record", request, stopping, is_quiet=True), view, path, sys.stdout)
         except AprofError as error:
@@ -124,7 +124,6 @@ def record(**values: Any) -> None:
         raise OptionError(
             f"windows of {values['seconds']:g} s do not fit --every {every:g}. Lower --seconds."
         )
-    remote.check_abilities(values)
     request = {"holders": values["holders"], "leaks": values["leaks"], **remote.counting_request(values)}
     if every:
         _record_repeatedly(values, {**request, "private": True})
@@ -146,8 +145,7 @@ def record(**values: Any) -> None:
 def top(interval: float, seconds: float, **values: Any) -> None:
     """Show a live table of what a process allocates, until Ctrl-C."""
     table = LiveTable(options.view_of(values, "top"), sys.stdout, in_place=True)
-    remote.check_abilities(values)
-    run = RemoteRecording(values["pid"], "record", seconds, remote.counting_request(values))
+    run = Recorder(values["pid"], "record", seconds, remote.counting_request(values))
     with contextlib.closing(run), contextlib.suppress(KeyboardInterrupt):
         run.begin()
         while run.follow(interval, takes_readings=False):
@@ -187,17 +185,15 @@ def top(interval: float, seconds: float, **values: Any) -> None:
 @pid_argument
 def serve(host: str, port: int, **values: Any) -> None:
     """Answer /debug/pprof/allocs and /debug/pprof/heap for a process and its workers, until Ctrl-C."""
-    from ..remote.pprof_server import PprofServer, Settings
+    from ..remote.pprof_server import PprofServer, ServeOptions
 
     root = Process.of(values["pid"])
     ProcessTree(root.pid).tell("status")
-    remote.check_abilities(values)
     request = {**remote.counting_request(values), "private": True}
     view = View(format="pprof", imports=values["imports"], source=False)
+    settings = ServeOptions(root.pid, request, view, values["max_seconds"], values["max_requests"])
     try:
-        server = PprofServer(
-            host, port, Settings(root.pid, request, view, values["max_seconds"], values["max_requests"])
-        )
+        server = PprofServer(host, port, settings)
     except (OSError, UnicodeError) as error:
         reason = getattr(error, "strerror", None) or error
         raise ControlError(

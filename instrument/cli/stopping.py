@@ -13,14 +13,14 @@ class Stopping:
                 signal.signal(number, self._on_signal)
 
     def _on_signal(self, *signal_and_frame: object) -> None:
-        """A second one ends whatever is under way."""
+        """The first signal interrupts only a wait. A second interrupts whatever is under way."""
         interrupts, self.is_asked = self.is_asked or self._is_waiting, True
         if interrupts:
             raise KeyboardInterrupt
 
     @contextlib.contextmanager
     def wait(self) -> Iterator[None]:
-        """The block must itself check `is_asked`, for a signal that came before it."""
+        """Lets a signal end the block. The block must check `is_asked`, for one that came before it."""
         with contextlib.suppress(KeyboardInterrupt):
             self._is_waiting = True
             try:

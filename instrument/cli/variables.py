@@ -15,7 +15,7 @@ _DEFAULTS = {option.name for option in (*options.scope_options(), *options.recor
 
 
 def _this_program() -> Program:
-    """As `site` runs, `sys.argv` has "-m" or "-c" in place of what follows that."""
+    """Returns what Python is about to run. This early, `sys.argv` has "-m" or "-c" without its value."""
     first, *arguments = sys.argv or [""]
     form = {"-m": "module", "-c": "command"}.get(first)
     if not form:

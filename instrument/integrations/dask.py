@@ -14,10 +14,11 @@ from functools import cache
 from itertools import count
 from typing import Any
 
-from ..public import aprof_snapshot, aprof_start, aprof_stop, merge
+from ..public import aprof_snapshot, aprof_start, aprof_stop
+from ..runtime.merge.roster import Gap, Roster, State
 from ..runtime.profile.notes import Code
 from ..runtime.profile.profile import Profile
-from ..runtime.system import optional_core
+from ..runtime.system import debug, optional_core
 from . import needs_extra
 
 with needs_extra("dask"):
@@ -34,8 +35,15 @@ _Reading = tuple[int, bytes]
 _NO_READING: _Reading = (0, b"")
 _REGISTER = "Call `client.register_plugin(AprofPlugin())` before the work."
 
+_CHECK_LOG = (
+    "Find the cause in the worker's log, such as a memory limit, and end workers with `retire_workers`, "
+    "not with a signal."
+)
 
-class _Process:
+
+class _LocalCounts:
+    """The counting in this process, which all its workers share."""
+
     def __init__(self) -> None:
         self.token = os.urandom(16).hex()  # host names and PIDs repeat, in containers above all
         self._holders: set[tuple[int, int]] = set()
@@ -52,7 +60,7 @@ class _Process:
         self._holders.add((id(plugin), id(worker)))
 
     def release(self, plugin: object, worker: object) -> None:
-        """Counting goes on for the other workers here, and for whoever had started it before."""
+        """Stops counting, unless other workers here need it, or the program had started it before."""
         self._holders.discard((id(plugin), id(worker)))
         if not self._holders and not self._was_on:
             aprof_stop()
@@ -63,11 +71,11 @@ class _Process:
 
 
 @cache
-def _process_with(pid: int) -> _Process:
-    return _Process()
+def _process_with(pid: int) -> _LocalCounts:
+    return _LocalCounts()
 
 
-def _this_process() -> _Process:
+def _this_process() -> _LocalCounts:
     return _process_with(os.getpid())
 
 
@@ -76,7 +84,7 @@ def _answer() -> tuple[str, _Reading]:
 
 
 def _on_scheduler() -> tuple[Callable[..., None], Callable[..., Any]]:
-    """These are nested, and use no globals, so that they are pickled whole and not by name."""
+    """Returns the scheduler's functions. Being nested, and using no globals, they are pickled whole."""
 
     def sign(token, address, reading, dask_scheduler):  # type: ignore[no-untyped-def]
         accounts = vars(dask_scheduler).setdefault("_aprof_accounts", {})
@@ -86,7 +94,7 @@ def _on_scheduler() -> tuple[Callable[..., None], Callable[..., Any]]:
         account["missed_at"] = None
 
     def look(answered, dask_scheduler):  # type: ignore[no-untyped-def]
-        """For each process that did not answer: its workers, last reading, and seconds of being missed."""
+        """Returns, for each process that did not answer: its workers, reading and seconds of absence."""
         import time
 
         found = {}
@@ -106,7 +114,7 @@ _sign, _look = _on_scheduler()
 
 
 def _tell_scheduler(worker: Any, reading: _Reading | None) -> Awaitable[None] | None:
-    """Dask awaits the result. It is a task, so that it also runs for a subclass that drops it."""
+    """Signs a worker in, or out with its reading. It is a task, so it runs even if a subclass drops it."""
 
     async def tell() -> None:
         arguments = pickle.dumps((_this_process().token, worker.address, reading))
@@ -114,8 +122,8 @@ def _tell_scheduler(worker: Any, reading: _Reading | None) -> Awaitable[None] | 
             if reading is not None:
                 await asyncio.wait_for(worker.scheduler.echo(), CONNECT_SECONDS)
             await worker.scheduler.run_function(function=cloudpickle.dumps(_sign), args=arguments)
-        except OSError:  # the scheduler has gone, or `collect` will find this worker missing
-            return
+        except OSError as error:  # the scheduler has gone, or `collect` will find this worker missing
+            debug.log_swallowed(error)
 
     try:
         return asyncio.get_running_loop().create_task(tell())
@@ -150,62 +158,50 @@ class AprofPlugin(WorkerPlugin):  # type: ignore[misc]
         return _tell_scheduler(worker, _this_process().read())
 
 
-class _Collection:
-    def __init__(self, client: Any) -> None:
-        self._client = client
-        #: By address: a token and a reading, or an exception.
-        self._answers: dict[str, Any] = client.run(_answer, on_error="return")
-        #: By token, for the processes that did not answer: the state of each worker, and the last reading.
-        self._absent: dict[str, tuple[dict[str, str], _Reading, float]] = {}
-
-    def _answered(self) -> dict[str, tuple[str, _Reading]]:
-        return {address: answer for address, answer in self._answers.items() if isinstance(answer, tuple)}
-
-    def wait_for_handovers(self) -> None:
-        while True:
-            tokens = {token for token, _ in self._answered().values()}
-            self._absent, present = self._client.run_on_scheduler(_look, tokens)
-            awaited = {
-                address
-                for workers, _, missed_for in self._absent.values()
-                for address, state in workers.items()
-                if state == "counting" and missed_for < HANDOVER_SECONDS
-            }
-            if not awaited:
-                return
-            if newcomers := list(awaited.intersection(present) - self._answers.keys()):
-                self._answers |= self._client.run(_answer, workers=newcomers, on_error="return")
-            else:
-                time.sleep(0.1)
-
-    def profile(self) -> Profile:
-        readings = {token: reading for token, (_, reading, _) in self._absent.items()}
-        for token, reading in self._answered().values():
-            readings[token] = max(reading, readings.get(token, _NO_READING))
-        total = merge(Profile.from_bytes(data, "a worker's profile") for _, data in readings.values() if data)
-        gaps = list(self._gaps())
-        if not gaps and not total.started_ns:
-            gaps.append(f"no worker has counted anything. {_REGISTER}")
-        return total.with_notes((*map(Code.WORKER_MISSING.note, gaps), *total.notes))
-
-    def _gaps(self) -> Iterable[str]:
-        states = {a: state for workers, _, _ in self._absent.values() for a, state in workers.items()}
-        for address, answer in self._answers.items():
-            if not isinstance(answer, tuple) and states.get(address) != "left":
-                yield f"worker {address} did not answer: {answer!r}. Check its log, and collect again."
-            elif isinstance(answer, tuple) and answer[1] == _NO_READING:
-                yield f"worker {address} has not been counting. {_REGISTER}"
-        for workers, _, _ in self._absent.values():
-            for address, state in workers.items():
-                if state == "counting" and not isinstance(self._answers.get(address), BaseException):
-                    yield (
-                        f"worker {address} died without handing over its counts. Find the cause in its log, "
-                        "such as a memory limit, and end workers with `retire_workers`, not with a signal."
-                    )
-
-
 def collect(client: Any) -> Profile:
     """What all workers have counted, with those that have left. Each process counts once."""
-    collection = _Collection(client)
-    collection.wait_for_handovers()
-    return collection.profile()
+    answers: dict[str, Any] = client.run(_answer, on_error="return")
+    while True:
+        tokens = {answer[0] for answer in answers.values() if isinstance(answer, tuple)}
+        absent, present = client.run_on_scheduler(_look, tokens)
+        awaited = {
+            address
+            for workers, _, missed_for in absent.values()
+            for address, state in workers.items()
+            if state == "counting" and missed_for < HANDOVER_SECONDS
+        }
+        if not awaited:
+            return _added_up(answers, absent)
+        if newcomers := list(awaited.intersection(present) - answers.keys()):
+            answers |= client.run(_answer, workers=newcomers, on_error="return")
+        else:
+            time.sleep(0.1)
+
+
+def _added_up(answers: dict[str, Any], absent: dict[str, tuple[dict[str, str], _Reading, float]]) -> Profile:
+    """`answers` has what `_answer` returned or raised at each address, and `absent` what `_look` returned."""
+    roster, readings, left = Roster(("worker", "workers")), [], set()
+    for token, (workers, reading, _) in absent.items():
+        died = [address for address, state in workers.items() if state == "counting"]
+        left |= workers.keys() - died
+        readings.append((reading, token, next(iter(workers)), State.RUNNING if died else State.ENDED))
+        for address in died:
+            if not isinstance(answers.get(address), BaseException):
+                roster.report(Gap.DIED_UNCOUNTED, address, _CHECK_LOG)
+    for address, answer in answers.items():
+        if isinstance(answer, tuple) and answer[1] != _NO_READING:
+            readings.append((answer[1], answer[0], address, State.RUNNING))
+        elif isinstance(answer, tuple):
+            roster.report(Gap.NOT_COUNTING, address, _REGISTER)
+        elif address not in left:
+            roster.report(
+                Gap.NO_ANSWER, address, f"did not answer: {answer!r}. Check its log, and collect again."
+            )
+    for (_, data), token, address, state in sorted(readings):  # so each process's latest reading stands
+        if data:
+            roster.add(token, address, state, data)
+    if not roster:
+        return Profile().with_notes(
+            [Code.WORKER_MISSING.note(f"no worker has counted anything. {_REGISTER}")]
+        )
+    return roster.profile()

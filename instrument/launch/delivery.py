@@ -4,19 +4,27 @@ import contextlib
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from enum import Enum, auto
 
 from ..analysis.view import View
 from ..reports.output import deliver
 from ..runtime.platform.descriptors import ErrorStream
-from ..runtime.processes.handover import identity_of
+from ..runtime.processes.output_guard import identity_of
 from ..runtime.processes.recovery import UNFINISHED, is_in_use, spool_of
-from ..runtime.processes.run import Outcome
-from ..runtime.processes.spool import remove_dead_spools, temporary_name
+from ..runtime.processes.spool_writer import remove_dead_spools, temporary_name
 from ..runtime.profile.profile import Profile
 from ..runtime.storage import file as storage
 from ..runtime.storage.pointer import Pointer
+from ..runtime.system import debug
 from ..runtime.system.errors import AprofError, ProfileFileError, warn
 from ..runtime.system.files import write_output
+
+
+class Outcome(Enum):
+    DELIVERED = auto()
+    #: Saved, though not where it was meant to be.
+    RESCUED = auto()
+    LOST = auto()
 
 
 class _TakenError(ProfileFileError):
@@ -24,15 +32,13 @@ class _TakenError(ProfileFileError):
 
 
 class Delivery:
-    def __init__(
-        self, output: str | None, view: View, command: str, spool: str = "", leader: int = 0
-    ) -> None:
+    def __init__(self, output: str | None, view: View, command: str, spool: str = "", first: int = 0) -> None:
         """`output` must be absolute, since the program may change directory.
 
-        `spool` is the directory that this run's unfinished profiles point to, and `leader` its first PID.
+        `spool` is the directory that this run's unfinished profiles point to, and `first` its first PID.
         """
         self._output, self._view, self._command = output, view, command
-        self._spool, self._leader = spool, leader
+        self._spool, self._first = spool, first
         self._has_warned = self._has_written = False
         self._last_seen = identity_of(self.file)
 
@@ -48,6 +54,7 @@ class Delivery:
         return bool(self.file) and self._view.format is None
 
     def save_progress(self, profile: Profile, pointer: Pointer | None) -> bool:
+        """Saves the profile of a run that goes on. Returns whether that worked."""
         profile = replace(profile, command=self._command).with_notes((UNFINISHED, *profile.notes))
         try:
             with self._replacing_earlier_run():
@@ -73,11 +80,11 @@ class Delivery:
 
     @contextlib.contextmanager
     def _replacing_earlier_run(self) -> Iterator[None]:
-        """Spares a run that began at the same time. A killed run's spool goes once its profile has gone."""
+        """Refuses to write over another live run's output. After the write, removes a dead run's spool."""
         spool = spool_of(self.file)
         if self.saves_profile and self._output != "/dev/stdout" and not self._is_own(spool):
-            # The other processes write only after a handover, which has its own check.
-            is_new = os.getpid() == self._leader and identity_of(self.file) not in (None, self._last_seen)
+            # For the other processes, OutputGuard makes this check.
+            is_new = os.getpid() == self._first and identity_of(self.file) not in (None, self._last_seen)
             if is_new or (spool and is_in_use(spool)):
                 raise _TakenError(f"{self.file} has been written by another run or program, so it is kept.")
         yield
@@ -107,7 +114,7 @@ class Delivery:
         return self._is_own(spool_of(self.file))
 
     def save_again(self, profile: Profile) -> None:
-        """After `finish`, with more in it. The user has been told of its gaps."""
+        """Saves a fuller profile after `finish`, without telling the user of its gaps again."""
         try:
             deliver(replace(profile, command=self._command), self._view, self._output, None, quiet=True)
         except AprofError as error:
@@ -119,12 +126,13 @@ class Delivery:
         self._has_warned = True
 
     def _rescue(self, profile: Profile, beside: str | None) -> Outcome:
-        """A long run is not lost because its destination went away, or was taken."""
+        """Saves the profile elsewhere, so that a long run is not lost because its destination was."""
         stem = f"{os.path.splitext(beside)[0]}-{os.urandom(3).hex()}" if beside else temporary_name()
         try:
             data = (profile if self._view.source else profile.without_sources()).to_bytes()
             write_output(f"{stem}.aprof", data, mode=0o600)  # other users may look into TMPDIR
-        except AprofError:
+        except AprofError as error:
+            debug.log_swallowed(error)
             if self.points_to_spool:
                 warn(
                     f"the counts are kept in {self._spool}. `aprof report {self.file}` reads them from there."

@@ -8,29 +8,29 @@ from collections.abc import Callable
 from ..reports.output import warn_about
 from ..runtime.control.background import background
 from ..runtime.control.heap_watch import HeapWatch
-from ..runtime.processes.run import Outcome
 from ..runtime.profile.notes import Code
 from ..runtime.profile.profile import Profile
 from ..runtime.system.errors import warn
-from .delivery import Delivery
+from .delivery import Delivery, Outcome
 
+#: The pause after a look at the size is at least this long, and so many times the processor time that the
+#: look took. Looking then takes at most 1% of a processor.
 _POLL_SECONDS = 0.05
-#: The pause after a look is at least this many times the processor time that it took.
 _PAUSE_PER_SECOND = 100
 
 
 def dump_path(output: str | None) -> str:
-    """With the time as well as the PID, which is the same at each start of a container."""
+    """Returns the dump's name. It has the time, since the PID is the same at each start of a container."""
     stem = os.path.splitext(output)[0] if output else "aprof"
     return os.path.abspath(f"{stem}-dump-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.aprof")
 
 
 class Dumper:
     def __init__(self, limit: int, read: Callable[[], Profile], delivery: Delivery) -> None:
-        from ..runtime.platform.footprint import Footprint  # only this option needs `resource` loaded
+        from ..runtime.platform.resident_size import ResidentWatch  # it loads `resource`
 
         self._limit, self._read, self._delivery = limit, read, delivery
-        self._footprint = Footprint()
+        self._resident = ResidentWatch()
         self._checking = allocate_lock()
         self._is_done = self._has_warned = False
         #: What has been saved, and the walk that is to add the holders to it.
@@ -47,7 +47,7 @@ class Dumper:
             background.after(max(_POLL_SECONDS, (time.thread_time() - began) * _PAUSE_PER_SECOND), self._poll)
 
     def end(self, others_run_on: bool) -> None:
-        """The thread may not have had the GIL since the last spike."""
+        """Looks a last time, since the thread may not have had the GIL since the last spike."""
         self._check()
         if waiting := self._awaiting_walk:
             waiting[1].wait()
@@ -56,7 +56,7 @@ class Dumper:
             warn("--dump-at stops watching, because the first process has ended. Keep it in the foreground.")
 
     def _add_holders(self) -> None:
-        """The counts are saved first, since the process may not outlive the walk."""
+        """Saves again once the walk is over. The counts came first, in case the process died meanwhile."""
         with self._checking:
             if self._awaiting_walk and not self._awaiting_walk[1].is_busy:
                 (profile, watch), self._awaiting_walk = self._awaiting_walk, None
@@ -66,7 +66,7 @@ class Dumper:
 
     def _check(self) -> None:
         with self._checking:
-            if self._is_done or not (size := self._footprint.beyond(self._limit)):
+            if self._is_done or not (size := self._resident.beyond(self._limit)):
                 return
             passed = f"resident memory reached {size / 1e6:,.0f} MB, past --dump-at"
             profile = self._read()

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from ..analysis.view import View
 from ..bootstrap import shadowing
+from ..reports.output import check_destination
 from ..runtime._core import unprofiled
 from ..runtime.control.background import background
+from ..runtime.control.settings import Settings
 from ..runtime.counting import lifecycle
 from ..runtime.counting.annotators import Annotator
-from ..runtime.counting.children import Command
 from ..runtime.counting.lifecycle import Exit
 from ..runtime.counting.measurements import Measurement
 from ..runtime.counting.patterns import Scope
@@ -21,18 +22,19 @@ from ..runtime.counting.sampling import Sampler
 from ..runtime.counting.tracing import Tracer
 from ..runtime.platform.descriptors import ErrorStream, standard_error
 from ..runtime.platform.processes import Process
-from ..runtime.processes.census import Plan
-from ..runtime.processes.recovery import check_unused
-from ..runtime.processes.spool import Spool
+from ..runtime.processes.spool_writer import SpoolWriter
 from ..runtime.profile.profile import Profile
+from ..runtime.system import debug
 from ..runtime.system.errors import AprofError, warn
 from ..runtime.system.files import check_writable
 from . import process, program
+from .coordinator import Coordinator
+from .counting_run import CountingRun
 from .delivery import Delivery
 from .dumping import Dumper, dump_path
 from .process import server, switch
+from .run_settings import RunSettings
 from .target import Program
-from .workers import CountingRun, Inheritance
 
 WATCH_SECONDS = 1.0
 
@@ -66,12 +68,13 @@ class _TimingRun(CountingRun):
 
     has_journal = False
 
-    def __init__(self, inheritance: Inheritance, launch: Launch) -> None:
-        super().__init__(inheritance)
+    def __init__(self, settings: RunSettings, launch: Launch) -> None:
+        super().__init__(settings)
         self._launch = launch
         self._measurement: Measurement | None = None
 
     def begin(self) -> None:
+        self.read(is_final=True)  # after a fork, this ends the parent's measurement
         launch = self._launch
         self._measurement = (
             Sampler(*launch.sampling) if launch.sampling else Tracer(switch, Scope(), launch.annotators)
@@ -82,35 +85,26 @@ class _TimingRun(CountingRun):
             return Profile()
         return self._measurement.finish() if is_final else self._measurement.read()
 
-    def restart_after_fork(self) -> None:
-        self.read(is_final=True)
-        self.begin()
 
-    def plan_for(self, command: Command) -> Plan:
-        return Plan.FORKS_ONLY
-
-
-def _inheritance(launch: Launch, scope: Scope, home: str) -> Inheritance:
+def _settings(launch: Launch, scope: Scope, home: str) -> RunSettings:
     output = launch.output and os.path.abspath(launch.output)
-    command = launch.program.name
     counts = not (launch.sampling or launch.traces)
-    if output and counts and Delivery(output, launch.view, command).saves_profile:
-        spool = Spool.named_beside(output)
+    if output and counts and Delivery(output, launch.view, "").saves_profile:
+        spool = SpoolWriter.named_beside(output)
     else:
-        spool = Spool.named_afresh(os.path.dirname(output or ""), ".")
-    return Inheritance(
+        spool = SpoolWriter.named_afresh(os.path.dirname(output or ""), ".")
+    return RunSettings(
         spool=spool.path,
-        leader=Process.of(os.getpid()),
-        scope=scope,
-        recording=launch.recording,
-        counting=launch.recording if launch.enable else None,
+        first=Process.of(os.getpid()),
+        defaults=Settings(scope, launch.recording),
+        counting=Settings(recording=launch.recording) if launch.enable else None,
         control=launch.control,
         subprocesses=launch.subprocesses,
         interval=launch.interval,
         home=home,
         output=output,
         view=launch.view,
-        command=command,
+        command=launch.program.name,
         launched_ns=time.time_ns(),
     )
 
@@ -118,15 +112,17 @@ def _inheritance(launch: Launch, scope: Scope, home: str) -> Inheritance:
 def _begin(launch: Launch, scope: Scope, home: str) -> None:
     standard_error.keep()
     lifecycle.at(Exit.END_MEASUREMENTS, _flush_programs_output)
-    inheritance = _inheritance(launch, scope, home)
-    run = _TimingRun(inheritance, launch) if launch.sampling or launch.traces else CountingRun(inheritance)
-    dumper = None
+    settings = _settings(launch, scope, home)
+    debug.log(f"launches the program, with the output {settings.output} and {settings.defaults}")
+    run = _TimingRun(settings, launch) if launch.sampling or launch.traces else CountingRun(settings)
+    coordinator, dumper = Coordinator(settings, run), None
+    coordinator.install()
     if launch.dump_at:
-        delivery = Delivery(dump_path(run.file), View(source=launch.view.source), inheritance.command)
-        dumper = Dumper(launch.dump_at, run.follower.so_far, delivery)
-    run.follower.lead(dumper.end if dumper else None)
+        delivery = Delivery(dump_path(coordinator.file), View(source=launch.view.source), settings.command)
+        dumper = Dumper(launch.dump_at, coordinator.so_far, delivery)
+    coordinator.lead(dumper.end if dumper else None)
     lifecycle.at(
-        Exit.DELIVER_PROFILE, lambda: program.deny_success() if run.follower.is_profile_lost else None
+        Exit.DELIVER_PROFILE, lambda: program.deny_success() if coordinator.is_profile_lost else None
     )
     if launch.control:
         server.open()
@@ -134,14 +130,12 @@ def _begin(launch: Launch, scope: Scope, home: str) -> None:
         from ..reports.sections.live import LiveTable
 
         table = LiveTable(launch.view, ErrorStream(), in_place=False)
-        background.every(WATCH_SECONDS, lambda: table.update(run.follower.so_far()))
-    if isinstance(run, _TimingRun):
-        run.begin()
-    else:
-        run.publish()
+        background.every(WATCH_SECONDS, lambda: table.update(coordinator.so_far()))
+    if run.has_journal:
+        coordinator.children.publish()
     if launch.enable:
         switch.start(recording=launch.recording)
-    run.watch_heap()
+    run.begin()
     if dumper:
         dumper.begin()
     if launch.annotators and not launch.traces:  # only to drive them. It ends at exit
@@ -149,7 +143,7 @@ def _begin(launch: Launch, scope: Scope, home: str) -> None:
 
 
 def _flush_programs_output() -> None:
-    """So that the report comes after it when both streams go to one place."""
+    """Flushes what the program printed, so that the report follows it where both go to one place."""
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()
@@ -160,14 +154,14 @@ def _flush_programs_output() -> None:
 def _check_outputs(launch: Launch) -> None:
     if launch.output:
         launch.program.check_output(launch.output, is_profile=launch.view.format is None)
-        check_unused(launch.output)
+        check_destination(launch.output, launch.view, sys.stdout)
     if launch.dump_at:
         check_writable(dump_path(Delivery(launch.output, launch.view, "").file))
 
 
 @unprofiled
 def attach(launch: Launch, home: str, is_measured: bool) -> None:
-    """For a program that Python itself is about to run. Unless `is_measured`, this only sets defaults."""
+    """Measures a program that Python itself is about to run. Unless `is_measured`, it only sets defaults."""
     _check_outputs(launch)
     process.prepare_for_launch(launch.whole_scope, launch.scope, launch.recording)
     if is_measured:

@@ -13,11 +13,12 @@ if TYPE_CHECKING:
     from ..runtime.control.server import Server
 
 _TRUE = ("1", "true", "t", "yes", "y", "on")
+_NEED_NO_LAUNCHER = ("APROF_CONTROL", "APROF_DEBUG")
 _has_started = False
 
 
 def _first_path_entry() -> str | None:
-    """What Python will put first on `sys.path` once `site` is done."""
+    """Returns what Python will put first on `sys.path` once `site` is done."""
     if sys.flags.safe_path:
         return None
     target = sys.argv[0] if getattr(sys, "argv", None) else ""
@@ -27,7 +28,7 @@ def _first_path_entry() -> str | None:
 
 
 def _is_aprof_itself() -> bool:
-    """Its commands take no part in a recording, and its launcher reads the variables itself."""
+    """Returns whether this is the `aprof` command. That joins no recording, and reads the variables."""
     first = sys.argv[0] if getattr(sys, "argv", None) else ""
     name = sys.orig_argv[-len(sys.argv)].removeprefix("-m") if first == "-m" else os.path.basename(first)
     return name in (("aprof", "instrument") if first == "-m" else ("aprof",))
@@ -54,7 +55,7 @@ def start(obey_variables: Callable[[str], None]) -> None:
         _start(lambda: obey_variables(home or ""))
     except AprofError as error:
         warn(str(error))
-    except Exception as error:  # APROF_PARENT from another version of aprof, say
+    except Exception as error:  # the program must run whatever went wrong
         warn(f"process {os.getpid()} runs without the profiler, which could not start: {error!r}")
     shadowing.make_way_for_program(home)
 
@@ -69,14 +70,14 @@ def _start(obey_variables: Callable[[], None]) -> None:
     optional_core.require()
     from ..runtime.control.background import background
 
-    # Clients wait while a worker finds out what is on, or they could begin the same session twice.
+    # Clients wait while a worker finds out what is on, or they could begin the same recording twice.
     with background.paused():
         if has_parent or _has_other_variables() or not _stand_by():
             _take_part(wants_control, has_parent, obey_variables)
 
 
 def _has_other_variables() -> bool:
-    return any(name.startswith("APROF_") and name != "APROF_CONTROL" for name in os.environ)
+    return any(name.startswith("APROF_") and name not in _NEED_NO_LAUNCHER for name in os.environ)
 
 
 def _load_server() -> "Server":
@@ -98,11 +99,15 @@ def _stand_by() -> bool:
     lifecycle.at(lifecycle.InChild.RELEASE_LOCK, isolation.forget_other_threads)
     Standby(_load_server)
     listener.opt_in()
-    if _is_aprof_itself() or not sockets.has_keeper():
-        return True
-    from ..runtime.control.membership import Membership
+    if "APROF_DEBUG" in os.environ:
+        from ..runtime.system import debug
 
-    return not Membership().what_is_on()
+        debug.log("opens its control channel, and loads the rest of aprof when that is needed")
+    if _is_aprof_itself() or not sockets.has_listening_ancestor():
+        return True
+    from ..runtime.control.parent_link import ParentLink
+
+    return not ParentLink().what_is_on()
 
 
 def _take_part(wants_control: bool, has_parent: bool, obey_variables: Callable[[], None]) -> None:

@@ -19,7 +19,7 @@ from ..runtime.counting import recording
 from ..runtime.profile.profile import Profile
 from ..runtime.system.errors import AprofError, ControlError, OptionError, warn
 from .process_tree import ProcessTree
-from .recording import RemoteRecording
+from .recorder import Recorder
 
 _INDEX = """\
 /debug/pprof/allocs?seconds=N   what is allocated in the next N seconds
@@ -27,13 +27,14 @@ _INDEX = """\
 /debug/pprof/heap               what is in the heap now, by what holds it
 /debug/pprof/profile?seconds=N  processor time in the next N seconds
 """
-_MOST_CONNECTIONS = 32
+#: Each connection has a thread, so beyond the requests under way only this many may be open.
+_MAX_CONNECTIONS = 32
 _DEFAULT_CPU_SECONDS = 30.0  # as in Go
 
 
-class Settings(NamedTuple):
+class ServeOptions(NamedTuple):
     pid: int
-    #: For `record`.
+    #: What each window records.
     request: Message
     view: View
     max_seconds: float
@@ -56,13 +57,13 @@ def _is_loopback(host: str) -> bool:
 class PprofServer(ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
 
-    def __init__(self, host: str, port: int, settings: Settings) -> None:
+    def __init__(self, host: str, port: int, settings: ServeOptions) -> None:
         self.settings = settings
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self.requests = threading.Semaphore(settings.max_requests)
         #: A process has one sampler, and each walk of its heap needs memory.
         self.walk, self.sampler = threading.Semaphore(), threading.Semaphore()
-        self._connections = threading.Semaphore(_MOST_CONNECTIONS + settings.max_requests)
+        self._connections = threading.Semaphore(_MAX_CONNECTIONS + settings.max_requests)
         super().__init__((host, port), _Handler)
 
     def process_request(self, request: Any, client_address: Any) -> None:
@@ -106,7 +107,7 @@ class _Handler(BaseHTTPRequestHandler):
         """Scrapes are routine. Failures are logged where they happen."""
 
     def do_GET(self) -> None:
-        routes: dict[str, Callable[[float | None], tuple[Profile, View]]] = {
+        routes: dict[str, Callable[[float | None], Profile]] = {
             "/debug/pprof/allocs": self._allocations,
             "/debug/pprof/heap": self._heap,
             "/debug/pprof/profile": self._processor_time,
@@ -120,7 +121,8 @@ class _Handler(BaseHTTPRequestHandler):
                 raise _Refusal(HTTPStatus.NOT_FOUND, f"There is no such profile. There are:\n{_INDEX}")
             seconds = self._seconds(url.query)
             with _one_of(self.server.requests, "As many requests as --max-requests allows are under way."):
-                profile, view = routes[url.path](seconds)
+                profile, view = routes[url.path](seconds), self.server.settings.view
+                view = view._replace(section="holders") if profile.heaps else view
                 body = render(profile.without_sources(), view)
             for note in profile.notes:
                 if note.is_incomplete:
@@ -135,7 +137,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
 
     def _check_host(self) -> None:
-        """A web page can point a name of its own at loopback, and then read the replies."""
+        """Refuses other host names on loopback. A web page could point its own there, and read replies."""
         named = urlsplit("//" + self.headers.get("Host", "localhost")).hostname or ""
         if _is_loopback(str(self.server.server_address[0])) and not _is_loopback(named):
             raise _Refusal(
@@ -149,41 +151,34 @@ class _Handler(BaseHTTPRequestHandler):
             raise OptionError(f"seconds may be at most {most:g}. Ask for less, or raise --max-seconds.")
         return float(given[-1]) if given else None
 
-    def _record(self, command: str, seconds: float, request: Message) -> Profile:
-        with contextlib.closing(RemoteRecording(self.server.settings.pid, command, seconds, request)) as run:
-            run.begin()
-            run.follow()
-            return run.finish()
+    def _record(self, action: str, seconds: float, request: Message) -> Profile:
+        with contextlib.closing(Recorder(self.server.settings.pid, action, seconds, request)) as recorder:
+            recorder.begin()
+            recorder.follow()
+            return recorder.finish()
 
-    def _allocations(self, seconds: float | None) -> tuple[Profile, View]:
-        settings = self.server.settings
+    def _allocations(self, seconds: float | None) -> Profile:
         if seconds:
-            return self._record("record", seconds, settings.request), settings.view
-        tree = ProcessTree(settings.pid)
-        replies = tree.fetch("dump")
-        if not any(reply.get("was_on") for reply, _ in replies.values()):
+            return self._record("record", seconds, self.server.settings.request)
+        tree = ProcessTree(self.server.settings.pid).fetch("dump")
+        if not tree.has_counted:
             raise OptionError("Nothing has been counted. Add ?seconds=N, or run `aprof start` first.")
-        return tree.profile_of(replies), settings.view
+        return tree.profile()
 
-    def _heap(self, seconds: float | None) -> tuple[Profile, View]:
+    def _heap(self, seconds: float | None) -> Profile:
         """As in Go, with `seconds` it is about those seconds: what they allocated and left alive."""
-        settings = self.server.settings
         if seconds:
-            return self._record("record", seconds, settings.request), settings.view
+            return self._allocations(seconds)
         with _one_of(self.server.walk, "The heap is being walked for another request."):
-            tree = ProcessTree(settings.pid)
-            profile = tree.profile_of(tree.fetch_in_turn("heap"))
+            profile = ProcessTree(self.server.settings.pid).fetch("heap", holders=True).profile()
         if not profile.heaps:
-            raise ControlError(f"process {settings.pid} could not walk its heap.")
-        return profile, settings.view._replace(section="holders")
+            raise ControlError(f"process {self.server.settings.pid} could not walk its heap.")
+        return profile
 
-    def _processor_time(self, seconds: float | None) -> tuple[Profile, View]:
-        settings = self.server.settings
-        request = {"interval": recording.DEFAULT_INTERVAL_MS, "cpu": True}
+    def _processor_time(self, seconds: float | None) -> Profile:
+        seconds = seconds or min(_DEFAULT_CPU_SECONDS, self.server.settings.max_seconds)
         with _one_of(self.server.sampler, "Another request is sampling."):
-            return self._record(
-                "sample", seconds or min(_DEFAULT_CPU_SECONDS, settings.max_seconds), request
-            ), settings.view
+            return self._record("sample", seconds, {"interval": recording.DEFAULT_INTERVAL_MS, "cpu": True})
 
     def _send(self, status: HTTPStatus, body: bytes | str) -> None:
         self.send_response(status)

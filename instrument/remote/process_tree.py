@@ -6,150 +6,153 @@ parents first. A worker that exits leaves its counts with its parent, so counts 
 
 import contextlib
 import os
+import shlex
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 
 from ..runtime.control.channel import TIMEOUT, Client, Ended, Message, NotListening
 from ..runtime.counting.children import python_command_of
-from ..runtime.merge.sums import merge
-from ..runtime.platform.processes import Process, children_by_parent, is_heap_walker
-from ..runtime.profile.notes import Code, Note
+from ..runtime.merge.roster import Gap, Roster
+from ..runtime.platform import namespaces
+from ..runtime.platform.processes import Process, generations, own_pid_of
+from ..runtime.platform.sockets import Socket
 from ..runtime.profile.profile import Profile
-from ..runtime.system.errors import ControlError
-from . import reaching
+from ..runtime.system.errors import AprofError, ControlError
 
-Replies = dict[int, tuple[Message, Profile | None]]
-
+#: How long to wait for a walk of the heap, which is slow for a large one and may have to wait its turn.
 WALK_SECONDS = 900.0
-_MOST_SCANS = 5
+#: A program may start workers without end. Those born after this many searches ask their parents instead.
+_MAX_SCANS = 5
 #: A Python process has no channel for about this long as it starts, and again as it exits.
 _TRANSITION_SECONDS = 1.0
-_MOST_NAMED = 5
 
 
-def generations(root: int) -> list[list[int]]:
-    """The root, its children, theirs and so on."""
-    children, found = children_by_parent(), [[root]]
-    while following := [
-        child
-        for pid in found[-1]
-        for child in children.pop(pid, ())
-        if child != os.getpid() and not is_heap_walker(child)
-    ]:
-        found.append(following)
-    return found
+def _connect(pid: int) -> Socket | None:
+    try:
+        return namespaces.connect(pid)
+    except namespaces.OutOfReach as error:
+        words = sys.argv[1:] or ["status", str(pid)]
+        inside = shlex.join(str(own_pid_of(pid)) if word == str(pid) else word for word in words)
+        as_root = f"Run `sudo aprof {shlex.join(words)}`" if os.geteuid() else "Give this one CAP_SYS_ADMIN"
+        raise ControlError(
+            f"process {pid} listens in another network namespace, which this process may not enter "
+            f"({error.strerror}). {as_root}, or run `aprof {inside}` inside its container, as with "
+            "`docker exec` or `kubectl exec`."
+        ) from None
+
+
+def cause_of(error: AprofError, pid: int) -> str:
+    """Returns an error's text without the process that it begins with, which a roster names by itself."""
+    return str(error).removeprefix(f"process {pid} ")
 
 
 class ProcessTree:
+    """Serves one command, and gathers what the processes answer."""
+
     def __init__(self, root: int) -> None:
         self.root = root
-        #: Why each process that is not taking part is not.
-        self.absent: dict[int, ControlError] = {}
+        self.roster = Roster()
+        #: By PID: the last word of each process, and why each other one is not taking part.
+        self.replies: dict[int, Message] = {}
+        self.absent: dict[int, AprofError] = {}
+        self._root_key = ""
+
+    @property
+    def has_root(self) -> bool:
+        """Whether the root has answered. It then accounts for the workers that exit."""
+        return bool(self._root_key)
 
     def connect(self, pid: int, timeout: float = TIMEOUT, waits: bool = False) -> Client | None:
-        """`waits` allows for a Python process that has only just begun."""
+        """Returns None, and notes why, if that fails. `waits` allows for a Python that has just begun."""
         while True:
             try:
-                client = Client(pid, timeout, reaching.connect)
+                client = Client(pid, timeout, _connect)
             except ControlError as error:
                 self.absent[pid] = error
-                is_early = waits and Process.of(pid).age < _TRANSITION_SECONDS and python_command_of(pid)
-                if not (is_early and isinstance(error, NotListening)):
+                is_early = waits and isinstance(error, NotListening) and python_command_of(pid)
+                if not (is_early and Process.of(pid).age < _TRANSITION_SECONDS):
                     return None
                 time.sleep(0.02)
             else:
                 self.absent.pop(pid, None)
                 return client
 
+    def receive(self, client: Client) -> Message:
+        """Returns the process's next reply, and enters the counts that came with it in the roster."""
+        reply, data = client.receive()
+        if data:
+            self.roster.update(Roster.from_bytes(data))
+            self.roster.change(reply["key"], pid=client.pid)
+        if client.pid == self.root:
+            self._root_key = reply["key"]
+        return reply
+
     def parents_first(self) -> Iterator[list[int]]:
-        """Each generation, and then those that were born while the caller dealt with their parents."""
+        """Yields each generation, and then those that were born while the caller dealt with their parents."""
         seen: set[int] = set()
-        for _ in range(_MOST_SCANS):
-            new = [
-                pids
-                for generation in generations(self.root)
-                if (pids := [p for p in generation if p not in seen])
-            ]
-            if not new:
+        for _ in range(_MAX_SCANS):
+            unseen = ([pid for pid in generation if pid not in seen] for generation in generations(self.root))
+            if not (new := list(filter(None, unseen))):
                 return
             for pids in new:
                 seen.update(pids)
                 yield pids
 
-    def tell(self, command: str, **options: object) -> Replies:
-        return self._ask(self.parents_first(), command, TIMEOUT, command != "status", options)
+    def tell(self, action: str, **options: object) -> "ProcessTree":
+        """Sends a request to parents first."""
+        return self._ask(self.parents_first(), action, TIMEOUT, action != "status", options)
 
-    def fetch(self, command: str, **options: object) -> Replies:
-        return self._ask(reversed(generations(self.root)), command, TIMEOUT, False, options)
-
-    def fetch_in_turn(self, command: str, **options: object) -> Replies:
-        """For walks of the heap, which would need that much more memory if they were all at once."""
-        singly = ([pid] for generation in reversed(generations(self.root)) for pid in generation)
-        return self._ask(singly, command, WALK_SECONDS, False, options)
+    def fetch(self, action: str, holders: bool = False) -> "ProcessTree":
+        """Sends a request to parents last. Each walk for `holders` takes memory, so those come one by one."""
+        groups = list(reversed(generations(self.root)))
+        groups = [[pid] for pids in groups for pid in pids] if holders else groups
+        return self._ask(groups, action, WALK_SECONDS if holders else TIMEOUT, False, {"holders": holders})
 
     def _ask(
-        self, groups: Iterable[list[int]], command: str, timeout: float, waits: bool, options: Message
-    ) -> Replies:
+        self, groups: Iterable[list[int]], action: str, timeout: float, waits: bool, options: Message
+    ) -> "ProcessTree":
         """Sends to all of a group before waiting for any, so that they act at the same moment."""
-        replies: Replies = {}
         for pids in groups:
             with contextlib.ExitStack() as connections:
                 clients = []
                 for pid in pids:
                     if client := self.connect(pid, timeout, waits):
                         clients.append(connections.enter_context(contextlib.closing(client)))
-                        client.send(command, b"", **options)
+                        client.send(action, b"", **options)
                 for client in clients:
                     try:
-                        reply, profile = client.receive()
-                        replies[client.pid] = reply, profile and reaching.seen_from_here(profile, client.pid)
-                    except ControlError as error:
+                        self.replies[client.pid] = self.receive(client)
+                    except AprofError as error:
                         self.absent[client.pid] = error
-        if not replies:
+        if not self.replies:
             raise self.chief_problem()
-        return dict(sorted(replies.items(), key=lambda item: (item[0] != self.root, item[0])))
+        return self
 
-    def chief_problem(self) -> ControlError:
-        """For when no process takes part. A refusal says more than a wrapper script's lack of a channel."""
-        problems = [self.absent[self.root]] if self.root in self.absent else []
-        problems += self.absent.values()
+    def chief_problem(self) -> AprofError:
+        """Returns why no process takes part. A refusal says more than a wrapper's lack of a channel."""
+        problems = [self.absent[pid] for pid in sorted(self.absent, key=self.root.__ne__)]
         return next((error for error in problems if not isinstance(error, NotListening)), problems[0])
 
-    def profile_of(self, replies: Replies) -> Profile:
-        """A worker that exited just after it answered is in its parent's reply too, and there it has more."""
-        exited = {member for reply, _ in replies.values() for member in reply.get("exited", ())}
-        profile = merge(
-            found for reply, found in replies.values() if found and reply.get("member") not in exited
-        )
-        has_keeper = bool(replies.get(self.root, ({}, None))[0].get("knows_workers"))
-        notes = self.notes_on_absent(has_keeper)
-        if len(replies) > 1 and any(
-            "on" in reply and not reply.get("knows_workers") for reply, _ in replies.values()
-        ):
-            notes.append(
-                Code.OTHER_PROCESSES.note(
-                    "The program runs an older aprof, whose workers' counts are lost when they exit."
-                )
-            )
-        return profile.with_notes((*notes, *profile.notes))
+    @property
+    def has_counted(self) -> bool:
+        return any(reply.get("was_on") for reply in self.replies.values())
 
-    def notes_on_absent(self, has_keeper: bool) -> list[Note]:
-        """Of a worker that has ended, a keeper has the counts or says that it lacks them."""
-        notes = [
-            Code.WORKER_MISSING.note(str(error))
-            for error in self.absent.values()
-            if not (isinstance(error, NotListening) or (has_keeper and isinstance(error, Ended)))
-        ]
-        if silent := self._python_without_channel():
-            named = ", ".join(f"{pid} ({command})" for pid, command in list(silent.items())[:_MOST_NAMED])
-            more = f" and {len(silent) - _MOST_NAMED:,} more" * (len(silent) > _MOST_NAMED)
-            notes.append(
-                Code.OTHER_PROCESSES.note(
-                    f"Python processes without a control channel are not counted, and keep nothing for "
-                    f"workers that exit: {named}{more}. Set APROF_CONTROL=1 for the whole program."
-                )
-            )
-        return notes
+    @property
+    def unmatched(self) -> set[int]:
+        """The positions, among --include and --exclude, of the patterns that no process has matched."""
+        each = [set(reply["unmatched"]) for reply in self.replies.values() if "unmatched" in reply]
+        return set.intersection(*each) if each else set()
+
+    def profile(self, is_final: bool = True) -> Profile:
+        """Returns the sum. A final one also names the processes that took no part, which can be slow."""
+        if is_final:
+            for pid, error in self.absent.items():
+                if not (isinstance(error, NotListening) or (self.has_root and isinstance(error, Ended))):
+                    self.roster.report(Gap.NO_ANSWER, pid, cause_of(error, pid))
+            for pid, command in self._python_without_channel().items():
+                self.roster.report(Gap.NO_CHANNEL, f"{pid} ({command})")
+        return self.roster.profile(first=self._root_key)
 
     def _python_without_channel(self) -> dict[int, object]:
         silent = [pid for pid, error in self.absent.items() if isinstance(error, NotListening)]
@@ -158,18 +161,21 @@ class ProcessTree:
             found: dict[int, object] = {pid: command for pid in silent if (command := python_command_of(pid))}
             for pid in list(found):
                 with contextlib.suppress(ControlError):
-                    reaching.connect(pid).close()
+                    Client(pid, connect=_connect).close()
                     del found[pid]
             if not found or time.monotonic() > deadline:
                 return found
             silent = list(found)
             time.sleep(0.05)
 
-    def describe(self, replies: Replies, describe: Callable[[Message], str]) -> Iterator[str]:
-        yield from (f"{pid}: {describe(reply)}" for pid, (reply, _) in replies.items())
-        yield from (
-            f"{pid}: no answer: {str(error).partition('. ')[0].rstrip('.')}"
-            if Process.of(pid).is_running
-            else f"{pid}: exited"
-            for pid, error in self.absent.items()
-        )
+    def describe(self, describe: Callable[[Message], str]) -> Iterator[str]:
+        """Yields a line for each process: what `describe` makes of its reply, or why there is none."""
+        for pid in sorted(self.replies, key=lambda pid: (pid != self.root, pid)):
+            problem = self.replies[pid].get("error")
+            yield f"{pid}: {_no_answer(problem) if problem else describe(self.replies[pid])}"
+        for pid, error in self.absent.items():
+            yield f"{pid}: {_no_answer(str(error)) if Process.of(pid).is_running else 'exited'}"
+
+
+def _no_answer(problem: str) -> str:
+    return f"no answer: {problem.partition('. ')[0].rstrip('.')}"

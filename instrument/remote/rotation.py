@@ -1,10 +1,10 @@
 """Names the files of a recording that is repeated, and removes the oldest."""
 
-import contextlib
 import os
 import re
 import time
 
+from ..runtime.system import debug
 from ..runtime.system.errors import OptionError
 
 FIELDS = ("host", "pid", "time")
@@ -22,7 +22,7 @@ class Template:
 
     @classmethod
     def repeating(cls, text: str, pid: int) -> "Template":
-        """With {time} put in before the extension, if it is not there."""
+        """Returns a template that has {time}. If the text lacks it, it goes before the extension."""
         if unknown := [name for name in re.findall(r"\{(\w*)\}", text) if name not in FIELDS]:
             raise OptionError(f"-o knows {{host}}, {{pid}} and {{time}}, and not {{{unknown[0]}}}.")
         if text.endswith(os.sep) or os.path.isdir(text):
@@ -35,18 +35,18 @@ class Template:
         return text.replace("{host}", self._host).replace("{pid}", self._pid)
 
     def path_at(self, seconds: float, is_precise: bool = False) -> str:
-        """In UTC, so that names sort by time whatever the clocks do."""
-        fraction = f".{int(seconds % 1 * 1000):03d}" * is_precise
+        """Returns the name for a moment. It is in UTC, so that names sort by time whatever the clocks do."""
+        fraction = f".{int(seconds % 1 * 1000):03d}" if is_precise else ""
         stamp = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(seconds))}{fraction}Z"
         return self._filled(self._text.replace("{time}", stamp))
 
     def remove_all_but(self, count: int | None, newest: str) -> None:
-        """Of the files that this template gives, for this host and PID, in this run or an earlier one."""
+        """Removes the oldest files that this template gives for this host and PID, also of earlier runs."""
         if count is None:
             return
         directory, name = os.path.split(self._filled(self._text))
         pattern = re.compile(f"({_TIME})".join(map(re.escape, name.split("{time}"))))
-        with contextlib.suppress(OSError), os.scandir(directory or ".") as entries:
+        with debug.swallow(OSError), os.scandir(directory or ".") as entries:
             found = [
                 (match[1].rstrip("Z"), entry.path)
                 for entry in entries
@@ -55,5 +55,5 @@ class Template:
                 and entry.is_file(follow_symlinks=False)
             ]
             for _, path in sorted(found, reverse=True)[count - 1 :]:
-                with contextlib.suppress(OSError):
+                with debug.swallow(OSError):
                     os.unlink(path)

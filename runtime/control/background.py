@@ -6,49 +6,50 @@ which gevent does not patch and `threading` does not list.
 
 import contextlib
 import os
-import select
 import time
-from _signal import SIG_BLOCK, pthread_sigmask, valid_signals  # type: ignore[import-not-found]
 from _thread import allocate_lock, get_native_id, start_new_thread
 from collections.abc import Callable, Iterator
 
 from .._core import note_own_thread, unprofiled
 from ..counting import lifecycle
 from ..counting.lifecycle import After, Arguments, BeforeFork, Exit, InChild, InParent
+from ..platform import sockets
 from ..platform.descriptors import Descriptor
+from ..platform.processes import block_signals, has_thread
 from ..system.errors import warn
 
 Action = Callable[[], object]
+#: A fork or an exit waits this long for the thread to finish an action, and then goes on without that.
 _STOP_TIMEOUT = 5.0
 
 
 class Background:
     def __init__(self) -> None:
-        self._watched: dict[Descriptor, tuple[int, Action]] = {}
+        self._watched: dict[Descriptor, tuple[bool, Action]] = {}
         self._timers: dict[Action, float] = {}
         #: The two ends of a pipe. A write to it ends the thread's wait.
         self._wake: tuple[Descriptor, ...] = ()
         #: Another way to end the wait, for when the program has closed the pipe.
-        self._knock: Action = lambda: None
+        self._wake_without_pipe: Action = lambda: None
         self._running = allocate_lock()
         self._is_waiting = False
         self._pauses = 0
         self._native_id = 0
 
-    def watch(self, descriptor: Descriptor, on_ready: Action, events: int = select.POLLIN) -> None:
-        """`on_ready` is also called if the program has closed the descriptor, which is then dropped."""
-        self._watched[descriptor] = events, on_ready
-        self._changed()
+    def watch(self, descriptor: Descriptor, on_ready: Action, to_write: bool = False) -> None:
+        """Calls `on_ready` whenever the descriptor is ready, and a last time if the program closes it."""
+        self._watched[descriptor] = to_write, on_ready
+        self._start_or_wake()
 
     def unwatch(self, descriptor: Descriptor) -> None:
         self._watched.pop(descriptor, None)
 
-    def wake_by(self, knock: Action) -> None:
-        self._knock = knock
+    def wake_by(self, action: Action) -> None:
+        self._wake_without_pipe = action
 
     def after(self, seconds: float, action: Action) -> None:
         self._timers[action] = time.monotonic() + seconds
-        self._changed()
+        self._start_or_wake()
 
     def every(self, seconds: float, action: Action) -> None:
         def repeat() -> None:
@@ -67,11 +68,11 @@ class Background:
         self._pauses += 1
         if not self._running.locked() or get_native_id() == self._native_id:
             return
-        can_end = self._nudge() or self._watched or not self._is_waiting
+        can_end = self._wake_thread() or self._watched or not self._is_waiting
         deadline = time.monotonic() + _STOP_TIMEOUT
         if can_end and self._running.acquire(timeout=_STOP_TIMEOUT):
             self._running.release()
-            while os.path.exists(f"/proc/self/task/{self._native_id}") and time.monotonic() < deadline:
+            while has_thread(self._native_id) and time.monotonic() < deadline:
                 time.sleep(0.0001)
 
     @property
@@ -81,7 +82,7 @@ class Background:
 
     def resume(self) -> None:
         self._pauses = max(self._pauses - 1, 0)
-        self._changed()
+        self._start_or_wake()
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -94,23 +95,23 @@ class Background:
     def forget_after_fork(self) -> None:
         for descriptor in self._wake:
             descriptor.close()
-        lifecycle.unwatch_calls(self._step_aside)
+        lifecycle.unwatch_calls(self._pause_for_call)
         self.__init__()  # type: ignore[misc]
 
-    def _step_aside(self, function: str, arguments: Arguments) -> tuple[Arguments, After]:
+    def _pause_for_call(self, function: str, arguments: Arguments) -> tuple[Arguments, After]:
         self.pause()
         return arguments, lambda result: self.resume()
 
-    def _changed(self) -> None:
+    def _start_or_wake(self) -> None:
         if self._pauses or not (self._watched or self._timers):
             return
         if not self._running.acquire(blocking=False):
             if get_native_id() != self._native_id:
-                self._nudge()
+                self._wake_thread()
             return
         try:
             if not self._wake:
-                lifecycle.watch_calls(lifecycle.NEED_ONE_THREAD, self._step_aside)
+                lifecycle.watch_calls(lifecycle.NEED_ONE_THREAD, self._pause_for_call)
             self._open_pipe()
             note_own_thread(False)
             start_new_thread(unprofiled(self._run), ())
@@ -123,21 +124,21 @@ class Background:
         if not (self._wake and all(descriptor.is_open for descriptor in self._wake)):
             for descriptor in self._wake:
                 descriptor.close()
-            self._wake = tuple(map(Descriptor.moved_from, os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)))
+            self._wake = sockets.new_pipe()
 
-    def _nudge(self) -> bool:
-        # With its reading end closed, a write would raise SIGPIPE.
+    def _wake_thread(self) -> bool:
+        """Returns whether the pipe served. With its reading end closed, a write would raise SIGPIPE."""
         if self._wake and all(descriptor.is_open for descriptor in self._wake):
             with contextlib.suppress(OSError):  # full, so the thread is being woken already
                 os.write(self._wake[1].fileno(), b".")
             return True
-        self._knock()
+        self._wake_without_pipe()
         return False
 
     def _run(self) -> None:
         self._native_id = get_native_id()
         note_own_thread(True)
-        pthread_sigmask(SIG_BLOCK, valid_signals())  # the program's signals go to the program's threads
+        block_signals()  # the program's signals go to the program's threads
         try:
             actions = [] if self._pauses else self._due_timers()
             while actions or not self._pauses:
@@ -149,25 +150,24 @@ class Background:
                 actions = [] if self._pauses else self._wait()
         finally:
             self._running.release()
-        self._changed()  # in case the pause was over before the lock was free
+        self._start_or_wake()  # in case the pause was over before the lock was free
 
     def _wait(self) -> list[Action]:
-        """Returns what is due."""
+        """Sleeps until a descriptor is ready or a timer is due, and returns their actions."""
         watched = dict(self._watched)
         lost = [descriptor for descriptor in watched if not descriptor.is_open]
         if lost:
             return [self._watched.pop(descriptor)[1] for descriptor in lost]
         due = min(self._timers.values(), default=None)
-        timeout = None if due is None else min(max(due - time.monotonic(), 0), 3600) * 1000
+        timeout = None if due is None else due - time.monotonic()
         actions = []
         try:
             self._open_pipe()
-            waiter, numbers = select.poll(), {descriptor: descriptor.fileno() for descriptor in watched}
-            waiter.register(self._wake[0], select.POLLIN)
-            for descriptor, (events, _) in watched.items():
-                waiter.register(numbers[descriptor], events)
+            numbers = {descriptor: descriptor.fileno() for descriptor in watched}
+            writable = {numbers[one] for one in watched if watched[one][0]}
+            readable = {self._wake[0].fileno(), *numbers.values()} - writable
             self._is_waiting = True
-            ready = dict(waiter.poll(0 if self._pauses else timeout))
+            ready = sockets.wait_for(readable, writable, 0 if self._pauses else timeout)
             self._is_waiting = False
             actions = [watched[one][1] for one in watched if numbers[one] in ready and one.is_open]
             with contextlib.suppress(BlockingIOError):

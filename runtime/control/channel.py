@@ -1,26 +1,23 @@
 """The control channel's wire format, and a client for it.
 
-Each message, either way, is one line of JSON followed by `size` bytes, which are usually a profile.
+Each message, either way, is one line of JSON followed by `size` bytes, which are usually a roster.
 """
 
-import _socket
 import contextlib
 import json
-import os
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..platform import sockets
-from ..platform.processes import Process
+from ..platform import processes, sockets
 from ..platform.sockets import Socket
+from ..system import debug
 from ..system.errors import ControlError
+from . import PROTOCOL
 
-if TYPE_CHECKING:
-    from ..profile.profile import Profile
-
-MAX_LINE = 4096
-_MAX_REPLY = 256 << 20
+#: These bound what the other end can make this one hold in memory.
+MAX_LINE, _MAX_REPLY = 4096, 256 << 20
+#: A process needs the GIL to answer, which a long C call may be holding.
 TIMEOUT = 30.0
 
 Message = dict[str, Any]
@@ -34,22 +31,19 @@ class NotListening(ControlError):
     """The process has no channel, or has gone."""
 
 
-def connect(pid: int, make_socket: Callable[[], Socket] = sockets.new_socket) -> Socket:
-    if connection := sockets.connect(pid, make_socket):
-        return connection
-    if not os.path.exists(f"/proc/{pid}"):
-        raise NotListening(f"there is no process {pid}. Check the PID.")
-    raise NotListening(
-        f"process {pid} has no control channel. "
-        "Start it with --control or APROF_CONTROL=1, or call aprof.aprof_listen() in it."
-    )
+def check_protocol(message: Message, peer: str) -> None:
+    if message.get("protocol") != PROTOCOL:
+        raise ControlError(
+            f"{peer} runs another version of aprof, and the two cannot work together. "
+            "Use the `aprof` command that is installed with the program, or install one version for both."
+        )
 
 
-def encode(message: dict[str, Any], payload: bytes = b"") -> bytes:
-    return json.dumps({**message, "size": len(payload)}).encode() + b"\n" + payload
+def encode(message: Message, payload: bytes = b"") -> bytes:
+    return json.dumps({"protocol": PROTOCOL, **message, "size": len(payload)}).encode() + b"\n" + payload
 
 
-def parse(line: bytes) -> dict[str, Any]:
+def parse(line: bytes) -> Message:
     try:
         message = json.loads(line) if len(line) <= MAX_LINE else None
     except (ValueError, RecursionError):
@@ -60,10 +54,10 @@ def parse(line: bytes) -> dict[str, Any]:
 
 
 class Client:
-    """One request to one process."""
+    """One connection to one process."""
 
     def __init__(
-        self, pid: int, timeout: float = TIMEOUT, connect: Callable[[int], Socket] = connect
+        self, pid: int, timeout: float = TIMEOUT, connect: Callable[[int], Socket | None] = sockets.connect
     ) -> None:
         self.pid = pid
         self._received = bytearray()
@@ -73,7 +67,18 @@ class Client:
         self._connect()
 
     def _connect(self) -> None:
-        self._socket = self._connect_to(self.pid)
+        try:
+            connection = self._connect_to(self.pid)
+        except OSError as error:
+            raise ControlError(f"process {self.pid} cannot be reached: {error.strerror}.") from None
+        if not connection and not processes.exists(self.pid):
+            raise NotListening(f"there is no process {self.pid}. Check the PID.")
+        if not connection:
+            raise NotListening(
+                f"process {self.pid} has no control channel. "
+                "Start it with --control or APROF_CONTROL=1, or call aprof.aprof_listen() in it."
+            )
+        self._socket = connection
         self._socket.settimeout(self._timeout)
 
     @property
@@ -81,29 +86,21 @@ class Client:
         """Whether a further message has begun to arrive, though the socket may no longer show it."""
         return bool(self._received)
 
-    def send(self, command: str, payload: bytes = b"", **options: object) -> None:
-        request = encode({"command": command, **options}, payload)
+    def send(self, action: str, payload: bytes = b"", **options: object) -> None:
+        request = encode({"action": action, **options}, payload)
         self._unanswered = request if self._unanswered == b"" else None
         self._send(request)
 
     def _send(self, request: bytes) -> None:
-        # MSG_NOSIGNAL: a program that restored SIGPIPE's default must survive a peer that left.
-        with contextlib.suppress(OSError):  # it may have refused us and hung up; `receive` finds out why
-            self._socket.sendall(request, _socket.MSG_NOSIGNAL)
+        with debug.swallow(OSError):  # it may have refused us and hung up; `receive` finds out why
+            sockets.send_all(self._socket, request)
 
-    def receive(self) -> "tuple[Message, Profile | None]":
-        reply, payload = self.receive_bytes()
-        if not payload:
-            return reply, None
-        from ..profile.profile import Profile  # a process on standby sends messages, but reads no profiles
-
-        return reply, Profile.from_bytes(payload, f"the profile of process {self.pid}")
-
-    def receive_bytes(self) -> tuple[Message, bytes]:
+    def receive(self) -> tuple[Message, bytes]:
         while b"\n" not in self._received[: MAX_LINE + 1] and len(self._received) <= MAX_LINE:
             self._receive_more()
         line, _, self._received = self._received.partition(b"\n")
         reply = parse(bytes(line))
+        check_protocol(reply, f"process {self.pid}")
         size = reply.get("size")
         if "error" in reply:
             raise ControlError(f"process {self.pid} refused: {reply['error']}")
@@ -113,10 +110,6 @@ class Client:
             self._receive_more()
         payload, self._received = bytes(self._received[:size]), self._received[size:]
         return reply, payload
-
-    def set_timeout(self, seconds: float) -> None:
-        self._timeout = seconds
-        self._socket.settimeout(seconds)
 
     def fileno(self) -> int:
         return self._socket.fileno()
@@ -137,9 +130,12 @@ class Client:
         self._received += chunk
 
     def _ask_again(self, request: bytes) -> bool:
-        """Only a connection shows a process that the program closed its socket. It then opens another."""
+        """Repeats a request, and returns whether it could.
+
+        If the program has closed the profiler's socket, our connection made it notice, and open another.
+        """
         self.close()
-        if not Process.of(self.pid).is_running:
+        if not processes.Process.of(self.pid).is_running:
             return False
         time.sleep(2 * sockets.REOPEN_SECONDS)
         try:
@@ -150,12 +146,7 @@ class Client:
         return True
 
 
-def ask(
-    pid: int, command: str, timeout: float = TIMEOUT, **options: object
-) -> "tuple[Message, Profile | None]":
-    client = Client(pid, timeout)
-    try:
-        client.send(command, b"", **options)
+def ask(pid: int, action: str, timeout: float = TIMEOUT, **options: object) -> tuple[Message, bytes]:
+    with contextlib.closing(Client(pid, timeout)) as client:
+        client.send(action, b"", **options)
         return client.receive()
-    finally:
-        client.close()

@@ -19,12 +19,15 @@ from .background import background
 
 #: Each walk is this much further into the run than the one before, so the later half always has six.
 _STRIDE = 1.12
+#: The schedule is looked at after each 1% of the run so far, within these limits.
 _SHORTEST_TICK, _LONGEST_TICK = 0.002, 0.1
 #: A busy program keeps the GIL for 5 ms each time that the background thread asks for it, which that thread
 #: does several times between two timers. So until a run is this old, one timer goes on ticking for a while.
 _YOUNG_SECONDS, _BURST_SECONDS = 3.0, 0.5
+#: How long a reading of the available memory serves, while there is plenty: see `_room`.
 _ROOM_READING_SECONDS = 5.0
-_MOST_WALKS = 32
+#: Each walk that is kept holds memory, and a verdict needs only a few.
+_MAX_WALKS = 32
 #: A short job would end before a few walks could follow each other. So while a run is young, and is this much
 #: further on than at its last walk, it is held up for that long at a time until the next walk can begin.
 _LONGEST_STRIDE, _HOLD_MS = 1.3, 30
@@ -42,8 +45,11 @@ class Schedule(Protocol):
 class WholeRun:
     """For a run of unknown length. Progress is CPU time, in which imports and waiting count for little."""
 
+    #: Imports fill the heap once and for all, so they count for little. So does a process that only trickles.
     _IMPORT_WEIGHT, _WAITING_WEIGHT = 0.1, 0.02
+    #: Below this share of a processor, and with no allocations, the time may be the profiler's own.
     _BUSY_SHARE = 0.2
+    #: The first walk, and the least step: even a job of a tenth of a second then has enough for a verdict.
     _FIRST_SECONDS, _LEAST_SECONDS = 0.01, 0.002
 
     def __init__(self) -> None:
@@ -67,7 +73,7 @@ class WholeRun:
         cpu -= max(collecting_ns, 0) / 1e9  # nothing grows during a collection, however long it takes
         # The profiler's own threads take a little time even while the program is idle.
         is_working = blocks > 0 or imported > 0 or cpu > self._BUSY_SHARE * wall
-        passed = max(cpu, 0) * is_working + self._WAITING_WEIGHT * wall * (blocks > 0)
+        passed = (max(cpu, 0) if is_working else 0) + (self._WAITING_WEIGHT * wall if blocks > 0 else 0)
         self._seconds += passed * (self._IMPORT_WEIGHT if imported > max(blocks, 0) else 1)
         # A process that mostly waits, as for its workers, is still walked now and then.
         if self._seconds < self._due and now[1] < self._due_at:
@@ -77,12 +83,13 @@ class WholeRun:
         return True
 
     def is_wanted(self, progress: int) -> bool:
-        return 0.33 * self.progress() <= progress
+        return 0.33 * self.progress() <= progress  # the first third of a run is taken for its start-up
 
 
 class FixedTime:
     """For a recording of a running process, which has no start-up. Progress is the blocks allocated."""
 
+    #: So that the later half has six, as in a whole run.
     _WALKS = 12
 
     def __init__(self, seconds: float) -> None:
@@ -146,15 +153,14 @@ class HeapWatch:
             self._is_due |= self._schedule.is_due()
             # A large heap takes so long to walk that the later half of a run may not have enough.
             for old in self._walks[1:-WALKS_FOR_VERDICT]:
-                if not self._schedule.is_wanted(old.outline.progress) or len(self._walks) > _MOST_WALKS:
+                if not self._schedule.is_wanted(old.outline.progress) or len(self._walks) > _MAX_WALKS:
                     self._walks.remove(old)
             if self._is_due and self._is_outrunning_walks(self._schedule):
                 _core.has_walker(self._program, _HOLD_MS)
             if self._is_walking:
                 # The program's other processes look for their turn at least this often.
-                self._quiet_until = max(
-                    self._quiet_until, time.monotonic() + self._has_waited * 2 * self._pause()
-                )
+                others_turn = 2 * self._pause() if self._has_waited else 0
+                self._quiet_until = max(self._quiet_until, time.monotonic() + others_turn)
             elif self._is_due and time.monotonic() >= self._quiet_until:
                 self._try_to_walk(self._schedule.progress())
 
@@ -178,7 +184,7 @@ class HeapWatch:
             self._is_due = False
 
     def _room(self, wanted: int) -> int:
-        """Reading it lets go of the GIL many times, so a recent reading serves while there is plenty."""
+        """Returns the available memory. Reading it lets go of the GIL often, so an old reading may serve."""
         resident = _core.read_resident()[0]
         is_recent = time.monotonic() < self._room_read_at + _ROOM_READING_SECONDS
         if not is_recent or 4 * wanted > self._ceiling - resident:
@@ -239,7 +245,7 @@ class HeapWatch:
         return next(iter(self._problems), "")
 
     def added_to(self, profile: Profile) -> Profile:
-        """With the walks that are over."""
+        """Returns the profile with the walks that are over, and notes on those that failed."""
         walks = []
         for one in list(self._walks):
             try:

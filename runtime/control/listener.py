@@ -10,13 +10,16 @@ from ..system.errors import warn
 from .background import background
 
 BACKLOG = 1024  # every worker may have something to say at once
+#: A client sends its request as it connects, so one that is silent for this long is dropped.
+REQUEST_TIMEOUT = 5.0
 
 
 class Listener:
     def __init__(self) -> None:
         #: Whether the user opted in. If not, a sampled or traced worker still listens, but only for `flush`.
         self.is_opted_in = False
-        self._admit: Callable[[Descriptor], None] = Descriptor.close
+        #: Takes charge of each new connection.
+        self.admit: Callable[[Descriptor], None] = Descriptor.close
         self._socket: Descriptor | None = None
         self._address = ""
 
@@ -25,15 +28,10 @@ class Listener:
         return self._socket is not None
 
     def hand_connections_to(self, admit: Callable[[Descriptor], None]) -> None:
-        self._admit = admit
-
-    @property
-    def admit(self) -> Callable[[Descriptor], None]:
-        """What takes charge of each new connection."""
-        return self._admit
+        self.admit = admit
 
     def opt_in(self) -> None:
-        """A failure gets a warning, and no more: the program can run without the channel."""
+        """Opens the channel to clients. A failure gets only a warning, since the program can do without."""
         self.is_opted_in = True
         lifecycle.notice_uwsgi_forks()
         self.listen()
@@ -50,11 +48,11 @@ class Listener:
         except OSError as error:
             warn(f"cannot open the control channel: {error.strerror}. The program goes on without it.")
             return
-        background.wake_by(self._knock)
+        background.wake_by(self._connect_to_self)
         background.watch(self._socket, self.accept)
 
     def accept(self) -> bool:
-        """Returns whether anyone was waiting."""
+        """Admits one connection. Returns whether any was waiting."""
         socket = self._socket
         if not socket:
             return False
@@ -71,7 +69,7 @@ class Listener:
                 self._socket = None
                 background.after(sockets.REOPEN_SECONDS, self.listen)
             return False
-        self._admit(connection)
+        self.admit(connection)
         return True
 
     def close(self) -> None:
@@ -79,11 +77,11 @@ class Listener:
             self._socket.close()
         self._socket = None
 
-    def _knock(self) -> None:
-        """poll() holds on to a socket that the program has closed, and returns if it gets a connection."""
-        with contextlib.suppress(OSError), contextlib.closing(sockets.new_socket()) as knocker:
-            knocker.setblocking(False)
-            knocker.connect(self._address)
+    def _connect_to_self(self) -> None:
+        """Wakes the thread. Its wait keeps the socket alive, even if the program has closed that."""
+        with contextlib.suppress(OSError), contextlib.closing(sockets.new_socket()) as caller:
+            caller.setblocking(False)
+            caller.connect(self._address)
 
 
 listener = Listener()

@@ -1,7 +1,9 @@
-"""A process's end of the control channel: its clients and sessions, through forks and until exit."""
+"""What a process keeps for the clients of its control channel, through forks and until it exits.
 
-import _socket
-import contextlib
+It is both a parent, which keeps the counts of workers that exit, and a worker of its own parent.
+handler.py answers each request.
+"""
+
 import os
 from collections.abc import Callable
 
@@ -9,39 +11,48 @@ from .._core import uninterrupted
 from ..counting import children, entry_points, lifecycle
 from ..counting.lifecycle import After, Arguments, Exit, InChild
 from ..counting.switch import Switch
+from ..merge.roster import Roster, State
 from ..platform import sockets
-from ..platform.descriptors import Descriptor
-from ..platform.processes import ancestors
 from ..profile.notes import Code
 from ..profile.profile import Profile
+from ..system import debug
 from ..system.errors import AprofError
-from . import channel
 from .background import background
 from .channel import Message
-from .conversation import Conversation
-from .keeper import SNAPSHOT, Keeper
+from .connection import Connection
 from .listener import BACKLOG, listener
-from .membership import Membership
-from .requests import request_for, settings_in, token_in
-from .sessions import Session
+from .parent_link import ParentLink
+from .settings import Settings
+from .timed_recording import TimedRecording
+from .worker_registry import SNAPSHOT, WorkerRegistry
 
-MAX_CONNECTIONS = 16
-#: How often a session that no client has found checks that it is still wanted.
+#: How often a recording that no client has found asks the parent whether it is still wanted.
 _CHECK_SECONDS = 3.0
+
+
+def will_exit(arguments: Arguments) -> bool:
+    """Returns whether `os._exit` accepts these arguments. If not, it raises, and the process goes on."""
+    return len(arguments) < 2 and all(isinstance(status, int) for status in arguments)
 
 
 class Server:
     def __init__(self, switch: Switch) -> None:
         self.switch = switch
-        self.flush: Callable[[], object] | None = None
-        self.conversations: list[Conversation] = []
-        self.keeper, self.membership = Keeper(self.hear_workers), Membership()
-        self._sessions: list[Session] = []
-        self._has_joined = self._watches_exits = self._is_hearing = False
+        self._recordings: list[TimedRecording] = []
+        self._watches_exits = False
+        self._begin_as_new_process()
         switch.call_after_each_start(self._join_for_snapshot)
         lifecycle.at(InChild.REOPEN_CHANNEL, self._restart_after_fork)
         lifecycle.at(Exit.CLOSE_CHANNEL, self._close)
-        listener.hand_connections_to(self._admit)
+
+    def _begin_as_new_process(self) -> None:
+        #: Saves this worker's profile, if the launcher may ask for that.
+        self.flush: Callable[[], object] | None = None
+        self.connections: list[Connection] = []
+        self.parent = ParentLink()
+        #: By a recording's token, or SNAPSHOT.
+        self.workers = {SNAPSHOT: WorkerRegistry(self.read_messages)}
+        self._has_joined = self._is_reading = False
 
     @property
     def is_open(self) -> bool:
@@ -50,149 +61,139 @@ class Server:
     # ---- Listening ----
 
     def listen_for_flush(self, flush: Callable[[], object]) -> None:
-        """Lets another process ask this worker to save its profile."""
         self.flush = flush
         listener.listen()
 
     @uninterrupted
     def open(self) -> None:
+        debug.log("opens its control channel")
         listener.opt_in()
         if self.switch.was_ever_on:
             self._join_for_snapshot()
 
-    def _admit(self, connection: Descriptor) -> None:
-        with contextlib.suppress(OSError), sockets.socket_of(connection) as client:
-            pid, user = sockets.peer_of(client)
-            is_owner = user in (0, os.getuid(), os.geteuid())
-            is_full = len(self.conversations) >= MAX_CONNECTIONS
-            # A worker may have changed its user, and must not be turned away as it exits.
-            is_worker = (is_full or not is_owner) and os.getpid() in ancestors(pid)
-            if not (is_owner or is_worker):
-                refusal = "only its owner or root may control it."
-            elif is_full and not (is_worker and len(self.conversations) < BACKLOG):
-                refusal = "it has too many clients. Try again later."
-            else:
-                self.conversations.append(conversation := Conversation(self, connection, is_owner))
-                conversation.read()
-                return
-            client.send(channel.encode({"error": refusal}), _socket.MSG_NOSIGNAL)
-        connection.close()
-
-    def hear_workers(self) -> None:
-        """Takes in what is waiting. A worker does not wait for an answer when it joins."""
-        if not self._is_hearing:
-            self._is_hearing = True
+    def read_messages(self) -> None:
+        """Handles the requests that are waiting. A worker that joins does not wait for an answer."""
+        if not self._is_reading:
+            self._is_reading = True
             try:
                 self.read_first_requests()
                 for _ in range(BACKLOG):
                     if not listener.accept():
                         break
             finally:
-                self._is_hearing = False
+                self._is_reading = False
 
-    def read_first_requests(self, before: Conversation | None = None) -> None:
-        """A connection may be accepted before its request is sent, and then be overtaken by a later one."""
-        for conversation in list(self.conversations):
-            if conversation is before:
+    def read_first_requests(self, before: Connection | None = None) -> None:
+        """Reads from connections that were accepted before their request came, so that none is overtaken."""
+        for connection in list(self.connections):
+            if connection is before:
                 break
-            if not conversation.has_asked and conversation.descriptor.is_open:
-                conversation.read()
+            if not connection.has_asked and connection.descriptor.is_open:
+                connection.read()
 
-    # ---- Sessions ----
+    # ---- Counting ----
 
-    def session_for(self, request: Message) -> tuple[Session, bool]:
-        """For a client, and whether it was running already, as it is in a worker that began with it."""
-        token = token_in(request)
-        running = next((one for one in self._sessions if one.token == token and not one.has_client), None)
-        session = running or self._begin_session(request)
-        session.has_client = True
-        if running:
-            self.membership.leave(token, waits=False)
-        return session, bool(running)
+    def _unclaimed(self) -> list[TimedRecording]:
+        """Returns the recordings that this worker has from its parent, until their client finds it."""
+        return [recording for recording in self._recordings if not recording.has_client]
 
-    def _begin_session(self, request: Message) -> Session:
-        self._sessions.append(session := Session(self.switch, request))
-        self.keeper.open_account(session.token)
+    def recording_for(self, request: Message) -> tuple[TimedRecording, bool]:
+        """Returns a client's recording, and whether this process had it already, from its parent."""
+        inherited = next((one for one in self._unclaimed() if one.token == request.get("token")), None)
+        recording = inherited or self._begin_recording(request)
+        recording.has_client = True
+        if inherited:
+            self.parent.leave(recording.token)
+        return recording, bool(inherited)
+
+    def _begin_recording(self, request: Message) -> TimedRecording:
+        self._recordings.append(recording := TimedRecording(self.switch, request))
+        self.workers.setdefault(recording.token, WorkerRegistry(self.read_messages))
         self._watch_exits()
-        return session
+        return recording
 
-    def end_session(self, session: Session) -> Profile:
-        if session in self._sessions:
-            self._sessions.remove(session)
-        self.keeper.close_account(session.token)
-        return session.measurement.finish()
+    def end_recording(self, recording: TimedRecording) -> Profile:
+        if recording in self._recordings:
+            self._recordings.remove(recording)
+        self.workers.pop(recording.token, None)
+        return recording.measurement.finish()
 
     def reset(self) -> None:
-        self.hear_workers()
+        self.read_messages()
         self.switch.reset()
-        self.keeper.reset(self.switch.is_on)
+        self.workers[SNAPSHOT].reset(self.switch.is_on)
         self._has_joined = False
         if self.switch.is_on:
             self._join_for_snapshot()
 
     def what_is_on(self) -> list[Message]:
-        """Requests for a worker that was not forked. It cannot know yet which script began the program."""
-        requests = [session.request for session in self._sessions if session.token]
+        """Returns the requests that make a worker which was started afresh count as this process does."""
+        requests = [recording.request for recording in self._recordings]
         if started := self.switch.started:
-            requests.insert(0, {"command": "start", **request_for(*started)})
-        starters = entry_points.console_scripts()
+            requests.insert(0, {"action": "start", **Settings(*started).to_json()})
+        starters = entry_points.console_scripts()  # the worker cannot know which script began the program
         return [{**request, "exclude": [*request.get("exclude", ()), *starters]} for request in requests]
+
+    def pack(self, own: Profile | None, state: State, exited: Roster) -> bytes:
+        """Returns the roster of this process and its exited workers. Running ones send their own."""
+        if own:
+            exited.add(self.parent.key, os.getpid(), state, own.without_note(Code.OTHER_PROCESSES))
+        return exited.to_bytes() if exited else b""
 
     # ---- As a worker ----
 
     @uninterrupted
     def join_running_windows(self) -> None:
-        """For a process that has just opened its channel, and may be a new worker of one that is counting."""
-        known = {session.token for session in self._sessions}
-        for request in self.membership.what_is_on():
-            with contextlib.suppress(AprofError):  # the client says so when it finds this process
-                if request.get("command") == "start":
-                    self.switch.start(*settings_in(request), is_remote=True)
-                elif token_in(request) not in known:
-                    self._begin_session(request)
-        self._join_for_sessions()
+        """Starts whatever the parent is counting. For a process that has just opened its channel."""
+        known = {recording.token for recording in self._recordings}
+        for request in self.parent.what_is_on():
+            debug.log(f"joins its parent's `{request.get('action')}`")
+            with debug.swallow(AprofError):  # the client says so when it finds this process
+                if request.get("action") == "start":
+                    self.switch.start(*Settings.from_json(request), is_remote=True)
+                elif request.get("token") not in known:
+                    self._begin_recording(request)
+        self._join_for_recordings()
 
     def _join_for_snapshot(self) -> None:
         if self.is_open and not self._has_joined:
             self._has_joined = True
             self._watch_exits()
-            self.membership.join([SNAPSHOT])
+            self.parent.join([SNAPSHOT])
 
-    def _join_for_sessions(self) -> None:
-        if waiting := [session for session in self._sessions if not session.has_client]:
-            self.membership.join([session.token for session in waiting])
-            for session in waiting:
-                if session.has_client:  # it came meanwhile, and its `leave` may have overtaken the `join`
-                    self.membership.leave(session.token, waits=False)
-            background.after(_CHECK_SECONDS, self._end_unwanted_sessions)
+    def _join_for_recordings(self) -> None:
+        if unclaimed := self._unclaimed():
+            self.parent.join([recording.token for recording in unclaimed])
+            for recording in unclaimed:
+                if recording.has_client:  # it came meanwhile, and its `leave` may have overtaken the `join`
+                    self.parent.leave(recording.token)
+            background.after(_CHECK_SECONDS, self._end_unwanted_recordings)
 
-    def _end_unwanted_sessions(self) -> None:
-        if waiting := [session for session in self._sessions if not session.has_client]:
-            wanted = set(map(token_in, self.membership.what_is_on()))
-            for session in waiting:
-                if session.token not in wanted:
-                    self.end_session(session)
-            background.after(_CHECK_SECONDS, self._end_unwanted_sessions)
+    def _end_unwanted_recordings(self) -> None:
+        if unclaimed := self._unclaimed():
+            wanted = [request.get("token") for request in self.parent.what_is_on()]
+            for recording in unclaimed:
+                if recording.token not in wanted:
+                    self.end_recording(recording)
+            background.after(_CHECK_SECONDS, self._end_unwanted_recordings)
 
     def _restart_after_fork(self) -> None:
-        """The child gets an address of its own, and goes on with its parent's sessions."""
-        for conversation in self.conversations:
-            conversation.descriptor.close()
+        """Gives the child an address of its own, and has it go on with its parent's recordings."""
+        for connection in self.connections:
+            connection.descriptor.close()
         listener.close()
-        self.conversations, self.flush = [], None
-        self.keeper, self.membership = Keeper(self.hear_workers), Membership()
-        self._has_joined = self._is_hearing = False
+        self._begin_as_new_process()
         is_worker = self.is_open and not lifecycle.is_forking_to_exec()
-        for session in list(self._sessions):
-            if is_worker and session.token:
-                session.restart_after_fork()
-                self.keeper.open_account(session.token)
+        for recording in list(self._recordings):
+            if is_worker:
+                recording.restart_after_fork()
+                self.workers[recording.token] = WorkerRegistry(self.read_messages)
             else:
-                self.end_session(session)
+                self.end_recording(recording)
                 self.switch.reset()
         if is_worker:
             listener.listen()
-            self._join_for_sessions()
+            self._join_for_recordings()
             if self.switch.is_on and self.switch.was_ever_on:
                 self._join_for_snapshot()
 
@@ -204,8 +205,9 @@ class Server:
             lifecycle.watch_calls(("_exit", *children.EXECS), self._before_sudden_end)
 
     def _before_sudden_end(self, function: str, arguments: Arguments) -> tuple[Arguments, After | None]:
+        """`_exit` and `exec` skip exit handlers, so this hands over now, and rejoins if the exec fails."""
         if function == "_exit":
-            if len(arguments) < 2 and all(isinstance(status, int) for status in arguments):
+            if will_exit(arguments):
                 self._close()
             return arguments, None
         if not listener.is_listening or not children.can_exec(function, arguments):
@@ -214,28 +216,33 @@ class Server:
         self._hand_over()
 
         def go_on(result: object) -> None:
-            self.membership.join([SNAPSHOT] * self._has_joined)
+            if self._has_joined:
+                self.parent.join([SNAPSHOT])
             background.resume()
 
         return arguments, go_on
 
     def _hand_over(self) -> None:
-        for conversation in list(self.conversations):
-            if conversation.session:
-                conversation.finish_at_exit()
-        for session in list(self._sessions):
-            self._leave(session.token, session.measurement.read)
-            self.end_session(session)
-        if self._has_joined or self.keeper.has_snapshot:
+        for connection in list(self.connections):
+            connection.finish_at_exit()
+        for recording in list(self._recordings):
+            self._leave(recording.token, recording.measurement.read)
+            self.end_recording(recording)
+        if self._has_joined or self.workers[SNAPSHOT].has_workers:
             self._leave(SNAPSHOT, self.switch.snapshot)
 
-    def _leave(self, account: str, read: Callable[[], Profile]) -> None:
-        if sockets.has_keeper():
-            profile = self.keeper.added_to(read(), account).without_note(Code.OTHER_PROCESSES)
-            self.membership.leave(account, profile.to_bytes() if profile.started_ns or profile.notes else b"")
+    def exited_workers(self, token: str, forget: bool) -> Roster:
+        return self.workers[token].exited(forget) if token in self.workers else Roster()
+
+    def _leave(self, token: str, read: Callable[[], Profile]) -> None:
+        if sockets.has_listening_ancestor():
+            own, exited = read(), self.exited_workers(token, forget=True)
+            roster = self.pack(own if own.started_ns else None, State.ENDED, exited)
+            debug.log(f"hands {len(roster):,} bytes of counts to its parent")
+            self.parent.leave(token, roster)
 
     def _close(self) -> None:
-        """The listener closes last. So a client that finds it closed finds the counts with the keeper."""
+        """Closes the listener last, so that a client which finds it closed finds the counts in the parent."""
         if listener.is_listening:
             background.pause()
             try:

@@ -11,21 +11,23 @@ from ..counting import lifecycle
 from ..counting.lifecycle import Arguments, BeforeFork, Exit, InChild
 from ..platform import sockets
 from ..platform.descriptors import Descriptor
+from . import PROTOCOL
 from .background import background
-from .listener import BACKLOG, listener
+from .listener import BACKLOG, REQUEST_TIMEOUT, listener
 
 #: Each Python process that the program starts asks this, and a process on standby has nothing on.
-_WHAT_IS_ON, _NOTHING = b'{"command": "what_is_on"', b'{"size": 0}\n'
+_WHAT_IS_ON = b'{"protocol": %d, "action": "what_is_on"' % PROTOCOL
+_NOTHING = b'{"protocol": %d, "size": 0}\n' % PROTOCOL
 _CANNOT_LOAD = (
-    b'{"error": "it cannot load the rest of aprof (%s). Restart it. '
+    b'{"protocol": %d, "error": "it cannot load the rest of aprof (%s). Restart it. '
     b'If that does not help, have the program call aprof.aprof_listen() as it starts.", "size": 0}\n'
 )
-_REQUEST_TIMEOUT = 5.0
 #: After one of these, aprof's files and the standard library's may be out of reach.
 _CONFINING = ("setuid", "seteuid", "setreuid", "setresuid", "chroot")
 
 
 def _installation() -> tuple[int, int]:
+    """Returns what changes if aprof is installed again."""
     status = os.stat(_core.__file__)
     return status.st_ino, status.st_mtime_ns
 
@@ -52,7 +54,7 @@ class Standby:
             return connection.close()
         self._waiting[connection] = timer = partial(self._look_at, connection)
         background.watch(connection, timer)
-        background.after(_REQUEST_TIMEOUT, timer)
+        background.after(REQUEST_TIMEOUT, timer)
 
     def _look_at(self, connection: Descriptor) -> None:
         if not (timer := self._waiting.pop(connection, None)):
@@ -63,15 +65,15 @@ class Standby:
             request = client.recv(4096, _socket.MSG_PEEK)
             if self._is_in_charge and request.startswith(_WHAT_IS_ON):
                 client.recv(len(request))
-                client.send(_NOTHING, _socket.MSG_NOSIGNAL)
+                sockets.send(client, _NOTHING)
             elif request and (problem := self._load()):
-                client.send(_CANNOT_LOAD % problem.encode(), _socket.MSG_NOSIGNAL)
+                sockets.send(client, _CANNOT_LOAD % (PROTOCOL, problem.encode()))
             elif request:
                 return listener.admit(connection)
         connection.close()
 
     def _load(self) -> str | None:
-        """Returns why the server cannot be had, in words that need no escaping in JSON."""
+        """Loads the server. Returns why that failed, if it did, in words that need no escaping in JSON."""
         if not self._is_in_charge:
             return None
         try:
@@ -87,7 +89,7 @@ class Standby:
         return arguments, None
 
     def _before_fork(self) -> None:
-        """Workers then share one copy of the server."""
+        """Loads the server, so that the workers share one copy of it."""
         if not lifecycle.is_forking_to_exec():
             self._load()
 

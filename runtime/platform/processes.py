@@ -1,15 +1,17 @@
-"""What /proc says about processes."""
+"""What /proc says about processes and threads, and which signals a thread takes."""
 
+import _signal  # type: ignore[import-not-found]
 import os
 import time
 from collections import namedtuple
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+#: Enough for a worker under a few wrappers and shells. Each costs a read of /proc.
 _MAX_ANCESTORS = 8
 
 
 def _status(pid: int) -> list[bytes]:
-    """The fields of /proc/PID/stat after the name, which can hold anything. Empty if there is no process."""
+    """Returns the fields of /proc/PID/stat that follow the name, or none if there is no such process."""
     try:
         with open(f"/proc/{pid}/stat", "rb", buffering=0) as stream:
             return stream.read(4096).rpartition(b")")[2].split()
@@ -39,13 +41,27 @@ class Process(namedtuple("Process", "pid started")):  # `typing` would slow ever
         return bool(status) and status[0] not in (b"Z", b"X") and int(status[19]) == self.started
 
 
+def exists(pid: int) -> bool:
+    return os.path.exists(f"/proc/{pid}")
+
+
+def has_thread(native_id: int) -> bool:
+    return os.path.exists(f"/proc/self/task/{native_id}")
+
+
+def block_signals(numbers: Iterable[int] | None = None) -> set[int]:
+    """Has the calling thread block just these signals, or all. Returns those that it blocked before."""
+    numbers = _signal.valid_signals() if numbers is None else numbers
+    return set(_signal.pthread_sigmask(_signal.SIG_SETMASK, numbers))
+
+
 def is_heap_walker(pid: int) -> bool:
     """Whether it is a copy of a process that walks that process's heap. Such a copy has no exit signal."""
     return _status(pid)[35:36] == [b"0"]
 
 
 def status_numbers(pid: int, key: bytes) -> list[int]:
-    """One line of /proc/PID/status. Empty if there is no such line or process."""
+    """Returns the numbers on one line of /proc/PID/status, or none if there is no such line or process."""
     try:
         with open(f"/proc/{pid}/status", "rb") as stream:
             return next(
@@ -56,17 +72,20 @@ def status_numbers(pid: int, key: bytes) -> list[int]:
 
 
 def own_pid_of(pid: int) -> int:
-    """The number that a process has for itself, which differs if it is in a container."""
+    """Returns the PID that a process has for itself, which differs if it is in a container."""
     return [pid, *status_numbers(pid, b"NSpid")][-1]
 
 
-def children_by_parent() -> dict[int, list[int]]:
-    """Of all running processes."""
+def generations(root: int) -> list[list[int]]:
+    """Returns the root, its running children, theirs and so on, without heap walkers and this process."""
     children: dict[int, list[int]] = {}
     for pid in sorted(map(int, filter(str.isdecimal, os.listdir("/proc") if os.path.isdir("/proc") else ()))):
-        if (status := _status(pid)) and status[0] != b"Z":
+        if (status := _status(pid)) and status[0] != b"Z" and pid != os.getpid():
             children.setdefault(int(status[1]), []).append(pid)
-    return children
+    found = [[root]]
+    while following := [c for pid in found[-1] for c in children.pop(pid, ()) if not is_heap_walker(c)]:
+        found.append(following)
+    return found
 
 
 def ancestors(pid: int) -> Iterator[int]:

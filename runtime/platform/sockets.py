@@ -7,18 +7,21 @@ a caller goes by what the kernel says of the other end.
 
 import _socket
 import contextlib
+import errno
 import os
+import select
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
-from ..system.errors import ControlError
 from .descriptors import Descriptor
 from .processes import ancestors, own_pid_of
 
 Socket = _socket.socket
+#: Any user can take names that look like a process's own, so a caller tries only this many.
 _MAX_NAMES = 64
 _RANDOM_BYTES = 8
+#: How long a caller keeps trying a socket whose queue of connections is full.
 _BUSY_SECONDS = 1.0
 #: How long a process waits, for the program to finish closing descriptors, before it listens again.
 REOPEN_SECONDS = 0.1
@@ -27,19 +30,19 @@ _LISTENING = b"00010000"
 
 
 def address_of(pid: int) -> str:
-    """The first choice, and the only one in release 0.1.0."""
+    """Returns the name that a process takes, unless another has it."""
     return f"\0aprof/{pid}"
 
 
 def new_socket() -> Socket:
     if sys.platform != "linux":
-        raise ControlError("the control channel needs Linux.")
+        raise OSError(errno.ENOSYS, "the control channel needs Linux")
     return Socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
 
 
 @contextlib.contextmanager
 def socket_of(descriptor: Descriptor, timeout: float = 0) -> Iterator[Socket]:
-    """A socket object closes its number when it is freed, so none is kept."""
+    """Lends a socket object. One that was kept would close its number, perhaps reused, when it is freed."""
     borrowed = Socket(_socket.AF_UNIX, _socket.SOCK_STREAM | _socket.SOCK_NONBLOCK, 0, descriptor.fileno())
     try:
         borrowed.settimeout(timeout)
@@ -48,10 +51,37 @@ def socket_of(descriptor: Descriptor, timeout: float = 0) -> Iterator[Socket]:
         borrowed.detach()
 
 
+def send(connection: Socket, data: bytes | memoryview) -> int:
+    """Sends what fits, without a SIGPIPE, which would kill a program that restored that signal's default."""
+    return connection.send(data, _socket.MSG_NOSIGNAL)
+
+
+def send_all(connection: Socket, data: bytes | memoryview) -> None:
+    connection.sendall(data, _socket.MSG_NOSIGNAL)
+
+
+def new_pipe() -> tuple[Descriptor, ...]:
+    """Returns the reading and the writing end, neither of which blocks."""
+    return tuple(map(Descriptor.moved_from, os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)))
+
+
+def wait_for(readable: Collection[int], writable: Collection[int], seconds: float | None) -> set[int]:
+    """Waits until any of these descriptors is ready or has failed, and returns those."""
+    waiter = select.poll()
+    for number in (*readable, *writable):
+        waiter.register(number, select.POLLOUT if number in writable else select.POLLIN)
+    # poll() takes milliseconds in a C int, so a longer wait is cut to an hour.
+    return set(dict(waiter.poll(None if seconds is None else min(max(seconds, 0), 3600) * 1000)))
+
+
 def peer_of(connection: Socket) -> tuple[int, int]:
-    """The PID and user at the other end, as the kernel knows them. The PID is 0 if it is out of sight."""
+    """Returns the PID and user at the other end. The PID is 0 if it is in a namespace out of sight."""
     pid, user, _ = memoryview(connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)).cast("I")
     return pid, user
+
+
+def is_owner(user: int) -> bool:
+    return user in (0, os.getuid(), os.geteuid())
 
 
 def bind(listener: Socket) -> str:
@@ -71,7 +101,7 @@ def _is_name_of(first_choice: bytes, name: bytes) -> bool:
 
 
 def listed_addresses(pid: int) -> list[str]:
-    """Those in the process's network namespace that may be its own."""
+    """Returns the names in the process's network namespace that may be its own."""
     try:
         with open(f"/proc/{pid}/net/unix", "rb") as stream:
             table = stream.read()
@@ -99,7 +129,7 @@ def _candidates(pid: int) -> Iterator[str]:
 
 
 def connect(pid: int, make_socket: Callable[[], Socket] = new_socket) -> Socket | None:
-    """A connection to that very process, if it listens."""
+    """Returns a connection to that very process, if it listens."""
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         busy = set()
@@ -120,19 +150,19 @@ def connect(pid: int, make_socket: Callable[[], Socket] = new_socket) -> Socket 
         time.sleep(0.02)
 
 
-def connect_to_keeper() -> Socket | None:
-    """A connection to the nearest ancestor that listens, and that this process can trust."""
+def connect_to_ancestor() -> Socket | None:
+    """Returns a connection to the nearest ancestor that listens, and is this user's or root's."""
     for pid in ancestors(os.getpid()):
         if connection := connect(pid):
-            if peer_of(connection)[1] in (0, os.getuid(), os.geteuid()):
+            if is_owner(peer_of(connection)[1]):
                 return connection
             connection.close()
     return None
 
 
-def has_keeper() -> bool:
+def has_listening_ancestor() -> bool:
     with contextlib.suppress(OSError):
-        if connection := connect_to_keeper():
+        if connection := connect_to_ancestor():
             connection.close()
             return True
     return False

@@ -1,1 +1,1 @@
-"""Follows a launched program's child processes, and recovers the counts of a run that was killed."""
+"""The spool: the directory in which a launched program's processes leave their counts, even if killed."""

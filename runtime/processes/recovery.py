@@ -11,9 +11,10 @@ from ..profile.rows import Source
 from ..storage import file as storage
 from ..storage.layout import MALFORMED
 from ..storage.pointer import POINTER_BYTES, Pointer
+from ..system import debug
 from ..system.errors import AprofError, ProfileFileError
 from ..system.files import StrPath
-from .census import Census
+from .scan import SpoolScan
 from .spool_reader import COMMAND_FILE, SpoolReader
 
 #: Stored in the file, for a reader that does not look at the spool.
@@ -23,7 +24,7 @@ UNFINISHED = Code.UNFINISHED.note(
 
 
 def spool_of(file: str | None) -> str | None:
-    """The directory that an unfinished profile points to."""
+    """Returns the directory that an unfinished profile points to."""
     if file and os.path.isfile(file):
         with contextlib.suppress(OSError), open(file, "rb") as stream:
             pointer = storage.pointer_in(stream.read(POINTER_BYTES))
@@ -33,9 +34,8 @@ def spool_of(file: str | None) -> str | None:
 
 def is_in_use(outer: str) -> bool:
     """Whether a process of the run whose spool is in this directory is still going."""
-    with contextlib.suppress(OSError, TypeError):
-        census = Census(SpoolReader.inside(outer))
-        return census.is_first_running() or bool(census.running())
+    with debug.swallow(OSError, TypeError):
+        return SpoolScan(SpoolReader.inside(outer)).is_any_running()
     return False
 
 
@@ -54,14 +54,15 @@ def load(path: StrPath) -> Profile:
 
 
 def completed(saved: Profile, pointer: Pointer, file: str) -> Profile:
-    """What the spool has. Failing that, what was saved, with a note on what is missing."""
+    """Returns what the spool has, or failing that what was saved, with a note on what is missing."""
     directory = pointer.seen_from(file)
     try:
         found = _from_spool(saved, pointer, SpoolReader.inside(directory), file)
         return Profile.from_bytes(found.to_bytes())  # which checks every value
     except OSError as error:
         reason = error.strerror
-    except (AprofError, *MALFORMED):
+    except (AprofError, *MALFORMED) as error:
+        debug.log_swallowed(error)
         reason = "It is damaged"
     what = "its counts since the last save are" if saved.rows else "all its counts are"
     note = Code.UNFINISHED.note(
@@ -81,15 +82,15 @@ def _from_spool(saved: Profile, pointer: Pointer, spool: SpoolReader, file: str)
             found["<string>"] = Source(command["checksum"], sources.excerpt(command["lines"], in_command))
         return replace(profile, sources={**saved.sources, **profile.sources, **found})
 
-    census = Census(spool, with_sources)
-    first, running = census.first(), census.running()
+    scan = SpoolScan(spool, with_sources)
+    first, running = scan.first(), scan.running()
     if not first:
         raise ValueError("the first process is not in the spool")
-    is_first_running = census.is_first_running()
-    profile = census.profile(
+    is_first_running = scan.is_first_running()
+    profile = scan.profile(
         None,
-        running + [first] * is_first_running,
-        "It is not final." if census.has_first_ended() else None,
+        [*running, first] if is_first_running else running,
+        "It is not final." if scan.has_first_ended() else None,
         was_killed=not (running or is_first_running),
     )
     if not profile:
@@ -114,7 +115,7 @@ def _from_spool(saved: Profile, pointer: Pointer, spool: SpoolReader, file: str)
 
 
 def _is_as_it_ran(file: str, pointer: Pointer) -> bool:
-    """A journal can name any file, so only Python source is read, and through no link to anything else."""
+    """Returns whether this is Python source, unchanged since the launch. A journal can name any file."""
     try:
         if not (os.path.isabs(file) and file.endswith(".py") and os.path.realpath(file).endswith(".py")):
             return False

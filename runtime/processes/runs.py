@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection
 from typing import Any
 
+from ..merge.roster import Gap
 from ..merge.sums import Sum
 from ..profile.memory import Memory
 from ..profile.profile import Profile
@@ -11,34 +12,33 @@ from ..readout.journal import DEPTH_LIMIT, Journal, Names
 from ..readout.ledger import to_profile
 from ..readout.memory_record import Record
 from ..storage.layout import MALFORMED
+from ..system import debug
 from ..system.errors import AprofError
 from .spool_reader import profile_in
-
-DAMAGED = "has a damaged journal, so some or all of its counts are missing. Restore it, or record again."
-_NO_ROOM = "could not keep all its counts. Make room beside -o, or in TMPDIR."
 
 
 def read(
     name: str, suffixes: Collection[str], names: Names, header: dict[str, Any], until_ns: int, pid: int = 0
-) -> tuple[Profile, str]:
-    """What a process has counted, from the files that begin with `name`, and why that is not all, if not.
+) -> tuple[Profile, Gap | None]:
+    """Returns what a process has counted, from the files that begin with `name`, and the gap in it, if any.
 
-    A run that has not stopped is taken to last `until_ns`.
+    A run lasts from a start of counting to a stop. One that has not stopped is taken to last `until_ns`.
     """
     parts = (suffix.partition(".") for suffix in suffixes)
     runs = [(int(run), kind) for run, _, kind in parts if run.isdecimal()]
     summed = max((run for run, kind in runs if kind == "aprof"), default=0)
-    total, problem = Sum(), ""
+    total, gap = Sum(), None
     try:
         if summed:
             total.append(profile_in(f"{name}.{summed}.aprof"))
-    except (AprofError, OSError):
-        problem = DAMAGED
+    except (AprofError, OSError) as error:
+        debug.log_swallowed(error)
+        gap = Gap.DAMAGED
     for run in sorted({run for run, _ in runs if run > summed}):
         try:
             # The core makes room in the log last, so it is empty if there was none.
             if not os.path.getsize(f"{name}.{run}.log") and _is_blank(f"{name}.{run}.rows"):
-                problem = problem or _NO_ROOM
+                gap = gap or Gap.NO_ROOM
                 continue
             if f"{run}.rows" not in suffixes or f"{run}.log" not in suffixes:
                 raise ValueError("half of the journal is missing")
@@ -46,10 +46,11 @@ def read(
             if os.path.getsize(f"{name}.{run}.log") < journal.header.log_size:
                 raise ValueError("the log is cut off")
             total.append(_profile_of(journal, header, until_ns, pid))
-            problem = problem or _NO_ROOM * bool(journal.header.is_cut_short)
-        except (AprofError, OSError, *MALFORMED):
-            problem = DAMAGED
-    return total.profile(), problem
+            gap = gap or (Gap.NO_ROOM if journal.header.is_cut_short else None)
+        except (AprofError, OSError, *MALFORMED) as error:
+            debug.log_swallowed(error)
+            gap = Gap.DAMAGED
+    return total.profile(), gap
 
 
 def _is_blank(path: str) -> bool:

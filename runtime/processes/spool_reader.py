@@ -5,6 +5,8 @@ NAME.killed     from whoever sent this process a signal to end it
 NAME.process    from the process itself, as it starts. It holds a lock on this for as long as it lives
 NAME.RUN.*      its journals, while it runs: see counting/journaling.py
 NAME.aprof      its profile, as it ends. This replaces the journals
+handover        from the first process, if others outlive it: see output_guard.py
+pointed-to      the output names this spool
 .command        the text of `-c`, with its secrets masked
 
 The directory may have come from another machine, so all that is read is checked.
@@ -18,8 +20,10 @@ from typing import Any
 
 from ..profile.profile import Profile
 from ..storage.file import MAX_BYTES
+from ..system import debug
 
 COMMAND_FILE = ".command"
+#: The largest is the text of `-c`, which Linux limits to 128 KiB, and JSON may make six times as long.
 _MAX_FACTS_BYTES = 1 << 20
 _PROCESS = {"pid": int, "started": int, "plan": str, "at": int, "command": str}
 #: The keys of each sort of file, and their types.
@@ -37,7 +41,7 @@ class SpoolReader:
 
     @classmethod
     def inside(cls, directory: str) -> "SpoolReader":
-        """A spool is the only directory in another, which keeps its name from other users. Raises OSError."""
+        """Finds the spool in the directory around it, which hides it from other users. Raises OSError."""
         with os.scandir(directory) as entries:
             found = [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
         if len(found) != 1:
@@ -52,13 +56,14 @@ class SpoolReader:
         try:
             with open(path, "rb") as stream:
                 facts = dict(json.loads(stream.read(min(os.path.getsize(path), _MAX_FACTS_BYTES))))
-        except (OSError, RecursionError, TypeError, ValueError):
+        except (OSError, RecursionError, TypeError, ValueError) as error:
+            debug.log_swallowed(error)
             return None
         types = _FACTS.get(path.rpartition(".")[2], {})
         return facts if all(type(facts.get(key)) is types[key] for key in types) else None
 
     def contents(self) -> dict[str, set[str]]:
-        """The suffixes that there are for each name. Links and pipes are none of aprof's."""
+        """Returns the suffixes of each name. It skips links and pipes, which aprof never makes."""
         found = defaultdict(set)
         with contextlib.suppress(OSError), os.scandir(self.path) as entries:
             for entry in sorted(entry.name for entry in entries if entry.is_file(follow_symlinks=False)):
@@ -70,16 +75,6 @@ class SpoolReader:
 
 def pid_of(name: str) -> int:
     return int(os.path.basename(name).partition("-")[0])
-
-
-def is_locked(path: str) -> bool:
-    """Whether a process holds a lock on the file. Unlike a PID, that means the same in every container."""
-    with contextlib.suppress(OSError, AttributeError), open(path, "rb") as stream:  # Windows has no `lockf`
-        try:
-            os.lockf(stream.fileno(), os.F_TEST, 1)
-        except (PermissionError, BlockingIOError):
-            return True
-    return False
 
 
 def profile_in(path: str) -> Profile:

@@ -1,4 +1,4 @@
-"""Processes in other namespaces, names that are taken, and processes of an earlier release."""
+"""Processes in other namespaces, and names that are taken."""
 
 import json
 import os
@@ -9,10 +9,9 @@ import sys
 
 import pytest
 from services import CONTROL, Recording, with_descendants
-from support import ROOT, count, need_tool, slow
+from support import count, need_tool
 
 from _aprof.runtime.platform import sockets
-from aprof import Profile
 
 APP = """
 import sys
@@ -94,33 +93,3 @@ def test_taking_the_name_first_blocks_nothing(project):
             make(process, 2)
     assert sets(project) == 2
     assert process.communicate("")[1] == ""
-
-
-#: The channel as release 0.1.0 answers it.
-OLDER = """
-import json, os, socket, sys
-profile = open(sys.argv[1], "rb").read()
-server = socket.socket(socket.AF_UNIX); server.bind(f"\\0aprof/{os.getpid()}"); server.listen()
-print("ready", flush=True)
-while True:
-    with server.accept()[0] as connection, connection.makefile("rb") as lines:
-        for line in lines:
-            command = json.loads(line)["command"]
-            payload = profile if command in ("dump", "read", "finish") else b""
-            status = {"on": True, "was_on": True, "control": True, "size": len(payload)}
-            connection.sendall(json.dumps(status).encode() + b"\\n" + payload)
-            if command not in ("record", "read"): break
-"""
-
-
-@slow
-def test_a_process_of_the_first_release_is_controlled_and_refuses_what_it_would_ignore(project):
-    sample = ROOT / "tests/samples/version-1.aprof"
-    older = project.start(project.write("older.py", OLDER), sample)
-    assert older.stdout.readline() == "ready\n"
-    for how in ("start", "record"):
-        with Recording(project, older.pid, how):
-            pass
-        assert project.load().total_bytes == Profile.load(sample).total_bytes
-    project.refuses("start", older.pid, "--native", saying="without --native")
-    project.refuses("record", older.pid, "--include", "shop", saying="takes no --include")

@@ -12,6 +12,7 @@ from services import with_descendants
 from support import count, need_tool, slow, wait_for
 
 from _aprof.runtime.control import channel
+from _aprof.runtime.merge.roster import Roster
 from _aprof.runtime.platform import sockets
 from aprof import ControlError
 
@@ -89,10 +90,12 @@ def test_dead_and_uncontrolled_processes_get_an_error_and_no_harm(project):
         b"x" * 5000,
         b"cos\nsystem\n",
         b"[]\n",
-        b'{"command": "exec"}\n',
-        b'{"command": "record", "seconds": "soon"}\n',
+        channel.encode({"action": "exec"}),
+        channel.encode({"action": "record", "seconds": "soon", "token": "a"}),
+        channel.encode({"action": "record", "seconds": 30}),
+        channel.encode({"action": "start", "include": "shop"}),
     ],
-    ids=["too long", "a pickle", "not an object", "unknown", "bad value"],
+    ids=["too long", "a pickle", "not an object", "unknown", "bad value", "no token", "bad scope"],
 )
 def test_bad_requests_are_refused(service, request_line):
     with socket.socket(socket.AF_UNIX) as silent, socket.socket(socket.AF_UNIX) as client:
@@ -101,6 +104,30 @@ def test_bad_requests_are_refused(service, request_line):
         client.sendall(request_line)
         assert "error" in json.loads(client.recv(4096))
     assert not is_on(service.pid)
+
+
+@pytest.mark.parametrize(
+    "request_line", [b'{"command": "start"}\n', b'{"protocol": 1000, "action": "start"}\n']
+)
+def test_a_client_of_another_version_is_refused(service, request_line):
+    """The first is what release 0.3.0 sends. It shows its user the `error` of a reply."""
+    with socket.socket(socket.AF_UNIX) as client:
+        client.connect(sockets.address_of(service.pid))
+        client.sendall(request_line)
+        assert "another version of aprof" in json.loads(client.recv(4096))["error"]
+    assert not is_on(service.pid)
+
+
+def test_a_process_of_another_version_is_refused_and_sent_no_command():
+    """Release 0.3.0 would obey a request's `command`, and its replies have no `protocol`."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        client = channel.Client(123, connect=lambda pid: ours)
+        client.send("start")
+        assert "command" not in json.loads(theirs.recv(4096))
+        theirs.sendall(b'{"error": "it does not know the command", "size": 0}\n')
+        with pytest.raises(ControlError, match=r"process 123 runs another version.*install one version"):
+            client.receive()
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
@@ -130,7 +157,7 @@ def test_a_client_that_stops_reading_does_not_hold_up_a_fork(project):
     assert is_on(process.pid)  # so the thread has gone on to other work
     print(file=process.stdin, flush=True)
     assert process.stdout.readline() == "forked\n"
-    profile = client.receive()[1]
+    profile = Roster.from_bytes(client.receive()[1]).profile()
     client.close()
     assert len(profile.to_bytes()) > 500_000  # more than a socket holds
     assert count(profile, "set", line=3) == 2000
@@ -140,12 +167,12 @@ def test_a_client_that_stops_reading_does_not_hold_up_a_fork(project):
 def test_a_request_that_comes_during_the_last_walk_still_gets_the_profile(project):
     process = begin(project, "-m", "aprof", "--control")
     client = channel.Client(process.pid)
-    client.send("record", seconds=30, holders=True)
+    client.send("record", seconds=30, holders=True, token="a")
     client.receive()
     make(process, 7)
     # The first stands for the process's own time limit, which a slow client may miss.
-    client._send(2 * channel.encode({"command": "finish"}))
-    profile = client.receive()[1]
+    client._send(2 * channel.encode({"action": "finish"}))
+    profile = Roster.from_bytes(client.receive()[1]).profile()
     client.close()
     assert profile.heaps
     assert count(profile, "set", line=3) == 7

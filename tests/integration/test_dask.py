@@ -23,7 +23,7 @@ if __name__ == "__main__":
 
 def run(project, body):
     need_module("distributed")
-    project.write("work.py", "def make(): return len([bytearray(1) for _ in range(1000)])")
+    project.write("work.py", "KEPT = []\ndef make(): KEPT.append([bytearray(10_000) for _ in range(1000)])")
     project.write("app.py", PRELUDE + textwrap.indent(textwrap.dedent(body), "    "))
     project.python("app.py")
 
@@ -42,6 +42,9 @@ def test_workers_that_leave_or_die(project):
             assert seen(client) == (2000, [])
             one_task_each(client)
             assert seen(client) == (3000, [])
+            # The first two processes held 1,000 each together. The third began after both had ended.
+            rows = [row for row in collect(client).rows if (row.module, row.type) == ("work", "bytearray")]
+            assert sum(row.peak_count for row in rows) == 2000, rows
 
             import _aprof.integrations.dask
             _aprof.integrations.dask.HANDOVER_SECONDS = 0.2

@@ -54,9 +54,11 @@ check(numbers)
 def test_a_daemon_that_closes_everything_can_still_be_reached(project):
     project.write(
         "app.py",
-        "import os, time\ntime.sleep(0.2); os.closerange(3, 4096); print('ready', flush=True); input()",
+        "import os\ninput(); os.closerange(3, 4096); print('ready', flush=True); input()",
     )
     process = project.start("app.py", env=CONTROL)
+    wait_for(lambda: project.aprof("status", process.pid, status=None).stdout)  # so its thread is waiting
+    print(file=process.stdin, flush=True)
     process.stdout.readline()
     # For a tenth of a second it has no channel.
     wait_for(lambda: project.aprof("start", process.pid, status=None).stdout == f"{process.pid}: on\n")

@@ -136,11 +136,19 @@ def test_the_directory_is_where_workers_that_drop_root_can_reach_it(project):
 
 
 def test_record_keeps_what_it_had_and_ends_with_its_target(project):
-    project.write("app.py", f"{MAKE}print(flush=True); input(); make(42); time.sleep(0.7); {KILL}")
-    target = project.start("-m", "instrument", "--control", "app.py")
+    project.write("app.py", f"{MAKE}print(flush=True); input(); make(42); print(flush=True); input(); {KILL}")
+    target = project.start("-m", "instrument", "--control", "app.py", env={"APROF_DEBUG": "log.txt"})
+
+    def readings():
+        return (project.path / "log.txt").read_text().count("request 'read'")
+
     target.stdout.readline()
     recorder = project.start("-m", "instrument", "record", target.pid, "--seconds", "900", "-o", "out.aprof")
     assert "Recording" in recorder.stderr.readline()
+    print(file=target.stdin, flush=True)
+    target.stdout.readline()
+    before = readings()
+    wait_for(lambda: readings() >= before + 2)  # the second is asked for once the first has been answered
     print(file=target.stdin, flush=True)
     assert recorder.wait(60) == 0
     assert (made(project.load()), [code for code, _ in gaps(project.load())]) == (42, ["unfinished"])
@@ -161,6 +169,8 @@ for _ in range(3):
     profile = project.profile(source)
     peaks = [count(profile, field="peak_bytes", function=name) // 10**6 for name in ("together", "alone")]
     assert (peaks, count(profile, field="bytes", function="alone") // 10**6) == ([20, 0], 45)
+    own_peaks = sorted(count(part, field="peak_bytes") // 10**6 for part in profile.parts)
+    assert own_peaks[1:] == [10, 10, 15, 15, 15]
 
 
 def dump_of(project):

@@ -50,7 +50,7 @@ if __name__ == "__main__":
 def test_a_worker_that_is_killed_is_counted_and_named(project):
     source = f"{MAKE}if not (child := os.fork()):\n    make(5); signal.raise_signal(signal.SIGKILL)\nos.wait(); print(child)"
     profile = project.profile(source)
-    assert f"worker {project.last.stdout.strip()} ended abruptly" in profile.not_measured[0]
+    assert f"process {project.last.stdout.strip()} ended abruptly" in profile.not_measured[0]
     assert profile.not_measured[0] in project.last.stderr
     assert made(profile) == 5
 
@@ -63,6 +63,20 @@ def test_subprocesses_are_followed_only_when_asked(project):
         r"aprof: Incomplete: .*: \d+ \(python\S* -c\)\. Add --subprocesses.*\n", project.last.stderr
     )
     assert (made(project.profile(source, "--subprocesses")), project.last.stderr) == (9, "")
+
+
+def test_the_debug_log_reaches_a_child_with_another_directory_and_environment(project):
+    project.write("elsewhere/child.py", "import os; print(os.getpid())")
+    source = "import subprocess, sys\nsubprocess.run([sys.executable, 'child.py'], cwd='elsewhere', env={})"
+    project.profile(source, "--subprocesses", env={"APROF_DEBUG": "log.txt"})
+    child, log = project.last.stdout.strip(), (project.path / "log.txt").read_text()
+    assert f"started process {child} " in log and re.search(rf"aprof\[{child}\] .* saved its profile", log)
+
+
+def test_a_child_of_another_version_says_so_and_runs(project):
+    """Release 0.3.0 puts a list in the variable."""
+    done = project.python("-c", "print('ran')", env={"APROF_PARENT": '["/spool", [1, 2]]'})
+    assert done.stdout == "ran\n" and "its parent runs another version of aprof" in done.stderr
 
 
 def incomplete(profile):
@@ -309,30 +323,8 @@ def test_sigkill_loses_at_most_one_interval(project):
 
 
 def test_a_full_disk_gets_one_warning_and_the_program_goes_on(project):
-    program = "import time; time.sleep(0.4); print('done')"
-    done = project.aprof(
-        "--enable", "--interval", "0.05", "-o", "/dev/full", "-c", program, env={"TMPDIR": str(project.path)}
-    )
-    assert (done.stdout, done.stderr.count("No space left")) == ("done\n", 1)
-
-
-@slow
-def test_dask_workers_are_merged(project):
-    need_module("distributed")
-    project.write("work.py", MAKE)
-    project.write(
-        "app.py",
-        """
-        from distributed import Client, LocalCluster
-        from instrument.integrations.dask import AprofPlugin, collect
-        import work
-        if __name__ == "__main__":
-            with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
-                with Client(cluster) as client:
-                    client.register_plugin(AprofPlugin())
-                    client.gather(client.map(work.make, range(10)))
-                    collect(client).save("out.aprof")
-        """,
-    )
-    project.python("app.py")
-    assert (made(project.load()), project.load().processes) == (45, 2)
+    words = "--enable", "--interval", "0.05", "-o", "/dev/full", "-c", "input(); print('done')"
+    process = project.start("-m", "aprof", *words, env={"TMPDIR": str(project.path)})
+    assert "No space left" in process.stderr.readline()
+    print(file=process.stdin, flush=True)
+    assert (process.stdout.read(), "No space left" in process.stderr.read()) == ("done\n", False)

@@ -21,6 +21,8 @@ def fork(work, waits=True):
         work()
         sys.exit()
     return os.waitpid(pid, 0)[0] if waits else pid
+def wait_for_client():
+    while not sys.modules["_aprof.launch.process"].server.connections: time.sleep(0.01)
 def spawn(method, number):
     worker = multiprocessing.get_context(method).Process(target=visit, args=[number])
     worker.start(); worker.join()
@@ -65,12 +67,11 @@ def test_every_way_of_starting_and_ending_is_counted_once(project, master, how):
         master("fork(lambda: fork(lambda: visit(8)))")
         master("spawn('spawn', 16)")
         master("spawn('forkserver', 32)")
-        master("fork(lambda: (visit(64), time.sleep(0.7)))")  # long enough for a client to find it
+        master(f"fork(lambda: (visit(64), {how == 'record'} and wait_for_client()))")
         master("fork(lambda: (visit(128), print(flush=True), time.sleep(600)), waits=False)")
         master.process.stdout.readline()
-        master("[fork(lambda: visit(256)) for _ in range(40)]")  # more than are kept one by one
     profile = project.load()
-    assert visits(profile) == 255 + 256 * 40
+    assert visits(profile) == 255
     assert urgent(profile) == []
 
 
@@ -99,6 +100,19 @@ def test_dumps_are_exact_while_workers_come_and_go(project, master):
 
 
 @both_ways
+def test_workers_that_ran_in_turn_have_their_own_peaks_and_no_sum(project, master, how):
+    """Each `visit` keeps 10,000 bytes. The largest worker ends early, and more follow than are kept apart."""
+    with Recording(project, master.pid, how):
+        small, large = (master(f"fork(lambda: visit({number}, keeps=True))") for number in (100, 600))
+        master("[fork(lambda: visit(100, keeps=True)) for _ in range(70)]")
+    profile = project.load()
+    assert (visits(profile), count(profile, field="peak_bytes", function="visit") // 10**6) == (7700, 6)
+    for pid, megabytes in ((small, 1), (large, 6)):
+        rows = json.loads(project.report("--peak", "--process", pid, "--format", "json"))["rows"]
+        assert sum(row["peak_bytes"] for row in rows if row["function"] == "visit") // 10**6 == megabytes
+
+
+@both_ways
 def test_a_killed_worker_is_named(project, master, how):
     with Recording(project, master.pid, how) as recording:
         killed = master("fork(lambda: (visit(5), os.kill(os.getpid(), signal.SIGKILL)))")
@@ -110,17 +124,18 @@ def test_a_leave_that_overtakes_its_join_is_no_death(project, master):
     project.write(
         "late.py",
         """
-        import os, signal, time
-        from _aprof.runtime.control import channel, membership
+        import os, signal
+        from _aprof.runtime.control import channel
         from _aprof.runtime.platform.processes import Process
         def join_late():
-            def connect(): return channel.Client(os.getppid(), 5, membership._connect_to_keeper)
-            joining = connect()
-            time.sleep(0.2)  # it is accepted while there is nothing to read
-            os.kill(os.getppid(), signal.SIGSTOP); time.sleep(0.1)
-            joining.send("join", b"", member="late", process=Process.of(os.getpid()), accounts=[""])
-            connect().send("leave", b"", member="late", account="")
-            os.kill(os.getppid(), signal.SIGCONT)
+            parent = os.getppid()
+            joining = channel.Client(parent)
+            channel.ask(parent, "status")  # so the first has been accepted, with nothing to read
+            os.kill(parent, signal.SIGSTOP)
+            while any(open(f"/proc/{parent}/task/{t}/stat").read().split()[2] != "T" for t in os.listdir(f"/proc/{parent}/task")): pass
+            joining.send("join", b"", key="late", process=Process.of(os.getpid()), tokens=[""])
+            channel.Client(parent).send("leave", b"", key="late", token="")
+            os.kill(parent, signal.SIGCONT)
         """,
     )
     with Recording(project, master.pid, "start"):

@@ -49,6 +49,11 @@ def test_a_child_loads_the_rest_only_if_its_parent_is_counting(project):
     assert evaluate(child) == r"b'True\n'"
 
 
+def test_the_debug_log_loads_nothing_more(project):
+    pid, _ = begin(project, APROF_DEBUG="log.txt")
+    assert f"aprof[{pid}] " in (project.path / "log.txt").read_text()
+
+
 def test_the_program_may_import_aprof_itself(project):
     pid, evaluate = begin(project)
     evaluate("__import__('aprof').aprof_start()")

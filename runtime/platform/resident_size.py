@@ -4,11 +4,11 @@ import contextlib
 import os
 import resource
 
-from .processes import children_by_parent, is_heap_walker
+from .processes import generations, is_heap_walker
 
 
 def _numbers(path: str, *keys: bytes) -> list[int]:
-    """From lines such as `VmRSS: 12 kB`, with sizes in bytes. Zero for a process that has gone."""
+    """Reads lines such as `VmRSS: 12 kB`, with sizes in bytes. All are 0 for a process that has gone."""
     found = dict.fromkeys(keys, 0)
     with contextlib.suppress(OSError), open(path, "rb") as stream:
         for key, _, value in (line.partition(b":") for line in stream):
@@ -17,18 +17,10 @@ def _numbers(path: str, *keys: bytes) -> list[int]:
     return list(found.values())
 
 
-def _children_by_search(parents: list[int]) -> list[int]:
-    """For kernels that do not list a thread's children."""
-    children = children_by_parent()
-    for parent in parents:
-        parents += children.pop(parent, ())
-    return parents
-
-
 def _family() -> list[int]:
     family = [os.getpid()]
-    if not os.path.exists("/proc/thread-self/children"):
-        return _children_by_search(family)
+    if not os.path.exists("/proc/thread-self/children"):  # so this kernel needs a search of all processes
+        return [pid for generation in generations(os.getpid()) for pid in generation]
     for pid in family:
         with contextlib.suppress(OSError):
             for thread in os.listdir(f"/proc/{pid}/task"):
@@ -44,13 +36,13 @@ def _largest_ended_child() -> int:
     return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
 
 
-class Footprint:
+class ResidentWatch:
     def __init__(self) -> None:
         self._peaks: dict[int, int] = {}
         self._ended_peak = _largest_ended_child()
 
     def beyond(self, limit: int) -> int | None:
-        """The size, if it is past the limit or has been since the last call."""
+        """Returns the size, if it is past the limit or has been since the last call."""
         family = (pid for pid in _family() if pid == os.getpid() or not is_heap_walker(pid))
         found = {pid: _numbers(f"/proc/{pid}/status", b"VmRSS", b"VmHWM", b"PPid") for pid in family}
         # Between vfork and exec, a child shows its parent's memory as its own.
@@ -63,7 +55,7 @@ class Footprint:
         spikes = [(peak - now, peak) for pid, (now, peak) in sizes.items() if peak > self._peaks.get(pid, 0)]
         self._peaks = {pid: peak for pid, (_, peak) in sizes.items()}
         before, self._ended_peak = self._ended_peak, _largest_ended_child()
-        alone = max([self._ended_peak * (self._ended_peak > before), *(peak for _, peak in spikes)])
+        alone = max([self._ended_peak if self._ended_peak > before else 0, *(peak for _, peak in spikes)])
         spike = max((height for height, _ in spikes), default=0)
         together = sum(now for now, _ in sizes.values())
         if together + spike > limit and len(sizes) > 1:

@@ -1,4 +1,4 @@
-"""A recording that a client has asked for. All of a program's processes know it by the client's token."""
+"""This process's part of a `record` or `sample`. All of a program's processes know it by one token."""
 
 import time
 
@@ -6,35 +6,36 @@ from ..counting import recording
 from ..counting.measurements import Measurement
 from ..counting.sampling import Sampler
 from ..counting.switch import Allocations, Switch
+from ..system.errors import ControlError
 from .channel import Message
-from .requests import settings_in, token_in
-
-COMMANDS = ("record", "sample")
+from .settings import Settings
 
 
-class Session:
+class TimedRecording:
     def __init__(self, switch: Switch, request: Message) -> None:
         self._switch, self._request = switch, request
-        self.token = token_in(request)
         self._ends = time.monotonic() + recording.seconds(request.get("seconds"))
+        self.token: str = request.get("token", "")
+        if type(self.token) is not str or not self.token.isalnum() or len(self.token) > 32:
+            raise ControlError("a recording needs a token of 1 to 32 letters and digits.")
         #: False in a new worker, until the client has found it.
         self.has_client = False
         self.measurement = self._begin()
 
     def _begin(self) -> Measurement:
         request = self._request
-        if request.get("command") == "sample":
+        if request.get("action") == "sample":
             return Sampler(recording.sampling_interval(request.get("interval")), bool(request.get("cpu")))
         is_private = bool(request.get("private"))
-        return Allocations(self._switch, *settings_in(request), is_remote=True, is_private=is_private)
+        return Allocations(self._switch, *Settings.from_json(request), is_remote=True, is_private=is_private)
 
     @property
     def request(self) -> Message:
-        """What begins the rest of this session in another process."""
+        """The request that begins the rest of this recording in another process."""
         return {**self._request, "seconds": max(self._ends - time.monotonic(), 0.01)}
 
     def restart_after_fork(self) -> None:
-        """The switch sees to a window's counts."""
+        """Starts the sampler afresh. The switch does that for allocations by itself."""
         self.has_client = False
         if isinstance(self.measurement, Sampler):
             self.measurement.finish()

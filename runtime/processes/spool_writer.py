@@ -1,12 +1,10 @@
-"""Makes, writes and removes a program's spool. model/spool.py says what is in one, and reads it."""
+"""Makes, writes and removes a program's spool. spool_reader.py says what is in one, and reads it."""
 
 import contextlib
-import fcntl
 import json
 import os
 import sys
 import time
-from collections.abc import Iterator
 from typing import Any
 
 from .. import _core
@@ -14,11 +12,10 @@ from ..counting import journaling
 from ..counting.children import Command
 from ..counting.journaling import share
 from ..platform.processes import Process, ancestors
-from ..system import cpython
+from ..system import cpython, debug
 from ..system.errors import AprofError
 from ..system.files import check_writable
-from .census import Census, Plan
-from .recovery import is_in_use
+from .scan import Role, SpoolScan
 from .spool_reader import COMMAND_FILE, SpoolReader
 
 _FALLBACKS = ("/tmp", "/var/tmp", "/dev/shm")
@@ -28,7 +25,7 @@ POINTED_TO = "pointed-to"
 
 
 def temporary_name(*also_in: str) -> str:
-    """An unused name in a directory that can be written to, if there is one."""
+    """Returns an unused name in a directory that can be written to, if there is one."""
     name = f"{_PREFIX}{os.urandom(12).hex()}"
     for parent in filter(None, (os.environ.get("TMPDIR"), *_FALLBACKS, *also_in)):
         with contextlib.suppress(AprofError):
@@ -49,20 +46,20 @@ def _can_anyone_reach(path: str) -> bool:
 
 def _prefix_beside(file: str) -> str:
     directory, name = os.path.split(os.path.realpath(file))
-    return os.path.join(directory, f".{name[:40]}.{_PREFIX}")
+    return os.path.join(directory, f".{name[:40]}.{_PREFIX}")  # 40 characters of 4 bytes still fit a name
 
 
-class Spool(SpoolReader):
+class SpoolWriter(SpoolReader):
     """Workers may become other users, so anyone may write in it. Only the program knows its name."""
 
     @classmethod
-    def named_afresh(cls, *also_in: str) -> "Spool":
-        """Only a name. The directory is made when it is needed, so that an idle process leaves nothing."""
+    def named_afresh(cls, *also_in: str) -> "SpoolWriter":
+        """Chooses a name in TMPDIR. The directory is made when needed, so an idle process leaves nothing."""
         return cls(os.path.join(temporary_name(*also_in), os.urandom(12).hex()))
 
     @classmethod
-    def named_beside(cls, file: str) -> "Spool":
-        """There it lasts as long as the file does, whereas TMPDIR goes with a container."""
+    def named_beside(cls, file: str) -> "SpoolWriter":
+        """Chooses a name beside the output, where it lasts as long as that. TMPDIR goes with a container."""
         spool = cls(os.path.join(_prefix_beside(file) + os.urandom(6).hex(), os.urandom(12).hex()))
         if not spool._can_be_made():
             return cls.named_afresh()
@@ -76,7 +73,8 @@ class Spool(SpoolReader):
         try:
             self.create()
             share(os.path.join(self.path, "trial"), b"")
-        except OSError:
+        except OSError as error:
+            debug.log_swallowed(error)
             return False
         finally:
             self.remove()
@@ -111,53 +109,44 @@ class Spool(SpoolReader):
 
     def announce(
         self,
-        leader: Process,
-        plan: Plan,
+        first: Process,
+        role: Role,
         has_journal: bool = False,
         name: str | None = None,
         will_count: bool = False,
     ) -> str | None:
-        """Says that this process exists. Returns its name in the spool."""
+        """Enters this process in the spool. Returns its name there, or None if that fails."""
         name = name or self.new_name(os.getpid())
         facts = {
             **Process.of(os.getpid())._asdict(),
-            "plan": plan,
+            "plan": role,
             "will_count": will_count,
             "at": time.monotonic_ns(),
             "at_ns": time.time_ns(),
             "command": str(Command(tuple(sys.orig_argv))),
-            "ancestors": [] if plan in (Plan.FORKED, Plan.FIRST) else list(ancestors(os.getpid())),
+            "ancestors": [] if role in (Role.FORKED, Role.FIRST) else list(ancestors(os.getpid())),
             "python": sys.version.split()[0],
             "names": journaling.NAMES if has_journal else [],
             "recycling": cpython.UNCLOSED_RECYCLING,
         }
         try:
-            if not self.exists and leader.is_running:  # or else the profile has been delivered for good
+            if not self.exists and first.is_running:  # or else the profile has been delivered for good
                 self.create()
             self.write(f"{name}.process", facts)
-        except OSError:  # its parent knows that it started, and says so
+        except OSError as error:  # its parent knows that it started, and says so
+            debug.log_swallowed(error)
             return None
+        debug.log(f"joined the spool in {self.outer}, with the role: {role}")
         _core.lock_for_life(os.fsencode(f"{name}.process"))
         return name
 
     def keep_command(self, lines: list[str], checksum: int) -> None:
-        with contextlib.suppress(OSError):
+        with debug.swallow(OSError):
             self.write(os.path.join(self.path, COMMAND_FILE), {"lines": lines, "checksum": checksum})
-
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Lets one process at a time decide that it is the last."""
-        with contextlib.ExitStack() as stack:
-            with contextlib.suppress(OSError):
-                descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
-                stack.callback(os.close, descriptor)
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
-                stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a fork may have copied it
-            yield
 
 
 def remove_dead_spools(file: str, pointed_to: str | None) -> None:
-    """For when `file` has been replaced: the spool that it named, and those beside it that nothing did.
+    """Removes the spool that `file` named until it was replaced, and those beside it that no file ever named.
 
     Any other may belong to a profile that was renamed in order to keep it.
     """
@@ -166,10 +155,10 @@ def remove_dead_spools(file: str, pointed_to: str | None) -> None:
     with contextlib.suppress(OSError), os.scandir(parent) as entries:
         found += [entry.path for entry in entries if entry.name.startswith(prefix)]
     for outer in found:
-        with contextlib.suppress(OSError, TypeError):
-            spool = Spool(Spool.inside(outer).path)
+        with debug.swallow(OSError, TypeError):
+            spool = SpoolWriter(SpoolReader.inside(outer).path)
             is_wanted = outer != pointed_to and os.path.exists(os.path.join(spool.path, POINTED_TO))
             if is_wanted or os.path.islink(outer) or os.stat(outer).st_uid != os.geteuid():
                 continue
-            if Census(spool).first() and not is_in_use(outer):
+            if (scan := SpoolScan(spool)).first() and not scan.is_any_running():
                 spool.remove()

@@ -1,0 +1,40 @@
+"""What one process of a launched program measures: its allocations, and walks of its heap if asked."""
+
+from ..runtime.control.heap_watch import HeapWatch, WholeRun
+from ..runtime.profile.profile import Profile
+from .process import switch
+from .run_settings import RunSettings
+
+
+class CountingRun:
+    #: Whether the counts are in a journal, which can be read even after a kill. Samples are not.
+    has_journal = True
+
+    def __init__(self, settings: RunSettings) -> None:
+        self._settings = settings
+        #: No journal has holders, so a worker must be asked for them before it is killed.
+        self.walks_heap = settings.view.section in ("holders", "leaks")
+        self._watch: HeapWatch | None = None
+
+    def begin(self) -> None:
+        """Called again after each fork. The switch starts the counts afresh by itself."""
+        if self.walks_heap:
+            schedule = WholeRun() if self._settings.view.section == "leaks" else None
+            self._watch = HeapWatch(schedule, self._settings.first.pid)
+
+    def walk_heap(self) -> None:
+        """Walks now, for a process that may end without its exit handlers. `read` then has the holders."""
+        if self._watch:
+            self._watch.walk_at_exit()
+            self._watch.wait()
+
+    def read(self, is_final: bool) -> Profile:
+        if is_final:
+            if self._watch:
+                self._watch.stop()
+                self._watch.walk_at_exit()
+            switch.close_all()
+            if self._watch:
+                self._watch.wait()
+        profile = self._watch.added_to(switch.snapshot()) if self._watch else switch.snapshot()
+        return profile if self._settings.view.source else profile.without_sources()

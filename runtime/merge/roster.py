@@ -1,0 +1,279 @@
+"""Adds up the processes of one program. The launcher, `record`, `dump` and Dask all gather into a roster.
+
+The roster counts each process once, works out the peak, and words the notes on processes that are missing.
+The peak is the largest sum of peaks among processes that were alive together.
+"""
+
+import io
+import json
+import os
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from enum import Enum, StrEnum, auto
+from typing import NamedTuple
+
+from ..profile.notes import Code, Note
+from ..profile.profile import Profile
+from ..system import debug
+from ..system.errors import AprofError
+from .sums import Sum
+
+#: A note names this many processes, which fit on a line, and counts the rest.
+_MAX_NAMED = 5
+#: `compact` unpacks and packs the whole sum, so it waits until this many profiles or bytes have come.
+_BATCH_PROFILES, _BATCH_BYTES = 32, 4 << 20
+#: `compact` keeps the profiles of this many moments that may yet become the peak. Of n workers with random
+#: peaks, about ln(n) have no higher one after them, so this is passed only where peaks fall steadily.
+_MAX_MOMENTS = 16
+#: How many summed processes, and names in one note, stay known. A duplicate comes within one request.
+_MAX_REMEMBERED = 256
+_NEVER = 2**63
+
+#: A profile, its packed form, or a function that reads it. The function is told whether source is needed.
+Counts = Profile | bytes | Callable[[bool], Profile]
+
+
+class State(StrEnum):
+    #: Or it died at an unknown time. Either way it may have held its memory beside any later process.
+    RUNNING = auto()
+    ENDED = auto()
+    #: Its counts are in another entry, which is a sum.
+    SUMMED = auto()
+
+
+class Gap(Enum):
+    """Why some of a process's counts are missing. The `detail` is a cause or remedy that the caller knows."""
+
+    DIED = "{who} ended abruptly, so the counts go only up to then. Let each process exit."
+    DIED_UNCOUNTED = "{who} died without handing over any counts. {detail}"
+    DAMAGED = "the data of {who} is damaged, so some or all counts are missing. Restore it, or record again."
+    NO_ROOM = "{who} could not keep all counts. Make room beside -o, or in TMPDIR."
+    NOT_FOLLOWED = "the program started Python processes that are not counted: {names}. {detail}"
+    RAN_ON = "the program ended while {who} ran on. {detail}"
+    JOINED_LATE = "{who} started after the recording did, and joined it late. {detail}"
+    NO_ANSWER = "{who} {detail}"
+    WORKER_LOST = "{who} {detail} The counts go up to the last reading."
+    ROOT_LOST = "{who} {detail} Its counts go up to its last reading."
+    NOT_COUNTING = "nothing was counted in {who}. {detail}"
+    NEVER_ON = "The profiler was never on in {who}. Use --enable, or start it there."
+    NO_CHANNEL = (
+        "Python processes without a control channel are not counted, and keep nothing for workers that exit: "
+        "{names}. Set APROF_CONTROL=1 for the whole program."
+    )
+
+
+_CODES = {
+    Gap.ROOT_LOST: Code.UNFINISHED,
+    Gap.NEVER_ON: Code.OTHER_PROCESSES,
+    Gap.NO_CHANNEL: Code.OTHER_PROCESSES,
+}
+
+
+class _Entry(NamedTuple):
+    #: What notes call the process: its PID as the user knows it, or a Dask worker's address.
+    name: int | str
+    state: State
+    counts: Counts | None
+    #: For a process that outlived its latest profile: when it ended.
+    ended_ns: int = 0
+    #: Whether `name` replaces the PID in the profile, which differs if the process is in a container.
+    is_renamed: bool = False
+
+    def unpacked(self, with_source: bool = True) -> Profile:
+        if isinstance(self.counts, bytes):
+            profile = Profile.from_bytes(self.counts, f"the profile of {self.name}")
+        else:
+            profile = self.counts(with_source) if callable(self.counts) else self.counts or Profile()
+        if not self.is_renamed:
+            return profile
+        pid = int(self.name)
+        memory = tuple(record._replace(pid=pid) for record in profile.memory)
+        return replace(
+            profile, pid=pid, memory=memory, heaps=tuple(heap._replace(pid=pid) for heap in profile.heaps)
+        )
+
+
+class _Span(NamedTuple):
+    """When a process was measured, and the most that it held."""
+
+    started_ns: int
+    ended_ns: int
+    peak_bytes: int
+
+    def covers(self, moment: int) -> bool:
+        return self.started_ns <= moment <= self.ended_ns
+
+
+def _span_of(entry: _Entry) -> _Span | None:
+    """Returns None for a process that never counted, or whose profile cannot be read."""
+    try:
+        profile = entry.unpacked(with_source=False)
+    except (AprofError, OSError):  # `_add_to` reports it
+        return None
+    if not profile.started_ns:
+        return None
+    starts = (record.started_ns for record in profile.memory if record.started_ns)
+    ends = (record.ended_ns for record in profile.memory)
+    last = _NEVER if entry.state is State.RUNNING else entry.ended_ns
+    return _Span(
+        min([profile.started_ns, *starts]),
+        max([profile.started_ns + round(profile.elapsed * 1e9), last, *ends]),
+        sum(row.peak_bytes for row in profile.rows),
+    )
+
+
+def _peak_moments(spans: Collection[_Span]) -> list[int]:
+    """Returns the moment of the peak, and then each later one at which more was held than ever after.
+
+    A process that is still running adds to all moments since it began, so only these can become the peak.
+    """
+    starts = [(span.started_ns, False, span.peak_bytes) for span in spans]
+    ends = [(span.ended_ns, True, -span.peak_bytes) for span in spans]
+    held = 0
+    highs: list[tuple[int, int]] = []
+    for moment, is_end, change in sorted(starts + ends):
+        held += change
+        if not is_end:
+            while highs and highs[-1][0] <= held:
+                highs.pop()
+            highs.append((held, moment))
+    while len(highs) > _MAX_MOMENTS:  # the one that is least above the next is the least loss
+        del highs[min(range(1, len(highs) - 1), key=lambda at: highs[at][0] - highs[at + 1][0])]
+    return [moment for _, moment in highs]
+
+
+class Roster:
+    """Each process's state and latest counts, by a key that no other process has. PIDs are used again."""
+
+    def __init__(self, nouns: tuple[str, str] = ("process", "processes")) -> None:
+        self._nouns = nouns
+        self._entries: dict[str, _Entry] = {}
+        #: By gap and detail: the names, each with the number of processes that it stands for.
+        self._gaps: dict[tuple[Gap, str], dict[str, int]] = {}
+        #: The key of the sum that `compact` makes, and the spans of the entries that it has spared.
+        self._sum_key = os.urandom(5).hex()
+        self._spared: dict[str, _Span | None] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._entries or self._gaps)
+
+    @property
+    def has_counts(self) -> bool:
+        return any(entry.counts for entry in self._entries.values())
+
+    def add(self, key: str, name: int | str, state: State, counts: Counts) -> None:
+        """Enters a process's latest counts, in place of any earlier ones."""
+        self._entries[key] = _Entry(name, state, counts)
+
+    def change(self, key: str, *, pid: int = 0, ended_ns: int = 0) -> None:
+        """Gives a process the PID by which the user knows it, or the time of its end, if it is entered."""
+        if pid and key in self._entries:
+            self._entries[key] = self._entries[key]._replace(name=pid, is_renamed=True)
+        if ended_ns and key in self._entries:
+            self._entries[key] = self._entries[key]._replace(state=State.ENDED, ended_ns=ended_ns)
+
+    def remove(self, key: str) -> None:
+        self._entries.pop(key, None)
+        self._spared.pop(key, None)
+
+    def report(self, gap: Gap, name: int | str, detail: str = "") -> None:
+        """Has a note name this process. Those with the same gap and detail share one note."""
+        self._gaps.setdefault((gap, detail), {})[str(name)] = 1
+
+    def update(self, later: "Roster") -> None:
+        """Takes in another roster. Of a process that both have, the counts in `later` stand."""
+        self._entries |= later._entries
+        for reason, names in later._gaps.items():
+            self._gaps.setdefault(reason, {}).update(names)
+
+    def notes(self) -> list[Note]:
+        notes = []
+        for (gap, detail), names in self._gaps.items():
+            count = sum(names.values())
+            listed = ", ".join(list(names)[:_MAX_NAMED])
+            listed += f" and {count - _MAX_NAMED:,} more" if count > _MAX_NAMED else ""
+            text = gap.value.format(who=f"{self._nouns[count > 1]} {listed}", names=listed, detail=detail)
+            notes.append(_CODES.get(gap, Code.WORKER_MISSING).note(text))
+        return notes
+
+    def profile(self, first: str = "") -> Profile:
+        """Returns the sum, which has the command of the process whose key is `first`.
+
+        Each profile is unpacked twice, for its span and for its rows, so that only one is in memory at once.
+        """
+        keys = sorted((key for key, entry in self._entries.items() if entry.counts), key=first.__ne__)
+        if len(keys) == 1 and isinstance(self._entries[keys[0]].counts, Profile):
+            profile = self._entries[keys[0]].unpacked()  # a sum would need an index of all its rows
+        else:
+            spans = {key: span for key in keys if len(keys) > 1 and (span := _span_of(self._entries[key]))}
+            moments, total = _peak_moments(spans.values()), Sum()
+            for key in keys:
+                self._add_to(total, key, is_in_peak=key not in spans or spans[key].covers(moments[0]))
+            profile = total.profile()
+        return profile.with_notes((*self.notes(), *profile.notes))
+
+    def _add_to(self, total: Sum, key: str, is_in_peak: bool) -> None:
+        try:
+            total.add(self._entries[key].unpacked(), is_in_peak)
+        except (AprofError, OSError) as error:
+            debug.log_swallowed(error)
+            self.report(Gap.DAMAGED, self._entries[key].name)
+
+    def compact(self) -> None:
+        """Bounds the roster's size, by summing processes that have ended and can have no part in the peak.
+
+        The latest batch is always spared, since a process that ended beside those may be yet to come in.
+        """
+        for names in self._gaps.values():
+            if len(names) > _MAX_REMEMBERED:
+                names[self._sum_key] = sum(names.pop(name) for name in list(names)[_MAX_NAMED:])
+        ended = {k: e for k, e in self._entries.items() if e.state is State.ENDED and k != self._sum_key}
+        batch = {key: entry for key, entry in ended.items() if key not in self._spared}
+        size = sum(len(entry.counts) for entry in batch.values() if isinstance(entry.counts, bytes))
+        if len(batch) < _BATCH_PROFILES and size < _BATCH_BYTES:
+            return
+        self._spared |= {key: _span_of(entry) for key, entry in batch.items()}
+        moments = _peak_moments([span for span in self._spared.values() if span])
+        old = [
+            k for k, s in self._spared.items() if k not in batch and not (s and any(map(s.covers, moments)))
+        ]
+        if len(old) > 1:  # a sum of one process has no part in which to keep that process's own peak
+            self._sum_up(old)
+
+    def _sum_up(self, keys: list[str]) -> None:
+        total = Sum()
+        for key in (self._sum_key, *keys):
+            if key in self._entries and self._entries[key].counts:
+                self._add_to(total, key, is_in_peak=False)
+        self.add(self._sum_key, "(several that have ended)", State.ENDED, total.profile().to_bytes())
+        for key in keys:
+            self.remove(key)
+            self._entries[key] = _Entry("", State.SUMMED, None)
+        for key in [k for k, entry in self._entries.items() if entry.state is State.SUMMED][
+            :-_MAX_REMEMBERED
+        ]:
+            self.remove(key)
+
+    def to_bytes(self) -> bytes:
+        """Returns a line of JSON, followed by the packed profiles."""
+        packed = {
+            key: e.counts if isinstance(e.counts, bytes) else e.unpacked().to_bytes() if e.counts else b""
+            for key, e in self._entries.items()
+        }
+        entries = [(key, entry.name, entry.state, len(packed[key])) for key, entry in self._entries.items()]
+        gaps = [(gap.name, detail, names) for (gap, detail), names in self._gaps.items()]
+        return b"".join([json.dumps([entries, gaps]).encode(), b"\n", *packed.values()])
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Roster":
+        """Reads what `to_bytes` gave, and leaves the profiles packed."""
+        roster, stream = cls(), io.BytesIO(data)
+        try:
+            entries, gaps = json.loads(stream.readline())
+            for key, name, state, size in entries:
+                roster._entries[str(key)] = _Entry(str(name), State(state), stream.read(size) or None)
+            for gap, detail, names in gaps:
+                roster._gaps[Gap[gap], str(detail)] = {name: int(names[name]) for name in dict(names)}
+        except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
+            raise AprofError(f"the counts that a process sent are damaged ({error!r}). Try again.") from None
+        return roster
