@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import time
 
 from ..runtime.system import debug
@@ -18,7 +19,7 @@ class Template:
         if "{time}" in os.path.dirname(text):
             raise OptionError(f"{{time}} belongs in the file's name, not in its directory: {text}.")
         self._text = text
-        self._host, self._pid = os.uname().nodename.replace(os.sep, "_"), str(pid)
+        self._host, self._pid = socket.gethostname().replace(os.sep, "_"), str(pid)
 
     @classmethod
     def repeating(cls, text: str, pid: int) -> "Template":

@@ -4,7 +4,6 @@ import os
 import time
 from _thread import RLock
 from dataclasses import replace
-from typing import Protocol
 
 from .. import _core
 from .._core import uninterrupted
@@ -33,15 +32,6 @@ _MAX_WALKS = 32
 _LONGEST_STRIDE, _HOLD_MS = 1.3, 30
 
 
-class Schedule(Protocol):
-    def progress(self) -> int: ...
-    def is_due(self) -> bool:
-        """True once for each walk."""
-
-    def is_wanted(self, progress: int) -> bool:
-        """Whether a walk from then can still matter."""
-
-
 class WholeRun:
     """For a run of unknown length. Progress is CPU time, in which imports and waiting count for little."""
 
@@ -62,6 +52,7 @@ class WholeRun:
         return int(self._seconds * 1e9) + 1
 
     def is_due(self) -> bool:
+        """Returns True once for each walk."""
         now = (time.process_time(), time.monotonic(), *_core.count_work())
         cpu, wall, blocks, imported, collecting_ns = (
             new - old for new, old in zip(now, self._last, strict=True)
@@ -83,7 +74,8 @@ class WholeRun:
         return True
 
     def is_wanted(self, progress: int) -> bool:
-        return 0.33 * self.progress() <= progress  # the first third of a run is taken for its start-up
+        """Returns whether a walk from then can still matter."""
+        return 0.33 * self.progress() <= progress  # with a margin, since verdicts judge the later half
 
 
 class FixedTime:
@@ -108,6 +100,9 @@ class FixedTime:
 
     def is_wanted(self, progress: int) -> bool:
         return True
+
+
+Schedule = WholeRun | FixedTime
 
 
 class HeapWatch:
