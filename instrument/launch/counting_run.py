@@ -1,5 +1,6 @@
 """What one process of a launched program measures: its allocations, and walks of its heap if asked."""
 
+from ..analysis.view import WALKED
 from ..runtime.control.heap_watch import HeapWatch, WholeRun
 from ..runtime.profile.profile import Profile
 from .process import switch
@@ -13,7 +14,7 @@ class CountingRun:
     def __init__(self, settings: RunSettings) -> None:
         self._settings = settings
         #: No journal has holders, so a worker must be asked for them before it is killed.
-        self.walks_heap = settings.view.section in ("holders", "leaks")
+        self.walks_heap = settings.view.section in WALKED
         self._watch: HeapWatch | None = None
 
     def begin(self) -> None:

@@ -152,7 +152,9 @@ class ProcessTree:
                     self.roster.report(Gap.NO_ANSWER, pid, cause_of(error, pid))
             for pid, command in self._python_without_channel().items():
                 self.roster.report(Gap.NO_CHANNEL, f"{pid} ({command})")
-        return self.roster.profile(first=self._root_key)
+        # The root may be a shell script. The oldest process then gives the sum its command.
+        oldest = self.replies[min(self.replies)].get("key", "") if self.replies else ""
+        return self.roster.profile(first=self._root_key or oldest)
 
     def _python_without_channel(self) -> dict[int, object]:
         silent = [pid for pid, error in self.absent.items() if isinstance(error, NotListening)]

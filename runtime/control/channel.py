@@ -7,7 +7,6 @@ import contextlib
 import json
 import time
 from collections.abc import Callable
-from typing import Any
 
 from ..platform import processes, sockets
 from ..platform.sockets import Socket
@@ -15,12 +14,16 @@ from ..system import debug
 from ..system.errors import ControlError
 from . import PROTOCOL
 
+TYPE_CHECKING = False  # a child on standby loads this module as it starts, and `typing` is slow to import
+if TYPE_CHECKING:
+    from typing import Any
+
 #: These bound what the other end can make this one hold in memory.
 MAX_LINE, _MAX_REPLY = 4096, 256 << 20
 #: A process needs the GIL to answer, which a long C call may be holding.
 TIMEOUT = 30.0
 
-Message = dict[str, Any]
+Message = dict[str, "Any"]
 
 
 class Ended(ControlError):
