@@ -1,29 +1,71 @@
-"""Reads `[tool.aprof]` from a pyproject.toml."""
+"""Finds, reads and checks `[tool.aprof]` in pyproject.toml, for the command line and the pytest plugin."""
 
-from typing import Any
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from .runtime.system.errors import OptionError
+from .runtime.counting.patterns import is_path
+from .runtime.system import debug
+from .runtime.system.errors import OptionError, warn
+from .runtime.system.spelling import suggestion
 
-#: A key is `aprof` only if it is written so, or has an escape for one of those letters.
-_SPELLINGS = (b"aprof", rb"\u00", rb"\U000000", rb"\x6", rb"\x7")
+#: By a setting's name: a function that returns its value as the code wants it, or raises OptionError.
+Checks = Mapping[str, Callable[[Any], Any]]
 
 
-def read_table(path: str) -> dict[str, Any]:
-    """Gives `[tool.aprof]`, however the file spells it, or an empty table."""
+class ProjectFile(NamedTuple):
+    path: Path
+    #: `[tool.aprof]`, without the table of the pytest plugin.
+    launcher: dict[str, Any]
+    #: `[tool.aprof.pytest]`, or None if the file lacks it.
+    pytest: dict[str, Any] | None
+
+
+def _document(path: Path) -> dict[str, Any]:
+    """Parses the file. One that is broken is an error only if it may have been meant for aprof."""
+    import tomllib
+
     try:
-        with open(path, "rb") as stream:
-            data = stream.read()
-        narrow = data.replace(b"\0", b"")
-        if not any(spelling in narrow for spelling in _SPELLINGS):
-            return {}  # Most files end here, and importing a parser would slow every launch.
-        import tomllib
+        data = path.read_bytes()
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except OSError as error:
+        warn(f"cannot read {path} ({error.strerror}), so any [tool.aprof] in it is not used.")
+    except ValueError as error:
+        if b"aprof" in data.replace(b"\0", b""):  # UTF-16 has a zero byte beside each letter
+            raise OptionError(f"cannot read {path}: {error}. It must be TOML, saved as UTF-8.") from error
+        debug.log_swallowed(error)
+    return {}
 
-        tools = tomllib.loads(
-            data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        ).get("tool")
-    except (OSError, ValueError) as error:
-        raise OptionError(f"cannot read {path}: {error}. Fix the file; it must be TOML, in UTF-8.") from error
+
+def nearest(folder: Path) -> ProjectFile | None:
+    """Reads the pyproject.toml in `folder`, or else in the nearest folder above it."""
+    candidates = (one / "pyproject.toml" for one in (folder, *folder.parents))
+    if not (path := next(filter(os.path.isfile, candidates), None)):
+        return None
+    tools = _document(path).get("tool")
     table = tools.get("aprof", {}) if isinstance(tools, dict) else {}
-    if not isinstance(table, dict):
-        raise OptionError(f"tool.aprof in {path} must be a table, written [tool.aprof].")
-    return table
+    if not isinstance(table, dict) or not isinstance(for_tests := table.pop("pytest", None), dict | None):
+        raise OptionError(f"tool.aprof and tool.aprof.pytest in {path} must be tables, as in [tool.aprof].")
+    debug.log(f"read {len(table) + len(for_tests or ())} settings from {path}")
+    return ProjectFile(path, table, for_tests)
+
+
+def checked(values: Mapping[str, Any], checks: Checks, folder: Path, where: str) -> dict[str, Any]:
+    """Returns checked settings by name, with their paths taken from `folder`. Errors start with `where`."""
+    settings = {}
+    for key, given in values.items():
+        if (name := key.replace("-", "_")) not in checks:
+            known = sorted(one.replace("_", "-") for one in checks)
+            remedy = suggestion(key, known) or f" The keys are {', '.join(known)}."
+            raise OptionError(f"{where} has an unknown key, {key}.{remedy}")
+        try:
+            value = checks[name](given)
+        except OptionError as error:
+            raise OptionError(f"{where} has a bad {key}: {error}") from error
+        if name in ("output", "baseline"):
+            value = os.path.join(folder, value) if value else None
+        elif name in ("include", "exclude"):
+            value = tuple(os.path.join(folder, item) if is_path(item) else item for item in value)
+        settings[name] = value
+    return settings

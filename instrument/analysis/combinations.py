@@ -1,73 +1,94 @@
-"""Which options go together. One that a view or a format cannot obey is refused, and never ignored."""
+"""Which options each command takes, and which go together. One that cannot be obeyed is refused."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from .view import WALKED, View
 
+_MEMORY = "it measures time, and that is about memory. Use `aprof --enable`"
+_CALLERS = "it does not follow callers"
+_OF_TIME = {
+    **dict.fromkeys(("--live", "--peak", "--holders", "--leaks", "--gc", "--type", "--by type"), _MEMORY),
+    "--imports": None,
+}
+_ONE_SUM = dict.fromkeys(
+    ("--thread", "--by thread", "--label", "--by label"),
+    "it keeps neither threads nor labels apart. `aprof sample` does",
+)
+#: By command: the options and values that it never acts on, and so leaves out of its help. Each has the
+#: reason why it is refused, or None if it is let pass because the output is as it asks anyway.
+NOT_OFFERED: dict[str, dict[str, str | None]] = {
+    "sample": _OF_TIME,
+    "trace": _OF_TIME | _ONE_SUM,
+    "perf": _OF_TIME | _ONE_SUM | dict.fromkeys(("--process", "--by process"), "it adds all processes up"),
+    "diff": {"--sort stack": _CALLERS, "--by process": "processes differ from one run to the next"},
+    "annotate": {"--sort stack": _CALLERS, "--by": "it always sums by line"},
+    "top": {"--sort stack": _CALLERS},
+    "heap": {
+        **dict.fromkeys(
+            ("--live", "--peak", "--tree", "--leaks", "--gc", "--imports"),
+            "it shows who holds memory now. Use `aprof record`",
+        ),
+        "--holders": None,
+    },
+    "%%aprof": {
+        "--leaks": "that watches a whole run. Use --holders here, or `aprof --enable --leaks`",
+        "--process": None,
+    },
+}
+
 
 class Conflict(NamedTuple):
-    #: The field of `View` that cannot be obeyed.
-    field: str
+    #: The fields of `View` that do not go together. Of several that are only defaults, the first gives way.
+    fields: tuple[str, ...]
     message: str
 
 
 def _of_sections(view: View) -> Iterator[Conflict]:
     section, name = view.section, f"--{view.section}"
     if section in (*WALKED, "gc", "timeline") and view.measure != "allocated":
-        yield Conflict("measure", f"{name} and --{view.measure} are different reports. Choose one.")
+        message = f"{name} and --{view.measure} are different reports. Choose one."
+        yield Conflict(("measure", "section"), message)
     if section in ("gc", "timeline") and view.sort == "stack":
-        yield Conflict("sort", f"{name} does not follow callers. Drop --sort stack.")
+        yield Conflict(("sort", "section"), f"{name} does not follow callers. Drop --sort stack.")
     if section == "leaks" and view.sort == "count" and not view.by:
-        yield Conflict("sort", "--leaks lists its findings by growth. Drop --sort, or add --by.")
+        yield Conflict(("sort", "section"), "--leaks lists its findings by growth. Drop --sort, or add --by.")
     if section == "leaks" and view.imports:
-        yield Conflict("imports", "--leaks leaves imports aside, since they happen once. Drop --imports.")
+        message = "--leaks leaves imports aside, since they happen once. Drop --imports."
+        yield Conflict(("imports", "section"), message)
 
 
-def _of_formats(view: View) -> Iterator[Conflict]:
+def _of_data(view: View) -> Iterator[Conflict]:
     section, format = view.section, view.format
-    if format in (None, "text", "html"):
-        return
     if section and section != "holders" and (section, format) != ("leaks", "json"):
         remedy = "Drop --format, use --format html, or read the same data from --format json."
-        yield Conflict("section", f"--{section} has no {format} form. {remedy}")
+        yield Conflict(("section", "format"), f"--{section} has no {format} form. {remedy}")
     if section in WALKED and view.by:
         message = f"--{section} takes --by only as text or html. Drop --by, or --format {format}."
-        yield Conflict("by", message)
+        yield Conflict(("by", "format"), message)
     if view.sort == "stack" and (format == "markdown" or section or view.by):
-        yield Conflict("sort", f"this {format} has no callers to sort by. Drop --sort stack, or --format.")
+        message = f"this {format} has no callers to sort by. Drop --sort stack, or --format."
+        yield Conflict(("sort", "format"), message)
+    if view.all_frames and format == "markdown":
+        yield Conflict(("all_frames", "format"), "markdown has no stacks. Drop --all-frames.")
 
 
-def _of_stacks(view: View) -> Iterator[Conflict]:
-    if view.format not in (None, "text"):
-        if view.all_frames and view.format == "markdown":
-            yield Conflict("all_frames", "markdown has no stacks. Drop --all-frames.")
-        return
+def _of_text(view: View) -> Iterator[Conflict]:
     if view.sort == "stack" and view.section != "tree" and view.by not in (None, "function", "site"):
-        yield Conflict("sort", f"--sort stack lists lines or functions. For --by {view.by}, use --tree.")
+        message = f"--sort stack lists lines or functions. For --by {view.by}, use --tree."
+        yield Conflict(("sort", "by"), message)
     if view.all_frames and view.sort != "stack" and view.section != "tree":
-        yield Conflict("all_frames", "--all-frames unfolds --tree or --sort stack. Add one of them.")
+        yield Conflict(("all_frames",), "--all-frames unfolds --tree or --sort stack. Add one of them.")
 
 
-def _of_command(view: View, command: str) -> Iterator[Conflict]:
-    if view.sort == "stack":
-        yield Conflict("sort", f"`{command}` does not follow callers. Drop --sort stack.")
-    if command == "annotate" and view.by:
-        yield Conflict("by", "`annotate` always sums by line. Drop --by.")
-    if command == "diff" and view.by == "process":
-        message = "processes differ from one run to the next, so they cannot be compared. Drop --by."
-        yield Conflict("by", message)
-    if command == "diff" and view.section and view.by not in (None, "type"):
-        yield Conflict("by", "heaps are compared by holder, or --by type. Drop --by.")
-    if view.section and view.measure != "allocated":
-        yield Conflict("measure", f"--{view.section} and --{view.measure} are different reports. Choose one.")
-
-
-def conflicts(view: View, command: str = "report") -> list[Conflict]:
-    """`command` is "diff", "annotate" or "top", or "report" for all that print a report."""
-    if command != "report":
-        return list(_of_command(view, command))
-    return [*_of_sections(view), *_of_formats(view), *_of_stacks(view)]
+def conflicts(view: View, command: str = "report") -> Iterator[Conflict]:
+    """Yields what does not go together in a view. Only "diff" has rules of its own."""
+    yield from _of_sections(view)
+    if command == "diff":
+        if view.section and view.by not in (None, "type"):
+            yield Conflict(("by",), "heaps are compared by holder, or --by type. Drop --by.")
+    elif view.format != "html":  # the page has every view
+        yield from _of_text(view) if view.format in (None, "text") else _of_data(view)
 
 
 def asks_for_report(view: View) -> bool:

@@ -1,6 +1,6 @@
 """pytest's entry point. It only declares options, and so uses nothing that an old pytest lacks.
 
-integrations/checks does the work, and is loaded once something asks for it.
+The package pytest_plugin does the work, and is loaded once something asks for it.
 """
 
 from __future__ import annotations
@@ -11,9 +11,9 @@ import pytest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pathlib import Path
     from typing import Any
 
+    from ..project_file import ProjectFile
     from ..pytest_plugin.blocks import Allocations
     from ..pytest_plugin.session import Session
 
@@ -50,25 +50,25 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         group.addoption(f"--aprof-{name}", default=None, **settings)
 
 
-def _project_file(config: pytest.Config) -> Path | None:
-    """The nearest pyproject.toml, if it has settings for this plugin. Most runs end here."""
-    root = getattr(config, "rootpath", None)
-    for folder in (root, *root.parents) if root else ():
-        if (file := folder / "pyproject.toml").is_file():
-            from ..bootstrap.isolation import load
+def _project_file(config: pytest.Config) -> ProjectFile | None:
+    """Returns the nearest pyproject.toml, if it has settings for this plugin."""
+    if not hasattr(config, "rootpath"):  # before pytest 6.1
+        return None
+    from ..bootstrap.isolation import load
 
-            try:
-                table = load("project_file").read_table(str(file))
-            except load("runtime.errors").AprofError as error:
-                raise pytest.UsageError(str(error)) from error
-            # None of the launcher's settings is a table, so this is a budget that would go unchecked.
-            for key, value in table.items():
-                if key == "baseline" or (key != "pytest" and isinstance(value, dict)):
-                    raise pytest.UsageError(
-                        f"{file} has `{key}` in [tool.aprof]. Settings for tests go in [tool.aprof.pytest]."
-                    )
-            return file if "pytest" in table else None
-    return None
+    try:
+        file: ProjectFile | None = load("project_file").nearest(config.rootpath)
+    except load("runtime.system.errors").AprofError as error:
+        raise pytest.UsageError(str(error)) from error
+    if not file:
+        return None
+    # None of the launcher's settings is a table, so such a key is a budget that would go unchecked.
+    for key, value in file.launcher.items():
+        if key == "baseline" or isinstance(value, dict):
+            raise pytest.UsageError(
+                f"{file.path} has `{key}` in [tool.aprof]. Settings for tests go in [tool.aprof.pytest]."
+            )
+    return None if file.pytest is None else file
 
 
 def _why_unusable() -> str | None:

@@ -14,7 +14,7 @@ from ..reports.terminal import TextWriter
 from ..runtime.system import optional_core
 from ..runtime.system.errors import AprofError, OptionError
 from . import options
-from .options import flag, option
+from .options import option
 
 
 def _failure(what: str, error: BaseException) -> OptionError:
@@ -23,13 +23,13 @@ def _failure(what: str, error: BaseException) -> OptionError:
 
 @click.command(
     params=[
+        option("-s", "--setup", multiple=True, metavar="CODE", help="Run this first, uncounted. Can repeat."),
         option(
-            "-s", "--setup", multiple=True, metavar="CODE", help="Run this first, uncounted. It can repeat."
+            "--calls", type=click.IntRange(1, 10_000), metavar="N", help="Count N runs of each statement."
         ),
-        option("--calls", type=click.IntRange(1, 10_000), metavar="N", help="Count this many calls of each."),
         options.native_option(),
-        option("--top", type=click.IntRange(min=0), metavar="N", help="Types to show; 0 for all."),
-        flag("--exact", "Show bytes in full, as when the output is piped."),
+        option("--top", type=click.IntRange(min=0), metavar="N", help="List N types of object; 0 for all."),
+        options.exact_option(),
         option("--format", type=click.Choice(["text", "json"]), help="How to show the figures."),
     ]
 )
@@ -44,7 +44,10 @@ def bench(
     exact: bool,
     format: str | None,
 ) -> None:
-    """Show the objects, bytes, peak and time of one run of each statement, side by side."""
+    """Measure what one run of a Python statement allocates.
+
+    It shows the objects, bytes, peak and time of each of the STATEMENTS, side by side. Each runs many times.
+    """
     optional_core.require()
     from ..launch.program import replace_main
     from ..measure.measuring import measured
@@ -55,19 +58,19 @@ def bench(
     sys.path.insert(0, "")  # as for `python -c`
     results = []
     # What the code prints must not get into the JSON.
-    apart = partial(contextlib.redirect_stdout, sys.stderr if format == "json" else sys.stdout)
+    redirected_stdout = partial(contextlib.redirect_stdout, sys.stderr if format == "json" else sys.stdout)
     for statement in statements:
         # Each has a setup of its own, so that none sees what another changed.
         main = replace_main()
         try:
-            with apart():
+            with redirected_stdout():
                 profiled(exec)(compile("\n".join(setup), "<setup>", "exec", dont_inherit=True), vars(main))
         except (Exception, SystemExit) as error:
             raise _failure("the setup", error) from error
         preparation.search_again()
         try:
             call = as_function(ast.parse(statement), vars(main), compiler_for("<statement>"))
-            with apart():
+            with redirected_stdout():
                 results.append(measured(call, calls, native is not False))
         except AprofError:
             raise

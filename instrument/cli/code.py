@@ -18,7 +18,10 @@ from ..runtime.system.errors import OptionError, warn
 @click.argument("script", type=click.Path(exists=True, dir_okay=False))
 @click.argument("function", required=False)
 def dis(script: str, function: str | None) -> None:
-    """Show instrumented bytecode, with each site and its original PC marked."""
+    """Show a script's bytecode with the instructions that aprof adds.
+
+    Each place that may allocate is marked, with its offset in plain `dis`. Name a FUNCTION to see only that.
+    """
     notes: list[str] = []
     try:
         compiled = compile(Path(script).read_bytes(), script, "exec", dont_inherit=True)
@@ -47,14 +50,20 @@ def _check(tree: Path) -> None:
 @click.command()
 @click.argument("source", type=click.Path(exists=True, path_type=Path))
 @click.option(
-    "-o", "--output", type=click.Path(path_type=Path), metavar="DIR", help="Where to write the tree."
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Write an instrumented copy of SOURCE here.",
 )
 @click.option("--in-place", is_flag=True, help="Add the .pyc files to SOURCE itself, such as a virtualenv.")
-@click.option("--sourceless", is_flag=True, help="Ship .pyc files instead of sources.")
+@click.option("--sourceless", is_flag=True, help="Write only .pyc files, and no source.")
 @click.option(
-    "--prepatched", is_flag=True, help="Ship the jumps open, so that no instruction is ever modified."
+    "--prepatched",
+    is_flag=True,
+    help="Never modify bytecode at run time. This is slower while counting is off.",
 )
-@click.option("--exclude", multiple=True, metavar="PKG", help="Compile this package or path without probes.")
+@click.option("--exclude", multiple=True, metavar="PKG", help="Do not instrument this package or path.")
 @click.option("--check", is_flag=True, help="Say whether SOURCE is a current build for this Python.")
 def build(
     source: Path,
@@ -65,16 +74,17 @@ def build(
     exclude: tuple[str, ...],
     check: bool,
 ) -> None:
-    """Write a tree that stock Python runs instrumented and off.
+    """Instrument code ahead of time, for deployment.
 
-    Start it with `python -m MODULE`: Python never loads a script that is named by path from a .pyc.
+    Plain Python runs the result, with counting off until it is switched on. Start it with
+    `python -m MODULE`: Python never loads a script that is named by path from a .pyc.
     """
     if bool(output) + in_place + check != 1:
         raise click.UsageError("give exactly one of -o DIR, --in-place and --check.")
     if check:
         _check(source)
     settings = building.Settings(sourceless, prepatched, exclude)
-    # No refresh thread: the workers are forked.
+    # The bar has no thread to refresh it, since forking the workers beside a thread could deadlock them.
     with Progress(
         console=Console(stderr=True), transient=True, auto_refresh=False, disable=not sys.stderr.isatty()
     ) as bar:

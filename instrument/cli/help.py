@@ -1,6 +1,10 @@
-"""Lists a command's options under headings, by what they are for."""
+"""A command that offers only the options that it acts on, and lists them by what they are for."""
+
+from typing import Any
 
 import click
+
+from . import options
 
 #: By the options' names. One that is not here comes last.
 _PURPOSES = {
@@ -11,7 +15,7 @@ _PURPOSES = {
     "Output": "output format exact no_source",
     "While it runs": "control interval dump_at watch annotate marked",
 }
-_OTHER = "Other options"
+#: So few options are read at a glance, and need no headings.
 _FEW_OPTIONS = 10
 
 
@@ -21,9 +25,22 @@ def _key(option: click.Option) -> str | None:
 
 
 class GroupedCommand(click.Command):
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        options.offer_what_applies(self)
+        for one in self.params:
+            if isinstance(one, click.Argument) and one.type is click.STRING:
+                one.type = click.Path(readable=False)  # checks nothing, and has the shell complete files
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        remaining = click.Command.parse_args(self, ctx, args)
+        if not ctx.resilient_parsing:  # a half-typed line that the shell asks about is not checked
+            options.refuse_what_is_not_offered(ctx)
+        return remaining
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        options = (one for one in self.get_params(ctx) if isinstance(one, click.Option))
-        records = {_key(one): record for one in options if (record := one.get_help_record(ctx))}
+        listed = (one for one in self.get_params(ctx) if isinstance(one, click.Option))
+        records = {_key(one): record for one in listed if (record := one.get_help_record(ctx))}
         if len(records) <= _FEW_OPTIONS:
             super().format_options(ctx, formatter)
             return
@@ -31,7 +48,7 @@ class GroupedCommand(click.Command):
             purpose: [records.pop(name) for name in names.split() if name in records]
             for purpose, names in _PURPOSES.items()
         }
-        for purpose, lines in (groups | {_OTHER: list(records.values())}).items():
+        for purpose, lines in (groups | {"Other options": list(records.values())}).items():
             if lines:
                 with formatter.section(purpose):
                     formatter.write_dl(lines, col_max=22)

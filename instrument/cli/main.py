@@ -1,67 +1,100 @@
-"""Chooses the command, and is the one place where errors become messages and exit statuses."""
+"""The `aprof` command, and the one place where errors become messages and exit statuses."""
 
 import contextlib
 import os
 import sys
-from collections.abc import Callable
 from importlib import import_module
+from typing import Any
 
 import click
 
-from ..runtime.system.errors import AprofError, warn
+from ..launch.target import Program
+from ..runtime.system.errors import AprofError, OptionError, warn
+from ..runtime.system.spelling import closest
+from .run import Launcher, ProgramCommand, run
 from .streams import OutputError, checked_streams
 
-#: By module. Only the one that is asked for is imported, so that launching a program stays quick.
-_COMMANDS = {
-    "run": ("sample", "trace"),
-    "files": ("report", "merge", "diff", "annotate"),
-    "control": ("start", "stop", "reset", "status", "dump", "heap"),
-    "recording": ("record", "top", "serve"),
-    "code": ("build", "dis"),
-    "perf": ("perf",),
-    "bench": ("bench",),
+#: Each command's module, in the order of the help. Only the one that is asked for is imported.
+_MODULES = {
+    **dict.fromkeys(("report", "diff", "merge", "annotate"), "files"),
+    "bench": "bench",
+    **dict.fromkeys(("record", "top", "serve"), "recording"),
+    **dict.fromkeys(("heap", "start", "stop", "reset", "status", "dump"), "control"),
+    **dict.fromkeys(("sample", "trace", "perf"), "run"),
+    **dict.fromkeys(("build", "dis"), "code"),
 }
 
 
-def _is_program(arguments: list[str]) -> bool:
-    """Whether a command that is newer than 0.1.0 is the name of something that `aprof NAME` ran then."""
-    name = arguments[0]
-    return name in ("heap", "serve", "bench") and (
-        os.path.isfile(name) or os.path.isfile(os.path.join(name, "__main__.py"))
-    )
-
-
-def _command(module: str, name: str) -> click.Command:
-    command: click.Command = getattr(import_module(f".{module}", __package__), name)
+def _command(name: str) -> click.Command:
+    command: click.Command = getattr(import_module(f".{_MODULES[name]}", __package__), name)
     return command
 
 
-def dispatch() -> Callable[[], None] | None:
+def _is_missing(program: Program) -> bool:
+    try:
+        return not os.path.exists(program.found_on_path().target)
+    except OptionError:  # such as /usr/bin/stat, which is not Python, for `start`
+        return True
+
+
+class _Aprof(ProgramCommand, click.Group):
+    """Runs the command that its first word names. Any other line is options and a program to profile."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return _command(cmd_name) if cmd_name in _MODULES else None
+
+    def make_context(
+        self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
+    ) -> click.Context:
+        """Returns a command's own context, so that the launcher's variables and settings are not read."""
+        extra["help_option_names"] = ["-h", "--help"]
+        if args and args[0] in _MODULES:
+            return _command(args[0]).make_context(f"{info_name} {args[0]}", args[1:], parent, **extra)
+        return super().make_context(info_name, args, parent, **extra)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if ctx.command is not self:
+            return ctx.command.invoke(ctx)
+        program = ctx.params["program"]
+        is_word = program and program.form == "script" and program.target.isalpha()
+        if is_word and _is_missing(program) and (meant := closest(program.target, _MODULES)):
+            if meant == program.target:
+                ctx.fail(f"the command comes before its options, as in `aprof {meant} [OPTIONS] ...`.")
+            ctx.fail(f"there is no command or script `{program.target}`: did you mean `{meant}`?")
+        return click.Command.invoke(self, ctx)
+
+    def format_usage(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        super().format_usage(ctx, formatter)
+        formatter.write_usage(ctx.command_path, "COMMAND [OPTIONS] [ARGUMENTS]...", prefix="   or: ")
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):  # click's own list would cut each sentence to one line
+            formatter.write_dl([(name, _command(name).get_short_help_str(sys.maxsize)) for name in _MODULES])
+        super().format_options(ctx, formatter)
+
+
+aprof = _Aprof(
+    "aprof", callback=run.callback, params=list(run.params), help=run.help, invoke_without_command=True
+)
+click.version_option(package_name="aprof", message="aprof %(version)s", help="Show aprof's version.")(aprof)
+
+
+def dispatch() -> Launcher | None:
     """Runs the command. If that is to launch a program, returns what does so."""
-    arguments = sys.argv[1:]
     if instruction := os.environ.get("_APROF_COMPLETE"):
-        from .completion import complete
+        from click.shell_completion import shell_complete
 
-        commands = {name: _command(module, name) for module, names in _COMMANDS.items() for name in names}
-        sys.exit(complete(instruction, _command("run", "run"), commands))
-    if arguments == ["--version"]:
-        from importlib.metadata import version
-
-        click.echo(f"aprof {version('aprof')}")
-        return None
-    module, name, title = "run", "run", "aprof"
-    for candidate, names in _COMMANDS.items():
-        if arguments and arguments[0] in names and not _is_program(arguments):
-            module, name, title = candidate, arguments[0], f"aprof {arguments.pop(0)}"
-            break
-    command = _command(module, name)
+        sys.exit(shell_complete(aprof, {}, "aprof", "_APROF_COMPLETE", instruction))
     try:
         with checked_streams():
-            context = command.make_context(title, arguments, help_option_names=["-h", "--help"])
+            context = aprof.make_context("aprof", sys.argv[1:])
         # What is imported for a program's run may hold on to a stream, so it must see the real ones.
-        is_launch = module == "run" and not context.params.get("pid")
+        is_launch = isinstance(context.command, ProgramCommand)
         with context, contextlib.nullcontext() if is_launch else checked_streams():
-            launch: Callable[[], None] | None = command.invoke(context)
+            launch: Launcher | None = aprof.invoke(context)
             return launch
     except click.exceptions.Exit as done:
         sys.exit(done.exit_code)

@@ -37,6 +37,7 @@ _ARGUMENTS = GroupedCommand(
         *options.recording_options(),
         *options.view_options(),
     ],
+    help="Count a cell's allocations. Its value is the Profile, unless an option asks for a report.",
     add_help_option=False,
 )
 #: What IPython makes of a cell that starts with %%aprof.
@@ -45,7 +46,7 @@ _CALL = re.compile(r"get_ipython\(\)\.run_cell_magic\('aprof', ")
 
 @contextlib.contextmanager
 def _usage_errors() -> Iterator[None]:
-    """IPython shows these in one line, without a traceback."""
+    """Turns aprof's errors into those that IPython shows in one line, without a traceback."""
     try:
         yield
     except (click.ClickException, AprofError) as error:
@@ -56,7 +57,7 @@ def _usage_errors() -> Iterator[None]:
         ) from None
 
 
-class _Source:
+class _ShellCode:
     """Compiles as the shell would, so with the `__future__` imports of earlier cells."""
 
     def __init__(self, shell: Any, raw: str) -> None:
@@ -76,10 +77,6 @@ class _Cell:
         with _usage_errors():
             self._values = values = _ARGUMENTS.make_context("%%aprof", shlex.split(line)).params
             self._view = view = options.view_of(values)
-            if view.section == "leaks":
-                raise OptionError(
-                    "--leaks watches a whole run. Use --holders here, or `aprof --enable --leaks`."
-                )
             if view.format in ("pprof", "html") and not values["output"]:
                 raise OptionError(
                     PPROF_NEEDS_FILE if view.format == "pprof" else "give the page a file with -o."
@@ -90,7 +87,7 @@ class _Cell:
             wanted = options.scope_of(values), options.recording_of(values)
             if problem := switch.why_not_kept(wanted[1]):
                 raise OptionError(problem)
-        source = _Source(shell, cell)
+        source = _ShellCode(shell, cell)
         code = source.compiled(source.tree, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
         self._code: CodeType = cache.rewriter().instrument(code, cache.notes)
         self.awaits = bool(code.co_flags & inspect.CO_COROUTINE)
@@ -98,7 +95,7 @@ class _Cell:
         self._run, self._heap = Run(lambda: Allocations(switch, *wanted)), Profile()
 
     def _walk_if_wanted(self) -> None:
-        """While the profiler is on, so that the holders say where their objects were made."""
+        """Walks the heap for --holders. The profiler must still be on, to say where objects were made."""
         if self._view.section == "holders":
             self._heap = aprof_heap()
 
@@ -118,7 +115,7 @@ class _Cell:
 
     @unprofiled
     def _result(self) -> Profile | None:
-        """With a report's options it prints the report, and has no value to show besides."""
+        """Returns the cell's value: the profile, or None if the options had it printed or saved."""
         profile, view, output = self._run.profile, self._view, self._values["output"]
         profile = replace(profile, heaps=self._heap.heaps, sources={**self._heap.sources, **profile.sources})
         with _usage_errors():
@@ -144,7 +141,7 @@ def register(shell: Any) -> None:
         with _usage_errors():
             if not line.strip() or line.lstrip().startswith("--"):
                 raise OptionError("give a statement and no options, as in `%aprof sorted(names)`.")
-            source = _Source(shell, line)
+            source = _ShellCode(shell, line)
             preparation.search_again()
             result: Measurement = measured(as_function(source.tree, names, source.compiled))
         return result
@@ -163,7 +160,7 @@ def register(shell: Any) -> None:
             raise
 
     def await_if_needed(lines: list[str]) -> list[str]:
-        """A magic cannot wait for the kernel's running loop, so the cell that calls it has to."""
+        """Puts `await` before the call of a `%%aprof` cell that awaits, since a magic itself cannot."""
         if len(lines) == 1 and _CALL.match(lines[0]):
             call = ast.parse(lines[0], mode="eval").body
             assert isinstance(call, ast.Call)

@@ -1,13 +1,13 @@
 """The options that commands share, and the views and recordings that they stand for."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from ..analysis.combinations import conflicts
+from ..analysis.combinations import NOT_OFFERED, conflicts
 from ..analysis.dimensions import DIMENSIONS
 from ..analysis.view import FORMATS, SECTIONS, View
 from ..reports.output import check_destination
@@ -15,10 +15,19 @@ from ..runtime.counting import recording
 from ..runtime.counting.patterns import Scope, patterns
 from ..runtime.counting.recording import Recording
 from ..runtime.system.errors import OptionError
+from ..runtime.system.spelling import suggestion
 
 Values = dict[str, Any]
-_GROUPINGS = tuple(DIMENSIONS)
-_GROUPINGS_TEXT = f"{', '.join(_GROUPINGS)} or label:KEY"
+#: A value from one of these, [tool.aprof] or an APROF_ variable, gives way where it does not apply.
+_SETTINGS = (ParameterSource.DEFAULT_MAP, ParameterSource.ENVIRONMENT)
+#: How many frames to record for a report that needs stacks, if --stack does not say.
+_DEFAULT_DEPTH = 16
+#: These are added to an option's help where the value is offered.
+_VALUE_HELP = {
+    "--by site": "A site is one instruction of a line.",
+    "--by label": "label:route gives the cost of one request.",
+    "--sort stack": "`stack` adds to each line all that it calls.",
+}
 
 
 class Checked(click.ParamType):  # type: ignore[type-arg,unused-ignore]
@@ -33,27 +42,34 @@ class Checked(click.ParamType):  # type: ignore[type-arg,unused-ignore]
         except OptionError as error:
             self.fail(str(error), param, ctx)
 
-    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
-        if self._check is _grouping:
-            return click.Choice(_GROUPINGS).shell_complete(ctx, param, incomplete)
-        if self._check is recording.stack_depth:
-            return click.Choice(["all"]).shell_complete(ctx, param, incomplete)
-        return click.Path().shell_complete(ctx, param, incomplete) if self.name == "file" else []
-
     def split_envvar_value(self, rv: str) -> list[str]:
         return [item.strip() for item in rv.split(",") if item.strip()]
+
+
+class _Choice(click.Choice):  # type: ignore[type-arg,unused-ignore]
+    """A command may offer fewer `choices` than this accepts, so as to refuse the others with a reason."""
+
+    def __init__(self, values: Sequence[str], help: str) -> None:
+        super().__init__(values)
+        self._accepted, self.help = values, help
+
+    def get_metavar(self, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        return f"[{'|'.join(self.choices)}]".replace("label", "label[:KEY]")
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        name, colon, key = value.partition(":")
+        if name not in self._accepted or (colon and name != "label"):
+            meant = suggestion(
+                value, (f"{one}{colon}{key}" if one == "label" else one for one in self.choices)
+            )
+            self.fail(f"{value!r} is not one of {self.get_metavar(param, ctx)}.{meant}", param, ctx)
+        return value
 
 
 def _text(value: object) -> str:
     if not isinstance(value, str) or not value:
         raise OptionError(f"expected a name or a path, not {value!r}.")
     return value
-
-
-def _grouping(value: object) -> str:
-    if value not in _GROUPINGS and not str(value).startswith("label:"):
-        raise OptionError(f"choose {_GROUPINGS_TEXT}, not {value!r}.")
-    return str(value)
 
 
 SECONDS = Checked("seconds", recording.seconds)
@@ -71,85 +87,121 @@ def repeated(name: str, metavar: str, help: str) -> click.Option:
     return option(name, multiple=True, type=Checked(metavar, _text), help=help)
 
 
+def choice(name: str, values: Sequence[str], help: str, default: str | None = None) -> click.Option:
+    return option(name, type=_Choice(values, help), default=default, help=help)
+
+
+def complete_file(ctx: click.Context, param: click.Parameter | None, incomplete: str) -> list[Any]:
+    from click.shell_completion import CompletionItem
+
+    return [CompletionItem(incomplete, type="file")]
+
+
 def output_option(
     help: str = "Write to FILE, or - for stdout: the profile itself, unless --format is given.",
 ) -> click.Option:
-    return option("-o", "--output", type=Checked("file", _text), help=help)
+    return option("-o", "--output", type=Checked("file", _text), shell_complete=complete_file, help=help)
 
 
 def scope_options() -> list[click.Option]:
     return [
-        repeated("--include", "pkg", "Also profile this package or path."),
-        repeated("--exclude", "pkg", "Leave out this package or path."),
-        flag("--all", "Profile libraries and the standard library too."),
+        repeated("--include", "pkg", "Also show the lines of this package or path, beside your own code."),
+        repeated("--exclude", "pkg", "Charge this package or path to the lines that call it."),
+        flag("--all", "Show the lines of all libraries, and of the standard library."),
     ]
 
 
 def native_option() -> click.Option:
     """Its value is None unless the user gives one, so that a running process's own --no-native can stand."""
-    return option(
-        "--native/--no-native", default=None, help="Count C libraries' memory too (the default), or not."
-    )
+    help = "Count what C libraries get from malloc too (the default), or not."
+    return option("--native/--no-native", default=None, help=help)
 
 
 def stack_option(default: int | None = None) -> click.Option:
-    help = f"Record N frames per allocation{f' ({default} by default)' if default else ''}, or `all`."
-    return option("--stack", type=Checked("n", recording.stack_depth), default=default, help=help)
+    return option(
+        "--stack",
+        type=Checked("n", recording.stack_depth),
+        default=default,
+        shell_complete=click.Choice(["all"]).shell_complete,
+        help=f"Record N frames of each allocation's call stack ({default or 1} by default), or `all`.",
+    )
 
 
 def recording_options() -> list[click.Option]:
+    step = Checked("ms", recording.timeline_step)
     return [
         native_option(),
         stack_option(),
-        flag("--threads", "Keep threads apart."),
-        option(
-            "--timeline",
-            type=Checked("ms", recording.timeline_step),
-            help="Keep totals every MS milliseconds.",
-        ),
-        flag("--heap-at-gc", "Note what is alive after each full collection."),
+        flag("--threads", "Record which thread made each allocation."),
+        option("--timeline", type=step, help="Record each line's totals every MS milliseconds."),
+        flag("--heap-at-gc", "Record what is alive after each full garbage collection."),
     ]
 
 
 def selection_options() -> list[click.Option]:
     return [
-        option("--top", type=click.IntRange(min=0), metavar="N", help="Lines to show; 0 for all."),
-        option("--by", type=Checked("what", _grouping), help=f"{_GROUPINGS_TEXT}."),
-        option(
-            "--sort",
-            type=click.Choice(["bytes", "count", "stack"]),
-            default="bytes",
-            help="What to order by.",
-        ),
-        flag("--imports", "Expand what imports allocated."),
+        option("--top", type=click.IntRange(min=0), metavar="N", help="List only the first N; 0 for all."),
+        choice("--by", tuple(DIMENSIONS), "Show one sum for each of these."),
+        choice("--sort", ("bytes", "count", "stack"), "Order by size (the default), or by number.", "bytes"),
+        flag("--imports", "List what imports allocated, instead of one line for all of it."),
         flag("--live", "Show what was still alive at the end."),
-        flag("--peak", "Show what was alive at the heap's high-water mark."),
-        repeated("--module", "name", "Only this module or package. Globs work in all filters."),
+        flag("--peak", "Show what was alive when the heap was at its largest."),
+        repeated("--module", "name", "Only this module or package. Filters can repeat, and take globs."),
         repeated("--function", "name", "Only this function."),
-        repeated("--type", "name", "Only this type."),
-        repeated("--label", "key=value", "Only what has this label."),
+        repeated("--type", "name", "Only objects of this type."),
+        repeated("--label", "key=value", "Only what ran under this label, such as route=/orders."),
         repeated("--thread", "name", "Only this thread."),
         option("--process", type=click.IntRange(min=1), metavar="PID", help="Only this process of several."),
-        flag("--exact", "Show bytes in full, as when the output is piped."),
+        exact_option(),
     ]
+
+
+def exact_option() -> click.Option:
+    return flag("--exact", "Show sizes in whole bytes, as when the output is piped.")
 
 
 def view_options() -> list[click.Option]:
     return [
-        option("--format", type=click.Choice(FORMATS), metavar="FORMAT", help=f"{', '.join(FORMATS)}."),
+        choice("--format", FORMATS, "Write a report or an export in this format."),
         *selection_options(),
-        flag("--tree", "Show a call tree."),
-        flag("--all-frames", "With --tree or --sort stack, do not fold the frames of libraries."),
-        flag("--holders", "Show who keeps memory alive."),
+        flag("--tree", "Show a call tree, with callers above the functions that they call."),
+        flag(
+            "--all-frames", "Where callers are shown, list each frame of a library instead of folding them."
+        ),
+        flag("--holders", "Show which variables and attributes keep memory alive."),
         flag("--leaks", "Show what keeps growing, who holds it, and where it was made."),
-        flag("--gc", "Show collector pauses, and the sites behind them."),
+        flag("--gc", "Show the garbage collector's pauses, and the lines that cause them."),
         flag("--notes", "List everything that is left out or approximate."),
         flag("--no-source", "Keep source text out of the output."),
     ]
 
 
+def offer_what_applies(command: click.Command) -> None:
+    """Takes what a command never acts on out of its help and its completions."""
+    withdrawn = NOT_OFFERED.get(str(command.name), {})
+    for one in command.params:
+        if isinstance(one, click.Option):
+            one.hidden = (name := one.opts[-1]) in withdrawn
+            if isinstance(one.type, _Choice):
+                one.type.choices = tuple(v for v in one.type.choices if f"{name} {v}" not in withdrawn)
+                explained = (_VALUE_HELP.get(f"{name} {value}") for value in one.type.choices)
+                one.help = " ".join(filter(None, (one.type.help, *explained)))
+
+
+def refuse_what_is_not_offered(context: click.Context) -> None:
+    """Refuses an option that was typed. One from the project or the environment gives way instead."""
+    for words, reason in NOT_OFFERED.get(str(context.command.name), {}).items():
+        name, _, refused = words.removeprefix("--").partition(" ")
+        value = context.params.get(name)
+        if value and reason and refused in ("", str(value).partition(":")[0]):
+            if is_given(name):
+                raise OptionError(f"`{context.command.name}` takes no {words}: {reason}.")
+            context.params[name] = View._field_defaults.get(name, False)
+
+
 def _at_most_one(values: Values, names: Iterable[str]) -> str | None:
     given = [name for name in names if values.get(name) is True]
+    given = list(filter(is_given, given)) or given
     if len(given) > 1:
         raise OptionError(f"--{given[0]} and --{given[1]} are different reports. Choose one.")
     return given[0] if given else None
@@ -167,24 +219,28 @@ def view_of(values: Values, command: str = "report") -> View:
 
 
 def checked(view: View, command: str) -> View:
-    """A default from the project or the environment gives way where it does not apply. A flag is refused."""
-    context = click.get_current_context(silent=True)
-    for field, message in conflicts(view, command):
-        source = context and context.get_parameter_source(field)
-        if source not in (ParameterSource.DEFAULT_MAP, ParameterSource.ENVIRONMENT):
-            raise OptionError(message)
-        view = view._replace(**{field: View._field_defaults[field]})
+    """Refuses options that do not go together, unless one is only a default. That one is then dropped."""
+    while conflict := next(conflicts(view, command), None):
+        flags = {"measure": view.measure, "section": view.section or ""}
+        defaults = [field for field in conflict.fields if _source(flags.get(field, field)) in _SETTINGS]
+        if not defaults:
+            raise OptionError(conflict.message)
+        view = view._replace(**{defaults[0]: View._field_defaults[defaults[0]]})
     return view
 
 
-def is_given(name: str) -> bool:
-    """Whether an option was typed. A default from elsewhere gives way where it does not apply."""
+def _source(name: str) -> ParameterSource | None:
     context = click.get_current_context(silent=True)
-    return context is not None and context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+    return context.get_parameter_source(name) if context else None
+
+
+def is_given(name: str) -> bool:
+    """Whether an option was typed on the command line."""
+    return _source(name) is ParameterSource.COMMANDLINE
 
 
 def check_output(values: Values) -> None:
-    """Finds out now what would keep the result from being delivered."""
+    """Raises now, before any waiting, if the result could not be written."""
     check_destination(values["output"], view_of(values), sys.stdout)
 
 
@@ -193,10 +249,10 @@ def scope_of(values: Values) -> Scope:
 
 
 def recording_of(values: Values) -> Recording:
-    """A view that needs something recorded turns it on."""
+    """Returns what to record, including what the chosen report needs."""
     needs_stacks = values.get("tree") or values.get("sort") == "stack"
     return Recording.checked(
-        values.get("stack") or (16 if needs_stacks else None),
+        values.get("stack") or (_DEFAULT_DEPTH if needs_stacks else None),
         values.get("threads") or values.get("thread") or values.get("by") == "thread",
         values.get("timeline"),
         values.get("heap_at_gc") or values.get("leaks"),

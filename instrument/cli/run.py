@@ -1,17 +1,19 @@
-"""The commands that run a program: the default one, `sample` and `trace`."""
+"""The commands that run a program: the default one, `sample`, `trace` and `perf`."""
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from .. import project_file
 from ..analysis.view import WALKED, View
 from ..launch import sizes
 from ..launch.target import Program
-from ..reports.output import PPROF_NEEDS_FILE, STANDARD_STREAM
+from ..reports.output import PPROF_NEEDS_FILE, STANDARD_STREAM, check_destination, deliver
 from ..runtime.counting import annotators, recording
 from ..runtime.counting.recording import DEFAULT_INTERVAL_MS
 from ..runtime.system import optional_core
@@ -19,7 +21,7 @@ from ..runtime.system.errors import OptionError, warn
 from . import options
 from .help import GroupedCommand
 from .options import Values, flag, option
-from .settings import project_settings
+from .streams import checked_streams
 
 if TYPE_CHECKING:
     from ..launch.launcher import Launch
@@ -30,15 +32,16 @@ Launcher = Callable[[], None]
 class ProgramCommand(GroupedCommand):
     """As with `python`, options end at the script, `-m` or `-c`. The rest is the program's."""
 
-    def __init__(
-        self, name: str, callback: Callable[..., Any], params: Sequence[click.Option], help: str
-    ) -> None:
-        super().__init__(name, {"help_option_names": ["-h", "--help"]}, callback, list(params), help)
-        for parameter in params:
+    def __init__(self, name: str, **settings: Any) -> None:
+        super().__init__(name, **settings)
+        for parameter in self.params:
             parameter.envvar = f"APROF_{str(parameter.name).upper()}"
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return ["[OPTIONS]", "(SCRIPT | -m MODULE | -c CODE)", "[ARGUMENTS]..."]
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[Any]:
+        return super().shell_complete(ctx, incomplete) or options.complete_file(ctx, None, incomplete)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         takes_value = {
@@ -54,18 +57,38 @@ class ProgramCommand(GroupedCommand):
             if args[end] == "-o":  # click first takes it for a misspelt long option, and imports difflib
                 args[end] = "--output"
             end += 2 if args[end] in takes_value else 1
-        # click translates its help option's text as it makes it, which loads gettext's machinery.
-        self.add_help_option = bool({"-h", "--help"} & set(args[:end]))
+        if ctx.resilient_parsing:
+            return super().parse_args(ctx, args[:end])
+        # click translates its help option's text as it makes it, which would slow every launch.
+        self.add_help_option = bool({"-h", "--help", "--version"} & set(args[:end]))
         if not self.add_help_option:
-            own = {parameter.name: parameter for parameter in self.params}
-            known = {p.name: p for command in (trace, sample, run) for p in command.params} | own
-            ctx.default_map = project_settings(known.values())
+            ctx.default_map = _project_settings()
         try:
             remaining = super().parse_args(ctx, args[:end])
         finally:
             self.add_help_option = True  # so that a usage error points to it
         ctx.params["program"] = _program(args[end:])
         return remaining
+
+
+def _setting(parameter: click.Parameter, value: object) -> object:
+    """Checks a value from pyproject.toml as the option's own type would check a flag's."""
+    items = value if parameter.multiple and isinstance(value, list) else [value]
+    if not isinstance(parameter.type, options.Checked):  # click's own types expect text
+        items = list(map(str, items))
+    try:
+        converted = [parameter.type.convert(item, None, None) for item in items]
+    except click.BadParameter as error:
+        raise OptionError(error.message) from error
+    return converted if parameter.multiple else converted[0]
+
+
+def _project_settings() -> Values:
+    """Returns `[tool.aprof]`. It may have the options of any command that runs a program."""
+    if not (file := project_file.nearest(Path.cwd())):
+        return {}
+    checks = {str(p.name): partial(_setting, p) for one in (perf, trace, sample, run) for p in one.params}
+    return project_file.checked(file.launcher, checks, file.path.parent, f"[tool.aprof] in {file.path}")
 
 
 def _program(words: list[str]) -> Program | None:
@@ -82,7 +105,7 @@ def _program(words: list[str]) -> Program | None:
     return Program(form, rest[0], tuple(rest[1:]))
 
 
-def required_program(values: Values) -> Program:
+def _required_program(values: Values) -> Program:
     program: Program | None = values["program"]
     if program is None:
         raise click.UsageError("give a script, -m MODULE or -c CODE to run.", click.get_current_context())
@@ -90,7 +113,7 @@ def required_program(values: Values) -> Program:
 
 
 def _run_plainly(program: Program, control: bool) -> None:
-    """An update of Python must not stop a service that is started through the launcher."""
+    """Runs the program alone if the core does not fit this Python, so that a service still starts."""
     if not control:  # or else the start-up hook says it, and so does `status`
         warn(f"{optional_core.PROBLEM} The program runs without it.")
     options = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv)]
@@ -108,12 +131,12 @@ def launch_of(values: Values, **settings: Any) -> "Launch":
     if output == STANDARD_STREAM:
         options.check_output(values)
         output = "/dev/stdout"
-    return Launch(required_program(values), view, output, options.scope_of(values), **settings)
+    return Launch(_required_program(values), view, output, options.scope_of(values), **settings)
 
 
 def _launcher(values: Values, **settings: Any) -> Launcher:
     if optional_core.IS_MISMATCHED:
-        return partial(_run_plainly, required_program(values), settings.get("control", False))
+        return partial(_run_plainly, _required_program(values), settings.get("control", False))
     optional_core.require()
     from ..launch.launcher import launch_program
 
@@ -122,14 +145,10 @@ def _launcher(values: Values, **settings: Any) -> Launcher:
 
 def _annotator_options() -> list[click.Option]:
     kinds = click.Choice(["pprof", "opentelemetry", "opencensus"])
+    help = "For each call of your functions, set a pprof label, or make a tracing span."
     return [
-        option(
-            "--annotate",
-            multiple=True,
-            type=kinds,
-            help="Label samples with the running function, or make spans.",
-        ),
-        flag("--marked", "Annotate only functions whose docstring holds @trace."),
+        option("--annotate", multiple=True, type=kinds, help=help),
+        flag("--marked", "With --annotate, act only on functions whose docstring holds @trace."),
     ]
 
 
@@ -167,11 +186,11 @@ def counting_settings(values: Values) -> Values:
 
 
 def _warn_if_counting_is_off(values: Values) -> None:
-    """A job may run for hours before it turns out that nothing was counted."""
+    """Warns at the start, since a job may run for hours before it turns out that nothing was counted."""
     view = options.view_of(values)
     wants_counts = view != View(source=view.source) or any(map(values.get, ("output", "dump_at", "watch")))
     is_on = values["enable"] or values["control"] or view.section in WALKED
-    if wants_counts and not is_on and not required_program(values).mentions_aprof():
+    if wants_counts and not is_on and not _required_program(values).mentions_aprof():
         warn("counting is off: nothing will be counted unless the program calls aprof_start(). Add --enable.")
 
 
@@ -181,21 +200,7 @@ def _run(**values: Any) -> Launcher:
     return launcher
 
 
-NO_VIEWS_OF_MEMORY = "It refuses --live, --peak, --holders, --leaks, --gc and --type, which are about memory."
-
-
-def refuse_views_of_memory(values: Values) -> None:
-    """Now, and not once the program has run."""
-    given = [f"--{name}" for name in (*WALKED, "live", "peak", "gc", "type") if values[name]]
-    given += ["--by type"] * (values["by"] == "type")
-    if given:
-        raise OptionError(
-            f"{given[0]} is about memory, and this measures time. Use `aprof --enable {given[0]}`."
-        )
-
-
 def _sample(**values: Any) -> Launcher | None:
-    refuse_views_of_memory(values)
     if values["pid"] is None:
         if options.is_given("seconds"):
             raise OptionError(
@@ -206,80 +211,115 @@ def _sample(**values: Any) -> Launcher | None:
         raise OptionError("--pid samples a process as it is. It takes no program, --annotate or --marked.")
     from .recording import record_for
 
-    record_for(values, "sample", interval=values["every"], cpu=values["cpu"])
+    with checked_streams():
+        record_for(values, "sample", interval=values["every"], cpu=values["cpu"])
     return None
 
 
 def _trace(**values: Any) -> Launcher:
-    refuse_views_of_memory(values)
     return _launcher(values, traces=True, annotators=_annotators(values))
+
+
+@checked_streams()
+def _perf(**values: Any) -> None:
+    from ..integrations.perf import record
+
+    program, view, output = _required_program(values), options.view_of(values), values["output"]
+    stream = sys.stdout if output == STANDARD_STREAM else sys.stderr
+    if output and output != STANDARD_STREAM:
+        program.check_output(output, is_profile=view.format is None)
+    check_destination(output, view, stream)
+    profile, status = record(program, values["event"], values["frequency"], values["regions"])
+    if profile.stack_depth > 1 and view.format in (None, "text") and not (view.by or view.section):
+        view = view._replace(section="tree")
+    deliver(profile, view._replace(notes=True), output, stream)
+    sys.exit(status)
 
 
 run = ProgramCommand(
     "aprof",
-    _run,
-    [
-        flag("--enable", "Count from the program's first line."),
+    callback=_run,
+    params=[
+        flag("--enable", "Count from the program's first line. Otherwise it runs with counting off."),
         options.output_option(),
         *options.scope_options(),
         *options.recording_options(),
-        flag("--control", "Let `aprof start|stop|record PID` reach the program."),
-        flag("--subprocesses", "Also follow Python programs started by `subprocess`."),
-        option("--interval", type=options.SECONDS, help="Save to -o this often while running."),
+        flag("--control", "Let commands such as `aprof record PID` reach the program while it runs."),
+        flag("--subprocesses", "Also count in Python programs that it starts, as with `subprocess`."),
+        option("--interval", type=options.SECONDS, help="Save to the file of -o this often."),
         option(
             "--dump-at",
             type=options.Checked("size", sizes.checked),
-            help="Save a profile when resident memory passes 3G, say, or 90% of the cgroup's limit.",
+            help="Save a profile when resident memory passes 3G, say, or 90% of the container's limit.",
         ),
-        flag("--watch", "Show a table every second while running."),
+        flag("--watch", "Print what is being allocated, every second."),
         *_annotator_options(),
         *options.view_options(),
     ],
-    """Count a program's allocations by function, type and instruction.
+    help="""Run a program, and count its allocations by function, line and type.
 
-    The report goes to stderr. Each option is also a variable, such as APROF_STACK, and a key of
-    [tool.aprof] in pyproject.toml.
+    Start with `aprof --enable app.py`. All that follows the script is the program's, and the report goes to
+    stderr. Each option is also a variable, such as APROF_STACK, and a key of [tool.aprof] in pyproject.toml.
 
-    \b
-    Other commands, each with its own --help:
-      report, merge, diff, annotate   read saved profiles
-      bench                           measure what one statement allocates
-      build                           write a pre-instrumented tree
-      start, stop, reset, status,
-      dump, record, top               control a running process
-      heap                            see who holds its memory
-      serve                           answer Go's /debug/pprof URLs for it
-      sample, trace, perf             measure time
-      dis                             show instrumented bytecode
-      --version                       show aprof's version
+    Each command has its own --help. To run a script that has a command's name, write it as ./bench.
     """,
 )
 sample = ProgramCommand(
     "sample",
-    _sample,
-    [
+    callback=_sample,
+    params=[
         options.output_option(),
         option(
             "--interval",
             "every",
             type=options.Checked("ms", recording.sampling_interval),
             default=DEFAULT_INTERVAL_MS,
-            help="Milliseconds between samples.",
+            help=f"Milliseconds between samples; {DEFAULT_INTERVAL_MS:g} by default.",
         ),
-        flag("--cpu", "Weigh by CPU time instead of wall time."),
+        flag("--cpu", "Measure CPU time, and so leave out waiting."),
         option(
-            "--pid", type=click.IntRange(1, 2**31), metavar="PID", help="Sample a process that has --control."
+            "--pid",
+            type=click.IntRange(1, 2**31),
+            metavar="PID",
+            help="Sample a running process instead. It must have --control or APROF_CONTROL=1.",
         ),
-        option("--seconds", type=options.SECONDS, default=10, help="How long to sample --pid for."),
+        option(
+            "--seconds", type=options.SECONDS, default=10, help="How long to sample --pid; 10 by default."
+        ),
         *options.scope_options(),
         *_annotator_options(),
         *options.view_options(),
     ],
-    f"Sample where a program spends its time. It needs no instrumentation.\n\n{NO_VIEWS_OF_MEMORY}",
+    help="Show where a program spends its time, by sampling its stacks.",
 )
 trace = ProgramCommand(
     "trace",
-    _trace,
-    [options.output_option(), *options.scope_options(), *_annotator_options(), *options.view_options()],
-    f"Record every Python call: its count, time and allocated bytes.\n\n{NO_VIEWS_OF_MEMORY}",
+    callback=_trace,
+    params=[
+        options.output_option(),
+        *options.scope_options(),
+        *_annotator_options(),
+        *options.view_options(),
+    ],
+    help="Record every Python call: its count, time and allocated bytes.",
+)
+perf = ProgramCommand(
+    "perf",
+    callback=_perf,
+    params=[
+        options.output_option(),
+        option(
+            "--event", default="cpu-clock", help="What to sample, from `perf list`; cpu-clock by default."
+        ),
+        # Not a round number, so that samples do not fall in step with the program's own timers.
+        option(
+            "--frequency",
+            type=click.IntRange(1, 100_000),
+            default=999,
+            help="Samples a second; 999 by default.",
+        ),
+        flag("--regions", "Record only inside `with perf_region():`."),
+        *options.view_options(),
+    ],
+    help="Sample Python and C functions together, with Linux perf.\n\nIt needs Python 3.12 or later.",
 )

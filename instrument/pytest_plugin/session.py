@@ -12,6 +12,7 @@ from typing import Any
 import pytest
 
 from ..measure.metering import meter
+from ..project_file import ProjectFile
 from ..reports.formatting import printable
 from ..rewriting import preparation
 from ..runtime._core import unprofiled
@@ -57,12 +58,14 @@ class _Repeats:
 
 
 class Session:
-    def __init__(self, config: pytest.Config, project_file: Path | None) -> None:
+    def __init__(self, config: pytest.Config, project_file: ProjectFile | None) -> None:
         self._config, self._is_worker = config, hasattr(config, "workerinput")
         try:
             self._settings = settings = settings_of(config, project_file)
             self._baseline = (
-                Baseline(settings.baseline, settings.update, settings.noise) if settings.baseline else None
+                Baseline(Path(settings.baseline), settings.update, settings.noise)
+                if settings.baseline
+                else None
             )
             if settings.output:
                 check_writable(settings.output, for_profile=True)

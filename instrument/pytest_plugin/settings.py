@@ -1,13 +1,12 @@
 """The plugin's options: from the command line, or else from `[tool.aprof.pytest]` in pyproject.toml."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pytest
 
-from ..project_file import read_table
-from ..runtime.counting.patterns import Scope, is_path, patterns
+from .. import project_file
+from ..runtime.counting.patterns import Scope, patterns
 from ..runtime.counting.recording import percentage
 from ..runtime.system.errors import OptionError
 from .budgets import Budget
@@ -16,8 +15,8 @@ from .entries import Slack
 
 class Settings(NamedTuple):
     summary: bool = False
-    output: Path | None = None
-    baseline: Path | None = None
+    output: str | None = None
+    baseline: str | None = None
     update: bool = False
     tolerance: float = 0
     counts_only: bool = False
@@ -57,7 +56,7 @@ def _of_type(
 
 
 def _tolerance(value: Any) -> float:
-    """0.05 could as well mean 5%, so the sign is required."""
+    """Requires the percent sign, since 0.05 could as well mean 5%."""
     if not str(value).strip().endswith("%") and str(value) != "0":
         raise OptionError(f"give a percentage such as 5%, not {value!r}.")
     return percentage(value)
@@ -65,7 +64,7 @@ def _tolerance(value: Any) -> float:
 
 _FLAG, _PATH = _of_type(bool, "true or false"), _of_type(str, "a path")
 _TEXTS = _of_type(list, "a list of strings", lambda items: all(type(item) is str for item in items))
-_CHECKS: dict[str, Callable[[Any], Any]] = {
+_CHECKS: project_file.Checks = {
     **dict.fromkeys(("summary", "counts_only", "allow_new", "noise"), _FLAG),
     "output": _PATH,
     "baseline": _PATH,
@@ -79,43 +78,17 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
 _ONLY_FOR_BASELINES = ("update", "tolerance", "counts_only", "allow_new", "noise", "runs")
 
 
-def _checked(values: dict[str, Any], folder: Path, where: Callable[[str], str]) -> dict[str, Any]:
-    found = {}
-    for key, value in values.items():
-        name = key.replace("-", "_")
-        if name not in _CHECKS:
-            known = ", ".join(sorted(_CHECKS)).replace("_", "-")
-            raise OptionError(f"{where(key)} is not a setting. There are {known}.")
-        try:
-            found[name] = _CHECKS[name](value)
-        except OptionError as error:
-            raise OptionError(f"{where(key)} is wrong: {error}") from error
-        if name in ("output", "baseline"):
-            found[name] = folder / value if value else None
-        elif name == "include":
-            found[name] = tuple(str(folder / item) if is_path(item) else item for item in value)
-    return found
-
-
-def _flag(name: str) -> str:
-    return f"--aprof-{name.replace('_', '-')}"
-
-
-def settings_of(config: pytest.Config, project_file: Path | None) -> Settings:
+def settings_of(config: pytest.Config, file: project_file.ProjectFile | None) -> Settings:
     values: dict[str, Any] = {}
-    if project_file:
-        table = read_table(str(project_file)).get("pytest", {})
-        if not isinstance(table, dict):
-            raise OptionError(f"tool.aprof.pytest in {project_file} must be a table.")
-        values = _checked(
-            table, project_file.parent, lambda key: f"{key} in [tool.aprof.pytest] of {project_file}"
-        )
+    if file and file.pytest:
+        where = f"[tool.aprof.pytest] in {file.path}"
+        values = project_file.checked(file.pytest, _CHECKS, file.path.parent, where)
     given = {name: config.getoption(f"aprof_{name}", None) for name in _CHECKS}
     given = {name: value for name, value in given.items() if value not in (None, [])}
-    values |= _checked(given, config.invocation_params.dir, _flag)
+    values |= project_file.checked(given, _CHECKS, config.invocation_params.dir, "an --aprof option")
     values["summary"] = config.getoption("aprof") or values.get("summary", False)
     if config.getoption("aprof_update"):
         values["update"] = given["update"] = True
     if not values.get("baseline") and (needless := [name for name in _ONLY_FOR_BASELINES if name in given]):
-        raise OptionError(f"{_flag(needless[0])} needs --aprof-baseline FILE.")
+        raise OptionError(f"--aprof-{needless[0].replace('_', '-')} needs --aprof-baseline FILE.")
     return Settings(**values)

@@ -184,7 +184,7 @@ def test_settings_and_default_budgets_in_pyproject(project):
     assert failed_in(out) == {"test_large", "test_set"} and "Heaviest tests" in out
     project.aprof("--enable", "-c", "pass")  # which reads the same file
     project.write("pyproject.toml", "[tool.aprof.pytest]\ntolerence = 5")
-    assert "tolerence in [tool.aprof.pytest]" in project.python("-m", "pytest", status=4).stderr
+    assert "tolerence. Did you mean tolerance?" in project.python("-m", "pytest", status=4).stderr
 
 
 @pytest.mark.parametrize("options", [[], pytest.param(["-n2"], marks=slow)])
