@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ..project_file import ProjectFile
-    from ..pytest_plugin.blocks import Allocations
-    from ..pytest_plugin.session import Session
+    from ..pytest_plugin.counter import Allocations
+    from ..pytest_plugin.hooks import AllocationPlugin
 
-_SESSION = "aprof-session"
+_PLUGIN = "aprof-session"
 _OPTIONS: dict[str, dict[str, Any]] = {
     "output": {"metavar": "FILE", "help": "save a profile of the tests, labelled by test"},
     "baseline": {"metavar": "FILE", "help": "fail tests that allocate more than FILE records"},
@@ -82,16 +82,16 @@ def _why_unusable() -> str | None:
     return problem
 
 
-def _session(config: pytest.Config) -> Session:
-    if not config.pluginmanager.has_plugin(_SESSION):
+def _plugin(config: pytest.Config) -> AllocationPlugin:
+    if not config.pluginmanager.has_plugin(_PLUGIN):
         from ..bootstrap.isolation import load
 
         if problem := _why_unusable():
             pytest.fail(problem, pytrace=False)
         config.pluginmanager.register(
-            load("pytest_plugin.session").Session(config, _project_file(config)), _SESSION
+            load("pytest_plugin.hooks").AllocationPlugin(config, _project_file(config)), _PLUGIN
         )
-    return config.pluginmanager.get_plugin(_SESSION)  # type: ignore[return-value]
+    return config.pluginmanager.get_plugin(_PLUGIN)  # type: ignore[return-value]
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -110,16 +110,16 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("aprof") or any(value is not None for value in given) or _project_file(config):
         if problem := _why_unusable():
             raise pytest.UsageError(problem)
-        _session(config)
+        _plugin(config)
 
 
 @pytest.hookimpl(trylast=True)  # after the fixtures, which may add the marker
 def pytest_runtest_setup(item: pytest.Item) -> None:
     if item.get_closest_marker("allocations") or item.get_closest_marker("no_leaks"):
-        _session(item.config)
+        _plugin(item.config)
 
 
 @pytest.fixture
 def allocations(request: pytest.FixtureRequest) -> Allocations:
     """`with allocations(count=0):` sets a budget for a block, and `.run(function, ...)` for a call."""
-    return _session(request.config).fixture(request.node)
+    return _plugin(request.config).fixture(request.node)

@@ -11,6 +11,7 @@ import click
 from ..launch.target import Program
 from ..runtime.system.errors import AprofError, OptionError, warn
 from ..runtime.system.spelling import closest
+from .options import option
 from .run import Launcher, ProgramCommand, run
 from .streams import OutputError, checked_streams
 
@@ -28,6 +29,15 @@ _MODULES = {
 def _command(name: str) -> click.Command:
     command: click.Command = getattr(import_module(f".{_MODULES[name]}", __package__), name)
     return command
+
+
+def _show_version(ctx: click.Context, param: click.Parameter, is_asked: bool) -> None:
+    """Stands in for `click.version_option`, which would have every launch search for translations."""
+    if is_asked and not ctx.resilient_parsing:
+        from importlib.metadata import version
+
+        click.echo(f"aprof {version('aprof')}")
+        ctx.exit()
 
 
 def _is_missing(program: Program) -> bool:
@@ -79,7 +89,16 @@ class _Aprof(ProgramCommand, click.Group):
 aprof = _Aprof(
     "aprof", callback=run.callback, params=list(run.params), help=run.help, invoke_without_command=True
 )
-click.version_option(package_name="aprof", message="aprof %(version)s", help="Show aprof's version.")(aprof)
+aprof.params.append(
+    option(
+        "--version",
+        is_flag=True,
+        is_eager=True,
+        expose_value=False,
+        callback=_show_version,
+        help="Show aprof's version.",
+    )
+)
 
 
 def dispatch() -> Launcher | None:

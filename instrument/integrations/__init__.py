@@ -11,7 +11,7 @@ load("public")
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Around the imports of an optional dependency."""
+    """Turns a missing optional dependency into an error that says how to install it."""
     try:
         yield
     except ModuleNotFoundError as error:

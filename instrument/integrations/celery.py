@@ -7,17 +7,17 @@ from typing import Any, TypeVar
 
 from ..runtime.system.errors import OptionError
 from ..runtime.system.optional_core import is_on, unprofiled
-from .request_labels import Labelling
+from .request_labels import RequestLabel
 from .routes import is_a
 
 _App = TypeVar("_App")
 
 
 @unprofiled
-def _begin(name: str) -> Labelling:
-    labelling = Labelling("task")
-    labelling.set(name)
-    return labelling
+def _begin(name: str) -> RequestLabel:
+    request_label = RequestLabel("task")
+    request_label.set(name)
+    return request_label
 
 
 def _labelled(run: Callable[..., Any], name: str) -> Callable[..., Any]:
@@ -25,11 +25,11 @@ def _labelled(run: Callable[..., Any], name: str) -> Callable[..., Any]:
     def run_with_label(*arguments: Any, **keywords: Any) -> Any:
         if not is_on():
             return run(*arguments, **keywords)
-        labelling = _begin(name)
+        request_label = _begin(name)
         try:
             return run(*arguments, **keywords)
         finally:
-            labelling.end(name)
+            request_label.end(name)
 
     return run_with_label
 

@@ -20,14 +20,16 @@ from ..runtime.profile import sources
 from ..runtime.profile.notes import Code
 from ..runtime.profile.profile import Profile
 from ..runtime.profile.rows import Place, Row
-from ..runtime.system import cpython
+from ..runtime.system import cpython, debug
 from ..runtime.system.errors import AprofError
 
 _FRAME = re.compile(r"\s*[0-9a-f]+ (?P<symbol>.*) \((?P<library>[^()]*(?:\([^()]*\))?)\)$")
-#: What lies between two Python frames on every call, and says nothing.
+#: The interpreter's own functions, which lie between any two Python frames and so are left out.
 _EVALUATOR = re.compile(
     r"_PyEval_|_Py_\w*_StackRef|py_trampoline_evaluator|_Py(Function|Object)_(Vector|Fast)?[cC]all|PyObject_Vectorcall"
 )
+#: The most frames that Linux records: the default of kernel.perf_event_max_stack.
+_MAX_STACK = 127
 _NO_TREE = (
     "This profile is flat, because perf could not walk the stack: this Python was built without frame "
     "pointers. For a call tree with Python names, use one built with -fno-omit-frame-pointer."
@@ -58,7 +60,7 @@ def _failure(message: str) -> AprofError:
 
 @cache
 def _definition_line(file: str, function: str) -> int:
-    """perf's symbols have no line. It is certain only if the file defines the name once."""
+    """Finds a function's line, which perf's symbols lack. It is 0 unless the file has one such name."""
     pattern = re.compile(rf"\s*(async\s+)?def\s+{re.escape(function.rpartition('.')[2])}\b")
     found = [number for number, line in enumerate(sources.read_lines(file) or (), 1) if pattern.match(line)]
     return found[0] if len(found) == 1 else int(function == "<module>")
@@ -75,20 +77,15 @@ def _place(symbol: str, library: str) -> Place:
 
 
 def _samples(lines: Iterable[str]) -> Iterator[tuple[int, tuple[Place, ...]]]:
-    """`perf script` prints a sample's period, then a line per frame, innermost first."""
+    """Parses `perf script`, which prints a sample's period, then a line per frame, innermost first."""
     period, frames = 0, list[Place]()
     for line in (*lines, ""):
         if found := _FRAME.match(line.rstrip("\n")):
             frames.append(_place(found["symbol"], found["library"]))
             continue
         if frames:
-            yield (
-                period,
-                (
-                    frames[0],
-                    *(frame for frame in frames[1:] if frame.file or not _EVALUATOR.match(frame.function)),
-                ),
-            )
+            callers = (frame for frame in frames[1:] if frame.file or not _EVALUATOR.match(frame.function))
+            yield period, (frames[0], *callers)
         period, frames = int(line) if line.strip().isdecimal() else 0, []
 
 
@@ -97,7 +94,8 @@ def to_profile(lines: Iterable[str], event: str, header: dict[str, Any]) -> Prof
     for period, frames in _samples(lines):
         periods[frames] += period
         counts[frames] += 1
-    # With frame pointers, most stacks pass through Python code and go on to its caller.
+    # With frame pointers, most stacks pass through Python code and go on to its caller. Without them few
+    # do, so a quarter tells the two apart.
     walked = sum(count for frames, count in counts.items() if any(frame.file for frame in frames[:-1]))
     has_tree = 4 * walked > counts.total()
     rows = tuple(
@@ -115,7 +113,7 @@ def to_profile(lines: Iterable[str], event: str, header: dict[str, Any]) -> Prof
         notes.append(f"The weights are counts of {event}, shown in millions where the heading says ms.")
     if not rows:
         notes.append("perf took no samples. With --regions, the program must enter `with perf_region():`.")
-    profile = Profile(rows, "samples", stack_depth=127 if has_tree else 1, **header)
+    profile = Profile(rows, "samples", stack_depth=_MAX_STACK if has_tree else 1, **header)
     return profile.with_notes(map(Code.METHOD.note, notes)).with_sources()
 
 
@@ -135,6 +133,7 @@ def record(program: Program, event: str, frequency: int, regions: bool) -> tuple
             os.mkfifo(ack)
             command += ["-D", "-1", "--control", f"fifo:{control},{ack}"]
             environment[perf_control.VARIABLE] = directory
+        debug.log(f"running {' '.join(command)}")
         clock = Clock.now()
         with subprocess.Popen(
             [*command, "-q", "--", sys.executable, "-X", "perf", *program.words], env=environment
@@ -145,6 +144,7 @@ def record(program: Program, event: str, frequency: int, regions: bool) -> tuple
         header = clock.header() | {"command": program.name, "memory": ()}  # not this process's
         script = [perf, "script", "-i", data, "--no-inline", "-F", "period,ip,sym,dso"]
         printed = subprocess.run(script, capture_output=True, text=True, errors="replace")
+        debug.log(f"perf script ended with status {printed.returncode}: {printed.stderr.strip()}")
         for perf_map in set(re.findall(r"/tmp/perf-\d+\.map", printed.stdout)):  # Python leaves these behind
             Path(perf_map).unlink(missing_ok=True)
         return to_profile(printed.stdout.splitlines(), event, header), status if status >= 0 else 128 - status

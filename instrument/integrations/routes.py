@@ -10,13 +10,14 @@ from .request_labels import current_request
 UNMATCHED = "(unmatched)"
 #: Where middleware usually keeps the application that it wraps.
 _INNER = ("app", "application", "wsgi_app", "_app", "__wrapped__")
+#: Ends the search where middleware refers back to itself.
 _MOST_LAYERS = 16
 
 
 class Router(NamedTuple):
-    #: Gets a WSGI environ or an ASGI scope, before the application does.
+    #: Returns the route for a WSGI environ or an ASGI scope, before the application sees it.
     find: Callable[[Any], object]
-    #: If not, that is a guess, and the framework gives the route once it has chosen one.
+    #: False if `find` only guesses, and the framework gives the route once it has chosen one.
     is_final: bool = True
 
 
@@ -33,7 +34,7 @@ def _layers(app: object) -> Iterator[Any]:
             return
 
 
-def _chosen(route: str) -> None:
+def _set_route(route: str) -> None:
     if request := current_request():
         request.set(route)
 
@@ -46,7 +47,7 @@ def _django_template(route: str) -> str:
 
 
 def _django_search(resolver: Any, path: str) -> str | None:
-    """By the patterns alone: `resolve` would run the program's converters twice, and import its modules."""
+    """Finds the route by its patterns alone. Django's `resolve` would run converters, and import modules."""
     is_loaded = not isinstance(resolver.urlconf_name, str) or resolver.urlconf_name in sys.modules
     for entry in resolver.url_patterns if is_loaded else ():
         if found := entry.pattern.regex.search(path):
@@ -58,7 +59,7 @@ def _django_search(resolver: Any, path: str) -> str | None:
 
 
 def _django_guess(request: Any) -> str | None:
-    """So that middleware, which runs before Django chooses, has the label too."""
+    """Guesses the route, so that middleware, which runs before Django chooses one, has the label too."""
     path = request.get("PATH_INFO") or request.get("path", "").removeprefix(request.get("root_path", ""))
     route = _django_search(sys.modules["django.urls"].get_resolver(), path.removeprefix("/"))
     return None if route is None else _django_template(route)
@@ -66,7 +67,7 @@ def _django_guess(request: Any) -> str | None:
 
 @unprofiled
 def _note_django_match(match: Any) -> None:
-    _chosen(UNMATCHED if match is None else _django_template(match.route or ""))
+    _set_route(UNMATCHED if match is None else _django_template(match.route or ""))
 
 
 def _django(handler: Any) -> Router:
@@ -91,7 +92,7 @@ def _django(handler: Any) -> Router:
 @unprofiled
 def _note_flask_rule() -> None:
     rule = sys.modules["flask"].request.url_rule
-    _chosen(rule.rule if rule else UNMATCHED)
+    _set_route(rule.rule if rule else UNMATCHED)
 
 
 def _flask(app: Any) -> Router:
@@ -107,7 +108,7 @@ def _flask(app: Any) -> Router:
 
 
 def _starlette_search(router: Any, scope: dict[str, Any]) -> str | None:
-    """As `Router.app` chooses: the first full match, or else the first with another method."""
+    """Finds the route as `Router.app` does: the first full match, or else one with another method."""
     fallback = None
     for route in router.routes:
         for candidate in (
@@ -120,13 +121,13 @@ def _starlette_search(router: Any, scope: dict[str, Any]) -> str | None:
                 rest = _starlette_search(candidate, {**scope, **child_scope})
                 return None if rest is None else template + rest
             if match.name == "FULL":
-                return template + "/{path}" * is_a(candidate, "starlette.routing", "Mount")
+                return template + ("/{path}" if is_a(candidate, "starlette.routing", "Mount") else "")
             fallback = fallback or (template if match.name == "PARTIAL" else None)
     return fallback
 
 
 def router_of(app: object) -> Router | None:
-    """Sets up the framework that is in `app`, or inside its middleware."""
+    """Finds the framework in `app`, or inside its middleware, and has it report each route."""
     for layer in _layers(app):
         if is_a(layer, "django.core.handlers.base", "BaseHandler"):
             return _django(layer)

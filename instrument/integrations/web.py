@@ -4,9 +4,10 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
+from ..runtime.system import debug
 from ..runtime.system.errors import OptionError, warn
 from ..runtime.system.optional_core import is_on, unprofiled
-from .request_labels import Labelling, begin_request, switch_labels
+from .request_labels import RequestLabel, begin_request, switch_labels
 from .routes import UNMATCHED, Router, is_a, router_of
 
 _App = TypeVar("_App")
@@ -23,25 +24,26 @@ class _Middleware:
         return getattr(object.__getattribute__(self, "__wrapped__"), name)
 
     @unprofiled
-    def _begin(self, request: Any) -> tuple[Labelling | None, str]:
-        labelling = begin_request()
-        if not labelling:
+    def _begin(self, request: Any) -> tuple[RequestLabel | None, str]:
+        request_label = begin_request()
+        if not request_label:
             return None, ""
         try:
             found = self._router.find(request)
             route = UNMATCHED if found is None else str(found)
         except Exception as error:  # no request may fail for the sake of its label
+            debug.log_swallowed(error)
             found, route = None, UNMATCHED
             if not self._has_warned:
                 self._has_warned = True
                 warn(f"requests whose route cannot be found are labelled {UNMATCHED}: {error!r}")
         if found is not None or self._router.is_final:
-            labelling.set(route, self._router.is_final)
-        return labelling, route
+            request_label.set(route, self._router.is_final)
+        return request_label, route
 
 
-class _Body:
-    """A response that is made as it is sent."""
+class _LabelledBody:
+    """A streamed response, which has its request's label while each chunk is made."""
 
     def __init__(self, body: Any, label: int) -> None:
         self._body, self._label = body, label
@@ -50,7 +52,7 @@ class _Body:
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_body"), name)
 
-    def __iter__(self) -> "_Body":
+    def __iter__(self) -> "_LabelledBody":
         return self
 
     def __next__(self) -> bytes:
@@ -65,36 +67,36 @@ class _Body:
 
 @unprofiled
 def _labelled_body(body: Any, environ: dict[str, Any], label: int) -> Any:
-    """A server looks at the length of a body, and sends a file itself, so those must stay as they are."""
+    """Wraps a streamed body. A file or a body with a length stays as it is: servers test for those."""
     file_wrapper = environ.get("wsgi.file_wrapper")
     is_file = hasattr(body, "read") or (isinstance(file_wrapper, type) and isinstance(body, file_wrapper))
     is_ready = hasattr(body, "__len__") or getattr(body, "streaming", None) is False
-    return body if is_file or is_ready else _Body(body, label)
+    return body if is_file or is_ready else _LabelledBody(body, label)
 
 
 class _Wsgi(_Middleware):
     def __call__(self, environ: dict[str, Any], start_response: Any) -> Any:
         if not is_on():
             return self.__wrapped__(environ, start_response)
-        labelling, route = self._begin(environ)
+        request_label, route = self._begin(environ)
         try:
             body = self.__wrapped__(environ, start_response)
         finally:
-            if labelling:
-                labelling.end(route)
-        return _labelled_body(body, environ, labelling.label) if labelling else body
+            if request_label:
+                request_label.end(route)
+        return _labelled_body(body, environ, request_label.label) if request_label else body
 
 
 class _Asgi(_Middleware):
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> Any:
         if not is_on() or scope["type"] == "lifespan":
             return await self.__wrapped__(scope, receive, send)
-        labelling, route = self._begin(scope)
+        request_label, route = self._begin(scope)
         try:
             return await self.__wrapped__(scope, receive, send)
         finally:
-            if labelling:
-                labelling.end(route)
+            if request_label:
+                request_label.end(route)
 
 
 def _is_asgi(app: Any) -> bool:

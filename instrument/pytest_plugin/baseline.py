@@ -10,11 +10,11 @@ from typing import Any
 from ..runtime.storage.layout import MALFORMED
 from ..runtime.system.errors import OptionError
 from ..runtime.system.files import write_output
-from .entries import Entry, Version1Entry, entry_from
+from .baseline_lines import BaselineLine, Version1Line, parse_line
 
 VERSION = 2
 Document = dict[str, Any]
-Tests = dict[str, Entry | Version1Entry]
+Tests = dict[str, BaselineLine | Version1Line]
 
 
 def _whole_number(value: object) -> int:
@@ -24,42 +24,32 @@ def _whole_number(value: object) -> int:
 
 
 def _from_version_1(tests: Document) -> Tests:
-    def entry(sites: Document) -> Version1Entry:
+    def line(sites: Document) -> Version1Line:
         count, size = (
             sum(_whole_number(site[name]) for site in sites.values()) for name in ("count", "bytes")
         )
-        return Version1Entry(count, size, sites)
+        return Version1Line(count, size, sites)
 
-    return {test: entry(sites) for test, sites in tests.items()}
+    return {test: line(sites) for test, sites in tests.items()}
 
 
 def _from_version_2(files: Document) -> Tests:
     tests: Tests = {}
-    for file, entries in files.items():
-        for name, document in entries.items():
+    for file, lines in files.items():
+        for name, document in lines.items():
             try:
-                tests[f"{file}::{name}" if name else file] = entry_from(document)
+                tests[f"{file}::{name}" if name else file] = parse_line(document)
             except MALFORMED as error:
                 raise ValueError(f"in {name or file}: {error}") from error
     return tests
 
 
-def _nested(items: Mapping[str, str], depth: int) -> str:
-    margin = " " * depth
-    lines = (f"{margin} {_text(key)}: {items[key]}" for key in sorted(items))
-    return "{\n" + ",\n".join(lines) + f"\n{margin}}}"
-
-
-def _text(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _section_text(tests: Tests) -> str:
+def _by_file(tests: Tests) -> Document:
     files = defaultdict[str, dict[str, str]](dict)
-    for test, entry in tests.items():
+    for test, line in tests.items():
         file, _, name = test.partition("::")
-        files[file][name] = _text(entry.to_text())
-    return _nested({file: _nested(entries, 2) for file, entries in files.items()}, 1)
+        files[file][name] = line.to_text()
+    return files
 
 
 class Baseline:
@@ -68,7 +58,7 @@ class Baseline:
     def __init__(self, path: Path, may_be_missing: bool, has_noise: bool) -> None:
         self.path = path
         self._sections = self._read() if path.exists() or not may_be_missing else {}
-        self.section = "{}.{}".format(*sys.version_info) + " with noise" * has_noise
+        self.section = "{}.{}".format(*sys.version_info) + (" with noise" if has_noise else "")
         self.tests = self._sections.setdefault(self.section, {})
 
     def _read(self) -> dict[str, Tests]:
@@ -90,15 +80,16 @@ class Baseline:
                 "Restore it, or delete it and use --aprof-update."
             ) from error
 
-    def update(self, measured: Mapping[str, Entry]) -> None:
-        """A test that was once seen to vary stays marked, since it need not show that at each update."""
-        for test, entry in measured.items():
+    def update(self, measured: Mapping[str, BaselineLine]) -> None:
+        """Writes these lines. A test once seen to vary stays marked, since it need not vary each time."""
+        for test, line in measured.items():
             known = self.tests.get(test)
-            if isinstance(known, Entry) and known.varies:
-                entry = Entry(known.figures and entry.figures, do_bytes_vary=True)
-            elif isinstance(known, Entry) and entry.is_like(known):  # so that the line stays out of the diff
-                continue
-            self.tests[test] = entry
-        sections = _nested({name: _section_text(tests) for name, tests in self._sections.items() if tests}, 0)
-        text = f'{{"version": {VERSION}, "python": {sections}}}\n'
+            if isinstance(known, BaselineLine) and known.varies:
+                line = BaselineLine(known.fingerprint and line.fingerprint, bytes_vary=True)
+            elif isinstance(known, BaselineLine) and line.is_like(known):
+                continue  # a few bytes are not worth a change to a committed file
+            self.tests[test] = line
+        sections = {name: _by_file(tests) for name, tests in self._sections.items() if tests}
+        listed = json.dumps(sections, ensure_ascii=False, indent=1, sort_keys=True)
+        text = f'{{"version": {VERSION}, "python": {listed}}}\n'  # the layout that users have committed
         write_output(self.path, text.encode(errors="backslashreplace"))

@@ -16,10 +16,10 @@ from weakref import WeakKeyDictionary
 
 import pytest
 
-from .counted import RUNNER, is_in_scope
+from .row_filters import PYTEST_PACKAGES, is_in_scope
 
 _MOCK_MODULES = ("unittest.mock", "mock.mock")
-#: A walk reaches the profiler's own modules last.
+#: The hidden containers. A walk reaches the profiler's own modules last, so any other holder comes first.
 _hidden: "WeakKeyDictionary[_StandIn, Any]" = WeakKeyDictionary()
 
 
@@ -52,11 +52,19 @@ def _module_of(kind: type) -> str:
 
 
 def _is_filled_container(value: Any) -> bool:
-    """It goes by `type`, since `isinstance` would run the code of a lazy proxy."""
+    """Whether it may hold records. This uses `type`, since `isinstance` would run a lazy proxy's code."""
     kind = type(value)
     return kind is io.StringIO or any(
         issubclass(kind, c) and c.__len__(value) for c in (list, dict, set, deque)
     )
+
+
+def _take_over_text(stream: Any) -> None:
+    """Replaces a StringIO's text with the profiler's own copy. On 3.14 a walk cannot see who holds it."""
+    if not stream.closed:
+        state = stream.__getstate__()
+        stream.__init__()
+        stream.__setstate__(state)
 
 
 def _is_record_of_calls(value: object) -> bool:
@@ -80,11 +88,13 @@ class Bookkeeping:
             if plugin is not None
         }
 
-    def _is_runners(self, kind: type) -> bool:
-        """A conftest.py, or a plugin that is itself under test, is the program's own code."""
+    def _belongs_to_pytest(self, kind: type) -> bool:
+        """Whether a class is pytest's or a plugin's. A conftest.py, or a plugin under test, is neither."""
         module = _module_of(kind)
         package = module.partition(".")[0]
-        is_plugin = package in RUNNER or package.startswith("pytest") or module in self._plugin_modules
+        is_plugin = (
+            package in PYTEST_PACKAGES or package.startswith("pytest") or module in self._plugin_modules
+        )
         is_node = any(base is pytest.Item or base is pytest.Collector for base in kind.__mro__)
         return is_node or (is_plugin and package != "_aprof" and not is_in_scope(module))
 
@@ -92,7 +102,7 @@ class Bookkeeping:
         """Finds the objects of pytest and its plugins, and the mocks."""
         objects = gc.get_objects()
         kinds = {id(kind): kind for kind in map(type, objects)}
-        of_runner = {number for number, kind in kinds.items() if self._is_runners(kind)}
+        of_runner = {number for number, kind in kinds.items() if self._belongs_to_pytest(kind)}
         of_mocks = {
             number
             for number, kind in kinds.items()
@@ -105,7 +115,7 @@ class Bookkeeping:
 
     @contextlib.contextmanager
     def hidden(self) -> Iterator[list[object]]:
-        """Hides their containers during the block. It gives the buffers that hold captured output."""
+        """Hides their containers during the block. Yields the buffers that hold captured output."""
         runners, mocks = self._owners()
         # A stash has a slot and no dict, so it is its values that are hidden.
         tables: list[dict[Any, Any]] = [
@@ -119,6 +129,8 @@ class Bookkeeping:
                 for table in its_tables:
                     for key, value in list(table.items()):
                         if is_wanted(value):
+                            if type(value) is io.StringIO:
+                                _take_over_text(value)
                             replaced.append((table, key, stand_in := _StandIn(value)))
                             table[key] = stand_in
             yield [one.buffer for one in runners if issubclass(type(one), io.TextIOWrapper)]

@@ -7,7 +7,8 @@ from typing import Any
 from ..launch import sizes
 from ..runtime.profile.rows import Row
 from ..runtime.system.errors import OptionError
-from .counted import is_runners, name_of, top_allocators
+from .row_filters import all_classes, is_made_by_pytest, name_of
+from .site_text import top_allocators
 
 #: The names in `types` that matched nothing. A misspelt one would otherwise pass without a word.
 _unmatched_names: set[str] = set()
@@ -18,16 +19,10 @@ def _is_named(type_name: str, name: str) -> bool:
 
 
 def names_of_no_class() -> list[str]:
-    """Those that budgets have used, and that neither a row nor a class of this process has."""
-    left, classes, seen = set(_unmatched_names), [object], set()
-    while left and classes:
-        kind = classes.pop()
-        if id(kind) not in seen:
-            seen.add(id(kind))
-            classes += type.__subclasses__(kind)
-            spelt = type.__repr__(kind).removeprefix("<class '").removesuffix("'>")  # runs no metaclass
-            left = {name for name in left if not _is_named(spelt, name)}
-    return sorted(left)
+    """Returns the names in budgets' `types` that neither a row nor a class of this process has."""
+    # `type.__repr__` gives a class's full name without running any code of its metaclass.
+    classes = [type.__repr__(one)[len("<class '") : -2] for one in all_classes()] if _unmatched_names else []
+    return sorted(name for name in _unmatched_names if not any(_is_named(one, name) for one in classes))
 
 
 def _bytes(limit: object) -> object:
@@ -71,14 +66,14 @@ class Budget:
         return bool(self.types) or any(limit is not None for limit in (self.count, self.bytes, self.peak))
 
     def counted(self, rows: Iterable[Row]) -> list[Row]:
-        """Estimates never count. Nor does `malloc` with `native=False`, even if something else counts it."""
+        """Returns the rows that the limits apply to. Estimates and pytest's own work never count."""
         return [
             row
             for row in rows
             if (self.imports or not row.importing)
             and (self.temporaries or not row.temporary)
             and (self.native or not row.is_native)
-            and not (row.estimated or is_runners(row))
+            and not (row.estimated or is_made_by_pytest(row))
         ]
 
     def excesses(self, all_rows: Iterable[Row], peak: int | None) -> Iterator[str]:

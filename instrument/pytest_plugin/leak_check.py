@@ -3,7 +3,6 @@
 import contextlib
 import gc
 import io
-import logging
 import os
 import sys
 import warnings
@@ -21,10 +20,12 @@ from ..runtime._core import profiled, unprofiled
 from ..runtime.counting.walking import BRIEF, Walking
 from ..runtime.profile.holders import BOUNDED_CACHE_STEP, Heap, Holder, Walk
 from ..runtime.profile.profile import Profile
+from ..runtime.system import debug
 from ..runtime.system.errors import OptionError
 from .bookkeeping import Bookkeeping
-from .counted import RUNNER, is_in_scope
+from .row_filters import PYTEST_PACKAGES, is_in_scope
 
+#: The calls are made in rounds, with a walk after each. There is one more than the rises that make a trend.
 ROUNDS = leak_judge.LEAST_STEPS + 1
 FIXTURES = "<fixtures>"
 _CAPTURED = "<captured output>"
@@ -46,11 +47,8 @@ def _as_module(name: str, values: Mapping[str, object]) -> Iterator[None]:
 def _begin_walk(fixtures: Mapping[str, object], bookkeeping: Bookkeeping, progress: int) -> Walking:
     """Starts a walk in which the fixtures have their names, and pytest's and mocks' records are hidden."""
     for stream in filter(None, (sys.__stdout__, sys.__stderr__)):
-        with contextlib.suppress(OSError, ValueError):
+        with debug.swallow(OSError, ValueError):
             stream.flush()  # or text that waits to be written would look like growth
-    for handler in logging.getLogger().handlers:
-        if type(handler).__name__ == "LogCaptureHandler":  # on 3.14 a walk cannot see who holds this text
-            vars(handler)["stream"] = io.StringIO()
     gc.collect()  # or weak registries would grow with the garbage that they list
     with bookkeeping.hidden() as buffers:
         captured = {f"buffer{number}": buffer for number, buffer in enumerate(buffers)}
@@ -74,14 +72,14 @@ class LeakCheck:
             raise OptionError(f"`ignore` is a list of holders, such as ['shop.CACHE'], not {self.ignore!r}.")
 
     def _is_wanted(self, holder: Holder) -> bool:
-        """Only what the test made counts. A cache with a size limit is no leak, however slowly it fills."""
+        """Whether a holder is judged: the test made its objects, and it is no cache with a size limit."""
         name = holder.name
         is_ignored = any(
             name.startswith(p) or fnmatchcase(name, p) for p in (*self.ignore, *_HARMLESS_HOLDERS)
         )
         # What pytest makes when the test calls it is the test's only if the program keeps it.
         is_tests = holder.origin is not None and (
-            holder.origin.via not in RUNNER or is_in_scope(holder.path[0])
+            holder.origin.via not in PYTEST_PACKAGES or is_in_scope(holder.path[0])
         )
         return is_tests and not (holder.estimated or is_ignored or BOUNDED_CACHE_STEP in name)
 
@@ -93,7 +91,7 @@ class LeakCheck:
         bookkeeping: Bookkeeping,
         include: Sequence[str],
     ) -> str:
-        """A report of what kept growing, or ""."""
+        """Repeats the test, and returns a report of what kept growing, or ""."""
         call, per_round = profiled(test), self.calls // ROUNDS
 
         def walk_after(calls: int, progress: int) -> Walk:
@@ -104,10 +102,10 @@ class LeakCheck:
             return walk._replace(resident=0, holders=tuple(filter(self._is_wanted, walk.holders)))
 
         with profiling(include, native=self.native):
-            # The later half of a run is what is judged, so these are given the progress of one.
+            # The judge looks at the later half of a run, so the walks are numbered as if they were that.
             walks = [walk_after(per_round if n else self.warmup, ROUNDS + n) for n in range(ROUNDS + 1)]
         heap = Heap(os.getpid(), True, tuple(walks))
-        # A list that gains one reference with each call is the smallest leak.
+        # The smallest leak is a list that gains an 8-byte reference a call. Half of that is a finding.
         found = combined(leak_judge.judge(heap, least=4 * ROUNDS * per_round).findings, lambda holder: True)
         # Libraries drop dead weak references in batches. If the objects were alive, they would be a finding.
         if not (found := [finding for finding in found if not finding.is_weak]):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from ..runtime.system import debug
 from ..runtime.system.errors import AprofError
 
 
@@ -17,17 +18,25 @@ def _command(config: pytest.Config, options: list[str]) -> list[str]:
     end = given.index("--") if "--" in given else len(given)
     # `python -m pytest` puts the working directory on the path, and `pytest` does not.
     is_module = getattr(sys.modules["__main__"].__spec__, "name", "") == "pytest.__main__"
-    return [sys.executable, *["-P"] * (not is_module), "-m", "pytest", *given[:end], *options, *given[end:]]
+    python = [sys.executable] if is_module else [sys.executable, "-P"]
+    return [*python, "-m", "pytest", *given[:end], *options, *given[end:]]
 
 
-def measured_elsewhere(config: pytest.Config, number: int) -> dict[str, str]:
-    """Each has another hash seed and longer temporary paths, and every other one has the reverse order."""
+def lines_from_another_process(config: pytest.Config, number: int) -> dict[str, str]:
+    """Runs pytest again, and returns each test's line for the baseline.
+
+    Each `number` has another hash seed and longer temporary paths, and an odd one has the reverse order.
+    """
     with tempfile.TemporaryDirectory(prefix="aprof-") as folder:
         results = Path(folder, "results.json")
         base = Path(folder, *["deeper"] * number)
         base.mkdir(parents=True)
         options = [f"--aprof-recheck={results}", f"--basetemp={base / 'tests'}", "--maxfail=1000000"]
-        options += ["--aprof-reversed"] * (number % 2) + ["--no-cov"] * hasattr(config.option, "no_cov")
+        if number % 2:
+            options.append("--aprof-reversed")
+        if hasattr(config.option, "no_cov"):
+            options.append("--no-cov")
+        debug.log(f"running the tests again with {' '.join(options)}")
         done = subprocess.run(
             _command(config, options),
             cwd=config.invocation_params.dir,

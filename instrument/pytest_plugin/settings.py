@@ -10,7 +10,6 @@ from ..runtime.counting.patterns import Scope, patterns
 from ..runtime.counting.recording import percentage
 from ..runtime.system.errors import OptionError
 from .budgets import Budget
-from .entries import Slack
 
 
 class Settings(NamedTuple):
@@ -22,7 +21,7 @@ class Settings(NamedTuple):
     counts_only: bool = False
     allow_new: bool = False
     noise: bool = False
-    #: How many processes an update runs the tests in.
+    #: How many processes an update runs the tests in: its own, one in reverse order, and one more hash seed.
     runs: int = 3
     warmup: int = 0
     include: tuple[str, ...] = ()
@@ -34,10 +33,6 @@ class Settings(NamedTuple):
     @property
     def scope(self) -> Scope:
         return Scope(patterns(self.include))
-
-    @property
-    def slack(self) -> Slack:
-        return Slack(self.tolerance, self.counts_only)
 
     @property
     def measures_every_test(self) -> bool:

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import slow
+from support import ROOT, slow
 from test_pytest_plugin import failed_in, run
 
 SHOP = """
@@ -175,3 +175,9 @@ def test_exceptions_attributes_and_random_examples_hold_and_failed_tests_get_no_
     )
     for options in (["--cov=."], ["--aprof-reversed"]):
         check(shop, "-k", "not parts", *options)
+
+
+def test_a_version_1_baseline_passes_on_the_code_that_it_recorded(project):
+    project.write("base.json", (ROOT / "tests/samples/baseline-1.json").read_bytes())
+    project.write("test_it.py", "def test_it(): made = {len}")
+    assert "1 checked" in check(project)

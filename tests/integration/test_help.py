@@ -98,7 +98,9 @@ def test_a_command_wins_over_a_file_and_a_file_over_a_suggestion(project):
 def test_a_launch_imports_no_other_command(project):
     loaded = set(project.aprof("-c", "import sys; print(*sys.modules)").stdout.split())
     assert "_aprof.cli.run" in loaded
-    assert loaded.isdisjoint({"_aprof.cli.files", "_aprof.cli.control", "_aprof.private.rich", "difflib"})
+    assert loaded.isdisjoint(
+        {"_aprof.cli.files", "_aprof.cli.control", "_aprof.private.rich", "difflib", "locale"}
+    )
 
 
 def test_the_launcher_s_settings_do_not_reach_other_commands(project):

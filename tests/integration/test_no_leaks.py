@@ -151,3 +151,16 @@ def test_ordinary_uses_of_c_libraries_are_no_leaks(project, capture):
         """,
         f"--capture={capture}",
     )
+
+
+def test_captured_logs_are_no_leak_and_are_kept(project):
+    check(
+        project,
+        """
+        import logging
+        def test_logs(caplog):
+            is_first = not caplog.records
+            logging.warning("first" if is_first else "x" * 999)
+            assert "first" in caplog.text
+        """,
+    )

@@ -53,7 +53,6 @@ def test_one_table_serves_every_command_that_runs_a_program(project):
     assert "Allocated" in project.aprof("-c", "{1}").stderr
 
 
-def test_pytest_names_a_file_that_cannot_be_read(project):
-    project.write("pytest.ini", "[pytest]")
-    project.write("pyproject.toml", "[tool.aprof.pytest\n")
-    assert "It must be TOML" in project.python("-m", "pytest", status=4).stderr
+def test_pytest_says_what_is_wrong_with_the_file(project):
+    project.write("pyproject.toml", "[tool.aprof]\npytest = true")
+    assert "must be tables" in project.python("-m", "pytest", status=4).stderr

@@ -1,29 +1,22 @@
-"""Which of the rows that were allocated while a test ran are the test's."""
+"""Which of the rows that were allocated while a test ran are the test's, and which of those are noise."""
 
 import linecache
 import re
 import sys
-from collections.abc import Iterable
 from functools import cache
 
-from ..analysis.grouping import grouped
-from ..analysis.names import type_name
-from ..reports.fitting import cut
-from ..reports.formatting import location, printable
 from ..runtime.counting import scope
-from ..runtime.profile.kinds import ALLOCATED
-from ..runtime.profile.profile import Profile
-from ..runtime.profile.rows import Place, Row
+from ..runtime.profile.rows import Row
 
-RUNNER = frozenset(("_pytest", "pluggy", "pytest_subtests", "pytest_asyncio", "xdist", "execnet"))
+PYTEST_PACKAGES = frozenset(("_pytest", "pluggy", "pytest_subtests", "pytest_asyncio", "xdist", "execnet"))
 #: These make data for their caller, the same each time. What the rest of the standard library allocates goes
 #: by its caches, the environment, signal handlers, the clock or chance.
-_STEADY_LIBRARY = {
+_REPEATABLE_LIBRARY = {
     "ast", "base64", "bisect", "collections", "copy", "csv", "dataclasses", "datetime", "decimal", "difflib",
     "fractions", "functools", "heapq", "html", "json", "operator", "pickle", "pprint", "re", "statistics",
     "string", "textwrap", "xml",
 }  # fmt: skip
-_UNSTEADY_LIBRARY = sys.stdlib_module_names - _STEADY_LIBRARY
+_NOISY_LIBRARY = sys.stdlib_module_names - _REPEATABLE_LIBRARY
 _USES_ATTRIBUTES = re.compile(r"__dict__|\b(vars|setattr)\(")
 _MANAGED_DICT = 1 << 4  # Py_TPFLAGS_MANAGED_DICT
 _has_attribute_storage: dict[str, bool] = {}
@@ -36,31 +29,40 @@ def is_in_scope(module: str, file: str = "") -> bool:
 
 
 def has_caller_in_scope(row: Row) -> bool:
-    """The others are pytest's, or an event loop's. Ask first while the block's scope is in force."""
+    """Whether the program's code made it, and not pytest or an event loop.
+
+    The answer is cached, so it must first be asked for while --aprof-include is part of the scope.
+    """
     return is_in_scope(row.module, row.file) or (row.kind == "native" and not row.file)
 
 
-def is_runners(row: Row) -> bool:
+def is_made_by_pytest(row: Row) -> bool:
     """Whether pytest made it when the test called pytest, as for a subtest."""
-    return row.via in RUNNER or row.package in RUNNER
+    return row.via in PYTEST_PACKAGES or row.package in PYTEST_PACKAGES
 
 
 def name_of(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
 
 
+def all_classes() -> list[type]:
+    kinds: list[type] = [object]
+    for kind in kinds:
+        kinds += (subclass for subclass in type.__subclasses__(kind) if subclass.__base__ is kind)
+    return kinds
+
+
 def instance_size_varies(name: str) -> bool:
-    """The first 30 or so instances of a class get spare room for attributes, less each time."""
+    """Whether a type's instances differ in size: the first 30 or so get spare room for attributes."""
     if name not in _has_attribute_storage and "." in name:
-        kinds = [object]
-        for kind in kinds:
-            kinds += (subclass for subclass in type.__subclasses__(kind) if subclass.__base__ is kind)
-        _has_attribute_storage.update((name_of(kind), bool(kind.__flags__ & _MANAGED_DICT)) for kind in kinds)
+        _has_attribute_storage.update(
+            (name_of(one), bool(one.__flags__ & _MANAGED_DICT)) for one in all_classes()
+        )
     return _has_attribute_storage.setdefault(name, "." in name)
 
 
 def _may_be_room_for_attribute(row: Row) -> bool:
-    """When an instance gets a dict, and how large, goes by the instances that came before."""
+    """Whether it may be an instance's dict, whose existence and size depend on earlier instances."""
     if row.type not in ("dict", "<buffer>"):
         return False
     if row.via:
@@ -78,21 +80,6 @@ def is_noise(row: Row) -> bool:
     return (
         is_integer
         or row.type == "GeneratorExit"
-        or not _UNSTEADY_LIBRARY.isdisjoint((row.via, row.package))
+        or not _NOISY_LIBRARY.isdisjoint((row.via, row.package))
         or _may_be_room_for_attribute(row)
     )
-
-
-def expression_of(place: Place) -> str:
-    return cut(Profile((Row(place),)).with_sources().expression(place), 60)
-
-
-def top_allocators(rows: Iterable[Row], sort: str = "bytes") -> list[str]:
-    return [
-        printable(
-            f"{group.weight:>12,} bytes {group.total('count'):>9,} x {kind}  {place.function}  "
-            f"{location(place)}  {expression_of(place)}"
-        )
-        for group in grouped(rows, lambda row: (row.place, type_name(row)), ALLOCATED, sort)[:5]
-        for place, kind in [group.key]
-    ]

@@ -1,4 +1,4 @@
-"""Counts a stretch of a test, and the `allocations` fixture, which holds such stretches to budgets."""
+"""Counts a test or a part of one, and holds a part to a budget for the `allocations` fixture."""
 
 import gc
 import inspect
@@ -18,8 +18,8 @@ from ..runtime.profile.rows import Row
 from ..runtime.system import marker
 from ..runtime.system.errors import AprofError
 from .budgets import Budget
-from .counted import has_caller_in_scope
-from .neighbours import neighbours
+from .row_filters import has_caller_in_scope
+from .row_roles import row_roles
 
 _T = TypeVar("_T")
 _NOT_INSTRUMENTED = (
@@ -44,10 +44,8 @@ def fail_on(problems: Iterable[str]) -> None:
 
 
 def _is_instrumented(item: pytest.Item) -> bool:
-    if not hasattr(
-        item, "function"
-    ):  # a doctest, whose examples have no probes, and are counted all the same
-        return True
+    if not hasattr(item, "function"):
+        return True  # a doctest, whose examples have no probes, and are counted all the same
     function = inspect.unwrap(
         getattr(getattr(item.function, "hypothesis", None), "inner_test", item.function)
     )
@@ -56,8 +54,10 @@ def _is_instrumented(item: pytest.Item) -> bool:
     return not opted_out and scope.contains(names.get("__name__"), names.get("__file__"))
 
 
-class Block:
+class AllocationCounter:
     """Counts from entry to exit. Afterwards it has the rows that were made from code in scope."""
+
+    reclassifies_tuples = True
 
     def __init__(self, item: pytest.Item, wanted: Scope, budget: Budget, is_judged: bool = True) -> None:
         self._item, self._scope, self.budget, self._is_judged = item, wanted, budget, is_judged
@@ -80,13 +80,11 @@ class Block:
     @unprofiled
     def __exit__(self, *error: object) -> None:
         meter.end(self.stretch, self._learn_scope)
-        self._sort_tuples()
-
-    def _sort_tuples(self) -> None:
-        neighbours.sort_tuples(self.stretch)
+        if self.reclassifies_tuples:
+            row_roles.reclassify_tuples(self.stretch)
 
     def _learn_scope(self) -> None:
-        """Closing the block's own window takes --aprof-include out of the scope."""
+        """Caches which rows are in scope, before closing the window takes --aprof-include out of it."""
         for key, _, _ in self.stretch.gains():
             has_caller_in_scope(key.row)
 
@@ -96,9 +94,9 @@ class Block:
 
     @property
     def gaps(self) -> list[str]:
-        """Why it must not pass, whatever it counted."""
+        """The reasons why the test must not pass, whatever was counted."""
         incomplete = dict.fromkeys(note.text for note in self.stretch.notes if note.is_incomplete)
-        return [*[_NOT_INSTRUMENTED] * (not self._is_instrumented), *incomplete]
+        return list(incomplete) if self._is_instrumented else [_NOT_INSTRUMENTED, *incomplete]
 
     @property
     def excesses(self) -> list[str]:
@@ -106,19 +104,18 @@ class Block:
 
     @cached_property
     def profile(self) -> Profile:
-        """With what stayed alive too, unless it was counted beside other tests."""
+        """What was counted. It says what stayed alive only if the profiler was started just for this."""
         window = self.stretch.window
         return switch.read(window) if window else Profile(tuple(self.rows)).with_sources()
 
 
-class Version1Block(Block):
-    """Counts as the first format of baselines did."""
+class Version1Counter(AllocationCounter):
+    """Counts as version 1 of baselines did, which took all of a call's tuples for temporaries."""
 
-    def _sort_tuples(self) -> None:
-        """It took all of a call's tuples for temporaries, and no others."""
+    reclassifies_tuples = False
 
 
-class _BindingBlock(Block):
+class _BudgetedCounter(AllocationCounter):
     @unprofiled
     def __exit__(self, *error: object) -> None:
         super().__exit__()
@@ -133,16 +130,16 @@ class Allocations:
         self._item, self._scope = item, wanted
 
     @unprofiled
-    def __call__(self, **limits: Any) -> Block:
+    def __call__(self, **limits: Any) -> AllocationCounter:
         budget = budget_of(limits)
         if budget.warmup:
             fail_on(["a block cannot be run twice. For a warm-up, use allocations.run(function, ...)."])
-        return _BindingBlock(self._item, self._scope, budget)
+        return _BudgetedCounter(self._item, self._scope, budget)
 
     @unprofiled
     def run(self, function: Callable[..., _T], *arguments: object, **limits: Any) -> _T:
         budget, call = budget_of(limits), profiled(function)
         for _ in range(budget.warmup):
             call(*arguments)
-        with _BindingBlock(self._item, self._scope, budget):
+        with _BudgetedCounter(self._item, self._scope, budget):
             return call(*arguments)

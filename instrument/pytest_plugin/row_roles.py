@@ -1,13 +1,12 @@
-"""What a row means can depend on what else its expression made in the same run of a test."""
+"""Finds rows by what else their expression made in the same run of a test, which changes their meaning."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from enum import Enum, auto
 
 from ..runtime.counting.meter import RowKey, Stretch
 from ..runtime.profile.rows import Place
 from ..runtime.readout.ledger import TOOL_CAUSES
-from .counted import instance_size_varies
+from .row_filters import instance_size_varies
 
 _CONTAINERS = ("list", "tuple", "dict", "set", "frozenset", "collections.deque")
 
@@ -36,8 +35,8 @@ def _role_of(key: RowKey) -> _Role | None:
     return _Role.INSTANCE if instance_size_varies(row.type) else None
 
 
-class Neighbours:
-    """A suite has thousands of rows in each test, so they are sorted once, and then looked up as sets."""
+class RowRoles:
+    """A suite has thousands of rows in each test, so each gets its role once, and then sets are compared."""
 
     def __init__(self) -> None:
         self._seen: set[RowKey] = set()
@@ -57,15 +56,17 @@ class Neighbours:
         return keys
 
     def _beside(self, keys: set[RowKey], role: _Role, other: _Role) -> set[RowKey]:
+        """Returns the rows of one role whose place also has a row of the other."""
         places = set(map(self._place_of.get, keys & self._by_role[other]))
         return {key for key in keys & self._by_role[role] if self._place_of[key] in places}
 
     def _twin(self, key: RowKey) -> RowKey:
+        """Returns the same row with `temporary` the other way round."""
         if key not in self._twins:
             self._twins[key] = RowKey(key.row._replace(temporary=not key.row.temporary), key.cause)
         return self._twins[key]
 
-    def sort_tuples(self, stretch: Stretch) -> None:
+    def reclassify_tuples(self, stretch: Stretch) -> None:
         """Corrects which of a stretch's tuples are temporaries.
 
         A call's tuples are taken for its arguments, which warm code can do without. But no call that makes a
@@ -74,22 +75,17 @@ class Neighbours:
         """
         keys = self._keys_of(stretch)
         items = self._beside(keys, _Role.CALLS_TUPLE, _Role.CONTAINER)
-        changed: Iterable[RowKey] = (
-            *(
-                key
-                for key in items - self._beside(keys, _Role.CALLS_TUPLE, _Role.EXCEPTION)
-                if not key.row.via
-            ),
-            *self._beside(keys, _Role.OTHER_TUPLE, _Role.EXCEPTION),
-        )
+        items -= self._beside(keys, _Role.CALLS_TUPLE, _Role.EXCEPTION)
+        changed = {key for key in items if not key.row.via}
+        changed |= self._beside(keys, _Role.OTHER_TUPLE, _Role.EXCEPTION)
         if twins := {key: self._twin(key) for key in changed}:
             stretch.pieces = [
                 (list(map(twins.get, its, its)), counts, sizes) for its, counts, sizes in stretch.pieces
             ]
 
     def room_for_attributes(self, stretch: Stretch) -> set[RowKey]:
-        """The blocks that come with an instance, whose sizes go by the instances that came before."""
+        """Returns the blocks that come with an instance, whose sizes go by the instances that came before."""
         return self._beside(self._keys_of(stretch), _Role.STORAGE, _Role.INSTANCE)
 
 
-neighbours = Neighbours()
+row_roles = RowRoles()

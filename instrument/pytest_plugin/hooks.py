@@ -16,20 +16,22 @@ from ..project_file import ProjectFile
 from ..reports.formatting import printable
 from ..rewriting import preparation
 from ..runtime._core import unprofiled
-from ..runtime.merge.sums import merge
+from ..runtime.merge.sums import Sum
 from ..runtime.profile.profile import Profile
 from ..runtime.system.errors import AprofError
 from ..runtime.system.files import check_writable, write_output
-from . import recheck, summary
+from . import recheck, suite_report
 from .baseline import Baseline
-from .blocks import Allocations, fail_on
+from .baseline_lines import BaselineLine, parse_line
 from .budgets import names_of_no_class
-from .entries import Entry, entry_from
-from .repeating import caller_of, fixtures_of, has_failed
+from .counter import Allocations, fail_on
+from .measured_item import MeasuredItem
+from .rerun import fixtures_of, has_failed, repeatable_call
 from .settings import settings_of
-from .trial import Trial
 
-_TRIAL, _RESULT = pytest.StashKey[Trial](), pytest.StashKey[dict[str, Any]]()
+_MEASURED, _RESULT = pytest.StashKey[MeasuredItem](), pytest.StashKey[dict[str, Any]]()
+#: Without -v, an update names only so many of the tests that vary, to keep its summary short.
+_MOST_NAMED = 5
 _STATES = {
     "checked": "checked",
     "varies": "varying and not checked",
@@ -37,27 +39,7 @@ _STATES = {
 }
 
 
-class _Repeats:
-    """A plugin of its own, since its hook must be outside all others, and the session's inside them."""
-
-    def __init__(self, session: "Session") -> None:
-        self._session = session
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        if _TRIAL in item.stash or not (trial := self._session.trial_of(item)):
-            return (yield)
-        item.stash[_TRIAL] = trial
-        try:
-            yield
-            if trial.blocks:
-                trial.run_again_as_needed()
-                self._session.conclude(item, trial)
-        finally:
-            del item.stash[_TRIAL]
-
-
-class Session:
+class AllocationPlugin:
     def __init__(self, config: pytest.Config, project_file: ProjectFile | None) -> None:
         self._config, self._is_worker = config, hasattr(config, "workerinput")
         try:
@@ -76,32 +58,44 @@ class Session:
         self._recheck_file = config.getoption("aprof_recheck")
         if self._recheck_file:
             self._settings = settings._replace(summary=False, output=None)
-        self._sites, self._labelled = summary.Sites(), summary.Labelled()
+        self._sites, self._labelled = suite_report.SiteTotals(), suite_report.LabelledProfile()
         #: By test.
         self._results: dict[str, dict[str, Any]] = {}
         self._failed: set[str] = set()
-        self._from_workers: list[dict[str, bytes]] = []
+        #: Over all the processes that ran tests: the heaviest sites, and the profile of --aprof-output.
+        self._sums = {"sites": Sum(keeps_parts=False), "labelled": Sum()}
+        self._has_workers = False
         self._rechecks: list[dict[str, str]] = []
         self._remarks: list[str] = []
         self._unknown_types: set[str] = set()
         preparation.search_again()
-        config.pluginmanager.register(_Repeats(self))
 
     def fixture(self, item: pytest.Item) -> Allocations:
         return Allocations(item, self._settings.scope)
 
-    def trial_of(self, item: pytest.Item) -> Trial | None:
-        is_measured = self._settings.measures_every_test or item.get_closest_marker("allocations")
-        return Trial(item, self._settings, self._baseline) if is_measured else None
+    @pytest.hookimpl(specname="pytest_runtest_call", wrapper=True, tryfirst=True)
+    def pytest_repeat_and_judge(self, item: pytest.Item) -> Generator[None, None, None]:
+        """Wraps all other plugins' hooks, so that a repeat has them too. The counting is inside them."""
+        is_wanted = self._settings.measures_every_test or item.get_closest_marker("allocations")
+        if _MEASURED in item.stash or not is_wanted:
+            return (yield)
+        item.stash[_MEASURED] = measured = MeasuredItem(item, self._settings, self._baseline)
+        try:
+            yield
+            if measured.runs:
+                measured.run_again_as_needed()
+                self._conclude(item, measured)
+        finally:
+            del item.stash[_MEASURED]
 
     @unprofiled
-    def conclude(self, item: pytest.Item, trial: Trial) -> None:
-        item.stash[_RESULT] = result = trial.outcome
+    def _conclude(self, item: pytest.Item, measured: MeasuredItem) -> None:
+        item.stash[_RESULT] = result = measured.outcome
         if self._settings.summary:
-            result |= self._sites.add(trial.blocks[-1], self._is_verbose)
+            result |= self._sites.add(measured.runs[-1], self._is_verbose)
         if self._settings.output:
-            self._labelled.add(item.nodeid, trial.blocks[-1])
-        fail_on(trial.problems())
+            self._labelled.add(item.nodeid, measured.runs[-1])
+        fail_on(measured.problems())
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -110,20 +104,20 @@ class Session:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        trial = item.stash.get(_TRIAL, None)
+        measured = item.stash.get(_MEASURED, None)
         # For a profile, each test needs a start of its own, or it would have no peak.
-        if trial and self._settings.measures_every_test and not self._settings.output:
-            meter.hold(self._settings.scope, trial.budget.native)
-        mark = None if trial and trial.repeater.is_repeating else item.get_closest_marker("no_leaks")
-        call = caller_of(item) if mark else None
-        with trial.counting() if trial else contextlib.nullcontext():
+        if measured and self._settings.measures_every_test and not self._settings.output:
+            meter.hold(self._settings.scope, measured.budget.native)
+        mark = None if measured and measured.rerunner.is_rerunning else item.get_closest_marker("no_leaks")
+        call = repeatable_call(item) if mark else None
+        with measured.counting() if measured else contextlib.nullcontext():
             yield
         if mark and call and not has_failed(item):
             meter.release()
             fail_on(filter(None, [self._leaks_of(item, mark, call)]))
 
     def _leaks_of(self, item: pytest.Item, mark: pytest.Mark, call: Callable[[], object]) -> str:
-        """Says why a test that has passed once fails its `no_leaks` marker, or gives ""."""
+        """Returns why a test that has passed once fails its `no_leaks` marker, or ""."""
         from .bookkeeping import Bookkeeping
         from .leak_check import LeakCheck
 
@@ -162,9 +156,9 @@ class Session:
         if report.failed:  # also in a subtest, or in its teardown
             self._failed.add(report.nodeid)
 
-    def _entries(self) -> dict[str, str]:
+    def _new_lines(self) -> dict[str, str]:
         passed = (pair for pair in self._results.items() if pair[0] not in self._failed)
-        return {test: result["entry"] for test, result in passed if "entry" in result}
+        return {test: result["line"] for test, result in passed if "line" in result}
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
@@ -172,29 +166,25 @@ class Session:
             result = yield
         finally:
             meter.release()
-        # Before the session ends, so that it is this run that has the last word in reports and caches.
-        if self._entries() and not (self._is_worker or self._recheck_file):
+        # The other processes run before this session ends, so that its reports and caches overwrite theirs.
+        if self._new_lines() and not (self._is_worker or self._recheck_file):
             terminal = self._config.pluginmanager.get_plugin("terminalreporter")
             if terminal and self._settings.runs > 1:
                 terminal.write_line("\naprof: running the tests again, to find those that vary")
             for number in range(1, self._settings.runs):
                 try:
-                    self._rechecks.append(recheck.measured_elsewhere(self._config, number))
+                    self._rechecks.append(recheck.lines_from_another_process(self._config, number))
                 except AprofError as error:
                     self._remarks.append(f"aprof: {error}")
         return result
 
-    def _own_profiles(self) -> dict[str, Callable[[], Profile]]:
-        return {"sites": self._sites.profile, "labelled": self._labelled.profile}
-
-    def _profiles(self, name: str) -> list[Profile]:
-        return [Profile.from_bytes(one[name]) for one in self._from_workers] or [self._own_profiles()[name]()]
-
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         if found := getattr(node, "workeroutput", {}).get("aprof"):
-            self._from_workers.append(found)
-            self._unknown_types.update(node.workeroutput["aprof_unknown_types"])
+            self._has_workers = True
+            self._unknown_types.update(found["unknown_types"])
+            for name, total in self._sums.items():
+                total.add(Profile.from_bytes(found[name]))
         elif self._settings.summary or self._settings.output:
             self._remarks.append(
                 "aprof: a worker crashed, so the heaviest lines and the profile lack its tests."
@@ -202,13 +192,13 @@ class Session:
 
     def _update(self, baseline: Baseline) -> None:
         measured = {}
-        for test, document in self._entries().items():
-            documents = document, *(others[test] for others in self._rechecks if test in others)
-            entries = [entry for entry in map(entry_from, documents) if isinstance(entry, Entry)]
-            measured[test] = reduce(Entry.joined, entries)
+        for test, text in self._new_lines().items():
+            texts = text, *(others[test] for others in self._rechecks if test in others)
+            parsed = [line for line in map(parse_line, texts) if isinstance(line, BaselineLine)]
+            measured[test] = reduce(BaselineLine.joined, parsed)
         baseline.update(measured)
-        lines = {test: line for test in measured if isinstance(line := baseline.tests[test], Entry)}
-        varying = sorted(test for test, line in lines.items() if not line.figures)
+        lines = {test: line for test in measured if isinstance(line := baseline.tests[test], BaselineLine)}
+        varying = sorted(test for test, line in lines.items() if not line.fingerprint)
         counts = {
             "written": len(measured),
             "of them varying, and not to be checked": len(varying),
@@ -217,7 +207,7 @@ class Session:
         }
         listed = "; ".join(f"{count:,} {what}" for what, count in counts.items() if count)
         self._remarks.append(f"aprof: in {baseline.path.name}, {listed or 'no tests'}.")
-        self._remarks += (f"    {test}" for test in varying[: None if self._is_verbose else 5])
+        self._remarks += (f"    {test}" for test in varying[: None if self._is_verbose else _MOST_NAMED])
         if self._failed:
             self._remarks.append(
                 "aprof: an update repeats each test, with the same class, module and session fixtures. If a "
@@ -230,18 +220,22 @@ class Session:
 
     def pytest_sessionfinish(self) -> None:
         self._unknown_types.update(names_of_no_class())
+        own = {"sites": self._sites.profile(), "labelled": self._labelled.profile()}
+        for name in () if self._is_worker or self._has_workers else own:
+            self._sums[name].add(own[name])
         try:
             if self._is_worker:
-                profiles = {name: profile().to_bytes() for name, profile in self._own_profiles().items()}
-                vars(self._config)["workeroutput"]["aprof"] = profiles
-                vars(self._config)["workeroutput"]["aprof_unknown_types"] = sorted(self._unknown_types)
+                encoded = {name: profile.to_bytes() for name, profile in own.items()}
+                vars(self._config)["workeroutput"]["aprof"] = encoded | {
+                    "unknown_types": sorted(self._unknown_types)
+                }
             elif self._recheck_file:
-                write_output(self._recheck_file, json.dumps(self._entries()).encode())
+                write_output(self._recheck_file, json.dumps(self._new_lines()).encode())
             elif not self._config.getoption("collectonly"):
                 if self._baseline and self._settings.update:
                     self._update(self._baseline)
                 if self._settings.output:
-                    merge(self._profiles("labelled")).save(self._settings.output)
+                    self._sums["labelled"].profile().save(self._settings.output)
                     self._remarks.append(
                         f"aprof: see `aprof report {self._settings.output} --by label:test`, which "
                         "also has temporaries and imports."
@@ -259,7 +253,9 @@ class Session:
                     "\n".join([*(result["top"] or ["    nothing"]), *result["notes"]])
                 )
             writer = self._config.get_terminal_writer()
-            text = summary.one_screen(tests, self._profiles("sites"), writer.fullwidth, not writer.hasmarkup)
+            text = suite_report.one_screen(
+                tests, self._sums["sites"].profile(), writer.fullwidth, not writer.hasmarkup
+            )
             terminalreporter.write_line(text)
         states = Counter(result.get("baseline") for result in self._results.values())
         if self._baseline and not self._settings.update:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..analysis.grouping import grouped
+from ..analysis.sites import expression_of
 from ..reports.caveats import sentence
-from ..reports.formatting import location, percent
+from ..reports.formatting import counted, location, percent
 from ..reports.sections.words import expression_word, types_word
 from ..reports.terminal import TextWriter
 from ..reports.writer import DIM, NAME, PLAIN, Line, Size, Writer
@@ -15,17 +16,17 @@ from ..runtime.counting.meter import RowKey
 from ..runtime.merge.sums import Sum
 from ..runtime.profile.kinds import ALLOCATED
 from ..runtime.profile.profile import Profile
-from ..runtime.profile.rows import Place, Row
+from ..runtime.profile.rows import Row
 from ..runtime.profile.statistics import ENTERED, Statistic
-from .blocks import Block
 from .budgets import Budget
-from .counted import has_caller_in_scope, is_runners, top_allocators
+from .counter import AllocationCounter
+from .row_filters import has_caller_in_scope, is_made_by_pytest
+from .site_text import top_allocators
 
 LABEL = "test"
 _PLAIN = Budget()
+#: With their headings, the two tables fit on one screen.
 _TESTS, _SITES = 6, 6
-#: A place's fields before this one say which expression it is.
-_SPAN = Place._fields.index("pc")
 
 
 @dataclass(slots=True)
@@ -36,17 +37,20 @@ class _Tally:
     bytes: int = 0
 
 
-class Sites:
-    """Sums each site over the tests of one process. This loop is most of what `--aprof` adds to counting."""
+class SiteTotals:
+    """Sums each site over the tests of one process.
+
+    This loop is most of what `--aprof` adds to counting, so it adds numbers in place and makes no rows.
+    """
 
     def __init__(self) -> None:
         self._tallies: dict[RowKey, _Tally] = {}
 
-    def add(self, block: Block, with_details: bool) -> dict[str, Any]:
-        """Returns the test's own totals."""
+    def add(self, run: AllocationCounter, with_details: bool) -> dict[str, Any]:
+        """Adds a test's run, and returns its own totals."""
         objects = total = 0
         tallies = self._tallies
-        for key, count, size in block.stretch.gains():
+        for key, count, size in run.stretch.gains():
             if not (tally := tallies.get(key)):
                 is_counted = has_caller_in_scope(key.row) and bool(_PLAIN.counted([key.row]))
                 tally = tallies[key] = _Tally(is_counted, key.row.counts_objects)
@@ -55,8 +59,8 @@ class Sites:
                 tally.bytes += size
                 objects += count * tally.counts_objects
                 total += size
-        notes = list(dict.fromkeys(map(sentence, block.stretch.notes)))
-        top = top_allocators(block.budget.counted(block.rows)) if with_details else []
+        notes = list(dict.fromkeys(map(sentence, run.stretch.notes)))
+        top = top_allocators(run.budget.counted(run.rows)) if with_details else []
         return {"objects": objects, "bytes": total, "notes": notes, "top": top}
 
     def profile(self) -> Profile:
@@ -64,18 +68,18 @@ class Sites:
         return Profile(tuple(rows))
 
 
-class Labelled:
+class LabelledProfile:
     """The profile of the tests of one process, each under its own label."""
 
     def __init__(self) -> None:
         self._sum = Sum(keeps_parts=False)
 
-    def add(self, test: str, block: Block) -> None:
-        profile, labels = block.profile, ((LABEL, test),)
+    def add(self, test: str, run: AllocationCounter) -> None:
+        profile, labels = run.profile, ((LABEL, test),)
         rows = (
             row._replace(labels=tuple(sorted({**dict(row.labels), LABEL: test}.items())))
             for row in profile.rows
-            if has_caller_in_scope(row) and not is_runners(row)
+            if has_caller_in_scope(row) and not is_made_by_pytest(row)
         )
         self._sum.append(
             replace(profile, rows=tuple(rows), statistics=(Statistic(ENTERED + LABEL, labels, 1),))
@@ -94,14 +98,17 @@ def _write_tests(page: Writer, tests: Mapping[str, Mapping[str, Any]], total: in
     lines = [Line(numbers([test]), [(test, PLAIN)]) for test in ranked[:_TESTS]]
     if ranked[_TESTS:]:
         lines.append(
-            Line(numbers(ranked[_TESTS:]), [(f"({len(ranked) - _TESTS:,} more: -v lists them)", DIM)])
+            Line(
+                numbers(ranked[_TESTS:]),
+                [(f"({counted(len(ranked) - _TESTS, 'more test')}: -v lists them)", DIM)],
+            )
         )
     lines.append(Line(["", *numbers(ranked)[1:]], [("total", NAME)], NAME))
     page.table(["%", "Bytes", "Count", "Heaviest tests"], lines)
 
 
 def _write_sites(page: Writer, rows: Iterable[Row], total: int) -> None:
-    sites = grouped(rows, lambda row: row.place[:_SPAN], ALLOCATED)[:_SITES]
+    sites = grouped(rows, lambda row: expression_of(row.place), ALLOCATED)[:_SITES]
     shown = Profile(tuple(site.rows[0] for site in sites)).with_sources()
     lines = [
         Line(
@@ -117,20 +124,19 @@ def _write_sites(page: Writer, rows: Iterable[Row], total: int) -> None:
     page.table(["%", "Bytes", "Count", "Heaviest lines, over all tests"], lines)
 
 
-def one_screen(
-    tests: Mapping[str, Mapping[str, Any]], sites: Iterable[Profile], width: int, is_exact: bool
-) -> str:
+def one_screen(tests: Mapping[str, Mapping[str, Any]], sites: Profile, width: int, is_exact: bool) -> str:
     page = TextWriter(io.StringIO())
     page.width, page.is_exact = max(width, 40), is_exact
     if not tests:
         return "No test was measured."
     total = sum(test["bytes"] for test in tests.values())
     _write_tests(page, tests, total)
-    _write_sites(page, (row for profile in sites for row in profile.rows), total)
+    _write_sites(page, sites.rows, total)
     noted: dict[str, list[str]] = {}
     for name, test in sorted(tests.items()):
         for note in test["notes"]:
             noted.setdefault(note, []).append(name)
     for note, names in noted.items():
-        page.paragraph(f"In {names[0]}{f' and {len(names) - 1:,} more' * bool(names[1:])}: {note}")
+        others = f" and {counted(len(names) - 1, 'other test')}" if names[1:] else ""
+        page.paragraph(f"In {names[0]}{others}: {note}")
     return page.text().rstrip()

@@ -2,11 +2,10 @@
 
 pytest has no public way to do that. This does what it does between two tests, and stays inside the call, so
 that plugins which take over the running of a test, such as those that retry failures, still work.
-`no_leaks` repeats a test with the same fixtures instead, through `caller_of`.
+`no_leaks` repeats a test with the same fixtures instead, through `repeatable_call`.
 """
 
 import contextlib
-import copy
 import unittest
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
@@ -17,12 +16,12 @@ from ..runtime._core import unprofiled
 
 
 def has_failed(item: pytest.Item) -> bool:
-    """A TestCase does not raise. pytest keeps its failures, and its skips, until it makes the report."""
+    """Whether a TestCase failed or was skipped. It does not raise: pytest keeps that for the report."""
     return bool(getattr(item, "_excinfo", None))
 
 
 def fixtures_of(item: pytest.Item) -> dict[str, object]:
-    """By name, the values of a test's fixtures, also of those that it asked `request` for, and its `self`."""
+    """Returns a test's fixtures by name, including those that it asked `request` for, and its `self`."""
     definitions = getattr(getattr(item, "_request", None), "_fixture_defs", {})
     found = {name: one.cached_result[0] for name, one in definitions.items() if one.cached_result}
     found |= {**getattr(item, "funcargs", {}), "self": getattr(item, "instance", None)}
@@ -50,8 +49,8 @@ class _FirstError(unittest.TestResult):
             self.addError(test, (None, unittest.SkipTest(reason)))
 
 
-def caller_of(item: pytest.Item) -> Callable[[], object]:
-    """Gives a function that calls the test with the same fixtures, and raises if it does not pass.
+def repeatable_call(item: pytest.Item) -> Callable[[], object]:
+    """Returns a function that calls the test with the same fixtures, and raises if it does not pass.
 
     It must be asked for before the first run, while a TestCase has only what its fixtures gave it.
     """
@@ -71,13 +70,13 @@ def caller_of(item: pytest.Item) -> Callable[[], object]:
     return run_case
 
 
-class Repeater:
+class Rerunner:
     def __init__(self, item: pytest.Item) -> None:
-        """It must be made before the first run."""
+        """Must be called before the first run, which empties a doctest's globals."""
         self._item: Any = item
         doctest = getattr(item, "dtest", None)
-        self._doctest_globals = doctest and dict(doctest.globs)  # running it empties them
-        self.is_repeating = False
+        self._doctest_globals = doctest and dict(doctest.globs)
+        self.is_rerunning = False
 
     def _phase(self, when: Literal["setup", "call", "teardown"], **arguments: object) -> BaseException | None:
         item = self._item
@@ -96,12 +95,12 @@ class Repeater:
             vars(item).pop("_instance", None)
             item._obj = None
         if self._doctest_globals is not None:
-            item.dtest.globs = copy.copy(self._doctest_globals)
+            item.dtest.globs = dict(self._doctest_globals)
 
     def again(self) -> bool:
-        """Returns whether it passed. It leaves the fixtures set up, for pytest's own teardown."""
-        item, is_first = self._item, not self.is_repeating
-        self.is_repeating = True
+        """Runs the test, and returns whether it passed. The fixtures are left for pytest to tear down."""
+        item, is_first = self._item, not self.is_rerunning
+        self.is_rerunning = True
         # With its parent as the next item, only what belongs to this one test is torn down.
         error = self._phase("teardown", nextitem=item.parent)
         sections, properties = len(item._report_sections), len(item.user_properties)

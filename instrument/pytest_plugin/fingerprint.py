@@ -16,27 +16,21 @@ from ..analysis.names import type_name
 from ..reports.formatting import location, printable
 from ..runtime.profile.kinds import ALLOCATED
 from ..runtime.profile.rows import Place, Row
-from .counted import expression_of, instance_size_varies
+from .row_filters import instance_size_varies
+from .site_text import source_of
 
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 _PRIME = 46_649  # the largest that has three of those digits
+#: A failure names this many lines for each of this many types, so that it fits on a screen.
 _MOST_SUSPECTS, _MOST_TYPES = 3, 3
-#: A line of a baseline names this many of the commonest types, and these.
+#: To stay readable in a diff, a baseline's line names only this many of the commonest types, and these.
 _MOST_LISTED, _ALWAYS_LISTED = 12, ("dict", "list", "set", "str", "tuple")
 OTHERS = "(others)"
 
 
-def _steady_bytes(row: Row) -> int:
-    return 0 if instance_size_varies(row.type) else row.bytes
-
-
 @cache
-def _last_word(name: str) -> str:
+def _short_name(name: str) -> str:
     return "_".join(name.rpartition(".")[2].split()) or "_"
-
-
-def _short_type(row: Row) -> str:
-    return _last_word(row.type)
 
 
 def _hash(text: str) -> int:
@@ -45,12 +39,13 @@ def _hash(text: str) -> int:
 
 @cache
 def _function_hash(place: Place) -> int:
-    """A comprehension or a lambda goes with the function that it is in."""
+    """Hashes a function's name. A comprehension or a lambda goes with the function that it is in."""
     return _hash(place.name.partition(".<locals>.<")[0])
 
 
 @cache
 def _site_hash(place: Place) -> int:
+    """Hashes an expression by its function and its size, which stay the same when it moves."""
     length = place.end_line - place.line, (place.end_column or 0) - (place.column or 0)
     return _hash(f"{place.name} {length}")
 
@@ -60,33 +55,37 @@ _LISTS_BY_SITE, _OTHERS_BY_SITE, _OBJECTS_BY_FUNCTION, _BYTES_BY_FUNCTION = rang
 CHECKSUM_PATTERN = f"[{_DIGITS}]{{{3 * _CHECKSUMS}}}"
 
 
-class Traits(NamedTuple):
-    """What `Figures.of` needs of a row, worked out once for all the tests that add to it."""
+class RowTraits(NamedTuple):
+    """What `Fingerprint.of` needs of a row, worked out once for all the tests that add to it."""
 
     type: str
-    #: Each is 0 or 1: whether the row's count is of objects, and whether its bytes are steady.
-    has_objects: int
-    has_bytes: int
+    #: Whether the row's count is of objects, and whether its bytes are the same in each run.
+    has_objects: bool
+    has_bytes: bool
     site_hash: int
     function_hash: int
 
     @classmethod
-    def of(cls, row: Row) -> "Traits":
+    def of(cls, row: Row) -> "RowTraits":
         has_bytes = not instance_size_varies(row.type)
         return cls(
-            _short_type(row), row.counts_objects, has_bytes, _site_hash(row.place), _function_hash(row.place)
+            _short_name(row.type),
+            row.counts_objects,
+            has_bytes,
+            _site_hash(row.place),
+            _function_hash(row.place),
         )
 
 
-class Figures(NamedTuple):
+class Fingerprint(NamedTuple):
     #: Objects, by the last part of their type's name.
     types: Mapping[str, int]
     bytes: int
     checksums: str
 
     @classmethod
-    def of(cls, gains: Iterable[tuple[Traits, int, int]]) -> "Figures":
-        """Takes each row's traits, count and bytes."""
+    def of(cls, gains: Iterable[tuple[RowTraits, int, int]]) -> "Fingerprint":
+        """Adds up rows, each given as its traits, count and bytes."""
         types, total, sums = defaultdict[str, int](int), 0, [0] * _CHECKSUMS
         for (kind, has_objects, has_bytes, site, function), count, size in gains:
             if has_objects:
@@ -103,8 +102,12 @@ class Figures(NamedTuple):
     def objects(self) -> int:
         return sum(self.types.values())
 
-    def abridged(self, like: "Figures | None" = None) -> "Figures":
-        """With the rarer types added up, or with those that another's were."""
+    @property
+    def object_checksums(self) -> str:
+        return self.checksums[: 3 * _BYTES_BY_FUNCTION]
+
+    def abridged(self, like: "Fingerprint | None" = None) -> "Fingerprint":
+        """Adds the rarer types up as OTHERS. With `like`, they are those that it added up."""
         if like:
             kept = like.types.keys() - {OTHERS} if OTHERS in like.types else self.types.keys()
         else:
@@ -114,18 +117,21 @@ class Figures(NamedTuple):
             types[name if name in kept else OTHERS] += count
         return self._replace(types=dict(types))
 
-    def listed(self) -> "Figures":
-        """As a baseline's line has them."""
+    def listed(self) -> "Fingerprint":
+        """Returns it as a baseline's line has it."""
         return self if OTHERS in self.types else self.abridged()
 
-    def has_objects_of(self, other: "Figures") -> bool:
+    def has_objects_of(self, other: "Fingerprint") -> bool:
         return self.listed().types == other.listed().types
 
     def _sum(self, checksum: int) -> int:
         return int(self.checksums[3 * checksum : 3 * checksum + 3], 36)
 
 
-def _culprits(rows: Sequence[Row], old: Figures, new: Figures, checksum: int, change: int) -> list[Row]:
+def _traced_rows(
+    rows: Sequence[Row], old: Fingerprint, new: Fingerprint, checksum: int, change: int
+) -> list[Row]:
+    """Returns the rows whose place alone would explain how a checksum changed."""
     difference = new._sum(checksum) - old._sum(checksum)
     hash_of = _site_hash if checksum in (_LISTS_BY_SITE, _OTHERS_BY_SITE) else _function_hash
     if not change % _PRIME:
@@ -138,20 +144,20 @@ def _lines(suspects: Sequence[Group[Place]], is_traced: bool) -> Iterator[str]:
         opening = "or at" if rank else "most likely at" if is_traced else "perhaps at"
         kind = grouped(rows, type_name, ALLOCATED)[0].key
         yield printable(
-            f"        {opening} {location(place)} in {place.function}: {expression_of(place)} -> {kind}"
+            f"        {opening} {location(place)} in {place.function}: {source_of(place)} -> {kind}"
         )
 
 
-def _suspects_for_type(rows: Sequence[Row], old: Figures, new: Figures, kind: str) -> Iterator[str]:
+def _suspects_for_type(rows: Sequence[Row], old: Fingerprint, new: Fingerprint, kind: str) -> Iterator[str]:
     gain = new.types[kind] - old.types.get(kind, 0)
     objects, lists = new.objects - old.objects, new.types.get("list", 0) - old.types.get("list", 0)
     of_type = [
         row
         for row in rows
-        if row.objects and (_short_type(row) if _short_type(row) in new.types else OTHERS) == kind
+        if row.objects and (_short_name(row.type) if _short_name(row.type) in new.types else OTHERS) == kind
     ]
     by_site = (_LISTS_BY_SITE, lists) if kind == "list" else (_OTHERS_BY_SITE, objects - lists)
-    traced = _culprits(of_type, old, new, *by_site) or _culprits(
+    traced = _traced_rows(of_type, old, new, *by_site) or _traced_rows(
         of_type, old, new, _OBJECTS_BY_FUNCTION, objects
     )
     sites = grouped(traced or of_type, lambda row: row.place, ALLOCATED, "count")
@@ -159,7 +165,7 @@ def _suspects_for_type(rows: Sequence[Row], old: Figures, new: Figures, kind: st
     return _lines([site for site in sites if site.tally == gain] or sites, bool(traced))
 
 
-def growth_in_objects(rows: Sequence[Row], old: Figures, new: Figures) -> Iterator[str]:
+def growth_in_objects(rows: Sequence[Row], old: Fingerprint, new: Fingerprint) -> Iterator[str]:
     if new.objects > old.objects:
         yield f"    objects: {old.objects:,} before, {new.objects:,} now"
     new = new.abridged(like=old)
@@ -171,9 +177,9 @@ def growth_in_objects(rows: Sequence[Row], old: Figures, new: Figures) -> Iterat
         yield from _suspects_for_type(rows, old, new, kind)
 
 
-def growth_in_bytes(rows: Sequence[Row], old: Figures, new: Figures) -> Iterator[str]:
+def growth_in_bytes(rows: Sequence[Row], old: Fingerprint, new: Fingerprint) -> Iterator[str]:
     yield f"    bytes: {old.bytes:,} before, {new.bytes:,} now"
-    steady = list(filter(_steady_bytes, rows))
-    traced = _culprits(steady, old, new, _BYTES_BY_FUNCTION, new.bytes - old.bytes)
+    steady = [row for row in rows if row.bytes and not instance_size_varies(row.type)]
+    traced = _traced_rows(steady, old, new, _BYTES_BY_FUNCTION, new.bytes - old.bytes)
     sites = grouped(traced or steady, lambda row: row.place, ALLOCATED)
     yield from _lines([site for site in sites if site.weight >= new.bytes - old.bytes] or sites, bool(traced))
