@@ -45,8 +45,8 @@ def name_of(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
 
 
-def all_classes() -> list[type]:
-    kinds: list[type] = [object]
+def all_classes() -> list[type[object]]:
+    kinds: list[type[object]] = [object]
     for kind in kinds:
         kinds += (subclass for subclass in type.__subclasses__(kind) if subclass.__base__ is kind)
     return kinds

@@ -17,11 +17,13 @@ from pathlib import Path
 import instrument
 
 SAMPLES = Path(__file__).parent.parent / "samples"
-COMMANDS = "sample trace perf report merge diff annotate start stop reset status dump record top build dis"
+COMMANDS = "sample trace perf report merge diff annotate start stop reset status dump heap record top serve build dis bench"
 INTEGRATIONS = {
+    "celery": ["label_tasks"],
     "dask": ["AprofPlugin", "collect"],
     "opencensus": ["OpenCensusSpans"],
     "opentelemetry": ["OpenTelemetrySpans"],
+    "web": ["label_requests"],
 }
 
 
@@ -78,19 +80,43 @@ def aprof(*words):
     return output_of("-m", "instrument", *words)
 
 
+#: Prints the help of the notebook's cell magic, with no more of IPython than `%load_ext` needs.
+CELL_MAGIC_HELP = """
+import sys, instrument
+from unittest import mock
+magic = sys.modules["IPython.core.magic"] = mock.Mock(no_var_expand=lambda f: f, needs_local_scope=lambda f: f)
+instrument.load_ipython_extension(shell := mock.Mock(input_transformers_post=[]))
+shell.register_magic_function.call_args.args[0]("--help", "")
+"""
+
+
 def flags():
     def listed(text):
-        return sorted(
-            {
-                flag
-                for line in re.findall(r"^  (-[\w-]+(?:, -[\w-]+)?)", text, re.M)
-                for flag in re.findall(r"-[\w-]+", line)
-            }
-        )
+        lines = re.findall(r"^  (-[\w-]+(?:(?:,| /) -[\w-]+)?)", text, re.M)
+        return sorted({flag for line in lines for flag in re.findall(r"-[\w-]+", line)})
 
     found = {command: listed(aprof(*command.split(), "--help")) for command in ("", *COMMANDS.split())}
     return found | {
-        "pytest": [flag for flag in listed(output_of("-m", "pytest", "--help")) if "aprof" in flag]
+        "%%aprof": listed(output_of("-c", CELL_MAGIC_HELP)),
+        "pytest": [flag for flag in listed(output_of("-m", "pytest", "--help")) if "aprof" in flag],
+    }
+
+
+def attributes():
+    """The public attributes of what the API returns. `names` has only those of the classes."""
+    measured = instrument.measure(list, "ab")
+    with instrument.profiling() as run:
+        list("ab")
+    values = {
+        "measure()": measured,
+        "measure().bytes": measured.bytes,
+        "measure().types[]": measured.types["list"],
+        "profiling()": run,
+    }
+    undocumented = {*dir(int), "index", "of", "to_document"}
+    return {
+        name: sorted(one for one in dir(value) if not one.startswith("_") and one not in undocumented)
+        for name, value in values.items()
     }
 
 
@@ -134,12 +160,44 @@ def json_keys():
     return found
 
 
+#: A labelled request, whose objects a module holds.
+SERVICE = """
+import sys, instrument
+KEPT = []
+for _ in range(int(sys.argv[1])):
+    with instrument.label(route="/"):
+        KEPT.append(bytes(100_000))
+"""
+
+
+def json_keys_of_other_views():
+    def keys(*words):
+        return sorted(keys_in(json.loads(aprof(*words, "--format", "json"))))
+
+    with tempfile.TemporaryDirectory() as directory:
+        old, new = Path(directory, "old"), Path(directory, "new")
+        for path, requests in ((old, 10), (new, 30)):
+            aprof("--enable", "--holders", "--stack", "4", "-o", path, "-c", SERVICE, requests)
+        return {
+            "leaks": keys("report", SAMPLES / "leaks-2.aprof", "--leaks"),
+            "holders": keys("report", new, "--holders"),
+            "holders as csv": aprof("report", new, "--holders", "--format", "csv")
+            .partition("\n")[0]
+            .split(","),
+            "groups": keys("report", new, "--by", "label:route"),
+            "diff of heaps": keys("diff", old, new, "--holders"),
+            "diff per request": keys("diff", old, new, "--by", "label:route"),
+            "bench": keys("bench", "--calls", "2", "{len}"),
+        }
+
+
 if __name__ == "__main__":
     surface = {
         "names": names(),
         "integrations": {module: integration(module) for module in INTEGRATIONS},
         "flags": flags(),
-        "json": json_keys(),
+        "attributes": attributes(),
+        "json": json_keys() | json_keys_of_other_views(),
     }
     sections = (
         f'"{title}": {{\n'

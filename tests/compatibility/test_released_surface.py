@@ -14,6 +14,16 @@ RELEASES = [json.loads(path.read_text()) for path in sorted(surface.SAMPLES.glob
 NEW_DEFAULTS = {("native", "False"): "None"}
 #: The manual never showed how to construct a Profile, which now takes its notes in this place.
 RENAMED = {"not_measured": "notes"}
+#: These were listed, but always refused or without effect.
+_OF_MEMORY = {"--live", "--peak", "--holders", "--leaks", "--gc", "--type", "--imports"}
+NO_LONGER_LISTED = {
+    "sample": _OF_MEMORY,
+    "trace": _OF_MEMORY | {"--thread", "--label"},
+    "perf": _OF_MEMORY | {"--thread", "--label", "--process"},
+    "annotate": {"--by"},
+    "heap": {"--holders"},
+    "%%aprof": {"--leaks", "--process"},
+}
 pytestmark = pytest.mark.parametrize("released", RELEASES, ids=range(len(RELEASES)))
 
 
@@ -35,38 +45,44 @@ def test_names_and_signatures(released):
     assert all(getattr(aprof, name) is getattr(instrument, name) for name in instrument.__all__)
 
 
-@pytest.mark.parametrize(
-    ("module", "library"), [("dask", "distributed"), ("opencensus",) * 2, ("opentelemetry",) * 2]
-)
-def test_integrations(released, module, library):
-    need_module(library)
-    assert_calls_still_work(released["integrations"][module], surface.integration(module))
+@pytest.mark.parametrize("module", surface.INTEGRATIONS)
+def test_integrations(released, module):
+    need_module({"dask": "distributed", "web": "aprof", "celery": "aprof"}.get(module, module))
+    assert_calls_still_work(released["integrations"].get(module, {}), surface.integration(module))
+
+
+def test_attributes_of_results(released):
+    current = surface.attributes()
+    for name, attributes in released.get("attributes", {}).items():
+        assert set(attributes) <= set(current[name]), name
 
 
 @slow
 def test_flags(released):
     current = surface.flags()
-    assert {command: set(flags) - set(current[command]) for command, flags in released["flags"].items()} == {
-        command: set() for command in released["flags"]
-    }
+    for command, flags in released["flags"].items():
+        assert set(flags) - set(current[command]) == NO_LONGER_LISTED.get(command, set()) & set(flags), (
+            command
+        )
 
 
 def test_each_option_of_a_run_is_still_a_variable(released):
-    from _aprof.cli import perf, run
+    from _aprof.cli import run
 
-    for name, command in {"": run.run, "sample": run.sample, "trace": run.trace, "perf": perf.perf}.items():
+    for name, command in {"": run.run, "sample": run.sample, "trace": run.trace, "perf": run.perf}.items():
         expected = {
             f"APROF_{flag[2:].upper().replace('-', '_')}"
             for flag in released["flags"][name]
-            if flag.startswith("--")
+            if flag.startswith("--") and flag != "--no-native"
         }
         # APROF_INTERVAL is in seconds, so the sampler's interval in milliseconds has another name.
         expected = {"APROF_EVERY" if (name, v) == ("sample", "APROF_INTERVAL") else v for v in expected}
         assert expected - {"APROF_HELP"} <= {parameter.envvar for parameter in command.params}
 
 
+@slow
 def test_json_keys_and_csv_columns(released):
-    current = surface.json_keys()
+    current = surface.json_keys() | surface.json_keys_of_other_views()
     for name, keys in released["json"].items():
         assert set(keys) <= set(current[name]), name
         if name.endswith("csv"):  # spreadsheets go by position

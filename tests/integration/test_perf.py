@@ -1,3 +1,4 @@
+import json
 import sys
 import sysconfig
 
@@ -51,3 +52,10 @@ def test_what_is_missing_is_named(project):
 def test_perfs_own_complaint_is_passed_on(project):
     need_tool("perf")
     project.refuses("perf", "--event", "no-such-event", "-c", "pass", saying="perf list")
+
+
+@needs_trampolines
+def test_a_dash_is_stdout(project):
+    need_tool("perf")
+    done = project.aprof("perf", "-o", "-", "--format", "json", "-c", "sum(range(10**6))")
+    assert json.loads(done.stdout)["kind"] == "samples"
