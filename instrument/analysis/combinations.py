@@ -18,9 +18,14 @@ _ONE_SUM = dict.fromkeys(
 #: By command: the options and values that it never acts on, and so leaves out of its help. Each has the
 #: reason why it is refused, or None if it is let pass because the output is as it asks anyway.
 NOT_OFFERED: dict[str, dict[str, str | None]] = {
-    "sample": _OF_TIME,
+    "sample": _OF_TIME | {"--exact": None},
     "trace": _OF_TIME | _ONE_SUM,
-    "perf": _OF_TIME | _ONE_SUM | dict.fromkeys(("--process", "--by process"), "it adds all processes up"),
+    "perf": {
+        **_OF_TIME,
+        **_ONE_SUM,
+        **dict.fromkeys(("--process", "--by process"), "it adds all processes up"),
+        "--exact": None,
+    },
     "diff": {"--sort stack": _CALLERS, "--by process": "processes differ from one run to the next"},
     "annotate": {"--sort stack": _CALLERS, "--by": "it always sums by line"},
     "top": {"--sort stack": _CALLERS},

@@ -230,7 +230,11 @@ def _perf(**values: Any) -> None:
         program.check_output(output, is_profile=view.format is None)
     check_destination(output, view, stream)
     profile, status = record(program, values["event"], values["frequency"], values["regions"])
-    if profile.stack_depth > 1 and view.format in (None, "text") and not (view.by or view.section):
+    if profile.stack_depth == 1:  # a note says why perf found no callers, which beats losing the run
+        view = view._replace(
+            section=None, all_frames=False, sort="bytes" if view.sort == "stack" else view.sort
+        )
+    elif view.format in (None, "text") and not (view.by or view.section):
         view = view._replace(section="tree")
     deliver(profile, view._replace(notes=True), output, stream)
     sys.exit(status)

@@ -161,8 +161,9 @@ def json_keys():
 
 
 #: A labelled request, whose objects a module holds.
-SERVICE = """
-import sys, instrument
+SERVICE = f"""
+{WITH_NOTES_AND_CALLEES}
+import instrument
 KEPT = []
 for _ in range(int(sys.argv[1])):
     with instrument.label(route="/"):
@@ -172,7 +173,8 @@ for _ in range(int(sys.argv[1])):
 
 def json_keys_of_other_views():
     def keys(*words):
-        return sorted(keys_in(json.loads(aprof(*words, "--format", "json"))))
+        found = keys_in(json.loads(aprof(*words, "--format", "json")))
+        return sorted(key for key in found if not key.startswith("rows."))  # `json_keys` has those
 
     with tempfile.TemporaryDirectory() as directory:
         old, new = Path(directory, "old"), Path(directory, "new")

@@ -17,9 +17,9 @@ RENAMED = {"not_measured": "notes"}
 #: These were listed, but always refused or without effect.
 _OF_MEMORY = {"--live", "--peak", "--holders", "--leaks", "--gc", "--type", "--imports"}
 NO_LONGER_LISTED = {
-    "sample": _OF_MEMORY,
+    "sample": _OF_MEMORY | {"--exact"},
     "trace": _OF_MEMORY | {"--thread", "--label"},
-    "perf": _OF_MEMORY | {"--thread", "--label", "--process"},
+    "perf": _OF_MEMORY | {"--thread", "--label", "--process", "--exact"},
     "annotate": {"--by"},
     "heap": {"--holders"},
     "%%aprof": {"--leaks", "--process"},
