@@ -1,14 +1,12 @@
-"""Finds, reads and checks `[tool.aprof]` in pyproject.toml, for the command line and the pytest plugin."""
+"""Finds, reads and checks `[tool.aprof]` in pyproject.toml, for the command line and the pytest plugin.
+
+Every run of pytest loads this, so the rest of aprof is imported only to check settings or to report a fault.
+"""
 
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
-
-from .runtime.counting.patterns import is_path
-from .runtime.system import debug
-from .runtime.system.errors import OptionError, warn
-from .runtime.system.spelling import suggestion
 
 #: By a setting's name: a function that returns its value as the code wants it, or raises OptionError.
 Checks = Mapping[str, Callable[[Any], Any]]
@@ -22,37 +20,42 @@ class ProjectFile(NamedTuple):
     pytest: dict[str, Any] | None
 
 
-def _document(path: Path) -> dict[str, Any]:
+def _read(path: Path) -> ProjectFile:
     """Parses the file. One that is broken is an error only if it may have been meant for aprof."""
     import tomllib
 
+    data = b""
     try:
         data = path.read_bytes()
-        return tomllib.loads(data.decode("utf-8-sig"))
-    except OSError as error:
-        warn(f"cannot read {path} ({error.strerror}), so any [tool.aprof] in it is not used.")
-    except ValueError as error:
+        tools = tomllib.loads(data.decode("utf-8-sig")).get("tool")
+        table = tools.get("aprof", {}) if isinstance(tools, dict) else {}
+        if not isinstance(table, dict) or not isinstance(for_tests := table.pop("pytest", None), dict | None):
+            raise ValueError("tool.aprof and tool.aprof.pytest must be tables")
+        return ProjectFile(path, table, for_tests)
+    except (OSError, ValueError) as error:
+        from .runtime.system import debug, errors
+
         if b"aprof" in data.replace(b"\0", b""):  # UTF-16 has a zero byte beside each letter
-            raise OptionError(f"cannot read {path}: {error}. It must be TOML, saved as UTF-8.") from error
+            message = f"cannot read {path}: {error}. It must be TOML, saved as UTF-8."
+            raise errors.OptionError(message) from error
+        if isinstance(error, OSError):
+            errors.warn(f"cannot read {path} ({error.strerror}), so any [tool.aprof] in it is not used.")
         debug.log_swallowed(error)
-    return {}
+        return ProjectFile(path, {}, None)
 
 
 def nearest(folder: Path) -> ProjectFile | None:
     """Reads the pyproject.toml in `folder`, or else in the nearest folder above it."""
     candidates = (one / "pyproject.toml" for one in (folder, *folder.parents))
-    if not (path := next(filter(os.path.isfile, candidates), None)):
-        return None
-    tools = _document(path).get("tool")
-    table = tools.get("aprof", {}) if isinstance(tools, dict) else {}
-    if not isinstance(table, dict) or not isinstance(for_tests := table.pop("pytest", None), dict | None):
-        raise OptionError(f"tool.aprof and tool.aprof.pytest in {path} must be tables, as in [tool.aprof].")
-    debug.log(f"read {len(table) + len(for_tests or ())} settings from {path}")
-    return ProjectFile(path, table, for_tests)
+    return next(map(_read, filter(os.path.isfile, candidates)), None)
 
 
 def checked(values: Mapping[str, Any], checks: Checks, folder: Path, where: str) -> dict[str, Any]:
     """Returns checked settings by name, with their paths taken from `folder`. Errors start with `where`."""
+    from .runtime.counting.patterns import is_path
+    from .runtime.system.errors import OptionError
+    from .runtime.system.spelling import suggestion
+
     settings = {}
     for key, given in values.items():
         if (name := key.replace("-", "_")) not in checks:

@@ -56,3 +56,9 @@ def test_one_table_serves_every_command_that_runs_a_program(project):
 def test_pytest_says_what_is_wrong_with_the_file(project):
     project.write("pyproject.toml", "[tool.aprof]\npytest = true")
     assert "must be tables" in project.python("-m", "pytest", status=4).stderr
+
+
+def test_pytest_loads_no_profiler_for_a_file_without_settings(project):
+    project.write("pyproject.toml", '[project]\nname = "shop"\ndependencies = ["aprof"]')
+    project.write("test_it.py", "import sys\ndef test_it(): assert '_aprof.runtime' not in sys.modules")
+    project.python("-m", "pytest")
