@@ -1,6 +1,6 @@
 """pytest's entry point. It only declares options, and so uses nothing that an old pytest lacks.
 
-integrations/checks does the work, and is loaded once something asks for it.
+The package pytest_plugin does the work, and is loaded once something asks for it.
 """
 
 from __future__ import annotations
@@ -11,13 +11,13 @@ import pytest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pathlib import Path
     from typing import Any
 
-    from ..pytest_plugin.blocks import Allocations
-    from ..pytest_plugin.session import Session
+    from ..project_file import ProjectFile
+    from ..pytest_plugin.counter import Allocations
+    from ..pytest_plugin.hooks import AllocationPlugin
 
-_SESSION = "aprof-session"
+_PLUGIN = "aprof-session"
 _OPTIONS: dict[str, dict[str, Any]] = {
     "output": {"metavar": "FILE", "help": "save a profile of the tests, labelled by test"},
     "baseline": {"metavar": "FILE", "help": "fail tests that allocate more than FILE records"},
@@ -50,25 +50,25 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         group.addoption(f"--aprof-{name}", default=None, **settings)
 
 
-def _project_file(config: pytest.Config) -> Path | None:
-    """The nearest pyproject.toml, if it has settings for this plugin. Most runs end here."""
-    root = getattr(config, "rootpath", None)
-    for folder in (root, *root.parents) if root else ():
-        if (file := folder / "pyproject.toml").is_file():
-            from ..bootstrap.isolation import load
+def _project_file(config: pytest.Config) -> ProjectFile | None:
+    """Returns the nearest pyproject.toml, if it has settings for this plugin."""
+    if not hasattr(config, "rootpath"):  # before pytest 6.1
+        return None
+    from ..bootstrap.isolation import load
 
-            try:
-                table = load("project_file").read_table(str(file))
-            except load("runtime.errors").AprofError as error:
-                raise pytest.UsageError(str(error)) from error
-            # None of the launcher's settings is a table, so this is a budget that would go unchecked.
-            for key, value in table.items():
-                if key == "baseline" or (key != "pytest" and isinstance(value, dict)):
-                    raise pytest.UsageError(
-                        f"{file} has `{key}` in [tool.aprof]. Settings for tests go in [tool.aprof.pytest]."
-                    )
-            return file if "pytest" in table else None
-    return None
+    try:
+        file: ProjectFile | None = load("project_file").nearest(config.rootpath)
+    except load("runtime.system.errors").AprofError as error:
+        raise pytest.UsageError(str(error)) from error
+    if not file:
+        return None
+    # None of the launcher's settings is a table, so such a key is a budget that would go unchecked.
+    for key, value in file.launcher.items():
+        if key == "baseline" or isinstance(value, dict):
+            raise pytest.UsageError(
+                f"{file.path} has `{key}` in [tool.aprof]. Settings for tests go in [tool.aprof.pytest]."
+            )
+    return None if file.pytest is None else file
 
 
 def _why_unusable() -> str | None:
@@ -82,16 +82,16 @@ def _why_unusable() -> str | None:
     return problem
 
 
-def _session(config: pytest.Config) -> Session:
-    if not config.pluginmanager.has_plugin(_SESSION):
+def _plugin(config: pytest.Config) -> AllocationPlugin:
+    if not config.pluginmanager.has_plugin(_PLUGIN):
         from ..bootstrap.isolation import load
 
         if problem := _why_unusable():
             pytest.fail(problem, pytrace=False)
         config.pluginmanager.register(
-            load("pytest_plugin.session").Session(config, _project_file(config)), _SESSION
+            load("pytest_plugin.hooks").AllocationPlugin(config, _project_file(config)), _PLUGIN
         )
-    return config.pluginmanager.get_plugin(_SESSION)  # type: ignore[return-value]
+    return config.pluginmanager.get_plugin(_PLUGIN)  # type: ignore[return-value]
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -110,16 +110,16 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("aprof") or any(value is not None for value in given) or _project_file(config):
         if problem := _why_unusable():
             raise pytest.UsageError(problem)
-        _session(config)
+        _plugin(config)
 
 
 @pytest.hookimpl(trylast=True)  # after the fixtures, which may add the marker
 def pytest_runtest_setup(item: pytest.Item) -> None:
     if item.get_closest_marker("allocations") or item.get_closest_marker("no_leaks"):
-        _session(item.config)
+        _plugin(item.config)
 
 
 @pytest.fixture
 def allocations(request: pytest.FixtureRequest) -> Allocations:
     """`with allocations(count=0):` sets a budget for a block, and `.run(function, ...)` for a call."""
-    return _session(request.config).fixture(request.node)
+    return _plugin(request.config).fixture(request.node)
