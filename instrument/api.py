@@ -10,16 +10,16 @@ from .launch.process import server, switch
 from .rewriting import preparation
 from .runtime._core import profiled, uninterrupted, unprofiled
 from .runtime.control.background import background
-from .runtime.counting import recording
+from .runtime.counting import parameters
 from .runtime.counting.annotators import Annotator
-from .runtime.counting.measurements import Run
+from .runtime.counting.parameters import DEFAULT_INTERVAL_MS, Parameters
 from .runtime.counting.patterns import Patterns, Scope, patterns
 from .runtime.counting.perf_control import PerfRegion
-from .runtime.counting.recording import DEFAULT_INTERVAL_MS, Recording
 from .runtime.counting.sampling import Sampler
-from .runtime.counting.switch import Allocations
+from .runtime.counting.switch import AllocationRecorder
 from .runtime.counting.tracing import Tracer
-from .runtime.counting.walking import FULL, Walking
+from .runtime.counting.walking import FULL, RunningWalk
+from .runtime.counting.with_block import Run
 from .runtime.profile.holders import Heap
 from .runtime.profile.profile import Profile
 from .runtime.system import marker
@@ -28,7 +28,7 @@ from .runtime.system.errors import OptionError, warn
 if TYPE_CHECKING:
     from threading import Thread
 
-    from .measure.measurement import Measurement
+    from .measure.result import Measurement
 
 Depth = int | Literal["all"] | None
 _F = TypeVar("_F")
@@ -40,9 +40,9 @@ def _scope(include: Patterns, exclude: Patterns) -> Scope:
 
 def _recording(
     depth: Depth, threads: bool, timeline: float | None, heap_at_gc: bool, native: bool | None
-) -> Recording:
+) -> Parameters:
     counts_native = switch.native_by_default if native is None else native
-    wanted = Recording.checked(depth, threads, timeline, heap_at_gc, counts_native)
+    wanted = Parameters.checked(depth, threads, timeline, heap_at_gc, counts_native)
     if problem := switch.why_not_kept(wanted):  # an error here would end a program that runs well alone
         warn(problem)
     return wanted
@@ -100,7 +100,7 @@ def aprof_heap() -> Profile:
     The call waits for the walk, and other threads go on. Counting need not be on, but only an object that was
     counted has a known origin. Raises `AprofError` if the walk fails, or there is too little memory for it.
     """
-    walk = Walking.begin_soon(FULL).wait()
+    walk = RunningWalk.begin_soon(FULL).wait()
     profile = Profile(
         python=sys.version.split()[0], started_ns=walk.at_ns, heaps=(Heap(os.getpid(), False, (walk,)),)
     )
@@ -146,7 +146,7 @@ def profiling(
     inner one cannot add a timeline or `heap_at_gc`, and has no peak or collector figures of its own.
     """
     wanted = _scope(include, exclude), _recording(stack_depth, threads, timeline, heap_at_gc, native)
-    return Run(lambda: Allocations(switch, *wanted))
+    return Run(lambda: AllocationRecorder(switch, *wanted))
 
 
 @unprofiled
@@ -184,7 +184,7 @@ def measure(function: Callable[..., object], /, *arguments: object, **keywords: 
     Each is an `int`, the median over the calls, that also has `least` and `most`. `seconds` is None if the
     profiler was on already, `calls` is how many were counted, and `notes` says what the figures lack.
     """
-    from .measure.measuring import measured
+    from .measure.benchmark import measured
     from .measure.statements import as_call
 
     if not callable(function):
@@ -234,7 +234,7 @@ def sampling(interval: float = DEFAULT_INTERVAL_MS, *, cpu: bool = False) -> Run
     `interval` is the mean time between samples, in milliseconds. Samples are weighted by wall time, or with
     `cpu`, by CPU time. A process has one sampler at a time: entering a second raises `AprofError`.
     """
-    milliseconds = recording.sampling_interval(interval)
+    milliseconds = parameters.sampling_interval(interval)
     return Run(lambda: Sampler(milliseconds, cpu))
 
 
@@ -248,10 +248,10 @@ def sample_thread(
     running, this raises `OptionError`. `interval` and `cpu` are those of `sampling()`.
     """
     ident = thread if isinstance(thread, int) else thread.ident
-    deadline = time.monotonic() + recording.seconds(seconds)
+    deadline = time.monotonic() + parameters.seconds(seconds)
     if ident is None or ident not in sys._current_frames():
         raise OptionError(f"{thread!r} is not running. Start the thread before sampling it.")
-    sampler = Sampler(recording.sampling_interval(interval), cpu, ident)
+    sampler = Sampler(parameters.sampling_interval(interval), cpu, ident)
     try:
         if isinstance(thread, int):
             time.sleep(seconds)

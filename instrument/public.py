@@ -13,7 +13,7 @@ from .runtime.counting.annotators import (
     skip_unless_marked,
 )
 from .runtime.counting.labels import label
-from .runtime.counting.measurements import Run
+from .runtime.counting.with_block import Run
 from .runtime.merge.sums import merge
 from .runtime.profile.holders import Holder
 from .runtime.profile.notes import Note

@@ -50,7 +50,7 @@ def bench(
     """
     optional_core.require()
     from ..launch.program import replace_main
-    from ..measure.measuring import measured
+    from ..measure.benchmark import measured
     from ..measure.statements import as_function, compiler_for
     from ..rewriting import preparation
     from ..runtime._core import profiled

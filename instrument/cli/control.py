@@ -10,7 +10,7 @@ from ..reports.output import deliver
 from ..runtime.control.channel import Message
 from ..runtime.system.errors import ControlError, warn
 from . import options, remote
-from .help import GroupedCommand
+from .command import GroupedCommand
 from .options import Values
 from .remote import pid_argument
 
@@ -70,16 +70,7 @@ def dump(**values: Any) -> None:
     _deliver(tree, values)
 
 
-_OTHER_REPORTS = ("live", "peak", "tree", "leaks", "gc", "imports")
-
-
-@click.command(
-    cls=GroupedCommand,
-    params=[
-        options.output_option(),
-        *(one for one in options.view_options() if one.name not in _OTHER_REPORTS),
-    ],
-)
+@click.command(cls=GroupedCommand, params=[options.output_option(), *options.view_options()])
 @pid_argument
 def heap(**values: Any) -> None:
     """Show who holds the memory of a process and its workers. Counting need not be on."""

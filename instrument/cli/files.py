@@ -22,7 +22,7 @@ from ..reports.sections import annotate as annotation
 from ..reports.sections import diff as diff_report
 from ..reports.sections.requests import noun
 from ..reports.terminal import TextWriter
-from ..runtime.counting.recording import percentage
+from ..runtime.counting.parameters import percentage
 from ..runtime.merge import sums as merging
 from ..runtime.profile.notes import INCOMPLETE_PREFIX, is_incomplete
 from ..runtime.profile.profile import Profile
@@ -30,7 +30,7 @@ from ..runtime.storage import file as storage
 from ..runtime.system.errors import OptionError, warn
 from ..runtime.system.files import is_same_file, write_output
 from . import options
-from .help import GroupedCommand
+from .command import GroupedCommand
 from .options import flag, option
 
 

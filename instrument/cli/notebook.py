@@ -16,18 +16,18 @@ import click
 from ..analysis.view import View
 from ..api import aprof_heap
 from ..launch.process import switch
-from ..measure.measurement import Measurement
-from ..measure.measuring import measured
+from ..measure.benchmark import measured
+from ..measure.result import Measurement
 from ..measure.statements import as_function
 from ..reports.output import PPROF_NEEDS_FILE, STANDARD_STREAM, deliver, render
 from ..rewriting import cache, preparation
 from ..runtime._core import profiled, unprofiled
-from ..runtime.counting.measurements import Run
-from ..runtime.counting.switch import Allocations
+from ..runtime.counting.switch import AllocationRecorder
+from ..runtime.counting.with_block import Run
 from ..runtime.profile.profile import Profile
 from ..runtime.system.errors import AprofError, OptionError, hide_own_frames
 from . import options
-from .help import GroupedCommand
+from .command import GroupedCommand
 
 _ARGUMENTS = GroupedCommand(
     "%%aprof",
@@ -92,7 +92,7 @@ class _Cell:
         self._code: CodeType = cache.rewriter().instrument(code, cache.notes)
         self.awaits = bool(code.co_flags & inspect.CO_COROUTINE)
         preparation.search_again()  # earlier cells have defined functions since the last search
-        self._run, self._heap = Run(lambda: Allocations(switch, *wanted)), Profile()
+        self._run, self._heap = Run(lambda: AllocationRecorder(switch, *wanted)), Profile()
 
     def _walk_if_wanted(self) -> None:
         """Walks the heap for --holders. The profiler must still be on, to say where objects were made."""

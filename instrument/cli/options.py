@@ -11,9 +11,9 @@ from ..analysis.combinations import NOT_OFFERED, conflicts
 from ..analysis.dimensions import DIMENSIONS
 from ..analysis.view import FORMATS, SECTIONS, View
 from ..reports.output import check_destination
-from ..runtime.counting import recording
+from ..runtime.counting import parameters
+from ..runtime.counting.parameters import Parameters
 from ..runtime.counting.patterns import Scope, patterns
-from ..runtime.counting.recording import Recording
 from ..runtime.system.errors import OptionError
 from ..runtime.system.spelling import suggestion
 
@@ -72,7 +72,7 @@ def _text(value: object) -> str:
     return value
 
 
-SECONDS = Checked("seconds", recording.seconds)
+SECONDS = Checked("seconds", parameters.seconds)
 
 
 def option(*names: str, **settings: Any) -> click.Option:
@@ -120,7 +120,7 @@ def native_option() -> click.Option:
 def stack_option(default: int | None = None) -> click.Option:
     return option(
         "--stack",
-        type=Checked("n", recording.stack_depth),
+        type=Checked("n", parameters.stack_depth),
         default=default,
         shell_complete=click.Choice(["all"]).shell_complete,
         help=f"Record N frames of each allocation's call stack ({default or 1} by default), or `all`.",
@@ -128,7 +128,7 @@ def stack_option(default: int | None = None) -> click.Option:
 
 
 def recording_options() -> list[click.Option]:
-    step = Checked("ms", recording.timeline_step)
+    step = Checked("ms", parameters.timeline_step)
     return [
         native_option(),
         stack_option(),
@@ -248,10 +248,10 @@ def scope_of(values: Values) -> Scope:
     return Scope(patterns(values["include"]), patterns(values["exclude"]), values["all"])
 
 
-def recording_of(values: Values) -> Recording:
+def recording_of(values: Values) -> Parameters:
     """Returns what to record, including what the chosen report needs."""
     needs_stacks = values.get("tree") or values.get("sort") == "stack"
-    return Recording.checked(
+    return Parameters.checked(
         values.get("stack") or (_DEFAULT_DEPTH if needs_stacks else None),
         values.get("threads") or values.get("thread") or values.get("by") == "thread",
         values.get("timeline"),

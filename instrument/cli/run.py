@@ -14,12 +14,12 @@ from ..analysis.view import WALKED, View
 from ..launch import sizes
 from ..launch.target import Program
 from ..reports.output import PPROF_NEEDS_FILE, STANDARD_STREAM, check_destination, deliver
-from ..runtime.counting import annotators, recording
-from ..runtime.counting.recording import DEFAULT_INTERVAL_MS
+from ..runtime.counting import annotators, parameters
+from ..runtime.counting.parameters import DEFAULT_INTERVAL_MS
 from ..runtime.system import optional_core
 from ..runtime.system.errors import OptionError, warn
 from . import options
-from .help import GroupedCommand
+from .command import GroupedCommand
 from .options import Values, flag, option
 from .streams import checked_streams
 
@@ -209,7 +209,7 @@ def _sample(**values: Any) -> Launcher | None:
         return _launcher(values, sampling=(values["every"], values["cpu"]), annotators=_annotators(values))
     if values["program"] or options.is_given("annotate") or options.is_given("marked"):
         raise OptionError("--pid samples a process as it is. It takes no program, --annotate or --marked.")
-    from .recording import record_for
+    from .record import record_for
 
     with checked_streams():
         record_for(values, "sample", interval=values["every"], cpu=values["cpu"])
@@ -276,7 +276,7 @@ sample = ProgramCommand(
         option(
             "--interval",
             "every",
-            type=options.Checked("ms", recording.sampling_interval),
+            type=options.Checked("ms", parameters.sampling_interval),
             default=DEFAULT_INTERVAL_MS,
             help=f"Milliseconds between samples; {DEFAULT_INTERVAL_MS:g} by default.",
         ),

@@ -15,7 +15,7 @@ from typing import Any
 
 from ..launch.target import Program
 from ..runtime.counting import perf_control
-from ..runtime.counting.clock import Clock
+from ..runtime.counting.start_state import StartState
 from ..runtime.profile import sources
 from ..runtime.profile.notes import Code
 from ..runtime.profile.profile import Profile
@@ -134,7 +134,7 @@ def record(program: Program, event: str, frequency: int, regions: bool) -> tuple
             command += ["-D", "-1", "--control", f"fifo:{control},{ack}"]
             environment[perf_control.VARIABLE] = directory
         debug.log(f"running {' '.join(command)}")
-        clock = Clock.now()
+        clock = StartState.now()
         with subprocess.Popen(
             [*command, "-q", "--", sys.executable, "-X", "perf", *program.words], env=environment
         ) as run:

@@ -32,8 +32,6 @@ _HAS_STARTUP_HOOK = any(
     for directory in ([*_site.getsitepackages(), _site.USER_SITE or ""] if _site else [])
 )
 #: A child may have another environment, and another working directory.
-_LOG = os.environ["APROF_DEBUG"] if debug.IS_ON else ""
-_DEBUG_VARIABLE = {"APROF_DEBUG": _LOG if _LOG == "1" else os.path.abspath(_LOG)} if _LOG else {}
 
 
 class ChildTracker:
@@ -73,7 +71,7 @@ class ChildTracker:
         text = (
             settings._replace(counting=Settings(recording=recording)) if recording else settings
         ).to_json()
-        variables = {VARIABLE: text, **_DEBUG_VARIABLE}
+        variables = {VARIABLE: text, **debug.CHILD_VARIABLES}
         for name, value in variables.items():
             os.putenv(name, value)  # which `os.environ` does not show to the program
         if settings.subprocesses:

@@ -8,7 +8,6 @@ from enum import Enum, auto
 
 from ..analysis.view import View
 from ..reports.output import deliver
-from ..runtime.platform.descriptors import ErrorStream
 from ..runtime.processes.output_guard import identity_of
 from ..runtime.processes.recovery import UNFINISHED, is_in_use, spool_of
 from ..runtime.processes.spool_writer import remove_dead_spools, temporary_name
@@ -18,6 +17,7 @@ from ..runtime.storage.pointer import Pointer
 from ..runtime.system import debug
 from ..runtime.system.errors import AprofError, ProfileFileError, warn
 from ..runtime.system.files import write_output
+from ..runtime.system.text_stream import ErrorStream
 
 
 class Outcome(Enum):

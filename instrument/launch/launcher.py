@@ -15,18 +15,19 @@ from ..runtime.control.settings import Settings
 from ..runtime.counting import lifecycle
 from ..runtime.counting.annotators import Annotator
 from ..runtime.counting.lifecycle import Exit
-from ..runtime.counting.measurements import Measurement
+from ..runtime.counting.parameters import Parameters
 from ..runtime.counting.patterns import Scope
-from ..runtime.counting.recording import Recording
 from ..runtime.counting.sampling import Sampler
 from ..runtime.counting.tracing import Tracer
-from ..runtime.platform.descriptors import ErrorStream, standard_error
+from ..runtime.counting.with_block import Recorder
+from ..runtime.platform.descriptors import standard_error
 from ..runtime.platform.processes import Process
 from ..runtime.processes.spool_writer import SpoolWriter
 from ..runtime.profile.profile import Profile
 from ..runtime.system import debug
 from ..runtime.system.errors import AprofError, warn
 from ..runtime.system.files import check_writable
+from ..runtime.system.text_stream import ErrorStream
 from . import process, program
 from .coordinator import Coordinator
 from .counting_run import CountingRun
@@ -44,7 +45,7 @@ class Launch(NamedTuple):
     view: View
     output: str | None = None
     scope: Scope = Scope()
-    recording: Recording = Recording(native=True)
+    recording: Parameters = Parameters(native=True)
     enable: bool = False
     control: bool = False
     subprocesses: bool = False
@@ -71,7 +72,7 @@ class _TimingRun(CountingRun):
     def __init__(self, settings: RunSettings, launch: Launch) -> None:
         super().__init__(settings)
         self._launch = launch
-        self._measurement: Measurement | None = None
+        self._measurement: Recorder | None = None
 
     def begin(self) -> None:
         self.read(is_final=True)  # after a fork, this ends the parent's measurement

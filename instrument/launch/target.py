@@ -8,7 +8,7 @@ from ..runtime.counting.children import is_python_script
 from ..runtime.counting.entry_points import SERVERS, console_script_package
 from ..runtime.profile import sources
 from ..runtime.system.errors import OptionError
-from ..runtime.system.files import check_writable, is_same_file, refuse_to_replace
+from ..runtime.system.files import is_same_file, refuse_to_replace
 
 
 class Program(NamedTuple):
@@ -33,11 +33,10 @@ class Program(NamedTuple):
         return bool(re.search(r"\b(aprof_start|aprof_run|aprof_listen|profiling)\(", "\n".join(lines)))
 
     def check_output(self, path: str, is_profile: bool) -> None:
-        """Raises AprofError if writing to `path` would fail, or destroy the program or what it is given."""
+        """Raises AprofError if writing to `path` would destroy the program or what it is given."""
         replaces_file = os.path.isfile(path)  # a device or a pipe is only written to
         if replaces_file and self.form == "script" and is_same_file(path, self.target):
             refuse_to_replace(path, "it is the program")
-        check_writable(path, is_profile)
         given = (  # as in `data.csv`, `--input=data.csv` and `-idata.csv`
             name
             for word in self.arguments

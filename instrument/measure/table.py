@@ -8,7 +8,7 @@ from ..reports.fitting import Code, Name
 from ..reports.sections.legend import PLACEHOLDERS, write_legend
 from ..reports.terminal import TextWriter
 from ..reports.writer import DIM, NAME, PLAIN, TYPE, Line, Size, Word
-from .measurement import Measurement, Range, duration_text
+from .result import Measurement, Range, duration_text
 
 #: Without --top, this many types fit a screen.
 _DEFAULT_TYPES = 10

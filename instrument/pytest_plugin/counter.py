@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 import pytest
 
 from ..launch.process import switch
-from ..measure.metering import meter
+from ..measure.meter import meter
 from ..runtime._core import profiled, unprofiled
 from ..runtime.counting import scope
 from ..runtime.counting.patterns import Scope
@@ -67,7 +67,7 @@ class AllocationCounter:
         if self._is_judged:  # earlier tests' garbage is then less likely to be finalized inside this one
             gc.collect(1)
         budget = self.budget
-        self.stretch = meter.begin(
+        self.reading = meter.begin(
             self._scope,
             native=budget.native,
             peak=budget.peak is not None,
@@ -79,33 +79,33 @@ class AllocationCounter:
 
     @unprofiled
     def __exit__(self, *error: object) -> None:
-        meter.end(self.stretch, self._learn_scope)
+        meter.end(self.reading, self._learn_scope)
         if self.reclassifies_tuples:
-            row_roles.reclassify_tuples(self.stretch)
+            row_roles.reclassify_tuples(self.reading)
 
     def _learn_scope(self) -> None:
         """Caches which rows are in scope, before closing the window takes --aprof-include out of it."""
-        for key, _, _ in self.stretch.gains():
+        for key, _, _ in self.reading.gains():
             has_caller_in_scope(key.row)
 
     @cached_property
     def rows(self) -> list[Row]:
-        return [row for row in self.stretch.rows() if has_caller_in_scope(row)]
+        return [row for row in self.reading.rows() if has_caller_in_scope(row)]
 
     @property
     def gaps(self) -> list[str]:
         """The reasons why the test must not pass, whatever was counted."""
-        incomplete = dict.fromkeys(note.text for note in self.stretch.notes if note.is_incomplete)
+        incomplete = dict.fromkeys(note.text for note in self.reading.notes if note.is_incomplete)
         return list(incomplete) if self._is_instrumented else [_NOT_INSTRUMENTED, *incomplete]
 
     @property
     def excesses(self) -> list[str]:
-        return [*self.gaps, *self.budget.excesses(self.rows, self.stretch.peak)]
+        return [*self.gaps, *self.budget.excesses(self.rows, self.reading.peak)]
 
     @cached_property
     def profile(self) -> Profile:
         """What was counted. It says what stayed alive only if the profiler was started just for this."""
-        window = self.stretch.window
+        window = self.reading.window
         return switch.read(window) if window else Profile(tuple(self.rows)).with_sources()
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from ..measure.metering import meter
+from ..measure.meter import meter
 from ..project_file import ProjectFile
 from ..reports.formatting import printable
 from ..rewriting import preparation

@@ -17,7 +17,7 @@ from ..api import profiling
 from ..reports.sections.leaks import finding_lines
 from ..reports.terminal import TextWriter
 from ..runtime._core import profiled, unprofiled
-from ..runtime.counting.walking import BRIEF, Walking
+from ..runtime.counting.walking import BRIEF, RunningWalk
 from ..runtime.profile.holders import BOUNDED_CACHE_STEP, Heap, Holder, Walk
 from ..runtime.profile.profile import Profile
 from ..runtime.system import debug
@@ -44,7 +44,7 @@ def _as_module(name: str, values: Mapping[str, object]) -> Iterator[None]:
         del sys.modules[name]
 
 
-def _begin_walk(fixtures: Mapping[str, object], bookkeeping: Bookkeeping, progress: int) -> Walking:
+def _begin_walk(fixtures: Mapping[str, object], bookkeeping: Bookkeeping, progress: int) -> RunningWalk:
     """Starts a walk in which the fixtures have their names, and pytest's and mocks' records are hidden."""
     for stream in filter(None, (sys.__stdout__, sys.__stderr__)):
         with debug.swallow(OSError, ValueError):
@@ -53,7 +53,7 @@ def _begin_walk(fixtures: Mapping[str, object], bookkeeping: Bookkeeping, progre
     with bookkeeping.hidden() as buffers:
         captured = {f"buffer{number}": buffer for number, buffer in enumerate(buffers)}
         with _as_module(FIXTURES, fixtures), _as_module(_CAPTURED, captured):
-            return Walking.begin_soon(BRIEF, progress)
+            return RunningWalk.begin_soon(BRIEF, progress)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,8 +10,8 @@ from typing import Any
 
 import pytest
 
+from ..measure.meter import RowKey
 from ..runtime._core import profiled, unprofiled
-from ..runtime.counting.meter import RowKey
 from ..runtime.profile.rows import Row
 from .baseline import Baseline
 from .baseline_lines import BaselineLine, Tolerance, Version1Line
@@ -80,7 +80,7 @@ class MeasuredItem:
             else:
                 stack.enter_context(run)
             yield
-        if hasattr(run, "stretch") and not has_failed(item):
+        if hasattr(run, "reading") and not has_failed(item):
             self.runs.append(run)
 
     def run_again_as_needed(self) -> None:
@@ -102,16 +102,16 @@ class MeasuredItem:
         return is_counted and (self._settings.noise or not is_noise(row))
 
     def _baseline_rows(self, run: AllocationCounter) -> list[Row]:
-        return list(filter(self._is_in_baseline, run.stretch.rows(without=self._left_out(run))))
+        return list(filter(self._is_in_baseline, run.reading.rows(without=self._left_out(run))))
 
     def _left_out(self, run: AllocationCounter) -> set[RowKey]:
-        return set() if self._settings.noise else row_roles.room_for_attributes(run.stretch)
+        return set() if self._settings.noise else row_roles.room_for_attributes(run.reading)
 
     def _fingerprint_of(self, run: AllocationCounter) -> Fingerprint:
         if run not in self._fingerprints:
             known = _traits[self.budget.imports, self.budget.temporaries]
             gains, left_out = [], self._left_out(run)
-            for key, count, size in run.stretch.gains():
+            for key, count, size in run.reading.gains():
                 if key not in known:
                     known[key] = RowTraits.of(key.row) if self._is_in_baseline(key.row) else None
                 if (traits := known[key]) and key not in left_out:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from enum import Enum, auto
 
-from ..runtime.counting.meter import RowKey, Stretch
+from ..measure.meter import Reading, RowKey
 from ..runtime.profile.rows import Place
 from ..runtime.readout.ledger import TOOL_CAUSES
 from .row_filters import instance_size_varies
@@ -46,8 +46,8 @@ class RowRoles:
         self._place_of: dict[RowKey, int] = {}
         self._twins: dict[RowKey, RowKey] = {}
 
-    def _keys_of(self, stretch: Stretch) -> set[RowKey]:
-        keys = set[RowKey]().union(*(piece[0] for piece in stretch.pieces))
+    def _keys_of(self, reading: Reading) -> set[RowKey]:
+        keys = set[RowKey]().union(*(piece[0] for piece in reading.pieces))
         for key in keys - self._seen:
             self._seen.add(key)
             if role := _role_of(key):
@@ -66,26 +66,26 @@ class RowRoles:
             self._twins[key] = RowKey(key.row._replace(temporary=not key.row.temporary), key.cause)
         return self._twins[key]
 
-    def reclassify_tuples(self, stretch: Stretch) -> None:
-        """Corrects which of a stretch's tuples are temporaries.
+    def reclassify_tuples(self, reading: Reading) -> None:
+        """Corrects which of a reading's tuples are temporaries.
 
         A call's tuples are taken for its arguments, which warm code can do without. But no call that makes a
         container is specialized in that way, so those of `list(d.items())` always count. And where an
         exception passes, Python 3.11 makes a tuple for a coverage tool, which cannot be told from the rest.
         """
-        keys = self._keys_of(stretch)
+        keys = self._keys_of(reading)
         items = self._beside(keys, _Role.CALLS_TUPLE, _Role.CONTAINER)
         items -= self._beside(keys, _Role.CALLS_TUPLE, _Role.EXCEPTION)
         changed = {key for key in items if not key.row.via}
         changed |= self._beside(keys, _Role.OTHER_TUPLE, _Role.EXCEPTION)
         if twins := {key: self._twin(key) for key in changed}:
-            stretch.pieces = [
-                (list(map(twins.get, its, its)), counts, sizes) for its, counts, sizes in stretch.pieces
+            reading.pieces = [
+                (list(map(twins.get, its, its)), counts, sizes) for its, counts, sizes in reading.pieces
             ]
 
-    def room_for_attributes(self, stretch: Stretch) -> set[RowKey]:
+    def room_for_attributes(self, reading: Reading) -> set[RowKey]:
         """Returns the blocks that come with an instance, whose sizes go by the instances that came before."""
-        return self._beside(self._keys_of(stretch), _Role.STORAGE, _Role.INSTANCE)
+        return self._beside(self._keys_of(reading), _Role.STORAGE, _Role.INSTANCE)
 
 
 row_roles = RowRoles()

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import pytest
 
 from .. import project_file
+from ..runtime.counting.parameters import percentage
 from ..runtime.counting.patterns import Scope, patterns
-from ..runtime.counting.recording import percentage
 from ..runtime.system.errors import OptionError
 from .budgets import Budget
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from ..analysis.grouping import grouped
 from ..analysis.sites import expression_of
+from ..measure.meter import RowKey
 from ..reports.caveats import sentence
 from ..reports.formatting import counted, location, percent
 from ..reports.sections.words import expression_word, types_word
 from ..reports.terminal import TextWriter
 from ..reports.writer import DIM, NAME, PLAIN, Line, Size, Writer
-from ..runtime.counting.meter import RowKey
 from ..runtime.merge.sums import Sum
 from ..runtime.profile.kinds import ALLOCATED
 from ..runtime.profile.profile import Profile
@@ -50,7 +50,7 @@ class SiteTotals:
         """Adds a test's run, and returns its own totals."""
         objects = total = 0
         tallies = self._tallies
-        for key, count, size in run.stretch.gains():
+        for key, count, size in run.reading.gains():
             if not (tally := tallies.get(key)):
                 is_counted = has_caller_in_scope(key.row) and bool(_PLAIN.counted([key.row]))
                 tally = tallies[key] = _Tally(is_counted, key.row.counts_objects)
@@ -59,7 +59,7 @@ class SiteTotals:
                 tally.bytes += size
                 objects += count * tally.counts_objects
                 total += size
-        notes = list(dict.fromkeys(map(sentence, run.stretch.notes)))
+        notes = list(dict.fromkeys(map(sentence, run.reading.notes)))
         top = top_allocators(run.budget.counted(run.rows)) if with_details else []
         return {"objects": objects, "bytes": total, "notes": notes, "top": top}
 

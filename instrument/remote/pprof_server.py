@@ -15,7 +15,7 @@ from ..analysis.view import View
 from ..reports.formatting import printable
 from ..reports.output import render
 from ..runtime.control.channel import Message
-from ..runtime.counting import recording
+from ..runtime.counting import parameters
 from ..runtime.profile.profile import Profile
 from ..runtime.system.errors import AprofError, ControlError, OptionError, warn
 from .process_tree import ProcessTree
@@ -147,7 +147,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _seconds(self, query: str) -> float | None:
         given = parse_qs(query, keep_blank_values=True).get("seconds")
         most = self.server.settings.max_seconds
-        if given and recording.seconds(given[-1]) > most:
+        if given and parameters.seconds(given[-1]) > most:
             raise OptionError(f"seconds may be at most {most:g}. Ask for less, or raise --max-seconds.")
         return float(given[-1]) if given else None
 
@@ -178,7 +178,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _processor_time(self, seconds: float | None) -> Profile:
         seconds = seconds or min(_DEFAULT_CPU_SECONDS, self.server.settings.max_seconds)
         with _one_of(self.server.sampler, "Another request is sampling."):
-            return self._record("sample", seconds, {"interval": recording.DEFAULT_INTERVAL_MS, "cpu": True})
+            return self._record("sample", seconds, {"interval": parameters.DEFAULT_INTERVAL_MS, "cpu": True})
 
     def _send(self, status: HTTPStatus, body: bytes | str) -> None:
         self.send_response(status)

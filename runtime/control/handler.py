@@ -7,8 +7,8 @@ import time
 from dataclasses import replace
 
 from .._core import uninterrupted
+from ..counting.parameters import seconds as checked_seconds
 from ..counting.patterns import is_unmatched
-from ..counting.recording import seconds as checked_seconds
 from ..merge.roster import Roster, State
 from ..platform import sockets
 from ..platform.descriptors import Descriptor

@@ -8,7 +8,7 @@ from dataclasses import replace
 from .. import _core
 from .._core import uninterrupted
 from ..counting import walking
-from ..counting.walking import BRIEF, FIRST_PROCESS, FULL, Walking, WantedWalk
+from ..counting.walking import BRIEF, FIRST_PROCESS, FULL, PendingWalk, RunningWalk
 from ..platform import memory_limits
 from ..profile.holders import WALKS_FOR_VERDICT, Heap
 from ..profile.notes import Code
@@ -111,8 +111,8 @@ class HeapWatch:
     def __init__(self, schedule: Schedule | None = None, program: int = FIRST_PROCESS) -> None:
         """The processes that name the same `program`, by the PID of its first process, walk in turn."""
         self._schedule, self._program = schedule, program
-        self._walks: list[Walking] = []
-        self._wanted: WantedWalk | None = None
+        self._walks: list[RunningWalk] = []
+        self._wanted: PendingWalk | None = None
         self._problems: dict[str, None] = {}
         self._lock = RLock()
         self._began = self._room_read_at = time.monotonic()
@@ -171,7 +171,7 @@ class HeapWatch:
         needed = walking.memory_needed()
         try:
             walking.check_room(needed, self._room(needed))
-            if begun := Walking.begin(self._program, BRIEF, needed, progress):
+            if begun := RunningWalk.begin(self._program, BRIEF, needed, progress):
                 self._walks.append(begun)
                 self._is_due = False
         except AprofError as error:
@@ -191,7 +191,7 @@ class HeapWatch:
         with self._lock:
             self._quiet_until = time.monotonic() + 3600
             detail, progress = (BRIEF, self._schedule.progress()) if self._schedule else (FULL, 0)
-            self._wanted = WantedWalk(self._program, detail, progress, is_at_exit)
+            self._wanted = PendingWalk(self._program, detail, progress, is_at_exit)
             self.is_waiting()
 
     def is_waiting(self) -> bool:

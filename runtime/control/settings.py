@@ -1,18 +1,18 @@
 """What to count, in the one form in which it passes between processes: in requests, and in APROF_PARENT.
 
-The form follows from the fields of `Scope` and `Recording`, so a new option needs no change here.
+The form follows from the fields of `Scope` and `Parameters`, so a new option needs no change here.
 """
 
 from typing import Any, NamedTuple
 
+from ..counting.parameters import Parameters
 from ..counting.patterns import Scope, patterns
-from ..counting.recording import Recording
 from ..system.errors import ControlError
 
 
 class Settings(NamedTuple):
     scope: Scope = Scope()
-    recording: Recording = Recording()
+    recording: Parameters = Parameters()
 
     def to_json(self) -> dict[str, Any]:
         return self.scope._asdict() | self.recording._asdict()
@@ -25,7 +25,7 @@ class Settings(NamedTuple):
             for name, default in Scope._field_defaults.items()
         }
         return cls(
-            Scope(**scope), Recording.checked(*(given.get(name) or None for name in Recording._fields))
+            Scope(**scope), Parameters.checked(*(given.get(name) or None for name in Parameters._fields))
         )
 
 

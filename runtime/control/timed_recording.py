@@ -2,10 +2,10 @@
 
 import time
 
-from ..counting import recording
-from ..counting.measurements import Measurement
+from ..counting import parameters
 from ..counting.sampling import Sampler
-from ..counting.switch import Allocations, Switch
+from ..counting.switch import AllocationRecorder, Switch
+from ..counting.with_block import Recorder
 from ..system.errors import ControlError
 from .channel import Message
 from .settings import Settings
@@ -14,7 +14,7 @@ from .settings import Settings
 class TimedRecording:
     def __init__(self, switch: Switch, request: Message) -> None:
         self._switch, self._request = switch, request
-        self._ends = time.monotonic() + recording.seconds(request.get("seconds"))
+        self._ends = time.monotonic() + parameters.seconds(request.get("seconds"))
         self.token: str = request.get("token", "")
         if type(self.token) is not str or not self.token.isalnum() or len(self.token) > 32:
             raise ControlError("a recording needs a token of 1 to 32 letters and digits.")
@@ -22,12 +22,14 @@ class TimedRecording:
         self.has_client = False
         self.measurement = self._begin()
 
-    def _begin(self) -> Measurement:
+    def _begin(self) -> Recorder:
         request = self._request
         if request.get("action") == "sample":
-            return Sampler(recording.sampling_interval(request.get("interval")), bool(request.get("cpu")))
+            return Sampler(parameters.sampling_interval(request.get("interval")), bool(request.get("cpu")))
         is_private = bool(request.get("private"))
-        return Allocations(self._switch, *Settings.from_json(request), is_remote=True, is_private=is_private)
+        return AllocationRecorder(
+            self._switch, *Settings.from_json(request), is_remote=True, is_private=is_private
+        )
 
     @property
     def request(self) -> Message:

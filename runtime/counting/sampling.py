@@ -7,10 +7,10 @@ from ..profile.rows import Row
 from ..readout.ledger import OUT_OF_MEMORY, overflow_notes
 from ..system.errors import AprofError
 from . import lifecycle
-from .clock import Clock
 from .labels import labels_of
 from .lifecycle import BeforeFork, InParent
-from .recording import DEFAULT_INTERVAL_MS
+from .parameters import DEFAULT_INTERVAL_MS
+from .start_state import StartState
 from .until_exit import UntilExit
 
 #: A frame, and the MAX_DEPTH callers of core/time/sampler.c.
@@ -26,7 +26,7 @@ lifecycle.at(InParent.RESUME_THREADS, _core.resume_sampler)
 
 class Sampler(UntilExit):
     def __init__(self, interval_ms: float = DEFAULT_INTERVAL_MS, cpu: bool = False, thread: int = 0) -> None:
-        self._clock = Clock.now()
+        self._clock = StartState.now()
         self._weight = "CPU" if cpu else "wall"
         self._note = f"Samples are weighted by {self._weight} time, every {interval_ms:g} ms."
         try:

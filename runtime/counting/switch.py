@@ -20,15 +20,15 @@ from ..readout.journal import packed_depths
 from ..system import debug
 from ..system.errors import AprofError
 from . import children, lifecycle, resident, scope
-from .clock import Clock
 from .journaling import Journals
 from .lifecycle import After, Arguments, Exit, InChild, InParent
 from .own_ledger import to_profile
+from .parameters import Parameters
 from .patterns import Scope
-from .recording import Recording
+from .start_state import StartState
 
 DEFAULT_SCOPE = Scope()
-DEFAULT_RECORDING = Recording()
+DEFAULT_PARAMETERS = Parameters()
 _F = TypeVar("_F", bound=Callable[..., object])
 
 CHILDREN = Code.OTHER_PROCESSES.note(
@@ -51,10 +51,10 @@ class _Counts(NamedTuple):
 
 
 class Window:
-    def __init__(self, wanted: Scope, recording: Recording) -> None:
+    def __init__(self, wanted: Scope, recording: Parameters) -> None:
         self.scope = wanted
         self.recording = recording
-        self.clock = Clock.now()
+        self.clock = StartState.now()
         #: The fewest frames that the core has recorded while this window was open.
         self.least_depth = recording.stack_depth
         #: The core's rows from this one on are the window's. It is 0 unless the core was already running.
@@ -122,7 +122,7 @@ class Switch:
 
     def __init__(self, preparer: Preparer) -> None:
         self._preparer = preparer
-        self._default_scope, self._defaults = DEFAULT_SCOPE, DEFAULT_RECORDING
+        self._default_scope, self._defaults = DEFAULT_SCOPE, DEFAULT_PARAMETERS
         #: Whether any window but a private one has opened.
         self.was_ever_on = False
         #: Called whenever a window that is not private has opened.
@@ -132,7 +132,7 @@ class Switch:
         self._windows: list[Window] = []
         self._manual: Window | None = None
         #: Spans the core's current run, from its start to its stop.
-        self._core_run = Window(DEFAULT_SCOPE, DEFAULT_RECORDING)
+        self._core_run = Window(DEFAULT_SCOPE, DEFAULT_PARAMETERS)
         #: The totals have three parts: a sum, finished runs that it lacks so far, and this run's share.
         self._summed = Sum()
         self._unsummed: list[_Counts] = []
@@ -144,7 +144,7 @@ class Switch:
         lifecycle.at(InParent.NOTE_CHILD, self._note_forked_child)
         scope.apply(DEFAULT_SCOPE)
 
-    def set_defaults(self, wanted: Scope, recording: Recording) -> None:
+    def set_defaults(self, wanted: Scope, recording: Parameters) -> None:
         """Sets the launcher's options. Every window has at least these, but may leave out native memory."""
         self._default_scope, self._defaults = wanted, recording
 
@@ -161,14 +161,14 @@ class Switch:
         return self._defaults.native
 
     @property
-    def recording_for_child(self) -> Recording | None:
+    def recording_for_child(self) -> Parameters | None:
         """What a child that starts now is to count. Clients' windows are left out: clients end those."""
         own = [window for window in self._windows if not window.is_remote]
         lasting = [window for window in own if window is self._manual] or own
         return self._defaults._replace(native=any(one.recording.native for one in lasting)) if own else None
 
     @property
-    def started(self) -> tuple[Scope, Recording] | None:
+    def started(self) -> tuple[Scope, Parameters] | None:
         """What `start` has asked for, until `stop`."""
         manual = self._manual
         return (manual.scope, manual.recording) if manual else None
@@ -178,7 +178,7 @@ class Switch:
         """Whether `start` asked for native memory."""
         return bool(self._manual and self._manual.recording.native)
 
-    def why_not_kept(self, wanted: Recording) -> str | None:
+    def why_not_kept(self, wanted: Parameters) -> str | None:
         """Returns why a new window would lack its timeline or heap history, which begin with the core."""
         kept = self._core_run.recording if self.is_on else wanted
         if wanted.timeline not in (0, kept.timeline):
@@ -192,7 +192,7 @@ class Switch:
     def open(
         self,
         wanted: Scope = DEFAULT_SCOPE,
-        recording: Recording = DEFAULT_RECORDING,
+        recording: Parameters = DEFAULT_PARAMETERS,
         *,
         is_remote: bool = False,
         is_private: bool = False,
@@ -219,7 +219,7 @@ class Switch:
     def start(
         self,
         wanted: Scope = DEFAULT_SCOPE,
-        recording: Recording = DEFAULT_RECORDING,
+        recording: Parameters = DEFAULT_PARAMETERS,
         *,
         is_remote: bool = False,
     ) -> None:
@@ -274,7 +274,7 @@ class Switch:
             journals.begin_run()
             self._configure_core()
 
-    def _new_window(self, wanted: Scope, recording: Recording, is_remote: bool) -> Window:
+    def _new_window(self, wanted: Scope, recording: Parameters, is_remote: bool) -> Window:
         """Not atomic: preparing imports modules, and a thread that is importing may be waiting to switch."""
         lifecycle.notice_fork()
         return Window(
@@ -295,7 +295,7 @@ class Switch:
             self._begin_totals_at(window.first_row)
         self.was_ever_on |= not window.is_private
         self._configure_core()
-        window.clock = Clock.now()
+        window.clock = StartState.now()
 
     def _close(self, window: Window) -> None:
         if window not in self._windows:  # it was closed at exit
@@ -345,7 +345,7 @@ class Switch:
             self._start_core(self._core_run.recording)
             self._since_reset.is_private = self._are_all_private()
             for window in self._windows:
-                window.first_row, window.clock = 0, Clock.now()
+                window.first_row, window.clock = 0, StartState.now()
                 window.forget_children()
             self._configure_core()
         self._saw_children = False
@@ -398,7 +398,7 @@ class Switch:
         """Has the core record all that any open window asks for."""
         scope.apply(reduce(Scope.widened, (window.scope for window in self._windows), self._default_scope))
         if self._windows:
-            wanted = reduce(Recording.widened, (window.recording for window in self._windows))
+            wanted = reduce(Parameters.widened, (window.recording for window in self._windows))
             _core.set_detail(wanted.stack_depth - 1, wanted.threads)
             if wanted.native:
                 _core.count_native()
@@ -416,7 +416,7 @@ class Switch:
             window.first_row, packed_depths(*window.depths), window.clock.started_ns, ended_ns
         )
 
-    def _start_core(self, recording: Recording) -> None:
+    def _start_core(self, recording: Parameters) -> None:
         debug.log(f"counting starts, with {recording}")
         self._core_run = self._since_reset = Window(self._default_scope, recording)
         depth, threads, timeline, heap_at_gc, native = recording
@@ -450,10 +450,10 @@ class Switch:
         return whole
 
 
-class Allocations:
+class AllocationRecorder:
     """A window, with the `read` and `finish` that the sampler and the tracer also have."""
 
-    def __init__(self, switch: Switch, wanted: Scope, recording: Recording, **flags: bool) -> None:
+    def __init__(self, switch: Switch, wanted: Scope, recording: Parameters, **flags: bool) -> None:
         self._switch, self._window = switch, switch.open(wanted, recording, **flags)
 
     def read(self) -> Profile:

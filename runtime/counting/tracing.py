@@ -12,9 +12,9 @@ from ..readout.ledger import gaps, overflow_notes
 from ..system import debug
 from ..system.errors import AprofError, warn
 from .annotators import Annotator, TracedFunction
-from .clock import Clock
+from .parameters import Parameters
 from .patterns import Scope
-from .recording import Recording
+from .start_state import StartState
 from .switch import Switch
 from .until_exit import UntilExit
 
@@ -43,7 +43,7 @@ class _Call:
         self.annotations: list[_Annotation] = []
 
 
-class Listener:
+class CallListener:
     """Receives the C tracer's events and drives the annotators. Their failures stop here."""
 
     def __init__(self, annotators: Sequence[Annotator]) -> None:
@@ -116,9 +116,9 @@ def _wants(annotator: Annotator, function: TracedFunction) -> bool:
 class Tracer(UntilExit):
     def __init__(self, switch: Switch, scope: Scope, annotators: Sequence[Annotator] = ()) -> None:
         self._switch = switch
-        self._listener = Listener(annotators) if annotators else None
-        self._window = switch.open(scope, Recording(native=False))  # its rows give each call's bytes
-        self._clock = Clock.now()
+        self._listener = CallListener(annotators) if annotators else None
+        self._window = switch.open(scope, Parameters(native=False))  # its rows give each call's bytes
+        self._clock = StartState.now()
         try:
             _core.start_tracer(self._listener)
         except RuntimeError:

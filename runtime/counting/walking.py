@@ -67,7 +67,7 @@ def check_room(needed: int, available: int) -> None:
         )
 
 
-class Walking:
+class RunningWalk:
     """A walk that has begun. The program goes on meanwhile."""
 
     def __init__(self, walker: _core.Walker, outline: Walk, needed: int) -> None:
@@ -77,7 +77,7 @@ class Walking:
     @classmethod
     def begin(
         cls, program: int, detail: Detail, needed: int, progress: int = 0, is_at_exit: bool = False
-    ) -> "Walking | None":
+    ) -> "RunningWalk | None":
         """Starts a walk. Returns None during a collection, or during another walk in the program.
 
         This never lets go of the GIL, which a busy program is slow to return.
@@ -94,9 +94,9 @@ class Walking:
         return cls(walker, outline, needed) if walker else None
 
     @staticmethod
-    def begin_soon(detail: Detail, progress: int = 0) -> "Walking":
+    def begin_soon(detail: Detail, progress: int = 0) -> "RunningWalk":
         """Starts a walk as soon as it can begin."""
-        wanted = WantedWalk(FIRST_PROCESS, detail, progress)
+        wanted = PendingWalk(FIRST_PROCESS, detail, progress)
         while not (walking := wanted.try_to_begin()):
             time.sleep(POLL_SECONDS)
         return walking
@@ -121,14 +121,14 @@ class Walking:
         return self._walk
 
 
-class WantedWalk:
+class PendingWalk:
     """A walk that begins once no other is under way in the program, and no collection in this process."""
 
     def __init__(self, program: int, detail: Detail, progress: int = 0, is_at_exit: bool = False) -> None:
         self._program, self._detail, self._progress, self._is_at_exit = program, detail, progress, is_at_exit
         self._wanted_at = self._last_saw_walker = time.monotonic()
 
-    def try_to_begin(self) -> Walking | None:
+    def try_to_begin(self) -> RunningWalk | None:
         """Returns None if it must wait. Raises AprofError if memory is short, or it has waited too long."""
         now = time.monotonic()
         if _core.has_walker(self._program):
@@ -140,7 +140,7 @@ class WantedWalk:
                 )
             return None
         check_room(needed := memory_needed(), memory_limits.available())
-        begin = uninterrupted(Walking.begin)
+        begin = uninterrupted(RunningWalk.begin)
         walking = begin(self._program, self._detail, needed, self._progress, self._is_at_exit)
         if not walking and now > self._last_saw_walker + _COLLECTION_SECONDS:
             raise AprofError("the heap cannot be walked during a collection. Do not ask from a finalizer.")

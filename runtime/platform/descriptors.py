@@ -3,13 +3,12 @@
 import _signal  # type: ignore[import-not-found]
 import contextlib
 import errno
-import io
 import os
 import sys
 
 TYPE_CHECKING = False  # without importing `typing`
 if TYPE_CHECKING:
-    from typing import Any
+    pass
 
 #: Programs count on getting the lowest free number, so the profiler's numbers start this far below the limit.
 _ROOM = 48
@@ -112,28 +111,3 @@ class _StandardError:
 
 
 standard_error = _StandardError()
-
-
-class _Writer(io.RawIOBase):
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: "Any") -> int:
-        return os.write(self.fileno(), data)
-
-    def fileno(self) -> int:
-        return standard_error.fileno()
-
-    def isatty(self) -> bool:
-        try:
-            return os.isatty(self.fileno())
-        except OSError:
-            return False
-
-
-class ErrorStream(io.TextIOWrapper):
-    """A text stream to `standard_error`, found anew for each write. Closing it closes no descriptor."""
-
-    def __init__(self) -> None:
-        encoding = getattr(sys.__stderr__, "encoding", "utf-8")
-        super().__init__(io.BufferedWriter(_Writer()), encoding, "backslashreplace", line_buffering=True)

@@ -15,7 +15,7 @@ from ..profile.notes import Code
 from ..profile.profile import Profile
 from ..readout.journal import Names
 from ..system import debug
-from . import runs
+from . import journal_sum
 from .spool_reader import SpoolReader, pid_of, profile_in
 
 #: How long a process that the program has just signalled gets to die, before it is said to be running.
@@ -184,7 +184,7 @@ class SpoolScan:
         facts = self._joined[name]
         until_ns = time.time_ns() if is_running else self._last_sign_of_life(name)
         header, names = {"python": facts["python"]}, Names(*facts["names"])
-        profile, gap = runs.read(name, self._contents[name], names, header, until_ns, facts["pid"])
+        profile, gap = journal_sum.read(name, self._contents[name], names, header, until_ns, facts["pid"])
         if profile.started_ns:  # these notes depend on the Python that counted, which need not be this one
             recycling = map(Code.RECYCLED_OBJECTS.note, facts["recycling"])
             profile = profile.with_notes((*profile.without_note(Code.RECYCLED_OBJECTS).notes, *recycling))

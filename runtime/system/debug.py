@@ -18,6 +18,8 @@ IS_ON = _SETTING.lower() not in ("", "0", "false", "no", "off")
 _file = _SETTING if IS_ON and _SETTING.lower() not in ("1", "true", "yes", "on") else None
 with contextlib.suppress(OSError):  # the working directory may have been removed
     _file = _file and os.path.abspath(_file)  # now, since the program may change its directory
+#: What a child needs in its environment, to write to the same log.
+CHILD_VARIABLES = {"APROF_DEBUG": _file or "1"} if IS_ON else {}
 _has_warned = False
 
 

@@ -8,7 +8,7 @@ PRELUDE = """
 import json, os, time
 from _aprof.launch.process import switch
 from _aprof.runtime.counting import journaling
-from _aprof.runtime.processes import runs
+from _aprof.runtime.processes import journal_sum
 switch.keep_journals(journaling.Journals(lambda: os.path.abspath("own")))
 class Item:
     def __init__(self): self.parts = [1, 2, 3]; self.itself = self
@@ -18,7 +18,7 @@ def work(kept):
         with instrument.label(odd=number % 2): dict.fromkeys(range(number % 20))
 def from_journal():
     suffixes = [name.partition(".")[2] for name in os.listdir() if name.startswith("own.")]
-    profile, flaw = runs.read("own", suffixes, journaling.NAMES, {}, time.time_ns())
+    profile, flaw = journal_sum.read("own", suffixes, journaling.NAMES, {}, time.time_ns())
     assert not flaw
     return profile
 def assert_equal():
@@ -75,5 +75,5 @@ aprof_start(); Item()
 resource.setrlimit(resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
 work(kept); aprof_stop()
 assert count("__main__.Item") == 301
-assert runs.read("own", ["1.rows", "1.log"], journaling.NAMES, {{}}, 0)[1]
+assert journal_sum.read("own", ["1.rows", "1.log"], journaling.NAMES, {{}}, 0)[1]
 """)

@@ -8,8 +8,8 @@ from made_up import LIVING
 from _aprof.analysis.view import View
 from _aprof.launch.run_settings import RunSettings
 from _aprof.runtime.control.settings import Settings
+from _aprof.runtime.counting.parameters import Parameters
 from _aprof.runtime.counting.patterns import Scope
-from _aprof.runtime.counting.recording import Recording
 
 
 def other_than(default):
@@ -25,7 +25,7 @@ def with_each_field_changed(kind):
     [
         Settings(),
         *(Settings(scope=scope) for scope in with_each_field_changed(Scope)),
-        *(Settings(recording=recording) for recording in with_each_field_changed(Recording)),
+        *(Settings(recording=recording) for recording in with_each_field_changed(Parameters)),
     ],
 )
 def test_settings_arrive_as_they_were_sent(settings):

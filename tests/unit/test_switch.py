@@ -8,12 +8,12 @@ from support import core, count
 
 from _aprof.runtime.counting import lifecycle
 from _aprof.runtime.counting.journaling import Journals
+from _aprof.runtime.counting.parameters import Parameters
 from _aprof.runtime.counting.patterns import Scope
-from _aprof.runtime.counting.recording import Recording
 from _aprof.runtime.counting.switch import Switch
 
 pytestmark = pytest.mark.core
-PLAIN = Scope(), Recording(native=False)
+PLAIN = Scope(), Parameters(native=False)
 
 
 class WithoutProbes:
@@ -46,7 +46,7 @@ def made(profile):
 
 
 def with_depth(depth):
-    return Scope(), Recording(stack_depth=depth, native=False)
+    return Scope(), Parameters(stack_depth=depth, native=False)
 
 
 def test_a_nested_window_has_its_own_counts_and_the_outer_one_has_all(switch):
@@ -119,21 +119,21 @@ def test_only_a_window_that_is_not_private_announces_a_start(switch):
 
 
 def test_a_child_is_not_told_to_count_for_a_remote_window(switch):
-    switch.set_defaults(Scope(), Recording(stack_depth=3))
+    switch.set_defaults(Scope(), Parameters(stack_depth=3))
     switch.open(*PLAIN, is_remote=True)
     assert switch.recording_for_child is None
-    switch.open(Scope(), Recording(stack_depth=9, native=True))
-    assert switch.recording_for_child == Recording(stack_depth=3, native=True)
+    switch.open(Scope(), Parameters(stack_depth=9, native=True))
+    assert switch.recording_for_child == Parameters(stack_depth=3, native=True)
     switch.start(*PLAIN)  # which outlasts a block, and so decides
-    assert switch.recording_for_child == Recording(stack_depth=3, native=False)
+    assert switch.recording_for_child == Parameters(stack_depth=3, native=False)
 
 
 @pytest.mark.parametrize("default", [True, False])
 def test_a_window_has_the_defaults_but_decides_on_native_memory_itself(switch, default):
     assert switch.native_by_default
-    switch.set_defaults(Scope(), Recording(stack_depth=3, threads=True, native=default))
-    window = switch.open(Scope(), Recording(native=not default))
-    assert window.recording == Recording(stack_depth=3, threads=True, native=not default)
+    switch.set_defaults(Scope(), Parameters(stack_depth=3, threads=True, native=default))
+    window = switch.open(Scope(), Parameters(native=not default))
+    assert window.recording == Parameters(stack_depth=3, threads=True, native=not default)
     assert switch.native_by_default == default
 
 
@@ -175,11 +175,11 @@ def test_a_profile_knows_the_deepest_and_the_shallowest_stacks_that_it_has(switc
 
 
 def test_a_timeline_cannot_be_added_while_counting_is_on(switch):
-    assert switch.why_not_kept(Recording(timeline=5, heap_at_gc=True)) is None
-    switch.start(Scope(), Recording(timeline=5, native=False))
-    assert switch.why_not_kept(Recording(timeline=5)) is None
-    assert "with steps of 5 ms" in switch.why_not_kept(Recording(timeline=7))
-    assert "without the heap's history" in switch.why_not_kept(Recording(heap_at_gc=True))
+    assert switch.why_not_kept(Parameters(timeline=5, heap_at_gc=True)) is None
+    switch.start(Scope(), Parameters(timeline=5, native=False))
+    assert switch.why_not_kept(Parameters(timeline=5)) is None
+    assert "with steps of 5 ms" in switch.why_not_kept(Parameters(timeline=7))
+    assert "without the heap's history" in switch.why_not_kept(Parameters(heap_at_gc=True))
 
 
 def during_next_start(switch, finalizer):

@@ -53,7 +53,7 @@ def percentage(value: object) -> float:
     return number
 
 
-class Recording(NamedTuple):
+class Parameters(NamedTuple):
     """What a window records beside the counts. The defaults are those that users get."""
 
     stack_depth: int = 1
@@ -66,7 +66,7 @@ class Recording(NamedTuple):
     @classmethod
     def checked(
         cls, depth: object, threads: object, timeline: object, heap_at_gc: object, native: object
-    ) -> "Recording":
+    ) -> "Parameters":
         """Takes the values as a user or a client gave them. Raises OptionError."""
         return cls(
             1 if depth is None else stack_depth(depth),
@@ -76,9 +76,9 @@ class Recording(NamedTuple):
             bool(native),
         )
 
-    def widened(self, other: "Recording") -> "Recording":
+    def widened(self, other: "Parameters") -> "Parameters":
         """Returns one that records all that either does."""
-        return Recording(
+        return Parameters(
             max(self.stack_depth, other.stack_depth),
             self.threads or other.threads,
             other.timeline or self.timeline,

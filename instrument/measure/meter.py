@@ -4,16 +4,17 @@ from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 
-from .. import _core
-from .._core import uninterrupted
-from ..profile.notes import Note
-from ..profile.rows import Row
-from ..readout import ledger as readout
-from .patterns import Scope
-from .recording import Recording
-from .switch import CHILDREN, Switch, Window
+from ..launch.process import switch
+from ..runtime import _core
+from ..runtime._core import uninterrupted
+from ..runtime.counting.parameters import Parameters
+from ..runtime.counting.patterns import Scope
+from ..runtime.counting.switch import CHILDREN, Switch, Window
+from ..runtime.profile.notes import Note
+from ..runtime.profile.rows import Row
+from ..runtime.readout import ledger as readout
 
-#: Every row is looked at for each stretch, so past this many the profiler is started afresh between two.
+#: Every row is looked at for each reading, so past this many the profiler is started afresh between two.
 _MAX_ROWS = 100_000
 
 
@@ -27,7 +28,7 @@ class RowKey:
 
 
 @dataclass
-class Stretch:
+class Reading:
     """What the core's rows gained between a meter's `begin` and `end`."""
 
     is_native: bool = False
@@ -62,23 +63,23 @@ class Stretch:
 
 
 class Meter:
-    """A process has one, since taking the core's changes uses them up. Stretches may nest and overlap."""
+    """A process has one, since taking the core's changes uses them up. Readings may nest and overlap."""
 
     def __init__(self, switch: Switch) -> None:
         self._switch = switch
         self._keys: dict[int, RowKey] = {}
-        self._stretches: list[Stretch] = []
+        self._readings: list[Reading] = []
         self._held: Window | None = None
         self._is_stale = False
 
     @uninterrupted
     def hold(self, scope: Scope, native: bool = False) -> None:
-        """Keeps the profiler on until `release`, so that stretches begin quickly."""
+        """Keeps the profiler on until `release`, so that readings begin quickly."""
         held = self._held
         is_wrong = held and (not held.scope.covers(scope) or held.recording.native != native)
-        if (is_wrong or self._is_stale or len(self._keys) > _MAX_ROWS) and not self._stretches:
+        if (is_wrong or self._is_stale or len(self._keys) > _MAX_ROWS) and not self._readings:
             self.release()
-        self._held = self._held or self._switch.open(scope, Recording(native=native), is_private=True)
+        self._held = self._held or self._switch.open(scope, Parameters(native=native), is_private=True)
 
     @uninterrupted
     def release(self) -> None:
@@ -98,40 +99,40 @@ class Meter:
         peak: bool = False,
         imports: bool = False,
         of_tests: bool = False,
-    ) -> Stretch:
-        """Opens a stretch. With `imports`, the blocks that imports make are part of its `peak`."""
-        stretch, held = Stretch(native, of_tests), self._held
+    ) -> Reading:
+        """Opens a reading. With `imports`, the blocks that imports make are part of its `peak`."""
+        reading, held = Reading(native, of_tests), self._held
         self._collect_gains()
         adds_native = bool(held and native and not held.recording.native)
         if peak or not held or adds_native or not held.scope.covers(scope):
-            stretch.window = self._switch.open(scope, Recording(native=native), is_private=True)
+            reading.window = self._switch.open(scope, Parameters(native=native), is_private=True)
             # Native counting stays on until the profiler is off, and slows what does not need it.
             self._is_stale |= adds_native
             self._collect_gains()
-        elif not self._stretches:
+        elif not self._readings:
             held.forget_children()
-        if peak and stretch.window:
-            stretch.watch = _core.watch_peak(stretch.window.first_row, imports, native, of_tests)
-        self._stretches.append(stretch)
-        return stretch
+        if peak and reading.window:
+            reading.watch = _core.watch_peak(reading.window.first_row, imports, native, of_tests)
+        self._readings.append(reading)
+        return reading
 
     @uninterrupted
-    def end(self, stretch: Stretch, before_closing: Callable[[], None] = lambda: None) -> None:
-        """Closes a stretch. If it has its own window, `before_closing` runs while that scope is in force."""
-        if stretch.watch >= 0 and (peak := _core.end_peak_watch(stretch.watch)) >= 0:
-            stretch.peak = peak
+    def end(self, reading: Reading, before_closing: Callable[[], None] = lambda: None) -> None:
+        """Closes a reading. If it has its own window, `before_closing` runs while that scope is in force."""
+        if reading.watch >= 0 and (peak := _core.end_peak_watch(reading.watch)) >= 0:
+            reading.peak = peak
         self._collect_gains()
-        self._stretches = [other for other in self._stretches if other is not stretch]
-        if (window := stretch.window or self._held) and window.saw_children:
-            stretch.notes.append(CHILDREN)
-        if stretch.window:
+        self._readings = [other for other in self._readings if other is not reading]
+        if (window := reading.window or self._held) and window.saw_children:
+            reading.notes.append(CHILDREN)
+        if reading.window:
             before_closing()
-            self._switch.close(stretch.window)
+            self._switch.close(reading.window)
 
     def _collect_gains(self) -> None:
-        """Adds what the core's rows have gained since the last call to each open stretch."""
-        stretches = self._stretches
-        changes = _core.take_changes(bool(stretches), not all(one.is_of_tests for one in stretches))
+        """Adds what the core's rows have gained since the last call to each open reading."""
+        readings = self._readings
+        changes = _core.take_changes(bool(readings), not all(one.is_of_tests for one in readings))
         if not changes:
             return
         described, packed, is_displaced, is_exhausted = changes
@@ -139,9 +140,12 @@ class Meter:
         self._is_stale |= is_displaced or is_exhausted
         numbers = memoryview(packed).cast("q").tolist()
         piece = list(map(self._keys.__getitem__, numbers[::3])), numbers[1::3], numbers[2::3]
-        for stretch in stretches:
-            stretch.pieces.append(piece)
+        for reading in readings:
+            reading.pieces.append(piece)
             if is_displaced:
-                stretch.notes.append(readout.HOOKS_REMOVED)
+                reading.notes.append(readout.HOOKS_REMOVED)
             if is_exhausted:
-                stretch.notes.append(readout.OUT_OF_MEMORY)
+                reading.notes.append(readout.OUT_OF_MEMORY)
+
+
+meter = Meter(switch)

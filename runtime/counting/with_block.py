@@ -1,4 +1,4 @@
-"""What profiling(), sampling() and tracing() share: a measurement, and the `with` block around it."""
+"""What profiling(), sampling() and tracing() share: a recorder, and the `with` block around it."""
 
 from collections.abc import Callable
 from typing import Protocol, Self
@@ -8,7 +8,7 @@ from ..system.errors import AprofError
 from ..system.optional_core import entering, exiting, uninterrupted
 
 
-class Measurement(Protocol):
+class Recorder(Protocol):
     """Something that is being measured right now."""
 
     def read(self) -> Profile: ...
@@ -22,30 +22,30 @@ class Run:
     again once it has ended, which replaces that profile.
     """
 
-    def __init__(self, begin: Callable[[], Measurement]) -> None:
+    def __init__(self, begin: Callable[[], Recorder]) -> None:
         self._begin = begin
-        self._measurement: Measurement | None = None
+        self._recorder: Recorder | None = None
         self._profile: Profile | None = None
 
     @entering
     def __enter__(self) -> Self:
-        if self._measurement:
+        if self._recorder:
             raise AprofError("this block is already running. Make a new one to nest it.")
-        self._measurement = self._begin()
+        self._recorder = self._begin()
         return self
 
     @exiting
     def __exit__(self, *exception: object) -> None:
-        measurement, self._measurement = self._measurement, None
-        if measurement:
-            self._profile = measurement.finish()
+        recorder, self._recorder = self._recorder, None
+        if recorder:
+            self._profile = recorder.finish()
 
     @property
     @uninterrupted
     def profile(self) -> Profile:
         """The block's profile, or inside it, that so far. Raises `AprofError` before the block has begun."""
-        if self._measurement:
-            return self._measurement.read()
+        if self._recorder:
+            return self._recorder.read()
         if self._profile is None:
             raise AprofError("this block has not run yet. Use it in a `with` statement.")
         return self._profile

@@ -9,7 +9,7 @@ from ..profile.memory import Balance, Memory
 from ..system.optional_core import read_resident
 
 
-class Clock(NamedTuple):
+class StartState(NamedTuple):
     """When a window opened, and how large the process was."""
 
     started_ns: int
@@ -18,7 +18,7 @@ class Clock(NamedTuple):
     high_water_mark: int
 
     @classmethod
-    def now(cls) -> "Clock":
+    def now(cls) -> "StartState":
         return cls(time.time_ns(), time.monotonic(), *read_resident())
 
     def header(self, native: bool = False) -> dict[str, Any]:

@@ -14,12 +14,12 @@ from ..remote.rotation import Template
 from ..reports.output import STANDARD_STREAM, deliver
 from ..reports.sections.live import LiveTable
 from ..runtime.control.channel import Message
-from ..runtime.counting.recording import MAX_SECONDS
+from ..runtime.counting.parameters import MAX_SECONDS
 from ..runtime.platform.processes import Process
 from ..runtime.profile.profile import Profile
 from ..runtime.system.errors import AprofError, ControlError, OptionError, warn
 from . import options, remote
-from .help import GroupedCommand
+from .command import GroupedCommand
 from .options import Values, option
 from .remote import pid_argument, show_progress
 from .stopping import Stopping

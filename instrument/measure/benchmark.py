@@ -8,11 +8,11 @@ from types import CoroutineType
 from ..launch.process import switch
 from ..reports.formatting import size_text
 from ..runtime._core import profiled
+from ..runtime.counting.parameters import Parameters
 from ..runtime.counting.patterns import Scope
-from ..runtime.counting.recording import Recording
 from ..runtime.system.errors import AprofError, OptionError
-from .measurement import Measurement
-from .metering import meter
+from .meter import meter
+from .result import Measurement
 
 #: Warming up, timing and counting each go on for about this many seconds.
 _WARM_SECONDS, _TIMING_SECONDS, _COUNTING_SECONDS = 0.05, 0.2, 0.3
@@ -45,7 +45,7 @@ def _call_cold(call: Callable[[], object], native: bool) -> int:
 
     A library with an allocator of its own keeps that memory, so later calls show no sign of it.
     """
-    window = switch.open(Scope(), Recording(native=native), is_private=True)
+    window = switch.open(Scope(), Parameters(native=native), is_private=True)
     try:
         result = profiled(call)()
     finally:
@@ -66,25 +66,25 @@ def _warm_up(call: Callable[[], object]) -> float:
 
 def measured(call: Callable[[], object], calls: int | None = None, native: bool = True) -> Measurement:
     """Measures a call, counting it `calls` times if that is given. The caller must be `unprofiled`."""
-    scope, recording = Scope(), Recording(native=native)
+    scope, recording = Scope(), Parameters(native=native)
     # This instruments the code, so it comes before the warm-up: new code objects are not specialized.
     estimate = _call_cold(call, native)
     roughly = profiled(_warm_up)(call)
     calls = calls or min(max(int(_COUNTING_SECONDS / (4 * roughly)), _LEAST_CALLS), _MOST_CALLS)
-    counted, stretches = profiled(call), []
+    counted, readings = profiled(call), []
     window = switch.open(scope, recording, is_private=True)
     try:
         counted()  # the first call with free lists closed pays for what they had kept
         for _ in range(calls):
-            stretches.append(meter.begin(scope, native=native, peak=True, imports=True))
+            readings.append(meter.begin(scope, native=native, peak=True, imports=True))
             try:
                 counted()
             finally:
-                meter.end(stretches[-1])
+                meter.end(readings[-1])
     finally:
         switch.close(window)
-    notes = list(dict.fromkeys(note for stretch in stretches for note in stretch.notes))
-    peaks = [stretch.peak for stretch in stretches if stretch.peak is not None]
+    notes = list(dict.fromkeys(note for reading in readings for note in reading.notes))
+    peaks = [reading.peak for reading in readings if reading.peak is not None]
     if len(peaks) < calls or any(note.is_incomplete for note in notes):
         reason = next((note.text for note in notes if note.is_incomplete), "the profiler was stopped.")
         raise AprofError(f"the call could not be measured. {reason}")
@@ -98,5 +98,5 @@ def measured(call: Callable[[], object], calls: int | None = None, native: bool 
         )
     if seconds is None:
         texts.append("There is no time, because the profiler was on already.")
-    exact = [[row for row in stretch.rows() if not row.estimated] for stretch in stretches]
+    exact = [[row for row in reading.rows() if not row.estimated] for reading in readings]
     return Measurement.of(exact, peaks, seconds, texts)
