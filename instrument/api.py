@@ -20,8 +20,7 @@ from .runtime.counting.switch import AllocationRecorder
 from .runtime.counting.tracing import Tracer
 from .runtime.counting.walking import FULL, RunningWalk
 from .runtime.counting.with_block import Run
-from .runtime.profile.holders import Heap
-from .runtime.profile.profile import Profile
+from .runtime.profile import Heap, Profile
 from .runtime.system import marker
 from .runtime.system.errors import OptionError, warn
 
@@ -200,7 +199,7 @@ def aprof_listen() -> None:
 
     It opens the control channel, as `APROF_CONTROL=1` does, and counts nothing. A failure is only a warning.
     """
-    with background.paused():  # until it knows what is on, or a client could begin the same session twice
+    with background.paused():  # until it knows what is on, or a client could begin the same recording twice
         was_open = server.is_open
         server.open()
         if not was_open:

@@ -15,10 +15,7 @@ from .runtime.counting.annotators import (
 from .runtime.counting.labels import label
 from .runtime.counting.with_block import Run
 from .runtime.merge.sums import merge
-from .runtime.profile.holders import Holder
-from .runtime.profile.notes import Note
-from .runtime.profile.profile import Profile
-from .runtime.profile.rows import Pauses, Place, Row, Source
+from .runtime.profile import Holder, Note, Pauses, Place, Profile, Row, Source
 from .runtime.system import optional_core
 from .runtime.system.errors import AprofError, ControlError, OptionError, ProfileFileError
 

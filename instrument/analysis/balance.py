@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..runtime.merge.memory_sums import total
-from ..runtime.profile.kinds import PROFILE_KINDS
-from ..runtime.profile.memory import Balance, Memory
-from ..runtime.profile.notes import Code, Note
-from ..runtime.profile.profile import Profile
+from ..runtime.profile import PROFILE_KINDS, Balance, Code, Memory, Note, Profile
 
 MB = 1_000_000
 #: A part is pointed out from this size and this share of the whole. Less would change nobody's mind.

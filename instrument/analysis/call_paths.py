@@ -3,8 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import Generic, TypeVar
 
-from ..runtime.profile.rows import Place, Row
-from ..runtime.profile.stacks import Stack
+from ..runtime.profile import Place, Row, Stack
 from .frames import CUT_SHORT, Frames, Step
 
 ROOT = -1

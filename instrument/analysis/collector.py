@@ -4,9 +4,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from ..runtime.merge.parts import collecting_share
-from ..runtime.profile import statistics
-from ..runtime.profile.notes import is_incomplete
-from ..runtime.profile.profile import Profile
+from ..runtime.profile import Profile, is_incomplete, statistics
 from .grouping import total
 from .processes import ProcessPart, processes_of
 

@@ -6,10 +6,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..runtime.merge.sums import why_not_comparable
-from ..runtime.profile.holders import BLOCK_GROUPS, GARBAGE_GROUP, OWN_GROUP, Holder, Walk
-from ..runtime.profile.notes import is_incomplete
-from ..runtime.profile.profile import Profile
-from ..runtime.profile.rows import Row
+from ..runtime.profile import Holder, Profile, Row, Walk, is_incomplete
+from ..runtime.profile.holders import BLOCK_GROUPS, GARBAGE_GROUP, OWN_GROUP
 from ..runtime.system.errors import OptionError
 from .balance import counts_native
 from .compare import Change, compare, growth_percent

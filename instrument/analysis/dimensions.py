@@ -3,8 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
-from ..runtime.profile.profile import Profile
-from ..runtime.profile.rows import Row, type_and_library
+from ..runtime.profile import Profile, Row, type_and_library
 from .names import labels_text, package_name, type_name
 from .processes import rows_by_process
 from .sites import function_of

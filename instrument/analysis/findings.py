@@ -5,13 +5,12 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 
+from ..runtime.profile import Holder, Path
 from ..runtime.profile.holders import (
     BLOCK_GROUPS,
     C_CODE_GROUP,
     INTERNED_GROUP,
     UNREFERENCED_GROUP,
-    Holder,
-    Path,
     summed,
     under,
 )

@@ -7,9 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ..runtime.merge.sums import least_stack_depth
-from ..runtime.profile.profile import Profile
-from ..runtime.profile.rows import Place, Row
-from ..runtime.profile.stacks import Stack
+from ..runtime.profile import Place, Profile, Row, Stack
 from .grouping import grouped, metric_of
 
 #: Stands above a stack whose outer frames are not known.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..runtime.profile.profile import Profile
+from ..runtime.profile import Profile
 from ..runtime.system.errors import OptionError
 from .compare import growth_percent
 from .difference import Difference, HeapDifference, is_compared, sides_without_native

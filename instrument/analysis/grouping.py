@@ -7,9 +7,8 @@ from functools import cache
 from operator import attrgetter
 from typing import Generic, NamedTuple, TypeVar
 
-from ..runtime.profile.kinds import PROFILE_KINDS, Metric, ProfileKind
-from ..runtime.profile.profile import Profile
-from ..runtime.profile.rows import Place, Row
+from ..runtime.profile import PROFILE_KINDS, Metric, Place, Profile, Row
+from ..runtime.profile.kinds import ProfileKind
 from ..runtime.profile.stacks import by_stack
 
 #: With a heading and a total, this many lines fit the 24 of a classic terminal.

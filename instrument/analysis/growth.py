@@ -7,6 +7,7 @@ from functools import cache
 from operator import attrgetter
 from typing import NamedTuple
 
+from ..runtime.profile import Holder, Path, Place, Row, Walk
 from ..runtime.profile.holders import (
     ANONYMOUS_GROUPS,
     BLOCK_GROUPS,
@@ -14,12 +15,8 @@ from ..runtime.profile.holders import (
     INTERNED_GROUP,
     TASK_STEP,
     UNREFERENCED_GROUP,
-    Holder,
-    Path,
-    Walk,
     is_item,
 )
-from ..runtime.profile.rows import Place, Row
 from .compare import compare
 
 #: The growth is at the first step that leads to this many more objects. One or two may be a passing call's.

@@ -4,9 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from ..runtime.profile.holders import ANONYMOUS_GROUPS, GARBAGE_GROUP, Holder, Path, is_item
-from ..runtime.profile.profile import Profile
-from ..runtime.profile.rows import Place, Row
+from ..runtime.profile import Holder, Path, Place, Profile, Row
+from ..runtime.profile.holders import ANONYMOUS_GROUPS, GARBAGE_GROUP, is_item
 from .selection import holder_filter
 from .view import View
 

@@ -9,6 +9,7 @@ from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from ..runtime.profile import Heap, Holder, Path, Walk
 from ..runtime.profile.holders import (
     C_CODE_GROUP,
     GARBAGE_GROUP,
@@ -18,10 +19,6 @@ from ..runtime.profile.holders import (
     SMALL_GROUP,
     UNREFERENCED_GROUP,
     WALKS_FOR_VERDICT,
-    Heap,
-    Holder,
-    Path,
-    Walk,
 )
 from .findings import Finding, one_for_each_cause
 from .growth import Cause, History, cause_finder, changes, histories, with_stable_paths

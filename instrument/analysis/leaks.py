@@ -5,10 +5,8 @@ from enum import Enum, auto
 from itertools import accumulate
 from typing import NamedTuple
 
-from ..runtime.profile.holders import Holder, summed
-from ..runtime.profile.notes import Code, is_incomplete
-from ..runtime.profile.profile import Profile
-from ..runtime.profile.rows import Place
+from ..runtime.profile import Code, Holder, Place, Profile, is_incomplete
+from ..runtime.profile.holders import summed
 from .dimensions import DIMENSIONS
 from .findings import Finding, combined
 from .grouping import grouped, metric_of, total

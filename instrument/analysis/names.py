@@ -1,6 +1,6 @@
 """The names under which a row's type, package and labels are grouped and shown."""
 
-from ..runtime.profile.rows import Row, type_and_library
+from ..runtime.profile import Row, type_and_library
 
 
 def type_and_via(row: Row) -> str:

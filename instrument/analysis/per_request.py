@@ -3,9 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from ..runtime.profile import statistics
-from ..runtime.profile.profile import Profile
-from ..runtime.profile.rows import Row
+from ..runtime.profile import Profile, Row, statistics
 from .grouping import split_imports
 
 

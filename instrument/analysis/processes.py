@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from ..runtime.merge.parts import parts_of
 from ..runtime.merge.sums import Sum
-from ..runtime.profile.profile import Profile
-from ..runtime.profile.rows import Row
+from ..runtime.profile import Profile, Row
 from .grouping import split_imports
 
 #: An outlier has this many times the bytes of a usual process, and this many bytes more. Workers differ by

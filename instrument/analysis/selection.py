@@ -9,11 +9,7 @@ from operator import attrgetter
 from ..runtime.merge.memory_sums import in_turn
 from ..runtime.merge.parts import is_whole, parts_of
 from ..runtime.merge.sums import merge
-from ..runtime.profile.holders import Holder
-from ..runtime.profile.kinds import ROW_KINDS
-from ..runtime.profile.notes import Code
-from ..runtime.profile.profile import Profile
-from ..runtime.profile.rows import Labels, Place, Row, type_and_library
+from ..runtime.profile import ROW_KINDS, Code, Holder, Labels, Place, Profile, Row, type_and_library
 from ..runtime.system.errors import OptionError
 from .balance import unexplained
 from .grouping import kind_of

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from ..runtime.profile.profile import Profile
-from ..runtime.profile.rows import Place, Row
+from ..runtime.profile import Place, Profile, Row
 from .names import type_and_via
 
 #: Expressions are matched by their start alone, since a profile may lack the end of a long one.

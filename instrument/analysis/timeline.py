@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import pairwise
 
 from ..runtime.merge.memory_sums import levels
-from ..runtime.profile.profile import Profile
-from ..runtime.profile.rows import Row, key_of
+from ..runtime.profile import Profile, Row
+from ..runtime.profile.rows import key_of
 
 
 def bucket_of(profile: Profile, at: int, count: int, end: int) -> int:

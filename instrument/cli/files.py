@@ -24,8 +24,7 @@ from ..reports.sections.requests import noun
 from ..reports.terminal import TextWriter
 from ..runtime.counting.parameters import percentage
 from ..runtime.merge import sums as merging
-from ..runtime.profile.notes import INCOMPLETE_PREFIX, is_incomplete
-from ..runtime.profile.profile import Profile
+from ..runtime.profile import INCOMPLETE_PREFIX, Profile, is_incomplete
 from ..runtime.storage import file as storage
 from ..runtime.system.errors import OptionError, warn
 from ..runtime.system.files import is_same_file, write_output

@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 
-from ..launch.target import Program
 from ..runtime.system.errors import AprofError, OptionError, warn
 from ..runtime.system.spelling import closest
 from .options import option
@@ -40,13 +39,6 @@ def _show_version(ctx: click.Context, param: click.Parameter, is_asked: bool) ->
         ctx.exit()
 
 
-def _is_missing(program: Program) -> bool:
-    try:
-        return not os.path.exists(program.found_on_path().target)
-    except OptionError:  # such as /usr/bin/stat, which is not Python, for `start`
-        return True
-
-
 class _Aprof(ProgramCommand, click.Group):
     """Runs the command that its first word names. Any other line is options and a program to profile."""
 
@@ -70,10 +62,14 @@ class _Aprof(ProgramCommand, click.Group):
             return ctx.command.invoke(ctx)
         program = ctx.params["program"]
         is_word = program and program.form == "script" and program.target.isalpha()
-        if is_word and _is_missing(program) and (meant := closest(program.target, _MODULES)):
+        if is_word and not os.path.exists(program.target) and (meant := closest(program.target, _MODULES)):
             if meant == program.target:
                 ctx.fail(f"the command comes before its options, as in `aprof {meant} [OPTIONS] ...`.")
-            ctx.fail(f"there is no command or script `{program.target}`: did you mean `{meant}`?")
+            try:
+                if not os.path.exists(program.found_on_path().target):
+                    ctx.fail(f"there is no command or script `{program.target}`: did you mean `{meant}`?")
+            except OptionError as error:  # as for `stat`, which is a program but not Python
+                ctx.fail(f"{error} Or did you mean `{meant}`?")
         return click.Command.invoke(self, ctx)
 
     def format_usage(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -24,7 +24,7 @@ from ..rewriting import cache, preparation
 from ..runtime._core import profiled, unprofiled
 from ..runtime.counting.switch import AllocationRecorder
 from ..runtime.counting.with_block import Run
-from ..runtime.profile.profile import Profile
+from ..runtime.profile import Profile
 from ..runtime.system.errors import AprofError, OptionError, hide_own_frames
 from . import options
 from .command import GroupedCommand

@@ -16,7 +16,7 @@ from ..reports.sections.live import LiveTable
 from ..runtime.control.channel import Message
 from ..runtime.counting.parameters import MAX_SECONDS
 from ..runtime.platform.processes import Process
-from ..runtime.profile.profile import Profile
+from ..runtime.profile import Profile
 from ..runtime.system.errors import AprofError, ControlError, OptionError, warn
 from . import options, remote
 from .command import GroupedCommand

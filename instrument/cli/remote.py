@@ -9,7 +9,7 @@ from ..rewriting import unmatched
 from ..runtime.control.channel import MAX_LINE, Message, encode
 from ..runtime.control.settings import Settings
 from ..runtime.counting.patterns import Scope
-from ..runtime.profile.notes import Code, Note
+from ..runtime.profile import Code, Note
 from ..runtime.system.errors import OptionError
 from . import options
 from .options import Values

@@ -16,8 +16,7 @@ from typing import Any
 
 from ..public import aprof_snapshot, aprof_start, aprof_stop
 from ..runtime.merge.roster import Gap, Roster, State
-from ..runtime.profile.notes import Code
-from ..runtime.profile.profile import Profile
+from ..runtime.profile import Code, Profile
 from ..runtime.system import debug, optional_core
 from . import needs_extra
 

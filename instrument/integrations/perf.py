@@ -16,10 +16,7 @@ from typing import Any
 from ..launch.target import Program
 from ..runtime.counting import perf_control
 from ..runtime.counting.start_state import StartState
-from ..runtime.profile import sources
-from ..runtime.profile.notes import Code
-from ..runtime.profile.profile import Profile
-from ..runtime.profile.rows import Place, Row
+from ..runtime.profile import Code, Place, Profile, Row, sources
 from ..runtime.system import cpython, debug
 from ..runtime.system.errors import AprofError
 

@@ -17,7 +17,7 @@ from ..runtime.merge.roster import Gap, Roster
 from ..runtime.platform.processes import Process
 from ..runtime.processes.scan import Role
 from ..runtime.processes.spool_writer import SpoolWriter
-from ..runtime.profile.notes import Code, Note
+from ..runtime.profile import Code, Note
 from ..runtime.system import debug
 from .process import switch
 from .run_settings import VARIABLE, RunSettings
@@ -31,7 +31,6 @@ _HAS_STARTUP_HOOK = any(
     os.path.exists(os.path.join(directory, "aprof.pth"))
     for directory in ([*_site.getsitepackages(), _site.USER_SITE or ""] if _site else [])
 )
-#: A child may have another environment, and another working directory.
 
 
 class ChildTracker:

@@ -24,10 +24,8 @@ from ..runtime.platform.locks import directory_locked
 from ..runtime.processes.output_guard import OutputGuard
 from ..runtime.processes.scan import Role, SpoolScan
 from ..runtime.processes.spool_writer import SpoolWriter
-from ..runtime.profile import sources
+from ..runtime.profile import Code, Profile, sources
 from ..runtime.profile.masking import masked
-from ..runtime.profile.notes import Code
-from ..runtime.profile.profile import Profile
 from ..runtime.storage.pointer import Pointer
 from ..runtime.system import debug
 from ..runtime.system.errors import AprofError, warn

@@ -2,7 +2,7 @@
 
 from ..analysis.view import WALKED
 from ..runtime.control.heap_watch import HeapWatch, WholeRun
-from ..runtime.profile.profile import Profile
+from ..runtime.profile import Profile
 from .process import switch
 from .run_settings import RunSettings
 

@@ -11,7 +11,7 @@ from ..reports.output import deliver
 from ..runtime.processes.output_guard import identity_of
 from ..runtime.processes.recovery import UNFINISHED, is_in_use, spool_of
 from ..runtime.processes.spool_writer import remove_dead_spools, temporary_name
-from ..runtime.profile.profile import Profile
+from ..runtime.profile import Profile
 from ..runtime.storage import file as storage
 from ..runtime.storage.pointer import Pointer
 from ..runtime.system import debug

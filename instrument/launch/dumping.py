@@ -8,8 +8,7 @@ from collections.abc import Callable
 from ..reports.output import warn_about
 from ..runtime.control.background import background
 from ..runtime.control.heap_watch import HeapWatch
-from ..runtime.profile.notes import Code
-from ..runtime.profile.profile import Profile
+from ..runtime.profile import Code, Profile
 from ..runtime.system.errors import warn
 from .delivery import Delivery, Outcome
 

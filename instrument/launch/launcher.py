@@ -23,7 +23,7 @@ from ..runtime.counting.with_block import Recorder
 from ..runtime.platform.descriptors import standard_error
 from ..runtime.platform.processes import Process
 from ..runtime.processes.spool_writer import SpoolWriter
-from ..runtime.profile.profile import Profile
+from ..runtime.profile import Profile
 from ..runtime.system import debug
 from ..runtime.system.errors import AprofError, warn
 from ..runtime.system.files import check_writable

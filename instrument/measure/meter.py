@@ -10,8 +10,7 @@ from ..runtime._core import uninterrupted
 from ..runtime.counting.parameters import Parameters
 from ..runtime.counting.patterns import Scope
 from ..runtime.counting.switch import CHILDREN, Switch, Window
-from ..runtime.profile.notes import Note
-from ..runtime.profile.rows import Row
+from ..runtime.profile import Note, Row
 from ..runtime.readout import ledger as readout
 
 #: Every row is looked at for each reading, so past this many the profiler is started afresh between two.

@@ -7,7 +7,7 @@ from statistics import median_low
 from typing import Any, NamedTuple, Self
 
 from ..reports.formatting import printable
-from ..runtime.profile.rows import Row, type_and_library
+from ..runtime.profile import Row, type_and_library
 
 
 class Range(int):

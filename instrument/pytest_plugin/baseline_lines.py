@@ -8,9 +8,7 @@ from typing import NamedTuple
 from ..analysis.grouping import grouped
 from ..analysis.sites import site_key
 from ..reports.formatting import printable
-from ..runtime.profile.kinds import ALLOCATED
-from ..runtime.profile.profile import Profile
-from ..runtime.profile.rows import Row
+from ..runtime.profile import ALLOCATED, Profile, Row
 from .fingerprint import CHECKSUM_PATTERN, OTHERS, Fingerprint, growth_in_bytes, growth_in_objects
 from .row_filters import instance_size_varies
 from .site_text import top_allocators

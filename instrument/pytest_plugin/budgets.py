@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from ..launch import sizes
-from ..runtime.profile.rows import Row
+from ..runtime.profile import Row
 from ..runtime.system.errors import OptionError
 from .row_filters import all_classes, is_made_by_pytest, name_of
 from .site_text import top_allocators

@@ -13,8 +13,7 @@ from ..measure.meter import meter
 from ..runtime._core import profiled, unprofiled
 from ..runtime.counting import scope
 from ..runtime.counting.patterns import Scope
-from ..runtime.profile.profile import Profile
-from ..runtime.profile.rows import Row
+from ..runtime.profile import Profile, Row
 from ..runtime.system import marker
 from ..runtime.system.errors import AprofError
 from .budgets import Budget

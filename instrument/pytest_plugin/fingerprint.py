@@ -14,8 +14,7 @@ from typing import NamedTuple
 from ..analysis.grouping import Group, grouped
 from ..analysis.names import type_name
 from ..reports.formatting import location, printable
-from ..runtime.profile.kinds import ALLOCATED
-from ..runtime.profile.rows import Place, Row
+from ..runtime.profile import ALLOCATED, Place, Row
 from .row_filters import instance_size_varies
 from .site_text import source_of
 

@@ -17,7 +17,7 @@ from ..reports.formatting import printable
 from ..rewriting import preparation
 from ..runtime._core import unprofiled
 from ..runtime.merge.sums import Sum
-from ..runtime.profile.profile import Profile
+from ..runtime.profile import Profile
 from ..runtime.system.errors import AprofError
 from ..runtime.system.files import check_writable, write_output
 from . import recheck, suite_report

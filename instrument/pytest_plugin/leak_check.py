@@ -18,8 +18,8 @@ from ..reports.sections.leaks import finding_lines
 from ..reports.terminal import TextWriter
 from ..runtime._core import profiled, unprofiled
 from ..runtime.counting.walking import BRIEF, RunningWalk
-from ..runtime.profile.holders import BOUNDED_CACHE_STEP, Heap, Holder, Walk
-from ..runtime.profile.profile import Profile
+from ..runtime.profile import Heap, Holder, Profile, Walk
+from ..runtime.profile.holders import BOUNDED_CACHE_STEP
 from ..runtime.system import debug
 from ..runtime.system.errors import OptionError
 from .bookkeeping import Bookkeeping

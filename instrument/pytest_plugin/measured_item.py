@@ -12,7 +12,7 @@ import pytest
 
 from ..measure.meter import RowKey
 from ..runtime._core import profiled, unprofiled
-from ..runtime.profile.rows import Row
+from ..runtime.profile import Row
 from .baseline import Baseline
 from .baseline_lines import BaselineLine, Tolerance, Version1Line
 from .budgets import Budget

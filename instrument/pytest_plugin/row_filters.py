@@ -6,7 +6,7 @@ import sys
 from functools import cache
 
 from ..runtime.counting import scope
-from ..runtime.profile.rows import Row
+from ..runtime.profile import Row
 
 PYTEST_PACKAGES = frozenset(("_pytest", "pluggy", "pytest_subtests", "pytest_asyncio", "xdist", "execnet"))
 #: These make data for their caller, the same each time. What the rest of the standard library allocates goes

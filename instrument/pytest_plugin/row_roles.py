@@ -4,7 +4,7 @@ from collections import defaultdict
 from enum import Enum, auto
 
 from ..measure.meter import Reading, RowKey
-from ..runtime.profile.rows import Place
+from ..runtime.profile import Place
 from ..runtime.readout.ledger import TOOL_CAUSES
 from .row_filters import instance_size_varies
 

@@ -7,9 +7,7 @@ from ..analysis.grouping import grouped
 from ..analysis.names import type_name
 from ..reports.fitting import cut
 from ..reports.formatting import location, printable
-from ..runtime.profile.kinds import ALLOCATED
-from ..runtime.profile.profile import Profile
-from ..runtime.profile.rows import Place, Row
+from ..runtime.profile import ALLOCATED, Place, Profile, Row
 
 #: A failure stays short: a few sites, each on about one line.
 _MOST_SITES, _MOST_CHARACTERS = 5, 60

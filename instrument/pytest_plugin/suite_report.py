@@ -14,9 +14,7 @@ from ..reports.sections.words import expression_word, types_word
 from ..reports.terminal import TextWriter
 from ..reports.writer import DIM, NAME, PLAIN, Line, Size, Writer
 from ..runtime.merge.sums import Sum
-from ..runtime.profile.kinds import ALLOCATED
-from ..runtime.profile.profile import Profile
-from ..runtime.profile.rows import Row
+from ..runtime.profile import ALLOCATED, Profile, Row
 from ..runtime.profile.statistics import ENTERED, Statistic
 from .budgets import Budget
 from .counter import AllocationCounter

@@ -16,7 +16,7 @@ from ..reports.formatting import printable
 from ..reports.output import render
 from ..runtime.control.channel import Message
 from ..runtime.counting import parameters
-from ..runtime.profile.profile import Profile
+from ..runtime.profile import Profile
 from ..runtime.system.errors import AprofError, ControlError, OptionError, warn
 from .process_tree import ProcessTree
 from .recorder import Recorder

@@ -17,7 +17,7 @@ from ..runtime.merge.roster import Gap, Roster
 from ..runtime.platform import namespaces
 from ..runtime.platform.processes import Process, generations, own_pid_of
 from ..runtime.platform.sockets import Socket
-from ..runtime.profile.profile import Profile
+from ..runtime.profile import Profile
 from ..runtime.system.errors import AprofError, ControlError
 
 #: How long to wait for a walk of the heap, which is slow for a large one and may have to wait its turn.

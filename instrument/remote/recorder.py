@@ -12,7 +12,7 @@ from ..runtime.control.channel import TIMEOUT, Client, Ended, Message
 from ..runtime.merge.roster import Gap
 from ..runtime.platform import sockets
 from ..runtime.platform.processes import block_signals, generations
-from ..runtime.profile.profile import Profile
+from ..runtime.profile import Profile
 from ..runtime.system.errors import AprofError, ControlError
 from .process_tree import WALK_SECONDS, ProcessTree, cause_of
 

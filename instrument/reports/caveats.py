@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from ..runtime.profile.notes import INCOMPLETE_PREFIX, Code, Note, is_incomplete
-from ..runtime.profile.profile import Profile
+from ..runtime.profile import INCOMPLETE_PREFIX, Code, Note, Profile, is_incomplete
 from .formatting import counted, printable
 
 #: The caveats take at most six lines of a narrow terminal, so that the answer is still on the first screen.

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from ..analysis.names import type_name
-from ..runtime.profile.rows import Place, Row
+from ..runtime.profile import Place, Row
 
 _UNITS = {"B": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9}
 

@@ -9,8 +9,7 @@ from ..analysis.balance import unexplained
 from ..analysis.combinations import asks_for_report
 from ..analysis.view import View
 from ..runtime.processes.recovery import check_unused
-from ..runtime.profile.notes import Note
-from ..runtime.profile.profile import Profile
+from ..runtime.profile import Note, Profile
 from ..runtime.system.errors import OptionError, warn
 from ..runtime.system.files import check_writable, write_output
 from ..runtime.system.text_stream import ErrorStream

@@ -10,8 +10,7 @@ from ..analysis.holders import Branch, branches, selected_holders
 from ..analysis.names import type_name
 from ..analysis.sites import function_of
 from ..analysis.view import View
-from ..runtime.profile.profile import Profile
-from ..runtime.profile.rows import Row
+from ..runtime.profile import Profile, Row
 from .caveats import headlines
 from .formatting import location, percent, printable
 from .writer import Size, amount

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..runtime.profile.kinds import Metric
+from ..runtime.profile import Metric
 from .formatting import marked, size_text
 
 #: The roles that text can have. Each writer has its own look for them.

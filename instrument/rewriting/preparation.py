@@ -7,7 +7,7 @@ from types import CodeType, FunctionType
 from ..runtime import _core
 from ..runtime.counting import lifecycle, scope
 from ..runtime.counting.patterns import Scope, is_unmatched
-from ..runtime.profile.notes import Code, Note
+from ..runtime.profile import Code, Note
 from ..runtime.system import builds, debug, marker
 from ..runtime.system.errors import OptionError, warn
 from . import bytecode_readers, cache, hook, identity, unmatched

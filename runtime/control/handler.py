@@ -13,7 +13,7 @@ from ..merge.roster import Roster, State
 from ..platform import sockets
 from ..platform.descriptors import Descriptor
 from ..platform.processes import Process, ancestors
-from ..profile.profile import Profile
+from ..profile import Profile
 from ..system import debug, optional_core
 from ..system.errors import AprofError, ControlError
 from . import channel

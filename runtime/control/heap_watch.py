@@ -10,9 +10,8 @@ from .._core import uninterrupted
 from ..counting import walking
 from ..counting.walking import BRIEF, FIRST_PROCESS, FULL, PendingWalk, RunningWalk
 from ..platform import memory_limits
-from ..profile.holders import WALKS_FOR_VERDICT, Heap
-from ..profile.notes import Code
-from ..profile.profile import Profile
+from ..profile import Code, Heap, Profile
+from ..profile.holders import WALKS_FOR_VERDICT
 from ..system.errors import AprofError
 from .background import background
 

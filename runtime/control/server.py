@@ -13,8 +13,7 @@ from ..counting.lifecycle import After, Arguments, Exit, InChild
 from ..counting.switch import Switch
 from ..merge.roster import Roster, State
 from ..platform import sockets
-from ..profile.notes import Code
-from ..profile.profile import Profile
+from ..profile import Code, Profile
 from ..system import debug
 from ..system.errors import AprofError
 from .background import background

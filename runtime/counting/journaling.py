@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable
 
 from .. import _core
-from ..profile.profile import Profile
+from ..profile import Profile
 from ..readout.journal import Names
 from ..storage.file import encode
 from ..system import debug

@@ -4,7 +4,7 @@ import json
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from ..profile.rows import OVERFLOW, Labels
+from ..profile import OVERFLOW, Labels
 from ..profile.statistics import ENTERED
 from ..system.errors import OptionError
 from ..system.optional_core import count_entry, entering, exiting, uninterrupted, unprofiled, use_labels

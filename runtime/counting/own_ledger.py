@@ -4,7 +4,7 @@ import opcode
 from functools import partial
 
 from .. import _core
-from ..profile.rows import Place
+from ..profile import Place
 from ..readout import ledger as readout
 from ..system import cpython
 from .labels import labels_of

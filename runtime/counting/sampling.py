@@ -1,9 +1,7 @@
 """The sampler's Python side; core/time/sampler.c takes the samples."""
 
 from .. import _core
-from ..profile.notes import Code
-from ..profile.profile import Profile
-from ..profile.rows import Row
+from ..profile import Code, Profile, Row
 from ..readout.ledger import OUT_OF_MEMORY, overflow_notes
 from ..system.errors import AprofError
 from . import lifecycle

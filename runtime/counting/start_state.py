@@ -5,7 +5,7 @@ import sys
 import time
 from typing import Any, NamedTuple
 
-from ..profile.memory import Balance, Memory
+from ..profile import Balance, Memory
 from ..system.optional_core import read_resident
 
 

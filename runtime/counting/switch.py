@@ -14,8 +14,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 from .. import _core
 from .._core import Readout, uninterrupted
 from ..merge.sums import Sum
-from ..profile.notes import Code, Note
-from ..profile.profile import Profile
+from ..profile import Code, Note, Profile
 from ..readout.journal import packed_depths
 from ..system import debug
 from ..system.errors import AprofError

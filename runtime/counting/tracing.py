@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from .. import _core
-from ..profile.notes import Code
-from ..profile.profile import Profile
-from ..profile.rows import Place, Row
+from ..profile import Code, Place, Profile, Row
 from ..readout.ledger import gaps, overflow_notes
 from ..system import debug
 from ..system.errors import AprofError, warn

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 
 from .._core import uninterrupted
-from ..profile.profile import Profile
+from ..profile import Profile
 from . import lifecycle
 from .lifecycle import Exit
 

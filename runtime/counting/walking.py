@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .. import _core
 from .._core import uninterrupted
 from ..platform import memory_limits
-from ..profile.holders import Walk
+from ..profile import Walk
 from ..readout.heap import to_walk
 from ..system.errors import AprofError
 from . import own_ledger  # noqa: F401 - it tells the core how to export places

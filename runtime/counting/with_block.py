@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol, Self
 
-from ..profile.profile import Profile
+from ..profile import Profile
 from ..system.errors import AprofError
 from ..system.optional_core import entering, exiting, uninterrupted
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from ..profile.memory import Balance, Memory
+from ..profile import Balance, Memory
 from .row_table import MAX_POINTS
 
 Timeline = tuple[tuple[int, int], ...]

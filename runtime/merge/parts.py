@@ -8,9 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from heapq import nlargest
 
-from ..profile.notes import Code
-from ..profile.profile import Profile
-from ..profile.rows import Row
+from ..profile import Code, Profile, Row
 from .reducing import in_outline
 
 #: These bound a sum's size, however many workers a server has been through. The rows are of all whole parts.

@@ -7,14 +7,23 @@ from dataclasses import replace
 from heapq import nlargest
 from operator import attrgetter
 
-from ..profile import statistics
-from ..profile.holders import GARBAGE_GROUP, OWN_GROUP, RESIDENT_GROUP, Holder, Walk, summed
-from ..profile.kinds import PROFILE_KINDS, ROW_KINDS
-from ..profile.memory import Memory
-from ..profile.notes import Code, Note
-from ..profile.profile import Profile
-from ..profile.rows import OVERFLOW, Place, Row
-from ..profile.stacks import OncePerStack, Stack
+from ..profile import (
+    OVERFLOW,
+    PROFILE_KINDS,
+    ROW_KINDS,
+    Code,
+    Holder,
+    Memory,
+    Note,
+    OncePerStack,
+    Place,
+    Profile,
+    Row,
+    Stack,
+    Walk,
+    statistics,
+)
+from ..profile.holders import GARBAGE_GROUP, OWN_GROUP, RESIDENT_GROUP, summed
 from .memory_sums import side_by_side, thinned
 from .row_table import merged, summed_into
 

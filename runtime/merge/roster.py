@@ -12,8 +12,7 @@ from dataclasses import replace
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
-from ..profile.notes import Code, Note
-from ..profile.profile import Profile
+from ..profile import Code, Note, Profile
 from ..system import debug
 from ..system.errors import AprofError
 from .sums import Sum

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from operator import itemgetter
 from typing import Any
 
-from ..profile.rows import COUNTERS, KEY_FIELDS, SERIES, Row, Series
-from ..profile.stacks import OncePerStack, Stack
+from ..profile import OncePerStack, Row, Stack
+from ..profile.rows import COUNTERS, KEY_FIELDS, SERIES, Series
 
 #: A longer series is thinned, since no screen has more columns to draw it in.
 MAX_POINTS = 1024

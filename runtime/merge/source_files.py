@@ -5,10 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import chain, count
 
-from ..profile.holders import Heap, Walk
-from ..profile.profile import Profile
-from ..profile.rows import Place, Row, Source
-from ..profile.stacks import OncePerStack, Stack
+from ..profile import Heap, OncePerStack, Place, Profile, Row, Source, Stack, Walk
 
 #: Every script runs under these names, so they do not say which script it is.
 _SCRIPTS = ("__main__", "__mp_main__")

@@ -5,8 +5,7 @@ from dataclasses import replace
 from itertools import zip_longest
 from operator import attrgetter
 
-from ..profile.profile import Profile
-from ..profile.rows import Pauses, Row
+from ..profile import Pauses, Profile, Row
 from ..profile.statistics import summed
 from ..system.errors import OptionError
 from ..system.optional_core import unprofiled

@@ -6,8 +6,7 @@ from typing import Any
 
 from ..merge.roster import Gap
 from ..merge.sums import Sum
-from ..profile.memory import Memory
-from ..profile.profile import Profile
+from ..profile import Memory, Profile
 from ..readout.journal import DEPTH_LIMIT, Journal, Names
 from ..readout.ledger import to_profile
 from ..readout.memory_record import Record

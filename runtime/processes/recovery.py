@@ -4,10 +4,7 @@ import contextlib
 import os
 from dataclasses import replace
 
-from ..profile import sources
-from ..profile.notes import Code
-from ..profile.profile import Profile
-from ..profile.rows import Source
+from ..profile import Code, Profile, Source, sources
 from ..storage import file as storage
 from ..storage.layout import MALFORMED
 from ..storage.pointer import POINTER_BYTES, Pointer

@@ -11,8 +11,7 @@ from typing import Any
 from ..merge.roster import Gap, Roster, State
 from ..platform.locks import is_locked
 from ..platform.processes import Process
-from ..profile.notes import Code
-from ..profile.profile import Profile
+from ..profile import Code, Profile
 from ..readout.journal import Names
 from ..system import debug
 from . import journal_sum

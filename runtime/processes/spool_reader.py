@@ -18,7 +18,7 @@ import os
 from collections import defaultdict
 from typing import Any
 
-from ..profile.profile import Profile
+from ..profile import Profile
 from ..storage.file import MAX_BYTES
 from ..system import debug
 

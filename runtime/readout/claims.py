@@ -8,7 +8,7 @@ many in a later one, where the result's row gains them.
 from collections import defaultdict
 from itertools import accumulate
 
-from ..profile.rows import Place, Row
+from ..profile import Place, Row
 
 #: By time: bytes allocated, and the change in live bytes.
 _Points = defaultdict[int, list[int]]

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ..profile.holders import BUFFER_GROUP, Holder, Walk, summed
-from ..profile.kinds import ROW_KINDS
-from ..profile.rows import Labels, Row, type_and_library
+from ..profile import ROW_KINDS, Holder, Labels, Row, Walk, type_and_library
+from ..profile.holders import BUFFER_GROUP, summed
 from .memory_record import Record
 
 if TYPE_CHECKING:

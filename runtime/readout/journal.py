@@ -13,7 +13,7 @@ from enum import IntEnum, auto
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from ..profile.rows import Labels, Pauses, Place
+from ..profile import Labels, Pauses, Place
 from .memory_record import LAYOUT, Record
 
 _HEADER = struct.Struct("=23q")

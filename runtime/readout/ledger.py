@@ -4,10 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from ..profile.kinds import ROW_KINDS
-from ..profile.notes import Code, Note
-from ..profile.profile import Profile
-from ..profile.rows import OVERFLOW, Labels, Pauses, Place, Row, Series
+from ..profile import OVERFLOW, ROW_KINDS, Code, Labels, Note, Pauses, Place, Profile, Row
+from ..profile.rows import Series
 from ..profile.statistics import Statistic, summed
 from ..system import cpython
 from ..system.optional_core import untrack

@@ -4,9 +4,7 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..profile.kinds import ROW_KINDS
-from ..profile.memory import Balance, Memory
-from ..profile.rows import Row
+from ..profile import ROW_KINDS, Balance, Memory, Row
 
 LAYOUT = struct.Struct("=276q")
 #: A nested window does not measure what allocators add by rounding up, so it allows a quarter for that.

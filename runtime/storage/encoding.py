@@ -11,10 +11,8 @@ from itertools import chain, count, islice
 from operator import attrgetter
 from typing import Any
 
-from ..profile.kinds import ROW_KINDS
-from ..profile.profile import Profile
-from ..profile.rows import SERIES, Place, Row
-from ..profile.stacks import OncePerStack
+from ..profile import ROW_KINDS, OncePerStack, Place, Profile, Row
+from ..profile.rows import SERIES
 from . import heap_storage, layout
 from .pointer import Pointer
 

@@ -15,10 +15,8 @@ from itertools import islice, repeat
 from typing import Any, TypeVar
 
 from ..merge import reducing
-from ..profile.kinds import ROW_KINDS
-from ..profile.notes import Code
-from ..profile.profile import Profile
-from ..profile.rows import SERIES, Place, Row
+from ..profile import ROW_KINDS, Code, Place, Profile, Row
+from ..profile.rows import SERIES
 from ..system.errors import ProfileFileError
 from ..system.files import PROFILE_SIGNATURE, StrPath
 from . import encoding, heap_storage, layout

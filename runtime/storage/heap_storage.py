@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
-from ..profile.holders import MAX_STEPS, Heap, Holder, Path, Walk
-from ..profile.rows import Row
+from ..profile import Heap, Holder, Path, Row, Walk
+from ..profile.holders import MAX_STEPS
 from . import layout
 
 #: Over all walks. It keeps a damaged or hostile file from exhausting the reader's memory.

@@ -7,10 +7,7 @@ through the same ones, so the two cannot disagree. They raise one of `MALFORMED`
 from itertools import chain
 from typing import Any
 
-from ..profile.kinds import PROFILE_KINDS
-from ..profile.memory import Balance, Memory
-from ..profile.notes import Note
-from ..profile.rows import Labels, Pauses, Place, Source
+from ..profile import PROFILE_KINDS, Balance, Labels, Memory, Note, Pauses, Place, Source
 from ..profile.statistics import Statistic
 
 MAX_SECONDS = 9e9  # in nanoseconds, this still fits 64 bits

@@ -7,7 +7,7 @@ whatever the new version adds. The reader itself knows only the newest layout.
 from collections.abc import Callable
 from typing import Any
 
-from ..profile.notes import INCOMPLETE_PREFIX, Code, Note
+from ..profile import INCOMPLETE_PREFIX, Code, Note
 from . import layout
 
 Document = dict[str, Any]

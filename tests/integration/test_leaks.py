@@ -253,9 +253,9 @@ def test_what_cannot_be_obeyed_is_refused(project):
     project.refuses("sample", "--leaks", "app.py", saying="measures time")
 
 
-def test_a_program_named_heap_still_runs(project):
+def test_a_program_named_like_a_command_runs_by_its_path(project):
     project.write("heap/__main__.py", "print('mine')")
-    assert project.aprof("heap").stdout == "mine\n"
+    assert project.aprof("./heap").stdout == "mine\n"
 
 
 @slow

@@ -13,7 +13,7 @@ from _aprof.runtime.counting.patterns import Scope
 
 
 def other_than(default):
-    return ("shop", "/src") if default == () else True if default is False else default + 3
+    return ("shop", "/src") if default == () else not default if type(default) is bool else default + 3
 
 
 def with_each_field_changed(kind):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ...analysis.view import STACK_FORMATS, View
 from ...runtime.merge import reducing
-from ...runtime.profile.profile import Profile
+from ...runtime.profile import Profile
 from ...runtime.profile.stacks import with_callees
 from .. import html
 from . import arranging, callgrind, json_document, pprof, stacks, tables

@@ -10,10 +10,9 @@ from ...analysis.grouping import grouped, inclusive, metric_of, total
 from ...analysis.holders import selected_holders
 from ...analysis.view import View
 from ...runtime.merge.row_table import merged, summed_into
-from ...runtime.profile.holders import BLOCK_GROUPS, Holder, Path
-from ...runtime.profile.profile import Profile
-from ...runtime.profile.rows import KEY_FIELDS, Place, Row
-from ...runtime.profile.stacks import OncePerStack
+from ...runtime.profile import Holder, OncePerStack, Path, Place, Profile, Row
+from ...runtime.profile.holders import BLOCK_GROUPS
+from ...runtime.profile.rows import KEY_FIELDS
 from ..sections.words import group_words
 
 _OTHERS = Place("(beyond --top)")

@@ -8,9 +8,8 @@ from operator import add, attrgetter
 
 from ...analysis.grouping import kind_of
 from ...analysis.view import View
-from ...runtime.profile.profile import Profile
-from ...runtime.profile.rows import Place, Row
-from ...runtime.profile.stacks import OncePerStack, Stack, by_stack
+from ...runtime.profile import OncePerStack, Place, Profile, Row, Stack
+from ...runtime.profile.stacks import by_stack
 from ..caveats import headlines
 from ..formatting import frame_name, printable, type_frame
 from . import preamble

@@ -16,12 +16,8 @@ from ...analysis.per_request import costs
 from ...analysis.processes import ProcessPart, processes_of
 from ...analysis.view import View
 from ...runtime.merge.parts import is_whole
-from ...runtime.profile.holders import Holder
-from ...runtime.profile.memory import Memory
-from ...runtime.profile.notes import is_incomplete
-from ...runtime.profile.profile import Profile
-from ...runtime.profile.rows import SERIES, Place, Row
-from ...runtime.profile.stacks import OncePerStack
+from ...runtime.profile import Holder, Memory, OncePerStack, Place, Profile, Row, is_incomplete
+from ...runtime.profile.rows import SERIES
 from ...runtime.profile.statistics import entered_keys
 from . import arranging
 

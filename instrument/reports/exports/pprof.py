@@ -10,11 +10,8 @@ from ...analysis.grouping import kind_of
 from ...analysis.view import View
 from ...runtime.merge import reducing
 from ...runtime.merge.row_table import merged
+from ...runtime.profile import OVERFLOW, Code, OncePerStack, Place, Profile, Row
 from ...runtime.profile.kinds import Quantity
-from ...runtime.profile.notes import Code
-from ...runtime.profile.profile import Profile
-from ...runtime.profile.rows import OVERFLOW, Place, Row
-from ...runtime.profile.stacks import OncePerStack
 from ..caveats import caveats, sentence
 from ..formatting import frame_name, printable
 from . import preamble

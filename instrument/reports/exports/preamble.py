@@ -1,7 +1,7 @@
 """What a format says before its figures, where the figures cannot say it themselves."""
 
 from ...analysis.view import View
-from ...runtime.profile.profile import Profile
+from ...runtime.profile import Profile
 from ..formatting import printable
 from ..sections import balance
 

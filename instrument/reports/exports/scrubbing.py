@@ -4,10 +4,8 @@ import re
 from dataclasses import replace
 from itertools import groupby
 
-from ...runtime.profile import sources
+from ...runtime.profile import Place, Profile, Source, sources
 from ...runtime.profile.masking import masked
-from ...runtime.profile.profile import Profile
-from ...runtime.profile.rows import Place, Source
 
 #: The program at the start of a command. A script's path may have spaces, and ends at its first `.py`.
 _PROGRAM = re.compile(r"-c|-m \S+|(?:(?! -).)*?\.py(?= |$)|\S*")

@@ -7,8 +7,7 @@ from functools import cache
 
 from ...analysis.grouping import grouped, metric_of
 from ...analysis.view import View
-from ...runtime.profile.profile import Profile
-from ...runtime.profile.rows import Place, Row
+from ...runtime.profile import Place, Profile, Row
 from ...runtime.profile.stacks import by_stack
 from ..caveats import headlines
 from ..formatting import frame_name, printable, type_frame

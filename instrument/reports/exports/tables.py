@@ -10,8 +10,7 @@ from ...analysis.grouping import kind_of
 from ...analysis.holders import selected_holders
 from ...analysis.names import labels_text
 from ...analysis.view import View
-from ...runtime.profile.profile import Profile
-from ...runtime.profile.stacks import OncePerStack
+from ...runtime.profile import OncePerStack, Profile
 from ..caveats import caveats, sentence
 from ..formatting import location, printable
 from ..sections import balance

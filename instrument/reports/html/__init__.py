@@ -9,7 +9,7 @@ from typing import Any
 
 from ...analysis.difference import Difference, HeapDifference
 from ...analysis.view import View
-from ...runtime.profile.profile import Profile
+from ...runtime.profile import Profile
 from . import documents
 
 

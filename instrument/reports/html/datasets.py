@@ -14,9 +14,8 @@ from ...analysis.grouping import total
 from ...analysis.holders import as_rows
 from ...analysis.sites import site_key
 from ...analysis.timeline import bucket_of
-from ...runtime.profile.holders import Holder
-from ...runtime.profile.profile import Profile
-from ...runtime.profile.rows import COUNTERS, Place, Row
+from ...runtime.profile import Holder, Place, Profile, Row
+from ...runtime.profile.rows import COUNTERS
 from ..formatting import printable
 from .places import Places
 

@@ -14,8 +14,7 @@ from ...analysis.timeline import after_exits, resident_buckets, timeline_extent
 from ...analysis.view import View
 from ...runtime.merge.parts import is_whole
 from ...runtime.merge.sums import least_stack_depth
-from ...runtime.profile.notes import Code, Note
-from ...runtime.profile.profile import Profile
+from ...runtime.profile import Code, Note, Profile
 from ..caveats import caveats, sentence
 from ..formatting import printable
 from ..sections import balance, collector, diff, holders, leaks, processes, requests

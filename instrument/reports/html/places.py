@@ -5,9 +5,7 @@ from typing import Any
 
 from ...analysis.frames import CUT_SHORT, Frames
 from ...analysis.sites import expression_of
-from ...runtime.profile.holders import Path
-from ...runtime.profile.profile import Profile
-from ...runtime.profile.rows import OVERFLOW, Place
+from ...runtime.profile import OVERFLOW, Path, Place, Profile
 from ..formatting import location, printable
 from ..sections.words import expression_text
 

@@ -7,8 +7,7 @@ from typing import Any
 
 from ...analysis.grouping import Group, grouped, limited, metric_of, split_imports
 from ...analysis.view import View
-from ...runtime.profile import sources
-from ...runtime.profile.profile import Profile
+from ...runtime.profile import Profile, sources
 from ...runtime.system.errors import OptionError
 from ..caveats import caveats
 from ..fitting import cut, width_of

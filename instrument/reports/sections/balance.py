@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ...analysis.balance import MB, is_large, moment, peaks_differ
 from ...analysis.view import View
-from ...runtime.profile.profile import Profile
+from ...runtime.profile import Profile
 from ..writer import DIM, NAME, PLAIN, Writer
 
 

@@ -17,9 +17,7 @@ from ...analysis.grouping import (
 )
 from ...analysis.sites import function_of
 from ...analysis.view import View
-from ...runtime.profile.kinds import ALLOCATED
-from ...runtime.profile.profile import Profile
-from ...runtime.profile.rows import Place, Row
+from ...runtime.profile import ALLOCATED, Place, Profile, Row
 from ..fitting import Code
 from ..formatting import percent
 from ..writer import NAME, PLAIN, Cell, Line, Size, Writer, amount

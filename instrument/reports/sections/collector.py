@@ -8,8 +8,7 @@ from ...analysis.grouping import grouped, limited, metric_of, split_imports, tot
 from ...analysis.processes import processes_of
 from ...analysis.view import View
 from ...runtime.merge.parts import collecting_share
-from ...runtime.profile.profile import Profile
-from ...runtime.profile.rows import Pauses
+from ...runtime.profile import Pauses, Profile
 from ..formatting import size_text
 from ..writer import ALERT, GOOD, PLAIN, Line, Size, Writer
 from .words import group_words, imports_line

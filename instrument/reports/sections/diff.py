@@ -11,8 +11,7 @@ from ...analysis.grouping import limited, total
 from ...analysis.names import type_and_via
 from ...analysis.per_request import FIGURES
 from ...analysis.sites import SiteKey
-from ...runtime.profile.notes import INCOMPLETE_PREFIX, Code, Note
-from ...runtime.profile.rows import Row
+from ...runtime.profile import INCOMPLETE_PREFIX, Code, Note, Row
 from .. import fitting
 from ..caveats import caveats
 from ..fitting import Name

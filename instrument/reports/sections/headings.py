@@ -3,7 +3,7 @@
 import re
 
 from ...analysis.view import View
-from ...runtime.profile.profile import Profile
+from ...runtime.profile import Profile
 from ..fitting import Code, cut
 from ..writer import MARK, NAME, PLAIN, Writer
 from . import holders

@@ -8,10 +8,8 @@ from typing import TypeVar
 from ...analysis.frames import is_installed
 from ...analysis.holders import heaviest, main_origins, main_type, other_holder
 from ...analysis.names import labels_text
+from ...runtime.profile import Holder, Path, Place, Profile, Row
 from ...runtime.profile import holders as groups
-from ...runtime.profile.holders import Holder, Path
-from ...runtime.profile.profile import Profile
-from ...runtime.profile.rows import Place, Row
 from ..fitting import Code, cut
 from ..formatting import location, size_text
 from ..writer import DIM, NAME, PLAIN, Word

@@ -6,9 +6,9 @@ from ...analysis.grouping import limited
 from ...analysis.growth import main_path
 from ...analysis.holders import LARGE_SHARE, REST_STEP, Branch, branches, heaviest, selected_holders
 from ...analysis.view import View
+from ...runtime.profile import Profile
 from ...runtime.profile import holders as groups
 from ...runtime.profile.holders import ANONYMOUS_GROUPS, BLOCK_GROUPS, under
-from ...runtime.profile.profile import Profile
 from ..formatting import listed, percent, size_text
 from ..writer import DIM, NAME, PLAIN, TYPE, Cell, Line, Size, Writer
 from .holder_words import MEANINGS, also_words, origin_words, path_text, types_text

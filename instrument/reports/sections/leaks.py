@@ -8,8 +8,8 @@ from ...analysis.grouping import limited, total
 from ...analysis.holders import heaviest, main_origins, other_holder
 from ...analysis.leak_judge import LEAST_GROWTH, LEAST_STEPS, RESIDENT_NOISE
 from ...analysis.leaks import Leaks, Outcome
+from ...runtime.profile import Profile
 from ...runtime.profile.holders import BOUNDED_CACHE_STEP, GARBAGE_GROUP, UNREFERENCED_GROUP
-from ...runtime.profile.profile import Profile
 from ..formatting import marked, size_text
 from ..writer import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Line, Size, Word, Writer
 from .holder_words import MEANINGS, also_words, cycle_text, holder_words, origin_words, path_text, types_text

@@ -4,8 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ...runtime.profile.profile import Profile
-from ...runtime.profile.rows import Row
+from ...runtime.profile import Profile, Row
 from ..terminal import TextWriter
 
 #: What stands in for the type of memory that is not an object.

@@ -4,7 +4,7 @@ from ...analysis.grouping import limited
 from ...analysis.leak_judge import LEAST_STEPS
 from ...analysis.leaks import collections_seen, site_leaks
 from ...analysis.view import View
-from ...runtime.profile.profile import Profile
+from ...runtime.profile import Profile
 from ..caveats import is_partial
 from ..terminal import TextWriter
 from ..writer import ALERT, MARK, PLAIN, Line, Size

@@ -8,7 +8,7 @@ from ...analysis.dimensions import dimension
 from ...analysis.grouping import grouped, has_estimate, limited, metric_of, split_imports
 from ...analysis.selection import select
 from ...analysis.view import View
-from ...runtime.profile.profile import Profile
+from ...runtime.profile import Profile
 from ..caveats import headlines
 from ..terminal import TextWriter
 from ..writer import DIM, TYPE, Line, Size, amount

@@ -10,7 +10,7 @@ from typing import Any
 from ...analysis.grouping import Group
 from ...analysis.names import type_name
 from ...analysis.sites import expression_of, function_of
-from ...runtime.profile.rows import Place
+from ...runtime.profile import Place
 from ..fitting import Name
 from ..formatting import location
 from ..writer import DIM, NAME, TYPE, Line, Word

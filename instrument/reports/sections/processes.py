@@ -6,8 +6,7 @@ from operator import attrgetter
 from ...analysis.grouping import grouped, has_estimate, kind_of, limited, metric_of, split_imports, total
 from ...analysis.processes import Outlier, ProcessPart, outlier, processes_of
 from ...analysis.view import View
-from ...runtime.profile.profile import Profile
-from ...runtime.profile.rows import Row
+from ...runtime.profile import Profile, Row
 from ..formatting import location, percent, size_text
 from ..writer import ALERT, DIM, NAME, TYPE, Cell, Line, Size, Writer, amount
 from .words import imports_line

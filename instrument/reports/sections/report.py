@@ -10,7 +10,7 @@ from ...analysis.leaks import Leaks
 from ...analysis.per_request import usual_key
 from ...analysis.selection import has_walks, select
 from ...analysis.view import View
-from ...runtime.profile.profile import Profile
+from ...runtime.profile import Profile
 from ..caveats import headlines, is_partial, sentence
 from ..formatting import counted
 from ..terminal import TextWriter

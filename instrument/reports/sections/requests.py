@@ -3,7 +3,7 @@
 from ...analysis.grouping import limited
 from ...analysis.per_request import Cost, costs, usual_key
 from ...analysis.view import View
-from ...runtime.profile.profile import Profile
+from ...runtime.profile import Profile
 from ..writer import TYPE, Cell, Line, Size, Writer
 
 #: By the attribute of `Cost`.

@@ -11,9 +11,8 @@ from ...analysis.frames import CUT_SHORT, Frames, package_of
 from ...analysis.grouping import Group, grouped, has_estimate, inclusive, limited
 from ...analysis.sites import expression_of
 from ...analysis.view import View
-from ...runtime.profile.profile import Profile
-from ...runtime.profile.rows import Place, Row
-from ...runtime.profile.stacks import Stack, with_callees
+from ...runtime.profile import Place, Profile, Row, Stack
+from ...runtime.profile.stacks import with_callees
 from ..formatting import counted, location, percent
 from ..writer import DIM, Line, Word, Writer, amount
 from .breakdowns import Table

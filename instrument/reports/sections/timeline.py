@@ -8,8 +8,7 @@ from ...analysis.grouping import Group, grouped, has_estimate, limited, metric_o
 from ...analysis.sites import expression_of
 from ...analysis.timeline import after_exits, resident_buckets, timeline_buckets, timeline_extent
 from ...analysis.view import View
-from ...runtime.profile.profile import Profile
-from ...runtime.profile.rows import Row
+from ...runtime.profile import Profile, Row
 from ..terminal import TextWriter
 from ..writer import GOOD, MARK, NAME, Line, Size, Word
 from .words import group_words, native_name, site_words

@@ -5,9 +5,7 @@ from typing import Any
 
 from ...analysis.grouping import grouped
 from ...analysis.names import type_name
-from ...runtime.profile.kinds import ALLOCATED
-from ...runtime.profile.profile import Profile
-from ...runtime.profile.rows import Place, Row
+from ...runtime.profile import ALLOCATED, Place, Profile, Row
 from ..fitting import Code, Name, cut
 from ..formatting import counted, location, span
 from ..writer import DIM, NAME, PLAIN, TYPE, Cell, Line, Word, Writer
