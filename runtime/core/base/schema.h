@@ -67,6 +67,11 @@
     X(pc, "the offset in the original bytecode, or None for a whole function") \
     X(opcode, "the name of the instruction")
 
+/* The counters of a row that need no rule of their own: they are added up when rows merge, and a result's
+ * include its storage's. A new one goes last. Journals store these names, so they need no new version. */
+#define SUMMED_COUNTERS(X) \
+    X(collected_bytes, "the bytes of the blocks that were freed during a collection")
+
 #define LEDGER_ROW_FIELDS(X) \
     X(id, "what a SeriesChange calls this row") \
     X(place, "the instruction that is charged") \
@@ -89,7 +94,7 @@
     X(peak_bytes, "live_bytes when the heap was largest") \
     X(examined, "objects that a collection has met") \
     X(collected, "blocks freed during a collection") \
-    X(collected_bytes, "their bytes, with a result's storage")
+    SUMMED_COUNTERS(X)
 
 #define SERIES_CHANGE_FIELDS(X) \
     X(row, "the id of a LedgerRow") \
@@ -168,7 +173,7 @@
 
 #define MODULE_NAME "_aprof.runtime._core"
 
-/* The steps of holder paths that reports treat specially. Profiles store these strings, so model/holders.py
+/* The steps of holder paths that reports treat specially. Profiles store these strings, so profile/holders.py
  * has them too, and a test compares the two lists. */
 #define OWN_GROUP "<aprof>"
 #define INTERPRETER_GROUP "<interpreter>"
@@ -181,6 +186,7 @@
 #define BOUNDED_CACHE_STEP ".<bounded cache>"
 #define WALKER_NAME "aprof-heap"
 
+#define AS_COUNTER(name, doc) int64_t name;
 #define AS_ENUMERATOR(constant, name) constant,
 #define AS_ENUMERATOR_WITH_VALUE(constant, value) constant = value,
 

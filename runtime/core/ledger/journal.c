@@ -6,13 +6,14 @@
 #include "platform/process.h"
 #include "platform/threads.h"
 
-/* Both are part of the file format, which model/journal.py reads. */
+/* Both are part of the file format, which readout/journal.py reads. */
 enum { VERSION = 2, HEADER_SIZE = 3072 };
 typedef enum { TEXT = 1, LABEL, SITE, STACK, ROW, TIMELINE_SAMPLE, HEAP_SAMPLE } Tag;
 
 _Static_assert(sizeof(JournalHeader) <= HEADER_SIZE, "the rows follow the header");
-_Static_assert(sizeof(Row) == 104 && offsetof(Row, kind) == 52 && offsetof(Row, peak_count) == 64,
-               "model/journal.py reads rows by this layout, so a change needs a new VERSION");
+_Static_assert(offsetof(Row, kind) == 52 && offsetof(Row, peak_count) == 64 &&
+                   sizeof(Row) == 96 + sizeof(struct {SUMMED_COUNTERS(AS_COUNTER)}),
+               "readout/journal.py reads rows by this layout, so a change needs a new VERSION");
 _Static_assert(sizeof(Change) == 24, "likewise");
 
 JournalHeader *journal;

@@ -3,7 +3,7 @@
  *
  * The rows themselves live in the first file, so the journal needs no thread or signal handler and adds
  * nothing to the cost of an allocation. The second file is an append-only log that describes each row.
- * model/journal.py reads both, and documents their layout. */
+ * readout/journal.py reads both, and documents their layout. */
 #ifndef APROF_LEDGER_JOURNAL_H
 #define APROF_LEDGER_JOURNAL_H
 

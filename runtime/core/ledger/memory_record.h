@@ -1,5 +1,5 @@
 /* The record of the process's resident memory, in bytes. The journal and the readout both pass it to Python
- * as raw bytes, so model/memory_record.py must have the same layout. */
+ * as raw bytes, so readout/memory_record.py must have the same layout. */
 #ifndef APROF_LEDGER_MEMORY_RECORD_H
 #define APROF_LEDGER_MEMORY_RECORD_H
 

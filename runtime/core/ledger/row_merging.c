@@ -43,6 +43,8 @@ survivors(const Row *row)
     return Py_MAX(row->examined - row->collected, 0);
 }
 
+#define MERGE_COUNTER(name, doc) into->name += row->name;
+
 static void
 merge_row(Row *into, const Row *row)
 {
@@ -50,7 +52,7 @@ merge_row(Row *into, const Row *row)
      * that it never examined. Clamp each row first, so that one row cannot cancel another's survivors. */
     into->examined = survivors(into) + survivors(row) + into->collected + row->collected;
     into->collected += row->collected;
-    into->collected_bytes += row->collected_bytes;
+    SUMMED_COUNTERS(MERGE_COUNTER)
     into->count += row->count;
     into->bytes += row->bytes;
     into->peak_count += row->peak_count;

@@ -25,7 +25,7 @@ typedef struct {
     int64_t peak_count, peak_bytes;
     int64_t examined;  /* objects that a collection has met */
     int64_t collected; /* blocks freed during a collection */
-    int64_t collected_bytes;
+    SUMMED_COUNTERS(AS_COUNTER)
 } Row;
 
 /* Where a nested window began. An eviction renumbers rows, so Python identifies a window by its `mark`

@@ -2,7 +2,7 @@
  * took.
  *
  * Each is stored as the `count` of a STATISTIC row whose type is the statistic's name, so windows, resets,
- * forks and the journal need no special case for them. model/statistics.py reads the names. These functions
+ * forks and the journal need no special case for them. profile/statistics.py reads the names. These functions
  * need the ledger to be on. */
 #ifndef APROF_LEDGER_STATISTICS_H
 #define APROF_LEDGER_STATISTICS_H

@@ -15,6 +15,8 @@ exported_under(RowId id)
     return ROW(id)->kind == STORAGE ? ROW(id)->owner : id;
 }
 
+#define PACK_COUNTER(name, doc) .name = code_of_number(row->name + storage->name),
+
 void
 pack_row(Packer *packer, RowId id)
 {
@@ -44,7 +46,7 @@ pack_row(Packer *packer, RowId id)
         .peak_bytes = code_of_number(row->peak_bytes + storage->peak_bytes),
         .examined = code_of_number(row->examined),
         .collected = code_of_number(row->collected),
-        .collected_bytes = code_of_number(row->collected_bytes + storage->collected_bytes));
+        SUMMED_COUNTERS(PACK_COUNTER));
     /* clang-format on */
 }
 

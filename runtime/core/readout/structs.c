@@ -6,7 +6,7 @@
     static PyStructSequence_Field Name##_fields[] = {FIELDS(AS_DESCRIPTION){0}};
 READOUT_STRUCTS(DEFINE_STRUCT)
 
-static PyObject *kind_names, *cause_names; /* tuples, indexed by the enums */
+static PyObject *kind_names, *cause_names, *counter_names; /* tuples, in the order of their lists */
 
 PyObject *
 struct_new(PyTypeObject *type, PyObject **fields, size_t count)
@@ -69,6 +69,7 @@ add_names(PyObject *module, const char *attribute, PyObject **tuple, const char 
 }
 
 #define AS_NAME(constant, name) name,
+#define AS_FIELD_NAME(field, doc) #field,
 #define ADD_CONSTANT(constant, value)                               \
     if (PyModule_AddIntConstant(module, #constant, constant) < 0) { \
         return -1;                                                  \
@@ -83,10 +84,12 @@ int
 structs_add_to_module(PyObject *module)
 {
     static const char *const kinds[] = {ROW_KINDS(AS_NAME)}, *const causes[] = {CAUSES(AS_NAME)};
+    static const char *const counters[] = {SUMMED_COUNTERS(AS_FIELD_NAME)};
     READOUT_STRUCTS(ADD_STRUCT)
     VERDICTS(ADD_CONSTANT)
     MARKER_FLAGS(ADD_CONSTANT)
-    if (add_names(module, "ROW_KINDS", &kind_names, kinds, Py_ARRAY_LENGTH(kinds)) < 0) {
+    if (add_names(module, "ROW_KINDS", &kind_names, kinds, Py_ARRAY_LENGTH(kinds)) < 0 ||
+        add_names(module, "SUMMED_COUNTERS", &counter_names, counters, Py_ARRAY_LENGTH(counters)) < 0) {
         return -1;
     }
     return add_names(module, "CAUSES", &cause_names, causes, Py_ARRAY_LENGTH(causes));
