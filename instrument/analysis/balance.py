@@ -69,9 +69,7 @@ def unexplained(profile: Profile) -> list[Note]:
     cases = [(total(r.peak for r in together), sum(r.start for r in together), _count(together), "peak")]
     cases += ((r.peak, r.start, r.processes, "peak") for r in without_native)
     cases += ((r.end, r.start, r.processes, "end") for r in without_native)
-    large = [
-        (b.other, count, when) for b, start, count, when in cases if is_large(b.other, b.resident - start)
-    ]
+    large = [(b.other, n, when) for b, start, n, when in cases if is_large(b.other, b.resident - start)]
     if not large:
         return []
     size, count, when = max(large)
@@ -79,9 +77,8 @@ def unexplained(profile: Profile) -> list[Note]:
         where = f"the {when}s of {count:,} processes"
     else:
         where = f"one process's {when}" if profile.processes > 1 else f"the {when}"
-    return [
-        Code.UNEXPLAINED_MEMORY.note(
-            f"~{size / MB:,.0f} MB of resident memory is unexplained at {where}: C libraries' memory was not "
-            "counted. Record with --native, or native=True, to see which lines took it."
-        )
-    ]
+    text = (
+        f"~{size / MB:,.0f} MB of resident memory is unexplained at {where}: C libraries' memory was not "
+        "counted. Record with --native, or native=True, to see which lines took it."
+    )
+    return [Code.UNEXPLAINED_MEMORY.note(text)]

@@ -66,9 +66,8 @@ def _worst_process(found: list[ProcessPart]) -> ProcessPart:
 
 
 def _saw_full_collection(profile: Profile) -> bool:
-    return bool(profile.pauses and profile.pauses[-1].collections) or bool(
-        statistics.histogram(profile.statistics, statistics.HEAP)
-    )
+    has_pause = profile.pauses and profile.pauses[-1].collections
+    return bool(has_pause or statistics.histogram(profile.statistics, statistics.HEAP))
 
 
 def _steady_heap(profile: Profile) -> int:
@@ -99,9 +98,8 @@ def judge_collector(profile: Profile) -> CollectorVerdict:
         outcome = Outcome.ONLY_AVERAGE
     else:
         outcome = Outcome.MATTERS if matters else Outcome.HARMLESS
-    verdict = CollectorVerdict(
-        outcome, worst, len(parts) > 1, _saw_full_collection(own if matters else profile)
-    )
+    saw_full = _saw_full_collection(own if matters else profile)
+    verdict = CollectorVerdict(outcome, worst, len(parts) > 1, saw_full)
     if not matters:
         return verdict
     survived, heap = total(own.rows, "survived"), _steady_heap(own)

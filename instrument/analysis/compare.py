@@ -1,10 +1,10 @@
 """Matches the rows or holders of two sides by a key. Every difference in aprof is made from this."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from .grouping import total
+from .grouping import sorted_into, total
 
 _K = TypeVar("_K", bound=Hashable)
 _T = TypeVar("_T")
@@ -15,8 +15,8 @@ class Change(Generic[_K, _T]):
     """The items that have one key, on each side."""
 
     key: _K
-    old: list[_T] = field(default_factory=list)
-    new: list[_T] = field(default_factory=list)
+    old: list[_T]
+    new: list[_T]
 
     def growth(self, name: str) -> int:
         return total(self.new, name) - total(self.old, name)
@@ -31,16 +31,8 @@ def compare(
     old: Iterable[_T], new: Iterable[_T], key: Callable[[_T], _K], old_key: Callable[[_T], _K] | None = None
 ) -> list[Change[_K, _T]]:
     """Returns a change for each key. `old_key` is for a key that depends on its side's profile."""
-    changes: dict[_K, Change[_K, _T]] = {}
-
-    def change_for(name: _K) -> Change[_K, _T]:
-        return changes.get(name) or changes.setdefault(name, Change(name))
-
-    for item in new:
-        change_for(key(item)).new.append(item)
-    for item in old:
-        change_for((old_key or key)(item)).old.append(item)
-    return list(changes.values())
+    after, before = sorted_into(new, key), sorted_into(old, old_key or key)
+    return [Change(name, before[name], after[name]) for name in after | before]
 
 
 def growth_percent(old: float, new: float) -> float:

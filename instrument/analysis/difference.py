@@ -71,9 +71,7 @@ class Difference:
             raise OptionError(f"{mismatch} cannot be compared. Record both in the same way.")
         self.without_native = sides_without_native(old, new)
         if self.without_native:
-            old, new = (
-                replace(p, rows=tuple(row for row in p.rows if not row.is_native)) for p in (old, new)
-            )
+            old, new = (replace(p, rows=tuple(r for r in p.rows if not r.is_native)) for p in (old, new))
         self.old, self.new, self.view, self.metric = old, new, view, metric_of(new)
         self._site_keys = [site_key(side, bool(old.sources and new.sources)) for side in (new, old)]
         self.totals = self._totals(old), self._totals(new)
@@ -81,10 +79,9 @@ class Difference:
         #: Whether the view asks for the cost of each entry of a label, rather than for totals.
         self.is_by_request = by == "label" and view.measure == "allocated"
         label = label or usual_key(old, new) or ""
+        has_entries = view.measure == "allocated" and old.entries(label) and new.entries(label)
         #: The label whose entries both profiles counted, if there is one, and each side's costs by its value.
-        self.label = (
-            label if view.measure == "allocated" and old.entries(label) and new.entries(label) else ""
-        )
+        self.label = label if has_entries else ""
         self.costs = [costs(side, label, view.imports) if self.label else {} for side in (old, new)]
 
     def _totals(self, profile: Profile) -> Totals:

@@ -1,22 +1,17 @@
 """A finding is the growth that has one cause. This joins findings that are parts of the same leak."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 
-from ..runtime.profile import Holder, Path
-from ..runtime.profile.holders import (
-    BLOCK_GROUPS,
-    C_CODE_GROUP,
-    INTERNED_GROUP,
-    UNREFERENCED_GROUP,
-    summed,
-    under,
-)
+from ..runtime.profile import Holder, Path, Place, Stack
+from ..runtime.profile import holders as groups
+from ..runtime.profile.holders import BLOCK_GROUPS, summed, under
+from .grouping import added_up, sorted_into, total
 from .growth import Cause, main_path
 
-_WITHOUT_HOLDER = (*BLOCK_GROUPS, INTERNED_GROUP, UNREFERENCED_GROUP, C_CODE_GROUP)
+_WITHOUT_HOLDER = (*BLOCK_GROUPS, groups.INTERNED_GROUP, groups.UNREFERENCED_GROUP, groups.C_CODE_GROUP)
 #: A container only indexes another's objects if this share of its growth is its own table and keys.
 _INDEX_SHARE = 0.7
 #: Growth without a holder joins a finding that has this share of the objects from the same calls.
@@ -78,12 +73,8 @@ class Finding:
         self.size += other.size
 
 
-def _sites(holders: Iterable[Holder], value: str) -> Counter[object]:
-    sites = Counter[object]()
-    for holder in holders:
-        if holder.origin:
-            sites[holder.origin.place, holder.origin.stack] += getattr(holder, value)
-    return +sites
+def _sites(holders: Iterable[Holder], value: str) -> Counter[tuple[Place, Stack]]:
+    return +added_up(((h.origin.place, h.origin.stack), getattr(h, value)) for h in holders if h.origin)
 
 
 def _is_side_effect(finding: Finding) -> bool:
@@ -95,9 +86,8 @@ def _host_of(finding: Finding, others: Sequence[Finding]) -> Finding | None:
     """Returns the finding that this one is a part of, if there is one."""
     length = len(finding.cause.path)
     bare = sum(h.bytes for h in finding.changes if h.path[length:] in ((), (".keys()",)))
-    for other in (
-        others if bare > _INDEX_SHARE * finding.growth else ()
-    ):  # a second container of the same objects
+    is_index = bare > _INDEX_SHARE * finding.growth  # it may be a second container of the same objects
+    for other in others if is_index else ():
         shared = sum(h.bytes for h in other.changes if h.also[:length] == finding.cause.path)
         if other.growth > finding.growth and 2 * shared > other.growth:
             return other
@@ -131,20 +121,16 @@ def one_for_each_cause(findings: list[Finding]) -> list[Finding]:
 
 def combined(findings: Iterable[Finding], is_wanted: Callable[[Holder], bool]) -> list[Finding]:
     """Returns one finding for each cause over all processes, with only the wanted holders, largest first."""
-    alike = defaultdict[Cause, list[Finding]](list)
-    for finding in findings:
-        alike[finding.cause].append(finding)
     sums = []
-    for cause, parts in alike.items():
+    for cause, parts in sorted_into(findings, attrgetter("cause")).items():
         own = summed(h for part in parts for h in part.changes if is_wanted(h))
         companions = summed(h for part in parts for h in part.companions if is_wanted(h))
-        total = Finding(cause, list(own or companions), companions=list(companions if own else ()))
-        if total.growth > 0:
-            share = total.growth / max(sum(part.growth for part in parts), total.growth)
-            total.bytes_per_second = share * sum(part.bytes_per_second for part in parts)
-            total.size = sum(part.size for part in parts)
-            total.is_freed_at_exit = all(part.is_freed_at_exit for part in parts)
-            total.is_one_container = all(part.is_one_container for part in parts)
-            total.processes = len(parts)
-            sums.append(total)
+        whole = Finding(cause, list(own or companions), companions=list(companions if own else ()))
+        if whole.growth > 0:
+            share = whole.growth / max(total(parts, "growth"), whole.growth)
+            whole.bytes_per_second = share * sum(part.bytes_per_second for part in parts)
+            whole.size, whole.processes = total(parts, "size"), len(parts)
+            whole.is_freed_at_exit = all(part.is_freed_at_exit for part in parts)
+            whole.is_one_container = all(part.is_one_container for part in parts)
+            sums.append(whole)
     return sorted(sums, key=attrgetter("growth"), reverse=True)

@@ -1,7 +1,7 @@
 """Tells the user's frames from those of frameworks, and folds the latter."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import cache
 from itertools import groupby
 from typing import NamedTuple
@@ -81,8 +81,7 @@ class Frames:
         if not self.is_library(row.place):
             own.append(len(places))
         first, last = (own[0], own[-1]) if own else (0, 0)
-        inner = self._folded([(place, self.is_closed(place)) for place in places[last:]])
-        outer = self._folded([(place, self.is_library(place)) for place in places[first:last]])
+        outer, inner = _folded(places[first:last], self.is_library), _folded(places[last:], self.is_closed)
         return outer + (inner if own or not inner or not self.is_closed(inner[0].place) else inner[1:])
 
     def callees(self, row: Row, is_folded: bool) -> list[Step]:
@@ -90,10 +89,10 @@ class Frames:
         places = row.callees[::-1]
         return [Step(places[0], places[1:])] if is_folded and places else list(map(Step, places))
 
-    @staticmethod
-    def _folded(marked: Sequence[tuple[Place, bool]]) -> list[Step]:
-        steps: list[Step] = []
-        for is_hidden, run in groupby(marked, key=lambda pair: pair[1]):
-            places = tuple(place for place, _ in run)
-            steps += [Step(places[0], places[1:])] if is_hidden else map(Step, places)
-        return steps
+
+def _folded(places: Stack, is_hidden: Callable[[Place], bool]) -> list[Step]:
+    steps: list[Step] = []
+    for is_folded, run in groupby(places, is_hidden):
+        frames = tuple(run)
+        steps += [Step(frames[0], frames[1:])] if is_folded else map(Step, frames)
+    return steps

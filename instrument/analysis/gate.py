@@ -45,9 +45,8 @@ def why_nothing_is_judged(old: Profile, new: Profile, view: View) -> str | None:
     typed = dict(_single_filters(view))
     for words, single in typed.items():
         if not (_matches(old, single) or _matches(new, single)):
-            return (
-                f"{words} matches nothing in either profile. `aprof report` shows the names that they have."
-            )
+            remedy = "`aprof report` shows the names that they have."
+            return f"{words} matches nothing in either profile. {remedy}"
     subject = " with ".join(typed)
     if not (_matches(old, view) or _matches(new, view)):
         return f"{subject} matches nothing in either profile. Drop one of them."

@@ -1,6 +1,6 @@
 """Sums over rows: by any key, and with callers included."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -32,6 +32,22 @@ def limited(items: Sequence[_T], top: int | None, default: int = DEFAULT_TOP) ->
 
 def total(items: Iterable[object], name: str) -> int:
     return sum(map(attrgetter(name), items))
+
+
+def sorted_into(items: Iterable[_T], key: Callable[[_T], _K]) -> defaultdict[_K, list[_T]]:
+    """Returns the items that have each key."""
+    lists = defaultdict[_K, list[_T]](list)
+    for item in items:
+        lists[key(item)].append(item)
+    return lists
+
+
+def added_up(pairs: Iterable[tuple[_K, int]]) -> Counter[_K]:
+    """Takes (key, value), and returns each key's sum."""
+    sums = Counter[_K]()
+    for key, value in pairs:
+        sums[key] += value
+    return sums
 
 
 class ImportSplit(NamedTuple):
@@ -104,7 +120,8 @@ def inclusive(
     key = cache(key)
     sums: defaultdict[Place, int] = defaultdict(int)
     for stack, its_rows in by_stack(rows):
-        callers, below = set(map(key, set(stack))), 0
+        # In a set, callers that tie would be listed in another order on each run.
+        callers, below = dict.fromkeys(map(key, dict.fromkeys(reversed(stack)))), 0
         for row in its_rows:
             below += value(row)
             if key(row.place) not in callers:

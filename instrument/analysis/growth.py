@@ -1,23 +1,16 @@
 """Sorts the holders of several walks by cause: the container that has more and more in it."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import cache
 from operator import attrgetter
 from typing import NamedTuple
 
-from ..runtime.profile import Holder, Path, Place, Row, Walk
-from ..runtime.profile.holders import (
-    ANONYMOUS_GROUPS,
-    BLOCK_GROUPS,
-    GARBAGE_GROUP,
-    INTERNED_GROUP,
-    TASK_STEP,
-    UNREFERENCED_GROUP,
-    is_item,
-)
+from ..runtime.profile import Holder, Path, Place, Walk
+from ..runtime.profile import holders as groups
+from ..runtime.profile.holders import TASK_STEP, is_item
 from .compare import compare
+from .grouping import added_up, sorted_into, total
 
 #: The growth is at the first step that leads to this many more objects. One or two may be a passing call's.
 _MORE_OBJECTS = 3
@@ -51,28 +44,20 @@ def seen_from(cause: Cause, holder: Holder) -> Holder:
     return holder._replace(path=path, sole_steps=holder.sole_steps >> len(holder.path) - len(path))
 
 
-def _counts(walk: Walk, name: Callable[[Path], Path]) -> Counter[Path]:
-    counts = Counter[Path]()
-    for holder in walk.holders:
-        counts[name(holder.path)] += holder.count
-    return counts
-
-
 def cause_finder(first: Walk, last: Walk) -> Callable[[Holder], Cause]:
     """Returns a function that gives a holder's cause: the container on its path that gained objects."""
     tasks = [sum(h.count for h in walk.holders if h.path[-1] == TASK_STEP) for walk in (first, last)]
     # If tasks pile up, what holds them is the cause. If not, each task's locals are causes of their own.
-    name = cache(
-        _from_its_task if tasks[1] - tasks[0] < max(_MORE_OBJECTS, tasks[0] / 4) else lambda path: path
-    )
-    before, after = _counts(first, name), _counts(last, name)
+    piles_up = tasks[1] - tasks[0] >= max(_MORE_OBJECTS, tasks[0] / 4)
+    name = cache((lambda path: path) if piles_up else _from_its_task)
+    before, after = (added_up((name(h.path), h.count) for h in walk.holders) for walk in (first, last))
     has_parts = {path[:2] for path in after if len(path) > 2}
 
     @cache
     def container(path: Path) -> Path:
         for length in range(2, len(path) + 1):
             if after[path[:length]] - before[path[:length]] >= _MORE_OBJECTS:
-                if length == 2 and path[0] in ANONYMOUS_GROUPS:
+                if length == 2 and path[0] in groups.ANONYMOUS_GROUPS:
                     return path[:2]
                 if is_item(path[length - 1]):
                     return path[: length - 1]
@@ -80,8 +65,8 @@ def cause_finder(first: Walk, last: Walk) -> Callable[[Holder], Cause]:
 
     def cause_of(holder: Holder) -> Cause:
         path = name(holder.path)
-        is_lone = path[0] == UNREFERENCED_GROUP and path[:2] not in has_parts
-        if is_lone or path[0] in (*BLOCK_GROUPS, INTERNED_GROUP):
+        is_lone = path[0] == groups.UNREFERENCED_GROUP and path[:2] not in has_parts
+        if is_lone or path[0] in (*groups.BLOCK_GROUPS, groups.INTERNED_GROUP):
             return Cause(path, holder.type, holder.origin.place if holder.origin else None)
         return Cause(container(path))
 
@@ -95,36 +80,28 @@ def with_stable_paths(
 
     A cause that has nearly all of a line's objects of a type in `reference` is taken to have always had them.
     """
-    made = defaultdict[tuple[Row, str], list[Holder]](list)
-    for holder in reference.holders:
-        if holder.origin:
-            made[holder.origin, holder.type].append(holder)
+    made = sorted_into((h for h in reference.holders if h.origin), attrgetter("origin", "type"))
     owners = {}
     for key, holders in made.items():
-        owner = max(holders, key=attrgetter("bytes"))
-        total = sum(holder.bytes for holder in holders)
-        if (
-            total >= _MIN_BYTES_TO_REASSIGN_HOLDER
-            and sum(h.bytes for h in holders if cause_of(h) == cause_of(owner))
-            >= _SHARE_TO_REASSIGN_HOLDER * total
-        ):
+        owner, size = max(holders, key=attrgetter("bytes")), total(holders, "bytes")
+        owned = (h.bytes for h in holders if cause_of(h) == cause_of(owner))
+        if size >= _MIN_BYTES_TO_REASSIGN_HOLDER and sum(owned) >= _SHARE_TO_REASSIGN_HOLDER * size:
             owners[key] = owner
 
     def moved(holder: Holder) -> Holder:
-        owner = holder.origin and holder.path[0] != GARBAGE_GROUP and owners.get((holder.origin, holder.type))
-        if not owner or owner.path[0] == GARBAGE_GROUP or cause_of(owner) == cause_of(holder):
+        owner = holder.path[0] != groups.GARBAGE_GROUP and owners.get((holder.origin, holder.type))
+        if not owner or owner.path[0] == groups.GARBAGE_GROUP or cause_of(owner) == cause_of(holder):
             return holder
         return owner._replace(count=holder.count, bytes=holder.bytes)
 
     return [walk._replace(holders=tuple(map(moved, walk.holders))) for walk in walks]
 
 
-@dataclass(slots=True)
-class History:
+class History(NamedTuple):
     """What one cause held at each walk."""
 
     sizes: list[int]
-    holders: list[list[Holder]] = field(default_factory=list)
+    holders: list[list[Holder]]
 
 
 def histories(
@@ -150,9 +127,7 @@ def main_path(holders: Sequence[Holder], start: int) -> Path:
     """Returns the path that leads to most of the bytes. It has at least `start` steps, and ends in a name."""
     wanted, path = _MAIN_SHARE * abs(sum(holder.bytes for holder in holders)), Path()
     while holders:
-        sizes = Counter[str]()
-        for holder in holders:
-            sizes["".join(holder.path[len(path) : len(path) + 1])] += holder.bytes
+        sizes = added_up(("".join(h.path[len(path) : len(path) + 1]), h.bytes) for h in holders)
         step = max(sizes, key=lambda step: abs(sizes[step]))
         if not step or (len(path) >= start and abs(sizes[step]) < wanted):
             break

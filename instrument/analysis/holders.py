@@ -1,11 +1,12 @@
 """Sums holders: into branches that do not overlap, by their main type and origin, and as rows."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from ..runtime.profile import Holder, Path, Place, Profile, Row
 from ..runtime.profile.holders import ANONYMOUS_GROUPS, GARBAGE_GROUP, is_item
+from .grouping import added_up, sorted_into, total
 from .selection import holder_filter
 from .view import View
 
@@ -44,24 +45,18 @@ class Branch(NamedTuple):
 
     def parts(self) -> list["Branch"]:
         """Returns a branch for each next step, largest first."""
-        parts = defaultdict[Path, list[Holder]](list)
-        for holder in self.holders:
-            if len(holder.path) > len(self.path):
-                parts[holder.path[: len(self.path) + 1]].append(holder)
+        depth = len(self.path) + 1
+        parts = sorted_into((h for h in self.holders if len(h.path) >= depth), lambda h: h.path[:depth])
         return sorted(map(Branch._make, parts.items()), key=lambda branch: -branch.bytes)
 
 
 def _split(branch: Branch, large: float) -> Iterator[Branch]:
     """Splits a branch into the variables and attributes that hold its bytes. A container stays whole."""
-    parts = branch.parts()
-    named = [part for part in parts if not is_item(part.path[-1])]
+    named = [part for part in branch.parts() if not is_item(part.path[-1])]
     is_module = len(branch.path) == 1 and "(" not in branch.path[0] and not branch.path[0].startswith("<")
     if not (is_module or branch.path in [(group,) for group in ANONYMOUS_GROUPS]):
         named = [part for part in named if part.bytes >= min(large, _NEARLY_ALL * branch.bytes)]
-        if (
-            branch.path[0] in ANONYMOUS_GROUPS
-            or sum(part.bytes for part in named) < _NEARLY_ALL * branch.bytes
-        ):
+        if branch.path[0] in ANONYMOUS_GROUPS or total(named, "bytes") < _NEARLY_ALL * branch.bytes:
             named = []
     for part in named:
         yield from _split(part, large)
@@ -80,9 +75,7 @@ def branches(holders: Sequence[Holder], sort: str = "bytes") -> list[Branch]:
 
 def heaviest(holders: Iterable[Holder], key: Callable[[Holder], _K]) -> list[tuple[_K, int]]:
     """Returns keys with their bytes, largest first. A loss ranks like a gain of the same size."""
-    sizes = Counter[_K]()
-    for holder in holders:
-        sizes[key(holder)] += holder.bytes
+    sizes = added_up((key(holder), holder.bytes) for holder in holders)
     return sorted(sizes.items(), key=lambda item: -abs(item[1]))
 
 
@@ -94,27 +87,22 @@ def main_type(holders: Sequence[Holder]) -> tuple[str, int]:
 
 def other_holder(holders: Sequence[Holder], path: Path) -> Path:
     """Returns another path that keeps many of the objects alive, or for garbage their cycle, or ()."""
-    is_garbage = path[0] == GARBAGE_GROUP
-    total = abs(sum(holder.bytes for holder in holders))
-    shared = (
-        holder
-        for holder in holders
-        if holder.also
-        and (is_garbage or not (holder.is_retained_by(len(path)) or holder.also[: len(path)] == path))
-    )
+    shared = [holder for holder in holders if holder.also]
+    if path[0] != GARBAGE_GROUP:
+        shared = [h for h in shared if not h.is_retained_by(len(path)) and h.also[: len(path)] != path]
     also, size = next(iter(heaviest(shared, lambda holder: holder.also)), ((), 0))
-    return also if abs(size) >= _NOTABLE_SHARE * total else ()
+    return also if abs(size) >= _NOTABLE_SHARE * abs(total(holders, "bytes")) else ()
 
 
 def main_origins(holders: Sequence[Holder]) -> Iterator[tuple[Place, list[Holder]]]:
     """Yields up to two lines that made a notable share of the bytes, each with the holders that it made."""
-    total = abs(sum(holder.bytes for holder in holders))
+    whole = abs(total(holders, "bytes"))
 
     def line_of(holder: Holder) -> tuple[str, str, int] | None:
         return holder.origin and (holder.origin.file, holder.origin.function, holder.origin.line)
 
     for rank, (line, size) in enumerate(heaviest((h for h in holders if h.origin), line_of)[:2]):
-        if abs(size) >= total * (_NOTABLE_SHARE if rank else _NOTABLE_SHARE / 5):
+        if abs(size) >= whole * (_NOTABLE_SHARE if rank else _NOTABLE_SHARE / 5):
             made = [holder for holder in holders if line_of(holder) == line]
             place = heaviest(made, lambda holder: holder.origin and holder.origin.place)[0][0]
             assert place

@@ -10,17 +10,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ..runtime.profile import Heap, Holder, Path, Walk
-from ..runtime.profile.holders import (
-    C_CODE_GROUP,
-    GARBAGE_GROUP,
-    INTERPRETER_GROUP,
-    OWN_GROUP,
-    RESIDENT_GROUP,
-    SMALL_GROUP,
-    UNREFERENCED_GROUP,
-    WALKS_FOR_VERDICT,
-)
+from ..runtime.profile import holders as groups
+from ..runtime.profile.holders import GARBAGE_GROUP, OWN_GROUP, WALKS_FOR_VERDICT
 from .findings import Finding, one_for_each_cause
+from .grouping import added_up
 from .growth import Cause, History, cause_finder, changes, histories, with_stable_paths
 
 #: Less growth than this over the later half is noise: one request in flight, or one table that resized.
@@ -82,9 +75,7 @@ def is_steady(sizes: Sequence[int], progress: Sequence[int], least: int, earlier
     if total < least or min(steps) < -_LARGEST_FALL * total:
         return False
     spans = [after - before for before, after in pairwise(progress)]
-    rises = [
-        index for index, step in enumerate(steps) if step > _LEAST_RISE * total * spans[index] / sum(spans)
-    ]
+    rises = [at for at, step in enumerate(steps) if step > _LEAST_RISE * total * spans[at] / sum(spans)]
     # A table that doubles, or a batch now and then, leaves flat steps in between as well as at the end.
     pause = max((after - before - 1 for before, after in pairwise(rises)), default=0)
     if len(steps) - 1 - rises[-1] > pause:
@@ -92,10 +83,8 @@ def is_steady(sizes: Sequence[int], progress: Sequence[int], least: int, earlier
     if len(rises) >= max(LEAST_STEPS, _RISING_SHARE * (len(steps) - rises[0])):
         return True
     is_staircase = pause > 0 and min(steps) >= -_LARGEST_FALL_OF_STAIRCASE * total
-    return (
-        is_staircase
-        and len(rises) + (total / _SAME_RATE <= earlier_growth <= _SAME_RATE * total) >= LEAST_STEPS
-    )
+    rose_earlier = total / _SAME_RATE <= earlier_growth <= _SAME_RATE * total
+    return is_staircase and len(rises) + rose_earlier >= LEAST_STEPS
 
 
 def _held_bytes(walk: Walk) -> int:
@@ -103,11 +92,7 @@ def _held_bytes(walk: Walk) -> int:
 
 
 def _bytes_by_path(walk: Walk) -> Counter[Path]:
-    sizes = Counter[Path]()
-    for holder in walk.holders:
-        if holder.path[0] not in (OWN_GROUP, GARBAGE_GROUP):
-            sizes[holder.path] += holder.bytes
-    return sizes
+    return added_up((h.path, h.bytes) for h in walk.holders if h.path[0] not in (OWN_GROUP, GARBAGE_GROUP))
 
 
 def _before_shutdown(heap: Heap) -> list[Walk]:
@@ -163,9 +148,7 @@ def _end_of_startup(heap: Heap, others: Sequence[Heap]) -> int:
 
 
 def _own_bytes(walk: Walk) -> int:
-    return walk.own + int(
-        _OVERHEAD * sum(holder.bytes for holder in walk.holders if holder.path[0] == OWN_GROUP)
-    )
+    return walk.own + int(_OVERHEAD * sum(h.bytes for h in walk.holders if h.path[0] == OWN_GROUP))
 
 
 def _imported_bytes(walk: Walk) -> int:
@@ -175,7 +158,7 @@ def _imported_bytes(walk: Walk) -> int:
 class _Judge:
     """Judges one heap by its first walk, those of the later half, and its last. Some may be the same."""
 
-    def __init__(self, heap: Heap, least: int, ready_ns: int = 0) -> None:
+    def __init__(self, heap: Heap, least: int, ready_ns: int) -> None:
         later = _later_walks(heap, ready_ns)
         self._has_startup = bool(ready_ns)
         self._work = heap.walks[-1].progress - (later[0].progress if ready_ns and len(later) == 2 else 0)
@@ -191,8 +174,7 @@ class _Judge:
         self._resident = [walk.resident - _own_bytes(walk) for walk in later]
         self._is_resident_rising = self._is_steady(self._resident, RESIDENT_NOISE)
         # Imports are start-up, however late they come, unless they go on and on.
-        imported = list(map(_imported_bytes, later))
-        self._counts_imports = self._is_steady(imported, RESIDENT_NOISE)
+        self._counts_imports = self._is_steady(list(map(_imported_bytes, later)), RESIDENT_NOISE)
         #: The index of the walk at which the figures end: the one at exit, or the one before it.
         self._end = -1
 
@@ -200,7 +182,7 @@ class _Judge:
         return not self._is_too_short and is_steady(sizes, self._progress, least)
 
     def _keeps_growing(self, cause: Cause, history: History) -> bool:
-        least = RESIDENT_NOISE if cause.path == (RESIDENT_GROUP,) else self._least
+        least = RESIDENT_NOISE if cause.path == (groups.RESIDENT_GROUP,) else self._least
         earlier = history.sizes[1] - history.sizes[0]
         if self._is_too_short or _later_growth(history) < least:
             return False
@@ -216,16 +198,15 @@ class _Judge:
     def _can_leak(self, holder: Holder) -> bool:
         is_import = holder.origin is not None and holder.origin.importing and not self._counts_imports
         will_go = holder.path[0] == GARBAGE_GROUP and not self._is_collector_off
-        return holder.path[0] not in (OWN_GROUP, INTERPRETER_GROUP) and not is_import and not will_go
+        return holder.path[0] not in (OWN_GROUP, groups.INTERPRETER_GROUP) and not is_import and not will_go
 
     def _growing(self) -> dict[Cause, History]:
         found = histories(self._walks, self._cause_of, self._can_leak)
         growing = {cause: history for cause, history in found.items() if self._keeps_growing(cause, history)}
         # A block that doubles looks flat between doublings, while resident memory rises as it fills. So a
         # holder that never shrinks and has no more objects is blamed for a notable part of such a rise.
-        unexplained = (
-            self._resident[-1] - self._resident[0] - _OVERHEAD * sum(map(_later_growth, growing.values()))
-        )
+        explained = _OVERHEAD * sum(map(_later_growth, growing.values()))
+        unexplained = self._resident[-1] - self._resident[0] - explained
         if self._is_resident_rising and unexplained > RESIDENT_NOISE:
             for cause, history in found.items():
                 never_falls = history.sizes[:-1] == sorted(history.sizes[:-1])
@@ -236,19 +217,14 @@ class _Judge:
 
     def _finding(self, cause: Cause, history: History) -> Finding:
         later, early = _later_growth(history), history.sizes[1] - history.sizes[0]
-        was_as_fast = (
-            0 <= early * (self._progress[-1] - self._progress[0]) <= _SAME_RATE * later * self._progress[0]
-        )
+        before, since = self._progress[0], self._progress[-1] - self._progress[0]
+        was_as_fast = 0 <= early * since <= _SAME_RATE * later * before
         grown = changes(history.holders[0 if was_as_fast else 1], history.holders[self._end])
         rate = later / max(self._later[-1].at_ns - self._later[0].at_ns, 1) * 1e9
-        return Finding(
-            cause,
-            grown,
-            rate,
-            history.sizes[self._end],
-            _was_freed(history),
-            _is_one_container(cause, history),
-        )
+        first, last = (sum(h.count for h in history.holders[at] if len(h.path) == 2) for at in (1, -2))
+        is_unheld = cause.path[0] in (groups.UNREFERENCED_GROUP, groups.C_CODE_GROUP)
+        is_one_container = is_unheld and last - first < LEAST_STEPS
+        return Finding(cause, grown, rate, history.sizes[self._end], _was_freed(history), is_one_container)
 
     def _others(self, explained: Collection[Cause]) -> tuple[list[Finding], list[Finding]]:
         """Returns the large growth that was not steady: what has stopped, and what may just have begun."""
@@ -260,7 +236,7 @@ class _Judge:
         stopped, recent = list[Finding](), list[Finding]()
         for cause, history in found.items():
             sizes = history.sizes[: len(history.sizes) + self._end + 1]
-            if sizes[-1] - sizes[0] >= RESIDENT_NOISE / 2 and cause.path != (SMALL_GROUP,):
+            if sizes[-1] - sizes[0] >= RESIDENT_NOISE / 2 and cause.path != (groups.SMALL_GROUP,):
                 # Growth is recent if the last two steps rose by far more than the size had varied before.
                 before = sizes[1:-3]
                 if self._has_startup and self._is_too_short:
@@ -309,24 +285,16 @@ def _later_growth(history: History) -> int:
     return history.sizes[-2] - history.sizes[1]
 
 
-def _is_one_container(cause: Cause, history: History) -> bool:
-    first, last = (sum(h.count for h in history.holders[index] if len(h.path) == 2) for index in (1, -2))
-    return cause.path[0] in (UNREFERENCED_GROUP, C_CODE_GROUP) and last - first < LEAST_STEPS
-
-
 def _was_freed(history: History) -> bool:
     """Whether a good part of the growth was gone by the walk at exit."""
     return history.sizes[-1] < history.sizes[-2] - _later_growth(history) / 4
 
 
-def judge(heap: Heap, least: int = LEAST_GROWTH) -> Verdict:
-    return _Judge(heap, least).verdict()
+def judge(heap: Heap, least: int = LEAST_GROWTH, ready_ns: int = 0) -> Verdict:
+    return _Judge(heap, least, ready_ns).verdict()
 
 
 def judge_program(heaps: Sequence[Heap]) -> list[Verdict]:
     """Returns a verdict on each of a program's processes."""
     leader = min(heaps, key=lambda heap: heap.walks[0].at_ns, default=None)
-    return [
-        _Judge(heap, LEAST_GROWTH, _end_of_startup(heap, heaps) if heap is leader else 0).verdict()
-        for heap in heaps
-    ]
+    return [judge(heap, ready_ns=_end_of_startup(heap, heaps) if heap is leader else 0) for heap in heaps]

@@ -132,9 +132,8 @@ def site_leaks(profile: Profile) -> list[SiteLeak]:
     width = profile.heap_step * -(-steps // _MAX_SAMPLES) if steps else 1
     steps = -(-steps * profile.heap_step // width)
     middle, leaks = (steps - 1) // 2, []
-    for group in grouped(
-        (row for row in profile.rows if row.heap), DIMENSIONS["site"].key, metric_of(profile)
-    ):
+    rows = (row for row in profile.rows if row.heap)
+    for group in grouped(rows, DIMENSIONS["site"].key, metric_of(profile)):
         changes, gained = [0] * steps, 0
         for at, objects, size in (point for row in group.rows for point in row.heap):
             step = min(max(at - 1, 0) // width, steps - 1)

@@ -1,10 +1,9 @@
 """What each value of a label cost, for each time that it was entered."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 from ..runtime.profile import Profile, Row, statistics
-from .grouping import split_imports
+from .grouping import sorted_into, split_imports, total
 
 
 class Cost(NamedTuple):
@@ -18,16 +17,12 @@ class Cost(NamedTuple):
     rows: list[Row]
 
     def per_entry(self, figure: str) -> float:
-        total: int = getattr(self, figure)
-        return total / self.entries
+        return float(getattr(self, figure) / self.entries)
 
     def to_document(self) -> dict[str, object]:
         totals = {figure: getattr(self, figure) for figure in FIGURES}
-        return {
-            "entries": self.entries,
-            **totals,
-            "per_entry": {name: self.per_entry(name) for name in FIGURES},
-        }
+        averages = {figure: self.per_entry(figure) for figure in FIGURES}
+        return {"entries": self.entries, **totals, "per_entry": averages}
 
 
 FIGURES = ("bytes", "objects", "live_bytes", "gc_ns")
@@ -35,14 +30,12 @@ FIGURES = ("bytes", "objects", "live_bytes", "gc_ns")
 
 def costs(profile: Profile, key: str, with_imports: bool = False) -> dict[str, Cost]:
     """Returns each value's cost, heaviest first. Imports are left out, since only the first request pays."""
-    rows: defaultdict[str | None, list[Row]] = defaultdict(list)
-    for row in split_imports(profile.rows, with_imports).shown:
-        if row.labels and not row.estimated:
-            rows[dict(row.labels).get(key)].append(row)
+    labelled = (r for r in split_imports(profile.rows, with_imports).shown if r.labels and not r.estimated)
+    rows = sorted_into(labelled, lambda row: dict(row.labels).get(key))
     paused = statistics.by_label(profile.statistics, statistics.PAUSED, key)
 
     def cost(value: str, entries: int) -> Cost:
-        size, objects, live = (sum(getattr(row, name) for row in rows[value]) for name in FIGURES[:3])
+        size, objects, live = (total(rows[value], name) for name in FIGURES[:3])
         return Cost(entries, size, objects, live, paused[value], rows[value])
 
     found = {value: cost(value, entries) for value, entries in profile.entries(key).items() if entries}

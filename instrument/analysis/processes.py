@@ -83,9 +83,7 @@ def outlier(parts: Sequence[ProcessPart], with_imports: bool) -> Outlier | None:
 
     singles = [part for part in parts if part.profile.processes == 1]
     for is_live, (ratio, margin) in ((True, _LIVE_MARGIN), (False, _RESIDENT_MARGIN)):
-        sized = [
-            (live(part) if is_live else part.resident, part) for part in singles if is_live or part.resident
-        ]
+        sized = [(live(one) if is_live else one.resident, one) for one in singles if is_live or one.resident]
         sized.sort(key=lambda pair: -pair[0])
         for (larger, _), (usual, _) in list(pairwise(sized))[: max(1, len(sized) // 4)]:
             if larger >= max(usual * ratio, usual + margin):

@@ -1,6 +1,6 @@
 """Narrows a profile to what a view asks for, or says why it cannot."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
@@ -24,9 +24,8 @@ def _matcher(patterns: Iterable[str], prefix: bool = False) -> Callable[[str], b
 
     @cache
     def matches(name: str) -> bool:
-        return any(
-            name == p or fnmatchcase(name, p) or (prefix and name.startswith(f"{p}.")) for p in patterns
-        )
+        is_submodule = prefix and any(name.startswith(f"{p}.") for p in patterns)
+        return is_submodule or any(name == p or fnmatchcase(name, p) for p in patterns)
 
     return matches
 
@@ -49,10 +48,7 @@ def _filters(view: View) -> list[Callable[[Row], bool]]:
     has_label = _label_test(view)
     tests: list[tuple[tuple[str, ...], Callable[[Row], bool]]] = [
         (view.module, lambda row: module(row.module)),
-        (
-            view.function,
-            lambda row: any(map(function, (row.function, row.place.name, _last_part(row.function)))),
-        ),
+        (view.function, lambda r: any(map(function, (r.function, r.place.name, _last_part(r.function))))),
         (view.type, has_type),
         (view.label, lambda row: has_label(row.labels)),
         (view.thread, lambda row: thread(row.thread or "")),
@@ -101,69 +97,35 @@ def _last_part(name: str) -> str:
     return name.rpartition(".")[2]
 
 
-def _check_recorded(profile: Profile, view: View) -> None:
-    """Refuses a view that needs what the profile did not record, and says how to record that."""
-    needs_allocations = (
-        view.measure != "allocated"
-        or view.section in ("leaks", "gc", "timeline")
-        or view.by == "type"
-        or bool(view.type)
-    )
-    is_watched = has_walks(profile)
-    has_failed = profile.has_note(Code.WALK_FAILED)
-    missing = {
-        f"this is a profile of {profile.kind}, and that view needs allocations. Record with --enable.": (
-            needs_allocations and not kind_of(profile).has_lifetimes
-        ),
-        "this profile does not keep threads apart. Record it with --threads.": (
-            (view.thread or view.by == "thread")
-            and profile.rows
-            and not any(row.thread for row in profile.rows)
-        ),
-        "this profile has no stacks. Record it with --stack N.": (
-            (view.sort == "stack" or view.section == "tree") and profile.stack_depth == 1 and profile.rows
-        ),
-        "this profile has no heap history. Record it with --leaks.": (
-            view.section == "leaks" and not profile.heap_step and not is_watched
-        ),
-        "without walks of the heap, --leaks is only a text report by site. Record with --leaks.": (
-            view.section == "leaks"
-            and not is_watched
-            and (view.format not in (None, "text") or view.by not in (None, "site") or view.sort != "bytes")
-        ),
-        "this profile has no holders. Record it with --holders, or use `aprof heap PID`.": (
-            view.section == "holders" and not profile.heaps and not has_failed
-        ),
-        "this profile did not count native memory. Record it with --native.": (
-            view.type
-            and all(pattern.startswith(_NATIVE_TYPES) for pattern in view.type)
-            and not any(record.native for record in profile.memory)
-            and not any(row.is_native for row in profile.rows)
-        ),
-        "this profile has only the sum of its processes. Record it again with this version of aprof.": (
-            view.by == "process"
-            and profile.processes > 1
-            and not profile.parts
-            and view.section not in WALKED
-        ),
-        "a sum this large has only totals for some of its processes. Drop the filters.": (
-            (view.by == "process" or view.process)
-            and view.is_filtered
-            and not all(map(is_whole, parts_of(profile)))
-        ),
-        "this profile has no timeline. Record it with --timeline MS.": (
-            view.section == "timeline" and not profile.timeline_step_ns
-        ),
-        **{
-            f"{note.text} Record while the profiler is otherwise off.": view.measure == "peak"
-            or view.section == "gc"
-            for note in profile.notes
-            if note.code == Code.NESTED_WINDOW
-        },
-    }
-    for problem, applies in missing.items():
-        if applies:
-            raise OptionError(problem)
+def _unrecorded(profile: Profile, view: View) -> Iterator[str]:
+    """Yields what a view needs and the profile did not record, with how to record that."""
+    section, by, rows = view.section, view.by, profile.rows
+    is_of_objects = view.measure != "allocated" or by == "type" or view.type
+    if (is_of_objects or section in ("leaks", "gc", "timeline")) and not kind_of(profile).has_lifetimes:
+        yield f"this is a profile of {profile.kind}, and that view needs allocations. Record with --enable."
+    if (view.thread or by == "thread") and rows and not any(row.thread for row in rows):
+        yield "this profile does not keep threads apart. Record it with --threads."
+    if (view.sort == "stack" or section == "tree") and profile.stack_depth == 1 and rows:
+        yield "this profile has no stacks. Record it with --stack N."
+    if section == "leaks" and not has_walks(profile):
+        if not profile.heap_step:
+            yield "this profile has no heap history. Record it with --leaks."
+        if view.format not in (None, "text") or by not in (None, "site") or view.sort != "bytes":
+            yield "without walks of the heap, --leaks is only a text report by site. Record with --leaks."
+    if section == "holders" and not profile.heaps and not profile.has_note(Code.WALK_FAILED):
+        yield "this profile has no holders. Record it with --holders, or use `aprof heap PID`."
+    is_of_native = view.type and all(pattern.startswith(_NATIVE_TYPES) for pattern in view.type)
+    if is_of_native and not any(r.native for r in profile.memory) and not any(row.is_native for row in rows):
+        yield "this profile did not count native memory. Record it with --native."
+    if by == "process" and profile.processes > 1 and not profile.parts and section not in WALKED:
+        yield "this profile has only the sum of its processes. Record it again with this version of aprof."
+    if (by == "process" or view.process) and view.is_filtered and not all(map(is_whole, parts_of(profile))):
+        yield "a sum this large has only totals for some of its processes. Drop the filters."
+    if section == "timeline" and not profile.timeline_step_ns:
+        yield "this profile has no timeline. Record it with --timeline MS."
+    for note in profile.notes:
+        if note.code == Code.NESTED_WINDOW and (view.measure == "peak" or section == "gc"):
+            yield f"{note.text} Record while the profiler is otherwise off."
 
 
 def _of_process(profile: Profile, pid: int) -> Profile:
@@ -172,9 +134,8 @@ def _of_process(profile: Profile, pid: int) -> Profile:
         return profile
     parts = [part.profile for part in processes_of(profile) if part.profile.pid == pid]  # one for each host
     if not parts:
-        raise OptionError(
-            f"this profile has no process {pid} on its own. --by process lists those that it has."
-        )
+        remedy = "--by process lists those that it has."
+        raise OptionError(f"this profile has no process {pid} on its own. {remedy}")
     found = merge(parts)
     windows = sorted((r for r in profile.memory if r.pid == pid), key=attrgetter("started_ns"))
     memory = [in_turn(windows)] if windows and len(parts) == 1 else windows or found.memory
@@ -199,31 +160,25 @@ def _narrowed(profile: Profile, view: View) -> Profile:
         rows = (row._replace(count=values(row)[0], bytes=values(row)[1]) for row in rows if any(values(row)))
     # The count of an outer label's entries lacks the inner labels, so only a filter on its own key drops it.
     keys, has_label = _matcher([p.partition("=")[0] for p in view.label]), _label_test(view)
-    statistics = (
-        s for s in profile.statistics if has_label(s.labels) or not any(keys(k) for k, _ in s.labels)
-    )
+    kept = (s for s in profile.statistics if has_label(s.labels) or not any(keys(k) for k, _ in s.labels))
     parts = tuple(_narrowed(part, view) for part in profile.parts)
-    return replace(profile, rows=tuple(rows), statistics=tuple(statistics), parts=parts)
+    return replace(profile, rows=tuple(rows), statistics=tuple(kept), parts=parts)
 
 
 def select(profile: Profile, view: View) -> Profile:
     """Applies a view's filters, and puts its measure into each row's `count` and `bytes`."""
     if view.process:
         profile = _of_process(profile, view.process)
-    _check_recorded(profile, view)
+    if problem := next(_unrecorded(profile, view), None):
+        raise OptionError(problem)
     selected = _narrowed(profile, view).with_notes((*unexplained(profile), *profile.notes))
-    if (
-        profile.rows
-        and not selected.rows
-        and _filters(view)
-        and not (profile.heaps and view.section in WALKED)
-    ):
+    is_of_holders = profile.heaps and view.section in WALKED
+    if profile.rows and not selected.rows and view.is_filtered and not is_of_holders:
         said = f"None of the profile's {len(profile.rows):,} rows matches the filters."
         called = {row.package or row.via for row in profile.rows}
         for name in called.intersection(pattern.partition(".")[0] for pattern in view.module):
             said += f" {name} was out of scope: see --by package, or record with --include {name}."
-        note = Code.NO_MATCH.note(said)
-        selected = selected.with_notes((note, *selected.notes))
+        selected = selected.with_notes((Code.NO_MATCH.note(said), *selected.notes))
     if profile.rows and (text := lacking_label(view, profile)):
         selected = selected.with_notes((Code.NO_MATCH.note(text), *selected.notes))
     return selected if view.source else selected.without_sources()

@@ -38,11 +38,9 @@ def timeline_buckets(
 def resident_buckets(profile: Profile, count: int, end: int) -> list[int]:
     """Returns the most that all processes had resident in each span, or [] if that was not recorded."""
     points = levels(profile.memory, profile.timeline_step_ns)
-    span, most = max(end - profile.started_ns, 1), [0] * count
+    most = [0] * count
     for (since, size), (until, _) in pairwise(points):
-        first, last = (
-            min(max(at - profile.started_ns, 0) * count // span, count - 1) for at in (since, until - 1)
-        )
+        first, last = (bucket_of(profile, at, count, end) for at in (since + 1, until))
         most[first : last + 1] = (max(size, known) for known in most[first : last + 1])
     return most if points else []
 
@@ -74,8 +72,5 @@ def after_exits(profile: Profile) -> Profile:
         parts.append(replace(part, rows=tuple(rows)))
     if not drops:
         return profile
-    rows = [
-        row._replace(timeline=tuple(sorted((*row.timeline, *drops.get(key_of(row), ())))))
-        for row in profile.rows
-    ]
+    rows = [r._replace(timeline=tuple(sorted((*r.timeline, *drops[key_of(r)])))) for r in profile.rows]
     return replace(profile, rows=tuple(rows), parts=tuple(parts))

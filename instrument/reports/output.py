@@ -109,7 +109,10 @@ def deliver(
     elif stream is not None:
         check_destination(None, view, stream)
         prepared = _prepared(profile, view)
-        _print(prepared, view, stream)
+        if view.format in _TEXT:
+            _text_report(prepared, view, stream).print()
+        else:
+            _write_bytes(_rendered(prepared, view), stream)
     if not quiet and (path or is_saved or stream is None or not _shows_notes(view, stream)):
         recorded = set(profile.notes)
         lists_all = view.notes and (is_saved or view.format in _WITHOUT_NOTES)
@@ -126,13 +129,6 @@ def _report_beside_file(profile: Profile, view: View) -> None:
             _text_report(_prepared(profile, view), view, stream).print()
     except (OptionError, OSError) as error:
         warn(f"the profile is saved, but there is no report: {error}")
-
-
-def _print(prepared: Profile, view: View, stream: TextIO) -> None:
-    if view.format in _TEXT:
-        _text_report(prepared, view, stream).print()
-    else:
-        _write_bytes(_rendered(prepared, view), stream)
 
 
 def _write_bytes(data: bytes, stream: TextIO) -> None:

@@ -46,9 +46,7 @@ def _of_rows(profile: Profile, view: View) -> Iterator[list[str]]:
         return cell if isinstance(cell, str) else cell.text()
 
     rows, imports = split_imports(by.rows_of(profile), view.imports)
-    groups = ranked(
-        [*grouped(rows, cells, metric), *grouped(imports, lambda row: _IMPORTS, metric)], view.sort
-    )
+    groups = ranked(grouped(rows, cells, metric) + grouped(imports, lambda row: _IMPORTS, metric), view.sort)
     shown = limited(groups, view.top)
     titles = "Function", "Where", "Type" if by.is_place else by.title, "Source"
     used = [i for i in range(4) if i == 0 or any(group.key[i] for group in shown)]
@@ -68,17 +66,12 @@ def summary(profile: Profile, view: View) -> Iterator[list[str]]:
 
 def to_html(profile: Profile) -> str:
     def line(tag: str, cells: list[str]) -> str:
-        sides = ("right" if index < 3 else "left" for index in range(len(cells)))
-        parts = (
-            f'<{tag} style="text-align:{s}">{html.escape(c)}</{tag}>'
-            for s, c in zip(sides, cells, strict=True)
-        )
+        starts = (f'<{tag} style="text-align:{"right" if at < 3 else "left"}">' for at in range(len(cells)))
+        parts = (f"{start}{html.escape(cell)}</{tag}>" for start, cell in zip(starts, cells, strict=True))
         return f"<tr>{''.join(parts)}</tr>"
 
     heading, *lines = summary(profile, View())
     body = "".join(line("td", cells) for cells in lines)
-    alerts = "".join(
-        f'<p role="alert"><strong>{html.escape(text)}</strong></p>'
-        for text in headlines((*profile.notes, *unexplained(profile)), "`.notes`")
-    )
+    said = headlines((*profile.notes, *unexplained(profile)), "`.notes`")
+    alerts = "".join(f'<p role="alert"><strong>{html.escape(text)}</strong></p>' for text in said)
     return f"{alerts}<table><thead>{line('th', heading)}</thead><tbody>{body}</tbody></table>"

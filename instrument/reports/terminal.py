@@ -9,21 +9,14 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 
 from . import fitting
+from .fitting import Name
 from .formatting import printable
 from .writer import ALERT, DIM, GOOD, MARK, NAME, PLAIN, TYPE, Line, Word, Writer
 
 PIPED_WIDTH, LEAST_WIDTH = 80, 40
 #: However wide the numbers are, the words beside them get this many columns.
 _LEAST_ROOM = 24
-_STYLES = {
-    PLAIN: "none",
-    NAME: "bold",
-    TYPE: "cyan",
-    DIM: "dim",
-    ALERT: "red",
-    GOOD: "green",
-    MARK: "bold yellow",
-}
+_STYLES = {NAME: "bold", TYPE: "cyan", DIM: "dim", ALERT: "red", GOOD: "green", MARK: "bold yellow"}
 
 
 class TextWriter(Writer):
@@ -73,19 +66,14 @@ class TextWriter(Writer):
         texts, room = [text for text, _ in words], self.width - len(opening[0])
         margin = min(len(opening[0]) + 2, self.width - _LEAST_ROOM)
         if self.is_terminal:
-            texts = [
-                type(text)(text.replace(".<locals>.", ".")) if isinstance(text, fitting.Name) else text
-                for text in texts
-            ]
+            texts = [Name(t.replace(".<locals>.", ".")) if isinstance(t, Name) else t for t in texts]
             texts = list(fitting.on_one_line(texts, room) or texts)
         if texts and room < min(fitting.width_of(texts[0]), _LEAST_ROOM - 2):
             yield [opening]
             opening, room = (" " * margin, PLAIN), self.width - margin
         for line in fitting.wrapped(texts, room, self.width - margin):
-            yield [
-                opening,
-                *((fitting.GAP + text if n else text, words[at][1]) for n, (at, text) in enumerate(line)),
-            ]
+            parts = ((fitting.GAP + text if n else text, words[at][1]) for n, (at, text) in enumerate(line))
+            yield [opening, *parts]
             opening = " " * margin, PLAIN
 
     def text(self) -> str:
@@ -97,7 +85,7 @@ class TextWriter(Writer):
 
         if self._console.is_terminal:
             segments = (
-                Segment(encodable(text), Style.parse(_STYLES[style]))
+                Segment(encodable(text), Style.parse(_STYLES.get(style, "none")))
                 for line in self.lines
                 for text, style in (*line, ("\n", PLAIN))
             )

@@ -394,6 +394,21 @@ def test_filters_are_named(format):
     assert b"--type str" in outcome(f"--format={format}", "--type=str", "--process=101")
 
 
+@pytest.mark.parametrize(
+    ("profile", "view", "measure"),
+    [
+        (SHOP, View(function=("absent",)), "allocated"),
+        (SHOP, View(function=("absent",), measure="peak"), "peak"),
+        (SHOP, View(function=("absent",), section="holders"), "holders"),
+        (replace(SHOP, rows=()), View(measure="live"), "holders"),
+    ],
+)
+def test_a_page_without_rows_opens_on_a_measure_that_it_has(profile, view, measure):
+    page = page_data(render(profile, view._replace(format="html")))
+    assert page["initial"]["measure"] == measure
+    assert measure in [offered["id"] for offered in page["measures"]]
+
+
 def test_data_formats_sum_by_group():
     expected = {"route=/orders": 81_010_000, "route=/search": 33 * MB, "(no label)": 40_990_000}
     view = View(by="label:route")

@@ -13,6 +13,7 @@ import pytest
 from support import ROOT, slow
 
 from _aprof.analysis.difference import Difference
+from _aprof.analysis.grouping import inclusive
 from _aprof.analysis.view import View
 from _aprof.reports.output import render
 from _aprof.reports.sections import diff
@@ -206,3 +207,9 @@ def test_diff_matches_sites_across_moved_lines_and_paths(project, options):
     project.aprof("diff", "old.aprof", "new.aprof", "--fail-over", "50")
     project.aprof("diff", "new.aprof", "old.aprof", "--fail-over", "0%")
     project.refuses("diff", "old.aprof", "new.aprof", "--fail-over", "lots", saying="such as 5%")
+
+
+def test_callers_that_tie_are_listed_outermost_first():
+    callers = tuple(Place(f"caller_{depth}") for depth in range(12))
+    below = inclusive([Row(Place("leaf"), stack=callers, bytes=8)], lambda row: row.bytes)
+    assert list(below) == [Place("leaf"), *reversed(callers)]

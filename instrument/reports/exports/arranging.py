@@ -37,9 +37,8 @@ def _summed(rows: Sequence[Row]) -> Row:
 def groups(profile: Profile, view: View) -> list[tuple[str, Row]]:
     """Returns each group's name and sum, in the view's order. Its estimates are summed apart."""
     by = dimension(view.by)
-    found = grouped(
-        by.rows_of(profile), lambda row: (by.key(row), row.estimated), metric_of(profile), view.sort
-    )
+    rows = by.rows_of(profile)
+    found = grouped(rows, lambda row: (by.key(row), row.estimated), metric_of(profile), view.sort)
     return [
         ("  ".join(text for text, _ in group_words(profile, group.key[0]) if text), _summed(group.rows))
         for group in found[: view.top or None]

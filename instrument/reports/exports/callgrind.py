@@ -8,7 +8,7 @@ from operator import add, attrgetter
 
 from ...analysis.grouping import kind_of
 from ...analysis.view import View
-from ...runtime.profile import OncePerStack, Place, Profile, Row, Stack
+from ...runtime.profile import OncePerStack, Place, Profile, Row
 from ...runtime.profile.stacks import by_stack
 from ..caveats import headlines
 from ..formatting import frame_name, printable, type_frame
@@ -37,16 +37,13 @@ def _with_native_callees(rows: Iterable[Row]) -> Iterator[Row]:
     called_from = OncePerStack(lambda stack: cache(lambda place: (place, *stack)))
     for row in rows:
         if row.is_native:
-            stack: Stack = called_from(row.stack)(row.place)
-            yield row._replace(place=type_frame(row), stack=stack)
-        else:
-            yield row
+            row = row._replace(place=type_frame(row), stack=called_from(row.stack)(row.place))
+        yield row
 
 
 def render(profile: Profile, view: View) -> str:
-    events = {
-        q.callgrind_event: q.field for metric in kind_of(profile).metrics for q in metric if q.callgrind_event
-    }
+    quantities = (quantity for metric in kind_of(profile).metrics for quantity in metric)
+    events = {quantity.callgrind_event: quantity.field for quantity in quantities if quantity.callgrind_event}
     costs_of, nothing = attrgetter(*events.values()), (0,) * len(events)
     whole = cache(Place.whole_function)
     own: defaultdict[Place, dict[Place, tuple[int, ...]]] = defaultdict(dict)

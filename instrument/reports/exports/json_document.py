@@ -70,12 +70,8 @@ def _walked_fields(profile: Profile, view: View) -> Fields:
         if not (row := holder.origin):
             return None
         details = _attributes(row, "via", "package", "importing", "thread", "library")
-        return {
-            **fields(row.place),
-            **details,
-            "labels": dict(row.labels),
-            "stack": list(map(fields, row.stack)),
-        }
+        stack = list(map(fields, row.stack))
+        return {**fields(row.place), **details, "labels": dict(row.labels), "stack": stack}
 
     def holder_fields(holder: Holder) -> Fields:
         return {
@@ -87,7 +83,7 @@ def _walked_fields(profile: Profile, view: View) -> Fields:
         }
 
     def finding_fields(finding: Finding) -> Fields:
-        held = finding.held
+        held, also = finding.held, other_holder(finding.changes, finding.path[: len(finding.cause.path) + 1])
         name, count = main_type(held)
         origins = (max(made, key=lambda holder: holder.bytes) for _, made in main_origins(held))
         return {
@@ -99,8 +95,7 @@ def _walked_fields(profile: Profile, view: View) -> Fields:
             "count": count,
             "holder": "".join(finding.path),
             "container": "".join(finding.path[: len(finding.cause.path)]),
-            "also": "".join(other_holder(finding.changes, finding.path[: len(finding.cause.path) + 1]))
-            or None,
+            "also": "".join(also) or None,
             "origins": list(map(origin_fields, origins)),
             "freed_at_exit": finding.is_freed_at_exit,
             "processes": finding.processes,
@@ -111,17 +106,16 @@ def _walked_fields(profile: Profile, view: View) -> Fields:
         return {"holders": list(map(holder_fields, listed))} if profile.heaps else {}
     leaks = Leaks(profile, view)
     lists = {"findings": leaks.findings, "recent": leaks.recent, "settled": leaks.stopped}
-    return {
-        "leaks": {
-            "verdict": leaks.outcome.verdict,
-            "seconds": max(verdict.seconds for verdict in leaks.verdicts),
-            "resident_growth": leaks.resident,
-            "explained_bytes": leaks.explained,
-            "unexplained_bytes": leaks.unexplained,
-            "garbage_bytes": total(leaks.garbage, "bytes"),
-            **{name: list(map(finding_fields, found[: view.top or None])) for name, found in lists.items()},
-        }
+    verdict = {
+        "verdict": leaks.outcome.verdict,
+        "seconds": max(verdict.seconds for verdict in leaks.verdicts),
+        "resident_growth": leaks.resident,
+        "explained_bytes": leaks.explained,
+        "unexplained_bytes": leaks.unexplained,
+        "garbage_bytes": total(leaks.garbage, "bytes"),
+        **{name: list(map(finding_fields, found[: view.top or None])) for name, found in lists.items()},
     }
+    return {"leaks": verdict}
 
 
 def of_profile(profile: Profile, view: View) -> str:
@@ -158,9 +152,7 @@ def of_profile(profile: Profile, view: View) -> str:
         **_walked_fields(profile, view),
     }
     if view.by:
-        document["groups"] = [
-            {"group": name, **row_fields(row)} for name, row in arranging.groups(profile, view)
-        ]
+        document["groups"] = [{"group": name, **row_fields(r)} for name, r in arranging.groups(profile, view)]
     return json.dumps({**document, "rows": list(map(with_details, listed))}) + "\n"
 
 

@@ -1,6 +1,7 @@
 """pprof's gzipped protobuf. The field numbers are those of profile.proto in google/pprof."""
 
 import gzip
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
@@ -41,9 +42,8 @@ def _numbers(fields: dict[int, int]) -> bytes:
 def _labels_of(row: Row) -> Iterable[tuple[str, str]]:
     own = {"type": row.type, "kind": row.type and row.kind, "via": row.via, "thread": row.thread}
     own |= {"importing": "true" if row.importing else None, "estimated": "true" if row.estimated else None}
-    labels = {
-        key: value for key, value in (own | {"library": row.library, "package": row.package}).items() if value
-    }
+    own |= {"library": row.library, "package": row.package}
+    labels = {key: value for key, value in own.items() if value}
     for key, value in row.labels:
         labels[f"label_{key}" if key in labels or key.startswith("pprof::") else key] = value
     return labels.items()
@@ -64,17 +64,10 @@ def _quantities(profile: Profile) -> list[Quantity]:
     return [q._replace(pprof_type=profile.clock or "wall") if q.pprof_type == "time" else q for q in found]
 
 
-def _merged(profile: Profile) -> tuple[Row, ...]:
-    """Returns one row for each sample that pprof can tell apart."""
-    values_of = attrgetter(*(quantity.field for quantity in _quantities(profile)))
-    plain = (
-        row._replace(temporary=False, timeline=(), heap=())
-        if row.temporary or row.timeline or row.heap
-        else row
-        for row in profile.rows
-        if any(values_of(row))
-    )
-    return merged(plain)
+def _for_pprof(row: Row) -> Row:
+    """Drops what pprof has no place for, so that rows which it cannot tell apart are merged."""
+    has_more = row.temporary or row.timeline or row.heap
+    return row._replace(temporary=False, timeline=(), heap=()) if has_more else row
 
 
 def _ranked(profile: Profile, view: View) -> list[Row]:
@@ -89,7 +82,8 @@ def _ranked(profile: Profile, view: View) -> list[Row]:
 
 
 def render(profile: Profile, view: View) -> bytes:
-    profile = replace(profile, rows=_merged(profile))
+    values_of = attrgetter(*(quantity.field for quantity in _quantities(profile)))
+    profile = replace(profile, rows=merged(_for_pprof(row) for row in profile.rows if any(values_of(row))))
     is_limited = view.top != 0
     data = b"" if is_limited and len(profile.rows) > MAX_SAMPLES else _encoded(profile, view)
     if is_limited and not 0 < len(data) <= MAX_BYTES:
@@ -135,25 +129,21 @@ def _encoded(profile: Profile, view: View) -> bytes:
     values_of, weight = attrgetter(*(quantity.field for quantity in types)), types[1]
     parts = [_nested(1, _numbers({1: text(q.pprof_type), 2: text(q.unit)})) for q in types]
     for row in profile.rows:
-        values = values_of(row)
         stack = location(row.place) + callers(row.stack)
-        labels = b"".join(map(label, _labels_of(row)))
-        parts.append(_nested(2, _nested(1, stack) + _nested(2, b"".join(map(_varint, values))) + labels))
+        values, labels = b"".join(map(_varint, values_of(row))), b"".join(map(label, _labels_of(row)))
+        parts.append(_nested(2, _nested(1, stack) + _nested(2, values) + labels))
     # The one mapping says that it has its symbols. Otherwise pprof would look for a binary to get them from.
     parts.append(_nested(3, _numbers({1: 1, 3: 2**32, 5: text("python"), 7: 1, 8: 1, 9: 1})))
     for place, number in locations.items():
         function = functions.setdefault(place.whole_function(), len(functions) + 1)
         line = _nested(4, _numbers({1: function, 2: max(place.line, 0), 3: (place.column or 0) + 1}))
         parts.append(_nested(4, _numbers({1: number, 2: 1, 3: place.pc or 0}) + line))
-    namesakes: dict[str, int] = {}
-    for place in functions:
-        namesakes[place.name] = namesakes.get(place.name, 0) + 1
+    namesakes = Counter(place.name for place in functions)
     for place, number in functions.items():
         # pprof merges functions by name. Leaving system_name unset keeps its demangler off `<module>`.
         name = place.name if namesakes[place.name] == 1 else frame_name(place)
-        parts.append(
-            _nested(5, _numbers({1: number, 2: text(name), 4: text(place.file), 5: max(place.line, 0)}))
-        )
+        fields = {1: number, 2: text(name), 4: text(place.file), 5: max(place.line, 0)}
+        parts.append(_nested(5, _numbers(fields)))
     parts.append(_numbers({**_timing(profile), 12: 1, 14: text(types[view.sort != "count"].pprof_type)}))
     period = weight.pprof_type.rpartition("_")[2], weight.unit
     parts.append(_nested(11, _numbers({1: text(period[0]), 2: text(period[1])})))

@@ -24,13 +24,6 @@ def scrubbed(profile: Profile) -> Profile:
     """Drops the program's arguments, secrets in its source, and top-level lines that measured nothing."""
     places = sources.by_file(profile.places())
     command = _PROGRAM.findall(profile.command)[0]
-    return replace(
-        profile,
-        command=command,
-        sources={
-            file: _scrubbed_source(source, places.get(file, [])) for file, source in profile.sources.items()
-        },
-        parts=tuple(
-            replace(p, command=command) if p.command == profile.command else p for p in profile.parts
-        ),
-    )
+    kept = {file: _scrubbed_source(source, places.get(file, [])) for file, source in profile.sources.items()}
+    parts = (replace(p, command=command) if p.command == profile.command else p for p in profile.parts)
+    return replace(profile, command=command, sources=kept, parts=tuple(parts))

@@ -40,32 +40,22 @@ def to_collapsed(profile: Profile, view: View) -> str:
         # The format has no escapes, and readers give a meaning to a final number or `_[x]`.
         return re.sub(r"(\s[\d.]+|_\[\w\])$", r"\1_", frame_name(place).replace(";", ":"))
 
-    return "".join(
-        f"{';'.join(map(name, frames))} {weight}\n" for frames, weight in _weights(profile, view).items()
-    )
+    weights = _weights(profile, view)
+    return "".join(f"{';'.join(map(name, frames))} {weight}\n" for frames, weight in weights.items())
+
+
+def _speedscope_frame(place: Place) -> dict[str, object]:
+    where = {"file": printable(place.file), "line": place.line, "col": place.first_column}
+    return {"name": printable(place.name), **(where if place.file else {})}
 
 
 def to_speedscope(profile: Profile, view: View) -> str:
     weights = _weights(profile, view)
     numbers: dict[Place, int] = {}
     samples = [[numbers.setdefault(place, len(numbers)) for place in frames] for frames in weights]
-    frames = [
-        {"name": printable(place.name)}
-        | (
-            {"file": printable(place.file), "line": place.line, "col": place.first_column}
-            if place.file
-            else {}
-        )
-        for place in numbers
-    ]
     # The name is all that speedscope shows beside the frames.
-    name = " ".join(
-        [
-            *headlines(profile.notes, "`aprof report --notes`"),
-            printable(profile.command) or "aprof",
-            *preamble.filters(view),
-        ]
-    )
+    said = headlines(profile.notes, "`aprof report --notes`")
+    name = " ".join([*said, printable(profile.command) or "aprof", *preamble.filters(view)])
     sampled = {
         "type": "sampled",
         "name": name,
@@ -75,13 +65,6 @@ def to_speedscope(profile: Profile, view: View) -> str:
         "samples": samples,
         "weights": list(weights.values()),
     }
-    schema = "https://www.speedscope.app/file-format-schema.json"
-    return json.dumps(
-        {
-            "$schema": schema,
-            "name": name,
-            "exporter": "aprof",
-            "shared": {"frames": frames},
-            "profiles": [sampled],
-        }
-    )
+    head = {"$schema": "https://www.speedscope.app/file-format-schema.json", "name": name}
+    shared = {"frames": list(map(_speedscope_frame, numbers))}
+    return json.dumps({**head, "exporter": "aprof", "shared": shared, "profiles": [sampled]})

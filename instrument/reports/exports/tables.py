@@ -15,7 +15,8 @@ from ..caveats import caveats, sentence
 from ..formatting import location, printable
 from ..sections import balance
 from ..summary import summary
-from . import arranging, preamble
+from . import preamble
+from .arranging import groups, in_order
 from .json_document import PLACE_KEYS, place_fields
 
 
@@ -42,11 +43,7 @@ def _row_lines(profile: Profile, view: View) -> Iterator[Iterable[object]]:
     caller = cache(lambda place: f"{place.name} {location(place)}")
     callers = OncePerStack(lambda stack: " < ".join(map(caller, stack)))
     yield *PLACE_KEYS, "source", *keys, "labels", "stack", *last_keys, *(["group"] if view.by else [])
-    named = (
-        arranging.groups(profile, view)
-        if view.by
-        else [("", row) for row in arranging.in_order(profile, view)]
-    )
+    named = groups(profile, view) if view.by else [("", row) for row in in_order(profile, view)]
     for name, row in named[: view.top or None]:
         own = (*(getattr(row, key) for key in keys), labels_text(row), callers(row.stack))
         last = (*(getattr(row, key) for key in last_keys), *([name] if view.by else []))
@@ -62,11 +59,8 @@ def to_csv(profile: Profile, view: View) -> str:
 def to_markdown(profile: Profile, view: View) -> str:
     heading, *lines = summary(profile, view)
     escape = cache(lambda text: re.sub(r"[\\`*_\[\]<>|&~$!#:@]", r"\\\g<0>", text))
-    table = [
-        heading,
-        ["--:"] * 3 + ["---"] * (len(heading) - 3),
-        *([*line[:3], *map(escape, line[3:])] for line in lines),
-    ]
+    rule = ["--:"] * 3 + ["---"] * (len(heading) - 3)
+    table = [heading, rule, *([*line[:3], *map(escape, line[3:])] for line in lines)]
     said = [] if view.notes else caveats(profile.notes)
     said += (sentence(n) for n in profile.notes if view.notes or (n.is_urgent and not n.is_incomplete))
     said += (*preamble.filters(view), *balance.sentences(profile, view))

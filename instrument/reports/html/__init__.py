@@ -5,7 +5,6 @@ import json
 import os
 import re
 import zlib
-from typing import Any
 
 from ...analysis.difference import Difference, HeapDifference
 from ...analysis.view import View
@@ -18,15 +17,12 @@ def _asset(name: str) -> str:
         return stream.read()
 
 
-def _page(document: dict[str, Any]) -> str:
+def _page(document: documents.Document) -> str:
     # In base64 the data cannot close its script element. The page shows it only as text nodes.
     text = json.dumps(document, separators=(",", ":"))
     data = base64.b64encode(zlib.compress(text.encode())).decode()
-    return re.sub(
-        r"\{\{([\w.-]+)\}\}",
-        lambda found: data if found[1] == "data" else _asset(found[1]),
-        _asset("page.html"),
-    )
+    template = _asset("page.html")
+    return re.sub(r"\{\{([\w.-]+)\}\}", lambda slot: data if slot[1] == "data" else _asset(slot[1]), template)
 
 
 def render(profile: Profile, view: View) -> str:

@@ -22,8 +22,8 @@ from ..sections.headings import run_text, title
 from ..sections.holder_words import MEANINGS, path_text
 from ..sections.legend import PLACEHOLDERS
 from ..sections.report import nothing_to_show
+from ..writer import DIM, Line, Word, Writer
 from . import datasets
-from .outline import HtmlWriter
 from .places import Places
 
 Document = dict[str, Any]
@@ -43,9 +43,37 @@ def _memory_quantities(prefix: str = "") -> list[Document]:
     ]
 
 
+def _words(words: Sequence[Word]) -> list[Word]:
+    return [(printable(text), style) for text, style in words if text]
+
+
+class _HtmlWriter(Writer):
+    """Collects a section's paragraphs and tables as data, for the page to draw."""
+
+    def __init__(self) -> None:
+        self.blocks: list[Document] = []
+
+    def paragraph(self, text: str, style: str = DIM) -> None:
+        self.phrases([(text, style)])
+
+    def phrases(self, words: Sequence[Word]) -> None:
+        if shown := _words(words):
+            self.blocks.append({"words": shown})
+
+    def table(self, titles: Sequence[str], lines: Sequence[Line], has_heading: bool = True) -> None:
+        rows = [{"cells": line.numbers, "words": _words(line.words), "style": line.style} for line in lines]
+        self.blocks.append({"titles": list(map(printable, titles)), "hasHeading": has_heading, "lines": rows})
+
+    def blank(self) -> None:
+        """The page's style sheet spaces the blocks."""
+
+    def advice(self, text: str) -> str:
+        return ""
+
+
 def _blocks(write: Callable[..., None], *arguments: object) -> list[Document]:
     """Returns what a section writes, as data."""
-    write(out := HtmlWriter(), *arguments)
+    write(out := _HtmlWriter(), *arguments)
     return out.blocks
 
 
@@ -83,33 +111,21 @@ def _initial(view: View, measure: str, profile: Profile) -> Document:
 
 class _ProfileDocument:
     def __init__(self, profile: Profile, view: View) -> None:
-        self._profile, self._view = (
-            profile,
-            view._replace(measure="allocated", section=None, by=None, sort="bytes"),
-        )
+        self._profile = profile
+        self._view = view._replace(measure="allocated", section=None, by=None, sort="bytes")
         self.places = Places()
         self.datasets: dict[str, Document] = {}
         self.extent = timeline_extent(profile, _TIMELINE_POINTS) if profile.timeline_step_ns else None
 
     def _measure(self, id: str, name: str, dataset: str, quantities: list[Document], **more: Any) -> Document:
         view = self._view._replace(measure=id) if id in _MEASURES else self._view._replace(section=id)
-        heading = title(self._profile, view)
-        return {
-            "id": id,
-            "title": name,
-            "heading": heading,
-            "dataset": dataset,
-            "quantities": quantities,
-            **more,
-        }
+        names = {"id": id, "title": name, "heading": title(self._profile, view)}
+        return {**names, "dataset": dataset, "quantities": quantities, **more}
 
     def _balance(self, measure: str) -> Document:
         moment = "live" if measure == "live" else "peak"
-        remarks = balance.remarks(self._profile, moment, self._view.is_filtered)
-        return {
-            "parts": balance.parts(self._profile, moment),
-            "remarks": list(remarks) if measure == moment else [],
-        }
+        remarks = balance.remarks(self._profile, moment, self._view.is_filtered) if measure == moment else ()
+        return {"parts": balance.parts(self._profile, moment), "remarks": list(remarks)}
 
     def _of_time(self) -> Iterator[Document]:
         time = _quantity("time", "Time", "nanoseconds", "nanoseconds")
@@ -118,9 +134,8 @@ class _ProfileDocument:
             calls = _quantity("calls", "Calls", "calls", "calls", isOwnOnly=True)
             yield self._measure("allocated", "Traced", "main", [time, calls, *_memory_quantities()])
         else:
-            yield self._measure(
-                "allocated", "Sampled", "main", [time, _quantity("count", "Samples", "samples", "samples")]
-            )
+            samples = _quantity("count", "Samples", "samples", "samples")
+            yield self._measure("allocated", "Sampled", "main", [time, samples])
 
     def _of_memory(self) -> Iterator[Document]:
         profile, view = self._profile, self._view
@@ -142,10 +157,8 @@ class _ProfileDocument:
         profile = self._profile
         self.datasets["main"] = datasets.of_rows(self.places, profile, profile.rows, self.extent)
         if profile.parts:
-            self.datasets["processes"] = datasets.of_rows(
-                self.places, profile, rows_by_process(profile), self.extent
-            )
-            self.datasets["processes"]["isOutline"] = not all(map(is_whole, profile.parts))
+            split = datasets.of_rows(self.places, profile, rows_by_process(profile), self.extent)
+            self.datasets["processes"] = split | {"isOutline": not all(map(is_whole, profile.parts))}
         for measure in self._of_memory() if kind_of(profile).has_lifetimes else self._of_time():
             yield measure | ({"processDataset": "processes"} if profile.parts else {})
 
@@ -153,14 +166,9 @@ class _ProfileDocument:
         profile, view = self._profile, self._view._replace(top=None)
         held = held_by_process(profile, view)
         # Branches are found over all processes, so that a holder has the same name in each.
-        names = {
-            holder.path: path_text(branch.path)
-            for branch in branches([holder for some in held.values() for holder in some])
-            for holder in branch.holders
-        }
-        groups = (
-            (names[h.path], [h], name if len(held) > 1 else None) for name, some in held.items() for h in some
-        )
+        found = branches([holder for some in held.values() for holder in some])
+        names = {holder.path: path_text(branch.path) for branch in found for holder in branch.holders}
+        groups = ((names[h.path], [h], who if len(held) > 1 else None) for who in held for h in held[who])
         self.datasets["holders"] = datasets.of_holders(self.places, profile, groups)
         summary = _blocks(holders.write, profile, view) if names else []
         return self._measure("holders", "Holders", "holders", _memory_quantities(), summary=summary)
@@ -174,7 +182,8 @@ class _ProfileDocument:
 
     def measures(self) -> Iterator[Document]:
         profile = self._profile
-        if profile.rows or not profile.heaps:
+        # A profile that is only a heap has no measures of rows. One that a filter emptied keeps them.
+        if profile.rows or not profile.heaps or profile.has_note(Code.NO_MATCH):
             yield from self._of_rows()
         if profile.heaps:
             yield self._of_holders()
@@ -201,16 +210,17 @@ class _ProfileDocument:
 
 def of_profile(profile: Profile, view: View) -> Document:
     built = _ProfileDocument(after_exits(profile), view)
+    measures = list(built.measures())
+    offered = [measure["id"] for measure in measures]
+    wanted = view.section if view.section in ("holders", "leaks", "gc") else view.measure
     return {
         **_header(profile, view, profile.notes),
-        "measures": list(built.measures()),
+        "measures": measures,
         "datasets": built.datasets,
         **built.places.to_document(),
         "furtherTables": built.further_tables(),
         "timeline": built.timeline(),
-        "initial": _initial(
-            view, view.section if view.section in ("holders", "leaks", "gc") else view.measure, profile
-        ),
+        "initial": _initial(view, wanted if wanted in offered else offered[0], profile),
     }
 
 
@@ -228,28 +238,19 @@ def _at_one_depth(old: Profile, new: Profile) -> tuple[Profile, Profile]:
 def of_difference(difference: Difference | HeapDifference) -> Document:
     old, new, view = difference.old, difference.new, difference.view
     if isinstance(difference, HeapDifference):
-        places = Places()
-        groups = [
-            (path_text(one.path) if one.cause.path else "", one.changes, None) for one in difference.changes
-        ]
-        groups += (
-            ("" if view.by else "(small changes)", one.changes, None) for one in difference.small_changes
-        )
+        places, small = Places(), "" if view.by else "(small changes)"
+        groups = [(path_text(c.path) if c.cause.path else "", c.changes, None) for c in difference.changes]
+        groups += ((small, change.changes, None) for change in difference.small_changes)
         dataset = datasets.of_holders(places, new, groups)
-        quantities = [
-            _quantity("bytes", "Bytes", "bytes", "bytes"),
-            _quantity("count", "Count", "objects", "objects"),
-        ]
+        quantities = [_memory_quantities()[0], _quantity("count", "Count", "objects", "objects")]
     else:
         places, metric = Places(is_by_text=True), metric_of(new)
         old, new = _at_one_depth(old, new)
         dataset = datasets.of_difference(places, old, new, [quantity.field for quantity in metric])
-        weighs, tallies = metric
+        weighs, tally = metric.weighs, metric.tallies.field
         quantities = [
             _quantity("bytes", "Bytes" if metric.is_memory else "Time", weighs.unit, weighs.field),
-            _quantity(
-                "count", tallies.title, tallies.field, tallies.field, isOwnOnly=tallies.field == "calls"
-            ),
+            _quantity("count", metric.tallies.title, tally, tally, isOwnOnly=tally == "calls"),
             _quantity("now", "Now", weighs.unit, "now", isOwnOnly=True, isUnsigned=True),
         ]
     measure = {

@@ -13,7 +13,7 @@ _FUNCTION_COLUMNS = ("name", "short", "where", "file", "role")
 _SITE_COLUMNS = ("function", "where", "expression", "source", "line", "column", "endLine", "endColumn")
 
 
-def columns(names: tuple[str, ...], records: list[tuple[Any, ...]]) -> dict[str, list[Any]]:
+def _columns(names: tuple[str, ...], records: list[tuple[Any, ...]]) -> dict[str, list[Any]]:
     return {name: [record[at] for record in records] for at, name in enumerate(names)}
 
 
@@ -70,10 +70,8 @@ class Places:
         """`old` is the earlier side of a difference."""
         earlier = set(map(id, old.sources.values())) if old else set()
         return {
-            "oldSources": [
-                number for (_, source), number in self._source_numbers.items() if source in earlier
-            ],
-            "functions": columns(_FUNCTION_COLUMNS, self._functions),
-            "sites": columns(_SITE_COLUMNS, self._sites),
+            "oldSources": [at for (_, source), at in self._source_numbers.items() if source in earlier],
+            "functions": _columns(_FUNCTION_COLUMNS, self._functions),
+            "sites": _columns(_SITE_COLUMNS, self._sites),
             "sources": self._sources,
         }

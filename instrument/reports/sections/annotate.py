@@ -35,9 +35,8 @@ def _weight_text(out: TextWriter, profile: Profile, group: Group[Any]) -> str:
 
 def annotate(out: TextWriter, profile: Profile, view: View, paths: tuple[str, ...]) -> None:
     """Writes the files at `paths` whole, or without any, the measured lines of the heaviest files."""
-    rows = split_imports(
-        [row for row in profile.rows if row.file] or profile.rows, view.imports, unless_all=True
-    ).shown
+    with_file = [row for row in profile.rows if row.file]
+    rows = split_imports(with_file or profile.rows, view.imports, unless_all=True).shown
     files = grouped(rows, attrgetter("file"), metric_of(profile), view.sort)
     write_heading(out, profile, view, "beside the source")
     out.alerts(said := caveats(profile.notes, "`aprof report --notes`"))
@@ -66,32 +65,27 @@ def _annotate_file(out: TextWriter, profile: Profile, group: Group[str], path: s
     lines = dict(enumerate(on_disk or (), 1))
     out.blank()
     out.paragraph(path, NAME)
-    if recorded and on_disk is not None and sources.checksum(on_disk) != recorded.checksum:
-        out.paragraph(
-            "Warning: this file has changed since the profile. These are the lines as recorded.", ALERT
-        )
-    elif not recorded and on_disk is not None:
-        out.paragraph("Warning: the profile holds no source, so the file may have changed since.", ALERT)
-    if recorded and (on_disk is None or sources.checksum(on_disk) != recorded.checksum):
+    if recorded and on_disk is None:
         lines = dict(recorded.lines)
+    elif recorded and on_disk is not None and sources.checksum(on_disk) != recorded.checksum:
+        out.alerts(["Warning: this file has changed since the profile. These are the lines as recorded."])
+        lines = dict(recorded.lines)
+    elif not recorded and on_disk is not None:
+        out.alerts(["Warning: the profile holds no source, so the file may have changed since."])
     by_line = {line.key: line for line in grouped(group.rows, attrgetter("line"), metric)}
     near = {number + offset for number in by_line for offset in range(-2, 3)}
     numbers = sorted(number for number in lines.keys() | by_line.keys() if whole or number in near)
-    width = (
-        max(5, *(len(_weight_text(out, profile, line)) for line in by_line.values())),
-        max(len(f"{group.tally:,}"), 7),
-    )
-    out.lines.append(
-        [(f"{metric.weighs.title:>{width[0]}}  {metric.tallies.title:>{width[1]}}   Line", NAME)]
-    )
+    left = max(5, *(len(_weight_text(out, profile, line)) for line in by_line.values()))
+    right = max(len(f"{group.tally:,}"), 7)
+    out.lines.append([(f"{metric.weighs.title:>{left}}  {metric.tallies.title:>{right}}   Line", NAME)])
     for before, number in zip([numbers[0] - 1, *numbers], numbers, strict=False):
         if number != before + 1:
-            out.lines.append([(" " * (sum(width) + 6) + "...", DIM)])
+            out.lines.append([(" " * (left + right + 6) + "...", DIM)])
         line = by_line.get(number)
         weight = _weight_text(out, profile, line) if line else ""
         tally = f"{line.tally:,}" if line and line.tally else ""
         types = types_word(line.rows)[0] if line else ""
-        margin = [(f"{weight:>{width[0]}}  {tally:>{width[1]}}", MARK), (f" {number:>6}  ", DIM)]
+        margin = [(f"{weight:>{left}}  {tally:>{right}}", MARK), (f" {number:>6}  ", DIM)]
         code = printable(lines.get(number, "<no source>").expandtabs(4))
         remark = printable(f"  # {types}") if types else ""
         if out.is_terminal:

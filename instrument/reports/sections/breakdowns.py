@@ -5,19 +5,10 @@ from operator import attrgetter
 from typing import Any
 
 from ...analysis.dimensions import dimension
-from ...analysis.grouping import (
-    Group,
-    grouped,
-    has_estimate,
-    inclusive,
-    kind_of,
-    limited,
-    metric_of,
-    split_imports,
-)
+from ...analysis.grouping import Group, grouped, has_estimate, inclusive, limited, metric_of, split_imports
 from ...analysis.sites import function_of
 from ...analysis.view import View
-from ...runtime.profile import ALLOCATED, Place, Profile, Row
+from ...runtime.profile import Place, Profile, Row
 from ..fitting import Code
 from ..formatting import percent
 from ..writer import NAME, PLAIN, Cell, Line, Size, Writer, amount
@@ -94,7 +85,7 @@ class Breakdowns(Table):
 
     def times(self) -> None:
         """Writes the functions of a sampled or traced run, each alone and with its callees."""
-        metric, traced = self._metric, ALLOCATED in kind_of(self._profile).metrics
+        metric, traced = self._metric, self._profile.kind == "calls"
         own = {group.key: group for group in self._grouped(self.rows, function_of)}
         below = inclusive(self.rows, metric.weight, Place.whole_function)
         bytes_below = inclusive(self.rows, attrgetter("bytes"), Place.whole_function) if traced else {}
@@ -113,18 +104,15 @@ class Breakdowns(Table):
                 shares = percent(group.weight, self._total), percent(below[place], self._total)
                 words = [*function_words(place), (Code(self._first_line(place)), PLAIN)]
                 lines.append(Line([*shares, f"{group.tally:,}"], words))
-        titles = (
-            ["Calls", "Self ms", "Total ms", "Self B", "Total B"]
-            if traced
-            else ["Self %", "Total %", "Samples"]
-        )
-        self._out.table([*titles, "Function"], lines)
+        if traced:
+            self._out.table(["Calls", "Self ms", "Total ms", "Self B", "Total B", "Function"], lines)
+        else:
+            self._out.table(["Self %", "Total %", "Samples", "Function"], lines)
 
     def _first_line(self, place: Place) -> str:
         if place.function == "<module>":  # its first line says nothing about it
             return ""
         source = self._profile.source_of(place)
         opening = [source.lines.get(place.line + i, "").strip() for i in range(3)] if source else []
-        return (
-            next((text for text in opening if not text.startswith("@")), "")[:MAX_EXPRESSION] or "<no source>"
-        )
+        first = next((text for text in opening if not text.startswith("@")), "")
+        return first[:MAX_EXPRESSION] or "<no source>"

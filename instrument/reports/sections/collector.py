@@ -50,15 +50,11 @@ def _write_verdict(out: Writer, profile: Profile, view: View) -> None:
     elif verdict.has_others:
         facts = f"in {verdict.worst.name}, the worst of {profile.processes:,}, {facts}"
     out.blank()
-    out.paragraph(
-        _VERDICTS[verdict.outcome].format(facts), GOOD if verdict.outcome is Outcome.HARMLESS else ALERT
-    )
+    style = GOOD if verdict.outcome is Outcome.HARMLESS else ALERT
+    out.paragraph(_VERDICTS[verdict.outcome].format(facts), style)
     if not verdict.saw_full_collection:
-        out.paragraph(
-            "It saw no full collection, so this says nothing of their pauses, which are the longest. Record "
-            "for longer to see one.",
-            ALERT,
-        )
+        gap = "It saw no full collection, so this says nothing of their pauses, which are the longest."
+        out.paragraph(f"{gap} Record for longer to see one.", ALERT)
     for cause in () if view.is_filtered else _causes(verdict):
         out.paragraph(cause, PLAIN)
 
@@ -72,9 +68,8 @@ def write_summary(out: Writer, profile: Profile, view: View) -> None:
 
     def line(generation: int | None, pauses: Pauses) -> Line:
         times = _milliseconds(pauses.total_ns, *percentiles(profile, generation), pauses.worst_ns)
-        return Line(
-            [f"{pauses.collections:,}", *times], [("all" if generation is None else str(generation), PLAIN)]
-        )
+        name = "all" if generation is None else str(generation)
+        return Line([f"{pauses.collections:,}", *times], [(name, PLAIN)])
 
     _write_verdict(out, profile, view)
     every = Pauses(total(profile.pauses, "collections"), paused_ns(profile), worst_ns(profile))
@@ -84,13 +79,10 @@ def write_summary(out: Writer, profile: Profile, view: View) -> None:
 
 def _write_processes(out: Writer, profile: Profile, view: View) -> None:
     found = sorted(processes_of(profile), key=lambda part: -collecting_share(part.profile))
-    lines = [
-        Line(
-            [f"{100 * collecting_share(own):.1f}", *_milliseconds(paused_ns(own), worst_ns(own))],
-            [(name, PLAIN)],
-        )
-        for name, own, _ in limited(found, view.top)
-    ]
+    lines = []
+    for name, own, _ in limited(found, view.top):
+        times = _milliseconds(paused_ns(own), worst_ns(own))
+        lines.append(Line([f"{100 * collecting_share(own):.1f}", *times], [(name, PLAIN)]))
     out.table(["% of time", "Total ms", "Worst ms", "Process"], lines)
 
 
@@ -107,9 +99,7 @@ def write(out: Writer, profile: Profile, view: View) -> None:
         lines.append(imports_line(out, [f"{imported:,}"]))
     if lines:
         out.table(["Survived", by.title], lines)
-    freed = [
-        (g.total("collected"), g.total("collected_bytes"), g.key) for g in groups if g.total("collected")
-    ]
+    freed = [(count, g.total("collected_bytes"), g.key) for g in groups if (count := g.total("collected"))]
     freed.sort(key=lambda one: one[:2] if view.sort == "count" else one[1::-1], reverse=True)
     if freed:
         lines = [

@@ -41,14 +41,8 @@ def gaps(difference: AnyDifference) -> list[Note]:
     old, new = ([note for note in p.notes if note.is_incomplete] for p in (difference.old, difference.new))
     sides = dict.fromkeys(old, "the old profile") | dict.fromkeys(new, "the new profile")
     sides |= dict.fromkeys(set(old) & set(new), "both profiles")
-    return [
-        Note(
-            side,
-            note.severity,
-            f"{INCOMPLETE_PREFIX}{note.text.removeprefix(INCOMPLETE_PREFIX)} (In {side}.)",
-        )
-        for note, side in sides.items()
-    ]
+    texts = ((side, note, note.text.removeprefix(INCOMPLETE_PREFIX)) for note, side in sides.items())
+    return [Note(side, n.severity, f"{INCOMPLETE_PREFIX}{text} (In {side}.)") for side, n, text in texts]
 
 
 def blind_spots(difference: AnyDifference) -> Iterator[str]:
@@ -79,9 +73,8 @@ def _write_totals(out: Writer, difference: AnyDifference) -> None:
         lines = [line(metric.weighs.title.lower(), old.weight, new.weight, partial(amount, metric))]
         lines.append(line(metric.tallies.title.lower(), old.tally, new.tally))
         if difference.has_comparable_times:
-            lines.append(
-                line("seconds elapsed", difference.old.elapsed, difference.new.elapsed, "{:,.2f}".format)
-            )
+            times = difference.old.elapsed, difference.new.elapsed
+            lines.append(line("seconds elapsed", *times, "{:,.2f}".format))
     if old.imports or new.imports:
         lines.append(line("bytes in imports, not counted above", old.imports, new.imports, Size))
     if old.estimated or new.estimated:
@@ -117,9 +110,8 @@ def _write_requests(out: Writer, difference: Difference) -> None:
     if len(shown) < len(found):
         lines.append(out.more_line([], len(found) - len(shown)))
     if lines:
-        out.table(
-            [requests.plural(key), "Change", *requests.TITLES.values(), f"Per {requests.noun(key)}"], lines
-        )
+        titles = [requests.plural(key), "Change", *requests.TITLES.values(), f"Per {requests.noun(key)}"]
+        out.table(titles, lines)
     old, new = difference.costs
     for side, own, other in (("old", old, new), ("new", new, old)):
         if alone := [value for value in own if value not in other]:
@@ -148,9 +140,7 @@ def _write_sites(out: Writer, difference: Difference, is_partial: bool) -> None:
         out.paragraph("These are totals, since the profiles do not both count entries of that label.", ALERT)
     # A call into a library makes dozens of types, so by default a site has one line for all of them.
     changes = difference.changes(with_types=bool(difference.view.by))
-    lines = [
-        _site_line(difference, change) for change in limited(changes, difference.view.top, _DEFAULT_SITES)
-    ]
+    lines = [_site_line(difference, one) for one in limited(changes, difference.view.top, _DEFAULT_SITES)]
     if len(lines) < len(changes):
         lines.append(out.more_line(["", "", ""], len(changes) - len(lines)))
     if lines:
@@ -162,10 +152,8 @@ def _write_sites(out: Writer, difference: Difference, is_partial: bool) -> None:
 
 
 def _holder_lines(difference: HeapDifference, change: Finding, is_detailed: bool) -> Iterator[Line]:
-    numbers, style = (
-        (Size(change.growth, sign="+"), f"{change.count:+,}"),
-        ALERT if change.growth > 0 else GOOD,
-    )
+    numbers = Size(change.growth, sign="+"), f"{change.count:+,}"
+    style = ALERT if change.growth > 0 else GOOD
     if not change.cause.path:
         yield Line(numbers, [(change.cause.type, TYPE)], style)
         return
@@ -180,20 +168,16 @@ def _holder_lines(difference: HeapDifference, change: Finding, is_detailed: bool
 
 
 def _write_holders(out: Writer, difference: HeapDifference) -> None:
-    def sums(findings: list[Finding]) -> list[Cell]:
-        return [Size(total(findings, "growth"), sign="+"), f"{total(findings, 'count'):+,}"]
-
     shown = limited(difference.changes, difference.view.top, _DEFAULT_HOLDERS)
-    lines = [
-        line
-        for at, one in enumerate(shown)
-        for line in _holder_lines(difference, one, at < _DETAILED_HOLDERS)
-    ]
+    lines: list[Line] = []
+    for rank, change in enumerate(shown):
+        lines += _holder_lines(difference, change, is_detailed=rank < _DETAILED_HOLDERS)
     if not lines:
         out.paragraph(f"No holder grew or shrank by more than {difference.resolution:,} bytes.", PLAIN)
         return
     if hidden := difference.changes[len(shown) :] + [one for one in difference.small_changes if one.growth]:
-        lines.append(out.more_line(sums(hidden), len(hidden)))
+        sums: list[Cell] = [Size(total(hidden, "growth"), sign="+"), f"{total(hidden, 'count'):+,}"]
+        lines.append(out.more_line(sums, len(hidden)))
     out.table(["Bytes", "Objects", "Type" if difference.view.by else "Holder"], lines)
 
 

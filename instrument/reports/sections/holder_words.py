@@ -1,7 +1,7 @@
 """Phrases on a set of holders: what the objects are, who holds them, and where they were made."""
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
 
@@ -12,7 +12,7 @@ from ...runtime.profile import Holder, Path, Place, Profile, Row
 from ...runtime.profile import holders as groups
 from ..fitting import Code, cut
 from ..formatting import location, size_text
-from ..writer import DIM, NAME, PLAIN, Word
+from ..writer import DIM, PLAIN, Word
 
 _K = TypeVar("_K", bound=Hashable)
 #: With less than this share of the bytes, a type, a line or a label does not stand for a holder on its own.
@@ -79,10 +79,7 @@ def origin_words(profile: Profile, holders: Sequence[Holder], is_brief: bool = F
         text = "" if is_brief else profile.expression(place)
         size, whole = (abs(sum(holder.bytes for holder in some)) for some in (made, holders))
         share = f"{size_text(size)} " if len(origins) > 1 or size < _NEARLY_ALL * whole else ""
-        words = [
-            (f"{share}made at {_where(place)}", PLAIN),
-            (Code(cut(text, MAX_EXPRESSION)), DIM),
-        ]
+        words = [(f"{share}made at {_where(place)}", PLAIN), (Code(cut(text, MAX_EXPRESSION)), DIM)]
         for detail, phrase in (
             (lambda row: "" if row.library else row.via or "", "(via {})"),
             (labels_text, "for {}"),
@@ -93,16 +90,6 @@ def origin_words(profile: Profile, holders: Sequence[Holder], is_brief: bool = F
             if value:
                 words.append((("" if is_usual else "most of all ") + phrase.format(value), PLAIN))
         yield words
-
-
-def holder_words(path: Path, meanings: Mapping[str, str]) -> Iterator[list[Word]]:
-    """Yields the lines that say who holds the objects."""
-    if path[0] in meanings:
-        yield [(meanings[path[0]], NAME)]
-        if len(path) > 2:
-            yield [(f"through {path_text(path[1:]).lstrip()}", PLAIN)]
-    else:
-        yield [(f"held by {path_text(path)}", NAME)]
 
 
 def also_words(holders: Sequence[Holder], path: Path) -> Iterator[list[Word]]:

@@ -31,13 +31,8 @@ def _details(profile: Profile, branch: Branch) -> Iterator[Line]:
     words = [(types_text(holders), TYPE)] if branch.count > 1 or branch.path[0] in BLOCK_GROUPS else []
     if len(inner) > len(branch.path):
         words.append((f"at {path_text(inner[len(branch.path) :]).lstrip()}", PLAIN))
-    if not words:
-        words = [(holders[0].type, TYPE)]
-    for line in (
-        words,
-        *also_words(branch.holders, branch.path),
-        *origin_words(profile, holders, is_brief=True),
-    ):
+    also, origins = also_words(branch.holders, branch.path), origin_words(profile, holders, is_brief=True)
+    for line in (words or [(holders[0].type, TYPE)], *also, *origins):
         yield Line((), line, indent=_DETAIL_INDENT)
 
 
@@ -69,11 +64,8 @@ def _outside(profile: Profile) -> Iterator[str]:
     rest = resident - sum(holder.bytes for walk in walks for holder in walk.holders)
     if rest > max(resident / 2, _LARGE_REST * len(walks)):
         was_counting = any(holder.origin for walk in walks for holder in walk.holders)
-        remedy = (
-            "`aprof report --live`"
-            if was_counting
-            else "`aprof record PID --leaks`, or `aprof --enable --peak`,"
-        )
+        record = "`aprof record PID --leaks`, or `aprof --enable --peak`,"
+        remedy = "`aprof report --live`" if was_counting else record
         yield (
             f"{size_text(rest)} of the resident memory is not in these: it is C libraries', or freed but "
             f"kept by allocators, or code. {remedy} shows more."
@@ -101,8 +93,7 @@ def write(out: Writer, profile: Profile, view: View) -> None:
 
     lines = []
     for name, _bytes in heaviest(whole.holders, lambda holder: holder.type)[:_DEFAULT_TYPES]:
-        share, size, _, count = _numbers(
-            Branch((), [h for h in whole.holders if h.type == name]), whole.bytes
-        )
+        of_type = Branch((), [holder for holder in whole.holders if holder.type == name])
+        share, size, _, count = _numbers(of_type, whole.bytes)
         lines.append(Line([share, size, count], [(name, TYPE)]))
     out.table(["%", "Bytes", "Objects", f"Type{out.advice(' (--by type lists them all)')}"], lines)

@@ -12,7 +12,7 @@ from ...runtime.profile import Profile
 from ...runtime.profile.holders import BOUNDED_CACHE_STEP, GARBAGE_GROUP, UNREFERENCED_GROUP
 from ..formatting import marked, size_text
 from ..writer import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Line, Size, Word, Writer
-from .holder_words import MEANINGS, also_words, cycle_text, holder_words, origin_words, path_text, types_text
+from .holder_words import MEANINGS, also_words, cycle_text, origin_words, path_text, types_text
 from .holders import coverage
 
 #: Without --top, this many findings fit a screen, with a sentence that names this many of what else grew.
@@ -35,8 +35,12 @@ def _detail_words(profile: Profile, finding: Finding) -> Iterator[list[Word]]:
         yield [(f"in one {path[1].lstrip()} that a running call is building, or C code keeps", NAME)]
         roots = [holder for holder in finding.changes if len(holder.path) == 2]
         yield from origin_words(profile, roots) if len(roots) < len(finding.changes) else ()
+    elif path[0] in _MEANINGS:
+        yield [(_MEANINGS[path[0]], NAME)]
+        if len(path) > 2:
+            yield [(f"through {path_text(path[1:]).lstrip()}", PLAIN)]
     else:
-        yield from holder_words(path, _MEANINGS)
+        yield [(f"held by {path_text(path)}", NAME)]
     yield from also_words(finding.changes, path[: len(finding.cause.path) + 1])
     yield from origin_words(profile, held)
     for name, size in heaviest(finding.companions, lambda holder: holder.type)[:1]:
@@ -76,10 +80,8 @@ def _opening(leaks: Leaks) -> str:
 
 
 def _conclusion(leaks: Leaks) -> str:
-    later, too_short = (
-        f"the last {_longest(leaks, 'later_seconds')}",
-        "Too short to tell: {}. Run it for longer, or give it more work.",
-    )
+    later = f"the last {_longest(leaks, 'later_seconds')}"
+    too_short = "Too short to tell: {}. Run it for longer, or give it more work."
     walks = f"it takes {LEAST_STEPS + 1} walks of the heap while the program works"
     if len(leaks.verdicts) > 1:
         walks += f", and {leaks.unjudged:,} of its processes had fewer"
@@ -120,10 +122,8 @@ def _closing(leaks: Leaks) -> Iterator[str]:
     """Yields sentences on the growth that is in no finding."""
 
     def named(findings: list[Finding]) -> str:
-        return ", ".join(
-            f"{short_name(one)} {marked(size_text(one.growth, '+'), one.is_estimate)}"
-            for one in findings[:_MAX_OTHERS]
-        )
+        sizes = ((short_name(one), Size(one.growth, one.is_estimate, "+")) for one in findings[:_MAX_OTHERS])
+        return ", ".join(f"{name} {size.text(is_exact=False)}" for name, size in sizes)
 
     if leaks.findings and leaks.recent:
         yield f"Grew only at the end: {named(leaks.recent)}."
@@ -162,7 +162,5 @@ def write(out: Writer, leaks: Leaks) -> None:
 def short_name(finding: Finding) -> str:
     if finding.cause.path[0] not in MEANINGS:
         return path_text(finding.path[: len(finding.cause.path)])
-    where = "".join(
-        f" at {place.function}:{place.line}" for place, _ in list(main_origins(finding.changes))[:1]
-    )
+    where = next((f" at {place.function}:{place.line}" for place, _ in main_origins(finding.changes)), "")
     return f"{finding.cause.type or path_text(finding.cause.path)}{where}"

@@ -30,27 +30,21 @@ class LiveTable:
 
     def update(self, profile: Profile) -> None:
         profile = select(profile, self._view._replace(section=None))
-        metric = metric_of(profile)
-        by = dimension(self._view.by)
+        metric, by = metric_of(profile), dimension(self._view.by)
         groups = grouped(split_imports(by.rows_of(profile), self._view.imports).shown, by.key, metric)
         before, now = self._before, time.monotonic()
         seconds = max(now - self._updated_at, 1e-3)
         self._before, self._updated_at = {g.key: (g.weight, g.tally) for g in groups}, now
-        rates = {g.key: (g.weight - before.get(g.key, (0, 0))[0]) / seconds for g in groups}
         order = int(self._view.sort == "count")
         groups.sort(key=lambda g: self._before[g.key][order] - before.get(g.key, (0, 0))[order], reverse=True)
-        lines = [
-            Line(
-                [
-                    amount(metric, round(rates[g.key]), g.is_estimate),
-                    amount(metric, g.weight, g.is_estimate),
-                    f"{g.tally:,}",
-                    Size(g.total("live_bytes"), has_estimate(g.rows, "live_bytes")),
-                ],
-                [*group_words(profile, g.key), (native_name(g.rows) if by.title == "Function" else "", TYPE)],
-            )
-            for g in limited(groups, self._view.top)
-        ]
+        lines = []
+        for group in limited(groups, self._view.top):
+            rate = round((group.weight - before.get(group.key, (0, 0))[0]) / seconds)
+            weights = (amount(metric, weight, group.is_estimate) for weight in (rate, group.weight))
+            live = Size(group.total("live_bytes"), has_estimate(group.rows, "live_bytes"))
+            kind = native_name(group.rows) if by.title == "Function" else ""
+            words = [*group_words(profile, group.key), (kind, TYPE)]
+            lines.append(Line([*weights, f"{group.tally:,}", live], words))
         out = TextWriter(self._stream, self._view.exact)
         write_heading(out, profile, self._view._replace(section=None))
         out.alerts(said := headlines(profile.notes, "a report with --notes"))

@@ -51,11 +51,8 @@ class Overview(Table):
         for rank, site in enumerate(sites):
             value = self._rank(site)
             is_notable = value >= min(_NOTABLE_SHARE * self._whole, _NOTABLE_PART * self._rank(function))
-            if (
-                not rank
-                or self._view.top == 0
-                or (is_notable and rank < _MAX_LINES and self._matters(0, value))
-            ):
+            is_listed = is_notable and rank < _MAX_LINES and self._matters(0, value)
+            if is_listed or not rank or self._view.top == 0:
                 yield from self._site_lines(site, [], 2)
 
     def _site_lines(self, site: Group[Place], name: list[Word], depth: int) -> Iterator[Line]:

@@ -37,12 +37,9 @@ def write(out: Writer, profile: Profile, view: View) -> None:
     def numbers(rows: Sequence[Row], resident: int = 0) -> list[Cell]:
         weight = total(rows, metric.weighs.field)
         live = Size(total(rows, "live_bytes"), has_estimate(rows, "live_bytes"))
-        return [
-            percent(weight, whole),
-            amount(metric, weight, has_estimate(rows)),
-            f"{total(rows, metric.tallies.field):,}",
-            *([live, Size(resident) if resident else ""] if has_lifetimes else []),
-        ]
+        size, tally = amount(metric, weight, has_estimate(rows)), f"{total(rows, metric.tallies.field):,}"
+        further: list[Cell] = [live, Size(resident) if resident else ""] if has_lifetimes else []
+        return [percent(weight, whole), size, tally, *further]
 
     def is_in_total(part: ProcessPart) -> bool:
         return part.is_in_peak or view.measure != "peak"
@@ -67,15 +64,7 @@ def write(out: Writer, profile: Profile, view: View) -> None:
     if imports := split_imports(profile.rows, view.imports).imports:
         lines.append(imports_line(out, numbers(imports)))
     lines.append(Line(["", *numbers(profile.rows)[1:]], [("total", NAME)], NAME))
-    titles = [
-        "%",
-        metric.weighs.title,
-        metric.tallies.title,
-        *(["Live", "Resident"] if has_lifetimes else []),
-    ]
-    out.table(
-        [*titles, "Process, its top line"],
-        lines,
-    )
+    further = ["Live", "Resident"] if has_lifetimes else []
+    out.table(["%", metric.weighs.title, metric.tallies.title, *further, "Process, its top line"], lines)
     if not all(map(is_in_total, parts)):
         out.paragraph("A process without a percentage had its peak at another time, and is not in the total.")

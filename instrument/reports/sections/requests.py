@@ -28,9 +28,8 @@ def figure_cell(figure: str, value: float, sign: str = "") -> Cell:
 
 
 def _line(value: str, cost: Cost) -> Line:
-    return Line(
-        [f"{cost.entries:,}", *(figure_cell(name, cost.per_entry(name)) for name in TITLES)], [(value, TYPE)]
-    )
+    figures = (figure_cell(name, cost.per_entry(name)) for name in TITLES)
+    return Line([f"{cost.entries:,}", *figures], [(value, TYPE)])
 
 
 def write(out: Writer, profile: Profile, view: View, key: str | None) -> None:

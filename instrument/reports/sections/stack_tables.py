@@ -1,20 +1,19 @@
 """The tables that follow callers: the call tree, and each line with all that it calls."""
 
 import heapq
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any
 
 from ...analysis.call_paths import ROOT, CallPaths
 from ...analysis.frames import CUT_SHORT, Frames, package_of
-from ...analysis.grouping import Group, grouped, has_estimate, inclusive, limited
+from ...analysis.grouping import added_up, grouped, has_estimate, inclusive, limited, sorted_into
 from ...analysis.sites import expression_of
 from ...analysis.view import View
 from ...runtime.profile import Place, Profile, Row, Stack
 from ...runtime.profile.stacks import with_callees
 from ..formatting import counted, location, percent
-from ..writer import DIM, Line, Word, Writer, amount
+from ..writer import DIM, Cell, Line, Word, Writer, amount
 from .breakdowns import Table
 from .words import expression_word, function_words, site_words
 
@@ -66,9 +65,7 @@ class StackTables(Table):
             paths.totals((path, value(row)) for row, _, path in found)
             for value in (self._metric.weight, self._metric.tally, lambda row: row.estimated * row.bytes)
         )
-        own = Counter[int]()
-        for row, site, _ in found:
-            own[site] += self._metric.tally(row)
+        own = added_up((site, self._metric.tally(row)) for row, site, _ in found)
         lines = []
         for path, depth in self._branches(paths.parents, tallies if self._view.sort == "count" else weights):
             place, size = paths.keys[path], amount(self._metric, weights[path], estimates[path] > 0)
@@ -94,9 +91,7 @@ class StackTables(Table):
             (path for path in range(len(parents)) if values[path] >= least),
             key=lambda path: (-values[path], path),
         )
-        children = defaultdict[int, list[int]](list)
-        for path in reversed(ranked):
-            children[parents[path]].append(path)
+        children = sorted_into(reversed(ranked), parents.__getitem__)
         waiting = [(path, 0) for path in children[ROOT]]
         while waiting:
             yield (next_one := waiting.pop())
@@ -110,20 +105,15 @@ class StackTables(Table):
         current = {group.key: group for group in self._grouped(rows, lambda row: identity(row.place))}
         below = inclusive(rows, self._metric.weight, identity)
         estimated = inclusive([row for row in rows if row.estimated and row.bytes], lambda row: 1, identity)
-        places = [
-            place
-            for place in below
-            if view.all_frames or not self._frames.is_closed(place) or self._stands_alone(current.get(place))
-        ]
+        # A library's own line is listed only if much is charged to it, since it had no caller in scope.
+        heavy = {place for place, site in current.items() if site.weight >= self._whole / 100}
+        places = [one for one in below if view.all_frames or one in heavy or not self._frames.is_closed(one)]
 
-        def order(place: Place) -> tuple[Any, ...]:
+        def order(place: Place) -> tuple[int, ...]:
             own = current[place].weight if place in current else 0
-            is_first = view.all_frames or self._is_own(place)
-            return (
-                (is_first and below[place] >= self._whole / 100, below[place], -own)
-                if is_main
-                else (own, below[place])
-            )
+            is_users = bool(place.file) and not self._frames.is_library(place)
+            is_first = (view.all_frames or is_users) and below[place] >= self._whole / 100
+            return (is_first, below[place], -own) if is_main else (own, below[place])
 
         places.sort(key=order, reverse=True)
         lines: list[Line] = []
@@ -132,12 +122,7 @@ class StackTables(Table):
                 continue
             own = current[place].rows if place in current else ()
             weight = sum(map(self._metric.weight, own))
-            numbers = [
-                amount(self._metric, weight, has_estimate(own)),
-                percent(weight, self._total),
-                amount(self._metric, below[place], place in estimated),
-                percent(below[place], self._total),
-            ]
+            numbers = self._cells(weight, has_estimate(own)) + self._cells(below[place], place in estimated)
             words = function_words(place) if view.by == "function" else self._line_words(place)
             lines.append(Line(numbers, words))
         if is_main and not view.all_frames:
@@ -145,12 +130,8 @@ class StackTables(Table):
         title = "Function" if view.by == "function" else "Line"
         self._out.table(["Current", "Cur %", "Stack", "Stack %", f"{title}, and all that it calls"], lines)
 
-    def _stands_alone(self, site: Group[Any] | None) -> bool:
-        """Whether a library's own line is listed: much is charged to it, since it had no caller in scope."""
-        return bool(site and site.weight >= self._whole / 100)
-
-    def _is_own(self, place: Place) -> bool:
-        return bool(place.file) and not self._frames.is_library(place)
+    def _cells(self, weight: int, is_estimate: bool) -> list[Cell]:
+        return [amount(self._metric, weight, is_estimate), percent(weight, self._total)]
 
     def _line_words(self, place: Place) -> list[Word]:
         name, span, expression = site_words(self._profile, place)[1:]
@@ -167,6 +148,5 @@ class StackTables(Table):
         for place in limited(packages, self._view.top)[:3]:
             if below[place] >= self._whole / 100:
                 self._has_folded = True
-                size = amount(self._metric, below[place], place in estimated)
                 words = [(f"(frames of {place.function})", DIM)]
-                yield Line(["", "", size, percent(below[place], self._total)], words)
+                yield Line(["", "", *self._cells(below[place], place in estimated)], words)

@@ -64,6 +64,5 @@ def write(out: TextWriter, profile: Profile, view: View) -> None:
             Line(["allocated", Size(sum(allocated), is_estimate)], drawn(allocated, MARK)),
             Line(["most live", Size(max(alive), is_estimate)], drawn(alive, GOOD)),
         ]
-    out.table(
-        ["", "Bytes", f"Timeline, {(end - profile.started_ns) / count / 1e6:,.0f} ms for each bar"], lines
-    )
+    bar_ms = (end - profile.started_ns) / count / 1e6
+    out.table(["", "Bytes", f"Timeline, {bar_ms:,.0f} ms for each bar"], lines)
