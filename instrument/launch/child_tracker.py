@@ -66,15 +66,14 @@ class ChildTracker:
 
         A child that starts while this process counts starts counting too, as a fork would.
         """
-        settings, recording = self._settings, switch.recording_for_child
-        text = (
-            settings._replace(counting=Settings(recording=recording)) if recording else settings
-        ).to_json()
-        variables = {VARIABLE: text, **debug.CHILD_VARIABLES}
+        settings = self._settings
+        if recording := switch.recording_for_child:
+            settings = settings._replace(counting=Settings(recording=recording))
+        variables = {VARIABLE: settings.to_json(), **debug.CHILD_VARIABLES}
         for name, value in variables.items():
             os.putenv(name, value)  # which `os.environ` does not show to the program
         if settings.subprocesses:
-            os.environ[VARIABLE] = text
+            os.environ[VARIABLE] = variables[VARIABLE]
         return variables
 
     def with_settings(self, function: str, arguments: Arguments, command: Command) -> Arguments:

@@ -21,7 +21,6 @@ from ..runtime.counting import children, lifecycle
 from ..runtime.counting.journaling import Journals, share
 from ..runtime.counting.lifecycle import After, Arguments, Exit, InChild
 from ..runtime.platform.locks import directory_locked
-from ..runtime.processes.output_guard import OutputGuard
 from ..runtime.processes.scan import Role, SpoolScan
 from ..runtime.processes.spool_writer import SpoolWriter
 from ..runtime.profile import Code, Profile, sources
@@ -31,7 +30,7 @@ from ..runtime.system import debug
 from ..runtime.system.errors import AprofError, warn
 from .child_tracker import ChildTracker
 from .counting_run import CountingRun
-from .delivery import Delivery, Outcome
+from .delivery import Delivery, Outcome, OutputGuard
 from .process import server, switch
 from .run_settings import RunSettings
 
@@ -54,17 +53,14 @@ class Coordinator:
     def __init__(self, settings: RunSettings, run: CountingRun) -> None:
         self._settings, self._run = settings, run
         self._spool = spool = SpoolWriter(settings.spool)
-        self._delivery = Delivery(
-            settings.output, settings.view, settings.command, spool.outer, settings.first.pid
-        )
+        view, first = settings.view, settings.first
+        self._delivery = Delivery(settings.output, view, settings.command, spool.outer, first.pid)
         #: The regular file that the profile goes to, if any.
         self.file = self._delivery.file
         self._guard = OutputGuard(spool, self.file)
         #: If the first process keeps a journal too, the spool has all counts, and a saved profile names it.
         survives_kill = run.has_journal and self._delivery.saves_profile
-        self._pointer = (
-            Pointer(spool.outer, settings.launched_ns, settings.view.source) if survives_kill else None
-        )
+        self._pointer = Pointer(spool.outer, settings.launched_ns, view.source) if survives_kill else None
         self.children = ChildTracker(settings, not run.has_journal, self._make_spool)
         self._is_first = True
         self._is_done = self.is_profile_lost = False
@@ -104,7 +100,7 @@ class Coordinator:
         if self._name and (self._run.walks_heap or not self._run.has_journal):
             server.listen_for_flush(self._flush)
         if self._settings.interval and role != Role.FORK_SERVER:
-            background.every(self._settings.interval, self._save_progress_for_first)
+            background.every(self._settings.interval, self._save_progress)
 
     def so_far(self) -> Profile:
         scan, own = SpoolScan(self._spool), self._own(is_final=False)
@@ -138,13 +134,11 @@ class Coordinator:
         return self._delivery.save_progress(profile, self._pointer)
 
     def _save_progress(self) -> None:
+        """The first process saves it. Once that has gone, its workers do."""
         with self._saving:
-            if not self._is_done:
+            if not self._is_done and self._is_first:
                 self._delivery.save_progress(self.so_far(), self._pointer if self._name else None)
-
-    def _save_progress_for_first(self) -> None:
-        with self._saving:
-            if not self._is_done and self._guard.is_handed_on:
+            elif not self._is_done and self._guard.is_handed_on:
                 self._deliver_again(only_if_last=False)
 
     # ---- Children ----
@@ -287,11 +281,8 @@ class Coordinator:
             profile = SpoolScan(self._spool).profile(own, running, remedy) or own
             if running and (self.file or not is_final):
                 self._name = self._leave_in_spool(own, self._name)
-                if (
-                    self._pointer
-                    and profile.started_ns
-                    and self._delivery.save_progress(profile, self._pointer)
-                ):
+                can_point = self._pointer and profile.started_ns
+                if can_point and self._delivery.save_progress(profile, self._pointer):
                     warn_about((note for note in profile.notes if note.is_urgent), self._settings.view.notes)
                 else:
                     self._deliver(profile)
@@ -330,11 +321,8 @@ class Coordinator:
             running, outcome = scan.running(), Outcome.DELIVERED
             if running and only_if_last:
                 return
-            if (
-                self.file
-                and self._guard.is_ours
-                and (profile := scan.profile(None, running, "It is not final."))
-            ):
+            may_write = self.file and self._guard.is_ours
+            if may_write and (profile := scan.profile(None, running, "It is not final.")):
                 if running:
                     self._delivery.save_progress(profile, self._pointer if scan.first() else None)
                 else:

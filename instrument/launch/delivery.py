@@ -2,15 +2,16 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from enum import Enum, auto
 
 from ..analysis.view import View
 from ..reports.output import deliver
-from ..runtime.processes.output_guard import identity_of
+from ..runtime.counting.journaling import share
+from ..runtime.platform.locks import directory_locked
 from ..runtime.processes.recovery import UNFINISHED, is_in_use, spool_of
-from ..runtime.processes.spool_writer import remove_dead_spools, temporary_name
+from ..runtime.processes.spool_writer import POINTED_TO, SpoolWriter, remove_dead_spools, temporary_name
 from ..runtime.profile import Profile
 from ..runtime.storage import file as storage
 from ..runtime.storage.pointer import Pointer
@@ -31,6 +32,15 @@ class _TakenError(ProfileFileError):
     """The output is another run's."""
 
 
+def _identity_of(file: str | None) -> list[int] | None:
+    """Returns what changes whenever the file is written or replaced."""
+    try:
+        status = os.stat(file or "")
+    except OSError:
+        return None
+    return [status.st_ino, status.st_mtime_ns]
+
+
 class Delivery:
     def __init__(self, output: str | None, view: View, command: str, spool: str = "", first: int = 0) -> None:
         """`output` must be absolute, since the program may change directory.
@@ -40,7 +50,7 @@ class Delivery:
         self._output, self._view, self._command = output, view, command
         self._spool, self._first = spool, first
         self._has_warned = self._has_written = False
-        self._last_seen = identity_of(self.file)
+        self._last_seen = _identity_of(self.file)
 
     @property
     def file(self) -> str | None:
@@ -71,9 +81,8 @@ class Delivery:
         parent, name = os.path.split(pointer.directory)
         if parent == os.path.dirname(os.path.realpath(file)):  # so that the two can be moved together
             pointer = pointer._replace(directory=name)
-        write_output(
-            file, storage.encode(profile if self._view.source else profile.without_sources(), pointer)
-        )
+        stored = profile if self._view.source else profile.without_sources()
+        write_output(file, storage.encode(stored, pointer))
 
     def _is_own(self, spool: str | None) -> bool:
         return bool(spool) and os.path.basename(spool or "") == os.path.basename(self._spool)
@@ -84,13 +93,13 @@ class Delivery:
         spool = spool_of(self.file)
         if self.saves_profile and self._output != "/dev/stdout" and not self._is_own(spool):
             # For the other processes, OutputGuard makes this check.
-            is_new = os.getpid() == self._first and identity_of(self.file) not in (None, self._last_seen)
+            is_new = os.getpid() == self._first and _identity_of(self.file) not in (None, self._last_seen)
             if is_new or (spool and is_in_use(spool)):
                 raise _TakenError(f"{self.file} has been written by another run or program, so it is kept.")
         yield
         if self.file and not self._has_written:
             remove_dead_spools(self.file, None if self._is_own(spool) else spool)
-        self._has_written, self._last_seen = True, identity_of(self.file)
+        self._has_written, self._last_seen = True, _identity_of(self.file)
 
     def finish(self, profile: Profile) -> Outcome:
         profile = replace(profile, command=self._command)
@@ -134,9 +143,45 @@ class Delivery:
         except AprofError as error:
             debug.log_swallowed(error)
             if self.points_to_spool:
-                warn(
-                    f"the counts are kept in {self._spool}. `aprof report {self.file}` reads them from there."
-                )
+                remedy = f"`aprof report {self.file}` reads them from there."
+                warn(f"the counts are kept in {self._spool}. {remedy}")
             return Outcome.LOST
         warn(f"the profile is in {stem}.aprof instead.")
         return Outcome.RESCUED
+
+
+class OutputGuard:
+    """Decides when a process other than the first may write the program's output file."""
+
+    def __init__(self, spool: SpoolWriter, file: str | None) -> None:
+        self._spool, self._file = spool, file
+        #: This file says that the first process has gone, and what the output was like after the last write.
+        self.path = os.path.join(spool.path, "handover")
+
+    @property
+    def is_handed_on(self) -> bool:
+        return os.path.exists(self.path)
+
+    @property
+    def is_ours(self) -> bool:
+        """False if a later run has written the output."""
+        return _identity_of(self._file) in (None, (self._spool.read(self.path) or {}).get("file"))
+
+    def hand_on(self) -> None:
+        """Lets the processes that are still running write over the output as it is now."""
+        with debug.swallow(OSError):
+            self._spool.write(self.path, {"file": _identity_of(self._file)})
+
+    def save_once(self, save_placeholder: Callable[[], bool]) -> None:
+        """Saves the placeholder, unless another process has, or the output is final, or is a later run's."""
+        marker = os.path.join(self._spool.path, POINTED_TO)
+        if os.path.exists(marker):  # as it does for most workers, which then wait for no lock
+            return
+        with directory_locked(self._spool.path), debug.swallow(OSError):
+            if os.path.exists(marker) or (self.is_handed_on and not self.is_ours):
+                return
+            share(marker, b"")  # fails if the profile has been delivered for good
+            if not save_placeholder():
+                os.unlink(marker)
+            elif self.is_handed_on:
+                self.hand_on()

@@ -1,5 +1,6 @@
 """Runs a program under the profiler, the sampler or the tracer, and delivers the profile at its exit."""
 
+import contextlib
 import os
 import sys
 import time
@@ -76,10 +77,8 @@ class _TimingRun(CountingRun):
 
     def begin(self) -> None:
         self.read(is_final=True)  # after a fork, this ends the parent's measurement
-        launch = self._launch
-        self._measurement = (
-            Sampler(*launch.sampling) if launch.sampling else Tracer(switch, Scope(), launch.annotators)
-        )
+        sampling, annotators = self._launch.sampling, self._launch.annotators
+        self._measurement = Sampler(*sampling) if sampling else Tracer(switch, Scope(), annotators)
 
     def read(self, is_final: bool) -> Profile:
         if not self._measurement:
@@ -146,10 +145,8 @@ def _begin(launch: Launch, scope: Scope, home: str) -> None:
 def _flush_programs_output() -> None:
     """Flushes what the program printed, so that the report follows it where both go to one place."""
     for stream in (sys.stdout, sys.stderr):
-        try:
+        with contextlib.suppress(Exception):  # Python will meet and report the same error at exit
             stream.flush()
-        except Exception:  # Python will meet and report the same error at exit
-            continue
 
 
 def _check_outputs(launch: Launch) -> None:

@@ -1,6 +1,7 @@
 """Runs a script, directory, zip, module or command as `python` itself would."""
 
 import builtins
+import contextlib
 import os
 import runpy
 import sys
@@ -25,11 +26,9 @@ _has_succeeded = False
 def _holds_main(path: str) -> bool:
     """Whether a path is a directory or zip, which Python runs through its `__main__.py`."""
     for path_hook in sys.path_hooks:
-        try:
+        with contextlib.suppress(ImportError):
             path_hook(path)
-        except ImportError:
-            continue
-        return True
+            return True
     return False
 
 

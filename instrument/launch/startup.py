@@ -30,19 +30,9 @@ def _first_path_entry() -> str | None:
 def _is_aprof_itself() -> bool:
     """Returns whether this is the `aprof` command. That joins no recording, and reads the variables."""
     first = sys.argv[0] if getattr(sys, "argv", None) else ""
-    name = sys.orig_argv[-len(sys.argv)].removeprefix("-m") if first == "-m" else os.path.basename(first)
-    return name in (("aprof", "instrument") if first == "-m" else ("aprof",))
-
-
-def _join_windows(has_launcher: bool) -> None:
-    from ..runtime.counting.children import Command
-    from . import process
-
-    process.server.join_running_windows()
-    if Command(tuple(sys.orig_argv)).is_worker and process.switch.is_on and not has_launcher:
-        from . import workers
-
-        workers.give_script_probes()
+    if first == "-m":
+        return sys.orig_argv[-len(sys.argv)].removeprefix("-m") in ("aprof", "instrument")
+    return os.path.basename(first) == "aprof"
 
 
 def start(obey_variables: Callable[[str], None]) -> None:
@@ -111,6 +101,7 @@ def _stand_by() -> bool:
 
 
 def _take_part(wants_control: bool, has_parent: bool, obey_variables: Callable[[], None]) -> None:
+    from ..runtime.counting.children import Command
     from . import process
 
     if wants_control:
@@ -125,4 +116,8 @@ def _take_part(wants_control: bool, has_parent: bool, obey_variables: Callable[[
                 obey_variables()
             except (AprofError, OSError) as error:
                 warn(f"{str(error).rstrip('.')}. The program runs without the APROF_ variables.")
-        _join_windows(has_parent)
+        process.server.join_running_windows()
+        if Command(tuple(sys.orig_argv)).is_worker and process.switch.is_on and not has_parent:
+            from . import workers
+
+            workers.give_script_probes()

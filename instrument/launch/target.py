@@ -37,11 +37,9 @@ class Program(NamedTuple):
         replaces_file = os.path.isfile(path)  # a device or a pipe is only written to
         if replaces_file and self.form == "script" and is_same_file(path, self.target):
             refuse_to_replace(path, "it is the program")
-        given = (  # as in `data.csv`, `--input=data.csv` and `-idata.csv`
-            name
-            for word in self.arguments
-            for name in (word, word.partition("=")[2], word[2:] if word.startswith("-") else "")
-        )
+        # As in `data.csv`, `--input=data.csv` and `-idata.csv`.
+        given = [*self.arguments, *(word.partition("=")[2] for word in self.arguments)]
+        given += (word[2:] for word in self.arguments if word.startswith("-"))
         if replaces_file and not is_profile and any(is_same_file(path, name) for name in given):
             refuse_to_replace(path, "it is one of the program's arguments")
 

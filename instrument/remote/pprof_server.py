@@ -42,16 +42,13 @@ class ServeOptions(NamedTuple):
 
 
 class _Refusal(Exception):
-    def __init__(self, status: HTTPStatus, text: str) -> None:
-        super().__init__(text)
-        self.status = status
+    """Its arguments are the status and the text of the reply."""
 
 
 def _is_loopback(host: str) -> bool:
-    try:
+    with contextlib.suppress(ValueError):
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
+    return False
 
 
 class PprofServer(ThreadingTCPServer):
@@ -129,7 +126,7 @@ class _Handler(BaseHTTPRequestHandler):
                     warn(note.text)
             self._send(HTTPStatus.OK, body)
         except _Refusal as refusal:
-            self._send(refusal.status, str(refusal))
+            self._send(*refusal.args)
         except (OptionError, ValueError) as error:
             self._send(HTTPStatus.BAD_REQUEST, str(error))
         except AprofError as error:
@@ -140,9 +137,8 @@ class _Handler(BaseHTTPRequestHandler):
         """Refuses other host names on loopback. A web page could point its own there, and read replies."""
         named = urlsplit("//" + self.headers.get("Host", "localhost")).hostname or ""
         if _is_loopback(str(self.server.server_address[0])) and not _is_loopback(named):
-            raise _Refusal(
-                HTTPStatus.FORBIDDEN, "Use localhost or 127.0.0.1 in the URL, or serve with --host."
-            )
+            remedy = "Use localhost or 127.0.0.1 in the URL, or serve with --host."
+            raise _Refusal(HTTPStatus.FORBIDDEN, remedy)
 
     def _seconds(self, query: str) -> float | None:
         given = parse_qs(query, keep_blank_values=True).get("seconds")

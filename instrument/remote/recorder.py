@@ -60,6 +60,10 @@ class _Member:
     due: float = math.inf
     read_at: float | None = None
 
+    def ask(self, action: str) -> None:
+        self.client.send(action)
+        self.asked, self.due = time.monotonic(), math.inf
+
 
 class Recorder:
     """Holds one connection to each process. Closing them, or dying, ends the recording."""
@@ -108,15 +112,10 @@ class Recorder:
                     self._scan()
                 for member in self._members.values():
                     if takes_readings and member.due <= now:
-                        self._ask(member, "read")
+                        member.ask("read")
             due = (member.due for member in self._members.values() if takes_readings)
             self._receive_any(min(until, self._next_scan, *due) - time.monotonic())
         return bool(self._members) and time.monotonic() < self._began + self._seconds
-
-    @staticmethod
-    def _ask(member: _Member, action: str) -> None:
-        member.client.send(action)
-        member.asked, member.due = time.monotonic(), math.inf
 
     def _receive_any(self, seconds: float) -> None:
         ready = sockets.wait_for([member.client.fileno() for member in self._members.values()], (), seconds)
@@ -142,10 +141,8 @@ class Recorder:
         now = time.monotonic()
         took, member.asked = now - (member.asked or now), None
         if member.key:
-            member.read_at, member.due = (
-                now - self._began,
-                now + _pause(now - self._began, took, reply["rows"]),
-            )
+            member.read_at = now - self._began
+            member.due = now + _pause(member.read_at, took, reply["rows"])
         else:
             member.key, member.due = reply["key"], now + _FIRST_PAUSE
             if member.is_late and not reply.get("was_running"):
@@ -177,7 +174,7 @@ class Recorder:
 
     def _ask_each(self, action: str, pids: Iterable[int]) -> None:
         for pid in self._members.keys() & pids:
-            self._ask(self._members[pid], action)
+            self._members[pid].ask(action)
         self._await_answers()
 
     def so_far(self) -> Profile:

@@ -155,8 +155,7 @@ class Background:
     def _wait(self) -> list[Action]:
         """Sleeps until a descriptor is ready or a timer is due, and returns their actions."""
         watched = dict(self._watched)
-        lost = [descriptor for descriptor in watched if not descriptor.is_open]
-        if lost:
+        if lost := [descriptor for descriptor in watched if not descriptor.is_open]:
             return [self._watched.pop(descriptor)[1] for descriptor in lost]
         due = min(self._timers.values(), default=None)
         timeout = None if due is None else due - time.monotonic()

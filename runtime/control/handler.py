@@ -116,12 +116,10 @@ class RequestHandler(Connection):
             return self._begin(request)
         elif action in ("heap", "dump"):
             return self._dump(action, request)
-        elif action == "start":
+        elif action == "start" and request.get("native") is False and switch.is_counting_native:
             # Starting again can only add to what is recorded.
-            if request.get("native") is False and switch.is_counting_native:
-                raise ControlError(
-                    "it is already counting native memory. Stop it before `start --no-native`."
-                )
+            raise ControlError("it is already counting native memory. Stop it before `start --no-native`.")
+        elif action == "start":
             switch.start(*Settings.from_json(request), is_remote=True)
             self._note_unmatched(request)
         elif action == "stop":
@@ -195,9 +193,8 @@ class RequestHandler(Connection):
         self._watch.ask_for_walk()
         self._watch.stop()
         # Counting stays on until the walk has its turn, so that holders say where their objects were made.
-        self._reply_after_walks(
-            recording.measurement.read() if self._watch.is_waiting() else self._end(recording)
-        )
+        profile = recording.measurement.read() if self._watch.is_waiting() else self._end(recording)
+        self._reply_after_walks(profile)
 
     def finish_at_exit(self) -> None:
         """Gives a recording's client all that was counted, and whatever walks of the heap are done."""

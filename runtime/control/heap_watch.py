@@ -1,5 +1,6 @@
 """Walks the heap again and again as the program runs, so that its growth can be told from its start-up."""
 
+import operator
 import os
 import time
 from _thread import RLock
@@ -53,9 +54,7 @@ class WholeRun:
     def is_due(self) -> bool:
         """Returns True once for each walk."""
         now = (time.process_time(), time.monotonic(), *_core.count_work())
-        cpu, wall, blocks, imported, collecting_ns = (
-            new - old for new, old in zip(now, self._last, strict=True)
-        )
+        cpu, wall, blocks, imported, collecting_ns = map(operator.sub, now, self._last)
         # The thread is started afresh after each fork.
         own = time.thread_time()
         cpu -= own - self._own_seconds if own >= self._own_seconds else own

@@ -53,8 +53,7 @@ class Listener:
 
     def accept(self) -> bool:
         """Admits one connection. Returns whether any was waiting."""
-        socket = self._socket
-        if not socket:
+        if not (socket := self._socket):
             return False
         try:
             with sockets.socket_of(socket) as listening:

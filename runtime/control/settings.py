@@ -24,9 +24,8 @@ class Settings(NamedTuple):
             name: _checked_patterns(given.get(name, [])) if default == () else bool(given.get(name))
             for name, default in Scope._field_defaults.items()
         }
-        return cls(
-            Scope(**scope), Parameters.checked(*(given.get(name) or None for name in Parameters._fields))
-        )
+        recording = (given.get(name) or None for name in Parameters._fields)
+        return cls(Scope(**scope), Parameters.checked(*recording))
 
 
 def _checked_patterns(given: object) -> tuple[str, ...]:

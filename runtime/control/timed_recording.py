@@ -26,10 +26,8 @@ class TimedRecording:
         request = self._request
         if request.get("action") == "sample":
             return Sampler(parameters.sampling_interval(request.get("interval")), bool(request.get("cpu")))
-        is_private = bool(request.get("private"))
-        return AllocationRecorder(
-            self._switch, *Settings.from_json(request), is_remote=True, is_private=is_private
-        )
+        settings, is_private = Settings.from_json(request), bool(request.get("private"))
+        return AllocationRecorder(self._switch, *settings, is_remote=True, is_private=is_private)
 
     @property
     def request(self) -> Message:

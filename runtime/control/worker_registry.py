@@ -40,9 +40,7 @@ class WorkerRegistry:
 
     def reset(self, is_on: bool) -> None:
         self._exited = Roster()
-        self._counting = {
-            key: process for key, process in self._counting.items() if is_on and process.is_running
-        }
+        self._counting = {key: one for key, one in self._counting.items() if is_on and one.is_running}
 
     def exited(self, forget: bool) -> Roster:
         """Returns a roster of the workers that have exited or died."""

@@ -6,10 +6,6 @@ import errno
 import os
 import sys
 
-TYPE_CHECKING = False  # without importing `typing`
-if TYPE_CHECKING:
-    pass
-
 #: Programs count on getting the lowest free number, so the profiler's numbers start this far below the limit.
 _ROOM = 48
 #: `select` takes no higher number, and a higher one would make the kernel enlarge the process's table.

@@ -1,19 +1,18 @@
 """Reads how much memory a process may use, from its cgroups and from the system."""
 
-import contextlib
 import os
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
+
+from .processes import contents_of
 
 #: Version 1 has no word for "no limit", and gives a number near 2**63.
 _UNLIMITED = 2**62
 
 
 def _lines(path: str) -> list[str]:
-    with contextlib.suppress(OSError), open(path, "rb") as stream:
-        return os.fsdecode(stream.read()).splitlines()
-    return []
+    return os.fsdecode(contents_of(path)).splitlines()
 
 
 def _number(path: str, key: str = "") -> int | None:

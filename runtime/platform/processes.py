@@ -1,6 +1,7 @@
 """What /proc says about processes and threads, and which signals a thread takes."""
 
 import _signal  # type: ignore[import-not-found]
+import contextlib
 import os
 import time
 from collections import namedtuple
@@ -8,6 +9,13 @@ from collections.abc import Iterable, Iterator
 
 #: Enough for a worker under a few wrappers and shells. Each costs a read of /proc.
 _MAX_ANCESTORS = 8
+
+
+def contents_of(path: str) -> bytes:
+    """Returns one of the kernel's files, or nothing if it cannot be read, as when its process has gone."""
+    with contextlib.suppress(OSError), open(path, "rb", buffering=0) as stream:
+        return stream.read()
+    return b""
 
 
 def _status(pid: int) -> list[bytes]:
@@ -62,13 +70,8 @@ def is_heap_walker(pid: int) -> bool:
 
 def status_numbers(pid: int, key: bytes) -> list[int]:
     """Returns the numbers on one line of /proc/PID/status, or none if there is no such line or process."""
-    try:
-        with open(f"/proc/{pid}/status", "rb") as stream:
-            return next(
-                (list(map(int, line.split()[1:])) for line in stream if line.startswith(key + b":")), []
-            )
-    except OSError:
-        return []
+    lines = contents_of(f"/proc/{pid}/status").split(b"\n")
+    return next((list(map(int, line.split()[1:])) for line in lines if line.startswith(key + b":")), [])
 
 
 def own_pid_of(pid: int) -> int:

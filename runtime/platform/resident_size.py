@@ -4,16 +4,15 @@ import contextlib
 import os
 import resource
 
-from .processes import generations, is_heap_walker
+from .processes import contents_of, generations, is_heap_walker
 
 
 def _numbers(path: str, *keys: bytes) -> list[int]:
     """Reads lines such as `VmRSS: 12 kB`, with sizes in bytes. All are 0 for a process that has gone."""
     found = dict.fromkeys(keys, 0)
-    with contextlib.suppress(OSError), open(path, "rb") as stream:
-        for key, _, value in (line.partition(b":") for line in stream):
-            if key in found:
-                found[key] = int(value.split()[0]) * (1024 if b"kB" in value else 1)
+    for key, _, value in (line.partition(b":") for line in contents_of(path).split(b"\n")):
+        if key in found:
+            found[key] = int(value.split()[0]) * (1024 if b"kB" in value else 1)
     return list(found.values())
 
 
@@ -24,11 +23,7 @@ def _family() -> list[int]:
     for pid in family:
         with contextlib.suppress(OSError):
             for thread in os.listdir(f"/proc/{pid}/task"):
-                with (
-                    contextlib.suppress(OSError),
-                    open(f"/proc/{pid}/task/{thread}/children", "rb") as stream,
-                ):
-                    family += map(int, stream.read().split())
+                family += map(int, contents_of(f"/proc/{pid}/task/{thread}/children").split())
     return list(dict.fromkeys(family))
 
 
@@ -46,11 +41,7 @@ class ResidentWatch:
         family = (pid for pid in _family() if pid == os.getpid() or not is_heap_walker(pid))
         found = {pid: _numbers(f"/proc/{pid}/status", b"VmRSS", b"VmHWM", b"PPid") for pid in family}
         # Between vfork and exec, a child shows its parent's memory as its own.
-        sizes = {
-            pid: (now, peak)
-            for pid, (now, peak, parent) in found.items()
-            if found.get(parent, [])[:2] != [now, peak]
-        }
+        sizes = {pid: own for pid, (*own, parent) in found.items() if found.get(parent, [])[:2] != own}
         # The kernel's high-water marks show a spike that came and went, as in a C call that held the GIL.
         spikes = [(peak - now, peak) for pid, (now, peak) in sizes.items() if peak > self._peaks.get(pid, 0)]
         self._peaks = {pid: peak for pid, (_, peak) in sizes.items()}
@@ -60,8 +51,7 @@ class ResidentWatch:
         together = sum(now for now, _ in sizes.values())
         if together + spike > limit and len(sizes) > 1:
             # Forks share pages, which that sum has many times. Dividing them up is slow, so it is done last.
-            together = sum(
-                _numbers(f"/proc/{pid}/smaps_rollup", b"Pss")[0] or now for pid, (now, _) in sizes.items()
-            )
+            shares = {pid: _numbers(f"/proc/{pid}/smaps_rollup", b"Pss")[0] for pid in sizes}
+            together = sum(shares[pid] or now for pid, (now, _) in sizes.items())
         size = max(together + spike, alone)
         return size if size > limit else None

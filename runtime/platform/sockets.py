@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 
 from .descriptors import Descriptor
-from .processes import ancestors, own_pid_of
+from .processes import ancestors, contents_of, own_pid_of
 
 Socket = _socket.socket
 #: Any user can take names that look like a process's own, so a caller tries only this many.
@@ -102,12 +102,7 @@ def _is_name_of(first_choice: bytes, name: bytes) -> bool:
 
 def listed_addresses(pid: int) -> list[str]:
     """Returns the names in the process's network namespace that may be its own."""
-    try:
-        with open(f"/proc/{pid}/net/unix", "rb") as stream:
-            table = stream.read()
-    except OSError:
-        return []
-    own = b"@aprof/%d" % own_pid_of(pid)
+    table, own = contents_of(f"/proc/{pid}/net/unix"), b"@aprof/%d" % own_pid_of(pid)
     rows = (line.split(maxsplit=7) for line in table.split(b"\n") if own in line)
     names = {
         f"socket:[{row[6].decode('latin-1')}]": "\0" + row[7][1:].decode("latin-1")

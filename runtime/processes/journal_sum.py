@@ -34,15 +34,16 @@ def read(
         debug.log_swallowed(error)
         gap = Gap.DAMAGED
     for run in sorted({run for run, _ in runs if run > summed}):
+        rows, log = f"{name}.{run}.rows", f"{name}.{run}.log"
         try:
             # The core makes room in the log last, so it is empty if there was none.
-            if not os.path.getsize(f"{name}.{run}.log") and _is_blank(f"{name}.{run}.rows"):
+            if not os.path.getsize(log) and _is_blank(rows):
                 gap = gap or Gap.NO_ROOM
                 continue
             if f"{run}.rows" not in suffixes or f"{run}.log" not in suffixes:
                 raise ValueError("half of the journal is missing")
-            journal = Journal(f"{name}.{run}.rows", f"{name}.{run}.log", names)
-            if os.path.getsize(f"{name}.{run}.log") < journal.header.log_size:
+            journal = Journal(rows, log, names)
+            if os.path.getsize(log) < journal.header.log_size:
                 raise ValueError("the log is cut off")
             total.append(_profile_of(journal, header, until_ns, pid))
             gap = gap or (Gap.NO_ROOM if journal.header.is_cut_short else None)

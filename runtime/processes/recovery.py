@@ -44,14 +44,14 @@ def check_unused(output: str) -> None:
 
 
 def load(path: StrPath) -> Profile:
-    """Reads a profile's file, and completes it from its spool if the run had not finished."""
-    data = storage.read(path)
+    """Reads a profile's file, and completes it from its spool if the run had not finished.
+
+    If that fails, it returns what was saved, with a note on what is missing.
+    """
+    data, file = storage.read(path), os.fsdecode(path)
     saved, pointer = storage.decode(data, os.fspath(path)), storage.pointer_in(data)
-    return completed(saved, pointer, os.fsdecode(path)) if pointer else saved
-
-
-def completed(saved: Profile, pointer: Pointer, file: str) -> Profile:
-    """Returns what the spool has, or failing that what was saved, with a note on what is missing."""
+    if not pointer:
+        return saved
     directory = pointer.seen_from(file)
     try:
         found = _from_spool(saved, pointer, SpoolReader.inside(directory), file)
@@ -83,28 +83,21 @@ def _from_spool(saved: Profile, pointer: Pointer, spool: SpoolReader, file: str)
     first, running = scan.first(), scan.running()
     if not first:
         raise ValueError("the first process is not in the spool")
-    is_first_running = scan.is_first_running()
-    profile = scan.profile(
-        None,
-        [*running, first] if is_first_running else running,
-        "It is not final." if scan.has_first_ended() else None,
-        was_killed=not (running or is_first_running),
-    )
-    if not profile:
+    if scan.is_first_running():
+        running.append(first)
+    remedy = "It is not final." if scan.has_first_ended() else None
+    if not (profile := scan.profile(None, running, remedy, was_killed=not running)):
         raise ValueError("the spool has no counts")
-    state = (
-        "the run is still going, and these are its counts so far."
-        if running or is_first_running
-        else "the run did not finish. These are its counts up to its death, and it may have lasted longer "
-        "than the time shown."
-    )
     if any(note.is_incomplete for note in profile.notes) and saved.total_bytes > profile.total_bytes:
-        state = (
-            "the run did not finish, and its journals are not whole. These are its counts at the last save."
-        )
+        state = "did not finish, and its journals are not whole. These are its counts at the last save."
         profile = saved.without_note(Code.UNFINISHED)
+    elif running:
+        state = "is still going, and these are its counts so far."
+    else:
+        state = "did not finish. These are its counts up to its death, "
+        state += "and it may have lasted longer than the time shown."
     note = Code.UNFINISHED.note(
-        f"{state} For a copy that does not need {pointer.directory}, use "
+        f"the run {state} For a copy that does not need {pointer.directory}, use "
         f"`aprof merge {os.path.basename(file)} -o WHOLE`."
     )
     profile = replace(profile, command=saved.command).with_notes((note, *profile.notes))

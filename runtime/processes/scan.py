@@ -86,9 +86,8 @@ class SpoolScan:
         return "aprof" in self._contents.get(self._first, ())
 
     def is_first_running(self) -> bool:
-        if not self._first or self.has_first_ended():
-            return False
-        return _is_running(self._joined[self._first], self._first)
+        facts = self._joined.get(self._first)
+        return facts is not None and not self.has_first_ended() and _is_running(facts, self._first)
 
     def is_any_running(self) -> bool:
         return self.is_first_running() or bool(self.running())
@@ -109,11 +108,8 @@ class SpoolScan:
     def running(self) -> list[int]:
         """Returns the workers that have yet to save their counts, including those that are still starting."""
         unfinished = [(f, name) for name, f in self._joined.items() if "aprof" not in self._contents[name]]
-        workers = [
-            (facts, name)
-            for facts, name in (*unfinished, *((facts, None) for facts in self._absent))
-            if facts["plan"] in (Role.FORKED, Role.SPAWNED)
-        ]
+        candidates = (*unfinished, *((facts, None) for facts in self._absent))
+        workers = [(f, name) for f, name in candidates if f["plan"] in (Role.FORKED, Role.SPAWNED)]
         dying = [(facts, name) for facts, name in workers if facts["pid"] in self._killed]
         deadline = time.monotonic() + _DYING_SECONDS
         while time.monotonic() < deadline and any(_is_running(*worker) for worker in dying):
@@ -144,13 +140,11 @@ class SpoolScan:
                 roster.report(Gap.NOT_FOLLOWED, f"{facts['pid']} ({facts['command']})", why)
         for pid in running if if_running else ():
             roster.report(Gap.RAN_ON, pid, if_running or "")
+        if not roster:
+            return None
         profile = roster.profile(self._first)
         # That counting was never on in a worker is worth a note only if it was on in some other process.
-        return (
-            (profile if profile.started_ns else profile.without_note(Code.OTHER_PROCESSES))
-            if roster
-            else None
-        )
+        return profile if profile.started_ns else profile.without_note(Code.OTHER_PROCESSES)
 
     def _enter(self, roster: Roster, name: str, is_running: bool, was_killed: bool) -> None:
         facts, is_saved = self._joined[name], "aprof" in self._contents[name]

@@ -5,7 +5,7 @@ NAME.killed     from whoever sent this process a signal to end it
 NAME.process    from the process itself, as it starts. It holds a lock on this for as long as it lives
 NAME.RUN.*      its journals, while it runs: see counting/journaling.py
 NAME.aprof      its profile, as it ends. This replaces the journals
-handover        from the first process, if others outlive it: see output_guard.py
+handover        from the first process, if others outlive it: see `OutputGuard` in launch/delivery.py
 pointed-to      the output names this spool
 .command        the text of `-c`, with its secrets masked
 
@@ -16,7 +16,7 @@ import contextlib
 import json
 import os
 from collections import defaultdict
-from typing import Any
+from typing import Any, Self
 
 from ..profile import Profile
 from ..storage.file import MAX_BYTES
@@ -40,7 +40,7 @@ class SpoolReader:
         self.path = path
 
     @classmethod
-    def inside(cls, directory: str) -> "SpoolReader":
+    def inside(cls, directory: str) -> Self:
         """Finds the spool in the directory around it, which hides it from other users. Raises OSError."""
         with os.scandir(directory) as entries:
             found = [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]

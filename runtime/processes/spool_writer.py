@@ -108,12 +108,7 @@ class SpoolWriter(SpoolReader):
         share(path, json.dumps(facts).encode())
 
     def announce(
-        self,
-        first: Process,
-        role: Role,
-        has_journal: bool = False,
-        name: str | None = None,
-        will_count: bool = False,
+        self, first: Process, role: Role, has_journal: bool = False, name: str = "", will_count: bool = False
     ) -> str | None:
         """Enters this process in the spool. Returns its name there, or None if that fails."""
         name = name or self.new_name(os.getpid())
@@ -156,7 +151,7 @@ def remove_dead_spools(file: str, pointed_to: str | None) -> None:
         found += [entry.path for entry in entries if entry.name.startswith(prefix)]
     for outer in found:
         with debug.swallow(OSError, TypeError):
-            spool = SpoolWriter(SpoolReader.inside(outer).path)
+            spool = SpoolWriter.inside(outer)
             is_wanted = outer != pointed_to and os.path.exists(os.path.join(spool.path, POINTED_TO))
             if is_wanted or os.path.islink(outer) or os.stat(outer).st_uid != os.geteuid():
                 continue
