@@ -100,9 +100,8 @@ def aprof_heap() -> Profile:
     counted has a known origin. Raises `AprofError` if the walk fails, or there is too little memory for it.
     """
     walk = RunningWalk.begin_soon(FULL).wait()
-    profile = Profile(
-        python=sys.version.split()[0], started_ns=walk.at_ns, heaps=(Heap(os.getpid(), False, (walk,)),)
-    )
+    heap = Heap(os.getpid(), False, (walk,))
+    profile = Profile(python=sys.version.split()[0], started_ns=walk.at_ns, heaps=(heap,))
     return uninterrupted(profile.with_sources)()
 
 
@@ -187,9 +186,8 @@ def measure(function: Callable[..., object], /, *arguments: object, **keywords: 
     from .measure.statements import as_call
 
     if not callable(function):
-        raise OptionError(
-            f"measure() takes a function and its arguments, as in measure(sorted, names), not {function!r}."
-        )
+        usage = "a function and its arguments, as in measure(sorted, names)"
+        raise OptionError(f"measure() takes {usage}, not {function!r}.")
     return measured(as_call(function, arguments, keywords))
 
 

@@ -80,10 +80,8 @@ def _names_used_on_import(name: str) -> set[str]:
     origin = getattr(PathFinder.find_spec(name, [_STANDARD_LIBRARY]), "origin", None) or ""
     directory, file = os.path.split(origin)
     files = os.listdir(directory) if file == "__init__.py" else [file]
-    paths = (
-        os.path.join(directory, file) for file in files if file.endswith(".py") and file != "__main__.py"
-    )
-    codes = (SourceFileLoader(name, path).get_code(name) for path in paths)
+    sources = (file for file in files if file.endswith(".py") and file != "__main__.py")
+    codes = (SourceFileLoader(name, os.path.join(directory, file)).get_code(name) for file in sources)
     return {used.partition(".")[0] for code in codes if code for used in code.co_names}
 
 
@@ -118,9 +116,7 @@ def set_programs_files_aside() -> "Callable[[], None] | None":
     hidden -= {name for name in hidden if _file_of(name).startswith(_STANDARD_DIRECTORIES)}
     path, programs = sys.path[:], _unload(hidden)
     sys.path[:] = library_path()
-    sys.modules.update(
-        {name: module for name, module in _displaced.items() if name.partition(".")[0] in hidden}
-    )
+    sys.modules.update({name: own for name, own in _displaced.items() if name.partition(".")[0] in hidden})
 
     def put_back() -> None:
         _displaced.update(_unload(hidden))

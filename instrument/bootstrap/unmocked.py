@@ -52,12 +52,6 @@ def builtins_with(**replacements: object) -> "dict[str, Any]":
     return names
 
 
-def _copy(module: object) -> "Any":
-    copy = _StandIn()
-    vars(copy).update(vars(module))
-    return copy
-
-
 class _SysStandIn:
     """Keeps only the constants and C functions of `sys`, since it may outlive the interpreter's shutdown.
 
@@ -82,11 +76,8 @@ def _import_for_copy(name: str, *arguments: "Any") -> "Any":
 def _run_again(name: str) -> "Any":
     if name not in _stand_ins:
         names = vars(_stand_ins.setdefault(name, _StandIn()))
-        names.update(
-            __name__=name,
-            __file__=getattr(sys.modules[name], "__file__", ""),
-            __builtins__=builtins_with(__import__=_import_for_copy),
-        )
+        names.update(__name__=name, __file__=getattr(sys.modules[name], "__file__", ""))
+        names["__builtins__"] = builtins_with(__import__=_import_for_copy)
         exec(_imp.get_frozen_object(name), names)
     return _stand_ins[name]
 
@@ -102,7 +93,9 @@ def _original(name: str, shared: "Any") -> "Any":
         spec, shared = shared.__spec__, type(sys)(name)
         shared.__package__ = name
         exec(spec.loader.get_code(name), vars(shared))
-    return _copy(shared)
+    copy = _StandIn()
+    vars(copy).update(vars(shared))
+    return copy
 
 
 def stand_in(name: str) -> "Any":
@@ -116,9 +109,8 @@ def has_stand_in(name: str) -> bool:
 
 def _is_replaced(shared: "Any", original: "Any") -> bool:
     if type(original) is type(stand_in):
-        return (
-            type(shared) is not type(original) or shared.__code__.co_filename != original.__code__.co_filename
-        )
+        is_function = type(shared) is type(original)
+        return not is_function or shared.__code__.co_filename != original.__code__.co_filename
     is_own_wrapper = type(shared).__module__.startswith("_aprof.")
     return type(original) is type(len) and type(shared) is not type(len) and not is_own_wrapper
 

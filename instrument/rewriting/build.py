@@ -122,17 +122,15 @@ def _instrument_tree(root: Path, settings: Settings, in_place: bool, progress: P
         "files": {built.source: built.outputs for built in results if not built.error},
         "failed": [built.source for built in results if built.error],
     }
-    replace_atomically(
-        root / builds.MANIFEST, json.dumps(manifest, indent=1, sort_keys=True).encode() + b"\n"
-    )
+    text = json.dumps(manifest, indent=1, sort_keys=True)
+    replace_atomically(root / builds.MANIFEST, text.encode() + b"\n")
     return results
 
 
 def build_in_place(tree: Path, settings: Settings, progress: Progress) -> list[Built]:
     if settings.sourceless:
-        raise OptionError(
-            "--sourceless with --in-place would delete the only sources. Build with -o instead."
-        )
+        remedy = "Build with -o instead."
+        raise OptionError(f"--sourceless with --in-place would delete the only sources. {remedy}")
     try:
         return _instrument_tree(tree, settings, True, progress)
     except OSError as error:
@@ -145,9 +143,8 @@ def _check_destination(source: Path, output: Path) -> None:
     manifest = builds.read_manifest(str(output))
     is_ours = manifest is not None and not manifest.get("in_place")
     if output.exists() and not is_ours and (not output.is_dir() or any(output.iterdir())):
-        raise OptionError(
-            f"{output} exists and `aprof build` did not make it. Remove it, or choose another directory."
-        )
+        remedy = "Remove it, or choose another directory."
+        raise OptionError(f"{output} exists and `aprof build` did not make it. {remedy}")
 
 
 def build_copy(source: Path, output: Path, settings: Settings, progress: Progress) -> list[Built]:
@@ -189,10 +186,8 @@ def check(tree: Path) -> list[str]:
     present = set(_sources(tree))
     failed = set(manifest.get("failed", ()))
     problems = [f"{source} did not compile" for source in sorted(failed)]
-    problems += (
-        f"{source} was added after the build"
-        for source in sorted(present - manifest["files"].keys() - failed)
-    )
+    added = present - manifest["files"].keys() - failed
+    problems += (f"{source} was added after the build" for source in sorted(added))
     for source, outputs in manifest["files"].items():
         for target, expected in outputs.items():
             data = (tree / target).read_bytes() if (tree / target).is_file() else b""

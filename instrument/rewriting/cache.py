@@ -81,7 +81,6 @@ def instrumented_code(source: bytes, path: str) -> CodeType:
         with debug.swallow(OSError):
             os.makedirs(os.path.dirname(entry_path), exist_ok=True)
             stored = marshal.dumps((code, new_notes))
-            replace_atomically(
-                entry_path, key + _checksum(stored) + stored, os.stat(path).st_mode & 0o666 | 0o200
-            )
+            mode = os.stat(path).st_mode & 0o666 | 0o200
+            replace_atomically(entry_path, key + _checksum(stored) + stored, mode)
     return code  # type: ignore[no-any-return]

@@ -33,14 +33,12 @@ _INSTRUCTIONS = {
 #: Code units per instruction, with its inline cache.
 UNITS = [1 + (_INSTRUCTIONS[op].use_cache_opcodes() if op in _INSTRUCTIONS else 0) for op in range(256)]
 JUMPS = frozenset(op for op in dis.hasjrel if op in _INSTRUCTIONS)
-BACKWARD_JUMPS = frozenset(op for op in JUMPS if _INSTRUCTIONS[op].is_backward_rel_jump()) | (
-    JUMPS & named("END_ASYNC_FOR")
-)
 #: END_ASYNC_FOR's argument only points monitoring tools back at the loop; it never jumps.
 BRANCHES = JUMPS - named("END_ASYNC_FOR")
+BACKWARD_JUMPS = {op for op in JUMPS if op not in BRANCHES or _INSTRUCTIONS[op].is_backward_rel_jump()}
 NO_FALL_THROUGH = frozenset(op for op, instruction in _INSTRUCTIONS.items() if instruction.is_final())
 
-EXTENDED_ARG, POP_TOP, SWAP, CALL = (dis.opmap[name] for name in ("EXTENDED_ARG", "POP_TOP", "SWAP", "CALL"))
+EXTENDED_ARG, POP_TOP, SWAP = (dis.opmap[name] for name in ("EXTENDED_ARG", "POP_TOP", "SWAP"))
 BUILD_STRING, FOR_ITER, LOAD_CONST = (dis.opmap[name] for name in ("BUILD_STRING", "FOR_ITER", "LOAD_CONST"))
 
 CALLS = named("CALL", "CALL_KW", "CALL_FUNCTION_EX")
@@ -73,9 +71,7 @@ def _assemble(name: str, argument: int = 0) -> bytes:
     return _instruction(name, argument).assemble().ljust(2 * UNITS[dis.opmap[name]], b"\0")
 
 
-_PROBE_BODY = (
-    _assemble("COPY", 1) + _assemble("BUILD_TUPLE") + _assemble("CONTAINS_OP") + _assemble("POP_TOP")
-)
+_PROBE_BODY = _assemble("COPY", 1) + b"".join(map(_assemble, ("BUILD_TUPLE", "CONTAINS_OP", "POP_TOP")))
 SHUT_PROBE = _assemble("JUMP_FORWARD", len(_PROBE_BODY) // 2) + _PROBE_BODY
 PROBE_UNITS = len(SHUT_PROBE) // 2
 PROBE_STACK = 2

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from types import CodeType, FunctionType
+from types import FunctionType
 
 from ..runtime import _core
 from ..runtime.counting import lifecycle, scope
@@ -38,10 +38,8 @@ def _warn_once(note: Note) -> None:
 
 
 def _without_bytecode_readers(functions: list[FunctionType]) -> list[FunctionType]:
-    one_of_each_module = {id(function.__globals__): function for function in functions}
-    readers = {
-        key for key, one in one_of_each_module.items() if _uses_bytecode_reader(one.__globals__, one.__code__)
-    }
+    one_per_module = {id(function.__globals__): function for function in functions}
+    readers = {module for module, function in one_per_module.items() if _uses_bytecode_reader(function)}
     return [function for function in functions if id(function.__globals__) not in readers]
 
 
@@ -80,14 +78,14 @@ def _left_alone_notes() -> list[Note]:
     return [Code.NO_PROBES.note(text)] if names else []
 
 
-def _uses_bytecode_reader(names: dict[str, object], code: CodeType) -> bool:
-    """Whether a loaded module uses such a library. Its own code is gone, so its globals must tell."""
+def _uses_bytecode_reader(function: FunctionType) -> bool:
+    """Whether its module uses such a library. The module's own code is gone, so its globals must tell."""
     for library in sys.modules.keys() & bytecode_readers.LIBRARIES:
-        for value in list(names.values()):
+        for value in list(function.__globals__.values()):
             owner = vars(value).get("__name__") if type(value) is type(sys) else type(value).__module__
             owner = value.__module__ if type(value) is FunctionType else owner
             if str(owner).partition(".")[0] == library:
-                cache.notes.append(bytecode_readers.note(code.co_filename, library))
+                cache.notes.append(bytecode_readers.note(function.__code__.co_filename, library))
                 return True
     return False
 
@@ -145,11 +143,8 @@ def prepare_for_launch(wanted: Scope, named_by_user: Scope) -> None:
     _searched.add(wanted)
     scope.apply(wanted)
     lifecycle.add_import_hook(hook.finder)
-    modules = [
-        vars(module)
-        for name, module in list(sys.modules.items())
-        if name != "__main__" and type(module) is type(sys)
-    ]
+    loaded = list(sys.modules.items())
+    modules = [vars(module) for name, module in loaded if name != "__main__" and type(module) is type(sys)]
     if (wanted.include or wanted.everything) and any(
         "__file__" in names and scope.contains(names.get("__name__"), names["__file__"]) for names in modules
     ):
@@ -163,9 +158,8 @@ def opt(target: object, flag: int) -> None:
     while hasattr(function, "__wrapped__") or hasattr(function, "fget"):
         function = getattr(function, "__wrapped__", None) or getattr(function, "fget", None)
     if not isinstance(function, FunctionType):
-        raise OptionError(
-            f"only a Python function can be opted in or out, not {target!r}. Decorate its methods."
-        )
+        remedy = "Decorate its methods."
+        raise OptionError(f"only a Python function can be opted in or out, not {target!r}. {remedy}")
     if flag == marker.OPTED_IN:
         _core.note_opt_in()
     code = function.__code__

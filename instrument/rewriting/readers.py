@@ -36,11 +36,8 @@ def query_children(code: CodeType) -> set[int]:
     """Indexes of the constants that may be Pony queries."""
     if _QUERY_NAMES.isdisjoint(code.co_names):
         return set()
-    return {
-        index
-        for index, _ in _children_after_names(code, _QUERY_NAMES, directly=True)
-        if code.co_consts[index].co_name in _QUERY_CODE
-    }
+    arguments = _children_after_names(code, _QUERY_NAMES, directly=True)
+    return {index for index, _ in arguments if code.co_consts[index].co_name in _QUERY_CODE}
 
 
 def opted_out_children(code: CodeType) -> set[int]:

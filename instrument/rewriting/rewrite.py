@@ -46,17 +46,16 @@ def _with_probes(code: CodeType, flags: int, notes: list[str], copies: Copies) -
     }
     for index in read_by_library:
         copies.setdefault(id(children[index]), (children[index], children[index]))
+    name = f"{code.co_qualname} ({code.co_filename})"
     if read_by_library:
-        notes.append(f"What may be Pony queries in {code.co_qualname} ({code.co_filename}) have no probes.")
+        notes.append(f"What may be Pony queries in {name} have no probes.")
     constants = _with_children(code, rewritten)
     try:
         probes, stack_size = find_probes(code)
         if probes:
             return splice.insert_probes(code, constants, probes, stack_size, flags)
     except Exception as error:  # bytecode from another tool; the function must still run
-        notes.append(
-            f"{code.co_qualname} ({code.co_filename}) has no probes: rewriting failed with {error!r}."
-        )
+        notes.append(f"{name} has no probes: rewriting failed with {error!r}.")
     if flags:
         constants = (*constants, marker.pack(flags))
     unchanged = not flags and all(child is children[index] for index, child in rewritten.items())

@@ -1,7 +1,7 @@
 """The two side tables of a code object: exception handlers, and source positions."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 #: In both tables, only the first byte of an entry has its high bit set.
@@ -29,14 +29,12 @@ def read_handlers(table: bytes) -> list[Handler]:
             numbers.append(value)
             value = 0
     entries = zip(*[iter(numbers)] * 4, strict=True)
-    return [
-        Handler(start, start + size, target, last >> 1, last & 1) for start, size, target, last in entries
-    ]
+    return [Handler(at, at + size, target, last >> 1, last & 1) for at, size, target, last in entries]
 
 
-def write_handlers(handlers: Iterable[Handler], moved: Callable[[int], int]) -> bytes:
+def move_handlers(original: bytes, moved: Callable[[int], int]) -> bytes:
     table = bytearray()
-    for handler in handlers:
+    for handler in read_handlers(original):
         first, start = len(table), moved(handler.start)
         last = handler.depth << 1 | handler.pushes_offset
         for number in (start, moved(handler.end) - start, moved(handler.target), last):

@@ -12,6 +12,8 @@ _CANDIDATES = op.finder(_SITES | op.INTRINSICS | op.SUBSCRIPTS)
 _NEEDS_FLOW = op.finder(op.BUILDERS | op.FORMATS)
 _FOLLOWED = op.CONTAINERS | op.FORMATS
 _OF_INTEREST = _FOLLOWED | op.BUILDERS | op.CALLS | op.LOOP_ENDS | {op.SWAP, op.BUILD_STRING}
+#: By slot of the stack, the instruction that made what is in it.
+_Makers = dict[int, int]
 
 
 class Probe(NamedTuple):
@@ -38,11 +40,11 @@ class _Flow:
         self.not_sites: set[int] = set()
         self._targets: set[int] = set()
         self._handlers = {handler.start: handler for handler in read_handlers(code.co_exceptiontable)}
-        self._paths: list[tuple[int, int, dict[int, int]]] = [(0, 0, {})]
+        self._paths: list[tuple[int, int, _Makers]] = [(0, 0, {})]
         while self._paths:
             self._walk(*self._paths.pop())
 
-    def _walk(self, unit: int, depth: int, makers: dict[int, int]) -> None:
+    def _walk(self, unit: int, depth: int, makers: _Makers) -> None:
         instructions, depths, handlers = self._instructions, self.depths, self._handlers
         opcodes, low_bytes = instructions.opcodes, instructions.low_bytes
         interesting = _OF_INTEREST | op.METHOD_LOADS if "append" in self._names else _OF_INTEREST
@@ -54,9 +56,8 @@ class _Flow:
                 kept = {slot: maker for slot, maker in makers.items() if slot <= handler.depth}
                 self._paths.append((handler.target, handler.depth + handler.pushes_offset + 1, kept))
             opcode = opcodes[unit]
-            argument = (
-                low_bytes[unit] if opcodes[unit - 1] != op.EXTENDED_ARG else instructions.argument(unit)
-            )
+            is_extended = opcodes[unit - 1] == op.EXTENDED_ARG
+            argument = instructions.argument(unit) if is_extended else low_bytes[unit]
             if opcode in op.BRANCHES:
                 self._branch(unit, depth + op.stack_effect(opcode, argument, True), makers)
             if opcode in op.NO_FALL_THROUGH:
@@ -70,26 +71,22 @@ class _Flow:
                 top = max(makers, default=0)
             unit += op.UNITS[opcode]
 
-    def _branch(self, unit: int, depth: int, makers: dict[int, int]) -> None:
+    def _branch(self, unit: int, depth: int, makers: _Makers) -> None:
         target = self._instructions.target_of(unit)
         if op.FOR_ITER_ENDS_LOOP and self._instructions.opcodes[unit] == op.FOR_ITER and depth in makers:
             self.loop_ends.setdefault(makers[depth], Probe(target, makers[depth], leads=True))
         self._targets.add(target)
         self._paths.append((target, depth, makers))
 
-    def _step(
-        self, unit: int, opcode: int, argument: int, depth: int, makers: dict[int, int]
-    ) -> dict[int, int]:
+    def _step(self, unit: int, opcode: int, argument: int, depth: int, makers: _Makers) -> _Makers:
         """Returns `makers` after an instruction that leaves this `depth`. Paths share it, so it is copied."""
         opcodes = self._instructions.opcodes
         end = unit + op.UNITS[opcode]
         if opcode in _FOLLOWED:
             return {**makers, depth: unit}
         if opcode in op.METHOD_LOADS:
-            is_append = self._names[op.name_index(opcode, argument)] == "append" and op.stack_effect(
-                opcode, argument
-            )
-            return {**makers, depth: unit} if is_append else makers
+            is_append = self._names[op.name_index(opcode, argument)] == "append"
+            return {**makers, depth: unit} if is_append and op.stack_effect(opcode, argument) else makers
         if not makers:
             return makers
         if opcode in op.CALLS:
@@ -103,15 +100,13 @@ class _Flow:
             other = depth - argument + 1
             return {{depth: other, other: depth}.get(slot, slot): maker for slot, maker in makers.items()}
         elif opcode in op.BUILDERS:
-            container = makers.get(depth - argument + 1)
-            if container is not None:
+            if (container := makers.get(depth - argument + 1)) is not None:
                 self.last_builder[container] = max(unit, self.last_builder.get(container, 0))
                 if argument > 1:
                     self.comprehensions.add(container)
         else:
             unfinished = opcode in op.UNFINISHED_LOOP_ENDS
-            container = makers.get(depth - unfinished)
-            if container is not None:
+            if (container := makers.get(depth - unfinished)) is not None:
                 self.loop_ends.setdefault(container, Probe(end + unfinished, container))
         return makers
 

@@ -56,9 +56,8 @@ def _jump_arguments(instructions: op.Instructions, probes: list[Probe]) -> tuple
         settled = len(insertions)
         for unit, target in zip(jumps, targets, strict=True):
             moved = layout.instruction(unit)
-            distance = arguments[moved] = abs(
-                layout.target(target) - moved - op.UNITS[instructions.opcodes[unit]]
-            )
+            end = moved + op.UNITS[instructions.opcodes[unit]]
+            distance = arguments[moved] = abs(layout.target(target) - end)
             if distance > 255:
                 start = instructions.start_of(unit)
                 width = widths.get(unit, unit - start + 1)
@@ -92,9 +91,7 @@ def insert_probes(
         co_consts=(*constants, marker.pack(flags, table)),
         co_stacksize=stack_size,
         co_linetable=side_tables.widen_positions(code.co_linetable, growth),
-        co_exceptiontable=side_tables.write_handlers(
-            side_tables.read_handlers(code.co_exceptiontable), layout.target
-        ),
+        co_exceptiontable=side_tables.move_handlers(code.co_exceptiontable, layout.target),
     )
 
 
@@ -135,9 +132,7 @@ def remove_probes(code: CodeType, constants: tuple[object, ...]) -> CodeType:
         co_code=bytes(bytecode),
         co_consts=constants,
         co_linetable=side_tables.narrow_positions(code.co_linetable, growth),
-        co_exceptiontable=side_tables.write_handlers(
-            side_tables.read_handlers(code.co_exceptiontable), original_of
-        ),
+        co_exceptiontable=side_tables.move_handlers(code.co_exceptiontable, original_of),
     )
 
 

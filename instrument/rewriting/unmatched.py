@@ -16,9 +16,8 @@ def _import_names(pattern: str) -> list[str]:
         if wanted in (distribution.lower().replace("_", "-") for distribution in distributions)
     ]
     loaded = [name for name in list(sys.modules) if name.count(".") == pattern.count(".")]
-    return sorted(set(provided) - {pattern}, key=len)[:1] or get_close_matches(
-        pattern.lower(), loaded, 1, 0.75
-    )
+    shortest = sorted(set(provided) - {pattern}, key=len)[:1]
+    return shortest or get_close_matches(pattern.lower(), loaded, 1, 0.75)
 
 
 def explain(pattern: str) -> str:

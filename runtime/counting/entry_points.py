@@ -38,10 +38,8 @@ def console_script_package(path: str) -> str | None:
 def console_scripts() -> list[str]:
     """Those that started this program. A spawned worker runs its parent's again, as `__mp_main__`."""
     modules = (sys.modules.get(name) for name in ("__main__", "__mp_main__"))
-    paths = [
-        *getattr(sys, "argv", ())[:1],
-        *(getattr(module, "__dict__", {}).get("__file__") for module in modules),
-    ]
+    files = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
+    paths = [*getattr(sys, "argv", ())[:1], *files]
     found = (os.path.abspath(path) for path in paths if isinstance(path, str) and "\0" not in path)
     return list(filter(console_script_package, dict.fromkeys(found)))
 

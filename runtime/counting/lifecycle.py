@@ -118,8 +118,7 @@ _after_fork_call: dict[int, list[Step]] = {}
 
 
 def _after_fork_in_parent() -> None:
-    later = _after_fork_call.get(get_ident())
-    if later is not None:
+    if (later := _after_fork_call.get(get_ident())) is not None:
         later.append(InParent.RESUME_THREADS)
     _run(step for step in InParent if step not in (later or ()))
 

@@ -15,9 +15,8 @@ def stack_depth(value: object) -> int:
         return MAX_STACK_DEPTH
     depth = int(value) if isinstance(value, str) and value.strip().isdecimal() and len(value) < 20 else value
     if type(depth) is not int or not 1 <= depth <= MAX_STACK_DEPTH:
-        raise OptionError(
-            f"a stack depth is a whole number from 1 to {MAX_STACK_DEPTH:,}, or 'all', not {value!r}."
-        )
+        allowed = f"a whole number from 1 to {MAX_STACK_DEPTH:,}, or 'all'"
+        raise OptionError(f"a stack depth is {allowed}, not {value!r}.")
     return depth
 
 
@@ -68,13 +67,9 @@ class Parameters(NamedTuple):
         cls, depth: object, threads: object, timeline: object, heap_at_gc: object, native: object
     ) -> "Parameters":
         """Takes the values as a user or a client gave them. Raises OptionError."""
-        return cls(
-            1 if depth is None else stack_depth(depth),
-            bool(threads),
-            0 if timeline is None else timeline_step(timeline),
-            bool(heap_at_gc),
-            bool(native),
-        )
+        frames = 1 if depth is None else stack_depth(depth)
+        step = 0 if timeline is None else timeline_step(timeline)
+        return cls(frames, bool(threads), step, bool(heap_at_gc), bool(native))
 
     def widened(self, other: "Parameters") -> "Parameters":
         """Returns one that records all that either does."""

@@ -19,9 +19,8 @@ def is_unmatched(pattern: str) -> bool:
     if is_path(pattern):
         return not os.path.exists(pattern)
     main_spec = getattr(sys.modules.get("__main__"), "__spec__", None)  # `-m` runs a module under this name
-    return not (
-        pattern in sys.modules or pattern == getattr(main_spec, "name", None) or os.path.isdir(pattern)
-    )
+    is_imported = pattern in sys.modules or pattern == getattr(main_spec, "name", None)
+    return not is_imported and not os.path.isdir(pattern)
 
 
 def patterns(given: Patterns) -> tuple[str, ...]:
@@ -43,11 +42,9 @@ class Scope(NamedTuple):
     everything: bool = False
 
     def widened(self, other: "Scope") -> "Scope":
-        return Scope(
-            tuple(dict.fromkeys(self.include + other.include)),
-            tuple(dict.fromkeys(self.exclude + other.exclude)),
-            self.everything or other.everything,
-        )
+        include = tuple(dict.fromkeys(self.include + other.include))
+        exclude = tuple(dict.fromkeys(self.exclude + other.exclude))
+        return Scope(include, exclude, self.everything or other.everything)
 
     def covers(self, other: "Scope") -> bool:
         return self.widened(other) == self

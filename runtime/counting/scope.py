@@ -12,16 +12,8 @@ _core.set_servers(entry_points.SERVERS)
 _PACKAGE = __name__.partition(".")[0]
 #: The public packages are hidden by path, since a program may use their names for modules of its own.
 _OWN_DIRECTORY = os.path.dirname(sys.modules[_PACKAGE].__file__ or "")
-_OWN_DIRECTORIES = (
-    _OWN_DIRECTORY,
-    *(
-        os.path.join(os.path.dirname(_OWN_DIRECTORY), name)
-        for name in ("aprof", "instrument")
-        if os.path.basename(_OWN_DIRECTORY) == _PACKAGE
-    ),
-)
-
-
+_PUBLIC_NAMES = ("aprof", "instrument") if os.path.basename(_OWN_DIRECTORY) == _PACKAGE else ()
+_PUBLIC_DIRECTORIES = [os.path.join(os.path.dirname(_OWN_DIRECTORY), name) for name in _PUBLIC_NAMES]
 _SITE_DIRECTORIES = sys.modules["site"].getsitepackages() if "site" in sys.modules else []
 
 
@@ -59,15 +51,12 @@ def apply(scope: Scope) -> None:
         *((pattern, _core.INSIDE) for pattern in scope.include),
         *((os.path.abspath(directory), _core.OUTSIDE) for directory in libraries if not scope.everything),
     ]
+    rules = [(_PACKAGE, False, _core.HIDDEN)]
+    rules += (rule for own in (_OWN_DIRECTORY, *_PUBLIC_DIRECTORIES) for rule in _rules(own, _core.HIDDEN))
     # The more specific rule wins, a name before a path, and the earlier one a tie. So naming a
     # project's directory does not bring in the virtualenv that lies inside it.
-    rules = [
-        (_PACKAGE, False, _core.HIDDEN),
-        *(rule for own in _OWN_DIRECTORIES for rule in _rules(own, _core.HIDDEN)),
-    ]
-    rules += sorted(
-        (rule for pair in verdicts for rule in _rules(*pair)), key=lambda rule: (rule[1], -len(rule[0]))
-    )
+    unsorted = (rule for pair in verdicts for rule in _rules(*pair))
+    rules += sorted(unsorted, key=lambda rule: (rule[1], -len(rule[0])))
     if scope.everything or not entry_points.is_worker_bootstrap():
         rules.append(("" if scope.everything else "__main__", False, _core.INSIDE))
     _core.set_scope([(_encoded(prefix), by_path, verdict) for prefix, by_path, verdict in rules])

@@ -13,21 +13,21 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from .. import _core
 from .._core import Readout, uninterrupted
-from ..merge.sums import Sum
+from ..merge.sums import Sum, added_up
 from ..profile import Code, Note, Profile
 from ..readout.journal import packed_depths
 from ..system import debug
 from ..system.errors import AprofError
-from . import children, lifecycle, resident, scope
+from . import children, lifecycle, scope
 from .journaling import Journals
-from .lifecycle import After, Arguments, Exit, InChild, InParent
+from .lifecycle import After, Arguments, BeforeFork, Exit, InChild, InParent
 from .own_ledger import to_profile
 from .parameters import Parameters
 from .patterns import Scope
 from .start_state import StartState
 
 DEFAULT_SCOPE = Scope()
-DEFAULT_PARAMETERS = Parameters()
+DEFAULTS = Parameters()
 _F = TypeVar("_F", bound=Callable[..., object])
 
 CHILDREN = Code.OTHER_PROCESSES.note(
@@ -35,6 +35,17 @@ CHILDREN = Code.OTHER_PROCESSES.note(
     "The one that `aprof --enable` gives at exit includes them."
 )
 _BUSY = Code.OTHER_INCOMPLETE.note("a finalizer asked for this profile while the profiler was switching.")
+
+# The thread that watches resident memory, in core/native/, must keep out of the program's way.
+lifecycle.at(BeforeFork.PAUSE_THREADS, partial(_core.allow_watcher, False))
+lifecycle.at(InParent.RESUME_THREADS, partial(_core.allow_watcher, True))
+lifecycle.at(InChild.RELEASE_LOCK, _core.spare_thread)
+
+
+def _pause_watcher(function: str, arguments: Arguments) -> tuple[Arguments, After]:
+    """Has that thread end for a call that the kernel refuses to a process with two threads."""
+    _core.allow_watcher(False)
+    return arguments, lambda result: _core.allow_watcher(True)
 
 
 class _Counts(NamedTuple):
@@ -121,7 +132,7 @@ class Switch:
 
     def __init__(self, preparer: Preparer) -> None:
         self._preparer = preparer
-        self._default_scope, self._defaults = DEFAULT_SCOPE, DEFAULT_PARAMETERS
+        self._default_scope, self._defaults = DEFAULT_SCOPE, DEFAULTS
         #: Whether any window but a private one has opened.
         self.was_ever_on = False
         #: Called whenever a window that is not private has opened.
@@ -131,7 +142,7 @@ class Switch:
         self._windows: list[Window] = []
         self._manual: Window | None = None
         #: Spans the core's current run, from its start to its stop.
-        self._core_run = Window(DEFAULT_SCOPE, DEFAULT_PARAMETERS)
+        self._core_run = Window(DEFAULT_SCOPE, DEFAULTS)
         #: The totals have three parts: a sum, finished runs that it lacks so far, and this run's share.
         self._summed = Sum()
         self._unsummed: list[_Counts] = []
@@ -169,8 +180,7 @@ class Switch:
     @property
     def started(self) -> tuple[Scope, Parameters] | None:
         """What `start` has asked for, until `stop`."""
-        manual = self._manual
-        return (manual.scope, manual.recording) if manual else None
+        return (manual.scope, manual.recording) if (manual := self._manual) else None
 
     @property
     def is_counting_native(self) -> bool:
@@ -191,7 +201,7 @@ class Switch:
     def open(
         self,
         wanted: Scope = DEFAULT_SCOPE,
-        recording: Parameters = DEFAULT_PARAMETERS,
+        recording: Parameters = DEFAULTS,
         *,
         is_remote: bool = False,
         is_private: bool = False,
@@ -209,18 +219,12 @@ class Switch:
         """Returns what the window has counted so far, or had when it closed."""
         if not (counts := self._read_window(window)):
             return Profile().with_notes([_BUSY])
-        total = Sum(keeps_parts=False)  # joins the rows that the windows inside this one have split
-        for profile in counts.profiles():
-            total.add(profile)
-        return self._with_notes(total.profile(), counts.saw_children)
+        profile = added_up(counts.profiles())  # joins the rows that the windows inside this one have split
+        return self._with_notes(profile, counts.saw_children)
 
     @uninterrupted
     def start(
-        self,
-        wanted: Scope = DEFAULT_SCOPE,
-        recording: Parameters = DEFAULT_PARAMETERS,
-        *,
-        is_remote: bool = False,
+        self, wanted: Scope = DEFAULT_SCOPE, recording: Parameters = DEFAULTS, *, is_remote: bool = False
     ) -> None:
         """Opens the manual window, or widens it if it is open."""
         if manual := self._manual:
@@ -276,10 +280,8 @@ class Switch:
     def _new_window(self, wanted: Scope, recording: Parameters, is_remote: bool) -> Window:
         """Not atomic: preparing imports modules, and a thread that is importing may be waiting to switch."""
         lifecycle.notice_fork()
-        return Window(
-            self._preparer.prepare(self._default_scope.widened(wanted), self.is_on, is_remote),
-            self._defaults.widened(recording)._replace(native=recording.native),
-        )
+        prepared = self._preparer.prepare(self._default_scope.widened(wanted), self.is_on, is_remote)
+        return Window(prepared, self._defaults.widened(recording)._replace(native=recording.native))
 
     def _open(self, window: Window) -> None:
         if sys.is_finalizing():
@@ -368,11 +370,9 @@ class Switch:
         return self._summed
 
     def _counts(self, window: Window, with_rows: bool = True) -> _Counts:
-        header = window.clock.header(window.recording.native) | {
-            "stack_depth": window.depths[0],
-            "least_stack_depth": window.depths[1],
-            "core_started_ns": self._core_run.clock.started_ns,
-        }
+        header = window.clock.header(window.recording.native)
+        header["stack_depth"], header["least_stack_depth"] = window.depths
+        header["core_started_ns"] = self._core_run.clock.started_ns
         readout = _core.read_ledger(window.first_row) if with_rows else None
         return _Counts(readout, header, bool(window.first_row), window.saw_children)
 
@@ -401,7 +401,8 @@ class Switch:
             _core.set_detail(wanted.stack_depth - 1, wanted.threads)
             if wanted.native:
                 _core.count_native()
-                resident.let_watcher_step_aside()
+                lifecycle.unwatch_calls(_pause_watcher)  # so that it is never there twice
+                lifecycle.watch_calls(lifecycle.NEED_ONE_THREAD, _pause_watcher)
             # A block's native counting is its own, and does not change the totals of a snapshot.
             lasting = wanted._replace(timeline=0, heap_at_gc=False, native=self.is_counting_native)
             for window in (self._core_run, self._since_reset):
@@ -410,10 +411,8 @@ class Switch:
             self._describe_journal()
 
     def _describe_journal(self, ended_ns: int = 0) -> None:
-        window = self._since_reset
-        _core.describe_journal(
-            window.first_row, packed_depths(*window.depths), window.clock.started_ns, ended_ns
-        )
+        window, depths = self._since_reset, packed_depths(*self._since_reset.depths)
+        _core.describe_journal(window.first_row, depths, window.clock.started_ns, ended_ns)
 
     def _start_core(self, recording: Parameters) -> None:
         debug.log(f"counting starts, with {recording}")
@@ -438,7 +437,7 @@ class Switch:
         self._describe_journal(time.time_ns())
         whole = _core.stop(keeps_counts)
         lifecycle.mark_imports(False)
-        resident.forget_watcher()
+        lifecycle.unwatch_calls(_pause_watcher)
         lifecycle.unwatch_calls(self._note_spawned_child)
         self._finished_runs()  # sums them now, so that a program that switches often keeps one readout
         readout = None if window.is_private else share or whole

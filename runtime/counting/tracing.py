@@ -18,6 +18,8 @@ from .until_exit import UntilExit
 
 #: As MAX_NODE_DEPTH in core/time/call_tree.c.
 MAX_DEPTH = 256
+_WALL_TIME = Code.METHOD.note("Times are wall time, and include the tracer's own cost per call.")
+_TOO_DEEP = Code.TRACE_TOO_DEEP.note("calls were not traced while a thread had used half of its C stack.")
 _T = TypeVar("_T")
 #: A function, and the annotators that want it with the name that each gives it.
 _Choice = tuple[TracedFunction, list[tuple[Annotator, str]]]
@@ -121,9 +123,8 @@ class Tracer(UntilExit):
             _core.start_tracer(self._listener)
         except RuntimeError:
             switch.close(self._window)
-            raise AprofError(
-                "the call tracer is already running in this process. Wait for it to end."
-            ) from None
+            problem = "the call tracer is already running in this process. Wait for it to end."
+            raise AprofError(problem) from None
         super().__init__()
 
     def _read_core(self) -> Profile:
@@ -142,16 +143,11 @@ class Tracer(UntilExit):
             for row in traced.rows
         )
         readout = _core.read_ledger(2**31)  # from past the last row, since only the gaps are wanted
-        notes = [
-            Code.METHOD.note("Times are wall time, and include the tracer's own cost per call."),
-            *overflow_notes(rows),
-            *(gaps(readout) if readout else ()),
-            *map(Code.ANNOTATOR_FAILED.note, self._listener.failures.values() if self._listener else ()),
-        ]
+        failures = self._listener.failures.values() if self._listener else ()
+        notes = [_WALL_TIME, *overflow_notes(rows), *(gaps(readout) if readout else ())]
+        notes += map(Code.ANNOTATOR_FAILED.note, failures)
         if traced.too_deep:
-            notes.append(
-                Code.TRACE_TOO_DEEP.note("calls were not traced while a thread had used half of its C stack.")
-            )
+            notes.append(_TOO_DEEP)
         return Profile(rows, "calls", stack_depth=MAX_DEPTH, **header).with_notes(notes).with_sources()
 
     def _stop_core(self) -> None:

@@ -48,7 +48,6 @@ FULL = Detail(4000, 0)
 #: For a series of walks. A fixed least size keeps the same paths listed from one walk to the next.
 BRIEF = Detail(2000, 64 << 10)
 
-
 #: The PID by which the processes that take turns to walk know their program. Forks inherit it.
 FIRST_PROCESS = os.getpid()
 

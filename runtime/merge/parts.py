@@ -16,15 +16,9 @@ MAX_ROWS, MAX_PARTS = 50_000, 1024
 
 
 def as_part(profile: Profile, rows: Iterable[Row]) -> Profile:
-    return replace(
-        profile,
-        rows=tuple(rows),
-        sources={},
-        heaps=(),
-        parts=(),
-        memory=tuple(record._replace(timeline=()) for record in profile.memory[:MAX_PARTS]),
-        notes=tuple(note for note in profile.notes if note.code == Code.OUTLINE),
-    )
+    memory = tuple(record._replace(timeline=()) for record in profile.memory[:MAX_PARTS])
+    notes = tuple(note for note in profile.notes if note.code == Code.OUTLINE)
+    return replace(profile, rows=tuple(rows), sources={}, heaps=(), parts=(), memory=memory, notes=notes)
 
 
 def is_whole(part: Profile) -> bool:
@@ -65,11 +59,8 @@ class Parts:
     def _add_up_the_ordinary(self) -> None:
         """Leaves one part for all the outlines that are neither large nor busy collecting."""
         singles = [part for part in self._outlines if part.processes == 1]
-        notable = {
-            id(part): part
-            for part in nlargest(MAX_PARTS // 4, singles, key=_size)
-            + nlargest(MAX_PARTS // 4, singles, key=collecting_share)
-        }
+        leaders = (nlargest(MAX_PARTS // 4, singles, key=key) for key in (_size, collecting_share))
+        notable = {id(part): part for parts in leaders for part in parts}
         others = self._add_up(part for part in self._outlines if id(part) not in notable)
         self._outlines = [*notable.values(), in_outline(as_part(replace(others, memory=()), others.rows))]
 

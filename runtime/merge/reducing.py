@@ -7,23 +7,9 @@ from dataclasses import replace
 from heapq import nlargest
 from operator import attrgetter
 
-from ..profile import (
-    OVERFLOW,
-    PROFILE_KINDS,
-    ROW_KINDS,
-    Code,
-    Holder,
-    Memory,
-    Note,
-    OncePerStack,
-    Place,
-    Profile,
-    Row,
-    Stack,
-    Walk,
-    statistics,
-)
-from ..profile.holders import GARBAGE_GROUP, OWN_GROUP, RESIDENT_GROUP, summed
+from ..profile import OVERFLOW, PROFILE_KINDS, ROW_KINDS, Code, Memory, Note, Place, Profile, Row, statistics
+from ..profile.holders import GARBAGE_GROUP, OWN_GROUP, RESIDENT_GROUP, Holder, Walk, summed
+from ..profile.stacks import OncePerStack, Stack
 from .memory_sums import side_by_side, thinned
 from .row_table import merged, summed_into
 
@@ -59,13 +45,9 @@ def with_short_stacks(profile: Profile, depth: int, reason: str) -> Profile:
     def shortened(stack: Stack) -> Stack:
         return (*stack[:nearest], _ELSEWHERE, *stack[len(stack) - outermost :])
 
-    rows = (
-        row._replace(stack=shortened(row.stack)) if len(row.stack) > depth else row for row in profile.rows
-    )
-    return _noted(
-        replace(profile, rows=merged(rows)),
-        f"Stacks of more than {depth:,} callers have {OVERFLOW} in place of their middle, {reason}",
-    )
+    rows = (r._replace(stack=shortened(r.stack)) if len(r.stack) > depth else r for r in profile.rows)
+    text = f"Stacks of more than {depth:,} callers have {OVERFLOW} in place of their middle, {reason}"
+    return _noted(replace(profile, rows=merged(rows)), text)
 
 
 def reduced_rows(
@@ -124,16 +106,11 @@ def in_outline(part: Profile) -> Profile:
     rows = (row._replace(timeline=(), heap=()) if row.timeline or row.heap else row for row in part.rows)
     ranked = sorted(rows, key=lambda row: row.place not in notable)
     sites = {(row.place, row.type, row.kind, row.via, row.package) for row in ranked if row.place in notable}
-    note = Code.OUTLINE.note(
-        f"The sum has only this process's totals and heaviest sites. The rest read {OVERFLOW}."
-    )
-    return replace(
-        part,
-        rows=reduced_rows(ranked, 0, len(sites), part.stack_depth),
-        timeline_step_ns=0,
-        heap_step=0,
-        statistics=tuple(s for s in part.statistics if not s.labels),
-    ).with_notes([note])
+    reduced = reduced_rows(ranked, 0, len(sites), part.stack_depth)
+    unlabelled = tuple(s for s in part.statistics if not s.labels)
+    outline = replace(part, rows=reduced, timeline_step_ns=0, heap_step=0, statistics=unlabelled)
+    text = f"The sum has only this process's totals and heaviest sites. The rest read {OVERFLOW}."
+    return outline.with_notes([Code.OUTLINE.note(text)])
 
 
 def with_fewer_statistics(profile: Profile, count: int) -> Profile:
@@ -141,10 +118,8 @@ def with_fewer_statistics(profile: Profile, count: int) -> Profile:
         return profile
     ranked = sorted(profile.statistics, key=lambda s: (bool(s.labels), -s.value))
     rest = (s._replace(labels=tuple((key, OVERFLOW) for key, _ in s.labels)) for s in ranked[count:])
-    return _noted(
-        replace(profile, statistics=statistics.summed((*ranked[:count], *rest))),
-        f"To fit a file, the entries of the rarest labels are counted under the value {OVERFLOW}.",
-    )
+    text = f"To fit a file, the entries of the rarest labels are counted under the value {OVERFLOW}."
+    return _noted(replace(profile, statistics=statistics.summed((*ranked[:count], *rest))), text)
 
 
 def with_fewer_processes(profile: Profile, count: int) -> Profile:
@@ -157,10 +132,8 @@ def with_fewer_processes(profile: Profile, count: int) -> Profile:
     for record in ranked[whole:]:
         alike[record.native, record.is_in_peak].append(record)
     sums = (side_by_side(records, profile.timeline_step_ns) for records in alike.values())
-    return _noted(
-        replace(profile, memory=(*ranked[:whole], *sums)),
-        f"A file holds the resident memory of {whole:,} processes one by one. The others' is added up.",
-    )
+    text = f"A file holds the resident memory of {whole:,} processes one by one. The others' is added up."
+    return _noted(replace(profile, memory=(*ranked[:whole], *sums)), text)
 
 
 def with_coarser_memory(profile: Profile, points: int) -> Profile:
@@ -170,10 +143,8 @@ def with_coarser_memory(profile: Profile, points: int) -> Profile:
         return profile
     most = max(points // len(lengths), 1)
     memory = tuple(record._replace(timeline=thinned(record.timeline, most)) for record in profile.memory)
-    return _noted(
-        replace(profile, memory=memory),
-        f"To fit a file, each process's timeline of resident memory has at most {most:,} points.",
-    )
+    text = f"To fit a file, each process's timeline of resident memory has at most {most:,} points."
+    return _noted(replace(profile, memory=memory), text)
 
 
 def with_fewer_holders(profile: Profile, count: int) -> Profile:
@@ -185,22 +156,17 @@ def with_fewer_holders(profile: Profile, count: int) -> Profile:
     apart = (OWN_GROUP, GARBAGE_GROUP, RESIDENT_GROUP)
     whole = max(count // len(walks) - len(apart) - 1, 0)
 
+    def unnamed(holder: Holder) -> Holder:
+        group = holder.path[0] if holder.path[0] in apart else OVERFLOW
+        return Holder((group,), OVERFLOW, 1, count=holder.count, bytes=holder.bytes)
+
     def fewer(walk: Walk) -> Walk:
         ranked = sorted(walk.holders, key=attrgetter("bytes"), reverse=True)
-        rest = (
-            Holder(
-                h.path[:1] if h.path[0] in apart else (OVERFLOW,), OVERFLOW, 1, count=h.count, bytes=h.bytes
-            )
-            for h in ranked[whole:]
-        )
-        return walk._replace(holders=(*ranked[:whole], *summed(rest)))
+        return walk._replace(holders=(*ranked[:whole], *summed(map(unnamed, ranked[whole:]))))
 
-    return _noted(
-        replace(
-            profile, heaps=tuple(heap._replace(walks=tuple(map(fewer, heap.walks))) for heap in profile.heaps)
-        ),
-        f"To fit a file, each walk of a heap lists its {whole:,} heaviest holders. The rest read {OVERFLOW}.",
-    )
+    heaps = tuple(heap._replace(walks=tuple(map(fewer, heap.walks))) for heap in profile.heaps)
+    text = f"To fit a file, each walk of a heap lists its {whole:,} heaviest holders."
+    return _noted(replace(profile, heaps=heaps), f"{text} The rest read {OVERFLOW}.")
 
 
 def with_less_text(profile: Profile) -> Profile:

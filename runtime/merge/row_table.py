@@ -108,11 +108,8 @@ class RowTable:
         slot = hash((key, id(row.stack), id(row.callees))) % len(slots)
         while position := slots[slot]:
             other = rows[position - 1]
-            if (
-                other.stack is row.stack
-                and other.callees == row.callees
-                and _key_without_stacks(other) == key
-            ):
+            has_same_stacks = other.stack is row.stack and other.callees == row.callees
+            if has_same_stacks and _key_without_stacks(other) == key:
                 break
             slot = (slot + 1) % len(slots)
         return slot

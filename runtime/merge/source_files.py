@@ -35,17 +35,9 @@ class SourceFiles:
         # A file that was edited between two runs needs a second name, or one version would show the other's
         # lines. Within one process the loaded code has not changed, whatever happened to its file.
         versions = chain([file], (f"{file} (version {number})" for number in count(2)))
-        path = next(
-            chain(
-                [file] if is_same_process else [],
-                (path for path in known if self._is_same(path, module, file, source)),
-                (
-                    p
-                    for p in versions
-                    if not source or self.sources.get(p, source).checksum == source.checksum
-                ),
-            )
-        )
+        same = (path for path in known if self._is_same(path, module, file, source))
+        free = (p for p in versions if not source or self.sources.get(p, source).checksum == source.checksum)
+        path = file if is_same_process else next(chain(same, free))
         if path not in known:
             self._paths[name] = (*known, path)
         if source:

@@ -16,9 +16,8 @@ from .source_files import SourceFiles
 
 
 def _without_peaks(rows: Iterable[Row]) -> Iterator[Row]:
-    return (
-        row._replace(peak_count=0, peak_bytes=0) if row.peak_count or row.peak_bytes else row for row in rows
-    )
+    for row in rows:
+        yield row._replace(peak_count=0, peak_bytes=0) if row.peak_count or row.peak_bytes else row
 
 
 def least_stack_depth(profile: Profile) -> int:
@@ -56,9 +55,8 @@ class Sum:
         self._header = self._add(profile, rows if is_in_peak else _without_peaks(rows))
         if self._parts and profile.processes:
             for part in parts_of(profile):
-                self._parts.add(
-                    as_part(part, self._files.relocated(profile, part.rows) if profile.parts else rows)
-                )
+                own = self._files.relocated(profile, part.rows) if profile.parts else rows
+                self._parts.add(as_part(part, own))
 
     def append(self, profile: Profile) -> None:
         """Adds a later window of the same process: time adds up, and the higher peak stands."""
@@ -80,9 +78,8 @@ class Sum:
             )
         joined = self._add(profile, self._files.relocated(profile, rows, is_same_process=True))
         memory = (in_turn(joined.memory),) if joined.memory else ()
-        self._header = replace(
-            joined, elapsed=header.elapsed + profile.elapsed, processes=1, memory=memory, pid=profile.pid
-        )
+        elapsed = header.elapsed + profile.elapsed
+        self._header = replace(joined, elapsed=elapsed, processes=1, memory=memory, pid=profile.pid)
 
     def _add(self, profile: Profile, rows: Iterable[Row]) -> Profile:
         """Adds the rows to the table, and returns the header of the sum."""
@@ -104,10 +101,8 @@ class Sum:
         return twin
 
     def profile(self) -> Profile:
-        parts = self._parts.all() if self._parts else ()
-        return replace(
-            self._header or Profile(), rows=self._table.rows, sources=dict(self._files.sources), parts=parts
-        )
+        header, parts = self._header or Profile(), self._parts.all() if self._parts else ()
+        return replace(header, rows=self._table.rows, sources=dict(self._files.sources), parts=parts)
 
 
 def _joined(left: Profile, right: Profile) -> Profile:
@@ -137,9 +132,9 @@ def _joined(left: Profile, right: Profile) -> Profile:
     )
 
 
-def added_up(profiles: Iterable[Profile]) -> Profile:
-    """Returns a sum without parts, which does not know what each process added."""
-    total = Sum(keeps_parts=False)
+def added_up(profiles: Iterable[Profile], keeps_parts: bool = False) -> Profile:
+    """Returns their sum. Without parts, it does not know what each process added."""
+    total = Sum(keeps_parts)
     for profile in profiles:
         total.add(profile)
     return total.profile()
@@ -148,7 +143,4 @@ def added_up(profiles: Iterable[Profile]) -> Profile:
 @unprofiled
 def merge(profiles: Iterable[Profile]) -> Profile:
     """Returns the sum of profiles from any number of processes or hosts."""
-    total = Sum()
-    for profile in profiles:
-        total.add(profile)
-    return total.profile()
+    return added_up(profiles, keeps_parts=True)

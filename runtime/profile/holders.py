@@ -16,11 +16,9 @@ UNREFERENCED_GROUP = "<unreferenced>"
 C_CODE_GROUP = "<C code>"
 GARBAGE_GROUP = "<garbage>"
 SMALL_GROUP = "<small holders>"
-BUFFER_GROUP, MALLOC_GROUP, RESIDENT_GROUP = (
-    ROW_KINDS[k].placeholder for k in ("buffer", "native", "resident")
-)
 #: Counted memory that is not objects, and that no object is known to own.
-BLOCK_GROUPS = (BUFFER_GROUP, MALLOC_GROUP, RESIDENT_GROUP)
+BLOCK_GROUPS = tuple(ROW_KINDS[kind].placeholder for kind in ("buffer", "native", "resident"))
+BUFFER_GROUP, MALLOC_GROUP, RESIDENT_GROUP = BLOCK_GROUPS
 #: In these groups, the second step is the type of the object that the path begins at.
 ANONYMOUS_GROUPS = (UNREFERENCED_GROUP, C_CODE_GROUP, GARBAGE_GROUP)
 
@@ -82,15 +80,6 @@ def summed(holders: Iterable[Holder]) -> tuple[Holder, ...]:
 
 def under(holders: Iterable[Holder], path: Path) -> list[Holder]:
     return [holder for holder in holders if holder.path[: len(path)] == path]
-
-
-def retained_by(holders: Iterable[Holder], name: str) -> int:
-    total = 0
-    for holder in holders:
-        if holder.name.startswith(name):
-            lengths = (n for n in range(1, len(holder.path) + 1) if "".join(holder.path[:n]) == name)
-            total += holder.bytes if any(map(holder.is_retained_by, lengths)) else 0
-    return total
 
 
 class Walk(NamedTuple):

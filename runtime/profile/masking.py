@@ -42,10 +42,8 @@ _IN_TEXT = (
 #: A user's name may be an address, a password may have `/` or `@`, and a token may stand for both. Where two
 #: literals meet, the quotes between them are part of the match.
 _JOINT = rb"""["']\s*[a-z]?["']"""
-_IN_URL = rb"""://(?:(?:[^\s/:"']|%b)*:(?!\d+/)((?:[^\s"']|%b)+?)|([^\s/:@"']{8,}))@(?![^\s/"']*@)""" % (
-    _JOINT,
-    _JOINT,
-)
+_USER_AND_PASSWORD = rb"""(?:[^\s/:"']|%b)*:(?!\d+/)((?:[^\s"']|%b)+?)""" % (_JOINT, _JOINT)
+_IN_URL = rb"""://(?:%b|([^\s/:@"']{8,}))@(?![^\s/"']*@)""" % _USER_AND_PASSWORD
 
 
 def _contents(text: bytes, literal: re.Match[bytes]) -> Iterator[Span]:

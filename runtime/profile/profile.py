@@ -1,18 +1,18 @@
 """The immutable result of profiling, which every analysis and report reads."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import chain
 from typing import Any
 
 from ..system.files import StrPath, write_output
 from ..system.optional_core import unprofiled
 from . import sources
-from .holders import Heap, Holder, retained_by, summed
+from .holders import Heap, Holder, summed
 from .memory import Memory
 from .notes import Note, is_incomplete
 from .rows import Pauses, Place, Row, Source
-from .statistics import Statistic, entries
+from .statistics import ENTERED, Statistic, by_label
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,24 +38,25 @@ class Profile:
     timeline_step_ns: int = 0
     heap_step: int = 0
     sources: Mapping[str, Source] = field(default_factory=dict)
+    _: KW_ONLY
     #: The lowest depth, if part of the profile was recorded with fewer frames. Otherwise 0.
-    least_stack_depth: int = field(default=0, kw_only=True)
+    least_stack_depth: int = 0
     #: One for each process. Empty if the file has format version 1.
-    memory: tuple[Memory, ...] = field(default=(), kw_only=True)
+    memory: tuple[Memory, ...] = ()
     #: One for each process whose heap was walked.
-    heaps: tuple[Heap, ...] = field(default=(), kw_only=True)
+    heaps: tuple[Heap, ...] = ()
     #: Where the profile was made, if it is of one process. In a sum, only a host that all have in common.
-    host: str = field(default="", kw_only=True)
-    pid: int = field(default=0, kw_only=True)
+    host: str = ""
+    pid: int = 0
     #: Whether counting went on afterwards, so that a later dump has all of this again.
-    is_cumulative: bool = field(default=False, kw_only=True)
+    is_cumulative: bool = False
     #: Whether it covers a span of time that was chosen from outside, as by `aprof record`.
-    is_window: bool = field(default=False, kw_only=True)
+    is_window: bool = False
     #: What samples measure: "cpu" or "wall". Empty if that is not known.
-    clock: str = field(default="", kw_only=True)
-    statistics: tuple[Statistic, ...] = field(default=(), kw_only=True)
+    clock: str = ""
+    statistics: tuple[Statistic, ...] = ()
     #: In a sum, what each process added: see merge/parts.py.
-    parts: tuple["Profile", ...] = field(default=(), kw_only=True, compare=False)
+    parts: tuple["Profile", ...] = field(default=(), compare=False)
 
     @property
     def not_measured(self) -> tuple[str, ...]:
@@ -101,12 +102,18 @@ class Profile:
     @unprofiled
     def retained_by(self, name: str) -> int:
         """The bytes that dropping a holder such as "shop.views.ERRORS" would free. 0 if it is not listed."""
-        return retained_by(self.holders, name)
+        total = 0
+        for holder in self.holders:
+            if holder.name.startswith(name):
+                lengths = (n for n in range(1, len(holder.path) + 1) if "".join(holder.path[:n]) == name)
+                total += holder.bytes if any(map(holder.is_retained_by, lengths)) else 0
+        return total
 
     @unprofiled
     def entries(self, key: str) -> dict[str, int]:
         """How often `label(key=...)` was entered with each value, while the profiler was on."""
-        return entries(self.statistics, key)
+        counts = by_label(self.statistics, ENTERED + key, key)
+        return {value: count for value, count in counts.items() if value is not None}
 
     def origins(self) -> set[Row]:
         """Where the holders' objects were made."""

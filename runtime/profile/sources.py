@@ -107,10 +107,8 @@ class _Excerpt:
             self._body_indents[function] = self._add_heading(place)
         last = max(min(place.end_line, place.line + MAX_EXPRESSION_LINES), place.line)
         if (body_indent := self._body_indents[function]) is not None:
-            self.numbers.update(range(place.line, last + 1))
-            self.numbers.update(
-                self._context(place.line, -1, body_indent), self._context(last, 1, body_indent)
-            )
+            before, after = self._context(place.line, -1, body_indent), self._context(last, 1, body_indent)
+            self.numbers.update(before, range(place.line, last + 1), after)
         elif place.opcode != "RESUME" and (
             place.pc is not None or place.line != place.first_line or place.function != "<module>"
         ):
@@ -134,9 +132,8 @@ def chosen_lines(lines: Mapping[int, str], places: Iterable[Place]) -> dict[int,
         chosen.add(place)
     shown = {n: lines[n] for n in sorted(chosen.numbers | chosen.ends.keys()) if n in lines}
     for number in chosen.ends.keys() & shown.keys() - chosen.numbers:
-        shown[number] = (
-            shown[number].encode(errors="surrogatepass")[: chosen.ends[number]].decode(errors="ignore")
-        )
+        raw = shown[number].encode(errors="surrogatepass")
+        shown[number] = raw[: chosen.ends[number]].decode(errors="ignore")
     return {number: line[:MAX_LINE_LENGTH] for number, line in shown.items()}
 
 
@@ -174,10 +171,8 @@ def split_line(source: Source, place: Place, number: int) -> tuple[str, str, str
     raw = source.lines.get(number, "").encode(errors="surrogatepass")
     start = place.column if number == place.line and place.column is not None else 0
     end = place.end_column if number == place.end_line and place.end_column is not None else len(raw)
-    before, inside, after = (
-        part.decode(errors="replace") for part in (raw[:start], raw[start:end], raw[end:])
-    )
-    return before, inside, after
+    before, inside, after = raw[:start], raw[start:end], raw[end:]
+    return before.decode(errors="replace"), inside.decode(errors="replace"), after.decode(errors="replace")
 
 
 def expression(source: Source, place: Place) -> str:

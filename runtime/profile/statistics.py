@@ -39,11 +39,6 @@ def by_label(statistics: Iterable[Statistic], name: str, key: str) -> Counter[st
     return sums
 
 
-def entries(statistics: Iterable[Statistic], key: str) -> dict[str, int]:
-    """How often the label was entered with each value."""
-    return {value: n for value, n in by_label(statistics, ENTERED + key, key).items() if value is not None}
-
-
 def entered_keys(statistics: Iterable[Statistic]) -> list[str]:
     return sorted({s.name.removeprefix(ENTERED) for s in statistics if s.name.startswith(ENTERED)})
 

@@ -29,13 +29,9 @@ def _move_back(source: _Points, result: _Points, claimed_at: int, size: int) -> 
     others = max(levels[-1] - size, 0)
     for at, before, after in zip(times, kept, kept[1:], strict=False):
         part = min(max(after - max(before, others), 0), max(source[at][0], 0))
-        for points, when, sign in (
-            (source, at, -1),
-            (result, at, 1),
-            (source, claimed_at, 1),
-            (result, claimed_at, -1),
-        ):
-            points[when] = [value + sign * part for value in points[when]]
+        for points, change in ((source, -part), (result, part)):
+            points[at] = [value + change for value in points[at]]
+            points[claimed_at] = [value - change for value in points[claimed_at]]
 
 
 def with_claims_backdated(rows: list[Row]) -> list[Row]:
@@ -53,10 +49,8 @@ def with_claims_backdated(rows: list[Row]) -> list[Row]:
             for result in (edited.get(at) or edited.setdefault(at, _points(rows[at])) for at in results):
                 if result is not source and (size := min(-source[when][0], result[when][0])) > 0:
                     _move_back(source, result, when, size)
-
-    def edit(row: Row, points: _Points) -> Row:
-        return row._replace(
-            timeline=tuple((at, size, live) for at, (size, live) in sorted(points.items()) if size or live)
-        )
-
-    return [edit(row, edited[at]) if at in edited else row for at, row in enumerate(rows)]
+    mended = list(rows)
+    for number, points in edited.items():
+        timeline = tuple((at, size, live) for at, (size, live) in sorted(points.items()) if size or live)
+        mended[number] = rows[number]._replace(timeline=timeline)
+    return mended

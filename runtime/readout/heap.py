@@ -1,11 +1,11 @@
 """Turns what the walker found into holders, with the counted memory that it did not come across."""
 
 from collections import Counter
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ..profile import ROW_KINDS, Holder, Labels, Row, Walk, type_and_library
+from ..profile import Holder, Labels, Row, Walk, type_and_library
 from ..profile.holders import BUFFER_GROUP, summed
+from .ledger import LabelsOf, without_figures
 from .memory_record import Record
 
 if TYPE_CHECKING:
@@ -14,24 +14,12 @@ if TYPE_CHECKING:
 
 def _origin(row: "_core.LedgerRow", labels: Labels) -> Row:
     """Returns where a holder's objects were made. Only a native origin has a type: holders have their own."""
-    origin = Row(
-        row.place,
-        "",
-        "result",
-        row.via or None,
-        row.importing,
-        row.stack,
-        labels,
-        row.thread or None,
-        package=row.package or None,
-    )
-    if not ROW_KINDS[row.kind].is_native:
-        return origin
-    library = row.type if row.kind == "native" else None
-    return origin._replace(type=ROW_KINDS[row.kind].placeholder, kind=row.kind, library=library)
+    origin = without_figures(row)
+    origin = origin._replace(stack=row.stack, labels=labels, thread=row.thread or None, temporary=False)
+    return origin if origin.is_native else origin._replace(type="", kind="result")
 
 
-def to_walk(readout: "_core.HeapReadout", outline: Walk, labels_of: Callable[[int], Labels]) -> Walk:
+def to_walk(readout: "_core.HeapReadout", outline: Walk, labels_of: LabelsOf) -> Walk:
     found = Counter[int]()
     for entry in readout.entries:
         found[entry.row] += entry.bytes
@@ -44,17 +32,8 @@ def to_walk(readout: "_core.HeapReadout", outline: Walk, labels_of: Callable[[in
                 group = origin.type or BUFFER_GROUP
                 holders.append(Holder((group,), type_and_library(origin) or group, 1, (), origin, 0, rest))
     names: dict[str, str] = {}
-    holders += (
-        Holder(
-            e.path,
-            names.setdefault(e.type, e.type),
-            e.sole_steps,
-            e.also,
-            origins.get(e.row),
-            e.count,
-            e.bytes,
-        )
-        for e in readout.entries
-    )
+    for e in readout.entries:
+        name = names.setdefault(e.type, e.type)
+        holders.append(Holder(e.path, name, e.sole_steps, e.also, origins.get(e.row), e.count, e.bytes))
     own = Record.from_bytes(readout.ledger.memory).end.own if readout.ledger else 0
     return outline._replace(own=max(own, 0), smallest=readout.smallest, holders=summed(holders))

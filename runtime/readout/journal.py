@@ -175,9 +175,8 @@ class Journal:
             }
             self._storage = len(names.kinds)
             self._catch_up()
-            self.memory = self._memory(
-                Record.from_bytes(data[_HEADER.size :][: LAYOUT.size]), names
-            ).to_bytes()
+            record = Record.from_bytes(data[_HEADER.size :][: LAYOUT.size])
+            self.memory = (record if self.header.ended_ns else self._at_death(record, names)).to_bytes()
             self.rows = self._rows(log, names)
             self.timeline_step_ns, self.heap_step = self.header.timeline_step_ns, self.header.heap_step
             self.timeline = self._series(log.samples[_Tag.TIMELINE_SAMPLE], self.timeline_step_ns, True)
@@ -192,39 +191,34 @@ class Journal:
         """Commits the pending block and updates the peak, as the core would have done at its next event."""
         counters, size = self._counters, self.header.pending_bytes
         if own := counters.get(self.header.pending_row):
-            counters[self.header.pending_row] = own._replace(
-                count=own.count + 1,
-                bytes=own.bytes + size,
-                live_count=own.live_count + 1,
-                live_bytes=own.live_bytes + size,
-            )
+            own = own._replace(count=own.count + 1, bytes=own.bytes + size)
+            own = own._replace(live_count=own.live_count + 1, live_bytes=own.live_bytes + size)
+            counters[self.header.pending_row] = own
         if sum(own.live_bytes - own.peak_bytes for own in counters.values()) > 0:
             for row, own in counters.items():
                 counters[row] = own._replace(peak_count=own.live_count, peak_bytes=own.live_bytes)
 
-    def _memory(self, record: Record, names: Names) -> Record:
+    def _at_death(self, record: Record, names: Names) -> Record:
         """Brings a killed process's record up to its death. Its last call may have grown it a long way."""
-        if not self.header.ended_ns:
-            live = Counter[str]()
-            for own in self._counters.values():
-                live[names.kinds[own.kind] if own.kind < self._storage else ""] += own.live_bytes
-            end, malloc = record.end, live["native"]
-            python = live.total() - malloc - live["resident"]
-            growth = max(python + malloc - end.python - end.malloc, 0)
-            resident = self.header.newest_resident or end.resident + growth
-            # A process that is killed for its size is usually still filling its last block.
-            untouched = max(growth - max(resident - end.resident, 0), 0)
-            of_python = min(untouched, max(python - end.python, 0))
-            end = end._replace(
-                resident=resident,
-                python=python,
-                malloc=malloc,
-                untouched_python=end.untouched_python + of_python,
-                untouched_malloc=end.untouched_malloc + untouched - of_python,
-                held=end.held + growth - untouched,
-            )
-            record = record._replace(end=end, peak=end if resident >= record.peak.resident else record.peak)
-        return record
+        live = Counter[str]()
+        for own in self._counters.values():
+            live[names.kinds[own.kind] if own.kind < self._storage else ""] += own.live_bytes
+        end, malloc = record.end, live["native"]
+        python = live.total() - malloc - live["resident"]
+        growth = max(python + malloc - end.python - end.malloc, 0)
+        resident = self.header.newest_resident or end.resident + growth
+        # A process that is killed for its size is usually still filling its last block.
+        untouched = max(growth - max(resident - end.resident, 0), 0)
+        of_python = min(untouched, max(python - end.python, 0))
+        end = end._replace(
+            resident=resident,
+            python=python,
+            malloc=malloc,
+            untouched_python=end.untouched_python + of_python,
+            untouched_malloc=end.untouched_malloc + untouched - of_python,
+            held=end.held + growth - untouched,
+        )
+        return record._replace(end=end, peak=end if resident >= record.peak.resident else record.peak)
 
     def _passed_to(self, row: int) -> int:
         """Returns the row to which probes have moved all of this row's blocks, or else the row itself."""

@@ -15,6 +15,9 @@ from .memory_record import Record, memory_of_nested
 if TYPE_CHECKING:
     from .. import _core
 
+#: Gives the labels that an id in the core's rows stands for.
+LabelsOf = Callable[[int], Labels]
+
 _ALWAYS = tuple(map(Code.RECYCLED_OBJECTS.note, cpython.UNCLOSED_RECYCLING))
 _NO_NATIVE = Code.NATIVE_MEMORY.note(
     "Memory that C libraries get from malloc, mmap or PyMem_RawMalloc is not counted, except NumPy's. "
@@ -31,6 +34,10 @@ HOOKS_REMOVED = Code.HOOKS_REMOVED.note(
 OUT_OF_MEMORY = Code.OUT_OF_MEMORY.note("the profiler ran out of memory or rows, and stopped counting.")
 _NESTED = Code.NESTED_WINDOW.note(
     "Peaks and collector pauses belong to the outermost window, and this one was nested."
+)
+_OVERFLOWED = Code.OVERFLOW.note(
+    "There were too many distinct stacks, or too many classes, functions or threads that are gone, to keep "
+    f"them all. The rest read {OVERFLOW}, and totals are exact."
 )
 _PROBED_OPCODES = frozenset({"CALL", "CALL_KW", "CALL_FUNCTION_EX", "BUILD_LIST", "BUILD_MAP", "BUILD_TUPLE"})
 #: The types that the interpreter stops making once it has specialized the code, or makes only for tracing.
@@ -65,27 +72,17 @@ def _series_by_row(
 
 def overflow_notes(rows: Iterable[Row]) -> list[Note]:
     nowhere = Place(OVERFLOW)
-    if any(
-        OVERFLOW in (row.type, row.thread, row.via, row.function)
-        or nowhere in row.stack
-        or nowhere in row.callees
-        for row in rows
-    ):
-        return [
-            Code.OVERFLOW.note(
-                "There were too many distinct stacks, or too many classes, functions or threads that are "
-                f"gone, to keep them all. The rest read {OVERFLOW}, and totals are exact."
-            )
-        ]
+    for row in rows:
+        names = row.type, row.thread, row.via, row.function
+        if OVERFLOW in names or nowhere in row.stack or nowhere in row.callees:
+            return [_OVERFLOWED]
     return []
 
 
 def _is_temporary(row: "_core.LedgerRow", type_name: str) -> bool:
-    return (
-        row.cause in TOOL_CAUSES
-        or row.place.opcode == "RESUME"
-        or (row.kind != "result" and type_name in _TEMPORARY_TYPES[row.cause])
-    )
+    if row.cause in TOOL_CAUSES or row.place.opcode == "RESUME":
+        return True
+    return row.kind != "result" and type_name in _TEMPORARY_TYPES[row.cause]
 
 
 def without_figures(row: "_core.LedgerRow") -> Row:
@@ -104,23 +101,15 @@ def gaps(readout: "_core.Readout") -> list[Note]:
         notes.append(HOOKS_REMOVED)
     if readout.exhausted:
         notes.append(OUT_OF_MEMORY)
-    resizes, size = readout.unknown_resizes, readout.unknown_resize_bytes
-    if resizes:
-        notes.append(
-            Code.UNKNOWN_SIZES.note(
-                f"Blocks from before the start have no known size, so resizing {resizes:,} of them "
-                f"counted all {size:,} bytes as growth."
-            )
-        )
+    if resizes := readout.unknown_resizes:
+        effect = f"resizing {resizes:,} of them counted all {readout.unknown_resize_bytes:,} bytes as growth"
+        text = f"Blocks from before the start have no known size, so {effect}."
+        notes.append(Code.UNKNOWN_SIZES.note(text))
     return notes
 
 
 def to_profile(
-    readout: "_core.Readout",
-    header: dict[str, Any],
-    nested: bool = False,
-    *,
-    labels_of: Callable[[int], Labels],
+    readout: "_core.Readout", header: dict[str, Any], nested: bool = False, *, labels_of: LabelsOf
 ) -> Profile:
     header = dict(header)
     # The core's times are from its own start, which is earlier than a nested window's.
@@ -158,17 +147,17 @@ def to_profile(
         notes.append(_NO_NATIVE)
     elif readout.missed_native:
         notes.append(_MISSED_NATIVE)
-    memory = (
-        memory_of_nested(requested, rows) if nested else Record.from_bytes(readout.memory).memory(requested)
-    )
     if unprobed:
-        notes.append(
-            Code.NO_PROBES.note(
-                "Some code ran without probes, the instructions that tie an object to its expression. Its "
-                "totals are exact, but a list's or a dict's storage is listed apart, as <buffer>, and its "
-                f"objects have the kind `implicit`. That code is in {', '.join(sorted(unprobed))}."
-            )
+        text = (
+            "Some code ran without probes, the instructions that tie an object to its expression. Its "
+            "totals are exact, but a list's or a dict's storage is listed apart, as <buffer>, and its "
+            f"objects have the kind `implicit`. That code is in {', '.join(sorted(unprobed))}."
         )
+        notes.append(Code.NO_PROBES.note(text))
+    if nested:
+        header["memory"] = (memory_of_nested(requested, rows),)
+    else:
+        header["memory"] = (Record.from_bytes(readout.memory).memory(requested),)
     return Profile(
         rows=tuple(with_claims_backdated(rows) if timelines else rows),
         notes=tuple(notes),
@@ -176,5 +165,5 @@ def to_profile(
         statistics=summed(statistics),
         timeline_step_ns=readout.timeline_step_ns,
         heap_step=readout.heap_step,
-        **{**header, "memory": (memory,)},
+        **header,
     )

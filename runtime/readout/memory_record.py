@@ -56,14 +56,9 @@ class Record(NamedTuple):
 
     def memory(self, outline: Memory) -> Memory:
         """Fills in `outline`, which has the process, the times, and whether native memory was asked for."""
-        return outline._replace(
-            start=self.start,
-            peak=self.peak.balance(self.start, outline.native),
-            end=self.end.balance(self.start, outline.native),
-            timeline=tuple(
-                (outline.started_ns + step * self.step_ns, size) for step, size in enumerate(self.points, 1)
-            ),
-        )
+        peak, end = (moment.balance(self.start, outline.native) for moment in (self.peak, self.end))
+        points = ((outline.started_ns + n * self.step_ns, size) for n, size in enumerate(self.points, 1))
+        return outline._replace(start=self.start, peak=peak, end=end, timeline=tuple(points))
 
 
 def memory_of_nested(outline: Memory, rows: Sequence[Row]) -> Memory:

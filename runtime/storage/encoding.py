@@ -11,7 +11,7 @@ from itertools import chain, count, islice
 from operator import attrgetter
 from typing import Any
 
-from ..profile import ROW_KINDS, OncePerStack, Place, Profile, Row
+from ..profile import OncePerStack, Place, Profile, Row
 from ..profile.rows import SERIES
 from . import heap_storage, layout
 from .pointer import Pointer
@@ -41,15 +41,13 @@ def _joined(brackets: str, values: Iterable[Iterable[str]]) -> Iterator[str]:
 
 def _array(items: Iterable[object], check: _Check = None, size: int = _PIECE) -> Iterator[str]:
     remaining = iter(items)
-    return _joined(
-        "[]", ([_json(piece, check)[1:-1]] for piece in iter(lambda: list(islice(remaining, size)), []))
-    )
+    pieces = iter(lambda: list(islice(remaining, size)), [])
+    return _joined("[]", ([_json(piece, check)[1:-1]] for piece in pieces))
 
 
 def _object(members: _Members) -> Iterator[str]:
-    return _joined(
-        "{}", (chain([_json(layout.checked([name], {str})[0]), ":"], pieces) for name, pieces in members)
-    )
+    named = (chain([_json(layout.checked([name], {str})[0]), ":"], pieces) for name, pieces in members)
+    return _joined("{}", named)
 
 
 def _opening(profile: Profile) -> _Members:
@@ -67,39 +65,34 @@ def size_without_rows(profile: Profile) -> int:
     return sum(map(len, _object(_opening(profile))))
 
 
-def document(profile: Profile, pointer: Pointer | None = None) -> Iterator[str]:
-    def members() -> _Members:
-        if pointer:
-            yield "spool", [_json(pointer._asdict())]
-        yield from _opening(profile)
-        yield "statistics", _array(profile.statistics, layout.statistics)
-        if profile.parts:
-            yield "parts", _joined("[]", map(document, profile.parts))
-        if profile.heaps:
-            heaps, origins = heap_storage.to_document(profile.heaps)
-            arrays = (
-                (name, _array(items, size=1 if name == "processes" else _PIECE))
-                for name, items in heaps.items()
-            )
-            yield "heaps", _object(chain(arrays, _rows_and_tables(origins)))
-        yield from _rows_and_tables(profile.rows)
+def _members(profile: Profile, pointer: Pointer | None) -> _Members:
+    if pointer:
+        yield "spool", [_json(pointer._asdict())]
+    yield from _opening(profile)
+    yield "statistics", _array(profile.statistics, layout.statistics)
+    if profile.parts:
+        yield "parts", _joined("[]", map(document, profile.parts))
+    if profile.heaps:
+        heaps, origins = heap_storage.to_document(profile.heaps)
+        arrays = ((name, _array(heaps[name], size=1 if name == "processes" else _PIECE)) for name in heaps)
+        yield "heaps", _object(chain(arrays, _rows_and_tables(origins)))
+    yield from _rows_and_tables(profile.rows)
 
-    return _object(members())
+
+def document(profile: Profile, pointer: Pointer | None = None) -> Iterator[str]:
+    return _object(_members(profile, pointer))
 
 
 def _rows_and_tables(rows: Sequence[Row]) -> _Members:
     """Yields the rows, and then the tables that they index, which fill up as the rows are written."""
-    if not set(map(attrgetter("kind"), rows)) <= ROW_KINDS.keys():
-        raise ValueError("a row has an unknown kind")
-    if None in map(attrgetter("type"), rows):
-        raise ValueError("a row has no type")
+    layout.check_rows(map(attrgetter("kind"), rows), map(attrgetter("type"), rows))
     tables = {name: defaultdict[Any, int](count().__next__) for name in layout.TABLE_OF.values()}
     stack_number = OncePerStack(tables["stacks"].__getitem__)
 
     def columns() -> _Members:
         for name in Row._fields:
             values = map(attrgetter(name), rows)
-            if name in layout.OPTIONAL_INDEXES and not any(map(attrgetter(name), rows)):
+            if name not in layout.REQUIRED and not any(map(attrgetter(name), rows)):
                 continue
             elif name in ("stack", "callees"):
                 yield name, _array(map(stack_number, values))
@@ -107,8 +100,6 @@ def _rows_and_tables(rows: Sequence[Row]) -> _Members:
                 yield name, _array(map(tables[layout.TABLE_OF[name]].__getitem__, values))
             elif name in layout.FLAGS:
                 yield name, _array(map(int, map(bool, values)))
-            elif not any(map(attrgetter(name), rows)):
-                continue
             elif name in SERIES:
                 yield name, _array(values, layout.series, _PIECE_OF_LISTS)
             else:
@@ -120,10 +111,8 @@ def _rows_and_tables(rows: Sequence[Row]) -> _Members:
         for name in Place._fields
     )
     yield "rows", _object(columns())
-    yield (
-        "stacks",
-        _array((list(map(places.__getitem__, stack)) for stack in tables["stacks"]), size=_PIECE_OF_LISTS),
-    )
+    stacks = (list(map(places.__getitem__, stack)) for stack in tables["stacks"])
+    yield "stacks", _array(stacks, size=_PIECE_OF_LISTS)
     yield "places", _object(place_columns)
     yield "labels", _array(tables["labels"], layout.labels)
     yield "names", _array(tables["names"], layout.names)

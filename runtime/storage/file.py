@@ -15,7 +15,7 @@ from itertools import islice, repeat
 from typing import Any, TypeVar
 
 from ..merge import reducing
-from ..profile import ROW_KINDS, Code, Place, Profile, Row
+from ..profile import Code, Place, Profile, Row
 from ..profile.rows import SERIES
 from ..system.errors import ProfileFileError
 from ..system.files import PROFILE_SIGNATURE, StrPath
@@ -34,6 +34,7 @@ MAX_STATISTICS = 1 << 16
 MAX_PARTS = 4096
 MAX_MEMORY_POINTS = 1 << 19  # over the timelines of all records
 
+_POINTER_OPENING = '{"spool":'
 _PIECE_BYTES = 1 << 12
 _T = TypeVar("_T")
 
@@ -41,10 +42,8 @@ _T = TypeVar("_T")
 def encode(profile: Profile, pointer: Pointer | None = None) -> bytes:
     """Returns the file's contents. It drops detail past a limit, and refuses an unreadable value."""
     try:
-        profile = _with_stacks_that_fit(_with_possible_time(profile))
-        profile = replace(
-            profile, parts=tuple(_with_stacks_that_fit(_with_possible_time(p)) for p in profile.parts)
-        )
+        profile, *parts = map(_with_stacks_that_fit, map(_with_possible_time, (profile, *profile.parts)))
+        profile = replace(profile, parts=tuple(parts))
         profile = reducing.with_fewer_processes(profile, MAX_MEMORY_RECORDS)
         profile = reducing.with_coarser_memory(profile, MAX_MEMORY_POINTS)
         profile = reducing.with_fewer_holders(profile, heap_storage.MAX_HOLDERS)
@@ -62,9 +61,8 @@ def encode(profile: Profile, pointer: Pointer | None = None) -> bytes:
         if data is None:
             raise ValueError("it is too large, even without its rows")
     except layout.MALFORMED as error:
-        raise ProfileFileError(
-            f"this profile cannot be saved ({error}). Check the values that it was built or merged from."
-        ) from error
+        remedy = "Check the values that it was built or merged from."
+        raise ProfileFileError(f"this profile cannot be saved ({error}). {remedy}") from error
     return data
 
 
@@ -103,7 +101,17 @@ def _packed(profile: Profile, pointer: Pointer | None) -> bytes | None:
 
 def pointer_in(data: bytes) -> Pointer | None:
     """Returns the pointer of an unfinished run. The first `POINTER_BYTES` of the file are enough."""
-    return Pointer.in_packed(data[len(SIGNATURE) + 2 : POINTER_BYTES]) if data.startswith(SIGNATURE) else None
+    packed = data[len(SIGNATURE) + 2 : POINTER_BYTES] if data.startswith(SIGNATURE) else b""
+    try:
+        text = zlib.decompressobj().decompress(packed, POINTER_BYTES).decode("ascii")
+        if not text.startswith(_POINTER_OPENING):
+            return None
+        found = json.JSONDecoder().raw_decode(text, len(_POINTER_OPENING))[0]
+        pointer = Pointer._make(found[key] for key in Pointer._fields)
+        is_path = b"\0" not in os.fsencode(pointer.directory)
+    except (*layout.MALFORMED, zlib.error):
+        return None
+    return pointer if is_path and tuple(map(type, pointer)) == (str, int, bool) else None
 
 
 def _inflated_size(packed: memoryview, name: str) -> int:
@@ -127,14 +135,12 @@ def _unpack(data: bytes, name: str) -> Any:
     if not data:
         raise ProfileFileError(f"{name} is empty. Record it again with `-o`.")
     if not data.startswith(SIGNATURE[: len(data)]):
-        raise ProfileFileError(
-            f"{name} is not an aprof profile. Give a file saved with `-o` and no --format."
-        )
+        remedy = "Give a file saved with `-o` and no --format."
+        raise ProfileFileError(f"{name} is not an aprof profile. {remedy}")
     version = int.from_bytes(data[len(SIGNATURE) : header], "big")
     if version > VERSION:
-        raise ProfileFileError(
-            f"{name} has format version {version}, and this aprof reads up to {VERSION}. Upgrade aprof."
-        )
+        problem = f"has format version {version}, and this aprof reads up to {VERSION}"
+        raise ProfileFileError(f"{name} {problem}. Upgrade aprof.")
     packed = memoryview(data)[header:]
     document = json.loads(zlib.decompress(packed, bufsize=_inflated_size(packed, name)).decode("ascii"))
     upgrade(document, version)
@@ -157,9 +163,8 @@ def _rows(document: Any, name: str) -> tuple[Row, ...]:
         raise _too_large(name, f"has more than {MAX_ROWS:,} rows")
     depths = list(map(len, layout.checked(document["stacks"], {list})))
     if max(depths, default=0) > MAX_STACK_DEPTH or sum(depths) > MAX_FRAMES:
-        raise _too_large(
-            name, f"has a stack deeper than {MAX_STACK_DEPTH:,} frames, or more than {MAX_FRAMES:,} in all"
-        )
+        problem = f"has a stack deeper than {MAX_STACK_DEPTH:,} frames, or more than {MAX_FRAMES:,} in all"
+        raise _too_large(name, problem)
     places = _places(document["places"])
     tables: dict[str, Sequence[Any]] = {
         "places": places,
@@ -167,20 +172,15 @@ def _rows(document: Any, name: str) -> tuple[Row, ...]:
         "labels": layout.labels(document["labels"]),
         "names": layout.names(document["names"]),
     }
-    if not set(_looked_up(stored["kind"], tables["names"])) <= ROW_KINDS.keys():
-        raise ValueError("a row has an unknown kind")
-    if None in _looked_up(stored["type"], tables["names"]):
-        raise ValueError("a row has no type")
+    layout.check_rows(*(_looked_up(stored[field], tables["names"]) for field in ("kind", "type")))
 
     def column(field: str) -> Iterable[Any]:
-        if field in layout.OPTIONAL_INDEXES and field not in stored:
+        if field not in layout.REQUIRED and field not in stored:
             return repeat(Row._field_defaults[field], length)
         if field in layout.TABLE_OF:
             return _looked_up(stored[field], tables[layout.TABLE_OF[field]], length)
         if field in layout.FLAGS:
             return _looked_up(stored[field], (False, True), length)
-        if field not in stored:
-            return repeat(Row._field_defaults[field], length)
         return layout.series(stored[field]) if field in SERIES else layout.counts(stored[field], length)
 
     return tuple(map(partial(tuple.__new__, Row), zip(*map(column, Row._fields), strict=True)))

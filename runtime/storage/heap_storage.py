@@ -54,9 +54,8 @@ def from_document(document: Any, origins: Sequence[Row]) -> tuple[Heap, ...]:
         holders = tuple(map(Holder._make, zip(*looked_up, strict=True)))
         if not all(holder.path for holder in holders):
             raise ValueError("a holder has no path")
-        return Walk._make(
-            (*layout.counts(numbers), *layout.checked([is_at_exit, is_collector_off], {bool}), holders)
-        )
+        flags = [is_at_exit, is_collector_off]
+        return Walk._make((*layout.counts(numbers), *layout.checked(flags, {bool}), holders))
 
     def heap(pid: Any, is_watched: Any, walks: Any) -> Heap:
         if not layout.checked(walks, {list}):

@@ -4,10 +4,11 @@ The reader turns decoded JSON into a profile's parts with these functions. The w
 through the same ones, so the two cannot disagree. They raise one of `MALFORMED`.
 """
 
+from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
-from ..profile import PROFILE_KINDS, Balance, Labels, Memory, Note, Pauses, Place, Source
+from ..profile import PROFILE_KINDS, ROW_KINDS, Balance, Labels, Memory, Note, Pauses, Place, Source
 from ..profile.statistics import Statistic
 
 MAX_SECONDS = 9e9  # in nanoseconds, this still fits 64 bits
@@ -18,7 +19,6 @@ _TEXTS = ("kind", "command", "python", "host", "clock")
 _COUNTS = ("processes", "stack_depth", "timeline_step_ns", "heap_step", "pid", "least_stack_depth")
 HEADER_FIELDS = (*_TEXTS, *_COUNTS, "started_ns", "elapsed", "is_cumulative", "is_window")
 
-
 #: A row's fields that are indexes, and the table that each is an index into.
 TABLE_OF = {
     "place": "places",
@@ -27,10 +27,10 @@ TABLE_OF = {
     "labels": "labels",
     **dict.fromkeys(("type", "kind", "via", "thread", "library", "package", "process"), "names"),
 }
-#: The columns that are not indexes are flags, series or counts. A series, a count or one of these indexes
-#: is left out of the file if no row has anything in it.
-OPTIONAL_INDEXES = ("package", "callees", "process")
+#: The columns that are not indexes are flags, series or counts.
 FLAGS = ("importing", "temporary")
+#: Any other column is left out of the file if no row has anything in it.
+REQUIRED = {*TABLE_OF, *FLAGS} - {"package", "callees", "process"}
 
 
 def checked(values: Any, types: set[type], length: int | None = None) -> list[Any]:
@@ -106,6 +106,13 @@ def statistics(items: Any) -> list[Statistic]:
         Statistic(checked([name], {str})[0], labels([pairs])[0], counts([value])[0])
         for name, pairs, value in checked(items, {list})
     ]
+
+
+def check_rows(kinds: Iterable[str | None], types: Iterable[str | None]) -> None:
+    if not set(kinds) <= ROW_KINDS.keys():
+        raise ValueError("a row has an unknown kind")
+    if None in types:
+        raise ValueError("a row has no type")
 
 
 def series(column: Any) -> list[tuple[tuple[int, ...], ...]]:

@@ -25,19 +25,10 @@ LOAD_ATTR_SHIFT = int(_VERSION >= (3, 12))
 #: `os.fork` counts threads for its warning only after the hooks have run in the parent.
 FORK_COUNTS_THREADS_LATE = (3, 13) <= sys.version_info < (3, 13, 10) or sys.version_info[:3] == (3, 14, 0)
 
+_FUTURES = "Iterators over asyncio futures that the interpreter recycles are counted only when first made."
+_KEYS = "A small dict's key table is not counted again when it is reused straight after a clear or resize."
 #: Recycling that the C core cannot close, as sentences for `Profile.not_measured`.
-UNCLOSED_RECYCLING = (
-    *(
-        ["Iterators over asyncio futures that the interpreter recycles are counted only when first made."]
-        if _VERSION < (3, 14)
-        else []
-    ),
-    *(
-        ["A small dict's key table is not counted again when it is reused straight after a clear or resize."]
-        if _VERSION < (3, 13)
-        else []
-    ),
-)
+UNCLOSED_RECYCLING = tuple(text for text, end in ((_FUTURES, (3, 14)), (_KEYS, (3, 13))) if end > _VERSION)
 
 
 def register_command_source(linecache: ModuleType, code: object, text: str) -> None:

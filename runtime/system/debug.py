@@ -38,9 +38,8 @@ def log(message: str) -> None:
     except Exception as error:  # a program's audit hook may raise anything
         if _file and not _has_warned:
             _has_warned = True
-            warn(
-                f"cannot write the log that APROF_DEBUG names: {error}. Choose another path, or 1 for stderr."
-            )
+            remedy = "Choose another path, or 1 for stderr."
+            warn(f"cannot write the log that APROF_DEBUG names: {error}. {remedy}")
 
 
 def log_swallowed(error: BaseException) -> None:

@@ -64,9 +64,8 @@ def replace_atomically(path: StrPath, data: bytes, mode: int | None = None) -> N
 
 
 def _unwritable(path: StrPath, reason: str | None) -> ProfileFileError:
-    return ProfileFileError(
-        f"cannot write {os.fspath(path)}: {reason}. Choose another path, or fix this one."
-    )
+    remedy = "Choose another path, or fix this one."
+    return ProfileFileError(f"cannot write {os.fspath(path)}: {reason}. {remedy}")
 
 
 def _why_not_replaced(path: StrPath, by_profile: bool) -> str | None:
@@ -92,9 +91,8 @@ def is_same_file(left: StrPath, right: StrPath) -> bool:
 
 
 def refuse_to_replace(path: StrPath, reason: str) -> "NoReturn":
-    raise ProfileFileError(
-        f"will not replace {os.fspath(path)}: {reason}. Choose another name, or remove the file first."
-    )
+    remedy = "Choose another name, or remove the file first."
+    raise ProfileFileError(f"will not replace {os.fspath(path)}: {reason}. {remedy}")
 
 
 def write_output(path: StrPath, data: bytes, mode: int | None = None) -> None:
