@@ -18,27 +18,28 @@ if TYPE_CHECKING:
     from ..pytest_plugin.hooks import AllocationPlugin
 
 _PLUGIN = "aprof-session"
+_FLAG = {"action": "store_true"}
 _OPTIONS: dict[str, dict[str, Any]] = {
     "output": {"metavar": "FILE", "help": "save a profile of the tests, labelled by test"},
     "baseline": {"metavar": "FILE", "help": "fail tests that allocate more than FILE records"},
-    "update": {
-        "action": "store_true",
-        "help": "write the tests' allocations to the baseline, and mark those that vary",
-    },
+    "update": {**_FLAG, "help": "write the tests' allocations to the baseline, and mark those that vary"},
     "runs": {"type": int, "metavar": "N", "help": "how many processes an update runs the tests in (3)"},
     "tolerance": {"metavar": "PERCENT", "help": "let a test exceed the baseline by this much"},
-    "counts-only": {
-        "action": "store_true",
-        "help": "hold tests to the baseline's objects, and not its bytes",
-    },
-    "allow-new": {"action": "store_true", "help": "let a test pass that the baseline lacks"},
-    "noise": {"action": "store_true", "help": "also count what fills the standard library's caches"},
+    "counts-only": {**_FLAG, "help": "hold tests to the baseline's objects, and not its bytes"},
+    "allow-new": {**_FLAG, "help": "let a test pass that the baseline lacks"},
+    "noise": {**_FLAG, "help": "also count what fills the standard library's caches"},
     "include": {"action": "append", "metavar": "PKG", "help": "also profile this package"},
     "warmup": {"type": int, "metavar": "N", "help": "run each test N times first, uncounted"},
     # An update gives these to the processes that it starts.
     "recheck": {"help": argparse.SUPPRESS},
-    "reversed": {"action": "store_true", "help": argparse.SUPPRESS},
+    "reversed": {**_FLAG, "help": argparse.SUPPRESS},
 }
+_MARKERS = (
+    "allocations(count=None, bytes=None, peak=None, types=None, warmup=0, native=True, imports=False, "
+    "temporaries=False, baseline=True): fail if the test allocates more than this",
+    "no_leaks(calls=100, warmup=20, ignore=(), native=True): "
+    "fail if memory keeps growing as the test is repeated",
+)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -88,24 +89,14 @@ def _plugin(config: pytest.Config) -> AllocationPlugin:
 
         if problem := _why_unusable():
             pytest.fail(problem, pytrace=False)
-        config.pluginmanager.register(
-            load("pytest_plugin.hooks").AllocationPlugin(config, _project_file(config)), _PLUGIN
-        )
+        plugin = load("pytest_plugin.hooks").AllocationPlugin(config, _project_file(config))
+        config.pluginmanager.register(plugin, _PLUGIN)
     return config.pluginmanager.get_plugin(_PLUGIN)  # type: ignore[return-value]
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line(
-        "markers",
-        "allocations(count=None, bytes=None, peak=None, types=None, warmup=0, native=True, imports=False, "
-        "temporaries=False, baseline=True): "
-        "fail if the test allocates more than this",
-    )
-    config.addinivalue_line(
-        "markers",
-        "no_leaks(calls=100, warmup=20, ignore=(), native=True): "
-        "fail if memory keeps growing as the test is repeated",
-    )
+    for marker in _MARKERS:
+        config.addinivalue_line("markers", marker)
     given = (config.getoption(f"--aprof-{name}") for name in _OPTIONS if name not in ("include", "warmup"))
     if config.getoption("aprof") or any(value is not None for value in given) or _project_file(config):
         if problem := _why_unusable():

@@ -6,6 +6,7 @@ import json
 import sys
 import traceback
 from functools import partial
+from typing import Any
 
 import click
 
@@ -14,7 +15,7 @@ from ..reports.terminal import TextWriter
 from ..runtime.system import optional_core
 from ..runtime.system.errors import AprofError, OptionError
 from . import options
-from .options import option
+from .options import number, option
 
 
 def _failure(what: str, error: BaseException) -> OptionError:
@@ -24,26 +25,16 @@ def _failure(what: str, error: BaseException) -> OptionError:
 @click.command(
     params=[
         option("-s", "--setup", multiple=True, metavar="CODE", help="Run this first, uncounted. Can repeat."),
-        option(
-            "--calls", type=click.IntRange(1, 10_000), metavar="N", help="Count N runs of each statement."
-        ),
+        number("--calls", "Count N runs of each statement.", least=1, most=10_000),
         options.native_option(),
-        option("--top", type=click.IntRange(min=0), metavar="N", help="List N types of object; 0 for all."),
+        number("--top", "List N types of object; 0 for all.", least=0),
         options.exact_option(),
         option("--format", type=click.Choice(["text", "json"]), help="How to show the figures."),
     ]
 )
 @click.argument("statements", nargs=-1, required=True)
 @optional_core.unprofiled
-def bench(
-    statements: tuple[str, ...],
-    setup: tuple[str, ...],
-    calls: int | None,
-    native: bool | None,
-    top: int | None,
-    exact: bool,
-    format: str | None,
-) -> None:
+def bench(statements: tuple[str, ...], format: str | None, top: int | None, **values: Any) -> None:
     """Measure what one run of a Python statement allocates.
 
     It shows the objects, bytes, peak and time of each of the STATEMENTS, side by side. Each runs many times.
@@ -56,7 +47,7 @@ def bench(
     from ..runtime._core import profiled
 
     sys.path.insert(0, "")  # as for `python -c`
-    results = []
+    setup, results = "\n".join(values["setup"]), []
     # What the code prints must not get into the JSON.
     redirected_stdout = partial(contextlib.redirect_stdout, sys.stderr if format == "json" else sys.stdout)
     for statement in statements:
@@ -64,26 +55,25 @@ def bench(
         main = replace_main()
         try:
             with redirected_stdout():
-                profiled(exec)(compile("\n".join(setup), "<setup>", "exec", dont_inherit=True), vars(main))
+                profiled(exec)(compile(setup, "<setup>", "exec", dont_inherit=True), vars(main))
         except (Exception, SystemExit) as error:
             raise _failure("the setup", error) from error
         preparation.search_again()
         try:
             call = as_function(ast.parse(statement), vars(main), compiler_for("<statement>"))
             with redirected_stdout():
-                results.append(measured(call, calls, native is not False))
+                results.append(measured(call, values["calls"], values["native"] is not False))
         except AprofError:
             raise
         except (Exception, SystemExit) as error:
             raise _failure(repr(statement), error) from error
     if format == "json":
-        documents = [result.to_document() for result in results]
+        pairs = zip(statements, results, strict=True)
+        documents = [{"statement": text, **result.to_document()} for text, result in pairs]
         for document in documents if top else ():
             document["types"] = dict(list(document["types"].items())[:top])
-        click.echo(
-            json.dumps([{"statement": text, **one} for text, one in zip(statements, documents, strict=True)])
-        )
+        click.echo(json.dumps(documents))
     else:
-        page = TextWriter(sys.stdout, exact)
+        page = TextWriter(sys.stdout, values["exact"])
         table.write(page, statements, results, top)
         page.print()

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 from rich.console import Console
@@ -12,6 +13,9 @@ from ..rewriting import build as building
 from ..rewriting import rewrite
 from ..rewriting.listing import code_objects, listing
 from ..runtime.system.errors import OptionError, warn
+from .options import flag, option
+
+_DIR = click.Path(path_type=Path)
 
 
 @click.command()
@@ -37,43 +41,30 @@ def dis(script: str, function: str | None) -> None:
         warn(note)
 
 
+def _say(line: str) -> None:
+    click.echo(printable(line))
+
+
 def _check(tree: Path) -> None:
     problems = building.check(tree)
     for problem in problems:
-        click.echo(printable(f"{tree}: {problem}."))
-    click.echo(
-        "Build it again." if problems else printable(f"{tree} is instrumented, current and for this Python.")
-    )
+        _say(f"{tree}: {problem}.")
+    _say("Build it again." if problems else f"{tree} is instrumented, current and for this Python.")
     sys.exit(bool(problems))
 
 
-@click.command()
+@click.command(
+    params=[
+        option("-o", "--output", type=_DIR, metavar="DIR", help="Write an instrumented copy of SOURCE here."),
+        flag("--in-place", "Add the .pyc files to SOURCE itself, such as a virtualenv."),
+        flag("--sourceless", "Write only .pyc files, and no source."),
+        flag("--prepatched", "Never modify bytecode at run time. This is slower while counting is off."),
+        option("--exclude", multiple=True, metavar="PKG", help="Do not instrument this package or path."),
+        flag("--check", "Say whether SOURCE is a current build for this Python."),
+    ]
+)
 @click.argument("source", type=click.Path(exists=True, path_type=Path))
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="Write an instrumented copy of SOURCE here.",
-)
-@click.option("--in-place", is_flag=True, help="Add the .pyc files to SOURCE itself, such as a virtualenv.")
-@click.option("--sourceless", is_flag=True, help="Write only .pyc files, and no source.")
-@click.option(
-    "--prepatched",
-    is_flag=True,
-    help="Never modify bytecode at run time. This is slower while counting is off.",
-)
-@click.option("--exclude", multiple=True, metavar="PKG", help="Do not instrument this package or path.")
-@click.option("--check", is_flag=True, help="Say whether SOURCE is a current build for this Python.")
-def build(
-    source: Path,
-    output: Path | None,
-    in_place: bool,
-    sourceless: bool,
-    prepatched: bool,
-    exclude: tuple[str, ...],
-    check: bool,
-) -> None:
+def build(source: Path, output: Path | None, in_place: bool, check: bool, **values: Any) -> None:
     """Instrument code ahead of time, for deployment.
 
     Plain Python runs the result, with counting off until it is switched on. Start it with
@@ -83,11 +74,10 @@ def build(
         raise click.UsageError("give exactly one of -o DIR, --in-place and --check.")
     if check:
         _check(source)
-    settings = building.Settings(sourceless, prepatched, exclude)
+    settings = building.Settings(values["sourceless"], values["prepatched"], values["exclude"])
+    console, is_hidden = Console(stderr=True), not sys.stderr.isatty()
     # The bar has no thread to refresh it, since forking the workers beside a thread could deadlock them.
-    with Progress(
-        console=Console(stderr=True), transient=True, auto_refresh=False, disable=not sys.stderr.isatty()
-    ) as bar:
+    with Progress(console=console, transient=True, auto_refresh=False, disable=is_hidden) as bar:
         task = bar.add_task("Instrumenting", total=None)
 
         def advance(done: int, total: int) -> None:
@@ -101,7 +91,5 @@ def build(
         for message in [f"{built.source} is left as it was: {built.error}"] if built.error else built.notes:
             warn(printable(message))
     failed = sum(bool(built.error) for built in results)
-    click.echo(
-        printable(f"Built {len(results) - failed:,} of {len(results):,} modules in {output or source}.")
-    )
+    _say(f"Built {len(results) - failed:,} of {len(results):,} modules in {output or source}.")
     sys.exit(bool(failed))

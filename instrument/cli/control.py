@@ -10,7 +10,7 @@ from ..reports.output import deliver
 from ..runtime.control.channel import Message
 from ..runtime.system.errors import ControlError, warn
 from . import options, remote
-from .command import GroupedCommand
+from .command import command
 from .options import Values
 from .remote import pid_argument
 
@@ -29,7 +29,7 @@ def _deliver(tree: ProcessTree, values: Values) -> None:
     deliver(tree.profile(), options.view_of(values), values["output"], sys.stdout)
 
 
-@click.command(cls=GroupedCommand, params=[*options.scope_options(), *options.recording_options()])
+@command(*options.scope_options(), *options.recording_options())
 @pid_argument
 def start(**values: Any) -> None:
     """Switch counting on in a process, its workers, and those that it starts later."""
@@ -59,7 +59,7 @@ def status(pid: int) -> None:
     _show_states(ProcessTree(pid).tell("status"))
 
 
-@click.command(cls=GroupedCommand, params=[options.output_option(), *options.view_options()])
+@command(options.output_option(), *options.view_options())
 @pid_argument
 def dump(**values: Any) -> None:
     """Fetch what has been counted, also by workers that have exited, and leave the process as it is."""
@@ -70,7 +70,7 @@ def dump(**values: Any) -> None:
     _deliver(tree, values)
 
 
-@click.command(cls=GroupedCommand, params=[options.output_option(), *options.view_options()])
+@command(options.output_option(), *options.view_options())
 @pid_argument
 def heap(**values: Any) -> None:
     """Show who holds the memory of a process and its workers. Counting need not be on."""

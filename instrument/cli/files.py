@@ -29,8 +29,8 @@ from ..runtime.storage import file as storage
 from ..runtime.system.errors import OptionError, warn
 from ..runtime.system.files import is_same_file, write_output
 from . import options
-from .command import GroupedCommand
-from .options import flag, option
+from .command import command
+from .options import flag, option, output_option, view_options
 
 
 def _read(path: str) -> Profile:
@@ -46,14 +46,7 @@ def _load(paths: tuple[str, ...]) -> Profile:
     return _read(paths[0]) if len(paths) == 1 else merging.merge(map(_read, paths))
 
 
-@click.command(
-    cls=GroupedCommand,
-    params=[
-        options.output_option("Write to FILE."),
-        *options.view_options(),
-        flag("--timeline", "Show totals over time."),
-    ],
-)
+@command(output_option("Write to FILE."), *view_options(), flag("--timeline", "Show totals over time."))
 @click.argument("files", nargs=-1, required=True)
 def report(files: tuple[str, ...], output: str | None, **values: Any) -> None:
     """Show or export profiles. Several are added up."""
@@ -64,15 +57,14 @@ def report(files: tuple[str, ...], output: str | None, **values: Any) -> None:
 
 
 def _check_output(output: str | None, files: tuple[str, ...]) -> None:
-    if output and output != STANDARD_STREAM:
-        check_destination(output, View(format="text"), sys.stdout)
-        if any(is_same_file(output, file) for file in files):
-            raise OptionError(
-                f"-o {output} would overwrite the profile that it reports on. Choose another name."
-            )
+    if not output or output == STANDARD_STREAM:
+        return
+    check_destination(output, View(format="text"), sys.stdout)
+    if any(is_same_file(output, file) for file in files):
+        raise OptionError(f"-o {output} would overwrite the profile that it reports on. Choose another name.")
 
 
-@click.command(cls=GroupedCommand, params=[flag("--no-source", "Keep source text out of the result.")])
+@command(flag("--no-source", "Keep source text out of the result."))
 @click.argument("files", nargs=-1, required=True)
 @click.option("-o", "--output", required=True, metavar="FILE", help="Where to save the sum.")
 def merge(files: tuple[str, ...], output: str, no_source: bool) -> None:
@@ -106,21 +98,16 @@ def _why_incomplete(profiles: dict[str, Profile]) -> str | None:
     )
 
 
-@click.command(
-    cls=GroupedCommand,
-    params=[
-        option(
-            "--fail-over",
-            type=options.Checked("percent", percentage),
-            help="Exit with 1 if the total grew more.",
-        ),
-        flag("--allow-incomplete", "Let --fail-over judge a profile that is incomplete."),
-        option("--format", type=click.Choice(["text", "json", "html"]), help="How to show the differences."),
-        options.output_option("Write to FILE."),
-        flag("--no-source", "Keep source text out of the output."),
-        flag("--holders", "Compare who holds the heap. This is the default for two heaps."),
-        *options.selection_options(),
-    ],
+@command(
+    option(
+        "--fail-over", type=options.Checked("percent", percentage), help="Exit with 1 if the total grew more."
+    ),
+    flag("--allow-incomplete", "Let --fail-over judge a profile that is incomplete."),
+    option("--format", type=click.Choice(["text", "json", "html"]), help="How to show the differences."),
+    output_option("Write to FILE."),
+    flag("--no-source", "Keep source text out of the output."),
+    flag("--holders", "Compare who holds the heap. This is the default for two heaps."),
+    *options.selection_options(),
 )
 @click.argument("old")
 @click.argument("new")
@@ -163,7 +150,7 @@ def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **
             sys.exit(1)
 
 
-@click.command(cls=GroupedCommand, params=[*options.selection_options()])
+@command(*options.selection_options())
 @click.argument("file")
 @click.argument("sources", nargs=-1)
 def annotate(file: str, sources: tuple[str, ...], **values: Any) -> None:

@@ -10,7 +10,7 @@ import click
 
 from ..runtime.system.errors import AprofError, OptionError, warn
 from ..runtime.system.spelling import closest
-from .options import option
+from .options import flag
 from .run import Launcher, ProgramCommand, run
 from .streams import OutputError, checked_streams
 
@@ -86,14 +86,7 @@ aprof = _Aprof(
     "aprof", callback=run.callback, params=list(run.params), help=run.help, invoke_without_command=True
 )
 aprof.params.append(
-    option(
-        "--version",
-        is_flag=True,
-        is_eager=True,
-        expose_value=False,
-        callback=_show_version,
-        help="Show aprof's version.",
-    )
+    flag("--version", "Show aprof's version.", is_eager=True, expose_value=False, callback=_show_version)
 )
 
 

@@ -17,7 +17,6 @@ from ..analysis.view import View
 from ..api import aprof_heap
 from ..launch.process import switch
 from ..measure.benchmark import measured
-from ..measure.result import Measurement
 from ..measure.statements import as_function
 from ..reports.output import PPROF_NEEDS_FILE, STANDARD_STREAM, deliver, render
 from ..rewriting import cache, preparation
@@ -40,6 +39,7 @@ _ARGUMENTS = GroupedCommand(
     help="Count a cell's allocations. Its value is the Profile, unless an option asks for a report.",
     add_help_option=False,
 )
+_NEEDS_FILE = {"pprof": PPROF_NEEDS_FILE, "html": "give the page a file with -o."}
 #: What IPython makes of a cell that starts with %%aprof.
 _CALL = re.compile(r"get_ipython\(\)\.run_cell_magic\('aprof', ")
 
@@ -52,9 +52,8 @@ def _usage_errors() -> Iterator[None]:
     except (click.ClickException, AprofError) as error:
         from IPython.core.error import UsageError
 
-        raise UsageError(
-            error.format_message() if isinstance(error, click.ClickException) else error
-        ) from None
+        message = error.format_message() if isinstance(error, click.ClickException) else error
+        raise UsageError(message) from None
 
 
 class _ShellCode:
@@ -77,10 +76,8 @@ class _Cell:
         with _usage_errors():
             self._values = values = _ARGUMENTS.make_context("%%aprof", shlex.split(line)).params
             self._view = view = options.view_of(values)
-            if view.format in ("pprof", "html") and not values["output"]:
-                raise OptionError(
-                    PPROF_NEEDS_FILE if view.format == "pprof" else "give the page a file with -o."
-                )
+            if view.format in _NEEDS_FILE and not values["output"]:
+                raise OptionError(_NEEDS_FILE[view.format])
             if values["output"] == STANDARD_STREAM:
                 raise OptionError("a notebook prints reports by itself. Drop -o, or name a file.")
             options.check_output(values)
@@ -143,8 +140,7 @@ def register(shell: Any) -> None:
                 raise OptionError("give a statement and no options, as in `%aprof sorted(names)`.")
             source = _ShellCode(shell, line)
             preparation.search_again()
-            result: Measurement = measured(as_function(source.tree, names, source.compiled))
-        return result
+            return measured(as_function(source.tree, names, source.compiled))
 
     def aprof(line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None) -> object:
         """`%aprof STATEMENT` gives its objects, bytes, peak and time for each run.
@@ -171,9 +167,6 @@ def register(shell: Any) -> None:
 
     # A statement's braces are its own, and not for IPython to fill in.
     shell.register_magic_function(no_var_expand(needs_local_scope(aprof)), "line_cell")
-    if not any(
-        one.__qualname__ == await_if_needed.__qualname__
-        for one in shell.input_transformers_post
-        if inspect.isfunction(one)
-    ):
+    installed = {one.__qualname__ for one in shell.input_transformers_post if inspect.isfunction(one)}
+    if await_if_needed.__qualname__ not in installed:
         shell.input_transformers_post.append(await_if_needed)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from ..analysis.combinations import NOT_OFFERED, conflicts
+from ..analysis.combinations import conflicts
 from ..analysis.dimensions import DIMENSIONS
 from ..analysis.view import FORMATS, SECTIONS, View
 from ..reports.output import check_destination
@@ -22,12 +22,7 @@ Values = dict[str, Any]
 _SETTINGS = (ParameterSource.DEFAULT_MAP, ParameterSource.ENVIRONMENT)
 #: How many frames to record for a report that needs stacks, if --stack does not say.
 _DEFAULT_DEPTH = 16
-#: These are added to an option's help where the value is offered.
-_VALUE_HELP = {
-    "--by site": "A site is one instruction of a line.",
-    "--by label": "label:route gives the cost of one request.",
-    "--sort stack": "`stack` adds to each line all that it calls.",
-}
+_OUTPUT_HELP = "Write to FILE, or - for stdout: the profile itself, unless --format is given."
 
 
 class Checked(click.ParamType):  # type: ignore[type-arg,unused-ignore]
@@ -46,7 +41,7 @@ class Checked(click.ParamType):  # type: ignore[type-arg,unused-ignore]
         return [item.strip() for item in rv.split(",") if item.strip()]
 
 
-class _Choice(click.Choice):  # type: ignore[type-arg,unused-ignore]
+class Choice(click.Choice):  # type: ignore[type-arg,unused-ignore]
     """A command may offer fewer `choices` than this accepts, so as to refuse the others with a reason."""
 
     def __init__(self, values: Sequence[str], help: str) -> None:
@@ -59,9 +54,7 @@ class _Choice(click.Choice):  # type: ignore[type-arg,unused-ignore]
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         name, colon, key = value.partition(":")
         if name not in self._accepted or (colon and name != "label"):
-            meant = suggestion(
-                value, (f"{one}{colon}{key}" if one == "label" else one for one in self.choices)
-            )
+            meant = suggestion(value, (one + colon + key if one == "label" else one for one in self.choices))
             self.fail(f"{value!r} is not one of {self.get_metavar(param, ctx)}.{meant}", param, ctx)
         return value
 
@@ -72,15 +65,20 @@ def _text(value: object) -> str:
     return value
 
 
-SECONDS = Checked("seconds", parameters.seconds)
-
-
 def option(*names: str, **settings: Any) -> click.Option:
     return click.Option(names, **settings)
 
 
-def flag(name: str, help: str) -> click.Option:
-    return option(name, is_flag=True, help=help)
+def flag(name: str, help: str, **settings: Any) -> click.Option:
+    return option(name, is_flag=True, help=help, **settings)
+
+
+def number(name: str, help: str, least: int, most: int | None = None, **settings: Any) -> click.Option:
+    return option(name, type=click.IntRange(least, most), help=help, **{"metavar": "N", **settings})
+
+
+def duration(name: str, help: str, **settings: Any) -> click.Option:
+    return option(name, type=Checked("seconds", parameters.seconds), help=help, **settings)
 
 
 def repeated(name: str, metavar: str, help: str) -> click.Option:
@@ -88,7 +86,7 @@ def repeated(name: str, metavar: str, help: str) -> click.Option:
 
 
 def choice(name: str, values: Sequence[str], help: str, default: str | None = None) -> click.Option:
-    return option(name, type=_Choice(values, help), default=default, help=help)
+    return option(name, type=Choice(values, help), default=default, help=help)
 
 
 def complete_file(ctx: click.Context, param: click.Parameter | None, incomplete: str) -> list[Any]:
@@ -97,9 +95,7 @@ def complete_file(ctx: click.Context, param: click.Parameter | None, incomplete:
     return [CompletionItem(incomplete, type="file")]
 
 
-def output_option(
-    help: str = "Write to FILE, or - for stdout: the profile itself, unless --format is given.",
-) -> click.Option:
+def output_option(help: str = _OUTPUT_HELP) -> click.Option:
     return option("-o", "--output", type=Checked("file", _text), shell_complete=complete_file, help=help)
 
 
@@ -118,13 +114,9 @@ def native_option() -> click.Option:
 
 
 def stack_option(default: int | None = None) -> click.Option:
-    return option(
-        "--stack",
-        type=Checked("n", parameters.stack_depth),
-        default=default,
-        shell_complete=click.Choice(["all"]).shell_complete,
-        help=f"Record N frames of each allocation's call stack ({default or 1} by default), or `all`.",
-    )
+    help = f"Record N frames of each allocation's call stack ({default or 1} by default), or `all`."
+    depth, complete = Checked("n", parameters.stack_depth), click.Choice(["all"]).shell_complete
+    return option("--stack", type=depth, default=default, shell_complete=complete, help=help)
 
 
 def recording_options() -> list[click.Option]:
@@ -140,7 +132,7 @@ def recording_options() -> list[click.Option]:
 
 def selection_options() -> list[click.Option]:
     return [
-        option("--top", type=click.IntRange(min=0), metavar="N", help="List only the first N; 0 for all."),
+        number("--top", "List only the first N; 0 for all.", least=0),
         choice("--by", tuple(DIMENSIONS), "Show one sum for each of these."),
         choice("--sort", ("bytes", "count", "stack"), "Order by size (the default), or by number.", "bytes"),
         flag("--imports", "List what imports allocated, instead of one line for all of it."),
@@ -151,7 +143,7 @@ def selection_options() -> list[click.Option]:
         repeated("--type", "name", "Only objects of this type."),
         repeated("--label", "key=value", "Only what ran under this label, such as route=/orders."),
         repeated("--thread", "name", "Only this thread."),
-        option("--process", type=click.IntRange(min=1), metavar="PID", help="Only this process of several."),
+        number("--process", "Only this process of several.", least=1, metavar="PID"),
         exact_option(),
     ]
 
@@ -176,29 +168,6 @@ def view_options() -> list[click.Option]:
     ]
 
 
-def offer_what_applies(command: click.Command) -> None:
-    """Takes what a command never acts on out of its help and its completions."""
-    withdrawn = NOT_OFFERED.get(str(command.name), {})
-    for one in command.params:
-        if isinstance(one, click.Option):
-            one.hidden = (name := one.opts[-1]) in withdrawn
-            if isinstance(one.type, _Choice):
-                one.type.choices = tuple(v for v in one.type.choices if f"{name} {v}" not in withdrawn)
-                explained = (_VALUE_HELP.get(f"{name} {value}") for value in one.type.choices)
-                one.help = " ".join(filter(None, (one.type.help, *explained)))
-
-
-def refuse_what_is_not_offered(context: click.Context) -> None:
-    """Refuses an option that was typed. One from the project or the environment gives way instead."""
-    for words, reason in NOT_OFFERED.get(str(context.command.name), {}).items():
-        name, _, refused = words.removeprefix("--").partition(" ")
-        value = context.params.get(name)
-        if value and reason and refused in ("", str(value).partition(":")[0]):
-            if is_given(name):
-                raise OptionError(f"`{context.command.name}` takes no {words}: {reason}.")
-            context.params[name] = View._field_defaults.get(name, False)
-
-
 def _at_most_one(values: Values, names: Iterable[str]) -> str | None:
     given = [name for name in names if values.get(name) is True]
     given = list(filter(is_given, given)) or given
@@ -209,12 +178,8 @@ def _at_most_one(values: Values, names: Iterable[str]) -> str | None:
 
 def view_of(values: Values, command: str = "report") -> View:
     direct = {name: values[name] for name in View._fields if name in values}
-    view = View(
-        **direct,
-        measure=_at_most_one(values, ("live", "peak")) or "allocated",
-        section=_at_most_one(values, SECTIONS),
-        source=not values.get("no_source"),
-    )
+    measure, section = _at_most_one(values, ("live", "peak")) or "allocated", _at_most_one(values, SECTIONS)
+    view = View(**direct, measure=measure, section=section, source=not values.get("no_source"))
     return checked(view, command)
 
 

@@ -1,11 +1,11 @@
 """The commands that record a running process for a while: once, repeatedly, live, or on request."""
 
 import contextlib
+import signal
 import sys
 import time
+from collections.abc import Iterator
 from typing import Any
-
-import click
 
 from ..analysis.view import View
 from ..remote.process_tree import ProcessTree
@@ -19,12 +19,37 @@ from ..runtime.platform.processes import Process
 from ..runtime.profile import Profile
 from ..runtime.system.errors import AprofError, ControlError, OptionError, warn
 from . import options, remote
-from .command import GroupedCommand
-from .options import Values, option
+from .command import command
+from .options import Values, duration, number, option
 from .remote import pid_argument, show_progress
-from .stopping import Stopping
 
 _DEFAULT_SECONDS = 30.0
+
+
+class Stopping:
+    """Lets Ctrl-C or SIGTERM end a wait, and not the fetching and saving of what was waited for."""
+
+    def __init__(self) -> None:
+        self.is_asked = self._is_waiting = False
+        for signum in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(signum) != signal.SIG_IGN:
+                signal.signal(signum, self._on_signal)
+
+    def _on_signal(self, *signal_and_frame: object) -> None:
+        """The first signal interrupts only a wait. A second interrupts whatever is under way."""
+        interrupts, self.is_asked = self.is_asked or self._is_waiting, True
+        if interrupts:
+            raise KeyboardInterrupt
+
+    @contextlib.contextmanager
+    def wait(self) -> Iterator[None]:
+        """Lets a signal end the block. The block must check `is_asked`, for one that came before it."""
+        with contextlib.suppress(KeyboardInterrupt):
+            self._is_waiting = True
+            try:
+                yield
+            finally:
+                self._is_waiting = False
 
 
 def _outcome(reply: Message) -> str:
@@ -72,9 +97,8 @@ def _record_repeatedly(values: Values, request: Message) -> None:
     show_progress(f"Recording for {values['seconds']:g} s in every {every:g} s, until Ctrl-C.")
     due = time.monotonic()
     while not stopping.is_asked:
-        path = (
-            template.path_at(time.time(), is_precise=every < 2) if template else None
-        )  # or names could clash
+        # Names could clash if they had only whole seconds.
+        path = template.path_at(time.time(), is_precise=every < 2) if template else None
         try:
             deliver(_recorded(values, "record", request, stopping, is_quiet=True), view, path, sys.stdout)
         except AprofError as error:
@@ -93,37 +117,24 @@ def _record_repeatedly(values: Values, request: Message) -> None:
             return
 
 
-@click.command(
-    cls=GroupedCommand,
-    params=[
-        option(
-            "--seconds",
-            type=options.SECONDS,
-            help=f"How long to record for; {_DEFAULT_SECONDS:g} by default.",
-        ),
-        option("--every", type=options.SECONDS, help="Start a recording this often, until Ctrl-C."),
-        option(
-            "--keep", type=click.IntRange(min=1), metavar="N", help="With --every, keep the newest N files."
-        ),
-        options.output_option(
-            "Write to FILE, whose name may hold {host}, {pid} and {time}, or to stdout for -."
-        ),
-        *options.scope_options(),
-        *options.recording_options(),
-        *options.view_options(),
-    ],
+@command(
+    duration("--seconds", f"How long to record for; {_DEFAULT_SECONDS:g} by default."),
+    duration("--every", "Start a recording this often, until Ctrl-C."),
+    number("--keep", "With --every, keep the newest N files.", least=1),
+    options.output_option("Write to FILE, whose name may hold {host}, {pid} and {time}, or to stdout for -."),
+    *options.scope_options(),
+    *options.recording_options(),
+    *options.view_options(),
 )
 @pid_argument
 def record(**values: Any) -> None:
     """Count for a while in a process and its workers, and fetch one profile."""
     every = values["every"]
-    values["seconds"] = values["seconds"] or min(_DEFAULT_SECONDS, every or MAX_SECONDS)
+    values["seconds"] = seconds = values["seconds"] or min(_DEFAULT_SECONDS, every or MAX_SECONDS)
     if values["keep"] and not every:
         raise OptionError("--keep limits the files that --every makes. Add --every SECONDS.")
-    if every and every < values["seconds"]:
-        raise OptionError(
-            f"windows of {values['seconds']:g} s do not fit --every {every:g}. Lower --seconds."
-        )
+    if every and every < seconds:
+        raise OptionError(f"windows of {seconds:g} s do not fit --every {every:g}. Lower --seconds.")
     request = {"holders": values["holders"], "leaks": values["leaks"], **remote.counting_request(values)}
     if every:
         _record_repeatedly(values, {**request, "private": True})
@@ -131,15 +142,12 @@ def record(**values: Any) -> None:
         record_for(values, "record", **request)
 
 
-@click.command(
-    cls=GroupedCommand,
-    params=[
-        option("--interval", type=options.SECONDS, default=1, help="Seconds between updates."),
-        option("--seconds", type=options.SECONDS, default=MAX_SECONDS, help="Stop after this long."),
-        *options.scope_options(),
-        options.native_option(),
-        *options.selection_options(),
-    ],
+@command(
+    duration("--interval", "Seconds between updates.", default=1),
+    duration("--seconds", "Stop after this long.", default=MAX_SECONDS),
+    *options.scope_options(),
+    options.native_option(),
+    *options.selection_options(),
 )
 @pid_argument
 def top(interval: float, seconds: float, **values: Any) -> None:
@@ -153,34 +161,15 @@ def top(interval: float, seconds: float, **values: Any) -> None:
         table.update(run.finish())
 
 
-@click.command(
-    cls=GroupedCommand,
-    params=[
-        option(
-            "--host", default="127.0.0.1", metavar="ADDRESS", help="Where to listen; loopback by default."
-        ),
-        option(
-            "--port",
-            type=click.IntRange(0, 65535),
-            default=6060,
-            metavar="N",
-            help="6060 by default; 0 for any.",
-        ),
-        option(
-            "--max-seconds", type=options.SECONDS, default=120, help="The longest window; 120 by default."
-        ),
-        option(
-            "--max-requests",
-            type=click.IntRange(1, 12),
-            default=4,
-            metavar="N",
-            help="Requests at once; 4 by default.",
-        ),
-        *options.scope_options(),
-        options.native_option(),
-        options.stack_option(default=16),
-        options.flag("--imports", "Expand what imports allocated."),
-    ],
+@command(
+    option("--host", default="127.0.0.1", metavar="ADDRESS", help="Where to listen; loopback by default."),
+    number("--port", "6060 by default; 0 for any.", least=0, most=65535, default=6060),
+    duration("--max-seconds", "The longest window; 120 by default.", default=120),
+    number("--max-requests", "Requests at once; 4 by default.", least=1, most=12, default=4),
+    *options.scope_options(),
+    options.native_option(),
+    options.stack_option(default=16),
+    options.flag("--imports", "Expand what imports allocated."),
 )
 @pid_argument
 def serve(host: str, port: int, **values: Any) -> None:
@@ -196,9 +185,8 @@ def serve(host: str, port: int, **values: Any) -> None:
         server = PprofServer(host, port, settings)
     except (OSError, UnicodeError) as error:
         reason = getattr(error, "strerror", None) or error
-        raise ControlError(
-            f"cannot listen on {host}:{port}: {reason}. Choose another --host or --port."
-        ) from None
+        message = f"cannot listen on {host}:{port}: {reason}. Choose another --host or --port."
+        raise ControlError(message) from None
     with server, Stopping().wait():
         show_progress(f"Serving process {root.pid} at {server.url}")
         server.timeout = 1

@@ -27,9 +27,8 @@ def counting_request(values: Values) -> Message:
 
 def unmatched_notes(scope: Scope, positions: Iterable[int]) -> list[Note]:
     given = (*scope.include, *scope.exclude)
-    return [
-        Code.UNMATCHED_SCOPE.note(unmatched.explain(given[at])) for at in sorted(positions) if at < len(given)
-    ]
+    reasons = (unmatched.explain(given[at]) for at in sorted(positions) if at < len(given))
+    return list(map(Code.UNMATCHED_SCOPE.note, reasons))
 
 
 def show_progress(line: str) -> None:

@@ -20,13 +20,16 @@ from ..runtime.system import optional_core
 from ..runtime.system.errors import OptionError, warn
 from . import options
 from .command import GroupedCommand
-from .options import Values, flag, option
+from .options import Values, duration, flag, number, option
 from .streams import checked_streams
 
 if TYPE_CHECKING:
     from ..launch.launcher import Launch
 
 Launcher = Callable[[], None]
+#: The options of `python` that stand for a script.
+FORMS = {"-m": "module", "-c": "command"}
+_PID_HELP = "Sample a running process instead. It must have --control or APROF_CONTROL=1."
 
 
 class ProgramCommand(GroupedCommand):
@@ -44,16 +47,12 @@ class ProgramCommand(GroupedCommand):
         return super().shell_complete(ctx, incomplete) or options.complete_file(ctx, None, incomplete)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        takes_value = {
-            name for p in self.params if isinstance(p, click.Option) and not p.is_flag for name in p.opts
-        }
+        valued = (one for one in self.params if isinstance(one, click.Option) and not one.is_flag)
+        takes_value = {name for one in valued for name in one.opts}
         args, end = list(args), 0
-        while (
-            end < len(args)
-            and args[end].startswith("-")
-            and args[end][:2] not in ("-m", "-c")
-            and args[end] != "--"
-        ):
+        while end < len(args) and args[end].startswith("-"):
+            if args[end] == "--" or args[end][:2] in FORMS:
+                break
             if args[end] == "-o":  # click first takes it for a misspelt long option, and imports difflib
                 args[end] = "--output"
             end += 2 if args[end] in takes_value else 1
@@ -69,6 +68,10 @@ class ProgramCommand(GroupedCommand):
             self.add_help_option = True  # so that a usage error points to it
         ctx.params["program"] = _program(args[end:])
         return remaining
+
+
+def _command(*params: click.Option, name: str | None = None) -> Callable[[Any], ProgramCommand]:
+    return click.command(name, ProgramCommand, params=list(params))
 
 
 def _setting(parameter: click.Parameter, value: object) -> object:
@@ -96,8 +99,7 @@ def _program(words: list[str]) -> Program | None:
         return Program("script", words[1], tuple(words[2:])) if words[1:] else None
     if not words:
         return None
-    form = {"-m": "module", "-c": "command"}.get(words[0][:2])
-    if form is None:
+    if not (form := FORMS.get(words[0][:2])):
         return Program("script", words[0], tuple(words[1:]))
     rest = [words[0][2:], *words[1:]] if words[0][2:] else words[1:]
     if not rest:
@@ -176,9 +178,8 @@ def _annotators(values: Values) -> list[annotators.Annotator]:
 def counting_settings(values: Values) -> Values:
     if values["interval"] and not values["output"]:
         raise OptionError("--interval saves the profile as the program runs, so it needs -o FILE.")
-    dump_at = sizes.in_bytes(values["dump_at"]) if values["dump_at"] else None
     return dict(
-        dump_at=dump_at,
+        dump_at=sizes.in_bytes(values["dump_at"]) if values["dump_at"] else None,
         recording=options.recording_of(values),
         annotators=_annotators(values),
         **{name: values[name] for name in ("enable", "control", "subprocesses", "interval", "watch")},
@@ -194,13 +195,55 @@ def _warn_if_counting_is_off(values: Values) -> None:
         warn("counting is off: nothing will be counted unless the program calls aprof_start(). Add --enable.")
 
 
-def _run(**values: Any) -> Launcher:
+@_command(
+    flag("--enable", "Count from the program's first line. Otherwise it runs with counting off."),
+    options.output_option(),
+    *options.scope_options(),
+    *options.recording_options(),
+    flag("--control", "Let commands such as `aprof record PID` reach the program while it runs."),
+    flag("--subprocesses", "Also count in Python programs that it starts, as with `subprocess`."),
+    duration("--interval", "Save to the file of -o this often."),
+    option(
+        "--dump-at",
+        type=options.Checked("size", sizes.checked),
+        help="Save a profile when resident memory passes 3G, say, or 90% of the container's limit.",
+    ),
+    flag("--watch", "Print what is being allocated, every second."),
+    *_annotator_options(),
+    *options.view_options(),
+    name="aprof",
+)
+def run(**values: Any) -> Launcher:
+    """Run a program, and count its allocations by function, line and type.
+
+    Start with `aprof --enable app.py`. All that follows the script is the program's, and the report goes to
+    stderr. Each option is also a variable, such as APROF_STACK, and a key of [tool.aprof] in pyproject.toml.
+
+    Each command has its own --help. To run a script that has a command's name, write it as ./bench.
+    """
     launcher = _launcher(values, **counting_settings(values))
     _warn_if_counting_is_off(values)
     return launcher
 
 
-def _sample(**values: Any) -> Launcher | None:
+@_command(
+    options.output_option(),
+    option(
+        "--interval",
+        "every",
+        type=options.Checked("ms", parameters.sampling_interval),
+        default=DEFAULT_INTERVAL_MS,
+        help=f"Milliseconds between samples; {DEFAULT_INTERVAL_MS:g} by default.",
+    ),
+    flag("--cpu", "Measure CPU time, and so leave out waiting."),
+    number("--pid", _PID_HELP, least=1, most=2**31, metavar="PID"),
+    duration("--seconds", "How long to sample --pid; 10 by default.", default=10),
+    *options.scope_options(),
+    *_annotator_options(),
+    *options.view_options(),
+)
+def sample(**values: Any) -> Launcher | None:
+    """Show where a program spends its time, by sampling its stacks."""
     if values["pid"] is None:
         if options.is_given("seconds"):
             raise OptionError(
@@ -216,12 +259,26 @@ def _sample(**values: Any) -> Launcher | None:
     return None
 
 
-def _trace(**values: Any) -> Launcher:
+@_command(options.output_option(), *options.scope_options(), *_annotator_options(), *options.view_options())
+def trace(**values: Any) -> Launcher:
+    """Record every Python call: its count, time and allocated bytes."""
     return _launcher(values, traces=True, annotators=_annotators(values))
 
 
+@_command(
+    options.output_option(),
+    option("--event", default="cpu-clock", help="What to sample, from `perf list`; cpu-clock by default."),
+    # Not a round number, so that samples do not fall in step with the program's own timers.
+    number("--frequency", "Samples a second; 999 by default.", 1, 100_000, default=999, metavar=None),
+    flag("--regions", "Record only inside `with perf_region():`."),
+    *options.view_options(),
+)
 @checked_streams()
-def _perf(**values: Any) -> None:
+def perf(**values: Any) -> None:
+    """Sample Python and C functions together, with Linux perf.
+
+    It needs Python 3.12 or later.
+    """
     from ..integrations.perf import record
 
     program, view, output = _required_program(values), options.view_of(values), values["output"]
@@ -231,99 +288,9 @@ def _perf(**values: Any) -> None:
     check_destination(output, view, stream)
     profile, status = record(program, values["event"], values["frequency"], values["regions"])
     if profile.stack_depth == 1:  # a note says why perf found no callers, which beats losing the run
-        view = view._replace(
-            section=None, all_frames=False, sort="bytes" if view.sort == "stack" else view.sort
-        )
+        sort = "bytes" if view.sort == "stack" else view.sort
+        view = view._replace(section=None, all_frames=False, sort=sort)
     elif view.format in (None, "text") and not (view.by or view.section):
         view = view._replace(section="tree")
     deliver(profile, view._replace(notes=True), output, stream)
     sys.exit(status)
-
-
-run = ProgramCommand(
-    "aprof",
-    callback=_run,
-    params=[
-        flag("--enable", "Count from the program's first line. Otherwise it runs with counting off."),
-        options.output_option(),
-        *options.scope_options(),
-        *options.recording_options(),
-        flag("--control", "Let commands such as `aprof record PID` reach the program while it runs."),
-        flag("--subprocesses", "Also count in Python programs that it starts, as with `subprocess`."),
-        option("--interval", type=options.SECONDS, help="Save to the file of -o this often."),
-        option(
-            "--dump-at",
-            type=options.Checked("size", sizes.checked),
-            help="Save a profile when resident memory passes 3G, say, or 90% of the container's limit.",
-        ),
-        flag("--watch", "Print what is being allocated, every second."),
-        *_annotator_options(),
-        *options.view_options(),
-    ],
-    help="""Run a program, and count its allocations by function, line and type.
-
-    Start with `aprof --enable app.py`. All that follows the script is the program's, and the report goes to
-    stderr. Each option is also a variable, such as APROF_STACK, and a key of [tool.aprof] in pyproject.toml.
-
-    Each command has its own --help. To run a script that has a command's name, write it as ./bench.
-    """,
-)
-sample = ProgramCommand(
-    "sample",
-    callback=_sample,
-    params=[
-        options.output_option(),
-        option(
-            "--interval",
-            "every",
-            type=options.Checked("ms", parameters.sampling_interval),
-            default=DEFAULT_INTERVAL_MS,
-            help=f"Milliseconds between samples; {DEFAULT_INTERVAL_MS:g} by default.",
-        ),
-        flag("--cpu", "Measure CPU time, and so leave out waiting."),
-        option(
-            "--pid",
-            type=click.IntRange(1, 2**31),
-            metavar="PID",
-            help="Sample a running process instead. It must have --control or APROF_CONTROL=1.",
-        ),
-        option(
-            "--seconds", type=options.SECONDS, default=10, help="How long to sample --pid; 10 by default."
-        ),
-        *options.scope_options(),
-        *_annotator_options(),
-        *options.view_options(),
-    ],
-    help="Show where a program spends its time, by sampling its stacks.",
-)
-trace = ProgramCommand(
-    "trace",
-    callback=_trace,
-    params=[
-        options.output_option(),
-        *options.scope_options(),
-        *_annotator_options(),
-        *options.view_options(),
-    ],
-    help="Record every Python call: its count, time and allocated bytes.",
-)
-perf = ProgramCommand(
-    "perf",
-    callback=_perf,
-    params=[
-        options.output_option(),
-        option(
-            "--event", default="cpu-clock", help="What to sample, from `perf list`; cpu-clock by default."
-        ),
-        # Not a round number, so that samples do not fall in step with the program's own timers.
-        option(
-            "--frequency",
-            type=click.IntRange(1, 100_000),
-            default=999,
-            help="Samples a second; 999 by default.",
-        ),
-        flag("--regions", "Record only inside `with perf_region():`."),
-        *options.view_options(),
-    ],
-    help="Sample Python and C functions together, with Linux perf.\n\nIt needs Python 3.12 or later.",
-)

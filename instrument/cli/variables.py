@@ -17,17 +17,10 @@ _DEFAULTS = {option.name for option in (*options.scope_options(), *options.recor
 def _this_program() -> Program:
     """Returns what Python is about to run. This early, `sys.argv` has "-m" or "-c" without its value."""
     first, *arguments = sys.argv or [""]
-    form = {"-m": "module", "-c": "command"}.get(first)
-    if not form:
-        return (
-            Program("script", first, tuple(arguments))
-            if os.path.exists(first)
-            else Program("command", "", ())
-        )
-    target = sys.orig_argv[-len(sys.argv)]
-    return Program(
-        form, target.partition(first[1])[2] if target.startswith("-") else target, tuple(arguments)
-    )
+    if form := run.FORMS.get(first):
+        word = sys.orig_argv[-len(sys.argv)]
+        return Program(form, word.partition(first[1])[2] if word.startswith("-") else word, tuple(arguments))
+    return Program("script", first, tuple(arguments)) if os.path.exists(first) else Program("command", "", ())
 
 
 def obey(home: str) -> None:
@@ -39,7 +32,6 @@ def obey(home: str) -> None:
         click.Command.parse_args(run.run, context, [])  # which leaves pyproject.toml out
     except click.BadParameter as error:
         raise OptionError(f"{error.param and error.param.envvar} is not valid: {error.message}") from None
-    values = context.params
-    values["program"] = _this_program()
+    values = {**context.params, "program": _this_program()}
     launch = run.launch_of(values, **run.counting_settings(values))
     launcher.attach(launch, home, not given <= _DEFAULTS)

@@ -147,9 +147,8 @@ class AprofPlugin(WorkerPlugin):  # type: ignore[misc]
         self._native = native
 
     def setup(self, worker: Any) -> Awaitable[None] | None:
-        _this_process().hold(
-            self, worker, self._include, self._exclude, self._stack_depth, native=self._native
-        )
+        options = self._include, self._exclude, self._stack_depth
+        _this_process().hold(self, worker, *options, native=self._native)
         return _tell_scheduler(worker, None)
 
     def teardown(self, worker: Any) -> Awaitable[None] | None:
@@ -193,14 +192,12 @@ def _added_up(answers: dict[str, Any], absent: dict[str, tuple[dict[str, str], _
         elif isinstance(answer, tuple):
             roster.report(Gap.NOT_COUNTING, address, _REGISTER)
         elif address not in left:
-            roster.report(
-                Gap.NO_ANSWER, address, f"did not answer: {answer!r}. Check its log, and collect again."
-            )
+            reason = f"did not answer: {answer!r}. Check its log, and collect again."
+            roster.report(Gap.NO_ANSWER, address, reason)
     for (_, data), token, address, state in sorted(readings):  # so each process's latest reading stands
         if data:
             roster.add(token, address, state, data)
     if not roster:
-        return Profile().with_notes(
-            [Code.WORKER_MISSING.note(f"no worker has counted anything. {_REGISTER}")]
-        )
+        note = Code.WORKER_MISSING.note(f"no worker has counted anything. {_REGISTER}")
+        return Profile().with_notes([note])
     return roster.profile()

@@ -16,6 +16,7 @@ from typing import Any
 from ..launch.target import Program
 from ..runtime.counting import perf_control
 from ..runtime.counting.start_state import StartState
+from ..runtime.platform.perf import make_fifos
 from ..runtime.profile import Code, Place, Profile, Row, sources
 from ..runtime.system import cpython, debug
 from ..runtime.system.errors import AprofError
@@ -38,8 +39,7 @@ def _check_requirements() -> str:
         raise AprofError(
             "perf sees Python functions only on Linux with Python 3.12 or later. Use `aprof sample` here."
         )
-    perf = shutil.which("perf")
-    if perf is None:
+    if not (perf := shutil.which("perf")):
         raise AprofError(
             "perf is not installed. Install it (on Debian, `apt install linux-perf`), or use `aprof sample`."
         )
@@ -95,22 +95,16 @@ def to_profile(lines: Iterable[str], event: str, header: dict[str, Any]) -> Prof
     # do, so a quarter tells the two apart.
     walked = sum(count for frames, count in counts.items() if any(frame.file for frame in frames[:-1]))
     has_tree = 4 * walked > counts.total()
-    rows = tuple(
-        Row(
-            frames[0],
-            kind="sample",
-            stack=frames[1:] if has_tree else (),
-            samples=count,
-            nanoseconds=periods[frames],
-        )
-        for frames, count in counts.items()
-    )
+    rows = []
+    for frames, count in counts.items():
+        stack = frames[1:] if has_tree else ()
+        rows.append(Row(frames[0], kind="sample", stack=stack, samples=count, nanoseconds=periods[frames]))
     notes = [] if has_tree or not rows else [_NO_TREE]
     if not event.startswith(("cpu-clock", "task-clock")):
         notes.append(f"The weights are counts of {event}, shown in millions where the heading says ms.")
     if not rows:
         notes.append("perf took no samples. With --regions, the program must enter `with perf_region():`.")
-    profile = Profile(rows, "samples", stack_depth=_MAX_STACK if has_tree else 1, **header)
+    profile = Profile(tuple(rows), "samples", stack_depth=_MAX_STACK if has_tree else 1, **header)
     return profile.with_notes(map(Code.METHOD.note, notes)).with_sources()
 
 
@@ -125,16 +119,12 @@ def record(program: Program, event: str, frequency: int, regions: bool) -> tuple
             raise _failure(trial.stderr)
         environment = dict(os.environ)
         if regions:
-            control, ack = (os.path.join(directory, name) for name in ("control", "ack"))
-            os.mkfifo(control)
-            os.mkfifo(ack)
-            command += ["-D", "-1", "--control", f"fifo:{control},{ack}"]
+            command += ["-D", "-1", "--control", make_fifos(directory)]
             environment[perf_control.VARIABLE] = directory
         debug.log(f"running {' '.join(command)}")
         clock = StartState.now()
-        with subprocess.Popen(
-            [*command, "-q", "--", sys.executable, "-X", "perf", *program.words], env=environment
-        ) as run:
+        command += ["-q", "--", sys.executable, "-X", "perf", *program.words]
+        with subprocess.Popen(command, env=environment) as run:
             previous = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the program
             status = run.wait()
             signal.signal(signal.SIGINT, previous)

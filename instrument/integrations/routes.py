@@ -111,9 +111,8 @@ def _starlette_search(router: Any, scope: dict[str, Any]) -> str | None:
     """Finds the route as `Router.app` does: the first full match, or else one with another method."""
     fallback = None
     for route in router.routes:
-        for candidate in (
-            route.effective_route_contexts() if hasattr(route, "effective_route_contexts") else [route]
-        ):
+        has_contexts = hasattr(route, "effective_route_contexts")
+        for candidate in route.effective_route_contexts() if has_contexts else [route]:
             candidate = getattr(candidate, "starlette_route", None) or candidate
             match, child_scope = candidate.matches(scope)
             template = getattr(candidate, "path", "")

@@ -9,7 +9,7 @@ from ..runtime import _core
 from ..runtime._core import uninterrupted
 from ..runtime.counting.parameters import Parameters
 from ..runtime.counting.patterns import Scope
-from ..runtime.counting.switch import CHILDREN, Switch, Window
+from ..runtime.counting.switch import CHILDREN, Window
 from ..runtime.profile import Note, Row
 from ..runtime.readout import ledger as readout
 
@@ -64,47 +64,40 @@ class Reading:
 class Meter:
     """A process has one, since taking the core's changes uses them up. Readings may nest and overlap."""
 
-    def __init__(self, switch: Switch) -> None:
-        self._switch = switch
+    def __init__(self) -> None:
         self._keys: dict[int, RowKey] = {}
         self._readings: list[Reading] = []
         self._held: Window | None = None
         self._is_stale = False
 
     @uninterrupted
-    def hold(self, scope: Scope, native: bool = False) -> None:
+    def hold(self, scope: Scope, native: bool) -> None:
         """Keeps the profiler on until `release`, so that readings begin quickly."""
         held = self._held
         is_wrong = held and (not held.scope.covers(scope) or held.recording.native != native)
         if (is_wrong or self._is_stale or len(self._keys) > _MAX_ROWS) and not self._readings:
             self.release()
-        self._held = self._held or self._switch.open(scope, Parameters(native=native), is_private=True)
+        self._held = self._held or switch.open(scope, Parameters(native=native), is_private=True)
 
     @uninterrupted
     def release(self) -> None:
         held, self._held, self._is_stale = self._held, None, False
         if held:
             self._collect_gains()
-            self._switch.close(held)
-        if not self._switch.is_on:
+            switch.close(held)
+        if not switch.is_on:
             self._keys.clear()
 
     @uninterrupted
     def begin(
-        self,
-        scope: Scope,
-        *,
-        native: bool = False,
-        peak: bool = False,
-        imports: bool = False,
-        of_tests: bool = False,
+        self, scope: Scope, *, native: bool, peak: bool, imports: bool, of_tests: bool = False
     ) -> Reading:
         """Opens a reading. With `imports`, the blocks that imports make are part of its `peak`."""
         reading, held = Reading(native, of_tests), self._held
         self._collect_gains()
         adds_native = bool(held and native and not held.recording.native)
         if peak or not held or adds_native or not held.scope.covers(scope):
-            reading.window = self._switch.open(scope, Parameters(native=native), is_private=True)
+            reading.window = switch.open(scope, Parameters(native=native), is_private=True)
             # Native counting stays on until the profiler is off, and slows what does not need it.
             self._is_stale |= adds_native
             self._collect_gains()
@@ -126,7 +119,7 @@ class Meter:
             reading.notes.append(CHILDREN)
         if reading.window:
             before_closing()
-            self._switch.close(reading.window)
+            switch.close(reading.window)
 
     def _collect_gains(self) -> None:
         """Adds what the core's rows have gained since the last call to each open reading."""
@@ -147,4 +140,4 @@ class Meter:
                 reading.notes.append(readout.OUT_OF_MEMORY)
 
 
-meter = Meter(switch)
+meter = Meter()

@@ -69,20 +69,13 @@ class Measurement:
                 counts, sizes = figures[type_and_library(row)]
                 counts[number] += row.count
                 sizes[number] += row.bytes
-        ranked = sorted(figures.items(), key=lambda item: -sum(item[1][1]))
-        return cls(
-            Range(*(sum(row.objects for row in rows) for rows in calls)),
-            Range(*(sum(row.bytes for row in rows) for rows in calls)),
-            Range(*peaks),
-            _Types(
-                (name, TypeFigures(Range(*counts), Range(*sizes)))
-                for name, (counts, sizes) in ranked
-                if any(sizes)
-            ),
-            seconds,
-            len(calls),
-            tuple(notes),
-        )
+        types = _Types()
+        for name, (counts, sizes) in sorted(figures.items(), key=lambda item: -sum(item[1][1])):
+            if any(sizes):
+                types[name] = TypeFigures(Range(*counts), Range(*sizes))
+        objects = Range(*(sum(row.objects for row in rows) for rows in calls))
+        size = Range(*(sum(row.bytes for row in rows) for rows in calls))
+        return cls(objects, size, Range(*peaks), types, seconds, len(calls), tuple(notes))
 
     def to_document(self) -> dict[str, Any]:
         return {
@@ -99,14 +92,12 @@ class Measurement:
     def __repr__(self) -> str:
         time = "" if self.seconds is None else f", {duration_text(self.seconds)}"
         lines = [f"Per call: {self.objects!r} objects, {self.bytes!r} bytes, peak {self.peak!r} bytes{time}"]
-        lines += (
-            f"{count!r:>16} {size!r:>16} B  {printable(name)}" for name, (count, size) in self.types.items()
-        )
+        for name, (count, size) in self.types.items():
+            lines.append(f"{count!r:>16} {size!r:>16} B  {printable(name)}")
         return "\n".join((*lines, *self.notes))
 
 
 def duration_text(seconds: float) -> str:
-    unit, scale = next(
-        (pair for pair in (("ns", 1e9), ("us", 1e6), ("ms", 1e3)) if seconds * pair[1] < 999.5), ("s", 1)
-    )
+    units = ("ns", 1e9), ("us", 1e6), ("ms", 1e3)
+    unit, scale = next((pair for pair in units if seconds * pair[1] < 999.5), ("s", 1))
     return f"{seconds * scale:,.{0 if seconds * scale >= 99.95 else 1}f} {unit}"

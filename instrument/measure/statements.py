@@ -13,9 +13,8 @@ def _updated_names(tree: ast.Module) -> set[str]:
     """Returns the names that are both read and assigned, as in `total += 1`."""
     names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
     read = {node.id for node in names if isinstance(node.ctx, ast.Load)}
-    read |= {
-        n.target.id for n in ast.walk(tree) if isinstance(n, ast.AugAssign) and isinstance(n.target, ast.Name)
-    }
+    targets = (node.target for node in ast.walk(tree) if isinstance(node, ast.AugAssign))
+    read |= {target.id for target in targets if isinstance(target, ast.Name)}
     return read & {node.id for node in names if not isinstance(node.ctx, ast.Load)}
 
 
@@ -53,6 +52,5 @@ def as_call(
     called, *given = (ast.Name(name, ast.Load()) for name in names)
     named = map(ast.keyword, keywords, given[len(arguments) :])
     tree = ast.Module([ast.Expr(ast.Call(called, [*given[: len(arguments)]], list(named)))], [])
-    return as_function(
-        ast.fix_missing_locations(tree), {**names, "__name__": "__main__"}, compiler_for("<call>")
-    )
+    names["__name__"] = "__main__"
+    return as_function(ast.fix_missing_locations(tree), names, compiler_for("<call>"))

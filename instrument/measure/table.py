@@ -18,9 +18,7 @@ def _range_text(figure: Range, show: Callable[[int], str] = "{:,}".format) -> st
     return "-".join(dict.fromkeys(map(show, (figure.least, figure.most))))
 
 
-def write(
-    out: TextWriter, statements: Sequence[str], results: Sequence[Measurement], top: int | None
-) -> None:
+def write(out: TextWriter, sources: Sequence[str], results: Sequence[Measurement], top: int | None) -> None:
     def size(figure: Range) -> str:
         return _range_text(figure, lambda value: out.cell_text(Size(value)))
 
@@ -31,12 +29,11 @@ def write(
         return f"({count})" if name.startswith(tuple(PLACEHOLDERS)) else count, size(result.types[name].bytes)
 
     def line(cells: Callable[[Measurement], tuple[str, str]], word: Word) -> Line:
-        return Line(
-            [cell for result in results for cell in cells(result)], [word], NAME if word[1] == NAME else PLAIN
-        )
+        style = NAME if word[1] == NAME else PLAIN
+        return Line([cell for result in results for cell in cells(result)], [word], style)
 
     marks = [f"{number}: " if len(results) > 1 else "" for number in range(1, len(results) + 1)]
-    for mark, statement in zip(marks, statements, strict=True):
+    for mark, statement in zip(marks, sources, strict=True):
         out.phrases([(Code(mark + "; ".join(statement.splitlines())), NAME)])
     heaviest: dict[str, int] = {}
     for name, figures in (item for result in results for item in result.types.items()):

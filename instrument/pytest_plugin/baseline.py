@@ -17,20 +17,14 @@ Document = dict[str, Any]
 Tests = dict[str, BaselineLine | Version1Line]
 
 
-def _whole_number(value: object) -> int:
-    if type(value) is not int:
+def _sum(sites: Document, figure: str) -> int:
+    if any(type(site[figure]) is not int for site in sites.values()):
         raise TypeError("counts and bytes must be whole numbers")
-    return value
+    return sum(site[figure] for site in sites.values())
 
 
 def _from_version_1(tests: Document) -> Tests:
-    def line(sites: Document) -> Version1Line:
-        count, size = (
-            sum(_whole_number(site[name]) for site in sites.values()) for name in ("count", "bytes")
-        )
-        return Version1Line(count, size, sites)
-
-    return {test: line(sites) for test, sites in tests.items()}
+    return {test: Version1Line(_sum(its, "count"), _sum(its, "bytes"), its) for test, its in tests.items()}
 
 
 def _from_version_2(files: Document) -> Tests:
@@ -71,14 +65,11 @@ class Baseline:
         except OptionError:
             raise
         except OSError as error:
-            raise OptionError(
-                f"cannot read {self.path}: {error.strerror}. Create it with --aprof-update."
-            ) from error
+            message = f"cannot read {self.path}: {error.strerror}. Create it with --aprof-update."
+            raise OptionError(message) from error
         except MALFORMED as error:
-            raise OptionError(
-                f"{self.path} is not a valid baseline ({error}). "
-                "Restore it, or delete it and use --aprof-update."
-            ) from error
+            remedy = "Restore it, or delete it and use --aprof-update."
+            raise OptionError(f"{self.path} is not a valid baseline ({error}). {remedy}") from error
 
     def update(self, measured: Mapping[str, BaselineLine]) -> None:
         """Writes these lines. A test once seen to vary stays marked, since it need not vary each time."""

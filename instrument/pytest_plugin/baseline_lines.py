@@ -44,11 +44,10 @@ class BaselineLine(NamedTuple):
 
     def joined(self, other: "BaselineLine") -> "BaselineLine":
         """Returns the line that holds for both of two measurements of the same code."""
-        if not (
-            self.fingerprint and other.fingerprint and self.fingerprint.has_objects_of(other.fingerprint)
-        ):
+        mine, theirs = self.fingerprint, other.fingerprint
+        if not (mine and theirs and mine.listed().types == theirs.listed().types):
             return BaselineLine(None)
-        less, more = sorted((self.fingerprint, other.fingerprint), key=attrgetter("bytes"))
+        less, more = sorted((mine, theirs), key=attrgetter("bytes"))
         # Half the tolerance is kept in hand, so that a later run still passes.
         differ = more.bytes - less.bytes > _byte_tolerance(less.bytes) / 2
         return BaselineLine(more, differ or self.bytes_vary or other.bytes_vary)
@@ -63,11 +62,10 @@ class BaselineLine(NamedTuple):
         return not self._has_more_objects(now, tolerance) and not self._has_more_bytes(now, tolerance)
 
     def _has_more_objects(self, now: Fingerprint, tolerance: Tolerance) -> bool:
-        old = self.fingerprint
-        return old is not None and any(
-            tolerance.is_over(old.types.get(name, 0), count)
-            for name, count in now.abridged(old).types.items()
-        )
+        if not (old := self.fingerprint):
+            return False
+        types = now.abridged(old).types
+        return any(tolerance.is_over(old.types.get(name, 0), count) for name, count in types.items())
 
     def _has_more_bytes(self, now: Fingerprint, tolerance: Tolerance) -> bool:
         if not (old := self.fingerprint) or tolerance.counts_only or self.bytes_vary:
@@ -85,10 +83,8 @@ class BaselineLine(NamedTuple):
             return _VARIES
         types, size, checksums = self.fingerprint.listed()
         objects = self.fingerprint.objects
-        listed = ", ".join(
-            f"{name} {types[name]}"
-            for name in sorted(types, key=lambda name: (name == OTHERS, -types[name], name))
-        )
+        names = sorted(types, key=lambda name: (name == OTHERS, -types[name], name))
+        listed = ", ".join(f"{name} {types[name]}" for name in names)
         if self.bytes_vary:  # the bytes and their checksum would change the line at each update
             return f"{objects} objects, bytes vary: {listed} #{self.fingerprint.object_checksums}000"
         return f"{objects} objects, {size} bytes: {listed} #{checksums}"
@@ -128,9 +124,8 @@ def parse_line(text: str) -> BaselineLine | Version1Line:
         return BaselineLine(None)
     if found := re.fullmatch(r"version 1: (\d+) blocks, (\d+) bytes", text):
         return Version1Line(int(found[1]), int(found[2]))
-    if not (
-        found := re.fullmatch(rf"(\d+) objects, (?:(\d+) bytes|bytes vary): (.*) #({CHECKSUM_PATTERN})", text)
-    ):
+    found = re.fullmatch(rf"(\d+) objects, (?:(\d+) bytes|bytes vary): (.*) #({CHECKSUM_PATTERN})", text)
+    if not found:
         raise ValueError(f"{text[:80]!r} is not a test's figures")
     types = {name: int(count) for name, count in re.findall(r"(\S+) (\d+)(?:, |$)", found[3])}
     if int(found[1]) != sum(types.values()):

@@ -42,9 +42,8 @@ class _StandIn:
         return bool(_hidden[self])
 
     __len__, __iter__, __reversed__, __contains__ = map(_forwarded, ("len", "iter", "reversed", "contains"))
-    __getitem__, __setitem__, __delitem__, __iadd__ = map(
-        _forwarded, ("getitem", "setitem", "delitem", "iadd")
-    )
+    __getitem__, __setitem__, __delitem__ = map(_forwarded, ("getitem", "setitem", "delitem"))
+    __iadd__ = _forwarded("iadd")
 
 
 def _module_of(kind: type) -> str:
@@ -53,10 +52,8 @@ def _module_of(kind: type) -> str:
 
 def _is_filled_container(value: Any) -> bool:
     """Whether it may hold records. This uses `type`, since `isinstance` would run a lazy proxy's code."""
-    kind = type(value)
-    return kind is io.StringIO or any(
-        issubclass(kind, c) and c.__len__(value) for c in (list, dict, set, deque)
-    )
+    kind, containers = type(value), (list, dict, set, deque)
+    return kind is io.StringIO or any(issubclass(kind, one) and one.__len__(value) for one in containers)
 
 
 def _take_over_text(stream: Any) -> None:
@@ -65,6 +62,10 @@ def _take_over_text(stream: Any) -> None:
         state = stream.__getstate__()
         stream.__init__()
         stream.__setstate__(state)
+
+
+def _is_mock(kind: type) -> bool:
+    return any(_module_of(base) in _MOCK_MODULES for base in kind.__mro__)
 
 
 def _is_record_of_calls(value: object) -> bool:
@@ -82,7 +83,7 @@ class Bookkeeping:
     """The objects of pytest, of its installed plugins, and of mocks."""
 
     def __init__(self, config: pytest.Config) -> None:
-        self._plugin_modules = {
+        self._plugins = {
             plugin.__name__ if isinstance(plugin, ModuleType) else _module_of(type(plugin))
             for plugin in config.pluginmanager.get_plugins()
             if plugin is not None
@@ -92,9 +93,7 @@ class Bookkeeping:
         """Whether a class is pytest's or a plugin's. A conftest.py, or a plugin under test, is neither."""
         module = _module_of(kind)
         package = module.partition(".")[0]
-        is_plugin = (
-            package in PYTEST_PACKAGES or package.startswith("pytest") or module in self._plugin_modules
-        )
+        is_plugin = package in PYTEST_PACKAGES or package.startswith("pytest") or module in self._plugins
         is_node = any(base is pytest.Item or base is pytest.Collector for base in kind.__mro__)
         return is_node or (is_plugin and package != "_aprof" and not is_in_scope(module))
 
@@ -103,11 +102,7 @@ class Bookkeeping:
         objects = gc.get_objects()
         kinds = {id(kind): kind for kind in map(type, objects)}
         of_runner = {number for number, kind in kinds.items() if self._belongs_to_pytest(kind)}
-        of_mocks = {
-            number
-            for number, kind in kinds.items()
-            if any(_module_of(base) in _MOCK_MODULES for base in kind.__mro__)
-        }
+        of_mocks = {number for number, kind in kinds.items() if _is_mock(kind)}
         mocks = [one for one in objects if id(type(one)) in of_mocks]
         # A mock that was made from a function's signature keeps its record on that function.
         mocks += [_attributes_of(mock).get("_mock_delegate") for mock in mocks]

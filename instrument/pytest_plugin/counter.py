@@ -45,9 +45,8 @@ def fail_on(problems: Iterable[str]) -> None:
 def _is_instrumented(item: pytest.Item) -> bool:
     if not hasattr(item, "function"):
         return True  # a doctest, whose examples have no probes, and are counted all the same
-    function = inspect.unwrap(
-        getattr(getattr(item.function, "hypothesis", None), "inner_test", item.function)
-    )
+    hypothesis = getattr(item.function, "hypothesis", None)
+    function = inspect.unwrap(getattr(hypothesis, "inner_test", item.function))
     names = getattr(function, "__globals__", {})
     opted_out = hasattr(function, "__code__") and marker.flags_of(function.__code__) == marker.OPTED_OUT
     return not opted_out and scope.contains(names.get("__name__"), names.get("__file__"))
@@ -56,6 +55,7 @@ def _is_instrumented(item: pytest.Item) -> bool:
 class AllocationCounter:
     """Counts from entry to exit. Afterwards it has the rows that were made from code in scope."""
 
+    #: Version 1 of baselines did not, and took all of a call's tuples for temporaries.
     reclassifies_tuples = True
 
     def __init__(self, item: pytest.Item, wanted: Scope, budget: Budget, is_judged: bool = True) -> None:
@@ -65,14 +65,8 @@ class AllocationCounter:
     def __enter__(self) -> Self:
         if self._is_judged:  # earlier tests' garbage is then less likely to be finalized inside this one
             gc.collect(1)
-        budget = self.budget
-        self.reading = meter.begin(
-            self._scope,
-            native=budget.native,
-            peak=budget.peak is not None,
-            imports=budget.imports,
-            of_tests=True,
-        )
+        native, peak, imports = self.budget.native, self.budget.peak is not None, self.budget.imports
+        self.reading = meter.begin(self._scope, native=native, peak=peak, imports=imports, of_tests=True)
         self._is_instrumented = _is_instrumented(self._item)
         return self
 
@@ -106,12 +100,6 @@ class AllocationCounter:
         """What was counted. It says what stayed alive only if the profiler was started just for this."""
         window = self.reading.window
         return switch.read(window) if window else Profile(tuple(self.rows)).with_sources()
-
-
-class Version1Counter(AllocationCounter):
-    """Counts as version 1 of baselines did, which took all of a call's tuples for temporaries."""
-
-    reclassifies_tuples = False
 
 
 class _BudgetedCounter(AllocationCounter):

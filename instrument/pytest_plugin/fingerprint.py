@@ -66,14 +66,8 @@ class RowTraits(NamedTuple):
 
     @classmethod
     def of(cls, row: Row) -> "RowTraits":
-        has_bytes = not instance_size_varies(row.type)
-        return cls(
-            _short_name(row.type),
-            row.counts_objects,
-            has_bytes,
-            _site_hash(row.place),
-            _function_hash(row.place),
-        )
+        hashes = _site_hash(row.place), _function_hash(row.place)
+        return cls(_short_name(row.type), row.counts_objects, not instance_size_varies(row.type), *hashes)
 
 
 class Fingerprint(NamedTuple):
@@ -120,9 +114,6 @@ class Fingerprint(NamedTuple):
         """Returns it as a baseline's line has it."""
         return self if OTHERS in self.types else self.abridged()
 
-    def has_objects_of(self, other: "Fingerprint") -> bool:
-        return self.listed().types == other.listed().types
-
     def _sum(self, checksum: int) -> int:
         return int(self.checksums[3 * checksum : 3 * checksum + 3], 36)
 
@@ -142,23 +133,18 @@ def _lines(suspects: Sequence[Group[Place]], is_traced: bool) -> Iterator[str]:
     for rank, (place, rows) in enumerate((group.key, group.rows) for group in suspects[:_MOST_SUSPECTS]):
         opening = "or at" if rank else "most likely at" if is_traced else "perhaps at"
         kind = grouped(rows, type_name, ALLOCATED)[0].key
-        yield printable(
-            f"        {opening} {location(place)} in {place.function}: {source_of(place)} -> {kind}"
-        )
+        where = f"{location(place)} in {place.function}"
+        yield printable(f"        {opening} {where}: {source_of(place)} -> {kind}")
 
 
 def _suspects_for_type(rows: Sequence[Row], old: Fingerprint, new: Fingerprint, kind: str) -> Iterator[str]:
     gain = new.types[kind] - old.types.get(kind, 0)
     objects, lists = new.objects - old.objects, new.types.get("list", 0) - old.types.get("list", 0)
-    of_type = [
-        row
-        for row in rows
-        if row.objects and (_short_name(row.type) if _short_name(row.type) in new.types else OTHERS) == kind
-    ]
+    kinds = {name: name for name in new.types}
+    of_type = [row for row in rows if row.objects and kinds.get(_short_name(row.type), OTHERS) == kind]
     by_site = (_LISTS_BY_SITE, lists) if kind == "list" else (_OTHERS_BY_SITE, objects - lists)
-    traced = _traced_rows(of_type, old, new, *by_site) or _traced_rows(
-        of_type, old, new, _OBJECTS_BY_FUNCTION, objects
-    )
+    traced = _traced_rows(of_type, old, new, *by_site)
+    traced = traced or _traced_rows(of_type, old, new, _OBJECTS_BY_FUNCTION, objects)
     sites = grouped(traced or of_type, lambda row: row.place, ALLOCATED, "count")
     # A new site has just the gain. One that runs more often has more.
     return _lines([site for site in sites if site.tally == gain] or sites, bool(traced))

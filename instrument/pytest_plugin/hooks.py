@@ -2,9 +2,8 @@
 
 import contextlib
 import json
-import unittest
 from collections import Counter
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -26,17 +25,13 @@ from .baseline_lines import BaselineLine, parse_line
 from .budgets import names_of_no_class
 from .counter import Allocations, fail_on
 from .measured_item import MeasuredItem
-from .rerun import fixtures_of, has_failed, repeatable_call
+from .rerun import has_failed, repeatable_call
 from .settings import settings_of
 
 _MEASURED, _RESULT = pytest.StashKey[MeasuredItem](), pytest.StashKey[dict[str, Any]]()
 #: Without -v, an update names only so many of the tests that vary, to keep its summary short.
 _MOST_NAMED = 5
-_STATES = {
-    "checked": "checked",
-    "varies": "varying and not checked",
-    "new": "new and not checked",
-}
+_STATES = {"checked": "checked", "varies": "varying and not checked", "new": "new and not checked"}
 
 
 class AllocationPlugin:
@@ -44,21 +39,18 @@ class AllocationPlugin:
         self._config, self._is_worker = config, hasattr(config, "workerinput")
         try:
             self._settings = settings = settings_of(config, project_file)
-            self._baseline = (
-                Baseline(Path(settings.baseline), settings.update, settings.noise)
-                if settings.baseline
-                else None
-            )
+            path = settings.baseline
+            self._baseline = Baseline(Path(path), settings.update, settings.noise) if path else None
             if settings.output:
                 check_writable(settings.output, for_profile=True)
-            if settings.baseline and settings.update:
-                check_writable(settings.baseline)
+            if path and settings.update:
+                check_writable(path)
         except AprofError as error:
             raise pytest.UsageError(str(error)) from error
         self._recheck_file = config.getoption("aprof_recheck")
         if self._recheck_file:
             self._settings = settings._replace(summary=False, output=None)
-        self._sites, self._labelled = suite_report.SiteTotals(), suite_report.LabelledProfile()
+        self._sites, self._labelled = suite_report.SiteTotals(), Sum(keeps_parts=False)
         #: By test.
         self._results: dict[str, dict[str, Any]] = {}
         self._failed: set[str] = set()
@@ -94,7 +86,7 @@ class AllocationPlugin:
         if self._settings.summary:
             result |= self._sites.add(measured.runs[-1], self._is_verbose)
         if self._settings.output:
-            self._labelled.add(item.nodeid, measured.runs[-1])
+            self._labelled.append(suite_report.labelled(item.nodeid, measured.runs[-1].profile))
         fail_on(measured.problems())
 
     @pytest.hookimpl(trylast=True)
@@ -114,35 +106,12 @@ class AllocationPlugin:
             yield
         if mark and call and not has_failed(item):
             meter.release()
-            fail_on(filter(None, [self._leaks_of(item, mark, call)]))
+            from .leak_check import leaks_of
 
-    def _leaks_of(self, item: pytest.Item, mark: pytest.Mark, call: Callable[[], object]) -> str:
-        """Returns why a test that has passed once fails its `no_leaks` marker, or ""."""
-        from .bookkeeping import Bookkeeping
-        from .leak_check import LeakCheck
-
-        try:
-            check = LeakCheck(*mark.args, **mark.kwargs)
-        except (AprofError, TypeError) as error:
-            return f"no_leaks() takes calls, warmup, ignore and native by keyword: {error}"
-        try:
-            return check.problems(call, fixtures_of(item), Bookkeeping(self._config), self._settings.include)
-        except AprofError as error:
-            return f"no_leaks() cannot judge this test: {error}"
-        except (unittest.SkipTest, pytest.skip.Exception, pytest.xfail.Exception) as error:
-            return (
-                f"no_leaks() cannot judge this test: it passed once, and gave up when called again: {error}"
-            )
-        except (Exception, pytest.fail.Exception) as error:
-            error.add_note(
-                "This test passed once, and failed when no_leaks() called it again with the same fixtures."
-            )
-            raise
+            fail_on([leaks_of(item, mark, call, self._settings.include)])
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(
-        self, item: pytest.Item
-    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, object]:
         report = yield
         if report.when == "call" and _RESULT in item.stash:
             # xdist carries a report's attributes to the controller.
@@ -175,20 +144,18 @@ class AllocationPlugin:
                 try:
                     self._rechecks.append(recheck.lines_from_another_process(self._config, number))
                 except AprofError as error:
-                    self._remarks.append(f"aprof: {error}")
+                    self._remark(str(error))
         return result
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         if found := getattr(node, "workeroutput", {}).get("aprof"):
             self._has_workers = True
-            self._unknown_types.update(found["unknown_types"])
+            self._unknown_types.update(found["types"])
             for name, total in self._sums.items():
                 total.add(Profile.from_bytes(found[name]))
         elif self._settings.summary or self._settings.output:
-            self._remarks.append(
-                "aprof: a worker crashed, so the heaviest lines and the profile lack its tests."
-            )
+            self._remark("a worker crashed, so the heaviest lines and the profile lack its tests.")
 
     def _update(self, baseline: Baseline) -> None:
         measured = {}
@@ -206,13 +173,16 @@ class AllocationPlugin:
             "kept for tests that did not run or pass": len(baseline.tests) - len(measured),
         }
         listed = "; ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-        self._remarks.append(f"aprof: in {baseline.path.name}, {listed or 'no tests'}.")
+        self._remark(f"in {baseline.path.name}, {listed or 'no tests'}.")
         self._remarks += (f"    {test}" for test in varying[: None if self._is_verbose else _MOST_NAMED])
         if self._failed:
-            self._remarks.append(
-                "aprof: an update repeats each test, with the same class, module and session fixtures. If a "
+            self._remark(
+                "an update repeats each test, with the same class, module and session fixtures. If a "
                 "test fails only then, mark those that change such a fixture allocations(baseline=False)."
             )
+
+    def _remark(self, text: str) -> None:
+        self._remarks.append(f"aprof: {text}")
 
     @property
     def _is_verbose(self) -> bool:
@@ -225,21 +195,17 @@ class AllocationPlugin:
             self._sums[name].add(own[name])
         try:
             if self._is_worker:
-                encoded = {name: profile.to_bytes() for name, profile in own.items()}
-                vars(self._config)["workeroutput"]["aprof"] = encoded | {
-                    "unknown_types": sorted(self._unknown_types)
-                }
+                found = {name: profile.to_bytes() for name, profile in own.items()}
+                vars(self._config)["workeroutput"]["aprof"] = {**found, "types": sorted(self._unknown_types)}
             elif self._recheck_file:
                 write_output(self._recheck_file, json.dumps(self._new_lines()).encode())
             elif not self._config.getoption("collectonly"):
                 if self._baseline and self._settings.update:
                     self._update(self._baseline)
-                if self._settings.output:
-                    self._sums["labelled"].profile().save(self._settings.output)
-                    self._remarks.append(
-                        f"aprof: see `aprof report {self._settings.output} --by label:test`, which "
-                        "also has temporaries and imports."
-                    )
+                if path := self._settings.output:
+                    self._sums["labelled"].profile().save(path)
+                    command = f"aprof report {path} --by label:test"
+                    self._remark(f"see `{command}`, which also has temporaries and imports.")
         except AprofError as error:
             pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
 
@@ -249,23 +215,15 @@ class AllocationPlugin:
             tests = {test: result for test, result in sorted(self._results.items()) if "bytes" in result}
             for test, result in tests.items() if self._is_verbose else ():
                 terminalreporter.write_line(test, bold=True)
-                terminalreporter.write_line(
-                    "\n".join([*(result["top"] or ["    nothing"]), *result["notes"]])
-                )
-            writer = self._config.get_terminal_writer()
-            text = suite_report.one_screen(
-                tests, self._sums["sites"].profile(), writer.fullwidth, not writer.hasmarkup
-            )
+                terminalreporter.write_line("\n".join((result["top"] or ["    nothing"]) + result["notes"]))
+            writer, sites = self._config.get_terminal_writer(), self._sums["sites"].profile()
+            text = suite_report.one_screen(tests, sites, writer.fullwidth, not writer.hasmarkup)
             terminalreporter.write_line(text)
         states = Counter(result.get("baseline") for result in self._results.values())
         if self._baseline and not self._settings.update:
             counts = [f"{states[state]:,} {text}" for state, text in _STATES.items() if states[state]]
-            self._remarks.append(
-                f"aprof: against {self._baseline.path.name}, {'; '.join(counts) or 'no tests'}."
-            )
+            self._remark(f"against {self._baseline.path.name}, {'; '.join(counts) or 'no tests'}.")
         for name in sorted(self._unknown_types):
-            self._remarks.append(
-                f"aprof: a budget limits {name!r}, but no class has that name. Is it misspelt?"
-            )
+            self._remark(f"a budget limits {name!r}, but no class has that name. Is it misspelt?")
         for remark in self._remarks:
             terminalreporter.write_line(printable(remark))

@@ -5,11 +5,14 @@ import gc
 import io
 import os
 import sys
+import unittest
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from types import ModuleType
+
+import pytest
 
 from ..analysis import leak_judge
 from ..analysis.findings import combined
@@ -21,8 +24,9 @@ from ..runtime.counting.walking import BRIEF, RunningWalk
 from ..runtime.profile import Heap, Holder, Profile, Walk
 from ..runtime.profile.holders import BOUNDED_CACHE_STEP
 from ..runtime.system import debug
-from ..runtime.system.errors import OptionError
+from ..runtime.system.errors import AprofError, OptionError
 from .bookkeeping import Bookkeeping
+from .rerun import fixtures_of
 from .row_filters import PYTEST_PACKAGES, is_in_scope
 
 #: The calls are made in rounds, with a walk after each. There is one more than the rises that make a trend.
@@ -73,10 +77,8 @@ class LeakCheck:
 
     def _is_wanted(self, holder: Holder) -> bool:
         """Whether a holder is judged: the test made its objects, and it is no cache with a size limit."""
-        name = holder.name
-        is_ignored = any(
-            name.startswith(p) or fnmatchcase(name, p) for p in (*self.ignore, *_HARMLESS_HOLDERS)
-        )
+        name, ignored = holder.name, (*self.ignore, *_HARMLESS_HOLDERS)
+        is_ignored = any(name.startswith(pattern) or fnmatchcase(name, pattern) for pattern in ignored)
         # What pytest makes when the test calls it is the test's only if the program keeps it.
         is_tests = holder.origin is not None and (
             holder.origin.via not in PYTEST_PACKAGES or is_in_scope(holder.path[0])
@@ -84,14 +86,9 @@ class LeakCheck:
         return is_tests and not (holder.estimated or is_ignored or BOUNDED_CACHE_STEP in name)
 
     @unprofiled
-    def problems(
-        self,
-        test: Callable[[], object],
-        fixtures: Mapping[str, object],
-        bookkeeping: Bookkeeping,
-        include: Sequence[str],
-    ) -> str:
+    def problems(self, item: pytest.Item, test: Callable[[], object], include: Sequence[str]) -> str:
         """Repeats the test, and returns a report of what kept growing, or ""."""
+        fixtures, bookkeeping = fixtures_of(item), Bookkeeping(item.config)
         call, per_round = profiled(test), self.calls // ROUNDS
 
         def walk_after(calls: int, progress: int) -> Walk:
@@ -114,7 +111,25 @@ class LeakCheck:
         page.paragraph(f"memory kept growing over {ROUNDS * per_round:,} calls of this test:")
         for finding in found:
             finding.bytes_per_second = 0
-        page.table(
-            ["", ""], [line for one in found for line in finding_lines(profile, one)], has_heading=False
-        )
+        lines = [line for finding in found for line in finding_lines(profile, finding)]
+        page.table(["", ""], lines, has_heading=False)
         return page.text()
+
+
+def leaks_of(item: pytest.Item, mark: pytest.Mark, call: Callable[[], object], include: Sequence[str]) -> str:
+    """Returns why a test that has passed once fails its `no_leaks` marker, or ""."""
+    try:
+        check = LeakCheck(*mark.args, **mark.kwargs)
+    except (AprofError, TypeError) as error:
+        return f"no_leaks() takes calls, warmup, ignore and native by keyword: {error}"
+    try:
+        return check.problems(item, call, include)
+    except AprofError as error:
+        return f"no_leaks() cannot judge this test: {error}"
+    except (unittest.SkipTest, pytest.skip.Exception, pytest.xfail.Exception) as error:
+        return f"no_leaks() cannot judge this test: it passed once, and gave up when called again: {error}"
+    except (Exception, pytest.fail.Exception) as error:
+        error.add_note(
+            "This test passed once, and failed when no_leaks() called it again with the same fixtures."
+        )
+        raise

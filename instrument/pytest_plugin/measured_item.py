@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import reduce
+from operator import attrgetter
 from typing import Any
 
 import pytest
@@ -16,7 +17,7 @@ from ..runtime.profile import Row
 from .baseline import Baseline
 from .baseline_lines import BaselineLine, Tolerance, Version1Line
 from .budgets import Budget
-from .counter import AllocationCounter, Version1Counter, budget_of
+from .counter import AllocationCounter, budget_of
 from .fingerprint import Fingerprint, RowTraits
 from .rerun import Rerunner, has_failed, replaced, uncounted_subtests
 from .row_filters import has_caller_in_scope, is_noise
@@ -34,9 +35,8 @@ class MeasuredItem:
     def __init__(self, item: pytest.Item, settings: Settings, baseline: Baseline | None) -> None:
         self._item, self._settings = item, settings
         marks = list(item.iter_markers("allocations"))  # the nearest first
-        limits = ChainMap(
-            *(dict(mark.kwargs) for mark in marks), settings.budget, {"warmup": settings.warmup}
-        )
+        defaults = settings.budget, {"warmup": settings.warmup}
+        limits = ChainMap(*(dict(mark.kwargs) for mark in marks), *defaults)
         self.budget = budget_of(limits, tuple(argument for mark in marks for argument in mark.args))
         if not (self.budget.has_limits or settings.summary or settings.output):
             # Only a baseline is left to use the counts, and it would drop those of native memory.
@@ -58,17 +58,16 @@ class MeasuredItem:
     def counting(self) -> Iterator[None]:
         """Counts one call of the test. Of a TestCase it counts the method, without setUp and tearDown."""
         item, scope = self._item, self._settings.scope
-        run = AllocationCounter(
-            item, scope, self.budget, is_judged=bool(self._baseline) or self.budget.has_limits
-        )
+        is_judged = bool(self._baseline) or self.budget.has_limits
+        run = AllocationCounter(item, scope, self.budget, is_judged)
         case = getattr(item, "instance", None)
         with contextlib.ExitStack() as stack:
             if not isinstance(self._line, Version1Line):
                 stack.enter_context(uncounted_subtests(item, not self.rerunner.is_rerunning))
             else:
-                self._whole_calls.append(
-                    stack.enter_context(Version1Counter(item, scope, Budget(native=False)))
-                )
+                whole_call = AllocationCounter(item, scope, Budget(native=False))
+                whole_call.reclassifies_tuples = False
+                self._whole_calls.append(stack.enter_context(whole_call))
             if call_method := getattr(case, "_callTestMethod", None):
 
                 def counted(method: Any) -> None:
@@ -101,9 +100,6 @@ class MeasuredItem:
         is_counted = has_caller_in_scope(row) and bool(budget.counted([row]))
         return is_counted and (self._settings.noise or not is_noise(row))
 
-    def _baseline_rows(self, run: AllocationCounter) -> list[Row]:
-        return list(filter(self._is_in_baseline, run.reading.rows(without=self._left_out(run))))
-
     def _left_out(self, run: AllocationCounter) -> set[RowKey]:
         return set() if self._settings.noise else row_roles.room_for_attributes(run.reading)
 
@@ -123,9 +119,8 @@ class MeasuredItem:
         """Returns the test's line for the baseline, from its last two runs."""
         if self._is_random:
             return BaselineLine(None)
-        return reduce(
-            BaselineLine.joined, (BaselineLine(self._fingerprint_of(run)) for run in self._warm_runs[:-3:-1])
-        )
+        lines = (BaselineLine(self._fingerprint_of(run)) for run in self._warm_runs[:-3:-1])
+        return reduce(BaselineLine.joined, lines)
 
     def _needs_another_run(self) -> bool:
         """Whether to run it again. A first run may fill caches, so only a later one sets or fails a line."""
@@ -135,10 +130,10 @@ class MeasuredItem:
             return False
         if self._updates:
             return len(self._warm_runs) < 2 or self._line_to_record().varies
-        line = self._line
-        return isinstance(line, BaselineLine) and not line.allows(
-            self._fingerprint_of(self.runs[-1]), self._tolerance
-        )
+        return isinstance(self._line, BaselineLine) and not self._is_within(self._line)
+
+    def _is_within(self, line: BaselineLine) -> bool:
+        return line.allows(self._fingerprint_of(self.runs[-1]), self._tolerance)
 
     @property
     def outcome(self) -> dict[str, Any]:
@@ -151,22 +146,16 @@ class MeasuredItem:
         return {"baseline": "new" if self._line is None else "varies" if is_unchecked else "checked"}
 
     def _over_baseline(self) -> Iterator[str]:
-        line, tolerance = self._line, self._tolerance
+        line, budget = self._line, self.budget
         if isinstance(line, Version1Line):
-            budget = self.budget
-            rows = self._whole_calls[-1].rows
-            kept = [
-                r
-                for r in rows
-                if (budget.imports or not r.importing) and (budget.temporaries or not r.temporary)
-            ]
-            yield from line.excesses(kept, tolerance)
-        elif line and not line.allows(self._fingerprint_of(self.runs[-1]), tolerance):
-            least = min(
-                self._warm_runs,
-                key=lambda run: (self._fingerprint_of(run).objects, self._fingerprint_of(run).bytes),
-            )
-            yield from line.excesses(self._baseline_rows(least), self._fingerprint_of(least), tolerance)
+            rows = [row for row in self._whole_calls[-1].rows if budget.imports or not row.importing]
+            rows = [row for row in rows if budget.temporaries or not row.temporary]
+            yield from line.excesses(rows, self._tolerance)
+        elif line and not self._is_within(line):
+            size = attrgetter("objects", "bytes")
+            least = min(self._warm_runs, key=lambda run: size(self._fingerprint_of(run)))
+            rows = list(filter(self._is_in_baseline, least.reading.rows(without=self._left_out(least))))
+            yield from line.excesses(rows, self._fingerprint_of(least), self._tolerance)
 
     def problems(self) -> Iterator[str]:
         judged = self._warm_runs[0]

@@ -49,8 +49,6 @@ def lines_from_another_process(config: pytest.Config, number: int) -> dict[str, 
         )
         found: dict[str, str] = json.loads(results.read_bytes()) if results.exists() else {}
     if not found:
-        last_line = "".join(done.stdout.strip().splitlines()[-1:])
-        raise AprofError(
-            f"the tests could not be run again, so some that vary may not be marked: {last_line}"
-        )
+        last = "".join(done.stdout.strip().splitlines()[-1:])
+        raise AprofError(f"the tests could not be run again, so some that vary may not be marked: {last}")
     return found

@@ -144,18 +144,14 @@ def replaced(owner: object, name: str, value: object) -> Iterator[None]:
 
 @contextlib.contextmanager
 def uncounted_subtests(item: pytest.Item, are_reported: bool) -> Iterator[None]:
-    owners = {
-        "subTest": getattr(item, "instance", None),
-        "test": getattr(item, "funcargs", {}).get("subtests"),
-    }
+    case, fixture = getattr(item, "instance", None), getattr(item, "funcargs", {}).get("subtests")
     with contextlib.ExitStack() as stack:
-        for name, owner in owners.items():
+        for name, owner in (("subTest", case), ("test", fixture)):
             if (begin := getattr(owner, name, None)) and hasattr(owner, "__dict__"):
 
                 def subtest(*arguments: object, _begin: Any = begin, **keywords: object) -> _Subtest:
-                    return _Subtest(
-                        _begin(*arguments, **keywords) if are_reported else contextlib.nullcontext()
-                    )
+                    context = _begin(*arguments, **keywords) if are_reported else contextlib.nullcontext()
+                    return _Subtest(context)
 
                 stack.enter_context(replaced(owner, name, unprofiled(subtest)))
         yield

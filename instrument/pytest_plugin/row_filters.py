@@ -55,9 +55,8 @@ def all_classes() -> list[type[object]]:
 def instance_size_varies(name: str) -> bool:
     """Whether a type's instances differ in size: the first 30 or so get spare room for attributes."""
     if name not in _has_attribute_storage and "." in name:
-        _has_attribute_storage.update(
-            (name_of(one), bool(one.__flags__ & _MANAGED_DICT)) for one in all_classes()
-        )
+        for kind in all_classes():
+            _has_attribute_storage[name_of(kind)] = bool(kind.__flags__ & _MANAGED_DICT)
     return _has_attribute_storage.setdefault(name, "." in name)
 
 
@@ -75,11 +74,7 @@ def _may_be_room_for_attribute(row: Row) -> bool:
 def is_noise(row: Row) -> bool:
     """Whether it may differ between two runs of the same code."""
     # Whether an integer is made at all, and its size, go by its value, as from hash() or id().
-    is_integer = row.type == "int"
     # Python 3.11 makes the exception that closes a generator only if a coverage tool is to see it.
-    return (
-        is_integer
-        or row.type == "GeneratorExit"
-        or not _NOISY_LIBRARY.isdisjoint((row.via, row.package))
-        or _may_be_room_for_attribute(row)
-    )
+    if row.type in ("int", "GeneratorExit"):
+        return True
+    return not _NOISY_LIBRARY.isdisjoint((row.via, row.package)) or _may_be_room_for_attribute(row)

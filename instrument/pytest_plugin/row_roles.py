@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from enum import Enum, auto
+from functools import cache
 
 from ..measure.meter import Reading, RowKey
 from ..runtime.profile import Place
@@ -35,6 +36,12 @@ def _role_of(key: RowKey) -> _Role | None:
     return _Role.INSTANCE if instance_size_varies(row.type) else None
 
 
+@cache
+def _twin(key: RowKey) -> RowKey:
+    """Returns the same row with `temporary` the other way round."""
+    return RowKey(key.row._replace(temporary=not key.row.temporary), key.cause)
+
+
 class RowRoles:
     """A suite has thousands of rows in each test, so each gets its role once, and then sets are compared."""
 
@@ -44,7 +51,6 @@ class RowRoles:
         #: A place as a number, which is quicker to hash.
         self._numbers: dict[Place, int] = {}
         self._place_of: dict[RowKey, int] = {}
-        self._twins: dict[RowKey, RowKey] = {}
 
     def _keys_of(self, reading: Reading) -> set[RowKey]:
         keys = set[RowKey]().union(*(piece[0] for piece in reading.pieces))
@@ -60,12 +66,6 @@ class RowRoles:
         places = set(map(self._place_of.get, keys & self._by_role[other]))
         return {key for key in keys & self._by_role[role] if self._place_of[key] in places}
 
-    def _twin(self, key: RowKey) -> RowKey:
-        """Returns the same row with `temporary` the other way round."""
-        if key not in self._twins:
-            self._twins[key] = RowKey(key.row._replace(temporary=not key.row.temporary), key.cause)
-        return self._twins[key]
-
     def reclassify_tuples(self, reading: Reading) -> None:
         """Corrects which of a reading's tuples are temporaries.
 
@@ -78,7 +78,7 @@ class RowRoles:
         items -= self._beside(keys, _Role.CALLS_TUPLE, _Role.EXCEPTION)
         changed = {key for key in items if not key.row.via}
         changed |= self._beside(keys, _Role.OTHER_TUPLE, _Role.EXCEPTION)
-        if twins := {key: self._twin(key) for key in changed}:
+        if twins := {key: _twin(key) for key in changed}:
             reading.pieces = [
                 (list(map(twins.get, its, its)), counts, sizes) for its, counts, sizes in reading.pieces
             ]

@@ -39,11 +39,9 @@ class Settings(NamedTuple):
         return bool(self.summary or self.output or self.baseline or self.budget)
 
 
-def _of_type(
-    kind: type, wanted: str, is_allowed: Callable[[Any], bool] = lambda value: True
-) -> Callable[[Any], Any]:
+def _of_type(kind: type, wanted: str, allows: Callable[[Any], bool] = lambda _: True) -> Callable[[Any], Any]:
     def checked(value: Any) -> Any:
-        if type(value) is not kind or not is_allowed(value):
+        if type(value) is not kind or not allows(value):
             raise OptionError(f"give {wanted}, not {value!r}.")
         return tuple(value) if isinstance(value, list) else value
 

@@ -13,7 +13,6 @@ from ..reports.formatting import counted, location, percent
 from ..reports.sections.words import expression_word, types_word
 from ..reports.terminal import TextWriter
 from ..reports.writer import DIM, NAME, PLAIN, Line, Size, Writer
-from ..runtime.merge.sums import Sum
 from ..runtime.profile import ALLOCATED, Profile, Row
 from ..runtime.profile.statistics import ENTERED, Statistic
 from .budgets import Budget
@@ -66,25 +65,14 @@ class SiteTotals:
         return Profile(tuple(rows))
 
 
-class LabelledProfile:
-    """The profile of the tests of one process, each under its own label."""
-
-    def __init__(self) -> None:
-        self._sum = Sum(keeps_parts=False)
-
-    def add(self, test: str, run: AllocationCounter) -> None:
-        profile, labels = run.profile, ((LABEL, test),)
-        rows = (
-            row._replace(labels=tuple(sorted({**dict(row.labels), LABEL: test}.items())))
-            for row in profile.rows
-            if has_caller_in_scope(row) and not is_made_by_pytest(row)
-        )
-        self._sum.append(
-            replace(profile, rows=tuple(rows), statistics=(Statistic(ENTERED + LABEL, labels, 1),))
-        )
-
-    def profile(self) -> Profile:
-        return self._sum.profile()
+def labelled(test: str, profile: Profile) -> Profile:
+    """Returns a test's own rows, under a label that names it."""
+    rows = tuple(
+        row._replace(labels=tuple(sorted({**dict(row.labels), LABEL: test}.items())))
+        for row in profile.rows
+        if has_caller_in_scope(row) and not is_made_by_pytest(row)
+    )
+    return replace(profile, rows=rows, statistics=(Statistic(ENTERED + LABEL, ((LABEL, test),), 1),))
 
 
 def _write_tests(page: Writer, tests: Mapping[str, Mapping[str, Any]], total: int) -> None:
@@ -94,13 +82,8 @@ def _write_tests(page: Writer, tests: Mapping[str, Mapping[str, Any]], total: in
 
     ranked = sorted(tests, key=lambda test: -tests[test]["bytes"])
     lines = [Line(numbers([test]), [(test, PLAIN)]) for test in ranked[:_TESTS]]
-    if ranked[_TESTS:]:
-        lines.append(
-            Line(
-                numbers(ranked[_TESTS:]),
-                [(f"({counted(len(ranked) - _TESTS, 'more test')}: -v lists them)", DIM)],
-            )
-        )
+    if rest := ranked[_TESTS:]:
+        lines.append(Line(numbers(rest), [(f"({counted(len(rest), 'more test')}: -v lists them)", DIM)]))
     lines.append(Line(["", *numbers(ranked)[1:]], [("total", NAME)], NAME))
     page.table(["%", "Bytes", "Count", "Heaviest tests"], lines)
 
@@ -108,25 +91,19 @@ def _write_tests(page: Writer, tests: Mapping[str, Mapping[str, Any]], total: in
 def _write_sites(page: Writer, rows: Iterable[Row], total: int) -> None:
     sites = grouped(rows, lambda row: expression_of(row.place), ALLOCATED)[:_SITES]
     shown = Profile(tuple(site.rows[0] for site in sites)).with_sources()
-    lines = [
-        Line(
-            [percent(site.weight, total), Size(site.weight), f"{site.tally:,}"],
-            [
-                (location(site.rows[0].place), DIM),
-                expression_word(shown, site.rows[0].place),
-                types_word(site.rows),
-            ],
-        )
-        for site in sites
-    ]
+    lines = []
+    for site in sites:
+        place = site.rows[0].place
+        words = [(location(place), DIM), expression_word(shown, place), types_word(site.rows)]
+        lines.append(Line([percent(site.weight, total), Size(site.weight), f"{site.tally:,}"], words))
     page.table(["%", "Bytes", "Count", "Heaviest lines, over all tests"], lines)
 
 
 def one_screen(tests: Mapping[str, Mapping[str, Any]], sites: Profile, width: int, is_exact: bool) -> str:
-    page = TextWriter(io.StringIO())
-    page.width, page.is_exact = max(width, 40), is_exact
     if not tests:
         return "No test was measured."
+    page = TextWriter(io.StringIO())
+    page.width, page.is_exact = max(width, 40), is_exact
     total = sum(test["bytes"] for test in tests.values())
     _write_tests(page, tests, total)
     _write_sites(page, sites.rows, total)

@@ -7,6 +7,14 @@ import select
 _TIMEOUT_SECONDS = 5.0
 
 
+def make_fifos(directory: str) -> str:
+    """Makes the two FIFOs, and returns the value for `--control`."""
+    paths = [os.path.join(directory, name) for name in ("control", "ack")]
+    for path in paths:
+        os.mkfifo(path)
+    return f"fifo:{','.join(paths)}"
+
+
 def send(directory: str, command: str) -> bool:
     """Returns whether perf acknowledged the command. Raises OSError if the FIFOs cannot be opened."""
     with (  # read-write, so that opening does not block if perf has gone
