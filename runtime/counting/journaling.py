@@ -16,7 +16,7 @@ from ..system import debug
 from ..system.errors import warn
 from ..system.files import replace_atomically
 
-NAMES = Names(_core.ROW_KINDS, _core.CAUSES, tuple(opcode.opname))
+NAMES = Names(_core.ROW_KINDS, _core.CAUSES, tuple(opcode.opname), _core.SUMMED_COUNTERS)
 #: A program that switches often would otherwise leave two files for each run, for a reader to add up.
 _MAX_FINISHED_RUNS = 32
 

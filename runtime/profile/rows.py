@@ -42,12 +42,10 @@ class Place(NamedTuple):
         return Place(*self[:5], self.first_line, None, self.first_line)
 
 
+# A new field goes last, because programs unpack rows by position. A field whose default is 0 is a counter,
+# which sums and the file then handle without being told.
 class Row(NamedTuple):
-    """What was measured at one place, for one type and one set of callers and labels.
-
-    A new field goes last, because programs unpack rows by position. A field whose default is 0 is a counter,
-    which sums and the file then handle without being told.
-    """
+    """What was measured at one place, for one type and one set of callers and labels."""
 
     place: Place
     type: str = ""

@@ -19,7 +19,8 @@ from .memory_record import LAYOUT, Record
 _HEADER = struct.Struct("=23q")
 _HEADER_SIZE = 3072
 _VERSION = 2
-_ROW = struct.Struct("=4q20x3I5q")
+#: A row, without the summed counters that follow it.
+_ROW = struct.Struct("=4q20x3I4q")
 _RECORD = struct.Struct("=HHI")
 _CHANGE = struct.Struct("=I4x2q")
 #: With 10 ms between them, these outlast any rewrite by a living process.
@@ -34,6 +35,8 @@ class Names(NamedTuple):
     kinds: Sequence[str]
     causes: Sequence[str]
     opcodes: Sequence[str]
+    #: The core's SUMMED_COUNTERS. The default is what 0.3.0 had, whose spools do not name them.
+    counters: Sequence[str] = ("collected_bytes",)
 
 
 class Header(NamedTuple):
@@ -84,7 +87,14 @@ class _Counters(NamedTuple):
     peak_bytes: int
     examined: int
     collected: int
-    collected_bytes: int
+    #: The values of `Names.counters`.
+    summed: tuple[int, ...]
+
+
+def _counters_of(row: int, data: bytes, names: Names) -> _Counters:
+    summed = f"={len(names.counters)}q"
+    at = _HEADER_SIZE + row * (_ROW.size + struct.calcsize(summed))
+    return _Counters._make([*_ROW.unpack_from(data, at), struct.unpack_from(summed, data, at + _ROW.size)])
 
 
 def _records(log: bytes) -> Iterator[tuple[int, tuple[int, ...], bytes]]:
@@ -169,9 +179,7 @@ class Journal:
             self.header, data, records = _consistent_copy(rows_path, log_path)
             log = _Log(records, names)
             self._counters = {
-                row: _Counters(*_ROW.unpack_from(data, _HEADER_SIZE + row * _ROW.size))
-                for row in log.rows
-                if row >= self.header.first_row
+                row: _counters_of(row, data, names) for row in log.rows if row >= self.header.first_row
             }
             self._storage = len(names.kinds)
             self._catch_up()
@@ -233,16 +241,23 @@ class Journal:
 
     def _rows(self, log: _Log, names: Names) -> list[Any]:
         """Returns the rows as the core's own readout would. A test holds the two equal."""
-        fields = [name for name in _Counters._fields if name not in ("kind", "claimed", "owner")]
-        sums = {row: dict.fromkeys(fields, 0) for row in self._counters if self._shown_under(row) == row}
+        fields = [name for name in _Counters._fields if name not in ("kind", "claimed", "owner", "summed")]
+        shown = [row for row in self._counters if self._shown_under(row) == row]
+        sums = {row: dict.fromkeys([*fields, *names.counters], 0) for row in shown}
         for row, own in self._counters.items():
+            if (total := sums.get(self._shown_under(row))) is None:
+                continue
             is_storage = self._counters[self._passed_to(row)].kind == self._storage
-            total = sums.get(self._shown_under(row), {})
-            for name in total:
-                is_moved = self._passed_to(row) == row or not name.startswith("collected")
-                if is_moved and (name.endswith("bytes") or not is_storage):
-                    # A counter is negative if the process stopped while it moved a block to another row.
-                    total[name] += max(getattr(own, name), 0)
+            figures = {
+                name: getattr(own, name) for name in fields if name.endswith("bytes") or not is_storage
+            }
+            if self._passed_to(row) == row:
+                figures.update(zip(names.counters, own.summed, strict=True))
+            else:  # probes move blocks, but not the record of what happened to earlier ones
+                figures.pop("collected", None)
+            for name, figure in figures.items():
+                # A counter is negative if the process stopped while it moved a block to another row.
+                total[name] += max(figure, 0)
         return [
             SimpleNamespace(id=row, kind=names.kinds[self._counters[row].kind], **log.rows[row], **total)
             for row, total in sums.items()

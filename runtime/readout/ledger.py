@@ -54,6 +54,11 @@ _TEMPORARY_TYPES = {
 }
 #: Rows with these causes were made by a debugger or a coverage tool, or by the interpreter for one.
 TOOL_CAUSES = ("trace_function", "resume")
+#: The fields at the end of a Row, with their defaults. Each is copied from the core's field of the same name,
+#: if there is one, so a new summed counter needs no code here.
+_LAST_FIELDS: list[tuple[str, Any]] = [
+    (name, Row._field_defaults[name]) for name in Row._fields[Row._fields.index("callees") + 1 :]
+]
 
 
 def _series_by_row(
@@ -131,12 +136,13 @@ def to_profile(
         temporary = _is_temporary(row, type_name)
         peak_count, peak_bytes = (0, 0) if nested else (row.peak_count, row.peak_bytes)
         if row.count or row.bytes or row.live_count or peak_count:
+            last: list[Any] = [getattr(row, name, default) for name, default in _LAST_FIELDS]
             made = Row(
                 place, type_name, kind, row.via or None, row.importing, row.stack, labels_of(row.label),
                 row.thread or None, temporary, row.count, row.bytes, row.live_count, row.live_bytes,
                 peak_count, peak_bytes, max(row.examined - row.collected, 0), row.collected, 0, 0, 0,
                 timelines.get(row.id, ()), heaps.get(row.id, ()), row.type if kind == "native" else None,
-                row.package or None, row.callees, row.collected_bytes,
+                row.package or None, row.callees, *last,
             )  # fmt: skip
             # Tracked rows would set off garbage collections of the program's heap as they pile up.
             rows.append(untrack(made))

@@ -87,9 +87,10 @@ def members(kind):
     """A line for each public method and property that has a docstring."""
     for name in vars(kind):
         member = getattr(kind, name, None)
-        if not name.startswith(FOR_REPORTS) and (isinstance(member, property) or inspect.isroutine(member)):
-            if text := member.__doc__:
-                yield f"- {f'`{name}`' if isinstance(member, property) else signature(name, member)}: {' '.join(text.split())}"
+        is_shown = isinstance(member, property) or inspect.isroutine(member)
+        if is_shown and member.__doc__ and not name.startswith(FOR_REPORTS):
+            title = f"`{name}`" if isinstance(member, property) else signature(name, member)
+            yield f"- {title}: {' '.join(member.__doc__.split())}"
 
 
 def entry(name, value):
