@@ -163,7 +163,7 @@ def leave_out_until_exit_handlers() -> None:
     atexit.register(_core.add_own_work, -1)
 
 
-# ---- Patches. docs/accounting.md tells users about each. ----
+# ---- Patches. docs/limits.md tells users about each. ----
 
 
 #: Gets a call's result, or None if it raised.

@@ -60,7 +60,7 @@ def test_control_requests(project):
         print(file=service.stdin, flush=True)
         return service.stdout.readline().strip()
 
-    channel.ask(service.pid, "start")  # as a client from before the option would
+    channel.ask(service.pid, "start")  # a request that does not name the option gets its default
     assert windows() == "[False]"
     project.aprof("start", service.pid, "--no-native")
     assert windows() == "[False]"
