@@ -18,7 +18,11 @@ SEEDS = range(int(os.environ.get("APROF_TESTS_SEEDS", "4")))
 
 
 def rows_of(readout):
-    """Without the lengths of pauses, which no two runs share, and the int that counts rows such as those."""
+    """Returns the rows that two runs must share.
+
+    Statistics of pauses and of the heap differ from run to run. So does the int that `open_window` returns,
+    which is the number of rows made so far, those statistics included.
+    """
     return Counter(
         json.dumps(row)
         for row in readout.pop("rows")

@@ -1,6 +1,6 @@
 """Writes the manual's two reference pages, from the command line's help and the API's docstrings.
 
-python tests/project/reference.py
+python tests/project/reference.py [FOLDER]
 """
 
 import ast
@@ -8,6 +8,7 @@ import importlib
 import inspect
 import pkgutil
 import re
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -39,10 +40,8 @@ def commands_page():
     }
     uses = Counter(option for command in commands.values() for option in options_of(command))
     common = {}
-    for (
-        flags,
-        text,
-    ), number in uses.items():  # the first has all the values, of which a command may offer fewer
+    # The first use of an option has all its values, of which a command may offer fewer.
+    for (flags, text), number in uses.items():
         if number > 2:
             common.setdefault(flags.partition(" [")[0], (flags, text))
     narrowed = "--by ", "--sort "
@@ -138,8 +137,7 @@ def api_page():
     return "\n\n".join(parts) + "\n"
 
 
-PAGES = {"commands.md": commands_page, "api.md": api_page}
-
 if __name__ == "__main__":
-    for name, make in PAGES.items():
-        (Path(__file__).parents[2] / "docs" / name).write_text(make())
+    folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[2] / "docs"
+    (folder / "commands.md").write_text(commands_page())
+    (folder / "api.md").write_text(api_page())

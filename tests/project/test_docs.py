@@ -10,10 +10,10 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 import sys
 
 import pytest
-import reference
 from support import ROOT, need_module, need_tool, slow
 
 from _aprof.runtime.profile.notes import Code
@@ -105,7 +105,8 @@ def test_the_source_files_that_contributors_are_sent_to_exist():
     files = [
         path.as_posix()
         for folder in ("instrument", "runtime", "tests")
-        for path in (ROOT / folder).rglob("*")
+        for path in (ROOT / folder, *(ROOT / folder).rglob("*"))
+        if "node_modules" not in path.parts
     ]
     text = (ROOT / "docs/architecture.md").read_text() + (ROOT / "CONTRIBUTING.md").read_text()
     named = re.findall(r"`([\w/]+(?:\.pyi?|\.[ch]|\.tsx?|/))`", text)
@@ -114,9 +115,12 @@ def test_the_source_files_that_contributors_are_sent_to_exist():
     assert set(missing) - examples == set()
 
 
-@pytest.mark.parametrize("name", reference.PAGES)
-def test_the_reference_is_current(name):
-    assert (ROOT / "docs" / name).read_text() == reference.PAGES[name](), "Run tests/project/reference.py"
+def test_the_reference_is_current(tmp_path):
+    # It is made in a process of its own: other tests import aprof's modules with the public click.
+    subprocess.run([sys.executable, ROOT / "tests/project/reference.py", tmp_path], check=True)
+    for name in ("commands.md", "api.md"):
+        made = (tmp_path / name).read_text()
+        assert (ROOT / "docs" / name).read_text() == made, "Run tests/project/reference.py"
 
 
 def test_every_note_code_is_explained():

@@ -144,9 +144,8 @@ def test_tables_and_stacks_for_other_tools():
         ("lxml.etree", False),
     ]
     assert document["memory"][0]["peak"]["resident"] == 400 * MB
-    table = list(csv.reader(io.StringIO(render(JOB, View("csv")).decode())))
-    assert [line[-4:-2] for line in table[:3]] == [
-        ["library", "estimated"],
+    table = list(csv.DictReader(io.StringIO(render(JOB, View("csv")).decode())))
+    assert [[line["library"], line["estimated"]] for line in table[:2]] == [
         ["", "True"],
         ["lxml.etree", "False"],
     ]

@@ -67,8 +67,9 @@
     X(pc, "the offset in the original bytecode, or None for a whole function") \
     X(opcode, "the name of the instruction")
 
-/* The counters of a row that need no rule of their own: they are added up when rows merge, and a result's
- * include its storage's. A new one goes last. Journals store these names, so they need no new version. */
+/* The counters of a row that need no rule of their own. They are added up when rows merge, and the figure for
+ * a list or a dict includes that for its array or table. A new one goes last. Journals store these names, so
+ * they need no new version. CONTRIBUTING.md says where to count. */
 #define SUMMED_COUNTERS(X) \
     X(collected_bytes, "the bytes of the blocks that were freed during a collection")
 

@@ -15,7 +15,8 @@ void ledger_uncharge(void *block); /* takes back a block that Python allocated o
  * request is not the program's, or the ledger is not counting. */
 Context *ledger_context(void);
 
-/* Call ledger_note_free() before the underlying allocator, and the others after it. */
+/* The general path. Most events never come here, because hooks/allocators.c counts them on its fast paths.
+ * Call ledger_note_free() before the underlying allocator, and the others after it. */
 void *ledger_note_object(void *block, size_t size, Context *context);
 void ledger_note_buffer(void *block, size_t size, Context *context);
 void ledger_note_resize(void *old_block, void *block, size_t size, Context *context);
