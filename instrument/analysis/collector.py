@@ -34,6 +34,8 @@ class CollectorVerdict(NamedTuple):
     steady_heap: int = 0
     cycles: int = 0
     survivors: int = 0
+    #: How many of those survivors imports made.
+    imported: int = 0
 
 
 def paused_ns(profile: Profile) -> int:
@@ -106,4 +108,5 @@ def judge_collector(profile: Profile) -> CollectorVerdict:
     collected = sum(row.collected for row in own.rows if row.counts_objects)
     if collected and (collected >= survived or (heap and collected >= heap)):
         return verdict._replace(steady_heap=heap, cycles=collected)
-    return verdict._replace(steady_heap=heap, survivors=0 if heap else survived)
+    imported = sum(row.survived for row in own.rows if row.importing)
+    return verdict._replace(steady_heap=heap, survivors=0 if heap else survived, imported=imported)

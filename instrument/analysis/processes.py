@@ -25,6 +25,10 @@ class ProcessPart(NamedTuple):
     resident: int = 0
 
     @property
+    def peak_resident(self) -> int:
+        return self.profile.memory[0].peak.resident if self.resident else 0
+
+    @property
     def is_in_peak(self) -> bool:
         return all(record.is_in_peak for record in self.profile.memory)
 

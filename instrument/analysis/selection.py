@@ -13,6 +13,7 @@ from ..runtime.profile import ROW_KINDS, Code, Holder, Labels, Place, Profile, R
 from ..runtime.system.errors import OptionError
 from .balance import unexplained
 from .grouping import kind_of
+from .namesakes import with_namesakes_marked
 from .processes import processes_of
 from .view import WALKED, View
 
@@ -171,7 +172,8 @@ def select(profile: Profile, view: View) -> Profile:
         profile = _of_process(profile, view.process)
     if problem := next(_unrecorded(profile, view), None):
         raise OptionError(problem)
-    selected = _narrowed(profile, view).with_notes((*unexplained(profile), *profile.notes))
+    selected = _narrowed(with_namesakes_marked(profile), view)
+    selected = selected.with_notes((*unexplained(profile), *profile.notes))
     is_of_holders = profile.heaps and view.section in WALKED
     if profile.rows and not selected.rows and view.is_filtered and not is_of_holders:
         said = f"None of the profile's {len(profile.rows):,} rows matches the filters."

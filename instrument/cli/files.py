@@ -117,7 +117,9 @@ def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **
     _check_output(output, (old, new))
     # Expressions are matched by their text, which must be masked alike in the profiles of every version.
     loaded = [scrubbed(_read(path)) for path in (old, new)]
-    if any(for_profile(view, profile).section == "holders" for profile in loaded):
+    if any(for_profile(view._replace(measure="allocated"), one).section == "holders" for one in loaded):
+        if view.measure != "allocated":
+            raise OptionError(f"heaps are compared as they were when walked. Drop --{view.measure}.")
         view = options.checked(view._replace(section="holders"), "diff")
         if lacking := [path for path, profile in zip((old, new), loaded, strict=True) if not profile.heaps]:
             raise OptionError(

@@ -62,6 +62,10 @@ class _Aprof(ProgramCommand, click.Group):
             return ctx.command.invoke(ctx)
         program = ctx.params["program"]
         is_word = program and program.form == "script" and program.target.isalpha()
+        if is_word and program.target == "help" and not os.path.exists(program.target):
+            ctx.fail("there is no command `help`. Use `aprof --help`, or `aprof COMMAND --help`.")
+        if program and program.form == "script" and program.target.endswith(".aprof"):
+            ctx.fail(f"{program.target} is a profile, not a script. Use `aprof report {program.target}`.")
         if is_word and not os.path.exists(program.target) and (meant := closest(program.target, _MODULES)):
             if meant == program.target:
                 ctx.fail(f"the command comes before its options, as in `aprof {meant} [OPTIONS] ...`.")

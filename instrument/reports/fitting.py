@@ -11,6 +11,7 @@ GAP = "  "
 _LEAST_CODE = 36
 _ELLIPSIS = " ... "
 _METHOD_CALL, _PART_OF_WORD = re.compile(r"[])]\s*(\.\w+\()"), re.compile(r"^\w+")
+_OPENING_QUOTE = re.compile(r"""(?<=[(\[ ])["']$""")
 _DOTTED = re.compile(r"[\w<>]+(?:\.[\w<>]+){2,}")
 #: Prose and paths of references can break after a space, or before an attribute, an index, a folder or `::`.
 _PIECES = re.compile(r"[^ ](?:[^ .\[/:]|\.py\b|(?<=:):|:(?!:))* *| +")
@@ -53,18 +54,21 @@ def _ending(code: str, room: int) -> str:
     if calls and code.endswith(")") and len(name := code[calls[-1] :].partition("(")[0]) + 5 <= room:
         return f"{name}(...)"
     tail = chop_cells(code[::-1], max(room * 3 // 4, 2))[0][::-1]
-    return _PART_OF_WORD.sub("", tail, count=1).lstrip() or tail
+    return _PART_OF_WORD.sub("", tail, count=1).lstrip(" =,") or tail
 
 
 def cut(code: str, room: int) -> str:
     """Drops the middle of code that is too long. Its end stays, since the last call is what allocated."""
     if width_of(code) <= room:
         return code
-    tail = _ending(code, (room - len(_ELLIPSIS)) * 2 // 3)
-    head = chop_cells(code, max(room - len(_ELLIPSIS) - width_of(tail), 2))[0]
-    if _PART_OF_WORD.match(code[len(head) :]):  # a piece of a name would read as another name
+    # Code that was cut before keeps a single gap.
+    start, end = code.partition(_ELLIPSIS)[0], code.rpartition(_ELLIPSIS)[2]
+    tail_room = (room - len(_ELLIPSIS)) * 2 // 3
+    tail = end if width_of(end) <= tail_room else _ending(end, tail_room)
+    head = chop_cells(start or " ", max(room - len(_ELLIPSIS) - width_of(tail), 2))[0]
+    if _PART_OF_WORD.match(start[len(head) :]):  # a piece of a name would read as another name
         head = re.sub(r"\w+$", "", head) or head
-    return head.rstrip(". ") + _ELLIPSIS + tail
+    return _OPENING_QUOTE.sub("", head.rstrip(". ")).rstrip() + _ELLIPSIS + tail
 
 
 def _without_middle(word: str, room: int) -> str:

@@ -1,9 +1,9 @@
 """How places, sizes and lists are written, in every format. A user's text stays text."""
 
-import os
 from collections.abc import Sequence
 
 from ..analysis.names import type_name
+from ..analysis.namesakes import short_name
 from ..runtime.profile import Place, Row
 
 _UNITS = {"B": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9}
@@ -21,7 +21,7 @@ def location(place: Place) -> str:
     if not place.file:
         return ""
     column = f":{place.first_column}" if place.pc is None and place.first_column else ""
-    return f"{os.path.basename(place.file)}:{place.line}{column}"
+    return f"{short_name(place.file)}:{place.line}{column}"
 
 
 def span(place: Place) -> str:

@@ -9,7 +9,10 @@ from ..platform.processes import Process
 SNAPSHOT = ""
 #: Dead workers are also looked for once so many have joined, in case no client ever asks.
 _CHECK_EVERY = 256
-_REMEDY = "To keep a killed worker's counts, launch with `aprof --enable -o FILE`."
+_REMEDY = (
+    "Let workers exit, as a pool's close() and join() do. Only the file of `aprof --enable -o FILE` keeps a "
+    "killed worker's counts."
+)
 
 
 class WorkerRegistry:

@@ -65,8 +65,8 @@ class Window:
         self.scope = wanted
         self.recording = recording
         self.clock = StartState.now()
-        #: The fewest frames that the core has recorded while this window was open.
-        self.least_depth = recording.stack_depth
+        #: Each number of frames that the core has recorded while this window was open.
+        self.seen_depths: set[int] = set()
         #: The core's rows from this one on are the window's. It is 0 unless the core was already running.
         self.first_row = 0
         #: Whether a client of the control channel opened it.
@@ -80,8 +80,8 @@ class Window:
     @property
     def depths(self) -> tuple[int, int]:
         """Its profile's `stack_depth` and `least_stack_depth`."""
-        most = self.recording.stack_depth
-        return most, self.least_depth if self.least_depth < most else 0
+        depths = self.seen_depths or {self.recording.stack_depth}
+        return max(depths), min(depths) if len(depths) > 1 else 0
 
     def forget_children(self) -> None:
         self._multiprocessing, self.has_started_child = children.Multiprocessing.now(), False
@@ -407,7 +407,8 @@ class Switch:
             lasting = wanted._replace(timeline=0, heap_at_gc=False, native=self.is_counting_native)
             for window in (self._core_run, self._since_reset):
                 window.recording = window.recording.widened(lasting)
-                window.least_depth = min(window.least_depth, wanted.stack_depth)
+            for window in (self._core_run, self._since_reset, *self._windows):
+                window.seen_depths.add(wanted.stack_depth)
             self._describe_journal()
 
     def _describe_journal(self, ended_ns: int = 0) -> None:

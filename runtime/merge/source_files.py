@@ -1,6 +1,7 @@
 """Decides which source files of several profiles are the same file, wherever each was installed."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import chain, count
@@ -9,6 +10,11 @@ from ..profile import Heap, OncePerStack, Place, Profile, Row, Source, Stack, Wa
 
 #: Every script runs under these names, so they do not say which script it is.
 _SCRIPTS = ("__main__", "__mp_main__")
+
+
+def without_version(path: str) -> str:
+    """Returns the real path of a file that a sum has in several versions."""
+    return re.sub(r" \(version \d+\)$", "", path)
 
 
 class SourceFiles:

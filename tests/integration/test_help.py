@@ -72,6 +72,8 @@ def test_the_version(project):
         ("stat 1", "did you mean `start`?"),  # though there is a /usr/bin/stat
         ("--by type report x.aprof", "comes before its options"),
         ("report.py", "No such file"),
+        ("help", "aprof --help"),
+        ("x.aprof", "Use `aprof report x.aprof`"),
         ("report x.aprof --hodlers", "--holders"),
         ("report x.aprof --by fucntion", "Did you mean function?"),
         ("--by lable:route app.py", "Did you mean label:route?"),

@@ -243,7 +243,26 @@ def test_rows_of_a_shallower_window_stand_under_callers_not_recorded(project, ar
     assert roots_of_tree(project.report("--tree")) == {"(callers not recorded)": 90, "__main__.<module>": 10}
 
 
-def test_so_do_those_of_a_shallower_profile_in_a_sum(project):
+def test_nested_blocks_state_the_depth_that_their_rows_have():
+    with profiling(stack_depth=1) as outer, profiling(stack_depth=8) as middle, profiling() as inner:
+        make()
+    depths = [(run.profile.least_stack_depth, run.profile.stack_depth) for run in (outer, middle, inner)]
+    assert depths == [(1, 8), (0, 8), (0, 8)]
+
+
+def test_the_main_thread_has_its_name_before_threading_is_imported(project):
+    source = """
+        import sys, aprof
+        sys.modules.pop("threading", None)
+        with aprof.profiling(threads=True) as run:
+            kept = {0}
+        print(*{row.thread for row in run.profile.rows})
+        """
+    project.write("app.py", source)
+    assert project.python("app.py").stdout == "MainThread\n"
+
+
+def test_rows_of_a_shallower_profile_in_a_sum_stand_under_callers_not_recorded(project):
     project.write("app.py", "def f(): return bytes(5_000_000)\ndef g(): f()\ng()")
     for depth in 2, 8:
         project.aprof("--enable", "--stack", depth, "-o", depth, "app.py")

@@ -56,6 +56,16 @@ def test_the_report_says_when_its_rows_are_not_of_the_resident_peak(project):
         assert ("peaked at a different time" in " ".join(project.report("--peak").split())) == differ
 
 
+def test_a_block_that_is_freed_just_after_the_peak_is_still_pythons(project):
+    source = """def load():
+        block = b"x" * 70_000_000; time.sleep(0.1)
+        return len([str(n) for n in range(1000)])
+    """.rstrip(" ")
+    for _ in range(3):  # whether the kernel reports a last, slightly higher peak varies
+        peak = profile_of(project, source + "load()").memory[0].peak
+        assert (peak.python / MB, peak.other / MB) == about((70, 0))
+
+
 def test_a_spike_inside_one_call_is_in_the_peak(project):
     project.write(
         "spike.c",

@@ -51,3 +51,10 @@ def test_a_name_keeps_its_package_and_its_end():
 )
 def test_code_keeps_its_last_call(code, room, shown):
     assert fitting.cut(code, room) == shown
+
+
+def test_code_that_is_cut_twice_has_one_gap():
+    code = f'con.execute("select {", ".join("abcdefghijklmnop")} from orders").df()'
+    for room in range(24, 50):
+        shown = fitting.cut(fitting.cut(code, 50), room)
+        assert shown.count("...") == 1 and shown.endswith(".df()")

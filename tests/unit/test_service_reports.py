@@ -126,6 +126,11 @@ def test_the_collector_is_judged_by_the_worst_process():
             "Many survivors",
             "gc.set_threshold()",
         ),
+        (
+            worker(1, 0.2, 4, [(400, 1), (600, 1), (750, 1), (950, 1)], survived=950, importing=True),
+            "Many survivors",
+            "before the imports",
+        ),
     ],
 )
 def test_each_cause_has_its_remedy(profile, cause, remedy):

@@ -99,3 +99,44 @@ def test_a_worker_outside_the_joint_peak_keeps_its_own():
 def test_the_windows_of_one_process_have_the_higher_peak_and_not_the_sum():
     profile = merge([worker(1, 30_000_000, 10), worker(1, 20_000_000, 20), worker(2, 5)])
     assert peak_of(profile, process=1)["total_bytes"] == 30_000_000
+
+
+@pytest.mark.parametrize("view", [View(), View(by="function"), View(by="site"), View("collapsed")])
+def test_files_of_one_name_are_shown_with_the_folders_that_tell_them_apart(view):
+    total = merge([ran("/srv/a/run.py", "bytes(n)"), ran("/srv/b/run.py", "zeros(n)")])
+    shown = render(total, view).decode()
+    assert "a/run.py:" in shown and "b/run.py:" in shown and "srv" not in shown
+
+
+def test_annotate_shows_the_version_that_is_on_disk(project):
+    for size in 1_000_000, 2_000_000:
+        project.write("app.py", f"kept = bytes({size})")
+        project.aprof("--enable", "-o", f"{size}.aprof", "app.py")
+    project.aprof("merge", "1000000.aprof", "2000000.aprof", "-o", "sum.aprof")
+    shown = project.aprof("annotate", "sum.aprof", "app.py").stdout
+    assert "bytes(2000000)" in shown and "Warning" not in shown
+
+
+def test_a_process_is_shown_with_its_heaviest_line_and_its_own_resident_peak():
+    def process(pid):
+        kept, dropped = (Place("work", "app", "app.py", line=line) for line in (2, 3))
+        rows = (
+            Row(kept, "bytes", count=1, bytes=50, live_count=1, live_bytes=50, peak_count=1, peak_bytes=50),
+            Row(dropped, "bytes", count=1, bytes=8000, peak_count=1, peak_bytes=8000),
+        )
+        memory = Memory(pid, peak=Balance(before=77_777), end=Balance(before=22_222))
+        return Profile(rows, pid=pid, memory=(memory,))
+
+    total = merge([process(1), process(2)])
+    allocated, peak = (render(total, View(by="process", measure=m)).decode() for m in ("allocated", "peak"))
+    assert "app.py:3" in allocated and "app.py:2" not in allocated
+    assert ("22,222" in allocated, "77,777" in peak, "22,222" in peak) == (True, True, False)
+
+
+@pytest.mark.parametrize("measure", ["--live", "--peak"])
+def test_heaps_cannot_pass_a_gate_by_a_measure_that_they_lack(project, measure):
+    project.write("app.py", "import aprof; aprof.aprof_heap().save('heap.aprof')")
+    project.python("app.py")
+    project.refuses(
+        "diff", "heap.aprof", "heap.aprof", measure, "--fail-over", "1%", saying=f"Drop {measure}"
+    )

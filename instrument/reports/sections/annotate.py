@@ -1,12 +1,14 @@
 """Source code with its counts and bytes in the margin."""
 
 import os
+from collections.abc import Sequence
 from itertools import takewhile
 from operator import attrgetter
 from typing import Any
 
 from ...analysis.grouping import Group, grouped, limited, metric_of, split_imports
 from ...analysis.view import View
+from ...runtime.merge.source_files import without_version
 from ...runtime.profile import Profile, sources
 from ...runtime.system.errors import OptionError
 from ..caveats import caveats
@@ -24,9 +26,20 @@ from .words import types_word
 DEFAULT_FILES = 3
 
 
-def _shared_tail(left: str, right: str) -> int:
-    parts = [os.path.abspath(path).split(os.sep)[::-1] for path in (left, right)]
+def _shared_tail(recorded: str, given: str) -> int:
+    parts = [os.path.abspath(path).split(os.sep)[::-1] for path in (without_version(recorded), given)]
     return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(*parts, strict=False)))
+
+
+def _recorded_as(profile: Profile, files: Sequence[Group[str]], path: str) -> Group[str] | None:
+    """Returns the file of that name that has the text now on disk, or else whose path is most alike."""
+    checksum = sources.checksum(sources.read_lines(path) or [])
+
+    def likeness(group: Group[str]) -> tuple[bool, int]:
+        source = profile.sources.get(group.key)
+        return bool(source and source.checksum == checksum), _shared_tail(group.key, path)
+
+    return max((group for group in files if _shared_tail(group.key, path)), key=likeness, default=None)
 
 
 def _weight_text(out: TextWriter, profile: Profile, group: Group[Any]) -> str:
@@ -49,8 +62,7 @@ def annotate(out: TextWriter, profile: Profile, view: View, paths: tuple[str, ..
     if not files and not paths:
         out.paragraph(nothing_to_show(profile), ALERT)
     for path in paths:
-        group = max(files, key=lambda group: _shared_tail(group.key, path), default=None)
-        if group is None or not _shared_tail(group.key, path):
+        if (group := _recorded_as(profile, files, path)) is None:
             problem = f"the profile has nothing in {path}. `report --by site` shows the files that it has."
             raise OptionError(" ".join([problem, *said[:1]]))
         _annotate_file(out, profile, group, path, whole=True)
@@ -68,7 +80,11 @@ def _annotate_file(out: TextWriter, profile: Profile, group: Group[str], path: s
     if recorded and on_disk is None:
         lines = dict(recorded.lines)
     elif recorded and on_disk is not None and sources.checksum(on_disk) != recorded.checksum:
-        out.alerts(["Warning: this file has changed since the profile. These are the lines as recorded."])
+        is_same_path = os.path.abspath(path) == without_version(group.key)
+        problem = (
+            "has changed since the profile" if is_same_path else f"differs from {group.key} in the profile"
+        )
+        out.alerts([f"Warning: this file {problem}. These are the lines as recorded."])
         lines = dict(recorded.lines)
     elif not recorded and on_disk is not None:
         out.alerts(["Warning: the profile holds no source, so the file may have changed since."])

@@ -58,6 +58,8 @@ def remarks(profile: Profile, measure: str, is_filtered: bool) -> Iterator[str]:
         yield "This is the peak of 1 process."
     if count and found.at_other_times:
         yield f"The other {found.at_other_times:,} ran at other times."
+    if measure == "peak" and count > 1:
+        yield "The sum is too high if the peaks did not coincide."
     if not balance.resident:
         return
     if found.unknown:

@@ -35,9 +35,15 @@ def _causes(verdict: CollectorVerdict) -> Iterator[str]:
             "collector. Break the cycles made at the sites below, with weakref or by clearing a reference."
         )
     if verdict.survivors:
+        remedy = "Raise gc.set_threshold(), or call gc.disable() while the sites below build their data."
+        if 2 * verdict.imported > verdict.survivors:
+            remedy = (
+                f"Imports made {verdict.imported:,} of them. Call gc.disable() before the imports, and "
+                "gc.freeze() and gc.enable() after them."
+            )
         yield (
             f"Many survivors: {verdict.survivors:,} objects outlived a collection, and each such batch sets "
-            "off more. Raise gc.set_threshold(), or call gc.disable() while the sites below build their data."
+            f"off more. {remedy}"
         )
 
 

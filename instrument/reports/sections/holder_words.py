@@ -11,7 +11,7 @@ from ...analysis.names import labels_text
 from ...runtime.profile import Holder, Path, Place, Profile, Row
 from ...runtime.profile import holders as groups
 from ..fitting import Code, cut
-from ..formatting import location, size_text
+from ..formatting import counted, location, size_text
 from ..writer import DIM, PLAIN, Word
 
 _K = TypeVar("_K", bound=Hashable)
@@ -48,6 +48,8 @@ def types_text(holders: Sequence[Holder]) -> str:
     name, count = main_type(holders)
     own, whole = (sum(abs(h.bytes) for h in holders if h.type == name or is_all) for is_all in (False, True))
     text = f"{abs(count):,} {name}" if count else name
+    if count and name == "bytes":  # "20 bytes" would read as a size
+        text = counted(abs(count), "bytes object")
     return f"{text} and other types" if own < _NEARLY_ALL * whole else text
 
 

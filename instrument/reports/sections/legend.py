@@ -24,6 +24,7 @@ _LEGEND = PLACEHOLDERS | {
     r"\([.\[]\S+\)\*": "(...)* is a step that repeats, as in a linked list or a tree.",
     r" PC +Site": "PC is the instruction's offset, as `dis` prints it.",
     r" Current +Cur %": "Current is the line's own, and Stack includes all that it calls.",
+    r" Own \w+ +Callers": "The Own column leaves out what a function's callees did.",
     r" Survived ": "Survived counts the objects that a collection examined and could not free.",
     r" Retained +Objects": "Retained is what dropping the holder would free. Its other bytes are shared.",
 }

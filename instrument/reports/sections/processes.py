@@ -28,7 +28,11 @@ def _outlier_text(found: Outlier, view: View) -> str:
 def write(out: Writer, profile: Profile, view: View) -> None:
     metric, has_lifetimes = metric_of(profile), kind_of(profile).has_lifetimes
     view = view._replace(imports=view.imports or all(row.importing for row in profile.rows))
-    is_of_live = has_lifetimes and view.measure == "allocated"
+    parts, is_peak = processes_of(profile), view.measure == "peak"
+    is_judged = has_lifetimes and view.measure == "allocated" and not view.is_filtered
+    found = outlier(parts, view.imports) if is_judged else None
+    # Beside an alert about what a process keeps alive, the lines to name are those that made that.
+    line_metric = kind_of(profile).metrics[-1] if found else metric
     whole = total(profile.rows, metric.weighs.field)
 
     def rows_of(*parts: ProcessPart) -> list[Row]:
@@ -42,18 +46,18 @@ def write(out: Writer, profile: Profile, view: View) -> None:
         return [percent(weight, whole), size, tally, *further]
 
     def is_in_total(part: ProcessPart) -> bool:
-        return part.is_in_peak or view.measure != "peak"
+        return part.is_in_peak or not is_peak
 
     def line(part: ProcessPart) -> Line:
         rows = rows_of(part)
-        sites = grouped(rows, attrgetter("place"), kind_of(profile).metrics[-1] if is_of_live else metric)
+        sites = grouped(rows, attrgetter("place"), line_metric)
         words = [(part.name, TYPE), (location(sites[0].key) if sites and sites[0].weight else "", DIM)]
-        cells = numbers(rows, part.resident)
+        cells = numbers(rows, part.peak_resident if is_peak else part.resident)
         return Line(cells if is_in_total(part) else ["", *cells[1:]], words)
 
     order = (metric.tallies if view.sort == "count" else metric.weighs).field
-    parts = sorted(processes_of(profile), key=lambda part: -total(rows_of(part), order))
-    if is_of_live and not view.is_filtered and (found := outlier(parts, view.imports)):
+    parts.sort(key=lambda part: -total(rows_of(part), order))
+    if found:
         out.blank()
         out.paragraph(_outlier_text(found, view), ALERT)
         if view.sort != "count":
@@ -65,6 +69,11 @@ def write(out: Writer, profile: Profile, view: View) -> None:
         lines.append(imports_line(out, numbers(imports)))
     lines.append(Line(["", *numbers(profile.rows)[1:]], [("total", NAME)], NAME))
     further = ["Live", "Resident"] if has_lifetimes else []
-    out.table(["%", metric.weighs.title, metric.tallies.title, *further, "Process, its top line"], lines)
+    title = "Process, its top live line" if found else "Process, its top line"
+    out.table(["%", metric.weighs.title, metric.tallies.title, *further, title], lines)
+    if has_lifetimes and is_peak:
+        out.paragraph("Resident is each process's own peak. Live is what it still held at its end.")
+    elif has_lifetimes:
+        out.paragraph("Live and Resident are what each process had at its end.")
     if not all(map(is_in_total, parts)):
         out.paragraph("A process without a percentage had its peak at another time, and is not in the total.")

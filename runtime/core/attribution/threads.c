@@ -1,4 +1,5 @@
 #include "attribution/threads.h"
+#include "cpython/compat.h"
 #include "cpython/lookups.h"
 
 PyObject *label_variable, *label_texts;
@@ -24,7 +25,8 @@ name_of(PyObject *thread)
     return name ? text_from_object(name) : text_from_utf8(type->tp_name, strlen(type->tp_name));
 }
 
-/* The name that `threading` has for a thread, or 0. */
+/* Returns the name that `threading` has for a thread, or 0. In a program that has not imported `threading`,
+ * the main thread has the name that it would get. */
 Text
 thread_name(PyThreadState *thread)
 {
@@ -34,7 +36,9 @@ thread_name(PyThreadState *thread)
             return name_of(object);
         }
     }
-    return 0;
+    static const char main_name[] = "MainThread";
+    bool is_main = !active && thread->thread_id == *main_thread_slot();
+    return is_main ? text_from_utf8(main_name, sizeof main_name - 1) : 0;
 }
 
 void

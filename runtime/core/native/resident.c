@@ -127,20 +127,25 @@ measurements(int64_t resident)
 
 /* Estimates the measurements at a peak that has already passed. If the counted blocks reached a new peak
  * since the last measurement, the two peaks are taken to coincide, and the rows' peak columns give the
- * split. */
+ * split. Otherwise the larger of the measurements on either side of the peak gives it: the kernel often
+ * reports a slightly higher peak only once the block that made it has been freed. */
 static Measurements
-past_measurements(int64_t resident)
+past_measurements(int64_t resident, Measurements before, Measurements after)
 {
-    Measurements past = measurements(resident);
+    Measurements past = after;
     if (rows.peak_bytes != state.counted_peak) {
-        int64_t by_kind[STORAGE + 1] = {0}, counted_now = past.python + past.malloc;
+        int64_t by_kind[STORAGE + 1] = {0};
         for (RowId id = 1; id < rows.all.count; id++) {
             by_kind[ROW(id)->kind] += ROW(id)->peak_bytes;
         }
         past.malloc = by_kind[NATIVE];
         past.python = rows.peak_bytes - past.malloc - by_kind[RESIDENT];
-        past.held += Py_MAX(past.python + past.malloc - counted_now, 0);
+        past.held += Py_MAX(past.python + past.malloc - after.python - after.malloc, 0);
     }
+    else if (before.resident > after.resident) {
+        past = before;
+    }
+    past.resident = resident;
     return past;
 }
 
@@ -149,11 +154,12 @@ record(int64_t resident, int64_t highest, bool is_measured)
 {
     MemoryRecord *record = &memory_record;
     if (is_measured) {
+        Measurements before = record->end;
         record->end = measurements(resident);
-    }
-    if (highest > record->peak.resident && is_measured) {
-        record->peak =
-            highest > resident + SMALLEST_CHARGE ? past_measurements(highest) : measurements(highest);
+        if (highest > record->peak.resident) {
+            bool has_passed = highest > resident + SMALLEST_CHARGE;
+            record->peak = has_passed ? past_measurements(highest, before, record->end) : record->end;
+        }
     }
     record->peak.resident = Py_MAX(record->peak.resident, highest);
     if (record->step_ns) {

@@ -1,0 +1,51 @@
+"""Tells apart the files of a sum that have the same module and base name, such as a/run.py and b/run.py."""
+
+import os
+from collections import defaultdict
+from dataclasses import replace
+from functools import cache
+from itertools import takewhile
+
+from ..runtime.profile import OncePerStack, Place, Profile, Stack
+
+
+class Namesake(str):
+    """The path of such a file. It equals the plain path, so it still finds the file's source."""
+
+    #: The end of the path, from the first folder in which it differs from the others.
+    short: str
+
+
+def short_name(path: str) -> str:
+    return path.short if isinstance(path, Namesake) else os.path.basename(path)
+
+
+def _namesakes(profile: Profile) -> dict[str, Namesake]:
+    paths: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for module, file in {(row.place.module, row.place.file) for row in profile.rows}:
+        paths[module, os.path.basename(file)].append(file)
+    found = {}
+    for files in paths.values():
+        folders = zip(*(file.split(os.sep) for file in files), strict=False)
+        shared = sum(1 for _ in takewhile(lambda names: len(set(names)) == 1, folders))
+        for file in files if len(files) > 1 else ():
+            found[file] = Namesake(file)
+            found[file].short = os.sep.join(file.split(os.sep)[shared:])
+    return found
+
+
+def with_namesakes_marked(profile: Profile) -> Profile:
+    """Returns the profile with a `Namesake` for each path that its base name would not identify."""
+    if profile.processes < 2 or not (namesakes := _namesakes(profile)):
+        return profile
+
+    @cache
+    def marked(place: Place) -> Place:
+        return place._replace(file=namesakes.get(place.file, place.file))
+
+    @OncePerStack
+    def marked_stack(stack: Stack) -> Stack:
+        return tuple(map(marked, stack))
+
+    rows = (row._replace(place=marked(row.place), stack=marked_stack(row.stack)) for row in profile.rows)
+    return replace(profile, rows=tuple(rows))
