@@ -63,7 +63,8 @@ class SourceFiles:
 
         def relocated(place: Place) -> Place:
             file = path_of(place.module, place.file)
-            return place if file == place.file else place._replace(file=file)
+            # Here and below, slices are much faster than `_replace`, which shows in a sum of many hosts.
+            return place if file == place.file else Place._make((*place[:2], file, *place[3:]))
 
         relocated_caller = cache(relocated)
 
@@ -75,8 +76,10 @@ class SourceFiles:
         for row in rows:
             place, stack = relocated(row.place), row.stack and relocated_stack(row.stack)
             callees = row.callees and relocated_stack(row.callees)
-            is_unchanged = place is row.place and stack is row.stack and callees is row.callees
-            yield row if is_unchanged else row._replace(place=place, stack=stack, callees=callees)
+            if stack is not row.stack or callees is not row.callees:
+                yield row._replace(place=place, stack=stack, callees=callees)
+            else:
+                yield row if place is row.place else Row._make((place, *row[1:]))
 
     def relocated_heaps(self, profile: Profile) -> tuple[Heap, ...]:
         origins = list(profile.origins())
