@@ -256,7 +256,7 @@ def test_the_main_thread_has_its_name_before_threading_is_imported(project):
         sys.modules.pop("threading", None)
         with aprof.profiling(threads=True) as run:
             kept = {0}
-        print(*{row.thread for row in run.profile.rows})
+        print(*{row.thread for row in run.profile.rows if row.type == "set"})
         """
     project.write("app.py", source)
     assert project.python("app.py").stdout == "MainThread\n"
