@@ -73,6 +73,7 @@ def test_the_tracer_folds_dead_code_and_keeps_its_place_in_each_path(check):
 
 
 def test_the_names_of_dead_threads_fold(check):
+    # Checks come less often as the heap spreads, which it does under AddressSanitizer, so this needs more names.
     check(f"""
         import threading
         from _aprof.runtime import _core as core
@@ -82,12 +83,12 @@ def test_the_names_of_dead_threads_fold(check):
         def waiter(): work(); done.set(); go.acquire()
         with profiling(threads=True) as run:
             alive = threading.Thread(target=waiter, name="alive"); alive.start(); done.wait()
-            for n in range({MANY}):  # to the core this is as many threads, and it is much quicker
+            for n in range({2 * MANY}):  # to the core this is as many threads, and it is much quicker
                 main.name = f"T{{n}}"
                 core.set_detail(n % 2, True)  # makes it read the name again, as a switch of threads does
                 work()
             go.release(); alive.join()
         profile = run.profile
-        assert [count("set", profile, function="work", thread=name) for name in ("alive", "T{MANY - 1}")] == [1, 1]
-        assert count("set", profile, function="work") == {MANY} + 1 and count("set", profile, thread="<overflow>") > 3000
+        assert [count("set", profile, function="work", thread=name) for name in ("alive", "T{2 * MANY - 1}")] == [1, 1]
+        assert count("set", profile, function="work") == {2 * MANY} + 1 and count("set", profile, thread="<overflow>") > 3000
         """)
