@@ -53,7 +53,10 @@ extras = project["optional-dependencies"]
 wanted = project["dependencies"] + [name for extra in sys.argv[1].split(",") for name in extras[extra]]
 print(*(name for name in wanted if not name.startswith("aprof")), sep="\n")
 PYTHON
-    pip install -r .venv/requirements.txt "${@:3}"
+    printf '%s\n' "${@:3}" >>.venv/requirements.txt
+    # uWSGI is compiled with the path of this Python's library, which is gone by the next run, so it is not cached.
+    if grep -qx uwsgi .venv/requirements.txt; then pip install --no-cache-dir uwsgi; fi
+    pip install -r .venv/requirements.txt
 }
 
 build_core() { # compiler flags
