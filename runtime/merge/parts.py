@@ -39,6 +39,10 @@ def _size(part: Profile) -> tuple[int, int]:
     return sum(row.live_bytes for row in part.rows), sum(row.bytes + row.nanoseconds for row in part.rows)
 
 
+def _peak(part: Profile) -> int:
+    return sum(row.peak_bytes for row in part.rows)
+
+
 class Parts:
     def __init__(self, add_up: Callable[[Iterable[Profile]], Profile]) -> None:
         self._add_up = add_up
@@ -57,9 +61,9 @@ class Parts:
             self._add_up_the_ordinary()
 
     def _add_up_the_ordinary(self) -> None:
-        """Leaves one part for all the outlines that are neither large nor busy collecting."""
+        """Leaves one part for all the outlines that are neither large, at any time, nor busy collecting."""
         singles = [part for part in self._outlines if part.processes == 1]
-        leaders = (nlargest(MAX_PARTS // 4, singles, key=key) for key in (_size, collecting_share))
+        leaders = (nlargest(MAX_PARTS // 6, singles, key=key) for key in (_size, _peak, collecting_share))
         notable = {id(part): part for parts in leaders for part in parts}
         others = self._add_up(part for part in self._outlines if id(part) not in notable)
         self._outlines = [*notable.values(), in_outline(as_part(replace(others, memory=()), others.rows))]

@@ -7,26 +7,33 @@ The peak is the largest sum of peaks among processes that were alive together.
 import io
 import json
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from enum import Enum, StrEnum, auto
+from itertools import chain
 from typing import NamedTuple
 
 from ..profile import Code, Note, Profile
 from ..system import debug
 from ..system.errors import AprofError
+from .parts import parts_of
+from .row_table import merged, summed_into
 from .sums import Sum
 
 #: A note names this many processes, which fit on a line, and counts the rest.
 _MAX_NAMED = 5
 #: `compact` unpacks and packs the whole sum, so it waits until this many profiles or bytes have come.
 _BATCH_PROFILES, _BATCH_BYTES = 32, 4 << 20
-#: `compact` keeps the profiles of this many moments that may yet become the peak. Of n workers with random
-#: peaks, about ln(n) have no higher one after them, so this is passed only where peaks fall steadily.
+#: `compact` keeps whole the profiles of this many moments that may yet become the peak. Of n workers with
+#: random peaks, about ln(n) have no higher one after them, so this is passed only where peaks fall steadily.
 _MAX_MOMENTS = 16
 #: How many summed processes, and names in one note, stay known. A duplicate comes within one request.
 _MAX_REMEMBERED = 256
 _NEVER = 2**63
+_PEAK_MAY_BE_LOW = Code.OVERFLOW.note(
+    "So many workers have exited that the smaller ones are no longer told apart. If some of those ran at the "
+    "same time as the peak, it is too low by their share."
+)
 
 #: A profile, its packed form, or a function that reads it. The function is told whether source is needed.
 Counts = Profile | bytes | Callable[[bool], Profile]
@@ -36,7 +43,9 @@ class State(StrEnum):
     #: Or it died at an unknown time. Either way it may have held its memory beside any later process.
     RUNNING = auto()
     ENDED = auto()
-    #: Its counts are in another entry, which is a sum.
+    #: Several that have ended. Their sum has no peak, and each has its own in its part.
+    SUM = auto()
+    #: Its counts are in another entry, which is such a sum.
     SUMMED = auto()
 
 
@@ -103,29 +112,59 @@ class _Span(NamedTuple):
         return self.started_ns <= moment <= self.ended_ns
 
 
-def _span_of(entry: _Entry) -> _Span | None:
-    """Returns None for a process that never counted, or whose profile cannot be read."""
-    try:
-        profile = entry.unpacked(with_source=False)
-    except (AprofError, OSError):  # `_add_to` reports it
-        return None
-    if not profile.started_ns:
-        return None
+def _span_of(profile: Profile, until_ns: int = 0) -> _Span:
     starts = (record.started_ns for record in profile.memory if record.started_ns)
     ends = (record.ended_ns for record in profile.memory)
-    last = _NEVER if entry.state is State.RUNNING else entry.ended_ns
     return _Span(
         min([profile.started_ns, *starts]),
-        max([profile.started_ns + round(profile.elapsed * 1e9), last, *ends]),
+        max([profile.started_ns + round(profile.elapsed * 1e9), until_ns, *ends]),
         sum(row.peak_bytes for row in profile.rows),
     )
 
 
-def _peak_moments(spans: Collection[_Span]) -> list[int]:
+def _has_own_peak(part: Profile) -> bool:
+    """False for a process that never counted, and for a part into which a large sum has put several."""
+    return bool(part.started_ns) and part.processes == 1
+
+
+def _spans_of(entry: _Entry) -> list[_Span]:
+    """Returns a span for each process in the entry that counted, or none if the profile cannot be read."""
+    try:
+        profile = entry.unpacked(with_source=False)
+    except (AprofError, OSError):  # `_add_to` reports it
+        return []
+    if entry.state is State.SUM:
+        return [_span_of(part) for part in parts_of(profile) if _has_own_peak(part)]
+    until_ns = _NEVER if entry.state is State.RUNNING else entry.ended_ns
+    return [_span_of(profile, until_ns)] if profile.started_ns else []
+
+
+def _with_peak_at(summed: Profile, moment: int) -> Profile:
+    """Gives a sum that has no peak the peaks of those of its processes that were running at this moment."""
+    running = [part for part in summed.parts if _has_own_peak(part) and _span_of(part).covers(moment)]
+    records = {(record.pid, record.started_ns) for part in running for record in part.memory}
+    peaks = (
+        summed_into(row, ())._replace(peak_count=row.peak_count, peak_bytes=row.peak_bytes)
+        for part in running
+        for row in part.rows
+        if row.peak_count or row.peak_bytes
+    )
+
+    def marked(profile: Profile) -> Profile:
+        memory = (one._replace(is_in_peak=(one.pid, one.started_ns) in records) for one in profile.memory)
+        return replace(profile, memory=tuple(memory))
+
+    parts, rows = tuple(map(marked, summed.parts)), merged((*summed.rows, *peaks))
+    notes = [_PEAK_MAY_BE_LOW] if any(part.processes > 1 for part in parts) else []
+    return replace(marked(summed), rows=rows, parts=parts).with_notes((*summed.notes, *notes))
+
+
+def _peak_moments(entries: Iterable[list[_Span]]) -> list[int]:
     """Returns the moment of the peak, and then each later one at which more was held than ever after.
 
     A process that is still running adds to all moments since it began, so only these can become the peak.
     """
+    spans = list(chain.from_iterable(entries))
     starts = [(span.started_ns, False, span.peak_bytes) for span in spans]
     ends = [(span.ended_ns, True, -span.peak_bytes) for span in spans]
     held = 0
@@ -151,7 +190,7 @@ class Roster:
         self._gaps: dict[tuple[Gap, str], dict[str, int]] = {}
         #: The key of the sum that `compact` makes, and the spans of the entries that it has spared.
         self._sum_key = os.urandom(5).hex()
-        self._spared: dict[str, _Span | None] = {}
+        self._spared: dict[str, list[_Span]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._entries or self._gaps)
@@ -204,37 +243,44 @@ class Roster:
         if len(keys) == 1 and isinstance(self._entries[keys[0]].counts, Profile):
             profile = self._entries[keys[0]].unpacked()  # a sum would need an index of all its rows
         else:
-            spans = {key: span for key in keys if len(keys) > 1 and (span := _span_of(self._entries[key]))}
-            moments, total = _peak_moments(spans.values()), Sum()
+            is_alone = len(keys) == 1 and self._entries[keys[0]].state is not State.SUM
+            spans = {key: [] if is_alone else _spans_of(self._entries[key]) for key in keys}
+            moment, total = next(iter(_peak_moments(spans.values())), 0), Sum()
             for key in keys:
-                self._add_to(total, key, is_in_peak=key not in spans or spans[key].covers(moments[0]))
+                if self._entries[key].state is State.SUM:
+                    self._add_to(total, key, peak_at=moment)
+                else:
+                    self._add_to(total, key, is_in_peak=all(span.covers(moment) for span in spans[key]))
             profile = total.profile()
         return profile.with_notes((*self.notes(), *profile.notes))
 
-    def _add_to(self, total: Sum, key: str, is_in_peak: bool) -> None:
+    def _add_to(self, total: Sum, key: str, is_in_peak: bool = True, peak_at: int = 0) -> None:
         try:
-            total.add(self._entries[key].unpacked(), is_in_peak)
+            profile = self._entries[key].unpacked()
+            total.add(_with_peak_at(profile, peak_at) if peak_at else profile, is_in_peak)
         except (AprofError, OSError) as error:
             debug.log_swallowed(error)
             self.report(Gap.DAMAGED, self._entries[key].name)
 
     def compact(self) -> None:
-        """Bounds the roster's size, by summing processes that have ended and can have no part in the peak.
+        """Bounds the roster's size, by summing the processes that have ended and are not in a likely peak.
 
         The latest batch is always spared, since a process that ended beside those may be yet to come in.
         """
         for names in self._gaps.values():
             if len(names) > _MAX_REMEMBERED:
                 names[self._sum_key] = sum(names.pop(name) for name in list(names)[_MAX_NAMED:])
-        ended = {k: e for k, e in self._entries.items() if e.state is State.ENDED and k != self._sum_key}
-        batch = {key: entry for key, entry in ended.items() if key not in self._spared}
+        ended = {key: one for key, one in self._entries.items() if one.state in (State.ENDED, State.SUM)}
+        batch = {key: one for key, one in ended.items() if key not in self._spared and key != self._sum_key}
         size = sum(len(entry.counts) for entry in batch.values() if isinstance(entry.counts, bytes))
         if len(batch) < _BATCH_PROFILES and size < _BATCH_BYTES:
             return
-        self._spared |= {key: _span_of(entry) for key, entry in batch.items()}
-        moments = _peak_moments([span for span in self._spared.values() if span])
+        self._spared |= {key: _spans_of(entry) for key, entry in batch.items()}
+        moments = _peak_moments(self._spared.values())
         old = [
-            k for k, s in self._spared.items() if k not in batch and not (s and any(map(s.covers, moments)))
+            key
+            for key, spans in self._spared.items()
+            if key not in batch and not any(span.covers(moment) for span in spans for moment in moments)
         ]
         if len(old) > 1:  # a sum of one process has no part in which to keep that process's own peak
             self._sum_up(old)
@@ -244,13 +290,12 @@ class Roster:
         for key in (self._sum_key, *keys):
             if key in self._entries and self._entries[key].counts:
                 self._add_to(total, key, is_in_peak=False)
-        self.add(self._sum_key, "(several that have ended)", State.ENDED, total.profile().to_bytes())
+        self.add(self._sum_key, "(several that have ended)", State.SUM, total.profile().to_bytes())
         for key in keys:
             self.remove(key)
             self._entries[key] = _Entry("", State.SUMMED, None)
-        for key in [k for k, entry in self._entries.items() if entry.state is State.SUMMED][
-            :-_MAX_REMEMBERED
-        ]:
+        summed = [key for key, entry in self._entries.items() if entry.state is State.SUMMED]
+        for key in summed[:-_MAX_REMEMBERED]:
             self.remove(key)
 
     def to_bytes(self) -> bytes:
