@@ -3,10 +3,10 @@
 import os
 from collections import defaultdict
 from dataclasses import replace
-from functools import cache
 from itertools import takewhile
 
-from ..runtime.profile import OncePerStack, Place, Profile, Stack
+from ..runtime.profile import Profile
+from ..runtime.profile.relocation import Relocation
 
 
 class Namesake(str):
@@ -22,7 +22,7 @@ def short_name(path: str) -> str:
 
 def _namesakes(profile: Profile) -> dict[str, Namesake]:
     paths: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
-    for module, file in {(row.place.module, row.place.file) for row in profile.rows}:
+    for module, file in {(place.module, place.file) for place in profile.places()}:
         paths[module, os.path.basename(file)].append(file)
     found = {}
     for files in paths.values():
@@ -39,13 +39,10 @@ def with_namesakes_marked(profile: Profile) -> Profile:
     if profile.processes < 2 or not (namesakes := _namesakes(profile)):
         return profile
 
-    @cache
-    def marked(place: Place) -> Place:
-        return place._replace(file=namesakes.get(place.file, place.file))
+    relocation = Relocation(lambda module, file: namesakes.get(file))
 
-    @OncePerStack
-    def marked_stack(stack: Stack) -> Stack:
-        return tuple(map(marked, stack))
+    def marked(one: Profile) -> Profile:
+        rows, parts = tuple(relocation.rows(one.rows)), tuple(map(marked, one.parts))
+        return replace(one, rows=rows, heaps=relocation.heaps(one.heaps), parts=parts)
 
-    rows = (row._replace(place=marked(row.place), stack=marked_stack(row.stack)) for row in profile.rows)
-    return replace(profile, rows=tuple(rows))
+    return marked(profile)

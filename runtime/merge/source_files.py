@@ -2,11 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
-from functools import cache
 from itertools import chain, count
 
-from ..profile import Heap, OncePerStack, Place, Profile, Row, Source, Stack, Walk
+from ..profile import Profile, Source
+from ..profile.relocation import Relocation
 
 #: Every script runs under these names, so they do not say which script it is.
 _SCRIPTS = ("__main__", "__mp_main__")
@@ -52,42 +51,11 @@ class SourceFiles:
                 self.sources[path] = Source(kept.checksum, {**kept.lines, **source.lines})
         return path
 
-    def relocated(
-        self, profile: Profile, rows: Iterable[Row], is_same_process: bool = False
-    ) -> Iterator[Row]:
-        """Yields the rows with the paths that the sum uses, and takes in the profile's source for them."""
+    def relocation(self, profile: Profile, is_same_process: bool = False) -> Relocation:
+        """Returns what gives a profile the sum's paths. Using it also takes in the source for them."""
 
-        @cache
-        def path_of(module: str, file: str) -> str:
-            return self._path_in_sum(module, file, profile.sources.get(file), is_same_process)
+        def new_path(module: str, file: str) -> str | None:
+            path = self._path_in_sum(module, file, profile.sources.get(file), is_same_process)
+            return None if path == file else path
 
-        def relocated(place: Place) -> Place:
-            file = path_of(place.module, place.file)
-            # Here and below, slices are much faster than `_replace`, which shows in a sum of many hosts.
-            return place if file == place.file else Place._make((*place[:2], file, *place[3:]))
-
-        relocated_caller = cache(relocated)
-
-        @OncePerStack
-        def relocated_stack(stack: Stack) -> Stack:
-            moved = tuple(map(relocated_caller, stack))
-            return stack if moved == stack else moved
-
-        for row in rows:
-            place, stack = relocated(row.place), row.stack and relocated_stack(row.stack)
-            callees = row.callees and relocated_stack(row.callees)
-            if stack is not row.stack or callees is not row.callees:
-                yield row._replace(place=place, stack=stack, callees=callees)
-            else:
-                yield row if place is row.place else Row._make((place, *row[1:]))
-
-    def relocated_heaps(self, profile: Profile) -> tuple[Heap, ...]:
-        origins = list(profile.origins())
-        pairs = zip(origins, self.relocated(profile, origins), strict=True)
-        moved = {old: new for old, new in pairs if old is not new}
-
-        def relocated(walk: Walk) -> Walk:
-            holders = (h._replace(origin=moved[h.origin]) if h.origin in moved else h for h in walk.holders)
-            return walk._replace(holders=tuple(holders))
-
-        return tuple(h._replace(walks=tuple(map(relocated, h.walks))) if moved else h for h in profile.heaps)
+        return Relocation(new_path)

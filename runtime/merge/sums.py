@@ -49,13 +49,14 @@ class Sum:
 
         A process that was not running at the joint peak adds nothing to it, and keeps its own in its part.
         """
-        rows = tuple(self._files.relocated(profile, profile.rows))
+        relocation = self._files.relocation(profile)
+        rows = tuple(relocation.rows(profile.rows))
         if not is_in_peak:
             profile = replace(profile, memory=tuple(m._replace(is_in_peak=False) for m in profile.memory))
         self._header = self._add(profile, rows if is_in_peak else _without_peaks(rows))
         if self._parts and profile.processes:
             for part in parts_of(profile):
-                own = self._files.relocated(profile, part.rows) if profile.parts else rows
+                own = relocation.rows(part.rows) if profile.parts else rows
                 self._parts.add(as_part(part, own))
 
     def append(self, profile: Profile) -> None:
@@ -76,7 +77,7 @@ class Sum:
                 row._replace(heap=tuple((at + earlier, a, b) for at, a, b in row.heap)) if row.heap else row
                 for row in rows
             )
-        joined = self._add(profile, self._files.relocated(profile, rows, is_same_process=True))
+        joined = self._add(profile, self._files.relocation(profile, is_same_process=True).rows(rows))
         memory = (in_turn(joined.memory),) if joined.memory else ()
         elapsed = header.elapsed + profile.elapsed
         self._header = replace(joined, elapsed=elapsed, processes=1, memory=memory, pid=profile.pid)
@@ -89,7 +90,8 @@ class Sum:
         depths = [least_stack_depth(header)] if header and self._table.rows else []
         depths += [least_stack_depth(profile)] if profile.rows else []
         self._table = self._table.plus(rows, len(profile.rows))
-        profile = replace(profile, rows=(), sources={}, parts=(), heaps=self._files.relocated_heaps(profile))
+        heaps = profile.heaps and self._files.relocation(profile).heaps(profile.heaps)
+        profile = replace(profile, rows=(), sources={}, parts=(), heaps=heaps)
         joined = _joined(header, profile) if header else profile
         least = min(depths, default=joined.stack_depth)
         return replace(joined, least_stack_depth=least if least < joined.stack_depth else 0)

@@ -9,6 +9,7 @@ from _aprof.analysis.view import View
 from _aprof.reports.output import render
 from _aprof.runtime.merge.row_table import merged
 from _aprof.runtime.merge.sums import Sum
+from _aprof.runtime.profile.holders import Heap, Holder, Walk
 from _aprof.runtime.profile.memory import Balance, Memory
 from _aprof.runtime.profile.rows import COUNTERS
 from aprof import OptionError, Place, Profile, Row, Source, merge
@@ -104,6 +105,23 @@ def test_the_windows_of_one_process_have_the_higher_peak_and_not_the_sum():
 @pytest.mark.parametrize("view", [View(), View(by="function"), View(by="site"), View("collapsed")])
 def test_files_of_one_name_are_shown_with_the_folders_that_tell_them_apart(view):
     total = merge([ran("/srv/a/run.py", "bytes(n)"), ran("/srv/b/run.py", "zeros(n)")])
+    shown = render(total, view).decode()
+    assert "a/run.py:" in shown and "b/run.py:" in shown and "srv" not in shown
+
+
+@pytest.mark.parametrize("view", [View(by="process"), View(section="holders"), View(section="tree")])
+def test_files_of_one_name_are_told_apart_in_processes_holders_and_callers(view):
+    def process(pid, file, text):
+        (row,) = (profile := ran(file, text)).rows
+        holder = Holder(("__main__", f".kept{pid}"), "bytes", 3, origin=row, count=1, bytes=100)
+        helper = Row(
+            Place("make", "helpers", "/srv/helpers.py", 1, 0, 2), "bytes", stack=(row.place,), bytes=9
+        )
+        rows = (helper,) if view.section == "tree" else (row,)
+        heap = Heap(pid, False, (Walk(holders=(holder,)),))
+        return replace(profile, rows=rows, heaps=(heap,), pid=pid, stack_depth=4)
+
+    total = merge([process(1, "/srv/a/run.py", "bytes(n)"), process(2, "/srv/b/run.py", "zeros(n)")])
     shown = render(total, view).decode()
     assert "a/run.py:" in shown and "b/run.py:" in shown and "srv" not in shown
 

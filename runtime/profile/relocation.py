@@ -1,0 +1,48 @@
+"""Changes the paths of source files, wherever a profile's rows and heaps name them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+
+from .holders import Heap, Holder, Walk
+from .rows import Place, Row
+from .stacks import OncePerStack, Stack
+
+
+class Relocation:
+    """What needs no change is passed on as the same object, so that a sum can share it."""
+
+    def __init__(self, new_path: Callable[[str, str], str | None]) -> None:
+        """`new_path` takes a module and its file, and returns None to leave that file as it is."""
+        new_path = cache(new_path)
+
+        def moved(place: Place) -> Place:
+            file = new_path(place.module, place.file)
+            # Here and below, slices are much faster than `_replace`, which shows in a sum of many hosts.
+            return place if file is None else Place._make((*place[:2], file, *place[3:]))
+
+        def moved_stack(stack: Stack) -> Stack:
+            has_moved = any(new_path(place.module, place.file) for place in stack)
+            return tuple(map(moved_caller, stack)) if has_moved else stack
+
+        moved_caller = cache(moved)
+        self._place, self._stack = moved, OncePerStack(moved_stack)
+
+    def _row(self, row: Row) -> Row:
+        place, stack = self._place(row.place), row.stack and self._stack(row.stack)
+        callees = row.callees and self._stack(row.callees)
+        if stack is not row.stack or callees is not row.callees:
+            return row._replace(place=place, stack=stack, callees=callees)
+        return row if place is row.place else Row._make((place, *row[1:]))
+
+    def rows(self, rows: Iterable[Row]) -> Iterator[Row]:
+        return map(self._row, rows)
+
+    def heaps(self, heaps: Iterable[Heap]) -> tuple[Heap, ...]:
+        def moved(holder: Holder) -> Holder:
+            origin = holder.origin and self._row(holder.origin)
+            return holder if origin is holder.origin else holder._replace(origin=origin)
+
+        def moved_walk(walk: Walk) -> Walk:
+            return walk._replace(holders=tuple(map(moved, walk.holders)))
+
+        return tuple(heap._replace(walks=tuple(map(moved_walk, heap.walks))) for heap in heaps)
