@@ -243,7 +243,17 @@ def run(**values: Any) -> Launcher:
     *options.view_options(),
 )
 def sample(**values: Any) -> Launcher | None:
-    """Show where a program spends its time, by sampling its stacks."""
+    """Show where a program spends its time, by sampling its stacks.
+
+    It sees all code. --include, --exclude and --all only choose the functions that --annotate acts on.
+    """
+    if scope := next(
+        filter(options.is_given, () if values["annotate"] else ("include", "exclude", "all")), None
+    ):
+        raise OptionError(
+            f"`sample` sees all code, and --{scope} only chooses the functions that --annotate acts on. "
+            "Drop it, or narrow the report with --module."
+        )
     if values["pid"] is None:
         if options.is_given("seconds"):
             raise OptionError(

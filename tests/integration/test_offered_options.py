@@ -97,7 +97,18 @@ def test_commands_that_run_a_program_take_what_they_offer(project, name):
         pytest.skip("perf trampolines are new in 3.12")
     project.write("app.py", PROGRAM)
     line = "{} app.py" if name else "--enable {} app.py"
-    assert refusals(project, name, line, but=["--process", "--seconds"]) == {}
+    scope = ["--include", "--exclude", "--all"] if name == "sample" else []
+    assert refusals(project, name, line, but=["--process", "--seconds", *scope]) == {}
+
+
+@pytest.mark.parametrize("scope", ["--include json", "--exclude json", "--all"])
+def test_a_scope_for_the_sampler_is_refused_unless_an_annotator_goes_by_it(project, scope):
+    project.refuses("sample", *scope.split(), "-c", "pass", saying="Drop it, or narrow the report")
+    project.refuses("sample", *scope.split(), "--pid", "1", saying="Drop it, or narrow the report")
+    assert (
+        "aprof:"
+        not in project.aprof("sample", *scope.split(), "--annotate", "pprof", "-c", "import json").stderr
+    )
 
 
 @soak
