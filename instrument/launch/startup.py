@@ -85,14 +85,12 @@ def _stand_by() -> bool:
     from ..runtime.control.standby import Standby
     from ..runtime.counting import lifecycle
     from ..runtime.platform import sockets
+    from ..runtime.system import debug
 
     lifecycle.at(lifecycle.InChild.RELEASE_LOCK, isolation.forget_other_threads)
     Standby(_load_server)
     listener.opt_in()
-    if "APROF_DEBUG" in os.environ:
-        from ..runtime.system import debug
-
-        debug.log("opens its control channel, and loads the rest of aprof when that is needed")
+    debug.log("opens its control channel, and loads the rest of aprof when that is needed")
     if _is_aprof_itself() or not sockets.has_listening_ancestor():
         return True
     from ..runtime.control.parent_link import ParentLink

@@ -1,7 +1,6 @@
 """Listens in place of the server until a client needs one, so that an idle process never loads the rest."""
 
 import _socket
-import contextlib
 import os
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +10,7 @@ from ..counting import lifecycle
 from ..counting.lifecycle import Arguments, BeforeFork, Exit, InChild
 from ..platform import sockets
 from ..platform.descriptors import Descriptor
+from ..system import debug
 from . import PROTOCOL
 from .background import background
 from .listener import BACKLOG, REQUEST_TIMEOUT, listener
@@ -61,7 +61,7 @@ class Standby:
             return
         background.cancel(timer)
         background.unwatch(connection)
-        with contextlib.suppress(OSError), sockets.socket_of(connection) as client:
+        with debug.swallow(OSError), sockets.socket_of(connection) as client:
             request = client.recv(4096, _socket.MSG_PEEK)
             if self._is_in_charge and request.startswith(_WHAT_IS_ON):
                 client.recv(len(request))
@@ -81,6 +81,7 @@ class Standby:
                 return "it was installed again after the process started"
             self._load_server()
         except Exception as error:  # it may have lost the right to read the files, for one
+            debug.log_swallowed(error)
             return type(error).__name__
         return None
 
