@@ -44,6 +44,8 @@ def project(tmp_path):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.communicate()
+    if (log := project.path / "log.txt").exists():  # a server's output, which pytest shows if the test failed
+        print(log.read_text(errors="replace"))
 
 
 @pytest.fixture(scope="session")
