@@ -8,7 +8,7 @@ from operator import attrgetter
 from ..runtime.profile import Holder, Path, Place, Stack
 from ..runtime.profile import holders as groups
 from ..runtime.profile.holders import BLOCK_GROUPS, summed, under
-from .grouping import added_up, sorted_into, total
+from .grouping import sorted_into, sums_by_key, total
 from .growth import Cause, main_path
 
 _WITHOUT_HOLDER = (*BLOCK_GROUPS, groups.INTERNED_GROUP, groups.UNREFERENCED_GROUP, groups.C_CODE_GROUP)
@@ -74,7 +74,7 @@ class Finding:
 
 
 def _sites(holders: Iterable[Holder], value: str) -> Counter[tuple[Place, Stack]]:
-    return +added_up(((h.origin.place, h.origin.stack), getattr(h, value)) for h in holders if h.origin)
+    return +sums_by_key(((h.origin.place, h.origin.stack), getattr(h, value)) for h in holders if h.origin)
 
 
 def _is_side_effect(finding: Finding) -> bool:

@@ -42,7 +42,7 @@ def sorted_into(items: Iterable[_T], key: Callable[[_T], _K]) -> defaultdict[_K,
     return lists
 
 
-def added_up(pairs: Iterable[tuple[_K, int]]) -> Counter[_K]:
+def sums_by_key(pairs: Iterable[tuple[_K, int]]) -> Counter[_K]:
     """Takes (key, value), and returns each key's sum."""
     sums = Counter[_K]()
     for key, value in pairs:

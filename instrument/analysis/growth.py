@@ -10,7 +10,7 @@ from ..runtime.profile import Holder, Path, Place, Walk
 from ..runtime.profile import holders as groups
 from ..runtime.profile.holders import TASK_STEP, is_item
 from .compare import compare
-from .grouping import added_up, sorted_into, total
+from .grouping import sorted_into, sums_by_key, total
 
 #: The growth is at the first step that leads to this many more objects. One or two may be a passing call's.
 _MORE_OBJECTS = 3
@@ -50,7 +50,7 @@ def cause_finder(first: Walk, last: Walk) -> Callable[[Holder], Cause]:
     # If tasks pile up, what holds them is the cause. If not, each task's locals are causes of their own.
     piles_up = tasks[1] - tasks[0] >= max(_MORE_OBJECTS, tasks[0] / 4)
     name = cache((lambda path: path) if piles_up else _from_its_task)
-    before, after = (added_up((name(h.path), h.count) for h in walk.holders) for walk in (first, last))
+    before, after = (sums_by_key((name(h.path), h.count) for h in walk.holders) for walk in (first, last))
     has_parts = {path[:2] for path in after if len(path) > 2}
 
     @cache
@@ -127,7 +127,7 @@ def main_path(holders: Sequence[Holder], start: int) -> Path:
     """Returns the path that leads to most of the bytes. It has at least `start` steps, and ends in a name."""
     wanted, path = _MAIN_SHARE * abs(sum(holder.bytes for holder in holders)), Path()
     while holders:
-        sizes = added_up(("".join(h.path[len(path) : len(path) + 1]), h.bytes) for h in holders)
+        sizes = sums_by_key(("".join(h.path[len(path) : len(path) + 1]), h.bytes) for h in holders)
         step = max(sizes, key=lambda step: abs(sizes[step]))
         if not step or (len(path) >= start and abs(sizes[step]) < wanted):
             break

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from ..runtime.profile import Holder, Path, Place, Profile, Row
 from ..runtime.profile.holders import ANONYMOUS_GROUPS, GARBAGE_GROUP, is_item
-from .grouping import added_up, sorted_into, total
+from .grouping import sorted_into, sums_by_key, total
 from .selection import holder_filter
 from .view import View
 
@@ -75,7 +75,7 @@ def branches(holders: Sequence[Holder], sort: str = "bytes") -> list[Branch]:
 
 def heaviest(holders: Iterable[Holder], key: Callable[[Holder], _K]) -> list[tuple[_K, int]]:
     """Returns keys with their bytes, largest first. A loss ranks like a gain of the same size."""
-    sizes = added_up((key(holder), holder.bytes) for holder in holders)
+    sizes = sums_by_key((key(holder), holder.bytes) for holder in holders)
     return sorted(sizes.items(), key=lambda item: -abs(item[1]))
 
 

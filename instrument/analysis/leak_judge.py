@@ -13,7 +13,7 @@ from ..runtime.profile import Heap, Holder, Path, Walk
 from ..runtime.profile import holders as groups
 from ..runtime.profile.holders import GARBAGE_GROUP, OWN_GROUP, WALKS_FOR_VERDICT
 from .findings import Finding, one_for_each_cause
-from .grouping import added_up
+from .grouping import sums_by_key
 from .growth import Cause, History, cause_finder, changes, histories, with_stable_paths
 
 #: Less growth than this over the later half is noise: one request in flight, or one table that resized.
@@ -92,7 +92,7 @@ def _held_bytes(walk: Walk) -> int:
 
 
 def _bytes_by_path(walk: Walk) -> Counter[Path]:
-    return added_up((h.path, h.bytes) for h in walk.holders if h.path[0] not in (OWN_GROUP, GARBAGE_GROUP))
+    return sums_by_key((h.path, h.bytes) for h in walk.holders if h.path[0] not in (OWN_GROUP, GARBAGE_GROUP))
 
 
 def _before_shutdown(heap: Heap) -> list[Walk]:

@@ -75,10 +75,14 @@ def holder_filter(view: View) -> Callable[[Holder], bool]:
     return is_wanted if view.is_filtered else lambda holder: True
 
 
+def is_only_heap(profile: Profile) -> bool:
+    return bool(profile.heaps) and not profile.rows
+
+
 def for_profile(view: View, profile: Profile) -> View:
     """Returns the view of holders for a profile that has only a heap, and otherwise the view as it is."""
-    is_only_heap = profile.heaps and not profile.rows and not view.section and view.measure == "allocated"
-    return view._replace(section="holders") if is_only_heap else view
+    is_default = not view.section and view.measure == "allocated"
+    return view._replace(section="holders") if is_default and is_only_heap(profile) else view
 
 
 def lacking_label(view: View, *profiles: Profile) -> str | None:

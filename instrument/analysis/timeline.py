@@ -60,11 +60,11 @@ def after_exits(profile: Profile) -> Profile:
     """Ends each process's timelines with a drop at its exit, so that its live bytes do not seem to stay."""
     ends = [max((record.ended_ns for record in part.memory), default=0) for part in profile.parts]
     drops = defaultdict[tuple[object, ...], list[tuple[int, int, int]]](list)
-    parts = []
+    parts, last_step = [], max(ends, default=0) - profile.timeline_step_ns
     for part, ended in zip(profile.parts, ends, strict=True):
         rows = []
         for row in part.rows:
-            if row.timeline and row.live_bytes and 0 < ended < max(ends) - profile.timeline_step_ns:
+            if row.timeline and row.live_bytes and 0 < ended < last_step:
                 drop = max(ended, row.timeline[-1][0]) + profile.timeline_step_ns, 0, -row.live_bytes
                 drops[key_of(row)].append(drop)
                 row = row._replace(timeline=(*row.timeline, drop))

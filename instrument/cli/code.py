@@ -74,7 +74,7 @@ def build(source: Path, output: Path | None, in_place: bool, check: bool, **valu
         raise click.UsageError("give exactly one of -o DIR, --in-place and --check.")
     if check:
         _check(source)
-    settings = building.Settings(values["sourceless"], values["prepatched"], values["exclude"])
+    settings = building.BuildSettings(values["sourceless"], values["prepatched"], values["exclude"])
     console, is_hidden = Console(stderr=True), not sys.stderr.isatty()
     # The bar has no thread to refresh it, since forking the workers beside a thread could deadlock them.
     with Progress(console=console, transient=True, auto_refresh=False, disable=is_hidden) as bar:

@@ -10,7 +10,7 @@ import click
 
 from ..analysis.difference import Difference, HeapDifference
 from ..analysis.gate import judged_growth, why_nothing_is_judged
-from ..analysis.selection import for_profile, lacking_label, select
+from ..analysis.selection import is_only_heap, lacking_label, select
 from ..analysis.view import View
 from ..reports import html
 from ..reports.caveats import caveats
@@ -98,6 +98,29 @@ def _why_incomplete(profiles: dict[str, Profile]) -> str | None:
     )
 
 
+def _view_of_heaps(view: View, profiles: dict[str, Profile]) -> View:
+    """Returns the view that compares the holders of these profiles, which are given by path."""
+    if view.measure != "allocated":
+        raise OptionError(f"heaps are compared as they were when walked. Drop --{view.measure}.")
+    view = options.checked(view._replace(section="holders"), "diff")
+    for path, profile in profiles.items():
+        if not profile.heaps:
+            raise OptionError(f"{path} has no holders to compare. Save it with --holders, or `aprof heap`.")
+    return view
+
+
+def _apply_gate(difference: Difference | HeapDifference, most_percent: float, new_path: str) -> None:
+    """Exits with 1 if the difference is a growth of more than this."""
+    (value, growth), (old, new) = judged_growth(difference), difference.totals
+    if difference.view.is_filtered and old.weight and not new.weight:
+        warn(f"nothing in {new_path} matches the filters. If that code was renamed, change them too.")
+    if growth > most_percent:
+        key = difference.label if isinstance(difference, Difference) else ""
+        what = "the total" if value is None else f"the bytes per {noun(key)} of {key}={printable(value)}"
+        warn(f"{what} grew by {growth:.1f}%, which is over {most_percent:g}%.")
+        sys.exit(1)
+
+
 @command(
     option(
         "--fail-over", type=options.Checked("percent", percentage), help="Exit with 1 if the total grew more."
@@ -117,14 +140,8 @@ def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **
     _check_output(output, (old, new))
     # Expressions are matched by their text, which must be masked alike in the profiles of every version.
     loaded = [scrubbed(_read(path)) for path in (old, new)]
-    if any(for_profile(view._replace(measure="allocated"), one).section == "holders" for one in loaded):
-        if view.measure != "allocated":
-            raise OptionError(f"heaps are compared as they were when walked. Drop --{view.measure}.")
-        view = options.checked(view._replace(section="holders"), "diff")
-        if lacking := [path for path, profile in zip((old, new), loaded, strict=True) if not profile.heaps]:
-            raise OptionError(
-                f"{lacking[0]} has no holders to compare. Save it with --holders, or `aprof heap`."
-            )
+    if view.section == "holders" or any(map(is_only_heap, loaded)):
+        view = _view_of_heaps(view, dict(zip((old, new), loaded, strict=True)))
     if text := lacking_label(view, *loaded):
         raise OptionError(f"these profiles cannot be compared --by {view.by}. {text}")
     before, after = (select(profile, view._replace(format=None)) for profile in loaded)
@@ -142,14 +159,7 @@ def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **
     if refusal:
         raise OptionError(refusal)
     if fail_over is not None:
-        value, growth = judged_growth(difference)
-        if view.is_filtered and difference.totals[0].weight and not difference.totals[1].weight:
-            warn(f"nothing in {new} matches the filters. If that code was renamed, change them too.")
-        if growth > fail_over:
-            key = difference.label if isinstance(difference, Difference) else ""
-            what = "the total" if value is None else f"the bytes per {noun(key)} of {key}={printable(value)}"
-            warn(f"{what} grew by {growth:.1f}%, which is over {fail_over:g}%.")
-            sys.exit(1)
+        _apply_gate(difference, fail_over, new)
 
 
 @command(*options.selection_options())

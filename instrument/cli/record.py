@@ -9,7 +9,7 @@ from typing import Any
 
 from ..analysis.view import View
 from ..remote.process_tree import ProcessTree
-from ..remote.recorder import Recorder
+from ..remote.recorder import RemoteRecorder
 from ..remote.rotation import Template
 from ..reports.output import STANDARD_STREAM, deliver
 from ..reports.sections.live import LiveTable
@@ -59,7 +59,7 @@ def _outcome(reply: Message) -> str:
 def _recorded(
     values: Values, action: str, request: Message, stopping: Stopping, is_quiet: bool = False
 ) -> Profile:
-    with contextlib.closing(Recorder(values["pid"], action, values["seconds"], request)) as recorder:
+    with contextlib.closing(RemoteRecorder(values["pid"], action, values["seconds"], request)) as recorder:
         count = recorder.begin()
         if not is_quiet:
             processes = "1 process" if count == 1 else f"{count} processes"
@@ -153,7 +153,7 @@ def record(**values: Any) -> None:
 def top(interval: float, seconds: float, **values: Any) -> None:
     """Show a live table of what a process allocates, until Ctrl-C."""
     table = LiveTable(options.view_of(values, "top"), sys.stdout, in_place=True)
-    run = Recorder(values["pid"], "record", seconds, remote.counting_request(values))
+    run = RemoteRecorder(values["pid"], "record", seconds, remote.counting_request(values))
     with contextlib.closing(run), contextlib.suppress(KeyboardInterrupt):
         run.begin()
         while run.follow(interval, takes_readings=False):

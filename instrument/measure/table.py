@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from ..analysis.grouping import limited
-from ..reports.fitting import Code, Name
+from ..reports.fitting import Name, Snippet
 from ..reports.sections.legend import PLACEHOLDERS, write_legend
 from ..reports.terminal import TextWriter
 from ..reports.writer import DIM, NAME, PLAIN, TYPE, Line, Size, Word
@@ -34,7 +34,7 @@ def write(out: TextWriter, sources: Sequence[str], results: Sequence[Measurement
 
     marks = [f"{number}: " if len(results) > 1 else "" for number in range(1, len(results) + 1)]
     for mark, statement in zip(marks, sources, strict=True):
-        out.phrases([(Code(mark + "; ".join(statement.splitlines())), NAME)])
+        out.phrases([(Snippet(mark + "; ".join(statement.splitlines())), NAME)])
     heaviest: dict[str, int] = {}
     for name, figures in (item for result in results for item in result.types.items()):
         heaviest[name] = max(heaviest.get(name, 0), figures.bytes.most)

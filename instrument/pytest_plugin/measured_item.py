@@ -22,7 +22,7 @@ from .fingerprint import Fingerprint, RowTraits
 from .rerun import Rerunner, has_failed, replaced, uncounted_subtests
 from .row_filters import has_caller_in_scope, is_noise
 from .row_roles import row_roles
-from .settings import Settings
+from .settings import PluginSettings
 
 #: After any warm-up, a test is run at most this often for a baseline. One that has not settled by then is
 #: taken to vary, and more runs would only slow the suite.
@@ -32,7 +32,7 @@ _traits = defaultdict[tuple[bool, bool], dict[RowKey, RowTraits | None]](dict)
 
 
 class MeasuredItem:
-    def __init__(self, item: pytest.Item, settings: Settings, baseline: Baseline | None) -> None:
+    def __init__(self, item: pytest.Item, settings: PluginSettings, baseline: Baseline | None) -> None:
         self._item, self._settings = item, settings
         marks = list(item.iter_markers("allocations"))  # the nearest first
         defaults = settings.budget, {"warmup": settings.warmup}

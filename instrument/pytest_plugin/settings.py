@@ -12,7 +12,7 @@ from ..runtime.system.errors import OptionError
 from .budgets import Budget
 
 
-class Settings(NamedTuple):
+class PluginSettings(NamedTuple):
     summary: bool = False
     output: str | None = None
     baseline: str | None = None
@@ -71,7 +71,7 @@ _CHECKS: project_file.Checks = {
 _ONLY_FOR_BASELINES = ("update", "tolerance", "counts_only", "allow_new", "noise", "runs")
 
 
-def settings_of(config: pytest.Config, file: project_file.ProjectFile | None) -> Settings:
+def settings_of(config: pytest.Config, file: project_file.ProjectFile | None) -> PluginSettings:
     values: dict[str, Any] = {}
     if file and file.pytest:
         where = f"[tool.aprof.pytest] in {file.path}"
@@ -84,4 +84,4 @@ def settings_of(config: pytest.Config, file: project_file.ProjectFile | None) ->
         values["update"] = given["update"] = True
     if not values.get("baseline") and (needless := [name for name in _ONLY_FOR_BASELINES if name in given]):
         raise OptionError(f"--aprof-{needless[0].replace('_', '-')} needs --aprof-baseline FILE.")
-    return Settings(**values)
+    return PluginSettings(**values)

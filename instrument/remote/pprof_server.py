@@ -19,7 +19,7 @@ from ..runtime.counting import parameters
 from ..runtime.profile import Profile
 from ..runtime.system.errors import AprofError, ControlError, OptionError, warn
 from .process_tree import ProcessTree
-from .recorder import Recorder
+from .recorder import RemoteRecorder
 
 _INDEX = """\
 /debug/pprof/allocs?seconds=N   what is allocated in the next N seconds
@@ -148,7 +148,9 @@ class _Handler(BaseHTTPRequestHandler):
         return float(given[-1]) if given else None
 
     def _record(self, action: str, seconds: float, request: Message) -> Profile:
-        with contextlib.closing(Recorder(self.server.settings.pid, action, seconds, request)) as recorder:
+        with contextlib.closing(
+            RemoteRecorder(self.server.settings.pid, action, seconds, request)
+        ) as recorder:
             recorder.begin()
             recorder.follow()
             return recorder.finish()

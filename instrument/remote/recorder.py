@@ -65,7 +65,7 @@ class _Member:
         self.asked, self.due = time.monotonic(), math.inf
 
 
-class Recorder:
+class RemoteRecorder:
     """Holds one connection to each process. Closing them, or dying, ends the recording."""
 
     def __init__(self, root: int, action: str, seconds: float, request: Message) -> None:

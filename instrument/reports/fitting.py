@@ -21,7 +21,7 @@ class Name(str):
     """Text with dotted names in it, whose middles can be left out."""
 
 
-class Code(str):
+class Snippet(str):
     """Source text, whose middle can be left out."""
 
 
@@ -80,7 +80,7 @@ def _without_middle(word: str, room: int) -> str:
 
 def _alone(text: str, room: int) -> Iterator[str]:
     """Yields the lines that one phrase takes if it starts a line."""
-    if isinstance(text, Code):
+    if isinstance(text, Snippet):
         text = cut(text, room)
     elif isinstance(text, Name) and width_of(text) > room:
         # A list of names breaks between them, so it is enough that each one fits.
@@ -128,7 +128,7 @@ def wrapped(texts: Sequence[str], first_room: int, room: int) -> Iterator[list[t
     left = first_room
     for at, text in enumerate(texts):
         if line and width_of(text) + len(GAP) > left:
-            if isinstance(text, Code) and width_of(text) > room and left - len(GAP) >= _LEAST_CODE:
+            if isinstance(text, Snippet) and width_of(text) > room and left - len(GAP) >= _LEAST_CODE:
                 text = cut(text, left - len(GAP))
             else:
                 yield line

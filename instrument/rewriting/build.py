@@ -27,7 +27,7 @@ _NOT_COPIED = ("__pycache__", ".git", ".hg", ".svn", builds.MANIFEST)
 _OWN_PACKAGES = ("_aprof", "aprof", "instrument")
 
 
-class Settings(NamedTuple):
+class BuildSettings(NamedTuple):
     sourceless: bool = False
     prepatched: bool = False
     #: Package names, or paths relative to the tree.
@@ -53,7 +53,7 @@ def _compiled_path(source: str, optimize: int, sourceless: bool) -> str:
     return str(path.parent / "__pycache__" / f"{path.stem}.{sys.implementation.cache_tag}{level}.pyc")
 
 
-def _is_excluded(root: Path, source: str, settings: Settings) -> bool:
+def _is_excluded(root: Path, source: str, settings: BuildSettings) -> bool:
     parts = Path(source).with_suffix("").parts
     for depth, part in enumerate(parts):  # the profiler itself, in a virtualenv
         if part in _OWN_PACKAGES and root.joinpath(*parts[:depth], "_aprof", "public.py").exists():
@@ -70,7 +70,7 @@ def _prepare_worker() -> None:
     warnings.simplefilter("ignore", SyntaxWarning)
 
 
-def _build_file(root: Path, settings: Settings, source: str) -> Built:
+def _build_file(root: Path, settings: BuildSettings, source: str) -> Built:
     outputs, notes = {}, list[str]()
     try:
         text = (root / source).read_bytes()
@@ -104,7 +104,7 @@ def _sources(root: Path) -> Iterator[str]:
                 yield os.path.relpath(path, root)
 
 
-def _instrument_tree(root: Path, settings: Settings, in_place: bool, progress: Progress) -> list[Built]:
+def _instrument_tree(root: Path, settings: BuildSettings, in_place: bool, progress: Progress) -> list[Built]:
     sources = list(_sources(root))
     if not sources:
         raise OptionError("there is no Python source to build. Give the directory that holds the program.")
@@ -127,7 +127,7 @@ def _instrument_tree(root: Path, settings: Settings, in_place: bool, progress: P
     return results
 
 
-def build_in_place(tree: Path, settings: Settings, progress: Progress) -> list[Built]:
+def build_in_place(tree: Path, settings: BuildSettings, progress: Progress) -> list[Built]:
     if settings.sourceless:
         remedy = "Build with -o instead."
         raise OptionError(f"--sourceless with --in-place would delete the only sources. {remedy}")
@@ -147,7 +147,7 @@ def _check_destination(source: Path, output: Path) -> None:
         raise OptionError(f"{output} exists and `aprof build` did not make it. {remedy}")
 
 
-def build_copy(source: Path, output: Path, settings: Settings, progress: Progress) -> list[Built]:
+def build_copy(source: Path, output: Path, settings: BuildSettings, progress: Progress) -> list[Built]:
     """Builds a copy of `source` at `output`. An earlier build there is replaced once the new one is whole."""
     source, output = source.resolve(), output.resolve()
     try:

@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from _aprof.reports import fitting
-from _aprof.reports.fitting import Code, Name
+from _aprof.reports.fitting import Name, Snippet
 
 WORDS = st.text("abcdefgh_größe字", min_size=1, max_size=30)
 PHRASES = st.one_of(
     st.lists(WORDS, min_size=1, max_size=8).map(lambda words: Name(".".join(words))),
-    st.lists(WORDS, min_size=1, max_size=8).map(lambda words: Code("(".join(words))),
+    st.lists(WORDS, min_size=1, max_size=8).map(lambda words: Snippet("(".join(words))),
     st.lists(WORDS, min_size=1, max_size=8).map(" ".join),
 )
 

@@ -24,6 +24,8 @@ from .words import types_word
 
 #: Without --top, the excerpts of this many files fit a few screens.
 DEFAULT_FILES = 3
+#: A file's text, or None if it cannot be read.
+Lines = list[str] | None
 
 
 def _shared_tail(recorded: str, given: str) -> int:
@@ -31,9 +33,11 @@ def _shared_tail(recorded: str, given: str) -> int:
     return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(*parts, strict=False)))
 
 
-def _recorded_as(profile: Profile, files: Sequence[Group[str]], path: str) -> Group[str] | None:
+def _recorded_as(
+    profile: Profile, files: Sequence[Group[str]], path: str, on_disk: Lines
+) -> Group[str] | None:
     """Returns the file of that name that has the text now on disk, or else whose path is most alike."""
-    checksum = sources.checksum(sources.read_lines(path) or [])
+    checksum = sources.checksum(on_disk or [])
 
     def likeness(group: Group[str]) -> tuple[bool, int]:
         source = profile.sources.get(group.key)
@@ -62,18 +66,21 @@ def annotate(out: TextWriter, profile: Profile, view: View, paths: tuple[str, ..
     if not files and not paths:
         out.paragraph(nothing_to_show(profile), ALERT)
     for path in paths:
-        if (group := _recorded_as(profile, files, path)) is None:
+        on_disk = sources.read_lines(path)
+        if (group := _recorded_as(profile, files, path, on_disk)) is None:
             problem = f"the profile has nothing in {path}. `report --by site` shows the files that it has."
             raise OptionError(" ".join([problem, *said[:1]]))
-        _annotate_file(out, profile, group, path, whole=True)
+        _annotate_file(out, profile, group, path, on_disk, whole=True)
     for group in limited(files, view.top, DEFAULT_FILES) if not paths else ():
-        _annotate_file(out, profile, group, group.key, whole=False)
+        _annotate_file(out, profile, group, group.key, sources.read_lines(group.key), whole=False)
     write_legend(out)
 
 
-def _annotate_file(out: TextWriter, profile: Profile, group: Group[str], path: str, whole: bool) -> None:
+def _annotate_file(
+    out: TextWriter, profile: Profile, group: Group[str], path: str, on_disk: Lines, whole: bool
+) -> None:
     metric = metric_of(profile)
-    recorded, on_disk = profile.sources.get(group.key), sources.read_lines(path)
+    recorded = profile.sources.get(group.key)
     lines = dict(enumerate(on_disk or (), 1))
     out.blank()
     out.paragraph(path, NAME)

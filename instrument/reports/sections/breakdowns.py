@@ -9,7 +9,7 @@ from ...analysis.grouping import Group, grouped, has_estimate, inclusive, limite
 from ...analysis.sites import function_of
 from ...analysis.view import View
 from ...runtime.profile import Place, Profile, Row
-from ..fitting import Code
+from ..fitting import Snippet
 from ..formatting import percent
 from ..writer import NAME, PLAIN, Cell, Line, Size, Writer, amount
 from .words import MAX_EXPRESSION, function_words, group_words, imports_line
@@ -102,7 +102,7 @@ class Breakdowns(Table):
                 lines.append(Line([f"{group.tally:,}", *times, *sizes], function_words(place)))
             else:
                 shares = percent(group.weight, self._total), percent(below[place], self._total)
-                words = [*function_words(place), (Code(self._first_line(place)), PLAIN)]
+                words = [*function_words(place), (Snippet(self._first_line(place)), PLAIN)]
                 lines.append(Line([*shares, f"{group.tally:,}"], words))
         if traced:
             self._out.table(["Calls", "Self ms", "Total ms", "Self B", "Total B", "Function"], lines)

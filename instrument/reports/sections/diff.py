@@ -12,9 +12,8 @@ from ...analysis.names import type_and_via
 from ...analysis.per_request import FIGURES
 from ...analysis.sites import SiteKey
 from ...runtime.profile import INCOMPLETE_PREFIX, Code, Note, Row
-from .. import fitting
 from ..caveats import caveats
-from ..fitting import Name
+from ..fitting import Name, Snippet, cut
 from ..formatting import listed, location
 from ..terminal import TextWriter
 from ..writer import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Cell, Line, Size, Word, Writer, amount
@@ -87,7 +86,7 @@ def _expression(difference: Difference, change: Change[SiteKey, Row]) -> Word:
     """Returns the site's source, whose end the key may lack."""
     text = (difference.new if change.new else difference.old).expression(change.example.place)
     text = text if change.key.expression and text.startswith(change.key.expression) else change.key.expression
-    return fitting.Code(fitting.cut(text, MAX_EXPRESSION)), PLAIN
+    return Snippet(cut(text, MAX_EXPRESSION)), PLAIN
 
 
 def _request_lines(out: Writer, difference: Difference, request: RequestChange) -> Iterator[Line]:

@@ -4,7 +4,7 @@ import re
 
 from ...analysis.view import View
 from ...runtime.profile import Profile
-from ..fitting import Code, cut
+from ..fitting import Snippet, cut
 from ..writer import MARK, NAME, PLAIN, Writer
 from . import holders
 
@@ -47,7 +47,7 @@ def run_text(profile: Profile, view: View) -> str:
 
 def write_filters(out: Writer, view: View) -> None:
     if view.filters:
-        out.phrases([("Only:", MARK), *((Code(text), PLAIN) for text in view.filters)])
+        out.phrases([("Only:", MARK), *((Snippet(text), PLAIN) for text in view.filters)])
 
 
 def write_heading(out: Writer, profile: Profile, view: View, form: str = "") -> None:

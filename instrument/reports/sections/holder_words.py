@@ -10,7 +10,7 @@ from ...analysis.holders import heaviest, main_origins, main_type, other_holder
 from ...analysis.names import labels_text
 from ...runtime.profile import Holder, Path, Place, Profile, Row
 from ...runtime.profile import holders as groups
-from ..fitting import Code, cut
+from ..fitting import Snippet, cut
 from ..formatting import counted, location, size_text
 from ..writer import DIM, PLAIN, Word
 
@@ -81,7 +81,7 @@ def origin_words(profile: Profile, holders: Sequence[Holder], is_brief: bool = F
         text = "" if is_brief else profile.expression(place)
         size, whole = (abs(sum(holder.bytes for holder in some)) for some in (made, holders))
         share = f"{size_text(size)} " if len(origins) > 1 or size < _NEARLY_ALL * whole else ""
-        words = [(f"{share}made at {_where(place)}", PLAIN), (Code(cut(text, MAX_EXPRESSION)), DIM)]
+        words = [(f"{share}made at {_where(place)}", PLAIN), (Snippet(cut(text, MAX_EXPRESSION)), DIM)]
         for detail, phrase in (
             (lambda row: "" if row.library else row.via or "", "(via {})"),
             (labels_text, "for {}"),

@@ -7,7 +7,7 @@ from functools import cache
 
 from ...analysis.call_paths import ROOT, CallPaths
 from ...analysis.frames import CUT_SHORT, Frames, package_of
-from ...analysis.grouping import added_up, grouped, has_estimate, inclusive, limited, sorted_into
+from ...analysis.grouping import grouped, has_estimate, inclusive, limited, sorted_into, sums_by_key
 from ...analysis.sites import expression_of
 from ...analysis.view import View
 from ...runtime.profile import Place, Profile, Row, Stack
@@ -65,7 +65,7 @@ class StackTables(Table):
             paths.totals((path, value(row)) for row, _, path in found)
             for value in (self._metric.weight, self._metric.tally, lambda row: row.estimated * row.bytes)
         )
-        own = added_up((site, self._metric.tally(row)) for row, site, _ in found)
+        own = sums_by_key((site, self._metric.tally(row)) for row, site, _ in found)
         lines = []
         for path, depth in self._branches(paths.parents, tallies if self._view.sort == "count" else weights):
             place, size = paths.keys[path], amount(self._metric, weights[path], estimates[path] > 0)

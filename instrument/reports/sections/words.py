@@ -6,7 +6,7 @@ from typing import Any
 from ...analysis.grouping import grouped
 from ...analysis.names import type_name
 from ...runtime.profile import ALLOCATED, Place, Profile, Row
-from ..fitting import Code, Name, cut
+from ..fitting import Name, Snippet, cut
 from ..formatting import counted, location, span
 from ..writer import DIM, NAME, PLAIN, TYPE, Cell, Line, Word, Writer
 
@@ -28,7 +28,7 @@ def expression_text(profile: Profile, place: Place) -> str:
 
 
 def expression_word(profile: Profile, place: Place) -> Word:
-    return Code(expression_text(profile, place)), PLAIN
+    return Snippet(expression_text(profile, place)), PLAIN
 
 
 def site_words(profile: Profile, place: Place, kind: str = "") -> list[Word]:
