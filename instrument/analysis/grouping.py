@@ -105,12 +105,8 @@ def grouped(
         group.weight += weight(row)
         group.tally += tally(row)
         group.rows.append(row)
-    return ranked(groups.values(), sort)
-
-
-def ranked(groups: Iterable[Group[_K]], sort: str) -> list[Group[_K]]:
     order = attrgetter("tally", "weight") if sort == "count" else attrgetter("weight", "tally")
-    return sorted(groups, key=order, reverse=True)
+    return sorted(groups.values(), key=order, reverse=True)
 
 
 def inclusive(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ..analysis.balance import unexplained
 from ..analysis.dimensions import dimension
-from ..analysis.grouping import grouped, has_estimate, limited, metric_of, ranked, split_imports
+from ..analysis.grouping import grouped, has_estimate, limited, metric_of
 from ..analysis.holders import Branch, branches, selected_holders
 from ..analysis.names import type_name
 from ..analysis.sites import function_of
@@ -34,6 +34,8 @@ def _of_rows(profile: Profile, view: View) -> Iterator[list[str]]:
     total, tally = (sum(map(value, profile.rows)) for value in (metric.weight, metric.tally))
 
     def cells(row: Row) -> tuple[str, ...]:
+        if row.importing and not view.imports:
+            return _IMPORTS
         if not by.is_place:
             return "", "", str(by.key(row)), ""
         is_site = view.by == "site" or (row.is_native and view.by != "function")
@@ -45,15 +47,14 @@ def _of_rows(profile: Profile, view: View) -> Iterator[list[str]]:
         cell = amount(metric, weight, is_estimate)
         return cell if isinstance(cell, str) else cell.text()
 
-    rows, imports = split_imports(by.rows_of(profile), view.imports)
-    groups = ranked(grouped(rows, cells, metric) + grouped(imports, lambda row: _IMPORTS, metric), view.sort)
+    groups = grouped(by.rows_of(profile), cells, metric, view.sort)
     shown = limited(groups, view.top)
     titles = "Function", "Where", "Type" if by.is_place else by.title, "Source"
     used = [i for i in range(4) if i == 0 or any(group.key[i] for group in shown)]
     yield ["%", metric.weighs.title, metric.tallies.title, *(titles[i] for i in used)]
     for group in shown:
-        count = "" if all(row.is_native for row in group.rows) else f"{group.tally:,}"
-        words = (printable(group.key[i]) for i in used)
+        count = f"{group.tally:,}" if group.tally or not all(row.is_native for row in group.rows) else ""
+        words = [printable(group.key[i]) for i in used]
         yield [percent(group.weight, total), weight_text(group.weight, group.is_estimate), count, *words]
     label = "total" if len(shown) == len(groups) else f"total, with {len(groups) - len(shown):,} more lines"
     yield ["", weight_text(total, has_estimate(profile.rows)), f"{tally:,}", label, *[""] * (len(used) - 1)]

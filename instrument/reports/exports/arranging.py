@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 from ...analysis.dimensions import dimension
@@ -23,9 +24,11 @@ _GRAPHS = ("pprof", "callgrind")
 
 def _summed(rows: Sequence[Row]) -> Row:
     """Returns one row with what the rows have in common. Its counts are of objects, unless there are none."""
+    if len(rows) == 1:  # as most sites have, and far quicker
+        return rows[0]._replace(stack=(), callees=(), timeline=(), heap=())
     places = {row.place for row in rows}
     places = places if len(places) == 1 else set(map(Place.whole_function, places))
-    common = {name: {getattr(row, name) for row in rows} for name in _PLAIN_KEYS}
+    common = {name: set(map(attrgetter(name), rows)) for name in _PLAIN_KEYS}
     fields: dict[str, Any] = {name: values.pop() for name, values in common.items() if len(values) == 1}
     counted = [row for row in rows if row.counts_objects] or rows
     fields |= {name: total(counted, name) for name in ("count", "live_count", "peak_count")}

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 from ...analysis.balance import counts_native
@@ -120,10 +121,10 @@ def _walked_fields(profile: Profile, view: View) -> Fields:
 
 def of_profile(profile: Profile, view: View) -> str:
     fields, keys = place_fields(profile), kind_of(profile).columns + kind_of(profile).last_columns
-    frames = OncePerStack(lambda stack: list(map(fields, stack)))
+    frames, values_of = OncePerStack(lambda stack: list(map(fields, stack))), attrgetter(*keys)
 
     def row_fields(row: Row) -> Fields:
-        return {**fields(row.place), **_attributes(row, *keys), "labels": dict(row.labels)}
+        return fields(row.place) | dict(zip(keys, values_of(row), strict=True), labels=dict(row.labels))
 
     def with_details(row: Row) -> Fields:
         series = {name: getattr(row, name) for name in SERIES if getattr(row, name)}

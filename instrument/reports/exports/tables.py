@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 
@@ -18,6 +17,8 @@ from ..summary import summary
 from . import preamble
 from .arranging import groups, in_order
 from .json_document import PLACE_KEYS, place_fields
+
+_MARKDOWN_ESCAPES = str.maketrans({mark: f"\\{mark}" for mark in "\\`*_[]<>|&~$!#:@"})
 
 
 def _cell(value: object) -> object:
@@ -56,14 +57,17 @@ def to_csv(profile: Profile, view: View) -> str:
     return stream.getvalue()
 
 
+def _escaped(text: str) -> str:
+    return text.translate(_MARKDOWN_ESCAPES)
+
+
 def to_markdown(profile: Profile, view: View) -> str:
     heading, *lines = summary(profile, view)
-    escape = cache(lambda text: re.sub(r"[\\`*_\[\]<>|&~$!#:@]", r"\\\g<0>", text))
     rule = ["--:"] * 3 + ["---"] * (len(heading) - 3)
-    table = [heading, rule, *([*line[:3], *map(escape, line[3:])] for line in lines)]
+    table = [heading, rule, *([*line[:3], *map(_escaped, line[3:])] for line in lines)]
     said = [] if view.notes else caveats(profile.notes)
     said += (sentence(n) for n in profile.notes if view.notes or (n.is_urgent and not n.is_incomplete))
     said += (*preamble.filters(view), *balance.sentences(profile, view))
     # A colon before a space starts no emoji or link. It stays unescaped, as scripts search for "Incomplete:".
-    alerts = "".join("> " + escape(text).replace("\\: ", ": ") + "\n\n" for text in said)
+    alerts = "".join("> " + _escaped(text).replace("\\: ", ": ") + "\n\n" for text in said)
     return alerts + "".join(f"| {' | '.join(line)} |\n" for line in table)
