@@ -74,6 +74,6 @@ def bench(statements: tuple[str, ...], format: str | None, top: int | None, **va
             document["types"] = dict(list(document["types"].items())[:top])
         click.echo(json.dumps(documents))
     else:
-        page = TextWriter(sys.stdout, values["exact"])
-        table.write(page, statements, results, top)
-        page.print()
+        out = TextWriter(sys.stdout, values["exact"])
+        table.write(out, statements, results, top)
+        out.print()

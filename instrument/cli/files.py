@@ -173,6 +173,6 @@ def annotate(file: str, sources: tuple[str, ...], **values: Any) -> None:
     view = options.view_of(values, "annotate")
     if sources and (view.top is not None or view.sort != "bytes"):
         raise OptionError("--top and --sort choose the files, and so do SOURCES. Drop one or the other.")
-    page = TextWriter(sys.stdout, view.exact)
-    annotation.annotate(page, select(_read(file), view), view, sources)
-    page.print()
+    out = TextWriter(sys.stdout, view.exact)
+    annotation.annotate(out, select(_read(file), view), view, sources)
+    out.print()

@@ -107,13 +107,13 @@ class LeakCheck:
         # Libraries drop dead weak references in batches. If the objects were alive, they would be a finding.
         if not (found := [finding for finding in found if not finding.is_weak]):
             return ""
-        page, profile = TextWriter(io.StringIO()), Profile(heaps=(heap,)).with_sources()
-        page.paragraph(f"memory kept growing over {ROUNDS * per_round:,} calls of this test:")
+        out, profile = TextWriter(io.StringIO()), Profile(heaps=(heap,)).with_sources()
+        out.paragraph(f"memory kept growing over {ROUNDS * per_round:,} calls of this test:")
         for finding in found:
             finding.bytes_per_second = 0
         lines = [line for finding in found for line in finding_lines(profile, finding)]
-        page.table(["", ""], lines, has_heading=False)
-        return page.text()
+        out.table(["", ""], lines, has_heading=False)
+        return out.text()
 
 
 def leaks_of(item: pytest.Item, mark: pytest.Mark, call: Callable[[], object], include: Sequence[str]) -> str:

@@ -75,7 +75,7 @@ def labelled(test: str, profile: Profile) -> Profile:
     return replace(profile, rows=rows, statistics=(Statistic(ENTERED + LABEL, ((LABEL, test),), 1),))
 
 
-def _write_tests(page: Writer, tests: Mapping[str, Mapping[str, Any]], total: int) -> None:
+def _write_tests(out: Writer, tests: Mapping[str, Mapping[str, Any]], total: int) -> None:
     def numbers(some: Iterable[str]) -> list[str | Size]:
         size, objects = (sum(tests[test][name] for test in some) for name in ("bytes", "objects"))
         return [percent(size, total), Size(size), f"{objects:,}"]
@@ -85,10 +85,10 @@ def _write_tests(page: Writer, tests: Mapping[str, Mapping[str, Any]], total: in
     if rest := ranked[_TESTS:]:
         lines.append(Line(numbers(rest), [(f"({counted(len(rest), 'more test')}: -v lists them)", DIM)]))
     lines.append(Line(["", *numbers(ranked)[1:]], [("total", NAME)], NAME))
-    page.table(["%", "Bytes", "Count", "Heaviest tests"], lines)
+    out.table(["%", "Bytes", "Count", "Heaviest tests"], lines)
 
 
-def _write_sites(page: Writer, rows: Iterable[Row], total: int) -> None:
+def _write_sites(out: Writer, rows: Iterable[Row], total: int) -> None:
     sites = grouped(rows, lambda row: expression_of(row.place), ALLOCATED)[:_SITES]
     shown = Profile(tuple(site.rows[0] for site in sites)).with_sources()
     lines = []
@@ -96,22 +96,22 @@ def _write_sites(page: Writer, rows: Iterable[Row], total: int) -> None:
         place = site.rows[0].place
         words = [(location(place), DIM), expression_word(shown, place), types_word(site.rows)]
         lines.append(Line([percent(site.weight, total), Size(site.weight), f"{site.tally:,}"], words))
-    page.table(["%", "Bytes", "Count", "Heaviest lines, over all tests"], lines)
+    out.table(["%", "Bytes", "Count", "Heaviest lines, over all tests"], lines)
 
 
 def one_screen(tests: Mapping[str, Mapping[str, Any]], sites: Profile, width: int, is_exact: bool) -> str:
     if not tests:
         return "No test was measured."
-    page = TextWriter(io.StringIO())
-    page.width, page.is_exact = max(width, 40), is_exact
+    out = TextWriter(io.StringIO())
+    out.width, out.is_exact = max(width, 40), is_exact
     total = sum(test["bytes"] for test in tests.values())
-    _write_tests(page, tests, total)
-    _write_sites(page, sites.rows, total)
+    _write_tests(out, tests, total)
+    _write_sites(out, sites.rows, total)
     noted: dict[str, list[str]] = {}
     for name, test in sorted(tests.items()):
         for note in test["notes"]:
             noted.setdefault(note, []).append(name)
     for note, names in noted.items():
         others = f" and {counted(len(names) - 1, 'other test')}" if names[1:] else ""
-        page.paragraph(f"In {names[0]}{others}: {note}")
-    return page.text().rstrip()
+        out.paragraph(f"In {names[0]}{others}: {note}")
+    return out.text().rstrip()

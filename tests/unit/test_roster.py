@@ -10,6 +10,11 @@ from _aprof.runtime.merge.roster import Gap, Roster, State
 from aprof import AprofError
 
 
+@pytest.fixture
+def small_batches(monkeypatch):
+    monkeypatch.setattr("_aprof.runtime.merge.roster._BATCH_PROFILES", 8)
+
+
 def roster_of(*profiles, state=State.ENDED, roster=None):
     roster = Roster() if roster is None else roster
     for profile in profiles:
@@ -76,11 +81,11 @@ def most_held(lives):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_peak_is_of_workers_that_ran_together_under_different_parents(seed):
+def test_the_peak_is_of_workers_that_ran_together_under_different_parents(seed, small_batches):
     """Each parent compacts its own workers, and cannot know when those of the other held most."""
     draw, client, lives = random.Random(seed).randint, Roster(), []
     for first_pid in (1000, 2000):
-        own = [(3 * n, 3 * n + 2, draw(1, 1000)) for n in range(1, 151)]
+        own = [(3 * n, 3 * n + 2, draw(1, 1000)) for n in range(1, 51)]
         parent = roster_of(*(worker(pid, *life) for pid, life in enumerate(own, first_pid)))
         client.update(Roster.from_bytes(parent.to_bytes()))
         lives += own
@@ -92,34 +97,31 @@ def test_the_peak_is_of_workers_that_ran_together_under_different_parents(seed):
     assert (len(profile.rows), profile.notes) == (1, ())
 
 
-@pytest.mark.parametrize("began", [41, 133, 201])
-def test_a_late_process_adds_to_the_right_worker_where_peaks_fell_steadily(began):
-    lives = [(2 * n, 2 * n + 1, 1000 - n) for n in range(1, 201)]
+@pytest.mark.parametrize("began", [15, 33, 51])
+def test_a_late_process_adds_to_the_right_worker_where_peaks_fell_steadily(began, small_batches):
+    lives = [(2 * n, 2 * n + 1, 1000 - n) for n in range(1, 61)]
     roster = roster_of(*(worker(pid, *life) for pid, life in enumerate(lives, 1)))
     roster.add("late", 999, State.RUNNING, worker(999, began, 500, 700))
     assert peak_of(roster.profile()) == 700 + 1000 - began // 2
 
 
-def test_a_sum_that_passes_through_a_second_parent_keeps_its_workers_peaks():
-    inner = [(2 * n, 2 * n + 1, 500 - n) for n in range(1, 101)]
-    outer = [(2 * n, 2 * n + 1, 400 if n == 30 else 1) for n in range(1, 201)]
-    handed_over = roster_of(*(worker(pid, *life) for pid, life in enumerate(inner, 1000))).to_bytes()
-    roster = roster_of(*(worker(pid, *life) for pid, life in enumerate(outer[:100], 1)))
-    roster.update(Roster.from_bytes(handed_over))
-    roster_of(*(worker(pid, *life) for pid, life in enumerate(outer[100:], 101)), roster=roster)
-    assert peak_of(roster.profile()) == 400 + 470
+def test_a_sum_that_passes_through_a_second_parent_keeps_its_workers_peaks(small_batches):
+    inner = [worker(1000 + n, 2 * n, 2 * n + 1, 500 - n) for n in range(1, 51)]
+    outer = [worker(n, 2 * n, 2 * n + 1, 400 if n == 10 else 1) for n in range(1, 81)]
+    roster = roster_of(*outer[:50])
+    roster.update(Roster.from_bytes(roster_of(*inner).to_bytes()))
+    assert peak_of(roster_of(*outer[50:], roster=roster).profile()) == 400 + 490
 
 
-def test_a_note_says_when_too_many_workers_have_exited_to_be_sure_of_the_peak(monkeypatch):
+def test_a_note_says_when_too_many_workers_have_exited_to_be_sure_of_the_peak(monkeypatch, small_batches):
     monkeypatch.setattr("_aprof.runtime.merge.parts.MAX_PARTS", 24)
-    profile = roster_of(*(worker(n, 2 * n, 2 * n + 1, n) for n in range(1, 151))).profile()
-    assert (peak_of(profile), profile.processes) == (150, 150)
+    profile = roster_of(*(worker(n, 2 * n, 2 * n + 1, n) for n in range(1, 61))).profile()
+    assert (peak_of(profile), profile.processes) == (60, 60)
     assert "it is too low by their share" in " ".join(profile.not_measured)
 
 
 @pytest.mark.parametrize("peak", [lambda n: 5, lambda n: n, lambda n: 1000 - n], ids=["level", "up", "down"])
-def test_the_number_of_entries_is_bounded(peak, monkeypatch):
-    monkeypatch.setattr("_aprof.runtime.merge.roster._BATCH_PROFILES", 8)
+def test_the_number_of_entries_is_bounded(peak, monkeypatch, small_batches):
     monkeypatch.setattr("_aprof.runtime.merge.roster._MAX_REMEMBERED", 10)
     roster = roster_of(*(worker(n, 2 * n, 2 * n + 1, peak(n)) for n in range(1, 101)))
     assert len(roster._entries) <= 2 * 8 + 16 + 1 + 10  # two batches, the moments, the sum, and the keys
