@@ -158,6 +158,16 @@ def test_what_an_earlier_version_saved_opens_whole_and_is_not_passed_on(project,
     assert b"dict(password=" in page and b"PRIVATE" not in page + contents(merged.to_bytes())
 
 
+def test_a_sum_of_earlier_profiles_passes_on_the_arguments_of_none(project):
+    for pid in (1, 2):
+        Profile(command=f"app.py --token PRIVATE-{pid}", pid=pid, started_ns=1).save(
+            project.path / f"{pid}.aprof"
+        )
+    project.aprof("merge", "1.aprof", "2.aprof", "-o", "out.aprof")
+    assert [part.command for part in project.load().parts] == ["app.py", "app.py"]
+    assert "PRIVATE" not in project.aprof("report", "1.aprof", "2.aprof", "--format", "json").stdout
+
+
 @pytest.mark.parametrize(
     ("words", "shown"),
     [

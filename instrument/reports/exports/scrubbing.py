@@ -20,10 +20,13 @@ def _scrubbed_source(source: Source, places: list[Place]) -> Source:
     return source._replace(lines=sources.chosen_lines(lines, places))
 
 
+def _without_arguments(profile: Profile) -> Profile:
+    return replace(profile, command=_PROGRAM.findall(profile.command)[0])
+
+
 def scrubbed(profile: Profile) -> Profile:
     """Drops the program's arguments, secrets in its source, and top-level lines that measured nothing."""
     places = sources.by_file(profile.places())
-    command = _PROGRAM.findall(profile.command)[0]
     kept = {file: _scrubbed_source(source, places.get(file, [])) for file, source in profile.sources.items()}
-    parts = (replace(p, command=command) if p.command == profile.command else p for p in profile.parts)
-    return replace(profile, command=command, sources=kept, parts=tuple(parts))
+    parts = tuple(map(_without_arguments, profile.parts))
+    return replace(_without_arguments(profile), sources=kept, parts=parts)
