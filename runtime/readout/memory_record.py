@@ -25,7 +25,8 @@ class Measurements(NamedTuple):
         python = max(self.python - self.untouched_python, 0)
         malloc = max(self.malloc - self.untouched_malloc, 0)
         # If the blocks add up to more than the allocators have resident, the excess has not been touched.
-        hidden = min(max(python + malloc - self.held, 0), self.untouched_elsewhere)
+        # `held` is negative if the allocators have given back memory from before the start.
+        hidden = min(max(python + malloc - self.held, 0), self.untouched_elsewhere, python + malloc)
         share = hidden * python // max(python + malloc, 1)
         python, malloc = python - share, malloc - (hidden - share)
         untouched = self.python - python
