@@ -28,10 +28,6 @@ class ProcessPart(NamedTuple):
     def peak_resident(self) -> int:
         return self.profile.memory[0].peak.resident if self.resident else 0
 
-    @property
-    def is_in_peak(self) -> bool:
-        return all(record.is_in_peak for record in self.profile.memory)
-
 
 def _joined(name: str, windows: list[Profile]) -> ProcessPart:
     profile, total = windows[0], Sum(keeps_parts=False)
@@ -50,7 +46,7 @@ def processes_of(profile: Profile) -> list[ProcessPart]:
     windows: defaultdict[tuple[str, str], list[Profile]] = defaultdict(list)
     for number, part in enumerate(parts, 1):
         if part.processes > 1:
-            windows[f"{part.processes:,} processes together", str(number)].append(part)
+            windows[f"{part.processes:,} processes, added up", str(number)].append(part)
         elif not part.pid:
             windows[f"profile {number}", ""].append(part)
         elif part.started_ns or part.rows:

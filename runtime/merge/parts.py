@@ -10,6 +10,7 @@ from heapq import nlargest
 
 from ..profile import Code, Profile, Row
 from .reducing import in_outline
+from .row_table import without_peaks
 
 #: These bound a sum's size, however many workers a server has been through. The rows are of all whole parts.
 MAX_ROWS, MAX_PARTS = 50_000, 1024
@@ -23,6 +24,11 @@ def as_part(profile: Profile, rows: Iterable[Row]) -> Profile:
 
 def is_whole(part: Profile) -> bool:
     return not part.has_note(Code.OUTLINE)
+
+
+def is_in_peak(part: Profile) -> bool:
+    """Whether its own peak is part of the sum's."""
+    return all(record.is_in_peak for record in part.memory)
 
 
 def parts_of(profile: Profile) -> Sequence[Profile]:
@@ -65,7 +71,12 @@ class Parts:
         singles = [part for part in self._outlines if part.processes == 1]
         leaders = (nlargest(MAX_PARTS // 6, singles, key=key) for key in (_size, _peak, collecting_share))
         notable = {id(part): part for parts in leaders for part in parts}
-        others = self._add_up(part for part in self._outlines if id(part) not in notable)
+        # Peaks from different times have no sum, so that part gets only their share of the joint peak.
+        others = self._add_up(
+            part if is_in_peak(part) else replace(part, rows=tuple(without_peaks(part.rows)))
+            for part in self._outlines
+            if id(part) not in notable
+        )
         self._outlines = [*notable.values(), in_outline(as_part(replace(others, memory=()), others.rows))]
 
     def copy(self) -> "Parts":

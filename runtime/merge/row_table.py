@@ -1,7 +1,7 @@
 """Adds up rows. Every sum of rows in aprof is made here."""
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -49,6 +49,11 @@ def summed_into(key: Row, rows: Sequence[Row]) -> Row:
     for at in _SERIES:
         fields[at] = add_series(*map(itemgetter(at), rows))
     return tuple.__new__(Row, fields)
+
+
+def without_peaks(rows: Iterable[Row]) -> Iterator[Row]:
+    for row in rows:
+        yield row._replace(peak_count=0, peak_bytes=0) if row.peak_count or row.peak_bytes else row
 
 
 def merged(rows: Iterable[Row]) -> tuple[Row, ...]:

@@ -1,6 +1,6 @@
 """Adds profiles up, one at a time, in memory that grows with distinct rows alone."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import zip_longest
 from operator import attrgetter
@@ -11,13 +11,8 @@ from ..system.errors import OptionError
 from ..system.optional_core import unprofiled
 from .memory_sums import in_turn
 from .parts import Parts, as_part, parts_of
-from .row_table import RowTable
+from .row_table import RowTable, without_peaks
 from .source_files import SourceFiles
-
-
-def _without_peaks(rows: Iterable[Row]) -> Iterator[Row]:
-    for row in rows:
-        yield row._replace(peak_count=0, peak_bytes=0) if row.peak_count or row.peak_bytes else row
 
 
 def least_stack_depth(profile: Profile) -> int:
@@ -53,7 +48,7 @@ class Sum:
         rows = tuple(relocation.rows(profile.rows))
         if not is_in_peak:
             profile = replace(profile, memory=tuple(m._replace(is_in_peak=False) for m in profile.memory))
-        self._header = self._add(profile, rows if is_in_peak else _without_peaks(rows))
+        self._header = self._add(profile, rows if is_in_peak else without_peaks(rows))
         if self._parts and profile.processes:
             for part in parts_of(profile):
                 own = relocation.rows(part.rows) if profile.parts else rows
@@ -66,9 +61,9 @@ class Sum:
         rows: Iterable[Row] = profile.rows
         if peak_bytes > self._peak_bytes:
             self._peak_bytes = peak_bytes
-            self._table = self._table.with_values_of(_without_peaks(self._table.rows))
+            self._table = self._table.with_values_of(without_peaks(self._table.rows))
         else:
-            rows = _without_peaks(rows)
+            rows = without_peaks(rows)
         if profile.heap_step and header.pauses:
             # The later window counts collections from zero, so its points move past the earlier ones.
             noted = max((row.heap[-1][0] for row in self._table.rows if row.heap), default=0)

@@ -118,6 +118,8 @@ def test_a_note_says_when_too_many_workers_have_exited_to_be_sure_of_the_peak(mo
     profile = roster_of(*(worker(n, 2 * n, 2 * n + 1, n) for n in range(1, 61))).profile()
     assert (peak_of(profile), profile.processes) == (60, 60)
     assert "it is too low by their share" in " ".join(profile.not_measured)
+    # They ran in turn, and none of them at the peak.
+    assert {peak_of(part) for part in profile.parts if part.processes > 1} == {0}
 
 
 @pytest.mark.parametrize("peak", [lambda n: 5, lambda n: n, lambda n: 1000 - n], ids=["level", "up", "down"])

@@ -6,6 +6,7 @@ from operator import attrgetter
 from ...analysis.grouping import grouped, has_estimate, kind_of, limited, metric_of, split_imports, total
 from ...analysis.processes import Outlier, ProcessPart, outlier, processes_of
 from ...analysis.view import View
+from ...runtime.merge.parts import is_in_peak
 from ...runtime.profile import Profile, Row
 from ..formatting import location, percent, size_text
 from ..writer import ALERT, DIM, NAME, TYPE, Cell, Line, Size, Writer, amount
@@ -46,7 +47,7 @@ def write(out: Writer, profile: Profile, view: View) -> None:
         return [percent(weight, whole), size, tally, *further]
 
     def is_in_total(part: ProcessPart) -> bool:
-        return part.is_in_peak or not is_peak
+        return is_in_peak(part.profile) or not is_peak
 
     def line(part: ProcessPart) -> Line:
         rows = rows_of(part)
