@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ..analysis.view import View
 from ..bootstrap import shadowing
 from ..reports.output import check_destination
+from ..rewriting import preparation
 from ..runtime._core import unprofiled
 from ..runtime.control.background import background
 from ..runtime.control.settings import Settings
@@ -76,14 +77,19 @@ class _TimingRun(CountingRun):
         self._measurement: Recorder | None = None
 
     def begin(self) -> None:
-        self.read(is_final=True)  # after a fork, this ends the parent's measurement
+        if self._measurement:  # the parent's, after a fork
+            self._measurement.finish()
         sampling, annotators = self._launch.sampling, self._launch.annotators
         self._measurement = Sampler(*sampling) if sampling else Tracer(switch, Scope(), annotators)
 
     def read(self, is_final: bool) -> Profile:
         if not self._measurement:
             return Profile()
-        return self._measurement.finish() if is_final else self._measurement.read()
+        if not is_final:
+            return self._measurement.read()
+        profile = self._measurement.finish()
+        preparation.warn_of_unmatched_patterns()
+        return profile
 
 
 def _settings(launch: Launch, scope: Scope, home: str) -> RunSettings:

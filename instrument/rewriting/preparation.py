@@ -134,11 +134,18 @@ def search_again() -> None:
     _searched.clear()
 
 
+def _leave_warnings_to_parent() -> None:
+    """Keeps each forked worker from warning again about the launcher's patterns."""
+    _implied.update(_unchecked_patterns)
+    _unchecked_patterns.clear()
+
+
 def prepare_for_launch(wanted: Scope, named_by_user: Scope) -> None:
     """As `prepare`, before the program's first line. Only a library that the user names can be loaded yet."""
     global _launched
     _launched = True
     _unchecked_patterns.update(dict.fromkeys(named_by_user.include + named_by_user.exclude))
+    lifecycle.at(lifecycle.InChild.COUNT_FROM_ZERO, _leave_warnings_to_parent)
     _implied.update({*wanted.include, *wanted.exclude} - {*named_by_user.include, *named_by_user.exclude})
     _searched.add(wanted)
     scope.apply(wanted)
@@ -172,10 +179,14 @@ def opt(target: object, flag: int) -> None:
     _core.replace_code(function, opted)
 
 
+def warn_of_unmatched_patterns() -> None:
+    for pattern in filter(is_unmatched, list(_unchecked_patterns)):
+        _warn_once(Code.UNMATCHED_SCOPE.note(unmatched.explain(pattern)))
+    _unchecked_patterns.clear()
+
+
 def notes(is_on: bool) -> list[Note]:
     """Returns the notes on what has no probes. It also warns of the patterns that have matched nothing."""
     if not _launched or not is_on:  # while a launched program runs, more imports may come
-        for pattern in filter(is_unmatched, list(_unchecked_patterns)):
-            _warn_once(Code.UNMATCHED_SCOPE.note(unmatched.explain(pattern)))
-        _unchecked_patterns.clear()
+        warn_of_unmatched_patterns()
     return [*_warnings, *map(Code.NO_PROBES.note, cache.notes), *_left_alone_notes()]

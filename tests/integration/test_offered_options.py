@@ -196,3 +196,10 @@ def test_a_default_gives_way_to_a_flag_that_it_does_not_go_with(project, setting
 
 def test_two_flags_that_do_not_go_together_are_refused(project):
     project.refuses("--enable", "--gc", "--sort", "stack", "-c", "pass", saying="Drop --sort stack")
+
+
+@pytest.mark.parametrize("command", ["--enable", "trace", "sample --annotate pprof"])
+def test_a_pattern_that_matches_nothing_gets_one_warning_however_often_the_program_forks(project, command):
+    program = "import os\nfor _ in range(2): os.wait() if os.fork() else os._exit(0)"
+    said = project.aprof(*command.split(), "--include", "no_such_package", "-c", program).stderr
+    assert said.count("aprof: 'no_such_package' matches no module") == 1
