@@ -25,7 +25,7 @@ def _show_states(tree: ProcessTree) -> None:
 
 
 def _deliver(tree: ProcessTree, values: Values) -> None:
-    remote.show_progress("\n".join(tree.describe(lambda reply: "answered")))
+    remote.show_progress("\n".join(tree.describe(lambda reply: "answered with its profile")))
     deliver(tree.profile(), options.view_of(values), values["output"], sys.stdout)
 
 

@@ -53,7 +53,7 @@ class Stopping:
 
 
 def _outcome(reply: Message) -> str:
-    return "exited, and handed over its counts" if reply.get("is_exiting") else "answered"
+    return "exited, and handed over its counts" if reply.get("is_exiting") else "answered with its profile"
 
 
 def _recorded(

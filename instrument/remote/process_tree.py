@@ -26,6 +26,8 @@ WALK_SECONDS = 900.0
 _MAX_SCANS = 5
 #: A Python process has no channel for about this long as it starts, and again as it exits.
 _TRANSITION_SECONDS = 1.0
+#: If more workers than this exit during a command, they get one line, so that its report stays in view.
+_MAX_EXITED = 4
 
 
 def _connect(pid: int) -> Socket | None:
@@ -172,11 +174,17 @@ class ProcessTree:
 
     def describe(self, describe: Callable[[Message], str]) -> Iterator[str]:
         """Yields a line for each process: what `describe` makes of its reply, or why there is none."""
-        for pid in sorted(self.replies, key=lambda pid: (pid != self.root, pid)):
+        exited = {pid for pid, reply in self.replies.items() if reply.get("is_exiting")}
+        exited |= {pid for pid in self.absent if not Process.of(pid).is_running}
+        unlisted = exited - {self.root} if len(exited) > _MAX_EXITED else set()
+        for pid in sorted(self.replies.keys() - unlisted, key=lambda pid: (pid != self.root, pid)):
             problem = self.replies[pid].get("error")
             yield f"{pid}: {_no_answer(problem) if problem else describe(self.replies[pid])}"
         for pid, error in self.absent.items():
-            yield f"{pid}: {_no_answer(str(error)) if Process.of(pid).is_running else 'exited'}"
+            if pid not in unlisted:
+                yield f"{pid}: {'exited' if pid in exited else _no_answer(str(error))}"
+        if unlisted:
+            yield "Other workers exited meanwhile. A worker hands over its counts as it exits."
 
 
 def _no_answer(problem: str) -> str:

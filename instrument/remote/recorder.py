@@ -25,8 +25,8 @@ _PAUSE_PER_SECOND = 30
 _PAUSE_PER_ROW = 0.001
 #: A new worker counts from its start in any case. Finding it only adds readings, so that need not be quick.
 _SCAN_PAUSE = 0.25
-#: Of the workers that exit meanwhile, the list of who answered has about a screenful.
-_MAX_LISTED = 64
+#: The last words of workers that exit are kept only up to this many, since a recording may see thousands.
+_MAX_REPLIES = 64
 
 
 def _pause(recorded_for: float, took: float, rows: int) -> float:
@@ -156,7 +156,7 @@ class RemoteRecorder:
     def _drop(self, pid: int, last_word: Message | None) -> None:
         self._members.pop(pid).client.close()
         self._gone.add(pid)
-        if last_word and (len(self.tree.replies) < _MAX_LISTED or not last_word.get("is_exiting")):
+        if last_word and (len(self.tree.replies) < _MAX_REPLIES or not last_word.get("is_exiting")):
             self.tree.replies[pid] = last_word
 
     def _lose(self, pid: int, error: AprofError) -> None:

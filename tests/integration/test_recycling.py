@@ -174,6 +174,17 @@ def test_a_fork_without_pythons_hooks_leaves_no_frames_of_the_parents_thread(pro
     assert master("__import__('raw').fork()") == "0"
 
 
+@slow
+def test_the_many_workers_that_exit_during_a_recording_get_one_line(project, master):
+    with Recording(project, master.pid, "record") as recording:
+        master("[fork(lambda: (visit(1), wait_for_client())) for _ in range(8)]")
+    assert recording.said.splitlines()[:2] == [
+        f"{master.pid}: answered with its profile",
+        "Other workers exited meanwhile. A worker hands over its counts as it exits.",
+    ]
+    assert visits(project.load()) == 8
+
+
 def test_a_master_that_exits_gives_all_its_counts(project, master):
     client = project.start("-m", "aprof", "record", master.pid, "--seconds", "300", "-o", "out.aprof")
     client.stderr.readline()
