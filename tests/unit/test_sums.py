@@ -126,6 +126,27 @@ def test_files_of_one_name_are_told_apart_in_processes_holders_and_callers(view)
     assert "a/run.py:" in shown and "b/run.py:" in shown and "srv" not in shown
 
 
+def test_annotate_shows_each_file_that_a_name_fits(project):
+    merge([ran("/srv/a/run.py", "bytes(n)"), ran("/srv/b/run.py", "zeros(n)")]).save(
+        project.path / "out.aprof"
+    )
+    both, one = (project.aprof("annotate", "out.aprof", name).stdout for name in ("run.py", "/srv/b/run.py"))
+    assert all(text in both for text in ("/srv/a/run.py", "bytes(n)", "/srv/b/run.py", "zeros(n)"))
+    assert "zeros(n)" in one and "bytes(n)" not in one
+
+
+def test_a_holder_that_two_scripts_filled_names_both():
+    def process(pid, file, size):
+        (row,) = (profile := ran(file, f"bytes({size})")).rows
+        holder = Holder(("__main__", ".kept"), "bytes", 3, origin=row, count=1, bytes=size)
+        return replace(profile, heaps=(Heap(pid, False, (Walk(holders=(holder,)),)),))
+
+    shown = render(
+        merge([process(1, "/a/run.py", 600), process(2, "/b/run.py", 400)]), View(section="holders")
+    )
+    assert b"600 B made at a/run.py:2" in shown and b"400 B made at b/run.py:2" in shown
+
+
 def test_annotate_shows_the_version_that_is_on_disk(project):
     for size in 1_000_000, 2_000_000:
         project.write("app.py", f"kept = bytes({size})")

@@ -6,7 +6,7 @@ from itertools import takewhile
 from operator import attrgetter
 from typing import Any
 
-from ...analysis.grouping import Group, grouped, limited, metric_of, split_imports
+from ...analysis.grouping import Group, grouped, limited, metric_of, sorted_into, split_imports
 from ...analysis.view import View
 from ...runtime.merge.source_files import without_version
 from ...runtime.profile import Profile, sources
@@ -35,15 +35,16 @@ def _shared_tail(recorded: str, given: str) -> int:
 
 def _recorded_as(
     profile: Profile, files: Sequence[Group[str]], path: str, on_disk: Lines
-) -> Group[str] | None:
-    """Returns the file of that name that has the text now on disk, or else whose path is most alike."""
+) -> list[Group[str]]:
+    """Returns the files of that name that have the text now on disk, or else whose paths are most alike."""
     checksum = sources.checksum(on_disk or [])
 
     def likeness(group: Group[str]) -> tuple[bool, int]:
         source = profile.sources.get(group.key)
         return bool(source and source.checksum == checksum), _shared_tail(group.key, path)
 
-    return max((group for group in files if _shared_tail(group.key, path)), key=likeness, default=None)
+    alike = sorted_into((group for group in files if _shared_tail(group.key, path)), likeness)
+    return alike[max(alike)] if alike else []
 
 
 def _weight_text(out: TextWriter, profile: Profile, group: Group[Any]) -> str:
@@ -67,10 +68,14 @@ def annotate(out: TextWriter, profile: Profile, view: View, paths: tuple[str, ..
         out.paragraph(nothing_to_show(profile), ALERT)
     for path in paths:
         on_disk = sources.read_lines(path)
-        if (group := _recorded_as(profile, files, path, on_disk)) is None:
+        if not (found := _recorded_as(profile, files, path, on_disk)):
             problem = f"the profile has nothing in {path}. `report --by site` shows the files that it has."
             raise OptionError(" ".join([problem, *said[:1]]))
-        _annotate_file(out, profile, group, path, on_disk, whole=True)
+        if len(found) == 1:
+            _annotate_file(out, profile, found[0], path, on_disk, whole=True)
+        else:
+            for group in found:
+                _annotate_file(out, profile, group, group.key, sources.read_lines(group.key), whole=True)
     for group in limited(files, view.top, DEFAULT_FILES) if not paths else ():
         _annotate_file(out, profile, group, group.key, sources.read_lines(group.key), whole=False)
     write_legend(out)

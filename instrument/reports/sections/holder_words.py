@@ -76,7 +76,7 @@ def _telling_callers(row: Row) -> list[Place]:
 
 
 def origin_words(profile: Profile, holders: Sequence[Holder], is_brief: bool = False) -> Iterator[list[Word]]:
-    origins = list(main_origins(holders))[: 1 if is_brief else None]
+    origins = list(main_origins(holders))
     for place, made in origins:
         text = "" if is_brief else profile.expression(place)
         size, whole = (abs(sum(holder.bytes for holder in some)) for some in (made, holders))
