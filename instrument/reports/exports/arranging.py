@@ -33,7 +33,7 @@ def _summed(rows: Sequence[Row]) -> Row:
     counted = [row for row in rows if row.counts_objects] or rows
     fields |= {name: total(counted, name) for name in ("count", "live_count", "peak_count")}
     row = summed_into(Row(places.pop() if len(places) == 1 else Place("")), rows)
-    fields |= {"kind": counted[0].kind, "timeline": (), "heap": ()}
+    fields |= {"kind": max(counted, key=attrgetter("bytes")).kind, "timeline": (), "heap": ()}
     return row._replace(**fields)
 
 
