@@ -35,9 +35,12 @@ class Stopping:
             if signal.getsignal(signum) != signal.SIG_IGN:
                 signal.signal(signum, self._on_signal)
 
-    def _on_signal(self, *signal_and_frame: object) -> None:
-        """The first signal interrupts only a wait. A second interrupts whatever is under way."""
-        interrupts, self.is_asked = self.is_asked or self._is_waiting, True
+    def _on_signal(self, signum: int, frame: object) -> None:
+        """The first signal interrupts only a wait. A later Ctrl-C interrupts whatever is under way."""
+        interrupts = signum == signal.SIGINT if self.is_asked else self._is_waiting
+        self.is_asked = True
+        # `timeout` sends SIGTERM twice. Unlike a handler, ignoring it also holds while Python shuts down.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         if interrupts:
             raise KeyboardInterrupt
 

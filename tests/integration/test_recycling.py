@@ -185,6 +185,14 @@ def test_the_many_workers_that_exit_during_a_recording_get_one_line(project, mas
     assert visits(project.load()) == 8
 
 
+def test_a_recording_is_saved_however_often_it_gets_sigterm(project, master):
+    client = project.start("-m", "aprof", "record", master.pid, "--seconds", "300", "-o", "out.aprof")
+    client.stderr.readline()
+    master("visit(3)")
+    wait_for(lambda: client.terminate() or client.poll() is not None)
+    assert (client.returncode, visits(project.load())) == (0, 3)
+
+
 def test_a_master_that_exits_gives_all_its_counts(project, master):
     client = project.start("-m", "aprof", "record", master.pid, "--seconds", "300", "-o", "out.aprof")
     client.stderr.readline()
