@@ -54,8 +54,8 @@ wanted = project["dependencies"] + [name for extra in sys.argv[1].split(",") for
 print(*(name for name in wanted if not name.startswith("aprof")), sep="\n")
 PYTHON
     printf '%s\n' "${@:3}" >>.venv/requirements.txt
-    # uWSGI is compiled with the path of this Python's library, which is gone by the next run, so it is not cached.
-    if grep -qx uwsgi .venv/requirements.txt; then pip install --no-cache-dir uwsgi; fi
+    # uWSGI is compiled with the path of Python's library. That of a temporary Python is gone by the next run.
+    if [[ $1 != main ]] && grep -qx uwsgi .venv/requirements.txt; then pip install --no-cache-dir uwsgi; fi
     pip install -r .venv/requirements.txt
 }
 
