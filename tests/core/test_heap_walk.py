@@ -38,7 +38,7 @@ def run(project):
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("mode", ["on", "off"])
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=soak) for seed in range(2, 12))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=soak) for seed in range(1, 12))])
 def test_random_graphs_against_tracemalloc_and_get_referents(project, seed, mode):
     # Development mode pads each block, and tracemalloc counts the padding.
     assert project.python("-E", ROOT / "tests/core/random_heap.py", seed, mode).stdout == "agreed\n"

@@ -127,6 +127,7 @@ def go_total(project, url, index, *options):
     return int(shown if options else total)
 
 
+@slow
 def test_go_reads_both_urls_with_our_totals(project, service):
     need_tool("go")
     _, url = serving(project, service)

@@ -67,6 +67,7 @@ def test_only_what_pytest_and_mocks_hold_is_exempt(project):
     assert out.count("held by test_it.Account.") == 7
 
 
+@slow
 def test_a_test_that_does_not_pass_when_repeated_fails(project):
     out = check(
         project,
@@ -106,6 +107,7 @@ def test_a_test_that_does_not_pass_when_repeated_fails(project):
     assert len(re.findall("^no_leaks.* gave up when called again", out, re.M)) == 2
 
 
+@slow
 def test_native_memory_counts_unless_it_is_switched_off(project):
     out = check(
         project,

@@ -99,6 +99,7 @@ def test_dumps_are_exact_while_workers_come_and_go(project, master):
     assert visits(project.load()) == 0
 
 
+@slow
 @both_ways
 def test_workers_that_ran_in_turn_have_their_own_peaks_and_no_sum(project, master, how):
     """Each `visit` keeps 10,000 bytes. The largest worker ends early, and more follow than are kept apart."""

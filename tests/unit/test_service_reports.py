@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from support import need_tool
+from support import need_tool, slow
 
 from _aprof.analysis.view import View
 from _aprof.reports.output import render
@@ -190,7 +190,7 @@ def raw_pprof(project, profile, **view):
     )
 
 
-@pytest.mark.parametrize(("rows", "depth"), [(20_000, 1), (6_000, 500)])
+@pytest.mark.parametrize(("rows", "depth"), [(20_000, 1), pytest.param(6_000, 500, marks=slow)])
 def test_pprof_fits_the_back_ends_with_exact_totals(project, rows, depth):
     callers = tuple(HERE._replace(line=line) for line in range(200, 200 + depth))
     made = [
