@@ -129,9 +129,9 @@ def _joined(left: Profile, right: Profile) -> Profile:
     )
 
 
-def added_up(profiles: Iterable[Profile], keeps_parts: bool = False) -> Profile:
-    """Returns their sum. Without parts, it does not know what each process added."""
-    total = Sum(keeps_parts)
+def added_up(profiles: Iterable[Profile]) -> Profile:
+    """Returns their sum, which does not know what each process added."""
+    total = Sum(keeps_parts=False)
     for profile in profiles:
         total.add(profile)
     return total.profile()
@@ -140,4 +140,9 @@ def added_up(profiles: Iterable[Profile], keeps_parts: bool = False) -> Profile:
 @unprofiled
 def merge(profiles: Iterable[Profile]) -> Profile:
     """Returns the sum of profiles from any number of processes or hosts."""
-    return added_up(profiles, keeps_parts=True)
+    total, commands = Sum(), set()
+    for profile in profiles:
+        total.add(profile)
+        commands |= {profile.command} - {""}
+    # A sum of different programs is named after none of them. Its parts keep their own commands.
+    return replace(total.profile(), command=commands.pop() if len(commands) == 1 else "")

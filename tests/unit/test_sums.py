@@ -35,6 +35,15 @@ def test_files_of_one_name_each_keep_their_own_source(module, other_path):
     assert expressions(merge([total, second, total])) == [("bytes(n)", 4), ("zeros(n)", 100)]
 
 
+@pytest.mark.parametrize(
+    ("commands", "name"), [(["a.py", "a.py"], "a.py"), (["", "a.py"], "a.py"), (["a.py", "b.py", "a.py"], "")]
+)
+def test_a_sum_is_named_after_a_program_only_if_it_is_of_no_other(commands, name):
+    total = merge(replace(ran("/a/run.py", "f()"), command=command) for command in commands)
+    assert total.command == name
+    assert [part.command for part in total.parts] == commands
+
+
 def test_two_commands_each_keep_their_own_source():
     def command(text):
         profile = ran("<string>", text)
