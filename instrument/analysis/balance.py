@@ -37,10 +37,14 @@ class Moment(NamedTuple):
     unknown: int
 
     @property
+    def ran_apart(self) -> bool:
+        """Whether one process had ended before another began."""
+        return max(r.started_ns for r in self.records) > min(r.ended_ns for r in self.records)
+
+    @property
     def ran_together(self) -> bool:
         """False also if a record stands for several processes, since it does not say when each ran."""
-        overlap = max(r.started_ns for r in self.records) < min(r.ended_ns for r in self.records)
-        return overlap and self.processes == len(self.records)
+        return not self.ran_apart and self.processes == len(self.records)
 
 
 def moment(profile: Profile, measure: str) -> Moment:

@@ -114,7 +114,7 @@ def _unrecorded(profile: Profile, view: View) -> Iterator[str]:
         yield "this profile has no stacks. Record it with --stack N."
     if section == "leaks" and not has_walks(profile):
         if not profile.heap_step:
-            yield "this profile has no heap history. Record it with --leaks."
+            yield "this profile has no heap history. Record it with --leaks, as `record PID --leaks` does."
         if view.format not in (None, "text") or by not in (None, "site") or view.sort != "bytes":
             yield "without walks of the heap, --leaks is only a text report by site. Record with --leaks."
     if section == "holders" and not profile.heaps and not profile.has_note(Code.WALK_FAILED):

@@ -77,4 +77,4 @@ class Writer(ABC):
 
     def more_line(self, numbers: Sequence[Cell], count: int) -> Line:
         """Returns the line that stands for those that a table has no room for."""
-        return Line(numbers, [(f"({count:,} more{self.advice(': --top shows them')})", DIM)])
+        return Line(numbers, [(f"({count:,} more{self.advice(': --top 0 shows them')})", DIM)])

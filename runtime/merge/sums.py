@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import zip_longest
 from operator import attrgetter
 
-from ..profile import Pauses, Profile, Row
+from ..profile import Code, Pauses, Profile, Row
 from ..profile.statistics import summed
 from ..system.errors import OptionError
 from ..system.optional_core import unprofiled
@@ -13,6 +13,11 @@ from .memory_sums import in_turn
 from .parts import Parts, as_part, parts_of
 from .row_table import RowTable, without_peaks
 from .source_files import SourceFiles
+
+SEVERAL_WINDOWS = Code.SEVERAL_WINDOWS.note(
+    "Counting was switched on more than once, and each time began afresh. So live bytes add up what was "
+    "alive at each stop, even if it was freed later, and the peak is that of one time alone."
+)
 
 
 def least_stack_depth(profile: Profile) -> int:
@@ -57,6 +62,8 @@ class Sum:
     def append(self, profile: Profile) -> None:
         """Adds a later window of the same process: time adds up, and the higher peak stands."""
         header = self._header or Profile()
+        if profile.rows and any(row.live_bytes for row in self._table.rows):
+            profile = profile.with_notes((*profile.notes, SEVERAL_WINDOWS))
         peak_bytes = sum(map(attrgetter("peak_bytes"), profile.rows))
         rows: Iterable[Row] = profile.rows
         if peak_bytes > self._peak_bytes:

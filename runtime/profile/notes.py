@@ -66,6 +66,7 @@ class Code(StrEnum):
     NO_PROBES = "no-probes"
     UNMATCHED_SCOPE = "unmatched-scope"
     NESTED_WINDOW = "nested-window"
+    SEVERAL_WINDOWS = "several-windows"
     OVERFLOW = "overflow"
     OUTLINE = "outline"
     METHOD = "method"

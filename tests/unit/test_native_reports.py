@@ -72,7 +72,7 @@ def test_the_balance_adds_up():
     ) in shown(measure="peak")
     assert "At the end 200 MB resident: 62 before" in shown(measure="live")
     assert "35 Python, ~303 unexplained" in shown(BLIND, measure="peak")
-    assert "of the whole process" in shown(measure="peak", type=("str",))
+    assert "filters do not apply to the resident size" in shown(measure="peak", type=("str",))
     untouched = replace(JOB, memory=(MEMORY._replace(end=Balance(MB, untouched=800 * MB)),))
     assert "~800 MB in the lines below is untouched" in shown(untouched, measure="live")
     assert " MB resident" not in shown(replace(JOB, memory=()), measure="peak")

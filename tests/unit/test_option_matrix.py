@@ -349,6 +349,7 @@ def run(monkeypatch, tmp_path):
 def test_diff_obeys(run, option, changes):
     document = json.loads(run(files.diff, "old", "new", option, "--format=json"))
     assert [change["bytes"] for change in document["changes"]] == changes
+    assert document["changes_left_out"] == (2 if option == "--top=1" else 0)
     text = run(files.diff, "old", "new", option, "--top=1" if option == "--top=1" else "--top=0")
     assert [int(size.replace(",", "")) for size in re.findall(r"^ +([+-][\d,]+) ", text, re.M)] == changes
 

@@ -92,7 +92,7 @@ def test_the_other_levels():
     assert "23.1 6,000,000 90,000 str" in lines(by="type")
     assert "8 shop.cart.Line shop.cart.total cart.py:42:11-17 Line()" in " ".join(lines(by="site"))
     assert "38.5 10,000,000 121,000 shop.api.load api.py:13" in lines(imports=True)
-    assert "23.1 6,000,000 90,000 (1 more: --top shows them)" in lines(top=1)
+    assert "23.1 6,000,000 90,000 (1 more: --top 0 shows them)" in lines(top=1)
     assert "88 1 total" in lines(measure="live")
 
 

@@ -111,6 +111,50 @@ def test_the_windows_of_one_process_have_the_higher_peak_and_not_the_sum():
     assert peak_of(profile, process=1)["total_bytes"] == 30_000_000
 
 
+def test_no_view_gives_a_process_the_live_bytes_of_only_its_rows_in_the_peak():
+    first = worker(1, 50_000_000)
+    late = Row(Place("g"), "bytes", count=1, bytes=7_654_321, live_count=1, live_bytes=7_654_321)
+    profile = merge([replace(first, rows=(*first.rows, late)), worker(2, 5)])
+
+    def figures(measure):
+        found = json.loads(render(profile, View(format="json", measure=measure)))["by_process"][0]
+        return found["live_bytes"], found["peak_bytes"]
+
+    assert figures("allocated") == (7_654_321, 50_000_000)
+    assert (figures("peak"), figures("live")) == ((None, 50_000_000), (7_654_321, None))
+    assert "Live" in render(profile, View(by="process")).decode()
+    assert "Live" not in render(profile, View(by="process", measure="peak")).decode()
+
+
+def words(profile, **view):
+    return " ".join(render(profile, View(**view)).decode().split())
+
+
+@pytest.mark.parametrize("measure", ["live", "peak"])
+@pytest.mark.parametrize("second_start", [10, 20], ids=["together", "in turn"])
+def test_a_sum_of_processes_that_never_ran_together_says_so(measure, second_start):
+    profile = merge([worker(1, 30_000_000, 10), worker(2, 20_000_000, second_start)])
+    assert ("never in memory at once" in words(profile, measure=measure)) == (second_start == 20)
+
+
+@pytest.mark.parametrize("measure", ["live", "peak"])
+@pytest.mark.parametrize("left_alive", [0, 30_000_000])
+def test_a_peak_that_lacks_what_an_earlier_window_left_alive_says_so(measure, left_alive):
+    first, total = worker(1, 30_000_000, 10), Sum()
+    total.append(replace(first, rows=(first.rows[0]._replace(live_bytes=left_alive),)))
+    total.append(worker(1, 20_000_000, 20))
+    assert ("more than once" in words(total.profile(), measure=measure)) == bool(left_alive)
+
+
+@pytest.mark.parametrize(("depths", "said"), [((4, 4), "end at 4 frames"), ((4, 2), "not all recorded")])
+def test_a_tree_names_the_depth_of_its_stacks_only_if_they_have_one(depths, said):
+    def window(depth):
+        frames = [Place(f"f{number}", "app", "/app.py", number) for number in range(depth)]
+        return Profile((Row(frames[0], "bytes", stack=tuple(frames[1:]), bytes=9),), stack_depth=depth)
+
+    assert said in words(merge(map(window, depths)), section="tree")
+
+
 @pytest.mark.parametrize("view", [View(), View(by="function"), View(by="site"), View("collapsed")])
 def test_files_of_one_name_are_shown_with_the_folders_that_tell_them_apart(view):
     total = merge([ran("/srv/a/run.py", "bytes(n)"), ran("/srv/b/run.py", "zeros(n)")])

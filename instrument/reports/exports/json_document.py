@@ -51,13 +51,15 @@ def _gc_fields(profile: Profile) -> list[Fields]:
     ]
 
 
-def _process_fields(part: ProcessPart) -> Fields:
+def _process_fields(part: ProcessPart, measure: str) -> Fields:
     own = part.profile
     exact = [row for row in own.rows if not row.estimated]
     return {
         "pid": own.pid or None,
         **_attributes(own, "host", "command", "processes", "elapsed", "total_bytes", "total_count"),
-        **{name: total(exact, name) for name in ("live_bytes", "peak_bytes")},
+        # --live and --peak drop the rows that only the other has.
+        "live_bytes": None if measure == "peak" else total(exact, "live_bytes"),
+        "peak_bytes": None if measure == "live" else total(exact, "peak_bytes"),
         "resident": part.resident or None,
         "gc": _gc_fields(own),
     }
@@ -134,6 +136,7 @@ def of_profile(profile: Profile, view: View) -> str:
     listed = arranging.in_order(profile, view)[: None if view.by else view.top or None]
     # A filter cannot be applied to a process of which the sum has only an outline.
     has_processes = not view.is_filtered or all(map(is_whole, profile.parts))
+    parts = processes_of(profile)
     document = {
         "version": JSON_VERSION,
         **_attributes(profile, "kind", "command", "python", "elapsed", "processes", "host"),
@@ -141,7 +144,7 @@ def of_profile(profile: Profile, view: View) -> str:
         **_note_fields(profile),
         "gc": _gc_fields(profile),
         "cumulative": profile.is_cumulative,
-        "by_process": list(map(_process_fields, processes_of(profile))) if has_processes else None,
+        "by_process": [_process_fields(part, view.measure) for part in parts] if has_processes else None,
         "per_request": [
             {"key": key, "value": value, **cost.to_document()}
             for key in (entered_keys(profile.statistics) if view.measure == "allocated" else ())
@@ -173,7 +176,8 @@ def of_difference(difference: Difference | HeapDifference) -> str:
             }
             for change in difference.changes[:top]
         ]
-        return json.dumps(document) + "\n"
+        found = len(difference.changes) + len(difference.small_changes)
+        return json.dumps({**document, "changes_left_out": found - len(document["changes"])}) + "\n"
     weighs, tallies = difference.metric
     weight, tally = weighs.field, tallies.title.lower()
     for name, profile, totals in sides:
@@ -181,10 +185,12 @@ def of_difference(difference: Difference | HeapDifference) -> str:
         document[name] = figures | {"elapsed": profile.elapsed} | _note_fields(profile)
     document["native"] = counts_native(difference.old) and counts_native(difference.new)
     document["elapsed_is_comparable"] = difference.has_comparable_times
+    changes = difference.changes()
     document["changes"] = [
         {**change.key._asdict(), weight: change.growth(weight), tally: change.growth(tallies.field)}
-        for change in difference.changes()[:top]
+        for change in changes[:top]
     ]
+    document["changes_left_out"] = len(changes) - len(document["changes"])
     if difference.label:
         old, new = ({value: cost.to_document() for value, cost in side.items()} for side in difference.costs)
         document["per_request"] = [

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ...analysis.balance import MB, is_large, moment, peaks_differ
 from ...analysis.view import View
-from ...runtime.profile import Profile
+from ...runtime.profile import Code, Profile
 from ..writer import DIM, NAME, PLAIN, Writer
 
 
@@ -58,12 +58,15 @@ def remarks(profile: Profile, measure: str, is_filtered: bool) -> Iterator[str]:
         yield "This is the peak of 1 process."
     if count and found.at_other_times:
         yield f"The other {found.at_other_times:,} ran at other times."
-    if measure == "peak" and count > 1:
+    if count > 1 and found.ran_apart:
+        yield "Some had ended before others began, so this sum was never in memory at once."
+    elif measure == "peak" and count > 1:
         yield "The sum is too high if the peaks did not coincide."
+    yield from (note.text for note in profile.notes if note.code == Code.SEVERAL_WINDOWS)
     if not balance.resident:
         return
     if found.unknown:
-        yield f"The balance lacks {found.unknown:,} of the processes, whose resident memory was not recorded."
+        yield f"The resident size lacks {found.unknown:,} of the processes, for which it was not recorded."
     if count > 1 and is_large(balance.before, balance.resident):
         yield 'Pages that forks share are counted once for each of them, mostly under "before the start".'
     if measure == "peak" and not is_filtered and not found.unknown and peaks_differ(profile, balance):
@@ -80,7 +83,7 @@ def remarks(profile: Profile, measure: str, is_filtered: bool) -> Iterator[str]:
             "work in smaller batches, or in a process that then ends."
         )
     if is_filtered:
-        yield f"The balance is of the whole {'processes' if count > 1 else 'process'}, without the filters."
+        yield "The filters do not apply to the resident size and its parts."
 
 
 def sentences(profile: Profile, view: View) -> list[str]:

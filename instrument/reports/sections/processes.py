@@ -30,8 +30,10 @@ def write(out: Writer, profile: Profile, view: View) -> None:
     metric, has_lifetimes = metric_of(profile), kind_of(profile).has_lifetimes
     view = view._replace(imports=view.imports or all(row.importing for row in profile.rows))
     parts, is_peak = processes_of(profile), view.measure == "peak"
-    is_judged = has_lifetimes and view.measure == "allocated" and not view.is_filtered
-    found = outlier(parts, view.imports) if is_judged else None
+    # --peak drops the rows that came after the peak, so the rest do not add up to what is alive.
+    has_live = has_lifetimes and view.measure == "allocated"
+    found = outlier(parts, view.imports) if has_live and not view.is_filtered else None
+    further = ["Live"] * has_live + ["Resident"] * has_lifetimes
     # Beside an alert about what a process keeps alive, the lines to name are those that made that.
     line_metric = kind_of(profile).metrics[-1] if found else metric
     whole = total(profile.rows, metric.weighs.field)
@@ -43,8 +45,8 @@ def write(out: Writer, profile: Profile, view: View) -> None:
         weight = total(rows, metric.weighs.field)
         live = Size(total(rows, "live_bytes"), has_estimate(rows, "live_bytes"))
         size, tally = amount(metric, weight, has_estimate(rows)), f"{total(rows, metric.tallies.field):,}"
-        further: list[Cell] = [live, Size(resident) if resident else ""] if has_lifetimes else []
-        return [percent(weight, whole), size, tally, *further]
+        cells: dict[str, Cell] = {"Live": live, "Resident": Size(resident) if resident else ""}
+        return [percent(weight, whole), size, tally, *(cells[title] for title in further)]
 
     def is_in_total(part: ProcessPart) -> bool:
         return is_in_peak(part.profile) or not is_peak
@@ -69,12 +71,11 @@ def write(out: Writer, profile: Profile, view: View) -> None:
     if imports := split_imports(profile.rows, view.imports).imports:
         lines.append(imports_line(out, numbers(imports)))
     lines.append(Line(["", *numbers(profile.rows)[1:]], [("total", NAME)], NAME))
-    further = ["Live", "Resident"] if has_lifetimes else []
     title = "Process, its top live line" if found else "Process, its top line"
     out.table(["%", metric.weighs.title, metric.tallies.title, *further, title], lines)
-    if has_lifetimes and is_peak:
-        out.paragraph("Resident is each process's own peak. Live is what it still held at its end.")
-    elif has_lifetimes:
+    if has_live:
         out.paragraph("Live and Resident are what each process had at its end.")
+    elif has_lifetimes:
+        out.paragraph(f"Resident is each process's {'own peak' if is_peak else 'size at its end'}.")
     if not all(map(is_in_total, parts)):
         out.paragraph("A process without a percentage had its peak at another time, and is not in the total.")

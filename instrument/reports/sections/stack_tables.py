@@ -39,8 +39,9 @@ class StackTables(Table):
             yield "Frames of libraries are folded: --all-frames lists them."
         cut = sum(self._metric.weight(row) for row in self.rows if self._frames.is_cut_short(row))
         if self._total and cut >= self._total / 10:
-            depth = self._frames.depth
-            lack = f"stacks end at {depth:,} frames" if depth > 1 else "callers were not all recorded"
+            depth = self._profile.stack_depth
+            has_one_depth = depth == self._frames.depth > 1
+            lack = f"stacks end at {depth:,} frames" if has_one_depth else "callers were not all recorded"
             yield (
                 f"For {cut / self._total:.0%} of the total, {lack}, so outer callers lack their share: "
                 "record with --stack all."
