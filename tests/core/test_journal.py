@@ -25,9 +25,11 @@ def assert_equal():
     own, read = aprof_snapshot(), from_journal()
     assert count("__main__.Item", read) > 0
     # Each run's clock is read twice, so times are compared from the first point of all.
+    # After a nested reset the process reads its rows just before the stop, which may still revise an estimate.
     def plain(profile):
-        origin = min((at for row in profile.rows for at, _, _ in row.timeline), default=0)
-        return {row._replace(timeline=tuple((at - origin, *rest) for at, *rest in row.timeline)) for row in profile.rows}
+        rows = [row for row in profile.rows if not (row.estimated and own.has_note("nested-window"))]
+        origin = min((at for row in rows for at, _, _ in row.timeline), default=0)
+        return {row._replace(timeline=tuple((at - origin, *rest) for at, *rest in row.timeline)) for row in rows}
     assert plain(read) == plain(own), (plain(read) - plain(own), plain(own) - plain(read))
     assert (read.pauses, read.stack_depth, read.heap_step) == (own.pauses, own.stack_depth, own.heap_step)
 kept = []
@@ -47,7 +49,7 @@ kept = []
         "for _ in range(1100): journaling._core.read_ledger(2**31); Item()",
         "def churn(name):\n    for n in range(10_000): type(f'{name}{n}', (), {})()\n"
         "aprof_start(); churn('A')\nwith profiling(): aprof_reset(); work(kept); churn('B')\n"
-        "assert count('<overflow>')",
+        "assert count('<overflow>') and aprof_snapshot().has_note('nested-window')",
     ],
     ids=["plain", "detailed", "nested reset", "reset", "many runs", "many samples", "folded"],
 )
