@@ -136,7 +136,7 @@ def of_profile(profile: Profile, view: View) -> str:
     listed = arranging.in_order(profile, view)[: None if view.by else view.top or None]
     # A filter cannot be applied to a process of which the sum has only an outline.
     has_processes = not view.is_filtered or all(map(is_whole, profile.parts))
-    parts = processes_of(profile)
+    parts = processes_of(profile) if has_processes else ()
     document = {
         "version": JSON_VERSION,
         **_attributes(profile, "kind", "command", "python", "elapsed", "processes", "host"),
