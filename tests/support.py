@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from _aprof.analysis.view import View
+from _aprof.reports.output import render
 from _aprof.runtime import _core as core  # noqa: F401
 from instrument import Profile
 
@@ -129,3 +131,8 @@ class Project:
         assert saying in " ".join(done.stderr.split())
         assert "Traceback" not in done.stderr
         return done
+
+
+def report_text(profile, **view):
+    """Returns a report on one line, so that a sentence is found wherever it wraps."""
+    return " ".join(render(profile, View(**view)).decode().split())

@@ -6,6 +6,7 @@ import random
 from dataclasses import replace
 
 import pytest
+from support import report_text
 
 from _aprof.analysis.difference import HeapDifference
 from _aprof.analysis.view import FORMATS, View
@@ -51,7 +52,7 @@ def judged(profile, **view):
 
 
 def text(profile, **view):
-    return " ".join(render(profile, View(section="leaks", **view)).decode().split())
+    return report_text(profile, section="leaks", **view)
 
 
 def process(pid, name, points):

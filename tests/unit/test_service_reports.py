@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from support import need_tool, slow
+from support import need_tool, report_text, slow
 
 from _aprof.analysis.view import View
 from _aprof.reports.output import render
@@ -16,10 +16,6 @@ from aprof import OptionError, Pauses, Place, Profile, Row, label, merge, profil
 
 HERE = Place("view", "shop", "shop.py", 1, 0, 2, pc=2)
 MS = 1_000_000
-
-
-def text(profile, **view):
-    return " ".join(render(profile, View(**view)).decode().split())
 
 
 def window(**routes):
@@ -57,7 +53,7 @@ def test_labels_count_their_entries_only_while_on():
 
 def test_the_cost_of_one_request():
     profile = window(a=(10, 500), b=(4, 2000))
-    assert "4 2,000 3 8 0.500 /b 10 500 3 8 0.500 /a" in text(profile, by="label:route")
+    assert "4 2,000 3 8 0.500 /b 10 500 3 8 0.500 /a" in report_text(profile, by="label:route")
     first = json.loads(render(profile, View("json")))["per_request"][0]
     assert (first["value"], first["entries"], first["per_entry"]["bytes"]) == ("/b", 4, 2000)
 
@@ -75,7 +71,9 @@ def test_diff_goes_by_the_request_whatever_the_traffic(project):
 
 def test_a_misspelt_label_is_named_and_passes_no_check(project):
     window(a=(10, 500)).save(project.path / "old")
-    assert "Nothing has the label 'rout'. There is only 'route'." in text(window(a=(1, 9)), by="label:rout")
+    assert "Nothing has the label 'rout'. There is only 'route'." in report_text(
+        window(a=(1, 9)), by="label:rout"
+    )
     project.refuses("diff", "old", "old", "--by", "label:rout", "--fail-over", "5%", saying="only 'route'")
 
 
@@ -104,16 +102,16 @@ def worker(pid, share=0.0, full=0, heaps=(), **values):
 )
 def test_idle_processes_do_not_make_a_busy_one_stand_out(megabytes, verdict):
     fleet = merge(worker(pid, live_bytes=size * 10**6) for pid, size in enumerate(megabytes, 1))
-    report = text(fleet, by="process")
+    report = report_text(fleet, by="process")
     assert verdict in report if verdict else "stands out" not in report
 
 
 def test_the_collector_is_judged_by_the_worst_process():
     fleet = merge([*(worker(pid) for pid in range(1, 9)), worker(9, 0.18, survived=900)])
-    report = text(Profile.from_bytes(fleet.to_bytes()), section="gc")
+    report = report_text(Profile.from_bytes(fleet.to_bytes()), section="gc")
     assert "matters here: in process 9, the worst of 9, it took 18.0%" in report
     assert "saw no full collection" in report
-    assert "No verdict" in text(replace(fleet, parts=()), section="gc")
+    assert "No verdict" in report_text(replace(fleet, parts=()), section="gc")
 
 
 @pytest.mark.parametrize(
@@ -134,7 +132,7 @@ def test_the_collector_is_judged_by_the_worst_process():
     ],
 )
 def test_each_cause_has_its_remedy(profile, cause, remedy):
-    report = text(profile, section="gc")
+    report = report_text(profile, section="gc")
     assert re.findall("A large steady heap|Cycles|Many survivors", report) == [cause]
     assert remedy in report and ("saw no full" in report) == (cause == "Cycles")
 
@@ -143,7 +141,7 @@ def test_percentiles_are_by_nearest_rank():
     lengths = (("pause 0 1000000", 50), ("pause 0 2000000", 49), ("pause 0 31000000", 1))
     statistics = tuple(Statistic(name, (), count) for name, count in lengths)
     profile = replace(worker(1), pauses=(Pauses(100, 178 * MS, 30_500_000),), statistics=statistics)
-    assert "100 178.00 1.00 2.00 30.50 0" in text(profile, section="gc")
+    assert "100 178.00 1.00 2.00 30.50 0" in report_text(profile, section="gc")
 
 
 def test_cycles_are_ranked_by_bytes(check, project):
@@ -177,10 +175,10 @@ def test_a_large_sum_keeps_every_total_and_the_processes_that_stand_out(monkeypa
     total = Profile.from_bytes(merge(map(one, range(1, 101))).to_bytes())
     assert len(total.parts) <= 16 and sum(part.processes for part in total.parts) == 100
     assert sum(part.total_bytes for part in total.parts) == total.total_bytes == 100 * sum(range(60))
-    assert "Process 7 stands out" in text(total, by="process")
-    assert "in process 11, the worst of 100" in text(total, section="gc")
+    assert "Process 7 stands out" in report_text(total, by="process")
+    assert "in process 11, the worst of 100" in report_text(total, section="gc")
     with pytest.raises(OptionError, match="Drop the filters"):
-        text(total, by="process", type=("dict",))
+        report_text(total, by="process", type=("dict",))
 
 
 def raw_pprof(project, profile, **view):

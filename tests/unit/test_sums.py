@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
+from support import report_text
 
 from _aprof.analysis.view import View
 from _aprof.reports.output import render
@@ -126,15 +127,11 @@ def test_no_view_gives_a_process_the_live_bytes_of_only_its_rows_in_the_peak():
     assert "Live" not in render(profile, View(by="process", measure="peak")).decode()
 
 
-def words(profile, **view):
-    return " ".join(render(profile, View(**view)).decode().split())
-
-
 @pytest.mark.parametrize("measure", ["live", "peak"])
 @pytest.mark.parametrize("second_start", [10, 20], ids=["together", "in turn"])
 def test_a_sum_of_processes_that_never_ran_together_says_so(measure, second_start):
     profile = merge([worker(1, 30_000_000, 10), worker(2, 20_000_000, second_start)])
-    assert ("never in memory at once" in words(profile, measure=measure)) == (second_start == 20)
+    assert ("never in memory at once" in report_text(profile, measure=measure)) == (second_start == 20)
 
 
 @pytest.mark.parametrize("measure", ["live", "peak"])
@@ -143,7 +140,7 @@ def test_a_peak_that_lacks_what_an_earlier_window_left_alive_says_so(measure, le
     first, total = worker(1, 30_000_000, 10), Sum()
     total.append(replace(first, rows=(first.rows[0]._replace(live_bytes=left_alive),)))
     total.append(worker(1, 20_000_000, 20))
-    assert ("more than once" in words(total.profile(), measure=measure)) == bool(left_alive)
+    assert ("more than once" in report_text(total.profile(), measure=measure)) == bool(left_alive)
 
 
 @pytest.mark.parametrize(("depths", "said"), [((4, 4), "end at 4 frames"), ((4, 2), "not all recorded")])
@@ -152,7 +149,7 @@ def test_a_tree_names_the_depth_of_its_stacks_only_if_they_have_one(depths, said
         frames = [Place(f"f{number}", "app", "/app.py", number) for number in range(depth)]
         return Profile((Row(frames[0], "bytes", stack=tuple(frames[1:]), bytes=9),), stack_depth=depth)
 
-    assert said in words(merge(map(window, depths)), section="tree")
+    assert said in report_text(merge(map(window, depths)), section="tree")
 
 
 @pytest.mark.parametrize("view", [View(), View(by="function"), View(by="site"), View("collapsed")])
