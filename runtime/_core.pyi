@@ -52,6 +52,11 @@ class LedgerRow:
     examined: int
     collected: int
     collected_bytes: int
+    untouched_bytes: int
+    peak_resident: int
+    peak_resident_count: int
+    joint_resident: int
+    joint_resident_count: int
 
 @final
 class SeriesChange:
@@ -80,6 +85,18 @@ class Readout:
     missed_native: bool
     displaced: bool
     exhausted: bool
+
+@final
+class Size:
+    footprint: int
+    own: int
+    file_backed: int
+    borrowed: int
+    inherited: int
+    shared: int
+    tables: int
+    explained: int
+    high_water_mark: int
 
 @final
 class SamplerRow:
@@ -113,6 +130,10 @@ class HeapEntry:
     row: int
     count: int
     bytes: int
+    shared: int
+    swept: int
+    untouched: int
+    pinned: int
 
 @final
 class HeapReadout:
@@ -120,6 +141,7 @@ class HeapReadout:
     culprit: str
     entries: list[HeapEntry]
     smallest: int
+    malloc_heaps: tuple[int, int, int]
     ledger: Readout | None
 
 @final
@@ -197,8 +219,20 @@ def allow_watcher(is_allowed: bool, /) -> None:
 def spare_thread() -> None:
     """In a worker, defers the watcher thread until there are other threads or much unexplained memory."""
 
-def read_resident() -> tuple[int, int]:
-    """Returns the process's resident bytes now, and at their highest."""
+def read_size(is_thorough: bool, /) -> Size:
+    """Unless `is_thorough`, what is shared may be out of date, since finding that out is slow."""
+
+def read_record() -> bytes | None:
+    """Returns the `memory` of a readout, without the cost of the rest."""
+
+def claim_growth() -> None:
+    """Takes what the process has grown by, since the core loaded or since the fork, for the profiler's own."""
+
+def join_family(board: bytes, /) -> None:
+    """Has this process and its forks watch their joint footprint with all that name this file. It must exist."""
+
+def leave_family() -> None:
+    """Takes this process out of that until the profiler is next turned on."""
 
 def set_detail(callers: int, threads: bool, /) -> None:
     """Sets how many callers are recorded for each allocation, and whether its thread is."""
@@ -316,7 +350,7 @@ def stop_sampler() -> None: ...
 def start_tracer(listener: CallListener | None, /) -> None: ...
 def read_tracer() -> TracerReadout: ...
 def stop_tracer() -> None: ...
-def start_walker(program: int, most_paths: int, smallest: int, /) -> Walker | None:
+def start_walker(program: int, most_paths: int, smallest: int, asks_malloc: bool, /) -> Walker | None:
     """Starts a walk of the heap. `program` is the PID of the program's first process. May raise OSError.
 
     Returns None if another walk is running, or during a collection, which empties the collector's lists.

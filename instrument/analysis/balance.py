@@ -1,16 +1,17 @@
-"""What a profile's resident memory was made of, and how far the rows explain it."""
+"""A program's footprint at one moment, with each page once, and what it was made of."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..runtime.merge.memory_sums import total
-from ..runtime.profile import PROFILE_KINDS, Balance, Code, Memory, Note, Profile
+from ..runtime.profile import PROFILE_KINDS, Balance, Code, Memory, Note, Profile, Walk
+from .kept_memory import kept_by_allocators
 
 MB = 1_000_000
 #: A part is pointed out from this size and this share of the whole. Less would change nobody's mind.
 _LARGE_BYTES, _LARGE_SHARE = 20 * MB, 0.2
-#: The rows and the balance are measured apart, so at one moment they may still differ by this size and share.
-_SLACK_BYTES, _SLACK_SHARE = 5 * MB, 0.07
+#: The processes' own figures and their joint footprint are read apart, so they may differ by this much.
+_NOISE, _NOISE_SHARE = 2 * MB, 0.02
 
 
 def _count(records: Sequence[Memory]) -> int:
@@ -26,8 +27,41 @@ def counts_native(profile: Profile) -> bool:
     return _count(profile.memory) >= max(profile.processes, 1) and all(r.native for r in profile.memory)
 
 
+def _counted_by_none(sizes: Sequence[Balance | Walk], is_one_moment: bool) -> int:
+    """Returns the pages that processes borrow, and that none of them counts.
+
+    Their maker is not in the profile, or has copied or freed them. Only sizes of one moment show the latter.
+    """
+    lent = sum(max(size.shared - size.borrowed, 0) if is_one_moment else size.footprint for size in sizes)
+    return max(max((size.borrowed for size in sizes), default=0) - lent, 0)
+
+
+def _sum_of(balances: Sequence[Balance], is_one_moment: bool) -> Balance:
+    whole = total(balances)
+    return whole._replace(before=whole.before + _counted_by_none(balances, is_one_moment))
+
+
+def _at_peak(records: Sequence[Memory]) -> Balance:
+    whole = _sum_of([record.in_peak for record in records], is_one_moment=False)
+    # The joint footprint also has the pages that a worker has copied without yet having noticed.
+    joint = {record.joint_ns: record.joint_footprint for record in records if record.is_joint}
+    seen = sum(record.joint.footprint for record in records if record.is_joint and record.joint_ns)
+    rest = max(sum(joint.values()) - seen, 0)
+    if whole.borrowed and rest > max(_NOISE, _NOISE_SHARE * whole.footprint):
+        return whole._replace(copied=whole.copied + rest)
+    return whole._replace(kept=whole.kept + rest)
+
+
+def _at_end(profile: Profile) -> Balance:
+    whole = _sum_of([record.end for record in profile.memory], profile.is_window or profile.is_cumulative)
+    # A walk also finds what allocators keep of the memory from before the start.
+    walks = [heap.walks[-1] for heap in profile.heaps if not heap.walks[-1].is_at_peak]
+    found = min(max(sum(map(kept_by_allocators, walks)) - whole.kept, 0), whole.before)
+    return whole._replace(before=whole.before - found, kept=whole.kept + found)
+
+
 class Moment(NamedTuple):
-    """Resident memory at the peak or at the end, over the processes that have a part in it."""
+    """The footprint at the peak or at the end, over the processes that have a part in it."""
 
     records: list[Memory]
     balance: Balance
@@ -35,6 +69,13 @@ class Moment(NamedTuple):
     #: Processes that were not running at the peak, and those whose memory was not recorded.
     at_other_times: int
     unknown: int
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether the processes' peak was measured together, so that it is not a sum of their own."""
+        return len({r.joint_ns if r.is_joint else 0 for r in self.records} | {0}) == 2 and all(
+            r.is_joint and r.joint_ns for r in self.records
+        )
 
     @property
     def ran_apart(self) -> bool:
@@ -50,18 +91,37 @@ class Moment(NamedTuple):
 def moment(profile: Profile, measure: str) -> Moment:
     """Returns the moment of the "peak", or for any other measure the end."""
     records = [record for record in profile.memory if record.is_in_peak or measure != "peak"]
-    balance = total(record.peak if measure == "peak" else record.end for record in records)
+    balance = _at_peak(records) if measure == "peak" else _at_end(profile)
     count, recorded = _count(records), _count(profile.memory)
     return Moment(records, balance, count, recorded - count, max(profile.processes - recorded, 0))
 
 
-def peaks_differ(profile: Profile, balance: Balance) -> bool:
-    """Whether counted bytes peaked at another time than resident memory, as untouched or kept pages cause."""
-    malloc = sum(row.peak_bytes for row in profile.rows if row.kind == "native")
-    python = sum(row.peak_bytes for row in profile.rows if not row.is_native)
-    missing = max(balance.python - python, 0) + max(balance.malloc - malloc, 0)
-    extra = python + malloc - balance.python - balance.malloc - balance.untouched
-    return bool(python + malloc) and max(missing, extra) > max(_SLACK_BYTES, _SLACK_SHARE * (python + malloc))
+def footprint_when_walked(profile: Profile) -> int:
+    """Returns the footprint of the processes at their last walks."""
+    walks = [heap.walks[-1] for heap in profile.heaps]
+    is_one_moment = not any(walk.is_at_exit or walk.is_at_peak for walk in walks)
+    return sum(walk.footprint for walk in walks) + _counted_by_none(walks, is_one_moment)
+
+
+class Footprint(NamedTuple):
+    """A program's footprint in bytes. What is None was not recorded."""
+
+    start: int | None
+    peak: int | None
+    end: int | None
+    #: The most that stood beside it in pages of files. Forks map the same files, so it is that of one process.
+    file_backed: int | None
+
+
+def footprint_of(profile: Profile) -> Footprint:
+    if not any(record.end.resident for record in profile.memory):
+        files = max((heap.walks[-1].file_backed for heap in profile.heaps), default=None)
+        return Footprint(None, None, footprint_when_walked(profile) or None, files)
+    peak, end = (moment(profile, measure).balance for measure in ("peak", "live"))
+    first = min(profile.memory, key=lambda record: record.started_ns)
+    # A launched program begins as one process, and a recording with all that are there.
+    start = sum(r.start_footprint for r in profile.memory if r is first or not r.has_family)
+    return Footprint(start, peak.footprint, end.footprint, max(r.most_file_backed for r in profile.memory))
 
 
 def unexplained(profile: Profile) -> list[Note]:
@@ -70,10 +130,11 @@ def unexplained(profile: Profile) -> list[Note]:
         return []
     without_native = [record for record in profile.memory if not record.native]
     together = [record for record in without_native if record.is_in_peak]
-    cases = [(total(r.peak for r in together), sum(r.start for r in together), _count(together), "peak")]
-    cases += ((r.peak, r.start, r.processes, "peak") for r in without_native)
-    cases += ((r.end, r.start, r.processes, "end") for r in without_native)
-    large = [(b.other, n, when) for b, start, n, when in cases if is_large(b.other, b.resident - start)]
+    start = sum(record.start_footprint for record in together)
+    cases = [(total(record.in_peak for record in together), start, _count(together), "peak")]
+    cases += ((r.peak, r.start_footprint, r.processes, "peak") for r in without_native)
+    cases += ((r.end, r.start_footprint, r.processes, "end") for r in without_native)
+    large = [(b.other, n, when) for b, start, n, when in cases if is_large(b.other, b.footprint - start)]
     if not large:
         return []
     size, count, when = max(large)
@@ -82,7 +143,7 @@ def unexplained(profile: Profile) -> list[Note]:
     else:
         where = f"one process's {when}" if profile.processes > 1 else f"the {when}"
     text = (
-        f"~{size / MB:,.0f} MB of resident memory is unexplained at {where}: C libraries' memory was not "
+        f"~{size / MB:,.0f} MB of the footprint is unexplained at {where}: C libraries' memory was not "
         "counted. Record with --native, or native=True, to see which lines took it."
     )
     return [Code.UNEXPLAINED_MEMORY.note(text)]

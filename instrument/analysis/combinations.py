@@ -41,7 +41,11 @@ class Conflict(NamedTuple):
 
 def _of_sections(view: View) -> Iterator[Conflict]:
     section, name = view.section, f"--{view.section}"
-    if section in (*WALKED, "gc", "timeline") and view.measure != "allocated":
+    if (
+        section in (*WALKED, "gc", "timeline")
+        and view.measure != "allocated"
+        and (section, view.measure) != ("holders", "peak")
+    ):
         message = f"{name} and --{view.measure} are different reports. Choose one."
         yield Conflict(("measure", "section"), message)
     if section in ("gc", "timeline") and view.sort == "stack":

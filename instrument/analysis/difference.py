@@ -9,7 +9,7 @@ from ..runtime.merge.sums import why_not_comparable
 from ..runtime.profile import Holder, Profile, Row, Walk, is_incomplete
 from ..runtime.profile.holders import BLOCK_GROUPS, GARBAGE_GROUP, OWN_GROUP
 from ..runtime.system.errors import OptionError
-from .balance import counts_native
+from .balance import counts_native, footprint_when_walked, moment
 from .compare import Change, compare, growth_percent
 from .dimensions import dimension
 from .findings import Finding
@@ -34,6 +34,8 @@ class Totals(NamedTuple):
     imports: int = 0
     estimated: int = 0
     resident: int = 0
+    #: For a view of one moment, or of heaps: that of the whole program, whatever the filters.
+    footprint: int = 0
 
 
 def sides_without_native(old: Profile, new: Profile) -> list[str]:
@@ -64,7 +66,7 @@ class RequestChange(NamedTuple):
 
 
 class Difference:
-    """Compares rows. Its totals are exact, and of what both sides measured: estimates stay out of them."""
+    """Compares rows. Its totals are of what both sides measured. Estimates stay out of them, but for the peak's."""
 
     def __init__(self, old: Profile, new: Profile, view: View) -> None:
         if mismatch := why_not_comparable(old, new):
@@ -86,12 +88,15 @@ class Difference:
 
     def _totals(self, profile: Profile) -> Totals:
         shown, imports = split_imports(profile.rows, self.view.imports)
-        weight = self.metric.weight
+        weight, measure = self.metric.weight, self.view.measure
+        # A peak is measured as a whole. Only which line an estimate belongs to is uncertain.
+        is_in_total = measure == "peak"
         return Totals(
-            sum(weight(row) for row in shown if not row.estimated),
+            sum(weight(row) for row in shown if is_in_total or not row.estimated),
             sum(map(self.metric.tally, shown)),
-            sum(weight(row) for row in imports if not row.estimated),
-            sum(weight(row) for row in shown if row.estimated),
+            sum(weight(row) for row in imports if is_in_total or not row.estimated),
+            0 if is_in_total else sum(weight(row) for row in shown if row.estimated),
+            footprint=0 if measure == "allocated" else moment(profile, measure).balance.footprint,
         )
 
     def size(self, change: Change[Any, Row]) -> int:
@@ -174,4 +179,5 @@ class HeapDifference:
     @staticmethod
     def _totals(profile: Profile, held: list[Holder]) -> Totals:
         resident = sum(heap.walks[-1].resident for heap in profile.heaps)
-        return Totals(total(held, "bytes"), total(held, "count"), resident=resident)
+        sizes = total(held, "bytes"), total(held, "count")
+        return Totals(*sizes, resident=resident, footprint=footprint_when_walked(profile))

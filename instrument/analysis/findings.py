@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from ..runtime.profile import Holder, Path, Place, Stack
 from ..runtime.profile import holders as groups
-from ..runtime.profile.holders import BLOCK_GROUPS, summed, under
+from ..runtime.profile.holders import BLOCK_GROUPS, is_item, summed, under
 from .grouping import sorted_into, sums_by_key, total
 from .growth import Cause, main_path
 
@@ -16,6 +16,8 @@ _WITHOUT_HOLDER = (*BLOCK_GROUPS, groups.INTERNED_GROUP, groups.UNREFERENCED_GRO
 _INDEX_SHARE = 0.7
 #: Growth without a holder joins a finding that has this share of the objects from the same calls.
 _HOST_SHARE = 0.9
+#: The walk sees all that the objects of these packages hold.
+_TRANSPARENT_PACKAGES = ("__main__", "array", "collections", "datetime", "functools", "numpy", "weakref")
 
 
 @dataclass(slots=True)
@@ -62,6 +64,15 @@ class Finding:
         return under(self.changes, self.path)
 
     @property
+    def is_result(self) -> bool:
+        """Whether it is what a job built in one variable, and then dropped."""
+        path = self.cause.path
+        named = [step for step in path[1:] if not is_item(step)]
+        is_variable = len(named) == (0 if "(): " in path[0] else 1) and not path[0].startswith("<")
+        is_objects = 2 * total(self.changes, "bytes") > self.growth
+        return self.is_freed_at_exit and is_objects and (is_variable or self.is_one_container)
+
+    @property
     def is_weak(self) -> bool:
         """Whether it is a registry of weak references, which makes one for every two or three objects."""
         weak = sum(h.count for h in self.changes if h.type.startswith("weakref.") and "Dict" not in h.type)
@@ -106,6 +117,31 @@ def _is_all_from(finding: Finding, sites: Collection[object]) -> bool:
     return sum(size for site, size in sizes.items() if site in sites) > 0.99 * finding.growth
 
 
+def _package_of(finding: Finding) -> str:
+    """Returns the package whose objects or blocks make up most of the finding, or "" for Python's own."""
+    sizes = sums_by_key(((h.origin and h.origin.library) or h.type, h.bytes) for h in finding.changes)
+    package, dot, _ = max(sizes, key=sizes.__getitem__, default="").partition(".")
+    return package if dot and package not in _TRANSPARENT_PACKAGES else ""
+
+
+def _joined(package: str, findings: list[Finding]) -> list[Finding]:
+    """Joins the growth of one package that has no holder, and gives it to that package's objects if any grow.
+
+    One object of a C library can keep a structure whose parts were made on many lines, as a tensor keeps its
+    autograd graph. The walk cannot see inside it, so the parts seem to have no holder.
+    """
+    parts = [finding for finding in findings if finding.cause.path[0] in _WITHOUT_HOLDER]
+    held = [finding for finding in findings if finding.cause.path[0] not in _WITHOUT_HOLDER]
+    hosts = held or [finding for finding in parts if finding.count > 0] or (parts if parts[2:] else [])
+    if not package or not hosts:
+        return findings
+    host = max(hosts, key=attrgetter("growth"))
+    for part in parts:
+        if part is not host:
+            host.absorb(part)
+    return held or [host]
+
+
 def one_for_each_cause(findings: list[Finding]) -> list[Finding]:
     findings = sorted(findings, key=attrgetter("growth"))
     # In `a = numpy.append(a, b)` a running call holds the next copy of `a`. That is no second leak.
@@ -116,7 +152,7 @@ def one_for_each_cause(findings: list[Finding]) -> list[Finding]:
         if host := _host_of(finding, [other for other in findings if other is not finding]):
             host.absorb(finding)
             findings = [other for other in findings if other is not finding]
-    return findings
+    return [one for package, some in sorted_into(findings, _package_of).items() for one in _joined(package, some)]
 
 
 def combined(findings: Iterable[Finding], is_wanted: Callable[[Holder], bool]) -> list[Finding]:

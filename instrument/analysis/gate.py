@@ -1,24 +1,94 @@
 """What `diff --fail-over` judges, and when it cannot. A gate that compared nothing must not pass."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..runtime.profile import Profile
+from ..runtime.profile import Code, Profile
+from ..runtime.profile.holders import OVERHEAD
 from ..runtime.system.errors import OptionError
 from .compare import growth_percent
-from .difference import Difference, HeapDifference, is_compared, sides_without_native
+from .difference import Difference, HeapDifference, Totals, is_compared, sides_without_native
+from .kept_memory import kept_by_allocators
 from .selection import holder_filter, matching_rows
 from .view import FILTERS, View
 
+#: Two runs of one program differ by up to this much in their footprints, and so in any estimate.
+_NOISE = 2_000_000
 
-def judged_growth(difference: Difference | HeapDifference) -> tuple[str | None, float]:
-    """Returns the value of the label that grew most, or None for the total, and its growth in percent."""
+
+class Growth(NamedTuple):
+    percent: float
+    #: What grew: "total", "footprint", or "request", which is then this value of the label.
+    subject: str = "total"
+    value: str = ""
+
+
+def judged_growth(difference: Difference | HeapDifference) -> Growth:
+    """Returns the largest growth among the figures that the gate goes by."""
+    old, new = difference.totals
     if not (isinstance(difference, Difference) and difference.is_by_request and difference.label):
-        return None, growth_percent(*(side.weight for side in difference.totals))
+        view, found = difference.view, [Growth(growth_percent(old.weight, new.weight))]
+        # The footprint also has what is in no line, such as imports and copied pages.
+        if view.measure == "peak" and not view.is_filtered and new.footprint > old.footprint + _NOISE:
+            found.append(Growth(growth_percent(old.footprint, new.footprint), "footprint"))
+        return max(found)
     if not (requests := difference.requests()):
         raise OptionError(f"--fail-over has nothing to judge: no {difference.label} is in both profiles.")
-    worst = max(requests, key=lambda request: request.percent)
-    return worst.value, worst.percent
+    return max(Growth(request.percent, "request", request.value) for request in requests)
+
+
+def _left_out(difference: Difference | HeapDifference) -> Iterator[tuple[float, float, float, float]]:
+    """Yields the old and the new of each figure that is judged, and of the estimates that it leaves out."""
+    old, new = difference.totals
+    if isinstance(difference, HeapDifference):
+        if not difference.view.is_filtered:
+            in_libraries = (
+                _outside_holders(*side) for side in ((difference.old, old), (difference.new, new))
+            )
+            yield old.weight, new.weight, next(in_libraries), next(in_libraries)
+    elif difference.is_by_request and difference.label:
+        for request in difference.requests():
+            estimates = (
+                _estimates_with(side, difference.label, request.value)
+                for side in (difference.old, difference.new)
+            )
+            yield (
+                request.old.per_entry("bytes"),
+                request.new.per_entry("bytes"),
+                next(estimates) / request.old.entries,
+                next(estimates) / request.new.entries,
+            )
+    else:
+        yield old.weight, new.weight, old.estimated, new.estimated
+
+
+def _outside_holders(profile: Profile, totals: Totals) -> float:
+    """Returns the part of the footprint that neither the objects nor what allocators keep account for."""
+    kept = sum(kept_by_allocators(heap.walks[-1]) for heap in profile.heaps)
+    return max(totals.footprint - OVERHEAD * totals.weight - kept, 0)
+
+
+def _estimates_with(profile: Profile, key: str, value: str) -> int:
+    return sum(row.bytes for row in profile.rows if row.estimated and (key, value) in row.labels)
+
+
+def why_undecided(difference: Difference | HeapDifference, most_percent: float) -> str | None:
+    """Returns the reason, if what the gate leaves out could change its result."""
+    sides = difference.old, difference.new
+    if difference.view.measure == "peak" and len({side.has_note(Code.NO_FOOTPRINT) for side in sides}) > 1:
+        return "one profile is from aprof 0.3 or earlier, whose peak is another figure. Record it again."
+    figures = list(_left_out(difference))
+    fails = [growth_percent(old, new) > most_percent for old, new, _, _ in figures]
+    would_fail = [growth_percent(old + more, new + now) > most_percent for old, new, more, now in figures]
+    is_per_entry = isinstance(difference, Difference) and difference.is_by_request
+    before, after = (sum(one[at] for one in figures) for at in (2, 3))
+    if any(fails) == any(would_fail) or (abs(after - before) <= _NOISE and not is_per_entry):
+        return None
+    what = "memory outside the holders" if isinstance(difference, HeapDifference) else "the estimates"
+    return (
+        f"{what}, which it leaves out, went from ~{before:,.0f} to ~{after:,.0f} bytes, and that would change its "
+        "result. `diff --peak` judges the whole footprint."
+    )
 
 
 def _single_filters(view: View) -> Iterator[tuple[str, View]]:
@@ -52,7 +122,9 @@ def why_nothing_is_judged(old: Profile, new: Profile, view: View) -> str | None:
         return f"{subject} matches nothing in either profile. Drop one of them."
     if view.section == "holders":
         return None
-    rows = [row for row in matching_rows(old.rows + new.rows, view) if not row.estimated]
+    rows = [
+        row for row in matching_rows(old.rows + new.rows, view) if view.measure == "peak" or not row.estimated
+    ]
     if not rows:
         return f"it goes by exact figures, and {subject} leaves only estimates. Drop one of them."
     if not (rows := [row for row in rows if view.imports or not row.importing]):

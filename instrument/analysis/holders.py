@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from ..runtime.profile import Holder, Path, Place, Profile, Row
-from ..runtime.profile.holders import ANONYMOUS_GROUPS, GARBAGE_GROUP, is_item
+from ..runtime.profile.holders import ANONYMOUS_GROUPS, CYCLE_GROUPS, each_page_once, is_item
 from .grouping import sorted_into, sums_by_key, total
 from .selection import holder_filter
 from .view import View
@@ -88,7 +88,7 @@ def main_type(holders: Sequence[Holder]) -> tuple[str, int]:
 def other_holder(holders: Sequence[Holder], path: Path) -> Path:
     """Returns another path that keeps many of the objects alive, or for garbage their cycle, or ()."""
     shared = [holder for holder in holders if holder.also]
-    if path[0] != GARBAGE_GROUP:
+    if path[0] not in CYCLE_GROUPS:
         shared = [h for h in shared if not h.is_retained_by(len(path)) and h.also[: len(path)] != path]
     also, size = next(iter(heaviest(shared, lambda holder: holder.also)), ((), 0))
     return also if abs(size) >= _NOTABLE_SHARE * abs(total(holders, "bytes")) else ()
@@ -121,10 +121,10 @@ def as_rows(holders: Iterable[Holder], process: str | None = None) -> list[Row]:
 
 
 def held_by_process(profile: Profile, view: View) -> dict[str, list[Holder]]:
-    """Returns the holders that the view selects, from each process's last walk."""
+    """Returns the holders that the view selects, from each process's last walk. What is shared is there once."""
     held = defaultdict[str, list[Holder]](list)
-    for heap in profile.heaps:
-        held[f"process {heap.pid}"] += filter(holder_filter(view), heap.walks[-1].holders)
+    for heap, holders in zip(profile.heaps, each_page_once(profile.heaps), strict=True):
+        held[f"process {heap.pid}"] += filter(holder_filter(view), holders)
     return held
 
 

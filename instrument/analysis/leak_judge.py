@@ -1,31 +1,33 @@
-"""Judges a process's walks: what keeps growing, and whether resident memory agrees.
+"""Judges a process's walks: what keeps growing, and whether its footprint agrees.
 
 Only the later half of a run is judged, since start-up is over and caches have filled by then.
 """
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
 from ..runtime.profile import Heap, Holder, Path, Walk
 from ..runtime.profile import holders as groups
-from ..runtime.profile.holders import GARBAGE_GROUP, OWN_GROUP, WALKS_FOR_VERDICT
+from ..runtime.profile.holders import GARBAGE_GROUP, OVERHEAD, OWN_GROUP, WALKS_FOR_VERDICT
 from .findings import Finding, one_for_each_cause
 from .grouping import sums_by_key
 from .growth import Cause, History, cause_finder, changes, histories, with_stable_paths
 
 #: Less growth than this over the later half is noise: one request in flight, or one table that resized.
 LEAST_GROWTH = 16_000
-#: Resident memory moves by this much with no cause in the program: Python takes its arenas a MiB at a time.
+#: A footprint moves by this much with no cause in the program: Python takes its arenas a MiB at a time.
 RESIDENT_NOISE = 2_000_000
 #: It takes this many rises to tell a trend from a coincidence.
 LEAST_STEPS = 3
 #: A process that does less than this share of another's work is no reason to doubt that one's verdict.
 MINOR_SHARE = 0.1
-#: Allocators need up to this much resident memory for each byte that they give out, for rounding and headers.
-_OVERHEAD = 1.3
+#: Containers that take room to spare as they grow. Filling that room is growth, unlike filling an array.
+_GROWING_TYPES = ("list", "dict", "set", "str", "bytes", "bytearray", "array.array", "<growth>")
+#: While counting, growth is the program's only if at least this share of it was seen to be allocated.
+_COUNTED_SHARE = 0.1
 #: Cleaning up is brief, so only the last two walks, or those in this last share of the time, can be of it.
 _SHUTDOWN_SHARE = 0.1
 #: Walks are planned about a tenth of the run apart. A gap of this share means that one had to be skipped.
@@ -54,16 +56,18 @@ class Verdict(NamedTuple):
     is_too_short: bool
     seconds: float
     later_seconds: float
+    footprint: int
     resident: int
-    own: int
     imports: int
-    #: The next three leave out the profiler's own memory. The third is what no holder's growth explains.
+    #: The parts of the footprint's growth that are no new memory: copies of shared pages, and arrays filled.
+    later_copied: int
+    later_filled: int
+    #: The rest of it, the holders' growth, and the part of the first that the second does not explain.
     later_resident: int
     later_held: int
     later_unexplained: int
     is_resident_rising: bool
-    #: For a process with too few walks: its progress after start-up, and its resident growth since then
-    #: without imports and the profiler's memory.
+    #: For a process with too few walks: its progress after start-up, and its growth since then without imports.
     work: int
     unjudged_growth: int
 
@@ -147,8 +151,21 @@ def _end_of_startup(heap: Heap, others: Sequence[Heap]) -> int:
     return ready_ns if last.is_at_exit and 2 * sum(work) > _progress_before(heap, ready_ns) else 0
 
 
-def _own_bytes(walk: Walk) -> int:
-    return walk.own + int(_OVERHEAD * sum(h.bytes for h in walk.holders if h.path[0] == OWN_GROUP))
+def _filled(first: Walk, later: Walk) -> int:
+    """Returns how much was written meanwhile to blocks that had been allocated before."""
+    before, after = (
+        sum(holder.untouched for holder in walk.holders if holder.type not in _GROWING_TYPES)
+        for walk in (first, later)
+    )
+    freed = max(_held_bytes(first) - _held_bytes(later), 0)
+    return max(before - after - freed, 0)
+
+
+def _new_memory(first: Walk, later: Walk) -> int:
+    """Returns the growth of the footprint, less the pages that were copied or filled."""
+    copied = max(first.inherited - later.inherited, 0)
+    growth = later.footprint - first.footprint
+    return growth - min(copied + _filled(first, later), max(growth, 0))
 
 
 def _imported_bytes(walk: Walk) -> int:
@@ -171,10 +188,16 @@ class _Judge:
         #: The share of the run that came after the last judged walk.
         self._unwalked_share = 1 - later[-1].progress / max(heap.walks[-1].progress, 1)
         self._is_too_short = len(later) <= LEAST_STEPS or self._unwalked_share > 0.5
-        self._resident = [walk.resident - _own_bytes(walk) for walk in later]
+        self._resident = [_new_memory(later[0], walk) for walk in later]
         self._is_resident_rising = self._is_steady(self._resident, RESIDENT_NOISE)
         # Imports are start-up, however late they come, unless they go on and on.
         self._counts_imports = self._is_steady(list(map(_imported_bytes, later)), RESIDENT_NOISE)
+        # A program can also do all its work under an import, as a script does that another file imports.
+        new_modules = sum(after.modules != before.modules for before, after in pairwise(later))
+        self._is_importing = 2 * new_modules >= len(later) - 1
+        self._is_counted = len({walk.counting_since_ns for walk in self._walks[:-1]} | {0}) == 2 and all(
+            walk.counting_since_ns for walk in self._walks[:-1]
+        )
         #: The index of the walk at which the figures end: the one at exit, or the one before it.
         self._end = -1
 
@@ -185,7 +208,7 @@ class _Judge:
         least = RESIDENT_NOISE if cause.path == (groups.RESIDENT_GROUP,) else self._least
         earlier = history.sizes[1] - history.sizes[0]
         if self._is_too_short or _later_growth(history) < least:
-            return False
+            return not self._is_too_short and self._gains_at_every_walk(cause, history)
         # The last walk can show that a flat step just before it was only a pause.
         to_exit = [*self._progress, self._walks[-1].progress]
         if to_exit[-1] > to_exit[-2] and is_steady(history.sizes[1:], to_exit, least, earlier):
@@ -195,17 +218,33 @@ class _Judge:
         has_stopped = self._unwalked_share > _LONG_GAP and last_step < least
         return not has_stopped and is_steady(history.sizes[1:-1], self._progress, least, earlier)
 
-    def _can_leak(self, holder: Holder) -> bool:
+    def _gains_at_every_walk(self, cause: Cause, history: History) -> bool:
+        """Whether it gained objects each time, however few. Noise falls as often as it rises."""
+        is_distinct = cause.path[0] not in (groups.SMALL_GROUP, groups.RESIDENT_GROUP)
+        has_enough = self._least == LEAST_GROWTH and len(self._later) >= WALKS_FOR_VERDICT
+        return is_distinct and has_enough and all(a < b for a, b in pairwise(history.sizes[1:-1]))
+
+    def _is_programs(self, history: History) -> bool:
+        """False for growth that was never counted although counting was on, as with the profiler's objects."""
+        before, after = (sum(h.bytes for h in history.holders[at] if h.origin) for at in (0, -2))
+        return not self._is_counted or after - before >= _COUNTED_SHARE * (
+            history.sizes[-2] - history.sizes[0]
+        )
+
+    def _can_leak(self, holder: Holder, with_imports: bool = False) -> bool:
         is_import = holder.origin is not None and holder.origin.importing and not self._counts_imports
+        is_import &= not with_imports
         will_go = holder.path[0] == GARBAGE_GROUP and not self._is_collector_off
         return holder.path[0] not in (OWN_GROUP, groups.INTERPRETER_GROUP) and not is_import and not will_go
 
     def _growing(self) -> dict[Cause, History]:
-        found = histories(self._walks, self._cause_of, self._can_leak)
+        can_leak = partial(self._can_leak, with_imports=not self._is_importing)
+        found = histories(self._walks, self._cause_of, can_leak)
+        found = {cause: history for cause, history in found.items() if self._is_programs(history)}
         growing = {cause: history for cause, history in found.items() if self._keeps_growing(cause, history)}
         # A block that doubles looks flat between doublings, while resident memory rises as it fills. So a
         # holder that never shrinks and has no more objects is blamed for a notable part of such a rise.
-        explained = _OVERHEAD * sum(map(_later_growth, growing.values()))
+        explained = OVERHEAD * sum(map(_later_growth, growing.values()))
         unexplained = self._resident[-1] - self._resident[0] - explained
         if self._is_resident_rising and unexplained > RESIDENT_NOISE:
             for cause, history in found.items():
@@ -236,7 +275,8 @@ class _Judge:
         stopped, recent = list[Finding](), list[Finding]()
         for cause, history in found.items():
             sizes = history.sizes[: len(history.sizes) + self._end + 1]
-            if sizes[-1] - sizes[0] >= RESIDENT_NOISE / 2 and cause.path != (groups.SMALL_GROUP,):
+            is_large = sizes[-1] - sizes[0] >= RESIDENT_NOISE / 2
+            if is_large and cause.path != (groups.SMALL_GROUP,) and self._is_programs(history):
                 # Growth is recent if the last two steps rose by far more than the size had varied before.
                 before = sizes[1:-3]
                 if self._has_startup and self._is_too_short:
@@ -261,7 +301,11 @@ class _Judge:
         garbage = ([h for h in walk.holders if h.path[0] == GARBAGE_GROUP] for walk in (first, last))
         later_resident = self._resident[-1] - self._resident[0]
         since = later[0] if self._has_startup else first
-        aside_before, aside_after = (_own_bytes(walk) + _imported_bytes(walk) for walk in (since, last))
+        leaked_in_imports = sum(
+            h.bytes for one in findings for h in one.holders if h.origin and h.origin.importing
+        )
+        imports = _imported_bytes(last) - _imported_bytes(first) - leaked_in_imports
+        copied = later[0].inherited - later[-1].inherited if later[-1].is_fork else 0
         return Verdict(
             findings,
             *self._others(growing),
@@ -269,15 +313,17 @@ class _Judge:
             self._is_too_short,
             (last.at_ns - first.at_ns) / 1e9,
             (later[-1].at_ns - later[0].at_ns) / 1e9,
+            last.footprint - first.footprint,
             last.resident - first.resident,
-            _own_bytes(last) - _own_bytes(first),
-            0 if self._counts_imports else _imported_bytes(last) - _imported_bytes(first),
+            0 if self._counts_imports else imports,
+            max(min(copied, later[-1].footprint - later[0].footprint), 0),
+            _filled(later[0], later[-1]),
             later_resident,
             held[-1] - held[0],
-            int(later_resident - _OVERHEAD * (max(held) - held[0])),
+            int(later_resident - OVERHEAD * (max(held) - held[0])),
             self._is_resident_rising,
             self._work,
-            last.resident - since.resident - (aside_after - aside_before),
+            last.footprint - since.footprint - (_imported_bytes(last) - _imported_bytes(since)),
         )
 
 

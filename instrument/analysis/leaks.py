@@ -10,14 +10,14 @@ from ..runtime.profile.holders import summed
 from .dimensions import DIMENSIONS
 from .findings import Finding, combined
 from .grouping import grouped, metric_of, total
-from .leak_judge import LEAST_STEPS, MINOR_SHARE, RESIDENT_NOISE, is_steady, judge_program
+from .leak_judge import LEAST_GROWTH, LEAST_STEPS, MINOR_SHARE, RESIDENT_NOISE, is_steady, judge_program
 from .names import type_name
 from .selection import holder_filter
 from .view import View
 
 #: A process that allocates fewer blocks a second than this did no more than let its timers tick.
 _IDLE_BLOCKS = 1000
-#: Resident growth is reported as unexplained from this share of it. Allocators' overhead accounts for less.
+#: The footprint's growth is reported as unexplained from this share of it. Allocators' overhead accounts for less.
 _UNEXPLAINED_SHARE = 0.25
 #: A history is sampled at this many collections at most, which bounds the work for any file.
 _MAX_SAMPLES = 1024
@@ -26,6 +26,10 @@ _MAX_SAMPLES = 1024
 class Outcome(Enum):
     LEAK = auto()
     NO_LEAK = auto()
+    #: All that kept growing is what a job built and then dropped.
+    RESULT = auto()
+    #: No holder keeps growing, but the footprint does, because forks copy what they shared.
+    COPYING = auto()
     WALKS_FAILED = auto()
     TOO_FEW_WALKS = auto()
     GREW_AT_END = auto()
@@ -41,7 +45,9 @@ class Outcome(Enum):
         """The word for it in JSON."""
         if self in (Outcome.TOO_FEW_WALKS, Outcome.GREW_AT_END, Outcome.IDLE):
             return "too short"
-        return {Outcome.LEAK: "leak", Outcome.NO_LEAK: "no leak"}.get(self, "unknown")
+        return {Outcome.LEAK: "leak", Outcome.NO_LEAK: "no leak", Outcome.RESULT: "no leak"}.get(
+            self, "unknown"
+        )
 
 
 class Leaks:
@@ -57,9 +63,9 @@ class Leaks:
             for name in ("findings", "stopped", "recent")
         )
         self.garbage = list(filter(is_wanted, summed(h for verdict in verdicts for h in verdict.garbage)))
-        self.resident, self.explained = total(verdicts, "resident"), total(self.findings, "growth")
+        self.growth, self.explained = total(verdicts, "footprint"), total(self.findings, "growth")
         self.later_growth = max(total(verdicts, "later_resident"), total(verdicts, "later_held"))
-        #: Steady growth of resident memory that is in no holder.
+        #: Steady growth of the footprint that is in no holder.
         self.unexplained = sum(
             one.later_unexplained
             for one in verdicts
@@ -73,18 +79,24 @@ class Leaks:
 
     def _outcome(self) -> Outcome:
         profile, verdicts, is_filtered = self.profile, self.verdicts, self.view.is_filtered
-        if self.findings or (self.unexplained and not is_filtered):
+        if any(not one.is_result for one in self.findings) or (self.unexplained and not is_filtered):
             return Outcome.LEAK
+        if total(verdicts, "later_copied") > RESIDENT_NOISE * len(verdicts) ** 0.5 and not is_filtered:
+            return Outcome.COPYING
         if self.unjudged or not verdicts:
             return Outcome.WALKS_FAILED if profile.has_note(Code.WALK_FAILED) else Outcome.TOO_FEW_WALKS
+        if self.findings and not self.recent:
+            return Outcome.RESULT
         if self.recent:
             return Outcome.GREW_AT_END
         if is_filtered:
             return Outcome.FILTERED
         blocks = sum(row.count for row in profile.rows if not row.estimated)
-        if 0 < blocks < _IDLE_BLOCKS * profile.elapsed * len(verdicts) and self.resident < RESIDENT_NOISE:
+        if 0 < blocks < _IDLE_BLOCKS * profile.elapsed * len(verdicts) and self.growth < RESIDENT_NOISE:
             return Outcome.IDLE
         if any(max(v.later_resident, v.later_held) > RESIDENT_NOISE for v in verdicts if not v.is_too_short):
+            return Outcome.GREW_UNSTEADILY
+        if total(verdicts, "later_resident") > RESIDENT_NOISE * len(verdicts) ** 0.5:
             return Outcome.GREW_UNSTEADILY
         if any(one.unjudged_growth > RESIDENT_NOISE for one in verdicts if one.is_too_short):
             return Outcome.UNJUDGED_PROCESS_GREW
@@ -94,7 +106,18 @@ class Leaks:
     @property
     def listed(self) -> list[Finding]:
         """The leaks, or without any, what is most worth a look."""
-        return self.findings or self.recent or (self.stopped if self.outcome.verdict == "unknown" else [])
+        if self.findings or self.outcome is Outcome.COPYING:
+            return self.findings
+        return self.recent or (self.stopped if self.outcome.verdict == "unknown" else [])
+
+    @property
+    def least_rate_seen(self) -> float:
+        """In bytes a second. A slower leak is found only if it gains at every walk."""
+        return sum(
+            LEAST_GROWTH / one.later_seconds
+            for one in self.verdicts
+            if not one.is_too_short and one.later_seconds
+        )
 
     def grown_by_process(self) -> Iterator[tuple[str, list[Holder]]]:
         """Yields each process's name, and what its leaks gained."""

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from ..runtime.merge.parts import parts_of
 from ..runtime.merge.sums import Sum
-from ..runtime.profile import Profile, Row
+from ..runtime.profile import Balance, Profile, Row
 from .grouping import split_imports
 
 #: An outlier has this many times the bytes of a usual process, and this many bytes more. Workers differ by
-#: less from the requests that each happened to get. Resident sizes are mostly shared, so vary less.
-_LIVE_MARGIN, _RESIDENT_MARGIN = (2, 100_000), (1.5, 20_000_000)
+#: less from the requests that each happened to get. Their whole sizes are much alike, so vary less.
+_LIVE_MARGIN, _SIZE_MARGIN = (2, 100_000), (1.5, 20_000_000)
 
 
 class ProcessPart(NamedTuple):
@@ -21,12 +21,9 @@ class ProcessPart(NamedTuple):
     name: str
     #: It is of several `processes` if the sum could not keep them apart.
     profile: Profile
-    #: Bytes, at the end of its last window. 0 if that is not known.
-    resident: int = 0
-
-    @property
-    def peak_resident(self) -> int:
-        return self.profile.memory[0].peak.resident if self.resident else 0
+    #: At the end of its last window, and at its own peak. All zeros if that is not known.
+    end: Balance = Balance()
+    peak: Balance = Balance()
 
 
 def _joined(name: str, windows: list[Profile]) -> ProcessPart:
@@ -36,7 +33,7 @@ def _joined(name: str, windows: list[Profile]) -> ProcessPart:
             total.append(window)
         profile = total.profile()
     is_known = len(profile.memory) == 1 == profile.processes
-    return ProcessPart(name, profile, profile.memory[0].end.resident if is_known else 0)
+    return ProcessPart(name, profile, *((profile.memory[0].end, profile.memory[0].peak) if is_known else ()))
 
 
 def processes_of(profile: Profile) -> list[ProcessPart]:
@@ -64,7 +61,7 @@ def rows_by_process(profile: Profile) -> Sequence[Row]:
 
 class Outlier(NamedTuple):
     part: ProcessPart
-    #: Whether the sizes are of live bytes. Otherwise they are of resident memory.
+    #: Whether the sizes are of live bytes. Otherwise they are of all memory but the pages of files.
     is_live: bool
     size: int
     #: The most that a usual process has.
@@ -82,8 +79,9 @@ def outlier(parts: Sequence[ProcessPart], with_imports: bool) -> Outlier | None:
         return sum(row.live_bytes for row in rows if not row.estimated)
 
     singles = [part for part in parts if part.profile.processes == 1]
-    for is_live, (ratio, margin) in ((True, _LIVE_MARGIN), (False, _RESIDENT_MARGIN)):
-        sized = [(live(one) if is_live else one.resident, one) for one in singles if is_live or one.resident]
+    for is_live, (ratio, margin) in ((True, _LIVE_MARGIN), (False, _SIZE_MARGIN)):
+        sized = [(live(one) if is_live else one.end.footprint + one.end.borrowed, one) for one in singles]
+        sized = [pair for pair in sized if is_live or pair[0]]
         sized.sort(key=lambda pair: -pair[0])
         for (larger, _), (usual, _) in list(pairwise(sized))[: max(1, len(sized) // 4)]:
             if larger >= max(usual * ratio, usual + margin):

@@ -10,6 +10,7 @@ from ..runtime.merge.memory_sums import in_turn
 from ..runtime.merge.parts import is_whole, parts_of
 from ..runtime.merge.sums import merge
 from ..runtime.profile import ROW_KINDS, Code, Holder, Labels, Place, Profile, Row, type_and_library
+from ..runtime.profile.rows import OWN_PEAK
 from ..runtime.system.errors import OptionError
 from .balance import unexplained
 from .grouping import kind_of
@@ -141,14 +142,16 @@ def _of_process(profile: Profile, pid: int) -> Profile:
     if not parts:
         remedy = "--by process lists those that it has."
         raise OptionError(f"this profile has no process {pid} on its own. {remedy}")
-    found = merge(parts)
+    found = merge(
+        replace(part, memory=tuple(r._replace(is_joint=False) for r in part.memory)) for part in parts
+    )
     windows = sorted((r for r in profile.memory if r.pid == pid), key=attrgetter("started_ns"))
     memory = [in_turn(windows)] if windows and len(parts) == 1 else windows or found.memory
     return replace(
         found.with_notes((*found.notes, *profile.notes)),
         sources=profile.sources,
         heaps=tuple(heap for heap in profile.heaps if heap.pid == pid),
-        memory=tuple(record._replace(is_in_peak=True) for record in memory),
+        memory=tuple(record._replace(is_in_peak=True, is_joint=False) for record in memory),
     )
 
 
@@ -158,15 +161,19 @@ def matching_rows(rows: Iterable[Row], view: View) -> Iterable[Row]:
     return rows
 
 
-def _narrowed(profile: Profile, view: View) -> Profile:
+def _narrowed(profile: Profile, view: View, is_part_at_peak: bool = False) -> Profile:
     rows = matching_rows(profile.rows, view)
     if view.measure != "allocated" and view.format != "html":  # the page has every measure
-        values = attrgetter(f"{view.measure}_count", f"{view.measure}_bytes")
-        rows = (row._replace(count=values(row)[0], bytes=values(row)[1]) for row in rows if any(values(row)))
+        values = attrgetter(*(OWN_PEAK if view.measure == "peak" else ("live_count", "live_bytes")))
+        rows = (
+            row._replace(count=values(row)[0], bytes=values(row)[1])
+            for row in rows
+            if any(values(row)) or row.joint_resident * is_part_at_peak
+        )
     # The count of an outer label's entries lacks the inner labels, so only a filter on its own key drops it.
     keys, has_label = _matcher([p.partition("=")[0] for p in view.label]), _label_test(view)
     kept = (s for s in profile.statistics if has_label(s.labels) or not any(keys(k) for k, _ in s.labels))
-    parts = tuple(_narrowed(part, view) for part in profile.parts)
+    parts = tuple(_narrowed(part, view, view.measure == "peak") for part in profile.parts)
     return replace(profile, rows=tuple(rows), statistics=tuple(kept), parts=parts)
 
 

@@ -38,6 +38,7 @@ def main() -> None:
     # Imports make objects that last. Searching them for garbage would be a tenth of the start-up.
     was_collecting = gc.isenabled()
     gc.disable()
+    load("runtime.system.optional_core")  # first, since all that the process grows by from then on is aprof's
     dispatch = load("cli.main").dispatch
     if not gc.get_freeze_count():  # what is frozen already must stay so
         gc.freeze()

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from ..analysis.difference import Difference, HeapDifference
-from ..analysis.gate import judged_growth, why_nothing_is_judged
+from ..analysis.gate import judged_growth, why_nothing_is_judged, why_undecided
 from ..analysis.selection import is_only_heap, lacking_label, select
 from ..analysis.view import View
 from ..reports import html
@@ -111,12 +111,18 @@ def _view_of_heaps(view: View, profiles: dict[str, Profile]) -> View:
 
 def _apply_gate(difference: Difference | HeapDifference, most_percent: float, new_path: str) -> None:
     """Exits with 1 if the difference is a growth of more than this."""
-    (value, growth), (old, new) = judged_growth(difference), difference.totals
+    (growth, subject, value), (old, new) = judged_growth(difference), difference.totals
+    if reason := why_undecided(difference, most_percent):
+        raise OptionError(f"--fail-over cannot judge: {reason}")
     if difference.view.is_filtered and old.weight and not new.weight:
         warn(f"nothing in {new_path} matches the filters. If that code was renamed, change them too.")
     if growth > most_percent:
         key = difference.label if isinstance(difference, Difference) else ""
-        what = "the total" if value is None else f"the bytes per {noun(key)} of {key}={printable(value)}"
+        what = (
+            f"the {subject}"
+            if subject != "request"
+            else f"the bytes per {noun(key)} of {key}={printable(value)}"
+        )
         warn(f"{what} grew by {growth:.1f}%, which is over {most_percent:g}%.")
         sys.exit(1)
 

@@ -137,7 +137,7 @@ def selection_options() -> list[click.Option]:
         choice("--sort", ("bytes", "count", "stack"), "Order by size (the default), or by number.", "bytes"),
         flag("--imports", "List what imports allocated, instead of one line for all of it."),
         flag("--live", "Show what was still alive at the end."),
-        flag("--peak", "Show what was alive when the heap was at its largest."),
+        flag("--peak", "Show what was in memory when the footprint was largest."),
         repeated("--module", "name", "Only this module or package. Filters can repeat, and take globs."),
         repeated("--function", "name", "Only this function."),
         repeated("--type", "name", "Only objects of this type."),

@@ -139,6 +139,7 @@ def record(**values: Any) -> None:
     if every and every < seconds:
         raise OptionError(f"windows of {seconds:g} s do not fit --every {every:g}. Lower --seconds.")
     request = {"holders": values["holders"], "leaks": values["leaks"], **remote.counting_request(values)}
+    request["measure"] = options.view_of(values).measure
     if every:
         _record_repeatedly(values, {**request, "private": True})
     else:

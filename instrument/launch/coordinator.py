@@ -13,7 +13,7 @@ from _thread import RLock
 from collections.abc import Callable
 
 from ..reports.output import warn_about
-from ..runtime._core import interruptible
+from ..runtime._core import claim_growth, interruptible, leave_family
 from ..runtime.control import channel
 from ..runtime.control.background import background
 from ..runtime.control.server import will_exit
@@ -61,9 +61,9 @@ class Coordinator:
         #: If the first process keeps a journal too, the spool has all counts, and a saved profile names it.
         survives_kill = run.has_journal and self._delivery.saves_profile
         self._pointer = Pointer(spool.outer, settings.launched_ns, view.source) if survives_kill else None
-        self.children = ChildTracker(settings, not run.has_journal, self._make_spool)
+        self.children = ChildTracker(settings, not run.has_journal, self._expect_company)
         self._is_first = True
-        self._is_done = self.is_profile_lost = False
+        self._is_done = self.is_profile_lost = self._has_family = False
         #: This process's name in the spool, once it has one.
         self._name: str | None = None
         self._journals: Journals | None = None
@@ -95,6 +95,7 @@ class Coordinator:
             self._journals = Journals(lambda: self._name, self._point_to_spool)
             switch.keep_journals(self._journals)
         self._name = self._spool.announce(first, role, self._run.has_journal, self._name, will_count)
+        self._join_family()
         if not self._name and not first.is_running:  # no profile is left to say so in
             warn(f"process {os.getpid()} is not counted: it began after the program had ended.")
         if self._name and (self._run.walks_heap or not self._run.has_journal):
@@ -150,6 +151,18 @@ class Coordinator:
         if not lifecycle.is_forking_to_exec():
             self._run.begin()
             self.join(Role.FORKED)
+            claim_growth()
+
+    def _expect_company(self) -> str | None:
+        """Prepares for a child. Returns what went wrong, if anything did."""
+        problem = self._make_spool()
+        self._join_family()
+        return problem
+
+    def _join_family(self) -> None:
+        if self._run.has_journal and not self._has_family and not self._is_done:
+            self._has_family = True  # and so has every fork, whose core joins by itself
+            self._spool.join_family()
 
     def _make_spool(self) -> str | None:
         """Makes the spool when the first process first needs it. Returns what went wrong, if anything did."""
@@ -211,6 +224,7 @@ class Coordinator:
             written.append(self.children.expect(os.getpid(), command, time.monotonic_ns()))
             arguments = self.children.with_settings(function, arguments, command)
         with self._saving:
+            leave_family()  # the program that this becomes is not counted as this process
             self._run.walk_heap()
             others = self._finish(is_final=False)
             written += [f"{self._name}.aprof"] if self._name else []

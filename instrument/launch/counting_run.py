@@ -1,7 +1,10 @@
 """What one process of a launched program measures: its allocations, and walks of its heap if asked."""
 
 from ..analysis.view import WALKED
+from ..runtime import _core
 from ..runtime.control.heap_watch import HeapWatch, WholeRun
+from ..runtime.control.peak_walks import PeakWalks
+from ..runtime.counting.walking import has_much_to_explain
 from ..runtime.profile import Profile
 from .process import switch
 from .run_settings import RunSettings
@@ -19,7 +22,10 @@ class CountingRun:
 
     def begin(self) -> None:
         """Called again after each fork. The switch starts the counts afresh by itself."""
-        if self.walks_heap:
+        self._watch = None
+        if self.walks_heap and self._settings.view.measure == "peak":
+            self._watch = PeakWalks(self._settings.first.pid)
+        elif self.walks_heap:
             schedule = WholeRun() if self._settings.view.section == "leaks" else None
             self._watch = HeapWatch(schedule, self._settings.first.pid)
 
@@ -31,7 +37,13 @@ class CountingRun:
 
     def read(self, is_final: bool) -> Profile:
         if is_final:
+            measure = self._settings.view.measure
+            if not self._watch and measure != "allocated" and has_much_to_explain(measure == "live"):
+                self._watch = HeapWatch(None, self._settings.first.pid)
             if self._watch:
+                # Waiting for a turn to walk prolongs the process's life, which must not add to a joint peak.
+                _core.read_record()
+                _core.leave_family()
                 self._watch.stop()
                 self._watch.walk_at_exit()
             switch.close_all()

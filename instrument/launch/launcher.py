@@ -11,7 +11,7 @@ from ..analysis.view import View
 from ..bootstrap import shadowing
 from ..reports.output import check_destination
 from ..rewriting import preparation
-from ..runtime._core import unprofiled
+from ..runtime._core import claim_growth, unprofiled
 from ..runtime.control.background import background
 from ..runtime.control.settings import Settings
 from ..runtime.counting import lifecycle
@@ -139,6 +139,7 @@ def _begin(launch: Launch, scope: Scope, home: str) -> None:
         background.every(WATCH_SECONDS, lambda: table.update(coordinator.so_far()))
     if run.has_journal:
         coordinator.children.publish()
+    claim_growth()
     if launch.enable:
         switch.start(recording=launch.recording)
     run.begin()

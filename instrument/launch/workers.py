@@ -7,7 +7,7 @@ from typing import Any
 
 from ..bootstrap import shadowing
 from ..rewriting import cache
-from ..runtime._core import spare_thread, unprofiled
+from ..runtime._core import claim_growth, spare_thread, unprofiled
 from ..runtime.counting import lifecycle
 from ..runtime.counting.children import Command
 from ..runtime.counting.patterns import Scope
@@ -60,6 +60,7 @@ def join_parent() -> None:
     coordinator.join(Role.FORK_SERVER if command.is_fork_server else Role.SPAWNED, bool(settings.counting))
     if settings.control:
         server.open()
+    claim_growth()
     if settings.counting:
         switch.start(*settings.counting)
     if not command.is_fork_server:

@@ -76,8 +76,24 @@ class Budget:
             and not (row.estimated or is_made_by_pytest(row))
         ]
 
+    def _doubts(self, all_rows: list[Row], used: int, peak: int | None) -> Iterator[str]:
+        """Yields why a limit on bytes cannot be said to hold, if the estimates that it leaves out exceed it."""
+        estimates = [
+            row for row in all_rows if row.estimated and self.native and (self.imports or not row.importing)
+        ]
+        more = sum(row.bytes for row in estimates)
+        for name, limit, exact in (("bytes", self.bytes, used), ("peak", self.peak, peak)):
+            if limit is not None and exact is not None and exact <= limit < exact + more:
+                yield (
+                    f"cannot judge `{name}`: {exact:,} bytes were counted, and the budget is {limit:,}, but the "
+                    f"process grew by ~{more:,} more. Allow for that, or give native=False:"
+                )
+                yield from top_allocators(estimates)
+
     def excesses(self, all_rows: Iterable[Row], peak: int | None) -> Iterator[str]:
+        all_rows = list(all_rows)
         rows = self.counted(all_rows)
+        yield from self._doubts(all_rows, sum(row.bytes for row in rows), peak)
         checks = [
             ("objects", self.count, sum(row.objects for row in rows), rows),
             ("bytes", self.bytes, sum(row.bytes for row in rows), rows),

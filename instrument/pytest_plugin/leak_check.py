@@ -83,7 +83,7 @@ class LeakCheck:
         is_tests = holder.origin is not None and (
             holder.origin.via not in PYTEST_PACKAGES or is_in_scope(holder.path[0])
         )
-        return is_tests and not (holder.estimated or is_ignored or BOUNDED_CACHE_STEP in name)
+        return is_tests and not (is_ignored or BOUNDED_CACHE_STEP in name)
 
     @unprofiled
     def problems(self, item: pytest.Item, test: Callable[[], object], include: Sequence[str]) -> str:
@@ -108,7 +108,14 @@ class LeakCheck:
         if not (found := [finding for finding in found if not finding.is_weak]):
             return ""
         out, profile = TextWriter(io.StringIO()), Profile(heaps=(heap,)).with_sources()
-        out.paragraph(f"memory kept growing over {ROUNDS * per_round:,} calls of this test:")
+        calls = f"{ROUNDS * per_round:,} calls of this test"
+        if all(holder.estimated for finding in found for holder in finding.holders):
+            out.paragraph(
+                f"no_leaks() cannot judge this test: the process kept growing over {calls}, outside all counted "
+                "blocks. If that is no leak, give ignore=['<resident>']."
+            )
+        else:
+            out.paragraph(f"memory kept growing over {calls}:")
         for finding in found:
             finding.bytes_per_second = 0
         lines = [line for finding in found for line in finding_lines(profile, finding)]

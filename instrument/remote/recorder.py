@@ -72,7 +72,10 @@ class RemoteRecorder:
         self.tree = ProcessTree(root)
         self._action, self._seconds = action, seconds
         self._request = {**request, "token": os.urandom(8).hex()}
-        self._timeout = WALK_SECONDS if request.get("holders") or request.get("leaks") else TIMEOUT
+        may_walk = (
+            request.get("holders") or request.get("leaks") or request.get("measure") in ("live", "peak")
+        )
+        self._timeout = WALK_SECONDS if may_walk else TIMEOUT
         self._members: dict[int, _Member] = {}
         self._gone: set[int] = set()
         self._began = self._next_scan = time.monotonic()

@@ -9,6 +9,7 @@ from dataclasses import replace
 from .._core import uninterrupted
 from ..counting.parameters import seconds as checked_seconds
 from ..counting.patterns import is_unmatched
+from ..counting.walking import has_much_to_explain
 from ..merge.roster import Roster, State
 from ..platform import sockets
 from ..platform.descriptors import Descriptor
@@ -22,6 +23,7 @@ from .channel import Message
 from .connection import Connection
 from .heap_watch import FixedTime, HeapWatch
 from .listener import BACKLOG, REQUEST_TIMEOUT
+from .peak_walks import PeakWalks
 from .server import Server
 from .settings import Settings
 from .timed_recording import TimedRecording
@@ -52,6 +54,12 @@ def admit(server: Server, connection: Descriptor) -> None:
             return
         sockets.send(client, channel.encode({"error": refusal}))
     connection.close()
+
+
+def _program_of(request: Message) -> int:
+    """Returns the PID by which the processes that got this request take turns to walk."""
+    root = request.get("root")
+    return root if type(root) is int and 0 < root < 2**31 else os.getpid()
 
 
 class RequestHandler(Connection):
@@ -173,9 +181,11 @@ class RequestHandler(Connection):
         self._recording, self._facts["was_running"] = self._server.recording_for(request)
         background.after(seconds + _GRACE_SECONDS, self._on_time_up)
         if request.get("leaks") or request.get("holders"):
-            root = request.get("root")
             schedule = FixedTime(seconds) if request.get("leaks") else None
-            self._watch = HeapWatch(schedule, root if type(root) is int and 0 < root < 2**31 else os.getpid())
+            is_of_peak = request.get("measure") == "peak"
+            self._watch = (
+                PeakWalks(_program_of(request)) if is_of_peak else HeapWatch(schedule, _program_of(request))
+            )
         self._note_unmatched(request)
         self._reply(None, is_last=False)
 
@@ -187,6 +197,9 @@ class RequestHandler(Connection):
         return self._server.end_recording(recording)
 
     def _finish(self, recording: TimedRecording) -> None:
+        measure = recording.request.get("measure")
+        if not self._watch and measure in ("peak", "live") and has_much_to_explain(measure == "live"):
+            self._watch = HeapWatch(None, _program_of(recording.request))
         if not self._watch:
             return self._reply(self._end(recording))
         background.cancel(self._on_time_up)

@@ -8,8 +8,9 @@ from dataclasses import replace
 
 from .. import _core
 from .._core import uninterrupted
-from ..counting import walking
-from ..counting.walking import BRIEF, FIRST_PROCESS, FULL, PendingWalk, RunningWalk
+from ..counting import lineage, walking
+from ..counting.start_state import resident_of
+from ..counting.walking import BRIEF, FIRST_PROCESS, FULL, Detail, PendingWalk, RunningWalk
 from ..platform import memory_limits
 from ..profile import Code, Heap, Profile
 from ..profile.holders import WALKS_FOR_VERDICT
@@ -155,21 +156,21 @@ class HeapWatch:
                 others_turn = 2 * self._pause() if self._has_waited else 0
                 self._quiet_until = max(self._quiet_until, time.monotonic() + others_turn)
             elif self._is_due and time.monotonic() >= self._quiet_until:
-                self._try_to_walk(self._schedule.progress())
+                self._try_to_walk(self._schedule.progress(), BRIEF)
 
     def _is_outrunning_walks(self, schedule: Schedule) -> bool:
         if not isinstance(schedule, WholeRun) or time.monotonic() > self._began + _YOUNG_SECONDS:
             return False
         return not self._walks or schedule.progress() > _LONGEST_STRIDE * self._walks[-1].outline.progress
 
-    def _try_to_walk(self, progress: int) -> None:
+    def _try_to_walk(self, progress: int, detail: Detail) -> None:
         if _core.has_walker(self._program):
             self._has_waited = True
             return
         needed = walking.memory_needed()
         try:
             walking.check_room(needed, self._room(needed))
-            if begun := RunningWalk.begin(self._program, BRIEF, needed, progress):
+            if begun := RunningWalk.begin(self._program, detail, needed, progress):
                 self._walks.append(begun)
                 self._is_due = False
         except AprofError as error:
@@ -178,7 +179,7 @@ class HeapWatch:
 
     def _room(self, wanted: int) -> int:
         """Returns the available memory. Reading it lets go of the GIL often, so an old reading may serve."""
-        resident = _core.read_resident()[0]
+        resident = resident_of(_core.read_size(False))
         is_recent = time.monotonic() < self._room_read_at + _ROOM_READING_SECONDS
         if not is_recent or 4 * wanted > self._ceiling - resident:
             self._ceiling, self._room_read_at = resident + memory_limits.available(), time.monotonic()
@@ -188,7 +189,8 @@ class HeapWatch:
         """Begins a walk, now or as `is_waiting` is polled. It puts off others, as `exec` may be next."""
         with self._lock:
             self._quiet_until = time.monotonic() + 3600
-            detail, progress = (BRIEF, self._schedule.progress()) if self._schedule else (FULL, 0)
+            detail = BRIEF._replace(asks_malloc=True) if self._schedule else FULL
+            progress = self._schedule.progress() if self._schedule else 0
             self._wanted = PendingWalk(self._program, detail, progress, is_at_exit)
             self.is_waiting()
 
@@ -247,6 +249,7 @@ class HeapWatch:
                 self._problems[str(error)] = None
         # Without a schedule, the last walk replaces any that was taken in case the process would end.
         kept = tuple(walks if self._schedule else walks[-1:])
-        walked = replace(profile, heaps=(Heap(os.getpid(), bool(self._schedule), kept),) if kept else ())
+        heap = Heap(os.getpid(), bool(self._schedule), kept, lineage.family())
+        walked = replace(profile, heaps=(heap,) if kept else ())
         notes = (Code.WALK_FAILED.note(f"In process {os.getpid()}, {text}") for text in self._problems)
         return walked.with_notes((*notes, *profile.notes)).with_sources()

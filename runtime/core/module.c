@@ -14,6 +14,7 @@
 #include "readout/changes.h"
 #include "readout/exporter.h"
 #include "readout/ledger_readout.h"
+#include "hooks/cffi.h"
 #include "hooks/collector.h"
 #include "hooks/greenlets.h"
 #include "hooks/installation.h"
@@ -22,7 +23,6 @@
 #include "native/lock.h"
 #include "native/resident.h"
 #include "native/scheduler.h"
-#include "platform/resident_size.h"
 #include "ledger/journal.h"
 #include "ledger/peak_watch.h"
 #include "ledger/predictions.h"
@@ -51,6 +51,11 @@ stop(PyObject *Py_UNUSED(module), PyObject *wants_readout)
     if (!ledger.on) {
         Py_RETURN_NONE;
     }
+    /* The export takes memory, which must not make a peak for the program's other processes. */
+    if (wants_readout == Py_True && !memory_exhausted && hooks_verify_and_commit()) {
+        flush_for_readout();
+    }
+    scheduler_leave_family();
     PyObject *readout = wants_readout == Py_True ? export_ledger(0) : Py_NewRef(Py_None);
     profiler_stop();
     return readout;
@@ -144,10 +149,54 @@ spare_thread(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
     Py_RETURN_NONE;
 }
 
+#define EXPORT_SIZE(name, doc) .name = PyLong_FromLongLong(size.name),
+
 static PyObject *
-read_resident(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+read_size(PyObject *Py_UNUSED(module), PyObject *is_thorough)
 {
-    return Py_BuildValue("LL", (long long)resident_now().total, (long long)resident_high_water_mark());
+    native_lock();
+    SizeReading size = resident_read(is_thorough == Py_True);
+    native_unlock();
+    return NEW_STRUCT(Size, SIZE_FIELDS(EXPORT_SIZE));
+}
+
+static PyObject *
+claim_growth(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    native_lock();
+    resident_claim_growth(ledger.on && !memory_exhausted);
+    native_unlock();
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+read_record(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    if (!ledger.on) {
+        Py_RETURN_NONE;
+    }
+    if (!memory_exhausted && hooks_verify_and_commit()) {
+        flush_for_readout();
+    }
+    MemoryRecord record = memory_record_copy();
+    return PyBytes_FromStringAndSize((char *)&record, sizeof record);
+}
+
+static PyObject *
+join_family(PyObject *Py_UNUSED(module), PyObject *argument)
+{
+    const char *path;
+    if (!PyArg_Parse(argument, "y", &path)) {
+        return NULL;
+    }
+    return scheduler_join_family(path) ? Py_NewRef(Py_None) : PyErr_SetFromErrno(PyExc_OSError);
+}
+
+static PyObject *
+leave_family(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    scheduler_leave_family();
+    Py_RETURN_NONE;
 }
 
 static PyObject *
@@ -477,14 +526,14 @@ stop_tracer(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 static PyObject *
 start_walker(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    int program;
+    int program, asks_malloc;
     unsigned most_paths;
     long long smallest;
-    if (!PyArg_ParseTuple(arguments, "iIL", &program, &most_paths, &smallest) || !require_known_layout()) {
+    if (!PyArg_ParseTuple(arguments, "iILp", &program, &most_paths, &smallest, &asks_malloc) || !require_known_layout()) {
         return NULL;
     }
-    return collector_is_running(interpreter.main) ? Py_NewRef(Py_None)
-                                                  : walker_start(program, most_paths, smallest);
+    WalkRequest request = {.most_paths = most_paths, .smallest = smallest, .asks_malloc = asks_malloc};
+    return collector_is_running(interpreter.main) ? Py_NewRef(Py_None) : walker_start(program, request);
 }
 
 static PyObject *
@@ -567,7 +616,11 @@ static PyMethodDef methods[] = {
     METHOD(count_native, METH_NOARGS),
     METHOD(allow_watcher, METH_O),
     METHOD(spare_thread, METH_NOARGS),
-    METHOD(read_resident, METH_NOARGS),
+    METHOD(read_size, METH_O),
+    METHOD(claim_growth, METH_NOARGS),
+    METHOD(read_record, METH_NOARGS),
+    METHOD(join_family, METH_O),
+    METHOD(leave_family, METH_NOARGS),
     METHOD(set_detail, METH_VARARGS),
     METHOD(set_scope, METH_VARARGS),
     METHOD(set_servers, METH_VARARGS),
@@ -622,7 +675,7 @@ exec_module(PyObject *module)
     }
     /* Each of these registers fork handlers, and their order matters: see pools_init() and
      * native_lock_init(). */
-    if (!pools_init() || !guards_init() || !journal_init() || !native_lock_init()) {
+    if (!pools_init() || !guards_init() || !journal_init() || !native_lock_init() || !resident_init()) {
         PyErr_SetFromErrno(PyExc_OSError);
         return -1;
     }
@@ -631,7 +684,7 @@ exec_module(PyObject *module)
     activity_init();
     predictions_init();
     eviction.run = evict_dead_names;
-    if (lookups_init() < 0 || threads_init() < 0 || numpy_init() < 0 || greenlets_init() < 0 ||
+    if (lookups_init() < 0 || threads_init() < 0 || numpy_init() < 0 || cffi_init() < 0 || greenlets_init() < 0 ||
         structs_add_to_module(module) < 0 || packed_prepare() < 0) {
         return -1;
     }

@@ -1,4 +1,5 @@
 #include "wrappers.h"
+#include "hooks/cffi.h"
 #include "hooks/greenlets.h"
 #include "hooks/numpy.h"
 #include "native/scheduler.h"
@@ -29,6 +30,7 @@ wrapper_call(PyObject *self, PyObject *const *arguments, size_t count, PyObject 
         greenlet_hooks_install();
         if (is_counting_native) {
             slots_hook_new_libraries();
+            cffi_hooks_install();
         }
     }
     return result;

@@ -5,8 +5,12 @@ import sys
 import time
 from typing import Any, NamedTuple
 
+from .._core import Size, read_size
 from ..profile import Balance, Memory
-from ..system.optional_core import read_resident
+
+
+def resident_of(size: Size) -> int:
+    return size.footprint + size.own + size.file_backed + size.borrowed
 
 
 class StartState(NamedTuple):
@@ -14,21 +18,26 @@ class StartState(NamedTuple):
 
     started_ns: int
     monotonic: float
-    resident: int
-    high_water_mark: int
+    size: Size
 
     @classmethod
     def now(cls) -> "StartState":
-        return cls(time.time_ns(), time.monotonic(), *read_resident())
+        return cls(time.time_ns(), time.monotonic(), read_size(False))
 
     def header(self, native: bool = False) -> dict[str, Any]:
-        """Returns the fields of a Profile whose window closes now."""
-        elapsed = time.monotonic() - self.monotonic
-        resident, high_water_mark = read_resident()
+        """Returns the fields of a Profile whose window closes now. Its balances have all growth as `other`."""
+        elapsed, start, end = time.monotonic() - self.monotonic, self.size, read_size(False)
+
+        def balance(footprint: int) -> Balance:
+            before = min(footprint, start.footprint)
+            beside = {name: getattr(end, name) for name in ("own", "file_backed", "borrowed", "shared")}
+            return Balance(before, other=footprint - before, **beside)
+
         # The kernel's mark is this window's peak only if the window moved it.
-        peak = max(self.resident, resident, high_water_mark if high_water_mark > self.high_water_mark else 0)
-        at_peak, at_end = (Balance.fitted(size, self.resident, 0, 0, 0, 0) for size in (peak, resident))
+        passed = end.high_water_mark - resident_of(end) if end.high_water_mark > start.high_water_mark else 0
+        peak = balance(max(start.footprint, end.footprint + max(passed, 0)))
         times = self.started_ns, self.started_ns + int(elapsed * 1e9)
+        memory = Memory(os.getpid(), *times, native, resident_of(start), peak, balance(end.footprint))
         return {
             "started_ns": self.started_ns,
             "elapsed": elapsed,
@@ -36,5 +45,5 @@ class StartState(NamedTuple):
             "python": sys.version.split()[0],
             "host": os.uname().nodename,
             "pid": os.getpid(),
-            "memory": (Memory(os.getpid(), *times, native, self.resident, at_peak, at_end),),
+            "memory": (memory._replace(start_footprint=start.footprint, most_file_backed=end.file_backed),),
         }

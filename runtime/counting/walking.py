@@ -11,9 +11,14 @@ from .._core import uninterrupted
 from ..platform import memory_limits
 from ..profile import Walk
 from ..readout.heap import to_walk
+from ..readout.memory_record import Record
 from ..system.errors import AprofError
-from . import own_ledger  # noqa: F401 - it tells the core how to export places
+from . import (
+    lineage,
+    own_ledger,  # noqa: F401 - it tells the core how to export places
+)
 from .labels import labels_of
+from .start_state import resident_of
 
 #: How often to look whether a walk has ended, or may begin. The walker sends no signal.
 POLL_SECONDS = 0.005
@@ -27,6 +32,8 @@ _SMALL_OBJECT = 64
 _COLLECTION_SECONDS = 10.0
 #: A program has one walk at a time, so with many workers the last waits for all the others.
 _TURN_SECONDS = 300.0
+#: A part of the footprint is worth a walk from this size and this share. Rounding up alone takes less.
+_NOTABLE_BYTES, _NOTABLE_SHARE = 16_000_000, 0.25
 
 _FAILURES = {
     "killed": "the copy of the process that walks the heap was killed, perhaps for want of memory",
@@ -38,13 +45,15 @@ _FAILURES = {
 
 
 class Detail(NamedTuple):
-    """How many paths a walk lists, and the fewest bytes that a listed path holds."""
+    """How many paths a walk lists, the fewest bytes that a listed path holds, and what else it finds."""
 
     most_paths: int
     smallest: int
+    #: Whether it finds out how much freed memory malloc keeps.
+    asks_malloc: bool = False
 
 
-FULL = Detail(4000, 0)
+FULL = Detail(4000, 0, asks_malloc=True)
 #: For a series of walks. A fixed least size keeps the same paths listed from one walk to the next.
 BRIEF = Detail(2000, 64 << 10)
 
@@ -53,9 +62,44 @@ FIRST_PROCESS = os.getpid()
 
 
 def memory_needed() -> int:
-    resident = _core.read_resident()[0]
+    size = _core.read_size(False)
+    resident = resident_of(size) - size.file_backed
     objects = sys.getallocatedblocks() or resident // _SMALL_OBJECT
     return _FIXED_BYTES + _BYTES_PER_OBJECT * objects + int(_COPIED_SHARE * resident)
+
+
+def has_much_to_explain(explains_kept: bool) -> bool:
+    """Whether a report on the footprint needs a walk: to say what was copied, or why freed memory is kept."""
+    if not (data := _core.read_record()):
+        return False
+    record = Record.from_bytes(data)
+    end, least = record.end, max(_NOTABLE_BYTES, _NOTABLE_SHARE * record.end.footprint)
+    kept = end.held - _core.read_size(False).explained
+    # What was there before the start may be either.
+    is_unseen = record.start_footprint >= max(least, _NOTABLE_BYTES * 4)
+    return min(end.copied, end.footprint) >= least or (explains_kept and (kept >= least or is_unseen))
+
+
+def _outline(progress: int, is_at_exit: bool) -> Walk:
+    """Returns a walk that begins now, without what the walker is to find."""
+    record = _core.read_record()  # this also brings the size of the core's tables up to date
+    size, since_ns = _core.read_size(True), Record.from_bytes(record).opened_ns if record else 0
+    return Walk(
+        time.time_ns(),
+        progress,
+        resident_of(size),
+        size.tables,
+        is_at_exit=is_at_exit,
+        is_collector_off=not (gc.isenabled() and gc.get_threshold()[0]),
+        is_fork=lineage.is_fork(),
+        is_counted_since_fork=lineage.has_counted_since_fork(since_ns),
+        counting_since_ns=since_ns,
+        modules=len(sys.modules),
+        **{
+            name: getattr(size, name)
+            for name in ("file_backed", "borrowed", "inherited", "shared", "explained")
+        },
+    )
 
 
 def check_room(needed: int, available: int) -> None:
@@ -71,6 +115,7 @@ class RunningWalk:
 
     def __init__(self, walker: _core.Walker, outline: Walk, needed: int) -> None:
         self.walker, self.outline, self._needed = walker, outline, needed
+        self._was_swept = lineage.has_collected_since_fork()
         self._walk: Walk | None = None
 
     @classmethod
@@ -81,8 +126,7 @@ class RunningWalk:
 
         This never lets go of the GIL, which a busy program is slow to return.
         """
-        outline = Walk(time.time_ns(), progress, _core.read_resident()[0], is_at_exit=is_at_exit)
-        outline = outline._replace(is_collector_off=not (gc.isenabled() and gc.get_threshold()[0]))
+        outline = _outline(progress, is_at_exit)
         try:
             walker = _core.start_walker(program, *detail)
         except OSError as error:
@@ -116,7 +160,7 @@ class RunningWalk:
                 where = readout.culprit and f" in the C code of {readout.culprit}"
                 problem = _FAILURES[readout.status].format(where=where, needed=self._needed / 1e6)
                 raise AprofError(f"{problem}. The program is unharmed.")
-            self._walk = to_walk(readout, self.outline, labels_of)
+            self._walk = to_walk(readout, self.outline, self._was_swept, labels_of)
         return self._walk
 
 

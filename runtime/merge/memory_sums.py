@@ -1,8 +1,9 @@
-"""Adds up records of resident memory: over the windows of one process, and over processes."""
+"""Adds up records of memory: over the windows of one process, and over processes."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
+from operator import attrgetter
 
 from ..profile import Balance, Memory
 from .row_table import MAX_POINTS
@@ -25,17 +26,24 @@ def thinned(timeline: Timeline, most: int = MAX_POINTS) -> Timeline:
 
 def in_turn(windows: Sequence[Memory]) -> Memory:
     """Joins the records of one process's windows, which come oldest first."""
+    joint = max(windows, key=attrgetter("joint_footprint"))
     return windows[0]._replace(
+        most_file_backed=max(window.most_file_backed for window in windows),
+        earlier_peak=max(windows, key=attrgetter("peak.footprint")).earlier_peak,
+        has_family=any(window.has_family for window in windows),
+        joint_ns=joint.joint_ns,
+        joint_footprint=joint.joint_footprint,
+        joint=joint.joint,
         ended_ns=windows[-1].ended_ns,
         native=all(window.native for window in windows),
-        peak=max((window.peak for window in windows), key=lambda peak: peak.resident),
+        peak=max((window.peak for window in windows), key=attrgetter("footprint")),
         end=windows[-1].end,
         timeline=thinned(tuple(sorted(point for window in windows for point in window.timeline))),
     )
 
 
 def levels(records: Iterable[Memory], step_ns: int) -> list[tuple[int, int]]:
-    """Returns what the processes had resident together, as (since when, bytes)."""
+    """Returns the processes' footprint together, as (since when, bytes)."""
     changes = Counter[int]()
     for record in records:
         level = 0
@@ -55,7 +63,9 @@ def side_by_side(records: Sequence[Memory], step_ns: int) -> Memory:
         ended_ns=max(record.ended_ns for record in records),
         native=all(record.native for record in records),
         start=sum(record.start for record in records),
-        peak=total(record.peak for record in records),
+        start_footprint=sum(record.start_footprint for record in records),
+        most_file_backed=max(record.most_file_backed for record in records),
+        peak=total(record.in_peak for record in records),
         end=total(record.end for record in records),
         timeline=thinned(tuple((since + step_ns, size) for since, size in levels(records, step_ns)[:-1])),
         is_in_peak=all(record.is_in_peak for record in records),

@@ -46,7 +46,7 @@ def _size(part: Profile) -> tuple[int, int]:
 
 
 def _peak(part: Profile) -> int:
-    return sum(row.peak_bytes for row in part.rows)
+    return sum(row.peak_resident for row in part.rows)
 
 
 class Parts:

@@ -126,7 +126,7 @@ def with_fewer_processes(profile: Profile, count: int) -> Profile:
     """Leaves at most `count` records of resident memory. All but the largest are added up."""
     if len(profile.memory) <= count:
         return profile
-    ranked = sorted(profile.memory, key=attrgetter("is_in_peak", "peak.resident"), reverse=True)
+    ranked = sorted(profile.memory, key=attrgetter("is_in_peak", "peak.footprint"), reverse=True)
     whole = count - 4  # the rest make up to four sums, by `native` and `is_in_peak`
     alike: defaultdict[tuple[bool, bool], list[Memory]] = defaultdict(list)
     for record in ranked[whole:]:

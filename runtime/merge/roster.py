@@ -1,7 +1,8 @@
 """Adds up the processes of one program. The launcher, `record`, `dump` and Dask all gather into a roster.
 
 The roster counts each process once, works out the peak, and words the notes on processes that are missing.
-The peak is the largest sum of peaks among processes that were alive together.
+A launched program's processes have watched for their joint peak. For others, the peak is the largest sum of
+peaks among processes that were alive together.
 """
 
 import io
@@ -10,12 +11,16 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from enum import Enum, StrEnum, auto
+from functools import partial
 from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple
 
-from ..profile import Code, Note, Profile
+from ..profile import Code, Memory, Note, Profile
+from ..profile.rows import HEAP_PEAK, OWN_PEAK
 from ..system import debug
 from ..system.errors import AprofError
+from .joint_peak import shares_in_joint_peak, with_share
 from .parts import parts_of
 from .row_table import merged, summed_into
 from .sums import Sum
@@ -106,7 +111,9 @@ class _Span(NamedTuple):
 
     started_ns: int
     ended_ns: int
-    peak_bytes: int
+    peak: int
+    #: Its record, with those times, if it has only one.
+    record: Memory | None
 
     def covers(self, moment: int) -> bool:
         return self.started_ns <= moment <= self.ended_ns
@@ -115,11 +122,12 @@ class _Span(NamedTuple):
 def _span_of(profile: Profile, until_ns: int = 0) -> _Span:
     starts = (record.started_ns for record in profile.memory if record.started_ns)
     ends = (record.ended_ns for record in profile.memory)
-    return _Span(
-        min([profile.started_ns, *starts]),
-        max([profile.started_ns + round(profile.elapsed * 1e9), until_ns, *ends]),
-        sum(row.peak_bytes for row in profile.rows),
-    )
+    started_ns = min([profile.started_ns, *starts])
+    ended_ns = max([profile.started_ns + round(profile.elapsed * 1e9), until_ns, *ends])
+    # A file of version 1 has no record of the footprint.
+    peak = sum(record.peak.footprint for record in profile.memory) or sum(r.peak_bytes for r in profile.rows)
+    record = profile.memory[0]._replace(ended_ns=ended_ns, timeline=()) if len(profile.memory) == 1 else None
+    return _Span(started_ns, ended_ns, peak, record)
 
 
 def _has_own_peak(part: Profile) -> bool:
@@ -144,10 +152,10 @@ def _with_peak_at(summed: Profile, moment: int) -> Profile:
     running = [part for part in summed.parts if _has_own_peak(part) and _span_of(part).covers(moment)]
     records = {(record.pid, record.started_ns) for part in running for record in part.memory}
     peaks = (
-        summed_into(row, ())._replace(peak_count=row.peak_count, peak_bytes=row.peak_bytes)
+        summed_into(row, ())._replace(**figures)
         for part in running
         for row in part.rows
-        if row.peak_count or row.peak_bytes
+        if any((figures := {name: getattr(row, name) for name in (*HEAP_PEAK, *OWN_PEAK)}).values())
     )
 
     def marked(profile: Profile) -> Profile:
@@ -165,8 +173,8 @@ def _peak_moments(entries: Iterable[list[_Span]]) -> list[int]:
     A process that is still running adds to all moments since it began, so only these can become the peak.
     """
     spans = list(chain.from_iterable(entries))
-    starts = [(span.started_ns, False, span.peak_bytes) for span in spans]
-    ends = [(span.ended_ns, True, -span.peak_bytes) for span in spans]
+    starts = [(span.started_ns, False, span.peak) for span in spans]
+    ends = [(span.ended_ns, True, -span.peak) for span in spans]
     held = 0
     highs: list[tuple[int, int]] = []
     for moment, is_end, change in sorted(starts + ends):
@@ -234,9 +242,10 @@ class Roster:
             notes.append(_CODES.get(gap, Code.WORKER_MISSING).note(text))
         return notes
 
-    def profile(self, first: str = "") -> Profile:
+    def profile(self, first: str = "", is_whole_program: bool = False) -> Profile:
         """Returns the sum, which has the command of the process whose key is `first`.
 
+        Only if it `is_whole_program` can it have the joint peak that the processes watched for.
         Each profile is unpacked twice, for its span and for its rows, so that only one is in memory at once.
         """
         keys = sorted((key for key, entry in self._entries.items() if entry.counts), key=first.__ne__)
@@ -245,19 +254,38 @@ class Roster:
         else:
             is_alone = len(keys) == 1 and self._entries[keys[0]].state is not State.SUM
             spans = {key: [] if is_alone else _spans_of(self._entries[key]) for key in keys}
-            moment, total = next(iter(_peak_moments(spans.values())), 0), Sum()
-            for key in keys:
-                if self._entries[key].state is State.SUM:
-                    self._add_to(total, key, peak_at=moment)
-                else:
-                    self._add_to(total, key, is_in_peak=all(span.covers(moment) for span in spans[key]))
-            profile = total.profile()
+            profile = (is_whole_program and self._sum_at_joint_peak(spans)) or self._sum_of_peaks(spans)
         return profile.with_notes((*self.notes(), *profile.notes))
 
-    def _add_to(self, total: Sum, key: str, is_in_peak: bool = True, peak_at: int = 0) -> None:
+    def _sum_of_peaks(self, spans: dict[str, list[_Span]]) -> Profile:
+        moment, total = next(iter(_peak_moments(spans.values())), 0), Sum()
+        for key, its_spans in spans.items():
+            if self._entries[key].state is State.SUM:
+                self._add_to(total, key, change=partial(_with_peak_at, moment=moment) if moment else None)
+            else:
+                self._add_to(total, key, is_in_peak=all(span.covers(moment) for span in its_spans))
+        return total.profile()
+
+    def _sum_at_joint_peak(self, spans: dict[str, list[_Span]]) -> Profile | None:
+        records = {key: span.record for key in spans for span in spans[key] if span.record}
+        if len(records) < 2 or not (shares := shares_in_joint_peak(records)):
+            return None
+        peak, total = max(records.values(), key=attrgetter("joint_footprint")), Sum()
+        for key in spans:
+            change = partial(with_share, share=shares[key], peak=peak) if key in shares else None
+            self._add_to(total, key, key in shares or key not in records, change)
+        return total.profile()
+
+    def _add_to(
+        self,
+        total: Sum,
+        key: str,
+        is_in_peak: bool = True,
+        change: Callable[[Profile], Profile] | None = None,
+    ) -> None:
         try:
             profile = self._entries[key].unpacked()
-            total.add(_with_peak_at(profile, peak_at) if peak_at else profile, is_in_peak)
+            total.add(change(profile) if change else profile, is_in_peak)
         except (AprofError, OSError) as error:
             debug.log_swallowed(error)
             self.report(Gap.DAMAGED, self._entries[key].name)

@@ -2,11 +2,11 @@
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from ..profile import OncePerStack, Row, Stack
-from ..profile.rows import COUNTERS, KEY_FIELDS, SERIES, Series
+from ..profile.rows import COUNTERS, JOINT_PEAK, KEY_FIELDS, OWN_PEAK, PEAK_FIELDS, SERIES, Series
 
 #: A longer series is thinned, since no screen has more columns to draw it in.
 MAX_POINTS = 1024
@@ -51,9 +51,18 @@ def summed_into(key: Row, rows: Sequence[Row]) -> Row:
     return tuple.__new__(Row, fields)
 
 
-def without_peaks(rows: Iterable[Row]) -> Iterator[Row]:
+def without_peaks(rows: Iterable[Row], fields: Sequence[str] = PEAK_FIELDS) -> Iterator[Row]:
+    values = attrgetter(*fields)
+    zeros: dict[str, Any] = dict.fromkeys(fields, 0)
+    return (row._replace(**zeros) if any(values(row)) else row for row in rows)
+
+
+def with_joint_peak(rows: Iterable[Row]) -> Iterator[Row]:
+    """Puts a process's part in the peak of the whole program in place of its own peak."""
+    own, joint = attrgetter(*OWN_PEAK), attrgetter(*JOINT_PEAK)
     for row in rows:
-        yield row._replace(peak_count=0, peak_bytes=0) if row.peak_count or row.peak_bytes else row
+        figures: dict[str, Any] = dict(zip((*OWN_PEAK, *JOINT_PEAK), (*joint(row), 0, 0), strict=True))
+        yield row._replace(**figures) if any(own(row)) or any(joint(row)) else row
 
 
 def merged(rows: Iterable[Row]) -> tuple[Row, ...]:

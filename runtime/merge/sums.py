@@ -6,12 +6,13 @@ from itertools import zip_longest
 from operator import attrgetter
 
 from ..profile import Code, Pauses, Profile, Row
+from ..profile.rows import HEAP_PEAK, JOINT_PEAK, OWN_PEAK
 from ..profile.statistics import summed
 from ..system.errors import OptionError
 from ..system.optional_core import unprofiled
 from .memory_sums import in_turn
 from .parts import Parts, as_part, parts_of
-from .row_table import RowTable, without_peaks
+from .row_table import RowTable, with_joint_peak, without_peaks
 from .source_files import SourceFiles
 
 SEVERAL_WINDOWS = Code.SEVERAL_WINDOWS.note(
@@ -34,6 +35,15 @@ def why_not_comparable(left: Profile, right: Profile) -> str | None:
     return None
 
 
+def _heights_of(window: Profile) -> dict[tuple[str, str], int]:
+    """Returns, by the rows' fields for each of a window's peaks, the figure by which windows are compared."""
+    return {
+        HEAP_PEAK: sum(map(attrgetter("peak_bytes"), window.rows)),
+        OWN_PEAK: sum(record.peak.footprint for record in window.memory),
+        JOINT_PEAK: sum(record.joint_footprint for record in window.memory),
+    }
+
+
 class Sum:
     """A running sum of profiles. A row that needs no change is shared with the profile that it came from."""
 
@@ -42,7 +52,8 @@ class Sum:
         self._header: Profile | None = None
         self._table = RowTable()
         self._files = SourceFiles()
-        self._peak_bytes = 0
+        #: For windows of one process: by each peak's fields, how high the one is that the rows have.
+        self._heights: dict[tuple[str, str], int] = {}
 
     def add(self, profile: Profile, is_in_peak: bool = True) -> None:
         """Adds another process: peaks add up, and the elapsed time is the longer one.
@@ -53,7 +64,9 @@ class Sum:
         rows = tuple(relocation.rows(profile.rows))
         if not is_in_peak:
             profile = replace(profile, memory=tuple(m._replace(is_in_peak=False) for m in profile.memory))
-        self._header = self._add(profile, rows if is_in_peak else without_peaks(rows))
+        is_joint = not profile.parts and any(record.is_joint for record in profile.memory)
+        in_sum = without_peaks(rows) if not is_in_peak else with_joint_peak(rows) if is_joint else rows
+        self._header = self._add(profile, in_sum)
         if self._parts and profile.processes:
             for part in parts_of(profile):
                 own = relocation.rows(part.rows) if profile.parts else rows
@@ -64,13 +77,13 @@ class Sum:
         header = self._header or Profile()
         if profile.rows and any(row.live_bytes for row in self._table.rows):
             profile = profile.with_notes((*profile.notes, SEVERAL_WINDOWS))
-        peak_bytes = sum(map(attrgetter("peak_bytes"), profile.rows))
         rows: Iterable[Row] = profile.rows
-        if peak_bytes > self._peak_bytes:
-            self._peak_bytes = peak_bytes
-            self._table = self._table.with_values_of(without_peaks(self._table.rows))
-        else:
-            rows = without_peaks(rows)
+        for fields, height in _heights_of(profile).items():
+            if height > self._heights.get(fields, -1):
+                self._heights = self._heights | {fields: height}
+                self._table = self._table.with_values_of(without_peaks(self._table.rows, fields))
+            else:
+                rows = without_peaks(rows, fields)
         if profile.heap_step and header.pauses:
             # The later window counts collections from zero, so its points move past the earlier ones.
             noted = max((row.heap[-1][0] for row in self._table.rows if row.heap), default=0)

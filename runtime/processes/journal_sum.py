@@ -7,6 +7,7 @@ from typing import Any
 from ..merge.roster import Gap
 from ..merge.sums import Sum
 from ..profile import Memory, Profile
+from ..profile.notes import NO_FOOTPRINT
 from ..readout.journal import DEPTH_LIMIT, Journal, Names
 from ..readout.ledger import to_profile
 from ..readout.memory_record import Record
@@ -65,4 +66,5 @@ def _profile_of(journal: Any, header: dict[str, Any], until_ns: int, pid: int) -
     timing["memory"] = (Memory(pid, started_ns, ended_ns, bool(Record.from_bytes(journal.memory).is_native)),)
     least, depth = divmod(journal.header.stack_depths, DEPTH_LIMIT)
     fields = {**header, **timing, "stack_depth": depth, "least_stack_depth": least, "pid": pid}
-    return to_profile(journal, fields, journal.header.first_row > 0, labels_of=journal.labels.__getitem__)
+    profile = to_profile(journal, fields, journal.header.first_row > 0, labels_of=journal.labels.__getitem__)
+    return profile if journal.has_footprint else profile.with_notes((*profile.notes, NO_FOOTPRINT))

@@ -142,7 +142,7 @@ class SpoolScan:
             roster.report(Gap.RAN_ON, pid, if_running or "")
         if not roster:
             return None
-        profile = roster.profile(self._first)
+        profile = roster.profile(self._first, is_whole_program=True)
         # That counting was never on in a worker is worth a note only if it was on in some other process.
         return profile if profile.started_ns else profile.without_note(Code.OTHER_PROCESSES)
 

@@ -6,6 +6,7 @@ NAME.process    from the process itself, as it starts. It holds a lock on this f
 NAME.RUN.*      its journals, while it runs: see counting/journaling.py
 NAME.aprof      its profile, as it ends. This replaces the journals
 handover        from the first process, if others outlive it: see `OutputGuard` in launch/delivery.py
+board           the processes' sizes, while they run: see the core's family.h
 pointed-to      the output names this spool
 .command        the text of `-c`, with its secrets masked
 

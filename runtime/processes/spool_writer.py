@@ -135,6 +135,15 @@ class SpoolWriter(SpoolReader):
         _core.lock_for_life(os.fsencode(f"{name}.process"))
         return name
 
+    def join_family(self) -> None:
+        """Has this process and its forks watch the program's joint footprint, on a board that they share."""
+        path = os.path.join(self.path, "board")
+        with debug.swallow(OSError):  # the program's peak is then the sum of its processes' own
+            with contextlib.suppress(FileExistsError):
+                os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
+                os.chmod(path, 0o666)
+            _core.join_family(os.fsencode(path))
+
     def keep_command(self, lines: list[str], checksum: int) -> None:
         with debug.swallow(OSError):
             self.write(os.path.join(self.path, COMMAND_FILE), {"lines": lines, "checksum": checksum})

@@ -1,6 +1,8 @@
 """Who keeps memory alive: what one walk of a process's heap found, and a process's walks."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from operator import add
 from typing import NamedTuple
 
 from .kinds import ROW_KINDS
@@ -15,17 +17,23 @@ INTERNED_GROUP = "<interned strings>"
 UNREFERENCED_GROUP = "<unreferenced>"
 C_CODE_GROUP = "<C code>"
 GARBAGE_GROUP = "<garbage>"
+FROZEN_GROUP = "<frozen garbage>"
+UNTRAVERSABLE_GROUP = "<uncollectable>"
 SMALL_GROUP = "<small holders>"
 #: Counted memory that is not objects, and that no object is known to own.
 BLOCK_GROUPS = tuple(ROW_KINDS[kind].placeholder for kind in ("buffer", "native", "resident"))
 BUFFER_GROUP, MALLOC_GROUP, RESIDENT_GROUP = BLOCK_GROUPS
+#: Cycles that nothing refers to. The collector will free only those of the first.
+CYCLE_GROUPS = (GARBAGE_GROUP, FROZEN_GROUP, UNTRAVERSABLE_GROUP)
 #: In these groups, the second step is the type of the object that the path begins at.
-ANONYMOUS_GROUPS = (UNREFERENCED_GROUP, C_CODE_GROUP, GARBAGE_GROUP)
+ANONYMOUS_GROUPS = (UNREFERENCED_GROUP, C_CODE_GROUP, *CYCLE_GROUPS)
 
 TASK_STEP = " -> task"
 BOUNDED_CACHE_STEP = ".<bounded cache>"
 #: The walker makes no longer path, so a file that has one is damaged.
 MAX_STEPS = 32
+#: Allocators need up to this much memory for each byte that they give out, for rounding and headers.
+OVERHEAD = 1.3
 
 
 def is_item(step: str) -> bool:
@@ -51,6 +59,13 @@ class Holder(NamedTuple):
     origin: Row | None = None
     count: int = 0  # type: ignore[assignment]
     bytes: int = 0
+    #: Of those bytes: on pages that other processes map too; on other pages, which a full collection has
+    #: written to since the process was forked; and on pages that were never written.
+    shared: int = 0
+    swept: int = 0
+    untouched: int = 0
+    #: Free memory in pymalloc's arenas that these objects keep from being given back.
+    pinned: int = 0
 
     @property
     def name(self) -> str:
@@ -73,7 +88,7 @@ def summed(holders: Iterable[Holder]) -> tuple[Holder, ...]:
     sums: dict[tuple[object, ...], Holder] = {}
     for holder in holders:
         if known := sums.get(key := holder[:KEY_FIELDS]):
-            holder = holder._replace(count=known.count + holder.count, bytes=known.bytes + holder.bytes)
+            holder = Holder._make((*key, *map(add, known[KEY_FIELDS:], holder[KEY_FIELDS:])))
         sums[key] = holder
     return tuple(sums.values())
 
@@ -97,6 +112,36 @@ class Walk(NamedTuple):
     is_at_exit: bool = False
     is_collector_off: bool = False
     holders: tuple[Holder, ...] = ()
+    #: Whether it is the nearest to the footprint's peak of several walks.
+    is_at_peak: bool = False
+    #: Whether the process is a fork, and whether all that it has made since is counted.
+    is_fork: bool = False
+    is_counted_since_fork: bool = False
+    #: Parts of `resident`, as in the core's `Size`.
+    file_backed: int = 0
+    borrowed: int = 0
+    inherited: int = 0
+    shared: int = 0
+    #: While counting: when that began, and the rows' live bytes that are in memory.
+    counting_since_ns: int = 0
+    explained: int = 0
+    #: How many modules have been imported.
+    modules: int = 0
+    #: How many arenas malloc has, or 0 if it was not asked, and the free bytes in them that a trim would and
+    #: would not return.
+    malloc_arenas: int = 0
+    trimmable: int = 0
+    scattered: int = 0
+
+    @property
+    def profilers_bytes(self) -> int:
+        """The core's tables, and the memory of the profiler's objects that no other process counts."""
+        objects = (h.bytes - h.shared * self.is_fork for h in self.holders if h.path[0] == OWN_GROUP)
+        return self.own + int(OVERHEAD * sum(objects))
+
+    @property
+    def footprint(self) -> int:
+        return max(self.resident - self.file_backed - self.borrowed - self.profilers_bytes, 0)
 
 
 class Heap(NamedTuple):
@@ -106,3 +151,29 @@ class Heap(NamedTuple):
     #: Whether it was walked again and again, to find leaks.
     is_watched: bool = False
     walks: tuple[Walk, ...] = ()
+    #: Processes with the same number may share pages, since one forked the others. 0 if that is not known.
+    family: int = 0
+
+
+def each_page_once(heaps: Sequence[Heap]) -> list[tuple[Holder, ...]]:
+    """Returns the holders of each heap's last walk, without what an earlier process shares and has counted."""
+    counted = Counter[tuple[int, Path, str]]()
+    found = {}
+    for at, heap in sorted(enumerate(heaps), key=lambda item: item[1].walks[-1].is_fork):
+        repeated, kept = counted.copy(), []
+        for holder in heap.walks[-1].holders:
+            if holder.shared and heap.family:
+                key = heap.family, holder.path, holder.type
+                again = min(holder.shared, repeated[key])
+                repeated[key] -= again
+                counted[key] += holder.shared - again
+                holder = _without_shared(holder, again)
+            kept += [holder] if holder.bytes or holder.count else []
+        found[at] = tuple(kept)
+    return [found[at] for at in range(len(heaps))]
+
+
+def _without_shared(holder: Holder, size: int) -> Holder:
+    left = holder.bytes - size
+    scaled = {name: getattr(holder, name) * left // holder.bytes for name in ("count", "untouched", "pinned")}
+    return holder._replace(bytes=left, shared=holder.shared - size, **scaled)

@@ -60,6 +60,7 @@ class Code(StrEnum):
     NO_MATCH = "no-match", Severity.WARNING
     UNEXPLAINED_MEMORY = "unexplained-memory", Severity.WARNING
     WALK_FAILED = "walk-failed", Severity.WARNING
+    NO_FOOTPRINT = "no-footprint"
     NATIVE_MEMORY = "native-memory"
     RECYCLED_OBJECTS = "recycled-objects"
     UNKNOWN_SIZES = "unknown-sizes"
@@ -72,6 +73,12 @@ class Code(StrEnum):
     METHOD = "method"
     ANNOTATOR_FAILED = "annotator-failed"
     OTHER = "other"
+
+
+NO_FOOTPRINT = Code.NO_FOOTPRINT.note(
+    "aprof 0.3 or earlier recorded this, so its footprint includes the pages of files, and shared pages once for "
+    "each process. The lines of its peak are from when the most bytes were allocated, in memory or not."
+)
 
 
 def is_incomplete(notes: Iterable[Note]) -> bool:

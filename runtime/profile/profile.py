@@ -8,7 +8,7 @@ from typing import Any
 from ..system.files import StrPath, write_output
 from ..system.optional_core import unprofiled
 from . import sources
-from .holders import Heap, Holder, summed
+from .holders import Heap, Holder, each_page_once, summed
 from .memory import Memory
 from .notes import Note, is_incomplete
 from .rows import Pauses, Place, Row, Source
@@ -94,10 +94,10 @@ class Profile:
     @property
     @unprofiled
     def holders(self) -> tuple[Holder, ...]:
-        """What each process had when its heap was last walked, added up."""
+        """What each process had when its heap was last walked, added up. What forks share is there once."""
         if len(self.heaps) == 1:
             return self.heaps[0].walks[-1].holders
-        return summed(holder for heap in self.heaps for holder in heap.walks[-1].holders)
+        return summed(chain.from_iterable(each_page_once(self.heaps)))
 
     @unprofiled
     def retained_by(self, name: str) -> int:

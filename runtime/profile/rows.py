@@ -88,6 +88,14 @@ class Row(NamedTuple):
     collected_bytes: int = 0
     #: Set only in the rows that a report has split by process. A sum's own rows are of all its processes.
     process: str | None = None
+    #: The part of `live_bytes` that takes no memory, since it was never written.
+    untouched_bytes: int = 0
+    #: The bytes that were in memory when the footprint peaked, and `live_count` then.
+    peak_resident: int = 0
+    peak_resident_count: int = 0
+    #: In one process's own profile, the same for the peak of the whole program: see `Memory.joint`.
+    joint_resident: int = 0
+    joint_resident_count: int = 0
 
     @property
     def function(self) -> str:
@@ -151,6 +159,11 @@ class Row(NamedTuple):
 
 
 COUNTERS = tuple(name for name, default in Row._field_defaults.items() if type(default) is int)
+#: The counters of each peak: the heap's, the footprint's, and the whole program's footprint's.
+HEAP_PEAK = ("peak_count", "peak_bytes")
+OWN_PEAK = ("peak_resident_count", "peak_resident")
+JOINT_PEAK = ("joint_resident_count", "joint_resident")
+PEAK_FIELDS = (*HEAP_PEAK, *OWN_PEAK, *JOINT_PEAK)
 SERIES = ("timeline", "heap")
 #: Rows that are equal in these fields are added up into one.
 KEY_FIELDS = tuple(name for name in Row._fields if name not in COUNTERS + SERIES)

@@ -7,18 +7,19 @@ process may be running or dead, and may have stopped at any instruction.
 import json
 import struct
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from enum import IntEnum, auto
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from ..profile import Labels, Pauses, Place
-from .memory_record import LAYOUT, Record
+from ..profile.rows import PEAK_FIELDS
+from .memory_record import Record
 
 _HEADER = struct.Struct("=23q")
 _HEADER_SIZE = 3072
-_VERSION = 2
+_VERSIONS = (2, 3)
 #: A row, without the summed counters that follow it.
 _ROW = struct.Struct("=4q20x3I4q")
 _RECORD = struct.Struct("=HHI")
@@ -55,7 +56,8 @@ class Header(NamedTuple):
     #: A large block whose type was not known yet.
     pending_row: int
     pending_bytes: int
-    newest_resident: int
+    #: In version 2, the resident size.
+    newest_footprint: int
 
 
 def packed_depths(stack_depth: int, least_stack_depth: int) -> int:
@@ -162,7 +164,7 @@ def _consistent_copy(rows_path: str, log_path: str) -> tuple[Header, bytes, byte
 
 def _header(data: bytes) -> Header:
     header = Header(*_HEADER.unpack_from(data)[: len(Header._fields)])
-    if header.version != _VERSION:
+    if header.version not in _VERSIONS:
         raise ValueError(f"the journal has version {header.version}")
     return header
 
@@ -183,9 +185,9 @@ class Journal:
             }
             self._storage = len(names.kinds)
             self._catch_up()
-            record = Record.from_bytes(data[_HEADER.size :][: LAYOUT.size])
-            self.memory = (record if self.header.ended_ns else self._at_death(record, names)).to_bytes()
             self.rows = self._rows(log, names)
+            record = self._record(data[_HEADER.size : _HEADER_SIZE])
+            self.memory = (record if self.header.ended_ns else self._at_death(record)).to_bytes()
             self.timeline_step_ns, self.heap_step = self.header.timeline_step_ns, self.header.heap_step
             self.timeline = self._series(log.samples[_Tag.TIMELINE_SAMPLE], self.timeline_step_ns, True)
             self.heap = self._series(log.samples[_Tag.HEAP_SAMPLE], self.heap_step, False)
@@ -206,27 +208,40 @@ class Journal:
             for row, own in counters.items():
                 counters[row] = own._replace(peak_count=own.live_count, peak_bytes=own.live_bytes)
 
-    def _at_death(self, record: Record, names: Names) -> Record:
-        """Brings a killed process's record up to its death. Its last call may have grown it a long way."""
-        live = Counter[str]()
-        for own in self._counters.values():
-            live[names.kinds[own.kind] if own.kind < self._storage else ""] += own.live_bytes
-        end, malloc = record.end, live["native"]
-        python = live.total() - malloc - live["resident"]
-        growth = max(python + malloc - end.python - end.malloc, 0)
-        resident = self.header.newest_resident or end.resident + growth
+    @property
+    def has_footprint(self) -> bool:
+        return self.header.version > 2
+
+    def _record(self, data: bytes) -> Record:
+        if self.has_footprint:
+            return Record.from_bytes(data)
+        for row in self.rows:
+            row.peak_resident, row.peak_resident_count, row.untouched_bytes = (
+                row.peak_bytes,
+                row.peak_count,
+                0,
+            )
+        return Record.from_version_2(data)
+
+    def _at_death(self, record: Record) -> Record:
+        """Brings a killed process's record and rows up to its death. Its last call may have grown it a lot."""
+        end, counted = record.end, sum(row.live_bytes for row in self.rows)
+        growth = max(counted - end.counted, 0)
+        footprint = self.header.newest_footprint or end.footprint + growth
         # A process that is killed for its size is usually still filling its last block.
-        untouched = max(growth - max(resident - end.resident, 0), 0)
-        of_python = min(untouched, max(python - end.python, 0))
-        end = end._replace(
-            resident=resident,
-            python=python,
-            malloc=malloc,
-            untouched_python=end.untouched_python + of_python,
-            untouched_malloc=end.untouched_malloc + untouched - of_python,
-            held=end.held + growth - untouched,
-        )
-        return record._replace(end=end, peak=end if resident >= record.peak.resident else record.peak)
+        untouched = max(growth - max(footprint - end.footprint, 0), 0)
+        if last := max(
+            self.rows, key=lambda r: r.live_bytes - r.untouched_bytes - r.peak_resident, default=None
+        ):
+            last.untouched_bytes += untouched
+        end = end._replace(footprint=footprint, counted=counted, held=end.held + growth - untouched)
+        for row in self.rows:
+            row.untouched_bytes = min(row.untouched_bytes, row.live_bytes)
+        if footprint <= record.peak.footprint:
+            return record._replace(end=end)
+        for row in self.rows:
+            row.peak_resident, row.peak_resident_count = row.live_bytes - row.untouched_bytes, row.live_count
+        return record._replace(end=end, peak=end)
 
     def _passed_to(self, row: int) -> int:
         """Returns the row to which probes have moved all of this row's blocks, or else the row itself."""
@@ -248,13 +263,12 @@ class Journal:
             if (total := sums.get(self._shown_under(row))) is None:
                 continue
             is_storage = self._counters[self._passed_to(row)].kind == self._storage
-            figures = {
-                name: getattr(own, name) for name in fields if name.endswith("bytes") or not is_storage
-            }
-            if self._passed_to(row) == row:
-                figures.update(zip(names.counters, own.summed, strict=True))
-            else:  # probes move blocks, but not the record of what happened to earlier ones
-                figures.pop("collected", None)
+            figures = {name: getattr(own, name) for name in fields}
+            figures.update(zip(names.counters, own.summed, strict=True))
+            if is_storage:  # a result's storage does not count as another object
+                figures = {name: n for name, n in figures.items() if name.endswith(("bytes", "resident"))}
+            if self._passed_to(row) != row:  # probes move blocks, but not the record of earlier ones' frees
+                figures = {name: n for name, n in figures.items() if name in (*PEAK_FIELDS, "examined")}
             for name, figure in figures.items():
                 # A counter is negative if the process stopped while it moved a block to another row.
                 total[name] += max(figure, 0)

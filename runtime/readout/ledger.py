@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..profile import OVERFLOW, ROW_KINDS, Code, Labels, Note, Pauses, Place, Profile, Row
-from ..profile.rows import Series
+from ..profile.rows import PEAK_FIELDS, Series
 from ..profile.statistics import Statistic, summed
 from ..system import cpython
 from ..system.optional_core import untrack
+from .balancing import balanced, balanced_roughly
 from .claims import with_claims_backdated
-from .memory_record import Record, memory_of_nested
+from .memory_record import Record
 
 if TYPE_CHECKING:
     from .. import _core
@@ -130,13 +131,14 @@ def to_profile(
         if kind == "statistic":
             statistics.append(Statistic(row.type, labels_of(row.label), row.count))
             continue
-        if ROW_KINDS[kind].is_native and not requested.native:  # only another window asked for native rows
-            continue
         type_name = ROW_KINDS[kind].placeholder or row.type
         temporary = _is_temporary(row, type_name)
         peak_count, peak_bytes = (0, 0) if nested else (row.peak_count, row.peak_bytes)
-        if row.count or row.bytes or row.live_count or peak_count:
-            last: list[Any] = [getattr(row, name, default) for name, default in _LAST_FIELDS]
+        last = [
+            default if nested and name in PEAK_FIELDS else getattr(row, name, default)
+            for name, default in _LAST_FIELDS
+        ]
+        if row.count or row.bytes or row.live_count or peak_count or any(last):
             made = Row(
                 place, type_name, kind, row.via or None, row.importing, row.stack, labels_of(row.label),
                 row.thread or None, temporary, row.count, row.bytes, row.live_count, row.live_bytes,
@@ -148,6 +150,10 @@ def to_profile(
             rows.append(untrack(made))
         if not row.instrumented and place.opcode in _PROBED_OPCODES and not row.importing:
             unprobed.add(place.module or place.file)
+    record = Record.from_bytes(readout.memory)
+    header["memory"] = (balanced_roughly(requested, rows) if nested else balanced(record, requested, rows),)
+    if record.is_native and not requested.native:  # only another window asked for native rows
+        rows = [row for row in rows if not row.is_native]
     notes = [*gaps(readout), *overflow_notes(rows), *_ALWAYS, *([_NESTED] if nested else [])]
     if not requested.native:
         notes.append(_NO_NATIVE)
@@ -160,10 +166,6 @@ def to_profile(
             f"objects have the kind `implicit`. That code is in {', '.join(sorted(unprobed))}."
         )
         notes.append(Code.NO_PROBES.note(text))
-    if nested:
-        header["memory"] = (memory_of_nested(requested, rows),)
-    else:
-        header["memory"] = (Record.from_bytes(readout.memory).memory(requested),)
     return Profile(
         rows=tuple(with_claims_backdated(rows) if timelines else rows),
         notes=tuple(notes),

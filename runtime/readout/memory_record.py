@@ -1,77 +1,69 @@
-"""Turns the core's record of resident memory into a `Memory`. The core's memory_record.h has its layout."""
+"""The core's record of the process's size. The core's memory_record.h has its layout and its meanings."""
 
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..profile import ROW_KINDS, Balance, Memory, Row
-
-LAYOUT = struct.Struct("=276q")
-#: A nested window does not measure what allocators add by rounding up, so it allows a quarter for that.
-_OVERHEAD = 1.25
+_POINTS = 256
 
 
 class Measurements(NamedTuple):
-    resident: int
-    python: int
-    malloc: int
-    untouched_python: int
-    untouched_malloc: int
-    untouched_elsewhere: int
-    held: int
-    own: int
-
-    def balance(self, before: int, native: bool) -> Balance:
-        python = max(self.python - self.untouched_python, 0)
-        malloc = max(self.malloc - self.untouched_malloc, 0)
-        # If the blocks add up to more than the allocators have resident, the excess has not been touched.
-        # `held` is negative if the allocators have given back memory from before the start.
-        hidden = min(max(python + malloc - self.held, 0), self.untouched_elsewhere, python + malloc)
-        share = hidden * python // max(python + malloc, 1)
-        python, malloc = python - share, malloc - (hidden - share)
-        untouched = self.python - python
-        if not native:
-            return Balance.fitted(self.resident, before, python, 0, self.held - malloc, self.own, untouched)
-        untouched += self.malloc - malloc
-        return Balance.fitted(self.resident, before, python, malloc, self.held, self.own, untouched)
+    footprint: int = 0
+    own: int = 0
+    file_backed: int = 0
+    borrowed: int = 0
+    tables: int = 0
+    shared: int = 0
+    copied: int = 0
+    counted: int = 0
+    held: int = 0
+    untouched_in_heaps: int = 0
 
 
 class Record(NamedTuple):
-    is_native: int
-    start: int
-    peak: Measurements
-    end: Measurements
-    step_ns: int
-    points: Sequence[int]
+    is_native: int = 0
+    has_family: int = 0
+    opened_ns: int = 0
+    start_resident: int = 0
+    start_footprint: int = 0
+    most_file_backed: int = 0
+    earlier_peak: int = 0
+    joint_ns: int = 0
+    joint_footprint: int = 0
+    peak: Measurements = Measurements()
+    end: Measurements = Measurements()
+    joint: Measurements = Measurements()
+    step_ns: int = 0
+    points: Sequence[int] = ()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Record":
-        numbers, size = LAYOUT.unpack(data), len(Measurements._fields)
-        peak, end = (Measurements(*numbers[at : at + size]) for at in (2, 2 + size))
-        step_ns, count, *points = numbers[2 + 2 * size :]
-        return cls(numbers[0], numbers[1], peak, end, step_ns, points[:count])
+        """Reads the record at the start of `data`."""
+        numbers = iter(_LAYOUT.unpack_from(data))
+        first = [next(numbers) for _ in range(_FIRST_MOMENT)]
+        moments = [Measurements._make(next(numbers) for _ in Measurements._fields) for _ in range(3)]
+        step_ns, count, *points = numbers
+        return cls._make([*first, *moments, step_ns, points[:count]])
+
+    @classmethod
+    def from_version_2(cls, data: bytes) -> "Record":
+        """Reads the record of such a journal. It has only the resident size, which stands in for the footprint."""
+        is_native, start, *numbers = struct.unpack_from(f"={20 + _POINTS}q", data)
+
+        def moment(resident: int, python: int, malloc: int, *rest: int) -> Measurements:
+            *_, untouched, held, own = rest
+            sizes = Measurements(max(resident - own, 0), own, tables=own, counted=python + malloc)
+            return sizes._replace(held=held, untouched_in_heaps=untouched)
+
+        step_ns, count, *points = numbers[16:]
+        record = cls(is_native, start_resident=start, start_footprint=start, step_ns=step_ns)
+        return record._replace(peak=moment(*numbers[:8]), end=moment(*numbers[8:16]), points=points[:count])
 
     def to_bytes(self) -> bytes:
-        numbers = (*self[:2], *self.peak, *self.end, self.step_ns, len(self.points), *self.points)
-        return LAYOUT.pack(*numbers, *[0] * (LAYOUT.size // 8 - len(numbers)))
-
-    def memory(self, outline: Memory) -> Memory:
-        """Fills in `outline`, which has the process, the times, and whether native memory was asked for."""
-        peak, end = (moment.balance(self.start, outline.native) for moment in (self.peak, self.end))
-        points = ((outline.started_ns + n * self.step_ns, size) for n, size in enumerate(self.points, 1))
-        return outline._replace(start=self.start, peak=peak, end=end, timeline=tuple(points))
+        moments = (*self.peak, *self.end, *self.joint)
+        numbers = (*self[:_FIRST_MOMENT], *moments, self.step_ns, len(self.points), *self.points)
+        return _LAYOUT.pack(*numbers, *[0] * (_POINTS - len(self.points)))
 
 
-def memory_of_nested(outline: Memory, rows: Sequence[Row]) -> Memory:
-    """Works out a nested window's balance from its rows, since the core measures only the outermost one."""
-
-    def balance(resident: int, field: str) -> Balance:
-        malloc = sum(getattr(row, field) for row in rows if row.kind == "native")
-        python = sum(getattr(row, field) for row in rows if not ROW_KINDS[row.kind].is_native)
-        growth = max(resident - outline.start, 0)
-        python, malloc = min(python, growth), min(malloc, max(growth - python, 0))
-        return Balance.fitted(resident, outline.start, python, malloc, int((python + malloc) * _OVERHEAD), 0)
-
-    # No more can have been live at the peak than was allocated in all.
-    peak, end = balance(outline.peak.resident, "bytes"), balance(outline.end.resident, "live_bytes")
-    return outline._replace(peak=peak, end=end)
+_FIRST_MOMENT = Record._fields.index("peak")
+_LAYOUT = struct.Struct(f"={_FIRST_MOMENT + 3 * len(Measurements._fields) + 2 + _POINTS}q")

@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from ..profile import Heap, Holder, Path, Row, Walk
-from ..profile.holders import MAX_STEPS
+from ..profile.holders import KEY_FIELDS, MAX_STEPS
 from . import layout
 
 #: Over all walks. It keeps a damaged or hostile file from exhausting the reader's memory.
@@ -20,12 +20,15 @@ def to_document(heaps: Sequence[Heap]) -> tuple[dict[str, Any], list[Row]]:
 
     def columns(holders: Sequence[Holder]) -> list[list[int]]:
         stored = (
-            (paths[h.path], texts[h.type], h.sole_steps, paths[h.also], origins[h.origin], h.count, h.bytes)
+            (paths[h.path], texts[h.type], h.sole_steps, paths[h.also], origins[h.origin], *h[KEY_FIELDS:])
             for h in holders
         )
         return [layout.counts(list(column)) for column in zip(*stored, strict=True)]
 
-    processes = [[*heap[:-1], [[*walk[:-1], columns(walk.holders)] for walk in heap.walks]] for heap in heaps]
+    def stored(walk: Walk) -> list[Any]:
+        return [columns(value) if name == "holders" else value for name, value in walk._asdict().items()]
+
+    processes = [[heap.pid, heap.is_watched, list(map(stored, heap.walks)), heap.family] for heap in heaps]
     steps = [[texts[step] for step in path] for path in paths]
     document = {"processes": processes, "paths": steps, "texts": list(texts)}
     stored_origins = list(origins)[1:]
@@ -38,12 +41,14 @@ def from_document(document: Any, origins: Sequence[Row]) -> tuple[Heap, ...]:
     if max(map(len, document["paths"]), default=0) > MAX_STEPS:
         raise ValueError("a holder's path is too long")
     paths: list[Path] = [tuple(map(texts.__getitem__, layout.counts(path))) for path in document["paths"]]
-    tables: list[Sequence[Any] | None] = [paths, texts, None, paths, [None, *origins], None, None]
+    tables: list[Sequence[Any] | None] = [paths, texts, None, paths, [None, *origins]]
+    tables += [None] * (len(Holder._fields) - KEY_FIELDS)
     room = MAX_HOLDERS
 
     def walk(*values: Any) -> Walk:
         nonlocal room
-        *numbers, is_at_exit, is_collector_off, columns = values
+        fields = dict(zip(Walk._fields, values, strict=True))
+        columns = fields.pop("holders")
         room -= len(columns[0]) if columns else 0
         if room < 0:
             raise ValueError(f"it has more than {MAX_HOLDERS:,} holders")
@@ -54,14 +59,15 @@ def from_document(document: Any, origins: Sequence[Row]) -> tuple[Heap, ...]:
         holders = tuple(map(Holder._make, zip(*looked_up, strict=True)))
         if not all(holder.path for holder in holders):
             raise ValueError("a holder has no path")
-        flags = [is_at_exit, is_collector_off]
-        return Walk._make((*layout.counts(numbers), *layout.checked(flags, {bool}), holders))
+        layout.checked([value for name, value in fields.items() if name.startswith("is_")], {bool})
+        layout.counts([value for name, value in fields.items() if not name.startswith("is_")])
+        return Walk(**fields, holders=holders)
 
-    def heap(pid: Any, is_watched: Any, walks: Any) -> Heap:
+    def heap(pid: Any, is_watched: Any, walks: Any, family: Any) -> Heap:
         if not layout.checked(walks, {list}):
             raise ValueError("a heap was never walked")
-        layout.counts([pid])
+        layout.counts([pid, family])
         layout.checked([is_watched], {bool})
-        return Heap(pid, is_watched, tuple(walk(*item) for item in walks))
+        return Heap(pid, is_watched, tuple(walk(*item) for item in walks), family)
 
     return tuple(heap(*item) for item in layout.checked(document["processes"], {list}))

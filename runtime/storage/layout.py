@@ -73,15 +73,15 @@ def memory(items: Any) -> list[Memory]:
 
 def _memory_of_process(*values: Any) -> Memory:
     record = Memory._make(values)
-    counts([record.pid, record.start])
+    counts([record.pid, record.start, record.start_footprint, record.most_file_backed, record.earlier_peak, record.joint_footprint])
     counts([record.processes], least=1)
-    _integers([record.started_ns, record.ended_ns])
-    checked([record.native, record.is_in_peak], {bool})
+    _integers([record.started_ns, record.ended_ns, record.joint_ns])
+    checked([record.native, record.is_in_peak, record.has_family, record.is_joint], {bool})
     points: list[Any] = checked(record.timeline, {list})
     _integers([when for when, _ in points])
     counts([size for _, size in points])
-    peak, end = (Balance._make(counts(parts)) for parts in (record.peak, record.end))
-    return record._replace(peak=peak, end=end, timeline=tuple(map(tuple, points)))
+    peak, end, joint = (Balance._make(counts(parts)) for parts in (record.peak, record.end, record.joint))
+    return record._replace(peak=peak, end=end, joint=joint, timeline=tuple(map(tuple, points)))
 
 
 def source(item: Any) -> Source:

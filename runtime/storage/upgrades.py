@@ -8,6 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ..profile import INCOMPLETE_PREFIX, Code, Note
+from ..profile.notes import NO_FOOTPRINT
+from ..profile.rows import HEAP_PEAK, OWN_PEAK
 from . import layout
 
 Document = dict[str, Any]
@@ -50,7 +52,30 @@ def _to_version_2(document: Document) -> None:
         raise ValueError(f"its rows have no {min(missing)}")
 
 
-_STEPS: tuple[Callable[[Document], None], ...] = (_to_version_2,)
+def _to_version_3(document: Document) -> None:
+    """Rows have their bytes at the footprint's peak. Balances, walks and holders say what is shared.
+
+    The nearest that an earlier version has to that peak is the heap's, and to the footprint, the resident size.
+    """
+    for profile in (document, *document.get("parts", ())):
+        rows = profile["rows"]
+        rows |= {new: rows[old] for old, new in zip(HEAP_PEAK, OWN_PEAK, strict=True) if old in rows}
+        for record in profile["memory"]:
+            start, peak, end = record[4:7]
+            peak += [0] * 4
+            end += [0] * 4
+            record += [start, 0, 0, False, 0, 0, [0] * len(peak), False]
+        for heap in profile["heaps"]["processes"] if profile.get("heaps") else ():
+            heap.append(0)
+            for walk in heap[2]:
+                columns = walk[-1]
+                columns += [[0] * len(columns[0])] * 4 if columns else []
+                walk += [False] * 3 + [0] * 10
+    if document["kind"] == "allocations":
+        document["notes"].append(list(NO_FOOTPRINT))
+
+
+_STEPS: tuple[Callable[[Document], None], ...] = (_to_version_2, _to_version_3)
 VERSION = 1 + len(_STEPS)
 
 

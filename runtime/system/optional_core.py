@@ -54,7 +54,6 @@ if TYPE_CHECKING or PROBLEM is None:
     from .._core import entering as entering
     from .._core import exiting as exiting
     from .._core import is_on as is_on
-    from .._core import read_resident as read_resident
     from .._core import uninterrupted as uninterrupted
     from .._core import unprofiled as unprofiled
     from .._core import untrack as untrack
@@ -71,9 +70,6 @@ else:
 
     def count_entry(name: str, /) -> None:
         return
-
-    def read_resident() -> tuple[int, int]:
-        return 0, 0
 
     def use_labels(variable: ContextVar[int], texts: list[bytes], /) -> None:
         return

@@ -31,7 +31,9 @@ def _summed(rows: Sequence[Row]) -> Row:
     common = {name: set(map(attrgetter(name), rows)) for name in _PLAIN_KEYS}
     fields: dict[str, Any] = {name: values.pop() for name, values in common.items() if len(values) == 1}
     counted = [row for row in rows if row.counts_objects] or rows
-    fields |= {name: total(counted, name) for name in ("count", "live_count", "peak_count")}
+    fields |= {
+        name: total(counted, name) for name in ("count", "live_count", "peak_count", "peak_resident_count")
+    }
     row = summed_into(Row(places.pop() if len(places) == 1 else Place("")), rows)
     fields |= {"kind": max(counted, key=attrgetter("bytes")).kind, "timeline": (), "heap": ()}
     return row._replace(**fields)

@@ -6,18 +6,19 @@ from functools import cache
 from operator import attrgetter
 from typing import Any
 
-from ...analysis.balance import counts_native
+from ...analysis.balance import counts_native, footprint_of
 from ...analysis.collector import percentiles
 from ...analysis.difference import Difference, HeapDifference
 from ...analysis.findings import Finding
-from ...analysis.grouping import kind_of, total
-from ...analysis.holders import main_origins, main_type, other_holder, selected_holders
+from ...analysis.grouping import DEFAULT_TOP, kind_of, total
+from ...analysis.holders import branches, main_origins, main_type, other_holder, selected_holders
+from ...analysis.kept_memory import copies, malloc_keeps, survivors
 from ...analysis.leaks import Leaks
 from ...analysis.per_request import costs
 from ...analysis.processes import ProcessPart, processes_of
 from ...analysis.view import View
 from ...runtime.merge.parts import is_whole
-from ...runtime.profile import Holder, Memory, OncePerStack, Place, Profile, Row, is_incomplete
+from ...runtime.profile import Balance, Holder, Memory, OncePerStack, Place, Profile, Row, is_incomplete
 from ...runtime.profile.rows import SERIES
 from ...runtime.profile.statistics import entered_keys
 from . import arranging
@@ -40,8 +41,11 @@ def _note_fields(profile: Profile) -> Fields:
 
 
 def _memory_fields(record: Memory) -> Fields:
-    balances = {"peak": record.peak, "end": record.end}
-    return record._asdict() | {name: {"resident": b.resident, **b._asdict()} for name, b in balances.items()}
+    def balance_fields(balance: Balance) -> Fields:
+        return _attributes(balance, "resident", "footprint") | balance._asdict()
+
+    fields = _attributes(record, *Memory._fields[: Memory._fields.index("has_family")])
+    return fields | {name: balance_fields(getattr(record, name)) for name in ("peak", "end")}
 
 
 def _gc_fields(profile: Profile) -> list[Fields]:
@@ -54,15 +58,37 @@ def _gc_fields(profile: Profile) -> list[Fields]:
 def _process_fields(part: ProcessPart, measure: str) -> Fields:
     own = part.profile
     exact = [row for row in own.rows if not row.estimated]
+    memory = part.peak if measure == "peak" else part.end
     return {
         "pid": own.pid or None,
         **_attributes(own, "host", "command", "processes", "elapsed", "total_bytes", "total_count"),
-        # --live and --peak drop the rows that only the other has.
+        # --live and --peak drop the rows that only another view has.
         "live_bytes": None if measure == "peak" else total(exact, "live_bytes"),
-        "peak_bytes": None if measure == "live" else total(exact, "peak_bytes"),
-        "resident": part.resident or None,
+        "peak_bytes": total(exact, "peak_bytes") if measure == "allocated" else None,
+        "peak_resident": None if measure == "live" else total(own.rows, "peak_resident"),
+        "resident": part.end.resident or None,
+        **{
+            name: getattr(memory, name) if memory.resident else None
+            for name in ("footprint", "private", "shared")
+        },
         "gc": _gc_fields(own),
     }
+
+
+def _kept_fields(profile: Profile) -> Fields:
+    """Returns the key `kept`, if the heap was walked: why the footprint is larger than the holders."""
+    walks = [heap.walks[-1] for heap in profile.heaps]
+    malloc, copied = list(map(malloc_keeps, walks)), branches(copies(profile.heaps).holders)
+    pinning = branches([h._replace(bytes=h.pinned) for walk in walks for h in survivors(walk)])
+    kept = {
+        "malloc": {name: total(malloc, name) for name in ("bytes", "arenas", "trimmable")},
+        "pinned": [{"holder": "".join(one.path), "bytes": one.bytes} for one in pinning[:DEFAULT_TOP]],
+        "copied": [
+            {"holder": "".join(one.path), "bytes": one.bytes, "by_collector": total(one.holders, "swept")}
+            for one in copied[:DEFAULT_TOP]
+        ],
+    }
+    return {"kept": kept} if walks else {}
 
 
 def _walked_fields(profile: Profile, view: View) -> Fields:
@@ -101,6 +127,7 @@ def _walked_fields(profile: Profile, view: View) -> Fields:
             "also": "".join(also) or None,
             "origins": list(map(origin_fields, origins)),
             "freed_at_exit": finding.is_freed_at_exit,
+            "is_result": finding.is_result,
             "processes": finding.processes,
         }
 
@@ -112,7 +139,8 @@ def _walked_fields(profile: Profile, view: View) -> Fields:
     verdict = {
         "verdict": leaks.outcome.verdict,
         "seconds": max(verdict.seconds for verdict in leaks.verdicts),
-        "resident_growth": leaks.resident,
+        "footprint_growth": leaks.growth,
+        "resident_growth": total(leaks.verdicts, "resident"),
         "explained_bytes": leaks.explained,
         "unexplained_bytes": leaks.unexplained,
         "garbage_bytes": total(leaks.garbage, "bytes"),
@@ -150,6 +178,8 @@ def of_profile(profile: Profile, view: View) -> str:
             for key in (entered_keys(profile.statistics) if view.measure == "allocated" else ())
             for value, cost in costs(profile, key, view.imports).items()
         ],
+        "footprint": footprint_of(profile)._asdict(),
+        **_kept_fields(profile),
         "memory": list(map(_memory_fields, profile.memory)),
         "filters": view.filters,
         "rows_left_out": len(profile.rows) - len(listed),
@@ -166,6 +196,7 @@ def of_difference(difference: Difference | HeapDifference) -> str:
     if isinstance(difference, HeapDifference):
         for name, profile, totals in sides:
             figures = {"bytes": totals.weight, "count": totals.tally, "resident": totals.resident}
+            figures["footprint"] = totals.footprint
             document[name] = figures | _note_fields(profile)
         document["changes"] = [
             {
@@ -182,6 +213,7 @@ def of_difference(difference: Difference | HeapDifference) -> str:
     weight, tally = weighs.field, tallies.title.lower()
     for name, profile, totals in sides:
         figures = {weight: totals.weight, tally: totals.tally, "estimated_bytes": totals.estimated}
+        figures |= {"footprint": totals.footprint} if totals.footprint else {}
         document[name] = figures | {"elapsed": profile.elapsed} | _note_fields(profile)
     document["native"] = counts_native(difference.old) and counts_native(difference.new)
     document["elapsed_is_comparable"] = difference.has_comparable_times

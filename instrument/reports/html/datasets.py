@@ -15,19 +15,21 @@ from ...analysis.holders import as_rows
 from ...analysis.sites import site_key
 from ...analysis.timeline import bucket_of
 from ...runtime.profile import Holder, Place, Profile, Row
-from ...runtime.profile.rows import COUNTERS
+from ...runtime.profile.rows import COUNTERS, PEAK_FIELDS
 from ..formatting import printable
 from .places import Places
 
+_NOT_AS_SUCH = (*PEAK_FIELDS, "untouched_bytes")
 #: The page's columns of figures. Each count of a row goes to either objects or blocks, as in the text report.
 _VALUES: dict[str, Callable[[Row], int]] = {
-    **{name: attrgetter(name) for name in COUNTERS if name not in ("count", "live_count", "peak_count")},
+    **{name: attrgetter(name) for name in COUNTERS if name not in ("count", "live_count", *_NOT_AS_SUCH)},
+    "peak_bytes": attrgetter("peak_resident"),
     "objects": attrgetter("objects"),
     "live_objects": attrgetter("live_objects"),
-    "peak_objects": lambda row: row.peak_count if row.counts_objects else 0,
+    "peak_objects": lambda row: row.peak_resident_count if row.counts_objects else 0,
     "blocks": lambda row: 0 if row.counts_objects or row.estimated else row.count,
     "live_blocks": lambda row: 0 if row.counts_objects or row.estimated else row.live_count,
-    "peak_blocks": lambda row: 0 if row.counts_objects or row.estimated else row.peak_count,
+    "peak_blocks": lambda row: 0 if row.counts_objects or row.estimated else row.peak_resident_count,
 }
 
 

@@ -125,7 +125,8 @@ class _ProfileDocument:
     def _balance(self, measure: str) -> Document:
         moment = "live" if measure == "live" else "peak"
         remarks = balance.remarks(self._profile, moment, self._view.is_filtered) if measure == moment else ()
-        return {"parts": balance.parts(self._profile, moment), "remarks": list(remarks)}
+        causes = balance.causes(self._profile, moment) if measure == moment else ()
+        return {"parts": balance.parts(self._profile, moment), "remarks": [*remarks, *causes]}
 
     def _of_time(self) -> Iterator[Document]:
         time = _quantity("time", "Time", "nanoseconds", "nanoseconds")

@@ -1,11 +1,16 @@
-"""Puts a profile's resident memory into words: what it was made of, and how to read the rows beside it."""
+"""Puts a profile's footprint into words: what it was made of, and how to read the rows beside it."""
 
 from collections.abc import Iterator, Sequence
 
-from ...analysis.balance import MB, is_large, moment, peaks_differ
+from ...analysis.balance import MB, Moment, is_large, moment
 from ...analysis.view import View
-from ...runtime.profile import Code, Profile
+from ...runtime.profile import Balance, Code, Profile
 from ..writer import DIM, NAME, PLAIN, Writer
+from . import kept_memory
+
+#: An earlier peak is pointed out if it is between these shares of the highest. A lower one bounds no saving
+#: that matters, and a higher one is most likely the same work on its previous round.
+_EARLIER_SHARES = 0.4, 0.9
 
 
 def _megabytes(parts: Sequence[int]) -> list[int]:
@@ -19,25 +24,27 @@ def _megabytes(parts: Sequence[int]) -> list[int]:
 
 def parts(profile: Profile, measure: str) -> list[tuple[int, str]]:
     """Returns the total and then each part, in megabytes and in words. Empty if nothing was recorded."""
-    records, balance, count, *_ = moment(profile, measure)
+    found = moment(profile, measure)
+    balance, count = found.balance, found.processes
     if not balance.resident:
         return []
-    before, python, malloc, other, kept, own = sizes = _megabytes(balance[:6])
-    if count > 1:
-        opening = "The peaks add up to" if measure == "peak" else "The processes ended with"
+    is_native = all(record.native for record in found.records)
+    words = {
+        "before": "{:,} before the start",
+        "python": "{:,} Python",
+        "malloc": "{:,} malloc",
+        "other": "~{:,} other native" if is_native else "~{:,} unexplained",
+        "copied": "{:,} copied after a fork",
+        "kept": "{:,} freed but kept",
+    }
+    sizes = dict(zip(words, _megabytes([getattr(balance, name) for name in words]), strict=True))
+    whole = sum(sizes.values())
+    if measure == "peak":
+        opening = "Peak footprint" if count == 1 or found.is_joint else "The peak footprints add up to"
     else:
-        opening = "Peak" if measure == "peak" else "At the end"
-    has_malloc = balance.malloc or any(record.native for record in records)
-    others = "in mmap, code and stacks" if all(record.native for record in records) else "unexplained"
-    return [
-        (sum(sizes), f"{opening} {sum(sizes):,} MB resident:"),
-        (before, f"{before:,} before the start"),
-        (python, f"{python:,} Python"),
-        *([(malloc, f"{malloc:,} malloc")] if has_malloc else []),
-        (other, f"~{other:,} {others}"),
-        (kept, f"{kept:,} freed but kept"),
-        (own, f"{own:,} aprof"),
-    ]
+        opening = "Footprint at the end" if count == 1 else "The footprints at the end add up to"
+    shown = [(size, words[name].format(size)) for name, size in sizes.items() if size or name == "python"]
+    return [(whole, f"{opening} {whole:,} MB:"), *shown]
 
 
 def _phrases(profile: Profile, measure: str) -> list[str]:
@@ -45,45 +52,75 @@ def _phrases(profile: Profile, measure: str) -> list[str]:
     return [f"{text}," if 0 < at < len(texts) - 1 else text for at, text in enumerate(texts)]
 
 
-def remarks(profile: Profile, measure: str, is_filtered: bool) -> Iterator[str]:
-    """Yields sentences on how to read the balance, and the rows beneath it."""
-    found = moment(profile, measure)
-    balance, count = found.balance, found.processes
-    if measure == "peak" and count > 1:
+def _on_processes(found: Moment, measure: str) -> Iterator[str]:
+    count, is_peak = found.processes, measure == "peak"
+    if count > 1 and is_peak and found.is_joint:
+        yield f"This is of {count:,} processes at one moment, with each page once."
+    elif count > 1 and is_peak:
         when = " that ran at the same time" if found.ran_together else ""
-        yield f"This is the sum of each one's own peak, over {count:,} processes{when}."
+        yield f"This is the sum of each one's own peak, over {count:,} processes{when}, with each page once."
     elif count > 1:
-        yield f"This is the sum of what each of {count:,} processes had at its own end."
+        yield f"This is what each of {count:,} processes had at its own end, with each page once."
     elif count and found.at_other_times:
         yield "This is the peak of 1 process."
     if count and found.at_other_times:
         yield f"The other {found.at_other_times:,} ran at other times."
-    if count > 1 and found.ran_apart:
-        yield "Some had ended before others began, so this sum was never in memory at once."
-    elif measure == "peak" and count > 1:
-        yield "The sum is too high if the peaks did not coincide."
-    yield from (note.text for note in profile.notes if note.code == Code.SEVERAL_WINDOWS)
+    if count > 1 and not (is_peak and found.is_joint):
+        if found.ran_apart:
+            yield "Some had ended before others began, so this sum was never in memory at once."
+        elif is_peak:
+            yield "The sum is too high if the peaks did not coincide."
+    if found.unknown and found.balance.resident:
+        yield f"The footprint lacks {found.unknown:,} of the processes, for which it was not recorded."
+
+
+def _beside(profile: Profile, balance: Balance) -> Iterator[str]:
+    files = max(record.most_file_backed for record in profile.memory)
+    named = [f"up to {files / MB:,.0f} MB of code and mapped files, which the kernel can drop"] * (files >= MB)
+    named += [f"{balance.own / MB:,.0f} MB of aprof's own"] * (balance.own >= MB)
+    if named:
+        yield f"Not in it: {', and '.join(named)}."
+
+
+def _causes(profile: Profile, measure: str) -> list[kept_memory.Cause]:
+    """A walk says what allocators keep only at its own moment, but pages that were copied stay so."""
+    is_same_moment = all(heap.walks[-1].is_at_peak == (measure == "peak") for heap in profile.heaps)
+    return kept_memory.causes(profile, only_copies=not is_same_moment)
+
+
+def remarks(profile: Profile, measure: str, is_filtered: bool) -> Iterator[str]:
+    """Yields sentences on how to read the balance, and the rows beneath it."""
+    found = moment(profile, measure)
+    balance = found.balance
+    yield from _on_processes(found, measure)
+    yield from (note.text for note in profile.notes if note.code in (Code.SEVERAL_WINDOWS, Code.NO_FOOTPRINT))
     if not balance.resident:
         return
-    if found.unknown:
-        yield f"The resident size lacks {found.unknown:,} of the processes, for which it was not recorded."
-    if count > 1 and is_large(balance.before, balance.resident):
-        yield 'Pages that forks share are counted once for each of them, mostly under "before the start".'
-    if measure == "peak" and not is_filtered and not found.unknown and peaks_differ(profile, balance):
-        remedy = "Use --timeline" if profile.timeline_step_ns else "Record with --timeline 10"
-        yield (
-            "The lines below are from when the most bytes were allocated. Resident memory peaked at a "
-            f"different time, so they may not show its cause. {remedy} to see each line over time."
+    earlier = found.records[0].earlier_peak if measure == "peak" and found.processes == 1 else 0
+    if _EARLIER_SHARES[0] < earlier / max(balance.footprint, 1) < _EARLIER_SHARES[1]:
+        yield f"An earlier peak was {earlier / MB:,.0f} MB, so a change to what came after it cannot go below that."
+    yield from _beside(profile, balance)
+    if is_large(balance.untouched, balance.python + balance.malloc + balance.untouched):
+        where = "was allocated" if measure == "peak" else "is in the lines below"
+        yield f"Another ~{balance.untouched / MB:,.0f} MB {where}, but was never written and takes no memory."
+    named = sum(size for size, _ in _causes(profile, measure))
+    advice = "--peak --holders" if measure == "peak" else "--holders"
+    if (
+        is_large(balance.kept + balance.copied, balance.footprint)
+        and 3 * named < balance.kept + balance.copied
+    ):
+        what = "copied after a fork" if balance.copied > balance.kept else "freed but kept"
+        is_walked = bool(profile.heaps) and all(
+            h.walks[-1].is_at_peak == (measure == "peak") for h in profile.heaps
         )
-    elif is_large(balance.untouched, balance.python + balance.malloc + balance.untouched):
-        yield f"Another ~{balance.untouched / MB:,.0f} MB in the lines below is untouched, so not resident."
-    if is_large(balance.kept, balance.resident):
-        yield (
-            "What is freed but kept is in no line below. Allocators reuse it, and often cannot give it back: "
-            "work in smaller batches, or in a process that then ends."
-        )
+        yield f"What is {what} is in no line below." + ("" if is_walked else f" {advice} finds its cause.")
     if is_filtered:
-        yield "The filters do not apply to the resident size and its parts."
+        yield "The filters do not apply to the footprint and its parts."
+
+
+def causes(profile: Profile, measure: str) -> list[str]:
+    """Returns a paragraph for each reason why the footprint is much larger than the rows."""
+    return [text for _, text in _causes(profile, measure)]
 
 
 def sentences(profile: Profile, view: View) -> list[str]:
@@ -91,14 +128,16 @@ def sentences(profile: Profile, view: View) -> list[str]:
     if view.measure == "allocated":
         return []
     found = _phrases(profile, view.measure), remarks(profile, view.measure, view.is_filtered)
-    return list(filter(None, map(" ".join, found)))
+    return [*filter(None, map(" ".join, found)), *causes(profile, view.measure)]
 
 
 def write_balance(out: Writer, profile: Profile, view: View) -> None:
-    """Writes what the resident size was made of, for --peak and --live."""
+    """Writes what the footprint was made of, for --peak and --live."""
     if view.measure == "allocated":
         return
     if phrases := _phrases(profile, view.measure):
         out.blank()
         out.phrases([(phrases[0], NAME), *((phrase, PLAIN) for phrase in phrases[1:])])
     out.paragraph(" ".join(remarks(profile, view.measure, view.is_filtered)), DIM)
+    if view.section != "holders":  # that section gives the causes itself
+        kept_memory.write(out, _causes(profile, view.measure))

@@ -86,7 +86,7 @@ def write_summary(out: Writer, profile: Profile, view: View) -> None:
 def _write_processes(out: Writer, profile: Profile, view: View) -> None:
     found = sorted(processes_of(profile), key=lambda part: -collecting_share(part.profile))
     lines = []
-    for name, own, _ in limited(found, view.top):
+    for name, own, *_ in limited(found, view.top):
         times = _milliseconds(paused_ns(own), worst_ns(own))
         lines.append(Line([f"{100 * collecting_share(own):.1f}", *times], [(name, PLAIN)]))
     out.table(["% of time", "Total ms", "Worst ms", "Process"], lines)

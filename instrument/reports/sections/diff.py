@@ -14,7 +14,7 @@ from ...analysis.sites import SiteKey
 from ...runtime.profile import INCOMPLETE_PREFIX, Code, Note, Row
 from ..caveats import caveats
 from ..fitting import Name, Snippet, cut
-from ..formatting import listed, location
+from ..formatting import listed, location, size_text
 from ..terminal import TextWriter
 from ..writer import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Cell, Line, Size, Word, Writer, amount
 from . import holder_words, requests
@@ -55,8 +55,16 @@ def blind_spots(difference: AnyDifference) -> Iterator[str]:
         yield f"Native memory is left out, since {who} all of it. Record both with --native to compare it."
     for side, profile in (("old", difference.old), ("new", difference.new)):
         for note in profile.notes:
-            if note.code in (Code.UNEXPLAINED_MEMORY, Code.OTHER_PROCESSES):
+            is_outdated = note.code == Code.NO_FOOTPRINT and difference.view.measure != "allocated"
+            if is_outdated or note.code in (Code.UNEXPLAINED_MEMORY, Code.OTHER_PROCESSES):
                 yield f"{note.text} (In the {side} profile.)"
+
+
+def _write_footprints(out: Writer, difference: AnyDifference) -> None:
+    old, new = (side.footprint for side in difference.totals)
+    if old and new:
+        change = f"{size_text(old)} to {size_text(new)} ({(new - old) / old:+z.1%})"
+        out.paragraph(f"The footprint went from {change}.", NAME)
 
 
 def _write_totals(out: Writer, difference: AnyDifference) -> None:
@@ -66,7 +74,6 @@ def _write_totals(out: Writer, difference: AnyDifference) -> None:
     old, new = difference.totals
     if isinstance(difference, HeapDifference):
         lines = [line("bytes held", old.weight, new.weight, Size), line("objects held", old.tally, new.tally)]
-        lines.append(line("bytes resident", old.resident, new.resident, Size))
     else:
         metric = difference.metric
         lines = [line(metric.weighs.title.lower(), old.weight, new.weight, partial(amount, metric))]
@@ -182,6 +189,7 @@ def _write_holders(out: Writer, difference: HeapDifference) -> None:
 
 def write_summary(out: Writer, difference: AnyDifference) -> None:
     """Writes all but the list of changes, which the page draws itself."""
+    _write_footprints(out, difference)
     if isinstance(difference, Difference):
         _write_requests(out, difference)
     _write_totals(out, difference)
@@ -191,6 +199,7 @@ def write(out: TextWriter, difference: AnyDifference) -> None:
     out.paragraph(heading(difference), NAME)
     write_filters(out, difference.view)
     out.alerts(warnings := [*caveats(gaps(difference), "--format json"), *blind_spots(difference)])
+    _write_footprints(out, difference)
     if isinstance(difference, HeapDifference):
         _write_holders(out, difference)
         _write_totals(out, difference)

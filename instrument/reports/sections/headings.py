@@ -8,7 +8,7 @@ from ..fitting import Snippet, cut
 from ..writer import MARK, NAME, PLAIN, Writer
 from . import holders
 
-_MEASURES = {"live": "Still alive at the end", "peak": "Alive at the heap's peak (to within 1% or 4 KiB)"}
+_MEASURES = {"live": "Still alive at the end", "peak": "In memory at the peak"}
 _MEASURES_OF_SUMS = {
     "live": "Sum of what each process had alive at its end",
     "peak": "Sum of the processes' own peaks",
@@ -22,6 +22,8 @@ _MAX_COMMAND = 40
 
 def measure_text(profile: Profile, view: View) -> str:
     measures = _MEASURES_OF_SUMS if profile.processes > 1 else _MEASURES
+    if view.measure == "peak" and any(record.is_joint for record in profile.memory):
+        measures = _MEASURES
     return measures.get(view.measure) or _CLOCKS.get(profile.clock) or _KINDS[profile.kind]
 
 
@@ -30,13 +32,15 @@ def title(profile: Profile, view: View, form: str = "") -> str:
     section = view.section or ""
     form = form or {"tree": "as a call tree", "timeline": "over time"}.get(section, "")
     order = {"count": "in order of count", "stack": "with all that is called"}.get(view.sort, "")
+    if section == "holders" and (view.measure == "peak" or holders.is_of_peak(profile)):
+        form = "at the peak" if holders.is_of_peak(profile) else "not at the peak"
     parts = [_SECTIONS.get(section) or measure_text(profile, view), form, view.by and f"by {view.by}", order]
     return ", ".join(filter(None, parts))
 
 
 def run_text(profile: Profile, view: View) -> str:
     if view.section == "holders" and profile.heaps:
-        return holders.resident_text(profile)
+        return holders.footprint_text(profile)
     elapsed = f"{profile.elapsed:,.2f} s" if view.section != "leaks" else ""
     # A long command keeps the names of its files, rather than the folders that they are in.
     command = profile.command

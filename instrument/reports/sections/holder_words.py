@@ -28,10 +28,12 @@ MEANINGS = {
     groups.UNREFERENCED_GROUP: "no Python object refers to these: a call or C code has them, or lost them",
     groups.C_CODE_GROUP: "C code holds these, or has lost a reference; no variable leads to them",
     groups.GARBAGE_GROUP: "unreachable, and waiting for the collector",
+    groups.FROZEN_GROUP: "unreachable, but never freed: gc.freeze() hid it. Call gc.collect() before that",
+    groups.UNTRAVERSABLE_GROUP: "unreachable, but never freed: this type hides a cycle from the collector",
     groups.SMALL_GROUP: "modules and functions that each hold too little to list",
     groups.BUFFER_GROUP: "memory from Python's allocators that no object is known to own: C code has it",
     groups.MALLOC_GROUP: "a C library got this from malloc, and has not freed it",
-    groups.RESIDENT_GROUP: "resident growth in no counted block, as from mmap or a library's own allocator",
+    groups.RESIDENT_GROUP: "growth in no counted block, as from mmap or a library's own allocator",
 }
 
 
@@ -96,5 +98,5 @@ def origin_words(profile: Profile, holders: Sequence[Holder], is_brief: bool = F
 
 def also_words(holders: Sequence[Holder], path: Path) -> Iterator[list[Word]]:
     if also := other_holder(holders, path):
-        is_cycle = path[0] == groups.GARBAGE_GROUP
+        is_cycle = path[0] in groups.CYCLE_GROUPS
         yield [(f"a cycle: {cycle_text(also)}" if is_cycle else f"also held by {path_text(also)}", PLAIN)]

@@ -2,22 +2,27 @@
 
 from collections.abc import Iterator
 
-from ...analysis.grouping import limited
+from ...analysis.balance import footprint_when_walked, is_large
+from ...analysis.grouping import limited, total
 from ...analysis.growth import main_path
 from ...analysis.holders import LARGE_SHARE, REST_STEP, Branch, branches, heaviest, selected_holders
+from ...analysis.kept_memory import kept_by_allocators
 from ...analysis.view import View
-from ...runtime.profile import Profile
+from ...runtime.profile import Balance, Profile
 from ...runtime.profile import holders as groups
 from ...runtime.profile.holders import ANONYMOUS_GROUPS, BLOCK_GROUPS, under
 from ..formatting import listed, percent, size_text
 from ..writer import DIM, NAME, PLAIN, TYPE, Cell, Line, Size, Writer
+from . import kept_memory
 from .holder_words import MEANINGS, also_words, origin_words, path_text, types_text
 
 #: Without --top, this many holders and types fit a screen. A holder with less than the share is left out.
 _DEFAULT_HOLDERS, _DEFAULT_TYPES, _SMALLEST_SHARE = 8, 4, 0.005
-#: Resident memory outside the holders is pointed out if it is most of it, and more than this for each
-#: process, which is well above the interpreter's own code and data.
-_LARGE_REST = 50_000_000
+#: The footprint outside the holders is pointed out if it is most of it, and more than this for each process,
+#: which is well above the interpreter's own data.
+_LARGE_REST = 30_000_000
+#: A walk has missed part of the peak if it saw less than this share of it, and at least this much less.
+_NEAR_SHARE, _LEAST_MISSED = 0.85, 4_000_000
 _DETAIL_INDENT = 8
 #: The user can do nothing about these, so they get no details.
 _BACKGROUND = (groups.OWN_GROUP, groups.INTERPRETER_GROUP, groups.INTERNED_GROUP)
@@ -36,18 +41,21 @@ def _details(profile: Profile, branch: Branch) -> Iterator[Line]:
         yield Line((), line, indent=_DETAIL_INDENT)
 
 
-def _numbers(branch: Branch, total: int) -> list[Cell]:
+def _numbers(branch: Branch, whole: int) -> list[Cell]:
     has_retained = branch.path and branch.path[-1] != REST_STEP and branch.path[0] not in MEANINGS
     retained = Size(branch.retained) if has_retained else ""
     count = f"{branch.count:,}" if branch.count else ""
-    return [percent(branch.bytes, total), Size(branch.bytes, branch.is_estimate), retained, count]
+    return [percent(branch.bytes, whole), Size(branch.bytes, branch.is_estimate), retained, count]
 
 
-def resident_text(profile: Profile) -> str:
-    resident = sum(heap.walks[-1].resident for heap in profile.heaps)
+def is_of_peak(profile: Profile) -> bool:
+    return bool(profile.heaps) and all(heap.walks[-1].is_at_peak for heap in profile.heaps)
+
+
+def footprint_text(profile: Profile) -> str:
     processes = f"{len(profile.heaps):,} processes, together " if len(profile.heaps) > 1 else ""
     is_known = all(heap.walks[-1].resident for heap in profile.heaps)  # not where /proc is out of reach
-    return f"{processes}{size_text(resident) if is_known else 'an unknown amount'} resident"
+    return f"{processes}a footprint of {size_text(footprint_when_walked(profile)) if is_known else 'unknown size'}"
 
 
 def coverage(profile: Profile) -> Iterator[str]:
@@ -58,22 +66,52 @@ def coverage(profile: Profile) -> Iterator[str]:
         yield f"The heaps of {missing:,} of the {profile.processes:,} processes{named} were not walked."
 
 
-def _outside(profile: Profile) -> Iterator[str]:
-    walks = [heap.walks[-1] for heap in profile.heaps]
-    resident = sum(walk.resident - walk.own for walk in walks)
-    rest = resident - sum(holder.bytes for walk in walks for holder in walk.holders)
-    if rest > max(resident / 2, _LARGE_REST * len(walks)):
-        was_counting = any(holder.origin for walk in walks for holder in walk.holders)
+def _nearness_to_peak(profile: Profile) -> Iterator[str]:
+    """Yields how much of the peak the walks saw. A peak can come and go between two of them."""
+    peaks = {record.pid: record.peak for record in profile.memory}
+    walks = [(heap.walks[-1], peaks[heap.pid]) for heap in profile.heaps if heap.pid in peaks]
+    seen = sum(min(walk.explained, _in_rows(peak)) for walk, peak in walks)
+    whole = sum(_in_rows(peak) for _, peak in walks)
+    whose = "Each process was walked near its own peak, when" if walks[1:] else "The heap was walked when"
+    if not is_of_peak(profile):
+        yield "These are the holders at the end. Record with --peak --holders for those at the peak."
+    elif whole and whole - seen > max(_LEAST_MISSED, (1 - _NEAR_SHARE) * whole):
+        yield (
+            f"{whose} {seen / whole:.0%} as much was alive as at the peak, so {size_text(whole - seen)} came and "
+            "went unseen. --peak alone shows the lines that made it."
+        )
+    elif whole:
+        yield f"{whose} {seen / whole:.0%} as much was alive as at the peak."
+
+
+def _in_rows(balance: Balance) -> int:
+    return balance.python + balance.malloc + balance.other
+
+
+def _outside(profile: Profile, explained: int) -> Iterator[str]:
+    """Yields sentences on the rest of the difference between the footprint and the holders."""
+    footprint, held = (
+        footprint_when_walked(profile),
+        [h for h in profile.holders if h.path[0] != groups.OWN_GROUP],
+    )
+    untouched = total(held, "untouched")
+    rest = footprint - total(held, "bytes") + untouched - explained
+    if is_large(untouched, total(held, "bytes")):
+        yield f"{size_text(untouched)} of these bytes were never written, so they are not in the footprint."
+    if rest > max(footprint / 2, _LARGE_REST * len(profile.heaps)):
+        was_counting = any(holder.origin for holder in held)
         record = "`aprof record PID --leaks`, or `aprof --enable --peak`,"
         remedy = "`aprof report --live`" if was_counting else record
-        yield (
-            f"{size_text(rest)} of the resident memory is not in these: it is C libraries', or freed but "
-            f"kept by allocators, or code. {remedy} shows more."
-        )
+        yield f"{size_text(rest)} of the footprint is not in these, and is most likely C libraries'. {remedy} shows more."
 
 
 def write(out: Writer, profile: Profile, view: View) -> None:
-    out.alerts((*coverage(profile), *(() if view.is_filtered else _outside(profile))))
+    causes = kept_memory.causes(profile)
+    kept = sum(kept_by_allocators(heap.walks[-1]) for heap in profile.heaps)
+    out.alerts((*coverage(profile), *(() if view.is_filtered else _outside(profile, kept))))
+    if view.measure == "peak" or is_of_peak(profile):
+        out.paragraph(" ".join(_nearness_to_peak(profile)), PLAIN)
+    kept_memory.write(out, causes)
     whole = Branch((), selected_holders(profile, view))
     ranked = branches(whole.holders, view.sort)
     shown = list(limited(ranked, view.top, _DEFAULT_HOLDERS))
@@ -82,8 +120,8 @@ def write(out: Writer, profile: Profile, view: View) -> None:
     lines = []
     for branch in shown:
         lines.append(Line(_numbers(branch, whole.bytes), [(path_text(branch.path), NAME)]))
-        is_large = branch.bytes >= LARGE_SHARE * whole.bytes and branch.path[0] not in _BACKGROUND
-        if is_large or view.top is not None or branch.path[0] in ANONYMOUS_GROUPS:
+        is_heavy = branch.bytes >= LARGE_SHARE * whole.bytes and branch.path[0] not in _BACKGROUND
+        if is_heavy or view.top is not None or branch.path[0] in ANONYMOUS_GROUPS:
             lines += _details(profile, branch)
     if hidden := ranked[len(shown) :]:
         rest = Branch((), [holder for branch in hidden for holder in branch.holders])

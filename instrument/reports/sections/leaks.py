@@ -6,17 +6,24 @@ from ...analysis.balance import counts_native
 from ...analysis.findings import Finding
 from ...analysis.grouping import limited, total
 from ...analysis.holders import heaviest, main_origins, other_holder
-from ...analysis.leak_judge import LEAST_GROWTH, LEAST_STEPS, RESIDENT_NOISE
+from ...analysis.leak_judge import LEAST_STEPS, RESIDENT_NOISE
 from ...analysis.leaks import Leaks, Outcome
 from ...runtime.profile import Profile
-from ...runtime.profile.holders import BOUNDED_CACHE_STEP, GARBAGE_GROUP, UNREFERENCED_GROUP
+from ...runtime.profile.holders import (
+    BOUNDED_CACHE_STEP,
+    GARBAGE_GROUP,
+    UNREFERENCED_GROUP,
+    UNTRAVERSABLE_GROUP,
+)
 from ..formatting import marked, size_text
 from ..writer import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Line, Size, Word, Writer
+from . import kept_memory
 from .holder_words import MEANINGS, also_words, cycle_text, origin_words, path_text, types_text
 from .holders import coverage
 
 #: Without --top, this many findings fit a screen, with a sentence that names this many of what else grew.
 _DEFAULT_FINDINGS, _MAX_OTHERS = 6, 3
+_FAST, _DAY = 100_000, 24 * 3600
 #: What these groups mean when they keep growing.
 _MEANINGS = MEANINGS | {
     UNREFERENCED_GROUP: "no Python object refers to these: C code has lost a reference, or keeps them",
@@ -25,8 +32,8 @@ _MEANINGS = MEANINGS | {
 
 
 def _rate_text(per_second: float) -> str:
-    unit, seconds = next((u for u in (("s", 1), ("min", 60)) if per_second * u[1] >= 100e3), ("h", 3600))
-    return f"{size_text(per_second * seconds)}/{unit}"
+    """Gives a slow rate by the day, which shows whether it matters."""
+    return f"{size_text(per_second)}/s" if per_second >= _FAST else f"{size_text(per_second * _DAY)} a day"
 
 
 def _detail_words(profile: Profile, finding: Finding) -> Iterator[list[Word]]:
@@ -35,6 +42,10 @@ def _detail_words(profile: Profile, finding: Finding) -> Iterator[list[Word]]:
         yield [(f"in one {path[1].lstrip()} that a running call is building, or C code keeps", NAME)]
         roots = [holder for holder in finding.changes if len(holder.path) == 2]
         yield from origin_words(profile, roots) if len(roots) < len(finding.changes) else ()
+    elif path[0] == UNTRAVERSABLE_GROUP and path[1:]:
+        yield [
+            (f"never freed: a cycle through {path[1].lstrip()}, which the collector cannot traverse", NAME)
+        ]
     elif path[0] in _MEANINGS:
         yield [(_MEANINGS[path[0]], NAME)]
         if len(path) > 2:
@@ -46,11 +57,13 @@ def _detail_words(profile: Profile, finding: Finding) -> Iterator[list[Word]]:
     for name, size in heaviest(finding.companions, lambda holder: holder.type)[:1]:
         if 5 * size >= finding.growth:
             is_estimate = any(h.estimated for h in finding.companions if h.type == name)
-            yield [(f"with {marked(size_text(size), is_estimate)} of {name} from the same calls", PLAIN)]
+            yield [(f"with {marked(size_text(size), is_estimate)} of {name} that comes with them", PLAIN)]
     if BOUNDED_CACHE_STEP in "".join(path):
         yield [("this cache has a maxsize, and had not reached it", DIM)]
-    if finding.is_freed_at_exit:
-        yield [("it was freed as the program ended, so this matters only if a run can go on", DIM)]
+    if finding.is_result:
+        yield [("a result that was built and then dropped, which is no leak", DIM)]
+    elif finding.is_freed_at_exit:
+        yield [("it was freed as the program ended: a result, unless a run can go on and on", DIM)]
 
 
 def finding_lines(profile: Profile, finding: Finding) -> Iterator[Line]:
@@ -67,14 +80,14 @@ def _longest(leaks: Leaks, name: str) -> str:
 
 
 def _opening(leaks: Leaks) -> str:
-    verb = "grew" if leaks.resident >= 0 else "fell"
+    verb = "grew" if leaks.growth >= 0 else "fell"
     over = f", over {len(leaks.verdicts):,} processes" if len(leaks.verdicts) > 1 else ""
-    text = f"Resident memory {verb} {size_text(abs(leaks.resident))} in {_longest(leaks, 'seconds')}{over}."
-    if not leaks.findings:
+    text = f"The footprint {verb} {size_text(abs(leaks.growth))} in {_longest(leaks, 'seconds')}{over}."
+    if not leaks.findings or leaks.outcome is not Outcome.LEAK:
         return text
     subject, explain = ("These", "explain") if leaks.findings[1:] else ("This", "explains")
     size = size_text(leaks.explained)
-    if leaks.explained > max(leaks.resident, 0) * 1.1:  # more than rounding and allocators account for
+    if leaks.explained > max(leaks.growth, 0) * 1.1:  # more than rounding and allocators account for
         return f"{text} {subject} grew by {size}, in memory that was free or is not yet touched:"
     return f"{text} {subject} {explain} {size}:"
 
@@ -85,11 +98,22 @@ def _conclusion(leaks: Leaks) -> str:
     walks = f"it takes {LEAST_STEPS + 1} walks of the heap while the program works"
     if len(leaks.verdicts) > 1:
         walks += f", and {leaks.unjudged:,} of its processes had fewer"
+    grew, filled = max(total(leaks.verdicts, "later_resident"), 0), total(leaks.verdicts, "later_filled")
+    filling = (
+        f", besides {size_text(filled)} for filling arrays that it already had"
+        if filled > RESIDENT_NOISE / 2
+        else ""
+    )
     return {
         Outcome.LEAK: "",
         Outcome.NO_LEAK: (
-            f"No leak: in {later}, no holder kept growing by {LEAST_GROWTH // 1000} kB or more, "
-            f"and resident memory grew {size_text(max(total(leaks.verdicts, 'later_resident'), 0))}."
+            f"No leak: in {later}, no holder kept growing, and the footprint grew {size_text(grew)}{filling}. "
+            f"One that comes in bursts, at under {_rate_text(leaks.least_rate_seen)}, is not ruled out."
+        ),
+        Outcome.RESULT: "What kept growing is a result that the job built and then dropped, and not a leak.",
+        Outcome.COPYING: (
+            f"No holder keeps growing, but in {later} the workers copied "
+            f"{size_text(total(leaks.verdicts, 'later_copied'))} that they had shared."
         ),
         Outcome.WALKS_FAILED: "No verdict: too few walks of the heap succeeded, for the reason below.",
         Outcome.TOO_FEW_WALKS: too_short.format(walks),
@@ -114,7 +138,10 @@ def _unexplained_lines(leaks: Leaks) -> list[Line]:
         cause = "C libraries' memory was not counted. Record with --native"
     else:
         cause = "counting was off, so lost objects and C libraries' memory were not seen. Add --enable"
-    words = [("resident memory in no holder", TYPE), (f"in the last {_longest(leaks, 'later_seconds')}", DIM)]
+    words = [
+        ("of the footprint, in no holder", TYPE),
+        (f"in the last {_longest(leaks, 'later_seconds')}", DIM),
+    ]
     return [Line([Size(leaks.unexplained, True, "+")], words, NAME), Line([""], [(cause, PLAIN)])]
 
 
@@ -135,16 +162,15 @@ def _closing(leaks: Leaks) -> Iterator[str]:
         cycle = other_holder(leaks.garbage, (GARBAGE_GROUP,))
         how = f", because {cycle_text(cycle)}" if cycle else ""
         yield f"{size_text(garbage)} is garbage that awaits the collector{how}."
-    for name, whose in (("imports", "from imports"), ("own", "the profiler's")):
-        if (size := total(leaks.verdicts, name)) >= RESIDENT_NOISE and not leaks.view.is_filtered:
-            yield f"{size_text(size)} is {whose}."
+    if (size := total(leaks.verdicts, "imports")) >= RESIDENT_NOISE and not leaks.view.is_filtered:
+        yield f"{size_text(size)} is from imports."
 
 
 def write(out: Writer, leaks: Leaks) -> None:
     out.alerts(coverage(leaks.profile))
     out.blank()
     out.paragraph(_opening(leaks), NAME)
-    out.paragraph(_conclusion(leaks), GOOD if leaks.outcome is Outcome.NO_LEAK else ALERT)
+    out.paragraph(_conclusion(leaks), GOOD if leaks.outcome.verdict == "no leak" else ALERT)
     shown = limited(leaks.listed, leaks.view.top, _DEFAULT_FINDINGS)
     blocks = [(finding.growth, list(finding_lines(leaks.profile, finding))) for finding in shown]
     if leaks.unexplained and not leaks.view.is_filtered:
@@ -155,6 +181,7 @@ def write(out: Writer, leaks: Leaks) -> None:
         lines.append(out.more_line([more], len(hidden)))
     if lines:
         out.table(["", ""], lines, has_heading=False)
+    kept_memory.write(out, kept_memory.causes(leaks.profile))
     out.blank()
     out.paragraph(" ".join(_closing(leaks)))
 

@@ -31,7 +31,7 @@ _LEGEND = PLACEHOLDERS | {
 #: A wider scope is suggested for a package that has this share of the rows, and this share of the process.
 #: Below either, looking inside the package would not answer why the process is large.
 _SHARE_OF_ROWS, _SHARE_OF_PROCESS = 0.2, 0.1
-#: The size of a bare interpreter, for profiles that do not know the size of their process.
+#: The size of a bare interpreter, with its code.
 _SMALL_PROCESS = 10_000_000
 #: Blocks this large are arrays or buffers, about which a wider scope would say nothing more.
 _LARGE_BLOCK = 1_000_000
@@ -50,10 +50,10 @@ def scope_hints(profile: Profile, rows: Sequence[Row]) -> Iterator[str]:
     for row in rows:
         is_opaque = row.is_native or row.bytes >= _LARGE_BLOCK * row.count > 0
         made["" if is_opaque else row.package or row.via or ""] += row.bytes
-    resident = sum(record.peak.resident for record in profile.memory if record.is_in_peak) or _SMALL_PROCESS
+    footprint = sum(record.in_peak.footprint for record in profile.memory if record.is_in_peak)
     total = sum(row.bytes for row in profile.rows)
     for package, size in made.most_common(3):
-        is_large = size >= max(_SHARE_OF_ROWS * total, _SHARE_OF_PROCESS * resident)
+        is_large = size >= max(_SHARE_OF_ROWS * total, _SHARE_OF_PROCESS * max(footprint, _SMALL_PROCESS))
         if is_large and package not in ("", "importlib"):
             share = size / total
             yield f"{share:.0%} of these bytes were allocated in {package}: --include {package} opens it up."

@@ -7,10 +7,12 @@ from ...analysis.grouping import grouped, has_estimate, kind_of, limited, metric
 from ...analysis.processes import Outlier, ProcessPart, outlier, processes_of
 from ...analysis.view import View
 from ...runtime.merge.parts import is_in_peak
-from ...runtime.profile import Profile, Row
+from ...runtime.profile import Balance, Profile, Row
 from ..formatting import location, percent, size_text
 from ..writer import ALERT, DIM, NAME, TYPE, Cell, Line, Size, Writer, amount
 from .words import imports_line
+
+_SHARED = "Shared pages are on the line of each process that maps them."
 
 
 def _outlier_text(found: Outlier, view: View) -> str:
@@ -19,7 +21,7 @@ def _outlier_text(found: Outlier, view: View) -> str:
         what = "still alive" if view.imports else "still alive outside imports"
         advice = f"--process {pid} --live shows its lines."
     else:
-        what, advice = "resident", f"`aprof heap {pid}` shows who holds that, if it is still running."
+        what, advice = "in memory", f"`aprof heap {pid}` shows who holds that, if it is still running."
     return (
         f"{name[0].upper()}{name[1:]} stands out: {size_text(found.size)} {what}, against at most "
         f"{size_text(found.usual)} for the usual process. {advice if pid else ''}"
@@ -33,7 +35,7 @@ def write(out: Writer, profile: Profile, view: View) -> None:
     # --peak drops the rows that came after the peak, so the rest do not add up to what is alive.
     has_live = has_lifetimes and view.measure == "allocated"
     found = outlier(parts, view.imports) if has_live and not view.is_filtered else None
-    further = ["Live"] * has_live + ["Resident"] * has_lifetimes
+    further = ["Live"] * has_live + ["Private", "Shared"] * has_lifetimes
     # Beside an alert about what a process keeps alive, the lines to name are those that made that.
     line_metric = kind_of(profile).metrics[-1] if found else metric
     whole = total(profile.rows, metric.weighs.field)
@@ -41,11 +43,13 @@ def write(out: Writer, profile: Profile, view: View) -> None:
     def rows_of(*parts: ProcessPart) -> list[Row]:
         return [row for part in parts for row in split_imports(part.profile.rows, view.imports).shown]
 
-    def numbers(rows: Sequence[Row], resident: int = 0) -> list[Cell]:
+    def numbers(rows: Sequence[Row], memory: Balance | None = None) -> list[Cell]:
         weight = total(rows, metric.weighs.field)
         live = Size(total(rows, "live_bytes"), has_estimate(rows, "live_bytes"))
         size, tally = amount(metric, weight, has_estimate(rows)), f"{total(rows, metric.tallies.field):,}"
-        cells: dict[str, Cell] = {"Live": live, "Resident": Size(resident) if resident else ""}
+        cells: dict[str, Cell] = {"Live": live, "Private": "", "Shared": ""}
+        if memory and memory.resident:
+            cells |= {"Private": Size(memory.private), "Shared": Size(memory.shared)}
         return [percent(weight, whole), size, tally, *(cells[title] for title in further)]
 
     def is_in_total(part: ProcessPart) -> bool:
@@ -55,7 +59,9 @@ def write(out: Writer, profile: Profile, view: View) -> None:
         rows = rows_of(part)
         sites = grouped(rows, attrgetter("place"), line_metric)
         words = [(part.name, TYPE), (location(sites[0].key) if sites and sites[0].weight else "", DIM)]
-        cells = numbers(rows, part.peak_resident if is_peak else part.resident)
+        cells = numbers(rows, part.peak if is_peak else part.end)
+        if is_peak and any(record.is_joint for record in part.profile.memory):
+            cells[0] = percent(total(rows, "joint_resident"), whole)
         return Line(cells if is_in_total(part) else ["", *cells[1:]], words)
 
     order = (metric.tallies if view.sort == "count" else metric.weighs).field
@@ -74,8 +80,10 @@ def write(out: Writer, profile: Profile, view: View) -> None:
     title = "Process, its top live line" if found else "Process, its top line"
     out.table(["%", metric.weighs.title, metric.tallies.title, *further, title], lines)
     if has_live:
-        out.paragraph("Live and Resident are what each process had at its end.")
+        out.paragraph(f"Live, Private and Shared are what each process had at its end. {_SHARED}")
+    elif has_lifetimes and is_peak:
+        out.paragraph(f"Each line is of that process's own peak, and its % of the program's. {_SHARED}")
     elif has_lifetimes:
-        out.paragraph(f"Resident is each process's {'own peak' if is_peak else 'size at its end'}.")
+        out.paragraph(f"Private and Shared are what each process had at its end. {_SHARED}")
     if not all(map(is_in_total, parts)):
         out.paragraph("A process without a percentage had its peak at another time, and is not in the total.")

@@ -53,8 +53,8 @@ def write(out: TextWriter, profile: Profile, view: View) -> None:
     lines = []
     if resident := resident_buckets(profile, count, end):
         lines += [
-            Line(["", ""], [("sum of all processes" if profile.processes > 1 else "whole process", NAME)]),
-            Line(["resident", Size(max(resident))], drawn(resident, GOOD)),
+            Line(["", ""], [("all processes" if profile.processes > 1 else "whole process", NAME)]),
+            Line(["footprint", Size(max(resident))], drawn(resident, GOOD)),
         ]
     for words, its_rows in (everything, *_heaviest(profile, view)):
         is_estimate = has_estimate(its_rows)

@@ -197,6 +197,7 @@ call_path_attribute(Frame *innermost, Attribution *found)
     Step step = path.steps[path.top];
     uint32_t callers = detail.callers;
     uint32_t charged = path.steps[step.charged].visible;
+    bool has_no_scope = !charged;
     if (!charged || (UNLIKELY(path.visible[charged].may_forward_requests) && step.library &&
                      forwards_requests_to(path.visible[charged].site, path.frames[step.library].frame))) {
         charged = step.visible;
@@ -208,6 +209,7 @@ call_path_attribute(Frame *innermost, Attribution *found)
         .via = step.via,
         .package = step.package,
         .cause = path.visible[step.visible].cause,
+        .has_no_scope = has_no_scope,
         .stack = callers ? hash_of_run(charged - 1, Py_MIN(charged - 1, callers)) : 0,
         .callees = callers && step.via ? hash_of_callees(charged, step.visible, callers + 1) : 0,
     };

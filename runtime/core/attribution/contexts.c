@@ -21,6 +21,7 @@ Context *recent_contexts[RECENT_CONTEXTS];
 typedef struct {
     uint64_t signature;
     Context *context;
+    PackageBits served; /* if the stack has no frame in scope, the packages whose callers may wait for it */
 } SignatureEntry;
 
 /* A direct-mapped cache from a call path's signature to its context. It never needs emptying, because
@@ -37,6 +38,7 @@ contexts_begin(uint32_t callers, bool threads)
 {
     detail = (Detail){callers, threads, callers || threads || label_variable};
     named_thread = NULL;
+    called.is_known = false;
     memset(recent_contexts, 0, sizeof recent_contexts);
     invalidate_all_instructions();
 }
@@ -71,11 +73,13 @@ context_add(uint64_t hash, ContextKey key)
     return context;
 }
 
-/* Fills in the key's site, `via`, `package` and cause, and returns the frame that is charged. */
+/* Fills in the key's site, `via`, `package` and cause, and returns the frame that is charged. That may be
+ * another thread's, and *is_awaited then says so. */
 HOT Frames
-find_site(Frames at, ContextKey *key)
+find_site(PyThreadState *thread, ContextKey *key, bool *is_awaited)
 {
-    Frames innermost = {0};
+    Frames at = frames_of(thread), innermost = {0};
+    *is_awaited = false;
     const Frame *library = NULL;
     while (at.frame) {
         CachedSite *cached = site_cache_get(at.frame);
@@ -96,6 +100,11 @@ find_site(Frames at, ContextKey *key)
             library = at.frame;
         }
         at = frames_moved_to(at, next_frame_to_check(at.frame, cached));
+    }
+    Frames waiting = !at.frame && innermost.frame ? frame_waiting_for(thread, &key->via) : (Frames){0};
+    if ((*is_awaited = waiting.frame)) {
+        key->site = site_cache_get(waiting.frame)->site;
+        return waiting;
     }
     key->via = key->package = 0;
     key->site = innermost.frame ? site_cache_get(innermost.frame)->site : site_with_id(SITE_NO_FRAME);
@@ -135,7 +144,8 @@ context_of_thread(PyThreadState *thread)
         return context_detailed(thread, NULL);
     }
     ContextKey key = {0};
-    Frame *frame = *current_frame_slot(thread), *charged = find_site(frames_of(thread), &key).frame;
+    bool is_awaited;
+    Frame *frame = *current_frame_slot(thread), *charged = find_site(thread, &key, &is_awaited).frame;
     open_probe_if_needed(charged, key.cause);
     Context *context = recent_context(key.site, key.via, key.package, key.cause);
     if (!context) {
@@ -163,7 +173,8 @@ name_of_running_thread(PyThreadState *thread)
 static OUTLINED Context *
 context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interrupted)
 {
-    Frames charged = find_site(frames_of(thread), &key);
+    bool is_awaited;
+    Frames charged = find_site(thread, &key, &is_awaited);
     Frame *frame = charged.frame;
     if (thread->tracing) {
         key.cause = BY_TRACE_FUNCTION;
@@ -179,7 +190,7 @@ context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interru
     /* Callees are not recorded during imports. Imports take tens of thousands of paths through libraries, and
      * reports sum them into one line anyway. */
     if (key.via && detail.callers && !key.importing) {
-        callees_read(&callees, frames_of(thread), frame, detail.callers + 1);
+        callees_read(&callees, frames_of(thread), is_awaited ? NULL : frame, detail.callers + 1);
     }
     Context *context = context_find(context_hash(&key, stack, callees.hash));
     if (LIKELY(context)) {
@@ -206,10 +217,12 @@ context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interru
 /* Returns the context that context_with_callers() would, but from the cached call path. Returns NULL if the
  * path cannot be used or the context does not exist yet. */
 HOT Context *
-context_on_call_path(Frame *innermost, ContextKey key)
+context_on_call_path(PyThreadState *thread, ContextKey key)
 {
     Attribution found;
-    if (!call_path_attribute(innermost, &found)) {
+    Text via;
+    if (!call_path_attribute(*current_frame_slot(thread), &found) ||
+        (found.has_no_scope && frame_waiting_for(thread, &via).frame)) {
         return NULL;
     }
     key.site = found.site;
@@ -235,9 +248,19 @@ context_detailed(PyThreadState *thread, const Frame *interrupted)
     ContextKey key = key_of_running_thread(thread);
     key.importing = activity_now().importing > 0;
     bool is_ordinary = !interrupted && !thread->tracing && !awaiting_list && !fast_path.disabled;
-    Context *context = LIKELY(is_ordinary) ? context_on_call_path(*current_frame_slot(thread), key) : NULL;
+    Context *context = LIKELY(is_ordinary) ? context_on_call_path(thread, key) : NULL;
     ASSERT(!context || memory_exhausted || context == context_with_callers(thread, key, NULL));
     return LIKELY(context) ? context : context_with_callers(thread, key, interrupted);
+}
+
+static bool
+has_frame_in_scope(PyThreadState *thread)
+{
+    Frames at = frames_of(thread);
+    while (at.frame && site_cache_get(at.frame)->verdict != INSIDE) {
+        at = frames_next(at);
+    }
+    return at.frame;
 }
 
 Context *
@@ -250,11 +273,15 @@ context_by_signature(PyThreadState *thread, const Frame *innermost)
     }
     signature ^= ((uint64_t)key.thread << 32 | key.label) * 0x9e3779b97f4a7c15;
     SignatureEntry *known = &contexts_by_signature[signature % SIGNATURE_CACHE_SIZE];
-    if (UNLIKELY(known->signature != signature)) {
+    if (UNLIKELY(known->signature != signature || (known->served && !none_is_called(known->served)))) {
         Context *context = context_detailed(thread, NULL);
+        PackageBits served = has_frame_in_scope(thread) ? 0 : packages_served_by(thread);
+        if (served && !none_is_called(served)) {
+            return context;
+        }
         /* Cache the result only if the instruction is in the site cache. Otherwise nothing would change the
          * signatures when its code is freed. */
-        *known = (SignatureEntry){site_cache_find(innermost) ? signature : 0, context};
+        *known = (SignatureEntry){site_cache_find(innermost) ? signature : 0, context, served};
     }
     ASSERT(memory_exhausted || known->context->key.stack == STACK_OVERFLOW ||
            known->context->key.callees == STACK_OVERFLOW ||
@@ -275,46 +302,6 @@ context_of_paused_thread(PyThreadState *thread)
         .thread = detail.threads ? thread_name(thread) : 0,
     };
     return context_with_callers(thread, key, NULL);
-}
-
-static bool
-runs_package(PyThreadState *thread, Text package)
-{
-    Frame *frame = *current_frame_slot(thread);
-    while (frame && site_cache_get(frame)->package != package) {
-        frame = frame->previous;
-    }
-    return frame;
-}
-
-static bool
-has_frame_in_scope(PyThreadState *thread, ContextKey *key)
-{
-    Frame *frame = find_site(frames_of(thread), key).frame;
-    return frame && site_cache_get(frame)->verdict == INSIDE;
-}
-
-Context *
-context_awaiting(PyThreadState *worker)
-{
-    if (has_frame_in_scope(worker, &(ContextKey){0})) {
-        return NULL;
-    }
-    PyThreadState *found = NULL;
-    for (PyThreadState *thread = PyInterpreterState_ThreadHead(interpreter.main); thread;
-         thread = PyThreadState_Next(thread)) {
-        ContextKey key = {0};
-        /* Every worker has `threading` on its stack, so a call of Thread.join() does not show which worker it
-         * waits for. */
-        if (has_frame_in_scope(thread, &key) && key.via && strcmp(text_utf8(key.via), "threading") &&
-            runs_package(worker, key.via)) {
-            if (found) {
-                return NULL;
-            }
-            found = thread;
-        }
-    }
-    return found ? context_of_paused_thread(found) : NULL;
 }
 
 Context *

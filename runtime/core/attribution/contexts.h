@@ -5,6 +5,7 @@
 
 #include "attribution/stacks.h"
 #include "attribution/detail.h"
+#include "attribution/library_threads.h"
 
 typedef struct {
     Site *site;
@@ -45,11 +46,6 @@ Context *context_by_signature(PyThreadState *thread, const Frame *innermost);
 /* Returns the context of a thread that does not hold the GIL, or NULL if that thread is doing the profiler's
  * own work. */
 Context *context_of_paused_thread(PyThreadState *thread);
-
-/* A library may do its work in a pool of Python threads that have no frame in scope. If `worker` is such a
- * thread, this looks for another thread that is calling, from code in scope, a package that `worker` is
- * running. If there is exactly one, it returns that call's context, and otherwise NULL. */
-Context *context_awaiting(PyThreadState *worker);
 
 Context *context_named(const char *name); /* for memory that no Python code can be charged with */
 Context *context_of_label(uint32_t label);
@@ -113,6 +109,20 @@ own_context(const CachedSite *cached)
     return cached->opened ? recent_context(cached->site, 0, 0, cached->cause) : NULL;
 }
 
+/* Whether another thread may be waiting for a stack that has no frame in scope, and whose frames are cached. */
+HOT bool
+may_be_awaited(const Frame *frame)
+{
+    if (LIKELY(none_is_called(~(PackageBits)0))) {
+        return false;
+    }
+    PackageBits packages = 0;
+    for (const CachedSite *cached; frame && (cached = site_cache_find(frame)); frame = next_frame_to_check(frame, cached)) {
+        packages |= cached->package ? bit_of_package(cached->package) : 0;
+    }
+    return !none_is_called(packages);
+}
+
 /* The context of a frame that is out of scope or has not started: that of its nearest caller in scope. */
 HOT Context *
 context_of_caller(const Frame *frame)
@@ -128,6 +138,7 @@ context_of_caller(const Frame *frame)
     const CachedSite *innermost = cached;
     const Frame *library = NULL;
     Text via = 0, package = 0;
+    const Frame *first = frame;
     while (cached->verdict != INSIDE) {
         if (cached->package) {
             via = cached->package;
@@ -135,7 +146,7 @@ context_of_caller(const Frame *frame)
             library = frame;
         }
         if (UNLIKELY(!(frame = next_frame_to_check(frame, cached)))) {
-            return awaiting_list ? NULL : own_context(innermost);
+            return awaiting_list || may_be_awaited(first) ? NULL : own_context(innermost);
         }
         if (UNLIKELY(!(cached = site_cache_find(frame)))) {
             return NULL;

@@ -56,17 +56,31 @@ is_given_request(PyCodeObject *code)
     return false;
 }
 
-static bool
-is_server(PyCodeObject *code, const char *package)
+/* Returns the package's item of the table, or NULL. */
+static PyObject *
+serving_function_of(const char *package)
 {
     /* A lookup would need the package's name as a str, and a hook may not allocate one. */
     PyObject *name, *function;
     for (Py_ssize_t at = 0; servers && PyDict_Next(servers, &at, &name, &function);) {
         if (PyUnicode_Check(name) && is_named(name, package)) {
-            return PyUnicode_Check(function) && !PyUnicode_Compare(function, code->co_name);
+            return function;
         }
     }
-    return false;
+    return NULL;
+}
+
+bool
+is_server_package(const char *package)
+{
+    return serving_function_of(package);
+}
+
+static bool
+is_server(PyCodeObject *code, const char *package)
+{
+    PyObject *function = serving_function_of(package);
+    return function && PyUnicode_Check(function) && !PyUnicode_Compare(function, code->co_name);
 }
 
 RequestRole

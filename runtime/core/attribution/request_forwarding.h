@@ -18,6 +18,8 @@ typedef struct {
  * None. */
 void requests_set_servers(PyObject *table);
 
+bool is_server_package(const char *package);
+
 RequestRole request_role(PyCodeObject *code, const char *module, const char *package);
 
 #endif

@@ -32,7 +32,10 @@ struct Pool {
 
 static Pool shared_pool;
 static bool lock;
-static int64_t used_bytes;
+static int64_t used_bytes, most_used_bytes;
+/* The slabs that are large enough for their unwritten pages to matter. Few tables ever are. */
+enum { SMALLEST_HUGE = 512 << 10, MAX_HUGE_SLABS = 64 };
+static Slab *huge_slabs[MAX_HUGE_SLABS];
 /* Incremented in a child that was forked while another thread held the lock. That thread may have left the
  * lists half changed, so slabs from an earlier epoch are abandoned: their blocks stay valid but are never
  * freed. */
@@ -80,6 +83,19 @@ static void
 add_used(int64_t bytes)
 {
     POKE(used_bytes, used_bytes + bytes);
+    POKE(most_used_bytes, PEEK(most_used_bytes) > used_bytes ? PEEK(most_used_bytes) : used_bytes);
+}
+
+/* With a NULL `old` it adds a slab to the list, if there is room, and with a NULL `new` it removes one. */
+static void
+replace_huge(const Slab *old, Slab *new)
+{
+    for (Slab **place = huge_slabs; place < huge_slabs + MAX_HUGE_SLABS; place++) {
+        if (*place == old) {
+            *place = new;
+            return;
+        }
+    }
 }
 
 static void
@@ -131,6 +147,7 @@ slab_new(Pool *pool, Slab **list, size_t size, size_t block_size)
             (Slab){.pool = pool, .size = size, .used = FIRST_BLOCK, .block_size = block_size, .epoch = epoch};
         list_add(list, slab);
         add_used(FIRST_BLOCK);
+        size >= SMALLEST_HUGE ? replace_huge(NULL, slab) : (void)0;
         POISON((char *)slab + FIRST_BLOCK, size - FIRST_BLOCK);
     }
     return slab;
@@ -140,6 +157,7 @@ static void
 slab_unmap(Slab *slab)
 {
     add_used(-(int64_t)slab->used);
+    slab->size >= SMALLEST_HUGE ? replace_huge(slab, NULL) : (void)0;
     own_pages_free(slab, slab->size);
 }
 
@@ -232,6 +250,7 @@ resize_large(Slab *slab, size_t size)
     if (!moved) {
         return NULL;
     }
+    replace_huge(moved->size >= SMALLEST_HUGE ? slab : NULL, mapped >= SMALLEST_HUGE ? moved : NULL);
     *moved->link = moved;
     if (moved->next) {
         moved->next->link = &moved->next;
@@ -370,11 +389,36 @@ pools_used_bytes(void)
     return PEEK(used_bytes);
 }
 
+int64_t
+pools_passed_bytes(bool resets)
+{
+    int64_t used = PEEK(used_bytes), passed = PEEK(most_used_bytes) - used;
+    if (resets) {
+        POKE(most_used_bytes, used);
+    }
+    return passed > 0 ? passed : 0;
+}
+
+int64_t
+pools_untouched_bytes(PageReader *reader)
+{
+    int64_t bytes = 0;
+    enter();
+    for (Slab **slab = huge_slabs; slab < huge_slabs + MAX_HUGE_SLABS; slab++) {
+        bytes += *slab ? (*slab)->used - page_reader_count(reader, (uintptr_t)*slab, (*slab)->used).present : 0;
+    }
+    leave();
+    return bytes;
+}
+
 /* The lock is not held across a fork, because another library's fork handler may wait for a thread that needs
  * it (see native/lock.c). So the child may inherit the lock taken, and then starts a new epoch. */
 static void
 after_fork_in_child(void)
 {
+    if (lock) {
+        memset(huge_slabs, 0, sizeof huge_slabs);
+    }
     epoch += lock;
     lock = false;
 }

@@ -7,6 +7,7 @@
 #define APROF_BASE_POOL_H
 
 #include "platform/own_calls.h"
+#include "platform/page_states.h"
 
 typedef struct Pool Pool;
 
@@ -23,7 +24,13 @@ void *pool_resize(Pool **pool, void *block, size_t size);
 void own_free(void *block);  /* a block of any pool, or NULL */
 void pool_drop(Pool **pool); /* frees all its blocks, and sets *pool to NULL */
 void pools_trim(void);       /* unmaps what the shared pool keeps for reuse */
+
+/* The bytes that all pools have given out. The second is by how much that was higher since it was last reset,
+ * as while a table moves to a larger block. The third is the part that was never written, as at the end of a
+ * vector. */
 int64_t pools_used_bytes(void);
+int64_t pools_passed_bytes(bool resets);
+int64_t pools_untouched_bytes(PageReader *reader);
 
 /* Zeroed pages that belong to no pool, or NULL. Those that are not `populated` take no memory until they are
  * written. */

@@ -71,7 +71,16 @@
  * a list or a dict includes that for its array or table. A new one goes last. Journals store these names, so
  * they need no new version. CONTRIBUTING.md says where to count. */
 #define SUMMED_COUNTERS(X) \
-    X(collected_bytes, "the bytes of the blocks that were freed during a collection")
+    X(collected_bytes, "the bytes of the blocks that were freed during a collection") \
+    X(untouched_bytes, "the part of live_bytes that takes no memory, since it was never written") \
+    PEAK_COUNTERS(X)
+
+/* Those of them that native/peak_rows.c writes at a peak of the footprint. */
+#define PEAK_COUNTERS(X) \
+    X(peak_resident, "the bytes that were in memory at the peak of the process's footprint") \
+    X(peak_resident_count, "live_count at that moment") \
+    X(joint_resident, "the bytes that were in memory at the peak of the whole program's footprint") \
+    X(joint_resident_count, "live_count at that moment")
 
 #define LEDGER_ROW_FIELDS(X) \
     X(id, "what a SeriesChange calls this row") \
@@ -122,6 +131,18 @@
     X(displaced, "whether another tool removed the allocator hooks") \
     X(exhausted, "whether the core ran out of memory or rows")
 
+/* The first four add up to the resident size, with swap. */
+#define SIZE_FIELDS(X) \
+    X(footprint, "what the kernel cannot drop, and this process is the one to count") \
+    X(own, "the profiler's memory, as far as it is known") \
+    X(file_backed, "pages of files") \
+    X(borrowed, "pages that another process made") \
+    X(inherited, "the part of `borrowed` that came with a fork") \
+    X(shared, "pages that other processes map too, whoever made them") \
+    X(tables, "the part of `own` that is the core's tables") \
+    X(explained, "the rows' live bytes that are in memory, or 0 while the profiler is off") \
+    X(high_water_mark, "the most that was ever resident")
+
 #define SAMPLER_ROW_FIELDS(X) \
     X(place, "the instruction that was running") \
     X(stack, "the callers, nearest first") \
@@ -149,13 +170,22 @@
     X(type, "the name of their type") \
     X(row, "the id of the LedgerRow that has these blocks, or 0") \
     X(count, "objects") \
-    X(bytes, "their bytes, with their storage")
+    X(bytes, "their bytes, with their storage") \
+    PAGE_FIGURES(X)
+
+/* What heap/block_pages.c finds out about those bytes. */
+#define PAGE_FIGURES(X) \
+    X(shared, "those on pages that other processes map too") \
+    X(swept, "those on other pages that a full collection writes to, if any page is shared") \
+    X(untouched, "those on pages that were never written") \
+    X(pinned, "the free memory in pymalloc's arenas that they keep from being given back")
 
 #define HEAP_READOUT_FIELDS(X) \
     X(status, "one of WALK_STATUSES") \
     X(culprit, "the type whose tp_traverse crashed or hung, or empty") \
     X(entries, "a list of HeapEntry") \
     X(smallest, "paths that hold this many bytes are all listed") \
+    X(malloc_heaps, "how many arenas malloc has, and the free bytes that a trim would and would not return") \
     X(ledger, "the Readout of the same moment, or None")
 
 /* The struct sequences that the module exports: X(type, fields). */
@@ -164,6 +194,7 @@
     X(SeriesChange, SERIES_CHANGE_FIELDS) \
     X(GenerationPauses, PAUSES_FIELDS) \
     X(Readout, READOUT_FIELDS) \
+    X(Size, SIZE_FIELDS) \
     X(SamplerRow, SAMPLER_ROW_FIELDS) \
     X(TracerRow, TRACER_ROW_FIELDS) \
     X(TracerReadout, TRACER_READOUT_FIELDS) \
@@ -182,6 +213,8 @@
 #define UNREFERENCED_GROUP "<unreferenced>"
 #define C_CODE_GROUP "<C code>"
 #define GARBAGE_GROUP "<garbage>"
+#define FROZEN_GROUP "<frozen garbage>"
+#define UNTRAVERSABLE_GROUP "<uncollectable>"
 #define SMALL_GROUP "<small holders>"
 #define TASK_STEP " -> task"
 #define BOUNDED_CACHE_STEP ".<bounded cache>"

@@ -76,6 +76,13 @@ gil_of(PyInterpreterState *interp)
 #endif
 }
 
+/* How often the GIL has gone from one thread to another. */
+static inline uint64_t
+gil_switches(PyInterpreterState *interp)
+{
+    return gil_of(interp)->switch_number;
+}
+
 /* Returns where the interpreter stores the thread that holds the GIL. Reading the slot is one load, whereas
  * attached_thread() is a call. The slot holds the calling thread only while under_one_gil() is true. */
 static inline PyThreadState *const volatile *

@@ -27,18 +27,22 @@ collector_lists(PyInterpreterState *interp, PyGC_Head *heads[COLLECTOR_LISTS])
     heads[COLLECTOR_LISTS - 1] = &interp->gc.permanent_generation.head;
 }
 
-/* Visits every object that the collector tracks, roughly the oldest first. */
 static inline void
-each_tracked_object(PyInterpreterState *interp, EachObject each)
+each_object_in_lists(PyInterpreterState *interp, int oldest, int youngest, EachObject each)
 {
     PyGC_Head *heads[COLLECTOR_LISTS];
     collector_lists(interp, heads);
-    for (int i = COLLECTOR_LISTS - 1; i >= 0; i--) {
+    for (int i = oldest; i >= youngest; i--) {
         for (PyGC_Head *at = _PyGCHead_NEXT(heads[i]); at != heads[i]; at = _PyGCHead_NEXT(at)) {
             each((PyObject *)(at + 1));
         }
     }
 }
+
+/* These visit the objects that the collector tracks, roughly the oldest first. */
+#define each_tracked_object(interp, each) each_object_in_lists(interp, COLLECTOR_LISTS - 1, 0, each)
+#define each_unfrozen_object(interp, each) each_object_in_lists(interp, COLLECTOR_LISTS - 2, 0, each)
+#define each_frozen_object(interp, each) each_object_in_lists(interp, COLLECTOR_LISTS - 1, COLLECTOR_LISTS - 1, each)
 
 /* Returns the dict of interned strings, whose references to those strings are not in their reference counts.
  * In 3.11 that dict is private and untracked, so this returns NULL. */
@@ -181,6 +185,32 @@ subclasses_slot(PyInterpreterState *interp, PyTypeObject *type)
 
 /* From 3.15 a bytearray's contents are a bytes object. */
 #define BYTEARRAY_HAS_BYTES PY315
+
+/* ---- pymalloc ---- */
+
+enum { PYMALLOC_POOL_SIZE = 16 << 10, PYMALLOC_LARGEST = 512, PYMALLOC_STEP = 16 };
+
+/* A copy of obmalloc's `struct pool_header`, which 3.11 keeps private. */
+typedef struct {
+    unsigned used_blocks;
+    void *free_block, *next_pool, *previous_pool;
+    unsigned arena_index, size_class, next_offset, last_offset;
+} PoolHeader;
+
+static inline int64_t
+pool_block_size(const PoolHeader *pool)
+{
+    return (pool->size_class + INT64_C(1)) * PYMALLOC_STEP;
+}
+
+/* Whether the fields agree with each other, as other memory is most unlikely to. */
+static inline bool
+pool_header_is_valid(const PoolHeader *pool)
+{
+    int64_t size = pool_block_size(pool);
+    return size <= PYMALLOC_LARGEST && pool->last_offset == PYMALLOC_POOL_SIZE - size &&
+           pool->used_blocks * size <= PYMALLOC_POOL_SIZE;
+}
 
 /* ---- Sizes ---- */
 

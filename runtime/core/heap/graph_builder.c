@@ -217,12 +217,32 @@ flood_from_instance(PyObject *object, uint32_t id)
     }
 }
 
+static bool leads_to_garbage;
+
+static void
+note_if_garbage(PyObject *target, PyObject *Py_UNUSED(key))
+{
+    leads_to_garbage |= !is_leaf(target) && number_of(target) & UNNUMBERED;
+}
+
+static void
+flood_from_hiding_object(PyObject *object, uint32_t id)
+{
+    leads_to_garbage = false;
+    if (graph.numbers[id] & UNNUMBERED && !is_leaf(object)) {
+        each_hidden_reference(object, note_if_garbage);
+    }
+    if (leads_to_garbage) {
+        flood_from(object, id);
+    }
+}
+
 /* Numbers the garbage, starting from one object in each cycle that no other garbage refers to.
  *
  * A flood fill runs from each object that no earlier fill has reached. Anything that refers to the last
  * fill's source was reached by that same fill, so the two are in one cycle. The same holds for each earlier
- * source that no later source leads to. Instances of classes are tried first, because their types describe a
- * cycle best. */
+ * source that no later source leads to. Objects that hide a reference from the collector are tried first,
+ * and then instances of classes, because their types describe a cycle best. */
 static void
 number_garbage(void)
 {
@@ -230,6 +250,7 @@ number_garbage(void)
     if (graph.end > ROOT + object_count) {
         return;
     }
+    set_each(&graph.objects, flood_from_hiding_object);
     set_each(&graph.objects, flood_from_instance);
     set_each(&graph.objects, flood_from);
     while (flood_sources.count) {

@@ -1,4 +1,5 @@
 #include "heap/naming.h"
+#include "heap/garbage.h"
 #include "attribution/scope.h"
 #include "cpython/interpreter.h"
 
@@ -370,8 +371,12 @@ name_objects(const WalkRequest *request)
     interpreter_path = group_path(INTERPRETER_GROUP, true);
     interned_path = group_path(INTERNED_GROUP, true);
     PathId unreferenced = group_path(UNREFERENCED_GROUP, false), c_code = group_path(C_CODE_GROUP, false);
-    PathId garbage = group_path(GARBAGE_GROUP, false);
-    PATH(garbage)->is_garbage = true;
+    PathId garbage[] = {[COLLECTABLE] = group_path(GARBAGE_GROUP, false),
+                        [FROZEN] = group_path(FROZEN_GROUP, false),
+                        [UNTRAVERSABLE] = group_path(UNTRAVERSABLE_GROUP, false)};
+    for (size_t i = 0; i < sizeof garbage / sizeof *garbage; i++) {
+        PATH(garbage[i])->is_garbage = true;
+    }
 
     each_module(begin_module);
     set_each(&graph.objects, sort_pinned);
@@ -402,7 +407,7 @@ name_objects(const WalkRequest *request)
         search_from_anonymous(pinned.items[i], c_code);
     }
     for (size_t i = 0; i < graph.cycles.count; i++) {
-        search_from_anonymous(graph.cycles.items[i], garbage);
+        search_from_anonymous(graph.cycles.items[i], garbage[fate_of_cycle(graph.cycles.items[i])]);
     }
     RELEASE_STACK(queue);
     RELEASE_STACK(pinned);

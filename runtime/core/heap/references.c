@@ -173,3 +173,19 @@ each_reference(PyObject *object, EachReference each)
         current_type = NULL;
     }
 }
+
+void
+each_hidden_reference(PyObject *object, EachReference each)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    visitor = each;
+    progress++;
+    if (!PyType_IS_GC(type) && type->tp_flags & Py_TPFLAGS_HEAPTYPE) {
+        visit((PyObject *)type);
+    }
+    /* Some types leave out only what cannot lead back to them, or what another object reports for them. */
+    Shape shape = shape_of(object);
+    if (shape == UNKNOWN_SHAPE || shape == NDARRAY_SHAPE || shape == DATETIME_SHAPE) {
+        visit_unreported(object);
+    }
+}

@@ -16,6 +16,7 @@ typedef void (*EachReference)(PyObject *target, PyObject *key);
 EXTERN AddressSet inferred_references;
 
 void each_reference(PyObject *object, EachReference each);
+void each_hidden_reference(PyObject *object, EachReference each); /* those that the collector does not see */
 void each_reference_of_frame(Frame *frame, EachReference each);
 
 #endif

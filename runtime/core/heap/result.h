@@ -3,6 +3,7 @@
 #define APROF_HEAP_RESULT_H
 
 #include "ledger/rows.h"
+#include "platform/malloc_heaps.h"
 
 /* A private copy of what the walker needs from a row. The real rows may be in the journal's shared file,
  * where the program keeps changing them during the walk. */
@@ -13,10 +14,19 @@ typedef struct {
 } RowFacts;
 
 typedef struct {
+    uintptr_t start, end;
+} PageRun;
+
+typedef struct {
     const RowFacts *rows; /* NULL if the ledger is off */
     PyObject *walker;     /* the Walker object, which only the caller's C stack refers to */
     uint32_t most_paths;
     int64_t smallest; /* paths that hold fewer bytes are not listed */
+    bool asks_malloc;
+    /* The pages that other processes map too. They are found before the walker is made, which shares all. */
+    bool is_sharing;
+    const PageRun *shared_runs;
+    size_t run_count;
 } WalkRequest;
 
 typedef enum { WALK_STATUSES(AS_ENUMERATOR) } WalkStatus;
@@ -31,6 +41,7 @@ typedef struct {
     uint32_t path, sole_steps, also, type;
     RowId row;
     int64_t count, bytes;
+    PAGE_FIGURES(AS_COUNTER)
 } ResultEntry;
 
 /* The result has a fixed size, since it is mapped before the walk. Only the pages that get written take
@@ -41,6 +52,7 @@ typedef struct {
     volatile WalkStatus status;
     char culprit[128]; /* the type whose tp_traverse crashed or hung */
     int64_t smallest;
+    MallocHeaps malloc_heaps;
     uint32_t path_count, entry_count, text_size;
     ResultPath paths[MAX_RESULT_PATHS];
     ResultEntry entries[MAX_RESULT_ENTRIES];

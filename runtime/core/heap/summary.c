@@ -1,3 +1,4 @@
+#include "heap/block_pages.h"
 #include "heap/naming.h"
 #include "heap/summary.h"
 #include "ledger/block_index.h"
@@ -20,6 +21,16 @@ typedef struct {
 static EntrySums all, listed;
 static const RowFacts *row_facts;
 
+#define ADD_FIGURE(name, doc) sum->name += entry.name;
+
+static void
+add_figures(ResultEntry *sum, ResultEntry entry)
+{
+    sum->count += entry.count;
+    sum->bytes += entry.bytes;
+    PAGE_FIGURES(ADD_FIGURE)
+}
+
 static void
 add_to(EntrySums *sums, ResultEntry entry)
 {
@@ -30,8 +41,7 @@ add_to(EntrySums *sums, ResultEntry entry)
         PUSH(sums->entries, entry);
     }
     else {
-        sums->entries.items[number].count += entry.count;
-        sums->entries.items[number].bytes += entry.bytes;
+        add_figures(&sums->entries.items[number], entry);
     }
 }
 
@@ -62,8 +72,9 @@ add_storage(const void *block, size_t size)
     if (!block || (look_up(block, &entry) && !set_add(&claimed, block))) {
         return;
     }
+    block_pages_describe(block, &entry);
     if (entry.row == current.row) {
-        current.bytes += entry.bytes;
+        add_figures(&current, entry);
     }
     else {
         add_to(&all, entry);
@@ -92,6 +103,7 @@ measure(PyObject *object, uint32_t id)
     if (!look_up((char *)object - before, &current)) {
         current.bytes = before + object_size(object);
     }
+    block_pages_describe((char *)object - before, &current);
     each_storage_block(object, add_storage);
     if (row_facts) {
         add_buffers_in_fields(object);
@@ -130,7 +142,7 @@ static int64_t
 weight_of(const ResultEntry *entry)
 {
     bool is_programs = PATH(entry->path)->is_programs || (entry->row && !row_facts[entry->row].importing);
-    return entry->bytes * (is_programs ? PROGRAMS_WEIGHT : 1);
+    return (entry->bytes + entry->pinned) * (is_programs ? PROGRAMS_WEIGHT : 1);
 }
 
 /* Raises the threshold by a quarter at a time, until no more than the requested number of paths reach it. */
@@ -213,6 +225,7 @@ void
 summarize_objects(const WalkRequest *request)
 {
     row_facts = request->rows;
+    block_pages_begin(request);
     set_each(&graph.objects, measure);
     PathId small_holders = child_path(EMPTY_PATH, intern_string(SMALL_GROUP), 0);
     StringId overflow = intern_string("<overflow>");

@@ -4,7 +4,12 @@
 #include "readout/exporter.h"
 #include "readout/ledger_readout.h"
 #include "hooks/installation.h"
+#include "native/lock.h"
+#include "native/process_size.h"
+#include "native/scheduler.h"
+#include "platform/clock.h"
 #include "platform/file_lock.h"
+#include "platform/page_states.h"
 #include "platform/pages.h"
 #include "platform/process.h"
 #include "platform/process_copy.h"
@@ -14,6 +19,10 @@
 
 /* A walk that makes no progress for this many seconds has hung, as in a tp_traverse that waits for a lock. */
 enum { TICKS_UNTIL_STUCK = 10 };
+
+/* Asking malloc comes last, and the walk is good without it. It is given up if the copy sleeps through a short
+ * tick, since it is then waiting for a lock, or after this many in any case. */
+enum { MALLOC_TICK_MICROSECONDS = 50000, MOST_MALLOC_TICKS = 200, LEAST_WORK_NS = 200000 };
 
 static void
 give_up(WalkStatus status)
@@ -28,13 +37,30 @@ give_up(WalkStatus status)
 static void
 on_crash(void)
 {
+    if (result->status == WALK_DONE) {
+        process_copy_exit();
+    }
     result->status = WALK_CRASHED; /* set first, in case reading the type's name crashes too */
     give_up(WALK_CRASHED);
 }
 
 static void
+on_tick_while_asking_malloc(void)
+{
+    static int64_t last_cpu_ns, ticks;
+    int64_t cpu_ns = process_cpu_ns();
+    if (cpu_ns - last_cpu_ns < LEAST_WORK_NS || ++ticks > MOST_MALLOC_TICKS) {
+        process_copy_exit();
+    }
+    last_cpu_ns = cpu_ns;
+}
+
+static void
 on_tick(bool is_orphaned)
 {
+    if (result->status == WALK_DONE) {
+        return on_tick_while_asking_malloc();
+    }
     static uint64_t last_progress;
     static int idle_ticks;
     idle_ticks = progress == last_progress ? idle_ticks + 1 : 0;
@@ -50,6 +76,12 @@ walk(void *request)
     graph_build(request);
     name_objects(request);
     summarize_objects(request);
+    if (((WalkRequest *)request)->asks_malloc) {
+        result->status = WALK_DONE;
+        process_copy_tick_every(MALLOC_TICK_MICROSECONDS);
+        native_thread.depth++; /* the hooks' lock may be frozen too */
+        result->malloc_heaps = malloc_heaps_by_trimming();
+    }
     finish_walk(WALK_DONE);
 }
 
@@ -73,8 +105,39 @@ copy_row_facts(void)
     return facts;
 }
 
+static VECTOR(PageRun) shared_runs;
+
+static void
+note_shared_run(uintptr_t start, uintptr_t end)
+{
+    VECTOR_PUSH(shared_runs, ((PageRun){start, end}));
+}
+
+/* A mapping that is this many times as large as all that is resident is a reservation, with little in it. */
+enum { RESERVATION_FACTOR = 64 };
+
+static void
+find_shared_pages(WalkRequest *request)
+{
+    native_lock();
+    ProcessSize size = process_size_now(true);
+    native_unlock();
+    if ((request->is_sharing = size.shares_anonymous)) {
+        each_run_of_shared_pages(RESERVATION_FACTOR * size.made, note_shared_run);
+    }
+    request->shared_runs = shared_runs.items, request->run_count = shared_runs.count;
+}
+
+static void
+note_walker(int change)
+{
+    native_lock();
+    process_size_note_walker(change);
+    native_unlock();
+}
+
 static PyObject *
-new_walker(uint32_t most_paths, int64_t smallest)
+new_walker(WalkRequest request)
 {
     const char *obstacle = process_copy_obstacle();
     if (obstacle) {
@@ -94,11 +157,15 @@ new_walker(uint32_t most_paths, int64_t smallest)
     RowFacts *facts = uses_ledger ? copy_row_facts() : NULL;
     walker->shared = pages_map_shared(sizeof(WalkResult));
     if (walker->shared && (facts || !uses_ledger)) {
-        WalkRequest request = {facts, (PyObject *)walker, most_paths, smallest};
+        request.rows = facts, request.walker = (PyObject *)walker;
+        find_shared_pages(&request);
+        scheduler_before_fork();
         result = walker->shared;
         walker->pid = process_copy_start(&(ProcessCopy){WALKER_NAME, walk, &request, on_crash, on_tick});
         int error = errno;
         pages_keep_from_forks(walker->shared, sizeof(WalkResult));
+        VECTOR_CLEAR(shared_runs);
+        note_walker(walker->pid > 0);
         errno = error;
     }
     walker->is_running = walker->pid > 0;
@@ -151,13 +218,13 @@ walker_must_wait(int program)
 }
 
 PyObject *
-walker_start(int program, uint32_t most_paths, int64_t smallest)
+walker_start(int program, WalkRequest request)
 {
     WalkLock lock;
     if (!take_walk_lock(&lock, program)) {
         Py_RETURN_NONE;
     }
-    PyObject *walker = new_walker(most_paths, smallest);
+    PyObject *walker = new_walker(request);
     drop_walk_lock(&lock); /* the copy inherited the locks, and holds them until it ends */
     return walker;
 }
@@ -165,8 +232,12 @@ walker_start(int program, uint32_t most_paths, int64_t smallest)
 static bool
 is_running(Walker *walker, bool wait)
 {
-    return walker->is_running = walker->is_running && walker->parent == process_id() &&
-                                !process_copy_has_ended(walker->pid, wait);
+    walker->is_running &= walker->parent == process_id();
+    if (walker->is_running && process_copy_has_ended(walker->pid, wait)) {
+        walker->is_running = false;
+        note_walker(-1);
+    }
+    return walker->is_running;
 }
 
 static PyObject *
@@ -203,6 +274,8 @@ export_paths(const WalkResult *shared, uint32_t count)
     return list;
 }
 
+#define EXPORT_FIGURE(name, doc) .name = PyLong_FromLongLong(entry->name),
+
 static PyObject *
 export_entries(const WalkResult *shared)
 {
@@ -217,7 +290,7 @@ export_entries(const WalkResult *shared)
                                           .type = result_text(shared->texts + entry->type),
                                           .row = PyLong_FromLongLong(entry->row),
                                           .count = PyLong_FromLongLong(entry->count),
-                                          .bytes = PyLong_FromLongLong(entry->bytes)));
+                                          .bytes = PyLong_FromLongLong(entry->bytes), PAGE_FIGURES(EXPORT_FIGURE)));
     }
     Py_XDECREF(paths);
     return list;
@@ -234,9 +307,11 @@ walker_read(PyObject *self, PyObject *Py_UNUSED(ignored))
         return PyErr_Format(PyExc_RuntimeError, "the walk is not over, or is another process's");
     }
     const WalkResult *shared = walker->shared;
+    MallocHeaps heaps = shared->malloc_heaps;
     return NEW_STRUCT(HeapReadout, .status = PyUnicode_FromString(statuses[shared->status]),
                       .culprit = result_text(shared->culprit), .entries = export_entries(shared),
                       .smallest = PyLong_FromLongLong(shared->smallest),
+                      .malloc_heaps = Py_BuildValue("LLL", (long long)heaps.arenas, (long long)heaps.trimmable, (long long)heaps.scattered),
                       .ledger = Py_NewRef(walker->readout));
 }
 

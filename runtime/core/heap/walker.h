@@ -5,7 +5,7 @@
 #ifndef APROF_HEAP_WALKER_H
 #define APROF_HEAP_WALKER_H
 
-#include "cpython/compat.h"
+#include "heap/result.h"
 
 EXTERN PyTypeObject WalkerType;
 
@@ -14,7 +14,7 @@ EXTERN PyTypeObject WalkerType;
 bool walker_must_wait(int program);
 
 /* Returns a Walker, or None if another walker is running, or NULL with an exception set. No collection may be
- * under way. */
-PyObject *walker_start(int program, uint32_t most_paths, int64_t smallest);
+ * under way. Of the request it takes what a caller can choose, and fills in the rest. */
+PyObject *walker_start(int program, WalkRequest request);
 
 #endif

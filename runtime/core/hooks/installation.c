@@ -1,4 +1,5 @@
 #include "hooks/installation.h"
+#include "hooks/cffi.h"
 #include "hooks/greenlets.h"
 #include "hooks/numpy.h"
 #include "native/malloc_hooks.h"
@@ -148,6 +149,7 @@ hooks_install_native(void)
         USE_FLAGGED(object)
         USE_FLAGGED(memory)
         native_hooks_install();
+        cffi_hooks_install();
     }
 }
 
@@ -161,6 +163,7 @@ hooks_remove(void)
         object_allocator = plain_object_allocator;
         memory_allocator = plain_memory_allocator;
     }
+    cffi_hooks_remove();
     numpy_hooks_remove();
     greenlet_hooks_remove();
     reuse_release_all(&object_allocator);

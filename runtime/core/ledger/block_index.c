@@ -6,6 +6,7 @@ enum { LEAF_BYTES = 2 * LEAF_ENTRIES * sizeof(Entry) };
 Leaf leaf_cache[LEAF_CACHE_SIZE];
 Map records;
 Map leaves;
+Map large_blocks;
 /* One spare Record is kept for the next large block, since scratch buffers are often allocated and freed one
  * at a time. */
 static Record *unused_record;
@@ -54,6 +55,9 @@ block_add_with_record(void *block, RowId row, size_t size, Record *record)
     record->entry = entry_for(block, row, HAS_RECORD);
     if (!map_put(&records, (uint64_t)block, (uint64_t)record)) {
         own_free(record);
+    }
+    else if (size >= SMALLEST_FOLLOWED) {
+        touched_add(&large_blocks, (uintptr_t)block, size, 0, ROW(row)->kind == GROWTH);
     }
 }
 
@@ -135,5 +139,6 @@ blocks_clear(void)
     }
     map_clear(&leaves);
     map_clear(&records);
+    map_clear(&large_blocks);
     unused_record = NULL;
 }

@@ -11,7 +11,7 @@
 #define APROF_LEDGER_BLOCK_INDEX_H
 
 #include "ledger/rows.h"
-#include "base/map.h"
+#include "ledger/touched.h"
 
 /* Bits 31-10: the row. Bits 9-1: the size, or HAS_RECORD. Bit 0: bit 4 of the address. */
 typedef uint32_t Entry;
@@ -56,6 +56,7 @@ typedef struct {
 EXTERN Leaf leaf_cache[LEAF_CACHE_SIZE];
 EXTERN Map leaves;  /* from a leaf's last address to its entries */
 EXTERN Map records; /* from a block's address to its Record */
+EXTERN Map large_blocks; /* those that are not known to be all in memory: see touched.h */
 
 Entry *slot_after_loading_leaf(const void *block);
 void blocks_renumber(const RowId *new_ids, bool live_rows_moved); /* `new_ids` is indexed by the old ones */
@@ -237,6 +238,9 @@ block_remove(const void *block, Entry *slot)
     if (UNLIKELY(removed.size == HAS_RECORD)) {
         removed.record = (Record *)map_pop(&records, (uint64_t)block);
         removed.size = removed.record ? removed.record->size : 0;
+        if (removed.size >= SMALLEST_FOLLOWED) {
+            touched_remove(&large_blocks, (uintptr_t)block);
+        }
     }
     return removed;
 }

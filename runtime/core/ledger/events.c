@@ -111,12 +111,12 @@ release_record(const void *block, Record *record)
     record_release(record);
 }
 
-/* Removes a block from the index and from its row's live figures. Returns that row and the block's size. */
+/* Removes a block from the index and from its row's live figures. Returns that row and the block's size.
+ * `slot` is the block's entry, or NULL if it has none. */
 static Removed
-leave_block(void *block)
+leave_block(void *block, Entry *slot)
 {
     ASSERT(block != ledger.pending.block);
-    Entry *slot = block_find(block);
     if (!slot) {
         return (Removed){.row = NO_ROW};
     }
@@ -149,7 +149,13 @@ ledger_note_free(void *block)
     if (block == ledger.interrupted.block) {
         commit_interrupted();
     }
-    Removed removed = leave_block(block);
+    Entry *slot = block_find(block);
+    size_t size = slot ? block_size(block, *slot) : 0;
+    if (UNLIKELY(size >= SMALLEST_FOLLOWED) && ledger.before_release && !thread_activity.own_work) {
+        ledger.before_release(size);
+        slot = block_find(block);
+    }
+    Removed removed = leave_block(block, slot);
     if (UNLIKELY(ledger.collecting_thread) && is_collecting_stack()) {
         ROW(removed.row)->collected++;
         ROW(removed.row)->collected_bytes += removed.size;
@@ -245,9 +251,11 @@ ledger_uncharge(void *block)
         row_charge(entry_row(*slot), -1, -size);
         row->peak_count = Py_MIN(row->peak_count, row->count);
         row->peak_bytes = Py_MIN(row->peak_bytes, row->bytes);
+        row->peak_resident_count = Py_MIN(row->peak_resident_count, row->count);
+        row->peak_resident = Py_MIN(row->peak_resident, row->bytes);
         if (ledger.observer) {
             ledger.observer(row->context, -size, -(row->kind == IMPLICIT));
         }
-        leave_block(block);
+        leave_block(block, slot);
     }
 }

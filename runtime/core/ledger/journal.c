@@ -7,7 +7,7 @@
 #include "platform/threads.h"
 
 /* Both are part of the file format, which readout/journal.py reads. */
-enum { VERSION = 2, HEADER_SIZE = 3072 };
+enum { VERSION = 3, HEADER_SIZE = 3072 };
 typedef enum { TEXT = 1, LABEL, SITE, STACK, ROW, TIMELINE_SAMPLE, HEAP_SAMPLE } Tag;
 
 _Static_assert(sizeof(JournalHeader) <= HEADER_SIZE, "the rows follow the header");
@@ -19,7 +19,7 @@ _Static_assert(sizeof(Change) == 24, "likewise");
 JournalHeader *journal;
 static MappedFile rows_file, log_file;
 static Map logged; /* the texts, labels, sites and stacks that the log has, by tag and id */
-static size_t logged_samples;
+static size_t logged_samples, unreleased_bytes;
 static uint64_t window_mark; /* of the window to report; an eviction changes the id of its first row */
 
 /* ---- Where the rows live ---- */
@@ -129,6 +129,7 @@ journal_make_room_for_row(void)
     }
     mutex_lock(&rows_mutex);
     bool has_room = mapped_file_reserve(&rows_file, HEADER_SIZE + room_for_rows());
+    mapped_file_load(&rows_file);
     use_rows_in_file();
     mutex_unlock(&rows_mutex);
     if (!has_room) {
@@ -137,6 +138,8 @@ journal_make_room_for_row(void)
 }
 
 /* ---- The log ---- */
+
+enum { MOST_UNRELEASED = 256 << 10 };
 
 /* A record is a tag and two counts, then that many numbers, then that many bytes padded to a multiple of
  * 8. */
@@ -148,6 +151,7 @@ log_record(Tag tag, const int64_t *numbers, size_t count, const void *bytes, siz
         uint32_t size;
     } head = {tag, count, size};
     size_t total = sizeof head + count * sizeof *numbers + _Py_SIZE_ROUND_UP(size, 8);
+    size_t mapped = log_file.size;
     if (journal && !mapped_file_reserve(&log_file, journal->log_size + total)) {
         abandon_journal();
     }
@@ -157,6 +161,11 @@ log_record(Tag tag, const int64_t *numbers, size_t count, const void *bytes, siz
         memcpy(end + sizeof head, numbers, count * sizeof *numbers);
         memcpy(end + sizeof head + count * sizeof *numbers, bytes ? bytes : "", size);
         __atomic_store_n(&journal->log_size, journal->log_size + total, __ATOMIC_RELEASE);
+        /* Nothing here reads the log, so its pages are left to the file, and are not in the process's size. */
+        if ((unreleased_bytes += total) > MOST_UNRELEASED || log_file.size != mapped) {
+            mapped_file_release(&log_file);
+            unreleased_bytes = 0;
+        }
     }
 }
 
@@ -301,11 +310,11 @@ journal_rewrite(void)
 }
 
 void
-journal_note_resident(int64_t bytes)
+journal_note_footprint(int64_t bytes)
 {
     mutex_lock(&rows_mutex);
     if (journal) {
-        journal->newest_resident = bytes;
+        journal->newest_footprint = bytes;
     }
     mutex_unlock(&rows_mutex);
 }
@@ -313,7 +322,13 @@ journal_note_resident(int64_t bytes)
 size_t
 journal_size(void)
 {
-    return rows_file.size + log_file.size;
+    return rows_file.size;
+}
+
+bool
+journal_is_in_memory(void)
+{
+    return rows_file.is_in_memory;
 }
 
 bool

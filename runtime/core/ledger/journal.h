@@ -26,7 +26,7 @@ typedef struct {
     int64_t first_row, stack_depth, started_ns, ended_ns;
     int64_t timeline_step_ns, heap_step, open_step_ends_ns;
     int64_t pending_row, pending_bytes; /* a large block that has no row yet, or zeros */
-    int64_t newest_resident;            /* written by the watcher thread, even during a long call */
+    int64_t newest_footprint;           /* written by the watcher thread, even during a long call */
     JournalPauses pauses[JOURNAL_GENERATIONS];
     MemoryRecord memory;
 } JournalHeader;
@@ -45,8 +45,9 @@ void journal_make_room_for_row(void);
 void journal_note_row(RowId id);
 void journal_note_sample(const Series *series, const Sample *sample);
 void journal_note_steps(void);
-void journal_note_resident(int64_t bytes); /* any thread may call this one */
-size_t journal_size(void);
+void journal_note_footprint(int64_t bytes); /* any thread may call this one */
+size_t journal_size(void); /* what it keeps in memory */
+bool journal_is_in_memory(void); /* see MappedFile */
 void journal_note_window(uint64_t mark);
 void journal_warn_readers(void); /* makes `rewrites` odd until journal_rewrite() has finished */
 void journal_rewrite(void);      /* call it after rows, texts, sites or stacks have been renumbered */

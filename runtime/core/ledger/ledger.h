@@ -44,6 +44,8 @@ typedef struct {
      * `catch_up_at`. */
     void (*catch_up)(void);
     int64_t catch_up_at;
+    /* Set by native/scheduler.c too. It is called before a large block is freed, which may end a peak. */
+    void (*before_release)(size_t size);
     /* Frees a block of the object allocator from inside a hook, bypassing any hooks that other tools have put
      * above ours. */
     void (*free_block)(void *block);

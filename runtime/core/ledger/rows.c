@@ -24,6 +24,9 @@ rows_note_peak(void)
     rows.peak_bytes = heap_size();
     rows.room = Py_MAX(rows.peak_bytes / PEAK_FRACTION, PEAK_MIN_STEP);
     rows.next_peak = rows.peak_bytes + rows.room;
+    if (rows.after_peak) {
+        rows.after_peak();
+    }
 }
 
 uint64_t
@@ -56,6 +59,8 @@ row_is_fully_claimed(const Row *row)
     return row->kind != RESULT && row->claimed && !row->count && !row->bytes && !row->live_count;
 }
 
+#define MOVE_COUNTER(name, doc) destination->name += row->name, row->name = 0;
+
 void
 move_observations(Row *row)
 {
@@ -64,4 +69,8 @@ move_observations(Row *row)
     destination->peak_bytes += row->peak_bytes;
     destination->examined += row->examined;
     row->peak_count = row->peak_bytes = row->examined = 0;
+    if (destination->kind == STORAGE) { /* a result's storage does not count as another object */
+        row->peak_resident_count = row->joint_resident_count = 0;
+    }
+    PEAK_COUNTERS(MOVE_COUNTER)
 }

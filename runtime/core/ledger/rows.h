@@ -46,6 +46,7 @@ typedef struct {
      * test for a new peak. */
     int64_t room;
     int64_t peak_bytes;
+    void (*after_peak)(void);    /* set by native/scheduler.c; it adds no row */
     VECTOR(Boundary) boundaries; /* where each nested window began, in order */
     uint64_t merged;             /* how many rows have been merged into others */
 } Rows;

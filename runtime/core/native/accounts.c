@@ -25,6 +25,8 @@ typedef struct {
 } Account;
 
 Accounts accounts;
+Map large_malloc_blocks;
+void (*accounts_at_highest)(void);
 static VECTOR(Account) all;
 static Map open_accounts;
 static uint32_t first_dirty, first_free, last_used;
@@ -112,9 +114,18 @@ note_if_peak(void)
     }
 }
 
-void
-accounts_note_free(NativeBlock block)
+RowId
+row_of_account(uint32_t id)
 {
+    return ACCOUNT(id)->row;
+}
+
+void
+accounts_note_free(uintptr_t address, NativeBlock block)
+{
+    if (UNLIKELY(block.size >= SMALLEST_FOLLOWED)) {
+        touched_remove(&large_malloc_blocks, address);
+    }
     if (block.account) {
         change_live(block.account, -1, -(int64_t)block.size);
     }
@@ -123,7 +134,11 @@ accounts_note_free(NativeBlock block)
 Resized
 accounts_begin_resize(uintptr_t address)
 {
-    return (Resized){address, block_table_take(address), generation};
+    NativeBlock block = block_table_take(address);
+    if (block.size >= SMALLEST_FOLLOWED) {
+        touched_remove(&large_malloc_blocks, address);
+    }
+    return (Resized){address, block, generation};
 }
 
 void
@@ -133,7 +148,7 @@ accounts_end_resize(Resized old, bool is_freed)
         return;
     }
     if (is_freed) {
-        accounts_note_free(old.block);
+        change_live(old.block.account, -1, -(int64_t)old.block.size);
     }
     else if (!block_table_add(old.address, old.block)) {
         accounts.has_lost_blocks = true;
@@ -145,7 +160,7 @@ accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin, 
 {
     /* If the table still has this address, the old block was freed unseen, through a pointer to free() that
      * predates the hooks. */
-    accounts_note_free(block_table_take(address));
+    accounts_note_free(address, block_table_take(address));
     if (origin.is_own_work) {
         return 0;
     }
@@ -155,6 +170,9 @@ accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin, 
         return 0;
     }
     change_live(id, 1, size);
+    if (size >= SMALLEST_FOLLOWED) {
+        touched_add(&large_malloc_blocks, address, size, id, old.address);
+    }
     /* As with Python's blocks, a resize is charged only its increase. */
     if (!old.block.account || size > old.block.size) {
         ACCOUNT(id)->allocated.count++;
@@ -240,6 +258,7 @@ accounts_flush(PyThreadState *holder)
         add_live(account, account->live_at_peak, &at_peak);
     }
     heap_grew(at_peak);
+    accounts_at_highest();
     peak_watches_note_high();
     uint32_t id = first_dirty;
     first_dirty = 0;
@@ -330,6 +349,7 @@ accounts_clear(void)
     VECTOR_CLEAR(all);
     map_clear(&open_accounts);
     block_table_clear();
+    map_clear(&large_malloc_blocks);
     first_dirty = first_free = last_used = 0;
     unflushed_bytes = next_peak = 0;
     unknown_resizes = (Amount){0};
@@ -342,7 +362,7 @@ void
 accounts_abandon(void)
 {
     memset(&all, 0, sizeof all);
-    open_accounts = (Map){0};
+    open_accounts = large_malloc_blocks = (Map){0};
     block_table_abandon();
     int64_t live_bytes = accounts.live_bytes;
     accounts_clear();

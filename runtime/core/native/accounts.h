@@ -8,6 +8,7 @@
 
 #include "native/origins.h"
 #include "native/block_table.h"
+#include "ledger/touched.h"
 
 typedef struct {
     int64_t live_bytes;    /* flushed to the rows so far */
@@ -17,6 +18,12 @@ typedef struct {
 } Accounts;
 
 EXTERN Accounts accounts;
+EXTERN Map large_malloc_blocks; /* see ledger/touched.h; a block's owner is its account */
+
+/* Set by native/scheduler.c. A flush calls it when the rows are at the highest that they reached. */
+EXTERN void (*accounts_at_highest)(void);
+
+RowId row_of_account(uint32_t id); /* NO_ROW until the account is first flushed */
 
 /* The old block of a resize. All zeros if the new block did not come from a resize. */
 typedef struct {
@@ -37,7 +44,7 @@ uint32_t accounts_note_block(uintptr_t address, size_t size, Resized old, Origin
 /* A shortcut for an account that is known to be open. Returns false, and does nothing, unless the block fits
  * in a leaf of the block table. */
 bool accounts_note_small_block(uintptr_t address, size_t size, uint32_t id);
-void accounts_note_free(NativeBlock block);
+void accounts_note_free(uintptr_t address, NativeBlock block);
 
 /* Moves the accounts' sums to the rows, including any peak that they reached in between. `holder` is the
  * calling thread if it holds the GIL. Otherwise `holder` is NULL, and the caller must have blocked the GIL

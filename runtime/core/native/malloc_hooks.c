@@ -1,6 +1,6 @@
 #include "native/malloc_hooks.h"
 #include "native/accounts.h"
-#include "native/footprint.h"
+#include "native/heap_pages.h"
 #include "native/lock.h"
 #include "native/scheduler.h"
 #include "native/slots.h"
@@ -26,12 +26,27 @@ holder_of_main_gil(PyThreadState *attached)
 
 /* ---- Blocks ---- */
 
-/* With the native lock. */
+/* Returns the calling thread if it holds the GIL and may change the rows now, or NULL. */
+static PyThreadState *
+holder_outside_python_allocator(void)
+{
+    PyThreadState *holder = holder_of_main_gil(thread_if_attached());
+    return holder && !is_in_python_allocator ? holder : NULL;
+}
+
+/* These two need the native lock. */
 static void
 flush_after_free(size_t size)
 {
-    PyThreadState *holder = holder_of_main_gil(thread_if_attached());
-    flush_after_event(holder && !is_in_python_allocator ? holder : NULL, size >= LARGE_BLOCK);
+    flush_after_event(holder_outside_python_allocator(), size >= LARGE_BLOCK);
+}
+
+static OUTLINED void
+note_release(size_t size)
+{
+    int saved_errno = errno;
+    check_before_release(holder_outside_python_allocator(), size);
+    errno = saved_errno;
 }
 
 /* Call this, and begin_resize(), before the block is really freed. Right afterwards, another thread can be
@@ -43,11 +58,14 @@ note_free(NativeThread *self, uintptr_t address)
     native_lock_take();
     NativeBlock block = block_table_take(address);
     bool is_simple = block.size < LARGE_BLOCK && can_defer_flush() && !thread_if_attached();
-    accounts_note_free(block);
+    if (UNLIKELY(block.size >= SMALLEST_FOLLOWED)) {
+        note_release(block.size);
+    }
+    accounts_note_free(address, block);
     if (may_be_mapping(address) || (block.account && !is_simple)) {
         int saved_errno = errno;
         if (may_be_mapping(address)) {
-            footprint_note_free(address);
+            heap_pages_note_free(address);
         }
         if (block.account) {
             flush_after_free(block.size);
@@ -65,7 +83,7 @@ begin_resize(uintptr_t address)
     native_lock();
     Resized old = accounts_begin_resize(address);
     if (may_be_mapping(address)) {
-        footprint_note_free(address);
+        heap_pages_note_free(address);
     }
     native_unlock();
     errno = saved_errno;
@@ -83,20 +101,20 @@ end_empty_resize(Resized old, bool is_freed)
         flush_after_free(old.block.size);
     }
     else if (is_counting_native) {
-        footprint_note_block(old.address, old.block.size, MALLOC_BLOCK);
+        heap_pages_note_block(old.address, old.block.size, false, true);
     }
     native_unlock();
     errno = saved_errno;
 }
 
 /* The general path for a new block. A block that another hook counts, such as one of Python's own, is added
- * only to the footprint. */
+ * only to the allocators' pages. */
 static void
 note_block(uintptr_t address, size_t size, Resized old, const Library *library)
 {
     PyThreadState *attached = thread_if_attached(), *holder = holder_of_main_gil(attached);
     bool is_counted = !native_thread.uncounted && holder == attached && !(holder && is_in_python_allocator);
-    bool is_covered = footprint_covers(address, size);
+    bool is_covered = heap_pages_covers(address, size);
     if (!is_counted && is_covered && !old.block.account) {
         return;
     }
@@ -111,7 +129,7 @@ note_block(uintptr_t address, size_t size, Resized old, const Library *library)
     native_lock();
     accounts_end_resize(old, true);
     if (is_counting_native && !is_covered) {
-        footprint_note_block(address, size, is_counted ? MALLOC_BLOCK : PYTHON_BLOCK);
+        heap_pages_note_block(address, size, holder && activity_now().own_work, old.address);
     }
     if (is_counting_native && is_counted) {
         uint32_t account =
@@ -154,7 +172,7 @@ note_like_last_block(NativeThread *self, uintptr_t address, size_t size, const L
         return false;
     }
     native_lock_take();
-    bool is_noted = self->last.epoch == native_epoch && can_defer_flush() && footprint_has_region(address) &&
+    bool is_noted = self->last.epoch == native_epoch && can_defer_flush() && heap_pages_has_region(address) &&
                     accounts_note_small_block(address, size, self->last.account);
     native_lock_release();
     return is_noted;
@@ -247,6 +265,19 @@ HOOK(on_free)
     NativeThread *self = &native_thread;
     if (a && PEEK(is_on) && !self->depth && !own_calls) {
         note_free(self, a);
+    }
+    return binding->target(a, b, c, 0);
+}
+
+/* A private allocator gives its memory back with munmap, which may end a peak. Seeing a mapped
+ * file before it goes also keeps its pages, which are in the kernel's high-water mark, from being taken for a
+ * spike. */
+HOOK(on_unmap)
+{
+    if (b >= LARGE_BLOCK && !passes_through()) {
+        native_lock();
+        note_release(b);
+        native_unlock();
     }
     return binding->target(a, b, c, 0);
 }
@@ -407,6 +438,13 @@ HOOK(on_ffi_call)
     return binding->target(a, function, c, d);
 }
 
+void *
+counted_version_of(void *function)
+{
+    static const Library cffi = {.id = UINT16_MAX, .sort = THIRD_PARTY, .name = "_cffi_backend"};
+    return passes_through() ? function : slots_thunk_for_pointer(function, MALLOC_FUNCTIONS, &cffi);
+}
+
 /* ---- Which functions are hooked, and in which libraries ---- */
 
 static bool
@@ -459,6 +497,7 @@ static const Interception interceptions[] = {
     {"strndup", on_strdup, everywhere, false},
     NEW("_Znwm"), NEW("_Znam"), NEW("_ZnwmSt11align_val_t"), NEW("_ZnamSt11align_val_t"),
     DELETES("_ZdlPv"), DELETES("_ZdaPv"),
+    {"munmap", on_unmap, in_extensions, false},
     {"PyMem_RawMalloc", on_raw_python_call, in_extensions, false},
     {"PyMem_RawCalloc", on_raw_python_call, in_extensions, false},
     {"PyMem_RawRealloc", on_raw_python_call, in_extensions, false},
@@ -484,7 +523,7 @@ after_fork_in_child(bool was_interrupted)
     waiters_keep_only_own();
     if (was_interrupted) {
         accounts_abandon();
-        footprint_abandon();
+        heap_pages_abandon();
         slots_note_miss();
     }
 }

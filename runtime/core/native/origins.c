@@ -36,9 +36,6 @@ context_of_gil_holder(PyThreadState *thread)
     Frame *frame = *current_frame_slot(thread);
     bool is_detailed = activity.importing || thread->tracing || detail.any || fast_path.disabled;
     Context *context = frame && !is_detailed ? context_at(frame) ?: context_of_caller(frame) : NULL;
-    if (!context && frame && !activity.importing) {
-        context = context_awaiting(thread);
-    }
     return context ?: is_detailed ? context_detailed(thread, NULL) : context_of_thread(thread);
 }
 

@@ -1,77 +1,50 @@
 #include "native/resident.h"
 #include "native/accounts.h"
-#include "native/footprint.h"
+#include "native/estimates.h"
 #include "native/lock.h"
-#include "platform/resident_size.h"
+#include "native/peak_rows.h"
+#include "ledger/block_index.h"
 #include "ledger/journal.h"
 #include "platform/clock.h"
-#include "ledger/row_lookup.h"
 
 enum {
     MEGABYTE = 1 << 20,
-    /* Growth below SMALLEST_CHARGE is within the error of the measurement, and is not charged. The context
-     * that was charged last is known to be growing, so a lower threshold applies to it. */
-    SMALLEST_CHARGE = 2 * MEGABYTE,
-    SMALLEST_FURTHER_CHARGE = MEGABYTE / 4,
-    /* Code is paged in from files as it first runs, a little on every line. So growth of file-backed memory
-     * is charged only once one context has this much. */
-    SMALLEST_FILE_CHARGE = 4 * MEGABYTE,
-    /* A measurement takes time in proportion to the address space that it examines. So the next one waits
-     * until the resident size has changed by this fraction of that space. */
-    EXAMINED_PER_CHANGE = 32,
+    /* A survey takes time in proportion to the address space that it examines. So the next one waits until
+     * the size has changed by one part in this many of that space, or less if a peak is about to end. */
+    EXAMINED_PARTS = 32,
+    EXAMINED_PARTS_AT_PEAK = 128,
     /* The indexes are trimmed once the process has shrunk by a quarter of its remaining size, and by at least
      * SMALLEST_FALL. Trimming scans every leaf, so it is not worth doing for less. */
     FALL_BEFORE_TRIM = 4,
     SMALLEST_FALL = 32 * MEGABYTE,
-    /* Past this many charges, a new one is added to an earlier charge of the same row, which bounds the
-     * list. */
-    MAX_CHARGES = 1024,
-    /* Enough for the few instructions of one loop; see `file_readers`. */
-    FILE_READERS = 8,
+    /* The kernel's counters are approximate, so a size that was only this much higher is no peak of its own. */
+    SMALLEST_PASSED = 2 * MEGABYTE,
+    /* A fork that Python was not told of is noticed late, when the growth is mostly the program's. */
+    MOST_CLAIMED_AFTER_FORK = 4 * MEGABYTE,
 };
 
-typedef struct {
-    RowId row;
-    int64_t bytes;
-} Estimate;
-
 MemoryRecord memory_record;
+static int64_t own_modules, size_at_load; /* the latter is 0 in a fork's child */
 
 static struct {
-    int64_t opened_at, high_water_mark, counted_peak;
-    int64_t checked_resident, checked_extent, highest_since_trim;
-    /* The watcher's readings since the last check; 0 if there were none. */
-    int64_t last_reading, highest_reading;
-    /* The results of the last measurement. */
-    Resident resident;
-    Footprint footprint;
-    int64_t extent;
-    /* Unexplained growth is the resident size minus the footprint and these three. `baseline` is memory that
-     * is accepted without a charge, `charged` is in RESIDENT rows, and `unattributed` is unexplained memory
-     * that no context could be charged with. */
-    int64_t baseline, charged, unattributed;
-    int64_t small_growth; /* unexplained growth at the last measurement that was too small to charge */
-    /* The context under which the most unexplained growth was seen in a single check, since the last
-     * measurement. */
-    Context *suspect;
-    int64_t suspect_growth;
-    Context *last_charged;
-    /* The latest suspects for growth of file-backed memory. Several are kept because a loop that pages in a
-     * file is caught at different instructions in turn. */
-    struct {
-        Context *context;
-        int64_t growth;
-    } file_readers[FILE_READERS];
-    unsigned next_file_reader;
-    bool python_is_unseen;
-    VECTOR(Estimate) charges; /* those that are still resident, oldest first */
+    int64_t opened_at, inherited_at_start, highest_since_trim;
+    /* The last reading, and the one at the last check, with the allocators' address space then. */
+    ProcessSize size, checked;
+    int64_t heap_at_reading, checked_extent;
+    /* The highest of the watcher's readings since the last check, and its last footprint. 0 without any. */
+    RoughSize highest;
+    int64_t last_footprint;
+    /* The last measurement of the allocators' pages, with the size and their address space then. */
+    HeapPages pages;
+    int64_t measured_size, measured_extent, surveyed_size;
+    int64_t passed; /* during a check, by how much the process was larger since the one before */
 } state;
 
 /* ---- The record ---- */
 
 /* Adds a reading to the timeline. Any steps since the previous point are filled with `meanwhile`. */
 static void
-note_point(int64_t resident, int64_t meanwhile)
+note_point(int64_t footprint, int64_t meanwhile)
 {
     MemoryRecord *record = &memory_record;
     int64_t elapsed = monotonic_ns() - state.opened_at;
@@ -87,7 +60,7 @@ note_point(int64_t resident, int64_t meanwhile)
     while (record->point_count <= index) {
         record->points[record->point_count++] = meanwhile;
     }
-    record->points[index] = Py_MAX(record->points[index], resident);
+    record->points[index] = Py_MAX(record->points[index], footprint);
 }
 
 MemoryRecord
@@ -99,345 +72,338 @@ memory_record_copy(void)
     return copy;
 }
 
-void
-resident_note_reading(int64_t resident)
+static int64_t
+own_bytes(void)
 {
-    if (memory_record.step_ns && resident) {
-        note_point(resident, state.last_reading ?: state.checked_resident);
-        state.last_reading = resident;
-        state.highest_reading = Py_MAX(state.highest_reading, resident);
-    }
+    int64_t grown = state.opened_at ? pools_used_bytes() - state.pages.in_pools : 0;
+    return Py_MAX(own_modules + state.pages.own_objects + state.pages.tables_at_least + grown, 0);
 }
 
+/* The measurements of the last reading, or of when the process was larger than that by `passed`. */
 static Measurements
-measurements(int64_t resident)
+measurements(int64_t passed)
 {
-    const Footprint *footprint = &state.footprint;
+    const ProcessSize *size = &state.size;
+    int64_t made = size->made + passed, own = Py_MIN(own_bytes(), made - size->inherited);
+    /* Growth since the pages were measured is taken for the allocators', as far as they took address space. */
+    int64_t unmeasured = Py_MIN(made - state.measured_size, extent.highest - state.measured_extent);
     return (Measurements){
-        .resident = resident,
-        .python = heap_size() - accounts.live_bytes - state.charged,
-        .malloc = accounts.live_bytes,
-        .untouched_python = footprint->untouched[PYTHON_BLOCK],
-        .untouched_malloc = footprint->untouched[MALLOC_BLOCK],
-        .untouched_elsewhere = footprint->untouched_in_heaps,
-        .held = footprint->held,
-        .own = footprint->own_at_least,
+        .footprint = made - size->inherited - own,
+        .own = own + size->journal,
+        .file_backed = size->file_backed,
+        .borrowed = size->borrowed,
+        .tables = state.pages.tables_at_least,
+        .shared = size->shared,
+        .copied = state.inherited_at_start - size->inherited,
+        .counted = heap_size(),
+        .held = state.pages.held + Py_MAX(unmeasured, 0),
+        .untouched_in_heaps = state.pages.untouched_in_heaps,
     };
 }
 
-/* Estimates the measurements at a peak that has already passed. If the counted blocks reached a new peak
- * since the last measurement, the two peaks are taken to coincide, and the rows' peak columns give the
- * split. Otherwise the larger of the measurements on either side of the peak gives it: the kernel often
- * reports a slightly higher peak only once the block that made it has been freed. */
-static Measurements
-past_measurements(int64_t resident, Measurements before, Measurements after)
+static void
+offer(int64_t passed)
 {
-    Measurements past = after;
-    if (rows.peak_bytes != state.counted_peak) {
-        int64_t by_kind[STORAGE + 1] = {0};
-        for (RowId id = 1; id < rows.all.count; id++) {
-            by_kind[ROW(id)->kind] += ROW(id)->peak_bytes;
-        }
-        past.malloc = by_kind[NATIVE];
-        past.python = rows.peak_bytes - past.malloc - by_kind[RESIDENT];
-        past.held += Py_MAX(past.python + past.malloc - after.python - after.malloc, 0);
-    }
-    else if (before.resident > after.resident) {
-        past = before;
-    }
-    past.resident = resident;
-    return past;
+    peak_rows_offer(&memory_record, measurements(passed), state.size.resident.anonymous + passed,
+                    state.size.page_faults);
 }
 
 static void
-record(int64_t resident, int64_t highest, bool is_measured)
+offer_highest(void)
 {
-    MemoryRecord *record = &memory_record;
-    if (is_measured) {
-        Measurements before = record->end;
-        record->end = measurements(resident);
-        if (highest > record->peak.resident) {
-            bool has_passed = highest > resident + SMALLEST_CHARGE;
-            record->peak = has_passed ? past_measurements(highest, before, record->end) : record->end;
-        }
-    }
-    record->peak.resident = Py_MAX(record->peak.resident, highest);
-    if (record->step_ns) {
-        /* If the watcher took no reading between two checks, a fall is dated to the start of the gap. It most
-         * likely came from a free at the last event, before the program waited. */
-        note_point(highest > state.highest_reading ? highest : resident,
-                   state.last_reading ?: Py_MIN(state.checked_resident, resident));
-        state.last_reading = state.highest_reading = 0;
-    }
+    offer(state.passed);
+}
+
+static void
+write_to_journal(void)
+{
     if (journal) {
-        journal_note_resident(is_measured ? 0 : resident);
-        memcpy(&journal->memory, record,
-               offsetof(MemoryRecord, points) + record->point_count * sizeof(int64_t));
+        memcpy(&journal->memory, &memory_record,
+               offsetof(MemoryRecord, points) + memory_record.point_count * sizeof(int64_t));
     }
 }
 
-/* ---- Charges ---- */
-
-static void
-change_live(Estimate *charge, int64_t bytes)
+void
+resident_note_reading(RoughSize reading)
 {
-    int count = (charge->bytes + bytes > 0) - (charge->bytes > 0);
-    charge->bytes += bytes;
-    state.charged += bytes;
-    row_add_live(charge->row, count, bytes);
-    heap_grew(bytes);
+    int64_t growth = reading.anonymous - state.checked.resident.anonymous;
+    int64_t footprint = Py_MAX(memory_record.end.footprint + growth, 1);
+    if (!reading.anonymous) {
+        return;
+    }
+    if (memory_record.step_ns) {
+        note_point(footprint, state.last_footprint ?: memory_record.end.footprint);
+    }
+    journal_note_footprint(state.last_footprint = footprint);
+    state.highest.anonymous = Py_MAX(state.highest.anonymous, reading.anonymous);
+    state.highest.mapped = Py_MAX(state.highest.mapped, reading.mapped);
 }
 
-/* Charges the bytes to the context's RESIDENT row. If there is no context to charge, adds them to the
- * baseline and returns NULL. */
-static Estimate *
-charge(Context *context, int64_t bytes)
+/* ---- Readings ---- */
+
+static int64_t
+mapped_in(const ProcessSize *size)
 {
-    RowId row = context && !memory_exhausted ? row_for(context, RESIDENT, 0) : NO_ROW;
-    uint32_t at = state.charges.count ? state.charges.count - 1 : 0;
-    while (at && state.charges.count >= MAX_CHARGES && state.charges.items[at].row != row) {
-        at--;
-    }
-    if (row != NO_ROW && (!state.charges.count || state.charges.items[at].row != row)) {
-        at = VECTOR_PUSH(state.charges, ((Estimate){row, 0}));
-    }
-    if (row == NO_ROW || at == NO_INDEX) {
-        state.baseline += bytes;
-        return NULL;
-    }
-    Estimate *charge = &state.charges.items[at];
-    row_charge(row, !charge->bytes, bytes);
-    change_live(charge, bytes);
-    state.last_charged = context;
-    return charge;
+    return size->resident.files + size->resident.shared_memory;
 }
 
-/* The kernel does not say whose memory was released. The best guess is a charge within a sixteenth of that
- * size, and failing that the newest charge. */
-static Estimate *
-likeliest_to_be_freed(int64_t bytes)
+/* Returns by how much the anonymous memory was larger at some time since the last check. The kernel's mark
+ * includes mapped files, which are taken to have been at the most that was seen of them. The
+ * core's own tables do not count. */
+static int64_t
+passed_since_check(void)
 {
-    Estimate *newest = &state.charges.items[state.charges.count - 1];
-    for (uint32_t i = state.charges.count; i--;) {
-        if (llabs(state.charges.items[i].bytes - bytes) < bytes / 16) {
-            return &state.charges.items[i];
-        }
+    int64_t mark = state.size.resident.high_water_mark, highest = state.highest.anonymous;
+    if (mark > state.checked.resident.high_water_mark) {
+        int64_t mapped = Py_MAX(Py_MAX(mapped_in(&state.size), mapped_in(&state.checked)), state.highest.mapped);
+        highest = Py_MAX(highest, mark - mapped);
     }
-    return newest;
+    int64_t passed = highest - state.size.resident.anonymous - pools_passed_bytes(false);
+    return passed >= SMALLEST_PASSED ? passed : 0;
+}
+
+static bool
+read_size(bool is_for_readout)
+{
+    ProcessSize size = process_size_now(is_for_readout);
+    state.size = size.made ? size : state.size;
+    state.heap_at_reading = heap_size();
+    return size.made;
 }
 
 static void
-drop_if_empty(Estimate *charge)
+measure_pages(void)
 {
-    if (!charge->bytes) {
-        memmove(charge, charge + 1, (state.charges.items + --state.charges.count - charge) * sizeof *charge);
-    }
+    state.pages = heap_pages_measure();
+    state.measured_size = state.size.made, state.measured_extent = extent.now;
+    family_post(state.size, own_bytes());
 }
 
-/* Accounts for `bytes` of unexplained memory that have gone. They come first out of the unattributed memory,
- * then out of the charges, though by no more than `shrinkage`, and last out of the baseline. */
+static Survey
+survey(void)
+{
+    measure_pages();
+    state.surveyed_size = state.size.made;
+    int64_t after = state.size.made + resident_now().anonymous - state.size.resident.anonymous;
+    return (Survey){state.size.made, after, state.size.made + state.passed, state.pages};
+}
+
+/* Whether the size is, or has been, this far from `since`: by one of so many parts of what a survey examines. */
+static bool
+has_moved(int64_t since, int64_t passed, int parts)
+{
+    int64_t change = Py_MAX(state.size.made + passed - since, since - state.size.made);
+    return change >= Py_MAX(state.pages.examined / parts, SMALLEST_ESTIMATE);
+}
+
+/* If the program has released much memory, releases the empty pages of the indexes, which would otherwise add
+ * to the program's next peak. */
 static void
-release(int64_t bytes, int64_t shrinkage)
+trim_after_fall(void)
 {
-    int64_t from_unattributed = Py_MIN(bytes, state.unattributed);
-    state.unattributed -= from_unattributed;
-    bytes -= from_unattributed;
-    while (bytes && shrinkage > 0 && state.charges.count) {
-        Estimate *charge = likeliest_to_be_freed(bytes);
-        int64_t part = Py_MIN(Py_MIN(bytes, shrinkage), charge->bytes);
-        change_live(charge, -part);
-        drop_if_empty(charge);
-        bytes -= part, shrinkage -= part;
+    state.highest_since_trim = Py_MAX(state.highest_since_trim, state.size.made + state.passed);
+    if (state.highest_since_trim - state.size.made >= Py_MAX(state.size.made / FALL_BEFORE_TRIM, SMALLEST_FALL)) {
+        heap_pages_trim_indexes();
+        read_size(false);
+        measure_pages();
+        state.highest_since_trim = state.size.made;
     }
-    state.baseline -= bytes;
-}
-
-/* Adds growth of file-backed memory to the baseline, until one context's total reaches SMALLEST_FILE_CHARGE.
- * At that point the context's earlier growth is taken back out of the baseline, and returned so that it can
- * be charged. */
-static int64_t
-weigh_file_growth(Context *suspect, int64_t growth)
-{
-    if (growth <= 0) {
-        return 0;
-    }
-    int64_t *sum = NULL;
-    for (int i = 0; i < FILE_READERS && !sum; i++) {
-        sum = state.file_readers[i].context == suspect ? &state.file_readers[i].growth : NULL;
-    }
-    if (!sum) {
-        unsigned i = state.next_file_reader++ % FILE_READERS;
-        state.file_readers[i].context = suspect;
-        *(sum = &state.file_readers[i].growth) = 0;
-    }
-    int64_t earlier = *sum;
-    if (earlier >= SMALLEST_FILE_CHARGE) {
-        return 0;
-    }
-    *sum += growth;
-    state.baseline += *sum < SMALLEST_FILE_CHARGE ? growth : -earlier;
-    return *sum < SMALLEST_FILE_CHARGE ? 0 : earlier;
-}
-
-/* The resident memory that counted blocks and the core account for. mimalloc's mappings are not tracked, so
- * under it Python's share is estimated as its live bytes plus a quarter for the allocator's overhead. */
-static int64_t
-explained_by(const Footprint *footprint)
-{
-    int64_t python = heap_size() - accounts.live_bytes - state.charged;
-    return footprint->held + footprint->own_at_most + (state.python_is_unseen ? python + python / 4 : 0);
-}
-
-/* Other threads keep running while pages are counted, so the resident size is read both before and after. To
- * err on the side of charging nothing, growth is judged by the smaller reading and shrinkage by the
- * larger. */
-static int64_t
-charge_unexplained(Resident before, Resident after, int64_t highest, const Footprint *footprint)
-{
-    Context *suspect = state.suspect;
-    int64_t least = Py_MIN(before.total, after.total), most = Py_MAX(before.total, after.total), charged = 0;
-    int64_t grown = least - state.resident.total + Py_MAX(state.small_growth, 0) +
-                    weigh_file_growth(suspect, before.in_files - state.resident.in_files);
-    int64_t explained = explained_by(footprint), known = state.baseline + state.charged + state.unattributed;
-    int64_t unexplained = least - explained - known;
-    int64_t smallest = suspect && suspect == state.last_charged ? SMALLEST_FURTHER_CHARGE : SMALLEST_CHARGE;
-    /* If counted memory was released in the same interval, it hides an equal amount of other growth. Add it
-     * back. */
-    grown +=
-        Py_MAX(explained_by(&state.footprint) - explained, 0) * (highest > state.resident.total + smallest);
-    if (unexplained >= smallest) {
-        /* Charge no more than the process really grew by. Any excess has another cause, such as a large free
-         * that is still under way. */
-        charged = grown >= smallest ? Py_MIN(unexplained, grown) : 0;
-        state.unattributed += unexplained - charged;
-        if (charged) {
-            charge(suspect, charged);
-        }
-    }
-    state.small_growth = unexplained < smallest ? unexplained : 0;
-
-    /* Charge a spike that came and went between two measurements. To be sure that counted blocks did not
-     * cause it, assume that every page which the allocators had at any time was resident. */
-    const int64_t *untouched = state.footprint.untouched;
-    int64_t at_worst = explained_by(&state.footprint) + extent.highest - state.extent +
-                       untouched[PYTHON_BLOCK] + untouched[MALLOC_BLOCK] + state.footprint.untouched_in_heaps;
-    at_worst = Py_MAX(at_worst + footprint->own_at_most - state.footprint.own_at_most, explained);
-    int64_t spike =
-        Py_MIN(highest - at_worst - known - Py_MAX(unexplained, 0), highest - state.resident.total);
-    Estimate *passing = suspect && spike >= SMALLEST_FILE_CHARGE ? charge(suspect, spike) : NULL;
-    if (passing) {
-        change_live(passing, -spike);
-        drop_if_empty(passing);
-    }
-    /* Release charges only now, because the spike was on top of the memory that has since been released. */
-    if (most - explained - known <= -SMALLEST_FURTHER_CHARGE) {
-        int64_t shrinkage = Py_MAX(highest, state.resident.total) - most;
-        release(known + explained - most, shrinkage + Py_MAX(explained - explained_by(&state.footprint), 0));
-    }
-    return charged;
 }
 
 /* ---- Checks ---- */
 
 static void
-remember(Resident resident, Footprint footprint)
+record_check(int64_t highest)
 {
-    state.resident = resident;
-    state.footprint = footprint;
-    state.extent = extent.highest = extent.now;
-    state.suspect = NULL;
-    state.suspect_growth = INT64_MIN;
-}
-
-/* Returns the resident size. If the program has released much memory, the core first releases the empty pages
- * of its indexes, which would otherwise add to the program's next peak. */
-static Resident
-resident_after_trimming(void)
-{
-    Resident now = resident_now();
-    state.highest_since_trim = Py_MAX(Py_MAX(state.highest_since_trim, state.highest_reading), now.total);
-    if (state.highest_since_trim - now.total < Py_MAX(now.total / FALL_BEFORE_TRIM, SMALLEST_FALL)) {
-        return now;
+    Measurements now = measurements(0);
+    if (memory_record.step_ns) {
+        /* If the watcher took no reading between two checks, a fall is dated to the start of the gap. It most
+         * likely came from a free at the last event, before the program waited. A height that the watcher saw
+         * is in the timeline already. */
+        bool was_seen = state.highest.anonymous + SMALLEST_PASSED > state.size.resident.anonymous + state.passed;
+        note_point(was_seen ? now.footprint : highest,
+                   state.last_footprint ?: Py_MIN(memory_record.end.footprint, now.footprint));
     }
-    footprint_trim_indexes();
-    now = resident_now();
-    state.highest_since_trim = now.total;
-    return now;
+    memory_record.end = now;
+    int64_t passed_files = Py_MAX(state.highest.mapped - mapped_in(&state.size), 0) * !state.checked.resident.shared_memory;
+    memory_record.most_file_backed = Py_MAX(memory_record.most_file_backed, now.file_backed + passed_files);
+    journal_note_footprint(0);
+    write_to_journal();
+    pools_passed_bytes(true);
+    state.checked = state.size, state.checked_extent = extent.now;
+    state.highest = (RoughSize){0}, state.last_footprint = state.passed = 0;
 }
 
 int64_t
-resident_check(Context *suspect, int64_t highest, bool is_for_readout)
+resident_check(Context *suspect, CheckReason reason)
 {
-    Resident now = resident_after_trimming();
-    if (!now.total) {
+    if (!read_size(reason == FOR_READOUT)) {
         return 0;
     }
-    int64_t mark = resident_high_water_mark(), charged = 0;
-    highest = Py_MAX(Py_MAX(highest, now.total), mark > state.high_water_mark ? mark : 0);
-    state.high_water_mark = mark;
-    int64_t suspect_growth = highest - state.checked_resident - Py_MAX(extent.now - state.checked_extent, 0);
-    if (suspect_growth > state.suspect_growth) {
-        state.suspect_growth = suspect_growth, state.suspect = suspect;
+    state.passed = passed_since_check();
+    int64_t growth = state.size.made + state.passed - state.checked.made, charged = 0;
+    estimates_suspect(suspect, growth - Py_MAX(extent.now - state.checked_extent, 0));
+    bool ends_peak = reason == BEFORE_RELEASE && is_near_peak(&memory_record, measurements(0).footprint);
+    bool is_surveyed = reason == FOR_READOUT || has_moved(state.surveyed_size, state.passed,
+                                                          ends_peak ? EXAMINED_PARTS_AT_PEAK : EXAMINED_PARTS);
+    Survey found = is_surveyed ? survey() : (Survey){0};
+    if (reason != ROUTINE || state.passed) {
+        family_post(state.size, own_bytes());
+        family_look(state.passed, reason == FOR_READOUT ? measurements(0).copied : 0);
     }
-    int64_t change = Py_MAX(highest - state.resident.total, state.resident.total - now.total);
-    bool is_measured = is_for_readout || change >= Py_MAX(state.footprint.examined / EXAMINED_PER_CHANGE,
-                                                          SMALLEST_FURTHER_CHARGE);
-    if (is_measured) {
-        Footprint footprint = footprint_measure();
-        if (memory_record.is_native) {
-            charged = charge_unexplained(now, resident_now(), highest, &footprint);
-        }
-        remember(now, footprint);
+    if (is_surveyed && memory_record.is_native) {
+        charged = estimates_update(found, offer_highest);
     }
-    record(now.total, highest, is_measured);
-    state.counted_peak = is_measured ? rows.peak_bytes : state.counted_peak;
-    state.checked_resident = now.total;
-    state.checked_extent = extent.now;
+    else {
+        offer_highest();
+    }
+    if (reason == FOR_READOUT) {
+        peak_rows_find_untouched(state.size.page_faults, true);
+    }
+    int64_t highest = measurements(state.passed).footprint;
+    trim_after_fall();
+    record_check(highest);
     return charged;
+}
+
+bool
+resident_offer_rows(bool must_read)
+{
+    if ((must_read || llabs(heap_size() - state.heap_at_reading) >= SMALLEST_ESTIMATE / 2) && !read_size(false)) {
+        return false;
+    }
+    int64_t passed = passed_since_check();
+    /* A check normally measures the pages first, so this waits for twice the change. */
+    if (has_moved(state.measured_size, passed, EXAMINED_PARTS / 2)) {
+        measure_pages();
+        state.measured_size += passed;
+    }
+    offer(passed);
+    write_to_journal();
+    return has_moved(state.surveyed_size, passed, EXAMINED_PARTS);
+}
+
+bool
+resident_may_have_grown(void)
+{
+    return page_faults_of_process() != state.checked.page_faults ||
+           family_peak().at_ns > memory_record.joint_ns;
+}
+
+SizeReading
+resident_read(bool is_thorough)
+{
+    ProcessSize size = process_size_now(is_thorough);
+    int64_t own = Py_MIN(own_bytes(), size.made - size.inherited);
+    return (SizeReading){
+        .footprint = size.made - size.inherited - own,
+        .own = own,
+        .file_backed = size.file_backed + size.journal,
+        .borrowed = size.borrowed,
+        .inherited = size.inherited,
+        .shared = size.shared,
+        .tables = state.pages.tables_at_least,
+        .explained = ledger.on ? peak_rows_explained() : 0,
+        .high_water_mark = size.resident.high_water_mark,
+    };
+}
+
+/* ---- Beginning and ending ---- */
+
+void
+resident_join_family(void)
+{
+    memory_record.has_family = family_join(state.size, own_bytes(), peak_rows_so_far(&memory_record));
+    offer(0);
+    write_to_journal();
+}
+
+void
+resident_leave_family(void)
+{
+    family_leave();
+    offer(0);
+    write_to_journal();
+}
+
+static void
+start_record(void)
+{
+    state.inherited_at_start = state.size.inherited;
+    Measurements first = measurements(0);
+    memory_record.start_resident = first.footprint + first.own + first.file_backed + first.borrowed;
+    memory_record.start_footprint = first.footprint;
+    memory_record.peak = memory_record.end = first;
+    peak_rows_clear();
+    offer(0);
 }
 
 void
 resident_begin(void)
 {
-    Resident now = resident_now();
     state.opened_at = monotonic_ns();
-    state.high_water_mark = resident_high_water_mark();
-    state.checked_resident = now.total;
-    state.python_is_unseen = allocator_is("mimalloc") || allocator_is("mimalloc_debug");
-    remember(now, (Footprint){0});
-    Measurements first = {.resident = now.total};
-    memory_record = (MemoryRecord){.start = now.total, .peak = first, .end = first, .step_ns = timeline.step};
+    estimates_prepare();
+    read_size(true);
+    measure_pages();
+    pools_passed_bytes(true);
+    state.checked = state.size, state.surveyed_size = state.size.made;
+    memory_record = (MemoryRecord){.opened_ns = wall_clock_ns(), .step_ns = timeline.step};
+    family_forget_peak();
+    start_record();
+    resident_join_family();
 }
 
 void
 resident_begin_charging(void)
 {
-    resident_check(NULL, 0, true);
+    resident_check(NULL, ROUTINE);
     memory_record.is_native = true;
-    state.baseline = state.resident.total - explained_by(&state.footprint);
+    estimates_begin(survey());
 }
 
 void
 resident_end(void)
 {
-    VECTOR_CLEAR(state.charges);
+    family_leave();
+    estimates_end();
     memset(&state, 0, sizeof state);
 }
 
 void
-resident_before_eviction(void)
+resident_before_fork(void)
 {
-    state.last_charged = NULL;
-    memset(state.file_readers, 0, sizeof state.file_readers);
-    if (state.suspect) {
-        context_weigh(state.suspect, 0, true);
+    if (large_blocks.used || large_malloc_blocks.used) {
+        peak_rows_find_untouched(page_faults_of_process(), false);
+        touched_note_fork(&large_blocks);
+        touched_note_fork(&large_malloc_blocks);
     }
+    heap_pages_note_fork();
 }
 
 void
-resident_renumber_rows(const RowId *new_ids)
+resident_claim_growth(bool is_on)
 {
-    for (uint32_t i = 0; i < state.charges.count; i++) {
-        state.charges.items[i].row = new_ids[state.charges.items[i].row];
+    own_modules = 0;
+    if (read_size(true)) {
+        own_modules = Py_MAX(state.size.made - state.size.inherited - size_at_load - (is_on ? own_bytes() : 0), 0);
+        own_modules = size_at_load ? own_modules : Py_MIN(own_modules, MOST_CLAIMED_AFTER_FORK);
     }
+    if (is_on) {
+        family_post(state.size, own_bytes());
+        start_record();
+    }
+}
+
+static void
+forget_own_modules(void)
+{
+    own_modules = size_at_load = 0; /* the child only borrows them */
+}
+
+bool
+resident_init(void)
+{
+    static bool is_registered;
+    size_at_load = is_registered ? size_at_load : resident_now().anonymous;
+    return process_size_init() && call_around_forks(&is_registered, NULL, NULL, forget_own_modules);
 }

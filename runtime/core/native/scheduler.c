@@ -1,6 +1,7 @@
 #include "native/scheduler.h"
 #include "native/accounts.h"
-#include "native/footprint.h"
+#include "native/estimates.h"
+#include "native/family.h"
 #include "native/lock.h"
 #include "native/resident.h"
 #include "platform/resident_size.h"
@@ -23,6 +24,9 @@ enum {
     /* Memory becomes resident through page faults. A thread with fewer than this since the last check is
      * unlikely to have caused the growth. */
     FEW_PAGE_FAULTS = 8,
+    /* Freeing less than one part in this many of the footprint does not end a peak, within its precision. */
+    RELEASE_PARTS = 128,
+    SMALLEST_RELEASE_READ = 2 << 20, /* resident.c takes no smaller fall for a peak that has passed */
 };
 
 bool is_counting_native;
@@ -30,9 +34,11 @@ bool is_counting_native;
 static struct {
     /* Guarded by the native lock. */
     bool is_check_due, is_growing, is_call_queued;
-    int64_t highest, asked_at;
+    bool has_new_reading; /* the watcher has seen a change since the rows were last offered for the peak */
+    int64_t asked_at;
     Context *last_library_call; /* since the last check */
     /* Guarded by the GIL. */
+    bool has_new_peak, is_peak_unreleased; /* of the heap: since the last offer, and since the last release */
     bool defers_watcher, is_watcher_barred, wants_watcher;
     int64_t charged;
     const PyThreadState *main_thread; /* only compared, never dereferenced */
@@ -47,14 +53,45 @@ can_change_rows(void)
 }
 
 static void
-check_resident(Context *suspect, bool is_for_readout)
+check_resident(Context *suspect, CheckReason reason)
 {
-    int64_t charged = resident_check(suspect, state.highest, is_for_readout);
+    int64_t charged = resident_check(suspect, reason);
     state.charged += charged;
     state.is_growing |= charged > 0;
-    state.is_check_due = false;
-    state.highest = state.asked_at = 0;
+    state.is_check_due = state.has_new_reading = state.has_new_peak = false;
+    state.asked_at = 0;
     state.last_library_call = NULL;
+}
+
+static void
+ask_for_check(void)
+{
+    state.is_check_due = true;
+    fast_path_interrupt();
+}
+
+/* A C call can fill the heap and empty it again with no check in between, so a flush offers the rows too. */
+static void
+offer_rows_if_due(void)
+{
+    bool is_due = state.has_new_peak || state.has_new_reading;
+    if (is_due && can_change_rows() && resident_offer_rows(state.has_new_reading)) {
+        ask_for_check();
+    }
+    state.has_new_peak = state.has_new_reading = false;
+}
+
+static void
+after_peak_of_heap(void)
+{
+    state.has_new_peak = state.is_peak_unreleased = true;
+    if (!native_thread.depth) { /* or else this thread may have the lock, and a flush is about to follow */
+        int saved_errno = errno;
+        native_lock();
+        offer_rows_if_due();
+        native_unlock();
+        errno = saved_errno;
+    }
 }
 
 /* ---- By a thread without the GIL ---- */
@@ -84,7 +121,7 @@ flush_if_gil_is_free(void)
         accounts_flush(NULL);
         Context *suspect = state.is_check_due && !accounts.needs_gil_holder ? busiest_waiter() : NULL;
         if (suspect) {
-            check_resident(suspect, false);
+            check_resident(suspect, ROUTINE);
             state.is_growing = true; /* charge the rest of this call's growth to it too */
         }
     }
@@ -93,14 +130,12 @@ flush_if_gil_is_free(void)
 
 /* The watcher's callback. */
 static int64_t
-on_reading(WatcherEvent event, int64_t resident)
+on_reading(WatcherEvent event, RoughSize size)
 {
     native_lock();
     if (event == RESIDENT_HAS_CHANGED) {
-        state.is_check_due = true;
-        state.highest = Py_MAX(state.highest, resident);
-        journal_note_resident(resident);
-        resident_note_reading(resident);
+        state.is_check_due = state.has_new_reading = true;
+        resident_note_reading(size);
     }
     if (state.is_check_due || accounts.events) {
         flush_if_gil_is_free();
@@ -166,6 +201,58 @@ suspect_of(PyThreadState *holder, Context *own)
     return holder->interp == interpreter.main ? own : NULL;
 }
 
+static Context *
+own_suspect(PyThreadState *holder)
+{
+    return is_counting_native && holder->interp == interpreter.main ? context_of_gil_holder(holder) : NULL;
+}
+
+/* Whether a peak may end with the release of this many bytes. Call it with the GIL held or blocked. */
+static bool
+may_end_peak(size_t size)
+{
+    bool was_at_peak = state.is_peak_unreleased;
+    state.is_peak_unreleased = false;
+    return was_at_peak || ((int64_t)size >= memory_record.end.footprint / RELEASE_PARTS &&
+                           size >= SMALLEST_ESTIMATE && resident_may_have_grown());
+}
+
+void
+check_before_release(PyThreadState *holder, size_t size)
+{
+    if (holder ? thread_activity.own_work : !gil_block_if_free(interpreter.main)) {
+        if (size >= SMALLEST_RELEASE_READ) { /* the rows are out of reach, so keep the size for the next check */
+            resident_note_reading(rough_size_of(0));
+            state.has_new_reading = true;
+            ask_for_check();
+        }
+        return;
+    }
+    if (can_change_rows()) {
+        accounts_flush(holder);
+        Context *suspect = holder ? NULL : busiest_waiter();
+        if (may_end_peak(size)) {
+            suspect = holder ? suspect_of(holder, own_suspect(holder)) : suspect;
+            holder || suspect ? check_resident(suspect, BEFORE_RELEASE) : (void)resident_offer_rows(true);
+        }
+    }
+    if (!holder) {
+        gil_unblock(interpreter.main);
+    }
+}
+
+static void
+before_python_release(size_t size)
+{
+    if (!native_thread.depth && attached_thread()) {
+        int saved_errno = errno;
+        native_lock();
+        check_before_release(attached_thread(), size);
+        native_unlock();
+        errno = saved_errno;
+    }
+}
+
 static void
 update_watcher(void)
 {
@@ -206,11 +293,10 @@ catch_up(bool is_end_of_call)
     bool is_check_due = is_time_for_check() || (is_end_of_call && state.is_growing);
     accounts_flush(holder);
     if (is_check_due) {
-        bool is_ours = is_counting_native && holder->interp == interpreter.main;
-        Context *own = is_ours ? context_of_gil_holder(holder) : NULL;
+        Context *own = own_suspect(holder);
         bool is_rest_of_call = is_end_of_call && state.is_growing;
         state.is_growing = false;
-        check_resident(is_rest_of_call ? own : suspect_of(holder, own), false);
+        check_resident(is_rest_of_call ? own : suspect_of(holder, own), ROUTINE);
         state.is_growing &= !is_end_of_call;
     }
     if (state.is_growing && !state.is_call_queued && holder == state.main_thread) {
@@ -253,7 +339,7 @@ flush_after_wait(PyThreadState *holder, Context *context)
     }
     accounts_flush(holder);
     if (context && (is_time_for_check() || state.is_growing)) {
-        check_resident(context, false);
+        check_resident(context, ROUTINE);
         state.is_growing = false;
         /* With no watcher running, have the next event check whether one is needed. */
         if (ledger.catch_up_at) {
@@ -268,7 +354,7 @@ flush_for_readout(void)
 {
     native_lock();
     accounts_flush(attached_thread());
-    check_resident(state.last_library_call ?: busiest_waiter(), true);
+    check_resident(state.last_library_call ?: busiest_waiter(), FOR_READOUT);
     memory_exhausted |= accounts.has_lost_blocks;
     native_unlock();
 }
@@ -280,7 +366,7 @@ flush_for_new_window(void)
     if (can_change_rows()) {
         accounts_flush(attached_thread());
         if (is_counting_native) {
-            check_resident(state.last_library_call ?: busiest_waiter(), true);
+            check_resident(state.last_library_call ?: busiest_waiter(), FOR_READOUT);
         }
     }
     accounts_close_all();
@@ -297,7 +383,7 @@ native_before_eviction(void)
     accounts_close_all();
     state.last_library_call = NULL;
     waiters_keep_names();
-    resident_before_eviction();
+    estimates_before_eviction();
 }
 
 void
@@ -305,7 +391,7 @@ native_after_eviction(const RowId *new_ids)
 {
     if (new_ids) {
         accounts_renumber_rows(new_ids);
-        resident_renumber_rows(new_ids);
+        estimates_renumber_rows(new_ids);
     }
     native_unlock();
 }
@@ -323,16 +409,28 @@ find_main_thread(void)
     return thread;
 }
 
+/* Without a watcher, nothing else would notice a heap that grows below its earlier peak. */
+static void
+after_new_arena(void)
+{
+    if (PEEK(ledger.catch_up_at)) {
+        fast_path_interrupt();
+    }
+}
+
 void
 scheduler_begin(void)
 {
     native_lock();
-    footprint_begin();
+    accounts_at_highest = offer_rows_if_due;
+    heap_pages_begin(after_new_arena);
     resident_begin();
     state.main_thread = find_main_thread();
     native_unlock();
     fast_path_end_interruption();
     ledger.catch_up = on_event;
+    ledger.before_release = before_python_release;
+    rows.after_peak = after_peak_of_heap;
     update_watcher();
 }
 
@@ -354,20 +452,57 @@ scheduler_end(void)
     watcher_stop();
     native_lock();
     is_counting_native = state.is_check_due = state.is_growing = false;
-    state.highest = state.asked_at = 0;
+    state.has_new_reading = state.has_new_peak = state.is_peak_unreleased = false;
+    state.asked_at = 0;
     state.last_library_call = NULL;
     accounts_clear();
     waiters_clear();
     resident_end();
-    footprint_end();
+    heap_pages_end();
     native_unlock();
     ledger.catch_up = NULL;
+    ledger.before_release = NULL;
+    rows.after_peak = NULL;
+}
+
+void
+scheduler_before_fork(void)
+{
+    native_lock();
+    if (can_change_rows()) {
+        resident_before_fork();
+    }
+    native_unlock();
+}
+
+bool
+scheduler_join_family(const char *path)
+{
+    native_lock();
+    bool is_open = family_open(path);
+    if (is_open && can_change_rows()) {
+        resident_offer_rows(true);
+        resident_join_family();
+    }
+    native_unlock();
+    return is_open;
+}
+
+void
+scheduler_leave_family(void)
+{
+    native_lock();
+    can_change_rows() ? resident_leave_family() : family_leave();
+    native_unlock();
 }
 
 void
 scheduler_allow_watcher(bool is_allowed)
 {
     state.is_watcher_barred = !is_allowed;
+    if (!is_allowed) {
+        scheduler_before_fork();
+    }
     if (ledger.on) {
         update_watcher();
     }

@@ -19,6 +19,11 @@ void scheduler_begin_native(void);
 void scheduler_end(void);
 void flush_for_readout(void);
 void flush_for_new_window(void);
+void scheduler_before_fork(void); /* for the walker's; stopping the watcher for a fork calls it too */
+
+/* See native/family.h. The first returns false, with errno set, if the board cannot be opened. */
+bool scheduler_join_family(const char *path);
+void scheduler_leave_family(void);
 
 /* The first stops the watcher thread, as is needed around a fork, or allows it again. The second is for a
  * worker process, which then gets no watcher until it has other threads anyway, or much unexplained
@@ -34,6 +39,8 @@ void native_after_eviction(const RowId *new_ids);
 /* Call it after an account has changed. `holder` is the calling thread if it holds the GIL, and otherwise
  * NULL. */
 void flush_after_event(PyThreadState *holder, bool is_large);
+/* Call it before a large block or mapping is given up, with `holder` as above. */
+void check_before_release(PyThreadState *holder, size_t size);
 void scheduler_note_library_call(Context *context);             /* needs the GIL too */
 void flush_after_wait(PyThreadState *holder, Context *context); /* needs the GIL too */
 

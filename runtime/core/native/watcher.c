@@ -1,6 +1,6 @@
 #include "native/watcher.h"
 #include "native/lock.h"
-#include "platform/resident_size.h"
+#include "native/family.h"
 #include "platform/clock.h"
 #include "platform/process.h"
 #include "platform/threads.h"
@@ -14,7 +14,7 @@ enum {
     WHILE_BUSY = 5 * MILLISECOND,
     SHORTEST_SLEEP = 4 * WHILE_BUSY,
     LONGEST_SLEEP = 2000 * MILLISECOND,
-    /* The least that resident.c ever charges, so a smaller change is not worth reporting. */
+    /* The least that estimates.c ever charges, so a smaller change is not worth reporting. */
     SMALLEST_CHANGE = 256 << 10,
     STACK_SIZE = 1 << 20, /* small, since a program may limit its address space */
 };
@@ -24,7 +24,7 @@ enum { AWAKE, ASLEEP, STOPPING };
 static struct {
     OwnThread thread;
     int mode; /* AWAKE, ASLEEP or STOPPING; the thread waits on this word */
-    int64_t (*callback)(WatcherEvent event, int64_t resident);
+    int64_t (*callback)(WatcherEvent event, RoughSize size);
 } watcher;
 
 static bool
@@ -33,35 +33,43 @@ change_mode(int from, int to)
     return __atomic_compare_exchange_n(&watcher.mode, &from, to, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 }
 
+static bool
+is_stopping(void)
+{
+    return PEEK(watcher.mode) == STOPPING;
+}
+
 static void
 watch(void)
 {
     native_thread.depth++;
-    int64_t reported = 0, cpu_ns = process_cpu_ns(), interval = WHILE_CHANGING, most = 1;
-    for (int mode = AWAKE; PEEK(watcher.mode) != STOPPING;) {
-        int64_t wait = mode == ASLEEP ? interval : Py_MIN(interval, most);
+    RoughSize reported = {0};
+    int64_t cpu_ns = process_cpu_ns(), interval = WHILE_CHANGING, most = 1, most_for_family = INT64_MAX;
+    for (int mode = AWAKE; !is_stopping(); most_for_family = family_watch(is_stopping)) {
+        int64_t wait = Py_MIN(mode == ASLEEP ? interval : Py_MIN(interval, most), most_for_family);
         wait_while_equal(&watcher.mode, mode, wait);
         bool was_woken = mode == ASLEEP && !change_mode(ASLEEP, AWAKE);
-        int64_t resident;
-        if (!resident_poller_read(&resident)) {
+        RoughSize size;
+        if (!resident_poller_read(&size)) {
             /* The GIL's holder will start a new watcher, with a new descriptor. */
             POKE(watcher.mode, STOPPING);
-            watcher.callback(RESIDENT_HAS_CHANGED, 0);
+            watcher.callback(RESIDENT_HAS_CHANGED, size);
             break;
         }
         int64_t now = process_cpu_ns();
-        bool has_changed = llabs(resident - reported) >= SMALLEST_CHANGE;
+        bool has_changed = llabs(size.anonymous - reported.anonymous) >= SMALLEST_CHANGE ||
+ llabs(size.mapped - reported.mapped) >= SMALLEST_CHANGE;
         /* The process is busy if it used over a sixteenth of a CPU, which is well above the watcher's own
          * use. */
         bool is_busy = was_woken || now - cpu_ns > wait / 16;
         interval = has_changed ? WHILE_CHANGING : is_busy ? WHILE_BUSY : Py_MIN(4 * interval, LONGEST_SLEEP);
         mode = interval >= SHORTEST_SLEEP && change_mode(AWAKE, ASLEEP) ? ASLEEP : AWAKE;
-        reported = has_changed ? resident : reported;
+        reported = has_changed ? size : reported;
         cpu_ns = now;
         most = watcher.callback(has_changed      ? RESIDENT_HAS_CHANGED
                                 : mode == ASLEEP ? WATCHER_WILL_SLEEP
                                                  : RESIDENT_IS_STEADY,
-                                resident);
+size);
     }
 }
 
@@ -87,7 +95,7 @@ forget_after_fork(void)
 }
 
 bool
-watcher_start(int64_t (*callback)(WatcherEvent event, int64_t resident))
+watcher_start(int64_t (*callback)(WatcherEvent event, RoughSize size))
 {
     static bool is_registered;
     watcher_stop();

@@ -6,6 +6,7 @@
 
 int64_t monotonic_ns(void);
 int64_t coarse_monotonic_ns(void); /* cheaper to read, and moves every few milliseconds */
+int64_t wall_clock_ns(void);       /* since the epoch */
 int64_t process_cpu_ns(void);
 int64_t thread_cpu_ns(unsigned long native_id); /* 0 if the thread has ended */
 

@@ -26,6 +26,7 @@ void process_copy_kill(int id);
 /* ---- In the copy. These take no lock, whatever another tool has hooked. ---- */
 
 _Noreturn void process_copy_exit(void);
+void process_copy_tick_every(long microseconds); /* less than a second */
 
 /* Like pages_map(), pages_remap() and pages_unmap(). */
 void *process_copy_map(size_t size);

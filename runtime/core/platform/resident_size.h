@@ -1,22 +1,44 @@
-/* Reads the process's resident size from the kernel. */
+/* Reads the size of a process from the kernel. Sizes are in bytes, and all zeros if they cannot be read. */
 #ifndef APROF_PLATFORM_RESIDENT_SIZE_H
 #define APROF_PLATFORM_RESIDENT_SIZE_H
 
 #include "platform/compiler.h"
 
-/* The resident size, and the part of it that is backed by files, in bytes. All zeros if it cannot be read. */
+/* What this process has mapped and in memory. A page that it shares with others counts in full. */
 typedef struct {
-    int64_t total, in_files;
+    int64_t anonymous, swapped, shared_memory, files;
+    int64_t high_water_mark; /* of all but `swapped`, over the life of the process */
 } Resident;
 
 Resident resident_now(void); /* keeps no descriptor open */
 
-int64_t resident_high_water_mark(void); /* over the life of the process */
-int64_t page_faults_of_thread(void);
+/* A cheaper reading, which does not tell shared memory from files. */
+typedef struct {
+    int64_t anonymous, mapped;
+} RoughSize;
 
-/* A cheaper way to read the total, for the one thread that polls it. The poller keeps a descriptor open. */
+RoughSize rough_size_of(int listed_id);
+
+/* A process's share of its pages, each divided by the number of processes that map it. The kernel visits
+ * every page for this, which takes about 20 ms for each gigabyte. */
+typedef struct {
+    int64_t anonymous, swapped, shared_memory;
+    int64_t whole_anonymous; /* undivided, at the same moment */
+    int64_t written_and_shared; /* pages of any sort that were written, and that other processes map too */
+} Shares;
+
+Shares shares_of(int listed_id);
+
+/* The id under which the system lists this process, and a number for that list. Ids mean the same only to
+ * processes that have the same list, which those in different containers do not. */
+int listed_process_id(uint64_t *list);
+
+int64_t page_faults_of_thread(void);
+int64_t page_faults_of_process(void); /* a fork's child counts from 0 */
+
+/* For the one thread that polls this process's size. The poller keeps a descriptor open. */
 bool resident_poller_open(void);
-bool resident_poller_read(int64_t *total); /* false if the program has closed that descriptor */
+bool resident_poller_read(RoughSize *size); /* false if the program has closed that descriptor */
 void resident_poller_close(void);
 
 #endif

@@ -24,6 +24,12 @@ coarse_monotonic_ns(void)
 }
 
 int64_t
+wall_clock_ns(void)
+{
+    return clock_ns(CLOCK_REALTIME);
+}
+
+int64_t
 process_cpu_ns(void)
 {
     return clock_ns(CLOCK_PROCESS_CPUTIME_ID);

@@ -7,8 +7,10 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
+enum { TMPFS = 0x01021994 };
 enum { POPULATE_WRITE = 23 }; /* MADV_POPULATE_WRITE, which older headers lack */
 
 /* Growing a file past RLIMIT_FSIZE raises SIGXFSZ, which would kill a program that does not ignore that
@@ -64,6 +66,8 @@ mapped_file_open(MappedFile *file, const char *path, size_t size)
         return false;
     }
     strcpy(file->path, path); /* it fits, or truncate() would have failed with ENAMETOOLONG */
+    struct statfs system;
+    file->is_in_memory = statfs(path, &system) == 0 && system.f_type == TMPFS;
     file->bytes = bytes;
     file->size = size;
     return true;
@@ -90,6 +94,18 @@ mapped_file_reserve(MappedFile *file, size_t size)
     file->bytes = bytes;
     file->size = size;
     return true;
+}
+
+void
+mapped_file_load(MappedFile *file)
+{
+    madvise(file->bytes, file->size, POPULATE_WRITE);
+}
+
+void
+mapped_file_release(MappedFile *file)
+{
+    madvise(file->bytes, file->size, MADV_DONTNEED);
 }
 
 void

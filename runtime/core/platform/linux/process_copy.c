@@ -32,6 +32,12 @@ process_copy_exit(void)
     }
 }
 
+void
+process_copy_tick_every(long microseconds)
+{
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, microseconds}, {0, microseconds}}, NULL);
+}
+
 void *
 process_copy_map(size_t size)
 {

@@ -1,76 +1,84 @@
 #define _GNU_SOURCE
 #include "platform/resident_size.h"
-#include <string.h>
+#include "platform/linux/proc_files.h"
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int
-statm_open(void)
+enum { STATM_SIZE = 128 };
+
+static RoughSize
+rough_size_in(char *statm)
 {
-    return open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    strtoll(statm, &statm, 10); /* skips the first field, the size of the address space */
+    int64_t page = sysconf(_SC_PAGESIZE), total = strtoll(statm, &statm, 10) * page;
+    int64_t mapped = strtoll(statm, &statm, 10) * page;
+    return (RoughSize){total - mapped, mapped};
 }
 
-static Resident
-statm_read(int descriptor)
+RoughSize
+rough_size_of(int listed_id)
 {
-    char text[128] = "", *at = text;
-    if (pread(descriptor, text, sizeof text - 1, 0) <= 0) {
-        return (Resident){0};
-    }
-    strtoll(at, &at, 10); /* skips the first field, the size of the address space */
-    int64_t page = sysconf(_SC_PAGESIZE), total = strtoll(at, &at, 10) * page;
-    return (Resident){total, strtoll(at, &at, 10) * page};
+    char text[STATM_SIZE];
+    proc_read(listed_id, "statm", text, sizeof text);
+    return rough_size_in(text);
 }
 
 Resident
 resident_now(void)
 {
-    int descriptor = statm_open();
-    if (descriptor < 0) {
-        return (Resident){0};
+    char text[4096];
+    proc_read(0, "status", text, sizeof text);
+    Resident resident = {proc_size_after(text, "\nRssAnon:"), proc_size_after(text, "\nVmSwap:"),
+                         proc_size_after(text, "\nRssShmem:"), proc_size_after(text, "\nRssFile:"),
+                         proc_size_after(text, "\nVmHWM:")};
+    if (!resident.anonymous) { /* gVisor has no such line, and a long list of groups can push it out */
+        RoughSize rough = rough_size_of(0);
+        resident = (Resident){.anonymous = rough.anonymous, .files = rough.mapped};
     }
-    Resident resident = statm_read(descriptor);
-    close(descriptor);
     return resident;
 }
 
-static int64_t
-high_water_mark_in_status(void)
+Shares
+shares_of(int listed_id)
 {
-    char text[4096];
-    int descriptor = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0) {
-        return 0;
-    }
-    ssize_t size = read(descriptor, text, sizeof text - 1);
-    close(descriptor);
-    text[size > 0 ? size : 0] = 0;
-    const char *line = strstr(text, "\nVmHWM:");
-    return line ? strtoll(line + strlen("\nVmHWM:"), NULL, 10) * 1024 : 0;
+    char text[2048];
+    proc_read(listed_id, "smaps_rollup", text, sizeof text);
+    Shares shares = {proc_size_after(text, "\nPss_Anon:"), proc_size_after(text, "\nSwapPss:"),
+                     proc_size_after(text, "\nPss_Shmem:"), proc_size_after(text, "\nAnonymous:"),
+                     proc_size_after(text, "\nShared_Dirty:")};
+    return shares.anonymous ? shares : (Shares){0}; /* Linux has that line from 5.3 on */
 }
 
-/* ru_maxrss is cheaper to read than /proc/self/status, but it is inherited across exec, and the earlier
- * program's mark may be far larger. So ru_maxrss is trusted only once it has risen above its first value. */
-int64_t
-resident_high_water_mark(void)
+int
+listed_process_id(uint64_t *list)
 {
-    static int64_t first;
+    char text[32];
+    struct stat status;
+    *list = stat("/proc/self", &status) ? 0 : status.st_dev;
+    proc_read(0, "stat", text, sizeof text);
+    return strtol(text, NULL, 10);
+}
+
+static int64_t
+page_faults_of(int who)
+{
     struct rusage usage;
-    int64_t mark = getrusage(RUSAGE_SELF, &usage) ? 0 : usage.ru_maxrss * INT64_C(1024);
-    if (!PEEK(first)) {
-        POKE(first, mark);
-    }
-    return mark > PEEK(first) ? mark : high_water_mark_in_status() ?: mark;
+    return getrusage(who, &usage) ? 0 : usage.ru_minflt + usage.ru_majflt;
 }
 
 int64_t
 page_faults_of_thread(void)
 {
-    struct rusage usage;
-    return getrusage(RUSAGE_THREAD, &usage) ? 0 : usage.ru_minflt + usage.ru_majflt;
+    return page_faults_of(RUSAGE_THREAD);
+}
+
+int64_t
+page_faults_of_process(void)
+{
+    return page_faults_of(RUSAGE_SELF);
 }
 
 /* ---- The poller ---- */
@@ -94,7 +102,7 @@ bool
 resident_poller_open(void)
 {
     long limit = sysconf(_SC_OPEN_MAX);
-    int low = statm_open(),
+    int low = proc_open(0, "statm"),
         lowest = (limit < USUAL_DESCRIPTOR_LIMIT ? limit : USUAL_DESCRIPTOR_LIMIT) - DESCRIPTOR_ROOM;
     poller = low < 0 ? -1 : fcntl(low, F_DUPFD_CLOEXEC, lowest > 3 ? lowest : 3);
     if (low >= 0) {
@@ -104,10 +112,11 @@ resident_poller_open(void)
 }
 
 bool
-resident_poller_read(int64_t *total)
+resident_poller_read(RoughSize *size)
 {
+    char text[STATM_SIZE] = "";
     bool is_ours = poller_is_ours();
-    *total = is_ours ? statm_read(poller).total : 0;
+    *size = is_ours && pread(poller, text, sizeof text - 1, 0) > 0 ? rough_size_in(text) : (RoughSize){0};
     return is_ours;
 }
 

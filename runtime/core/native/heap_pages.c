@@ -1,8 +1,8 @@
-#include "native/footprint.h"
+#include "native/heap_pages.h"
 #include "native/block_table.h"
 #include "native/lock.h"
 #include "ledger/block_index.h"
-#include "ledger/journal.h"
+#include "attribution/activity.h"
 #include "platform/pages.h"
 
 /* Heaps are tracked in regions of a megabyte. SMALLEST_MAPPING is glibc's default M_MMAP_THRESHOLD.
@@ -10,14 +10,12 @@
  * system call. */
 enum { REGION = 1 << 20, SMALLEST_MAPPING = 128 << 10, SMALLEST_PAGE = 4096, SMALLEST_PIECE = 32 << 10 };
 
-typedef struct {
-    int64_t size;
-    Owner owner;
-    bool is_all_resident; /* if so, it is assumed to stay resident, and is not measured again */
-} Mapping;
+/* Who took a mapping. The program may fill an arena that the profiler took, and it then becomes the
+ * program's. */
+typedef enum { PROGRAM, OWN_BLOCK, OWN_ARENA } Owner;
 
 Extent extent;
-static Map mappings; /* from an address to its Mapping */
+static Map mappings; /* from an address to its Touched */
 /* The regions of malloc's heaps in which a block has been seen. The key is the region's last address. The
  * value is 1 plus the bytes that were already resident when it was first seen. */
 static Map regions;
@@ -30,6 +28,8 @@ static THREAD_LOCAL struct {
 } last_region;
 static PyObjectArenaAllocator arena_allocator;
 static bool is_on, is_in_arena_chain;
+static void (*on_new_arena)(void);
+static int64_t static_data;
 static int64_t given_back; /* bytes that were resident before the start and have been unmapped since */
 
 /* Returns the resident bytes in a range. The kernel refuses a range with any unmapped page, so such a range
@@ -62,20 +62,17 @@ extend(int64_t bytes)
 }
 
 static void
-add_mapping(uintptr_t address, size_t size, Owner owner)
+add_mapping(uintptr_t address, size_t size, Owner owner, bool is_resized)
 {
-    footprint_note_free(address);
-    Mapping *mapping = map_put_new(&mappings, address, sizeof *mapping);
-    if (mapping) {
-        *mapping = (Mapping){size, owner, false};
-        extend(size);
-    }
+    heap_pages_note_free(address);
+    touched_add(&mappings, address, size, owner, is_resized);
+    extend(map_get(&mappings, address) ? size : 0);
 }
 
 static bool
 remove_mapping(uintptr_t address)
 {
-    Mapping *mapping = (Mapping *)map_pop(&mappings, address);
+    Touched *mapping = (Touched *)map_pop(&mappings, address);
     bool was_known = mapping;
     extend(mapping ? -mapping->size : 0);
     own_free(mapping);
@@ -83,13 +80,13 @@ remove_mapping(uintptr_t address)
 }
 
 void
-footprint_note_free(uintptr_t address)
+heap_pages_note_free(uintptr_t address)
 {
     remove_mapping(address);
 }
 
 bool
-footprint_covers(uintptr_t address, size_t size)
+heap_pages_covers(uintptr_t address, size_t size)
 {
     return (address | (REGION - 1)) == last_region.key &&
            ((address + size) | (REGION - 1)) == last_region.key &&
@@ -97,16 +94,16 @@ footprint_covers(uintptr_t address, size_t size)
 }
 
 bool
-footprint_has_region(uintptr_t address)
+heap_pages_has_region(uintptr_t address)
 {
     return map_get(&regions, address | (REGION - 1));
 }
 
 void
-footprint_note_block(uintptr_t address, size_t size, Owner owner)
+heap_pages_note_block(uintptr_t address, size_t size, bool is_own, bool is_resized)
 {
     if (size >= SMALLEST_MAPPING && may_be_mapping(address)) {
-        return add_mapping(address, size, owner);
+        return add_mapping(address, size, is_own ? OWN_BLOCK : PROGRAM, is_resized);
     }
     uintptr_t end = address + size;
     for (uintptr_t start = address & -(uintptr_t)REGION; start <= end; start += REGION) {
@@ -123,7 +120,13 @@ footprint_note_block(uintptr_t address, size_t size, Owner owner)
 }
 
 void
-footprint_abandon(void)
+heap_pages_note_fork(void)
+{
+    touched_note_fork(&mappings);
+}
+
+void
+heap_pages_abandon(void)
 {
     mappings = regions = (Map){0};
     POKE(regions_dropped, regions_dropped + 1);
@@ -138,7 +141,10 @@ arena_alloc(void *context, size_t size)
     if (arena && size >= SMALLEST_MAPPING && !native_thread.depth) {
         native_lock();
         if (is_on) {
-            add_mapping((uintptr_t)arena, size, PYTHON_ARENA);
+            /* pymalloc writes a page before it reads it, so all that are present count, as after a resize. */
+            bool is_own = holds_main_gil() && activity_now().own_work;
+            add_mapping((uintptr_t)arena, size, is_own ? OWN_ARENA : PROGRAM, true);
+            on_new_arena();
         }
         native_unlock();
     }
@@ -157,8 +163,10 @@ arena_free(void *context, void *arena, size_t size)
 }
 
 void
-footprint_begin(void)
+heap_pages_begin(void (*after_new_arena)(void))
 {
+    on_new_arena = after_new_arena;
+    static_data = 0;
     is_on = true;
     given_back = 0;
     if (!is_in_arena_chain) {
@@ -169,7 +177,7 @@ footprint_begin(void)
 }
 
 void
-footprint_end(void)
+heap_pages_end(void)
 {
     PyObjectArenaAllocator outermost;
     PyObject_GetArenaAllocator(&outermost);
@@ -188,19 +196,44 @@ footprint_end(void)
 
 /* ---- Measuring ---- */
 
+static bool
+is_all_zero(const char *bytes, size_t size)
+{
+    return !bytes[0] && !memcmp(bytes, bytes + 1, size - 1);
+}
+
+/* Returns the bytes of an arena's pools that have a counted block. */
+static int64_t
+programs_pools_in(uintptr_t arena, size_t size)
+{
+    enum { POOL = 16 << 10 };
+    int64_t bytes = 0;
+    for (uintptr_t pool = (arena + POOL - 1) & -(uintptr_t)POOL; pool + POOL <= arena + size; pool += POOL) {
+        const Entry *entries = (const Entry *)map_get(&leaves, pool | LEAF_MASK);
+        bool has_block = entries && !is_all_zero((char *)(entries + (pool & LEAF_MASK) / 32), POOL / 32 * sizeof(Entry));
+        bytes += has_block ? POOL : 0;
+    }
+    return bytes;
+}
+
 static void
-measure_mappings(Footprint *footprint)
+measure_mappings(HeapPages *pages, PageReader *reader)
 {
     MAP_EACH(item, &mappings) {
-        Mapping *mapping = (Mapping *)item->value;
-        int64_t resident = mapping->size;
-        if (!mapping->is_all_resident) {
-            resident = Py_MIN(resident_in(item->key, item->key + mapping->size, NULL), mapping->size);
-            mapping->is_all_resident = resident >= mapping->size - SMALLEST_PAGE;
-            footprint->examined += resident; /* the kernel skips what is untouched quickly */
+        Touched *mapping = (Touched *)item->value;
+        bool is_settled = mapping->touched >= mapping->size - SMALLEST_PAGE;
+        if (!is_settled) {
+            touched_measure(mapping, item->key, reader);
+            pages->examined += mapping->touched; /* the kernel skips what is untouched quickly */
         }
-        footprint->held += resident;
-        footprint->untouched[mapping->owner] += mapping->size - resident;
+        int64_t own = mapping->owner == PROGRAM ? 0 : mapping->touched;
+        if (mapping->owner == OWN_ARENA) {
+            own = Py_MAX(own - programs_pools_in(item->key, mapping->size), 0);
+            mapping->owner = own < mapping->touched / 4 ? PROGRAM : OWN_ARENA;
+        }
+        pages->own_objects += own;
+        pages->held += mapping->touched - own;
+        pages->untouched_in_mappings += mapping->size - mapping->touched;
     }
 }
 
@@ -213,20 +246,20 @@ is_unmapped(uint64_t value)
 }
 
 static void
-measure_regions(Footprint *footprint)
+measure_regions(HeapPages *pages)
 {
     bool any_unmapped = false;
     MAP_EACH(item, &regions) {
         bool is_mapped = false;
         int64_t resident = resident_in(item->key + 1 - REGION, item->key + 1, &is_mapped),
                 already = item->value - 1;
-        footprint->held += resident - already;
-        footprint->untouched_in_heaps += is_mapped ? REGION - resident : 0;
-        footprint->examined += REGION;
+        pages->held += resident - already;
+        pages->untouched_in_heaps += is_mapped ? REGION - resident : 0;
+        pages->examined += REGION;
         if (!is_mapped) { /* stop tracking it, since something else may be mapped there next */
             extend(already - REGION);
             given_back += already;
-            footprint->held += already;
+            pages->held += already;
             item->value = UNMAPPED;
             any_unmapped = true;
         }
@@ -240,14 +273,8 @@ measure_regions(Footprint *footprint)
 enum { MOST_LEAF_PAGES = 2 * LEAF_ENTRIES * sizeof(Entry) / SMALLEST_PAGE };
 static_assert(MOST_LEAF_PAGES <= 64, "a leaf's pages are bits of a word");
 
-static bool
-is_all_zero(const char *bytes, size_t size)
-{
-    return !bytes[0] && !memcmp(bytes, bytes + 1, size - 1);
-}
-
 static void
-measure_leaves(Footprint *footprint, const Map *map, size_t size)
+measure_leaves(HeapPages *pages, const Map *map, size_t size)
 {
     size_t page = page_size();
     unsigned char is_mapped[MOST_LEAF_PAGES];
@@ -258,14 +285,14 @@ measure_leaves(Footprint *footprint, const Map *map, size_t size)
         for (size_t i = is_full || pages_read_residency(leaf, size, is_mapped) ? size / page : 0; i--;) {
             if (is_full || is_mapped[i] & 1) {
                 written |= (uint64_t)(written >> i & 1 || !is_all_zero(leaf + i * page, page)) << i;
-                footprint->own_at_least += (written >> i & 1) * page;
-                footprint->own_at_most += page;
+                pages->tables_at_least += (written >> i & 1) * page;
+                pages->tables_at_most += page;
             }
         }
         if (written) {
             map_put(&written_pages, item->value, written);
         }
-        footprint->examined += REGION;
+        pages->examined += REGION;
     }
 }
 
@@ -294,21 +321,25 @@ release_empty_pages(const Map *map, size_t size)
 }
 
 void
-footprint_trim_indexes(void)
+heap_pages_trim_indexes(void)
 {
     release_empty_pages(&leaves, 2 * LEAF_ENTRIES * sizeof(Entry));
     release_empty_pages(&native_leaves, NATIVE_LEAF_BYTES);
 }
 
-Footprint
-footprint_measure(void)
+HeapPages
+heap_pages_measure(void)
 {
-    int64_t tables = pools_used_bytes() + journal_size();
-    Footprint footprint = {.own_at_least = tables, .own_at_most = tables};
-    measure_mappings(&footprint);
-    measure_regions(&footprint);
-    measure_leaves(&footprint, &leaves, 2 * LEAF_ENTRIES * sizeof(Entry));
-    measure_leaves(&footprint, &native_leaves, NATIVE_LEAF_BYTES);
-    footprint.held -= given_back;
-    return footprint;
+    PageReader reader = {0};
+    int64_t exclusive = static_data_bytes(&reader);
+    static_data = Py_MAX(static_data, exclusive); /* a fork makes it look smaller */
+    int64_t in_pools = pools_used_bytes(), tables = in_pools - pools_untouched_bytes(&reader) + static_data;
+    HeapPages pages = {.tables_at_least = tables, .tables_at_most = tables, .in_pools = in_pools};
+    measure_mappings(&pages, &reader);
+    page_reader_close(&reader);
+    measure_regions(&pages);
+    measure_leaves(&pages, &leaves, 2 * LEAF_ENTRIES * sizeof(Entry));
+    measure_leaves(&pages, &native_leaves, NATIVE_LEAF_BYTES);
+    pages.held -= given_back;
+    return pages;
 }

@@ -1,0 +1,77 @@
+"""Why a footprint is larger than the heap: memory that allocators keep, and pages that forks have copied."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ..runtime.profile import Heap, Holder, Walk
+from ..runtime.profile.holders import summed
+from .grouping import sorted_into, sums_by_key, total
+
+
+class MallocKeeps(NamedTuple):
+    """The freed memory in malloc's arenas, in bytes."""
+
+    arenas: int
+    #: What malloc_trim(0) would return, and what it would not since live blocks are on the same pages.
+    trimmable: int
+    scattered: int
+
+    @property
+    def bytes(self) -> int:
+        return self.trimmable + self.scattered
+
+
+def _is_borrowed(holder: Holder, walk: Walk) -> bool:
+    return walk.is_fork and 2 * holder.shared > holder.bytes
+
+
+def malloc_keeps(walk: Walk) -> MallocKeeps:
+    """A fork's arenas also have what its parent had freed, which is not in its own footprint."""
+    held = sum(holder.bytes - holder.shared - holder.untouched for holder in walk.holders)
+    room = max(walk.footprint - held, 0) if walk.is_fork else walk.footprint
+    trimmable = min(walk.trimmable, room)
+    return MallocKeeps(walk.malloc_arenas, trimmable, min(walk.scattered, room - trimmable))
+
+
+def survivors(walk: Walk) -> list[Holder]:
+    """Returns the holders whose objects keep pymalloc from giving nearly empty arenas back."""
+    return [holder for holder in walk.holders if holder.pinned and not _is_borrowed(holder, walk)]
+
+
+def kept_by_allocators(walk: Walk) -> int:
+    return malloc_keeps(walk).bytes + total(survivors(walk), "pinned")
+
+
+def _copies_of(walk: Walk, parent: Walk | None) -> Iterator[Holder]:
+    """Yields what a fork has to itself of the objects that it inherited, rather than made."""
+    inherited = sums_by_key(((h.path, h.type), h.bytes) for h in parent.holders) if parent else None
+    for holder in walk.holders:
+        size = holder.bytes - holder.shared - holder.untouched
+        if walk.is_counted_since_fork:
+            size *= holder.origin is None
+        elif inherited is not None:
+            size = min(size, inherited[holder.path, holder.type] - holder.shared)
+            inherited[holder.path, holder.type] -= holder.bytes
+        else:
+            return
+        if size > 0:
+            yield Holder(holder.path, holder.type, bytes=size, swept=min(holder.swept, size))
+
+
+class Copies(NamedTuple):
+    """The holders that forked workers have copied. Their `bytes` are the copies, over all the workers."""
+
+    holders: tuple[Holder, ...]
+    workers: int
+
+
+def copies(heaps: Sequence[Heap]) -> Copies:
+    found = []
+    for family in sorted_into(heaps, lambda heap: heap.family).values():
+        oldest = min(family, key=lambda heap: (heap.walks[-1].is_fork, heap.pid))
+        for heap in family:
+            parent = None if heap is oldest else oldest.walks[-1]
+            found.append(list(_copies_of(heap.walks[-1], parent)) if heap.walks[-1].is_fork else [])
+    most = max((total(own, "bytes") for own in found), default=0)
+    workers = sum(10 * total(own, "bytes") > most for own in found)
+    return Copies(summed(holder for own in found for holder in own), workers)

@@ -1,0 +1,105 @@
+"""Says why a footprint is larger than the heap, and what to change. It takes walks of the heap to tell."""
+
+from collections.abc import Iterator, Sequence
+
+from ...analysis.balance import footprint_when_walked
+from ...analysis.grouping import total
+from ...analysis.holders import Branch, branches, main_origins
+from ...analysis.kept_memory import copies, malloc_keeps, survivors
+from ...runtime.profile import Profile, Walk
+from ...runtime.profile.holders import INTERNED_GROUP, INTERPRETER_GROUP, OWN_GROUP, summed
+from ..formatting import counted, location, size_text
+from ..writer import PLAIN, Writer
+from .holder_words import path_text, types_text
+
+#: A cause is named from this size and this share of the footprint. Less would change nobody's mind.
+_LEAST_BYTES, _LEAST_SHARE = 8_000_000, 0.05
+#: Of the holders behind one cause, this many are named, if they have this share of it.
+_MAX_HOLDERS, _HOLDER_SHARE = 3, 0.15
+#: With no more arenas than this in a process, threads are not what spreads its free memory. Two may be aprof's.
+_FEW_ARENAS = 4
+
+Cause = tuple[int, str]
+
+
+def _of_malloc(walks: Sequence[Walk]) -> Iterator[Cause]:
+    kept = list(map(malloc_keeps, walks))
+    size, trimmable = total(kept, "bytes"), total(kept, "trimmable")
+    arenas = counted(total(kept, "arenas"), "arena") + (f" of {len(walks):,} processes" if walks[1:] else "")
+    text = f"malloc keeps {size_text(size)} that was freed, in {arenas}. "
+    if 2 * trimmable >= size:
+        text += f"malloc_trim(0) would return {size_text(trimmable)}: call "
+        text += "ctypes.CDLL(None).malloc_trim(0) after the work that freed it."
+        if any(one.arenas > _FEW_ARENAS for one in kept):
+            text += " MALLOC_ARENA_MAX=2 has threads reuse what the others have freed."
+    else:
+        text += f"malloc_trim(0) would return only {size_text(trimmable)}, since the rest lies between live "
+        text += "blocks. Make what you keep apart from what you drop, or do that work in a process that ends."
+    yield size, text
+
+
+def _notable(found: Sequence[Branch]) -> list[Branch]:
+    whole = total(found, "bytes")
+    return [branch for branch in found[:_MAX_HOLDERS] if branch.bytes >= _HOLDER_SHARE * whole] or list(
+        found[:1]
+    )
+
+
+def _of_survivors(walks: Sequence[Walk]) -> Iterator[Cause]:
+    pinning = summed(holder for walk in walks for holder in survivors(walk) if holder.path[0] != OWN_GROUP)
+    if not pinning:
+        return
+    # Branches go by bytes, so the pinned memory takes their place, and the objects' own size goes in `pinned`.
+    found = branches([holder._replace(bytes=holder.pinned, pinned=holder.bytes) for holder in pinning])
+    phrases = []
+    for branch in _notable(found):
+        made = "".join(f", made at {location(place)}" for place, _ in list(main_origins(branch.holders))[:1])
+        what = f"{types_text(branch.holders)} in {path_text(branch.path)}"
+        phrases.append(f"{what} ({size_text(total(branch.holders, 'pinned'))}{made})")
+    size = total(found, "bytes")
+    is_users = found[0].path[0] not in (INTERPRETER_GROUP, INTERNED_GROUP)
+    remedy = "Pack them into one string or array, or make them before the objects that are dropped."
+    yield (
+        size,
+        (
+            f"Python keeps {size_text(size)} that was freed, because a few survivors are scattered through it: "
+            f"{'; '.join(phrases)}. {remedy if is_users else 'Do that work in a process that ends.'}"
+        ),
+    )
+
+
+def _of_copies(profile: Profile) -> Iterator[Cause]:
+    holders, workers = copies(profile.heaps)
+    if not (found := branches([holder for holder in holders if holder.path[0] != OWN_GROUP])):
+        return
+    size, swept = total(found, "bytes"), sum(total(branch.holders, "swept") for branch in found)
+    each = " each" if workers > 1 else ""
+    named = ", ".join(
+        f"{size_text(b.bytes // workers)}{each} of {path_text(b.path)}" for b in _notable(found)
+    )
+    who = f"{workers:,} forked workers have" if workers > 1 else "A forked worker has"
+    text = f"{who} copied {size_text(size)} of what was shared: {named}. "
+    by_reading = "Keep such data in a few large objects, such as NumPy arrays, an Arrow table or one bytes."
+    by_collector = "Call gc.freeze() just before the fork."
+    if swept < _HOLDER_SHARE * size:
+        text += f"Reading does it, since that writes each object's reference count. {by_reading}"
+    elif size - swept < 2 * _HOLDER_SHARE * size:
+        text += f"The collector does it, since it writes to each object that it examines. {by_collector}"
+    else:
+        text += f"The collector has written to {size_text(swept)} of that. {by_collector} "
+        text += f"Reading copied the rest, by writing reference counts. {by_reading}"
+    yield size, text
+
+
+def causes(profile: Profile, only_copies: bool = False) -> list[Cause]:
+    """Returns each notable cause's size and its words, largest first."""
+    walks = [heap.walks[-1] for heap in profile.heaps]
+    found = [*_of_copies(profile), *(() if only_copies else (*_of_malloc(walks), *_of_survivors(walks)))]
+    least = max(_LEAST_BYTES, _LEAST_SHARE * footprint_when_walked(profile))
+    return sorted((cause for cause in found if cause[0] >= least), reverse=True)
+
+
+def write(out: Writer, found: Sequence[Cause]) -> None:
+    for _, text in found:
+        out.blank()
+        out.paragraph(text, PLAIN)

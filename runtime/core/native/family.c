@@ -1,0 +1,342 @@
+#include "native/family.h"
+#include "base/time_budget.h"
+#include "platform/mapped_file.h"
+#include "platform/process.h"
+
+enum {
+    MAX_MEMBERS = 1024, /* a further process counts for itself, and its peak is not matched with the others' */
+    MILLISECOND = 1000000,
+    /* A lock that is held for this long is taken to be a dead process's. */
+    BOARD_PATIENCE_NS = 200 * MILLISECOND,
+    ROUND_PATIENCE_SECONDS = 60,
+    /* The watcher looks less and less often while the sum stands still. */
+    SHORTEST_WAIT_NS = 5 * MILLISECOND,
+    LONGEST_WAIT_NS = 250 * MILLISECOND,
+    /* Looks and rounds each take one part in so many of the time. Rounds that find nothing new get rarer. */
+    LOOK_PARTS = 50,
+    BUSY_ROUND_PARTS = 25,
+    IDLE_ROUND_PARTS = 200,
+    /* A new peak, and a round's news, are at least this part of the sum. */
+    NOTABLE_PART = 200,
+    /* A program's own thread takes a round only up to this size, which holds it up for about 80 ms. */
+    LARGEST_OWN_ROUND_MEGABYTES = 4096,
+};
+
+/* What a process counts for, and its sizes when that was found. */
+typedef struct {
+    int64_t share, shared_memory_share, filled;
+    RoughSize size;
+} Base;
+
+typedef struct {
+    int id; /* 0 if the place is free */
+    int64_t own, filled;
+    Base base, next_base;
+    int64_t anonymous, anonymous_at_peak;
+} Member;
+
+/* Any process of the program can write to it, so `count` is never trusted to be in range. */
+typedef struct {
+    int64_t locked_at, round_locked_at;
+    uint64_t process_list; /* see listed_process_id() */
+    int64_t peak_ns, peak_footprint;
+    int64_t last_sum, looked_at, round_due_at, round_parts;
+    TimeBudget looks, own_rounds;
+    unsigned count, changes; /* the places that were ever used; how often a process has come or gone */
+    Member members[MAX_MEMBERS];
+} Board;
+
+static Board *board;
+static Member *self;
+static JointPeak last_peak;
+
+#define EACH_MEMBER(member)                                                                                \
+    for (Member *member = board->members; member < board->members + Py_MIN(PEEK(board->count), MAX_MEMBERS); \
+         member++)                                                                                         \
+        if (PEEK(member->id))
+
+static bool
+try_lock(int64_t *locked_at, int64_t patience)
+{
+    int64_t now = monotonic_ns(), seen = PEEK(*locked_at);
+    return (!seen || llabs(now - seen) > patience) &&
+           __atomic_compare_exchange_n(locked_at, &seen, now, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
+}
+
+static void
+unlock(int64_t *locked_at)
+{
+    __atomic_store_n(locked_at, 0, __ATOMIC_RELEASE);
+}
+
+static void
+lock_board(void)
+{
+    while (!try_lock(&board->locked_at, BOARD_PATIENCE_NS)) {
+        pause_for(50000);
+    }
+}
+
+/* ---- Adding up. The caller has the board's lock. ---- */
+
+static void
+free_place(Member *member)
+{
+    POKE(member->id, 0);
+    POKE(board->changes, board->changes + 1);
+    POKE(board->round_parts, BUSY_ROUND_PARTS);
+}
+
+static int64_t
+footprint_of(const Member *member, RoughSize size)
+{
+    const Base *base = &member->base;
+    int64_t unmapped = Py_MIN(Py_MAX(base->size.mapped - size.mapped, 0), base->shared_memory_share);
+    int64_t grown = size.anonymous - base->size.anonymous + Py_MAX(PEEK(member->filled) - base->filled, 0);
+    return base->share + grown - unmapped - PEEK(member->own);
+}
+
+static void
+post_peak(int64_t footprint)
+{
+    EACH_MEMBER(member)
+    {
+        POKE(member->anonymous_at_peak, member->anonymous);
+    }
+    POKE(board->peak_footprint, footprint);
+    __atomic_store_n(&board->peak_ns, wall_clock_ns(), __ATOMIC_RELEASE);
+}
+
+/* Returns whether the sum has changed notably since the last time. */
+static bool
+add_up(int64_t passed)
+{
+    int64_t sum = 0;
+    EACH_MEMBER(member)
+    {
+        RoughSize size = rough_size_of(member->id);
+        if (!size.anonymous && !process_is_listed(member->id)) {
+            free_place(member);
+            continue;
+        }
+        member->anonymous = size.anonymous += passed && member == PEEK(self) ? passed : 0;
+        sum += size.anonymous ? footprint_of(member, size) : 0;
+    }
+    if (sum > board->peak_footprint + board->peak_footprint / NOTABLE_PART) {
+        post_peak(sum);
+    }
+    bool has_changed = llabs(sum - board->last_sum) > sum / NOTABLE_PART;
+    board->last_sum = has_changed ? sum : board->last_sum;
+    POKE(board->looked_at, monotonic_ns());
+    return has_changed;
+}
+
+static bool
+look(int64_t passed)
+{
+    int64_t began = monotonic_ns();
+    if (!budget_allows(&board->looks) || !try_lock(&board->locked_at, BOARD_PATIENCE_NS)) {
+        return true;
+    }
+    bool has_changed = add_up(passed);
+    budget_spend(&board->looks, began, LOOK_PARTS);
+    unlock(&board->locked_at);
+    return has_changed;
+}
+
+/* ---- Rounds ---- */
+
+/* A page that a process gives up or maps during a round can be read in the shares of two. So each share is
+ * lowered by all that its process has let go of or mapped since it was read. The caller has the lock. */
+static void
+adopt_next_bases(void)
+{
+    EACH_MEMBER(member)
+    {
+        Base next = member->next_base;
+        RoughSize now = rough_size_of(member->id);
+        next.share -= Py_MAX(now.mapped - next.size.mapped, 0);
+        member->base = next;
+    }
+}
+
+/* Returns whether it found notable news, or could not finish. */
+static bool
+take_round(bool (*must_stop)(void))
+{
+    unsigned changes = PEEK(board->changes);
+    bool is_whole = true;
+    EACH_MEMBER(member)
+    {
+        member->next_base = (Base){.filled = PEEK(member->filled), .size = rough_size_of(PEEK(member->id))};
+    }
+    EACH_MEMBER(member)
+    {
+        Shares shares = is_whole && !(must_stop && must_stop()) ? shares_of(PEEK(member->id)) : (Shares){0};
+        is_whole = shares.anonymous;
+        member->next_base.share = shares.anonymous + shares.swapped + shares.shared_memory;
+        member->next_base.shared_memory_share = shares.shared_memory;
+        member->next_base.size.anonymous = shares.whole_anonymous;
+        member->next_base.filled = PEEK(member->filled);
+    }
+    lock_board();
+    add_up(0);
+    bool has_news = true;
+    if (is_whole && board->changes == changes) {
+        adopt_next_bases();
+        has_news = add_up(0);
+    }
+    unlock(&board->locked_at);
+    return has_news;
+}
+
+static bool
+try_lock_for_round(void)
+{
+    return try_lock(&board->round_locked_at, ROUND_PATIENCE_SECONDS * INT64_C(1000) * MILLISECOND);
+}
+
+static void
+take_own_round(void)
+{
+    int64_t size = 0, began = monotonic_ns();
+    EACH_MEMBER(member)
+    {
+        size += rough_size_of(PEEK(member->id)).anonymous;
+    }
+    if (size >> 20 <= LARGEST_OWN_ROUND_MEGABYTES && budget_allows(&board->own_rounds) && try_lock_for_round()) {
+        take_round(NULL);
+        budget_spend(&board->own_rounds, began, BUSY_ROUND_PARTS);
+        unlock(&board->round_locked_at);
+    }
+}
+
+/* ---- For the process itself ---- */
+
+void
+family_forget_peak(void)
+{
+    last_peak = (JointPeak){0};
+}
+
+static void
+forget_place(void)
+{
+    POKE(self, NULL);
+    family_forget_peak();
+}
+
+bool
+family_open(const char *path)
+{
+    static bool is_registered;
+    MappedFile file;
+    if (!call_around_forks(&is_registered, NULL, NULL, forget_place) ||
+        (!board && !mapped_file_open(&file, path, sizeof *board))) {
+        return false;
+    }
+    __atomic_store_n(&board, board ?: (Board *)file.bytes, __ATOMIC_RELEASE);
+    return true;
+}
+
+bool
+family_join(ProcessSize size, int64_t own, JointPeak so_far)
+{
+    uint64_t list;
+    int id = board && !self && size.made ? listed_process_id(&list) : 0;
+    if (!id) {
+        return self;
+    }
+    lock_board();
+    bool is_alone = true;
+    EACH_MEMBER(member)
+    {
+        member->id == id ? free_place(member) : (void)(is_alone = false); /* as after an exec */
+    }
+    Member *place = board->members;
+    while (place < board->members + MAX_MEMBERS && place->id) {
+        place++;
+    }
+    if (place < board->members + MAX_MEMBERS && (is_alone || list == board->process_list)) {
+        RoughSize rough = {size.resident.anonymous, size.resident.files + size.resident.shared_memory};
+        place->base = (Base){size.made - size.inherited, size.filled, size.filled, rough};
+        place->anonymous = so_far.anonymous;
+        POKE(place->anonymous_at_peak, 0);
+        POKE(self, place);
+        family_post(size, own);
+        free_place(place); /* for the change that it records */
+        POKE(place->id, id);
+        POKE(board->count, Py_MAX(board->count, (unsigned)(place - board->members + 1)));
+        board->process_list = list;
+        is_alone ? post_peak(so_far.footprint) : (void)0;
+    }
+    unlock(&board->locked_at);
+    return self;
+}
+
+void
+family_leave(void)
+{
+    if (self) {
+        lock_board();
+        family_peak();
+        free_place(self);
+        POKE(self, NULL);
+        unlock(&board->locked_at);
+    }
+}
+
+void
+family_post(ProcessSize size, int64_t own)
+{
+    if (self) {
+        POKE(self->own, own);
+        POKE(self->filled, size.filled);
+    }
+}
+
+void
+family_look(int64_t passed, int64_t copied)
+{
+    if (self && copied > PEEK(board->peak_footprint) / NOTABLE_PART) {
+        take_own_round();
+    }
+    if (self) {
+        look(passed);
+    }
+}
+
+JointPeak
+family_peak(void)
+{
+    if (self) {
+        last_peak.at_ns = __atomic_load_n(&board->peak_ns, __ATOMIC_ACQUIRE);
+        last_peak.footprint = PEEK(board->peak_footprint);
+        last_peak.anonymous = PEEK(self->anonymous_at_peak);
+    }
+    return last_peak;
+}
+
+int64_t
+family_watch(bool (*must_stop)(void))
+{
+    static int64_t wait = SHORTEST_WAIT_NS;
+    if (!__atomic_load_n(&board, __ATOMIC_ACQUIRE) || !PEEK(self)) {
+        return INT64_MAX;
+    }
+    int64_t began = monotonic_ns(), members = 0;
+    EACH_MEMBER(member)
+    {
+        members++;
+    }
+    bool has_changed = began > PEEK(board->looked_at) + SHORTEST_WAIT_NS / 2 ? look(0) : members > 1;
+    bool is_round_due = members > 1 || PEEK(board->round_parts) < IDLE_ROUND_PARTS;
+    if (is_round_due && began >= PEEK(board->round_due_at) && try_lock_for_round()) {
+        int64_t parts = take_round(must_stop) ? BUSY_ROUND_PARTS : 2 * PEEK(board->round_parts);
+        POKE(board->round_parts, parts = Py_MIN(Py_MAX(parts, BUSY_ROUND_PARTS), IDLE_ROUND_PARTS));
+        POKE(board->round_due_at, began + (monotonic_ns() - began) * parts);
+        unlock(&board->round_locked_at);
+        has_changed |= parts == BUSY_ROUND_PARTS;
+    }
+    return wait = has_changed ? SHORTEST_WAIT_NS : Py_MIN(wait + wait / 4, LONGEST_WAIT_NS);
+}

@@ -1,0 +1,122 @@
+#include "native/process_size.h"
+#include "base/time_budget.h"
+#include "ledger/journal.h"
+#include "platform/pages.h"
+#include "platform/process.h"
+
+enum {
+    /* A slow reading is due when this part of the process's pages may have changed, and at least
+     * SMALLEST_CHANGE. Copying a page takes a page fault, so the faults give a bound. */
+    ROUTINE_PART = 32,
+    READOUT_PART = 256,
+    SMALLEST_CHANGE = 1 << 20,
+    /* Other processes change what is shared too, with no fault here. So a readout trusts no older reading. */
+    READOUT_AGE_NS = 1000000000,
+    TIME_PARTS = 50,
+};
+
+static struct {
+    bool may_share; /* whether anonymous pages may be shared */
+    int walkers;
+    unsigned forks_seen;
+    /* These three never exceed what is resident, and INT64_MAX stands for all of that. */
+    int64_t inherited, shared_anonymous, filled;
+    /* As of the last slow reading. */
+    int64_t read_at, page_faults, shared_memory, exclusive_shared_memory;
+    TimeBudget budget;
+} state;
+
+static unsigned forks; /* written without the lock */
+
+static void
+after_fork_in_parent(void)
+{
+    __atomic_add_fetch(&forks, 1, __ATOMIC_RELAXED);
+}
+
+static void
+after_fork_in_child(void)
+{
+    state = (typeof(state)){.may_share = true, .inherited = INT64_MAX, .shared_anonymous = INT64_MAX};
+    state.forks_seen = forks;
+    state.read_at = monotonic_ns();
+}
+
+bool
+process_size_init(void)
+{
+    static bool is_registered;
+    if (!is_registered) {
+        state.inherited = process_is_fork() ? INT64_MAX : 0;
+        state.may_share = state.inherited || process_has_children();
+    }
+    return call_around_forks(&is_registered, NULL, after_fork_in_parent, after_fork_in_child);
+}
+
+void
+process_size_note_walker(int change)
+{
+    state.walkers = Py_MAX(state.walkers + change, 0);
+}
+
+static bool
+is_reading_due(const ProcessSize *size, int64_t shared_memory, bool is_for_readout)
+{
+    int64_t part = size->resident.anonymous / (is_for_readout ? READOUT_PART : ROUTINE_PART);
+    int64_t faulted = (size->page_faults - state.page_faults) * page_size();
+    bool is_old = (is_for_readout || !state.read_at) && monotonic_ns() > state.read_at + READOUT_AGE_NS;
+    bool is_due = llabs(shared_memory - state.shared_memory) >= SMALLEST_CHANGE ||
+                  (state.may_share && faulted >= Py_MAX(part, SMALLEST_CHANGE)) ||
+                  (is_old && (state.may_share || shared_memory >= SMALLEST_CHANGE));
+    return is_due && !state.walkers && (is_for_readout || budget_allows(&state.budget));
+}
+
+/* The kernel gives the shared bytes only for all sorts of page together. But a shared page adds at most half
+ * of itself to the process's share, so each sort has between one and two times what its share falls short by. */
+static void
+take_slow_reading(const ProcessSize *size, int64_t shared_memory)
+{
+    int64_t began = monotonic_ns();
+    Shares shares = shares_of(0);
+    budget_spend(&state.budget, began, TIME_PARTS);
+    int64_t shortfall = shares.anonymous ? size->resident.shared_memory - shares.shared_memory : 0;
+    int64_t exclusive = shared_memory - Py_MIN(2 * Py_MAX(shortfall, 0), shared_memory);
+    state.filled = Py_MAX(state.filled + Py_MAX(exclusive - state.exclusive_shared_memory, 0), exclusive);
+    if (shares.anonymous) {
+        shortfall = shares.whole_anonymous - shares.anonymous;
+        int64_t rest = shares.written_and_shared - (shared_memory - exclusive);
+        state.shared_anonymous = Py_MIN(Py_MAX(rest, shortfall), 2 * shortfall);
+        state.inherited = Py_MIN(state.inherited, state.shared_anonymous);
+    }
+    state.may_share = shares.anonymous && state.shared_anonymous;
+    state.read_at = began, state.page_faults = size->page_faults;
+    state.shared_memory = shared_memory, state.exclusive_shared_memory = exclusive;
+}
+
+ProcessSize
+process_size_now(bool is_for_readout)
+{
+    ProcessSize size = {resident_now(), .journal = journal_size(), .page_faults = page_faults_of_process()};
+    int64_t anonymous = size.resident.anonymous, in_memory = journal_is_in_memory() ? size.journal : 0;
+    int64_t shared_memory = Py_MAX(size.resident.shared_memory - in_memory, 0);
+    if (!anonymous) {
+        return (ProcessSize){0};
+    }
+    if (state.forks_seen != PEEK(forks)) {
+        state.forks_seen = PEEK(forks);
+        state.may_share = true, state.shared_anonymous = INT64_MAX;
+    }
+    if (is_reading_due(&size, shared_memory, is_for_readout)) {
+        take_slow_reading(&size, shared_memory);
+    }
+    size.inherited = state.inherited = Py_MIN(state.inherited, anonymous);
+    size.filled = state.filled = Py_MIN(state.filled, shared_memory);
+    state.shared_anonymous = Py_MIN(state.shared_anonymous, anonymous);
+    state.exclusive_shared_memory = Py_MIN(state.exclusive_shared_memory, shared_memory);
+    size.made = anonymous + size.resident.swapped + size.filled;
+    size.borrowed = size.inherited + shared_memory - size.filled;
+    size.shared = Py_MAX(state.shared_anonymous + shared_memory - state.exclusive_shared_memory, size.borrowed);
+    size.shares_anonymous = state.shared_anonymous;
+    size.file_backed = Py_MAX(size.resident.files - (size.journal - in_memory), 0);
+    return size;
+}

@@ -1,0 +1,125 @@
+#define _GNU_SOURCE
+#include "platform/page_states.h"
+#include "platform/linux/proc_files.h"
+#include "platform/pages.h"
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The bits of an entry of /proc/PID/pagemap, as the kernel's admin-guide/mm/pagemap.rst gives them. */
+#define EXCLUSIVE (UINT64_C(1) << 56)
+#define OF_FILE (UINT64_C(1) << 61)
+#define SWAPPED (UINT64_C(1) << 62)
+#define PRESENT (UINT64_C(1) << 63)
+
+enum { BATCH = 512 }; /* pages for each system call; the entries are on a stack that may be small */
+
+/* Fills in the entries of `count` pages from `start` on. Pages that cannot be asked about read as absent. */
+static void
+read_entries(PageReader *reader, uintptr_t start, size_t count, uint64_t entries[BATCH])
+{
+    size_t page = page_size();
+    if (!reader->was_opened) {
+        *reader = (PageReader){true, proc_open(0, "pagemap")};
+    }
+    memset(entries, 0, count * sizeof *entries);
+    unsigned char residency[BATCH];
+    if (reader->descriptor >= 0) {
+        syscall(SYS_pread64, (long)reader->descriptor, entries, count * sizeof *entries,
+                start / page * sizeof *entries);
+    }
+    else if (pages_read_residency((void *)start, count * page, residency)) {
+        for (size_t i = 0; i < count; i++) {
+            entries[i] = residency[i] & 1 ? PRESENT | EXCLUSIVE : 0;
+        }
+    }
+}
+
+static size_t
+batch_between(uintptr_t start, uintptr_t end)
+{
+    size_t count = round_up_to_pages(end - start) / page_size();
+    return count < BATCH ? count : BATCH;
+}
+
+PageBytes
+page_reader_count(PageReader *reader, uintptr_t start, size_t size)
+{
+    uint64_t entries[BATCH];
+    PageBytes bytes = {0};
+    uintptr_t page = page_size(), end = start + size;
+    for (uintptr_t at = start & -page; at < end;) {
+        size_t count = batch_between(at, end);
+        read_entries(reader, at, count, entries);
+        for (size_t i = 0; i < count; i++, at += page) {
+            int64_t inside = (at + page < end ? at + page : end) - (at > start ? at : start);
+            bytes.present += entries[i] & (PRESENT | SWAPPED) ? inside : 0;
+            bytes.exclusive += entries[i] & (EXCLUSIVE | SWAPPED) ? inside : 0;
+        }
+    }
+    return bytes;
+}
+
+void
+page_reader_close(PageReader *reader)
+{
+    if (reader->was_opened && reader->descriptor >= 0) {
+        syscall(SYS_close, (long)reader->descriptor);
+    }
+    *reader = (PageReader){0};
+}
+
+int64_t
+static_data_bytes(PageReader *reader)
+{
+    EXTERN char __bss_start[], _end[]; /* the linker defines both */
+    return page_reader_count(reader, (uintptr_t)__bss_start, _end - __bss_start).exclusive;
+}
+
+static void
+each_run_in(PageReader *reader, uintptr_t start, uintptr_t end, void (*each)(uintptr_t, uintptr_t))
+{
+    uint64_t entries[BATCH];
+    uintptr_t page = page_size(), run = start;
+    for (uintptr_t at = start; at < end;) {
+        size_t count = batch_between(at, end);
+        read_entries(reader, at, count, entries);
+        for (size_t i = 0; i < count; i++, at += page) {
+            if ((entries[i] & (PRESENT | EXCLUSIVE | OF_FILE)) != PRESENT) {
+                run < at ? each(run, at) : (void)0;
+                run = at + page;
+            }
+        }
+    }
+    run < end ? each(run, end) : (void)0;
+}
+
+void
+each_run_of_shared_pages(size_t largest, void (*each)(uintptr_t start, uintptr_t end))
+{
+    PageReader reader = {0};
+    /* Only the start of each line matters: "7f00a000-7f00c000 rw-p". */
+    char text[2048], line[48];
+    size_t length = 0;
+    long maps = proc_open(0, "maps");
+    for (long count; maps >= 0 && (count = syscall(SYS_read, maps, text, sizeof text)) > 0;) {
+        for (long i = 0; i < count; i++) {
+            if (text[i] != '\n') {
+                line[length] = text[i];
+                length += length < sizeof line - 1;
+                continue;
+            }
+            line[length] = '\0', length = 0;
+            char *rest;
+            uintptr_t start = strtoull(line, &rest, 16), end = strtoull(rest + 1, &rest, 16);
+            if (!strncmp(rest, " rw-p", 5) && end - start <= largest) {
+                each_run_in(&reader, start, end, each);
+            }
+        }
+    }
+    if (maps >= 0) {
+        syscall(SYS_close, maps);
+    }
+    page_reader_close(&reader);
+}
