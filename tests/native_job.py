@@ -12,8 +12,8 @@ def row(line, type, kind, size, count=1, **more):
     place = Place("<libgomp>")
     if line:
         place = Place("job", "app", "/srv/app.py", 1, 0, line, 0, line, len(LINES[line]), 10 * line, "CALL")
-    figures = dict.fromkeys(("bytes", "live_bytes", "peak_bytes"), size)
-    figures |= dict.fromkeys(("count", "live_count", "peak_count"), count)
+    figures = dict.fromkeys(("bytes", "live_bytes", "peak_bytes", "peak_resident"), size)
+    figures |= dict.fromkeys(("count", "live_count", "peak_count", "peak_resident_count"), count)
     return Row(place, type, kind, timeline=((START + STEP, size, size),), **figures, **more)
 
 
@@ -23,7 +23,8 @@ MEMORY = Memory(
     ended_ns=START + 4 * STEP,
     native=True,
     start=62 * MB,
-    # Each rounded alone, these would make 399.
+    start_footprint=62 * MB,
+    # Each rounded alone, these would make a footprint of 394.
     peak=Balance(62_300_000, 35_000_000, 100_000_000, 185_400_000, 12_200_000, 5_100_000),
     end=Balance(62 * MB, 35 * MB, 100 * MB, 3 * MB),
     timeline=tuple((START + n * STEP, size * MB) for n, size in enumerate((100, 400, 200, 200), 1)),

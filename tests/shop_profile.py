@@ -72,6 +72,7 @@ def row(place, type, kind, megabytes, count, steps, route="", callers=(), live=0
     size, kept = int(megabytes * MB), int(megabytes * MB) * live // 100
     figures = {"count": count, "bytes": size, "live_count": count * live // 100, "live_bytes": kept}
     figures |= {"peak_count": count * (live + 10) // 110, "peak_bytes": size * (live + 10) // 110}
+    figures |= {"peak_resident_count": figures["peak_count"], "peak_resident": figures["peak_bytes"]}
     timeline = tuple((START + (step + 1) * STEP, size // len(steps), kept // len(steps)) for step in steps)
     stack = (*callers, *FRAMEWORK)[: DEPTH - 1] if route else ()
     labels = (("route", route),) * bool(route)

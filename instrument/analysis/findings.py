@@ -65,10 +65,11 @@ class Finding:
 
     @property
     def is_result(self) -> bool:
-        """Whether it is what a job built in one variable, and then dropped."""
+        """Whether it is what a job built in a local or in a global of its script, and then dropped."""
         path = self.cause.path
         named = [step for step in path[1:] if not is_item(step)]
-        is_variable = len(named) == (0 if "(): " in path[0] else 1) and not path[0].startswith("<")
+        # A library's globals are emptied by its cleaning up, which frees leaks too.
+        is_variable = not named if "(): " in path[0] else path[0] == "__main__" and len(named) == 1
         is_objects = 2 * total(self.changes, "bytes") > self.growth
         return self.is_freed_at_exit and is_objects and (is_variable or self.is_one_container)
 

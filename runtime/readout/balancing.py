@@ -45,7 +45,7 @@ def _fitted(
         "kept": max(-beyond_held, 0),
         "before": record.start_footprint,
     }
-    excess = sum(parts.values()) + sum(sizes.values()) - measured.footprint
+    excess = sum(parts.values()) + sum(sizes.values()) - max(measured.footprint, 0)
     for name, size in parts.items():
         parts[name] = size - min(max(excess, 0), size)
         excess -= size - parts[name]

@@ -26,6 +26,8 @@ def test_a_profile_opens_whole(version):
     assert sum(objects for _, objects, _ in row.heap) == 100
     assert any("asyncio futures" in note.text and note.severity == "info" for note in profile.notes)
     assert [memory.peak.resident >= memory.start > 0 for memory in profile.memory] == [True] * (version > 1)
+    assert (row.peak_resident_count, row.peak_resident) == (100, row.bytes)
+    assert profile.has_note("no-footprint") == (version < 3)
     assert Profile.from_bytes(profile.to_bytes()) == profile
 
 
@@ -35,6 +37,7 @@ def test_a_killed_run_opens_whole():
     (row,) = (row for row in profile.rows if row.type == "set" and row.function == "make")
     assert (row.count, profile.expression(row.place), profile.processes) == (110, "{n}", 2)
     assert [note.code for note in profile.notes if note.is_incomplete] == ["unfinished"]
+    assert (row.peak_resident, profile.has_note("no-footprint")) == (row.peak_bytes, True)
 
 
 def test_walks_open_whole(project):
@@ -45,10 +48,15 @@ def test_walks_open_whole(project):
     assert "held by __main__.KEPT[*]" in project.aprof("report", SAMPLES / "leaks-2.aprof", "--leaks").stdout
 
 
+def as_released(rows):
+    """A file's rows get their figures for the footprint's peak as it is read, and a pickled row does not."""
+    return [row._replace(peak_resident=0, peak_resident_count=0) for row in rows]
+
+
 def test_pickles_of_0_1_0():
     found = pickle.loads((SAMPLES / "pickles-0.1.0.pickle").read_bytes())
     assert found["profile"] == Profile.load(SAMPLES / "version-1.aprof")
-    assert found["row"] in found["profile"].rows
+    assert found["row"] in as_released(found["profile"].rows)
     assert (found["row"].count, found["place"].function, found["place"].line) == (100, "make", 9)
     assert (found["pauses"], found["source"]) == (Pauses(1, 2, 3), Source(7, {1: "x"}))
     assert [(type(error).__name__, str(error)) for error in found["errors"]] == [
@@ -61,7 +69,7 @@ def test_pickles_of_0_3_0():
     found = pickle.loads((SAMPLES / "pickles-0.3.0.pickle").read_bytes())
     assert found["profile"] == Profile.load(SAMPLES / "version-2.aprof")
     row, place = found["row"], found["place"]
-    assert row in found["profile"].rows
+    assert row in as_released(found["profile"].rows)
     assert (row.type, row.count, row.labels, row.place) == ("set", 100, (("job", "a"),), place)
     assert (place.function, place.line, found["profile"].expression(place)) == ("make", 9, "{n}")
 

@@ -150,7 +150,7 @@ def test_native_memory_in_pprof(project):
     assert "accounting for 93000000B" in top("-tagfocus=library=lxml.etree")
     estimated = top("-tagfocus=estimated=true")
     assert "accounting for 180000000B" in estimated
-    assert "Peak 400 MB resident" in estimated
+    assert "Peak footprint 395 MB" in estimated
     assert "~180,000,000 of these bytes" in estimated
 
 

@@ -248,7 +248,7 @@ def test_every_format_has_the_holders(project):
 def test_what_cannot_be_obeyed_is_refused(project):
     project.profile("pass")
     project.refuses("report", "out.aprof", "--holders", saying="Record it with --holders")
-    project.refuses("report", "out.aprof", "--holders", "--peak", saying="different reports")
+    project.refuses("report", "out.aprof", "--holders", "--live", saying="different reports")
     project.refuses("report", "out.aprof", "--leaks", "--format", "csv", saying="Drop --format")
     project.refuses("sample", "--leaks", "app.py", saying="measures time")
 

@@ -185,7 +185,7 @@ def test_a_default_that_a_command_does_not_offer_gives_way(project):
     [
         ('sort = "stack"', "--gc", "Garbage collector:"),
         ("gc = true", "--sort stack", "Allocated, with all that is called:"),
-        ("live = true", "--peak", "Alive at the heap's peak"),
+        ("live = true", "--peak", "In memory at the peak"),
         ("live = true", "--gc", "Garbage collector:"),
     ],
 )

@@ -158,7 +158,7 @@ def test_what_is_not_obvious_is_explained(tab):
 def test_the_balance_the_collector_holders_and_leaks(tab):
     tab.open(SHOP, measure="peak", exact=True)
     assert tab.text("#balance").startswith(
-        "Peak 160 MB resident: 20 before the start 90 Python 25 malloc ~5 in mmap"
+        "Peak footprint 158 MB: 20 before the start 90 Python 25 malloc ~5 other native"
     )
     tab.choose("measure", "Collector")
     assert "it took 7.7% of the time, and 60.0 ms at worst" in tab.text("#details")

@@ -43,17 +43,7 @@ def test_growth_goes_to_its_line_and_a_release_comes_off_it(project):
 
 def test_shared_memory_that_a_python_loop_fills(project):
     source = "shared = mmap.mmap(-1, 80 * 10**6)\nfor at in range(0, len(shared), 4096): shared[at + 1] = len(str(at))"
-    # Each of the loop's five instructions may have up to 4 MB of it, which is too little for a row.
-    assert 60 <= sum(estimates(profile_of(project, source), "live_bytes").values()) <= 84
-
-
-def test_the_report_says_when_its_rows_are_not_of_the_resident_peak(project):
-    for source, differ in (
-        ("len(b'x' * int(6e7))\nlen(bytes(int(9e7)))", True),
-        ("kept = b'x' * int(6e7)", False),
-    ):
-        profile_of(project, source)
-        assert ("peaked at a different time" in " ".join(project.report("--peak").split())) == differ
+    assert sum(estimates(profile_of(project, source), "live_bytes").values()) == about(80)
 
 
 def test_a_block_that_is_freed_just_after_the_peak_is_still_pythons(project):
@@ -131,7 +121,7 @@ print(*(line.split()[1] for line in open("/proc/self/status") if line.startswith
     highest, last = (int(word) * 1024 / MB for word in project.last.stdout.split())
     assert [memory.peak.resident / MB, memory.end.resident / MB] == pytest.approx([highest, last], abs=3)
     assert [memory.peak.python / MB, memory.peak.other / MB] == pytest.approx([50, 70], abs=6)
-    assert max(size for _, size in memory.timeline) / MB == pytest.approx(highest, abs=3)
+    assert max(size for _, size in memory.timeline) == pytest.approx(memory.peak.footprint, abs=3 * MB)
     assert ("--native" in project.report("--peak").split("\n\n")[0]) == (option == "--no-native")
 
 

@@ -93,4 +93,4 @@ def test_a_confined_process_says_what_it_cannot_do_or_know(project):
     pid, evaluate = begin(project)
     evaluate("os.chroot('.')")
     project.refuses("start", pid, saying="can no longer read aprof's files")
-    assert "an unknown amount resident" in project.aprof("heap", pid).stdout
+    assert "a footprint of unknown size" in project.aprof("heap", pid).stdout

@@ -105,7 +105,7 @@ def test_a_leak_has_its_growth_rate_type_holder_and_line():
     profile = watched(items("SEEN", RISING))
     assert judged(profile) == ("leak", {"shop.SEEN[*]": 12 * MB})
     assert (
-        "Resident memory grew 12.0 MB in 12 s. This explains 12.0 MB: +12,000,000 120,000 dict growing by 1.0 MB/s "
+        "The footprint grew 12.0 MB in 12 s. This explains 12.0 MB: +12,000,000 120,000 dict growing by 1.0 MB/s "
         "held by shop.SEEN[*] made at shop.py:7 in load for route=/a"
     ) in text(profile)
 
@@ -115,7 +115,7 @@ def test_a_leak_has_its_growth_rate_type_holder_and_line():
     [
         [0, *[90 * MB] * 12],
         [min(n, 4) * MB for n in STEPS],
-        [n * 1000 for n in STEPS],
+        [n // 2 * 2000 for n in STEPS],
         [(n * 7 % 5) * 100_000 for n in STEPS],
     ],
     ids=["steady data", "full cache", "too little", "noise"],
@@ -158,7 +158,7 @@ def test_too_short():
 def test_resident_growth_in_no_holder_is_a_leak():
     profile = watched(items("DATA", FLAT), resident=RISING)
     assert judged(profile) == ("leak", {})
-    assert "~+6,000,000 resident memory in no holder" in text(profile)
+    assert "~+6,000,000 of the footprint, in no holder" in text(profile)
 
 
 def test_an_arena_that_doubles_is_found_since_resident_memory_rises():
@@ -321,7 +321,7 @@ def test_any_walks_are_saved_and_shown(seed):
     assert f"{total:,}" in render(new, View(section="holders", top=0)).decode()
     for name in FORMATS:
         render(new, View(format=name, section="holders"))
-    assert "Resident memory" in text(new)
+    assert "The footprint" in text(new)
 
     def held(profile):
         left_out = "<aprof>", "<garbage>", "<buffer>", "<malloc>", "<resident>"

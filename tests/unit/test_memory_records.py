@@ -11,7 +11,6 @@ from native_job import JOB, MB, MEMORY, START, STEP
 from _aprof.runtime.merge import reducing
 from _aprof.runtime.merge.sums import Sum
 from _aprof.runtime.profile.memory import Balance
-from _aprof.runtime.readout.memory_record import Measurements
 from _aprof.runtime.storage import file as storage
 from instrument import Profile, ProfileFileError, merge
 
@@ -35,13 +34,6 @@ def test_a_bad_value_is_neither_read_nor_written(change):
         Profile.from_bytes(data[:10] + zlib.compress(json.dumps(document).encode()))
     with pytest.raises(ProfileFileError, match="cannot be saved"):
         replace(JOB, memory=(bad,)).to_bytes()
-
-
-@pytest.mark.parametrize(("held", "untouched"), [(-2 * MB, 400), (0, 400), (300, 100), (400, 0)])
-def test_no_more_is_untouched_than_was_counted(held, untouched):
-    """400 bytes are alive, in heaps that have a megabyte of untouched pages."""
-    measured = Measurements(20 * MB, 300, 100, 0, 0, untouched_elsewhere=MB, held=held, own=0)
-    assert measured.balance(before=19 * MB, native=True).untouched == untouched
 
 
 def test_many_processes_are_folded_with_exact_totals(monkeypatch):

@@ -67,42 +67,42 @@ def test_callers_of_an_estimate_are_marked():
 
 def test_the_balance_adds_up():
     assert (
-        "Peak 400 MB resident: 62 before the start, 35 Python, 100 malloc, ~186 in mmap, code and stacks, "
-        "12 freed but kept, 5 aprof % Bytes"
+        "Peak footprint 395 MB: 62 before the start, 35 Python, 100 malloc, ~186 other native, "
+        "12 freed but kept Not in it: 5 MB of aprof's own. % Bytes"
     ) in shown(measure="peak")
-    assert "At the end 200 MB resident: 62 before" in shown(measure="live")
+    assert "Footprint at the end 200 MB: 62 before" in shown(measure="live")
     assert "35 Python, ~303 unexplained" in shown(BLIND, measure="peak")
-    assert "filters do not apply to the resident size" in shown(measure="peak", type=("str",))
+    assert "filters do not apply to the footprint" in shown(measure="peak", type=("str",))
     untouched = replace(JOB, memory=(MEMORY._replace(end=Balance(MB, untouched=800 * MB)),))
-    assert "~800 MB in the lines below is untouched" in shown(untouched, measure="live")
-    assert " MB resident" not in shown(replace(JOB, memory=()), measure="peak")
+    assert "~800 MB is in the lines below, but was never written" in shown(untouched, measure="live")
+    assert "footprint" not in shown(replace(JOB, memory=()), measure="peak")
 
 
 def test_many_processes_are_called_a_sum():
     later = MEMORY._replace(started_ns=START + 5 * STEP, ended_ns=START + 6 * STEP)
     three = merge([JOB, JOB, replace(JOB, rows=(), memory=(later._replace(is_in_peak=False),))])
     text = shown(three, measure="peak")
-    assert "The peaks add up to 800 MB resident" in text
-    assert "over 2 processes that ran at the same time. The other 1 ran at other times." in text
-    assert "The processes ended with 600 MB resident" in shown(three, measure="live")
+    assert "The peak footprints add up to 790 MB" in text
+    assert "over 2 processes that ran at the same time, with each page once. The other 1 ran at other times." in text
+    assert "The footprints at the end add up to 600 MB" in shown(three, measure="live")
     assert "same time" not in shown(merge([JOB, replace(JOB, memory=(later,))]), measure="peak")
     assert "lacks 1 of the processes" in shown(merge([JOB, replace(JOB, memory=())]), measure="peak")
 
 
 def test_the_timeline_adds_processes_only_while_they_run():
-    assert "resident 400,000,000 ▂█▄▄ " in shown(section="timeline")
+    assert "footprint 400,000,000 ▂█▄▄ " in shown(section="timeline")
     later = MEMORY._replace(
         started_ns=START + 3 * STEP,
         ended_ns=START + 5 * STEP,
         timeline=((START + 4 * STEP, 100 * MB), (START + 5 * STEP, 50 * MB)),
     )
-    assert "resident 400,000,000 ▂█▄▆▁ " in shown(replace(JOB, memory=(MEMORY, later)), section="timeline")
+    assert "footprint 400,000,000 ▂█▄▆▁ " in shown(replace(JOB, memory=(MEMORY, later)), section="timeline")
 
 
 @pytest.mark.parametrize("format", ["text", "markdown", "json", "callgrind", "speedscope"])
 def test_unexplained_memory_is_said_once_before_the_rows(format):
     text = shown(BLIND, format=format)
-    assert text.index("303 MB of resident memory is unexplained at the peak") < text.index("job")
+    assert text.index("303 MB of the footprint is unexplained at the peak") < text.index("job")
     assert text.count("native=True") == 1 + (format in ("json", "speedscope"))  # each has two keys for it
     assert "unexplained" not in shown(format=format)
 
@@ -168,8 +168,11 @@ def test_gates_use_exact_figures_that_both_sides_measured(run):
     def gate(old, new, *options):
         return run(files.diff, old, new, options=("--fail-over", "0%", *options))
 
-    status, text = gate(JOB, doubled("resident"))
-    assert (status, "~+100,000,000 ~200,000,000 app.job app.py:2 repeat(7) <resident>" in text) == (0, True)
+    _, text = run(files.diff, JOB, doubled("resident"))
+    assert "~+100,000,000 ~200,000,000 app.job app.py:2 repeat(7) <resident>" in text
+    with pytest.raises(OptionError, match="cannot judge: the estimates.* from ~180,000,000 to ~360,000,000 "):
+        gate(JOB, doubled("resident"))
+    assert run(files.diff, JOB, doubled("resident"), options=("--fail-over", "58%"))[0] == 0  # 180 of 315
     assert gate(JOB, doubled("native"))[0] == 1
     for old in (BLIND, replace(BLIND, memory=())):
         status, text = gate(old, JOB)

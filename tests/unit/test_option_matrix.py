@@ -248,11 +248,18 @@ def is_exact(case):
     assert case.initial["exact"] if case.format == "html" else case.output == case.plain.output
 
 
+def is_of_peak(case):
+    if case.section != "holders":
+        return measures("peak_resident", case)
+    assert case.total == case.expected()  # the holders are the same, and the words say when they were walked
+    assert case.format != "text" or "These are the holders at the end" in case.output.decode()
+
+
 EFFECTS = {
     **{option: partial(keeps_only, is_kept) for option, is_kept in FILTERS.items()},
     **{f"--by={by}": partial(sums_by, by) for by in GROUPS},
     "--live": partial(measures, "live_bytes"),
-    "--peak": partial(measures, "peak_bytes"),
+    "--peak": is_of_peak,
     "--top=1": lists_the_first,
     "--sort=count": orders_by_count,
     "--sort=stack": orders_by_stack,
@@ -270,7 +277,7 @@ def is_refused(option, section, format):
     """The rules of the manual, stated apart from the code that applies them."""
     is_data = format not in ("text", "html")
     if option in ("--live", "--peak"):
-        return section not in (None, "tree")
+        return section not in (None, "tree") and (option, section) != ("--peak", "holders")
     if option.startswith("--by"):
         return is_data and section is not None
     if option == "--sort=stack":

@@ -62,7 +62,7 @@ def test_a_field_or_a_note_from_a_later_release_does_not_damage_a_file():
     document["later"] = document["rows"]["later"] = [1]
     document["notes"] = [["later-code", "incomplete", "Incomplete: something new."]]
     profile = merge([Profile.from_bytes(HEADER + zlib.compress(json.dumps(document).encode()))])
-    assert profile.notes == (Note("later-code", "incomplete", "Incomplete: something new."),)
+    assert profile.notes[0] == Note("later-code", "incomplete", "Incomplete: something new.")
     assert profile.rows == Profile.load(SAMPLE).rows
 
 

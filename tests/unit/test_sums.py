@@ -83,7 +83,7 @@ def test_every_counter_is_added_up_and_stored():
 
 
 def worker(pid, peak, started_ns=1):
-    rows = (Row(Place("f"), "bytes", count=1, bytes=peak, peak_count=1, peak_bytes=peak),)
+    rows = (Row(Place("f"), "bytes", count=1, bytes=peak, peak_count=1, peak_bytes=peak, peak_resident=peak),)
     memory = Memory(pid, started_ns, started_ns + 1, True, peak=Balance(python=peak))
     return Profile(rows, pid=pid, started_ns=started_ns, memory=(memory,))
 
@@ -99,7 +99,7 @@ def test_a_worker_outside_the_joint_peak_keeps_its_own():
     profile = Profile.from_bytes(total.profile().to_bytes())
     assert peak_of(profile)["total_bytes"] == 70_000_000
     assert peak_of(profile, process=2)["total_bytes"] == 20_000_000
-    assert "Peak 20 MB resident" in render(profile, View(measure="peak", process=2)).decode()
+    assert "Peak footprint 20 MB" in render(profile, View(measure="peak", process=2)).decode()
     groups = peak_of(profile, by="process")["groups"]
     assert [(one["group"], one["bytes"]) for one in groups] == [
         ("process 1", 70_000_000),
@@ -119,7 +119,7 @@ def test_no_view_gives_a_process_the_live_bytes_of_only_its_rows_in_the_peak():
 
     def figures(measure):
         found = json.loads(render(profile, View(format="json", measure=measure)))["by_process"][0]
-        return found["live_bytes"], found["peak_bytes"]
+        return found["live_bytes"], found["peak_resident"]
 
     assert figures("allocated") == (7_654_321, 50_000_000)
     assert (figures("peak"), figures("live")) == ((None, 50_000_000), (7_654_321, None))
@@ -206,12 +206,12 @@ def test_annotate_shows_the_version_that_is_on_disk(project):
     assert "bytes(2000000)" in shown and "Warning" not in shown
 
 
-def test_a_process_is_shown_with_its_heaviest_line_and_its_own_resident_peak():
+def test_a_process_is_shown_with_its_heaviest_line_and_its_own_peak():
     def process(pid):
         kept, dropped = (Place("work", "app", "app.py", line=line) for line in (2, 3))
         rows = (
             Row(kept, "bytes", count=1, bytes=50, live_count=1, live_bytes=50, peak_count=1, peak_bytes=50),
-            Row(dropped, "bytes", count=1, bytes=8000, peak_count=1, peak_bytes=8000),
+            Row(dropped, "bytes", count=1, bytes=8000, peak_count=1, peak_resident=8000),
         )
         memory = Memory(pid, peak=Balance(before=77_777), end=Balance(before=22_222))
         return Profile(rows, pid=pid, memory=(memory,))
