@@ -153,7 +153,9 @@ def one_for_each_cause(findings: list[Finding]) -> list[Finding]:
         if host := _host_of(finding, [other for other in findings if other is not finding]):
             host.absorb(finding)
             findings = [other for other in findings if other is not finding]
-    return [one for package, some in sorted_into(findings, _package_of).items() for one in _joined(package, some)]
+    return [
+        one for package, some in sorted_into(findings, _package_of).items() for one in _joined(package, some)
+    ]
 
 
 def combined(findings: Iterable[Finding], is_wanted: Callable[[Holder], bool]) -> list[Finding]:

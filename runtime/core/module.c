@@ -529,7 +529,8 @@ start_walker(PyObject *Py_UNUSED(module), PyObject *arguments)
     int program, asks_malloc;
     unsigned most_paths;
     long long smallest;
-    if (!PyArg_ParseTuple(arguments, "iILp", &program, &most_paths, &smallest, &asks_malloc) || !require_known_layout()) {
+    if (!PyArg_ParseTuple(arguments, "iILp", &program, &most_paths, &smallest, &asks_malloc) ||
+        !require_known_layout()) {
         return NULL;
     }
     WalkRequest request = {.most_paths = most_paths, .smallest = smallest, .asks_malloc = asks_malloc};
@@ -684,8 +685,8 @@ exec_module(PyObject *module)
     activity_init();
     predictions_init();
     eviction.run = evict_dead_names;
-    if (lookups_init() < 0 || threads_init() < 0 || numpy_init() < 0 || cffi_init() < 0 || greenlets_init() < 0 ||
-        structs_add_to_module(module) < 0 || packed_prepare() < 0) {
+    if (lookups_init() < 0 || threads_init() < 0 || numpy_init() < 0 || cffi_init() < 0 ||
+        greenlets_init() < 0 || structs_add_to_module(module) < 0 || packed_prepare() < 0) {
         return -1;
     }
     if (PyModule_AddStringConstant(module, "BUILT_FOR", PY_VERSION) < 0 ||

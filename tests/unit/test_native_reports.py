@@ -83,7 +83,10 @@ def test_many_processes_are_called_a_sum():
     three = merge([JOB, JOB, replace(JOB, rows=(), memory=(later._replace(is_in_peak=False),))])
     text = shown(three, measure="peak")
     assert "The peak footprints add up to 790 MB" in text
-    assert "over 2 processes that ran at the same time, with each page once. The other 1 ran at other times." in text
+    assert (
+        "over 2 processes that ran at the same time, with each page once. The other 1 ran at other times."
+        in text
+    )
     assert "The footprints at the end add up to 600 MB" in shown(three, measure="live")
     assert "same time" not in shown(merge([JOB, replace(JOB, memory=(later,))]), measure="peak")
     assert "lacks 1 of the processes" in shown(merge([JOB, replace(JOB, memory=())]), measure="peak")

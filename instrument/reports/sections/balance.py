@@ -76,7 +76,9 @@ def _on_processes(found: Moment, measure: str) -> Iterator[str]:
 
 def _beside(profile: Profile, balance: Balance) -> Iterator[str]:
     files = max(record.most_file_backed for record in profile.memory)
-    named = [f"up to {files / MB:,.0f} MB of code and mapped files, which the kernel can drop"] * (files >= MB)
+    named = [f"up to {files / MB:,.0f} MB of code and mapped files, which the kernel can drop"] * (
+        files >= MB
+    )
     named += [f"{balance.own / MB:,.0f} MB of aprof's own"] * (balance.own >= MB)
     if named:
         yield f"Not in it: {', and '.join(named)}."

@@ -15,7 +15,7 @@ typedef struct {
     Site *site;
     Text via, package;
     Cause cause;
-    bool has_no_scope; /* no frame is in scope, so another thread's may be the one to charge */
+    bool has_no_scope;       /* no frame is in scope, so another thread's may be the one to charge */
     uint64_t stack, callees; /* as stack_hash() and callees_read() would give them */
 } Attribution;
 

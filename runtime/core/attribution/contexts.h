@@ -109,7 +109,8 @@ own_context(const CachedSite *cached)
     return cached->opened ? recent_context(cached->site, 0, 0, cached->cause) : NULL;
 }
 
-/* Whether another thread may be waiting for a stack that has no frame in scope, and whose frames are cached. */
+/* Whether another thread may be waiting for a stack that has no frame in scope, and whose frames are cached.
+ */
 HOT bool
 may_be_awaited(const Frame *frame)
 {
@@ -117,7 +118,8 @@ may_be_awaited(const Frame *frame)
         return false;
     }
     PackageBits packages = 0;
-    for (const CachedSite *cached; frame && (cached = site_cache_find(frame)); frame = next_frame_to_check(frame, cached)) {
+    for (const CachedSite *cached; frame && (cached = site_cache_find(frame));
+         frame = next_frame_to_check(frame, cached)) {
         packages |= cached->package ? bit_of_package(cached->package) : 0;
     }
     return !none_is_called(packages);

@@ -82,7 +82,9 @@ find_calls(void)
             return;
         }
         for (int i = 0; call.caller.frame && i < MAX_PACKAGES; i++) {
-            called.packages |= call.packages[i] && !is_named(call.packages[i], "threading") ? bit_of_package(call.packages[i]) : 0;
+            called.packages |= call.packages[i] && !is_named(call.packages[i], "threading")
+                                   ? bit_of_package(call.packages[i])
+                                   : 0;
         }
         if (call.caller.frame) {
             calls[call_count++] = call;
@@ -96,8 +98,8 @@ typedef struct {
     Text entry, pool; /* the package that it was started in; the one that runs it, if it is in a pool */
 } Worker;
 
-/* Every thread has `threading` on its stack, so that says nothing of whom it works for. A server's threads work
- * for its requests, and not for a call that some other request is making. */
+/* Every thread has `threading` on its stack, so that says nothing of whom it works for. A server's threads
+ * work for its requests, and not for a call that some other request is making. */
 static Worker
 worker_of(PyThreadState *thread)
 {
@@ -116,7 +118,8 @@ PackageBits
 packages_served_by(PyThreadState *thread)
 {
     Worker worker = worker_of(thread);
-    return (worker.entry ? bit_of_package(worker.entry) : 0) | (worker.pool ? bit_of_package(worker.pool) : 0);
+    return (worker.entry ? bit_of_package(worker.entry) : 0) |
+           (worker.pool ? bit_of_package(worker.pool) : 0);
 }
 
 Frames

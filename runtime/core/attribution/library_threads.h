@@ -1,8 +1,8 @@
 /* Finds the call that a library's Python thread works for.
  *
  * A library may do its work in threads that have no frame in scope. Such a thread belongs to the package that
- * it was started in, or to the pool that runs it. If exactly one other thread is calling into that package from
- * code in scope, that call is waiting for the work, and is charged with it. */
+ * it was started in, or to the pool that runs it. If exactly one other thread is calling into that package
+ * from code in scope, that call is waiting for the work, and is charged with it. */
 #ifndef APROF_ATTRIBUTION_LIBRARY_THREADS_H
 #define APROF_ATTRIBUTION_LIBRARY_THREADS_H
 
@@ -26,7 +26,8 @@ EXTERN Called called;
 HOT bool
 none_is_called(PackageBits packages)
 {
-    return called.is_known && called.gil_switches == gil_switches(interpreter.main) && !(called.packages & packages);
+    return called.is_known && called.gil_switches == gil_switches(interpreter.main) &&
+           !(called.packages & packages);
 }
 
 HOT PackageBits

@@ -405,7 +405,8 @@ pools_untouched_bytes(PageReader *reader)
     int64_t bytes = 0;
     enter();
     for (Slab **slab = huge_slabs; slab < huge_slabs + MAX_HUGE_SLABS; slab++) {
-        bytes += *slab ? (*slab)->used - page_reader_count(reader, (uintptr_t)*slab, (*slab)->used).present : 0;
+        bytes +=
+            *slab ? (*slab)->used - page_reader_count(reader, (uintptr_t)*slab, (*slab)->used).present : 0;
     }
     leave();
     return bytes;

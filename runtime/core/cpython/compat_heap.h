@@ -42,7 +42,8 @@ each_object_in_lists(PyInterpreterState *interp, int oldest, int youngest, EachO
 /* These visit the objects that the collector tracks, roughly the oldest first. */
 #define each_tracked_object(interp, each) each_object_in_lists(interp, COLLECTOR_LISTS - 1, 0, each)
 #define each_unfrozen_object(interp, each) each_object_in_lists(interp, COLLECTOR_LISTS - 2, 0, each)
-#define each_frozen_object(interp, each) each_object_in_lists(interp, COLLECTOR_LISTS - 1, COLLECTOR_LISTS - 1, each)
+#define each_frozen_object(interp, each) \
+    each_object_in_lists(interp, COLLECTOR_LISTS - 1, COLLECTOR_LISTS - 1, each)
 
 /* Returns the dict of interned strings, whose references to those strings are not in their reference counts.
  * In 3.11 that dict is private and untracked, so this returns NULL. */

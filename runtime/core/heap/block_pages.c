@@ -79,10 +79,10 @@ pool_at(uintptr_t address)
 {
     const PoolHeader *pool = (const PoolHeader *)address;
     unsigned char residency;
-    if (set_add(&examined_pools, key_of_pool(address)) && pages_read_residency((void *)address, 1, &residency) &&
-        residency & 1) {
-        PoolHeader copy = {pool->used_blocks, .arena_index = pool->arena_index, .size_class = pool->size_class,
-                           .last_offset = pool->last_offset};
+    if (set_add(&examined_pools, key_of_pool(address)) &&
+        pages_read_residency((void *)address, 1, &residency) && residency & 1) {
+        PoolHeader copy = {pool->used_blocks, .arena_index = pool->arena_index,
+                           .size_class = pool->size_class, .last_offset = pool->last_offset};
         if (pool_header_is_valid(&copy) && copy.arena_index < MAX_ARENAS) {
             set_add(&real_pools, key_of_pool(address));
         }
@@ -111,7 +111,8 @@ arena_of(const PoolHeader *known)
 static int64_t
 pinned_by(uintptr_t block, size_t size)
 {
-    const PoolHeader *pool = size <= PYMALLOC_LARGEST ? pool_at(block & -(uintptr_t)PYMALLOC_POOL_SIZE) : NULL;
+    const PoolHeader *pool =
+        size <= PYMALLOC_LARGEST ? pool_at(block & -(uintptr_t)PYMALLOC_POOL_SIZE) : NULL;
     const Arena *arena = pool ? arena_of(pool) : NULL;
     bool is_sparse = arena && arena->used && SPARSE_PARTS * arena->used < arena->used + arena->free;
     return is_sparse ? arena->free * pool_block_size(pool) / arena->used : 0;

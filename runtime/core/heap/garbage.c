@@ -1,9 +1,9 @@
 #include "heap/garbage.h"
 #include "cpython/interpreter.h"
 
-/* The collector takes a reference that it cannot see, or that a frozen object has, for one from outside. So it
- * spares all that such a reference leads to. A cycle that no other garbage refers to is reached by one only if
- * that reference is part of the cycle, and then it is spared for ever. */
+/* The collector takes a reference that it cannot see, or that a frozen object has, for one from outside. So
+ * it spares all that such a reference leads to. A cycle that no other garbage refers to is reached by one
+ * only if that reference is part of the cycle, and then it is spared for ever. */
 static AddressSet spared[UNTRAVERSABLE + 1];
 static Fate fate;
 static STACK(PyObject *) unexplored;

@@ -20,8 +20,8 @@
 /* A walk that makes no progress for this many seconds has hung, as in a tp_traverse that waits for a lock. */
 enum { TICKS_UNTIL_STUCK = 10 };
 
-/* Asking malloc comes last, and the walk is good without it. It is given up if the copy sleeps through a short
- * tick, since it is then waiting for a lock, or after this many in any case. */
+/* Asking malloc comes last, and the walk is good without it. It is given up if the copy sleeps through a
+ * short tick, since it is then waiting for a lock, or after this many in any case. */
 enum { MALLOC_TICK_MICROSECONDS = 50000, MOST_MALLOC_TICKS = 200, LEAST_WORK_NS = 200000 };
 
 static void
@@ -284,13 +284,14 @@ export_entries(const WalkResult *shared)
              *list = paths ? PyList_New(0) : NULL;
     for (uint32_t i = 0; list && is_done && i < shared->entry_count; i++) {
         const ResultEntry *entry = &shared->entries[i];
-        append_or_clear(&list, NEW_STRUCT(HeapEntry, .path = Py_NewRef(PyList_GET_ITEM(paths, entry->path)),
-                                          .sole_steps = PyLong_FromLongLong(entry->sole_steps),
-                                          .also = Py_NewRef(PyList_GET_ITEM(paths, entry->also)),
-                                          .type = result_text(shared->texts + entry->type),
-                                          .row = PyLong_FromLongLong(entry->row),
-                                          .count = PyLong_FromLongLong(entry->count),
-                                          .bytes = PyLong_FromLongLong(entry->bytes), PAGE_FIGURES(EXPORT_FIGURE)));
+        append_or_clear(&list,
+                        NEW_STRUCT(HeapEntry, .path = Py_NewRef(PyList_GET_ITEM(paths, entry->path)),
+                                   .sole_steps = PyLong_FromLongLong(entry->sole_steps),
+                                   .also = Py_NewRef(PyList_GET_ITEM(paths, entry->also)),
+                                   .type = result_text(shared->texts + entry->type),
+                                   .row = PyLong_FromLongLong(entry->row),
+                                   .count = PyLong_FromLongLong(entry->count),
+                                   .bytes = PyLong_FromLongLong(entry->bytes), PAGE_FIGURES(EXPORT_FIGURE)));
     }
     Py_XDECREF(paths);
     return list;
@@ -311,7 +312,8 @@ walker_read(PyObject *self, PyObject *Py_UNUSED(ignored))
     return NEW_STRUCT(HeapReadout, .status = PyUnicode_FromString(statuses[shared->status]),
                       .culprit = result_text(shared->culprit), .entries = export_entries(shared),
                       .smallest = PyLong_FromLongLong(shared->smallest),
-                      .malloc_heaps = Py_BuildValue("LLL", (long long)heaps.arenas, (long long)heaps.trimmable, (long long)heaps.scattered),
+                      .malloc_heaps = Py_BuildValue("LLL", (long long)heaps.arenas,
+                                                    (long long)heaps.trimmable, (long long)heaps.scattered),
                       .ledger = Py_NewRef(walker->readout));
 }
 

@@ -54,8 +54,8 @@ typedef struct {
 } Leaf;
 
 EXTERN Leaf leaf_cache[LEAF_CACHE_SIZE];
-EXTERN Map leaves;  /* from a leaf's last address to its entries */
-EXTERN Map records; /* from a block's address to its Record */
+EXTERN Map leaves;       /* from a leaf's last address to its entries */
+EXTERN Map records;      /* from a block's address to its Record */
 EXTERN Map large_blocks; /* those that are not known to be all in memory: see touched.h */
 
 Entry *slot_after_loading_leaf(const void *block);

@@ -46,8 +46,8 @@ void journal_note_row(RowId id);
 void journal_note_sample(const Series *series, const Sample *sample);
 void journal_note_steps(void);
 void journal_note_footprint(int64_t bytes); /* any thread may call this one */
-size_t journal_size(void); /* what it keeps in memory */
-bool journal_is_in_memory(void); /* see MappedFile */
+size_t journal_size(void);                  /* what it keeps in memory */
+bool journal_is_in_memory(void);            /* see MappedFile */
 void journal_note_window(uint64_t mark);
 void journal_warn_readers(void); /* makes `rewrites` odd until journal_rewrite() has finished */
 void journal_rewrite(void);      /* call it after rows, texts, sites or stacks have been renumbered */

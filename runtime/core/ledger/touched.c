@@ -21,7 +21,8 @@ touched_note_fork(Map *table)
 {
     MAP_EACH(item, table) {
         Touched *block = (Touched *)item->value;
-        block->touched_at_fork = block->touched > block->touched_at_fork ? block->touched : block->touched_at_fork;
+        block->touched_at_fork =
+            block->touched > block->touched_at_fork ? block->touched : block->touched_at_fork;
     }
 }
 

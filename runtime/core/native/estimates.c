@@ -150,7 +150,8 @@ estimates_update(Survey survey, void (*at_highest)(void))
     Context *suspect = state.suspect;
     int64_t least = Py_MIN(survey.before, survey.after), most = Py_MAX(survey.before, survey.after);
     int64_t grown = least - state.last.before + Py_MAX(state.small_growth, 0), charged = 0;
-    int64_t explained = explained_by(&survey.pages), known = state.baseline + state.charged + state.unattributed;
+    int64_t explained = explained_by(&survey.pages),
+            known = state.baseline + state.charged + state.unattributed;
     int64_t unexplained = least - explained - known, explained_before = explained_by(&state.last.pages);
     int64_t smallest = suspect && suspect == state.last_charged ? SMALLEST_ESTIMATE : SMALLEST_CHARGE;
     /* If counted memory was released in the same interval, it hides an equal amount of other growth. Add it

@@ -24,8 +24,8 @@ void estimates_end(void);
  * charge goes to the one with the most. NULL stands for the profiler. */
 void estimates_suspect(Context *suspect, int64_t growth);
 
-/* Returns the bytes that it charged. It calls `at_highest` when the rows are as they were at the highest size:
- * with any spike that has passed, and before anything is taken off them. */
+/* Returns the bytes that it charged. It calls `at_highest` when the rows are as they were at the highest
+ * size: with any spike that has passed, and before anything is taken off them. */
 int64_t estimates_update(Survey survey, void (*at_highest)(void));
 
 void estimates_before_eviction(void);

@@ -4,7 +4,8 @@
 #include "platform/process.h"
 
 enum {
-    MAX_MEMBERS = 1024, /* a further process counts for itself, and its peak is not matched with the others' */
+    MAX_MEMBERS =
+        1024, /* a further process counts for itself, and its peak is not matched with the others' */
     MILLISECOND = 1000000,
     /* A lock that is held for this long is taken to be a dead process's. */
     BOARD_PATIENCE_NS = 200 * MILLISECOND,
@@ -50,9 +51,9 @@ static Board *board;
 static Member *self;
 static JointPeak last_peak;
 
-#define EACH_MEMBER(member)                                                                                \
+#define EACH_MEMBER(member)                                                                                  \
     for (Member *member = board->members; member < board->members + Py_MIN(PEEK(board->count), MAX_MEMBERS); \
-         member++)                                                                                         \
+         member++)                                                                                           \
         if (PEEK(member->id))
 
 static bool
@@ -204,7 +205,8 @@ take_own_round(void)
     {
         size += rough_size_of(PEEK(member->id)).anonymous;
     }
-    if (size >> 20 <= LARGEST_OWN_ROUND_MEGABYTES && budget_allows(&board->own_rounds) && try_lock_for_round()) {
+    if (size >> 20 <= LARGEST_OWN_ROUND_MEGABYTES && budget_allows(&board->own_rounds) &&
+        try_lock_for_round()) {
         take_round(NULL);
         budget_spend(&board->own_rounds, began, BUSY_ROUND_PARTS);
         unlock(&board->round_locked_at);

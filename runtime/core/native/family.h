@@ -5,8 +5,8 @@
  * much, and only then records its rows. So an idle process has nothing to do, and a killed one needs no care.
  *
  * The sum is of the processes' shares of their pages, which are slow to read. Between two rounds of such
- * readings, it follows their anonymous memory. Whatever else happens meanwhile, such as an exit or the copying
- * of a shared page, can only leave the sum too low, so no peak is ever made up. */
+ * readings, it follows their anonymous memory. Whatever else happens meanwhile, such as an exit or the
+ * copying of a shared page, can only leave the sum too low, so no peak is ever made up. */
 #ifndef APROF_NATIVE_FAMILY_H
 #define APROF_NATIVE_FAMILY_H
 

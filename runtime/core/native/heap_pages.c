@@ -210,7 +210,8 @@ programs_pools_in(uintptr_t arena, size_t size)
     int64_t bytes = 0;
     for (uintptr_t pool = (arena + POOL - 1) & -(uintptr_t)POOL; pool + POOL <= arena + size; pool += POOL) {
         const Entry *entries = (const Entry *)map_get(&leaves, pool | LEAF_MASK);
-        bool has_block = entries && !is_all_zero((char *)(entries + (pool & LEAF_MASK) / 32), POOL / 32 * sizeof(Entry));
+        bool has_block =
+            entries && !is_all_zero((char *)(entries + (pool & LEAF_MASK) / 32), POOL / 32 * sizeof(Entry));
         bytes += has_block ? POOL : 0;
     }
     return bytes;

@@ -13,8 +13,8 @@ EXTERN bool is_in_python_allocator;
 void native_hooks_install(void);
 void native_hooks_remove(void);
 
-/* For a call that cffi is about to make: if the function is malloc or a relative, returns a hook to call in its
- * place, and otherwise the function itself. */
+/* For a call that cffi is about to make: if the function is malloc or a relative, returns a hook to call in
+ * its place, and otherwise the function itself. */
 void *counted_version_of(void *function);
 
 #endif

@@ -18,7 +18,7 @@ enum {
 
 /* The moment whose rows are kept. */
 typedef struct {
-    int64_t level;     /* the footprint for the process's own peak, and the anonymous bytes for the joint one */
+    int64_t level; /* the footprint for the process's own peak, and the anonymous bytes for the joint one */
     int64_t explained; /* the sum of the rows */
 } Kept;
 
@@ -72,9 +72,9 @@ peak_rows_find_untouched(int64_t page_faults, bool is_thorough)
     }
     state.untouched = 0;
     /* No page is touched for the first time without a fault. */
-    int64_t least = page_faults == state.page_faults                ? INT64_MAX
+    int64_t least = page_faults == state.page_faults              ? INT64_MAX
                     : is_thorough || budget_allows(&state.budget) ? 0
-                                                                    : heap_size() / LARGE_PART;
+                                                                  : heap_size() / LARGE_PART;
     state.page_faults = least ? state.page_faults : page_faults;
     int64_t began = monotonic_ns();
     PageReader reader = {0};
@@ -112,7 +112,8 @@ is_better(Kept offered, Kept kept, int64_t target)
                                        : llabs(offered.level - target) < llabs(kept.level - target);
 }
 
-/* Changes a footprint by a little, to that of a moment nearby. The difference is put down to the allocators. */
+/* Changes a footprint by a little, to that of a moment nearby. The difference is put down to the allocators.
+ */
 static void
 move_footprint(Measurements *measurements, int64_t change)
 {
@@ -156,7 +157,8 @@ peak_rows_offer(MemoryRecord *record, Measurements now, int64_t anonymous, int64
         state.has_left_joint_peak = false;
     }
     note_earlier_peak(record, now.footprint);
-    bool to_own = is_near_peak(record, now.footprint), to_joint = joint.anonymous && !state.has_left_joint_peak;
+    bool to_own = is_near_peak(record, now.footprint),
+         to_joint = joint.anonymous && !state.has_left_joint_peak;
     if (!to_own && !to_joint) {
         return;
     }
@@ -170,7 +172,8 @@ peak_rows_offer(MemoryRecord *record, Measurements now, int64_t anonymous, int64
         move_footprint(&record->peak, highest - record->peak.footprint);
     }
     if (to_joint) {
-        to_joint = is_better((Kept){anonymous, explained}, state.joint, joint.anonymous) || !state.joint.level;
+        to_joint =
+            is_better((Kept){anonymous, explained}, state.joint, joint.anonymous) || !state.joint.level;
         state.joint = to_joint ? (Kept){anonymous, explained} : state.joint;
         record->joint = to_joint ? now : record->joint;
         move_footprint(&record->joint, joint.anonymous - state.joint.level);

@@ -72,7 +72,8 @@ is_reading_due(const ProcessSize *size, int64_t shared_memory, bool is_for_reado
 }
 
 /* The kernel gives the shared bytes only for all sorts of page together. But a shared page adds at most half
- * of itself to the process's share, so each sort has between one and two times what its share falls short by. */
+ * of itself to the process's share, so each sort has between one and two times what its share falls short by.
+ */
 static void
 take_slow_reading(const ProcessSize *size, int64_t shared_memory)
 {
@@ -115,7 +116,8 @@ process_size_now(bool is_for_readout)
     state.exclusive_shared_memory = Py_MIN(state.exclusive_shared_memory, shared_memory);
     size.made = anonymous + size.resident.swapped + size.filled;
     size.borrowed = size.inherited + shared_memory - size.filled;
-    size.shared = Py_MAX(state.shared_anonymous + shared_memory - state.exclusive_shared_memory, size.borrowed);
+    size.shared =
+        Py_MAX(state.shared_anonymous + shared_memory - state.exclusive_shared_memory, size.borrowed);
     size.shares_anonymous = state.shared_anonymous;
     size.file_backed = Py_MAX(size.resident.files - (size.journal - in_memory), 0);
     return size;

@@ -1,4 +1,5 @@
-/* Tells which of this process's pages it is the one to count, so that a sum over processes has each page once.
+/* Tells which of this process's pages it is the one to count, so that a sum over processes has each page
+ * once.
  *
  * A page counts for the process that first wrote it. So a forked worker borrows the pages that it still
  * shares with its parent, and the reader of a shared segment borrows those that another process filled. Only
@@ -28,7 +29,7 @@ typedef struct {
 /* With `is_for_readout` it spares no time to be up to date. All zeros if the kernel does not tell. */
 ProcessSize process_size_now(bool is_for_readout);
 
-bool process_size_init(void);            /* call it as the core loads; false, with errno set, on failure */
+bool process_size_init(void);              /* call it as the core loads; false, with errno set, on failure */
 void process_size_note_walker(int change); /* a walker shares all pages, so no slow reading is of use then */
 
 #endif

@@ -17,7 +17,8 @@ enum {
      * SMALLEST_FALL. Trimming scans every leaf, so it is not worth doing for less. */
     FALL_BEFORE_TRIM = 4,
     SMALLEST_FALL = 32 * MEGABYTE,
-    /* The kernel's counters are approximate, so a size that was only this much higher is no peak of its own. */
+    /* The kernel's counters are approximate, so a size that was only this much higher is no peak of its own.
+     */
     SMALLEST_PASSED = 2 * MEGABYTE,
     /* A fork that Python was not told of is noticed late, when the growth is mostly the program's. */
     MOST_CLAIMED_AFTER_FORK = 4 * MEGABYTE,
@@ -85,7 +86,8 @@ measurements(int64_t passed)
 {
     const ProcessSize *size = &state.size;
     int64_t made = size->made + passed, own = Py_MIN(own_bytes(), made - size->inherited);
-    /* Growth since the pages were measured is taken for the allocators', as far as they took address space. */
+    /* Growth since the pages were measured is taken for the allocators', as far as they took address space.
+     */
     int64_t unmeasured = Py_MIN(made - state.measured_size, extent.highest - state.measured_extent);
     return (Measurements){
         .footprint = made - size->inherited - own,
@@ -155,7 +157,8 @@ passed_since_check(void)
 {
     int64_t mark = state.size.resident.high_water_mark, highest = state.highest.anonymous;
     if (mark > state.checked.resident.high_water_mark) {
-        int64_t mapped = Py_MAX(Py_MAX(mapped_in(&state.size), mapped_in(&state.checked)), state.highest.mapped);
+        int64_t mapped =
+            Py_MAX(Py_MAX(mapped_in(&state.size), mapped_in(&state.checked)), state.highest.mapped);
         highest = Py_MAX(highest, mark - mapped);
     }
     int64_t passed = highest - state.size.resident.anonymous - pools_passed_bytes(false);
@@ -188,7 +191,8 @@ survey(void)
     return (Survey){state.size.made, after, state.size.made + state.passed, state.pages};
 }
 
-/* Whether the size is, or has been, this far from `since`: by one of so many parts of what a survey examines. */
+/* Whether the size is, or has been, this far from `since`: by one of so many parts of what a survey examines.
+ */
 static bool
 has_moved(int64_t since, int64_t passed, int parts)
 {
@@ -202,7 +206,8 @@ static void
 trim_after_fall(void)
 {
     state.highest_since_trim = Py_MAX(state.highest_since_trim, state.size.made + state.passed);
-    if (state.highest_since_trim - state.size.made >= Py_MAX(state.size.made / FALL_BEFORE_TRIM, SMALLEST_FALL)) {
+    if (state.highest_since_trim - state.size.made >=
+        Py_MAX(state.size.made / FALL_BEFORE_TRIM, SMALLEST_FALL)) {
         heap_pages_trim_indexes();
         read_size(false);
         measure_pages();
@@ -220,12 +225,14 @@ record_check(int64_t highest)
         /* If the watcher took no reading between two checks, a fall is dated to the start of the gap. It most
          * likely came from a free at the last event, before the program waited. A height that the watcher saw
          * is in the timeline already. */
-        bool was_seen = state.highest.anonymous + SMALLEST_PASSED > state.size.resident.anonymous + state.passed;
+        bool was_seen =
+            state.highest.anonymous + SMALLEST_PASSED > state.size.resident.anonymous + state.passed;
         note_point(was_seen ? now.footprint : highest,
                    state.last_footprint ?: Py_MIN(memory_record.end.footprint, now.footprint));
     }
     memory_record.end = now;
-    int64_t passed_files = Py_MAX(state.highest.mapped - mapped_in(&state.size), 0) * !state.checked.resident.shared_memory;
+    int64_t passed_files =
+        Py_MAX(state.highest.mapped - mapped_in(&state.size), 0) * !state.checked.resident.shared_memory;
     memory_record.most_file_backed = Py_MAX(memory_record.most_file_backed, now.file_backed + passed_files);
     journal_note_footprint(0);
     write_to_journal();
@@ -244,8 +251,9 @@ resident_check(Context *suspect, CheckReason reason)
     int64_t growth = state.size.made + state.passed - state.checked.made, charged = 0;
     estimates_suspect(suspect, growth - Py_MAX(extent.now - state.checked_extent, 0));
     bool ends_peak = reason == BEFORE_RELEASE && is_near_peak(&memory_record, measurements(0).footprint);
-    bool is_surveyed = reason == FOR_READOUT || has_moved(state.surveyed_size, state.passed,
-                                                          ends_peak ? EXAMINED_PARTS_AT_PEAK : EXAMINED_PARTS);
+    bool is_surveyed =
+        reason == FOR_READOUT ||
+        has_moved(state.surveyed_size, state.passed, ends_peak ? EXAMINED_PARTS_AT_PEAK : EXAMINED_PARTS);
     Survey found = is_surveyed ? survey() : (Survey){0};
     if (reason != ROUTINE || state.passed) {
         family_post(state.size, own_bytes());
@@ -269,7 +277,8 @@ resident_check(Context *suspect, CheckReason reason)
 bool
 resident_offer_rows(bool must_read)
 {
-    if ((must_read || llabs(heap_size() - state.heap_at_reading) >= SMALLEST_ESTIMATE / 2) && !read_size(false)) {
+    if ((must_read || llabs(heap_size() - state.heap_at_reading) >= SMALLEST_ESTIMATE / 2) &&
+        !read_size(false)) {
         return false;
     }
     int64_t passed = passed_since_check();
@@ -385,7 +394,8 @@ resident_claim_growth(bool is_on)
 {
     own_modules = 0;
     if (read_size(true)) {
-        own_modules = Py_MAX(state.size.made - state.size.inherited - size_at_load - (is_on ? own_bytes() : 0), 0);
+        own_modules =
+            Py_MAX(state.size.made - state.size.inherited - size_at_load - (is_on ? own_bytes() : 0), 0);
         own_modules = size_at_load ? own_modules : Py_MIN(own_modules, MOST_CLAIMED_AFTER_FORK);
     }
     if (is_on) {

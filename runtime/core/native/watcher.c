@@ -58,7 +58,7 @@ watch(void)
         }
         int64_t now = process_cpu_ns();
         bool has_changed = llabs(size.anonymous - reported.anonymous) >= SMALLEST_CHANGE ||
- llabs(size.mapped - reported.mapped) >= SMALLEST_CHANGE;
+                           llabs(size.mapped - reported.mapped) >= SMALLEST_CHANGE;
         /* The process is busy if it used over a sixteenth of a CPU, which is well above the watcher's own
          * use. */
         bool is_busy = was_woken || now - cpu_ns > wait / 16;
@@ -69,7 +69,7 @@ watch(void)
         most = watcher.callback(has_changed      ? RESIDENT_HAS_CHANGED
                                 : mode == ASLEEP ? WATCHER_WILL_SLEEP
                                                  : RESIDENT_IS_STEADY,
-size);
+                                size);
     }
 }
 

@@ -1,6 +1,6 @@
 /* The watcher is a thread that reads the resident size every few milliseconds and reports changes. It also
- * keeps an eye on the program's other processes. It never takes the GIL, and it sleeps while all are idle. Call these functions with the GIL, and without the
- * native lock. */
+ * keeps an eye on the program's other processes. It never takes the GIL, and it sleeps while all are idle.
+ * Call these functions with the GIL, and without the native lock. */
 #ifndef APROF_NATIVE_WATCHER_H
 #define APROF_NATIVE_WATCHER_H
 

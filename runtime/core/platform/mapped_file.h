@@ -9,7 +9,7 @@ typedef struct {
     char *bytes; /* NULL if it is not open */
     size_t size;
     bool is_in_memory; /* its file system has no disk, so the kernel counts its pages as shared memory */
-    char path[4096]; /* as long as Linux allows */
+    char path[4096];   /* as long as Linux allows */
 } MappedFile;
 
 /* These return false, with errno set and nothing changed, on failure. The file must exist. */

@@ -10,8 +10,8 @@ typedef struct {
     int descriptor;
 } PageReader;
 
-/* A page that was only read is `present`, but takes no memory: it is the kernel's one page of zeros. It is not
- * `exclusive`, and neither is a written page while a fork shares it. */
+/* A page that was only read is `present`, but takes no memory: it is the kernel's one page of zeros. It is
+ * not `exclusive`, and neither is a written page while a fork shares it. */
 typedef struct {
     int64_t present, exclusive;
 } PageBytes;

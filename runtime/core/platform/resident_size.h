@@ -23,7 +23,7 @@ RoughSize rough_size_of(int listed_id);
  * every page for this, which takes about 20 ms for each gigabyte. */
 typedef struct {
     int64_t anonymous, swapped, shared_memory;
-    int64_t whole_anonymous; /* undivided, at the same moment */
+    int64_t whole_anonymous;    /* undivided, at the same moment */
     int64_t written_and_shared; /* pages of any sort that were written, and that other processes map too */
 } Shares;
 

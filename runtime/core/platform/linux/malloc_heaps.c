@@ -20,7 +20,8 @@ note_line(void *cookie, const char *bytes, size_t size)
     const char *figures = strstr(line, " total=");
     long long total, count;
     heaps->arenas += strstr(line, "<heap nr=") != NULL;
-    if (figures && strstr(line, " from=") && sscanf(figures, " total=\"%lld\" count=\"%lld\"", &total, &count) == 2) {
+    if (figures && strstr(line, " from=") &&
+        sscanf(figures, " total=\"%lld\" count=\"%lld\"", &total, &count) == 2) {
         long long ends = count * (long long)page_size();
         heaps->scattered += total < ends ? total : ends;
     }
