@@ -226,10 +226,10 @@ def read_record() -> bytes | None:
     """Returns the `memory` of a readout, without the cost of the rest."""
 
 def claim_growth() -> None:
-    """Takes what the process has grown by, since the core loaded or since the fork, for the profiler's own."""
+    """Counts the process's growth, since the core loaded or since the fork, as the profiler's own."""
 
 def join_family(board: bytes, /) -> None:
-    """Has this process and its forks watch their joint footprint with all that name this file. It must exist."""
+    """Has this process and its forks watch their joint footprint with all that name this existing file."""
 
 def leave_family() -> None:
     """Takes this process out of that until the profiler is next turned on."""

@@ -73,9 +73,8 @@ class Moment(NamedTuple):
     @property
     def is_joint(self) -> bool:
         """Whether the processes' peak was measured together, so that it is not a sum of their own."""
-        return len({r.joint_ns if r.is_joint else 0 for r in self.records} | {0}) == 2 and all(
-            r.is_joint and r.joint_ns for r in self.records
-        )
+        moments = {record.joint_ns if record.is_joint else 0 for record in self.records}
+        return len(moments) == 1 and 0 not in moments
 
     @property
     def ran_apart(self) -> bool:
@@ -109,7 +108,7 @@ class Footprint(NamedTuple):
     start: int | None
     peak: int | None
     end: int | None
-    #: The most that stood beside it in pages of files. Forks map the same files, so it is that of one process.
+    #: The most that stood beside it in pages of files. Forks map the same files, so it is one process's.
     file_backed: int | None
 
 

@@ -66,7 +66,7 @@ class RequestChange(NamedTuple):
 
 
 class Difference:
-    """Compares rows. Its totals are of what both sides measured. Estimates stay out of them, but for the peak's."""
+    """Compares rows. Its totals are of what both sides measured, and only the peak's have estimates."""
 
     def __init__(self, old: Profile, new: Profile, view: View) -> None:
         if mismatch := why_not_comparable(old, new):

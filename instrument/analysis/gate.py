@@ -37,29 +37,40 @@ def judged_growth(difference: Difference | HeapDifference) -> Growth:
     return max(Growth(request.percent, "request", request.value) for request in requests)
 
 
-def _left_out(difference: Difference | HeapDifference) -> Iterator[tuple[float, float, float, float]]:
-    """Yields the old and the new of each figure that is judged, and of the estimates that it leaves out."""
+class _Figure(NamedTuple):
+    """A figure that the gate judges on each side, and the estimates that it leaves out."""
+
+    old: float
+    new: float
+    old_left_out: float
+    new_left_out: float
+
+    @property
+    def percent(self) -> float:
+        return growth_percent(self.old, self.new)
+
+    @property
+    def percent_with_estimates(self) -> float:
+        return growth_percent(self.old + self.old_left_out, self.new + self.new_left_out)
+
+
+def _figures(difference: Difference | HeapDifference) -> Iterator[_Figure]:
     old, new = difference.totals
     if isinstance(difference, HeapDifference):
         if not difference.view.is_filtered:
-            in_libraries = (
-                _outside_holders(*side) for side in ((difference.old, old), (difference.new, new))
-            )
-            yield old.weight, new.weight, next(in_libraries), next(in_libraries)
+            outside = _outside_holders(difference.old, old), _outside_holders(difference.new, new)
+            yield _Figure(old.weight, new.weight, *outside)
     elif difference.is_by_request and difference.label:
         for request in difference.requests():
-            estimates = (
-                _estimates_with(side, difference.label, request.value)
-                for side in (difference.old, difference.new)
-            )
-            yield (
+            label = difference.label, request.value
+            yield _Figure(
                 request.old.per_entry("bytes"),
                 request.new.per_entry("bytes"),
-                next(estimates) / request.old.entries,
-                next(estimates) / request.new.entries,
+                _estimates_with(difference.old, label) / request.old.entries,
+                _estimates_with(difference.new, label) / request.new.entries,
             )
     else:
-        yield old.weight, new.weight, old.estimated, new.estimated
+        yield _Figure(old.weight, new.weight, old.estimated, new.estimated)
 
 
 def _outside_holders(profile: Profile, totals: Totals) -> float:
@@ -68,8 +79,8 @@ def _outside_holders(profile: Profile, totals: Totals) -> float:
     return max(totals.footprint - OVERHEAD * totals.weight - kept, 0)
 
 
-def _estimates_with(profile: Profile, key: str, value: str) -> int:
-    return sum(row.bytes for row in profile.rows if row.estimated and (key, value) in row.labels)
+def _estimates_with(profile: Profile, label: tuple[str, str]) -> int:
+    return sum(row.bytes for row in profile.rows if row.estimated and label in row.labels)
 
 
 def why_undecided(difference: Difference | HeapDifference, most_percent: float) -> str | None:
@@ -77,17 +88,17 @@ def why_undecided(difference: Difference | HeapDifference, most_percent: float) 
     sides = difference.old, difference.new
     if difference.view.measure == "peak" and len({side.has_note(Code.NO_FOOTPRINT) for side in sides}) > 1:
         return "one profile is from aprof 0.3 or earlier, whose peak is another figure. Record it again."
-    figures = list(_left_out(difference))
-    fails = [growth_percent(old, new) > most_percent for old, new, _, _ in figures]
-    would_fail = [growth_percent(old + more, new + now) > most_percent for old, new, more, now in figures]
+    figures = list(_figures(difference))
+    fails = any(figure.percent > most_percent for figure in figures)
+    would_fail = any(figure.percent_with_estimates > most_percent for figure in figures)
     is_per_entry = isinstance(difference, Difference) and difference.is_by_request
-    before, after = (sum(one[at] for one in figures) for at in (2, 3))
-    if any(fails) == any(would_fail) or (abs(after - before) <= _NOISE and not is_per_entry):
+    before, after = sum(one.old_left_out for one in figures), sum(one.new_left_out for one in figures)
+    if fails == would_fail or (abs(after - before) <= _NOISE and not is_per_entry):
         return None
     what = "memory outside the holders" if isinstance(difference, HeapDifference) else "the estimates"
     return (
-        f"{what}, which it leaves out, went from ~{before:,.0f} to ~{after:,.0f} bytes, and that would change its "
-        "result. `diff --peak` judges the whole footprint."
+        f"{what}, which it leaves out, went from ~{before:,.0f} to ~{after:,.0f} bytes, and that would "
+        "change its result. `diff --peak` judges the whole footprint."
     )
 
 

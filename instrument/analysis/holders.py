@@ -121,7 +121,7 @@ def as_rows(holders: Iterable[Holder], process: str | None = None) -> list[Row]:
 
 
 def held_by_process(profile: Profile, view: View) -> dict[str, list[Holder]]:
-    """Returns the holders that the view selects, from each process's last walk. What is shared is there once."""
+    """Returns the view's holders from each process's last walk. What they share is there once."""
     held = defaultdict[str, list[Holder]](list)
     for heap, holders in zip(profile.heaps, each_page_once(profile.heaps), strict=True):
         held[f"process {heap.pid}"] += filter(holder_filter(view), holders)

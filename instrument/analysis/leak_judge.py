@@ -67,7 +67,7 @@ class Verdict(NamedTuple):
     later_held: int
     later_unexplained: int
     is_resident_rising: bool
-    #: For a process with too few walks: its progress after start-up, and its growth since then without imports.
+    #: For a process with too few walks: its progress after start-up, and its growth since, less imports.
     work: int
     unjudged_growth: int
 
@@ -195,9 +195,8 @@ class _Judge:
         # A program can also do all its work under an import, as a script does that another file imports.
         new_modules = sum(after.modules != before.modules for before, after in pairwise(later))
         self._is_importing = 2 * new_modules >= len(later) - 1
-        self._is_counted = len({walk.counting_since_ns for walk in self._walks[:-1]} | {0}) == 2 and all(
-            walk.counting_since_ns for walk in self._walks[:-1]
-        )
+        windows = {walk.counting_since_ns for walk in self._walks[:-1]}
+        self._is_counted = len(windows) == 1 and 0 not in windows
         #: The index of the walk at which the figures end: the one at exit, or the one before it.
         self._end = -1
 
@@ -225,11 +224,10 @@ class _Judge:
         return is_distinct and has_enough and all(a < b for a, b in pairwise(history.sizes[1:-1]))
 
     def _is_programs(self, history: History) -> bool:
-        """False for growth that was never counted although counting was on, as with the profiler's objects."""
+        """False for growth that was not counted although counting was on, as with aprof's objects."""
         before, after = (sum(h.bytes for h in history.holders[at] if h.origin) for at in (0, -2))
-        return not self._is_counted or after - before >= _COUNTED_SHARE * (
-            history.sizes[-2] - history.sizes[0]
-        )
+        growth = history.sizes[-2] - history.sizes[0]
+        return not self._is_counted or after - before >= _COUNTED_SHARE * growth
 
     def _can_leak(self, holder: Holder, with_imports: bool = False) -> bool:
         is_import = holder.origin is not None and holder.origin.importing and not self._counts_imports

@@ -17,7 +17,7 @@ from .view import View
 
 #: A process that allocates fewer blocks a second than this did no more than let its timers tick.
 _IDLE_BLOCKS = 1000
-#: The footprint's growth is reported as unexplained from this share of it. Allocators' overhead accounts for less.
+#: Growth is reported as unexplained from this share of it. Allocators' overhead accounts for less.
 _UNEXPLAINED_SHARE = 0.25
 #: A history is sampled at this many collections at most, which bounds the work for any file.
 _MAX_SAMPLES = 1024
@@ -45,9 +45,9 @@ class Outcome(Enum):
         """The word for it in JSON."""
         if self in (Outcome.TOO_FEW_WALKS, Outcome.GREW_AT_END, Outcome.IDLE):
             return "too short"
-        return {Outcome.LEAK: "leak", Outcome.NO_LEAK: "no leak", Outcome.RESULT: "no leak"}.get(
-            self, "unknown"
-        )
+        if self in (Outcome.NO_LEAK, Outcome.RESULT):
+            return "no leak"
+        return "leak" if self is Outcome.LEAK else "unknown"
 
 
 class Leaks:

@@ -35,8 +35,8 @@ def timeline_buckets(
     return allocated, alive
 
 
-def resident_buckets(profile: Profile, count: int, end: int) -> list[int]:
-    """Returns the most that all processes had resident in each span, or [] if that was not recorded."""
+def footprint_buckets(profile: Profile, count: int, end: int) -> list[int]:
+    """Returns the processes' highest footprint in each span, or [] if that was not recorded."""
     points = levels(profile.memory, profile.timeline_step_ns)
     most = [0] * count
     for (since, size), (until, _) in pairwise(points):

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -15,7 +16,6 @@ from typing import Any
 
 from ..launch.target import Program
 from ..runtime.counting import perf_control
-from ..runtime.counting.start_state import StartState
 from ..runtime.platform.perf import make_fifos
 from ..runtime.profile import Code, Place, Profile, Row, sources
 from ..runtime.system import cpython, debug
@@ -122,13 +122,14 @@ def record(program: Program, event: str, frequency: int, regions: bool) -> tuple
             command += ["-D", "-1", "--control", make_fifos(directory)]
             environment[perf_control.VARIABLE] = directory
         debug.log(f"running {' '.join(command)}")
-        clock = StartState.now()
+        started_ns, began = time.time_ns(), time.monotonic()
         command += ["-q", "--", sys.executable, "-X", "perf", *program.words]
         with subprocess.Popen(command, env=environment) as run:
             previous = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the program
             status = run.wait()
             signal.signal(signal.SIGINT, previous)
-        header = clock.header() | {"command": program.name, "memory": ()}  # not this process's
+        header = {"started_ns": started_ns, "elapsed": time.monotonic() - began, "command": program.name}
+        header |= {"python": sys.version.split()[0], "host": os.uname().nodename, "pid": os.getpid()}
         script = [perf, "script", "-i", data, "--no-inline", "-F", "period,ip,sym,dso"]
         printed = subprocess.run(script, capture_output=True, text=True, errors="replace")
         debug.log(f"perf script ended with status {printed.returncode}: {printed.stderr.strip()}")

@@ -77,7 +77,7 @@ class Budget:
         ]
 
     def _doubts(self, all_rows: list[Row], used: int, peak: int | None) -> Iterator[str]:
-        """Yields why a limit on bytes cannot be said to hold, if the estimates that it leaves out exceed it."""
+        """Yields why a limit on bytes cannot be judged, if the estimates that it leaves out exceed it."""
         estimates = [
             row for row in all_rows if row.estimated and self.native and (self.imports or not row.importing)
         ]
@@ -85,8 +85,8 @@ class Budget:
         for name, limit, exact in (("bytes", self.bytes, used), ("peak", self.peak, peak)):
             if limit is not None and exact is not None and exact <= limit < exact + more:
                 yield (
-                    f"cannot judge `{name}`: {exact:,} bytes were counted, and the budget is {limit:,}, but the "
-                    f"process grew by ~{more:,} more. Allow for that, or give native=False:"
+                    f"cannot judge `{name}`: {exact:,} bytes were counted, and the budget is {limit:,}, "
+                    f"but the process grew by ~{more:,} more. Allow for that, or give native=False:"
                 )
                 yield from top_allocators(estimates)
 

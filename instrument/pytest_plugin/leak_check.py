@@ -111,8 +111,8 @@ class LeakCheck:
         calls = f"{ROUNDS * per_round:,} calls of this test"
         if all(holder.estimated for finding in found for holder in finding.holders):
             out.paragraph(
-                f"no_leaks() cannot judge this test: the process kept growing over {calls}, outside all counted "
-                "blocks. If that is no leak, give ignore=['<resident>']."
+                f"no_leaks() cannot judge this test: the process kept growing over {calls}, outside all "
+                "counted blocks. If that is no leak, give ignore=['<resident>']."
             )
         else:
             out.paragraph(f"memory kept growing over {calls}:")

@@ -45,7 +45,7 @@ def family() -> int:
 
 
 def is_fork() -> bool:
-    """Whether it was forked by a process that still runs. A daemon has its pages to itself without copying."""
+    """Whether the process that forked it still runs. A daemon has its pages to itself without copying."""
     return _fork is not None and _fork.parent == os.getppid()
 
 

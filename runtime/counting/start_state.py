@@ -25,7 +25,7 @@ class StartState(NamedTuple):
         return cls(time.time_ns(), time.monotonic(), read_size(False))
 
     def header(self, native: bool = False) -> dict[str, Any]:
-        """Returns the fields of a Profile whose window closes now. Its balances have all growth as `other`."""
+        """Returns the fields of a Profile whose window closes now. All growth is in the part `other`."""
         elapsed, start, end = time.monotonic() - self.monotonic, self.size, read_size(False)
 
         def balance(footprint: int) -> Balance:

@@ -13,10 +13,7 @@ from ..profile import Walk
 from ..readout.heap import to_walk
 from ..readout.memory_record import Record
 from ..system.errors import AprofError
-from . import (
-    lineage,
-    own_ledger,  # noqa: F401 - it tells the core how to export places
-)
+from . import lineage, own_ledger  # noqa: F401 - own_ledger tells the core how to export places
 from .labels import labels_of
 from .start_state import resident_of
 

@@ -156,7 +156,7 @@ class Heap(NamedTuple):
 
 
 def each_page_once(heaps: Sequence[Heap]) -> list[tuple[Holder, ...]]:
-    """Returns the holders of each heap's last walk, without what an earlier process shares and has counted."""
+    """Returns the holders of each heap's last walk, less the shared bytes that another has counted."""
     counted = Counter[tuple[int, Path, str]]()
     found = {}
     for at, heap in sorted(enumerate(heaps), key=lambda item: item[1].walks[-1].is_fork):
@@ -167,8 +167,10 @@ def each_page_once(heaps: Sequence[Heap]) -> list[tuple[Holder, ...]]:
                 again = min(holder.shared, repeated[key])
                 repeated[key] -= again
                 counted[key] += holder.shared - again
+                if again == holder.bytes:
+                    continue
                 holder = _without_shared(holder, again)
-            kept += [holder] if holder.bytes or holder.count else []
+            kept.append(holder)
         found[at] = tuple(kept)
     return [found[at] for at in range(len(heaps))]
 

@@ -76,8 +76,9 @@ class Code(StrEnum):
 
 
 NO_FOOTPRINT = Code.NO_FOOTPRINT.note(
-    "aprof 0.3 or earlier recorded this, so its footprint includes the pages of files, and shared pages once for "
-    "each process. The lines of its peak are from when the most bytes were allocated, in memory or not."
+    "aprof 0.3 or earlier recorded this, so its footprint includes the pages of files, and shared pages "
+    "once for each process. The lines of its peak are from when the most bytes were allocated, in memory or "
+    "not."
 )
 
 

@@ -216,23 +216,19 @@ class Journal:
         if self.has_footprint:
             return Record.from_bytes(data)
         for row in self.rows:
-            row.peak_resident, row.peak_resident_count, row.untouched_bytes = (
-                row.peak_bytes,
-                row.peak_count,
-                0,
-            )
+            row.peak_resident, row.peak_resident_count = row.peak_bytes, row.peak_count
+            row.untouched_bytes = 0
         return Record.from_version_2(data)
 
     def _at_death(self, record: Record) -> Record:
-        """Brings a killed process's record and rows up to its death. Its last call may have grown it a lot."""
+        """Brings a killed process's record and rows up to its death, since its last call may have grown."""
         end, counted = record.end, sum(row.live_bytes for row in self.rows)
         growth = max(counted - end.counted, 0)
         footprint = self.header.newest_footprint or end.footprint + growth
         # A process that is killed for its size is usually still filling its last block.
         untouched = max(growth - max(footprint - end.footprint, 0), 0)
-        if last := max(
-            self.rows, key=lambda r: r.live_bytes - r.untouched_bytes - r.peak_resident, default=None
-        ):
+        if self.rows:
+            last = max(self.rows, key=lambda row: row.live_bytes - row.untouched_bytes - row.peak_resident)
             last.untouched_bytes += untouched
         end = end._replace(footprint=footprint, counted=counted, held=end.held + growth - untouched)
         for row in self.rows:

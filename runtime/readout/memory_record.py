@@ -47,7 +47,7 @@ class Record(NamedTuple):
 
     @classmethod
     def from_version_2(cls, data: bytes) -> "Record":
-        """Reads the record of such a journal. It has only the resident size, which stands in for the footprint."""
+        """Reads the record of such a journal. Its resident size stands in for the footprint."""
         is_native, start, *numbers = struct.unpack_from(f"={20 + _POINTS}q", data)
 
         def moment(resident: int, python: int, malloc: int, *rest: int) -> Measurements:

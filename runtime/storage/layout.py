@@ -73,16 +73,8 @@ def memory(items: Any) -> list[Memory]:
 
 def _memory_of_process(*values: Any) -> Memory:
     record = Memory._make(values)
-    counts(
-        [
-            record.pid,
-            record.start,
-            record.start_footprint,
-            record.most_file_backed,
-            record.earlier_peak,
-            record.joint_footprint,
-        ]
-    )
+    counts([record.pid, record.start, record.start_footprint, record.most_file_backed])
+    counts([record.earlier_peak, record.joint_footprint])
     counts([record.processes], least=1)
     _integers([record.started_ns, record.ended_ns, record.joint_ns])
     checked([record.native, record.is_in_peak, record.has_family, record.is_joint], {bool})

@@ -55,7 +55,7 @@ def _to_version_2(document: Document) -> None:
 def _to_version_3(document: Document) -> None:
     """Rows have their bytes at the footprint's peak. Balances, walks and holders say what is shared.
 
-    The nearest that an earlier version has to that peak is the heap's, and to the footprint, the resident size.
+    The heap's peak stands in for that peak, and the resident size for the footprint.
     """
     for profile in (document, *document.get("parts", ())):
         rows = profile["rows"]

@@ -26,7 +26,8 @@ def test_a_profile_opens_whole(version):
     assert sum(objects for _, objects, _ in row.heap) == 100
     assert any("asyncio futures" in note.text and note.severity == "info" for note in profile.notes)
     assert [memory.peak.resident >= memory.start > 0 for memory in profile.memory] == [True] * (version > 1)
-    assert (row.peak_resident_count, row.peak_resident) == (100, row.bytes)
+    at_peak = (row.peak_count, row.peak_bytes) if version < 3 else (100, row.bytes)
+    assert (row.peak_resident_count, row.peak_resident) == at_peak
     assert profile.has_note("no-footprint") == (version < 3)
     assert Profile.from_bytes(profile.to_bytes()) == profile
 

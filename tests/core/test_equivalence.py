@@ -21,10 +21,11 @@ def rows_of(readout):
     """Returns the rows that two runs must share.
 
     Statistics of pauses and of the heap differ from run to run. So does the int that `open_window` returns,
-    which is the number of rows made so far, those statistics included.
+    which is the number of rows made so far, those statistics included. The footprint peaks when the kernel
+    says, so the rows of that moment differ too.
     """
     return Counter(
-        json.dumps(row)
+        json.dumps({name: value for name, value in row.items() if "_resident" not in name})
         for row in readout.pop("rows")
         if not row["type"].startswith(("pause", "heap "))
         and not (row["type"] == "int" and row["place"].startswith("Program.open_window"))

@@ -224,7 +224,7 @@ def test_a_class_variable_is_as_near_as_an_attribute(run):
 def test_frozen_objects_are_found(run):
     run("""
         cycle = [blob(1)]; cycle.append(cycle); gc.freeze(); del cycle
-        same(paths_of_blobs(aprof.aprof_heap()), {1: "<garbage> list[*]"})
+        same(paths_of_blobs(aprof.aprof_heap()), {1: "<frozen garbage> list[*]"})
         """)
 
 

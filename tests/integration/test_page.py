@@ -32,7 +32,7 @@ def tab(browser, tmp_path):
 def named_lines(profile, **view):
     """Without the lines that the page has above its table."""
     lines = report_lines(profile, **view)
-    return [line for line in lines if not line.endswith((" total", "expands them)"))]
+    return [line for line in lines if not line.endswith((" total", "expands them)", "freed but kept"))]
 
 
 @pytest.mark.parametrize("measure", ["allocated", "live", "peak"])
@@ -197,20 +197,20 @@ def test_processes_and_labels_are_groups_and_filters(tab):
 @slow
 def test_the_timeline(tab):
     tab.open(SHOP, exact=True)
-    readings = ["resident 160,000,000 bytes", "alive ~33,000,000 bytes", "all ~120,000,000 bytes"]
+    readings = ["footprint 160,000,000 bytes", "alive ~33,000,000 bytes", "all ~120,000,000 bytes"]
     assert tab.texts("#timeline .reading") == readings
     assert {"0.0 s", "1.0 s", "100 MB"} <= set(tab.page.locator("#in-memory svg text").all_text_contents())
     tab.page.check("#imports")
     assert tab.texts("#timeline .reading")[1:] == ["alive ~69,000,000 bytes", "all ~160,000,000 bytes"]
 
-    box, mouse = tab.page.locator("#in-memory path.resident").bounding_box(), tab.page.mouse
+    box, mouse = tab.page.locator("#in-memory path.footprint").bounding_box(), tab.page.mouse
 
     def point_at(step):
         mouse.move(box["x"] + box["width"] * (step + 0.5) / 10, box["y"] + box["height"] / 2)
 
     point_at(6)
     assert tab.text("#in-memory .readings").startswith(
-        "In memory at 0.7 s resident 130,000,000 bytes alive ~47,200,000"
+        "In memory at 0.7 s footprint 130,000,000 bytes alive ~47,200,000"
     )
     mouse.down()
     point_at(7)

@@ -24,7 +24,7 @@ SLOW_PAGES = {"README.md", "allocations.md", "peak.md", "leaks.md", "services.md
 NEEDS = {"services.md": [(need_module, "distributed"), (need_tool, "go")]}
 #: .ci/run runs the README's `sh` blocks, and the same commands as those of CONTRIBUTING.md.
 NOT_RUN_HERE = {"README.md": {"sh"}, "CONTRIBUTING.md": {"sh"}, "architecture.md": {"diagram"}}
-FIGURE = re.compile(r"~?[+-]?\d[\d,.]*( ?[kMG]?B\b)?(/(s|min|h))?|[·▁-█]+")
+FIGURE = re.compile(r"~?[+-]?\d[\d,.]*( ?[kMG]?B\b)?(/(s|min|h)| a day)?|[·▁-█]+")
 
 
 def blocks_of(page):

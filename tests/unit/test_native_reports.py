@@ -173,7 +173,9 @@ def test_gates_use_exact_figures_that_both_sides_measured(run):
 
     _, text = run(files.diff, JOB, doubled("resident"))
     assert "~+100,000,000 ~200,000,000 app.job app.py:2 repeat(7) <resident>" in text
-    with pytest.raises(OptionError, match="cannot judge: the estimates.* from ~180,000,000 to ~360,000,000 "):
+    with pytest.raises(
+        OptionError, match=r"cannot judge: the estimates.* from ~180,000,000 to ~360,000,000 "
+    ):
         gate(JOB, doubled("resident"))
     assert run(files.diff, JOB, doubled("resident"), options=("--fail-over", "58%"))[0] == 0  # 180 of 315
     assert gate(JOB, doubled("native"))[0] == 1

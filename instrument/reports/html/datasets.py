@@ -19,10 +19,11 @@ from ...runtime.profile.rows import COUNTERS, PEAK_FIELDS
 from ..formatting import printable
 from .places import Places
 
-_NOT_AS_SUCH = (*PEAK_FIELDS, "untouched_bytes")
+#: The counters that the page has in another form, or does not need.
+_LEFT_OUT = ("count", "live_count", "untouched_bytes", *PEAK_FIELDS)
 #: The page's columns of figures. Each count of a row goes to either objects or blocks, as in the text report.
 _VALUES: dict[str, Callable[[Row], int]] = {
-    **{name: attrgetter(name) for name in COUNTERS if name not in ("count", "live_count", *_NOT_AS_SUCH)},
+    **{name: attrgetter(name) for name in COUNTERS if name not in _LEFT_OUT},
     "peak_bytes": attrgetter("peak_resident"),
     "objects": attrgetter("objects"),
     "live_objects": attrgetter("live_objects"),

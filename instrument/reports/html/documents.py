@@ -10,7 +10,7 @@ from ...analysis.holders import branches, held_by_process
 from ...analysis.leaks import Leaks
 from ...analysis.processes import rows_by_process
 from ...analysis.selection import has_walks
-from ...analysis.timeline import after_exits, resident_buckets, timeline_extent
+from ...analysis.timeline import after_exits, footprint_buckets, timeline_extent
 from ...analysis.view import View
 from ...runtime.merge.parts import is_whole
 from ...runtime.merge.sums import least_stack_depth
@@ -205,8 +205,8 @@ class _ProfileDocument:
         if not self.extent:
             return None
         count, end = self.extent
-        resident = resident_buckets(self._profile, count, end)
-        return {"steps": count, "seconds": (end - self._profile.started_ns) / 1e9, "resident": resident}
+        footprint = footprint_buckets(self._profile, count, end)
+        return {"steps": count, "seconds": (end - self._profile.started_ns) / 1e9, "footprint": footprint}
 
 
 def of_profile(profile: Profile, view: View) -> Document:

@@ -76,18 +76,22 @@ def _on_processes(found: Moment, measure: str) -> Iterator[str]:
 
 def _beside(profile: Profile, balance: Balance) -> Iterator[str]:
     files = max(record.most_file_backed for record in profile.memory)
-    named = [f"up to {files / MB:,.0f} MB of code and mapped files, which the kernel can drop"] * (
-        files >= MB
-    )
-    named += [f"{balance.own / MB:,.0f} MB of aprof's own"] * (balance.own >= MB)
+    named = []
+    if files >= MB:
+        named.append(f"up to {files / MB:,.0f} MB of code and mapped files, which the kernel can drop")
+    if balance.own >= MB:
+        named.append(f"{balance.own / MB:,.0f} MB of aprof's own")
     if named:
         yield f"Not in it: {', and '.join(named)}."
 
 
+def _was_walked_then(profile: Profile, measure: str) -> bool:
+    return {heap.walks[-1].is_at_peak for heap in profile.heaps} == {measure == "peak"}
+
+
 def _causes(profile: Profile, measure: str) -> list[kept_memory.Cause]:
     """A walk says what allocators keep only at its own moment, but pages that were copied stay so."""
-    is_same_moment = all(heap.walks[-1].is_at_peak == (measure == "peak") for heap in profile.heaps)
-    return kept_memory.causes(profile, only_copies=not is_same_moment)
+    return kept_memory.causes(profile, only_copies=not _was_walked_then(profile, measure))
 
 
 def remarks(profile: Profile, measure: str, is_filtered: bool) -> Iterator[str]:
@@ -100,22 +104,18 @@ def remarks(profile: Profile, measure: str, is_filtered: bool) -> Iterator[str]:
         return
     earlier = found.records[0].earlier_peak if measure == "peak" and found.processes == 1 else 0
     if _EARLIER_SHARES[0] < earlier / max(balance.footprint, 1) < _EARLIER_SHARES[1]:
-        yield f"An earlier peak was {earlier / MB:,.0f} MB, so a change to what came after it cannot go below that."
+        yield f"An earlier peak was {earlier / MB:,.0f} MB, so no change to what came later can go below it."
     yield from _beside(profile, balance)
     if is_large(balance.untouched, balance.python + balance.malloc + balance.untouched):
         where = "was allocated" if measure == "peak" else "is in the lines below"
         yield f"Another ~{balance.untouched / MB:,.0f} MB {where}, but was never written and takes no memory."
     named = sum(size for size, _ in _causes(profile, measure))
-    advice = "--peak --holders" if measure == "peak" else "--holders"
-    if (
-        is_large(balance.kept + balance.copied, balance.footprint)
-        and 3 * named < balance.kept + balance.copied
-    ):
+    in_no_line = balance.kept + balance.copied
+    if is_large(in_no_line, balance.footprint) and 3 * named < in_no_line:
         what = "copied after a fork" if balance.copied > balance.kept else "freed but kept"
-        is_walked = bool(profile.heaps) and all(
-            h.walks[-1].is_at_peak == (measure == "peak") for h in profile.heaps
-        )
-        yield f"What is {what} is in no line below." + ("" if is_walked else f" {advice} finds its cause.")
+        yield f"What is {what} is in no line below."
+        if not _was_walked_then(profile, measure):
+            yield f"{'--peak --holders' if measure == 'peak' else '--holders'} finds its cause."
     if is_filtered:
         yield "The filters do not apply to the footprint and its parts."
 

@@ -55,7 +55,8 @@ def is_of_peak(profile: Profile) -> bool:
 def footprint_text(profile: Profile) -> str:
     processes = f"{len(profile.heaps):,} processes, together " if len(profile.heaps) > 1 else ""
     is_known = all(heap.walks[-1].resident for heap in profile.heaps)  # not where /proc is out of reach
-    return f"{processes}a footprint of {size_text(footprint_when_walked(profile)) if is_known else 'unknown size'}"
+    size = size_text(footprint_when_walked(profile)) if is_known else "unknown size"
+    return f"{processes}a footprint of {size}"
 
 
 def coverage(profile: Profile) -> Iterator[str]:
@@ -77,8 +78,8 @@ def _nearness_to_peak(profile: Profile) -> Iterator[str]:
         yield "These are the holders at the end. Record with --peak --holders for those at the peak."
     elif whole and whole - seen > max(_LEAST_MISSED, (1 - _NEAR_SHARE) * whole):
         yield (
-            f"{whose} {seen / whole:.0%} as much was alive as at the peak, so {size_text(whole - seen)} came and "
-            "went unseen. --peak alone shows the lines that made it."
+            f"{whose} {seen / whole:.0%} as much was alive as at the peak, so {size_text(whole - seen)} "
+            "came and went unseen. --peak alone shows the lines that made it."
         )
     elif whole:
         yield f"{whose} {seen / whole:.0%} as much was alive as at the peak."
@@ -90,10 +91,8 @@ def _in_rows(balance: Balance) -> int:
 
 def _outside(profile: Profile, explained: int) -> Iterator[str]:
     """Yields sentences on the rest of the difference between the footprint and the holders."""
-    footprint, held = (
-        footprint_when_walked(profile),
-        [h for h in profile.holders if h.path[0] != groups.OWN_GROUP],
-    )
+    footprint = footprint_when_walked(profile)
+    held = [holder for holder in profile.holders if holder.path[0] != groups.OWN_GROUP]
     untouched = total(held, "untouched")
     rest = footprint - total(held, "bytes") + untouched - explained
     if is_large(untouched, total(held, "bytes")):
@@ -102,7 +101,10 @@ def _outside(profile: Profile, explained: int) -> Iterator[str]:
         was_counting = any(holder.origin for holder in held)
         record = "`aprof record PID --leaks`, or `aprof --enable --peak`,"
         remedy = "`aprof report --live`" if was_counting else record
-        yield f"{size_text(rest)} of the footprint is not in these, and is most likely C libraries'. {remedy} shows more."
+        yield (
+            f"{size_text(rest)} of the footprint is not in these, and is most likely C libraries'. "
+            f"{remedy} shows more."
+        )
 
 
 def write(out: Writer, profile: Profile, view: View) -> None:

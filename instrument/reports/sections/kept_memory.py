@@ -16,7 +16,7 @@ from .holder_words import path_text, types_text
 _LEAST_BYTES, _LEAST_SHARE = 8_000_000, 0.05
 #: Of the holders behind one cause, this many are named, if they have this share of it.
 _MAX_HOLDERS, _HOLDER_SHARE = 3, 0.15
-#: With no more arenas than this in a process, threads are not what spreads its free memory. Two may be aprof's.
+#: With no more arenas than this, threads are not what spreads a process's free memory. Two may be aprof's.
 _FEW_ARENAS = 4
 
 Cause = tuple[int, str]
@@ -40,16 +40,14 @@ def _of_malloc(walks: Sequence[Walk]) -> Iterator[Cause]:
 
 def _notable(found: Sequence[Branch]) -> list[Branch]:
     whole = total(found, "bytes")
-    return [branch for branch in found[:_MAX_HOLDERS] if branch.bytes >= _HOLDER_SHARE * whole] or list(
-        found[:1]
-    )
+    return [found[0], *(branch for branch in found[1:_MAX_HOLDERS] if branch.bytes >= _HOLDER_SHARE * whole)]
 
 
 def _of_survivors(walks: Sequence[Walk]) -> Iterator[Cause]:
     pinning = summed(holder for walk in walks for holder in survivors(walk) if holder.path[0] != OWN_GROUP)
     if not pinning:
         return
-    # Branches go by bytes, so the pinned memory takes their place, and the objects' own size goes in `pinned`.
+    # Branches go by `bytes`, so that field and `pinned` change places.
     found = branches([holder._replace(bytes=holder.pinned, pinned=holder.bytes) for holder in pinning])
     phrases = []
     for branch in _notable(found):
@@ -57,15 +55,12 @@ def _of_survivors(walks: Sequence[Walk]) -> Iterator[Cause]:
         what = f"{types_text(branch.holders)} in {path_text(branch.path)}"
         phrases.append(f"{what} ({size_text(total(branch.holders, 'pinned'))}{made})")
     size = total(found, "bytes")
-    is_users = found[0].path[0] not in (INTERPRETER_GROUP, INTERNED_GROUP)
-    remedy = "Pack them into one string or array, or make them before the objects that are dropped."
-    yield (
-        size,
-        (
-            f"Python keeps {size_text(size)} that was freed, because a few survivors are scattered through it: "
-            f"{'; '.join(phrases)}. {remedy if is_users else 'Do that work in a process that ends.'}"
-        ),
-    )
+    if found[0].path[0] in (INTERPRETER_GROUP, INTERNED_GROUP):
+        remedy = "Do that work in a process that ends."
+    else:
+        remedy = "Pack them into one string or array, or make them before the objects that are dropped."
+    text = f"Python keeps {size_text(size)} that was freed, because a few survivors are scattered through it"
+    yield size, f"{text}: {'; '.join(phrases)}. {remedy}"
 
 
 def _of_copies(profile: Profile) -> Iterator[Cause]:

@@ -98,16 +98,13 @@ def _conclusion(leaks: Leaks) -> str:
     walks = f"it takes {LEAST_STEPS + 1} walks of the heap while the program works"
     if len(leaks.verdicts) > 1:
         walks += f", and {leaks.unjudged:,} of its processes had fewer"
-    grew, filled = max(total(leaks.verdicts, "later_resident"), 0), total(leaks.verdicts, "later_filled")
-    filling = (
-        f", besides {size_text(filled)} for filling arrays that it already had"
-        if filled > RESIDENT_NOISE / 2
-        else ""
-    )
+    grew, filling = size_text(max(total(leaks.verdicts, "later_resident"), 0)), ""
+    if (filled := total(leaks.verdicts, "later_filled")) > RESIDENT_NOISE / 2:
+        filling = f", besides {size_text(filled)} for filling arrays that it already had"
     return {
         Outcome.LEAK: "",
         Outcome.NO_LEAK: (
-            f"No leak: in {later}, no holder kept growing, and the footprint grew {size_text(grew)}{filling}. "
+            f"No leak: in {later}, no holder kept growing, and the footprint grew {grew}{filling}. "
             f"One that comes in bursts, at under {_rate_text(leaks.least_rate_seen)}, is not ruled out."
         ),
         Outcome.RESULT: "What kept growing is a result that the job built and then dropped, and not a leak.",

@@ -6,7 +6,7 @@ from typing import Any
 from ...analysis.dimensions import dimension
 from ...analysis.grouping import Group, grouped, has_estimate, limited, metric_of, split_imports
 from ...analysis.sites import expression_of
-from ...analysis.timeline import after_exits, resident_buckets, timeline_buckets, timeline_extent
+from ...analysis.timeline import after_exits, footprint_buckets, timeline_buckets, timeline_extent
 from ...analysis.view import View
 from ...runtime.profile import Profile, Row
 from ..terminal import TextWriter
@@ -51,7 +51,7 @@ def write(out: TextWriter, profile: Profile, view: View) -> None:
         return [(sparkline(values, out.is_unicode), style)]
 
     lines = []
-    if resident := resident_buckets(profile, count, end):
+    if resident := footprint_buckets(profile, count, end):
         lines += [
             Line(["", ""], [("all processes" if profile.processes > 1 else "whole process", NAME)]),
             Line(["footprint", Size(max(resident))], drawn(resident, GOOD)),

@@ -109,8 +109,7 @@ own_context(const CachedSite *cached)
     return cached->opened ? recent_context(cached->site, 0, 0, cached->cause) : NULL;
 }
 
-/* Whether another thread may be waiting for a stack that has no frame in scope, and whose frames are cached.
- */
+/* Whether another thread may be waiting for a stack of cached frames, none of which is in scope. */
 HOT bool
 may_be_awaited(const Frame *frame)
 {

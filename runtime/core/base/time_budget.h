@@ -8,8 +8,7 @@ typedef struct {
     int64_t paid_off_at; /* on the monotonic clock, which all processes share */
 } TimeBudget;
 
-/* The job may run ahead of its share by this much of the clock's time, so that a short burst is not held up.
- */
+/* The job may run ahead of its share by this much time, so that a short burst is not held up. */
 enum { TIME_BUDGET_CREDIT_NS = 1000000000 };
 
 static inline bool

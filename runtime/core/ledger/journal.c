@@ -161,8 +161,7 @@ log_record(Tag tag, const int64_t *numbers, size_t count, const void *bytes, siz
         memcpy(end + sizeof head, numbers, count * sizeof *numbers);
         memcpy(end + sizeof head + count * sizeof *numbers, bytes ? bytes : "", size);
         __atomic_store_n(&journal->log_size, journal->log_size + total, __ATOMIC_RELEASE);
-        /* Nothing here reads the log, so its pages are left to the file, and are not in the process's size.
-         */
+        /* Nothing here reads the log, so its pages are left to the file, and out of the process's size. */
         if ((unreleased_bytes += total) > MOST_UNRELEASED || log_file.size != mapped) {
             mapped_file_release(&log_file);
             unreleased_bytes = 0;

@@ -112,8 +112,7 @@ is_better(Kept offered, Kept kept, int64_t target)
                                        : llabs(offered.level - target) < llabs(kept.level - target);
 }
 
-/* Changes a footprint by a little, to that of a moment nearby. The difference is put down to the allocators.
- */
+/* Changes a footprint by a little, to that of a moment nearby. The difference goes to the allocators. */
 static void
 move_footprint(Measurements *measurements, int64_t change)
 {

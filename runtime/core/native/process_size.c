@@ -12,7 +12,10 @@ enum {
     SMALLEST_CHANGE = 1 << 20,
     /* Other processes change what is shared too, with no fault here. So a readout trusts no older reading. */
     READOUT_AGE_NS = 1000000000,
+    /* Readings take at most one part in TIME_PARTS of the time. But shared memory that reaches a new height
+     * by one part in URGENT_PART of the process is read at once, or a later line would be charged with it. */
     TIME_PARTS = 50,
+    URGENT_PART = 16,
 };
 
 static struct {
@@ -22,7 +25,7 @@ static struct {
     /* These three never exceed what is resident, and INT64_MAX stands for all of that. */
     int64_t inherited, shared_anonymous, filled;
     /* As of the last slow reading. */
-    int64_t read_at, page_faults, shared_memory, exclusive_shared_memory;
+    int64_t read_at, page_faults, shared_memory, most_shared_memory, exclusive_shared_memory;
     TimeBudget budget;
 } state;
 
@@ -68,12 +71,13 @@ is_reading_due(const ProcessSize *size, int64_t shared_memory, bool is_for_reado
     bool is_due = llabs(shared_memory - state.shared_memory) >= SMALLEST_CHANGE ||
                   (state.may_share && faulted >= Py_MAX(part, SMALLEST_CHANGE)) ||
                   (is_old && (state.may_share || shared_memory >= SMALLEST_CHANGE));
-    return is_due && !state.walkers && (is_for_readout || budget_allows(&state.budget));
+    bool is_urgent =
+        shared_memory - state.most_shared_memory >= (size->resident.anonymous + shared_memory) / URGENT_PART;
+    return is_due && !state.walkers && (is_for_readout || is_urgent || budget_allows(&state.budget));
 }
 
 /* The kernel gives the shared bytes only for all sorts of page together. But a shared page adds at most half
- * of itself to the process's share, so each sort has between one and two times what its share falls short by.
- */
+ * of itself to the process's share, so each sort has between one and two times its share's shortfall. */
 static void
 take_slow_reading(const ProcessSize *size, int64_t shared_memory)
 {
@@ -90,6 +94,7 @@ take_slow_reading(const ProcessSize *size, int64_t shared_memory)
         state.inherited = Py_MIN(state.inherited, state.shared_anonymous);
     }
     state.may_share = shares.anonymous && state.shared_anonymous;
+    state.most_shared_memory = Py_MAX(state.most_shared_memory, shared_memory);
     state.read_at = began, state.page_faults = size->page_faults;
     state.shared_memory = shared_memory, state.exclusive_shared_memory = exclusive;
 }

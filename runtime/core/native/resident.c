@@ -17,8 +17,7 @@ enum {
      * SMALLEST_FALL. Trimming scans every leaf, so it is not worth doing for less. */
     FALL_BEFORE_TRIM = 4,
     SMALLEST_FALL = 32 * MEGABYTE,
-    /* The kernel's counters are approximate, so a size that was only this much higher is no peak of its own.
-     */
+    /* The kernel's counters are approximate, so a size only this much higher is no peak of its own. */
     SMALLEST_PASSED = 2 * MEGABYTE,
     /* A fork that Python was not told of is noticed late, when the growth is mostly the program's. */
     MOST_CLAIMED_AFTER_FORK = 4 * MEGABYTE,
@@ -86,8 +85,7 @@ measurements(int64_t passed)
 {
     const ProcessSize *size = &state.size;
     int64_t made = size->made + passed, own = Py_MIN(own_bytes(), made - size->inherited);
-    /* Growth since the pages were measured is taken for the allocators', as far as they took address space.
-     */
+    /* Growth since the pages were measured counts as the allocators', as far as they took address space. */
     int64_t unmeasured = Py_MIN(made - state.measured_size, extent.highest - state.measured_extent);
     return (Measurements){
         .footprint = made - size->inherited - own,
@@ -191,8 +189,7 @@ survey(void)
     return (Survey){state.size.made, after, state.size.made + state.passed, state.pages};
 }
 
-/* Whether the size is, or has been, this far from `since`: by one of so many parts of what a survey examines.
- */
+/* Whether the size is, or has been, far from `since`: by one of so many parts of what a survey examines. */
 static bool
 has_moved(int64_t since, int64_t passed, int parts)
 {

@@ -221,8 +221,8 @@ void
 check_before_release(PyThreadState *holder, size_t size)
 {
     if (holder ? thread_activity.own_work : !gil_block_if_free(interpreter.main)) {
-        if (size >=
-            SMALLEST_RELEASE_READ) { /* the rows are out of reach, so keep the size for the next check */
+        /* The rows are out of reach, so keep the size for the next check. */
+        if (size >= SMALLEST_RELEASE_READ) {
             resident_note_reading(rough_size_of(0));
             state.has_new_reading = true;
             ask_for_check();

@@ -93,7 +93,7 @@ export interface Profile {
   datasets: Record<string, Dataset>;
   /** By the id of a dimension. */
   furtherTables: Record<string, Block[] | undefined>;
-  timeline: { steps: number; seconds: number; resident: number[] } | null;
+  timeline: { steps: number; seconds: number; footprint: number[] } | null;
   initial: {
     measure: string;
     by: string;

@@ -10,7 +10,7 @@ import type { PanelProps } from "./common";
 import { useWidth } from "./common";
 
 const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [88, 56, 12, 6, 17];
-const { steps, seconds: duration, resident } = profile.timeline ?? { steps: 1, seconds: 1, resident: [] };
+const { steps, seconds: duration, footprint } = profile.timeline ?? { steps: 1, seconds: 1, footprint: [] };
 const STEP = duration / steps;
 
 interface Curve {
@@ -179,8 +179,8 @@ export function Timeline({ scene, update }: PanelProps) {
     setCursor,
     isExact: state.exact,
   };
-  const process = resident.length
-    ? [{ id: "resident", title: "resident", values: resident, isEstimate: false }]
+  const process = footprint.length
+    ? [{ id: "footprint", title: "footprint", values: footprint, isEstimate: false }]
     : [];
   return (
     <section id="timeline" class="panel" aria-label="Timeline">
