@@ -41,14 +41,14 @@ def family(pid):
     return found
 
 
-def pss(pid):
+def pss(pid, fields=("Pss:",)):
     """The bytes and the number of processes, of a process and its descendants."""
     sizes = []
     with contextlib.suppress(OSError):
         for member in family(pid):
-            with contextlib.suppress(OSError, StopIteration), open(f"/proc/{member}/smaps_rollup") as lines:
-                sizes.append(next(int(line.split()[1]) * 1024 for line in lines if line.startswith("Pss:")))
-    return sum(sizes), len(sizes)
+            with contextlib.suppress(OSError), open(f"/proc/{member}/smaps_rollup") as lines:
+                sizes.append(sum(int(line.split()[1]) * 1024 for line in lines if line.startswith(fields)))
+    return sum(sizes), sum(map(bool, sizes))
 
 
 class Running:

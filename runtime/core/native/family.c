@@ -4,8 +4,8 @@
 #include "platform/process.h"
 
 enum {
-    MAX_MEMBERS =
-        1024, /* a further process counts for itself, and its peak is not matched with the others' */
+    /* A further process counts for itself, and its peak is not matched with the others'. */
+    MAX_MEMBERS = 1024,
     MILLISECOND = 1000000,
     /* A lock that is held for this long is taken to be a dead process's. */
     BOARD_PATIENCE_NS = 200 * MILLISECOND,
@@ -19,21 +19,28 @@ enum {
     IDLE_ROUND_PARTS = 200,
     /* A new peak, and a round's news, are at least this part of the sum. */
     NOTABLE_PART = 200,
+    /* Shares of shared memory add up only if no more than this was mapped or unmapped while they were read.
+     */
+    STILL_BYTES = 2 << 20,
     /* A program's own thread takes a round only up to this size, which holds it up for about 80 ms. */
     LARGEST_OWN_ROUND_MEGABYTES = 4096,
 };
 
 /* What a process counts for, and its sizes when that was found. */
 typedef struct {
-    int64_t share, shared_memory_share, filled;
-    RoughSize size;
+    struct {
+        int64_t share, whole;
+    } anonymous;
+    struct {
+        int64_t share, filled, mapped;
+    } shared_memory;
 } Base;
 
 typedef struct {
     int id; /* 0 if the place is free */
     int64_t own, filled;
     Base base, next_base;
-    int64_t anonymous, anonymous_at_peak;
+    int64_t level, level_at_peak; /* see JointPeak */
 } Member;
 
 /* Any process of the program can write to it, so `count` is never trusted to be in range. */
@@ -92,9 +99,11 @@ static int64_t
 footprint_of(const Member *member, RoughSize size)
 {
     const Base *base = &member->base;
-    int64_t unmapped = Py_MIN(Py_MAX(base->size.mapped - size.mapped, 0), base->shared_memory_share);
-    int64_t grown = size.anonymous - base->size.anonymous + Py_MAX(PEEK(member->filled) - base->filled, 0);
-    return base->share + grown - unmapped - PEEK(member->own);
+    int64_t anonymous = base->anonymous.share + size.anonymous - base->anonymous.whole;
+    /* A process may post what it has filled only after a round has found that in its share. */
+    int64_t filled = Py_MAX(PEEK(member->filled) - base->shared_memory.filled, 0);
+    int64_t change = Py_MIN(filled, size.mapped - base->shared_memory.mapped);
+    return anonymous + Py_MAX(base->shared_memory.share + change, 0) - PEEK(member->own);
 }
 
 static void
@@ -102,7 +111,7 @@ post_peak(int64_t footprint)
 {
     EACH_MEMBER(member)
     {
-        POKE(member->anonymous_at_peak, member->anonymous);
+        POKE(member->level_at_peak, member->level);
     }
     POKE(board->peak_footprint, footprint);
     __atomic_store_n(&board->peak_ns, wall_clock_ns(), __ATOMIC_RELEASE);
@@ -120,7 +129,8 @@ add_up(int64_t passed)
             free_place(member);
             continue;
         }
-        member->anonymous = size.anonymous += passed && member == PEEK(self) ? passed : 0;
+        size.anonymous += passed && member == PEEK(self) ? passed : 0;
+        member->level = size.anonymous ? size.anonymous + PEEK(member->filled) : 0;
         sum += size.anonymous ? footprint_of(member, size) : 0;
     }
     if (sum > board->peak_footprint + board->peak_footprint / NOTABLE_PART) {
@@ -147,18 +157,24 @@ look(int64_t passed)
 
 /* ---- Rounds ---- */
 
-/* A page that a process gives up or maps during a round can be read in the shares of two. So each share is
- * lowered by all that its process has let go of or mapped since it was read. The caller has the lock. */
-static void
+/* A page that is mapped or unmapped during a round can be read in the shares of two processes, or of none. So
+ * the earlier shares of shared memory then stand. Returns whether that was so. The caller has the lock. */
+static bool
 adopt_next_bases(void)
 {
+    int64_t moved = 0;
     EACH_MEMBER(member)
     {
-        Base next = member->next_base;
-        RoughSize now = rough_size_of(member->id);
-        next.share -= Py_MAX(now.mapped - next.size.mapped, 0);
-        member->base = next;
+        moved += llabs(rough_size_of(member->id).mapped - member->next_base.shared_memory.mapped);
     }
+    EACH_MEMBER(member)
+    {
+        member->base.anonymous = member->next_base.anonymous;
+        if (moved <= STILL_BYTES) {
+            member->base.shared_memory = member->next_base.shared_memory;
+        }
+    }
+    return moved > STILL_BYTES;
 }
 
 /* Returns whether it found notable news, or could not finish. */
@@ -169,23 +185,23 @@ take_round(bool (*must_stop)(void))
     bool is_whole = true;
     EACH_MEMBER(member)
     {
-        member->next_base = (Base){.filled = PEEK(member->filled), .size = rough_size_of(PEEK(member->id))};
+        member->next_base.shared_memory.mapped = rough_size_of(PEEK(member->id)).mapped;
     }
     EACH_MEMBER(member)
     {
         Shares shares = is_whole && !(must_stop && must_stop()) ? shares_of(PEEK(member->id)) : (Shares){0};
         is_whole = shares.anonymous;
-        member->next_base.share = shares.anonymous + shares.swapped + shares.shared_memory;
-        member->next_base.shared_memory_share = shares.shared_memory;
-        member->next_base.size.anonymous = shares.whole_anonymous;
-        member->next_base.filled = PEEK(member->filled);
+        member->next_base.anonymous.share = shares.anonymous + shares.swapped;
+        member->next_base.anonymous.whole = shares.whole_anonymous;
+        member->next_base.shared_memory.share = shares.shared_memory;
+        member->next_base.shared_memory.filled = PEEK(member->filled);
     }
     lock_board();
     add_up(0);
     bool has_news = true;
     if (is_whole && board->changes == changes) {
-        adopt_next_bases();
-        has_news = add_up(0);
+        has_news = adopt_next_bases();
+        has_news |= add_up(0);
     }
     unlock(&board->locked_at);
     return has_news;
@@ -260,10 +276,10 @@ family_join(ProcessSize size, int64_t own, JointPeak so_far)
         place++;
     }
     if (place < board->members + MAX_MEMBERS && (is_alone || list == board->process_list)) {
-        RoughSize rough = {size.resident.anonymous, size.resident.files + size.resident.shared_memory};
-        place->base = (Base){size.made - size.inherited, size.filled, size.filled, rough};
-        place->anonymous = so_far.anonymous;
-        POKE(place->anonymous_at_peak, 0);
+        place->base = (Base){{size.made - size.filled - size.inherited, size.resident.anonymous},
+                             {size.filled, size.filled, size.resident.files + size.resident.shared_memory}};
+        place->level = so_far.level;
+        POKE(place->level_at_peak, 0);
         POKE(self, place);
         family_post(size, own);
         free_place(place); /* for the change that it records */
@@ -314,7 +330,7 @@ family_peak(void)
     if (self) {
         last_peak.at_ns = __atomic_load_n(&board->peak_ns, __ATOMIC_ACQUIRE);
         last_peak.footprint = PEEK(board->peak_footprint);
-        last_peak.anonymous = PEEK(self->anonymous_at_peak);
+        last_peak.level = PEEK(self->level_at_peak);
     }
     return last_peak;
 }

@@ -14,7 +14,8 @@
 
 typedef struct {
     int64_t at_ns, footprint; /* since the epoch; of the whole program */
-    int64_t anonymous;        /* this process's, at that moment; 0 if it had no part in the peak */
+    /* This process's anonymous bytes then, with the shared memory that it had filled. 0 if it had no part. */
+    int64_t level;
 } JointPeak;
 
 /* ---- With the native lock ---- */

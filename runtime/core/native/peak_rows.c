@@ -18,13 +18,13 @@ enum {
 
 /* The moment whose rows are kept. */
 typedef struct {
-    int64_t level; /* the footprint for the process's own peak, and the anonymous bytes for the joint one */
+    int64_t level;     /* the footprint for the process's own peak, and JointPeak's level for the joint one */
     int64_t explained; /* the sum of the rows */
 } Kept;
 
 static struct {
     Kept own, joint;
-    int64_t own_anonymous, peak_before_fall;
+    int64_t own_level, peak_before_fall;
     bool has_left_joint_peak; /* the process's size has changed since, so its rows are of another time */
     int64_t untouched, page_faults;
     TimeBudget budget;
@@ -127,7 +127,7 @@ adopt_own_peak_as_joint(MemoryRecord *record)
     for (Row *row = ROW(1); row < ROW(rows.all.count); row++) {
         row->joint_resident = row->peak_resident, row->joint_resident_count = row->peak_resident_count;
     }
-    state.joint = (Kept){state.own_anonymous, state.own.explained};
+    state.joint = (Kept){state.own_level, state.own.explained};
     record->joint = record->peak;
 }
 
@@ -144,20 +144,19 @@ note_earlier_peak(MemoryRecord *record, int64_t footprint)
 }
 
 void
-peak_rows_offer(MemoryRecord *record, Measurements now, int64_t anonymous, int64_t page_faults)
+peak_rows_offer(MemoryRecord *record, Measurements now, int64_t level, int64_t page_faults)
 {
     JointPeak joint = family_peak();
-    bool is_new = joint.anonymous && joint.at_ns != record->joint_ns;
+    bool is_new = joint.level && joint.at_ns != record->joint_ns;
     if (is_new) {
-        if (!record->joint_ns && joint.anonymous == state.own_anonymous) {
+        if (!record->joint_ns && joint.level == state.own_level) {
             adopt_own_peak_as_joint(record);
         }
         record->joint_ns = joint.at_ns, record->joint_footprint = joint.footprint;
         state.has_left_joint_peak = false;
     }
     note_earlier_peak(record, now.footprint);
-    bool to_own = is_near_peak(record, now.footprint),
-         to_joint = joint.anonymous && !state.has_left_joint_peak;
+    bool to_own = is_near_peak(record, now.footprint), to_joint = joint.level && !state.has_left_joint_peak;
     if (!to_own && !to_joint) {
         return;
     }
@@ -166,18 +165,17 @@ peak_rows_offer(MemoryRecord *record, Measurements now, int64_t anonymous, int64
     if (to_own) {
         to_own = is_better((Kept){now.footprint, explained}, state.own, highest) || !state.own.level;
         state.own = to_own ? (Kept){now.footprint, explained} : state.own;
-        state.own_anonymous = to_own ? anonymous + highest - now.footprint : state.own_anonymous;
+        state.own_level = to_own ? level + highest - now.footprint : state.own_level;
         record->peak = to_own ? now : record->peak;
         move_footprint(&record->peak, highest - record->peak.footprint);
     }
     if (to_joint) {
-        to_joint =
-            is_better((Kept){anonymous, explained}, state.joint, joint.anonymous) || !state.joint.level;
-        state.joint = to_joint ? (Kept){anonymous, explained} : state.joint;
+        to_joint = is_better((Kept){level, explained}, state.joint, joint.level) || !state.joint.level;
+        state.joint = to_joint ? (Kept){level, explained} : state.joint;
         record->joint = to_joint ? now : record->joint;
-        move_footprint(&record->joint, joint.anonymous - state.joint.level);
-        state.joint.level = joint.anonymous;
-        state.has_left_joint_peak = !is_near(anonymous, joint.anonymous);
+        move_footprint(&record->joint, joint.level - state.joint.level);
+        state.joint.level = joint.level;
+        state.has_left_joint_peak = !is_near(level, joint.level);
     }
     copy_rows(to_own, to_joint);
 }
@@ -185,7 +183,7 @@ peak_rows_offer(MemoryRecord *record, Measurements now, int64_t anonymous, int64
 JointPeak
 peak_rows_so_far(const MemoryRecord *record)
 {
-    return (JointPeak){.footprint = record->peak.footprint, .anonymous = state.own_anonymous};
+    return (JointPeak){.footprint = record->peak.footprint, .level = state.own_level};
 }
 
 void

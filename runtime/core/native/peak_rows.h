@@ -10,9 +10,9 @@
 #include "native/family.h"
 #include "ledger/memory_record.h"
 
-/* Takes a moment's measurements, and the process's anonymous bytes then. Updates the process's own peak and
+/* Takes a moment's measurements, and JointPeak's level then. Updates the process's own peak and
  * its part in the joint one, in the record and in the rows. */
-void peak_rows_offer(MemoryRecord *record, Measurements now, int64_t anonymous, int64_t page_faults);
+void peak_rows_offer(MemoryRecord *record, Measurements now, int64_t level, int64_t page_faults);
 
 /* Brings each row's `untouched_bytes` up to date. Without `is_thorough`, it may leave out small changes. */
 void peak_rows_find_untouched(int64_t page_faults, bool is_thorough);

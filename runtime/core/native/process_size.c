@@ -26,6 +26,7 @@ static struct {
     int64_t inherited, shared_anonymous, filled;
     /* As of the last slow reading. */
     int64_t read_at, page_faults, shared_memory, most_shared_memory, exclusive_shared_memory;
+    bool is_filling; /* most of the shared memory that it had gained by then was its alone */
     TimeBudget budget;
 } state;
 
@@ -86,7 +87,9 @@ take_slow_reading(const ProcessSize *size, int64_t shared_memory)
     budget_spend(&state.budget, began, TIME_PARTS);
     int64_t shortfall = shares.anonymous ? size->resident.shared_memory - shares.shared_memory : 0;
     int64_t exclusive = shared_memory - Py_MIN(2 * Py_MAX(shortfall, 0), shared_memory);
-    state.filled = Py_MAX(state.filled + Py_MAX(exclusive - state.exclusive_shared_memory, 0), exclusive);
+    int64_t gained = Py_MAX(exclusive - state.exclusive_shared_memory, 0);
+    state.filled = Py_MAX(state.filled + gained, exclusive);
+    state.is_filling = gained && 2 * gained > shared_memory - state.shared_memory;
     if (shares.anonymous) {
         shortfall = shares.whole_anonymous - shares.anonymous;
         int64_t rest = shares.written_and_shared - (shared_memory - exclusive);
@@ -116,13 +119,15 @@ process_size_now(bool is_for_readout)
         take_slow_reading(&size, shared_memory);
     }
     size.inherited = state.inherited = Py_MIN(state.inherited, anonymous);
-    size.filled = state.filled = Py_MIN(state.filled, shared_memory);
+    state.filled = Py_MIN(state.filled, shared_memory);
+    int64_t filled_since = state.is_filling ? Py_MAX(shared_memory - state.most_shared_memory, 0) : 0;
+    size.filled = state.filled + filled_since;
     state.shared_anonymous = Py_MIN(state.shared_anonymous, anonymous);
     state.exclusive_shared_memory = Py_MIN(state.exclusive_shared_memory, shared_memory);
     size.made = anonymous + size.resident.swapped + size.filled;
     size.borrowed = size.inherited + shared_memory - size.filled;
-    size.shared =
-        Py_MAX(state.shared_anonymous + shared_memory - state.exclusive_shared_memory, size.borrowed);
+    int64_t exclusive = state.exclusive_shared_memory + filled_since;
+    size.shared = Py_MAX(state.shared_anonymous + shared_memory - exclusive, size.borrowed);
     size.shares_anonymous = state.shared_anonymous;
     size.file_backed = Py_MAX(size.resident.files - (size.journal - in_memory), 0);
     return size;

@@ -104,8 +104,8 @@ measurements(int64_t passed)
 static void
 offer(int64_t passed)
 {
-    peak_rows_offer(&memory_record, measurements(passed), state.size.resident.anonymous + passed,
-                    state.size.page_faults);
+    int64_t level = state.size.resident.anonymous + state.size.filled + passed;
+    peak_rows_offer(&memory_record, measurements(passed), level, state.size.page_faults);
 }
 
 static void
