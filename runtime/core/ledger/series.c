@@ -99,12 +99,23 @@ series_measure(Series *series, int64_t at)
     return sample;
 }
 
+static bool
+is_too_large(const Series *series)
+{
+    size_t changes = 0;
+    for (uint32_t i = 0; i < series->samples.count; i++) {
+        changes += series->samples.items[i].changes.count;
+    }
+    return series->samples.count + VECTOR_SLACK > MAX_SAMPLES ||
+           (changes > MAX_CHANGES && series->samples.count > MAX_LARGE_SAMPLES);
+}
+
 bool
 series_add(Series *series, Sample sample)
 {
     int64_t step = series->step;
     append(series, sample);
-    while (series->samples.count + VECTOR_SLACK > MAX_SAMPLES) {
+    while (is_too_large(series)) {
         halve_resolution(series);
     }
     return series->step != step;

@@ -6,9 +6,9 @@
 
 #include "ledger/rows.h"
 
-/* Bounds a series' memory. Even just after its step has doubled, a series has over a hundred points to
- * draw. */
-enum { MAX_SAMPLES = 256 };
+/* These bound a series' memory. A change takes 24 bytes here, and about 160 while the profile is saved. So a
+ * series of many busy rows has fewer samples, but enough to draw even just after its step has doubled. */
+enum { MAX_SAMPLES = 256, MAX_CHANGES = 1 << 17, MAX_LARGE_SAMPLES = 48 };
 
 typedef struct {
     RowId row;
