@@ -92,10 +92,12 @@ def _outline(progress: int, is_at_exit: bool) -> Walk:
         is_counted_since_fork=lineage.has_counted_since_fork(since_ns),
         counting_since_ns=since_ns,
         modules=len(sys.modules),
-        **{
-            name: getattr(size, name)
-            for name in ("file_backed", "borrowed", "inherited", "shared", "explained")
-        },
+        file_backed=size.file_backed,
+        borrowed=size.borrowed,
+        inherited=size.inherited,
+        shared=size.shared,
+        explained=size.explained,
+        known_own=size.own,
     )
 
 

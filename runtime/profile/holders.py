@@ -132,12 +132,14 @@ class Walk(NamedTuple):
     malloc_arenas: int = 0
     trimmable: int = 0
     scattered: int = 0
+    #: All that the core knows to be the profiler's, with `own`. Only a walk finds the rest of its objects.
+    known_own: int = 0
 
     @property
     def profilers_bytes(self) -> int:
         """The core's tables, and the memory of the profiler's objects that no other process counts."""
         objects = (h.bytes - h.shared * self.is_fork for h in self.holders if h.path[0] == OWN_GROUP)
-        return self.own + int(OVERHEAD * sum(objects))
+        return max(self.own + int(OVERHEAD * sum(objects)), self.known_own)
 
     @property
     def footprint(self) -> int:

@@ -60,7 +60,10 @@ def _fitted(
         python=sum(sizes[at] for at in blocks) - malloc,
         malloc=malloc,
         other=sum(sizes[at] for at in estimates) + unexplained,
-        **{name: getattr(measured, name) for name in ("own", "file_backed", "borrowed", "shared")},
+        own=measured.own,
+        file_backed=measured.file_backed,
+        borrowed=measured.borrowed,
+        shared=min(measured.shared, max(measured.footprint, 0) + measured.borrowed),  # less aprof's own
     )
     return balance, sizes, unexplained if record.is_native else 0
 

@@ -39,7 +39,8 @@ def title(profile: Profile, view: View, form: str = "") -> str:
 
 
 def run_text(profile: Profile, view: View) -> str:
-    if view.section == "holders" and profile.heaps:
+    # The holders of a peak have its balance beneath the heading, and their walk was of a moment nearby.
+    if view.section == "holders" and profile.heaps and view.measure != "peak":
         return holders.footprint_text(profile)
     elapsed = f"{profile.elapsed:,.2f} s" if view.section != "leaks" else ""
     # A long command keeps the names of its files, rather than the folders that they are in.

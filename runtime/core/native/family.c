@@ -213,20 +213,30 @@ try_lock_for_round(void)
     return try_lock(&board->round_locked_at, ROUND_PATIENCE_SECONDS * INT64_C(1000) * MILLISECOND);
 }
 
+/* Workers often end together, and one that leaves spoils the round that another is taking. So this waits. */
 static void
 take_own_round(void)
 {
-    int64_t size = 0, began = monotonic_ns();
+    int64_t size = 0, give_up_at = monotonic_ns() + BOARD_PATIENCE_NS;
     EACH_MEMBER(member)
     {
         size += rough_size_of(PEEK(member->id)).anonymous;
     }
-    if (size >> 20 <= LARGEST_OWN_ROUND_MEGABYTES && budget_allows(&board->own_rounds) &&
-        try_lock_for_round()) {
+    if (size >> 20 > LARGEST_OWN_ROUND_MEGABYTES) {
+        return;
+    }
+    while (!try_lock_for_round()) {
+        if (monotonic_ns() > give_up_at) {
+            return;
+        }
+        pause_for(MILLISECOND);
+    }
+    if (budget_allows(&board->own_rounds)) {
+        int64_t began = monotonic_ns();
         take_round(NULL);
         budget_spend(&board->own_rounds, began, BUSY_ROUND_PARTS);
-        unlock(&board->round_locked_at);
     }
+    unlock(&board->round_locked_at);
 }
 
 /* ---- For the process itself ---- */
