@@ -47,7 +47,7 @@ def aprof_share(name, output):
     profile = Profile.load(output)
     rows = [row for row in profile.rows if is_right(row.file, row.line)]
     exact, estimated = (
-        sum(row.peak_bytes for row in rows if row.estimated == flag) for flag in (False, True)
+        sum(row.peak_resident for row in rows if row.estimated == flag) for flag in (False, True)
     )
     return exact, estimated
 

@@ -19,7 +19,7 @@ from support import ROOT, need_module, need_tool, slow
 from _aprof.runtime.profile.notes import Code
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
-SLOW_PAGES = {"README.md", "allocations.md", "peak.md", "leaks.md", "services.md", "testing.md", "time.md"}
+SLOW_PAGES = {"README.md", "allocations.md", "peak.md", "kept.md", "leaks.md", "services.md", "testing.md", "time.md"}
 #: What a page's examples need beyond the `test` extra.
 NEEDS = {"services.md": [(need_module, "distributed"), (need_tool, "go")]}
 #: .ci/run runs the README's `sh` blocks, and the same commands as those of CONTRIBUTING.md.
@@ -76,10 +76,8 @@ def test_every_example_runs_and_prints_what_is_shown(manual, page):
         elif language not in ("text", "text varies"):
             assert language in NOT_RUN_HERE.get(page.name, ()), f"no test runs this:\n{block}"
         elif sys.version_info[:2] == (3, 11):
-            texts = [printed, *block.splitlines()]
-            whole, *lines = (
-                " ".join((FIGURE.sub("N", t) if "varies" in language else t).split()) for t in texts
-            )
+            texts = (" ".join(text.split()) for text in (printed, *block.splitlines()))
+            whole, *lines = (FIGURE.sub("N", text) if "varies" in language else text for text in texts)
             assert [line for line in lines if line not in whole] == [], printed
 
 
