@@ -19,7 +19,16 @@ from support import ROOT, need_module, need_tool, slow
 from _aprof.runtime.profile.notes import Code
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
-SLOW_PAGES = {"README.md", "allocations.md", "peak.md", "kept.md", "leaks.md", "services.md", "testing.md", "time.md"}
+SLOW_PAGES = {
+    "README.md",
+    "allocations.md",
+    "peak.md",
+    "kept.md",
+    "leaks.md",
+    "services.md",
+    "testing.md",
+    "time.md",
+}
 #: What a page's examples need beyond the `test` extra.
 NEEDS = {"services.md": [(need_module, "distributed"), (need_tool, "go")]}
 #: .ci/run runs the README's `sh` blocks, and the same commands as those of CONTRIBUTING.md.

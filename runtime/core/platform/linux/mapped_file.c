@@ -10,7 +10,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-enum { TMPFS = 0x01021994 };
+enum { TMPFS = 0x01021994, LARGEST_PIECE = 256 << 10 };
 enum { POPULATE_WRITE = 23 }; /* MADV_POPULATE_WRITE, which older headers lack */
 
 /* Growing a file past RLIMIT_FSIZE raises SIGXFSZ, which would kill a program that does not ignore that
@@ -73,6 +73,21 @@ mapped_file_open(MappedFile *file, const char *path, size_t size)
     return true;
 }
 
+/* Taking the space maps it. Done all at once, that would raise the kernel's mark of the process's highest size,
+ * and look like a peak of the program's. */
+static bool
+take_disk_space_in_pieces(const char *path, char *bytes, size_t from, size_t to)
+{
+    for (size_t next; from < to; from = next) {
+        next = to - from > LARGEST_PIECE ? from + LARGEST_PIECE : to;
+        if (!take_disk_space(path, bytes, from, next)) {
+            return false;
+        }
+        madvise(bytes + from, next - from, MADV_DONTNEED);
+    }
+    return true;
+}
+
 bool
 mapped_file_reserve(MappedFile *file, size_t size)
 {
@@ -86,7 +101,7 @@ mapped_file_reserve(MappedFile *file, size_t size)
     if (!bytes) {
         return false;
     }
-    if (!take_disk_space(file->path, bytes, file->size, size)) {
+    if (!take_disk_space_in_pieces(file->path, bytes, file->size, size)) {
         pages_unmap(bytes, size);
         return false;
     }
