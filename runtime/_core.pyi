@@ -141,7 +141,7 @@ class HeapReadout:
     culprit: str
     entries: list[HeapEntry]
     smallest: int
-    malloc_heaps: tuple[int, int, int]
+    malloc_heaps: tuple[int, int, int, int]
     ledger: Readout | None
 
 @final

@@ -16,6 +16,8 @@ _WITHOUT_HOLDER = (*BLOCK_GROUPS, groups.INTERNED_GROUP, groups.UNREFERENCED_GRO
 _INDEX_SHARE = 0.7
 #: Growth without a holder joins a finding that has this share of the objects from the same calls.
 _HOST_SHARE = 0.9
+#: A waiting thread has seldom written to more of its stacks than this.
+_MOST_STACK_BYTES = 100_000
 #: The walk sees all that the objects of these packages hold.
 _TRANSPARENT_PACKAGES = ("__main__", "array", "collections", "datetime", "functools", "numpy", "weakref")
 
@@ -69,7 +71,7 @@ class Finding:
         path = self.cause.path
         named = [step for step in path[1:] if not is_item(step)]
         # A library's globals are emptied by its cleaning up, which frees leaks too.
-        is_variable = not named if "(): " in path[0] else path[0] == "__main__" and len(named) == 1
+        is_variable = not named if "()" in path[0] else path[0] == "__main__" and len(named) == 1
         is_objects = 2 * total(self.changes, "bytes") > self.growth
         return self.is_freed_at_exit and is_objects and (is_variable or self.is_one_container)
 
@@ -78,6 +80,11 @@ class Finding:
         """Whether it is a registry of weak references, which makes one for every two or three objects."""
         weak = sum(h.count for h in self.changes if h.type.startswith("weakref.") and "Dict" not in h.type)
         return 3 * weak > self.count
+
+    @property
+    def is_threads(self) -> bool:
+        """Whether it is threads that start and do not end."""
+        return self.cause.path == ("threading", "._active")
 
     def absorb(self, other: "Finding") -> None:
         self.companions += other.holders
@@ -143,8 +150,30 @@ def _joined(package: str, findings: list[Finding]) -> list[Finding]:
     return held or [host]
 
 
+def _comes_with(finding: Finding, threads: Finding) -> bool:
+    """Whether it is what each of the threads has: its stack, what started it, or its functions' objects."""
+    count = sum(holder.count for holder in threads.changes if holder.path[2:] == ("[*]",))
+    if finding.is_estimate:
+        return finding.growth <= count * _MOST_STACK_BYTES
+    if _is_side_effect(finding):
+        origins = (holder.origin for holder in finding.changes)
+        return all(origin and "threading" in (origin.via, origin.place.module) for origin in origins)
+    own = [h for h in finding.changes if "()" in h.path[0] and len(h.path) == 1]
+    own += (h for h in finding.changes if h.also and h.also[0].startswith("threading.") and "()" in h.also[0])
+    return 2 * total(own, "count") > count > 0
+
+
+def _with_threads_joined(findings: list[Finding]) -> list[Finding]:
+    if not (threads := next((finding for finding in findings if finding.is_threads), None)):
+        return findings
+    others = sorted_into(findings, lambda finding: finding is not threads and _comes_with(finding, threads))
+    for part in others.get(True, ()):
+        threads.absorb(part)
+    return others[False]
+
+
 def one_for_each_cause(findings: list[Finding]) -> list[Finding]:
-    findings = sorted(findings, key=attrgetter("growth"))
+    findings = sorted(_with_threads_joined(findings), key=attrgetter("growth"))
     # In `a = numpy.append(a, b)` a running call holds the next copy of `a`. That is no second leak.
     held = [finding for finding in findings if not finding.is_one_container]
     sites = {site for finding in held for site in _sites(finding.changes, "bytes")}

@@ -4,25 +4,33 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..runtime.profile import Heap, Holder, Walk
-from ..runtime.profile.holders import summed
+from ..runtime.profile.holders import OWN_GROUP, summed
 from .grouping import sorted_into, sums_by_key, total
+
+_PAGE = 4096
 
 
 class MallocKeeps(NamedTuple):
     """The freed memory in malloc's arenas, in bytes."""
 
     arenas: int
-    #: What malloc_trim(0) would return, and what it would not since live blocks are on the same pages.
+    #: What malloc_trim(0) would return.
     trimmable: int
+    #: What it would not: on the same pages as live blocks, and at the ends of threads' arenas.
     scattered: int
+    at_ends: int
 
     @property
     def bytes(self) -> int:
-        return self.trimmable + self.scattered
+        return self.trimmable + self.scattered + self.at_ends
 
 
 def _is_borrowed(holder: Holder, walk: Walk) -> bool:
     return walk.is_fork and 2 * holder.shared > holder.bytes
+
+
+def _own_objects(walk: Walk) -> int:
+    return sum(holder.bytes for holder in walk.holders if holder.path[0] == OWN_GROUP)
 
 
 def malloc_keeps(walk: Walk) -> MallocKeeps:
@@ -30,7 +38,10 @@ def malloc_keeps(walk: Walk) -> MallocKeeps:
     held = sum(holder.bytes - holder.shared - holder.untouched for holder in walk.holders)
     room = max(walk.footprint - held, 0) if walk.is_fork else walk.footprint
     trimmable = min(walk.trimmable, room)
-    return MallocKeeps(walk.malloc_arenas, trimmable, min(walk.scattered, room - trimmable))
+    scattered = min(walk.scattered, room - trimmable)
+    # An arena's end may never have been written, so it gets only what nothing else explains.
+    rest = room - trimmable - scattered - (0 if walk.is_fork else held - _own_objects(walk))
+    return MallocKeeps(walk.malloc_arenas, trimmable, scattered, min(walk.at_ends, max(rest, 0)))
 
 
 def survivors(walk: Walk) -> list[Holder]:
@@ -55,7 +66,18 @@ def _copies_of(walk: Walk, parent: Walk | None) -> Iterator[Holder]:
         else:
             return
         if size > 0:
-            yield Holder(holder.path, holder.type, bytes=size, swept=min(holder.swept, size))
+            yield Holder(
+                holder.path, holder.type, count=holder.count, bytes=size, swept=min(holder.swept, size)
+            )
+
+
+def written_bytes(copied: Sequence[Holder]) -> int:
+    """Returns the part of one holder's copies that only writing to its data explains.
+
+    Reading an object, or examining it in a collection, copies no more than the page that it begins on.
+    """
+    by_path = sorted_into(copied, lambda holder: holder.path).values()
+    return sum(max(total(some, "bytes") - _PAGE * total(some, "count"), 0) for some in by_path)
 
 
 class Copies(NamedTuple):

@@ -24,7 +24,7 @@ from ..reports.sections.requests import noun
 from ..reports.terminal import TextWriter
 from ..runtime.counting.parameters import percentage
 from ..runtime.merge import sums as merging
-from ..runtime.profile import INCOMPLETE_PREFIX, Profile, is_incomplete
+from ..runtime.profile import INCOMPLETE_PREFIX, Code, Profile, is_incomplete
 from ..runtime.storage import file as storage
 from ..runtime.system.errors import OptionError, warn
 from ..runtime.system.files import is_same_file, write_output
@@ -88,10 +88,16 @@ def _show_difference(difference: Difference | HeapDifference, view: View, path: 
 
 def _why_incomplete(profiles: dict[str, Profile]) -> str | None:
     """Returns why the gate cannot pass, if some of the profiles, which are given by path, are incomplete."""
-    short = {path: profile for path, profile in profiles.items() if is_incomplete(profile.notes)}
+    short = {
+        path: profile.notes
+        for path, profile in profiles.items()
+        if is_incomplete(profile.notes) or profile.has_note(Code.PROGRAM_FAILED)
+    }
     if not short:
         return None
-    cause = caveats(next(iter(short.values())).notes)[0].removeprefix(INCOMPLETE_PREFIX)
+    notes = next(iter(short.values()))
+    failures = [note.text for note in notes if note.code == Code.PROGRAM_FAILED]
+    cause = (failures or caveats(notes))[0].removeprefix(INCOMPLETE_PREFIX)
     return (
         f"--fail-over cannot pass, because {' and '.join(short)} {'is' if len(short) == 1 else 'are'} "
         f"incomplete: {cause} Record again, or give --allow-incomplete to judge what was counted."

@@ -23,7 +23,7 @@ from ..runtime.counting.lifecycle import After, Arguments, Exit, InChild
 from ..runtime.platform.locks import directory_locked
 from ..runtime.processes.scan import Role, SpoolScan
 from ..runtime.processes.spool_writer import SpoolWriter
-from ..runtime.profile import Code, Profile, sources
+from ..runtime.profile import Code, Note, Profile, sources
 from ..runtime.profile.masking import masked
 from ..runtime.storage.pointer import Pointer
 from ..runtime.system import debug
@@ -69,6 +69,7 @@ class Coordinator:
         self._journals: Journals | None = None
         self._before_end: Callable[[bool], None] | None = None
         self._saving = RLock()
+        self._failures: list[Note] = []
 
     def install(self) -> None:
         """Hooks fork, exit, and the calls that start and end processes."""
@@ -109,7 +110,12 @@ class Coordinator:
 
     def _own(self, is_final: bool) -> Profile:
         profile = self._run.read(is_final).without_note(Code.OTHER_PROCESSES)
-        return profile.with_notes((*self.children.notes(), *profile.notes))
+        return profile.with_notes((*self.children.notes(), *self._failures, *profile.notes))
+
+    def note_failure(self, failure: type | None) -> None:
+        """Takes the class of the exception that ended the program. Ctrl-C is how a service ends."""
+        if failure and failure is not KeyboardInterrupt:
+            self._failures = [Code.PROGRAM_FAILED.note(f"The program ended early, with {failure.__name__}.")]
 
     # ---- Surviving a kill ----
 

@@ -123,6 +123,7 @@ def _begin(launch: Launch, scope: Scope, home: str) -> None:
     run = _TimingRun(settings, launch) if launch.sampling or launch.traces else CountingRun(settings)
     coordinator, dumper = Coordinator(settings, run), None
     coordinator.install()
+    lifecycle.at(Exit.END_MEASUREMENTS, lambda: coordinator.note_failure(program.failure))
     if launch.dump_at:
         delivery = Delivery(dump_path(coordinator.file), View(source=launch.view.source), settings.command)
         dumper = Dumper(launch.dump_at, coordinator.so_far, delivery)

@@ -21,6 +21,8 @@ from .target import Program, absolute
 #: Python 3.14 goes on using the globals of the script that it started, without a reference of its own.
 _first_main: list[ModuleType | None] = []
 _has_succeeded = False
+#: The class of the exception that ended the program, if one did.
+failure: type | None = None
 
 
 def _holds_main(path: str) -> bool:
@@ -114,8 +116,14 @@ def deny_success() -> None:
         lifecycle.exit_with_120()
 
 
+def _remember_interrupt() -> None:
+    """Has Python end by SIGINT after all. Any `eval`, as in an import of the reports, makes it forget to."""
+    with contextlib.suppress(KeyboardInterrupt):
+        exec("raise KeyboardInterrupt")
+
+
 def run_and_exit(run: Callable[[], type | None]) -> NoReturn:
-    global _has_succeeded
+    global _has_succeeded, failure
     try:
         failure = run()
         _has_succeeded = not failure
@@ -127,5 +135,6 @@ def run_and_exit(run: Callable[[], type | None]) -> NoReturn:
     if failure is KeyboardInterrupt:
         # It has been printed. Raising it again makes Python end by SIGINT, as shells expect.
         lifecycle.silence_uncaught_exception()
+        lifecycle.at(lifecycle.Exit.STOP_COUNTING, _remember_interrupt)
         raise KeyboardInterrupt
     sys.exit(1 if failure else 0)

@@ -127,11 +127,12 @@ class Walk(NamedTuple):
     explained: int = 0
     #: How many modules have been imported.
     modules: int = 0
-    #: How many arenas malloc has, or 0 if it was not asked, and the free bytes in them that a trim would and
-    #: would not return.
+    #: How many arenas malloc has, or 0 if it was not asked, and the free bytes in them: what a trim would
+    #: return, what lies between live blocks, and what lies at the ends of threads' arenas.
     malloc_arenas: int = 0
     trimmable: int = 0
     scattered: int = 0
+    at_ends: int = 0
     #: All that the core knows to be the profiler's, with `own`. Only a walk finds the rest of its objects.
     known_own: int = 0
 

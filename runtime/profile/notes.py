@@ -61,6 +61,7 @@ class Code(StrEnum):
     UNEXPLAINED_MEMORY = "unexplained-memory", Severity.WARNING
     WALK_FAILED = "walk-failed", Severity.WARNING
     NO_FOOTPRINT = "no-footprint"
+    PROGRAM_FAILED = "program-failed"
     NATIVE_MEMORY = "native-memory"
     RECYCLED_OBJECTS = "recycled-objects"
     UNKNOWN_SIZES = "unknown-sizes"

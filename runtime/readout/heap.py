@@ -40,6 +40,6 @@ def to_walk(readout: "_core.HeapReadout", outline: Walk, was_swept: bool, labels
         holders.append(
             Holder(e.path, name, e.sole_steps, e.also, origins.get(e.row), e.count, e.bytes, *pages)
         )
-    arenas, trimmable, scattered = readout.malloc_heaps
+    arenas, trimmable, scattered, at_ends = readout.malloc_heaps
     walk = outline._replace(smallest=readout.smallest, holders=summed(holders))
-    return walk._replace(malloc_arenas=arenas, trimmable=trimmable, scattered=scattered)
+    return walk._replace(malloc_arenas=arenas, trimmable=trimmable, scattered=scattered, at_ends=at_ends)

@@ -70,7 +70,7 @@ def _to_version_3(document: Document) -> None:
             for walk in heap[2]:
                 columns = walk[-1]
                 columns += [[0] * len(columns[0])] * 4 if columns else []
-                walk += [False] * 3 + [0] * 11
+                walk += [False] * 3 + [0] * 12
     if document["kind"] == "allocations":
         document["notes"].append(list(NO_FOOTPRINT))
 

@@ -198,6 +198,27 @@ def test_the_holders_of_a_peak_are_locals_that_are_gone_at_exit(project):
     assert "as much was alive as at the peak" in words(project.report("--peak", "--holders"))
 
 
+@pytest.mark.parametrize("mapping", ["private(150)", "mmap.mmap(-1, 150 * MB)"])
+def test_walks_take_no_estimate_off_its_line(project, mapping):
+    source = f"""
+        memory = {mapping}
+        for at in range(0, len(memory), 4096): memory[at] = len(str(at))
+        time.sleep(0.5)
+        """
+    profile = profile_of(project, source, "--peak", "--holders")
+    assert heavy_lines(project) == pytest.approx({3: 150}, rel=0.1)
+    assert profile.retained_by("<resident>") / MB == pytest.approx(150, rel=0.1)
+
+
+def test_a_run_that_an_exception_ended_passes_no_gate(project):
+    for name, status, source in (("old", 0, "rows = b'x' * (30 * MB)"), ("new", 1, "open('absent')")):
+        project.write("app.py", f"MB = 10**6\n{source}")
+        project.aprof("--enable", "-o", f"{name}.aprof", "app.py", status=status)
+    gate = "diff", "old.aprof", "new.aprof", "--peak", "--fail-over", "5%"
+    project.refuses(*gate, saying="ended early, with FileNotFoundError")
+    project.aprof(*gate, "--allow-incomplete")
+
+
 def test_the_gate_of_the_peak_sees_what_no_block_explains_and_other_gates_decline(project):
     for name, size in (("old", 20), ("new", 80)):
         profile_of(project, f"rows = b'x' * (30 * MB)\nmapped = fill(private({size})); time.sleep(0.05)")

@@ -19,10 +19,10 @@ def kept(project, *words):
     return json.loads(project.aprof(*words, "--format", "json").stdout)["kept"]
 
 
-def serve(project, source):
+def serve(project, source, **env):
     """Starts a program that never counts, and waits for its first line."""
     project.write("app.py", HELPERS + textwrap.dedent(source))
-    process = project.start("-u", "app.py", env={"APROF_CONTROL": "1"})
+    process = project.start("-u", "app.py", env={"APROF_CONTROL": "1", **env})
     assert process.stdout.readline() == "ready\n"
     return process
 
@@ -49,6 +49,30 @@ def test_what_a_trim_would_return_is_what_it_then_does(project):
     assert [malloc["bytes"], malloc["trimmable"]] == pytest.approx([returned, returned], abs=5 * MB)
     assert malloc["arenas"] >= 7
     assert "malloc_trim(0)" in first_screen and "MALLOC_ARENA_MAX" in first_screen
+
+
+def test_what_no_trim_reaches_in_threads_arenas_is_named_and_the_remedy_works(project):
+    source = """
+        everyone = threading.Barrier(4)
+        def handle():
+            for _ in range(3):  # the first round raises the size from which malloc maps a block
+                block = b"x" * 20_000_000
+                everyone.wait()
+                del block
+                everyone.wait()
+        threads = [threading.Thread(target=handle) for _ in range(4)]
+        [thread.start() for thread in threads], [thread.join() for thread in threads]
+        print("ready"), input()
+        ctypes.CDLL(None).malloc_trim(0)
+        print(kernel("Pss_Anon"))
+        """
+    process = serve(project, source)
+    malloc = kept(project, "heap", process.pid)["malloc"]
+    assert "MALLOC_ARENA_MAX=1" in project.aprof("heap", process.pid).stdout
+    trimmed = int(process.communicate("\n")[0])
+    mended = int(serve(project, source, MALLOC_ARENA_MAX="1").communicate("\n")[0])
+    assert malloc["bytes"] == pytest.approx(80 * MB, rel=0.1)
+    assert trimmed - mended > 50 * MB
 
 
 def test_a_trim_is_not_advised_for_gaps_smaller_than_a_page(project):
@@ -83,7 +107,7 @@ def test_live_finds_the_survivors_by_itself_and_says_where_they_were_made(projec
 WORKERS = """
 gc.disable()
 TABLE = [[n] for n in range(400_000)]
-BLOB = b"x" * 50_000_000
+BLOB = bytearray(b"x") * 50_000_000
 %s
 reading, writing = os.pipe()
 for _ in range(2):
@@ -98,20 +122,28 @@ print("ready"), print(copied), time.sleep(100)
 """
 
 
-@pytest.mark.parametrize(
-    ("work", "remedy"),
-    [("sum(row[0] for row in TABLE)", "few large objects"), ("gc.collect()", "gc.freeze()")],
-)
-def test_what_workers_copy_is_named_with_its_cause_and_what_they_share_counts_once(project, work, remedy):
+#: By the remedy: what the workers do, the holder that it copies, and the least that each then has of it.
+WAYS_TO_COPY = {
+    "few large objects": ("sum(row[0] for row in TABLE)", "TABLE", 400_000 * sys.getsizeof([])),
+    "gc.freeze()": ("gc.collect()", "TABLE", 400_000 * sys.getsizeof([])),
+    "its own part to change": ("BLOB.reverse()", "BLOB", 50 * MB),
+}
+
+
+@slow
+@pytest.mark.parametrize("remedy", WAYS_TO_COPY)
+def test_what_workers_copy_is_named_with_its_cause_and_what_they_share_counts_once(project, remedy):
+    work, name, least = WAYS_TO_COPY[remedy]
     process = serve(project, WORKERS % ("", work))
     copied = int(process.stdout.readline())
     project.aprof("heap", process.pid, "-o", "out.aprof")
     first, *_ = kept(project, "report", "out.aprof", "--holders")["copied"]
-    assert first["holder"].startswith("__main__.TABLE")
-    assert 2 * 400_000 * sys.getsizeof([]) * 0.99 <= first["bytes"] <= copied
+    assert first["holder"].startswith(f"__main__.{name}")
+    assert 0.99 * 2 * least <= first["bytes"] <= 1.01 * copied
     report = " ".join(project.report("--holders").split())
-    assert [advice for advice in ("few large objects", "gc.freeze()") if advice in report] == [remedy]
-    assert project.load().retained_by("__main__.BLOB") == pytest.approx(50 * MB, rel=0.01)
+    assert [advice for advice in WAYS_TO_COPY if advice in report] == [remedy]
+    copies = 3 if name == "BLOB" else 1
+    assert project.load().retained_by("__main__.BLOB") == pytest.approx(copies * 50 * MB, rel=0.01)
 
 
 @slow

@@ -92,6 +92,13 @@ def test_the_console_script_outlives_an_interrupt(project):
     assert count(project.load(), "set", line=3) == 1
 
 
+def test_an_interrupt_is_still_the_cause_of_death_after_a_report(project):
+    assert (
+        "__main__"
+        in project.aprof("--enable", "-c", "{1}; raise KeyboardInterrupt", status=-signal.SIGINT).stderr
+    )
+
+
 def test_ctrl_c(project):
     # Short sleeps, because Python may notice a signal that comes just before one only after it.
     sleep = "for _ in range(6000): time.sleep(0.01)"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ...analysis.balance import footprint_when_walked
 from ...analysis.grouping import total
 from ...analysis.holders import Branch, branches, main_origins
-from ...analysis.kept_memory import copies, malloc_keeps, survivors
+from ...analysis.kept_memory import copies, malloc_keeps, survivors, written_bytes
 from ...runtime.profile import Profile, Walk
 from ...runtime.profile.holders import INTERNED_GROUP, INTERPRETER_GROUP, OWN_GROUP, summed
 from ..formatting import counted, location, size_text
@@ -18,6 +18,25 @@ _LEAST_BYTES, _LEAST_SHARE = 8_000_000, 0.05
 _MAX_HOLDERS, _HOLDER_SHARE = 3, 0.15
 #: With no more arenas than this, threads are not what spreads a process's free memory. Two may be aprof's.
 _FEW_ARENAS = 4
+#: What makes a fork copy pages, why, and the remedy. One is named if it made this share of the copies.
+_WAYS_TO_COPY = (
+    (
+        "Reading",
+        ", since that writes each object's reference count",
+        "Keep such data in a few large objects, such as NumPy arrays, an Arrow table or one bytes.",
+    ),
+    (
+        "The collector",
+        ", since it writes to each object that it examines",
+        "Call gc.freeze() just before the fork.",
+    ),
+    (
+        "Writing to the data",
+        "",
+        "Change it before the fork, or give each worker only its own part to change.",
+    ),
+)
+_WAY_SHARE = 0.25
 
 Cause = tuple[int, str]
 
@@ -27,7 +46,13 @@ def _of_malloc(walks: Sequence[Walk]) -> Iterator[Cause]:
     size, trimmable = total(kept, "bytes"), total(kept, "trimmable")
     arenas = counted(total(kept, "arenas"), "arena") + (f" of {len(walks):,} processes" if walks[1:] else "")
     text = f"malloc keeps {size_text(size)} that was freed, in {arenas}. "
-    if 2 * trimmable >= size:
+    if 3 * (at_ends := total(kept, "at_ends")) >= size:
+        text += (
+            f"malloc_trim(0) would return {size_text(trimmable)}, but not the {size_text(at_ends)} at the "
+        )
+        text += "ends of threads' arenas. Run with MALLOC_ARENA_MAX=1, and call "
+        text += "ctypes.CDLL(None).malloc_trim(0) after the work that freed it."
+    elif 2 * trimmable >= size:
         text += f"malloc_trim(0) would return {size_text(trimmable)}: call "
         text += "ctypes.CDLL(None).malloc_trim(0) after the work that freed it."
         if any(one.arenas > _FEW_ARENAS for one in kept):
@@ -73,17 +98,13 @@ def _of_copies(profile: Profile) -> Iterator[Cause]:
         f"{size_text(b.bytes // workers)}{each} of {path_text(b.path)}" for b in _notable(found)
     )
     who = f"{workers:,} forked workers have" if workers > 1 else "A forked worker has"
-    text = f"{who} copied {size_text(size)} of what was shared: {named}. "
-    by_reading = "Keep such data in a few large objects, such as NumPy arrays, an Arrow table or one bytes."
-    by_collector = "Call gc.freeze() just before the fork."
-    if swept < _HOLDER_SHARE * size:
-        text += f"Reading does it, since that writes each object's reference count. {by_reading}"
-    elif size - swept < 2 * _HOLDER_SHARE * size:
-        text += f"The collector does it, since it writes to each object that it examines. {by_collector}"
-    else:
-        text += f"The collector has written to {size_text(swept)} of that. {by_collector} "
-        text += f"Reading copied the rest, by writing reference counts. {by_reading}"
-    yield size, text
+    written = min(sum(written_bytes(branch.holders) for branch in found), size - swept)
+    parts = zip((size - swept - written, swept, written), _WAYS_TO_COPY, strict=True)
+    ways = sorted((part for part in parts if part[0] >= _WAY_SHARE * size), reverse=True)
+    sentences = [f"{who} copied {size_text(size)} of what was shared: {named}."]
+    for part, (way, reason, remedy) in ways:
+        sentences += f"{way} does {f'{size_text(part)} of it' if ways[1:] else 'it'}{reason}.", remedy
+    yield size, " ".join(sentences)
 
 
 def causes(profile: Profile, only_copies: bool = False) -> list[Cause]:

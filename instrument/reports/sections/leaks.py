@@ -58,6 +58,8 @@ def _detail_words(profile: Profile, finding: Finding) -> Iterator[list[Word]]:
         if 5 * size >= finding.growth:
             is_estimate = any(h.estimated for h in finding.companions if h.type == name)
             yield [(f"with {marked(size_text(size), is_estimate)} of {name} that comes with them", PLAIN)]
+    if finding.is_threads:
+        yield [("these threads have not ended, and each also has a stack", DIM)]
     if BOUNDED_CACHE_STEP in "".join(path):
         yield [("this cache has a maxsize, and had not reached it", DIM)]
     if finding.is_result:
@@ -129,7 +131,9 @@ def _conclusion(leaks: Leaks) -> str:
 
 
 def _unexplained_lines(leaks: Leaks) -> list[Line]:
-    if counts_native(leaks.profile):
+    if any(finding.is_threads for finding in leaks.findings):
+        cause = "most likely the stacks of the threads that do not end"
+    elif counts_native(leaks.profile):
         cause = "allocators are keeping freed memory that they cannot reuse, or a C library maps its own"
     elif leaks.profile.rows:
         cause = "C libraries' memory was not counted. Record with --native"

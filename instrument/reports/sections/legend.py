@@ -12,7 +12,10 @@ PLACEHOLDERS = {
     "<buffer>": "<buffer> is memory that is not an object, such as a dict's table or scratch space.",
     "<growth>": "<growth> is what resizing added to a block, as when a list is appended to.",
     "<malloc>": "<malloc> is what a C library got from malloc or new.",
-    "<resident>": "<resident> is how much the process grew beyond all counted blocks, as through mmap.",
+    "<resident>": (
+        "<resident> is how much the process grew beyond all counted blocks: through mmap, or a library's own "
+        "allocator, which may keep what was freed."
+    ),
 }
 #: Each sentence is shown if its pattern is in the report.
 _LEGEND = PLACEHOLDERS | {

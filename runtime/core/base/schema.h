@@ -185,7 +185,7 @@
     X(culprit, "the type whose tp_traverse crashed or hung, or empty") \
     X(entries, "a list of HeapEntry") \
     X(smallest, "paths that hold this many bytes are all listed") \
-    X(malloc_heaps, "how many arenas malloc has, and the free bytes that a trim would and would not return") \
+    X(malloc_heaps, "the fields of platform/malloc_heaps.h's MallocHeaps") \
     X(ledger, "the Readout of the same moment, or None")
 
 /* The struct sequences that the module exports: X(type, fields). */

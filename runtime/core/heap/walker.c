@@ -312,8 +312,9 @@ walker_read(PyObject *self, PyObject *Py_UNUSED(ignored))
     return NEW_STRUCT(HeapReadout, .status = PyUnicode_FromString(statuses[shared->status]),
                       .culprit = result_text(shared->culprit), .entries = export_entries(shared),
                       .smallest = PyLong_FromLongLong(shared->smallest),
-                      .malloc_heaps = Py_BuildValue("LLL", (long long)heaps.arenas,
-                                                    (long long)heaps.trimmable, (long long)heaps.scattered),
+                      .malloc_heaps =
+                          Py_BuildValue("LLLL", (long long)heaps.arenas, (long long)heaps.trimmable,
+                                        (long long)heaps.scattered, (long long)heaps.at_ends),
                       .ledger = Py_NewRef(walker->readout));
 }
 

@@ -69,12 +69,14 @@ is_reading_due(const ProcessSize *size, int64_t shared_memory, bool is_for_reado
     int64_t part = size->resident.anonymous / (is_for_readout ? READOUT_PART : ROUTINE_PART);
     int64_t faulted = (size->page_faults - state.page_faults) * page_size();
     bool is_old = (is_for_readout || !state.read_at) && monotonic_ns() > state.read_at + READOUT_AGE_NS;
+    /* A walker shares the anonymous pages for a while, but maps none of the shared memory. */
+    bool may_share = state.may_share && !state.walkers;
     bool is_due = llabs(shared_memory - state.shared_memory) >= SMALLEST_CHANGE ||
-                  (state.may_share && faulted >= Py_MAX(part, SMALLEST_CHANGE)) ||
-                  (is_old && (state.may_share || shared_memory >= SMALLEST_CHANGE));
+                  (may_share && faulted >= Py_MAX(part, SMALLEST_CHANGE)) ||
+                  (is_old && !state.walkers && (may_share || shared_memory >= SMALLEST_CHANGE));
     bool is_urgent =
         shared_memory - state.most_shared_memory >= (size->resident.anonymous + shared_memory) / URGENT_PART;
-    return is_due && !state.walkers && (is_for_readout || is_urgent || budget_allows(&state.budget));
+    return is_due && (is_for_readout || is_urgent || budget_allows(&state.budget));
 }
 
 /* The kernel gives the shared bytes only for all sorts of page together. But a shared page adds at most half
@@ -90,15 +92,17 @@ take_slow_reading(const ProcessSize *size, int64_t shared_memory)
     int64_t gained = Py_MAX(exclusive - state.exclusive_shared_memory, 0);
     state.filled = Py_MAX(state.filled + gained, exclusive);
     state.is_filling = gained && 2 * gained > shared_memory - state.shared_memory;
-    if (shares.anonymous) {
+    if (shares.anonymous && !state.walkers) {
         shortfall = shares.whole_anonymous - shares.anonymous;
         int64_t rest = shares.written_and_shared - (shared_memory - exclusive);
         state.shared_anonymous = Py_MIN(Py_MAX(rest, shortfall), 2 * shortfall);
         state.inherited = Py_MIN(state.inherited, state.shared_anonymous);
     }
-    state.may_share = shares.anonymous && state.shared_anonymous;
+    if (!state.walkers) {
+        state.may_share = shares.anonymous && state.shared_anonymous;
+        state.read_at = began, state.page_faults = size->page_faults;
+    }
     state.most_shared_memory = Py_MAX(state.most_shared_memory, shared_memory);
-    state.read_at = began, state.page_faults = size->page_faults;
     state.shared_memory = shared_memory, state.exclusive_shared_memory = exclusive;
 }
 

@@ -16,7 +16,7 @@ enum {
     /* Without a watcher, resident memory is checked at events on the general path, at most this often. */
     CHECK_INTERVAL_NS = 4000000,
     /* If the GIL's holder answers the watcher's request within this time, it was running Python code and not
-     * a long C call. */
+     * a long C call. For the main thread it is CPU time, since a call that only sleeps makes no memory. */
     PROMPT_ANSWER_NS = 200000,
     /* A worker that defers its watcher gets one after this much unexplained growth, since it then has
      * something to watch. */
@@ -35,7 +35,8 @@ static struct {
     /* Guarded by the native lock. */
     bool is_check_due, is_growing, is_call_queued;
     bool has_new_reading; /* the watcher has seen a change since the rows were last offered for the peak */
-    int64_t asked_at;
+    int64_t asked_at, main_cpu_when_asked;
+    unsigned long main_native_id;
     Context *last_library_call; /* since the last check */
     /* Guarded by the GIL. */
     bool has_new_peak, is_peak_unreleased; /* of the heap: since the last offer, and since the last release */
@@ -140,8 +141,10 @@ on_reading(WatcherEvent event, RoughSize size)
     if (state.is_check_due || accounts.events) {
         flush_if_gil_is_free();
     }
+    if (state.is_check_due && !state.asked_at) {
+        state.asked_at = monotonic_ns(), state.main_cpu_when_asked = thread_cpu_ns(state.main_native_id);
+    }
     if (state.is_check_due || accounts.events || event == WATCHER_WILL_SLEEP) {
-        state.asked_at = state.asked_at || !state.is_check_due ? state.asked_at : monotonic_ns();
         ask_gil_holder();
     }
     native_unlock();
@@ -182,20 +185,30 @@ scheduler_note_library_call(Context *context)
     watcher_wake();
 }
 
-/* Chooses the context to charge with resident growth. `own` is the context of the GIL's holder. */
+static bool
+was_in_long_call(const PyThreadState *holder)
+{
+    if (!state.asked_at || monotonic_ns() - state.asked_at <= PROMPT_ANSWER_NS) {
+        return false;
+    }
+    return holder->native_thread_id != state.main_native_id ||
+           thread_cpu_ns(state.main_native_id) - state.main_cpu_when_asked > PROMPT_ANSWER_NS;
+}
+
+/* Chooses the context to charge with resident growth. `own` is the context of the GIL's holder, or NULL
+ * during the profiler's own work. */
 static Context *
 suspect_of(PyThreadState *holder, Context *own)
 {
     int64_t faults = page_faults_of_thread() - page_faults_seen;
     page_faults_seen += faults;
-    Context *waiter = faults < FEW_PAGE_FAULTS ? busiest_waiter() : NULL;
+    Context *waiter = faults < FEW_PAGE_FAULTS || !own ? busiest_waiter() : NULL;
     if (waiter) {
         return waiter;
     }
     /* A short library call has usually returned by the time that its growth is seen. So unless the holder was
      * in a long call just now, suspect the last library call. */
-    bool was_in_long_call = state.asked_at && monotonic_ns() - state.asked_at > PROMPT_ANSWER_NS;
-    if (!was_in_long_call && state.last_library_call) {
+    if (state.last_library_call && !(own && was_in_long_call(holder))) {
         return state.last_library_call;
     }
     return holder->interp == interpreter.main ? own : NULL;
@@ -293,6 +306,9 @@ catch_up(bool is_end_of_call)
     native_lock();
     bool is_check_due = is_time_for_check() || (is_end_of_call && state.is_growing);
     accounts_flush(holder);
+    state.main_native_id = holder == state.main_thread ? holder->native_thread_id : state.main_native_id;
+    /* The profiler's thread cannot tell which line is running, so it leaves the check to the program's. */
+    is_check_due &= !(thread_activity.own_work && holder != state.main_thread && watcher_is_running());
     if (is_check_due) {
         Context *own = own_suspect(holder);
         bool is_rest_of_call = is_end_of_call && state.is_growing;
@@ -427,6 +443,7 @@ scheduler_begin(void)
     heap_pages_begin(after_new_arena);
     resident_begin();
     state.main_thread = find_main_thread();
+    state.main_native_id = state.main_thread->native_thread_id;
     native_unlock();
     fast_path_end_interruption();
     ledger.catch_up = on_event;

@@ -10,6 +10,7 @@ typedef struct {
     int64_t arenas;    /* 0 if this malloc cannot be asked */
     int64_t trimmable; /* the bytes that malloc_trim(0) returns to the system */
     int64_t scattered; /* the free bytes that it cannot, since they share their pages with live blocks */
+    int64_t at_ends;   /* the free bytes at the ends of threads' arenas, which it does not shorten */
 } MallocHeaps;
 
 MallocHeaps malloc_heaps_by_trimming(void);

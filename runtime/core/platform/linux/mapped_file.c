@@ -73,8 +73,8 @@ mapped_file_open(MappedFile *file, const char *path, size_t size)
     return true;
 }
 
-/* Taking the space maps it. Done all at once, that would raise the kernel's mark of the process's highest size,
- * and look like a peak of the program's. */
+/* Taking the space maps it. Done all at once, that would raise the kernel's mark of the process's highest
+ * size, and look like a peak of the program's. */
 static bool
 take_disk_space_in_pieces(const char *path, char *bytes, size_t from, size_t to)
 {
