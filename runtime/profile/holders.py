@@ -159,26 +159,34 @@ class Heap(NamedTuple):
 
 
 def each_page_once(heaps: Sequence[Heap]) -> list[tuple[Holder, ...]]:
-    """Returns the holders of each heap's last walk, less the shared bytes that another has counted."""
-    counted = Counter[tuple[int, Path, str]]()
+    """Returns the holders of each heap's last walk, less the shared bytes that another has counted.
+
+    Pages that were never written are shared with no one. A fork is taken to have inherited them, as far as
+    the same holder has any in the first process.
+    """
+    shared, untouched = Counter[tuple[int, Path, str]](), Counter[tuple[int, Path, str]]()
     found = {}
     for at, heap in sorted(enumerate(heaps), key=lambda item: item[1].walks[-1].is_fork):
-        repeated, kept = counted.copy(), []
+        shared_before, untouched_before, kept = shared.copy(), untouched.copy(), []
         for holder in heap.walks[-1].holders:
-            if holder.shared and heap.family:
+            if (holder.shared or holder.untouched) and heap.family:
                 key = heap.family, holder.path, holder.type
-                again = min(holder.shared, repeated[key])
-                repeated[key] -= again
-                counted[key] += holder.shared - again
-                if again == holder.bytes:
+                again = min(holder.shared, shared_before[key]), min(holder.untouched, untouched_before[key])
+                shared_before[key] -= again[0]
+                untouched_before[key] -= again[1]
+                shared[key] += holder.shared - again[0]
+                untouched[key] += 0 if heap.walks[-1].is_fork else holder.untouched
+                if sum(again) >= holder.bytes:
                     continue
-                holder = _without_shared(holder, again)
+                holder = _without(holder, *again)
             kept.append(holder)
         found[at] = tuple(kept)
     return [found[at] for at in range(len(heaps))]
 
 
-def _without_shared(holder: Holder, size: int) -> Holder:
-    left = holder.bytes - size
-    scaled = {name: getattr(holder, name) * left // holder.bytes for name in ("count", "untouched", "pinned")}
-    return holder._replace(bytes=left, shared=holder.shared - size, **scaled)
+def _without(holder: Holder, shared: int, untouched: int) -> Holder:
+    left = holder.bytes - shared - untouched
+    scaled = {name: getattr(holder, name) * left // holder.bytes for name in ("count", "pinned")}
+    return holder._replace(
+        bytes=left, shared=holder.shared - shared, untouched=holder.untouched - untouched, **scaled
+    )

@@ -176,7 +176,8 @@ def test_a_live_service_and_its_workers(project):
     [process.stdout.readline() for _ in range(3)]
     project.aprof("heap", process.pid, "-o", "old.aprof")
     old = project.load("old.aprof")
-    assert (len(old.heaps), old.retained_by("__main__.OLD[*]"), old.rows) == (3, 3 * 1_000_033, ())
+    assert (len(old.heaps), old.rows) == (3, ())
+    assert old.retained_by("__main__.OLD[*]") == pytest.approx(1_000_033, rel=0.03)
     assert "__main__.OLD" in project.aprof("report", "old.aprof").stdout
     project.aprof("record", process.pid, "--leaks", "--seconds", "5", "-o", "out.aprof")
     (finding,) = leaks_of(project)["findings"]
@@ -187,7 +188,7 @@ def test_a_live_service_and_its_workers(project):
     )
     assert not any(note.is_urgent for note in project.load().notes)
     project.aprof("heap", process.pid, "-o", "new.aprof")
-    assert "__main__.KEPT[*]" in project.aprof("diff", "old.aprof", "new.aprof").stdout.splitlines()[3]
+    assert "__main__.KEPT[*]" in project.aprof("diff", "old.aprof", "new.aprof").stdout.splitlines()[4]
     assert project.aprof("status", process.pid).stdout.count(": off") == 3
 
 

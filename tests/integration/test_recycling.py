@@ -226,7 +226,7 @@ def test_the_bloated_worker_comes_first(project, master):
         bloated = master("fork(lambda: visit(300, keeps=True))")
     lines = project.report("--by", "process").splitlines()
     assert f"Process {bloated} stands out: 3.0 MB still alive" in lines[2]
-    assert f"process {bloated}" in lines[next(at for at, line in enumerate(lines) if "Resident" in line) + 1]
+    assert f"process {bloated}" in lines[next(at for at, line in enumerate(lines) if "Private" in line) + 1]
     alone = json.loads(project.report("--process", bloated, "--format", "json"))
     assert sum(row["count"] for row in alone["rows"] if row["type"] == "__main__.Visit") == 300
     project.refuses("report", "out.aprof", "--process", "1", saying="--by process lists")

@@ -49,7 +49,7 @@ def write(out: Writer, profile: Profile, view: View) -> None:
         size, tally = amount(metric, weight, has_estimate(rows)), f"{total(rows, metric.tallies.field):,}"
         cells: dict[str, Cell] = {"Live": live, "Private": "", "Shared": ""}
         if memory and memory.resident:
-            cells |= {"Private": Size(memory.private), "Shared": Size(memory.shared)}
+            cells |= {"Private": size_text(memory.private), "Shared": size_text(memory.shared)}
         return [percent(weight, whole), size, tally, *(cells[title] for title in further)]
 
     def is_in_total(part: ProcessPart) -> bool:
@@ -77,7 +77,7 @@ def write(out: Writer, profile: Profile, view: View) -> None:
     if imports := split_imports(profile.rows, view.imports).imports:
         lines.append(imports_line(out, numbers(imports)))
     lines.append(Line(["", *numbers(profile.rows)[1:]], [("total", NAME)], NAME))
-    title = "Process, its top live line" if found else "Process, its top line"
+    title = "Process, top live line" if found else "Process, its top line"
     out.table(["%", metric.weighs.title, metric.tallies.title, *further, title], lines)
     if has_live:
         out.paragraph(f"Live, Private and Shared are what each process had at its end. {_SHARED}")
