@@ -3,8 +3,6 @@
 import duckdb
 
 database = duckdb.connect()
-database.execute(
-    "create table numbers as select range id, range * 0.5::double half from range(10000000)"
-)  # lean: pass
+database.execute("create table ids as select range id, range / 2 half from range(10000000)")  # lean: pass
 database.execute("create table hashes as select md5(range::text) hash from range(2000000)")  # lean: pass
 print(database.execute("select count(*) from range(1000000)").fetchall())
