@@ -31,7 +31,7 @@ ROUNDS = 11
 def run(name, tool, output):
     launcher = {
         "plain": [],
-        "aprof": ["-m", "aprof", "--enable", "-o", output],
+        "aprof": ["-m", "aprof", "--enable", "-o", f"{output}.aprof"],
         "memray": ["-m", "memray", "run", "--quiet", "--force", "-o", output],
     }[tool]
     return json.loads(subprocess.check_output([sys.executable, *launcher, JOBS_FILE, name]))
@@ -44,7 +44,7 @@ def is_right(file, line):
 def aprof_share(name, output):
     """Exact and estimated bytes on the right lines."""
     run(name, "aprof", output)
-    profile = Profile.load(output)
+    profile = Profile.load(f"{output}.aprof")
     rows = [row for row in profile.rows if is_right(row.file, row.line)]
     exact, estimated = (
         sum(row.peak_resident for row in rows if row.estimated == flag) for flag in (False, True)

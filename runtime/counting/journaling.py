@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from .. import _core
 from ..profile import Profile
-from ..readout.journal import Names
+from ..readout.journal_codes import Names
 from ..storage.file import encode
 from ..system import debug
 from ..system.errors import warn

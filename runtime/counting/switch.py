@@ -15,7 +15,7 @@ from .. import _core
 from .._core import Readout, uninterrupted
 from ..merge.sums import Sum, added_up
 from ..profile import Code, Note, Profile
-from ..readout.journal import packed_depths
+from ..readout.journal_codes import packed_depths
 from ..system import debug
 from ..system.errors import AprofError
 from . import children, lifecycle, scope

@@ -8,7 +8,8 @@ from ..merge.roster import Gap
 from ..merge.sums import Sum
 from ..profile import Memory, Profile
 from ..profile.notes import NO_FOOTPRINT
-from ..readout.journal import DEPTH_LIMIT, Journal, Names
+from ..readout.journal import Journal
+from ..readout.journal_codes import DEPTH_LIMIT, Names
 from ..readout.ledger import to_profile
 from ..readout.memory_record import Record
 from ..storage.layout import MALFORMED

@@ -12,7 +12,7 @@ from ..merge.roster import Gap, Roster, State
 from ..platform.locks import is_locked
 from ..platform.processes import Process
 from ..profile import Code, Profile
-from ..readout.journal import Names
+from ..readout.journal_codes import Names
 from ..system import debug
 from . import journal_sum
 from .spool_reader import SpoolReader, pid_of, profile_in

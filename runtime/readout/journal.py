@@ -8,13 +8,14 @@ import json
 import struct
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from enum import IntEnum, auto
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from ..profile import Labels, Pauses, Place
 from ..profile.rows import PEAK_FIELDS
+from .journal_codes import Names
 from .memory_record import Record
 
 _HEADER = struct.Struct("=23q")
@@ -27,17 +28,6 @@ _CHANGE = struct.Struct("=I4x2q")
 #: With 10 ms between them, these outlast any rewrite by a living process.
 _READ_ATTEMPTS = 50
 _IMPLICIT = 1
-DEPTH_LIMIT = 1 << 32
-
-
-class Names(NamedTuple):
-    """What the numbers in a journal stand for, in the process that wrote it."""
-
-    kinds: Sequence[str]
-    causes: Sequence[str]
-    opcodes: Sequence[str]
-    #: The core's SUMMED_COUNTERS. The default is what 0.3.0 had, whose spools do not name them.
-    counters: Sequence[str] = ("collected_bytes",)
 
 
 class Header(NamedTuple):
@@ -58,11 +48,6 @@ class Header(NamedTuple):
     pending_bytes: int
     #: In version 2, the resident size.
     newest_footprint: int
-
-
-def packed_depths(stack_depth: int, least_stack_depth: int) -> int:
-    """Puts a profile's two depths into the header's one field. `divmod(field, DEPTH_LIMIT)` undoes it."""
-    return least_stack_depth * DEPTH_LIMIT + stack_depth
 
 
 class _Tag(IntEnum):
