@@ -219,7 +219,7 @@ def test_a_process_is_shown_with_its_heaviest_line_and_its_own_peak():
     total = merge([process(1), process(2)])
     allocated, peak = (render(total, View(by="process", measure=m)).decode() for m in ("allocated", "peak"))
     assert "app.py:3" in allocated and "app.py:2" not in allocated
-    assert ("22,222" in allocated, "77,777" in peak, "22,222" in peak) == (True, True, False)
+    assert ("22.2 kB" in allocated, "77.8 kB" in peak, "22.2 kB" in peak) == (True, True, False)
 
 
 @pytest.mark.parametrize("measure", ["--live", "--peak"])

@@ -1,6 +1,7 @@
 #include "native/estimates.h"
 #include "native/accounts.h"
 #include "ledger/row_lookup.h"
+#include "platform/clock.h"
 
 enum {
     MEGABYTE = 1 << 20,
@@ -11,6 +12,9 @@ enum {
     /* Past this many charges, a new one is added to an earlier charge of the same row, which bounds the
      * list. */
     MAX_CHARGES = 1024,
+    /* The profiler's own thread can see growth without seeing who is at work. If a context was charged this
+     * recently, it is taken to be growing still. */
+    STILL_GROWING_NS = 100000000,
 };
 
 typedef struct {
@@ -32,6 +36,7 @@ static struct {
     Context *suspect;
     int64_t suspect_growth;
     Context *last_charged;
+    int64_t charged_at;
     bool python_is_unseen;
     VECTOR(Estimate) charges; /* those that are still resident, oldest first */
 } state;
@@ -66,7 +71,7 @@ charge(Context *context, int64_t bytes)
     Estimate *charge = &state.charges.items[at];
     row_charge(row, !charge->bytes, bytes);
     change_live(charge, bytes);
-    state.last_charged = context;
+    state.last_charged = context, state.charged_at = monotonic_ns();
     return charge;
 }
 
@@ -147,7 +152,8 @@ spike_in(Survey survey, int64_t known)
 int64_t
 estimates_update(Survey survey, void (*at_highest)(void))
 {
-    Context *suspect = state.suspect;
+    bool is_still_growing = monotonic_ns() - state.charged_at < STILL_GROWING_NS;
+    Context *suspect = state.suspect ?: is_still_growing ? state.last_charged : NULL;
     int64_t least = Py_MIN(survey.before, survey.after), most = Py_MAX(survey.before, survey.after);
     int64_t grown = least - state.last.before + Py_MAX(state.small_growth, 0), charged = 0;
     int64_t explained = explained_by(&survey.pages),
@@ -169,7 +175,7 @@ estimates_update(Survey survey, void (*at_highest)(void))
     state.small_growth = unexplained < smallest ? unexplained : 0;
 
     int64_t spike = spike_in(survey, known + Py_MAX(unexplained, 0));
-    Estimate *passing = suspect && spike >= SMALLEST_SPIKE ? charge(suspect, spike) : NULL;
+    Estimate *passing = state.suspect && spike >= SMALLEST_SPIKE ? charge(suspect, spike) : NULL;
     at_highest();
     if (passing) {
         change_live(passing, -spike);
