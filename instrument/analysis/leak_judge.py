@@ -26,6 +26,8 @@ LEAST_STEPS = 3
 MINOR_SHARE = 0.1
 #: Containers that take room to spare as they grow. Filling that room is growth, unlike filling an array.
 _GROWING_TYPES = ("list", "dict", "set", "str", "bytes", "bytearray", "array.array", "<growth>")
+#: An array can gain a page of this size between the reading of the footprint and the walk.
+_HUGE_PAGE = 2 << 20
 #: While counting, growth is the program's only if at least this share of it was seen to be allocated.
 _COUNTED_SHARE = 0.1
 #: Cleaning up is brief, so only the last two walks, or those in this last share of the time, can be of it.
@@ -165,7 +167,8 @@ def _new_memory(first: Walk, later: Walk) -> int:
     """Returns the growth of the footprint, less the pages that were copied or filled."""
     copied = max(first.inherited - later.inherited, 0)
     growth = later.footprint - first.footprint
-    return growth - min(copied + _filled(first, later), max(growth, 0))
+    filled = _filled(first, later)
+    return growth - min(copied + filled + min(filled, _HUGE_PAGE), max(growth, 0))
 
 
 def _imported_bytes(walk: Walk) -> int:

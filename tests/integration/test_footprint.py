@@ -194,7 +194,8 @@ def test_the_holders_of_a_peak_are_locals_that_are_gone_at_exit(project):
         main()
         """
     profile = profile_of(project, source, "--peak", "--holders")
-    assert profile.retained_by("__main__.main(): pages") / MB == about(52, within=6)
+    held = [holder for holder in profile.holders if holder.name.startswith("__main__.main")]
+    assert count(held, field="bytes") / MB == about(52, within=6)
     assert "as much was alive as at the peak" in words(project.report("--peak", "--holders"))
 
 
@@ -255,13 +256,16 @@ STEPS = [
 
 
 def random_program(seed):
-    """Binds, thins out and drops a few names, and prints the most that the kernel charged after any line."""
-    chance, lines = random.Random(seed), ["a = b = c = d = []; most = 0"]
+    """Binds, thins out and drops a few names, and prints the most that the kernel charged after any line.
+
+    Collecting empties the free lists, whose objects would pin arenas only on plain Python.
+    """
+    chance, lines = random.Random(seed), ["import gc; a = b = c = d = []; most = 0"]
     for _ in range(12):
         name, made = chance.choice("abcd"), chance.choice(STEPS).format(chance.randint(3, 30))
         thin_out = f"{name} = {name}[::97] if type({name}) is list else []"
         statement = chance.choice([f"{name} = []; {name} = {made}"] * 3 + [thin_out])
-        lines.append(f"{statement}; time.sleep(0.02); most = max(most, charged())")
+        lines.append(f"{statement}; gc.collect(); time.sleep(0.01); most = max(most, charged())")
     return "\n".join([*lines, "print(most)"])
 
 

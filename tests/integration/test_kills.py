@@ -155,10 +155,10 @@ def test_record_keeps_what_it_had_and_ends_with_its_target(project):
 
 
 def test_the_peak_is_of_workers_that_were_alive_together(project):
-    """Two together hold 20 MB. Then three hold 15 MB in turn, and leaving each pool ends its worker."""
+    """Two together hold 60 MB. Then three hold 45 MB in turn, and leaving each pool ends its worker."""
     source = f"""{MAKE}
-def together(barrier): held = bytearray(10_000_000); barrier.wait()
-def alone(): held = bytearray(15_000_000)
+def together(barrier): held = bytearray(30_000_000); barrier.wait()
+def alone(): held = bytearray(45_000_000)
 context = multiprocessing.get_context("fork")
 barrier = context.Barrier(2)
 pair = [context.Process(target=together, args=[barrier]) for _ in range(2)]
@@ -168,9 +168,9 @@ for _ in range(3):
 """
     profile = project.profile(source)
     peaks = [count(profile, field="peak_bytes", function=name) // 10**6 for name in ("together", "alone")]
-    assert (peaks, count(profile, field="bytes", function="alone") // 10**6) == ([20, 0], 45)
+    assert (peaks, count(profile, field="bytes", function="alone") // 10**6) == ([60, 0], 135)
     own_peaks = sorted(count(part, field="peak_bytes") // 10**6 for part in profile.parts)
-    assert own_peaks[1:] == [10, 10, 15, 15, 15]
+    assert own_peaks[1:] == [30, 30, 45, 45, 45]
 
 
 def dump_of(project):

@@ -10,6 +10,9 @@ enum {
     /* A lock that is held for this long is taken to be a dead process's. */
     BOARD_PATIENCE_NS = 200 * MILLISECOND,
     ROUND_PATIENCE_SECONDS = 60,
+    LOCK_POLL_NS = 50000,
+    /* Workers often free their memory together, and one that went ahead would be missed by another's look. */
+    WAIT_BEFORE_RELEASE_NS = 10 * MILLISECOND,
     /* The watcher looks less and less often while the sum stands still. */
     SHORTEST_WAIT_NS = 5 * MILLISECOND,
     LONGEST_WAIT_NS = 250 * MILLISECOND,
@@ -81,7 +84,7 @@ static void
 lock_board(void)
 {
     while (!try_lock(&board->locked_at, BOARD_PATIENCE_NS)) {
-        pause_for(50000);
+        pause_for(LOCK_POLL_NS);
     }
 }
 
@@ -142,15 +145,24 @@ add_up(int64_t passed)
     return has_changed;
 }
 
+/* Waits up to `wait_ns` for another process's look to end. Returns true if it could not look itself. */
 static bool
-look(int64_t passed)
+look(int64_t passed, int64_t wait_ns)
 {
-    int64_t began = monotonic_ns();
-    if (!budget_allows(&board->looks) || !try_lock(&board->locked_at, BOARD_PATIENCE_NS)) {
+    int64_t give_up_at = monotonic_ns() + wait_ns;
+    if (!budget_allows(&board->looks)) {
         return true;
     }
+    while (!try_lock(&board->locked_at, BOARD_PATIENCE_NS)) {
+        if (monotonic_ns() >= give_up_at) {
+            return true;
+        }
+        pause_for(LOCK_POLL_NS);
+    }
+    int64_t began = monotonic_ns(), cpu_ns = process_cpu_ns();
     bool has_changed = add_up(passed);
-    budget_spend(&board->looks, began, LOOK_PARTS);
+    /* On a busy machine, the time spent waiting for a processor would use up the budget. */
+    budget_spend(&board->looks, Py_MAX(began, monotonic_ns() - (process_cpu_ns() - cpu_ns)), LOOK_PARTS);
     unlock(&board->locked_at);
     return has_changed;
 }
@@ -330,7 +342,7 @@ family_look(int64_t passed, int64_t copied)
         take_own_round();
     }
     if (self) {
-        look(passed);
+        look(passed, WAIT_BEFORE_RELEASE_NS);
     }
 }
 
@@ -357,7 +369,7 @@ family_watch(bool (*must_stop)(void))
     {
         members++;
     }
-    bool has_changed = began > PEEK(board->looked_at) + SHORTEST_WAIT_NS / 2 ? look(0) : members > 1;
+    bool has_changed = began > PEEK(board->looked_at) + SHORTEST_WAIT_NS / 2 ? look(0, 0) : members > 1;
     bool is_round_due = members > 1 || PEEK(board->round_parts) < IDLE_ROUND_PARTS;
     if (is_round_due && began >= PEEK(board->round_due_at) && try_lock_for_round()) {
         int64_t parts = take_round(must_stop) ? BUSY_ROUND_PARTS : 2 * PEEK(board->round_parts);
