@@ -5,7 +5,7 @@ import random
 import textwrap
 
 import pytest
-from support import count, need_module, slow, soak
+from support import count, need_module, report_text, slow, soak
 
 MB = 10**6
 HELPERS = """
@@ -58,10 +58,6 @@ def about(sizes, within=4):
     return pytest.approx(sizes, rel=0.05, abs=within)
 
 
-def words(text):
-    return " ".join(text.split())
-
-
 def test_the_footprint_is_that_of_plain_python(project):
     source = "rows = [str(n) for n in range(500_000)]\nblock = fill(private(40))\nprint(charged())"
     profile_of(project, source, "--stack", "8")
@@ -94,7 +90,7 @@ def test_a_block_counts_as_far_as_it_was_written(project, reading):
         """
     profile_of(project, source)
     assert heavy_lines(project) == about({2: 20, 5: 30})
-    assert "was never written" in words(project.report("--peak"))
+    assert "was never written" in report_text(project.load(), measure="peak")
 
 
 def test_a_mapped_file_is_apart_and_on_no_line(project):
@@ -171,7 +167,7 @@ def test_workers_that_are_large_together_add_up_and_what_they_inherit_does_not(p
         """
     profile_of(project, source)
     assert heavy_lines(project) == about({3: 120, 5: 60})
-    assert "4 processes at one moment" in words(project.report("--peak"))
+    assert "4 processes at one moment" in report_text(project.load(), measure="peak")
 
 
 def test_workers_that_are_large_in_turn_do_not_add_up(project):
@@ -196,7 +192,7 @@ def test_the_holders_of_a_peak_are_locals_that_are_gone_at_exit(project):
     profile = profile_of(project, source, "--peak", "--holders")
     held = [holder for holder in profile.holders if holder.name.startswith("__main__.main")]
     assert count(held, field="bytes") / MB == about(52, within=6)
-    assert "as much was alive as at the peak" in words(project.report("--peak", "--holders"))
+    assert "as much was alive as at the peak" in report_text(profile, measure="peak", section="holders")
 
 
 @pytest.mark.parametrize("mapping", ["private(150)", "mmap.mmap(-1, 150 * MB)"])

@@ -140,7 +140,7 @@ def test_what_workers_copy_is_named_with_its_cause_and_what_they_share_counts_on
     first, *_ = kept(project, "report", "out.aprof", "--holders")["copied"]
     assert first["holder"].startswith(f"__main__.{name}")
     assert 0.99 * 2 * least <= first["bytes"] <= 1.01 * copied
-    report = " ".join(project.report("--holders").split())
+    report = report_text(project.load(), section="holders")
     assert [advice for advice in WAYS_TO_COPY if advice in report] == [remedy]
     copies = 3 if name == "BLOB" else 1
     assert project.load().retained_by("__main__.BLOB") == pytest.approx(copies * 50 * MB, rel=0.01)

@@ -5,7 +5,7 @@ import sysconfig
 import textwrap
 
 import pytest
-from support import count, need_module, need_tool, slow
+from support import count, need_module, need_tool, report_text, slow
 
 #: A verdict takes several walks. On a busy machine, a short program that did not wait for them would end first.
 ROUNDS = """
@@ -29,7 +29,7 @@ def judged(project, source, **settings):
 
 
 def words(project):
-    return " ".join(project.report("--leaks").split())
+    return report_text(project.load(), section="leaks")
 
 
 pytestmark = slow

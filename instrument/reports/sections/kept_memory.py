@@ -46,15 +46,13 @@ def _of_malloc(walks: Sequence[Walk]) -> Iterator[Cause]:
     size, trimmable = total(kept, "bytes"), total(kept, "trimmable")
     arenas = counted(total(kept, "arenas"), "arena") + (f" of {len(walks):,} processes" if walks[1:] else "")
     text = f"malloc keeps {size_text(size)} that was freed, in {arenas}. "
+    returned = f"malloc_trim(0) would return {size_text(trimmable)}"
+    trim = "call ctypes.CDLL(None).malloc_trim(0) after the work that freed it."
     if 3 * (at_ends := total(kept, "at_ends")) >= size:
-        text += (
-            f"malloc_trim(0) would return {size_text(trimmable)}, but not the {size_text(at_ends)} at the "
-        )
-        text += "ends of threads' arenas. Run with MALLOC_ARENA_MAX=1, and call "
-        text += "ctypes.CDLL(None).malloc_trim(0) after the work that freed it."
+        text += f"{returned}, but not the {size_text(at_ends)} at the ends of threads' arenas. "
+        text += f"Run with MALLOC_ARENA_MAX=1, and {trim}"
     elif 2 * trimmable >= size:
-        text += f"malloc_trim(0) would return {size_text(trimmable)}: call "
-        text += "ctypes.CDLL(None).malloc_trim(0) after the work that freed it."
+        text += f"{returned}: {trim}"
         if any(one.arenas > _FEW_ARENAS for one in kept):
             text += " MALLOC_ARENA_MAX=2 has threads reuse what the others have freed."
     else:

@@ -151,7 +151,6 @@ log_record(Tag tag, const int64_t *numbers, size_t count, const void *bytes, siz
         uint32_t size;
     } head = {tag, count, size};
     size_t total = sizeof head + count * sizeof *numbers + _Py_SIZE_ROUND_UP(size, 8);
-    size_t mapped = log_file.size;
     if (journal && !mapped_file_reserve(&log_file, journal->log_size + total)) {
         abandon_journal();
     }
@@ -162,7 +161,7 @@ log_record(Tag tag, const int64_t *numbers, size_t count, const void *bytes, siz
         memcpy(end + sizeof head + count * sizeof *numbers, bytes ? bytes : "", size);
         __atomic_store_n(&journal->log_size, journal->log_size + total, __ATOMIC_RELEASE);
         /* Nothing here reads the log, so its pages are left to the file, and out of the process's size. */
-        if ((unreleased_bytes += total) > MOST_UNRELEASED || log_file.size != mapped) {
+        if ((unreleased_bytes += total) > MOST_UNRELEASED) {
             mapped_file_release(&log_file);
             unreleased_bytes = 0;
         }

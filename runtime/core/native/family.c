@@ -9,7 +9,6 @@ enum {
     MILLISECOND = 1000000,
     /* A lock that is held for this long is taken to be a dead process's. */
     BOARD_PATIENCE_NS = 200 * MILLISECOND,
-    ROUND_PATIENCE_SECONDS = 60,
     LOCK_POLL_NS = 50000,
     /* Workers often free their memory together, and one that went ahead would be missed by another's look. */
     WAIT_BEFORE_RELEASE_NS = 10 * MILLISECOND,
@@ -28,6 +27,9 @@ enum {
     /* A program's own thread takes a round only up to this size, which holds it up for about 80 ms. */
     LARGEST_OWN_ROUND_MEGABYTES = 4096,
 };
+
+/* As BOARD_PATIENCE_NS, for the lock of a round. It is too large for an enum. */
+#define ROUND_PATIENCE_NS (INT64_C(60000) * MILLISECOND)
 
 /* What a process counts for, and its sizes when that was found. */
 typedef struct {
@@ -74,6 +76,18 @@ try_lock(int64_t *locked_at, int64_t patience)
            __atomic_compare_exchange_n(locked_at, &seen, now, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
 }
 
+/* Tries again after each `poll_ns`, for up to `wait_ns`. */
+static bool
+wait_for_lock(int64_t *locked_at, int64_t patience, int64_t wait_ns, long poll_ns)
+{
+    for (int64_t began = monotonic_ns(); !try_lock(locked_at, patience); pause_for(poll_ns)) {
+        if (monotonic_ns() - began >= wait_ns) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static void
 unlock(int64_t *locked_at)
 {
@@ -83,9 +97,7 @@ unlock(int64_t *locked_at)
 static void
 lock_board(void)
 {
-    while (!try_lock(&board->locked_at, BOARD_PATIENCE_NS)) {
-        pause_for(LOCK_POLL_NS);
-    }
+    wait_for_lock(&board->locked_at, BOARD_PATIENCE_NS, INT64_MAX, LOCK_POLL_NS);
 }
 
 /* ---- Adding up. The caller has the board's lock. ---- */
@@ -149,15 +161,9 @@ add_up(int64_t passed)
 static bool
 look(int64_t passed, int64_t wait_ns)
 {
-    int64_t give_up_at = monotonic_ns() + wait_ns;
-    if (!budget_allows(&board->looks)) {
+    if (!budget_allows(&board->looks) ||
+        !wait_for_lock(&board->locked_at, BOARD_PATIENCE_NS, wait_ns, LOCK_POLL_NS)) {
         return true;
-    }
-    while (!try_lock(&board->locked_at, BOARD_PATIENCE_NS)) {
-        if (monotonic_ns() >= give_up_at) {
-            return true;
-        }
-        pause_for(LOCK_POLL_NS);
     }
     int64_t began = monotonic_ns(), cpu_ns = process_cpu_ns();
     bool has_changed = add_up(passed);
@@ -219,29 +225,18 @@ take_round(bool (*must_stop)(void))
     return has_news;
 }
 
-static bool
-try_lock_for_round(void)
-{
-    return try_lock(&board->round_locked_at, ROUND_PATIENCE_SECONDS * INT64_C(1000) * MILLISECOND);
-}
-
 /* Workers often end together, and one that leaves spoils the round that another is taking. So this waits. */
 static void
 take_own_round(void)
 {
-    int64_t size = 0, give_up_at = monotonic_ns() + BOARD_PATIENCE_NS;
+    int64_t size = 0;
     EACH_MEMBER(member)
     {
         size += rough_size_of(PEEK(member->id)).anonymous;
     }
-    if (size >> 20 > LARGEST_OWN_ROUND_MEGABYTES) {
+    if (size >> 20 > LARGEST_OWN_ROUND_MEGABYTES ||
+        !wait_for_lock(&board->round_locked_at, ROUND_PATIENCE_NS, BOARD_PATIENCE_NS, MILLISECOND)) {
         return;
-    }
-    while (!try_lock_for_round()) {
-        if (monotonic_ns() > give_up_at) {
-            return;
-        }
-        pause_for(MILLISECOND);
     }
     if (budget_allows(&board->own_rounds)) {
         int64_t began = monotonic_ns();
@@ -371,7 +366,8 @@ family_watch(bool (*must_stop)(void))
     }
     bool has_changed = began > PEEK(board->looked_at) + SHORTEST_WAIT_NS / 2 ? look(0, 0) : members > 1;
     bool is_round_due = members > 1 || PEEK(board->round_parts) < IDLE_ROUND_PARTS;
-    if (is_round_due && began >= PEEK(board->round_due_at) && try_lock_for_round()) {
+    if (is_round_due && began >= PEEK(board->round_due_at) &&
+        try_lock(&board->round_locked_at, ROUND_PATIENCE_NS)) {
         int64_t parts = take_round(must_stop) ? BUSY_ROUND_PARTS : 2 * PEEK(board->round_parts);
         POKE(board->round_parts, parts = Py_MIN(Py_MAX(parts, BUSY_ROUND_PARTS), IDLE_ROUND_PARTS));
         POKE(board->round_due_at, began + (monotonic_ns() - began) * parts);

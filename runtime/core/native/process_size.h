@@ -30,6 +30,6 @@ typedef struct {
 ProcessSize process_size_now(bool is_for_readout);
 
 bool process_size_init(void);              /* call it as the core loads; false, with errno set, on failure */
-void process_size_note_walker(int change); /* a walker shares all pages, so no slow reading is of use then */
+void process_size_note_walker(int change); /* a walker shares all anonymous pages, as a fork would */
 
 #endif
