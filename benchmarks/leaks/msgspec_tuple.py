@@ -1,6 +1,7 @@
 # Needs: msgspec==0.14.1
 # Report: https://github.com/msgspec/msgspec/issues/379
 # Right: msgpack Decoder.decode loses a reference when it decodes a variable-length tuple of over 16 items
+# Function: mpack_decode_vartuple mpack_decode_list
 # Fixed: msgspec==0.14.2
 import msgspec
 

@@ -1,6 +1,7 @@
 # Needs: multidict==6.3.2
 # Report: https://github.com/aio-libs/multidict/issues/1131
 # Right: making istr keys (CIMultiDict.items(), in forward) loses a reference to each key's string; building the CIMultiDict alone does not leak
+# Function: IStr_New istr_new
 # Fixed: multidict==6.4.3
 from multidict import CIMultiDict
 

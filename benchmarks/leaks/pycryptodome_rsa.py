@@ -1,6 +1,7 @@
 # Needs: pycryptodome==3.14.0
 # Report: https://github.com/Legrandin/pycryptodome/issues/595
 # Right: IntegerGMP.__init__ and __int__ (Crypto/Math/_IntegerGMP.py) never mpz_clear their native temporary `tmp`
+# Function: __gmpz_set_ui __gmpz_mul_2exp __gmpz_init_set
 # Fixed: pycryptodome==3.14.1
 import random
 

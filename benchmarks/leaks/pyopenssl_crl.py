@@ -1,6 +1,7 @@
 # Needs: pyOpenSSL==22.1.0
 # Report: https://github.com/pyca/pyopenssl/pull/1170
 # Right: CRL.export never frees its BIO_new and ASN1_TIME_new (native)
+# Function: BIO_new ASN1_TIME_new X509_gmtime_adj
 # Fixed: pyOpenSSL==23.0.0
 from cryptography.hazmat.primitives import serialization as s
 from cryptography.hazmat.primitives.asymmetric import ec

@@ -1,6 +1,7 @@
 # Needs: ujson==5.12.0
 # Report: https://github.com/ultrajson/ultrajson/pull/727
 # Right: ujson.dump loses its reference to the encoded str when the file's write() raises
+# Function: objToJSONFile objToJSON
 # Fixed: ujson==5.12.1
 import contextlib
 

@@ -1,6 +1,7 @@
 # Needs: zstandard==0.25.0
 # Report: https://github.com/indygreg/python-zstandard/issues/296
 # Right: calling ZstdCompressor.__init__ again drops the earlier native ZSTD context without freeing it
+# Function: ZstdCompressor_init ZSTD_createCCtx ZSTD_createCCtxParams
 import zstandard
 
 PACKER = zstandard.ZstdCompressor()
