@@ -23,8 +23,10 @@ CORE = Extension(
         "-O3",
         "-fvisibility=hidden",
         "-fno-strict-aliasing",
+        "-fasynchronous-unwind-tables",
         "-fno-tree-slp-vectorize",  # a wide load of counters that were just stored singly stalls
     ],
+    extra_link_args=["-static-libgcc"],  # for an unwinder of its own: see native/linux/unwinding.c
     optional=True,  # without a compiler, profiles can still be read
 )
 

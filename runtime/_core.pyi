@@ -128,6 +128,7 @@ class HeapEntry:
     also: tuple[str, ...]
     type: str
     row: int
+    stack: str
     count: int
     bytes: int
     shared: int
@@ -350,7 +351,7 @@ def stop_sampler() -> None: ...
 def start_tracer(listener: CallListener | None, /) -> None: ...
 def read_tracer() -> TracerReadout: ...
 def stop_tracer() -> None: ...
-def start_walker(program: int, most_paths: int, smallest: int, asks_malloc: bool, /) -> Walker | None:
+def start_walker(program: int, most_paths: int, smallest: int, asks_malloc: bool, most_blocks: int, /) -> Walker | None:
     """Starts a walk of the heap. `program` is the PID of the program's first process. May raise OSError.
 
     Returns None if another walk is running, or during a collection, which empties the collector's lists.

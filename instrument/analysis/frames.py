@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 from ..runtime.merge.sums import least_stack_depth
 from ..runtime.profile import Place, Profile, Row, Stack
+from ..runtime.profile.native_frames import native_frames
+from ..runtime.profile.rows import NATIVE_FILE
 from .grouping import grouped, metric_of
+from .native_functions import past_wrappers
 
 #: Stands above a stack whose outer frames are not known.
 CUT_SHORT = Place("(callers not recorded)")
@@ -19,6 +22,8 @@ _OUTERMOST = ("__main__.<module>", "threading.Thread._bootstrap", "runpy._run_mo
 #: A library whose own sites have this share of the total was in scope, so its frames are not folded. A
 #: server that is out of scope has a few sites too, for what it does before any of the user's code runs.
 _IN_SCOPE_SHARE = 0.01
+#: How many frames a folded native stack keeps at each end.
+_OUTER_NATIVE, _INNER_NATIVE = 4, 2
 
 
 class Step(NamedTuple):
@@ -46,7 +51,7 @@ class Frames:
         @cache
         def is_library(module: str, file: str) -> bool:
             is_generated = file == "<string>" and module.partition(".")[0] in installed
-            return bool(_INSTALLED.search(file)) or is_generated or module.startswith("namedtuple_")
+            return bool(_INSTALLED.search(file)) or is_generated or file == NATIVE_FILE or module.startswith("namedtuple_")
 
         self._is_library = is_library
         metric = metric_of(profile)
@@ -86,8 +91,21 @@ class Frames:
 
     def callees(self, row: Row, is_folded: bool) -> list[Step]:
         """Returns the frames of libraries that were running below the row's site, outermost first."""
-        places = row.callees[::-1]
-        return [Step(places[0], places[1:])] if is_folded and places else list(map(Step, places))
+        if not is_folded:
+            return list(map(Step, row.callees[::-1]))
+        native = native_frames(row)
+        places = row.callees[len(native) :][::-1]
+        return ([Step(places[0], places[1:])] if places else []) + _native_steps(native)
+
+
+def _native_steps(stack: Stack) -> list[Step]:
+    """Keeps the two ends of a native stack: the functions that Python called, and those that asked."""
+    places = past_wrappers(stack)[::-1]
+    if len(places) <= _OUTER_NATIVE + _INNER_NATIVE + 1:
+        return list(map(Step, places))
+    *outer, last = places[:_OUTER_NATIVE]
+    middle, inner = places[_OUTER_NATIVE:-_INNER_NATIVE], places[-_INNER_NATIVE:]
+    return [*map(Step, outer), Step(last, middle), *map(Step, inner)]
 
 
 def _folded(places: Stack, is_hidden: Callable[[Place], bool]) -> list[Step]:

@@ -12,6 +12,7 @@ from ..runtime.merge.sums import merge
 from ..runtime.profile import ROW_KINDS, Code, Holder, Labels, Place, Profile, Row, type_and_library
 from ..runtime.profile.rows import OWN_PEAK
 from ..runtime.system.errors import OptionError
+from ..symbols.naming import with_native_names
 from .balance import unexplained
 from .grouping import kind_of
 from .namesakes import with_namesakes_marked
@@ -111,7 +112,8 @@ def _unrecorded(profile: Profile, view: View) -> Iterator[str]:
         yield f"this is a profile of {profile.kind}, and that view needs allocations. Record with --enable."
     if (view.thread or by == "thread") and rows and not any(row.thread for row in rows):
         yield "this profile does not keep threads apart. Record it with --threads."
-    if (view.sort == "stack" or section == "tree") and profile.stack_depth == 1 and rows:
+    wants_callers = view.sort == "stack" or (section == "tree" and not any(row.callees for row in rows))
+    if wants_callers and profile.stack_depth == 1 and rows:
         yield "this profile has no stacks. Record it with --stack N."
     if section == "leaks" and not has_walks(profile):
         if not profile.heap_step:
@@ -183,7 +185,7 @@ def select(profile: Profile, view: View) -> Profile:
         profile = _of_process(profile, view.process)
     if problem := next(_unrecorded(profile, view), None):
         raise OptionError(problem)
-    selected = _narrowed(with_namesakes_marked(profile), view)
+    selected = _narrowed(with_namesakes_marked(with_native_names(profile)), view)
     selected = selected.with_notes((*unexplained(profile), *profile.notes))
     is_of_holders = profile.heaps and view.section in WALKED
     if profile.rows and not selected.rows and view.is_filtered and not is_of_holders:

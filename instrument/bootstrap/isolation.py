@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _importlib: "Any" = _frozen_importlib
 _PACKAGE = __name__.partition(".")[0]
 _PRIVATE = f"{_PACKAGE}.private"
-_DEPENDENCIES = ("bytecode", "click", "rich")
+_DEPENDENCIES = ("bytecode", "click", "elftools", "pycxxfilt", "rich")
 
 #: The profiler's modules. Test tools put `sys.modules` back to an earlier state, and none may load twice.
 _loaded: "dict[str, ModuleType]" = {_PACKAGE: sys.modules[_PACKAGE], _PRIVATE: type(sys)(_PRIVATE)}

@@ -7,7 +7,7 @@ from dataclasses import replace
 from enum import Enum, auto
 
 from ..analysis.view import View
-from ..reports.output import deliver
+from ..reports.output import deliver, saved_form
 from ..runtime.counting.journaling import share
 from ..runtime.platform.locks import directory_locked
 from ..runtime.processes.recovery import UNFINISHED, is_in_use, spool_of
@@ -138,7 +138,7 @@ class Delivery:
         """Saves the profile elsewhere, so that a long run is not lost because its destination was."""
         stem = f"{os.path.splitext(beside)[0]}-{os.urandom(3).hex()}" if beside else temporary_name()
         try:
-            data = (profile if self._view.source else profile.without_sources()).to_bytes()
+            data = saved_form(profile, self._view)
             write_output(f"{stem}.aprof", data, mode=0o600)  # other users may look into TMPDIR
         except AprofError as error:
             debug.log_swallowed(error)

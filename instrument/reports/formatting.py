@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from ..analysis.names import type_name
 from ..analysis.namesakes import short_name
 from ..runtime.profile import Place, Row
+from ..runtime.profile.native_frames import has_symbol
+from ..runtime.profile.rows import NATIVE_FILE
 
 _UNITS = {"B": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9}
 
@@ -20,6 +22,8 @@ def location(place: Place) -> str:
     """`cart.py:41`. A function that may share its line with another also gives its column."""
     if not place.file:
         return ""
+    if place.file == NATIVE_FILE:
+        return place.module if has_symbol(place) else ""
     column = f":{place.first_column}" if place.pc is None and place.first_column else ""
     return f"{short_name(place.file)}:{place.line}{column}"
 

@@ -55,6 +55,12 @@ def _rendered(prepared: Profile, view: View) -> bytes:
     return rendered if isinstance(rendered, bytes) else rendered.encode(errors="backslashreplace")
 
 
+def saved_form(profile: Profile, view: View) -> bytes:
+    from ..symbols.naming import with_native_names
+
+    return with_native_names(profile if view.source else profile.without_sources()).to_bytes()
+
+
 def render(profile: Profile, view: View) -> bytes:
     return _rendered(_prepared(profile, view), view)
 
@@ -97,7 +103,7 @@ def deliver(
         check_destination(path, view, stream)
         path = None
     if is_saved:
-        data = (profile if view.source else profile.without_sources()).to_bytes()
+        data = saved_form(profile, view)
         if path:
             write_output(path, data)
         elif stream is not None:

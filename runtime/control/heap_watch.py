@@ -10,7 +10,7 @@ from .. import _core
 from .._core import uninterrupted
 from ..counting import lineage, walking
 from ..counting.start_state import resident_of
-from ..counting.walking import BRIEF, FIRST_PROCESS, FULL, Detail, PendingWalk, RunningWalk
+from ..counting.walking import BRIEF, FIRST_PROCESS, FULL, Detail, PendingWalk, Room, RunningWalk
 from ..platform import memory_limits
 from ..profile import Code, Heap, Profile
 from ..profile.holders import WALKS_FOR_VERDICT
@@ -169,8 +169,7 @@ class HeapWatch:
             return
         needed = walking.memory_needed()
         try:
-            walking.check_room(needed, self._room(needed))
-            if begun := RunningWalk.begin(self._program, detail, needed, progress):
+            if begun := RunningWalk.begin(self._program, detail, Room(needed, self._room(needed)), progress):
                 self._walks.append(begun)
                 self._is_due = False
         except AprofError as error:

@@ -528,12 +528,12 @@ start_walker(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     int program, asks_malloc;
     unsigned most_paths;
-    long long smallest;
-    if (!PyArg_ParseTuple(arguments, "iILp", &program, &most_paths, &smallest, &asks_malloc) ||
+    long long smallest, most_blocks;
+    if (!PyArg_ParseTuple(arguments, "iILpL", &program, &most_paths, &smallest, &asks_malloc, &most_blocks) ||
         !require_known_layout()) {
         return NULL;
     }
-    WalkRequest request = {.most_paths = most_paths, .smallest = smallest, .asks_malloc = asks_malloc};
+    WalkRequest request = {.most_paths = most_paths, .smallest = smallest, .asks_malloc = asks_malloc, .most_blocks = most_blocks};
     return collector_is_running(interpreter.main) ? Py_NewRef(Py_None) : walker_start(program, request);
 }
 

@@ -21,6 +21,8 @@ from .start_state import resident_of
 POLL_SECONDS = 0.005
 #: Estimates of the walker's own tables, so that a walk which would not fit is refused.
 _BYTES_PER_OBJECT, _FIXED_BYTES = 40, 16 << 20
+#: Likewise for each of malloc's blocks. The walker counts those itself, and leaves them out if they do not fit.
+_BYTES_PER_BLOCK = 80
 #: Each page that the program writes during a walk is copied. This much of its size is allowed for that.
 _COPIED_SHARE = 0.25
 #: The size to assume for an object when Python does not count its blocks, as under PYTHONMALLOC=malloc.
@@ -101,12 +103,18 @@ def _outline(progress: int, is_at_exit: bool) -> Walk:
     )
 
 
-def check_room(needed: int, available: int) -> None:
-    if needed > available:
-        raise AprofError(
-            f"walking the heap needs {needed / 1e6:,.0f} MB of memory, and {available / 1e6:,.0f} MB is "
-            "available. Free some, raise the limit, or walk while the process is smaller."
-        )
+class Room(NamedTuple):
+    """In bytes: what a walk of the objects needs, and what there is."""
+
+    needed: int
+    available: int
+
+    def check(self) -> None:
+        if self.needed > self.available:
+            raise AprofError(
+                f"walking the heap needs {self.needed / 1e6:,.0f} MB of memory, and {self.available / 1e6:,.0f} "
+                "MB is available. Free some, raise the limit, or walk while the process is smaller."
+            )
 
 
 class RunningWalk:
@@ -119,15 +127,16 @@ class RunningWalk:
 
     @classmethod
     def begin(
-        cls, program: int, detail: Detail, needed: int, progress: int = 0, is_at_exit: bool = False
+        cls, program: int, detail: Detail, room: Room, progress: int = 0, is_at_exit: bool = False
     ) -> "RunningWalk | None":
         """Starts a walk. Returns None during a collection, or during another walk in the program.
 
         This never lets go of the GIL, which a busy program is slow to return.
         """
-        outline = _outline(progress, is_at_exit)
+        room.check()
+        outline, needed = _outline(progress, is_at_exit), room.needed
         try:
-            walker = _core.start_walker(program, *detail)
+            walker = _core.start_walker(program, *detail, (room.available - needed) // _BYTES_PER_BLOCK)
         except OSError as error:
             raise AprofError(
                 f"the process cannot be copied to walk its heap: {error.strerror or error}. That takes one "
@@ -181,9 +190,9 @@ class PendingWalk:
                     "and a program has one at a time. Try again."
                 )
             return None
-        check_room(needed := memory_needed(), memory_limits.available())
+        room = Room(memory_needed(), memory_limits.available())
         begin = uninterrupted(RunningWalk.begin)
-        walking = begin(self._program, self._detail, needed, self._progress, self._is_at_exit)
+        walking = begin(self._program, self._detail, room, self._progress, self._is_at_exit)
         if not walking and now > self._last_saw_walker + _COLLECTION_SECONDS:
             raise AprofError("the heap cannot be walked during a collection. Do not ask from a finalizer.")
         return walking

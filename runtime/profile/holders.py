@@ -20,9 +20,11 @@ GARBAGE_GROUP = "<garbage>"
 FROZEN_GROUP = "<frozen garbage>"
 UNTRAVERSABLE_GROUP = "<uncollectable>"
 SMALL_GROUP = "<small holders>"
-#: Counted memory that is not objects, and that no object is known to own.
-BLOCK_GROUPS = tuple(ROW_KINDS[kind].placeholder for kind in ("buffer", "native", "resident"))
-BUFFER_GROUP, MALLOC_GROUP, RESIDENT_GROUP = BLOCK_GROUPS
+#: What only a C library's global variables lead to. The second step is the library's name.
+LIBRARY_GROUP = "<library>"
+#: Counted memory that is not objects, and that no object is known to own. Nothing at all points to the last.
+BLOCK_GROUPS = (*(ROW_KINDS[kind].placeholder for kind in ("buffer", "native", "resident")), "<lost>")
+BUFFER_GROUP, MALLOC_GROUP, RESIDENT_GROUP, LOST_GROUP = BLOCK_GROUPS
 #: Cycles that nothing refers to. The collector will free only those of the first.
 CYCLE_GROUPS = (GARBAGE_GROUP, FROZEN_GROUP, UNTRAVERSABLE_GROUP)
 #: In these groups, the second step is the type of the object that the path begins at.
@@ -74,7 +76,12 @@ class Holder(NamedTuple):
 
     @property
     def estimated(self) -> bool:
-        return self.path[0] == RESIDENT_GROUP
+        """Whether it is native memory that was not counted. What was has its library in its type."""
+        return self.type in (RESIDENT_GROUP, MALLOC_GROUP)
+
+    @property
+    def is_native(self) -> bool:
+        return self.type.startswith((RESIDENT_GROUP, MALLOC_GROUP))
 
     def is_retained_by(self, steps: int) -> bool:
         """Whether dropping what the first `steps` steps lead to would free the objects."""

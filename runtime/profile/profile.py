@@ -159,8 +159,10 @@ class Profile:
 
     @unprofiled
     def save(self, path: StrPath) -> None:
-        """Writes the profile atomically."""
-        write_output(path, self.to_bytes())
+        """Writes the profile atomically, with the names of its native functions."""
+        from ...symbols.naming import with_native_names
+
+        write_output(path, with_native_names(self).to_bytes())
 
     @classmethod
     @unprofiled

@@ -1,4 +1,4 @@
-"""Changes the paths of source files, wherever a profile's rows and heaps name them."""
+"""Changes places, such as the paths of their files, wherever a profile's rows and heaps name them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
@@ -8,24 +8,15 @@ from .rows import Place, Row
 from .stacks import OncePerStack, Stack
 
 
-class Relocation:
+class Replacement:
     """What needs no change is passed on as the same object, so that a sum can share it."""
 
-    def __init__(self, new_path: Callable[[str, str], str | None]) -> None:
-        """`new_path` takes a module and its file, and returns None to leave that file as it is."""
-        new_path = cache(new_path)
+    def __init__(self, replaced: Callable[[Place], Place], may_change: Callable[[Place], object]) -> None:
+        def replaced_stack(stack: Stack) -> Stack:
+            return tuple(map(replaced_caller, stack)) if any(map(may_change, stack)) else stack
 
-        def moved(place: Place) -> Place:
-            file = new_path(place.module, place.file)
-            # Here and below, slices are much faster than `_replace`, which shows in a sum of many hosts.
-            return place if file is None else Place._make((*place[:2], file, *place[3:]))
-
-        def moved_stack(stack: Stack) -> Stack:
-            has_moved = any(new_path(place.module, place.file) for place in stack)
-            return tuple(map(moved_caller, stack)) if has_moved else stack
-
-        moved_caller = cache(moved)
-        self._place, self._stack = moved, OncePerStack(moved_stack)
+        replaced_caller = cache(replaced)
+        self._place, self._stack = replaced, OncePerStack(replaced_stack)
 
     def _row(self, row: Row) -> Row:
         place, stack = self._place(row.place), row.stack and self._stack(row.stack)
@@ -46,3 +37,16 @@ class Relocation:
             return walk._replace(holders=tuple(map(moved, walk.holders)))
 
         return tuple(heap._replace(walks=tuple(map(moved_walk, heap.walks))) for heap in heaps)
+
+
+class Relocation(Replacement):
+    def __init__(self, new_path: Callable[[str, str], str | None]) -> None:
+        """`new_path` takes a module and its file, and returns None to leave that file as it is."""
+        new_path = cache(new_path)
+
+        def moved(place: Place) -> Place:
+            file = new_path(place.module, place.file)
+            # Slices are much faster than `_replace`, which shows in a sum of many hosts.
+            return place if file is None else Place._make((*place[:2], file, *place[3:]))
+
+        super().__init__(moved, lambda place: new_path(place.module, place.file))

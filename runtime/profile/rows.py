@@ -12,6 +12,8 @@ Series = tuple[tuple[int, int, int], ...]
 
 #: Stands for a name, a caller or a label that was dropped to keep within a limit.
 OVERFLOW = "<overflow>"
+#: The file of a C, C++ or Rust function: see native_frames.py.
+NATIVE_FILE = "<native>"
 _BLOCK_KINDS = frozenset(name for name, kind in ROW_KINDS.items() if not kind.counts_objects)
 
 
@@ -35,8 +37,8 @@ class Place(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The function's name with its module's."""
-        return f"{self.module}.{self.function}" if self.module else self.function
+        """The function's name with its module's. A native function's is whole already."""
+        return f"{self.module}.{self.function}" if self.module and self.file != NATIVE_FILE else self.function
 
     def whole_function(self) -> "Place":
         return Place(*self[:5], self.first_line, None, self.first_line)
@@ -83,7 +85,7 @@ class Row(NamedTuple):
     library: str | None = None
     #: If there is a `via`, the package that was running inside that call.
     package: str | None = None
-    #: The frames inside that call, innermost first, if callers were recorded.
+    #: The frames inside that call, innermost first: native ones, and Python's if callers were recorded.
     callees: tuple[Place, ...] = ()
     collected_bytes: int = 0
     #: Set only in the rows that a report has split by process. A sum's own rows are of all its processes.

@@ -1,45 +1,87 @@
 """Turns what the walker found into holders, with the counted memory that it did not come across."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from ..profile import Holder, Labels, Row, Walk, type_and_library
-from ..profile.holders import BUFFER_GROUP, summed
+from ..profile import Holder, Labels, Path, Row, Walk, type_and_library
+from ..profile.holders import BUFFER_GROUP, MALLOC_GROUP, RESIDENT_GROUP, summed
 from .ledger import LabelsOf, without_figures
+from .native_frames import StackReader
 
 if TYPE_CHECKING:
     from .. import _core
 
+#: Every lock has a few bytes from malloc. A path needs this many before they are worth making it an estimate.
+_LEAST_ESTIMATE = 32_000
 
-def _origin(row: "_core.LedgerRow", labels: Labels) -> Row:
+
+def _origin(row: "_core.LedgerRow", labels: Labels, stacks: StackReader) -> Row:
     """Returns where a holder's objects were made. Only a native origin has a type: holders have their own."""
     origin = without_figures(row)
     origin = origin._replace(stack=row.stack, labels=labels, thread=row.thread or None, temporary=False)
-    return origin if origin.is_native else origin._replace(type="", kind="result")
+    if origin.is_native:
+        return origin._replace(callees=stacks.stack_in(row.type))
+    return origin._replace(type="", kind="result")
+
+
+def _holder(entry: "_core.HeapEntry", origin: Row | None, stacks: StackReader, was_swept: bool) -> Holder:
+    name = entry.type
+    if origin and name == RESIDENT_GROUP:  # the origin is that of what refers to the buffer
+        origin = origin._replace(type=name, kind="resident", library=None, callees=())
+    elif origin and name == MALLOC_GROUP:
+        name = type_and_library(origin)
+    elif origin and entry.stack:
+        origin = origin._replace(callees=stacks.stack_in(entry.stack))
+    pages = entry.shared, entry.swept * was_swept, entry.untouched, entry.pinned
+    return Holder(entry.path, name, entry.sole_steps, entry.also, origin, entry.count, entry.bytes, *pages)
+
+
+def _without_small_estimates(holders: Sequence[Holder]) -> list[Holder]:
+    sizes = Counter[Path]()
+    for holder in holders:
+        sizes[holder.path] += holder.bytes * holder.estimated
+    return [holder for holder in holders if not holder.estimated or sizes[holder.path] >= _LEAST_ESTIMATE]
+
+
+def _without_owned(unowned: Sequence[Holder], held: Sequence[Holder]) -> Iterator[Holder]:
+    """Takes the buffers that have an owner out of the lines' estimates, first out of their own lines'."""
+    owned = Counter[object]()
+    for holder in held:
+        if holder.type == RESIDENT_GROUP and holder.origin:
+            owned[holder.origin.place] += holder.bytes
+    left = []
+    for holder in unowned:
+        place = holder.origin and holder.origin.place
+        taken = min(holder.bytes, owned[place]) if holder.estimated else 0
+        owned[place] -= taken
+        left.append(holder._replace(bytes=holder.bytes - taken))
+    # An allocator that reuses its memory gives one line what an earlier one made the process grow for.
+    estimated = sum(holder.bytes for holder in left if holder.estimated)
+    share = max(1 - owned.total() / estimated, 0) if estimated else 0
+    for holder in left:
+        if size := round(holder.bytes * share) if holder.estimated else holder.bytes:
+            yield holder._replace(bytes=size, untouched=min(holder.untouched, size))
 
 
 def to_walk(readout: "_core.HeapReadout", outline: Walk, was_swept: bool, labels_of: LabelsOf) -> Walk:
     """`was_swept` says whether a full collection has run since the process was forked."""
     found, found_untouched = Counter[int](), Counter[int]()
     for entry in readout.entries:
-        found[entry.row] += entry.bytes
+        found[entry.row] += entry.bytes * (entry.type != RESIDENT_GROUP)
         found_untouched[entry.row] += entry.untouched
     origins: dict[int, Row] = {}
-    holders = []
+    unowned, stacks = [], StackReader()
     for row in readout.ledger.rows if readout.ledger else ():
         if row.live_bytes or row.id in found:
-            origin = origins[row.id] = _origin(row, labels_of(row.label))
+            origin = origins[row.id] = _origin(row, labels_of(row.label), stacks)
             if (rest := row.live_bytes - found[row.id]) > 0:
                 group = origin.type or BUFFER_GROUP
                 holder = Holder((group,), type_and_library(origin) or group, 1, (), origin, 0, rest)
                 untouched = min(max(row.untouched_bytes - found_untouched[row.id], 0), rest)
-                holders.append(holder._replace(untouched=untouched))
-    names: dict[str, str] = {}
-    for e in readout.entries:
-        name, pages = names.setdefault(e.type, e.type), (e.shared, e.swept * was_swept, e.untouched, e.pinned)
-        holders.append(
-            Holder(e.path, name, e.sole_steps, e.also, origins.get(e.row), e.count, e.bytes, *pages)
-        )
+                unowned.append(holder._replace(untouched=untouched))
+    held = [_holder(entry, origins.get(entry.row), stacks, was_swept) for entry in readout.entries]
+    held = _without_small_estimates(held)
     arenas, trimmable, scattered, at_ends = readout.malloc_heaps
-    walk = outline._replace(smallest=readout.smallest, holders=summed(holders))
+    walk = outline._replace(smallest=readout.smallest, holders=summed([*_without_owned(unowned, held), *held]))
     return walk._replace(malloc_arenas=arenas, trimmable=trimmable, scattered=scattered, at_ends=at_ends)

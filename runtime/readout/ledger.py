@@ -12,6 +12,7 @@ from ..system.optional_core import untrack
 from .balancing import balanced, balanced_roughly
 from .claims import with_claims_backdated
 from .memory_record import Record
+from .native_frames import StackReader, library_in
 
 if TYPE_CHECKING:
     from .. import _core
@@ -96,7 +97,7 @@ def without_figures(row: "_core.LedgerRow") -> Row:
     type_name = ROW_KINDS[row.kind].placeholder or row.type
     return Row(
         row.place, type_name, row.kind, row.via or None, row.importing,
-        temporary=_is_temporary(row, type_name), library=row.type if row.kind == "native" else None,
+        temporary=_is_temporary(row, type_name), library=library_in(row.type) if row.kind == "native" else None,
         package=row.package or None,
     )  # fmt: skip
 
@@ -125,7 +126,7 @@ def to_profile(
     heaps = _series_by_row(readout.heap, 0, max((change.at for change in readout.heap), default=None))
     (requested,) = header["memory"]
     rows, statistics = [], []
-    unprobed = set()
+    unprobed, stacks = set(), StackReader()
     for row in readout.rows:
         place, kind = row.place, row.kind
         if kind == "statistic":
@@ -139,12 +140,15 @@ def to_profile(
             for name, default in _LAST_FIELDS
         ]
         if row.count or row.bytes or row.live_count or peak_count or any(last):
+            library, callees = None, row.callees
+            if kind == "native":
+                library, callees = library_in(row.type), stacks.stack_in(row.type) + callees
             made = Row(
                 place, type_name, kind, row.via or None, row.importing, row.stack, labels_of(row.label),
                 row.thread or None, temporary, row.count, row.bytes, row.live_count, row.live_bytes,
                 peak_count, peak_bytes, max(row.examined - row.collected, 0), row.collected, 0, 0, 0,
-                timelines.get(row.id, ()), heaps.get(row.id, ()), row.type if kind == "native" else None,
-                row.package or None, row.callees, *last,
+                timelines.get(row.id, ()), heaps.get(row.id, ()), library,
+                row.package or None, callees, *last,
             )  # fmt: skip
             # Tracked rows would set off garbage collections of the program's heap as they pile up.
             rows.append(untrack(made))

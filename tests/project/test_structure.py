@@ -12,12 +12,13 @@ LAYERS = [
     "bootstrap",
     "runtime.platform", "runtime._core", "runtime.system", "runtime.profile", "runtime.merge", "runtime.storage",
     "runtime.readout", "runtime.counting", "runtime.control", "runtime.processes",
-    "project_file", "rewriting", "analysis", "reports", "launch", "measure", "remote",
+    "project_file", "rewriting", "symbols", "analysis", "reports", "launch", "measure", "remote",
     "api", "api_without_core", "public", "integrations", "pytest_plugin", "cli", "autoload",
 ]  # fmt: skip
 #: The only imports that go upward: a function that a public method imports when it is called.
 LATE = {
     "_aprof.runtime.storage.file.encode",  # Profile.save
+    "_aprof.symbols.naming.with_native_names",  # Profile.save
     "_aprof.runtime.storage.file.decode",  # Profile.from_bytes
     "_aprof.runtime.processes.recovery.load",  # Profile.load
     "_aprof.reports.summary.to_html",  # a notebook's display of a Profile

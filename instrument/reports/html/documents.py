@@ -89,7 +89,7 @@ def _header(profile: Profile, view: View, notes: Sequence[Note]) -> Document:
         "legend": PLACEHOLDERS,
         "groups": {name: f"{name}: {text}." for name, text in MEANINGS.items()},
         "nothing": nothing_to_show(profile) if profile.started_ns else "Nothing was counted.",
-        "hasStacks": profile.stack_depth > 1,
+        "hasStacks": profile.stack_depth > 1 or any(row.callees for row in profile.rows),
     }
 
 

@@ -10,8 +10,10 @@ from ...analysis.holders import heaviest, main_origins, main_type, other_holder
 from ...analysis.names import labels_text
 from ...runtime.profile import Holder, Path, Place, Profile, Row
 from ...runtime.profile import holders as groups
+from ...runtime.profile.native_frames import native_frames
 from ..fitting import Snippet, cut
 from ..formatting import counted, location, size_text
+from .words import native_function_words
 from ..writer import DIM, PLAIN, Word
 
 _K = TypeVar("_K", bound=Hashable)
@@ -19,6 +21,7 @@ _K = TypeVar("_K", bound=Hashable)
 _NEARLY_ALL = 0.95
 #: These keep an expression to one line of 80 columns, and the callers or a path to two.
 MAX_EXPRESSION, MAX_CALLERS, MAX_PATH_TEXT = 70, 3, 150
+_UNHELD = (groups.UNREFERENCED_GROUP, groups.C_CODE_GROUP, groups.LIBRARY_GROUP, *groups.BLOCK_GROUPS)
 
 #: What each group is, for where it stands alone.
 MEANINGS = {
@@ -32,7 +35,9 @@ MEANINGS = {
     groups.UNTRAVERSABLE_GROUP: "unreachable, but never freed: this type hides a cycle from the collector",
     groups.SMALL_GROUP: "modules and functions that each hold too little to list",
     groups.BUFFER_GROUP: "memory from Python's allocators that no object is known to own: C code has it",
-    groups.MALLOC_GROUP: "a C library got this from malloc, and has not freed it",
+    groups.MALLOC_GROUP: "from malloc, and in use by a call, a thread or memory that cannot be followed",
+    groups.LOST_GROUP: "lost: nothing points to this, so the code that asked for it never freed it",
+    groups.LIBRARY_GROUP: "only this library's own global variables lead to it",
     groups.RESIDENT_GROUP: "growth in no counted block, as from mmap or a library's own allocator",
 }
 
@@ -94,6 +99,12 @@ def origin_words(profile: Profile, holders: Sequence[Holder], is_brief: bool = F
             if value:
                 words.append((("" if is_usual else "most of all ") + phrase.format(value), PLAIN))
         yield words
+        traced = [(native_frames(h.origin), h.bytes) for h in made if h.origin and h.origin.callees]
+        # Of malloc's blocks nearly all have a stack. Of objects only a few do, and they stand for the rest.
+        whole = sum(holder.bytes for holder in made if holder.is_native) or sum(size for _, size in traced)
+        is_main = 2 * sum(h.bytes for h in made if h.is_native or h.path[0] in _UNHELD) >= size
+        if is_main and (words := native_function_words(traced, whole, 3 if is_brief else 6)):
+            yield words
 
 
 def also_words(holders: Sequence[Holder], path: Path) -> Iterator[list[Word]]:

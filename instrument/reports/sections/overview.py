@@ -11,11 +11,12 @@ from ...analysis.grouping import Group
 from ...analysis.names import type_name
 from ...analysis.sites import expression_of, function_of
 from ...runtime.profile import Place
+from ...runtime.profile.native_frames import native_frames
 from ..fitting import Name
 from ..formatting import location
 from ..writer import DIM, NAME, TYPE, Line, Word
 from .breakdowns import Table
-from .words import expression_word, types_word
+from .words import expression_word, native_function_words, types_word
 
 #: Without --top, no further function is begun after this many lines, so that the report fits a screen.
 _SCREEN_LINES = 14
@@ -62,6 +63,12 @@ class Overview(Table):
         yield Line(self._numbers(site), [*words, *summary], depth=depth)
         for kind in types:
             yield Line(self._numbers(kind), [(Name(kind.key), TYPE)], DIM, depth=depth + 2)
+        native = [row for row in site.rows if row.library]
+        size = sum(row.bytes for row in native)
+        if size >= max(_NOTABLE_SHARE * self._total, _LARGE_PART * site.weight, 1):
+            sampled = ((native_frames(row), row.bytes) for row in native)
+            if words := native_function_words(sampled, site.weight):
+                yield Line([""] * len(self._titles), words, DIM, depth=depth + 2)
 
     def _listed_types(self, site: Group[Place]) -> list[Group[Any]]:
         """Returns the types that get lines of their own. If there are none, the site's line names them."""

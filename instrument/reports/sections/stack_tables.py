@@ -11,6 +11,7 @@ from ...analysis.grouping import grouped, has_estimate, inclusive, limited, sort
 from ...analysis.sites import expression_of
 from ...analysis.view import View
 from ...runtime.profile import Place, Profile, Row, Stack
+from ...runtime.profile.rows import NATIVE_FILE
 from ...runtime.profile.stacks import with_callees
 from ..formatting import counted, location, percent
 from ..writer import DIM, Cell, Line, Word, Writer, amount
@@ -69,7 +70,7 @@ class StackTables(Table):
         own = sums_by_key((site, self._metric.tally(row)) for row, site, _ in found)
         lines = []
         for path, depth in self._branches(paths.parents, tallies if self._view.sort == "count" else weights):
-            place, size = paths.keys[path], amount(self._metric, weights[path], estimates[path] > 0)
+            place, size = paths.keys[path], amount(self._metric, weights[path], estimates[path] > 0 or paths.keys[path].file == NATIVE_FILE)
             words = [(place.name, DIM)] if place == CUT_SHORT else function_words(place)
             if folded := paths.folded.get(path, ()):
                 words[1:], self._has_folded = [_folded_word(folded)], True

@@ -1,11 +1,14 @@
 """How the tables of a report write functions, lines and types."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import Any
 
 from ...analysis.grouping import grouped
 from ...analysis.names import type_name
-from ...runtime.profile import ALLOCATED, Place, Profile, Row
+from ...analysis.native_functions import main_function
+from ...runtime.profile import ALLOCATED, Place, Profile, Row, Stack
+from ...runtime.profile.native_frames import has_symbol
 from ..fitting import Name, Snippet, cut
 from ..formatting import counted, location, span
 from ..writer import DIM, NAME, PLAIN, TYPE, Cell, Line, Word, Writer
@@ -39,6 +42,19 @@ def native_name(rows: Sequence[Row]) -> str:
     """Returns the name of the native memory that makes up most of these rows, for tables without types."""
     groups = grouped((row for row in rows if row.is_native), type_name, ALLOCATED)
     return groups[0].key if groups and 2 * groups[0].weight > sum(row.bytes for row in rows) else ""
+
+
+def native_function_words(sampled: Iterable[tuple[Stack, int]], whole: int, most: int = 3) -> list[Word]:
+    """Names the native function behind `whole` bytes, from the stacks of some, and up to `most` frames."""
+    main = main_function(sampled)
+    if not main or main.bytes < _NOTABLE_PART * whole:
+        return []
+    first, *callers = main.frames
+    names = [name for name, _ in groupby(place.function for place in callers if has_symbol(place))]
+    phrases = [f"~{min(main.bytes / whole, 1):.0%} {'in' if main.has_asked else 'under'} {first.function}"]
+    phrases += (f"from {name}" for name in names[: most - 1 - (len(names) >= most)])
+    phrases += [f"... from {names[-1]}"] if len(names) >= most else []
+    return [(phrase, PLAIN) for phrase in phrases]
 
 
 def types_text(ranked: Sequence[tuple[str, int]]) -> Name:

@@ -25,6 +25,7 @@ struct Context {
      * lookup. */
     uint32_t buffer, growth; /* the ids of the context's BUFFER and GROWTH rows, once it has them */
     bool makes_objects;
+    uint16_t blocks_to_trace; /* see native/traced_blocks.h */
 };
 
 /* Sets what contexts record, and empties the caches that lead to them. Call it again when labels come into

@@ -14,6 +14,7 @@
 enum { HEADER = sizeof(void *), STEP = 16, SLAB_SIZE = 128 << 10, LARGEST_SMALL = 32 << 10, CLASSES = 40 };
 
 typedef struct Slab {
+    uint64_t signature;
     struct Slab *next, **link; /* links the slab into one of its pool's lists */
     Pool *pool;
     void *freed;       /* a linked list of the slab's free blocks */
@@ -24,6 +25,8 @@ typedef struct Slab {
 } Slab;
 
 enum { FIRST_BLOCK = (sizeof(Slab) + HEADER + STEP - 1) / STEP * STEP - HEADER };
+
+#define SIGNATURE UINT64_C(0xa9f0f51ab5e7c3d1)
 
 struct Pool {
     Slab *with_room[CLASSES], *full;
@@ -144,7 +147,7 @@ slab_new(Pool *pool, Slab **list, size_t size, size_t block_size)
     Slab *slab = pages_map(size, false);
     if (slab) {
         *slab =
-            (Slab){.pool = pool, .size = size, .used = FIRST_BLOCK, .block_size = block_size, .epoch = epoch};
+            (Slab){SIGNATURE, .pool = pool, .size = size, .used = FIRST_BLOCK, .block_size = block_size, .epoch = epoch};
         list_add(list, slab);
         add_used(FIRST_BLOCK);
         size >= SMALLEST_HUGE ? replace_huge(NULL, slab) : (void)0;
@@ -410,6 +413,12 @@ pools_untouched_bytes(PageReader *reader)
     }
     leave();
     return bytes;
+}
+
+size_t
+size_of_slab_at(uintptr_t page)
+{
+    return word_at(page) == SIGNATURE ? word_at(page + offsetof(Slab, size)) : 0;
 }
 
 /* The lock is not held across a fork, because another library's fork handler may wait for a thread that needs

@@ -32,6 +32,9 @@ int64_t pools_used_bytes(void);
 int64_t pools_passed_bytes(bool resets);
 int64_t pools_untouched_bytes(PageReader *reader);
 
+/* For a search of all memory: the size of the pools' mapping that begins at this readable page, or 0. */
+size_t size_of_slab_at(uintptr_t page);
+
 /* Zeroed pages that belong to no pool, or NULL. Those that are not `populated` take no memory until they are
  * written. */
 void *own_pages_alloc(size_t size, bool populated);

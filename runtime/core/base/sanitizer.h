@@ -23,4 +23,15 @@
 #define UNPOISON(memory, size) ((void)0)
 #endif
 
+/* Reads a word that may be anyone's: in another function's frame, or between the blocks of a heap. */
+#if HAS_ADDRESS_SANITIZER || defined(__SANITIZE_THREAD__)
+static OUTLINED __attribute__((no_sanitize("address", "thread"), unused)) uintptr_t
+#else
+HOT uintptr_t
+#endif
+word_at(uintptr_t address)
+{
+    return *(const uintptr_t *)address;
+}
+
 #endif

@@ -14,7 +14,7 @@
     X(IMPLICIT, "implicit") /* other objects made while it ran */ \
     X(BUFFER, "buffer")     /* blocks that are not objects */ \
     X(GROWTH, "growth")     /* what resizing added to blocks */ \
-    X(NATIVE, "native")     /* blocks from malloc; the row's type is the library that asked */ \
+    X(NATIVE, "native")     /* blocks from malloc; the row's type is the library that asked, and its stack */ \
     X(RESIDENT, "resident") /* an estimate: growth of resident memory that no block explains */ \
     X(STATISTIC, "statistic") /* no blocks: see ledger/statistics.h */
 
@@ -169,6 +169,7 @@
     X(also, "another path that leads to them or to what holds them; for garbage, its cycle") \
     X(type, "the name of their type") \
     X(row, "the id of the LedgerRow that has these blocks, or 0") \
+    X(stack, "the native stack that made them, if they were traced") \
     X(count, "objects") \
     X(bytes, "their bytes, with their storage") \
     PAGE_FIGURES(X)
@@ -216,6 +217,11 @@
 #define FROZEN_GROUP "<frozen garbage>"
 #define UNTRAVERSABLE_GROUP "<uncollectable>"
 #define SMALL_GROUP "<small holders>"
+#define LIBRARY_GROUP "<library>"
+#define LOST_GROUP "<lost>"
+#define BUFFER_GROUP "<buffer>"
+#define MALLOC_GROUP "<malloc>"
+#define RESIDENT_GROUP "<resident>"
 #define TASK_STEP " -> task"
 #define BOUNDED_CACHE_STEP ".<bounded cache>"
 #define WALKER_NAME "aprof-heap"

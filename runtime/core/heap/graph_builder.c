@@ -1,6 +1,8 @@
 #include "heap/graph_builder.h"
 #include "heap/discovery.h"
 #include "heap/dominators.h"
+#include "heap/native_references.h"
+#include "base/sanitizer.h"
 
 /* Until an object is numbered, its item in `graph.numbers` holds these flags, and the number of references to
  * it that were found. */
@@ -36,17 +38,27 @@ count_references_of(PyObject *object, uint32_t id)
 /* Guesses that a word of unknown meaning is a reference, if it holds the address of an object whose reference
  * count is not fully explained yet. With `may_be_reported`, tp_traverse may have counted this word already,
  * so the guess is made only if no reference to the object was found. */
-static void
+static bool
 infer_reference(void *address, bool may_be_reported)
 {
-    PyObject *target = *(PyObject **)address;
-    if (!set_has(&graph.objects, target) || is_permanent(target)) {
-        return;
+    PyObject *target = (PyObject *)word_at((uintptr_t)address);
+    if (!set_has(&graph.objects, target) || is_permanent(target) || is_block(target)) {
+        return false;
     }
     uint32_t id = id_in(&graph.objects, target);
-    if ((int32_t)unexplained[id] > 0 && !(may_be_reported && graph.numbers[id])) {
+    bool is_reference = (int32_t)unexplained[id] > 0 && !(may_be_reported && graph.numbers[id]);
+    if (is_reference) {
         set_add(&inferred_references, address);
         count_reference(target, NULL);
+    }
+    return is_reference;
+}
+
+static void
+infer_from_block(void *address, bool may_be_reported)
+{
+    if (infer_reference(address, may_be_reported)) {
+        set_add(&graph.held_by_blocks, (void *)word_at((uintptr_t)address));
     }
 }
 
@@ -88,6 +100,7 @@ count_all_references(void)
     }
     RELEASE_STACK(with_unknown_fields);
     each_running_frame(infer_from_value_stack);
+    each_word_with_object(infer_from_block);
     each_module(pin_module);
     for (size_t id = 0; id < object_count; id++) {
         graph.numbers[id] |= UNNUMBERED | ((int32_t)unexplained[id] > 0 ? PINNED : 0);
@@ -201,7 +214,7 @@ flood(PyObject *target, PyObject *Py_UNUSED(key))
 static void
 flood_from(PyObject *object, uint32_t id)
 {
-    if (graph.numbers[id] & UNNUMBERED && !(graph.numbers[id] & FLOODED) && !is_leaf(object)) {
+    if (graph.numbers[id] & UNNUMBERED && !(graph.numbers[id] & FLOODED) && !is_leaf(object) && !is_block(object)) {
         PUSH(flood_sources, object);
         for (flood(object, NULL); flooding.count;) {
             each_reference(POP(flooding), flood);
@@ -215,6 +228,12 @@ flood_from_instance(PyObject *object, uint32_t id)
     if (graph.numbers[id] & UNNUMBERED && Py_TYPE(object)->tp_flags & Py_TPFLAGS_HEAPTYPE) {
         flood_from(object, id);
     }
+}
+
+static void
+flood_from_held_by_block(PyObject *object, uint32_t Py_UNUSED(id))
+{
+    flood_from(object, id_in(&graph.objects, object));
 }
 
 static bool leads_to_garbage;
@@ -241,7 +260,7 @@ flood_from_hiding_object(PyObject *object, uint32_t id)
  *
  * A flood fill runs from each object that no earlier fill has reached. Anything that refers to the last
  * fill's source was reached by that same fill, so the two are in one cycle. The same holds for each earlier
- * source that no later source leads to. Objects that hide a reference from the collector are tried first,
+ * source that no later source leads to. Objects that a block seems to hold, or that hide a reference from the collector, are tried first,
  * and then instances of classes, because their types describe a cycle best. */
 static void
 number_garbage(void)
@@ -250,6 +269,7 @@ number_garbage(void)
     if (graph.end > ROOT + object_count) {
         return;
     }
+    set_each(&graph.held_by_blocks, flood_from_held_by_block);
     set_each(&graph.objects, flood_from_hiding_object);
     set_each(&graph.objects, flood_from_instance);
     set_each(&graph.objects, flood_from);
@@ -268,6 +288,7 @@ void
 graph_build(const WalkRequest *request)
 {
     discover_objects(&graph.objects, request);
+    add_reached_blocks(&graph.objects, request);
     object_count = set_assign_ids(&graph.objects);
     if (object_count >= FLOODED - 2) {
         finish_walk(WALK_TOO_LARGE);

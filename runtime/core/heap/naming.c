@@ -1,4 +1,5 @@
 #include "heap/naming.h"
+#include "heap/blocks.h"
 #include "heap/garbage.h"
 #include "attribution/scope.h"
 #include "cpython/interpreter.h"
@@ -13,7 +14,7 @@ _Static_assert(1 << KEY_USE_SHIFT == FIRST_FREE_FLAG, "the graph has taken more 
 typedef STACK(PyObject *) Objects;
 
 static Objects parts; /* reached by NO_STEP, so as near as their holder: these go before the queue */
-static Objects queue, last_resorts, permanent, pinned, own_modules, main_modules;
+static Objects queue, last_resorts, permanent, pinned, libraries, own_modules, main_modules;
 static bool has_tasks, are_tasks_searched;
 static PathId own_path, interpreter_path, interned_path;
 
@@ -188,7 +189,10 @@ sort_pinned(PyObject *object, uint32_t id)
     if (!(graph.flags[graph.numbers[id]] & HAS_UNSEEN_HOLDER)) {
         return;
     }
-    if (!is_permanent(object)) {
+    if (is_block(object)) {
+        PUSH(libraries, object);
+    }
+    else if (!is_permanent(object)) {
         PUSH(pinned, object);
     }
     else if (begin_group(object, PyUnicode_CheckExact(object) ? interned_path : interpreter_path,
@@ -333,6 +337,16 @@ search_from_anonymous(PyObject *object, PathId group)
     }
 }
 
+static void
+search_from_library(Block *globals, const WalkRequest *request, PathId group)
+{
+    append_utf8(" ");
+    append_utf8(request->globals[globals->source].library->name);
+    begin_group(&globals->header, child_path(group, end_string(), 0), DATA_KEYS);
+    enqueue(&globals->header);
+    search_breadth_first();
+}
+
 /* ---- What each step keeps alive ---- */
 
 /* Marks, for each object, the steps of its path whose removal would free it. */
@@ -398,6 +412,9 @@ name_objects(const WalkRequest *request)
     each_root(follow_from_shim);
     search_breadth_first();
 
+    for (size_t i = 0; i < libraries.count; i++) {
+        search_from_library((Block *)libraries.items[i], request, group_path(LIBRARY_GROUP, false));
+    }
     for (size_t i = 0; i < pinned.count; i++) {
         if (graph.flags[number_of(pinned.items[i])] & HAS_NO_SEEN_HOLDER) {
             search_from_anonymous(pinned.items[i], unreferenced);
@@ -407,7 +424,8 @@ name_objects(const WalkRequest *request)
         search_from_anonymous(pinned.items[i], c_code);
     }
     for (size_t i = 0; i < graph.cycles.count; i++) {
-        search_from_anonymous(graph.cycles.items[i], garbage[fate_of_cycle(graph.cycles.items[i])]);
+        PyObject *member = graph.cycles.items[i];
+        search_from_anonymous(member, set_has(&graph.held_by_blocks, member) ? c_code : garbage[fate_of_cycle(member)]);
     }
     RELEASE_STACK(queue);
     RELEASE_STACK(pinned);

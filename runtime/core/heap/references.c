@@ -1,4 +1,5 @@
 #include "heap/references.h"
+#include "heap/native_references.h"
 #include "cpython/interpreter.h"
 
 AddressSet inferred_references;
@@ -161,6 +162,9 @@ each_reference(PyObject *object, EachReference each)
             visit_entries(object, true);
         }
     }
+    else if (is_block(object)) {
+        each_native_reference(object, each);
+    }
     else if (!is_leaf(object)) {
         current_type = type;
         if (PyType_IS_GC(type) && type->tp_traverse && (!type->tp_is_gc || type->tp_is_gc(object))) {
@@ -171,6 +175,7 @@ each_reference(PyObject *object, EachReference each)
         }
         visit_unreported(object);
         current_type = NULL;
+        each_native_reference(object, each);
     }
 }
 

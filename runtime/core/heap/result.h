@@ -3,11 +3,14 @@
 #define APROF_HEAP_RESULT_H
 
 #include "ledger/rows.h"
+#include "native/slots.h"
+#include "native/traced_blocks.h"
 #include "platform/malloc_heaps.h"
 
 /* A private copy of what the walker needs from a row. The real rows may be in the journal's shared file,
  * where the program keeps changing them during the walk. */
 typedef struct {
+    const Context *context;
     RowId exported;
     uint8_t kind;
     bool importing;
@@ -19,6 +22,7 @@ typedef struct {
 
 typedef struct {
     const RowFacts *rows; /* NULL if the ledger is off */
+    RowId row_count;
     PyObject *walker;     /* the Walker object, which only the caller's C stack refers to */
     uint32_t most_paths;
     int64_t smallest; /* paths that hold fewer bytes are not listed */
@@ -27,6 +31,12 @@ typedef struct {
     bool is_sharing;
     const PageRun *shared_runs;
     size_t run_count;
+    size_t largest_mapping; /* a larger one is a reservation, with little in it */
+    size_t most_blocks;     /* with more than there is room for, no block gets an owner */
+    const LibraryData *globals;
+    size_t globals_count;
+    LibraryData own_data;
+    uintptr_t stack_pointer; /* of the thread that asked for the walk */
 } WalkRequest;
 
 typedef enum { WALK_STATUSES(AS_ENUMERATOR) } WalkStatus;
@@ -38,7 +48,7 @@ typedef struct {
 
 /* See HEAP_ENTRY_FIELDS. */
 typedef struct {
-    uint32_t path, sole_steps, also, type;
+    uint32_t path, sole_steps, also, type, stack;
     RowId row;
     int64_t count, bytes;
     PAGE_FIGURES(AS_COUNTER)
@@ -53,6 +63,7 @@ typedef struct {
     char culprit[128]; /* the type whose tp_traverse crashed or hung */
     int64_t smallest;
     MallocHeaps malloc_heaps;
+    Suspect suspects[MAX_SUSPECTS];
     uint32_t path_count, entry_count, text_size;
     ResultPath paths[MAX_RESULT_PATHS];
     ResultEntry entries[MAX_RESULT_ENTRIES];

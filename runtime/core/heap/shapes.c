@@ -1,4 +1,5 @@
 #include "heap/shapes.h"
+#include "heap/blocks.h"
 
 KnownShape shape_cache[SHAPE_CACHE_SIZE];
 
@@ -45,6 +46,7 @@ own_shape(PyTypeObject *type)
         {&PyCoro_Type, GENERATOR_SHAPE},
         {&PyAsyncGen_Type, GENERATOR_SHAPE},
         {&PyContext_Type, CONTEXT_NODE_SHAPE},
+        {&BlockType, BLOCK_SHAPE},
         {&PyFloat_Type, PLAIN_SHAPE},
         {&PyBytes_Type, PLAIN_SHAPE},
         {&PyCell_Type, PLAIN_SHAPE},

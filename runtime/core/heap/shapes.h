@@ -34,6 +34,7 @@ typedef enum {
     FUTURE_SHAPE,
     THREAD_LOCAL_SHAPE,
     CONTEXT_NODE_SHAPE,
+    BLOCK_SHAPE, /* see blocks.h */
 } Shape;
 
 typedef struct {

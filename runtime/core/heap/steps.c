@@ -1,4 +1,5 @@
 #include "heap/steps.h"
+#include "heap/blocks.h"
 #include "heap/references.h"
 
 /* An instance with more attributes than this is assumed to fill its __dict__ from data. Its keys are then not
@@ -228,6 +229,9 @@ unnamed_step(PyObject *holder, PyObject *target, PyObject *key)
 Step
 step_between(PyObject *holder, KeyUse keys, PyObject *target, PyObject *key)
 {
+    if (is_block(holder) || is_block(target)) {
+        return is_block(target) ? INSIDE_HOLDER : (Step){.kind = FIELD_STEP};
+    }
     if (PyList_CheckExact(holder) || PyTuple_CheckExact(holder)) {
         return ITEM;
     }

@@ -69,15 +69,22 @@ str_is(PyObject *text, const char *ascii)
 }
 
 PyObject *
-str_in(PyObject *dict, const char *wanted)
+value_in(PyObject *dict, const char *wanted)
 {
     PyObject *key, *value;
     for (Py_ssize_t at = 0; dict && PyDict_Next(dict, &at, &key, &value);) {
         if (PyUnicode_Check(key) && str_is(key, wanted)) {
-            return PyUnicode_Check(value) ? value : NULL;
+            return value;
         }
     }
     return NULL;
+}
+
+PyObject *
+str_in(PyObject *dict, const char *key)
+{
+    PyObject *value = value_in(dict, key);
+    return value && PyUnicode_Check(value) ? value : NULL;
 }
 
 bool

@@ -17,7 +17,8 @@ const char *string_text(StringId id); /* valid until the next end_string() */
 
 StringId type_name_id(PyTypeObject *type); /* the same name that the ledger uses */
 
-/* Looks a key up without allocating. Returns the value if it is a str, and otherwise NULL. */
+/* These look a key up without allocating. The second returns NULL unless the value is a str. */
+PyObject *value_in(PyObject *dict, const char *key);
 PyObject *str_in(PyObject *dict, const char *key);
 bool str_starts_with(PyObject *text, const char *prefix);
 bool looks_like_identifier(PyObject *object);

@@ -1,7 +1,10 @@
 #include "heap/block_pages.h"
+#include "heap/lost_blocks.h"
+#include "heap/memory_scan.h"
 #include "heap/naming.h"
 #include "heap/summary.h"
 #include "ledger/block_index.h"
+#include "native/accounts.h"
 
 enum {
     /* Bytes count this many times over if the program's own code holds them, or if they were allocated
@@ -35,7 +38,7 @@ static void
 add_to(EntrySums *sums, ResultEntry entry)
 {
     Key key = {(uint64_t)entry.path << 32 | entry.sole_steps, (uint64_t)entry.also << 32 | entry.type,
-               entry.row};
+               (uint64_t)entry.stack << 32 | entry.row};
     uint32_t number = number_of_key(&sums->numbers, key);
     if (number == sums->entries.count) {
         PUSH(sums->entries, entry);
@@ -50,17 +53,61 @@ add_to(EntrySums *sums, ResultEntry entry)
 static ResultEntry current; /* of the object that is being measured */
 static AddressSet claimed;
 
-/* If the ledger has the block, sets the entry's row and size from it, and returns true. */
-static bool
+static uint32_t
+written_bytes(const char *text)
+{
+    size_t size = strlen(text) + 1;
+    if (result->text_size + size > MAX_RESULT_TEXT) {
+        finish_walk(WALK_TOO_LARGE);
+    }
+    memcpy(result->texts + result->text_size, text, size);
+    return (result->text_size += size) - size;
+}
+
+static uint32_t *unheld; /* by row */
+
+static void
+list_suspects(RowId row_count)
+{
+    for (RowId row = 1; row < row_count; row++) {
+        Suspect next = {row, row_facts[row].importing ? 0 : unheld[row]}, *list = result->suspects;
+        for (int i = 0; next.unheld && i < MAX_SUSPECTS; i++) {
+            Suspect other = list[i];
+            if (next.unheld > other.unheld) {
+                list[i] = next, next = other;
+            }
+        }
+    }
+}
+
+/* For a block whose holder is unknown. Gives the entry the block's native stack, if that was traced. */
+static void
+note_unheld(ResultEntry *entry, const void *block, RowId row)
+{
+    unheld[row]++;
+    static Numbering numbers;
+    static STACK(uint32_t) offsets;
+    const char *stack = traced_stack(block, entry->bytes, row_facts[row].context);
+    uint32_t number = stack ? number_of_key(&numbers, (Key){(uintptr_t)stack, 0, 0}) : 0;
+    if (stack && number == offsets.count) {
+        PUSH(offsets, written_bytes(stack));
+    }
+    entry->stack = stack ? offsets.items[number] : 0;
+}
+
+/* If the block was counted, sets the entry's row and size from it, and returns that row. */
+static RowId
 look_up(const void *block, ResultEntry *entry)
 {
     const Entry *slot = row_facts ? block_find_if_address(block) : NULL;
-    if (!slot || entry_row(*slot) == NO_ROW) {
-        return false;
+    const Block *native = row_facts && !slot ? block_at((uintptr_t)block) : NULL;
+    bool is_native = native && native->start == (uintptr_t)block && native->source;
+    RowId row = slot ? entry_row(*slot) : is_native ? row_of_account(native->source) : NO_ROW;
+    if (row) {
+        entry->row = row_facts[row].exported;
+        entry->bytes = slot ? block_size(block, *slot) : native->size;
     }
-    entry->row = row_facts[entry_row(*slot)].exported;
-    entry->bytes = block_size(block, *slot);
-    return true;
+    return row;
 }
 
 static void
@@ -81,15 +128,37 @@ add_storage(const void *block, size_t size)
     }
 }
 
+/* A buffer from Python's allocators counts as part of the object that keeps it. */
 static void
-add_buffers_in_fields(PyObject *object)
+measure_block(const Block *block, ResultEntry entry)
 {
-    EACH_UNKNOWN_FIELD(field, object) {
-        const Entry *slot = block_find_if_address(*field);
-        Kind kind = slot && entry_row(*slot) ? row_facts[entry_row(*slot)].kind : RESULT;
-        if (kind != RESULT && kind != IMPLICIT && !set_has(&graph.objects, *field)) {
-            add_storage(*field, 0);
-        }
+    static StringId native, foreign, buffer;
+    if (!native) {
+        native = intern_string(MALLOC_GROUP), foreign = intern_string(RESIDENT_GROUP), buffer = intern_string(BUFFER_GROUP);
+    }
+    RowId row = row_facts ? row_of_block(block) : NO_ROW;
+    const void *start = (void *)(uintptr_t)block->start;
+    entry.row = row ? row_facts[row].exported : NO_ROW;
+    entry.bytes = block->size;
+    entry.type = block->sort == FOREIGN_BLOCK ? foreign : block->sort == BUFFER_BLOCK ? PATH(entry.path)->type ?: buffer : native;
+    block_pages_describe(start, &entry);
+    if (block->sort == FOREIGN_BLOCK) { /* an estimate is of what is in memory */
+        entry.bytes -= entry.untouched, entry.untouched = 0;
+    }
+    if (block->sort == BUFFER_BLOCK && !block->is_reached) {
+        note_unheld(&entry, start, row);
+    }
+    add_to(&all, entry);
+}
+
+static PathId lost_path, buffer_path;
+
+/* What the walk leaves out of a row becomes a holder of its own in readout/heap.py. */
+static void
+measure_unreached(Block *block, bool is_lost)
+{
+    if (row_of_block(block) && (is_lost || block->sort == BUFFER_BLOCK)) {
+        measure_block(block, (ResultEntry){is_lost ? lost_path : buffer_path, .sole_steps = 1});
     }
 }
 
@@ -97,17 +166,21 @@ static void
 measure(PyObject *object, uint32_t id)
 {
     Number number = graph.numbers[id];
-    size_t before = is_permanent(object) ? 0 : preheader_size(Py_TYPE(object));
-    current = (ResultEntry){names.path[number], names.sole_steps[number], names.also[number],
-                            type_name_id(Py_TYPE(object)), .count = 1};
-    if (!look_up((char *)object - before, &current)) {
-        current.bytes = before + object_size(object);
+    current = (ResultEntry){names.path[number], names.sole_steps[number], .also = names.also[number]};
+    if (is_block(object)) {
+        return ((Block *)object)->sort == LIBRARY_GLOBALS ? (void)0 : measure_block((Block *)object, current);
     }
-    block_pages_describe((char *)object - before, &current);
+    current.type = type_name_id(Py_TYPE(object)), current.count = 1;
+    const char *block = (char *)object - (is_permanent(object) ? 0 : preheader_size(Py_TYPE(object)));
+    RowId row = look_up(block, &current);
+    if (!row) {
+        current.bytes = (char *)object - block + object_size(object);
+    }
+    if (row && (graph.flags[number] & HAS_UNSEEN_HOLDER || set_has(&graph.held_by_blocks, object))) {
+        note_unheld(&current, block, row);
+    }
+    block_pages_describe(block, &current);
     each_storage_block(object, add_storage);
-    if (row_facts) {
-        add_buffers_in_fields(object);
-    }
     add_to(&all, current);
 }
 
@@ -175,13 +248,7 @@ written_text(StringId id)
     static STACK(uint32_t) offsets;
     uint32_t number = number_of_key(&numbers, (Key){id, 0, 0});
     if (number == offsets.count) {
-        size_t size = strlen(string_text(id)) + 1;
-        if (result->text_size + size > MAX_RESULT_TEXT) {
-            finish_walk(WALK_TOO_LARGE);
-        }
-        memcpy(result->texts + result->text_size, string_text(id), size);
-        PUSH(offsets, result->text_size);
-        result->text_size += size;
+        PUSH(offsets, written_bytes(string_text(id)));
     }
     return offsets.items[number];
 }
@@ -212,7 +279,7 @@ list_entry(ResultEntry entry, int64_t least, uint32_t small_holders, StringId ov
     bool needs_also =
         id && (PATH(entry.path)->is_garbage || (entry.sole_steps != all_steps && weight_of(&entry) >= least));
     if (listed.entries.count >= DETAILED_ENTRIES) {
-        entry.row = needs_also = 0;
+        entry.row = entry.stack = needs_also = 0;
         entry.type = overflow;
     }
     entry.also = needs_also ? written_path(plain_of[entry.also]) : 0;
@@ -226,7 +293,13 @@ summarize_objects(const WalkRequest *request)
 {
     row_facts = request->rows;
     block_pages_begin(request);
+    written_bytes(""); /* so that an offset of 0 stands for no stack */
+    NEW_ARRAY(unheld, request->row_count);
     set_each(&graph.objects, measure);
+    lost_path = child_path(EMPTY_PATH, intern_string(LOST_GROUP), 0);
+    buffer_path = child_path(EMPTY_PATH, intern_string(BUFFER_GROUP), 0);
+    each_unreached_block(&graph.objects, request, measure_unreached);
+    list_suspects(row_facts ? request->row_count : 0);
     PathId small_holders = child_path(EMPTY_PATH, intern_string(SMALL_GROUP), 0);
     StringId overflow = intern_string("<overflow>");
     merge_paths();

@@ -1,4 +1,5 @@
 #include "heap/walker.h"
+#include "heap/memory_scan.h"
 #include "heap/naming.h"
 #include "heap/summary.h"
 #include "readout/exporter.h"
@@ -73,13 +74,13 @@ on_tick(bool is_orphaned)
 static void
 walk(void *request)
 {
+    memory_scan_begin(request);
     graph_build(request);
     name_objects(request);
     summarize_objects(request);
     if (((WalkRequest *)request)->asks_malloc) {
         result->status = WALK_DONE;
         process_copy_tick_every(MALLOC_TICK_MICROSECONDS);
-        native_thread.depth++; /* the hooks' lock may be frozen too */
         result->malloc_heaps = malloc_heaps_by_trimming();
     }
     finish_walk(WALK_DONE);
@@ -100,7 +101,7 @@ copy_row_facts(void)
 {
     RowFacts *facts = pool_alloc(NULL, rows.all.count * sizeof *facts);
     for (RowId id = 1; facts && id < rows.all.count; id++) {
-        facts[id] = (RowFacts){exported_under(id), ROW(id)->kind, ROW(id)->context->key.importing};
+        facts[id] = (RowFacts){ROW(id)->context, exported_under(id), ROW(id)->kind, ROW(id)->context->key.importing};
     }
     return facts;
 }
@@ -113,8 +114,10 @@ note_shared_run(uintptr_t start, uintptr_t end)
     VECTOR_PUSH(shared_runs, ((PageRun){start, end}));
 }
 
-/* A mapping that is this many times as large as all that is resident is a reservation, with little in it. */
+/* A mapping that is this many times as large as all that is resident is a reservation, with little in it. Any
+ * allocator may reserve the second size, which takes a few hundredths of a second to search. */
 enum { RESERVATION_FACTOR = 64 };
+#define ORDINARY_RESERVATION (INT64_C(16) << 30)
 
 static void
 find_shared_pages(WalkRequest *request)
@@ -125,7 +128,35 @@ find_shared_pages(WalkRequest *request)
     if ((request->is_sharing = size.shares_anonymous)) {
         each_run_of_shared_pages(RESERVATION_FACTOR * size.made, note_shared_run);
     }
+    request->largest_mapping = Py_MAX(RESERVATION_FACTOR * size.made, ORDINARY_RESERVATION);
     request->shared_runs = shared_runs.items, request->run_count = shared_runs.count;
+}
+
+static VECTOR(LibraryData) globals;
+static LibraryData own_data;
+
+static void
+note_library_data(LibraryData data)
+{
+    data.library ? (void)VECTOR_PUSH(globals, data) : (void)(own_data = data);
+}
+
+/* The native lock keeps other threads from changing the table of malloc's blocks while it is copied. */
+static int
+start_copy(WalkRequest request)
+{
+    find_shared_pages(&request);
+    each_library_data(note_library_data);
+    request.globals = globals.items, request.globals_count = globals.count, request.own_data = own_data;
+    request.stack_pointer = (uintptr_t)__builtin_frame_address(0);
+    scheduler_before_fork();
+    native_lock();
+    int pid = process_copy_start(&(ProcessCopy){WALKER_NAME, walk, &request, on_crash, on_tick}), error = errno;
+    native_unlock();
+    VECTOR_CLEAR(shared_runs);
+    VECTOR_CLEAR(globals);
+    errno = error;
+    return pid;
 }
 
 static void
@@ -157,14 +188,11 @@ new_walker(WalkRequest request)
     RowFacts *facts = uses_ledger ? copy_row_facts() : NULL;
     walker->shared = pages_map_shared(sizeof(WalkResult));
     if (walker->shared && (facts || !uses_ledger)) {
-        request.rows = facts, request.walker = (PyObject *)walker;
-        find_shared_pages(&request);
-        scheduler_before_fork();
+        request.rows = facts, request.row_count = rows.all.count, request.walker = (PyObject *)walker;
         result = walker->shared;
-        walker->pid = process_copy_start(&(ProcessCopy){WALKER_NAME, walk, &request, on_crash, on_tick});
+        walker->pid = start_copy(request);
         int error = errno;
         pages_keep_from_forks(walker->shared, sizeof(WalkResult));
-        VECTOR_CLEAR(shared_runs);
         note_walker(walker->pid > 0);
         errno = error;
     }
@@ -236,6 +264,9 @@ is_running(Walker *walker, bool wait)
     if (walker->is_running && process_copy_has_ended(walker->pid, wait)) {
         walker->is_running = false;
         note_walker(-1);
+        if (walker->shared->status == WALK_DONE && ledger.on && is_counting_native && !memory_exhausted) {
+            trace_suspects(walker->shared->suspects);
+        }
     }
     return walker->is_running;
 }
@@ -290,6 +321,7 @@ export_entries(const WalkResult *shared)
                                    .also = Py_NewRef(PyList_GET_ITEM(paths, entry->also)),
                                    .type = result_text(shared->texts + entry->type),
                                    .row = PyLong_FromLongLong(entry->row),
+.stack = result_text(shared->texts + entry->stack),
                                    .count = PyLong_FromLongLong(entry->count),
                                    .bytes = PyLong_FromLongLong(entry->bytes), PAGE_FIGURES(EXPORT_FIGURE)));
     }

@@ -4,6 +4,7 @@
 #include "hooks/allocators.h"
 #include "ledger/invariants.h"
 #include "native/lock.h"
+#include "native/traced_blocks.h"
 #include "ledger/pending.h"
 #include "ledger/reuse_cache.h"
 #include "ledger/series_recorder.h"
@@ -62,6 +63,22 @@ context_of_request(void)
     return memory_exhausted ? NULL : context;
 }
 
+/* Whether each of the context's blocks needs attention that the fast paths do not give. */
+HOT bool
+is_watched(const Context *context)
+{
+    return ledger.observer || open_peak_watches || fast_path.disabled || context->blocks_to_trace;
+}
+
+HOT void *
+traced_if_wanted(void *block, size_t size, Context *context)
+{
+    if (UNLIKELY(context && context->blocks_to_trace) && block) {
+        trace_block(block, size, context, THIS_CALL);
+    }
+    return block;
+}
+
 /* ---- Objects ---- */
 
 static OUTLINED void *
@@ -94,8 +111,9 @@ static OUTLINED void *
 object_malloc_general(size_t size)
 {
     Context *context = context_of_request();
-    if (UNLIKELY(!context || ledger.observer || open_peak_watches || fast_path.disabled)) {
-        return ledger_note_object(allocate_unpredicted(size, context), size, context);
+    if (UNLIKELY(!context || is_watched(context))) {
+        void *block = ledger_note_object(allocate_unpredicted(size, context), size, context);
+        return traced_if_wanted(block, size, context);
     }
     Frame *frame = fast_path_frame();
     const void *instruction = frame ? frame_instruction(frame) : NULL;
@@ -189,18 +207,18 @@ static OUTLINED void *
 memory_malloc_general(size_t size)
 {
     Context *context = context_of_request();
-    if (LIKELY(context && !ledger.observer && !open_peak_watches && !fast_path.disabled)) {
+    if (LIKELY(context && !is_watched(context))) {
         return buffer_in_row(untyped_row(context, BUFFER), size);
     }
     void *block = memory_allocator.malloc(memory_allocator.ctx, padded(size));
     ledger_note_buffer(block, size, context);
-    return block;
+    return traced_if_wanted(block, size, context);
 }
 
 HOT void *
 buffer_in(const Context *context, size_t size)
 {
-    bool is_ready = context->buffer >= rows.first_open && commit_pending_fast();
+    bool is_ready = context->buffer >= rows.first_open && !context->blocks_to_trace && commit_pending_fast();
     return LIKELY(is_ready) ? buffer_in_row(context->buffer, size) : memory_malloc_general(size);
 }
 
@@ -246,7 +264,8 @@ static void *
 object_calloc(void *Py_UNUSED(state), size_t count, size_t size)
 {
     Context *context = context_of_request();
-    return ledger_note_object(allocate_zeroed(&object_allocator, count, size), count * size, context);
+    void *block = ledger_note_object(allocate_zeroed(&object_allocator, count, size), count * size, context);
+    return traced_if_wanted(block, count * size, context);
 }
 
 static void *
@@ -259,7 +278,7 @@ memory_calloc(void *state, size_t count, size_t size)
     Context *context = context_of_request();
     void *block = allocate_zeroed(&memory_allocator, count, size);
     ledger_note_buffer(block, count * size, context);
-    return block;
+    return traced_if_wanted(block, count * size, context);
 }
 
 static OUTLINED void *
@@ -269,7 +288,7 @@ reallocate(PyMemAllocatorEx *underlying, void *old_block, size_t size)
     Context *context = context_of_request();
     void *block = underlying->realloc(underlying->ctx, old_block, padded(size));
     ledger_note_resize(old_block, block, size, context);
-    return block;
+    return traced_if_wanted(block, size, context);
 }
 
 /* Reallocating NULL allocates a buffer. The reuse cache is enabled only while both domains have the same

@@ -16,7 +16,7 @@ rows_weigh(void)
         float share = row->bytes / bytes + row->peak_bytes / (rows.peak_bytes + 1.0);
         context_weigh(row->context, share, row->live_count > 0);
         usage_add_weight(text_usage(row->type), TYPE_NAME, share,
-                         row->live_count > 0 || row->kind == STATISTIC);
+                         row->live_count > 0 || row->kind == STATISTIC || row->kind == NATIVE);
     }
 }
 

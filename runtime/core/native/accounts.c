@@ -1,12 +1,23 @@
 #include "native/accounts.h"
-#include "native/lock.h"
+#include "native/call_stacks.h"
+#include "native/traced_blocks.h"
 #include "ledger/peak_watch.h"
 #include "ledger/series.h"
 #include "ledger/row_lookup.h"
 
-/* Recording a peak visits every dirty account, so it waits for growth of about 1% or 4 KB, as the ledger's
- * own peak does. */
+/* A peak is recorded after growth of about 1% or 4 KB, as the ledger's own is. */
 enum { PEAK_FRACTION = 128, PEAK_MIN_STEP = 4096 };
+
+/* Each stack that is sampled for an origin adds a row. So the gap between samples, which counts only the bytes
+ * of stacks that have none yet, grows with their number. A small program has no gap at all. Imports have a
+ * wide one of their own, since reports fold them into one line. */
+enum {
+    SAMPLES_WITHOUT_GAP = 512,
+    GAP_PER_SAMPLE = 8,
+    WIDEST_GAP = 1 << 20,
+    MOST_SAMPLED_STACKS = 1 << 16,
+    GAP_OF_IMPORTS = 256 << 10,
+};
 
 typedef struct {
     int64_t count, bytes;
@@ -15,13 +26,15 @@ typedef struct {
 typedef struct {
     Origin origin;
     const Library *library; /* NULL if the account is free */
+    const char *stack;      /* NULL for the blocks whose native stacks are not known */
     RowId row;              /* NO_ROW until the first flush, and for the profiler's own work */
     bool has_row, is_open, is_dirty;
     uint32_t next; /* in the list of dirty accounts, or of free ones */
     int64_t blocks;
     /* Since the last flush: the amount allocated, and the change in the live amount, both now and at the
-     * peak. */
+     * peak. The last is as of peak number `peaks`. If there has been a later one, it was `live`. */
     Amount allocated, live, live_at_peak;
+    uint64_t peaks;
 } Account;
 
 Accounts accounts;
@@ -29,18 +42,30 @@ Map large_malloc_blocks;
 void (*accounts_at_highest)(void);
 static VECTOR(Account) all;
 static Map open_accounts;
-static uint32_t first_dirty, first_free, last_used;
+static uint32_t first_dirty, first_free;
 static int64_t unflushed_bytes, next_peak;
 static Amount unknown_resizes; /* since the last flush */
-static uint64_t generation;
+static uint64_t generation, peaks;
 static Context *thread_starter; /* the context that last started a thread, since the last flush */
+
+static struct {
+    Map keys; /* of the accounts that may be opened */
+    int64_t samples, bytes_to_next, imported_bytes;
+} sampling;
 
 #define ACCOUNT(id) (&all.items[id])
 
 static uint64_t
-key_of(Origin origin, const Library *library)
+key_of(Origin origin, const Library *library, const char *stack)
 {
-    return ((uint64_t)origin.context | (uint64_t)origin.thread) ^ (uint64_t)library->id << 48;
+    uint64_t key = ((uint64_t)origin.context | (uint64_t)origin.thread) ^ (uint64_t)library->id << 48;
+    return stack ? hash_mix(hash_mix(0, key), (uint64_t)stack) | 1 : key;
+}
+
+static uint64_t
+key_of_account(const Account *account)
+{
+    return key_of(account->origin, account->library, account->stack);
 }
 
 static uint32_t
@@ -61,18 +86,59 @@ new_account(Account account)
 
 /* Finds or opens the account. Returns 0 if memory has run out. */
 static uint32_t
-account_for(Origin origin, const Library *library)
+account_for(Origin origin, const Library *library, const char *stack)
 {
-    uint64_t key = key_of(origin, library);
-    if (last_used && key_of(ACCOUNT(last_used)->origin, ACCOUNT(last_used)->library) == key) {
-        return last_used;
-    }
+    uint64_t key = key_of(origin, library, stack);
     uint32_t id = map_get(&open_accounts, key);
     if (!id && map_make_room(&open_accounts) &&
-        (id = new_account((Account){.origin = origin, .library = library, .is_open = true}))) {
+        (id = new_account((Account){origin, library, stack, .is_open = true}))) {
         map_put(&open_accounts, key, id);
     }
-    return last_used = id;
+    return id;
+}
+
+static bool
+is_sample_due(Origin origin, size_t size)
+{
+    if (origin.context && origin.context->key.importing) {
+        bool is_due = (sampling.imported_bytes += size) >= GAP_OF_IMPORTS;
+        sampling.imported_bytes *= !is_due;
+        return is_due;
+    }
+    if ((sampling.bytes_to_next -= size) > 0) {
+        return false;
+    }
+    bool has_gap = ++sampling.samples > SAMPLES_WITHOUT_GAP;
+    sampling.bytes_to_next = has_gap * Py_MIN(GAP_PER_SAMPLE * sampling.samples, WIDEST_GAP);
+    return true;
+}
+
+/* `chain` is NULL if the call's stack has never been unwound. */
+static OUTLINED uint32_t
+account_after_sampling(Origin origin, const Library *library, Chain *chain, NativeCall call, size_t size)
+{
+    bool is_sampled = chain && (!chain->stack || map_get(&sampling.keys, key_of(origin, library, chain->stack)));
+    if (!is_sampled && sampling.keys.used < MOST_SAMPLED_STACKS && is_sample_due(origin, size)) {
+        chain = chain ?: chain_unwound(call);
+        is_sampled = chain && map_put(&sampling.keys, key_of(origin, library, chain->stack), true);
+    }
+    return is_sampled ? chain->account = account_for(origin, library, chain->stack)
+                      : account_for(origin, library, NULL);
+}
+
+/* The interpreter's own calls of malloc get no stack. Its frames are not shown, and in an executable that is
+ * not position-independent, the dynamic linker's calls look like its own. */
+HOT uint32_t
+account_for_call(Origin origin, const Library *library, NativeCall call, size_t size)
+{
+    if (library->sort == INTERPRETER) {
+        return account_for(origin, library, NULL);
+    }
+    Chain *chain = known_chain(call, size);
+    const Account *last = chain && chain->account ? ACCOUNT(chain->account) : NULL;
+    bool is_same = last && last->is_open && last->stack == chain->stack && last->library == library &&
+                   last->origin.context == origin.context && last->origin.thread == origin.thread;
+    return LIKELY(is_same) ? chain->account : account_after_sampling(origin, library, chain, call, size);
 }
 
 static void
@@ -86,9 +152,19 @@ free_if_done(uint32_t id)
 }
 
 HOT void
+catch_up_with_peaks(Account *account)
+{
+    if (account->peaks != peaks) {
+        account->live_at_peak = account->live;
+        account->peaks = peaks;
+    }
+}
+
+HOT void
 change_live(uint32_t id, int count, int64_t bytes)
 {
     Account *account = ACCOUNT(id);
+    catch_up_with_peaks(account);
     if (!account->is_dirty) {
         account->is_dirty = true;
         account->next = first_dirty;
@@ -107,9 +183,7 @@ HOT void
 note_if_peak(void)
 {
     if (unflushed_bytes >= next_peak) {
-        for (uint32_t id = first_dirty; id; id = ACCOUNT(id)->next) {
-            ACCOUNT(id)->live_at_peak = ACCOUNT(id)->live;
-        }
+        peaks++;
         next_peak = unflushed_bytes + Py_MAX(unflushed_bytes / PEAK_FRACTION, PEAK_MIN_STEP);
     }
 }
@@ -118,6 +192,12 @@ RowId
 row_of_account(uint32_t id)
 {
     return ACCOUNT(id)->row;
+}
+
+const Library *
+library_of_account(uint32_t id)
+{
+    return ACCOUNT(id)->library;
 }
 
 void
@@ -156,7 +236,7 @@ accounts_end_resize(Resized old, bool is_freed)
 }
 
 uint32_t
-accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin, const Library *library)
+accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin, const Library *library, NativeCall call)
 {
     /* If the table still has this address, the old block was freed unseen, through a pointer to free() that
      * predates the hooks. */
@@ -164,7 +244,7 @@ accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin, 
     if (origin.is_own_work) {
         return 0;
     }
-    uint32_t id = account_for(origin, library);
+    uint32_t id = account_for_call(origin, library, call, size);
     if (!id || !block_table_add(address, (NativeBlock){id, size})) {
         accounts.has_lost_blocks = true;
         return 0;
@@ -187,9 +267,13 @@ accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin, 
 }
 
 bool
-accounts_note_small_block(uintptr_t address, size_t size, uint32_t id)
+accounts_note_small_block(uintptr_t address, size_t size, uint32_t sibling, NativeCall call)
 {
-    if (!block_table_add_to_leaf(address, (NativeBlock){id, size})) {
+    if (size >= SMALLEST_OUTSIDE_LEAVES) {
+        return false;
+    }
+    uint32_t id = account_for_call(ACCOUNT(sibling)->origin, ACCOUNT(sibling)->library, call, size);
+    if (!id || !block_table_add_to_leaf(address, (NativeBlock){id, size})) {
         return false;
     }
     change_live(id, 1, size);
@@ -217,9 +301,8 @@ find_row(Account *account, PyThreadState *holder)
     Context *context = account->origin.context;
     PyThreadState *thread = account->origin.thread;
     if (thread) { /* close the account, since the thread may be in another call by its next block */
-        map_pop(&open_accounts, key_of(account->origin, account->library));
+        map_pop(&open_accounts, key_of_account(account));
         account->is_open = false;
-        last_used = 0;
     }
     if (thread && still_exists(thread)) {
         context = thread == holder ? context_of_gil_holder(thread) : context_of_paused_thread(thread);
@@ -227,8 +310,9 @@ find_row(Account *account, PyThreadState *holder)
     else if (!context) {
         context = context_named(account->library->name);
     }
-    const char *name = account->library->name;
-    account->row = context ? row_for(context, NATIVE, text_from_utf8(name, strlen(name))) : NO_ROW;
+    static char type[MAX_LIBRARY_NAME + MAX_STACK_TEXT];
+    size_t length = sprintf(type, "%s%s", account->library->name, account->stack ?: "");
+    account->row = context ? row_for(context, NATIVE, text_from_utf8(type, length)) : NO_ROW;
     account->has_row = true;
 }
 
@@ -255,6 +339,7 @@ accounts_flush(PyThreadState *holder)
         if (account->row != NO_ROW) {
             row_charge(account->row, account->allocated.count, account->allocated.bytes);
         }
+        catch_up_with_peaks(account);
         add_live(account, account->live_at_peak, &at_peak);
     }
     heap_grew(at_peak);
@@ -298,7 +383,7 @@ close_if_ownerless(uint64_t id)
     }
     ACCOUNT(id)->is_open = false;
     free_if_done(id);
-    last_used = 0, native_epoch++;
+    native_epoch++;
     return true;
 }
 
@@ -318,7 +403,7 @@ accounts_note_wait(Context *context)
         Account *account = ACCOUNT(id);
         bool is_new = account->is_open && !account->has_row && account->library->sort != INTERPRETER;
         if (is_new && close_if_ownerless(id)) {
-            map_pop(&open_accounts, key_of(account->origin, account->library));
+            map_pop(&open_accounts, key_of_account(account));
             account->origin.context = context;
         }
     }
@@ -332,7 +417,7 @@ accounts_close_all(void)
         free_if_done(item->value);
     }
     map_empty(&open_accounts);
-    last_used = 0, native_epoch++;
+    native_epoch++;
 }
 
 void
@@ -350,7 +435,11 @@ accounts_clear(void)
     map_clear(&open_accounts);
     block_table_clear();
     map_clear(&large_malloc_blocks);
-    first_dirty = first_free = last_used = 0;
+    map_clear(&sampling.keys);
+    memset(&sampling, 0, sizeof sampling);
+    traced_blocks_clear();
+    call_stacks_clear();
+    first_dirty = first_free = 0;
     unflushed_bytes = next_peak = 0;
     unknown_resizes = (Amount){0};
     accounts = (Accounts){0};
@@ -362,7 +451,8 @@ void
 accounts_abandon(void)
 {
     memset(&all, 0, sizeof all);
-    open_accounts = large_malloc_blocks = (Map){0};
+    open_accounts = large_malloc_blocks = sampling.keys = (Map){0};
+    call_stacks_abandon();
     block_table_abandon();
     int64_t live_bytes = accounts.live_bytes;
     accounts_clear();

@@ -1,4 +1,5 @@
-/* An account sums the malloc blocks that one library has allocated for one origin (see native/origins.h).
+/* An account sums the malloc blocks that one library has allocated for one origin (see native/origins.h),
+ * with one native stack (see native/call_stacks.h).
  *
  * Any thread can call malloc, but rows may change only under the GIL. So the sums wait in accounts until they
  * are flushed to the rows. Unlike a queue of events, accounts take memory that does not grow with the number
@@ -8,7 +9,12 @@
 
 #include "native/origins.h"
 #include "native/block_table.h"
+#include "native/unwinding.h"
 #include "ledger/touched.h"
+
+/* The hooks clear a new block up to this size, so that a walk finds no stale pointers in it. Clearing a larger one
+ * could bring in pages that the program would have left alone. */
+enum { LARGEST_CLEARED = 2048 };
 
 typedef struct {
     int64_t live_bytes;    /* flushed to the rows so far */
@@ -25,6 +31,8 @@ EXTERN void (*accounts_at_highest)(void);
 
 RowId row_of_account(uint32_t id); /* NO_ROW until the account is first flushed */
 
+const Library *library_of_account(uint32_t id);
+
 /* The old block of a resize. All zeros if the new block did not come from a resize. */
 typedef struct {
     uintptr_t address;
@@ -40,10 +48,10 @@ void accounts_end_resize(Resized old, bool is_freed);
 /* Counts a new block, and returns its account or 0. If the block came from a resize, call
  * accounts_end_resize() first. */
 uint32_t accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin,
-                             const Library *library);
-/* A shortcut for an account that is known to be open. Returns false, and does nothing, unless the block fits
+                             const Library *library, NativeCall call);
+/* A shortcut for a block with the same origin and library as an open account. Returns false, and counts nothing, unless the block fits
  * in a leaf of the block table. */
-bool accounts_note_small_block(uintptr_t address, size_t size, uint32_t id);
+bool accounts_note_small_block(uintptr_t address, size_t size, uint32_t sibling, NativeCall call);
 void accounts_note_free(uintptr_t address, NativeBlock block);
 
 /* Moves the accounts' sums to the rows, including any peak that they reached in between. `holder` is the

@@ -2,9 +2,8 @@
 #include "base/hash.h"
 #include "base/map.h"
 
-/* Thunks are compiled in, so their number is fixed: EACH_BINDING below generates four octal digits' worth.
- * MAX_NAME only truncates a library's name. */
-enum { MAX_BINDINGS = 8 * 8 * 8 * 8, MAX_NAME = 200 };
+/* Thunks are compiled in, so their number is fixed: EACH_BINDING below generates four octal digits' worth. */
+enum { MAX_BINDINGS = 8 * 8 * 8 * 8 };
 
 static Binding bindings[MAX_BINDINGS];
 static size_t binding_count;
@@ -100,13 +99,13 @@ after_last(const char *text, const char *sought)
  * site-packages/lxml/etree.cpython-314-x86_64-linux-gnu.so, and `libjpeg` from
  * site-packages/pillow.libs/libjpeg-8a13c6e0.so.62. */
 static void
-name_after(const char *path, char name[MAX_NAME])
+name_after(const char *path, char name[MAX_LIBRARY_NAME])
 {
     const char *base = after_last(path, "/") ?: path, *start = after_last(path, "-packages/");
     if (!start || memchr(start, '.', base - start)) {
         start = base;
     }
-    snprintf(name, MAX_NAME, "%.*s", (int)(base + strcspn(base, ".") - start), start);
+    snprintf(name, MAX_LIBRARY_NAME, "%.*s", (int)(base + strcspn(base, ".") - start), start);
     char *hash = strrchr(name, '-');
     if (hash && strspn(hash + 1, "0123456789abcdef") == 8 && !hash[9]) {
         *hash = '\0';
@@ -119,7 +118,7 @@ name_after(const char *path, char name[MAX_NAME])
 const Library *
 library_at(const char *path)
 {
-    char name[MAX_NAME];
+    char name[MAX_LIBRARY_NAME];
     name_after(path, name);
     /* Two standard modules count as third parties, since they may wait for threads: ctypes runs other
      * libraries' code, and SQLite can sort in threads. */

@@ -15,6 +15,8 @@ typedef enum {
     INTERPRETER,
 } LibrarySort;
 
+enum { MAX_LIBRARY_NAME = 200 }; /* a longer one is truncated */
+
 typedef struct Library {
     uint32_t id;
     LibrarySort sort;

@@ -12,6 +12,8 @@ enum {
     MANY_ENTRIES = 2048,
 };
 
+_Static_assert(1 << SIZE_BITS == SMALLEST_OUTSIDE_LEAVES, "an entry holds any smaller size");
+
 Map native_leaves;
 static Map others;
 static uintptr_t last_key;
@@ -80,18 +82,45 @@ block_table_add(uintptr_t address, NativeBlock block)
            map_put(&others, address, (uint64_t)block.size << ACCOUNT_BITS | block.account);
 }
 
+static NativeBlock
+block_in_entry(uint32_t entry)
+{
+    return (NativeBlock){entry >> PLACE_BITS >> SIZE_BITS, (entry >> PLACE_BITS) % (1 << SIZE_BITS)};
+}
+
+static NativeBlock
+block_in_value(uint64_t value)
+{
+    return (NativeBlock){value % (1 << ACCOUNT_BITS), value >> ACCOUNT_BITS};
+}
+
 NativeBlock
 block_table_take(uintptr_t address)
 {
     uint32_t *entry = address % 8 ? NULL : entry_at(address, false);
     if (entry && *entry && *entry % (1 << PLACE_BITS) == place_of(address)) {
-        uint32_t bits = *entry >> PLACE_BITS;
+        NativeBlock block = block_in_entry(*entry);
         *entry = 0;
         entries_since_new_leaf--;
-        return (NativeBlock){bits >> SIZE_BITS, bits % (1 << SIZE_BITS)};
+        return block;
     }
-    uint64_t value = map_pop(&others, address);
-    return (NativeBlock){value % (1 << ACCOUNT_BITS), value >> ACCOUNT_BITS};
+    return block_in_value(map_pop(&others, address));
+}
+
+void
+block_table_each(void (*each)(uintptr_t address, NativeBlock block))
+{
+    MAP_EACH(item, &native_leaves) {
+        const uint32_t *leaf = (uint32_t *)item->value;
+        for (uintptr_t i = 0; i < NATIVE_LEAF_BYTES / sizeof *leaf; i++) {
+            if (leaf[i]) {
+                each(item->key - LEAF_MASK + 32 * i + 8 * (leaf[i] % (1 << PLACE_BITS)), block_in_entry(leaf[i]));
+            }
+        }
+    }
+    MAP_EACH(item, &others) {
+        each(item->key, block_in_value(item->value));
+    }
 }
 
 void

@@ -9,7 +9,7 @@
 
 #include "base/map.h"
 
-enum { NATIVE_LEAF_BYTES = (1 << 20) / 32 * sizeof(uint32_t), MAX_ACCOUNTS = 1 << 22 };
+enum { NATIVE_LEAF_BYTES = (1 << 20) / 32 * sizeof(uint32_t), MAX_ACCOUNTS = 1 << 22, SMALLEST_OUTSIDE_LEAVES = 1 << 10 };
 
 typedef struct {
     uint32_t account; /* 0 if there is no such block */
@@ -23,6 +23,7 @@ bool block_table_add(uintptr_t address, NativeBlock block);
 bool block_table_add_to_leaf(uintptr_t address,
                              NativeBlock block); /* fails unless an existing leaf can take it */
 NativeBlock block_table_take(uintptr_t address);
+void block_table_each(void (*each)(uintptr_t address, NativeBlock block));
 void block_table_clear(void);
 void block_table_abandon(void); /* empties the table without reading or freeing it, after a fork */
 

@@ -26,6 +26,7 @@ typedef struct {
         uint32_t account;
         uint64_t epoch;
     } last;
+    uintptr_t stack_low, stack_high; /* the part of its stack that unwinding has shown to exist */
 } NativeThread;
 
 typedef struct {

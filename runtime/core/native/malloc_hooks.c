@@ -110,7 +110,7 @@ end_empty_resize(Resized old, bool is_freed)
 /* The general path for a new block. A block that another hook counts, such as one of Python's own, is added
  * only to the allocators' pages. */
 static void
-note_block(uintptr_t address, size_t size, Resized old, const Library *library)
+note_block(uintptr_t address, size_t size, Resized old, const Library *library, NativeCall call)
 {
     PyThreadState *attached = thread_if_attached(), *holder = holder_of_main_gil(attached);
     bool is_counted = !native_thread.uncounted && holder == attached && !(holder && is_in_python_allocator);
@@ -133,7 +133,7 @@ note_block(uintptr_t address, size_t size, Resized old, const Library *library)
     }
     if (is_counting_native && is_counted) {
         uint32_t account =
-            accounts_note_block(address, size, old, holder ? origin : origin_without_gil(library), library);
+            accounts_note_block(address, size, old, holder ? origin : origin_without_gil(library), library, call);
         if (!holder && account) {
             native_thread.last = (typeof(native_thread.last)){library, account, native_epoch};
         }
@@ -163,8 +163,8 @@ call_unhooked(Word a, Word b, Word c, const Binding *binding)
     return result;
 }
 
-/* A shortcut for a long call that allocates many small blocks without the GIL: charges the block to the same
- * account as the thread's last one. Returns false if the full note_block() is needed. */
+/* A shortcut for a long call that allocates many small blocks without the GIL: gives the block the same
+ * origin as the thread's last one. Returns false if the full note_block() is needed. */
 HOT bool
 note_like_last_block(NativeThread *self, uintptr_t address, size_t size, const Library *library)
 {
@@ -173,9 +173,17 @@ note_like_last_block(NativeThread *self, uintptr_t address, size_t size, const L
     }
     native_lock_take();
     bool is_noted = self->last.epoch == native_epoch && can_defer_flush() && heap_pages_has_region(address) &&
-                    accounts_note_small_block(address, size, self->last.account);
+                    accounts_note_small_block(address, size, self->last.account, THIS_CALL);
     native_lock_release();
     return is_noted;
+}
+
+HOT void
+clear_if_small(Word block, size_t size)
+{
+    if (block && size <= LARGEST_CLEARED) {
+        memset((void *)block, 0, size);
+    }
 }
 
 HOT Word
@@ -189,10 +197,11 @@ allocate(Word a, Word b, size_t size, const Binding *binding)
     self->asking_library = NULL;
     self->depth++;
     Word block = binding->target(a, b, 0, 0);
+    clear_if_small(block, size);
     bool is_noted = !block || note_like_last_block(self, block, size, library);
     self->depth--;
     if (!is_noted) {
-        note_block(block, size, (Resized){0}, library);
+        note_block(block, size, (Resized){0}, library, THIS_CALL);
     }
     return block;
 }
@@ -206,8 +215,9 @@ resize(Word old_block, Word b, Word c, size_t size, const Binding *binding)
     const Library *library = library_to_name(binding);
     Resized old = old_block ? begin_resize(old_block) : (Resized){0};
     Word block = call_unhooked(old_block, b, c, binding);
+    clear_if_small(old_block ? 0 : block, size);
     if (block) {
-        note_block(block, size, old, library);
+        note_block(block, size, old, library, THIS_CALL);
     }
     else if (old.block.account) {
         end_empty_resize(old, !size);
@@ -253,7 +263,8 @@ HOOK(on_posix_memalign)
     const Library *library = library_to_name(binding);
     Word error = call_unhooked(a, b, c, binding);
     if ((int)error == 0 && *(Word *)a) {
-        note_block(*(Word *)a, c, (Resized){0}, library);
+        clear_if_small(*(Word *)a, c);
+        note_block(*(Word *)a, c, (Resized){0}, library, THIS_CALL);
     }
     return error;
 }
@@ -305,7 +316,7 @@ HOOK(on_new)
     const Library *unnoted;
     Word block = call_on_behalf(a, b, c, binding, &unnoted);
     if (block && unnoted) {
-        note_block(block, a, (Resized){0}, unnoted);
+        note_block(block, a, (Resized){0}, unnoted, THIS_CALL);
     }
     return block;
 }
@@ -315,7 +326,7 @@ HOOK(on_strdup)
     const Library *unnoted;
     Word text = call_on_behalf(a, b, c, binding, &unnoted);
     if (text && unnoted) {
-        note_block(text, strlen((char *)text) + 1, (Resized){0}, unnoted);
+        note_block(text, strlen((char *)text) + 1, (Resized){0}, unnoted, THIS_CALL);
     }
     return text;
 }

@@ -34,6 +34,21 @@ void slots_hook_new_libraries(void);
  * unchanged. */
 void *slots_thunk_for_pointer(void *function, int count, const Library *library);
 
+/* A library's variables. The library is NULL for the core's own. */
+typedef struct {
+    const Library *library;
+    uintptr_t start, end;
+} LibraryData;
+
+void each_library_data(void (*each)(LibraryData data)); /* it visits none if their list cannot be read */
+
+/* Keeps libraries from being loaded or unloaded, and the process from forking, until the second call. The
+ * first never waits, so a hook may call it with the native lock. */
+bool slots_try_lock_libraries(void);
+void slots_unlock_libraries(void);
+
+EXTERN uint64_t library_unloads; /* as of the last time that slots were hooked */
+
 /* Hooks any slot that is not hooked yet. Returns false if calls may have been missed since slots_hook(),
  * because another tool overwrote a slot or a slot could not be written. */
 bool slots_are_intact(void);

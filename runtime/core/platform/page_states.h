@@ -23,8 +23,12 @@ void page_reader_close(PageReader *reader);
 
 int64_t static_data_bytes(PageReader *reader); /* the exclusive bytes of the core's own variables */
 
+typedef void (*EachRun)(uintptr_t start, uintptr_t end);
+
+void each_run_of_present_pages(PageReader *reader, uintptr_t start, uintptr_t end, EachRun each);
+
 /* Visits each run of anonymous pages that are present and not exclusive. It skips mappings that are larger
  * than `largest`, since the time that it takes goes by their address space. */
-void each_run_of_shared_pages(size_t largest, void (*each)(uintptr_t start, uintptr_t end));
+void each_run_of_shared_pages(size_t largest, EachRun each);
 
 #endif

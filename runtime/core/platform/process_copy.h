@@ -28,8 +28,12 @@ void process_copy_kill(int id);
 _Noreturn void process_copy_exit(void);
 void process_copy_tick_every(long microseconds); /* less than a second */
 
-/* Like pages_map(), pages_remap() and pages_unmap(). */
+/* Makes a write to any shared mapping but `own` a crash, so that no code in the copy can affect the program. */
+void process_copy_protect_shared(void *own);
+
+/* Like pages_map(), pages_map_shared(), pages_remap() and pages_unmap(). */
 void *process_copy_map(size_t size);
+void *process_copy_map_shared(size_t size);
 void *process_copy_remap(void *pages, size_t size, size_t new_size);
 void process_copy_unmap(void *pages, size_t size);
 

@@ -75,8 +75,24 @@ library_list_each(int (*visit)(struct dl_phdr_info *info, size_t size, void *arg
         return LIST_IS_BUSY;
     }
     int result = dl_iterate_phdr(visit, argument);
+    library_list_unlock();
+    return result;
+}
+
+bool
+library_list_try_lock(void)
+{
+#ifdef __GLIBC__
+    return list_lock && pthread_mutex_trylock(list_lock) == 0;
+#else
+    return true;
+#endif
+}
+
+void
+library_list_unlock(void)
+{
     if (list_lock) {
         pthread_mutex_unlock(list_lock);
     }
-    return result;
 }

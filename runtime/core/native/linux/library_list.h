@@ -18,4 +18,9 @@ void library_list_init(void);
  * be loaded or unloaded while that thread holds it. */
 int library_list_each(int (*visit)(struct dl_phdr_info *info, size_t size, void *argument), void *argument);
 
+/* While a thread has the lock, its own calls of dl_iterate_phdr() cannot wait. musl calls no one back under
+ * its lock, so there the first is always true. */
+bool library_list_try_lock(void);
+void library_list_unlock(void);
+
 #endif

@@ -55,6 +55,7 @@ static Map objects;                       /* by the address of the program heade
 static Changes known; /* while the linker's counts equal these, every listed library is fully relocated */
 static unsigned long long hooked_loads; /* as of the last complete update */
 static bool is_hooking, has_hooked, has_missed;
+uint64_t library_unloads;
 
 /* ---- Finding the slots ---- */
 
@@ -382,6 +383,7 @@ update_all(void)
             map_remove_if(&objects, forget_unless_interpreter);
         }
         known = changes;
+        POKE(library_unloads, known.unloads);
         int result = library_list_each(update_unless_list_changed, NULL);
         if (result == LIST_IS_BUSY) {
             return false;
@@ -460,6 +462,48 @@ slots_thunk_for_pointer(void *function, int count, const Library *library)
         }
     }
     return function;
+}
+
+static int
+visit_data(struct dl_phdr_info *info, size_t Py_UNUSED(size), void *each)
+{
+    const Library *library = library_at(info->dlpi_name ?: "");
+    for (const ElfW(Phdr) *header = info->dlpi_phdr; header < info->dlpi_phdr + info->dlpi_phnum; header++) {
+        uintptr_t start = info->dlpi_addr + header->p_vaddr;
+        if (library && header->p_type == PT_LOAD && header->p_flags & PF_W) {
+            bool is_own = (uintptr_t)&mutex - start < header->p_memsz;
+            ((void (*)(LibraryData))each)((LibraryData){is_own ? NULL : library, start, start + header->p_memsz});
+        }
+    }
+    return 0;
+}
+
+void
+each_library_data(void (*each)(LibraryData data))
+{
+    enter();
+    library_list_each(visit_data, each);
+    leave();
+}
+
+bool
+slots_try_lock_libraries(void)
+{
+    if (pthread_mutex_trylock(&mutex)) {
+        return false;
+    }
+    if (library_list_try_lock()) {
+        return true;
+    }
+    pthread_mutex_unlock(&mutex);
+    return false;
+}
+
+void
+slots_unlock_libraries(void)
+{
+    library_list_unlock();
+    pthread_mutex_unlock(&mutex);
 }
 
 void

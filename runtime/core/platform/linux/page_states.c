@@ -1,8 +1,8 @@
 #define _GNU_SOURCE
 #include "platform/page_states.h"
 #include "platform/linux/proc_files.h"
+#include "platform/mappings.h"
 #include "platform/pages.h"
-#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -78,48 +78,63 @@ static_data_bytes(PageReader *reader)
 }
 
 static void
-each_run_in(PageReader *reader, uintptr_t start, uintptr_t end, void (*each)(uintptr_t, uintptr_t))
+each_run_in(PageReader *reader, uintptr_t start, uintptr_t end, bool (*is_wanted)(uint64_t entry), EachRun each)
 {
     uint64_t entries[BATCH];
     uintptr_t page = page_size(), run = start;
-    for (uintptr_t at = start; at < end;) {
+    for (uintptr_t at = start & -page; at < end;) {
         size_t count = batch_between(at, end);
         read_entries(reader, at, count, entries);
         for (size_t i = 0; i < count; i++, at += page) {
-            if ((entries[i] & (PRESENT | EXCLUSIVE | OF_FILE)) != PRESENT) {
+            if (!is_wanted(entries[i])) {
                 run < at ? each(run, at) : (void)0;
                 run = at + page;
             }
         }
+        if (run < at) { /* a batch at a time, so that the caller can show that it is not stuck */
+            each(run, at < end ? at : end);
+            run = at;
+        }
     }
-    run < end ? each(run, end) : (void)0;
+}
+
+static bool
+is_present(uint64_t entry)
+{
+    return entry & (PRESENT | SWAPPED);
 }
 
 void
-each_run_of_shared_pages(size_t largest, void (*each)(uintptr_t start, uintptr_t end))
+each_run_of_present_pages(PageReader *reader, uintptr_t start, uintptr_t end, EachRun each)
 {
-    PageReader reader = {0};
-    /* Only the start of each line matters: "7f00a000-7f00c000 rw-p". */
-    char text[2048], line[48];
-    size_t length = 0;
-    long maps = proc_open(0, "maps");
-    for (long count; maps >= 0 && (count = syscall(SYS_read, maps, text, sizeof text)) > 0;) {
-        for (long i = 0; i < count; i++) {
-            if (text[i] != '\n') {
-                line[length] = text[i];
-                length += length < sizeof line - 1;
-                continue;
-            }
-            line[length] = '\0', length = 0;
-            char *rest;
-            uintptr_t start = strtoull(line, &rest, 16), end = strtoull(rest + 1, &rest, 16);
-            if (!strncmp(rest, " rw-p", 5) && end - start <= largest) {
-                each_run_in(&reader, start, end, each);
-            }
-        }
+    each_run_in(reader, start, end, is_present, each);
+}
+
+typedef struct {
+    PageReader reader;
+    size_t largest;
+    EachRun each;
+} SharedSearch;
+
+static bool
+is_shared(uint64_t entry)
+{
+    return (entry & (PRESENT | EXCLUSIVE | OF_FILE)) == PRESENT;
+}
+
+static void
+search_mapping(Mapping mapping, void *argument)
+{
+    SharedSearch *search = argument;
+    if (mapping.sort != SHARED_MAPPING && mapping.end - mapping.start <= search->largest) {
+        each_run_in(&search->reader, mapping.start, mapping.end, is_shared, search->each);
     }
-    if (maps >= 0) {
-        syscall(SYS_close, maps);
-    }
-    page_reader_close(&reader);
+}
+
+void
+each_run_of_shared_pages(size_t largest, EachRun each)
+{
+    SharedSearch search = {.largest = largest, .each = each};
+    each_writable_mapping(search_mapping, &search);
+    page_reader_close(&search.reader);
 }

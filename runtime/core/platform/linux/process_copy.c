@@ -1,5 +1,6 @@
 #define _GNU_SOURCE
 #include "platform/process_copy.h"
+#include "platform/mappings.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
@@ -38,12 +39,38 @@ process_copy_tick_every(long microseconds)
     setitimer(ITIMER_REAL, &(struct itimerval){{0, microseconds}, {0, microseconds}}, NULL);
 }
 
+static void
+protect_if_shared(Mapping mapping, void *own)
+{
+    if (mapping.sort == SHARED_MAPPING && mapping.start != (uintptr_t)own) {
+        syscall(SYS_mprotect, mapping.start, mapping.end - mapping.start, (long)PROT_READ);
+    }
+}
+
+void
+process_copy_protect_shared(void *own)
+{
+    each_writable_mapping(protect_if_shared, own);
+}
+
+static void *
+map(size_t size, long sharing)
+{
+    long flags = sharing | MAP_ANONYMOUS | MAP_NORESERVE;
+    long address = syscall(SYS_mmap, NULL, size, (long)(PROT_READ | PROT_WRITE), flags, -1L, 0L);
+    return address == -1 ? NULL : (void *)address;
+}
+
 void *
 process_copy_map(size_t size)
 {
-    long flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-    long address = syscall(SYS_mmap, NULL, size, (long)(PROT_READ | PROT_WRITE), flags, -1L, 0L);
-    return address == -1 ? NULL : (void *)address;
+    return map(size, MAP_PRIVATE);
+}
+
+void *
+process_copy_map_shared(size_t size)
+{
+    return map(size, MAP_SHARED);
 }
 
 void *
@@ -128,14 +155,14 @@ process_copy_start(const ProcessCopy *copy)
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    program_pid = getpid();
+    pid_t parent = getpid();
 #ifdef __s390__
     pid_t pid = syscall(SYS_clone, NULL, (long)CLONE_FILES, NULL, NULL, NULL);
 #else
     pid_t pid = syscall(SYS_clone, (long)CLONE_FILES, NULL, NULL, NULL, NULL);
 #endif
     if (!pid) {
-        settings = *copy;
+        settings = *copy, program_pid = parent;
         leave_program();
         settings.run(settings.argument);
     }

@@ -1,0 +1,1 @@
+"""Gives native frames their functions' names, from the files of the libraries."""

@@ -1,0 +1,98 @@
+#include "heap/lost_blocks.h"
+#include "heap/memory_scan.h"
+#include "heap/shapes.h"
+#include "base/pool.h"
+#include "base/sanitizer.h"
+#include "platform/pages.h"
+
+enum { WORD = sizeof(uintptr_t) };
+/* Some libraries keep a tag in the top bits of a pointer. */
+#define ADDRESS_IN(word) ((word) & (((uintptr_t)1 << USABLE_BITS) - 1))
+
+static STACK(Block *) unread;
+static size_t suspects;
+static const WalkRequest *settings;
+
+static bool
+is_suspect(const Block *block)
+{
+    return block && is_counted(block) && !block->is_reached && !block->is_pointed_to;
+}
+
+static void
+clear(Block *block)
+{
+    block->is_pointed_to = true;
+    suspects--;
+    PUSH(unread, block);
+}
+
+static void
+clear_from_part(uintptr_t start, uintptr_t end)
+{
+    for (uintptr_t address = start; address + WORD <= end; address += WORD) {
+        Block *target = block_at(ADDRESS_IN(word_at(address)));
+        is_suspect(target) ? clear(target) : (void)0;
+    }
+}
+
+/* ctypes gives an address as an int. */
+static void
+clear_from_int(PyObject *object, uint32_t Py_UNUSED(id))
+{
+    Block *target = PyLong_Check(object) && int_digits(object) == 2 ? block_at(PyLong_AsUnsignedLongMask(object)) : NULL;
+    is_suspect(target) ? clear(target) : (void)0;
+}
+
+/* Whether a pointer there would not be the program's: in memory that is free, in a block that may be lost itself,
+ * or in the core's variables. */
+static bool
+is_ignored(uintptr_t address, uintptr_t word, const Block *target)
+{
+    const Block *around = block_at(address);
+    return (around ? is_counted(around) && !around->is_reached : is_in_malloc_heap(address)) ||
+           address - settings->own_data.start < settings->own_data.end - settings->own_data.start ||
+           may_be_chunk_header(word, target);
+}
+
+static uintptr_t searched_to;
+
+static void
+search_part(uintptr_t start, uintptr_t end)
+{
+    uintptr_t page = page_size();
+    for (searched_to = Py_MAX(searched_to, start); searched_to < end && suspects; progress++) {
+        uintptr_t address = searched_to;
+        size_t own = address % page ? 0 : size_of_slab_at(address);
+        searched_to = own ? address + own : (address | (page - 1)) + 1;
+        for (; !own && address < searched_to; address += WORD) {
+            uintptr_t word = ADDRESS_IN(word_at(address));
+            Block *target = block_at(word);
+            is_suspect(target) && !is_ignored(address, word, target) ? clear(target) : (void)0;
+        }
+    }
+}
+
+void
+each_unreached_block(const AddressSet *objects, const WalkRequest *request, void (*each)(Block *, bool))
+{
+    settings = request;
+    for (Block *block = blocks.items; block < blocks.items + blocks.count; block++) {
+        suspects += is_suspect(block);
+    }
+    if (!suspects) {
+        return;
+    }
+    set_each(objects, clear_from_int);
+    const Mapping *stack = mapping_at(request->stack_pointer); /* below that pointer are the walker's own frames */
+    for (const Mapping *at = mappings.items; at < mappings.items + mappings.count && suspects; at++) {
+        each_readable_part(at == stack ? request->stack_pointer : at->start, at->end, search_part);
+    }
+    while (unread.count) {
+        Block *block = POP(unread);
+        each_readable_part(block->start, block->start + block->size, clear_from_part);
+    }
+    for (Block *block = blocks.items; block < blocks.items + blocks.count; block++) {
+        is_counted(block) && !block->is_reached ? each(block, !block->is_pointed_to) : (void)0;
+    }
+}
