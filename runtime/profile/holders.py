@@ -30,6 +30,8 @@ CYCLE_GROUPS = (GARBAGE_GROUP, FROZEN_GROUP, UNTRAVERSABLE_GROUP)
 #: In these groups, the second step is the type of the object that the path begins at.
 ANONYMOUS_GROUPS = (UNREFERENCED_GROUP, C_CODE_GROUP, *CYCLE_GROUPS)
 
+#: The type of what malloc takes beside the blocks that it gives out.
+HEADERS_TYPE = "<malloc headers>"
 TASK_STEP = " -> task"
 BOUNDED_CACHE_STEP = ".<bounded cache>"
 #: The walker makes no longer path, so a file that has one is damaged.
@@ -81,7 +83,7 @@ class Holder(NamedTuple):
 
     @property
     def is_native(self) -> bool:
-        return self.type.startswith((RESIDENT_GROUP, MALLOC_GROUP))
+        return self.type.startswith((RESIDENT_GROUP, MALLOC_GROUP, HEADERS_TYPE))
 
     def is_retained_by(self, steps: int) -> bool:
         """Whether dropping what the first `steps` steps lead to would free the objects."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ..profile import Holder, Labels, Path, Row, Walk, type_and_library
-from ..profile.holders import BUFFER_GROUP, MALLOC_GROUP, RESIDENT_GROUP, summed
+from ..profile.holders import BUFFER_GROUP, HEADERS_TYPE, MALLOC_GROUP, RESIDENT_GROUP, summed
 from .ledger import LabelsOf, without_figures
 from .native_frames import StackReader
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 #: Every lock has a few bytes from malloc. A path needs this many before they are worth making it an estimate.
 _LEAST_ESTIMATE = 32_000
+_LEAST_HEADERS = 100_000
 
 
 def _origin(row: "_core.LedgerRow", labels: Labels, stacks: StackReader) -> Row:
@@ -37,11 +38,18 @@ def _holder(entry: "_core.HeapEntry", origin: Row | None, stacks: StackReader, w
     return Holder(entry.path, name, entry.sole_steps, entry.also, origin, entry.count, entry.bytes, *pages)
 
 
-def _without_small_estimates(holders: Sequence[Holder]) -> list[Holder]:
-    sizes = Counter[Path]()
+def _without_trifles(holders: Sequence[Holder]) -> list[Holder]:
+    """Leaves out estimates and malloc's headers where they are too small to matter, so the rest stays exact."""
+    estimates, headers = Counter[Path](), Counter[Path]()
     for holder in holders:
-        sizes[holder.path] += holder.bytes * holder.estimated
-    return [holder for holder in holders if not holder.estimated or sizes[holder.path] >= _LEAST_ESTIMATE]
+        estimates[holder.path] += holder.bytes * holder.estimated
+        headers[holder.path] += holder.bytes * (holder.type == HEADERS_TYPE)
+    return [
+        holder
+        for holder in holders
+        if (not holder.estimated or estimates[holder.path] >= _LEAST_ESTIMATE)
+        and (holder.type != HEADERS_TYPE or headers[holder.path] >= _LEAST_HEADERS)
+    ]
 
 
 def _without_owned(unowned: Sequence[Holder], held: Sequence[Holder]) -> Iterator[Holder]:
@@ -81,7 +89,7 @@ def to_walk(readout: "_core.HeapReadout", outline: Walk, was_swept: bool, labels
                 untouched = min(max(row.untouched_bytes - found_untouched[row.id], 0), rest)
                 unowned.append(holder._replace(untouched=untouched))
     held = [_holder(entry, origins.get(entry.row), stacks, was_swept) for entry in readout.entries]
-    held = _without_small_estimates(held)
+    held = _without_trifles(held)
     arenas, trimmable, scattered, at_ends = readout.malloc_heaps
     walk = outline._replace(smallest=readout.smallest, holders=summed([*_without_owned(unowned, held), *held]))
     return walk._replace(malloc_arenas=arenas, trimmable=trimmable, scattered=scattered, at_ends=at_ends)

@@ -222,6 +222,7 @@
 #define BUFFER_GROUP "<buffer>"
 #define MALLOC_GROUP "<malloc>"
 #define RESIDENT_GROUP "<resident>"
+#define HEADERS_TYPE "<malloc headers>"
 #define TASK_STEP " -> task"
 #define BOUNDED_CACHE_STEP ".<bounded cache>"
 #define WALKER_NAME "aprof-heap"

@@ -16,12 +16,16 @@ typedef enum {
     LIBRARY_GLOBALS, /* `source` is an index into the request's `globals` */
 } BlockSort;
 
+/* The best way by which a block is reached, from the worst up: see native_references.h. */
+typedef enum { UNREACHED, DOUBTFULLY_REACHED, FROM_GLOBALS, FROM_OBJECTS } Reach;
+
 typedef struct {
     PyObject header;
     uintptr_t start : 48;
     BlockSort sort : 3;
     /* These are for native_references.c. */
-    bool is_reached : 1, is_firmly_held : 1, is_from_python : 1, has_pointers : 1, has_doubtful_pointers : 1, is_pointed_to : 1;
+    Reach reach : 2;
+    bool is_from_python : 1, has_pointers : 1, has_doubtful_pointers : 1, is_pointed_to : 1;
     size_t size : 42;
     uint32_t source : 22;
 } Block;

@@ -62,10 +62,10 @@ cut_foreign_buffers(void (*each)(Block *piece))
         uint32_t *first = &first_buffer[id_in(&holders, buffer->holder)];
         buffer->next = *first, *first = i + 1;
         EACH_PIECE(piece, buffer) {
-            if (!piece->is_reached) {
+            if (!piece->reach) {
                 piece->header.ob_type = &BlockType;
                 piece->sort = FOREIGN_BLOCK, piece->source = row_of_holder(buffer->holder);
-                piece->is_reached = true;
+                piece->reach = FROM_OBJECTS;
                 each(piece);
             }
         }

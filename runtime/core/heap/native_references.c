@@ -84,8 +84,16 @@ target_of(uintptr_t address, uintptr_t word)
     return (holder.block && may_be_chunk_header(word, target)) || is_key_of_wrapper(address, target) ? NULL : target;
 }
 
-/* Python clears an object's fields, and the hooks clear a small block. In any other memory a word may be stale,
- * and then it seldom points to the start of a block, or to one of the same library. */
+/* The libraries of one package, such as torch.lib.libc10 and torch.lib.libtorch_cpu, share their blocks. */
+static bool
+are_related(const Library *one, const Library *other)
+{
+    size_t package = strcspn(one->name, ".");
+    return one == other || (one->name[package] && !strncmp(one->name, other->name, package + 1));
+}
+
+/* A pointer that dangles, or a stale word, leads to whichever block has that place now. That is seldom the start
+ * of a block, or a block of the same library. */
 static bool
 is_firm(uintptr_t word, const Block *target)
 {
@@ -93,18 +101,26 @@ is_firm(uintptr_t word, const Block *target)
     if (!from) {
         return true;
     }
-    if (from->sort == MALLOC_BLOCK) {
-        return from->size <= LARGEST_CLEARED ||
-               (target->sort == MALLOC_BLOCK && library_of_account(from->source) == library_of_account(target->source));
+    if (from->sort == MALLOC_BLOCK && target->sort == MALLOC_BLOCK) {
+        return are_related(library_of_account(from->source), library_of_account(target->source));
     }
     bool is_start = word == target->start || (target->size > LARGEST_STRUCT && word - target->start <= 128);
     return is_start && (from->size <= LARGEST_STRUCT || from->sort != UNCOUNTED_BLOCK);
 }
 
+HOT Reach
+reach_through(uintptr_t word, const Block *target)
+{
+    return !is_firm(word, target) ? DOUBTFULLY_REACHED : holder.block ? holder.block->reach : FROM_OBJECTS;
+}
+
+/* A library's tables often list what its objects own, and keep none of it. A variable that points straight to a
+ * block is taken at its word. */
 HOT bool
 counts(uintptr_t word, const Block *target)
 {
-    return !target->is_firmly_held || ((!holder.block || holder.block->is_firmly_held) && is_firm(word, target));
+    bool is_variable = holder.block && holder.block->sort == LIBRARY_GLOBALS && word == target->start;
+    return target->reach && (is_variable || reach_through(word, target) >= target->reach);
 }
 
 /* ---- Finding the blocks that are reached ---- */
@@ -145,7 +161,7 @@ static void
 reach_from_part(uintptr_t start, uintptr_t end)
 {
     Block *from = holder.block;
-    bool is_first_reading = !takes_doubtful || !from->is_firmly_held;
+    bool is_first_reading = !takes_doubtful || from->reach == DOUBTFULLY_REACHED;
     bool is_from_python = !from || from->is_from_python;
     bool may_have_buffers = is_from_python && (!from || from->size <= LARGEST_STRUCT);
     for (uintptr_t address = start; address < end; address += WORD) {
@@ -159,8 +175,8 @@ reach_from_part(uintptr_t start, uintptr_t end)
             if (from) {
                 from->has_pointers = true, from->has_doubtful_pointers |= !is_taken;
             }
-            if (is_taken && !target->is_reached) {
-                target->is_reached = true, target->is_firmly_held = !takes_doubtful;
+            if (is_taken && !target->reach) {
+                target->reach = reach_through(word, target);
                 target->is_from_python = is_from_python;
                 PUSH(unread, target);
             }
@@ -224,7 +240,7 @@ add_reached_blocks(AddressSet *found, const WalkRequest *request)
     for (size_t i = 0; i < request->globals_count; i++) {
         LibraryData data = request->globals[i];
         globals[i] = (Block){{.ob_type = &BlockType}, _Py_SIZE_ROUND_UP(data.start, WORD), LIBRARY_GLOBALS,
-                             .is_firmly_held = true, .source = i};
+                             .reach = FROM_GLOBALS, .source = i};
         globals[i].size = data.end > globals[i].start ? data.end - globals[i].start : 0;
         globals[i].header.ob_refcnt = 1;
         reach_from(&globals[i].header);
@@ -235,7 +251,7 @@ add_reached_blocks(AddressSet *found, const WalkRequest *request)
     reach_by_doubtful_pointers(globals, request->globals_count, false);
 
     for (Block *block = blocks.items; block < blocks.items + blocks.count; block++) {
-        block->is_reached ? add_to_objects(block) : (void)0;
+        block->reach ? add_to_objects(block) : (void)0;
     }
     for (Block *block = globals; block < globals + request->globals_count; block++) {
         add_to_objects(block);
@@ -274,7 +290,7 @@ visit_part(uintptr_t start, uintptr_t end)
             continue;
         }
         Block *target = target_of(address, word);
-        if (target && target->is_reached && counts(word, target)) {
+        if (target && counts(word, target)) {
             visit_block(target);
         }
         else if (holder.block && set_has(&inferred_references, (void *)address)) {

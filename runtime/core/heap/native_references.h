@@ -1,7 +1,8 @@
 /* Finds which blocks an object or a block keeps, by reading its words as a conservative collector does.
  *
  * A word can look like a pointer and not be one, as when it is left over from the memory's last use. So a
- * pointer is either firm or doubtful, and a doubtful one counts only for a block that no firm one leads to. */
+ * pointer is either firm or doubtful. The best way to a block is by firm pointers from an object, then by firm
+ * pointers from a library's globals, and then by any. Only the pointers on a best way count. */
 #ifndef APROF_HEAP_NATIVE_REFERENCES_H
 #define APROF_HEAP_NATIVE_REFERENCES_H
 

@@ -5,6 +5,7 @@
 #include "heap/summary.h"
 #include "ledger/block_index.h"
 #include "native/accounts.h"
+#include "platform/malloc_blocks.h"
 
 enum {
     /* Bytes count this many times over if the program's own code holds them, or if they were allocated
@@ -145,10 +146,25 @@ measure_block(const Block *block, ResultEntry entry)
     if (block->sort == FOREIGN_BLOCK) { /* an estimate is of what is in memory */
         entry.bytes -= entry.untouched, entry.untouched = 0;
     }
-    if (block->sort == BUFFER_BLOCK && !block->is_reached) {
+    if (block->sort == BUFFER_BLOCK && !block->reach) {
         note_unheld(&entry, start, row);
     }
     add_to(&all, entry);
+}
+
+/* A tree of small blocks takes a third more than they asked for, and freeing it gives that back too. */
+static void
+measure_header(const Block *block, ResultEntry entry)
+{
+    static StringId headers;
+    enum { MOST_HEADER_BYTES = 64 };
+    bool is_mallocs = block->sort == MALLOC_BLOCK || block->sort == UNCOUNTED_BLOCK;
+    entry.bytes = is_mallocs && is_in_malloc_heap(block->start) ? room_taken_by(block->start) - block->size : 0;
+    entry.type = headers = headers ?: intern_string(HEADERS_TYPE);
+    if (entry.bytes > 0 && entry.bytes <= MOST_HEADER_BYTES) {
+        block_pages_describe((char *)(uintptr_t)block->start - 1, &entry);
+        add_to(&all, entry);
+    }
 }
 
 static PathId lost_path, buffer_path;
@@ -168,7 +184,11 @@ measure(PyObject *object, uint32_t id)
     Number number = graph.numbers[id];
     current = (ResultEntry){names.path[number], names.sole_steps[number], .also = names.also[number]};
     if (is_block(object)) {
-        return ((Block *)object)->sort == LIBRARY_GLOBALS ? (void)0 : measure_block((Block *)object, current);
+        if (((Block *)object)->sort != LIBRARY_GLOBALS) {
+            measure_block((Block *)object, current);
+            measure_header((Block *)object, current);
+        }
+        return;
     }
     current.type = type_name_id(Py_TYPE(object)), current.count = 1;
     const char *block = (char *)object - (is_permanent(object) ? 0 : preheader_size(Py_TYPE(object)));

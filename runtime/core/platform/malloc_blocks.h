@@ -12,6 +12,8 @@ typedef void (*EachMallocBlock)(uintptr_t start, size_t size);
 /* Visits the blocks of the mapping's heaps, and then each heap's extent. */
 void each_block_in_heaps(Mapping mapping, EachMallocBlock each, void (*each_heap)(uintptr_t start, uintptr_t end));
 
+size_t room_taken_by(uintptr_t block); /* with its header and rounding, for a block in one of those heaps */
+
 /* If a block's own mapping begins at this page, visits the block and returns the mapping's size. Otherwise
  * returns 0. */
 size_t visit_mapped_block(uintptr_t page, uintptr_t limit, EachMallocBlock each);

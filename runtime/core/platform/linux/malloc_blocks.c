@@ -86,6 +86,12 @@ each_block_in_heaps(Mapping mapping, EachMallocBlock each, void (*each_heap)(uin
     }
 }
 
+size_t
+room_taken_by(uintptr_t block)
+{
+    return size_of(block - HEADER);
+}
+
 /* memalign() leaves the mapping's header in place, and puts a second one before the aligned block. Its first
  * word is its distance from the start. */
 size_t
