@@ -178,7 +178,7 @@ find_blocks(const AddressSet *found_objects, const WalkRequest *request)
     set_add(&blocks.starts, NULL); /* so that every address has a block at or before it */
     add_all();
     size_t count = set_assign_ids_in_order(&blocks.starts);
-    if (count > 1 && count <= request->most_blocks && mappings.count) {
+    if (count > 1 && count <= request->most_blocks && mappings.count && request->globals_count) {
         NEW_ARRAY(blocks.items, blocks.count = count);
         blocks.items[0].sort = PYTHONS_BLOCK;
         add_all();
@@ -207,8 +207,13 @@ long_block_at(uintptr_t address)
 }
 
 RowId
-row_of_block(const Block *block)
+row_of_holder(PyObject *holder)
 {
+    if (!is_block(holder)) {
+        const Entry *slot = row_facts ? block_find_if_address((char *)holder - preheader_size(Py_TYPE(holder))) : NULL;
+        return slot ? entry_row(*slot) : NO_ROW;
+    }
+    const Block *block = (Block *)holder;
     return block->sort == MALLOC_BLOCK                                   ? row_of_account(block->source)
            : block->sort == BUFFER_BLOCK || block->sort == FOREIGN_BLOCK ? block->source
                                                                          : NO_ROW;

@@ -8,7 +8,7 @@
 #include "heap/address_set.h"
 
 typedef enum {
-    UNCOUNTED_BLOCK, /* from malloc, and known only by its header */
+    UNCOUNTED_BLOCK, /* known only by malloc's header. Once it is reached, `source` is as for the last, or NO_IMAGE */
     MALLOC_BLOCK,    /* `source` is its account */
     BUFFER_BLOCK,    /* `source` is its row */
     PYTHONS_BLOCK,   /* it holds an object or its storage, and is measured as that */
@@ -16,16 +16,15 @@ typedef enum {
     LIBRARY_GLOBALS, /* `source` is an index into the request's `globals` */
 } BlockSort;
 
-/* The best way by which a block is reached, from the worst up: see native_references.h. */
-typedef enum { UNREACHED, DOUBTFULLY_REACHED, FROM_GLOBALS, FROM_OBJECTS } Reach;
+enum { NO_IMAGE = (1 << 22) - 1 };
 
 typedef struct {
     PyObject header;
     uintptr_t start : 48;
     BlockSort sort : 3;
-    /* These are for native_references.c. */
-    Reach reach : 2;
-    bool is_from_python : 1, has_pointers : 1, has_doubtful_pointers : 1, is_pointed_to : 1;
+    unsigned distance : 4;  /* 0 if it is not reached: see native_references.c */
+    bool has_pointers : 1;
+    bool is_pointed_to : 1; /* see lost_blocks.c */
     size_t size : 42;
     uint32_t source : 22;
 } Block;
@@ -43,7 +42,7 @@ EXTERN Blocks blocks;
 
 void find_blocks(const AddressSet *objects, const WalkRequest *request);
 
-RowId row_of_block(const Block *block); /* NO_ROW if it was not counted */
+RowId row_of_holder(PyObject *holder); /* for an object or a block; NO_ROW if it was not counted */
 bool is_in_malloc_heap(uintptr_t address);
 bool has_known_memory(uintptr_t start, uintptr_t end); /* whether an object or a block begins in the range */
 

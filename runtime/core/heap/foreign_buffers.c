@@ -1,7 +1,6 @@
 #include "heap/foreign_buffers.h"
 #include "heap/memory_scan.h"
-#include "heap/sizes.h"
-#include "ledger/block_index.h"
+#include "cpython/compat_heap.h"
 
 typedef struct {
     PyObject *holder;
@@ -38,16 +37,6 @@ make_piece(PyObject *cut, uint32_t id)
     }
 }
 
-static RowId
-row_of_holder(PyObject *holder)
-{
-    if (is_block(holder)) {
-        return row_of_block((Block *)holder);
-    }
-    const Entry *slot = block_find_if_address((char *)holder - preheader_size(Py_TYPE(holder)));
-    return slot ? entry_row(*slot) : NO_ROW;
-}
-
 #define EACH_PIECE(piece, buffer) \
     for (Block *piece = &pieces[id_in(&cuts, (void *)(buffer)->start)]; piece->start < (buffer)->end; piece++)
 
@@ -62,10 +51,10 @@ cut_foreign_buffers(void (*each)(Block *piece))
         uint32_t *first = &first_buffer[id_in(&holders, buffer->holder)];
         buffer->next = *first, *first = i + 1;
         EACH_PIECE(piece, buffer) {
-            if (!piece->reach) {
+            if (!piece->distance) {
                 piece->header.ob_type = &BlockType;
                 piece->sort = FOREIGN_BLOCK, piece->source = row_of_holder(buffer->holder);
-                piece->reach = FROM_OBJECTS;
+                piece->distance = 1;
                 each(piece);
             }
         }

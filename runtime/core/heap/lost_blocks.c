@@ -16,7 +16,7 @@ static const WalkRequest *settings;
 static bool
 is_suspect(const Block *block)
 {
-    return block && is_counted(block) && !block->reach && !block->is_pointed_to;
+    return block && is_counted(block) && !block->distance && !block->is_pointed_to;
 }
 
 static void
@@ -50,7 +50,7 @@ static bool
 is_ignored(uintptr_t address, uintptr_t word, const Block *target)
 {
     const Block *around = block_at(address);
-    return (around ? is_counted(around) && !around->reach : is_in_malloc_heap(address)) ||
+    return (around ? is_counted(around) && !around->distance : is_in_malloc_heap(address)) ||
            address - settings->own_data.start < settings->own_data.end - settings->own_data.start ||
            may_be_chunk_header(word, target);
 }
@@ -93,6 +93,6 @@ each_unreached_block(const AddressSet *objects, const WalkRequest *request, void
         each_readable_part(block->start, block->start + block->size, clear_from_part);
     }
     for (Block *block = blocks.items; block < blocks.items + blocks.count; block++) {
-        is_counted(block) && !block->reach ? each(block, !block->is_pointed_to) : (void)0;
+        is_counted(block) && !block->distance ? each(block, !block->is_pointed_to) : (void)0;
     }
 }

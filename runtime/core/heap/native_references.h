@@ -1,8 +1,8 @@
-/* Finds which blocks an object or a block keeps, by reading its words as a conservative collector does.
+/* Finds which blocks an object or a block keeps, by following pointers as a conservative collector does.
  *
- * A word can look like a pointer and not be one, as when it is left over from the memory's last use. So a
- * pointer is either firm or doubtful. The best way to a block is by firm pointers from an object, then by firm
- * pointers from a library's globals, and then by any. Only the pointers on a best way count. */
+ * A way to a block is the better the fewer doubtful pointers it has (see block_pointers.h). Among equals, one
+ * from an object beats one from a library's globals, whose tables often list what objects own. Only the
+ * pointers on a best way count as references. */
 #ifndef APROF_HEAP_NATIVE_REFERENCES_H
 #define APROF_HEAP_NATIVE_REFERENCES_H
 

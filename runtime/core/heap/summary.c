@@ -102,7 +102,7 @@ look_up(const void *block, ResultEntry *entry)
 {
     const Entry *slot = row_facts ? block_find_if_address(block) : NULL;
     const Block *native = row_facts && !slot ? block_at((uintptr_t)block) : NULL;
-    bool is_native = native && native->start == (uintptr_t)block && native->source;
+    bool is_native = native && native->start == (uintptr_t)block && native->sort == PYTHONS_BLOCK && native->source;
     RowId row = slot ? entry_row(*slot) : is_native ? row_of_account(native->source) : NO_ROW;
     if (row) {
         entry->row = row_facts[row].exported;
@@ -131,13 +131,13 @@ add_storage(const void *block, size_t size)
 
 /* A buffer from Python's allocators counts as part of the object that keeps it. */
 static void
-measure_block(const Block *block, ResultEntry entry)
+measure_block(Block *block, ResultEntry entry)
 {
     static StringId native, foreign, buffer;
     if (!native) {
         native = intern_string(MALLOC_GROUP), foreign = intern_string(RESIDENT_GROUP), buffer = intern_string(BUFFER_GROUP);
     }
-    RowId row = row_facts ? row_of_block(block) : NO_ROW;
+    RowId row = row_of_holder(&block->header);
     const void *start = (void *)(uintptr_t)block->start;
     entry.row = row ? row_facts[row].exported : NO_ROW;
     entry.bytes = block->size;
@@ -146,7 +146,7 @@ measure_block(const Block *block, ResultEntry entry)
     if (block->sort == FOREIGN_BLOCK) { /* an estimate is of what is in memory */
         entry.bytes -= entry.untouched, entry.untouched = 0;
     }
-    if (block->sort == BUFFER_BLOCK && !block->reach) {
+    if (block->sort == BUFFER_BLOCK && !block->distance) {
         note_unheld(&entry, start, row);
     }
     add_to(&all, entry);
@@ -173,7 +173,7 @@ static PathId lost_path, buffer_path;
 static void
 measure_unreached(Block *block, bool is_lost)
 {
-    if (row_of_block(block) && (is_lost || block->sort == BUFFER_BLOCK)) {
+    if (row_of_holder(&block->header) && (is_lost || block->sort == BUFFER_BLOCK)) {
         measure_block(block, (ResultEntry){is_lost ? lost_path : buffer_path, .sole_steps = 1});
     }
 }

@@ -38,6 +38,7 @@ void *slots_thunk_for_pointer(void *function, int count, const Library *library)
 typedef struct {
     const Library *library;
     uintptr_t start, end;
+    uintptr_t image_start; /* its code lies between this and `start` */
 } LibraryData;
 
 void each_library_data(void (*each)(LibraryData data)); /* it visits none if their list cannot be read */

@@ -468,11 +468,13 @@ static int
 visit_data(struct dl_phdr_info *info, size_t Py_UNUSED(size), void *each)
 {
     const Library *library = library_at(info->dlpi_name ?: "");
+    uintptr_t image_start = UINTPTR_MAX;
     for (const ElfW(Phdr) *header = info->dlpi_phdr; header < info->dlpi_phdr + info->dlpi_phnum; header++) {
         uintptr_t start = info->dlpi_addr + header->p_vaddr;
+        image_start = header->p_type == PT_LOAD ? Py_MIN(image_start, start) : image_start;
         if (library && header->p_type == PT_LOAD && header->p_flags & PF_W) {
             bool is_own = (uintptr_t)&mutex - start < header->p_memsz;
-            ((void (*)(LibraryData))each)((LibraryData){is_own ? NULL : library, start, start + header->p_memsz});
+            ((void (*)(LibraryData))each)((LibraryData){is_own ? NULL : library, start, start + header->p_memsz, image_start});
         }
     }
     return 0;

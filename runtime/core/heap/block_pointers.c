@@ -1,0 +1,160 @@
+#include "heap/block_pointers.h"
+#include "heap/memory_scan.h"
+#include "native/accounts.h"
+
+/* A library may put a header of its own before a struct, as SQLite and std::make_shared do, or align a buffer. */
+enum { LONGEST_HEADER = 16, WIDEST_ALIGNMENT = 128 };
+
+Reading reading;
+
+static const AddressSet *objects;
+static const WalkRequest *settings;
+
+void
+block_pointers_begin(const AddressSet *found, const WalkRequest *request)
+{
+    objects = found, settings = request;
+}
+
+void
+read_words(PyObject *holder, void (*each_part)(uintptr_t start, uintptr_t end))
+{
+    reading.object = holder;
+    Block *block = reading.block = is_block(holder) ? (Block *)holder : NULL;
+    if (block) {
+        reading.end = block->start + block->size / WORD * WORD;
+        each_readable_part(block->start, reading.end, each_part);
+    }
+    else if (shape_of(holder) == MODULE_SHAPE) {
+        uintptr_t state = (uintptr_t)&((PyModuleObject *)holder)->md_state;
+        each_part(state, reading.end = state + WORD);
+    }
+    else {
+        each_part((uintptr_t)(holder + 1), reading.end = (uintptr_t)unknown_fields_end(holder));
+    }
+}
+
+bool
+is_wrapper_of(uintptr_t word, const Block *block)
+{
+    PyObject *object = (PyObject *)word;
+    if (block && set_has(objects, object)) {
+        EACH_UNKNOWN_FIELD(field, object) {
+            if ((uintptr_t)*field - block->start < block->size) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* pybind11 and its like keep a table from each C++ object to its Python wrapper, which owns neither. The next
+ * word is read only on the same page, since another may not be readable. */
+Block *
+target_found(uintptr_t address, uintptr_t word, Block *target)
+{
+    bool has_next = address + WORD < reading.end && (address + WORD) % 4096;
+    bool is_void = reading.block && (may_be_chunk_header(word, target) ||
+                                     (has_next && is_wrapper_of(word_at(address + WORD), target)));
+    return is_void ? NULL : target;
+}
+
+/* ---- Whose a block is ---- */
+
+/* Returns an index into the request's `globals`: that of the library which gave the type its first fields. */
+static uint32_t
+image_of_type(PyTypeObject *type)
+{
+    static struct {
+        PyTypeObject *type;
+        uint32_t image;
+    } known[SHAPE_CACHE_SIZE], *entry;
+    if ((entry = &known[((uintptr_t)type >> 4) % SHAPE_CACHE_SIZE])->type != type) {
+        *entry = (typeof(*entry)){type, 0};
+        while (type->tp_base && type->tp_base->tp_basicsize > (Py_ssize_t)sizeof(PyObject)) {
+            type = type->tp_base;
+        }
+        for (size_t i = 0; i < settings->globals_count; i++) {
+            const LibraryData *data = &settings->globals[i];
+            entry->image = (uintptr_t)type->tp_dealloc - data->image_start < data->end - data->image_start ? i : entry->image;
+        }
+    }
+    return entry->image;
+}
+
+/* Returns NULL for a buffer, and for an uncounted block that is not reached yet. */
+static const Library *
+library_of(PyObject *holder)
+{
+    const Block *block = is_block(holder) ? (Block *)holder : NULL;
+    if (block && block->sort == MALLOC_BLOCK) {
+        return library_of_account(block->source);
+    }
+    if (block && (block->sort == BUFFER_BLOCK || !block->distance || block->source == NO_IMAGE)) {
+        return NULL;
+    }
+    return settings->globals[block ? block->source : image_of_type(Py_TYPE(holder))].library;
+}
+
+/* The libraries of one package, such as torch.lib.libc10 and torch.lib.libtorch_cpu, share their blocks. */
+static bool
+are_related(const Library *one, const Library *other)
+{
+    size_t package = one && other && one != other ? strcspn(one->name, ".") : 0;
+    return !package || (one->name[package] && !strncmp(one->name, other->name, package + 1));
+}
+
+static bool
+are_from_one_line(PyObject *one, PyObject *other)
+{
+    RowId first = row_of_holder(one), second = first ? row_of_holder(other) : NO_ROW;
+    return second && settings->rows[first].context->key.site == settings->rows[second].context->key.site;
+}
+
+static bool
+is_near_start(uintptr_t word, const Block *target)
+{
+    size_t offset = word - target->start;
+    return offset % WORD == 0 && offset <= (target->size > LARGEST_STRUCT ? WIDEST_ALIGNMENT : LONGEST_HEADER);
+}
+
+bool
+is_firm(uintptr_t word, const Block *target)
+{
+    const Block *from = reading.block;
+    PyObject *to = (PyObject *)&target->header;
+    const Library *own = library_of(reading.object), *other = library_of(to);
+    if (is_counted(target) && (!from || is_counted(from))) {
+        return (own && other && are_related(own, other)) || are_from_one_line(reading.object, to) ||
+               ((!own || !other) && is_near_start(word, target));
+    }
+    bool is_struct = !from || from->size <= LARGEST_STRUCT || from->sort != UNCOUNTED_BLOCK;
+    return is_struct && is_near_start(word, target) && are_related(own, other);
+}
+
+/* The nodes of a tree point back to their document, which was reached before any stale pointer to a node. */
+bool
+belongs_elsewhere(const Block *unreached)
+{
+    if (unreached->sort != UNCOUNTED_BLOCK || unreached->size > LARGEST_STRUCT || !is_in_malloc_heap(unreached->start)) {
+        return false;
+    }
+    const Library *own = library_of(reading.object);
+    int votes = 0;
+    for (uintptr_t at = unreached->start; at + WORD <= unreached->start + unreached->size; at += WORD) {
+        Block *target = block_at(word_at(at));
+        if (target && target->distance && is_near_start(word_at(at), target)) {
+            votes += are_related(own, library_of(&target->header)) ? -1 : 1;
+        }
+    }
+    return votes > 0;
+}
+
+void
+adopt(Block *unreached)
+{
+    const Block *from = reading.block;
+    if (unreached->sort == UNCOUNTED_BLOCK) {
+        unreached->source = !from ? image_of_type(Py_TYPE(reading.object)) : is_counted(from) ? NO_IMAGE : from->source;
+    }
+}

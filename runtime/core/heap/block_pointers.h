@@ -1,0 +1,62 @@
+/* Judges the words of objects and blocks: which point to a block, and how far each can be believed.
+ *
+ * A word can look like a pointer and not be one. It may be left over from the memory's last use, or dangle, and
+ * then it leads to whichever block has that place now. That is seldom the start of a block, or one of the same
+ * library. So a pointer is either firm or doubtful. */
+#ifndef APROF_HEAP_BLOCK_POINTERS_H
+#define APROF_HEAP_BLOCK_POINTERS_H
+
+#include "heap/blocks.h"
+#include "heap/sizes.h"
+#include "base/sanitizer.h"
+
+enum { WORD = sizeof(uintptr_t), LARGEST_STRUCT = 4096 }; /* a larger block is mostly data, or room to spare */
+
+/* What read_words() is reading. `block` is NULL for an object. */
+typedef struct {
+    PyObject *object;
+    Block *block;
+    uintptr_t end;
+} Reading;
+
+EXTERN Reading reading;
+
+void block_pointers_begin(const AddressSet *objects, const WalkRequest *request);
+
+/* Visits the ranges in which an object or a block may have pointers that no type declares. */
+void read_words(PyObject *holder, void (*each_part)(uintptr_t start, uintptr_t end));
+
+/* Whether `word` is an object with a field that points into the block, which may be NULL. */
+bool is_wrapper_of(uintptr_t word, const Block *block);
+
+/* ---- These are about the holder that is being read. ---- */
+
+Block *target_found(uintptr_t address, uintptr_t word, Block *target);
+bool is_firm(uintptr_t word, const Block *target);
+
+/* An uncounted block is taken to be of the library that reaches it first. The first function tells when the
+ * block's own pointers say otherwise. */
+bool belongs_elsewhere(const Block *unreached);
+void adopt(Block *unreached);
+
+HOT bool
+has_words(PyObject *object)
+{
+    return unknown_fields_end(object) > (PyObject **)(object + 1) || shape_of(object) == MODULE_SHAPE;
+}
+
+HOT bool
+may_be_address(uintptr_t word)
+{
+    return !((word - UINT16_MAX) >> USABLE_BITS);
+}
+
+/* Returns the block that the word at `address` points into, if that can mean anything. */
+HOT Block *
+target_of(uintptr_t address, uintptr_t word)
+{
+    Block *target = block_at(word);
+    return target && target->sort != PYTHONS_BLOCK && target != reading.block ? target_found(address, word, target) : NULL;
+}
+
+#endif
