@@ -16,11 +16,32 @@ block_pointers_begin(const AddressSet *found, const WalkRequest *request)
     objects = found, settings = request;
 }
 
+/* Nothing has cleared an uncounted block. The commonest that are only partly written are a string, with the room
+ * that malloc added to it, and the semaphore of one of Python's locks, whose second half glibc never uses. */
+static bool
+is_data(const Block *block)
+{
+    enum { SEMAPHORE_ROOM = 56, MOST_ADDED = 40 };
+    if (block->sort != UNCOUNTED_BLOCK || block->size > LARGEST_STRUCT || !is_in_malloc_heap(block->start)) {
+        return block->sort == UNCOUNTED_BLOCK;
+    }
+    if (block->size <= SEMAPHORE_ROOM && (uint32_t)word_at(block->start) <= 1 && !(uint32_t)word_at(block->start + WORD)) {
+        return true;
+    }
+    const unsigned char *text = (const unsigned char *)(uintptr_t)block->start;
+    size_t length = 0;
+    while (length < block->size && (text[length] >= ' ' || text[length] == '\n')) {
+        length++;
+    }
+    return length >= WORD - 1 && length + MOST_ADDED >= block->size;
+}
+
 void
 read_words(PyObject *holder, void (*each_part)(uintptr_t start, uintptr_t end))
 {
     reading.object = holder;
     Block *block = reading.block = is_block(holder) ? (Block *)holder : NULL;
+    reading.is_data = block && is_data(block);
     if (block) {
         reading.end = block->start + block->size / WORD * WORD;
         each_readable_part(block->start, reading.end, each_part);
@@ -128,8 +149,7 @@ is_firm(uintptr_t word, const Block *target)
         return (own && other && are_related(own, other)) || are_from_one_line(reading.object, to) ||
                ((!own || !other) && is_near_start(word, target));
     }
-    bool is_struct = !from || from->size <= LARGEST_STRUCT || from->sort != UNCOUNTED_BLOCK;
-    return is_struct && is_near_start(word, target) && are_related(own, other);
+    return !reading.is_data && is_near_start(word, target) && are_related(own, other);
 }
 
 /* The nodes of a tree point back to their document, which was reached before any stale pointer to a node. */

@@ -17,6 +17,7 @@ typedef struct {
     PyObject *object;
     Block *block;
     uintptr_t end;
+    bool is_data; /* so that whatever looks like a pointer is probably stale */
 } Reading;
 
 EXTERN Reading reading;
