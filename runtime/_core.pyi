@@ -125,7 +125,7 @@ class TracerReadout:
 class HeapEntry:
     path: tuple[str, ...]
     sole_steps: int
-    also: tuple[str, ...]
+    also: tuple[tuple[str, ...], ...]
     type: str
     row: int
     stack: str
@@ -351,7 +351,9 @@ def stop_sampler() -> None: ...
 def start_tracer(listener: CallListener | None, /) -> None: ...
 def read_tracer() -> TracerReadout: ...
 def stop_tracer() -> None: ...
-def start_walker(program: int, most_paths: int, smallest: int, asks_malloc: bool, most_blocks: int, /) -> Walker | None:
+def start_walker(
+    program: int, most_paths: int, smallest: int, asks_malloc: bool, most_blocks: int, /
+) -> Walker | None:
     """Starts a walk of the heap. `program` is the PID of the program's first process. May raise OSError.
 
     Returns None if another walk is running, or during a collection, which empties the collector's lists.

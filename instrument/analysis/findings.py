@@ -11,15 +11,19 @@ from ..runtime.profile.holders import BLOCK_GROUPS, is_item, summed, under
 from .grouping import sorted_into, sums_by_key, total
 from .growth import Cause, main_path
 
-_WITHOUT_HOLDER = (*BLOCK_GROUPS, groups.INTERNED_GROUP, groups.UNREFERENCED_GROUP, groups.C_CODE_GROUP)
+_WITHOUT_HOLDER = (
+    *BLOCK_GROUPS,
+    groups.INTERNED_GROUP,
+    groups.UNREFERENCED_GROUP,
+    groups.C_CODE_GROUP,
+    groups.LIBRARY_GROUP,
+)
 #: A container only indexes another's objects if this share of its growth is its own table and keys.
 _INDEX_SHARE = 0.7
 #: Growth without a holder joins a finding that has this share of the objects from the same calls.
 _HOST_SHARE = 0.9
 #: A waiting thread has seldom written to more of its stacks than this.
 _MOST_STACK_BYTES = 100_000
-#: The walk sees all that the objects of these packages hold.
-_TRANSPARENT_PACKAGES = ("__main__", "array", "collections", "datetime", "functools", "numpy", "weakref")
 
 
 @dataclass(slots=True)
@@ -107,7 +111,9 @@ def _host_of(finding: Finding, others: Sequence[Finding]) -> Finding | None:
     bare = sum(h.bytes for h in finding.changes if h.path[length:] in ((), (".keys()",)))
     is_index = bare > _INDEX_SHARE * finding.growth  # it may be a second container of the same objects
     for other in others if is_index else ():
-        shared = sum(h.bytes for h in other.changes if h.also[:length] == finding.cause.path)
+        shared = sum(
+            h.bytes for h in other.changes if any(o[:length] == finding.cause.path for o in h.other_paths)
+        )
         if other.growth > finding.growth and 2 * shared > other.growth:
             return other
     if not _is_side_effect(finding) or not (sites := _sites(finding.changes, "bytes")):
@@ -117,37 +123,14 @@ def _host_of(finding: Finding, others: Sequence[Finding]) -> Finding | None:
     count, host = max(made, key=lambda pair: pair[0], default=(0, None))
     if not host or count < max(_HOST_SHARE * sum(count for count, _ in made), 1):
         return None
+    if finding.cause.path[0] == groups.LOST_GROUP and not _is_side_effect(host):
+        return None  # dropping the objects would not free it
     return host if finding.cause.path[0] in BLOCK_GROUPS or host.growth > finding.growth else None
 
 
 def _is_all_from(finding: Finding, sites: Collection[object]) -> bool:
     sizes = _sites(finding.changes, "bytes")
     return sum(size for site, size in sizes.items() if site in sites) > 0.99 * finding.growth
-
-
-def _package_of(finding: Finding) -> str:
-    """Returns the package whose objects or blocks make up most of the finding, or "" for Python's own."""
-    sizes = sums_by_key(((h.origin and h.origin.library) or h.type, h.bytes) for h in finding.changes)
-    package, dot, _ = max(sizes, key=sizes.__getitem__, default="").partition(".")
-    return package if dot and package not in _TRANSPARENT_PACKAGES else ""
-
-
-def _joined(package: str, findings: list[Finding]) -> list[Finding]:
-    """Joins the growth of one package that has no holder, and gives it to that package's objects if any grow.
-
-    One object of a C library can keep a structure whose parts were made on many lines, as a tensor keeps its
-    autograd graph. The walk cannot see inside it, so the parts seem to have no holder.
-    """
-    parts = [finding for finding in findings if finding.cause.path[0] in _WITHOUT_HOLDER]
-    held = [finding for finding in findings if finding.cause.path[0] not in _WITHOUT_HOLDER]
-    hosts = held or [finding for finding in parts if finding.count > 0] or (parts if parts[2:] else [])
-    if not package or not hosts:
-        return findings
-    host = max(hosts, key=attrgetter("growth"))
-    for part in parts:
-        if part is not host:
-            host.absorb(part)
-    return held or [host]
 
 
 def _comes_with(finding: Finding, threads: Finding) -> bool:
@@ -182,9 +165,7 @@ def one_for_each_cause(findings: list[Finding]) -> list[Finding]:
         if host := _host_of(finding, [other for other in findings if other is not finding]):
             host.absorb(finding)
             findings = [other for other in findings if other is not finding]
-    return [
-        one for package, some in sorted_into(findings, _package_of).items() for one in _joined(package, some)
-    ]
+    return findings
 
 
 def combined(findings: Iterable[Finding], is_wanted: Callable[[Holder], bool]) -> list[Finding]:

@@ -51,7 +51,12 @@ class Frames:
         @cache
         def is_library(module: str, file: str) -> bool:
             is_generated = file == "<string>" and module.partition(".")[0] in installed
-            return bool(_INSTALLED.search(file)) or is_generated or file == NATIVE_FILE or module.startswith("namedtuple_")
+            return (
+                bool(_INSTALLED.search(file))
+                or is_generated
+                or file == NATIVE_FILE
+                or module.startswith("namedtuple_")
+            )
 
         self._is_library = is_library
         metric = metric_of(profile)

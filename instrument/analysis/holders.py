@@ -1,11 +1,20 @@
 """Sums holders: into branches that do not overlap, by their main type and origin, and as rows."""
 
+import re
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from ..runtime.profile import Holder, Path, Place, Profile, Row
-from ..runtime.profile.holders import ANONYMOUS_GROUPS, CYCLE_GROUPS, each_page_once, is_item
+from ..runtime.profile.holders import (
+    ANONYMOUS_GROUPS,
+    CYCLE_GROUPS,
+    LIBRARY_GROUP,
+    SMALL_GROUP,
+    each_page_once,
+    is_item,
+)
 from .grouping import sorted_into, sums_by_key, total
 from .selection import holder_filter
 from .view import View
@@ -19,6 +28,9 @@ _NEARLY_ALL = 0.9
 _NOTABLE_SHARE = 0.25
 #: The last step of the branch that has what is left of a holder after its large parts were split off.
 REST_STEP = " (the rest)"
+STANDARD_LIBRARY = "standard library"
+#: In these groups, the second step is a library or a package.
+_GROUPS_BY_PACKAGE = (LIBRARY_GROUP, SMALL_GROUP)
 
 
 class Branch(NamedTuple):
@@ -40,6 +52,10 @@ class Branch(NamedTuple):
         return any(holder.estimated for holder in self.holders)
 
     @property
+    def is_retained_estimate(self) -> bool:
+        return any(holder.estimated and holder.is_retained_by(len(self.path)) for holder in self.holders)
+
+    @property
     def retained(self) -> int:
         return sum(holder.bytes for holder in self.holders if holder.is_retained_by(len(self.path)))
 
@@ -54,7 +70,7 @@ def _split(branch: Branch, large: float) -> Iterator[Branch]:
     """Splits a branch into the variables and attributes that hold its bytes. A container stays whole."""
     named = [part for part in branch.parts() if not is_item(part.path[-1])]
     is_module = len(branch.path) == 1 and "(" not in branch.path[0] and not branch.path[0].startswith("<")
-    if not (is_module or branch.path in [(group,) for group in ANONYMOUS_GROUPS]):
+    if not (is_module or branch.path in [(group,) for group in (*ANONYMOUS_GROUPS, *_GROUPS_BY_PACKAGE)]):
         named = [part for part in named if part.bytes >= min(large, _NEARLY_ALL * branch.bytes)]
         if branch.path[0] in ANONYMOUS_GROUPS or total(named, "bytes") < _NEARLY_ALL * branch.bytes:
             named = []
@@ -85,13 +101,31 @@ def main_type(holders: Sequence[Holder]) -> tuple[str, int]:
     return name, sum(holder.count for holder in holders if holder.type == name)
 
 
+def other_holders(holders: Sequence[Holder], path: Path) -> list[Path]:
+    """Returns the other paths that keep many of the objects alive, or for garbage their cycle."""
+    shared = [h for h in holders if h.also and (path[0] in CYCLE_GROUPS or not h.is_retained_by(len(path)))]
+    sizes = sums_by_key((other, h.bytes) for h in shared for other in h.other_paths)
+    least = _NOTABLE_SHARE * abs(total(holders, "bytes"))
+    found = sorted(
+        (other for other in sizes if abs(sizes[other]) >= least), key=lambda other: -abs(sizes[other])
+    )
+    if path[0] in CYCLE_GROUPS:
+        return found[:1]
+    found = [other for other in found if other[: len(path)] != path]
+    # Whatever else holds the first object holds all that it leads to.
+    aliases = (other for holder in shared if found and holder.path == path for other in holder.other_paths)
+    return [other for other in dict.fromkeys([*found, *aliases]) if other[: len(path)] != path]
+
+
 def other_holder(holders: Sequence[Holder], path: Path) -> Path:
-    """Returns another path that keeps many of the objects alive, or for garbage their cycle, or ()."""
-    shared = [holder for holder in holders if holder.also]
-    if path[0] not in CYCLE_GROUPS:
-        shared = [h for h in shared if not h.is_retained_by(len(path)) and h.also[: len(path)] != path]
-    also, size = next(iter(heaviest(shared, lambda holder: holder.also)), ((), 0))
-    return also if abs(size) >= _NOTABLE_SHARE * abs(total(holders, "bytes")) else ()
+    return next(iter(other_holders(holders, path)), ())
+
+
+def package_of(path: Path) -> str:
+    """Returns the package in which a path begins, or its group if it begins in none."""
+    name = path[1].lstrip() if path[0] in _GROUPS_BY_PACKAGE and path[1:] else path[0]
+    package = name if name.startswith("<") else re.split(r"[.(]", name)[0]
+    return STANDARD_LIBRARY if package in sys.stdlib_module_names or package == "python" else package
 
 
 def main_origins(holders: Sequence[Holder]) -> Iterator[tuple[Place, list[Holder]]]:
@@ -115,7 +149,8 @@ def as_rows(holders: Iterable[Holder], process: str | None = None) -> list[Row]:
     for holder in holders:
         row = holder.origin or Row(Place("(made while not counting)"))
         if not row.is_native:
-            row = row._replace(type=holder.type, kind="result" if holder.count else "buffer")
+            kind = "resident" if holder.estimated else "result" if holder.count else "buffer"
+            row = row._replace(type=holder.type, kind=kind)
         rows.append(row._replace(count=holder.count, bytes=holder.bytes, process=process))
     return rows
 

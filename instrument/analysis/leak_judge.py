@@ -207,7 +207,7 @@ class _Judge:
         return not self._is_too_short and is_steady(sizes, self._progress, least)
 
     def _keeps_growing(self, cause: Cause, history: History) -> bool:
-        least = RESIDENT_NOISE if cause.path == (groups.RESIDENT_GROUP,) else self._least
+        least = RESIDENT_NOISE if _only_estimates_grew(history) else self._least
         earlier = history.sizes[1] - history.sizes[0]
         if self._is_too_short or _later_growth(history) < least:
             return not self._is_too_short and self._gains_at_every_walk(cause, history)
@@ -222,7 +222,7 @@ class _Judge:
 
     def _gains_at_every_walk(self, cause: Cause, history: History) -> bool:
         """Whether it gained objects each time, however few. Noise falls as often as it rises."""
-        is_distinct = cause.path[0] not in (groups.SMALL_GROUP, groups.RESIDENT_GROUP)
+        is_distinct = cause.path[0] != groups.SMALL_GROUP and not _only_estimates_grew(history)
         has_enough = self._least == LEAST_GROWTH and len(self._later) >= WALKS_FOR_VERDICT
         return is_distinct and has_enough and all(a < b for a, b in pairwise(history.sizes[1:-1]))
 
@@ -330,6 +330,14 @@ class _Judge:
 
 def _later_growth(history: History) -> int:
     return history.sizes[-2] - history.sizes[1]
+
+
+def _only_estimates_grew(history: History) -> bool:
+    before, after = (
+        sum(h.bytes for h in history.holders[at] if not h.estimated and h.type != groups.HEADERS_TYPE)
+        for at in (1, -2)
+    )
+    return after <= before and any(holder.estimated for holder in history.holders[-2])
 
 
 def _was_freed(history: History) -> bool:

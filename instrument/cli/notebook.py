@@ -129,6 +129,8 @@ def register(shell: Any) -> None:
 
     @unprofiled
     def run_magic(line: str, cell: str | None, names: dict[str, Any]) -> object:
+        if cell is None and line.startswith("--holders"):
+            cell = ""
         if cell is not None and "--help" in line.split():
             print(_ARGUMENTS.get_help(click.Context(_ARGUMENTS, info_name="%%aprof")))
             return None
@@ -144,6 +146,8 @@ def register(shell: Any) -> None:
 
     def aprof(line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None) -> object:
         """`%aprof STATEMENT` gives its objects, bytes, peak and time for each run.
+
+        `%aprof --holders` lists the notebook's variables by size.
 
         `%%aprof` counts a cell's allocations. Its value is the Profile. With options of `aprof report`,
         such as --by type or --peak, it prints that report. It also takes --include, --stack and --no-native.

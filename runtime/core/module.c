@@ -533,7 +533,10 @@ start_walker(PyObject *Py_UNUSED(module), PyObject *arguments)
         !require_known_layout()) {
         return NULL;
     }
-    WalkRequest request = {.most_paths = most_paths, .smallest = smallest, .asks_malloc = asks_malloc, .most_blocks = most_blocks};
+    WalkRequest request = {.most_paths = most_paths,
+                           .smallest = smallest,
+                           .asks_malloc = asks_malloc,
+                           .most_blocks = most_blocks};
     return collector_is_running(interpreter.main) ? Py_NewRef(Py_None) : walker_start(program, request);
 }
 

@@ -20,6 +20,7 @@ GARBAGE_GROUP = "<garbage>"
 FROZEN_GROUP = "<frozen garbage>"
 UNTRAVERSABLE_GROUP = "<uncollectable>"
 SMALL_GROUP = "<small holders>"
+FORK_HOOKS_GROUP = "<os.register_at_fork hooks>"
 #: What only a C library's global variables lead to. The second step is the library's name.
 LIBRARY_GROUP = "<library>"
 #: Counted memory that is not objects, and that no object is known to own. Nothing at all points to the last.
@@ -36,6 +37,8 @@ TASK_STEP = " -> task"
 BOUNDED_CACHE_STEP = ".<bounded cache>"
 #: The walker makes no longer path, so a file that has one is damaged.
 MAX_STEPS = 32
+#: The walker notes no more other paths to an object, so one with this many may have further ones.
+MAX_OTHER_PATHS = 12
 #: Allocators need up to this much memory for each byte that they give out, for rounding and headers.
 OVERHEAD = 1.3
 
@@ -70,11 +73,17 @@ class Holder(NamedTuple):
     untouched: int = 0
     #: Free memory in pymalloc's arenas that these objects keep from being given back.
     pinned: int = 0
+    #: The paths that keep the objects alive besides `path` and `also`.
+    others: tuple[Path, ...] = ()
 
     @property
     def name(self) -> str:
         """The path as one text, such as "shop.views.ERRORS[*]"."""
         return "".join(self.path)
+
+    @property
+    def other_paths(self) -> tuple[Path, ...]:
+        return (self.also, *self.others) if self.also else ()
 
     @property
     def estimated(self) -> bool:
@@ -90,14 +99,15 @@ class Holder(NamedTuple):
         return bool(self.sole_steps >> (steps - 1) & 1)
 
 
-KEY_FIELDS = Holder._fields.index("count")
+#: The fields that are added up.
+FIGURES = slice(Holder._fields.index("count"), Holder._fields.index("others"))
 
 
 def summed(holders: Iterable[Holder]) -> tuple[Holder, ...]:
     sums: dict[tuple[object, ...], Holder] = {}
     for holder in holders:
-        if known := sums.get(key := holder[:KEY_FIELDS]):
-            holder = Holder._make((*key, *map(add, known[KEY_FIELDS:], holder[KEY_FIELDS:])))
+        if known := sums.get(key := (*holder[: FIGURES.start], holder.others)):
+            holder = Holder._make((*key[:-1], *map(add, known[FIGURES], holder[FIGURES]), holder.others))
         sums[key] = holder
     return tuple(sums.values())
 

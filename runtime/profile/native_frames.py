@@ -20,7 +20,9 @@ class File(NamedTuple):
 
 
 def unnamed_frame(library: str, file: File, offset: int) -> Place:
-    return Place(f"{library}+{offset:#x}", library, NATIVE_FILE, pc=offset, opcode=f"{file.build_id} {file.path}")
+    return Place(
+        f"{library}+{offset:#x}", library, NATIVE_FILE, pc=offset, opcode=f"{file.build_id} {file.path}"
+    )
 
 
 def is_unnamed(place: Place) -> bool:

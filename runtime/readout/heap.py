@@ -35,7 +35,8 @@ def _holder(entry: "_core.HeapEntry", origin: Row | None, stacks: StackReader, w
     elif origin and entry.stack:
         origin = origin._replace(callees=stacks.stack_in(entry.stack))
     pages = entry.shared, entry.swept * was_swept, entry.untouched, entry.pinned
-    return Holder(entry.path, name, entry.sole_steps, entry.also, origin, entry.count, entry.bytes, *pages)
+    also, others = entry.also[0] if entry.also else (), entry.also[1:]
+    return Holder(entry.path, name, entry.sole_steps, also, origin, entry.count, entry.bytes, *pages, others)
 
 
 def _without_trifles(holders: Sequence[Holder]) -> list[Holder]:
@@ -91,5 +92,7 @@ def to_walk(readout: "_core.HeapReadout", outline: Walk, was_swept: bool, labels
     held = [_holder(entry, origins.get(entry.row), stacks, was_swept) for entry in readout.entries]
     held = _without_trifles(held)
     arenas, trimmable, scattered, at_ends = readout.malloc_heaps
-    walk = outline._replace(smallest=readout.smallest, holders=summed([*_without_owned(unowned, held), *held]))
+    walk = outline._replace(
+        smallest=readout.smallest, holders=summed([*_without_owned(unowned, held), *held])
+    )
     return walk._replace(malloc_arenas=arenas, trimmable=trimmable, scattered=scattered, at_ends=at_ends)

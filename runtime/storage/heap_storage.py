@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from ..profile import Heap, Holder, Path, Row, Walk
-from ..profile.holders import KEY_FIELDS, MAX_STEPS
+from ..profile.holders import FIGURES, MAX_OTHER_PATHS, MAX_STEPS
 from . import layout
 
 #: Over all walks. It keeps a damaged or hostile file from exhausting the reader's memory.
@@ -15,12 +15,20 @@ MAX_HOLDERS = 1 << 20
 
 def to_document(heaps: Sequence[Heap]) -> tuple[dict[str, Any], list[Row]]:
     """Returns the heaps as JSON data, and their origins, which the caller stores as it does rows."""
-    texts, paths, origins = (defaultdict[Any, int](count().__next__) for _ in range(3))
+    texts, paths, origins, others = (defaultdict[Any, int](count().__next__) for _ in range(4))
     origins[None]  # takes index 0, which then stands for a holder without an origin
 
     def columns(holders: Sequence[Holder]) -> list[list[int]]:
         stored = (
-            (paths[h.path], texts[h.type], h.sole_steps, paths[h.also], origins[h.origin], *h[KEY_FIELDS:])
+            (
+                paths[h.path],
+                texts[h.type],
+                h.sole_steps,
+                paths[h.also],
+                origins[h.origin],
+                *h[FIGURES],
+                others[h.others],
+            )
             for h in holders
         )
         return [layout.counts(list(column)) for column in zip(*stored, strict=True)]
@@ -29,8 +37,9 @@ def to_document(heaps: Sequence[Heap]) -> tuple[dict[str, Any], list[Row]]:
         return [columns(value) if name == "holders" else value for name, value in walk._asdict().items()]
 
     processes = [[heap.pid, heap.is_watched, list(map(stored, heap.walks)), heap.family] for heap in heaps]
+    sets = [[paths[path] for path in some] for some in others]
     steps = [[texts[step] for step in path] for path in paths]
-    document = {"processes": processes, "paths": steps, "texts": list(texts)}
+    document = {"processes": processes, "paths": steps, "others": sets, "texts": list(texts)}
     stored_origins = list(origins)[1:]
     from_document(document, stored_origins)  # so that nothing is written that cannot be read
     return document, stored_origins
@@ -42,7 +51,10 @@ def from_document(document: Any, origins: Sequence[Row]) -> tuple[Heap, ...]:
         raise ValueError("a holder's path is too long")
     paths: list[Path] = [tuple(map(texts.__getitem__, layout.counts(path))) for path in document["paths"]]
     tables: list[Sequence[Any] | None] = [paths, texts, None, paths, [None, *origins]]
-    tables += [None] * (len(Holder._fields) - KEY_FIELDS)
+    if max(map(len, document["others"]), default=0) > MAX_OTHER_PATHS:
+        raise ValueError("a holder has too many other paths")
+    others = [tuple(map(paths.__getitem__, layout.counts(some))) for some in document["others"]]
+    tables += [*[None] * (FIGURES.stop - FIGURES.start), others]
     room = MAX_HOLDERS
 
     def walk(*values: Any) -> Walk:

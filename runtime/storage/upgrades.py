@@ -65,11 +65,13 @@ def _to_version_3(document: Document) -> None:
             peak += [0] * 4
             end += [0] * 4
             record += [start, 0, 0, False, 0, 0, [0] * len(peak), False]
-        for heap in profile["heaps"]["processes"] if profile.get("heaps") else ():
+        heaps = profile.get("heaps") or {"processes": ()}
+        heaps["others"] = [[]]
+        for heap in heaps["processes"]:
             heap.append(0)
             for walk in heap[2]:
                 columns = walk[-1]
-                columns += [[0] * len(columns[0])] * 4 if columns else []
+                columns += [[0] * len(columns[0])] * 5 if columns else []
                 walk += [False] * 3 + [0] * 12
     if document["kind"] == "allocations":
         document["notes"].append(list(NO_FOOTPRINT))

@@ -99,8 +99,8 @@ def _walked_fields(profile: Profile, view: View) -> Fields:
         if not (row := holder.origin):
             return None
         details = _attributes(row, "via", "package", "importing", "thread", "library")
-        stack = list(map(fields, row.stack))
-        return {**fields(row.place), **details, "labels": dict(row.labels), "stack": stack}
+        stacks = {name: list(map(fields, getattr(row, name))) for name in ("stack", "callees")}
+        return {**fields(row.place), **details, "labels": dict(row.labels), **stacks}
 
     def holder_fields(holder: Holder) -> Fields:
         return {
@@ -108,6 +108,7 @@ def _walked_fields(profile: Profile, view: View) -> Fields:
             **_attributes(holder, "path", "type", "count", "bytes", "estimated"),
             "retained_by_step": [holder.is_retained_by(steps + 1) for steps in range(len(holder.path))],
             "also": "".join(holder.also) or None,
+            "others": ["".join(path) for path in holder.other_paths],
             "origin": origin_fields(holder),
         }
 

@@ -6,21 +6,24 @@ from itertools import islice
 from typing import TypeVar
 
 from ...analysis.frames import is_installed
-from ...analysis.holders import heaviest, main_origins, main_type, other_holder
+from ...analysis.grouping import total
+from ...analysis.holders import heaviest, main_origins, main_type, other_holders
 from ...analysis.names import labels_text
 from ...runtime.profile import Holder, Path, Place, Profile, Row
 from ...runtime.profile import holders as groups
 from ...runtime.profile.native_frames import native_frames
 from ..fitting import Snippet, cut
 from ..formatting import counted, location, size_text
-from .words import native_function_words
 from ..writer import DIM, PLAIN, Word
+from .words import native_function_words
 
 _K = TypeVar("_K", bound=Hashable)
 #: With less than this share of the bytes, a type, a line or a label does not stand for a holder on its own.
 _NEARLY_ALL = 0.95
 #: These keep an expression to one line of 80 columns, and the callers or a path to two.
 MAX_EXPRESSION, MAX_CALLERS, MAX_PATH_TEXT = 70, 3, 150
+#: An object's own parts have its path.
+_PARTS = ("dict", "str", "tuple", "cell")
 _UNHELD = (groups.UNREFERENCED_GROUP, groups.C_CODE_GROUP, groups.LIBRARY_GROUP, *groups.BLOCK_GROUPS)
 
 #: What each group is, for where it stands alone.
@@ -37,7 +40,7 @@ MEANINGS = {
     groups.BUFFER_GROUP: "memory from Python's allocators that no object is known to own: C code has it",
     groups.MALLOC_GROUP: "from malloc, and in use by a call, a thread or memory that cannot be followed",
     groups.LOST_GROUP: "lost: nothing points to this, so the code that asked for it never freed it",
-    groups.LIBRARY_GROUP: "only this library's own global variables lead to it",
+    groups.LIBRARY_GROUP: "the library itself keeps this: only its own global variables lead to it",
     groups.RESIDENT_GROUP: "growth in no counted block, as from mmap or a library's own allocator",
 }
 
@@ -51,13 +54,26 @@ def path_text(path: Path) -> str:
     return text.replace(".<locals>.", ".")
 
 
-def types_text(holders: Sequence[Holder]) -> str:
+def _objects_text(holders: Sequence[Holder]) -> str:
     name, count = main_type(holders)
     own, whole = (sum(abs(h.bytes) for h in holders if h.type == name or is_all) for is_all in (False, True))
     text = f"{abs(count):,} {name}" if count else name
     if count and name == "bytes":  # "20 bytes" would read as a size
         text = counted(abs(count), "bytes object")
     return f"{text} and other types" if own < _NEARLY_ALL * whole else text
+
+
+def types_text(holders: Sequence[Holder]) -> str:
+    """Names the main type. Where that is native memory, the objects that own it come first."""
+    holders = [holder for holder in holders if holder.type != groups.HEADERS_TYPE] or holders
+    native = [holder for holder in holders if holder.is_native]
+    if 2 * abs(total(native, "bytes")) <= abs(total(holders, "bytes")):
+        return _objects_text(holders)
+    path = heaviest(native, lambda holder: holder.path)[0][0]
+    owners = [holder for holder in holders if holder.count and holder.path == path]
+    owners = [holder for holder in owners if holder.type not in _PARTS] or owners
+    name = heaviest(native, lambda holder: holder.type)[0][0]
+    return f"{_objects_text(owners).removesuffix(' and other types')} with {name}" if owners else name
 
 
 def cycle_text(also: Path) -> str:
@@ -86,7 +102,9 @@ def origin_words(profile: Profile, holders: Sequence[Holder], is_brief: bool = F
     origins = list(main_origins(holders))
     for place, made in origins:
         text = "" if is_brief else profile.expression(place)
-        size, whole = (abs(sum(holder.bytes for holder in some)) for some in (made, holders))
+        size, whole = (
+            abs(sum(h.bytes for h in some if h.type != groups.HEADERS_TYPE)) for some in (made, holders)
+        )
         share = f"{size_text(size)} " if len(origins) > 1 or size < _NEARLY_ALL * whole else ""
         words = [(f"{share}made at {_where(place)}", PLAIN), (Snippet(cut(text, MAX_EXPRESSION)), DIM)]
         for detail, phrase in (
@@ -108,6 +126,12 @@ def origin_words(profile: Profile, holders: Sequence[Holder], is_brief: bool = F
 
 
 def also_words(holders: Sequence[Holder], path: Path) -> Iterator[list[Word]]:
-    if also := other_holder(holders, path):
-        is_cycle = path[0] in groups.CYCLE_GROUPS
-        yield [(f"a cycle: {cycle_text(also)}" if is_cycle else f"also held by {path_text(also)}", PLAIN)]
+    """Yields every other path that has to go before the objects are freed."""
+    if not (others := other_holders(holders, path)):
+        return
+    if path[0] in groups.CYCLE_GROUPS:
+        yield [(f"a cycle: {cycle_text(others[0])}", PLAIN)]
+        return
+    first, *rest = map(path_text, others)
+    more = ["and perhaps more"] if len(others) >= groups.MAX_OTHER_PATHS else []
+    yield [(text, PLAIN) for text in (f"also held by {first}", *(f"and {text}" for text in rest), *more)]

@@ -1,31 +1,31 @@
 """The report on who holds the heap."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ...analysis.balance import footprint_when_walked, is_large
+from ...analysis.first_screen import BACKGROUND, first_screen, joined
 from ...analysis.grouping import limited, total
 from ...analysis.growth import main_path
 from ...analysis.holders import LARGE_SHARE, REST_STEP, Branch, branches, heaviest, selected_holders
 from ...analysis.kept_memory import kept_by_allocators
+from ...analysis.notebook_variables import Variable, notebook_variables
 from ...analysis.view import View
 from ...runtime.profile import Balance, Profile
 from ...runtime.profile import holders as groups
 from ...runtime.profile.holders import ANONYMOUS_GROUPS, BLOCK_GROUPS, under
-from ..formatting import listed, percent, size_text
+from ..formatting import counted, listed, percent, size_text
 from ..writer import DIM, NAME, PLAIN, TYPE, Cell, Line, Size, Writer
 from . import kept_memory
 from .holder_words import MEANINGS, also_words, origin_words, path_text, types_text
 
-#: Without --top, this many holders and types fit a screen. A holder with less than the share is left out.
-_DEFAULT_HOLDERS, _DEFAULT_TYPES, _SMALLEST_SHARE = 8, 4, 0.005
+#: Without --top, this many variables and types fit a screen.
+_DEFAULT_VARIABLES, _DEFAULT_TYPES = 8, 4
 #: The footprint outside the holders is pointed out if it is most of it, and more than this for each process,
 #: which is well above the interpreter's own data.
 _LARGE_REST = 30_000_000
 #: A walk has missed part of the peak if it saw less than this share of it, and at least this much less.
 _NEAR_SHARE, _LEAST_MISSED = 0.85, 4_000_000
 _DETAIL_INDENT = 8
-#: The user can do nothing about these, so they get no details.
-_BACKGROUND = (groups.OWN_GROUP, groups.INTERPRETER_GROUP, groups.INTERNED_GROUP)
 
 
 def _details(profile: Profile, branch: Branch) -> Iterator[Line]:
@@ -33,7 +33,8 @@ def _details(profile: Profile, branch: Branch) -> Iterator[Line]:
         yield Line((), [(MEANINGS[branch.path[0]], DIM)], indent=_DETAIL_INDENT)
     inner = main_path(branch.holders, len(branch.path))
     holders = under(branch.holders, inner)
-    words = [(types_text(holders), TYPE)] if branch.count > 1 or branch.path[0] in BLOCK_GROUPS else []
+    is_native = branch.path[0] in BLOCK_GROUPS or any(holder.is_native for holder in holders)
+    words = [(types_text(holders), TYPE)] if branch.count > 1 or is_native else []
     if len(inner) > len(branch.path):
         words.append((f"at {path_text(inner[len(branch.path) :]).lstrip()}", PLAIN))
     also, origins = also_words(branch.holders, branch.path), origin_words(profile, holders, is_brief=True)
@@ -43,7 +44,7 @@ def _details(profile: Profile, branch: Branch) -> Iterator[Line]:
 
 def _numbers(branch: Branch, whole: int) -> list[Cell]:
     has_retained = branch.path and branch.path[-1] != REST_STEP and branch.path[0] not in MEANINGS
-    retained = Size(branch.retained) if has_retained else ""
+    retained = Size(branch.retained, branch.is_retained_estimate) if has_retained else ""
     count = f"{branch.count:,}" if branch.count else ""
     return [percent(branch.bytes, whole), Size(branch.bytes, branch.is_estimate), retained, count]
 
@@ -107,6 +108,44 @@ def _outside(profile: Profile, explained: int) -> Iterator[str]:
         )
 
 
+def _variable_lines(variables: Sequence[Variable], whole: int) -> Iterator[Line]:
+    for variable in variables:
+        words = [(variable.name, NAME), (variable.type, TYPE)]
+        yield Line(_numbers(variable.branch, whole), words)
+        if variable.others:
+            first, *rest = (name if isinstance(name, str) else path_text(name) for name in variable.others)
+            words = [(f"also held by {first}", PLAIN), *((f"and {name}", PLAIN) for name in rest)]
+            remedy = f"%xdel {variable.name} frees it" if variable.has_only_aliases else ""
+            yield Line((), [*words, (remedy, DIM)], indent=_DETAIL_INDENT)
+
+
+def _holder_lines(
+    out: Writer, profile: Profile, view: View, ranked: Sequence[Branch], whole: int
+) -> Iterator[Line]:
+    """Yields the large holders and the packages of the small ones, and last what is Python's or the profiler's."""
+    screen = first_screen(ranked, whole, view)
+    blocks = []
+    for branch in screen.holders:
+        is_heavy = branch.bytes >= LARGE_SHARE * whole and branch.path[0] not in BACKGROUND
+        has_details = (
+            is_heavy or view.top is not None or branch.path[0] in (*ANONYMOUS_GROUPS, groups.LOST_GROUP)
+        )
+        line = Line(_numbers(branch, whole), [(path_text(branch.path), NAME)])
+        blocks.append((branch, [line, *(_details(profile, branch) if has_details else ())]))
+    for package, some in screen.packages.items():
+        words = [(package, PLAIN), (f"({counted(len(some), 'small holder')})", DIM)]
+        blocks.append((branch := joined(some), [Line(_numbers(branch, whole), words)]))
+    for _, lines in sorted(
+        blocks, key=lambda block: -(block[0].count if view.sort == "count" else block[0].bytes)
+    ):
+        yield from lines
+    if screen.rest:
+        yield out.more_line(_numbers(joined(screen.rest), whole), len(screen.rest))
+    if screen.background:
+        names = ", ".join(dict.fromkeys(branch.path[0] for branch in screen.background))
+        yield Line(_numbers(joined(screen.background), whole), [(names, DIM)])
+
+
 def write(out: Writer, profile: Profile, view: View) -> None:
     causes = kept_memory.causes(profile)
     kept = sum(kept_by_allocators(heap.walks[-1]) for heap in profile.heaps)
@@ -116,18 +155,14 @@ def write(out: Writer, profile: Profile, view: View) -> None:
     kept_memory.write(out, causes)
     whole = Branch((), selected_holders(profile, view))
     ranked = branches(whole.holders, view.sort)
-    shown = list(limited(ranked, view.top, _DEFAULT_HOLDERS))
-    if view.top is None:
-        shown = [branch for branch in shown if branch.bytes >= _SMALLEST_SHARE * whole.bytes]
-    lines = []
-    for branch in shown:
-        lines.append(Line(_numbers(branch, whole.bytes), [(path_text(branch.path), NAME)]))
-        is_heavy = branch.bytes >= LARGE_SHARE * whole.bytes and branch.path[0] not in _BACKGROUND
-        if is_heavy or view.top is not None or branch.path[0] in ANONYMOUS_GROUPS:
-            lines += _details(profile, branch)
-    if hidden := ranked[len(shown) :]:
-        rest = Branch((), [holder for branch in hidden for holder in branch.holders])
-        lines.append(out.more_line(_numbers(rest, whole.bytes), len(hidden)))
+    if variables := notebook_variables(ranked):
+        shown = limited(variables, view.top, _DEFAULT_VARIABLES)
+        out.table(
+            ["%", "Bytes", "Retained", "Objects", "Variable"], list(_variable_lines(shown, whole.bytes))
+        )
+        taken = {variable.branch.path for variable in shown}
+        ranked = [branch for branch in ranked if branch.path[:2] not in taken]
+    lines = list(_holder_lines(out, profile, view, ranked, whole.bytes))
     lines.append(Line(["", *_numbers(whole, whole.bytes)[1:]], [("total", NAME)], NAME))
     out.table(["%", "Bytes", "Retained", "Objects", "Holder"], lines)
 

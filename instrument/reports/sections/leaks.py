@@ -12,6 +12,7 @@ from ...runtime.profile import Profile
 from ...runtime.profile.holders import (
     BOUNDED_CACHE_STEP,
     GARBAGE_GROUP,
+    LIBRARY_GROUP,
     UNREFERENCED_GROUP,
     UNTRAVERSABLE_GROUP,
 )
@@ -41,11 +42,15 @@ def _detail_words(profile: Profile, finding: Finding) -> Iterator[list[Word]]:
     if finding.is_one_container and path[1:]:
         yield [(f"in one {path[1].lstrip()} that a running call is building, or C code keeps", NAME)]
         roots = [holder for holder in finding.changes if len(holder.path) == 2]
-        yield from origin_words(profile, roots) if len(roots) < len(finding.changes) else ()
+        lines = [{(place.file, place.line) for place, _ in main_origins(some)} for some in (roots, held)]
+        yield from origin_words(profile, roots) if lines[0].isdisjoint(lines[1]) else ()
     elif path[0] == UNTRAVERSABLE_GROUP and path[1:]:
         yield [
             (f"never freed: a cycle through {path[1].lstrip()}, which the collector cannot traverse", NAME)
         ]
+    elif path[0] == LIBRARY_GROUP:
+        yield [(f"held by {path_text(path)}", NAME)]
+        yield [(_MEANINGS[path[0]], PLAIN)]
     elif path[0] in _MEANINGS:
         yield [(_MEANINGS[path[0]], NAME)]
         if len(path) > 2:
@@ -188,7 +193,7 @@ def write(out: Writer, leaks: Leaks) -> None:
 
 
 def short_name(finding: Finding) -> str:
-    if finding.cause.path[0] not in MEANINGS:
+    if finding.cause.path[0] not in MEANINGS.keys() - {LIBRARY_GROUP}:
         return path_text(finding.path[: len(finding.cause.path)])
     where = next((f" at {place.function}:{place.line}" for place, _ in main_origins(finding.changes)), "")
     return f"{finding.cause.type or path_text(finding.cause.path)}{where}"

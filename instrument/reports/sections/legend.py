@@ -19,6 +19,8 @@ PLACEHOLDERS = {
 }
 #: Each sentence is shown if its pattern is in the report.
 _LEGEND = PLACEHOLDERS | {
+    "<malloc headers>": "<malloc headers> is what malloc takes beside the blocks that it gives out.",
+    r"~\d+% (in|under) ": "The functions after a share are native ones, from a sample of stacks.",
     r"[\dB] +\([\d,]+\)": "Counts in parentheses are of blocks, not objects, and are not in the total.",
     r"~[+-]?\d": "~ marks an estimate, or a sum that includes one.",
     r"\(via\s": "(via X) means that the line called X, which did the allocating.",

@@ -70,7 +70,12 @@ class StackTables(Table):
         own = sums_by_key((site, self._metric.tally(row)) for row, site, _ in found)
         lines = []
         for path, depth in self._branches(paths.parents, tallies if self._view.sort == "count" else weights):
-            place, size = paths.keys[path], amount(self._metric, weights[path], estimates[path] > 0 or paths.keys[path].file == NATIVE_FILE)
+            place, size = (
+                paths.keys[path],
+                amount(
+                    self._metric, weights[path], estimates[path] > 0 or paths.keys[path].file == NATIVE_FILE
+                ),
+            )
             words = [(place.name, DIM)] if place == CUT_SHORT else function_words(place)
             if folded := paths.folded.get(path, ()):
                 words[1:], self._has_folded = [_folded_word(folded)], True

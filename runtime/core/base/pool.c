@@ -147,7 +147,8 @@ slab_new(Pool *pool, Slab **list, size_t size, size_t block_size)
     Slab *slab = pages_map(size, false);
     if (slab) {
         *slab =
-            (Slab){SIGNATURE, .pool = pool, .size = size, .used = FIRST_BLOCK, .block_size = block_size, .epoch = epoch};
+            (Slab){SIGNATURE,     .pool = pool, .size = size, .used = FIRST_BLOCK, .block_size = block_size,
+                   .epoch = epoch};
         list_add(list, slab);
         add_used(FIRST_BLOCK);
         size >= SMALLEST_HUGE ? replace_huge(NULL, slab) : (void)0;

@@ -166,7 +166,7 @@
 #define HEAP_ENTRY_FIELDS(X) \
     X(path, "the steps that lead to the objects") \
     X(sole_steps, "has bit n set if dropping the references of step n would free them") \
-    X(also, "another path that leads to them or to what holds them; for garbage, its cycle") \
+    X(also, "the other paths that lead to them or to what holds them; for garbage, its cycle") \
     X(type, "the name of their type") \
     X(row, "the id of the LedgerRow that has these blocks, or 0") \
     X(stack, "the native stack that made them, if they were traced") \
@@ -217,6 +217,7 @@
 #define FROZEN_GROUP "<frozen garbage>"
 #define UNTRAVERSABLE_GROUP "<uncollectable>"
 #define SMALL_GROUP "<small holders>"
+#define FORK_HOOKS_GROUP "<os.register_at_fork hooks>"
 #define LIBRARY_GROUP "<library>"
 #define LOST_GROUP "<lost>"
 #define BUFFER_GROUP "<buffer>"
@@ -225,6 +226,7 @@
 #define HEADERS_TYPE "<malloc headers>"
 #define TASK_STEP " -> task"
 #define BOUNDED_CACHE_STEP ".<bounded cache>"
+#define MAX_OTHER_PATHS 12
 #define WALKER_NAME "aprof-heap"
 
 #define AS_COUNTER(name, doc) int64_t name;

@@ -85,6 +85,18 @@ each_exit_handler_part(PyInterpreterState *interp, EachObject each)
 #endif
 }
 
+/* Visits the search functions that were given to codecs.register(), what they found, and the error handlers.
+ */
+static inline void
+each_codec_table(PyInterpreterState *interp, EachObject each)
+{
+#if PY313
+    each(interp->codecs.search_path), each(interp->codecs.search_cache), each(interp->codecs.error_registry);
+#else
+    each(interp->codec_search_path), each(interp->codec_search_cache), each(interp->codec_error_registry);
+#endif
+}
+
 /* ---- Frames ---- */
 
 /* The number of the frame's slots (locals, then the value stack) that are in use, or -1 if that is unknown.

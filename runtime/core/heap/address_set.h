@@ -64,7 +64,8 @@ count_bits(uint64_t bits)
 
 /* Gives the members ids from 0, and returns how many there are. */
 size_t set_assign_ids(AddressSet *set);
-/* The same, but in the order of their addresses. `first_id` then also counts the members before any address. */
+/* The same, but in the order of their addresses. `first_id` then also counts the members before any address.
+ */
 size_t set_assign_ids_in_order(AddressSet *set);
 
 bool set_has_any(const AddressSet *set, uintptr_t start, uintptr_t end);

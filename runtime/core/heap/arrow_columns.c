@@ -78,12 +78,9 @@ bits_per_value(const char *format)
         const char *prefixes;
         int bits;
     } widths[] = {
-        {"b ", 1},
-        {"c C ", 8},
-        {"s S e ", 16},
-        {"i I f u z tdD tts ttm tiM +l +m ", 32},
-        {"v d: tin ", 128},
-        {"l L g U Z t +L ", 64},
+        {"b ", 1},          {"c C ", 8},
+        {"s S e ", 16},     {"i I f u z tdD tts ttm tiM +l +m ", 32},
+        {"v d: tin ", 128}, {"l L g U Z t +L ", 64},
     };
     for (size_t i = 0; i < sizeof widths / sizeof *widths; i++) {
         for (const char *at = widths[i].prefixes, *end; (end = strchr(at, ' ')); at = end + 1) {
@@ -150,8 +147,8 @@ ask_column(PyObject *holder, PyObject *column)
     if (!first || !second || first->get_schema(first, &schema)) {
         return;
     }
-    for (Array array, again;
-         !first->get_next(first, &array) && array.release && !second->get_next(second, &again) && again.release;) {
+    for (Array array, again; !first->get_next(first, &array) && array.release &&
+                             !second->get_next(second, &again) && again.release;) {
         answer(holder, &schema, &array, &again);
     }
 }
@@ -204,7 +201,8 @@ ask_for_columns(void)
     if (!asked.count || !(answers = process_copy_map_shared(sizeof *answers))) {
         return;
     }
-    int copy = process_copy_start(&(ProcessCopy){WALKER_NAME, ask_all, NULL, process_copy_exit, end_if_stuck});
+    int copy =
+        process_copy_start(&(ProcessCopy){WALKER_NAME, ask_all, NULL, process_copy_exit, end_if_stuck});
     for (; copy > 0 && !process_copy_has_ended(copy, false); progress++) {
         pause_for(POLL_NS);
     }

@@ -2,7 +2,8 @@
 #include "heap/memory_scan.h"
 #include "native/accounts.h"
 
-/* A library may put a header of its own before a struct, as SQLite and std::make_shared do, or align a buffer. */
+/* A library may put a header of its own before a struct, as SQLite and std::make_shared do, or align a
+ * buffer. */
 enum { LONGEST_HEADER = 16, WIDEST_ALIGNMENT = 128 };
 
 Reading reading;
@@ -16,8 +17,9 @@ block_pointers_begin(const AddressSet *found, const WalkRequest *request)
     objects = found, settings = request;
 }
 
-/* Nothing has cleared an uncounted block. The commonest that are only partly written are a string, with the room
- * that malloc added to it, and the semaphore of one of Python's locks, whose second half glibc never uses. */
+/* Nothing has cleared an uncounted block. The commonest that are only partly written are a string, with the
+ * room that malloc added to it, and the semaphore of one of Python's locks, whose second half glibc never
+ * uses. */
 static bool
 is_data(const Block *block)
 {
@@ -25,7 +27,8 @@ is_data(const Block *block)
     if (block->sort != UNCOUNTED_BLOCK || block->size > LARGEST_STRUCT || !is_in_malloc_heap(block->start)) {
         return block->sort == UNCOUNTED_BLOCK;
     }
-    if (block->size <= SEMAPHORE_ROOM && (uint32_t)word_at(block->start) <= 1 && !(uint32_t)word_at(block->start + WORD)) {
+    if (block->size <= SEMAPHORE_ROOM && (uint32_t)word_at(block->start) <= 1 &&
+        !(uint32_t)word_at(block->start + WORD)) {
         return true;
     }
     const unsigned char *text = (const unsigned char *)(uintptr_t)block->start;
@@ -82,28 +85,49 @@ target_found(uintptr_t address, uintptr_t word, Block *target)
 
 /* ---- Whose a block is ---- */
 
-/* Returns an index into the request's `globals`: that of the library which gave the type its first fields. */
+/* Returns the index in the request's `globals` of the library that has the address, or NO_IMAGE. */
 static uint32_t
-image_of_type(PyTypeObject *type)
+image_at(uintptr_t address)
 {
     static struct {
-        PyTypeObject *type;
+        uintptr_t page;
         uint32_t image;
-    } known[SHAPE_CACHE_SIZE], *entry;
-    if ((entry = &known[((uintptr_t)type >> 4) % SHAPE_CACHE_SIZE])->type != type) {
-        *entry = (typeof(*entry)){type, 0};
-        while (type->tp_base && type->tp_base->tp_basicsize > (Py_ssize_t)sizeof(PyObject)) {
-            type = type->tp_base;
-        }
+    } known[1 << 10], *entry;
+    if (!may_be_address(address) || block_at(address)) {
+        return NO_IMAGE;
+    }
+    if ((entry = &known[address / 4096 % Py_ARRAY_LENGTH(known)])->page != address / 4096) {
+        *entry = (typeof(*entry)){address / 4096, NO_IMAGE};
         for (size_t i = 0; i < settings->globals_count; i++) {
             const LibraryData *data = &settings->globals[i];
-            entry->image = (uintptr_t)type->tp_dealloc - data->image_start < data->end - data->image_start ? i : entry->image;
+            entry->image = address >= data->image_start && address < data->end ? i : entry->image;
         }
     }
     return entry->image;
 }
 
-/* Returns NULL for a buffer, and for an uncounted block that is not reached yet. */
+/* An object is of the library that gave its type its first fields. A C++ object begins with the address of
+ * its class's table of methods, and any other uncounted block takes the library of what reaches it first. */
+static uint32_t
+image_of(PyObject *holder)
+{
+    if (is_block(holder)) {
+        const Block *block = (Block *)holder;
+        bool can_tell = block->sort == UNCOUNTED_BLOCK && block->size <= LARGEST_STRUCT &&
+                        is_in_malloc_heap(block->start);
+        return is_counted(block) ? NO_IMAGE
+               : block->distance ? block->source
+               : can_tell        ? image_at(word_at(block->start))
+                                 : NO_IMAGE;
+    }
+    PyTypeObject *type = Py_TYPE(holder);
+    while (type->tp_base && type->tp_base->tp_basicsize > (Py_ssize_t)sizeof(PyObject)) {
+        type = type->tp_base;
+    }
+    return image_at((uintptr_t)type->tp_dealloc);
+}
+
+/* Returns NULL if there is no telling, as for a buffer. */
 static const Library *
 library_of(PyObject *holder)
 {
@@ -111,10 +135,8 @@ library_of(PyObject *holder)
     if (block && block->sort == MALLOC_BLOCK) {
         return library_of_account(block->source);
     }
-    if (block && (block->sort == BUFFER_BLOCK || !block->distance || block->source == NO_IMAGE)) {
-        return NULL;
-    }
-    return settings->globals[block ? block->source : image_of_type(Py_TYPE(holder))].library;
+    uint32_t image = image_of(holder);
+    return image == NO_IMAGE ? NULL : settings->globals[image].library;
 }
 
 /* The libraries of one package, such as torch.lib.libc10 and torch.lib.libtorch_cpu, share their blocks. */
@@ -136,7 +158,8 @@ static bool
 is_near_start(uintptr_t word, const Block *target)
 {
     size_t offset = word - target->start;
-    return offset % WORD == 0 && offset <= (target->size > LARGEST_STRUCT ? WIDEST_ALIGNMENT : LONGEST_HEADER);
+    return offset % WORD == 0 &&
+           offset <= (target->size > LARGEST_STRUCT ? WIDEST_ALIGNMENT : LONGEST_HEADER);
 }
 
 bool
@@ -156,7 +179,8 @@ is_firm(uintptr_t word, const Block *target)
 bool
 belongs_elsewhere(const Block *unreached)
 {
-    if (unreached->sort != UNCOUNTED_BLOCK || unreached->size > LARGEST_STRUCT || !is_in_malloc_heap(unreached->start)) {
+    if (unreached->sort != UNCOUNTED_BLOCK || unreached->size > LARGEST_STRUCT ||
+        !is_in_malloc_heap(unreached->start)) {
         return false;
     }
     const Library *own = library_of(reading.object);
@@ -173,8 +197,8 @@ belongs_elsewhere(const Block *unreached)
 void
 adopt(Block *unreached)
 {
-    const Block *from = reading.block;
     if (unreached->sort == UNCOUNTED_BLOCK) {
-        unreached->source = !from ? image_of_type(Py_TYPE(reading.object)) : is_counted(from) ? NO_IMAGE : from->source;
+        uint32_t own = image_of(&unreached->header);
+        unreached->source = own == NO_IMAGE ? image_of(reading.object) : own;
     }
 }

@@ -1,8 +1,8 @@
 /* Judges the words of objects and blocks: which point to a block, and how far each can be believed.
  *
- * A word can look like a pointer and not be one. It may be left over from the memory's last use, or dangle, and
- * then it leads to whichever block has that place now. That is seldom the start of a block, or one of the same
- * library. So a pointer is either firm or doubtful. */
+ * A word can look like a pointer and not be one. It may be left over from the memory's last use, or dangle,
+ * and then it leads to whichever block has that place now. That is seldom the start of a block, or one of the
+ * same library. So a pointer is either firm or doubtful. */
 #ifndef APROF_HEAP_BLOCK_POINTERS_H
 #define APROF_HEAP_BLOCK_POINTERS_H
 
@@ -10,7 +10,10 @@
 #include "heap/sizes.h"
 #include "base/sanitizer.h"
 
-enum { WORD = sizeof(uintptr_t), LARGEST_STRUCT = 4096 }; /* a larger block is mostly data, or room to spare */
+enum {
+    WORD = sizeof(uintptr_t),
+    LARGEST_STRUCT = 4096
+}; /* a larger block is mostly data, or room to spare */
 
 /* What read_words() is reading. `block` is NULL for an object. */
 typedef struct {
@@ -57,7 +60,9 @@ HOT Block *
 target_of(uintptr_t address, uintptr_t word)
 {
     Block *target = block_at(word);
-    return target && target->sort != PYTHONS_BLOCK && target != reading.block ? target_found(address, word, target) : NULL;
+    return target && target->sort != PYTHONS_BLOCK && target != reading.block
+               ? target_found(address, word, target)
+               : NULL;
 }
 
 #endif

@@ -7,7 +7,8 @@
 #include "platform/pages.h"
 
 /* An object lies up to this far into its block, after a debugging allocator's header and its own pre-header.
- * Python's blocks from this size on get a record in any case, since another malloc's headers cannot be read. */
+ * Python's blocks from this size on get a record in any case, since another malloc's headers cannot be read.
+ */
 enum { LONGEST_PREFIX = 48, LARGE_BLOCK = 4096 };
 
 PyTypeObject BlockType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "<block>"};
@@ -34,7 +35,9 @@ add_block(uintptr_t start, size_t size, BlockSort sort, uint32_t source)
         return;
     }
     for (size_t at = 0; sort != PYTHONS_BLOCK && at <= LONGEST_PREFIX && at < size; at += 16) {
-        sort = set_has(objects, (void *)(start + at)) || set_has(&storage, (void *)(start + at)) ? PYTHONS_BLOCK : sort;
+        sort = set_has(objects, (void *)(start + at)) || set_has(&storage, (void *)(start + at))
+                   ? PYTHONS_BLOCK
+                   : sort;
     }
     blocks.items[id_in(&blocks.starts, (void *)start)] =
         (Block){{.ob_type = &BlockType}, start, sort, .size = size, .source = source};
@@ -74,7 +77,8 @@ static void
 note_if_unowned(void *block, Entry *slot, void *Py_UNUSED(argument))
 {
     progress++;
-    if (set_has(objects, block) || set_has(objects, (char *)block + sizeof(PyGC_Head)) || set_has(&storage, block)) {
+    if (set_has(objects, block) || set_has(objects, (char *)block + sizeof(PyGC_Head)) ||
+        set_has(&storage, block)) {
         return;
     }
     Kind kind = entry_row(*slot) ? row_facts[entry_row(*slot)].kind : RESULT;
@@ -132,7 +136,8 @@ static void
 find_mapped_in(uintptr_t start, uintptr_t end)
 {
     for (searched_to = Py_MAX(searched_to, start); searched_to < end; progress++) {
-        size_t size = is_in_malloc_heap(searched_to) ? 0 : visit_mapped_block(searched_to, search_limit, note_mapped);
+        size_t size =
+            is_in_malloc_heap(searched_to) ? 0 : visit_mapped_block(searched_to, search_limit, note_mapped);
         searched_to += size ?: page_size();
     }
 }
@@ -163,7 +168,8 @@ add_all(void)
     }
     for (size_t i = 0; i < buffers.count; i++) {
         Entry entry = *block_find_if_address(buffers.items[i]);
-        add_block((uintptr_t)buffers.items[i], block_size(buffers.items[i], entry), BUFFER_BLOCK, entry_row(entry));
+        add_block((uintptr_t)buffers.items[i], block_size(buffers.items[i], entry), BUFFER_BLOCK,
+                  entry_row(entry));
     }
 }
 
@@ -210,7 +216,8 @@ RowId
 row_of_holder(PyObject *holder)
 {
     if (!is_block(holder)) {
-        const Entry *slot = row_facts ? block_find_if_address((char *)holder - preheader_size(Py_TYPE(holder))) : NULL;
+        const Entry *slot =
+            row_facts ? block_find_if_address((char *)holder - preheader_size(Py_TYPE(holder))) : NULL;
         return slot ? entry_row(*slot) : NO_ROW;
     }
     const Block *block = (Block *)holder;

@@ -8,7 +8,8 @@
 #include "heap/address_set.h"
 
 typedef enum {
-    UNCOUNTED_BLOCK, /* known only by malloc's header. Once it is reached, `source` is as for the last, or NO_IMAGE */
+    UNCOUNTED_BLOCK, /* known only by malloc's header. Once it is reached, `source` is as for the last, or
+                        NO_IMAGE */
     MALLOC_BLOCK,    /* `source` is its account */
     BUFFER_BLOCK,    /* `source` is its row */
     PYTHONS_BLOCK,   /* it holds an object or its storage, and is measured as that */
@@ -22,7 +23,7 @@ typedef struct {
     PyObject header;
     uintptr_t start : 48;
     BlockSort sort : 3;
-    unsigned distance : 4;  /* 0 if it is not reached: see native_references.c */
+    unsigned distance : 4; /* 0 if it is not reached: see native_references.c */
     bool has_pointers : 1;
     bool is_pointed_to : 1; /* see lost_blocks.c */
     size_t size : 42;
@@ -60,7 +61,8 @@ is_counted(const Block *block)
     return block->sort == MALLOC_BLOCK || block->sort == BUFFER_BLOCK;
 }
 
-/* malloc's lists of free chunks point to a chunk's header, whose first word is the last of the block before. */
+/* malloc's lists of free chunks point to a chunk's header, whose first word is the last of the block before.
+ */
 HOT bool
 may_be_chunk_header(uintptr_t word, const Block *block)
 {

@@ -50,7 +50,8 @@ cut_foreign_buffers(void (*each)(Block *piece))
         Buffer *buffer = &buffers.items[i];
         uint32_t *first = &first_buffer[id_in(&holders, buffer->holder)];
         buffer->next = *first, *first = i + 1;
-        EACH_PIECE(piece, buffer) {
+        EACH_PIECE(piece, buffer)
+        {
             if (!piece->distance) {
                 piece->header.ob_type = &BlockType;
                 piece->sort = FOREIGN_BLOCK, piece->source = row_of_holder(buffer->holder);
@@ -68,7 +69,8 @@ each_foreign_piece_of(PyObject *holder, void (*each)(Block *piece))
         return;
     }
     for (uint32_t at = first_buffer[id_in(&holders, holder)]; at; at = buffers.items[at - 1].next) {
-        EACH_PIECE(piece, &buffers.items[at - 1]) {
+        EACH_PIECE(piece, &buffers.items[at - 1])
+        {
             each(piece);
         }
     }

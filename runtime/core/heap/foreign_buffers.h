@@ -1,5 +1,5 @@
-/* Buffers from mmap or from a library's own allocator, such as Arrow's. No hook sees them and no header can be
- * read, so their extent is an estimate: it is what the object that uses one says.
+/* Buffers from mmap or from a library's own allocator, such as Arrow's. No hook sees them and no header can
+ * be read, so their extent is an estimate: it is what the object that uses one says.
  *
  * Slices overlap. So the buffers are cut wherever any of them begins or ends, and each piece is a block. */
 #ifndef APROF_HEAP_FOREIGN_BUFFERS_H

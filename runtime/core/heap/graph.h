@@ -29,8 +29,8 @@ typedef struct {
     uint32_t *first, *extent; /* the object's interval in a depth-first layout of the dominator tree */
     /* One object of each cycle that no other garbage refers to. */
     STACK(PyObject *) cycles;
-    /* The objects to which a block is inferred to have a reference. A cycle through one may not be garbage: the
-     * pointer may be borrowed, and the real reference elsewhere. */
+    /* The objects to which a block is inferred to have a reference. A cycle through one may not be garbage:
+     * the pointer may be borrowed, and the real reference elsewhere. */
     AddressSet held_by_blocks;
 } Graph;
 

@@ -214,7 +214,8 @@ flood(PyObject *target, PyObject *Py_UNUSED(key))
 static void
 flood_from(PyObject *object, uint32_t id)
 {
-    if (graph.numbers[id] & UNNUMBERED && !(graph.numbers[id] & FLOODED) && !is_leaf(object) && !is_block(object)) {
+    if (graph.numbers[id] & UNNUMBERED && !(graph.numbers[id] & FLOODED) && !is_leaf(object) &&
+        !is_block(object)) {
         PUSH(flood_sources, object);
         for (flood(object, NULL); flooding.count;) {
             each_reference(POP(flooding), flood);
@@ -260,8 +261,8 @@ flood_from_hiding_object(PyObject *object, uint32_t id)
  *
  * A flood fill runs from each object that no earlier fill has reached. Anything that refers to the last
  * fill's source was reached by that same fill, so the two are in one cycle. The same holds for each earlier
- * source that no later source leads to. Objects that a block seems to hold, or that hide a reference from the collector, are tried first,
- * and then instances of classes, because their types describe a cycle best. */
+ * source that no later source leads to. Objects that a block seems to hold, or that hide a reference from the
+ * collector, are tried first, and then instances of classes, because their types describe a cycle best. */
 static void
 number_garbage(void)
 {

@@ -40,12 +40,13 @@ clear_from_part(uintptr_t start, uintptr_t end)
 static void
 clear_from_int(PyObject *object, uint32_t Py_UNUSED(id))
 {
-    Block *target = PyLong_Check(object) && int_digits(object) == 2 ? block_at(PyLong_AsUnsignedLongMask(object)) : NULL;
+    Block *target =
+        PyLong_Check(object) && int_digits(object) == 2 ? block_at(PyLong_AsUnsignedLongMask(object)) : NULL;
     is_suspect(target) ? clear(target) : (void)0;
 }
 
-/* Whether a pointer there would not be the program's: in memory that is free, in a block that may be lost itself,
- * or in the core's variables. */
+/* Whether a pointer there would not be the program's: in memory that is free, in a block that may be lost
+ * itself, or in the core's variables. */
 static bool
 is_ignored(uintptr_t address, uintptr_t word, const Block *target)
 {
@@ -84,7 +85,8 @@ each_unreached_block(const AddressSet *objects, const WalkRequest *request, void
         return;
     }
     set_each(objects, clear_from_int);
-    const Mapping *stack = mapping_at(request->stack_pointer); /* below that pointer are the walker's own frames */
+    const Mapping *stack =
+        mapping_at(request->stack_pointer); /* below that pointer are the walker's own frames */
     for (const Mapping *at = mappings.items; at < mappings.items + mappings.count && suspects; at++) {
         each_readable_part(at == stack ? request->stack_pointer : at->start, at->end, search_part);
     }

@@ -13,7 +13,8 @@ static void
 note_mapping(Mapping mapping, void *largest)
 {
     Mapping *last = mappings.count ? &mappings.items[mappings.count - 1] : NULL;
-    if (mapping.sort == SHARED_MAPPING || mapping.end - mapping.start > *(size_t *)largest || mappings.count == MAX_MAPPINGS) {
+    if (mapping.sort == SHARED_MAPPING || mapping.end - mapping.start > *(size_t *)largest ||
+        mappings.count == MAX_MAPPINGS) {
         return;
     }
     if (last && last->end == mapping.start && last->sort == mapping.sort) {

@@ -56,8 +56,8 @@ enqueue(PyObject *object)
 static void
 note_other_path(Number number, PathId path)
 {
-    if (!names.also[number] && path != names.path[number]) {
-        names.also[number] = path;
+    if (path != names.path[number]) {
+        names.also[number] = set_with_path(names.also[number], path);
     }
 }
 
@@ -88,16 +88,16 @@ reach(PyObject *target, Number number, PathId path, Step step)
     }
 }
 
-/* Whether a reference from the current holder can give its target a name, or a second path that is worth
- * showing. */
+/* Whether a reference from the current holder can give its target a name, or another path that is worth
+ * showing. One is enough for a class, to which each instance refers. */
 static bool
-adds_information(Number number)
+adds_information(PyObject *target, Number number)
 {
     if (!is_named(number)) {
         return true;
     }
-    if (names.also[number] || PATH(names.path[number])->is_closed ||
-        graph.flags[number] & IS_FIRST_OF_GROUP) {
+    if ((names.also[number] && (is_full(names.also[number]) || PyType_Check(target))) ||
+        PATH(names.path[number])->is_closed || graph.flags[number] & IS_FIRST_OF_GROUP) {
         return false;
     }
     return holder.number < graph.first_garbage && !dominates(number, holder.number);
@@ -109,7 +109,7 @@ follow_function_parts(PyObject *tuple, Number number)
     set_name(number, names.path[holder.number], DATA_KEYS);
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tuple); i++) {
         PyObject *item = PyTuple_GET_ITEM(tuple, i);
-        if (adds_information(number_of(item))) {
+        if (adds_information(item, number_of(item))) {
             Step step = step_to_function_part((PyFunctionObject *)holder.object, tuple, i);
             reach(item, number_of(item), path_after(names.path[number], step, item), step);
         }
@@ -122,7 +122,7 @@ follow(PyObject *target, PyObject *key)
     Number number = number_of(target);
     PathId path = names.path[holder.number];
     bool closes_cycle = number >= graph.first_garbage && graph.flags[number] & IS_FIRST_OF_GROUP;
-    if (closes_cycle ? names.also[number] : !adds_information(number)) {
+    if (closes_cycle ? names.also[number] : !adds_information(target, number)) {
         return;
     }
     if (PyFunction_Check(holder.object) && !is_named(number) && PyTuple_CheckExact(target) &&
@@ -133,8 +133,8 @@ follow(PyObject *target, PyObject *key)
     }
     Step step = PATH(path)->is_closed ? (Step){0} : step_between(holder.object, holder.keys, target, key);
     if (closes_cycle) {
-        names.also[number] =
-            step.kind == NO_STEP ? path : child_path(path, step_string(step, Py_TYPE(target)), 0);
+        path = step.kind == NO_STEP ? path : child_path(path, step_string(step, Py_TYPE(target)), 0);
+        names.also[number] = set_with_path(NO_PATHS, path);
         return;
     }
     reach(target, number, path_after(path, step, target), step);
@@ -369,9 +369,9 @@ derive_sole_steps(PathId unseen_holder)
             sole |= last;
         }
         names.sole_steps[number] = sole;
-        if (flags & IS_HELD_ONCE || !names.also[number]) {
-            names.also[number] = flags & HAS_UNSEEN_HOLDER ? unseen_holder : names.also[above];
-        }
+        PathSetId own = flags & IS_HELD_ONCE ? NO_PATHS : names.also[number];
+        own = flags & HAS_UNSEEN_HOLDER ? set_with_path(own, unseen_holder) : own;
+        names.also[number] = own && PATH(path)->is_garbage ? own : union_of_paths(own, names.also[above]);
     }
 }
 
@@ -381,6 +381,7 @@ name_objects(const WalkRequest *request)
     NEW_ARRAY(names.path, graph.end);
     NEW_ARRAY(names.also, graph.end);
     paths_begin();
+    path_sets_begin();
     own_path = group_path(OWN_GROUP, true);
     interpreter_path = group_path(INTERPRETER_GROUP, true);
     interned_path = group_path(INTERNED_GROUP, true);
@@ -425,7 +426,8 @@ name_objects(const WalkRequest *request)
     }
     for (size_t i = 0; i < graph.cycles.count; i++) {
         PyObject *member = graph.cycles.items[i];
-        search_from_anonymous(member, set_has(&graph.held_by_blocks, member) ? c_code : garbage[fate_of_cycle(member)]);
+        search_from_anonymous(
+            member, set_has(&graph.held_by_blocks, member) ? c_code : garbage[fate_of_cycle(member)]);
     }
     RELEASE_STACK(queue);
     RELEASE_STACK(pinned);

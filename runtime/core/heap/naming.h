@@ -5,13 +5,13 @@
 #define APROF_HEAP_NAMING_H
 
 #include "heap/graph.h"
-#include "heap/paths.h"
+#include "heap/path_sets.h"
 
 /* Arrays that are indexed by an object's number. */
 typedef struct {
     PathId *path;
     uint32_t *sole_steps; /* see HEAP_ENTRY_FIELDS */
-    PathId *also;
+    PathSetId *also;
 } Names;
 
 EXTERN Names names;

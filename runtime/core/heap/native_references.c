@@ -38,8 +38,10 @@ note_word_with_object(uintptr_t address, uintptr_t word)
 {
     Block *from = reading.block;
     from->has_pointers = true;
-    bool has_key = address > from->start && address % 4096 && is_wrapper_of(word, block_at(word_at(address - WORD)));
-    if (has_key || (from->sort == LIBRARY_GLOBALS && settings->globals[from->source].library->sort == INTERPRETER)) {
+    bool has_key =
+        address > from->start && address % 4096 && is_wrapper_of(word, block_at(word_at(address - WORD)));
+    if (has_key ||
+        (from->sort == LIBRARY_GLOBALS && settings->globals[from->source].library->sort == INTERPRETER)) {
         return;
     }
     if (from->sort == BUFFER_BLOCK) {
@@ -58,7 +60,9 @@ static void
 note_if_foreign(uintptr_t address, uintptr_t word, uintptr_t end)
 {
     bool is_in_struct = !reading.block || reading.block->size <= LARGEST_STRUCT;
-    size_t size = is_in_struct && round_distance % DOUBT == FROM_OBJECT && address + WORD < end ? word_at(address + WORD) : 0;
+    size_t size = is_in_struct && round_distance % DOUBT == FROM_OBJECT && address + WORD < end
+                      ? word_at(address + WORD)
+                      : 0;
     if (size >= SMALLEST_FOREIGN && size < word) {
         note_foreign_buffer(reading.object, word, size);
     }
@@ -114,10 +118,15 @@ block_of_globals(uint32_t index)
 {
     static Block *all;
     all = all ?: scratch(settings->globals_count * sizeof *all);
-    uintptr_t start = _Py_SIZE_ROUND_UP(settings->globals[index].start, WORD), end = settings->globals[index].end;
+    uintptr_t start = _Py_SIZE_ROUND_UP(settings->globals[index].start, WORD),
+              end = settings->globals[index].end;
     if (!all[index].start) {
-        all[index] = (Block){{.ob_type = &BlockType}, start, LIBRARY_GLOBALS, FROM_GLOBALS,
-                             .size = end > start ? end - start : 0, .source = index};
+        all[index] = (Block){{.ob_type = &BlockType},
+                             start,
+                             LIBRARY_GLOBALS,
+                             FROM_GLOBALS,
+                             .size = end > start ? end - start : 0,
+                             .source = index};
         all[index].header.ob_refcnt = 1;
     }
     return &all[index];

@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
     const RowFacts *rows; /* NULL if the ledger is off */
     RowId row_count;
-    PyObject *walker;     /* the Walker object, which only the caller's C stack refers to */
+    PyObject *walker; /* the Walker object, which only the caller's C stack refers to */
     uint32_t most_paths;
     int64_t smallest; /* paths that hold fewer bytes are not listed */
     bool asks_malloc;
@@ -41,10 +41,11 @@ typedef struct {
 
 typedef enum { WALK_STATUSES(AS_ENUMERATOR) } WalkStatus;
 
-/* Texts are offsets into `texts`. Path 0 is the empty one. */
+/* A path is an earlier path and a text, and a set of paths is an earlier set and a path. The first of each is
+ * empty. Texts are offsets into `texts`. */
 typedef struct {
-    uint32_t parent, step;
-} ResultPath;
+    uint32_t earlier, last;
+} ResultLink;
 
 /* See HEAP_ENTRY_FIELDS. */
 typedef struct {
@@ -64,8 +65,8 @@ typedef struct {
     int64_t smallest;
     MallocHeaps malloc_heaps;
     Suspect suspects[MAX_SUSPECTS];
-    uint32_t path_count, entry_count, text_size;
-    ResultPath paths[MAX_RESULT_PATHS];
+    uint32_t path_count, set_count, entry_count, text_size;
+    ResultLink paths[MAX_RESULT_PATHS], sets[MAX_RESULT_PATHS];
     ResultEntry entries[MAX_RESULT_ENTRIES];
     char texts[MAX_RESULT_TEXT];
 } WalkResult;

@@ -38,6 +38,12 @@ visit_exit_handler(PyObject *target)
     visit(target, "<atexit>");
 }
 
+static void
+visit_codec_table(PyObject *target)
+{
+    visit(target, "<codecs>");
+}
+
 void
 each_root_of_threads(void (*each)(PyObject *target, const char *group))
 {
@@ -46,8 +52,17 @@ each_root_of_threads(void (*each)(PyObject *target, const char *group))
         visit(thread->context, "<context>");
         visit(thread->dict, "<thread state>");
         visit(thread->exc_state.exc_value, "<exception being handled>");
+        visit(thread->c_traceobj, "<trace function>");
+        visit(thread->c_profileobj, "<profile function>");
     }
-    each_exit_handler_part(interpreter.main, visit_exit_handler);
+    PyInterpreterState *interp = interpreter.main;
+    each_exit_handler_part(interp, visit_exit_handler);
+    visit(interp->before_forkers, FORK_HOOKS_GROUP);
+    visit(interp->after_forkers_parent, FORK_HOOKS_GROUP);
+    visit(interp->after_forkers_child, FORK_HOOKS_GROUP);
+    visit(interp->audit_hooks, "<audit hooks>");
+    visit(interp->dict, "<interpreter state>");
+    each_codec_table(interp, visit_codec_table);
 }
 
 void

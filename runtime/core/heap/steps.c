@@ -12,13 +12,23 @@ enum { MAX_NAMED_ATTRIBUTES = 200 };
 #define ITEM LITERAL("[*]")
 #define INSIDE_HOLDER INSIDE_WITH(DATA_KEYS)
 
+/* An interactive shell keeps its last results in `_`, `__` and `___`, and IPython's `_oh` is its `Out`. */
+static bool
+is_shells_alias(PyObject *name)
+{
+    Py_ssize_t length = PyUnicode_GET_LENGTH(name);
+    return length <= 3 && (str_starts_with(name, &"___"[3 - length]) || str_starts_with(name, "_oh"));
+}
+
 static Step
 attribute_step(PyObject *name, KeyUse keys)
 {
     /* Only names from source code are shown, never keys from data. Python interns the names that code uses,
      * whereas a key that was parsed from data is seldom interned. */
     bool is_name = looks_like_identifier(name) && (keys == DECLARED_NAMES || PyUnicode_CHECK_INTERNED(name));
-    return is_name ? (Step){.kind = ATTRIBUTE_STEP, .name = name} : LITERAL(".__dict__[*]");
+    return is_name ? (Step){ATTRIBUTE_STEP, name,
+                            .is_last_resort = keys == DECLARED_NAMES && is_shells_alias(name)}
+                   : LITERAL(".__dict__[*]");
 }
 
 static PyObject *

@@ -102,7 +102,8 @@ look_up(const void *block, ResultEntry *entry)
 {
     const Entry *slot = row_facts ? block_find_if_address(block) : NULL;
     const Block *native = row_facts && !slot ? block_at((uintptr_t)block) : NULL;
-    bool is_native = native && native->start == (uintptr_t)block && native->sort == PYTHONS_BLOCK && native->source;
+    bool is_native =
+        native && native->start == (uintptr_t)block && native->sort == PYTHONS_BLOCK && native->source;
     RowId row = slot ? entry_row(*slot) : is_native ? row_of_account(native->source) : NO_ROW;
     if (row) {
         entry->row = row_facts[row].exported;
@@ -135,13 +136,16 @@ measure_block(Block *block, ResultEntry entry)
 {
     static StringId native, foreign, buffer;
     if (!native) {
-        native = intern_string(MALLOC_GROUP), foreign = intern_string(RESIDENT_GROUP), buffer = intern_string(BUFFER_GROUP);
+        native = intern_string(MALLOC_GROUP), foreign = intern_string(RESIDENT_GROUP),
+        buffer = intern_string(BUFFER_GROUP);
     }
     RowId row = row_of_holder(&block->header);
     const void *start = (void *)(uintptr_t)block->start;
     entry.row = row ? row_facts[row].exported : NO_ROW;
     entry.bytes = block->size;
-    entry.type = block->sort == FOREIGN_BLOCK ? foreign : block->sort == BUFFER_BLOCK ? PATH(entry.path)->type ?: buffer : native;
+    entry.type = block->sort == FOREIGN_BLOCK  ? foreign
+                 : block->sort == BUFFER_BLOCK ? PATH(entry.path)->type ?: buffer
+                                               : native;
     block_pages_describe(start, &entry);
     if (block->sort == FOREIGN_BLOCK) { /* an estimate is of what is in memory */
         entry.bytes -= entry.untouched, entry.untouched = 0;
@@ -159,7 +163,8 @@ measure_header(const Block *block, ResultEntry entry)
     static StringId headers;
     enum { MOST_HEADER_BYTES = 64 };
     bool is_mallocs = block->sort == MALLOC_BLOCK || block->sort == UNCOUNTED_BLOCK;
-    entry.bytes = is_mallocs && is_in_malloc_heap(block->start) ? room_taken_by(block->start) - block->size : 0;
+    entry.bytes =
+        is_mallocs && is_in_malloc_heap(block->start) ? room_taken_by(block->start) - block->size : 0;
     entry.type = headers = headers ?: intern_string(HEADERS_TYPE);
     if (entry.bytes > 0 && entry.bytes <= MOST_HEADER_BYTES) {
         block_pages_describe((char *)(uintptr_t)block->start - 1, &entry);
@@ -278,7 +283,7 @@ written_path(uint32_t id)
 {
     PlainPath *path = &plain.items[id];
     if (id && !path->in_result) {
-        ResultPath written = {written_path(path->parent), written_text(path->step)};
+        ResultLink written = {written_path(path->parent), written_text(path->step)};
         if (result->path_count == MAX_RESULT_PATHS) {
             finish_walk(WALK_TOO_LARGE);
         }
@@ -287,23 +292,73 @@ written_path(uint32_t id)
     return path->in_result;
 }
 
+/* Once half of the room for paths is used, further ones are left out of sets. */
+static uint32_t
+written_set(PathSetId id)
+{
+    static Numbering numbers;
+    if (!id) {
+        return 0;
+    }
+    uint32_t earlier = written_set(PATH_SET(id)->earlier);
+    if (Py_MAX(result->path_count, result->set_count) >= MAX_RESULT_PATHS / 2) {
+        return earlier;
+    }
+    uint32_t path = written_path(plain_of[PATH_SET(id)->path]);
+    for (uint32_t at = earlier; at; at = result->sets[at].earlier) {
+        if (result->sets[at].last == path) {
+            return earlier;
+        }
+    }
+    uint32_t set = 1 + number_of_key(&numbers, (Key){earlier, path, 0});
+    result->sets[set] = (ResultLink){earlier, path};
+    result->set_count = Py_MAX(result->set_count, set + 1);
+    return set;
+}
+
+static PathId *small_paths; /* by a path's first step: where it goes if it is too small to list */
+
+/* Modules and functions are told apart by their package. */
 static void
-list_entry(ResultEntry entry, int64_t least, uint32_t small_holders, StringId overflow)
+make_small_paths(void)
+{
+    PathId group = child_path(EMPTY_PATH, intern_string(SMALL_GROUP), 0), end = paths.count;
+    NEW_ARRAY(small_paths, end);
+    for (PathId id = 1; id < end; id++) {
+        char package[64];
+        const char *name = string_text(PATH(id)->step);
+        if (PATH(id)->parent) {
+            small_paths[id] = small_paths[PATH(id)->parent];
+        }
+        else {
+            snprintf(package, sizeof package, " %.*s", (int)strcspn(name, ".("), name);
+            small_paths[id] = *name == '<' ? group : child_path(group, intern_string(package), 0);
+        }
+    }
+}
+
+static void
+list_entry(ResultEntry entry, int64_t least, StringId overflow)
 {
     uint32_t id = plain_of[entry.path];
     while (id && plain.items[id].weight < least) {
         id = plain.items[id].parent;
     }
+    bool is_listed = id;
+    id = id ?: plain_of[small_paths[entry.path]];
     uint32_t all_steps = ((uint64_t)1 << plain.items[id].length) - 1;
-    entry.sole_steps = id ? entry.sole_steps & all_steps : 1;
-    bool needs_also =
-        id && (PATH(entry.path)->is_garbage || (entry.sole_steps != all_steps && weight_of(&entry) >= least));
+    entry.sole_steps = is_listed ? entry.sole_steps & all_steps : all_steps;
+    /* A variable's own object may be small, but its other names are those of all that it leads to. */
+    bool is_variable =
+        PATH(entry.path)->is_programs && PATH(entry.path)->length <= 2 && id == plain_of[entry.path];
+    bool is_shared = entry.sole_steps != all_steps && (is_variable || weight_of(&entry) >= least);
+    bool needs_also = is_listed && (PATH(entry.path)->is_garbage || is_shared);
     if (listed.entries.count >= DETAILED_ENTRIES) {
         entry.row = entry.stack = needs_also = 0;
         entry.type = overflow;
     }
-    entry.also = needs_also ? written_path(plain_of[entry.also]) : 0;
-    entry.path = written_path(id ?: small_holders);
+    entry.also = needs_also ? written_set(entry.also) : 0;
+    entry.path = written_path(id);
     entry.type = written_text(entry.type);
     add_to(&listed, entry);
 }
@@ -320,13 +375,13 @@ summarize_objects(const WalkRequest *request)
     buffer_path = child_path(EMPTY_PATH, intern_string(BUFFER_GROUP), 0);
     each_unreached_block(&graph.objects, request, measure_unreached);
     list_suspects(row_facts ? request->row_count : 0);
-    PathId small_holders = child_path(EMPTY_PATH, intern_string(SMALL_GROUP), 0);
+    make_small_paths();
     StringId overflow = intern_string("<overflow>");
     merge_paths();
     result->smallest = least_weight_to_list(request);
     result->path_count = 1;
     for (size_t i = 0; i < all.entries.count; i++, progress++) {
-        list_entry(all.entries.items[i], result->smallest, plain_of[small_holders], overflow);
+        list_entry(all.entries.items[i], result->smallest, overflow);
     }
     if (listed.entries.count > MAX_RESULT_ENTRIES) {
         finish_walk(WALK_TOO_LARGE);

@@ -101,7 +101,8 @@ copy_row_facts(void)
 {
     RowFacts *facts = pool_alloc(NULL, rows.all.count * sizeof *facts);
     for (RowId id = 1; facts && id < rows.all.count; id++) {
-        facts[id] = (RowFacts){ROW(id)->context, exported_under(id), ROW(id)->kind, ROW(id)->context->key.importing};
+        facts[id] =
+            (RowFacts){ROW(id)->context, exported_under(id), ROW(id)->kind, ROW(id)->context->key.importing};
     }
     return facts;
 }
@@ -151,7 +152,8 @@ start_copy(WalkRequest request)
     request.stack_pointer = (uintptr_t)__builtin_frame_address(0);
     scheduler_before_fork();
     native_lock();
-    int pid = process_copy_start(&(ProcessCopy){WALKER_NAME, walk, &request, on_crash, on_tick}), error = errno;
+    int pid = process_copy_start(&(ProcessCopy){WALKER_NAME, walk, &request, on_crash, on_tick}),
+        error = errno;
     native_unlock();
     VECTOR_CLEAR(shared_runs);
     VECTOR_CLEAR(globals);
@@ -292,15 +294,17 @@ result_text(const char *utf8)
     return PyUnicode_DecodeUTF8(utf8, strlen(utf8), "backslashreplace");
 }
 
+/* Returns a list of tuples: of texts, or with `paths` of its items. */
 static PyObject *
-export_paths(const WalkResult *shared, uint32_t count)
+export_links(const WalkResult *shared, const ResultLink *links, uint32_t count, PyObject *paths)
 {
     PyObject *list = Py_BuildValue("[()]");
-    for (uint32_t i = 1; list && i < count; i++) {
-        PyObject *step = Py_BuildValue("(N)", result_text(shared->texts + shared->paths[i].step));
-        append_or_clear(&list, step ? PySequence_Concat(PyList_GET_ITEM(list, shared->paths[i].parent), step)
-                                    : NULL);
-        Py_XDECREF(step);
+    for (uint32_t i = 1; list && shared->status == WALK_DONE && i < count; i++) {
+        PyObject *last = Py_BuildValue("(N)", paths ? Py_NewRef(PyList_GET_ITEM(paths, links[i].last))
+                                                    : result_text(shared->texts + links[i].last));
+        append_or_clear(&list,
+                        last ? PySequence_Concat(PyList_GET_ITEM(list, links[i].earlier), last) : NULL);
+        Py_XDECREF(last);
     }
     return list;
 }
@@ -311,21 +315,23 @@ static PyObject *
 export_entries(const WalkResult *shared)
 {
     bool is_done = shared->status == WALK_DONE;
-    PyObject *paths = export_paths(shared, is_done ? shared->path_count : 0),
-             *list = paths ? PyList_New(0) : NULL;
+    PyObject *paths = export_links(shared, shared->paths, shared->path_count, NULL);
+    PyObject *sets = paths ? export_links(shared, shared->sets, shared->set_count, paths) : NULL;
+    PyObject *list = sets ? PyList_New(0) : NULL;
     for (uint32_t i = 0; list && is_done && i < shared->entry_count; i++) {
         const ResultEntry *entry = &shared->entries[i];
         append_or_clear(&list,
                         NEW_STRUCT(HeapEntry, .path = Py_NewRef(PyList_GET_ITEM(paths, entry->path)),
                                    .sole_steps = PyLong_FromLongLong(entry->sole_steps),
-                                   .also = Py_NewRef(PyList_GET_ITEM(paths, entry->also)),
+                                   .also = Py_NewRef(PyList_GET_ITEM(sets, entry->also)),
                                    .type = result_text(shared->texts + entry->type),
                                    .row = PyLong_FromLongLong(entry->row),
-.stack = result_text(shared->texts + entry->stack),
+                                   .stack = result_text(shared->texts + entry->stack),
                                    .count = PyLong_FromLongLong(entry->count),
                                    .bytes = PyLong_FromLongLong(entry->bytes), PAGE_FIGURES(EXPORT_FIGURE)));
     }
     Py_XDECREF(paths);
+    Py_XDECREF(sets);
     return list;
 }
 

@@ -8,9 +8,9 @@
 /* A peak is recorded after growth of about 1% or 4 KB, as the ledger's own is. */
 enum { PEAK_FRACTION = 128, PEAK_MIN_STEP = 4096 };
 
-/* Each stack that is sampled for an origin adds a row. So the gap between samples, which counts only the bytes
- * of stacks that have none yet, grows with their number. A small program has no gap at all. Imports have a
- * wide one of their own, since reports fold them into one line. */
+/* Each stack that is sampled for an origin adds a row. So the gap between samples, which counts only the
+ * bytes of stacks that have none yet, grows with their number. A small program has no gap at all. Imports
+ * have a wide one of their own, since reports fold them into one line. */
 enum {
     SAMPLES_WITHOUT_GAP = 512,
     GAP_PER_SAMPLE = 8,
@@ -117,7 +117,8 @@ is_sample_due(Origin origin, size_t size)
 static OUTLINED uint32_t
 account_after_sampling(Origin origin, const Library *library, Chain *chain, NativeCall call, size_t size)
 {
-    bool is_sampled = chain && (!chain->stack || map_get(&sampling.keys, key_of(origin, library, chain->stack)));
+    bool is_sampled =
+        chain && (!chain->stack || map_get(&sampling.keys, key_of(origin, library, chain->stack)));
     if (!is_sampled && sampling.keys.used < MOST_SAMPLED_STACKS && is_sample_due(origin, size)) {
         chain = chain ?: chain_unwound(call);
         is_sampled = chain && map_put(&sampling.keys, key_of(origin, library, chain->stack), true);
@@ -236,7 +237,8 @@ accounts_end_resize(Resized old, bool is_freed)
 }
 
 uint32_t
-accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin, const Library *library, NativeCall call)
+accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin, const Library *library,
+                    NativeCall call)
 {
     /* If the table still has this address, the old block was freed unseen, through a pointer to free() that
      * predates the hooks. */

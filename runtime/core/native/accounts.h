@@ -12,8 +12,8 @@
 #include "native/unwinding.h"
 #include "ledger/touched.h"
 
-/* The hooks clear a new block up to this size, so that a walk finds no stale pointers in it. Clearing a larger one
- * could bring in pages that the program would have left alone. */
+/* The hooks clear a new block up to this size, so that a walk finds no stale pointers in it. Clearing a
+ * larger one could bring in pages that the program would have left alone. */
 enum { LARGEST_CLEARED = 2048 };
 
 typedef struct {
@@ -49,8 +49,8 @@ void accounts_end_resize(Resized old, bool is_freed);
  * accounts_end_resize() first. */
 uint32_t accounts_note_block(uintptr_t address, size_t size, Resized old, Origin origin,
                              const Library *library, NativeCall call);
-/* A shortcut for a block with the same origin and library as an open account. Returns false, and counts nothing, unless the block fits
- * in a leaf of the block table. */
+/* A shortcut for a block with the same origin and library as an open account. Returns false, and counts
+ * nothing, unless the block fits in a leaf of the block table. */
 bool accounts_note_small_block(uintptr_t address, size_t size, uint32_t sibling, NativeCall call);
 void accounts_note_free(uintptr_t address, NativeBlock block);
 

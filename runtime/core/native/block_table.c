@@ -114,7 +114,8 @@ block_table_each(void (*each)(uintptr_t address, NativeBlock block))
         const uint32_t *leaf = (uint32_t *)item->value;
         for (uintptr_t i = 0; i < NATIVE_LEAF_BYTES / sizeof *leaf; i++) {
             if (leaf[i]) {
-                each(item->key - LEAF_MASK + 32 * i + 8 * (leaf[i] % (1 << PLACE_BITS)), block_in_entry(leaf[i]));
+                each(item->key - LEAF_MASK + 32 * i + 8 * (leaf[i] % (1 << PLACE_BITS)),
+                     block_in_entry(leaf[i]));
             }
         }
     }

@@ -9,7 +9,11 @@
 
 #include "base/map.h"
 
-enum { NATIVE_LEAF_BYTES = (1 << 20) / 32 * sizeof(uint32_t), MAX_ACCOUNTS = 1 << 22, SMALLEST_OUTSIDE_LEAVES = 1 << 10 };
+enum {
+    NATIVE_LEAF_BYTES = (1 << 20) / 32 * sizeof(uint32_t),
+    MAX_ACCOUNTS = 1 << 22,
+    SMALLEST_OUTSIDE_LEAVES = 1 << 10
+};
 
 typedef struct {
     uint32_t account; /* 0 if there is no such block */

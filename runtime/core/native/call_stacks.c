@@ -81,7 +81,8 @@ image_with(uintptr_t address)
         }
     }
     static Image found;
-    Image *image = describe_image(address, &found) ? map_put_new(&images, found.start | 1, sizeof found) : NULL;
+    Image *image =
+        describe_image(address, &found) ? map_put_new(&images, found.start | 1, sizeof found) : NULL;
     return image ? memcpy(image, &found, sizeof found) : NULL;
 }
 
@@ -96,8 +97,8 @@ call_site_at(uintptr_t return_address)
     return site;
 }
 
-/* On x86-64 a return address is the top word of the frame that will return to it. Elsewhere the function saves
- * it in some place of its choice. */
+/* On x86-64 a return address is the top word of the frame that will return to it. Elsewhere the function
+ * saves it in some place of its choice. */
 static size_t
 depth_of_return_address(NativeCall call, size_t frame_size)
 {

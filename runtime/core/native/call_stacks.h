@@ -64,7 +64,8 @@ known_chain(NativeCall call, size_t size)
     }
 #pragma GCC unroll 4
     for (uint32_t i = 0; i < chain->count; i++) {
-        if (UNLIKELY(word_at(call.stack_pointer + chain->links[i].offset) != chain->links[i].return_address)) {
+        if (UNLIKELY(word_at(call.stack_pointer + chain->links[i].offset) !=
+                     chain->links[i].return_address)) {
             return chain_looked_up(call, recent);
         }
     }

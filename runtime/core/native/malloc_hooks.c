@@ -132,8 +132,8 @@ note_block(uintptr_t address, size_t size, Resized old, const Library *library, 
         heap_pages_note_block(address, size, holder && activity_now().own_work, old.address);
     }
     if (is_counting_native && is_counted) {
-        uint32_t account =
-            accounts_note_block(address, size, old, holder ? origin : origin_without_gil(library), library, call);
+        uint32_t account = accounts_note_block(address, size, old,
+                                               holder ? origin : origin_without_gil(library), library, call);
         if (!holder && account) {
             native_thread.last = (typeof(native_thread.last)){library, account, native_epoch};
         }

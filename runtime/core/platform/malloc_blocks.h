@@ -1,6 +1,6 @@
 /* Finds the blocks that malloc has given out, from the headers that it keeps before them. That needs no hook,
- * so it finds those from before counting began. Only glibc's malloc is understood. Call these in a copy of the
- * process, where nothing changes meanwhile. */
+ * so it finds those from before counting began. Only glibc's malloc is understood. Call these in a copy of
+ * the process, where nothing changes meanwhile. */
 #ifndef APROF_PLATFORM_MALLOC_BLOCKS_H
 #define APROF_PLATFORM_MALLOC_BLOCKS_H
 
@@ -10,7 +10,8 @@
 typedef void (*EachMallocBlock)(uintptr_t start, size_t size);
 
 /* Visits the blocks of the mapping's heaps, and then each heap's extent. */
-void each_block_in_heaps(Mapping mapping, EachMallocBlock each, void (*each_heap)(uintptr_t start, uintptr_t end));
+void each_block_in_heaps(Mapping mapping, EachMallocBlock each,
+                         void (*each_heap)(uintptr_t start, uintptr_t end));
 
 size_t room_taken_by(uintptr_t block); /* with its header and rounding, for a block in one of those heaps */
 

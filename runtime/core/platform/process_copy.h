@@ -28,7 +28,8 @@ void process_copy_kill(int id);
 _Noreturn void process_copy_exit(void);
 void process_copy_tick_every(long microseconds); /* less than a second */
 
-/* Makes a write to any shared mapping but `own` a crash, so that no code in the copy can affect the program. */
+/* Makes a write to any shared mapping but `own` a crash, so that no code in the copy can affect the program.
+ */
 void process_copy_protect_shared(void *own);
 
 /* Like pages_map(), pages_map_shared(), pages_remap() and pages_unmap(). */

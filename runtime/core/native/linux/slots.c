@@ -474,7 +474,8 @@ visit_data(struct dl_phdr_info *info, size_t Py_UNUSED(size), void *each)
         image_start = header->p_type == PT_LOAD ? Py_MIN(image_start, start) : image_start;
         if (library && header->p_type == PT_LOAD && header->p_flags & PF_W) {
             bool is_own = (uintptr_t)&mutex - start < header->p_memsz;
-            ((void (*)(LibraryData))each)((LibraryData){is_own ? NULL : library, start, start + header->p_memsz, image_start});
+            ((void (*)(LibraryData))each)(
+                (LibraryData){is_own ? NULL : library, start, start + header->p_memsz, image_start});
         }
     }
     return 0;

@@ -1,12 +1,13 @@
 /* The layout is that of glibc's malloc/malloc.c and arena.c. A chunk is two words and then the block. The
- * second word is the chunk's size with three flags. The first belongs to the block before, if that is in use. */
+ * second word is the chunk's size with three flags. The first belongs to the block before, if that is in use.
+ */
 #include "platform/malloc_blocks.h"
 #include "platform/pages.h"
 
 enum { WORD = sizeof(uintptr_t), HEADER = 2 * WORD, SMALLEST_CHUNK = 32, LARGEST_CACHED = 1040 };
 enum { PREVIOUS_IN_USE = 1, IS_MAPPED = 2, FLAGS = 7 };
-/* A thread's heap begins at a multiple of its greatest size, with its arena's address and then its own size in
- * the third word. Where its first chunk lies depends on glibc's version. */
+/* A thread's heap begins at a multiple of its greatest size, with its arena's address and then its own size
+ * in the third word. Where its first chunk lies depends on glibc's version. */
 enum { THREAD_HEAP_SIZE = 64 << 20, LAST_FIRST_CHUNK = 8192, LARGEST_ALIGNMENT = 2 << 20 };
 /* Any memory can begin with a word or two that look like a header, but hardly with a chain of this many. */
 enum { CONVINCING_CHUNKS = 64 };
@@ -26,8 +27,8 @@ size_of(uintptr_t chunk)
 static bool
 is_valid(uintptr_t chunk, uintptr_t end)
 {
-    return end - chunk >= SMALLEST_CHUNK && size_of(chunk) >= SMALLEST_CHUNK && size_of(chunk) % HEADER == 0 &&
-           size_of(chunk) <= end - chunk && !(word(chunk, 1) & IS_MAPPED);
+    return end - chunk >= SMALLEST_CHUNK && size_of(chunk) >= SMALLEST_CHUNK &&
+           size_of(chunk) % HEADER == 0 && size_of(chunk) <= end - chunk && !(word(chunk, 1) & IS_MAPPED);
 }
 
 static bool
@@ -41,8 +42,8 @@ begins_chain(uintptr_t chunk, uintptr_t end)
     return count == CONVINCING_CHUNKS || (count && end - chunk <= 2 * SMALLEST_CHUNK);
 }
 
-/* A chunk in a thread's cache or in a fast bin is marked as in use. From glibc 2.32 its first word shows what it
- * is: the link to the next such chunk, XORed with its own page number. */
+/* A chunk in a thread's cache or in a fast bin is marked as in use. From glibc 2.32 its first word shows what
+ * it is: the link to the next such chunk, XORed with its own page number. */
 static bool
 is_cached(uintptr_t chunk, uintptr_t start, uintptr_t end)
 {

@@ -78,7 +78,8 @@ static_data_bytes(PageReader *reader)
 }
 
 static void
-each_run_in(PageReader *reader, uintptr_t start, uintptr_t end, bool (*is_wanted)(uint64_t entry), EachRun each)
+each_run_in(PageReader *reader, uintptr_t start, uintptr_t end, bool (*is_wanted)(uint64_t entry),
+            EachRun each)
 {
     uint64_t entries[BATCH];
     uintptr_t page = page_size(), run = start;
