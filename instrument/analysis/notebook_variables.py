@@ -1,4 +1,4 @@
-"""Finds a notebook's variables among the holders, with the names under which IPython keeps their values too."""
+"""Finds a notebook's variables among the holders, with the other names that IPython gives their values."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -27,7 +27,7 @@ def _names(frames: set[Place]) -> dict[Place, Place]:
     wanted = defaultdict[File, dict[int, list[Place]]](dict)
     for frame in frames:
         wanted[file_of(frame)].setdefault(frame.pc or 0, []).append(frame)
-    names = {}
+    names: dict[Place, Place] = {}
     for file, by_offset in wanted.items():
         known = _symbols[file]
         if (new := sorted(by_offset.keys() - known.keys())) and (found := symbols_at(*file, new)) is not None:

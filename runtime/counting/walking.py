@@ -21,7 +21,7 @@ from .start_state import resident_of
 POLL_SECONDS = 0.005
 #: Estimates of the walker's own tables, so that a walk which would not fit is refused.
 _BYTES_PER_OBJECT, _FIXED_BYTES = 40, 16 << 20
-#: Likewise for each of malloc's blocks. The walker counts those itself, and leaves them out if they do not fit.
+#: Likewise for each of malloc's blocks. The walker counts those, and leaves them out if they do not fit.
 _BYTES_PER_BLOCK = 80
 #: Each page that the program writes during a walk is copied. This much of its size is allowed for that.
 _COPIED_SHARE = 0.25
@@ -112,8 +112,9 @@ class Room(NamedTuple):
     def check(self) -> None:
         if self.needed > self.available:
             raise AprofError(
-                f"walking the heap needs {self.needed / 1e6:,.0f} MB of memory, and {self.available / 1e6:,.0f} "
-                "MB is available. Free some, raise the limit, or walk while the process is smaller."
+                f"walking the heap needs {self.needed / 1e6:,.0f} MB of memory, and "
+                f"{self.available / 1e6:,.0f} MB is available. Free some, raise the limit, or walk while the "
+                "process is smaller."
             )
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from operator import add
+from operator import add, itemgetter
 from typing import NamedTuple
 
 from .kinds import ROW_KINDS
@@ -83,11 +83,13 @@ class Holder(NamedTuple):
 
     @property
     def other_paths(self) -> tuple[Path, ...]:
+        """All the other paths that keep the objects alive: `also`, and then `others`."""
         return (self.also, *self.others) if self.also else ()
 
     @property
     def estimated(self) -> bool:
-        """Whether it is native memory that was not counted. What was has its library in its type."""
+        """Whether it is native memory whose size was inferred, and not counted."""
+        # The type of a counted block also names its library.
         return self.type in (RESIDENT_GROUP, MALLOC_GROUP)
 
     @property
@@ -100,14 +102,15 @@ class Holder(NamedTuple):
 
 
 #: The fields that are added up.
-FIGURES = slice(Holder._fields.index("count"), Holder._fields.index("others"))
+FIGURES = range(Holder._fields.index("count"), Holder._fields.index("others"))
+figures_of = itemgetter(*FIGURES)
 
 
 def summed(holders: Iterable[Holder]) -> tuple[Holder, ...]:
     sums: dict[tuple[object, ...], Holder] = {}
     for holder in holders:
         if known := sums.get(key := (*holder[: FIGURES.start], holder.others)):
-            holder = Holder._make((*key[:-1], *map(add, known[FIGURES], holder[FIGURES]), holder.others))
+            holder = Holder._make((*key[:-1], *map(add, figures_of(known), figures_of(holder)), holder.others))
         sums[key] = holder
     return tuple(sums.values())
 

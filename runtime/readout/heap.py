@@ -40,7 +40,7 @@ def _holder(entry: "_core.HeapEntry", origin: Row | None, stacks: StackReader, w
 
 
 def _without_trifles(holders: Sequence[Holder]) -> list[Holder]:
-    """Leaves out estimates and malloc's headers where they are too small to matter, so the rest stays exact."""
+    """Leaves out estimates and malloc's headers where they are too small to matter."""
     estimates, headers = Counter[Path](), Counter[Path]()
     for holder in holders:
         estimates[holder.path] += holder.bytes * holder.estimated

@@ -97,8 +97,8 @@ def without_figures(row: "_core.LedgerRow") -> Row:
     type_name = ROW_KINDS[row.kind].placeholder or row.type
     return Row(
         row.place, type_name, row.kind, row.via or None, row.importing,
-        temporary=_is_temporary(row, type_name), library=library_in(row.type) if row.kind == "native" else None,
-        package=row.package or None,
+        temporary=_is_temporary(row, type_name), package=row.package or None,
+        library=library_in(row.type) if row.kind == "native" else None,
     )  # fmt: skip
 
 

@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from ..profile import Heap, Holder, Path, Row, Walk
-from ..profile.holders import FIGURES, MAX_OTHER_PATHS, MAX_STEPS
+from ..profile.holders import FIGURES, MAX_OTHER_PATHS, MAX_STEPS, figures_of
 from . import layout
 
 #: Over all walks. It keeps a damaged or hostile file from exhausting the reader's memory.
@@ -26,7 +26,7 @@ def to_document(heaps: Sequence[Heap]) -> tuple[dict[str, Any], list[Row]]:
                 h.sole_steps,
                 paths[h.also],
                 origins[h.origin],
-                *h[FIGURES],
+                *figures_of(h),
                 others[h.others],
             )
             for h in holders
@@ -54,7 +54,7 @@ def from_document(document: Any, origins: Sequence[Row]) -> tuple[Heap, ...]:
     if max(map(len, document["others"]), default=0) > MAX_OTHER_PATHS:
         raise ValueError("a holder has too many other paths")
     others = [tuple(map(paths.__getitem__, layout.counts(some))) for some in document["others"]]
-    tables += [*[None] * (FIGURES.stop - FIGURES.start), others]
+    tables += [*[None] * len(FIGURES), others]
     room = MAX_HOLDERS
 
     def walk(*values: Any) -> Walk:

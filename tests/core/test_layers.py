@@ -32,7 +32,7 @@ PORTABLE_FILES = [file for file in FILES if str(file.parent) not in PLATFORM_FOL
 #: What the core may use of ISO C, which every platform has.
 STANDARD_HEADERS = {"errno.h", "stdbool.h", "stddef.h", "stdint.h", "stdio.h", "stdlib.h", "string.h"}
 STANDARD_FUNCTIONS = re.compile(
-    r"abort|calloc|free|llabs|qsort|(f|sn)printf|mem(chr|cmp|cpy|move|set)|str(r?chr|n?cmp|cpy|c?spn|len|str)"
+    r"abort|calloc|free|llabs|qsort|strtol|(f|sn)printf|mem(chr|cmp|cpy|move|set)|str(r?chr|n?cmp|cpy|c?spn|len|str)"
 )
 #: The headers of CPython and of the compiler.
 TOOL_HEADERS = re.compile(r"(Python|opcode|structmember)\.h|internal/.*|sanitizer/.*")

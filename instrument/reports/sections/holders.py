@@ -122,7 +122,7 @@ def _variable_lines(variables: Sequence[Variable], whole: int) -> Iterator[Line]
 def _holder_lines(
     out: Writer, profile: Profile, view: View, ranked: Sequence[Branch], whole: int
 ) -> Iterator[Line]:
-    """Yields the large holders and the packages of the small ones, and last what is Python's or the profiler's."""
+    """Yields the large holders and the small ones' packages, and last what is Python's or aprof's."""
     screen = first_screen(ranked, whole, view)
     blocks = []
     for branch in screen.holders:

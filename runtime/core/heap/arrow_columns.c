@@ -89,7 +89,7 @@ bits_per_value(const char *format)
             }
         }
     }
-    return format[0] == 'w' ? 8 * atol(format + 2) : 0;
+    return format[0] == 'w' ? 8 * strtol(format + 2, NULL, 10) : 0;
 }
 
 static int64_t

@@ -195,6 +195,7 @@ each_word_with_object(void (*each)(void *address, bool may_be_reported))
 /* ---- Listing references ---- */
 
 static EachReference visitor;
+static const AddressSet *inferred_words;
 
 static void
 visit_block(Block *block)
@@ -225,16 +226,16 @@ visit_part(uintptr_t start, uintptr_t end)
         if (target && target->distance && counts(word, target)) {
             visit_block(target);
         }
-        else if (reading.block && set_has(&inferred_references, (void *)address)) {
+        else if (reading.block && set_has(inferred_words, (void *)address)) {
             visitor((PyObject *)word, NULL);
         }
     }
 }
 
 void
-each_native_reference(PyObject *holder, EachReference each)
+each_native_reference(PyObject *holder, const AddressSet *inferred, EachReference each)
 {
-    visitor = each;
+    visitor = each, inferred_words = inferred;
     if (blocks.count && (is_block(holder) ? ((Block *)holder)->has_pointers : has_words(holder))) {
         read_words(holder, visit_part);
     }

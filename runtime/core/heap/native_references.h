@@ -7,7 +7,7 @@
 #define APROF_HEAP_NATIVE_REFERENCES_H
 
 #include "heap/blocks.h"
-#include "heap/references.h"
+#include "heap/shapes.h"
 
 /* Adds to `objects` the libraries' globals, and each block that they or an object lead to. */
 void add_reached_blocks(AddressSet *objects, const WalkRequest *request);
@@ -15,7 +15,7 @@ void add_reached_blocks(AddressSet *objects, const WalkRequest *request);
 /* Visits the words of those blocks that hold an object's address, the likeliest to be references first. */
 void each_word_with_object(void (*each)(void *address, bool may_be_reported));
 
-/* Visits the blocks that an object keeps, or the blocks and the inferred objects that a block does. */
-void each_native_reference(PyObject *holder, EachReference each);
+/* Visits the blocks that an object keeps, or those that a block does and the objects in its `inferred` words. */
+void each_native_reference(PyObject *holder, const AddressSet *inferred, EachReference each);
 
 #endif

@@ -163,7 +163,7 @@ each_reference(PyObject *object, EachReference each)
         }
     }
     else if (is_block(object)) {
-        each_native_reference(object, each);
+        each_native_reference(object, &inferred_references, each);
     }
     else if (!is_leaf(object)) {
         current_type = type;
@@ -175,7 +175,7 @@ each_reference(PyObject *object, EachReference each)
         }
         visit_unreported(object);
         current_type = NULL;
-        each_native_reference(object, each);
+        each_native_reference(object, &inferred_references, each);
     }
 }
 

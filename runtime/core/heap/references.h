@@ -7,11 +7,6 @@
 #include "heap/address_set.h"
 #include "heap/sizes.h"
 
-/* If the holder is a dict, `key` is the target's key, or AS_KEY if the target is itself a key. Otherwise
- * `key` is NULL. */
-typedef void (*EachReference)(PyObject *target, PyObject *key);
-#define AS_KEY ((PyObject *)1)
-
 /* The addresses of the fields and stack slots that graph_builder.c has inferred to be references. */
 EXTERN AddressSet inferred_references;
 

@@ -78,6 +78,11 @@ is_leaf(PyObject *object)
     return type == &PyUnicode_Type || type == &PyLong_Type || type == &PyFloat_Type || type == &PyBytes_Type;
 }
 
+/* If the holder is a dict, `key` is the target's key, or AS_KEY if the target is itself a key. Otherwise
+ * `key` is NULL. */
+typedef void (*EachReference)(PyObject *target, PyObject *key);
+#define AS_KEY ((PyObject *)1)
+
 typedef struct OrderedNode {
     PyObject *key;
     Py_hash_t hash;

@@ -114,6 +114,7 @@ array_block(PyObject *array, EachBlock each)
     Py_buffer view;
     PyTypeObject *type = type_in_c(array); /* a subclass may have a __buffer__ */
     if (Py_SIZE(array) && type->tp_as_buffer->bf_getbuffer(array, &view, PyBUF_SIMPLE) == 0) {
+        Py_DECREF(view.obj);
         each(view.buf, view.len);
     }
 }

@@ -313,7 +313,7 @@ find_row(Account *account, PyThreadState *holder)
         context = context_named(account->library->name);
     }
     static char type[MAX_LIBRARY_NAME + MAX_STACK_TEXT];
-    size_t length = sprintf(type, "%s%s", account->library->name, account->stack ?: "");
+    size_t length = snprintf(type, sizeof type, "%s%s", account->library->name, account->stack ?: "");
     account->row = context ? row_for(context, NATIVE, text_from_utf8(type, length)) : NO_ROW;
     account->has_row = true;
 }

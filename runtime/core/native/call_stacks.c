@@ -122,15 +122,15 @@ stack_of(CallSite *const *sites, size_t count)
     for (; at < count && length + 2 * MAX_IMAGE_TEXT < sizeof text; at++) {
         const Image *image = sites[at]->image;
         if (image && !image->is_hidden) {
-            length += image == last ? 0 : sprintf(text + length, "\n@%s", image->text);
-            length += sprintf(text + length, "\n%zx", (size_t)(sites[at]->function - image->base));
+            length += image == last ? 0 : snprintf(text + length, sizeof text - length, "\n@%s", image->text);
+            length += snprintf(text + length, sizeof text - length, "\n%zx", (size_t)(sites[at]->function - image->base));
             last = image;
         }
     }
     if (!length) {
         return NULL;
     }
-    length += sprintf(text + length, "%s", at < count || count == MAX_CALLS ? "\n..." : "");
+    length += snprintf(text + length, sizeof text - length, "%s", at < count || count == MAX_CALLS ? "\n..." : "");
     uint64_t hash = hash_bytes(0, text, length) | 1;
     char *stack = (char *)map_get(&stacks, hash);
     if (!stack && stacks.used < MAX_CHAINS && (stack = map_put_new(&stacks, hash, length + 1))) {

@@ -8,7 +8,7 @@ enum { WORD = sizeof(uintptr_t), HEADER = 2 * WORD, SMALLEST_CHUNK = 32, LARGEST
 enum { PREVIOUS_IN_USE = 1, IS_MAPPED = 2, FLAGS = 7 };
 /* A thread's heap begins at a multiple of its greatest size, with its arena's address and then its own size
  * in the third word. Where its first chunk lies depends on glibc's version. */
-enum { THREAD_HEAP_SIZE = 64 << 20, LAST_FIRST_CHUNK = 8192, LARGEST_ALIGNMENT = 2 << 20 };
+enum { THREAD_HEAP_SIZE = 64 << 20, LAST_FIRST_CHUNK = 8192 };
 /* Any memory can begin with a word or two that look like a header, but hardly with a chain of this many. */
 enum { CONVINCING_CHUNKS = 64 };
 
@@ -94,7 +94,7 @@ room_taken_by(uintptr_t block)
 }
 
 /* memalign() leaves the mapping's header in place, and puts a second one before the aligned block. Its first
- * word is its distance from the start. */
+ * word is its distance from the start. Only the first page is searched, since reading another would make it look used. */
 size_t
 visit_mapped_block(uintptr_t page, uintptr_t limit, EachMallocBlock each)
 {
@@ -102,7 +102,7 @@ visit_mapped_block(uintptr_t page, uintptr_t limit, EachMallocBlock each)
     if (word(page, 0) || !size || size % page_size() || size > limit - page) {
         return 0;
     }
-    for (size_t alignment = 2 * HEADER; alignment <= LARGEST_ALIGNMENT && !offset; alignment *= 2) {
+    for (size_t alignment = 2 * HEADER; alignment <= page_size() && !offset; alignment *= 2) {
         size_t tried = ((page + HEADER + alignment - 1) & -alignment) - HEADER - page;
         tried += tried < SMALLEST_CHUNK ? alignment : 0;
         bool is_header = tried + HEADER < size && word(page + tried, 0) == tried &&
