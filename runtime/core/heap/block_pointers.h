@@ -44,12 +44,6 @@ bool belongs_elsewhere(const Block *unreached);
 void adopt(Block *unreached);
 
 HOT bool
-has_words(PyObject *object)
-{
-    return unknown_fields_end(object) > (PyObject **)(object + 1) || shape_of(object) == MODULE_SHAPE;
-}
-
-HOT bool
 may_be_address(uintptr_t word)
 {
     return !((word - UINT16_MAX) >> USABLE_BITS);

@@ -236,7 +236,7 @@ void
 each_native_reference(PyObject *holder, const AddressSet *inferred, EachReference each)
 {
     visitor = each, inferred_words = inferred;
-    if (blocks.count && (is_block(holder) ? ((Block *)holder)->has_pointers : has_words(holder))) {
+    if (blocks.count && (!is_block(holder) || ((Block *)holder)->has_pointers)) {
         read_words(holder, visit_part);
     }
     each_foreign_piece_of(holder, visit_block);

@@ -175,7 +175,7 @@ each_reference(PyObject *object, EachReference each)
         }
         visit_unreported(object);
         current_type = NULL;
-        each_native_reference(object, &inferred_references, each);
+        has_words(object) ? each_native_reference(object, &inferred_references, each) : (void)0;
     }
 }
 

@@ -27,7 +27,10 @@ static const struct {
 static Shape
 own_shape(PyTypeObject *type)
 {
-    const KnownShape built_in[] = {
+    const struct {
+        PyTypeObject *type;
+        Shape shape;
+    } built_in[] = {
         {&PyUnicode_Type, STR_SHAPE},
         {&PyLong_Type, INT_SHAPE},
         {&PyTuple_Type, TUPLE_SHAPE},
@@ -74,12 +77,26 @@ own_shape(PyTypeObject *type)
     return UNKNOWN_SHAPE;
 }
 
-Shape
+/* Only such a class has its name's own characters as its tp_name. */
+static bool
+is_from_class_statement(PyTypeObject *type)
+{
+    PyObject *name = type->tp_flags & Py_TPFLAGS_HEAPTYPE ? ((PyHeapTypeObject *)type)->ht_name : NULL;
+    return name && PyUnicode_IS_COMPACT_ASCII(name) && type->tp_name == PyUnicode_DATA(name);
+}
+
+/* A class statement adds only fields that tp_traverse reports. */
+KnownShape
 shape_found(PyTypeObject *type)
 {
-    Shape shape = UNKNOWN_SHAPE;
-    for (; type && shape == UNKNOWN_SHAPE; type = type->tp_base) {
-        shape = own_shape(type);
+    KnownShape known = {type, UNKNOWN_SHAPE, 0};
+    for (PyTypeObject *base = type; base && known.shape == UNKNOWN_SHAPE; base = base->tp_base) {
+        known.shape = own_shape(base);
     }
-    return shape;
+    while (type->tp_base && is_from_class_statement(type)) {
+        type = type->tp_base;
+    }
+    bool has_unknown_fields = known.shape == UNKNOWN_SHAPE || known.shape == FUTURE_SHAPE;
+    known.unknown_words = has_unknown_fields ? type->tp_basicsize / sizeof(PyObject *) : 0;
+    return known;
 }

@@ -40,22 +40,29 @@ typedef enum {
 typedef struct {
     PyTypeObject *type;
     Shape shape; /* that of the nearest base class with a known shape */
+    uint32_t unknown_words; /* how far an instance's unknown fields reach: see sizes.h */
 } KnownShape;
 
 /* A direct-mapped cache by type. A collision costs only another search of the type's bases. */
 enum { SHAPE_CACHE_SIZE = 1024 };
 EXTERN KnownShape shape_cache[SHAPE_CACHE_SIZE];
 
-Shape shape_found(PyTypeObject *type);
+KnownShape shape_found(PyTypeObject *type);
+
+HOT const KnownShape *
+known_shape(PyObject *object)
+{
+    KnownShape *known = &shape_cache[((uintptr_t)Py_TYPE(object) >> 4) % SHAPE_CACHE_SIZE];
+    if (UNLIKELY(known->type != Py_TYPE(object))) {
+        *known = shape_found(Py_TYPE(object));
+    }
+    return known;
+}
 
 HOT Shape
 shape_of(PyObject *object)
 {
-    KnownShape *known = &shape_cache[((uintptr_t)Py_TYPE(object) >> 4) % SHAPE_CACHE_SIZE];
-    if (UNLIKELY(known->type != Py_TYPE(object))) {
-        *known = (KnownShape){Py_TYPE(object), shape_found(Py_TYPE(object))};
-    }
-    return known->shape;
+    return known_shape(object)->shape;
 }
 
 /* Returns the object's type or its nearest base that is implemented in C, as opposed to by a class

@@ -16,9 +16,14 @@ void each_storage_block(PyObject *object, void (*each)(const void *block, size_t
 HOT PyObject **
 unknown_fields_end(PyObject *object)
 {
-    Shape shape = shape_of(object);
-    size_t size = shape == UNKNOWN_SHAPE || shape == FUTURE_SHAPE ? Py_TYPE(object)->tp_basicsize : 0;
-    return (PyObject **)object + size / sizeof(PyObject *);
+    return (PyObject **)object + known_shape(object)->unknown_words;
+}
+
+/* Whether the object may point to blocks that nothing reports: by those fields, or by a module's state. */
+HOT bool
+has_words(PyObject *object)
+{
+    return unknown_fields_end(object) > (PyObject **)(object + 1) || shape_of(object) == MODULE_SHAPE;
 }
 
 #define EACH_UNKNOWN_FIELD(field, object)                                                               \
