@@ -64,7 +64,9 @@ chain_looked_up(NativeCall call, RecentChain *recent)
     }
     Chain *chain = (Chain *)map_get(&chains, hash | 1);
     if (chain) {
-        *recent = (RecentChain){call.return_address, chain};
+        bool is_same_call = !memcmp(&recent->call, &call, sizeof call);
+        bool is_contested = is_same_call && (recent->chain != chain || recent->matches < 0);
+        *recent = (RecentChain){call, chain, .matches = is_contested ? INT32_MIN : 0};
     }
     return chain;
 }
@@ -155,13 +157,14 @@ chain_of_calls(const NativeCall *calls, size_t count)
         hash = hash_mix(hash, calls[i].return_address);
     }
     Chain *chain = (Chain *)map_get(&chains, hash | 1);
-    if (!chain && (chain = map_put_new(&chains, hash | 1, sizeof *chain + count * sizeof *chain->links))) {
-        chain->stack = stack_of(sites, count);
-        for (size_t i = 1; i < count; i++, chain->count++) {
-            chain->height = calls[i].stack_pointer - calls[0].stack_pointer;
-            chain->links[i - 1].return_address = calls[i].return_address;
-            chain->links[i - 1].offset = chain->height - sites[i - 1]->depth;
+    size_t padded = _Py_SIZE_ROUND_UP(count - 1, CHAIN_STRIDE), height = calls[count - 1].stack_pointer - calls[0].stack_pointer;
+    if (!chain && height <= UINT32_MAX && (chain = map_put_new(&chains, hash | 1, sizeof *chain + padded * sizeof *chain->offsets))) {
+        *chain = (Chain){stack_of(sites, count), .count = padded, .height = height};
+        for (size_t i = 0; i < padded; i++) {
+            size_t at = Py_MIN(i, count - 2);
+            chain->offsets[i] = calls[at + 1].stack_pointer - calls[0].stack_pointer - sites[at]->depth;
         }
+        chain->signature = signature_at(calls[0].stack_pointer, chain->offsets, padded);
     }
     return chain;
 }

@@ -19,20 +19,21 @@ typedef struct {
     const char *stack;
     uint32_t account; /* the one that accounts.c last used with it */
     uint32_t count;
-    size_t height; /* how far it reaches above the stack pointer */
-    struct {
-        uintptr_t return_address;
-        size_t offset;
-    } links[]; /* from the second call on */
+    size_t height;      /* how far it reaches above the stack pointer */
+    uint64_t signature; /* of the return addresses, from the second call on */
+    uint32_t offsets[]; /* where those lie; the last is repeated to make a multiple of CHAIN_STRIDE */
 } Chain;
 
-/* For each allocating instruction, depth of stack and size of block, the chain that was there last. */
+/* For each allocating instruction, depth of stack and size of block, the chain that was there last. The other
+ * fields belong to accounts.c. */
 typedef struct {
-    uintptr_t return_address;
+    NativeCall call;
     Chain *chain;
+    uint32_t epoch, account; /* the first has only the low bits */
+    int32_t matches;         /* in a row; negative once another chain has been here with the same call */
 } RecentChain;
 
-enum { RECENT_CHAIN_BITS = 12, MAX_STACK_TEXT = 8192 };
+enum { RECENT_CHAIN_BITS = 11, CHAIN_STRIDE = 4, MAX_STACK_TEXT = 8192 };
 
 EXTERN RecentChain recent_chains[1 << RECENT_CHAIN_BITS];
 EXTERN uint64_t unloads_seen_by_chains;
@@ -52,24 +53,44 @@ stack_reaches(NativeCall call, size_t height)
            call.stack_pointer + height <= native_thread.stack_high;
 }
 
+/* Each address is rotated by another amount, so that their order matters. That is far cheaper than a hash, and
+ * two stacks would have to differ in two frames, by just the right bits, to be confused. */
+HOT uint64_t
+signature_at(uintptr_t stack_pointer, const uint32_t *offsets, uint32_t count)
+{
+#define ROTATED(word, bits) ((word) << (bits) | (word) >> (64 - (bits)))
+    uint64_t signature = 0;
+    for (const uint32_t *at = offsets; at < offsets + count; at += CHAIN_STRIDE) {
+        uint64_t a = word_at(stack_pointer + at[0]), b = word_at(stack_pointer + at[1]);
+        uint64_t c = word_at(stack_pointer + at[2]), d = word_at(stack_pointer + at[3]);
+        signature = ROTATED(signature, 7) + a + ROTATED(b, 16) + ROTATED(c, 32) + ROTATED(d, 48);
+    }
+    return signature;
+#undef ROTATED
+}
+
+HOT RecentChain *
+recent_chain_for(NativeCall call, size_t size)
+{
+    uintptr_t key = call.return_address ^ call.stack_pointer << 16 ^ Py_MIN(size, 256) / 8 << 48;
+    return &recent_chains[key * 0x9e3779b97f4a7c15 >> (64 - RECENT_CHAIN_BITS)];
+}
+
+/* The stack must be known to reach as far as the chain. */
+HOT bool
+is_same_chain(const RecentChain *recent, NativeCall call)
+{
+    return recent->call.return_address == call.return_address && recent->call.stack_pointer == call.stack_pointer &&
+           signature_at(call.stack_pointer, recent->chain->offsets, recent->chain->count) == recent->chain->signature;
+}
+
 HOT Chain *
 known_chain(NativeCall call, size_t size)
 {
-    uintptr_t key = call.return_address ^ call.stack_pointer << 16 ^ Py_MIN(size, 256) / 8 << 48;
-    RecentChain *recent = &recent_chains[key * 0x9e3779b97f4a7c15 >> (64 - RECENT_CHAIN_BITS)];
-    Chain *chain = recent->chain;
-    if (UNLIKELY(recent->return_address != call.return_address || !stack_reaches(call, chain->height) ||
-                 unloads_seen_by_chains != PEEK(library_unloads))) {
-        return chain_looked_up(call, recent);
-    }
-#pragma GCC unroll 4
-    for (uint32_t i = 0; i < chain->count; i++) {
-        if (UNLIKELY(word_at(call.stack_pointer + chain->links[i].offset) !=
-                     chain->links[i].return_address)) {
-            return chain_looked_up(call, recent);
-        }
-    }
-    return chain;
+    RecentChain *recent = recent_chain_for(call, size);
+    bool is_same = recent->chain && stack_reaches(call, recent->chain->height) &&
+                   unloads_seen_by_chains == PEEK(library_unloads) && is_same_chain(recent, call);
+    return LIKELY(is_same) ? recent->chain : chain_looked_up(call, recent);
 }
 
 #endif

@@ -96,7 +96,7 @@ heap_pages_covers(uintptr_t address, size_t size)
 bool
 heap_pages_has_region(uintptr_t address)
 {
-    return map_get(&regions, address | (REGION - 1));
+    return heap_pages_covers(address, 0) || map_get(&regions, address | (REGION - 1));
 }
 
 void
