@@ -6,7 +6,7 @@ from functools import cache
 from operator import attrgetter
 from typing import NamedTuple
 
-from ..runtime.profile import Holder, Path, Place, Walk
+from ..runtime.profile import Holder, Path, Place, Walk, type_and_library
 from ..runtime.profile import holders as groups
 from ..runtime.profile.holders import TASK_STEP, is_item
 from .compare import compare
@@ -67,7 +67,9 @@ def cause_finder(first: Walk, last: Walk) -> Callable[[Holder], Cause]:
         path = name(holder.path)
         is_lone = path[0] == groups.UNREFERENCED_GROUP and path[:2] not in has_parts
         if is_lone or path[0] in (*groups.BLOCK_GROUPS, groups.INTERNED_GROUP):
-            return Cause(path, holder.type, holder.origin.place if holder.origin else None)
+            origin = holder.origin
+            kind = type_and_library(origin) if origin and origin.is_native else holder.type  # with its headers
+            return Cause(path, kind, origin.place if origin else None)
         return Cause(container(path))
 
     return cause_of

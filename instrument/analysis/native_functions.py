@@ -12,12 +12,13 @@ from .grouping import sums_by_key
 #: Functions that only pass a request on, whatever it is for.
 _WRAPPER = re.compile(
     r"""(?ix) (m|c|z|re)alloc(?!at) | memalign | (str[n_]?|mem)dup | allocator | ^operator\ new
-    | (^|_|::)x?(re)?alloc(ate)?(_(aligned|zeroed|cpu|impl|bytes))?$ | (?-i:Alloc(ate)?(Aligned)?)$"""
+    | (^|_|::)x?(re)?alloc(ate)?(_(aligned|zeroed|cpu|impl|bytes|func))?$ | (?-i:Alloc(ate)?(Aligned)?)$"""
 )
 #: The standard libraries of C++ and Rust, and the glue between a module's functions and Python or a thread.
 _PLUMBING = re.compile(
     r"""(?x) ^(std|core|alloc|hashbrown|__gnu_cxx|__rustc|pybind11|nanobind|boost::python)::
-    | ^__(rust|rdl|Pyx)_ | ^pyo3::(impl_|callback)::(?!extract) | ^(start_thread|_*clone3?|ffi_call\w*)$"""
+    | ^__(rust|rdl|Pyx)_ | ^pyo3::(impl_|callback)::(?!extract) | ::trampoline$
+    | ^(start_thread|_*clone3?|\w*ffi_call\w*|cdata_call|_ctypes_callproc|PyCFuncPtr_call|_call_function_pointer)$"""
 )
 #: A stripped wrapper is known only by the named one that calls it, within this many frames.
 _MOST_STRIPPED_WRAPPERS = 2

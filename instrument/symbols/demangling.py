@@ -6,12 +6,22 @@ from pycxxfilt import demangle
 
 #: What compilers add to a copy or a part of a function, and linkers to a versioned one.
 _SUFFIX = re.compile(r"(\.(cold|part|isra|constprop|lto_priv|llvm|localalias|specialized|\d+))+$|@.*")
+_CYTHON = re.compile(r"__pyx_(f|pf|pw|gb)_(?=\d)")
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
 #: rustc's older mangling is C++'s, with these escapes and `$u7b$` for other characters.
 _RUST_ESCAPES = {"SP": "@", "BP": "*", "RF": "&", "LT": "<", "GT": ">", "LP": "(", "RP": ")", "C": ","}
 _ANONYMOUS = re.compile(r"\(anonymous namespace\)::|\[abi:\w+\]")
 _OPERATOR = re.compile(r"\boperator(\(\)|<=>|<<?=?|>>?=?|->| new| delete)")
 _RUST_TRAIT = re.compile(r"^<(?:&(?:mut )?|dyn )*([\w:]+)")
+
+
+def _cython_name(rest: str) -> str:
+    """Cython writes each enclosing scope as its length, its name and `_`, and numbers the `def`s of a scope."""
+    scopes = []
+    while (length := re.match(r"\d+", rest)) and rest[(end := length.end() + int(length[0])) :][:1] == "_" and rest[end + 1 :]:
+        scopes.append(rest[length.end() : end])
+        rest = rest[end + 1 :]
+    return ".".join([*scopes, rest.lstrip("0123456789")])
 
 
 def _unescaped(rust: str) -> str:
@@ -37,6 +47,8 @@ def readable(symbol: str) -> str:
         name = demangle(symbol) or symbol
     except ValueError:
         return symbol
+    if prefix := _CYTHON.match(name):
+        return _cython_name(name[prefix.end() :].partition("(")[0])
     if _RUST_HASH.search(name):
         name = _unescaped(_RUST_HASH.sub("", name))
     elif symbol.startswith("_Z"):

@@ -77,7 +77,7 @@ def to_walk(readout: "_core.HeapReadout", outline: Walk, was_swept: bool, labels
     """`was_swept` says whether a full collection has run since the process was forked."""
     found, found_untouched = Counter[int](), Counter[int]()
     for entry in readout.entries:
-        found[entry.row] += entry.bytes * (entry.type != RESIDENT_GROUP)
+        found[entry.row] += entry.bytes * (entry.type not in (RESIDENT_GROUP, HEADERS_TYPE))
         found_untouched[entry.row] += entry.untouched
     origins: dict[int, Row] = {}
     unowned, stacks = [], StackReader()

@@ -125,9 +125,9 @@ def origin_words(profile: Profile, holders: Sequence[Holder], is_brief: bool = F
             yield words
 
 
-def also_words(holders: Sequence[Holder], path: Path) -> Iterator[list[Word]]:
+def also_words(holders: Sequence[Holder], path: Path, most: int | None = None) -> Iterator[list[Word]]:
     """Yields every other path that has to go before the objects are freed."""
-    if not (others := other_holders(holders, path)):
+    if not (others := other_holders(holders, path)[:most]):
         return
     if path[0] in groups.CYCLE_GROUPS:
         yield [(f"a cycle: {cycle_text(others[0])}", PLAIN)]

@@ -11,6 +11,7 @@ from ...analysis.leaks import Leaks, Outcome
 from ...runtime.profile import Profile
 from ...runtime.profile.holders import (
     BOUNDED_CACHE_STEP,
+    C_CODE_GROUP,
     GARBAGE_GROUP,
     LIBRARY_GROUP,
     UNREFERENCED_GROUP,
@@ -24,6 +25,7 @@ from .holders import coverage
 
 #: Without --top, this many findings fit a screen, with a sentence that names this many of what else grew.
 _DEFAULT_FINDINGS, _MAX_OTHERS = 6, 3
+_LOST_OBJECTS = (UNREFERENCED_GROUP, C_CODE_GROUP)
 _FAST, _DAY = 100_000, 24 * 3600
 #: What these groups mean when they keep growing.
 _MEANINGS = MEANINGS | {
@@ -57,8 +59,11 @@ def _detail_words(profile: Profile, finding: Finding) -> Iterator[list[Word]]:
             yield [(f"through {path_text(path[1:]).lstrip()}", PLAIN)]
     else:
         yield [(f"held by {path_text(path)}", NAME)]
-    yield from also_words(finding.changes, path[: len(finding.cause.path) + 1])
-    yield from origin_words(profile, held)
+    outside = list(also_words(finding.changes, finding.cause.path))
+    yield from outside or also_words(finding.changes, path[: len(finding.cause.path) + 1], most=1)
+    # What C code lost a reference to is the first object of the path, however small it is.
+    lost = [h for h in finding.changes if h.path == path[:2] != path and path[0] in _LOST_OBJECTS]
+    yield from origin_words(profile, held + lost * (not finding.is_one_container))
     for name, size in heaviest(finding.companions, lambda holder: holder.type)[:1]:
         if 5 * size >= finding.growth:
             is_estimate = any(h.estimated for h in finding.companions if h.type == name)

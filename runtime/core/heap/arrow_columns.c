@@ -182,6 +182,12 @@ ask_all(void *Py_UNUSED(argument))
 }
 
 static void
+end_at_crash(uintptr_t Py_UNUSED(address))
+{
+    process_copy_exit();
+}
+
+static void
 end_if_stuck(bool is_orphaned)
 {
     static uint64_t last_progress;
@@ -202,7 +208,7 @@ ask_for_columns(void)
         return;
     }
     int copy =
-        process_copy_start(&(ProcessCopy){WALKER_NAME, ask_all, NULL, process_copy_exit, end_if_stuck});
+        process_copy_start(&(ProcessCopy){WALKER_NAME, ask_all, NULL, end_at_crash, end_if_stuck});
     for (; copy > 0 && !process_copy_has_ended(copy, false); progress++) {
         pause_for(POLL_NS);
     }

@@ -2,6 +2,7 @@
 #include "cpython/compat_heap.h"
 #include "cpython/interpreter.h"
 #include "heap/address_set.h"
+#include "heap/memory_scan.h"
 #include "ledger/touched.h"
 #include "platform/pages.h"
 
@@ -73,14 +74,21 @@ key_of_pool(uintptr_t address)
     return (const void *)(address / PYMALLOC_POOL_SIZE * 8);
 }
 
+/* Reading a page that was never written would make it look used. */
+static bool
+is_readable_anonymous(uintptr_t address)
+{
+    const Mapping *mapping = mapping_at(address);
+    unsigned char residency;
+    return mapping && mapping->sort != OTHER_MAPPING && pages_read_residency((void *)address, 1, &residency) && residency & 1;
+}
+
 /* Any small block is tried, so the address may not be of a pool, or not even be mapped. */
 static __attribute__((no_sanitize("address"))) const PoolHeader *
 pool_at(uintptr_t address)
 {
     const PoolHeader *pool = (const PoolHeader *)address;
-    unsigned char residency;
-    if (set_add(&examined_pools, key_of_pool(address)) &&
-        pages_read_residency((void *)address, 1, &residency) && residency & 1) {
+    if (set_add(&examined_pools, key_of_pool(address)) && is_readable_anonymous(address)) {
         PoolHeader copy = {pool->used_blocks, .arena_index = pool->arena_index,
                            .size_class = pool->size_class, .last_offset = pool->last_offset};
         if (pool_header_is_valid(&copy) && copy.arena_index < MAX_ARENAS) {

@@ -1,5 +1,5 @@
-/* Reads the process's memory without knowing what is in it. It never reads a page that is unmapped, protected
- * or a device's, nor, in a long range, one that was never written. */
+/* Reads the process's memory without knowing what is in it. It keeps to private mappings, since a
+ * shared one may be a device's, and in a long range to the pages that have been used. */
 #ifndef APROF_HEAP_MEMORY_SCAN_H
 #define APROF_HEAP_MEMORY_SCAN_H
 

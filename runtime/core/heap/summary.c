@@ -178,8 +178,11 @@ static PathId lost_path, buffer_path;
 static void
 measure_unreached(Block *block, bool is_lost)
 {
-    if (row_of_holder(&block->header) && (is_lost || block->sort == BUFFER_BLOCK)) {
-        measure_block(block, (ResultEntry){is_lost ? lost_path : buffer_path, .sole_steps = 1});
+    RowId row = row_of_holder(&block->header);
+    ResultEntry entry = {is_lost ? lost_path : buffer_path, .sole_steps = 1, .row = row_facts[row].exported};
+    if (row && (is_lost || block->sort == BUFFER_BLOCK)) {
+        measure_block(block, entry);
+        measure_header(block, entry);
     }
 }
 

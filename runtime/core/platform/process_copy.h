@@ -11,8 +11,9 @@ typedef struct {
     const char *name;            /* what ps shows */
     void (*run)(void *argument); /* must end with process_copy_exit() */
     void *argument;
-    /* These two are called from signal handlers. The second is called about once a second. */
-    void (*on_crash)(void);
+    /* These two are called from signal handlers. The first is given the address that could not be
+     * accessed, or 0, and the access is repeated if it returns. The second is called about once a second. */
+    void (*on_crash)(uintptr_t address);
     void (*on_tick)(bool is_orphaned);
 } ProcessCopy;
 
@@ -31,6 +32,8 @@ void process_copy_tick_every(long microseconds); /* less than a second */
 /* Makes a write to any shared mapping but `own` a crash, so that no code in the copy can affect the program.
  */
 void process_copy_protect_shared(void *own);
+
+bool process_copy_blank_page(uintptr_t address); /* puts a page of zeros in place of the one there */
 
 /* Like pages_map(), pages_map_shared(), pages_remap() and pages_unmap(). */
 void *process_copy_map(size_t size);

@@ -1,6 +1,7 @@
 #define _GNU_SOURCE
 #include "platform/process_copy.h"
 #include "platform/mappings.h"
+#include "platform/pages.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
@@ -73,6 +74,13 @@ process_copy_map_shared(size_t size)
     return map(size, MAP_SHARED);
 }
 
+bool
+process_copy_blank_page(uintptr_t address)
+{
+    long flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+    return syscall(SYS_mmap, address & -page_size(), page_size(), (long)(PROT_READ | PROT_WRITE), flags, -1L, 0L) != -1;
+}
+
 void *
 process_copy_remap(void *pages, size_t size, size_t new_size)
 {
@@ -90,9 +98,10 @@ process_copy_unmap(void *pages, size_t size)
  * when only the thread that cloned has ended, as it does at a fork, so the parent's id is what shows that the
  * program is gone. */
 static void
-on_signal(int signal)
+on_signal(int signal, siginfo_t *info, __attribute__((unused)) void *context)
 {
-    signal == SIGALRM ? settings.on_tick(getppid() != program_pid) : settings.on_crash();
+    bool is_access = (signal == SIGSEGV || signal == SIGBUS) && info->si_code > 0;
+    signal == SIGALRM ? settings.on_tick(getppid() != program_pid) : settings.on_crash(is_access ? (uintptr_t)info->si_addr : 0);
 }
 
 /* The copy starts with all signals blocked, and shares the program's table of descriptors instead of copying
@@ -111,7 +120,7 @@ leave_program(void)
     sigset_t unblocked;
     sigemptyset(&unblocked);
     for (size_t i = 0; i < sizeof handled / sizeof *handled; i++) {
-        struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+        struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_RESTART | SA_SIGINFO};
         sigaction(handled[i], &action, NULL);
         sigaddset(&unblocked, handled[i]);
     }
