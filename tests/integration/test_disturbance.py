@@ -45,6 +45,22 @@ print(kernel_says("Rss") - start)
     assert printed_number(project, source) < 15 * MB
 
 
+@with_glibc
+def test_a_buffer_that_shrank_in_its_own_mapping_is_not_kept_for_a_small_object(project):
+    source = """
+import ctypes, socket
+ctypes.CDLL(None).mallopt(-3, 128 << 10)  # M_MMAP_THRESHOLD, which a free would otherwise raise
+sender, receiver = socket.socketpair()
+start, KEPT = kernel_says("Rss"), []
+for n in range(5000):
+    sender.send(bytes(100))
+    size = len(receiver.recv(256 << 10))  # as asyncio reads
+    KEPT.append(b"x" * size)
+print(kernel_says("Rss") - start)
+"""
+    assert printed_number(project, source) < 5 * MB  # a page each would be 20
+
+
 def test_small_objects_that_are_freed_in_any_order_leave_no_arena_pinned(project):
     source = """
 import random

@@ -10,6 +10,7 @@
 #include "ledger/series_recorder.h"
 #include "cpython/freelists.h"
 #include "ledger/events.h"
+#include "platform/malloc_heaps.h"
 
 PyMemAllocatorEx object_allocator, memory_allocator;
 bool hooks_were_displaced;
@@ -359,7 +360,7 @@ free_with_search(PyMemAllocatorEx *underlying, void *block)
     }
     Record *record = reuse_cache.enabled ? record_of(block) : NULL;
     if (!record || record->type || record->charge_count || record->size < HAS_RECORD ||
-        record->size > MAX_LARGE_REUSE) {
+        record->size > MAX_LARGE_REUSE || may_be_mapping((uintptr_t)block)) {
         return free_general(underlying, block);
     }
     leave_fast(slot, record->size);

@@ -8,6 +8,7 @@
 #define APROF_NATIVE_HEAP_PAGES_H
 
 #include "cpython/compat.h"
+#include "platform/malloc_heaps.h"
 
 typedef struct {
     int64_t held; /* the allocators' resident bytes, less those from before the start and `own_objects` */
@@ -26,14 +27,6 @@ typedef struct {
 } Extent;
 
 EXTERN Extent extent;
-
-/* Whether a block may have a mapping to itself. glibc gives a large block its own mapping, with a 16-byte
- * header, and unmaps it when the block is freed. */
-HOT bool
-may_be_mapping(uintptr_t address)
-{
-    return address % 4096 == 16;
-}
 
 /* Whether the block lies in a region that is tracked already, so that heap_pages_note_block() can be skipped.
  * This function needs no lock. */

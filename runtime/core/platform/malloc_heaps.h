@@ -15,4 +15,12 @@ typedef struct {
 
 MallocHeaps malloc_heaps_by_trimming(void);
 
+/* Whether a block may have a mapping to itself. glibc gives a large block its own mapping, with a 16-byte
+ * header, and unmaps it when the block is freed. */
+HOT bool
+may_be_mapping(uintptr_t address)
+{
+    return address % 4096 == 16;
+}
+
 #endif
