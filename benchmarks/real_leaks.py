@@ -42,7 +42,18 @@ def memray_stack(program, env):
     from memray import FileReader
 
     output = f"{env['PYTHONPATH']}/leaks.bin"
-    command = [sys.executable, "-m", "memray", "run", "--quiet", "--native", "--aggregate", "-o", output, program]
+    command = [
+        sys.executable,
+        "-m",
+        "memray",
+        "run",
+        "--quiet",
+        "--native",
+        "--aggregate",
+        "-o",
+        output,
+        program,
+    ]
     # Its manual asks for this allocator when looking for leaks.
     subprocess.run(command, check=True, env=env | {"PYTHONMALLOC": "malloc"})
     sizes = Counter()
@@ -68,7 +79,9 @@ def print_reports(programs):
         for release, right in ((facts["Needs"], facts["Right"]), (facts.get("Fixed"), "no leak")):
             if release:
                 with installed(release) as env:
-                    print(f"\n== {program.stem}, {release}: {right}\n\n{aprof_report(program, env)}", flush=True)
+                    print(
+                        f"\n== {program.stem}, {release}: {right}\n\n{aprof_report(program, env)}", flush=True
+                    )
 
 
 def print_scores(programs):

@@ -68,7 +68,9 @@ def cause_finder(first: Walk, last: Walk) -> Callable[[Holder], Cause]:
         is_lone = path[0] == groups.UNREFERENCED_GROUP and path[:2] not in has_parts
         if is_lone or path[0] in (*groups.BLOCK_GROUPS, groups.INTERNED_GROUP):
             origin = holder.origin
-            kind = type_and_library(origin) if origin and origin.is_native else holder.type  # with its headers
+            kind = (
+                type_and_library(origin) if origin and origin.is_native else holder.type
+            )  # with its headers
             return Cause(path, kind, origin.place if origin else None)
         return Cause(container(path))
 

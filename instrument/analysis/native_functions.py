@@ -18,8 +18,9 @@ _WRAPPER = re.compile(
 _PLUMBING = re.compile(
     r"""(?x) ^(std|core|alloc|hashbrown|__gnu_cxx|__rustc|pybind11|nanobind|boost::python)::
     | ^__(rust|rdl|Pyx)_ | ^pyo3::(impl_|callback)::(?!extract) | ::trampoline$
-    | ^(start_thread|_*clone3?|\w*ffi_call\w*|cdata_call|_ctypes_callproc|PyCFuncPtr_call|_call_function_pointer)$"""
+    | ^(start_thread|_*clone3?)$"""
 )
+_FOREIGN_CALLERS = ("libffi", "_ctypes", "_cffi_backend")
 #: A stripped wrapper is known only by the named one that calls it, within this many frames.
 _MOST_STRIPPED_WRAPPERS = 2
 #: A function stands for some memory from this share of it.
@@ -37,15 +38,17 @@ def _is_wrapper(name: str) -> bool:
 
 
 def past_wrappers(stack: Stack) -> Stack:
-    """Returns a native stack from the function that asked on, without plumbing. It keeps at least a frame."""
-    frames = [place for place in stack if not _is_plumbing(place.function)]
+    """Returns a native stack from the function that asked on, without plumbing."""
+    frames = [
+        place for place in stack if place.module not in _FOREIGN_CALLERS and not _is_plumbing(place.function)
+    ]
     start = 0
     for at, place in enumerate(frames):
         if has_symbol(place) and _is_wrapper(place.function):
             start = at + 1
         elif has_symbol(place) or at - start >= _MOST_STRIPPED_WRAPPERS:
             break
-    return tuple(frames[start:] or frames[-1:] or stack[-1:])
+    return tuple(frames[start:] or frames[-1:])
 
 
 class MainFunction(NamedTuple):
@@ -70,7 +73,8 @@ def _with_usual_callers(stacks: dict[Stack, int], function: Place) -> Stack:
 
 def main_function(sampled: Iterable[tuple[Stack, int]]) -> MainFunction | None:
     """Takes native stacks with their bytes, and returns the function that best stands for them."""
-    stacks = +sums_by_key((past_wrappers(stack), size) for stack, size in sampled if stack)
+    stacks = +sums_by_key((past_wrappers(stack), size) for stack, size in sampled)
+    stacks.pop((), None)
     if not stacks:
         return None
     function, size = sums_by_key((stack[0], size) for stack, size in stacks.items()).most_common(1)[0]

@@ -18,7 +18,11 @@ _RUST_TRAIT = re.compile(r"^<(?:&(?:mut )?|dyn )*([\w:]+)")
 def _cython_name(rest: str) -> str:
     """Cython writes each enclosing scope as its length, its name and `_`, and numbers the `def`s of a scope."""
     scopes = []
-    while (length := re.match(r"\d+", rest)) and rest[(end := length.end() + int(length[0])) :][:1] == "_" and rest[end + 1 :]:
+    while (
+        (length := re.match(r"\d+", rest))
+        and rest[(end := length.end() + int(length[0])) :][:1] == "_"
+        and rest[end + 1 :]
+    ):
         scopes.append(rest[length.end() : end])
         rest = rest[end + 1 :]
     return ".".join([*scopes, rest.lstrip("0123456789")])

@@ -110,7 +110,9 @@ def summed(holders: Iterable[Holder]) -> tuple[Holder, ...]:
     sums: dict[tuple[object, ...], Holder] = {}
     for holder in holders:
         if known := sums.get(key := (*holder[: FIGURES.start], holder.others)):
-            holder = Holder._make((*key[:-1], *map(add, figures_of(known), figures_of(holder)), holder.others))
+            holder = Holder._make(
+                (*key[:-1], *map(add, figures_of(known), figures_of(holder)), holder.others)
+            )
         sums[key] = holder
     return tuple(sums.values())
 

@@ -204,7 +204,9 @@ def test_walks_take_no_estimate_off_its_line(project, mapping):
         """
     profile = profile_of(project, source, "--peak", "--holders")
     assert heavy_lines(project) == pytest.approx({3: 150}, rel=0.1)
-    holder = "__main__.memory" if mapping.startswith("private") else "<resident>"  # shared memory gets no owner
+    holder = (
+        "__main__.memory" if mapping.startswith("private") else "<resident>"
+    )  # shared memory gets no owner
     assert profile.retained_by(holder) / MB == pytest.approx(150, rel=0.1)
     assert sum(h.bytes for h in profile.holders if h.type == "<resident>") / MB == pytest.approx(150, rel=0.1)
 

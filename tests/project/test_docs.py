@@ -24,6 +24,7 @@ SLOW_PAGES = {
     "allocations.md",
     "peak.md",
     "kept.md",
+    "native.md",
     "leaks.md",
     "services.md",
     "testing.md",
@@ -32,7 +33,13 @@ SLOW_PAGES = {
 #: What a page's examples need beyond the `test` extra.
 NEEDS = {"services.md": [(need_module, "distributed"), (need_tool, "go")]}
 #: .ci/run runs the README's `sh` blocks, and the same commands as those of CONTRIBUTING.md.
-NOT_RUN_HERE = {"README.md": {"sh"}, "CONTRIBUTING.md": {"sh"}, "architecture.md": {"diagram"}}
+NOT_RUN_HERE = {
+    "README.md": {"sh"},
+    "CONTRIBUTING.md": {"sh"},
+    "architecture.md": {"diagram"},
+    "running.md": {"diagram"},
+    "native.md": {"diagram"},
+}
 FIGURE = re.compile(r"~?[+-]?\d[\d,.]*( ?[kMG]?B\b)?(/(s|min|h)| a day)?|[·▁-█]+")
 
 

@@ -108,7 +108,7 @@ def _walked_fields(profile: Profile, view: View) -> Fields:
             **_attributes(holder, "path", "type", "count", "bytes", "estimated"),
             "retained_by_step": [holder.is_retained_by(steps + 1) for steps in range(len(holder.path))],
             "also": "".join(holder.also) or None,
-            "others": ["".join(path) for path in holder.other_paths],
+            "other_paths": ["".join(path) for path in holder.other_paths],
             "origin": origin_fields(holder),
         }
 

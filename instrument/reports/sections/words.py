@@ -1,7 +1,7 @@
 """How the tables of a report write functions, lines and types."""
 
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 from ...analysis.grouping import grouped
@@ -49,11 +49,11 @@ def native_function_words(sampled: Iterable[tuple[Stack, int]], whole: int, most
     main = main_function(sampled)
     if not main or main.bytes < _NOTABLE_PART * whole:
         return []
-    first, *callers = main.frames
-    names = [name for name, _ in groupby(place.function for place in callers if has_symbol(place))]
-    phrases = [f"~{min(main.bytes / whole, 1):.0%} {'in' if main.has_asked else 'under'} {first.function}"]
-    phrases += (f"from {name}" for name in names[: most - 1 - (len(names) >= most)])
-    phrases += [f"... from {names[-1]}"] if len(names) >= most else []
+    names = [place for place, _ in groupby(main.frames)]
+    shown = [at for at, place in enumerate(names) if has_symbol(place) or not at]
+    shown = shown if len(shown) <= most else [*shown[: most - 1], shown[-1]]
+    phrases = [f"~{min(main.bytes / whole, 1):.0%} {'in' if main.has_asked else 'under'} {names[0].function}"]
+    phrases += (f"{'... ' * (at > inner + 1)}from {names[at].function}" for inner, at in pairwise(shown))
     return [(phrase, PLAIN) for phrase in phrases]
 
 

@@ -207,8 +207,7 @@ ask_for_columns(void)
     if (!asked.count || !(answers = process_copy_map_shared(sizeof *answers))) {
         return;
     }
-    int copy =
-        process_copy_start(&(ProcessCopy){WALKER_NAME, ask_all, NULL, end_at_crash, end_if_stuck});
+    int copy = process_copy_start(&(ProcessCopy){WALKER_NAME, ask_all, NULL, end_at_crash, end_if_stuck});
     for (; copy > 0 && !process_copy_has_ended(copy, false); progress++) {
         pause_for(POLL_NS);
     }

@@ -80,7 +80,8 @@ is_readable_anonymous(uintptr_t address)
 {
     const Mapping *mapping = mapping_at(address);
     unsigned char residency;
-    return mapping && mapping->sort != OTHER_MAPPING && pages_read_residency((void *)address, 1, &residency) && residency & 1;
+    return mapping && mapping->sort != OTHER_MAPPING &&
+           pages_read_residency((void *)address, 1, &residency) && residency & 1;
 }
 
 /* Any small block is tried, so the address may not be of a pool, or not even be mapped. */

@@ -15,7 +15,8 @@ void add_reached_blocks(AddressSet *objects, const WalkRequest *request);
 /* Visits the words of those blocks that hold an object's address, the likeliest to be references first. */
 void each_word_with_object(void (*each)(void *address, bool may_be_reported));
 
-/* Visits the blocks that an object keeps, or those that a block does and the objects in its `inferred` words. */
+/* Visits the blocks that an object keeps, or those that a block does and the objects in its `inferred` words.
+ */
 void each_native_reference(PyObject *holder, const AddressSet *inferred, EachReference each);
 
 #endif

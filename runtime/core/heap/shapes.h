@@ -39,7 +39,7 @@ typedef enum {
 
 typedef struct {
     PyTypeObject *type;
-    Shape shape; /* that of the nearest base class with a known shape */
+    Shape shape;            /* that of the nearest base class with a known shape */
     uint32_t unknown_words; /* how far an instance's unknown fields reach: see sizes.h */
 } KnownShape;
 

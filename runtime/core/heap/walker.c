@@ -35,12 +35,13 @@ give_up(WalkStatus status)
     finish_walk(status);
 }
 
-/* A mapping can be listed as readable and have pages that are not: a stack's guard, or those past the end of a
- * file. They hold no pointer. */
+/* A mapping can be listed as readable and have pages that are not: a stack's guard, or those past the end of
+ * a file. They hold no pointer. */
 static void
 on_crash(uintptr_t address)
 {
-    if (result->status == WALK_KILLED && !current_type && mappings.count && mapping_at(address) && process_copy_blank_page(address)) {
+    if (result->status == WALK_KILLED && !current_type && mappings.count && mapping_at(address) &&
+        process_copy_blank_page(address)) {
         return;
     }
     if (result->status == WALK_DONE) {

@@ -231,9 +231,10 @@ ledger_note_resize(void *old_block, void *block, size_t size, Context *context)
     }
     else {
         own_free(old.record);
-        /* A block that has shrunk in a mapping of its own still takes a page, as after a socket's recv(). A record
-         * keeps it out of the reuse cache, which would give it to an object that may live long. */
-        may_be_mapping((uintptr_t)block) ? block_add_with_record(block, row, size, NULL) : block_add(block, row, size);
+        /* A block that has shrunk in a mapping of its own still takes a page, as after a socket's recv(). A
+         * record keeps it out of the reuse cache, which would give it to an object that may live long. */
+        may_be_mapping((uintptr_t)block) ? block_add_with_record(block, row, size, NULL)
+                                         : block_add(block, row, size);
     }
     heap_grew(change);
     peak_watches_add(old.row, -(int64_t)old.size);

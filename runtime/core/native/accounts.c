@@ -280,14 +280,16 @@ account_beside(uint32_t sibling, NativeCall call, size_t size)
     return id;
 }
 
-/* A parser makes millions of blocks by a few stacks, and comparing each in full would double the cost of its hook.
- * So once a call has had the same chain thousands of times, and never another, only a sample is compared. */
+/* A parser makes millions of blocks by a few stacks, and comparing each in full would double the cost of its
+ * hook. So once a call has had the same chain thousands of times, and never another, only a sample is
+ * compared. */
 HOT bool
 is_same_or_trusted(RecentChain *recent, NativeCall call)
 {
     enum { MATCHES_TO_TRUST = 4096, SKIPPED_BITS = 4 };
     if (recent->matches >= MATCHES_TO_TRUST && accounts.events * 0x9e3779b9 >> (32 - SKIPPED_BITS)) {
-        return recent->call.return_address == call.return_address && recent->call.stack_pointer == call.stack_pointer;
+        return recent->call.return_address == call.return_address &&
+               recent->call.stack_pointer == call.stack_pointer;
     }
     recent->matches += recent->matches >= 0 && recent->matches < MATCHES_TO_TRUST;
     return is_same_chain(recent, call);
@@ -301,7 +303,8 @@ accounts_note_small_block(uintptr_t address, size_t size, uint32_t sibling, Nati
         return false;
     }
     RecentChain *recent = recent_chain_for(call, size);
-    bool is_same = recent->epoch == (uint32_t)native_epoch && recent->account && is_same_or_trusted(recent, call);
+    bool is_same =
+        recent->epoch == (uint32_t)native_epoch && recent->account && is_same_or_trusted(recent, call);
     uint32_t id = LIKELY(is_same) ? recent->account : account_beside(sibling, call, size);
     if (!id || !block_table_add_to_leaf(address, (NativeBlock){id, size})) {
         return false;

@@ -125,14 +125,16 @@ stack_of(CallSite *const *sites, size_t count)
         const Image *image = sites[at]->image;
         if (image && !image->is_hidden) {
             length += image == last ? 0 : snprintf(text + length, sizeof text - length, "\n@%s", image->text);
-            length += snprintf(text + length, sizeof text - length, "\n%zx", (size_t)(sites[at]->function - image->base));
+            length += snprintf(text + length, sizeof text - length, "\n%zx",
+                               (size_t)(sites[at]->function - image->base));
             last = image;
         }
     }
     if (!length) {
         return NULL;
     }
-    length += snprintf(text + length, sizeof text - length, "%s", at < count || count == MAX_CALLS ? "\n..." : "");
+    length +=
+        snprintf(text + length, sizeof text - length, "%s", at < count || count == MAX_CALLS ? "\n..." : "");
     uint64_t hash = hash_bytes(0, text, length) | 1;
     char *stack = (char *)map_get(&stacks, hash);
     if (!stack && stacks.used < MAX_CHAINS && (stack = map_put_new(&stacks, hash, length + 1))) {
@@ -157,8 +159,10 @@ chain_of_calls(const NativeCall *calls, size_t count)
         hash = hash_mix(hash, calls[i].return_address);
     }
     Chain *chain = (Chain *)map_get(&chains, hash | 1);
-    size_t padded = _Py_SIZE_ROUND_UP(count - 1, CHAIN_STRIDE), height = calls[count - 1].stack_pointer - calls[0].stack_pointer;
-    if (!chain && height <= UINT32_MAX && (chain = map_put_new(&chains, hash | 1, sizeof *chain + padded * sizeof *chain->offsets))) {
+    size_t padded = _Py_SIZE_ROUND_UP(count - 1, CHAIN_STRIDE),
+           height = calls[count - 1].stack_pointer - calls[0].stack_pointer;
+    if (!chain && height <= UINT32_MAX &&
+        (chain = map_put_new(&chains, hash | 1, sizeof *chain + padded * sizeof *chain->offsets))) {
         *chain = (Chain){stack_of(sites, count), .count = padded, .height = height};
         for (size_t i = 0; i < padded; i++) {
             size_t at = Py_MIN(i, count - 2);

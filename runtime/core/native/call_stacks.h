@@ -53,8 +53,8 @@ stack_reaches(NativeCall call, size_t height)
            call.stack_pointer + height <= native_thread.stack_high;
 }
 
-/* Each address is rotated by another amount, so that their order matters. That is far cheaper than a hash, and
- * two stacks would have to differ in two frames, by just the right bits, to be confused. */
+/* Each address is rotated by another amount, so that their order matters. That is far cheaper than a hash,
+ * and two stacks would have to differ in two frames, by just the right bits, to be confused. */
 HOT uint64_t
 signature_at(uintptr_t stack_pointer, const uint32_t *offsets, uint32_t count)
 {
@@ -80,8 +80,10 @@ recent_chain_for(NativeCall call, size_t size)
 HOT bool
 is_same_chain(const RecentChain *recent, NativeCall call)
 {
-    return recent->call.return_address == call.return_address && recent->call.stack_pointer == call.stack_pointer &&
-           signature_at(call.stack_pointer, recent->chain->offsets, recent->chain->count) == recent->chain->signature;
+    return recent->call.return_address == call.return_address &&
+           recent->call.stack_pointer == call.stack_pointer &&
+           signature_at(call.stack_pointer, recent->chain->offsets, recent->chain->count) ==
+               recent->chain->signature;
 }
 
 HOT Chain *

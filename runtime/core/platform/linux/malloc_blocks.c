@@ -94,7 +94,8 @@ room_taken_by(uintptr_t block)
 }
 
 /* memalign() leaves the mapping's header in place, and puts a second one before the aligned block. Its first
- * word is its distance from the start. Only the first page is searched, since reading another would make it look used. */
+ * word is its distance from the start. Only the first page is searched, since reading another would make it
+ * look used. */
 size_t
 visit_mapped_block(uintptr_t page, uintptr_t limit, EachMallocBlock each)
 {

@@ -78,7 +78,8 @@ bool
 process_copy_blank_page(uintptr_t address)
 {
     long flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
-    return syscall(SYS_mmap, address & -page_size(), page_size(), (long)(PROT_READ | PROT_WRITE), flags, -1L, 0L) != -1;
+    return syscall(SYS_mmap, address & -page_size(), page_size(), (long)(PROT_READ | PROT_WRITE), flags, -1L,
+                   0L) != -1;
 }
 
 void *
@@ -101,7 +102,8 @@ static void
 on_signal(int signal, siginfo_t *info, __attribute__((unused)) void *context)
 {
     bool is_access = (signal == SIGSEGV || signal == SIGBUS) && info->si_code > 0;
-    signal == SIGALRM ? settings.on_tick(getppid() != program_pid) : settings.on_crash(is_access ? (uintptr_t)info->si_addr : 0);
+    signal == SIGALRM ? settings.on_tick(getppid() != program_pid)
+                      : settings.on_crash(is_access ? (uintptr_t)info->si_addr : 0);
 }
 
 /* The copy starts with all signals blocked, and shares the program's table of descriptors instead of copying
