@@ -93,7 +93,7 @@ test_under_thread_sanitizer() {
     build_core -O2 -g -fsanitize=thread --param=tsan-instrument-func-entry-exit=0
     # Nothing is suppressed. Without die_after_fork=0, a child of a process with threads could start none.
     LD_PRELOAD=$(cc -print-file-name=libtsan.so) TSAN_OPTIONS="halt_on_error=1 die_after_fork=0" \
-        python -m pytest -q tests/core/test_native_blocks.py
+        python -m pytest -q -m "not heavy and $QUICK" tests/core/test_native_{blocks,functions}.py
 }
 
 LIBRARIES=test,test-libraries,dask,opencensus,opentelemetry

@@ -49,12 +49,13 @@ def project(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def faulty_extension(tmp_path_factory):
-    """The environment in which `import holders` gives core/native/holders.c."""
+def extensions(tmp_path_factory):
+    """The environment in which `import holders` and `import graphs` give those of core/native/."""
     folder = tmp_path_factory.mktemp("extension")
     flags = "-shared", "-fPIC", "-fno-builtin", "-I" + sysconfig.get_path("include")
-    command = [need_tool("cc"), *flags, ROOT / "tests/core/native/holders.c", "-o", folder / "holders.so"]
-    subprocess.run(command, check=True, env={"PATH": os.environ["PATH"]})
+    for name in "holders", "graphs":
+        command = [need_tool("cc"), *flags, ROOT / f"tests/core/native/{name}.c", "-o", folder / f"{name}.so"]
+        subprocess.run(command, check=True, env={"PATH": os.environ["PATH"]})
     return {"PYTHONPATH": str(folder)}
 
 

@@ -16,7 +16,7 @@ _RUST_TRAIT = re.compile(r"^<(?:&(?:mut )?|dyn )*([\w:]+)")
 
 
 def _cython_name(rest: str) -> str:
-    """Cython writes each enclosing scope as its length, its name and `_`, and numbers the `def`s of a scope."""
+    """Cython writes each enclosing scope as its length, its name and `_`. It numbers a scope's `def`s."""
     scopes = []
     while (
         (length := re.match(r"\d+", rest))

@@ -159,7 +159,7 @@ def test_garbage_has_its_cycle_and_is_left_alone(run):
         """)
 
 
-def test_lost_and_hidden_references(run, faulty_extension):
+def test_lost_and_hidden_references(run, extensions):
     run(
         """
         import holders
@@ -176,7 +176,7 @@ def test_lost_and_hidden_references(run, faulty_extension):
         # Names in the attribute cache are the interpreter's.
         assert sum(h.count for h in profile.holders if h.name == "<unreferenced> str" and h.origin) < 10
         """,
-        env=faulty_extension,
+        env=extensions,
     )
 
 
@@ -263,7 +263,7 @@ def test_the_program_sees_no_child_signal_or_call(run):
 
 
 @pytest.mark.parametrize(("held", "fault"), [("1", "crashed"), pytest.param("None", "got stuck", marks=slow)])
-def test_a_faulty_extension_harms_only_the_walk(run, faulty_extension, held, fault):
+def test_a_extensions_harms_only_the_walk(run, extensions, held, fault):
     run(
         f"""
         import faulthandler, holders
@@ -273,13 +273,13 @@ def test_a_faulty_extension_harms_only_the_walk(run, faulty_extension, held, fau
         except aprof.AprofError as error: assert "{fault} in the C code of holders.Faulty" in str(error), error
         else: assert False
         """,
-        env=faulty_extension,
+        env=extensions,
     )
 
 
-def test_the_walker_holds_no_descriptor_and_dies_with_the_program(project, faulty_extension):
+def test_the_walker_holds_no_descriptor_and_dies_with_the_program(project, extensions):
     process = project.start(
-        "-c", "import aprof, holders; stuck = holders.Faulty(None); aprof.aprof_heap()", env=faulty_extension
+        "-c", "import aprof, holders; stuck = holders.Faulty(None); aprof.aprof_heap()", env=extensions
     )
     children = f"/proc/{process.pid}/task/{process.pid}/children"
     walker = Process.of(int(wait_for(lambda: project.path.joinpath(children).read_text())))

@@ -77,7 +77,7 @@ def test_five_causes_are_five_findings_on_one_screen(project):
 
 
 @slow
-def test_lost_references_and_malloc(project, faulty_extension):
+def test_lost_references_and_malloc(project, extensions):
     source = """
         import holders, pace
         def describe(n): return f"{n:01000}"
@@ -86,7 +86,7 @@ def test_lost_references_and_malloc(project, faulty_extension):
             holders.take(5000)
             pace.keep_pace(n)
         """
-    profile_at_pace(project, source, env=faulty_extension)
+    profile_at_pace(project, source, env=extensions)
     native, lost = leaks_of(project)["findings"]
     assert (native["type"], native["growth"], native["origins"][0]["line"]) == (
         "<malloc> in holders",
@@ -98,7 +98,7 @@ def test_lost_references_and_malloc(project, faulty_extension):
         4000,
         "describe",
     )
-    profile_at_pace(project, source, "--no-native", env=faulty_extension)
+    profile_at_pace(project, source, "--no-native", env=extensions)
     assert "C libraries' memory was not counted" in " ".join(project.report("--leaks").split())
 
 
@@ -192,14 +192,14 @@ def test_a_live_service_and_its_workers(project):
     assert project.aprof("status", process.pid).stdout.count(": off") == 3
 
 
-def test_a_walk_that_crashes_is_an_error_or_a_note(project, faulty_extension):
+def test_a_walk_that_crashes_is_an_error_or_a_note(project, extensions):
     project.write("app.py", "import holders; faulty = holders.Faulty(1); print('ready', flush=True); input()")
-    process = project.start("app.py", env={"APROF_CONTROL": "1", **faulty_extension})
+    process = project.start("app.py", env={"APROF_CONTROL": "1", **extensions})
     process.stdout.readline()
     project.refuses("heap", process.pid, saying="crashed in the C code of holders.Faulty")
     assert process.communicate("\n") == ("", "") and process.returncode == 0
     for flag in ("--holders", "--leaks"):
-        said = project.aprof("--enable", flag, "app.py", env=faulty_extension, input="\n").stderr
+        said = project.aprof("--enable", flag, "app.py", env=extensions, input="\n").stderr
         assert "holders.Faulty" in said and "No leak" not in said
 
 

@@ -48,17 +48,17 @@ def test_cycles_that_were_frozen(project):
 HIDDEN_CYCLE = "held = [bytes(5000)]; held.append(holders.Box(held))"
 
 
-def test_a_cycle_through_a_type_that_the_collector_cannot_traverse(project, faulty_extension):
+def test_a_cycle_through_a_type_that_the_collector_cannot_traverse(project, extensions):
     source = f"import holders\nfor _ in rounds(): {HIDDEN_CYCLE}"
-    verdict, containers = judged(project, source, env=faulty_extension)
+    verdict, containers = judged(project, source, env=extensions)
     assert (verdict, len(containers)) == ("leak", 1)
     assert "a cycle through holders.Box, which the collector cannot traverse" in words(project)
 
 
-def test_no_leaks_fails_on_such_a_cycle(project, faulty_extension):
+def test_no_leaks_fails_on_such_a_cycle(project, extensions):
     source = f"import holders, pytest\n@pytest.mark.no_leaks\ndef test_it(): {HIDDEN_CYCLE}"
     project.write("test_it.py", source)
-    assert "holders.Box" in project.python("-m", "pytest", env=faulty_extension, status=1).stdout
+    assert "holders.Box" in project.python("-m", "pytest", env=extensions, status=1).stdout
 
 
 def test_a_holder_that_gains_at_every_walk_is_named_however_small_with_its_rate_a_day(project):
