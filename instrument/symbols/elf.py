@@ -18,7 +18,9 @@ _FUNCTION, _LOCAL = 2, 0
 
 def _build_id(elf: Any) -> str:
     notes = (note for section in elf.iter_sections("SHT_NOTE") for note in section.iter_notes())
-    return next((note["n_desc"] for note in notes if note["n_type"] == "NT_GNU_BUILD_ID"), "")
+    return next(
+        (note["n_desc"][: 2 * note["n_descsz"]] for note in notes if note["n_type"] == "NT_GNU_BUILD_ID"), ""
+    )
 
 
 def _debug_files(elf: Any, path: str) -> Iterator[str]:

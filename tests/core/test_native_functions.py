@@ -12,6 +12,9 @@ from pathlib import Path
 import pytest
 from support import need_tool, report_text, slow
 
+from _aprof.analysis.view import View
+from _aprof.reports.html import documents
+
 pytestmark = pytest.mark.core
 
 
@@ -36,7 +39,7 @@ def libraries(tmp_path_factory):
     )
     source = Path(__file__).parent / "native/callers.cpp", "-I" + sysconfig.get_path("include")
     tool("c++", *flags, *source, "-o", "callers.so", cwd=folder)
-    tool("c++", *flags, *source, "-DNAME=from_west", "-o", "renamed.so", cwd=folder)
+    tool("c++", *flags, *source, "-DNAME=from_west", "-Wl,--build-id=0x1234", "-o", "renamed.so", cwd=folder)
     return folder
 
 
@@ -90,7 +93,7 @@ def test_the_report_the_tree_and_the_exports_name_the_function_past_its_wrappers
     stacks = project.report("--format", "collapsed", "--by", "function", "--all-frames")
     assert "fill_cart (callers);shop::Cart::fill (callers)" in stacks
     assert not any(name in stacks for name in ("_PyObject", "_PyEval", "on_malloc"))
-    assert "shop::Cart::fill" in project.report("--format", "html")
+    assert "shop::Cart::fill" in documents.of_profile(profile, View())["functions"]["name"]
     (project.path / "callers.so").unlink()  # the names are in the profile
     rows = json.loads(project.report("--format", "json"))["rows"]
     assert "shop::Cart::fill" in [place["function"] for place in rows[0]["callees"]]

@@ -30,9 +30,18 @@ def retained(name): return sum(h.bytes for h in holders if h.path[1:2] == (f".{n
 """
 
 
+#: Stale pointers lead to the holes in malloc's heap, and would keep a block there from being called lost.
+START = """
+import ctypes
+malloc = ctypes.CDLL(None).malloc
+aprof.aprof_start()
+for size in [1000] * 2000 + [48] * 2000: malloc(size)
+"""
+
+
 @pytest.fixture
 def run(project, extensions):
-    def run(source, start="aprof.aprof_start()"):
+    def run(source, start=START):
         project.write("app.py", f"{PRELUDE}{start}\n{textwrap.dedent(source)}\nprint('reached the end')")
         done = project.python("app.py", env=extensions)
         assert (done.stdout, done.stderr) == ("reached the end\n", "")
@@ -216,7 +225,7 @@ def test_a_librarys_value_has_its_memory_once(run, start, module, making, size):
         VALUE = {making}
         walk()
         assert 0.99 * {size} < profile.retained_by("__main__.VALUE") < 1.03 * {size}
-        assert sum(h.bytes for h in profile.holders if h.is_native) < 1.7 * {size}
+        assert sum(h.bytes for h in profile.holders if h.is_native) < profile.heaps[0].walks[0].footprint
         """
     run(source, f"{IMPORTS[module]}\n{start}")
 

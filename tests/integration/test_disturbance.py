@@ -51,11 +51,11 @@ def test_a_buffer_that_shrank_in_its_own_mapping_is_not_kept_for_a_small_object(
 import ctypes, socket
 ctypes.CDLL(None).mallopt(-3, 128 << 10)  # M_MMAP_THRESHOLD, which a free would otherwise raise
 sender, receiver = socket.socketpair()
-start, KEPT = kernel_says("Rss"), []
+start, KEPT, MESSAGE = kernel_says("Rss"), [], bytes(100)
 for n in range(5000):
-    sender.send(bytes(100))
-    size = len(receiver.recv(256 << 10))  # as asyncio reads
-    KEPT.append(b"x" * size)
+    sender.send(MESSAGE)
+    receiver.recv(256 << 10)  # as asyncio reads
+    KEPT.append(MESSAGE.upper())
 print(kernel_says("Rss") - start)
 """
     assert printed_number(project, source) < 5 * MB  # a page each would be 20

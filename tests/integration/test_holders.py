@@ -18,8 +18,8 @@ def test_every_name_that_keeps_an_object_is_listed(project):
     assert set(listed.split(" and ")) == {
         f"__main__.{n}" for n in ("ALIAS", "JOB.rows", "BY_NAME[*]", "COPY[*]")
     }
-    holder = json.loads(project.report("--holders", "--format", "json"))["holders"][0]
-    assert (holder["holder"], len(holder["other_paths"])) == ("__main__.ROWS[*]", 4)
+    items = json.loads(project.report("--holders", "--format", "json"))["holders"][0]
+    assert (items["holder"], items["other_paths"]) == ("__main__.ROWS[*]", ["__main__.COPY[*]"])
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@
 #include "heap/address_set.h"
 #include "heap/memory_scan.h"
 #include "ledger/touched.h"
+#include "base/sanitizer.h"
 #include "platform/pages.h"
 
 /* ---- Sharing ---- */
@@ -97,6 +98,23 @@ pool_at(uintptr_t address)
         }
     }
     return set_has(&real_pools, key_of_pool(address)) ? pool : NULL;
+}
+
+PoolUse
+pool_use_at(uintptr_t address)
+{
+    uintptr_t start = address & -(uintptr_t)PYMALLOC_POOL_SIZE;
+    const PoolHeader *pool = pool_at(start);
+    if (!pool) {
+        return OUTSIDE_POOLS;
+    }
+    size_t size = pool_block_size(pool), steps = PYMALLOC_POOL_SIZE / size;
+    uintptr_t free = (uintptr_t)pool->free_block;
+    while (free - start < PYMALLOC_POOL_SIZE && address - free >= size && steps--) {
+        free = word_at(free);
+    }
+    bool is_free = !pool->used_blocks || address - start >= pool->next_offset || address - free < size;
+    return is_free ? FREE_IN_POOL : USED_IN_POOL;
 }
 
 /* An arena hands out its pools in order, and a pool keeps its header once it is free. So the pools that were

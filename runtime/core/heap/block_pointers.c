@@ -2,10 +2,6 @@
 #include "heap/memory_scan.h"
 #include "native/accounts.h"
 
-/* A library may put a header of its own before a struct, as SQLite and std::make_shared do, or align a
- * buffer. */
-enum { LONGEST_HEADER = 16, WIDEST_ALIGNMENT = 128 };
-
 Reading reading;
 
 static const AddressSet *objects;
@@ -152,14 +148,6 @@ are_from_one_line(PyObject *one, PyObject *other)
 {
     RowId first = row_of_holder(one), second = first ? row_of_holder(other) : NO_ROW;
     return second && settings->rows[first].context->key.site == settings->rows[second].context->key.site;
-}
-
-static bool
-is_near_start(uintptr_t word, const Block *target)
-{
-    size_t offset = word - target->start;
-    return offset % WORD == 0 &&
-           offset <= (target->size > LARGEST_STRUCT ? WIDEST_ALIGNMENT : LONGEST_HEADER);
 }
 
 bool

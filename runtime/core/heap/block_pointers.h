@@ -10,11 +10,6 @@
 #include "heap/sizes.h"
 #include "base/sanitizer.h"
 
-enum {
-    WORD = sizeof(uintptr_t),
-    LARGEST_STRUCT = 4096
-}; /* a larger block is mostly data, or room to spare */
-
 /* What read_words() is reading. `block` is NULL for an object. */
 typedef struct {
     PyObject *object;

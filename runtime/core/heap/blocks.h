@@ -17,7 +17,8 @@ typedef enum {
     LIBRARY_GLOBALS, /* `source` is an index into the request's `globals` */
 } BlockSort;
 
-enum { NO_IMAGE = (1 << 22) - 1 };
+enum { WORD = sizeof(uintptr_t), NO_IMAGE = (1 << 22) - 1 };
+enum { LARGEST_STRUCT = 4096 }; /* a larger block is mostly data, or room to spare */
 
 typedef struct {
     PyObject header;
@@ -59,6 +60,15 @@ HOT bool
 is_counted(const Block *block)
 {
     return block->sort == MALLOC_BLOCK || block->sort == BUFFER_BLOCK;
+}
+
+/* A library may put a header of its own before a struct, as SQLite and std::make_shared do, or align a buffer. */
+HOT bool
+is_near_start(uintptr_t word, const Block *block)
+{
+    enum { LONGEST_HEADER = 16, WIDEST_ALIGNMENT = 128 };
+    size_t offset = word - block->start;
+    return offset % WORD == 0 && offset <= (block->size > LARGEST_STRUCT ? WIDEST_ALIGNMENT : LONGEST_HEADER);
 }
 
 /* malloc's lists of free chunks point to a chunk's header, whose first word is the last of the block before.

@@ -1,11 +1,11 @@
 #include "heap/lost_blocks.h"
+#include "heap/block_pages.h"
 #include "heap/memory_scan.h"
 #include "heap/shapes.h"
 #include "base/pool.h"
 #include "base/sanitizer.h"
 #include "platform/pages.h"
 
-enum { WORD = sizeof(uintptr_t) };
 /* Some libraries keep a tag in the top bits of a pointer. */
 #define ADDRESS_IN(word) ((word) & (((uintptr_t)1 << USABLE_BITS) - 1))
 
@@ -45,15 +45,21 @@ clear_from_int(PyObject *object, uint32_t Py_UNUSED(id))
     is_suspect(target) ? clear(target) : (void)0;
 }
 
-/* Whether a pointer there would not be the program's: in memory that is free, in a block that may be lost
- * itself, or in the core's variables. */
+/* Whether a pointer there would not be the program's: in memory that is free, in a block that may be lost itself,
+ * or in the core's variables. Python's memory is full of stale words, and never keeps the middle of another
+ * library's block. */
 static bool
 is_ignored(uintptr_t address, uintptr_t word, const Block *target)
 {
     const Block *around = block_at(address);
-    return (around ? is_counted(around) && !around->distance : is_in_malloc_heap(address)) ||
-           address - settings->own_data.start < settings->own_data.end - settings->own_data.start ||
-           may_be_chunk_header(word, target);
+    if ((around ? is_counted(around) && !around->distance : is_in_malloc_heap(address)) ||
+        address - settings->own_data.start < settings->own_data.end - settings->own_data.start ||
+        may_be_chunk_header(word, target)) {
+        return true;
+    }
+    PoolUse use = pool_use_at(address);
+    bool is_pythons = use == USED_IN_POOL || (around && around->sort == PYTHONS_BLOCK);
+    return use == FREE_IN_POOL || (is_pythons && target->sort == MALLOC_BLOCK && !is_near_start(word, target));
 }
 
 static uintptr_t searched_to;
