@@ -94,7 +94,8 @@ def test_random_graphs_against_a_search_of_their_edges(run, seed):
         for n, root in enumerate(roots):
             same(retained(f"OWNER{{n}}"), reached(roots) - reached({{*roots}} - {{root}}))
         same(held("__main__"), reached(roots))
-        same(held("<lost>"), sum(sizes) - reached(roots))
+        same(held("<lost>") + held("<malloc>"), sum(sizes) - reached(roots))  # a stale word can point to one
+        assert held("<lost>") > 2 * held("<malloc>")
         """)
 
 

@@ -91,10 +91,12 @@ each_unreached_block(const AddressSet *objects, const WalkRequest *request, void
         return;
     }
     set_each(objects, clear_from_int);
-    const Mapping *stack =
-        mapping_at(request->stack_pointer); /* below that pointer are the walker's own frames */
     for (const Mapping *at = mappings.items; at < mappings.items + mappings.count && suspects; at++) {
-        each_readable_part(at == stack ? request->stack_pointer : at->start, at->end, search_part);
+        uintptr_t start = at->start;
+        for (size_t i = 0; i < Py_ARRAY_LENGTH(request->own_stacks); i++) {
+            start = mapping_at(request->own_stacks[i]) == at ? Py_MAX(start, request->own_stacks[i]) : start;
+        }
+        each_readable_part(start, at->end, search_part);
     }
     while (unread.count) {
         Block *block = POP(unread);

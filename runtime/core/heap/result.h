@@ -36,7 +36,8 @@ typedef struct {
     const LibraryData *globals;
     size_t globals_count;
     LibraryData own_data;
-    uintptr_t stack_pointer; /* of the thread that asked for the walk */
+    /* The frames below these are the core's: the walker's own, and the watcher's. */
+    uintptr_t own_stacks[2];
 } WalkRequest;
 
 typedef enum { WALK_STATUSES(AS_ENUMERATOR) } WalkStatus;

@@ -8,6 +8,7 @@
 #include "native/lock.h"
 #include "native/process_size.h"
 #include "native/scheduler.h"
+#include "native/watcher.h"
 #include "platform/clock.h"
 #include "platform/file_lock.h"
 #include "platform/page_states.h"
@@ -155,7 +156,7 @@ start_copy(WalkRequest request)
     find_shared_pages(&request);
     each_library_data(note_library_data);
     request.globals = globals.items, request.globals_count = globals.count, request.own_data = own_data;
-    request.stack_pointer = (uintptr_t)__builtin_frame_address(0);
+    request.own_stacks[0] = (uintptr_t)__builtin_frame_address(0), request.own_stacks[1] = watcher_stack();
     scheduler_before_fork();
     native_lock();
     int pid = process_copy_start(&(ProcessCopy){WALKER_NAME, walk, &request, on_crash, on_tick}),

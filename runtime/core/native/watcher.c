@@ -39,9 +39,18 @@ is_stopping(void)
     return PEEK(watcher.mode) == STOPPING;
 }
 
+static uintptr_t stack;
+
+uintptr_t
+watcher_stack(void)
+{
+    return watcher_is_running() ? PEEK(stack) : 0;
+}
+
 static void
 watch(void)
 {
+    POKE(stack, (uintptr_t)__builtin_frame_address(0));
     native_thread.depth++;
     RoughSize reported = {0};
     int64_t cpu_ns = process_cpu_ns(), interval = WHILE_CHANGING, most = 1, most_for_family = INT64_MAX;
