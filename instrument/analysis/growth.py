@@ -52,6 +52,7 @@ def cause_finder(first: Walk, last: Walk) -> Callable[[Holder], Cause]:
     name = cache((lambda path: path) if piles_up else _from_its_task)
     before, after = (sums_by_key((name(h.path), h.count) for h in walk.holders) for walk in (first, last))
     has_parts = {path[:2] for path in after if len(path) > 2}
+    has_parts |= {holder.path for holder in last.holders if holder.is_native}
 
     @cache
     def container(path: Path) -> Path:

@@ -1,6 +1,8 @@
 #include "heap/arrow_columns.h"
 #include "heap/foreign_buffers.h"
+#include "heap/memory_scan.h"
 #include "heap/strings.h"
+#include "base/sanitizer.h"
 #include "ledger/ledger.h"
 #include "native/heap_pages.h"
 #include "native/lock.h"
@@ -108,6 +110,29 @@ size_of_buffer(const char *format, const Array *array, int64_t index)
                                      : 0;
 }
 
+/* A slice keeps all of its parent's buffer. The export's private data leads to that buffer's owner in a few steps,
+ * and the owner has its address and then its size. The search reads other blocks too, but not that address. */
+static size_t
+size_by_owner(const Array *array, uintptr_t start, size_t least)
+{
+    enum { WORDS_READ = 12, MOST_BLOCKS = 2000 };
+    static uintptr_t found[MOST_BLOCKS];
+    found[0] = (uintptr_t)array->private_data;
+    for (size_t read = 0, count = 1; read < count; read++) {
+        const Mapping *mapping = mapping_at(found[read]);
+        for (size_t i = 0; mapping && i < WORDS_READ && found[read] + (i + 2) * WORD <= mapping->end; i++) {
+            uintptr_t word = word_at(found[read] + i * WORD), size = word_at(found[read] + (i + 1) * WORD);
+            if (word == start && size >= least && size != (size_t)array->length && mapping_at(start) && size <= mapping_at(start)->end - start) {
+                return size;
+            }
+            if (word != start && word % WORD == 0 && count < MOST_BLOCKS && mapping_at(word)) {
+                found[count++] = word;
+            }
+        }
+    }
+    return least;
+}
+
 /* An export may convert its data, into memory that only this copy has. So each column is exported twice, and
  * only a buffer that is the same in both counts. */
 static void
@@ -116,8 +141,9 @@ answer(PyObject *holder, const Schema *schema, const Array *array, const Array *
     progress++;
     for (int64_t i = 0; i < array->buffer_count && i < again->buffer_count; i++) {
         if (array->buffers[i] && array->buffers[i] == again->buffers[i] && answers->count < MAX_ANSWERS) {
+            uintptr_t start = (uintptr_t)array->buffers[i];
             answers->items[answers->count] = (typeof(*answers->items)){
-                holder, (uintptr_t)array->buffers[i], size_of_buffer(schema->format, array, i)};
+                holder, start, size_by_owner(array, start, size_of_buffer(schema->format, array, i))};
             __atomic_add_fetch(&answers->count, 1, __ATOMIC_RELEASE);
         }
     }

@@ -10,8 +10,4 @@ void block_pages_begin(const WalkRequest *request);
 /* Adds the figures of a block, which has `entry->bytes` bytes, to the entry and to the result. */
 void block_pages_describe(const void *block, ResultEntry *entry);
 
-/* Says whether any readable address is in one of pymalloc's pools, and if so whether its block there is free. */
-typedef enum { OUTSIDE_POOLS, USED_IN_POOL, FREE_IN_POOL } PoolUse;
-PoolUse pool_use_at(uintptr_t address);
-
 #endif

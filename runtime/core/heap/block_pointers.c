@@ -13,14 +13,21 @@ block_pointers_begin(const AddressSet *found, const WalkRequest *request)
     objects = found, settings = request;
 }
 
+bool
+is_struct(const Block *block)
+{
+    const Mapping *mapping = block->size <= LARGEST_STRUCT ? mapping_at(block->start) : NULL;
+    return mapping && block->start + block->size <= mapping->end;
+}
+
 /* Nothing has cleared an uncounted block. The commonest that are only partly written are a string, with the
  * room that malloc added to it, and the semaphore of one of Python's locks, whose second half glibc never
  * uses. */
-static bool
+static __attribute__((no_sanitize("address"))) bool
 is_data(const Block *block)
 {
     enum { SEMAPHORE_ROOM = 56, MOST_ADDED = 40 };
-    if (block->sort != UNCOUNTED_BLOCK || block->size > LARGEST_STRUCT || !is_in_malloc_heap(block->start)) {
+    if (block->sort != UNCOUNTED_BLOCK || !is_struct(block)) {
         return block->sort == UNCOUNTED_BLOCK;
     }
     if (block->size <= SEMAPHORE_ROOM && (uint32_t)word_at(block->start) <= 1 &&
@@ -109,8 +116,7 @@ image_of(PyObject *holder)
 {
     if (is_block(holder)) {
         const Block *block = (Block *)holder;
-        bool can_tell = block->sort == UNCOUNTED_BLOCK && block->size <= LARGEST_STRUCT &&
-                        is_in_malloc_heap(block->start);
+        bool can_tell = block->sort == UNCOUNTED_BLOCK && is_struct(block);
         return is_counted(block) ? NO_IMAGE
                : block->distance ? block->source
                : can_tell        ? image_at(word_at(block->start))
@@ -143,6 +149,26 @@ are_related(const Library *one, const Library *other)
     return !package || (one->name[package] && !strncmp(one->name, other->name, package + 1));
 }
 
+bool
+is_of_holders_library(const Block *block)
+{
+    return are_related(library_of(reading.object), library_of((PyObject *)&block->header));
+}
+
+bool
+is_in_image(uintptr_t word)
+{
+    return image_at(word) != NO_IMAGE;
+}
+
+/* What was there before the program's work began has had the most time to gather stale words. */
+static bool
+is_from_start_up(PyObject *holder)
+{
+    RowId row = row_of_holder(holder);
+    return !row || settings->rows[row].importing;
+}
+
 static bool
 are_from_one_line(PyObject *one, PyObject *other)
 {
@@ -155,31 +181,15 @@ is_firm(uintptr_t word, const Block *target)
 {
     const Block *from = reading.block;
     PyObject *to = (PyObject *)&target->header;
+    if (from && from->sort != LIBRARY_GLOBALS && is_from_start_up(reading.object) && !is_from_start_up(to)) {
+        return false;
+    }
     const Library *own = library_of(reading.object), *other = library_of(to);
     if (is_counted(target) && (!from || is_counted(from))) {
         return (own && other && are_related(own, other)) || are_from_one_line(reading.object, to) ||
                ((!own || !other) && is_near_start(word, target));
     }
     return !reading.is_data && is_near_start(word, target) && are_related(own, other);
-}
-
-/* The nodes of a tree point back to their document, which was reached before any stale pointer to a node. */
-bool
-belongs_elsewhere(const Block *unreached)
-{
-    if (unreached->sort != UNCOUNTED_BLOCK || unreached->size > LARGEST_STRUCT ||
-        !is_in_malloc_heap(unreached->start)) {
-        return false;
-    }
-    const Library *own = library_of(reading.object);
-    int votes = 0;
-    for (uintptr_t at = unreached->start; at + WORD <= unreached->start + unreached->size; at += WORD) {
-        Block *target = block_at(word_at(at));
-        if (target && target->distance && is_near_start(word_at(at), target)) {
-            votes += are_related(own, library_of(&target->header)) ? -1 : 1;
-        }
-    }
-    return votes > 0;
 }
 
 void

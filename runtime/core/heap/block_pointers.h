@@ -28,14 +28,17 @@ void read_words(PyObject *holder, void (*each_part)(uintptr_t start, uintptr_t e
 /* Whether `word` is an object with a field that points into the block, which may be NULL. */
 bool is_wrapper_of(uintptr_t word, const Block *block);
 
+bool is_struct(const Block *block); /* whether it is small, and can be read whole */
+bool is_in_image(uintptr_t word);   /* whether it points into a library's code or data */
+
 /* ---- These are about the holder that is being read. ---- */
 
 Block *target_found(uintptr_t address, uintptr_t word, Block *target);
 bool is_firm(uintptr_t word, const Block *target);
 
-/* An uncounted block is taken to be of the library that reaches it first. The first function tells when the
- * block's own pointers say otherwise. */
-bool belongs_elsewhere(const Block *unreached);
+bool is_of_holders_library(const Block *block); /* or there is no telling */
+
+/* An uncounted block is taken to be of the library that reaches it first. */
 void adopt(Block *unreached);
 
 HOT bool

@@ -1,6 +1,7 @@
 #include "heap/blocks.h"
 #include "heap/memory_scan.h"
-#include "heap/roots.h"
+#include "heap/pools.h"
+#include "heap/sizes.h"
 #include "ledger/block_index.h"
 #include "native/accounts.h"
 #include "platform/malloc_blocks.h"
@@ -90,6 +91,30 @@ note_if_unowned(void *block, Entry *slot, void *Py_UNUSED(argument))
     }
 }
 
+static STACK(PageRun) small_buffers;
+
+static void
+note_if_small_buffer(uintptr_t word)
+{
+    static AddressSet seen;
+    size_t size = word % 16 || set_has(objects, (void *)word) || set_has(&storage, (void *)word) ? 0 : size_in_pool(word, true);
+    if (size && set_add(&seen, (void *)word)) {
+        PUSH(small_buffers, ((PageRun){word, word + size}));
+    }
+}
+
+/* An extension's struct from before counting began may be one of pymalloc's blocks, and lead on to malloc's. */
+static void
+find_small_buffers(const ObjectsWithWords *roots)
+{
+    for (size_t i = 0; i < roots->all.count; i++, progress++) {
+        PyObject *object = roots->all.items[i];
+        EACH_UNKNOWN_FIELD(field, object) {
+            note_if_small_buffer((uintptr_t)*field);
+        }
+    }
+}
+
 /* ---- malloc's ---- */
 
 static void
@@ -162,6 +187,7 @@ add_all(void)
         }
     }
     add_runs(mapped_ones.items, mapped_ones.count, UNCOUNTED_BLOCK);
+    add_runs(small_buffers.items, small_buffers.count, UNCOUNTED_BLOCK);
     add_runs(large_ones.items, large_ones.count, PYTHONS_BLOCK);
     if (row_facts) {
         block_table_each(add_counted);
@@ -174,13 +200,14 @@ add_all(void)
 }
 
 void
-find_blocks(const AddressSet *found_objects, const WalkRequest *request)
+find_blocks(const AddressSet *found_objects, const ObjectsWithWords *roots, const WalkRequest *request)
 {
     objects = found_objects, row_facts = request->rows;
     set_each(objects, note_object);
     if (row_facts) {
         blocks_each(note_if_unowned, NULL);
     }
+    find_small_buffers(roots);
     set_add(&blocks.starts, NULL); /* so that every address has a block at or before it */
     add_all();
     size_t count = set_assign_ids_in_order(&blocks.starts);

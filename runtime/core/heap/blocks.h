@@ -42,7 +42,13 @@ typedef struct {
 EXTERN PyTypeObject BlockType;
 EXTERN Blocks blocks;
 
-void find_blocks(const AddressSet *objects, const WalkRequest *request);
+/* The objects that may point to blocks (see has_words()). Those that the program's own variables lead to are first. */
+typedef struct {
+    STACK(PyObject *) all;
+    size_t programs_count;
+} ObjectsWithWords;
+
+void find_blocks(const AddressSet *objects, const ObjectsWithWords *roots, const WalkRequest *request);
 
 RowId row_of_holder(PyObject *holder); /* for an object or a block; NO_ROW if it was not counted */
 bool is_in_malloc_heap(uintptr_t address);

@@ -3,8 +3,8 @@
 #ifndef APROF_HEAP_DISCOVERY_H
 #define APROF_HEAP_DISCOVERY_H
 
-#include "heap/address_set.h"
+#include "heap/blocks.h"
 
-void discover_objects(AddressSet *objects, const WalkRequest *request);
+void discover_objects(AddressSet *objects, ObjectsWithWords *roots, const WalkRequest *request);
 
 #endif

@@ -1,6 +1,8 @@
 #include "heap/foreign_buffers.h"
 #include "heap/memory_scan.h"
-#include "cpython/compat_heap.h"
+#include "heap/pools.h"
+
+enum { FEW_PIECES = 8, MOST_REFERENCES = 1 << 23 };
 
 typedef struct {
     PyObject *holder;
@@ -18,7 +20,7 @@ note_foreign_buffer(PyObject *holder, uintptr_t start, size_t size)
 {
     const Mapping *mapping = mapping_at(start);
     if (!mapping || mapping->sort != ANONYMOUS_MAPPING || size > mapping->end - start || block_at(start) ||
-        is_in_malloc_heap(start) || has_known_memory(start - start % PYMALLOC_LARGEST, start + size)) {
+        is_in_malloc_heap(start) || pool_around(start) || has_known_memory(start - start % PYMALLOC_LARGEST, start + size)) {
         return;
     }
     Buffer buffer = {holder, start & -8, _Py_SIZE_ROUND_UP(start + size, 8), 0};
@@ -46,8 +48,14 @@ cut_foreign_buffers(void (*each)(Block *piece))
     NEW_ARRAY(pieces, set_assign_ids_in_order(&cuts));
     NEW_ARRAY(first_buffer, set_assign_ids(&holders));
     set_each(&cuts, make_piece);
+    size_t references = 0;
     for (size_t i = 0; i < buffers.count; i++, progress++) {
         Buffer *buffer = &buffers.items[i];
+        /* Ranges that all overlap are no buffers, and would take a time that is the square of their number. */
+        size_t count = id_in(&cuts, (void *)buffer->end) - id_in(&cuts, (void *)buffer->start);
+        if (count > FEW_PIECES && (references += count) > MOST_REFERENCES) {
+            continue;
+        }
         uint32_t *first = &first_buffer[id_in(&holders, buffer->holder)];
         buffer->next = *first, *first = i + 1;
         EACH_PIECE(piece, buffer)

@@ -288,8 +288,10 @@ number_garbage(void)
 void
 graph_build(const WalkRequest *request)
 {
-    discover_objects(&graph.objects, request);
-    add_reached_blocks(&graph.objects, request);
+    ObjectsWithWords roots = {0};
+    discover_objects(&graph.objects, &roots, request);
+    add_reached_blocks(&graph.objects, &roots, request);
+    RELEASE_STACK(roots.all);
     object_count = set_assign_ids(&graph.objects);
     if (object_count >= FLOODED - 2) {
         finish_walk(WALK_TOO_LARGE);

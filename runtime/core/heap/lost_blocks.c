@@ -1,5 +1,5 @@
 #include "heap/lost_blocks.h"
-#include "heap/block_pages.h"
+#include "heap/pools.h"
 #include "heap/memory_scan.h"
 #include "heap/shapes.h"
 #include "base/pool.h"
@@ -57,9 +57,8 @@ is_ignored(uintptr_t address, uintptr_t word, const Block *target)
         may_be_chunk_header(word, target)) {
         return true;
     }
-    PoolUse use = pool_use_at(address);
-    bool is_pythons = use == USED_IN_POOL || (around && around->sort == PYTHONS_BLOCK);
-    return use == FREE_IN_POOL || (is_pythons && target->sort == MALLOC_BLOCK && !is_near_start(word, target));
+    bool is_in_pool = pool_around(address), is_pythons = is_in_pool || (around && around->sort == PYTHONS_BLOCK);
+    return (is_in_pool && !size_in_pool(address, false)) || (is_pythons && target->sort == MALLOC_BLOCK && !is_near_start(word, target));
 }
 
 static uintptr_t searched_to;

@@ -1,7 +1,7 @@
 #include "heap/native_references.h"
 #include "heap/arrow_columns.h"
-#include "heap/block_pointers.h"
 #include "heap/foreign_buffers.h"
+#include "heap/structures.h"
 
 /* A smaller buffer is not worth the risk that the number after some pointer is not its length. */
 enum { SMALLEST_FOREIGN = 256 };
@@ -63,7 +63,7 @@ note_if_foreign(uintptr_t address, uintptr_t word, uintptr_t end)
     size_t size = is_in_struct && round_distance % DOUBT == FROM_OBJECT && address + WORD < end
                       ? word_at(address + WORD)
                       : 0;
-    if (size >= SMALLEST_FOREIGN && size < word) {
+    if (size >= SMALLEST_FOREIGN && size < word && !is_in_image(word)) {
         note_foreign_buffer(reading.object, word, size);
     }
 }
@@ -80,13 +80,17 @@ reach_from_part(uintptr_t start, uintptr_t end)
             reading.block->has_pointers = true;
         }
         if (target && !target->distance) {
-            if (with_doubt != round_distance && (!is_firm(word, target) || belongs_elsewhere(target))) {
+            if (with_doubt != round_distance && (!is_firm(word, target) || belongs_elsewhere(word, target))) {
                 has_doubts = true;
                 continue;
             }
             adopt(target);
+            join_structure(target);
             target->distance = round_distance;
             PUSH(unread, target);
+        }
+        else if (target && is_first_reading && is_near_start(word, target) && is_of_holders_library(target)) {
+            note_pointer_to_reached(target);
         }
         else if (!target && is_first_reading && may_be_address(word)) {
             if (!set_has(objects, (void *)word)) {
@@ -100,15 +104,6 @@ reach_from_part(uintptr_t start, uintptr_t end)
     typeof(*with_doubts) *later = &with_doubts[with_doubt];
     if (has_doubts && !(later->count && later->items[later->count - 1] == reading.object)) {
         PUSH(*later, reading.object);
-    }
-}
-
-static void
-reach_from_object(PyObject *object, uint32_t Py_UNUSED(id))
-{
-    if (!is_leaf(object) && has_words(object)) {
-        note_if_it_has_columns(object);
-        read_words(object, reach_from_part);
     }
 }
 
@@ -132,13 +127,40 @@ block_of_globals(uint32_t index)
     return &all[index];
 }
 
-/* The search is breadth first, so that an uncounted block goes to the library that is nearest to it. */
 static void
-reach_all(void)
+read_unread(size_t from, size_t to)
+{
+    for (size_t i = from; i < Py_MIN(to, unread.count); i++) {
+        read_words(&unread.items[i]->header, reach_from_part);
+    }
+}
+
+/* Each object first takes the blocks that it points to. The program's objects then take all that those lead to,
+ * before the libraries' objects do, which are many, old, and so full of stale words. */
+static void
+reach_from_objects(const ObjectsWithWords *roots)
+{
+    size_t programs_fronts = 0;
+    for (size_t i = 0; i < roots->all.count; i++) {
+        note_if_it_has_columns(roots->all.items[i]);
+        read_words(roots->all.items[i], reach_from_part);
+        programs_fronts = i < roots->programs_count ? unread.count : programs_fronts;
+    }
+    size_t fronts = unread.count;
+    read_unread(0, programs_fronts);
+    read_unread(fronts, SIZE_MAX);
+    unread.count = fronts;
+    read_unread(programs_fronts, SIZE_MAX);
+    unread.count = 0;
+}
+
+/* The search is breadth first, so that a block goes to the structure that is nearest to it. */
+static void
+reach_all(const ObjectsWithWords *roots)
 {
     for (round_distance = FROM_OBJECT; round_distance <= FARTHEST; round_distance++) {
         if (round_distance == FROM_OBJECT) {
-            set_each(objects, reach_from_object);
+            reach_from_objects(roots);
         }
         for (size_t i = 0; round_distance == FROM_GLOBALS && i < settings->globals_count; i++) {
             read_words(&block_of_globals(i)->header, reach_from_part);
@@ -146,9 +168,7 @@ reach_all(void)
         for (size_t i = 0; i < with_doubts[round_distance].count; i++) {
             read_words(with_doubts[round_distance].items[i], reach_from_part);
         }
-        for (size_t i = 0; i < unread.count; i++) {
-            read_words(&unread.items[i]->header, reach_from_part);
-        }
+        read_unread(0, SIZE_MAX);
         RELEASE_STACK(unread);
         RELEASE_STACK(with_doubts[round_distance]);
     }
@@ -161,15 +181,15 @@ add_to_objects(Block *block)
 }
 
 void
-add_reached_blocks(AddressSet *found, const WalkRequest *request)
+add_reached_blocks(AddressSet *found, const ObjectsWithWords *roots, const WalkRequest *request)
 {
     objects = found, settings = request;
-    find_blocks(objects, request);
+    find_blocks(objects, roots, request);
     if (!blocks.count) {
         return;
     }
     block_pointers_begin(objects, request);
-    reach_all();
+    reach_all(roots);
     ask_for_columns();
     for (Block *block = blocks.items; block < blocks.items + blocks.count; block++) {
         block->distance ? add_to_objects(block) : (void)0;
@@ -211,7 +231,7 @@ counts(uintptr_t word, const Block *target)
     if (target->distance < own) {
         return reading.block->sort == LIBRARY_GLOBALS && word == target->start && is_firm(word, target);
     }
-    return target->distance >= distance_with_doubt(own) || is_firm(word, target);
+    return (target->distance >= distance_with_doubt(own) || is_firm(word, target)) && can_share(target);
 }
 
 static void

@@ -10,7 +10,7 @@
 #include "heap/shapes.h"
 
 /* Adds to `objects` the libraries' globals, and each block that they or an object lead to. */
-void add_reached_blocks(AddressSet *objects, const WalkRequest *request);
+void add_reached_blocks(AddressSet *objects, const ObjectsWithWords *roots, const WalkRequest *request);
 
 /* Visits the words of those blocks that hold an object's address, the likeliest to be references first. */
 void each_word_with_object(void (*each)(void *address, bool may_be_reported));

@@ -147,7 +147,7 @@ measure_block(Block *block, ResultEntry entry)
                  : block->sort == BUFFER_BLOCK ? PATH(entry.path)->type ?: buffer
                                                : native;
     block_pages_describe(start, &entry);
-    if (block->sort == FOREIGN_BLOCK) { /* an estimate is of what is in memory */
+    if (!is_counted(block)) { /* an estimate is of what is in memory */
         entry.bytes -= entry.untouched, entry.untouched = 0;
     }
     if (block->sort == BUFFER_BLOCK && !block->distance) {
@@ -186,6 +186,18 @@ measure_unreached(Block *block, bool is_lost)
     }
 }
 
+/* An object can be far larger than its type says, as when cffi puts an array after it. */
+static void
+measure_tail(const char *start)
+{
+    const Block *whole = block_at((uintptr_t)start);
+    size_t size = current.bytes;
+    if (whole && whole->start == (uintptr_t)start && whole->size > size + LARGEST_STRUCT) {
+        measure_block(&(Block){{.ob_type = &BlockType}, whole->start + size, UNCOUNTED_BLOCK, .size = whole->size - size},
+                      (ResultEntry){current.path, current.sole_steps, .also = current.also});
+    }
+}
+
 static void
 measure(PyObject *object, uint32_t id)
 {
@@ -209,6 +221,9 @@ measure(PyObject *object, uint32_t id)
     }
     block_pages_describe(block, &current);
     each_storage_block(object, add_storage);
+    if (!row && has_words(object)) {
+        measure_tail(block);
+    }
     add_to(&all, current);
 }
 

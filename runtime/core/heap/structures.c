@@ -1,0 +1,117 @@
+#include "heap/structures.h"
+#include "native/accounts.h"
+
+/* A stale word is as likely to lead to one block as to another, so it seldom leads into a smaller structure. */
+enum { MANY_BLOCKS = 256, MOST_REFERENCES = 1 << 12 };
+
+typedef struct {
+    uint32_t joined; /* the structure that it turned out to be part of, or itself */
+    uint32_t blocks;
+    bool counts_references;
+} Structure;
+
+typedef struct {
+    uint32_t structure : 31;
+    bool is_front : 1; /* an object points to it */
+} Member;
+
+static STACK(Structure) structures;
+static Member *members; /* by the block's index */
+
+#define MEMBER(block) (&members[(block) - blocks.items])
+
+static Structure *
+structure_of(const Block *block)
+{
+    Structure *all = structures.items, *at = &all[MEMBER(block)->structure];
+    for (; at != &all[at->joined]; at = &all[at->joined]) {
+        at->joined = all[at->joined].joined;
+    }
+    return at;
+}
+
+/* NULL for an object, and for a library's globals. */
+static Structure *
+structure_of_holder(void)
+{
+    return reading.block && reading.block->sort != LIBRARY_GLOBALS ? structure_of(reading.block) : NULL;
+}
+
+/* C++'s shared and intrusive pointers keep two counts after the address of the table of methods. Returns the
+ * first, or 0 if the block is not like that. */
+static uint32_t
+cpp_reference_count(const Block *block)
+{
+    uintptr_t counts = block->size >= 2 * WORD && is_struct(block) ? word_at(block->start + WORD) : 0;
+    bool are_counts = (uint32_t)counts < MOST_REFERENCES && (counts >> 32 & INT32_MAX) < MOST_REFERENCES;
+    return counts && are_counts && is_in_image(word_at(block->start)) ? (uint32_t)counts : 0;
+}
+
+/* Rust's counts, and most of C's, come first. */
+static bool
+has_several_references(const Block *block)
+{
+    uint32_t count = cpp_reference_count(block);
+    count = count || block->size < WORD || !is_struct(block) ? count : (uint32_t)word_at(block->start);
+    return count > 1 && count < MOST_REFERENCES;
+}
+
+void
+join_structure(const Block *unreached)
+{
+    static PyObject *last_founder;
+    members = members ?: scratch(blocks.count * sizeof *members);
+    Structure *structure = structure_of_holder();
+    if (!structure && (reading.object != last_founder || reading.block)) {
+        uint32_t id = structures.count;
+        PUSH(structures, (Structure){.joined = id});
+        last_founder = reading.object;
+    }
+    structure = structure ?: &structures.items[structures.count - 1];
+    *MEMBER(unreached) = (Member){structure - structures.items, !reading.block};
+    structure = structure_of(unreached);
+    structure->blocks++;
+    structure->counts_references = structure->counts_references || cpp_reference_count(unreached);
+}
+
+/* Several objects can stand for parts of one structure, as elements do for a tree's nodes. Those parts point to
+ * the block of the object that owns the whole. */
+void
+note_pointer_to_reached(const Block *target)
+{
+    Structure *own = MEMBER(target)->is_front ? structure_of_holder() : NULL;
+    Structure *other = own ? structure_of(target) : NULL;
+    if (own != other && !own->counts_references && !other->counts_references) {
+        other->joined = own->joined, own->blocks += other->blocks;
+    }
+}
+
+bool
+can_share(const Block *target)
+{
+    const Structure *own = structure_of_holder(), *other = structure_of(target);
+    return !own || own == other || (other->blocks < MANY_BLOCKS && !other->counts_references) ||
+           has_several_references(target) || (MEMBER(target)->is_front && !cpp_reference_count(target));
+}
+
+/* The nodes of a tree point back to their document, which was reached before any stale pointer to a node. */
+bool
+belongs_elsewhere(uintptr_t word, const Block *unreached)
+{
+    const Structure *own = structure_of_holder();
+    bool is_suspicious = own && (reading.block->size > LARGEST_CLEARED || !is_near_start(word, unreached)) &&
+                         own->blocks >= MANY_BLOCKS / 8 && !own->counts_references;
+    if (!(is_suspicious || unreached->sort == UNCOUNTED_BLOCK) || unreached->size > 2 * LARGEST_STRUCT ||
+        !is_in_malloc_heap(unreached->start)) {
+        return false;
+    }
+    int votes = 0;
+    for (uintptr_t at = unreached->start; at + WORD <= unreached->start + unreached->size; at += WORD) {
+        Block *target = block_at(word_at(at));
+        if (target && target->distance && is_near_start(word_at(at), target)) {
+            bool is_foreign = is_suspicious && structure_of(target) != own && structure_of(target)->blocks >= MANY_BLOCKS / 8;
+            votes += is_foreign || !is_of_holders_library(target) ? 1 : -1;
+        }
+    }
+    return votes > 0;
+}

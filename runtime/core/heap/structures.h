@@ -1,0 +1,18 @@
+/* A structure is the blocks that were first reached from one object, such as a tree or a connection's pages.
+ *
+ * One stale pointer from a structure into another would make all of the second look shared. But libraries share
+ * only what has a count of references. So where that can be told, only a pointer to such a block is believed. */
+#ifndef APROF_HEAP_STRUCTURES_H
+#define APROF_HEAP_STRUCTURES_H
+
+#include "heap/block_pointers.h"
+
+/* These are about the holder that is being read. */
+void join_structure(const Block *unreached);
+void note_pointer_to_reached(const Block *target);
+bool can_share(const Block *target);
+
+/* Whether a block's own pointers say that it belongs to another structure or another library. */
+bool belongs_elsewhere(uintptr_t word, const Block *unreached);
+
+#endif
