@@ -350,6 +350,18 @@ current_frame_slot(PyThreadState *thread)
 #endif
 }
 
+/* The value of a thread's current frame while it has no Python code running. */
+static inline Frame *
+bottom_frame(PyThreadState *thread)
+{
+#if PY315
+    return thread->base_frame;
+#else
+    (void)thread;
+    return NULL;
+#endif
+}
+
 /* Returns an address in the C frame of the thread's innermost run of the interpreter's loop, or 0. */
 static inline uintptr_t
 address_in_interpreter_loop(PyThreadState *thread)
@@ -362,18 +374,6 @@ address_in_interpreter_loop(PyThreadState *thread)
     return frame && frame != bottom_frame(thread) ? (uintptr_t)frame : 0;
 #else
     return thread && thread->cframe != &thread->root_cframe ? (uintptr_t)thread->cframe : 0;
-#endif
-}
-
-/* The value of a thread's current frame while it has no Python code running. */
-static inline Frame *
-bottom_frame(PyThreadState *thread)
-{
-#if PY315
-    return thread->base_frame;
-#else
-    (void)thread;
-    return NULL;
 #endif
 }
 

@@ -2,6 +2,7 @@
 #include "heap/blocks.h"
 
 KnownShape shape_cache[SHAPE_CACHE_SIZE];
+destructor destructor_of_classes;
 
 static const struct {
     const char *name;
@@ -77,12 +78,14 @@ own_shape(PyTypeObject *type)
     return UNKNOWN_SHAPE;
 }
 
-/* Only such a class has its name's own characters as its tp_name. */
+/* Such a class has its name's own characters as its tp_name, and the same destructor as every other. nanobind's
+ * types pass the first test, and a C type with no destructor the second. */
 static bool
 is_from_class_statement(PyTypeObject *type)
 {
     PyObject *name = type->tp_flags & Py_TPFLAGS_HEAPTYPE ? ((PyHeapTypeObject *)type)->ht_name : NULL;
-    return name && PyUnicode_IS_COMPACT_ASCII(name) && type->tp_name == PyUnicode_DATA(name);
+    return name && PyUnicode_IS_COMPACT_ASCII(name) && type->tp_name == PyUnicode_DATA(name) &&
+           type->tp_dealloc == destructor_of_classes;
 }
 
 /* A class statement adds only fields that tp_traverse reports. */

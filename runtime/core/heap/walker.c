@@ -156,6 +156,7 @@ start_copy(WalkRequest request)
     find_shared_pages(&request);
     each_library_data(note_library_data);
     request.globals = globals.items, request.globals_count = globals.count, request.own_data = own_data;
+    destructor_of_classes = place_class() ? place_class()->tp_dealloc : NULL;
     request.own_stacks[0] = (uintptr_t)__builtin_frame_address(0), request.own_stacks[1] = watcher_stack();
     scheduler_before_fork();
     native_lock();

@@ -69,6 +69,12 @@ export_configure(PyTypeObject *type, PyObject *names)
     return status;
 }
 
+PyTypeObject *
+place_class(void)
+{
+    return place_type;
+}
+
 Exporter
 export_begin(void)
 {

@@ -21,6 +21,8 @@ typedef struct {
  * with an exception set, and changes nothing. */
 int export_configure(PyTypeObject *place_type, PyObject *opcode_names);
 
+PyTypeObject *place_class(void); /* NULL until then */
+
 Exporter export_begin(void);
 void export_end(Exporter *exporter);
 
