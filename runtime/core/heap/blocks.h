@@ -26,6 +26,7 @@ typedef struct {
     BlockSort sort : 3;
     unsigned distance : 4; /* 0 if it is not reached: see native_references.c */
     bool has_pointers : 1;
+    bool is_front : 1; /* an object points to it */
     bool is_pointed_to : 1; /* see lost_blocks.c */
     size_t size : 42;
     uint32_t source : 22;

@@ -80,7 +80,7 @@ reach_from_part(uintptr_t start, uintptr_t end)
             reading.block->has_pointers = true;
         }
         if (target && !target->distance) {
-            if (with_doubt != round_distance && (!is_firm(word, target) || belongs_elsewhere(word, target))) {
+            if (with_doubt != round_distance && (!is_firm(word, target) || belongs_elsewhere(address, word, target))) {
                 has_doubts = true;
                 continue;
             }
@@ -89,8 +89,8 @@ reach_from_part(uintptr_t start, uintptr_t end)
             target->distance = round_distance;
             PUSH(unread, target);
         }
-        else if (target && is_first_reading && is_near_start(word, target) && is_of_holders_library(target)) {
-            note_pointer_to_reached(target);
+        else if (target && is_first_reading) {
+            note_pointer_to_reached(address, word, target);
         }
         else if (!target && is_first_reading && may_be_address(word)) {
             if (!set_has(objects, (void *)word)) {

@@ -240,7 +240,9 @@ Step
 step_between(PyObject *holder, KeyUse keys, PyObject *target, PyObject *key)
 {
     if (is_block(holder) || is_block(target)) {
-        return is_block(target) ? INSIDE_HOLDER : (Step){.kind = FIELD_STEP};
+        /* A model's weights are the model's, although a loss's graph reaches them in fewer steps. */
+        bool is_anothers = is_block(holder) && (!is_block(target) || ((Block *)target)->is_front);
+        return (Step){.kind = is_block(target) ? NO_STEP : FIELD_STEP, .is_last_resort = is_anothers};
     }
     if (PyList_CheckExact(holder) || PyTuple_CheckExact(holder)) {
         return ITEM;

@@ -10,20 +10,13 @@ typedef struct {
     bool counts_references;
 } Structure;
 
-typedef struct {
-    uint32_t structure : 31;
-    bool is_front : 1; /* an object points to it */
-} Member;
-
 static STACK(Structure) structures;
-static Member *members; /* by the block's index */
-
-#define MEMBER(block) (&members[(block) - blocks.items])
+static uint32_t *founding; /* by the block's index: the structure that it joined */
 
 static Structure *
 structure_of(const Block *block)
 {
-    Structure *all = structures.items, *at = &all[MEMBER(block)->structure];
+    Structure *all = structures.items, *at = &all[founding[block - blocks.items]];
     for (; at != &all[at->joined]; at = &all[at->joined]) {
         at->joined = all[at->joined].joined;
     }
@@ -57,10 +50,10 @@ has_several_references(const Block *block)
 }
 
 void
-join_structure(const Block *unreached)
+join_structure(Block *unreached)
 {
     static PyObject *last_founder;
-    members = members ?: scratch(blocks.count * sizeof *members);
+    founding = founding ?: scratch(blocks.count * sizeof *founding);
     Structure *structure = structure_of_holder();
     if (!structure && (reading.object != last_founder || reading.block)) {
         uint32_t id = structures.count;
@@ -68,20 +61,30 @@ join_structure(const Block *unreached)
         last_founder = reading.object;
     }
     structure = structure ?: &structures.items[structures.count - 1];
-    *MEMBER(unreached) = (Member){structure - structures.items, !reading.block};
+    founding[unreached - blocks.items] = structure - structures.items;
+    unreached->is_front = !reading.block;
     structure = structure_of(unreached);
     structure->blocks++;
     structure->counts_references = structure->counts_references || cpp_reference_count(unreached);
 }
 
+/* Only a small counted block was cleared. An uncounted one may end with room that its library never asked for. */
+static bool
+may_be_stale(uintptr_t address, uintptr_t word, const Block *target)
+{
+    const Block *from = reading.block;
+    return from->size > LARGEST_CLEARED || !is_near_start(word, target) || (!is_counted(from) && address + 2 * WORD >= reading.end);
+}
+
 /* Several objects can stand for parts of one structure, as elements do for a tree's nodes. Those parts point to
  * the block of the object that owns the whole. */
 void
-note_pointer_to_reached(const Block *target)
+note_pointer_to_reached(uintptr_t address, uintptr_t word, const Block *target)
 {
-    Structure *own = MEMBER(target)->is_front ? structure_of_holder() : NULL;
+    Structure *own = target->is_front ? structure_of_holder() : NULL;
     Structure *other = own ? structure_of(target) : NULL;
-    if (own != other && !own->counts_references && !other->counts_references) {
+    if (own != other && !own->counts_references && !other->counts_references && !may_be_stale(address, word, target) &&
+ is_of_holders_library(target)) {
         other->joined = own->joined, own->blocks += other->blocks;
     }
 }
@@ -91,15 +94,15 @@ can_share(const Block *target)
 {
     const Structure *own = structure_of_holder(), *other = structure_of(target);
     return !own || own == other || (other->blocks < MANY_BLOCKS && !other->counts_references) ||
-           has_several_references(target) || (MEMBER(target)->is_front && !cpp_reference_count(target));
+           has_several_references(target) || (target->is_front && !cpp_reference_count(target));
 }
 
 /* The nodes of a tree point back to their document, which was reached before any stale pointer to a node. */
 bool
-belongs_elsewhere(uintptr_t word, const Block *unreached)
+belongs_elsewhere(uintptr_t address, uintptr_t word, const Block *unreached)
 {
     const Structure *own = structure_of_holder();
-    bool is_suspicious = own && (reading.block->size > LARGEST_CLEARED || !is_near_start(word, unreached)) &&
+    bool is_suspicious = own && may_be_stale(address, word, unreached) &&
                          own->blocks >= MANY_BLOCKS / 8 && !own->counts_references;
     if (!(is_suspicious || unreached->sort == UNCOUNTED_BLOCK) || unreached->size > 2 * LARGEST_STRUCT ||
         !is_in_malloc_heap(unreached->start)) {
