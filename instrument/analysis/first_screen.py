@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..runtime.profile import holders as groups
 from .grouping import limited, sorted_into
-from .holders import LARGE_SHARE, REST_STEP, Branch, package_of
+from .holders import REST_STEP, Branch, package_of
 from .view import View
 
 #: The user can do nothing about these, so they go last, unless one has this share of the heap.
@@ -13,6 +13,8 @@ BACKGROUND, _LEADING_BACKGROUND = (groups.OWN_GROUP, groups.INTERPRETER_GROUP, g
 #: Without --top, this many holders and packages fit a screen. A holder with less than the share is left out,
 #: and a package with less than twice that.
 _MOST_HOLDERS, _MOST_PACKAGES, _SMALLEST_SHARE = 8, 6, 0.005
+#: What is mostly an import's, or shared, is listed by itself only from this share.
+_LARGE_START_UP = 0.02
 
 
 class FirstScreen(NamedTuple):
@@ -29,11 +31,12 @@ def joined(some: Sequence[Branch]) -> Branch:
 
 
 def _stands_alone(branch: Branch, whole: int) -> bool:
-    """False for what says no more than its package does: a module's functions and small variables."""
-    is_modules_rest = branch.path[1:] == (REST_STEP,) and branch.path[0] != "__main__"
-    return branch.path[0] != groups.SMALL_GROUP and not (
-        is_modules_rest and branch.bytes < LARGE_SHARE * whole
-    )
+    """False for what says no more than its package does, such as a module's functions or what its import made."""
+    if branch.path[0] == groups.SMALL_GROUP or branch.path[0].startswith("__main__"):
+        return branch.path[0] != groups.SMALL_GROUP
+    imported = sum(holder.bytes for holder in branch.holders if holder.origin and holder.origin.importing)
+    is_start_up = branch.path[1:] == (REST_STEP,) or 2 * max(imported, branch.bytes - branch.retained) > branch.bytes
+    return not is_start_up or branch.bytes >= _LARGE_START_UP * whole
 
 
 def first_screen(ranked: Sequence[Branch], whole: int, view: View) -> FirstScreen:
@@ -42,7 +45,7 @@ def first_screen(ranked: Sequence[Branch], whole: int, view: View) -> FirstScree
         return FirstScreen(ranked, {}, (), ())
     sides = sorted_into(ranked, lambda b: b.path[0] in BACKGROUND and b.bytes < _LEADING_BACKGROUND * whole)
     least = _SMALLEST_SHARE * whole if view.top is None else 0
-    named = [branch for branch in sides[False] if _stands_alone(branch, whole) and branch.bytes >= least]
+    named = [branch for branch in sides[False] if (view.top or _stands_alone(branch, whole)) and branch.bytes >= least]
     shown = limited(named, view.top, _MOST_HOLDERS)
     taken = {branch.path for branch in shown}
     tail = sorted_into(

@@ -112,8 +112,14 @@ def other_holders(holders: Sequence[Holder], path: Path) -> list[Path]:
     if path[0] in CYCLE_GROUPS:
         return found[:1]
     found = [other for other in found if other[: len(path)] != path]
+    # The nodes of a native tree are shared, but only those at which another object enters it show by whom.
+    bulk = [h for h in holders if h.is_native and not h.also and not h.is_retained_by(len(path))]
+    if abs(total(bulk, "bytes")) >= least > 0:
+        inside = {holder.path for holder in bulk}
+        entries = [other for h in shared if h.is_native and h.path in inside for other in h.other_paths]
+        found += [other for other in entries if other[0] == path[0]] or entries[:1]
     # Whatever else holds the first object holds all that it leads to.
-    aliases = (other for holder in shared if found and holder.path == path for other in holder.other_paths)
+    aliases = (other for holder in shared if found and holder.count and holder.path == path for other in holder.other_paths)
     return [other for other in dict.fromkeys([*found, *aliases]) if other[: len(path)] != path]
 
 

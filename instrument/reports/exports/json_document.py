@@ -205,6 +205,7 @@ def of_difference(difference: Difference | HeapDifference) -> str:
                 "type": main_type(change.changes)[0],
                 "bytes": change.growth,
                 "count": change.count,
+                "estimated": change.is_estimate,
             }
             for change in difference.changes[:top]
         ]

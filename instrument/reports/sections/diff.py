@@ -158,7 +158,7 @@ def _write_sites(out: Writer, difference: Difference, is_partial: bool) -> None:
 
 
 def _holder_lines(difference: HeapDifference, change: Finding, is_detailed: bool) -> Iterator[Line]:
-    numbers = Size(change.growth, sign="+"), f"{change.count:+,}"
+    numbers = Size(change.growth, change.is_estimate, "+"), f"{change.count:+,}"
     style = ALERT if change.growth > 0 else GOOD
     if not change.cause.path:
         yield Line(numbers, [(change.cause.type, TYPE)], style)
@@ -182,7 +182,7 @@ def _write_holders(out: Writer, difference: HeapDifference) -> None:
         out.paragraph(f"No holder grew or shrank by more than {difference.resolution:,} bytes.", PLAIN)
         return
     if hidden := difference.changes[len(shown) :] + [one for one in difference.small_changes if one.growth]:
-        sums: list[Cell] = [Size(total(hidden, "growth"), sign="+"), f"{total(hidden, 'count'):+,}"]
+        sums: list[Cell] = [Size(total(hidden, "growth"), any(one.is_estimate for one in hidden), "+"), f"{total(hidden, 'count'):+,}"]
         lines.append(out.more_line(sums, len(hidden)))
     out.table(["Bytes", "Objects", "Type" if difference.view.by else "Holder"], lines)
 

@@ -70,7 +70,8 @@ def types_text(holders: Sequence[Holder]) -> str:
     if 2 * abs(total(native, "bytes")) <= abs(total(holders, "bytes")):
         return _objects_text(holders)
     path = heaviest(native, lambda holder: holder.path)[0][0]
-    owners = [holder for holder in holders if holder.count and holder.path == path]
+    is_librarys = path[0] == groups.LIBRARY_GROUP and not path[2:]
+    owners = [holder for holder in holders if holder.count and holder.path == path and not is_librarys]
     owners = [holder for holder in owners if holder.type not in _PARTS] or owners
     name = heaviest(native, lambda holder: holder.type)[0][0]
     return f"{_objects_text(owners).removesuffix(' and other types')} with {name}" if owners else name

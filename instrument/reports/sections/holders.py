@@ -38,7 +38,11 @@ def _details(profile: Profile, branch: Branch) -> Iterator[Line]:
     if len(inner) > len(branch.path):
         words.append((f"at {path_text(inner[len(branch.path) :]).lstrip()}", PLAIN))
     also, origins = also_words(branch.holders, branch.path), origin_words(profile, holders, is_brief=True)
-    for line in (words or [(holders[0].type, TYPE)], *also, *origins):
+    words = words or [(holders[0].type, TYPE)]
+    untouched = total(branch.holders, "untouched")
+    unwritten = [[(f"{size_text(untouched)} of it was never written, and takes no memory", PLAIN)]]
+    lines = [words] * (words[0][0] != branch.path[0]) + unwritten * is_large(untouched, branch.bytes)
+    for line in (*lines, *also, *origins):
         yield Line((), line, indent=_DETAIL_INDENT)
 
 

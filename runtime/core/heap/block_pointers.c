@@ -176,8 +176,17 @@ are_from_one_line(PyObject *one, PyObject *other)
     return second && settings->rows[first].context->key.site == settings->rows[second].context->key.site;
 }
 
+/* Rust's hash tables point into the middle of their block, and the next word is the length of the rest. */
+static bool
+is_with_length(uintptr_t address, uintptr_t word, const Block *target)
+{
+    size_t length = address + WORD < reading.end && (address + WORD) % 4096 ? word_at(address + WORD) : 0;
+    size_t rounding = is_in_malloc_heap(target->start) ? 64 : 4096 + 64;
+    return length > rounding && target->start + target->size - word - length < rounding;
+}
+
 bool
-is_firm(uintptr_t word, const Block *target)
+is_firm(uintptr_t address, uintptr_t word, const Block *target)
 {
     const Block *from = reading.block;
     PyObject *to = (PyObject *)&target->header;
@@ -189,7 +198,7 @@ is_firm(uintptr_t word, const Block *target)
         return (own && other && are_related(own, other)) || are_from_one_line(reading.object, to) ||
                ((!own || !other) && is_near_start(word, target));
     }
-    return !reading.is_data && is_near_start(word, target) && are_related(own, other);
+    return !reading.is_data && (is_near_start(word, target) || is_with_length(address, word, target)) && are_related(own, other);
 }
 
 void

@@ -34,7 +34,7 @@ bool is_in_image(uintptr_t word);   /* whether it points into a library's code o
 /* ---- These are about the holder that is being read. ---- */
 
 Block *target_found(uintptr_t address, uintptr_t word, Block *target);
-bool is_firm(uintptr_t word, const Block *target);
+bool is_firm(uintptr_t address, uintptr_t word, const Block *target);
 
 bool is_of_holders_library(const Block *block); /* or there is no telling */
 

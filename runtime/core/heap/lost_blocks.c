@@ -1,7 +1,7 @@
 #include "heap/lost_blocks.h"
 #include "heap/pools.h"
 #include "heap/memory_scan.h"
-#include "heap/shapes.h"
+#include "heap/sizes.h"
 #include "base/pool.h"
 #include "base/sanitizer.h"
 #include "platform/pages.h"
@@ -36,10 +36,32 @@ clear_from_part(uintptr_t start, uintptr_t end)
     }
 }
 
+/* A packed struct has its pointers at any offset. Only one to a block's start is believed. */
+static void
+clear_from_packed(uintptr_t start, uintptr_t end)
+{
+    for (uintptr_t address = start; address + 2 * WORD <= end; address += WORD) {
+        for (int bits = 8; bits < 64; bits += 8) {
+            uintptr_t word = word_at(address) >> bits | word_at(address + WORD) << (64 - bits);
+            Block *target = block_at(word);
+            is_suspect(target) && word == target->start ? clear(target) : (void)0;
+        }
+    }
+}
+
+static void
+search_if_struct(const Block *block)
+{
+    if (block->size <= LARGEST_STRUCT) {
+        each_readable_part(block->start, _Py_SIZE_ROUND_UP(block->start + block->size, WORD), clear_from_packed);
+    }
+}
+
 /* ctypes gives an address as an int. */
 static void
-clear_from_int(PyObject *object, uint32_t Py_UNUSED(id))
+clear_from_object(PyObject *object, uint32_t Py_UNUSED(id))
 {
+    clear_from_packed((uintptr_t)(object + 1), (uintptr_t)unknown_fields_end(object));
     Block *target =
         PyLong_Check(object) && int_digits(object) == 2 ? block_at(PyLong_AsUnsignedLongMask(object)) : NULL;
     is_suspect(target) ? clear(target) : (void)0;
@@ -89,7 +111,7 @@ each_unreached_block(const AddressSet *objects, const WalkRequest *request, void
     if (!suspects) {
         return;
     }
-    set_each(objects, clear_from_int);
+    set_each(objects, clear_from_object);
     for (const Mapping *at = mappings.items; at < mappings.items + mappings.count && suspects; at++) {
         uintptr_t start = at->start;
         for (size_t i = 0; i < Py_ARRAY_LENGTH(request->own_stacks); i++) {
@@ -97,8 +119,12 @@ each_unreached_block(const AddressSet *objects, const WalkRequest *request, void
         }
         each_readable_part(start, at->end, search_part);
     }
+    for (Block *block = blocks.items; block < blocks.items + blocks.count && suspects; block++) {
+        block->distance && is_counted(block) ? search_if_struct(block) : (void)0;
+    }
     while (unread.count) {
         Block *block = POP(unread);
+        search_if_struct(block);
         each_readable_part(block->start, block->start + block->size, clear_from_part);
     }
     for (Block *block = blocks.items; block < blocks.items + blocks.count; block++) {

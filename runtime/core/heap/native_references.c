@@ -80,7 +80,7 @@ reach_from_part(uintptr_t start, uintptr_t end)
             reading.block->has_pointers = true;
         }
         if (target && !target->distance) {
-            if (with_doubt != round_distance && (!is_firm(word, target) || belongs_elsewhere(address, word, target))) {
+            if (with_doubt != round_distance && (!is_firm(address, word, target) || belongs_elsewhere(address, word, target))) {
                 has_doubts = true;
                 continue;
             }
@@ -225,13 +225,13 @@ visit_block(Block *block)
 
 /* A library's variable that points straight to a block is taken at its word. */
 HOT bool
-counts(uintptr_t word, const Block *target)
+counts(uintptr_t address, uintptr_t word, const Block *target)
 {
     unsigned own = distance_of_holder();
     if (target->distance < own) {
-        return reading.block->sort == LIBRARY_GLOBALS && word == target->start && is_firm(word, target);
+        return reading.block->sort == LIBRARY_GLOBALS && word == target->start && is_firm(address, word, target) && can_share(target);
     }
-    return (target->distance >= distance_with_doubt(own) || is_firm(word, target)) && can_share(target);
+    return (target->distance >= distance_with_doubt(own) || is_firm(address, word, target)) && can_share(target);
 }
 
 static void
@@ -243,7 +243,7 @@ visit_part(uintptr_t start, uintptr_t end)
             continue;
         }
         Block *target = target_of(address, word);
-        if (target && target->distance && counts(word, target)) {
+        if (target && target->distance && counts(address, word, target)) {
             visit_block(target);
         }
         else if (reading.block && set_has(inferred_words, (void *)address)) {

@@ -2,7 +2,7 @@
 #include "native/accounts.h"
 
 /* A stale word is as likely to lead to one block as to another, so it seldom leads into a smaller structure. */
-enum { MANY_BLOCKS = 256, MOST_REFERENCES = 1 << 12 };
+enum { MANY_BLOCKS = 256, POINTERS_TO_JOIN = 16, MOST_REFERENCES = 1 << 12 };
 
 typedef struct {
     uint32_t joined; /* the structure that it turned out to be part of, or itself */
@@ -30,14 +30,15 @@ structure_of_holder(void)
     return reading.block && reading.block->sort != LIBRARY_GLOBALS ? structure_of(reading.block) : NULL;
 }
 
-/* C++'s shared and intrusive pointers keep two counts after the address of the table of methods. Returns the
- * first, or 0 if the block is not like that. */
+/* C++'s shared and intrusive pointers keep two counts after the address of the table of methods. The second, of
+ * weak references, has one extra. Returns how many there are of both, or 0 if the block is not like that. */
 static uint32_t
 cpp_reference_count(const Block *block)
 {
     uintptr_t counts = block->size >= 2 * WORD && is_struct(block) ? word_at(block->start + WORD) : 0;
-    bool are_counts = (uint32_t)counts < MOST_REFERENCES && (counts >> 32 & INT32_MAX) < MOST_REFERENCES;
-    return counts && are_counts && is_in_image(word_at(block->start)) ? (uint32_t)counts : 0;
+    uint32_t strong = counts, weak = counts >> 32 & INT32_MAX;
+    bool are_counts = strong && strong < MOST_REFERENCES && weak < MOST_REFERENCES;
+    return are_counts && is_in_image(word_at(block->start)) ? strong + weak - !!weak : 0;
 }
 
 /* Rust's counts, and most of C's, come first. */
@@ -76,16 +77,25 @@ may_be_stale(uintptr_t address, uintptr_t word, const Block *target)
     return from->size > LARGEST_CLEARED || !is_near_start(word, target) || (!is_counted(from) && address + 2 * WORD >= reading.end);
 }
 
-/* Several objects can stand for parts of one structure, as elements do for a tree's nodes. Those parts point to
- * the block of the object that owns the whole. */
+/* Several objects can stand for parts of one structure, as elements do for a tree. The nodes of each part then
+ * point to the block of the object that owns the whole, again and again. */
 void
 note_pointer_to_reached(uintptr_t address, uintptr_t word, const Block *target)
 {
+    static Numbering pairs;
+    static STACK(uint8_t) pointers;
     Structure *own = target->is_front ? structure_of_holder() : NULL;
     Structure *other = own ? structure_of(target) : NULL;
-    if (own != other && !own->counts_references && !other->counts_references && !may_be_stale(address, word, target) &&
- is_of_holders_library(target)) {
-        other->joined = own->joined, own->blocks += other->blocks;
+    if (own == other || own->counts_references || other->counts_references || may_be_stale(address, word, target) ||
+        !is_of_holders_library(target)) {
+        return;
+    }
+    uint32_t pair = number_of_key(&pairs, (Key){own->joined, target->start, 0});
+    if (pair == pointers.count) {
+        PUSH(pointers, 0);
+    }
+    if (++pointers.items[pair] == POINTERS_TO_JOIN) {
+        own->joined = other->joined, other->blocks += own->blocks;
     }
 }
 
@@ -93,8 +103,7 @@ bool
 can_share(const Block *target)
 {
     const Structure *own = structure_of_holder(), *other = structure_of(target);
-    return !own || own == other || (other->blocks < MANY_BLOCKS && !other->counts_references) ||
-           has_several_references(target) || (target->is_front && !cpp_reference_count(target));
+    return !reading.block || own == other || (!own && target->distance >= reading.block->distance) || (other->blocks < MANY_BLOCKS && !other->counts_references) || has_several_references(target);
 }
 
 /* The nodes of a tree point back to their document, which was reached before any stale pointer to a node. */

@@ -369,7 +369,9 @@ list_entry(ResultEntry entry, int64_t least, StringId overflow)
     /* A variable's own object may be small, but its other names are those of all that it leads to. */
     bool is_variable =
         PATH(entry.path)->is_programs && PATH(entry.path)->length <= 2 && id == plain_of[entry.path];
-    bool is_shared = entry.sole_steps != all_steps && (is_variable || weight_of(&entry) >= least);
+    /* Likewise for the few blocks at which another object enters a native structure. */
+    bool is_entry = !entry.count && PATH(entry.path)->is_programs && id == plain_of[entry.path];
+    bool is_shared = entry.sole_steps != all_steps && (is_variable || is_entry || weight_of(&entry) >= least);
     bool needs_also = is_listed && (PATH(entry.path)->is_garbage || is_shared);
     if (listed.entries.count >= DETAILED_ENTRIES) {
         entry.row = entry.stack = needs_also = 0;
