@@ -69,6 +69,14 @@ note_if_foreign(uintptr_t address, uintptr_t word, uintptr_t end)
 }
 
 static void
+reach(Block *unreached, unsigned distance)
+{
+    adopt(unreached);
+    join_structure(unreached);
+    unreached->distance = distance;
+}
+
+static void
 reach_from_part(uintptr_t start, uintptr_t end)
 {
     unsigned own = distance_of_holder(), with_doubt = distance_with_doubt(own);
@@ -84,9 +92,7 @@ reach_from_part(uintptr_t start, uintptr_t end)
                 has_doubts = true;
                 continue;
             }
-            adopt(target);
-            join_structure(target);
-            target->distance = round_distance;
+            reach(target, round_distance);
             PUSH(unread, target);
         }
         else if (target && is_first_reading) {
@@ -127,6 +133,31 @@ block_of_globals(uint32_t index)
     return &all[index];
 }
 
+/* What a library's variables share with its objects, such as an allocator, leads to old blocks with many stale
+ * words. So it is set aside until the objects have taken what is theirs. */
+static STACK(Block *) set_aside;
+
+static void
+set_shared_blocks_aside(uintptr_t start, uintptr_t end)
+{
+    for (uintptr_t address = start; address < end; address += WORD) {
+        uintptr_t word = word_at(address);
+        Block *target = may_be_address(word) ? target_of(address, word) : NULL;
+        if (target && !target->distance && word == target->start && cpp_reference_count(target) > 1) {
+            reach(target, FROM_GLOBALS);
+            PUSH(set_aside, target);
+        }
+    }
+}
+
+static void
+read_globals(void (*each_part)(uintptr_t start, uintptr_t end))
+{
+    for (size_t i = 0; i < settings->globals_count; i++) {
+        read_words(&block_of_globals(i)->header, each_part);
+    }
+}
+
 static void
 read_unread(size_t from, size_t to)
 {
@@ -160,10 +191,14 @@ reach_all(const ObjectsWithWords *roots)
 {
     for (round_distance = FROM_OBJECT; round_distance <= FARTHEST; round_distance++) {
         if (round_distance == FROM_OBJECT) {
+            read_globals(set_shared_blocks_aside);
             reach_from_objects(roots);
         }
-        for (size_t i = 0; round_distance == FROM_GLOBALS && i < settings->globals_count; i++) {
-            read_words(&block_of_globals(i)->header, reach_from_part);
+        if (round_distance == FROM_GLOBALS) {
+            read_globals(reach_from_part);
+            for (size_t i = 0; i < set_aside.count; i++) {
+                PUSH(unread, set_aside.items[i]);
+            }
         }
         for (size_t i = 0; i < with_doubts[round_distance].count; i++) {
             read_words(with_doubts[round_distance].items[i], reach_from_part);

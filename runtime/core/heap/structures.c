@@ -31,8 +31,8 @@ structure_of_holder(void)
 }
 
 /* C++'s shared and intrusive pointers keep two counts after the address of the table of methods. The second, of
- * weak references, has one extra. Returns how many there are of both, or 0 if the block is not like that. */
-static uint32_t
+ * weak references, has one extra. */
+uint32_t
 cpp_reference_count(const Block *block)
 {
     uintptr_t counts = block->size >= 2 * WORD && is_struct(block) ? word_at(block->start + WORD) : 0;

@@ -7,6 +7,9 @@
 
 #include "heap/block_pointers.h"
 
+/* Returns how many strong and weak pointers of C++ lead to a block, or 0 if it does not count them. */
+uint32_t cpp_reference_count(const Block *block);
+
 /* These are about the holder that is being read. */
 void join_structure(Block *unreached);
 void note_pointer_to_reached(uintptr_t address, uintptr_t word, const Block *target);
