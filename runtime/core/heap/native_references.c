@@ -264,9 +264,9 @@ counts(uintptr_t address, uintptr_t word, const Block *target)
 {
     unsigned own = distance_of_holder();
     if (target->distance < own) {
-        return reading.block->sort == LIBRARY_GLOBALS && word == target->start && is_firm(address, word, target) && can_share(target);
+        return reading.block->sort == LIBRARY_GLOBALS && word == target->start && is_firm(address, word, target) && can_share(word, target);
     }
-    return (target->distance >= distance_with_doubt(own) || is_firm(address, word, target)) && can_share(target);
+    return (target->distance >= distance_with_doubt(own) || is_firm(address, word, target)) && can_share(word, target);
 }
 
 static void

@@ -41,12 +41,15 @@ cpp_reference_count(const Block *block)
     return are_counts && is_in_image(word_at(block->start)) ? strong + weak - !!weak : 0;
 }
 
-/* Rust's counts, and most of C's, come first. */
+/* Rust's counts, and most of C's, come first. Where the pointer leads past the first word, that is more likely the
+ * block's size, as in SQLite. */
 static bool
-has_several_references(const Block *block)
+has_several_references(uintptr_t word, const Block *block)
 {
     uint32_t count = cpp_reference_count(block);
-    count = count || block->size < WORD || !is_struct(block) ? count : (uint32_t)word_at(block->start);
+    if (!count && word == block->start && block->size >= WORD && is_struct(block)) {
+        count = word_at(word);
+    }
     return count > 1 && count < MOST_REFERENCES;
 }
 
@@ -100,10 +103,10 @@ note_pointer_to_reached(uintptr_t address, uintptr_t word, const Block *target)
 }
 
 bool
-can_share(const Block *target)
+can_share(uintptr_t word, const Block *target)
 {
     const Structure *own = structure_of_holder(), *other = structure_of(target);
-    return !reading.block || own == other || (!own && target->distance >= reading.block->distance) || (other->blocks < MANY_BLOCKS && !other->counts_references) || has_several_references(target);
+    return !reading.block || own == other || (!own && target->distance >= reading.block->distance) || (other->blocks < MANY_BLOCKS && !other->counts_references) || has_several_references(word, target);
 }
 
 /* The nodes of a tree point back to their document, which was reached before any stale pointer to a node. */

@@ -13,7 +13,7 @@ uint32_t cpp_reference_count(const Block *block);
 /* These are about the holder that is being read. */
 void join_structure(Block *unreached);
 void note_pointer_to_reached(uintptr_t address, uintptr_t word, const Block *target);
-bool can_share(const Block *target);
+bool can_share(uintptr_t word, const Block *target);
 
 /* Whether a block's own pointers say that it belongs to another structure or another library. */
 bool belongs_elsewhere(uintptr_t address, uintptr_t word, const Block *unreached);
