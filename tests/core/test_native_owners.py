@@ -126,6 +126,30 @@ def test_a_table_of_wrappers_keeps_nothing(run):
         """)
 
 
+def test_a_stale_pointer_in_what_a_library_shares_takes_nothing_from_the_owner(run):
+    run("""
+        import struct
+        front, inner, pages, shared = block(64), block(64), block(80_000), block(96)
+        methods = ctypes.cast(malloc, ctypes.c_void_p).value  # any address in a library will do
+        ctypes.memmove(address(shared), struct.pack("PII", methods, 2, 1), 16)  # as std::shared_ptr counts
+        point(-1, 0, shared), point(front, 0, shared), point(front, 1, inner), point(inner, 0, pages)
+        point(shared, 5, pages)
+        OWNER = Owner(front)
+        walk()
+        same(retained("OWNER"), 80_128)
+        """)
+
+
+def test_a_pointer_in_a_packed_struct_keeps_a_block_from_being_called_lost(run):
+    run("""
+        holder, target = block(64), block(9000)
+        HOLDER = Owner(holder)
+        ctypes.memmove(address(holder) + 3, address(target).to_bytes(8, "little"), 8)
+        walk()
+        same([held("<lost>"), held("<malloc>")], [0, 9000])
+        """)
+
+
 def test_a_lost_object_with_a_pointer_back_to_it_is_not_garbage(run):
     run("""
         import ctypes
@@ -199,11 +223,47 @@ def test_only_lost_and_global_blocks_are_blamed_on_the_library(project, extensio
     assert text.count("lost: nothing points to this") == text.count("the library itself keeps this") == 1
 
 
+@slow
+def test_the_block_of_a_lost_object_is_in_its_finding(project, extensions):
+    source = """
+        import ctypes, time
+        from graphs import Owner, block
+        for _ in range(1000):
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(Owner(block(5000))))
+            time.sleep(0.002)
+        """
+    project.profile(source, "--leaks", env=extensions)
+    (finding,) = json.loads(project.report("--leaks", "--format", "json"))["leaks"]["findings"]
+    assert finding["holder"].startswith("<unreferenced>")
+    assert finding["growth"] == pytest.approx(5_000_000, rel=0.02)
+
+
+@with_glibcs_malloc
+@pytest.mark.parametrize("start", ["", "aprof.aprof_start()"], ids=["not counting", "counting"])
+def test_each_of_several_databases_retains_its_own_pages(run, start):
+    """A finished statement keeps pointers to freed blocks, which the next connection then gets."""
+    source = """
+        import sqlite3
+        def database(rows):
+            connection = sqlite3.connect(":memory:")
+            connection.execute("create table t (x)")
+            connection.executemany("insert into t values (?)", [[bytes(500)]] * rows)
+            connection.commit()
+            return connection
+        A, B, C, D = database(16_000), database(8000), database(12_000), database(4000).cursor()
+        walk()
+        for name, rows in zip("ABCD", (16_000, 8000, 12_000, 4000)):
+            assert 500 * rows < profile.retained_by(f"__main__.{name}") < 600 * rows, name
+        """
+    run(source, start)
+
+
 #: By name: the module, what makes the value, and the bytes that its library must give it.
 VALUES = {
     "arrow": ("pyarrow", "pa.table({'a': pa.repeat(1.5, 3_000_000)})", 24_000_000),
     "a slice": ("pyarrow", "pa.table({'a': pa.repeat(1.5, 3_000_000)}).slice(5, 5)", 24_000_000),
     "polars": ("polars", "pl.select(a=pl.int_range(2_000_000), b=pl.int_range(2_000_000) / 2)", 32_000_000),
+    "a slice of polars": ("polars", "pl.select(a=pl.int_range(3_000_000)).slice(100, 10)", 24_000_000),
     # Each text takes a view of 16 bytes, and its own 20.
     "texts": (
         "polars",
