@@ -7,7 +7,7 @@ Each program in leaks/ opens with the release that it needs, the public report, 
 that answer with the report that this prints. The libraries are downloaded to a temporary directory.
 
 A native leak also lists the function that upstream fixed, and its direct callees. aprof scores if its report, with
-no further option, names one. memray has no such report, so it scores if one is anywhere in the stack, outside
+no further option, names one. memray has no such report, so it scores if one is anywhere in the five stacks, outside
 imports, that leaked the most.
 """
 
@@ -38,22 +38,12 @@ def aprof_report(program, env):
     return subprocess.run(command, check=True, env=env, stderr=subprocess.PIPE, text=True).stderr
 
 
-def memray_stack(program, env):
+def memray_stacks(program, env):
     from memray import FileReader
 
     output = f"{env['PYTHONPATH']}/leaks.bin"
-    command = [
-        sys.executable,
-        "-m",
-        "memray",
-        "run",
-        "--quiet",
-        "--native",
-        "--aggregate",
-        "-o",
-        output,
-        program,
-    ]
+    options = "--quiet", "--native", "--aggregate", "-o", output
+    command = [sys.executable, "-m", "memray", "run", *options, program]
     # Its manual asks for this allocator when looking for leaks.
     subprocess.run(command, check=True, env=env | {"PYTHONMALLOC": "malloc"})
     sizes = Counter()
@@ -61,7 +51,7 @@ def memray_stack(program, env):
         stack = record.hybrid_stack_trace()
         if not any(name == "_find_and_load" for name, _, _ in stack):
             sizes[" ".join(name for name, _, _ in stack)] += record.size
-    return sizes.most_common(1)[0][0]
+    return " ".join(stack for stack, _ in sizes.most_common(5))
 
 
 def named_in(text, functions):
@@ -89,7 +79,7 @@ def print_scores(programs):
     for program, facts in zip(programs, map(facts_of, programs), strict=True):
         if "Function" in facts:
             with installed(facts["Needs"]) as env:
-                texts = aprof_report(program, env), memray_stack(program, env)
+                texts = aprof_report(program, env), memray_stacks(program, env)
             found = (named_in(text, facts["Function"].split()) for text in texts)
             print(f"| {program.stem} |", *(f"{name} |" for name in found), flush=True)
 

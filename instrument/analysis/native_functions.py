@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable
 from functools import cache
+from itertools import groupby
 from typing import NamedTuple
 
 from ..runtime.profile import Place, Stack
-from ..runtime.profile.native_frames import has_symbol
+from ..runtime.profile.native_frames import FURTHER_FRAMES, has_symbol
 from .grouping import sums_by_key
 
 #: Functions that only pass a request on, whatever it is for.
@@ -59,8 +60,15 @@ class MainFunction(NamedTuple):
     has_asked: bool
 
 
+def _from(function: Place, stack: Stack) -> Stack:
+    """Folds each run of stripped callers, so that the ways through them meet again at the next name."""
+    callers = stack[stack.index(function) + 1 :]
+    folded = groupby(place if has_symbol(place) else FURTHER_FRAMES for place in callers)
+    return (function, *(place for place, _ in folded))
+
+
 def _with_usual_callers(stacks: dict[Stack, int], function: Place) -> Stack:
-    outer = [(stack[stack.index(function) :], size) for stack, size in stacks.items() if function in stack]
+    outer = [(_from(function, stack), size) for stack, size in stacks.items() if function in stack]
     least, frames = _MAIN_SHARE * sum(size for _, size in outer), [function]
     while callers := sums_by_key((s[len(frames)], size) for s, size in outer if len(s) > len(frames)):
         caller, size = callers.most_common(1)[0]

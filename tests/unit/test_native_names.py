@@ -63,3 +63,9 @@ def test_where_many_functions_ask_their_common_caller_is_named():
     found = main_function([*stacks, (stack("other < main"), 10)])
     assert found == (stack("decode < load < main"), 90, False)
     assert main_function([*stacks, (stack("other < main"), 100)]) == (stack("other < main"), 100, True)
+
+
+def test_ways_through_stripped_functions_meet_again_at_the_next_name():
+    ways = "lib+0x20", "lib+0x30 < lib+0x20", "lib+0x40"
+    found = main_function((stack(f"lib+0x10 < {way} < insert < main"), 10) for way in ways)
+    assert [place.function for place in found.frames] == ["lib+0x10", "...", "insert", "main"]
