@@ -31,11 +31,13 @@ def joined(some: Sequence[Branch]) -> Branch:
 
 
 def _stands_alone(branch: Branch, whole: int) -> bool:
-    """False for what says no more than its package does, such as a module's functions or what its import made."""
+    """False for what says no more than its package does, such as what importing a module made."""
     if branch.path[0] == groups.SMALL_GROUP or branch.path[0].startswith("__main__"):
         return branch.path[0] != groups.SMALL_GROUP
     imported = sum(holder.bytes for holder in branch.holders if holder.origin and holder.origin.importing)
-    is_start_up = branch.path[1:] == (REST_STEP,) or 2 * max(imported, branch.bytes - branch.retained) > branch.bytes
+    is_start_up = (
+        branch.path[1:] == (REST_STEP,) or 2 * max(imported, branch.bytes - branch.retained) > branch.bytes
+    )
     return not is_start_up or branch.bytes >= _LARGE_START_UP * whole
 
 
@@ -45,7 +47,11 @@ def first_screen(ranked: Sequence[Branch], whole: int, view: View) -> FirstScree
         return FirstScreen(ranked, {}, (), ())
     sides = sorted_into(ranked, lambda b: b.path[0] in BACKGROUND and b.bytes < _LEADING_BACKGROUND * whole)
     least = _SMALLEST_SHARE * whole if view.top is None else 0
-    named = [branch for branch in sides[False] if (view.top or _stands_alone(branch, whole)) and branch.bytes >= least]
+    named = [
+        branch
+        for branch in sides[False]
+        if (view.top or _stands_alone(branch, whole)) and branch.bytes >= least
+    ]
     shown = limited(named, view.top, _MOST_HOLDERS)
     taken = {branch.path for branch in shown}
     tail = sorted_into(

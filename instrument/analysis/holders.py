@@ -119,7 +119,12 @@ def other_holders(holders: Sequence[Holder], path: Path) -> list[Path]:
         entries = [other for h in shared if h.is_native and h.path in inside for other in h.other_paths]
         found += [other for other in entries if other[0] == path[0]] or entries[:1]
     # Whatever else holds the first object holds all that it leads to.
-    aliases = (other for holder in shared if found and holder.count and holder.path == path for other in holder.other_paths)
+    aliases = (
+        other
+        for holder in shared
+        if found and holder.count and holder.path == path
+        for other in holder.other_paths
+    )
     return [other for other in dict.fromkeys([*found, *aliases]) if other[: len(path)] != path]
 
 

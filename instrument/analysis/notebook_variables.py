@@ -33,7 +33,9 @@ def _name_of(path: Path) -> str:
 
 
 def _aliases(branch: Branch) -> list[Path]:
-    return list(dict.fromkeys(p for h in branch.holders if h.count and h.path == branch.path for p in h.other_paths))
+    return list(
+        dict.fromkeys(p for h in branch.holders if h.count and h.path == branch.path for p in h.other_paths)
+    )
 
 
 def _others(branch: Branch, by_name: dict[str, Branch]) -> Iterator[Path]:

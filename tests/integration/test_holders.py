@@ -49,7 +49,7 @@ def test_small_holders_are_added_up_by_package_and_pythons_own_come_last(project
     assert "shop" in lines[0]
     assert int(lines[0][1].replace(",", "")) == pytest.approx(60 * 10 * 20_000, rel=0.03)
     assert any("__main__.CACHE" in line for line in lines[1:3])
-    assert any(word.startswith("<interpreter>") or word.startswith("<aprof>") for word in lines[-1])
+    assert any(word.startswith(("<interpreter>", "<aprof>")) for word in lines[-1])
 
 
 NOTEBOOK = """

@@ -182,7 +182,10 @@ def _write_holders(out: Writer, difference: HeapDifference) -> None:
         out.paragraph(f"No holder grew or shrank by more than {difference.resolution:,} bytes.", PLAIN)
         return
     if hidden := difference.changes[len(shown) :] + [one for one in difference.small_changes if one.growth]:
-        sums: list[Cell] = [Size(total(hidden, "growth"), any(one.is_estimate for one in hidden), "+"), f"{total(hidden, 'count'):+,}"]
+        sums: list[Cell] = [
+            Size(total(hidden, "growth"), any(one.is_estimate for one in hidden), "+"),
+            f"{total(hidden, 'count'):+,}",
+        ]
         lines.append(out.more_line(sums, len(hidden)))
     out.table(["Bytes", "Objects", "Type" if difference.view.by else "Holder"], lines)
 

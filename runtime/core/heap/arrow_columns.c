@@ -110,8 +110,9 @@ size_of_buffer(const char *format, const Array *array, int64_t index)
                                      : 0;
 }
 
-/* A slice keeps all of its parent's buffer. The export's private data leads to that buffer's owner in a few steps,
- * and the owner has its address and then its size. The search reads other blocks too, but not that address. */
+/* A slice keeps all of its parent's buffer. The export's private data leads to that buffer's owner in a few
+ * steps, and the owner has its address and then its size. The search reads other blocks too, but not that
+ * address. */
 static size_t
 size_by_owner(const Array *array, uintptr_t start, size_t least)
 {
@@ -122,7 +123,8 @@ size_by_owner(const Array *array, uintptr_t start, size_t least)
         const Mapping *mapping = mapping_at(found[read]);
         for (size_t i = 0; mapping && i < WORDS_READ && found[read] + (i + 2) * WORD <= mapping->end; i++) {
             uintptr_t word = word_at(found[read] + i * WORD), size = word_at(found[read] + (i + 1) * WORD);
-            if (word == start && size >= least && size != (size_t)array->length && mapping_at(start) && size <= mapping_at(start)->end - start) {
+            if (word == start && size >= least && size != (size_t)array->length && mapping_at(start) &&
+                size <= mapping_at(start)->end - start) {
                 return size;
             }
             if (word != start && word % WORD == 0 && count < MOST_BLOCKS && mapping_at(word)) {

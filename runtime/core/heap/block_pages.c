@@ -88,8 +88,7 @@ arena_of(const PoolHeader *known)
 static int64_t
 pinned_by(uintptr_t block, size_t size)
 {
-    const PoolHeader *pool =
-        size <= PYMALLOC_LARGEST ? pool_around(block) : NULL;
+    const PoolHeader *pool = size <= PYMALLOC_LARGEST ? pool_around(block) : NULL;
     const Arena *arena = pool ? arena_of(pool) : NULL;
     bool is_sparse = arena && arena->used && SPARSE_PARTS * arena->used < arena->used + arena->free;
     return is_sparse ? arena->free * pool_block_size(pool) / arena->used : 0;

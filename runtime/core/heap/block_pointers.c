@@ -198,7 +198,8 @@ is_firm(uintptr_t address, uintptr_t word, const Block *target)
         return (own && other && are_related(own, other)) || are_from_one_line(reading.object, to) ||
                ((!own || !other) && is_near_start(word, target));
     }
-    return !reading.is_data && (is_near_start(word, target) || is_with_length(address, word, target)) && are_related(own, other);
+    return !reading.is_data && (is_near_start(word, target) || is_with_length(address, word, target)) &&
+           are_related(own, other);
 }
 
 void

@@ -97,13 +97,16 @@ static void
 note_if_small_buffer(uintptr_t word)
 {
     static AddressSet seen;
-    size_t size = word % 16 || set_has(objects, (void *)word) || set_has(&storage, (void *)word) ? 0 : size_in_pool(word, true);
+    size_t size = word % 16 || set_has(objects, (void *)word) || set_has(&storage, (void *)word)
+                      ? 0
+                      : size_in_pool(word, true);
     if (size && set_add(&seen, (void *)word)) {
         PUSH(small_buffers, ((PageRun){word, word + size}));
     }
 }
 
-/* An extension's struct from before counting began may be one of pymalloc's blocks, and lead on to malloc's. */
+/* An extension's struct from before counting began may be one of pymalloc's blocks, and lead on to malloc's.
+ */
 static void
 find_small_buffers(const ObjectsWithWords *roots)
 {

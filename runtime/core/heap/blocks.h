@@ -26,7 +26,7 @@ typedef struct {
     BlockSort sort : 3;
     unsigned distance : 4; /* 0 if it is not reached: see native_references.c */
     bool has_pointers : 1;
-    bool is_front : 1; /* an object points to it */
+    bool is_front : 1;      /* an object points to it */
     bool is_pointed_to : 1; /* see lost_blocks.c */
     size_t size : 42;
     uint32_t source : 22;
@@ -43,7 +43,8 @@ typedef struct {
 EXTERN PyTypeObject BlockType;
 EXTERN Blocks blocks;
 
-/* The objects that may point to blocks (see has_words()). Those that the program's own variables lead to are first. */
+/* The objects that may point to blocks (see has_words()). Those that the program's own variables lead to are
+ * first. */
 typedef struct {
     STACK(PyObject *) all;
     size_t programs_count;
@@ -69,7 +70,8 @@ is_counted(const Block *block)
     return block->sort == MALLOC_BLOCK || block->sort == BUFFER_BLOCK;
 }
 
-/* A library may put a header of its own before a struct, as SQLite and std::make_shared do, or align a buffer. */
+/* A library may put a header of its own before a struct, as SQLite and std::make_shared do, or align a
+ * buffer. */
 HOT bool
 is_near_start(uintptr_t word, const Block *block)
 {

@@ -16,14 +16,16 @@ static bool is_in_programs_data;
 static bool
 is_code_or_its_home(PyObject *object)
 {
-    return PyType_Check(object) || PyModule_Check(object) || PyFunction_Check(object) || PyCFunction_Check(object);
+    return PyType_Check(object) || PyModule_Check(object) || PyFunction_Check(object) ||
+           PyCFunction_Check(object);
 }
 
 static void
 note(PyObject *object, PyObject *Py_UNUSED(key))
 {
     if (set_add(found, object) && !is_leaf(object)) {
-        typeof(&unexplored) stack = is_in_programs_data && is_code_or_its_home(object) ? &postponed : &unexplored;
+        typeof(&unexplored) stack =
+            is_in_programs_data && is_code_or_its_home(object) ? &postponed : &unexplored;
         PUSH(*stack, object);
     }
 }

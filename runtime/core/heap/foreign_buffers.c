@@ -20,7 +20,8 @@ note_foreign_buffer(PyObject *holder, uintptr_t start, size_t size)
 {
     const Mapping *mapping = mapping_at(start);
     if (!mapping || mapping->sort != ANONYMOUS_MAPPING || size > mapping->end - start || block_at(start) ||
-        is_in_malloc_heap(start) || pool_around(start) || has_known_memory(start - start % PYMALLOC_LARGEST, start + size)) {
+        is_in_malloc_heap(start) || pool_around(start) ||
+        has_known_memory(start - start % PYMALLOC_LARGEST, start + size)) {
         return;
     }
     Buffer buffer = {holder, start & -8, _Py_SIZE_ROUND_UP(start + size, 8), 0};
@@ -51,7 +52,8 @@ cut_foreign_buffers(void (*each)(Block *piece))
     size_t references = 0;
     for (size_t i = 0; i < buffers.count; i++, progress++) {
         Buffer *buffer = &buffers.items[i];
-        /* Ranges that all overlap are no buffers, and would take a time that is the square of their number. */
+        /* Ranges that all overlap are no buffers, and would take a time that is the square of their number.
+         */
         size_t count = id_in(&cuts, (void *)buffer->end) - id_in(&cuts, (void *)buffer->start);
         if (count > FEW_PIECES && (references += count) > MOST_REFERENCES) {
             continue;

@@ -53,7 +53,8 @@ static void
 search_if_struct(const Block *block)
 {
     if (block->size <= LARGEST_STRUCT) {
-        each_readable_part(block->start, _Py_SIZE_ROUND_UP(block->start + block->size, WORD), clear_from_packed);
+        each_readable_part(block->start, _Py_SIZE_ROUND_UP(block->start + block->size, WORD),
+                           clear_from_packed);
     }
 }
 
@@ -67,9 +68,9 @@ clear_from_object(PyObject *object, uint32_t Py_UNUSED(id))
     is_suspect(target) ? clear(target) : (void)0;
 }
 
-/* Whether a pointer there would not be the program's: in memory that is free, in a block that may be lost itself,
- * or in the core's variables. Python's memory is full of stale words, and never keeps the middle of another
- * library's block. */
+/* Whether a pointer there would not be the program's: in memory that is free, in a block that may be lost
+ * itself, or in the core's variables. Python's memory is full of stale words, and never keeps the middle of
+ * another library's block. */
 static bool
 is_ignored(uintptr_t address, uintptr_t word, const Block *target)
 {
@@ -79,8 +80,10 @@ is_ignored(uintptr_t address, uintptr_t word, const Block *target)
         may_be_chunk_header(word, target)) {
         return true;
     }
-    bool is_in_pool = pool_around(address), is_pythons = is_in_pool || (around && around->sort == PYTHONS_BLOCK);
-    return (is_in_pool && !size_in_pool(address, false)) || (is_pythons && target->sort == MALLOC_BLOCK && !is_near_start(word, target));
+    bool is_in_pool = pool_around(address),
+         is_pythons = is_in_pool || (around && around->sort == PYTHONS_BLOCK);
+    return (is_in_pool && !size_in_pool(address, false)) ||
+           (is_pythons && target->sort == MALLOC_BLOCK && !is_near_start(word, target));
 }
 
 static uintptr_t searched_to;
@@ -120,7 +123,7 @@ each_unreached_block(const AddressSet *objects, const WalkRequest *request, void
         each_readable_part(start, at->end, search_part);
     }
     for (Block *block = blocks.items; block < blocks.items + blocks.count && suspects; block++) {
-        block->distance && is_counted(block) ? search_if_struct(block) : (void)0;
+        block->distance &&is_counted(block) ? search_if_struct(block) : (void)0;
     }
     while (unread.count) {
         Block *block = POP(unread);

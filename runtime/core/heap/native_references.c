@@ -88,7 +88,8 @@ reach_from_part(uintptr_t start, uintptr_t end)
             reading.block->has_pointers = true;
         }
         if (target && !target->distance) {
-            if (with_doubt != round_distance && (!is_firm(address, word, target) || belongs_elsewhere(address, word, target))) {
+            if (with_doubt != round_distance &&
+                (!is_firm(address, word, target) || belongs_elsewhere(address, word, target))) {
                 has_doubts = true;
                 continue;
             }
@@ -133,8 +134,8 @@ block_of_globals(uint32_t index)
     return &all[index];
 }
 
-/* What a library's variables share with its objects, such as an allocator, leads to old blocks with many stale
- * words. So it is set aside until the objects have taken what is theirs. */
+/* What a library's variables share with its objects, such as an allocator, leads to old blocks with many
+ * stale words. So it is set aside until the objects have taken what is theirs. */
 static STACK(Block *) set_aside;
 
 static void
@@ -166,8 +167,8 @@ read_unread(size_t from, size_t to)
     }
 }
 
-/* Each object first takes the blocks that it points to. The program's objects then take all that those lead to,
- * before the libraries' objects do, which are many, old, and so full of stale words. */
+/* Each object first takes the blocks that it points to. The program's objects then take all that those lead
+ * to, before the libraries' objects do, which are many, old, and so full of stale words. */
 static void
 reach_from_objects(const ObjectsWithWords *roots)
 {
@@ -264,9 +265,11 @@ counts(uintptr_t address, uintptr_t word, const Block *target)
 {
     unsigned own = distance_of_holder();
     if (target->distance < own) {
-        return reading.block->sort == LIBRARY_GLOBALS && word == target->start && is_firm(address, word, target) && can_share(word, target);
+        return reading.block->sort == LIBRARY_GLOBALS && word == target->start &&
+               is_firm(address, word, target) && can_share(word, target);
     }
-    return (target->distance >= distance_with_doubt(own) || is_firm(address, word, target)) && can_share(word, target);
+    return (target->distance >= distance_with_doubt(own) || is_firm(address, word, target)) &&
+           can_share(word, target);
 }
 
 static void

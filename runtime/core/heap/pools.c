@@ -19,8 +19,8 @@ is_readable_anonymous(uintptr_t address)
 {
     const Mapping *mapping = mapping_at(address);
     unsigned char residency;
-    return mapping && mapping->sort != OTHER_MAPPING && pages_read_residency((void *)address, 1, &residency) &&
-           residency & 1;
+    return mapping && mapping->sort != OTHER_MAPPING &&
+           pages_read_residency((void *)address, 1, &residency) && residency & 1;
 }
 
 __attribute__((no_sanitize("address"))) const PoolHeader *
@@ -28,10 +28,10 @@ pool_around(uintptr_t word)
 {
     uintptr_t start = word & -(uintptr_t)PYMALLOC_POOL_SIZE;
     const PoolHeader *pool = (const PoolHeader *)start;
-    if (!set_has(&examined_pools, key_of_pool(start)) && mapping_at(start) && set_add(&examined_pools, key_of_pool(start)) &&
-        is_readable_anonymous(start)) {
-        PoolHeader copy = {pool->used_blocks, .arena_index = pool->arena_index, .size_class = pool->size_class,
-                           .last_offset = pool->last_offset};
+    if (!set_has(&examined_pools, key_of_pool(start)) && mapping_at(start) &&
+        set_add(&examined_pools, key_of_pool(start)) && is_readable_anonymous(start)) {
+        PoolHeader copy = {pool->used_blocks, .arena_index = pool->arena_index,
+                           .size_class = pool->size_class, .last_offset = pool->last_offset};
         if (pool_header_is_valid(&copy) && copy.arena_index < MAX_ARENAS) {
             set_add(&real_pools, key_of_pool(start));
         }
@@ -47,7 +47,8 @@ size_in_pool(uintptr_t word, bool is_start)
         return 0;
     }
     size_t size = pool_block_size(pool), offset = word - (uintptr_t)pool, steps = PYMALLOC_POOL_SIZE / size;
-    if (offset < sizeof *pool || offset >= pool->next_offset || (is_start && (offset - sizeof *pool) % size)) {
+    if (offset < sizeof *pool || offset >= pool->next_offset ||
+        (is_start && (offset - sizeof *pool) % size)) {
         return 0;
     }
     uintptr_t free = (uintptr_t)pool->free_block;

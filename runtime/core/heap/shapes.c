@@ -78,8 +78,8 @@ own_shape(PyTypeObject *type)
     return UNKNOWN_SHAPE;
 }
 
-/* Such a class has its name's own characters as its tp_name, and the same destructor as every other. nanobind's
- * types pass the first test, and a C type with no destructor the second. */
+/* Such a class has its name's own characters as its tp_name, and the same destructor as every other.
+ * nanobind's types pass the first test, and a C type with no destructor the second. */
 static bool
 is_from_class_statement(PyTypeObject *type)
 {

@@ -1,7 +1,8 @@
 #include "heap/structures.h"
 #include "native/accounts.h"
 
-/* A stale word is as likely to lead to one block as to another, so it seldom leads into a smaller structure. */
+/* A stale word is as likely to lead to one block as to another, so it seldom leads into a smaller structure.
+ */
 enum { MANY_BLOCKS = 256, POINTERS_TO_JOIN = 16, MOST_REFERENCES = 1 << 12 };
 
 typedef struct {
@@ -30,8 +31,8 @@ structure_of_holder(void)
     return reading.block && reading.block->sort != LIBRARY_GLOBALS ? structure_of(reading.block) : NULL;
 }
 
-/* C++'s shared and intrusive pointers keep two counts after the address of the table of methods. The second, of
- * weak references, has one extra. */
+/* C++'s shared and intrusive pointers keep two counts after the address of the table of methods. The second,
+ * of weak references, has one extra. */
 uint32_t
 cpp_reference_count(const Block *block)
 {
@@ -41,8 +42,8 @@ cpp_reference_count(const Block *block)
     return are_counts && is_in_image(word_at(block->start)) ? strong + weak - !!weak : 0;
 }
 
-/* Rust's counts, and most of C's, come first. Where the pointer leads past the first word, that is more likely the
- * block's size, as in SQLite. */
+/* Rust's counts, and most of C's, come first. Where the pointer leads past the first word, that is more
+ * likely the block's size, as in SQLite. */
 static bool
 has_several_references(uintptr_t word, const Block *block)
 {
@@ -72,16 +73,18 @@ join_structure(Block *unreached)
     structure->counts_references = structure->counts_references || cpp_reference_count(unreached);
 }
 
-/* Only a small counted block was cleared. An uncounted one may end with room that its library never asked for. */
+/* Only a small counted block was cleared. An uncounted one may end with room that its library never asked
+ * for. */
 static bool
 may_be_stale(uintptr_t address, uintptr_t word, const Block *target)
 {
     const Block *from = reading.block;
-    return from->size > LARGEST_CLEARED || !is_near_start(word, target) || (!is_counted(from) && address + 2 * WORD >= reading.end);
+    return from->size > LARGEST_CLEARED || !is_near_start(word, target) ||
+           (!is_counted(from) && address + 2 * WORD >= reading.end);
 }
 
-/* Several objects can stand for parts of one structure, as elements do for a tree. The nodes of each part then
- * point to the block of the object that owns the whole, again and again. */
+/* Several objects can stand for parts of one structure, as elements do for a tree. The nodes of each part
+ * then point to the block of the object that owns the whole, again and again. */
 void
 note_pointer_to_reached(uintptr_t address, uintptr_t word, const Block *target)
 {
@@ -89,8 +92,8 @@ note_pointer_to_reached(uintptr_t address, uintptr_t word, const Block *target)
     static STACK(uint8_t) pointers;
     Structure *own = target->is_front ? structure_of_holder() : NULL;
     Structure *other = own ? structure_of(target) : NULL;
-    if (own == other || own->counts_references || other->counts_references || may_be_stale(address, word, target) ||
-        !is_of_holders_library(target)) {
+    if (own == other || own->counts_references || other->counts_references ||
+        may_be_stale(address, word, target) || !is_of_holders_library(target)) {
         return;
     }
     uint32_t pair = number_of_key(&pairs, (Key){own->joined, target->start, 0});
@@ -106,7 +109,12 @@ bool
 can_share(uintptr_t word, const Block *target)
 {
     const Structure *own = structure_of_holder(), *other = structure_of(target);
-    return !reading.block || own == other || (!own && target->distance >= reading.block->distance) || (other->blocks < MANY_BLOCKS && !other->counts_references) || has_several_references(word, target);
+    if (!reading.block || own == other) {
+        return true;
+    }
+    bool is_among_globals = !own && target->distance >= reading.block->distance;
+    bool is_too_small_to_tell = other->blocks < MANY_BLOCKS && !other->counts_references;
+    return is_among_globals || is_too_small_to_tell || has_several_references(word, target);
 }
 
 /* The nodes of a tree point back to their document, which was reached before any stale pointer to a node. */
@@ -114,8 +122,8 @@ bool
 belongs_elsewhere(uintptr_t address, uintptr_t word, const Block *unreached)
 {
     const Structure *own = structure_of_holder();
-    bool is_suspicious = own && may_be_stale(address, word, unreached) &&
-                         own->blocks >= MANY_BLOCKS / 8 && !own->counts_references;
+    bool is_suspicious = own && may_be_stale(address, word, unreached) && own->blocks >= MANY_BLOCKS / 8 &&
+                         !own->counts_references;
     if (!(is_suspicious || unreached->sort == UNCOUNTED_BLOCK) || unreached->size > 2 * LARGEST_STRUCT ||
         !is_in_malloc_heap(unreached->start)) {
         return false;
@@ -124,7 +132,8 @@ belongs_elsewhere(uintptr_t address, uintptr_t word, const Block *unreached)
     for (uintptr_t at = unreached->start; at + WORD <= unreached->start + unreached->size; at += WORD) {
         Block *target = block_at(word_at(at));
         if (target && target->distance && is_near_start(word_at(at), target)) {
-            bool is_foreign = is_suspicious && structure_of(target) != own && structure_of(target)->blocks >= MANY_BLOCKS / 8;
+            bool is_foreign = is_suspicious && structure_of(target) != own &&
+                              structure_of(target)->blocks >= MANY_BLOCKS / 8;
             votes += is_foreign || !is_of_holders_library(target) ? 1 : -1;
         }
     }

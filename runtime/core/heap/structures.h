@@ -1,7 +1,8 @@
 /* A structure is the blocks that were first reached from one object, such as a tree or a connection's pages.
  *
- * One stale pointer from a structure into another would make all of the second look shared. But libraries share
- * only what has a count of references. So where that can be told, only a pointer to such a block is believed. */
+ * One stale pointer from a structure into another would make all of the second look shared. But libraries
+ * share only what has a count of references. So where that can be told, only a pointer to such a block is
+ * believed. */
 #ifndef APROF_HEAP_STRUCTURES_H
 #define APROF_HEAP_STRUCTURES_H
 

@@ -193,8 +193,10 @@ measure_tail(const char *start)
     const Block *whole = block_at((uintptr_t)start);
     size_t size = current.bytes;
     if (whole && whole->start == (uintptr_t)start && whole->size > size + LARGEST_STRUCT) {
-        measure_block(&(Block){{.ob_type = &BlockType}, whole->start + size, UNCOUNTED_BLOCK, .size = whole->size - size},
-                      (ResultEntry){current.path, current.sole_steps, .also = current.also});
+        measure_block(
+            &(Block){
+                {.ob_type = &BlockType}, whole->start + size, UNCOUNTED_BLOCK, .size = whole->size - size},
+            (ResultEntry){current.path, current.sole_steps, .also = current.also});
     }
 }
 

@@ -16,6 +16,6 @@ bool watcher_start(int64_t (*callback)(WatcherEvent event, RoughSize size));
 void watcher_stop(void);
 bool watcher_is_running(void);
 uintptr_t watcher_stack(void); /* an address in its outermost frame, or 0 if it is not running */
-void watcher_wake(void); /* any thread may call this one, also with the native lock */
+void watcher_wake(void);       /* any thread may call this one, also with the native lock */
 
 #endif

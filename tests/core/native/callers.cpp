@@ -18,19 +18,18 @@ checked_malloc(size_t size)
 }
 
 /* The two sides have frames of one size, and differ only far from the allocator. */
-#define LINK(name, next)                \
+#define LINK(name, next)                     \
     static KEPT_APART void name(size_t size) \
-    {                                   \
-        next(size);                     \
-        last = nullptr;                 \
+    {                                        \
+        next(size);                          \
+        last = nullptr;                      \
     }
 LINK(make_node, checked_malloc)
 LINK(pass_on, make_node)
 LINK(NAME, pass_on)
 LINK(from_right, pass_on)
 
-namespace shop
-{
+namespace shop {
 template <typename Item> struct Cart {
     KEPT_APART void
     fill(size_t count)

@@ -21,7 +21,8 @@ static PyObject *
 owner_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
 {
     long number, offset = 0;
-    Owner *owner = PyArg_ParseTuple(arguments, "l|l", &number, &offset) ? (Owner *)type->tp_alloc(type, 0) : NULL;
+    Owner *owner =
+        PyArg_ParseTuple(arguments, "l|l", &number, &offset) ? (Owner *)type->tp_alloc(type, 0) : NULL;
     if (owner) {
         owner->pointer = block_numbered(number) + offset;
     }
@@ -86,8 +87,9 @@ scrub(PyObject *module, PyObject *unused)
     Py_RETURN_NONE;
 }
 
-static PyMethodDef methods[] = {{"block", block, METH_O},     {"point", point, METH_VARARGS}, {"refer", refer, METH_VARARGS},
-                                {"address", address, METH_O}, {"scrub", scrub, METH_NOARGS},  {0}};
+static PyMethodDef methods[] = {{"block", block, METH_O},       {"point", point, METH_VARARGS},
+                                {"refer", refer, METH_VARARGS}, {"address", address, METH_O},
+                                {"scrub", scrub, METH_NOARGS},  {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "graphs", NULL, -1, methods};
 
 PyMODINIT_FUNC
