@@ -139,8 +139,10 @@ def _comes_with(finding: Finding, threads: Finding) -> bool:
     if finding.is_estimate:
         return finding.growth <= count * _MOST_STACK_BYTES
     if _is_side_effect(finding):
-        origins = (holder.origin for holder in finding.changes)
-        return all(origin and "threading" in (origin.via, origin.place.module) for origin in origins)
+        made = [
+            h for h in finding.changes if h.origin and "threading" in (h.origin.via, h.origin.place.module)
+        ]
+        return total(made, "bytes") > _HOST_SHARE * finding.growth
     own = [h for h in finding.changes if "()" in h.path[0] and len(h.path) == 1]
     own += (h for h in finding.changes if h.also and h.also[0].startswith("threading.") and "()" in h.also[0])
     return 2 * total(own, "count") > count > 0

@@ -12,7 +12,6 @@
  */
 enum { LONGEST_PREFIX = 48, LARGE_BLOCK = 4096 };
 
-PyTypeObject BlockType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "<block>"};
 Blocks blocks;
 
 static const AddressSet *objects;

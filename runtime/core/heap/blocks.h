@@ -6,6 +6,7 @@
 #define APROF_HEAP_BLOCKS_H
 
 #include "heap/address_set.h"
+#include "heap/shapes.h"
 
 typedef enum {
     UNCOUNTED_BLOCK, /* known only by malloc's header. Once it is reached, `source` is as for the last, or
@@ -40,7 +41,6 @@ typedef struct {
     uintptr_t lowest, extent;
 } Blocks;
 
-EXTERN PyTypeObject BlockType;
 EXTERN Blocks blocks;
 
 /* The objects that may point to blocks (see has_words()). Those that the program's own variables lead to are

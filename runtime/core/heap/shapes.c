@@ -1,6 +1,6 @@
 #include "heap/shapes.h"
-#include "heap/blocks.h"
 
+PyTypeObject BlockType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "<block>"};
 KnownShape shape_cache[SHAPE_CACHE_SIZE];
 destructor destructor_of_classes;
 

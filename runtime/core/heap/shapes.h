@@ -47,6 +47,7 @@ typedef struct {
 enum { SHAPE_CACHE_SIZE = 1024 };
 EXTERN KnownShape shape_cache[SHAPE_CACHE_SIZE];
 
+EXTERN PyTypeObject BlockType;           /* see blocks.h */
 EXTERN destructor destructor_of_classes; /* the tp_dealloc that a class statement gives */
 
 KnownShape shape_found(PyTypeObject *type);

@@ -74,8 +74,8 @@ append_build_id(Image *image, const char *notes, size_t size, size_t alignment)
         const ElfW(Nhdr) *note = (const void *)at;
         const char *value = at + _Py_SIZE_ROUND_UP(sizeof *note + note->n_namesz, alignment);
         next = value + _Py_SIZE_ROUND_UP(note->n_descsz, alignment);
-        bool is_build_id = next <= notes + size && note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 &&
-                           !memcmp(note + 1, "GNU", 4);
+        bool is_build_id = value + note->n_descsz <= notes + size && note->n_type == NT_GNU_BUILD_ID &&
+                           note->n_namesz == 4 && !memcmp(note + 1, "GNU", 4);
         for (size_t i = 0; is_build_id && i < note->n_descsz; i++) {
             append(image, "%02x", (unsigned char)value[i]);
         }
