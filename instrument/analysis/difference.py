@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..runtime.merge.sums import why_not_comparable
 from ..runtime.profile import Holder, Profile, Row, Walk, is_incomplete
-from ..runtime.profile.holders import BLOCK_GROUPS, GARBAGE_GROUP, OWN_GROUP
+from ..runtime.profile.holders import BLOCK_GROUPS, GARBAGE_GROUP, LOST_GROUP, OWN_GROUP
 from ..runtime.system.errors import OptionError
 from .balance import counts_native, footprint_when_walked, moment
 from .compare import Change, compare, growth_percent
@@ -146,17 +146,21 @@ class Difference:
         return _how_recorded(old) == _how_recorded(new) and (not key or old.entries(key) == new.entries(key))
 
 
-def is_compared(holder: Holder) -> bool:
-    """Whether the program holds it. Blocks are left out too: a walk sees them only while counting is on."""
-    return holder.path[0] not in (OWN_GROUP, GARBAGE_GROUP, *BLOCK_GROUPS)
+def compared_holders(old: Profile, new: Profile) -> list[tuple[Holder, ...]]:
+    """Returns what the program holds on each side, and what it has lost if both sides could see that."""
+    left_out = {OWN_GROUP, GARBAGE_GROUP, *BLOCK_GROUPS}
+    were_counting = all(heap.walks[-1].counting_since_ns for heap in old.heaps + new.heaps)
+    if were_counting and not sides_without_native(old, new):
+        left_out.remove(LOST_GROUP)
+    return [tuple(one for one in side.holders if one.path[0] not in left_out) for side in (old, new)]
 
 
 class HeapDifference:
-    """Compares holders. Its totals are of the objects that the program holds."""
+    """Compares holders. Its totals are of what the program holds or has lost."""
 
     def __init__(self, old: Profile, new: Profile, view: View) -> None:
         self.old, self.new, self.view = old, new, view
-        walks = [Walk(holders=tuple(filter(is_compared, profile.holders))) for profile in (old, new)]
+        walks = [Walk(holders=holders) for holders in compared_holders(old, new)]
         cause_of, shrunk_cause_of = cause_finder(*walks), cause_finder(*walks[::-1])
         before, after = (list(filter(holder_filter(view), walk.holders)) for walk in walks)
         self.totals = self._totals(old, before), self._totals(new, after)

@@ -7,7 +7,7 @@ from ..runtime.profile import Code, Profile
 from ..runtime.profile.holders import OVERHEAD
 from ..runtime.system.errors import OptionError
 from .compare import growth_percent
-from .difference import Difference, HeapDifference, Totals, is_compared, sides_without_native
+from .difference import Difference, HeapDifference, Totals, compared_holders, sides_without_native
 from .kept_memory import kept_by_allocators
 from .selection import holder_filter, matching_rows
 from .view import FILTERS, View
@@ -110,10 +110,10 @@ def _single_filters(view: View) -> Iterator[tuple[str, View]]:
             yield f"--{name} {pattern}", view._replace(**only_this)
 
 
-def _matches(profile: Profile, view: View) -> bool:
+def _matches_either(old: Profile, new: Profile, view: View) -> bool:
     if view.section == "holders":
-        return any(map(holder_filter(view), filter(is_compared, profile.holders)))
-    return any(matching_rows(profile.rows, view))
+        return any(any(map(holder_filter(view), holders)) for holders in compared_holders(old, new))
+    return any(any(matching_rows(side.rows, view)) for side in (old, new))
 
 
 def why_nothing_is_judged(old: Profile, new: Profile, view: View) -> str | None:
@@ -125,11 +125,11 @@ def why_nothing_is_judged(old: Profile, new: Profile, view: View) -> str | None:
         return None
     typed = dict(_single_filters(view))
     for words, single in typed.items():
-        if not (_matches(old, single) or _matches(new, single)):
+        if not _matches_either(old, new, single):
             remedy = "`aprof report` shows the names that they have."
             return f"{words} matches nothing in either profile. {remedy}"
     subject = " with ".join(typed)
-    if not (_matches(old, view) or _matches(new, view)):
+    if not _matches_either(old, new, view):
         return f"{subject} matches nothing in either profile. Drop one of them."
     if view.section == "holders":
         return None

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import re
 import textwrap
 
 import pytest
@@ -199,6 +200,27 @@ def test_a_page_that_cannot_be_read_does_not_end_the_walk(run):
         """)
 
 
+@with_glibcs_malloc
+def test_a_diff_has_owners_and_has_lost_blocks_only_if_both_walks_looked(run, project):
+    source = """
+        walk(), profile.save("off.aprof")
+        EARLY = Owner(block(3_000_000))
+        aprof.aprof_start()
+        walk(), profile.save("before.aprof")
+        LATE, _ = Owner(block(4_000_000)), block(5_000_000)
+        walk(), profile.save("after.aprof")
+        """
+    run(source, start="")
+
+    def changes(old):
+        text = project.python("-m", "aprof", "diff", f"{old}.aprof", "after.aprof").stdout
+        return {name: (mark, int(size)) for mark, size, name in re.findall(MEGABYTES_GAINED, text, re.M)}
+
+    assert changes("before") == {"<lost>": ("", 5), "__main__.LATE": ("", 4)}
+    assert changes("off") == {"__main__.LATE": ("", 4), "__main__.EARLY": ("~", 3)}
+
+
+MEGABYTES_GAINED = r"^ *(~?)\+(\d),\d{3},\d{3} +\+\d+ +(<lost>|__main__\S+)"
 LEAKS = """
 import time
 from graphs import Owner, block, point
