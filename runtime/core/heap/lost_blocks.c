@@ -64,7 +64,7 @@ clear_from_object(PyObject *object, uint32_t Py_UNUSED(id))
 {
     clear_from_packed((uintptr_t)(object + 1), (uintptr_t)unknown_fields_end(object));
     Block *target =
-        PyLong_Check(object) && int_digits(object) == 2 ? block_at(PyLong_AsUnsignedLongMask(object)) : NULL;
+        PyLong_Check(object) && int_digits(object) <= 2 ? block_at(PyLong_AsUnsignedLongMask(object)) : NULL;
     is_suspect(target) ? clear(target) : (void)0;
 }
 

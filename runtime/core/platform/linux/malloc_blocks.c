@@ -10,7 +10,7 @@ enum { PREVIOUS_IN_USE = 1, IS_MAPPED = 2, FLAGS = 7 };
  * in the third word. Where its first chunk lies depends on glibc's version. */
 enum { THREAD_HEAP_SIZE = 64 << 20, LAST_FIRST_CHUNK = 8192 };
 /* Any memory can begin with a word or two that look like a header, but hardly with a chain of this many. */
-enum { CONVINCING_CHUNKS = 64 };
+enum { CONVINCING_CHUNKS = 64, CONVINCING_LINKS = 4 };
 
 static __attribute__((no_sanitize("address", "thread"))) uintptr_t
 word(uintptr_t address, int index)
@@ -43,12 +43,23 @@ begins_chain(uintptr_t chunk, uintptr_t end)
 }
 
 /* A chunk in a thread's cache or in a fast bin is marked as in use. From glibc 2.32 its first word shows what
- * it is: the link to the next such chunk, XORed with its own page number. */
+ * it is: the link to the next such chunk of its size, XORed with its own page number. Where the heap lies
+ * low, as in Debian's Python, an ordinary pointer often passes for one link, so several are followed. */
 static bool
 is_cached(uintptr_t chunk, uintptr_t start, uintptr_t end)
 {
-    uintptr_t next = word(chunk, 2) ^ (chunk + HEADER) >> 12;
-    return size_of(chunk) <= LARGEST_CACHED && (!next || (next % HEADER == 0 && next >= start && next < end));
+    size_t size = size_of(chunk);
+    for (int links = 0; size <= LARGEST_CACHED && links < CONVINCING_LINKS; links++) {
+        uintptr_t next = word(chunk, 2) ^ (chunk + HEADER) >> 12;
+        if (!next) {
+            break;
+        }
+        chunk = next - HEADER;
+        if (next % HEADER || next < start + HEADER || next >= end || size_of(chunk) != size) {
+            return false;
+        }
+    }
+    return size <= LARGEST_CACHED;
 }
 
 /* A thread may have been splitting a chunk when the process was copied. The heap then ends there. */
