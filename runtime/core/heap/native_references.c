@@ -68,9 +68,14 @@ note_if_foreign(uintptr_t address, uintptr_t word, uintptr_t end)
     }
 }
 
+/* The words by which blocks were first reached. These always count, so that no block is left without a
+ * holder. */
+static AddressSet first_pointers;
+
 static void
-reach(Block *unreached, unsigned distance)
+reach(uintptr_t address, Block *unreached, unsigned distance)
 {
+    set_add(&first_pointers, (void *)address);
     adopt(unreached);
     join_structure(unreached);
     unreached->distance = distance;
@@ -93,7 +98,7 @@ reach_from_part(uintptr_t start, uintptr_t end)
                 has_doubts = true;
                 continue;
             }
-            reach(target, round_distance);
+            reach(address, target, round_distance);
             PUSH(unread, target);
         }
         else if (target && is_first_reading) {
@@ -145,7 +150,7 @@ set_shared_blocks_aside(uintptr_t start, uintptr_t end)
         uintptr_t word = word_at(address);
         Block *target = may_be_address(word) ? target_of(address, word) : NULL;
         if (target && !target->distance && word == target->start && cpp_reference_count(target) > 1) {
-            reach(target, FROM_GLOBALS);
+            reach(address, target, FROM_GLOBALS);
             PUSH(set_aside, target);
         }
     }
@@ -263,6 +268,9 @@ visit_block(Block *block)
 HOT bool
 counts(uintptr_t address, uintptr_t word, const Block *target)
 {
+    if (set_has(&first_pointers, (void *)address)) {
+        return true;
+    }
     unsigned own = distance_of_holder();
     if (target->distance < own) {
         return reading.block->sort == LIBRARY_GLOBALS && word == target->start &&
