@@ -138,6 +138,24 @@ def test_a_stale_pointer_in_what_a_library_shares_takes_nothing_from_the_owner(r
         OWNER = Owner(front)
         walk()
         same(retained("OWNER"), 80_128)
+        of_another_library = block(96)
+        ctypes.memmove(address(of_another_library), address(shared), 16)
+        ctypes.c_void_p.in_dll(ctypes.CDLL(None), "optarg").value = address(of_another_library)
+        walk()
+        same(held("<library>"), 96)
+        """)
+
+
+def test_numbers_that_look_like_low_addresses_keep_nothing(run):
+    """That takes a Python whose heap lies low, such as Debian's. On others they point nowhere."""
+    run("""
+        import array
+        pages, table = block(50_000), block(8000)
+        PAGES, TABLE = Owner(pages), Owner(table)
+        first = address(pages) % 2**32
+        ctypes.memmove(address(table), array.array("q", range(first, first + 1000)).tobytes(), 8000)
+        walk()
+        same([retained("PAGES"), retained("TABLE")], [50_000, 8000])
         """)
 
 

@@ -1,4 +1,5 @@
 #include "heap/block_pointers.h"
+#include "heap/low_addresses.h"
 #include "heap/memory_scan.h"
 #include "native/accounts.h"
 
@@ -75,21 +76,15 @@ is_wrapper_of(uintptr_t word, const Block *block)
     return false;
 }
 
-/* Where the heap lies low, as in Debian's Python, a variable's flags or size often fall inside some block. */
-static bool
-is_likely_a_number(uintptr_t word, const Block *target)
-{
-    return word <= UINT32_MAX && reading.block->sort == LIBRARY_GLOBALS && !is_near_start(word, target);
-}
-
 /* pybind11 and its like keep a table from each C++ object to its Python wrapper, which owns neither. The next
  * word is read only on the same page, since another may not be readable. */
 Block *
 target_found(uintptr_t address, uintptr_t word, Block *target)
 {
     bool has_next = address + WORD < reading.end && (address + WORD) % 4096;
-    bool is_void = reading.block && (may_be_chunk_header(word, target) || is_likely_a_number(word, target) ||
-                                     (has_next && is_wrapper_of(word_at(address + WORD), target)));
+    bool is_void = reading.block &&
+                   (may_be_chunk_header(word, target) || is_likely_a_number(word, reading.block, target) ||
+                    (has_next && is_wrapper_of(word_at(address + WORD), target)));
     return is_void ? NULL : target;
 }
 

@@ -29,6 +29,8 @@ typedef struct {
     bool has_pointers : 1;
     bool is_front : 1;      /* an object points to it */
     bool is_pointed_to : 1; /* see lost_blocks.c */
+    bool is_sampled : 1;    /* see low_addresses.c */
+    bool has_numbers : 1;
     size_t size : 42;
     uint32_t source : 22;
 } Block;
