@@ -156,6 +156,12 @@ def test_numbers_that_look_like_low_addresses_keep_nothing(run):
         ctypes.memmove(address(table), array.array("q", range(first, first + 1000)).tobytes(), 8000)
         walk()
         same([retained("PAGES"), retained("TABLE")], [50_000, 8000])
+        stamps = block(80_000)
+        STAMPS = Owner(stamps)
+        round_numbers = array.array("q", range(first - 5_000_000, first + 5_000_000, 1000))
+        ctypes.memmove(address(stamps), round_numbers.tobytes(), 80_000)
+        walk()
+        same([retained("PAGES"), retained("STAMPS")], [50_000, 80_000])
         """)
 
 

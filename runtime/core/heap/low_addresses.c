@@ -9,18 +9,40 @@ enum { SMALLEST_ARRAY = 16 << 10 };
 static struct {
     size_t numbers, pointers;
     bool is_array;
+    const Block *last_target;
+    size_t last_offsets[2];
 } sample;
 
+/* The pointers of an array lead to the same one or two places in their blocks, or all into one block. */
+static void
+sample_item(uintptr_t word, const Block *target)
+{
+    size_t offset = target ? word - target->start : 0, *last = sample.last_offsets;
+    if (!target || word % WORD) {
+        sample.numbers++;
+    }
+    else if (target != sample.last_target) {
+        offset == last[0] || offset == last[1] ? sample.pointers++ : sample.numbers++;
+        sample.last_target = target, last[1] = last[0], last[0] = offset;
+    }
+}
+
 /* Nearly all pointers are multiples of 8, and only one number in eight is. */
+static void
+sample_field(uintptr_t word, const Block *target)
+{
+    if (target) {
+        word % WORD ? sample.numbers++ : sample.pointers++;
+    }
+}
+
 static void
 sample_part(uintptr_t start, uintptr_t end)
 {
     for (uintptr_t at = start; at + WORD <= end && sample.numbers + sample.pointers < SAMPLE; at += WORD) {
         uintptr_t word = word_at(at);
         if (word >= SMALLEST_ADDRESS && word <= UINT32_MAX) {
-            bool is_in_block = block_at(word);
-            sample.pointers += is_in_block && word % WORD == 0;
-            sample.numbers += is_in_block ? word % WORD != 0 : sample.is_array;
+            (sample.is_array ? sample_item : sample_field)(word, block_at(word));
         }
     }
 }
