@@ -2,7 +2,7 @@
 #include "heap/memory_scan.h"
 #include "base/sanitizer.h"
 
-enum { SAMPLE = 256, FEWEST_NUMBERS = 6, NUMBERS_PER_POINTER = 3, SMALLEST_ADDRESS = 1 << 22 };
+enum { SAMPLE = 256, FEWEST_NUMBERS = 6, NUMBERS_PER_POINTER = 2, SMALLEST_ADDRESS = 1 << 22 };
 /* A smaller block may be a page of data with a header of pointers, as in SQLite. */
 enum { SMALLEST_ARRAY = 16 << 10 };
 

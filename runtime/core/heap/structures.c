@@ -129,13 +129,17 @@ belongs_elsewhere(uintptr_t address, uintptr_t word, const Block *unreached)
         return false;
     }
     int votes = 0;
+    bool points_back = false, points_to_front = false;
     for (uintptr_t at = unreached->start; at + WORD <= unreached->start + unreached->size; at += WORD) {
         Block *target = block_at(word_at(at));
-        if (target && target->distance && is_near_start(word_at(at), target)) {
-            bool is_foreign = is_suspicious && structure_of(target) != own &&
-                              structure_of(target)->blocks >= MANY_BLOCKS / 8;
-            votes += is_foreign || !is_of_holders_library(target) ? 1 : -1;
+        if (!target || !target->distance || !is_near_start(word_at(at), target)) {
+            continue;
         }
+        const Structure *other = structure_of(target);
+        bool is_foreign = is_suspicious && other != own && other->blocks >= MANY_BLOCKS / 8;
+        votes += is_foreign || !is_of_holders_library(target) ? 1 : -1;
+        points_back |= other == own;
+        points_to_front |= target->is_front && !other->counts_references;
     }
-    return votes > 0;
+    return votes > 0 || (own && !own->counts_references && points_to_front && !points_back);
 }
