@@ -31,7 +31,7 @@ is_data(const Block *block)
     if (block->sort != UNCOUNTED_BLOCK || !is_struct(block)) {
         return block->sort == UNCOUNTED_BLOCK;
     }
-    if (block->size <= SEMAPHORE_ROOM && (uint32_t)word_at(block->start) <= 1 &&
+    if (block->is_front && block->size <= SEMAPHORE_ROOM && (uint32_t)word_at(block->start) <= 1 &&
         !(uint32_t)word_at(block->start + WORD)) {
         return true;
     }
