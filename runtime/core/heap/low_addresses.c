@@ -66,3 +66,10 @@ is_likely_a_number(uintptr_t word, Block *from, const Block *target)
     return word <= UINT32_MAX &&
            (from->sort == LIBRARY_GLOBALS ? !is_near_start(word, target) : has_numbers(from));
 }
+
+bool
+is_likely_a_pointer(size_t length)
+{
+    const Block *target = block_at(length);
+    return target && is_near_start(length, target);
+}

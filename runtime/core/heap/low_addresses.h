@@ -8,4 +8,6 @@
 /* Takes a word of the block `from` that falls inside `target`. */
 bool is_likely_a_number(uintptr_t word, Block *from, const Block *target);
 
+bool is_likely_a_pointer(size_t length);
+
 #endif

@@ -1,6 +1,7 @@
 #include "heap/native_references.h"
 #include "heap/arrow_columns.h"
 #include "heap/foreign_buffers.h"
+#include "heap/low_addresses.h"
 #include "heap/structures.h"
 
 /* A smaller buffer is not worth the risk that the number after some pointer is not its length. */
@@ -63,7 +64,7 @@ note_if_foreign(uintptr_t address, uintptr_t word, uintptr_t end)
     size_t size = is_in_struct && round_distance % DOUBT == FROM_OBJECT && address + WORD < end
                       ? word_at(address + WORD)
                       : 0;
-    if (size >= SMALLEST_FOREIGN && size < word && !is_in_image(word)) {
+    if (size >= SMALLEST_FOREIGN && size < word && !is_in_image(word) && !is_likely_a_pointer(size)) {
         note_foreign_buffer(reading.object, word, size);
     }
 }
