@@ -76,6 +76,27 @@ is_wrapper_of(uintptr_t word, const Block *block)
     return false;
 }
 
+/* Rust's hash tables point into the middle of their block, and the next word is the length of the rest. */
+static bool
+is_with_length(uintptr_t address, uintptr_t word, const Block *target)
+{
+    size_t length = address + WORD < reading.end && (address + WORD) % 4096 ? word_at(address + WORD) : 0;
+    size_t rounding = is_in_malloc_heap(target->start) ? 64 : 4096 + 64;
+    return length > rounding && target->start + target->size - word - length < rounding;
+}
+
+/* An uncounted block ends with room that its library may never have asked for, or written. The larger another
+ * block is, the likelier a stale word there falls somewhere inside it. */
+static bool
+is_likely_left_over(uintptr_t address, uintptr_t word, const Block *target)
+{
+    enum { MOST_UNUSED = 4 * WORD };
+    return address + MOST_UNUSED >= reading.end && reading.block->sort == UNCOUNTED_BLOCK &&
+           reading.block->size <= LARGEST_STRUCT && target->sort == UNCOUNTED_BLOCK &&
+           target->size > 2 * LARGEST_STRUCT && !is_near_start(word, target) &&
+           !is_with_length(address, word, target);
+}
+
 /* pybind11 and its like keep a table from each C++ object to its Python wrapper, which owns neither. The next
  * word is read only on the same page, since another may not be readable. */
 Block *
@@ -84,6 +105,7 @@ target_found(uintptr_t address, uintptr_t word, Block *target)
     bool has_next = address + WORD < reading.end && (address + WORD) % 4096;
     bool is_void = reading.block &&
                    (may_be_chunk_header(word, target) || is_likely_a_number(word, reading.block, target) ||
+                    is_likely_left_over(address, word, target) ||
                     (has_next && is_wrapper_of(word_at(address + WORD), target)));
     return is_void ? NULL : target;
 }
@@ -176,15 +198,6 @@ are_from_one_line(PyObject *one, PyObject *other)
 {
     RowId first = row_of_holder(one), second = first ? row_of_holder(other) : NO_ROW;
     return second && settings->rows[first].context->key.site == settings->rows[second].context->key.site;
-}
-
-/* Rust's hash tables point into the middle of their block, and the next word is the length of the rest. */
-static bool
-is_with_length(uintptr_t address, uintptr_t word, const Block *target)
-{
-    size_t length = address + WORD < reading.end && (address + WORD) % 4096 ? word_at(address + WORD) : 0;
-    size_t rounding = is_in_malloc_heap(target->start) ? 64 : 4096 + 64;
-    return length > rounding && target->start + target->size - word - length < rounding;
 }
 
 bool

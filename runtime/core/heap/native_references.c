@@ -82,11 +82,30 @@ reach(uintptr_t address, Block *unreached, unsigned distance)
     unreached->distance = distance;
 }
 
+/* Returns the round in which a pointer may be followed. Each reason for doubt puts that off once more, so
+ * that a stale copy of a table loses to the table itself, even where the pointers of both are doubtful. */
+static unsigned
+round_for(uintptr_t address, uintptr_t word, const Block *unreached)
+{
+    unsigned own = distance_of_holder();
+    unsigned due = is_firm(address, word, unreached) ? own : distance_with_doubt(own);
+    return due == round_distance && belongs_elsewhere(address, word, unreached) ? distance_with_doubt(due)
+                                                                                : due;
+}
+
+static void
+read_again_in(unsigned round)
+{
+    typeof(*with_doubts) *later = &with_doubts[round];
+    if (!later->count || later->items[later->count - 1] != reading.object) {
+        PUSH(*later, reading.object);
+    }
+}
+
 static void
 reach_from_part(uintptr_t start, uintptr_t end)
 {
-    unsigned own = distance_of_holder(), with_doubt = distance_with_doubt(own);
-    bool is_first_reading = own == round_distance, has_doubts = false;
+    bool is_first_reading = distance_of_holder() == round_distance;
     for (uintptr_t address = start; address < end; address += WORD) {
         uintptr_t word = word_at(address);
         Block *target = may_be_address(word) ? target_of(address, word) : NULL;
@@ -94,9 +113,9 @@ reach_from_part(uintptr_t start, uintptr_t end)
             reading.block->has_pointers = true;
         }
         if (target && !target->distance) {
-            if (with_doubt != round_distance &&
-                (!is_firm(address, word, target) || belongs_elsewhere(address, word, target))) {
-                has_doubts = true;
+            unsigned due = round_for(address, word, target);
+            if (due > round_distance) {
+                read_again_in(due);
                 continue;
             }
             reach(address, target, round_distance);
@@ -113,10 +132,6 @@ reach_from_part(uintptr_t start, uintptr_t end)
                 note_word_with_object(address, word);
             }
         }
-    }
-    typeof(*with_doubts) *later = &with_doubts[with_doubt];
-    if (has_doubts && !(later->count && later->items[later->count - 1] == reading.object)) {
-        PUSH(*later, reading.object);
     }
 }
 

@@ -42,14 +42,21 @@ cpp_reference_count(const Block *block)
     return are_counts && is_in_image(word_at(block->start)) ? strong + weak - !!weak : 0;
 }
 
-/* Rust's counts, and most of C's, come first. Where the pointer leads past the first word, that is more
- * likely the block's size, as in SQLite. */
+/* SQLite, for one, begins each block with the size that was asked for. */
+static bool
+may_be_own_size(uint32_t number, const Block *block)
+{
+    enum { MOST_ADDED = 40 }; /* by that header, and by malloc */
+    return number % WORD == 0 && block->size - number <= MOST_ADDED;
+}
+
+/* Rust's counts, and most of C's, come first. */
 static bool
 has_several_references(uintptr_t word, const Block *block)
 {
     uint32_t count = cpp_reference_count(block);
     if (!count && word == block->start && block->size >= WORD && is_struct(block)) {
-        count = word_at(word);
+        count = may_be_own_size(word_at(word), block) ? 0 : word_at(word);
     }
     return count > 1 && count < MOST_REFERENCES;
 }
