@@ -29,7 +29,11 @@ distance_with_doubt(unsigned distance)
 
 static unsigned round_distance; /* that of the blocks which are being found */
 static STACK(Block *) unread;
-static STACK(PyObject *) with_doubts[FARTHEST + 1]; /* by the distance that their doubtful pointers give */
+typedef STACK(PyObject *) Holders;
+static Holders with_doubts[FARTHEST + 1]; /* by the distance that their doubtful pointers give */
+static Holders with_weaker_ties;
+static Tie weakest_tie_taken;
+static bool is_first_reading = true;
 static STACK(uintptr_t) likely_references, unlikely_references, reported_references;
 
 /* The interpreter's own variables borrow most of what they point to. So does a block that points back to the
@@ -94,9 +98,8 @@ round_for(uintptr_t address, uintptr_t word, const Block *unreached)
 }
 
 static void
-read_again_in(unsigned round)
+read_again(Holders *later)
 {
-    typeof(*with_doubts) *later = &with_doubts[round];
     if (!later->count || later->items[later->count - 1] != reading.object) {
         PUSH(*later, reading.object);
     }
@@ -105,7 +108,6 @@ read_again_in(unsigned round)
 static void
 reach_from_part(uintptr_t start, uintptr_t end)
 {
-    bool is_first_reading = distance_of_holder() == round_distance;
     for (uintptr_t address = start; address < end; address += WORD) {
         uintptr_t word = word_at(address);
         Block *target = may_be_address(word) ? target_of(address, word) : NULL;
@@ -115,11 +117,15 @@ reach_from_part(uintptr_t start, uintptr_t end)
         if (target && !target->distance) {
             unsigned due = round_for(address, word, target);
             if (due > round_distance) {
-                read_again_in(due);
-                continue;
+                read_again(&with_doubts[due]);
             }
-            reach(address, target, round_distance);
-            PUSH(unread, target);
+            else if (weakest_tie_taken && tie_to_holder(target) < weakest_tie_taken) {
+                read_again(&with_weaker_ties);
+            }
+            else {
+                reach(address, target, round_distance);
+                PUSH(unread, target);
+            }
         }
         else if (target && is_first_reading) {
             note_pointer_to_reached(address, word, target);
@@ -188,6 +194,39 @@ read_unread(size_t from, size_t to)
     }
 }
 
+static void
+reread(Holders *waiting)
+{
+    Holders holders = *waiting;
+    *waiting = (Holders){0};
+    is_first_reading = false;
+    for (size_t i = 0; i < holders.count; i++) {
+        read_words(holders.items[i], reach_from_part);
+    }
+    is_first_reading = true;
+    RELEASE_STACK(holders);
+}
+
+/* A dangling pointer can be a shortcut to the heart of another structure. So every structure first takes the
+ * blocks that point back to it, and last those that point only to others. */
+static void
+reach_from_fronts(size_t from, size_t to)
+{
+    size_t first_new = unread.count, next = first_new;
+    weakest_tie_taken = POINTS_BACK;
+    read_unread(from, to);
+    while (true) {
+        read_unread(next, SIZE_MAX);
+        next = unread.count;
+        if (weakest_tie_taken == POINTS_ELSEWHERE) {
+            break;
+        }
+        weakest_tie_taken--;
+        reread(&with_weaker_ties);
+    }
+    unread.count = first_new;
+}
+
 /* Each object first takes the blocks that it points to. The program's objects then take all that those lead
  * to, before the libraries' objects do, which are many, old, and so full of stale words. */
 static void
@@ -199,11 +238,8 @@ reach_from_objects(const ObjectsWithWords *roots)
         read_words(roots->all.items[i], reach_from_part);
         programs_fronts = i < roots->programs_count ? unread.count : programs_fronts;
     }
-    size_t fronts = unread.count;
-    read_unread(0, programs_fronts);
-    read_unread(fronts, SIZE_MAX);
-    unread.count = fronts;
-    read_unread(programs_fronts, SIZE_MAX);
+    reach_from_fronts(0, programs_fronts);
+    reach_from_fronts(programs_fronts, unread.count);
     unread.count = 0;
 }
 
@@ -222,12 +258,9 @@ reach_all(const ObjectsWithWords *roots)
                 PUSH(unread, set_aside.items[i]);
             }
         }
-        for (size_t i = 0; i < with_doubts[round_distance].count; i++) {
-            read_words(with_doubts[round_distance].items[i], reach_from_part);
-        }
+        reread(&with_doubts[round_distance]);
         read_unread(0, SIZE_MAX);
         RELEASE_STACK(unread);
-        RELEASE_STACK(with_doubts[round_distance]);
     }
 }
 

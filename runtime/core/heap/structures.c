@@ -124,6 +124,34 @@ can_share(uintptr_t word, const Block *target)
     return is_among_globals || is_too_small_to_tell || has_several_references(word, target);
 }
 
+static bool
+is_worth_reading(const Block *unreached)
+{
+    return unreached->size <= 2 * LARGEST_STRUCT && is_in_malloc_heap(unreached->start);
+}
+
+static const Block *
+reached_block_at(uintptr_t word)
+{
+    const Block *target = block_at(word);
+    return target && target->distance && is_near_start(word, target) ? target : NULL;
+}
+
+Tie
+tie_to_holder(const Block *unreached)
+{
+    const Structure *own = structure_of_holder();
+    size_t size = is_worth_reading(unreached) ? unreached->size : 0;
+    bool points_back = false, points_elsewhere = false;
+    for (uintptr_t at = unreached->start; at + WORD <= unreached->start + size; at += WORD) {
+        const Block *target = reached_block_at(word_at(at));
+        const Structure *other = target ? structure_of(target) : NULL;
+        points_back |= other && other == own;
+        points_elsewhere |= other && other != own && !other->counts_references;
+    }
+    return points_back == points_elsewhere ? UNDECIDED : points_back ? POINTS_BACK : POINTS_ELSEWHERE;
+}
+
 /* The nodes of a tree point back to their document, which was reached before any stale pointer to a node. */
 bool
 belongs_elsewhere(uintptr_t address, uintptr_t word, const Block *unreached)
@@ -131,15 +159,14 @@ belongs_elsewhere(uintptr_t address, uintptr_t word, const Block *unreached)
     const Structure *own = structure_of_holder();
     bool is_suspicious = own && may_be_stale(address, word, unreached) && own->blocks >= MANY_BLOCKS / 8 &&
                          !own->counts_references;
-    if (!(is_suspicious || unreached->sort == UNCOUNTED_BLOCK) || unreached->size > 2 * LARGEST_STRUCT ||
-        !is_in_malloc_heap(unreached->start)) {
+    if (!(is_suspicious || unreached->sort == UNCOUNTED_BLOCK) || !is_worth_reading(unreached)) {
         return false;
     }
     int votes = 0;
     bool points_back = false, points_to_front = false;
     for (uintptr_t at = unreached->start; at + WORD <= unreached->start + unreached->size; at += WORD) {
-        Block *target = block_at(word_at(at));
-        if (!target || !target->distance || !is_near_start(word_at(at), target)) {
+        const Block *target = reached_block_at(word_at(at));
+        if (!target) {
             continue;
         }
         const Structure *other = structure_of(target);
