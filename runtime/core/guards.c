@@ -112,21 +112,19 @@ guard_call(PyObject *self, PyObject *const *arguments, size_t count, PyObject *n
     return result;
 }
 
-/* Takes over the reference to `callable`, which may be NULL. */
+/* Takes over the reference to `callable`, which may be NULL. The object is zeroed, since a walk could take
+ * stale bytes between its fields for a pointer. */
 static Guard *
 guard_around(PyObject *callable, GuardRole role)
 {
-    Guard *guard = callable ? PyObject_GC_New(Guard, &GuardType) : NULL;
+    Guard *guard = callable ? (Guard *)PyType_GenericAlloc(&GuardType, 0) : NULL;
     if (!guard) {
         Py_XDECREF(callable);
         return NULL;
     }
     guard->vectorcall = guard_call;
     guard->callable = callable;
-    guard->instance = NULL;
-    guard->is_due = false;
     guard->role = role;
-    PyObject_GC_Track(guard);
     return guard;
 }
 

@@ -118,13 +118,11 @@ PyTypeObject WrapperType = {
 PyObject *
 wrapper_new(PyObject *callable, Role role)
 {
-    Wrapper *wrapper = PyObject_GC_New(Wrapper, &WrapperType);
+    Wrapper *wrapper = (Wrapper *)PyType_GenericAlloc(&WrapperType, 0);
     if (wrapper) {
         wrapper->vectorcall = wrapper_call;
         wrapper->callable = Py_NewRef(callable);
-        wrapper->attributes = NULL;
         wrapper->role = role;
-        PyObject_GC_Track(wrapper);
     }
     return (PyObject *)wrapper;
 }

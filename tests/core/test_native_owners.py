@@ -146,6 +146,35 @@ def test_a_stale_pointer_in_what_a_library_shares_takes_nothing_from_the_owner(r
         """)
 
 
+def test_a_dangling_pointer_to_one_page_does_not_take_the_whole_structure(run):
+    run("""
+        front, outer, inner, table, other = block(64), block(64), block(64), block(2408), block(64)
+        point(front, 0, outer), point(outer, 0, inner), point(inner, 0, table)
+        point(outer, 1, front), point(inner, 1, outer), point(table, 300, inner)
+        for slot in range(300):
+            point(table, slot, page := block(1000)), point(page, 0, table)
+        point(other, 0, page)  # by far the shortest way to the table
+        OTHER, OWNER = Owner(other), Owner(front)
+        walk()
+        same([retained("OTHER"), retained("OWNER")], [64, 3 * 64 + 2408 + 300_000])
+        """)
+
+
+@with_glibcs_malloc
+def test_a_stale_copy_of_a_table_takes_nothing_from_the_table(run):
+    source = """
+        fronts, tables = [block(64) for _ in range(3)], [block(4000) for _ in range(3)]
+        for front, table in zip(fronts, tables): point(front, 0, table)
+        for slot in range(300):
+            point(page := block(1000), 0, fronts[1])
+            for table in tables: point(table, slot, page, 512)  # as SQLite's lead to the middle of a page
+        BEFORE, OWNER, AFTER = map(Owner, fronts)
+        walk()
+        same([profile.retained_by(f"__main__.{name}") // 100_000 for name in ("BEFORE", "OWNER", "AFTER")], [0, 3, 0])
+        """
+    run(source, start="")
+
+
 def test_numbers_that_look_like_low_addresses_keep_nothing(run):
     """That takes a Python whose heap lies low, such as Debian's. On others they point nowhere."""
     run("""

@@ -124,10 +124,13 @@ can_share(uintptr_t word, const Block *target)
     return is_among_globals || is_too_small_to_tell || has_several_references(word, target);
 }
 
-static bool
-is_worth_reading(const Block *unreached)
+/* Returns where the words end that tell whose a block is. An uncounted block's last word is too often stale.
+ */
+static uintptr_t
+end_of_evidence(const Block *unreached)
 {
-    return unreached->size <= 2 * LARGEST_STRUCT && is_in_malloc_heap(unreached->start);
+    bool is_worth_reading = unreached->size <= 2 * LARGEST_STRUCT && is_in_malloc_heap(unreached->start);
+    return unreached->start + (is_worth_reading ? unreached->size - !is_counted(unreached) * WORD : 0);
 }
 
 static const Block *
@@ -141,9 +144,8 @@ Tie
 tie_to_holder(const Block *unreached)
 {
     const Structure *own = structure_of_holder();
-    size_t size = is_worth_reading(unreached) ? unreached->size : 0;
     bool points_back = false, points_elsewhere = false;
-    for (uintptr_t at = unreached->start; at + WORD <= unreached->start + size; at += WORD) {
+    for (uintptr_t at = unreached->start, end = end_of_evidence(unreached); at + WORD <= end; at += WORD) {
         const Block *target = reached_block_at(word_at(at));
         const Structure *other = target ? structure_of(target) : NULL;
         points_back |= other && other == own;
@@ -159,12 +161,12 @@ belongs_elsewhere(uintptr_t address, uintptr_t word, const Block *unreached)
     const Structure *own = structure_of_holder();
     bool is_suspicious = own && may_be_stale(address, word, unreached) && own->blocks >= MANY_BLOCKS / 8 &&
                          !own->counts_references;
-    if (!(is_suspicious || unreached->sort == UNCOUNTED_BLOCK) || !is_worth_reading(unreached)) {
+    if (!is_suspicious && unreached->sort != UNCOUNTED_BLOCK) {
         return false;
     }
     int votes = 0;
     bool points_back = false, points_to_front = false;
-    for (uintptr_t at = unreached->start; at + WORD <= unreached->start + unreached->size; at += WORD) {
+    for (uintptr_t at = unreached->start, end = end_of_evidence(unreached); at + WORD <= end; at += WORD) {
         const Block *target = reached_block_at(word_at(at));
         if (!target) {
             continue;

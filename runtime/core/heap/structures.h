@@ -19,7 +19,7 @@ bool can_share(uintptr_t word, const Block *target);
 /* Whether a block's own pointers say that it belongs to another structure or another library. */
 bool belongs_elsewhere(uintptr_t address, uintptr_t word, const Block *unreached);
 
-/* What a block's own pointers say of whether it is the holder's, from the weakest to the strongest. */
+/* Where a block's own pointers lead: to other structures, to both or neither, or to the holder's. */
 typedef enum { POINTS_ELSEWHERE, UNDECIDED, POINTS_BACK } Tie;
 
 Tie tie_to_holder(const Block *unreached);
