@@ -85,16 +85,13 @@ is_with_length(uintptr_t address, uintptr_t word, const Block *target)
     return length > rounding && target->start + target->size - word - length < rounding;
 }
 
-/* An uncounted block ends with room that its library may never have asked for, or written. The larger another
- * block is, the likelier a stale word there falls somewhere inside it. */
+/* The larger a block is, the likelier a stale word falls somewhere inside it. */
 static bool
 is_likely_left_over(uintptr_t address, uintptr_t word, const Block *target)
 {
-    enum { MOST_UNUSED = 4 * WORD };
-    return address + MOST_UNUSED >= reading.end && reading.block->sort == UNCOUNTED_BLOCK &&
-           reading.block->size <= LARGEST_STRUCT && target->sort == UNCOUNTED_BLOCK &&
-           target->size > 2 * LARGEST_STRUCT && !is_near_start(word, target) &&
-           !is_with_length(address, word, target);
+    return address >= end_of_sure_words(reading.block) && reading.block->size <= LARGEST_STRUCT &&
+           target->sort == UNCOUNTED_BLOCK && target->size > 2 * LARGEST_STRUCT &&
+           !is_near_start(word, target) && !is_with_length(address, word, target);
 }
 
 /* pybind11 and its like keep a table from each C++ object to its Python wrapper, which owns neither. The next

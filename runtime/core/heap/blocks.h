@@ -72,6 +72,15 @@ is_counted(const Block *block)
     return block->sort == MALLOC_BLOCK || block->sort == BUFFER_BLOCK;
 }
 
+/* An uncounted block can end with three words that its library never asked for, and so never wrote. Returns
+ * where those would begin. */
+HOT uintptr_t
+end_of_sure_words(const Block *block)
+{
+    size_t unsure = block->sort != UNCOUNTED_BLOCK ? 0 : block->size >= 5 * WORD ? 3 * WORD : WORD;
+    return block->start + block->size - unsure;
+}
+
 /* A library may put a header of its own before a struct, as SQLite and std::make_shared do, or align a
  * buffer. */
 HOT bool

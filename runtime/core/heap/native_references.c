@@ -64,7 +64,8 @@ note_word_with_object(uintptr_t address, uintptr_t word)
 static void
 note_if_foreign(uintptr_t address, uintptr_t word, uintptr_t end)
 {
-    bool is_in_struct = !reading.block || reading.block->size <= LARGEST_STRUCT;
+    const Block *from = reading.block;
+    bool is_in_struct = !from || (from->size <= LARGEST_STRUCT && address + WORD < end_of_sure_words(from));
     size_t size = is_in_struct && round_distance % DOUBT == FROM_OBJECT && address + WORD < end
                       ? word_at(address + WORD)
                       : 0;

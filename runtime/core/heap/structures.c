@@ -80,14 +80,12 @@ join_structure(Block *unreached)
     structure->counts_references = structure->counts_references || cpp_reference_count(unreached);
 }
 
-/* Only a small counted block was cleared. An uncounted one may end with room that its library never asked
- * for. */
+/* Only a small counted block was cleared. */
 static bool
 may_be_stale(uintptr_t address, uintptr_t word, const Block *target)
 {
     const Block *from = reading.block;
-    return from->size > LARGEST_CLEARED || !is_near_start(word, target) ||
-           (!is_counted(from) && address + 2 * WORD >= reading.end);
+    return from->size > LARGEST_CLEARED || !is_near_start(word, target) || address >= end_of_sure_words(from);
 }
 
 /* Several objects can stand for parts of one structure, as elements do for a tree. The nodes of each part
@@ -124,13 +122,12 @@ can_share(uintptr_t word, const Block *target)
     return is_among_globals || is_too_small_to_tell || has_several_references(word, target);
 }
 
-/* Returns where the words end that tell whose a block is. An uncounted block's last word is too often stale.
- */
+/* Returns where the words end that are read to tell whose a block is. */
 static uintptr_t
 end_of_evidence(const Block *unreached)
 {
     bool is_worth_reading = unreached->size <= 2 * LARGEST_STRUCT && is_in_malloc_heap(unreached->start);
-    return unreached->start + (is_worth_reading ? unreached->size - !is_counted(unreached) * WORD : 0);
+    return is_worth_reading ? end_of_sure_words(unreached) : unreached->start;
 }
 
 static const Block *
