@@ -175,6 +175,26 @@ def test_a_stale_copy_of_a_table_takes_nothing_from_the_table(run):
     run(source, start="")
 
 
+@with_glibcs_malloc
+def test_a_number_in_the_room_that_malloc_adds_is_not_a_buffers_length(run):
+    source = """
+        import ctypes, mmap, struct
+        libc = ctypes.CDLL(None)
+        libc.mmap.restype = ctypes.c_void_p
+        pages = libc.mmap(None, 3_000_000, 3, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, ctypes.c_long(0))
+        ctypes.memset(pages, 1, 3_000_000)
+        pair = struct.pack("PN", pages, 2_050_000)
+        described, stale = block(72), block(72)
+        ctypes.memmove(address(described) + 8, pair, 16)
+        size = libc.malloc_usable_size(ctypes.c_void_p(address(stale)))
+        ctypes.memmove(address(stale) + size - 16, pair, 16)
+        DESCRIBED, STALE = Owner(described), Owner(stale)
+        walk()
+        same([profile.retained_by(f"__main__.{name}") // 100_000 for name in ("DESCRIBED", "STALE")], [20, 0])
+        """
+    run(source, start="")
+
+
 def test_numbers_that_look_like_low_addresses_keep_nothing(run):
     """That takes a Python whose heap lies low, such as Debian's. On others they point nowhere."""
     run("""

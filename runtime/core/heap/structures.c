@@ -161,6 +161,9 @@ belongs_elsewhere(uintptr_t address, uintptr_t word, const Block *unreached)
     if (!is_suspicious && unreached->sort != UNCOUNTED_BLOCK) {
         return false;
     }
+    /* A C++ object names its library by its table of methods, whatever stale words it has. */
+    bool names_its_library =
+        end_of_evidence(unreached) >= unreached->start + WORD && is_in_image(word_at(unreached->start));
     int votes = 0;
     bool points_back = false, points_to_front = false;
     for (uintptr_t at = unreached->start, end = end_of_evidence(unreached); at + WORD <= end; at += WORD) {
@@ -170,7 +173,7 @@ belongs_elsewhere(uintptr_t address, uintptr_t word, const Block *unreached)
         }
         const Structure *other = structure_of(target);
         bool is_foreign = is_suspicious && other != own && other->blocks >= MANY_BLOCKS / 8;
-        votes += is_foreign || !is_of_holders_library(target) ? 1 : -1;
+        votes += is_foreign || !(names_its_library || is_of_holders_library(target)) ? 1 : -1;
         points_back |= other == own;
         points_to_front |= target->is_front && !other->counts_references;
     }
