@@ -124,10 +124,9 @@ def main(objects):
     small, large = (run("aprof", "records", size) for size in (objects // 10, objects))
     run("aprof", "linked_list", objects)
     run("aprof", "nested", objects // 10)
-    guppy = run("guppy", "records", objects) if find_spec("guppy") else 0
-    print(
-        f"\nTen times the objects take {large / small:.1f} times the CPU. guppy3 takes {guppy / large:.1f} times aprof's."
-    )
+    guppy = run("guppy", "records", objects) if find_spec("guppy") else None
+    print(f"\nTen times the objects take {large / small:.1f} times the CPU.")
+    print(f"guppy3 takes {guppy / large:.1f} times aprof's." if guppy else "guppy3 is not installed.")
 
 
 if __name__ == "__main__":
