@@ -146,6 +146,7 @@ def test_a_stale_pointer_in_what_a_library_shares_takes_nothing_from_the_owner(r
         """)
 
 
+@with_glibcs_malloc
 def test_a_dangling_pointer_to_one_page_does_not_take_the_whole_structure(run):
     run("""
         front, outer, inner, table, other = block(64), block(64), block(64), block(2408), block(64)
