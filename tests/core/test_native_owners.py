@@ -95,8 +95,8 @@ def test_random_graphs_against_a_search_of_their_edges(run, seed):
         for n, root in enumerate(roots):
             same(retained(f"OWNER{{n}}"), reached(roots) - reached({{*roots}} - {{root}}))
         same(held("__main__"), reached(roots))
-        same(held("<lost>") + held("<malloc>"), sum(sizes) - reached(roots))  # a stale word can point to one
-        assert held("<lost>") > 2 * held("<malloc>")
+        same(held(""), sum(sizes))
+        assert held("<lost>") > 2 / 3 * (sum(sizes) - reached(roots))  # a stale word can point to one
         """)
 
 
@@ -194,6 +194,19 @@ def test_a_number_in_the_room_that_malloc_adds_is_not_a_buffers_length(run):
         same([profile.retained_by(f"__main__.{name}") // 100_000 for name in ("DESCRIBED", "STALE")], [20, 0])
         """
     run(source, start="")
+
+
+@slow
+@with_glibcs_malloc
+def test_a_pointer_that_is_half_overwritten_keeps_nothing(run):
+    run("""
+        large, other = block(2**32 + 2**20), block(64)  # few of its pages are written
+        LARGE, OTHER = Owner(large), Owner(other)
+        boundary = (address(large) + 2**19 + 2**32) // 2**32 * 2**32
+        ctypes.memmove(address(other), (boundary + 8).to_bytes(8, "little"), 8)
+        walk()
+        same([retained("LARGE"), retained("OTHER")], [2**32 + 2**20, 64])
+        """)
 
 
 def test_numbers_that_look_like_low_addresses_keep_nothing(run):

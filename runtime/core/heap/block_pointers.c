@@ -94,6 +94,15 @@ is_likely_left_over(uintptr_t address, uintptr_t word, const Block *target)
            !is_near_start(word, target) && !is_with_length(address, word, target);
 }
 
+/* A small 32-bit field that was written over half of an old pointer leaves an address near a multiple of 4
+ * GB, and some large block may well lie across that. */
+static bool
+is_likely_half_written(uintptr_t address, uintptr_t word, const Block *target)
+{
+    return (int32_t)word == (int16_t)word && target->size > 2 * LARGEST_STRUCT &&
+           !is_near_start(word, target) && !is_with_length(address, word, target);
+}
+
 /* pybind11 and its like keep a table from each C++ object to its Python wrapper, which owns neither. The next
  * word is read only on the same page, since another may not be readable. */
 Block *
@@ -104,7 +113,8 @@ target_found(uintptr_t address, uintptr_t word, Block *target)
                    (may_be_chunk_header(word, target) || is_likely_a_number(word, reading.block, target) ||
                     is_likely_left_over(address, word, target) ||
                     (has_next && is_wrapper_of(word_at(address + WORD), target)));
-    return is_void ? NULL : target;
+    bool is_odd_number = word <= UINT32_MAX && word % WORD && !is_firm(address, word, target);
+    return is_void || is_odd_number || is_likely_half_written(address, word, target) ? NULL : target;
 }
 
 /* ---- Whose a block is ---- */

@@ -42,7 +42,9 @@ static PyTypeObject OwnerType = {PyVarObject_HEAD_INIT(NULL, 0) "graphs.Owner", 
 static PyObject *
 block(PyObject *module, PyObject *size)
 {
-    scrambled[count] = ~(uintptr_t)memset(malloc(PyLong_AsLong(size)), 1, PyLong_AsLong(size));
+    enum { MOST_WRITTEN = 1 << 24 };
+    long bytes = PyLong_AsLong(size);
+    scrambled[count] = ~(uintptr_t)memset(malloc(bytes), 1, Py_MIN(bytes, MOST_WRITTEN));
     return PyLong_FromLong(count++);
 }
 
