@@ -285,7 +285,8 @@ def test_the_walker_holds_no_descriptor_and_dies_with_the_program(project, exten
     walker = Process.of(int(wait_for(lambda: project.path.joinpath(children).read_text())))
     wait_for(lambda: project.path.joinpath(f"/proc/{walker.pid}/comm").read_text() == "aprof-heap\n")
     wait_for(lambda: project.path.joinpath(f"/proc/{walker.pid}/oom_score_adj").read_text() == "1000\n")
-    assert list(project.path.joinpath(f"/proc/{walker.pid}/fd").iterdir()) == []
+    # It opens its own /proc files for a moment, before it gets stuck.
+    wait_for(lambda: not any(project.path.joinpath(f"/proc/{walker.pid}/fd").iterdir()))
     assert is_heap_walker(walker.pid) and generations(process.pid) == [[process.pid]]
     process.kill()
     wait_for(lambda: not walker.is_running, seconds=5)

@@ -58,7 +58,7 @@ def test_shared_cyclic_interior_lost_and_global_blocks(run):
         ring = [block(1000) for _ in range(3)]
         for at in range(3): point(ring[at], 1, ring[at - 1])
         RING = Owner(ring[1])
-        lost = block(5000), block(70)
+        lost = block(48), block(56)  # small, since on a low heap any number may fall inside one
         point(lost[0], 0, lost[1]), point(lost[1], 0, lost[0]), point(lost[0], 1, first)
         kept = block(64), block(9000)
         point(-1, 0, kept[0]), point(kept[0], 2, kept[1])
@@ -67,7 +67,7 @@ def test_shared_cyclic_interior_lost_and_global_blocks(run):
         same([retained(name) for name in ("A", "B", "RING")], [100, 200, 3000])
         (both,) = (h for h in holders if h.bytes == 300_000)
         same({both.name, *map("".join, both.other_paths)}, {"__main__.A", "__main__.B"})
-        same([held("<lost>"), held("<library> graphs"), held("<malloc>")], [5070, 9064, 777])
+        same([held("<lost>"), held("<library> graphs"), held("<malloc>")], [104, 9064, 777])
         BOTH = [A, B]
         del A, B
         walk()
@@ -281,9 +281,9 @@ def test_a_page_that_cannot_be_read_does_not_end_the_walk(run):
         GUARDED = Owner(guarded := block(40_000))
         page = ctypes.c_void_p((address(guarded) + 8192) & -4096)
         same(ctypes.CDLL(None).mprotect(page, 4096, 0), 0)
-        block(1000)
+        block(48)
         walk()
-        same([retained("GUARDED"), held("<lost>")], [40_000, 1000])
+        same([retained("GUARDED"), held("<lost>")], [40_000, 48])
         """)
 
 
