@@ -1,5 +1,6 @@
 """Native memory names the function that asked for it. The library's calls are known, so the answers are too."""
 
+import ctypes
 import json
 import os
 import shutil
@@ -82,6 +83,7 @@ def test_a_frame_of_any_size_keeps_the_total_and_its_callers(profile_of):
     assert found.keys() - {""} == {"checked_malloc make_node with_room with_any_room"}
 
 
+@pytest.mark.skipif(hasattr(ctypes.CDLL(None), "__tsan_init"), reason="its shadow memory outweighs each line")
 def test_the_report_the_tree_and_the_exports_name_the_function_past_its_wrappers(profile_of, project):
     profile = profile_of("GIL_HELD.fill_cart(1_000_000)\nGIL_RELEASED.in_thread(50_000)")
     text = report_text(profile)
@@ -136,7 +138,9 @@ def test_unwinding_while_other_threads_load_libraries_and_fork(profile_of):
         def load(): _ctypes.dlclose(ctypes.CDLL(os.path.abspath("renamed.so"))._handle)
         def allocate():
             for _ in range(300): GIL_RELEASED.with_any_room(100)
-        threads = [threading.Thread(target=allocate) for _ in range(2)]
+            forks_are_done.wait()  # in a child, ThreadSanitizer would call a finished thread leaked
+        forks_are_done = threading.Event()
+        threads = [threading.Thread(target=allocate, daemon=True) for _ in range(2)]
         for thread in threads: thread.start()
         for _ in range(10):
             load()
@@ -144,6 +148,7 @@ def test_unwinding_while_other_threads_load_libraries_and_fork(profile_of):
                 load()
                 os._exit(0)
             assert os.waitpid(child, 0)[1] == 0
+        forks_are_done.set()
         for thread in threads: thread.join()
         """
     assert counts(profile_of(source)).total() == 60_000
