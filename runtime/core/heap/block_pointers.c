@@ -76,43 +76,59 @@ is_wrapper_of(uintptr_t word, const Block *block)
     return false;
 }
 
+/* Returns 0 at the holder's end, and at a page's, since another page may not be readable. */
+static uintptr_t
+word_after(uintptr_t address)
+{
+    return address + WORD < reading.end && (address + WORD) % 4096 ? word_at(address + WORD) : 0;
+}
+
 /* Rust's hash tables point into the middle of their block, and the next word is the length of the rest. */
 static bool
 is_with_length(uintptr_t address, uintptr_t word, const Block *target)
 {
-    size_t length = address + WORD < reading.end && (address + WORD) % 4096 ? word_at(address + WORD) : 0;
+    size_t length = word_after(address);
     size_t rounding = is_in_malloc_heap(target->start) ? 64 : 4096 + 64;
     return length > rounding && target->start + target->size - word - length < rounding;
 }
 
 /* The larger a block is, the likelier a stale word falls somewhere inside it. */
 static bool
+is_deep_in_large_block(uintptr_t address, uintptr_t word, const Block *target)
+{
+    return target->size > 2 * LARGEST_STRUCT && !is_near_start(word, target) &&
+           !is_with_length(address, word, target);
+}
+
+static bool
 is_likely_left_over(uintptr_t address, uintptr_t word, const Block *target)
 {
     return address >= end_of_sure_words(reading.block) && reading.block->size <= LARGEST_STRUCT &&
-           target->sort == UNCOUNTED_BLOCK && target->size > 2 * LARGEST_STRUCT &&
-           !is_near_start(word, target) && !is_with_length(address, word, target);
+           target->sort == UNCOUNTED_BLOCK && is_deep_in_large_block(address, word, target);
 }
 
-/* A small 32-bit field that was written over half of an old pointer leaves an address near a multiple of 4
- * GB, and some large block may well lie across that. */
+/* A small 32-bit field that was written over half of an old pointer leaves an address near a multiple of
+ * 4 GB, and some large block may well lie across that. */
 static bool
 is_likely_half_written(uintptr_t address, uintptr_t word, const Block *target)
 {
-    return (int32_t)word == (int16_t)word && target->size > 2 * LARGEST_STRUCT &&
-           !is_near_start(word, target) && !is_with_length(address, word, target);
+    return (int32_t)word == (int16_t)word && is_deep_in_large_block(address, word, target);
 }
 
-/* pybind11 and its like keep a table from each C++ object to its Python wrapper, which owns neither. The next
- * word is read only on the same page, since another may not be readable. */
+/* pybind11 and its like keep a table from each C++ object to its Python wrapper, which owns neither. */
+static bool
+is_key_of_wrapper(uintptr_t address, const Block *target)
+{
+    uintptr_t next = word_after(address);
+    return next && is_wrapper_of(next, target);
+}
+
 Block *
 target_found(uintptr_t address, uintptr_t word, Block *target)
 {
-    bool has_next = address + WORD < reading.end && (address + WORD) % 4096;
     bool is_void = reading.block &&
                    (may_be_chunk_header(word, target) || is_likely_a_number(word, reading.block, target) ||
-                    is_likely_left_over(address, word, target) ||
-                    (has_next && is_wrapper_of(word_at(address + WORD), target)));
+                    is_likely_left_over(address, word, target) || is_key_of_wrapper(address, target));
     bool is_odd_number = word <= UINT32_MAX && word % WORD && !is_firm(address, word, target);
     return is_void || is_odd_number || is_likely_half_written(address, word, target) ? NULL : target;
 }

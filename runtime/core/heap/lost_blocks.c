@@ -123,7 +123,9 @@ each_unreached_block(const AddressSet *objects, const WalkRequest *request, void
         each_readable_part(start, at->end, search_part);
     }
     for (Block *block = blocks.items; block < blocks.items + blocks.count && suspects; block++) {
-        block->distance &&is_counted(block) ? search_if_struct(block) : (void)0;
+        if (block->distance && is_counted(block)) {
+            search_if_struct(block);
+        }
     }
     while (unread.count) {
         Block *block = POP(unread);

@@ -161,12 +161,12 @@ belongs_elsewhere(uintptr_t address, uintptr_t word, const Block *unreached)
     if (!is_suspicious && unreached->sort != UNCOUNTED_BLOCK) {
         return false;
     }
+    uintptr_t end = end_of_evidence(unreached);
     /* A C++ object names its library by its table of methods, whatever stale words it has. */
-    bool names_its_library =
-        end_of_evidence(unreached) >= unreached->start + WORD && is_in_image(word_at(unreached->start));
+    bool names_its_library = end >= unreached->start + WORD && is_in_image(word_at(unreached->start));
     int votes = 0;
     bool points_back = false, points_to_front = false;
-    for (uintptr_t at = unreached->start, end = end_of_evidence(unreached); at + WORD <= end; at += WORD) {
+    for (uintptr_t at = unreached->start; at + WORD <= end; at += WORD) {
         const Block *target = reached_block_at(word_at(at));
         if (!target) {
             continue;
