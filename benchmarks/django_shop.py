@@ -153,8 +153,13 @@ def serve(application, rounds):
         get(application, url)
 
 
+def create_application():
+    """For a server: `gunicorn "django_shop:create_application()"`."""
+    fill_database()
+    return get_wsgi_application()
+
+
 if __name__ == "__main__":
     from aprof.integrations.web import label_requests
 
-    fill_database()
-    serve(label_requests(get_wsgi_application()), int(sys.argv[1]) if sys.argv[1:] else 200)
+    serve(label_requests(create_application()), int(sys.argv[1]) if sys.argv[1:] else 200)

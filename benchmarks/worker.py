@@ -8,7 +8,6 @@ import gc
 import glob
 import os
 import sys
-import tempfile
 import time
 from functools import cache, partial
 
@@ -32,23 +31,28 @@ def memray_running(**options):
     return memray.Tracker(destination=destination, **options)
 
 
+def ddtrace_settings(directory):
+    """Its allocation profiler alone. It writes to files, and its agent's address is one that does not exist."""
+    unwanted = "TRACE INSTRUMENTATION_TELEMETRY REMOTE_CONFIGURATION CRASHTRACKING PROFILING_STACK PROFILING_LOCK"
+    return {f"DD_{name}_ENABLED": "0" for name in unwanted.split()} | {
+        "DD_TRACE_AGENT_URL": f"unix://{directory}/none",
+        "DD_PROFILING_ENABLED": "1",
+        "DD_PROFILING_MEMORY_ENABLED": "1",
+        "DD_PROFILING_OUTPUT_PPROF": f"{directory}/saved",
+    }
+
+
 @contextlib.contextmanager
 def ddtrace_running():
-    """Its allocation profiler alone. It writes to a file, and its agent's address is one that does not exist."""
-    with tempfile.TemporaryDirectory() as directory:
-        unwanted = "TRACE INSTRUMENTATION_TELEMETRY REMOTE_CONFIGURATION CRASHTRACKING PROFILING_STACK PROFILING_LOCK"
-        os.environ.update({f"DD_{name}_ENABLED": "0" for name in unwanted.split()})
-        os.environ.update(DD_TRACE_AGENT_URL=f"unix://{directory}/none", DD_PROFILING_MEMORY_ENABLED="1")
-        output = os.environ.setdefault(
-            "DD_PROFILING_OUTPUT_PPROF", f"{os.environ['PYTHONPYCACHEPREFIX']}/ddtrace"
-        )
-        from ddtrace.profiling import Profiler
+    directory = os.environ["PYTHONPYCACHEPREFIX"]
+    os.environ.update(ddtrace_settings(directory))
+    from ddtrace.profiling import Profiler
 
-        profiler = Profiler()
-        profiler.start()
-        yield
-        profiler.stop()
-        assert glob.glob(f"{output}.{os.getpid()}.*"), "ddtrace wrote no profile"
+    profiler = Profiler()
+    profiler.start()
+    yield
+    profiler.stop()
+    assert glob.glob(f"{directory}/saved.{os.getpid()}.*"), "ddtrace wrote no profile"
 
 
 def cprofile_running():
