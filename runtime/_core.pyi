@@ -36,7 +36,7 @@ class LedgerRow:
     kind: str
     via: str
     package: str
-    importing: bool
+    imports: str
     stack: _Stack
     callees: _Stack
     label: int

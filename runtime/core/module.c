@@ -306,10 +306,7 @@ use_labels(PyObject *Py_UNUSED(module), PyObject *arguments)
         return NULL;
     }
     Py_XSETREF(label_texts, Py_NewRef(texts));
-    if (variable != label_variable) {
-        Py_XSETREF(label_variable, Py_NewRef(variable));
-        contexts_begin(detail.callers, detail.threads);
-    }
+    Py_XSETREF(label_variable, Py_NewRef(variable));
     Py_RETURN_NONE;
 }
 
@@ -574,7 +571,7 @@ count_work(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
     int64_t blocks[2] = {0};
     for (RowId id = 1; ledger.on && id < rows.all.count; id++) {
-        blocks[ROW(id)->context->key.importing] +=
+        blocks[!!ROW(id)->context->key.tags.imports] +=
             ROW(id)->kind == RESIDENT || ROW(id)->kind == STATISTIC ? 0 : ROW(id)->count;
     }
     int64_t paused_ns = 0;

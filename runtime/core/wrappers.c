@@ -19,12 +19,16 @@ wrapper_call(PyObject *self, PyObject *const *arguments, size_t count, PyObject 
 {
     Wrapper *wrapper = (Wrapper *)self;
     Role role = wrapper->role;
-    int own_work = role == AS_OWN_WORK ? 1 : role == AS_PROGRAM ? -activity_now().own_work : 0;
-    Activity undo = activity_add((Activity){.own_work = own_work, .importing = role == AS_IMPORT});
+    Activity before = activity_now();
+    int own_work = role == AS_OWN_WORK ? 1 : role == AS_PROGRAM ? -before.own_work : 0;
+    bool is_import = role == AS_IMPORT && interpreter.layout_is_known && PyVectorcall_NARGS(count);
+    ImportId import = is_import ? import_begin(arguments[0], before.import) : before.import;
+    Activity undo = activity_add((Activity){own_work, import - before.import});
     Py_INCREF(self);
     PyObject *result = PyObject_Vectorcall(wrapper->callable, arguments, count, names);
     Py_DECREF(self);
     activity_add(undo);
+    import_end(import, before.import);
     if (role == AS_IMPORT && result && ledger.on) {
         numpy_hooks_install();
         greenlet_hooks_install();

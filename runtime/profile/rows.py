@@ -98,6 +98,8 @@ class Row(NamedTuple):
     #: In one process's own profile, the same for the peak of the whole program: see `Memory.joint`.
     joint_resident: int = 0
     joint_resident_count: int = 0
+    #: In an import, the modules that led to it, as in "pandas > dateutil.tz > six".
+    import_chain: str | None = None
 
     @property
     def function(self) -> str:

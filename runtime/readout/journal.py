@@ -13,7 +13,7 @@ from enum import IntEnum, auto
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from ..profile import Labels, Pauses, Place
+from ..profile import OVERFLOW, Labels, Pauses, Place
 from ..profile.rows import PEAK_FIELDS
 from .journal_codes import Names
 from .memory_record import Record
@@ -95,7 +95,7 @@ def _records(log: bytes) -> Iterator[tuple[int, tuple[int, ...], bytes]]:
 
 
 class _Log:
-    def __init__(self, log: bytes, names: Names) -> None:
+    def __init__(self, log: bytes, names: Names, version: int) -> None:
         self.labels: dict[int, Labels] = {}
         self.rows: dict[int, dict[str, Any]] = {}
         self.samples: defaultdict[int, list[tuple[int, bytes]]] = defaultdict(list)
@@ -116,7 +116,7 @@ class _Log:
             elif tag == _Tag.STACK:
                 stacks[key] = tuple(sites[site]["place"] for site in memoryview(data).cast("I"))
             elif tag == _Tag.ROW:
-                site, type_name, via, thread, stack, label, importing, cause, package, callees = numbers
+                site, type_name, via, thread, stack, label, imports, cause, package, callees = numbers
                 self.rows[key] = {
                     **sites[site],
                     "type": texts[type_name],
@@ -126,7 +126,7 @@ class _Log:
                     "package": texts[package],
                     "callees": stacks[callees],
                     "label": label,
-                    "importing": bool(importing),
+                    "imports": texts[imports] if version > 2 else OVERFLOW * imports,
                     "cause": names.causes[cause],
                 }
             else:
@@ -164,7 +164,7 @@ class Journal:
         """Raises OSError or ValueError."""
         try:
             self.header, data, records = _consistent_copy(rows_path, log_path)
-            log = _Log(records, names)
+            log = _Log(records, names, self.header.version)
             self._counters = {
                 row: _counters_of(row, data, names) for row in log.rows if row >= self.header.first_row
             }

@@ -96,7 +96,7 @@ def without_figures(row: "_core.LedgerRow") -> Row:
     """Returns the core's row with only its site and type: no counters, callers, labels or thread."""
     type_name = ROW_KINDS[row.kind].placeholder or row.type
     return Row(
-        row.place, type_name, row.kind, row.via or None, row.importing,
+        row.place, type_name, row.kind, row.via or None, bool(row.imports), import_chain=row.imports or None,
         temporary=_is_temporary(row, type_name), package=row.package or None,
         library=library_in(row.type) if row.kind == "native" else None,
     )  # fmt: skip
@@ -144,15 +144,15 @@ def to_profile(
             if kind == "native":
                 library, callees = library_in(row.type), stacks.stack_in(row.type) + callees
             made = Row(
-                place, type_name, kind, row.via or None, row.importing, row.stack, labels_of(row.label),
+                place, type_name, kind, row.via or None, bool(row.imports), row.stack, labels_of(row.label),
                 row.thread or None, temporary, row.count, row.bytes, row.live_count, row.live_bytes,
                 peak_count, peak_bytes, max(row.examined - row.collected, 0), row.collected, 0, 0, 0,
                 timelines.get(row.id, ()), heaps.get(row.id, ()), library,
-                row.package or None, callees, *last,
+                row.package or None, callees, *last[:-1], row.imports or None,
             )  # fmt: skip
             # Tracked rows would set off garbage collections of the program's heap as they pile up.
             rows.append(untrack(made))
-        if not row.instrumented and place.opcode in _PROBED_OPCODES and not row.importing:
+        if not row.instrumented and place.opcode in _PROBED_OPCODES and not row.imports:
             unprobed.add(place.module or place.file)
     record = Record.from_bytes(readout.memory)
     header["memory"] = (balanced_roughly(requested, rows) if nested else balanced(record, requested, rows),)

@@ -25,12 +25,12 @@ TABLE_OF = {
     "stack": "stacks",
     "callees": "stacks",
     "labels": "labels",
-    **dict.fromkeys(("type", "kind", "via", "thread", "library", "package", "process"), "names"),
+    **dict.fromkeys(("type", "kind", "via", "thread", "library", "package", "process", "import_chain"), "names"),
 }
 #: The columns that are not indexes are flags, series or counts.
 FLAGS = ("importing", "temporary")
 #: Any other column is left out of the file if no row has anything in it.
-REQUIRED = {*TABLE_OF, *FLAGS} - {"package", "callees", "process"}
+REQUIRED = {*TABLE_OF, *FLAGS} - {"package", "callees", "process", "import_chain"}
 
 
 def checked(values: Any, types: set[type], length: int | None = None) -> list[Any]:

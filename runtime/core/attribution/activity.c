@@ -50,7 +50,7 @@ activity_add(Activity change)
     }
     Packed before = {.bits = map_get(&activities, stack)}, after = before;
     after.activity.own_work += change.own_work;
-    after.activity.importing += change.importing;
+    after.activity.import += change.import;
     if (!after.bits) {
         map_pop(&activities, stack);
     }
@@ -58,5 +58,6 @@ activity_add(Activity change)
         return (Activity){0};
     }
     thread_activity.busy_stacks += !!after.bits - !!before.bits;
-    return (Activity){-change.own_work, -change.importing};
+    thread_activity.own_stacks += !!after.activity.own_work - !!before.activity.own_work;
+    return (Activity){-change.own_work, -change.import};
 }

@@ -3,18 +3,20 @@
 #ifndef APROF_ATTRIBUTION_ACTIVITY_H
 #define APROF_ATTRIBUTION_ACTIVITY_H
 
+#include "attribution/imports.h"
 #include "cpython/interpreter.h"
 #include "cpython/stack_ids.h"
 
 /* All zeros for a stack that is running the program's own code. */
 typedef struct {
     int32_t own_work;  /* depth of calls into the profiler, whose allocations are in no row */
-    int32_t importing; /* depth of imports */
+    ImportId import;   /* the innermost that is under way */
 } Activity;
 
 typedef struct {
     int own_work;    /* depth of own_work_begin() */
     int busy_stacks; /* how many of the thread's stacks, running or suspended, have a nonzero Activity */
+    int own_stacks;  /* how many of those are in the profiler */
 } ThreadActivity;
 
 EXTERN THREAD_LOCAL ThreadActivity thread_activity;
@@ -40,9 +42,10 @@ activity_now(void)
  * once it finds nothing unusual. */
 typedef struct {
     /* The thread whose allocations may take the fast path, or NO_FAST_THREAD. A thread qualifies if none of
-     * its stacks is in an import or in the profiler. That includes suspended greenlets, since they can resume
-     * at any moment. */
+     * its stacks is in the profiler. That includes suspended greenlets, since they can resume at any moment. */
     PyThreadState *thread;
+    /* That thread's `context_ver`, which Python and greenlet change when they switch to another task. */
+    uint64_t context_version;
     /* Whether frees and probes may take their fast paths. That needs the ledger to be on, with no collection
      * running, no peak watch open, and no timeline that must read the clock at each event. */
     bool frees;

@@ -32,6 +32,7 @@ typedef struct {
 
 static struct {
     StepId top;
+    StepId compared; /* no step up to this one has been replaced since they were all compared */
     uint64_t generation;
     /* Kept apart from `steps`, so that comparing frames touches few cache lines. */
     struct {
@@ -61,15 +62,27 @@ hint_for(const Frame *frame)
 
 /* Compares the cached frames with the real ones, outwards from `step`, whose frame is known to be running.
  * Returns the first step whose instruction or caller has changed, or 0. A cached frame may have returned, so
- * it is dereferenced only after its callee's `previous` has confirmed it. */
+ * it is dereferenced only after its callee's `previous` has confirmed it.
+ *
+ * Frames whose callers have all been compared get a mark. While one keeps that, it has the same callers. */
 HOT StepId
 first_change(StepId step)
 {
-    for (size_t at = step, last = Py_MAX(path.steps[step].lowest, 1); at >= last; at--) {
+    size_t at = step, last = Py_MAX(path.steps[step].lowest, 1);
+    for (; at >= last; at--) {
         const Frame *frame = path.frames[at].frame;
         if (frame_instruction(frame) != path.frames[at].instruction ||
             frame->previous != path.frames[at - 1].frame) {
             return at;
+        }
+        if (frame_has_mark(frame, CALL_PATH_MARK) && at <= path.compared) {
+            break;
+        }
+    }
+    if ((!at || at >= last) && step - at >= STEPS_WORTH_MARKING) {
+        path.compared = step;
+        for (size_t above = step; above > at; above--) {
+            frame_add_mark(path.frames[above].frame, CALL_PATH_MARK);
         }
     }
     return 0;
@@ -124,6 +137,7 @@ push(Frame *frame, uint32_t callers)
     if (UNLIKELY(path.top != below || (!cached->instruction && cached != &no_code))) {
         return false;
     }
+    path.compared = Py_MIN(path.compared, below);
     path.frames[id].frame = frame;
     path.frames[id].instruction = frame_instruction(frame);
     *hint_for(frame) = path.top = id;
@@ -197,11 +211,12 @@ call_path_attribute(Frame *innermost, Attribution *found)
     Step step = path.steps[path.top];
     uint32_t callers = detail.callers;
     uint32_t charged = path.steps[step.charged].visible;
-    bool has_no_scope = !charged;
+    bool has_no_scope = !charged, is_in_scope = charged == step.visible, has_caller = true;
     if (!charged || (UNLIKELY(path.visible[charged].may_forward_requests) && step.library &&
                      forwards_requests_to(path.visible[charged].site, path.frames[step.library].frame))) {
         charged = step.visible;
         step.via = step.package = 0;
+        has_caller = false;
     }
     *found = (Attribution){
         .charged = path.frames[path.visible[charged].step].frame,
@@ -210,6 +225,8 @@ call_path_attribute(Frame *innermost, Attribution *found)
         .package = step.package,
         .cause = path.visible[step.visible].cause,
         .has_no_scope = has_no_scope,
+        .is_in_scope = is_in_scope,
+        .has_caller = has_caller,
         .stack = callers ? hash_of_run(charged - 1, Py_MIN(charged - 1, callers)) : 0,
         .callees = callers && step.via ? hash_of_callees(charged, step.visible, callers + 1) : 0,
     };

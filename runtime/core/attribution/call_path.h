@@ -16,6 +16,8 @@ typedef struct {
     Text via, package;
     Cause cause;
     bool has_no_scope;       /* no frame is in scope, so another thread's may be the one to charge */
+    bool is_in_scope;        /* the innermost frame that is not hidden is */
+    bool has_caller;         /* the frame that is charged is in scope */
     uint64_t stack, callees; /* as stack_hash() and callees_read() would give them */
 } Attribution;
 

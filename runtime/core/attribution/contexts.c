@@ -29,15 +29,11 @@ typedef struct {
 enum { SIGNATURE_CACHE_SIZE = 1 << 14 };
 static SignatureEntry contexts_by_signature[SIGNATURE_CACHE_SIZE];
 
-static PyThreadState *named_thread;
-static uint64_t named_thread_id;
-static Text name_of_named_thread;
-
 void
 contexts_begin(uint32_t callers, bool threads)
 {
-    detail = (Detail){callers, threads, callers || threads || label_variable};
-    named_thread = NULL;
+    detail = (Detail){callers, threads, callers};
+    tags_forget();
     called.is_known = false;
     memset(recent_contexts, 0, sizeof recent_contexts);
     invalidate_all_instructions();
@@ -67,20 +63,30 @@ context_add(uint64_t hash, ContextKey key)
         return &fallback_context;
     }
     context->key = key;
+    context->caller = key.tags.imports && !key.site->function->file && key.package ? NULL : key.site;
     context->id = id + 1;
     context->hash_seed = hash >> 32;
     map_put(&contexts, hash, (uint64_t)context);
     return context;
 }
 
-/* Fills in the key's site, `via`, `package` and cause, and returns the frame that is charged. That may be
- * another thread's, and *is_awaited then says so. */
+/* Gives a key for which code in scope is not running itself the package that is being imported. */
+static void
+charge_to_import(ContextKey *key, bool has_caller)
+{
+    key->site = has_caller ? key->site : site_of_import(key->tags);
+    key->package = package_imported_by(key->tags);
+    key->cause = cause_in_import(key->cause);
+}
+
+/* Fills in the key's site, `via`, `package` and cause, and returns the frame that is charged, if any. That may
+ * be another thread's, and *is_awaited then says so. */
 HOT Frames
 find_site(PyThreadState *thread, ContextKey *key, bool *is_awaited)
 {
     Frames at = frames_of(thread), innermost = {0};
-    *is_awaited = false;
     const Frame *library = NULL;
+    bool is_forwarded = false;
     while (at.frame) {
         CachedSite *cached = site_cache_get(at.frame);
         if (!innermost.frame && cached->verdict != HIDDEN) {
@@ -88,11 +94,9 @@ find_site(PyThreadState *thread, ContextKey *key, bool *is_awaited)
             key->cause = cached->cause;
         }
         if (cached->verdict == INSIDE) {
-            key->site = cached->site;
-            if (cached->may_forward_requests && library && forwards_requests_to(key->site, library)) {
-                break;
-            }
-            return at;
+            const Site *site = cached->site;
+            is_forwarded = cached->may_forward_requests && library && forwards_requests_to(site, library);
+            break;
         }
         if (cached->package) {
             key->via = cached->package;
@@ -102,13 +106,17 @@ find_site(PyThreadState *thread, ContextKey *key, bool *is_awaited)
         at = frames_moved_to(at, next_frame_to_check(at.frame, cached));
     }
     Frames waiting = !at.frame && innermost.frame ? frame_waiting_for(thread, &key->via) : (Frames){0};
-    if ((*is_awaited = waiting.frame)) {
-        key->site = site_cache_get(waiting.frame)->site;
-        return waiting;
+    Frames charged = (*is_awaited = waiting.frame) ? waiting : is_forwarded ? (Frames){0} : at;
+    if (!charged.frame) {
+        key->via = key->package = 0;
     }
-    key->via = key->package = 0;
-    key->site = innermost.frame ? site_cache_get(innermost.frame)->site : site_with_id(SITE_NO_FRAME);
-    return innermost;
+    Frame *frame = charged.frame ?: innermost.frame;
+    key->site = frame ? site_cache_get(frame)->site : site_with_id(SITE_NO_FRAME);
+    if (key->tags.imports && charged.frame != innermost.frame) {
+        charge_to_import(key, charged.frame);
+        return charged;
+    }
+    return charged.frame ? charged : innermost;
 }
 
 /* A display such as `[a, b]` can allocate nothing but its result, so it needs no probe to find it. */
@@ -123,10 +131,9 @@ open_probe_if_needed(Frame *frame, Cause cause)
 HOT uint64_t
 context_hash(const ContextKey *key, uint64_t stack, uint64_t callees)
 {
-    uint64_t where =
-        (uint64_t)key->site->id << 36 | (uint64_t)key->via << 4 | key->importing << 3 | key->cause;
-    uint64_t hash = hash_mix(hash_mix(stack, where), (uint64_t)key->thread << 32 | key->label);
-    return (key->package || callees ? hash_mix(hash_mix(hash, key->package), callees) : hash) | 1;
+    uint64_t where = (uint64_t)key->site->id << 36 | (uint64_t)key->via << 4 | key->cause;
+    uint64_t hash = hash_mix(hash_mix(stack, where), (uint64_t)key->tags.thread << 32 | key->tags.label);
+    return hash_mix(hash_mix(hash, (uint64_t)key->tags.imports << 32 | key->package), callees) | 1;
 }
 
 static Context *
@@ -140,34 +147,22 @@ context_for(ContextKey key, uint64_t stack, uint64_t callees)
 Context *
 context_of_thread(PyThreadState *thread)
 {
-    if (detail.any) {
+    if (detail.is_exact) {
         return context_detailed(thread, NULL);
     }
-    ContextKey key = {0};
+    ContextKey key = {.tags = tagging.tags};
     bool is_awaited;
     Frame *frame = *current_frame_slot(thread), *charged = find_site(thread, &key, &is_awaited).frame;
     open_probe_if_needed(charged, key.cause);
     Context *context = recent_context(key.site, key.via, key.package, key.cause);
     if (!context) {
-        context = *recent_context_for(key.site, key.via, key.package, key.cause) = context_for(key, 0, 0);
+        context = context_for(key, 0, 0);
+        *recent_context_for(context->caller, key.via, key.package, key.cause) = context;
     }
     if (charged && charged == frame && site_cache_get(frame)->verdict == INSIDE) {
         site_cache_get(frame)->context = context;
     }
     return context;
-}
-
-static Text
-name_of_running_thread(PyThreadState *thread)
-{
-    /* A new thread has no name until `threading` registers it, so an empty name is looked up again next
-     * time. */
-    if (thread != named_thread || thread->id != named_thread_id || !name_of_named_thread) {
-        named_thread = thread;
-        named_thread_id = thread->id;
-        name_of_named_thread = thread_name(thread);
-    }
-    return name_of_named_thread;
 }
 
 static OUTLINED Context *
@@ -187,9 +182,8 @@ context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interru
     uint64_t stack = stack_hash(callers, detail.callers);
     Callees callees;
     callees.hash = 0;
-    /* Callees are not recorded during imports. Imports take tens of thousands of paths through libraries, and
-     * reports sum them into one line anyway. */
-    if (key.via && detail.callers && !key.importing) {
+    /* An import takes tens of thousands of paths through libraries, and has its chain instead. */
+    if (key.via && detail.callers && !key.tags.imports) {
         callees_read(&callees, frames_of(thread), is_awaited ? NULL : frame, detail.callers + 1);
     }
     Context *context = context_find(context_hash(&key, stack, callees.hash));
@@ -205,7 +199,7 @@ context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interru
         return context;
     }
     if (contexts.used >= MAX_DETAILED_CONTEXTS) {
-        key.label = key.thread = 0;
+        key.tags.label = key.tags.thread = 0;
         key.stack = STACK_OVERFLOW;
     }
     else {
@@ -229,24 +223,21 @@ context_on_call_path(PyThreadState *thread, ContextKey key)
     key.via = found.via;
     key.package = found.package;
     key.cause = found.cause;
+    bool is_import = key.tags.imports && !found.is_in_scope;
+    if (is_import) {
+        charge_to_import(&key, found.has_caller);
+    }
+    if (is_import && !found.has_caller) {
+        return context_find(context_hash(&key, 0, 0));
+    }
     open_probe_if_needed(found.charged, key.cause);
-    return context_find(context_hash(&key, found.stack, key.importing ? 0 : found.callees));
-}
-
-HOT ContextKey
-key_of_running_thread(PyThreadState *thread)
-{
-    return (ContextKey){
-        .label = label_variable ? label_of_running_thread(thread) : 0,
-        .thread = detail.threads ? name_of_running_thread(thread) : 0,
-    };
+    return context_find(context_hash(&key, found.stack, is_import ? 0 : found.callees));
 }
 
 Context *
 context_detailed(PyThreadState *thread, const Frame *interrupted)
 {
-    ContextKey key = key_of_running_thread(thread);
-    key.importing = activity_now().importing > 0;
+    ContextKey key = {.tags = tagging.tags};
     bool is_ordinary = !interrupted && !thread->tracing && !awaiting_list && !fast_path.disabled;
     Context *context = LIKELY(is_ordinary) ? context_on_call_path(thread, key) : NULL;
     ASSERT(!context || memory_exhausted || context == context_with_callers(thread, key, NULL));
@@ -266,12 +257,11 @@ has_frame_in_scope(PyThreadState *thread)
 Context *
 context_by_signature(PyThreadState *thread, const Frame *innermost)
 {
-    ContextKey key = key_of_running_thread(thread);
     uint64_t signature = awaiting_list ? 0 : call_path_signature(innermost);
     if (UNLIKELY(!signature)) {
         return context_detailed(thread, NULL);
     }
-    signature ^= ((uint64_t)key.thread << 32 | key.label) * 0x9e3779b97f4a7c15;
+    signature ^= (tagging.salt >> SALT_SHIFT) * 0x9e3779b97f4a7c15;
     SignatureEntry *known = &contexts_by_signature[signature % SIGNATURE_CACHE_SIZE];
     if (UNLIKELY(known->signature != signature || (known->served && !none_is_called(known->served)))) {
         Context *context = context_detailed(thread, NULL);
@@ -285,23 +275,16 @@ context_by_signature(PyThreadState *thread, const Frame *innermost)
     }
     ASSERT(memory_exhausted || known->context->key.stack == STACK_OVERFLOW ||
            known->context->key.callees == STACK_OVERFLOW ||
-           known->context == context_with_callers(thread, key, NULL));
+           known->context == context_with_callers(thread, (ContextKey){.tags = tagging.tags}, NULL));
     return known->context;
 }
 
 Context *
 context_of_paused_thread(PyThreadState *thread)
 {
-    Activity activity = activity_of_stack(thread);
-    if (activity.own_work) {
-        return NULL;
-    }
-    ContextKey key = {
-        .importing = activity.importing > 0,
-        .label = label_of_paused_thread(thread),
-        .thread = detail.threads ? thread_name(thread) : 0,
-    };
-    return context_with_callers(thread, key, NULL);
+    return activity_of_stack(thread).own_work
+               ? NULL
+               : context_with_callers(thread, (ContextKey){.tags = tags_of_paused_thread(thread)}, NULL);
 }
 
 Context *
@@ -313,7 +296,7 @@ context_named(const char *name)
 Context *
 context_of_label(uint32_t label)
 {
-    return context_for((ContextKey){.site = site_with_id(SITE_NO_FRAME), .label = label}, 0, 0);
+    return context_for((ContextKey){.site = site_with_id(SITE_NO_FRAME), .tags.label = label}, 0, 0);
 }
 
 void
@@ -323,7 +306,8 @@ context_weigh(const Context *context, float share, bool is_alive)
     usage_add_weight(&key->site->function->usage, FUNCTION_NAME, share, is_alive);
     usage_add_weight(text_usage(key->via), PACKAGE_NAME, share, is_alive);
     usage_add_weight(text_usage(key->package), PACKAGE_NAME, share, is_alive);
-    usage_add_weight(text_usage(key->thread), THREAD_NAME, share, is_alive);
+    usage_add_weight(text_usage(key->tags.imports), PACKAGE_NAME, share, is_alive);
+    usage_add_weight(text_usage(key->tags.thread), THREAD_NAME, share, is_alive);
     stack_weigh(key->stack, share, is_alive);
     stack_weigh(key->callees, share, is_alive);
 }
@@ -332,7 +316,7 @@ static bool
 is_evicted(const ContextKey *key)
 {
     return key->site->function->usage.is_evicted || text_usage(key->via)->is_evicted ||
-           text_usage(key->thread)->is_evicted || text_usage(key->package)->is_evicted ||
+           text_usage(key->tags.thread)->is_evicted || text_usage(key->tags.imports)->is_evicted || text_usage(key->package)->is_evicted ||
            stack_has_evicted_name(key->stack) || stack_has_evicted_name(key->callees);
 }
 
@@ -346,7 +330,8 @@ context_after_eviction(Context *context)
     key.site = site_after_eviction(key.site);
     key.via = text_after_eviction(key.via);
     key.package = text_after_eviction(key.package);
-    key.thread = text_after_eviction(key.thread);
+    key.tags.thread = text_after_eviction(key.tags.thread);
+    key.tags.imports = text_after_eviction(key.tags.imports);
     key.stack = stack_after_eviction(key.stack);
     key.callees = stack_after_eviction(key.callees);
     return context_for(key, stack_hash_after_eviction(key.stack), stack_hash_after_eviction(key.callees));

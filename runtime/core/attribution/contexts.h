@@ -6,20 +6,23 @@
 #include "attribution/stacks.h"
 #include "attribution/detail.h"
 #include "attribution/library_threads.h"
+#include "attribution/tags.h"
 
 typedef struct {
     Site *site;
     Text via;     /* the out-of-scope package that the site called, or 0 */
-    Text package; /* if there is a `via`, the package of the innermost frame */
-    Text thread;
+    /* If there is a `via`, the package of the innermost frame. In an import, it is the package being imported
+     * for all blocks that code in scope did not make itself. */
+    Text package;
+    Tags tags;
     Stack stack, callees;
-    uint32_t label;
-    bool importing;
     Cause cause;
 } ContextKey;
 
 struct Context {
     ContextKey key;
+    /* The site by which `recent_contexts` knows it: the key's, or NULL if that only stands for an import. */
+    const Site *caller;
     uint32_t id, hash_seed;
     /* The remaining fields belong to the ledger. They are here so that the hooks reach them without a
      * lookup. */
@@ -28,13 +31,12 @@ struct Context {
     uint16_t blocks_to_trace; /* see native/traced_blocks.h */
 };
 
-/* Sets what contexts record, and empties the caches that lead to them. Call it again when labels come into
- * use. */
+/* Sets what contexts record, and empties the caches that lead to them. */
 void contexts_begin(uint32_t callers, bool threads);
 void contexts_clear(void); /* frees every context */
 
-/* Returns the current context of a thread that is not importing, not in a trace function, and not running a
- * collection inside an allocation. */
+/* Returns the current context of a thread that is not in a trace function, and not running a collection inside
+ * an allocation. This and the next two need `tagging` to have the thread's tags. */
 Context *context_of_thread(PyThreadState *thread);
 
 /* Returns the current context of the running thread, whatever its state. `interrupted` is the frame whose
@@ -61,24 +63,32 @@ void contexts_sweep(void);
 
 /* ---- The fast path. These use only the caches and make no call. NULL means a cache miss. ---- */
 
-/* A direct-mapped cache of contexts without detail. A collision costs only a lookup in the full table. */
-enum { RECENT_CONTEXTS = 1 << 10 };
+/* A direct-mapped cache of contexts without callers. A collision costs only a lookup in the full table. */
+enum { RECENT_CONTEXTS = 1 << 12 };
 EXTERN Context *recent_contexts[RECENT_CONTEXTS];
 
 HOT Context **
-recent_context_for(const Site *site, Text via, Text package, Cause cause)
+recent_context_for(const Site *caller, Text via, Text package, Cause cause)
 {
-    return &recent_contexts[(site->id * 8 + via * 37 + package * 101 + cause) % RECENT_CONTEXTS];
+    uint64_t key = (uintptr_t)caller + tagging.salt + ((uint64_t)via << 32) + ((uint64_t)package << 20) + cause;
+    return &recent_contexts[key * 0x9e3779b97f4a7c15 / (UINT64_MAX / RECENT_CONTEXTS + 1)];
 }
 
 HOT Context *
-recent_context(const Site *site, Text via, Text package, Cause cause)
+recent_context(const Site *caller, Text via, Text package, Cause cause)
 {
-    Context *context = *recent_context_for(site, via, package, cause);
+    Context *context = *recent_context_for(caller, via, package, cause);
     const ContextKey *key = context ? &context->key : NULL;
-    return key && key->site == site && key->via == via && key->package == package && key->cause == cause
-               ? context
-               : NULL;
+    bool is_same = key && context->caller == caller && key->via == via && key->package == package &&
+                   key->cause == cause && tags_are_equal(key->tags, tagging.tags);
+    return is_same ? context : NULL;
+}
+
+/* An import's blocks are kept apart by their cause only if a tool made them. */
+HOT Cause
+cause_in_import(Cause cause)
+{
+    return cause == BY_TRACE_FUNCTION || cause == BY_RESUME ? cause : BY_CALL;
 }
 
 /* The nearest caller whose scope verdict can differ from this frame's. */
@@ -99,68 +109,8 @@ HOT Context *
 context_at(const Frame *frame)
 {
     CachedSite *cached = site_cache_find(frame);
-    return cached ? cached->context : NULL;
-}
-
-/* The context of an out-of-scope instruction that is charged itself, because no caller in scope is charged
- * for it. */
-HOT Context *
-own_context(const CachedSite *cached)
-{
-    return cached->opened ? recent_context(cached->site, 0, 0, cached->cause) : NULL;
-}
-
-/* Whether another thread may be waiting for a stack of cached frames, none of which is in scope. */
-HOT bool
-may_be_awaited(const Frame *frame)
-{
-    if (LIKELY(none_is_called(~(PackageBits)0))) {
-        return false;
-    }
-    PackageBits packages = 0;
-    for (const CachedSite *cached; frame && (cached = site_cache_find(frame));
-         frame = next_frame_to_check(frame, cached)) {
-        packages |= cached->package ? bit_of_package(cached->package) : 0;
-    }
-    return !none_is_called(packages);
-}
-
-/* The context of a frame that is out of scope or has not started: that of its nearest caller in scope. */
-HOT Context *
-context_of_caller(const Frame *frame)
-{
-    const CachedSite *cached = detail.any ? NULL : site_cache_find(frame);
-    while (UNLIKELY(cached && cached->verdict == HIDDEN)) {
-        frame = frame->previous;
-        cached = frame ? site_cache_find(frame) : NULL;
-    }
-    if (!cached) {
-        return NULL;
-    }
-    const CachedSite *innermost = cached;
-    const Frame *library = NULL;
-    Text via = 0, package = 0;
-    const Frame *first = frame;
-    while (cached->verdict != INSIDE) {
-        if (cached->package) {
-            via = cached->package;
-            package = package ? package : via;
-            library = frame;
-        }
-        if (UNLIKELY(!(frame = next_frame_to_check(frame, cached)))) {
-            return awaiting_list || may_be_awaited(first) ? NULL : own_context(innermost);
-        }
-        if (UNLIKELY(!(cached = site_cache_find(frame)))) {
-            return NULL;
-        }
-    }
-    if (UNLIKELY(cached->may_forward_requests) && library) {
-        const CachedSite *callee = site_cache_find(entry_to_module(library));
-        if (!callee || forwards_requests(cached->site, callee->site)) {
-            return callee ? own_context(innermost) : NULL;
-        }
-    }
-    return LIKELY(cached->opened) ? recent_context(cached->site, via, package, innermost->cause) : NULL;
+    Context *context = cached ? cached->context : NULL;
+    return context && tags_are_equal(context->key.tags, tagging.tags) ? context : NULL;
 }
 
 #endif

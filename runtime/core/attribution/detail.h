@@ -7,7 +7,7 @@
 typedef struct {
     uint32_t callers; /* frames to record above the allocating one */
     bool threads;
-    bool any; /* true if callers, threads or labels are recorded */
+    bool is_exact; /* each block gets those callers */
 } Detail;
 
 EXTERN Detail detail;

@@ -8,6 +8,9 @@
 
 #include "cpython/compat.h"
 
+/* A walk past fewer frames than this costs less to repeat than to cut short with marks. */
+enum { STEPS_WORTH_MARKING = 4 };
+
 typedef struct {
     Frame *frame;                /* NULL past the outermost */
     const PyThreadState *thread; /* NULL if there are no awaiting frames to go on to */

@@ -1,5 +1,6 @@
 #include "attribution/invalidation.h"
 #include "attribution/call_path.h"
+#include "attribution/frame_notes.h"
 
 void (*on_instructions_invalidated)(uint64_t regions, const void *from, const void *to);
 
@@ -7,6 +8,7 @@ void
 invalidate_all_instructions(void)
 {
     memset(site_cache, 0, sizeof site_cache);
+    memset(frame_notes, 0, sizeof frame_notes);
     call_path_forget();
     on_instructions_invalidated(UINT64_MAX, (void *)1, (void *)UINTPTR_MAX);
 }

@@ -201,17 +201,24 @@ site_at(Function *function, PyCodeObject *code, PyObject *bytecode, uint32_t uni
 }
 
 Site *
+site_without_code(const char *module, const char *name)
+{
+    uint64_t hash = hash_bytes(hash_bytes(0, module, strlen(module)), name, strlen(name)) | 1;
+    Function *function = (Function *)map_get(&functions, hash);
+    if (!function) {
+        function = function_new(hash, (Function){.module = text_from_utf8(module, strlen(module)),
+                                                 .name = text_from_utf8(name, strlen(name)),
+                                                 .user_count = !*module});
+    }
+    return function ? function->whole : site_with_id(SITE_NO_FRAME);
+}
+
+Site *
 site_named(const char *name)
 {
     char bracketed[256];
     snprintf(bracketed, sizeof bracketed, "<%s>", name);
-    uint64_t hash = hash_bytes(0, bracketed, strlen(bracketed)) | 1;
-    Function *function = (Function *)map_get(&functions, hash);
-    if (!function) {
-        function = function_new(
-            hash, (Function){.name = text_from_utf8(bracketed, strlen(bracketed)), .user_count = 1});
-    }
-    return function ? function->whole : site_with_id(SITE_NO_FRAME);
+    return site_without_code("", bracketed);
 }
 
 void

@@ -56,6 +56,7 @@ void sites_init(void);
 void sites_clear(void);
 
 Site *site_with_id(uint32_t id);
+Site *site_without_code(const char *module, const char *name);
 Site *site_named(const char *name); /* a site with no code, which reads <name> */
 uint32_t site_count(void);          /* an upper bound on ids, and on the number of functions */
 

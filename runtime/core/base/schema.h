@@ -89,7 +89,7 @@
     X(kind, "one of ROW_KINDS") \
     X(via, "the out-of-scope package that was called, or empty") \
     X(package, "the package that was running inside that call, or empty") \
-    X(importing, "whether an import was running") \
+    X(imports, "the chain of the import that was running, or empty") \
     X(stack, "the callers, nearest first") \
     X(callees, "the frames inside that call, innermost first") \
     X(label, "the id of the labels, or 0") \
@@ -205,6 +205,7 @@
 /* clang-format on */
 
 #define MODULE_NAME "_aprof.runtime._core"
+#define IMPORT_LINK " > " /* joins the modules of an import's chain */
 
 /* The steps of holder paths that reports treat specially. Profiles store these strings, so profile/holders.py
  * has them too, and a test compares the two lists. */

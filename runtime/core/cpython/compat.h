@@ -463,6 +463,34 @@ frame_is_dying(Frame *frame)
 #endif
 }
 
+/* Marks are bits that the core sets in a running frame, and that Python clears before the frame can have other
+ * callers. Not every frame can take one, and Python may clear them sooner.
+ *
+ * From 3.14 they are in `visited`, a hint for the collector that is zeroed in each new frame, but not when a
+ * generator resumes. Before, they are in `stacktop`, which is -1 while the frame runs or calls C code. Python
+ * treats every negative value alike, and writes the field whenever the frame starts, resumes or stops. */
+typedef enum { NOTED_MARK = 2, CALL_PATH_MARK = 4 } FrameMark;
+
+static inline bool
+frame_has_mark(const Frame *frame, FrameMark mark)
+{
+#if PY314
+    return frame->visited & mark && frame->owner == FRAME_OWNED_BY_THREAD;
+#else
+    return frame->stacktop < 0 && !(frame->stacktop & mark);
+#endif
+}
+
+static inline bool
+frame_add_mark(Frame *frame, FrameMark mark)
+{
+#if PY314
+    return frame->owner == FRAME_OWNED_BY_THREAD && (frame->visited |= mark) & mark;
+#else
+    return frame->stacktop < 0 && (frame->stacktop &= ~mark);
+#endif
+}
+
 /* A local variable's value, borrowed, or NULL. */
 static inline PyObject *
 frame_local(Frame *frame, int index)

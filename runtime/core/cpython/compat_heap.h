@@ -107,7 +107,7 @@ frame_slots_in_use(Frame *frame)
 #if PY314
     return frame->stackpointer ? (int)(frame->stackpointer - frame->localsplus) : -1;
 #else
-    return frame->stacktop;
+    return Py_MAX(frame->stacktop, -1);
 #endif
 }
 

@@ -109,7 +109,7 @@ copy_row_facts(void)
     RowFacts *facts = pool_alloc(NULL, rows.all.count * sizeof *facts);
     for (RowId id = 1; facts && id < rows.all.count; id++) {
         facts[id] =
-            (RowFacts){ROW(id)->context, exported_under(id), ROW(id)->kind, ROW(id)->context->key.importing};
+            (RowFacts){ROW(id)->context, exported_under(id), ROW(id)->kind, ROW(id)->context->key.tags.imports};
     }
     return facts;
 }

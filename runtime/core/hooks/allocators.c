@@ -2,6 +2,7 @@
  * save. In any unusual case the hook, having changed nothing yet, hands the event to a function whose name
  * ends in _general and which is right for every case. */
 #include "hooks/allocators.h"
+#include "attribution/callers.h"
 #include "ledger/invariants.h"
 #include "native/lock.h"
 #include "native/traced_blocks.h"
@@ -31,7 +32,7 @@ HOT bool
 fast_path_is_open(void)
 {
     return LIKELY(under_one_gil() && *PEEK(fast_path.running_thread) == fast_path.thread &&
-                  !fast_path.thread->tracing && !dict_keys_await_reuse(interpreter.main));
+                  !fast_path.thread->tracing && fast_path.thread->context_ver == fast_path.context_version && !dict_keys_await_reuse(interpreter.main));
 }
 
 /* The running frame, or NULL if the fast path is closed. */
@@ -39,7 +40,7 @@ HOT Frame *
 fast_path_frame(void)
 {
     ASSERT(!fast_path_is_open() || (ledger.on && fast_path.thread == attached_thread()));
-    ASSERT(!fast_path_is_open() || (!thread_activity.own_work && !thread_activity.busy_stacks));
+    ASSERT(!fast_path_is_open() || (!thread_activity.own_work && !thread_activity.own_stacks));
     ASSERT(!fast_path_is_open() || !ledger.observer);
     return fast_path_is_open() ? *current_frame_slot(fast_path.thread) : NULL;
 }
@@ -118,9 +119,9 @@ object_malloc_general(size_t size)
     }
     Frame *frame = fast_path_frame();
     const void *instruction = frame ? frame_instruction(frame) : NULL;
-    const void *requester = frame && context_at(frame) ? instruction : context;
+    const void *requester = frame && context_at(frame) ? requester_at(frame) : context;
     PredictionPair *pair =
-        requester == context ? predictions_in(context, instruction, size) : predictions_at(instruction, size);
+        requester == context ? predictions_in(context, instruction, size) : predictions_at(requester, size);
     const Prediction *prediction = prediction_in(pair, requester, size);
     if (LIKELY(prediction)) {
         return allocate_predicted(prediction, size);
@@ -151,7 +152,7 @@ object_malloc_detailed(size_t size, const Frame *frame)
 }
 
 static OUTLINED void *
-object_malloc_for_caller(size_t size, const Frame *frame)
+object_malloc_for_caller(size_t size, Frame *frame)
 {
     Context *context = context_of_caller(frame);
     const Prediction *prediction = context ? prediction_by_context(context, frame, size) : NULL;
@@ -168,9 +169,9 @@ object_malloc(void *Py_UNUSED(state), size_t size)
         return object_malloc_general(size);
     }
     const Prediction *prediction =
-        prediction_in(predictions_at(frame_instruction(frame), size), frame_instruction(frame), size);
+        prediction_in(predictions_at(requester_at(frame), size), requester_at(frame), size);
     if (!prediction) {
-        return detail.any ? object_malloc_detailed(size, frame) : object_malloc_for_caller(size, frame);
+        return detail.is_exact ? object_malloc_detailed(size, frame) : object_malloc_for_caller(size, frame);
     }
     return LIKELY(commit_pending_fast()) ? allocate_predicted(prediction, size) : object_malloc_general(size);
 }
@@ -224,7 +225,7 @@ buffer_in(const Context *context, size_t size)
 }
 
 static OUTLINED void *
-memory_malloc_for_caller(size_t size, const Frame *frame)
+memory_malloc_for_caller(size_t size, Frame *frame)
 {
     Context *context = context_of_caller(frame);
     return LIKELY(context) ? buffer_in(context, size) : memory_malloc_general(size);
@@ -250,7 +251,7 @@ memory_malloc(void *Py_UNUSED(state), size_t size)
     if (context) {
         return buffer_in(context, size);
     }
-    return detail.any ? memory_malloc_detailed(size, frame) : memory_malloc_for_caller(size, frame);
+    return detail.is_exact ? memory_malloc_detailed(size, frame) : memory_malloc_for_caller(size, frame);
 }
 
 /* ---- Zeroed and resized blocks ---- */

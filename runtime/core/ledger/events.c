@@ -53,15 +53,18 @@ ledger_context(void)
     }
     freelists_drain_dict_keys(ledger.free_block);
     evict_if_due(); /* safe here: no caller holds a row, a context or a site */
+    tags_refresh(thread);
     Context *context;
-    if (activity.importing || thread->tracing || ledger.interrupted.block || fast_path.disabled) {
+    if (thread->tracing || ledger.interrupted.block || fast_path.disabled) {
         context = context_detailed(thread, ledger.interrupted.block ? ledger.interrupted_display : NULL);
     }
     else {
         context = context_of_thread(thread);
         if (!timeline_needs_clock() && !ledger.observer && !open_peak_watches &&
-            !thread_activity.busy_stacks && !memory_exhausted && !eviction_is_due()) {
+            !thread_activity.own_stacks && !memory_exhausted && !eviction_is_due() &&
+            (tagging.tags.thread || !detail.threads)) {
             fast_path.thread = thread;
+            fast_path.context_version = thread->context_ver;
         }
     }
     return memory_exhausted ? NULL : context;

@@ -67,7 +67,7 @@ check_rows(const IndexTotals *totals)
         ASSERT(site_with_id(key->site->id) == key->site && stack_frames(key->stack) &&
                stack_frames(key->callees));
         ASSERT(text_utf8(row->type) && text_utf8(key->via) && text_utf8(key->package) &&
-               text_utf8(key->thread));
+               text_utf8(key->tags.thread) && text_utf8(key->tags.imports));
         ASSERT(text_utf8(key->site->function->name) && text_utf8(key->site->function->file));
         ASSERT(id < rows.first_open || row_find(row->context, row->kind, row->type) == id);
         live_bytes += row->live_bytes;
@@ -127,7 +127,7 @@ check_prediction(const Prediction *prediction)
     }
     const CachedSite *cached = site_cache_slot(prediction->requester);
     ASSERT(cached->instruction != prediction->requester || !cached->context ||
-           cached->context == row->context);
+           cached->context == row->context || !tags_are_equal(cached->context->key.tags, (Tags){0}));
 }
 
 void

@@ -50,7 +50,7 @@ is_followed(const PeakWatch *watch, RowId id)
     if (id == NO_ROW || id < first_row_since(watch->mark)) {
         return false;
     }
-    return (watch->has_imports || !row->context->key.importing) &&
+    return (watch->has_imports || !row->context->key.tags.imports) &&
            (watch->has_native || row->kind != NATIVE) && (!watch->is_of_tests || row_is_of_tests(row));
 }
 

@@ -12,7 +12,8 @@ Placeholder placeholder = {.predictions.first = {.type_word = 0, .type = 1}};
 HOT void
 forget_if_between(Prediction *prediction, const void *from, const void *to)
 {
-    if ((uintptr_t)prediction->requester - (uintptr_t)from < (uintptr_t)to - (uintptr_t)from) {
+    uintptr_t address = (uintptr_t)prediction->requester % ((uintptr_t)1 << SALT_SHIFT);
+    if (address - (uintptr_t)from < (uintptr_t)to - (uintptr_t)from) {
         prediction->requester = NULL;
     }
 }

@@ -10,7 +10,7 @@
 
 /* Only blocks that pass is_small() are predicted. */
 typedef struct Prediction {
-    /* The key: the instruction's address if that alone decides the context, and otherwise the context. NULL
+    /* The key: what requester_at() gives if that alone decides the context, and otherwise the context. NULL
      * once the prediction is invalidated. */
     const void *requester;
     uintptr_t type;
@@ -65,12 +65,20 @@ void predictions_forget(void);
  * for. */
 void prediction_learn(const Prediction *missed, RowId row, size_t type_word, uintptr_t type);
 
-/* The multiplier spreads one instruction's sizes over the table, away from the entries of the neighbouring
- * instructions. */
-HOT PredictionPair *
-predictions_at(const void *instruction, size_t size)
+/* Stands for the frame's instruction together with the current tags. */
+HOT const void *
+requester_at(const Frame *frame)
 {
-    return &predictions[(uint32_t)((uintptr_t)instruction + size * 2474) / 2 % PREDICTION_PAIRS];
+    return (const void *)((uintptr_t)frame_instruction(frame) + tagging.salt);
+}
+
+/* The multipliers spread one instruction's sizes and tags over the table, away from the entries of the
+ * neighbouring instructions. */
+HOT PredictionPair *
+predictions_at(const void *requester, size_t size)
+{
+    uint32_t mixed = (uintptr_t)requester + size * 2474 + ((uintptr_t)requester >> SALT_SHIFT) * 5062;
+    return &predictions[mixed / 2 % PREDICTION_PAIRS];
 }
 
 /* The pair for a prediction whose requester is a context. The instruction is hashed too, which separates the

@@ -100,7 +100,7 @@ account_for(Origin origin, const Library *library, const char *stack)
 static bool
 is_sample_due(Origin origin, size_t size)
 {
-    if (origin.context && origin.context->key.importing) {
+    if (origin.context && origin.context->key.tags.imports) {
         bool is_due = (sampling.imported_bytes += size) >= GAP_OF_IMPORTS;
         sampling.imported_bytes *= !is_due;
         return is_due;

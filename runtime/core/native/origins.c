@@ -1,4 +1,5 @@
 #include "native/origins.h"
+#include "attribution/callers.h"
 #include "native/lock.h"
 #include "ledger/pending.h"
 #include "platform/clock.h"
@@ -28,13 +29,13 @@ static THREAD_LOCAL struct {
 Context *
 context_of_gil_holder(PyThreadState *thread)
 {
-    Activity activity = activity_now();
-    if (activity.own_work) {
+    if (activity_now().own_work) {
         return NULL;
     }
     commit_pending_if_typed();
     Frame *frame = *current_frame_slot(thread);
-    bool is_detailed = activity.importing || thread->tracing || detail.any || fast_path.disabled;
+    tags_refresh(thread);
+    bool is_detailed = thread->tracing || detail.is_exact || fast_path.disabled;
     Context *context = frame && !is_detailed ? context_at(frame) ?: context_of_caller(frame) : NULL;
     return context ?: is_detailed ? context_detailed(thread, NULL) : context_of_thread(thread);
 }

@@ -1,0 +1,3 @@
+#include "attribution/frame_notes.h"
+
+FrameNote frame_notes[FRAME_NOTES];
