@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
     from .measure.result import Measurement
 
-Depth = int | Literal["all"] | None
+Depth = int | Literal["all", "sampled"] | None
 _F = TypeVar("_F")
 
 
@@ -66,6 +66,7 @@ def aprof_start(
         include: Package names or paths to count as your own code, beside what is not installed as a library.
         exclude: Package names or paths whose allocations are charged to their callers.
         stack_depth: How many frames to record for each allocation, or `"all"`. The default is one.
+            `"sampled"` records whole stacks for a sample of the bytes, and costs little more.
         threads: Whether to keep each thread's allocations apart.
         timeline: The step of a timeline of allocations, in milliseconds. By default there is none.
         heap_at_gc: Whether to record what is alive after each full collection.

@@ -10,6 +10,8 @@ from .profile.rows import Place
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _T = TypeVar("_T")
+#: How many callers are recorded, whether the thread is, and whether the callers are sampled.
+_Detail = tuple[int, bool, bool]
 _Stack = tuple[Place, ...]
 
 #: Whether this is a checking build, compiled with -DAPROF_CHECKED.
@@ -78,6 +80,8 @@ class Readout:
     timeline_step_ns: int
     heap: Collection[SeriesChange]
     heap_step: int
+    samples: bytes
+    sampled_places: dict[int, Place]
     pauses: list[GenerationPauses]
     unknown_resizes: int
     unknown_resize_bytes: int
@@ -129,6 +133,8 @@ class HeapEntry:
     type: str
     row: int
     stack: str
+    sample: int
+    sample_weight: int
     count: int
     bytes: int
     shared: int
@@ -173,7 +179,7 @@ def configure(
     core/cpython/bytecode.h describes `compiled_opcodes` and `cache_units`.
     """
 
-def start(callers: int, threads: bool, timeline_ns: int, heap_at_gc: bool, /) -> bool:
+def start(detail: _Detail, timeline_ns: int, heap_at_gc: bool, /) -> bool:
     """Turns the profiler on. Returns False if the interpreter's layout is unknown to the core."""
 
 def stop(wants_readout: bool, /) -> Readout | None:
@@ -235,8 +241,8 @@ def join_family(board: bytes, /) -> None:
 def leave_family() -> None:
     """Takes this process out of that until the profiler is next turned on."""
 
-def set_detail(callers: int, threads: bool, /) -> None:
-    """Sets how many callers are recorded for each allocation, and whether its thread is."""
+def set_detail(detail: _Detail, /) -> None:
+    """Sets what is recorded for each allocation from now on."""
 
 def set_scope(rules: list[tuple[bytes, bool, int]], /) -> None:
     """Each rule is (prefix, is_path, verdict), and the first that matches a module decides its verdict."""
@@ -326,8 +332,8 @@ def note_own_thread(is_caller: bool, /) -> None:
 def was_just_forked() -> bool:
     """True once after each fork, in the child."""
 
-def open_journal(rows_path: bytes, log_path: bytes, /) -> None:
-    """Keeps the ledger in these two existing, empty files until the profiler is off. May raise OSError."""
+def open_journal(rows_path: bytes, log_path: bytes, samples_path: bytes, /) -> None:
+    """Keeps the ledger in these existing, empty files until the profiler is off. May raise OSError."""
 
 def describe_journal(first_row: int, stack_depth: int, started_ns: int, ended_ns: int, /) -> None:
     """Tells the journal's readers which window to report, and how and when it was recorded."""

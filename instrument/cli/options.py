@@ -113,9 +113,12 @@ def native_option() -> click.Option:
     return option("--native/--no-native", default=None, help=help)
 
 
-def stack_option(default: int | None = None) -> click.Option:
-    help = f"Record N frames of each allocation's call stack ({default or 1} by default), or `all`."
-    depth, complete = Checked("n", parameters.stack_depth), click.Choice(["all"]).shell_complete
+def stack_option(default: str | None = None) -> click.Option:
+    help = (
+        "Record callers: `sampled` for whole stacks of a sample of the bytes, or for each allocation N frames "
+        f"or `all`. The default is {default or 'none'}."
+    )
+    depth, complete = Checked("n", parameters.stack_depth), click.Choice(["sampled", "all"]).shell_complete
     return option("--stack", type=depth, default=default, shell_complete=complete, help=help)
 
 
@@ -216,8 +219,9 @@ def scope_of(values: Values) -> Scope:
 def recording_of(values: Values) -> Parameters:
     """Returns what to record, including what the chosen report needs."""
     needs_stacks = values.get("tree") or values.get("sort") == "stack"
+    is_page = values.get("format") == "html"
     return Parameters.checked(
-        values.get("stack") or (_DEFAULT_DEPTH if needs_stacks else None),
+        values.get("stack") or (_DEFAULT_DEPTH if needs_stacks else parameters.SAMPLED if is_page else None),
         values.get("threads") or values.get("thread") or values.get("by") == "thread",
         values.get("timeline"),
         values.get("heap_at_gc") or values.get("leaks"),

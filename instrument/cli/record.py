@@ -172,7 +172,7 @@ def top(interval: float, seconds: float, **values: Any) -> None:
     number("--max-requests", "Requests at once; 4 by default.", least=1, most=12, default=4),
     *options.scope_options(),
     options.native_option(),
-    options.stack_option(default=16),
+    options.stack_option(default="sampled"),
     options.flag("--imports", "Expand what imports allocated."),
 )
 @pid_argument

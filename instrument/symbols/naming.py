@@ -4,17 +4,22 @@ from collections import defaultdict
 from dataclasses import replace
 from itertools import chain
 
-from ..runtime.profile import Place, Profile
+from ..runtime.profile import Place, Profile, Row
 from ..runtime.profile.native_frames import File, file_of, is_unnamed, named_frame
 from ..runtime.profile.relocation import Replacement
+from ..runtime.profile.rows import NATIVE_FILE
 
 #: By file and offset. `top` and `serve` name much the same frames again and again.
 _symbols: defaultdict[File, dict[int, str | None]] = defaultdict(dict)
 
 
+def _has_native_frames(row: Row) -> bool:
+    return bool(row.callees) and row.callees[0].file == NATIVE_FILE
+
+
 def _unnamed_frames(profile: Profile) -> set[Place]:
     rows = chain(profile.rows, profile.origins(), *(part.rows for part in profile.parts))
-    stacks = {id(row.callees): row.callees for row in rows if row.callees}
+    stacks = {id(row.callees): row.callees for row in rows if _has_native_frames(row)}
     frames = {id(place): place for stack in stacks.values() for place in stack}
     return set(filter(is_unnamed, frames.values()))
 
@@ -43,7 +48,8 @@ def with_native_names(profile: Profile) -> Profile:
     naming = Replacement(lambda place: names.get(place, place), is_unnamed)
 
     def named(one: Profile) -> Profile:
-        rows, parts = tuple(naming.rows(one.rows)), tuple(map(named, one.parts))
+        rows = tuple(naming.row(row) if _has_native_frames(row) else row for row in one.rows)
+        parts = tuple(map(named, one.parts))
         return replace(one, rows=rows, heaps=naming.heaps(one.heaps), parts=parts)
 
     return named(profile)

@@ -32,16 +32,27 @@
 #include "cpython/layout.h"
 #include "attribution/lifetimes.h"
 
+/* A converter for PyArg_ParseTuple(). */
+static int
+to_detail(PyObject *tuple, void *result)
+{
+    unsigned callers;
+    int threads, is_sampled;
+    bool is_valid = PyArg_Parse(tuple, "(Ipp)", &callers, &threads, &is_sampled);
+    *(Detail *)result = is_valid ? (Detail){callers, threads, .wants_samples = is_sampled} : (Detail){0};
+    return is_valid;
+}
+
 static PyObject *
 start(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    unsigned callers;
-    int threads, heap_at_gc;
+    Detail wanted;
+    int heap_at_gc;
     long long timeline_ns;
-    if (!PyArg_ParseTuple(arguments, "IpLp", &callers, &threads, &timeline_ns, &heap_at_gc)) {
+    if (!PyArg_ParseTuple(arguments, "O&Lp", to_detail, &wanted, &timeline_ns, &heap_at_gc)) {
         return NULL;
     }
-    int status = profiler_start(callers, threads, timeline_ns, heap_at_gc);
+    int status = profiler_start(wanted, timeline_ns, heap_at_gc);
     return status < 0 ? NULL : PyBool_FromLong(status);
 }
 
@@ -200,15 +211,15 @@ leave_family(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 }
 
 static PyObject *
-set_detail(PyObject *Py_UNUSED(module), PyObject *arguments)
+set_detail(PyObject *Py_UNUSED(module), PyObject *argument)
 {
-    unsigned callers;
-    int threads;
-    if (!PyArg_ParseTuple(arguments, "Ip", &callers, &threads)) {
+    Detail wanted;
+    if (!to_detail(argument, &wanted)) {
         return NULL;
     }
-    if (callers != detail.callers || threads != detail.threads) {
-        contexts_begin(callers, threads);
+    if (wanted.callers != detail.callers || wanted.threads != detail.threads ||
+        wanted.wants_samples != detail.wants_samples) {
+        contexts_begin(wanted);
     }
     Py_RETURN_NONE;
 }
@@ -414,12 +425,12 @@ was_just_forked(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 static PyObject *
 open_journal(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    const char *rows_path, *log_path;
-    if (!PyArg_ParseTuple(arguments, "yy", &rows_path, &log_path)) {
+    const char *rows_path, *log_path, *samples_path;
+    if (!PyArg_ParseTuple(arguments, "yyy", &rows_path, &log_path, &samples_path)) {
         return NULL;
     }
     journal_leave_files();
-    if (ledger.on && !memory_exhausted && !journal_open(rows_path, log_path)) {
+    if (ledger.on && !memory_exhausted && !journal_open(rows_path, log_path, samples_path)) {
         return PyErr_SetFromErrno(PyExc_OSError);
     }
     Py_RETURN_NONE;
@@ -622,7 +633,7 @@ static PyMethodDef methods[] = {
     METHOD(read_record, METH_NOARGS),
     METHOD(join_family, METH_O),
     METHOD(leave_family, METH_NOARGS),
-    METHOD(set_detail, METH_VARARGS),
+    METHOD(set_detail, METH_O),
     METHOD(set_scope, METH_VARARGS),
     METHOD(set_servers, METH_VARARGS),
     METHOD(in_scope, METH_VARARGS),

@@ -5,6 +5,7 @@
 #include "native/scheduler.h"
 #include "ledger/peak_watch.h"
 #include "ledger/predictions.h"
+#include "ledger/samples.h"
 #include "ledger/series_recorder.h"
 #include "ledger/reported_totals.h"
 #include "cpython/freelists.h"
@@ -39,6 +40,7 @@ static void
 clear_state(void)
 {
     series_clear();
+    samples_clear();
     reported_totals_clear();
     peak_watches_clear();
     predictions_forget();
@@ -51,7 +53,7 @@ clear_state(void)
 }
 
 int
-profiler_start(uint32_t callers, bool threads, int64_t timeline_ns, bool heap_at_gc)
+profiler_start(Detail wanted, int64_t timeline_ns, bool heap_at_gc)
 {
     if (collector_prepare() < 0) {
         return -1;
@@ -70,7 +72,7 @@ profiler_start(uint32_t callers, bool threads, int64_t timeline_ns, bool heap_at
     paused_jit = jit_pause(interpreter.main);
     bool ready = (!paused_jit || discard_compiled_traces() == 0) && types_begin() == 0;
     if (ready) {
-        contexts_begin(callers, threads);
+        contexts_begin(wanted);
         series_begin(timeline_ns, heap_at_gc);
         freelists_close();
         collector_watch();

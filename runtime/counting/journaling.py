@@ -1,7 +1,7 @@
 """Keeps what this process counts in files, for another process to read while it runs or after its death.
 
-Each run of the core, from a start to a stop, has a journal: `NAME.RUN.rows` and `NAME.RUN.log`. Now and then
-the finished runs are replaced by their sum, `NAME.RUN.aprof`, which covers all runs up to that one.
+Each run of the core, from a start to a stop, has a journal: `NAME.RUN.rows`, `.log` and `.samples`. Now
+and then the finished runs are replaced by their sum, `NAME.RUN.aprof`, which covers all runs up to that one.
 """
 
 import opcode
@@ -17,7 +17,8 @@ from ..system.errors import warn
 from ..system.files import replace_atomically
 
 NAMES = Names(_core.ROW_KINDS, _core.CAUSES, tuple(opcode.opname), _core.SUMMED_COUNTERS)
-#: A program that switches often would otherwise leave two files for each run, for a reader to add up.
+_SUFFIXES = ("rows", "log", "samples")
+#: A program that switches often would otherwise leave files for each run, for a reader to add up.
 _MAX_FINISHED_RUNS = 32
 
 
@@ -51,7 +52,7 @@ class Journals:
         self._next_run()
         if not self._name:
             return
-        paths = [f"{self._name}.{self._run}.{suffix}" for suffix in ("rows", "log")]
+        paths = [f"{self._name}.{self._run}.{suffix}" for suffix in _SUFFIXES]
         self._files += paths
         try:
             for path in paths:
@@ -68,7 +69,7 @@ class Journals:
                 self._on_begun()
 
     def after_run(self, all_finished: Callable[[], Profile]) -> None:
-        if len(self._files) > 2 * _MAX_FINISHED_RUNS:
+        if len(self._files) > len(_SUFFIXES) * _MAX_FINISHED_RUNS:
             self._keep_sum(all_finished())
 
     def _keep_sum(self, finished: Profile) -> bool:
@@ -81,7 +82,7 @@ class Journals:
         return False
 
     def discard(self, keep_current: bool) -> None:
-        kept = self._files[-2:] if keep_current else []
+        kept = self._files[-len(_SUFFIXES) :] if keep_current else []
         for path in self._files[: len(self._files) - len(kept)]:
             with debug.swallow(OSError):
                 os.unlink(path)

@@ -8,14 +8,18 @@ from ..system.errors import OptionError
 #: Thirty days. A longer duration is more likely a slip, such as milliseconds given for seconds.
 MAX_SECONDS = 30 * 24 * 3600
 DEFAULT_INTERVAL_MS = 10.0
+SAMPLED = "sampled"
 
 
-def stack_depth(value: object) -> int:
+def stack_depth(value: object) -> int | str:
+    """Returns a number of frames, or `SAMPLED`."""
+    if isinstance(value, str) and value.strip().lower() == SAMPLED:
+        return SAMPLED
     if isinstance(value, str) and value.strip().lower() == "all":
         return MAX_STACK_DEPTH
     depth = int(value) if isinstance(value, str) and value.strip().isdecimal() and len(value) < 20 else value
     if type(depth) is not int or not 1 <= depth <= MAX_STACK_DEPTH:
-        allowed = f"a whole number from 1 to {MAX_STACK_DEPTH:,}, or 'all'"
+        allowed = f"a whole number from 1 to {MAX_STACK_DEPTH:,}, 'all' or 'sampled'"
         raise OptionError(f"a stack depth is {allowed}, not {value!r}.")
     return depth
 
@@ -61,15 +65,28 @@ class Parameters(NamedTuple):
     timeline: float = 0
     heap_at_gc: bool = False
     native: bool = True
+    #: Whether callers are sampled. A `stack_depth` over 1 asks for exact ones, and wins.
+    sampled: bool = False
 
     @classmethod
     def checked(
-        cls, depth: object, threads: object, timeline: object, heap_at_gc: object, native: object
+        cls, depth: object, threads: object, timeline: object, heap_at_gc: object, native: object, sampled: object = False
     ) -> "Parameters":
         """Takes the values as a user or a client gave them. Raises OptionError."""
         frames = 1 if depth is None else stack_depth(depth)
         step = 0 if timeline is None else timeline_step(timeline)
-        return cls(frames, bool(threads), step, bool(heap_at_gc), bool(native))
+        exact, is_sampled = (frames, bool(sampled)) if isinstance(frames, int) else (1, True)
+        return cls(exact, bool(threads), step, bool(heap_at_gc), bool(native), is_sampled)
+
+    @property
+    def frames(self) -> int:
+        """The most frames that are recorded for an allocation."""
+        return MAX_STACK_DEPTH if self.sampled and self.stack_depth == 1 else self.stack_depth
+
+    @property
+    def detail(self) -> tuple[int, bool, bool]:
+        """As the core takes it: how many callers, whether to keep threads apart, and whether to sample."""
+        return self.frames - 1, self.threads, self.frames != self.stack_depth
 
     def widened(self, other: "Parameters") -> "Parameters":
         """Returns one that records all that either does."""
@@ -79,4 +96,5 @@ class Parameters(NamedTuple):
             other.timeline or self.timeline,
             self.heap_at_gc or other.heap_at_gc,
             self.native or other.native,
+            self.sampled or other.sampled,
         )

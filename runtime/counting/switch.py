@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from .. import _core
 from .._core import Readout, uninterrupted
-from ..merge.sums import Sum, added_up
+from ..merge.sums import Sum
 from ..profile import Code, Note, Profile
 from ..readout.journal_codes import packed_depths
 from ..system import debug
@@ -80,7 +80,7 @@ class Window:
     @property
     def depths(self) -> tuple[int, int]:
         """Its profile's `stack_depth` and `least_stack_depth`."""
-        depths = self.seen_depths or {self.recording.stack_depth}
+        depths = self.seen_depths or {self.recording.frames}
         return max(depths), min(depths) if len(depths) > 1 else 0
 
     def forget_children(self) -> None:
@@ -219,7 +219,7 @@ class Switch:
         """Returns what the window has counted so far, or had when it closed."""
         if not (counts := self._read_window(window)):
             return Profile().with_notes([_BUSY])
-        profile = added_up(counts.profiles())  # joins the rows that the windows inside this one have split
+        profile = next(iter(counts.profiles()), Profile())
         return self._with_notes(profile, counts.saw_children)
 
     @uninterrupted
@@ -398,7 +398,7 @@ class Switch:
         scope.apply(reduce(Scope.widened, (window.scope for window in self._windows), self._default_scope))
         if self._windows:
             wanted = reduce(Parameters.widened, (window.recording for window in self._windows))
-            _core.set_detail(wanted.stack_depth - 1, wanted.threads)
+            _core.set_detail(wanted.detail)
             if wanted.native:
                 _core.count_native()
                 lifecycle.unwatch_calls(_pause_watcher)  # so that it is never there twice
@@ -408,7 +408,7 @@ class Switch:
             for window in (self._core_run, self._since_reset):
                 window.recording = window.recording.widened(lasting)
             for window in (self._core_run, self._since_reset, *self._windows):
-                window.seen_depths.add(wanted.stack_depth)
+                window.seen_depths.add(wanted.frames)
             self._describe_journal()
 
     def _describe_journal(self, ended_ns: int = 0) -> None:
@@ -418,13 +418,12 @@ class Switch:
     def _start_core(self, recording: Parameters) -> None:
         debug.log(f"counting starts, with {recording}")
         self._core_run = self._since_reset = Window(self._default_scope, recording)
-        depth, threads, timeline, heap_at_gc, native = recording
-        if not _core.start(depth - 1, threads, int(timeline * 1e6), heap_at_gc):
+        if not _core.start(recording.detail, int(recording.timeline * 1e6), recording.heap_at_gc):
             raise AprofError(
                 "this Python's internals differ from those that aprof was built against. "
                 "Reinstall aprof from source with this interpreter."
             )
-        if native:  # before the journal is mapped, or its file would count as the program's memory
+        if recording.native:  # before the journal is mapped, or its file would count as the program's memory
             _core.count_native()
         lifecycle.mark_imports(True)
         lifecycle.watch_calls(children.SPAWNS, self._note_spawned_child)

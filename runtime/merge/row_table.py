@@ -1,17 +1,21 @@
 """Adds up rows. Every sum of rows in aprof is made here."""
 
-from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, compress, islice
 from operator import attrgetter, itemgetter
 from typing import Any
 
 from ..profile import OncePerStack, Row, Stack
-from ..profile.rows import COUNTERS, JOINT_PEAK, KEY_FIELDS, OWN_PEAK, PEAK_FIELDS, SERIES, Series
+from ..profile.rows import COUNTERS, JOINT_PEAK, KEY_FIELDS, OWN_PEAK, PEAK_FIELDS, SERIES
+from ..profile.series import Series
 
 #: A longer series is thinned, since no screen has more columns to draw it in.
 MAX_POINTS = 1024
 _COUNTERS, _SERIES = (tuple(map(Row._fields.index, names)) for names in (COUNTERS, SERIES))
-_STACK = Row._fields.index("stack")
+_counters_of = itemgetter(*_COUNTERS)
+_STACKS = tuple(map(Row._fields.index, ("stack", "callees")))
+#: Rows are added this many at a time, so that changed copies of them are never all in memory.
+_PIECE = 2048
 _key_without_stacks = itemgetter(*(Row._fields.index(n) for n in KEY_FIELDS if n not in ("stack", "callees")))
 
 
@@ -33,7 +37,7 @@ def add_series(*parts: Series) -> Series:
 
 def _added(left: Row, right: Any) -> Row:
     fields: list[Any] = list(left)
-    for at in _COUNTERS:
+    for at in compress(_COUNTERS, _counters_of(right)):
         fields[at] += right[at]
     for at in _SERIES:
         if right[at]:
@@ -52,78 +56,85 @@ def summed_into(key: Row, rows: Sequence[Row]) -> Row:
 
 
 def without_peaks(rows: Iterable[Row], fields: Sequence[str] = PEAK_FIELDS) -> Iterator[Row]:
-    values = attrgetter(*fields)
-    zeros: dict[str, Any] = dict.fromkeys(fields, 0)
-    return (row._replace(**zeros) if any(values(row)) else row for row in rows)
+    return _with_figures(rows, dict.fromkeys(fields))
 
 
 def with_joint_peak(rows: Iterable[Row]) -> Iterator[Row]:
     """Puts a process's part in the peak of the whole program in place of its own peak."""
-    own, joint = attrgetter(*OWN_PEAK), attrgetter(*JOINT_PEAK)
-    for row in rows:
-        figures: dict[str, Any] = dict(zip((*OWN_PEAK, *JOINT_PEAK), (*joint(row), 0, 0), strict=True))
-        yield row._replace(**figures) if any(own(row)) or any(joint(row)) else row
+    return _with_figures(rows, dict(zip(OWN_PEAK, JOINT_PEAK, strict=True)) | dict.fromkeys(JOINT_PEAK))
+
+
+def _with_figures(rows: Iterable[Row], sources: Mapping[str, str | None]) -> Iterator[Row]:
+    """Gives each of some counters the value of another of them, or 0 for None."""
+    changing, zero = attrgetter(*sources), len(Row._fields)
+    names = (sources.get(name, name) for name in Row._fields)
+    rearranged = itemgetter(*(Row._fields.index(name) if name else zero for name in names))
+    return (tuple.__new__(Row, rearranged((*row, 0))) if any(changing(row)) else row for row in rows)
 
 
 def merged(rows: Iterable[Row]) -> tuple[Row, ...]:
     """Adds up the rows that have the same key."""
-    listed = list(rows)
-    return RowTable().plus(listed, len(listed)).rows
+    return RowTable().plus(rows).rows
+
+
+def _hashes(rows: Sequence[Row]) -> Iterator[int]:
+    """Hashes the keys a column at a time. Stacks count by their identity."""
+    stacks = (map(id, map(itemgetter(at), rows)) for at in _STACKS)
+    return map(hash, zip(map(_key_without_stacks, rows), *stacks, strict=True))
+
+
+def _add_rows(rows: list[Row], positions: dict[int, int], added: Sequence[Row]) -> None:
+    """Adds to `rows`, whose `positions` are by the hash of each key, or by a later number if that is taken."""
+    for row, slot in zip(added, _hashes(added), strict=True):
+        while (position := positions.setdefault(slot, len(rows))) < len(rows):
+            other = rows[position]
+            if other.stack is row.stack and other.callees is row.callees:
+                if _key_without_stacks(other) == _key_without_stacks(row):
+                    rows[position] = _added(other, row)
+                    break
+            slot += 1
+        else:
+            rows.append(row)
+
+
+def merged_by_identity(rows: Sequence[Row]) -> list[Row]:
+    """A quicker `merged`, for rows whose equal stacks are the same objects, as those of one readout are."""
+    sums: list[Row] = []
+    _add_rows(sums, {}, rows)
+    return sums
 
 
 class RowTable:
-    """Rows with distinct keys, in the order in which each key first came. A table never changes.
+    """Rows with distinct keys, in the order in which each key first came. A table never changes."""
 
-    Its index takes six bytes a row. A dict from keys to rows would be as large as the rows themselves, in a
-    program that may have millions and whose memory is being measured: benchmarks/pss.py holds that limit.
-    """
-
-    def __init__(self) -> None:
-        self.rows: tuple[Row, ...] = ()
-        #: A hash table with linear probing. A slot has a row's position counted from 1, or 0 if it is free.
-        self._slots = array("I")
+    def __init__(self, rows: Iterable[Row] = ()) -> None:
+        """The rows must have distinct keys. They are indexed only once more are added."""
+        self.rows = tuple(rows)
+        self._positions: dict[int, int] = {}
         #: Equal stacks are made one object, whose id then stands in for its hash.
         self._stacks: dict[Stack, Stack] = {}
 
-    def plus(self, added: Iterable[Row], count: int) -> "RowTable":
-        """Returns a table that also has these rows, of which there are at most `count`."""
-        table, rows = RowTable(), list(self.rows)
-        table._stacks = dict(self._stacks)
-        needed = 4 * (len(rows) + count) // 3 + 1
-        if needed <= len(self._slots):
-            table._slots = self._slots[:]
-        else:
-            table._slots = array("I", [0]) * (max(needed, 2 * len(self._slots)) | 1)
-            for position, row in enumerate(rows, 1):
-                table._slots[table._slot_of(row, rows)] = position
+    def plus(self, added: Iterable[Row]) -> "RowTable":
+        """Returns a table that also has these rows."""
+        table = RowTable()
+        table._positions, table._stacks = dict(self._positions), dict(self._stacks)
+        rows = list(self.rows) if self._positions else []
+        remaining = iter(added) if self._positions else chain(self.rows, added)
         shared = OncePerStack(lambda stack: table._stacks.setdefault(stack, stack))
-        for row in added:
-            if row.stack and (stack := shared(row.stack)) is not row.stack:
-                row = tuple.__new__(Row, (*row[:_STACK], stack, *row[_STACK + 1 :]))
-            if row.callees and (callees := shared(row.callees)) is not row.callees:
-                row = row._replace(callees=callees)
-            slot = table._slot_of(row, rows)
-            if position := table._slots[slot]:
-                rows[position - 1] = _added(rows[position - 1], row)
-            else:
-                rows.append(row)
-                table._slots[slot] = len(rows)
+
+        def with_shared_stacks(row: Row) -> Row:
+            stack, callees = shared(row.stack), shared(row.callees)
+            is_same = stack is row.stack and callees is row.callees
+            return row if is_same else row._replace(stack=stack, callees=callees)
+
+        while piece := list(islice(remaining, _PIECE)):
+            piece = [with_shared_stacks(row) if row.stack or row.callees else row for row in piece]
+            _add_rows(rows, table._positions, piece)
         table.rows = tuple(rows)
         return table
 
     def with_values_of(self, rows: Iterable[Row]) -> "RowTable":
         """Returns a table of `rows`, which must have the same keys as this one's, in the same order."""
-        table = RowTable()
-        table.rows, table._slots, table._stacks = tuple(rows), self._slots, self._stacks
+        table = RowTable(rows)
+        table._positions, table._stacks = self._positions, self._stacks
         return table
-
-    def _slot_of(self, row: Any, rows: list[Row]) -> int:
-        slots, key = self._slots, _key_without_stacks(row)
-        slot = hash((key, id(row.stack), id(row.callees))) % len(slots)
-        while position := slots[slot]:
-            other = rows[position - 1]
-            has_same_stacks = other.stack is row.stack and other.callees == row.callees
-            if has_same_stacks and _key_without_stacks(other) == key:
-                break
-            slot = (slot + 1) % len(slots)
-        return slot

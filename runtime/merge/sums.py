@@ -61,7 +61,7 @@ class Sum:
         A process that was not running at the joint peak adds nothing to it, and keeps its own in its part.
         """
         relocation = self._files.relocation(profile)
-        rows = tuple(relocation.rows(profile.rows))
+        rows = relocation.all_rows(profile.rows)
         if not is_in_peak:
             profile = replace(profile, memory=tuple(m._replace(is_in_peak=False) for m in profile.memory))
         is_joint = not profile.parts and any(record.is_joint for record in profile.memory)
@@ -73,7 +73,10 @@ class Sum:
                 self._parts.add(as_part(part, own))
 
     def append(self, profile: Profile) -> None:
-        """Adds a later window of the same process: time adds up, and the higher peak stands."""
+        """Adds a later window of the same process: time adds up, and the higher peak stands.
+
+        The window's rows must have distinct keys.
+        """
         header = self._header or Profile()
         if profile.rows and any(row.live_bytes for row in self._table.rows):
             profile = profile.with_notes((*profile.notes, SEVERAL_WINDOWS))
@@ -92,19 +95,21 @@ class Sum:
                 row._replace(heap=tuple((at + earlier, a, b) for at, a, b in row.heap)) if row.heap else row
                 for row in rows
             )
-        joined = self._add(profile, self._files.relocation(profile, is_same_process=True).rows(rows))
+        if profile.sources:
+            rows = self._files.relocation(profile, is_same_process=True).rows(rows)
+        joined = self._add(profile, rows, are_distinct=True)
         memory = (in_turn(joined.memory),) if joined.memory else ()
         elapsed = header.elapsed + profile.elapsed
         self._header = replace(joined, elapsed=elapsed, processes=1, memory=memory, pid=profile.pid)
 
-    def _add(self, profile: Profile, rows: Iterable[Row]) -> Profile:
+    def _add(self, profile: Profile, rows: Iterable[Row], are_distinct: bool = False) -> Profile:
         """Adds the rows to the table, and returns the header of the sum."""
         header = self._header
         if header and (mismatch := why_not_comparable(header, profile)):
             raise OptionError(f"{mismatch} cannot be added up. Report them apart.")
         depths = [least_stack_depth(header)] if header and self._table.rows else []
         depths += [least_stack_depth(profile)] if profile.rows else []
-        self._table = self._table.plus(rows, len(profile.rows))
+        self._table = RowTable(rows) if are_distinct and not header else self._table.plus(rows)
         heaps = profile.heaps and self._files.relocation(profile).heaps(profile.heaps)
         profile = replace(profile, rows=(), sources={}, parts=(), heaps=heaps)
         joined = _joined(header, profile) if header else profile

@@ -44,7 +44,7 @@ def read(
                 continue
             if f"{run}.rows" not in suffixes or f"{run}.log" not in suffixes:
                 raise ValueError("half of the journal is missing")
-            journal = Journal(rows, log, names)
+            journal = Journal(rows, log, f"{name}.{run}.samples", names)
             if os.path.getsize(log) < journal.header.log_size:
                 raise ValueError("the log is cut off")
             total.append(_profile_of(journal, header, until_ns, pid))

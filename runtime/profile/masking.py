@@ -16,8 +16,10 @@ _WORD = (
     rb"secret|pass(?:w|phrase|code|(?<=_pass)\b|(?=[_\"']))|pwd|cred(?:ential|s\b)|bearer|salt|cookie"
     rb"|token(?!i[sz])|key(?!word|board|error)|auth(?!or(?!i[sz]))"
 )
-_STRING = rb"""(?:(\"\"\"|\'\'\')(?:[^\\]|\\.)*?\1|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')"""
-_STRING_OR_COMMENT = _STRING + rb"|#[^\n]*"
+#: What `_WORD`, `_BINDING` and `_IN_TEXT` can begin with. Finding these is far quicker than searching for those.
+_OPENINGS = b"secret pass pwd cred bearer salt cookie token key auth compare_digest identified".split()
+_STRING = rb"""(?:(\"\"\"|\'\'\')(?:[^\\"']++|\\.|["'])*?\1|"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+')"""
+_STRING_OR_COMMENT = rb"""(?=["'#])(?:%b|#[^\n]*)""" % _STRING
 _OPERATOR = rb"(?: [+:=!]?= | (?:not\ +)?in\ +(?=[(\[{]) )"
 #: Such a name and what binds it: `key =`, `key: str =`, `key, other =`, `set_key(`, `key.strip() ==` and
 #: `key in`, and in quotes `"key":`, `["key"] =`, `("key") ==` and `("key",`.
@@ -85,6 +87,22 @@ def _bound_literals(text: bytes, binding: re.Match[bytes]) -> Iterator[Span]:
         is_empty = is_first and first == b"\n"
 
 
+def _openings(text: bytes) -> Iterator[int]:
+    for opening in _OPENINGS:
+        at = -1
+        while (at := text.find(opening, at + 1)) >= 0:
+            yield at
+
+
+def _matches(pattern: re.Pattern[bytes], text: bytes, openings: list[int]) -> Iterator[re.Match[bytes]]:
+    """Yields what `pattern.finditer` would, given in order every position at which it could match."""
+    end = 0
+    for at in openings:
+        if at >= end and (match := pattern.match(text, at)):
+            end = match.end()
+            yield match
+
+
 def _secrets(text: bytes) -> Iterator[Span]:
     if b"://" in text:
         for url in re.finditer(_IN_URL, text):
@@ -92,8 +110,9 @@ def _secrets(text: bytes) -> Iterator[Span]:
             yield from (piece.span() for piece in pieces if piece[1])
     literals = list(re.finditer(_STRING_OR_COMMENT, text, re.DOTALL))
     quoted = [literal.span() for literal in literals]
+    openings, precedes_name = sorted(_openings(text)), re.compile(_BEFORE_NAME).match
     for literal in literals:
-        if re.compile(_BEFORE_NAME).match(text, literal.end()):
+        if precedes_name(text, literal.end()):
             yield from _contents(text, literal)
 
     def end_of_quoted(position: int) -> int:
@@ -101,20 +120,22 @@ def _secrets(text: bytes) -> Iterator[Span]:
         index = bisect_right(quoted, (position, len(text))) - 1
         return quoted[index][1] if index >= 0 and position < quoted[index][1] else 0
 
-    for binding in chain(re.finditer(_BINDING, text, re.VERBOSE), re.finditer(_GETTER, text)):
+    for binding in chain(_matches(re.compile(_BINDING, re.VERBOSE), text, openings), re.finditer(_GETTER, text)):
         # A binding inside a comment or a string ends where that comment or string does.
         end = end_of_quoted(binding.end() - 1) or len(text)
         for span in _bound_literals(text, binding):
             if span[1] > end:
                 break
             yield span
-    for match in re.finditer(_IN_TEXT, text):
+    for match in _matches(re.compile(_IN_TEXT), text, openings):
         if match.end() <= end_of_quoted(match.start()):
             yield match.span(1)
 
 
 def masked(lines: list[str]) -> list[str]:
     text = bytearray("\n".join(lines).encode(errors="surrogatepass"))
-    for start, end in list(_secrets(bytes(text.lower()))):
+    if not (secrets := list(_secrets(bytes(text.lower())))):
+        return lines
+    for start, end in secrets:
         text[start:end] = re.sub(rb"[^\n]", b"*", text[start:end])
     return text.decode(errors="surrogatepass").split("\n")

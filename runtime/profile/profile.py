@@ -12,6 +12,7 @@ from .holders import Heap, Holder, each_page_once, summed
 from .memory import Memory
 from .notes import Note, is_incomplete
 from .rows import Pauses, Place, Row, Source
+from .stacks import places_in
 from .statistics import ENTERED, Statistic, by_label
 
 
@@ -131,9 +132,7 @@ class Profile:
 
     def places(self) -> set[Place]:
         """Every place that a row, an origin or a stack names."""
-        rows = (*self.rows, *self.origins()) if self.heaps else self.rows
-        stacks = {id(stack): stack for row in rows for stack in (row.stack, row.callees)}
-        return {row.place for row in rows}.union(chain.from_iterable(stacks.values()))
+        return places_in((*self.rows, *self.origins()) if self.heaps else self.rows)
 
     def with_sources(self) -> "Profile":
         return replace(self, sources={**sources.capture(self.places()), **self.sources})

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from operator import attrgetter
 
 from .holders import Heap, Holder, Walk
 from .rows import Place, Row
-from .stacks import OncePerStack, Stack
+from .stacks import OncePerStack, Stack, places_in
 
 
 class Replacement:
@@ -16,9 +17,9 @@ class Replacement:
             return tuple(map(replaced_caller, stack)) if any(map(may_change, stack)) else stack
 
         replaced_caller = cache(replaced)
-        self._place, self._stack = replaced, OncePerStack(replaced_stack)
+        self._place, self._stack, self._may_change = replaced, OncePerStack(replaced_stack), may_change
 
-    def _row(self, row: Row) -> Row:
+    def row(self, row: Row) -> Row:
         place, stack = self._place(row.place), row.stack and self._stack(row.stack)
         callees = row.callees and self._stack(row.callees)
         if stack is not row.stack or callees is not row.callees:
@@ -26,11 +27,16 @@ class Replacement:
         return row if place is row.place else Row._make((place, *row[1:]))
 
     def rows(self, rows: Iterable[Row]) -> Iterator[Row]:
-        return map(self._row, rows)
+        return map(self.row, rows)
+
+    def all_rows(self, rows: tuple[Row, ...]) -> tuple[Row, ...]:
+        """As `rows`, and quicker if nothing changes, which is usual."""
+        places = sorted(places_in(rows), key=attrgetter("file", "module"))
+        return tuple(self.rows(rows)) if any(list(map(self._may_change, places))) else rows
 
     def heaps(self, heaps: Iterable[Heap]) -> tuple[Heap, ...]:
         def moved(holder: Holder) -> Holder:
-            origin = holder.origin and self._row(holder.origin)
+            origin = holder.origin and self.row(holder.origin)
             return holder if origin is holder.origin else holder._replace(origin=origin)
 
         def moved_walk(walk: Walk) -> Walk:

@@ -5,11 +5,12 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from .kinds import ROW_KINDS
+from .series import Series
 
 Labels = tuple[tuple[str, str], ...]
-#: Changes over time, as (when, a figure, live bytes). See `Row.timeline` and `Row.heap`.
-Series = tuple[tuple[int, int, int], ...]
 
+#: Joins the modules of `Row.import_chain`.
+IMPORT_LINK = " > "
 #: Stands for a name, a caller or a label that was dropped to keep within a limit.
 OVERFLOW = "<overflow>"
 #: The file of a C, C++ or Rust function: see native_frames.py.
@@ -100,6 +101,8 @@ class Row(NamedTuple):
     joint_resident_count: int = 0
     #: In an import, the modules that led to it, as in "pandas > dateutil.tz > six".
     import_chain: str | None = None
+    #: Whether `stack` and `callees` come from a sample. The figures are then an estimated share of an exact sum.
+    sampled: bool = False
 
     @property
     def function(self) -> str:

@@ -41,16 +41,15 @@ def with_claims_backdated(rows: list[Row]) -> list[Row]:
     for at, row in enumerate(rows) if sources else ():
         if row.kind == "result":
             results_at[row.place, id(row.stack)].append(at)
-    edited: dict[int, _Points] = {}
+    mended = list(rows)
     for number in sources:
-        source = edited.setdefault(number, _points(rows[number]))
-        results = results_at[rows[number].place, id(rows[number].stack)]
+        edited = {at: _points(mended[at]) for at in (*results_at[rows[number].place, id(rows[number].stack)], number)}
+        source = edited[number]
         for when in sorted(source):
-            for result in (edited.get(at) or edited.setdefault(at, _points(rows[at])) for at in results):
+            for result in edited.values():
                 if result is not source and (size := min(-source[when][0], result[when][0])) > 0:
                     _move_back(source, result, when, size)
-    mended = list(rows)
-    for number, points in edited.items():
-        timeline = tuple((at, size, live) for at, (size, live) in sorted(points.items()) if size or live)
-        mended[number] = rows[number]._replace(timeline=timeline)
+        for at, points in edited.items():
+            timeline = tuple((when, size, live) for when, (size, live) in sorted(points.items()) if size or live)
+            mended[at] = mended[at]._replace(timeline=timeline)
     return mended

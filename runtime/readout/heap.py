@@ -1,13 +1,15 @@
 """Turns what the walker found into holders, with the counted memory that it did not come across."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..profile import Holder, Labels, Path, Row, Walk, type_and_library
 from ..profile.holders import BUFFER_GROUP, HEADERS_TYPE, MALLOC_GROUP, RESIDENT_GROUP, summed
+from ..storage.file import MAX_STACK_DEPTH
 from .ledger import LabelsOf, without_figures
 from .native_frames import StackReader
+from .samples import Samples, divided
 
 if TYPE_CHECKING:
     from .. import _core
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 #: Every lock has a few bytes from malloc. A path needs this many before they are worth making it an estimate.
 _LEAST_ESTIMATE = 32_000
 _LEAST_HEADERS = 100_000
+_FIGURES = ("count", "bytes", "shared", "swept", "untouched", "pinned")
 
 
 def _origin(row: "_core.LedgerRow", labels: Labels, stacks: StackReader) -> Row:
@@ -37,6 +40,25 @@ def _holder(entry: "_core.HeapEntry", origin: Row | None, stacks: StackReader, w
     pages = entry.shared, entry.swept * was_swept, entry.untouched, entry.pinned
     also, others = entry.also[0] if entry.also else (), entry.also[1:]
     return Holder(entry.path, name, entry.sole_steps, also, origin, entry.count, entry.bytes, *pages, others)
+
+
+def _with_callers(held: Sequence[Holder], entries: Sequence["_core.HeapEntry"], samples: Samples) -> Iterator[Holder]:
+    """Divides the holders that differ only in their sample among the sampled stacks, by their weights."""
+    alike = defaultdict[object, list[tuple[Holder, "_core.HeapEntry"]]](list)
+    for holder, entry in zip(held, entries, strict=True):
+        alike[entry.path, entry.sole_steps, entry.also, entry.type, entry.row, entry.stack].append((holder, entry))
+    for pairs in alike.values():
+        (whole,) = summed(holder for holder, _ in pairs)
+        sampled = [entry for _, entry in pairs if entry.sample and entry.sample_weight]
+        if not (sampled and whole.origin):
+            yield whole
+            continue
+        weights = [entry.sample_weight for entry in sampled]
+        figures = {name: divided(getattr(whole, name), weights) for name in _FIGURES}
+        for at, entry in enumerate(sampled):
+            origin = whole.origin._replace(stack=samples.frames_of(entry.sample - 1)[0], sampled=True)
+            part: dict[str, Any] = {name: values[at] for name, values in figures.items()}
+            yield whole._replace(origin=origin, **part)
 
 
 def _without_trifles(holders: Sequence[Holder]) -> list[Holder]:
@@ -90,6 +112,9 @@ def to_walk(readout: "_core.HeapReadout", outline: Walk, was_swept: bool, labels
                 untouched = min(max(row.untouched_bytes - found_untouched[row.id], 0), rest)
                 unowned.append(holder._replace(untouched=untouched))
     held = [_holder(entry, origins.get(entry.row), stacks, was_swept) for entry in readout.entries]
+    if readout.ledger and readout.ledger.samples:
+        samples = Samples(readout.ledger.samples, readout.ledger.sampled_places, MAX_STACK_DEPTH)
+        held = list(_with_callers(held, readout.entries, samples))
     held = _without_trifles(held)
     arenas, trimmable, scattered, at_ends = readout.malloc_heaps
     walk = outline._replace(

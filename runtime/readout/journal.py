@@ -5,7 +5,9 @@ process may be running or dead, and may have stopped at any instruction.
 """
 
 import json
+import os
 import struct
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,6 +19,7 @@ from ..profile import OVERFLOW, Labels, Pauses, Place
 from ..profile.rows import PEAK_FIELDS
 from .journal_codes import Names
 from .memory_record import Record
+from .samples import usable_part, with_peak_at_end
 
 _HEADER = struct.Struct("=23q")
 _HEADER_SIZE = 3072
@@ -101,6 +104,7 @@ class _Log:
         self.samples: defaultdict[int, list[tuple[int, bytes]]] = defaultdict(list)
         texts: dict[int, str] = {}
         sites: dict[int, dict[str, Any]] = {}
+        self.places: dict[int, Place] = {}
         stacks: dict[int, tuple[Place, ...]] = {}
         for tag, (key, *numbers), data in _records(log):
             if tag == _Tag.TEXT:
@@ -112,6 +116,7 @@ class _Log:
                 place = Place(*(texts[text] for text in numbers[:3]), *position)  # type: ignore[arg-type]
                 unknown = {name: None for name in ("column", "end_column", "pc") if getattr(place, name) < 0}
                 place = place._replace(**unknown, opcode="" if "pc" in unknown else names.opcodes[opcode])  # type: ignore[arg-type]
+                self.places[key] = place
                 sites[key] = {"place": place, "instrumented": bool(instrumented)}
             elif tag == _Tag.STACK:
                 stacks[key] = tuple(sites[site]["place"] for site in memoryview(data).cast("I"))
@@ -147,6 +152,18 @@ def _consistent_copy(rows_path: str, log_path: str) -> tuple[Header, bytes, byte
     raise ValueError("the process died while it was rewriting its journal")
 
 
+def _copy_of_samples(path: str) -> bytes:
+    """Returns nothing if there are none, or if the process died while it was moving them."""
+    for _ in range(_READ_ATTEMPTS if os.path.isfile(path) else 0):
+        with open(path, "rb", buffering=0) as stream:
+            table = stream.readall()
+            stream.seek(0)
+            if stream.read(4) == table[:4] and int.from_bytes(table[:4], sys.byteorder) % 2 == 0:
+                return table
+        time.sleep(0.01)
+    return b""
+
+
 def _header(data: bytes) -> Header:
     header = Header(*_HEADER.unpack_from(data)[: len(Header._fields)])
     if header.version not in _VERSIONS:
@@ -160,9 +177,10 @@ class Journal:
     unknown_resizes = unknown_resize_bytes = 0
     displaced = exhausted = missed_native = False
 
-    def __init__(self, rows_path: str, log_path: str, names: Names) -> None:
+    def __init__(self, rows_path: str, log_path: str, samples_path: str, names: Names) -> None:
         """Raises OSError or ValueError."""
         try:
+            samples = _copy_of_samples(samples_path)  # first, so that the log has all of its places
             self.header, data, records = _consistent_copy(rows_path, log_path)
             log = _Log(records, names, self.header.version)
             self._counters = {
@@ -171,6 +189,7 @@ class Journal:
             self._storage = len(names.kinds)
             self._catch_up()
             self.rows = self._rows(log, names)
+            self.samples, self.sampled_places = usable_part(samples, log.places, self._exported), log.places
             record = self._record(data[_HEADER.size : _HEADER_SIZE])
             self.memory = (record if self.header.ended_ns else self._at_death(record)).to_bytes()
             self.timeline_step_ns, self.heap_step = self.header.timeline_step_ns, self.header.heap_step
@@ -202,7 +221,7 @@ class Journal:
             return Record.from_bytes(data)
         for row in self.rows:
             row.peak_resident, row.peak_resident_count = row.peak_bytes, row.peak_count
-            row.untouched_bytes = 0
+            row.untouched_bytes = row.joint_resident = row.joint_resident_count = 0
         return Record.from_version_2(data)
 
     def _at_death(self, record: Record) -> Record:
@@ -222,6 +241,7 @@ class Journal:
             return record._replace(end=end)
         for row in self.rows:
             row.peak_resident, row.peak_resident_count = row.live_bytes - row.untouched_bytes, row.live_count
+        self.samples = with_peak_at_end(self.samples)
         return record._replace(end=end, peak=end)
 
     def _passed_to(self, row: int) -> int:
@@ -234,6 +254,9 @@ class Journal:
         row = self._passed_to(row)
         own = self._counters[row]
         return own.owner if own.kind == self._storage else row
+
+    def _exported(self, row: int) -> int:
+        return self._shown_under(row) if row in self._counters else 0
 
     def _rows(self, log: _Log, names: Names) -> list[Any]:
         """Returns the rows as the core's own readout would. A test holds the two equal."""

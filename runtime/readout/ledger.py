@@ -1,11 +1,17 @@
 """Turns what the C core counted into a Profile, with a note for each thing it could not count."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from array import array
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from itertools import chain, islice, repeat
+from operator import attrgetter, sub
 from typing import TYPE_CHECKING, Any
 
-from ..profile import OVERFLOW, ROW_KINDS, Code, Labels, Note, Pauses, Place, Profile, Row
-from ..profile.rows import PEAK_FIELDS, Series
+from ..merge.row_table import merged_by_identity
+from ..profile import OVERFLOW, ROW_KINDS, Code, Labels, Note, Pauses, Place, Profile, Row, Stack
+from ..profile.rows import COUNTERS, PEAK_FIELDS
+from ..profile.series import Series
+from ..profile.stacks import places_in
 from ..profile.statistics import Statistic, summed
 from ..system import cpython
 from ..system.optional_core import untrack
@@ -13,6 +19,8 @@ from .balancing import balanced, balanced_roughly
 from .claims import with_claims_backdated
 from .memory_record import Record
 from .native_frames import StackReader, library_in
+from .samples import Samples
+from .series import series_by_row
 
 if TYPE_CHECKING:
     from .. import _core
@@ -38,7 +46,7 @@ _NESTED = Code.NESTED_WINDOW.note(
     "Peaks and collector pauses belong to the outermost window, and this one was nested."
 )
 _OVERFLOWED = Code.OVERFLOW.note(
-    "There were too many distinct stacks, or too many classes, functions or threads that are gone, to keep "
+    "There were too many distinct stacks of native memory, or too many classes, functions or threads that are gone, to keep "
     f"them all. The rest read {OVERFLOW}, and totals are exact."
 )
 _PROBED_OPCODES = frozenset({"CALL", "CALL_KW", "CALL_FUNCTION_EX", "BUILD_LIST", "BUILD_MAP", "BUILD_TUPLE"})
@@ -56,50 +64,84 @@ _TEMPORARY_TYPES = {
 }
 #: Rows with these causes were made by a debugger or a coverage tool, or by the interpreter for one.
 TOOL_CAUSES = ("trace_function", "resume")
-#: The fields at the end of a Row, with their defaults. Each is copied from the core's field of the same name,
-#: if there is one, so a new summed counter needs no code here.
-_LAST_FIELDS: list[tuple[str, Any]] = [
-    (name, Row._field_defaults[name]) for name in Row._fields[Row._fields.index("callees") + 1 :]
-]
+#: Each of these is copied from the core's field of the same name, so a new summed counter needs no code here.
+_COPIED = tuple(name for name in COUNTERS if name not in ("survived", "samples", "calls", "nanoseconds"))
+#: Rows are made a column at a time, from this many of the core's.
+_PIECE = 2048
 
 
-def _series_by_row(
-    changes: Iterable["_core.SeriesChange"], origin: int, kept: int | None = None
-) -> dict[int, Series]:
-    """Returns each row's series, without the points at which nothing changed, except at the time `kept`."""
-    sums: defaultdict[int, dict[int, tuple[int, int, int]]] = defaultdict(dict)
-    for change in changes:
-        points = sums[change.row]
-        _, amount, live = points.get(change.at, (0, 0, 0))
-        points[change.at] = (origin + change.at, amount + change.amount, live + change.live_bytes)
-    return {
-        row: tuple(p for p in points.values() if p[1] or p[2] or p[0] == kept) for row, points in sums.items()
-    }
+def overflow_notes(rows: Sequence[Row], places: Iterable[Place] = ()) -> list[Note]:
+    """`places` are those of stacks that the rows do not have yet."""
+    names = {name for field in ("type", "thread", "via") for name in map(attrgetter(field), rows)}
+    names.update(map(attrgetter("function"), chain(places_in(rows), places)))
+    return [_OVERFLOWED] if OVERFLOW in names else []
 
 
-def overflow_notes(rows: Iterable[Row]) -> list[Note]:
-    nowhere = Place(OVERFLOW)
-    for row in rows:
-        names = row.type, row.thread, row.via, row.function
-        if OVERFLOW in names or nowhere in row.stack or nowhere in row.callees:
-            return [_OVERFLOWED]
-    return []
-
-
-def _is_temporary(row: "_core.LedgerRow", type_name: str) -> bool:
-    if row.cause in TOOL_CAUSES or row.place.opcode == "RESUME":
-        return True
-    return row.kind != "result" and type_name in _TEMPORARY_TYPES[row.cause]
+@lru_cache(maxsize=4096)
+def _description(kind: str, type_text: str, cause: str, opcode: str) -> tuple[str, bool, str | None]:
+    """Returns a row's `type`, `temporary` and `library`."""
+    type_name = ROW_KINDS[kind].placeholder or type_text
+    is_tools = cause in TOOL_CAUSES or opcode == "RESUME"
+    is_temporary = is_tools or (kind != "result" and type_name in _TEMPORARY_TYPES[cause])
+    return type_name, is_temporary, library_in(type_text) if kind == "native" else None
 
 
 def without_figures(row: "_core.LedgerRow") -> Row:
     """Returns the core's row with only its site and type: no counters, callers, labels or thread."""
-    type_name = ROW_KINDS[row.kind].placeholder or row.type
+    type_name, temporary, library = _description(row.kind, row.type, row.cause, row.place.opcode)
     return Row(
-        row.place, type_name, row.kind, row.via or None, bool(row.imports), import_chain=row.imports or None,
-        temporary=_is_temporary(row, type_name), package=row.package or None,
-        library=library_in(row.type) if row.kind == "native" else None,
+        row.place, type_name, row.kind, row.via or None, bool(row.imports), temporary=temporary,
+        library=library, package=row.package or None, import_chain=row.imports or None,
     )  # fmt: skip
+
+
+class _RowMaker:
+    """Turns the core's rows into a profile's, and collects what else they say."""
+
+    def __init__(self, series: dict[str, dict[int, Series]], counters: Sequence[str], labels_of: LabelsOf) -> None:
+        self._series, self._counters, self._labels_of = series, counters, labels_of
+        self._native = StackReader()
+        self._callees: dict[tuple[str, int], tuple[Stack, Stack]] = {}
+        self.rows: list[Row] = []
+        self.ids = array("I")
+        self.statistics: list[Statistic] = []
+        self.unprobed: set[str] = set()
+
+    def _with_native_frames(self, row: "_core.LedgerRow") -> Stack:
+        key = row.type, id(row.callees)
+        if key not in self._callees:
+            self._callees[key] = self._native.stack_in(row.type) + row.callees, row.callees
+        return self._callees[key][0]
+
+    def add(self, piece: list["_core.LedgerRow"]) -> None:
+        def column(name: str) -> list[Any]:
+            return list(map(attrgetter(name), piece))
+
+        self.statistics += (
+            Statistic(row.type, self._labels_of(row.label), row.count) for row in piece if row.kind == "statistic"
+        )
+        self.unprobed.update(
+            row.place.module or row.place.file
+            for row in piece
+            if not (row.instrumented or row.imports) and row.place.opcode in _PROBED_OPCODES
+        )
+        figures = attrgetter(*self._counters)
+        if not (piece := [row for row in piece if any(figures(row)) and row.kind != "statistic"]):
+            return
+        columns: dict[str, Any] = {name: column(name) for name in ("place", "kind", "stack", *self._counters)}
+        described = map(_description, columns["kind"], column("type"), column("cause"), column("place.opcode"))
+        columns["type"], columns["temporary"], columns["library"] = zip(*described, strict=True)
+        for name, given in (*((name, name) for name in ("via", "package", "thread")), ("import_chain", "imports")):
+            columns[name] = [text or None for text in column(given)]
+        columns["importing"] = map(bool, columns["import_chain"])
+        columns["labels"] = map(self._labels_of, column("label"))
+        columns["survived"] = map(max, map(sub, column("examined"), columns["collected"]), repeat(0))
+        columns["callees"] = [self._with_native_frames(r) if r.kind == "native" else r.callees for r in piece]
+        self.ids.extend(ids := column("id"))
+        columns |= {name: map(by_row.get, ids, repeat(())) for name, by_row in self._series.items() if by_row}
+        fields = (columns.get(name) or repeat(Row._field_defaults[name]) for name in Row._fields)
+        # Tracked rows would set off garbage collections of the program's heap as they pile up.
+        self.rows += map(untrack, map(tuple.__new__, repeat(Row), zip(*fields, strict=False)))
 
 
 def gaps(readout: "_core.Readout") -> list[Note]:
@@ -121,60 +163,41 @@ def to_profile(
     header = dict(header)
     # The core's times are from its own start, which is earlier than a nested window's.
     core_started_ns = header.pop("core_started_ns", header["started_ns"])
-    timelines = _series_by_row(readout.timeline, core_started_ns if nested else header["started_ns"])
-    # The last point is kept even if nothing changed: it shows how many collections the heap was watched for.
-    heaps = _series_by_row(readout.heap, 0, max((change.at for change in readout.heap), default=None))
-    (requested,) = header["memory"]
-    rows, statistics = [], []
-    unprobed, stacks = set(), StackReader()
-    for row in readout.rows:
-        place, kind = row.place, row.kind
-        if kind == "statistic":
-            statistics.append(Statistic(row.type, labels_of(row.label), row.count))
-            continue
-        type_name = ROW_KINDS[kind].placeholder or row.type
-        temporary = _is_temporary(row, type_name)
-        peak_count, peak_bytes = (0, 0) if nested else (row.peak_count, row.peak_bytes)
-        last = [
-            default if nested and name in PEAK_FIELDS else getattr(row, name, default)
-            for name, default in _LAST_FIELDS
-        ]
-        if row.count or row.bytes or row.live_count or peak_count or any(last):
-            library, callees = None, row.callees
-            if kind == "native":
-                library, callees = library_in(row.type), stacks.stack_in(row.type) + callees
-            made = Row(
-                place, type_name, kind, row.via or None, bool(row.imports), row.stack, labels_of(row.label),
-                row.thread or None, temporary, row.count, row.bytes, row.live_count, row.live_bytes,
-                peak_count, peak_bytes, max(row.examined - row.collected, 0), row.collected, 0, 0, 0,
-                timelines.get(row.id, ()), heaps.get(row.id, ()), library,
-                row.package or None, callees, *last[:-1], row.imports or None,
-            )  # fmt: skip
-            # Tracked rows would set off garbage collections of the program's heap as they pile up.
-            rows.append(untrack(made))
-        if not row.instrumented and place.opcode in _PROBED_OPCODES and not row.imports:
-            unprobed.add(place.module or place.file)
+    series = {
+        "timeline": series_by_row(readout.timeline, core_started_ns if nested else header["started_ns"]),
+        # The last point is kept even if nothing changed: it shows for how many collections the heap was watched.
+        "heap": series_by_row(readout.heap, 0, max((change.at for change in readout.heap), default=None)),
+    }
+    maker = _RowMaker(series, [name for name in _COPIED if not (nested and name in PEAK_FIELDS)], labels_of)
+    remaining = iter(readout.rows)
+    while piece := list(islice(remaining, _PIECE)):
+        maker.add(piece)
+    rows, (requested,) = maker.rows, header["memory"]
     record = Record.from_bytes(readout.memory)
     header["memory"] = (balanced_roughly(requested, rows) if nested else balanced(record, requested, rows),)
+    overflows = overflow_notes(rows, readout.sampled_places.values())
+    rows = with_claims_backdated(rows) if series["timeline"] else rows
+    if samples := Samples(readout.samples, readout.sampled_places, header["stack_depth"]):
+        rows = list(map(untrack, samples.with_callers(rows, chain(maker.ids, repeat(0)))))
     if record.is_native and not requested.native:  # only another window asked for native rows
         rows = [row for row in rows if not row.is_native]
-    notes = [*gaps(readout), *overflow_notes(rows), *_ALWAYS, *([_NESTED] if nested else [])]
+    notes = [*gaps(readout), *overflows, *samples.notes, *_ALWAYS, *([_NESTED] if nested else [])]
     if not requested.native:
         notes.append(_NO_NATIVE)
     elif readout.missed_native:
         notes.append(_MISSED_NATIVE)
-    if unprobed:
+    if maker.unprobed:
         text = (
             "Some code ran without probes, the instructions that tie an object to its expression. Its "
             "totals are exact, but a list's or a dict's storage is listed apart, as <buffer>, and its "
-            f"objects have the kind `implicit`. That code is in {', '.join(sorted(unprobed))}."
+            f"objects have the kind `implicit`. That code is in {', '.join(sorted(maker.unprobed))}."
         )
         notes.append(Code.NO_PROBES.note(text))
     return Profile(
-        rows=tuple(with_claims_backdated(rows) if timelines else rows),
+        rows=tuple(merged_by_identity(rows)),
         notes=tuple(notes),
         pauses=() if nested else tuple(Pauses(p.collections, p.total_ns, p.worst_ns) for p in readout.pauses),
-        statistics=summed(statistics),
+        statistics=summed(maker.statistics),
         timeline_step_ns=readout.timeline_step_ns,
         heap_step=readout.heap_step,
         **header,

@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, count, islice
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
-from ..profile import OncePerStack, Place, Profile, Row
+from ..profile import OncePerStack, Place, Profile, Row, Stack
 from ..profile.rows import SERIES
 from . import heap_storage, layout
 from .pointer import Pointer
@@ -83,27 +83,49 @@ def document(profile: Profile, pointer: Pointer | None = None) -> Iterator[str]:
     return _object(_members(profile, pointer))
 
 
+class _StackNumbers:
+    """Numbers stacks as their places' numbers. Places are known by identity first, which saves hashing them."""
+
+    def __init__(self, places: dict[Place, int], stacks: dict[tuple[int, ...], int]) -> None:
+        self._places, self._stacks, self._by_id = places, stacks, dict[int, int]()
+
+    def __call__(self, stack: Stack) -> int:
+        numbers = tuple(map(self._by_id.get, map(id, stack)))
+        if None in numbers:
+            numbers = tuple(self._places[p] if n is None else n for p, n in zip(stack, numbers, strict=True))
+            self._by_id.update(zip(map(id, stack), numbers, strict=True))
+        return self._stacks[numbers]  # type: ignore[index]
+
+
+def _counts(values: Iterable[int]) -> Iterator[str]:
+    """Counts are checked before they are written, which is quicker than reading them back."""
+    remaining = iter(values)
+    pieces = iter(lambda: list(islice(remaining, _PIECE)), [])
+    return _joined("[]", ([_dump(layout.counts(piece))[1:-1]] for piece in pieces))
+
+
 def _rows_and_tables(rows: Sequence[Row]) -> _Members:
     """Yields the rows, and then the tables that they index, which fill up as the rows are written."""
     layout.check_rows(map(attrgetter("kind"), rows), map(attrgetter("type"), rows))
     tables = {name: defaultdict[Any, int](count().__next__) for name in layout.TABLE_OF.values()}
-    stack_number = OncePerStack(tables["stacks"].__getitem__)
+    stack_number = OncePerStack(_StackNumbers(tables["places"], tables["stacks"]))
 
     def columns() -> _Members:
-        for name in Row._fields:
-            values = map(attrgetter(name), rows)
-            if name not in layout.REQUIRED and not any(map(attrgetter(name), rows)):
+        for at, name in enumerate(Row._fields):
+            values: list[Any] = list(map(itemgetter(at), rows))
+            if name not in layout.REQUIRED and not any(values):
                 continue
             elif name in ("stack", "callees"):
-                yield name, _array(map(stack_number, values))
+                empty = stack_number(())
+                yield name, _array(stack_number(stack) if stack else empty for stack in values)
             elif name in layout.TABLE_OF:
                 yield name, _array(map(tables[layout.TABLE_OF[name]].__getitem__, values))
             elif name in layout.FLAGS:
                 yield name, _array(map(int, map(bool, values)))
             elif name in SERIES:
-                yield name, _array(values, layout.series, _PIECE_OF_LISTS)
+                yield name, _array(map(tuple, values), layout.series, _PIECE_OF_LISTS)
             else:
-                yield name, _array(values, layout.counts)
+                yield name, _counts(values)
 
     places = tables["places"]
     place_columns = (
@@ -111,8 +133,7 @@ def _rows_and_tables(rows: Sequence[Row]) -> _Members:
         for name in Place._fields
     )
     yield "rows", _object(columns())
-    stacks = (list(map(places.__getitem__, stack)) for stack in tables["stacks"])
-    yield "stacks", _array(stacks, size=_PIECE_OF_LISTS)
+    yield "stacks", _array(tables["stacks"], size=_PIECE_OF_LISTS)
     yield "places", _object(place_columns)
     yield "labels", _array(tables["labels"], layout.labels)
     yield "names", _array(tables["names"], layout.names)

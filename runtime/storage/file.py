@@ -88,7 +88,7 @@ def _packed(profile: Profile, pointer: Pointer | None) -> bytes | None:
     """Returns the compressed file, or None if the reader would find it too large."""
     if len(profile.rows) > MAX_ROWS:
         return None
-    packed, deflater, size = io.BytesIO(), zlib.compressobj(3), 0
+    packed, deflater, size = io.BytesIO(), zlib.compressobj(1), 0
     packed.write(SIGNATURE + VERSION.to_bytes(2, "big"))
     for piece in encoding.document(profile, pointer):
         size += len(piece)

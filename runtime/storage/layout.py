@@ -28,9 +28,9 @@ TABLE_OF = {
     **dict.fromkeys(("type", "kind", "via", "thread", "library", "package", "process", "import_chain"), "names"),
 }
 #: The columns that are not indexes are flags, series or counts.
-FLAGS = ("importing", "temporary")
+FLAGS = ("importing", "temporary", "sampled")
 #: Any other column is left out of the file if no row has anything in it.
-REQUIRED = {*TABLE_OF, *FLAGS} - {"package", "callees", "process", "import_chain"}
+REQUIRED = {*TABLE_OF, *FLAGS} - {"package", "callees", "process", "import_chain", "sampled"}
 
 
 def checked(values: Any, types: set[type], length: int | None = None) -> list[Any]:

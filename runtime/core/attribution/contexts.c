@@ -7,8 +7,8 @@
 #include "base/map.h"
 #include "attribution/invalidation.h"
 
-/* Bounds the memory of a program with ever new stacks or labels. Past this many contexts, new ones lose their
- * stack, label and thread, but their counts stay exact. */
+/* Bounds the memory of a program with ever new labels or threads. Past this many contexts, new ones lose
+ * those, but their counts stay exact. */
 enum { MAX_DETAILED_CONTEXTS = 1 << 20 };
 
 _Static_assert(BY_RESUME < 8, "context_hash() packs a cause into 3 bits");
@@ -30,9 +30,17 @@ enum { SIGNATURE_CACHE_SIZE = 1 << 14 };
 static SignatureEntry contexts_by_signature[SIGNATURE_CACHE_SIZE];
 
 void
-contexts_begin(uint32_t callers, bool threads)
+contexts_choose_method(void)
 {
-    detail = (Detail){callers, threads, callers};
+    detail.is_exact = detail.callers && !detail.wants_samples && !stack_room.has_run_out;
+    detail.is_sampled = detail.callers && !detail.is_exact;
+}
+
+void
+contexts_begin(Detail wanted)
+{
+    detail = wanted;
+    contexts_choose_method();
     tags_forget();
     called.is_known = false;
     memset(recent_contexts, 0, sizeof recent_contexts);
@@ -45,6 +53,7 @@ contexts_clear(void)
     id_table_clear(&stored);
     map_clear(&contexts);
     fallback_context = (Context){0};
+    stack_room = (StackRoom){.allowed = LEAST_ROOM_FOR_STACKS};
 }
 
 static Context *
@@ -139,16 +148,19 @@ context_hash(const ContextKey *key, uint64_t stack, uint64_t callees)
 static Context *
 context_for(ContextKey key, uint64_t stack, uint64_t callees)
 {
-    uint64_t hash = context_hash(&key, stack, callees);
-    Context *context = context_find(hash);
-    return context ? context : context_add(hash, key);
+    Context *context = context_find(context_hash(&key, stack, callees));
+    if (!context && contexts.used >= MAX_DETAILED_CONTEXTS && (key.tags.label || key.tags.thread)) {
+        key.tags.label = key.tags.thread = 0;
+        context = context_find(context_hash(&key, stack, callees));
+    }
+    return context ?: context_add(context_hash(&key, stack, callees), key);
 }
 
 Context *
 context_of_thread(PyThreadState *thread)
 {
     if (detail.is_exact) {
-        return context_detailed(thread, NULL);
+        return context_with_stack(thread, NULL);
     }
     ContextKey key = {.tags = tagging.tags};
     bool is_awaited;
@@ -165,8 +177,25 @@ context_of_thread(PyThreadState *thread)
     return context;
 }
 
+/* Memory that is not sampled still gets exact stacks once they have run out of room, for a quarter more. */
+static bool
+has_room_for_stack(void)
+{
+    return stack_room.used < stack_room.allowed + stack_room.allowed / 4;
+}
+
+static void
+take_room_for_stack(size_t new_frames)
+{
+    stack_room.used += ROOM_OF_CONTEXT + new_frames;
+    if (stack_room.used > stack_room.allowed && !stack_room.has_run_out) {
+        fast_path.thread = NO_FAST_THREAD; /* the general path decides what follows */
+    }
+}
+
+/* Finds the context by a walk of the stack, with at most `depth` callers. */
 static OUTLINED Context *
-context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interrupted)
+context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interrupted, uint32_t depth)
 {
     bool is_awaited;
     Frames charged = find_site(thread, &key, &is_awaited);
@@ -179,33 +208,28 @@ context_with_callers(PyThreadState *thread, ContextKey key, const Frame *interru
         key.cause = BY_OTHER_INSTRUCTION; /* the collection is allocating, not the display */
     }
     Frames callers = frame ? frames_next(charged) : charged;
-    uint64_t stack = stack_hash(callers, detail.callers);
+    uint64_t stack = stack_hash(callers, depth);
     Callees callees;
     callees.hash = 0;
     /* An import takes tens of thousands of paths through libraries, and has its chain instead. */
-    if (key.via && detail.callers && !key.tags.imports) {
-        callees_read(&callees, frames_of(thread), is_awaited ? NULL : frame, detail.callers + 1);
+    if (key.via && depth && !key.tags.imports) {
+        callees_read(&callees, frames_of(thread), is_awaited ? NULL : frame, depth + 1);
     }
     Context *context = context_find(context_hash(&key, stack, callees.hash));
     if (LIKELY(context)) {
         return context;
     }
-    /* As the table fills up, detail is dropped in stages: callees at half the limit, and then the stack,
-     * label and thread. */
-    key.callees = callees.hash && contexts.used >= MAX_DETAILED_CONTEXTS / 2 ? STACK_OVERFLOW
-                                                                             : callees_intern(&callees);
-    uint64_t callees_hash = key.callees == STACK_OVERFLOW ? STACK_OVERFLOW : callees.hash;
-    if ((context = context_find(context_hash(&key, stack, callees_hash)))) {
-        return context;
+    if (stack || callees.hash) {
+        if (!has_room_for_stack()) {
+            key.stack = STACK_OVERFLOW;
+            return context_for(key, STACK_OVERFLOW, 0);
+        }
+        size_t known_frames = stacks_frame_count();
+        key.stack = stack_intern(callers, depth, stack);
+        key.callees = callees_intern(&callees);
+        take_room_for_stack(stacks_frame_count() - known_frames);
     }
-    if (contexts.used >= MAX_DETAILED_CONTEXTS) {
-        key.tags.label = key.tags.thread = 0;
-        key.stack = STACK_OVERFLOW;
-    }
-    else {
-        key.stack = stack_intern(callers, detail.callers, stack);
-    }
-    return context_for(key, key.stack == STACK_OVERFLOW ? STACK_OVERFLOW : stack, callees_hash);
+    return context_for(key, key.stack == STACK_OVERFLOW ? STACK_OVERFLOW : stack, callees.hash);
 }
 
 /* Returns the context that context_with_callers() would, but from the cached call path. Returns NULL if the
@@ -237,11 +261,18 @@ context_on_call_path(PyThreadState *thread, ContextKey key)
 Context *
 context_detailed(PyThreadState *thread, const Frame *interrupted)
 {
+    return detail.is_exact ? context_with_stack(thread, interrupted)
+                           : context_with_callers(thread, (ContextKey){.tags = tagging.tags}, interrupted, 0);
+}
+
+Context *
+context_with_stack(PyThreadState *thread, const Frame *interrupted)
+{
     ContextKey key = {.tags = tagging.tags};
     bool is_ordinary = !interrupted && !thread->tracing && !awaiting_list && !fast_path.disabled;
     Context *context = LIKELY(is_ordinary) ? context_on_call_path(thread, key) : NULL;
-    ASSERT(!context || memory_exhausted || context == context_with_callers(thread, key, NULL));
-    return LIKELY(context) ? context : context_with_callers(thread, key, interrupted);
+    ASSERT(!context || memory_exhausted || context == context_with_callers(thread, key, NULL, detail.callers));
+    return LIKELY(context) ? context : context_with_callers(thread, key, interrupted, detail.callers);
 }
 
 static bool
@@ -259,12 +290,12 @@ context_by_signature(PyThreadState *thread, const Frame *innermost)
 {
     uint64_t signature = awaiting_list ? 0 : call_path_signature(innermost);
     if (UNLIKELY(!signature)) {
-        return context_detailed(thread, NULL);
+        return context_with_stack(thread, NULL);
     }
     signature ^= (tagging.salt >> SALT_SHIFT) * 0x9e3779b97f4a7c15;
     SignatureEntry *known = &contexts_by_signature[signature % SIGNATURE_CACHE_SIZE];
     if (UNLIKELY(known->signature != signature || (known->served && !none_is_called(known->served)))) {
-        Context *context = context_detailed(thread, NULL);
+        Context *context = context_with_stack(thread, NULL);
         PackageBits served = has_frame_in_scope(thread) ? 0 : packages_served_by(thread);
         if (served && !none_is_called(served)) {
             return context;
@@ -274,8 +305,7 @@ context_by_signature(PyThreadState *thread, const Frame *innermost)
         *known = (SignatureEntry){site_cache_find(innermost) ? signature : 0, context, served};
     }
     ASSERT(memory_exhausted || known->context->key.stack == STACK_OVERFLOW ||
-           known->context->key.callees == STACK_OVERFLOW ||
-           known->context == context_with_callers(thread, (ContextKey){.tags = tagging.tags}, NULL));
+           known->context == context_with_callers(thread, (ContextKey){.tags = tagging.tags}, NULL, detail.callers));
     return known->context;
 }
 
@@ -284,7 +314,7 @@ context_of_paused_thread(PyThreadState *thread)
 {
     return activity_of_stack(thread).own_work
                ? NULL
-               : context_with_callers(thread, (ContextKey){.tags = tags_of_paused_thread(thread)}, NULL);
+               : context_with_callers(thread, (ContextKey){.tags = tags_of_paused_thread(thread)}, NULL, detail.callers);
 }
 
 Context *
@@ -354,6 +384,7 @@ free_if_evicted(uint64_t value)
     if (!is_evicted(&context->key)) {
         return false;
     }
+    stack_room.used -= context->key.stack > STACK_OVERFLOW || context->key.callees ? ROOM_OF_CONTEXT : 0;
     id_table_free(&stored, context->id - 1);
     return true;
 }
@@ -362,5 +393,5 @@ void
 contexts_sweep(void)
 {
     map_remove_if(&contexts, free_if_evicted);
-    contexts_begin(detail.callers, detail.threads);
+    contexts_begin(detail);
 }

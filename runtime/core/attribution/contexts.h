@@ -19,6 +19,15 @@ typedef struct {
     Cause cause;
 } ContextKey;
 
+/* When a context's next block is sampled: see ledger/samples.h. All zeros makes the first one a sample. */
+typedef struct {
+    uint32_t bytes_left;
+    uint32_t large_size; /* a block of this size or more is always sampled */
+    uint32_t gap;        /* the mean of the gap that is being counted down */
+    uint32_t taken;
+    int32_t alive;
+} Countdown;
+
 struct Context {
     ContextKey key;
     /* The site by which `recent_contexts` knows it: the key's, or NULL if that only stands for an import. */
@@ -27,23 +36,28 @@ struct Context {
     /* The remaining fields belong to the ledger. They are here so that the hooks reach them without a
      * lookup. */
     uint32_t buffer, growth; /* the ids of the context's BUFFER and GROWTH rows, once it has them */
+    Countdown countdown;
     bool makes_objects;
     uint16_t blocks_to_trace; /* see native/traced_blocks.h */
 };
 
 /* Sets what contexts record, and empties the caches that lead to them. */
-void contexts_begin(uint32_t callers, bool threads);
+void contexts_begin(Detail wanted);
+void contexts_choose_method(void); /* call it when exact stacks have run out of room */
 void contexts_clear(void); /* frees every context */
 
 /* Returns the current context of a thread that is not in a trace function, and not running a collection inside
- * an allocation. This and the next two need `tagging` to have the thread's tags. */
+ * an allocation. This and the next three need `tagging` to have the thread's tags. */
 Context *context_of_thread(PyThreadState *thread);
 
 /* Returns the current context of the running thread, whatever its state. `interrupted` is the frame whose
  * display set off the running collection, or NULL. */
 Context *context_detailed(PyThreadState *thread, const Frame *interrupted);
 
-/* A quicker context_detailed(), for use while the fast path is open and no block is pending. */
+/* Returns the running thread's context with its exact stack, even while others are sampled. */
+Context *context_with_stack(PyThreadState *thread, const Frame *interrupted);
+
+/* A quicker context_with_stack(), for a thread that is not in a trace function. */
 Context *context_by_signature(PyThreadState *thread, const Frame *innermost);
 
 /* Returns the context of a thread that does not hold the GIL, or NULL if that thread is doing the profiler's

@@ -7,9 +7,23 @@
 typedef struct {
     uint32_t callers; /* frames to record above the allocating one */
     bool threads;
-    bool is_exact; /* each block gets those callers */
+    bool wants_samples;
+    /* How blocks from Python's allocators get their callers, if there are any to record. Exact stacks give
+     * way to sampled ones when they run out of room. Other memory has exact ones either way. */
+    bool is_exact, is_sampled;
 } Detail;
 
 EXTERN Detail detail;
+
+/* The room that exact stacks take, in frames. A context that has a stack counts as ROOM_OF_CONTEXT more, for
+ * its rows. A unit comes to about 16 bytes, in the core or while the profile is saved. */
+enum { ROOM_OF_CONTEXT = 48, LEAST_ROOM_FOR_STACKS = 3 << 19 };
+
+typedef struct {
+    int64_t used, allowed;
+    bool has_run_out; /* until counting stops */
+} StackRoom;
+
+EXTERN StackRoom stack_room;
 
 #endif

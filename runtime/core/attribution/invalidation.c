@@ -2,6 +2,7 @@
 #include "attribution/call_path.h"
 #include "attribution/frame_notes.h"
 
+uint64_t invalidations;
 void (*on_instructions_invalidated)(uint64_t regions, const void *from, const void *to);
 
 void
@@ -10,6 +11,7 @@ invalidate_all_instructions(void)
     memset(site_cache, 0, sizeof site_cache);
     memset(frame_notes, 0, sizeof frame_notes);
     call_path_forget();
+    invalidations++;
     on_instructions_invalidated(UINT64_MAX, (void *)1, (void *)UINTPTR_MAX);
 }
 
@@ -23,5 +25,6 @@ invalidate_instructions_of(const Code *code)
         }
     }
     call_path_forget();
+    invalidations++;
     on_instructions_invalidated(code->prediction_regions, first, first + code->function->unit_count);
 }

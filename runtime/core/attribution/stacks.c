@@ -105,14 +105,17 @@ callees_intern(const Callees *callees)
     if (stack || !callees->hash) {
         return stack;
     }
-    if (stacks_by_hash.used >= MAX_STACKS / 2 || stored_frames >= MAX_STACK_FRAMES / 2 || memory_exhausted) {
-        return STACK_OVERFLOW;
-    }
     uint32_t *ids = stack_new(callees->hash, callees->count, &stack);
     for (uint32_t i = 0; ids && i < callees->count; i++) {
         ids[i] = callees->sites[i]->id;
     }
     return stack;
+}
+
+size_t
+stacks_frame_count(void)
+{
+    return stored_frames;
 }
 
 void

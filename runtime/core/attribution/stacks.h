@@ -55,9 +55,9 @@ callees_kept(uint32_t depth)
 }
 
 void callees_read(Callees *callees, Frames innermost, const Frame *caller, uint32_t depth);
-/* Callees may fill only half of the table of stacks, so that they do not crowd out callers. */
 Stack callees_intern(const Callees *callees);
 
+size_t stacks_frame_count(void); /* over all stacks */
 void stacks_clear(void);
 
 /* ---- Eviction. A stack keeps its length, with SITE_EVICTED in place of each evicted function. ---- */

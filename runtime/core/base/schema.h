@@ -123,6 +123,8 @@
     X(timeline_step_ns, "the timeline's step, or 0 if none is kept") \
     X(heap, "the same") \
     X(heap_step, "the heap series' step, or 0 if none is kept") \
+    X(samples, "a copy of the table of sampled stacks, as bytes; empty if there is none") \
+    X(sampled_places, "a dict of the places that its nodes name, by their ids") \
     X(pauses, "a list of GenerationPauses, youngest first") \
     X(unknown_resizes, "resizes of blocks from before the start, whose old size is unknown") \
     X(unknown_resize_bytes, "the new sizes of those blocks") \
@@ -170,6 +172,8 @@
     X(type, "the name of their type") \
     X(row, "the id of the LedgerRow that has these blocks, or 0") \
     X(stack, "the native stack that made them, if they were traced") \
+    X(sample, "1 + the index of the sampled stack that made them, or 0") \
+    X(sample_weight, "the bytes that they stand for in that sample") \
     X(count, "objects") \
     X(bytes, "their bytes, with their storage") \
     PAGE_FIGURES(X)

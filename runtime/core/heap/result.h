@@ -50,9 +50,9 @@ typedef struct {
 
 /* See HEAP_ENTRY_FIELDS. */
 typedef struct {
-    uint32_t path, sole_steps, also, type, stack;
+    uint32_t path, sole_steps, also, type, stack, sample;
     RowId row;
-    int64_t count, bytes;
+    int64_t count, bytes, sample_weight;
     PAGE_FIGURES(AS_COUNTER)
 } ResultEntry;
 

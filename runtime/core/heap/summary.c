@@ -3,7 +3,7 @@
 #include "heap/memory_scan.h"
 #include "heap/naming.h"
 #include "heap/summary.h"
-#include "ledger/block_index.h"
+#include "ledger/samples.h"
 #include "native/accounts.h"
 #include "platform/malloc_blocks.h"
 
@@ -32,6 +32,7 @@ add_figures(ResultEntry *sum, ResultEntry entry)
 {
     sum->count += entry.count;
     sum->bytes += entry.bytes;
+    sum->sample_weight += entry.sample_weight;
     PAGE_FIGURES(ADD_FIGURE)
 }
 
@@ -39,7 +40,7 @@ static void
 add_to(EntrySums *sums, ResultEntry entry)
 {
     Key key = {(uint64_t)entry.path << 32 | entry.sole_steps, (uint64_t)entry.also << 32 | entry.type,
-               (uint64_t)entry.stack << 32 | entry.row};
+               ((uint64_t)entry.sample * MAX_RESULT_TEXT + entry.stack) * MAX_ROWS + entry.row};
     uint32_t number = number_of_key(&sums->numbers, key);
     if (number == sums->entries.count) {
         PUSH(sums->entries, entry);
@@ -108,6 +109,9 @@ look_up(const void *block, ResultEntry *entry)
     if (row) {
         entry->row = row_facts[row].exported;
         entry->bytes = slot ? block_size(block, *slot) : native->size;
+        if (slot && entry_size(*slot) == HAS_RECORD) {
+            entry->sample = sample_of(block, &entry->sample_weight);
+        }
     }
     return row;
 }
@@ -116,13 +120,13 @@ static void
 add_storage(const void *block, size_t size)
 {
     ResultEntry entry = current;
-    entry.count = entry.row = 0;
+    entry.count = entry.row = entry.sample = entry.sample_weight = 0;
     entry.bytes = size;
     if (!block || (look_up(block, &entry) && !set_add(&claimed, block))) {
         return;
     }
     block_pages_describe(block, &entry);
-    if (entry.row == current.row) {
+    if (entry.row == current.row && entry.sample == current.sample) {
         add_figures(&current, entry);
     }
     else {
@@ -143,6 +147,7 @@ measure_block(Block *block, ResultEntry entry)
     const void *start = (void *)(uintptr_t)block->start;
     entry.row = row ? row_facts[row].exported : NO_ROW;
     entry.bytes = block->size;
+    entry.sample = sample_of(start, &entry.sample_weight);
     entry.type = block->sort == FOREIGN_BLOCK  ? foreign
                  : block->sort == BUFFER_BLOCK ? PATH(entry.path)->type ?: buffer
                                                : native;
@@ -376,7 +381,7 @@ list_entry(ResultEntry entry, int64_t least, StringId overflow)
     bool is_shared = entry.sole_steps != all_steps && (is_variable || is_entry || weight_of(&entry) >= least);
     bool needs_also = is_listed && (PATH(entry.path)->is_garbage || is_shared);
     if (listed.entries.count >= DETAILED_ENTRIES) {
-        entry.row = entry.stack = needs_also = 0;
+        entry.row = entry.stack = entry.sample = needs_also = 0;
         entry.type = overflow;
     }
     entry.also = needs_also ? written_set(entry.also) : 0;

@@ -335,7 +335,8 @@ export_entries(const WalkResult *shared)
                                    .type = result_text(shared->texts + entry->type),
                                    .row = PyLong_FromLongLong(entry->row),
                                    .stack = result_text(shared->texts + entry->stack),
-                                   .count = PyLong_FromLongLong(entry->count),
+.sample = PyLong_FromLongLong(entry->sample), .sample_weight = PyLong_FromLongLong(entry->sample_weight),
+.count = PyLong_FromLongLong(entry->count),
                                    .bytes = PyLong_FromLongLong(entry->bytes), PAGE_FIGURES(EXPORT_FIGURE)));
     }
     Py_XDECREF(paths);

@@ -8,6 +8,7 @@
 #include "native/traced_blocks.h"
 #include "ledger/pending.h"
 #include "ledger/reuse_cache.h"
+#include "ledger/samples.h"
 #include "ledger/series_recorder.h"
 #include "cpython/freelists.h"
 #include "ledger/events.h"
@@ -113,7 +114,7 @@ static OUTLINED void *
 object_malloc_general(size_t size)
 {
     Context *context = context_of_request();
-    if (UNLIKELY(!context || is_watched(context))) {
+    if (UNLIKELY(!context || is_watched(context) || !passes_unsampled(context, size))) {
         void *block = ledger_note_object(allocate_unpredicted(size, context), size, context);
         return traced_if_wanted(block, size, context);
     }
@@ -156,8 +157,8 @@ object_malloc_for_caller(size_t size, Frame *frame)
 {
     Context *context = context_of_caller(frame);
     const Prediction *prediction = context ? prediction_by_context(context, frame, size) : NULL;
-    return LIKELY(prediction && commit_pending_fast()) ? allocate_predicted(prediction, size)
-                                                       : object_malloc_general(size);
+    bool is_ready = prediction && commit_pending_fast() && passes_unsampled(context, size);
+    return LIKELY(is_ready) ? allocate_predicted(prediction, size) : object_malloc_general(size);
 }
 
 static void *
@@ -173,7 +174,9 @@ object_malloc(void *Py_UNUSED(state), size_t size)
     if (!prediction) {
         return detail.is_exact ? object_malloc_detailed(size, frame) : object_malloc_for_caller(size, frame);
     }
-    return LIKELY(commit_pending_fast()) ? allocate_predicted(prediction, size) : object_malloc_general(size);
+    bool is_ready =
+        commit_pending_fast() && (!detail.is_sampled || passes_unsampled(ROW(prediction->row)->context, size));
+    return LIKELY(is_ready) ? allocate_predicted(prediction, size) : object_malloc_general(size);
 }
 
 /* ---- Buffers ---- */
@@ -209,7 +212,7 @@ static OUTLINED void *
 memory_malloc_general(size_t size)
 {
     Context *context = context_of_request();
-    if (LIKELY(context && !is_watched(context))) {
+    if (LIKELY(context && !is_watched(context) && passes_unsampled(context, size))) {
         return buffer_in_row(untyped_row(context, BUFFER), size);
     }
     void *block = memory_allocator.malloc(memory_allocator.ctx, padded(size));
@@ -218,9 +221,9 @@ memory_malloc_general(size_t size)
 }
 
 HOT void *
-buffer_in(const Context *context, size_t size)
+buffer_in(Context *context, size_t size)
 {
-    bool is_ready = context->buffer >= rows.first_open && !context->blocks_to_trace && commit_pending_fast();
+    bool is_ready = context->buffer >= rows.first_open && !context->blocks_to_trace && commit_pending_fast() && passes_unsampled(context, size);
     return LIKELY(is_ready) ? buffer_in_row(context->buffer, size) : memory_malloc_general(size);
 }
 
@@ -360,7 +363,7 @@ free_with_search(PyMemAllocatorEx *underlying, void *block)
         return keep_or_free(underlying, (FreedBlock){block, slot}, size);
     }
     Record *record = reuse_cache.enabled ? record_of(block) : NULL;
-    if (!record || record->type || record->charge_count || record->size < HAS_RECORD ||
+    if (!record || record->type || record->charge_count || record->is_sampled || record->size < HAS_RECORD ||
         record->size > MAX_LARGE_REUSE || may_be_mapping((uintptr_t)block)) {
         return free_general(underlying, block);
     }

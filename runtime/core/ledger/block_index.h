@@ -39,12 +39,13 @@ typedef struct {
 } Charge;
 
 /* A block's entry together with the data that does not fit in one. Large blocks have a Record, and so do
- * classes, bytearrays, and blocks that were resized while their owner was being built. */
+ * classes, bytearrays, sampled blocks, and blocks that were resized while their owner was being built. */
 typedef struct {
     size_t size;
     PyTypeObject *type; /* the class object that this block holds, or NULL */
     Entry entry;
-    uint32_t charge_count;
+    uint32_t charge_count : 31;
+    uint32_t is_sampled : 1; /* see samples.h */
     Charge charges[];
 } Record;
 

@@ -1,5 +1,6 @@
 #include "ledger/claims.h"
 #include "ledger/pending.h"
+#include "ledger/samples.h"
 
 static OUTLINED void
 move_block_with_record(void *block, Entry *slot, RowId to)
@@ -7,6 +8,9 @@ move_block_with_record(void *block, Entry *slot, RowId to)
     RowId from = entry_row(*slot);
     Record *record = record_of(block);
     int64_t size = record->size;
+    if (record->is_sampled) {
+        samples_note_claim(block, to);
+    }
     if (record->charge_count) {
         int64_t charged = 0;
         for (Charge *charge = record->charges; charge < record->charges + record->charge_count; charge++) {
@@ -16,13 +20,17 @@ move_block_with_record(void *block, Entry *slot, RowId to)
         if (charged > size) { /* the block has shrunk since, so the excess was scratch space */
             row_charge(untyped_row(ROW(from)->context, BUFFER), 1, charged - size);
         }
-        Removed removed = block_remove(block, slot);
-        own_free(removed.record);
-        block_add(block, to, size);
     }
     else {
         row_charge(from, -1, -size);
-        *slot = entry_for(block, to, entry_size(*slot));
+    }
+    if (record->charge_count && !record->is_sampled) {
+        own_free(block_remove(block, slot).record);
+        block_add(block, to, size);
+    }
+    else {
+        record->charge_count = 0;
+        *slot = entry_for(block, to, HAS_RECORD);
     }
     row_add_live(from, -1, -size);
     row_add_block(to, size);

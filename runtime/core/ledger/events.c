@@ -1,5 +1,6 @@
 #include "ledger/events.h"
 #include "ledger/pending.h"
+#include "ledger/samples.h"
 #include "ledger/series_recorder.h"
 #include "cpython/freelists.h"
 #include "platform/clock.h"
@@ -53,6 +54,7 @@ ledger_context(void)
     }
     freelists_drain_dict_keys(ledger.free_block);
     evict_if_due(); /* safe here: no caller holds a row, a context or a site */
+    samples_take_over_if_due();
     tags_refresh(thread);
     Context *context;
     if (thread->tracing || ledger.interrupted.block || fast_path.disabled) {
@@ -83,6 +85,7 @@ ledger_note_object(void *block, size_t size, Context *context)
 {
     if (block && context) {
         observe(context, size);
+        samples_note_request(block, size, size, context);
     }
     /* The profiler's own blocks are in no row, and normally need no attention. But the profiler's imports
      * create types that the program may later instantiate, and a new type is discovered through a weak
@@ -99,7 +102,9 @@ ledger_note_buffer(void *block, size_t size, Context *context)
 {
     if (context && block) {
         observe(context, size);
+        samples_note_request(block, size, size, context);
         enter_block(block, untyped_row(context, BUFFER), size);
+        samples_note_entered(block);
     }
 }
 
@@ -108,6 +113,9 @@ release_record(const void *block, Record *record)
 {
     if (block == ledger.last_bytearray) {
         ledger.last_bytearray = NULL;
+    }
+    if (record->is_sampled) {
+        samples_note_free(block);
     }
     if (record->type && type_forget(record->type)) {
         predictions_forget();
@@ -197,6 +205,10 @@ ledger_note_resize(void *old_block, void *block, size_t size, Context *context)
         ledger.unknown_resizes++;
         ledger.unknown_resize_bytes += size;
     }
+    if (old.record && old.record->is_sampled) {
+        old.record->is_sampled = false;
+        samples_note_free(old_block);
+    }
     int64_t change = (int64_t)size - (int64_t)old.size;
     Kind kind = ROW(old.row)->kind;
     bool is_open = old.row >= rows.first_open;
@@ -239,6 +251,8 @@ ledger_note_resize(void *old_block, void *block, size_t size, Context *context)
         may_be_mapping((uintptr_t)block) ? block_add_with_record(block, row, size, NULL)
                                          : block_add(block, row, size);
     }
+    samples_note_request(block, size, row == growth ? Py_MAX(change, 0) : 0, context);
+    samples_note_entered(block);
     heap_grew(change);
     peak_watches_add(old.row, -(int64_t)old.size);
     peak_watches_change(row, size);

@@ -2,6 +2,7 @@
 #include "attribution/activity.h"
 #include "attribution/threads.h"
 #include "base/map.h"
+#include "ledger/sample_table.h"
 #include "platform/mapped_file.h"
 #include "platform/process.h"
 #include "platform/threads.h"
@@ -88,6 +89,8 @@ after_fork_in_parent(void)
 static void
 after_fork_in_child(void)
 {
+    sample_table_clear();
+    sample_table_keep_in(NULL);
     if (journal) {
         leave_files(copy_for_child);
     }
@@ -114,6 +117,8 @@ journal_close(void)
         rows.all.items = NULL;
         rows.all.count = rows.all.capacity = 0;
     }
+    sample_table_clear();
+    sample_table_keep_in(NULL);
     mapped_file_close(&rows_file);
     mapped_file_close(&log_file);
     map_clear(&logged);
@@ -135,6 +140,18 @@ journal_make_room_for_row(void)
     if (!has_room) {
         abandon_journal();
     }
+}
+
+bool
+journal_make_room_for_sample(uint32_t nodes)
+{
+    if (sample_table_has_room(nodes)) {
+        return true;
+    }
+    mutex_lock(&rows_mutex);
+    bool has_room = sample_table_make_room(nodes);
+    mutex_unlock(&rows_mutex);
+    return has_room;
 }
 
 /* ---- The log ---- */
@@ -190,8 +207,8 @@ log_text(Text text)
     }
 }
 
-static void
-log_site(const Site *site)
+void
+journal_note_site(const Site *site)
 {
     const Function *function = site->function;
     if (is_new(SITE, site->id)) {
@@ -208,7 +225,7 @@ log_stack(Stack stack)
     const uint32_t *frames = stack_frames(stack);
     if (is_new(STACK, stack)) {
         for (uint32_t i = 1; i <= frames[0]; i++) {
-            log_site(site_with_id(frames[i]));
+            journal_note_site(site_with_id(frames[i]));
         }
         LOG(STACK, frames + 1, frames[0] * sizeof *frames, stack);
     }
@@ -223,7 +240,7 @@ journal_note_row(RowId id)
     ContextKey key = ROW(id)->context->key;
     Text type = ROW(id)->type;
     log_text(type), log_text(key.via), log_text(key.package), log_text(key.tags.thread), log_text(key.tags.imports);
-    log_site(key.site);
+    journal_note_site(key.site);
     log_stack(key.stack), log_stack(key.callees);
     if (is_new(LABEL, key.tags.label)) {
         const char *json = label_as_json(key.tags.label);
@@ -298,6 +315,9 @@ journal_rewrite(void)
     for (RowId id = 1; id < rows.all.count; id++) {
         journal_note_row(id);
     }
+    for (NodeId id = 1; sample_table && id < sample_table->node_count; id++) {
+        journal_note_site(site_with_id(sample_nodes(sample_table)[id].site));
+    }
     for (const Series *series = &timeline; series; series = series == &timeline ? &heap_series : NULL) {
         for (uint32_t i = 0; journal && i < series->samples.count; i++) {
             log_sample(series, &series->samples.items[i]);
@@ -321,7 +341,7 @@ journal_note_footprint(int64_t bytes)
 size_t
 journal_size(void)
 {
-    return rows_file.size;
+    return rows_file.size + sample_table_file_size();
 }
 
 bool
@@ -344,11 +364,12 @@ journal_leave_files(void)
     if (journal) {
         leave_files(copy_of_rows());
     }
+    sample_table_keep_in(NULL);
     mutex_unlock(&rows_mutex);
 }
 
 bool
-journal_open(const char *rows_path, const char *log_path)
+journal_open(const char *rows_path, const char *log_path, const char *samples_path)
 {
     ASSERT(!rows_file.bytes);
     MappedFile file;
@@ -364,6 +385,7 @@ journal_open(const char *rows_path, const char *log_path)
     memcpy(file.bytes + HEADER_SIZE, rows.all.items, rows.all.count * sizeof(Row));
     own_free(rows.all.items);
     use_rows_in_file();
+    sample_table_keep_in(samples_path);
     mutex_unlock(&rows_mutex);
     journal->version = VERSION;
     window_mark = 0;

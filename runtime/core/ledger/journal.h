@@ -3,7 +3,7 @@
  *
  * The rows themselves live in the first file, so the journal needs no thread or signal handler and adds
  * nothing to the cost of an allocation. The second file is an append-only log that describes each row.
- * readout/journal.py reads both, and documents their layout. */
+ * readout/journal.py reads both, and documents their layout. A third holds the sampled stacks, if any. */
 #ifndef APROF_LEDGER_JOURNAL_H
 #define APROF_LEDGER_JOURNAL_H
 
@@ -36,13 +36,15 @@ EXTERN JournalHeader *journal; /* NULL while there is no journal */
 bool journal_init(void);
 
 /* The ledger must be on, and the files must exist. Returns false, with errno set, on failure. */
-bool journal_open(const char *rows_path, const char *log_path);
+bool journal_open(const char *rows_path, const char *log_path, const char *samples_path);
 void journal_leave_files(void); /* moves the rows back to memory, where counting goes on */
 void journal_close(void);       /* for when the ledger stops; the files keep their contents */
 
 /* Call it before adding a row, since the vector cannot grow a mapped file. */
 void journal_make_room_for_row(void);
+bool journal_make_room_for_sample(uint32_t nodes); /* sample_table_make_room(), safe from forks */
 void journal_note_row(RowId id);
+void journal_note_site(const Site *site);
 void journal_note_sample(const Series *series, const Sample *sample);
 void journal_note_steps(void);
 void journal_note_footprint(int64_t bytes); /* any thread may call this one */

@@ -1,5 +1,6 @@
 #include "ledger/row_merging.h"
 #include "ledger/block_index.h"
+#include "ledger/samples.h"
 #include "ledger/series.h"
 #include "ledger/reported_totals.h"
 #include "ledger/row_lookup.h"
@@ -7,6 +8,7 @@
 void
 rows_weigh(void)
 {
+    samples_keep_names();
     double bytes = 1;
     for (RowId id = 1; id < rows.all.count; id++) {
         bytes += ROW(id)->bytes;
@@ -122,5 +124,6 @@ rows_merge_evicted(RowId *new_ids)
     contexts_renumber_rows(new_ids);
     blocks_renumber(new_ids, live_rows_moved);
     series_renumber(new_ids);
+    samples_renumber_rows(new_ids);
     reported_totals_renumber(new_ids);
 }

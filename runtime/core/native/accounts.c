@@ -10,13 +10,12 @@ enum { PEAK_FRACTION = 128, PEAK_MIN_STEP = 4096 };
 
 /* Each stack that is sampled for an origin adds a row. So the gap between samples, which counts only the
  * bytes of stacks that have none yet, grows with their number. A small program has no gap at all. Imports
- * have a wide one of their own, since reports fold them into one line. */
+ * get no stacks, since they are charged to a module as a whole. */
 enum {
     SAMPLES_WITHOUT_GAP = 512,
     GAP_PER_SAMPLE = 8,
     WIDEST_GAP = 1 << 20,
     MOST_SAMPLED_STACKS = 1 << 16,
-    GAP_OF_IMPORTS = 256 << 10,
 };
 
 typedef struct {
@@ -50,7 +49,7 @@ static Context *thread_starter; /* the context that last started a thread, since
 
 static struct {
     Map keys; /* of the accounts that may be opened */
-    int64_t samples, bytes_to_next, imported_bytes;
+    int64_t samples, bytes_to_next;
 } sampling;
 
 #define ACCOUNT(id) (&all.items[id])
@@ -101,9 +100,7 @@ static bool
 is_sample_due(Origin origin, size_t size)
 {
     if (origin.context && origin.context->key.tags.imports) {
-        bool is_due = (sampling.imported_bytes += size) >= GAP_OF_IMPORTS;
-        sampling.imported_bytes *= !is_due;
-        return is_due;
+        return false;
     }
     if ((sampling.bytes_to_next -= size) > 0) {
         return false;

@@ -35,9 +35,12 @@ context_of_gil_holder(PyThreadState *thread)
     commit_pending_if_typed();
     Frame *frame = *current_frame_slot(thread);
     tags_refresh(thread);
-    bool is_detailed = thread->tracing || detail.is_exact || fast_path.disabled;
-    Context *context = frame && !is_detailed ? context_at(frame) ?: context_of_caller(frame) : NULL;
-    return context ?: is_detailed ? context_detailed(thread, NULL) : context_of_thread(thread);
+    bool is_ordinary = frame && !thread->tracing && !fast_path.disabled;
+    if (detail.callers) {
+        return is_ordinary ? context_by_signature(thread, frame) : context_with_stack(thread, NULL);
+    }
+    return !is_ordinary ? context_detailed(thread, NULL)
+                        : context_at(frame) ?: context_of_caller(frame) ?: context_of_thread(thread);
 }
 
 static Waiter *

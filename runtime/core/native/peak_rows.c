@@ -1,6 +1,7 @@
 #include "native/peak_rows.h"
 #include "base/time_budget.h"
-#include "ledger/block_index.h"
+#include "ledger/sample_table.h"
+#include "ledger/samples.h"
 #include "native/accounts.h"
 #include "platform/pages.h"
 
@@ -56,6 +57,7 @@ note_python_block(uintptr_t address, const Touched *block)
 {
     const Record *record = record_of((void *)address);
     note_untouched(record ? entry_row(record->entry) : NO_ROW, block);
+    samples_note_untouched((void *)address, block->size - block->touched);
 }
 
 static void
@@ -69,6 +71,9 @@ peak_rows_find_untouched(int64_t page_faults, bool is_thorough)
 {
     for (RowId id = 1; state.untouched && id < rows.all.count; id++) {
         ROW(id)->untouched_bytes = 0;
+    }
+    if (state.untouched) {
+        samples_forget_untouched();
     }
     state.untouched = 0;
     /* No page is touched for the first time without a fault. */
@@ -93,7 +98,11 @@ peak_rows_explained(void)
 static void
 copy_rows(bool to_own, bool to_joint)
 {
-    for (Row *row = ROW(1); (to_own || to_joint) && row < ROW(rows.all.count); row++) {
+    if (!to_own && !to_joint) {
+        return;
+    }
+    samples_note_peak(to_own, to_joint);
+    for (Row *row = ROW(1); row < ROW(rows.all.count); row++) {
         int64_t bytes = Py_MAX(row->live_bytes - row->untouched_bytes, 0);
         int64_t count = row->kind == STORAGE ? 0 : row->live_count;
         if (to_own) {
@@ -126,6 +135,9 @@ adopt_own_peak_as_joint(MemoryRecord *record)
 {
     for (Row *row = ROW(1); row < ROW(rows.all.count); row++) {
         row->joint_resident = row->peak_resident, row->joint_resident_count = row->peak_resident_count;
+    }
+    EACH_SAMPLED_STACK(stack) {
+        stack->joint_peak = stack->own_peak;
     }
     state.joint = (Kept){state.own_level, state.own.explained};
     record->joint = record->peak;

@@ -6,6 +6,7 @@
 #include "native/resident.h"
 #include "native/scheduler.h"
 #include "native/slots.h"
+#include "ledger/sample_table.h"
 #include "ledger/series_recorder.h"
 
 RowId
@@ -70,6 +71,36 @@ export_series(const Series *series, RowId first_row)
         }
     }
     return packer_end(&packer);
+}
+
+static PyObject *
+export_samples(void)
+{
+    PyObject *bytes = PyBytes_FromStringAndSize((char *)sample_table, sample_table_size());
+    SampleTable *copy = bytes && sample_table ? (SampleTable *)PyBytes_AS_STRING(bytes) : NULL;
+    for (uint32_t i = 0; copy && i < copy->stack_count; i++) {
+        sampled_stacks(copy)[i].row = exported_under(sampled_stacks(copy)[i].row);
+    }
+    return bytes;
+}
+
+static PyObject *
+export_sampled_places(Exporter *exporter)
+{
+    PyObject *places = PyDict_New();
+    for (NodeId id = 1; places && sample_table && id < sample_table->node_count; id++) {
+        uint32_t site = sample_nodes(sample_table)[id].site;
+        if (exporter->places && exporter->places[site]) {
+            continue;
+        }
+        PyObject *key = PyLong_FromLong(site), *place = key ? export_place(exporter, site) : NULL;
+        if (!place || PyDict_SetItem(places, key, place) < 0) {
+            Py_CLEAR(places);
+        }
+        Py_XDECREF(key);
+        Py_XDECREF(place);
+    }
+    return places;
 }
 
 static PyObject *
@@ -145,6 +176,7 @@ export_rows(RowId first_row, bool only_live)
         Readout, .rows = list, .timeline = samples, .timeline_step_ns = PyLong_FromLongLong(step),
         .heap = export_series(&heap_series, first_in_series),
         .heap_step = PyLong_FromLongLong(heap_series.step), .pauses = export_pauses(),
+        .samples = export_samples(), .sampled_places = export_sampled_places(&exporter),
         .unknown_resizes = PyLong_FromLongLong(ledger.unknown_resizes),
         .unknown_resize_bytes = PyLong_FromLongLong(ledger.unknown_resize_bytes),
         .memory = PyBytes_FromStringAndSize((char *)&memory, sizeof memory),

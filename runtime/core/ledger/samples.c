@@ -1,0 +1,343 @@
+#include "ledger/samples.h"
+#include "ledger/journal.h"
+#include "ledger/sample_capture.h"
+#include "ledger/sample_thinning.h"
+#include "attribution/activity.h"
+
+enum {
+    /* The gap between samples keeps at least this many behind the bytes allocated, and behind those alive. */
+    WANTED_SAMPLES = 4096,
+    LEAST_GAP = 128,
+    /* Few of a busy context's blocks may stay alive. These bound the time spent on looking for those: its gap
+     * widens once fewer than one sample in SAMPLES_PER_SURVIVOR is alive. */
+    LEAST_GAP_FOR_SURVIVORS = 1024,
+    SAMPLES_PER_SURVIVOR = 16,
+    MOST_WIDENING = 64,
+    /* An import's stack ends at the line in scope that began it, which seldom has two sets of callers. */
+    GAP_OF_IMPORTS = 1 << 20,
+    ALWAYS_SAMPLED_SIZE = 64 << 10,
+    WIDEST_GAP = 1 << 30,
+    COUNT_UNIT = 64, /* the weight of one block in a count, so that fractions of one are kept */
+    PEAK_FRACTION = 64,
+};
+
+/* Exact stacks may take a fixed room, and more beside a large heap: some 25 MB, and a tenth of the heap. */
+enum { HEAP_BYTES_PER_STACK_UNIT = 256 };
+
+typedef struct {
+    uint32_t stack; /* its index in the table */
+    int64_t weight, count;
+    int64_t added; /* the part of `weight` that is in the stack's bytes allocated */
+} SampledBlock;
+
+static Map blocks;  /* from an address to its SampledBlock */
+static Map indexes; /* from a stack's key to 1 + its index */
+
+/* Sums of weights, outside imports. They set the gaps, since the ledger's own depend on timing. */
+static struct {
+    int64_t bytes, live_bytes, next_peak;
+} sums;
+
+static struct {
+    const void *block;
+    SampledStack stack;
+    SampledBlock weights;
+} requested;
+
+#define STACK_AT(index) (&sampled_stacks(sample_table)[index])
+
+/* ---- The gaps ---- */
+
+static uint32_t
+gap_for(const Context *context)
+{
+    const Countdown *countdown = &context->countdown;
+    int64_t widening = countdown->taken / (Py_MAX(countdown->alive, 0) + 1) / SAMPLES_PER_SURVIVOR;
+    int64_t for_survivors = Py_MAX(sums.live_bytes / WANTED_SAMPLES, LEAST_GAP_FOR_SURVIVORS) *
+                            Py_MIN(Py_MAX(widening, 1), MOST_WIDENING);
+    int64_t gap = Py_MIN(Py_MAX(sums.bytes / WANTED_SAMPLES, LEAST_GAP), Py_MIN(for_survivors, WIDEST_GAP));
+    /* A power of two, so that a few more bytes in one context seldom move the samples of the others. */
+    return context->key.tags.imports ? GAP_OF_IMPORTS : 1u << (63 - __builtin_clzll(gap));
+}
+
+/* Returns the bytes that the block stands for. Gaps vary from half to one and a half times their mean, so as
+ * not to fall in step with a loop. */
+static int64_t
+take_from_countdown(Context *context, size_t size)
+{
+    Countdown *countdown = &context->countdown;
+    const Site *site = context->key.site;
+    bool is_large = size >= countdown->large_size;
+    int64_t weight = is_large ? size : countdown->gap;
+    uint32_t gap = gap_for(context);
+    uint64_t seed = hash_mix(0, (uint64_t)site->source.line << 32 | (uint32_t)site->pc);
+    int64_t jitter = hash_mix(seed, countdown->taken++) % gap;
+    if (!is_large) {
+        countdown->bytes_left = Py_MAX((int64_t)countdown->bytes_left - (int64_t)size + gap / 2 + jitter, 1);
+    }
+    else if (gap != countdown->gap) {
+        countdown->bytes_left = jitter + 1;
+    }
+    countdown->gap = gap;
+    countdown->large_size = Py_MIN(gap / 2, (uint32_t)ALWAYS_SAMPLED_SIZE);
+    return weight;
+}
+
+/* ---- The stacks ---- */
+
+static uint64_t
+key_of(const SampledStack *stack)
+{
+    return hash_mix(hash_mix(0, (uint64_t)stack->row << 32 | stack->node), stack->callees) | 1;
+}
+
+static void
+index_stacks(void)
+{
+    map_empty(&indexes);
+    EACH_SAMPLED_STACK(stack) {
+        map_put(&indexes, key_of(stack), 1 + stack - STACK_AT(0));
+    }
+}
+
+/* Finds or adds the stack that has this one's frames and row. Returns NO_INDEX if there is no memory. */
+static uint32_t
+index_of(SampledStack wanted)
+{
+    uint32_t found = map_get(&indexes, key_of(&wanted));
+    if (!found && journal_make_room_for_sample(0) &&
+        map_put(&indexes, key_of(&wanted), sample_table->stack_count + 1)) {
+        *STACK_AT(sample_table->stack_count) = (SampledStack){
+            wanted.row, wanted.node, wanted.depth, wanted.callees, .is_pinned = thinning_admit(&wanted)};
+        found = ++sample_table->stack_count;
+    }
+    return found - 1;
+}
+
+static void
+add_live(const SampledBlock *block, int sign)
+{
+    SampledStack *stack = STACK_AT(block->stack);
+    const Row *row = ROW(stack->row);
+    stack->live_count += row->kind == STORAGE ? 0 : sign * block->count;
+    stack->live_bytes += sign * block->weight;
+    row->context->countdown.alive += sign;
+    sums.live_bytes += row->context->key.tags.imports ? 0 : sign * block->weight;
+}
+
+static void
+add_allocated(const SampledBlock *block, int sign)
+{
+    SampledStack *stack = STACK_AT(block->stack);
+    const Row *row = ROW(stack->row);
+    stack->count += row->kind == STORAGE || !block->added ? 0 : sign * block->count;
+    stack->bytes += sign * block->added;
+    sums.bytes += row->context->key.tags.imports ? 0 : sign * block->added;
+}
+
+static void
+note_highest_live(void)
+{
+    EACH_SAMPLED_STACK(stack) {
+        stack->peak = stack->live_bytes;
+    }
+    sums.next_peak = sums.live_bytes + sums.live_bytes / PEAK_FRACTION + LEAST_GAP_FOR_SURVIVORS;
+}
+
+static const Thinned *thinned;
+
+static bool
+free_if_dropped(uint64_t value)
+{
+    SampledBlock *block = (SampledBlock *)value;
+    Thinned fate = thinned[block->stack];
+    if (!fate.factor) {
+        own_free(block);
+        return true;
+    }
+    *block = (SampledBlock){fate.index, block->weight * fate.factor, block->count * fate.factor,
+                            block->added * fate.factor};
+    add_live(block, 1);
+    return false;
+}
+
+static void
+thin_out(void)
+{
+    sample_table_mark_change();
+    if ((thinned = thin_stacks())) {
+        sums.live_bytes = 0;
+        EACH_SAMPLED_STACK(stack) {
+            stack->live_count = stack->live_bytes = ROW(stack->row)->context->countdown.alive = 0;
+        }
+        map_remove_if(&blocks, free_if_dropped);
+        own_free((void *)thinned);
+        index_stacks();
+    }
+    sample_table_drop_unused_nodes();
+    sample_table_mark_change();
+    capture_forget();
+}
+
+/* ---- Events ---- */
+
+void
+samples_note_request(void *block, size_t size, size_t added, Context *context)
+{
+    if (passes_unsampled(context, size)) {
+        return;
+    }
+    if (!sample_table) { /* a fork leaves the table to the parent */
+        samples_clear();
+    }
+    requested.block = NULL;
+    bool is_first = !context->countdown.taken;
+    int64_t weight = take_from_countdown(context, size = Py_MAX(size, 1));
+    if (sample_table && thinning_is_due()) {
+        thin_out();
+    }
+    if (capture_stack(context, &requested.stack)) {
+        sample_table->took_over |= !detail.wants_samples;
+        requested.block = block;
+        requested.stack.is_pinned = is_first || context->key.tags.imports;
+        requested.weights = (SampledBlock){0, weight, weight * COUNT_UNIT / size, (double)weight * added / size};
+    }
+}
+
+/* The block gets a record, since only the general path frees or claims a block that has one. */
+void
+samples_note_entered(void *block)
+{
+    if (LIKELY(block != requested.block)) {
+        return;
+    }
+    requested.block = NULL;
+    Entry *slot = sample_table && !memory_exhausted ? block_find(block) : NULL;
+    if (!slot) {
+        return;
+    }
+    requested.stack.row = entry_row(*slot);
+    if (entry_size(*slot) != HAS_RECORD) {
+        Removed removed = block_remove(block, slot);
+        block_add_with_record(block, removed.row, removed.size, NULL);
+    }
+    requested.weights.stack = index_of(requested.stack);
+    Record *record = requested.weights.stack == NO_INDEX ? NULL : record_of(block);
+    SampledBlock *sampled = record ? map_put_new(&blocks, (uint64_t)block, sizeof *sampled) : NULL;
+    if (sampled) {
+        record->is_sampled = true;
+        *sampled = requested.weights;
+        add_allocated(sampled, 1);
+        add_live(sampled, 1);
+        if (sums.live_bytes >= sums.next_peak) {
+            note_highest_live();
+        }
+    }
+}
+
+void
+samples_note_free(const void *block)
+{
+    SampledBlock *sampled = (SampledBlock *)map_pop(&blocks, (uint64_t)block);
+    if (sampled && sample_table) {
+        add_live(sampled, -1);
+    }
+    own_free(sampled);
+}
+
+/* A claim gives the new row the block's whole size, however many resizes led to that. */
+void
+samples_note_claim(const void *block, RowId to)
+{
+    SampledBlock *sampled = sample_table ? (SampledBlock *)map_get(&blocks, (uint64_t)block) : NULL;
+    if (!sampled) {
+        return;
+    }
+    SampledStack moved = *STACK_AT(sampled->stack);
+    moved.row = to;
+    uint32_t index = index_of(moved);
+    if (index != NO_INDEX) {
+        add_live(sampled, -1), add_allocated(sampled, -1);
+        SampledStack *from = STACK_AT(sampled->stack);
+        int64_t at_peak = Py_MAX(Py_MIN(from->peak - from->live_bytes, sampled->weight), 0);
+        from->peak -= at_peak, STACK_AT(index)->peak += at_peak;
+        sampled->stack = index, sampled->added = sampled->weight;
+        add_live(sampled, 1), add_allocated(sampled, 1);
+    }
+}
+
+uint32_t
+sample_of(const void *block, int64_t *weight)
+{
+    const SampledBlock *sampled = (SampledBlock *)map_get(&blocks, (uint64_t)block);
+    *weight = sampled ? sampled->weight : 0;
+    return sampled ? 1 + sampled->stack : 0;
+}
+
+void
+samples_note_untouched(const void *block, int64_t bytes)
+{
+    int64_t weight;
+    uint32_t number = sample_table ? sample_of(block, &weight) : 0;
+    if (number) {
+        STACK_AT(number - 1)->untouched_bytes += (double)bytes * weight / record_of(block)->size;
+    }
+}
+
+void
+samples_forget_untouched(void)
+{
+    EACH_SAMPLED_STACK(stack) {
+        stack->untouched_bytes = 0;
+    }
+}
+
+void
+samples_note_peak(bool is_own, bool is_joint)
+{
+    EACH_SAMPLED_STACK(stack) {
+        int64_t bytes = Py_MAX(stack->live_bytes - stack->untouched_bytes, 0);
+        stack->own_peak = is_own ? bytes : stack->own_peak;
+        stack->joint_peak = is_joint ? bytes : stack->joint_peak;
+    }
+}
+
+void
+samples_take_over_if_due(void)
+{
+    if (UNLIKELY(stack_room.used > stack_room.allowed)) {
+        stack_room.allowed = Py_MAX(stack_room.allowed, LEAST_ROOM_FOR_STACKS + heap_size() / HEAP_BYTES_PER_STACK_UNIT);
+        if (stack_room.used > stack_room.allowed && !stack_room.has_run_out) {
+            stack_room.has_run_out = true;
+            contexts_choose_method();
+        }
+    }
+}
+
+void
+samples_keep_names(void)
+{
+    for (NodeId id = 1; sample_table && id < sample_table->node_count; id++) {
+        usage_add_weight(&site_with_id(sample_nodes(sample_table)[id].site)->function->usage, FUNCTION_NAME, 0, true);
+    }
+}
+
+void
+samples_renumber_rows(const RowId *new_ids)
+{
+    EACH_SAMPLED_STACK(stack) {
+        stack->row = new_ids[stack->row];
+    }
+    index_stacks();
+}
+
+void
+samples_clear(void)
+{
+    map_clear(&blocks);
+    map_clear(&indexes);
+    memset(&sums, 0, sizeof sums);
+    requested.block = NULL;
+    thinning_clear();
+    capture_forget();
+}

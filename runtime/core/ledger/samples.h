@@ -1,0 +1,50 @@
+/* Records the whole stack of a sample of the blocks, beside rows that stay exact.
+ *
+ * Each context counts down the bytes to its next sample, and that block stands for all bytes since the last
+ * one. A large block is always taken, and stands for itself. The gaps come from a sequence that depends on
+ * nothing but the program's allocations, so the same program gives the same sample. */
+#ifndef APROF_LEDGER_SAMPLES_H
+#define APROF_LEDGER_SAMPLES_H
+
+#include "ledger/block_index.h"
+
+/* Counts a block towards the context's next sample. If the block is that sample, this changes nothing and
+ * returns false, and the block must take the general path. */
+HOT bool
+passes_unsampled(Context *context, size_t size)
+{
+    if (LIKELY(!detail.is_sampled)) {
+        return true;
+    }
+    Countdown *countdown = &context->countdown;
+    if (UNLIKELY(size >= countdown->bytes_left || size >= countdown->large_size)) {
+        return false;
+    }
+    countdown->bytes_left -= size;
+    return true;
+}
+
+/* For the general path. The first reads the stack if a sample is due, and `added` is what the block adds to
+ * the bytes allocated. The second follows once the block is in the index. */
+void samples_note_request(void *block, size_t size, size_t added, Context *context);
+void samples_note_entered(void *block);
+
+/* For a block whose record `is_sampled`. */
+void samples_note_free(const void *block);
+void samples_note_claim(const void *block, RowId to);
+
+void samples_note_untouched(const void *block, int64_t bytes);
+void samples_forget_untouched(void);
+void samples_note_peak(bool is_own, bool is_joint); /* of the footprint */
+
+/* Returns 1 + the index of the block's stack and gives its weight, or returns 0. A walker may call it. */
+uint32_t sample_of(const void *block, int64_t *weight);
+
+/* Goes over from exact stacks to sampled ones, if the exact ones have used up their room. */
+void samples_take_over_if_due(void);
+
+void samples_keep_names(void); /* keeps the stacks' functions from being evicted */
+void samples_renumber_rows(const RowId *new_ids);
+void samples_clear(void);
+
+#endif
