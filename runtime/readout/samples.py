@@ -16,7 +16,7 @@ from ..profile.rows import COUNTERS, SERIES
 
 _HEADER = struct.Struct("=6I")
 _NODE_WORDS = 4
-_SAMPLE = struct.Struct("=2I2H4x8q")
+_SAMPLE = struct.Struct("=2I2H4x9q")
 _OMITTED = Place("<frames omitted>")
 _SAMPLED = Code.METHOD.note(
     "Callers come from a sample of the bytes, and from every block of 64 kB or more. Each line's own figures "
@@ -53,6 +53,7 @@ class _Sample(NamedTuple):
     live_bytes: int
     untouched_bytes: int
     peak: int
+    heap_peak: int
     own_peak: int
     joint_peak: int
 
@@ -67,7 +68,7 @@ _WEIGHTS = {
     "survived": ("live_count", "count"),
     "collected": ("count", "bytes"),
     "collected_bytes": ("bytes",),
-    **dict.fromkeys(("peak_count", "peak_bytes"), ("peak", "own_peak", "live_bytes")),
+    **dict.fromkeys(("peak_count", "peak_bytes"), ("heap_peak", "peak", "live_bytes")),
     **dict.fromkeys(("peak_resident_count", "peak_resident"), ("own_peak", "peak", "live_bytes")),
     **dict.fromkeys(("joint_resident_count", "joint_resident"), ("joint_peak", "own_peak", "peak")),
 }

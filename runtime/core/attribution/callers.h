@@ -9,17 +9,19 @@
 #include "attribution/contexts.h"
 #include "attribution/frame_notes.h"
 
-/* Whether another thread may be waiting for a stack of cached frames, none of which is in scope. */
+/* Whether another thread may be waiting for a stack that has no frame in scope. */
 HOT bool
-may_be_awaited(const Frame *frame)
+may_be_awaited(Frame *frame)
 {
     if (LIKELY(none_is_called(~(PackageBits)0))) {
         return false;
     }
     PackageBits packages = 0;
-    for (const CachedSite *cached; frame && (cached = site_cache_find(frame));
-         frame = next_frame_to_check(frame, cached)) {
-        packages |= cached->package ? bit_of_package(cached->package) : 0;
+    for (; frame; frame = frame->previous) {
+        const LibraryCode *code = library_cache_find(frame);
+        const CachedSite *cached = code ? NULL : site_cache_find(frame);
+        Text package = code ? code->package : cached ? cached->package : 0;
+        packages |= package ? bit_of_package(package) : code || cached ? 0 : ~(PackageBits)0;
     }
     return !none_is_called(packages);
 }
@@ -39,42 +41,45 @@ end_walk_at(const CachedSite *cached, const Frame *library, Caller *caller)
     return cached->opened;
 }
 
-/* Walks from `frame`, whose entry in the site cache is `cached`. *package gets that of the innermost frame
- * that has one. Returns false if a cache lacks something. */
+/* Walks outwards from `frame`. *package gets that of the innermost frame that has one. Returns false if a cache
+ * lacks something, or if another thread's frame may be the one to charge. */
 HOT bool
-find_caller(Frame *frame, const CachedSite *cached, Caller *caller, Text *package)
+find_caller(Frame *frame, Caller *caller, Text *package)
 {
     Frame *innermost = frame, *library = NULL;
-    const FrameNote *note = NULL;
     uint32_t steps = 0;
-    while (cached->verdict != INSIDE) {
-        if (cached->package) {
-            caller->via = cached->package;
-            *package = *package ?: cached->package;
-        }
-        const PyObject *shared_globals = cached->module_shares_verdict ? frame->f_globals : NULL;
-        do {
-            if (cached->package && (note = note_of(library = frame))) {
-                *caller = note->caller;
-                goto found;
-            }
-            steps++;
-            if (UNLIKELY(!(frame = frame->previous))) {
-                goto found;
-            }
-        } while (shared_globals && frame->f_globals == shared_globals && frame_code(frame));
-        if (UNLIKELY(!(cached = site_cache_find(frame)))) {
+    while (frame) {
+        const LibraryCode *code = library_cache_find(frame);
+        const CachedSite *cached = code ? NULL : site_cache_find(frame);
+        if (UNLIKELY(!code && !cached)) {
             return false;
         }
+        if (!code && cached->verdict == INSIDE) {
+            if (UNLIKELY(!end_walk_at(cached, library, caller))) {
+                return false;
+            }
+            break;
+        }
+        Text own = code ? code->package : cached->package;
+        if (!own) {
+            frame = frame->previous;
+            continue;
+        }
+        caller->via = own;
+        *package = *package ?: own;
+        bool shares_verdict = code ? code->module_shares_verdict : cached->module_shares_verdict;
+        const PyObject *shared_globals = shares_verdict ? frame->f_globals : NULL;
+        do {
+            const FrameNote *note = note_of(library = frame);
+            *caller = note ? note->caller : *caller;
+            frame = note ? NULL : frame->previous;
+            steps++;
+        } while (frame && frame->f_globals == shared_globals && frame_code(frame));
     }
-    if (UNLIKELY(!end_walk_at(cached, library, caller))) {
-        return false;
-    }
-found:
-    if (steps >= STEPS_WORTH_MARKING && library) {
+    if (steps > STEPS_WORTH_MARKING) {
         note_frames(innermost, library, *caller);
     }
-    return true;
+    return LIKELY(caller->site) || caller->forwards_requests || !(awaiting_list || may_be_awaited(innermost));
 }
 
 /* The context of a frame that is out of scope or has not started. Returns NULL if a cache lacks something. */
@@ -88,10 +93,7 @@ context_of_caller(Frame *frame)
     }
     Caller caller = {0};
     Text package = 0;
-    if (UNLIKELY(!cached || !find_caller(frame, cached, &caller, &package))) {
-        return NULL;
-    }
-    if (UNLIKELY(!caller.site) && !caller.forwards_requests && (awaiting_list || may_be_awaited(frame))) {
+    if (UNLIKELY(!cached || !find_caller(frame, &caller, &package))) {
         return NULL;
     }
     if (UNLIKELY(tagging.tags.imports) && cached->verdict != INSIDE) {

@@ -292,7 +292,7 @@ context_by_signature(PyThreadState *thread, const Frame *innermost)
     if (UNLIKELY(!signature)) {
         return context_with_stack(thread, NULL);
     }
-    signature ^= (tagging.salt >> SALT_SHIFT) * 0x9e3779b97f4a7c15;
+    signature ^= tagging.number * 0x9e3779b97f4a7c15;
     SignatureEntry *known = &contexts_by_signature[signature % SIGNATURE_CACHE_SIZE];
     if (UNLIKELY(known->signature != signature || (known->served && !none_is_called(known->served)))) {
         Context *context = context_with_stack(thread, NULL);

@@ -84,7 +84,7 @@ EXTERN Context *recent_contexts[RECENT_CONTEXTS];
 HOT Context **
 recent_context_for(const Site *caller, Text via, Text package, Cause cause)
 {
-    uint64_t key = (uintptr_t)caller + tagging.salt + ((uint64_t)via << 32) + ((uint64_t)package << 20) + cause;
+    uint64_t key = (uintptr_t)caller + ((uint64_t)tagging.number << 48) + ((uint64_t)via << 32) + ((uint64_t)package << 20) + cause;
     return &recent_contexts[key * 0x9e3779b97f4a7c15 / (UINT64_MAX / RECENT_CONTEXTS + 1)];
 }
 

@@ -9,6 +9,7 @@ void
 invalidate_all_instructions(void)
 {
     memset(site_cache, 0, sizeof site_cache);
+    memset(library_cache, 0, sizeof library_cache);
     memset(frame_notes, 0, sizeof frame_notes);
     call_path_forget();
     invalidations++;
@@ -18,6 +19,9 @@ invalidate_all_instructions(void)
 void
 invalidate_instructions_of(const Code *code)
 {
+    if (library_cache_slot(code->code)->code == code->code) {
+        *library_cache_slot(code->code) = (LibraryCode){0};
+    }
     const _Py_CODEUNIT *first = _PyCode_CODE(code->code);
     for (uint32_t unit = 0; unit < code->function->unit_count; unit++) {
         if (site_cache_slot(first + unit)->instruction == first + unit) {

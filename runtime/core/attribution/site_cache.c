@@ -1,6 +1,7 @@
 #include "attribution/site_cache.h"
 
 CachedSite site_cache[SITE_CACHE_SIZE];
+LibraryCode library_cache[LIBRARY_CACHE_SIZE];
 
 static Cause
 cause_at(const Site *site, Verdict verdict)
@@ -47,5 +48,9 @@ site_cache_fill(Frame *frame)
         .module_shares_verdict = !is_hidden && code->module_shares_verdict,
         .may_forward_requests = code->function->requests.forwards,
     };
+    if (cached->verdict == OUTSIDE && cached->package) {
+        size_t start = (char *)(_PyCode_CODE(object) + object->_co_firsttraceable) - (char *)object;
+        *library_cache_slot(object) = (LibraryCode){object, cached->package, start, cached->module_shares_verdict};
+    }
     return cached;
 }

@@ -5,10 +5,8 @@
 #include "attribution/threads.h"
 #include "base/hash.h"
 
-enum { MOST_SALTS = (1 << (64 - SALT_SHIFT)) - 1 };
-
 Tagging tagging;
-static Map salts; /* by the hash of the tags */
+static Map numbers; /* by the hash of the tags */
 
 /* The last answers of two lookups that are slow, with what they were for. */
 static struct {
@@ -24,7 +22,7 @@ tags_forget(void)
 {
     tagging = (Tagging){0};
     memset(&last, 0, sizeof last);
-    map_clear(&salts);
+    map_clear(&numbers);
     fast_path.thread = NO_FAST_THREAD;
 }
 
@@ -49,22 +47,22 @@ chain_as_text(ImportId import)
     return last.chain;
 }
 
-static uintptr_t
-salt_for(Tags tags)
+static uint16_t
+number_for(Tags tags)
 {
     if (tags_are_equal(tags, (Tags){0})) {
         return 0;
     }
     uint64_t hash = hash_mix(hash_mix(0, (uint64_t)tags.thread << 32 | tags.label), tags.imports) | 1;
-    uint64_t number = map_get(&salts, hash);
+    uint64_t number = map_get(&numbers, hash);
     if (!number) {
-        if (salts.used == MOST_SALTS) {
-            map_empty(&salts);
+        if (numbers.used == UINT16_MAX) {
+            map_empty(&numbers);
             invalidate_all_instructions();
         }
-        map_put(&salts, hash, number = salts.used + 1);
+        map_put(&numbers, hash, number = numbers.used + 1);
     }
-    return number << SALT_SHIFT;
+    return number;
 }
 
 void
@@ -76,7 +74,7 @@ tags_refresh(PyThreadState *thread)
         .imports = chain_as_text(activity_now().import),
     };
     if (!tags_are_equal(tags, tagging.tags)) {
-        tagging = (Tagging){tags, package_imported_by(tags), salt_for(tags)};
+        tagging = (Tagging){tags, package_imported_by(tags), number_for(tags)};
         fast_path.thread = NO_FAST_THREAD;
     }
 }

@@ -16,12 +16,8 @@ typedef struct {
 typedef struct {
     Tags tags;
     Text imported_package;
-    /* A number for these tags, in the bits above an address. Added to an instruction's address, it makes a
-     * key that stands for both. It is 0 for no tags. */
-    uintptr_t salt;
+    uint16_t number; /* stands for the tags in the keys of caches; 0 for none */
 } Tagging;
-
-enum { SALT_SHIFT = 48 };
 
 EXTERN Tagging tagging;
 

@@ -110,6 +110,21 @@ allocate_unpredicted(size_t size, const Context *context)
     return freed.block;
 }
 
+/* Returns the requester that a fast path will look for next time. */
+HOT Requester
+requester_of(Frame *frame, const Context *context)
+{
+    Caller caller = {0};
+    if (!frame || detail.is_exact) {
+        return requester_by_context(context);
+    }
+    if (library_cache_find(frame)) {
+        bool is_known = find_caller(frame, &caller, &(Text){0});
+        return is_known ? requester_in_library(frame, caller) : requester_by_context(context);
+    }
+    return context_at(frame) ? requester_in_scope(frame) : requester_by_context(context);
+}
+
 static OUTLINED void *
 object_malloc_general(size_t size)
 {
@@ -120,14 +135,14 @@ object_malloc_general(size_t size)
     }
     Frame *frame = fast_path_frame();
     const void *instruction = frame ? frame_instruction(frame) : NULL;
-    const void *requester = frame && context_at(frame) ? requester_at(frame) : context;
+    Requester requester = requester_of(frame, context);
     PredictionPair *pair =
-        requester == context ? predictions_in(context, instruction, size) : predictions_at(requester, size);
+        requester.address == context ? predictions_in(context, instruction, size) : predictions_at(requester, size);
     const Prediction *prediction = prediction_in(pair, requester, size);
     if (LIKELY(prediction)) {
         return allocate_predicted(prediction, size);
     }
-    if (requester != context) {
+    if (requester.address != context) {
         code_of(frame)->prediction_regions |= region_of(pair);
     }
     void *block = allocate_unpredicted(size, context);
@@ -140,7 +155,7 @@ object_malloc_general(size_t size)
 HOT const Prediction *
 prediction_by_context(const Context *context, const Frame *frame, size_t size)
 {
-    return prediction_in(predictions_in(context, frame_instruction(frame), size), context, size);
+    return prediction_in(predictions_in(context, frame_instruction(frame), size), requester_by_context(context), size);
 }
 
 static OUTLINED void *
@@ -161,22 +176,41 @@ object_malloc_for_caller(size_t size, Frame *frame)
     return LIKELY(is_ready) ? allocate_predicted(prediction, size) : object_malloc_general(size);
 }
 
+HOT void *
+allocate_if_ready(const Prediction *prediction, size_t size)
+{
+    bool is_ready = prediction && commit_pending_fast() &&
+                    (!detail.is_sampled || passes_unsampled(ROW(prediction->row)->context, size));
+    return LIKELY(is_ready) ? allocate_predicted(prediction, size) : object_malloc_general(size);
+}
+
+static OUTLINED void *
+object_malloc_in_library(size_t size, Frame *frame)
+{
+    Caller caller = {0};
+    if (UNLIKELY(!find_caller(frame, &caller, &(Text){0}))) {
+        return object_malloc_general(size);
+    }
+    Requester requester = requester_in_library(frame, caller);
+    const Prediction *prediction = prediction_in(predictions_at(requester, size), requester, size);
+    ASSERT(!prediction || ROW(prediction->row)->context == context_of_thread(fast_path.thread));
+    return allocate_if_ready(prediction, size);
+}
+
 static void *
 object_malloc(void *Py_UNUSED(state), size_t size)
 {
     check_at_intervals();
     Frame *frame = fast_path_frame();
-    if (UNLIKELY(!frame)) {
-        return object_malloc_general(size);
+    if (UNLIKELY(!frame || detail.is_exact)) {
+        return frame ? object_malloc_detailed(size, frame) : object_malloc_general(size);
     }
-    const Prediction *prediction =
-        prediction_in(predictions_at(requester_at(frame), size), requester_at(frame), size);
-    if (!prediction) {
-        return detail.is_exact ? object_malloc_detailed(size, frame) : object_malloc_for_caller(size, frame);
+    if (library_cache_find(frame)) {
+        return object_malloc_in_library(size, frame);
     }
-    bool is_ready =
-        commit_pending_fast() && (!detail.is_sampled || passes_unsampled(ROW(prediction->row)->context, size));
-    return LIKELY(is_ready) ? allocate_predicted(prediction, size) : object_malloc_general(size);
+    Requester requester = requester_in_scope(frame);
+    const Prediction *prediction = prediction_in(predictions_at(requester, size), requester, size);
+    return LIKELY(prediction) ? allocate_if_ready(prediction, size) : object_malloc_for_caller(size, frame);
 }
 
 /* ---- Buffers ---- */

@@ -92,7 +92,7 @@ ledger_note_object(void *block, size_t size, Context *context)
      * reference to it. So the profiler's blocks are examined too if they have the size of a weak
      * reference. */
     if (block && (context || (size == sizeof(PyGC_Head) + sizeof(PyWeakReference) && is_counting()))) {
-        make_pending_unpredicted(block, size, context, NULL, NULL);
+        make_pending_unpredicted(block, size, context, (Requester){0}, NULL);
     }
     return block;
 }

@@ -114,19 +114,18 @@ check_reservations(const IndexTotals *totals)
 static void
 check_prediction(const Prediction *prediction)
 {
-    if (!prediction->requester) {
+    if (!prediction->requester.address) {
         return;
     }
     ASSERT(prediction->row >= rows.first_open && prediction->row < rows.all.count);
     ASSERT(is_small(prediction->size));
-    ASSERT(prediction->entry_delta == entry_delta_for(prediction->row, prediction->size));
     const Row *row = ROW(prediction->row);
     if (row->kind == RESULT || row->kind == IMPLICIT) {
         PyTypeObject *type = (PyTypeObject *)prediction->type;
         ASSERT(type_is_known(type) && type_name(type) == row->type);
     }
-    const CachedSite *cached = site_cache_slot(prediction->requester);
-    ASSERT(cached->instruction != prediction->requester || !cached->context ||
+    const CachedSite *cached = site_cache_slot(prediction->requester.address);
+    ASSERT(cached->instruction != prediction->requester.address || prediction->requester.circumstances || !cached->context ||
            cached->context == row->context || !tags_are_equal(cached->context->key.tags, (Tags){0}));
 }
 

@@ -7,11 +7,11 @@
 enum { JOURNALED_SIZE = 256 << 10 };
 
 void
-make_pending_unpredicted(void *block, size_t size, Context *context, const void *requester,
+make_pending_unpredicted(void *block, size_t size, Context *context, Requester requester,
                          PredictionPair *pair)
 {
     ASSERT(nothing_is_pending());
-    placeholder.predictions.first.requester = is_small(size) ? requester : NULL;
+    placeholder.predictions.first.requester = is_small(size) ? requester : (Requester){0};
     placeholder.predictions.first.size = placeholder.size = size;
     placeholder.pair = pair;
     placeholder.context = context;
@@ -117,7 +117,7 @@ commit_pending_general(void)
     }
     const Prediction *right = matching_prediction(prediction, pending.block);
     if (right) {
-        *pending.slot += right->entry_delta;
+        *pending.slot += entry_delta_for(right->row, right->size);
         row_add_block(right->row, right->size);
         return heap_grew(right->size);
     }

@@ -19,9 +19,9 @@ void commit_pending_if_typed(void); /* for callers that may run before the heade
 bool pending_is_trusted(void);
 void pending_trust_allocator(void); /* call it when allocations are known to reach the hooks */
 
-/* Makes a block pending that has no prediction. Unless `requester` is NULL, committing the block stores a new
+/* Makes a block pending that has no prediction. Unless `requester` is all zeros, committing the block stores a new
  * prediction in `pair`. */
-void make_pending_unpredicted(void *block, size_t size, Context *context, const void *requester,
+void make_pending_unpredicted(void *block, size_t size, Context *context, Requester requester,
                               PredictionPair *pair);
 
 /* There is room for only one pending block, so each event must commit the previous one first. One of the
@@ -68,7 +68,7 @@ commit_pending_fast(void)
     Prediction known = *prediction;
     heap_take_room(known.size);
     row_add_block(known.row, known.size);
-    *ledger.pending.slot += known.entry_delta;
+    *ledger.pending.slot += entry_delta_for(known.row, known.size);
     ledger.pending.block = NULL;
     return true;
 }

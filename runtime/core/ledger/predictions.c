@@ -12,9 +12,8 @@ Placeholder placeholder = {.predictions.first = {.type_word = 0, .type = 1}};
 HOT void
 forget_if_between(Prediction *prediction, const void *from, const void *to)
 {
-    uintptr_t address = (uintptr_t)prediction->requester % ((uintptr_t)1 << SALT_SHIFT);
-    if (address - (uintptr_t)from < (uintptr_t)to - (uintptr_t)from) {
-        prediction->requester = NULL;
+    if ((uintptr_t)prediction->requester.address - (uintptr_t)from < (uintptr_t)to - (uintptr_t)from) {
+        prediction->requester.address = NULL;
     }
 }
 
@@ -46,12 +45,11 @@ predictions_forget(void)
 void
 prediction_learn(const Prediction *missed, RowId row, size_t type_word, uintptr_t type)
 {
-    if (!missed->requester) {
+    if (!missed->requester.address) {
         return;
     }
     ASSERT(is_small(missed->size) && !fast_path.disabled);
-    Prediction learned = {missed->requester, type, missed->size,
-                          type_word,         row,  entry_delta_for(row, missed->size)};
+    Prediction learned = {missed->requester, type, missed->size, type_word, row};
     PredictionPair *pair = is_placeholder(missed) ? placeholder.pair : pair_of(missed);
     *pair = (PredictionPair){learned, pair->first};
 }

@@ -6,18 +6,23 @@
 #ifndef APROF_LEDGER_PREDICTIONS_H
 #define APROF_LEDGER_PREDICTIONS_H
 
+#include "attribution/frame_notes.h"
 #include "ledger/types.h"
+
+/* What decides a block's context. That is the running instruction with its circumstances, if those suffice, and
+ * otherwise the context itself. */
+typedef struct {
+    const void *address; /* of either; NULL once a prediction is invalidated */
+    uint64_t circumstances;
+} Requester;
 
 /* Only blocks that pass is_small() are predicted. */
 typedef struct Prediction {
-    /* The key: what requester_at() gives if that alone decides the context, and otherwise the context. NULL
-     * once the prediction is invalidated. */
-    const void *requester;
+    Requester requester;
     uintptr_t type;
-    uint32_t size;
-    uint32_t type_word; /* the word of the block that should hold `type` */
+    uint16_t size;
+    uint16_t type_word; /* the word of the block that should hold `type` */
     RowId row;
-    Entry entry_delta;
 } Prediction;
 
 /* Two predictions in one cache line, the newer first. A single call often makes two types of the same size,
@@ -65,19 +70,32 @@ void predictions_forget(void);
  * for. */
 void prediction_learn(const Prediction *missed, RowId row, size_t type_word, uintptr_t type);
 
-/* Stands for the frame's instruction together with the current tags. */
-HOT const void *
-requester_at(const Frame *frame)
+HOT Requester
+requester_in_scope(const Frame *frame)
 {
-    return (const void *)((uintptr_t)frame_instruction(frame) + tagging.salt);
+    return (Requester){frame_instruction(frame), tagging.number};
 }
 
-/* The multipliers spread one instruction's sizes and tags over the table, away from the entries of the
+HOT Requester
+requester_in_library(const Frame *frame, Caller caller)
+{
+    /* Never 0, or this could pass for the instruction in scope. */
+    uint64_t where = caller.site ? (uint64_t)caller.site->id << 24 | caller.via : 1;
+    return (Requester){frame_instruction(frame), where << 16 | tagging.number};
+}
+
+HOT Requester
+requester_by_context(const Context *context)
+{
+    return (Requester){context, 0};
+}
+
+/* The multipliers spread one instruction's sizes and circumstances over the table, away from the entries of the
  * neighbouring instructions. */
 HOT PredictionPair *
-predictions_at(const void *requester, size_t size)
+predictions_at(Requester requester, size_t size)
 {
-    uint32_t mixed = (uintptr_t)requester + size * 2474 + ((uintptr_t)requester >> SALT_SHIFT) * 5062;
+    uint32_t mixed = (uintptr_t)requester.address + size * 2474 + (requester.circumstances * 0x9e3779b97f4a7c15 >> 48);
     return &predictions[mixed / 2 % PREDICTION_PAIRS];
 }
 
@@ -86,17 +104,18 @@ predictions_at(const void *requester, size_t size)
 HOT PredictionPair *
 predictions_in(const Context *context, const void *instruction, size_t size)
 {
-    return predictions_at((void *)((uintptr_t)instruction + context->hash_seed), size);
+    return predictions_at((Requester){(void *)((uintptr_t)instruction + context->hash_seed), 0}, size);
 }
 
 HOT bool
-prediction_is_for(const Prediction *prediction, const void *requester, size_t size)
+prediction_is_for(const Prediction *prediction, Requester requester, size_t size)
 {
-    return prediction->requester == requester && prediction->size == size;
+    return prediction->requester.address == requester.address && prediction->size == size &&
+           prediction->requester.circumstances == requester.circumstances;
 }
 
 HOT const Prediction *
-prediction_in(const PredictionPair *pair, const void *requester, size_t size)
+prediction_in(const PredictionPair *pair, Requester requester, size_t size)
 {
     if (LIKELY(prediction_is_for(&pair->first, requester, size))) {
         return &pair->first;
@@ -134,7 +153,7 @@ matching_prediction(const Prediction *prediction, const void *block)
         return prediction;
     }
     const Prediction *older = &pair_of(prediction)->second;
-    bool applies = prediction->requester && prediction_is_for(older, prediction->requester, prediction->size);
+    bool applies = prediction->requester.address && prediction_is_for(older, prediction->requester, prediction->size);
     return applies && prediction_matches(older, block) ? older : NULL;
 }
 

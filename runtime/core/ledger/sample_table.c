@@ -3,7 +3,7 @@
 
 enum { LEAST_NODE_ROOM = 1024, LEAST_STACK_ROOM = 128 };
 
-_Static_assert(sizeof(SampleTable) == 24 && sizeof(Node) == 16 && sizeof(SampledStack) == 80,
+_Static_assert(sizeof(SampleTable) == 24 && sizeof(Node) == 16 && sizeof(SampledStack) == 88,
                "readout/samples.py reads this layout, so a change needs a new version of the journal");
 
 SampleTable *sample_table;

@@ -14,9 +14,10 @@ typedef struct {
     NodeId first_callee, next_sibling;
 } Node;
 
-/* Estimates of what one stack added to one row. Only their proportions within the row are used. */
+/* Estimates of what one stack added to one row. Only their proportions within the row are used.
+ * `peak` is of the moment when most was alive by the samples, and decides which stacks are kept. */
 #define SAMPLE_WEIGHTS(X) \
-    X(count) X(bytes) X(live_count) X(live_bytes) X(untouched_bytes) X(peak) X(own_peak) X(joint_peak)
+    X(count) X(bytes) X(live_count) X(live_bytes) X(untouched_bytes) X(peak) X(heap_peak) X(own_peak) X(joint_peak)
 #define AS_WEIGHT(name) int64_t name;
 
 typedef struct {

@@ -293,6 +293,14 @@ samples_forget_untouched(void)
 }
 
 void
+samples_note_heap_peak(void)
+{
+    EACH_SAMPLED_STACK(stack) {
+        stack->heap_peak = stack->live_bytes;
+    }
+}
+
+void
 samples_note_peak(bool is_own, bool is_joint)
 {
     EACH_SAMPLED_STACK(stack) {

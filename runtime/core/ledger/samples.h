@@ -35,6 +35,7 @@ void samples_note_claim(const void *block, RowId to);
 
 void samples_note_untouched(const void *block, int64_t bytes);
 void samples_forget_untouched(void);
+void samples_note_heap_peak(void);
 void samples_note_peak(bool is_own, bool is_joint); /* of the footprint */
 
 /* Returns 1 + the index of the block's stack and gives its weight, or returns 0. A walker may call it. */

@@ -8,6 +8,7 @@
 #include "native/watcher.h"
 #include "ledger/pending.h"
 #include "ledger/journal.h"
+#include "ledger/samples.h"
 #include "ledger/series_recorder.h"
 #include "platform/clock.h"
 #include "platform/threads.h"
@@ -85,6 +86,7 @@ offer_rows_if_due(void)
 static void
 after_peak_of_heap(void)
 {
+    samples_note_heap_peak();
     state.has_new_peak = state.is_peak_unreleased = true;
     if (!native_thread.depth) { /* or else this thread may have the lock, and a flush is about to follow */
         int saved_errno = errno;
