@@ -1,6 +1,5 @@
 """Tells the user's frames from those of frameworks, and folds the latter."""
 
-import re
 from collections.abc import Callable
 from functools import cache
 from itertools import groupby
@@ -10,13 +9,12 @@ from ..runtime.merge.sums import least_stack_depth
 from ..runtime.profile import Place, Profile, Row, Stack
 from ..runtime.profile.native_frames import native_frames
 from ..runtime.profile.rows import NATIVE_FILE
+from ..runtime.profile.sources import INSTALLED
 from .grouping import grouped, metric_of
 from .native_functions import past_wrappers
 
 #: Stands above a stack whose outer frames are not known.
 CUT_SHORT = Place("(callers not recorded)")
-#: The paths of installed code, with console scripts in `bin/`. The files may be on another machine.
-_INSTALLED = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3\.\d+t?/|^<frozen |/bin/[^/.]+$")
 #: The frames in which a program, a thread or a run of `-m` starts. A stack that ends in one is whole.
 _OUTERMOST = ("__main__.<module>", "threading.Thread._bootstrap", "runpy._run_module_as_main")
 #: A library whose own sites have this share of the total was in scope, so its frames are not folded. A
@@ -38,7 +36,7 @@ def package_of(place: Place) -> str:
 
 
 def is_installed(place: Place) -> bool:
-    return bool(_INSTALLED.search(place.file))
+    return bool(INSTALLED.search(place.file))
 
 
 class Frames:
@@ -52,7 +50,7 @@ class Frames:
         def is_library(module: str, file: str) -> bool:
             is_generated = file == "<string>" and module.partition(".")[0] in installed
             return (
-                bool(_INSTALLED.search(file))
+                bool(INSTALLED.search(file))
                 or is_generated
                 or file == NATIVE_FILE
                 or module.startswith("namedtuple_")

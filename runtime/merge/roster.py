@@ -5,6 +5,7 @@ A launched program's processes have watched for their joint peak. For others, th
 peaks among processes that were alive together.
 """
 
+import contextlib
 import io
 import json
 import os
@@ -34,6 +35,8 @@ _BATCH_PROFILES, _BATCH_BYTES = 32, 4 << 20
 _MAX_MOMENTS = 16
 #: How many summed processes, and names in one note, stay known. A duplicate comes within one request.
 _MAX_REMEMBERED = 256
+#: A sum keeps about this many rows of its processes apart anyway. All else in a profile counts as some more.
+_MOST_UNPACKED_ROWS, _ROWS_OF_HEADER = 50_000, 500
 _NEVER = 2**63
 _PEAK_MAY_BE_LOW = Code.OVERFLOW.note(
     "So many workers have exited that the smaller ones are no longer told apart. If some of those ran at the "
@@ -246,16 +249,32 @@ class Roster:
         """Returns the sum, which has the command of the process whose key is `first`.
 
         Only if it `is_whole_program` can it have the joint peak that the processes watched for.
-        Each profile is unpacked twice, for its span and for its rows, so that only one is in memory at once.
+        The first few profiles stay unpacked. Others are unpacked twice, for their span and for their rows, so
+        that they are never all in memory.
         """
         keys = sorted((key for key, entry in self._entries.items() if entry.counts), key=first.__ne__)
         if len(keys) == 1 and isinstance(self._entries[keys[0]].counts, Profile):
             profile = self._entries[keys[0]].unpacked()  # a sum would need an index of all its rows
         else:
             is_alone = len(keys) == 1 and self._entries[keys[0]].state is not State.SUM
-            spans = {key: [] if is_alone else _spans_of(self._entries[key]) for key in keys}
-            profile = (is_whole_program and self._sum_at_joint_peak(spans)) or self._sum_of_peaks(spans)
+            packed = dict(self._entries)
+            try:
+                self._unpack_some(keys)
+                spans = {key: [] if is_alone else _spans_of(self._entries[key]) for key in keys}
+                profile = (is_whole_program and self._sum_at_joint_peak(spans)) or self._sum_of_peaks(spans)
+            finally:
+                self._entries = packed
         return profile.with_notes((*self.notes(), *profile.notes))
+
+    def _unpack_some(self, keys: list[str]) -> None:
+        rows = 0
+        for key in keys:
+            if rows > _MOST_UNPACKED_ROWS:
+                return
+            with contextlib.suppress(AprofError, OSError):  # `_add_to` reports it
+                profile = self._entries[key].unpacked()
+                self._entries[key] = self._entries[key]._replace(counts=profile)
+                rows += len(profile.rows) + _ROWS_OF_HEADER + sum(len(part.rows) for part in profile.parts)
 
     def _sum_of_peaks(self, spans: dict[str, list[_Span]]) -> Profile:
         moment, total = next(iter(_peak_moments(spans.values())), 0), Sum()

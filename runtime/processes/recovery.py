@@ -71,7 +71,7 @@ def load(path: StrPath) -> Profile:
 
 def _from_spool(saved: Profile, pointer: Pointer, spool: SpoolReader, file: str) -> Profile:
     def with_sources(profile: Profile) -> Profile:
-        places = profile.places() if pointer.with_source else set()
+        places = profile.places_with_source() if pointer.with_source else set()
         files = {name for name in {place.file for place in places} if _is_as_it_ran(name, pointer)}
         found = sources.capture(place for place in places if place.file in files)
         if command := spool.read(os.path.join(spool.path, COMMAND_FILE)):

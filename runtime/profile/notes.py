@@ -72,6 +72,7 @@ class Code(StrEnum):
     OVERFLOW = "overflow"
     OUTLINE = "outline"
     METHOD = "method"
+    SAMPLED_STACKS = "sampled-stacks"
     ANNOTATOR_FAILED = "annotator-failed"
     OTHER = "other"
 

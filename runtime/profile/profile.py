@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from ..system.files import StrPath, write_output
@@ -10,7 +11,7 @@ from ..system.optional_core import unprofiled
 from . import sources
 from .holders import Heap, Holder, each_page_once, summed
 from .memory import Memory
-from .notes import Note, is_incomplete
+from .notes import Code, Note, is_incomplete
 from .rows import Pauses, Place, Row, Source
 from .stacks import places_in
 from .statistics import ENTERED, Statistic, by_label
@@ -134,8 +135,17 @@ class Profile:
         """Every place that a row, an origin or a stack names."""
         return places_in((*self.rows, *self.origins()) if self.heaps else self.rows)
 
+    def places_with_source(self) -> set[Place]:
+        """With sampled stacks, this leaves out libraries that have no site: reading them would double the cost."""
+        places = self.places()
+        if not self.has_note(Code.SAMPLED_STACKS):
+            return places
+        files = {place.file for place in places} - {place.file for place in map(attrgetter("place"), self.rows)}
+        unwanted = set(filter(sources.INSTALLED.search, files))
+        return {place for place in places if place.file not in unwanted}
+
     def with_sources(self) -> "Profile":
-        return replace(self, sources={**sources.capture(self.places()), **self.sources})
+        return replace(self, sources={**sources.capture(self.places_with_source()), **self.sources})
 
     def without_sources(self) -> "Profile":
         """Returns a copy for sharing. It also lacks the command, which can hold code and secrets."""

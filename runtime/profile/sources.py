@@ -25,6 +25,9 @@ _COMPOUND = r"(?:for|with|def|class|async|while|if|elif|try|except|match)\b"
 #: How far a `def` or `class` may be below its first decorator.
 _MAX_DECORATOR_LINES = 30
 
+#: The paths of installed code, with console scripts in `bin/`. The files may be on another machine.
+INSTALLED = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3\.\d+t?/|^<frozen |/bin/[^/.]+$")
+
 _texts_without_file: dict[str, str] = {}
 
 

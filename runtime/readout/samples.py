@@ -18,7 +18,7 @@ _HEADER = struct.Struct("=6I")
 _NODE_WORDS = 4
 _SAMPLE = struct.Struct("=2I2H4x9q")
 _OMITTED = Place("<frames omitted>")
-_SAMPLED = Code.METHOD.note(
+_SAMPLED = Code.SAMPLED_STACKS.note(
     "Callers come from a sample of the bytes, and from every block of 64 kB or more. Each line's own figures "
     "are exact, and so are the callers of native memory."
 )

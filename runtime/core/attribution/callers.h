@@ -71,12 +71,12 @@ find_caller(Frame *frame, Caller *caller, Text *package)
         const PyObject *shared_globals = shares_verdict ? frame->f_globals : NULL;
         do {
             const FrameNote *note = note_of(library = frame);
+            steps += !note && frame_takes_marks(frame);
             *caller = note ? note->caller : *caller;
             frame = note ? NULL : frame->previous;
-            steps++;
         } while (frame && frame->f_globals == shared_globals && frame_code(frame));
     }
-    if (steps > STEPS_WORTH_MARKING) {
+    if (steps >= STEPS_WORTH_MARKING) {
         note_frames(innermost, library, *caller);
     }
     return LIKELY(caller->site) || caller->forwards_requests || !(awaiting_list || may_be_awaited(innermost));

@@ -472,22 +472,35 @@ frame_is_dying(Frame *frame)
 typedef enum { NOTED_MARK = 2, CALL_PATH_MARK = 4 } FrameMark;
 
 static inline bool
-frame_has_mark(const Frame *frame, FrameMark mark)
+frame_takes_marks(const Frame *frame)
 {
-#if PY314
-    return frame->visited & mark && frame->owner == FRAME_OWNED_BY_THREAD;
+#if PY314 && defined(Py_DEBUG) /* `visited` is then a single bit */
+    return !frame;
+#elif PY314
+    return frame->owner == FRAME_OWNED_BY_THREAD;
 #else
-    return frame->stacktop < 0 && !(frame->stacktop & mark);
+    return frame->stacktop < 0;
 #endif
 }
 
 static inline bool
+frame_has_mark(const Frame *frame, FrameMark mark)
+{
+#if PY314
+    return frame->visited & mark && frame_takes_marks(frame);
+#else
+    return frame_takes_marks(frame) && !(frame->stacktop & mark);
+#endif
+}
+
+/* Returns whether the frame took it. */
+static inline bool
 frame_add_mark(Frame *frame, FrameMark mark)
 {
 #if PY314
-    return frame->owner == FRAME_OWNED_BY_THREAD && (frame->visited |= mark) & mark;
+    return frame_takes_marks(frame) && (frame->visited |= mark);
 #else
-    return frame->stacktop < 0 && (frame->stacktop &= ~mark);
+    return frame_takes_marks(frame) && (frame->stacktop &= ~mark);
 #endif
 }
 

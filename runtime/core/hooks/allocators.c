@@ -176,12 +176,16 @@ object_malloc_for_caller(size_t size, Frame *frame)
     return LIKELY(is_ready) ? allocate_predicted(prediction, size) : object_malloc_general(size);
 }
 
+HOT bool
+is_ready_for(const Prediction *prediction, size_t size)
+{
+    return commit_pending_fast() && (!detail.is_sampled || passes_unsampled(ROW(prediction->row)->context, size));
+}
+
 HOT void *
 allocate_if_ready(const Prediction *prediction, size_t size)
 {
-    bool is_ready = prediction && commit_pending_fast() &&
-                    (!detail.is_sampled || passes_unsampled(ROW(prediction->row)->context, size));
-    return LIKELY(is_ready) ? allocate_predicted(prediction, size) : object_malloc_general(size);
+    return LIKELY(prediction && is_ready_for(prediction, size)) ? allocate_predicted(prediction, size) : object_malloc_general(size);
 }
 
 static OUTLINED void *
@@ -269,6 +273,34 @@ memory_malloc_for_caller(size_t size, Frame *frame)
 }
 
 static OUTLINED void *
+memory_malloc_unpredicted(size_t size, Frame *frame, Requester requester)
+{
+    Context *context = context_of_caller(frame);
+    if (context && context->buffer >= rows.first_open && !context->blocks_to_trace && commit_pending_fast()) {
+        PredictionPair *pair = predictions_at(requester, 0);
+        code_of(frame)->prediction_regions |= region_of(pair);
+        prediction_learn_buffer(pair, requester, context->buffer);
+    }
+    return context ? buffer_in(context, size) : memory_malloc_general(size);
+}
+
+static OUTLINED void *
+memory_malloc_in_library(size_t size, Frame *frame)
+{
+    Caller caller = {0};
+    if (UNLIKELY(!find_caller(frame, &caller, &(Text){0}))) {
+        return memory_malloc_general(size);
+    }
+    Requester requester = requester_in_library(frame, caller);
+    requester.circumstances |= FOR_BUFFERS;
+    const Prediction *prediction = prediction_in(predictions_at(requester, 0), requester, 0);
+    if (UNLIKELY(!prediction)) {
+        return memory_malloc_unpredicted(size, frame, requester);
+    }
+    return LIKELY(is_ready_for(prediction, size)) ? buffer_in_row(prediction->row, size) : memory_malloc_general(size);
+}
+
+static OUTLINED void *
 memory_malloc_detailed(size_t size, const Frame *frame)
 {
     bool is_ready = !memory_exhausted && commit_pending_fast();
@@ -281,14 +313,14 @@ memory_malloc(void *Py_UNUSED(state), size_t size)
 {
     check_at_intervals();
     Frame *frame = fast_path_frame();
-    if (UNLIKELY(!frame)) {
-        return memory_malloc_general(size);
+    if (UNLIKELY(!frame || detail.is_exact)) {
+        return frame ? memory_malloc_detailed(size, frame) : memory_malloc_general(size);
+    }
+    if (library_cache_find(frame)) {
+        return memory_malloc_in_library(size, frame);
     }
     Context *context = context_at(frame);
-    if (context) {
-        return buffer_in(context, size);
-    }
-    return detail.is_exact ? memory_malloc_detailed(size, frame) : memory_malloc_for_caller(size, frame);
+    return context ? buffer_in(context, size) : memory_malloc_for_caller(size, frame);
 }
 
 /* ---- Zeroed and resized blocks ---- */

@@ -118,7 +118,7 @@ check_prediction(const Prediction *prediction)
         return;
     }
     ASSERT(prediction->row >= rows.first_open && prediction->row < rows.all.count);
-    ASSERT(is_small(prediction->size));
+    ASSERT(is_small(prediction->size) || prediction->requester.circumstances & FOR_BUFFERS);
     const Row *row = ROW(prediction->row);
     if (row->kind == RESULT || row->kind == IMPLICIT) {
         PyTypeObject *type = (PyTypeObject *)prediction->type;

@@ -53,3 +53,9 @@ prediction_learn(const Prediction *missed, RowId row, size_t type_word, uintptr_
     PredictionPair *pair = is_placeholder(missed) ? placeholder.pair : pair_of(missed);
     *pair = (PredictionPair){learned, pair->first};
 }
+
+void
+prediction_learn_buffer(PredictionPair *pair, Requester requester, RowId row)
+{
+    *pair = (PredictionPair){{requester, .row = row}, pair->first};
+}

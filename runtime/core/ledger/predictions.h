@@ -25,6 +25,10 @@ typedef struct Prediction {
     RowId row;
 } Prediction;
 
+/* Added to a requester's circumstances, this makes its prediction one for buffers of any size. That has only a
+ * row. */
+#define FOR_BUFFERS ((uint64_t)1 << 63)
+
 /* Two predictions in one cache line, the newer first. A single call often makes two types of the same size,
  * such as its tuple of arguments and its result. */
 typedef struct {
@@ -65,6 +69,8 @@ region_of(const PredictionPair *pair)
 
 void predictions_init(void);
 void predictions_forget(void);
+
+void prediction_learn_buffer(PredictionPair *pair, Requester requester, RowId row);
 
 /* Stores what a block turned out to be, as the prediction for the requester and size that `missed` was
  * for. */

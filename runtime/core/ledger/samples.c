@@ -5,8 +5,10 @@
 #include "attribution/activity.h"
 
 enum {
-    /* The gap between samples keeps at least this many behind the bytes allocated, and behind those alive. */
-    WANTED_SAMPLES = 4096,
+    /* The gap between samples keeps at least so many behind the bytes allocated, and behind those alive. The
+     * first are spread evenly over each context's work, so fewer are needed. */
+    SAMPLES_OF_ALLOCATED = 1024,
+    SAMPLES_OF_LIVE = 4096,
     LEAST_GAP = 128,
     /* Few of a busy context's blocks may stay alive. These bound the time spent on looking for those: its gap
      * widens once fewer than one sample in SAMPLES_PER_SURVIVOR is alive. */
@@ -53,9 +55,9 @@ gap_for(const Context *context)
 {
     const Countdown *countdown = &context->countdown;
     int64_t widening = countdown->taken / (Py_MAX(countdown->alive, 0) + 1) / SAMPLES_PER_SURVIVOR;
-    int64_t for_survivors = Py_MAX(sums.live_bytes / WANTED_SAMPLES, LEAST_GAP_FOR_SURVIVORS) *
+    int64_t for_survivors = Py_MAX(sums.live_bytes / SAMPLES_OF_LIVE, LEAST_GAP_FOR_SURVIVORS) *
                             Py_MIN(Py_MAX(widening, 1), MOST_WIDENING);
-    int64_t gap = Py_MIN(Py_MAX(sums.bytes / WANTED_SAMPLES, LEAST_GAP), Py_MIN(for_survivors, WIDEST_GAP));
+    int64_t gap = Py_MIN(Py_MAX(sums.bytes / SAMPLES_OF_ALLOCATED, LEAST_GAP), Py_MIN(for_survivors, WIDEST_GAP));
     /* A power of two, so that a few more bytes in one context seldom move the samples of the others. */
     return context->key.tags.imports ? GAP_OF_IMPORTS : 1u << (63 - __builtin_clzll(gap));
 }

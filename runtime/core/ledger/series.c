@@ -107,7 +107,8 @@ is_too_large(const Series *series)
         changes += series->samples.items[i].changes.count;
     }
     return series->samples.count + VECTOR_SLACK > MAX_SAMPLES ||
-           (changes > MAX_CHANGES && series->samples.count > MAX_LARGE_SAMPLES);
+           (changes > MAX_CHANGES && series->samples.count > MAX_LARGE_SAMPLES) ||
+           (changes > MAX_CHANGES_IN_LARGE_SAMPLES && series->samples.count > MAX_HUGE_SAMPLES);
 }
 
 bool

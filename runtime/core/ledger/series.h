@@ -6,9 +6,16 @@
 
 #include "ledger/rows.h"
 
-/* These bound a series' memory. A change takes 24 bytes here, and about 160 while the profile is saved. So a
- * series of many busy rows has fewer samples, but enough to draw even just after its step has doubled. */
-enum { MAX_SAMPLES = 256, MAX_CHANGES = 1 << 17, MAX_LARGE_SAMPLES = 48 };
+/* These bound a series' memory. A change takes 24 bytes, here and while the profile is saved. So a series of
+ * many busy rows has fewer samples, but enough to draw even just after its step has doubled. With tens of
+ * thousands of busy rows it has fewer still. */
+enum {
+    MAX_SAMPLES = 256,
+    MAX_CHANGES = 1 << 17,
+    MAX_LARGE_SAMPLES = 48,
+    MAX_CHANGES_IN_LARGE_SAMPLES = 3 << 17,
+    MAX_HUGE_SAMPLES = 12,
+};
 
 typedef struct {
     RowId row;
