@@ -31,7 +31,9 @@ def shares(profile, measure):
     for row in profile.rows:
         if (size := getattr(row, measure)) and not row.importing and not row.estimated:
             total += size
-            sums.update(dict.fromkeys(((p.name, p.line) for p in (*row.callees, row.place, *row.stack)), size))
+            sums.update(
+                dict.fromkeys(((p.name, p.line) for p in (*row.callees, row.place, *row.stack)), size)
+            )
     return Counter({line: 100 * size / total for line, size in sums.items()})
 
 
@@ -40,7 +42,9 @@ def compare(name, exact, sampled):
     cells = []
     for measure in MEASURES:
         true, estimated = shares(exact, measure), shares(sampled, measure)
-        errors = [abs(true[line] - estimated[line]) for line, share in (true | estimated).items() if share >= 5]
+        errors = [
+            abs(true[line] - estimated[line]) for line, share in (true | estimated).items() if share >= 5
+        ]
         cells.append(f"{max(errors):.1f} in {len(errors)} lines")
     print(f"{name:14}", *(f"{cell:>18}" for cell in cells), flush=True)
 

@@ -33,7 +33,9 @@ def memray_running(**options):
 
 def ddtrace_settings(directory):
     """Its allocation profiler alone. It writes to files, and its agent's address is one that does not exist."""
-    unwanted = "TRACE INSTRUMENTATION_TELEMETRY REMOTE_CONFIGURATION CRASHTRACKING PROFILING_STACK PROFILING_LOCK"
+    unwanted = (
+        "TRACE INSTRUMENTATION_TELEMETRY REMOTE_CONFIGURATION CRASHTRACKING PROFILING_STACK PROFILING_LOCK"
+    )
     return {f"DD_{name}_ENABLED": "0" for name in unwanted.split()} | {
         "DD_TRACE_AGENT_URL": f"unix://{directory}/none",
         "DD_PROFILING_ENABLED": "1",

@@ -63,6 +63,7 @@ class Frames:
         outside = {name for row in profile.rows for name in (row.via, row.package)}
         self._in_scope = {group.key for group in packages if group.weight >= least} - outside
         self.depth = least_stack_depth(profile)
+        self._has_samples = any(row.sampled for row in profile.rows)
 
     def is_library(self, place: Place) -> bool:
         return self._is_library(place.module, place.file)
@@ -74,8 +75,12 @@ class Frames:
     def is_cut_short(self, row: Row) -> bool:
         """Whether the row had more callers than were recorded."""
         outermost = row.stack[-1] if row.stack else row.place
-        is_full = len(row.stack) + 1 >= self.depth
-        return is_full and bool(outermost.file) and outermost.name not in _OUTERMOST
+        is_unsampled = self._has_samples and not (row.sampled or row.stack)
+        return (
+            (is_unsampled or len(row.stack) + 1 >= self.depth)
+            and bool(outermost.file)
+            and outermost.name not in _OUTERMOST
+        )
 
     def callers(self, row: Row, is_folded: bool) -> list[Step]:
         """Returns the row's callers, outermost first. Folded, they start at the user's code.

@@ -1,6 +1,7 @@
 """The names under which a row's type, package and labels are grouped and shown."""
 
 from ..runtime.profile import Row, type_and_library
+from ..runtime.profile.rows import IMPORT_LINK
 
 
 def type_and_via(row: Row) -> str:
@@ -11,13 +12,15 @@ def type_and_via(row: Row) -> str:
 
 def type_name(row: Row) -> str:
     """As `type_and_via`, and with the package that did the allocating, if that is another one."""
-    if row.library or not row.package or row.package == row.via:
+    if row.library or row.import_chain or not row.package or row.package == row.via:
         return type_and_via(row)
     return f"{row.type} in {row.package} (via {row.via})"
 
 
 def package_name(row: Row) -> str:
-    """What did the allocating: a C library, a package that the site called into, or the site's own."""
+    """What did the allocating: an import, a C library, a package that the site called into, or the site's own."""
+    if row.import_chain:
+        return row.import_chain.rpartition(IMPORT_LINK)[2].partition(".")[0]
     return (row.library or row.package or row.via or row.module).partition(".")[0] or row.function
 
 

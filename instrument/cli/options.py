@@ -138,7 +138,7 @@ def selection_options() -> list[click.Option]:
         number("--top", "List only the first N; 0 for all.", least=0),
         choice("--by", tuple(DIMENSIONS), "Show one sum for each of these."),
         choice("--sort", ("bytes", "count", "stack"), "Order by size (the default), or by number.", "bytes"),
-        flag("--imports", "List what imports allocated, instead of one line for all of it."),
+        flag("--imports", "Show what importing each package keeps, and list what imports allocated."),
         flag("--live", "Show what was still alive at the end."),
         flag("--peak", "Show what was in memory when the footprint was largest."),
         repeated("--module", "name", "Only this module or package. Filters can repeat, and take globs."),

@@ -70,7 +70,13 @@ class Parameters(NamedTuple):
 
     @classmethod
     def checked(
-        cls, depth: object, threads: object, timeline: object, heap_at_gc: object, native: object, sampled: object = False
+        cls,
+        depth: object,
+        threads: object,
+        timeline: object,
+        heap_at_gc: object,
+        native: object,
+        sampled: object = False,
     ) -> "Parameters":
         """Takes the values as a user or a client gave them. Raises OptionError."""
         frames = 1 if depth is None else stack_depth(depth)

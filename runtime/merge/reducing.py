@@ -57,7 +57,9 @@ def reduced_rows(
 
     The first `whole` rows stay as they are, the next keep their site and type, and the rest only their kind.
     """
-    site_of = attrgetter("place", "type", "kind", "via", "importing", "temporary", "library", "package")
+    site_of = attrgetter(
+        "place", "type", "kind", "via", "importing", "temporary", "library", "package", "import_chain"
+    )
     sites, kinds = defaultdict[object, list[Row]](list), defaultdict[object, list[Row]](list)
     for row in ranked[whole:]:
         labels = row.labels if keeps_labels else None
@@ -71,6 +73,7 @@ def reduced_rows(
         return summed_into(rows[0], rows)._replace(
             stack=(_ELSEWHERE,) if stack_depth > 1 else (),
             callees=(),
+            sampled=False,
             labels=rows[0].labels if keeps_labels else dropped_labels,
             thread=OVERFLOW if any(row.thread for row in rows) else None,
         )
@@ -79,7 +82,9 @@ def reduced_rows(
         row = of_site(rows)
         type_name = row.type and (ROW_KINDS[row.kind].placeholder or OVERFLOW)
         library = row.library and OVERFLOW
-        return row._replace(place=_ELSEWHERE, type=type_name, via=None, library=library, package=None)
+        return row._replace(
+            place=_ELSEWHERE, type=type_name, via=None, library=library, package=None, import_chain=None
+        )
 
     return (*ranked[:whole], *map(of_site, sites.values()), *map(of_kind, kinds.values()))
 

@@ -120,7 +120,9 @@ def _secrets(text: bytes) -> Iterator[Span]:
         index = bisect_right(quoted, (position, len(text))) - 1
         return quoted[index][1] if index >= 0 and position < quoted[index][1] else 0
 
-    for binding in chain(_matches(re.compile(_BINDING, re.VERBOSE), text, openings), re.finditer(_GETTER, text)):
+    for binding in chain(
+        _matches(re.compile(_BINDING, re.VERBOSE), text, openings), re.finditer(_GETTER, text)
+    ):
         # A binding inside a comment or a string ends where that comment or string does.
         end = end_of_quoted(binding.end() - 1) or len(text)
         for span in _bound_literals(text, binding):

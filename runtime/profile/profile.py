@@ -140,7 +140,9 @@ class Profile:
         places = self.places()
         if not self.has_note(Code.SAMPLED_STACKS):
             return places
-        files = {place.file for place in places} - {place.file for place in map(attrgetter("place"), self.rows)}
+        files = {place.file for place in places} - {
+            place.file for place in map(attrgetter("place"), self.rows)
+        }
         unwanted = set(filter(sources.INSTALLED.search, files))
         return {place for place in places if place.file not in unwanted}
 

@@ -9,8 +9,8 @@ from .series import Series
 
 Labels = tuple[tuple[str, str], ...]
 
-#: Joins the modules of `Row.import_chain`.
-IMPORT_LINK = " > "
+#: The first joins the modules of `Row.import_chain`. The second follows one that was called, not imported.
+IMPORT_LINK, CALL_LINK = " > ", "()"
 #: Stands for a name, a caller or a label that was dropped to keep within a limit.
 OVERFLOW = "<overflow>"
 #: The file of a C, C++ or Rust function: see native_frames.py.

@@ -29,7 +29,10 @@ class OncePerStack(Generic[_T]):
 def places_in(rows: Sequence[Row]) -> set[Place]:
     """Returns every place that the rows or their stacks name. Each object is hashed only once."""
     stacks = [*filter(None, map(attrgetter("stack"), rows)), *filter(None, map(attrgetter("callees"), rows))]
-    stacks = [*dict(zip(map(id, stacks), stacks, strict=True)).values(), tuple(map(attrgetter("place"), rows))]
+    stacks = [
+        *dict(zip(map(id, stacks), stacks, strict=True)).values(),
+        tuple(map(attrgetter("place"), rows)),
+    ]
     return set(dict(zip(map(id, chain(*stacks)), chain(*stacks), strict=True)).values())
 
 

@@ -43,13 +43,18 @@ def with_claims_backdated(rows: list[Row]) -> list[Row]:
             results_at[row.place, id(row.stack)].append(at)
     mended = list(rows)
     for number in sources:
-        edited = {at: _points(mended[at]) for at in (*results_at[rows[number].place, id(rows[number].stack)], number)}
+        edited = {
+            at: _points(mended[at])
+            for at in (*results_at[rows[number].place, id(rows[number].stack)], number)
+        }
         source = edited[number]
         for when in sorted(source):
             for result in edited.values():
                 if result is not source and (size := min(-source[when][0], result[when][0])) > 0:
                     _move_back(source, result, when, size)
         for at, points in edited.items():
-            timeline = tuple((when, size, live) for when, (size, live) in sorted(points.items()) if size or live)
+            timeline = tuple(
+                (when, size, live) for when, (size, live) in sorted(points.items()) if size or live
+            )
             mended[at] = mended[at]._replace(timeline=timeline)
     return mended

@@ -42,11 +42,15 @@ def _holder(entry: "_core.HeapEntry", origin: Row | None, stacks: StackReader, w
     return Holder(entry.path, name, entry.sole_steps, also, origin, entry.count, entry.bytes, *pages, others)
 
 
-def _with_callers(held: Sequence[Holder], entries: Sequence["_core.HeapEntry"], samples: Samples) -> Iterator[Holder]:
+def _with_callers(
+    held: Sequence[Holder], entries: Sequence["_core.HeapEntry"], samples: Samples
+) -> Iterator[Holder]:
     """Divides the holders that differ only in their sample among the sampled stacks, by their weights."""
     alike = defaultdict[object, list[tuple[Holder, "_core.HeapEntry"]]](list)
     for holder, entry in zip(held, entries, strict=True):
-        alike[entry.path, entry.sole_steps, entry.also, entry.type, entry.row, entry.stack].append((holder, entry))
+        alike[entry.path, entry.sole_steps, entry.also, entry.type, entry.row, entry.stack].append(
+            (holder, entry)
+        )
     for pairs in alike.values():
         (whole,) = summed(holder for holder, _ in pairs)
         sampled = [entry for _, entry in pairs if entry.sample and entry.sample_weight]

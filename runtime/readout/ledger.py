@@ -98,7 +98,9 @@ def without_figures(row: "_core.LedgerRow") -> Row:
 class _RowMaker:
     """Turns the core's rows into a profile's, and collects what else they say."""
 
-    def __init__(self, series: dict[str, dict[int, Series]], counters: Sequence[str], labels_of: LabelsOf) -> None:
+    def __init__(
+        self, series: dict[str, dict[int, Series]], counters: Sequence[str], labels_of: LabelsOf
+    ) -> None:
         self._series, self._counters, self._labels_of = series, counters, labels_of
         self._native = StackReader()
         self._callees: dict[tuple[str, int], tuple[Stack, Stack]] = {}
@@ -118,7 +120,9 @@ class _RowMaker:
             return list(map(attrgetter(name), piece))
 
         self.statistics += (
-            Statistic(row.type, self._labels_of(row.label), row.count) for row in piece if row.kind == "statistic"
+            Statistic(row.type, self._labels_of(row.label), row.count)
+            for row in piece
+            if row.kind == "statistic"
         )
         self.unprobed.update(
             row.place.module or row.place.file
@@ -129,9 +133,14 @@ class _RowMaker:
         if not (piece := [row for row in piece if any(figures(row)) and row.kind != "statistic"]):
             return
         columns: dict[str, Any] = {name: column(name) for name in ("place", "kind", "stack", *self._counters)}
-        described = map(_description, columns["kind"], column("type"), column("cause"), column("place.opcode"))
+        described = map(
+            _description, columns["kind"], column("type"), column("cause"), column("place.opcode")
+        )
         columns["type"], columns["temporary"], columns["library"] = zip(*described, strict=True)
-        for name, given in (*((name, name) for name in ("via", "package", "thread")), ("import_chain", "imports")):
+        for name, given in (
+            *((name, name) for name in ("via", "package", "thread")),
+            ("import_chain", "imports"),
+        ):
             columns[name] = [text or None for text in column(given)]
         columns["importing"] = map(bool, columns["import_chain"])
         columns["labels"] = map(self._labels_of, column("label"))

@@ -118,7 +118,9 @@ def usable_part(table: bytes, places: Mapping[int, Place], exported: Callable[[i
 
 
 def with_peak_at_end(table: bytes) -> bytes:
-    return _with_samples(table, lambda one: one._replace(own_peak=max(one.live_bytes - one.untouched_bytes, 0)))
+    return _with_samples(
+        table, lambda one: one._replace(own_peak=max(one.live_bytes - one.untouched_bytes, 0))
+    )
 
 
 def divided(total: int, weights: Sequence[int]) -> list[int]:
@@ -161,7 +163,9 @@ class Samples:
         key, count, most = (sample.node, sample.callees), sample.callees, self._depth
         if key not in self._callees:
             whole = self._stack(sample.node)
-            callees = whole[:count] if count <= most else (whole[0], _OMITTED, *whole[count - most + 1 : count])
+            callees = (
+                whole[:count] if count <= most else (whole[0], _OMITTED, *whole[count - most + 1 : count])
+            )
             self._callees[key] = whole[count + 1 : count + most], callees
         return self._callees[key]
 

@@ -25,7 +25,9 @@ TABLE_OF = {
     "stack": "stacks",
     "callees": "stacks",
     "labels": "labels",
-    **dict.fromkeys(("type", "kind", "via", "thread", "library", "package", "process", "import_chain"), "names"),
+    **dict.fromkeys(
+        ("type", "kind", "via", "thread", "library", "package", "process", "import_chain"), "names"
+    ),
 }
 #: The columns that are not indexes are flags, series or counts.
 FLAGS = ("importing", "temporary", "sampled")

@@ -206,13 +206,13 @@ class Program:
         gc.set_threshold(self.random.choice((3, 50, 700)))
 
     def change_detail(self):
-        core.set_detail(self.random.choice((0, 0, 0, 2)), self.random.random() < 0.15)
+        core.set_detail((self.random.choice((0, 0, 0, 2)), self.random.random() < 0.15, False))
 
     def open_window(self):
         if self.windows:
             self.windows.append(core.open_window())
         else:
-            assert core.start(0, False, 0, True)
+            assert core.start((0, False, False), 0, True)
             self.windows.append(0)
 
     def close_window(self):

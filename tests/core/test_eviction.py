@@ -85,7 +85,7 @@ def test_the_names_of_dead_threads_fold(check):
             alive = threading.Thread(target=waiter, name="alive"); alive.start(); done.wait()
             for n in range({2 * MANY}):  # to the core this is as many threads, and it is much quicker
                 main.name = f"T{{n}}"
-                core.set_detail(n % 2, True)  # makes it read the name again, as a switch of threads does
+                core.set_detail((n % 2, True, False))  # makes it read the name again, as a switch of threads does
                 work()
             go.release(); alive.join()
         profile = run.profile

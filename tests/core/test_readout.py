@@ -56,14 +56,14 @@ def test_each_field_of_a_row_holds_what_its_name_says(with_core):
                 kept[2] = (x, x)
                 kept[3] = x * x
         kept = [None] * 4
-        core.start(1, False, 0, False); work(kept, 1.5); readout = core.stop(True)
+        core.start((1, False, False), 0, False); work(kept, 1.5); readout = core.stop(True)
         rows = {row.type: row for row in readout.rows if row.place.function == "work"}
         assert [(rows[name].kind, rows[name].cause) for name in ("set", "tuple", "float")] == [
             ("result", "call"), ("result", "display"), ("implicit", "operator")
         ]
         row, size = rows["set"], sys.getsizeof(set())
         assert (row.count, row.bytes, row.live_count, row.live_bytes) == (5, 5 * size, 2, 2 * size)
-        assert (row.via, row.importing, row.label, row.thread, row.instrumented) == ("", False, 0, "", True)
+        assert (row.via, row.imports, row.label, row.thread, row.instrumented) == ("", "", 0, "", True)
         assert [place.function for place in row.stack] == ["<module>"]
         assert (row.place.line - row.place.first_line, row.place.column, row.place.end_column) == (2, 22, 27)
         assert ([*readout.timeline], [*readout.heap], readout.displaced, readout.exhausted) == ([], [], False, False)
@@ -80,7 +80,7 @@ def test_places_are_filled_by_name_and_an_unknown_name_changes_nothing(with_core
         assert refusal(Brief) is None
         assert "field 'colour'" in refusal(collections.namedtuple("Odd", "line colour"))
         assert "must be a named tuple" in refusal(dict)
-        core.start(0, False, 0, False); work(); readout = core.stop(True)
+        core.start((0, False, False), 0, False); work(); readout = core.stop(True)
         [place] = [row.place for row in readout.rows if row.type == "set"]
         assert type(place) is Brief and place == ("CALL", work.__code__.co_firstlineno, "work")
         """)
@@ -94,7 +94,7 @@ def test_what_works_without_the_core_agrees_with_it():
 def test_rows_can_be_read_again_and_by_two_readers_at_once(with_core):
     with_core("""
         def work(): return bytes(1 << 20), bytes(5)
-        core.start(0, False, 0, False); work(); rows = core.stop(True).rows
+        core.start((0, False, False), 0, False); work(); rows = core.stop(True).rows
         pairs = list(zip(rows, rows, strict=True))
         assert len(pairs) == len(rows) and all(left == right for left, right in pairs)
         sizes = [row.bytes for row in rows if row.type == "bytes"]

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...analysis.balance import counts_native, footprint_of
 from ...analysis.collector import percentiles
+from ...analysis.dependencies import Dependency, dependencies
 from ...analysis.difference import Difference, HeapDifference
 from ...analysis.findings import Finding
 from ...analysis.grouping import DEFAULT_TOP, kind_of, total
@@ -98,7 +99,9 @@ def _walked_fields(profile: Profile, view: View) -> Fields:
     def origin_fields(holder: Holder) -> Fields | None:
         if not (row := holder.origin):
             return None
-        details = _attributes(row, "via", "package", "importing", "thread", "library")
+        details = _attributes(
+            row, "via", "package", "importing", "thread", "library", "import_chain", "sampled"
+        )
         stacks = {name: list(map(fields, getattr(row, name))) for name in ("stack", "callees")}
         return {**fields(row.place), **details, "labels": dict(row.labels), **stacks}
 
@@ -150,6 +153,12 @@ def _walked_fields(profile: Profile, view: View) -> Fields:
     return {"leaks": verdict}
 
 
+def _dependency_fields(one: Dependency) -> Fields:
+    importer = f"{one.importer.file}:{one.importer.line}" if isinstance(one.importer, Place) else one.importer
+    figures = _attributes(one, "package", "own_bytes", "total_bytes", "module")
+    return {**figures, "importer": importer, "estimated": one.is_total_estimate}
+
+
 def of_profile(profile: Profile, view: View) -> str:
     fields, keys = place_fields(profile), kind_of(profile).columns + kind_of(profile).last_columns
     frames, values_of = OncePerStack(lambda stack: list(map(fields, stack))), attrgetter(*keys)
@@ -186,6 +195,8 @@ def of_profile(profile: Profile, view: View) -> str:
         "rows_left_out": len(profile.rows) - len(listed),
         **_walked_fields(profile, view),
     }
+    if view.imports:
+        document["imports"] = [_dependency_fields(one) for one in dependencies(profile.rows, view)]
     if view.by:
         document["groups"] = [{"group": name, **row_fields(r)} for name, r in arranging.groups(profile, view)]
     return json.dumps({**document, "rows": list(map(with_details, listed))}) + "\n"

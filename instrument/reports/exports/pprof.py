@@ -41,6 +41,7 @@ def _numbers(fields: dict[int, int]) -> bytes:
 
 def _labels_of(row: Row) -> Iterable[tuple[str, str]]:
     own = {"type": row.type, "kind": row.type and row.kind, "via": row.via, "thread": row.thread}
+    own["sampled"] = "true" if row.sampled else None
     own |= {"importing": "true" if row.importing else None, "estimated": "true" if row.estimated else None}
     own |= {"library": row.library, "package": row.package}
     labels = {key: value for key, value in own.items() if value}

@@ -98,6 +98,7 @@ def _dataset(
             "foldedPath": [one.folded_path for one in located],
             "importing": [int(row.importing) for row in rows],
             "estimated": [int(row.estimated) for row in rows],
+            "sampled": [int(row.sampled) for row in rows],
         },
         "values": {name: column for name, column in values.items() if any(column)},
         "dimensions": [

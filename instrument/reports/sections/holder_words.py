@@ -115,6 +115,8 @@ def origin_words(profile: Profile, holders: Sequence[Holder], is_brief: bool = F
             (lambda row: ", from ".join(map(_where, _telling_callers(row))), "called from {}"),
         ):
             value, is_usual = _usual(made, detail)
+            if value and phrase.startswith("called") and any(h.origin and h.origin.sampled for h in made):
+                value += " (sampled)"
             if value:
                 words.append((("" if is_usual else "most of all ") + phrase.format(value), PLAIN))
         yield words

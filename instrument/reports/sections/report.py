@@ -15,7 +15,7 @@ from ..caveats import headlines, is_partial, sentence
 from ..formatting import counted
 from ..terminal import TextWriter
 from ..writer import ALERT, PLAIN
-from . import collector, holders, leaks, legend, lifetimes, processes, requests, timeline
+from . import collector, dependencies, holders, leaks, legend, lifetimes, processes, requests, timeline
 from .balance import write_balance
 from .breakdowns import Breakdowns
 from .headings import write_heading
@@ -56,6 +56,8 @@ def _write_tables(out: TextWriter, profile: Profile, view: View) -> list[str]:
 
 def _write_rows(out: TextWriter, profile: Profile, view: View) -> Iterator[str]:
     """Writes a report on rows, and yields the hints that go below it."""
+    if view.imports and not (view.by or view.section or view.sort == "stack"):
+        dependencies.write(out, profile, view)
     hints = _write_tables(out, profile, view)
     is_default = view.measure == "allocated" and not view.by and not view.section and view.sort != "stack"
     if profile.timeline_step_ns and is_default and out.is_terminal and view.is_of_file:

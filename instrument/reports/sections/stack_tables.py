@@ -24,6 +24,11 @@ _SMALLEST_BRANCH, _TREE_LINES = 0.005, 30
 _SECOND_TABLE_LINES = 8
 
 
+def _is_estimate(row: Row) -> bool:
+    """Whether what the row adds to a caller's sum is an estimate."""
+    return (row.estimated or row.sampled) and row.bytes > 0
+
+
 def _folded_word(frames: Stack) -> Word:
     packages = [name for name, _ in Counter(map(package_of, frames)).most_common(2) if name]
     return f"+{counted(len(frames), 'frame')} in {', '.join(packages) or 'libraries'}", DIM
@@ -65,7 +70,7 @@ class StackTables(Table):
             found += ((row, *paths_of(row)) for row in rows)
         weights, tallies, estimates = (
             paths.totals((path, value(row)) for row, _, path in found)
-            for value in (self._metric.weight, self._metric.tally, lambda row: row.estimated * row.bytes)
+            for value in (self._metric.weight, self._metric.tally, _is_estimate)
         )
         own = sums_by_key((site, self._metric.tally(row)) for row, site, _ in found)
         lines = []
@@ -111,7 +116,7 @@ class StackTables(Table):
         identity = cache(Place.whole_function if view.by == "function" else expression_of)
         current = {group.key: group for group in self._grouped(rows, lambda row: identity(row.place))}
         below = inclusive(rows, self._metric.weight, identity)
-        estimated = inclusive([row for row in rows if row.estimated and row.bytes], lambda row: 1, identity)
+        estimated = inclusive([row for row in rows if _is_estimate(row)], lambda row: 1, identity)
         # A library's own line is listed only if much is charged to it, since it had no caller in scope.
         heavy = {place for place, site in current.items() if site.weight >= self._whole / 100}
         places = [one for one in below if view.all_frames or one in heavy or not self._frames.is_closed(one)]
@@ -129,7 +134,9 @@ class StackTables(Table):
                 continue
             own = current[place].rows if place in current else ()
             weight = sum(map(self._metric.weight, own))
-            numbers = self._cells(weight, has_estimate(own)) + self._cells(below[place], place in estimated)
+            numbers = self._cells(
+                weight, any(map(_is_estimate, own)) if view.all_frames else has_estimate(own)
+            ) + self._cells(below[place], place in estimated)
             words = function_words(place) if view.by == "function" else self._line_words(place)
             lines.append(Line(numbers, words))
         if is_main and not view.all_frames:
@@ -150,7 +157,7 @@ class StackTables(Table):
 
         rows = with_callees(self.rows)
         below = inclusive(rows, self._metric.weight, key)
-        estimated = inclusive([row for row in rows if row.estimated and row.bytes], lambda row: 1, key)
+        estimated = inclusive([row for row in rows if _is_estimate(row)], lambda row: 1, key)
         packages = sorted((place for place in below if place.function), key=below.__getitem__, reverse=True)
         for place in limited(packages, self._view.top)[:3]:
             if below[place] >= self._whole / 100:

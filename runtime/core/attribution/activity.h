@@ -9,8 +9,8 @@
 
 /* All zeros for a stack that is running the program's own code. */
 typedef struct {
-    int32_t own_work;  /* depth of calls into the profiler, whose allocations are in no row */
-    ImportId import;   /* the innermost that is under way */
+    int32_t own_work; /* depth of calls into the profiler, whose allocations are in no row */
+    ImportId import;  /* the innermost that is under way */
 } Activity;
 
 typedef struct {
@@ -42,7 +42,8 @@ activity_now(void)
  * once it finds nothing unusual. */
 typedef struct {
     /* The thread whose allocations may take the fast path, or NO_FAST_THREAD. A thread qualifies if none of
-     * its stacks is in the profiler. That includes suspended greenlets, since they can resume at any moment. */
+     * its stacks is in the profiler. That includes suspended greenlets, since they can resume at any moment.
+     */
     PyThreadState *thread;
     /* That thread's `context_ver`, which Python and greenlet change when they switch to another task. */
     uint64_t context_version;

@@ -41,8 +41,8 @@ end_walk_at(const CachedSite *cached, const Frame *library, Caller *caller)
     return cached->opened;
 }
 
-/* Walks outwards from `frame`. *package gets that of the innermost frame that has one. Returns false if a cache
- * lacks something, or if another thread's frame may be the one to charge. */
+/* Walks outwards from `frame`. *package gets that of the innermost frame that has one. Returns false if a
+ * cache lacks something, or if another thread's frame may be the one to charge. */
 HOT bool
 find_caller(Frame *frame, Caller *caller, Text *package)
 {

@@ -88,8 +88,8 @@ charge_to_import(ContextKey *key, bool has_caller)
     key->cause = cause_in_import(key->cause);
 }
 
-/* Fills in the key's site, `via`, `package` and cause, and returns the frame that is charged, if any. That may
- * be another thread's, and *is_awaited then says so. */
+/* Fills in the key's site, `via`, `package` and cause, and returns the frame that is charged, if any. That
+ * may be another thread's, and *is_awaited then says so. */
 HOT Frames
 find_site(PyThreadState *thread, ContextKey *key, bool *is_awaited)
 {
@@ -271,7 +271,8 @@ context_with_stack(PyThreadState *thread, const Frame *interrupted)
     ContextKey key = {.tags = tagging.tags};
     bool is_ordinary = !interrupted && !thread->tracing && !awaiting_list && !fast_path.disabled;
     Context *context = LIKELY(is_ordinary) ? context_on_call_path(thread, key) : NULL;
-    ASSERT(!context || memory_exhausted || context == context_with_callers(thread, key, NULL, detail.callers));
+    ASSERT(!context || memory_exhausted ||
+           context == context_with_callers(thread, key, NULL, detail.callers));
     return LIKELY(context) ? context : context_with_callers(thread, key, interrupted, detail.callers);
 }
 
@@ -305,7 +306,8 @@ context_by_signature(PyThreadState *thread, const Frame *innermost)
         *known = (SignatureEntry){site_cache_find(innermost) ? signature : 0, context, served};
     }
     ASSERT(memory_exhausted || known->context->key.stack == STACK_OVERFLOW ||
-           known->context == context_with_callers(thread, (ContextKey){.tags = tagging.tags}, NULL, detail.callers));
+           known->context ==
+               context_with_callers(thread, (ContextKey){.tags = tagging.tags}, NULL, detail.callers));
     return known->context;
 }
 
@@ -314,7 +316,8 @@ context_of_paused_thread(PyThreadState *thread)
 {
     return activity_of_stack(thread).own_work
                ? NULL
-               : context_with_callers(thread, (ContextKey){.tags = tags_of_paused_thread(thread)}, NULL, detail.callers);
+               : context_with_callers(thread, (ContextKey){.tags = tags_of_paused_thread(thread)}, NULL,
+                                      detail.callers);
 }
 
 Context *
@@ -346,8 +349,9 @@ static bool
 is_evicted(const ContextKey *key)
 {
     return key->site->function->usage.is_evicted || text_usage(key->via)->is_evicted ||
-           text_usage(key->tags.thread)->is_evicted || text_usage(key->tags.imports)->is_evicted || text_usage(key->package)->is_evicted ||
-           stack_has_evicted_name(key->stack) || stack_has_evicted_name(key->callees);
+           text_usage(key->tags.thread)->is_evicted || text_usage(key->tags.imports)->is_evicted ||
+           text_usage(key->package)->is_evicted || stack_has_evicted_name(key->stack) ||
+           stack_has_evicted_name(key->callees);
 }
 
 Context *

@@ -10,7 +10,7 @@
 
 typedef struct {
     Site *site;
-    Text via;     /* the out-of-scope package that the site called, or 0 */
+    Text via; /* the out-of-scope package that the site called, or 0 */
     /* If there is a `via`, the package of the innermost frame. In an import, it is the package being imported
      * for all blocks that code in scope did not make itself. */
     Text package;
@@ -44,10 +44,10 @@ struct Context {
 /* Sets what contexts record, and empties the caches that lead to them. */
 void contexts_begin(Detail wanted);
 void contexts_choose_method(void); /* call it when exact stacks have run out of room */
-void contexts_clear(void); /* frees every context */
+void contexts_clear(void);         /* frees every context */
 
-/* Returns the current context of a thread that is not in a trace function, and not running a collection inside
- * an allocation. This and the next three need `tagging` to have the thread's tags. */
+/* Returns the current context of a thread that is not in a trace function, and not running a collection
+ * inside an allocation. This and the next three need `tagging` to have the thread's tags. */
 Context *context_of_thread(PyThreadState *thread);
 
 /* Returns the current context of the running thread, whatever its state. `interrupted` is the frame whose
@@ -84,7 +84,8 @@ EXTERN Context *recent_contexts[RECENT_CONTEXTS];
 HOT Context **
 recent_context_for(const Site *caller, Text via, Text package, Cause cause)
 {
-    uint64_t key = (uintptr_t)caller + ((uint64_t)tagging.number << 48) + ((uint64_t)via << 32) + ((uint64_t)package << 20) + cause;
+    uint64_t key = (uintptr_t)caller + ((uint64_t)tagging.number << 48) + ((uint64_t)via << 32) +
+                   ((uint64_t)package << 20) + cause;
     return &recent_contexts[key * 0x9e3779b97f4a7c15 / (UINT64_MAX / RECENT_CONTEXTS + 1)];
 }
 

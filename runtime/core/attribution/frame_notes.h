@@ -29,7 +29,7 @@ HOT const FrameNote *
 note_of(const Frame *frame)
 {
     return frame_has_mark(frame, NOTED_MARK) && slot_for_note(frame)->frame == frame ? slot_for_note(frame)
-                                                                                      : NULL;
+                                                                                     : NULL;
 }
 
 /* Notes `caller` for `frame`, for `last`, and for the frames between them. */

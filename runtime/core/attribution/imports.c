@@ -38,7 +38,7 @@ static bool
 only_passes_imports_on(const char *module)
 {
     return !*module || share_package(module, "importlib") || !strncmp(module, "_frozen_importlib", 17) ||
-           share_package(module, MODULE_NAME);
+           share_package(module, "runpy") || share_package(module, MODULE_NAME);
 }
 
 /* Returns the name of the module whose code asked for the import, for own_free(), or NULL for the script. */
@@ -46,7 +46,8 @@ static char *
 name_of_importer(void)
 {
     for (Frames at = frames_of(attached_thread()); at.frame; at = frames_next(at)) {
-        char *name = frame_code(at.frame) ? utf8_copy(lookup_item(at.frame->f_globals, module_name_key)) : NULL;
+        char *name =
+            frame_code(at.frame) ? utf8_copy(lookup_item(at.frame->f_globals, module_name_key)) : NULL;
         bool is_script = name && (!strcmp(name, "__main__") || !strcmp(name, "__mp_main__"));
         if (name && !is_script && !only_passes_imports_on(name)) {
             return name;
@@ -59,17 +60,17 @@ name_of_importer(void)
     return NULL;
 }
 
-/* A function that imports when it is called gets a link for its own module too, since it is the importer. */
 static char *
 longer_chain(const char *outer, const char *module)
 {
     char *importer = name_of_importer();
     bool is_link = importer && !share_package(importer, last_link(outer)) && !share_package(importer, module);
-    const char *links[] = {outer, is_link ? importer : "", module};
-    size_t size = strlen(outer) + strlen(links[1]) + strlen(module) + 2 * sizeof IMPORT_LINK;
+    size_t size =
+        strlen(outer) + strlen(importer ?: "") + strlen(module) + 2 * sizeof IMPORT_LINK + sizeof CALL_LINK;
     char *chain = size <= LONGEST_CHAIN || !*outer ? pool_alloc(NULL, size) : NULL;
-    for (size_t i = 0; chain && i < Py_ARRAY_LENGTH(links); i++) {
-        strcat(strcat(chain, *chain && *links[i] ? IMPORT_LINK : ""), links[i]);
+    if (chain) {
+        snprintf(chain, size, "%s%s%s%s%s", outer, *outer ? IMPORT_LINK : "", is_link ? importer : "",
+                 is_link ? CALL_LINK IMPORT_LINK : "", module);
     }
     own_free(importer);
     return chain;

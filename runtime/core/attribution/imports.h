@@ -2,7 +2,8 @@
  *
  * An import's chain lists the modules that led to it, outermost first, as in "pandas > dateutil.tz > six".
  * What a package imports of its own modules adds no link. So a link is an import that someone could drop or
- * put off, and a library of a thousand modules does not take a thousand sets of rows. */
+ * put off, and a library of a thousand modules does not take a thousand sets of rows. A module
+ * whose function imports when it is called is a link too, as in "app > pickle() > numpy". */
 #ifndef APROF_ATTRIBUTION_IMPORTS_H
 #define APROF_ATTRIBUTION_IMPORTS_H
 

@@ -1,5 +1,5 @@
-/* Empties the caches that are keyed by an instruction's address, such as the site cache, the call path and the
- * ledger's predictions. */
+/* Empties the caches that are keyed by an instruction's address, such as the site cache, the call path and
+ * the ledger's predictions. */
 #ifndef APROF_ATTRIBUTION_INVALIDATION_H
 #define APROF_ATTRIBUTION_INVALIDATION_H
 

@@ -50,7 +50,8 @@ site_cache_fill(Frame *frame)
     };
     if (cached->verdict == OUTSIDE && cached->package) {
         size_t start = (char *)(_PyCode_CODE(object) + object->_co_firsttraceable) - (char *)object;
-        *library_cache_slot(object) = (LibraryCode){object, cached->package, start, cached->module_shares_verdict};
+        *library_cache_slot(object) =
+            (LibraryCode){object, cached->package, start, cached->module_shares_verdict};
     }
     return cached;
 }

@@ -51,8 +51,8 @@ site_cache_get(Frame *frame)
     return cached ? cached : site_cache_fill(frame);
 }
 
-/* What a walk needs to know about code that is out of scope and in a package. There are far fewer functions than
- * instructions, so these entries mostly stay in the processor's cache. */
+/* What a walk needs to know about code that is out of scope and in a package. There are far fewer functions
+ * than instructions, so these entries mostly stay in the processor's cache. */
 typedef struct {
     const PyCodeObject *code;
     Text package;
@@ -66,7 +66,8 @@ EXTERN LibraryCode library_cache[LIBRARY_CACHE_SIZE];
 HOT LibraryCode *
 library_cache_slot(const PyCodeObject *code)
 {
-    return &library_cache[(uint32_t)((uintptr_t)code / 16 * 0x9e3779b9) / (UINT32_MAX / LIBRARY_CACHE_SIZE + 1)];
+    return &library_cache[(uint32_t)((uintptr_t)code / 16 * 0x9e3779b9) /
+                          (UINT32_MAX / LIBRARY_CACHE_SIZE + 1)];
 }
 
 /* NULL means that the site cache must answer. */
@@ -75,7 +76,9 @@ library_cache_find(Frame *frame)
 {
     const PyCodeObject *code = frame_code(frame);
     const LibraryCode *found = library_cache_slot(code);
-    return code && found->code == code && (char *)frame_instruction(frame) >= (char *)code + found->start ? found : NULL;
+    return code && found->code == code && (char *)frame_instruction(frame) >= (char *)code + found->start
+               ? found
+               : NULL;
 }
 
 /* Returns the frame by which the stack entered `frame`'s module: the outermost of the consecutive frames that

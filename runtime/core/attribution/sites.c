@@ -109,6 +109,12 @@ function_describe(Frame *frame, PyObject *bytecode, Text *path)
         found.module = text_from_utf8("__main__", 8);
     }
     *path = text_from_object(lookup_item(frame->f_globals, module_file_key));
+    PyObject *marker = marker_of(code);
+    /* cloudpickle renames the file of a function that it sends to a worker. Only code that was compiled from
+     * the module's own file has a marker. */
+    if (marker && *path && !strcmp(text_utf8(found.file), "<dynamic-code>")) {
+        found.file = *path;
+    }
     const char *file = text_utf8(found.file);
     bool generated = *file == '<' && strncmp(file, "<frozen ", 8);
     if (*path || !generated) {
@@ -120,7 +126,6 @@ function_describe(Frame *frame, PyObject *bytecode, Text *path)
         found.name = text_from_object(frame_function(frame)->func_qualname);
     }
 
-    PyObject *marker = marker_of(code);
     found.flags = marker_flags(marker);
     uint64_t hash =
         hash_mix(hash_mix(hash_mix(found.module, (uint64_t)found.name << 32), found.file), found.first_line);

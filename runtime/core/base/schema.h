@@ -210,6 +210,7 @@
 
 #define MODULE_NAME "_aprof.runtime._core"
 #define IMPORT_LINK " > " /* joins the modules of an import's chain */
+#define CALL_LINK "()"    /* follows a module that was called, and not being imported */
 
 /* The steps of holder paths that reports treat specially. Profiles store these strings, so profile/holders.py
  * has them too, and a test compares the two lists. */

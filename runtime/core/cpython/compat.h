@@ -463,8 +463,8 @@ frame_is_dying(Frame *frame)
 #endif
 }
 
-/* Marks are bits that the core sets in a running frame, and that Python clears before the frame can have other
- * callers. Not every frame can take one, and Python may clear them sooner.
+/* Marks are bits that the core sets in a running frame, and that Python clears before the frame can have
+ * other callers. Not every frame can take one, and Python may clear them sooner.
  *
  * From 3.14 they are in `visited`, a hint for the collector that is zeroed in each new frame, but not when a
  * generator resumes. Before, they are in `stacktop`, which is -1 while the frame runs or calls C code. Python

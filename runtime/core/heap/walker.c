@@ -108,8 +108,8 @@ copy_row_facts(void)
 {
     RowFacts *facts = pool_alloc(NULL, rows.all.count * sizeof *facts);
     for (RowId id = 1; facts && id < rows.all.count; id++) {
-        facts[id] =
-            (RowFacts){ROW(id)->context, exported_under(id), ROW(id)->kind, ROW(id)->context->key.tags.imports};
+        facts[id] = (RowFacts){ROW(id)->context, exported_under(id), ROW(id)->kind,
+                               ROW(id)->context->key.tags.imports};
     }
     return facts;
 }
@@ -335,8 +335,9 @@ export_entries(const WalkResult *shared)
                                    .type = result_text(shared->texts + entry->type),
                                    .row = PyLong_FromLongLong(entry->row),
                                    .stack = result_text(shared->texts + entry->stack),
-.sample = PyLong_FromLongLong(entry->sample), .sample_weight = PyLong_FromLongLong(entry->sample_weight),
-.count = PyLong_FromLongLong(entry->count),
+                                   .sample = PyLong_FromLongLong(entry->sample),
+                                   .sample_weight = PyLong_FromLongLong(entry->sample_weight),
+                                   .count = PyLong_FromLongLong(entry->count),
                                    .bytes = PyLong_FromLongLong(entry->bytes), PAGE_FIGURES(EXPORT_FIGURE)));
     }
     Py_XDECREF(paths);

@@ -33,7 +33,8 @@ HOT bool
 fast_path_is_open(void)
 {
     return LIKELY(under_one_gil() && *PEEK(fast_path.running_thread) == fast_path.thread &&
-                  !fast_path.thread->tracing && fast_path.thread->context_ver == fast_path.context_version && !dict_keys_await_reuse(interpreter.main));
+                  !fast_path.thread->tracing && fast_path.thread->context_ver == fast_path.context_version &&
+                  !dict_keys_await_reuse(interpreter.main));
 }
 
 /* The running frame, or NULL if the fast path is closed. */
@@ -136,8 +137,8 @@ object_malloc_general(size_t size)
     Frame *frame = fast_path_frame();
     const void *instruction = frame ? frame_instruction(frame) : NULL;
     Requester requester = requester_of(frame, context);
-    PredictionPair *pair =
-        requester.address == context ? predictions_in(context, instruction, size) : predictions_at(requester, size);
+    PredictionPair *pair = requester.address == context ? predictions_in(context, instruction, size)
+                                                        : predictions_at(requester, size);
     const Prediction *prediction = prediction_in(pair, requester, size);
     if (LIKELY(prediction)) {
         return allocate_predicted(prediction, size);
@@ -155,7 +156,8 @@ object_malloc_general(size_t size)
 HOT const Prediction *
 prediction_by_context(const Context *context, const Frame *frame, size_t size)
 {
-    return prediction_in(predictions_in(context, frame_instruction(frame), size), requester_by_context(context), size);
+    return prediction_in(predictions_in(context, frame_instruction(frame), size),
+                         requester_by_context(context), size);
 }
 
 static OUTLINED void *
@@ -179,13 +181,15 @@ object_malloc_for_caller(size_t size, Frame *frame)
 HOT bool
 is_ready_for(const Prediction *prediction, size_t size)
 {
-    return commit_pending_fast() && (!detail.is_sampled || passes_unsampled(ROW(prediction->row)->context, size));
+    return commit_pending_fast() &&
+           (!detail.is_sampled || passes_unsampled(ROW(prediction->row)->context, size));
 }
 
 HOT void *
 allocate_if_ready(const Prediction *prediction, size_t size)
 {
-    return LIKELY(prediction && is_ready_for(prediction, size)) ? allocate_predicted(prediction, size) : object_malloc_general(size);
+    return LIKELY(prediction && is_ready_for(prediction, size)) ? allocate_predicted(prediction, size)
+                                                                : object_malloc_general(size);
 }
 
 static OUTLINED void *
@@ -261,7 +265,8 @@ memory_malloc_general(size_t size)
 HOT void *
 buffer_in(Context *context, size_t size)
 {
-    bool is_ready = context->buffer >= rows.first_open && !context->blocks_to_trace && commit_pending_fast() && passes_unsampled(context, size);
+    bool is_ready = context->buffer >= rows.first_open && !context->blocks_to_trace &&
+                    commit_pending_fast() && passes_unsampled(context, size);
     return LIKELY(is_ready) ? buffer_in_row(context->buffer, size) : memory_malloc_general(size);
 }
 
@@ -297,7 +302,8 @@ memory_malloc_in_library(size_t size, Frame *frame)
     if (UNLIKELY(!prediction)) {
         return memory_malloc_unpredicted(size, frame, requester);
     }
-    return LIKELY(is_ready_for(prediction, size)) ? buffer_in_row(prediction->row, size) : memory_malloc_general(size);
+    return LIKELY(is_ready_for(prediction, size)) ? buffer_in_row(prediction->row, size)
+                                                  : memory_malloc_general(size);
 }
 
 static OUTLINED void *

@@ -125,8 +125,9 @@ check_prediction(const Prediction *prediction)
         ASSERT(type_is_known(type) && type_name(type) == row->type);
     }
     const CachedSite *cached = site_cache_slot(prediction->requester.address);
-    ASSERT(cached->instruction != prediction->requester.address || prediction->requester.circumstances || !cached->context ||
-           cached->context == row->context || !tags_are_equal(cached->context->key.tags, (Tags){0}));
+    ASSERT(cached->instruction != prediction->requester.address || prediction->requester.circumstances ||
+           !cached->context || cached->context == row->context ||
+           !tags_are_equal(cached->context->key.tags, (Tags){0}));
 }
 
 void

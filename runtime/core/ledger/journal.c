@@ -239,15 +239,16 @@ journal_note_row(RowId id)
     }
     ContextKey key = ROW(id)->context->key;
     Text type = ROW(id)->type;
-    log_text(type), log_text(key.via), log_text(key.package), log_text(key.tags.thread), log_text(key.tags.imports);
+    log_text(type), log_text(key.via), log_text(key.package), log_text(key.tags.thread),
+        log_text(key.tags.imports);
     journal_note_site(key.site);
     log_stack(key.stack), log_stack(key.callees);
     if (is_new(LABEL, key.tags.label)) {
         const char *json = label_as_json(key.tags.label);
         LOG(LABEL, json, strlen(json), key.tags.label);
     }
-    LOG(ROW, NULL, 0, id, key.site->id, type, key.via, key.tags.thread, key.stack, key.tags.label, key.tags.imports,
-        key.cause, key.package, key.callees);
+    LOG(ROW, NULL, 0, id, key.site->id, type, key.via, key.tags.thread, key.stack, key.tags.label,
+        key.tags.imports, key.cause, key.package, key.callees);
     if (journal) {
         journal->is_cut_short |= memory_exhausted;
     }

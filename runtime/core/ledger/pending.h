@@ -19,8 +19,8 @@ void commit_pending_if_typed(void); /* for callers that may run before the heade
 bool pending_is_trusted(void);
 void pending_trust_allocator(void); /* call it when allocations are known to reach the hooks */
 
-/* Makes a block pending that has no prediction. Unless `requester` is all zeros, committing the block stores a new
- * prediction in `pair`. */
+/* Makes a block pending that has no prediction. Unless `requester` is all zeros, committing the block stores
+ * a new prediction in `pair`. */
 void make_pending_unpredicted(void *block, size_t size, Context *context, Requester requester,
                               PredictionPair *pair);
 

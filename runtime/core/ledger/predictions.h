@@ -9,8 +9,8 @@
 #include "attribution/frame_notes.h"
 #include "ledger/types.h"
 
-/* What decides a block's context. That is the running instruction with its circumstances, if those suffice, and
- * otherwise the context itself. */
+/* What decides a block's context. That is the running instruction with its circumstances, if those suffice,
+ * and otherwise the context itself. */
 typedef struct {
     const void *address; /* of either; NULL once a prediction is invalidated */
     uint64_t circumstances;
@@ -25,8 +25,8 @@ typedef struct Prediction {
     RowId row;
 } Prediction;
 
-/* Added to a requester's circumstances, this makes its prediction one for buffers of any size. That has only a
- * row. */
+/* Added to a requester's circumstances, this makes its prediction one for buffers of any size. That has only
+ * a row. */
 #define FOR_BUFFERS ((uint64_t)1 << 63)
 
 /* Two predictions in one cache line, the newer first. A single call often makes two types of the same size,
@@ -96,12 +96,13 @@ requester_by_context(const Context *context)
     return (Requester){context, 0};
 }
 
-/* The multipliers spread one instruction's sizes and circumstances over the table, away from the entries of the
- * neighbouring instructions. */
+/* The multipliers spread one instruction's sizes and circumstances over the table, away from the entries of
+ * the neighbouring instructions. */
 HOT PredictionPair *
 predictions_at(Requester requester, size_t size)
 {
-    uint32_t mixed = (uintptr_t)requester.address + size * 2474 + (requester.circumstances * 0x9e3779b97f4a7c15 >> 48);
+    uint32_t mixed =
+        (uintptr_t)requester.address + size * 2474 + (requester.circumstances * 0x9e3779b97f4a7c15 >> 48);
     return &predictions[mixed / 2 % PREDICTION_PAIRS];
 }
 
@@ -159,7 +160,8 @@ matching_prediction(const Prediction *prediction, const void *block)
         return prediction;
     }
     const Prediction *older = &pair_of(prediction)->second;
-    bool applies = prediction->requester.address && prediction_is_for(older, prediction->requester, prediction->size);
+    bool applies =
+        prediction->requester.address && prediction_is_for(older, prediction->requester, prediction->size);
     return applies && prediction_matches(older, block) ? older : NULL;
 }
 

@@ -17,14 +17,15 @@ typedef struct {
 /* Estimates of what one stack added to one row. Only their proportions within the row are used.
  * `peak` is of the moment when most was alive by the samples, and decides which stacks are kept. */
 #define SAMPLE_WEIGHTS(X) \
-    X(count) X(bytes) X(live_count) X(live_bytes) X(untouched_bytes) X(peak) X(heap_peak) X(own_peak) X(joint_peak)
+    X(count)              \
+    X(bytes) X(live_count) X(live_bytes) X(untouched_bytes) X(peak) X(heap_peak) X(own_peak) X(joint_peak)
 #define AS_WEIGHT(name) int64_t name;
 
 typedef struct {
     RowId row;
     NodeId node;
     uint16_t depth, callees; /* how many frames it has, and how many of those are below the row's site */
-    uint32_t is_pinned;      /* it is never dropped, so that rows with no sample have a stack to fall back on */
+    uint32_t is_pinned; /* it is never dropped, so that rows with no sample have a stack to fall back on */
     SAMPLE_WEIGHTS(AS_WEIGHT)
 } SampledStack;
 
@@ -49,7 +50,7 @@ sampled_stacks(SampleTable *table)
     return (SampledStack *)(sample_nodes(table) + table->node_room);
 }
 
-#define EACH_SAMPLED_STACK(stack)                                                     \
+#define EACH_SAMPLED_STACK(stack)                                                  \
     for (SampledStack *stack = sample_table ? sampled_stacks(sample_table) : NULL; \
          stack && stack < sampled_stacks(sample_table) + sample_table->stack_count; stack++)
 

@@ -57,7 +57,8 @@ gap_for(const Context *context)
     int64_t widening = countdown->taken / (Py_MAX(countdown->alive, 0) + 1) / SAMPLES_PER_SURVIVOR;
     int64_t for_survivors = Py_MAX(sums.live_bytes / SAMPLES_OF_LIVE, LEAST_GAP_FOR_SURVIVORS) *
                             Py_MIN(Py_MAX(widening, 1), MOST_WIDENING);
-    int64_t gap = Py_MIN(Py_MAX(sums.bytes / SAMPLES_OF_ALLOCATED, LEAST_GAP), Py_MIN(for_survivors, WIDEST_GAP));
+    int64_t gap =
+        Py_MIN(Py_MAX(sums.bytes / SAMPLES_OF_ALLOCATED, LEAST_GAP), Py_MIN(for_survivors, WIDEST_GAP));
     /* A power of two, so that a few more bytes in one context seldom move the samples of the others. */
     return context->key.tags.imports ? GAP_OF_IMPORTS : 1u << (63 - __builtin_clzll(gap));
 }
@@ -202,7 +203,8 @@ samples_note_request(void *block, size_t size, size_t added, Context *context)
         sample_table->took_over |= !detail.wants_samples;
         requested.block = block;
         requested.stack.is_pinned = is_first || context->key.tags.imports;
-        requested.weights = (SampledBlock){0, weight, weight * COUNT_UNIT / size, (double)weight * added / size};
+        requested.weights =
+            (SampledBlock){0, weight, weight * COUNT_UNIT / size, (double)weight * added / size};
     }
 }
 
@@ -316,7 +318,8 @@ void
 samples_take_over_if_due(void)
 {
     if (UNLIKELY(stack_room.used > stack_room.allowed)) {
-        stack_room.allowed = Py_MAX(stack_room.allowed, LEAST_ROOM_FOR_STACKS + heap_size() / HEAP_BYTES_PER_STACK_UNIT);
+        stack_room.allowed =
+            Py_MAX(stack_room.allowed, LEAST_ROOM_FOR_STACKS + heap_size() / HEAP_BYTES_PER_STACK_UNIT);
         if (stack_room.used > stack_room.allowed && !stack_room.has_run_out) {
             stack_room.has_run_out = true;
             contexts_choose_method();
@@ -328,7 +331,8 @@ void
 samples_keep_names(void)
 {
     for (NodeId id = 1; sample_table && id < sample_table->node_count; id++) {
-        usage_add_weight(&site_with_id(sample_nodes(sample_table)[id].site)->function->usage, FUNCTION_NAME, 0, true);
+        usage_add_weight(&site_with_id(sample_nodes(sample_table)[id].site)->function->usage, FUNCTION_NAME,
+                         0, true);
     }
 }
 

@@ -54,7 +54,14 @@ export interface Dataset {
   /** A path is a site below a parent path, which has a lower index, or is -1. */
   paths: { parent: number[]; site: number[]; folded: number[] };
   /** A row's paths go on below its site if library code was running there. */
-  rows: { site: number[]; path: number[]; foldedPath: number[]; importing: number[]; estimated: number[] };
+  rows: {
+    site: number[];
+    path: number[];
+    foldedPath: number[];
+    importing: number[];
+    estimated: number[];
+    sampled: number[];
+  };
   values: Record<string, number[] | undefined>;
   dimensions: Dimension[];
   /** Row n has the points from `start[n]` up to `start[n + 1]`. `live` is a change. */

@@ -88,7 +88,8 @@ function addRow(branch: Branch, scene: Scene, row: number): void {
   const value = scene.unit.values[row];
   branch.value += value;
   branch.width += Math.abs(value);
-  branch.isEstimate ||= value !== 0 && scene.dataset.rows.estimated[row] === 1;
+  const { estimated, sampled } = scene.dataset.rows;
+  branch.isEstimate ||= value !== 0 && (estimated[row] === 1 || sampled[row] === 1);
 }
 
 export function topDown(scene: Scene): Branch {

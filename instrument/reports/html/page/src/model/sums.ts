@@ -32,7 +32,9 @@ const keysIn = oncePer(({ rows, paths }: Dataset) => ({
     outermostKeys(paths.parent, (path) => of[paths.site[path]], count),
   ),
 }));
-const hasEstimates = oncePer((dataset: Dataset) => dataset.rows.estimated.includes(1));
+const hasEstimates = oncePer(
+  (dataset: Dataset) => dataset.rows.estimated.includes(1) || dataset.rows.sampled.includes(1),
+);
 
 export const rowKeys = (dataset: Dataset, keys: SiteKeys): Numbers => keysIn(dataset).ofRows(keys);
 
@@ -42,15 +44,16 @@ export function sumRows(
   keys: Numbers,
   count: number,
   rowValues = scene.unit.values,
+  isByCallers = false,
 ): Sum {
   const { reasons } = scene;
-  const { estimated } = scene.dataset.rows;
+  const { estimated, sampled } = scene.dataset.rows;
   const values = new Float64Array(count);
   const estimates = new Uint8Array(count);
   for (let row = 0; row < reasons.length; row++) {
     if (reasons[row] & ~overlooked || !rowValues[row]) continue;
     values[keys[row]] += rowValues[row];
-    if (estimated[row]) estimates[keys[row]] = 1;
+    if (estimated[row] || (isByCallers && sampled[row])) estimates[keys[row]] = 1;
   }
   return { values, estimates };
 }
@@ -85,7 +88,7 @@ export function sumTree(
   nodeOf: Numbers,
   rowValues = scene.unit.values,
 ): Sum {
-  const { values, estimates } = sumRows(scene, overlooked, nodeOf, parent.length, rowValues);
+  const { values, estimates } = sumRows(scene, overlooked, nodeOf, parent.length, rowValues, true);
   return {
     values: sumUpward(parent, values),
     estimates: hasEstimates(scene.dataset) ? sumUpward(parent, new Float64Array(estimates)) : estimates,

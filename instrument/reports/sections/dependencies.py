@@ -1,0 +1,43 @@
+"""The table of what importing each package keeps."""
+
+from ...analysis.dependencies import Dependency, dependencies
+from ...analysis.grouping import limited
+from ...analysis.view import View
+from ...runtime.profile import Place, Profile
+from ..formatting import location
+from ..writer import DIM, NAME, Line, Size, Word, Writer
+
+#: Without --top, this many lines leave room on the screen for the start of the next table.
+_LINES = 12
+
+
+def _words(dependency: Dependency) -> list[Word]:
+    words: list[Word] = [(dependency.package, NAME)]
+    if importer := dependency.importer:
+        name = location(importer) if isinstance(importer, Place) else importer
+        asked = "" if dependency.module == dependency.package else f"as {dependency.module}, "
+        words.append((f"{asked}by {name}", DIM))
+    return words
+
+
+def write(out: Writer, profile: Profile, view: View) -> None:
+    if not (found := dependencies(profile.rows, view)):
+        return
+    whole = sum(one.own_bytes for one in found)
+    shown = [
+        one
+        for one in limited(found, view.top, _LINES)
+        if view.top is not None or one.total_bytes >= whole / 100
+    ]
+    lines = [
+        Line(
+            [Size(one.own_bytes, one.is_own_estimate), Size(one.total_bytes, one.is_total_estimate)],
+            _words(one),
+        )
+        for one in shown
+    ]
+    if rest := found[len(shown) :]:
+        size = Size(sum(one.own_bytes for one in rest), any(one.is_own_estimate for one in rest))
+        lines.append(out.more_line([size, ""], len(rest)))
+    lines.append(Line([Size(whole, any(one.is_own_estimate for one in found)), ""], [("total", NAME)], NAME))
+    out.table(["Keeps", "With its imports", "Package, and who imported it"], lines)
