@@ -1,9 +1,9 @@
 """The C core. core/base/schema.h defines and explains the constants and the fields."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextvars import ContextVar
 from types import CodeType, FunctionType
-from typing import Any, Final, TypeVar, final
+from typing import Any, Final, Protocol, TypeVar, final, type_check_only
 
 from .counting.tracing import CallListener
 from .profile.rows import Place
@@ -60,6 +60,11 @@ class LedgerRow:
     joint_resident: int
     joint_resident_count: int
 
+@type_check_only
+class LedgerRows(Collection[LedgerRow], Protocol):
+    def pieces(self, size: int, /) -> Iterator[dict[str, tuple[Any, ...]]]:
+        """Yields the rows this many at a time, as a tuple for each field."""
+
 @final
 class SeriesChange:
     row: int
@@ -75,7 +80,7 @@ class GenerationPauses:
 
 @final
 class Readout:
-    rows: Collection[LedgerRow]
+    rows: LedgerRows
     timeline: Collection[SeriesChange]
     timeline_step_ns: int
     heap: Collection[SeriesChange]

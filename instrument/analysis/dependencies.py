@@ -37,9 +37,9 @@ def _line_that_began(rows: Iterable[Row]) -> Place | None:
 
 
 def dependencies(rows: Iterable[Row], view: View) -> list[Dependency]:
-    """Takes rows that have been through `select`. Returns the packages, by what they keep with their imports."""
+    """Takes rows that have been through `select`. Returns the packages, heaviest first."""
     field = "live_bytes" if view.measure == "allocated" else "bytes"
-    own, whole, estimated_own, estimated_whole = Counter[str](), Counter[str](), set(), set()
+    own, whole, estimated_own, estimated_whole = Counter[str](), Counter[str](), set[str](), set[str]()
     requests = defaultdict[str, Counter[tuple[str | Place | None, str]]](Counter)
     for chain, of_chain in sorted_into(
         (row for row in rows if row.import_chain), lambda r: r.import_chain

@@ -18,7 +18,7 @@ def type_name(row: Row) -> str:
 
 
 def package_name(row: Row) -> str:
-    """What did the allocating: an import, a C library, a package that the site called into, or the site's own."""
+    """What did the allocating: an import, a C library, a package that the site called, or the site's own."""
     if row.import_chain:
         return row.import_chain.rpartition(IMPORT_LINK)[2].partition(".")[0]
     return (row.library or row.package or row.via or row.module).partition(".")[0] or row.function

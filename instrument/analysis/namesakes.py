@@ -2,10 +2,9 @@
 
 import os
 from collections import defaultdict
-from dataclasses import replace
 from itertools import takewhile
 
-from ..runtime.profile import Profile
+from ..runtime.profile import Profile, replace
 from ..runtime.profile.relocation import Relocation
 
 
@@ -42,7 +41,7 @@ def with_namesakes_marked(profile: Profile) -> Profile:
     relocation = Relocation(lambda module, file: namesakes.get(file))
 
     def marked(one: Profile) -> Profile:
-        rows, parts = tuple(relocation.rows(one.rows)), tuple(map(marked, one.parts))
+        rows, parts = relocation.columns(one.columns), tuple(map(marked, one.parts))
         return replace(one, rows=rows, heaps=relocation.heaps(one.heaps), parts=parts)
 
     return marked(profile)

@@ -115,8 +115,8 @@ def native_option() -> click.Option:
 
 def stack_option(default: str | None = None) -> click.Option:
     help = (
-        "Record callers: `sampled` for whole stacks of a sample of the bytes, or for each allocation N frames "
-        f"or `all`. The default is {default or 'none'}."
+        "Record callers: `sampled` for whole stacks of a sample of the bytes, or for each allocation N "
+        f"frames or `all`. The default is {default or 'none'}."
     )
     depth, complete = Checked("n", parameters.stack_depth), click.Choice(["sampled", "all"]).shell_complete
     return option("--stack", type=depth, default=default, shell_complete=complete, help=help)

@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from enum import Enum, auto
 
 from ..analysis.view import View
@@ -12,7 +11,7 @@ from ..runtime.counting.journaling import share
 from ..runtime.platform.locks import directory_locked
 from ..runtime.processes.recovery import UNFINISHED, is_in_use, spool_of
 from ..runtime.processes.spool_writer import POINTED_TO, SpoolWriter, remove_dead_spools, temporary_name
-from ..runtime.profile import Profile
+from ..runtime.profile import Profile, replace
 from ..runtime.storage import file as storage
 from ..runtime.storage.pointer import Pointer
 from ..runtime.system import debug

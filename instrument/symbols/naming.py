@@ -1,10 +1,10 @@
 """Names a profile's native frames. That waits until it is saved or shown, so the program is not disturbed."""
 
 from collections import defaultdict
-from dataclasses import replace
 from itertools import chain
 
-from ..runtime.profile import Place, Profile, Row
+from ..runtime.profile import Place, Profile, replace
+from ..runtime.profile.columns import Columns, distinct_objects
 from ..runtime.profile.native_frames import File, file_of, is_unnamed, named_frame
 from ..runtime.profile.relocation import Replacement
 from ..runtime.profile.rows import NATIVE_FILE
@@ -13,15 +13,10 @@ from ..runtime.profile.rows import NATIVE_FILE
 _symbols: defaultdict[File, dict[int, str | None]] = defaultdict(dict)
 
 
-def _has_native_frames(row: Row) -> bool:
-    return bool(row.callees) and row.callees[0].file == NATIVE_FILE
-
-
 def _unnamed_frames(profile: Profile) -> set[Place]:
-    rows = chain(profile.rows, profile.origins(), *(part.rows for part in profile.parts))
-    stacks = {id(row.callees): row.callees for row in rows if _has_native_frames(row)}
-    frames = {id(place): place for stack in stacks.values() for place in stack}
-    return set(filter(is_unnamed, frames.values()))
+    tables = (profile.columns, Columns.of(profile.origins()), *(part.columns for part in profile.parts))
+    stacks = (stack for rows in tables for stack in rows.stacks("callees") if stack[0].file == NATIVE_FILE)
+    return set(filter(is_unnamed, distinct_objects(chain(*stacks)).values()))
 
 
 def _names(frames: set[Place]) -> dict[Place, Place]:
@@ -45,11 +40,10 @@ def _names(frames: set[Place]) -> dict[Place, Place]:
 def with_native_names(profile: Profile) -> Profile:
     if not (frames := _unnamed_frames(profile)) or not (names := _names(frames)):
         return profile
-    naming = Replacement(lambda place: names.get(place, place), is_unnamed)
+    naming = Replacement(lambda place: names.get(place, place))
 
     def named(one: Profile) -> Profile:
-        rows = tuple(naming.row(row) if _has_native_frames(row) else row for row in one.rows)
-        parts = tuple(map(named, one.parts))
+        rows, parts = naming.columns(one.columns, ["callees"]), tuple(map(named, one.parts))
         return replace(one, rows=rows, heaps=naming.heaps(one.heaps), parts=parts)
 
     return named(profile)

@@ -1,7 +1,7 @@
 """The sampler's Python side; core/time/sampler.c takes the samples."""
 
 from .. import _core
-from ..profile import Code, Profile, Row
+from ..profile import Code, Columns, Profile, Row
 from ..readout.ledger import OUT_OF_MEMORY, overflow_notes
 from ..system.errors import AprofError
 from . import lifecycle
@@ -46,7 +46,7 @@ class Sampler(UntilExit):
             )
             for row in _core.read_sampler()
         )
-        notes = [*map(Code.METHOD.note, (self._note, _BIAS)), *overflow_notes(rows)]
+        notes = [*map(Code.METHOD.note, (self._note, _BIAS)), *overflow_notes(Columns.of(rows))]
         if _core.ran_out_of_memory():
             notes.append(OUT_OF_MEMORY)
         header = self._clock.header()

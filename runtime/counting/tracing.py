@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from .. import _core
-from ..profile import Code, Place, Profile, Row
+from ..profile import Code, Columns, Place, Profile, Row
 from ..readout.ledger import gaps, overflow_notes
 from ..system import debug
 from ..system.errors import AprofError, warn
@@ -144,7 +144,7 @@ class Tracer(UntilExit):
         )
         readout = _core.read_ledger(2**31)  # from past the last row, since only the gaps are wanted
         failures = self._listener.failures.values() if self._listener else ()
-        notes = [_WALL_TIME, *overflow_notes(rows), *(gaps(readout) if readout else ())]
+        notes = [_WALL_TIME, *overflow_notes(Columns.of(rows)), *(gaps(readout) if readout else ())]
         notes += map(Code.ANNOTATOR_FAILED.note, failures)
         if traced.too_deep:
             notes.append(_TOO_DEEP)

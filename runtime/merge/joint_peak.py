@@ -1,10 +1,11 @@
 """Chooses what each process of a launched program adds to its peak. The core's family.h finds that moment."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from enum import Enum, auto
+from itertools import compress
+from operator import sub
 
-from ..profile import Memory, Profile, Row
+from ..profile import ROW_KINDS, Memory, Profile, replace
 
 #: A process with less than this is too small to tell, from the joint footprint, whether it was running.
 _NOISE = 4_000_000
@@ -52,23 +53,21 @@ def with_share(profile: Profile, share: Share, peak: Memory) -> Profile:
     """Returns a process's profile with that share in its joint figures. `peak` is a record of that moment."""
     record = next(iter(profile.memory), Memory())  # a running process's files may have changed meanwhile
 
-    def at_peak(row: Row) -> Row:
-        if share is Share.OWN:
-            return row._replace(
-                joint_resident=row.peak_resident, joint_resident_count=row.peak_resident_count
-            )
-        size = max(row.live_bytes - row.untouched_bytes, 0)
-        return row._replace(joint_resident=size, joint_resident_count=row.live_count)
-
     if share is Share.JOINT:
         return replace(profile, memory=(record._replace(is_joint=True),))
-    rows = tuple(map(at_peak, profile.rows))
+    rows = profile.columns
     if share is Share.OWN:
+        rows = rows.changed(
+            joint_resident=rows["peak_resident"], joint_resident_count=rows["peak_resident_count"]
+        )
         record = record._replace(joint=record.peak, joint_ns=0, joint_footprint=0)
     else:
-        python = sum(row.joint_resident for row in rows if not row.is_native)
-        other = sum(row.joint_resident for row in rows if row.estimated)
-        malloc = sum(row.joint_resident for row in rows) - python - other
+        sizes = [max(size, 0) for size in map(sub, rows["live_bytes"], rows["untouched_bytes"])]
+        rows = rows.changed(joint_resident=sizes, joint_resident_count=rows["live_count"])
+        kinds = [ROW_KINDS[name] for name in rows["kind"]]
+        python = sum(compress(sizes, (not kind.is_native for kind in kinds)))
+        other = sum(compress(sizes, (kind.is_estimate for kind in kinds)))
+        malloc = sum(sizes) - python - other
         joint = record.end._replace(
             python=python, malloc=malloc, other=other if record.native else record.end.other
         )

@@ -5,21 +5,20 @@ that hold the most keep all their rows, and the others an outline with exact tot
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from heapq import nlargest
 
-from ..profile import Code, Profile, Row
+from ..profile import Code, Columns, Profile, replace
+from ..profile.rows import PEAK_FIELDS
 from .reducing import in_outline
-from .row_table import without_peaks
 
 #: These bound a sum's size, however many workers a server has been through. The rows are of all whole parts.
 MAX_ROWS, MAX_PARTS = 50_000, 1024
 
 
-def as_part(profile: Profile, rows: Iterable[Row]) -> Profile:
+def as_part(profile: Profile, rows: Columns) -> Profile:
     memory = tuple(record._replace(timeline=()) for record in profile.memory[:MAX_PARTS])
     notes = tuple(note for note in profile.notes if note.code == Code.OUTLINE)
-    return replace(profile, rows=tuple(rows), sources={}, heaps=(), parts=(), memory=memory, notes=notes)
+    return replace(profile, rows=rows, sources={}, heaps=(), parts=(), memory=memory, notes=notes)
 
 
 def is_whole(part: Profile) -> bool:
@@ -42,11 +41,12 @@ def collecting_share(profile: Profile) -> float:
 
 
 def _size(part: Profile) -> tuple[int, int]:
-    return sum(row.live_bytes for row in part.rows), sum(row.bytes + row.nanoseconds for row in part.rows)
+    rows = part.columns
+    return rows.total("live_bytes"), rows.total("bytes") + rows.total("nanoseconds")
 
 
 def _peak(part: Profile) -> int:
-    return sum(row.peak_resident for row in part.rows)
+    return part.columns.total("peak_resident")
 
 
 class Parts:
@@ -58,10 +58,10 @@ class Parts:
 
     def add(self, part: Profile) -> None:
         self._whole.append((_size(part), part))
-        self._whole_rows += len(part.rows)
+        self._whole_rows += len(part.columns)
         while self._whole_rows > MAX_ROWS or len(self._whole) > MAX_PARTS // 4:
             _, lightest = self._whole.pop(min(range(len(self._whole)), key=lambda i: self._whole[i][0]))
-            self._whole_rows -= len(lightest.rows)
+            self._whole_rows -= len(lightest.columns)
             self._outlines.append(in_outline(lightest))
         if len(self._outlines) > MAX_PARTS * 3 // 4:
             self._add_up_the_ordinary()
@@ -73,11 +73,11 @@ class Parts:
         notable = {id(part): part for parts in leaders for part in parts}
         # Peaks from different times have no sum, so that part gets only their share of the joint peak.
         others = self._add_up(
-            part if is_in_peak(part) else replace(part, rows=tuple(without_peaks(part.rows)))
+            part if is_in_peak(part) else replace(part, rows=part.columns.without(PEAK_FIELDS))
             for part in self._outlines
             if id(part) not in notable
         )
-        self._outlines = [*notable.values(), in_outline(as_part(replace(others, memory=()), others.rows))]
+        self._outlines = [*notable.values(), in_outline(as_part(replace(others, memory=()), others.columns))]
 
     def copy(self) -> "Parts":
         twin = Parts(self._add_up)

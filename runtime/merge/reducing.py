@@ -3,11 +3,22 @@
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from heapq import nlargest
 from operator import attrgetter
 
-from ..profile import OVERFLOW, PROFILE_KINDS, ROW_KINDS, Code, Memory, Note, Place, Profile, Row, statistics
+from ..profile import (
+    OVERFLOW,
+    PROFILE_KINDS,
+    ROW_KINDS,
+    Code,
+    Memory,
+    Note,
+    Place,
+    Profile,
+    Row,
+    replace,
+    statistics,
+)
 from ..profile.holders import GARBAGE_GROUP, OWN_GROUP, RESIDENT_GROUP, Holder, Walk, summed
 from ..profile.stacks import OncePerStack, Stack
 from .memory_sums import side_by_side, thinned

@@ -10,14 +10,13 @@ import io
 import json
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from enum import Enum, StrEnum, auto
 from functools import partial
 from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
-from ..profile import Code, Memory, Note, Profile
+from ..profile import Code, Memory, Note, Profile, replace
 from ..profile.rows import HEAP_PEAK, OWN_PEAK
 from ..system import debug
 from ..system.errors import AprofError
@@ -128,7 +127,7 @@ def _span_of(profile: Profile, until_ns: int = 0) -> _Span:
     started_ns = min([profile.started_ns, *starts])
     ended_ns = max([profile.started_ns + round(profile.elapsed * 1e9), until_ns, *ends])
     # A file of version 1 has no record of the footprint.
-    peak = sum(record.peak.footprint for record in profile.memory) or sum(r.peak_bytes for r in profile.rows)
+    peak = sum(record.peak.footprint for record in profile.memory) or profile.columns.total("peak_bytes")
     record = profile.memory[0]._replace(ended_ns=ended_ns, timeline=()) if len(profile.memory) == 1 else None
     return _Span(started_ns, ended_ns, peak, record)
 
@@ -274,7 +273,7 @@ class Roster:
             with contextlib.suppress(AprofError, OSError):  # `_add_to` reports it
                 profile = self._entries[key].unpacked()
                 self._entries[key] = self._entries[key]._replace(counts=profile)
-                rows += len(profile.rows) + _ROWS_OF_HEADER + sum(len(part.rows) for part in profile.parts)
+                rows += _ROWS_OF_HEADER + sum(len(one.columns) for one in (profile, *profile.parts))
 
     def _sum_of_peaks(self, spans: dict[str, list[_Span]]) -> Profile:
         moment, total = next(iter(_peak_moments(spans.values())), 0), Sum()

@@ -1,22 +1,20 @@
 """Adds up rows. Every sum of rows in aprof is made here."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, compress, islice
-from operator import attrgetter, itemgetter
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress, count, islice, repeat
+from operator import add, eq, itemgetter
 from typing import Any
 
-from ..profile import OncePerStack, Row, Stack
-from ..profile.rows import COUNTERS, JOINT_PEAK, KEY_FIELDS, OWN_PEAK, PEAK_FIELDS, SERIES
+from ..profile import Row, Stack
+from ..profile.columns import Column, Columns, distinct_objects
+from ..profile.rows import COUNTERS, JOINT_PEAK, KEY_FIELDS, OWN_PEAK, SERIES
 from ..profile.series import Series
 
 #: A longer series is thinned, since no screen has more columns to draw it in.
 MAX_POINTS = 1024
 _COUNTERS, _SERIES = (tuple(map(Row._fields.index, names)) for names in (COUNTERS, SERIES))
-_counters_of = itemgetter(*_COUNTERS)
-_STACKS = tuple(map(Row._fields.index, ("stack", "callees")))
-#: Rows are added this many at a time, so that changed copies of them are never all in memory.
-_PIECE = 2048
-_key_without_stacks = itemgetter(*(Row._fields.index(n) for n in KEY_FIELDS if n not in ("stack", "callees")))
+_STACKS = ("stack", "callees")
 
 
 def add_series(*parts: Series) -> Series:
@@ -35,16 +33,6 @@ def add_series(*parts: Series) -> Series:
         step = max(2 * step, 2 * (points[-1][0] - points[0][0]) // MAX_POINTS)
 
 
-def _added(left: Row, right: Any) -> Row:
-    fields: list[Any] = list(left)
-    for at in compress(_COUNTERS, _counters_of(right)):
-        fields[at] += right[at]
-    for at in _SERIES:
-        if right[at]:
-            fields[at] = add_series(fields[at], right[at])
-    return tuple.__new__(Row, fields)
-
-
 def summed_into(key: Row, rows: Sequence[Row]) -> Row:
     """Returns `key` with the summed counters and series of `rows` in place of its own."""
     fields: list[Any] = list(key)
@@ -55,86 +43,92 @@ def summed_into(key: Row, rows: Sequence[Row]) -> Row:
     return tuple.__new__(Row, fields)
 
 
-def without_peaks(rows: Iterable[Row], fields: Sequence[str] = PEAK_FIELDS) -> Iterator[Row]:
-    return _with_figures(rows, dict.fromkeys(fields))
-
-
-def with_joint_peak(rows: Iterable[Row]) -> Iterator[Row]:
+def with_joint_peak(rows: Columns) -> Columns:
     """Puts a process's part in the peak of the whole program in place of its own peak."""
-    return _with_figures(rows, dict(zip(OWN_PEAK, JOINT_PEAK, strict=True)) | dict.fromkeys(JOINT_PEAK))
-
-
-def _with_figures(rows: Iterable[Row], sources: Mapping[str, str | None]) -> Iterator[Row]:
-    """Gives each of some counters the value of another of them, or 0 for None."""
-    changing, zero = attrgetter(*sources), len(Row._fields)
-    names = (sources.get(name, name) for name in Row._fields)
-    rearranged = itemgetter(*(Row._fields.index(name) if name else zero for name in names))
-    return (tuple.__new__(Row, rearranged((*row, 0))) if any(changing(row)) else row for row in rows)
+    return rows.changed(**dict(zip(OWN_PEAK, map(rows.__getitem__, JOINT_PEAK), strict=True))).without(
+        JOINT_PEAK
+    )
 
 
 def merged(rows: Iterable[Row]) -> tuple[Row, ...]:
     """Adds up the rows that have the same key."""
-    return RowTable().plus(rows).rows
+    table = RowTable()
+    table.add(Columns.of(rows))
+    return table.columns().rows()
 
 
-def _hashes(rows: Sequence[Row]) -> Iterator[int]:
-    """Hashes the keys a column at a time. Stacks count by their identity."""
-    stacks = (map(id, map(itemgetter(at), rows)) for at in _STACKS)
-    return map(hash, zip(map(_key_without_stacks, rows), *stacks, strict=True))
+def summed_once_each(rows: Columns, is_wanted: list[bool]) -> Columns:
+    """A leaner `merged` for the wanted rows of one readout, in which equal stacks are the same objects.
 
-
-def _add_rows(rows: list[Row], positions: dict[int, int], added: Sequence[Row]) -> None:
-    """Adds to `rows`, whose `positions` are by the hash of each key, or by a later number if that is taken."""
-    for row, slot in zip(added, _hashes(added), strict=True):
-        while (position := positions.setdefault(slot, len(rows))) < len(rows):
-            other = rows[position]
-            if other.stack is row.stack and other.callees is row.callees:
-                if _key_without_stacks(other) == _key_without_stacks(row):
-                    rows[position] = _added(other, row)
-                    break
-            slot += 1
-        else:
-            rows.append(row)
-
-
-def merged_by_identity(rows: Sequence[Row]) -> list[Row]:
-    """A quicker `merged`, for rows whose equal stacks are the same objects, as those of one readout are."""
-    sums: list[Row] = []
-    _add_rows(sums, {}, rows)
-    return sums
+    Few of those share a key, so only the rows whose keys have the same hash go through a table.
+    """
+    keys = zip(
+        *(map(id, rows.values(n)) if n in _STACKS else rows.values(n) for n in KEY_FIELDS), strict=True
+    )
+    hashes = array("q", compress(map(hash, keys), is_wanted))
+    in_order = sorted(hashes)
+    repeated = set(compress(in_order, map(eq, in_order, islice(in_order, 1, None))))
+    del in_order
+    positions = compress(count(), is_wanted)
+    table, suspects = RowTable(), list(compress(positions, map(repeated.__contains__, hashes)))
+    table.add(rows.taken(suspects))
+    for position in suspects:
+        is_wanted[position] = False
+    return Columns.joined([rows, table.columns()], is_wanted + [True] * len(table))
 
 
 class RowTable:
-    """Rows with distinct keys, in the order in which each key first came. A table never changes."""
+    """A running sum of rows, with each key once, in the order in which the keys first came."""
 
-    def __init__(self, rows: Iterable[Row] = ()) -> None:
-        """The rows must have distinct keys. They are indexed only once more are added."""
-        self.rows = tuple(rows)
-        self._positions: dict[int, int] = {}
-        #: Equal stacks are made one object, whose id then stands in for its hash.
+    def __init__(self, distinct: Columns | None = None) -> None:
+        """It begins with rows whose keys are `distinct`, and indexes those only when more are added."""
+        self._unindexed = distinct
+        self._positions: dict[tuple[Any, ...], int] = {}
+        self._figures: dict[str, list[Any]] = {}
+        #: Equal stacks are made one object, whose id then stands for it in keys.
         self._stacks: dict[Stack, Stack] = {}
 
-    def plus(self, added: Iterable[Row]) -> "RowTable":
-        """Returns a table that also has these rows."""
-        table = RowTable()
-        table._positions, table._stacks = dict(self._positions), dict(self._stacks)
-        rows = list(self.rows) if self._positions else []
-        remaining = iter(added) if self._positions else chain(self.rows, added)
-        shared = OncePerStack(lambda stack: table._stacks.setdefault(stack, stack))
+    def __len__(self) -> int:
+        return len(self._unindexed or self._positions)
 
-        def with_shared_stacks(row: Row) -> Row:
-            stack, callees = shared(row.stack), shared(row.callees)
-            is_same = stack is row.stack and callees is row.callees
-            return row if is_same else row._replace(stack=stack, callees=callees)
+    def copy(self) -> "RowTable":
+        return RowTable(self.columns())
 
-        while piece := list(islice(remaining, _PIECE)):
-            piece = [with_shared_stacks(row) if row.stack or row.callees else row for row in piece]
-            _add_rows(rows, table._positions, piece)
-        table.rows = tuple(rows)
-        return table
+    def _stack_ids(self, column: Column) -> Iterator[int]:
+        ids = {
+            key: id(self._stacks.setdefault(stack, stack)) for key, stack in distinct_objects(column).items()
+        }
+        return map(ids.__getitem__, map(id, column))
 
-    def with_values_of(self, rows: Iterable[Row]) -> "RowTable":
-        """Returns a table of `rows`, which must have the same keys as this one's, in the same order."""
-        table = RowTable(rows)
-        table._positions, table._stacks = self._positions, self._stacks
-        return table
+    def add(self, rows: Columns) -> None:
+        if unindexed := self._unindexed:
+            self._unindexed = None
+            self.add(unindexed)
+        fields = (
+            self._stack_ids(rows[name]) if name in _STACKS else rows.values(name) for name in KEY_FIELDS
+        )
+        known = self._positions
+        positions = list(map(known.setdefault, zip(*fields, strict=True), iter(known.__len__, -1)))
+        for name in (*COUNTERS, *SERIES):
+            if name in self._figures or rows.has(name):
+                sums, column = self._figures.setdefault(name, []), rows[name]
+                sums += repeat(Row._field_defaults[name], len(known) - len(sums))
+                plus: Any = add_series if name in SERIES else add
+                for position, value in compress(zip(positions, column, strict=True), column):
+                    sums[position] = plus(sums[position], value) if sums[position] else value
+
+    def clear_figures(self, names: Sequence[str]) -> None:
+        self._unindexed = self._unindexed and self._unindexed.without(names)
+        self._figures = {name: sums for name, sums in self._figures.items() if name not in names}
+
+    def figures(self, name: str) -> Iterable[Any]:
+        """Returns the sums of one counter or series."""
+        return self._unindexed.values(name) if self._unindexed else self._figures.get(name, ())
+
+    def columns(self) -> Columns:
+        if self._unindexed or not self._positions:
+            return self._unindexed or Columns()
+        given = {name: list(map(itemgetter(at), self._positions)) for at, name in enumerate(KEY_FIELDS)}
+        stacks = distinct_objects(self._stacks)
+        given |= {name: list(map(stacks.__getitem__, given[name])) for name in _STACKS}
+        return Columns(len(self), given | {name: list(sums) for name, sums in self._figures.items()})

@@ -1,18 +1,16 @@
 """Adds profiles up, one at a time, in memory that grows with distinct rows alone."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from itertools import zip_longest
-from operator import attrgetter
 
-from ..profile import Code, Pauses, Profile, Row
-from ..profile.rows import HEAP_PEAK, JOINT_PEAK, OWN_PEAK
+from ..profile import Code, Columns, Pauses, Profile, replace
+from ..profile.rows import HEAP_PEAK, JOINT_PEAK, OWN_PEAK, PEAK_FIELDS
 from ..profile.statistics import summed
 from ..system.errors import OptionError
 from ..system.optional_core import unprofiled
 from .memory_sums import in_turn
 from .parts import Parts, as_part, parts_of
-from .row_table import RowTable, with_joint_peak, without_peaks
+from .row_table import RowTable, with_joint_peak
 from .source_files import SourceFiles
 
 SEVERAL_WINDOWS = Code.SEVERAL_WINDOWS.note(
@@ -38,14 +36,14 @@ def why_not_comparable(left: Profile, right: Profile) -> str | None:
 def _heights_of(window: Profile) -> dict[tuple[str, str], int]:
     """Returns, by the rows' fields for each of a window's peaks, the figure by which windows are compared."""
     return {
-        HEAP_PEAK: sum(map(attrgetter("peak_bytes"), window.rows)),
+        HEAP_PEAK: window.columns.total("peak_bytes"),
         OWN_PEAK: sum(record.peak.footprint for record in window.memory),
         JOINT_PEAK: sum(record.joint_footprint for record in window.memory),
     }
 
 
 class Sum:
-    """A running sum of profiles. A row that needs no change is shared with the profile that it came from."""
+    """A running sum of profiles."""
 
     def __init__(self, keeps_parts: bool = True) -> None:
         self._parts = Parts(added_up) if keeps_parts else None
@@ -61,15 +59,15 @@ class Sum:
         A process that was not running at the joint peak adds nothing to it, and keeps its own in its part.
         """
         relocation = self._files.relocation(profile)
-        rows = relocation.all_rows(profile.rows)
+        rows = relocation.columns(profile.columns)
         if not is_in_peak:
             profile = replace(profile, memory=tuple(m._replace(is_in_peak=False) for m in profile.memory))
         is_joint = not profile.parts and any(record.is_joint for record in profile.memory)
-        in_sum = without_peaks(rows) if not is_in_peak else with_joint_peak(rows) if is_joint else rows
+        in_sum = rows.without(PEAK_FIELDS) if not is_in_peak else with_joint_peak(rows) if is_joint else rows
         self._header = self._add(profile, in_sum)
         if self._parts and profile.processes:
             for part in parts_of(profile):
-                own = relocation.rows(part.rows) if profile.parts else rows
+                own = relocation.columns(part.columns) if profile.parts else rows
                 self._parts.add(as_part(part, own))
 
     def append(self, profile: Profile) -> None:
@@ -78,38 +76,40 @@ class Sum:
         The window's rows must have distinct keys.
         """
         header = self._header or Profile()
-        if profile.rows and any(row.live_bytes for row in self._table.rows):
+        rows = profile.columns
+        if rows and any(self._table.figures("live_bytes")):
             profile = profile.with_notes((*profile.notes, SEVERAL_WINDOWS))
-        rows: Iterable[Row] = profile.rows
         for fields, height in _heights_of(profile).items():
             if height > self._heights.get(fields, -1):
                 self._heights = self._heights | {fields: height}
-                self._table = self._table.with_values_of(without_peaks(self._table.rows, fields))
+                self._table.clear_figures(fields)
             else:
-                rows = without_peaks(rows, fields)
+                rows = rows.without(fields)
         if profile.heap_step and header.pauses:
             # The later window counts collections from zero, so its points move past the earlier ones.
-            noted = max((row.heap[-1][0] for row in self._table.rows if row.heap), default=0)
-            earlier = max(header.pauses[-1].collections, noted)
-            rows = (
-                row._replace(heap=tuple((at + earlier, a, b) for at, a, b in row.heap)) if row.heap else row
-                for row in rows
+            noted = max((heap[-1][0] for heap in self._table.figures("heap") if heap), default=0)
+            start = max(header.pauses[-1].collections, noted)
+            rows = rows.changed(
+                heap=[tuple((at + start, a, b) for at, a, b in heap) for heap in rows.values("heap")]
             )
         if profile.sources:
-            rows = self._files.relocation(profile, is_same_process=True).rows(rows)
+            rows = self._files.relocation(profile, is_same_process=True).columns(rows)
         joined = self._add(profile, rows, are_distinct=True)
         memory = (in_turn(joined.memory),) if joined.memory else ()
         elapsed = header.elapsed + profile.elapsed
         self._header = replace(joined, elapsed=elapsed, processes=1, memory=memory, pid=profile.pid)
 
-    def _add(self, profile: Profile, rows: Iterable[Row], are_distinct: bool = False) -> Profile:
+    def _add(self, profile: Profile, rows: Columns, are_distinct: bool = False) -> Profile:
         """Adds the rows to the table, and returns the header of the sum."""
         header = self._header
         if header and (mismatch := why_not_comparable(header, profile)):
             raise OptionError(f"{mismatch} cannot be added up. Report them apart.")
-        depths = [least_stack_depth(header)] if header and self._table.rows else []
-        depths += [least_stack_depth(profile)] if profile.rows else []
-        self._table = RowTable(rows) if are_distinct and not header else self._table.plus(rows)
+        depths = [least_stack_depth(header)] if header and self._table else []
+        depths += [least_stack_depth(profile)] if rows else []
+        if are_distinct and not header:
+            self._table = RowTable(rows)
+        else:
+            self._table.add(rows)
         heaps = profile.heaps and self._files.relocation(profile).heaps(profile.heaps)
         profile = replace(profile, rows=(), sources={}, parts=(), heaps=heaps)
         joined = _joined(header, profile) if header else profile
@@ -118,13 +118,13 @@ class Sum:
 
     def copy(self) -> "Sum":
         twin = Sum()
-        vars(twin).update(vars(self), _files=self._files.copy())
+        vars(twin).update(vars(self), _files=self._files.copy(), _table=self._table.copy())
         twin._parts = self._parts and self._parts.copy()
         return twin
 
     def profile(self) -> Profile:
         header, parts = self._header or Profile(), self._parts.all() if self._parts else ()
-        return replace(header, rows=self._table.rows, sources=dict(self._files.sources), parts=parts)
+        return replace(header, rows=self._table.columns(), sources=dict(self._files.sources), parts=parts)
 
 
 def _joined(left: Profile, right: Profile) -> Profile:

@@ -2,9 +2,8 @@
 
 import contextlib
 import os
-from dataclasses import replace
 
-from ..profile import Code, Profile, Source, sources
+from ..profile import Code, Profile, Source, replace, sources
 from ..storage import file as storage
 from ..storage.layout import MALFORMED
 from ..storage.pointer import POINTER_BYTES, Pointer

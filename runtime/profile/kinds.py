@@ -96,7 +96,9 @@ PROFILE_KINDS = {
             "type", "kind", "count", "bytes", "live_count", "live_bytes", "peak_count", "peak_bytes",
             "survived", "collected", "via", "importing", "temporary", "thread",
         ),
-        last_columns=("library", "estimated", "package", "collected_bytes", "peak_resident", "import_chain", "sampled"),
+        last_columns=(
+            "library", "estimated", "package", "collected_bytes", "peak_resident", "import_chain", "sampled",
+        ),
     ),
     # No file has this kind. Exports that draw stacks turn holders into such a profile.
     "holders": ProfileKind((_HELD,), ("type", "count", "bytes")),

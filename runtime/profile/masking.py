@@ -16,7 +16,7 @@ _WORD = (
     rb"secret|pass(?:w|phrase|code|(?<=_pass)\b|(?=[_\"']))|pwd|cred(?:ential|s\b)|bearer|salt|cookie"
     rb"|token(?!i[sz])|key(?!word|board|error)|auth(?!or(?!i[sz]))"
 )
-#: What `_WORD`, `_BINDING` and `_IN_TEXT` can begin with. Finding these is far quicker than searching for those.
+#: What `_WORD`, `_BINDING` and `_IN_TEXT` can begin with. Finding these is quicker than a search for those.
 _OPENINGS = b"secret pass pwd cred bearer salt cookie token key auth compare_digest identified".split()
 _STRING = rb"""(?:(\"\"\"|\'\'\')(?:[^\\"']++|\\.|["'])*?\1|"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+')"""
 _STRING_OR_COMMENT = rb"""(?=["'#])(?:%b|#[^\n]*)""" % _STRING

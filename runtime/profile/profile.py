@@ -1,27 +1,47 @@
 """The immutable result of profiling, which every analysis and report reads."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
 from itertools import chain
-from operator import attrgetter
 from typing import Any
 
 from ..system.files import StrPath, write_output
 from ..system.optional_core import unprofiled
 from . import sources
+from .columns import Columns
 from .holders import Heap, Holder, each_page_once, summed
 from .memory import Memory
 from .notes import Code, Note, is_incomplete
 from .rows import Pauses, Place, Row, Source
-from .stacks import places_in
 from .statistics import ENTERED, Statistic, by_label
+
+
+class _Rows:
+    """`Profile.rows`. It may be given columns, and then makes the rows when they are first asked for."""
+
+    def __get__(self, profile: "Profile | None", owner: type) -> tuple[Row, ...]:
+        rows = vars(profile)["rows"] if profile else ()
+        return self._made(profile, rows) if type(rows) is Columns else rows
+
+    def __set__(self, profile: "Profile", rows: tuple[Row, ...] | Columns) -> None:
+        vars(profile)["rows"] = rows
+
+    @unprofiled
+    def _made(self, profile: Any, columns: Columns) -> tuple[Row, ...]:
+        vars(profile)["rows"] = rows = columns.rows()
+        return rows
+
+
+def replace(profile: "Profile", **changes: Any) -> "Profile":
+    """As `dataclasses.replace`, but it leaves rows that are in columns as they are."""
+    return Profile(**(vars(profile) | changes))
 
 
 @dataclass(frozen=True, repr=False)
 class Profile:
     """What one run, one block of code or a sum of them measured. It is immutable, and it pickles."""
 
-    rows: tuple[Row, ...] = ()
+    rows: _Rows = _Rows()
     #: "allocations", "samples" or "calls": see kinds.py.
     kind: str = "allocations"
     #: On whatever is left out or approximate.
@@ -59,6 +79,11 @@ class Profile:
     statistics: tuple[Statistic, ...] = ()
     #: In a sum, what each process added: see merge/parts.py.
     parts: tuple["Profile", ...] = field(default=(), compare=False)
+
+    @property
+    def columns(self) -> Columns:
+        rows = vars(self)["rows"]
+        return rows if type(rows) is Columns else Columns.of(rows)
 
     @property
     def not_measured(self) -> tuple[str, ...]:
@@ -133,16 +158,14 @@ class Profile:
 
     def places(self) -> set[Place]:
         """Every place that a row, an origin or a stack names."""
-        return places_in((*self.rows, *self.origins()) if self.heaps else self.rows)
+        return self.columns.places() | Columns.of(self.origins()).places()
 
     def places_with_source(self) -> set[Place]:
-        """With sampled stacks, this leaves out libraries that have no site: reading them would double the cost."""
+        """With sampled stacks this leaves out libraries that have no site, which take long to read."""
         places = self.places()
         if not self.has_note(Code.SAMPLED_STACKS):
             return places
-        files = {place.file for place in places} - {
-            place.file for place in map(attrgetter("place"), self.rows)
-        }
+        files = {place.file for place in places} - {place.file for place in self.columns.values("place")}
         unwanted = set(filter(sources.INSTALLED.search, files))
         return {place for place in places if place.file not in unwanted}
 

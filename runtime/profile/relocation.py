@@ -1,42 +1,56 @@
 """Changes places, such as the paths of their files, wherever a profile's rows and heaps name them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from operator import attrgetter
+from typing import Any
 
+from .columns import Columns, distinct_objects
 from .holders import Heap, Holder, Walk
 from .rows import Place, Row
-from .stacks import OncePerStack, Stack, places_in
+from .stacks import OncePerStack, Stack
 
 
 class Replacement:
     """What needs no change is passed on as the same object, so that a sum can share it."""
 
-    def __init__(self, replaced: Callable[[Place], Place], may_change: Callable[[Place], object]) -> None:
+    def __init__(self, replaced: Callable[[Place], Place]) -> None:
+        #: By id, the places that have been seen in stacks, and the replacements of those that change.
+        seen: dict[int, Place] = {}
+        changes: dict[int, Place] = {}
+
         def replaced_stack(stack: Stack) -> Stack:
-            return tuple(map(replaced_caller, stack)) if any(map(may_change, stack)) else stack
+            ids = list(map(id, stack))
+            for place in () if all(map(seen.__contains__, ids)) else stack:
+                if (
+                    id(place) not in seen
+                    and (new := replaced(seen.setdefault(id(place), place))) is not place
+                ):
+                    changes[id(place)] = new
+            return stack if changes.keys().isdisjoint(ids) else tuple(map(changes.get, ids, stack))
 
-        replaced_caller = cache(replaced)
-        self._place, self._stack, self._may_change = replaced, OncePerStack(replaced_stack), may_change
+        self._place: Callable[[Any], Any] = replaced
+        self._stack: Callable[[Any], Any] = OncePerStack(replaced_stack)
 
-    def row(self, row: Row) -> Row:
-        place, stack = self._place(row.place), row.stack and self._stack(row.stack)
-        callees = row.callees and self._stack(row.callees)
-        if stack is not row.stack or callees is not row.callees:
-            return row._replace(place=place, stack=stack, callees=callees)
-        return row if place is row.place else Row._make((place, *row[1:]))
+    def _row(self, row: Row) -> Row:
+        place, stack, callees = self._place(row.place), self._stack(row.stack), self._stack(row.callees)
+        is_same = place is row.place and stack is row.stack and callees is row.callees
+        return row if is_same else row._replace(place=place, stack=stack, callees=callees)
 
-    def rows(self, rows: Iterable[Row]) -> Iterator[Row]:
-        return map(self.row, rows)
-
-    def all_rows(self, rows: tuple[Row, ...]) -> tuple[Row, ...]:
-        """As `rows`, and quicker if nothing changes, which is usual."""
-        places = sorted(places_in(rows), key=attrgetter("file", "module"))
-        return tuple(self.rows(rows)) if any(list(map(self._may_change, places))) else rows
+    def columns(self, rows: Columns, names: Sequence[str] = ("place", "stack", "callees")) -> Columns:
+        """Changes these fields. Each distinct object is looked at once."""
+        changed = {}
+        for name in filter(rows.has, names):
+            column, replaced = rows[name], self._place if name == "place" else self._stack
+            new = {
+                key: one for key, old in distinct_objects(column).items() if (one := replaced(old)) is not old
+            }
+            if new:
+                changed[name] = list(map(new.get, map(id, column), column))
+        return rows.changed(**changed)
 
     def heaps(self, heaps: Iterable[Heap]) -> tuple[Heap, ...]:
         def moved(holder: Holder) -> Holder:
-            origin = holder.origin and self.row(holder.origin)
+            origin = holder.origin and self._row(holder.origin)
             return holder if origin is holder.origin else holder._replace(origin=origin)
 
         def moved_walk(walk: Walk) -> Walk:
@@ -55,4 +69,4 @@ class Relocation(Replacement):
             # Slices are much faster than `_replace`, which shows in a sum of many hosts.
             return place if file is None else Place._make((*place[:2], file, *place[3:]))
 
-        super().__init__(moved, lambda place: new_path(place.module, place.file))
+        super().__init__(moved)

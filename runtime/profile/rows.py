@@ -101,7 +101,7 @@ class Row(NamedTuple):
     joint_resident_count: int = 0
     #: In an import, the modules that led to it, as in "pandas > dateutil.tz > six".
     import_chain: str | None = None
-    #: Whether `stack` and `callees` come from a sample. The figures are then an estimated share of an exact sum.
+    #: Whether `stack` and `callees` come from a sample. The figures are then a share of an exact sum.
     sampled: bool = False
 
     @property

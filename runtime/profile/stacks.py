@@ -1,8 +1,6 @@
 """Rows share their stacks. One can be thousands of frames deep, so each is walked once, not once a row."""
 
-from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
-from operator import attrgetter
+from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
 from .rows import Place, Row
@@ -24,16 +22,6 @@ class OncePerStack(Generic[_T]):
             self._kept.append(stack)
             self._results[id(stack)] = self._function(stack)
         return self._results[id(stack)]
-
-
-def places_in(rows: Sequence[Row]) -> set[Place]:
-    """Returns every place that the rows or their stacks name. Each object is hashed only once."""
-    stacks = [*filter(None, map(attrgetter("stack"), rows)), *filter(None, map(attrgetter("callees"), rows))]
-    stacks = [
-        *dict(zip(map(id, stacks), stacks, strict=True)).values(),
-        tuple(map(attrgetter("place"), rows)),
-    ]
-    return set(dict(zip(map(id, chain(*stacks)), chain(*stacks), strict=True)).values())
 
 
 def by_stack(rows: Iterable[Row]) -> list[tuple[Stack, list[Row]]]:

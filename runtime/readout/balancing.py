@@ -1,10 +1,11 @@
 """Splits a measured footprint into parts that add up to it, and that agree with the rows of that moment."""
 
-from collections.abc import Callable, Iterable, Sequence
-from operator import attrgetter
-from typing import Any
+from collections.abc import Callable, Iterable
+from itertools import compress
+from operator import sub
 
 from ..profile import ROW_KINDS, Balance, Memory, Place, Row
+from ..profile.columns import Column, Columns
 from .memory_record import Measurements, Record
 
 #: The rows and the size are read apart, so they may differ by this much, or by this share, with no cause.
@@ -26,19 +27,21 @@ def _lower(sizes: dict[int, int], chosen: Iterable[int], amount: int) -> int:
 
 
 def _fitted(
-    record: Record, measured: Measurements, rows: Sequence[Row], size_of: Callable[[Row], int]
+    record: Record, measured: Measurements, rows: Columns, row_sizes: Iterable[int]
 ) -> tuple[Balance, dict[int, int], int]:
     """Returns the balance, each row's bytes in it by the row's position, and the bytes that are on no line.
 
     The measurements can come to more than the footprint, because new blocks may reuse memory from before the
     start. The excess is taken first from the parts that are least certain.
     """
-    sizes = {at: size for at, size in enumerate(map(size_of, rows)) if size > 0}
-    blocks = [at for at in sizes if not rows[at].estimated]
-    estimates = [at for at in sizes if rows[at].estimated]
+    sizes = {at: size for at, size in enumerate(row_sizes) if size > 0}
+    kinds = rows["kind"]
+    blocks = [at for at in sizes if kinds[at] != "resident"]
+    estimates = [at for at in sizes if kinds[at] == "resident"]
     beyond_held = sum(sizes[at] for at in blocks) - measured.held
     if (unwritten := min(beyond_held, measured.untouched_in_heaps)) > _NOISE:
-        medium = [at for at in blocks if rows[at].bytes // max(rows[at].count, 1) in _MEDIUM_SIZES]
+        allocated, counts = rows["bytes"], rows["count"]
+        medium = [at for at in blocks if allocated[at] // max(counts[at], 1) in _MEDIUM_SIZES]
         _lower(sizes, medium, unwritten)
     parts = {
         "copied": max(measured.copied, 0),
@@ -54,7 +57,7 @@ def _fitted(
     is_noise = record.is_native and -excess <= max(_NOISE, _NOISE_SHARE * measured.footprint)
     unexplained = 0 if is_noise else -excess
     parts["kept"] -= excess + unexplained
-    malloc = sum(sizes[at] for at in blocks if rows[at].is_native)
+    malloc = sum(sizes[at] for at in blocks if kinds[at] == "native")
     balance = Balance(
         **parts,
         python=sum(sizes[at] for at in blocks) - malloc,
@@ -68,41 +71,47 @@ def _fitted(
     return balance, sizes, unexplained if record.is_native else 0
 
 
-def _at_peak(record: Record, measured: Measurements, rows: list[Row], field: str) -> Balance:
-    """Returns the balance of a peak, and changes `field` of the rows to agree with it."""
-    balance, sizes, on_no_line = _fitted(record, measured, rows, attrgetter(field))
-    change: dict[str, Any]
-    for at, size in sizes.items():
-        if size != getattr(rows[at], field):
-            change = {field: size}
-            rows[at] = rows[at]._replace(**change)
+def _at_peak(record: Record, measured: Measurements, rows: Columns, field: str) -> tuple[Balance, Columns]:
+    """Returns the balance of a peak, and the rows with `field` changed to agree with it."""
+    column = rows[field]
+    balance, sizes, on_no_line = _fitted(record, measured, rows, column)
+    rows = rows.changed(**{field: list(map(sizes.get, range(len(rows)), column))})
     if on_no_line:
-        change = {field: on_no_line}
-        rows.append(_ON_NO_LINE._replace(**change))
+        rows = Columns.joined([rows, Columns.of([_ON_NO_LINE]).changed(**{field: [on_no_line]})])
     in_memory = balance.python + balance.malloc + balance.other - on_no_line
-    return balance._replace(untouched=max(measured.counted - in_memory, 0))
+    return balance._replace(untouched=max(measured.counted - in_memory, 0)), rows
 
 
-def _at_end(record: Record, rows: Sequence[Row]) -> Balance:
-    balance = _fitted(record, record.end, rows, lambda row: row.live_bytes - row.untouched_bytes)[0]
-    live = sum(row.live_bytes for row in rows if not row.estimated)
+def _total(rows: Columns, field: str, is_wanted: Callable[[str], bool]) -> int:
+    return sum(compress(rows.values(field), map(is_wanted, rows.values("kind"))))
+
+
+def _in_memory_at_end(rows: Columns) -> list[int]:
+    return list(map(sub, rows.values("live_bytes"), rows.values("untouched_bytes")))
+
+
+def _at_end(record: Record, rows: Columns) -> Balance:
+    balance = _fitted(record, record.end, rows, _in_memory_at_end(rows))[0]
+    live = _total(rows, "live_bytes", "resident".__ne__)
     return balance._replace(untouched=live - balance.python - balance.malloc)
 
 
-def balanced(record: Record, outline: Memory, rows: list[Row]) -> Memory:
+def balanced(record: Record, outline: Memory, rows: Columns) -> tuple[Memory, Columns]:
     """Fills in `outline`, which has the process, the times, and whether native memory was asked for.
 
-    It changes the rows' bytes at the peaks, and may add a row, so that they add up as the balances do.
+    It also returns the rows with their bytes at the peaks changed, and perhaps with more rows at the end, so
+    that they add up as the balances do.
     """
-    balances = {"end": _at_end(record, rows), "peak": _at_peak(record, record.peak, rows, "peak_resident")}
+    balances = {"end": _at_end(record, rows)}
+    balances["peak"], rows = _at_peak(record, record.peak, rows, "peak_resident")
     if record.joint_ns:
-        balances["joint"] = _at_peak(record, record.joint, rows, "joint_resident")
+        balances["joint"], rows = _at_peak(record, record.joint, rows, "joint_resident")
     if not outline.native:  # only another window asked for native rows, so this one does not list them
         balances = {
             when: one._replace(malloc=0, other=one.other + one.malloc) for when, one in balances.items()
         }
     points = ((outline.started_ns + n * record.step_ns, size) for n, size in enumerate(record.points, 1))
-    return outline._replace(
+    memory = outline._replace(
         start=record.start_resident,
         start_footprint=record.start_footprint,
         most_file_backed=record.most_file_backed,
@@ -113,21 +122,22 @@ def balanced(record: Record, outline: Memory, rows: list[Row]) -> Memory:
         joint_footprint=record.joint_footprint,
         **balances,  # type: ignore[arg-type]
     )
+    return memory, rows
 
 
-def balanced_roughly(outline: Memory, rows: Sequence[Row]) -> Memory:
+def balanced_roughly(outline: Memory, rows: Columns) -> Memory:
     """Works out a nested window's balances from its rows, since the core measures only the outermost one."""
 
-    def split(whole: Balance, size_of: Callable[[Row], int]) -> Balance:
-        growth = whole.other
-        python = min(sum(size_of(row) for row in rows if not row.is_native), growth)
-        malloc = min(sum(size_of(row) for row in rows if row.kind == "native"), growth - python)
+    def split(whole: Balance, sizes: Column) -> Balance:
+        growth, sized = whole.other, rows.changed(bytes=sizes)
+        python = min(_total(sized, "bytes", lambda kind: kind not in ("native", "resident")), growth)
+        malloc = min(_total(sized, "bytes", "native".__eq__), growth - python)
         malloc *= outline.native
         kept = min(int((python + malloc) * _OVERHEAD), growth) - python - malloc
         return whole._replace(python=python, malloc=malloc, kept=kept, other=growth - python - malloc - kept)
 
     # No more can have been live at the peak than was allocated in all.
-    peak = split(outline.peak, attrgetter("bytes"))
+    peak = split(outline.peak, rows["bytes"])
     return outline._replace(
-        peak=peak, end=split(outline.end, lambda r: max(r.live_bytes - r.untouched_bytes, 0))
+        peak=peak, end=split(outline.end, [max(size, 0) for size in _in_memory_at_end(rows)])
     )

@@ -8,14 +8,15 @@ many in a later one, where the result's row gains them.
 from collections import defaultdict
 from itertools import accumulate
 
-from ..profile import Place, Row
+from ..profile import Columns, Place
+from ..profile.series import Series
 
 #: By time: bytes allocated, and the change in live bytes.
 _Points = defaultdict[int, list[int]]
 
 
-def _points(row: Row) -> _Points:
-    return defaultdict(lambda: [0, 0], {at: [size, live] for at, size, live in row.timeline})
+def _points(timeline: Series) -> _Points:
+    return defaultdict(lambda: [0, 0], {at: [size, live] for at, size, live in timeline})
 
 
 def _move_back(source: _Points, result: _Points, claimed_at: int, size: int) -> None:
@@ -34,27 +35,23 @@ def _move_back(source: _Points, result: _Points, claimed_at: int, size: int) -> 
             points[claimed_at] = [value - change for value in points[claimed_at]]
 
 
-def with_claims_backdated(rows: list[Row]) -> list[Row]:
+def with_claims_backdated(rows: Columns) -> Columns:
     """Returns the rows with mended timelines. Each row's totals, and each site's timeline, are unchanged."""
-    sources = [at for at, row in enumerate(rows) if any(size < 0 for _, size, _ in row.timeline)]
+    timelines = list(rows["timeline"])
+    sources = [at for at, timeline in enumerate(timelines) if any(size < 0 for _, size, _ in timeline)]
+    sites = list(zip(rows["place"], map(id, rows["stack"]), strict=True)) if sources else []
     results_at = defaultdict[tuple[Place, int], list[int]](list)
-    for at, row in enumerate(rows) if sources else ():
-        if row.kind == "result":
-            results_at[row.place, id(row.stack)].append(at)
-    mended = list(rows)
+    for at, kind in enumerate(rows["kind"]) if sources else ():
+        if kind == "result":
+            results_at[sites[at]].append(at)
     for number in sources:
-        edited = {
-            at: _points(mended[at])
-            for at in (*results_at[rows[number].place, id(rows[number].stack)], number)
-        }
+        edited = {at: _points(timelines[at]) for at in (*results_at[sites[number]], number)}
         source = edited[number]
         for when in sorted(source):
             for result in edited.values():
                 if result is not source and (size := min(-source[when][0], result[when][0])) > 0:
                     _move_back(source, result, when, size)
         for at, points in edited.items():
-            timeline = tuple(
-                (when, size, live) for when, (size, live) in sorted(points.items()) if size or live
-            )
-            mended[at] = mended[at]._replace(timeline=timeline)
-    return mended
+            changes = sorted(points.items())
+            timelines[at] = tuple((when, size, live) for when, (size, live) in changes if size or live)
+    return rows.changed(timeline=timelines)

@@ -12,6 +12,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from enum import IntEnum, auto
+from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -171,6 +172,11 @@ def _header(data: bytes) -> Header:
     return header
 
 
+class _Rows(list[Any]):
+    def pieces(self, size: int) -> Iterator[dict[str, list[Any]]]:
+        yield {name: list(map(attrgetter(name), self)) for name in vars(self[0])} if self else {}
+
+
 class Journal:
     """One journal, read whole. It has the attributes of the core's `Readout`, with the same meanings."""
 
@@ -188,7 +194,7 @@ class Journal:
             }
             self._storage = len(names.kinds)
             self._catch_up()
-            self.rows = self._rows(log, names)
+            self.rows = _Rows(self._rows(log, names))
             self.samples, self.sampled_places = usable_part(samples, log.places, self._exported), log.places
             record = self._record(data[_HEADER.size : _HEADER_SIZE])
             self.memory = (record if self.header.ended_ns else self._at_death(record)).to_bytes()

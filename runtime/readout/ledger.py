@@ -1,20 +1,17 @@
 """Turns what the C core counted into a Profile, with a note for each thing it could not count."""
 
-from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, islice, repeat
-from operator import attrgetter, sub
+from itertools import chain, compress, count, repeat
+from operator import and_, attrgetter, itemgetter, not_, or_, sub
 from typing import TYPE_CHECKING, Any
 
-from ..merge.row_table import merged_by_identity
-from ..profile import OVERFLOW, ROW_KINDS, Code, Labels, Note, Pauses, Place, Profile, Row, Stack
-from ..profile.rows import COUNTERS, PEAK_FIELDS
-from ..profile.series import Series
-from ..profile.stacks import places_in
+from ..merge.row_table import summed_once_each
+from ..profile import OVERFLOW, ROW_KINDS, Code, Columns, Labels, Note, Pauses, Place, Profile, Row, Stack
+from ..profile.rows import COUNTERS, PEAK_FIELDS, SERIES
 from ..profile.statistics import Statistic, summed
 from ..system import cpython
-from ..system.optional_core import untrack
 from .balancing import balanced, balanced_roughly
 from .claims import with_claims_backdated
 from .memory_record import Record
@@ -46,7 +43,7 @@ _NESTED = Code.NESTED_WINDOW.note(
     "Peaks and collector pauses belong to the outermost window, and this one was nested."
 )
 _OVERFLOWED = Code.OVERFLOW.note(
-    "There were too many distinct stacks of native memory, or too many classes, functions or threads that are gone, to keep "
+    "There were too many distinct stacks, or too many classes, functions or threads that are gone, to keep "
     f"them all. The rest read {OVERFLOW}, and totals are exact."
 )
 _PROBED_OPCODES = frozenset({"CALL", "CALL_KW", "CALL_FUNCTION_EX", "BUILD_LIST", "BUILD_MAP", "BUILD_TUPLE"})
@@ -66,21 +63,23 @@ _TEMPORARY_TYPES = {
 TOOL_CAUSES = ("trace_function", "resume")
 #: Each of these is copied from the core's field of the same name, so a new summed counter needs no code here.
 _COPIED = tuple(name for name in COUNTERS if name not in ("survived", "samples", "calls", "nanoseconds"))
-#: Rows are made a column at a time, from this many of the core's.
+#: The core's rows are unpacked this many at a time, so that other threads can run in between.
 _PIECE = 2048
 
 
-def overflow_notes(rows: Sequence[Row], places: Iterable[Place] = ()) -> list[Note]:
+def overflow_notes(rows: Columns, places: Iterable[Place] = ()) -> list[Note]:
     """`places` are those of stacks that the rows do not have yet."""
-    names = {name for field in ("type", "thread", "via") for name in map(attrgetter(field), rows)}
-    names.update(map(attrgetter("function"), chain(places_in(rows), places)))
-    return [_OVERFLOWED] if OVERFLOW in names else []
+    functions = map(
+        attrgetter("function"), chain(rows.values("place"), *rows.stacks("stack", "callees"), places)
+    )
+    has_overflow = OVERFLOW in chain(*map(rows.values, ("type", "thread", "via")), functions)
+    return [_OVERFLOWED] if has_overflow else []
 
 
 @lru_cache(maxsize=4096)
 def _description(kind: str, type_text: str, cause: str, opcode: str) -> tuple[str, bool, str | None]:
     """Returns a row's `type`, `temporary` and `library`."""
-    type_name = ROW_KINDS[kind].placeholder or type_text
+    type_name = (kind in ROW_KINDS and ROW_KINDS[kind].placeholder) or type_text
     is_tools = cause in TOOL_CAUSES or opcode == "RESUME"
     is_temporary = is_tools or (kind != "result" and type_name in _TEMPORARY_TYPES[cause])
     return type_name, is_temporary, library_in(type_text) if kind == "native" else None
@@ -95,62 +94,61 @@ def without_figures(row: "_core.LedgerRow") -> Row:
     )  # fmt: skip
 
 
-class _RowMaker:
-    """Turns the core's rows into a profile's, and collects what else they say."""
+def _unpacked(rows: "_core.LedgerRows") -> dict[str, list[Any]]:
+    """Returns the core's rows as a list for each of their fields. Those that are all zeros share one list."""
+    columns: defaultdict[str, list[Any]] = defaultdict(list)
+    length = 0
+    for piece in rows.pieces(_PIECE):
+        for name, column in piece.items():
+            if type(column[0]) is not int or any(column):
+                columns[name] += chain(repeat(0, length - len(columns[name])), column)
+        length += len(piece["id"])
+    for values in columns.values():
+        values += repeat(0, length - len(values))
+    zeros = [0] * length
+    return defaultdict(lambda: zeros, columns)
 
-    def __init__(
-        self, series: dict[str, dict[int, Series]], counters: Sequence[str], labels_of: LabelsOf
-    ) -> None:
-        self._series, self._counters, self._labels_of = series, counters, labels_of
-        self._native = StackReader()
-        self._callees: dict[tuple[str, int], tuple[Stack, Stack]] = {}
-        self.rows: list[Row] = []
-        self.ids = array("I")
-        self.statistics: list[Statistic] = []
-        self.unprobed: set[str] = set()
 
-    def _with_native_frames(self, row: "_core.LedgerRow") -> Stack:
-        key = row.type, id(row.callees)
-        if key not in self._callees:
-            self._callees[key] = self._native.stack_in(row.type) + row.callees, row.callees
-        return self._callees[key][0]
-
-    def add(self, piece: list["_core.LedgerRow"]) -> None:
-        def column(name: str) -> list[Any]:
-            return list(map(attrgetter(name), piece))
-
-        self.statistics += (
-            Statistic(row.type, self._labels_of(row.label), row.count)
-            for row in piece
-            if row.kind == "statistic"
+def _with_native_frames(given: dict[str, list[Any]]) -> list[Stack]:
+    callees, reader, joined = list(given["callees"]), StackReader(), dict[tuple[str, int], Stack]()
+    for at in compress(count(), map("native".__eq__, given["kind"])):
+        text, inner = given["type"][at], callees[at]
+        callees[at] = joined.get((text, id(inner))) or joined.setdefault(
+            (text, id(inner)), reader.stack_in(text) + inner
         )
-        self.unprobed.update(
-            row.place.module or row.place.file
-            for row in piece
-            if not (row.instrumented or row.imports) and row.place.opcode in _PROBED_OPCODES
-        )
-        figures = attrgetter(*self._counters)
-        if not (piece := [row for row in piece if any(figures(row)) and row.kind != "statistic"]):
-            return
-        columns: dict[str, Any] = {name: column(name) for name in ("place", "kind", "stack", *self._counters)}
-        described = map(
-            _description, columns["kind"], column("type"), column("cause"), column("place.opcode")
-        )
-        columns["type"], columns["temporary"], columns["library"] = zip(*described, strict=True)
-        for name, given in (
-            *((name, name) for name in ("via", "package", "thread")),
-            ("import_chain", "imports"),
-        ):
-            columns[name] = [text or None for text in column(given)]
-        columns["importing"] = map(bool, columns["import_chain"])
-        columns["labels"] = map(self._labels_of, column("label"))
-        columns["survived"] = map(max, map(sub, column("examined"), columns["collected"]), repeat(0))
-        columns["callees"] = [self._with_native_frames(r) if r.kind == "native" else r.callees for r in piece]
-        self.ids.extend(ids := column("id"))
-        columns |= {name: map(by_row.get, ids, repeat(())) for name, by_row in self._series.items() if by_row}
-        fields = (columns.get(name) or repeat(Row._field_defaults[name]) for name in Row._fields)
-        # Tracked rows would set off garbage collections of the program's heap as they pile up.
-        self.rows += map(untrack, map(tuple.__new__, repeat(Row), zip(*fields, strict=False)))
+    return callees
+
+
+def _columns(given: dict[str, list[Any]], counters: Sequence[str], labels_of: LabelsOf) -> Columns:
+    """Returns the profile's fields for the core's, other than the series."""
+    columns = {name: given[name] for name in ("place", "kind", "stack", *counters)}
+    opcodes = map(attrgetter("opcode"), given["place"])
+    described = list(map(_description, given["kind"], given["type"], given["cause"], opcodes))
+    for at, name in enumerate(("type", "temporary", "library")):
+        columns[name] = list(map(itemgetter(at), described))
+    for name, source in {
+        "via": "via",
+        "package": "package",
+        "thread": "thread",
+        "import_chain": "imports",
+    }.items():
+        columns[name] = [text or None for text in given[source]]
+    columns["importing"] = list(map(bool, given["imports"]))
+    columns["labels"] = list(map(labels_of, given["label"]))
+    columns["survived"] = [n if n > 0 else 0 for n in map(sub, given["examined"], given["collected"])]
+    columns["callees"] = _with_native_frames(given)
+    is_needed = {"place", "kind", "type"}.__contains__
+    return Columns(len(given["id"]), {name: c for name, c in columns.items() if is_needed(name) or any(c)})
+
+
+def _statistics(given: dict[str, list[Any]], labels_of: LabelsOf) -> Iterator[Statistic]:
+    for at in compress(count(), map("statistic".__eq__, given["kind"])):
+        yield Statistic(given["type"][at], labels_of(given["label"][at]), given["count"][at])
+
+
+def _unprobed_modules(given: dict[str, list[Any]]) -> set[str]:
+    places = compress(given["place"], map(not_, map(or_, given["instrumented"], map(bool, given["imports"]))))
+    return {place.module or place.file for place in places if place.opcode in _PROBED_OPCODES}
 
 
 def gaps(readout: "_core.Readout") -> list[Note]:
@@ -172,41 +170,44 @@ def to_profile(
     header = dict(header)
     # The core's times are from its own start, which is earlier than a nested window's.
     core_started_ns = header.pop("core_started_ns", header["started_ns"])
-    series = {
-        "timeline": series_by_row(readout.timeline, core_started_ns if nested else header["started_ns"]),
-        # The last point is kept even if nothing changed: it shows for how many collections the heap was watched.
-        "heap": series_by_row(readout.heap, 0, max((change.at for change in readout.heap), default=None)),
-    }
-    maker = _RowMaker(series, [name for name in _COPIED if not (nested and name in PEAK_FIELDS)], labels_of)
-    remaining = iter(readout.rows)
-    while piece := list(islice(remaining, _PIECE)):
-        maker.add(piece)
-    rows, (requested,) = maker.rows, header["memory"]
+    timelines = series_by_row(readout.timeline, core_started_ns if nested else header["started_ns"])
+    # The last point is kept even if nothing changed: it shows how many collections the heap was watched for.
+    heaps = series_by_row(readout.heap, 0, max((change.at for change in readout.heap), default=None))
+    given = _unpacked(readout.rows)
+    statistics, unprobed = summed(list(_statistics(given, labels_of))), _unprobed_modules(given)
+    counters = [name for name in _COPIED if not (nested and name in PEAK_FIELDS)]
+    rows, (requested,) = _columns(given, counters, labels_of), header["memory"]
+    for name, by_row in (("timeline", timelines), ("heap", heaps)):
+        rows = rows.changed(**{name: list(map(by_row.get, given["id"], repeat(())))}) if by_row else rows
     record = Record.from_bytes(readout.memory)
-    header["memory"] = (balanced_roughly(requested, rows) if nested else balanced(record, requested, rows),)
+    memory, rows = (balanced_roughly(requested, rows), rows) if nested else balanced(record, requested, rows)
+    header["memory"] = (memory,)
     overflows = overflow_notes(rows, readout.sampled_places.values())
-    rows = with_claims_backdated(rows) if series["timeline"] else rows
-    if samples := Samples(readout.samples, readout.sampled_places, header["stack_depth"]):
-        rows = list(map(untrack, samples.with_callers(rows, chain(maker.ids, repeat(0)))))
-    if record.is_native and not requested.native:  # only another window asked for native rows
-        rows = [row for row in rows if not row.is_native]
+    rows = with_claims_backdated(rows) if timelines else rows
+    samples, ids = Samples(readout.samples, readout.sampled_places, header["stack_depth"]), given["id"]
+    del given
+    rows = samples.with_callers(rows, ids) if samples else rows
+    # Another window may have asked for native rows that this one did not.
+    kinds = {name for name, kind in ROW_KINDS.items() if requested.native or not kind.is_native}
+    has_figures = map(any, zip(*map(rows.values, filter(rows.has, (*COUNTERS, *SERIES))), strict=True))
+    rows = summed_once_each(rows, list(map(and_, has_figures, map(kinds.__contains__, rows.values("kind")))))
     notes = [*gaps(readout), *overflows, *samples.notes, *_ALWAYS, *([_NESTED] if nested else [])]
     if not requested.native:
         notes.append(_NO_NATIVE)
     elif readout.missed_native:
         notes.append(_MISSED_NATIVE)
-    if maker.unprobed:
+    if unprobed:
         text = (
             "Some code ran without probes, the instructions that tie an object to its expression. Its "
             "totals are exact, but a list's or a dict's storage is listed apart, as <buffer>, and its "
-            f"objects have the kind `implicit`. That code is in {', '.join(sorted(maker.unprobed))}."
+            f"objects have the kind `implicit`. That code is in {', '.join(sorted(unprobed))}."
         )
         notes.append(Code.NO_PROBES.note(text))
     return Profile(
-        rows=tuple(merged_by_identity(rows)),
+        rows=rows,
         notes=tuple(notes),
         pauses=() if nested else tuple(Pauses(p.collections, p.total_ns, p.worst_ns) for p in readout.pauses),
-        statistics=summed(maker.statistics),
+        statistics=statistics,
         timeline_step_ns=readout.timeline_step_ns,
         heap_step=readout.heap_step,
         **header,

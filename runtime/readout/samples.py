@@ -5,14 +5,15 @@ estimates, and still add up to the row exactly.
 """
 
 import struct
+from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, repeat
-from operator import attrgetter, itemgetter, sub
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate, count, repeat
+from operator import add, attrgetter, sub
+from typing import NamedTuple
 
-from ..profile import Code, Note, Place, Row, Stack
-from ..profile.rows import COUNTERS, SERIES
+from ..profile import ROW_KINDS, Code, Columns, Note, Place, Stack
+from ..profile.rows import SERIES
 
 _HEADER = struct.Struct("=6I")
 _NODE_WORDS = 4
@@ -72,15 +73,10 @@ _WEIGHTS = {
     **dict.fromkeys(("peak_resident_count", "peak_resident"), ("own_peak", "peak", "live_bytes")),
     **dict.fromkeys(("joint_resident_count", "joint_resident"), ("joint_peak", "own_peak", "peak")),
 }
-_RULES = [
-    (Row._fields.index(counter), [_Sample._fields.index(name) for name in names])
-    for counter, names in _WEIGHTS.items()
-]
-_STACK, _CALLEES, _FLAG = map(Row._fields.index, ("stack", "callees", "sampled"))
-_NO_FIGURES: dict[str, Any] = dict.fromkeys(COUNTERS, 0)
-_NO_SERIES: dict[str, Any] = dict.fromkeys(SERIES, ())
-#: Rows that agree in these have the same callers to choose from.
-_context_of = attrgetter("place", "via", "package", "labels", "thread", "import_chain")
+#: Rows that agree in their place and these fields have the same callers to choose from.
+_CONTEXT = ("via", "package", "labels", "thread", "import_chain")
+_NEVER_SAMPLED = {name for name, kind in ROW_KINDS.items() if kind.is_native}
+_BYTES = attrgetter("bytes")
 
 
 def _header_of(table: bytes) -> _Header:
@@ -160,65 +156,83 @@ class Samples:
         return self._frames_of(self._samples[index])
 
     def _frames_of(self, sample: _Sample) -> tuple[Stack, Stack]:
-        key, count, most = (sample.node, sample.callees), sample.callees, self._depth
+        key, below, most = (sample.node, sample.callees), sample.callees, self._depth
         if key not in self._callees:
             whole = self._stack(sample.node)
             callees = (
-                whole[:count] if count <= most else (whole[0], _OMITTED, *whole[count - most + 1 : count])
+                whole[:below] if below <= most else (whole[0], _OMITTED, *whole[below - most + 1 : below])
             )
-            self._callees[key] = whole[count + 1 : count + most], callees
+            node = sample.node
+            for _ in range(below + bool(node)):
+                node = self._callers[node]
+            self._callees[key] = self._stack(node)[: most - 1], callees
         return self._callees[key]
 
-    def with_callers(self, rows: Iterable[Row], ids: Iterable[int]) -> Iterator[Row]:
-        """Yields the parts of the rows. `ids` has the core's id of each."""
-        by_row = defaultdict[int, list[_Sample]](list)
+    def with_callers(self, rows: Columns, ids: Sequence[int]) -> Columns:
+        """Returns the parts of the rows, some with no figures. `ids` has the core's ids, and may end early."""
+        positions, by_position = dict(zip(ids, count(), strict=False)), defaultdict[int, list[_Sample]](list)
         for sample in self._samples:
-            by_row[sample.row].append(sample)
-        by_row.pop(0, None)
-        numbered = list(zip(rows, ids, strict=False))
+            if sample.row in positions:
+                by_position[positions[sample.row]].append(sample)
+        contexts = array(
+            "q", map(hash, zip(map(id, rows.values("place")), *map(rows.values, _CONTEXT), strict=True))
+        )
         usual: dict[object, _Sample] = {}
-        for row, number in numbered:
-            if number in by_row:
-                best = max(by_row[number], key=attrgetter("bytes"))
-                if best.bytes >= usual.setdefault(_context_of(row), best).bytes:
-                    usual[_context_of(row)] = best
-        for row, number in numbered:
-            if number in by_row:
-                yield from self._parts(row, by_row[number])
-            elif not (row.stack or row.callees or row.is_native) and _context_of(row) in usual:
-                yield from self._parts(row, [usual[_context_of(row)]])
-            else:
-                yield row
+        for at, samples in by_position.items():
+            best = max(samples, key=_BYTES) if len(samples) > 1 else samples[0]
+            if best.bytes > usual.setdefault(contexts[at], best).bytes:
+                usual[contexts[at]] = best
+        stacks, callees, kinds, flags = (
+            list(rows["stack"]),
+            list(rows["callees"]),
+            rows["kind"],
+            [False] * len(rows),
+        )
+        for at, context in enumerate(contexts):
+            if at in by_position:
+                only = by_position[at][0] if len(by_position[at]) == 1 else None
+            else:  # a row with no sample has the callers of its line's other rows, unless it has exact ones
+                only = (
+                    None if stacks[at] or callees[at] or kinds[at] in _NEVER_SAMPLED else usual.get(context)
+                )
+            if only:
+                (stacks[at], callees[at]), flags[at] = self._frames_of(only), True
+        rows = rows.changed(stack=stacks, callees=callees, sampled=flags)
+        return self._divided(rows, {at: samples for at, samples in by_position.items() if len(samples) > 1})
 
-    def _parts(self, row: Row, samples: list[_Sample]) -> Iterable[Row]:
-        if len(samples) == 1:
-            fields: list[Any] = list(row)
-            fields[_STACK], fields[_CALLEES] = self._frames_of(samples[0])
-            fields[_FLAG] = True
-            return [tuple.__new__(Row, fields)]
-        weights = list(zip(*samples, strict=True))
-        heaviest = max(samples, key=attrgetter("bytes"))
-        only_heaviest = [sample is heaviest for sample in samples]
-        # What is in memory is divided apart from what is untouched, so that no part has more than all untouched.
-        whole = row._replace(live_bytes=row.live_bytes - row.untouched_bytes, **_NO_SERIES)
-        columns: list[Iterable[Any]] = list(map(repeat, whole))
-        for counter, choices in _RULES:
-            if whole[counter]:
-                usable = (weights[at] for at in choices if max(weights[at]) > 0 <= min(weights[at]))
-                columns[counter] = divided(whole[counter], next(usable, only_heaviest))  # type: ignore[arg-type]
-        frames = list(map(self._frames_of, samples))
-        columns[_STACK], columns[_CALLEES] = map(itemgetter(0), frames), map(itemgetter(1), frames)
-        columns[_FLAG] = repeat(True)
-        parts = list(map(tuple.__new__, repeat(Row), zip(*columns, strict=False)))
-        if row.untouched_bytes:
-            parts = [part._replace(live_bytes=part.live_bytes + part.untouched_bytes) for part in parts]
-        # A sample has no time, so the row's history stays whole, in a part that has no callers.
-        history = [row._replace(**_NO_FIGURES)] if row.timeline or row.heap else []
-        return [*filter(_has_figures, parts), *history]
+    def _divided(self, rows: Columns, shared: dict[int, list[_Sample]]) -> Columns:
+        """Returns the rows with no figures in those that have several samples, and then the parts of those."""
+        wholes = {name: list(rows[name]) for name in _WEIGHTS if rows.has(name)}
+        figures: dict[str, list[int]] = {name: [] for name in wholes}
+        for at, samples in shared.items():
+            weights = dict(zip(_Sample._fields, zip(*samples, strict=True), strict=True))
+            # What is in memory is divided apart from what is untouched, so that the second is never the larger.
+            if "untouched_bytes" in wholes:
+                wholes["live_bytes"][at] -= wholes["untouched_bytes"][at]
+            for name, column in wholes.items():
+                figures[name] += (
+                    _shares(column[at], weights, _WEIGHTS[name]) if column[at] else [0] * len(samples)
+                )
+                column[at] = 0
+        if "untouched_bytes" in figures:
+            figures["live_bytes"] = list(map(add, figures["live_bytes"], figures["untouched_bytes"]))
+        frames = [self._frames_of(sample) for samples in shared.values() for sample in samples]
+        parts = rows.taken([at for at, samples in shared.items() for _ in samples]).without(SERIES)
+        parts = parts.changed(
+            **figures,
+            stack=[one[0] for one in frames],
+            callees=[one[1] for one in frames],
+            sampled=[True] * len(frames),
+        )
+        # A sample has no time, so a row's history stays whole, where it is, with no callers.
+        return Columns.joined([rows.changed(**wholes), parts])
 
 
-_figures_of = attrgetter(*_WEIGHTS)
-
-
-def _has_figures(row: Row) -> bool:
-    return any(_figures_of(row))
+def _shares(total: int, weights: Mapping[str, Sequence[int]], choices: Sequence[str]) -> list[int]:
+    """Divides by the first usable weights. With none, it gives all to the sample that allocated the most."""
+    for name in choices:
+        if max(weights[name]) > 0 <= min(weights[name]):
+            return divided(total, weights[name])
+    shares = [0] * len(weights["bytes"])
+    shares[weights["bytes"].index(max(weights["bytes"]))] = total
+    return shares

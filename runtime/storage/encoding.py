@@ -5,13 +5,14 @@ The text is then never all in memory, and a thread that dumps a large profile le
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, count, islice
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any
 
-from ..profile import OncePerStack, Place, Profile, Row, Stack
+from ..profile import Place, Profile, Row, Stack
+from ..profile.columns import Columns, distinct_objects
 from ..profile.rows import SERIES
 from . import heap_storage, layout
 from .pointer import Pointer
@@ -75,8 +76,8 @@ def _members(profile: Profile, pointer: Pointer | None) -> _Members:
     if profile.heaps:
         heaps, origins = heap_storage.to_document(profile.heaps)
         arrays = ((name, _array(heaps[name], size=1 if name == "processes" else _PIECE)) for name in heaps)
-        yield "heaps", _object(chain(arrays, _rows_and_tables(origins)))
-    yield from _rows_and_tables(profile.rows)
+        yield "heaps", _object(chain(arrays, _rows_and_tables(Columns.of(origins))))
+    yield from _rows_and_tables(profile.columns)
 
 
 def document(profile: Profile, pointer: Pointer | None = None) -> Iterator[str]:
@@ -84,17 +85,17 @@ def document(profile: Profile, pointer: Pointer | None = None) -> Iterator[str]:
 
 
 class _StackNumbers:
-    """Numbers stacks as their places' numbers. Places are known by identity first, which saves hashing them."""
+    """Numbers stacks by their places' numbers, which it finds by identity so as not to hash each frame."""
 
     def __init__(self, places: dict[Place, int], stacks: dict[tuple[int, ...], int]) -> None:
         self._places, self._stacks, self._by_id = places, stacks, dict[int, int]()
 
     def __call__(self, stack: Stack) -> int:
-        numbers = tuple(map(self._by_id.get, map(id, stack)))
-        if None in numbers:
-            numbers = tuple(self._places[p] if n is None else n for p, n in zip(stack, numbers, strict=True))
-            self._by_id.update(zip(map(id, stack), numbers, strict=True))
-        return self._stacks[numbers]  # type: ignore[index]
+        try:
+            return self._stacks[tuple(map(self._by_id.__getitem__, map(id, stack)))]
+        except KeyError:
+            self._by_id.update(zip(map(id, stack), map(self._places.__getitem__, stack), strict=True))
+            return self(stack)
 
 
 def _counts(values: Iterable[int]) -> Iterator[str]:
@@ -104,20 +105,22 @@ def _counts(values: Iterable[int]) -> Iterator[str]:
     return _joined("[]", ([_dump(layout.counts(piece))[1:-1]] for piece in pieces))
 
 
-def _rows_and_tables(rows: Sequence[Row]) -> _Members:
+def _rows_and_tables(rows: Columns) -> _Members:
     """Yields the rows, and then the tables that they index, which fill up as the rows are written."""
-    layout.check_rows(map(attrgetter("kind"), rows), map(attrgetter("type"), rows))
+    layout.check_rows(rows.values("kind"), rows.values("type"))
     tables = {name: defaultdict[Any, int](count().__next__) for name in layout.TABLE_OF.values()}
-    stack_number = OncePerStack(_StackNumbers(tables["places"], tables["stacks"]))
+    stack_number = _StackNumbers(tables["places"], tables["stacks"])
 
     def columns() -> _Members:
-        for at, name in enumerate(Row._fields):
-            values: list[Any] = list(map(itemgetter(at), rows))
-            if name not in layout.REQUIRED and not any(values):
+        for name in Row._fields:
+            values = rows.values(name)
+            if name not in layout.REQUIRED and not rows.has(name):
                 continue
-            elif name in ("stack", "callees"):
-                empty = stack_number(())
-                yield name, _array(stack_number(stack) if stack else empty for stack in values)
+            elif name in ("place", "stack", "callees"):
+                number_of: Any = tables["places"].__getitem__ if name == "place" else stack_number
+                objects = distinct_objects(values)
+                numbers = dict(zip(objects, map(number_of, objects.values()), strict=True))
+                yield name, _array(map(numbers.__getitem__, map(id, rows.values(name))))
             elif name in layout.TABLE_OF:
                 yield name, _array(map(tables[layout.TABLE_OF[name]].__getitem__, values))
             elif name in layout.FLAGS:

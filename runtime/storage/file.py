@@ -8,14 +8,13 @@ import io
 import json
 import os
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import islice, repeat
+from itertools import islice
 from typing import Any, TypeVar
 
 from ..merge import reducing
-from ..profile import Code, Place, Profile, Row
+from ..profile import Code, Columns, Place, Profile, Row, replace
 from ..profile.rows import SERIES
 from ..system.errors import ProfileFileError
 from ..system.files import PROFILE_SIGNATURE, StrPath
@@ -50,7 +49,7 @@ def encode(profile: Profile, pointer: Pointer | None = None) -> bytes:
         profile = reducing.with_fewer_statistics(profile, MAX_STATISTICS)
         if encoding.size_without_rows(profile) > MAX_BYTES // 2:
             profile = reducing.with_less_text(profile)
-        kept = len(profile.rows)
+        kept = len(profile.columns)
         data = _packed(profile, pointer)
         if data is None and profile.parts:
             profile = replace(profile, parts=tuple(map(reducing.in_outline, profile.parts)))
@@ -75,9 +74,10 @@ def _with_possible_time(profile: Profile) -> Profile:
 
 
 def _with_stacks_that_fit(profile: Profile) -> Profile:
-    stacks = {id(row.stack): row.stack for row in profile.rows}.values()
-    callees = {id(row.callees): len(row.callees) for row in profile.rows}
-    frames = MAX_FRAMES - 1 - sum(callees.values())  # reduced rows share one further frame
+    stacks = profile.columns.stacks("stack")
+    frames = (
+        MAX_FRAMES - 1 - sum(map(len, profile.columns.stacks("callees")))
+    )  # reduced rows share one further frame
     if max(map(len, stacks), default=0) <= MAX_STACK_DEPTH and sum(map(len, stacks)) <= frames:
         return profile
     depth = min(reducing.depth_that_fits(map(len, set(stacks)), frames), MAX_STACK_DEPTH)
@@ -86,7 +86,7 @@ def _with_stacks_that_fit(profile: Profile) -> Profile:
 
 def _packed(profile: Profile, pointer: Pointer | None) -> bytes | None:
     """Returns the compressed file, or None if the reader would find it too large."""
-    if len(profile.rows) > MAX_ROWS:
+    if len(profile.columns) > MAX_ROWS:
         return None
     packed, deflater, size = io.BytesIO(), zlib.compressobj(1), 0
     packed.write(SIGNATURE + VERSION.to_bytes(2, "big"))
@@ -156,7 +156,7 @@ def _places(table: Any) -> list[Place]:
     return list(map(partial(tuple.__new__, Place), zip(*columns, strict=True)))
 
 
-def _rows(document: Any, name: str) -> tuple[Row, ...]:
+def _rows(document: Any, name: str) -> Columns:
     stored = document["rows"]
     length = len(stored["place"])
     if length > MAX_ROWS:
@@ -174,16 +174,21 @@ def _rows(document: Any, name: str) -> tuple[Row, ...]:
     }
     layout.check_rows(*(_looked_up(stored[field], tables["names"]) for field in ("kind", "type")))
 
-    def column(field: str) -> Iterable[Any]:
-        if field not in layout.REQUIRED and field not in stored:
-            return repeat(Row._field_defaults[field], length)
+    def column(field: str) -> Sequence[Any]:
         if field in layout.TABLE_OF:
-            return _looked_up(stored[field], tables[layout.TABLE_OF[field]], length)
+            return list(_looked_up(stored[field], tables[layout.TABLE_OF[field]], length))
         if field in layout.FLAGS:
-            return _looked_up(stored[field], (False, True), length)
-        return layout.series(stored[field]) if field in SERIES else layout.counts(stored[field], length)
+            return list(_looked_up(stored[field], (False, True), length))
+        values = stored[field]
+        return (
+            layout.series(layout.checked(values, {list}, length))
+            if field in SERIES
+            else layout.counts(values, length)
+        )
 
-    return tuple(map(partial(tuple.__new__, Row), zip(*map(column, Row._fields), strict=True)))
+    return Columns(
+        length, {field: column(field) for field in Row._fields if field in layout.REQUIRED or field in stored}
+    )
 
 
 def _fields(document: Any, name: str) -> dict[str, Any]:
@@ -194,7 +199,7 @@ def _fields(document: Any, name: str) -> dict[str, Any]:
         "memory": tuple(layout.memory(document["memory"])),
         "statistics": tuple(layout.statistics(document["statistics"])),
         "rows": _rows(document, name),
-        "heaps": heap_storage.from_document(heaps, _rows(heaps, name)) if heaps else (),
+        "heaps": heap_storage.from_document(heaps, _rows(heaps, name).rows()) if heaps else (),
         "sources": {file: layout.source(source) for file, source in document["sources"].items()},
     }
 

@@ -48,6 +48,7 @@ GENERATED = f"""
 def test_dead_code_folds_in_sites_and_stacks_and_a_leak_keeps_its_name(check):
     check(f"""{GENERATED}
         with profiling(stack_depth=3) as run:
+            room = bytes(1 << 29)  # exact stacks may take more beside a large heap, and this one is never written
             idle = define("idle"); idle(); code = idle.__code__
             leak = define("leaky")()
             with profiling(include=["json"]): pass  # a change of scope must not make `idle` look dead

@@ -82,7 +82,7 @@ def test_moving_damaging_and_losing_the_directory(project):
     project.write("app.py", "\n" * 2 + "edited = 'since the run'\n" * 5)
     assert (expressions(moved.load()), expressions(project.load("whole.aprof"))) == ({""}, {"{number}"})
 
-    for path in directory.glob("*/*-*.*"):
+    for path in set(directory.glob("*/*-*.*")) - set(directory.glob("*/*.samples")):
         whole = path.read_bytes()
         for damaged in (b"", whole[:50], b"\xff" * len(whole)):
             path.write_bytes(damaged)

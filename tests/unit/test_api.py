@@ -102,8 +102,11 @@ def test_show_has_its_levels(capsys):
 @pytest.mark.parametrize(
     ("options", "saying"),
     [
-        ({"stack_depth": 0}, "a stack depth is a whole number from 1 to 10,000, or 'all', not 0."),
-        ({"stack_depth": "deep"}, "a stack depth is a whole number from 1 to 10,000, or 'all', not 'deep'."),
+        ({"stack_depth": 0}, "a stack depth is a whole number from 1 to 10,000, 'all' or 'sampled', not 0."),
+        (
+            {"stack_depth": "deep"},
+            "a stack depth is a whole number from 1 to 10,000, 'all' or 'sampled', not 'deep'.",
+        ),
         ({"timeline": -1}, "a timeline's step is a number of milliseconds from 1 to 3,600,000, not -1."),
         ({"include": [3]}, "include and exclude take package names or paths, such as ['shop'], not [3]."),
     ],

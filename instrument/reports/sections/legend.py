@@ -27,7 +27,7 @@ _LEGEND = PLACEHOLDERS | {
     r"<overflow>": "<overflow> stands for detail that was dropped to save room. Totals are exact.",
     r"\[\*\]": "[*] stands for every item of a container.",
     r"\([.\[]\S+\)\*": "(...)* is a step that repeats, as in a linked list or a tree.",
-    r" Keeps +With its": "Keeps is what an import left alive. A package counts for whoever imported it first.",
+    r" Keeps +With its": "Keeps is what an import left alive. A package counts for its first importer.",
     r" PC +Site": "PC is the instruction's offset, as `dis` prints it.",
     r" Current +Cur %": "Current is the line's own, and Stack includes all that it calls.",
     r" Own \w+ +Callers": "The Own column leaves out what a function's callees did.",

@@ -194,7 +194,12 @@ samples_note_request(void *block, size_t size, size_t added, Context *context)
         samples_clear();
     }
     requested.block = NULL;
+    /* A large program's modules have tens of thousands of lines, whose callers are only the import's. */
     bool is_first = !context->countdown.taken;
+    if (is_first && context->key.tags.imports && !context->key.package && size < ALWAYS_SAMPLED_SIZE) {
+        take_from_countdown(context, size);
+        return;
+    }
     int64_t weight = take_from_countdown(context, size = Py_MAX(size, 1));
     if (sample_table && thinning_is_due()) {
         thin_out();

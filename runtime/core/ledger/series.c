@@ -21,6 +21,16 @@ end_of_step(const Series *series, int64_t at)
 }
 
 static void
+give_back_room(Changes *changes)
+{
+    Change *items = changes->count ? pool_resize(NULL, changes->items, changes->count * sizeof *items) : NULL;
+    if (items) {
+        changes->items = items;
+        changes->capacity = changes->count;
+    }
+}
+
+static void
 merge_into(Sample *earlier, Sample *later)
 {
     Sample merged = {.at = earlier->at};
@@ -37,6 +47,7 @@ merge_into(Sample *earlier, Sample *later)
     }
     VECTOR_CLEAR(earlier->changes);
     VECTOR_CLEAR(later->changes);
+    give_back_room(&merged.changes);
     *earlier = merged;
 }
 
@@ -96,6 +107,7 @@ series_measure(Series *series, int64_t at)
     if (series == &heap_series && !sample.changes.count) {
         mark_quiet_sample(&sample);
     }
+    give_back_room(&sample.changes);
     return sample;
 }
 
@@ -151,10 +163,7 @@ renumber_changes(Changes *changes, const RowId *new_ids)
         }
     }
     changes->count = last - items + 1;
-    if ((items = pool_resize(NULL, items, changes->count * sizeof *items))) {
-        changes->items = items;
-        changes->capacity = changes->count;
-    }
+    give_back_room(changes);
 }
 
 static void

@@ -13,8 +13,8 @@ enum {
     MAX_SAMPLES = 256,
     MAX_CHANGES = 1 << 17,
     MAX_LARGE_SAMPLES = 48,
-    MAX_CHANGES_IN_LARGE_SAMPLES = 3 << 17,
-    MAX_HUGE_SAMPLES = 12,
+    MAX_CHANGES_IN_LARGE_SAMPLES = 1 << 18,
+    MAX_HUGE_SAMPLES = 8,
 };
 
 typedef struct {

@@ -32,6 +32,7 @@ typedef struct {
     PyObject ob_base;
     Packed *packed;
     Py_ssize_t offset;
+    Py_ssize_t piece_size, remaining; /* with a size, it gives that many items at a time, in columns */
     uint64_t codes[MAX_PACKED_FIELDS];
     /* A cache of int objects. Sizes repeat often, and rows that shared none of their ints would be half as
      * large again. */
@@ -277,24 +278,28 @@ value_of(Unpacker *unpacker, FieldCode code)
     return Py_XNewRef(*shared);
 }
 
-static PyObject *
-unpacker_next(Unpacker *unpacker)
+/* Reads the next item's codes, and returns the mask of those that changed. */
+static uint64_t
+advance(Unpacker *unpacker)
 {
-    Packed *packed = unpacker->packed;
-    /* Creating an object can start a collection, which can run any code. The struct is untracked so that such
-     * code cannot see it half filled. */
-    PyObject *item = untracked(PyStructSequence_New(packed->item_type));
-    if (!item || unpacker->offset == PyByteArray_GET_SIZE(packed->bytes)) {
-        Py_XDECREF(item);
-        return NULL;
-    }
-    const uint8_t *start = (uint8_t *)PyByteArray_AS_STRING(packed->bytes), *at = start + unpacker->offset;
+    const uint8_t *start = (uint8_t *)PyByteArray_AS_STRING(unpacker->packed->bytes), *at = start + unpacker->offset;
     uint64_t changed = read_code(&at);
-    for (Py_ssize_t i = 0; i < packed->field_count; i++) {
+    for (Py_ssize_t i = 0; i < unpacker->packed->field_count; i++) {
         unpacker->codes[i] = changed >> i & 1 ? read_code(&at) : unpacker->codes[i];
     }
     unpacker->offset = at - start;
-    for (Py_ssize_t i = 0; item && i < packed->field_count; i++) {
+    unpacker->remaining--;
+    return changed;
+}
+
+/* Creating an object can start a collection, which can run any code. So what is half filled is untracked, and
+ * such code cannot see it. */
+static PyObject *
+next_item(Unpacker *unpacker)
+{
+    PyObject *item = untracked(PyStructSequence_New(unpacker->packed->item_type));
+    advance(unpacker);
+    for (Py_ssize_t i = 0; item && i < unpacker->packed->field_count; i++) {
         PyObject *value = value_of(unpacker, unpacker->codes[i]);
         PyStructSequence_SET_ITEM(item, i, value);
         if (!value) {
@@ -304,12 +309,66 @@ unpacker_next(Unpacker *unpacker)
     return item;
 }
 
+static bool
+fill_columns(Unpacker *unpacker, PyObject **columns, Py_ssize_t count)
+{
+    for (Py_ssize_t row = 0; row < count; row++) {
+        uint64_t changed = advance(unpacker);
+        for (Py_ssize_t i = 0; i < unpacker->packed->field_count; i++) {
+            PyObject *value = row && !(changed >> i & 1) ? Py_NewRef(PyTuple_GET_ITEM(columns[i], row - 1))
+                                                         : value_of(unpacker, unpacker->codes[i]);
+            if (!value) {
+                return false;
+            }
+            PyTuple_SET_ITEM(columns[i], row, value);
+        }
+    }
+    return true;
+}
+
+static PyObject *
+next_piece(Unpacker *unpacker)
+{
+    const Packed *packed = unpacker->packed;
+    Py_ssize_t count = Py_MIN(unpacker->piece_size, unpacker->remaining), made = 0;
+    PyObject *columns[MAX_PACKED_FIELDS];
+    while (made < packed->field_count && (columns[made] = untracked(PyTuple_New(count)))) {
+        made++;
+    }
+    PyObject *piece = made == packed->field_count && fill_columns(unpacker, columns, count) ? PyDict_New() : NULL;
+    for (Py_ssize_t i = 0; i < made; i++) {
+        if (piece && PyDict_SetItemString(piece, packed->item_type->tp_members[i].name, columns[i]) < 0) {
+            Py_CLEAR(piece);
+        }
+        Py_DECREF(columns[i]);
+    }
+    return piece;
+}
+
+static PyObject *
+unpacker_next(Unpacker *unpacker)
+{
+    return !unpacker->remaining ? NULL : unpacker->piece_size ? next_piece(unpacker) : next_item(unpacker);
+}
+
 static PyObject *
 packed_iter(Packed *packed)
 {
     Unpacker *unpacker = (Unpacker *)PyType_GenericAlloc(unpacker_type, 0);
     if (unpacker) {
         unpacker->packed = (Packed *)Py_NewRef(packed);
+        unpacker->remaining = packed->item_count;
+    }
+    return (PyObject *)unpacker;
+}
+
+static PyObject *
+packed_pieces(PyObject *packed, PyObject *argument)
+{
+    Py_ssize_t size = PyLong_AsSsize_t(argument);
+    Unpacker *unpacker = PyErr_Occurred() ? NULL : (Unpacker *)packed_iter((Packed *)packed);
+    if (unpacker) {
+        unpacker->piece_size = Py_MAX(size, 1);
     }
     return (PyObject *)unpacker;
 }
@@ -360,7 +419,8 @@ make_type(PyTypeObject **type, const char *name, int size, PyType_Slot *slots)
 int
 packed_prepare(void)
 {
-    PyType_Slot packed[] = {
+    static PyMethodDef methods[] = {{"pieces", packed_pieces, METH_O, NULL}, {0}};
+    PyType_Slot packed[] = {{Py_tp_methods, methods},
         {Py_tp_iter, packed_iter}, {Py_sq_length, packed_length}, {Py_tp_dealloc, packed_dealloc}, {0}};
     PyType_Slot unpacker[] = {{Py_tp_iter, PyObject_SelfIter},
                               {Py_tp_iternext, unpacker_next},
