@@ -61,7 +61,7 @@ class LedgerRow:
     joint_resident_count: int
 
 @type_check_only
-class LedgerRows(Collection[LedgerRow], Protocol):
+class _LedgerRows(Collection[LedgerRow], Protocol):
     def pieces(self, size: int, /) -> Iterator[dict[str, tuple[Any, ...]]]:
         """Yields the rows this many at a time, as a tuple for each field."""
 
@@ -80,7 +80,7 @@ class GenerationPauses:
 
 @final
 class Readout:
-    rows: LedgerRows
+    rows: _LedgerRows
     timeline: Collection[SeriesChange]
     timeline_step_ns: int
     heap: Collection[SeriesChange]

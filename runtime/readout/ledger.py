@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, compress, count, repeat
-from operator import and_, attrgetter, itemgetter, not_, or_, sub
+from operator import and_, attrgetter, itemgetter, mul, not_, or_, sub
 from typing import TYPE_CHECKING, Any
 
 from ..merge.row_table import summed_once_each
@@ -94,7 +94,7 @@ def without_figures(row: "_core.LedgerRow") -> Row:
     )  # fmt: skip
 
 
-def _unpacked(rows: "_core.LedgerRows") -> dict[str, list[Any]]:
+def _unpacked(rows: "_core._LedgerRows") -> dict[str, list[Any]]:
     """Returns the core's rows as a list for each of their fields. Those that are all zeros share one list."""
     columns: defaultdict[str, list[Any]] = defaultdict(list)
     length = 0
@@ -141,6 +141,11 @@ def _columns(given: dict[str, list[Any]], counters: Sequence[str], labels_of: La
     return Columns(len(given["id"]), {name: c for name, c in columns.items() if is_needed(name) or any(c)})
 
 
+def _has_any(rows: Columns, fields: Iterable[str]) -> Iterator[bool]:
+    """Yields for each row whether it has something in any of these fields."""
+    return map(any, zip(repeat(0, len(rows)), *map(rows.values, filter(rows.has, fields)), strict=True))
+
+
 def _statistics(given: dict[str, list[Any]], labels_of: LabelsOf) -> Iterator[Statistic]:
     for at in compress(count(), map("statistic".__eq__, given["kind"])):
         yield Statistic(given["type"][at], labels_of(given["label"][at]), given["count"][at])
@@ -177,19 +182,20 @@ def to_profile(
     statistics, unprobed = summed(list(_statistics(given, labels_of))), _unprobed_modules(given)
     counters = [name for name in _COPIED if not (nested and name in PEAK_FIELDS)]
     rows, (requested,) = _columns(given, counters, labels_of), header["memory"]
+    ids = list(map(mul, given["id"], _has_any(rows, counters)))  # a row with no figures has no history either
+    del given
     for name, by_row in (("timeline", timelines), ("heap", heaps)):
-        rows = rows.changed(**{name: list(map(by_row.get, given["id"], repeat(())))}) if by_row else rows
+        rows = rows.changed(**{name: list(map(by_row.get, ids, repeat(())))}) if by_row else rows
     record = Record.from_bytes(readout.memory)
     memory, rows = (balanced_roughly(requested, rows), rows) if nested else balanced(record, requested, rows)
     header["memory"] = (memory,)
     overflows = overflow_notes(rows, readout.sampled_places.values())
     rows = with_claims_backdated(rows) if timelines else rows
-    samples, ids = Samples(readout.samples, readout.sampled_places, header["stack_depth"]), given["id"]
-    del given
+    samples = Samples(readout.samples, readout.sampled_places, header["stack_depth"])
     rows = samples.with_callers(rows, ids) if samples else rows
     # Another window may have asked for native rows that this one did not.
     kinds = {name for name, kind in ROW_KINDS.items() if requested.native or not kind.is_native}
-    has_figures = map(any, zip(*map(rows.values, filter(rows.has, (*COUNTERS, *SERIES))), strict=True))
+    has_figures = _has_any(rows, (*COUNTERS, *SERIES))
     rows = summed_once_each(rows, list(map(and_, has_figures, map(kinds.__contains__, rows.values("kind")))))
     notes = [*gaps(readout), *overflows, *samples.notes, *_ALWAYS, *([_NESTED] if nested else [])]
     if not requested.native:

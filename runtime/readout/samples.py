@@ -169,7 +169,7 @@ class Samples:
         return self._callees[key]
 
     def with_callers(self, rows: Columns, ids: Sequence[int]) -> Columns:
-        """Returns the parts of the rows, some with no figures. `ids` has the core's ids, and may end early."""
+        """Returns the parts of the rows, some with no figures. `ids` has each row's id in the core."""
         positions, by_position = dict(zip(ids, count(), strict=False)), defaultdict[int, list[_Sample]](list)
         for sample in self._samples:
             if sample.row in positions:
@@ -201,12 +201,12 @@ class Samples:
         return self._divided(rows, {at: samples for at, samples in by_position.items() if len(samples) > 1})
 
     def _divided(self, rows: Columns, shared: dict[int, list[_Sample]]) -> Columns:
-        """Returns the rows with no figures in those that have several samples, and then the parts of those."""
+        """Moves the figures of each row that has several samples to new rows, one for each sample."""
         wholes = {name: list(rows[name]) for name in _WEIGHTS if rows.has(name)}
         figures: dict[str, list[int]] = {name: [] for name in wholes}
         for at, samples in shared.items():
             weights = dict(zip(_Sample._fields, zip(*samples, strict=True), strict=True))
-            # What is in memory is divided apart from what is untouched, so that the second is never the larger.
+            # What is in memory is divided apart from what is untouched, which must not exceed what is alive.
             if "untouched_bytes" in wholes:
                 wholes["live_bytes"][at] -= wholes["untouched_bytes"][at]
             for name, column in wholes.items():

@@ -26,7 +26,8 @@ def test_the_stub_has_the_cores_functions_and_constants():
 
 def test_the_stub_has_the_cores_classes_and_their_fields():
     classes = {name: value for name, value in vars(core).items() if isinstance(value, type)}
-    assert {node.name: declared(node.body) for node in STUB if isinstance(node, ast.ClassDef)} == {
+    public = (node for node in STUB if isinstance(node, ast.ClassDef) and not node.name.startswith("_"))
+    assert {node.name: declared(node.body) for node in public} == {
         name: list(getattr(value, "__match_args__", ())) for name, value in classes.items()
     }
     assert {value.__module__ for value in classes.values()} == {"_aprof.runtime._core"}

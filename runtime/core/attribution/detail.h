@@ -17,7 +17,7 @@ EXTERN Detail detail;
 
 /* The room that exact stacks take, in frames. A context that has a stack counts as ROOM_OF_CONTEXT more, for
  * its rows. A unit comes to about 16 bytes, in the core or while the profile is saved. */
-enum { ROOM_OF_CONTEXT = 48, LEAST_ROOM_FOR_STACKS = 3 << 19 };
+enum { ROOM_OF_CONTEXT = 48, LEAST_ROOM_FOR_STACKS = 1 << 20 };
 
 typedef struct {
     int64_t used, allowed;

@@ -282,7 +282,8 @@ value_of(Unpacker *unpacker, FieldCode code)
 static uint64_t
 advance(Unpacker *unpacker)
 {
-    const uint8_t *start = (uint8_t *)PyByteArray_AS_STRING(unpacker->packed->bytes), *at = start + unpacker->offset;
+    const uint8_t *start = (uint8_t *)PyByteArray_AS_STRING(unpacker->packed->bytes),
+                  *at = start + unpacker->offset;
     uint64_t changed = read_code(&at);
     for (Py_ssize_t i = 0; i < unpacker->packed->field_count; i++) {
         unpacker->codes[i] = changed >> i & 1 ? read_code(&at) : unpacker->codes[i];
@@ -335,7 +336,8 @@ next_piece(Unpacker *unpacker)
     while (made < packed->field_count && (columns[made] = untracked(PyTuple_New(count)))) {
         made++;
     }
-    PyObject *piece = made == packed->field_count && fill_columns(unpacker, columns, count) ? PyDict_New() : NULL;
+    PyObject *piece =
+        made == packed->field_count && fill_columns(unpacker, columns, count) ? PyDict_New() : NULL;
     for (Py_ssize_t i = 0; i < made; i++) {
         if (piece && PyDict_SetItemString(piece, packed->item_type->tp_members[i].name, columns[i]) < 0) {
             Py_CLEAR(piece);
@@ -421,7 +423,10 @@ packed_prepare(void)
 {
     static PyMethodDef methods[] = {{"pieces", packed_pieces, METH_O, NULL}, {0}};
     PyType_Slot packed[] = {{Py_tp_methods, methods},
-        {Py_tp_iter, packed_iter}, {Py_sq_length, packed_length}, {Py_tp_dealloc, packed_dealloc}, {0}};
+                            {Py_tp_iter, packed_iter},
+                            {Py_sq_length, packed_length},
+                            {Py_tp_dealloc, packed_dealloc},
+                            {0}};
     PyType_Slot unpacker[] = {{Py_tp_iter, PyObject_SelfIter},
                               {Py_tp_iternext, unpacker_next},
                               {Py_tp_dealloc, unpacker_dealloc},

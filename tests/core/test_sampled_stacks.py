@@ -1,0 +1,160 @@
+"""Sampled stacks leave every row exact, and come near the shares that the program is written to have."""
+
+import json
+import textwrap
+from collections import Counter
+
+import pytest
+from support import count, report_text, slow
+
+pytestmark = pytest.mark.core
+
+#: Of what `make` allocates, 10% is for `early`, 30% for `late` and 60% for `passing`, which keeps nothing.
+STEPS = """
+KEPT = []
+def make(n): return str(n).zfill(60)
+def early(n): KEPT.append(make(n))
+def late(n): KEPT.extend((make(n), make(n), make(n)))
+def passing(n):
+    for _ in range(6): make(n)
+for n in range(30_000): early(n); passing(n); late(n)
+"""
+SAMPLED = "--stack", "sampled"
+
+
+def shares(profile, field, function="make"):
+    sums = Counter()
+    for row in profile.rows:
+        if row.function == function:
+            sums[row.stack[0].function if row.stack else None] += getattr(row, field)
+    return {name: 100 * size / sums.total() for name, size in sums.items() if size}
+
+
+def lines(profile):
+    sums = Counter()
+    for row in profile.rows:
+        for field in ("count", "bytes", "live_count", "live_bytes") if not row.is_native else ():
+            sums[row.place, row.type, row.kind, row.via, field] += getattr(row, field)
+    return sums
+
+
+def test_rows_are_exact_and_callers_are_near_and_the_same_each_time(project):
+    project.env["PYTHONHASHSEED"] = "0"
+    plain, first, again = (project.profile(STEPS, *options) for options in ((), SAMPLED, SAMPLED))
+    assert lines(first) == lines(plain)
+    assert shares(first, "bytes") == pytest.approx({"early": 10, "late": 30, "passing": 60}, abs=2)
+    for field in ("live_bytes", "peak_resident"):
+        assert {"passing": 0} | shares(first, field) == pytest.approx(
+            {"early": 25, "late": 75, "passing": 0}, abs=2
+        )
+    assert [shares(first, f) for f in ("bytes", "live_bytes")] == [
+        shares(again, f) for f in ("bytes", "live_bytes")
+    ]
+    assert all(row.sampled for row in first.rows if row.function == "make")
+    assert first.has_note("sampled-stacks") and not first.has_note("overflow")
+
+    late = next(line for line in project.report("--tree").splitlines() if "__main__.late" in line)
+    assert "~" in late and "~" not in project.report("--function", "make", "--by", "type")
+    assert any(row["sampled"] for row in json.loads(project.report("--format", "json"))["rows"])
+
+
+def test_claimed_and_resized_blocks_keep_their_rows(project):
+    source = """
+        import array, collections
+        class Plain:
+            def __init__(self, n): self.a, self.b = n, [n] * (n % 90)
+        def build(n):
+            return [
+                [i for i in range(n % 300)], dict.fromkeys(range(n % 50)), Plain(n), bytearray(n % 3000),
+                array.array("d", range(n % 99)), collections.deque(range(n % 200)), "x" * (n % 700), set(range(n % 40)),
+            ]
+        kept = [build(n) for n in range(3000)][::7]
+        """
+    project.env["PYTHONHASHSEED"] = "0"
+    assert lines(project.profile(source, *SAMPLED)) == lines(project.profile(source))
+
+
+def test_every_large_block_has_its_own_callers_even_after_a_kill(project):
+    source = """
+        import os
+        def make(size): return b"x" * size
+        def small(): return make(70_000)
+        def large(): return make(30_000_000)
+        for _ in range(2000): make(1000)
+        kept = small(), large(), str(1e9)
+        if os.environ.get("KILL"): os.kill(os.getpid(), 9)
+        """
+    for settings in ({}, {"env": {"KILL": "1"}, "status": -9}):
+        profile = project.profile(source, *SAMPLED, **settings)
+        live = {row.stack[0].function: row.live_bytes for row in profile.rows if row.function == "make"}
+        assert (live["small"], live["large"]) == (70_033, 30_000_033)
+
+
+def test_the_steps_inside_a_library_are_told_apart_in_forks_and_windows(project):
+    project.write(
+        "lib/site-packages/steps.py",
+        "def grow(n): return [str(i).zfill(50) for i in range(n)]\n"
+        "def one(): return grow(20_000)\ndef two(): return grow(60_000)\ndef run(): return one(), two()\n",
+    )
+    project.env["PYTHONPATH"] = str(project.path / "lib/site-packages")
+    source = """
+        import aprof, os, steps
+        with aprof.profiling(): pass
+        if os.fork(): os.wait()
+        else: kept = steps.run()
+        """
+    sums = Counter()
+    for row in project.profile(source, *SAMPLED).rows:
+        sums.update({place.function: row.live_bytes for place in row.callees})
+    assert 100 * sums["one"] / sums["run"] == pytest.approx(25, abs=2)
+
+
+def test_a_holder_has_the_callers_of_its_own_objects(project):
+    source = """
+        def make(n): return str(n).zfill(200)
+        def fill_one(): return list(map(make, range(40_000)))
+        def fill_two(): return list(map(make, range(10_000)))
+        ONE, TWO = fill_one(), fill_two()
+        """
+    profile = project.profile(source, *SAMPLED, "--holders")
+    for name, caller, number in (("ONE", "fill_one", 40_000), ("TWO", "fill_two", 10_000)):
+        held = [one for one in profile.holders if one.name == f"__main__.{name}[*]"]
+        assert {one.origin.stack[0].function for one in held} == {caller}
+        assert sum(one.count for one in held) == number
+    assert "(sampled)" in report_text(profile, section="holders")
+
+
+#: Every leaf has a stack of its own. `left` has a quarter of the leaves below it, and `right` the rest.
+TREE = """
+class Leaf: __slots__ = ()
+def tree(depth): return (tree(depth - 1), tree(depth - 1)) if depth else Leaf()
+def left(): return tree(15)
+def right(): return [tree(15), tree(16)]
+kept = left(), right()
+"""
+
+
+@pytest.mark.parametrize("stack", ["sampled", "all"])
+def test_endless_distinct_stacks_take_bounded_room_and_keep_their_shares(project, stack):
+    profile = project.profile(TREE, "--stack", stack)
+    assert count(profile, "__main__.Leaf") == 2**17
+    assert len(profile.rows) < 40_000
+    assert profile.has_note("overflow") == (stack == "all")
+    for field in ("bytes", "live_bytes"):
+        below = [row for row in profile.rows if any(place.function == "left" for place in row.stack)]
+        assert 100 * count(below, field=field) / count(profile, field=field) == pytest.approx(25, abs=2)
+
+
+@slow
+def test_a_timeline_stays_whole_and_is_packed_when_large(project):
+    functions = "".join(f"def f{n}(): return [0] * 9\n" for n in range(1500))
+    source = functions + textwrap.dedent("""
+        import time
+        def one(): [globals()[f"f{n}"]() for n in range(1500)]
+        def two(): one()
+        for _ in range(40): one(); two(); time.sleep(0.01)
+        """)
+    profile = project.profile(source, *SAMPLED, "--timeline", "5")
+    rows = [row for row in profile.rows if row.function.startswith("f")]
+    assert sum(len(row.timeline) for row in rows) > 20_000
+    assert sum(size for row in rows for _, size, _ in row.timeline) == count(rows, field="bytes")
