@@ -2,7 +2,7 @@
 
 python benchmarks/overhead.py                   off, the default scope, --all, stacks, --timeline and --leaks
 python benchmarks/overhead.py --peers           the default scope, ddtrace, memray and tracemalloc
-python benchmarks/overhead.py --django          requests to django_shop.py, also with whole stacks and labels
+python benchmarks/overhead.py --django          requests to django_shop.py, with and without route labels
 python benchmarks/overhead.py --mode tracer     any mode of worker.py
 python benchmarks/overhead.py --pyperformance   on pyperformance's benchmarks instead of workloads.py
 python benchmarks/overhead.py --instructions    off, in instructions executed (needs valgrind)
@@ -26,7 +26,7 @@ import worker
 import workloads
 
 LIBRARIES = ["highlight", "markdown", "sql", "template", "toml"]
-USUAL = ["plain again", "off", "default", "all", "stack 16", "timeline", "leaks"]
+USUAL = ["plain again", "off", "default", "all", "sampled", "stack 16", "timeline", "leaks"]
 PEERS = ["ddtrace", "memray", "memray all", "tracemalloc"]
 ROUNDS_PER_WORKER = 5
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -111,17 +111,16 @@ def main():
     suite = performance_suite.CALLS if given.pyperformance else [w.__name__ for w in workloads.WORKLOADS]
     names = given.workload or list(suite)
     usual = ["off"] if given.instructions else ["plain again", "default", *PEERS] if given.peers else USUAL
-    runs = [(usual, names)]
-    if given.django:  # apart, since a process that has used labels goes on looking for them
-        runs = [(["plain again", "default"], ["django"]), (["default", "stack all"], ["django_routes"])]
+    if given.django:
+        usual, names = (
+            ["plain again", "default", "sampled", "stack all", "memray"],
+            ["django", "django_routes"],
+        )
+    modes = ["plain", *(given.mode or usual)]
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(PYTHONPYCACHEPREFIX=cache, PYTHONDONTWRITEBYTECODE="", PYTHONHASHSEED="0")
-        for usual, names in runs:
-            modes = ["plain", *(given.mode or usual)]
-            costs = (
-                instruction_counts(modes, names) if given.instructions else times(modes, names, given.rounds)
-            )
-            print_ratios(costs, modes, names)
+        costs = instruction_counts(modes, names) if given.instructions else times(modes, names, given.rounds)
+    print_ratios(costs, modes, names)
 
 
 if __name__ == "__main__":
