@@ -45,6 +45,7 @@ class LedgerRow:
     thread: str
     cause: str
     instrumented: bool
+    sampled: int
     count: int
     bytes: int
     live_count: int

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ..runtime.merge.sums import least_stack_depth
-from ..runtime.profile import Place, Profile, Row, Stack
+from ..runtime.profile import OVERFLOW, Place, Profile, Row, Stack
 from ..runtime.profile.native_frames import native_frames
 from ..runtime.profile.rows import NATIVE_FILE
 from ..runtime.profile.sources import INSTALLED
@@ -39,6 +39,11 @@ def is_installed(place: Place) -> bool:
     return bool(INSTALLED.search(place.file))
 
 
+def has_overflowed(row: Row) -> bool:
+    """Whether the core had no room for the row's outer callers."""
+    return bool(row.stack) and row.stack[-1].function == OVERFLOW
+
+
 class Frames:
     """Sorts the frames of one profile into the user's and the libraries'."""
 
@@ -63,7 +68,7 @@ class Frames:
         outside = {name for row in profile.rows for name in (row.via, row.package)}
         self._in_scope = {group.key for group in packages if group.weight >= least} - outside
         self.depth = least_stack_depth(profile)
-        self._has_samples = any(row.sampled for row in profile.rows)
+        self.has_samples = any(row.sampled for row in profile.rows)
 
     def is_library(self, place: Place) -> bool:
         return self._is_library(place.module, place.file)
@@ -75,8 +80,8 @@ class Frames:
     def is_cut_short(self, row: Row) -> bool:
         """Whether the row had more callers than were recorded."""
         outermost = row.stack[-1] if row.stack else row.place
-        is_unsampled = self._has_samples and not (row.sampled or row.stack)
-        return (
+        is_unsampled = self.has_samples and not (row.sampled or row.stack)
+        return has_overflowed(row) or (
             (is_unsampled or len(row.stack) + 1 >= self.depth)
             and bool(outermost.file)
             and outermost.name not in _OUTERMOST

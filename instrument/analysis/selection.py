@@ -114,7 +114,7 @@ def _unrecorded(profile: Profile, view: View) -> Iterator[str]:
         yield "this profile does not keep threads apart. Record it with --threads."
     wants_callers = view.sort == "stack" or (section == "tree" and not any(row.callees for row in rows))
     if wants_callers and profile.stack_depth == 1 and rows:
-        yield "this profile has no stacks. Record it with --stack N."
+        yield "this profile has no stacks. Record it with --stack sampled, or with --stack N for exact ones."
     if section == "leaks" and not has_walks(profile):
         if not profile.heap_step:
             yield "this profile has no heap history. Record it with --leaks, as `record PID --leaks` does."

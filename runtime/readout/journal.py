@@ -122,7 +122,7 @@ class _Log:
             elif tag == _Tag.STACK:
                 stacks[key] = tuple(sites[site]["place"] for site in memoryview(data).cast("I"))
             elif tag == _Tag.ROW:
-                site, type_name, via, thread, stack, label, imports, cause, package, callees = numbers
+                site, type_name, via, thread, stack, label, imports, cause, package, callees = numbers[:10]
                 self.rows[key] = {
                     **sites[site],
                     "type": texts[type_name],
@@ -134,6 +134,7 @@ class _Log:
                     "label": label,
                     "imports": texts[imports] if version > 2 else OVERFLOW * imports,
                     "cause": names.causes[cause],
+                    "sampled": numbers[10] if version > 2 else 0,
                 }
             else:
                 self.samples[tag].append((key, data))

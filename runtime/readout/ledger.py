@@ -43,8 +43,8 @@ _NESTED = Code.NESTED_WINDOW.note(
     "Peaks and collector pauses belong to the outermost window, and this one was nested."
 )
 _OVERFLOWED = Code.OVERFLOW.note(
-    "There were too many distinct stacks, or too many classes, functions or threads that are gone, to keep "
-    f"them all. The rest read {OVERFLOW}, and totals are exact."
+    "Stacks were too many or too deep, or too many classes, functions or threads are gone, to keep them all. "
+    f"The rest read {OVERFLOW}, and totals are exact."
 )
 _PROBED_OPCODES = frozenset({"CALL", "CALL_KW", "CALL_FUNCTION_EX", "BUILD_LIST", "BUILD_MAP", "BUILD_TUPLE"})
 #: The types that the interpreter stops making once it has specialized the code, or makes only for tracing.
@@ -183,6 +183,7 @@ def to_profile(
     counters = [name for name in _COPIED if not (nested and name in PEAK_FIELDS)]
     rows, (requested,) = _columns(given, counters, labels_of), header["memory"]
     ids = list(map(mul, given["id"], _has_any(rows, counters)))  # a row with no figures has no history either
+    were_sampled = given["sampled"]
     del given
     for name, by_row in (("timeline", timelines), ("heap", heaps)):
         rows = rows.changed(**{name: list(map(by_row.get, ids, repeat(())))}) if by_row else rows
@@ -192,7 +193,7 @@ def to_profile(
     overflows = overflow_notes(rows, readout.sampled_places.values())
     rows = with_claims_backdated(rows) if timelines else rows
     samples = Samples(readout.samples, readout.sampled_places, header["stack_depth"])
-    rows = samples.with_callers(rows, ids) if samples else rows
+    rows = samples.with_callers(rows, ids, were_sampled) if samples else rows
     # Another window may have asked for native rows that this one did not.
     kinds = {name for name, kind in ROW_KINDS.items() if requested.native or not kind.is_native}
     has_figures = _has_any(rows, (*COUNTERS, *SERIES))

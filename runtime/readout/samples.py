@@ -12,7 +12,7 @@ from itertools import accumulate, count, repeat
 from operator import add, attrgetter, sub
 from typing import NamedTuple
 
-from ..profile import ROW_KINDS, Code, Columns, Note, Place, Stack
+from ..profile import Code, Columns, Note, Place, Stack
 from ..profile.rows import SERIES
 
 _HEADER = struct.Struct("=6I")
@@ -73,9 +73,10 @@ _WEIGHTS = {
     **dict.fromkeys(("peak_resident_count", "peak_resident"), ("own_peak", "peak", "live_bytes")),
     **dict.fromkeys(("joint_resident_count", "joint_resident"), ("joint_peak", "own_peak", "peak")),
 }
+#: A peak's weights are bytes, so these counts also need the size of each sample's blocks.
+_PEAK_COUNTS = ("peak_count", "peak_resident_count", "joint_resident_count")
 #: Rows that agree in their place and these fields have the same callers to choose from.
 _CONTEXT = ("via", "package", "labels", "thread", "import_chain")
-_NEVER_SAMPLED = {name for name, kind in ROW_KINDS.items() if kind.is_native}
 _BYTES = attrgetter("bytes")
 
 
@@ -168,8 +169,8 @@ class Samples:
             self._callees[key] = self._stack(node)[: most - 1], callees
         return self._callees[key]
 
-    def with_callers(self, rows: Columns, ids: Sequence[int]) -> Columns:
-        """Returns the parts of the rows, some with no figures. `ids` has each row's id in the core."""
+    def with_callers(self, rows: Columns, ids: Sequence[int], were_sampled: Sequence[int]) -> Columns:
+        """Returns the parts of the rows, some with no figures. The other two are the core's, for each row."""
         positions, by_position = dict(zip(ids, count(), strict=False)), defaultdict[int, list[_Sample]](list)
         for sample in self._samples:
             if sample.row in positions:
@@ -182,19 +183,12 @@ class Samples:
             best = max(samples, key=_BYTES) if len(samples) > 1 else samples[0]
             if best.bytes > usual.setdefault(contexts[at], best).bytes:
                 usual[contexts[at]] = best
-        stacks, callees, kinds, flags = (
-            list(rows["stack"]),
-            list(rows["callees"]),
-            rows["kind"],
-            [False] * len(rows),
-        )
+        stacks, callees, flags = list(rows["stack"]), list(rows["callees"]), [False] * len(rows)
         for at, context in enumerate(contexts):
             if at in by_position:
                 only = by_position[at][0] if len(by_position[at]) == 1 else None
-            else:  # a row with no sample has the callers of its line's other rows, unless it has exact ones
-                only = (
-                    None if stacks[at] or callees[at] or kinds[at] in _NEVER_SAMPLED else usual.get(context)
-                )
+            else:  # a row in which no sample fell has the callers of its line's other rows
+                only = usual.get(context) if were_sampled[at] else None
             if only:
                 (stacks[at], callees[at]), flags[at] = self._frames_of(only), True
         rows = rows.changed(stack=stacks, callees=callees, sampled=flags)
@@ -210,9 +204,8 @@ class Samples:
             if "untouched_bytes" in wholes:
                 wholes["live_bytes"][at] -= wholes["untouched_bytes"][at]
             for name, column in wholes.items():
-                figures[name] += (
-                    _shares(column[at], weights, _WEIGHTS[name]) if column[at] else [0] * len(samples)
-                )
+                whole = column[at]
+                figures[name] += divided(whole, _weights_for(name, weights)) if whole else [0] * len(samples)
                 column[at] = 0
         if "untouched_bytes" in figures:
             figures["live_bytes"] = list(map(add, figures["live_bytes"], figures["untouched_bytes"]))
@@ -228,11 +221,14 @@ class Samples:
         return Columns.joined([rows.changed(**wholes), parts])
 
 
-def _shares(total: int, weights: Mapping[str, Sequence[int]], choices: Sequence[str]) -> list[int]:
-    """Divides by the first usable weights. With none, it gives all to the sample that allocated the most."""
-    for name in choices:
-        if max(weights[name]) > 0 <= min(weights[name]):
-            return divided(total, weights[name])
-    shares = [0] * len(weights["bytes"])
-    shares[weights["bytes"].index(max(weights["bytes"]))] = total
-    return shares
+def _weights_for(counter: str, weights: Mapping[str, Sequence[int]]) -> Sequence[int]:
+    """Returns the first usable weights. With none, all goes to the sample that allocated the most."""
+    sizes = weights["bytes"]
+    for found in map(weights.__getitem__, _WEIGHTS[counter]):
+        if max(found) > 0 <= min(found):
+            if counter not in _PEAK_COUNTS:
+                return found
+            each = zip(found, weights["count"], sizes, strict=True)
+            return [-(-at_peak * max(blocks, 1) // max(size, 1)) for at_peak, blocks, size in each]
+    heaviest = sizes.index(max(sizes))
+    return [at == heaviest for at in range(len(sizes))]

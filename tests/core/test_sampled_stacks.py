@@ -58,6 +58,49 @@ def test_rows_are_exact_and_callers_are_near_and_the_same_each_time(project):
     assert any(row["sampled"] for row in json.loads(project.report("--format", "json"))["rows"])
 
 
+def test_what_was_made_outside_a_sampled_window_gets_none_of_its_callers(project):
+    source = """
+        import aprof, os
+        def make(n): return list(map(str, range(n)))
+        def outside(): make(100_000)
+        def inside(): make(1000)
+        outside()
+        with aprof.profiling(stack_depth="sampled"): inside()
+        outside()
+        if os.environ.get("KILL"): os.kill(os.getpid(), 9)
+        """
+    for settings in ({}, {"env": {"KILL": "1"}, "status": -9}):
+        found = shares(project.profile(source, **settings), "count")
+        assert found == pytest.approx({"inside": 0.5, None: 99.5}, abs=0.2)
+    assert "(callers not recorded)" in project.report("--tree")
+
+
+def test_a_line_that_keeps_little_of_what_it_makes_has_near_shares_and_counts(project):
+    source = """
+        KEPT = []
+        def make(size): return b"x" * size
+        def passing():
+            for _ in range(20): make(20_000)
+        def small(): KEPT.extend(make(67) for _ in range(3))
+        def large(): KEPT.append(make(867))
+        for _ in range(10_000): passing(); small(); large()
+        """
+    profile, small = project.profile(source, *SAMPLED), "small.<locals>.<genexpr>"
+    for field, share in {"live_bytes": 25, "live_count": 75, "peak_bytes": 25, "peak_count": 75}.items():
+        assert shares(profile, field)[small] == pytest.approx(share, abs=2)
+
+
+def test_the_report_says_when_stacks_were_too_deep(project):
+    source = """
+        import sys
+        sys.setrecursionlimit(20_000)
+        def down(n): return down(n - 1) if n else bytes(10**6) + b"x"
+        down(12_000)
+        """
+    project.profile(source, *SAMPLED)
+    assert "stacks were too deep" in " ".join(project.report("--sort", "stack").split())
+
+
 def test_claimed_and_resized_blocks_keep_their_rows(project):
     source = """
         import array, collections
@@ -140,6 +183,7 @@ def test_endless_distinct_stacks_take_bounded_room_and_keep_their_shares(project
     assert count(profile, "__main__.Leaf") == 2**17
     assert len(profile.rows) < 40_000
     assert profile.has_note("overflow") == (stack == "all")
+    assert ("later callers are sampled" in " ".join(project.report("--tree").split())) == (stack == "all")
     for field in ("bytes", "live_bytes"):
         below = [row for row in profile.rows if any(place.function == "left" for place in row.stack)]
         assert 100 * count(below, field=field) / count(profile, field=field) == pytest.approx(25, abs=2)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from itertools import islice
+from itertools import groupby, islice
 from typing import TypeVar
 
 from ...analysis.frames import is_installed
@@ -95,8 +95,11 @@ def _usual(made: Sequence[Holder], detail: Callable[[Row], _K]) -> tuple[_K, boo
 
 def _telling_callers(row: Row) -> list[Place]:
     """Returns the nearest caller, and then only the user's: a framework's are the same for every request."""
-    outer = (place for place in row.stack[1:] if is_installed(row.place) or not is_installed(place))
-    return [*row.stack[:1], *islice(outer, MAX_CALLERS - 1)]
+    # Before Python 3.12 a comprehension has a frame, whose caller reads the same as it does.
+    distinct = (next(same) for _, same in groupby((row.place, *row.stack), _where))
+    stack = list(distinct)[1:] if row.place.function.endswith("comp>") else row.stack
+    outer = (place for place in stack[1:] if is_installed(row.place) or not is_installed(place))
+    return [*stack[:1], *islice(outer, MAX_CALLERS - 1)]
 
 
 def origin_words(profile: Profile, holders: Sequence[Holder], is_brief: bool = False) -> Iterator[list[Word]]:

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from ...analysis.call_paths import ROOT, CallPaths
-from ...analysis.frames import CUT_SHORT, Frames, package_of
+from ...analysis.frames import CUT_SHORT, Frames, has_overflowed, package_of
 from ...analysis.grouping import grouped, has_estimate, inclusive, limited, sorted_into, sums_by_key
 from ...analysis.sites import expression_of
 from ...analysis.view import View
-from ...runtime.profile import Place, Profile, Row, Stack
+from ...runtime.profile import Code, Place, Profile, Row, Stack
 from ...runtime.profile.rows import NATIVE_FILE
 from ...runtime.profile.stacks import with_callees
 from ..formatting import counted, location, percent
@@ -43,15 +43,18 @@ class StackTables(Table):
     def hints(self) -> Iterator[str]:
         if self._has_folded:
             yield "Frames of libraries are folded: --all-frames lists them."
-        cut = sum(self._metric.weight(row) for row in self.rows if self._frames.is_cut_short(row))
-        if self._total and cut >= self._total / 10:
-            depth = self._profile.stack_depth
-            has_one_depth = depth == self._frames.depth > 1
-            lack = f"stacks end at {depth:,} frames" if has_one_depth else "callers were not all recorded"
-            yield (
-                f"For {cut / self._total:.0%} of the total, {lack}, so outer callers lack their share: "
-                "record with --stack all."
-            )
+        if self._frames.has_samples and not self._profile.has_note(Code.SAMPLED_STACKS):
+            yield "There were too many distinct stacks to keep them all, so later callers are sampled."
+        cut = [row for row in self.rows if self._frames.is_cut_short(row)]
+        if self._total and (share := sum(map(self._metric.weight, cut)) / self._total) >= 0.1:
+            depth, remedy = self._profile.stack_depth, ": record with --stack sampled, or --stack all"
+            if any(map(has_overflowed, cut)):
+                lack, remedy = "stacks were too deep or too many to keep", ""
+            elif depth == self._frames.depth > 1:
+                lack = f"stacks end at {depth:,} frames"
+            else:
+                lack = "callers were not all recorded"
+            yield f"For {share:.0%} of the total, {lack}, so outer callers lack their share{remedy}."
 
     def _roots(self, paths: CallPaths[Place]) -> Iterator[tuple[int, Sequence[Row]]]:
         """Yields the path that each set of rows goes beneath: with --by, their group's name."""
@@ -73,6 +76,7 @@ class StackTables(Table):
             for value in (self._metric.weight, self._metric.tally, _is_estimate)
         )
         own = sums_by_key((site, self._metric.tally(row)) for row, site, _ in found)
+        sampled_sites = {site for row, site, _ in found if row.sampled}
         lines = []
         for path, depth in self._branches(paths.parents, tallies if self._view.sort == "count" else weights):
             place, size = (
@@ -86,7 +90,8 @@ class StackTables(Table):
                 words[1:], self._has_folded = [_folded_word(folded)], True
             elif self._view.by == "site":
                 words.append(expression_word(self._profile, place))
-            numbers = [percent(weights[path], self._total), size, f"{own[path]:,}" if path in own else ""]
+            tally = f"{'~' * (path in sampled_sites)}{own[path]:,}" if path in own else ""
+            numbers = [percent(weights[path], self._total), size, tally]
             lines.append(Line(numbers, words, depth=depth))
         if hidden := len(paths.parents) - len(lines):
             lines.append(self._out.more_line(["", "", ""], hidden))
@@ -134,9 +139,9 @@ class StackTables(Table):
                 continue
             own = current[place].rows if place in current else ()
             weight = sum(map(self._metric.weight, own))
-            numbers = self._cells(
-                weight, any(map(_is_estimate, own)) if view.all_frames else has_estimate(own)
-            ) + self._cells(below[place], place in estimated)
+            is_estimate = any(map(_is_estimate, own)) if view.all_frames else has_estimate(own)
+            numbers = self._cells(weight, is_estimate)
+            numbers += self._cells(below[place], place in estimated if below[place] > weight else is_estimate)
             words = function_words(place) if view.by == "function" else self._line_words(place)
             lines.append(Line(numbers, words))
         if is_main and not view.all_frames:

@@ -140,7 +140,8 @@ open_probe_if_needed(Frame *frame, Cause cause)
 HOT uint64_t
 context_hash(const ContextKey *key, uint64_t stack, uint64_t callees)
 {
-    uint64_t where = (uint64_t)key->site->id << 36 | (uint64_t)key->via << 4 | key->cause;
+    uint64_t where =
+        (uint64_t)key->site->id << 36 | (uint64_t)key->via << 4 | key->is_sampled << 3 | key->cause;
     uint64_t hash = hash_mix(hash_mix(stack, where), (uint64_t)key->tags.thread << 32 | key->tags.label);
     return hash_mix(hash_mix(hash, (uint64_t)key->tags.imports << 32 | key->package), callees) | 1;
 }
@@ -162,7 +163,7 @@ context_of_thread(PyThreadState *thread)
     if (detail.is_exact) {
         return context_with_stack(thread, NULL);
     }
-    ContextKey key = {.tags = tagging.tags};
+    ContextKey key = {.tags = tagging.tags, .is_sampled = detail.is_sampled};
     bool is_awaited;
     Frame *frame = *current_frame_slot(thread), *charged = find_site(thread, &key, &is_awaited).frame;
     open_probe_if_needed(charged, key.cause);
@@ -261,8 +262,9 @@ context_on_call_path(PyThreadState *thread, ContextKey key)
 Context *
 context_detailed(PyThreadState *thread, const Frame *interrupted)
 {
+    ContextKey key = {.tags = tagging.tags, .is_sampled = detail.is_sampled};
     return detail.is_exact ? context_with_stack(thread, interrupted)
-                           : context_with_callers(thread, (ContextKey){.tags = tagging.tags}, interrupted, 0);
+                           : context_with_callers(thread, key, interrupted, 0);
 }
 
 Context *

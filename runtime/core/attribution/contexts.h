@@ -17,6 +17,8 @@ typedef struct {
     Tags tags;
     Stack stack, callees;
     Cause cause;
+    /* Samples say nothing of the blocks from before sampling began or after it ended, so those are apart. */
+    bool is_sampled;
 } ContextKey;
 
 /* When a context's next block is sampled: see ledger/samples.h. All zeros makes the first one a sample. */
@@ -25,7 +27,8 @@ typedef struct {
     uint32_t large_size; /* a block of this size or more is always sampled */
     uint32_t gap;        /* the mean of the gap that is being counted down */
     uint32_t taken;
-    int32_t alive;
+    int32_t alive;      /* of the samples taken */
+    int64_t live_bytes; /* that those stand for */
 } Countdown;
 
 struct Context {

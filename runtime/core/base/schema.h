@@ -96,6 +96,7 @@
     X(thread, "the name of the thread, or empty") \
     X(cause, "one of CAUSES") \
     X(instrumented, "whether the function has probes") \
+    X(sampled, "1 if its blocks were made while callers were sampled") \
     X(count, "blocks allocated") \
     X(bytes, "bytes allocated, with a result's storage") \
     X(live_count, "blocks not yet freed") \

@@ -248,7 +248,7 @@ journal_note_row(RowId id)
         LOG(LABEL, json, strlen(json), key.tags.label);
     }
     LOG(ROW, NULL, 0, id, key.site->id, type, key.via, key.tags.thread, key.stack, key.tags.label,
-        key.tags.imports, key.cause, key.package, key.callees);
+        key.tags.imports, key.cause, key.package, key.callees, key.is_sampled);
     if (journal) {
         journal->is_cut_short |= memory_exhausted;
     }

@@ -11,10 +11,14 @@ enum {
     SAMPLES_OF_LIVE = 4096,
     LEAST_GAP = 128,
     /* Few of a busy context's blocks may stay alive. These bound the time spent on looking for those: its gap
-     * widens once fewer than one sample in SAMPLES_PER_SURVIVOR is alive. */
+     * widens once fewer than one sample in SAMPLES_PER_SURVIVOR is alive, but hardly if it has more than one
+     * part in HEAVY_FRACTION of all that is alive. */
     LEAST_GAP_FOR_SURVIVORS = 1024,
     SAMPLES_PER_SURVIVOR = 16,
     MOST_WIDENING = 64,
+    MOST_WIDENING_IF_HEAVY = 2,
+    HEAVY_FRACTION = 8,
+    LEAST_HEAVY_BYTES = 256 << 10,
     /* An import's stack ends at the line in scope that began it, which seldom has two sets of callers. */
     GAP_OF_IMPORTS = 1 << 20,
     ALWAYS_SAMPLED_SIZE = 64 << 10,
@@ -55,8 +59,9 @@ gap_for(const Context *context)
 {
     const Countdown *countdown = &context->countdown;
     int64_t widening = countdown->taken / (Py_MAX(countdown->alive, 0) + 1) / SAMPLES_PER_SURVIVOR;
+    bool is_heavy = countdown->live_bytes > sums.live_bytes / HEAVY_FRACTION + LEAST_HEAVY_BYTES;
     int64_t for_survivors = Py_MAX(sums.live_bytes / SAMPLES_OF_LIVE, LEAST_GAP_FOR_SURVIVORS) *
-                            Py_MIN(Py_MAX(widening, 1), MOST_WIDENING);
+                            Py_MIN(Py_MAX(widening, 1), is_heavy ? MOST_WIDENING_IF_HEAVY : MOST_WIDENING);
     int64_t gap =
         Py_MIN(Py_MAX(sums.bytes / SAMPLES_OF_ALLOCATED, LEAST_GAP), Py_MIN(for_survivors, WIDEST_GAP));
     /* A power of two, so that a few more bytes in one context seldom move the samples of the others. */
@@ -125,6 +130,7 @@ add_live(const SampledBlock *block, int sign)
     stack->live_count += row->kind == STORAGE ? 0 : sign * block->count;
     stack->live_bytes += sign * block->weight;
     row->context->countdown.alive += sign;
+    row->context->countdown.live_bytes += sign * block->weight;
     sums.live_bytes += row->context->key.tags.imports ? 0 : sign * block->weight;
 }
 
@@ -171,7 +177,8 @@ thin_out(void)
     if ((thinned = thin_stacks())) {
         sums.live_bytes = 0;
         EACH_SAMPLED_STACK(stack) {
-            stack->live_count = stack->live_bytes = ROW(stack->row)->context->countdown.alive = 0;
+            Countdown *countdown = &ROW(stack->row)->context->countdown;
+            stack->live_count = stack->live_bytes = countdown->live_bytes = countdown->alive = 0;
         }
         map_remove_if(&blocks, free_if_dropped);
         own_free((void *)thinned);

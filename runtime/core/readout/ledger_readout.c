@@ -39,6 +39,7 @@ pack_row(Packer *packer, RowId id)
         .thread = code_of_text(packer, key->tags.thread),
         .cause = code_of_object(packer, cause_name(key->cause)),
         .instrumented = code_of_object(packer, PyBool_FromLong(key->site->function->instrumented)),
+        .sampled = code_of_number(key->is_sampled),
         .count = code_of_number(row->count),
         .bytes = code_of_number(row->bytes + storage->bytes),
         .live_count = code_of_number(row->live_count),
