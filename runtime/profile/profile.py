@@ -17,24 +17,33 @@ from .statistics import ENTERED, Statistic, by_label
 
 
 class _Rows:
-    """`Profile.rows`. It may be given columns, and then makes the rows when they are first asked for."""
+    """`Profile.rows`. It may be given columns, and then makes the rows when they are first asked for.
 
-    def __get__(self, profile: "Profile | None", owner: type) -> tuple[Row, ...]:
-        rows = vars(profile)["rows"] if profile else ()
+    Nothing here asks for a profile's `__dict__`. Python would copy that as the profile is freed, which would
+    count as an allocation of the program's.
+    """
+
+    @staticmethod
+    def stored(profile: Any) -> Any:
+        return profile._rows
+
+    def __get__(self, profile: Any, owner: type) -> tuple[Row, ...]:
+        rows = self.stored(profile) if profile else ()
         return self._made(profile, rows) if type(rows) is Columns else rows
 
     def __set__(self, profile: "Profile", rows: tuple[Row, ...] | Columns) -> None:
-        vars(profile)["rows"] = rows
+        object.__setattr__(profile, "_rows", rows)
 
     @unprofiled
-    def _made(self, profile: Any, columns: Columns) -> tuple[Row, ...]:
-        vars(profile)["rows"] = rows = columns.rows()
+    def _made(self, profile: "Profile", columns: Columns) -> tuple[Row, ...]:
+        self.__set__(profile, rows := columns.rows())
         return rows
 
 
 def replace(profile: "Profile", **changes: Any) -> "Profile":
     """As `dataclasses.replace`, but it leaves rows that are in columns as they are."""
-    return Profile(**(vars(profile) | changes))
+    others = {name: getattr(profile, name) for name in Profile.__dataclass_fields__ if name != "rows"}
+    return Profile(**({"rows": _Rows.stored(profile)} | others | changes))
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,7 +91,7 @@ class Profile:
 
     @property
     def columns(self) -> Columns:
-        rows = vars(self)["rows"]
+        rows = _Rows.stored(self)
         return rows if type(rows) is Columns else Columns.of(rows)
 
     @property

@@ -70,6 +70,19 @@ def test_an_import_with_no_caller_in_scope_has_a_site_of_its_own(project, profil
     assert "via None" not in project.report("--imports")
 
 
+def test_an_import_in_a_constructor_that_python_has_specialized(project):
+    """From 3.13 a frame of the interpreter's own, with stale globals, is then below the constructor's."""
+    project.write("late.py", "DATA = b'x' * 1_000_000")
+    source = """
+        names = {}
+        exec("class Nameless:\\n def __init__(self, wanted):\\n  if wanted: import late", names)
+        def dirty(): a = b = c = d = e = f = g = h = i = j = k = l = m = n = o = p = q = r = s = t = u = None
+        def make(wanted): names["Nameless"](wanted)
+        for n in range(200): dirty(); make(n == 199)
+        """
+    assert count(project.profile(source), "bytes", field="live_bytes", import_chain="late") > MB
+
+
 def test_a_function_of_the_script_has_its_source_in_a_joblib_worker(project):
     need_module("joblib")
     profile = project.profile("""

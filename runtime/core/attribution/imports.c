@@ -46,8 +46,9 @@ static char *
 name_of_importer(void)
 {
     for (Frames at = frames_of(attached_thread()); at.frame; at = frames_next(at)) {
-        char *name =
-            frame_code(at.frame) ? utf8_copy(lookup_item(at.frame->f_globals, module_name_key)) : NULL;
+        char *name = frame_runs_program(at.frame)
+                         ? utf8_copy(lookup_item(at.frame->f_globals, module_name_key))
+                         : NULL;
         bool is_script = name && (!strcmp(name, "__main__") || !strcmp(name, "__mp_main__"));
         if (name && !is_script && !only_passes_imports_on(name)) {
             return name;

@@ -88,9 +88,9 @@ entry_to_module(const Frame *frame)
 {
     const Frame *entry = frame;
     for (Frame *caller = frame->previous;
-         caller && (!frame_code(caller) || caller->f_globals == frame->f_globals);
+         caller && (!frame_runs_program(caller) || caller->f_globals == frame->f_globals);
          caller = caller->previous) {
-        entry = frame_code(caller) ? caller : entry;
+        entry = frame_runs_program(caller) ? caller : entry;
     }
     return (Frame *)entry;
 }

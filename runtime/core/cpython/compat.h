@@ -418,6 +418,13 @@ code_is_shim(PyCodeObject *code)
 #endif
 }
 
+/* False for the interpreter's own frames, whose `f_globals` is whatever was in that memory before. */
+static inline bool
+frame_runs_program(Frame *frame)
+{
+    return frame_code(frame) && !code_is_shim(frame_code(frame));
+}
+
 /* When a sys.monitoring tool starts, Python instruments the code of every running frame. It misses frames
  * that run_as_main() had unlinked from the stack at the time, so this instruments those. From 3.15, an
  * exception in an uninstrumented frame would otherwise crash. */
@@ -427,7 +434,7 @@ frames_catch_up_with_monitoring(PyThreadState *thread)
 #if PY315
     PyObject *exception = PyErr_GetRaisedException();
     for (Frame *frame = thread->current_frame; frame; frame = frame->previous) {
-        if (frame_code(frame) && !code_is_shim(frame_code(frame))) {
+        if (frame_runs_program(frame)) {
             _Py_Instrument(frame_code(frame), thread->interp);
         }
     }

@@ -48,7 +48,7 @@ jit_loops_reset(void)
     PyThreadState *thread = PyInterpreterState_ThreadHead(interpreter.main);
     for (; thread; thread = PyThreadState_Next(thread)) {
         for (Frame *frame = *current_frame_slot(thread); frame; frame = frame->previous) {
-            if (frame_code(frame) && !code_is_shim(frame_code(frame))) {
+            if (frame_runs_program(frame)) {
                 reset_in(frame_code(frame));
             }
         }
