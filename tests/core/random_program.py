@@ -206,7 +206,8 @@ class Program:
         gc.set_threshold(self.random.choice((3, 50, 700)))
 
     def change_detail(self):
-        core.set_detail((self.random.choice((0, 0, 0, 2)), self.random.random() < 0.15, False))
+        callers, is_sampled = self.random.choice([(0, False), (0, False), (2, False), (50, True)])
+        core.set_detail((callers, self.random.random() < 0.15, is_sampled))
 
     def open_window(self):
         if self.windows:

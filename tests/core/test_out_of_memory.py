@@ -16,6 +16,7 @@ def test_every_request_of_the_core_can_fail(check):
             time.sleep(0.01)
         measures = {
             "rows": (lambda: profiling(stack_depth=3, threads=True, timeline=1, heap_at_gc=True, native=False), work, 10**6),
+            "sampled rows": (lambda: profiling(stack_depth="sampled", native=False), work, 10**6),
             "calls": (instrument.tracing, work, 10**6),
             "samples": (lambda: instrument.sampling(interval=1), wait, 4),
         }
