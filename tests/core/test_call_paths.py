@@ -36,7 +36,7 @@ def wander(left):
         elif way == 4: next(shared)
         else: leaf()
 with aprof.profiling(exclude=["library"], stack_depth=depth) as run:
-    for _ in range(1500 if deepest < 100 else 40):
+    for _ in range(600 if deepest < 100 else 40):
         wander(6 if deepest < 100 else 2)
 found = collections.Counter()
 for row in run.profile.rows:

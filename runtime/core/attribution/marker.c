@@ -28,8 +28,8 @@ is_probe(const uint8_t *bytecode, uint32_t unit_count, uint32_t unit)
 bool
 marker_read(Unit *units, uint32_t unit_count, PyObject *marker, const uint8_t *bytecode)
 {
-    const char *table = marker ? PyBytes_AS_STRING(marker) + MARKER_HEADER : NULL;
-    size_t entries = marker ? (PyBytes_GET_SIZE(marker) - MARKER_HEADER) / 8 : 0;
+    const char *table = PyBytes_AS_STRING(marker) + MARKER_HEADER;
+    size_t entries = (PyBytes_GET_SIZE(marker) - MARKER_HEADER) / 8;
 
     uint32_t unit = 0, original = 0;
     for (size_t i = 0; i < entries; i++) {

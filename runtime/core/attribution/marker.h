@@ -7,9 +7,8 @@
 
 enum { PROBE_UNITS = 5 + CONTAINS_OP_CACHE_UNITS };
 
-/* One 2-byte code unit of a function's bytecode. */
+/* One 2-byte code unit of bytecode that has probes. */
 typedef struct {
-    struct Site *site; /* made on first use */
     uint32_t original; /* this code unit's index before rewriting */
     /* Links an instruction and its probe. An instruction with a probe has the index of the probe's first
      * unit, each unit of a probe has the index of the instruction, and all other units have 0. */
@@ -19,8 +18,7 @@ typedef struct {
 PyObject *marker_of(PyCodeObject *code); /* borrowed; NULL if the code has none */
 int marker_flags(PyObject *marker);      /* 0 for NULL */
 
-/* Fills in `units`, which must be all zeros. A NULL marker means code without probes. Returns false, with the
- * units partly written, if the marker does not describe this bytecode. */
+/* Fills in `units`, which must be all zeros. Returns false, with the units partly written, if the marker does not describe this bytecode. */
 bool marker_read(Unit *units, uint32_t unit_count, PyObject *marker, const uint8_t *bytecode);
 
 #endif

@@ -13,7 +13,7 @@ static Site
 whole_site(uint32_t id, Function *function)
 {
     int line = function->first_line;
-    return (Site){id, function, .pc = -1, .source = {line, -1, line, -1}};
+    return (Site){id, .pc = -1, .function = function, .source = {line, -1, line, -1}};
 }
 
 void
@@ -55,22 +55,21 @@ site_new(Function *function)
 static void
 site_free(Site *site)
 {
-    if (site) {
-        id_table_free(&sites, site->id - FIRST_STORED_SITE);
-    }
+    id_table_free(&sites, site->id - FIRST_STORED_SITE);
 }
 
-/* The function's array of units follows it in the same block. */
+/* The function's arrays follow it in the same block. */
 static Function *
 function_new(uint64_t hash, Function description)
 {
-    Function *function =
-        map_put_new(&functions, hash, sizeof *function + description.unit_count * sizeof(Unit));
+    size_t unit_size = sizeof(uint32_t) + (description.instrumented ? sizeof(Unit) : 0);
+    Function *function = map_put_new(&functions, hash, sizeof *function + description.unit_count * unit_size);
     if (!function) {
         return NULL;
     }
     *function = description;
-    function->units = (Unit *)(function + 1);
+    function->site_ids = (uint32_t *)(function + 1);
+    function->units = description.instrumented ? (Unit *)(function->site_ids + description.unit_count) : NULL;
     if (!(function->whole = site_new(function))) {
         own_free((void *)map_pop(&functions, hash));
         return NULL;
@@ -127,6 +126,7 @@ function_describe(Frame *frame, PyObject *bytecode, Text *path)
     }
 
     found.flags = marker_flags(marker);
+    found.instrumented = marker;
     uint64_t hash =
         hash_mix(hash_mix(hash_mix(found.module, (uint64_t)found.name << 32), found.file), found.first_line);
     hash = hash_bytes(hash_mix(hash, found.flags), PyBytes_AS_STRING(bytecode), PyBytes_GET_SIZE(bytecode));
@@ -139,10 +139,6 @@ function_describe(Frame *frame, PyObject *bytecode, Text *path)
     function->requests = request_role(code, text_utf8(found.module), text_utf8(found.package));
     const uint8_t *bytes = (const uint8_t *)PyBytes_AS_STRING(bytecode);
     function->instrumented = marker && marker_read(function->units, found.unit_count, marker, bytes);
-    if (!function->instrumented) {
-        memset(function->units, 0, found.unit_count * sizeof(Unit));
-        marker_read(function->units, found.unit_count, NULL, bytes);
-    }
     if (!PyUnicode_CompareWithASCIIString(code->co_name, "<lambda>") ||
         !PyUnicode_CompareWithASCIIString(code->co_name, "<genexpr>")) {
         function->first_column = line_table_first_column(&function->cursor, code);
@@ -176,8 +172,8 @@ site_at(Function *function, PyCodeObject *code, PyObject *bytecode, uint32_t uni
 {
     ASSERT(unit < function->unit_count);
     const uint8_t *bytes = (const uint8_t *)PyBytes_AS_STRING(bytecode);
-    Unit *units = function->units;
-    if (units[unit].partner && units[unit].partner < unit) {
+    const Unit *units = function->instrumented ? function->units : NULL;
+    if (units && units[unit].partner && units[unit].partner < unit) {
         unit = units[unit].partner;
     }
     while (unit && bytes[2 * unit] == CACHE) {
@@ -187,22 +183,24 @@ site_at(Function *function, PyCodeObject *code, PyObject *bytecode, uint32_t uni
                                                bytes[2 * unit] == EXTENDED_ARG || bytes[2 * unit] == CACHE)) {
         unit++;
     }
-    if (!units[unit].site) {
-        Site *site = units[unit].site = site_new(function);
-        if (!site) {
-            return function->whole;
-        }
-        site->pc = 2 * units[unit].original;
-        site->opcode = bytes[2 * unit];
-        site->probe = units[unit].partner;
-        if (unit && site->probe == unit + 1) {
-            bool is_empty = !bytes[2 * unit + 1] && bytes[2 * unit - 2] != EXTENDED_ARG;
-            site->displayed_type = type_displayed_by(site->opcode, is_empty);
-            site->displays_items = site->opcode == BUILD_LIST && !is_empty;
-        }
-        line_table_locate(&function->cursor, code, unit, &site->source);
+    if (function->site_ids[unit]) {
+        return site_with_id(function->site_ids[unit]);
     }
-    return units[unit].site;
+    Site *site = site_new(function);
+    if (!site) {
+        return function->whole;
+    }
+    function->site_ids[unit] = site->id;
+    site->pc = 2 * (units ? units[unit].original : unit);
+    site->opcode = bytes[2 * unit];
+    site->probe = units ? units[unit].partner : 0;
+    if (unit && site->probe == unit + 1) {
+        bool is_empty = !bytes[2 * unit + 1] && bytes[2 * unit - 2] != EXTENDED_ARG;
+        site->displayed_type = type_displayed_by(site->opcode, is_empty);
+        site->displays_items = site->opcode == BUILD_LIST && !is_empty;
+    }
+    line_table_locate(&function->cursor, code, unit, &site->source);
+    return site;
 }
 
 Site *
@@ -260,7 +258,9 @@ free_if_evicted(uint64_t value)
     }
     ASSERT(!function->user_count);
     for (uint32_t unit = 0; unit < function->unit_count; unit++) {
-        site_free(function->units[unit].site);
+        if (function->site_ids[unit]) {
+            site_free(site_with_id(function->site_ids[unit]));
+        }
     }
     site_free(function->whole);
     own_free(function);

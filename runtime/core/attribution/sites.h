@@ -24,7 +24,8 @@ typedef struct {
     bool is_testable; /* was in scope at the last lookup, and is not in __main__ */
     RequestRole requests;
     uint32_t unit_count;
-    Unit *units;
+    uint32_t *site_ids; /* by code unit; 0 until the instruction there has a site */
+    Unit *units; /* only if it is `instrumented`, which most code that runs is not */
     Site *whole; /* stands for the function itself, in call traces */
     LineCursor cursor;
     uint32_t user_count; /* the live code objects and running traced calls that refer to it */
@@ -33,15 +34,15 @@ typedef struct {
 
 struct Site {
     uint32_t id;
-    Function *function;
     int pc; /* in the original bytecode; -1 if there is no instruction */
-    int opcode;
+    Function *function;
     SourceRange source;
     uint32_t probe; /* the code unit of the jump over the site's probe, or 0 */
+    uint8_t opcode;
+    bool displays_items; /* true for a list display with at least one item */
     /* For a display, which makes nothing but one object and its storage, that object's type. NULL for
      * other instructions, and in code that was not rewritten. */
     PyTypeObject *displayed_type;
-    bool displays_items; /* true for a list display with at least one item */
 };
 
 /* Sites that always exist, with these ids:
