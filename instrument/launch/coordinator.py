@@ -163,6 +163,8 @@ class Coordinator:
         """Prepares for a child. Returns what went wrong, if anything did."""
         problem = self._make_spool()
         self._join_family()
+        if self._settings.view.source:
+            masked([])  # compiles the patterns here, or else each fork would as it ends
         return problem
 
     def _join_family(self) -> None:

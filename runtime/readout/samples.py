@@ -8,7 +8,7 @@ import struct
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from itertools import accumulate, count, repeat
+from itertools import accumulate, chain, count, repeat
 from operator import add, attrgetter, sub
 from typing import NamedTuple
 
@@ -184,11 +184,12 @@ class Samples:
             if best.bytes > usual.setdefault(contexts[at], best).bytes:
                 usual[contexts[at]] = best
         stacks, callees, flags = list(rows["stack"]), list(rows["callees"]), [False] * len(rows)
-        for at, context in enumerate(contexts):
+        # The balance may have added a row, which the core does not have.
+        for at, context, was_sampled in zip(count(), contexts, chain(were_sampled, repeat(0)), strict=False):
             if at in by_position:
                 only = by_position[at][0] if len(by_position[at]) == 1 else None
             else:  # a row in which no sample fell has the callers of its line's other rows
-                only = usual.get(context) if were_sampled[at] else None
+                only = usual.get(context) if was_sampled else None
             if only:
                 (stacks[at], callees[at]), flags[at] = self._frames_of(only), True
         rows = rows.changed(stack=stacks, callees=callees, sampled=flags)

@@ -51,7 +51,9 @@ def block(choice):
 
 
 CALLS = [
-    lambda choice: aprof.aprof_start(stack_depth=choice.choice([1, 3, "sampled"]), threads=choice.random() < 0.3),
+    lambda choice: aprof.aprof_start(
+        stack_depth=choice.choice([1, 3, "sampled"]), threads=choice.random() < 0.3
+    ),
     lambda choice: aprof.aprof_stop(),
     lambda choice: aprof.aprof_stop(),
     lambda choice: aprof.aprof_reset(),

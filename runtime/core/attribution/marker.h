@@ -18,7 +18,8 @@ typedef struct {
 PyObject *marker_of(PyCodeObject *code); /* borrowed; NULL if the code has none */
 int marker_flags(PyObject *marker);      /* 0 for NULL */
 
-/* Fills in `units`, which must be all zeros. Returns false, with the units partly written, if the marker does not describe this bytecode. */
+/* Fills in `units`, which must be all zeros. Returns false, with the units partly written, if the marker does
+ * not describe this bytecode. */
 bool marker_read(Unit *units, uint32_t unit_count, PyObject *marker, const uint8_t *bytecode);
 
 #endif

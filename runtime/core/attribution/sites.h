@@ -25,8 +25,8 @@ typedef struct {
     RequestRole requests;
     uint32_t unit_count;
     uint32_t *site_ids; /* by code unit; 0 until the instruction there has a site */
-    Unit *units; /* only if it is `instrumented`, which most code that runs is not */
-    Site *whole; /* stands for the function itself, in call traces */
+    Unit *units;        /* only if it is `instrumented`, which most code that runs is not */
+    Site *whole;        /* stands for the function itself, in call traces */
     LineCursor cursor;
     uint32_t user_count; /* the live code objects and running traced calls that refer to it */
     NameUsage usage;
