@@ -4,7 +4,7 @@
     python benchmarks/sampled_stacks.py EXACT SAMPLED       on two saved profiles of one program
 
 For each measure it takes the lines that have 5% or more of the bytes outside imports, with all that they call,
-and prints the largest difference in percentage points.
+and prints the largest difference in percentage points. A second exact run shows how much the program varies.
 """
 
 import subprocess
@@ -37,16 +37,17 @@ def shares(profile, measure):
     return Counter({line: 100 * size / total for line, size in sums.items()})
 
 
-def compare(name, exact, sampled):
+def largest_error(exact, other, measure):
+    true, found = shares(exact, measure), shares(other, measure)
+    return max(abs(true[line] - found[line]) for line, share in (true | found).items() if share >= 5)
+
+
+def compare(name, exact, *others):
     assert not any(row.sampled for row in exact.rows), "the exact stacks ran out of room"
-    cells = []
     for measure in MEASURES:
-        true, estimated = shares(exact, measure), shares(sampled, measure)
-        errors = [
-            abs(true[line] - estimated[line]) for line, share in (true | estimated).items() if share >= 5
-        ]
-        cells.append(f"{max(errors):.1f} in {len(errors)} lines")
-    print(f"{name:14}", *(f"{cell:>18}" for cell in cells), flush=True)
+        size = sum(getattr(row, measure) for row in exact.rows if not row.importing and not row.estimated)
+        errors = (f"{largest_error(exact, other, measure):12.1f}" for other in others)
+        print(f"{name:14}{measure:12}{size / 1e6:8.1f}", *errors, flush=True)
 
 
 def record(program, stack):
@@ -58,9 +59,9 @@ def record(program, stack):
 
 
 if __name__ == "__main__":
-    print(f"{'':14}", *(f"{measure:>18}" for measure in MEASURES))
+    print(f"{'MB':>34} {'sampled':>12} {'exact again':>12}")
     if sys.argv[1:]:
         compare("", *map(Profile.load, sys.argv[1:]))
     else:
         for name, program in PROGRAMS.items():
-            compare(name, record(program, "all"), record(program, "sampled"))
+            compare(name, *(record(program, stack) for stack in ("all", "sampled", "all")))

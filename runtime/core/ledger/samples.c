@@ -11,14 +11,10 @@ enum {
     SAMPLES_OF_LIVE = 4096,
     LEAST_GAP = 128,
     /* Few of a busy context's blocks may stay alive. These bound the time spent on looking for those: its gap
-     * widens once fewer than one sample in SAMPLES_PER_SURVIVOR is alive, but hardly if it has more than one
-     * part in HEAVY_FRACTION of all that is alive. */
+     * widens once fewer than one sample in SAMPLES_PER_SURVIVOR is alive. */
     LEAST_GAP_FOR_SURVIVORS = 1024,
-    SAMPLES_PER_SURVIVOR = 16,
+    SAMPLES_PER_SURVIVOR = 3,
     MOST_WIDENING = 64,
-    MOST_WIDENING_IF_HEAVY = 2,
-    HEAVY_FRACTION = 8,
-    LEAST_HEAVY_BYTES = 256 << 10,
     /* An import's stack ends at the line in scope that began it, which seldom has two sets of callers. */
     GAP_OF_IMPORTS = 1 << 20,
     ALWAYS_SAMPLED_SIZE = 64 << 10,
@@ -54,14 +50,21 @@ static struct {
 
 /* ---- The gaps ---- */
 
+/* A context adds to the variance of live bytes in proportion to its share of them and to its gap. So the
+ * larger its share, the less its gap may widen. */
+static int64_t
+gap_for_survivors(const Countdown *countdown)
+{
+    int64_t narrowest = Py_MAX(sums.live_bytes / SAMPLES_OF_LIVE, LEAST_GAP_FOR_SURVIVORS);
+    int64_t allowed = narrowest * SAMPLES_OF_LIVE / (2 * Py_MAX(countdown->live_bytes, 1));
+    int64_t wanted = countdown->taken / (Py_MAX(countdown->alive, 0) + 1) / SAMPLES_PER_SURVIVOR;
+    return narrowest * Py_MAX(Py_MIN(wanted, Py_MIN(Py_MAX(allowed, 2), MOST_WIDENING)), 1);
+}
+
 static uint32_t
 gap_for(const Context *context)
 {
-    const Countdown *countdown = &context->countdown;
-    int64_t widening = countdown->taken / (Py_MAX(countdown->alive, 0) + 1) / SAMPLES_PER_SURVIVOR;
-    bool is_heavy = countdown->live_bytes > sums.live_bytes / HEAVY_FRACTION + LEAST_HEAVY_BYTES;
-    int64_t for_survivors = Py_MAX(sums.live_bytes / SAMPLES_OF_LIVE, LEAST_GAP_FOR_SURVIVORS) *
-                            Py_MIN(Py_MAX(widening, 1), is_heavy ? MOST_WIDENING_IF_HEAVY : MOST_WIDENING);
+    int64_t for_survivors = gap_for_survivors(&context->countdown);
     int64_t gap =
         Py_MIN(Py_MAX(sums.bytes / SAMPLES_OF_ALLOCATED, LEAST_GAP), Py_MIN(for_survivors, WIDEST_GAP));
     /* A power of two, so that a few more bytes in one context seldom move the samples of the others. */
