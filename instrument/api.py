@@ -66,7 +66,7 @@ def aprof_start(
         include: Package names or paths to count as your own code, beside what is not installed as a library.
         exclude: Package names or paths whose allocations are charged to their callers.
         stack_depth: How many frames to record for each allocation, or `"all"`. The default is one.
-            `"sampled"` records whole stacks for a sample of the bytes, and costs little more.
+            `"sampled"` records whole stacks for a sample of the bytes.
         threads: Whether to keep each thread's allocations apart.
         timeline: The step of a timeline of allocations, in milliseconds. By default there is none.
         heap_at_gc: Whether to record what is alive after each full collection.
