@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..runtime.profile import Place, Row
 from ..runtime.profile.rows import CALL_LINK, IMPORT_LINK
-from .grouping import has_estimate, sorted_into, total
+from .grouping import has_estimate, sorted_into, sums_by_key, total
 from .view import View
 
 
@@ -29,10 +29,7 @@ def package_in(module: str) -> str:
 
 def _line_that_began(rows: Iterable[Row]) -> Place | None:
     """Returns the script's line that most of these rows of an outermost import are charged to."""
-    lines = Counter[Place]()
-    for row in rows:
-        if row.module == "__main__" and row.via:
-            lines[row.place] += row.bytes
+    lines = sums_by_key((row.place, row.bytes) for row in rows if row.module == "__main__" and row.via)
     return max(lines, key=lines.__getitem__, default=None)
 
 

@@ -68,7 +68,7 @@ class Frames:
         outside = {name for row in profile.rows for name in (row.via, row.package)}
         self._in_scope = {group.key for group in packages if group.weight >= least} - outside
         self.depth = least_stack_depth(profile)
-        self.has_samples = any(row.sampled for row in profile.rows)
+        self.has_samples = profile.columns.has("sampled")
 
     def is_library(self, place: Place) -> bool:
         return self._is_library(place.module, place.file)

@@ -14,7 +14,6 @@ def sentences(profile: Profile, view: View) -> list[str]:
     """Returns the filters, the balance of resident memory, and how much of the figures is estimated."""
     size = profile.estimated_bytes
     estimates = [f"~{size:,} of these bytes, those of type <resident>, are estimates."] if size else []
-    estimates += ["~Callers come from a sample. Each line's own sum is exact."] * any(
-        row.sampled for row in profile.rows
-    )
+    if profile.columns.has("sampled"):
+        estimates.append("~Callers come from a sample. Each line's own sum is exact.")
     return [*filters(view), *balance.sentences(profile, view), *estimates]
