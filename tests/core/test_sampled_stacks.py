@@ -90,6 +90,19 @@ def test_a_line_that_keeps_little_of_what_it_makes_has_near_shares_and_counts(pr
         assert shares(profile, field)[small] == pytest.approx(share, abs=2)
 
 
+@pytest.mark.parametrize("block", ["b'x' * size", "[None] * (size // 8)", "bytearray(b'x') * size"])
+def test_the_block_that_sets_a_peak_has_its_own_callers_there(project, block):
+    source = f"""
+        def make(size): return {block}
+        def kept(): return make(10_000_000)
+        def passing(): make(30_000_000)
+        KEPT = kept(); passing()
+        """
+    profile = project.profile(source, *SAMPLED)
+    for field in ("peak_bytes", "peak_resident"):
+        assert shares(profile, field) == pytest.approx({"kept": 25, "passing": 75}, abs=0.1)
+
+
 def test_the_report_says_when_stacks_were_too_deep(project):
     source = """
         import sys

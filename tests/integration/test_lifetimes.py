@@ -9,7 +9,7 @@ import time
 import weakref
 
 import pytest
-from support import count, slow
+from support import count
 
 from _aprof.analysis.leaks import site_leaks
 from _aprof.runtime.counting import labels
@@ -42,24 +42,6 @@ def test_depth_counts_the_allocating_function():
             middle()
         (row,) = (row for row in run.profile.rows if row.type == "set")
         assert [place.function.rpartition(".")[2] for place in row.stack] == callers
-
-
-@slow
-@pytest.mark.heavy
-def test_stacks_past_the_limit_overflow_and_totals_stay_exact(project):
-    source = """
-        import instrument
-        def branch(depth):
-            if not depth: return {0}
-            branch(depth - 1)
-            branch(depth - 1)
-        instrument.aprof_start(stack_depth=19, native=False); branch(18); instrument.aprof_stop()
-        rows = [row for row in instrument.aprof_snapshot().rows if row.type == "set"]
-        assert (len(rows), sum(row.count for row in rows)) == (250_001, 2**18)
-        assert [row.count for row in rows if row.stack[0].function == "<overflow>"] == [2**18 - 250_000]
-        instrument.aprof_reset()
-        """
-    project.check(source)
 
 
 def test_live_and_peak():

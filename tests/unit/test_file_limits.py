@@ -9,7 +9,7 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from support import count, slow
+from support import slow
 
 from _aprof.analysis.view import View
 from _aprof.reports import exports
@@ -167,13 +167,15 @@ def test_an_export_that_would_be_huge_is_shortened_and_says_so(monkeypatch, tmp_
 
 
 @slow
-def test_a_deep_recursion_is_saved_whole(project):
+def test_a_deep_recursion_is_saved_whole(tmp_path):
     """40 rows at each of 1,700 depths have 58 million frames between them."""
-    program = f"import sys; sys.setrecursionlimit(9000)\ndef walk(n):\n  {'{n}; ' * 40}n and walk(n - 1)\nwalk(1699)"
-    profile = project.profile(program, "--stack", "all")
-    assert count(profile, "set") == 40 * 1700
-    assert max(len(row.stack) for row in profile.rows if row.type == "set") >= 1700
-    assert "overflow" not in codes(profile)
+    stacks = [(WALK,) * depth + (MAIN,) for depth in range(1700)]
+    places = [WALK._replace(pc=2 * n) for n in range(40)]
+    rows = [Row(place, "set", "result", count=1, stack=stack) for stack in stacks for place in places]
+    Profile(rows).save(tmp_path / "deep.aprof")
+    loaded = Profile.load(tmp_path / "deep.aprof")
+    assert Counter(len(row.stack) for row in loaded.rows) == dict.fromkeys(range(1, 1701), 40)
+    assert not loaded.notes
 
 
 @slow

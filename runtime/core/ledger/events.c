@@ -104,7 +104,6 @@ ledger_note_buffer(void *block, size_t size, Context *context)
         observe(context, size);
         samples_note_request(block, size, size, context);
         enter_block(block, untyped_row(context, BUFFER), size);
-        samples_note_entered(block);
     }
 }
 

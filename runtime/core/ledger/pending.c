@@ -1,6 +1,5 @@
 #include "ledger/pending.h"
 #include "ledger/journal.h"
-#include "ledger/samples.h"
 
 /* A block of this size is noted in the journal while it is still pending. Filling it takes long enough for
  * the process to be killed before the next event. */
@@ -44,7 +43,6 @@ enter_buffer(Untyped new, const Prediction *missed)
 {
     RowId row = untyped_row(new.context, BUFFER);
     enter_block(new.block, row, new.size);
-    samples_note_entered(new.block);
     /* Before 3.13 dict key tables come from the object allocator, and are common enough to be worth
      * predicting. Their second word has both low bits set, which no type pointer or collector link has, so
      * the prediction uses that word as its "type". */
@@ -66,13 +64,11 @@ enter_object(Untyped new, PyObject *object, const Prediction *missed)
         ledger.last_bytearray = object;
         row_add_block(row, new.size);
         block_add_with_record(new.block, row, new.size, NULL);
-        heap_grew(new.size);
-        peak_watches_change(row, new.size);
+        after_entering(new.block, row, new.size);
     }
     else {
         enter_block(new.block, row, new.size);
     }
-    samples_note_entered(new.block);
     if (ledger.observer) {
         ledger.observer(new.context, 0, 1);
     }

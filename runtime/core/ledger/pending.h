@@ -7,6 +7,7 @@
 #include "ledger/peak_watch.h"
 #include "ledger/predictions.h"
 #include "ledger/row_lookup.h"
+#include "ledger/samples.h"
 
 void ledger_commit(void); /* commits the pending block, and the interrupted one if its collection is over */
 void commit_pending_general(void); /* only if there is a pending block */
@@ -43,13 +44,21 @@ make_pending(void *block, Entry *reserved, const Prediction *prediction, size_t 
     return block;
 }
 
+/* The block may set a peak, so it must be among the samples before the heap grows. */
+HOT void
+after_entering(void *block, RowId row, size_t size)
+{
+    samples_note_entered(block);
+    heap_grew(size);
+    peak_watches_change(row, size);
+}
+
 HOT void
 enter_block(void *block, RowId row, size_t size)
 {
     row_add_block(row, size);
     block_add(block, row, size);
-    heap_grew(size);
-    peak_watches_change(row, size);
+    after_entering(block, row, size);
 }
 
 /* Commits the pending block if its prediction matches and no new peak is due. It calls no function. If it

@@ -23,8 +23,9 @@ enum {
     PEAK_FRACTION = 64,
 };
 
-/* Exact stacks may take a fixed room, and more beside a large heap: some 25 MB, and a tenth of the heap. */
-enum { HEAP_BYTES_PER_STACK_UNIT = 256 };
+/* Exact stacks may take a fixed room, and more beside a large heap: some 25 MB, and a tenth of the heap. The
+ * most is well short of where the table of stacks is full, since a context can add two stacks. */
+enum { HEAP_BYTES_PER_STACK_UNIT = 256, MOST_ROOM_FOR_STACKS = MAX_STACKS / 3 * ROOM_OF_CONTEXT };
 
 typedef struct {
     uint32_t stack; /* its index in the table */
@@ -40,8 +41,8 @@ static struct {
     int64_t bytes, live_bytes, next_peak;
 } sums;
 
+void *requested_sample;
 static struct {
-    const void *block;
     SampledStack stack;
     SampledBlock weights;
 } requested;
@@ -203,7 +204,7 @@ samples_note_request(void *block, size_t size, size_t added, Context *context)
     if (!sample_table) { /* a fork leaves the table to the parent */
         samples_clear();
     }
-    requested.block = NULL;
+    requested_sample = NULL;
     /* A large program's modules have tens of thousands of lines, whose callers are only the import's. */
     bool is_first = !context->countdown.taken;
     if (is_first && context->key.tags.imports && !context->key.package && size < ALWAYS_SAMPLED_SIZE) {
@@ -216,7 +217,7 @@ samples_note_request(void *block, size_t size, size_t added, Context *context)
     }
     if (capture_stack(context, &requested.stack)) {
         sample_table->took_over |= !detail.wants_samples;
-        requested.block = block;
+        requested_sample = block;
         requested.stack.is_pinned = is_first || context->key.tags.imports;
         requested.weights =
             (SampledBlock){0, weight, weight * COUNT_UNIT / size, (double)weight * added / size};
@@ -225,12 +226,10 @@ samples_note_request(void *block, size_t size, size_t added, Context *context)
 
 /* The block gets a record, since only the general path frees or claims a block that has one. */
 void
-samples_note_entered(void *block)
+samples_enter_requested(void)
 {
-    if (LIKELY(block != requested.block)) {
-        return;
-    }
-    requested.block = NULL;
+    void *block = requested_sample;
+    requested_sample = NULL;
     Entry *slot = sample_table && !memory_exhausted ? block_find(block) : NULL;
     if (!slot) {
         return;
@@ -333,8 +332,8 @@ void
 samples_take_over_if_due(void)
 {
     if (UNLIKELY(stack_room.used > stack_room.allowed)) {
-        stack_room.allowed =
-            Py_MAX(stack_room.allowed, LEAST_ROOM_FOR_STACKS + heap_size() / HEAP_BYTES_PER_STACK_UNIT);
+        int64_t earned = LEAST_ROOM_FOR_STACKS + heap_size() / HEAP_BYTES_PER_STACK_UNIT;
+        stack_room.allowed = Py_MAX(stack_room.allowed, Py_MIN(earned, MOST_ROOM_FOR_STACKS));
         if (stack_room.used > stack_room.allowed && !stack_room.has_run_out) {
             stack_room.has_run_out = true;
             contexts_choose_method();
@@ -366,7 +365,7 @@ samples_clear(void)
     map_clear(&blocks);
     map_clear(&indexes);
     memset(&sums, 0, sizeof sums);
-    requested.block = NULL;
+    requested_sample = NULL;
     thinning_clear();
     capture_forget();
 }

@@ -27,7 +27,16 @@ passes_unsampled(Context *context, size_t size)
 /* For the general path. The first reads the stack if a sample is due, and `added` is what the block adds to
  * the bytes allocated. The second follows once the block is in the index. */
 void samples_note_request(void *block, size_t size, size_t added, Context *context);
-void samples_note_entered(void *block);
+void samples_enter_requested(void);
+EXTERN void *requested_sample; /* the block between the two, or NULL */
+
+HOT void
+samples_note_entered(const void *block)
+{
+    if (UNLIKELY(block == requested_sample)) {
+        samples_enter_requested();
+    }
+}
 
 /* For a block whose record `is_sampled`. */
 void samples_note_free(const void *block);
