@@ -39,7 +39,7 @@ struct Context {
     /* The remaining fields belong to the ledger. They are here so that the hooks reach them without a
      * lookup. */
     uint32_t buffer, growth; /* the ids of the context's BUFFER and GROWTH rows, once it has them */
-    Countdown countdown;
+    Countdown countdowns[2]; /* for small blocks, and for larger ones */
     bool makes_objects;
     uint16_t blocks_to_trace; /* see native/traced_blocks.h */
 };

@@ -101,9 +101,9 @@ probe_jumps_check(const Code *code)
     }
     const uint8_t *original = (const uint8_t *)PyBytes_AS_STRING(code->bytecode.bytes);
     uint32_t changed = 0;
-    for (uint32_t unit = 0; unit < code->function->unit_count; unit++) {
-        uint32_t probe = code->function->units[unit].partner;
-        changed += probe > unit && *jump_argument(code, probe) != original[2 * probe + 1];
+    const Insertions *insertions = &code->function->insertions;
+    for (const Insertion *one = insertions->items; one < insertions->items + insertions->count; one++) {
+        changed += one->site != NO_SITE && *jump_argument(code, one->at) != original[2 * one->at + 1];
     }
     ASSERT(changed == code->opened.count);
     for (uint32_t i = 0; i < code->opened.count; i++) {

@@ -6,6 +6,7 @@
 
 static IdTable sites;
 static Map functions;
+static Map sites_by_unit; /* the keys are from site_key() */
 static Site fixed_sites[FIRST_STORED_SITE];
 static Function fixed_functions[FIRST_STORED_SITE];
 
@@ -58,18 +59,22 @@ site_free(Site *site)
     id_table_free(&sites, site->id - FIRST_STORED_SITE);
 }
 
-/* The function's arrays follow it in the same block. */
-static Function *
-function_new(uint64_t hash, Function description)
+static uint64_t
+site_key(const Function *function, uint32_t unit)
 {
-    size_t unit_size = sizeof(uint32_t) + (description.instrumented ? sizeof(Unit) : 0);
-    Function *function = map_put_new(&functions, hash, sizeof *function + description.unit_count * unit_size);
+    return (uint64_t)function->whole->id << 32 | unit;
+}
+
+/* The function's insertions follow it in the same block. */
+static Function *
+function_new(uint64_t hash, Function description, uint32_t insertions)
+{
+    Function *function = map_put_new(&functions, hash, sizeof *function + insertions * sizeof(Insertion));
     if (!function) {
         return NULL;
     }
     *function = description;
-    function->site_ids = (uint32_t *)(function + 1);
-    function->units = description.instrumented ? (Unit *)(function->site_ids + description.unit_count) : NULL;
+    function->insertions.items = (Insertion *)(function + 1);
     if (!(function->whole = site_new(function))) {
         own_free((void *)map_pop(&functions, hash));
         return NULL;
@@ -83,6 +88,7 @@ sites_clear(void)
 {
     id_table_clear(&sites);
     map_clear(&functions);
+    map_clear(&sites_by_unit);
 }
 
 static Text
@@ -126,19 +132,17 @@ function_describe(Frame *frame, PyObject *bytecode, Text *path)
     }
 
     found.flags = marker_flags(marker);
-    found.instrumented = marker;
     uint64_t hash =
         hash_mix(hash_mix(hash_mix(found.module, (uint64_t)found.name << 32), found.file), found.first_line);
     hash = hash_bytes(hash_mix(hash, found.flags), PyBytes_AS_STRING(bytecode), PyBytes_GET_SIZE(bytecode));
     hash = hash_bytes(hash, PyBytes_AS_STRING(code->co_linetable), PyBytes_GET_SIZE(code->co_linetable)) | 1;
     Function *function = (Function *)map_get(&functions, hash);
-    if (function || !(function = function_new(hash, found))) {
+    if (function || !(function = function_new(hash, found, marker_length(marker)))) {
         return function;
     }
 
     function->requests = request_role(code, text_utf8(found.module), text_utf8(found.package));
-    const uint8_t *bytes = (const uint8_t *)PyBytes_AS_STRING(bytecode);
-    function->instrumented = marker && marker_read(function->units, found.unit_count, marker, bytes);
+    function->instrumented = marker && marker_read(&function->insertions, marker, bytecode);
     if (!PyUnicode_CompareWithASCIIString(code->co_name, "<lambda>") ||
         !PyUnicode_CompareWithASCIIString(code->co_name, "<genexpr>")) {
         function->first_column = line_table_first_column(&function->cursor, code);
@@ -172,10 +176,7 @@ site_at(Function *function, PyCodeObject *code, PyObject *bytecode, uint32_t uni
 {
     ASSERT(unit < function->unit_count);
     const uint8_t *bytes = (const uint8_t *)PyBytes_AS_STRING(bytecode);
-    const Unit *units = function->instrumented ? function->units : NULL;
-    if (units && units[unit].partner && units[unit].partner < unit) {
-        unit = units[unit].partner;
-    }
+    unit = unit_outside_probe(&function->insertions, unit);
     while (unit && bytes[2 * unit] == CACHE) {
         unit--;
     }
@@ -183,17 +184,14 @@ site_at(Function *function, PyCodeObject *code, PyObject *bytecode, uint32_t uni
                                                bytes[2 * unit] == EXTENDED_ARG || bytes[2 * unit] == CACHE)) {
         unit++;
     }
-    if (function->site_ids[unit]) {
-        return site_with_id(function->site_ids[unit]);
+    Site *site = (Site *)map_get(&sites_by_unit, site_key(function, unit));
+    if (site || !map_make_room(&sites_by_unit) || !(site = site_new(function))) {
+        return site ?: function->whole;
     }
-    Site *site = site_new(function);
-    if (!site) {
-        return function->whole;
-    }
-    function->site_ids[unit] = site->id;
-    site->pc = 2 * (units ? units[unit].original : unit);
+    map_put(&sites_by_unit, site_key(function, unit), (uint64_t)site);
+    site->pc = 2 * unit_before_rewriting(&function->insertions, unit);
     site->opcode = bytes[2 * unit];
-    site->probe = units ? units[unit].partner : 0;
+    site->probe = probe_of_unit(&function->insertions, unit);
     if (unit && site->probe == unit + 1) {
         bool is_empty = !bytes[2 * unit + 1] && bytes[2 * unit - 2] != EXTENDED_ARG;
         site->displayed_type = type_displayed_by(site->opcode, is_empty);
@@ -209,9 +207,11 @@ site_without_code(const char *module, const char *name)
     uint64_t hash = hash_bytes(hash_bytes(0, module, strlen(module)), name, strlen(name)) | 1;
     Function *function = (Function *)map_get(&functions, hash);
     if (!function) {
-        function = function_new(hash, (Function){.module = text_from_utf8(module, strlen(module)),
-                                                 .name = text_from_utf8(name, strlen(name)),
-                                                 .user_count = !*module});
+        function = function_new(hash,
+                                (Function){.module = text_from_utf8(module, strlen(module)),
+                                           .name = text_from_utf8(name, strlen(name)),
+                                           .user_count = !*module},
+                                0);
     }
     return function ? function->whole : site_with_id(SITE_NO_FRAME);
 }
@@ -245,6 +245,17 @@ functions_list_usages(NameUsage **next)
 }
 
 static bool
+free_site_if_evicted(uint64_t value)
+{
+    Site *site = (Site *)value;
+    bool is_evicted = site->function->usage.is_evicted;
+    if (is_evicted) {
+        site_free(site);
+    }
+    return is_evicted;
+}
+
+static bool
 free_if_evicted(uint64_t value)
 {
     Function *function = (Function *)value;
@@ -257,11 +268,6 @@ free_if_evicted(uint64_t value)
         return false;
     }
     ASSERT(!function->user_count);
-    for (uint32_t unit = 0; unit < function->unit_count; unit++) {
-        if (function->site_ids[unit]) {
-            site_free(site_with_id(function->site_ids[unit]));
-        }
-    }
     site_free(function->whole);
     own_free(function);
     return true;
@@ -270,5 +276,6 @@ free_if_evicted(uint64_t value)
 void
 functions_sweep(void)
 {
+    map_remove_if(&sites_by_unit, free_site_if_evicted);
     map_remove_if(&functions, free_if_evicted);
 }

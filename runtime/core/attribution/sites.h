@@ -24,9 +24,8 @@ typedef struct {
     bool is_testable; /* was in scope at the last lookup, and is not in __main__ */
     RequestRole requests;
     uint32_t unit_count;
-    uint32_t *site_ids; /* by code unit; 0 until the instruction there has a site */
-    Unit *units;        /* only if it is `instrumented`, which most code that runs is not */
-    Site *whole;        /* stands for the function itself, in call traces */
+    Insertions insertions; /* empty unless it is `instrumented` */
+    Site *whole;           /* stands for the function itself, in call traces */
     LineCursor cursor;
     uint32_t user_count; /* the live code objects and running traced calls that refer to it */
     NameUsage usage;

@@ -1,5 +1,9 @@
 #include "base/map.h"
 
+/* A map grows when it is half full, or from this many slots when it is three quarters full, to save memory.
+ */
+enum { LARGE_MAP = 1 << 13 };
+
 static MapItem *
 map_place(const Map *map, uint64_t key)
 {
@@ -13,7 +17,7 @@ map_place(const Map *map, uint64_t key)
 bool
 map_make_room(Map *map)
 {
-    if (2 * map->used < map->mask) {
+    if (map->used < map->mask / 4 * (map->mask < LARGE_MAP ? 2 : 3)) {
         return true;
     }
     size_t capacity = map->items ? 2 * (map->mask + 1) : 64;

@@ -28,7 +28,9 @@ enum {
 enum { HEAP_BYTES_PER_STACK_UNIT = 256, MOST_ROOM_FOR_STACKS = MAX_STACKS / 3 * ROOM_OF_CONTEXT };
 
 typedef struct {
-    uint32_t stack; /* its index in the table */
+    uint32_t stack;    /* its index in the table */
+    uint8_t countdown; /* which of its context's took it */
+    bool is_certain;   /* no gap could have missed it, so it is no reason for a narrow one */
     int64_t weight, count;
     int64_t added; /* the part of `weight` that is in the stack's bytes allocated */
 } SampledBlock;
@@ -63,9 +65,9 @@ gap_for_survivors(const Countdown *countdown)
 }
 
 static uint32_t
-gap_for(const Context *context)
+gap_for(const Context *context, const Countdown *countdown)
 {
-    int64_t for_survivors = gap_for_survivors(&context->countdown);
+    int64_t for_survivors = gap_for_survivors(countdown);
     int64_t gap =
         Py_MIN(Py_MAX(sums.bytes / SAMPLES_OF_ALLOCATED, LEAST_GAP), Py_MIN(for_survivors, WIDEST_GAP));
     /* A power of two, so that a few more bytes in one context seldom move the samples of the others. */
@@ -77,11 +79,11 @@ gap_for(const Context *context)
 static int64_t
 take_from_countdown(Context *context, size_t size)
 {
-    Countdown *countdown = &context->countdown;
+    Countdown *countdown = countdown_for(context, size);
     const Site *site = context->key.site;
     bool is_large = size >= countdown->large_size;
     int64_t weight = is_large ? size : countdown->gap;
-    uint32_t gap = gap_for(context);
+    uint32_t gap = gap_for(context, countdown);
     uint64_t seed = hash_mix(0, (uint64_t)site->source.line << 32 | (uint32_t)site->pc);
     int64_t jitter = hash_mix(seed, countdown->taken++) % gap;
     if (!is_large) {
@@ -133,8 +135,9 @@ add_live(const SampledBlock *block, int sign)
     const Row *row = ROW(stack->row);
     stack->live_count += row->kind == STORAGE ? 0 : sign * block->count;
     stack->live_bytes += sign * block->weight;
-    row->context->countdown.alive += sign;
-    row->context->countdown.live_bytes += sign * block->weight;
+    Countdown *countdown = &row->context->countdowns[block->countdown];
+    countdown->alive += block->is_certain ? 0 : sign;
+    countdown->live_bytes += block->is_certain ? 0 : sign * block->weight;
     sums.live_bytes += row->context->key.tags.imports ? 0 : sign * block->weight;
 }
 
@@ -168,8 +171,8 @@ free_if_dropped(uint64_t value)
         own_free(block);
         return true;
     }
-    *block = (SampledBlock){fate.index, block->weight * fate.factor, block->count * fate.factor,
-                            block->added * fate.factor};
+    block->stack = fate.index;
+    block->weight *= fate.factor, block->count *= fate.factor, block->added *= fate.factor;
     add_live(block, 1);
     return false;
 }
@@ -181,8 +184,9 @@ thin_out(void)
     if ((thinned = thin_stacks())) {
         sums.live_bytes = 0;
         EACH_SAMPLED_STACK(stack) {
-            Countdown *countdown = &ROW(stack->row)->context->countdown;
-            stack->live_count = stack->live_bytes = countdown->live_bytes = countdown->alive = 0;
+            Countdown *both = ROW(stack->row)->context->countdowns;
+            stack->live_count = stack->live_bytes = both[0].live_bytes = both[1].live_bytes = 0;
+            both[0].alive = both[1].alive = 0;
         }
         map_remove_if(&blocks, free_if_dropped);
         own_free((void *)thinned);
@@ -206,7 +210,8 @@ samples_note_request(void *block, size_t size, size_t added, Context *context)
     }
     requested_sample = NULL;
     /* A large program's modules have tens of thousands of lines, whose callers are only the import's. */
-    bool is_first = !context->countdown.taken;
+    const Countdown *countdown = countdown_for(context, size);
+    bool is_first = !countdown->taken;
     if (is_first && context->key.tags.imports && !context->key.package && size < ALWAYS_SAMPLED_SIZE) {
         take_from_countdown(context, size);
         return;
@@ -219,8 +224,13 @@ samples_note_request(void *block, size_t size, size_t added, Context *context)
         sample_table->took_over |= !detail.wants_samples;
         requested_sample = block;
         requested.stack.is_pinned = is_first || context->key.tags.imports;
-        requested.weights =
-            (SampledBlock){0, weight, weight * COUNT_UNIT / size, (double)weight * added / size};
+        requested.weights = (SampledBlock){
+            .countdown = countdown - context->countdowns,
+            .is_certain = size >= ALWAYS_SAMPLED_SIZE,
+            .weight = weight,
+            .count = weight * COUNT_UNIT / size,
+            .added = (double)weight * added / size,
+        };
     }
 }
 

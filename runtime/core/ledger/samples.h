@@ -8,6 +8,14 @@
 
 #include "ledger/block_index.h"
 
+/* Larger blocks are counted down apart. Most are scratch space, such as a regular expression's, which would
+ * otherwise be sampled as densely as the objects that the same context keeps. */
+HOT Countdown *
+countdown_for(Context *context, size_t size)
+{
+    return &context->countdowns[size >= HAS_RECORD];
+}
+
 /* Counts a block towards the context's next sample. If the block is that sample, this changes nothing and
  * returns false, and the block must take the general path. */
 HOT bool
@@ -16,7 +24,7 @@ passes_unsampled(Context *context, size_t size)
     if (LIKELY(!detail.is_sampled)) {
         return true;
     }
-    Countdown *countdown = &context->countdown;
+    Countdown *countdown = countdown_for(context, size);
     if (UNLIKELY(size >= countdown->bytes_left || size >= countdown->large_size)) {
         return false;
     }
