@@ -11,6 +11,7 @@ import argparse
 import contextlib
 import ctypes
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -53,6 +54,7 @@ MODES = {
 #: A factor, and so many bytes for each process.
 MEMORY_LIMITS = {"default": RUN_LIMIT, "sampled": RUN_LIMIT, "stack all, timeline": (1.3, 40 * MB)}
 PR_SET_CHILD_SUBREAPER = 36
+LONGEST_SECONDS = 120
 
 
 def send_requests(listener):
@@ -61,9 +63,16 @@ def send_requests(listener):
             response.read()
 
 
+def wait_for_descendants():
+    """Some outlive their parent, such as joblib's resource tracker."""
+    with contextlib.suppress(ChildProcessError):
+        while os.wait():
+            pass
+
+
 @contextlib.contextmanager
 def started(name, mode):
-    """Starts a program in an empty directory, and on leaving waits for its first process."""
+    """Starts a program in an empty directory, and on leaving waits for all its processes."""
     with tempfile.TemporaryDirectory() as directory, socket.create_server(("127.0.0.1", 0)) as listener:
         variables = ENVIRONMENT | {"PYTHONHASHSEED": "0", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         variables |= ddtrace_settings(directory) if mode == "ddtrace" else {}
@@ -72,24 +81,32 @@ def started(name, mode):
             process = subprocess.Popen(
                 [sys.executable, *MODES[mode], *PROGRAMS[name], *address],
                 cwd=directory, env=variables, stdout=log, stderr=log, pass_fds=[listener.fileno()],
+                start_new_session=True,
             )  # fmt: skip
-            yield process.pid
-            if name == SERVICE:
-                try:
+            try:
+                yield process.pid
+                if name == SERVICE:
                     send_requests(listener)
-                finally:
                     process.terminate()
-            assert process.wait() == 0, Path(log.name).read_text()
-        with contextlib.suppress(ChildProcessError):
-            while os.wait():  # those that outlive their parent, such as joblib's resource tracker
-                pass
+                process.wait(LONGEST_SECONDS)
+            except BaseException:
+                os.killpg(process.pid, signal.SIGKILL)
+                raise
+            finally:
+                wait_for_descendants()
+            assert process.returncode == 0, Path(log.name).read_text()
         assert not MODES[mode] or any(Path(directory).glob("saved.*")), f"{mode} saved nothing"
 
 
 def cpu_seconds(name, mode):
     before = os.times()
-    with started(name, mode):
-        pass
+    try:
+        with started(name, mode):
+            pass
+    except subprocess.TimeoutExpired:
+        if mode != "ddtrace":  # which sometimes hangs in a fork pool
+            raise
+        return cpu_seconds(name, mode)
     return sum(os.times()[2:4]) - sum(before[2:4])
 
 

@@ -60,7 +60,8 @@ def merged(rows: Iterable[Row]) -> tuple[Row, ...]:
 def summed_once_each(rows: Columns, is_wanted: list[bool]) -> Columns:
     """A leaner `merged` for the wanted rows of one readout, in which equal stacks are the same objects.
 
-    Few of those share a key, so only the rows whose keys have the same hash go through a table.
+    Few of those share a key, so only the rows whose keys have the same hash go through a table. It consumes
+    `rows`, so that they are never in memory twice.
     """
     keys = zip(
         *(map(id, rows.values(n)) if n in _STACKS else rows.values(n) for n in KEY_FIELDS), strict=True
@@ -74,7 +75,7 @@ def summed_once_each(rows: Columns, is_wanted: list[bool]) -> Columns:
     table.add(rows.taken(suspects))
     for position in suspects:
         is_wanted[position] = False
-    return Columns.joined([rows, table.columns()], is_wanted + [True] * len(table))
+    return Columns.joined([rows, table.columns()], is_wanted + [True] * len(table), consumes=True)
 
 
 class RowTable:

@@ -30,7 +30,7 @@ class Columns:
         self, length: int = 0, given: Mapping[str, Column] | None = None, rows: Sequence[Row] = ()
     ) -> None:
         """Any fields that are not `given` are read from `rows`, if there are those."""
-        self._length, self._given, self._rows = length, given or {}, rows
+        self._length, self._given, self._rows = length, dict(given or {}), rows
 
     @classmethod
     def of(cls, rows: Iterable[Row]) -> "Columns":
@@ -38,13 +38,20 @@ class Columns:
         return cls(len(rows), rows=rows)
 
     @classmethod
-    def joined(cls, parts: Sequence["Columns"], is_wanted: Sequence[bool] | None = None) -> "Columns":
-        """Returns the rows of all the parts in turn, or only those that are wanted."""
+    def joined(
+        cls, parts: Sequence["Columns"], is_wanted: Sequence[bool] | None = None, *, consumes: bool = False
+    ) -> "Columns":
+        """Returns the rows of all the parts in turn, or only those that are wanted.
+
+        If it `consumes` the parts, they lose each column once that is copied, and must not be used again.
+        """
         given = {}
         for name in Row._fields:
             if any(part.has(name) if name in _EMPTY_BY_DEFAULT else part._may_have(name) for part in parts):
                 values = chain.from_iterable(part.values(name) for part in parts)
                 given[name] = list(values if is_wanted is None else compress(values, is_wanted))
+            for part in parts if consumes else ():
+                part._given.pop(name, None)
         return cls(sum(map(len, parts)) if is_wanted is None else sum(is_wanted), given)
 
     def __len__(self) -> int:

@@ -39,11 +39,12 @@ def with_claims_backdated(rows: Columns) -> Columns:
     """Returns the rows with mended timelines. Each row's totals, and each site's timeline, are unchanged."""
     timelines = list(rows["timeline"])
     sources = [at for at, timeline in enumerate(timelines) if any(size < 0 for _, size, _ in timeline)]
-    sites = list(zip(rows["place"], map(id, rows["stack"]), strict=True)) if sources else []
-    results_at = defaultdict[tuple[Place, int], list[int]](list)
+    places, stacks = rows["place"], rows["stack"]
+    sites = {at: (places[at], id(stacks[at])) for at in sources}
+    results_at: dict[tuple[Place, int], list[int]] = {site: [] for site in sites.values()}
     for at, kind in enumerate(rows["kind"]) if sources else ():
-        if kind == "result":
-            results_at[sites[at]].append(at)
+        if kind == "result" and (site := (places[at], id(stacks[at]))) in results_at:
+            results_at[site].append(at)
     for number in sources:
         edited = {at: _points(timelines[at]) for at in (*results_at[sites[number]], number)}
         source = edited[number]

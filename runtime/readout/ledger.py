@@ -187,18 +187,23 @@ def to_profile(
     del given
     for name, by_row in (("timeline", timelines), ("heap", heaps)):
         rows = rows.changed(**{name: list(map(by_row.get, ids, repeat(())))}) if by_row else rows
+        by_row.clear()
     record = Record.from_bytes(readout.memory)
     memory, rows = (balanced_roughly(requested, rows), rows) if nested else balanced(record, requested, rows)
     header["memory"] = (memory,)
     overflows = overflow_notes(rows, readout.sampled_places.values())
-    rows = with_claims_backdated(rows) if timelines else rows
+    rows = with_claims_backdated(rows) if rows.has("timeline") else rows
     samples = Samples(readout.samples, readout.sampled_places, header["stack_depth"])
-    rows = samples.with_callers(rows, ids, were_sampled) if samples else rows
+    sampling_notes = samples.notes
+    if samples:
+        parts, is_kept = samples.with_callers(rows, ids, were_sampled)
+        del rows, samples
+        rows = Columns.joined(parts, is_kept, consumes=True)
     # Another window may have asked for native rows that this one did not.
     kinds = {name for name, kind in ROW_KINDS.items() if requested.native or not kind.is_native}
     has_figures = _has_any(rows, (*COUNTERS, *SERIES))
     rows = summed_once_each(rows, list(map(and_, has_figures, map(kinds.__contains__, rows.values("kind")))))
-    notes = [*gaps(readout), *overflows, *samples.notes, *_ALWAYS, *([_NESTED] if nested else [])]
+    notes = [*gaps(readout), *overflows, *sampling_notes, *_ALWAYS, *([_NESTED] if nested else [])]
     if not requested.native:
         notes.append(_NO_NATIVE)
     elif readout.missed_native:

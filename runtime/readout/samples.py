@@ -8,7 +8,7 @@ import struct
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from itertools import accumulate, chain, count, repeat
+from itertools import accumulate, chain, compress, count, repeat
 from operator import add, attrgetter, sub
 from typing import NamedTuple
 
@@ -169,9 +169,16 @@ class Samples:
             self._callees[key] = self._stack(node)[: most - 1], callees
         return self._callees[key]
 
-    def with_callers(self, rows: Columns, ids: Sequence[int], were_sampled: Sequence[int]) -> Columns:
-        """Returns the parts of the rows, some with no figures. The other two are the core's, for each row."""
-        positions, by_position = dict(zip(ids, count(), strict=False)), defaultdict[int, list[_Sample]](list)
+    def with_callers(
+        self, rows: Columns, ids: Sequence[int], were_sampled: Sequence[int]
+    ) -> tuple[list[Columns], list[bool]]:
+        """Takes the core's id and flag for each row. Returns what `Columns.joined` takes to make their parts.
+
+        The caller joins them, once it has let go of the rows. Some parts have no figures.
+        """
+        sampled_ids = {sample.row for sample in self._samples}
+        positions = dict(compress(zip(ids, count(), strict=False), map(sampled_ids.__contains__, ids)))
+        by_position = defaultdict[int, list[_Sample]](list)
         for sample in self._samples:
             if sample.row in positions:
                 by_position[positions[sample.row]].append(sample)
@@ -192,34 +199,36 @@ class Samples:
                 only = usual.get(context) if was_sampled else None
             if only:
                 (stacks[at], callees[at]), flags[at] = self._frames_of(only), True
+        shared = {at: samples for at, samples in by_position.items() if len(samples) > 1}
+        parts = self._divided(rows.taken(list(shared)), list(shared.values()))
+        is_kept = [at not in shared for at in range(len(rows) + len(parts))]
         rows = rows.changed(stack=stacks, callees=callees, sampled=flags)
-        return self._divided(rows, {at: samples for at, samples in by_position.items() if len(samples) > 1})
+        return [rows, parts], is_kept
 
-    def _divided(self, rows: Columns, shared: dict[int, list[_Sample]]) -> Columns:
-        """Moves the figures of each row that has several samples to new rows, one for each sample."""
-        wholes = {name: list(rows[name]) for name in _WEIGHTS if rows.has(name)}
+    def _divided(self, rows: Columns, samples_of: list[list[_Sample]]) -> Columns:
+        """Returns a row for each sample of these rows, with its part of their figures."""
+        wholes = {name: rows[name] for name in _WEIGHTS if rows.has(name)}
+        # What is in memory is divided apart from what is untouched, which must not exceed what is alive.
+        if "untouched_bytes" in wholes:
+            wholes["live_bytes"] = list(map(sub, wholes["live_bytes"], wholes["untouched_bytes"]))
         figures: dict[str, list[int]] = {name: [] for name in wholes}
-        for at, samples in shared.items():
+        for at, samples in enumerate(samples_of):
             weights = dict(zip(_Sample._fields, zip(*samples, strict=True), strict=True))
-            # What is in memory is divided apart from what is untouched, which must not exceed what is alive.
-            if "untouched_bytes" in wholes:
-                wholes["live_bytes"][at] -= wholes["untouched_bytes"][at]
             for name, column in wholes.items():
                 whole = column[at]
                 figures[name] += divided(whole, _weights_for(name, weights)) if whole else [0] * len(samples)
-                column[at] = 0
         if "untouched_bytes" in figures:
             figures["live_bytes"] = list(map(add, figures["live_bytes"], figures["untouched_bytes"]))
-        frames = [self._frames_of(sample) for samples in shared.values() for sample in samples]
-        parts = rows.taken([at for at, samples in shared.items() for _ in samples]).without(SERIES)
+        frames = [self._frames_of(sample) for samples in samples_of for sample in samples]
+        parts = rows.taken([at for at, samples in enumerate(samples_of) for _ in samples]).without(SERIES)
         parts = parts.changed(
             **figures,
             stack=[one[0] for one in frames],
             callees=[one[1] for one in frames],
             sampled=[True] * len(frames),
         )
-        # A sample has no time, so a row's history stays whole, where it is, with no callers.
-        return Columns.joined([rows.changed(**wholes), parts])
+        # A sample has no time, so a row's history stays whole, in a row with no callers.
+        return Columns.joined([rows.without(wholes), parts])
 
 
 def _weights_for(counter: str, weights: Mapping[str, Sequence[int]]) -> Sequence[int]:

@@ -25,7 +25,7 @@ SAMPLED = "--stack", "sampled"
 def shares(profile, field, function="make"):
     sums = Counter()
     for row in profile.rows:
-        if row.function == function:
+        if row.function == function and not row.is_native:
             sums[row.stack[0].function if row.stack else None] += getattr(row, field)
     return {name: 100 * size / sums.total() for name, size in sums.items() if size}
 
@@ -198,8 +198,9 @@ def test_endless_distinct_stacks_take_bounded_room_and_keep_their_shares(project
     assert profile.has_note("overflow") == (stack == "all")
     assert ("later callers are sampled" in " ".join(project.report("--tree").split())) == (stack == "all")
     for field in ("bytes", "live_bytes"):
-        below = [row for row in profile.rows if any(place.function == "left" for place in row.stack)]
-        assert 100 * count(below, field=field) / count(profile, field=field) == pytest.approx(25, abs=2)
+        counted = [row for row in profile.rows if not row.is_native]
+        below = [row for row in counted if any(place.function == "left" for place in row.stack)]
+        assert 100 * count(below, field=field) / count(counted, field=field) == pytest.approx(25, abs=2)
 
 
 @slow
