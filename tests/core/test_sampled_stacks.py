@@ -1,6 +1,7 @@
 """Sampled stacks leave every row exact, and come near the shares that the program is written to have."""
 
 import json
+import os
 import textwrap
 from collections import Counter
 
@@ -99,7 +100,8 @@ def test_the_block_that_sets_a_peak_has_its_own_callers_there(project, block):
         KEPT = kept(); passing()
         """
     profile = project.profile(source, *SAMPLED)
-    for field in ("peak_bytes", "peak_resident"):
+    # AddressSanitizer takes more memory to mark a block as freed, so the footprint then peaks after the free.
+    for field in ("peak_bytes",) if "ASAN_OPTIONS" in os.environ else ("peak_bytes", "peak_resident"):
         assert shares(profile, field) == pytest.approx({"kept": 25, "passing": 75}, abs=0.1)
 
 

@@ -111,15 +111,14 @@ def origin_words(profile: Profile, holders: Sequence[Holder], is_brief: bool = F
         )
         share = f"{size_text(size)} " if len(origins) > 1 or size < _NEARLY_ALL * whole else ""
         words = [(f"{share}made at {_where(place)}", PLAIN), (Snippet(cut(text, MAX_EXPRESSION)), DIM)]
+        mark = " (sampled)" if any(holder.origin and holder.origin.sampled for holder in made) else ""
         for detail, phrase in (
             (lambda row: "" if row.library else row.via or "", "(via {})"),
             (labels_text, "for {}"),
             (lambda row: row.thread or "", "in thread {}"),
-            (lambda row: ", from ".join(map(_where, _telling_callers(row))), "called from {}"),
+            (lambda row: ", from ".join(map(_where, _telling_callers(row))), "called from {}" + mark),
         ):
             value, is_usual = _usual(made, detail)
-            if value and phrase.startswith("called") and any(h.origin and h.origin.sampled for h in made):
-                value += " (sampled)"
             if value:
                 words.append((("" if is_usual else "most of all ") + phrase.format(value), PLAIN))
         yield words
