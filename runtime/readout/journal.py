@@ -175,7 +175,8 @@ def _header(data: bytes) -> Header:
 
 class _Rows(list[Any]):
     def pieces(self, size: int) -> Iterator[dict[str, list[Any]]]:
-        yield {name: list(map(attrgetter(name), self)) for name in vars(self[0])} if self else {}
+        if self:
+            yield {name: list(map(attrgetter(name), self)) for name in vars(self[0])}
 
 
 class Journal:

@@ -55,6 +55,22 @@ def test_a_worker_that_is_killed_is_counted_and_named(project):
     assert made(profile) == 5
 
 
+def test_a_worker_that_is_killed_before_it_allocates_is_not_called_damaged(project):
+    source = """
+        import glob, os, signal
+        if not os.fork(): signal.raise_signal(9)
+        os.wait()
+        for rows in glob.glob("**/*.rows", recursive=True, include_hidden=True):
+            if not os.path.basename(rows).startswith(f"{os.getpid()}-"):
+                with open(rows, "r+b") as journal:  # the size of the log, which describes the rows
+                    journal.seek(16); journal.write(bytes(8)); print("emptied")
+        """
+    project.env["TMPDIR"] = str(project.path)
+    project.profile(source)
+    assert project.last.stdout == "emptied\n"
+    assert "ended abruptly" in project.last.stderr and "damaged" not in project.last.stderr
+
+
 def test_subprocesses_are_followed_only_when_asked(project):
     project.write("work.py", MAKE)
     source = "import subprocess, sys\nsubprocess.run([sys.executable, '-c', 'import work; work.make(9)'], check=True, preexec_fn=int)"
