@@ -24,7 +24,10 @@ def distinct_objects(items: Iterable[_T]) -> dict[int, _T]:
 
 
 class Columns:
-    """It never changes, and nor may its lists. A field that it lacks has its default in every row."""
+    """A field that it lacks has its default in every row.
+
+    Its lists must never change. Nor does it, unless `joined` is told to consume it.
+    """
 
     def __init__(
         self, length: int = 0, given: Mapping[str, Column] | None = None, rows: Sequence[Row] = ()

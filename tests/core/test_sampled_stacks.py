@@ -199,9 +199,9 @@ def test_endless_distinct_stacks_take_bounded_room_and_keep_their_shares(project
     assert len(profile.rows) < 40_000
     assert profile.has_note("overflow") == (stack == "all")
     assert ("later callers are sampled" in " ".join(project.report("--tree").split())) == (stack == "all")
+    counted = [row for row in profile.rows if not row.is_native]
+    below = [row for row in counted if any(place.function == "left" for place in row.stack)]
     for field in ("bytes", "live_bytes"):
-        counted = [row for row in profile.rows if not row.is_native]
-        below = [row for row in counted if any(place.function == "left" for place in row.stack)]
         assert 100 * count(below, field=field) / count(counted, field=field) == pytest.approx(25, abs=2)
 
 
