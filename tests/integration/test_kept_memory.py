@@ -85,7 +85,8 @@ def load():
     rows = [{"user": f"user{n}", "kind": f"k{n}"} for n in range(150_000)]
     return %s([row["user"] for row in rows[::50]])
 USERS = load()
-print("ready"), input(), print(kernel("Pss_Anon"))
+SIZE = kernel("Pss_Anon")  # now, since answering a client takes memory too
+print("ready"), input(), print(SIZE)
 """
 
 
