@@ -4,7 +4,6 @@ import json
 import os
 import sys
 import time
-from dataclasses import replace
 
 from .._core import uninterrupted
 from ..counting.parameters import seconds as checked_seconds
@@ -14,7 +13,7 @@ from ..merge.roster import Roster, State
 from ..platform import sockets
 from ..platform.descriptors import Descriptor
 from ..platform.processes import Process, ancestors
-from ..profile import Profile
+from ..profile import Profile, replace
 from ..system import debug, optional_core
 from ..system.errors import AprofError, ControlError
 from . import channel

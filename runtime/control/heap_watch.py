@@ -4,7 +4,6 @@ import operator
 import os
 import time
 from _thread import RLock
-from dataclasses import replace
 
 from .. import _core
 from .._core import uninterrupted
@@ -12,7 +11,7 @@ from ..counting import lineage, walking
 from ..counting.start_state import resident_of
 from ..counting.walking import BRIEF, FIRST_PROCESS, FULL, Detail, PendingWalk, Room, RunningWalk
 from ..platform import memory_limits
-from ..profile import Code, Heap, Profile
+from ..profile import Code, Heap, Profile, replace
 from ..profile.holders import WALKS_FOR_VERDICT
 from ..system.errors import AprofError
 from .background import background

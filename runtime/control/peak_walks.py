@@ -1,11 +1,9 @@
 """Walks the heap as the footprint climbs, so that the last walk shows who held the memory at its peak."""
 
-from dataclasses import replace
-
 from .. import _core
 from .._core import uninterrupted
 from ..counting.walking import FIRST_PROCESS, FULL
-from ..profile import Profile
+from ..profile import Profile, replace
 from .background import background
 from .heap_watch import HeapWatch
 

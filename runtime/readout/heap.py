@@ -100,7 +100,10 @@ def _without_owned(unowned: Sequence[Holder], held: Sequence[Holder]) -> Iterato
 
 
 def to_walk(readout: "_core.HeapReadout", outline: Walk, was_swept: bool, labels_of: LabelsOf) -> Walk:
-    """`was_swept` says whether a full collection has run since the process was forked."""
+    """Converts a readout, and empties it so that the process has no third copy while the holders are summed.
+
+    `was_swept` says whether a full collection has run since the process was forked.
+    """
     found, found_untouched = Counter[int](), Counter[int]()
     for entry in readout.entries:
         found[entry.row] += entry.bytes * (entry.type not in (RESIDENT_GROUP, HEADERS_TYPE))
@@ -119,6 +122,7 @@ def to_walk(readout: "_core.HeapReadout", outline: Walk, was_swept: bool, labels
     if readout.ledger and readout.ledger.samples:
         samples = Samples(readout.ledger.samples, readout.ledger.sampled_places, MAX_STACK_DEPTH)
         held = list(_with_callers(held, readout.entries, samples))
+    readout.entries.clear()
     held = _without_trifles(held)
     arenas, trimmable, scattered, at_ends = readout.malloc_heaps
     walk = outline._replace(

@@ -46,6 +46,13 @@ def _array(items: Iterable[object], check: _Check = None, size: int = _PIECE) ->
     return _joined("[]", ([_json(piece, check)[1:-1]] for piece in pieces))
 
 
+def _nested(value: object) -> Iterable[str]:
+    """Writes each innermost list in pieces, however deep it lies."""
+    if type(value) is not list:
+        return [_json(value)]
+    return _joined("[]", map(_nested, value)) if list in map(type, value) else _array(value)
+
+
 def _object(members: _Members) -> Iterator[str]:
     named = (chain([_json(layout.checked([name], {str})[0]), ":"], pieces) for name, pieces in members)
     return _joined("{}", named)
@@ -75,7 +82,7 @@ def _members(profile: Profile, pointer: Pointer | None) -> _Members:
         yield "parts", _joined("[]", map(document, profile.parts))
     if profile.heaps:
         heaps, origins = heap_storage.to_document(profile.heaps)
-        arrays = ((name, _array(heaps[name], size=1 if name == "processes" else _PIECE)) for name in heaps)
+        arrays = ((name, (_nested if name == "processes" else _array)(heaps[name])) for name in heaps)
         yield "heaps", _object(chain(arrays, _rows_and_tables(Columns.of(origins))))
     yield from _rows_and_tables(profile.columns)
 

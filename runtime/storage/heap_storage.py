@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
+from operator import attrgetter
 from typing import Any
 
 from ..profile import Heap, Holder, Path, Row, Walk
-from ..profile.holders import FIGURES, MAX_OTHER_PATHS, MAX_STEPS, figures_of
+from ..profile.holders import MAX_OTHER_PATHS, MAX_STEPS
 from . import layout
 
 #: Over all walks. It keeps a damaged or hostile file from exhausting the reader's memory.
@@ -17,69 +18,68 @@ def to_document(heaps: Sequence[Heap]) -> tuple[dict[str, Any], list[Row]]:
     """Returns the heaps as JSON data, and their origins, which the caller stores as it does rows."""
     texts, paths, origins, others = (defaultdict[Any, int](count().__next__) for _ in range(4))
     origins[None]  # takes index 0, which then stands for a holder without an origin
+    tables = {"path": paths, "type": texts, "also": paths, "origin": origins, "others": others}
 
-    def columns(holders: Sequence[Holder]) -> list[list[int]]:
-        stored = (
-            (
-                paths[h.path],
-                texts[h.type],
-                h.sole_steps,
-                paths[h.also],
-                origins[h.origin],
-                *figures_of(h),
-                others[h.others],
-            )
-            for h in holders
-        )
-        return [layout.counts(list(column)) for column in zip(*stored, strict=True)]
+    def column(holders: Sequence[Holder], name: str) -> list[int]:
+        values = map(attrgetter(name), holders)
+        return list(map(tables[name].__getitem__, values) if name in tables else values)
 
     def stored(walk: Walk) -> list[Any]:
-        return [columns(value) if name == "holders" else value for name, value in walk._asdict().items()]
+        columns = [column(walk.holders, name) for name in Holder._fields] if walk.holders else []
+        return list((walk._asdict() | {"holders": columns}).values())
 
     processes = [[heap.pid, heap.is_watched, list(map(stored, heap.walks)), heap.family] for heap in heaps]
     sets = [[paths[path] for path in some] for some in others]
     steps = [[texts[step] for step in path] for path in paths]
     document = {"processes": processes, "paths": steps, "others": sets, "texts": list(texts)}
-    stored_origins = list(origins)[1:]
-    from_document(document, stored_origins)  # so that nothing is written that cannot be read
-    return document, stored_origins
+    _check(document)  # so that nothing is written that cannot be read
+    return document, list(origins)[1:]
 
 
-def from_document(document: Any, origins: Sequence[Row]) -> tuple[Heap, ...]:
-    texts = layout.checked(document["texts"], {str})
-    if max(map(len, document["paths"]), default=0) > MAX_STEPS:
+def _fields_of(walk: Sequence[Any]) -> dict[str, Any]:
+    return dict(zip(Walk._fields, walk, strict=True))
+
+
+def _check(document: Any) -> None:
+    """Checks the types and the limits. It makes no holders, since the profiled process runs it too."""
+    layout.checked(document["texts"], {str})
+    if max(map(len, map(layout.counts, document["paths"])), default=0) > MAX_STEPS:
         raise ValueError("a holder's path is too long")
-    paths: list[Path] = [tuple(map(texts.__getitem__, layout.counts(path))) for path in document["paths"]]
-    tables: list[Sequence[Any] | None] = [paths, texts, None, paths, [None, *origins]]
-    if max(map(len, document["others"]), default=0) > MAX_OTHER_PATHS:
+    if max(map(len, map(layout.counts, document["others"])), default=0) > MAX_OTHER_PATHS:
         raise ValueError("a holder has too many other paths")
-    others = [tuple(map(paths.__getitem__, layout.counts(some))) for some in document["others"]]
-    tables += [*[None] * len(FIGURES), others]
-    room = MAX_HOLDERS
-
-    def walk(*values: Any) -> Walk:
-        nonlocal room
-        fields = dict(zip(Walk._fields, values, strict=True))
-        columns = fields.pop("holders")
-        room -= len(columns[0]) if columns else 0
-        if room < 0:
-            raise ValueError(f"it has more than {MAX_HOLDERS:,} holders")
-        looked_up = (
-            map(table.__getitem__, layout.counts(column)) if table is not None else layout.counts(column)
-            for column, table in zip(columns, tables if columns else (), strict=True)
-        )
-        holders = tuple(map(Holder._make, zip(*looked_up, strict=True)))
-        if not all(holder.path for holder in holders):
-            raise ValueError("a holder has no path")
-        layout.checked([value for name, value in fields.items() if name.startswith("is_")], {bool})
-        layout.counts([value for name, value in fields.items() if not name.startswith("is_")])
-        return Walk(**fields, holders=holders)
-
-    def heap(pid: Any, is_watched: Any, walks: Any, family: Any) -> Heap:
+    holders = 0
+    for pid, is_watched, walks, family in layout.checked(document["processes"], {list}):
         if not layout.checked(walks, {list}):
             raise ValueError("a heap was never walked")
         layout.counts([pid, family])
         layout.checked([is_watched], {bool})
-        return Heap(pid, is_watched, tuple(walk(*item) for item in walks), family)
+        for fields in map(_fields_of, walks):
+            paths, *_ = [layout.counts(column) for column in fields.pop("holders")] or [[]]
+            if (holders := holders + len(paths)) > MAX_HOLDERS:
+                raise ValueError(f"it has more than {MAX_HOLDERS:,} holders")
+            if not all(map(document["paths"].__getitem__, paths)):
+                raise ValueError("a holder has no path")
+            layout.checked([value for name, value in fields.items() if name.startswith("is_")], {bool})
+            layout.counts([value for name, value in fields.items() if not name.startswith("is_")])
 
-    return tuple(heap(*item) for item in layout.checked(document["processes"], {list}))
+
+def from_document(document: Any, origins: Sequence[Row]) -> tuple[Heap, ...]:
+    _check(document)
+    texts = document["texts"]
+    paths: list[Path] = [tuple(map(texts.__getitem__, path)) for path in document["paths"]]
+    others = [tuple(map(paths.__getitem__, some)) for some in document["others"]]
+    tables = {"path": paths, "type": texts, "also": paths, "origin": [None, *origins], "others": others}
+
+    def walk(stored: Sequence[Any]) -> Walk:
+        fields = _fields_of(stored)
+        columns = fields.pop("holders")
+        looked_up = (
+            map(tables[name].__getitem__, column) if name in tables else column
+            for name, column in zip(Holder._fields if columns else (), columns, strict=True)
+        )
+        return Walk(**fields, holders=tuple(map(Holder._make, zip(*looked_up, strict=True))))
+
+    return tuple(
+        Heap(pid, is_watched, tuple(map(walk, walks)), family)
+        for pid, is_watched, walks, family in document["processes"]
+    )

@@ -14,6 +14,7 @@ from support import slow
 from _aprof.analysis.view import View
 from _aprof.reports import exports
 from _aprof.reports.output import deliver, render
+from _aprof.runtime.profile import Heap, Holder, Walk
 from _aprof.runtime.profile.rows import COUNTERS, key_of
 from _aprof.runtime.storage import file as storage
 from instrument import Note, Pauses, Place, Profile, ProfileFileError, Row, Source, merge
@@ -195,3 +196,17 @@ def test_saving_holds_one_copy_of_the_rows(project):
         assert tracemalloc.get_traced_memory()[1] < 1.6 * len(profile.rows) * __import__("sys").getsizeof(profile.rows[0])
         """
     project.check(program)
+
+
+def test_saving_a_heap_makes_no_second_copy_of_its_holders():
+    holders = tuple(Holder(("app", f".NAME{n % 100}"), "str", count=n, bytes=n) for n in range(30_000))
+    profile = Profile(heaps=(Heap(1, False, (Walk(holders=holders),), 1),))
+    tracemalloc.start()
+    try:
+        saved = profile.to_bytes()
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert Profile.from_bytes(saved, "saved").heaps == profile.heaps
+    # The columns take a pointer for each field of a holder, and a copy would take that again.
+    assert peak < 2 * 8 * len(Holder._fields) * len(holders)

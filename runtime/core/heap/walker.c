@@ -302,6 +302,16 @@ result_text(const char *utf8)
     return PyUnicode_DecodeUTF8(utf8, strlen(utf8), "backslashreplace");
 }
 
+/* Returns the one copy of a text that the dict `known` keeps. Thousands of entries have the same type. */
+static PyObject *
+shared_text(const char *utf8, PyObject *known)
+{
+    PyObject *text = result_text(utf8);
+    PyObject *kept = text ? Py_XNewRef(PyDict_SetDefault(known, text, text)) : NULL;
+    Py_XDECREF(text);
+    return kept;
+}
+
 /* Returns a list of tuples: of texts, or with `paths` of its items. */
 static PyObject *
 export_links(const WalkResult *shared, const ResultLink *links, uint32_t count, PyObject *paths)
@@ -325,14 +335,15 @@ export_entries(const WalkResult *shared)
     bool is_done = shared->status == WALK_DONE;
     PyObject *paths = export_links(shared, shared->paths, shared->path_count, NULL);
     PyObject *sets = paths ? export_links(shared, shared->sets, shared->set_count, paths) : NULL;
-    PyObject *list = sets ? PyList_New(0) : NULL;
+    PyObject *types = sets ? PyDict_New() : NULL;
+    PyObject *list = types ? PyList_New(0) : NULL;
     for (uint32_t i = 0; list && is_done && i < shared->entry_count; i++) {
         const ResultEntry *entry = &shared->entries[i];
         append_or_clear(&list,
                         NEW_STRUCT(HeapEntry, .path = Py_NewRef(PyList_GET_ITEM(paths, entry->path)),
                                    .sole_steps = PyLong_FromLongLong(entry->sole_steps),
                                    .also = Py_NewRef(PyList_GET_ITEM(sets, entry->also)),
-                                   .type = result_text(shared->texts + entry->type),
+                                   .type = shared_text(shared->texts + entry->type, types),
                                    .row = PyLong_FromLongLong(entry->row),
                                    .stack = result_text(shared->texts + entry->stack),
                                    .sample = PyLong_FromLongLong(entry->sample),
@@ -342,6 +353,7 @@ export_entries(const WalkResult *shared)
     }
     Py_XDECREF(paths);
     Py_XDECREF(sets);
+    Py_XDECREF(types);
     return list;
 }
 
