@@ -264,7 +264,7 @@ def random_program(seed):
     for _ in range(12):
         name, made = chance.choice("abcd"), chance.choice(STEPS).format(chance.randint(3, 30))
         thin_out = f"{name} = {name}[::97] if type({name}) is list else []"
-        statement = chance.choice([f"{name} = []; {name} = {made}"] * 3 + [thin_out])
+        statement = chance.choice([f"{name} = []; gc.collect(); {name} = {made}"] * 3 + [thin_out])
         lines.append(f"{statement}; gc.collect(); time.sleep(0.01); most = max(most, charged())")
     return "\n".join([*lines, "print(most)"])
 
