@@ -80,10 +80,11 @@ def test_a_trim_is_not_advised_for_gaps_smaller_than_a_page(project):
     assert "would return only" in report_text(profile, section="holders")
 
 
+#: The modules that answer a client fill some 5 MB of the freed memory, so there is far more than that.
 SURVIVORS = """
 def load():
-    rows = [{"user": f"user{n}", "kind": f"k{n}"} for n in range(150_000)]
-    return %s([row["user"] for row in rows[::50]])
+    rows = [{"user": f"user{n}", "kind": f"k{n}"} for n in range(450_000)]
+    return %s([row["user"] for row in rows[::150]])
 USERS = load()
 SIZE = kernel("Pss_Anon")  # now, since answering a client takes memory too
 print("ready"), input(), print(SIZE)
@@ -96,7 +97,7 @@ def test_the_survivors_that_pin_arenas_are_named_with_what_packing_them_saves(pr
     assert "survivors" not in project.aprof("heap", packed.pid).stdout
     saved = int(scattered.communicate("\n")[0]) - int(packed.communicate("\n")[0])
     assert first["holder"].startswith("__main__.USERS")
-    assert first["bytes"] == pytest.approx(saved, rel=0.15)
+    assert first["bytes"] == pytest.approx(saved, rel=0.1)
 
 
 def test_live_finds_the_survivors_by_itself_and_says_where_they_were_made(project):
