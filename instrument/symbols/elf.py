@@ -16,8 +16,18 @@ _SYMBOL = struct.Struct("=IB3xQQ")
 _FUNCTION, _LOCAL = 2, 0
 
 
+def _sections(elf: Any, kind: str) -> Iterator[Any]:
+    """Yields the sections of one type. `iter_sections` would also parse the others, such as hash tables."""
+    for index in range(elf.num_sections()):
+        try:
+            section = elf.get_section(index, [kind])
+        except ELFError:  # it has another type
+            continue
+        yield section
+
+
 def _build_id(elf: Any) -> str:
-    notes = (note for section in elf.iter_sections("SHT_NOTE") for note in section.iter_notes())
+    notes = (note for section in _sections(elf, "SHT_NOTE") for note in section.iter_notes())
     return next(
         (note["n_desc"][: 2 * note["n_descsz"]] for note in notes if note["n_type"] == "NT_GNU_BUILD_ID"), ""
     )
@@ -25,7 +35,7 @@ def _build_id(elf: Any) -> str:
 
 def _debug_files(elf: Any, path: str) -> Iterator[str]:
     """Yields where the debug file that a library names may be, as GDB's manual lists them."""
-    if link := elf.get_section_by_name(".gnu_debuglink"):
+    if link := next((one for one in _sections(elf, "SHT_PROGBITS") if one.name == ".gnu_debuglink"), None):
         name, folder = os.fsdecode(link.data().partition(b"\0")[0]), os.path.dirname(os.path.realpath(path))
         yield from (f"{place}/{name}" for place in (folder, f"{folder}/.debug", DEBUG_DIRECTORY + folder))
 
@@ -55,8 +65,8 @@ def symbols_at(path: str, build_id: str, offsets: Sequence[int]) -> dict[int, st
                 elf: Any = ELFFile(file)
                 if _build_id(elf) != build_id:
                     continue
-                full = list(elf.iter_sections("SHT_SYMTAB"))
-                for table in full or elf.iter_sections("SHT_DYNSYM"):
+                full = list(_sections(elf, "SHT_SYMTAB"))
+                for table in full or _sections(elf, "SHT_DYNSYM"):
                     found = _functions_in(table, offsets) | (found or {})
                 if full:
                     break
