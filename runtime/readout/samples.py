@@ -159,7 +159,7 @@ class Samples:
     def _frames_of(self, sample: _Sample) -> tuple[Stack, Stack]:
         key, below, most = (sample.node, sample.callees), sample.callees, self._depth
         if key not in self._callees:
-            whole = self._stack(sample.node)
+            whole = self._stack(sample.node) if below else ()
             callees = (
                 whole[:below] if below <= most else (whole[0], _OMITTED, *whole[below - most + 1 : below])
             )

@@ -132,6 +132,53 @@ def test_claimed_and_resized_blocks_keep_their_rows(project):
     assert lines(project.profile(source, *SAMPLED)) == lines(project.profile(source))
 
 
+#: Calls whose blocks are trimmed, grown or claimed, which moves their bytes from one row to another.
+RESIZING_CALLS = """
+import aprof, array, collections, itertools, json, pickle
+def call(function, *arguments):
+    try: return function(*arguments)
+    except AttributeError: return None
+ONES = [1] * 200
+CALLS = [
+    lambda: call(dict.fromkeys, range(5)),
+    lambda: call(getattr, {}, "missing"),
+    lambda: call("%s-%d".__mod__, ("a", 3)),
+    lambda: call(tuple, filter(None, [1] * 3)),
+    lambda: call(list, filter(None, ONES)),
+    lambda: call([0].extend, ONES),
+    lambda: call(str.encode, "\\xe9" + "ab " * 60),
+    lambda: call(pickle.dumps, ONES),
+]
+def share_of_first(first, second, times, depth):
+    with aprof.profiling(stack_depth=depth) as run:
+        for _ in range(times): first()
+        for _ in range(1000): second()
+    sums = collections.Counter()
+    for row in run.profile.rows:
+        if row.function == "call" and not row.is_native: sums[row.stack[0].line] += row.bytes
+    return 100 * sums[first.__code__.co_firstlineno] / sums.total()
+cases = [(*pair, times) for pair in itertools.combinations(CALLS, 2) for times in (1, 1000)]
+print(json.dumps([[share_of_first(*case, depth) for case in cases] for depth in (2, "sampled")]))
+"""
+
+
+def test_bytes_that_move_to_another_row_keep_their_callers(project):
+    project.write("calls.py", RESIZING_CALLS)
+    exact, sampled = json.loads(project.aprof("-o", "calls.aprof", "calls.py").stdout)
+    assert sampled == pytest.approx(exact, abs=2)
+
+
+@pytest.mark.parametrize("stack", ["1", "all", "sampled"])
+def test_a_list_that_a_library_grows_has_its_storage_with_any_stacks(project, stack):
+    source = """
+        import copy
+        def clone(items): return copy.deepcopy(items)
+        kept = clone([None] * 12_000)
+        """
+    rows = [row for row in project.profile(source, "--stack", stack).rows if row.function == "clone"]
+    assert count(rows, "list", field="live_bytes") >= 8 * 12_000
+
+
 def test_every_large_block_has_its_own_callers_even_after_a_kill(project):
     source = """
         import os

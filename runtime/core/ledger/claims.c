@@ -8,21 +8,25 @@ move_block_with_record(void *block, Entry *slot, RowId to)
     RowId from = entry_row(*slot);
     Record *record = record_of(block);
     int64_t size = record->size;
-    if (record->is_sampled) {
-        samples_note_claim(block, to);
-    }
     if (record->charge_count) {
-        int64_t charged = 0;
+        int64_t charged = 0, count = 0;
         for (Charge *charge = record->charges; charge < record->charges + record->charge_count; charge++) {
             row_charge(charge->row, -(int64_t)charge->count, -charge->bytes);
-            charged += charge->bytes;
+            charged += charge->bytes, count += charge->count;
         }
         if (charged > size) { /* the block has shrunk since, so the excess was scratch space */
-            row_charge(untyped_row(ROW(from)->context, BUFFER), 1, charged - size);
+            RowId buffer = untyped_row(ROW(from)->context, BUFFER);
+            row_charge(buffer, 1, charged - size);
+            if (record->is_sampled) {
+                samples_note_scratch(block, (Scratch){buffer, 1 - (double)size / charged, 1.0 / count});
+            }
         }
     }
     else {
         row_charge(from, -1, -size);
+    }
+    if (record->is_sampled) {
+        samples_note_claim(block, to);
     }
     if (record->charge_count && !record->is_sampled) {
         own_free(block_remove(block, slot).record);

@@ -85,7 +85,7 @@ ledger_note_object(void *block, size_t size, Context *context)
 {
     if (block && context) {
         observe(context, size);
-        samples_note_request(block, size, size, context);
+        samples_note_request(block, size, context);
     }
     /* The profiler's own blocks are in no row, and normally need no attention. But the profiler's imports
      * create types that the program may later instantiate, and a new type is discovered through a weak
@@ -102,7 +102,7 @@ ledger_note_buffer(void *block, size_t size, Context *context)
 {
     if (context && block) {
         observe(context, size);
-        samples_note_request(block, size, size, context);
+        samples_note_request(block, size, context);
         enter_block(block, untyped_row(context, BUFFER), size);
     }
 }
@@ -174,12 +174,13 @@ ledger_note_free(void *block)
 }
 
 /* Whether blocks that grow in this context may belong to an object under construction, which a probe can
- * still claim. */
+ * still claim. With exact stacks a library makes an object in one context, and grows it in another. */
 static bool
 builds_objects(const Context *context)
 {
     int opcode = context->key.site->opcode;
-    return context->makes_objects ? opcode != BINARY_OP : opcode == LIST_APPEND || opcode == LIST_EXTEND;
+    bool makes_objects = context->makes_objects || context->key.callees;
+    return makes_objects ? opcode != BINARY_OP : opcode == LIST_APPEND || opcode == LIST_EXTEND;
 }
 
 void
@@ -204,9 +205,9 @@ ledger_note_resize(void *old_block, void *block, size_t size, Context *context)
         ledger.unknown_resizes++;
         ledger.unknown_resize_bytes += size;
     }
-    if (old.record && old.record->is_sampled) {
+    bool was_sampled = old.record && old.record->is_sampled;
+    if (was_sampled) {
         old.record->is_sampled = false;
-        samples_note_free(old_block);
     }
     int64_t change = (int64_t)size - (int64_t)old.size;
     Kind kind = ROW(old.row)->kind;
@@ -224,6 +225,10 @@ ledger_note_resize(void *old_block, void *block, size_t size, Context *context)
          * the BUFFER row. */
         row_charge(old.row, 0, change);
         row_charge(untyped_row(context, BUFFER), 1, -change);
+        if (was_sampled) {
+            Scratch excess = {untyped_row(context, BUFFER), (double)-change / old.size, 1};
+            samples_note_scratch(old_block, excess);
+        }
         keeps_history = false;
     }
     RowId growth = untyped_row(context, GROWTH);
@@ -231,6 +236,7 @@ ledger_note_resize(void *old_block, void *block, size_t size, Context *context)
         row_charge(growth, 1, change);
         observe(context, change);
     }
+    bool carries_samples = was_sampled && (keeps_history || unfinished_object);
     RowId row = unfinished_object ? old.row : growth;
     row_add_live(old.row, -1, -(int64_t)old.size);
     row_add_live(row, 1, size);
@@ -247,11 +253,13 @@ ledger_note_resize(void *old_block, void *block, size_t size, Context *context)
         own_free(old.record);
         /* A block that has shrunk in a mapping of its own still takes a page, as after a socket's recv(). A
          * record keeps it out of the reuse cache, which would give it to an object that may live long. */
-        may_be_mapping((uintptr_t)block) ? block_add_with_record(block, row, size, NULL)
-                                         : block_add(block, row, size);
+        carries_samples || may_be_mapping((uintptr_t)block) ? block_add_with_record(block, row, size, NULL)
+                                                            : block_add(block, row, size);
     }
-    samples_note_request(block, size, row == growth ? Py_MAX(change, 0) : 0, context);
-    samples_note_entered(block);
+    if (was_sampled) {
+        carries_samples ? samples_carry_charges(old_block, block) : samples_note_free(old_block);
+    }
+    samples_note_resized(block, size, change, growth, context);
     heap_grew(change);
     peak_watches_add(old.row, -(int64_t)old.size);
     peak_watches_change(row, size);

@@ -1,7 +1,8 @@
 #include "ledger/samples.h"
 #include "ledger/journal.h"
 #include "ledger/sample_capture.h"
-#include "ledger/sample_thinning.h"
+#include "ledger/sample_charges.h"
+#include "ledger/sample_index.h"
 #include "attribution/activity.h"
 
 enum {
@@ -27,29 +28,29 @@ enum {
  * most is well short of where the table of stacks is full, since a context can add two stacks. */
 enum { HEAP_BYTES_PER_STACK_UNIT = 256, MOST_ROOM_FOR_STACKS = MAX_STACKS / 3 * ROOM_OF_CONTEXT };
 
+/* A block that has been resized since it was sampled has no weight, and is here only for its charges. */
 typedef struct {
-    uint32_t stack;    /* its index in the table */
+    uint32_t stack;    /* its index in the table, unless `weight` is 0 */
     uint8_t countdown; /* which of its context's took it */
     bool is_certain;   /* no gap could have missed it, so it is no reason for a narrow one */
     int64_t weight, count;
-    int64_t added; /* the part of `weight` that is in the stack's bytes allocated */
+    SampledCharges charges;
 } SampledBlock;
 
-static Map blocks;  /* from an address to its SampledBlock */
-static Map indexes; /* from a stack's key to 1 + its index */
+static Map blocks; /* from an address to its SampledBlock */
 
 /* Sums of weights, outside imports. They set the gaps, since the ledger's own depend on timing. */
 static struct {
-    int64_t bytes, live_bytes, next_peak;
+    int64_t live_bytes, next_peak;
 } sums;
 
 void *requested_sample;
 static struct {
     SampledStack stack;
     SampledBlock weights;
+    RowId charged_row; /* NO_ROW if it is the block's own */
+    int64_t charged_bytes;
 } requested;
-
-#define STACK_AT(index) (&sampled_stacks(sample_table)[index])
 
 /* ---- The gaps ---- */
 
@@ -69,7 +70,7 @@ gap_for(const Context *context, const Countdown *countdown)
 {
     int64_t for_survivors = gap_for_survivors(countdown);
     int64_t gap =
-        Py_MIN(Py_MAX(sums.bytes / SAMPLES_OF_ALLOCATED, LEAST_GAP), Py_MIN(for_survivors, WIDEST_GAP));
+        Py_MIN(Py_MAX(sampled_bytes / SAMPLES_OF_ALLOCATED, LEAST_GAP), Py_MIN(for_survivors, WIDEST_GAP));
     /* A power of two, so that a few more bytes in one context seldom move the samples of the others. */
     return context->key.tags.imports ? GAP_OF_IMPORTS : 1u << (63 - __builtin_clzll(gap));
 }
@@ -99,38 +100,12 @@ take_from_countdown(Context *context, size_t size)
 
 /* ---- The stacks ---- */
 
-static uint64_t
-key_of(const SampledStack *stack)
-{
-    return hash_mix(hash_mix(0, (uint64_t)stack->row << 32 | stack->node), stack->callees) | 1;
-}
-
-static void
-index_stacks(void)
-{
-    map_empty(&indexes);
-    EACH_SAMPLED_STACK(stack) {
-        map_put(&indexes, key_of(stack), 1 + stack - STACK_AT(0));
-    }
-}
-
-/* Finds or adds the stack that has this one's frames and row. Returns NO_INDEX if there is no memory. */
-static uint32_t
-index_of(SampledStack wanted)
-{
-    uint32_t found = map_get(&indexes, key_of(&wanted));
-    if (!found && journal_make_room_for_sample(0) &&
-        map_put(&indexes, key_of(&wanted), sample_table->stack_count + 1)) {
-        *STACK_AT(sample_table->stack_count) = (SampledStack){
-            wanted.row, wanted.node, wanted.depth, wanted.callees, .is_pinned = thinning_admit(&wanted)};
-        found = ++sample_table->stack_count;
-    }
-    return found - 1;
-}
-
 static void
 add_live(const SampledBlock *block, int sign)
 {
+    if (!block->weight) {
+        return;
+    }
     SampledStack *stack = STACK_AT(block->stack);
     const Row *row = ROW(stack->row);
     stack->live_count += row->kind == STORAGE ? 0 : sign * block->count;
@@ -142,13 +117,10 @@ add_live(const SampledBlock *block, int sign)
 }
 
 static void
-add_allocated(const SampledBlock *block, int sign)
+discard(SampledBlock *block)
 {
-    SampledStack *stack = STACK_AT(block->stack);
-    const Row *row = ROW(stack->row);
-    stack->count += row->kind == STORAGE || !block->added ? 0 : sign * block->count;
-    stack->bytes += sign * block->added;
-    sums.bytes += row->context->key.tags.imports ? 0 : sign * block->added;
+    sample_charges_forget(&block->charges);
+    own_free(block);
 }
 
 static void
@@ -166,13 +138,14 @@ static bool
 free_if_dropped(uint64_t value)
 {
     SampledBlock *block = (SampledBlock *)value;
-    Thinned fate = thinned[block->stack];
-    if (!fate.factor) {
-        own_free(block);
+    Thinned fate = block->weight ? thinned[block->stack] : (Thinned){0};
+    sample_charges_thin(&block->charges, thinned);
+    if (!fate.factor && !block->charges.bytes && !block->charges.next) {
+        discard(block);
         return true;
     }
     block->stack = fate.index;
-    block->weight *= fate.factor, block->count *= fate.factor, block->added *= fate.factor;
+    block->weight *= fate.factor, block->count *= fate.factor;
     add_live(block, 1);
     return false;
 }
@@ -190,17 +163,23 @@ thin_out(void)
         }
         map_remove_if(&blocks, free_if_dropped);
         own_free((void *)thinned);
-        index_stacks();
     }
     sample_table_drop_unused_nodes();
+    sample_index_rebuild();
     sample_table_mark_change();
     capture_forget();
 }
 
 /* ---- Events ---- */
 
+static SampledBlock *
+sampled_block(const void *block)
+{
+    return sample_table ? (SampledBlock *)map_get(&blocks, (uint64_t)block) : NULL;
+}
+
 void
-samples_note_request(void *block, size_t size, size_t added, Context *context)
+samples_note_request(void *block, size_t size, Context *context)
 {
     if (passes_unsampled(context, size)) {
         return;
@@ -229,8 +208,19 @@ samples_note_request(void *block, size_t size, size_t added, Context *context)
             .is_certain = size >= ALWAYS_SAMPLED_SIZE,
             .weight = weight,
             .count = weight * COUNT_UNIT / size,
-            .added = (double)weight * added / size,
         };
+        requested.charged_row = NO_ROW, requested.charged_bytes = weight;
+    }
+}
+
+void
+samples_note_resized(void *block, size_t size, int64_t change, RowId growth, Context *context)
+{
+    samples_note_request(block, size, context);
+    if (block == requested_sample) {
+        requested.charged_row = growth;
+        requested.charged_bytes *= (double)Py_MAX(change, 0) / Py_MAX(size, 1);
+        samples_enter_requested();
     }
 }
 
@@ -249,13 +239,18 @@ samples_enter_requested(void)
         Removed removed = block_remove(block, slot);
         block_add_with_record(block, removed.row, removed.size, NULL);
     }
-    requested.weights.stack = index_of(requested.stack);
-    Record *record = requested.weights.stack == NO_INDEX ? NULL : record_of(block);
-    SampledBlock *sampled = record ? map_put_new(&blocks, (uint64_t)block, sizeof *sampled) : NULL;
+    uint32_t stack = requested.weights.stack = sample_index_of(requested.stack);
+    Record *record = stack == NO_INDEX ? NULL : record_of(block);
+    SampledBlock *sampled = record && record->is_sampled ? sampled_block(block) : NULL;
+    sampled = sampled || !record ? sampled : map_put_new(&blocks, (uint64_t)block, sizeof *sampled);
     if (sampled) {
         record->is_sampled = true;
+        requested.weights.charges = sampled->charges;
         *sampled = requested.weights;
-        add_allocated(sampled, 1);
+        if (requested.charged_row && requested.charged_bytes) {
+            stack = sample_index_in_row(stack, requested.charged_row);
+        }
+        sample_charges_add(&sampled->charges, stack, sampled->count, requested.charged_bytes, &blocks.pool);
         add_live(sampled, 1);
         if (sums.live_bytes >= sums.next_peak) {
             note_highest_live();
@@ -263,34 +258,67 @@ samples_enter_requested(void)
     }
 }
 
-void
-samples_note_free(const void *block)
+/* Takes a block out of the map, and out of its stack's live weights. */
+static SampledBlock *
+take_out(const void *block)
 {
     SampledBlock *sampled = (SampledBlock *)map_pop(&blocks, (uint64_t)block);
     if (sampled && sample_table) {
         add_live(sampled, -1);
+        sampled->weight = 0;
     }
-    own_free(sampled);
+    return sampled;
+}
+
+void
+samples_note_free(const void *block)
+{
+    SampledBlock *sampled = take_out(block);
+    if (sampled) {
+        discard(sampled);
+    }
+}
+
+void
+samples_carry_charges(const void *old_block, const void *block)
+{
+    SampledBlock *sampled = take_out(old_block);
+    Record *record = record_of(block);
+    if (sampled && record && map_put(&blocks, (uint64_t)block, (uint64_t)sampled)) {
+        record->is_sampled = true;
+    }
+    else if (sampled) {
+        discard(sampled);
+    }
+}
+
+void
+samples_note_scratch(const void *block, Scratch scratch)
+{
+    SampledBlock *sampled = sampled_block(block);
+    if (sampled) {
+        sample_charges_split(&sampled->charges, scratch.row, scratch.bytes, scratch.count);
+    }
 }
 
 /* A claim gives the new row the block's whole size, however many resizes led to that. */
 void
 samples_note_claim(const void *block, RowId to)
 {
-    SampledBlock *sampled = sample_table ? (SampledBlock *)map_get(&blocks, (uint64_t)block) : NULL;
+    SampledBlock *sampled = sampled_block(block);
     if (!sampled) {
         return;
     }
-    SampledStack moved = *STACK_AT(sampled->stack);
-    moved.row = to;
-    uint32_t index = index_of(moved);
+    sample_charges_undo(&sampled->charges);
+    uint32_t index = sampled->weight ? sample_index_in_row(sampled->stack, to) : NO_INDEX;
     if (index != NO_INDEX) {
-        add_live(sampled, -1), add_allocated(sampled, -1);
+        add_live(sampled, -1);
         SampledStack *from = STACK_AT(sampled->stack);
         int64_t at_peak = Py_MAX(Py_MIN(from->peak - from->live_bytes, sampled->weight), 0);
         from->peak -= at_peak, STACK_AT(index)->peak += at_peak;
-        sampled->stack = index, sampled->added = sampled->weight;
-        add_live(sampled, 1), add_allocated(sampled, 1);
+        sampled->stack = index;
+        add_live(sampled, 1);
+        sample_charges_add(&sampled->charges, index, sampled->count, sampled->weight, &blocks.pool);
     }
 }
 
@@ -299,7 +327,7 @@ sample_of(const void *block, int64_t *weight)
 {
     const SampledBlock *sampled = (SampledBlock *)map_get(&blocks, (uint64_t)block);
     *weight = sampled ? sampled->weight : 0;
-    return sampled ? 1 + sampled->stack : 0;
+    return *weight ? 1 + sampled->stack : 0;
 }
 
 void
@@ -366,14 +394,15 @@ samples_renumber_rows(const RowId *new_ids)
     EACH_SAMPLED_STACK(stack) {
         stack->row = new_ids[stack->row];
     }
-    index_stacks();
+    sample_index_rebuild();
 }
 
 void
 samples_clear(void)
 {
     map_clear(&blocks);
-    map_clear(&indexes);
+    sample_index_clear();
+    sampled_bytes = 0;
     memset(&sums, 0, sizeof sums);
     requested_sample = NULL;
     thinning_clear();

@@ -32,9 +32,9 @@ passes_unsampled(Context *context, size_t size)
     return true;
 }
 
-/* For the general path. The first reads the stack if a sample is due, and `added` is what the block adds to
- * the bytes allocated. The second follows once the block is in the index. */
-void samples_note_request(void *block, size_t size, size_t added, Context *context);
+/* For the general path. The first reads the stack if a sample is due. The second follows once the block is in
+ * the index. */
+void samples_note_request(void *block, size_t size, Context *context);
 void samples_enter_requested(void);
 EXTERN void *requested_sample; /* the block between the two, or NULL */
 
@@ -46,8 +46,19 @@ samples_note_entered(const void *block)
     }
 }
 
+/* Does both, for a block that is in the index again. Any growth was charged to the row `growth`. */
+void samples_note_resized(void *block, size_t size, int64_t change, RowId growth, Context *context);
+
+/* The fractions of a block's charges, in bytes and in count, that turned out to be scratch space. */
+typedef struct {
+    RowId row; /* where the ledger has put it */
+    double bytes, count;
+} Scratch;
+
 /* For a block whose record `is_sampled`. */
 void samples_note_free(const void *block);
+void samples_carry_charges(const void *old_block, const void *block); /* if a probe may still claim it */
+void samples_note_scratch(const void *block, Scratch scratch);
 void samples_note_claim(const void *block, RowId to);
 
 void samples_note_untouched(const void *block, int64_t bytes);
