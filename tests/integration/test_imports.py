@@ -97,3 +97,13 @@ def test_a_function_of_the_script_has_its_source_in_a_joblib_worker(project):
         str(project.path / "app.py"),
         "str(i) * 10",
     )
+
+
+@pytest.mark.parametrize(
+    ("source", "is_empty"), [("import json, re, typing", True), ("import decimal", False)]
+)
+def test_the_report_says_that_it_did_not_see_modules_that_were_loaded_already(project, source, is_empty):
+    project.profile(source)
+    report = " ".join(project.report("--imports").split())
+    assert "standard library first, such as json, re and typing" in report
+    assert ("No import was seen" in report) == is_empty

@@ -9,6 +9,10 @@ from ..writer import DIM, NAME, Line, Size, Word, Writer
 
 #: Without --top, this many lines leave room on the screen for the start of the next table.
 _LINES = 12
+_NOT_SEEN = (
+    "Modules that were loaded before counting began are in no line. aprof itself loads some 3 MB of the "
+    "standard library first, such as json, re and typing."
+)
 
 
 def _words(dependency: Dependency) -> list[Word]:
@@ -21,8 +25,13 @@ def _words(dependency: Dependency) -> list[Word]:
 
 
 def write(out: Writer, profile: Profile, view: View) -> None:
-    if not (found := dependencies(profile.rows, view)):
-        return
+    if found := dependencies(profile.rows, view):
+        _write_table(out, found, view)
+    out.blank()
+    out.paragraph(_NOT_SEEN if found else f"No import was seen to keep anything. {_NOT_SEEN}")
+
+
+def _write_table(out: Writer, found: list[Dependency], view: View) -> None:
     whole = sum(one.own_bytes for one in found)
     shown = [
         one
