@@ -365,9 +365,10 @@ def read_tracer() -> TracerReadout: ...
 def stop_tracer() -> None: ...
 def start_walker(
     program: int, most_paths: int, smallest: int, asks_malloc: bool, most_blocks: int, /
-) -> Walker | None:
-    """Starts a walk of the heap. `program` is the PID of the program's first process. May raise OSError.
+) -> tuple[Walker, Size] | None:
+    """Starts a walk of the heap, and returns it with the process's size at that moment. May raise OSError.
 
+    `program` is the PID of the program's first process.
     Returns None if another walk is running, or during a collection, which empties the collector's lists.
     """
 

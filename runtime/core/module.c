@@ -162,13 +162,25 @@ spare_thread(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 
 #define EXPORT_SIZE(name, doc) .name = PyLong_FromLongLong(size.name),
 
+static SizeReading
+size_now(bool is_thorough)
+{
+    native_lock();
+    SizeReading size = resident_read(is_thorough);
+    native_unlock();
+    return size;
+}
+
+static PyObject *
+export_size(SizeReading size)
+{
+    return NEW_STRUCT(Size, SIZE_FIELDS(EXPORT_SIZE));
+}
+
 static PyObject *
 read_size(PyObject *Py_UNUSED(module), PyObject *is_thorough)
 {
-    native_lock();
-    SizeReading size = resident_read(is_thorough == Py_True);
-    native_unlock();
-    return NEW_STRUCT(Size, SIZE_FIELDS(EXPORT_SIZE));
+    return export_size(size_now(is_thorough == Py_True));
 }
 
 static PyObject *
@@ -545,7 +557,13 @@ start_walker(PyObject *Py_UNUSED(module), PyObject *arguments)
                            .smallest = smallest,
                            .asks_malloc = asks_malloc,
                            .most_blocks = most_blocks};
-    return collector_is_running(interpreter.main) ? Py_NewRef(Py_None) : walker_start(program, request);
+    if (collector_is_running(interpreter.main)) {
+        Py_RETURN_NONE;
+    }
+    /* The size is read here, so that no other thread can run Python between the reading and the copy. */
+    SizeReading size = size_now(true);
+    PyObject *walker = walker_start(program, request);
+    return walker && walker != Py_None ? Py_BuildValue("NN", walker, export_size(size)) : walker;
 }
 
 static PyObject *

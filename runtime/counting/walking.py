@@ -79,10 +79,8 @@ def has_much_to_explain(explains_kept: bool) -> bool:
     return min(end.copied, end.footprint) >= least or (explains_kept and (kept >= least or is_unseen))
 
 
-def _outline(progress: int, is_at_exit: bool) -> Walk:
+def _outline(size: _core.Size, since_ns: int, progress: int, is_at_exit: bool) -> Walk:
     """Returns a walk that begins now, without what the walker is to find."""
-    record = _core.read_record()  # this also brings the size of the core's tables up to date
-    size, since_ns = _core.read_size(True), Record.from_bytes(record).opened_ns if record else 0
     return Walk(
         time.time_ns(),
         progress,
@@ -135,15 +133,19 @@ class RunningWalk:
         This never lets go of the GIL, which a busy program is slow to return.
         """
         room.check()
-        outline, needed = _outline(progress, is_at_exit), room.needed
+        record = _core.read_record()  # this also brings the size of the core's tables up to date
+        since_ns, needed = Record.from_bytes(record).opened_ns if record else 0, room.needed
         try:
-            walker = _core.start_walker(program, *detail, (room.available - needed) // _BYTES_PER_BLOCK)
+            begun = _core.start_walker(program, *detail, (room.available - needed) // _BYTES_PER_BLOCK)
         except OSError as error:
             raise AprofError(
                 f"the process cannot be copied to walk its heap: {error.strerror or error}. That takes one "
                 f"more process, and about {needed / 1e6:,.0f} MB."
             ) from error
-        return cls(walker, outline, needed) if walker else None
+        if not begun:
+            return None
+        walker, size = begun
+        return cls(walker, _outline(size, since_ns, progress, is_at_exit), needed)
 
     @staticmethod
     def begin_soon(detail: Detail, progress: int = 0) -> "RunningWalk":

@@ -7,14 +7,16 @@ import textwrap
 import pytest
 from support import count, need_module, need_tool, report_text, slow
 
-#: A verdict takes several walks. On a busy machine, a short program that did not wait for them would end first.
+#: A verdict takes several walks. They come by CPU time, so each round takes the same on any machine. On a busy
+#: one, a short program that did not wait for the walks would end first.
 ROUNDS = """
 import os, time
 from _aprof.runtime._core import has_walker
 def rounds(count=400):
     for n in range(count):
         yield n
-        sum(len(str(i)) for i in range(4000))
+        until = time.thread_time() + 0.001
+        while time.thread_time() < until: sum(len(str(i)) for i in range(400))
         while n % 10 == 0 and has_walker(os.getpid()): time.sleep(0.005)
 """
 
@@ -135,3 +137,39 @@ def test_workers_that_read_a_finished_list_are_copying_and_it_is_no_leak(project
         """
     assert judged(project, source) in [("unknown", []), ("too short", [])]  # three processes walk in turn
     assert "each of __main__.ITEMS. Reading does it" in words(project)
+
+
+def test_a_walk_and_its_footprint_are_of_one_moment_while_another_thread_writes(project):
+    source = """
+        import ctypes, mmap, sys, threading
+        from _aprof.runtime.counting.walking import BRIEF, FIRST_PROCESS, Room, RunningWalk
+        BLOCK, size = bytes(64 << 20), 32 << 20
+        start = ctypes.c_void_p((id(BLOCK) | (mmap.PAGESIZE - 1)) + 1)
+        def fill_and_empty():  # calls through pythonapi keep the GIL
+            while is_wanted.wait():
+                ctypes.pythonapi.memset(start, 1, size)
+                ctypes.pythonapi.madvise(start, size, mmap.MADV_DONTNEED)
+        is_wanted = threading.Event()
+        sys.setswitchinterval(1e-5)
+        threading.Thread(target=fill_and_empty, daemon=True).start()
+        for _ in range(12):
+            is_wanted.set()
+            while not (begun := RunningWalk.begin(FIRST_PROCESS, BRIEF, Room(0, 1 << 32))): pass
+            is_wanted.clear()
+            walk = begun.wait()
+            print(walk.footprint + sum(holder.untouched for holder in walk.holders))
+        """
+    sums = list(map(int, project.python("-c", textwrap.dedent(source)).stdout.split()))
+    assert max(sums) - min(sums) < 16 << 20  # each page of the block is in just one of the two figures
+
+
+def test_a_walk_that_follows_pointers_into_an_unwritten_array_leaves_it_unwritten(project):
+    need_module("numpy")  # which asks for huge pages
+    source = """
+        import ctypes, numpy
+        ARRAY = numpy.zeros(64 << 20, "u1")
+        INSIDE = [ctypes.c_void_p(ARRAY.ctypes.data + at) for at in range(0, ARRAY.size, 1 << 20)]
+        VIEWS = [ARRAY[at + 48 :] for at in range(0, ARRAY.size, 1 << 20)]
+        """
+    (heap,) = project.profile(textwrap.dedent(source), "--holders").heaps
+    assert sum(holder.untouched for holder in heap.walks[-1].holders) > 63 << 20

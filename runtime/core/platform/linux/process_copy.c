@@ -116,6 +116,8 @@ leave_program(void)
     syscall(SYS_close_range, 0L, (long)UINT32_MAX, (long)UNSHARE_AND_CLOSE);
 #endif
     prctl(PR_SET_NAME, settings.name);
+    /* With huge pages, reading one unwritten word would make 2 MB around it look as if it were in memory. */
+    prctl(PR_SET_THP_DISABLE, 1L, 0L, 0L, 0L);
     syscall(SYS_prlimit64, 0L, (long)RLIMIT_CORE, (uint64_t[]){0, 0}, NULL);
 
     const int handled[] = {SIGALRM, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
