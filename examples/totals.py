@@ -3,8 +3,12 @@
 import csv
 
 
+def orders():
+    return csv.reader(f"{n},customer {n},9.50" for n in range(400_000))
+
+
 def read():
-    return list(csv.reader(f"{n},customer {n},9.50" for n in range(400_000)))
+    return list(orders())
 
 
 print(sum(float(price) for _, _, price in read()))
