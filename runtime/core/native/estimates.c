@@ -13,7 +13,8 @@ enum {
      * list. */
     MAX_CHARGES = 1024,
     /* The profiler's own thread can see growth without seeing who is at work. If a context was charged this
-     * recently, it is taken to be growing still. */
+     * recently, it is taken to be growing still. If one is charged this soon after, it was growing already.
+     */
     STILL_GROWING_NS = 100000000,
 };
 
@@ -37,6 +38,7 @@ static struct {
     int64_t suspect_growth;
     Context *last_charged;
     int64_t charged_at;
+    int64_t unclaimed, unclaimed_at; /* the latest growth that went to the baseline for lack of a suspect */
     bool python_is_unseen;
     VECTOR(Estimate) charges; /* those that are still resident, oldest first */
 } state;
@@ -73,6 +75,16 @@ charge(Context *context, int64_t bytes)
     change_live(charge, bytes);
     state.last_charged = context, state.charged_at = monotonic_ns();
     return charge;
+}
+
+/* Charges growth to the suspect, along with any that was seen just before it without one. */
+static void
+charge_growth(Context *suspect, int64_t bytes)
+{
+    int64_t now = monotonic_ns(), earlier = now - state.unclaimed_at < STILL_GROWING_NS ? state.unclaimed : 0;
+    state.baseline -= earlier;
+    charge(suspect, earlier + bytes);
+    state.unclaimed = suspect ? 0 : earlier + bytes, state.unclaimed_at = now;
 }
 
 /* The kernel does not say whose memory was released. The best guess is a charge within a sixteenth of that
@@ -113,6 +125,7 @@ release(int64_t bytes, int64_t shrinkage)
         bytes -= part, shrinkage -= part;
     }
     state.baseline -= bytes;
+    state.unclaimed = Py_MAX(state.unclaimed - bytes, 0);
 }
 
 /* The memory that counted blocks and the core account for. mimalloc's mappings are not tracked, so under it
@@ -169,7 +182,7 @@ estimates_update(Survey survey, void (*at_highest)(void))
         charged = grown >= smallest ? Py_MIN(unexplained, grown) : 0;
         state.unattributed += unexplained - charged;
         if (charged) {
-            charge(suspect, charged);
+            charge_growth(suspect, charged);
         }
     }
     state.small_growth = unexplained < smallest ? unexplained : 0;
