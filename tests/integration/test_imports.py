@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import count, need_module
+from support import ROOT, count, need_module
 
 MB = 1_000_000
 PACKAGES = {
@@ -107,3 +107,13 @@ def test_the_report_says_that_it_did_not_see_modules_that_were_loaded_already(pr
     report = " ".join(project.report("--imports").split())
     assert "standard library first, such as json, re and typing" in report
     assert ("No import was seen" in report) == is_empty
+
+
+def test_no_import_is_said_to_keep_nothing_where_that_was_not_seen(project):
+    project.profile("import decimal\nrows = [0] * 1000")
+    filtered = project.report("--imports", "--type", "list", "--module", "__main__")
+    older = project.aprof("report", ROOT / "tests/samples/version-2.aprof", "--imports").stdout
+    timed = project.aprof("sample", "--imports", "-c", "import asyncio").stderr
+    for report in filtered, older, timed:
+        assert "__main__.<module>" in report
+        assert "No import was seen" not in report

@@ -24,9 +24,17 @@ def _words(dependency: Dependency) -> list[Word]:
     return words
 
 
+def _shows_what_imports_keep(profile: Profile, view: View) -> bool:
+    """False for a profile of time, for one too old to name the modules imported, and under a filter."""
+    is_unnamed = any(row.importing and not row.import_chain for row in profile.rows)
+    return profile.kind == "allocations" and not is_unnamed and not view.is_filtered
+
+
 def write(out: Writer, profile: Profile, view: View) -> None:
     if found := dependencies(profile.rows, view):
         _write_table(out, found, view)
+    elif not _shows_what_imports_keep(profile, view):
+        return
     out.blank()
     out.paragraph(_NOT_SEEN if found else f"No import was seen to keep anything. {_NOT_SEEN}")
 
