@@ -130,22 +130,22 @@ class RunningWalk:
     ) -> "RunningWalk | None":
         """Starts a walk. Returns None during a collection, or during another walk in the program.
 
-        This never lets go of the GIL, which a busy program is slow to return.
+        No call here lets go of the GIL, which a busy program is slow to return.
         """
         room.check()
         record = _core.read_record()  # this also brings the size of the core's tables up to date
-        since_ns, needed = Record.from_bytes(record).opened_ns if record else 0, room.needed
+        since_ns = Record.from_bytes(record).opened_ns if record else 0
         try:
-            begun = _core.start_walker(program, *detail, (room.available - needed) // _BYTES_PER_BLOCK)
+            begun = _core.start_walker(program, *detail, (room.available - room.needed) // _BYTES_PER_BLOCK)
         except OSError as error:
             raise AprofError(
                 f"the process cannot be copied to walk its heap: {error.strerror or error}. That takes one "
-                f"more process, and about {needed / 1e6:,.0f} MB."
+                f"more process, and about {room.needed / 1e6:,.0f} MB."
             ) from error
         if not begun:
             return None
         walker, size = begun
-        return cls(walker, _outline(size, since_ns, progress, is_at_exit), needed)
+        return cls(walker, _outline(size, since_ns, progress, is_at_exit), room.needed)
 
     @staticmethod
     def begin_soon(detail: Detail, progress: int = 0) -> "RunningWalk":
