@@ -18,7 +18,8 @@ from .streams import OutputError, checked_streams
 _MODULES = {
     **dict.fromkeys(("report", "diff", "merge", "annotate"), "files"),
     "bench": "bench",
-    **dict.fromkeys(("record", "top", "serve"), "record"),
+    **dict.fromkeys(("record", "top"), "record"),
+    "serve": "serve",
     **dict.fromkeys(("heap", "start", "stop", "reset", "status", "dump"), "control"),
     **dict.fromkeys(("sample", "trace", "perf"), "run"),
     **dict.fromkeys(("build", "dis"), "code"),

@@ -1,13 +1,10 @@
-"""The commands that record a running process for a while: once, repeatedly, live, or on request."""
+"""The commands that record a running process for a while: once, repeatedly, or live."""
 
 import contextlib
-import signal
 import sys
 import time
-from collections.abc import Iterator
 from typing import Any
 
-from ..analysis.view import View
 from ..remote.process_tree import ProcessTree
 from ..remote.recorder import RemoteRecorder
 from ..remote.rotation import Template
@@ -17,42 +14,14 @@ from ..runtime.control.channel import Message
 from ..runtime.counting.parameters import MAX_SECONDS
 from ..runtime.platform.processes import Process
 from ..runtime.profile import Profile
-from ..runtime.system.errors import AprofError, ControlError, OptionError, warn
+from ..runtime.system.errors import AprofError, OptionError, warn
 from . import options, remote
 from .command import command
-from .options import Values, duration, number, option
+from .options import Values, duration, number
 from .remote import pid_argument, show_progress
+from .stopping import Stopping
 
 _DEFAULT_SECONDS = 30.0
-
-
-class Stopping:
-    """Lets Ctrl-C or SIGTERM end a wait, and not the fetching and saving of what was waited for."""
-
-    def __init__(self) -> None:
-        self.is_asked = self._is_waiting = False
-        for signum in (signal.SIGINT, signal.SIGTERM):
-            if signal.getsignal(signum) != signal.SIG_IGN:
-                signal.signal(signum, self._on_signal)
-
-    def _on_signal(self, signum: int, frame: object) -> None:
-        """The first signal interrupts only a wait. A later Ctrl-C interrupts whatever is under way."""
-        interrupts = signum == signal.SIGINT if self.is_asked else self._is_waiting
-        self.is_asked = True
-        # `timeout` sends SIGTERM twice. Unlike a handler, ignoring it also holds while Python shuts down.
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        if interrupts:
-            raise KeyboardInterrupt
-
-    @contextlib.contextmanager
-    def wait(self) -> Iterator[None]:
-        """Lets a signal end the block. The block must check `is_asked`, for one that came before it."""
-        with contextlib.suppress(KeyboardInterrupt):
-            self._is_waiting = True
-            try:
-                yield
-            finally:
-                self._is_waiting = False
 
 
 def _outcome(reply: Message) -> str:
@@ -163,37 +132,3 @@ def top(interval: float, seconds: float, **values: Any) -> None:
         while run.follow(interval, takes_readings=False):
             table.update(run.so_far())
         table.update(run.finish())
-
-
-@command(
-    option("--host", default="127.0.0.1", metavar="ADDRESS", help="Where to listen; loopback by default."),
-    number("--port", "6060 by default; 0 for any.", least=0, most=65535, default=6060),
-    duration("--max-seconds", "The longest window; 120 by default.", default=120),
-    number("--max-requests", "Requests at once; 4 by default.", least=1, most=12, default=4),
-    *options.scope_options(),
-    options.native_option(),
-    options.stack_option(default="sampled"),
-    options.flag("--imports", "Expand what imports allocated."),
-)
-@pid_argument
-def serve(host: str, port: int, **values: Any) -> None:
-    """Answer /debug/pprof/allocs and /debug/pprof/heap for a process and its workers, until Ctrl-C."""
-    from ..remote.pprof_server import PprofServer, ServeOptions
-
-    root = Process.of(values["pid"])
-    ProcessTree(root.pid).tell("status")
-    request = {**remote.counting_request(values), "private": True}
-    view = View(format="pprof", imports=values["imports"], source=False)
-    settings = ServeOptions(root.pid, request, view, values["max_seconds"], values["max_requests"])
-    try:
-        server = PprofServer(host, port, settings)
-    except (OSError, UnicodeError) as error:
-        reason = getattr(error, "strerror", None) or error
-        message = f"cannot listen on {host}:{port}: {reason}. Choose another --host or --port."
-        raise ControlError(message) from None
-    with server, Stopping().wait():
-        show_progress(f"Serving process {root.pid} at {server.url}")
-        server.timeout = 1
-        while root.is_running:
-            server.handle_request()
-        show_progress(f"Process {root.pid} has ended.")
