@@ -238,8 +238,14 @@ def read_size(is_thorough: bool, /) -> Size:
 def read_record() -> bytes | None:
     """Returns the `memory` of a readout, without the cost of the rest."""
 
+def read_attach_stub() -> tuple[bytes, str]:
+    """Returns the code of platform/attach_stub.h, and the names of its request's fields."""
+
 def claim_growth() -> None:
     """Counts the process's growth, since the core loaded or since the fork, as the profiler's own."""
+
+def claim_threads_pages(more: int, /) -> None:
+    """Counts the pages that this thread has touched first, and so many more bytes, as the profiler's own."""
 
 def join_family(board: bytes, /) -> None:
     """Has this process and its forks watch their joint footprint with all that name this existing file."""

@@ -71,7 +71,9 @@ class Recording:
         else:
             words = "record", self.pid, "--seconds", "300", "-o", "out.aprof", *self.options
             self.client = self.project.start("-m", "aprof", *words)
-            assert self.client.stderr.readline().startswith("Recording")
+            said = self.client.stderr.readline()
+            said = self.client.stderr.readline() if said.startswith("aprof: attached") else said
+            assert said.startswith("Recording"), said
         return self
 
     def __exit__(self, error, *_):

@@ -30,6 +30,8 @@ _DEPENDENCIES = ("bytecode", "click", "elftools", "pycxxfilt", "rich")
 _loaded: "dict[str, ModuleType]" = {_PACKAGE: sys.modules[_PACKAGE], _PRIVATE: type(sys)(_PRIVATE)}
 _loaded[_PRIVATE].__path__ = shadowing.library_path()
 _importing_threads: list[int] = []
+#: In a process that aprof attached to, this has the profiler's modules: see delivered.py.
+_parcel: "Any" = __spec__.loader if type(__spec__.loader).__name__ == "ParcelLoader" else None
 
 
 def load(name: str) -> "Any":
@@ -67,6 +69,10 @@ class _Loader(SourceFileLoader):
         super().exec_module(module)
 
 
+def _find(name: str, path: "Sequence[str]") -> "Any":
+    return (_parcel and _parcel.find_spec(name)) or PathFinder.find_spec(name, path)
+
+
 def _load(name: str) -> "ModuleType":
     """Loads a module as importlib does, with its locks, but without asking the hooks on `sys.meta_path`."""
     if name in _loaded:
@@ -78,7 +84,7 @@ def _load(name: str) -> "ModuleType":
     parent = _load(parent_name)
     with _importlib._ModuleLockManager(name):
         if name not in sys.modules:
-            spec = PathFinder.find_spec(name, getattr(parent, "__path__", ()))
+            spec = _find(name, getattr(parent, "__path__", ()))
             if spec is None and name.removeprefix(f"{_PRIVATE}.") in sys.modules:  # as `collections.abc` is
                 return sys.modules[name.removeprefix(f"{_PRIVATE}.")]
             if spec is None:
@@ -101,7 +107,7 @@ def _own_name(name: str) -> str | None:
     if is_new and top not in unmocked.NAMES and unmocked.is_anything_mocked():
         return f"{_PRIVATE}.{name}" if PathFinder.find_spec(top, _loaded[_PRIVATE].__path__) else None
     # A dependency that only an import hook can find, as in an editable install, has to be shared.
-    is_on_path = top in _DEPENDENCIES and PathFinder.find_spec(top, _loaded[_PRIVATE].__path__)
+    is_on_path = top in _DEPENDENCIES and _find(f"{_PRIVATE}.{top}", _loaded[_PRIVATE].__path__)
     return f"{_PRIVATE}.{name}" if is_on_path else None
 
 
@@ -143,6 +149,8 @@ def _import_module(name: str, package: str | None = None) -> "Any":
 
 
 _BUILTINS = unmocked.builtins_with(__import__=_import, open=_io.open)
+if _parcel:
+    _parcel.builtins = _BUILTINS
 
 
 def _prepare_jit() -> None:

@@ -86,9 +86,14 @@ def _original(name: str, shared: "Any") -> "Any":
     """Makes a module's stand-in. It is made afresh where possible, since a mock may be in place already."""
     if name == "os" and sys.platform == "linux" and _imp.is_frozen(name):
         return _run_again(name)
-    if name == "time" and (spec := BuiltinImporter.find_spec(name)):
-        shared = BuiltinImporter.create_module(spec)
-        BuiltinImporter.exec_module(shared)
+    if name in (
+        "_thread",
+        "select",
+        "time",
+    ):  # gevent patches these. The entry in `sys.modules` may be a mock
+        spec: Any = BuiltinImporter.find_spec(name) or shared.__spec__
+        shared = spec.loader.create_module(spec)
+        spec.loader.exec_module(shared)
     if name == "json":  # some programs put another library's functions there for good
         spec, shared = shared.__spec__, type(sys)(name)
         shared.__package__ = name

@@ -64,7 +64,7 @@ def _record_repeatedly(values: Values, request: Message) -> None:
         )
     options.check_output({**values, "output": template and template.path_at(time.time())})
     root = Process.of(values["pid"])
-    ProcessTree(root.pid).tell("status")
+    ProcessTree(root.pid).attach().tell("status")
     stopping = Stopping()
     show_progress(f"Recording for {values['seconds']:g} s in every {every:g} s, until Ctrl-C.")
     due = time.monotonic()

@@ -18,7 +18,9 @@ from ..runtime.platform import namespaces
 from ..runtime.platform.processes import Process, generations, own_pid_of
 from ..runtime.platform.sockets import Socket
 from ..runtime.profile import Profile
-from ..runtime.system.errors import AprofError, ControlError
+from ..runtime.system import optional_core
+from ..runtime.system.errors import AprofError, ControlError, warn
+from . import outside_view
 
 #: How long to wait for a walk of the heap, which is slow for a large one and may have to wait its turn.
 WALK_SECONDS = 900.0
@@ -26,8 +28,18 @@ WALK_SECONDS = 900.0
 _MAX_SCANS = 5
 #: A Python process has no channel for about this long as it starts, and again as it exits.
 _TRANSITION_SECONDS = 1.0
+#: How long a process gets to say whether it has opted in. A slow one is taken to have.
+_PROBE_SECONDS = 2.0
 #: If more workers than this exit during a command, they get one line, so that its report stays in view.
 _MAX_EXITED = 4
+#: When and why attaching to a process failed. A command that goes on tries again after so many seconds.
+_refusals: dict[Process, tuple[float, AprofError]] = {}
+_RETRY_SECONDS = 60.0
+
+
+def _refusal_of(pid: int) -> AprofError | None:
+    refusal = _refusals.get(process := Process.of(pid))
+    return refusal[1] if refusal and process.is_running else None
 
 
 def _connect(pid: int) -> Socket | None:
@@ -58,6 +70,7 @@ class ProcessTree:
         #: By PID: the last word of each process, and why each other one is not taking part.
         self.replies: dict[int, Message] = {}
         self.absent: dict[int, AprofError] = {}
+        self.attached: list[int] = []
         self._root_key = ""
 
     @property
@@ -71,7 +84,7 @@ class ProcessTree:
             try:
                 client = Client(pid, timeout, _connect)
             except ControlError as error:
-                self.absent[pid] = error
+                self.absent[pid] = (isinstance(error, NotListening) and _refusal_of(pid)) or error
                 is_early = waits and isinstance(error, NotListening) and python_command_of(pid)
                 if not (is_early and Process.of(pid).age < _TRANSITION_SECONDS):
                     return None
@@ -79,6 +92,40 @@ class ProcessTree:
             else:
                 self.absent.pop(pid, None)
                 return client
+
+    def _has_opted_in(self, pid: int, is_late: bool) -> bool:
+        """A launched program's worker may listen without that. One that cannot be asked is left as it is."""
+        if not (client := self.connect(pid, _PROBE_SECONDS, waits=not is_late)):
+            return not isinstance(self.absent.pop(pid), NotListening)
+        with contextlib.closing(client), contextlib.suppress(ControlError):
+            client.send("status")
+            return is_late or bool(client.receive()[0].get("control"))
+        return True
+
+    def attach_to(self, pids: Iterable[int], is_late: bool = False) -> list[int]:
+        """Attaches to those that did not opt in, and returns them. `is_late` skips any that is starting."""
+        now = time.monotonic()
+        for one, (when, _) in list(_refusals.items()):
+            if now > when + _RETRY_SECONDS:
+                _refusals.pop(one, None)
+        new = [one for one in map(Process.of, pids) if one not in _refusals and one.pid not in self.attached]
+        new = [one for one in new if not is_late or one.age > _TRANSITION_SECONDS]
+        if not (silent := [one for one in new if not self._has_opted_in(one.pid, is_late)]):
+            return []
+        optional_core.require()
+        from ..attach.attachment import attach
+
+        outcomes = attach(one.pid for one in silent)
+        _refusals.update({one: (time.monotonic(), error) for one in silent if (error := outcomes[one.pid])})
+        self.attached += (attached := [pid for pid, error in outcomes.items() if not error])
+        return attached
+
+    def attach(self) -> "ProcessTree":
+        """Attaches to parents first, so that the workers which they fork from then on have a channel too."""
+        if attached := [pid for pids in self.parents_first() for pid in self.attach_to(pids)]:
+            more = f" and {len(attached) - 1:,} more" if attached[1:] else ""
+            warn(f"attached to process {attached[0]}{more}, which had not opted in.")
+        return self
 
     def receive(self, client: Client) -> Message:
         """Returns the process's next reply, and enters the counts that came with it in the roster."""
@@ -103,10 +150,14 @@ class ProcessTree:
 
     def tell(self, action: str, **options: object) -> "ProcessTree":
         """Sends a request to parents first."""
+        if action == "start":
+            self.attach()
         return self._ask(self.parents_first(), action, TIMEOUT, action != "status", options)
 
     def fetch(self, action: str, holders: bool = False) -> "ProcessTree":
         """Sends a request to parents last. Each walk for `holders` takes memory, so those come one by one."""
+        if action == "heap":
+            self.attach()
         groups = list(reversed(generations(self.root)))
         groups = [[pid] for pids in groups for pid in pids] if holders else groups
         return self._ask(groups, action, WALK_SECONDS if holders else TIMEOUT, False, {"holders": holders})
@@ -134,7 +185,11 @@ class ProcessTree:
     def chief_problem(self) -> AprofError:
         """Returns why no process takes part. A refusal says more than a wrapper's lack of a channel."""
         problems = [self.absent[pid] for pid in sorted(self.absent, key=self.root.__ne__)]
-        return next((error for error in problems if not isinstance(error, NotListening)), problems[0])
+        chief = next((error for error in problems if not isinstance(error, NotListening)), problems[0])
+        if chief not in map(_refusal_of, self.absent):
+            return chief
+        pids = [pid for generation in generations(self.root) for pid in generation]
+        return ControlError(f"{chief}\n\n{outside_view.table(pids)}")
 
     @property
     def has_counted(self) -> bool:
@@ -151,7 +206,8 @@ class ProcessTree:
         if is_final:
             for pid, error in self.absent.items():
                 if not (isinstance(error, NotListening) or (self.has_root and isinstance(error, Ended))):
-                    self.roster.report(Gap.NO_ANSWER, pid, cause_of(error, pid))
+                    size = f" ({outside_view.in_words(pid)})" if error is _refusal_of(pid) else ""
+                    self.roster.report(Gap.NO_ANSWER, f"{pid}{size}", cause_of(error, pid))
             for pid, command in self._python_without_channel().items():
                 self.roster.report(Gap.NO_CHANNEL, f"{pid} ({command})")
         # The root may be a shell script. The oldest process then gives the sum its command.

@@ -82,7 +82,7 @@ class RemoteRecorder:
 
     def begin(self) -> int:
         """Starts the recording, and returns how many processes take part."""
-        for pids in self.tree.parents_first():
+        for pids in self.tree.attach().parents_first():
             self._invite(pids, is_late=False)
             self._await_answers()
         if not self._members and not self.tree.replies:
@@ -103,6 +103,8 @@ class RemoteRecorder:
         pids = [pid for generation in generations(self.tree.root) for pid in generation]
         self._gone.intersection_update(pids)  # a PID may be used again
         self._invite(pids, is_late=True)
+        silent = (pid for pid in pids if pid not in self._members and pid not in self._gone)
+        self._invite(self.tree.attach_to(silent, is_late=True), is_late=True)
         now = time.monotonic()
         self._next_scan = now + min(max((now - began) * _PAUSE_PER_SECOND, _SCAN_PAUSE), _LONG_PAUSE)
 
@@ -150,7 +152,8 @@ class RemoteRecorder:
             member.key, member.due = reply["key"], now + _FIRST_PAUSE
             if member.is_late and not reply.get("was_running"):
                 why = "Its parent did not answer as it started."
-                why = why if self.tree.has_root else "Set APROF_CONTROL=1 for the whole program."
+                is_told = self.tree.has_root and pid not in self.tree.attached
+                why = why if is_told else "Set APROF_CONTROL=1 for the whole program."
                 self.tree.roster.report(Gap.JOINED_LATE, f"{pid} (from {now - self._began:.1f} s on)", why)
         if reply.get("is_final"):
             self._drop(pid, reply)

@@ -79,7 +79,7 @@ class Client:
         if not connection:
             raise NotListening(
                 f"process {self.pid} has no control channel. "
-                "Start it with --control or APROF_CONTROL=1, or call aprof.aprof_listen() in it."
+                f"`aprof start {self.pid}`, `record` or `heap` attaches to it, and opens one."
             )
         self._socket = connection
         self._socket.settimeout(self._timeout)

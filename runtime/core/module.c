@@ -6,6 +6,7 @@
 #include "shutdown.h"
 #include "start_stop.h"
 #include "wrappers.h"
+#include "platform/attach_stub.h"
 #include "platform/clock.h"
 #include "platform/file_lock.h"
 #include "heap/walker.h"
@@ -190,6 +191,26 @@ claim_growth(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
     resident_claim_growth(ledger.on && !memory_exhausted);
     native_unlock();
     Py_RETURN_NONE;
+}
+
+static PyObject *
+claim_threads_pages(PyObject *Py_UNUSED(module), PyObject *argument)
+{
+    long long more;
+    if (!PyArg_Parse(argument, "L", &more)) {
+        return NULL;
+    }
+    native_lock();
+    resident_claim_threads_pages(more);
+    native_unlock();
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+read_attach_stub(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    Py_ssize_t size = (uintptr_t)attach_stub_end - (uintptr_t)attach_stub;
+    return Py_BuildValue("Ns", PyBytes_FromStringAndSize(attach_stub, size), attach_request_fields);
 }
 
 static PyObject *
@@ -648,6 +669,8 @@ static PyMethodDef methods[] = {
     METHOD(spare_thread, METH_NOARGS),
     METHOD(read_size, METH_O),
     METHOD(claim_growth, METH_NOARGS),
+    METHOD(claim_threads_pages, METH_O),
+    METHOD(read_attach_stub, METH_NOARGS),
     METHOD(read_record, METH_NOARGS),
     METHOD(join_family, METH_O),
     METHOD(leave_family, METH_NOARGS),

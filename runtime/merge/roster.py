@@ -73,7 +73,7 @@ class Gap(Enum):
     NEVER_ON = "The profiler was never on in {who}. Use --enable, or start it there."
     NO_CHANNEL = (
         "Python processes without a control channel are not counted, and keep nothing for workers that exit: "
-        "{names}. Set APROF_CONTROL=1 for the whole program."
+        "{names}. `aprof start` attaches to those that run by then, and APROF_CONTROL=1 covers all."
     )
 
 

@@ -6,6 +6,7 @@
 #include "ledger/block_index.h"
 #include "ledger/journal.h"
 #include "platform/clock.h"
+#include "platform/pages.h"
 
 enum {
     MEGABYTE = 1 << 20,
@@ -399,6 +400,12 @@ resident_claim_growth(bool is_on)
         family_post(state.size, own_bytes());
         start_record();
     }
+}
+
+void
+resident_claim_threads_pages(int64_t more)
+{
+    own_modules += page_faults_of_thread() * page_size() + more;
 }
 
 static void

@@ -31,6 +31,9 @@ void resident_leave_family(void);
  * own. If the profiler is on, nothing may have been counted yet. */
 void resident_claim_growth(bool is_on);
 
+/* The same for a thread that loaded the profiler while the program ran, and so while that may have grown. */
+void resident_claim_threads_pages(int64_t more);
+
 typedef enum { ROUTINE, BEFORE_RELEASE, FOR_READOUT } CheckReason;
 
 /* Reads the size, and charges any unexplained growth. `suspect` is the context that probably caused the

@@ -1,0 +1,131 @@
+"""Packs aprof for another process, which may be unable to see or to read this installation."""
+
+import json
+import marshal
+import os
+import shlex
+import struct
+import sys
+import zlib
+from collections.abc import Iterator
+from functools import cache
+from importlib.machinery import PathFinder, SourceFileLoader
+from pathlib import Path
+from types import CodeType
+from typing import NamedTuple
+
+from ..bootstrap import arrival, delivered, shadowing
+from ..runtime import core_folders
+from . import obstacles
+
+_PACKAGE = __name__.partition(".")[0]
+_FINAL = 0xF0
+_SUFFIX_END = "-linux-*.so"
+
+
+class Version(NamedTuple):
+    major: int
+    minor: int
+    micro: int
+    #: The release level and its number, as in `sys.hexversion`.
+    level: int
+
+    def __str__(self) -> str:
+        return f"{self.major}.{self.minor}"
+
+
+class Parcel(NamedTuple):
+    contents: bytes
+    #: What `delivered.receive` takes, with places in the contents.
+    header: bytes
+
+
+@cache
+def first_text() -> bytes:
+    """Returns the code that the new thread begins with."""
+    return Path(arrival.__file__).read_bytes() + b"\narrive(mailbox)"
+
+
+def core_for(version: Version) -> Path | None:
+    name = f"_core.cpython-{version.major}{version.minor}-{os.uname().machine}{_SUFFIX_END}"
+    return next((file for folder in core_folders(version.micro) for file in Path(folder).glob(name)), None)
+
+
+def _loaded_part(library: bytes) -> bytes:
+    """Drops what follows an ELF file's last segment, which is mostly debugging information."""
+    table, number = struct.unpack_from("32xQ16xH", library)
+    segments = struct.iter_unpack("8xQ16xQ16x", library[table : table + 56 * number])
+    return library[: max(offset + size for offset, size in segments)]
+
+
+def _modules_in(package: str, folder: Path) -> Iterator[tuple[str, Path]]:
+    for path in sorted(folder.iterdir()):
+        if path.suffix == ".py":
+            yield package if path.stem == "__init__" else f"{package}.{path.stem}", path
+        elif (path / "__init__.py").exists() and path.name not in ("alias", "runtime"):
+            yield from _modules_in(f"{package}.{path.name}", path)
+
+
+def _modules() -> Iterator[tuple[str, Path]]:
+    """Yields all of aprof, since the program may yet import it, and the one library that counting needs."""
+    for package in (_PACKAGE, f"{_PACKAGE}.runtime"):
+        yield from _modules_in(package, Path(str(sys.modules[package].__file__)).parent)
+    if (spec := PathFinder.find_spec("bytecode", shadowing.library_path())) and spec.origin:
+        yield from _modules_in(f"{_PACKAGE}.private.bytecode", Path(spec.origin).parent)
+
+
+@cache
+def for_python(version: Version) -> Parcel:
+    """Without a core for that version, the parcel only has the process look for an aprof of its own."""
+    own = Version(*sys.hexversion.to_bytes(4))
+    is_compatible = version == own or (version[:2] == own[:2] and version.level == own.level == _FINAL)
+    contents = bytearray()
+
+    def place(data: bytes) -> tuple[int, int]:
+        contents.extend(data)
+        return (end := arrival.CONTENTS + len(contents)) - len(data), end
+
+    def code_of(name: str, path: Path) -> CodeType | bytes | None:
+        return SourceFileLoader(name, str(path)).get_code(name) if is_compatible else path.read_bytes()
+
+    modules, core = {}, None
+    if file := core_for(version):
+        for name, path in _modules():
+            modules[name] = str(path), *place(zlib.compress(marshal.dumps(code_of(name, path), 4), 1))
+        status = file.stat()
+        identity = status.st_ino, status.st_size, status.st_mtime_ns
+        core = str(file), identity, *place(_loaded_part(file.read_bytes()))
+    receiver = code_of(delivered.__name__, Path(delivered.__file__))
+    return Parcel(bytes(contents), marshal.dumps((receiver, modules, core), 4))
+
+
+def _requirement() -> str:
+    """Returns what has pip install this aprof again: the folder, file or URL that it came from, if known."""
+    from importlib.metadata import distribution
+    from urllib.parse import urlsplit
+    from urllib.request import url2pathname
+
+    installed = distribution("aprof")
+    origin = json.loads(installed.read_text("direct_url.json") or "{}")
+    if "vcs_info" in origin:
+        return "{vcs}+{url}@{commit_id}".format(url=origin["url"], **origin["vcs_info"])
+    if origin.get("url", "").startswith("file:"):
+        path = url2pathname(urlsplit(origin["url"]).path)
+        if os.path.exists(path) and not path.endswith(".whl"):  # a wheel is for one Python
+            return path
+    return f"aprof=={installed.version}"
+
+
+def command_to_install(pid: int, version: Version, executable: str) -> str:
+    """Returns a shell command that installs aprof for the process's Python, apart, and repeats the user's."""
+    try:
+        is_here = os.path.samefile(executable, f"/proc/{pid}/exe") and "python" in os.path.basename(
+            executable
+        )
+    except OSError:
+        is_here = False
+    python = executable if is_here else f"python{version}"
+    folder = os.path.expanduser(f"~/.cache/aprof/python-{version}.{version.micro}")
+    install = [f"{folder}/bin/pip", "install", "-q", _requirement()]
+    steps = shlex.join([python, "-m", "venv", folder]), shlex.join(install)
+    return " && ".join((*steps, obstacles.same_command(pid, f"{folder}/bin/aprof")))
