@@ -18,7 +18,7 @@ from .stopping import Stopping
     option("--host", default="127.0.0.1", metavar="ADDRESS", help="Where to listen; loopback by default."),
     number("--port", "6060 by default; 0 for any.", least=0, most=65535, default=6060),
     duration("--max-seconds", "The longest window; 120 by default.", default=120),
-    number("--max-requests", "Requests at once; 4 by default.", least=1, most=12, default=4),
+    number("--max-requests", "Requests at once; 12 by default.", least=1, most=12, default=12),
     *options.scope_options(),
     options.native_option(),
     options.stack_option(default="sampled"),
@@ -26,7 +26,7 @@ from .stopping import Stopping
 )
 @pid_argument
 def serve(host: str, port: int, **values: Any) -> None:
-    """Answer /debug/pprof/allocs and /debug/pprof/heap for a process and its workers, until Ctrl-C."""
+    """Answer Go's /debug/pprof URLs for a process and its workers, for Alloy or Parca, until Ctrl-C."""
     root = Process.of(values["pid"])
     ProcessTree(root.pid).tell("status")
     request = {**remote.counting_request(values), "private": True}

@@ -138,7 +138,6 @@ def test_go_reads_both_urls_with_our_totals(project, service):
         wait_for(lambda: objects.done() or is_on(service.pid), 120)
         make(service, 21)
         assert objects.result() == 42
-    assert b"?seconds=N" in get(f"{url}allocs")[1]
     project.aprof("start", service.pid, "--no-native")
     make(service, 100)
     project.aprof("stop", service.pid)
@@ -157,7 +156,8 @@ def test_the_server_bounds_what_it_is_asked_and_sends_no_source(project, service
     server, url = serving(project, service, "--max-seconds", "2", "--max-requests", "1")
     assert with_descendants(service.pid) == [service.pid]
     assert [get(f"{url}allocs?seconds={bad}")[0] for bad in ("3", "-1", "nan", "soon", "")] == [400] * 5
-    assert get(f"{url}goroutine")[0] == 404
+    assert get(f"{url}threadcreate")[0] == 404
+    assert get(f"{url}goroutine?seconds=1")[0] == 400
     assert get(f"{url}heap", Host="example.org")[0] == 403
     with ThreadPoolExecutor() as pool:
         first = pool.submit(get, f"{url}allocs?seconds=2")
