@@ -12,11 +12,11 @@ from ..runtime.merge.reducing import reduced_rows
 from ..runtime.profile import Place, Row
 from .dump_growth import sample_of
 
-#: For a whole row, for its site with its labels, and for its site alone: up to which fullness there is room
-#: for any new sample, and for a heavy one. After that a row keeps only its kind, and there are few of those.
-_ROOM = ((0.6, 0.8), (0.85, 0.9), (0.93, 0.97))
-#: A heavy row has this share of the bytes or the objects that it comes with.
-_HEAVY = 0.001
+#: How full the table may get with a new sample that is whole, that has a site and labels, or only a site.
+#: After that a row keeps only its kind, and there are few of those. Lighter rows leave room for later ones.
+#: The key is the least share that a row has of the bytes or the objects that it comes with.
+_ROOMS = {0.02: (0.93, 0.95, 0.97), 0.001: (0.8, 0.83, 0.85), 0: (0.6, 0.7, 0.75)}
+_ROOMS_FOR_IMPORTS = (0.3, 0.4, 0.4)
 #: The most bytes that pprof takes for each of these, apart from text. A place has its function's too.
 _SAMPLE_BYTES, _FRAME_BYTES, _LABEL_BYTES, _PLACE_BYTES, _TEXT_BYTES = 50, 3, 10, 64, 4
 
@@ -68,13 +68,12 @@ class LastingSamples:
         objects, size = sum(row.objects for row in rows) or 1, sum(row.bytes for row in rows) or 1
 
         def weight(row: Row) -> float:
-            is_ranked = self._ranks_imports or not row.importing
-            return max(row.objects / objects, row.bytes / size) if is_ranked else 0
+            return max(row.objects / objects, row.bytes / size)
 
         for row in sorted(rows, key=weight, reverse=True):
-            is_heavy = weight(row) >= _HEAVY
-            rooms = (*(room[is_heavy] for room in _ROOM), float("inf"))
-            for sample, room in zip(_forms_of(sample_of(row)), rooms, strict=True):
+            rooms = next(rooms for least, rooms in _ROOMS.items() if weight(row) >= least)
+            rooms = _ROOMS_FOR_IMPORTS if row.importing and not self._ranks_imports else rooms
+            for sample, room in zip(_forms_of(sample_of(row)), (*rooms, float("inf")), strict=True):
                 if (sample, is_estimate) in self._sums or self._admit(sample, is_estimate, room):
                     yield (sample, is_estimate), row
                     break

@@ -68,13 +68,13 @@ def test_no_sample_falls_as_the_total_outgrows_the_back_ends(depth, batch):
             )
             for _ in range(batch)
         ]
-        rows.append(Row(Place("heavy", pc=number), "str", stack=outer, count=1, bytes=10**9))
+        rows.append(Row(Place("heavy", pc=number), "str", stack=(Place("caller"),), count=1, bytes=10**9))
         table.add(rows)
         profile = Profile(tuple(table.rows(())), started_ns=1)
         delta = alloy.delta(render(profile, View("pprof", top=0)))
         assert total(delta, "alloc_space") == count(rows, field="bytes")
         assert total(delta, "alloc_objects") == batch + 1
-        assert total(delta, "alloc_space", "heavy") == 10**9
+        assert total(delta, "alloc_space", "caller") == 10**9
     assert table.has_lost_detail
 
 
