@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from ..runtime.system.errors import OptionError
 from ..runtime.system.optional_core import is_on, unprofiled
 from .request_labels import RequestLabel
-from .routes import is_a
+from .routes import loaded_class
 
 _App = TypeVar("_App")
 
@@ -16,7 +16,7 @@ _App = TypeVar("_App")
 @unprofiled
 def _begin(name: str) -> RequestLabel:
     request_label = RequestLabel("task")
-    request_label.set(name)
+    request_label.settle(name)
     return request_label
 
 
@@ -29,14 +29,14 @@ def _labelled(run: Callable[..., Any], name: str) -> Callable[..., Any]:
         try:
             return run(*arguments, **keywords)
         finally:
-            request_label.end(name)
+            request_label.leave()
 
     return run_with_label
 
 
 def label_tasks(app: _App) -> _App:
     """`label_tasks(app)` labels each task of a Celery application with `task`, its name."""
-    if not is_a(app, "celery.app.base", "Celery"):
+    if not isinstance(app, loaded_class("celery.app.base", "Celery")):
         raise OptionError(f"label_tasks() takes a Celery application, not {app!r}.")
     given: Any = app
 

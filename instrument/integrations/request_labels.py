@@ -1,6 +1,9 @@
 """The label of one request or task, whose value may become known only after it has begun."""
 
-from contextvars import ContextVar
+import gc
+from _thread import get_ident
+from contextlib import suppress
+from contextvars import Context
 
 from ..runtime.counting import labels
 from ..runtime.profile.statistics import ENTERED
@@ -8,54 +11,46 @@ from ..runtime.system.optional_core import count_entry, unprofiled
 
 
 class RequestLabel:
-    """Each method is `unprofiled`, so that a label adds nothing to the request's own figures."""
+    """Call its methods from `unprofiled` code, so that a label adds nothing to the request's own figures."""
 
     def __init__(self, key: str) -> None:
         self._key, self._before = key, labels.current.get()
-        self.label = self._before
-        self.is_counted = self.is_over = False
+        self._first_task: tuple[int, Context] | None = None
+        self.value: str | None = None
+        self.is_counted = False
 
-    @unprofiled
-    def set(self, value: str, is_final: bool = True) -> None:
-        """Labels what follows. The request is counted once, under the first value that is final."""
+    def remember_task(self) -> None:
+        """Has this task get each later value too, since middleware may route in another task."""
+        # Before Python 3.12, only a token leads to the running context.
+        token = labels.current.set(labels.current.get())
+        contexts = (held for held in gc.get_referents(token) if isinstance(held, Context))
+        self._first_task = next(((get_ident(), context) for context in contexts), None)
+
+    def show(self) -> None:
+        """Gives the value to the running thread or task, which keeps its other labels."""
+        now, key, value = labels.current.get(), self._key, self.value
+        labels.current.set(labels.without(now, key) if value is None else labels.extended(now, {key: value}))
+
+    def expect(self, value: str | None) -> None:
+        """Labels what follows with a value that may yet change."""
         if self.is_counted:
             return
-        self.label = labels.extended(labels.current.get(), {self._key: value})
-        labels.current.set(self.label)
-        if is_final:
+        is_new, self.value = value != self.value, value
+        self.show()
+        # From another thread, entering the context could keep the event loop out of it.
+        if is_new and self._first_task and self._first_task[0] == get_ident():
+            with suppress(RuntimeError):  # it is the running one
+                self._first_task[1].run(self.show)
+
+    def settle(self, value: str) -> None:
+        """Labels what follows, and counts the request. Only the first call has an effect."""
+        if not self.is_counted:
+            self.expect(value)
             self.is_counted = True
             count_entry(ENTERED + self._key)
 
     @unprofiled
-    def end(self, value: str) -> None:
-        """Restores the earlier labels. A request that never got a final value is counted under `value`."""
-        self.set(value)
-        self.is_over = True
+    def leave(self) -> None:
+        """Restores the earlier labels."""
+        self._first_task = None
         labels.current.set(self._before)
-
-
-#: A server's next request on a connection can inherit this, which is why each says when it is over.
-_request: ContextVar[RequestLabel | None] = ContextVar("aprof request", default=None)
-
-
-@unprofiled
-def current_request() -> RequestLabel | None:
-    request = _request.get()
-    return request if request and not request.is_over else None
-
-
-@unprofiled
-def begin_request() -> RequestLabel | None:
-    """Returns None inside another request, as when one labelled application is mounted in a second."""
-    if current_request():
-        return None
-    _request.set(request := RequestLabel("route"))
-    return request
-
-
-@unprofiled
-def switch_labels(label: int) -> int:
-    """Makes these labels current, and returns those that were."""
-    before = labels.current.get()
-    labels.current.set(label)
-    return before

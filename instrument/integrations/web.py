@@ -1,102 +1,115 @@
 """One line that labels each request of a WSGI or ASGI application with its route template."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from ..runtime.system import debug
 from ..runtime.system.errors import OptionError, warn
 from ..runtime.system.optional_core import is_on, unprofiled
-from .request_labels import RequestLabel, begin_request, switch_labels
-from .routes import UNMATCHED, Router, is_a, router_of
+from .app_search import Layer
+from .route_guesses import guess_route
+from .routes import AppMap, Kind, loaded_class
+from .web_requests import UNMATCHED, Request, running_request
+from .wsgi_bodies import labelled_body
 
 _App = TypeVar("_App")
-_EVERY_ROUTE = Router(lambda request: "(any)")
+#: The most requests that no framework routes, between two searches for applications.
+_MOST_MISSES = 1024
 
 
-class _Middleware:
+class _Middleware(Layer):
     """While the profiler is off, this costs one call and one test."""
 
-    def __init__(self, app: Any, router: Router) -> None:
-        self.__wrapped__, self._router, self._has_warned = app, router, False
+    def __init__(self, app: Any, root: object, route: Callable[[Any], object] | None) -> None:
+        self.__wrapped__, self.route_function = app, route
+        self._root, self._has_warned = root, False
+        self._apps: AppMap | None = None
+        self._misses, self._misses_allowed = 0, 1
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "__wrapped__"), name)
 
+    def _current_apps(self) -> AppMap:
+        """Searches again, ever more seldom, while no framework routes: middleware may make one late."""
+        old = self._apps
+        if old is not None and self._misses < self._misses_allowed and not old.is_outdated():
+            return old
+        self._apps = new = AppMap(self._root)
+        has_grown = old is None or len(new) > len(old)
+        self._misses_allowed = 1 if has_grown else min(2 * self._misses_allowed, _MOST_MISSES)
+        self._misses = 0
+        return new
+
+    def _label(self, request: Request, given: dict[str, Any]) -> None:
+        request.prefix += request.move_to(given)
+        if self.route_function:
+            found = self.route_function(given)
+            request.settle(UNMATCHED if found is None else request.prefix + str(found))
+            return
+        apps = self._current_apps()
+        guess = guess_route(apps, self._root, request.prefix, given)
+        if guess is not None and len(apps) == 0:  # no framework is there to correct it
+            request.settle(guess)
+        else:
+            request.expect(guess)
+
     @unprofiled
-    def _begin(self, request: Any) -> tuple[RequestLabel | None, str]:
-        request_label = begin_request()
-        if not request_label:
-            return None, ""
+    def _begin(self, given: dict[str, Any]) -> Request | None:
+        """Returns None inside another request, as when one labelled application is mounted in a second."""
+        outer = running_request()
+        request = outer if outer and outer.includes(self, given) else Request(self, given)
         try:
-            found = self._router.find(request)
-            route = UNMATCHED if found is None else str(found)
+            if not request.is_counted:
+                self._label(request, given)
+            if request is not outer and isinstance(self, _Asgi):
+                request.remember_task()
         except Exception as error:  # no request may fail for the sake of its label
             debug.log_swallowed(error)
-            found, route = None, UNMATCHED
-            if not self._has_warned:
-                self._has_warned = True
-                warn(f"requests whose route cannot be found are labelled {UNMATCHED}: {error!r}")
-        if found is not None or self._router.is_final:
-            request_label.set(route, self._router.is_final)
-        return request_label, route
+            if self.route_function:
+                request.settle(UNMATCHED)
+                if not self._has_warned:
+                    self._has_warned = True
+                    warn(f"requests whose route cannot be found are labelled {UNMATCHED}: {error!r}")
+        return None if request is outer else request
 
-
-class _LabelledBody:
-    """A streamed response, which has its request's label while each chunk is made."""
-
-    def __init__(self, body: Any, label: int) -> None:
-        self._body, self._label = body, label
-        self._chunks: Iterator[bytes] | None = None
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_body"), name)
-
-    def __iter__(self) -> "_LabelledBody":
-        return self
-
-    def __next__(self) -> bytes:
-        before = switch_labels(self._label)
-        try:
-            if self._chunks is None:
-                self._chunks = iter(self._body)
-            return next(self._chunks)
-        finally:
-            self._label = switch_labels(before)
-
-
-@unprofiled
-def _labelled_body(body: Any, environ: dict[str, Any], label: int) -> Any:
-    """Wraps a streamed body. A file or a body with a length stays as it is: servers test for those."""
-    file_wrapper = environ.get("wsgi.file_wrapper")
-    is_file = hasattr(body, "read") or (isinstance(file_wrapper, type) and isinstance(body, file_wrapper))
-    is_ready = hasattr(body, "__len__") or getattr(body, "streaming", None) is False
-    return body if is_file or is_ready else _LabelledBody(body, label)
+    @unprofiled
+    def _end(self, request: Request) -> None:
+        self._misses += not request.is_routed
+        request.count()
+        request.suspend()
 
 
 class _Wsgi(_Middleware):
     def __call__(self, environ: dict[str, Any], start_response: Any) -> Any:
-        if not is_on():
+        if not is_on() or not (request := self._begin(environ)):
             return self.__wrapped__(environ, start_response)
-        request_label, route = self._begin(environ)
         try:
             body = self.__wrapped__(environ, start_response)
-        finally:
-            if request_label:
-                request_label.end(route)
-        return _labelled_body(body, environ, request_label.label) if request_label else body
+        except BaseException:
+            self._end(request)
+            raise
+        return self._hand_over(request, environ, body)
+
+    @unprofiled
+    def _hand_over(self, request: Request, environ: dict[str, Any], body: Any) -> Any:
+        with debug.swallow(Exception):  # from the body's own `__getattr__`
+            body = labelled_body(body, environ, request)
+            self._misses += not request.is_routed
+            request.suspend()
+            return body
+        self._end(request)
+        return body
 
 
 class _Asgi(_Middleware):
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> Any:
-        if not is_on() or scope["type"] == "lifespan":
+        if not is_on() or scope["type"] == "lifespan" or not (request := self._begin(scope)):
             return await self.__wrapped__(scope, receive, send)
-        request_label, route = self._begin(scope)
         try:
             return await self.__wrapped__(scope, receive, send)
         finally:
-            if request_label:
-                request_label.end(route)
+            self._end(request)
 
 
 def _is_asgi(app: Any) -> bool:
@@ -111,8 +124,9 @@ def _is_asgi(app: Any) -> bool:
 def label_requests(app: _App, route: Callable[[Any], object] | None = None) -> _App:
     """`application = label_requests(application)` labels each request with `route`.
 
-    The value is the route's template in Django, Flask, Starlette and FastAPI. For any other framework, give
-    a function `route` that finds it from the WSGI environ or the ASGI scope.
+    The value is the route's template in Django, Channels, Flask, Starlette and FastAPI, after the prefix of
+    any mount. For any other framework, give a function `route` that finds it from the WSGI environ or the
+    ASGI scope.
     """
     given: Any = app
     if not callable(given) or not (route is None or callable(route)):
@@ -121,15 +135,14 @@ def label_requests(app: _App, route: Callable[[Any], object] | None = None) -> _
         )
     if isinstance(given, _Middleware) or getattr(given, "__dict__", {}).get("_aprof_labels_requests"):
         return app
-    router = Router(route) if route else router_of(app) or _EVERY_ROUTE
     # These two stay the objects that they are, since programs go on adding routes to them.
-    if is_a(app, "flask", "Flask"):
-        given.wsgi_app = _Wsgi(given.wsgi_app, router)
-    elif is_a(app, "starlette.applications", "Starlette"):
+    if isinstance(app, loaded_class(*Kind.FLASK.value)):
+        given.wsgi_app = _Wsgi(given.wsgi_app, given.wsgi_app, route)
+    elif isinstance(app, loaded_class(*Kind.STARLETTE.value)):
         build = given.build_middleware_stack
-        given.build_middleware_stack = lambda: _Asgi(build(), router)
-        given.middleware_stack = given.middleware_stack and _Asgi(given.middleware_stack, router)
+        given.build_middleware_stack = lambda: _Asgi(build(), app, route)
+        given.middleware_stack = given.middleware_stack and _Asgi(given.middleware_stack, app, route)
     else:
-        return cast(_App, (_Asgi if _is_asgi(app) else _Wsgi)(app, router))
+        return cast(_App, (_Asgi if _is_asgi(app) else _Wsgi)(app, app, route))
     given._aprof_labels_requests = True
     return app

@@ -34,14 +34,23 @@ def _add(labels: Labels) -> None:
     _ids.setdefault(labels, new)
 
 
-def extended(identifier: int, added: dict[str, str]) -> int:
-    """Returns the id of a set of labels with some more. Past the limit, new values all read `<overflow>`."""
-    labels = tuple(sorted({**dict(_sets[identifier]), **added}.items()))
+def _id_of(labels: Labels) -> int:
+    """Past the limit, new values all read `<overflow>`."""
     if labels not in _ids and len(_ids) >= MAX_LABEL_SETS:
         labels = tuple((key, OVERFLOW) for key, _ in labels)
     if labels not in _ids:
         _add(labels)
     return _ids[labels]
+
+
+def extended(identifier: int, added: dict[str, str]) -> int:
+    """Returns the id of a set of labels with some more."""
+    return _id_of(tuple(sorted({**dict(_sets[identifier]), **added}.items())))
+
+
+def without(identifier: int, key: str) -> int:
+    """Returns the id of a set of labels less one."""
+    return _id_of(tuple(pair for pair in _sets[identifier] if pair[0] != key))
 
 
 class _OpenBlock(NamedTuple):
