@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from ..runtime.counting import labels
 from ..runtime.system.optional_core import unprofiled
 from .web_requests import UNMATCHED, Request
+
+_END = object()
 
 
 class _Turns:
@@ -37,13 +39,15 @@ class _Chunks:
         return self
 
     def __next__(self) -> bytes:
-        chunk = None
+        chunk = _END
         self._turns.begin()
         try:
-            chunk = next(self._chunks)
-            return chunk
+            chunk = next(self._chunks, _END)  # a StopIteration would gain a traceback here, under the label
         finally:
             self._turns.end(chunk)
+        if chunk is _END:
+            raise StopIteration
+        return cast(bytes, chunk)
 
 
 class _Body:
@@ -64,10 +68,11 @@ class _Body:
         )
 
     def close(self) -> None:
+        close = getattr(self._body, "close", None)
         self._turns.begin()
         try:
-            if hasattr(self._body, "close"):
-                self._body.close()
+            if close is not None:
+                close()
         finally:
             self._turns.end(None)
 

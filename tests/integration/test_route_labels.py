@@ -180,6 +180,25 @@ def test_the_search_wakes_no_lazy_object(run):
     )
 
 
+def test_while_off_a_request_makes_one_call_and_then_one_for_its_hook(run):
+    run(
+        FLASK,
+        """
+        def own_calls():
+            files = []
+            sys.setprofile(lambda frame, event, _: event == "call" and files.append(frame.f_code.co_filename))
+            wsgi(app, "/items/1")
+            sys.setprofile(None)
+            return sum("/integrations/" in file for file in files)
+        app = label_requests(ProxyFix(site()))
+        assert own_calls() == 1
+        for _ in range(3):
+            check(ITEM, wsgi, label_requests(app.__wrapped__), "/items/1")
+        assert own_calls() == 2
+        """,
+    )
+
+
 def test_wsgi_mounts_are_in_the_label_and_a_deployments_prefix_is_not(run):
     run(
         FLASK,
@@ -326,6 +345,11 @@ def test_starlette_and_fastapi(run):
         app = label_requests(CORSMiddleware(deployed))
         check("/items/{n}", asgi, app, root + "/items/1")
         check("/v1/items/{n}", asgi, app, root + "/v1/items/1")
+        async def dispatch(scope, receive, send, apps={"/x": api(), "/y": deployed.routes[-1].app}):
+            prefix = scope["path"][:2]
+            path = scope["path"] if root else scope["path"][2:]
+            await apps[prefix](scope | {"root_path": prefix, "path": path}, receive, send)
+        check("/y/items/{n}", asgi, label_requests(dispatch), "/y/items/1")
         assert measure(lambda: asgi(deployed, root + "/items/1")) == (200, {None: 1}, {})
         """,
         needs=["fastapi"],
@@ -448,7 +472,7 @@ def test_channels(run):
     ids=["flask", "django", "django-404", "starlette"],
 )
 def test_labelling_adds_nothing_to_a_requests_figures(run, framework, source, make, get, path):
-    """No labelled row is aprof's, and a request has no more than under a `label()` around all of it."""
+    """A request has no more objects of any type than it has under a `label()` around all of it."""
     result = run(
         source,
         f"""
