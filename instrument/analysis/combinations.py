@@ -15,7 +15,7 @@ _NOT_APART = "it keeps neither threads nor labels apart. `aprof sample` does"
 _ONE_SUM = dict.fromkeys(("--thread", "--by thread", "--label", "--by label"), _NOT_APART)
 _ALL_PROCESSES = dict.fromkeys(("--process", "--by process"), "it adds all processes up")
 _NOW = "it shows who holds memory now. Use `aprof record`"
-_OF_A_RUN = dict.fromkeys(("--live", "--peak", "--tree", "--leaks", "--gc", "--imports"), _NOW)
+_OF_A_RUN = dict.fromkeys(("--live", "--peak", "--tree", "--gc", "--imports"), _NOW)
 #: By command: the options and values that it never acts on, and so leaves out of its help. Each has the
 #: reason why it is refused, or None if it is let pass because the output is as it asks anyway.
 NOT_OFFERED: dict[str, dict[str, str | None]] = {
@@ -25,7 +25,7 @@ NOT_OFFERED: dict[str, dict[str, str | None]] = {
     "diff": {"--sort stack": _CALLERS, "--by process": "processes differ from one run to the next"},
     "annotate": {"--sort stack": _CALLERS, "--by": "it always sums by line"},
     "top": {"--sort stack": _CALLERS},
-    "heap": {**_OF_A_RUN, "--holders": None},
+    "heap": {**_OF_A_RUN, "--holders": None, "--leaks": None},
     "%%aprof": {
         "--leaks": "that watches a whole run. Use --holders here, or `aprof --enable --leaks`",
         "--process": None,

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
+from typing import NamedTuple
 
 from ..runtime.profile import Holder, Path, Place, Stack
 from ..runtime.profile import holders as groups
@@ -11,6 +12,8 @@ from ..runtime.profile.holders import BLOCK_GROUPS, is_item, summed, under
 from .grouping import sorted_into, sums_by_key, total
 from .growth import Cause, main_path
 
+#: In seconds.
+DAY = 24 * 3600
 _WITHOUT_HOLDER = (
     *BLOCK_GROUPS,
     groups.INTERNED_GROUP,
@@ -26,6 +29,24 @@ _HOST_SHARE = 0.9
 _MOST_STACK_BYTES = 100_000
 
 
+class Share(NamedTuple):
+    """One process's part in a finding."""
+
+    pid: int
+    #: How much its rate counts in the service's: the share of the time for which it, or its like, ran.
+    weight: float = 1
+    has_ended: bool = False
+    #: Whether its growth is in the finding's. Workers that lived one after the other are not added up.
+    is_in_total: bool = True
+    #: `combined` fills these in.
+    bytes_per_second: float = 0
+    holders: tuple[Holder, ...] = ()
+
+    @property
+    def growth(self) -> int:
+        return total(self.holders, "bytes")
+
+
 @dataclass(slots=True)
 class Finding:
     cause: Cause
@@ -37,7 +58,8 @@ class Finding:
     #: Whether it is one growing container that no Python object refers to. A running call or C code has it.
     #: It cannot be a lost reference, which would leave more and more objects rather than a larger one.
     is_one_container: bool = False
-    processes: int = 1
+    #: The processes that have it, largest first.
+    shares: list[Share] = field(default_factory=list)
     #: Growth with no holder of its own that comes from the same calls, such as a C library's part.
     companions: list[Holder] = field(default_factory=list)
 
@@ -52,6 +74,11 @@ class Finding:
     @property
     def count(self) -> int:
         return sum(holder.count for holder in self.changes)
+
+    @property
+    def bytes_per_second_each(self) -> float:
+        """The mean rate of a process that has it."""
+        return self.bytes_per_second / (sum(share.weight for share in self.shares) or 1)
 
     @property
     def is_estimate(self) -> bool:
@@ -170,17 +197,26 @@ def one_for_each_cause(findings: list[Finding]) -> list[Finding]:
     return findings
 
 
+def _share_of(part: Finding, is_wanted: Callable[[Holder], bool]) -> Share:
+    """Takes the finding of one process."""
+    share = part.shares[0]._replace(holders=tuple(filter(is_wanted, part.holders)))
+    wanted = min(share.growth / part.growth, 1) if part.growth > 0 else 0
+    return share._replace(bytes_per_second=max(wanted, 0) * part.bytes_per_second)
+
+
 def combined(findings: Iterable[Finding], is_wanted: Callable[[Holder], bool]) -> list[Finding]:
     """Returns one finding for each cause over all processes, with only the wanted holders, largest first."""
     sums = []
-    for cause, parts in sorted_into(findings, attrgetter("cause")).items():
+    for cause, every in sorted_into(findings, attrgetter("cause")).items():
+        parts = [part for part in every if part.shares[0].is_in_total] or every[-1:]
         own = summed(h for part in parts for h in part.changes if is_wanted(h))
         companions = summed(h for part in parts for h in part.companions if is_wanted(h))
         whole = Finding(cause, list(own or companions), companions=list(companions if own else ()))
         if whole.growth > 0:
-            share = whole.growth / max(total(parts, "growth"), whole.growth)
-            whole.bytes_per_second = share * sum(part.bytes_per_second for part in parts)
-            whole.size, whole.processes = total(parts, "size"), len(parts)
+            shares = (_share_of(part, is_wanted) for part in every)
+            whole.shares = sorted((one for one in shares if one.growth > 0), key=lambda one: -one.growth)
+            whole.bytes_per_second = sum(one.weight * one.bytes_per_second for one in whole.shares)
+            whole.size = total(parts, "size")
             whole.is_freed_at_exit = all(part.is_freed_at_exit for part in parts)
             whole.is_one_container = all(part.is_one_container for part in parts)
             sums.append(whole)

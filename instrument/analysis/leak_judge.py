@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ..runtime.profile import Heap, Holder, Path, Walk
 from ..runtime.profile import holders as groups
 from ..runtime.profile.holders import GARBAGE_GROUP, OVERHEAD, OWN_GROUP, WALKS_FOR_VERDICT
-from .findings import Finding, one_for_each_cause
+from .findings import Finding, Share, one_for_each_cause
 from .grouping import sums_by_key
 from .growth import Cause, History, cause_finder, changes, histories, with_stable_paths
 
@@ -38,13 +38,13 @@ _LONG_GAP = 0.15
 _IDLE_SHARE = 1 / 200
 #: A leak never gives much back. A fall of this share of the growth shows a buffer that fills and empties,
 #: and growth in a few large steps is believed only if it all but never falls.
-_LARGEST_FALL, _LARGEST_FALL_OF_STAIRCASE = 1 / 5, 1 / 50
+LARGEST_FALL, _LARGEST_FALL_OF_STAIRCASE = 1 / 5, 1 / 50
 #: A step is a rise if it has this share of an even step's growth, so that a stray object is not one.
 _LEAST_RISE = 1 / 10
 #: Growth is steady if this share of the steps are rises. Requests come unevenly, so some steps are flat.
-_RISING_SHARE = 0.6
+RISING_SHARE = 0.6
 #: Growth in the two halves of a run is taken for the same trend if their rates are within this factor.
-_SAME_RATE = 3
+SAME_RATE = 3
 
 
 class Verdict(NamedTuple):
@@ -56,29 +56,29 @@ class Verdict(NamedTuple):
     recent: list[Finding]
     garbage: list[Holder]
     is_too_short: bool
-    seconds: float
-    later_seconds: float
-    footprint: int
-    resident: int
-    imports: int
+    seconds: float = 0
+    later_seconds: float = 0
+    footprint: int = 0
+    resident: int = 0
+    imports: int = 0
     #: The parts of the footprint's growth that are no new memory: copies of shared pages, and arrays filled.
-    later_copied: int
-    later_filled: int
+    later_copied: int = 0
+    later_filled: int = 0
     #: The rest of it, the holders' growth, and the part of the first that the second does not explain.
-    later_resident: int
-    later_held: int
-    later_unexplained: int
-    is_resident_rising: bool
+    later_resident: int = 0
+    later_held: int = 0
+    later_unexplained: int = 0
+    is_resident_rising: bool = False
     #: For a process with too few walks: its progress after start-up, and its growth since, less imports.
-    work: int
-    unjudged_growth: int
+    work: int = 0
+    unjudged_growth: int = 0
 
 
 def is_steady(sizes: Sequence[int], progress: Sequence[int], least: int, earlier_growth: int = 0) -> bool:
     """Whether a size rose from some walk on, in step with the program's progress, and had not stopped."""
     total = sizes[-1] - sizes[0]
     steps = [after - before for before, after in pairwise(sizes)]
-    if total < least or min(steps) < -_LARGEST_FALL * total:
+    if total < least or min(steps) < -LARGEST_FALL * total:
         return False
     spans = [after - before for before, after in pairwise(progress)]
     rises = [at for at, step in enumerate(steps) if step > _LEAST_RISE * total * spans[at] / sum(spans)]
@@ -86,10 +86,10 @@ def is_steady(sizes: Sequence[int], progress: Sequence[int], least: int, earlier
     pause = max((after - before - 1 for before, after in pairwise(rises)), default=0)
     if len(steps) - 1 - rises[-1] > pause:
         return False
-    if len(rises) >= max(LEAST_STEPS, _RISING_SHARE * (len(steps) - rises[0])):
+    if len(rises) >= max(LEAST_STEPS, RISING_SHARE * (len(steps) - rises[0])):
         return True
     is_staircase = pause > 0 and min(steps) >= -_LARGEST_FALL_OF_STAIRCASE * total
-    rose_earlier = total / _SAME_RATE <= earlier_growth <= _SAME_RATE * total
+    rose_earlier = total / SAME_RATE <= earlier_growth <= SAME_RATE * total
     return is_staircase and len(rises) + rose_earlier >= LEAST_STEPS
 
 
@@ -163,7 +163,7 @@ def _filled(first: Walk, later: Walk) -> int:
     return max(before - after - freed, 0)
 
 
-def _new_memory(first: Walk, later: Walk) -> int:
+def new_memory(first: Walk, later: Walk) -> int:
     """Returns the growth of the footprint, less the pages that were copied or filled."""
     copied = max(first.inherited - later.inherited, 0)
     growth = later.footprint - first.footprint
@@ -180,7 +180,7 @@ class _Judge:
 
     def __init__(self, heap: Heap, least: int, ready_ns: int) -> None:
         later = _later_walks(heap, ready_ns)
-        self._has_startup = bool(ready_ns)
+        self._pid, self._has_startup = heap.pid, bool(ready_ns)
         self._work = heap.walks[-1].progress - (later[0].progress if ready_ns and len(later) == 2 else 0)
         self._cause_of = cache(cause_finder(later[0], later[-1]))
         self._walks = with_stable_paths([heap.walks[0], *later, heap.walks[-1]], later[-1], self._cause_of)
@@ -191,7 +191,7 @@ class _Judge:
         #: The share of the run that came after the last judged walk.
         self._unwalked_share = 1 - later[-1].progress / max(heap.walks[-1].progress, 1)
         self._is_too_short = len(later) <= LEAST_STEPS or self._unwalked_share > 0.5
-        self._resident = [_new_memory(later[0], walk) for walk in later]
+        self._resident = [new_memory(later[0], walk) for walk in later]
         self._is_resident_rising = self._is_steady(self._resident, RESIDENT_NOISE)
         # Imports are start-up, however late they come, unless they go on and on.
         self._counts_imports = self._is_steady(list(map(_imported_bytes, later)), RESIDENT_NOISE)
@@ -258,13 +258,14 @@ class _Judge:
     def _finding(self, cause: Cause, history: History) -> Finding:
         later, early = _later_growth(history), history.sizes[1] - history.sizes[0]
         before, since = self._progress[0], self._progress[-1] - self._progress[0]
-        was_as_fast = 0 <= early * since <= _SAME_RATE * later * before
+        was_as_fast = 0 <= early * since <= SAME_RATE * later * before
         grown = changes(history.holders[0 if was_as_fast else 1], history.holders[self._end])
         rate = later / max(self._later[-1].at_ns - self._later[0].at_ns, 1) * 1e9
         first, last = (sum(h.count for h in history.holders[at] if len(h.path) == 2) for at in (1, -2))
         is_unheld = cause.path[0] in (groups.UNREFERENCED_GROUP, groups.C_CODE_GROUP)
         is_one_container = is_unheld and last - first < LEAST_STEPS
-        return Finding(cause, grown, rate, history.sizes[self._end], _was_freed(history), is_one_container)
+        size, shares = history.sizes[self._end], [Share(self._pid)]
+        return Finding(cause, grown, rate, size, _was_freed(history), is_one_container, shares)
 
     def _others(self, explained: Collection[Cause]) -> tuple[list[Finding], list[Finding]]:
         """Returns the large growth that was not steady: what has stopped, and what may just have begun."""
@@ -287,7 +288,9 @@ class _Judge:
                 else:
                     is_new = sizes[-1] - sizes[-3] > max(RESIDENT_NOISE / 2, 4 * (max(before) - min(before)))
                 grown = changes(history.holders[0], history.holders[self._end])
-                (recent if is_new else stopped).append(Finding(cause, grown, size=sizes[-1]))
+                (recent if is_new else stopped).append(
+                    Finding(cause, grown, size=sizes[-1], shares=[Share(self._pid)])
+                )
         return one_for_each_cause(stopped), one_for_each_cause(recent)
 
     def verdict(self) -> Verdict:

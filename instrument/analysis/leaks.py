@@ -12,7 +12,8 @@ from .findings import Finding, combined
 from .grouping import grouped, metric_of, total
 from .leak_judge import LEAST_GROWTH, LEAST_STEPS, MINOR_SHARE, RESIDENT_NOISE, is_steady, judge_program
 from .names import type_name
-from .selection import holder_filter
+from .selection import holder_filter, series_of
+from .series_judge import judge_series
 from .view import View
 
 #: A process that allocates fewer blocks a second than this did no more than let its timers tick.
@@ -55,13 +56,16 @@ class Leaks:
 
     def __init__(self, profile: Profile, view: View) -> None:
         self.profile, self.view = profile, view
-        self._heaps = [heap for heap in profile.heaps if heap.is_watched]
-        self.verdicts = verdicts = judge_program(self._heaps)
+        self.series = series_of(profile)
+        self.verdicts = verdicts = judge_program([heap for heap in profile.heaps if heap.is_watched])
+        verdicts += (verdict for series in self.series for verdict in judge_series(series))
         is_wanted = holder_filter(view)
         self.findings, self.stopped, self.recent = (
             combined((finding for verdict in verdicts for finding in getattr(verdict, name)), is_wanted)
             for name in ("findings", "stopped", "recent")
         )
+        if self.series:
+            self.findings.sort(key=lambda finding: -finding.bytes_per_second)
         self.garbage = list(filter(is_wanted, summed(h for verdict in verdicts for h in verdict.garbage)))
         self.growth, self.explained = total(verdicts, "footprint"), total(self.findings, "growth")
         self.later_growth = max(total(verdicts, "later_resident"), total(verdicts, "later_held"))
@@ -101,7 +105,14 @@ class Leaks:
         if any(one.unjudged_growth > RESIDENT_NOISE for one in verdicts if one.is_too_short):
             return Outcome.UNJUDGED_PROCESS_GREW
         is_partial = profile.processes > len(verdicts) or is_incomplete(profile.notes)
+        if self.series:  # the notes are only of the last round
+            is_partial = any(series.missed >= MINOR_SHARE * series.rounds for series in self.series)
         return Outcome.PARTLY_SEEN if is_partial else Outcome.NO_LEAK
+
+    @property
+    def processes(self) -> int:
+        """How many were walked."""
+        return sum(heap.is_watched for heap in self.profile.heaps) + total(self.series, "processes")
 
     @property
     def listed(self) -> list[Finding]:
@@ -121,9 +132,8 @@ class Leaks:
 
     def grown_by_process(self) -> Iterator[tuple[str, list[Holder]]]:
         """Yields each process's name, and what its leaks gained."""
-        for heap, verdict in zip(self._heaps, self.verdicts, strict=True):
-            findings = combined(verdict.findings, holder_filter(self.view))
-            yield f"process {heap.pid}", [holder for finding in findings for holder in finding.holders]
+        for share in (share for finding in self.findings for share in finding.shares if share.is_in_total):
+            yield f"process {share.pid}", list(share.holders)
 
 
 class SiteLeak(NamedTuple):

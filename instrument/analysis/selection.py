@@ -9,11 +9,13 @@ from operator import attrgetter
 from ..runtime.merge.memory_sums import in_turn
 from ..runtime.merge.parts import is_whole, parts_of
 from ..runtime.merge.sums import merge
-from ..runtime.profile import ROW_KINDS, Code, Holder, Labels, Place, Profile, Row, type_and_library
+from ..runtime.profile import ROW_KINDS, Code, Heap, Holder, Labels, Place, Profile, Row, type_and_library
+from ..runtime.profile.holders import Life, Series
 from ..runtime.profile.rows import OWN_PEAK
 from ..runtime.system.errors import OptionError
 from ..symbols.naming import with_native_names
 from .balance import unexplained
+from .combinations import conflicts
 from .grouping import kind_of
 from .namesakes import with_namesakes_marked
 from .processes import processes_of
@@ -61,7 +63,12 @@ def _filters(view: View) -> list[Callable[[Row], bool]]:
 
 def has_walks(profile: Profile) -> bool:
     """Whether its heap was walked again and again, to find leaks."""
-    return any(heap.is_watched for heap in profile.heaps)
+    return any(heap.is_watched or heap.series for heap in profile.heaps)
+
+
+def series_of(profile: Profile) -> list[Series]:
+    """Returns the rounds of `heap --every`. A sum has those of each service in it."""
+    return [heap.series for heap in profile.heaps if heap.series]
 
 
 def holder_filter(view: View) -> Callable[[Holder], bool]:
@@ -82,9 +89,11 @@ def is_only_heap(profile: Profile) -> bool:
 
 
 def for_profile(view: View, profile: Profile) -> View:
-    """Returns the view of holders for a profile that has only a heap, and otherwise the view as it is."""
-    is_default = not view.section and view.measure == "allocated"
-    return view._replace(section="holders") if is_default and is_only_heap(profile) else view
+    """Returns the view of holders, or of leaks after many rounds, for a profile that has only heaps."""
+    if view.section or view.measure != "allocated" or not is_only_heap(profile):
+        return view
+    can_be_leaks = series_of(profile) and not any(conflicts(view._replace(section="leaks", by=None)))
+    return view._replace(section="leaks" if can_be_leaks else "holders")
 
 
 def lacking_label(view: View, *profiles: Profile) -> str | None:
@@ -120,6 +129,8 @@ def _unrecorded(profile: Profile, view: View) -> Iterator[str]:
             yield "this profile has no heap history. Record it with --leaks, as `record PID --leaks` does."
         if view.format not in (None, "text") or by not in (None, "site") or view.sort != "bytes":
             yield "without walks of the heap, --leaks is only a text report by site. Record with --leaks."
+    if section == "leaks" and series_of(profile) and (view.function or view.label or view.thread):
+        yield "counting was off for these walks, so only --module and --type can filter them."
     if section == "holders" and not profile.heaps and not profile.has_note(Code.WALK_FAILED):
         yield "this profile has no holders. Record it with --holders, or use `aprof heap PID`."
     is_of_native = view.type and all(pattern.startswith(_NATIVE_TYPES) for pattern in view.type)
@@ -134,6 +145,21 @@ def _unrecorded(profile: Profile, view: View) -> Iterator[str]:
     for note in profile.notes:
         if note.code == Code.NESTED_WINDOW and (view.measure == "peak" or section == "gc"):
             yield f"{note.text} Record while the profiler is otherwise off."
+
+
+def _series_of_process(profile: Profile, pid: int) -> Profile | None:
+    """Returns the rounds of one process of a series, which may have ended."""
+    heaps = []
+    for series in series_of(profile):
+        if lives := tuple(life for life in series.lives if life.heap.pid == pid):
+            first, last = min(life.first_round for life in lives), max(life.last_round for life in lives)
+            own = tuple(Life(one.heap, one.first_round - first, one.last_round - first) for one in lives)
+            started_ns = min(life.heap.walks[0].at_ns for life in lives)
+            # The walks of a series list only what changed, so this heap has no holders to show.
+            walks = (lives[-1].heap.walks[-1]._replace(holders=()),)
+            heap = next((heap for heap in profile.heaps if heap.pid == pid), Heap(pid, False, walks))
+            heaps.append(heap._replace(series=Series(own, last - first + 1, 1, started_ns, len(own))))
+    return replace(profile, heaps=tuple(heaps), parts=(), processes=len(heaps), pid=pid) if heaps else None
 
 
 def _of_process(profile: Profile, pid: int) -> Profile:
@@ -152,7 +178,7 @@ def _of_process(profile: Profile, pid: int) -> Profile:
     return replace(
         found.with_notes((*found.notes, *profile.notes)),
         sources=profile.sources,
-        heaps=tuple(heap for heap in profile.heaps if heap.pid == pid),
+        heaps=tuple(heap._replace(series=None) for heap in profile.heaps if heap.pid == pid),
         memory=tuple(record._replace(is_in_peak=True, is_joint=False) for record in memory),
     )
 
@@ -182,7 +208,8 @@ def _narrowed(profile: Profile, view: View, is_part_at_peak: bool = False) -> Pr
 def select(profile: Profile, view: View) -> Profile:
     """Applies a view's filters, and puts its measure into each row's `count` and `bytes`."""
     if view.process:
-        profile = _of_process(profile, view.process)
+        rounds = _series_of_process(profile, view.process) if view.section == "leaks" else None
+        profile = rounds or _of_process(profile, view.process)
     if problem := next(_unrecorded(profile, view), None):
         raise OptionError(problem)
     selected = _narrowed(with_namesakes_marked(with_native_names(profile)), view)

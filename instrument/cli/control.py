@@ -8,9 +8,10 @@ import click
 from ..remote.process_tree import ProcessTree
 from ..reports.output import deliver
 from ..runtime.control.channel import Message
-from ..runtime.system.errors import ControlError, warn
+from ..runtime.system.errors import ControlError, OptionError, warn
 from . import options, remote
 from .command import command
+from .heap_rounds import walk_repeatedly
 from .options import Values
 from .remote import pid_argument
 
@@ -70,10 +71,19 @@ def dump(**values: Any) -> None:
     _deliver(tree, values)
 
 
-@command(options.output_option(), *options.view_options())
+@command(
+    options.duration("--every", "Walk this often, such as 10m, and say what keeps growing. Ctrl-C ends it."),
+    options.duration("--seconds", "With --every, stop after this long, such as 2h."),
+    options.output_option(),
+    *options.view_options(),
+)
 @pid_argument
 def heap(**values: Any) -> None:
     """Show who holds the memory of a process and its workers. Counting need not be on."""
-    values["holders"] = True
+    if values["every"]:
+        return walk_repeatedly(values)
+    for name in filter(options.is_given, ("seconds", "leaks")):
+        raise OptionError(f"--{name} needs more than one walk. Add --every, as in --every 10m.")
+    values |= {"holders": True, "leaks": False}
     options.check_output(values)
     _deliver(ProcessTree(values["pid"]).fetch("heap", holders=True), values)

@@ -1,8 +1,15 @@
 """How a command that waits is told to stop."""
 
 import contextlib
+import math
 import signal
+import time
 from collections.abc import Iterator
+
+from ..runtime.platform.processes import Process
+
+#: How soon the end of a process is noticed during a long wait.
+_POLL_SECONDS = 0.25
 
 
 class Stopping:
@@ -32,3 +39,22 @@ class Stopping:
                 yield
             finally:
                 self._is_waiting = False
+
+    def rounds(self, every: float, root: Process, seconds: float = math.inf) -> Iterator[None]:
+        """Yields now and then this often, until a signal, the end of `root` or of the `seconds`.
+
+        A round that takes too long puts the next one off, and is not made up for.
+        """
+        due = time.monotonic()
+        end = due + seconds
+        while True:
+            yield
+            due = max(due + every, time.monotonic())
+            with self.wait():
+                while (
+                    not self.is_asked and root.is_running and (left := min(due, end) - time.monotonic()) > 0
+                ):
+                    time.sleep(min(left, _POLL_SECONDS))
+            # Sums of floats must not lose the round that is due just at the end.
+            if self.is_asked or not root.is_running or due > end + every / 1000:
+                return

@@ -7,8 +7,10 @@ from ..system.errors import OptionError
 
 #: Thirty days. A longer duration is more likely a slip, such as milliseconds given for seconds.
 MAX_SECONDS = 30 * 24 * 3600
+_LEAST_SECONDS = 0.01
 DEFAULT_INTERVAL_MS = 10.0
 SAMPLED = "sampled"
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 24 * 3600}
 
 
 def stack_depth(value: object) -> int | str:
@@ -43,7 +45,15 @@ def sampling_interval(value: object) -> float:
 
 
 def seconds(value: object) -> float:
-    return _duration(value, "a duration", "seconds", 0.01)
+    """Takes a number of seconds, or a text such as "90s", "10m", "2h" or "1d"."""
+    number, unit = value, 1
+    if isinstance(value, str) and (suffix := value.strip()[-1:]) in _SECONDS_IN:
+        number, unit = value.strip()[:-1], _SECONDS_IN[suffix]
+    try:
+        return unit * _duration(number, "a duration", "seconds", _LEAST_SECONDS / unit, MAX_SECONDS / unit)
+    except OptionError:
+        forms = "a number of seconds, or has a unit as in 90s, 10m, 2h or 1d"
+        raise OptionError(f"a duration is {forms}, from {_LEAST_SECONDS:g}s to 30d, not {value!r}.") from None
 
 
 def percentage(value: object) -> float:

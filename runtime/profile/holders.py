@@ -180,6 +180,51 @@ class Heap(NamedTuple):
     walks: tuple[Walk, ...] = ()
     #: Processes with the same number may share pages, since one forked the others. 0 if that is not known.
     family: int = 0
+    #: If this walk is of the last of many rounds, one of that round's heaps has them all.
+    series: "Series | None" = None
+
+
+class Life(NamedTuple):
+    """One process of a series. Its walks list only what changed, and their progress is its age in ns."""
+
+    heap: Heap
+    first_round: int
+    last_round: int
+
+    @property
+    def rounds(self) -> int:
+        return self.last_round - self.first_round + 1
+
+
+class Series(NamedTuple):
+    """What is kept of the rounds in which all of a service's processes were walked. They count from 0."""
+
+    lives: tuple[Life, ...] = ()
+    rounds: int = 0
+    #: Every process is kept that was there in a round whose number is a multiple of this.
+    stride: int = 1
+    started_ns: int = 0
+    #: How many processes were seen, kept or not, and how many walks were missed of ones that ran on.
+    processes: int = 0
+    missed: int = 0
+    #: Of a round before this one, `stride` promises nothing.
+    sampled_from: int = 0
+
+    @property
+    def ended_ns(self) -> int:
+        return max(life.heap.walks[-1].at_ns for life in self.lives)
+
+    def has_ended(self, life: Life) -> bool:
+        return life.last_round < self.rounds - 1
+
+    def is_replaced(self, life: Life) -> bool:
+        """Whether it came late or went early, as recycled workers do."""
+        return life.rounds < self.rounds
+
+    def sampled_rounds(self, life: Life) -> range:
+        """Returns those of its rounds of which every process is kept."""
+        first = max(life.first_round, self.sampled_from)
+        return range(first + -first % self.stride, life.last_round + 1, self.stride)
 
 
 def each_page_once(heaps: Sequence[Heap]) -> list[tuple[Holder, ...]]:

@@ -45,7 +45,8 @@ def encode(profile: Profile, pointer: Pointer | None = None) -> bytes:
         profile = replace(profile, parts=tuple(parts))
         profile = reducing.with_fewer_processes(profile, MAX_MEMORY_RECORDS)
         profile = reducing.with_coarser_memory(profile, MAX_MEMORY_POINTS)
-        profile = reducing.with_fewer_holders(profile, heap_storage.MAX_HOLDERS)
+        room = heap_storage.MAX_HOLDERS - heap_storage.holders_in_series(profile.heaps)
+        profile = reducing.with_fewer_holders(profile, max(room, 0))
         profile = reducing.with_fewer_statistics(profile, MAX_STATISTICS)
         if encoding.size_without_rows(profile) > MAX_BYTES // 2:
             profile = reducing.with_less_text(profile)

@@ -1,17 +1,22 @@
 """The part of a profile file that holds heaps. Like rows, holders are stored column by column."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 from operator import attrgetter
 from typing import Any
 
 from ..profile import Heap, Holder, Path, Row, Walk
-from ..profile.holders import MAX_OTHER_PATHS, MAX_STEPS
+from ..profile.holders import MAX_OTHER_PATHS, MAX_STEPS, Life, Series
 from . import layout
 
 #: Over all walks. It keeps a damaged or hostile file from exhausting the reader's memory.
 MAX_HOLDERS = 1 << 20
+
+
+def holders_in_series(heaps: Sequence[Heap]) -> int:
+    lives = (life for heap in heaps if heap.series for life in heap.series.lives)
+    return sum(len(walk.holders) for life in lives for walk in life.heap.walks)
 
 
 def to_document(heaps: Sequence[Heap]) -> tuple[dict[str, Any], list[Row]]:
@@ -28,7 +33,13 @@ def to_document(heaps: Sequence[Heap]) -> tuple[dict[str, Any], list[Row]]:
         columns = [column(walk.holders, name) for name in Holder._fields] if walk.holders else []
         return list((walk._asdict() | {"holders": columns}).values())
 
-    processes = [[heap.pid, heap.is_watched, list(map(stored, heap.walks)), heap.family] for heap in heaps]
+    def process(heap: Heap) -> list[Any]:
+        return [heap.pid, heap.is_watched, list(map(stored, heap.walks)), heap.family]
+
+    def rounds(series: Series) -> list[Any]:
+        return [[[process(life.heap), *life[1:]] for life in series.lives], *series[1:]]
+
+    processes = [process(heap) + ([rounds(heap.series)] if heap.series else []) for heap in heaps]
     sets = [[paths[path] for path in some] for some in others]
     steps = [[texts[step] for step in path] for path in paths]
     document = {"processes": processes, "paths": steps, "others": sets, "texts": list(texts)}
@@ -40,6 +51,24 @@ def _fields_of(walk: Sequence[Any]) -> dict[str, Any]:
     return dict(zip(Walk._fields, walk, strict=True))
 
 
+def _with_series(processes: Any) -> Iterator[Any]:
+    """Yields the first four fields of each process, and the processes of its series, which it checks."""
+    for process in layout.checked(processes, {list}):
+        yield process[:4]
+        if len(process) > 4:
+            ((lives, *figures),) = process[4:]
+            series = Series((), *layout.counts(figures, len(Series._fields) - 1))
+            if not (layout.checked(lives, {list}) and series.stride):
+                raise ValueError("a series of walks is empty")
+            for heap, first, last in lives:
+                if not layout.counts([first, last])[0] <= last < series.rounds:
+                    raise ValueError("a process has impossible rounds")
+                ages = [_fields_of(walk)["progress"] for walk in heap[2]]
+                if ages != sorted(set(ages)):
+                    raise ValueError("a process's walks are out of order")
+                yield heap
+
+
 def _check(document: Any) -> None:
     """Checks the types and the limits. It makes no holders, since the profiled process runs it too."""
     layout.checked(document["texts"], {str})
@@ -48,7 +77,7 @@ def _check(document: Any) -> None:
     if max(map(len, map(layout.counts, document["others"])), default=0) > MAX_OTHER_PATHS:
         raise ValueError("a holder has too many other paths")
     holders = 0
-    for pid, is_watched, walks, family in layout.checked(document["processes"], {list}):
+    for pid, is_watched, walks, family in _with_series(document["processes"]):
         if not layout.checked(walks, {list}):
             raise ValueError("a heap was never walked")
         layout.counts([pid, family])
@@ -79,7 +108,13 @@ def from_document(document: Any, origins: Sequence[Row]) -> tuple[Heap, ...]:
         )
         return Walk(**fields, holders=tuple(map(Holder._make, zip(*looked_up, strict=True))))
 
+    def heap(pid: int, is_watched: bool, walks: Any, family: int) -> Heap:
+        return Heap(pid, is_watched, tuple(map(walk, walks)), family)
+
+    def series(lives: Any, *figures: int) -> Series:
+        return Series(tuple(Life(heap(*process), *rounds) for process, *rounds in lives), *figures)
+
     return tuple(
-        Heap(pid, is_watched, tuple(map(walk, walks)), family)
-        for pid, is_watched, walks, family in document["processes"]
+        heap(*process[:4])._replace(series=series(*process[4]) if process[4:] else None)
+        for process in document["processes"]
     )

@@ -10,7 +10,7 @@ from ...analysis.balance import counts_native, footprint_of
 from ...analysis.collector import percentiles
 from ...analysis.dependencies import Dependency, dependencies
 from ...analysis.difference import Difference, HeapDifference
-from ...analysis.findings import Finding
+from ...analysis.findings import DAY, Finding
 from ...analysis.grouping import DEFAULT_TOP, kind_of, total
 from ...analysis.holders import branches, main_origins, main_type, other_holder, selected_holders
 from ...analysis.kept_memory import copies, malloc_keeps, survivors
@@ -132,7 +132,16 @@ def _walked_fields(profile: Profile, view: View) -> Fields:
             "origins": list(map(origin_fields, origins)),
             "freed_at_exit": finding.is_freed_at_exit,
             "is_result": finding.is_result,
-            "processes": finding.processes,
+            "processes": len(finding.shares),
+            "bytes_per_day": round(DAY * finding.bytes_per_second),
+            "bytes_per_day_per_process": round(DAY * finding.bytes_per_second_each),
+            "by_process": [
+                {
+                    **_attributes(share, "pid", "growth", "has_ended"),
+                    "bytes_per_day": round(DAY * share.bytes_per_second),
+                }
+                for share in finding.shares
+            ],
         }
 
     if view.section != "leaks":
@@ -143,6 +152,8 @@ def _walked_fields(profile: Profile, view: View) -> Fields:
     verdict = {
         "verdict": leaks.outcome.verdict,
         "seconds": max(verdict.seconds for verdict in leaks.verdicts),
+        "processes": leaks.processes,
+        "rounds": max((series.rounds for series in leaks.series), default=None),
         "footprint_growth": leaks.growth,
         "resident_growth": total(leaks.verdicts, "resident"),
         "explained_bytes": leaks.explained,

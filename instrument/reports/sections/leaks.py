@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
-from ...analysis.balance import counts_native
-from ...analysis.findings import Finding
+from ...analysis.balance import counts_native, footprint_when_walked
+from ...analysis.findings import DAY, Finding, Share
 from ...analysis.grouping import limited, total
 from ...analysis.holders import heaviest, main_origins, other_holder
 from ...analysis.leak_judge import LEAST_STEPS, RESIDENT_NOISE
 from ...analysis.leaks import Leaks, Outcome
+from ...analysis.selection import series_of
+from ...analysis.series_judge import LEAST_POOLED_STEPS
 from ...runtime.profile import Profile
 from ...runtime.profile.holders import (
     BOUNDED_CACHE_STEP,
@@ -16,8 +18,9 @@ from ...runtime.profile.holders import (
     LIBRARY_GROUP,
     UNREFERENCED_GROUP,
     UNTRAVERSABLE_GROUP,
+    WALKS_FOR_VERDICT,
 )
-from ..formatting import marked, size_text
+from ..formatting import counted, listed, marked, size_text
 from ..writer import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Line, Size, Word, Writer
 from . import kept_memory
 from .holder_words import MEANINGS, also_words, cycle_text, origin_words, path_text, types_text
@@ -26,7 +29,9 @@ from .holders import coverage
 #: Without --top, this many findings fit a screen, with a sentence that names this many of what else grew.
 _DEFAULT_FINDINGS, _MAX_OTHERS = 6, 3
 _LOST_OBJECTS = (UNREFERENCED_GROUP, C_CODE_GROUP)
-_FAST, _DAY = 100_000, 24 * 3600
+_FAST = 100_000
+#: A finding names its processes if it has no more than this.
+_MAX_PIDS = 4
 #: What these groups mean when they keep growing.
 _MEANINGS = MEANINGS | {
     UNREFERENCED_GROUP: "no Python object refers to these: C code has lost a reference, or keeps them",
@@ -36,7 +41,35 @@ _MEANINGS = MEANINGS | {
 
 def _rate_text(per_second: float) -> str:
     """Gives a slow rate by the day, which shows whether it matters."""
-    return f"{size_text(per_second)}/s" if per_second >= _FAST else f"{size_text(per_second * _DAY)} a day"
+    return f"{size_text(per_second)}/s" if per_second >= _FAST else f"{size_text(per_second * DAY)} a day"
+
+
+def _megabytes_a_day(per_second: float) -> str:
+    """To about three figures."""
+    size = per_second * DAY / 1e6
+    return f"{size:,.{sum(size < limit for limit in (99.95, 0.995, 0.0995))}f} MB"
+
+
+def _time_text(seconds: float) -> str:
+    for unit, length in (("days", DAY), ("h", 3600), ("min", 60)):
+        if seconds >= 3 * length:
+            return f"{seconds / length:,.{int(seconds < 10 * length)}f} {unit}"
+    return f"{seconds:,.{0 if seconds >= 10 else 1 if seconds >= 1 else 2}f} s"
+
+
+def _pid_text(share: Share) -> str:
+    return f"{share.pid} (ended)" if share.has_ended else str(share.pid)
+
+
+def _processes_text(finding: Finding) -> str:
+    shares = finding.shares
+    if len(shares) > _MAX_PIDS:
+        return f"in {len(shares):,} processes, most in {_pid_text(shares[0])}"
+    return f"in process{'es' * (len(shares) > 1)} {listed(list(map(_pid_text, shares)))}"
+
+
+def _daily_text(finding: Finding) -> str:
+    return f"{_megabytes_a_day(finding.bytes_per_second)} a day{' in all' * (len(finding.shares) > 1)}"
 
 
 def _detail_words(profile: Profile, finding: Finding) -> Iterator[list[Word]]:
@@ -79,19 +112,51 @@ def _detail_words(profile: Profile, finding: Finding) -> Iterator[list[Word]]:
 
 
 def finding_lines(profile: Profile, finding: Finding) -> Iterator[Line]:
-    rate = f"growing by {_rate_text(finding.bytes_per_second)}" if finding.bytes_per_second > 0 else ""
-    processes = f"in {finding.processes:,} processes" if finding.processes > 1 else ""
+    is_daily, has_rate = bool(series_of(profile)), finding.bytes_per_second > 0
+    rate = _daily_text(finding) if is_daily else _rate_text(finding.bytes_per_second)
     growth = Size(finding.growth, finding.is_estimate, "+")
-    yield Line([growth], [(types_text(finding.held), TYPE), (rate, DIM), (processes, DIM)], NAME)
+    yield Line([growth], [(types_text(finding.held), TYPE), (f"growing by {rate}" * has_rate, DIM)], NAME)
     yield from (Line([""], words) for words in _detail_words(profile, finding))
+    if finding.shares and (is_daily or len(profile.heaps) > 1):
+        each = f"{_megabytes_a_day(finding.bytes_per_second_each)} a day per process"
+        has_each = is_daily and has_rate and len(finding.shares) > 1
+        yield Line([""], [(_processes_text(finding), PLAIN), (each * has_each, DIM)])
 
 
 def _longest(leaks: Leaks, name: str) -> str:
-    seconds = max(getattr(verdict, name) for verdict in leaks.verdicts)
-    return f"{seconds:,.{0 if seconds >= 10 else 1 if seconds >= 1 else 2}f} s"
+    return _time_text(max(getattr(verdict, name) for verdict in leaks.verdicts))
+
+
+def _opening_of_rounds(leaks: Leaks) -> str:
+    rounds = counted(max(series.rounds for series in leaks.series), "round")
+    processes = counted(leaks.processes, "process", "processes")
+    text = f"Walked {processes} in {rounds} over {_longest(leaks, 'seconds')}."
+    if footprint := footprint_when_walked(leaks.profile):
+        text += f" The last footprint was {size_text(footprint)}."
+    return (
+        f"{text} {'These keep' if leaks.findings[1:] else 'This keeps'} growing:" if leaks.findings else text
+    )
+
+
+def _conclusion_of_rounds(leaks: Leaks) -> str | None:
+    """Returns None where it is the same as for a single run."""
+    if leaks.outcome is Outcome.NO_LEAK:
+        return (
+            "No leak: once a process was past its start-up, no holder kept growing under the traffic that it "
+            f"had. One that comes in bursts, at under {_megabytes_a_day(leaks.least_rate_seen)} a day, is "
+            "not ruled out."
+        )
+    if leaks.outcome is Outcome.TOO_FEW_WALKS:
+        return (
+            f"Too short to tell: it takes {WALKS_FOR_VERDICT} rounds of a process, or of replaced workers "
+            f"{LEAST_POOLED_STEPS} pairs of walks after their start-up. Watch for longer, or lower --every."
+        )
+    return None
 
 
 def _opening(leaks: Leaks) -> str:
+    if leaks.series:
+        return _opening_of_rounds(leaks)
     verb = "grew" if leaks.growth >= 0 else "fell"
     over = f", over {len(leaks.verdicts):,} processes" if len(leaks.verdicts) > 1 else ""
     text = f"The footprint {verb} {size_text(abs(leaks.growth))} in {_longest(leaks, 'seconds')}{over}."
@@ -105,6 +170,8 @@ def _opening(leaks: Leaks) -> str:
 
 
 def _conclusion(leaks: Leaks) -> str:
+    if leaks.series and (text := _conclusion_of_rounds(leaks)):
+        return text
     later = f"the last {_longest(leaks, 'later_seconds')}"
     too_short = "Too short to tell: {}. Run it for longer, or give it more work."
     walks = f"it takes {LEAST_STEPS + 1} walks of the heap while the program works"
@@ -148,7 +215,8 @@ def _unexplained_lines(leaks: Leaks) -> list[Line]:
     elif leaks.profile.rows:
         cause = "C libraries' memory was not counted. Record with --native"
     else:
-        cause = "counting was off, so lost objects and C libraries' memory were not seen. Add --enable"
+        remedy = "Try `aprof record PID --leaks`" if leaks.series else "Add --enable"
+        cause = f"counting was off, so lost objects and C libraries' memory were not seen. {remedy}"
     words = [
         ("of the footprint, in no holder", TYPE),
         (f"in the last {_longest(leaks, 'later_seconds')}", DIM),
@@ -166,7 +234,8 @@ def _closing(leaks: Leaks) -> Iterator[str]:
     if leaks.findings and leaks.recent:
         yield f"Grew only at the end: {named(leaks.recent)}."
     if leaks.findings and leaks.unjudged:
-        yield f"{leaks.unjudged:,} of its processes had too few walks to judge, and may leak too."
+        some = "Some" if leaks.series else f"{leaks.unjudged:,}"
+        yield f"{some} of its processes had too few walks to judge, and may leak too."
     if leaks.stopped and leaks.listed is not leaks.stopped:
         yield f"Grew, but not steadily: {named(leaks.stopped)}."
     if (garbage := total(leaks.garbage, "bytes")) >= RESIDENT_NOISE:
@@ -186,15 +255,49 @@ def write(out: Writer, leaks: Leaks) -> None:
     blocks = [(finding.growth, list(finding_lines(leaks.profile, finding))) for finding in shown]
     if leaks.unexplained and not leaks.view.is_filtered:
         blocks.append((leaks.unexplained, _unexplained_lines(leaks)))
-    lines = [line for _, block in sorted(blocks, key=lambda block: -block[0]) for line in block]
+    if not leaks.series:  # whose findings are in order of their rates
+        blocks.sort(key=lambda block: -block[0])
+    lines = [line for _, block in blocks for line in block]
     if hidden := leaks.listed[len(shown) :]:
         more = Size(total(hidden, "growth"), any(one.is_estimate for one in hidden), "+")
         lines.append(out.more_line([more], len(hidden)))
     if lines:
         out.table(["", ""], lines, has_heading=False)
-    kept_memory.write(out, kept_memory.causes(leaks.profile))
+    # After many rounds, much of what allocators keep is from sending the walks.
+    if not leaks.series or leaks.outcome is Outcome.COPYING:
+        kept_memory.write(out, kept_memory.causes(leaks.profile, only_copies=bool(leaks.series)))
     out.blank()
     out.paragraph(" ".join(_closing(leaks)))
+
+
+def write_processes(out: Writer, leaks: Leaks) -> None:
+    """Writes each process's own rate. There is no total, since they did not all run at the same time."""
+    found = [(share, finding) for finding in leaks.findings for share in finding.shares]
+    found.sort(
+        key=lambda pair: -(total(pair[0].holders, "count") if leaks.view.sort == "count" else pair[0].growth)
+    )
+    lines = [
+        Line(
+            [Size(share.growth, finding.is_estimate, "+"), _megabytes_a_day(share.bytes_per_second)],
+            [(f"process {_pid_text(share)}", TYPE), (short_name(finding), NAME)],
+        )
+        for share, finding in limited(found, leaks.view.top)
+    ]
+    if hidden := len(found) - len(lines):
+        lines.append(out.more_line(["", ""], hidden))
+    if lines:
+        out.table(["Gained", "A day", "Process, and holder"], lines)
+
+
+def one_line(leaks: Leaks) -> str:
+    """Returns the verdict so far, in a few words."""
+    if leaks.findings:
+        top = leaks.findings[0]
+        return f"{short_name(top)} grows by {_daily_text(top)}, {_processes_text(top)}"
+    if leaks.outcome is Outcome.LEAK:
+        return f"{size_text(leaks.unexplained)} of growth is in no holder"
+    words = {"no leak": "no leak so far", "too short": "too short to tell"}
+    return words.get(leaks.outcome.verdict, "a leak is not ruled out")
 
 
 def short_name(finding: Finding) -> str:

@@ -78,6 +78,8 @@ def _write_walked(out: TextWriter, profile: Profile, view: View) -> None:
     is_by_origin = view.by or view.sort == "stack"
     if view.section == "leaks":
         leaks.write(out, found := Leaks(profile, view))
+        if found.series and view.by == "process":
+            return leaks.write_processes(out, found)
         held = list(found.grown_by_process())
     else:
         held = list(held_by_process(profile, view).items())
