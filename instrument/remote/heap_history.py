@@ -54,9 +54,18 @@ class Sighting(NamedTuple):
     walk: Walk
 
 
+def _without_spare_room(holder: Holder) -> Holder:
+    """A list or a bytearray grows by an eighth at a time. Less what is not yet written, it grows evenly."""
+    is_one_array = holder.count == 1 and holder.type in ("list", "bytearray", "array.array")
+    if is_one_array and 0 < 8 * holder.untouched <= holder.bytes:
+        return holder._replace(bytes=holder.bytes - holder.untouched, untouched=0)
+    return holder
+
+
 def _folded(holders: Iterable[Holder], floor: int) -> dict[_Key, Holder]:
     """Returns a holder for each path and type. A path with under `floor` bytes counts with its holder."""
-    holders = sorted((h for h in holders if h.path[0] != OWN_GROUP), key=attrgetter("bytes"), reverse=True)
+    programs = (_without_spare_room(holder) for holder in holders if holder.path[0] != OWN_GROUP)
+    holders = sorted(programs, key=attrgetter("bytes"), reverse=True)
     own, beyond = Counter[Path](), Counter[Path]()
     for holder in holders:
         own[holder.path] += holder.bytes

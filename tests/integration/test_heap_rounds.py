@@ -55,6 +55,25 @@ def test_the_verdict_outlasts_a_kill(project, victim, signum):
 
 
 @slow
+def test_a_round_that_fails_is_reported_and_the_next_is_tried(project):
+    source = """
+        import _aprof.runtime.platform.memory_limits as limits, sys, time
+        limits.available = lambda: 0
+        print("ready", flush=True)
+        input()
+        limits.available = lambda: 10**10
+        time.sleep(600)
+    """
+    service = project.start(project.write("app.py", source), env=CONTROL)
+    assert service.stdout.readline() == "ready\n"
+    client = project.start("-m", "aprof", "heap", service.pid, "--every", "0.1")
+    line = client.stderr.readline()
+    assert "0 MB is available" in line and "The next round is tried" in line
+    print(file=service.stdin, flush=True)
+    wait_for_line(client, "footprint")
+
+
+@slow
 def test_seconds_end_it_and_the_file_has_every_view(project):
     service, client = service_and_client(project, "--seconds", "0.5", "-o", "out.aprof")
     assert "Too short to tell" in client.communicate(timeout=90)[0]

@@ -64,6 +64,7 @@ def refusals(project, name, line, pid=0, but=()):
     for offer in set(offers(name)) - LEFT_OUT - set(but):
         more = "" if (name, offer) == ("report", "--timeline") else WORDS.get(offer, "").format(pid=pid)
         more = "1" if (name, offer) == ("top", "--interval") else more
+        more += " --every 0.05" * ((name, offer) == ("heap", "--seconds"))
         done = project.aprof(*name.split(), *line.format(f"{offer} {more}").split(), status=None)
         # The launcher keeps its program's status, and saves a profile that it could not report.
         if done.returncode or re.search("there is no report|the profile is in", done.stderr):

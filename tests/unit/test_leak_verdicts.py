@@ -97,6 +97,20 @@ def test_a_finding_says_how_many_busy_processes_it_leaves_out():
     assert "1 of its processes had too few walks" in text(profile)
 
 
+@pytest.mark.parametrize(
+    ("count", "words"), [(1, "in process 1 "), (2, "in processes 2, 1 "), (6, "in 6 processes, most in 6 ")]
+)
+def test_a_finding_names_the_processes_that_have_it(count, words):
+    leaking = (
+        process(pid, "KEPT", [(n, 100 * n + 1, n * pid * MB) for n in STEPS]) for pid in range(1, count + 1)
+    )
+    profile = program(*leaking, process(9, "KEPT", [(n, 100 * n + 1, MB) for n in STEPS]))
+    assert words in text(profile)
+    (finding,) = json.loads(render(profile, View(format="json", section="leaks")))["leaks"]["findings"]
+    growth = [(one["pid"], one["growth"]) for one in finding["by_process"]]
+    assert growth == [(pid, 12 * pid * MB) for pid in range(count, 0, -1)]
+
+
 def test_growth_that_stopped_after_the_last_walk_that_could_begin_is_no_leak():
     assert judged(program(process(1, "DATA", [*LOADING, (12, 1200, 80 * MB)])))[1] == {}
 

@@ -144,6 +144,16 @@ def test_workers_that_all_end_at_the_same_size_under_even_traffic_still_leak():
     assert rates(watched(holders, 30, 2.7)) == about(28.8 * (1 - 0.2 / 2.7))
 
 
+@pytest.mark.parametrize("rounds", range(8, 16))
+def test_one_array_that_grows_in_leaps_is_rated_by_what_is_written(rounds):
+    def holders(age, **_):
+        written = int(100_000 * (age + 10))
+        size = int(1.125 ** math.ceil(math.log(written, 1.125)))
+        return [Holder(("shop", ".KEPT"), "bytearray", count=1, bytes=size, untouched=size - written)]
+
+    assert rates(watched(holders, rounds, workers=1)) == about(14.4, 0.001)
+
+
 def test_a_worker_that_leaked_and_died_is_still_found():
     profile = watched(lambda age, key, **_: leaking(age) * (key == 0), 50, lambda now: 100 if now else 20)
     assert rates(profile) == rates(profile, process=100) == about(14.4, 0.001)
