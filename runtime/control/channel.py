@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 MAX_LINE, _MAX_REPLY = 4096, 256 << 20
 #: A process needs the GIL to answer, which a long C call may be holding.
 TIMEOUT = 30.0
+#: A greeting cannot be confirmed once its thread has ended, as that of a process does at each fork.
+_MAX_GREETINGS = 10
 
 Message = dict[str, "Any"]
 
@@ -60,16 +62,38 @@ class Client:
     """One connection to one process."""
 
     def __init__(
-        self, pid: int, timeout: float = TIMEOUT, connect: Callable[[int], Socket | None] = sockets.connect
+        self,
+        pid: int,
+        timeout: float = TIMEOUT,
+        connect: Callable[[int], Socket | None] = sockets.connect,
+        is_one_way: bool = False,
     ) -> None:
+        """With `is_one_way` it never waits for the process, and is only for requests that anyone may see."""
         self.pid = pid
         self._received = bytearray()
-        self._timeout, self._connect_to = timeout, connect
+        self._timeout, self._connect_to, self._is_one_way = timeout, connect, is_one_way
         #: The first request, until it is answered.
         self._unanswered: bytes | None = b""
         self._connect()
 
     def _connect(self) -> None:
+        for _ in range(_MAX_GREETINGS):
+            self._open_socket()
+            try:
+                if self._is_one_way or sockets.is_confirmed(self._socket):
+                    return
+            except TimeoutError:
+                self.close()
+                raise self._no_answer() from None
+            self.close()
+        raise ControlError(
+            f"process {self.pid} cannot be reached: another process answers at its address. End that one."
+        )
+
+    def _no_answer(self) -> ControlError:
+        return ControlError(f"process {self.pid} did not answer in time. It may be stopped.")
+
+    def _open_socket(self) -> None:
         try:
             connection = self._connect_to(self.pid)
         except OSError as error:
@@ -124,7 +148,7 @@ class Client:
         try:
             chunk = self._socket.recv(1 << 20)
         except TimeoutError:
-            raise ControlError(f"process {self.pid} did not answer in time. It may be stopped.") from None
+            raise self._no_answer() from None
         except OSError:
             chunk = b""
         request, self._unanswered = self._unanswered, None

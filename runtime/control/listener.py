@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from functools import partial
 
 from ..counting import lifecycle
 from ..platform import sockets
@@ -12,6 +13,8 @@ from .background import background
 BACKLOG = 1024  # every worker may have something to say at once
 #: A client sends its request as it connects, so one that is silent for this long is dropped.
 REQUEST_TIMEOUT = 5.0
+#: Any user can make a connection wait to be identified, and each takes one of the program's descriptors.
+_MAX_UNIDENTIFIED = 128
 
 
 class Listener:
@@ -22,6 +25,8 @@ class Listener:
         self.admit: Callable[[Descriptor], None] = Descriptor.close
         self._socket: Descriptor | None = None
         self._address = ""
+        #: Where only a request shows who is calling: the connections that await theirs, each with its timer.
+        self._unidentified: dict[Descriptor, Callable[[], None]] = {}
 
     @property
     def is_listening(self) -> bool:
@@ -53,9 +58,11 @@ class Listener:
 
     def accept(self) -> bool:
         """Admits one connection. Returns whether any was waiting."""
+        self._admit_identified()
         if not (socket := self._socket):
             return False
         try:
+            is_identified = sockets.kernel_names_peers()
             with sockets.socket_of(socket) as listening:
                 connection = Descriptor.moved_from(listening._accept()[0])  # type: ignore[attr-defined]
         except BlockingIOError:
@@ -68,10 +75,51 @@ class Listener:
                 self._socket = None
                 background.after(sockets.REOPEN_SECONDS, self.listen)
             return False
-        self.admit(connection)
+        if is_identified:
+            self.admit(connection)
+        else:
+            self._await_request(connection)
         return True
 
+    def _await_request(self, connection: Descriptor) -> None:
+        if len(self._unidentified) >= _MAX_UNIDENTIFIED:
+            self._drop(next(iter(self._unidentified)))
+        # A worker that needs no answer may have hung up already, and its request is still to be read.
+        with contextlib.suppress(OSError), sockets.socket_of(connection) as caller:
+            sockets.greet(caller)
+        self._unidentified[connection] = timer = partial(self._on_time_up, connection)
+        background.after(REQUEST_TIMEOUT, timer)
+        background.watch(connection, self._admit_identified)
+        self._admit_identified()
+
+    def _admit_identified(self) -> None:
+        """Admits the connections whose requests have come, oldest first, so that none is overtaken."""
+        if not self._unidentified:
+            return
+        numbers = {one.fileno(): one for one in self._unidentified if one.is_open}
+        ready = sockets.wait_for(numbers, (), 0)
+        for number, connection in numbers.items():
+            if number in ready and self._stop_waiting(connection):
+                self.admit(connection)
+
+    def _stop_waiting(self, connection: Descriptor) -> bool:
+        """Returns whether it was still waiting."""
+        if timer := self._unidentified.pop(connection, None):
+            background.cancel(timer)
+            background.unwatch(connection)
+        return bool(timer)
+
+    def _drop(self, connection: Descriptor) -> None:
+        if self._stop_waiting(connection):
+            connection.close()
+
+    def _on_time_up(self, connection: Descriptor) -> None:
+        self._admit_identified()  # the thread may have been busy while the request came
+        self._drop(connection)
+
     def close(self) -> None:
+        for connection in list(self._unidentified):
+            self._drop(connection)
         if self._socket:
             self._socket.close()
         self._socket = None

@@ -23,7 +23,9 @@ class ParentLink:
     def _tell(self, action: str, wait: float, payload: bytes = b"", **facts: object) -> bytes:
         """Returns the reply's data, if it comes within `wait` seconds. To have no ancestor is no error."""
         with debug.swallow(AprofError, OSError), contextlib.suppress(NotListening):
-            client = Client(os.getppid(), wait or _JOIN_SECONDS, lambda pid: sockets.connect_to_ancestor())
+            client = Client(
+                os.getppid(), wait or _JOIN_SECONDS, lambda pid: sockets.connect_to_ancestor(), not wait
+            )
             with contextlib.closing(client):
                 client.send(action, payload, key=self.key, **facts)
                 return client.receive()[1] if wait else b""

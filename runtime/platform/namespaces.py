@@ -22,9 +22,13 @@ class OutOfReach(OSError):
 def _differs(pid: int, path: str) -> bool:
     """Returns whether the process's file under /proc is another than ours. False if that cannot be seen."""
     try:
-        return os.stat(f"/proc/{pid}/{path}").st_ino != os.stat(f"/proc/self/{path}").st_ino
+        theirs, ours, ours_again = (
+            os.stat(f"/proc/{folder}/{path}").st_ino for folder in (pid, "self", "thread-self")
+        )
     except OSError:
         return False
+    # gVisor gives each path an inode of its own, even two paths to one namespace.
+    return theirs != ours and ours == ours_again
 
 
 def _socket_in_network_of(pid: int) -> Socket:

@@ -3,11 +3,15 @@
 Names are in Linux's abstract namespace: there is no port and no file. A name holds the PID that the process
 has for itself. Another container or user may have taken that name, so the process can add a random part, and
 a caller goes by what the kernel says of the other end.
+
+Many releases of gVisor do not say who is at the other end, but they do say who sent each byte. There a
+process goes by the first byte of a request, and sends a greeting by which its caller can know it.
 """
 
 import _socket
 import contextlib
 import errno
+import functools
 import os
 import select
 import sys
@@ -15,7 +19,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 
 from .descriptors import Descriptor
-from .processes import ancestors, contents_of, own_pid_of
+from .processes import ancestors, contents_of, own_pid_of, status_numbers
 
 Socket = _socket.socket
 #: Any user can take names that look like a process's own, so a caller tries only this many.
@@ -27,6 +31,10 @@ _BUSY_SECONDS = 1.0
 REOPEN_SECONDS = 0.1
 #: In the flags of /proc/net/unix.
 _LISTENING = b"00010000"
+#: JSON allows a space before a message, so a caller need not take it out.
+_GREETING = b" "
+#: A process and a user, for when the kernel names neither. It gives 65534, "nobody", for the second.
+_UNKNOWN_SENDER, _NOBODY = (0, -1), 65534
 
 
 def address_of(pid: int) -> str:
@@ -38,6 +46,16 @@ def new_socket() -> Socket:
     if sys.platform != "linux":
         raise OSError(errno.ENOSYS, "the control channel needs Linux")
     return Socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+
+
+@functools.cache
+def kernel_names_peers() -> bool:
+    """False if SO_PEERCRED describes the process that asks, which shows on a socket that has no peer."""
+    with contextlib.closing(new_socket()) as unconnected:
+        try:
+            return _peer_credentials(unconnected)[0] == 0
+        except OSError:
+            return False
 
 
 @contextlib.contextmanager
@@ -74,10 +92,57 @@ def wait_for(readable: Collection[int], writable: Collection[int], seconds: floa
     return set(dict(waiter.poll(None if seconds is None else min(max(seconds, 0), 3600) * 1000)))
 
 
-def peer_of(connection: Socket) -> tuple[int, int]:
-    """Returns the PID and user at the other end. The PID is 0 if it is in a namespace out of sight."""
+def _peer_credentials(connection: Socket) -> tuple[int, int]:
     pid, user, _ = memoryview(connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)).cast("I")
     return pid, user
+
+
+def _ask_for_senders(connection: Socket) -> None:
+    connection.setsockopt(_socket.SOL_SOCKET, _socket.SO_PASSCRED, 1)
+
+
+def _next_sender(connection: Socket, flags: int = 0) -> tuple[int, int]:
+    """Receives a byte, and returns the thread and the user that sent it. A thread that has ended is 0."""
+    data, extras, *_ = connection.recvmsg(1, _socket.CMSG_SPACE(12), flags)
+    for level, sort, credentials in extras if data else ():
+        if (level, sort) == (_socket.SOL_SOCKET, _socket.SCM_CREDENTIALS):
+            thread, user, _ = memoryview(credentials).cast("I")
+            return _UNKNOWN_SENDER if (thread, user) == (0, _NOBODY) else (thread, user)
+    return _UNKNOWN_SENDER
+
+
+def peer_of(connection: Socket) -> tuple[int, int]:
+    """Returns the PID and user at the other end. The PID is 0 if it is in a namespace out of sight.
+
+    Unless `kernel_names_peers`, the other end must have sent something that is still unread.
+    """
+    return (
+        _peer_credentials(connection) if kernel_names_peers() else _next_sender(connection, _socket.MSG_PEEK)
+    )
+
+
+def greet(connection: Socket) -> None:
+    """Lets a caller see who has accepted its connection, and has the kernel say who sends the request."""
+    _ask_for_senders(connection)
+    send(connection, _GREETING)
+
+
+def _is_of_process(thread: int, pid: int) -> bool:
+    """Where Linux names a process, gVisor may name one of its threads."""
+    return thread == pid or (thread > 0 and os.path.exists(f"/proc/{pid}/task/{thread}"))
+
+
+def is_confirmed(connection: Socket) -> bool:
+    """Whether a new connection leads to the process that its address names. This may wait for a greeting."""
+    if kernel_names_peers():
+        return True  # `connect` has checked
+    try:
+        pid = int(connection.getpeername().split(b"/")[1])
+        return _is_of_process(_next_sender(connection)[0], pid)
+    except TimeoutError:
+        raise
+    except OSError:
+        return False
 
 
 def is_owner(user: int) -> bool:
@@ -119,12 +184,17 @@ def listed_addresses(pid: int) -> list[str]:
 
 
 def _candidates(pid: int) -> Iterator[str]:
-    yield address_of(own_pid_of(pid))
+    if kernel_names_peers():
+        yield address_of(own_pid_of(pid))
     yield from listed_addresses(pid)
 
 
 def connect(pid: int, make_socket: Callable[[], Socket] = new_socket) -> Socket | None:
-    """Returns a connection to that very process, if it listens."""
+    """Returns a connection to that very process, if it listens.
+
+    Unless `kernel_names_peers`, this goes by the list of sockets, in which a name with a line break can forge
+    an entry. So ask `is_confirmed` before believing a reply, or sending anything private.
+    """
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         busy = set()
@@ -132,8 +202,10 @@ def connect(pid: int, make_socket: Callable[[], Socket] = new_socket) -> Socket 
             connection = make_socket()
             connection.setblocking(False)
             try:
+                if not kernel_names_peers():
+                    _ask_for_senders(connection)
                 connection.connect(address)
-                if peer_of(connection)[0] == pid:
+                if not kernel_names_peers() or _is_of_process(_peer_credentials(connection)[0], pid):
                     return connection
             except BlockingIOError:
                 busy.add(address)
@@ -149,7 +221,12 @@ def connect_to_ancestor() -> Socket | None:
     """Returns a connection to the nearest ancestor that listens, and is this user's or root's."""
     for pid in ancestors(os.getpid()):
         if connection := connect(pid):
-            if is_owner(peer_of(connection)[1]):
+            users = (
+                _peer_credentials(connection)[1:]
+                if kernel_names_peers()
+                else status_numbers(pid, b"Uid")[1:2]
+            )
+            if any(map(is_owner, users)):
                 return connection
             connection.close()
     return None
