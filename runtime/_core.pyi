@@ -107,6 +107,7 @@ class Size:
     tables: int
     explained: int
     high_water_mark: int
+    is_coarse: int
 
 @final
 class SamplerRow:

@@ -6,11 +6,17 @@ import time
 from typing import Any, NamedTuple
 
 from .._core import Size, read_size
-from ..profile import Balance, Memory
+from ..profile import Balance, Memory, Note
+from ..profile.notes import ROUGH_FOOTPRINT
 
 
 def resident_of(size: Size) -> int:
     return size.footprint + size.own + size.file_backed + size.borrowed
+
+
+def notes_on_kernel() -> tuple[Note, ...]:
+    """Returns the notes for a profile that has this process's size."""
+    return (ROUGH_FOOTPRINT,) if read_size(False).is_coarse else ()
 
 
 class StartState(NamedTuple):

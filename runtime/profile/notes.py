@@ -61,6 +61,7 @@ class Code(StrEnum):
     UNEXPLAINED_MEMORY = "unexplained-memory", Severity.WARNING
     WALK_FAILED = "walk-failed", Severity.WARNING
     NO_FOOTPRINT = "no-footprint"
+    ROUGH_FOOTPRINT = "rough-footprint"
     PROGRAM_FAILED = "program-failed"
     NATIVE_MEMORY = "native-memory"
     RECYCLED_OBJECTS = "recycled-objects"
@@ -81,6 +82,10 @@ NO_FOOTPRINT = Code.NO_FOOTPRINT.note(
     "aprof 0.3 or earlier recorded this, so its footprint includes the pages of files, and shared pages "
     "once for each process. The lines of its peak are from when the most bytes were allocated, in memory or "
     "not."
+)
+ROUGH_FOOTPRINT = Code.ROUGH_FOOTPRINT.note(
+    "This ran on a kernel, such as gVisor, that counts memory in pieces of 2 MB, so the footprint is an "
+    "estimate. It lacks shared memory, which counts as a mapped file, and a file counts in full once touched."
 )
 
 

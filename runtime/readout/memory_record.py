@@ -35,6 +35,7 @@ class Record(NamedTuple):
     joint: Measurements = Measurements()
     step_ns: int = 0
     points: Sequence[int] = ()
+    is_coarse: int = 0
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Record":
@@ -42,8 +43,8 @@ class Record(NamedTuple):
         numbers = iter(_LAYOUT.unpack_from(data))
         first = [next(numbers) for _ in range(_FIRST_MOMENT)]
         moments = [Measurements._make(next(numbers) for _ in Measurements._fields) for _ in range(3)]
-        step_ns, count, *points = numbers
-        return cls._make([*first, *moments, step_ns, points[:count]])
+        step_ns, count, *points, is_coarse = numbers
+        return cls._make([*first, *moments, step_ns, points[:count], is_coarse])
 
     @classmethod
     def from_version_2(cls, data: bytes) -> "Record":
@@ -62,8 +63,8 @@ class Record(NamedTuple):
     def to_bytes(self) -> bytes:
         moments = (*self.peak, *self.end, *self.joint)
         numbers = (*self[:_FIRST_MOMENT], *moments, self.step_ns, len(self.points), *self.points)
-        return _LAYOUT.pack(*numbers, *[0] * (_POINTS - len(self.points)))
+        return _LAYOUT.pack(*numbers, *[0] * (_POINTS - len(self.points)), self.is_coarse)
 
 
 _FIRST_MOMENT = Record._fields.index("peak")
-_LAYOUT = struct.Struct(f"={_FIRST_MOMENT + 3 * len(Measurements._fields) + 2 + _POINTS}q")
+_LAYOUT = struct.Struct(f"={_FIRST_MOMENT + 3 * len(Measurements._fields) + 2 + _POINTS + 1}q")

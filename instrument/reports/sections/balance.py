@@ -85,6 +85,17 @@ def _beside(profile: Profile, balance: Balance) -> Iterator[str]:
         yield f"Not in it: {', and '.join(named)}."
 
 
+def _on_roughness(profile: Profile, borrowed: int) -> Iterator[str]:
+    """Yields what the kernel could not tell. `borrowed` is what forks are taken to share still."""
+    notes = [note.text for note in profile.notes if note.code == Code.ROUGH_FOOTPRINT]
+    yield from notes
+    if notes and borrowed >= MB:
+        yield (
+            "That kernel does not tell which pages forks have copied, so all count as shared, and the true "
+            f"footprint is up to {borrowed / MB:,.0f} MB larger."
+        )
+
+
 def _was_walked_then(profile: Profile, measure: str) -> bool:
     return {heap.walks[-1].is_at_peak for heap in profile.heaps} == {measure == "peak"}
 
@@ -106,6 +117,7 @@ def remarks(profile: Profile, measure: str, is_filtered: bool) -> Iterator[str]:
     if _EARLIER_SHARES[0] < earlier / max(balance.footprint, 1) < _EARLIER_SHARES[1]:
         yield f"An earlier peak was {earlier / MB:,.0f} MB, so no change to what came later can go below it."
     yield from _beside(profile, balance)
+    yield from _on_roughness(profile, balance.borrowed)
     if is_large(balance.untouched, balance.python + balance.malloc + balance.untouched):
         where = "was allocated" if measure == "peak" else "is in the lines below"
         yield f"Another ~{balance.untouched / MB:,.0f} MB {where}, but was never written and takes no memory."
@@ -134,8 +146,11 @@ def sentences(profile: Profile, view: View) -> list[str]:
 
 
 def write_balance(out: Writer, profile: Profile, view: View) -> None:
-    """Writes what the footprint was made of, for --peak and --live."""
+    """Writes what the footprint was made of, for --peak and --live. Walks get only the kernel's caveats."""
     if view.measure == "allocated":
+        if view.section in ("holders", "leaks"):
+            borrowed = sum(heap.walks[-1].borrowed for heap in profile.heaps)
+            out.paragraph(" ".join(_on_roughness(profile, borrowed)), DIM)
         return
     if phrases := _phrases(profile, view.measure):
         out.blank()

@@ -4,6 +4,7 @@
 #include "base/spin_lock.h"
 #include "platform/pages.h"
 #include "platform/process.h"
+#include "platform/resident_size.h"
 #include <string.h>
 
 /* A slab is one mapping. A small block shares a slab with others of its size class, and a large block has a
@@ -89,6 +90,13 @@ add_used(int64_t bytes)
     POKE(most_used_bytes, PEEK(most_used_bytes) > used_bytes ? PEEK(most_used_bytes) : used_bytes);
 }
 
+/* Returns the part of a slab that is taken to be in memory. A coarse kernel counts all of a small mapping. */
+static int64_t
+counted_part(const Slab *slab)
+{
+    return kernel_is_coarse() ? slab->size : slab->used;
+}
+
 /* With a NULL `old` it adds a slab to the list, if there is room, and with a NULL `new` it removes one. */
 static void
 replace_huge(const Slab *old, Slab *new)
@@ -150,7 +158,7 @@ slab_new(Pool *pool, Slab **list, size_t size, size_t block_size)
             (Slab){SIGNATURE,     .pool = pool, .size = size, .used = FIRST_BLOCK, .block_size = block_size,
                    .epoch = epoch};
         list_add(list, slab);
-        add_used(FIRST_BLOCK);
+        add_used(counted_part(slab));
         size >= SMALLEST_HUGE ? replace_huge(NULL, slab) : (void)0;
         POISON((char *)slab + FIRST_BLOCK, size - FIRST_BLOCK);
     }
@@ -160,7 +168,7 @@ slab_new(Pool *pool, Slab **list, size_t size, size_t block_size)
 static void
 slab_unmap(Slab *slab)
 {
-    add_used(-(int64_t)slab->used);
+    add_used(-counted_part(slab));
     slab->size >= SMALLEST_HUGE ? replace_huge(slab, NULL) : (void)0;
     own_pages_free(slab, slab->size);
 }
@@ -190,8 +198,9 @@ take_untouched(Slab *slab, size_t size)
 {
     void *block = (char *)slab + slab->used + HEADER;
     store_word(header_of(block), slab);
+    int64_t before = counted_part(slab);
     slab->used += size;
-    add_used(size);
+    add_used(counted_part(slab) - before);
     return block;
 }
 
@@ -259,8 +268,9 @@ resize_large(Slab *slab, size_t size)
     if (moved->next) {
         moved->next->link = &moved->next;
     }
-    add_used((int64_t)used - (int64_t)moved->used);
+    int64_t before = counted_part(moved);
     moved->size = mapped, moved->used = used;
+    add_used(counted_part(moved) - before);
     void *block = (char *)moved + FIRST_BLOCK + HEADER;
     store_word(header_of(block), moved);
     POISON((char *)moved + used, mapped - used);

@@ -144,7 +144,8 @@
     X(shared, "pages that other processes map too, whoever made them") \
     X(tables, "the part of `own` that is the core's tables") \
     X(explained, "the rows' live bytes that are in memory, or 0 while the profiler is off") \
-    X(high_water_mark, "the most that was ever resident")
+    X(high_water_mark, "the most that was ever resident") \
+    X(is_coarse, "whether the kernel keeps no account of single pages, as under gVisor")
 
 #define SAMPLER_ROW_FIELDS(X) \
     X(place, "the instruction that was running") \

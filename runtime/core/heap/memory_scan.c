@@ -28,6 +28,7 @@ note_mapping(Mapping mapping, void *largest)
 void
 memory_scan_begin(const WalkRequest *request)
 {
+    page_states_freeze();
     NEW_ARRAY(mappings.items, MAX_MAPPINGS);
     each_writable_mapping(note_mapping, &(size_t){request->largest_mapping});
 }

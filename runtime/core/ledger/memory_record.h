@@ -30,6 +30,7 @@ typedef struct {
     /* With a timeline, the highest footprint in each step. */
     int64_t step_ns, point_count;
     int64_t points[MEMORY_POINTS];
+    int64_t is_coarse; /* see kernel_is_coarse() */
 } MemoryRecord;
 
 #endif

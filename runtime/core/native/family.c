@@ -45,6 +45,7 @@ typedef struct {
     int id; /* 0 if the place is free */
     int64_t own, filled;
     Base base, next_base;
+    LastSplit split;
     int64_t level, level_at_peak; /* see JointPeak */
 } Member;
 
@@ -67,6 +68,12 @@ static JointPeak last_peak;
     for (Member *member = board->members; member < board->members + Py_MIN(PEEK(board->count), MAX_MEMBERS); \
          member++)                                                                                           \
         if (PEEK(member->id))
+
+static RoughSize
+size_of(Member *member)
+{
+    return rough_size_of(PEEK(member->id), &member->split);
+}
 
 static bool
 try_lock(int64_t *locked_at, int64_t patience)
@@ -139,7 +146,7 @@ add_up(int64_t passed)
     int64_t sum = 0;
     EACH_MEMBER(member)
     {
-        RoughSize size = rough_size_of(member->id);
+        RoughSize size = size_of(member);
         if (!size.anonymous && !process_is_listed(member->id)) {
             free_place(member);
             continue;
@@ -157,11 +164,12 @@ add_up(int64_t passed)
     return has_changed;
 }
 
-/* Waits up to `wait_ns` for another process's look to end. Returns true if it could not look itself. */
+/* Waits up to `wait_ns` for another process's look to end. Returns true if it could not look itself. A coarse
+ * kernel's slow looks soon use up the budget, so there one that is worth waiting for is not held to it. */
 static bool
 look(int64_t passed, int64_t wait_ns)
 {
-    if (!budget_allows(&board->looks) ||
+    if (!(budget_allows(&board->looks) || (wait_ns && kernel_is_coarse())) ||
         !wait_for_lock(&board->locked_at, BOARD_PATIENCE_NS, wait_ns, LOCK_POLL_NS)) {
         return true;
     }
@@ -183,7 +191,7 @@ adopt_next_bases(void)
     int64_t moved = 0;
     EACH_MEMBER(member)
     {
-        moved += llabs(rough_size_of(member->id).mapped - member->next_base.shared_memory.mapped);
+        moved += llabs(size_of(member).mapped - member->next_base.shared_memory.mapped);
     }
     EACH_MEMBER(member)
     {
@@ -203,7 +211,7 @@ take_round(bool (*must_stop)(void))
     bool is_whole = true;
     EACH_MEMBER(member)
     {
-        member->next_base.shared_memory.mapped = rough_size_of(PEEK(member->id)).mapped;
+        member->next_base.shared_memory.mapped = size_of(member).mapped;
     }
     EACH_MEMBER(member)
     {
@@ -232,7 +240,7 @@ take_own_round(void)
     int64_t size = 0;
     EACH_MEMBER(member)
     {
-        size += rough_size_of(PEEK(member->id)).anonymous;
+        size += size_of(member).anonymous;
     }
     if (size >> 20 > LARGEST_OWN_ROUND_MEGABYTES ||
         !wait_for_lock(&board->round_locked_at, ROUND_PATIENCE_NS, BOARD_PATIENCE_NS, MILLISECOND)) {
@@ -296,6 +304,7 @@ family_join(ProcessSize size, int64_t own, JointPeak so_far)
         place->base = (Base){{size.made - size.filled - size.inherited, size.resident.anonymous},
                              {size.filled, size.filled, size.resident.files + size.resident.shared_memory}};
         place->level = so_far.level;
+        POKE(place->split.highest, 0);
         POKE(place->level_at_peak, 0);
         POKE(self, place);
         family_post(size, own);
@@ -333,11 +342,11 @@ family_post(ProcessSize size, int64_t own)
 void
 family_look(int64_t passed, int64_t copied)
 {
-    if (self && copied > PEEK(board->peak_footprint) / NOTABLE_PART) {
+    if (self && !kernel_is_coarse() && copied > PEEK(board->peak_footprint) / NOTABLE_PART) {
         take_own_round();
     }
     if (self) {
-        look(passed, WAIT_BEFORE_RELEASE_NS);
+        look(passed, kernel_is_coarse() ? BOARD_PATIENCE_NS : WAIT_BEFORE_RELEASE_NS);
     }
 }
 
@@ -366,7 +375,7 @@ family_watch(bool (*must_stop)(void))
     }
     bool has_changed = began > PEEK(board->looked_at) + SHORTEST_WAIT_NS / 2 ? look(0, 0) : members > 1;
     bool is_round_due = members > 1 || PEEK(board->round_parts) < IDLE_ROUND_PARTS;
-    if (is_round_due && began >= PEEK(board->round_due_at) &&
+    if (is_round_due && !kernel_is_coarse() && began >= PEEK(board->round_due_at) &&
         try_lock(&board->round_locked_at, ROUND_PATIENCE_NS)) {
         int64_t parts = take_round(must_stop) ? BUSY_ROUND_PARTS : 2 * PEEK(board->round_parts);
         POKE(board->round_parts, parts = Py_MIN(Py_MAX(parts, BUSY_ROUND_PARTS), IDLE_ROUND_PARTS));

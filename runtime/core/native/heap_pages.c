@@ -4,6 +4,7 @@
 #include "ledger/block_index.h"
 #include "attribution/activity.h"
 #include "platform/pages.h"
+#include "platform/resident_size.h"
 
 /* Heaps are tracked in regions of a megabyte. SMALLEST_MAPPING is glibc's default M_MMAP_THRESHOLD.
  * SMALLEST_PIECE limits how finely resident_in() splits a partly unmapped range, since each piece costs a
@@ -279,6 +280,11 @@ measure_leaves(HeapPages *pages, const Map *map, size_t size)
 {
     size_t page = page_size();
     unsigned char is_mapped[MOST_LEAF_PAGES];
+    if (kernel_is_coarse()) { /* it counts a whole leaf once any of it is touched */
+        pages->tables_at_least += map->used * size, pages->tables_at_most += map->used * size;
+        pages->examined += map->used * REGION;
+        return;
+    }
     MAP_EACH(item, map) {
         char *leaf = (char *)item->value;
         uint64_t written = map_get(&written_pages, item->value);
@@ -324,8 +330,18 @@ release_empty_pages(const Map *map, size_t size)
 void
 heap_pages_trim_indexes(void)
 {
+    if (kernel_is_coarse()) { /* reading an unwritten page would take memory there */
+        return;
+    }
     release_empty_pages(&leaves, 2 * LEAF_ENTRIES * sizeof(Entry));
     release_empty_pages(&native_leaves, NATIVE_LEAF_BYTES);
+}
+
+int64_t
+heap_pages_mapped_tables(void)
+{
+    return pools_used_bytes() + static_data_bytes(&(PageReader){0}) +
+           leaves.used * 2 * LEAF_ENTRIES * sizeof(Entry) + native_leaves.used * NATIVE_LEAF_BYTES;
 }
 
 HeapPages

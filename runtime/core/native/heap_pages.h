@@ -45,6 +45,9 @@ void heap_pages_abandon(void);
 void heap_pages_begin(void (*after_new_arena)(void));
 void heap_pages_end(void);
 
+/* All that the core has mapped for its tables, which is what a coarse kernel counts of them. */
+int64_t heap_pages_mapped_tables(void);
+
 /* These two need the GIL held or blocked. */
 HeapPages heap_pages_measure(void);
 void heap_pages_trim_indexes(void); /* gives back the pages of the block indexes that have no entry left */

@@ -1,6 +1,7 @@
 #include "native/process_size.h"
 #include "base/time_budget.h"
 #include "ledger/journal.h"
+#include "platform/page_states.h"
 #include "platform/pages.h"
 #include "platform/process.h"
 
@@ -38,12 +39,24 @@ after_fork_in_parent(void)
     __atomic_add_fetch(&forks, 1, __ATOMIC_RELAXED);
 }
 
+/* A coarse kernel never shows what is shared. So all that a fork began with is taken to stay shared. */
+static void
+inherit_from(int listed_id)
+{
+    state.inherited = state.shared_anonymous = rough_size_of(listed_id, &(LastSplit){0}).anonymous;
+    page_states_inherit_from(listed_id);
+}
+
 static void
 after_fork_in_child(void)
 {
     state = (typeof(state)){.may_share = true, .inherited = INT64_MAX, .shared_anonymous = INT64_MAX};
     state.forks_seen = forks;
     state.read_at = monotonic_ns();
+    if (kernel_is_coarse()) {
+        resident_forget_split();
+        inherit_from(0);
+    }
 }
 
 bool
@@ -53,8 +66,18 @@ process_size_init(void)
     if (!is_registered) {
         state.inherited = process_is_fork() ? INT64_MAX : 0;
         state.may_share = state.inherited || process_has_children();
+        if (kernel_is_coarse()) {
+            state.shared_anonymous = state.may_share ? INT64_MAX : 0;
+            state.inherited ? inherit_from(parent_process_id()) : (void)0;
+        }
     }
     return call_around_forks(&is_registered, NULL, after_fork_in_parent, after_fork_in_child);
+}
+
+void
+process_size_adopt(int64_t bytes)
+{
+    state.inherited = state.shared_anonymous = Py_MAX(state.inherited - bytes, 0);
 }
 
 void
@@ -109,8 +132,12 @@ take_slow_reading(const ProcessSize *size, int64_t shared_memory)
 ProcessSize
 process_size_now(bool is_for_readout)
 {
+    if (is_for_readout) {
+        resident_forget_split();
+    }
     ProcessSize size = {resident_now(), .journal = journal_size(), .page_faults = page_faults_of_process()};
-    int64_t anonymous = size.resident.anonymous, in_memory = journal_is_in_memory() ? size.journal : 0;
+    int64_t anonymous = size.resident.anonymous,
+            in_memory = journal_is_in_memory() && !kernel_is_coarse() ? size.journal : 0;
     int64_t shared_memory = Py_MAX(size.resident.shared_memory - in_memory, 0);
     if (!anonymous) {
         return (ProcessSize){0};
@@ -119,7 +146,7 @@ process_size_now(bool is_for_readout)
         state.forks_seen = PEEK(forks);
         state.may_share = true, state.shared_anonymous = INT64_MAX;
     }
-    if (is_reading_due(&size, shared_memory, is_for_readout)) {
+    if (!kernel_is_coarse() && is_reading_due(&size, shared_memory, is_for_readout)) {
         take_slow_reading(&size, shared_memory);
     }
     size.inherited = state.inherited = Py_MIN(state.inherited, anonymous);

@@ -29,6 +29,9 @@ typedef struct {
 /* With `is_for_readout` it spares no time to be up to date. All zeros if the kernel does not tell. */
 ProcessSize process_size_now(bool is_for_readout);
 
+/* On a coarse kernel, takes these bytes of what came with the fork for this process's own. */
+void process_size_adopt(int64_t bytes);
+
 bool process_size_init(void);              /* call it as the core loads; false, with errno set, on failure */
 void process_size_note_walker(int change); /* a walker shares all anonymous pages, as a fork would */
 

@@ -73,11 +73,18 @@ memory_record_copy(void)
     return copy;
 }
 
+/* While the profiler is off, the tables are too small to matter, except on a coarse kernel. */
+static int64_t
+table_bytes(void)
+{
+    return !state.opened_at && kernel_is_coarse() ? heap_pages_mapped_tables() : state.pages.tables_at_least;
+}
+
 static int64_t
 own_bytes(void)
 {
     int64_t grown = state.opened_at ? pools_used_bytes() - state.pages.in_pools : 0;
-    return Py_MAX(own_modules + state.pages.own_objects + state.pages.tables_at_least + grown, 0);
+    return Py_MAX(own_modules + state.pages.own_objects + table_bytes() + grown, 0);
 }
 
 /* The measurements of the last reading, or of when the process was larger than that by `passed`. */
@@ -121,6 +128,7 @@ write_to_journal(void)
     if (journal) {
         memcpy(&journal->memory, &memory_record,
                offsetof(MemoryRecord, points) + memory_record.point_count * sizeof(int64_t));
+        journal->memory.is_coarse = memory_record.is_coarse;
     }
 }
 
@@ -309,9 +317,10 @@ resident_read(bool is_thorough)
         .borrowed = size.borrowed,
         .inherited = size.inherited,
         .shared = size.shared,
-        .tables = state.pages.tables_at_least,
+        .tables = table_bytes(),
         .explained = ledger.on ? peak_rows_explained() : 0,
-        .high_water_mark = size.resident.high_water_mark,
+        .high_water_mark = kernel_is_coarse() ? most_resident_ever() : size.resident.high_water_mark,
+        .is_coarse = kernel_is_coarse(),
     };
 }
 
@@ -354,7 +363,8 @@ resident_begin(void)
     measure_pages();
     pools_passed_bytes(true);
     state.checked = state.size, state.surveyed_size = state.size.made;
-    memory_record = (MemoryRecord){.opened_ns = wall_clock_ns(), .step_ns = timeline.step};
+    memory_record = (MemoryRecord){
+        .opened_ns = wall_clock_ns(), .step_ns = timeline.step, .is_coarse = kernel_is_coarse()};
     family_forget_peak();
     start_record();
     resident_join_family();
@@ -392,8 +402,8 @@ resident_claim_growth(bool is_on)
 {
     own_modules = 0;
     if (read_size(true)) {
-        own_modules =
-            Py_MAX(state.size.made - state.size.inherited - size_at_load - (is_on ? own_bytes() : 0), 0);
+        int64_t tables = is_on ? own_bytes() : table_bytes();
+        own_modules = Py_MAX(state.size.made - state.size.inherited - size_at_load - tables, 0);
         own_modules = size_at_load ? own_modules : Py_MIN(own_modules, MOST_CLAIMED_AFTER_FORK);
     }
     if (is_on) {
@@ -412,12 +422,15 @@ static void
 forget_own_modules(void)
 {
     own_modules = size_at_load = 0; /* the child only borrows them */
+    if (kernel_is_coarse()) { /* the child counts its tables as its own, so they must not be borrowed too */
+        process_size_adopt(heap_pages_mapped_tables());
+    }
 }
 
 bool
 resident_init(void)
 {
     static bool is_registered;
-    size_at_load = is_registered ? size_at_load : resident_now().anonymous;
+    size_at_load = is_registered ? size_at_load : resident_now().anonymous - table_bytes();
     return process_size_init() && call_around_forks(&is_registered, NULL, NULL, forget_own_modules);
 }

@@ -238,7 +238,7 @@ check_before_release(PyThreadState *holder, size_t size)
     if (holder ? thread_activity.own_work : !gil_block_if_free(interpreter.main)) {
         /* The rows are out of reach, so keep the size for the next check. */
         if (size >= SMALLEST_RELEASE_READ) {
-            resident_note_reading(rough_size_of(0));
+            resident_note_reading(rough_size_now());
             state.has_new_reading = true;
             ask_for_check();
         }

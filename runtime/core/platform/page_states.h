@@ -31,4 +31,14 @@ void each_run_of_present_pages(PageReader *reader, uintptr_t start, uintptr_t en
  * than `largest`, since the time that it takes goes by their address space. */
 void each_run_of_shared_pages(size_t largest, EachRun each);
 
+/* ---- A coarse kernel tells none of this, so the answers are estimates from the sizes of mappings. ---- */
+
+/* Keeps the present states for all later questions. A copy of the process calls it before it reads memory,
+ * since that would change them. */
+void page_states_freeze(void);
+
+/* Takes the addresses that this process (0) or another has now for those that came with a fork. They count as
+ * shared from then on. */
+void page_states_inherit_from(int listed_id);
+
 #endif

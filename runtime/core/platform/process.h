@@ -5,6 +5,7 @@
 #include "platform/compiler.h"
 
 int process_id(void);
+int parent_process_id(void);
 bool process_is_fork(void); /* whether it was forked, and has not run another program since */
 bool process_has_children(void);
 bool process_is_listed(int listed_id);       /* false once it has ended and been reaped */

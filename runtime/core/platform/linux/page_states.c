@@ -1,8 +1,10 @@
 #define _GNU_SOURCE
 #include "platform/page_states.h"
+#include "platform/linux/coarse_pages.h"
 #include "platform/linux/proc_files.h"
 #include "platform/mappings.h"
 #include "platform/pages.h"
+#include "platform/resident_size.h"
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -46,6 +48,10 @@ batch_between(uintptr_t start, uintptr_t end)
 PageBytes
 page_reader_count(PageReader *reader, uintptr_t start, size_t size)
 {
+    if (kernel_is_coarse()) {
+        int64_t present = coarse_present_bytes(reader, start, size);
+        return (PageBytes){present, present};
+    }
     uint64_t entries[BATCH];
     PageBytes bytes = {0};
     uintptr_t page = page_size(), end = start + size;
@@ -74,7 +80,9 @@ int64_t
 static_data_bytes(PageReader *reader)
 {
     EXTERN char __bss_start[], _end[]; /* the linker defines both */
-    return page_reader_count(reader, (uintptr_t)__bss_start, _end - __bss_start).exclusive;
+    size_t size = _end - __bss_start;
+    return kernel_is_coarse() ? (int64_t)size
+                              : page_reader_count(reader, (uintptr_t)__bss_start, size).exclusive;
 }
 
 static void
@@ -108,7 +116,8 @@ is_present(uint64_t entry)
 void
 each_run_of_present_pages(PageReader *reader, uintptr_t start, uintptr_t end, EachRun each)
 {
-    each_run_in(reader, start, end, is_present, each);
+    kernel_is_coarse() ? coarse_each_present_run(start, end, each)
+                       : each_run_in(reader, start, end, is_present, each);
 }
 
 typedef struct {
@@ -135,6 +144,9 @@ search_mapping(Mapping mapping, void *argument)
 void
 each_run_of_shared_pages(size_t largest, EachRun each)
 {
+    if (kernel_is_coarse()) {
+        return coarse_each_inherited_run(largest, each);
+    }
     SharedSearch search = {.largest = largest, .each = each};
     each_writable_mapping(search_mapping, &search);
     page_reader_close(&search.reader);

@@ -19,7 +19,7 @@ proc_open(int listed_id, const char *name)
     return syscall(SYS_openat, (long)AT_FDCWD, path, (long)(O_RDONLY | O_CLOEXEC));
 }
 
-void
+size_t
 proc_read(int listed_id, const char *name, char *text, size_t size)
 {
     long descriptor = proc_open(listed_id, name);
@@ -27,6 +27,30 @@ proc_read(int listed_id, const char *name, char *text, size_t size)
     text[count > 0 ? count : 0] = '\0';
     if (descriptor >= 0) {
         syscall(SYS_close, descriptor);
+    }
+    return count > 0 ? count : 0;
+}
+
+void
+proc_each_line(int listed_id, const char *name, void (*each)(const char *line, void *argument),
+               void *argument)
+{
+    char text[4096], line[128];
+    size_t length = 0;
+    long file = proc_open(listed_id, name);
+    for (long count; file >= 0 && (count = syscall(SYS_read, file, text, sizeof text)) > 0;) {
+        for (long i = 0; i < count; i++) {
+            if (text[i] != '\n') {
+                line[length] = text[i];
+                length += length < sizeof line - 1;
+                continue;
+            }
+            line[length] = '\0', length = 0;
+            each(line, argument);
+        }
+    }
+    if (file >= 0) {
+        syscall(SYS_close, file);
     }
 }
 

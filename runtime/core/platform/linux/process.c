@@ -1,12 +1,14 @@
 #define _GNU_SOURCE
 #include "platform/process.h"
 #include "platform/linux/proc_files.h"
+#include "platform/resident_size.h"
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 int
@@ -15,9 +17,28 @@ process_id(void)
     return getpid();
 }
 
+int
+parent_process_id(void)
+{
+    return getppid();
+}
+
+/* The kernel tells a new program some addresses, which are random. A fork has the same ones as its parent. */
+static bool
+has_parents_addresses(void)
+{
+    char own[1024], parents[sizeof own];
+    size_t size = proc_read(0, "auxv", own, sizeof own);
+    return size && getppid() && proc_read(getppid(), "auxv", parents, sizeof parents) == size &&
+           !memcmp(own, parents, size);
+}
+
 bool
 process_is_fork(void)
 {
+    if (kernel_is_coarse()) { /* it shows no flags */
+        return has_parents_addresses();
+    }
     enum { FORKED_WITHOUT_EXEC = 0x40 }; /* the kernel's PF_FORKNOEXEC */
     char text[512];
     proc_read(0, "stat", text, sizeof text);
@@ -31,6 +52,9 @@ process_is_fork(void)
 bool
 process_has_children(void)
 {
+    if (kernel_is_coarse()) { /* it lists no children, and these options leave any as they are */
+        return !waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT);
+    }
     char name[32], text[2];
     snprintf(name, sizeof name, "task/%d/children", getpid());
     proc_read(0, name, text, sizeof text);
