@@ -126,9 +126,7 @@ class Listener:
 
     def _connect_to_self(self) -> None:
         """Wakes the thread. Its wait keeps the socket alive, even if the program has closed that."""
-        with contextlib.suppress(OSError), contextlib.closing(sockets.new_socket()) as caller:
-            caller.setblocking(False)
-            caller.connect(self._address)
+        sockets.knock(self._address)
 
 
 listener = Listener()

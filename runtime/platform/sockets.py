@@ -137,11 +137,11 @@ def is_confirmed(connection: Socket) -> bool:
     if kernel_names_peers():
         return True  # `connect` has checked
     try:
-        pid = int(connection.getpeername().split(b"/")[1])
+        pid = int(os.fsencode(connection.getpeername()).split(b"/")[1])
         return _is_of_process(_next_sender(connection)[0], pid)
     except TimeoutError:
         raise
-    except OSError:
+    except (OSError, LookupError, ValueError):
         return False
 
 
@@ -183,10 +183,24 @@ def listed_addresses(pid: int) -> list[str]:
     return list(names.values())[:_MAX_NAMES]
 
 
+def knock(address: str) -> bool:
+    """Connects and hangs up, which wakes the thread that waits there. Returns whether anything listens."""
+    with contextlib.suppress(OSError), contextlib.closing(new_socket()) as caller:
+        caller.setblocking(False)
+        caller.connect(address)
+        return True
+    return False
+
+
 def _candidates(pid: int) -> Iterator[str]:
+    first_choice = address_of(own_pid_of(pid))
     if kernel_names_peers():
-        yield address_of(own_pid_of(pid))
+        yield first_choice
     yield from listed_addresses(pid)
+    # A socket that the program has closed is not listed. A caller makes the process notice, and open another.
+    if not kernel_names_peers() and knock(first_choice):
+        time.sleep(3 * REOPEN_SECONDS)
+        yield from listed_addresses(pid)
 
 
 def connect(pid: int, make_socket: Callable[[], Socket] = new_socket) -> Socket | None:
