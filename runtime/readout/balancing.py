@@ -10,6 +10,8 @@ from .memory_record import Measurements, Record
 
 #: The rows and the size are read apart, so they may differ by this much, or by this share, with no cause.
 _NOISE, _NOISE_SHARE = 2_500_000, 0.03
+#: Likewise on a kernel that counts memory in pieces of 2 MB.
+_COARSE_NOISE = 6_500_000
 #: The core takes blocks of these sizes to be all in memory, though they span pages that may be unwritten.
 _MEDIUM_SIZES = range(4096, 64 << 10)
 #: A nested window does not measure what allocators add by rounding up, so it allows a quarter for that.
@@ -54,7 +56,8 @@ def _fitted(
         excess -= size - parts[name]
     for chosen in (estimates, blocks):
         excess -= _lower(sizes, chosen, excess)
-    is_noise = record.is_native and -excess <= max(_NOISE, _NOISE_SHARE * measured.footprint)
+    noise = max(_COARSE_NOISE if record.is_coarse else _NOISE, _NOISE_SHARE * measured.footprint)
+    is_noise = record.is_native and -excess <= noise
     unexplained = 0 if is_noise else -excess
     parts["kept"] -= excess + unexplained
     malloc = sum(sizes[at] for at in blocks if kinds[at] == "native")

@@ -2,6 +2,7 @@
 #include "native/accounts.h"
 #include "ledger/row_lookup.h"
 #include "platform/clock.h"
+#include "platform/resident_size.h"
 
 enum {
     MEGABYTE = 1 << 20,
@@ -9,6 +10,7 @@ enum {
      * that was charged last is known to be growing, so SMALLEST_ESTIMATE applies to it instead. */
     SMALLEST_CHARGE = 2 * MEGABYTE,
     SMALLEST_SPIKE = 4 * MEGABYTE,
+    COARSE_ERROR = 4 * MEGABYTE, /* is added to both on a coarse kernel, which counts in large pieces */
     /* Past this many charges, a new one is added to an earlier charge of the same row, which bounds the
      * list. */
     MAX_CHARGES = 1024,
@@ -172,7 +174,8 @@ estimates_update(Survey survey, void (*at_highest)(void))
     int64_t explained = explained_by(&survey.pages),
             known = state.baseline + state.charged + state.unattributed;
     int64_t unexplained = least - explained - known, explained_before = explained_by(&state.last.pages);
-    int64_t smallest = suspect && suspect == state.last_charged ? SMALLEST_ESTIMATE : SMALLEST_CHARGE;
+    int64_t error = kernel_is_coarse() ? COARSE_ERROR : 0;
+    int64_t smallest = suspect && suspect == state.last_charged ? SMALLEST_ESTIMATE : SMALLEST_CHARGE + error;
     /* If counted memory was released in the same interval, it hides an equal amount of other growth. Add it
      * back. */
     grown += Py_MAX(explained_before - explained, 0) * (survey.highest > state.last.before + smallest);
@@ -188,7 +191,7 @@ estimates_update(Survey survey, void (*at_highest)(void))
     state.small_growth = unexplained < smallest ? unexplained : 0;
 
     int64_t spike = spike_in(survey, known + Py_MAX(unexplained, 0));
-    Estimate *passing = state.suspect && spike >= SMALLEST_SPIKE ? charge(suspect, spike) : NULL;
+    Estimate *passing = state.suspect && spike >= SMALLEST_SPIKE + error ? charge(suspect, spike) : NULL;
     at_highest();
     if (passing) {
         change_live(passing, -spike);
