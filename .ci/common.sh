@@ -12,7 +12,7 @@ step() { printf '\n== %s (%d s)\n' "$1" "$SECONDS"; }
 install_tools() {
     local packages=() pair
     for pair in chromium:chromium go:golang-go perf:linux-perf callgrind_annotate:valgrind c++:g++ \
-        readelf:binutils redis-server:redis-server; do
+        readelf:binutils redis-server:redis-server runsc:runsc; do
         command -v "${pair%:*}" >/dev/null || packages+=("${pair#*:}")
     done
     compgen -G "/usr/lib/*/libjemalloc.so.2" >/dev/null || packages+=(libjemalloc2)

@@ -16,6 +16,7 @@ from .runtime.counting.parameters import DEFAULT_INTERVAL_MS, Parameters
 from .runtime.counting.patterns import Patterns, Scope, patterns
 from .runtime.counting.perf_control import PerfRegion
 from .runtime.counting.sampling import Sampler
+from .runtime.counting.start_state import notes_on_kernel
 from .runtime.counting.switch import AllocationRecorder
 from .runtime.counting.tracing import Tracer
 from .runtime.counting.walking import FULL, RunningWalk
@@ -103,7 +104,7 @@ def aprof_heap() -> Profile:
     walk = RunningWalk.begin_soon(FULL).wait()
     heap = Heap(os.getpid(), False, (walk,))
     profile = Profile(python=sys.version.split()[0], started_ns=walk.at_ns, heaps=(heap,))
-    return uninterrupted(profile.with_sources)()
+    return uninterrupted(profile.with_notes(notes_on_kernel()).with_sources)()
 
 
 def _show(profile: Profile, stream: TextIO | None, top: int = 20, by: str | None = None) -> None:

@@ -115,7 +115,7 @@ class Diversion:
         except OSError:
             raise CannotAttach(
                 self._pid,
-                "it has a seccomp filter, which might kill it for what aprof does there. aprof can check that "
+                "it has a seccomp filter, which might kill it for what aprof does. aprof can check that "
                 f"with CAP_SYS_ADMIN and no filter of its own. {obstacles.ESCAPE_SECCOMP}",
             ) from None
         if fatal:

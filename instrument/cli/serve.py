@@ -28,7 +28,7 @@ from .stopping import Stopping
 def serve(host: str, port: int, **values: Any) -> None:
     """Answer Go's /debug/pprof URLs for a process and its workers, for Alloy or Parca, until Ctrl-C."""
     root = Process.of(values["pid"])
-    ProcessTree(root.pid).tell("status")
+    ProcessTree(root.pid).attach().tell("status")
     request = {**remote.counting_request(values), "private": True}
     view = View(format="pprof", imports=values["imports"], source=False)
     settings = ServeOptions(root.pid, request, view, values["max_seconds"], values["max_requests"])

@@ -212,7 +212,7 @@ class _Handler(BaseHTTPRequestHandler):
         most = self.server.settings.max_seconds
         if given and parameters.seconds(given[-1]) > most:
             raise OptionError(f"seconds may be at most {most:g}. Ask for less, or raise --max-seconds.")
-        return float(given[-1]) if given else None
+        return parameters.seconds(given[-1]) if given else None
 
     def _profile(self, path: str, seconds: float | None) -> bytes:
         if not self.server.requests.acquire(blocking=False):

@@ -8,7 +8,7 @@ from _thread import RLock
 from .. import _core
 from .._core import uninterrupted
 from ..counting import lineage, walking
-from ..counting.start_state import resident_of
+from ..counting.start_state import notes_on_kernel, resident_of
 from ..counting.walking import BRIEF, FIRST_PROCESS, FULL, Detail, PendingWalk, Room, RunningWalk
 from ..platform import memory_limits
 from ..profile import Code, Heap, Profile, replace
@@ -250,4 +250,4 @@ class HeapWatch:
         heap = Heap(os.getpid(), bool(self._schedule), kept, lineage.family())
         walked = replace(profile, heaps=(heap,) if kept else ())
         notes = (Code.WALK_FAILED.note(f"In process {os.getpid()}, {text}") for text in self._problems)
-        return walked.with_notes((*notes, *profile.notes)).with_sources()
+        return walked.with_notes((*notes, *profile.notes, *notes_on_kernel())).with_sources()

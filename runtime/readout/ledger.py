@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..merge.row_table import summed_once_each
 from ..profile import OVERFLOW, ROW_KINDS, Code, Columns, Labels, Note, Pauses, Place, Profile, Row, Stack
+from ..profile.notes import ROUGH_FOOTPRINT
 from ..profile.rows import COUNTERS, PEAK_FIELDS, SERIES
 from ..profile.statistics import Statistic, summed
 from ..system import cpython
@@ -204,6 +205,8 @@ def to_profile(
     has_figures = _has_any(rows, (*COUNTERS, *SERIES))
     rows = summed_once_each(rows, list(map(and_, has_figures, map(kinds.__contains__, rows.values("kind")))))
     notes = [*gaps(readout), *overflows, *sampling_notes, *_ALWAYS, *([_NESTED] if nested else [])]
+    if record.is_coarse:
+        notes.append(ROUGH_FOOTPRINT)
     if not requested.native:
         notes.append(_NO_NATIVE)
     elif readout.missed_native:

@@ -95,8 +95,11 @@ def test_the_balance_is_that_on_linux(project, sandbox):
             for measure in ("peak", "live"):
                 balance = moment(Profile.load("out.aprof"), measure).balance
                 found[name + " " + measure] = balance._asdict() | dict(footprint=balance.footprint)
+        found["report"] = aprof("report", "out.aprof", "--peak")
     """
     linux, gvisor = findings(project, scenario), findings(project, scenario, sandbox)
+    assert "gVisor" not in linux.pop("report")
+    assert "does not tell which pages forks have copied" in gvisor["report"]
     assert gvisor["pool peak"]["python"] == pytest.approx((60 + 3 * 30) * MB, abs=6 * MB)
     assert gvisor["arrays peak"]["untouched"] == pytest.approx((400 + 30) * MB, abs=6 * MB)
     assert gvisor["arrays peak"]["file_backed"] > 150 * MB
@@ -135,6 +138,7 @@ def test_a_service_and_its_workers_are_controlled(project, sandbox):
         found["status"] = aprof("status", service.pid)
         found["heap"] = json.JSONDecoder().raw_decode(aprof("heap", service.pid, "--format", "json"))[0]
         aprof("heap", service.pid, "-o", "heap.aprof")
+        found["report"] = aprof("report", "heap.aprof", "--holders")
         found["held"] = sum(h.bytes for h in Profile.load("heap.aprof").holders if h.path[0][:8] == "__main__")
         words = sys.executable, "-m", "aprof", "record", str(service.pid), "--seconds", "100", "-o", "r.aprof"
         recorder = subprocess.Popen(words, stderr=subprocess.PIPE, text=True)
@@ -151,6 +155,7 @@ def test_a_service_and_its_workers_are_controlled(project, sandbox):
     """
     found = findings(project, scenario, sandbox)
     assert found["status"].count(": off") == 3
+    assert "does not tell which pages forks have copied" in found["report"]
     assert found["sets"] == [70, 530]
     assert found["held"] == pytest.approx((60 + 2 * 20) * MB, abs=1 * MB)
     # Beside those objects there is Python's own start.

@@ -7,7 +7,7 @@ from ...analysis.grouping import grouped, has_estimate, kind_of, limited, metric
 from ...analysis.processes import Outlier, ProcessPart, outlier, processes_of
 from ...analysis.view import View
 from ...runtime.merge.parts import is_in_peak
-from ...runtime.profile import Balance, Profile, Row
+from ...runtime.profile import Balance, Code, Profile, Row
 from ..formatting import location, percent, size_text
 from ..writer import ALERT, DIM, NAME, TYPE, Cell, Line, Size, Writer, amount
 from .words import imports_line
@@ -35,7 +35,8 @@ def write(out: Writer, profile: Profile, view: View) -> None:
     # --peak drops the rows that came after the peak, so the rest do not add up to what is alive.
     has_live = has_lifetimes and view.measure == "allocated"
     found = outlier(parts, view.imports) if has_live and not view.is_filtered else None
-    further = ["Live"] * has_live + ["Private", "Shared"] * has_lifetimes
+    knows_sharing = has_lifetimes and not profile.has_note(Code.ROUGH_FOOTPRINT)
+    further = ["Live"] * has_live + ["Private", "Shared"] * knows_sharing
     # Beside an alert about what a process keeps alive, the lines to name are those that made that.
     line_metric = kind_of(profile).metrics[-1] if found else metric
     whole = total(profile.rows, metric.weighs.field)
@@ -82,8 +83,9 @@ def write(out: Writer, profile: Profile, view: View) -> None:
     if has_live:
         out.paragraph(f"Live, Private and Shared are what each process had at its end. {_SHARED}")
     elif has_lifetimes and is_peak:
-        out.paragraph(f"Each line is of that process's own peak, and its % of the program's. {_SHARED}")
-    elif has_lifetimes:
+        text = "Each line is of that process's own peak, and its % of the program's."
+        out.paragraph(f"{text} {_SHARED}" if knows_sharing else text)
+    elif knows_sharing:
         out.paragraph(f"Private and Shared are what each process had at its end. {_SHARED}")
     if not all(map(is_in_total, parts)):
         out.paragraph("A process without a percentage had its peak at another time, and is not in the total.")
