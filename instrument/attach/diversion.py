@@ -35,7 +35,7 @@ def _has_xsave() -> bool:
 
 
 def _filters_in(status: dict[str, str]) -> str:
-    """Returns how many seccomp filters a thread has. Before Linux 5.9, it only tells whether there are any."""
+    """Returns how many seccomp filters a thread has. Before Linux 5.9, only whether there are any."""
     return status.get("Seccomp_filters", status.get("Seccomp", "0"))
 
 

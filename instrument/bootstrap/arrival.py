@@ -50,7 +50,7 @@ def arrive(mailbox: memoryview) -> None:
         exec(receiver, names := {"__name__": "_aprof.delivered"})
         reply, catch_up = names["receive"](mailbox, *header)  # type: ignore[operator]
     except Exception as error:
-        reply = f"{FAILED} {error!r}"
+        reply = f"{FAILED} {type(error).__name__}: {error}"
     if sys.getswitchinterval() == brief:
         sys.setswitchinterval(usual + 1e-9)  # Python rounds down to a microsecond
     data = reply.encode(errors="replace")[: CONTENTS - REPLY - 1]

@@ -67,8 +67,7 @@ def _record_repeatedly(values: Values, request: Message) -> None:
     ProcessTree(root.pid).attach().tell("status")
     stopping = Stopping()
     show_progress(f"Recording for {values['seconds']:g} s in every {every:g} s, until Ctrl-C.")
-    due = time.monotonic()
-    while not stopping.is_asked:
+    for _ in stopping.rounds(every, root):
         # Names could clash if they had only whole seconds.
         path = template.path_at(time.time(), is_precise=every < 2) if template else None
         try:
@@ -80,13 +79,8 @@ def _record_repeatedly(values: Values, request: Message) -> None:
             if template and path:
                 template.remove_all_but(values["keep"], path)
                 show_progress(f"Wrote {path}")
-        due = max(due + every, time.monotonic())
-        with stopping.wait():
-            while not stopping.is_asked and root.is_running and (remaining := due - time.monotonic()) > 0:
-                time.sleep(min(remaining, 1))
-        if not root.is_running:
-            show_progress(f"Process {root.pid} has ended.")
-            return
+    if not root.is_running:
+        show_progress(f"Process {root.pid} has ended.")
 
 
 @command(

@@ -136,7 +136,7 @@ def test_a_signal_that_comes_while_the_thread_is_held_does_what_it_would_have(
     wait_for(lambda: Path(f"/proc/{process.pid}/syscall").read_text().split()[:4:3] == ["0", "0x1"])
     block = ptrace.StoppedThread.set_signal_mask
     monkeypatch.setattr(
-        ptrace.StoppedThread, "set_signal_mask", lambda *a: (block(*a), process.send_signal(signal.SIGUSR1))
+        ptrace.StoppedThread, "set_signal_mask", lambda *a: (block(*a), os.kill(process.pid, signal.SIGUSR1))
     )
     assert attach([process.pid]) == {process.pid: None}
     assert process.communicate("\n" * is_restarting) == ("1\n" if is_restarting else "-1\n", "")
@@ -166,6 +166,8 @@ def test_a_client_that_is_killed_at_any_step_leaves_it_running(project, activity
         project.python("-c", KILLED_CLIENT, process.pid, step, status=-9)
         status = Path(f"/proc/{process.pid}/status").read_text()
         assert "TracerPid:\t0\n" in status and "stop" not in status
+        time.sleep(0.1)
+        wait_for(lambda: len(os.listdir(f"/proc/{process.pid}/task")) == 1)  # one that was started gives up
     assert "__main__.KEPT" in project.aprof("heap", process.pid).stdout
     assert (*process.communicate("", timeout=60), process.returncode) == ("right\n", "", 0)
 

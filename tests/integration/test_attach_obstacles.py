@@ -62,6 +62,8 @@ def test_a_debugger_is_named(project):
     debugger = project.start("-c", seize)
     assert debugger.stdout.readline() == "0\n"
     project.refuses("record", process.pid, saying=f"(process {debugger.pid}) is tracing it")
+    debugger.communicate("\n")
+    assert is_unharmed(process)
 
 
 @slow
@@ -80,7 +82,14 @@ def test_a_worker_that_is_out_of_reach_makes_the_report_incomplete(project):
 def test_without_sys_ptrace_each_workers_size_is_still_shown(project):
     process = start(project)
     evaluate(process, "(KEPT.append(b'x' * 40_000_000), begin_workers())")
-    limited = need_tool("setpriv"), "--bounding-set", "-sys_ptrace", sys.executable, "-m", "aprof"
+    limited = (
+        need_tool("setpriv"),
+        "--bounding-set",
+        "-sys_ptrace,-sys_admin,-perfmon",
+        sys.executable,
+        "-m",
+        "aprof",
+    )
     said = project.command(*limited, "heap", process.pid, status=2).stderr
     assert "lacks CAP_SYS_PTRACE" in said and "--cap-add SYS_PTRACE" in said and "kubectl debug" in said
     assert "at most" in said  # it may not read smaps either
@@ -118,7 +127,7 @@ def test_yama_is_named(project, monkeypatch, scope, reason):
     [
         (KILL, [SOCKET], "would kill it for calling socket"),
         (EPERM, [CLONE, CLONE3], "seccomp filter forbids it to start a thread"),
-        (EPERM, [SOCKET], "cannot open the control channel"),
+        (EPERM, [SOCKET], "may not open a socket"),
         (KILL, [REBOOT], None),
     ],
 )
