@@ -14,8 +14,8 @@ _T = TypeVar("_T")
 
 _PEEKDATA, _POKETEXT, _GETREGS, _SETREGS, _DETACH = 2, 4, 12, 13, 17
 _SEIZE, _INTERRUPT, _GETSIGMASK, _SETSIGMASK = 0x4206, 0x4207, 0x420A, 0x420B
-_SECCOMP_GET_FILTER = 0x420C
-_INTERRUPTED = 128 << 8 | signal.SIGTRAP  # PTRACE_EVENT_STOP
+_GETSIGINFO, _SECCOMP_GET_FILTER = 0x4202, 0x420C
+_EVENT_STOP = 128
 _WALL = 0x40000000
 #: A thread that waits for a disk, or for the child of its vfork, stops only when that is over.
 _STOP_SECONDS = 1.0
@@ -76,9 +76,15 @@ _REGISTERS = struct.Struct("20q56s")
 
 class StoppedThread:
     def __init__(self, id: int, status: int) -> None:
+        """`status` is from `waitid`. Linux gives an event and a signal there, and gVisor only the event."""
         self.id = id
         #: False if it stopped for another reason first: to take a signal, or because its process was stopped.
-        self.is_interrupted = status == _INTERRUPTED
+        self.is_interrupted = status in (_EVENT_STOP << 8 | signal.SIGTRAP, _EVENT_STOP)
+        #: The signal that it was about to take, if any.
+        self.signal = 0
+        if _EVENT_STOP not in (status >> 8, status):
+            _call(_GETSIGINFO, id, 0, buffer := ctypes.create_string_buffer(128))
+            (self.signal,) = struct.unpack_from("i", buffer)
 
     def registers(self) -> Registers:
         _call(_GETREGS, self.id, 0, buffer := ctypes.create_string_buffer(_REGISTERS.size))
@@ -118,10 +124,11 @@ def _trace(thread: int, action: Callable[[StoppedThread], _T]) -> _T | None:
         if (waited := time.monotonic() - began) > _STOP_SECONDS:
             return None
         time.sleep(waited / 10)
+    stopped = StoppedThread(thread, found.si_status)
     try:
-        return action(StoppedThread(thread, found.si_status))
+        return action(stopped)
     finally:
-        _call(_DETACH, thread, 0, 0 if found.si_status >> 8 else found.si_status)
+        _call(_DETACH, thread, 0, stopped.signal)
 
 
 def while_stopped(thread: int, action: Callable[[StoppedThread], _T]) -> _T | None:
