@@ -158,6 +158,8 @@ class HeapReadout:
     malloc_heaps: tuple[int, int, int, int]
     ledger: Readout | None
 
+_WalkTables = tuple[int, tuple[int, int, int, int], Readout | None, tuple[memoryview, ...]]
+
 @final
 class Walker:
     """A copy of the process that is walking the heap. Releasing this object kills and reaps it."""
@@ -168,6 +170,14 @@ class Walker:
     def cancel(self) -> None: ...
     def read(self) -> HeapReadout:
         """Returns what the walk found. Raises RuntimeError while the copy is still running."""
+    def tables(self) -> _WalkTables | None:
+        """Returns the same without making objects of it, or None unless the walk has succeeded.
+
+        That is `smallest`, `malloc_heaps`, `ledger`, and views of the paths, sets, entries and texts of
+        core/heap/result.h. The views must not be used once this object is gone.
+        """
+    def unload(self) -> None:
+        """Takes the tables out of this process's resident size, until they are next read."""
 
 @final
 class Wrapper:

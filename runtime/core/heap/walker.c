@@ -378,6 +378,36 @@ walker_read(PyObject *self, PyObject *Py_UNUSED(ignored))
                       .ledger = Py_NewRef(walker->readout));
 }
 
+_Static_assert(sizeof(ResultEntry) == 88, "readout/packed_walks.py must unpack each field of an entry");
+
+#define VIEW_OF(table, count) \
+    PyMemoryView_FromMemory((char *)shared->table, shared->count * sizeof *shared->table, PyBUF_READ)
+
+static PyObject *
+walker_tables(PyObject *self, PyObject *Py_UNUSED(ignored))
+{
+    Walker *walker = (Walker *)self;
+    const WalkResult *shared = walker->shared;
+    if (is_running(walker, false) || walker->parent != process_id() || shared->status != WALK_DONE) {
+        Py_RETURN_NONE;
+    }
+    MallocHeaps heaps = shared->malloc_heaps;
+    return Py_BuildValue("L(LLLL)O(NNNN)", (long long)shared->smallest, (long long)heaps.arenas,
+                         (long long)heaps.trimmable, (long long)heaps.scattered, (long long)heaps.at_ends,
+                         walker->readout, VIEW_OF(paths, path_count), VIEW_OF(sets, set_count),
+                         VIEW_OF(entries, entry_count), VIEW_OF(texts, text_size));
+}
+
+static PyObject *
+walker_unload(PyObject *self, PyObject *Py_UNUSED(ignored))
+{
+    Walker *walker = (Walker *)self;
+    if (walker->parent == process_id()) {
+        pages_unload_shared(walker->shared, sizeof *walker->shared);
+    }
+    Py_RETURN_NONE;
+}
+
 static void
 walker_dealloc(PyObject *self)
 {
@@ -410,5 +440,7 @@ PyTypeObject WalkerType = {
     .tp_methods = (PyMethodDef[]){{"is_running", walker_is_running, METH_NOARGS, NULL},
                                   {"cancel", walker_cancel, METH_NOARGS, NULL},
                                   {"read", walker_read, METH_NOARGS, NULL},
+                                  {"tables", walker_tables, METH_NOARGS, NULL},
+                                  {"unload", walker_unload, METH_NOARGS, NULL},
                                   {0}},
 };

@@ -23,6 +23,8 @@ void *pages_map_shared(size_t size);
 void *pages_remap(void *pages, size_t size, size_t new_size);
 void pages_unmap(void *pages, size_t size);
 void pages_discard(void *pages, size_t size); /* gives the memory back; the pages then read as zeros */
+void pages_unload_shared(void *pages,
+                         size_t size); /* they keep their contents, but leave this process's size */
 void pages_keep_from_forks(void *pages, size_t size);
 
 /* Writes one byte for each page, whose lowest bit is set if the page is resident. Returns false if part of

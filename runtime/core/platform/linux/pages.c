@@ -53,6 +53,12 @@ pages_discard(void *pages, size_t size)
 }
 
 void
+pages_unload_shared(void *pages, size_t size)
+{
+    OWN_CALL(madvise(pages, size, MADV_DONTNEED));
+}
+
+void
 pages_keep_from_forks(void *pages, size_t size)
 {
     OWN_CALL(madvise(pages, size, MADV_DONTFORK));
