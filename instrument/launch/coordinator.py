@@ -13,7 +13,7 @@ from _thread import RLock
 from collections.abc import Callable
 
 from ..reports.output import warn_about
-from ..runtime._core import claim_growth, interruptible, leave_family
+from ..runtime._core import claim_growth, interruptible, leave_family, uninterrupted
 from ..runtime.control import channel
 from ..runtime.control.background import background
 from ..runtime.control.server import will_exit
@@ -23,6 +23,7 @@ from ..runtime.counting.lifecycle import After, Arguments, Exit, InChild
 from ..runtime.platform.locks import directory_locked
 from ..runtime.processes.scan import Role, SpoolScan
 from ..runtime.processes.spool_writer import SpoolWriter
+from ..runtime.processes.walk_journal import WalkJournal
 from ..runtime.profile import Code, Note, Profile, sources
 from ..runtime.profile.masking import masked
 from ..runtime.storage.pointer import Pointer
@@ -39,6 +40,8 @@ from .run_settings import RunSettings
 _SAVE_SECONDS, _WALK_SECONDS = 5.0, 30.0
 #: The status that Python itself ends with when it could not write its output.
 _LOST_STATUS = 120
+#: How often finished walks go to the spool.
+_KEEP_WALKS_SECONDS = 0.1
 
 
 def _remove(*paths: str) -> None:
@@ -67,6 +70,7 @@ class Coordinator:
         #: This process's name in the spool, once it has one.
         self._name: str | None = None
         self._journals: Journals | None = None
+        self._walks = WalkJournal()
         self._before_end: Callable[[bool], None] | None = None
         self._saving = RLock()
         self._failures: list[Note] = []
@@ -101,11 +105,13 @@ class Coordinator:
             warn(f"process {os.getpid()} is not counted: it began after the program had ended.")
         if self._name and (self._run.walks_heap or not self._run.has_journal):
             server.listen_for_flush(self._flush)
+        if self._name and self._run.walks_as_it_runs and role != Role.FORK_SERVER:
+            background.every(_KEEP_WALKS_SECONDS, self._keep_walks)
         if self._settings.interval and role != Role.FORK_SERVER:
             background.every(self._settings.interval, self._save_progress)
 
     def so_far(self) -> Profile:
-        scan, own = SpoolScan(self._spool), self._own(is_final=False)
+        scan, own = SpoolScan(self._spool, reads_running_walks=False), self._own(is_final=False)
         return scan.profile(own, scan.running(), None) or own
 
     def _own(self, is_final: bool) -> Profile:
@@ -123,6 +129,24 @@ class Coordinator:
         if self._pointer:
             self._journals = Journals(self._name_for_journals, self._point_to_spool)
             switch.keep_journals(self._journals)
+
+    def keep_first_walks(self) -> None:
+        """Has the first process's walks survive a kill. It waits for one, so that there is a verdict."""
+        if self._pointer and self._run.walks_as_it_runs and (self._name or self._name_for_journals()):
+            self._run.wait_for_walker()
+            self._keep_walks()
+            self._point_to_spool()
+            background.every(_KEEP_WALKS_SECONDS, self._keep_walks)
+
+    @uninterrupted  # or its objects would set off collections in the program
+    def _keep_walks(self) -> None:
+        # A thread that is saving may be waiting for workers, which need this one to answer them.
+        if self._saving.acquire(blocking=False):
+            try:
+                if self._name and not self._is_done:
+                    self._walks.keep(self._name, self._run.finished_walks())
+            finally:
+                self._saving.release()
 
     def _name_for_journals(self) -> str | None:
         if problem := self._make_spool():
@@ -152,6 +176,7 @@ class Coordinator:
 
     def _after_fork(self) -> None:
         self._saving, self._name, self._journals = RLock(), None, None
+        self._walks = WalkJournal()
         self.children.forget()
         self._is_first, self._is_done = False, True
         if not lifecycle.is_forking_to_exec():
@@ -200,6 +225,9 @@ class Coordinator:
         note()
         if not self._run.has_journal:
             self._save_own()
+        elif self._run.walks_as_it_runs:
+            with self._saving:
+                self._keep_walks()
         return arguments, None
 
     def _flush(self) -> None:
@@ -271,6 +299,8 @@ class Coordinator:
             return self._deliver_first(is_final)
         if self._save_own(is_final) and is_final and self._journals:
             self._journals.discard(keep_current=False)
+            if self._run.walks_as_it_runs:
+                _remove(f"{self._name}.walks")
         self._deliver_again(only_if_last=True)
         return None
 

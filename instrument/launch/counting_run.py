@@ -2,7 +2,7 @@
 
 from ..analysis.view import WALKED
 from ..runtime import _core
-from ..runtime.control.heap_watch import HeapWatch, WholeRun
+from ..runtime.control.heap_watch import HeapWatch, Pieces, WholeRun
 from ..runtime.control.peak_walks import PeakWalks
 from ..runtime.counting.walking import has_much_to_explain
 from ..runtime.profile import Profile
@@ -16,7 +16,7 @@ class CountingRun:
 
     def __init__(self, settings: RunSettings) -> None:
         self._settings = settings
-        #: No journal has holders, so a worker must be asked for them before it is killed.
+        #: A worker is then asked for a last walk before the program ends it.
         self.walks_heap = settings.view.section in WALKED
         self._watch: HeapWatch | None = None
 
@@ -28,6 +28,19 @@ class CountingRun:
         elif self.walks_heap:
             schedule = WholeRun() if self._settings.view.section == "leaks" else None
             self._watch = HeapWatch(schedule, self._settings.first.pid)
+
+    @property
+    def walks_as_it_runs(self) -> bool:
+        """Whether there are walks before the one at exit."""
+        view = self._settings.view
+        return self.has_journal and self.walks_heap and (view.section == "leaks" or view.measure == "peak")
+
+    def finished_walks(self) -> Pieces:
+        return self._watch.pieces() if self._watch else {}
+
+    def wait_for_walker(self) -> None:
+        if self._watch:
+            self._watch.wait_for_walker()
 
     def walk_heap(self) -> None:
         """Walks now, for a process that may end without its exit handlers. `read` then has the holders."""

@@ -144,6 +144,7 @@ def _begin(launch: Launch, scope: Scope, home: str) -> None:
     if launch.enable:
         switch.start(recording=launch.recording)
     run.begin()
+    coordinator.keep_first_walks()
     if dumper:
         dumper.begin()
     if launch.annotators and not launch.traces:  # only to drive them. It ends at exit

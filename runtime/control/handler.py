@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+from collections.abc import Hashable
 
 from .._core import uninterrupted
 from ..counting.parameters import seconds as checked_seconds
@@ -68,6 +69,7 @@ class RequestHandler(Connection):
         self._server, self._is_owner = server, is_owner
         self._recording: TimedRecording | None = None
         self._watch: HeapWatch | None = None
+        self._sent_walks: set[Hashable] = set()
         #: This process's counts, while the reply waits for a walk of the heap.
         self._awaiting_walk: Profile | None = None
         #: The workers that have exited, for the next reply, and what that says beside the usual.
@@ -83,7 +85,7 @@ class RequestHandler(Connection):
             return  # time ran out before a slow client asked; the reply that it wants is on its way
         if self._recording and action == "read":
             self._collect_exited(self._recording.token)
-            self._reply(self._recording.measurement.read(), is_last=False)
+            self._reply(self._recording.measurement.read(), is_last=False, walks=self._unsent_walks())
         elif self._recording:
             self._finish(self._recording)
         elif action in ("what_is_on", "join", "leave"):
@@ -92,6 +94,12 @@ class RequestHandler(Connection):
             raise ControlError(_NOT_OWNER)
         else:
             self._answer(action, request)
+
+    def _unsent_walks(self) -> bytes:
+        """Returns the walks that have ended since the last reading, in case this process is killed."""
+        before, pieces = self._sent_walks, self._watch.pieces() if self._watch else {}
+        self._sent_walks = set(pieces)
+        return b"".join(pack() for key, pack in pieces.items() if key not in before)
 
     def _on_time_up(self) -> None:
         try:
@@ -213,10 +221,10 @@ class RequestHandler(Connection):
         if recording := self._recording:
             self._facts["is_exiting"], watch = True, self._watch
             profile = self._end(recording)
-            self._reply(watch.added_to(profile) if watch and not watch.is_busy else profile)
+            self._reply(watch.added_to(profile) if watch else profile)
             self.flush(_GRACE_SECONDS)
 
-    def _reply(self, profile: Profile | None, is_last: bool = True) -> None:
+    def _reply(self, profile: Profile | None, is_last: bool = True, walks: bytes = b"") -> None:
         server = self._server
         status = {
             "on": server.switch.is_on,
@@ -224,10 +232,11 @@ class RequestHandler(Connection):
             "control": server.is_open,
             "key": server.parent.key,
             "rows": len(profile.rows) if profile else 0,
+            "walks": len(walks),  # they follow the roster
         }
         exited, self._exited = self._exited, Roster()
         state = State.ENDED if self._facts.get("is_final") else State.RUNNING
-        self.send(status | self._facts, server.pack(profile, state, exited), is_last)
+        self.send(status | self._facts, server.pack(profile, state, exited) + walks, is_last)
 
     def _reply_after_walks(self, profile: Profile) -> None:
         self._awaiting_walk = profile

@@ -4,6 +4,8 @@ import operator
 import os
 import time
 from _thread import RLock
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 
 from .. import _core
 from .._core import uninterrupted
@@ -11,8 +13,9 @@ from ..counting import lineage, walking
 from ..counting.start_state import notes_on_kernel, resident_of
 from ..counting.walking import BRIEF, FIRST_PROCESS, FULL, Detail, PendingWalk, Room, RunningWalk
 from ..platform import memory_limits
-from ..profile import Code, Heap, Profile, replace
+from ..profile import Code, Heap, Profile, Walk, replace
 from ..profile.holders import WALKS_FOR_VERDICT
+from ..readout.packed_walks import piece_of_problems
 from ..system.errors import AprofError
 from .background import background
 
@@ -81,11 +84,19 @@ class FixedTime:
 
     #: So that the later half has six, as in a whole run.
     _WALKS = 12
+    #: A kill or Ctrl-C can end a long recording early. So at first each step is only this share of the time
+    #: so far, and at least this long.
+    _EARLY_SHARE, _LEAST_SECONDS = 0.25, 1.0
 
     def __init__(self, seconds: float) -> None:
-        self._step = seconds / self._WALKS
-        self._due = time.monotonic() + self._step
+        self._longest_step, self._began = seconds / self._WALKS, time.monotonic()
+        self._plan_next()
         self._start = _core.count_work()[0]
+
+    def _plan_next(self) -> None:
+        now = time.monotonic()
+        early_step = max(self._EARLY_SHARE * (now - self._began), self._LEAST_SECONDS)
+        self._due = now + min(early_step, self._longest_step)
 
     def progress(self) -> int:
         return max(_core.count_work()[0] - self._start, 0) + 1
@@ -93,7 +104,7 @@ class FixedTime:
     def is_due(self) -> bool:
         if time.monotonic() < self._due:
             return False
-        self._due = time.monotonic() + self._step
+        self._plan_next()
         return True
 
     def is_wanted(self, progress: int) -> bool:
@@ -101,6 +112,8 @@ class FixedTime:
 
 
 Schedule = WholeRun | FixedTime
+#: Each function makes a piece of readout/packed_walks.py. Its key tells whether that has been handed over.
+Pieces = dict[Hashable, Callable[[], bytes]]
 
 
 class HeapWatch:
@@ -222,6 +235,10 @@ class HeapWatch:
             time.sleep(walking.POLL_SECONDS)
         self._quiet_until = min(self._quiet_until, time.monotonic() + 1)
 
+    def wait_for_walker(self) -> None:
+        while self._is_walking:
+            time.sleep(walking.POLL_SECONDS)
+
     def stop(self) -> None:
         """Begins no more walks."""
         self._is_over = True
@@ -237,6 +254,26 @@ class HeapWatch:
     def problem(self) -> str:
         return next(iter(self._problems), "")
 
+    def _heap_of(self, walks: Sequence[Walk]) -> Heap:
+        return Heap(os.getpid(), bool(self._schedule), tuple(walks), lineage.family())
+
+    def _problem_texts(self) -> tuple[str, ...]:
+        return tuple(f"In process {os.getpid()}, {text}" for text in list(self._problems))
+
+    def pieces(self) -> Pieces:
+        """Returns the walks that are over, and the reasons why others failed."""
+        pieces: Pieces = {}
+        for one in list(self._walks):
+            try:
+                if not one.walker.is_running():
+                    one.check()
+                    pieces[one.outline.at_ns] = partial(one.packed, self._heap_of([one.outline]))
+            except AprofError as error:
+                self._problems[str(error)] = None
+        if texts := self._problem_texts():
+            pieces[texts] = partial(piece_of_problems, texts)
+        return pieces
+
     def added_to(self, profile: Profile) -> Profile:
         """Returns the profile with the walks that are over, and notes on those that failed."""
         walks = []
@@ -246,8 +283,7 @@ class HeapWatch:
             except AprofError as error:
                 self._problems[str(error)] = None
         # Without a schedule, the last walk replaces any that was taken in case the process would end.
-        kept = tuple(walks if self._schedule else walks[-1:])
-        heap = Heap(os.getpid(), bool(self._schedule), kept, lineage.family())
-        walked = replace(profile, heaps=(heap,) if kept else ())
-        notes = (Code.WALK_FAILED.note(f"In process {os.getpid()}, {text}") for text in self._problems)
+        kept = walks if self._schedule else walks[-1:]
+        walked = replace(profile, heaps=(self._heap_of(kept),) if kept else ())
+        notes = map(Code.WALK_FAILED.note, self._problem_texts())
         return walked.with_notes((*notes, *profile.notes, *notes_on_kernel())).with_sources()

@@ -1,9 +1,11 @@
 """Walks the heap as the footprint climbs, so that the last walk shows who held the memory at its peak."""
 
+from collections.abc import Sequence
+
 from .. import _core
 from .._core import uninterrupted
 from ..counting.walking import FIRST_PROCESS, FULL
-from ..profile import Profile, replace
+from ..profile import Heap, Walk
 from .background import background
 from .heap_watch import HeapWatch
 
@@ -13,6 +15,8 @@ _TICK_SECONDS = 0.005
 _STEP_WHILE_GROWING, _STEP_AT_REST = 1.1, 1.02
 #: A change of less than this is no growth, and a footprint within this of the highest is still at its peak.
 _NOISE = 1_000_000
+#: With less available memory than this many times its footprint, a program's next walk may be refused.
+_AMPLE_ROOM = 3
 
 
 class PeakWalks(HeapWatch):
@@ -46,6 +50,9 @@ class PeakWalks(HeapWatch):
             step = _STEP_WHILE_GROWING if is_growing else _STEP_AT_REST
             if self._is_over or self._wanted or not self._is_nearer_peak(size, step):
                 return
+            # A program that outruns each walk until it runs out of memory would be left with none.
+            if self._is_walking and self._room(size.footprint) < _AMPLE_ROOM * size.footprint:
+                return
             self._drop_running_walk()
             count = len(self._walks)
             self._try_to_walk(0, FULL)
@@ -64,7 +71,5 @@ class PeakWalks(HeapWatch):
                 self._drop_running_walk()
                 super().ask_for_walk(is_at_exit)
 
-    def added_to(self, profile: Profile) -> Profile:
-        walked = super().added_to(profile)
-        marked = (h._replace(walks=tuple(w._replace(is_at_peak=True) for w in h.walks)) for h in walked.heaps)
-        return replace(walked, heaps=tuple(marked))
+    def _heap_of(self, walks: Sequence[Walk]) -> Heap:
+        return super()._heap_of([walk._replace(is_at_peak=True) for walk in walks])

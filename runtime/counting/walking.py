@@ -9,9 +9,10 @@ from typing import NamedTuple
 from .. import _core
 from .._core import uninterrupted
 from ..platform import memory_limits
-from ..profile import Walk
-from ..readout.heap import to_walk
+from ..profile import Heap, Walk
+from ..readout.heap import Ledger, walk_from
 from ..readout.memory_record import Record
+from ..readout.packed_walks import piece_of_walk
 from ..system.errors import AprofError
 from . import lineage, own_ledger  # noqa: F401 - own_ledger tells the core how to export places
 from .labels import labels_of
@@ -123,6 +124,7 @@ class RunningWalk:
         self.walker, self.outline, self._needed = walker, outline, needed
         self._was_swept = lineage.has_collected_since_fork()
         self._walk: Walk | None = None
+        self._has_succeeded = False
 
     @classmethod
     def begin(
@@ -171,8 +173,25 @@ class RunningWalk:
                 where = readout.culprit and f" in the C code of {readout.culprit}"
                 problem = _FAILURES[readout.status].format(where=where, needed=self._needed / 1e6)
                 raise AprofError(f"{problem}. The program is unharmed.")
-            self._walk = to_walk(readout, self.outline, self._was_swept, labels_of)
+            ledger, outline = (
+                Ledger.of(readout.ledger, labels_of),
+                self.outline._replace(smallest=readout.smallest),
+            )
+            self._walk = walk_from(readout.entries, ledger, readout.malloc_heaps, outline, self._was_swept)
         return self._walk
+
+    def check(self) -> None:
+        """Raises what `read` would, at little cost."""
+        self._has_succeeded = self._has_succeeded or bool(self.walker.tables() or self.read())
+
+    @uninterrupted
+    def packed(self, heap: Heap) -> bytes:
+        """Returns a piece for readout/packed_walks.py, or nothing unless the walk has succeeded."""
+        if not (tables := self.walker.tables()):
+            return b""
+        piece = piece_of_walk(heap, tables, Ledger.of(tables[2], labels_of), self._was_swept)
+        self.walker.unload()  # or each walk would show as growth in the next
+        return piece
 
 
 class PendingWalk:

@@ -13,9 +13,10 @@ from ..platform.locks import is_locked
 from ..platform.processes import Process
 from ..profile import Code, Profile
 from ..readout.journal_codes import Names
+from ..readout.packed_walks import with_walks
 from ..system import debug
 from . import journal_sum
-from .spool_reader import SpoolReader, pid_of, profile_in
+from .spool_reader import SpoolReader, bytes_in, pid_of, profile_in
 
 #: How long a process that the program has just signalled gets to die, before it is said to be running.
 _DYING_SECONDS = 1.0
@@ -61,10 +62,14 @@ def _is_running(facts: Facts, name: str | None) -> bool:
 
 class SpoolScan:
     def __init__(
-        self, spool: SpoolReader, with_sources: Callable[[Profile], Profile] = Profile.with_sources
+        self,
+        spool: SpoolReader,
+        with_sources: Callable[[Profile], Profile] = Profile.with_sources,
+        reads_running_walks: bool = True,
     ) -> None:
         """`with_sources` adds source lines to what is read from a journal, which has none."""
         self._spool, self._with_sources = spool, with_sources
+        self._reads_running_walks = reads_running_walks
         self._contents = spool.contents()
         signals = sorted((facts["at_ns"], pid_of(name)) for name, facts in self._facts("killed").items())
         #: When the program last told each process to end.
@@ -163,8 +168,9 @@ class SpoolScan:
         facts, gap, profile = self._joined[name], None, None
         if facts["names"] and "aprof" not in self._contents[name]:
             profile, gap = self._read_journals(name, is_running)
-            profile = self._with_sources(profile) if with_source else profile
-            gap = gap or (Gap.DIED if profile.started_ns and not is_excused else None)
+            if with_source:
+                profile = self._with_sources(self._with_walks(profile, name, is_running))
+            gap = gap or (Gap.DIED if (profile.started_ns or profile.heaps) and not is_excused else None)
         if not profile or os.path.isfile(f"{name}.aprof"):  # it may have ended as its journals were read
             profile, gap = profile_in(f"{name}.aprof"), None
         # A worker that was about to count, and never did, was ended before it ran any of the program.
@@ -182,6 +188,12 @@ class SpoolScan:
             recycling = map(Code.RECYCLED_OBJECTS.note, facts["recycling"])
             profile = profile.with_notes((*profile.without_note(Code.RECYCLED_OBJECTS).notes, *recycling))
         return profile, gap
+
+    def _with_walks(self, profile: Profile, name: str, is_running: bool) -> Profile:
+        if "walks" in self._contents[name] and (self._reads_running_walks or not is_running):
+            with debug.swallow(OSError):  # the report says which heaps were not walked
+                return with_walks(profile, bytes_in(f"{name}.walks"))
+        return profile
 
     def _last_sign_of_life(self, name: str) -> int:
         """A process that is killed cannot note the time, but the kernel notes some writes to its files."""

@@ -4,7 +4,8 @@ NAME.child      from a parent: it has started this Python process
 NAME.killed     from whoever sent this process a signal to end it
 NAME.process    from the process itself, as it starts. It holds a lock on this for as long as it lives
 NAME.RUN.*      its journals, while it runs: see counting/journaling.py
-NAME.aprof      its profile, as it ends. This replaces the journals
+NAME.walks      the walks of its heap that are over, while it runs: see walk_journal.py
+NAME.aprof      its profile, as it ends. This replaces the journals and the walks
 handover        from the first process, if others outlive it: see `OutputGuard` in launch/delivery.py
 board           the processes' sizes, while they run: see the core's family.h
 pointed-to      the output names this spool
@@ -78,7 +79,11 @@ def pid_of(name: str) -> int:
     return int(os.path.basename(name).partition("-")[0])
 
 
+def bytes_in(path: str) -> bytes:
+    with open(path, "rb") as stream:
+        return stream.read(min(os.path.getsize(path), MAX_BYTES))
+
+
 def profile_in(path: str) -> Profile:
     """Unlike `Profile.load`, this follows no pointer to another spool. Raises OSError or AprofError."""
-    with open(path, "rb") as stream:
-        return Profile.from_bytes(stream.read(min(os.path.getsize(path), MAX_BYTES)), path)
+    return Profile.from_bytes(bytes_in(path), path)

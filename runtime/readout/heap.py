@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..profile import Holder, Labels, Path, Row, Walk, type_and_library
+from ..profile import Holder, Labels, Path, Place, Row, Walk, type_and_library
 from ..profile.holders import BUFFER_GROUP, HEADERS_TYPE, MALLOC_GROUP, RESIDENT_GROUP, summed
 from ..storage.file import MAX_STACK_DEPTH
 from .ledger import LabelsOf, without_figures
@@ -99,33 +99,54 @@ def _without_owned(unowned: Sequence[Holder], held: Sequence[Holder]) -> Iterato
             yield holder._replace(bytes=size, untouched=min(holder.untouched, size))
 
 
-def to_walk(readout: "_core.HeapReadout", outline: Walk, was_swept: bool, labels_of: LabelsOf) -> Walk:
-    """Converts a readout, and empties it so that the process has no third copy while the holders are summed.
+class Ledger(NamedTuple):
+    """What was counted when a walk began."""
+
+    #: By the id of the core's row: its origin, with its live bytes and how many of those are untouched.
+    origins: dict[int, Row]
+    samples: bytes
+    sampled_places: dict[int, Place]
+
+    @classmethod
+    def of(cls, readout: "_core.Readout | None", labels_of: LabelsOf) -> "Ledger":
+        if not readout:
+            return cls({}, b"", {})
+        stacks = StackReader()
+        origins = {
+            row.id: _origin(row, labels_of(row.label), stacks)._replace(
+                live_bytes=max(row.live_bytes, 0), untouched_bytes=max(row.untouched_bytes, 0)
+            )
+            for row in readout.rows
+        }
+        return cls(origins, readout.samples, readout.sampled_places)
+
+
+def walk_from(
+    entries: list["_core.HeapEntry"], ledger: Ledger, malloc: Sequence[int], outline: Walk, was_swept: bool
+) -> Walk:
+    """Converts the entries, and empties their list, so that there is no third copy as holders are summed.
 
     `was_swept` says whether a full collection has run since the process was forked.
     """
     found, found_untouched = Counter[int](), Counter[int]()
-    for entry in readout.entries:
+    for entry in entries:
         found[entry.row] += entry.bytes * (entry.type not in (RESIDENT_GROUP, HEADERS_TYPE))
         found_untouched[entry.row] += entry.untouched
     origins: dict[int, Row] = {}
     unowned, stacks = [], StackReader()
-    for row in readout.ledger.rows if readout.ledger else ():
-        if row.live_bytes or row.id in found:
-            origin = origins[row.id] = _origin(row, labels_of(row.label), stacks)
-            if (rest := row.live_bytes - found[row.id]) > 0:
-                group = origin.type or BUFFER_GROUP
-                holder = Holder((group,), type_and_library(origin) or group, 1, (), origin, 0, rest)
-                untouched = min(max(row.untouched_bytes - found_untouched[row.id], 0), rest)
-                unowned.append(holder._replace(untouched=untouched))
-    held = [_holder(entry, origins.get(entry.row), stacks, was_swept) for entry in readout.entries]
-    if readout.ledger and readout.ledger.samples:
-        samples = Samples(readout.ledger.samples, readout.ledger.sampled_places, MAX_STACK_DEPTH)
-        held = list(_with_callers(held, readout.entries, samples))
-    readout.entries.clear()
+    for number, row in ledger.origins.items():
+        origin = origins[number] = row._replace(live_bytes=0, untouched_bytes=0)
+        if (rest := row.live_bytes - found[number]) > 0:
+            group = origin.type or BUFFER_GROUP
+            holder = Holder((group,), type_and_library(origin) or group, 1, (), origin, 0, rest)
+            untouched = min(max(row.untouched_bytes - found_untouched[number], 0), rest)
+            unowned.append(holder._replace(untouched=untouched))
+    held = [_holder(entry, origins.get(entry.row), stacks, was_swept) for entry in entries]
+    if ledger.samples:
+        samples = Samples(ledger.samples, ledger.sampled_places, MAX_STACK_DEPTH)
+        held = list(_with_callers(held, entries, samples))
+    entries.clear()
     held = _without_trifles(held)
-    arenas, trimmable, scattered, at_ends = readout.malloc_heaps
-    walk = outline._replace(
-        smallest=readout.smallest, holders=summed([*_without_owned(unowned, held), *held])
-    )
+    arenas, trimmable, scattered, at_ends = malloc
+    walk = outline._replace(holders=summed([*_without_owned(unowned, held), *held]))
     return walk._replace(malloc_arenas=arenas, trimmable=trimmable, scattered=scattered, at_ends=at_ends)
