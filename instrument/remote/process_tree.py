@@ -18,6 +18,7 @@ from ..runtime.platform import namespaces
 from ..runtime.platform.processes import Process, generations, own_pid_of
 from ..runtime.platform.sockets import Socket
 from ..runtime.profile import Profile
+from ..runtime.readout.packed_walks import with_walks
 from ..runtime.system import optional_core
 from ..runtime.system.errors import AprofError, ControlError, warn
 from . import outside_view
@@ -72,6 +73,8 @@ class ProcessTree:
         self.absent: dict[int, AprofError] = {}
         self.attached: list[int] = []
         self._root_key = ""
+        #: By PID, the walks that came with readings. A process's last reply has them all again.
+        self._walks: dict[int, bytes] = {}
 
     @property
     def has_root(self) -> bool:
@@ -133,9 +136,18 @@ class ProcessTree:
         if data:
             self.roster.update(Roster.from_bytes(data))
             self.roster.change(reply["key"], pid=client.pid)
+        if size := reply.get("walks"):
+            self._walks[client.pid] = self._walks.get(client.pid, b"") + data[-size:]
+        elif reply.get("is_final"):
+            self._walks.pop(client.pid, None)
         if client.pid == self.root:
             self._root_key = reply["key"]
         return reply
+
+    def keep_walks(self, pid: int, key: str) -> None:
+        """Adds the walks that a lost process had sent to its last reading."""
+        if pieces := self._walks.pop(pid, b""):
+            self.roster.amend(key, lambda profile: with_walks(profile, pieces))
 
     def parents_first(self) -> Iterator[list[int]]:
         """Yields each generation, and then those that were born while the caller dealt with their parents."""

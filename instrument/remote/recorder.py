@@ -173,6 +173,7 @@ class RemoteRecorder:
         elif member.read_at is None:
             roster.report(Gap.NO_ANSWER, pid, cause_of(error, pid))
         else:
+            self.tree.keep_walks(pid, member.key)
             gap = Gap.ROOT_LOST if pid == self.tree.root else Gap.WORKER_LOST
             roster.report(gap, f"{pid} (last read {member.read_at:.1f} s in)", cause_of(error, pid))
             if isinstance(error, Ended):  # one that only fell silent may still hold its memory

@@ -220,6 +220,12 @@ class Roster:
         if ended_ns and key in self._entries:
             self._entries[key] = self._entries[key]._replace(state=State.ENDED, ended_ns=ended_ns)
 
+    def amend(self, key: str, change: Callable[[Profile], Profile]) -> None:
+        """Changes a process's latest profile, if it has one."""
+        if (entry := self._entries.get(key)) and entry.counts:
+            with debug.swallow(AprofError):  # `_add_to` reports a profile that is damaged
+                self._entries[key] = entry._replace(counts=change(entry.unpacked()).to_bytes())
+
     def remove(self, key: str) -> None:
         self._entries.pop(key, None)
         self._spared.pop(key, None)
