@@ -140,7 +140,7 @@ def _progress_before(heap: Heap, time_ns: int) -> int:
     return max((walk.progress for walk in heap.walks if walk.at_ns < time_ns), default=0)
 
 
-def _end_of_startup(heap: Heap, others: Sequence[Heap]) -> int:
+def _end_of_startup(heap: Heap, others: Sequence[Heap], is_launched: bool) -> int:
     """Returns when a launched program's first process left the work to others, or 0 if it did not.
 
     Loading is most of what such a master ever does, so what it loaded until then would look like a leak.
@@ -150,7 +150,11 @@ def _end_of_startup(heap: Heap, others: Sequence[Heap]) -> int:
     work = [walks[-1].progress for walks in workers]
     begun = (walks[0].at_ns for walks in workers if walks[-1].progress >= MINOR_SHARE * max(work))
     ready_ns = min(begun, default=0)
-    return ready_ns if last.is_at_exit and 2 * sum(work) > _progress_before(heap, ready_ns) else 0
+    return (
+        ready_ns
+        if (is_launched or last.is_at_exit) and 2 * sum(work) > _progress_before(heap, ready_ns)
+        else 0
+    )
 
 
 def _filled(first: Walk, later: Walk) -> int:
@@ -352,7 +356,8 @@ def judge(heap: Heap, least: int = LEAST_GROWTH, ready_ns: int = 0) -> Verdict:
     return _Judge(heap, least, ready_ns).verdict()
 
 
-def judge_program(heaps: Sequence[Heap]) -> list[Verdict]:
-    """Returns a verdict on each of a program's processes."""
+def judge_program(heaps: Sequence[Heap], is_launched: bool = False) -> list[Verdict]:
+    """Returns a verdict on each of a program's processes. A walk at exit also shows that it `is_launched`."""
     leader = min(heaps, key=lambda heap: heap.walks[0].at_ns, default=None)
-    return [judge(heap, ready_ns=_end_of_startup(heap, heaps) if heap is leader else 0) for heap in heaps]
+    ready_ns = _end_of_startup(leader, heaps, is_launched) if leader else 0
+    return [judge(heap, ready_ns=ready_ns if heap is leader else 0) for heap in heaps]

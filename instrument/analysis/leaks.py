@@ -57,7 +57,9 @@ class Leaks:
     def __init__(self, profile: Profile, view: View) -> None:
         self.profile, self.view = profile, view
         self.series = series_of(profile)
-        self.verdicts = verdicts = judge_program([heap for heap in profile.heaps if heap.is_watched])
+        watched = [heap for heap in profile.heaps if heap.is_watched]
+        is_unfinished_launch = profile.has_note(Code.UNFINISHED) and not profile.is_window
+        self.verdicts = verdicts = judge_program(watched, is_unfinished_launch)
         verdicts += (verdict for series in self.series for verdict in judge_series(series))
         is_wanted = holder_filter(view)
         self.findings, self.stopped, self.recent = (
