@@ -21,6 +21,8 @@ class Listener:
     def __init__(self) -> None:
         #: Whether the user opted in. If not, a sampled or traced worker still listens, but only for `flush`.
         self.is_opted_in = False
+        #: A request that has this gets a walk for `--dump-at`, even if the user did not opt in.
+        self.dump_token = ""
         #: Takes charge of each new connection.
         self.admit: Callable[[Descriptor], None] = Descriptor.close
         self._socket: Descriptor | None = None
@@ -34,6 +36,9 @@ class Listener:
 
     def hand_connections_to(self, admit: Callable[[Descriptor], None]) -> None:
         self.admit = admit
+
+    def answer_dumps(self, token: str) -> None:
+        self.dump_token = token
 
     def opt_in(self) -> None:
         """Opens the channel to clients. A failure gets only a warning, since the program can do without."""

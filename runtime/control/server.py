@@ -108,7 +108,7 @@ class Server:
     def _begin_recording(self, request: Message) -> TimedRecording:
         self._recordings.append(recording := TimedRecording(self.switch, request))
         self.workers.setdefault(recording.token, WorkerRegistry(self.read_messages))
-        self._watch_exits()
+        self.watch_exits()
         return recording
 
     def end_recording(self, recording: TimedRecording) -> Profile:
@@ -157,7 +157,7 @@ class Server:
     def _join_for_snapshot(self) -> None:
         if self.is_open and not self._has_joined:
             self._has_joined = True
-            self._watch_exits()
+            self.watch_exits()
             self.parent.join([SNAPSHOT])
 
     def _join_for_recordings(self) -> None:
@@ -198,7 +198,7 @@ class Server:
 
     # ---- Ending ----
 
-    def _watch_exits(self) -> None:
+    def watch_exits(self) -> None:
         if not self._watches_exits:
             self._watches_exits = True
             lifecycle.watch_calls(("_exit", *children.EXECS), self._before_sudden_end)
