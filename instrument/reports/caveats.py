@@ -39,5 +39,6 @@ def is_partial(profile: Profile) -> bool:
 
 
 def headlines(notes: Sequence[Note], lister: str = "--notes") -> list[str]:
-    """Returns what goes above a report: the caveats, and the warning that much memory is in no row."""
-    return [*caveats(notes, lister), *(sentence(n) for n in notes if n.code == Code.UNEXPLAINED_MEMORY)]
+    """Returns what goes above a report: the caveats, why it was dumped, and that much memory is in no row."""
+    leading = (note for note in notes if note.code in (Code.DUMP, Code.UNEXPLAINED_MEMORY))
+    return [*caveats(notes, lister), *map(sentence, leading)]

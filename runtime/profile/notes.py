@@ -60,6 +60,7 @@ class Code(StrEnum):
     NO_MATCH = "no-match", Severity.WARNING
     UNEXPLAINED_MEMORY = "unexplained-memory", Severity.WARNING
     WALK_FAILED = "walk-failed", Severity.WARNING
+    DUMP = "dump", Severity.WARNING
     NO_FOOTPRINT = "no-footprint"
     ROUGH_FOOTPRINT = "rough-footprint"
     PROGRAM_FAILED = "program-failed"
