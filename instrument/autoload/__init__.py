@@ -9,7 +9,10 @@ import sys
 
 def start() -> None:
     """Called as Python starts: by aprof.pth, and from 3.15 by aprof.start."""
-    if ("APROF_CONTROL" in os.environ or "APROF_PARENT" in os.environ) and _is_main_interpreter():
+    if (
+        any(name in os.environ for name in ("APROF_CONTROL", "APROF_DUMP_AT", "APROF_PARENT"))
+        and _is_main_interpreter()
+    ):
         from ..bootstrap.isolation import load
 
         load("launch.startup").start(lambda home: load("cli.variables").obey(home))

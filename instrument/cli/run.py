@@ -189,7 +189,8 @@ def counting_settings(values: Values) -> Values:
 def _warn_if_counting_is_off(values: Values) -> None:
     """Warns at the start, since a job may run for hours before it turns out that nothing was counted."""
     view = options.view_of(values)
-    wants_counts = view != View(source=view.source) or any(map(values.get, ("output", "dump_at", "watch")))
+    saves_counts = values["output"] and not values["dump_at"]  # with that, -o may only name the dump
+    wants_counts = view != View(source=view.source) or saves_counts or values["watch"]
     is_on = values["enable"] or values["control"] or view.section in WALKED
     if wants_counts and not is_on and not _required_program(values).mentions_aprof():
         warn("counting is off: nothing will be counted unless the program calls aprof_start(). Add --enable.")
@@ -206,7 +207,7 @@ def _warn_if_counting_is_off(values: Values) -> None:
     option(
         "--dump-at",
         type=options.Checked("size", sizes.checked),
-        help="Save a profile when resident memory passes 3G, say, or 90% of the container's limit.",
+        help="Save who holds the memory when it passes 3G, say, or 90% of the container's limit.",
     ),
     flag("--watch", "Print what is being allocated, every second."),
     *_annotator_options(),

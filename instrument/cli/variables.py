@@ -11,7 +11,9 @@ from ..runtime.system.errors import OptionError
 from . import options, run
 
 #: These say how to count whenever counting is on. Any other asks for a report, as the launcher gives.
-_DEFAULTS = {option.name for option in (*options.scope_options(), *options.recording_options())} | {"control"}
+_DEFAULTS = {option.name for option in (*options.scope_options(), *options.recording_options())}
+#: These need no launcher, and nor do the second if they only say how to save a dump.
+_STANDALONE, _OF_DUMP = {"control", "dump_at"}, {"no_source"}
 
 
 def _this_program() -> Program:
@@ -25,7 +27,8 @@ def _this_program() -> Program:
 
 def obey(home: str) -> None:
     given = {str(one.name) for one in run.run.params if os.environ.get(str(one.envvar))}
-    if given <= {"control"}:
+    given -= _STANDALONE | _OF_DUMP if "dump_at" in given else _STANDALONE
+    if not given:
         return
     context = click.Context(run.run, help_option_names=[])
     try:

@@ -10,7 +10,6 @@ import sys
 import time
 from _signal import SIGKILL, SIGTERM  # type: ignore[import-not-found]
 from _thread import RLock
-from collections.abc import Callable
 
 from ..reports.output import warn_about
 from ..runtime._core import claim_growth, interruptible, leave_family, uninterrupted
@@ -71,7 +70,7 @@ class Coordinator:
         self._name: str | None = None
         self._journals: Journals | None = None
         self._walks = WalkJournal()
-        self._before_end: Callable[[bool], None] | None = None
+        self._expects_counts = True
         self._saving = RLock()
         self._failures: list[Note] = []
 
@@ -84,9 +83,9 @@ class Coordinator:
         lifecycle.watch_calls(("_exit",), interruptible(self._before_exit))
         lifecycle.watch_calls(("kill",), self._before_kill)
 
-    def lead(self, before_end: Callable[[bool], None] | None = None) -> None:
-        """Begins as the first process. `before_end` is told whether others outlive it."""
-        self._before_end = before_end
+    def lead(self, expects_counts: bool = True) -> None:
+        """Begins as the first process. If it `expects_counts`, it says so at exit when there are none."""
+        self._expects_counts = expects_counts
         self._keep_first_journals()
         if self._settings.interval:
             background.every(self._settings.interval, self._save_progress)
@@ -112,7 +111,7 @@ class Coordinator:
 
     def so_far(self) -> Profile:
         scan, own = SpoolScan(self._spool, reads_running_walks=False), self._own(is_final=False)
-        return scan.profile(own, scan.running(), None) or own
+        return scan.profile(own if self._is_first else None, scan.running(), None) or own
 
     def _own(self, is_final: bool) -> Profile:
         profile = self._run.read(is_final).without_note(Code.OTHER_PROCESSES)
@@ -324,8 +323,6 @@ class Coordinator:
         with directory_locked(self._spool.path):  # so that only one process decides that it is the last
             running = SpoolScan(self._spool).running()
             debug.log(f"delivers the profile. Still running: {running}")
-            if self._before_end:
-                self._before_end(bool(running))
             for pid in running:
                 self._ask_to_save(pid)
             remedy = self.file or "Save the profile with -o FILE, which"
@@ -355,7 +352,8 @@ class Coordinator:
     def _deliver(self, profile: Profile) -> Outcome:
         if profile.started_ns or switch.was_ever_on or self._run.walks_heap:
             return self._delivery.finish(profile)
-        warn("nothing was counted. Run with --enable, or call aprof_start() in the program.")
+        if self._expects_counts:
+            warn("nothing was counted. Run with --enable, or call aprof_start() in the program.")
         return Outcome.DELIVERED
 
     def _must_keep_spool(self, outcome: Outcome) -> bool:

@@ -121,12 +121,14 @@ class Delivery:
     def points_to_spool(self) -> bool:
         return self._is_own(spool_of(self.file))
 
-    def save_again(self, profile: Profile) -> None:
-        """Saves a fuller profile after `finish`, without telling the user of its gaps again."""
+    def save_quietly(self, profile: Profile) -> bool:
+        """Saves it without telling the user of its gaps. Returns whether that worked."""
         try:
             deliver(replace(profile, command=self._command), self._view, self._output, None, quiet=True)
         except AprofError as error:
             self._warn_once(str(error))
+            return False
+        return True
 
     def _warn_once(self, message: str) -> None:
         if not self._has_warned:

@@ -34,7 +34,8 @@ from . import process, program
 from .coordinator import Coordinator
 from .counting_run import CountingRun
 from .delivery import Delivery
-from .dumping import Dumper, dump_path
+from .dump_duty import DumpDuty
+from .dumping import dump_path, stem_of
 from .process import server, switch
 from .run_settings import RunSettings
 from .target import Program
@@ -121,13 +122,12 @@ def _begin(launch: Launch, scope: Scope, home: str) -> None:
     settings = _settings(launch, scope, home)
     debug.log(f"launches the program, with the output {settings.output} and {settings.defaults}")
     run = _TimingRun(settings, launch) if launch.sampling or launch.traces else CountingRun(settings)
-    coordinator, dumper = Coordinator(settings, run), None
+    coordinator, duty = Coordinator(settings, run), None
+    if launch.dump_at:
+        duty = DumpDuty.for_new_program(launch.dump_at, stem_of(launch.output), launch.view.source)
     coordinator.install()
     lifecycle.at(Exit.END_MEASUREMENTS, lambda: coordinator.note_failure(program.failure))
-    if launch.dump_at:
-        delivery = Delivery(dump_path(coordinator.file), View(source=launch.view.source), settings.command)
-        dumper = Dumper(launch.dump_at, coordinator.so_far, delivery)
-    coordinator.lead(dumper.end if dumper else None)
+    coordinator.lead(expects_counts=not duty or launch.view != View(source=launch.view.source))
     lifecycle.at(
         Exit.DELIVER_PROFILE, lambda: program.deny_success() if coordinator.is_profile_lost else None
     )
@@ -145,8 +145,8 @@ def _begin(launch: Launch, scope: Scope, home: str) -> None:
         switch.start(recording=launch.recording)
     run.begin()
     coordinator.keep_first_walks()
-    if dumper:
-        dumper.begin()
+    if duty:
+        duty.watch(settings.command, coordinator.so_far)
     if launch.annotators and not launch.traces:  # only to drive them. It ends at exit
         Tracer(switch, Scope(), launch.annotators)
 
@@ -163,7 +163,7 @@ def _check_outputs(launch: Launch) -> None:
         launch.program.check_output(launch.output, is_profile=launch.view.format is None)
         check_destination(launch.output, launch.view, sys.stdout)
     if launch.dump_at:
-        check_writable(dump_path(Delivery(launch.output, launch.view, "").file))
+        check_writable(dump_path(stem_of(launch.output)))
 
 
 @unprofiled

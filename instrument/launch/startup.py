@@ -1,4 +1,4 @@
-"""What happens as Python starts, if APROF_CONTROL or APROF_PARENT is set."""
+"""What happens as Python starts, if APROF_CONTROL, APROF_DUMP_AT or APROF_PARENT is set."""
 
 import os
 import sys
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ..runtime.control.server import Server
 
 _TRUE = ("1", "true", "t", "yes", "y", "on")
-_NEED_NO_LAUNCHER = ("APROF_CONTROL", "APROF_DEBUG")
+_NEED_NO_LAUNCHER = ("APROF_CONTROL", "APROF_DEBUG", "APROF_DUMP_AT", "APROF_DUMP_FOR")
 _has_started = False
 
 
@@ -51,9 +51,9 @@ def start(obey_variables: Callable[[str], None]) -> None:
 
 
 def _start(obey_variables: Callable[[], None]) -> None:
-    wants_control = os.environ.get("APROF_CONTROL", "").strip().lower() in _TRUE
-    has_parent = "APROF_PARENT" in os.environ
-    if not wants_control and not has_parent:
+    wants_control, has_parent = _is_true("APROF_CONTROL"), "APROF_PARENT" in os.environ
+    wants_dump = any(map(os.environ.get, ("APROF_DUMP_AT", "APROF_DUMP_FOR"))) and not _is_aprof_itself()
+    if not (wants_control or has_parent or wants_dump):
         return
     if wants_control and optional_core.IS_MISMATCHED:
         _load_server().open()
@@ -62,8 +62,29 @@ def _start(obey_variables: Callable[[], None]) -> None:
 
     # Clients wait while a worker finds out what is on, or they could begin the same recording twice.
     with background.paused():
-        if has_parent or _has_other_variables() or not _stand_by():
+        if has_parent or (wants_control and (_has_other_variables() or not _open_on_standby())):
             _take_part(wants_control, has_parent, obey_variables)
+        if wants_dump:
+            _take_dump_duty(has_listener=wants_control or has_parent)
+
+
+def _is_true(variable: str) -> bool:
+    return os.environ.get(variable, "").strip().lower() in _TRUE
+
+
+def _take_dump_duty(has_listener: bool) -> None:
+    from .dump_duty import DumpDuty
+
+    if DumpDuty.is_assigned:  # by the launcher, which other variables asked for
+        return
+    if duty := DumpDuty.inherited():
+        if not has_listener and not _stand_by():
+            _load_server()
+        duty.join()
+    elif os.environ.get("APROF_DUMP_AT"):
+        from . import dump_variable
+
+        dump_variable.begin(with_source=not _is_true("APROF_NO_SOURCE"))
 
 
 def _has_other_variables() -> bool:
@@ -77,18 +98,26 @@ def _load_server() -> "Server":
 
 
 def _stand_by() -> bool:
-    """Opens the channel with as little of aprof as that takes. Returns False if the rest is needed now."""
+    """Prepares to listen, with as little of aprof as that takes. Returns False if the rest is needed now."""
     # A server that embeds Python, such as uWSGI, forks unannounced, perhaps while the rest is half loaded.
     if not sys.orig_argv or "uwsgi" in sys.builtin_module_names:
         return False
-    from ..runtime.control.listener import listener
     from ..runtime.control.standby import Standby
     from ..runtime.counting import lifecycle
-    from ..runtime.platform import sockets
-    from ..runtime.system import debug
 
     lifecycle.at(lifecycle.InChild.RELEASE_LOCK, isolation.forget_other_threads)
     Standby(_load_server)
+    return True
+
+
+def _open_on_standby() -> bool:
+    """Opens the channel. Returns False if the rest of aprof is needed now."""
+    if not _stand_by():
+        return False
+    from ..runtime.control.listener import listener
+    from ..runtime.platform import sockets
+    from ..runtime.system import debug
+
     listener.opt_in()
     debug.log("opens its control channel, and loads the rest of aprof when that is needed")
     if _is_aprof_itself() or not sockets.has_listening_ancestor():

@@ -2,8 +2,6 @@
 
 import json
 import os
-import sys
-import time
 from collections.abc import Hashable
 
 from .._core import uninterrupted
@@ -18,11 +16,12 @@ from ..profile import Profile, replace
 from ..system import debug, optional_core
 from ..system.errors import AprofError, ControlError
 from . import channel
+from .asked_walks import profile_for_walk
 from .background import background
 from .channel import Message
 from .connection import Connection
 from .heap_watch import FixedTime, HeapWatch
-from .listener import BACKLOG, REQUEST_TIMEOUT
+from .listener import BACKLOG, REQUEST_TIMEOUT, listener
 from .peak_walks import PeakWalks
 from .server import Server
 from .settings import Settings
@@ -69,6 +68,7 @@ class RequestHandler(Connection):
         self._server, self._is_owner = server, is_owner
         self._recording: TimedRecording | None = None
         self._watch: HeapWatch | None = None
+        self._delays_exit = False
         self._sent_walks: set[Hashable] = set()
         #: This process's counts, while the reply waits for a walk of the heap.
         self._awaiting_walk: Profile | None = None
@@ -125,6 +125,11 @@ class RequestHandler(Connection):
                 raise ControlError(problem)
         if action == "flush" and server.flush:
             server.flush()
+        elif action == "heap" and listener.dump_token and request.get("dump") == listener.dump_token:
+            if request.get("delays_exit"):
+                self._delays_exit = True
+                server.watch_exits()
+            return self._dump(action, request)
         elif action != "status" and not server.is_open:
             raise ControlError("it was not started with --control or APROF_CONTROL=1.")
         elif action in ("record", "sample"):
@@ -170,7 +175,7 @@ class RequestHandler(Connection):
 
     def _dump(self, action: str, request: Message) -> None:
         if action == "heap":
-            profile = Profile(python=sys.version.split()[0], started_ns=time.time_ns(), pid=os.getpid())
+            profile = profile_for_walk(self._server.switch, bool(request.get("counts")))
         else:
             self._collect_exited(SNAPSHOT)
             profile = replace(self._server.switch.snapshot(), is_cumulative=True)
@@ -222,6 +227,11 @@ class RequestHandler(Connection):
             self._facts["is_exiting"], watch = True, self._watch
             profile = self._end(recording)
             self._reply(watch.added_to(profile) if watch else profile)
+            self.flush(_GRACE_SECONDS)
+        elif self._delays_exit:
+            if self._watch and self._awaiting_walk:
+                self._watch.wait()
+                self._poll_walks()
             self.flush(_GRACE_SECONDS)
 
     def _reply(self, profile: Profile | None, is_last: bool = True, walks: bytes = b"") -> None:

@@ -28,6 +28,8 @@ _BYTES_PER_BLOCK = 80
 _COPIED_SHARE = 0.25
 #: The size to assume for an object when Python does not count its blocks, as under PYTHONMALLOC=malloc.
 _SMALL_OBJECT = 64
+#: An integer or a float. Only a bare `object()` is smaller.
+_TINY_OBJECT = 32
 #: A collection that has not ended after this long is taken to be waiting for the caller, a finalizer.
 _COLLECTION_SECONDS = 10.0
 #: A program has one walk at a time, so with many workers the last waits for all the others.
@@ -66,6 +68,11 @@ def memory_needed() -> int:
     resident = resident_of(size) - size.file_backed
     objects = sys.getallocatedblocks() or resident // _SMALL_OBJECT
     return _FIXED_BYTES + _BYTES_PER_OBJECT * objects + int(_COPIED_SHARE * resident)
+
+
+def most_memory_needed(resident: int) -> int:
+    """Returns what a walk needs in a process of this size, if all its objects are tiny."""
+    return _FIXED_BYTES + int(resident * (_BYTES_PER_OBJECT / _TINY_OBJECT + _COPIED_SHARE))
 
 
 def has_much_to_explain(explains_kept: bool) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from .processes import contents_of
@@ -32,13 +32,11 @@ class CgroupLimit(NamedTuple):
     def room(self) -> int:
         """Returns what is left under the limit. That includes cached files, which the kernel drops first."""
 
-        def first(*places: tuple[str, str]) -> int:
-            numbers = (_number(os.path.join(self.directory, name), key) for name, key in places)
-            return next((number for number in numbers if number is not None), 0)
-
-        used = first(("memory.current", ""), ("memory.usage_in_bytes", ""))
+        numbers = (_number(f"{self.directory}/memory.{name}") for name in ("current", "usage_in_bytes"))
+        used = next((number for number in numbers if number is not None), 0)
+        figures = dict(line.partition(" ")[::2] for line in _lines(f"{self.directory}/memory.stat"))
         for key in ("inactive_file", "active_file"):
-            used -= first(("memory.stat", f"total_{key}"), ("memory.stat", key))
+            used -= int(figures.get(f"total_{key}") or figures.get(key) or 0)
         return max(self.limit - max(used, 0), 0)
 
 
@@ -68,8 +66,17 @@ def limited_groups(proc: str = "/proc/self") -> Iterator[CgroupLimit]:
                 yield CgroupLimit(directory, limit)
 
 
-def available(proc: str = "/proc") -> int:
-    """Returns how many more bytes the process can have before something is killed or throttled."""
+def oom_kills() -> int:
+    """Returns how many processes the OOM killer has ended on this machine, for any cgroup or for none."""
+    return _number("/proc/vmstat", "oom_kill") or 0
+
+
+def available(proc: str = "/proc", groups: Iterable[CgroupLimit] | None = None) -> int:
+    """Returns how many more bytes the process can have before something is killed or throttled.
+
+    Finding the `groups` is most of the work, so a caller that asks often may give them.
+    """
+    groups = limited_groups(f"{proc}/self") if groups is None else groups
     kilobytes = _number(f"{proc}/meminfo", "MemAvailable:")
     system = _UNLIMITED if kilobytes is None else 1024 * kilobytes
-    return min([system, *(group.room() for group in limited_groups(f"{proc}/self"))])
+    return min([system, *(group.room() for group in set(groups))])
