@@ -90,7 +90,9 @@ def is_only_heap(profile: Profile) -> bool:
 
 def for_profile(view: View, profile: Profile) -> View:
     """Returns the view that suits a dump that is given no option, or a profile that has only heaps."""
-    plain = View(top=view.top, source=view.source, notes=view.notes, process=view.process, exact=view.exact)
+    plain = View(
+        "text", view.top, source=view.source, notes=view.notes, process=view.process, exact=view.exact
+    )
     if profile.heaps and profile.has_note(Code.DUMP) and view._replace(is_of_file=False) == plain:
         return view._replace(section="holders")
     if view.section or view.measure != "allocated" or not is_only_heap(profile):
