@@ -4,7 +4,7 @@ import os
 import time
 from typing import NamedTuple
 
-from ..runtime.control.asked_walks import OwnWalk, WorkersWalk
+from ..runtime.control.asked_walks import OwnWalk, Terms, WorkersWalk
 from ..runtime.platform.resident_size import Reading
 from ..runtime.profile import Code, Profile
 from ..runtime.system.errors import AprofError
@@ -45,7 +45,7 @@ class DumpWalks:
         """Workers walk for whoever has the `token`. `with_counts`, each also gives what it has counted."""
         self._token, self._with_counts = token, with_counts
         self._waiting: list[int] = []
-        self._is_early = True
+        self._is_early, self._is_running_out = True, False
         self._under_way: _UnderWay | None = None
         #: By PID: the latest walk that succeeded, and why the last try failed, if it did.
         self.walked: dict[int, Walked] = {}
@@ -55,20 +55,20 @@ class DumpWalks:
     def is_busy(self) -> bool:
         return bool(self._under_way or self._waiting)
 
-    def ask(self, pids: list[int], is_early: bool) -> None:
-        """A walk that is under way goes on, since a later one may not fit."""
-        self._waiting, self._is_early = list(pids), is_early
+    def ask(self, pids: list[int], is_early: bool, is_running_out: bool) -> None:
+        """A walk that is under way goes on, since a later one may not fit.
+
+        If memory `is_running_out`, a process that has no walk yet is slowed down until it has one.
+        """
+        self._waiting, self._is_early, self._is_running_out = list(pids), is_early, is_running_out
         self.begin_next()
 
     def begin_next(self) -> None:
         while self._waiting and not self._under_way:
             pid, is_early = self._waiting.pop(0), self._is_early
+            terms = Terms(self._with_counts, self._is_running_out and pid not in self.walked, not is_early)
             try:
-                walk = (
-                    OwnWalk(switch, self._with_counts)
-                    if pid == os.getpid()
-                    else WorkersWalk(pid, self._token, self._with_counts, delays_exit=not is_early)
-                )
+                walk = OwnWalk(switch, terms) if pid == os.getpid() else WorkersWalk(pid, self._token, terms)
             except (AprofError, OSError) as error:
                 self.problems[pid] = str(error)
             else:

@@ -35,6 +35,8 @@ _POLL_SECONDS, _PAUSE_PER_SECOND = 0.05, 100
 _URGENT_POLL_SECONDS, _URGENT_PAUSE_PER_SECOND = 0.01, 10
 #: How long a reading of the available memory serves, while nothing is being walked, and one of the limits.
 _ROOM_READING_SECONDS, _LIMITS_SECONDS = 1.0, 10.0
+#: The rate of growth is that of about this much time.
+_RATE_SECONDS = 0.25
 #: Early walks begin when there is room for only this many, and are this much larger each than the one before.
 _ROOM_FOR_WALKS, _WALK_STEP = 2, 1.1
 #: Memory is about to run out if this share of it is left, or growth would use it up in this many seconds.
@@ -64,17 +66,18 @@ def _megabytes(size: int) -> str:
 class _Room:
     """Follows how much more memory the program can have, and how fast it is using that up."""
 
-    def __init__(self) -> None:
-        self.left = self._ceiling = self._size = 0
+    def __init__(self, size: int) -> None:
+        self.left = self._ceiling = 0
+        self._size, self._looked_at = size, time.monotonic()
         self._bytes_per_second = 0.0
         self._groups: list[memory_limits.CgroupLimit] = []
-        self._found_at = self._read_at = self._looked_at = -math.inf
+        self._found_at = self._read_at = -math.inf
 
     def update(self, size: int, must_read: bool) -> None:
         """Reading it lets go of the GIL often, so mostly it is told from the program's growth."""
         now = time.monotonic()
         seconds = max(now - self._looked_at, _URGENT_POLL_SECONDS)
-        weight = min(seconds, 1)  # so that the rate is that of about the last second
+        weight = min(seconds / _RATE_SECONDS, 1)
         self._bytes_per_second += weight * (max(size - self._size, 0) / seconds - self._bytes_per_second)
         self._size, self._looked_at = size, now
         if now > self._found_at + _LIMITS_SECONDS:
@@ -83,13 +86,16 @@ class _Room:
             self._ceiling, self._read_at = size + memory_limits.available(groups=self._groups), now
         self.left = self._ceiling - size
 
+    def left_after(self, seconds: float) -> float:
+        return self.left - seconds * self._bytes_per_second
+
     @property
     def is_running_out(self) -> bool:
-        return self.left < _NEAR_SHARE * self._ceiling + _NEAR_SECONDS * self._bytes_per_second
+        return self.left_after(_NEAR_SECONDS) < _NEAR_SHARE * self._ceiling
 
     @property
     def is_used_up(self) -> bool:
-        return self.left < _SPARE_BYTES + _SPARE_SECONDS * self._bytes_per_second
+        return self.left_after(_SPARE_SECONDS) < _SPARE_BYTES
 
 
 class _Occasion(NamedTuple):
@@ -117,7 +123,8 @@ class Dumper:
         """`read` returns all processes' counts. Without it, the dump has those of the walked ones."""
         self._limit, self._stem, self._read = limit, stem, read
         self._view, self._command = View(source=with_source), command or str(Command(tuple(sys.orig_argv)))
-        self._resident, self._room = ResidentWatch(), _Room()
+        self._resident = ResidentWatch()
+        self._room = _Room(self._resident.read(limit).now)
         self._walks = DumpWalks(token, with_counts=not read)
         self._delivery: Delivery | None = None
         self._looking = allocate_lock()
@@ -200,12 +207,12 @@ class Dumper:
             self._asked_at |= {pid: reading.sizes[pid] for pid in due}
             self._oom_kills = self._oom_kills if self._walks.walked else memory_limits.oom_kills()
             self._resident.note_walker()
-            self._walks.ask(due, is_early=True)
+            self._walks.ask(due, is_early=True, is_running_out=self._room.is_running_out)
 
     def _is_due(self, pid: int, reading: Reading) -> bool:
         size, to_go = reading.sizes[pid], self._limit - reading.now
         fits_at_limit = most_memory_needed(size + to_go) <= self._room.left - to_go
-        is_tight = self._room.left < _ROOM_FOR_WALKS * most_memory_needed(size)
+        is_tight = self._room.left_after(_RATE_SECONDS) < _ROOM_FOR_WALKS * most_memory_needed(size)
         return is_tight and not fits_at_limit and size >= _WALK_STEP * self._asked_at.get(pid, 0)
 
     def _withdraw(self) -> None:
@@ -238,7 +245,7 @@ class Dumper:
         wanted = worth_walking(reading)
         self._walks.keep_only({occasion.chief, *wanted})
         self._resident.note_walker()
-        self._walks.ask(wanted, is_early=False)
+        self._walks.ask(wanted, is_early=False, is_running_out=self._room.is_running_out)
         counts = self._read() if self._read else None
         self._occasion = occasion._replace(counts=counts if counts and counts.started_ns else None)
         self._in_danger_at, self._has_told = None, False

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from typing import NamedTuple
 
 from ..counting.switch import Switch
 from ..merge.roster import Roster
@@ -14,6 +15,15 @@ from . import channel
 from .heap_watch import HeapWatch
 
 
+class Terms(NamedTuple):
+    """What is asked of a process beside the walk."""
+
+    with_counts: bool
+    #: Whether it is to be slowed down until the walk is over, and whether its exit is to wait for that.
+    is_urgent: bool
+    delays_exit: bool
+
+
 def profile_for_walk(switch: Switch, with_counts: bool) -> Profile:
     if with_counts and switch.was_ever_on and (profile := switch.snapshot()).started_ns:
         return replace(profile.without_note(Code.OTHER_PROCESSES), is_cumulative=True)
@@ -21,13 +31,15 @@ def profile_for_walk(switch: Switch, with_counts: bool) -> Profile:
 
 
 class OwnWalk:
-    def __init__(self, switch: Switch, with_counts: bool) -> None:
-        self._watch = HeapWatch()
+    def __init__(self, switch: Switch, terms: Terms) -> None:
+        self._watch, self._is_urgent = HeapWatch(), terms.is_urgent
         self._watch.ask_for_walk()
-        self._profile = profile_for_walk(switch, with_counts)
+        self._profile = profile_for_walk(switch, terms.with_counts)
 
     def result(self) -> Profile | None:
         """Returns None until the walk is over. A walk that failed leaves only a note."""
+        if self._is_urgent:
+            self._watch.hold_program()
         return None if self._watch.is_busy else self._watch.added_to(self._profile)
 
     def close(self) -> None:
@@ -35,12 +47,12 @@ class OwnWalk:
 
 
 class WorkersWalk:
-    def __init__(self, pid: int, token: str, with_counts: bool, delays_exit: bool) -> None:
-        """If it `delays_exit`, a worker that is about to end first finishes the walk. Raises OSError."""
+    def __init__(self, pid: int, token: str, terms: Terms) -> None:
+        """Raises AprofError or OSError if the worker cannot be asked."""
         if not (connection := sockets.connect(pid)):
             raise ControlError("it does not run aprof, or has ended.")
         self._socket, self._received = Descriptor.moved_from(connection.detach()), bytearray()
-        request = {"action": "heap", "dump": token, "counts": with_counts, "delays_exit": delays_exit}
+        request = {"action": "heap", "dump": token, **terms._asdict()}
         try:
             with sockets.socket_of(self._socket) as borrowed:
                 sockets.send(borrowed, channel.encode(request))

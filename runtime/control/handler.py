@@ -16,7 +16,7 @@ from ..profile import Profile, replace
 from ..system import debug, optional_core
 from ..system.errors import AprofError, ControlError
 from . import channel
-from .asked_walks import profile_for_walk
+from .asked_walks import Terms, profile_for_walk
 from .background import background
 from .channel import Message
 from .connection import Connection
@@ -68,7 +68,7 @@ class RequestHandler(Connection):
         self._server, self._is_owner = server, is_owner
         self._recording: TimedRecording | None = None
         self._watch: HeapWatch | None = None
-        self._delays_exit = False
+        self._terms = Terms(False, False, False)
         self._sent_walks: set[Hashable] = set()
         #: This process's counts, while the reply waits for a walk of the heap.
         self._awaiting_walk: Profile | None = None
@@ -99,7 +99,10 @@ class RequestHandler(Connection):
         """Returns the walks that have ended since the last reading, in case this process is killed."""
         before, pieces = self._sent_walks, self._watch.pieces() if self._watch else {}
         self._sent_walks = set(pieces)
-        return b"".join(pack() for key, pack in pieces.items() if key not in before)
+        new = [pack() for key, pack in pieces.items() if key not in before]
+        for piece in new:
+            debug.log(f"sends a walk of {len(piece):,} bytes")
+        return b"".join(new)
 
     def _on_time_up(self) -> None:
         try:
@@ -126,8 +129,8 @@ class RequestHandler(Connection):
         if action == "flush" and server.flush:
             server.flush()
         elif action == "heap" and listener.dump_token and request.get("dump") == listener.dump_token:
-            if request.get("delays_exit"):
-                self._delays_exit = True
+            self._terms = Terms._make(bool(request.get(name)) for name in Terms._fields)
+            if self._terms.delays_exit:
                 server.watch_exits()
             return self._dump(action, request)
         elif action != "status" and not server.is_open:
@@ -175,7 +178,7 @@ class RequestHandler(Connection):
 
     def _dump(self, action: str, request: Message) -> None:
         if action == "heap":
-            profile = profile_for_walk(self._server.switch, bool(request.get("counts")))
+            profile = profile_for_walk(self._server.switch, self._terms.with_counts)
         else:
             self._collect_exited(SNAPSHOT)
             profile = replace(self._server.switch.snapshot(), is_cumulative=True)
@@ -228,7 +231,7 @@ class RequestHandler(Connection):
             profile = self._end(recording)
             self._reply(watch.added_to(profile) if watch else profile)
             self.flush(_GRACE_SECONDS)
-        elif self._delays_exit:
+        elif self._terms.delays_exit:
             if self._watch and self._awaiting_walk:
                 self._watch.wait()
                 self._poll_walks()
@@ -256,6 +259,8 @@ class RequestHandler(Connection):
     def _poll_walks(self) -> None:
         if not (self._watch and self._awaiting_walk):  # the client has left
             return
+        if self._terms.is_urgent:
+            self._watch.hold_program()
         is_waiting = self._watch.is_waiting()
         if self._recording and not is_waiting:
             self._end(self._recording)

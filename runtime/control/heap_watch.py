@@ -33,6 +33,8 @@ _MAX_WALKS = 32
 #: A short job would end before a few walks could follow each other. So while a run is young, and is this much
 #: further on than at its last walk, it is held up for that long at a time until the next walk can begin.
 _LONGEST_STRIDE, _HOLD_MS = 1.3, 30
+#: A program that is about to run out of memory is held up for this long at a time.
+_URGENT_HOLD_MS = 200
 
 
 class WholeRun:
@@ -234,6 +236,10 @@ class HeapWatch:
         while self.is_busy:
             time.sleep(walking.POLL_SECONDS)
         self._quiet_until = min(self._quiet_until, time.monotonic() + 1)
+
+    def hold_program(self) -> None:
+        """Keeps the GIL for a moment if a walk is under way, so that the program does not outrun it."""
+        _core.has_walker(self._program, _URGENT_HOLD_MS)
 
     def wait_for_walker(self) -> None:
         while self._is_walking:

@@ -1,14 +1,14 @@
 """A profile survives the death of its program."""
 
+import json
 import os
 import shutil
 import signal
 import tempfile
+import time
 
 import pytest
-from support import Project, count, wait_for
-
-from instrument import Profile
+from support import Project, count, slow, wait_for
 
 MAKE = """
 import ctypes, multiprocessing, os, signal, sys, time
@@ -173,31 +173,100 @@ for _ in range(3):
     assert own_peaks[1:] == [30, 30, 45, 45, 45]
 
 
-def dump_of(project):
-    (path,) = project.path.glob("out-dump-*.aprof")
-    assert project.last.stderr.count(str(path)) == 1
-    return Profile.load(path)
-
-
-def test_dump_at_sees_a_spike_inside_one_call(project):
-    """The thread never gets the GIL while the block is alive."""
-    project.profile("import sys; sys.setswitchinterval(100)\nlen(b'x' * 120_000_000)", "--dump-at", "100M")
-    assert count(dump_of(project), field="peak_bytes", line=2) // 10**6 == 120
-
-
-def test_dump_at_adds_processes_up_and_counts_shared_pages_once(project):
-    source = f"""{MAKE}import glob
-shared = b"x" * 60_000_000
-first = os.fork()
-time.sleep(0.3); assert not glob.glob("out-dump*"); time.sleep(0.1)
-own = b"x" * 30_000_000
-for _ in range(2000): glob.glob("out-dump*") or time.sleep(0.01)
-make(1); first and os.wait()
+#: A program that works for ever, at a pace that leaves time for walks on any machine.
+WORK = """
+import collections, os, signal, sys, time
+from _aprof.runtime._core import has_walker
+FIRST = os.getpid()
+def work(kept):
+    while True:
+        for n in range(20): kept.append(bytes(2000)); sum(range(3000))
+        while has_walker(FIRST): time.sleep(0.005)
+        time.sleep(0.002)
+LEAKED, BOUNDED = [], collections.deque(maxlen=10)
 """
-    assert made(project.profile(source, "--dump-at", "140M")) == 2
-    assert (made(dump_of(project)), dump_of(project).processes) == (0, 2)
 
 
-def test_dump_at_says_that_counting_is_off(project):
-    done = project.aprof("--dump-at", "1M", "-c", "pass")
-    assert "counting is not on" in done.stderr and left(project) == []
+def leaks_of(project):
+    return json.loads(project.report("--leaks", "--format", "json"))["leaks"]
+
+
+def walks_so_far(project):
+    time.sleep(0.2)  # reading them is work, which would slow the program down
+    heaps = project.load().heaps if (project.path / "out.aprof").exists() else ()
+    return {heap.pid: heap.walks for heap in heaps}
+
+
+@slow
+@pytest.mark.parametrize("options", [(), ("--enable", "--stack", "sampled")])
+def test_a_leak_is_found_after_a_kill(project, options):
+    project.write("app.py", f"{WORK}work(LEAKED)")
+    process = project.start("-m", "instrument", "--leaks", *options, "-o", "out.aprof", "app.py")
+    wait_for(lambda: len(walks_so_far(project).get(process.pid, ())) >= 9, 120)
+    process.kill(), process.wait()
+    (finding,) = leaks_of(project)["findings"]
+    assert (leaks_of(project)["verdict"], finding["holder"]) == ("leak", "__main__.LEAKED[*]")
+    assert [origin["source"] for origin in finding["origins"]] == ["bytes(2000)"] * bool(options)
+
+
+@slow
+def test_a_steady_program_that_is_killed_has_no_leak_in_what_its_master_loaded(project):
+    load = "for n in range(150): LEAKED.append([str(i) for i in range(1000)]); time.sleep(0.004)\n"
+    source = f"{WORK}{load}os.wait() if os.fork() else work(BOUNDED)"
+    project.write("app.py", source)
+    process = project.start("-m", "instrument", "--leaks", "-o", "out.aprof", "app.py")
+
+    def has_worker_done_most():
+        progress = {pid: walks[-1].progress for pid, walks in walks_so_far(project).items()}
+        return len(progress) == 2 and 2 * progress.pop(process.pid) < sum(progress.values())
+
+    wait_for(has_worker_done_most, 120)
+    os.killpg(process.pid, signal.SIGKILL)
+    assert leaks_of(project)["verdict"] != "leak"
+
+
+def test_a_kill_at_once_is_too_short_and_a_piece_that_is_cut_off_is_ignored(project):
+    profile = project.profile(f"{MAKE}{KILL}", "--leaks", enable=False, status=-9)
+    assert leaks_of(project)["verdict"] == "too short"
+    (path,) = project.path.glob(".out.aprof.*/*/*.walks")
+    whole = path.read_bytes()
+    path.write_bytes(whole + whole[:100])
+    assert project.load().heaps == profile.heaps != ()
+    path.write_bytes(whole[:50] + bytes(50) + whole[100:])
+    assert not project.load().heaps and "damaged" in str(project.load().notes)
+
+
+@slow
+@pytest.mark.parametrize("command", ["launch", "record"])
+def test_a_worker_that_is_killed_keeps_its_walks(project, command):
+    source = (
+        f"{WORK}if not (worker := os.fork()): work(LEAKED)\nprint(worker, flush=True); os.wait(); input()"
+    )
+    project.write("app.py", source)
+    saving = "--leaks", "-o", "out.aprof"
+    words = saving if command == "launch" else ["--control"]
+    process = ender = project.start("-m", "instrument", *words, "app.py", env={"APROF_DEBUG": "log.txt"})
+    worker = int(process.stdout.readline())
+    if command == "launch":
+        wait_for(lambda: len(walks_so_far(project).get(worker, ())) >= 9, 120)
+    else:
+        ender = project.start("-m", "instrument", "record", process.pid, "--seconds", "900", *saving)
+        assert "Recording" in ender.stderr.readline()
+        wait_for(lambda: (project.path / "log.txt").read_text().count("sends a walk") >= 14, 120)
+    os.kill(worker, signal.SIGKILL)
+    process.communicate("\n")
+    assert ender.wait(60) == 0
+    assert [finding["holder"] for finding in leaks_of(project)["findings"]] == ["__main__.LEAKED[*]"]
+    assert str(worker) in gaps(project.load())[0][1]
+
+
+@slow
+def test_the_holders_of_the_peak_survive(project):
+    project.write("app.py", "import time\nHELD = [b'x' * 50_000_000]; time.sleep(120)")
+    process = project.start(
+        "-m", "instrument", "--enable", "--peak", "--holders", "-o", "out.aprof", "app.py"
+    )
+    wait_for(lambda: (project.path / "out.aprof").exists() and project.load().retained_by("__main__.HELD"))
+    process.kill(), process.wait()
+    assert project.load().retained_by("__main__.HELD[*]") == 50_000_033
+    assert project.report("--peak", "--holders").startswith("Holders, at the peak")

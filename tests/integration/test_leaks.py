@@ -6,7 +6,7 @@ import json
 import re
 
 import pytest
-from support import need_tool, slow, wait_for
+from support import need_tool, slow
 
 SERVICE = """
 import functools, logging, sys, time, aprof
@@ -201,13 +201,6 @@ def test_a_walk_that_crashes_is_an_error_or_a_note(project, extensions):
     for flag in ("--holders", "--leaks"):
         said = project.aprof("--enable", flag, "app.py", env=extensions, input="\n").stderr
         assert "holders.Faulty" in said and "No leak" not in said
-
-
-def test_dump_at_has_holders(project):
-    project.write("app.py", "import time\nKEPT = [b'x' * 90_000_000]\ntime.sleep(0.3)")
-    project.aprof("--enable", "--dump-at", "80M", "-o", "out.aprof", "app.py")
-    (dump,) = wait_for(lambda: list(project.path.glob("out-dump-*")))
-    assert project.load(dump.name).retained_by("__main__.KEPT[*]") == 90_000_033
 
 
 @slow
