@@ -122,9 +122,9 @@ class Delivery:
         return self._is_own(spool_of(self.file))
 
     def save_quietly(self, profile: Profile) -> bool:
-        """Saves it without telling the user of its gaps. Returns whether that worked."""
+        """Saves it at the least cost, without telling the user of its gaps. Returns whether that worked."""
         try:
-            deliver(replace(profile, command=self._command), self._view, self._output, None, quiet=True)
+            write_output(self._output or "", saved_form(replace(profile, command=self._command), self._view))
         except AprofError as error:
             self._warn_once(str(error))
             return False

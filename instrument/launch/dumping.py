@@ -144,7 +144,7 @@ class Dumper:
         began = time.thread_time()
         self._look()
         took = time.thread_time() - began
-        if self._walks.is_busy or self._in_danger_at:
+        if self._walks.is_busy or self._room.left_after(_NEAR_SECONDS) < 0:
             pause = max(_URGENT_POLL_SECONDS, min(took * _URGENT_PAUSE_PER_SECOND, _POLL_SECONDS))
         else:
             pause = max(_POLL_SECONDS, min(took * _PAUSE_PER_SECOND, _NEAR_SECONDS))

@@ -32,14 +32,12 @@ def profile_for_walk(switch: Switch, with_counts: bool) -> Profile:
 
 class OwnWalk:
     def __init__(self, switch: Switch, terms: Terms) -> None:
-        self._watch, self._is_urgent = HeapWatch(), terms.is_urgent
+        self._watch = HeapWatch(is_urgent=terms.is_urgent)
         self._watch.ask_for_walk()
         self._profile = profile_for_walk(switch, terms.with_counts)
 
     def result(self) -> Profile | None:
         """Returns None until the walk is over. A walk that failed leaves only a note."""
-        if self._is_urgent:
-            self._watch.hold_program()
         return None if self._watch.is_busy else self._watch.added_to(self._profile)
 
     def close(self) -> None:

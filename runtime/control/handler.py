@@ -185,7 +185,7 @@ class RequestHandler(Connection):
             if self._exited.has_counts and not profile.started_ns:  # it only keeps its workers' counts
                 profile = replace(profile, processes=0)
         if action == "heap" or request.get("holders"):
-            self._watch = HeapWatch()
+            self._watch = HeapWatch(is_urgent=self._terms.is_urgent)
             self._watch.ask_for_walk()
             self._reply_after_walks(profile)
         else:
@@ -259,8 +259,6 @@ class RequestHandler(Connection):
     def _poll_walks(self) -> None:
         if not (self._watch and self._awaiting_walk):  # the client has left
             return
-        if self._terms.is_urgent:
-            self._watch.hold_program()
         is_waiting = self._watch.is_waiting()
         if self._recording and not is_waiting:
             self._end(self._recording)

@@ -11,7 +11,7 @@ from .. import _core
 from .._core import uninterrupted
 from ..counting import lineage, walking
 from ..counting.start_state import notes_on_kernel, resident_of
-from ..counting.walking import BRIEF, FIRST_PROCESS, FULL, Detail, PendingWalk, Room, RunningWalk
+from ..counting.walking import BRIEF, FIRST_PROCESS, FULL, HASTY, Detail, PendingWalk, Room, RunningWalk
 from ..platform import memory_limits
 from ..profile import Code, Heap, Profile, Walk, replace
 from ..profile.holders import WALKS_FOR_VERDICT
@@ -34,7 +34,7 @@ _MAX_WALKS = 32
 #: further on than at its last walk, it is held up for that long at a time until the next walk can begin.
 _LONGEST_STRIDE, _HOLD_MS = 1.3, 30
 #: A program that is about to run out of memory is held up for this long at a time.
-_URGENT_HOLD_MS = 200
+_URGENT_HOLD_MS = 1000
 
 
 class WholeRun:
@@ -121,9 +121,14 @@ Pieces = dict[Hashable, Callable[[], bytes]]
 class HeapWatch:
     """Without a schedule, it walks only when it is told to. Any thread may call it."""
 
-    def __init__(self, schedule: Schedule | None = None, program: int = FIRST_PROCESS) -> None:
-        """The processes that name the same `program`, by the PID of its first process, walk in turn."""
-        self._schedule, self._program = schedule, program
+    def __init__(
+        self, schedule: Schedule | None = None, program: int = FIRST_PROCESS, is_urgent: bool = False
+    ) -> None:
+        """The processes that name the same `program`, by the PID of its first process, walk in turn.
+
+        If it `is_urgent`, the program is held up while `is_busy` is polled, so that it cannot outrun a walk.
+        """
+        self._schedule, self._program, self._is_urgent = schedule, program, is_urgent
         self._walks: list[RunningWalk] = []
         self._wanted: PendingWalk | None = None
         self._problems: dict[str, None] = {}
@@ -202,7 +207,9 @@ class HeapWatch:
         """Begins a walk, now or as `is_waiting` is polled. It puts off others, as `exec` may be next."""
         with self._lock:
             self._quiet_until = time.monotonic() + 3600
-            detail = BRIEF._replace(asks_malloc=True) if self._schedule else FULL
+            detail = (
+                BRIEF._replace(asks_malloc=True) if self._schedule else HASTY if self._is_urgent else FULL
+            )
             progress = self._schedule.progress() if self._schedule else 0
             self._wanted = PendingWalk(self._program, detail, progress, is_at_exit)
             self.is_waiting()
@@ -230,16 +237,15 @@ class HeapWatch:
 
     @property
     def is_busy(self) -> bool:
-        return self.is_waiting() or self._is_walking
+        is_waiting = self.is_waiting()
+        if self._is_urgent:
+            _core.has_walker(self._program, _URGENT_HOLD_MS)
+        return is_waiting or self._is_walking
 
     def wait(self) -> None:
         while self.is_busy:
             time.sleep(walking.POLL_SECONDS)
         self._quiet_until = min(self._quiet_until, time.monotonic() + 1)
-
-    def hold_program(self) -> None:
-        """Keeps the GIL for a moment if a walk is under way, so that the program does not outrun it."""
-        _core.has_walker(self._program, _URGENT_HOLD_MS)
 
     def wait_for_walker(self) -> None:
         while self._is_walking:

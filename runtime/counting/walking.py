@@ -58,6 +58,8 @@ class Detail(NamedTuple):
 FULL = Detail(4000, 0, asks_malloc=True)
 #: For a series of walks. A fixed least size keeps the same paths listed from one walk to the next.
 BRIEF = Detail(2000, 64 << 10)
+#: For a process that may be killed before it could read a longer list.
+HASTY = Detail(100, 256 << 10)
 
 #: The PID by which the processes that take turns to walk know their program. Forks inherit it.
 FIRST_PROCESS = os.getpid()
