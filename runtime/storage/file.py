@@ -35,6 +35,8 @@ MAX_MEMORY_POINTS = 1 << 19  # over the timelines of all records
 
 _POINTER_OPENING = '{"spool":'
 _PIECE_BYTES = 1 << 12
+#: Each call of zlib lets go of the GIL, which a busy program takes 5 ms to return. So it gets this much.
+_BATCH_BYTES = 1 << 15
 _T = TypeVar("_T")
 
 
@@ -91,12 +93,16 @@ def _packed(profile: Profile, pointer: Pointer | None) -> bytes | None:
         return None
     packed, deflater, size = io.BytesIO(), zlib.compressobj(1), 0
     packed.write(SIGNATURE + VERSION.to_bytes(2, "big"))
+    waiting = bytearray()
     for piece in encoding.document(profile, pointer):
         size += len(piece)
         if size > MAX_BYTES:
             return None
-        packed.write(deflater.compress(piece.encode("ascii")))
-    packed.write(deflater.flush())
+        waiting += piece.encode("ascii")
+        if len(waiting) > _BATCH_BYTES:
+            packed.write(deflater.compress(waiting))
+            waiting.clear()
+    packed.write(deflater.compress(waiting) + deflater.flush())
     return packed.getvalue()
 
 
