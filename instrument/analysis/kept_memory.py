@@ -92,7 +92,8 @@ def copies(heaps: Sequence[Heap]) -> Copies:
     for family in sorted_into(heaps, lambda heap: heap.family).values():
         oldest = min(family, key=lambda heap: (heap.walks[-1].is_fork, heap.pid))
         for heap in family:
-            parent = None if heap is oldest else oldest.walks[-1]
+            # Where only forks were walked, as for a dump, the oldest is the others' sibling.
+            parent = None if oldest.walks[-1].is_fork else oldest.walks[-1]
             found.append(list(_copies_of(heap.walks[-1], parent)) if heap.walks[-1].is_fork else [])
     most = max((total(own, "bytes") for own in found), default=0)
     workers = sum(10 * total(own, "bytes") > most for own in found)
