@@ -180,9 +180,8 @@ from _aprof.runtime._core import has_walker
 FIRST = os.getpid()
 def work(kept):
     while True:
-        for n in range(20): kept.append(bytes(2000)); sum(range(3000))
+        for n in range(20): kept.append(bytes(2000)); sum(range(20_000))
         while has_walker(FIRST): time.sleep(0.005)
-        time.sleep(0.002)
 LEAKED, BOUNDED = [], collections.deque(maxlen=10)
 """
 
@@ -210,19 +209,12 @@ def test_a_leak_is_found_after_a_kill(project, options):
 
 
 @slow
-def test_a_steady_program_that_is_killed_has_no_leak_in_what_its_master_loaded(project):
-    load = "for n in range(150): LEAKED.append([str(i) for i in range(1000)]); time.sleep(0.004)\n"
-    source = f"{WORK}{load}os.wait() if os.fork() else work(BOUNDED)"
-    project.write("app.py", source)
+def test_a_steady_program_that_is_killed_is_no_leak(project):
+    project.write("app.py", f"{WORK}work(BOUNDED)")
     process = project.start("-m", "instrument", "--leaks", "-o", "out.aprof", "app.py")
-
-    def has_worker_done_most():
-        progress = {pid: walks[-1].progress for pid, walks in walks_so_far(project).items()}
-        return len(progress) == 2 and 2 * progress.pop(process.pid) < sum(progress.values())
-
-    wait_for(has_worker_done_most, 120)
-    os.killpg(process.pid, signal.SIGKILL)
-    assert leaks_of(project)["verdict"] != "leak"
+    wait_for(lambda: len(walks_so_far(project).get(process.pid, ())) >= 9, 120)
+    process.kill(), process.wait()
+    assert (leaks_of(project)["verdict"], leaks_of(project)["findings"]) == ("unknown", [])
 
 
 def test_a_kill_at_once_is_too_short_and_a_piece_that_is_cut_off_is_ignored(project):
