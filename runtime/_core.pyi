@@ -249,6 +249,9 @@ def read_size(is_thorough: bool, /) -> Size:
 def read_record() -> bytes | None:
     """Returns the `memory` of a readout, without the cost of the rest."""
 
+def call_soon(action: Callable[[], object], /) -> None:
+    """Has the main thread call this when it next runs Python code outside an `uninterrupted` call."""
+
 def read_attach_stub() -> tuple[bytes, str]:
     """Returns the code of platform/attach_stub.h, and the names of its request's fields."""
 

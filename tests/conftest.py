@@ -48,6 +48,30 @@ def project(tmp_path):
         print(log.read_text(errors="replace"))
 
 
+@pytest.fixture
+def cgroup():
+    """A cgroup of 300 MB inside the tests' own. It takes version 1, and the right to make one."""
+    with open("/proc/self/cgroup") as stream:
+        own = [line.strip().split(":", 2)[2] for line in stream if ":memory:" in line]
+    path = f"/sys/fs/cgroup/memory{''.join(own)}/aprof-test-{os.getpid()}"
+    try:
+        os.mkdir(path)
+    except OSError:
+        pytest.skip("no memory cgroup can be made here")
+    try:
+        with open(f"{path}/memory.limit_in_bytes", "w") as stream:
+            stream.write("300000000")
+        yield path
+    finally:
+
+        def is_removed():
+            with contextlib.suppress(OSError):
+                os.rmdir(path)
+            return not os.path.exists(path)
+
+        wait_for(is_removed)
+
+
 @pytest.fixture(scope="session")
 def extensions(tmp_path_factory):
     """The environment in which `import holders` and `import graphs` give those of core/native/."""

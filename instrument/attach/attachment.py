@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 
 from ..bootstrap import arrival, delivered
+from ..runtime.platform import memory_limits
 from ..runtime.platform.processes import Process, contents_of, status_numbers
 from ..runtime.system import debug
 from ..runtime.system.errors import AprofError
@@ -25,6 +26,8 @@ _PATIENT_SECONDS, _SEARCH_SECONDS = 0.5, 5.0
 #: How long the stub may take to run, and the thread to load aprof. That needs the GIL many times.
 _STUB_SECONDS, _LOAD_SECONDS = 5.0, 30.0
 _ATTEMPTS = 4
+#: aprof takes about 10 MB of a process, and the program must be able to go on.
+_ROOM_NEEDED = 25_000_000
 _SUPPORTED = range(11, 16)
 
 #: A piece of work that is waiting for something whenever it yields, so that several can go on at once.
@@ -62,6 +65,17 @@ def _version_of(memory: Memory, python: Library) -> Version:
     else:
         return version
     raise CannotAttach(memory.pid, f"it runs {found}, and aprof needs CPython 3.11 to 3.15 with the GIL.")
+
+
+def _check_room(pid: int) -> None:
+    """Refuses if loading aprof could be what brings the OOM killer."""
+    room = memory_limits.available(groups=memory_limits.limited_groups(member=f"/proc/{pid}"))
+    if room < _ROOM_NEEDED:
+        raise CannotAttach(
+            pid,
+            f"it has {room / 1e6:.0f} MB left under its memory limit, and aprof needs {_ROOM_NEEDED / 1e6:.0f} MB "
+            "there. Raise the limit, as `docker update --memory` does with no restart.",
+        )
 
 
 def _divert(diversion: Diversion, pid: int) -> Iterator[Mailbox | None]:
@@ -137,6 +151,7 @@ def _attempt(memory: Memory) -> Steps:
     if not mailbox.STUB:
         raise CannotAttach(pid, f"aprof attaches only on x86-64 so far. Next time, {OPT_IN}.")
     version = _version_of(memory, python)
+    _check_room(pid)
     parcel.for_python(version)  # now, since the thread does not wait long for it
     # A thread that an earlier command started may still be waiting for the GIL.
     earlier = (box for box in Mailbox.all_in(memory) if box["has_thread"] and box["state"] < arrival.ENDED)
@@ -169,7 +184,10 @@ def _attach(pid: int) -> Steps:
                 if (mappings := contents_of(f"/proc/{pid}/maps")) and b"python" not in mappings:
                     raise obstacles.not_python(pid) from None
                 raise obstacles.denied(pid) from None
-            reason = f"its memory cannot be used ({error}). It may be short of address space."
+            if error.errno == errno.EINVAL:
+                reason = f"this kernel lets no process write another's memory, as in older gVisor. Next time, {OPT_IN}."
+                break
+            reason = f"reading or writing it failed ({error}). It may be short of address space."
         yield from _pause(_LEAST_AGE)
     raise CannotAttach(pid, reason)
 

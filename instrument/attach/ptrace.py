@@ -75,16 +75,16 @@ _REGISTERS = struct.Struct("20q56s")
 
 
 class StoppedThread:
-    def __init__(self, id: int, status: int) -> None:
-        """`status` is from `waitid`. Linux gives an event and a signal there, and gVisor only the event."""
+    def __init__(self, id: int) -> None:
         self.id = id
-        #: False if it stopped for another reason first: to take a signal, or because its process was stopped.
-        self.is_interrupted = status in (_EVENT_STOP << 8 | signal.SIGTRAP, _EVENT_STOP)
+        cause = ctypes.create_string_buffer(struct.pack("3i", signal.SIGTRAP, 0, _EVENT_STOP << 8), 128)
+        with contextlib.suppress(OSError):  # gVisor describes only a stop for a signal
+            _call(_GETSIGINFO, id, 0, cause)
+        number, _, code = struct.unpack_from("3i", cause)
         #: The signal that it was about to take, if any.
-        self.signal = 0
-        if _EVENT_STOP not in (status >> 8, status):
-            _call(_GETSIGINFO, id, 0, buffer := ctypes.create_string_buffer(128))
-            (self.signal,) = struct.unpack_from("i", buffer)
+        self.signal: int = 0 if code >> 8 == _EVENT_STOP else number
+        #: False if it stopped for another reason first: to take a signal, or because its process was stopped.
+        self.is_interrupted = not self.signal and number == signal.SIGTRAP
 
     def registers(self) -> Registers:
         _call(_GETREGS, self.id, 0, buffer := ctypes.create_string_buffer(_REGISTERS.size))
@@ -120,11 +120,11 @@ def _trace(thread: int, action: Callable[[StoppedThread], _T]) -> _T | None:
     _call(_INTERRUPT, thread)
     began = time.monotonic()
     # Without WNOWAIT, a signal that the thread stopped for would be lost if this process were killed now.
-    while not (found := os.waitid(os.P_PID, thread, os.WSTOPPED | os.WNOHANG | os.WNOWAIT | _WALL)):
+    while not os.waitid(os.P_PID, thread, os.WSTOPPED | os.WNOHANG | os.WNOWAIT | _WALL):
         if (waited := time.monotonic() - began) > _STOP_SECONDS:
             return None
         time.sleep(waited / 10)
-    stopped = StoppedThread(thread, found.si_status)
+    stopped = StoppedThread(thread)
     try:
         return action(stopped)
     finally:

@@ -206,6 +206,24 @@ claim_threads_pages(PyObject *Py_UNUSED(module), PyObject *argument)
     Py_RETURN_NONE;
 }
 
+static int
+call_and_release(void *callable)
+{
+    PyObject *result = PyObject_CallNoArgs(callable);
+    Py_DECREF((PyObject *)callable);
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+static PyObject *
+call_soon(PyObject *Py_UNUSED(module), PyObject *callable)
+{
+    if (Py_AddPendingCall(call_and_release, Py_NewRef(callable)) < 0) {
+        return call_and_release(callable) < 0 ? NULL : Py_NewRef(Py_None);
+    }
+    Py_RETURN_NONE;
+}
+
 static PyObject *
 read_attach_stub(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
@@ -670,6 +688,7 @@ static PyMethodDef methods[] = {
     METHOD(read_size, METH_O),
     METHOD(claim_growth, METH_NOARGS),
     METHOD(claim_threads_pages, METH_O),
+    METHOD(call_soon, METH_O),
     METHOD(read_attach_stub, METH_NOARGS),
     METHOD(read_record, METH_NOARGS),
     METHOD(join_family, METH_O),

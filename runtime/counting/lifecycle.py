@@ -12,7 +12,7 @@ import atexit
 import contextlib
 import os
 import sys
-from _thread import RLock, get_ident
+from _thread import RLock, get_ident, get_native_id
 from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from functools import partial, update_wrapper
@@ -120,6 +120,9 @@ _after_fork_call: dict[int, list[Step]] = {}
 def _after_fork_in_parent() -> None:
     if (later := _after_fork_call.get(get_ident())) is not None:
         later.append(InParent.RESUME_THREADS)
+    elif cpython.FORK_COUNTS_THREADS_LATE and get_native_id() == os.getpid():
+        # The program took `os.fork`, or called it, before it was wrapped.
+        _core.call_soon(uninterrupted(partial(_run, later := [InParent.RESUME_THREADS])))
     _run(step for step in InParent if step not in (later or ()))
 
 

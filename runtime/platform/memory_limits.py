@@ -40,9 +40,12 @@ class CgroupLimit(NamedTuple):
         return max(self.limit - max(used, 0), 0)
 
 
-def limited_groups(proc: str = "/proc/self") -> Iterator[CgroupLimit]:
-    """Yields each limit on the process's cgroup and its ancestors. Any can have it killed or throttled."""
-    entries = (line.split(":", 2) for line in _lines(f"{proc}/cgroup"))
+def limited_groups(proc: str = "/proc/self", member: str = "") -> Iterator[CgroupLimit]:
+    """Yields each limit on the process's cgroup and its ancestors. Any can have it killed or throttled.
+
+    With `member`, the folder of another process, it yields that one's limits as far as this one sees them.
+    """
+    entries = (line.split(":", 2) for line in _lines(f"{member or proc}/cgroup"))
     groups = {controller: path for _, controllers, path in entries for controller in controllers.split(",")}
     for line in _lines(f"{proc}/mountinfo"):
         mount, _, filesystem = (part.split(" ") for part in line.partition(" - "))

@@ -106,16 +106,19 @@ def signalled():
         pass
 
     def wake(*_):
-        raise Woken
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        if waits:
+            raise waits.pop()
 
     signal.signal(signal.SIGALRM, wake)
-    never, _ = os.pipe()
+    (never, _), waits = os.pipe(), []
     while not is_over():
         try:
-            signal.setitimer(signal.ITIMER_REAL, 0.002, 0.5)
+            waits.append(Woken)
+            signal.setitimer(signal.ITIMER_REAL, 0.002, 0.5)  # again, if the first came just before the wait
             os.read(never, 1)
         except Woken:
-            signal.setitimer(signal.ITIMER_REAL, 0)
+            pass
 
 
 def writing():

@@ -161,6 +161,17 @@ def test_an_audit_hook_may_refuse(project):
     assert is_unharmed(process)
 
 
+@slow
+def test_a_process_at_its_memory_limit_is_not_pushed_over(cgroup, project):
+    process = start(project, before=("sh", "-c", f'echo $$ > {cgroup}/cgroup.procs; exec "$@"', "-"))
+    limit = int(Path(cgroup, "memory.limit_in_bytes").read_text())
+    evaluate(process, f"KEPT.append(b'x' * {limit - 20_000_000})")
+    project.refuses("heap", process.pid, saying="MB left under its memory limit")
+    evaluate(process, "len(KEPT.pop())")
+    assert "__main__.KEPT" in project.aprof("heap", process.pid).stdout
+    assert is_unharmed(process)
+
+
 def without_core(monkeypatch, pid):
     with monkeypatch.context() as patches:
         patches.setattr(parcel, "core_for", lambda version: None)

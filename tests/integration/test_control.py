@@ -78,7 +78,7 @@ def test_top_and_sample_reach_a_process_that_only_set_the_variable(project):
 
 def test_dead_and_uncontrolled_processes_get_an_error_and_no_harm(project):
     process = begin(project)
-    project.refuses("start", process.pid, saying="has no control channel")
+    project.refuses("status", process.pid, saying="has no control channel")
     make(process, 1)
     process.communicate("")
     project.refuses("status", process.pid, saying="there is no process")

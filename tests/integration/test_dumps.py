@@ -1,6 +1,5 @@
 """`--dump-at` and APROF_DUMP_AT save the holders of the process that grew."""
 
-import contextlib
 import os
 import signal
 import sys
@@ -140,30 +139,6 @@ def test_a_servers_worker(project, server):
         worker = int(get(f"http://127.0.0.1:{port}{path}")[1])
     profile = Profile.load(*wait_for(lambda: dumps(project)))
     assert (profile.heaps[0].pid, profile.retained_by("web.ROWS[*]")) == (worker, 300_000_033)
-
-
-@pytest.fixture
-def cgroup():
-    """A cgroup of 300 MB inside the tests' own. It takes version 1, and the right to make one."""
-    with open("/proc/self/cgroup") as stream:
-        own = [line.strip().split(":", 2)[2] for line in stream if ":memory:" in line]
-    path = f"/sys/fs/cgroup/memory{''.join(own)}/aprof-test-{os.getpid()}"
-    try:
-        os.mkdir(path)
-    except OSError:
-        pytest.skip("no memory cgroup can be made here")
-    try:
-        with open(f"{path}/memory.limit_in_bytes", "w") as stream:
-            stream.write("300000000")
-        yield path
-    finally:
-
-        def is_removed():
-            with contextlib.suppress(OSError):
-                os.rmdir(path)
-            return not os.path.exists(path)
-
-        wait_for(is_removed)
 
 
 @slow

@@ -1,5 +1,5 @@
-/* A thread is stopped once, given this code's address, and let go. The code starts a thread, and then puts the
- * first back as it was, all by itself. So nothing depends on the client living on, or on its speed.
+/* A thread is stopped once, given this code's address, and let go. The code starts a thread, and then puts
+ * the first back as it was, all by itself. So nothing depends on the client living on, or on its speed.
  *
  * The client leaves this on the thread's stack, from the lowest address up:
  *
