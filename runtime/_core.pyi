@@ -252,6 +252,9 @@ def read_record() -> bytes | None:
 def call_soon(action: Callable[[], object], /) -> None:
     """Has the main thread call this when it next runs Python code outside an `uninterrupted` call."""
 
+def get_turns_every(seconds: float, /) -> None:
+    """Has a further thread ask for the GIL this often, until a call with 0. See core/gil_turns.h."""
+
 def read_attach_stub() -> tuple[bytes, str]:
     """Returns the code of platform/attach_stub.h, and the names of its request's fields."""
 

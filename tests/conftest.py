@@ -13,7 +13,7 @@ from instrument import aprof_reset  # noqa: E402
 
 # isort: split
 # Second, so that the modules of `_aprof` that tests import are the ones that were loaded in isolation.
-from support import ROOT, Project, need_tool  # noqa: E402
+from support import ROOT, Project, need_tool, wait_for  # noqa: E402
 
 #: What a CI service or a shell may set, and would change how the programs that tests start behave.
 SETTINGS_OF_THE_MACHINE = {

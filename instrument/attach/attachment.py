@@ -73,8 +73,8 @@ def _check_room(pid: int) -> None:
     if room < _ROOM_NEEDED:
         raise CannotAttach(
             pid,
-            f"it has {room / 1e6:.0f} MB left under its memory limit, and aprof needs {_ROOM_NEEDED / 1e6:.0f} MB "
-            "there. Raise the limit, as `docker update --memory` does with no restart.",
+            f"it has {room // 10**6} MB left under its memory limit, and aprof needs {_ROOM_NEEDED // 10**6} "
+            "MB there. Raise the limit, as `docker update --memory` does with no restart.",
         )
 
 
@@ -98,9 +98,9 @@ def _divert(diversion: Diversion, pid: int) -> Iterator[Mailbox | None]:
 
 
 def _await_thread(box: Mailbox, pid: int, version: Version) -> Steps:
-    """Gives the new thread its parcel, and waits until it has ended."""
+    """Gives the new thread its parcel, and waits for the outcome."""
     began, state = time.monotonic(), 0
-    while state < arrival.ENDED:
+    while not (state and box.is_over):
         yield
         try:
             state = box["state"]
@@ -131,16 +131,18 @@ def _check_outcome(box: Mailbox, pid: int, version: Version) -> None:
         )
         raise CannotAttach(pid, f"{cause} to start a thread ({os.strerror(error)}).")
     if outcome == delivered.NO_CORE:
-        command = parcel.command_to_install(pid, version, os.readlink(f"/proc/{pid}/exe"))
-        why = f"this aprof's core does not fit ({detail})" if detail else "this aprof has no core for that"
+        why = f"this aprof's core does not fit it ({detail})" if detail else "this aprof has no core for that"
+        remedy = parcel.remedy(pid, version, has_tried=bool(detail))
+        raise CannotAttach(pid, f"it runs Python {version}.{version.micro}, and {why}. {remedy}")
+    if outcome == delivered.TOO_OLD:
         raise CannotAttach(
-            pid, f"it runs Python {version}.{version.micro}, and {why}. It needs no restart. Run `{command}`"
+            pid, f"it has imported an older aprof, which allows none. Upgrade that, or {OPT_IN}."
         )
     if outcome == arrival.FAILED:
         raise CannotAttach(
             pid, f"loading aprof in it failed, with {detail.rstrip('.')}. The program is unharmed."
         )
-    if outcome != delivered.LISTENING:
+    if outcome != arrival.LISTENING:
         raise _TryAgain(f"it did not run aprof's code, which an audit hook may forbid. Next time, {OPT_IN}.")
 
 
@@ -154,7 +156,7 @@ def _attempt(memory: Memory) -> Steps:
     _check_room(pid)
     parcel.for_python(version)  # now, since the thread does not wait long for it
     # A thread that an earlier command started may still be waiting for the GIL.
-    earlier = (box for box in Mailbox.all_in(memory) if box["has_thread"] and box["state"] < arrival.ENDED)
+    earlier = (box for box in Mailbox.all_in(memory) if box["has_thread"] and not box.is_over)
     if not (box := next(earlier, None)):
         for box in _divert(Diversion(memory, libraries, python, parcel.first_text()), pid):
             if box:
@@ -185,7 +187,7 @@ def _attach(pid: int) -> Steps:
                     raise obstacles.not_python(pid) from None
                 raise obstacles.denied(pid) from None
             if error.errno == errno.EINVAL:
-                reason = f"this kernel lets no process write another's memory, as in older gVisor. Next time, {OPT_IN}."
+                reason = f"this kernel, like older gVisor, forbids writing its memory. Next time, {OPT_IN}."
                 break
             reason = f"reading or writing it failed ({error}). It may be short of address space."
         yield from _pause(_LEAST_AGE)

@@ -44,6 +44,11 @@ class Mailbox:
     def __getitem__(self, field: str) -> int:
         return self._memory.unpack("Q", self.address + 8 * FIELDS.index(field))[0]
 
+    @property
+    def is_over(self) -> bool:
+        """Whether the thread has ended, and what it began has too."""
+        return self["state"] == arrival.ENDED and not self["owes_reply"]
+
     def deliver(self, contents: bytes, header: bytes) -> None:
         """Writes a parcel, and last the word that tells the thread where its header is."""
         self._memory.write(self.address + arrival.CONTENTS, contents + header)

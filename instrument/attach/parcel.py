@@ -10,9 +10,11 @@ import zlib
 from collections.abc import Iterator
 from functools import cache
 from importlib.machinery import PathFinder, SourceFileLoader
+from importlib.metadata import distribution
 from pathlib import Path
 from types import CodeType
 from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
 
 from ..bootstrap import arrival, delivered, shadowing
 from ..runtime import core_folders
@@ -20,7 +22,6 @@ from . import obstacles
 
 _PACKAGE = __name__.partition(".")[0]
 _FINAL = 0xF0
-_SUFFIX_END = "-linux-*.so"
 
 
 class Version(NamedTuple):
@@ -47,7 +48,7 @@ def first_text() -> bytes:
 
 
 def core_for(version: Version) -> Path | None:
-    name = f"_core.cpython-{version.major}{version.minor}-{os.uname().machine}{_SUFFIX_END}"
+    name = f"_core.cpython-{version.major}{version.minor}-{os.uname().machine}-linux-*.so"
     return next((file for folder in core_folders(version.micro) for file in Path(folder).glob(name)), None)
 
 
@@ -91,41 +92,41 @@ def for_python(version: Version) -> Parcel:
     modules, core = {}, None
     if file := core_for(version):
         for name, path in _modules():
-            modules[name] = str(path), *place(zlib.compress(marshal.dumps(code_of(name, path), 4), 1))
+            modules[name] = str(path), *place(zlib.compress(marshal.dumps(code_of(name, path)), 1))
         status = file.stat()
         identity = status.st_ino, status.st_size, status.st_mtime_ns
         core = str(file), identity, *place(_loaded_part(file.read_bytes()))
     receiver = code_of(delivered.__name__, Path(delivered.__file__))
-    return Parcel(bytes(contents), marshal.dumps((receiver, modules, core), 4))
+    return Parcel(bytes(contents), marshal.dumps((receiver, modules, core)))
 
 
 def _requirement() -> str:
     """Returns what has pip install this aprof again: the folder, file or URL that it came from, if known."""
-    from importlib.metadata import distribution
-    from urllib.parse import urlsplit
-    from urllib.request import url2pathname
-
     installed = distribution("aprof")
     origin = json.loads(installed.read_text("direct_url.json") or "{}")
     if "vcs_info" in origin:
         return "{vcs}+{url}@{commit_id}".format(url=origin["url"], **origin["vcs_info"])
     if origin.get("url", "").startswith("file:"):
-        path = url2pathname(urlsplit(origin["url"]).path)
+        path = unquote(urlsplit(origin["url"]).path)
         if os.path.exists(path) and not path.endswith(".whl"):  # a wheel is for one Python
             return path
     return f"aprof=={installed.version}"
 
 
-def command_to_install(pid: int, version: Version, executable: str) -> str:
-    """Returns a shell command that installs aprof for the process's Python, apart, and repeats the user's."""
+def remedy(pid: int, version: Version, has_tried: bool) -> str:
+    """Says how to get a core for the process: with a command that installs aprof apart, and runs again."""
     try:
-        is_here = os.path.samefile(executable, f"/proc/{pid}/exe") and "python" in os.path.basename(
-            executable
-        )
+        python = os.readlink(link := f"/proc/{pid}/exe")
+        is_here = os.path.samefile(python, link) and "python" in os.path.basename(python)
     except OSError:
         is_here = False
-    python = executable if is_here else f"python{version}"
+    if has_tried and not is_here:  # so another Python of this machine would give a core like this one
+        install = f"python -m pip install aprof=={distribution('aprof').version}"
+        return f"It needs no restart. Run `{install}` in its own environment or container, and try again."
     folder = os.path.expanduser(f"~/.cache/aprof/python-{version}.{version.micro}")
-    install = [f"{folder}/bin/pip", "install", "-q", _requirement()]
-    steps = shlex.join([python, "-m", "venv", folder]), shlex.join(install)
-    return " && ".join((*steps, obstacles.same_command(pid, f"{folder}/bin/aprof")))
+    steps = (
+        shlex.join([python if is_here else f"python{version}", "-m", "venv", folder]),
+        shlex.join([f"{folder}/bin/pip", "install", "-q", _requirement()]),
+        obstacles.same_command(pid, f"{folder}/bin/aprof"),
+    )
+    return f"It needs no restart. Run `{' && '.join(steps)}`"

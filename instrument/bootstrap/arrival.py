@@ -1,10 +1,12 @@
 """The first code that the thread which attach/ starts in a process runs. It travels on a stack, as text."""
 
+import sys
+
 #: The mailbox's words, the states of the first, and where its reply and its parcel's contents begin.
-STATE, PARCEL = 1, 2
+STATE, PARCEL, OWES_REPLY = 1, 2, 3
 GUARDED, ENDED = 2, 4
 REPLY, CONTENTS = 0x3000, 0x4000
-FAILED = "failed"
+FAILED, LISTENING = "failed", "listening"
 
 
 def arrive(mailbox: memoryview) -> None:
@@ -13,7 +15,6 @@ def arrive(mailbox: memoryview) -> None:
     import atexit
     import marshal
     import posix
-    import sys
     from _frozen_importlib import BuiltinImporter, module_from_spec
 
     # It is made afresh, since gevent replaces `sleep`.
@@ -23,7 +24,7 @@ def arrive(mailbox: memoryview) -> None:
     catch_up = int
 
     def wait_for_thread() -> None:
-        """Keeps a fork or the exit from coming while aprof is half loaded."""
+        """Keeps a fork or the exit from coming before aprof is ready for one."""
         deadline = time.monotonic() + 10
         while posix.getpid() == pid and time.monotonic() < deadline:
             if words[STATE] == ENDED and not posix.access(f"/proc/self/task/{thread}", 0):
@@ -31,6 +32,11 @@ def arrive(mailbox: memoryview) -> None:
                 break
             time.sleep(0.001)
         hook.__setstate__((int, (), None, None))  # a hook cannot be removed, so it now does nothing
+
+    def reply(text: str) -> None:
+        data = text.encode(errors="replace")[: CONTENTS - REPLY - 1]
+        mailbox[REPLY : REPLY + len(data)] = data
+        words[OWES_REPLY] = 0
 
     hook = _functools.partial(wait_for_thread)
     posix.register_at_fork(before=hook)
@@ -41,17 +47,16 @@ def arrive(mailbox: memoryview) -> None:
         if time.monotonic() > deadline:
             return
         time.sleep(0.001)
-    # Each file that is read lets go of the GIL, and busy threads would keep it for 5 ms each, every time.
+    words[OWES_REPLY] = 1
+    # Each file that is read lets go of the GIL, and a busy program would keep that for 5 ms or more.
     usual = sys.getswitchinterval()
-    sys.setswitchinterval(min(usual, 0.0005))
+    sys.setswitchinterval(min(usual, 0.0001))
     brief = sys.getswitchinterval()
     try:
         receiver, *header = marshal.loads(mailbox[words[PARCEL] :])
         exec(receiver, names := {"__name__": "_aprof.delivered"})
-        reply, catch_up = names["receive"](mailbox, *header)  # type: ignore[operator]
+        catch_up = names["receive"](mailbox, *header, reply)  # type: ignore[operator]
     except Exception as error:
-        reply = f"{FAILED} {type(error).__name__}: {error}"
+        reply(f"{FAILED} {type(error).__name__}: {error}")
     if sys.getswitchinterval() == brief:
         sys.setswitchinterval(usual + 1e-9)  # Python rounds down to a microsecond
-    data = reply.encode(errors="replace")[: CONTENTS - REPLY - 1]
-    mailbox[REPLY : REPLY + len(data)] = data

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     Modules = dict[str, tuple[str, int, int]]
     Core = tuple[str, tuple[int, int, int], int, int]
 
-#: The first word of the reply.
-LISTENING, NO_CORE = "listening", "no-core"
+#: First words of a reply.
+NO_CORE, TOO_OLD = "no-core", "too-old"
 _importlib: "Any" = _frozen_importlib
 _PACKAGE, _CORE = "_aprof", "_aprof.runtime._core"
 _ISOLATION = f"{_PACKAGE}.bootstrap.isolation"
@@ -98,28 +98,40 @@ def _load_parcel(loader: ParcelLoader) -> None:
 def _why_unfit(load: "Callable[[], object]") -> str | None:
     """Loads an aprof as far as its core. One that does not fit this Python is dropped, for another to try."""
     before = _take_out()  # Python and pytest may have loaded the start of an installed one
+    problem: str | None = ""
     try:
         load()
         core = sys.modules[_ISOLATION].load("runtime._core")
         problem = None if core.LAYOUT_IS_KNOWN else f"it was built for {core.BUILT_FOR}"
     except (ImportError, OSError) as error:
         problem = str(error)
-    if problem is not None:
-        _take_out()
-        sys.modules.update(before)
+    finally:
+        if problem is not None:
+            _take_out()
+            sys.modules.update(before)
     return problem
 
 
 def receive(
-    mailbox: memoryview, modules: "Modules", core: "Core | None"
-) -> "tuple[str, Callable[[], object]]":
+    mailbox: memoryview, modules: "Modules", core: "Core | None", reply: "Callable[[str], None]"
+) -> "Callable[[], object]":
     """Uses the aprof that the program has loaded, or else the parcel's, or else one that is installed.
 
-    Returns the reply, and what a fork or an exit must call if it had to wait for this.
+    Returns what a fork or an exit must call if it had to wait for this.
     """
     with _importlib._ModuleLockManager(_ISOLATION):  # the program, or another client, may be loading it too
         if _ISOLATION not in sys.modules:
             problem = _why_unfit(lambda: _load_parcel(ParcelLoader(mailbox, modules, core))) if core else ""
             if problem is not None and _why_unfit(lambda: __import__(_ISOLATION)) is not None:
-                return f"{NO_CORE} {problem}", int
-    return LISTENING, sys.modules[_ISOLATION].load("launch.attached").listen(core[-1] if core else 0)
+                reply(f"{NO_CORE} {problem}")
+                return int
+    load = sys.modules[_ISOLATION].load
+    try:
+        attached = load("runtime._core").uninterrupted(load)("launch.attached")
+    except ModuleNotFoundError as error:
+        if error.name != f"{_PACKAGE}.launch.attached":
+            raise
+        reply(TOO_OLD)
+        return int
+    catch_up: Callable[[], object] = attached.listen(core[-1] if core else 0, reply)
+    return catch_up

@@ -6,11 +6,12 @@ which gevent does not patch and `threading` does not list.
 
 import contextlib
 import os
+import sys
 import time
 from _thread import allocate_lock, get_native_id, start_new_thread
 from collections.abc import Callable, Iterator
 
-from .._core import note_own_thread, unprofiled
+from .._core import get_turns_every, note_own_thread, unprofiled
 from ..counting import lifecycle
 from ..counting.lifecycle import After, Arguments, BeforeFork, Exit, InChild, InParent
 from ..platform import sockets
@@ -21,6 +22,10 @@ from ..system.errors import warn
 Action = Callable[[], object]
 #: A fork or an exit waits this long for the thread to finish an action, and then goes on without that.
 _STOP_TIMEOUT = 5.0
+#: While a client waits, the thread gets a turn with the GIL so often: as it works, and as it sleeps.
+_TURN_AT_WORK, _TURN_ASLEEP = 0.0004, 0.02
+#: A command's next connection follows its last within this long.
+_LINGER_SECONDS = 0.5
 
 
 class Background:
@@ -35,6 +40,10 @@ class Background:
         self._is_waiting = False
         self._pauses = 0
         self._native_id = 0
+        #: Whether a client that has no connection yet is waiting for what the timers do.
+        self.is_awaited = False
+        #: When a client was last seen, if that was a moment ago.
+        self._served_at = 0.0
 
     def watch(self, descriptor: Descriptor, on_ready: Action, to_write: bool = False) -> None:
         """Calls `on_ready` whenever the descriptor is ready, and a last time if the program closes it."""
@@ -140,6 +149,7 @@ class Background:
         note_own_thread(True)
         block_signals()  # the program's signals go to the program's threads
         try:
+            self._get_turns(_TURN_AT_WORK, len(self._watched) > 1)
             actions = [] if self._pauses else self._due_timers()
             while actions or not self._pauses:
                 for action in actions:
@@ -149,12 +159,24 @@ class Background:
                         warn(f"a background task failed: {error!r}")
                 actions = [] if self._pauses else self._wait()
         finally:
+            self._get_turns(0)
             self._running.release()
         self._start_or_wake()  # in case the pause was over before the lock was free
+
+    def _get_turns(self, every: float, has_client: bool = False) -> None:
+        """Keeps a busy program from starving the thread, for as long as a client is about."""
+        # uWSGI forks unannounced, perhaps while the further thread that this takes has the GIL's mutex.
+        if (has_client or self.is_awaited) and "uwsgi" not in sys.builtin_module_names:
+            self._served_at = time.monotonic()
+        if self._served_at:
+            if not every or time.monotonic() > self._served_at + _LINGER_SECONDS:
+                every = self._served_at = 0.0
+            get_turns_every(every)
 
     def _wait(self) -> list[Action]:
         """Sleeps until a descriptor is ready or a timer is due, and returns their actions."""
         watched = dict(self._watched)
+        has_client = len(watched) > 1  # the first is the listener
         if lost := [descriptor for descriptor in watched if not descriptor.is_open]:
             return [self._watched.pop(descriptor)[1] for descriptor in lost]
         due = min(self._timers.values(), default=None)
@@ -165,9 +187,13 @@ class Background:
             numbers = {descriptor: descriptor.fileno() for descriptor in watched}
             writable = {numbers[one] for one in watched if watched[one][0]}
             readable = {self._wake[0].fileno(), *numbers.values()} - writable
+            self._get_turns(_TURN_ASLEEP, has_client)
+            if self._served_at and not has_client:
+                timeout = _LINGER_SECONDS if timeout is None else min(timeout, _LINGER_SECONDS)
             self._is_waiting = True
             ready = sockets.wait_for(readable, writable, 0 if self._pauses else timeout)
             self._is_waiting = False
+            self._get_turns(_TURN_AT_WORK, has_client or not ready.isdisjoint(numbers.values()))
             actions = [watched[one][1] for one in watched if numbers[one] in ready and one.is_open]
             with contextlib.suppress(BlockingIOError):
                 os.read(self._wake[0].fileno(), 4096)

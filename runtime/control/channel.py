@@ -103,7 +103,8 @@ class Client:
         if not connection:
             raise NotListening(
                 f"process {self.pid} has no control channel. "
-                f"`aprof start {self.pid}`, `record` or `heap` attaches to it, and opens one."
+                f"`aprof start {self.pid}`, `record` or `heap` attaches to it. APROF_CONTROL=1 opens one at "
+                "the start."
             )
         self._socket = connection
         self._socket.settimeout(self._timeout)

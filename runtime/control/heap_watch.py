@@ -44,13 +44,14 @@ class WholeRun:
     _IMPORT_WEIGHT, _WAITING_WEIGHT = 0.1, 0.02
     #: Below this share of a processor, and with no allocations, the time may be the profiler's own.
     _BUSY_SHARE = 0.2
+    _GROWTH = 16_000
     #: The first walk, and the least step: even a job of a tenth of a second then has enough for a verdict.
     _FIRST_SECONDS, _LEAST_SECONDS = 0.01, 0.002
 
     def __init__(self) -> None:
         self._seconds, self._due = 0.0, self._FIRST_SECONDS
         self._last = (time.process_time(), time.monotonic(), *_core.count_work())
-        self._own_seconds = 0.0
+        self._own_seconds, self._largest = 0.0, 0
         self._began, self._due_at = time.monotonic(), time.monotonic() + 1
 
     def progress(self) -> int:
@@ -65,6 +66,8 @@ class WholeRun:
         cpu -= own - self._own_seconds if own >= self._own_seconds else own
         self._last, self._own_seconds = now, own
         cpu -= max(collecting_ns, 0) / 1e9  # nothing grows during a collection, however long it takes
+        if not _core.is_on() and (size := _core.read_size(False).footprint) > self._largest + self._GROWTH:
+            self._largest, blocks = size, 1  # with counting off, only growth shows that it allocates
         # The profiler's own threads take a little time even while the program is idle.
         is_working = blocks > 0 or imported > 0 or cpu > self._BUSY_SHARE * wall
         passed = (max(cpu, 0) if is_working else 0) + (self._WAITING_WEIGHT * wall if blocks > 0 else 0)

@@ -1,6 +1,7 @@
 /* The extension module: the functions that _core.pyi describes. */
 #include "eviction.h"
 #include "forks.h"
+#include "gil_turns.h"
 #include "guards.h"
 #include "loaded_code.h"
 #include "shutdown.h"
@@ -220,6 +221,19 @@ call_soon(PyObject *Py_UNUSED(module), PyObject *callable)
 {
     if (Py_AddPendingCall(call_and_release, Py_NewRef(callable)) < 0) {
         return call_and_release(callable) < 0 ? NULL : Py_NewRef(Py_None);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+get_turns_every(PyObject *Py_UNUSED(module), PyObject *argument)
+{
+    double seconds;
+    if (!PyArg_Parse(argument, "d", &seconds)) {
+        return NULL;
+    }
+    if (interpreter.layout_is_known) {
+        gil_turns_every(seconds * 1e9);
     }
     Py_RETURN_NONE;
 }
@@ -689,6 +703,7 @@ static PyMethodDef methods[] = {
     METHOD(claim_growth, METH_NOARGS),
     METHOD(claim_threads_pages, METH_O),
     METHOD(call_soon, METH_O),
+    METHOD(get_turns_every, METH_O),
     METHOD(read_attach_stub, METH_NOARGS),
     METHOD(read_record, METH_NOARGS),
     METHOD(join_family, METH_O),

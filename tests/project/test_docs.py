@@ -39,6 +39,7 @@ NOT_RUN_HERE = {
     "architecture.md": {"diagram"},
     "running.md": {"diagram"},
     "native.md": {"diagram"},
+    "services.md": {"alloy", "yaml"},
 }
 FIGURE = re.compile(r"~?[+-]?\d[\d,.]*( ?[kMG]?B\b)?(/(s|min|h)| a day)?|[·▁-█]+")
 

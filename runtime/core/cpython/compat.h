@@ -107,27 +107,63 @@ under_one_gil(void)
 #endif
 }
 
-/* Asks the GIL's holder to let go at its next check. Returns that thread, or NULL. */
+/* Returns the thread that holds the GIL, or NULL. The caller has the GIL's mutex, without which that thread
+ * can neither release the GIL nor end. */
+static inline PyThreadState *
+gil_holder(struct _gil_runtime_state *gil)
+{
+#if PY313
+    return gil->locked ? gil->last_holder : NULL;
+#else
+    return _Py_atomic_load_relaxed(&gil->locked) ? (PyThreadState *)_Py_atomic_load_relaxed(&gil->last_holder)
+                                                 : NULL;
+#endif
+}
+
+/* Asks the GIL's holder to let go at its next check, unless it is `spared`. Returns the thread that was
+ * asked, or NULL. That thread then waits until another has taken the GIL. */
+static inline PyThreadState *
+request_gil_drop_unless(PyInterpreterState *interp, const PyThreadState *spared, unsigned long *switches)
+{
+    struct _gil_runtime_state *gil = gil_of(interp);
+    mutex_lock((Mutex *)&gil->mutex);
+    PyThreadState *holder = gil_holder(gil) == spared ? NULL : gil_holder(gil);
+    *switches = gil->switch_number;
+    if (holder) {
+#if PY313
+        _Py_set_eval_breaker_bit(holder, _PY_GIL_DROP_REQUEST_BIT);
+#else
+        _Py_atomic_store_relaxed(&interp->ceval.gil_drop_request, 1);
+        _Py_atomic_store_relaxed(&interp->ceval.eval_breaker, 1);
+#endif
+    }
+    mutex_unlock((Mutex *)&gil->mutex);
+    return holder;
+}
+
+/* For a caller that takes the GIL next. */
 static inline PyThreadState *
 request_gil_drop(PyInterpreterState *interp)
 {
+    return request_gil_drop_unless(interp, NULL, &(unsigned long){0});
+}
+
+/* Whether the GIL is held, and by the same thread as when it had been switched so often. */
+static inline bool
+gil_is_kept_since(PyInterpreterState *interp, unsigned long switches)
+{
     struct _gil_runtime_state *gil = gil_of(interp);
-    PyThreadState *holder = NULL;
-    mutex_lock((Mutex *)&gil->mutex); /* the holder cannot release the GIL, or end, without this mutex */
-#if PY313
-    if (gil->locked) {
-        holder = gil->last_holder;
-        _Py_set_eval_breaker_bit(holder, _PY_GIL_DROP_REQUEST_BIT);
-    }
-#else
-    if (_Py_atomic_load_relaxed(&gil->locked)) {
-        holder = (PyThreadState *)_Py_atomic_load_relaxed(&gil->last_holder);
-        _Py_atomic_store_relaxed(&interp->ceval.gil_drop_request, 1);
-        _Py_atomic_store_relaxed(&interp->ceval.eval_breaker, 1);
-    }
-#endif
+    mutex_lock((Mutex *)&gil->mutex);
+    bool is_kept = gil_holder(gil) && gil->switch_number == switches;
     mutex_unlock((Mutex *)&gil->mutex);
-    return holder;
+    return is_kept;
+}
+
+/* Lets a thread that was asked to let go have the GIL back, though no other has taken it. */
+static inline void
+gil_end_wait_for_taker(PyInterpreterState *interp)
+{
+    condition_wake_all((Mutex *)&gil_of(interp)->switch_mutex, &gil_of(interp)->switch_cond);
 }
 
 /* Whether another thread has waited for the GIL, which `holder` has, for a whole switch interval. */

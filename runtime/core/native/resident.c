@@ -415,7 +415,10 @@ resident_claim_growth(bool is_on)
 void
 resident_claim_threads_pages(int64_t more)
 {
-    own_modules += page_faults_of_thread() * page_size() + more;
+    static THREAD_LOCAL int64_t claimed;
+    int64_t faults = page_faults_of_thread();
+    own_modules += (faults - claimed) * page_size() + more;
+    claimed = faults;
 }
 
 static void

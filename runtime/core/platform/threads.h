@@ -36,6 +36,9 @@ void mutex_lock(Mutex *mutex);
 bool mutex_try_lock(Mutex *mutex);
 void mutex_unlock(Mutex *mutex);
 
+/* Wakes the threads that wait on one of CPython's condition variables, which has this mutex. */
+void condition_wake_all(Mutex *mutex, void *condition);
+
 /* For the child of a fork: makes one of CPython's mutexes and its condition variable as new, forgetting the
  * threads that held or awaited them. */
 void mutex_and_condition_reset(Mutex *mutex, void *condition);

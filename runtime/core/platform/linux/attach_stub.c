@@ -13,8 +13,8 @@
 /* clang-format off */
 #define REQUEST_FIELDS(FIELD)                                                                                  \
     /* bootstrap/arrival.py knows the places of these four. */                                                 \
-    FIELD(magic) FIELD(state) FIELD(parcel) FIELD(error)                                                       \
-    FIELD(owner) FIELD(mailbox) FIELD(mailbox_size) FIELD(request_size)                                        \
+    FIELD(magic) FIELD(state) FIELD(parcel) FIELD(owes_reply)                                                  \
+    FIELD(error) FIELD(owner) FIELD(mailbox) FIELD(mailbox_size) FIELD(request_size)                           \
     /* What to do. */                                                                                          \
     FIELD(starts_thread) FIELD(adds_pending_call) FIELD(holds_until)                                           \
     /* How to go on with what the thread was doing. */                                                         \

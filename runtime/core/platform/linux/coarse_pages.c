@@ -1,5 +1,5 @@
 #define _GNU_SOURCE
-#include "platform/linux/coarse_pages.h"
+#include "platform/coarse_pages.h"
 #include "platform/linux/smaps.h"
 #include "platform/resident_size.h"
 #include <stdlib.h>

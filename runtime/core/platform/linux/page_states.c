@@ -1,6 +1,5 @@
 #define _GNU_SOURCE
 #include "platform/page_states.h"
-#include "platform/linux/coarse_pages.h"
 #include "platform/linux/proc_files.h"
 #include "platform/mappings.h"
 #include "platform/pages.h"

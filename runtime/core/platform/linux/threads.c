@@ -103,6 +103,14 @@ mutex_unlock(Mutex *mutex)
 }
 
 void
+condition_wake_all(Mutex *mutex, void *condition)
+{
+    mutex_lock(mutex);
+    pthread_cond_broadcast(condition);
+    mutex_unlock(mutex);
+}
+
+void
 mutex_and_condition_reset(Mutex *mutex, void *condition)
 {
     pthread_condattr_t attributes;
