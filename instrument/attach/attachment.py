@@ -18,7 +18,7 @@ from .memory import Library, Memory
 from .obstacles import OPT_IN, CannotAttach, NotPython
 from .parcel import Version
 
-_POLL_SECONDS = 0.002
+_POLL_SECONDS = 0.001
 #: A process that is younger may be starting Python, or be between a fork and an exec.
 _LEAST_AGE = 0.3
 #: How long to look for a thread at a safe place: before asking Python to start ours, and at most.

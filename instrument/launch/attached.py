@@ -58,7 +58,7 @@ def listen(parcel_bytes: int, reply: Callable[[str], None]) -> Callable[[], None
             outcome = f"{FAILED} {type(error).__name__}: {error}"
         if is_new:
             _core.claim_threads_pages(0)
-        background.is_awaited = bool(steps)
+        background.set_awaited(bool(steps))
         if not steps:
             reply(outcome)
         elif is_stepwise:
@@ -66,7 +66,7 @@ def listen(parcel_bytes: int, reply: Callable[[str], None]) -> Callable[[], None
 
     # uWSGI forks unannounced, so its thread is held until this one ends.
     if is_stepwise := is_new and "uwsgi" not in sys.builtin_module_names and not background.is_pausing:
-        background.is_awaited = True
+        background.set_awaited(True)
         background.after(
             0.005, take_step
         )  # so that a fork which has waited for this thread need not for that

@@ -40,8 +40,7 @@ class Background:
         self._is_waiting = False
         self._pauses = 0
         self._native_id = 0
-        #: Whether a client that has no connection yet is waiting for what the timers do.
-        self.is_awaited = False
+        self._is_awaited = False
         #: When a client was last seen, if that was a moment ago.
         self._served_at = 0.0
 
@@ -55,6 +54,10 @@ class Background:
 
     def wake_by(self, action: Action) -> None:
         self._wake_without_pipe = action
+
+    def set_awaited(self, is_awaited: bool) -> None:
+        """Says whether a client that has no connection yet is waiting for what the timers do."""
+        self._is_awaited = is_awaited
 
     def after(self, seconds: float, action: Action) -> None:
         self._timers[action] = time.monotonic() + seconds
@@ -166,7 +169,7 @@ class Background:
     def _get_turns(self, every: float, has_client: bool = False) -> None:
         """Keeps a busy program from starving the thread, for as long as a client is about."""
         # uWSGI forks unannounced, perhaps while the further thread that this takes has the GIL's mutex.
-        if (has_client or self.is_awaited) and "uwsgi" not in sys.builtin_module_names:
+        if (has_client or self._is_awaited) and "uwsgi" not in sys.builtin_module_names:
             self._served_at = time.monotonic()
         if self._served_at:
             if not every or time.monotonic() > self._served_at + _LINGER_SECONDS:

@@ -2,7 +2,7 @@
 #ifndef APROF_PLATFORM_RESIDENT_SIZE_H
 #define APROF_PLATFORM_RESIDENT_SIZE_H
 
-#include "platform/compiler.h"
+#include "platform/rough_size.h"
 
 /* Whether the kernel keeps no account of single pages, as gVisor does not. It then counts anonymous memory in
  * large pieces, and a file or shared memory in full once any of it is touched. It does not tell what is
@@ -17,18 +17,6 @@ typedef struct {
 
 Resident resident_now(void);      /* keeps no descriptor open */
 int64_t most_resident_ever(void); /* for when the kernel gives no `high_water_mark` */
-
-/* A cheaper reading, which does not tell shared memory from files. */
-typedef struct {
-    int64_t anonymous, mapped;
-} RoughSize;
-
-/* On a coarse kernel, how a process's size was last split into those two. All zeros asks for a new split. */
-typedef struct {
-    int64_t resident, mapped;
-    int64_t highest; /* of the anonymous memory, in any split */
-    int64_t next_at;
-} LastSplit;
 
 RoughSize rough_size_now(void);
 RoughSize rough_size_of(int listed_id, LastSplit *split);
