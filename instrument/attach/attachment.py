@@ -4,7 +4,7 @@ import contextlib
 import errno
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from ..bootstrap import arrival, delivered
 from ..runtime.platform import memory_limits
@@ -26,8 +26,10 @@ _PATIENT_SECONDS, _SEARCH_SECONDS = 0.5, 5.0
 #: How long the stub may take to run, and the thread to load aprof. That needs the GIL many times.
 _STUB_SECONDS, _LOAD_SECONDS = 5.0, 30.0
 _ATTEMPTS = 4
-#: aprof takes about 10 MB of a process, and the program must be able to go on.
-_ROOM_NEEDED = 25_000_000
+#: So many processes load aprof at once. Each takes this much memory, and the program must be able to go on.
+_AT_ONCE, _BYTES_EACH, _SPARE_BYTES = 4, 11_000_000, 14_000_000
+#: The new thread waits only briefly for its parcel, so for this long the client does nothing else.
+_PROMPT_SECONDS = 0.1
 _SUPPORTED = range(11, 16)
 
 #: A piece of work that is waiting for something whenever it yields, so that several can go on at once.
@@ -67,13 +69,13 @@ def _version_of(memory: Memory, python: Library) -> Version:
     raise CannotAttach(memory.pid, f"it runs {found}, and aprof needs CPython 3.11 to 3.15 with the GIL.")
 
 
-def _check_room(pid: int) -> None:
+def _check_room(pid: int, needed: int) -> None:
     """Refuses if loading aprof could be what brings the OOM killer."""
     room = memory_limits.available(groups=memory_limits.limited_groups(member=f"/proc/{pid}"))
-    if room < _ROOM_NEEDED:
+    if room < needed:
         raise CannotAttach(
             pid,
-            f"it has {room // 10**6} MB left under its memory limit, and aprof needs {_ROOM_NEEDED // 10**6} "
+            f"it has {room // 10**6} MB left under its memory limit, and aprof needs {needed // 10**6} "
             "MB there. Raise the limit, as `docker update --memory` does with no restart.",
         )
 
@@ -101,7 +103,10 @@ def _await_thread(box: Mailbox, pid: int, version: Version) -> Steps:
     """Gives the new thread its parcel, and waits for the outcome."""
     began, state = time.monotonic(), 0
     while not (state and box.is_over):
-        yield
+        if state or time.monotonic() > began + _PROMPT_SECONDS:
+            yield
+        else:
+            time.sleep(0.0002)
         try:
             state = box["state"]
         except OSError:
@@ -146,14 +151,14 @@ def _check_outcome(box: Mailbox, pid: int, version: Version) -> None:
         raise _TryAgain(f"it did not run aprof's code, which an audit hook may forbid. Next time, {OPT_IN}.")
 
 
-def _attempt(memory: Memory) -> Steps:
+def _attempt(memory: Memory, room_needed: int) -> Steps:
     pid, libraries = memory.pid, memory.libraries()
     if not (python := next((one for one in libraries if one.symbol("Py_IsInitialized")), None)):
         raise obstacles.not_python(pid)
     if not mailbox.STUB:
         raise CannotAttach(pid, f"aprof attaches only on x86-64 so far. Next time, {OPT_IN}.")
     version = _version_of(memory, python)
-    _check_room(pid)
+    _check_room(pid, room_needed)
     parcel.for_python(version)  # now, since the thread does not wait long for it
     # A thread that an earlier command started may still be waiting for the GIL.
     earlier = (box for box in Mailbox.all_in(memory) if box["has_thread"] and not box.is_over)
@@ -167,14 +172,14 @@ def _attempt(memory: Memory) -> Steps:
     _check_outcome(box, pid, version)
 
 
-def _attach(pid: int) -> Steps:
+def _attach(pid: int, room_needed: int) -> Steps:
     for _ in range(_ATTEMPTS):
         deadline = time.monotonic() + _SEARCH_SECONDS
         while not _has_begun(pid) and time.monotonic() < deadline:
             yield
         try:
             with contextlib.closing(Memory(pid)) as memory:
-                yield from _attempt(memory)
+                yield from _attempt(memory, room_needed)
                 return
         except _TryAgain as again:
             reason = str(again)
@@ -194,12 +199,13 @@ def _attach(pid: int) -> Steps:
     raise CannotAttach(pid, reason)
 
 
-def attach(pids: Iterable[int]) -> dict[int, AprofError | None]:
+def attach(pids: Collection[int]) -> dict[int, AprofError | None]:
     """Attaches to the processes side by side. Returns for each None, or why it does not listen."""
     outcomes: dict[int, AprofError | None] = {}
-    under_way = {pid: _attach(pid) for pid in pids}
+    room_needed = _SPARE_BYTES + _BYTES_EACH * min(len(pids), _AT_ONCE)
+    under_way = {pid: _attach(pid, room_needed) for pid in pids}
     while under_way:
-        for pid, steps in list(under_way.items()):
+        for pid, steps in list(under_way.items())[:_AT_ONCE]:
             try:
                 next(steps)
             except (StopIteration, CannotAttach, NotPython) as end:

@@ -67,9 +67,7 @@ def listen(parcel_bytes: int, reply: Callable[[str], None]) -> Callable[[], None
     # uWSGI forks unannounced, so its thread is held until this one ends.
     if is_stepwise := is_new and "uwsgi" not in sys.builtin_module_names and not background.is_pausing:
         background.set_awaited(True)
-        background.after(
-            0.005, take_step
-        )  # so that a fork which has waited for this thread need not for that
+        background.after(0.005, take_step)  # late enough that a fork which is waiting already comes first
     while steps and not is_stepwise:
         take_step()
     _core.claim_threads_pages(parcel_bytes)

@@ -118,7 +118,7 @@ class ProcessTree:
         optional_core.require()
         from ..attach.attachment import attach
 
-        outcomes = attach(one.pid for one in silent)
+        outcomes = attach([one.pid for one in silent])
         _refusals.update({one: (time.monotonic(), error) for one in silent if (error := outcomes[one.pid])})
         self.attached += (attached := [pid for pid, error in outcomes.items() if not error])
         return attached

@@ -173,6 +173,22 @@ def test_a_client_that_is_killed_at_any_step_leaves_it_running(project, activity
 
 
 @slow
+def test_many_workers(project):
+    process = start(project)
+    evaluate(process, "[os.fork() or os._exit(os.read(os.pipe()[0], 1)) for _ in range(24)]")
+    done = project.aprof("start", process.pid)
+    assert "and 24 more" in done.stderr and done.stdout.count(": on\n") == 25
+
+
+@slow
+def test_a_program_that_keeps_taking_the_gil_back_still_answers(project):
+    """Without help, a thread waits about a second for each of the hundreds of turns that this takes."""
+    process = start(project)
+    print("[(sum(range(100_000)), os.getcwd()) for _ in range(10**6)]", file=process.stdin, flush=True)
+    assert "__main__.KEPT" in project.aprof("heap", process.pid).stdout
+
+
+@slow
 def test_two_clients_at_once(project):
     process = start(project)
     clients = [project.start("-m", "aprof", "heap", process.pid) for _ in range(2)]

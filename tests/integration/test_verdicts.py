@@ -173,3 +173,11 @@ def test_a_walk_that_follows_pointers_into_an_unwritten_array_leaves_it_unwritte
         """
     (heap,) = project.profile(textwrap.dedent(source), "--holders").heaps
     assert sum(holder.untouched for holder in heap.walks[-1].holders) > 63 << 20
+
+
+@slow
+def test_a_program_that_mostly_waits_gets_its_verdict_with_counting_off(project):
+    source = "import time\nKEPT = []\nfor _ in range(400):\n    KEPT.append(b'x' * 100_000)\n    time.sleep(0.01)\n"
+    project.write("app.py", source)
+    report = project.aprof("--leaks", "app.py").stderr
+    assert "held by __main__.KEPT[*]" in report and "Too short" not in report

@@ -1,6 +1,6 @@
 #define _GNU_SOURCE
 #include "platform/coarse_pages.h"
-#include "platform/linux/smaps.h"
+#include "platform/mappings.h"
 #include "platform/resident_size.h"
 #include <stdlib.h>
 #include <sys/mman.h>

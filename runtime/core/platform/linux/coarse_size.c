@@ -1,6 +1,6 @@
 #include "platform/linux/coarse_size.h"
 #include "platform/clock.h"
-#include "platform/linux/smaps.h"
+#include "platform/mappings.h"
 #include <stdlib.h>
 
 enum {

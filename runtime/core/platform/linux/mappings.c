@@ -1,7 +1,6 @@
 #define _GNU_SOURCE
 #include "platform/mappings.h"
 #include "platform/linux/proc_files.h"
-#include "platform/linux/smaps.h"
 #include <stdlib.h>
 #include <string.h>
 
