@@ -71,6 +71,18 @@ def _copies_of(walk: Walk, parent: Walk | None) -> Iterator[Holder]:
             )
 
 
+def _programs_part(copied: list[Holder], walk: Walk) -> list[Holder]:
+    """Leaves out what aprof copied by loading in a fork, which is in no footprint but among the holders."""
+    copied = [holder for holder in copied if holder.path[0] != OWN_GROUP]
+    private = sum(h.bytes - h.shared - h.untouched for h in walk.holders if h.path[0] != OWN_GROUP)
+    size = total(copied, "bytes")
+    if not size or private <= walk.footprint:
+        return copied
+    share = max(size - (private - walk.footprint), 0) / size
+    scaled = (h._replace(bytes=int(h.bytes * share), swept=int(h.swept * share)) for h in copied)
+    return [holder for holder in scaled if holder.bytes]
+
+
 def written_bytes(copied: Sequence[Holder]) -> int:
     """Returns the part of one holder's copies that only writing to its data explains.
 
@@ -94,7 +106,8 @@ def copies(heaps: Sequence[Heap]) -> Copies:
         for heap in family:
             # Where only forks were walked, as for a dump, the oldest is the others' sibling.
             parent = None if oldest.walks[-1].is_fork else oldest.walks[-1]
-            found.append(list(_copies_of(heap.walks[-1], parent)) if heap.walks[-1].is_fork else [])
+            walk = heap.walks[-1]
+            found.append(_programs_part(list(_copies_of(walk, parent)), walk) if walk.is_fork else [])
     most = max((total(own, "bytes") for own in found), default=0)
     workers = sum(10 * total(own, "bytes") > most for own in found)
     return Copies(summed(holder for own in found for holder in own), workers)

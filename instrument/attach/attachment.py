@@ -27,7 +27,7 @@ _PATIENT_SECONDS, _SEARCH_SECONDS = 0.5, 5.0
 _STUB_SECONDS, _LOAD_SECONDS = 5.0, 30.0
 _ATTEMPTS = 4
 #: So many processes load aprof at once. Each takes this much memory, and the program must be able to go on.
-_AT_ONCE, _BYTES_EACH, _SPARE_BYTES = 4, 11_000_000, 14_000_000
+_AT_ONCE, _BYTES_EACH, _SPARE_BYTES = 4, 15_000_000, 10_000_000
 #: The new thread waits only briefly for its parcel, so for this long the client does nothing else.
 _PROMPT_SECONDS = 0.1
 _SUPPORTED = range(11, 16)
@@ -139,6 +139,9 @@ def _check_outcome(box: Mailbox, pid: int, version: Version) -> None:
         why = f"this aprof's core does not fit it ({detail})" if detail else "this aprof has no core for that"
         remedy = parcel.remedy(pid, version, has_tried=bool(detail))
         raise CannotAttach(pid, f"it runs Python {version}.{version.micro}, and {why}. {remedy}")
+    if outcome == delivered.HIDDEN:
+        remedy = f"Next time, rename that, or {OPT_IN}."
+        raise CannotAttach(pid, f"its own `{detail}` hides a standard module, and would be run. {remedy}")
     if outcome == delivered.TOO_OLD:
         raise CannotAttach(
             pid, f"it has imported an older aprof, which allows none. Upgrade that, or {OPT_IN}."

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     Core = tuple[str, tuple[int, int, int], int, int]
 
 #: First words of a reply.
-NO_CORE, TOO_OLD = "no-core", "too-old"
+NO_CORE, TOO_OLD, HIDDEN = "no-core", "too-old", "hidden"
 _importlib: "Any" = _frozen_importlib
 _PACKAGE, _CORE = "_aprof", "_aprof.runtime._core"
 _ISOLATION = f"{_PACKAGE}.bootstrap.isolation"
@@ -119,13 +119,19 @@ def receive(
 
     Returns what a fork or an exit must call if it had to wait for this.
     """
+    is_new = False
     with _importlib._ModuleLockManager(_ISOLATION):  # the program, or another client, may be loading it too
         if _ISOLATION not in sys.modules:
             problem = _why_unfit(lambda: _load_parcel(ParcelLoader(mailbox, modules, core))) if core else ""
-            if problem is not None and _why_unfit(lambda: __import__(_ISOLATION)) is not None:
+            is_new = problem is None
+            if not is_new and _why_unfit(lambda: __import__(_ISOLATION)) is not None:
                 reply(f"{NO_CORE} {problem}")
                 return int
     load = sys.modules[_ISOLATION].load
+    if is_new and (hidden := load("bootstrap.shadowing").hidden_beyond_remedy()):
+        _take_out()
+        reply(f"{HIDDEN} {hidden[0]}")
+        return int
     try:
         attached = load("runtime._core").uninterrupted(load)("launch.attached")
     except ModuleNotFoundError as error:

@@ -104,7 +104,8 @@ def _own_name(name: str) -> str | None:
     if f"{_PRIVATE}.{top}" in sys.modules or shadowing.reaches_programs_file(top):
         return f"{_PRIVATE}.{name}"
     is_new = top in sys.stdlib_module_names and top not in sys.modules
-    if is_new and top not in unmocked.NAMES and unmocked.is_anything_mocked():
+    # A program that aprof attached to did not ask for these, and a walk must not take them for its own.
+    if is_new and top not in unmocked.NAMES and (_parcel or unmocked.is_anything_mocked()):
         return f"{_PRIVATE}.{name}" if PathFinder.find_spec(top, _loaded[_PRIVATE].__path__) else None
     # A dependency that only an import hook can find, as in an editable install, has to be shared.
     is_on_path = top in _DEPENDENCIES and _find(f"{_PRIVATE}.{top}", _loaded[_PRIVATE].__path__)

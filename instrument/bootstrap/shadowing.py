@@ -20,6 +20,12 @@ _STANDARD_DIRECTORIES = (
     _STANDARD_LIBRARY + os.sep,
     *(entry + os.sep for entry in map(str, sys.path) if entry.endswith(("lib-dynload", "DLLs"))),
 )
+#: The C code behind generic classes imports `typing` from 3.12 on, and that imports the rest.
+_IMPORTED_BY_NAME = frozenset(
+    "annotationlib ast enum functools inspect keyword operator types typing".split()  # noqa: SIM905
+    if hasattr(sys, "monitoring")
+    else ()
+)
 _PUBLIC_NAMES = ("aprof", "instrument")
 #: What Python had loaded by itself, and so would not take from the program's directory either.
 _PRELOADED = frozenset(sys.modules)
@@ -68,6 +74,11 @@ def _hidden_standard_names() -> frozenset[str]:
     if tuple(early) not in _hidden_by_path:
         _hidden_by_path[tuple(early)] = _modules_in(early, sys.stdlib_module_names)
     return _hidden_by_path[tuple(early)]
+
+
+def hidden_beyond_remedy() -> list[str]:
+    """Returns the hidden standard modules that Python imports by name, so that no private copy serves."""
+    return sorted(_hidden_standard_names() & _IMPORTED_BY_NAME)
 
 
 def _file_of(name: str) -> str:

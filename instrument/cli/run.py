@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 Launcher = Callable[[], None]
 #: The options of `python` that stand for a script.
 FORMS = {"-m": "module", "-c": "command"}
-_PID_HELP = "Sample a running process instead. It must have --control or APROF_CONTROL=1."
+_PID_HELP = "Sample a running process instead."
 
 
 class ProgramCommand(GroupedCommand):

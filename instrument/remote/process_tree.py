@@ -127,7 +127,8 @@ class ProcessTree:
         """Attaches to parents first, so that the workers which they fork from then on have a channel too."""
         if attached := [pid for pids in self.parents_first() for pid in self.attach_to(pids)]:
             more = f" and {len(attached) - 1:,} more" if attached[1:] else ""
-            warn(f"attached to process {attached[0]}{more}, which had not opted in.")
+            each = " in each" if more else ""
+            warn(f"attached to process {attached[0]}{more}, which had not opted in. That takes ~15 MB{each}.")
         return self
 
     def receive(self, client: Client) -> Message:
@@ -140,12 +141,14 @@ class ProcessTree:
             self._walks[client.pid] = self._walks.get(client.pid, b"") + data[-size:]
         elif reply.get("is_final"):
             self._walks.pop(client.pid, None)
+        if reply.get("has_pieces"):
+            self.keep_walks(client.pid, reply["key"])
         if client.pid == self.root:
             self._root_key = reply["key"]
         return reply
 
     def keep_walks(self, pid: int, key: str) -> None:
-        """Adds the walks that a lost process had sent to its last reading."""
+        """Adds the walks that a process has sent in pieces to its last reading."""
         if pieces := self._walks.pop(pid, b""):
             self.roster.amend(key, lambda profile: with_walks(profile, pieces))
 
@@ -172,7 +175,13 @@ class ProcessTree:
             self.attach()
         groups = list(reversed(generations(self.root)))
         groups = [[pid] for pids in groups for pid in pids] if holders else groups
-        return self._ask(groups, action, WALK_SECONDS if holders else TIMEOUT, False, {"holders": holders})
+        return self._ask(
+            groups,
+            action,
+            WALK_SECONDS if holders else TIMEOUT,
+            False,
+            {"holders": holders, "takes_pieces": True},
+        )
 
     def _ask(
         self, groups: Iterable[list[int]], action: str, timeout: float, waits: bool, options: Message

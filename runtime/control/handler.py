@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from .._core import uninterrupted
 from ..counting.parameters import seconds as checked_seconds
 from ..counting.patterns import is_unmatched
+from ..counting.start_state import notes_on_kernel
 from ..counting.walking import has_much_to_explain
 from ..merge.roster import Roster, State
 from ..platform import sockets
@@ -33,7 +34,7 @@ _MAX_CLIENTS = 16
 #: A client ends its own recording. One that is suspended or stuck gets this much longer.
 _GRACE_SECONDS = 5.0
 _WALK_POLL_SECONDS = 0.02
-_NOT_OWNER = "only its owner or root may control it."
+_NOT_OWNER = "only its owner or root may control it. Run the command as that user, or with sudo."
 
 
 def admit(server: Server, connection: Descriptor) -> None:
@@ -69,6 +70,8 @@ class RequestHandler(Connection):
         self._recording: TimedRecording | None = None
         self._watch: HeapWatch | None = None
         self._terms = Terms(False, False, False)
+        #: Whether the client is to make the holders. That takes megabytes, which the program would keep.
+        self._sends_pieces = False
         self._sent_walks: set[Hashable] = set()
         #: This process's counts, while the reply waits for a walk of the heap.
         self._awaiting_walk: Profile | None = None
@@ -179,6 +182,8 @@ class RequestHandler(Connection):
     def _dump(self, action: str, request: Message) -> None:
         if action == "heap":
             profile = profile_for_walk(self._server.switch, self._terms.with_counts)
+            # While counting, holders have lines, whose source only this process may be able to read.
+            self._sends_pieces = bool(request.get("takes_pieces")) and not self._server.switch.is_on
         else:
             self._collect_exited(SNAPSHOT)
             profile = replace(self._server.switch.snapshot(), is_cumulative=True)
@@ -267,6 +272,9 @@ class RequestHandler(Connection):
             return
         profile, self._awaiting_walk = self._awaiting_walk, None
         try:
+            if self._sends_pieces and (pieces := self._unsent_walks()) and not self._watch.problem:
+                self._facts["has_pieces"] = True
+                return self._reply(profile.with_notes(notes_on_kernel()), walks=pieces)
             walked = self._watch.added_to(profile)
             if not (walked.heaps or profile.rows or self._exited):  # there is nothing to send but the reason
                 raise ControlError(self._watch.problem)

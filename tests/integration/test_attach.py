@@ -28,19 +28,25 @@ def test_heap_attaches_and_says_so_once_and_status_never_does(project):
     project.refuses("status", process.pid, saying="has no control channel")
     assert evaluate(process, "'_aprof.runtime' in sys.modules") == "False"
     first, second = (project.aprof("heap", process.pid, "-o", "out.aprof").stderr for _ in range(2))
-    assert first.splitlines()[0] == f"aprof: attached to process {process.pid}, which had not opted in."
+    assert first.startswith(f"aprof: attached to process {process.pid}, which had not opted in.")
     assert "attached" not in second
     assert holder_bytes(project, "__main__.KEPT") == int(evaluate(process, "kept_bytes()"))
     assert evaluate(process, "'threading' in sys.modules, sys.getswitchinterval()") == "(False, 0.005)"
     assert process.communicate("") == ("", "") and process.returncode == 0
 
 
-def test_the_footprint_is_what_it_was_before_aprof_came(project):
+@pytest.mark.parametrize("forks", [0, pytest.param(4, marks=slow)])
+def test_the_footprint_is_what_it_was_before_aprof_came(project, forks):
     process = start(project)
-    rollup = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
-    before = 1024 * int(rollup.partition("Pss_Anon:")[2].split()[0])
-    report = json.loads(project.aprof("heap", process.pid, "--format", "json").stdout)
-    assert report["footprint"]["end"] == pytest.approx(before, abs=2_000_000)
+    evaluate(process, f"[os.fork() or os._exit(os.read(os.pipe()[0], 1)) for _ in range({forks})]")
+    time.sleep(0.2)
+    rollups = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in with_descendants(process.pid))
+    before = sum(1024 * int(text.partition("Pss_Anon:")[2].split()[0]) for text in rollups)
+    for _ in range(2):  # the first walk must leave little behind
+        report = json.loads(project.aprof("heap", process.pid, "--format", "json").stdout)
+        assert report["footprint"]["end"] == pytest.approx(before, abs=2_000_000 + 1_000_000 * forks)
+    assert "have copied" not in project.aprof("heap", process.pid).stdout
+    assert evaluate(process, "'inspect' in sys.modules") == "False"
     assert not [
         holder for holder in report["holders"] if "arrive" in str(holder) and holder["bytes"] > 20_000
     ]

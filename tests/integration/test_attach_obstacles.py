@@ -172,6 +172,22 @@ def test_a_process_at_its_memory_limit_is_not_pushed_over(cgroup, project):
     assert is_unharmed(process)
 
 
+@slow
+@pytest.mark.parametrize("name", ["typing", "enum", "json", "select"])
+def test_a_file_that_hides_a_standard_module_is_never_run(project, name):
+    project.write(f"{name}.py", "print('ran', flush=True)")
+    project.write(
+        "app.py",
+        "import sys\nprint('ready', flush=True)\nfor line in sys.stdin: print(eval(line), flush=True)",
+    )
+    process = start(project, "app.py")
+    words = "-P", "-m", "aprof", "record", process.pid, "--seconds", "0.1"
+    done = project.python(*words, status=None)
+    is_refused = name in ("typing", "enum") and sys.version_info >= (3, 12)
+    assert (done.returncode, f"its own `{name}` hides" in done.stderr) == (2 * is_refused, is_refused)
+    assert is_unharmed(process)
+
+
 def without_core(monkeypatch, pid):
     with monkeypatch.context() as patches:
         patches.setattr(parcel, "core_for", lambda version: None)

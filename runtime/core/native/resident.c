@@ -7,6 +7,7 @@
 #include "ledger/journal.h"
 #include "platform/clock.h"
 #include "platform/pages.h"
+#include "platform/process.h"
 
 enum {
     MEGABYTE = 1 << 20,
@@ -415,10 +416,15 @@ resident_claim_growth(bool is_on)
 void
 resident_claim_threads_pages(int64_t more)
 {
-    static THREAD_LOCAL int64_t claimed;
+    static THREAD_LOCAL int64_t faults_seen;
+    static int64_t touched, claimed;
     int64_t faults = page_faults_of_thread();
-    own_modules += (faults - claimed) * page_size() + more;
-    claimed = faults;
+    touched += (faults - faults_seen) * page_size();
+    /* Copying a shared page is a fault too. It adds to a fork's footprint, but not to its parent's. */
+    int64_t grown = Py_MAX(resident_now().anonymous - size_at_load, 0);
+    int64_t own = process_is_fork() ? touched : Py_MIN(touched, grown);
+    own_modules += own - claimed + more;
+    claimed = own, faults_seen = faults;
 }
 
 static void
