@@ -43,8 +43,8 @@ _LEAST_RATE_SHARE = 1 / 50
 _SAME_AMOUNT = 1 / 10
 #: Processes do the same job if their numbers of modules are within this share of each other.
 _SAME_MODULES = 0.05
-#: Sending a walk takes memory, which allocators keep. So a footprint rises over a process's first two
-#: rounds, and moves by up to this much afterwards.
+#: Sending a walk takes memory, which allocators keep. So a footprint can rise over a process's first two
+#: rounds, and move by up to this much afterwards.
 _SETTLING_ROUNDS, _SENDING_NOISE = 2, 3_000_000
 _FOOTPRINT_FIELDS = ("resident", "file_backed", "borrowed", "inherited", "own", "known_own")
 

@@ -31,6 +31,17 @@ _ISOLATION = f"{_PACKAGE}.bootstrap.isolation"
 _FIRST = ("", ".bootstrap", ".bootstrap.unmocked", ".bootstrap.shadowing", ".bootstrap.isolation")
 
 
+def _file_in_memory() -> int:
+    if hasattr(posix, "memfd_create"):
+        return posix.memfd_create("aprof-core")
+    # A Python that was built for an old C library, as conda's is, lacks that function.
+    calls: Any = __import__("_ctypes")
+    create = calls.dlsym(calls.dlopen(None), "memfd_create")
+    if (descriptor := int(calls.call_function(create, (b"aprof-core", 1)))) < 0:  # MFD_CLOEXEC
+        raise OSError("it may not call memfd_create")
+    return descriptor
+
+
 class ParcelLoader:
     """Finds and loads the modules in the parcel. isolation.py asks it first, as the loader of `_aprof`."""
 
@@ -64,7 +75,7 @@ class ParcelLoader:
             status = posix.stat(path)
             if (status.st_ino, status.st_size, status.st_mtime_ns) == identity:
                 return create(path)
-        descriptor = posix.memfd_create("aprof-core")
+        descriptor = _file_in_memory()
         try:
             posix.write(descriptor, self._mailbox[start:end])
             # The dynamic linker knows a library by its path for good, so this is one that no program writes.
