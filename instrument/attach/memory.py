@@ -64,6 +64,8 @@ class Memory:
                 span, permissions, offset, _, _, *path = os.fsdecode(line).rstrip("\n").split(maxsplit=5)
                 start, end = (int(number, 16) for number in span.split("-"))
                 found.append(Mapping(start, end, permissions, int(offset, 16), "".join(path)))
+        if len(found) < 2:
+            raise ProcessLookupError(f"process {self.pid} is ending")
         return found
 
     def unused_address(self, size: int) -> int:
