@@ -37,7 +37,7 @@ Steps = Iterator[None]
 
 
 class _TryAgain(Exception):
-    """Its argument is the reason to give if there is to be no further try."""
+    """Its argument is the error to raise if there is to be no further try."""
 
 
 def _pause(seconds: float) -> Steps:
@@ -125,7 +125,9 @@ def _await_thread(box: Mailbox, pid: int, version: Version) -> Steps:
 def _check_outcome(box: Mailbox, pid: int, version: Version) -> None:
     error, (outcome, _, detail) = box["error"], box.reply().partition(" ")
     if error == mailbox.NOT_RUNNING:
-        raise _TryAgain("it has Python loaded, but that has not started, or has ended.")
+        raise _TryAgain(
+            NotPython(f"process {pid} has Python loaded, but that has not started, or has ended.")
+        )
     if error == errno.EAGAIN:
         raise CannotAttach(
             pid, "it may start no more threads. Raise `ulimit -u`, or its container's limit on PIDs."
@@ -151,7 +153,8 @@ def _check_outcome(box: Mailbox, pid: int, version: Version) -> None:
             pid, f"loading aprof in it failed, with {detail.rstrip('.')}. The program is unharmed."
         )
     if outcome != arrival.LISTENING:
-        raise _TryAgain(f"it did not run aprof's code, which an audit hook may forbid. Next time, {OPT_IN}.")
+        reason = f"it did not run aprof's code, which an audit hook may forbid. Next time, {OPT_IN}."
+        raise _TryAgain(CannotAttach(pid, reason))
 
 
 def _attempt(memory: Memory, room_needed: int) -> Steps:
@@ -185,7 +188,7 @@ def _attach(pid: int, room_needed: int) -> Steps:
                 yield from _attempt(memory, room_needed)
                 return
         except _TryAgain as again:
-            reason = str(again)
+            problem: AprofError = again.args[0]
         except OSError as error:
             debug.log_swallowed(error)
             if not Process.of(pid).is_running or not contents_of(f"/proc/{pid}/cmdline"):
@@ -196,10 +199,12 @@ def _attach(pid: int, room_needed: int) -> Steps:
                 raise obstacles.denied(pid) from None
             if error.errno == errno.EINVAL:
                 reason = f"this kernel, like older gVisor, forbids writing its memory. Next time, {OPT_IN}."
-                break
-            reason = f"reading or writing it failed ({error}). It may be short of address space."
+                raise CannotAttach(pid, reason) from None
+            problem = CannotAttach(
+                pid, f"reading or writing it failed ({error}). It may be short of address space."
+            )
         yield from _pause(_LEAST_AGE)
-    raise CannotAttach(pid, reason)
+    raise problem
 
 
 def attach(pids: Collection[int]) -> dict[int, AprofError | None]:
