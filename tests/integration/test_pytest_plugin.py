@@ -189,6 +189,8 @@ def test_settings_and_default_budgets_in_pyproject(project):
 
 @pytest.mark.parametrize("options", [[], pytest.param(["-n2"], marks=slow)])
 def test_the_summary_is_one_screen_and_the_profile_is_labelled(shop, options):
+    # A collection that frees a class makes an integer of its address, at whichever line set it off.
+    shop.write("conftest.py", "import gc\ngc.disable()")
     shop.write(
         "test_it.py",
         "import pytest, shop\n@pytest.mark.parametrize('n', range(1, 61))\ndef test_it(n): shop.lines(n)",
