@@ -164,5 +164,6 @@ def test_a_cgroup_that_leaves_no_room_for_a_walk_at_the_limit(project, cgroup, s
         assert f"oom_kill {int(most == 900)}" in stream.read()  # so no walker was killed either
     assert len(dumps(project)) == (most != 200)
     for path in dumps(project):
-        assert Profile.load(path).retained_by("__main__.ROWS") > 75_000_000
+        # A walk may find the list on the running code's stack too, where dropping the name frees nothing.
+        assert Profile.load(path).retained_by("__main__.ROWS[*]") > 75_000_000
         assert "from earlier" in " ".join(project.aprof("report", path).stdout.split())

@@ -113,7 +113,7 @@ def test_no_import_is_said_to_keep_nothing_where_that_was_not_seen(project):
     project.profile("import decimal\nrows = [0] * 1000")
     filtered = project.report("--imports", "--type", "list", "--module", "__main__")
     older = project.aprof("report", ROOT / "tests/samples/version-2.aprof", "--imports").stdout
-    timed = project.aprof("sample", "--imports", "-c", "import asyncio").stderr
+    timed = project.aprof("sample", "--imports", "-c", "import asyncio, time; time.sleep(0.1)").stderr
     for report in filtered, older, timed:
         assert "__main__.<module>" in report
         assert "No import was seen" not in report
