@@ -20,6 +20,7 @@ ROOT = Path(__file__).parent.parent
 #: CI sets this where every outside tool and library is installed, so that none can be skipped.
 REQUIRE_TOOLS = bool(os.environ.get("APROF_TESTS_REQUIRE_TOOLS"))
 slow, soak = pytest.mark.slow, pytest.mark.soak
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can do this")
 #: How often a test switches the profiler on and off.
 TOGGLES = 200, pytest.param(10_000, marks=soak)
 

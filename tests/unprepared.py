@@ -12,7 +12,6 @@ from _aprof.runtime.platform.processes import contents_of
 
 #: With -S, it cannot import aprof even where that is installed outside a virtualenv.
 PLAIN_PYTHON = Path(sys._base_executable)
-as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can do this")
 SERVICE = """
 import os, signal, sys
 KEPT = [bytes(1000 + number) for number in range(2000)]

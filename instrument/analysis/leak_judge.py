@@ -93,6 +93,15 @@ def is_steady(sizes: Sequence[int], progress: Sequence[int], least: int, earlier
     return is_staircase and len(rises) + rose_earlier >= LEAST_STEPS
 
 
+def is_one_container(cause: Cause, earlier: Sequence[Holder], later: Sequence[Holder]) -> bool:
+    """Whether what no Python object holds grew in size, but hardly in number.
+
+    Without counting, only that tells a container of a running call from lost references.
+    """
+    first, last = (sum(h.count for h in holders if len(h.path) == 2) for holders in (earlier, later))
+    return cause.path[0] in (groups.UNREFERENCED_GROUP, groups.C_CODE_GROUP) and last - first < LEAST_STEPS
+
+
 def _held_bytes(walk: Walk) -> int:
     return sum(holder.bytes for holder in walk.holders if holder.path[0] != OWN_GROUP)
 
@@ -265,11 +274,9 @@ class _Judge:
         was_as_fast = 0 <= early * since <= SAME_RATE * later * before
         grown = changes(history.holders[0 if was_as_fast else 1], history.holders[self._end])
         rate = later / max(self._later[-1].at_ns - self._later[0].at_ns, 1) * 1e9
-        first, last = (sum(h.count for h in history.holders[at] if len(h.path) == 2) for at in (1, -2))
-        is_unheld = cause.path[0] in (groups.UNREFERENCED_GROUP, groups.C_CODE_GROUP)
-        is_one_container = is_unheld and last - first < LEAST_STEPS
+        is_one = is_one_container(cause, history.holders[1], history.holders[-2])
         size, shares = history.sizes[self._end], [Share(self._pid)]
-        return Finding(cause, grown, rate, size, _was_freed(history), is_one_container, shares)
+        return Finding(cause, grown, rate, size, _was_freed(history), is_one, shares)
 
     def _others(self, explained: Collection[Cause]) -> tuple[list[Finding], list[Finding]]:
         """Returns the large growth that was not steady: what has stopped, and what may just have begun."""

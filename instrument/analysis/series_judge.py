@@ -25,6 +25,7 @@ from .leak_judge import (
     RISING_SHARE,
     SAME_RATE,
     Verdict,
+    is_one_container,
     judge,
     new_memory,
 )
@@ -144,10 +145,7 @@ class _Course(NamedTuple):
         before = self.process.seconds_since(0) - self.process.seconds_since(at)
         was_as_fast = 0 <= sizes[at] - sizes[0] <= SAME_RATE * rate * before
         grown = changes(holders[0 if was_as_fast else at], holders[-1])
-        # Without counting, a lost reference looks like a container of a running call but for its count.
-        first, last = (sum(h.count for h in holders[index] if len(h.path) == 2) for index in (at, -1))
-        is_unheld = cause.path[0] in (groups.UNREFERENCED_GROUP, groups.C_CODE_GROUP)
-        is_one = is_unheld and last - first < LEAST_STEPS
+        is_one = is_one_container(cause, holders[at], holders[-1])
         return Finding(cause, grown, rate, sizes[-1], is_one_container=is_one, shares=[share])
 
 

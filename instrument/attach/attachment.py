@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 
 from ..bootstrap import arrival, delivered
 from ..runtime.platform import memory_limits
-from ..runtime.platform.processes import Process, contents_of, status_numbers
+from ..runtime.platform.processes import Process, contents_of, stat_fields, status_numbers
 from ..runtime.system import debug
 from ..runtime.system.errors import AprofError
 from . import mailbox, obstacles, parcel
@@ -48,7 +48,7 @@ def _pause(seconds: float) -> Steps:
 
 def _has_begun(pid: int) -> bool:
     """Whether a process is past its start. The child of a fork does not sleep before Python is fit to use."""
-    fields = contents_of(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    fields = stat_fields(pid)
     if len(fields) < 13:
         return True
     ticks, size = int(fields[11]) + int(fields[12]), contents_of(f"/proc/{pid}/statm")

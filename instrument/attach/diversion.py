@@ -9,7 +9,7 @@ from ..bootstrap import arrival
 from ..runtime.platform.processes import generations
 from . import mailbox, obstacles, ptrace, seccomp, system_calls
 from .mailbox import STUB, Mailbox
-from .memory import Library, Mapping, Memory
+from .memory import Library, Mapping, Memory, unused_address
 from .obstacles import CannotAttach, status_of
 from .ptrace import Registers, StoppedThread
 from .system_calls import Disturbance
@@ -81,7 +81,8 @@ class Diversion:
         threads.sort(
             key=lambda one: (effects[one] is Disturbance.EARLY_RETURN, one == self._pid, effects[one])
         )
-        address, mappings = self._memory.unused_address(mailbox.SIZE), self._memory.mappings()
+        mappings = self._memory.mappings()
+        address = unused_address(mappings, mailbox.SIZE)
         for thread in [self._pid] if self._forks_unannounced else threads[:_MAX_THREADS]:
             status = status_of(f"{self._pid}/task/{thread}")
             if status.get("State", "Z")[0] in "ZX":
@@ -171,14 +172,7 @@ class Diversion:
         if self._memory.read(self._stub, len(STUB)) != STUB:
             thread.write_code(self._stub, STUB)
         # Until now the thread would go on as if nothing had happened. From now on the stub sees to that.
-        entry = {
-            "rip": self._stub,
-            "rsp": request_at,
-            "rbx": request_at,
-            "rbp": saved_at,
-            "rax": 0,
-            "call": -1,
-        }
-        thread.set_registers(registers._replace(**entry))  # type: ignore[arg-type]
+        entry = registers._replace(rip=self._stub, rsp=request_at, rbx=request_at, rbp=saved_at)
+        thread.set_registers(entry._replace(rax=0, call=-1))
         thread.set_signal_mask(_ALL_SIGNALS)
         return True

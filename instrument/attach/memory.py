@@ -35,6 +35,14 @@ class _Segment(NamedTuple):
     size: int
 
 
+def unused_address(mappings: list[Mapping], size: int) -> int:
+    """Returns a random place in the largest gap, which the program is least likely to want."""
+    low = (one for one in mappings if one.end < 2**47)
+    start, end = max(((a.end, b.start) for a, b in pairwise(low)), key=lambda gap: gap[1] - gap[0])
+    margin = (end - start - size) // 4
+    return random.SystemRandom().randrange(start + margin + PAGE, end - size - margin) // PAGE * PAGE
+
+
 class Memory:
     """It stays with the program that the process ran at first: after an exec, every access fails."""
 
@@ -67,13 +75,6 @@ class Memory:
         if len(found) < 2:
             raise ProcessLookupError(f"process {self.pid} is ending")
         return found
-
-    def unused_address(self, size: int) -> int:
-        """Returns a random place in the largest gap, which the program is least likely to want."""
-        low = (one for one in self.mappings() if one.end < 2**47)
-        start, end = max(((a.end, b.start) for a, b in pairwise(low)), key=lambda gap: gap[1] - gap[0])
-        margin = (end - start - size) // 4
-        return random.SystemRandom().randrange(start + margin + PAGE, end - size - margin) // PAGE * PAGE
 
     def libraries(self) -> list["Library"]:
         """Returns the executable, and then the other files that have code in memory."""

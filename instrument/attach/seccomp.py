@@ -47,9 +47,8 @@ def _result(program: list[tuple[int, int, int, int]], data: bytes) -> int:
             continue
         at, operand = at + 1, x if code & 0x08 else k
         match code & 0x07:
-            case (
-                0 | 1 as into_x
-            ):  # a load: of a constant, from the data, from a cell, or of the data's length
+            case 0 | 1 as into_x:
+                # A load: of a constant, from the data, from a cell, or of the data's length.
                 mode = code & 0xE0
                 loaded = (
                     struct.unpack_from("I", data, k)[0] if mode == 0x20 else cells[k] if mode == 0x60 else k

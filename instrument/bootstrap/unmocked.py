@@ -86,11 +86,8 @@ def _original(name: str, shared: "Any") -> "Any":
     """Makes a module's stand-in. It is made afresh where possible, since a mock may be in place already."""
     if name == "os" and sys.platform == "linux" and _imp.is_frozen(name):
         return _run_again(name)
-    if name in (
-        "_thread",
-        "select",
-        "time",
-    ):  # gevent patches these. The entry in `sys.modules` may be a mock
+    # gevent patches these. The entry in `sys.modules` may be a mock.
+    if name in ("_thread", "select", "time"):
         spec: Any = BuiltinImporter.find_spec(name) or shared.__spec__
         shared = spec.loader.create_module(spec)
         spec.loader.exec_module(shared)

@@ -11,7 +11,6 @@ from ..runtime.control.channel import Message
 from ..runtime.system.errors import ControlError, OptionError, warn
 from . import options, remote
 from .command import command
-from .heap_rounds import walk_repeatedly
 from .options import Values
 from .remote import pid_argument
 
@@ -81,6 +80,9 @@ def dump(**values: Any) -> None:
 def heap(**values: Any) -> None:
     """Show who holds the memory of a process and its workers. Counting need not be on."""
     if values["every"]:
+        # This loads the analysis of leaks and the reports, which `status`, `start` and `stop` do without.
+        from .heap_rounds import walk_repeatedly
+
         return walk_repeatedly(values)
     for name in filter(options.is_given, ("seconds", "leaks")):
         raise OptionError(f"--{name} needs more than one walk. Add --every, as in --every 10m.")

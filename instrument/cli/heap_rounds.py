@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import os
 import sys
 import time
 
@@ -12,7 +11,7 @@ from ..analysis.view import View
 from ..remote.heap_history import HeapHistory
 from ..remote.process_tree import ProcessTree
 from ..reports.formatting import printable, size_text
-from ..reports.output import STANDARD_STREAM, deliver
+from ..reports.output import deliver, replaceable_file
 from ..reports.sections.leaks import one_line
 from ..runtime.platform.processes import Process
 from ..runtime.profile import Profile
@@ -28,13 +27,6 @@ _REFUSED = {
     "process": "workers come and go. Give that process's PID in place of the first one",
     **dict.fromkeys(("function", "label", "thread"), _NO_ORIGINS),
 }
-
-
-def _is_replaceable(path: str | None) -> bool:
-    """Whether writing again replaces what was written, which it does not for a pipe or a device."""
-    if not path or path in (STANDARD_STREAM, "/dev/stdout"):
-        return False
-    return os.path.isfile(path) or not os.path.exists(path)
 
 
 class _Rounds:
@@ -99,7 +91,7 @@ def walk_repeatedly(values: Values) -> None:
     values = {**values, "leaks": True, "holders": False}
     options.check_output(values)
     view, root = options.view_of(values), Process.of(values["pid"])
-    rounds = _Rounds(root, view, file := output if _is_replaceable(output) else None)
+    rounds = _Rounds(root, view, file := replaceable_file(output))
     with contextlib.suppress(KeyboardInterrupt):
         _watch(rounds, root, every, seconds)
     if not rounds.profile:

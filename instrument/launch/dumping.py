@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..analysis.view import View
-from ..reports.output import STANDARD_STREAM
+from ..reports.output import replaceable_file
 from ..runtime._core import uninterrupted
 from ..runtime.control.background import background
 from ..runtime.counting.children import Command
@@ -50,8 +50,8 @@ _EXIT_SECONDS = 60.0
 
 def stem_of(output: str | None) -> str:
     """Returns how the dump's name begins. It is absolute, since the program may change directory."""
-    file = Delivery(output, View(), "").file if output != STANDARD_STREAM else None
-    return os.path.abspath(os.path.splitext(file)[0] if file and file != "/dev/stdout" else "aprof")
+    file = replaceable_file(output)
+    return os.path.abspath(os.path.splitext(file)[0] if file else "aprof")
 
 
 def dump_path(stem: str) -> str:

@@ -1,6 +1,7 @@
 """Sends a profile to a file or a stream, in the format that a view names, and makes its gaps known."""
 
 import io
+import os
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, TextIO
@@ -73,6 +74,13 @@ def warn_about(notes: Iterable[Note], in_full: bool = False) -> None:
     for note in notes:
         if in_full or not note.is_incomplete:
             warn(sentence(note))
+
+
+def replaceable_file(path: str | None) -> str | None:
+    """Returns the path if writing again replaces what was written, as it does not for a pipe or a device."""
+    if not path or path in (STANDARD_STREAM, "/dev/stdout"):
+        return None
+    return path if os.path.isfile(path) or not os.path.exists(path) else None
 
 
 def check_destination(path: str | None, view: View, stream: TextIO) -> None:

@@ -18,7 +18,7 @@ def contents_of(path: str) -> bytes:
     return b""
 
 
-def _status(pid: int) -> list[bytes]:
+def stat_fields(pid: int) -> list[bytes]:
     """Returns the fields of /proc/PID/stat that follow the name, or none if there is no such process."""
     try:
         with open(f"/proc/{pid}/stat", "rb", buffering=0) as stream:
@@ -35,7 +35,7 @@ class Process(namedtuple("Process", "pid started")):  # `typing` would slow ever
 
     @classmethod
     def of(cls, pid: int) -> "Process":
-        status = _status(pid)
+        status = stat_fields(pid)
         return cls(pid, int(status[19]) if status else -1)
 
     @property
@@ -45,7 +45,7 @@ class Process(namedtuple("Process", "pid started")):  # `typing` would slow ever
 
     @property
     def is_running(self) -> bool:
-        status = _status(self.pid)
+        status = stat_fields(self.pid)
         return bool(status) and status[0] not in (b"Z", b"X") and int(status[19]) == self.started
 
 
@@ -65,7 +65,7 @@ def block_signals(numbers: Iterable[int] | None = None) -> set[int]:
 
 def is_heap_walker(pid: int) -> bool:
     """Whether it is a copy of a process that walks that process's heap. Such a copy has no exit signal."""
-    return _status(pid)[35:36] == [b"0"]
+    return stat_fields(pid)[35:36] == [b"0"]
 
 
 def status_numbers(pid: int, key: bytes) -> list[int]:
@@ -83,7 +83,7 @@ def generations(root: int) -> list[list[int]]:
     """Returns the root, its running children, theirs and so on, without heap walkers and this process."""
     children: dict[int, list[int]] = {}
     for pid in sorted(map(int, filter(str.isdecimal, os.listdir("/proc") if os.path.isdir("/proc") else ()))):
-        if (status := _status(pid)) and status[0] != b"Z" and pid != os.getpid():
+        if (status := stat_fields(pid)) and status[0] != b"Z" and pid != os.getpid():
             children.setdefault(int(status[1]), []).append(pid)
     found = [[root]]
     while following := [c for pid in found[-1] for c in children.pop(pid, ()) if not is_heap_walker(c)]:
@@ -93,6 +93,6 @@ def generations(root: int) -> list[list[int]]:
 
 def ancestors(pid: int) -> Iterator[int]:
     for _ in range(_MAX_ANCESTORS):
-        if not (status := _status(pid)) or (pid := int(status[1])) <= 0:
+        if not (status := stat_fields(pid)) or (pid := int(status[1])) <= 0:
             return
         yield pid

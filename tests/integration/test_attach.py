@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 from services import Recording, free_port, get, script, start_program, wait_for_port, with_descendants
-from support import ROOT, count, need_module, need_tool, slow, soak, wait_for
-from unprepared import PLAIN_PYTHON, SERVICE, as_root, evaluate, holder_bytes, need_tracing, start
+from support import ROOT, as_root, count, need_module, need_tool, slow, soak, wait_for
+from unprepared import PLAIN_PYTHON, SERVICE, evaluate, holder_bytes, need_tracing, start
 
 from _aprof.attach import ptrace
 from _aprof.attach.attachment import attach

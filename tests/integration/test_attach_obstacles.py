@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 from services import with_descendants
-from support import need_tool, slow
-from unprepared import as_root, evaluate, need_tracing, start
+from support import as_root, need_tool, slow
+from unprepared import evaluate, need_tracing, start
 
 from _aprof.attach import obstacles, parcel, seccomp
 from _aprof.attach.attachment import attach

@@ -1,7 +1,6 @@
 """Processes in other namespaces, and names that are taken."""
 
 import json
-import os
 import shlex
 import socket
 import subprocess
@@ -9,7 +8,7 @@ import sys
 
 import pytest
 from services import CONTROL, Recording, with_descendants
-from support import count, need_tool
+from support import as_root, count, need_tool
 
 from _aprof.runtime.platform import sockets
 
@@ -21,7 +20,6 @@ for line in sys.stdin:
     print("made", flush=True)
 """
 PID_NAMESPACE = "--pid", "--fork", "--mount-proc"
-as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can do this")
 
 
 def contained(project, *flags):

@@ -4,13 +4,12 @@ A sandbox's writes do not reach the host, so each scenario is one script that pr
 """
 
 import json
-import os
 import subprocess
 import sys
 import textwrap
 
 import pytest
-from support import need_module, need_tool, slow
+from support import as_root, need_module, need_tool, slow
 
 pytestmark = slow
 MB = 1_000_000
@@ -181,7 +180,6 @@ USERS = """
         return os.read(reading, 4096).decode()
 """
 NOBODY, OTHER = 65534, 1234
-as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can set up other users")
 
 
 @as_root
