@@ -6,6 +6,9 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 unset PYTHONDONTWRITEBYTECODE
 export PIP_QUIET=1 PIP_DISABLE_PIP_VERSION_CHECK=1 DEBIAN_FRONTEND=noninteractive
+# uWSGI is compiled in one thread. With more, its build changes the environment while another thread starts the
+# compiler, which then fails now and then with "Bad address".
+export CPUCOUNT=1
 
 step() { printf '\n== %s (%d s)\n' "$1" "$SECONDS"; }
 
