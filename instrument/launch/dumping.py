@@ -103,6 +103,8 @@ class _Occasion(NamedTuple):
 
     #: A clause, which begins in lower case.
     cause: str
+    #: How many processes the program had then. The size in the cause is of them all.
+    processes: int
     #: The process that has grown most, or 0 if that is not known.
     chief: int = 0
     counts: Profile | None = None
@@ -197,7 +199,7 @@ class Dumper:
         if self._walks.walked and self._room.is_running_out and not self._has_spike:
             if has_news or not self._in_danger_at:
                 cause = f"memory was about to run out at {_megabytes(reading.now)}, short of --dump-at"
-                self._save(_Occasion(cause, next(iter(worth_walking(reading)), 0)))
+                self._save(_Occasion(cause, len(reading.sizes), next(iter(worth_walking(reading)), 0)))
             self._in_danger_at = time.monotonic()
         elif self._in_danger_at and time.monotonic() > self._in_danger_at + _NEAR_SECONDS:
             self._withdraw()
@@ -231,14 +233,15 @@ class Dumper:
                 self._last_oom_kill_at = time.monotonic()
             if gone and time.monotonic() < self._last_oom_kill_at + _NEAR_SECONDS:
                 chief = max(gone, key=lambda pid: self._asked_at.get(pid, 0))
-                return _Occasion("memory ran out, and a process of the program was killed", chief)
+                cause = "memory ran out, and a process of the program was killed"
+                return _Occasion(cause, len(reading.sizes) + len(gone), chief)
         chief, is_spike = next(iter(worth_walking(reading)), 0), reading.now <= self._limit
         if reading.highest <= self._limit or (is_spike and self._has_spike):
             return None
         if is_spike and reading.growth.get(chief, 0) < (reading.highest - reading.now) / 2:
             chief = 0  # it was a child that has ended
         cause = f"resident memory reached {_megabytes(reading.highest)}, past --dump-at"
-        return _Occasion(cause, chief, is_spike=is_spike)
+        return _Occasion(cause, len(reading.sizes), chief, is_spike=is_spike)
 
     def _begin_dump(self, occasion: _Occasion, reading: Reading) -> None:
         """Saves what there is at once, in case the program dies during the walks."""
@@ -276,6 +279,8 @@ class Dumper:
         if occasion.chief:
             role = "" if occasion.chief == os.getpid() else ", a worker,"
             yield f"Process {occasion.chief}{role} had grown most."
+        if not occasion.counts and (walked := len(self._walks.walked)) < occasion.processes:
+            yield f"The footprint and the holders are of {walked} of the {occasion.processes} processes."
         if occasion.is_spike:
             remedy = "--peak shows what made it" if occasion.counts else "Count with --enable to see it"
             yield f"That was a spike, which had gone by the time of the walk. {remedy}."

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,14 @@ from .sockets import Socket
 _CLONE_NEWNET = 0x40000000
 #: Connecting may change the effective user, which all threads share.
 _connecting = threading.Lock()
+#: A program that enters a process's namespaces, and sends a socket made there to its standard output.
+_SOCKET_MAKER = """
+import ctypes, os, socket, sys
+for namespace in [os.open(f"/proc/{sys.argv[1]}/ns/{name}", os.O_RDONLY) for name in ("user", "net")]:
+    if ctypes.CDLL(None).setns(namespace, 0):
+        sys.exit(1)
+socket.send_fds(socket.socket(fileno=1), [b"."], [socket.socket(socket.AF_UNIX).detach()])
+"""
 
 
 class OutOfReach(OSError):
@@ -41,8 +50,30 @@ def _socket_in_network_of(pid: int) -> Socket:
                 raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         return sockets.new_socket()
 
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(make).result()
+    try:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(make).result()
+    except PermissionError:
+        if _differs(pid, "ns/user") and (made := _socket_in_user_namespace_of(pid)):
+            return made
+        raise
+
+
+def _socket_in_user_namespace_of(pid: int) -> Socket | None:
+    """A rootless container's owner may enter its network from inside its user namespace.
+
+    That takes a new process, since only one without threads can go there, and it cannot come back.
+    """
+    import socket
+    import subprocess
+
+    ours, its = socket.socketpair()
+    with ours:
+        with its:
+            command = sys.executable, "-I", "-S", "-c", _SOCKET_MAKER, str(pid)
+            subprocess.run(command, stdout=its.fileno(), stderr=subprocess.DEVNULL, check=False)
+        numbers = socket.recv_fds(ours, 1, 1)[1]
+    return Socket(fileno=numbers[0]) if numbers else None
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """Processes in other namespaces, and names that are taken."""
 
 import json
+import os
 import shlex
 import socket
 import subprocess
@@ -64,6 +65,16 @@ def test_root_reaches_another_network_namespace(project, flags):
     process, pid = contained(project, *flags, *PID_NAMESPACE)
     with Recording(project, pid, "record"):
         make(process, 5)
+    assert sets(project) == 5
+
+
+def test_the_owner_of_a_rootless_container_reaches_it(project):
+    process, pid = contained(project, "--user", "--map-root-user", "--net", *PID_NAMESPACE)
+    without_rights = () if os.geteuid() else (need_tool("setpriv"), "--bounding-set", "-sys_admin")
+    aprof = *without_rights, sys.executable, "-m", "aprof"
+    project.command(*aprof, "start", pid)
+    make(process, 5)
+    project.command(*aprof, "dump", pid, "-o", "out.aprof")
     assert sets(project) == 5
 
 

@@ -90,6 +90,14 @@ def test_the_process_that_grew_is_walked_and_named(project, start, words):
     assert report.startswith("Holders") and f"Process {pid}" in report and "__main__.ROWS" in report
 
 
+def test_a_dump_says_that_it_leaves_out_the_idle_processes(project):
+    idle = "[os.fork() or (os.close(to_idle), os.read(orders, 1), os._exit(0)) for _ in range(2)]"
+    project.write("app.py", f"{GROW}orders, to_idle = os.pipe(); {idle}; grow()")
+    project.python("app.py", env={"APROF_DUMP_AT": "120M"})
+    report = " ".join(project.aprof("report", *dumps(project)).stdout.split())
+    assert "The footprint and the holders are of 1 of the 3 processes." in report
+
+
 def test_the_variable_alone_opens_no_channel_and_leaves_nothing_below_the_size(project):
     project.write(
         "app.py", "import os\nos.wait() if os.fork() else (print(os.getpid(), flush=True), input())"
