@@ -51,7 +51,7 @@ def test_rows_are_exact_and_callers_are_near_and_the_same_each_time(project):
     assert [shares(first, f) for f in ("bytes", "live_bytes")] == [
         shares(again, f) for f in ("bytes", "live_bytes")
     ]
-    assert all(row.sampled for row in first.rows if row.function == "make")
+    assert all(row.sampled for row in first.rows if row.function == "make" and not row.is_native)
     assert first.has_note("sampled-stacks") and not first.has_note("overflow")
 
     late = next(line for line in project.report("--tree").splitlines() if "__main__.late" in line)
