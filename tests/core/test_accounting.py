@@ -240,7 +240,8 @@ print(json.dumps({line: size for line, size in lines.items() if size > 50_000}))
         LIVE_LINES + "import instrument\ninstrument.aprof_start(); kept = work()", enable=False
     )
     assert len(expected) == 10
-    assert {line: count(profile, field="live_bytes", line=line) for line in expected} == pytest.approx(
+    counted = [row for row in profile.rows if row.kind != "resident"]  # a sanitizer's memory is estimated
+    assert {line: count(counted, field="live_bytes", line=line) for line in expected} == pytest.approx(
         expected, rel=0.02
     )
 

@@ -98,7 +98,8 @@ def test_the_report_the_tree_and_the_exports_name_the_function_past_its_wrappers
     assert "shop::Cart::fill" in documents.of_profile(profile, View())["functions"]["name"]
     (project.path / "callers.so").unlink()  # the names are in the profile
     rows = json.loads(project.report("--format", "json"))["rows"]
-    assert "shop::Cart::fill" in [place["function"] for place in rows[0]["callees"]]
+    largest = next(row for row in rows if row["kind"] != "resident")  # a sanitizer's memory is estimated
+    assert "shop::Cart::fill" in [place["function"] for place in largest["callees"]]
 
 
 def test_a_stripped_function_is_an_offset_until_its_debug_file_is_there(profile_of, project):

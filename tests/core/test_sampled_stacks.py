@@ -55,7 +55,7 @@ def test_rows_are_exact_and_callers_are_near_and_the_same_each_time(project):
     assert first.has_note("sampled-stacks") and not first.has_note("overflow")
 
     late = next(line for line in project.report("--tree").splitlines() if "__main__.late" in line)
-    assert "~" in late and "~" not in project.report("--function", "make", "--by", "type")
+    assert "~" in late and "~" not in project.report("--function", "make", "--type", "str", "--by", "type")
     assert any(row["sampled"] for row in json.loads(project.report("--format", "json"))["rows"])
 
 
@@ -191,7 +191,8 @@ def test_every_large_block_has_its_own_callers_even_after_a_kill(project):
         """
     for settings in ({}, {"env": {"KILL": "1"}, "status": -9}):
         profile = project.profile(source, *SAMPLED, **settings)
-        live = {row.stack[0].function: row.live_bytes for row in profile.rows if row.function == "make"}
+        made = (row for row in profile.rows if row.function == "make" and not row.is_native)
+        live = {row.stack[0].function: row.live_bytes for row in made}
         assert (live["small"], live["large"]) == (70_033, 30_000_033)
 
 
