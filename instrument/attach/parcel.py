@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from functools import cache
 from importlib.machinery import PathFinder, SourceFileLoader
-from importlib.metadata import distribution
+from importlib.metadata import distribution, distributions
 from pathlib import Path
 from types import CodeType
 from typing import NamedTuple
@@ -100,17 +100,23 @@ def for_python(version: Version) -> Parcel:
     return Parcel(bytes(contents), marshal.dumps((receiver, modules, core)))
 
 
-def _requirement() -> str:
-    """Returns what has pip install this aprof again: the folder, file or URL that it came from, if known."""
-    installed = distribution("aprof")
-    origin = json.loads(installed.read_text("direct_url.json") or "{}")
+def _requirement() -> str | None:
+    """Returns what has pip install this aprof for another Python, or None if its source is not at hand.
+
+    It is the name only if pip found it by name. Otherwise an index might give someone else's package.
+    """
+    # A checkout that is on the path has metadata too, which says nothing of where it was installed from.
+    records = (installed.read_text("direct_url.json") for installed in distributions(name="aprof"))
+    if not (origin := json.loads(next(filter(None, records), "{}"))):
+        return f"aprof=={distribution('aprof').version}"
     if "vcs_info" in origin:
         return "{vcs}+{url}@{commit_id}".format(url=origin["url"], **origin["vcs_info"])
-    if origin.get("url", "").startswith("file:"):
-        path = unquote(urlsplit(origin["url"]).path)
-        if os.path.exists(path) and not path.endswith(".whl"):  # a wheel is for one Python
-            return path
-    return f"aprof=={installed.version}"
+    parts = urlsplit(str(origin["url"]))
+    if parts.path.endswith(".whl"):  # a wheel is for one Python
+        return None
+    if parts.scheme != "file":
+        return parts.geturl()
+    return path if os.path.exists(path := unquote(parts.path)) else None
 
 
 def remedy(pid: int, version: Version, has_tried: bool) -> str:
@@ -120,13 +126,17 @@ def remedy(pid: int, version: Version, has_tried: bool) -> str:
         is_here = os.path.samefile(python, link) and "python" in os.path.basename(python)
     except OSError:
         is_here = False
+    source = _requirement()
+    install = "install", "-q", source or "SOURCE"
+    legend = "" if source else f", where SOURCE is aprof's checkout, or its wheel for Python {version}"
     if has_tried and not is_here:  # so another Python of this machine would give a core like this one
-        install = f"python -m pip install aprof=={distribution('aprof').version}"
-        return f"It needs no restart. Run `{install}` in its own environment or container, and try again."
+        command = shlex.join(["python", "-m", "pip", *install])
+        copying = " Copy aprof's source there first." if os.path.isabs(source or "") else ""
+        return f"It needs no restart. In its own environment or container, run `{command}`{legend}.{copying}"
     folder = os.path.expanduser(f"~/.cache/aprof/python-{version}.{version.micro}")
     steps = (
         shlex.join([python if is_here else f"python{version}", "-m", "venv", folder]),
-        shlex.join([f"{folder}/bin/pip", "install", "-q", _requirement()]),
+        shlex.join([f"{folder}/bin/pip", *install]),
         obstacles.same_command(pid, f"{folder}/bin/aprof"),
     )
-    return f"It needs no restart. Run `{' && '.join(steps)}`"
+    return f"It needs no restart. Run `{' && '.join(steps)}`{legend}"

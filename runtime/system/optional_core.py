@@ -33,7 +33,7 @@ def _load_core() -> str | None:
         return (
             f"aprof cannot profile here, because this Python's internals differ from those of {BUILT_FOR}, "
             "which its C core was built for: install aprof again from source with this interpreter "
-            "(`pip install --force-reinstall --no-cache-dir --no-binary aprof aprof`)."
+            "(in a checkout, `pip install --force-reinstall --no-cache-dir .`)."
         )
     return None
 

@@ -1,6 +1,9 @@
 """Where attaching is impossible, the true reason is given, with what /proc tells, and nothing is harmed."""
 
+import json
+import os
 import re
+import shlex
 import signal
 import struct
 import subprocess
@@ -9,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from services import with_descendants
-from support import as_root, need_tool, slow
+from support import ROOT, as_root, need_tool, slow
 from unprepared import evaluate, need_tracing, start
 
 from _aprof.attach import obstacles, parcel, seccomp
@@ -204,6 +207,33 @@ def test_without_a_core_the_processs_own_aprof_is_used_or_a_command_is_given(pro
     assert evaluate(process, "[name for name in sys.modules if 'aprof' in name]") == "[]"
     evaluate(process, f"__import__('site').addsitedir({next(p for p in sys.path if 'site-packages' in p)!r})")
     assert without_core(monkeypatch, process.pid) is None
+
+
+@pytest.mark.parametrize(
+    ("origin", "installed"),
+    [
+        (None, "aprof==9.9"),
+        ({"url": ROOT.as_uri()}, str(ROOT)),
+        (
+            {"url": "https://example.org/a", "vcs_info": {"vcs": "git", "commit_id": "1f"}},
+            "git+https://example.org/a@1f",
+        ),
+        ({"url": "https://example.org/aprof-9.9.tar.gz"}, "https://example.org/aprof-9.9.tar.gz"),
+        ({"url": "https://example.org/aprof-9.9-cp311-cp311-linux_x86_64.whl"}, "SOURCE"),
+        ({"url": (ROOT / "deleted since").as_uri()}, "SOURCE"),
+    ],
+)
+def test_the_command_installs_from_where_this_aprof_came(project, monkeypatch, origin, installed):
+    """The checkout's metadata, which has no origin, comes first on the path."""
+    for name in ("checkout/aprof.egg-info/PKG-INFO", "site/aprof-9.9.dist-info/METADATA"):
+        project.write(name, "Name: aprof\nVersion: 9.9\n")
+    if origin:
+        project.write("site/aprof-9.9.dist-info/direct_url.json", json.dumps(origin))
+    with monkeypatch.context() as patches:
+        patches.setattr(sys, "path", [str(project.path / "checkout"), str(project.path / "site")])
+        said = parcel.remedy(os.getpid(), parcel.Version(3, 13, 0, 0xF0), has_tried=False)
+    assert shlex.split(said.split("`")[1].split(" && ")[1])[1:] == ["install", "-q", installed]
+    assert ("where SOURCE is" in said) == (installed == "SOURCE")
 
 
 @pytest.mark.installs

@@ -70,6 +70,7 @@ PROGRAMS = {
     """,
     "pool": """
         import multiprocessing
+        multiprocessing.set_start_method("fork")
         def work(_):
             made = b"y" * 30_000_000
             together.wait()
