@@ -34,17 +34,17 @@ forks_note_own_thread(bool is_caller)
 }
 
 /* uWSGI releases the GIL, forks, and takes the GIL again in the child. If the profiler's thread held the GIL
- * at the moment of the fork, the child would wait for it for ever. So this waits, for about two seconds at
+ * at the moment of the fork, the child would wait for it for ever. So this waits, for about a minute at
  * most, until that thread has released the GIL, and then keeps the GIL free until the fork is over. */
 static void
 before_fork(void)
 {
-    enum { PAUSE_NS = 100000, MOST_PAUSES = 20000 };
+    enum { PAUSE_NS = 100000, MOST_PAUSES = 400000 };
     if (is_announced || !PEEK(own_thread) || !Py_IsInitialized() || thread_if_attached()) {
         return;
     }
     for (int i = 0; i < MOST_PAUSES && !(blocks_gil = gil_block_if_free(interpreter.main)); i++) {
-        const PyThreadState *holder = *interpreter.running_thread;
+        const PyThreadState *holder = gil_holder_now(interpreter.main);
         if (holder && holder != PEEK(own_thread) && PEEK(own_thread) != STARTING_THREAD) {
             return;
         }

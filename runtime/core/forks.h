@@ -5,7 +5,10 @@
 
 #include "cpython/compat.h"
 
-/* After an unannounced fork by the main thread, the child calls `callback` as soon as it runs Python code. */
+/* After an unannounced fork by the main thread, the child calls `callback` as soon as it runs Python code.
+ *
+ * Call it after every other handler that takes a lock is registered, so that a fork runs this one first. It
+ * may wait for the GIL's holder, which may need any of those locks. */
 int forks_watch(PyObject *callback);
 void forks_announce(void); /* says that this thread's next fork will run Python's hooks */
 

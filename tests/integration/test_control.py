@@ -204,6 +204,29 @@ def test_uwsgi_workers_get_a_channel_and_stop_at_once(project):
     assert "NO MERCY" not in master.communicate()[1]
 
 
+@pytest.mark.parametrize("seconds", [0.5, pytest.param(5, marks=slow)])
+def test_a_fork_without_the_gil_waits_for_the_profilers_thread(project, seconds):
+    """As uWSGI's master does, the program forks in C. The thread has the GIL, and next needs the hooks' lock."""
+    project.write("late.c", "#include <unistd.h>\nint late_fork(void) { usleep(300000); return fork(); }")
+    project.command(
+        need_tool("cc"), "-shared", "-fPIC", "late.c", "-o", "late.so", env={"PATH": os.environ["PATH"]}
+    )
+    source = f"""
+        import aprof, ctypes, os, select
+        from _aprof.runtime.control.background import background
+        late_fork, sleep_with_gil = ctypes.CDLL("./late.so").late_fork, ctypes.PyDLL(None).usleep
+        reading, writing = os.pipe()
+        aprof.aprof_start()
+        background.after(0.1, lambda: (sleep_with_gil({int(seconds * 1e6)}), aprof.aprof_stop()))
+        if not (child := late_fork()):
+            os._exit(os.write(writing, b"."))
+        print("ran" if select.select([reading], [], [], 10)[0] else "hung")
+        os.kill(child, 9)
+        """
+    project.write("app.py", source)
+    assert project.python("app.py").stdout == "ran\n"
+
+
 WEB = """
 import gc, os, sys, flask
 class Visit: pass

@@ -120,6 +120,17 @@ gil_holder(struct _gil_runtime_state *gil)
 #endif
 }
 
+/* The same for a caller without the mutex, who may only compare the result. */
+static inline const PyThreadState *
+gil_holder_now(PyInterpreterState *interp)
+{
+    struct _gil_runtime_state *gil = gil_of(interp);
+    mutex_lock((Mutex *)&gil->mutex);
+    const PyThreadState *holder = gil_holder(gil);
+    mutex_unlock((Mutex *)&gil->mutex);
+    return holder;
+}
+
 /* Asks the GIL's holder to let go at its next check, unless it is `spared`. Returns the thread that was
  * asked, or NULL. That thread then waits until another has taken the GIL. */
 static inline PyThreadState *

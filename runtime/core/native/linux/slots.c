@@ -4,6 +4,7 @@
 #include "native/linux/lookup_order.h"
 #include "base/map.h"
 #include "base/vector.h"
+#include "platform/process.h"
 #include <dlfcn.h>
 #include <linux/futex.h>
 #include <pthread.h>
@@ -400,6 +401,10 @@ update_all(void)
 void
 slots_init(void)
 {
+    /* Hold the mutex across forks. Otherwise a child could inherit the linker's lock from a thread that was
+     * inside this file, and could never load a library. */
+    static bool is_registered;
+    call_around_forks(&is_registered, enter, leave, leave);
     library_list_init();
     lookup_order_init();
 }
@@ -408,9 +413,6 @@ void
 slots_hook(const Interception *wanted)
 {
     if (!interceptions) {
-        /* Hold the mutex across forks. Otherwise a child could inherit the linker's lock from a thread that
-         * was inside this file, and could never load a library. */
-        pthread_atfork(enter, leave, leave);
         for (const Interception *at = interceptions = wanted; at->symbol; at++) {
             ASSERT(at - wanted < MAX_INTERCEPTIONS);
             defaults[at - wanted] = dlsym(RTLD_DEFAULT, at->symbol);
