@@ -14,13 +14,14 @@ from .sockets import Socket
 _CLONE_NEWNET = 0x40000000
 #: Connecting may change the effective user, which all threads share.
 _connecting = threading.Lock()
-#: A program that enters a process's namespaces, and sends a socket made there to its standard output.
+#: A program that enters a process's namespaces, and sends sockets made there to its standard output.
 _SOCKET_MAKER = """
 import ctypes, os, socket, sys
 for namespace in [os.open(f"/proc/{sys.argv[1]}/ns/{name}", os.O_RDONLY) for name in ("user", "net")]:
     if ctypes.CDLL(None).setns(namespace, 0):
         sys.exit(1)
-socket.send_fds(socket.socket(fileno=1), [b"."], [socket.socket(socket.AF_UNIX).detach()])
+made = [socket.socket(socket.AF_UNIX).detach() for _ in range(int(sys.argv[2]))]
+socket.send_fds(socket.socket(fileno=1), [b"."], made)
 """
 
 
@@ -40,27 +41,27 @@ def _differs(pid: int, path: str) -> bool:
     return theirs != ours and ours == ours_again
 
 
-def _socket_in_network_of(pid: int) -> Socket:
-    """A socket stays in the namespace that it was made in, so a thread goes there, makes one and ends."""
+def _sockets_in_network_of(pid: int, count: int) -> list[Socket]:
+    """A socket stays in the namespace that it was made in, so a thread goes there, makes them and ends."""
     import ctypes
 
-    def make() -> Socket:
+    def make() -> list[Socket]:
         with open(f"/proc/{pid}/ns/net", "rb") as namespace:
             if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), _CLONE_NEWNET):
                 raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        return sockets.new_socket()
+        return [sockets.new_socket() for _ in range(count)]
 
     try:
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(make).result()
     except PermissionError:
-        if _differs(pid, "ns/user") and (made := _socket_in_user_namespace_of(pid)):
+        if _differs(pid, "ns/user") and (made := _sockets_in_user_namespace_of(pid, count)):
             return made
         raise
 
 
-def _socket_in_user_namespace_of(pid: int) -> Socket | None:
-    """A rootless container's owner may enter its network from inside its user namespace.
+def _sockets_in_user_namespace_of(pid: int, count: int) -> list[Socket]:
+    """A rootless container's owner may enter its network from inside its user namespace. Others get none.
 
     That takes a new process, since only one without threads can go there, and it cannot come back.
     """
@@ -70,10 +71,9 @@ def _socket_in_user_namespace_of(pid: int) -> Socket | None:
     ours, its = socket.socketpair()
     with ours:
         with its:
-            command = sys.executable, "-I", "-S", "-c", _SOCKET_MAKER, str(pid)
+            command = sys.executable, "-I", "-S", "-c", _SOCKET_MAKER, str(pid), str(count)
             subprocess.run(command, stdout=its.fileno(), stderr=subprocess.DEVNULL, check=False)
-        numbers = socket.recv_fds(ours, 1, 1)[1]
-    return Socket(fileno=numbers[0]) if numbers else None
+        return [Socket(fileno=number) for number in socket.recv_fds(ours, 1, count)[1]]
 
 
 @contextlib.contextmanager
@@ -96,7 +96,7 @@ def connect(pid: int) -> Socket | None:
         # Unlike ns/net, any user may look at net/unix, and each network namespace has its own.
         listed = sockets.listed_addresses(pid) if _differs(pid, "net/unix") else []
         try:
-            made = [_socket_in_network_of(pid) for _ in range(len(listed) + 1 if listed else 0)]
+            made = _sockets_in_network_of(pid, len(listed) + 1) if listed else []
         except OSError as error:
             if not exists(pid):
                 return None

@@ -208,9 +208,7 @@ def test_uwsgi_workers_get_a_channel_and_stop_at_once(project):
 def test_a_fork_without_the_gil_waits_for_the_profilers_thread(project, seconds):
     """As uWSGI's master does, the program forks in C. The thread has the GIL, and next needs the hooks' lock."""
     project.write("late.c", "#include <unistd.h>\nint late_fork(void) { usleep(300000); return fork(); }")
-    project.command(
-        need_tool("cc"), "-shared", "-fPIC", "late.c", "-o", "late.so", env={"PATH": os.environ["PATH"]}
-    )
+    project.command(need_tool("cc"), "-shared", "-fPIC", "late.c", "-o", "late.so")
     source = f"""
         import aprof, ctypes, os, select
         from _aprof.runtime.control.background import background
