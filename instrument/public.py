@@ -15,7 +15,7 @@ from .runtime.counting.annotators import (
 from .runtime.counting.labels import label
 from .runtime.counting.with_block import Run
 from .runtime.merge.sums import merge
-from .runtime.profile import Holder, Note, Pauses, Place, Profile, Row, Source
+from .runtime.profile import Finding, Holder, Note, Pauses, Place, Profile, Row, Source
 from .runtime.system import optional_core
 from .runtime.system.errors import AprofError, ControlError, OptionError, ProfileFileError
 
@@ -28,6 +28,7 @@ __all__ = [
     "Annotator",
     "AprofError",
     "ControlError",
+    "Finding",
     "Holder",
     "Note",
     "OptionError",

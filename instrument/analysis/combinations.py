@@ -59,7 +59,7 @@ def _of_sections(view: View) -> Iterator[Conflict]:
 
 def _of_data(view: View) -> Iterator[Conflict]:
     section, format = view.section, view.format
-    if section and section != "holders" and (section, format) != ("leaks", "json"):
+    if section and section not in ("holders", "explain") and (section, format) != ("leaks", "json"):
         remedy = "Drop --format, use --format html, or read the same data from --format json."
         yield Conflict(("section", "format"), f"--{section} has no {format} form. {remedy}")
     if section in WALKED and view.by:

@@ -12,9 +12,9 @@ from ..runtime.system.errors import OptionError
 from .balance import counts_native, footprint_when_walked, moment
 from .compare import Change, compare, growth_percent
 from .dimensions import dimension
-from .findings import Finding
 from .grouping import metric_of, split_imports, total
 from .growth import Cause, cause_finder, changes, seen_from
+from .leak_findings import LeakFinding
 from .per_request import Cost, costs, usual_key
 from .selection import has_walks, holder_filter
 from .sites import SiteKey, site_key
@@ -174,7 +174,7 @@ class HeapDifference:
                 alike[cause].append(seen_from(cause, change))
         smaller = min(side.weight for side in self.totals)
         self.resolution = 0 if view.top == 0 or view.by else int(smaller * _HEAP_RESOLUTION)
-        found = [Finding(cause, holders) for cause, holders in alike.items()]
+        found = [LeakFinding(cause, holders) for cause, holders in alike.items()]
         found.sort(key=lambda one: -abs(one.count if view.sort == "count" else one.growth))
         #: Together these two add up to the change in the totals.
         self.changes = [one for one in found if abs(one.growth) > self.resolution]

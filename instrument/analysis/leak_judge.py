@@ -12,9 +12,9 @@ from typing import NamedTuple
 from ..runtime.profile import Heap, Holder, Path, Walk
 from ..runtime.profile import holders as groups
 from ..runtime.profile.holders import GARBAGE_GROUP, OVERHEAD, OWN_GROUP, WALKS_FOR_VERDICT
-from .findings import Finding, Share, one_for_each_cause
 from .grouping import sums_by_key
 from .growth import Cause, History, cause_finder, changes, histories, with_stable_paths
+from .leak_findings import LeakFinding, Share, one_for_each_cause
 
 #: Less growth than this over the later half is noise: one request in flight, or one table that resized.
 LEAST_GROWTH = 16_000
@@ -50,10 +50,10 @@ SAME_RATE = 3
 class Verdict(NamedTuple):
     """The verdict on one process. Sizes are growth over the whole time, or its `later` half."""
 
-    findings: list[Finding]
+    findings: list[LeakFinding]
     #: What grew and then stopped, or grew for too short a time to tell.
-    stopped: list[Finding]
-    recent: list[Finding]
+    stopped: list[LeakFinding]
+    recent: list[LeakFinding]
     garbage: list[Holder]
     is_too_short: bool
     seconds: float = 0
@@ -268,7 +268,7 @@ class _Judge:
                     growing[cause] = history
         return growing
 
-    def _finding(self, cause: Cause, history: History) -> Finding:
+    def _finding(self, cause: Cause, history: History) -> LeakFinding:
         later, early = _later_growth(history), history.sizes[1] - history.sizes[0]
         before, since = self._progress[0], self._progress[-1] - self._progress[0]
         was_as_fast = 0 <= early * since <= SAME_RATE * later * before
@@ -276,16 +276,16 @@ class _Judge:
         rate = later / max(self._later[-1].at_ns - self._later[0].at_ns, 1) * 1e9
         is_one = is_one_container(cause, history.holders[1], history.holders[-2])
         size, shares = history.sizes[self._end], [Share(self._pid)]
-        return Finding(cause, grown, rate, size, _was_freed(history), is_one, shares)
+        return LeakFinding(cause, grown, rate, size, _was_freed(history), is_one, shares)
 
-    def _others(self, explained: Collection[Cause]) -> tuple[list[Finding], list[Finding]]:
+    def _others(self, explained: Collection[Cause]) -> tuple[list[LeakFinding], list[LeakFinding]]:
         """Returns the large growth that was not steady: what has stopped, and what may just have begun."""
         found = histories(
             self._walks,
             cause_finder(self._walks[0], self._walks[self._end]),
             lambda holder: self._can_leak(holder) and self._cause_of(holder) not in explained,
         )
-        stopped, recent = list[Finding](), list[Finding]()
+        stopped, recent = list[LeakFinding](), list[LeakFinding]()
         for cause, history in found.items():
             sizes = history.sizes[: len(history.sizes) + self._end + 1]
             is_large = sizes[-1] - sizes[0] >= RESIDENT_NOISE / 2
@@ -300,7 +300,7 @@ class _Judge:
                     is_new = sizes[-1] - sizes[-3] > max(RESIDENT_NOISE / 2, 4 * (max(before) - min(before)))
                 grown = changes(history.holders[0], history.holders[self._end])
                 (recent if is_new else stopped).append(
-                    Finding(cause, grown, size=sizes[-1], shares=[Share(self._pid)])
+                    LeakFinding(cause, grown, size=sizes[-1], shares=[Share(self._pid)])
                 )
         return one_for_each_cause(stopped), one_for_each_cause(recent)
 

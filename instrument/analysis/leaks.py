@@ -8,8 +8,8 @@ from typing import NamedTuple
 from ..runtime.profile import Code, Holder, Place, Profile, is_incomplete
 from ..runtime.profile.holders import summed
 from .dimensions import DIMENSIONS
-from .findings import Finding, combined
 from .grouping import grouped, metric_of, total
+from .leak_findings import LeakFinding, combined
 from .leak_judge import LEAST_GROWTH, LEAST_STEPS, MINOR_SHARE, RESIDENT_NOISE, is_steady, judge_program
 from .names import type_name
 from .selection import holder_filter, series_of
@@ -117,7 +117,7 @@ class Leaks:
         return sum(heap.is_watched for heap in self.profile.heaps) + total(self.series, "processes")
 
     @property
-    def listed(self) -> list[Finding]:
+    def listed(self) -> list[LeakFinding]:
         """The leaks, or without any, what is most worth a look."""
         if self.findings or self.outcome is Outcome.COPYING:
             return self.findings

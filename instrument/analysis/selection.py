@@ -84,6 +84,16 @@ def holder_filter(view: View) -> Callable[[Holder], bool]:
     return is_wanted if view.is_filtered else lambda holder: True
 
 
+def at_peak(profile: Profile) -> Profile:
+    """Returns the profile with only the walk nearest to the peak, of each heap that has one among others."""
+
+    def nearest(heap: Heap) -> Heap:
+        walks = [walk for walk in heap.walks if walk.is_at_peak]
+        return heap._replace(walks=(walks[-1],), is_watched=False) if walks else heap
+
+    return replace(profile, heaps=tuple(map(nearest, profile.heaps)))
+
+
 def is_only_heap(profile: Profile) -> bool:
     return bool(profile.heaps) and not profile.rows
 
@@ -217,6 +227,8 @@ def select(profile: Profile, view: View) -> Profile:
         profile = rounds or _of_process(profile, view.process)
     if problem := next(_unrecorded(profile, view), None):
         raise OptionError(problem)
+    if view.measure == "peak" and view.format != "html":
+        profile = at_peak(profile)
     selected = _narrowed(with_namesakes_marked(with_native_names(profile)), view)
     selected = selected.with_notes((*unexplained(profile), *profile.notes))
     is_of_holders = profile.heaps and view.section in WALKED

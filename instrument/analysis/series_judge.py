@@ -13,9 +13,9 @@ from typing import NamedTuple
 from ..runtime.profile import Holder, Walk
 from ..runtime.profile import holders as groups
 from ..runtime.profile.holders import WALKS_FOR_VERDICT, Life, Series
-from .findings import Finding, Share, one_for_each_cause
 from .grouping import sorted_into, sums_by_key, total
 from .growth import Cause, History, cause_finder, changes, histories
+from .leak_findings import LeakFinding, Share, one_for_each_cause
 from .leak_judge import (
     LARGEST_FALL,
     LEAST_GROWTH,
@@ -140,13 +140,13 @@ class _Course(NamedTuple):
         sizes, at = self.history.sizes, self.process.rated
         return (sizes[-1] - sizes[at]) / self.process.seconds_since(at) if self.process.has_rate else 0
 
-    def finding(self, cause: Cause, share: Share) -> Finding:
+    def finding(self, cause: Cause, share: Share) -> LeakFinding:
         (sizes, holders), at, rate = self.history, self.process.rated, self.rate
         before = self.process.seconds_since(0) - self.process.seconds_since(at)
         was_as_fast = 0 <= sizes[at] - sizes[0] <= SAME_RATE * rate * before
         grown = changes(holders[0 if was_as_fast else at], holders[-1])
         is_one = is_one_container(cause, holders[at], holders[-1])
-        return Finding(cause, grown, rate, sizes[-1], is_one_container=is_one, shares=[share])
+        return LeakFinding(cause, grown, rate, sizes[-1], is_one_container=is_one, shares=[share])
 
 
 def _has_ceiling(courses: Sequence[_Course]) -> bool:
@@ -279,7 +279,7 @@ class _SeriesJudge:
             work=one.life.rounds,
         )
 
-    def _findings(self, causes: Sequence[Cause]) -> Iterator[Finding]:
+    def _findings(self, causes: Sequence[Cause]) -> Iterator[LeakFinding]:
         """Yields a finding for each cause in each process that has it."""
         parts = []
         for cause in causes:
@@ -314,7 +314,7 @@ class _SeriesJudge:
                 found.append(int(new_memory(walks[0], walks[-1]) - groups.OVERHEAD * max(held, 0)))
         return found
 
-    def _verdict_on_rest(self, findings: list[Finding], unsteady: Sequence[Cause]) -> Verdict:
+    def _verdict_on_rest(self, findings: list[LeakFinding], unsteady: Sequence[Cause]) -> Verdict:
         """Returns one verdict for the processes that are not judged alone. Its sizes are of one worker."""
         series, alone = self._series, {id(one.life) for one in self._alone}
         rest = [one for one in self._all if id(one.life) not in alone]
@@ -365,7 +365,7 @@ class _SeriesJudge:
             and not _has_ceiling(self._pooled(cause))
         ]
 
-        def others(findings: list[Finding]) -> list[Finding]:
+        def others(findings: list[LeakFinding]) -> list[LeakFinding]:
             named = {*leaks, *unsteady}
             return [one for one in findings if named.isdisjoint(map(self._cause_of, one.changes))]
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 FORMATS = ("text", "json", "html", "pprof", "callgrind", "speedscope", "collapsed", "csv", "markdown")
 #: These formats hold only weighted stacks. The programs that read them do the sorting and the cutting.
 STACK_FORMATS = ("pprof", "callgrind", "speedscope", "collapsed")
-SECTIONS = ("tree", "leaks", "gc", "timeline", "holders")
+SECTIONS = ("tree", "leaks", "gc", "timeline", "holders", "explain")
 #: The sections that are made from walks of the heap.
-WALKED = ("holders", "leaks")
+WALKED = ("holders", "leaks", "explain")
 
 #: The fields of a view that hold patterns. Each is also the name of its option.
 FILTERS = ("module", "function", "type", "label", "thread")

@@ -15,7 +15,7 @@ from types import ModuleType
 import pytest
 
 from ..analysis import leak_judge
-from ..analysis.findings import combined
+from ..analysis.leak_findings import combined
 from ..api import profiling
 from ..reports.sections.leaks import finding_lines
 from ..reports.terminal import TextWriter

@@ -59,7 +59,14 @@ class TextWriter(Writer):
             cells = zip(map(self.cell_text, line.numbers), widths, strict=bool(line.numbers))
             numbers = " " * line.indent + "".join(f" {text:>{width}} " for text, width in cells)
             depth = min(line.depth, max(self.width - len(numbers) - 1 - _LEAST_ROOM, 0))
-            self.lines += self._wrapped((f"{numbers} {' ' * depth}", line.style), line.words)
+            opening = f"{numbers} {' ' * depth}", line.style
+            self.lines += (self._prose if line.is_prose else self._wrapped)(opening, line.words)
+
+    def _prose(self, opening: Word, words: Sequence[Word]) -> Iterator[list[Word]]:
+        ((text, style),) = words
+        for line in fitting.prose(printable(text), max(self.width - len(opening[0]), _LEAST_ROOM)):
+            yield [opening, (line, style)]
+            opening = " " * len(opening[0]), PLAIN
 
     def _wrapped(self, opening: Word, words: Sequence[Word]) -> Iterator[list[Word]]:
         words = [(type(text)(printable(text)), style) for text, style in words if text]

@@ -44,6 +44,8 @@ class Line(NamedTuple):
     #: Spaces before the numbers, and between the numbers and the words.
     indent: int = 0
     depth: int = 0
+    #: Whether its one word is sentences, whose further lines begin beneath the first.
+    is_prose: bool = False
 
 
 class Writer(ABC):

@@ -111,7 +111,7 @@ class Sum:
         else:
             self._table.add(rows)
         heaps = profile.heaps and self._files.relocation(profile).heaps(profile.heaps)
-        profile = replace(profile, rows=(), sources={}, parts=(), heaps=heaps)
+        profile = replace(profile, rows=(), sources={}, parts=(), heaps=heaps, explanation=None)
         joined = _joined(header, profile) if header else profile
         least = min(depths, default=joined.stack_depth)
         return replace(joined, least_stack_depth=least if least < joined.stack_depth else 0)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from operator import add, itemgetter
 from typing import NamedTuple
 
+from .clues import Clue
 from .kinds import ROW_KINDS
 from .rows import Row
 
@@ -136,7 +137,7 @@ class Walk(NamedTuple):
     is_at_exit: bool = False
     is_collector_off: bool = False
     holders: tuple[Holder, ...] = ()
-    #: Whether it is the nearest to the footprint's peak of several walks.
+    #: Whether it was nearer to the footprint's peak than any walk before it.
     is_at_peak: bool = False
     #: Whether the process is a fork, and whether all that it has made since is counted.
     is_fork: bool = False
@@ -159,6 +160,8 @@ class Walk(NamedTuple):
     at_ends: int = 0
     #: All that the core knows to be the profiler's, with `own`. Only a walk finds the rest of its objects.
     known_own: int = 0
+    #: Empty unless the walk looked for waste.
+    clues: tuple[Clue, ...] = ()
 
     @property
     def profilers_bytes(self) -> int:

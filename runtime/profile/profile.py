@@ -9,6 +9,7 @@ from ..system.files import StrPath, write_output
 from ..system.optional_core import unprofiled
 from . import sources
 from .columns import Columns
+from .explanation import Explanation, Finding
 from .holders import Heap, Holder, each_page_once, summed
 from .memory import Memory
 from .notes import Code, Note, is_incomplete
@@ -86,6 +87,8 @@ class Profile:
     #: What samples measure: "cpu" or "wall". Empty if that is not known.
     clock: str = ""
     statistics: tuple[Statistic, ...] = ()
+    #: What `explain` concluded. A sum has none.
+    explanation: Explanation | None = None
     #: In a sum, what each process added: see merge/parts.py.
     parts: tuple["Profile", ...] = field(default=(), compare=False)
 
@@ -93,6 +96,11 @@ class Profile:
     def columns(self) -> Columns:
         rows = _Rows.stored(self)
         return rows if type(rows) is Columns else Columns.of(rows)
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """The changes that `explain` advises, largest first. Empty unless that made the profile."""
+        return self.explanation.findings if self.explanation else ()
 
     @property
     def not_measured(self) -> tuple[str, ...]:
@@ -166,8 +174,9 @@ class Profile:
         return sources.expression(source, place) if source else ""
 
     def places(self) -> set[Place]:
-        """Every place that a row, an origin or a stack names."""
-        return self.columns.places() | Columns.of(self.origins()).places()
+        """Every place that a row, an origin, a stack or a finding names."""
+        explained = self.explanation.places() if self.explanation else set()
+        return self.columns.places() | Columns.of(self.origins()).places() | explained
 
     def places_with_source(self) -> set[Place]:
         """With sampled stacks this leaves out libraries that have no site, which take long to read."""

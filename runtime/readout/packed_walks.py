@@ -98,7 +98,7 @@ def _walk(facts: dict[str, Any], parts: Sequence[bytes]) -> Walk:
     rows = iter(decode(stored_rows, "a walk").rows if stored_rows else ())
     origins = {number: next(rows) for number in facts["origins"]}
     places = {number: row.place for number, row in zip(facts["sampled_places"], rows, strict=True)}
-    ledger, outline = Ledger(origins, samples, places), Walk(**facts["walk"])
+    ledger, outline = Ledger(origins, samples, places), Walk(**facts["walk"])._replace(clues=())
     return walk_from(_entries(*tables), ledger, facts["malloc_heaps"], outline, facts["was_swept"])
 
 

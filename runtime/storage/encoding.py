@@ -14,7 +14,7 @@ from typing import Any
 from ..profile import Place, Profile, Row, Stack
 from ..profile.columns import Columns, distinct_objects
 from ..profile.rows import SERIES
-from . import heap_storage, layout
+from . import explanation_storage, heap_storage, layout
 from .pointer import Pointer
 
 #: Items in one piece. Encoding a piece holds the GIL, so a piece of lists has fewer items.
@@ -78,6 +78,8 @@ def _members(profile: Profile, pointer: Pointer | None) -> _Members:
         yield "spool", [_json(pointer._asdict())]
     yield from _opening(profile)
     yield "statistics", _array(profile.statistics, layout.statistics)
+    if profile.explanation:
+        yield "explanation", [_json(profile.explanation, explanation_storage.from_document)]
     if profile.parts:
         yield "parts", _joined("[]", map(document, profile.parts))
     if profile.heaps:

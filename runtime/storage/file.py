@@ -18,7 +18,7 @@ from ..profile import Code, Columns, Place, Profile, Row, replace
 from ..profile.rows import SERIES
 from ..system.errors import ProfileFileError
 from ..system.files import PROFILE_SIGNATURE, StrPath
-from . import encoding, heap_storage, layout
+from . import encoding, explanation_storage, heap_storage, layout
 from .pointer import POINTER_BYTES, Pointer
 from .upgrades import VERSION, upgrade
 
@@ -199,7 +199,7 @@ def _rows(document: Any, name: str) -> Columns:
 
 
 def _fields(document: Any, name: str) -> dict[str, Any]:
-    heaps = document.get("heaps")
+    heaps, explanation = document.get("heaps"), document.get("explanation")
     return {
         **layout.header(document),
         "notes": tuple(layout.notes(document["notes"])),
@@ -207,6 +207,7 @@ def _fields(document: Any, name: str) -> dict[str, Any]:
         "statistics": tuple(layout.statistics(document["statistics"])),
         "rows": _rows(document, name),
         "heaps": heap_storage.from_document(heaps, _rows(heaps, name).rows()) if heaps else (),
+        "explanation": explanation_storage.from_document(explanation) if explanation else None,
         "sources": {file: layout.source(source) for file, source in document["sources"].items()},
     }
 

@@ -6,12 +6,14 @@ from itertools import count
 from operator import attrgetter
 from typing import Any
 
-from ..profile import Heap, Holder, Path, Row, Walk
+from ..profile import Clue, Heap, Holder, Path, Row, Walk
 from ..profile.holders import MAX_OTHER_PATHS, MAX_STEPS, Life, Series
 from . import layout
 
 #: Over all walks. It keeps a damaged or hostile file from exhausting the reader's memory.
 MAX_HOLDERS = 1 << 20
+#: A stored walk has these, and then its clues if it has any.
+_WALK_FIELDS = tuple(name for name in Walk._fields if name != "clues")
 
 
 def holders_in_series(heaps: Sequence[Heap]) -> int:
@@ -31,7 +33,8 @@ def to_document(heaps: Sequence[Heap]) -> tuple[dict[str, Any], list[Row]]:
 
     def stored(walk: Walk) -> list[Any]:
         columns = [column(walk.holders, name) for name in Holder._fields] if walk.holders else []
-        return list((walk._asdict() | {"holders": columns}).values())
+        clues = [[clue.to_json() for clue in walk.clues]] if walk.clues else []
+        return [*(columns if name == "holders" else getattr(walk, name) for name in _WALK_FIELDS), *clues]
 
     def process(heap: Heap) -> list[Any]:
         return [heap.pid, heap.is_watched, list(map(stored, heap.walks)), heap.family]
@@ -48,7 +51,12 @@ def to_document(heaps: Sequence[Heap]) -> tuple[dict[str, Any], list[Row]]:
 
 
 def _fields_of(walk: Sequence[Any]) -> dict[str, Any]:
-    return dict(zip(Walk._fields, walk, strict=True))
+    return dict(zip(_WALK_FIELDS, walk[: len(_WALK_FIELDS)], strict=True))
+
+
+def _clues_of(walk: Sequence[Any]) -> tuple[Clue, ...]:
+    (clues,) = walk[len(_WALK_FIELDS) :] or [[]]
+    return tuple(map(Clue.from_json, layout.checked(clues, {dict})))
 
 
 def _with_series(processes: Any) -> Iterator[Any]:
@@ -106,7 +114,8 @@ def from_document(document: Any, origins: Sequence[Row]) -> tuple[Heap, ...]:
             map(tables[name].__getitem__, column) if name in tables else column
             for name, column in zip(Holder._fields if columns else (), columns, strict=True)
         )
-        return Walk(**fields, holders=tuple(map(Holder._make, zip(*looked_up, strict=True))))
+        holders = tuple(map(Holder._make, zip(*looked_up, strict=True)))
+        return Walk(**fields, holders=holders, clues=_clues_of(stored))
 
     def heap(pid: int, is_watched: bool, walks: Any, family: int) -> Heap:
         return Heap(pid, is_watched, tuple(map(walk, walks)), family)

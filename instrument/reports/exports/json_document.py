@@ -10,10 +10,10 @@ from ...analysis.balance import counts_native, footprint_of
 from ...analysis.collector import percentiles
 from ...analysis.dependencies import Dependency, dependencies
 from ...analysis.difference import Difference, HeapDifference
-from ...analysis.findings import DAY, Finding
 from ...analysis.grouping import DEFAULT_TOP, kind_of, total
 from ...analysis.holders import branches, main_origins, main_type, other_holder, selected_holders
 from ...analysis.kept_memory import copies, malloc_keeps, survivors
+from ...analysis.leak_findings import DAY, LeakFinding
 from ...analysis.leaks import Leaks
 from ...analysis.per_request import costs
 from ...analysis.processes import ProcessPart, processes_of
@@ -115,7 +115,7 @@ def _walked_fields(profile: Profile, view: View) -> Fields:
             "origin": origin_fields(holder),
         }
 
-    def finding_fields(finding: Finding) -> Fields:
+    def finding_fields(finding: LeakFinding) -> Fields:
         held, also = finding.held, other_holder(finding.changes, finding.path[: len(finding.cause.path) + 1])
         name, count = main_type(held)
         origins = (max(made, key=lambda holder: holder.bytes) for _, made in main_origins(held))

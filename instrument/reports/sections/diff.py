@@ -6,8 +6,8 @@ from typing import Any
 
 from ...analysis.compare import Change, compare
 from ...analysis.difference import Difference, HeapDifference, RequestChange
-from ...analysis.findings import Finding
 from ...analysis.grouping import limited, total
+from ...analysis.leak_findings import LeakFinding
 from ...analysis.names import type_and_via
 from ...analysis.per_request import FIGURES
 from ...analysis.sites import SiteKey
@@ -157,7 +157,7 @@ def _write_sites(out: Writer, difference: Difference, is_partial: bool) -> None:
         out.paragraph("Nothing grew or shrank.", GOOD)
 
 
-def _holder_lines(difference: HeapDifference, change: Finding, is_detailed: bool) -> Iterator[Line]:
+def _holder_lines(difference: HeapDifference, change: LeakFinding, is_detailed: bool) -> Iterator[Line]:
     numbers = Size(change.growth, change.is_estimate, "+"), f"{change.count:+,}"
     style = ALERT if change.growth > 0 else GOOD
     if not change.cause.path:

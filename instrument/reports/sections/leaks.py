@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from ...analysis.balance import counts_native, footprint_when_walked
-from ...analysis.findings import DAY, Finding, Share
 from ...analysis.grouping import limited, total
 from ...analysis.holders import heaviest, main_origins, other_holder
+from ...analysis.leak_findings import DAY, LeakFinding, Share
 from ...analysis.leak_judge import LEAST_STEPS, RESIDENT_NOISE
 from ...analysis.leaks import Leaks, Outcome
 from ...analysis.selection import series_of
@@ -61,18 +61,18 @@ def _pid_text(share: Share) -> str:
     return f"{share.pid} (ended)" if share.has_ended else str(share.pid)
 
 
-def _processes_text(finding: Finding) -> str:
+def _processes_text(finding: LeakFinding) -> str:
     shares = finding.shares
     if len(shares) > _MAX_PIDS:
         return f"in {len(shares):,} processes, most in {_pid_text(shares[0])}"
     return f"in process{'es' * (len(shares) > 1)} {listed(list(map(_pid_text, shares)))}"
 
 
-def _daily_text(finding: Finding) -> str:
+def _daily_text(finding: LeakFinding) -> str:
     return f"{_megabytes_a_day(finding.bytes_per_second)} a day{' in all' * (len(finding.shares) > 1)}"
 
 
-def _detail_words(profile: Profile, finding: Finding) -> Iterator[list[Word]]:
+def _detail_words(profile: Profile, finding: LeakFinding) -> Iterator[list[Word]]:
     held, path = finding.held, finding.path
     if finding.is_one_container and path[1:]:
         yield [(f"in one {path[1].lstrip()} that a running call is building, or C code keeps", NAME)]
@@ -111,7 +111,7 @@ def _detail_words(profile: Profile, finding: Finding) -> Iterator[list[Word]]:
         yield [("it was freed as the program ended: a result, unless a run can go on and on", DIM)]
 
 
-def finding_lines(profile: Profile, finding: Finding) -> Iterator[Line]:
+def finding_lines(profile: Profile, finding: LeakFinding) -> Iterator[Line]:
     is_daily, has_rate = bool(series_of(profile)), finding.bytes_per_second > 0
     rate = _daily_text(finding) if is_daily else _rate_text(finding.bytes_per_second)
     growth = Size(finding.growth, finding.is_estimate, "+")
@@ -227,7 +227,7 @@ def _unexplained_lines(leaks: Leaks) -> list[Line]:
 def _closing(leaks: Leaks) -> Iterator[str]:
     """Yields sentences on the growth that is in no finding."""
 
-    def named(findings: list[Finding]) -> str:
+    def named(findings: list[LeakFinding]) -> str:
         sizes = ((short_name(one), Size(one.growth, one.is_estimate, "+")) for one in findings[:_MAX_OTHERS])
         return ", ".join(f"{name} {size.text(is_exact=False)}" for name, size in sizes)
 
@@ -300,7 +300,7 @@ def one_line(leaks: Leaks) -> str:
     return words.get(leaks.outcome.verdict, "a leak is not ruled out")
 
 
-def short_name(finding: Finding) -> str:
+def short_name(finding: LeakFinding) -> str:
     if finding.cause.path[0] not in MEANINGS.keys() - {LIBRARY_GROUP}:
         return path_text(finding.path[: len(finding.cause.path)])
     where = next((f" at {place.function}:{place.line}" for place, _ in main_origins(finding.changes)), "")

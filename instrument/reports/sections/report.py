@@ -15,7 +15,18 @@ from ..caveats import headlines, is_partial, sentence
 from ..formatting import counted
 from ..terminal import TextWriter
 from ..writer import ALERT, PLAIN
-from . import collector, dependencies, holders, leaks, legend, lifetimes, processes, requests, timeline
+from . import (
+    collector,
+    dependencies,
+    explain,
+    holders,
+    leaks,
+    legend,
+    lifetimes,
+    processes,
+    requests,
+    timeline,
+)
 from .balance import write_balance
 from .breakdowns import Breakdowns
 from .headings import write_heading
@@ -93,11 +104,16 @@ def _write_walked(out: TextWriter, profile: Profile, view: View) -> None:
 
 def write_report(out: TextWriter, profile: Profile, view: View) -> None:
     """Writes the whole text report on a profile that has been through `select`."""
-    write_heading(out, profile, view)
+    explanation = profile.explanation if view.section == "explain" else None
+    if not explanation:
+        write_heading(out, profile, view)
     out.alerts(said := headlines(profile.notes))
-    write_balance(out, profile, view)
+    if not explanation:
+        write_balance(out, profile, view)
     remarks: list[str] = []
-    if view.section == "holders" or (view.section == "leaks" and has_walks(profile)):
+    if explanation:
+        explain.write(out, profile, explanation)
+    elif view.section == "holders" or (view.section == "leaks" and has_walks(profile)):
         _write_walked(out, profile, view)
     elif not profile.rows and not view.section:
         reason = "Nothing was counted. Call aprof_start(), or run with --enable."
@@ -109,7 +125,7 @@ def write_report(out: TextWriter, profile: Profile, view: View) -> None:
     legend.write_legend(out)
     urgent = [note for note in profile.notes if note.is_urgent]
     others = len(profile.notes) - len(urgent)
-    if others and profile.rows and not view.notes:
+    if others and profile.rows and not (view.notes or explanation):
         remarks.append(f"--notes lists {counted(others, 'more thing')} left out or approximate.")
     out.blank()
     out.paragraph(" ".join(remarks))

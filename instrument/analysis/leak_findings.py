@@ -48,7 +48,7 @@ class Share(NamedTuple):
 
 
 @dataclass(slots=True)
-class Finding:
+class LeakFinding:
     cause: Cause
     #: What grew, as differences: since the start if the rate was even, and otherwise over the later half.
     changes: list[Holder]
@@ -117,7 +117,7 @@ class Finding:
         """Whether it is threads that start and do not end."""
         return self.cause.path == ("threading", "._active")
 
-    def absorb(self, other: "Finding") -> None:
+    def absorb(self, other: "LeakFinding") -> None:
         self.companions += other.holders
         self.bytes_per_second += other.bytes_per_second
         self.size += other.size
@@ -127,12 +127,12 @@ def _sites(holders: Iterable[Holder], value: str) -> Counter[tuple[Place, Stack]
     return +sums_by_key(((h.origin.place, h.origin.stack), getattr(h, value)) for h in holders if h.origin)
 
 
-def _is_side_effect(finding: Finding) -> bool:
+def _is_side_effect(finding: LeakFinding) -> bool:
     """Whether it may be growing only because something else is."""
     return finding.cause.path[0] in _WITHOUT_HOLDER or finding.is_weak
 
 
-def _host_of(finding: Finding, others: Sequence[Finding]) -> Finding | None:
+def _host_of(finding: LeakFinding, others: Sequence[LeakFinding]) -> LeakFinding | None:
     """Returns the finding that this one is a part of, if there is one."""
     length = len(finding.cause.path)
     bare = sum(h.bytes for h in finding.changes if h.path[length:] in ((), (".keys()",)))
@@ -155,12 +155,12 @@ def _host_of(finding: Finding, others: Sequence[Finding]) -> Finding | None:
     return host if finding.cause.path[0] in BLOCK_GROUPS or host.growth > finding.growth else None
 
 
-def _is_all_from(finding: Finding, sites: Collection[object]) -> bool:
+def _is_all_from(finding: LeakFinding, sites: Collection[object]) -> bool:
     sizes = _sites(finding.changes, "bytes")
     return sum(size for site, size in sizes.items() if site in sites) > 0.99 * finding.growth
 
 
-def _comes_with(finding: Finding, threads: Finding) -> bool:
+def _comes_with(finding: LeakFinding, threads: LeakFinding) -> bool:
     """Whether it is what each of the threads has: its stack, what started it, or its functions' objects."""
     count = sum(holder.count for holder in threads.changes if holder.path[2:] == ("[*]",))
     if finding.is_estimate:
@@ -175,7 +175,7 @@ def _comes_with(finding: Finding, threads: Finding) -> bool:
     return 2 * total(own, "count") > count > 0
 
 
-def _with_threads_joined(findings: list[Finding]) -> list[Finding]:
+def _with_threads_joined(findings: list[LeakFinding]) -> list[LeakFinding]:
     if not (threads := next((finding for finding in findings if finding.is_threads), None)):
         return findings
     others = sorted_into(findings, lambda finding: finding is not threads and _comes_with(finding, threads))
@@ -184,7 +184,7 @@ def _with_threads_joined(findings: list[Finding]) -> list[Finding]:
     return others[False]
 
 
-def one_for_each_cause(findings: list[Finding]) -> list[Finding]:
+def one_for_each_cause(findings: list[LeakFinding]) -> list[LeakFinding]:
     findings = sorted(_with_threads_joined(findings), key=attrgetter("growth"))
     # In `a = numpy.append(a, b)` a running call holds the next copy of `a`. That is no second leak.
     held = [finding for finding in findings if not finding.is_one_container]
@@ -197,21 +197,21 @@ def one_for_each_cause(findings: list[Finding]) -> list[Finding]:
     return findings
 
 
-def _share_of(part: Finding, is_wanted: Callable[[Holder], bool]) -> Share:
+def _share_of(part: LeakFinding, is_wanted: Callable[[Holder], bool]) -> Share:
     """Takes the finding of one process."""
     share = part.shares[0]._replace(holders=tuple(filter(is_wanted, part.holders)))
     wanted = min(share.growth / part.growth, 1) if part.growth > 0 else 0
     return share._replace(bytes_per_second=max(wanted, 0) * part.bytes_per_second)
 
 
-def combined(findings: Iterable[Finding], is_wanted: Callable[[Holder], bool]) -> list[Finding]:
+def combined(findings: Iterable[LeakFinding], is_wanted: Callable[[Holder], bool]) -> list[LeakFinding]:
     """Returns one finding for each cause over all processes, with only the wanted holders, largest first."""
     sums = []
     for cause, every in sorted_into(findings, attrgetter("cause")).items():
         parts = [part for part in every if part.shares[0].is_in_total] or every[-1:]
         own = summed(h for part in parts for h in part.changes if is_wanted(h))
         companions = summed(h for part in parts for h in part.companions if is_wanted(h))
-        whole = Finding(cause, list(own or companions), companions=list(companions if own else ()))
+        whole = LeakFinding(cause, list(own or companions), companions=list(companions if own else ()))
         if whole.growth > 0:
             shares = (_share_of(part, is_wanted) for part in every)
             whole.shares = sorted((one for one in shares if one.growth > 0), key=lambda one: -one.growth)
