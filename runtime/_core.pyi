@@ -156,6 +156,7 @@ class HeapReadout:
     entries: list[HeapEntry]
     smallest: int
     malloc_heaps: tuple[int, int, int, int]
+    clues: bytes
     ledger: Readout | None
 
 _WalkTables = tuple[int, tuple[int, int, int, int], Readout | None, tuple[memoryview, ...]]
@@ -173,8 +174,8 @@ class Walker:
     def tables(self) -> _WalkTables | None:
         """Returns the same without making objects of it, or None unless the walk has succeeded.
 
-        That is `smallest`, `malloc_heaps`, `ledger`, and views of the paths, sets, entries and texts of
-        core/heap/result.h. The views must not be used once this object is gone.
+        That is `smallest`, `malloc_heaps`, `ledger`, and views of the paths, sets, entries, texts and clues
+        of core/heap/result.h. The views must not be used once this object is gone.
         """
     def unload(self) -> None:
         """Takes the tables out of this process's resident size, until they are next read."""
@@ -387,7 +388,7 @@ def start_tracer(listener: CallListener | None, /) -> None: ...
 def read_tracer() -> TracerReadout: ...
 def stop_tracer() -> None: ...
 def start_walker(
-    program: int, most_paths: int, smallest: int, asks_malloc: bool, most_blocks: int, /
+    program: int, most_paths: int, smallest: int, asks_malloc: bool, seeks_waste: bool, most_blocks: int, /
 ) -> tuple[Walker, Size] | None:
     """Starts a walk of the heap, and returns it with the process's size at that moment. May raise OSError.
 

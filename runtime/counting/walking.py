@@ -10,7 +10,7 @@ from .. import _core
 from .._core import uninterrupted
 from ..platform import memory_limits
 from ..profile import Heap, Walk
-from ..readout.heap import Ledger, walk_from
+from ..readout.heap import Ledger, clues_in, walk_from
 from ..readout.memory_record import Record
 from ..readout.packed_walks import piece_of_walk
 from ..system.errors import AprofError
@@ -53,11 +53,15 @@ class Detail(NamedTuple):
     smallest: int
     #: Whether it finds out how much freed memory malloc keeps.
     asks_malloc: bool = False
+    #: Whether it notes clues for `explain`.
+    seeks_waste: bool = False
 
 
 FULL = Detail(4000, 0, asks_malloc=True)
 #: For a series of walks. A fixed least size keeps the same paths listed from one walk to the next.
 BRIEF = Detail(2000, 64 << 10)
+#: For `explain`, whose walks near the peak are also part of its series.
+INSPECTING = BRIEF._replace(asks_malloc=True, seeks_waste=True)
 #: For a process that may be killed before it could read a longer list.
 HASTY = Detail(100, 256 << 10)
 
@@ -184,7 +188,7 @@ class RunningWalk:
                 raise AprofError(f"{problem}. The program is unharmed.")
             ledger, outline = (
                 Ledger.of(readout.ledger, labels_of),
-                self.outline._replace(smallest=readout.smallest),
+                self.outline._replace(smallest=readout.smallest, clues=clues_in(readout.clues)),
             )
             self._walk = walk_from(readout.entries, ledger, readout.malloc_heaps, outline, self._was_swept)
         return self._walk

@@ -1,10 +1,11 @@
 """Turns what the walker found into holders, with the counted memory that it did not come across."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..profile import Holder, Labels, Path, Place, Row, Walk, type_and_library
+from ..profile import Clue, Holder, Labels, Path, Place, Row, Walk, type_and_library
 from ..profile.holders import BUFFER_GROUP, HEADERS_TYPE, MALLOC_GROUP, RESIDENT_GROUP, summed
 from ..storage.file import MAX_STACK_DEPTH
 from .ledger import LabelsOf, without_figures
@@ -97,6 +98,11 @@ def _without_owned(unowned: Sequence[Holder], held: Sequence[Holder]) -> Iterato
     for holder in left:
         if size := round(holder.bytes * share) if holder.estimated else holder.bytes:
             yield holder._replace(bytes=size, untouched=min(holder.untouched, size))
+
+
+def clues_in(lines: bytes) -> tuple[Clue, ...]:
+    """Reads what core/waste/clues.c wrote."""
+    return tuple(Clue.from_json(json.loads(line.decode(errors="replace"))) for line in lines.splitlines())
 
 
 class Ledger(NamedTuple):

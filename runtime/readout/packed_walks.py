@@ -19,7 +19,7 @@ from ..profile.holders import MAX_OTHER_PATHS, MAX_STEPS
 from ..storage.file import MAX_BYTES, decode, encode
 from ..storage.layout import MALFORMED
 from ..system.errors import AprofError
-from .heap import Ledger, walk_from
+from .heap import Ledger, clues_in, walk_from
 
 if TYPE_CHECKING:
     from .. import _core
@@ -94,11 +94,11 @@ def _entries(path_links: bytes, set_links: bytes, entries: bytes, texts: bytes) 
 
 
 def _walk(facts: dict[str, Any], parts: Sequence[bytes]) -> Walk:
-    *tables, samples, stored_rows = parts
+    *tables, clues, samples, stored_rows = parts
     rows = iter(decode(stored_rows, "a walk").rows if stored_rows else ())
     origins = {number: next(rows) for number in facts["origins"]}
     places = {number: row.place for number, row in zip(facts["sampled_places"], rows, strict=True)}
-    ledger, outline = Ledger(origins, samples, places), Walk(**facts["walk"])._replace(clues=())
+    ledger, outline = Ledger(origins, samples, places), Walk(**facts["walk"])._replace(clues=clues_in(clues))
     return walk_from(_entries(*tables), ledger, facts["malloc_heaps"], outline, facts["was_swept"])
 
 

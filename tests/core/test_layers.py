@@ -21,6 +21,7 @@ LAYERS = [
     "readout",
     "time",
     "heap",
+    "waste",
     ".",
 ]
 #: The only folders that may use the operating system. Each implements headers of the folder above it.

@@ -193,6 +193,7 @@
     X(entries, "a list of HeapEntry") \
     X(smallest, "paths that hold this many bytes are all listed") \
     X(malloc_heaps, "the fields of platform/malloc_heaps.h's MallocHeaps") \
+    X(clues, "lines of JSON: see waste/clues.h") \
     X(ledger, "the Readout of the same moment, or None")
 
 /* The struct sequences that the module exports: X(type, fields). */

@@ -237,6 +237,26 @@ int_digits(PyObject *number)
 #endif
 }
 
+static inline const digit *
+int_digit_array(PyObject *number)
+{
+#if PY312
+    return ((PyLongObject *)number)->long_value.ob_digit;
+#else
+    return ((PyLongObject *)number)->ob_digit;
+#endif
+}
+
+static inline bool
+int_is_negative(PyObject *number)
+{
+#if PY312
+    return (((PyLongObject *)number)->long_value.lv_tag & _PyLong_SIGN_MASK) == 2;
+#else
+    return Py_SIZE(number) < 0;
+#endif
+}
+
 /* The size of the separate block that holds `values`, or 0 if they are embedded in an instance. Before 3.13
  * the block's capacity is not stored, so the class's shared keys give a lower bound. */
 static inline size_t

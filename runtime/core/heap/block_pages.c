@@ -94,7 +94,13 @@ pinned_by(uintptr_t block, size_t size)
     return is_sparse ? arena->free * pool_block_size(pool) / arena->used : 0;
 }
 
-static int64_t
+int64_t
+bytes_used_in_arena(const PoolHeader *pool)
+{
+    return arena_of(pool)->used;
+}
+
+int64_t
 untouched_in(uintptr_t start, size_t size)
 {
     PageReader reader = {0};

@@ -17,6 +17,7 @@ enum {
     HAS_NO_SEEN_HOLDER = 2,
     IS_HELD_ONCE = 4, /* it has one reference, not counting those from objects that it keeps alive */
     FIRST_FREE_FLAG = 8,
+    LAST_FREE_FLAG = 128,
 };
 
 typedef struct {

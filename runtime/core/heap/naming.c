@@ -201,7 +201,7 @@ sort_pinned(PyObject *object, uint32_t id)
     }
 }
 
-static bool
+bool
 is_own_module(PyObject *name)
 {
     return str_starts_with(name, "_aprof") &&
@@ -434,5 +434,4 @@ name_objects(const WalkRequest *request)
     RELEASE_ARRAY(graph.first, graph.end);
     names.sole_steps = graph.extent;
     derive_sole_steps(c_code);
-    RELEASE_ARRAY(graph.dominator, graph.end);
 }

@@ -16,6 +16,8 @@ typedef struct {
 
 EXTERN Names names;
 
-void name_objects(const WalkRequest *request); /* frees `graph.dominator` and the intervals */
+void name_objects(const WalkRequest *request); /* frees the intervals of `graph` */
+
+bool is_own_module(PyObject *name); /* whether it is one of aprof's; the name may be NULL */
 
 #endif

@@ -27,6 +27,7 @@ typedef struct {
     uint32_t most_paths;
     int64_t smallest; /* paths that hold fewer bytes are not listed */
     bool asks_malloc;
+    void (*inspect)(void); /* writes clues, once the objects have their names; may be NULL */
     /* The pages that other processes map too. They are found before the walker is made, which shares all. */
     bool is_sharing;
     const PageRun *shared_runs;
@@ -59,6 +60,7 @@ typedef struct {
 /* The result has a fixed size, since it is mapped before the walk. Only the pages that get written take
  * memory, so the limits are generous. Exceeding one ends the walk with WALK_TOO_LARGE. */
 enum { MAX_RESULT_PATHS = 1 << 18, MAX_RESULT_ENTRIES = 1 << 18, MAX_RESULT_TEXT = 1 << 24 };
+enum { MAX_RESULT_CLUES = 1 << 22 }; /* in bytes. Further clues are dropped */
 
 typedef struct {
     volatile WalkStatus status;
@@ -66,10 +68,10 @@ typedef struct {
     int64_t smallest;
     MallocHeaps malloc_heaps;
     Suspect suspects[MAX_SUSPECTS];
-    uint32_t path_count, set_count, entry_count, text_size;
+    uint32_t path_count, set_count, entry_count, text_size, clue_size;
     ResultLink paths[MAX_RESULT_PATHS], sets[MAX_RESULT_PATHS];
     ResultEntry entries[MAX_RESULT_ENTRIES];
-    char texts[MAX_RESULT_TEXT];
+    char texts[MAX_RESULT_TEXT], clues[MAX_RESULT_CLUES];
 } WalkResult;
 
 #endif

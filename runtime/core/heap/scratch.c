@@ -80,3 +80,9 @@ number_of_key(Numbering *numbering, Key key)
     }
     return *slot - 1;
 }
+
+uint32_t
+find_key(const Numbering *numbering, Key key)
+{
+    return numbering->slots ? *slot_of(numbering, key) - 1 : NO_KEY;
+}

@@ -52,6 +52,9 @@ typedef struct {
     size_t mask;
 } Numbering;
 
+#define NO_KEY UINT32_MAX
+
 uint32_t number_of_key(Numbering *numbering, Key key);
+uint32_t find_key(const Numbering *numbering, Key key); /* NO_KEY unless it has a number */
 
 #endif

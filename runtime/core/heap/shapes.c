@@ -51,7 +51,7 @@ own_shape(PyTypeObject *type)
         {&PyAsyncGen_Type, GENERATOR_SHAPE},
         {&PyContext_Type, CONTEXT_NODE_SHAPE},
         {&BlockType, BLOCK_SHAPE},
-        {&PyFloat_Type, PLAIN_SHAPE},
+        {&PyFloat_Type, FLOAT_SHAPE},
         {&PyBytes_Type, PLAIN_SHAPE},
         {&PyCell_Type, PLAIN_SHAPE},
         {&PyMethod_Type, PLAIN_SHAPE},

@@ -13,6 +13,7 @@ typedef enum {
     PLAIN_SHAPE,   /* tp_traverse reports everything */
     STR_SHAPE,
     INT_SHAPE,
+    FLOAT_SHAPE,
     TUPLE_SHAPE,
     LIST_SHAPE,
     DICT_SHAPE,

@@ -84,6 +84,10 @@ walk(void *request)
     memory_scan_begin(request);
     graph_build(request);
     name_objects(request);
+    if (((WalkRequest *)request)->inspect) {
+        ((WalkRequest *)request)->inspect();
+    }
+    RELEASE_ARRAY(graph.dominator, graph.end);
     summarize_objects(request);
     if (((WalkRequest *)request)->asks_malloc) {
         result->status = WALK_DONE;
@@ -375,6 +379,7 @@ walker_read(PyObject *self, PyObject *Py_UNUSED(ignored))
                       .malloc_heaps =
                           Py_BuildValue("LLLL", (long long)heaps.arenas, (long long)heaps.trimmable,
                                         (long long)heaps.scattered, (long long)heaps.at_ends),
+                      .clues = PyBytes_FromStringAndSize(shared->clues, shared->clue_size),
                       .ledger = Py_NewRef(walker->readout));
 }
 
@@ -392,10 +397,10 @@ walker_tables(PyObject *self, PyObject *Py_UNUSED(ignored))
         Py_RETURN_NONE;
     }
     MallocHeaps heaps = shared->malloc_heaps;
-    return Py_BuildValue("L(LLLL)O(NNNN)", (long long)shared->smallest, (long long)heaps.arenas,
+    return Py_BuildValue("L(LLLL)O(NNNNN)", (long long)shared->smallest, (long long)heaps.arenas,
                          (long long)heaps.trimmable, (long long)heaps.scattered, (long long)heaps.at_ends,
                          walker->readout, VIEW_OF(paths, path_count), VIEW_OF(sets, set_count),
-                         VIEW_OF(entries, entry_count), VIEW_OF(texts, text_size));
+                         VIEW_OF(entries, entry_count), VIEW_OF(texts, text_size), VIEW_OF(clues, clue_size));
 }
 
 static PyObject *

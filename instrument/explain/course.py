@@ -1,0 +1,134 @@
+"""The moments of a run that could be its peak, and what was alive at each.
+
+A change saves less than its size if another moment then becomes the peak. So a change's *gain* is a figure
+for every moment, and its saving is how far the highest moment falls.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
+from itertools import accumulate
+
+from ..analysis.timeline import after_exits, bucket_of, footprint_buckets, timeline_extent
+from ..runtime.profile import Holder, Place, Profile, Row
+
+#: Bytes for each moment. The first moment is the peak itself, and the others are in order of time.
+Curve = list[float]
+_MOST_STEPS = 256
+#: A footprint that rose by less has only taken another of Python's arenas.
+_LEAST_RISE = 1_500_000
+
+
+def _site(holder: Holder) -> Place | None:
+    return holder.origin and holder.origin.place
+
+
+def _site_and_type(holder: Holder) -> tuple[Place | None, str]:
+    return _site(holder), holder.origin.type if holder.origin and holder.origin.is_native else holder.type
+
+
+class Course:
+    """Each step of the timeline gives two moments: its highest point, and its end."""
+
+    def __init__(self, profile: Profile, footprint: int, holders: Sequence[Holder]) -> None:
+        """Takes the footprint at the peak, and all the holders that were found near it."""
+        self._profile = profile = after_exits(profile)
+        has_timeline = profile.timeline_step_ns and any(record.timeline for record in profile.memory)
+        self._steps, self._end = timeline_extent(profile, _MOST_STEPS) if has_timeline else (0, 0)
+        self._rows = defaultdict[Hashable, list[Row]](list)
+        self._held, self._resident = Counter[Hashable](), Counter[Hashable]()
+        for row in profile.rows:
+            self._rows[row.place].append(row)
+            self._rows[row.place, row.type].append(row)
+        for holder in holders:
+            for key in (_site(holder), _site_and_type(holder)):
+                self._held[key] += holder.bytes
+                self._resident[key] += holder.bytes - holder.untouched
+        self._alive = cache(lambda key: self._alive_in(self._rows[key]))
+        #: The footprint at each moment, less any freed memory that is only waiting to be used again.
+        self.demand = self._demand(footprint)
+
+    def _alive_in(self, rows: Sequence[Row]) -> Curve:
+        made, changes = [0] * self._steps, [0] * self._steps
+        for at, size, change in (point for row in rows for point in row.timeline if self._steps):
+            step = bucket_of(self._profile, at, self._steps, self._end)
+            made[step] += size
+            changes[step] += change
+        at_peak = sum(row.peak_resident for row in rows)
+        curve: Curve = [at_peak]
+        for before, size, change in zip(accumulate(changes, initial=0), made, changes, strict=False):
+            # What was made in a step may all have been alive at its highest point.
+            curve += max(before, before + change, min(before + size, at_peak)), before + change
+        return curve
+
+    def _demand(self, footprint: int) -> Curve:
+        alive = self._alive_in(self._profile.rows)
+        highest = footprint_buckets(self._profile, self._steps, self._end) if self._steps else []
+        demand: Curve = [footprint]
+        for before, size, at_end in zip([0, *highest], highest, alive[2::2], strict=False):
+            # Only a rise proves that the memory was needed, and not kept from before.
+            has_risen = size > before + _LEAST_RISE
+            demand += min(size * has_risen, footprint), min(size, footprint, at_end + footprint - alive[0])
+        return demand
+
+    def constant(self, size: float) -> Curve:
+        return [size] * len(self.demand)
+
+    def moment_of(self, time_ns: int) -> int:
+        """Returns the first moment of the step in which this time lies."""
+        return 1 + 2 * bucket_of(self._profile, time_ns, self._steps, self._end) if self._steps else 1
+
+    def _by_key(self, holders: Iterable[Holder], key: Callable[[Holder], Hashable]) -> Counter[Hashable]:
+        sizes = Counter[Hashable]()
+        for holder in holders:
+            sizes[key(holder)] += holder.bytes if self._rows.get(key(holder)) else 0
+        return +sizes
+
+    def shares(self, holders: Sequence[Holder]) -> Curve:
+        """Returns how much there is of such objects at each moment, as a multiple of what the walk found.
+
+        It goes by the lines that made them. Objects from before counting began are taken to stay as they are.
+        """
+        sizes = self._by_key(holders, _site_and_type) or self._by_key(holders, _site)
+        uncounted = sum(holder.bytes for holder in holders if not holder.origin)
+        if not (whole := sizes.total() + uncounted):
+            return self.constant(1)
+        curve = self.constant(uncounted / whole)
+        for key, size in sizes.items():
+            for moment, alive in enumerate(self._alive(key)):
+                held = self._held[key] if moment else self._resident[key]
+                curve[moment] += size / whole * (max(alive, 0) / held if held > 0 else 1)
+        return curve
+
+    def following(self, holders: Sequence[Holder], size: float) -> Curve:
+        """Returns a gain that is `size` for these holders, and that grows and shrinks as they do."""
+        return [size * share for share in self.shares(holders)]
+
+    def beyond_others(self, holders: Sequence[Holder], sites: Iterable[Place] = ()) -> Curve:
+        """Returns the bytes that the holders' lines and these sites have alive, beyond other holders' bytes."""
+        own = self._by_key(holders, _site)
+        curve = self.constant(0)
+        for site in own.keys() | (self._rows.keys() & set(sites)):
+            others = self._held[site] - own[site]
+            for moment, alive in enumerate(self._alive(site)):
+                curve[moment] += max(alive - others, 0)
+        return curve
+
+    def is_growing(self, holders: Sequence[Holder]) -> list[bool]:
+        """Says for each moment whether such objects have become more since the end of the step before."""
+        shares = self.shares(holders)
+        ends = [0, *shares[2::2]]
+        return [False, *(share > 1.001 * ends[at // 2] for at, share in enumerate(shares[1:]))]
+
+    def since_last_fall(self, size: float) -> Curve:
+        """Returns a gain that begins only with the climb that led to the peak."""
+        ends = self.demand[2::2]
+        top = start = max(range(len(ends)), key=ends.__getitem__, default=0)
+        for step in reversed(range(top)):
+            if ends[step] > ends[start] + _LEAST_RISE:
+                break
+            start = step if ends[step] <= ends[start] else start
+        return [size * (not moment or moment > 2 * start + 1) for moment in range(len(self.demand))]
+
+    def peak_after(self, gain: Curve) -> float:
+        return max(size - saved for size, saved in zip(self.demand, gain, strict=True))

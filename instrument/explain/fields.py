@@ -1,0 +1,83 @@
+"""What the kinds that shrink the objects of a field have in common."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+
+from ..analysis.grouping import sorted_into, sums_by_key
+from ..runtime.profile import Clue
+from .case import Case, Sighting, holders_of
+from .proposal import Proposal
+from .wording import and_listed, field_name
+
+#: A walk that saw less than this share of the objects at the peak gives only an estimate.
+_MOSTLY_SEEN = 0.75
+#: Of several fields in one finding, those with less than this share of it are left out.
+_LEAST_PART = 0.02
+
+
+class Fields:
+    """The fields that one change applies to, largest first."""
+
+    def __init__(self, case: Case, sightings: Sequence[Sighting], gain_of: Callable[[Clue], float]) -> None:
+        self._case, self._gain_of = case, gain_of
+        self.sightings = sorted(sightings, key=self._gain, reverse=True)
+        self.main = self.sightings[0].clue
+        self.names = list(dict.fromkeys(field_name(one.clue) for one in self.sightings))
+        self.library = case.library_holding(self.main.path, self.main.text("owner"))
+
+    def _gain(self, sighting: Sighting) -> float:
+        return sighting.weight * self._gain_of(sighting.clue)
+
+    @property
+    def text(self) -> str:
+        return and_listed(self.names)
+
+    def verb(self, singular: str, plural: str) -> str:
+        return plural if self.names[1:] else singular
+
+    @property
+    def scale(self) -> float:
+        """How many times as many there were at the peak as the walk found."""
+        return self._case.course.shares(holders_of(self.sightings))[0]
+
+    def count(self, name: str) -> str:
+        """Returns a sum of the clues as it was at the peak. It is marked if the walk came before that."""
+        found, scale = sum(one.figure(name) for one in self.sightings), self.scale
+        if abs(scale - 1) < 0.005 or not scale:
+            return f"{round(found):,}"
+        return f"about {float(f'{found * scale:.2g}'):,.0f}"
+
+    def proposal(self, evidence: str, change: str) -> Proposal:
+        holders, scale = holders_of(self.sightings), self.scale
+        shrinks = sums_by_key((one.clue.path, round(self._gain(one) * scale)) for one in self.sightings)
+        return Proposal(
+            subject=", ".join(self.names),
+            path=self.main.path,
+            place=self._case.place_of(holders),
+            evidence=evidence,
+            change=change,
+            gain=self._case.course.following(holders, sum(map(self._gain, self.sightings))),
+            estimated=scale * _MOSTLY_SEEN > 1,
+            holders=holders,
+            shrinks=shrinks,
+        )
+
+
+def by_change(
+    case: Case,
+    sightings: Iterable[Sighting],
+    gain_of: Callable[[Clue], float],
+    variety: Callable[[Clue], Hashable],
+) -> list[Fields]:
+    """Joins the fields of one variety that are of one class, of one library, or of the same container."""
+
+    def key(one: Sighting) -> Hashable:
+        owner = one.clue.text("owner")
+        holder = case.library_holding(one.clue.path, owner) or owner or one.clue.text("steps")
+        return holder, variety(one.clue)
+
+    found = []
+    for alike in sorted_into((one for one in sightings if one.weight * gain_of(one.clue) > 0), key).values():
+        gains = sums_by_key((field_name(one.clue), round(one.weight * gain_of(one.clue))) for one in alike)
+        least = min(_LEAST_PART * gains.total(), max(gains.values()))
+        found.append(Fields(case, [one for one in alike if gains[field_name(one.clue)] >= least], gain_of))
+    return found

@@ -1,0 +1,113 @@
+"""What an explanation says beside its findings: how big the program was and where, and what fills the rest."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from ..analysis.balance import footprint_of, moment
+from ..analysis.grouping import has_estimate, sorted_into, sums_by_key, total
+from ..analysis.holders import REST_STEP, branches
+from ..analysis.names import type_name
+from ..reports.formatting import counted, location, size_text
+from ..runtime.profile import Code, Place
+from ..runtime.profile.explanation import Remainder
+from ..runtime.profile.holders import OWN_GROUP
+from .case import Case, place_of_frame
+from .proposal import LeftOut, Proposal
+from .wording import holder_name
+
+#: The rest names this many parts at most, each with this share of the footprint at least.
+_MOST_PARTS, _LEAST_SHARE = 4, 0.04
+#: A walk stands for the peak if this share of what was alive then was alive, or all but a few megabytes.
+_NEAR_SHARE, _NEAR_BYTES = 0.7, 4_000_000
+
+
+def _unseen(case: Case) -> int:
+    """Returns how much more was alive at the peak than at the walks, if that is notable."""
+    alive, seen = total(case.profile.rows, "peak_resident"), total(case.walks, "explained")
+    return alive - seen if seen < _NEAR_SHARE * alive and alive - seen > _NEAR_BYTES else 0
+
+
+def _place_at_peak(case: Case) -> Place | None:
+    """Returns where the largest process was: in the thread whose function had made most, or the main one."""
+    walk = max(case.walks, key=lambda one: one.footprint, default=None)
+    frames = [clue for clue in walk.clues if clue.kind == "frame"] if walk and not _unseen(case) else []
+    innermost = {}
+    for frame in sorted(frames, key=lambda clue: clue.number("id")):
+        if case.is_programs(place := place_of_frame(frame)) and case.source.has(place):
+            innermost[frame.number("thread")] = place
+    made = sums_by_key(((row.file, row.function), row.peak_resident) for row in case.profile.rows)
+    return max(reversed(innermost.values()), key=lambda one: made[one.file, one.function], default=None)
+
+
+def opening(case: Case) -> str:
+    profile, sizes = case.profile, footprint_of(case.profile)
+    pid = profile.pid or min((heap.pid for heap in profile.heaps), default=0)
+    name = profile.command.strip() or (f"Process {pid}" if pid else "The program")
+    if not case.footprint:
+        return f"{name} has no footprint on record."
+    verb = "peaked at" if sizes.peak else "took"
+    text = f"{name} {verb} {size_text(case.footprint)}"
+    count = moment(profile, "peak").processes if sizes.peak else len(profile.heaps)
+    text += f" in {counted(count, 'process', 'processes')}" * (count > 1)
+    if profile.is_window and sizes.peak:
+        text += f" while it was watched for {profile.elapsed:.0f} s"
+    elif sizes.peak and (place := _place_at_peak(case)):
+        function = place.function.replace(".<locals>", "").split(".<")[0]
+        text += f", {'' if function.startswith('<') else f'in {function}() '}at {location(place)}"
+    if not sizes.start or profile.is_window or not profile.command:
+        return f"{text}."
+    return f"{text}. {size_text(min(sizes.start, case.footprint))} of it is Python's start."
+
+
+def _by_line(case: Case, savings: Mapping[Proposal, int]) -> Iterator[Remainder]:
+    saved = Counter[object]()
+    for proposal, saving in savings.items():
+        for holder in proposal.holders:
+            if origin := holder.origin:
+                line = None if origin.importing else (origin.file, origin.line)
+                saved[line] += saving * holder.bytes // max(total(proposal.holders, "bytes"), 1)
+    rows = (row for row in case.profile.rows if row.peak_resident)
+    for line, some in sorted_into(rows, lambda r: None if r.importing else (r.file, r.line)).items():
+        size, is_estimate = total(some, "peak_resident") - saved[line], has_estimate(some, "peak_resident")
+        types = sums_by_key((type_name(row).partition(" (via")[0], row.peak_resident) for row in some)
+        places = sums_by_key((row.place, row.peak_resident) for row in some)
+        name, place = ", ".join(name for name, _ in types.most_common(2)), places.most_common(1)[0][0]
+        yield Remainder(size, is_estimate, *((name, place) if line else ("what imports keep", None)))
+    balance = moment(case.profile, "peak").balance
+    unowned = sum(saving for proposal, saving in savings.items() if not proposal.holders)
+    yield Remainder(balance.kept + balance.copied - unowned, False, "allocators' rounding, and freed or copied pages", None)
+
+
+def _by_holder(case: Case, savings: Mapping[Proposal, int]) -> Iterator[Remainder]:
+    for branch in branches([holder for holder in case.holders if holder.path[0] != OWN_GROUP]):
+        path = branch.path[:-1] if branch.path[-1] == REST_STEP else branch.path
+        saved = sum(saving for one, saving in savings.items() if one.path[: len(path)] == path)
+        size = branch.bytes - total(branch.holders, "untouched") - saved
+        yield Remainder(size, branch.is_estimate, holder_name(branch.path), case.place_of(branch.holders))
+
+
+def rest(case: Case, savings: Mapping[Proposal, int]) -> tuple[Remainder, ...]:
+    """Returns the largest parts that the changes leave: by line, or by holder if counting began late."""
+    uncounted = sum(holder.bytes for holder in case.holders if not holder.origin and holder.path[0] != OWN_GROUP)
+    is_late = not case.profile.command and uncounted > total(case.profile.rows, "peak_resident")
+    parts = (_by_holder if is_late or not case.profile.rows else _by_line)(case, savings)
+    large = (part for part in parts if part.bytes >= max(_LEAST_SHARE * case.footprint, case.least))
+    return tuple(sorted(large, key=lambda part: -part.bytes)[:_MOST_PARTS])
+
+
+def gaps(case: Case) -> Iterator[LeftOut]:
+    """Yields what no kind of finding could see."""
+    profile, inspected = case.profile, sum(bool(walk.clues) for walk in case.walks)
+    if not inspected and profile.has_note(Code.WALK_FAILED):
+        yield LeftOut("The heap could not be walked, so variables and waste among its objects were left out.")
+    elif not inspected:
+        what = "This profile has no search for waste among the objects"
+        what += "" if case.walks else ", and no holders"
+        yield LeftOut(f"{what}. `aprof explain` on the program or on its PID records all of it.")
+    elif unseen := _unseen(case):
+        reason = "no later walk fitted into memory" if profile.has_note(Code.WALK_FAILED) else "it was too brief"
+        yield LeftOut(f"{size_text(unseen)} of the peak was not searched for waste, since {reason}.")
+    elif (missing := profile.processes - inspected) > 0:
+        yield LeftOut(f"{missing:,} of the {profile.processes:,} processes were not searched for waste.")
+    if files := sorted(case.source.unreadable):
+        yield LeftOut(f"Advice that needs the source of {location(Place('', file=files[0])).partition(':')[0]} is left out, since that file has changed or cannot be read.")
