@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .view import WALKED, View
+from .view import FILTERS, WALKED, View
 
 _MEMORY = "it measures time, and that is about memory. Use `aprof --enable`"
 _CALLERS = "it does not follow callers"
@@ -57,6 +57,16 @@ def _of_sections(view: View) -> Iterator[Conflict]:
         yield Conflict(("imports", "section"), message)
 
 
+def _of_explanation(view: View) -> Iterator[Conflict]:
+    if view.format not in (None, "text", "markdown", "json", "html"):
+        message = f"findings have no {view.format} form. Use --format json, markdown or html."
+        yield Conflict(("format", "section"), message)
+    elif view.format not in ("json", "html"):  # these also have rows and holders, which the options act on
+        for name in (*FILTERS, "process", "by", "sort", "imports", "top"):
+            if getattr(view, name) != View._field_defaults[name]:
+                yield Conflict((name, "section"), f"findings are of the whole program. Drop --{name}.")
+
+
 def _of_data(view: View) -> Iterator[Conflict]:
     section, format = view.section, view.format
     if section and section not in ("holders", "explain") and (section, format) != ("leaks", "json"):
@@ -83,11 +93,19 @@ def _of_text(view: View) -> Iterator[Conflict]:
 def conflicts(view: View, command: str = "report") -> Iterator[Conflict]:
     """Yields what does not go together in a view. Only "diff" has rules of its own."""
     yield from _of_sections(view)
+    if view.section == "explain":
+        yield from _of_explanation(view)
     if command == "diff":
         if view.section and view.by not in (None, "type"):
             yield Conflict(("by",), "heaps are compared by holder, or --by type. Drop --by.")
     elif view.format != "html":  # the page has every view
         yield from _of_text(view) if view.format in (None, "text") else _of_data(view)
+
+
+def asks_for_explanation(view: View) -> bool:
+    """Whether a view asks for a profile's findings, or else for no report in particular."""
+    plain = View(view.format, source=view.source, notes=view.notes, exact=view.exact)
+    return view.section == "explain" or view._replace(is_of_file=False) == plain
 
 
 def asks_for_report(view: View) -> bool:

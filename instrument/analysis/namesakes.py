@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from itertools import takewhile
 
-from ..runtime.profile import Profile, replace
+from ..runtime.profile import Explanation, Place, Profile, replace
 from ..runtime.profile.relocation import Relocation
 
 
@@ -33,6 +33,16 @@ def _namesakes(profile: Profile) -> dict[str, Namesake]:
     return found
 
 
+def _marked_explanation(explanation: Explanation, namesakes: dict[str, Namesake]) -> Explanation:
+    def marked(place: Place | None) -> Place | None:
+        return place and place._replace(file=namesakes.get(place.file, place.file))
+
+    return explanation._replace(
+        findings=tuple(one._replace(place=marked(one.place)) for one in explanation.findings),
+        rest=tuple(one._replace(place=marked(one.place)) for one in explanation.rest),
+    )
+
+
 def with_namesakes_marked(profile: Profile) -> Profile:
     """Returns the profile with a `Namesake` for each path that its base name would not identify."""
     if profile.processes < 2 or not (namesakes := _namesakes(profile)):
@@ -42,6 +52,9 @@ def with_namesakes_marked(profile: Profile) -> Profile:
 
     def marked(one: Profile) -> Profile:
         rows, parts = relocation.columns(one.columns), tuple(map(marked, one.parts))
-        return replace(one, rows=rows, heaps=relocation.heaps(one.heaps), parts=parts)
+        explanation = one.explanation and _marked_explanation(one.explanation, namesakes)
+        return replace(
+            one, rows=rows, heaps=relocation.heaps(one.heaps), parts=parts, explanation=explanation
+        )
 
     return marked(profile)

@@ -8,7 +8,9 @@ from typing import Any
 
 import click
 
+from ..analysis.combinations import asks_for_explanation
 from ..analysis.difference import Difference, HeapDifference
+from ..analysis.finding_changes import FindingChanges
 from ..analysis.gate import judged_growth, why_nothing_is_judged, why_undecided
 from ..analysis.selection import is_only_heap, lacking_label, select
 from ..analysis.view import View
@@ -73,14 +75,16 @@ def merge(files: tuple[str, ...], output: str, no_source: bool) -> None:
     deliver(scrubbed(_load(files)), View(source=not no_source), output, sys.stdout)
 
 
-def _show_difference(difference: Difference | HeapDifference, view: View, path: str | None) -> None:
+def _show_difference(
+    difference: Difference | HeapDifference, findings: FindingChanges | None, view: View, path: str | None
+) -> None:
     stream = io.StringIO() if path else sys.stdout
     if view.format == "json":
-        stream.write(json_document.of_difference(difference))
+        stream.write(json_document.of_difference(difference, findings))
     elif view.format == "html":
-        stream.write(html.render_difference(difference))
+        stream.write(html.render_difference(difference, findings))
     else:
-        diff_report.write(out := TextWriter(stream, view.exact), difference)
+        diff_report.write(out := TextWriter(stream, view.exact), difference, findings)
         stream.write(out.text()) if path else out.print()
     if path and isinstance(stream, io.StringIO):
         write_output(path, stream.getvalue().encode())
@@ -147,13 +151,22 @@ def _apply_gate(difference: Difference | HeapDifference, most_percent: float, ne
 @click.argument("old")
 @click.argument("new")
 def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **values: Any) -> None:
-    """Show what grew and what shrank. Imports are left aside."""
+    """Show what grew and what shrank. Imports are left aside.
+
+    For two profiles from `explain`, it first shows which findings went, and what was saved.
+    """
     view, output = options.view_of(values, "diff"), values["output"]
     _check_output(output, (old, new))
     # Expressions are matched by their text, which must be masked alike in the profiles of every version.
     loaded = [scrubbed(_read(path)) for path in (old, new)]
+    is_explained = all(side.explanation for side in loaded) and asks_for_explanation(view._replace(top=None))
+    findings = FindingChanges(*loaded) if is_explained else None
     if view.section == "holders" or any(map(is_only_heap, loaded)):
         view = _view_of_heaps(view, dict(zip((old, new), loaded, strict=True)))
+    elif findings and findings.is_of_peaks and fail_over is None and view.format != "json":
+        # Findings are about the peak. A gate shows what it judges, and scripts rely on the figures of JSON.
+        has_peaks = not any(side.has_note(Code.NESTED_WINDOW) for side in loaded)
+        view = view._replace(measure="peak") if has_peaks else view
     if text := lacking_label(view, *loaded):
         raise OptionError(f"these profiles cannot be compared --by {view.by}. {text}")
     before, after = (select(profile, view._replace(format=None)) for profile in loaded)
@@ -163,7 +176,7 @@ def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **
     difference = (HeapDifference if view.section else Difference)(before, after, view)
     if fail_over is not None and (reason := why_nothing_is_judged(loaded[0], loaded[1], view)):
         raise OptionError(f"--fail-over has nothing to judge: {reason}")
-    _show_difference(difference, view, None if output == STANDARD_STREAM else output)
+    _show_difference(difference, findings, view, None if output == STANDARD_STREAM else output)
     if view.format in ("json", "html") or output:
         warn_about(() if refusal else diff_report.gaps(difference))
         for text in diff_report.blind_spots(difference):

@@ -11,6 +11,7 @@ from ..analysis.names import type_name
 from ..analysis.sites import function_of
 from ..analysis.view import View
 from ..runtime.profile import Profile, Row
+from . import explanations
 from .caveats import headlines
 from .formatting import location, percent, printable
 from .writer import Size, amount
@@ -75,4 +76,8 @@ def to_html(profile: Profile) -> str:
     body = "".join(line("td", cells) for cells in lines)
     said = headlines((*profile.notes, *unexplained(profile)), "`.notes`")
     alerts = "".join(f'<p role="alert"><strong>{html.escape(text)}</strong></p>' for text in said)
-    return f"{alerts}<table><thead>{line('th', heading)}</thead><tbody>{body}</tbody></table>"
+    table = f"<table><thead>{line('th', heading)}</thead><tbody>{body}</tbody></table>"
+    if not profile.explanation:
+        return alerts + table
+    folded = f"<details><summary>What was allocated</summary>{table}</details>" if profile.rows else ""
+    return alerts + explanations.to_html(profile, profile.explanation) + folded

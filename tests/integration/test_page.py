@@ -6,11 +6,14 @@ from dataclasses import replace
 
 import pytest
 from browser import Tab, chromium, report_lines
+from explained_profile import EXPLAINED, SHARE, SLOTS, explained
 from shop_profile import EDITED, MB, SHOP, WORKERS
 from support import slow
 from test_exports import HOSTILE, NASTY, VISIBLE
 
+from _aprof.analysis.view import View
 from _aprof.reports.formatting import size_text
+from _aprof.reports.output import render
 from _aprof.runtime.profile.holders import Heap, Holder, Walk
 from aprof import Note, Place, Profile, Row
 
@@ -395,3 +398,69 @@ def test_the_page_for_pygments_is_small(project):
     words = "--enable", "--stack=16", "--format=html", "-o", "out.html", "-m", "pygments", "-f", "html"
     project.aprof(*words, os.__file__)
     assert (project.path / "out.html").stat().st_size < 1_000_000
+
+
+def open_findings(tab, profile):
+    tab.file.write_bytes(render(profile, View(format="html")))
+    tab.page.goto(tab.file.as_uri())
+    return tab.page
+
+
+@slow
+def test_findings_are_the_first_tab_and_lead_to_their_holders_at_the_peak(tab):
+    page = open_findings(tab, EXPLAINED)
+    assert tab.texts("#measure button")[0] == tab.text("#measure [aria-pressed=true]") == "Findings"
+    assert tab.texts(".saving strong") == ["30.0 MB", "20.0 MB", "~5.0 MB", "Time"]
+    assert tab.text("#savings").startswith("3 changes would save ~55.0 MB of 158 MB.")
+    assert tab.texts("#finding-0 .change code") == ["sys.intern()", "Enum"]
+    assert tab.texts(".card mark")[:2] == ["order.tags.split()", "class Order:"]
+    page.click("#finding-0 .to-holder")
+    assert tab.text("#heading").startswith("Holders, at the peak")
+    assert tab.lines() == ["100.0 1.6 MB 72,000 shop.views.TAGS"]  # 200 kB a walk, and 2.4 MB at the exit
+    assert SHARE.evidence in tab.text("#followed")
+    page.go_back()
+    page.click("#finding-1 .to-holder")  # its last step is not listed
+    assert tab.lines() == ["100.0 8.0 MB 8,000 shop.views.SEEN"]
+    tab.choose("measure", "Leaks")
+    assert tab.lines()[0].startswith("83.3 +12.0 MB")
+
+
+@slow
+def test_the_keyboard_follows_a_finding_to_its_source_and_back(tab):
+    page = open_findings(tab, EXPLAINED)
+    page.set_viewport_size({"width": 400, "height": 700})
+    page.focus("#finding-1 .to-holder")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    page.wait_for_selector("#code:focus")
+    assert tab.text("#source mark") == "class Order:"
+    assert 0 < page.locator("#source mark").bounding_box()["y"] < 700
+    page.go_back()
+    page.wait_for_selector("#finding-1:focus")
+    assert page.evaluate("document.documentElement.scrollWidth") == 400
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    page.wait_for_selector("#followed .link:focus")
+    page.keyboard.press("Enter")
+    page.wait_for_selector("#finding-1:focus")
+
+
+@slow
+def test_findings_stay_text_and_need_no_source_or_holder(tab):
+    odd = SHARE._replace(kind=NASTY, path=(NASTY,), evidence=NASTY, change=f"`{NASTY}`")
+    page = open_findings(tab, explained(odd, SLOTS, opening=NASTY).without_sources())
+    assert tab.text("#findings h2") == tab.text("#finding-0 .change code") == VISIBLE
+    assert [page.locator(one).count() for one in ("img", ".excerpt", ".to-holder")] == [0, 0, 1]
+    page.goto("about:blank")
+    open_findings(tab, explained(left_out=()))
+    assert tab.text("#verdict").startswith("There is nothing to change")
+
+
+@slow
+def test_a_difference_says_which_findings_went(tab, project):
+    explained(SHARE, SLOTS).save(project.path / "old")
+    explained(SLOTS, footprint=125 * MB).save(project.path / "new")
+    project.aprof("diff", "old", "new", "--format", "html", "-o", tab.file)
+    text = tab.open().text("#details")
+    assert text.startswith("The peak footprint went from 158 MB to 125 MB: 33.0 MB saved")
+    assert "30.0 MB Went: duplicates" in text and "20.0 MB 20.0 MB Remains: no-slots" in text

@@ -8,12 +8,12 @@ from ...runtime.merge import reducing
 from ...runtime.profile import Profile
 from ...runtime.profile.stacks import with_callees
 from .. import html
-from . import arranging, callgrind, json_document, pprof, stacks, tables
+from . import arranging, callgrind, json_document, markdown, pprof, stacks, tables
 
 RENDERERS: dict[str | None, Callable[[Profile, View], str | bytes]] = {
     "json": json_document.of_profile,
     "csv": tables.to_csv,
-    "markdown": tables.to_markdown,
+    "markdown": markdown.render,
     "html": html.render,
     "pprof": pprof.render,
     "callgrind": callgrind.render,

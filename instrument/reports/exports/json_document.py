@@ -10,6 +10,7 @@ from ...analysis.balance import counts_native, footprint_of
 from ...analysis.collector import percentiles
 from ...analysis.dependencies import Dependency, dependencies
 from ...analysis.difference import Difference, HeapDifference
+from ...analysis.finding_changes import FindingChanges
 from ...analysis.grouping import DEFAULT_TOP, kind_of, total
 from ...analysis.holders import branches, main_origins, main_type, other_holder, selected_holders
 from ...analysis.kept_memory import copies, malloc_keeps, survivors
@@ -17,12 +18,13 @@ from ...analysis.leak_findings import DAY, LeakFinding
 from ...analysis.leaks import Leaks
 from ...analysis.per_request import costs
 from ...analysis.processes import ProcessPart, processes_of
+from ...analysis.selection import at_peak
 from ...analysis.view import View
 from ...runtime.merge.parts import is_whole
 from ...runtime.profile import Balance, Holder, Memory, OncePerStack, Place, Profile, Row, is_incomplete
 from ...runtime.profile.rows import SERIES
 from ...runtime.profile.statistics import entered_keys
-from . import arranging
+from . import arranging, json_findings
 
 JSON_VERSION = 1
 PLACE_KEYS = tuple(name for name in Place._fields if name != "first_column")
@@ -186,8 +188,10 @@ def of_profile(profile: Profile, view: View) -> str:
     # A filter cannot be applied to a process of which the sum has only an outline.
     has_processes = not view.is_filtered or all(map(is_whole, profile.parts))
     parts = processes_of(profile) if has_processes else ()
+    walked = at_peak(profile) if view.section == "explain" else profile
     document = {
         "version": JSON_VERSION,
+        **(json_findings.of_explanation(profile.explanation) if profile.explanation else {}),
         **_attributes(profile, "kind", "command", "python", "elapsed", "processes", "host"),
         **_attributes(profile, "total_bytes", "estimated_bytes", "total_count", "not_measured"),
         **_note_fields(profile),
@@ -200,11 +204,11 @@ def of_profile(profile: Profile, view: View) -> str:
             for value, cost in costs(profile, key, view.imports).items()
         ],
         "footprint": footprint_of(profile)._asdict(),
-        **_kept_fields(profile),
+        **_kept_fields(walked),
         "memory": list(map(_memory_fields, profile.memory)),
         "filters": view.filters,
         "rows_left_out": len(profile.rows) - len(listed),
-        **_walked_fields(profile, view),
+        **_walked_fields(walked, view),
     }
     if view.imports:
         document["imports"] = [_dependency_fields(one) for one in dependencies(profile.rows, view)]
@@ -213,8 +217,8 @@ def of_profile(profile: Profile, view: View) -> str:
     return json.dumps({**document, "rows": list(map(with_details, listed))}) + "\n"
 
 
-def of_difference(difference: Difference | HeapDifference) -> str:
-    top, document = difference.view.top or None, dict[str, Any]()
+def of_difference(difference: Difference | HeapDifference, findings: FindingChanges | None = None) -> str:
+    top, document = difference.view.top or None, json_findings.of_changes(findings) if findings else {}
     sides = zip(("old", "new"), (difference.old, difference.new), difference.totals, strict=True)
     if isinstance(difference, HeapDifference):
         for name, profile, totals in sides:

@@ -21,7 +21,10 @@ def _scrubbed_source(source: Source, places: list[Place]) -> Source:
 
 
 def _without_arguments(profile: Profile) -> Profile:
-    return replace(profile, command=_PROGRAM.findall(profile.command)[0])
+    program = _PROGRAM.findall(profile.command)[0]
+    if explanation := profile.explanation:
+        explanation = explanation._replace(opening=explanation.opening.replace(profile.command, program))
+    return replace(profile, command=program, explanation=explanation)
 
 
 def scrubbed(profile: Profile) -> Profile:

@@ -1,4 +1,4 @@
-"""The formats that are one table: CSV and Markdown."""
+"""The format that is one table: CSV."""
 
 import csv
 import io
@@ -10,15 +10,9 @@ from ...analysis.holders import selected_holders
 from ...analysis.names import labels_text
 from ...analysis.view import View
 from ...runtime.profile import OncePerStack, Profile
-from ..caveats import caveats, sentence
 from ..formatting import location, printable
-from ..sections import balance
-from ..summary import summary
-from . import preamble
 from .arranging import groups, in_order
 from .json_document import PLACE_KEYS, place_fields
-
-_MARKDOWN_ESCAPES = str.maketrans({mark: f"\\{mark}" for mark in "\\`*_[]<>|&~$!#:@"})
 
 
 def _cell(value: object) -> object:
@@ -55,19 +49,3 @@ def to_csv(profile: Profile, view: View) -> str:
     stream = io.StringIO()
     csv.writer(stream).writerows((_holder_lines if view.section == "holders" else _row_lines)(profile, view))
     return stream.getvalue()
-
-
-def _escaped(text: str) -> str:
-    return text.translate(_MARKDOWN_ESCAPES)
-
-
-def to_markdown(profile: Profile, view: View) -> str:
-    heading, *lines = summary(profile, view)
-    rule = ["--:"] * 3 + ["---"] * (len(heading) - 3)
-    table = [heading, rule, *([*line[:3], *map(_escaped, line[3:])] for line in lines)]
-    said = [] if view.notes else caveats(profile.notes)
-    said += (sentence(n) for n in profile.notes if view.notes or (n.is_urgent and not n.is_incomplete))
-    said += (*preamble.filters(view), *balance.sentences(profile, view))
-    # A colon before a space starts no emoji or link. It stays unescaped, as scripts search for "Incomplete:".
-    alerts = "".join("> " + _escaped(text).replace("\\: ", ": ") + "\n\n" for text in said)
-    return alerts + "".join(f"| {' | '.join(line)} |\n" for line in table)

@@ -7,6 +7,7 @@ import re
 import zlib
 
 from ...analysis.difference import Difference, HeapDifference
+from ...analysis.finding_changes import FindingChanges
 from ...analysis.view import View
 from ...runtime.profile import Profile
 from . import documents
@@ -29,5 +30,5 @@ def render(profile: Profile, view: View) -> str:
     return _page(documents.of_profile(profile, view))
 
 
-def render_difference(difference: Difference | HeapDifference) -> str:
-    return _page(documents.of_difference(difference))
+def render_difference(difference: Difference | HeapDifference, findings: FindingChanges | None = None) -> str:
+    return _page(documents.of_difference(difference, findings))

@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ...analysis.combinations import asks_for_explanation
 from ...analysis.difference import Difference, HeapDifference
+from ...analysis.finding_changes import FindingChanges
 from ...analysis.grouping import kind_of, metric_of
 from ...analysis.holders import branches, held_by_process
 from ...analysis.leaks import Leaks
 from ...analysis.processes import rows_by_process
-from ...analysis.selection import has_walks
+from ...analysis.selection import at_peak, has_walks
 from ...analysis.timeline import after_exits, footprint_buckets, timeline_extent
 from ...analysis.view import View
 from ...runtime.merge.parts import is_whole
@@ -23,7 +25,7 @@ from ..sections.holder_words import MEANINGS, path_text
 from ..sections.legend import PLACEHOLDERS
 from ..sections.report import nothing_to_show
 from ..writer import DIM, Line, Word, Writer
-from . import datasets
+from . import datasets, findings
 from .places import Places
 
 Document = dict[str, Any]
@@ -112,6 +114,8 @@ def _initial(view: View, measure: str, profile: Profile) -> Document:
 class _ProfileDocument:
     def __init__(self, profile: Profile, view: View) -> None:
         self._profile = profile
+        #: Findings are about the holders at the peak.
+        self._walked = at_peak(profile) if profile.explanation else profile
         self._view = view._replace(measure="allocated", section=None, by=None, sort="bytes")
         self.places = Places()
         self.datasets: dict[str, Document] = {}
@@ -164,7 +168,7 @@ class _ProfileDocument:
             yield measure | ({"processDataset": "processes"} if profile.parts else {})
 
     def _of_holders(self) -> Document:
-        profile, view = self._profile, self._view._replace(top=None)
+        profile, view = self._walked, self._view._replace(top=None)
         held = held_by_process(profile, view)
         # Branches are found over all processes, so that a holder has the same name in each.
         found = branches([holder for some in held.values() for holder in some])
@@ -172,7 +176,14 @@ class _ProfileDocument:
         groups = ((names[h.path], [h], who if len(held) > 1 else None) for who in held for h in held[who])
         self.datasets["holders"] = datasets.of_holders(self.places, profile, groups)
         summary = _blocks(holders.write, profile, view) if names else []
-        return self._measure("holders", "Holders", "holders", _memory_quantities(), summary=summary)
+        measure = self._measure("holders", "Holders", "holders", _memory_quantities(), summary=summary)
+        return measure | {"heading": title(profile, view._replace(section="holders"))}
+
+    def explanation(self) -> Document | None:
+        if not (explanation := self._profile.explanation):
+            return None
+        held = {holder.path for some in held_by_process(self._walked, self._view).values() for holder in some}
+        return findings.of_explanation(self.places, self._walked, explanation, held)
 
     def _of_leaks(self) -> Document:
         found = Leaks(self._profile, self._view)
@@ -214,14 +225,19 @@ def of_profile(profile: Profile, view: View) -> Document:
     measures = list(built.measures())
     offered = [measure["id"] for measure in measures]
     wanted = view.section if view.section in ("holders", "leaks", "gc") else view.measure
+    wanted = wanted if wanted in offered else offered[0]
+    explanation = built.explanation()
     return {
         **_header(profile, view, profile.notes),
+        "explanation": explanation,
         "measures": measures,
         "datasets": built.datasets,
         **built.places.to_document(),
         "furtherTables": built.further_tables(),
         "timeline": built.timeline(),
-        "initial": _initial(view, wanted if wanted in offered else offered[0], profile),
+        "initial": _initial(
+            view, "findings" if explanation and asks_for_explanation(view) else wanted, profile
+        ),
     }
 
 
@@ -236,7 +252,7 @@ def _at_one_depth(old: Profile, new: Profile) -> tuple[Profile, Profile]:
     return (old, new) if old.stack_depth == new.stack_depth == depth else (shortened(old), shortened(new))
 
 
-def of_difference(difference: Difference | HeapDifference) -> Document:
+def of_difference(difference: Difference | HeapDifference, changes: FindingChanges | None = None) -> Document:
     old, new, view = difference.old, difference.new, difference.view
     if isinstance(difference, HeapDifference):
         places, small = Places(), "" if view.by else "(small changes)"
@@ -263,7 +279,7 @@ def of_difference(difference: Difference | HeapDifference) -> Document:
         "isGrowth": True,
         "isDifference": True,
         "foldsImports": isinstance(difference, Difference),
-        "summary": _blocks(diff.write_summary, difference),
+        "summary": _blocks(diff.write_summary, difference, changes),
     }
     header = _header(new, view, diff.gaps(difference))
     header["alerts"] += map(printable, diff.blind_spots(difference))
@@ -272,6 +288,7 @@ def of_difference(difference: Difference | HeapDifference) -> Document:
         **header,
         "run": printable(new.command),
         "nothing": "The parts that were counted are the same." if is_partial else "Nothing grew or shrank.",
+        "explanation": None,
         "measures": [measure],
         "datasets": {"diff": dataset},
         **places.to_document(old),

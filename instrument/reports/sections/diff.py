@@ -6,6 +6,7 @@ from typing import Any
 
 from ...analysis.compare import Change, compare
 from ...analysis.difference import Difference, HeapDifference, RequestChange
+from ...analysis.finding_changes import FindingChanges
 from ...analysis.grouping import limited, total
 from ...analysis.leak_findings import LeakFinding
 from ...analysis.names import type_and_via
@@ -17,7 +18,7 @@ from ..fitting import Name, Snippet, cut
 from ..formatting import listed, location, size_text
 from ..terminal import TextWriter
 from ..writer import ALERT, DIM, GOOD, NAME, PLAIN, TYPE, Cell, Line, Size, Word, Writer, amount
-from . import holder_words, requests
+from . import finding_changes, holder_words, requests
 from .headings import title, write_filters
 from .legend import write_legend
 from .words import MAX_EXPRESSION, types_text
@@ -190,19 +191,28 @@ def _write_holders(out: Writer, difference: HeapDifference) -> None:
     out.table(["Bytes", "Objects", "Type" if difference.view.by else "Holder"], lines)
 
 
-def write_summary(out: Writer, difference: AnyDifference) -> None:
+def write_summary(out: Writer, difference: AnyDifference, findings: FindingChanges | None = None) -> None:
     """Writes all but the list of changes, which the page draws itself."""
-    _write_footprints(out, difference)
+    if findings:
+        finding_changes.write(out, findings)
+    else:
+        _write_footprints(out, difference)
     if isinstance(difference, Difference):
         _write_requests(out, difference)
     _write_totals(out, difference)
 
 
-def write(out: TextWriter, difference: AnyDifference) -> None:
-    out.paragraph(heading(difference), NAME)
-    write_filters(out, difference.view)
-    out.alerts(warnings := [*caveats(gaps(difference), "--format json"), *blind_spots(difference)])
-    _write_footprints(out, difference)
+def write(out: TextWriter, difference: AnyDifference, findings: FindingChanges | None = None) -> None:
+    warnings = [*caveats(gaps(difference), "--format json"), *blind_spots(difference)]
+    if findings:
+        out.alerts(warnings)
+        finding_changes.write(out, findings)
+        out.paragraph(heading(difference), NAME)
+    else:
+        out.paragraph(heading(difference), NAME)
+        write_filters(out, difference.view)
+        out.alerts(warnings)
+        _write_footprints(out, difference)
     if isinstance(difference, HeapDifference):
         _write_holders(out, difference)
         _write_totals(out, difference)

@@ -70,6 +70,34 @@ export interface Dataset {
   isOutline?: boolean;
 }
 
+/** Text and code, in turn. */
+export type Sentence = string[];
+
+export interface Finding {
+  kind: string;
+  /** Null if the change saves time instead. */
+  saving: number | null;
+  estimated: boolean;
+  evidence: Sentence;
+  change: Sentence;
+  holder: string;
+  /** Indexes into `sites`, or -1: the holder's last step that the peak's holders list, and the place to change. */
+  step: number;
+  site: number;
+}
+
+export interface Explanation {
+  opening: Sentence;
+  footprint: number;
+  findings: Finding[];
+  /** It stands in for the findings, if there are none. */
+  verdict: string;
+  restTitle: string;
+  rest: { bytes: number; estimated: boolean; name: string; site: number }[];
+  checked: Sentence[];
+  leftOut: Sentence[];
+}
+
 export interface Profile {
   run: string;
   filters: string[];
@@ -96,6 +124,7 @@ export interface Profile {
   sources: [string, Record<string, string>][];
   /** In a difference, the sources that are the old profile's. */
   oldSources: number[];
+  explanation: Explanation | null;
   measures: Measure[];
   datasets: Record<string, Dataset>;
   /** By the id of a dimension. */

@@ -2,10 +2,12 @@
 import { render } from "preact";
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { profile } from "./document";
+import { isOnFindings } from "./model/findings";
 import { Scene } from "./model/scene";
 import { Details } from "./panels/Details";
+import { Findings, Followed } from "./panels/Findings";
 import { Graph } from "./panels/Graph";
-import { Header } from "./panels/Header";
+import { Header, headingOf } from "./panels/Header";
 import { Source } from "./panels/Source";
 import { Table } from "./panels/Table";
 import { Timeline } from "./panels/Timeline";
@@ -18,6 +20,7 @@ import "./styles/details.css";
 import "./styles/tables.css";
 import "./styles/timeline.css";
 import "./styles/layout.css";
+import "./styles/findings.css";
 
 /** While a search is typed, the total and the table answer first. The other panels follow once those are painted. */
 function useSettled(scene: Scene): Scene {
@@ -41,7 +44,7 @@ function App() {
   const panel = { scene, update };
 
   useLayoutEffect(() => {
-    document.title = `aprof: ${[scene.measure.heading, profile.run].filter(Boolean).join(": ")}`;
+    document.title = `aprof: ${[headingOf(scene), profile.run].filter(Boolean).join(": ")}`;
     const search = document.getElementById("search");
     const shortcut = (event: KeyboardEvent) => {
       if (event.key === "/" && event.target !== search) {
@@ -70,9 +73,18 @@ function App() {
   const toolbar = useMemo(() => <Toolbar {...panel} />, [scene]);
   const hasReport =
     scene.measure.summary || (scene.measure.id === "allocated" && profile.furtherTables[state.by]);
+  if (profile.explanation && isOnFindings(state)) {
+    return (
+      <>
+        <Header {...panel} />
+        <Findings {...panel} explanation={profile.explanation} />
+      </>
+    );
+  }
   return (
     <>
       <Header {...panel} />
+      <Followed {...panel} />
       {toolbar}
       <main aria-busy={settled !== scene}>
         <div class={hasReport ? "upper has-report" : "upper"}>

@@ -15,6 +15,8 @@ export interface Selection {
   span: [number, number] | null;
   /** The keys of the graph's frames, from its root to the one that fills the width. */
   zoom: string;
+  /** The finding that led to this view, or NONE. */
+  finding: number;
 }
 
 export interface State extends Selection {
@@ -33,19 +35,32 @@ export interface State extends Selection {
 
 export type Update = (change: Partial<State>, replacesHistory?: boolean) => void;
 
-export const NOTHING: Selection = { function: NONE, site: NONE, picks: {}, search: "", span: null, zoom: "" };
+export const NOTHING: Selection = {
+  function: NONE,
+  site: NONE,
+  picks: {},
+  search: "",
+  span: null,
+  zoom: "",
+  finding: NONE,
+};
 const { top: _, ...options } = profile.initial;
 const INITIAL: State = { ...NOTHING, ...options, reversed: false, inverted: false };
 const TEXTS = ["measure", "unit", "by", "sort", "search", "zoom"] as const;
 const FLAGS = ["reversed", "imports", "fold", "inverted", "exact", "notes"] as const;
-const INDEXES = { function: profile.functions.name.length, site: profile.sites.line.length };
+const INDEXES = {
+  function: profile.functions.name.length,
+  site: profile.sites.line.length,
+  finding: profile.explanation?.findings.length ?? 0,
+};
+const INDEX_KEYS = ["function", "site", "finding"] as const;
 const PICK = "in.";
 
 function toHash(state: State): string {
   const query = new URLSearchParams();
   for (const key of TEXTS) if (state[key] !== INITIAL[key]) query.set(key, state[key]);
   for (const key of FLAGS) if (state[key] !== INITIAL[key]) query.set(key, state[key] ? "1" : "0");
-  for (const key of ["function", "site"] as const) if (state[key] !== NONE) query.set(key, `${state[key]}`);
+  for (const key of INDEX_KEYS) if (state[key] !== NONE) query.set(key, `${state[key]}`);
   for (const [id, name] of Object.entries(state.picks)) query.set(PICK + id, name);
   if (state.span) query.set("span", state.span.join("-"));
   return `#${query}`;
@@ -59,7 +74,7 @@ function fromHash(hash: string): State {
   const state: State = { ...INITIAL, picks: {} };
   for (const key of TEXTS) state[key] = query.get(key) ?? state[key];
   for (const key of FLAGS) if (query.has(key)) state[key] = query.get(key) === "1";
-  for (const key of ["function", "site"] as const) state[key] = index(query.get(key), INDEXES[key]);
+  for (const key of INDEX_KEYS) state[key] = index(query.get(key), INDEXES[key]);
   for (const [key, name] of query) if (key.startsWith(PICK)) state.picks[key.slice(PICK.length)] = name;
   const [first, last] = (query.get("span") ?? "")
     .split("-")

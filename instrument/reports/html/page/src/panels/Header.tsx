@@ -1,5 +1,8 @@
 // Which measure is shown, what is missing from the profile, and what the process's size was made of.
 import { profile } from "../document";
+import { FINDINGS, isOnFindings } from "../model/findings";
+import type { Scene } from "../model/scene";
+import { NONE, NOTHING } from "../state";
 import type { PanelProps } from "./common";
 import { Switch } from "./common";
 
@@ -26,8 +29,12 @@ function Balance({ parts, remarks }: { parts: [number, string][]; remarks: strin
   );
 }
 
+export const headingOf = ({ state, measure }: Scene) =>
+  isOnFindings(state) ? "What to change" : measure.heading;
+
 export function Header({ scene, update }: PanelProps) {
   const { measure, state } = scene;
+  const hasPanels = !isOnFindings(state);
   const outline =
     "Some processes have only their totals and heaviest lines here, so a selection may miss their part.";
   const alerts = [...profile.alerts, ...(scene.dataset.isOutline ? [outline] : [])];
@@ -38,12 +45,13 @@ export function Header({ scene, update }: PanelProps) {
         <Switch
           id="measure"
           label="Measure"
-          choices={profile.measures}
-          chosen={measure.id}
-          choose={(id) => update({ measure: id })}
+          choices={[...(profile.explanation ? [FINDINGS] : []), ...profile.measures]}
+          chosen={hasPanels ? measure.id : FINDINGS.id}
+          // A finding's selection is of the tab that it led to.
+          choose={(id) => update({ ...(state.finding !== NONE && NOTHING), measure: id })}
         />
-        <span id="heading" title={`${measure.heading}: ${profile.run}`}>
-          {measure.heading}
+        <span id="heading" title={`${headingOf(scene)}: ${profile.run}`}>
+          {headingOf(scene)}
           {profile.run && ": "}
           <span class="dim">{profile.run}</span>
         </span>
@@ -60,6 +68,7 @@ export function Header({ scene, update }: PanelProps) {
         <input
           type="search"
           id="search"
+          hidden={!hasPanels}
           placeholder="Search functions, types, files  ( / )"
           aria-label="Search functions, types and files"
           spellcheck={false}
@@ -82,7 +91,7 @@ export function Header({ scene, update }: PanelProps) {
           ))}
         </ul>
       </section>
-      {measure.balance && measure.balance.parts.length > 0 && <Balance {...measure.balance} />}
+      {hasPanels && measure.balance && measure.balance.parts.length > 0 && <Balance {...measure.balance} />}
     </>
   );
 }

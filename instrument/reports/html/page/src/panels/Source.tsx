@@ -1,6 +1,7 @@
 // The source around the selection's heaviest expression, with each line's figures in the margin.
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { profile } from "../document";
+import { followed } from "../model/findings";
 import type { Numbers } from "../model/paths";
 import type { Scene } from "../model/scene";
 import { BELOW, PLACE } from "../model/scene";
@@ -36,6 +37,8 @@ const [OWN, INCLUSIVE] = [PLACE, PLACE | BELOW];
 /** The heaviest sum over one expression's rows. For a function that mostly calls others, its heaviest call. */
 function markedSite(scene: Scene): number {
   if (scene.state.site !== NONE) return scene.state.site;
+  const toChange = followed(scene.state)?.site ?? NONE;
+  if (toChange !== NONE && !scene.hasSelection) return toChange;
   const own = ownBySite(scene, 0);
   const hasLine = (site: number) => sites.line[site] > 0;
   const heaviest = largest(own, hasLine);
@@ -47,7 +50,7 @@ function markedSite(scene: Scene): number {
   return largest(inclusiveBySite(scene, BELOW), isSelected);
 }
 
-function marked(text: string, line: number, site: number) {
+export function marked(text: string, line: number, site: number) {
   if (line < sites.line[site] || line > sites.endLine[site]) return text;
   const bytes = new TextEncoder().encode(text);
   const start = line === sites.line[site] ? (sites.column[site] ?? 0) : text.search(/\S|$/);
@@ -142,7 +145,7 @@ export function Source({ scene, update }: PanelProps) {
   const file = functions.file[sites.function[site]] ?? "";
   const name = `${file.split("/").slice(-3).join("/")}:${sites.line[site]}`;
   return (
-    <section id="code" class="panel" aria-label="Source">
+    <section id="code" class="panel" aria-label="Source" tabIndex={-1}>
       <div class="heading" id="file" title={file}>
         {file ? (
           <>
