@@ -10,7 +10,7 @@ from .launch.process import server, switch
 from .rewriting import preparation
 from .runtime._core import profiled, uninterrupted, unprofiled
 from .runtime.control.background import background
-from .runtime.counting import parameters
+from .runtime.counting import parameters, scope
 from .runtime.counting.annotators import Annotator
 from .runtime.counting.parameters import DEFAULT_INTERVAL_MS, Parameters
 from .runtime.counting.patterns import Patterns, Scope, patterns
@@ -19,7 +19,7 @@ from .runtime.counting.sampling import Sampler
 from .runtime.counting.start_state import notes_on_kernel
 from .runtime.counting.switch import AllocationRecorder
 from .runtime.counting.tracing import Tracer
-from .runtime.counting.walking import FULL, RunningWalk
+from .runtime.counting.walking import FULL, Detail, RunningWalk
 from .runtime.counting.with_block import Run
 from .runtime.profile import Heap, Profile
 from .runtime.system import marker
@@ -94,6 +94,13 @@ def aprof_snapshot() -> Profile:
     return switch.snapshot()
 
 
+def _walked(detail: Detail) -> Profile:
+    walk = RunningWalk.begin_soon(detail).wait()
+    heap = Heap(os.getpid(), False, (walk,))
+    profile = Profile(python=sys.version.split()[0], started_ns=walk.at_ns, heaps=(heap,))
+    return uninterrupted(profile.with_notes(notes_on_kernel()).with_sources)()
+
+
 @unprofiled
 def aprof_heap() -> Profile:
     """Walks this process's heap, and returns a profile whose `holders` say what keeps each object alive.
@@ -101,10 +108,24 @@ def aprof_heap() -> Profile:
     The call waits for the walk, and other threads go on. Counting need not be on, but only an object that was
     counted has a known origin. Raises `AprofError` if the walk fails, or there is too little memory for it.
     """
-    walk = RunningWalk.begin_soon(FULL).wait()
-    heap = Heap(os.getpid(), False, (walk,))
-    profile = Profile(python=sys.version.split()[0], started_ns=walk.at_ns, heaps=(heap,))
-    return uninterrupted(profile.with_notes(notes_on_kernel()).with_sources)()
+    return _walked(FULL)
+
+
+@unprofiled
+def aprof_explain(stream: TextIO | None = None) -> Profile:
+    """Prints what to change to make this process smaller than it is now, as `aprof explain` does.
+
+    It returns a profile whose `findings` have the same, and prints to `stream`, or to `sys.stdout`. As with
+    `aprof_heap()`, counting need not be on, but only then are the lines that made the objects known.
+    """
+    from .analysis.view import View
+    from .explain.explanation import explained
+    from .reports.sections.report import print_report
+
+    scope.apply_default_if_none()
+    profile = explained(_walked(FULL._replace(seeks_waste=True)))
+    print_report(profile, View(section="explain"), stream or sys.stdout)
+    return profile
 
 
 def _show(profile: Profile, stream: TextIO | None, top: int = 20, by: str | None = None) -> None:

@@ -25,7 +25,7 @@ def _unchanged(function: _F) -> _F:
     return function
 
 
-aprof_heap = aprof_listen = aprof_run = aprof_show = aprof_snapshot = aprof_start = _refuse
+aprof_explain = aprof_heap = aprof_listen = aprof_run = aprof_show = aprof_snapshot = aprof_start = _refuse
 measure = profiling = sample_thread = sampling = tracing = _refuse
 aprof_reset = aprof_stop = _do_nothing
 instrumented = uninstrumented = _unchanged

@@ -41,6 +41,7 @@ __all__ = [
     "Run",
     "Source",
     "TracedFunction",
+    "aprof_explain",
     "aprof_heap",
     "aprof_listen",
     "aprof_reset",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .view import FILTERS, WALKED, View
+from .view import EXPLAINED_FORMATS, FILTERS, WALKED, View
 
 _MEMORY = "it measures time, and that is about memory. Use `aprof --enable`"
 _CALLERS = "it does not follow callers"
@@ -58,7 +58,7 @@ def _of_sections(view: View) -> Iterator[Conflict]:
 
 
 def _of_explanation(view: View) -> Iterator[Conflict]:
-    if view.format not in (None, "text", "markdown", "json", "html"):
+    if view.format not in (None, *EXPLAINED_FORMATS):
         message = f"findings have no {view.format} form. Use --format json, markdown or html."
         yield Conflict(("format", "section"), message)
     elif view.format not in ("json", "html"):  # these also have rows and holders, which the options act on

@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 FORMATS = ("text", "json", "html", "pprof", "callgrind", "speedscope", "collapsed", "csv", "markdown")
+#: These can carry the findings of `explain`.
+EXPLAINED_FORMATS = ("text", "json", "markdown", "html")
 #: These formats hold only weighted stacks. The programs that read them do the sorting and the cutting.
 STACK_FORMATS = ("pprof", "callgrind", "speedscope", "collapsed")
 SECTIONS = ("tree", "leaks", "gc", "timeline", "holders", "explain")

@@ -53,7 +53,9 @@ def _refuse(values: Values, what: str, *names: str) -> None:
     for name in filter(options.is_given, names):
         raise OptionError(f"--{name} does not apply to {what}. Drop it.")
     if values["program"].arguments:
-        raise OptionError(f"options go before {what}, and nothing follows it: `{' '.join(values['program'].arguments)}`.")
+        raise OptionError(
+            f"options go before {what}, and nothing follows it: `{' '.join(values['program'].arguments)}`."
+        )
 
 
 def _of_file(values: Values, view: View, path: str) -> None:
@@ -106,7 +108,9 @@ def _of_program(values: Values, view: View, program: Program) -> run.Launcher:
 
 
 @run.program_command(
-    options.output_option("Save the profile in FILE. With --format, write the report there, or to stdout for -."),
+    options.output_option(
+        "Save the profile in FILE. With --format, write the report there, or to stdout for -."
+    ),
     option("--format", type=click.Choice(EXPLAINED_FORMATS), help="How to show the findings."),
     duration("--seconds", f"How long to watch a PID; {_WATCH_SECONDS:g} by default."),
     *options.scope_options(),

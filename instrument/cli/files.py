@@ -53,12 +53,12 @@ def _load(paths: tuple[str, ...]) -> Profile:
 def report(files: tuple[str, ...], output: str | None, **values: Any) -> None:
     """Show or export profiles. Several are added up."""
     view = options.view_of(values)
-    _check_output(output, files)
+    check_report_output(output, files)
     profile = _load(files) if view.format in (None, "text") else scrubbed(_load(files))
     deliver(profile, view._replace(format=view.format or "text", is_of_file=True), output, sys.stdout)
 
 
-def _check_output(output: str | None, files: tuple[str, ...]) -> None:
+def check_report_output(output: str | None, files: tuple[str, ...]) -> None:
     if not output or output == STANDARD_STREAM:
         return
     check_destination(output, View(format="text"), sys.stdout)
@@ -156,7 +156,7 @@ def diff(old: str, new: str, fail_over: float | None, allow_incomplete: bool, **
     For two profiles from `explain`, it first shows which findings went, and what was saved.
     """
     view, output = options.view_of(values, "diff"), values["output"]
-    _check_output(output, (old, new))
+    check_report_output(output, (old, new))
     # Expressions are matched by their text, which must be masked alike in the profiles of every version.
     loaded = [scrubbed(_read(path)) for path in (old, new)]
     is_explained = all(side.explanation for side in loaded) and asks_for_explanation(view._replace(top=None))

@@ -16,6 +16,7 @@ from .streams import OutputError, checked_streams
 
 #: Each command's module, in the order of the help. Only the one that is asked for is imported.
 _MODULES = {
+    "explain": "explain",
     **dict.fromkeys(("report", "diff", "merge", "annotate"), "files"),
     "bench": "bench",
     **dict.fromkeys(("record", "top"), "record"),

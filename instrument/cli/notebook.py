@@ -15,12 +15,15 @@ import click
 
 from ..analysis.view import View
 from ..api import aprof_heap
+from ..explain.explanation import explained
 from ..launch.process import switch
 from ..measure.benchmark import measured
 from ..measure.statements import as_function
 from ..reports.output import PPROF_NEEDS_FILE, STANDARD_STREAM, deliver, render
 from ..rewriting import cache, preparation
 from ..runtime._core import profiled, unprofiled
+from ..runtime.control.peak_walks import PeakWalks
+from ..runtime.counting.parameters import FOR_EXPLAINING
 from ..runtime.counting.switch import AllocationRecorder
 from ..runtime.counting.with_block import Run
 from ..runtime.profile import Profile
@@ -35,6 +38,7 @@ _ARGUMENTS = GroupedCommand(
         *options.scope_options(),
         *options.recording_options(),
         *options.view_options(),
+        options.flag("--explain", "Say what to change to lower the cell's peak, and what that saves."),
     ],
     help="Count a cell's allocations. Its value is the Profile, unless an option asks for a report.",
     add_help_option=False,
@@ -70,6 +74,14 @@ class _ShellCode:
         return code
 
 
+@unprofiled
+def _walks_of(watch: PeakWalks) -> Profile:
+    watch.stop()
+    watch.ask_for_walk()
+    watch.wait()
+    return watch.added_to(Profile())
+
+
 class _Cell:
     def __init__(self, shell: Any, line: str, cell: str) -> None:
         self._shell = shell
@@ -84,6 +96,8 @@ class _Cell:
             wanted = options.scope_of(values), options.recording_of(values)
             if problem := switch.why_not_kept(wanted[1]):
                 raise OptionError(problem)
+            if view.section == "explain":
+                wanted = wanted[0], FOR_EXPLAINING.widened(wanted[1])._replace(native=wanted[1].native)
         source = _ShellCode(shell, cell)
         code = source.compiled(source.tree, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
         self._code: CodeType = cache.rewriter().instrument(code, cache.notes)
@@ -91,23 +105,30 @@ class _Cell:
         preparation.search_again()  # earlier cells have defined functions since the last search
         self._run, self._heap = Run(lambda: AllocationRecorder(switch, *wanted)), Profile()
 
-    def _walk_if_wanted(self) -> None:
-        """Walks the heap for --holders. The profiler must still be on, to say where objects were made."""
-        if self._view.section == "holders":
-            self._heap = aprof_heap()
+    @contextlib.contextmanager
+    def _walking(self) -> Iterator[None]:
+        """Walks the heap if the view needs that. The profiler must be on, to say where objects were made."""
+        watch = unprofiled(PeakWalks)(seeks_waste=True) if self._view.section == "explain" else None
+        try:
+            yield
+            if watch:
+                self._heap = _walks_of(watch)
+            elif self._view.section == "holders":
+                self._heap = aprof_heap()
+        finally:
+            if watch:
+                watch.cancel()
 
     def run(self) -> Profile | None:
         execute = profiled(exec)
-        with self._run:
+        with self._run, self._walking():
             execute(self._code, self._shell.user_global_ns, self._shell.user_ns)
-            self._walk_if_wanted()
         return self._result()
 
     async def run_async(self) -> Profile | None:
         running = eval(self._code, self._shell.user_global_ns, self._shell.user_ns)
-        with self._run:
+        with self._run, self._walking():
             await running
-            self._walk_if_wanted()
         return self._result()
 
     @unprofiled
@@ -115,6 +136,10 @@ class _Cell:
         """Returns the cell's value: the profile, or None if the options had it printed or saved."""
         profile, view, output = self._run.profile, self._view, self._values["output"]
         profile = replace(profile, heaps=self._heap.heaps, sources={**self._heap.sources, **profile.sources})
+        if view.section == "explain":
+            profile = explained(
+                profile.with_notes((*self._heap.notes, *profile.notes)), view.source, "The cell"
+            )
         with _usage_errors():
             if output:
                 deliver(profile, view, output, None, quiet=view.format is None)
@@ -151,6 +176,8 @@ def register(shell: Any) -> None:
 
         `%%aprof` counts a cell's allocations. Its value is the Profile. With options of `aprof report`,
         such as --by type or --peak, it prints that report. It also takes --include, --stack and --no-native.
+
+        `%%aprof --explain` says what to change to lower the cell's peak.
         """
         try:
             is_global = local_ns is None or local_ns is shell.user_ns

@@ -22,14 +22,34 @@ from .remote import pid_argument, show_progress
 from .stopping import Stopping
 
 _DEFAULT_SECONDS = 30.0
+_BAR_SECONDS = 0.1
 
 
 def _outcome(reply: Message) -> str:
     return "exited, and handed over its counts" if reply.get("is_exiting") else "answered with its profile"
 
 
-def _recorded(
-    values: Values, action: str, request: Message, stopping: Stopping, is_quiet: bool = False
+def _follow_with_bar(recorder: RemoteRecorder, seconds: float) -> None:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeRemainingColumn
+
+    console, began = Console(stderr=True), time.monotonic()
+    columns = BarColumn(), TimeRemainingColumn()
+    with Progress(
+        *columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("", total=seconds)
+        while recorder.follow(_BAR_SECONDS):
+            bar.update(task, completed=time.monotonic() - began, refresh=True)
+
+
+def recorded(
+    values: Values,
+    action: str,
+    request: Message,
+    stopping: Stopping,
+    is_quiet: bool = False,
+    has_bar: bool = False,
 ) -> Profile:
     with contextlib.closing(RemoteRecorder(values["pid"], action, values["seconds"], request)) as recorder:
         count = recorder.begin()
@@ -38,9 +58,9 @@ def _recorded(
             show_progress(f"Recording {processes} for {values['seconds']:g} s; Ctrl-C ends early.")
         with stopping.wait():
             if not stopping.is_asked:
-                recorder.follow()
+                _follow_with_bar(recorder, values["seconds"]) if has_bar else recorder.follow()
         profile = recorder.finish()
-    if not is_quiet:
+    if not (is_quiet or has_bar):
         show_progress("\n".join(recorder.tree.describe(_outcome)))
     notes = remote.unmatched_notes(options.scope_of(values), recorder.tree.unmatched)
     for note in notes:
@@ -51,7 +71,7 @@ def _recorded(
 def record_for(values: Values, action: str, **request: object) -> None:
     output = values["output"] and Template(values["output"], values["pid"]).path_at(time.time())
     options.check_output({**values, "output": output})
-    deliver(_recorded(values, action, request, Stopping()), options.view_of(values), output, sys.stdout)
+    deliver(recorded(values, action, request, Stopping()), options.view_of(values), output, sys.stdout)
 
 
 def _record_repeatedly(values: Values, request: Message) -> None:
@@ -71,7 +91,7 @@ def _record_repeatedly(values: Values, request: Message) -> None:
         # Names could clash if they had only whole seconds.
         path = template.path_at(time.time(), is_precise=every < 2) if template else None
         try:
-            deliver(_recorded(values, "record", request, stopping, is_quiet=True), view, path, sys.stdout)
+            deliver(recorded(values, "record", request, stopping, is_quiet=True), view, path, sys.stdout)
         except AprofError as error:
             if root.is_running:
                 warn(f"{error} The next window is tried all the same.")

@@ -35,13 +35,14 @@ _PID_HELP = "Sample a running process instead."
 class ProgramCommand(GroupedCommand):
     """As with `python`, options end at the script, `-m` or `-c`. The rest is the program's."""
 
-    def __init__(self, name: str, **settings: Any) -> None:
+    def __init__(self, name: str, usage: str = "(SCRIPT | -m MODULE | -c CODE)", **settings: Any) -> None:
         super().__init__(name, **settings)
+        self._usage = usage
         for parameter in self.params:
             parameter.envvar = f"APROF_{str(parameter.name).upper()}"
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return ["[OPTIONS]", "(SCRIPT | -m MODULE | -c CODE)", "[ARGUMENTS]..."]
+        return ["[OPTIONS]", self._usage, "[ARGUMENTS]..."]
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[Any]:
         return super().shell_complete(ctx, incomplete) or options.complete_file(ctx, None, incomplete)
@@ -70,8 +71,10 @@ class ProgramCommand(GroupedCommand):
         return remaining
 
 
-def _command(*params: click.Option, name: str | None = None) -> Callable[[Any], ProgramCommand]:
-    return click.command(name, ProgramCommand, params=list(params))
+def program_command(
+    *params: click.Option, name: str | None = None, **settings: str
+) -> Callable[[Any], ProgramCommand]:
+    return click.command(name, ProgramCommand, params=list(params), **settings)
 
 
 def _setting(parameter: click.Parameter, value: object) -> object:
@@ -136,7 +139,7 @@ def launch_of(values: Values, **settings: Any) -> "Launch":
     return Launch(_required_program(values), view, output, options.scope_of(values), **settings)
 
 
-def _launcher(values: Values, **settings: Any) -> Launcher:
+def launcher(values: Values, **settings: Any) -> Launcher:
     if optional_core.IS_MISMATCHED:
         return partial(_run_plainly, _required_program(values), settings.get("control", False))
     optional_core.require()
@@ -196,7 +199,7 @@ def _warn_if_counting_is_off(values: Values) -> None:
         warn("counting is off: nothing will be counted unless the program calls aprof_start(). Add --enable.")
 
 
-@_command(
+@program_command(
     flag("--enable", "Count from the program's first line. Otherwise it runs with counting off."),
     options.output_option(),
     *options.scope_options(),
@@ -222,12 +225,12 @@ def run(**values: Any) -> Launcher:
 
     Each command has its own --help. To run a script that has a command's name, write it as ./bench.
     """
-    launcher = _launcher(values, **counting_settings(values))
+    launch = launcher(values, **counting_settings(values))
     _warn_if_counting_is_off(values)
-    return launcher
+    return launch
 
 
-@_command(
+@program_command(
     options.output_option(),
     option(
         "--interval",
@@ -260,7 +263,7 @@ def sample(**values: Any) -> Launcher | None:
             raise OptionError(
                 "--seconds is for --pid. A program is sampled until it ends, so drop --seconds."
             )
-        return _launcher(values, sampling=(values["every"], values["cpu"]), annotators=_annotators(values))
+        return launcher(values, sampling=(values["every"], values["cpu"]), annotators=_annotators(values))
     if values["program"] or options.is_given("annotate") or options.is_given("marked"):
         raise OptionError("--pid samples a process as it is. It takes no program, --annotate or --marked.")
     from .record import record_for
@@ -270,13 +273,15 @@ def sample(**values: Any) -> Launcher | None:
     return None
 
 
-@_command(options.output_option(), *options.scope_options(), *_annotator_options(), *options.view_options())
+@program_command(
+    options.output_option(), *options.scope_options(), *_annotator_options(), *options.view_options()
+)
 def trace(**values: Any) -> Launcher:
     """Record every Python call: its count, time and allocated bytes."""
-    return _launcher(values, traces=True, annotators=_annotators(values))
+    return launcher(values, traces=True, annotators=_annotators(values))
 
 
-@_command(
+@program_command(
     options.output_option(),
     option("--event", default="cpu-clock", help="What to sample, from `perf list`; cpu-clock by default."),
     # Not a round number, so that samples do not fall in step with the program's own timers.

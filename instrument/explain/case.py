@@ -1,4 +1,4 @@
-"""What every kind of finding works from: a profile, the walks nearest to its peak, and the program's source."""
+"""What every kind of finding works from: a profile, its walks at the peak, and the program's source."""
 
 import sys
 from collections import defaultdict
@@ -24,7 +24,7 @@ _LARGEST_SMALL, _STEP = 512, 16
 
 
 def room_of(holders: Iterable[Holder]) -> float:
-    """Returns the memory that these take: as allocators round it, and without pages that were never written."""
+    """Returns the memory that these take, with allocators' rounding and without unwritten pages."""
 
     def rounding(holder: Holder) -> float:
         if not holder.count:
@@ -37,7 +37,9 @@ def room_of(holders: Iterable[Holder]) -> float:
 
 def place_of_frame(frame: Clue) -> Place:
     texts = {name: frame.text(name) for name in ("function", "module", "file")}
-    numbers = {name: frame.number(name) for name in ("first_line", "line", "column", "end_line", "end_column")}
+    numbers = {
+        name: frame.number(name) for name in ("first_line", "line", "column", "end_line", "end_column")
+    }
     return Place(**texts, **numbers)  # type: ignore[arg-type]
 
 

@@ -14,7 +14,15 @@ _WITH_FIELDS = {"dataclass", "s", "attrs", "define", "frozen"}
 _HARMLESS_DECORATORS = {"total_ordering", "final"}
 _CUSTOM_ACCESS = {"__setattr__", "__getattr__", "__getattribute__"}
 _NEEDING_DICT = {"vars", "setattr", "update_wrapper"}
-_WEAK_CALLS = {"ref", "proxy", "finalize", "WeakMethod", "WeakSet", "WeakKeyDictionary", "WeakValueDictionary"}
+_WEAK_CALLS = {
+    "ref",
+    "proxy",
+    "finalize",
+    "WeakMethod",
+    "WeakSet",
+    "WeakKeyDictionary",
+    "WeakValueDictionary",
+}
 
 
 class Declaration(NamedTuple):
@@ -38,7 +46,9 @@ def _find(node: ast.AST, names: list[str]) -> list[ast.AST]:
 
 def _own_attributes(method: _Function) -> Iterator[ast.Attribute]:
     instance = next((one.arg for one in (*method.args.posonlyargs, *method.args.args)), None)
-    is_of_class = any(getattr(one, "id", "") in ("classmethod", "staticmethod") for one in method.decorator_list)
+    is_of_class = any(
+        getattr(one, "id", "") in ("classmethod", "staticmethod") for one in method.decorator_list
+    )
     for node in () if is_of_class else ast.walk(method):
         if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == instance:
             yield node
@@ -69,17 +79,27 @@ def declaration_of(tree: ast.Module, qualified_name: str) -> Declaration | None:
         return None
     methods = [one for one in node.body if isinstance(one, _Function)]
     properties = {one.name for one in methods if one.decorator_list}
-    attributes = list(dict.fromkeys(name for one in methods for name in _stored(one) if name not in properties))
+    attributes = list(
+        dict.fromkeys(name for one in methods for name in _stored(one) if name not in properties)
+    )
     if decorator := next((one for one in decorators if one.rpartition(".")[2] in _WITH_FIELDS), ""):
         annotated = (one for one in node.body if isinstance(one, ast.AnnAssign))
-        fields = [ast.unparse(one.target) for one in annotated if "ClassVar" not in ast.unparse(one.annotation)]
+        fields = [
+            ast.unparse(one.target) for one in annotated if "ClassVar" not in ast.unparse(one.annotation)
+        ]
         # With slots=True the decorator makes a second class, which `super()` does not know of.
         has_super = any(getattr(one, "id", "") == "super" for one in ast.walk(node))
-        return None if has_super or set(attributes) - set(fields) else Declaration(node, fields, set(fields), decorator)
+        return (
+            None
+            if has_super or set(attributes) - set(fields)
+            else Declaration(node, fields, set(fields), decorator)
+        )
     called = set(_CONSTRUCTORS)
     for _ in methods:
         called |= {use.attr for one in methods if one.name in called for use in _own_attributes(one)}
-    return Declaration(node, attributes, {n for one in methods if one.name in called for n in _stored(one)}, "")
+    return Declaration(
+        node, attributes, {n for one in methods if one.name in called for n in _stored(one)}, ""
+    )
 
 
 def _receivers(tree: ast.Module, class_name: str, attributes: Collection[str]) -> re.Pattern[str]:

@@ -84,6 +84,10 @@ class Course:
             sizes[key(holder)] += holder.bytes if self._rows.get(key(holder)) else 0
         return +sizes
 
+    def knows(self, holders: Iterable[Holder]) -> bool:
+        """Whether any of these was made at a site that the profile has counts of."""
+        return bool(self._by_key(holders, _site))
+
     def shares(self, holders: Sequence[Holder]) -> Curve:
         """Returns how much there is of such objects at each moment, as a multiple of what the walk found.
 
@@ -105,7 +109,7 @@ class Course:
         return [size * share for share in self.shares(holders)]
 
     def beyond_others(self, holders: Sequence[Holder], sites: Iterable[Place] = ()) -> Curve:
-        """Returns the bytes that the holders' lines and these sites have alive, beyond other holders' bytes."""
+        """Returns what the holders' sites and these have alive, less what other holders had from them."""
         own = self._by_key(holders, _site)
         curve = self.constant(0)
         for site in own.keys() | (self._rows.keys() & set(sites)):

@@ -1,5 +1,6 @@
 """Shows an explanation, and says where its profile is."""
 
+import contextlib
 import os
 import shlex
 from typing import TextIO
@@ -18,10 +19,8 @@ def say_saved(path: str, view: View, stream: TextIO) -> None:
     """It says nothing beside a document, which may be on the same stream."""
     if view.format not in (None, "text"):
         return
-    try:
+    with contextlib.suppress(OSError):  # the program may have removed its working directory
         path = min(path, os.path.relpath(path), key=len)
-    except OSError:  # the program has removed its working directory
-        pass
     saved, page = shlex.quote(path), shlex.quote(f"{os.path.splitext(os.path.basename(path))[0]}.html")
     out = TextWriter(stream)
     out.phrases([(f"Saved {saved}.", "dim"), ("To draw it:", "dim")])

@@ -13,7 +13,7 @@ def _finding(kind: str, one: Proposal, saving: int | None) -> Finding:
     return Finding(kind, saving, one.estimated, one.subject, one.path, one.place, one.evidence, one.change)
 
 
-def explained(profile: Profile, with_source: bool = True) -> Profile:
+def explained(profile: Profile, with_source: bool = True, name: str = "") -> Profile:
     """Returns the profile with its explanation. One that it has already is kept."""
     if profile.explanation:
         return profile
@@ -28,7 +28,7 @@ def explained(profile: Profile, with_source: bool = True) -> Profile:
     sentences = [*overview.gaps(case), *(outcome for _, outcome in outcomes)]
     explanation = Explanation(
         case.footprint,
-        overview.opening(case),
+        overview.opening(case, name),
         tuple(findings),
         overview.rest(case, savings),
         tuple(str(one) for one in sentences if isinstance(one, Checked)),

@@ -10,7 +10,17 @@ from .program_source import ProgramSource
 _WITHOUT_ARGUMENTS = {"locals", "vars", "breakpoint", "set_trace", "interact", "embed"}
 _EVALUATORS = {"eval", "exec"}
 #: These look names up in their caller's frame: pandas, numexpr, timeit, cProfile and statsmodels have them.
-_TAKING_TEXT = {"query", "evaluate", "timeit", "repeat", "run", "runctx", "dmatrix", "dmatrices", "from_formula"}
+_TAKING_TEXT = {
+    "query",
+    "evaluate",
+    "timeit",
+    "repeat",
+    "run",
+    "runctx",
+    "dmatrix",
+    "dmatrices",
+    "from_formula",
+}
 _FRAME_ATTRIBUTES = {"f_locals", "f_globals", "getargvalues"}
 _MAIN_GUARD = re.compile(r"""__name__\s*[=!]=\s*['"]__main__['"]|['"]__main__['"]\s*[=!]=\s*__name__""")
 
@@ -47,6 +57,10 @@ def _is_reached_as_attribute(source: ProgramSource, file: str, name: str) -> boo
 def may_be_read_indirectly(source: ProgramSource, file: str, scope: Scope, name: str) -> bool:
     is_global = isinstance(scope, ast.Module)
     trees = [source.tree(file), *(tree for _, tree in source.mentioning(*_FRAME_ATTRIBUTES))]
-    if any(getattr(node, "attr", "") in _FRAME_ATTRIBUTES for tree in trees if tree for node in ast.walk(tree)):
+    if any(
+        getattr(node, "attr", "") in _FRAME_ATTRIBUTES for tree in trees if tree for node in ast.walk(tree)
+    ):
         return True
-    return _is_evaluated(scope, name, is_global) or (is_global and _is_reached_as_attribute(source, file, name))
+    return _is_evaluated(scope, name, is_global) or (
+        is_global and _is_reached_as_attribute(source, file, name)
+    )

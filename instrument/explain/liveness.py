@@ -11,7 +11,9 @@ from inspect import CO_VARARGS, CO_VARKEYWORDS
 from types import CodeType
 from typing import NamedTuple
 
-from bytecode import BasicBlock, Bytecode, ControlFlowGraph, Instr, TryBegin, TryEnd
+from bytecode import Bytecode, ControlFlowGraph, Instr
+from bytecode.cfg import BasicBlock
+from bytecode.instr import TryBegin, TryEnd
 
 from ..runtime.profile import Place
 from .program_source import compiled
@@ -121,7 +123,7 @@ class _Graph:
     def __init__(self, code: CodeType) -> None:
         blocks = ControlFlowGraph.from_bytecode(Bytecode.from_code(code))
         self.instructions: list[Instr] = []
-        starts, handlers, active = {}, [], None
+        starts, handlers, active = dict[int, int](), list[object](), None
         for block in blocks:
             starts[id(block)] = len(self.instructions)
             for item in block:
@@ -241,5 +243,7 @@ def release_of(tree: ast.Module, frame: Place, name: str) -> Release | None:
 
 
 def _is_at_top(tree: ast.Module, node: ast.expr) -> bool:
-    definitions = (n for n in tree.body if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef))
+    definitions = (
+        n for n in tree.body if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+    )
     return not any(one.lineno <= node.lineno <= (one.end_lineno or 0) for one in definitions)

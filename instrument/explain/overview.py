@@ -1,5 +1,6 @@
-"""What an explanation says beside its findings: how big the program was and where, and what fills the rest."""
+"""What an explanation says beside its findings: how big the program was, and what fills the rest."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
@@ -7,7 +8,7 @@ from ..analysis.balance import footprint_of, moment
 from ..analysis.grouping import has_estimate, sorted_into, sums_by_key, total
 from ..analysis.holders import REST_STEP, branches
 from ..analysis.names import type_name
-from ..reports.formatting import counted, location, size_text
+from ..reports.formatting import counted, listed, location, size_text
 from ..runtime.profile import Code, Place
 from ..runtime.profile.explanation import Remainder
 from ..runtime.profile.holders import OWN_GROUP
@@ -39,10 +40,11 @@ def _place_at_peak(case: Case) -> Place | None:
     return max(reversed(innermost.values()), key=lambda one: made[one.file, one.function], default=None)
 
 
-def opening(case: Case) -> str:
+def opening(case: Case, name: str) -> str:
+    """Takes what to call the program, if that is not its command or its PID."""
     profile, sizes = case.profile, footprint_of(case.profile)
     pid = profile.pid or min((heap.pid for heap in profile.heaps), default=0)
-    name = profile.command.strip() or (f"Process {pid}" if pid else "The program")
+    name = name or profile.command or (f"Process {pid}" if pid else "The program")
     if not case.footprint:
         return f"{name} has no footprint on record."
     verb = "peaked at" if sizes.peak else "took"
@@ -75,7 +77,12 @@ def _by_line(case: Case, savings: Mapping[Proposal, int]) -> Iterator[Remainder]
         yield Remainder(size, is_estimate, *((name, place) if line else ("what imports keep", None)))
     balance = moment(case.profile, "peak").balance
     unowned = sum(saving for proposal, saving in savings.items() if not proposal.holders)
-    yield Remainder(balance.kept + balance.copied - unowned, False, "allocators' rounding, and freed or copied pages", None)
+    yield Remainder(
+        balance.kept + balance.copied - unowned,
+        False,
+        "allocators' rounding, and freed or copied pages",
+        None,
+    )
 
 
 def _by_holder(case: Case, savings: Mapping[Proposal, int]) -> Iterator[Remainder]:
@@ -88,7 +95,9 @@ def _by_holder(case: Case, savings: Mapping[Proposal, int]) -> Iterator[Remainde
 
 def rest(case: Case, savings: Mapping[Proposal, int]) -> tuple[Remainder, ...]:
     """Returns the largest parts that the changes leave: by line, or by holder if counting began late."""
-    uncounted = sum(holder.bytes for holder in case.holders if not holder.origin and holder.path[0] != OWN_GROUP)
+    uncounted = sum(
+        holder.bytes for holder in case.holders if not holder.origin and holder.path[0] != OWN_GROUP
+    )
     is_late = not case.profile.command and uncounted > total(case.profile.rows, "peak_resident")
     parts = (_by_holder if is_late or not case.profile.rows else _by_line)(case, savings)
     large = (part for part in parts if part.bytes >= max(_LEAST_SHARE * case.footprint, case.least))
@@ -105,9 +114,13 @@ def gaps(case: Case) -> Iterator[LeftOut]:
         what += "" if case.walks else ", and no holders"
         yield LeftOut(f"{what}. `aprof explain` on the program or on its PID records all of it.")
     elif unseen := _unseen(case):
-        reason = "no later walk fitted into memory" if profile.has_note(Code.WALK_FAILED) else "it was too brief"
+        reason = (
+            "no later walk fitted into memory" if profile.has_note(Code.WALK_FAILED) else "it was too brief"
+        )
         yield LeftOut(f"{size_text(unseen)} of the peak was not searched for waste, since {reason}.")
     elif (missing := profile.processes - inspected) > 0:
         yield LeftOut(f"{missing:,} of the {profile.processes:,} processes were not searched for waste.")
-    if files := sorted(case.source.unreadable):
-        yield LeftOut(f"Advice that needs the source of {location(Place('', file=files[0])).partition(':')[0]} is left out, since that file has changed or cannot be read.")
+    if files := sorted(map(os.path.basename, case.source.unreadable)):
+        yield LeftOut(
+            f"Advice that needs {listed(files, 2)} is left out: that source is gone or has changed."
+        )

@@ -10,7 +10,8 @@ from ..runtime.profile import Place, Profile, sources
 
 def compiled(tree: ast.Module, file: str) -> CodeType:
     with warnings.catch_warnings(action="ignore"):  # the program has had them
-        return compile(tree, file, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+        code: CodeType = compile(tree, file, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    return code
 
 
 def place_of_statement(node: ast.stmt, function: Place) -> Place:

@@ -1,7 +1,8 @@
 """What a kind of finding yields: changes to propose, and sentences on what it did or could not check."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from operator import add
 
 from ..runtime.profile import Holder, Path, Place
 from .course import Curve
@@ -29,6 +30,16 @@ class Proposal:
     is_unconditional: bool = False
     #: Whether it gets only what is left by the changes that it overlaps, even if it is the larger.
     gives_way: bool = False
+
+    def joined(self, other: "Proposal") -> "Proposal":
+        """Returns the same change for the objects of both, as of two processes."""
+        gain = list(map(add, self.gain or (), other.gain or ()))
+        return replace(
+            self,
+            gain=gain,
+            holders=(*self.holders, *other.holders),
+            estimated=self.estimated or other.estimated,
+        )
 
 
 class Checked(str):

@@ -21,7 +21,7 @@ def and_listed(items: Sequence[str], most: int = 3) -> str:
 
 
 def holder_name(path: Path) -> str:
-    """Names a path as the script's author would: `rows[*]` for a global, and `load(): rows[*]` for a local."""
+    """Names a path as the script's author would: `rows[*]` for a global, `load(): rows[*]` for a local."""
     if not path:
         return "the heap"
     if path[0] in ANONYMOUS_GROUPS and path[1:]:

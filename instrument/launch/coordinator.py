@@ -56,7 +56,9 @@ class Coordinator:
         self._settings, self._run = settings, run
         self._spool = spool = SpoolWriter(settings.spool)
         view, first = settings.view, settings.first
-        self._delivery = Delivery(settings.output, view, settings.command, spool.outer, first.pid)
+        self._delivery = Delivery(
+            settings.output, view, settings.command, spool.outer, first.pid, settings.report
+        )
         #: The regular file that the profile goes to, if any.
         self.file = self._delivery.file
         self._guard = OutputGuard(spool, self.file)

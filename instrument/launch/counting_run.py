@@ -23,7 +23,9 @@ class CountingRun:
     def begin(self) -> None:
         """Called again after each fork. The switch starts the counts afresh by itself."""
         self._watch = None
-        if self.walks_heap and self._settings.view.measure == "peak":
+        if self._settings.view.section == "explain":
+            self._watch = PeakWalks(self._settings.first.pid, WholeRun(), seeks_waste=True)
+        elif self.walks_heap and self._settings.view.measure == "peak":
             self._watch = PeakWalks(self._settings.first.pid)
         elif self.walks_heap:
             schedule = WholeRun() if self._settings.view.section == "leaks" else None
@@ -33,7 +35,7 @@ class CountingRun:
     def walks_as_it_runs(self) -> bool:
         """Whether there are walks before the one at exit."""
         view = self._settings.view
-        return self.has_journal and self.walks_heap and (view.section == "leaks" or view.measure == "peak")
+        return self.has_journal and self.walks_heap and (view.section != "holders" or view.measure == "peak")
 
     def finished_walks(self) -> Pieces:
         return self._watch.pieces() if self._watch else {}

@@ -41,13 +41,22 @@ def _identity_of(file: str | None) -> list[int] | None:
 
 
 class Delivery:
-    def __init__(self, output: str | None, view: View, command: str, spool: str = "", first: int = 0) -> None:
+    def __init__(
+        self,
+        output: str | None,
+        view: View,
+        command: str,
+        spool: str = "",
+        first: int = 0,
+        report: tuple[str | None, str | None] = (None, None),
+    ) -> None:
         """`output` must be absolute, since the program may change directory.
 
         `spool` is the directory that this run's unfinished profiles point to, and `first` its first PID.
+        `report` is as in `RunSettings`.
         """
         self._output, self._view, self._command = output, view, command
-        self._spool, self._first = spool, first
+        self._spool, self._first, self._report = spool, first, report
         self._has_warned = self._has_written = False
         self._last_seen = _identity_of(self.file)
 
@@ -102,13 +111,37 @@ class Delivery:
 
     def finish(self, profile: Profile) -> Outcome:
         profile = replace(profile, command=self._command)
+        if self._view.section == "explain":
+            return self._finish_explained(profile)
+        return self._finish(profile, self._view)
+
+    def _finish_explained(self, profile: Profile) -> Outcome:
+        """Saves the profile even if it cannot be explained, so that the run is not lost."""
+        from ..explain import delivery
+        from ..explain.explanation import explained
+
+        view = self._view._replace(format=self._report[0])
+        try:
+            profile = explained(profile, view.source)
+        finally:
+            outcome = self._finish(profile, View(source=view.source), quiet=True)
+        try:
+            with ErrorStream() as stream:
+                delivery.report(profile, view, self._report[1], stream)
+                if outcome is Outcome.DELIVERED and self.file:
+                    delivery.say_saved(self.file, view, stream)
+        except (AprofError, OSError) as error:
+            warn(f"there is no report: {error} `aprof explain {self._output}` shows it.")
+        return outcome
+
+    def _finish(self, profile: Profile, view: View, quiet: bool = False) -> Outcome:
         try:
             if self._output:
                 with self._replacing_earlier_run():
-                    deliver(profile, self._view, self._output, None)
+                    deliver(profile, view, self._output, None, quiet=quiet)
             else:
                 with ErrorStream() as stream:
-                    deliver(profile, self._view, None, stream)
+                    deliver(profile, view, None, stream)
         except AprofError as error:
             self._warn_once(str(error))
             return self._rescue(profile, beside=self.file if isinstance(error, _TakenError) else None)

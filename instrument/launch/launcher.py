@@ -60,6 +60,8 @@ class Launch(NamedTuple):
     sampling: tuple[float, bool] | None = None
     traces: bool = False
     annotators: Sequence[Annotator] = ()
+    #: See `RunSettings.report`.
+    report: tuple[str | None, str | None] = (None, None)
 
     @property
     def whole_scope(self) -> Scope:
@@ -113,6 +115,7 @@ def _settings(launch: Launch, scope: Scope, home: str) -> RunSettings:
         view=launch.view,
         command=launch.program.name,
         launched_ns=time.time_ns(),
+        report=launch.report,
     )
 
 

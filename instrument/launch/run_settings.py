@@ -30,6 +30,8 @@ class RunSettings(NamedTuple):
     view: View = View()
     command: str = ""
     launched_ns: int = 0
+    #: For `explain`, whose `output` is always the profile: the report's format, and its file if it has one.
+    report: tuple[str | None, str | None] = (None, None)
 
     def to_json(self) -> str:
         counting = self.counting and self.counting.to_json()
@@ -46,4 +48,5 @@ class RunSettings(NamedTuple):
             defaults=Settings.from_json(given["defaults"]),
             counting=given["counting"] and Settings.from_json(given["counting"]),
             view=View(**view),
+            report=tuple(given["report"]),
         )

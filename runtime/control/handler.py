@@ -125,9 +125,9 @@ class RequestHandler(Connection):
         if request.get("native_is_default"):
             request["native"] = switch.native_by_default or switch.is_counting_native
         if action in ("start", "record"):
-            # --leaks asks for the heap's history too, and can do without it.
+            # --leaks can do without the heap's history that it asks for, and `explain` without a timeline.
             needed = Settings.from_json({**request, "heap_at_gc": False} if request.get("leaks") else request)
-            if problem := switch.why_not_kept(needed.recording):
+            if not request.get("explain") and (problem := switch.why_not_kept(needed.recording)):
                 raise ControlError(problem)
         if action == "flush" and server.flush:
             server.flush()
@@ -202,9 +202,14 @@ class RequestHandler(Connection):
         background.after(seconds + _GRACE_SECONDS, self._on_time_up)
         if request.get("leaks") or request.get("holders"):
             schedule = FixedTime(seconds) if request.get("leaks") else None
-            is_of_peak = request.get("measure") == "peak"
+            program, is_of_peak = (
+                _program_of(request),
+                request.get("measure") == "peak" or request.get("explain"),
+            )
             self._watch = (
-                PeakWalks(_program_of(request)) if is_of_peak else HeapWatch(schedule, _program_of(request))
+                PeakWalks(program, schedule, bool(request.get("explain")))
+                if is_of_peak
+                else HeapWatch(schedule, program)
             )
         self._note_unmatched(request)
         self._reply(None, is_last=False)

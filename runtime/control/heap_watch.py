@@ -169,7 +169,8 @@ class HeapWatch:
             self._is_due |= self._schedule.is_due()
             # A large heap takes so long to walk that the later half of a run may not have enough.
             for old in self._walks[1:-WALKS_FOR_VERDICT]:
-                if not self._schedule.is_wanted(old.outline.progress) or len(self._walks) > _MAX_WALKS:
+                is_spare = not self._schedule.is_wanted(old.outline.progress) or len(self._walks) > _MAX_WALKS
+                if is_spare and old not in [one for one in self._walks if one.outline.is_at_peak][-2:]:
                     self._walks.remove(old)
             if self._is_due and self._is_outrunning_walks(self._schedule):
                 _core.has_walker(self._program, _HOLD_MS)
@@ -191,12 +192,19 @@ class HeapWatch:
             return
         needed = walking.memory_needed()
         try:
-            if begun := RunningWalk.begin(self._program, detail, Room(needed, self._room(needed)), progress):
-                self._walks.append(begun)
+            room = Room(needed, self._room(needed))
+            if begun := RunningWalk.begin(self._program, self._detail(detail), room, progress):
+                self._keep(begun)
                 self._is_due = False
         except AprofError as error:
             self._problems = {str(error): None}
             self._is_due = False
+
+    def _detail(self, usual: Detail) -> Detail:
+        return usual
+
+    def _keep(self, begun: RunningWalk) -> None:
+        self._walks.append(begun)
 
     def _room(self, wanted: int) -> int:
         """Returns the available memory. Reading it lets go of the GIL often, so an old reading may serve."""
@@ -214,7 +222,7 @@ class HeapWatch:
                 BRIEF._replace(asks_malloc=True) if self._schedule else HASTY if self._is_urgent else FULL
             )
             progress = self._schedule.progress() if self._schedule else 0
-            self._wanted = PendingWalk(self._program, detail, progress, is_at_exit)
+            self._wanted = PendingWalk(self._program, self._detail(detail), progress, is_at_exit)
             self.is_waiting()
 
     def is_waiting(self) -> bool:
@@ -222,7 +230,7 @@ class HeapWatch:
         with self._lock:
             try:
                 if self._wanted and (begun := self._wanted.try_to_begin()):
-                    self._walks.append(begun)
+                    self._keep(begun)
                     self._wanted = None
             except AprofError as error:
                 self._problems[str(error)] = self._wanted = None

@@ -1,39 +1,53 @@
-"""Walks the heap as the footprint climbs, so that the last walk shows who held the memory at its peak."""
+"""Walks the heap as the footprint climbs, so that one walk shows who held the memory at its peak."""
 
-from collections.abc import Sequence
+import time
 
 from .. import _core
 from .._core import uninterrupted
-from ..counting.walking import FIRST_PROCESS, FULL
-from ..profile import Heap, Walk
+from ..counting.walking import BRIEF, FIRST_PROCESS, FULL, Detail, RunningWalk
 from .background import background
-from .heap_watch import HeapWatch
+from .heap_watch import HeapWatch, Schedule
 
 _TICK_SECONDS = 0.005
 #: A walk replaces the last one once the program is this many times as large. That bounds the number of walks
 #: while it grows. When it has stopped growing, the smaller step is enough.
 _STEP_WHILE_GROWING, _STEP_AT_REST = 1.1, 1.02
+#: A walk that is part of a series is wanted for itself, so it takes these steps to give one up.
+_STEPS_TO_GIVE_UP = 1.25, 1.04
+#: In a series, a program is at rest once it has not grown for this share of the run.
+_REST_SHARE = 0.01
 #: A change of less than this is no growth, and a footprint within this of the highest is still at its peak.
 _NOISE = 1_000_000
 #: With less available memory than this many times its footprint, a program's next walk may be refused.
 _AMPLE_ROOM = 3
+#: A walk of a smaller footprint takes a few hundredths of a second.
+_SMALL_PROGRAM = 25_000_000
 
 
 class PeakWalks(HeapWatch):
-    """Keeps the newest walk, and the last one before it that succeeded in case that fails."""
+    """Keeps the newest walk near the peak, and the last one before it that succeeded in case that fails.
 
-    def __init__(self, program: int = FIRST_PROCESS) -> None:
-        super().__init__(None, program)
-        self._is_over = False
+    With a schedule it also keeps a series, for a verdict on leaks.
+    """
+
+    def __init__(
+        self, program: int = FIRST_PROCESS, schedule: Schedule | None = None, seeks_waste: bool = False
+    ) -> None:
+        self._at_peak = (BRIEF._replace(asks_malloc=True) if schedule else FULL)._replace(
+            seeks_waste=seeks_waste
+        )
         self._highest = self._last_footprint = 0
-        #: The footprint at the newest walk, and how much of it the rows explained.
+        self._grew_at = time.monotonic()
+        #: The footprint at the newest walk near the peak, and how much of it the rows explained.
         self._walked = 0, 0
-        background.after(_TICK_SECONDS, self._keep_ticking)
+        super().__init__(schedule, program)
+        self._is_over = False
+        background.after(_TICK_SECONDS, self._keep_watching_peak)
 
-    def _keep_ticking(self) -> None:
-        self._tick()
+    def _keep_watching_peak(self) -> None:
+        self._walk_if_near_peak()
         if not self._is_over:
-            background.after(_TICK_SECONDS, self._keep_ticking)
+            background.after(_TICK_SECONDS, self._keep_watching_peak)
 
     def _is_nearer_peak(self, size: _core.Size, step: float) -> bool:
         """Whether this moment shows the peak better than the newest walk does."""
@@ -42,12 +56,20 @@ class PeakWalks(HeapWatch):
         is_at_highest = size.footprint * _STEP_AT_REST + _NOISE >= self._highest
         return is_at_highest and (size.footprint > footprint or size.explained > explained)
 
+    def _step(self, size: _core.Size) -> float:
+        now = time.monotonic()
+        self._grew_at = now if size.footprint > self._last_footprint else self._grew_at
+        self._last_footprint = size.footprint
+        is_at_rest = now > self._grew_at + _REST_SHARE * (now - self._began) * bool(self._schedule)
+        if self._schedule and self._is_walking:
+            return _STEPS_TO_GIVE_UP[is_at_rest]
+        return _STEP_AT_REST if is_at_rest else _STEP_WHILE_GROWING
+
     @uninterrupted
-    def _tick(self) -> None:
+    def _walk_if_near_peak(self) -> None:
         with self._lock:
             size = _core.read_size(False)
-            is_growing, self._last_footprint = size.footprint > self._last_footprint, size.footprint
-            step = _STEP_WHILE_GROWING if is_growing else _STEP_AT_REST
+            step = self._step(size)
             if self._is_over or self._wanted or not self._is_nearer_peak(size, step):
                 return
             # A program that outruns each walk until it runs out of memory would be left with none.
@@ -55,21 +77,44 @@ class PeakWalks(HeapWatch):
                 return
             self._drop_running_walk()
             count = len(self._walks)
-            self._try_to_walk(0, FULL)
-            if len(self._walks) > count or self._problems:
+            self._try_to_walk(self._schedule.progress() if self._schedule else 0, FULL)
+            if len(self._walks) == count and self._problems:
                 self._walked = size.footprint, size.explained
+            if not self._schedule:
                 del self._walks[:-2]
+
+    def _tick(self) -> None:
+        """A series is ticked for a while at a time, during which no other timer runs."""
+        self._walk_if_near_peak()
+        super()._tick()
+
+    def _is_best_so_far(self) -> bool:
+        return not self._walks or self._is_nearer_peak(_core.read_size(False), 1)
+
+    def _detail(self, usual: Detail) -> Detail:
+        """A walk of the series serves the peak too, if it is the nearest so far. The last one seeks waste too."""
+        return self._at_peak if usual.asks_malloc or self._is_best_so_far() else usual
+
+    def _keep(self, begun: RunningWalk) -> None:
+        if not self._schedule or (begun.detail == self._at_peak and self._is_best_so_far()):
+            size = _core.read_size(False)
+            self._walked = size.footprint, size.explained
+            begun.outline = begun.outline._replace(is_at_peak=True)
+        super()._keep(begun)
+
+    def _is_outrunning_walks(self, schedule: Schedule) -> bool:
+        """Only a small program is held up for a walk, since a large one would be for long."""
+        return self._highest < _SMALL_PROGRAM and super()._is_outrunning_walks(schedule)
 
     def _drop_running_walk(self) -> None:
         if self._walks and self._walks[-1].walker.is_running():
             self._walks.pop().walker.cancel()  # dropping it also waits for its end
 
     def ask_for_walk(self, is_at_exit: bool = False) -> None:
-        """Walks only if the program has not been larger."""
+        """Without a series, it walks only if the program has not been larger."""
         with self._lock:
             if self._is_nearer_peak(_core.read_size(False), _STEP_AT_REST) or not self._walks:
                 self._drop_running_walk()
-                super().ask_for_walk(is_at_exit)
-
-    def _heap_of(self, walks: Sequence[Walk]) -> Heap:
-        return super()._heap_of([walk._replace(is_at_peak=True) for walk in walks])
+            elif not self._schedule:
+                return
+            super().ask_for_walk(is_at_exit)

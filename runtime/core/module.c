@@ -603,14 +603,15 @@ start_walker(PyObject *Py_UNUSED(module), PyObject *arguments)
     int program, asks_malloc, seeks_waste;
     unsigned most_paths;
     long long smallest, most_blocks;
-    if (!PyArg_ParseTuple(arguments, "iILppL", &program, &most_paths, &smallest, &asks_malloc, &seeks_waste, &most_blocks) ||
+    if (!PyArg_ParseTuple(arguments, "iILppL", &program, &most_paths, &smallest, &asks_malloc, &seeks_waste,
+                          &most_blocks) ||
         !require_known_layout()) {
         return NULL;
     }
     WalkRequest request = {.most_paths = most_paths,
                            .smallest = smallest,
                            .asks_malloc = asks_malloc,
- .inspect = seeks_waste ? inspect_objects : NULL,
+                           .inspect = seeks_waste ? inspect_objects : NULL,
                            .most_blocks = most_blocks};
     if (collector_is_running(interpreter.main)) {
         Py_RETURN_NONE;

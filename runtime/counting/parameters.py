@@ -114,3 +114,7 @@ class Parameters(NamedTuple):
             self.native or other.native,
             self.sampled or other.sampled,
         )
+
+
+#: What `explain` records. Its timeline shows whether another moment would be the peak after a change.
+FOR_EXPLAINING = Parameters(timeline=10, sampled=True)

@@ -66,3 +66,9 @@ def contains(module: object, path: object) -> bool:
     """Whether a module is in scope, by its `__name__` and `__file__`, which a program may set to anything."""
     texts = (value.partition("\0")[0] if isinstance(value, str) else "" for value in (module, path))
     return _core.in_scope(*map(_encoded, texts))
+
+
+def apply_default_if_none() -> None:
+    """For a walk of a process that has never counted, which must still tell the user's code from the rest."""
+    if not _applied:
+        apply(Scope())

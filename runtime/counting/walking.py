@@ -60,8 +60,6 @@ class Detail(NamedTuple):
 FULL = Detail(4000, 0, asks_malloc=True)
 #: For a series of walks. A fixed least size keeps the same paths listed from one walk to the next.
 BRIEF = Detail(2000, 64 << 10)
-#: For `explain`, whose walks near the peak are also part of its series.
-INSPECTING = BRIEF._replace(asks_malloc=True, seeks_waste=True)
 #: For a process that may be killed before it could read a longer list.
 HASTY = Detail(100, 256 << 10)
 
@@ -133,8 +131,8 @@ class Room(NamedTuple):
 class RunningWalk:
     """A walk that has begun. The program goes on meanwhile."""
 
-    def __init__(self, walker: _core.Walker, outline: Walk, needed: int) -> None:
-        self.walker, self.outline, self._needed = walker, outline, needed
+    def __init__(self, walker: _core.Walker, outline: Walk, needed: int, detail: Detail) -> None:
+        self.walker, self.outline, self._needed, self.detail = walker, outline, needed, detail
         self._was_swept = lineage.has_collected_since_fork()
         self._walk: Walk | None = None
         self._has_succeeded = False
@@ -160,7 +158,7 @@ class RunningWalk:
         if not begun:
             return None
         walker, size = begun
-        return cls(walker, _outline(size, since_ns, progress, is_at_exit), room.needed)
+        return cls(walker, _outline(size, since_ns, progress, is_at_exit), room.needed, detail)
 
     @staticmethod
     def begin_soon(detail: Detail, progress: int = 0) -> "RunningWalk":

@@ -1,5 +1,6 @@
 """What `explain` concluded. It is stored, since it rests on source files that a reader may not have."""
 
+import os
 from typing import NamedTuple
 
 from .rows import Place
@@ -54,6 +55,13 @@ class Explanation(NamedTuple):
     #: Sentences on what was checked and found well, and on what could not be checked, with how to get it.
     checked: tuple[str, ...]
     left_out: tuple[str, ...]
+
+    def without_name(self, command: str) -> "Explanation":
+        """Returns a copy whose opening does not begin with the name of the program."""
+        for name in (command, os.path.basename(command), command.removeprefix("-m ")):
+            if name and self.opening.startswith(f"{name} "):
+                return self._replace(opening=f"The program{self.opening.removeprefix(name)}")
+        return self
 
     def places(self) -> set[Place]:
         return {one.place for some in (self.findings, self.rest) for one in some if one.place}

@@ -192,7 +192,9 @@ class Profile:
 
     def without_sources(self) -> "Profile":
         """Returns a copy for sharing. It also lacks the command, which can hold code and secrets."""
-        return replace(self, sources={}, command="", parts=tuple(p.without_sources() for p in self.parts))
+        explanation = self.explanation and self.explanation.without_name(self.command)
+        parts = tuple(part.without_sources() for part in self.parts)
+        return replace(self, sources={}, command="", explanation=explanation, parts=parts)
 
     @unprofiled
     def to_bytes(self) -> bytes:

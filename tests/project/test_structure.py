@@ -12,7 +12,7 @@ LAYERS = [
     "bootstrap",
     "runtime.platform", "runtime._core", "runtime.system", "runtime.profile", "runtime.merge", "runtime.storage",
     "runtime.readout", "runtime.counting", "runtime.control", "runtime.processes",
-    "project_file", "rewriting", "symbols", "analysis", "reports", "launch", "measure", "attach", "remote",
+    "project_file", "rewriting", "symbols", "analysis", "reports", "explain", "launch", "measure", "attach", "remote",
     "api", "api_without_core", "public", "integrations", "pytest_plugin", "cli", "autoload",
 ]  # fmt: skip
 #: The only imports that go upward: a function that a public method imports when it is called.

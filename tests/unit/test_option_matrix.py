@@ -16,13 +16,17 @@ from click.testing import CliRunner
 from report_readers import items_of, page_data, text_of, total_of
 from shop_profile import EDITED, MB, RECORD, ROWS, SHOP, WORKERS
 
-from _aprof.analysis.view import FORMATS, SECTIONS, STACK_FORMATS, View
+from _aprof.analysis.view import FORMATS, STACK_FORMATS, View
+from _aprof.analysis.view import SECTIONS as ALL_SECTIONS
 from _aprof.cli import files, options
 from _aprof.reports.output import render
 from _aprof.reports.sections.report import write_report
 from _aprof.reports.terminal import TextWriter
 from _aprof.runtime.system.errors import OptionError
 from aprof import Place, Row
+
+#: Those that are options. `explain` is a command.
+SECTIONS = [name for name in ALL_SECTIONS if name != "explain"]
 
 #: The rows of WORKERS, each with its process.
 OF_WORKERS = [(101, row) for row in ROWS] + [(102, row) for row in ROWS if row.thread == "worker"]

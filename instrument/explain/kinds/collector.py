@@ -21,11 +21,15 @@ def find(case: Case) -> Iterator[Outcome]:
     if verdict.outcome in (Verdict.INCOMPLETE, Verdict.ONLY_AVERAGE):
         yield LeftOut("There is no verdict on the collector: --gc says why.")
     elif verdict.outcome is Verdict.HARMLESS or paused_ns(own) < 2 * HARMLESS_PAUSE_NS:
-        yield Checked(f"{took}." if verdict.outcome is Verdict.HARMLESS else "The collector's pauses were brief.")
+        yield Checked(
+            f"{took}." if verdict.outcome is Verdict.HARMLESS else "The collector's pauses were brief."
+        )
     else:
-        sites = sums_by_key((row.place, row.collected if verdict.cycles else row.survived) for row in own.rows)
+        sites = sums_by_key(
+            (row.place, row.collected if verdict.cycles else row.survived) for row in own.rows
+        )
         places = (place for place, _ in (+sites).most_common() if case.is_programs(place))
-        remedy = next(causes(verdict, "here"), "`--gc` shows the lines that set it off.")
+        remedy = next(causes(verdict, "lines like this one"), "`--gc` shows the lines that set it off.")
         yield Proposal(
             subject="the collector",
             path=(),

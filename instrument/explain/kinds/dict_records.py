@@ -39,8 +39,12 @@ def find(case: Case) -> Iterator[Proposal]:
         keys = f"{len(shapes)} sets of keys" if len(shapes) > 1 else keys
         keys += f": {and_listed(names, 5)}" if names and len(shapes) == 1 else ""
         evidence = f"{fields.text} {fields.verb('is', 'are')} {fields.count('count')} dicts with {keys}."
-        change = "Make each an instance of a `@dataclass(slots=True)` as it is made, with a field for each key."
+        change = (
+            "Make each an instance of a `@dataclass(slots=True)` as it is made, with a field for each key."
+        )
         proposal = fields.proposal(evidence, inside(fields.library, change))
         # Each dict may also have copies of its keys, which `duplicates` finds too.
-        copies = {(*one.clue.path, ".keys()"): one.figure("key_bytes") * fields.scale for one in fields.sightings}
+        copies = {
+            (*one.clue.path, ".keys()"): one.figure("key_bytes") * fields.scale for one in fields.sightings
+        }
         yield replace(proposal, shrinks={**proposal.shrinks, **copies})

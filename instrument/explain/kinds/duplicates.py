@@ -9,7 +9,13 @@ from ..fields import Fields, by_change
 from ..proposal import Proposal
 from ..wording import and_listed, inside, short_type
 
-_PLURALS = {"str": "strings", "bytes": "bytes objects", "int": "integers", "float": "floats", "tuple": "tuples"}
+_PLURALS = {
+    "str": "strings",
+    "bytes": "bytes objects",
+    "int": "integers",
+    "float": "floats",
+    "tuple": "tuples",
+}
 
 
 def _gain(clue: Clue) -> int:
@@ -31,7 +37,9 @@ def _change(fields: Fields) -> str:
         return 'Make such columns categorical: `astype("category")`, or `dtype="category"` as they are read.'
     if fields.main.text("type") == "str":
         return inside(fields.library, "Share them as they are stored, with `sys.intern(value)` or an Enum.")
-    return inside(fields.library, "Share them as they are stored, with `value = seen.setdefault(value, value)`.")
+    return inside(
+        fields.library, "Share them as they are stored, with `value = seen.setdefault(value, value)`."
+    )
 
 
 def find(case: Case) -> Iterator[Proposal]:
@@ -40,5 +48,7 @@ def find(case: Case) -> Iterator[Proposal]:
         objects = f"{fields.count('count')} {_PLURALS.get(name, f'{short_type(name)} objects')}"
         distinct = counted(max(sum_of(fields.sightings, "distinct"), 1), "value")
         columns = "" if fields.names[1:] else _columns(fields.main)
-        evidence = f"{fields.text} {fields.verb('holds', 'hold')} {objects}{columns}, with {distinct} among them."
+        evidence = (
+            f"{fields.text} {fields.verb('holds', 'hold')} {objects}{columns}, with {distinct} among them."
+        )
         yield fields.proposal(evidence, _change(fields))

@@ -17,8 +17,8 @@ from ..wording import short_type
 #: A walk that finds this share of the garbage's bytes still in use has seen it before it was dropped.
 _IN_USE_SHARE = 0.25
 _REMEDIES = {
-    FROZEN_GROUP: "The collector never frees them, since they were frozen. Call `gc.collect()` before `gc.freeze()`.",
-    UNTRAVERSABLE_GROUP: "The collector cannot see this cycle. Clear that reference when you are done with each.",
+    FROZEN_GROUP: "Frozen cycles are never freed. Call `gc.collect()` before `gc.freeze()`.",
+    UNTRAVERSABLE_GROUP: "The collector cannot see this cycle. Clear that reference after each use.",
 }
 
 
@@ -26,12 +26,14 @@ def _gain(case: Case, holders: Sequence[Holder]) -> Curve:
     """Returns the garbage at each moment. There is none while the same objects are still in use."""
     course, size = case.course, total(holders, "bytes")
     gain = [alive * room_of(holders) / size for alive in course.beyond_others(holders)]
-    if not any(holder.origin for holder in holders):
+    if not course.knows(holders):
         return course.constant(room_of(holders))
     sites = {holder.origin.place for holder in holders if holder.origin}
 
     def in_use(some: Sequence[Holder]) -> int:
-        return sum(h.bytes for h in some if h.origin and h.origin.place in sites and h.path[0] not in CYCLE_GROUPS)
+        return sum(
+            h.bytes for h in some if h.origin and h.origin.place in sites and h.path[0] not in CYCLE_GROUPS
+        )
 
     usual = in_use(case.holders) / len(case.walks)
     for before, after in (pair for heap in case.profile.heaps for pair in pairwise(heap.walks)):
@@ -47,26 +49,31 @@ def _change(case: Case, start: Path, holders: Sequence[Holder]) -> str:
         return _REMEDIES[start[0]]
     name = start[1].strip()
     if library := case.library_of(name) if "." in name else "":
-        return f"The cycle is inside {library}, so call `gc.collect()` after each use, or see if a later release has none."
+        return f"The cycle is inside {library}. Call `gc.collect()` after each use, or try a later release."
     if any(walk.is_collector_off for walk in case.walks):
-        return "The collector is off. Clear that reference when you are done with each, or call `gc.collect()`."
-    return "Clear that reference when you are done with each, make it a `weakref`, or call `gc.collect()` then."
+        return (
+            "The collector is off. Clear that reference when you are done with each, or call `gc.collect()`."
+        )
+    return (
+        "Clear that reference when you are done with each, make it a `weakref`, or call `gc.collect()` then."
+    )
 
 
 def find(case: Case) -> Iterator[Proposal]:
-    cycles = (holder for holder in case.holders if holder.path[0] in CYCLE_GROUPS and holder.path[1:])
-    for start, holders in sorted_into(cycles, lambda holder: holder.path[:2]).items():
+    garbage = (holder for holder in case.holders if holder.path[0] in CYCLE_GROUPS and holder.path[1:])
+    for start, holders in sorted_into(garbage, lambda holder: holder.path[:2]).items():
         if room_of(holders) < case.least / 2:
             continue
         name, firsts = short_type(start[1].strip()), [holder for holder in holders if holder.path == start]
         count = sum(holder.count for holder in firsts if holder.type == start[1].strip())
+        cycles = counted(max(count, 1), "cycle")
         cycle = other_holder(firsts, start) or other_holder(holders, start)
         closing = f": {name}{path_text(cycle[2:])} leads back to it" if cycle[2:] else ""
         yield Proposal(
             subject=name,
             path=start,
             place=case.place_of(firsts) or case.place_of(holders),
-            evidence=f"{size_text(room_of(holders))} is garbage, in {counted(max(count, 1), 'cycle')} through {name}{closing}.",
+            evidence=f"{size_text(room_of(holders))} is garbage, in {cycles} through {name}{closing}.",
             change=_change(case, start, holders),
             gain=_gain(case, holders),
             estimated=any(holder.estimated for holder in holders),

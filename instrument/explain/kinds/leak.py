@@ -40,7 +40,9 @@ def _is_read_after_loop(case: Case, name: str, place: Place) -> bool:
         for at in (at for at in loops if block[at].lineno <= place.line <= block[at].end_lineno):
             later = [node for one in block[at + 1 :] for node in ast.walk(one)]
             calls = (node for node in later if isinstance(node, ast.Call) and called_name(node) in _ADDING)
-            counted = {id(one) for call in calls for one in (getattr(call.func, "value", None), *call.args[:1])}
+            counted = {
+                id(one) for call in calls for one in (getattr(call.func, "value", None), *call.args[:1])
+            }
             if any(getattr(node, "id", "") == name and id(node) not in counted for node in later):
                 return True
     return False
@@ -53,7 +55,9 @@ def _change(case: Case, leak: LeakFinding) -> str:
     if BOUNDED_CACHE_STEP in "".join(leak.path):
         return "This cache is still filling. Lower its `maxsize`."
     if "<cache>" in "".join(leak.path):
-        return inside(case.library_holding(path), "Give the cache a limit, with `functools.lru_cache(maxsize=1024)`.")
+        return inside(
+            case.library_holding(path), "Give the cache a limit, with `functools.lru_cache(maxsize=1024)`."
+        )
     if leak.is_threads:
         return "Let these threads end, or use a pool of them."
     bound = "Remove each entry when its work is done, or keep only the newest, as `deque(maxlen=1000)` does."

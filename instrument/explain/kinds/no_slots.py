@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from ...analysis.grouping import sorted_into
 from ...runtime.profile import Clue, Place
@@ -21,6 +22,11 @@ _COPIERS = ("copy", "pickle", "multiprocessing")
 def _chain(clue: Clue) -> list[tuple[str, ...]]:
     """Returns the module, the name and the file of each class that would need slots."""
     return list(zip(*(clue.texts.get(name, ()) for name in ("modules", "classes", "files")), strict=False))
+
+
+def _gain(slots: int, clue: Clue) -> int:
+    size = clue.number("fixed_size") + _POINTER * slots
+    return clue.number("bytes") - clue.number("count") * (size + -size % _STEP)
 
 
 def _unmangled(name: str) -> str:
@@ -47,12 +53,18 @@ def _is_closed_in_source(case: Case, clue: Clue, attributes: Sequence[str]) -> b
     if not all(tree and not is_used_as_open(tree, name, attributes) for tree in files.values()):
         return False
     texts = [source.text(file) or "" for file in files]
-    # A weak container takes its items with no call that names them. It is harmless if they are of other classes.
-    has_other_weak = any(one.number("weakly_held") for one in case.all_clues["instances"] if one.number("is_programs"))
+    # A weak container takes its items with no call that names them. Other classes' may be what it is for.
+    has_other_weak = any(
+        one.number("weakly_held") for one in case.all_clues["instances"] if one.number("is_programs")
+    )
     if any(re.search(r"\bWeak[A-Z]", text) for text in texts) and not has_other_weak:
         return False
     is_dict_made_anyway = clue.number("has_builtin_base")
-    return is_dict_made_anyway > 0 or not clue.number("real_dict") or any(w in t for t in texts for w in _COPIERS)
+    return (
+        is_dict_made_anyway > 0
+        or not clue.number("real_dict")
+        or any(w in t for t in texts for w in _COPIERS)
+    )
 
 
 def _declarations(case: Case, clue: Clue) -> list[Declaration] | None:
@@ -63,8 +75,12 @@ def _declarations(case: Case, clue: Clue) -> list[Declaration] | None:
         return None
     attributes = [name for one in found for name in one.attributes]
     # Two bases that both have slots cannot be combined, and a slot cannot share its name with a default.
-    has_conflict = sum(len(one.node.bases) > 1 for one in found) and sum(bool(one.attributes) for one in found) > 1
-    defaults = set(clue.texts.get("shadowed", ())).difference(*(one.initial for one in found if one.decorator))
+    has_conflict = (
+        sum(len(one.node.bases) > 1 for one in found) and sum(bool(one.attributes) for one in found) > 1
+    )
+    defaults = set(clue.texts.get("shadowed", ())).difference(
+        *(one.initial for one in found if one.decorator)
+    )
     is_safe = (
         not has_conflict
         and not defaults
@@ -78,7 +94,9 @@ def _edits(declarations: Sequence[Declaration]) -> Iterator[str]:
     inherited: set[str] = set()
     for one in reversed(declarations):
         slots = tuple(name for name in one.attributes if name not in inherited)
-        edit = f"use `@{one.decorator}(slots=True)` on" if one.decorator else f"add `__slots__ = {slots!r}` to"
+        edit = (
+            f"use `@{one.decorator}(slots=True)` on" if one.decorator else f"add `__slots__ = {slots!r}` to"
+        )
         yield f"{edit} {one.node.name}"
         inherited.update(slots)
 
@@ -86,12 +104,14 @@ def _edits(declarations: Sequence[Declaration]) -> Iterator[str]:
 def find(case: Case) -> Iterator[Proposal]:
     for sightings in sorted_into(case.sightings("instances"), lambda one: one.clue.text("type")).values():
         clue = max((one.clue for one in sightings), key=lambda one: one.number("count"))
-        is_many = clue.number("count") >= _LEAST_COUNT and sum(s.figure("bytes") for s in sightings) > case.least / 2
+        is_many = (
+            clue.number("count") >= _LEAST_COUNT
+            and sum(s.figure("bytes") for s in sightings) > case.least / 2
+        )
         if not is_many or clue.number("obstacle") or not (declarations := _declarations(case, clue)):
             continue
         slots = len({name for one in declarations for name in one.attributes})
-        size = -(-(clue.number("fixed_size") + _POINTER * slots) // _STEP) * _STEP
-        fields = Fields(case, sightings, lambda one, size=size: one.number("bytes") - one.number("count") * size)  # type: ignore[misc]
+        fields = Fields(case, sightings, partial(_gain, slots))
         name, (module, qualified_name, file) = short_type(clue.text("type")), _chain(clue)[0]
         library = next(filter(None, (case.library_of(module) for module, _, _ in _chain(clue))), "")
         change = and_listed(list(_edits(declarations)), 4)

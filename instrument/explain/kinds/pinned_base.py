@@ -33,9 +33,14 @@ def find(case: Case) -> Iterator[Proposal]:
             f"{counted(sum_of(seen, 'views'), 'view')} of {size_text(sum_of(seen, 'view_bytes'))}."
         )
         change = f"Keep a copy of the part instead, with `{'part.copy()' if is_array else 'bytes(part)'}`."
-        proposal = fields.proposal(evidence, inside("" if fields.library == "pandas" else fields.library, change))
+        proposal = fields.proposal(
+            evidence, inside("" if fields.library == "pandas" else fields.library, change)
+        )
         # The newest base has to be there until its part is copied.
         largest, is_growing = fields.main.number("largest"), case.course.is_growing(holders_of(seen))
-        gain = [max(size - largest * grows, 0) for size, grows in zip(proposal.gain or (), is_growing, strict=True)]
+        gain = [
+            max(size - largest * grows, 0)
+            for size, grows in zip(proposal.gain or (), is_growing, strict=True)
+        ]
         made = holders_of(one for one in views if any(one.clue is other.clue for other in seen))
         yield replace(proposal, gain=gain, place=case.place_of(made) or proposal.place)

@@ -20,7 +20,9 @@ _CYCLIC_SHARE = 0.1
 
 
 def _is_in(place: Place, frame: Place, lines: range) -> bool:
-    is_inside = place.function == frame.function or place.function.endswith(("comp>", "<genexpr>", "<lambda>"))
+    is_inside = place.function == frame.function or place.function.endswith(
+        ("comp>", "<genexpr>", "<lambda>")
+    )
     return place.line in lines and place.file == frame.file and is_inside
 
 
@@ -31,7 +33,10 @@ def _made_since(variable: Sighting, frame: Place, lines: range) -> list[Holder]:
         holder
         for holder in variable.walk.holders
         if holder.origin and id(holder) not in own
-        if any(_is_in(place, frame, lines) for place in (*holder.origin.callees, holder.origin.place, *holder.origin.stack))
+        if any(
+            _is_in(place, frame, lines)
+            for place in (*holder.origin.callees, holder.origin.place, *holder.origin.stack)
+        )
     ]
 
 
@@ -51,7 +56,7 @@ def _gain(case: Case, variable: Sighting, frame: Place, release: Release) -> Cur
     course, later = case.course, _made_since(variable, frame, release.since)
     size = _reusable(variable, later)
     kept = [size * min(share, 1) for share in course.shares(variable.holders)]
-    if not any(holder.origin for holder in variable.holders):
+    if not course.knows(variable.holders):
         return kept  # it is from before counting began, and so may be what has been allocated since
     sites = (row.place for row in case.profile.rows if _is_in(row.place, frame, release.since))
     rounding = room_of(later) / total(later, "bytes") if total(later, "bytes") else 1
@@ -85,14 +90,18 @@ def _proposal(case: Case, variable: Sighting) -> Proposal | None:
         statement += "; gc.collect()"
     line = release.statement.end_lineno if release.is_after else release.statement.lineno
     change = f"Add `{statement}` {'after' if release.is_after else 'before'} line {line}"
-    change += f", outside the block of line {release.statement.lineno}" * (release.is_after and hasattr(release.statement, "body"))
+    change += f", outside the block of line {release.statement.lineno}" * (
+        release.is_after and hasattr(release.statement, "body")
+    )
     subject = name if is_global else f"{frame.function.replace('.<locals>', '')}(): {name}"
     size = size_text(variable.figure("bytes"))
     library = "" if case.is_programs(frame) else frame.module.partition(".")[0]
     return Proposal(
         subject=subject,
         path=variable.clue.path,
-        place=_callers_place(case, frames, running) if library else place_of_statement(release.statement, frame),
+        place=_callers_place(case, frames, running)
+        if library
+        else place_of_statement(release.statement, frame),
         evidence=f"{subject} still holds {size} at line {frame.line}, and nothing reads that again.",
         change=inside(library, f"{change} of {frame.module}.") if library else f"{change}.",
         gain=_gain(case, variable, frame, release),
@@ -105,7 +114,9 @@ def _proposal(case: Case, variable: Sighting) -> Proposal | None:
 def find(case: Case) -> Iterator[Proposal]:
     found: dict[str, Proposal] = {}
     for variable in case.sightings("variable"):
-        is_candidate = variable.figure("bytes") >= case.least / len(case.walks) and not variable.clue.number("is_watched")
+        is_candidate = variable.figure("bytes") >= case.least / len(case.walks) and not variable.clue.number(
+            "is_watched"
+        )
         if is_candidate and (one := _proposal(case, variable)):
             found[one.subject] = one.joined(found[one.subject]) if one.subject in found else one
     yield from found.values()

@@ -21,7 +21,8 @@ _VERDICTS = {
 }
 
 
-def _causes(verdict: CollectorVerdict) -> Iterator[str]:
+def causes(verdict: CollectorVerdict, sites: str = "the sites below") -> Iterator[str]:
+    """Yields each cause with its remedy. `sites` stands for where the objects are made."""
     if verdict.steady_heap:
         yield (
             f"A large steady heap: each full collection goes over about {verdict.steady_heap:,} objects that "
@@ -32,10 +33,10 @@ def _causes(verdict: CollectorVerdict) -> Iterator[str]:
         with_size = f" and {size_text(size)}" if size else ""
         yield (
             f"Cycles: {verdict.cycles:,} objects{with_size} were freed only by the "
-            "collector. Break the cycles made at the sites below, with weakref or by clearing a reference."
+            f"collector. Break the cycles made at {sites}, with weakref or by clearing a reference."
         )
     if verdict.survivors:
-        remedy = "Raise gc.set_threshold(), or call gc.disable() while the sites below build their data."
+        remedy = f"Raise gc.set_threshold(), or call gc.disable() while {sites} build their data."
         if 2 * verdict.imported > verdict.survivors:
             remedy = (
                 f"Imports made {verdict.imported:,} of them. Call gc.disable() before the imports, and "
@@ -61,7 +62,7 @@ def _write_verdict(out: Writer, profile: Profile, view: View) -> None:
     if not verdict.saw_full_collection:
         gap = "It saw no full collection, so this says nothing of their pauses, which are the longest."
         out.paragraph(f"{gap} Record for longer to see one.", ALERT)
-    for cause in () if view.is_filtered else _causes(verdict):
+    for cause in () if view.is_filtered else causes(verdict):
         out.paragraph(cause, PLAIN)
 
 

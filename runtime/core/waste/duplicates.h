@@ -2,7 +2,8 @@
  * them, and the `bytes` of all but one of each.
  *
  * In records, such as tuples and small dicts, each column is judged by itself. The clue leaves out those in
- * which sharing would not pay for its table. It has how many `columns` remain, and `names` for them if it can.
+ * which sharing would not pay for its table. It has how many `columns` remain, and `names` for them if it
+ * can.
  */
 #ifndef APROF_WASTE_DUPLICATES_H
 #define APROF_WASTE_DUPLICATES_H

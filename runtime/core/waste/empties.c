@@ -11,7 +11,7 @@ static Tallies empty, emptied;
 static Py_ssize_t
 length_of(PyObject *container)
 {
-    return PyDict_Check(container)              ? PyDict_GET_SIZE(container)
+    return PyDict_Check(container)            ? PyDict_GET_SIZE(container)
            : shape_of(container) == SET_SHAPE ? PySet_GET_SIZE(container)
                                               : Py_SIZE(container);
 }

@@ -19,7 +19,7 @@ has_own_path(const Seen *seen)
 
 /* ---- Fields ---- */
 
-static Numbering fields; /* a key has the owner's type, or 0, and the steps */
+static Numbering fields;       /* a key has the owner's type, or 0, and the steps */
 static FieldId *field_by_path; /* plus 1 */
 
 static bool
@@ -79,7 +79,8 @@ plain_tally(Tallies *tallies, const Tally *tally)
 static Tally *
 found_tally(Tallies *tallies, Tally wanted)
 {
-    uint32_t number = find_key(&tallies->numbers, (Key){wanted.field, (uintptr_t)wanted.type, wanted.variety});
+    uint32_t number =
+        find_key(&tallies->numbers, (Key){wanted.field, (uintptr_t)wanted.type, wanted.variety});
     if (number != NO_KEY) {
         return &tallies->all.items[number];
     }
@@ -97,7 +98,8 @@ tally_for(Tallies *tallies, const Seen *seen, uint64_t variety)
 {
     FieldId field = field_of(seen->path);
     Tally *tally = tallies->latest;
-    if (!tally || tally->field != field || tally->type != Py_TYPE(seen->object) || tally->variety != variety) {
+    if (!tally || tally->field != field || tally->type != Py_TYPE(seen->object) ||
+        tally->variety != variety) {
         tally = found_tally(tallies, (Tally){field, Py_TYPE(seen->object), variety, seen->path});
         tallies->latest = tally;
     }

@@ -80,12 +80,14 @@ write_frames(void (*each)(Frame *frame, uint32_t id))
     }
 }
 
+static bool wants_files;
+
 static void
 write_if_in_scope(PyObject *module, PyObject *key)
 {
     PyObject *file = str_in(((PyModuleObject *)module)->md_dict, "__file__");
     if (file && !is_own_module(key) && is_in_scope(key, file)) {
-        clue_item_str(file);
+        clue_item_str(wants_files ? file : key);
     }
 }
 
@@ -93,7 +95,10 @@ void
 write_modules(void)
 {
     clue_begin("modules", EMPTY_PATH);
-    clue_list("files");
-    each_module(write_if_in_scope);
+    for (int pass = 0; pass < 2; pass++) {
+        wants_files = pass;
+        clue_list(wants_files ? "files" : "names");
+        each_module(write_if_in_scope);
+    }
     clue_end();
 }

@@ -54,8 +54,7 @@ add_attribute(Class *class, PyObject *name, int guess)
         class->has_odd_attributes = true;
         return;
     }
-    class->attributes = class->attributes ?: NEW_ARRAY(class->attributes, MOST_ATTRIBUTES);
-    class->attributes[class->attribute_count++] = name;
+    (class->attributes ?: NEW_ARRAY(class->attributes, MOST_ATTRIBUTES))[class->attribute_count++] = name;
 }
 
 bool
@@ -91,7 +90,8 @@ note_instance(const Seen *seen)
     class->bytes += room_of_object(dict);
     bool is_shared = ((PyDictObject *)dict)->ma_values; /* its names are then the class's shared keys */
     int index = 0;
-    for (Py_ssize_t at = 0; !is_shared && !class->has_odd_attributes && PyDict_Next(dict, &at, &name, &value);) {
+    for (Py_ssize_t at = 0;
+         !is_shared && !class->has_odd_attributes && PyDict_Next(dict, &at, &name, &value);) {
         add_attribute(class, name, index++);
     }
 }
@@ -107,9 +107,9 @@ note_class(const Seen *seen)
 
 /* ---- Writing ---- */
 
-#define EACH_IN_MRO(base, type)                                                            \
-    for (PyTypeObject **at = (PyTypeObject **)&PyTuple_GET_ITEM((type)->tp_mro, 0),        \
-                      **end = at + PyTuple_GET_SIZE((type)->tp_mro), *base;                \
+#define EACH_IN_MRO(base, type)                                                     \
+    for (PyTypeObject **at = (PyTypeObject **)&PyTuple_GET_ITEM((type)->tp_mro, 0), \
+                      **end = at + PyTuple_GET_SIZE((type)->tp_mro), *base;         \
          at < end && (base = *at); at++)
 
 static bool
@@ -151,7 +151,8 @@ has_obstacle(PyTypeObject *type)
 {
     const char *maker = Py_TYPE(type)->tp_name;
     bool found = strcmp(maker, "type") && strcmp(maker, "ABCMeta");
-    EACH_IN_MRO(base, type) {
+    EACH_IN_MRO(base, type)
+    {
         if (!is_from_statement(base)) {
             found |= has_instance_dicts(base);
         }
@@ -161,6 +162,12 @@ has_obstacle(PyTypeObject *type)
         found |= is_from_statement(base) && has_descriptor(base);
     }
     return found;
+}
+
+static PyTypeObject *
+base_in_c(PyTypeObject *type)
+{
+    return is_from_statement(type) ? base_in_c(type->tp_base) : type;
 }
 
 /* Returns an instance's size with no attributes but those that are slots already. */
@@ -178,15 +185,18 @@ static void
 write_mro(PyTypeObject *type)
 {
     clue_list("classes");
-    EACH_IN_MRO(base, type) {
+    EACH_IN_MRO(base, type)
+    {
         needs_slots(base) ? clue_item_str(((PyHeapTypeObject *)base)->ht_qualname) : (void)0;
     }
     clue_list("modules");
-    EACH_IN_MRO(base, type) {
+    EACH_IN_MRO(base, type)
+    {
         needs_slots(base) ? clue_item_str(module_name_of(base)) : (void)0;
     }
     clue_list("files");
-    EACH_IN_MRO(base, type) {
+    EACH_IN_MRO(base, type)
+    {
         needs_slots(base) ? clue_item_str(file_of(base)) : (void)0;
     }
 }
@@ -195,7 +205,8 @@ static void
 write_shadowed(const Class *class)
 {
     clue_list("shadowed");
-    EACH_IN_MRO(base, class->type) {
+    EACH_IN_MRO(base, class->type)
+    {
         PyObject *name, *value;
         for (Py_ssize_t at = 0; is_from_statement(base) && PyDict_Next(base->tp_dict, &at, &name, &value);) {
             for (int i = 0; i < class->attribute_count; i++) {
@@ -216,6 +227,7 @@ write_class(Class *class)
     clue_text("type", type_name_id(class->type));
     clue_number("count", class->count);
     clue_number("bytes", class->bytes);
+    clue_number("is_programs", class->is_programs);
     clue_number("weakly_held", class->weakly_held);
     clue_number("has_odd_attributes", class->has_odd_attributes);
     clue_list("attributes");
@@ -224,6 +236,7 @@ write_class(Class *class)
     }
     if (class->bytes >= SMALLEST_CLUE) {
         clue_number("real_dict", class->real_dict);
+        clue_number("has_builtin_base", base_in_c(class->type) != &PyBaseObject_Type);
         clue_number("fixed_size", fixed_size_of(class->type));
         /* Instances that vary in size, such as tuples, can have no slots. */
         clue_number("obstacle", class->type->tp_itemsize || has_obstacle(class->type));
@@ -237,10 +250,10 @@ void
 write_instances(void)
 {
     /* The large ones come first, in case there is no room for all. */
-    for (Class *class = classes.items; class < classes.items + classes.count; class ++) {
+    for (Class *class = classes.items; class < classes.items + classes.count; class++) {
         class->bytes >= SMALLEST_CLUE ? write_class(class) : (void)0;
     }
-    for (Class *class = classes.items; class < classes.items + classes.count; class ++) {
+    for (Class *class = classes.items; class < classes.items + classes.count; class++) {
         class->bytes < SMALLEST_CLUE && class->is_programs ? write_class(class) : (void)0;
     }
 }

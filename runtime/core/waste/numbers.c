@@ -20,7 +20,8 @@ sort_of(PyObject *item)
         return overflow ? NOT_A_NUMBER : INTEGERS;
     }
     /* NumPy's float64 is a subclass in C. One from a class statement may have behaviour of its own. */
-    bool is_float = item && shape_of(item) == FLOAT_SHAPE && Py_TYPE(item)->tp_dealloc != destructor_of_classes;
+    bool is_float =
+        item && shape_of(item) == FLOAT_SHAPE && Py_TYPE(item)->tp_dealloc != destructor_of_classes;
     return is_float ? FLOATS : NOT_A_NUMBER;
 }
 

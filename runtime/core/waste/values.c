@@ -49,7 +49,8 @@ hash_of_contents(PyObject *object, int depth)
         return hash_of_data(1, PyBytes_AS_STRING(object), PyBytes_GET_SIZE(object));
     }
     if (PyLong_Check(object)) {
-        return hash_bytes(int_is_negative(object), int_digit_array(object), int_digits(object) * sizeof(digit));
+        return hash_bytes(int_is_negative(object), int_digit_array(object),
+                          int_digits(object) * sizeof(digit));
     }
     if (PyTuple_Check(object)) {
         return hash_of_tuple(object, depth);
@@ -67,8 +68,9 @@ hash_of_contents(PyObject *object, int depth)
         uint64_t hash = hash_mix(number->flags & DECIMAL_SIGN_AND_SPECIALS, number->exponent);
         return hash_bytes(hash, number->words, number->length * sizeof *number->words);
     }
-    return PyComplex_CheckExact(object) ? hash_bytes(1, &((PyComplexObject *)object)->cval, sizeof(Py_complex))
-                                        : 0;
+    return PyComplex_CheckExact(object)
+               ? hash_bytes(1, &((PyComplexObject *)object)->cval, sizeof(Py_complex))
+               : 0;
 }
 
 static int
@@ -127,7 +129,9 @@ bool
 is_first_with_hash(uint64_t hash)
 {
     uint32_t mark = (uint32_t)hash ?: 1;
-    slots = slots ?: NEW_ARRAY(slots, slot_count());
+    if (!slots) {
+        NEW_ARRAY(slots, slot_count());
+    }
     size_t at = (hash >> 32) * slot_count() >> 32;
     while (slots[at] && slots[at] != mark) {
         at = at + 1 < slot_count() ? at + 1 : 0;

@@ -50,8 +50,8 @@ add_variables_of(Frame *frame, uint32_t id)
     for (int i = 0; i < code->co_nlocalsplus; i++) {
         add_variable(PyTuple_GET_ITEM(code->co_localsplusnames, i), frame_slot(frame, i), id);
     }
-    bool is_script =
-        frame->f_locals == frame->f_globals && str_starts_with(str_in(frame->f_globals, "__name__"), "__main__");
+    bool is_script = frame->f_locals == frame->f_globals &&
+                     str_starts_with(str_in(frame->f_globals, "__name__"), "__main__");
     for (Py_ssize_t at = 0; is_script && PyDict_Next(frame->f_globals, &at, &name, &value);) {
         looks_like_identifier(name) ? add_variable(name, value, id) : (void)0;
     }
@@ -145,7 +145,8 @@ sort_small_blocks(void)
         for (size_t i = 0; i < of_pools.bytes.count; i++, progress++) {
             Key key = of_pools.numbers.keys.items[i];
             const PoolHeader *pool = (const PoolHeader *)(uintptr_t)key.b;
-            int64_t bytes = of_pools.bytes.items[i], *in_arena = share_of(&of_arenas, key.a, pool->arena_index);
+            int64_t bytes = of_pools.bytes.items[i],
+                    *in_arena = share_of(&of_arenas, key.a, pool->arena_index);
             if (pass == 0) {
                 *in_arena += bytes;
             }

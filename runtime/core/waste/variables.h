@@ -12,7 +12,7 @@
 #include "heap/naming.h"
 
 void add_variables_of(Frame *frame, uint32_t id);
-void assign_objects_to_variables(void); /* call it after the last of those */
+void assign_objects_to_variables(void);                    /* call it after the last of those */
 void note_if_of_variable(PyObject *object, Number number); /* takes a block too */
 void write_variables(void);
 
