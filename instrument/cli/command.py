@@ -14,7 +14,9 @@ from . import options
 _PURPOSES = {
     "When to record": "pid seconds every keep",
     "What to count": "enable include exclude all native stack threads timeline heap_at_gc subprocesses",
-    "Which report": "explain live peak holders leaks gc tree timeline_report notes by sort top imports all_frames",
+    "Which report": (
+        "explain live peak holders leaks gc tree timeline_report notes by sort top imports all_frames"
+    ),
     "Filters": "module function type label thread process",
     "Output": "output format exact no_source",
     "While it runs": "control interval dump_at watch annotate marked",

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
 from itertools import accumulate
 
+from ..analysis.balance import footprint_of
 from ..analysis.timeline import after_exits, bucket_of, footprint_buckets, timeline_extent
 from ..runtime.profile import Holder, Place, Profile, Row
 
@@ -17,6 +18,8 @@ Curve = list[float]
 _MOST_STEPS = 256
 #: A footprint that rose by less has only taken another of Python's arenas.
 _LEAST_RISE = 1_500_000
+#: That of a float, which asks for 24 bytes and takes 32.
+_MOST_ROUNDING = 4 / 3
 
 
 def _site(holder: Holder) -> Place | None:
@@ -64,11 +67,17 @@ class Course:
     def _demand(self, footprint: int) -> Curve:
         alive = self._alive_in(self._profile.rows)
         highest = footprint_buckets(self._profile, self._steps, self._end) if self._steps else []
+        # What is not in the rows is the start, which stays, and rounding, which comes and goes with them.
+        start = footprint_of(self._profile).start or 0
+        rounding = min(max((footprint - start) / alive[0], 1), _MOST_ROUNDING) if alive[0] else 1
         demand: Curve = [footprint]
         for before, size, at_end in zip([0, *highest], highest, alive[2::2], strict=False):
             # Only a rise proves that the memory was needed, and not kept from before.
             has_risen = size > before + _LEAST_RISE
-            demand += min(size * has_risen, footprint), min(size, footprint, at_end + footprint - alive[0])
+            demand += (
+                min(size * has_risen, footprint),
+                min(size, footprint, footprint + rounding * (at_end - alive[0])),
+            )
         return demand
 
     def constant(self, size: float) -> Curve:

@@ -92,7 +92,7 @@ class PeakWalks(HeapWatch):
         return not self._walks or self._is_nearer_peak(_core.read_size(False), 1)
 
     def _detail(self, usual: Detail) -> Detail:
-        """A walk of the series serves the peak too, if it is the nearest so far. The last one seeks waste too."""
+        """A walk of the series serves the peak too if it is the nearest so far, and so may the last."""
         return self._at_peak if usual.asks_malloc or self._is_best_so_far() else usual
 
     def _keep(self, begun: RunningWalk) -> None:

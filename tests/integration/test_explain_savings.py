@@ -259,7 +259,7 @@ def test_garbage(project):
         "garbage",
         source,
         "job = None",
-        "job = job.run = None".replace("job = job.run", "job.run = job"),
+        "job.run = job = None",
     )
     assert "Job.run.__self__ leads back" in finding["text"]
 

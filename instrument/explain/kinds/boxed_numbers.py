@@ -32,5 +32,5 @@ def find(case: Case) -> Iterator[Proposal]:
             where = f"in a {container}" if fields.main.number("count") == 1 else f"in {container}s"
             change = f"Collect them in an `array.array('{'d' if are_floats else 'q'}')`, or in a NumPy array."
             library = fields.library
-        evidence = f"{fields.text} {fields.verb('holds', 'hold')} {numbers} {where}, where each is an object."
+        evidence = f"{fields.text} {fields.verb('holds', 'hold')} {numbers} {where}, each as an object."
         yield fields.proposal(evidence, inside(library, change))

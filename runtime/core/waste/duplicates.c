@@ -40,15 +40,19 @@ room_of_copy(PyObject *value)
     return room;
 }
 
-static void judge_items(PyObject *sequence);
+static void judge_items(PyObject *sequence, PathId path);
 
-/* `key` is the value's key in a small dict, and `position` is its index in a short sequence, plus 1. */
+/* `key` is the value's key in a small dict, and `position` is its index in a short sequence, plus 1. Only
+ * the holder that its path leads through judges a value, so that its column is one of its field. */
 static void
-judge(PyObject *value, PyObject *key, Py_ssize_t position)
+judge(PathId holder, PyObject *value, PyObject *key, Py_ssize_t position)
 {
     Seen seen;
     uint64_t hash = is_permanent(value) ? 0 : value_hash(value);
-    if (!hash || !see(value, number_of(value), &seen) || !mark_judged(seen.number)) {
+    if (!hash || !see(value, number_of(value), &seen)) {
+        return;
+    }
+    if ((PATH(seen.path)->parent != holder && seen.path != holder) || !mark_judged(seen.number)) {
         return;
     }
     Tally *tally = tally_for(&tallies, &seen, key ? ((PyASCIIObject *)key)->hash : position);
@@ -60,50 +64,54 @@ judge(PyObject *value, PyObject *key, Py_ssize_t position)
         tally->bytes += room_of_copy(value);
     }
     else if (PyTuple_Check(value)) {
-        judge_items(value);
+        judge_items(value, seen.path);
     }
 }
 
 static void
-judge_items(PyObject *sequence)
+judge_items(PyObject *sequence, PathId path)
 {
     PyObject **items = PySequence_Fast_ITEMS(sequence);
     for (Py_ssize_t i = 0; i < Py_SIZE(sequence); i++, progress++) {
         if (items[i]) {
-            judge(items[i], NULL, Py_SIZE(sequence) <= LONGEST_RECORD ? i + 1 : 0);
+            judge(path, items[i], NULL, Py_SIZE(sequence) <= LONGEST_RECORD ? i + 1 : 0);
         }
     }
 }
 
 static void
-judge_entries(PyObject *dict)
+judge_entries(PyObject *dict, PathId path)
 {
     PyObject *key, *value;
     for (Py_ssize_t at = 0; PyDict_Next(dict, &at, &key, &value); progress++) {
         bool is_column = PyDict_GET_SIZE(dict) <= LONGEST_RECORD && PyUnicode_CheckExact(key);
-        judge(value, is_column ? key : NULL, 0);
-        judge(key, NULL, 0);
+        judge(path, value, is_column ? key : NULL, 0);
+        judge(path, key, NULL, 0);
     }
 }
+
+static PathId holders_path;
 
 static void
 judge_reference(PyObject *target, PyObject *Py_UNUSED(key))
 {
-    judge(target, NULL, 0);
+    judge(holders_path, target, NULL, 0);
     progress++;
 }
 
 void
-find_duplicates_in(PyObject *holder)
+find_duplicates_in(const Seen *seen)
 {
+    PyObject *holder = seen->object;
+    holders_path = seen->path;
     if (PyTuple_Check(holder) && value_hash(holder)) {
         return; /* its items are judged after it is, since they go with it if it is a copy */
     }
     if (PyList_Check(holder) || PyTuple_Check(holder)) {
-        judge_items(holder);
+        judge_items(holder, seen->path);
     }
     else if (PyDict_Check(holder)) {
-        judge_entries(holder);
+        judge_entries(holder, seen->path);
     }
     if (!PyList_CheckExact(holder) && !PyTuple_CheckExact(holder) && !PyDict_CheckExact(holder)) {
         each_reference(holder, judge_reference);

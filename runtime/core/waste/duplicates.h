@@ -10,7 +10,7 @@
 
 #include "waste/fields.h"
 
-void find_duplicates_in(PyObject *holder);
+void find_duplicates_in(const Seen *holder);
 void set_aside(PyObject *value); /* another clue has it, so it does not count here */
 void write_duplicates(void);
 

@@ -113,7 +113,9 @@ void
 clue_of_tally(const char *kind, const Tally *tally)
 {
     clue_begin(kind, tally->path);
-    clue_text("owner", fields.keys.items[tally->field].a);
+    if (fields.keys.items[tally->field].a) {
+        clue_text("owner", fields.keys.items[tally->field].a);
+    }
     clue_text("steps", fields.keys.items[tally->field].b);
     clue_text("type", type_name_id(tally->type));
     clue_number("count", tally->count);

@@ -52,7 +52,7 @@ Tally *tally_for(Tallies *tallies, const Seen *seen, uint64_t variety);
 /* Returns the tally of variety 0 for the same field and type. One exists beside each of another variety. */
 Tally *plain_tally(Tallies *tallies, const Tally *tally);
 
-/* Begins a clue with `owner` and `steps`, which name the field, and with `type`, `count` and `bytes`. */
+/* Begins a clue with `steps` and any `owner`, which name the field, and with `type`, `count` and `bytes`. */
 void clue_of_tally(const char *kind, const Tally *tally);
 
 /* Whether a dict's key is a name from the source. Python interns those, and seldom a key that it parsed. */

@@ -51,7 +51,7 @@ inspect(PyObject *object, uint32_t id)
         note_instance(&seen);
     }
     if (inspect_by_shape(&seen)) {
-        find_duplicates_in(object);
+        find_duplicates_in(&seen);
     }
 }
 
