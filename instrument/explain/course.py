@@ -5,11 +5,12 @@ for every moment, and its saving is how far the highest moment falls.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import accumulate
 
 from ..analysis.balance import footprint_of
+from ..analysis.grouping import sums_by_key, total
 from ..analysis.timeline import after_exits, bucket_of, footprint_buckets, timeline_extent
 from ..runtime.profile import Holder, Place, Profile, Row
 
@@ -20,6 +21,8 @@ _MOST_STEPS = 256
 _LEAST_RISE = 1_500_000
 #: That of a float, which asks for 24 bytes and takes 32.
 _MOST_ROUNDING = 4 / 3
+#: Rows with less than this share of their objects' bytes lack their storage.
+_OWN_SHARE = 0.9
 
 
 def _site(holder: Holder) -> Place | None:
@@ -39,7 +42,11 @@ class Course:
         has_timeline = profile.timeline_step_ns and any(record.timeline for record in profile.memory)
         self._steps, self._end = timeline_extent(profile, _MOST_STEPS) if has_timeline else (0, 0)
         self._rows = defaultdict[Hashable, list[Row]](list)
-        self._held, self._resident = Counter[Hashable](), Counter[Hashable]()
+        self._held, self._resident, self._counts = (
+            Counter[Hashable](),
+            Counter[Hashable](),
+            Counter[Hashable](),
+        )
         for row in profile.rows:
             self._rows[row.place].append(row)
             self._rows[row.place, row.type].append(row)
@@ -47,7 +54,10 @@ class Course:
             for key in (_site(holder), _site_and_type(holder)):
                 self._held[key] += holder.bytes
                 self._resident[key] += holder.bytes - holder.untouched
+                self._counts[key] += holder.count
         self._alive = cache(lambda key: self._alive_in(self._rows[key]))
+        #: What no change can save. A process that was already running has no such part.
+        self._start = (footprint_of(profile).start or 0) if profile.command else 0
         #: The footprint at each moment, less any freed memory that is only waiting to be used again.
         self.demand = self._demand(footprint)
 
@@ -68,8 +78,7 @@ class Course:
         alive = self._alive_in(self._profile.rows)
         highest = footprint_buckets(self._profile, self._steps, self._end) if self._steps else []
         # What is not in the rows is the start, which stays, and rounding, which comes and goes with them.
-        start = footprint_of(self._profile).start or 0
-        rounding = min(max((footprint - start) / alive[0], 1), _MOST_ROUNDING) if alive[0] else 1
+        rounding = min(max((footprint - self._start) / alive[0], 1), _MOST_ROUNDING) if alive[0] else 1
         demand: Curve = [footprint]
         for before, size, at_end in zip([0, *highest], highest, alive[2::2], strict=False):
             # Only a rise proves that the memory was needed, and not kept from before.
@@ -108,24 +117,42 @@ class Course:
             return self.constant(1)
         curve = self.constant(uncounted / whole)
         for key, size in sizes.items():
+            at_peak, at_other_times = self._found_by_walks(key)
             for moment, alive in enumerate(self._alive(key)):
-                held = self._held[key] if moment else self._resident[key]
-                curve[moment] += size / whole * (max(alive, 0) / held if held > 0 else 1)
+                found = at_other_times if moment else at_peak
+                curve[moment] += size / whole * (max(alive, 0) / found if found > 0 else 1)
         return curve
+
+    def _found_by_walks(self, key: Hashable) -> tuple[float, float]:
+        """Returns what the rows had when the walks were made: in memory, and with unwritten pages."""
+        count, size = (total(self._rows[key], name) for name in ("peak_resident_count", "peak_resident"))
+        # A holder has its objects' tables and buffers, which in a library are in other rows.
+        if not isinstance(key, Place) and count and self._counts[key]:
+            by_count = self._counts[key] * size / count
+            if by_count < _OWN_SHARE * self._resident[key]:
+                return by_count, by_count
+        return self._resident[key], self._held[key]
 
     def following(self, holders: Sequence[Holder], size: float) -> Curve:
         """Returns a gain that is `size` for these holders, and that grows and shrinks as they do."""
         return [size * share for share in self.shares(holders)]
 
-    def beyond_others(self, holders: Sequence[Holder], sites: Iterable[Place] = ()) -> Curve:
-        """Returns what the holders' sites and these have alive, less what other holders had from them."""
-        own = self._by_key(holders, _site)
+    def _beyond(self, others: Mapping[Hashable, float]) -> Curve:
         curve = self.constant(0)
-        for site in own.keys() | (self._rows.keys() & set(sites)):
-            others = self._held[site] - own[site]
+        for site, size in others.items():
             for moment, alive in enumerate(self._alive(site)):
-                curve[moment] += max(alive - others, 0)
+                curve[moment] += max(alive - size, 0)
         return curve
+
+    def beyond_others(self, holders: Sequence[Holder]) -> Curve:
+        """Returns what the holders' sites have alive, less what the walk found of theirs in other holders."""
+        own = self._by_key(holders, _site)
+        return self._beyond({site: self._held[site] - size for site, size in own.items()})
+
+    def beyond_others_at_peak(self, holders: Sequence[Holder]) -> Curve:
+        """The same for holders that stand for rows, with their figures at the peak."""
+        own = sums_by_key((_site(holder), holder.bytes) for holder in holders)
+        return self._beyond({site: self._alive(site)[0] - size for site, size in own.items()})
 
     def is_growing(self, holders: Sequence[Holder]) -> list[bool]:
         """Says for each moment whether such objects have become more since the end of the step before."""
@@ -144,4 +171,4 @@ class Course:
         return [size * (not moment or moment > 2 * start + 1) for moment in range(len(self.demand))]
 
     def peak_after(self, gain: Curve) -> float:
-        return max(size - saved for size, saved in zip(self.demand, gain, strict=True))
+        return max(self._start, *(size - saved for size, saved in zip(self.demand, gain, strict=True)))

@@ -38,6 +38,8 @@ class Release(NamedTuple):
     can_delete: bool
     #: The lines that have run since, up to where the frame is.
     since: range
+    #: Whether the running statement is about to give it a new value.
+    is_being_replaced: bool
 
 
 class _Level(NamedTuple):
@@ -238,7 +240,8 @@ def release_of(tree: ast.Module, frame: Place, name: str) -> Release | None:
     for block, at, first_line in _points(levels, name):
         if (can_delete := variable.can_delete_at(block, at)) is not None:
             is_after = bool(at) and _mentions(block[at - 1], name)
-            return Release(block[at - is_after], is_after, can_delete, range(first_line, frame.end_line + 1))
+            since = range(first_line, frame.end_line + 1)
+            return Release(block[at - is_after], is_after, can_delete, since, _mentions(current, name))
     return None
 
 

@@ -46,8 +46,8 @@ def field_name(clue: Clue) -> str:
     return short_type(owner) + clue.text("steps") if owner else holder_name(clue.path)
 
 
-def inside(library: str, change: str) -> str:
+def inside(library: str, change: str, meanwhile: str = "make fewer, or ") -> str:
     """Returns a change as it is, or for waste in a library, as one that its authors would have to make."""
     if not library:
         return change
-    return f"This is inside {library}, so make fewer, or ask its authors to {change[0].lower()}{change[1:]}"
+    return f"This is inside {library}, so {meanwhile}ask its authors to {change[0].lower()}{change[1:]}"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...analysis.grouping import sorted_into
+from ...reports.formatting import size_text
 from ...runtime.profile import Clue
 from ..case import Case, sum_of
 from ..fields import by_change
@@ -39,6 +40,8 @@ def find(case: Case) -> Iterator[Proposal]:
         keys = f"{len(shapes)} sets of keys" if len(shapes) > 1 else keys
         keys += f": {and_listed(names, 5)}" if names and len(shapes) == 1 else ""
         evidence = f"{fields.text} {fields.verb('is', 'are')} {fields.count('count')} dicts with {keys}."
+        if (copied := sum_of(fields.sightings, "key_bytes") * fields.scale) >= case.least:
+            evidence += f" Each has its own copies of them, {size_text(copied)} in all, which `sys.intern` would share."
         change = (
             "Make each an instance of a `@dataclass(slots=True)` as it is made, with a field for each key."
         )

@@ -27,7 +27,7 @@ def _empty(case: Case) -> Iterator[Proposal]:
     sightings = (s for s in case.sightings("empty") if s.figure("count") >= _LEAST_SHARE * s.figure("all"))
     for fields in by_change(case, sightings, _bytes, _type):
         name, share = _type(fields.main), sum_of(fields.sightings, "count") / sum_of(fields.sightings, "all")
-        others = "and no other" if share == 1 else f"{min(share, 0.99):.0%} of its {name}s"
+        others = "and no other" if share == 1 else f"{min(share, 0.99):.0%} of the {name}s there"
         evidence = (
             f"{fields.text} {fields.verb('holds', 'hold')} {fields.count('count')} empty {name}s, {others}."
         )

@@ -10,7 +10,7 @@ from ...analysis.selection import has_walks
 from ...analysis.view import View
 from ...reports.formatting import size_text
 from ...reports.sections.holder_words import MEANINGS, types_text
-from ...runtime.profile import Place
+from ...runtime.profile import Code, Place
 from ...runtime.profile.holders import BOUNDED_CACHE_STEP, CYCLE_GROUPS, under
 from ..case import Case, room_of
 from ..liveness import called_name
@@ -20,7 +20,7 @@ from ..wording import holder_name, inside
 _ADDING = {"append", "appendleft", "add", "extend", "update", "insert", "setdefault", "len"}
 _GAPS = {
     "too short": "It was too short a time to tell whether anything leaks.",
-    "unknown": "A leak is not ruled out: --leaks says why.",
+    "unknown": "A leak is not ruled out, as `--leaks` explains.",
 }
 
 
@@ -51,7 +51,7 @@ def _is_read_after_loop(case: Case, name: str, place: Place) -> bool:
 def _change(case: Case, leak: LeakFinding) -> str:
     path = leak.cause.path
     if path[0] in MEANINGS:
-        return f"This is {MEANINGS[path[0]]}. `--leaks` names the code that made it."
+        return f"No variable holds it ({MEANINGS[path[0]]}). `--leaks` names the code that made it."
     if BOUNDED_CACHE_STEP in "".join(leak.path):
         return "This cache is still filling. Lower its `maxsize`."
     if "<cache>" in "".join(leak.path):
@@ -67,6 +67,9 @@ def _change(case: Case, leak: LeakFinding) -> str:
 def _proposal(case: Case, leak: LeakFinding) -> Proposal | None:
     """Returns None for what a job that ended by itself has built in order to use it."""
     place, name, has_ended = case.place_of(leak.held), _variable(leak), not case.profile.is_window
+    has_ended &= not case.profile.has_note(Code.UNFINISHED)
+    if has_ended and (leak.is_one_container or leak.cause.path[0].endswith("()")):
+        return None  # a call or a comprehension was building it
     origins = [h.origin for h in leak.changes if h.origin and h.bytes > 0] if name and has_ended else []
     places = {one for origin in origins for one in (origin.place, *origin.stack) if case.is_programs(one)}
     if any(_is_read_after_loop(case, name, one) for one in places if case.source.has(one)):

@@ -42,7 +42,12 @@ def write(out: Writer, profile: Profile, explanation: Explanation) -> None:
     if lines := [line for finding in shown for line in _finding_lines(profile, finding)]:
         if hidden:
             more = f"({counted(len(hidden), 'more change')}{out.advice(': --format markdown lists all')})"
-            lines.append(Line([size_text(sum(one.saving or 0 for one in hidden))], [(more, DIM)]))
+            lines.append(
+                Line(
+                    [size_text(size) if (size := sum(one.saving or 0 for one in hidden)) else ""],
+                    [(more, DIM)],
+                )
+            )
         out.table(["Saves", "Change"], lines)
     else:
         out.blank()
