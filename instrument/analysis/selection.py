@@ -10,7 +10,7 @@ from ..runtime.merge.memory_sums import in_turn
 from ..runtime.merge.parts import is_whole, parts_of
 from ..runtime.merge.sums import merge
 from ..runtime.profile import ROW_KINDS, Code, Heap, Holder, Labels, Place, Profile, Row, type_and_library
-from ..runtime.profile.holders import Life, Series
+from ..runtime.profile.holders import GARBAGE_GROUP, Life, Series, Walk
 from ..runtime.profile.rows import OWN_PEAK
 from ..runtime.system.errors import OptionError
 from ..symbols.naming import with_native_names
@@ -22,6 +22,8 @@ from .processes import processes_of
 from .view import WALKED, View
 
 _NATIVE_TYPES = tuple(kind.placeholder for kind in ROW_KINDS.values() if kind.is_native)
+#: Two sizes of one process are alike if the smaller has this share of the larger.
+_NEARLY = 0.75
 
 
 def _matcher(patterns: Iterable[str], prefix: bool = False) -> Callable[[str], bool]:
@@ -84,11 +86,20 @@ def holder_filter(view: View) -> Callable[[Holder], bool]:
     return is_wanted if view.is_filtered else lambda holder: True
 
 
+def _in_use(walk: Walk) -> int:
+    return sum(holder.bytes for holder in walk.holders if holder.path[0] != GARBAGE_GROUP)
+
+
 def at_peak(profile: Profile) -> Profile:
     """Returns the profile with only the walk nearest to the peak, of each heap that has one among others."""
 
     def nearest(heap: Heap) -> Heap:
         walks = [walk for walk in heap.walks if walk.is_at_peak]
+        # A program's last step is often to drop its data. The walk before that shows who held it.
+        while walks[1:] and walks[-2].footprint >= _NEARLY * walks[-1].footprint:
+            if _in_use(walks[-1]) >= _NEARLY * _in_use(walks[-2]):
+                break
+            walks.pop()
         return heap._replace(walks=(walks[-1],), is_watched=False) if walks else heap
 
     return replace(profile, heaps=tuple(map(nearest, profile.heaps)))

@@ -11,7 +11,7 @@ from ..analysis.balance import footprint_of
 from ..analysis.grouping import sorted_into, total
 from ..analysis.holders import heaviest
 from ..analysis.selection import at_peak
-from ..runtime.profile import Clue, Holder, Path, Place, Profile, Walk
+from ..runtime.profile import Clue, Code, Holder, Path, Place, Profile, Walk
 from ..runtime.profile.holders import each_page_once
 from ..runtime.profile.sources import INSTALLED
 from .course import Course
@@ -21,6 +21,8 @@ from .program_source import ProgramSource
 _LEAST_BYTES, _LEAST_SHARE = 1_000_000, 0.01
 #: Python's allocator rounds blocks of up to the first size to the second. malloc adds about the second too.
 _LARGEST_SMALL, _STEP = 512, 16
+#: A job has a processor for at least this share of its time, even on a busy machine.
+_BUSY_SHARE = 0.25
 
 
 def room_of(holders: Iterable[Holder]) -> float:
@@ -84,6 +86,21 @@ class Case:
         self._modules = {"__main__", *(name for one in modules for name in one.texts.get("names", ()))}
 
     @cached_property
+    def has_ended(self) -> bool:
+        """Whether it is of a program's whole run, as opposed to a part of one that goes on or was killed."""
+        return not self.profile.is_window and not self.profile.has_note(Code.UNFINISHED)
+
+    @cached_property
+    def is_job(self) -> bool:
+        """Whether it worked until it was done, as opposed to waiting for requests until it was stopped."""
+        worked_ns = sum(heap.walks[-1].progress for heap in self.profile.heaps if heap.is_watched)
+        imports = sum(row.bytes for row in self.profile.rows if row.importing)
+        is_busy = (
+            worked_ns >= _BUSY_SHARE * 1e9 * self.profile.elapsed or 2 * imports > self.profile.total_bytes
+        )
+        return self.has_ended and is_busy
+
+    @cached_property
     def _by_type(self) -> dict[int, defaultdict[str, list[Holder]]]:
         return {id(walk): sorted_into(walk.holders, lambda holder: holder.type) for walk in self.walks}
 
@@ -114,7 +131,9 @@ class Case:
     def library_holding(self, path: Path, owner: str = "") -> str:
         """Returns the package whose own code keeps objects at this path, in instances of `owner` if given."""
         if not owner:
-            return self.library_of(path[0]) if path else ""
+            library = self.library_of(path[0]) if path else ""
+            # What a call of the standard library is building, as json.load's, is the caller's own data.
+            return "" if library in sys.stdlib_module_names and "()" in path[0] else library
         is_general = "." not in owner or owner.partition(".")[0] in ("types", "collections", "builtins")
         return self.library_holding(path) if is_general else self.library_of(owner)
 
@@ -126,7 +145,3 @@ class Case:
             return next((p for p in places if self.is_programs(p) and self.source.has(p)), None)
 
         return next((place for place, _ in heaviest(holders, programs_place) if place), None)
-
-
-def is_standard(package: str) -> bool:
-    return package in sys.stdlib_module_names

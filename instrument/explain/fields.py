@@ -12,6 +12,8 @@ from .wording import and_listed, field_name
 _MOSTLY_SEEN = 0.75
 #: Of several fields in one finding, those with less than this share of it are left out.
 _LEAST_PART = 0.02
+#: An attribute that more classes have is probably their base's, and is changed there once.
+_FEW_CLASSES = 2
 
 
 class Fields:
@@ -30,6 +32,13 @@ class Fields:
     @property
     def text(self) -> str:
         return and_listed(self.names)
+
+    @property
+    def hint(self) -> str:
+        """Says how to reach the objects, if a parser makes them."""
+        made = sums_by_key((h.origin and h.origin.via, h.bytes) for h in holders_of(self.sightings))
+        is_parsed = not self.library and 2 * made["json"] > made.total()
+        return " An `object_hook` can do that for `json`." * is_parsed
 
     def verb(self, singular: str, plural: str) -> str:
         return plural if self.names[1:] else singular
@@ -68,16 +77,21 @@ def by_change(
     gain_of: Callable[[Clue], float],
     variety: Callable[[Clue], Hashable],
 ) -> list[Fields]:
-    """Joins the fields of one variety that are of one class, of one library, or of the same container."""
+    """Joins the fields of one variety that are of one class or library, or that classes have in common."""
+    worthwhile = [one for one in sightings if one.weight * gain_of(one.clue) > 0]
+    owners = sorted_into(worthwhile, lambda one: (one.clue.text("steps"), variety(one.clue)))
 
     def key(one: Sighting) -> Hashable:
-        owner = one.clue.text("owner")
-        holder = case.library_holding(one.clue.path, owner) or owner or one.clue.text("steps")
+        owner, steps = one.clue.text("owner"), one.clue.text("steps")
+        is_common = (
+            len({other.clue.text("owner") for other in owners[steps, variety(one.clue)]}) > _FEW_CLASSES
+        )
+        holder = case.library_holding(one.clue.path, owner) or (not is_common and owner) or steps
         return holder, variety(one.clue)
 
     found = []
-    for alike in sorted_into((one for one in sightings if one.weight * gain_of(one.clue) > 0), key).values():
-        gains = sums_by_key((field_name(one.clue), round(one.weight * gain_of(one.clue))) for one in alike)
+    for alike in sorted_into(worthwhile, key).values():
+        gains = sums_by_key((one.clue.text("steps"), round(one.weight * gain_of(one.clue))) for one in alike)
         least = min(_LEAST_PART * gains.total(), max(gains.values()))
-        found.append(Fields(case, [one for one in alike if gains[field_name(one.clue)] >= least], gain_of))
+        found.append(Fields(case, [one for one in alike if gains[one.clue.text("steps")] >= least], gain_of))
     return found

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from ..analysis.balance import footprint_of, moment
 from ..analysis.grouping import has_estimate, sorted_into, sums_by_key, total
 from ..analysis.holders import REST_STEP, branches
-from ..analysis.names import type_name
 from ..reports.formatting import counted, listed, location, size_text
+from ..reports.sections.words import types_text
 from ..runtime.profile import Code, Place
 from ..runtime.profile.explanation import Remainder
 from ..runtime.profile.holders import OWN_GROUP
@@ -56,6 +56,8 @@ def opening(case: Case, name: str) -> str:
     elif sizes.peak and (place := _place_at_peak(case)):
         function = place.function.replace(".<locals>", "").split(".<")[0]
         text += f", {'' if function.startswith('<') else f'in {function}() '}at {location(place)}"
+    elif sizes.peak and not _unseen(case) and case.walks and all(walk.is_at_exit for walk in case.walks):
+        text += ", as it ended"
     if not sizes.start or profile.is_window or not profile.command:
         return f"{text}."
     return f"{text}. {size_text(min(sizes.start, case.footprint))} of it is Python's start."
@@ -68,13 +70,19 @@ def _by_line(case: Case, savings: Mapping[Proposal, int]) -> Iterator[Remainder]
             if origin := holder.origin:
                 line = None if origin.importing else (origin.file, origin.line)
                 saved[line] += saving * holder.bytes // max(total(proposal.holders, "bytes"), 1)
+    held = sorted_into(
+        case.holders, lambda holder: holder.origin and (holder.origin.file, holder.origin.line)
+    )
     rows = (row for row in case.profile.rows if row.peak_resident)
     for line, some in sorted_into(rows, lambda r: None if r.importing else (r.file, r.line)).items():
         size, is_estimate = total(some, "peak_resident") - saved[line], has_estimate(some, "peak_resident")
-        types = sums_by_key((type_name(row).partition(" (via")[0], row.peak_resident) for row in some)
+        # A holder knows whose a buffer is, and a row does not.
+        types = sums_by_key((holder.type, holder.bytes) for holder in held[line])
+        if 2 * types.total() < total(some, "peak_resident"):
+            types = sums_by_key((row.type, row.peak_resident) for row in some)
         places = sums_by_key((row.place, row.peak_resident) for row in some)
-        name, place = ", ".join(name for name, _ in types.most_common(2)), places.most_common(1)[0][0]
-        yield Remainder(size, is_estimate, *((name, place) if line else ("what imports keep", None)))
+        name, place = types_text(types.most_common()), places.most_common(1)[0][0]
+        yield Remainder(size, is_estimate, *((str(name), place) if line else ("what imports keep", None)))
     balance = moment(case.profile, "peak").balance
     unowned = sum(saving for proposal, saving in savings.items() if not proposal.holders)
     yield Remainder(

@@ -29,7 +29,7 @@ def holder_name(path: Path) -> str:
     text = re.sub(r"\.<(list|dict|set)comp>", "", path_text(path)).removeprefix("__main__.")
     if path[0].endswith("()"):  # no variable has it yet
         function, _, steps = text.partition("()")
-        return f"<what {function}() is building>{steps}".replace("<module>()", "the script")
+        return f"<what {short_type(function)}() builds>{steps}".replace("<module>()", "the script")
     return text
 
 

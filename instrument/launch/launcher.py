@@ -66,7 +66,9 @@ class Launch(NamedTuple):
     @property
     def whole_scope(self) -> Scope:
         home, starter = self.program.home, self.program.starter
-        return self.scope.widened(Scope((home,) if home else (), (starter,) if starter else ()))
+        # `-m package.module` runs that module under another name than its package's.
+        own = (home, "__main__") if home and self.program.form == "module" else (home,) if home else ()
+        return self.scope.widened(Scope(own, (starter,) if starter else ()))
 
 
 class _TimingRun(CountingRun):

@@ -54,7 +54,7 @@ class PeakWalks(HeapWatch):
         self._highest = max(self._highest, size.footprint)
         footprint, explained = (max(walked * step, walked + _NOISE) for walked in self._walked)
         is_at_highest = size.footprint * _STEP_AT_REST + _NOISE >= self._highest
-        return is_at_highest and (size.footprint > footprint or size.explained > explained)
+        return size.footprint > footprint or (is_at_highest and size.explained > explained)
 
     def _step(self, size: _core.Size) -> float:
         now = time.monotonic()
@@ -88,17 +88,16 @@ class PeakWalks(HeapWatch):
         self._walk_if_near_peak()
         super()._tick()
 
-    def _is_best_so_far(self) -> bool:
-        return not self._walks or self._is_nearer_peak(_core.read_size(False), 1)
+    def _is_best_so_far(self, size: _core.Size) -> bool:
+        return not self._walks or self._is_nearer_peak(size, 1)
 
     def _detail(self, usual: Detail) -> Detail:
         """A walk of the series serves the peak too if it is the nearest so far, and so may the last."""
-        return self._at_peak if usual.asks_malloc or self._is_best_so_far() else usual
+        return self._at_peak if usual.asks_malloc or self._is_best_so_far(_core.read_size(False)) else usual
 
     def _keep(self, begun: RunningWalk) -> None:
-        if not self._schedule or (begun.detail == self._at_peak and self._is_best_so_far()):
-            size = _core.read_size(False)
-            self._walked = size.footprint, size.explained
+        if not self._schedule or (begun.detail == self._at_peak and self._is_best_so_far(begun.size)):
+            self._walked = begun.size.footprint, begun.size.explained
             begun.outline = begun.outline._replace(is_at_peak=True)
         super()._keep(begun)
 

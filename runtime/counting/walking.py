@@ -131,8 +131,12 @@ class Room(NamedTuple):
 class RunningWalk:
     """A walk that has begun. The program goes on meanwhile."""
 
-    def __init__(self, walker: _core.Walker, outline: Walk, needed: int, detail: Detail) -> None:
+    def __init__(
+        self, walker: _core.Walker, outline: Walk, needed: int, detail: Detail, size: _core.Size
+    ) -> None:
         self.walker, self.outline, self._needed, self.detail = walker, outline, needed, detail
+        #: The process's size as the walk began.
+        self.size = size
         self._was_swept = lineage.has_collected_since_fork()
         self._walk: Walk | None = None
         self._has_succeeded = False
@@ -158,7 +162,7 @@ class RunningWalk:
         if not begun:
             return None
         walker, size = begun
-        return cls(walker, _outline(size, since_ns, progress, is_at_exit), room.needed, detail)
+        return cls(walker, _outline(size, since_ns, progress, is_at_exit), room.needed, detail, size)
 
     @staticmethod
     def begin_soon(detail: Detail, progress: int = 0) -> "RunningWalk":

@@ -7,8 +7,17 @@ from ...analysis.collector import Outcome as Verdict
 from ...analysis.grouping import sums_by_key
 from ...reports.sections.collector import causes
 from ...runtime.merge.parts import collecting_share
+from ...runtime.profile import Profile
 from ..case import Case
 from ..proposal import Checked, LeftOut, Outcome, Proposal
+
+#: Nobody waits for a job's single pause. And a collection is slower after a walk, which has shared its pages.
+_LEAST_SHARE_OF_JOB = 0.15
+
+
+def _is_trifling(case: Case, own: Profile) -> bool:
+    is_brief = paused_ns(own) < 2 * HARMLESS_PAUSE_NS
+    return case.has_ended and (is_brief or (case.is_job and collecting_share(own) < _LEAST_SHARE_OF_JOB))
 
 
 def find(case: Case) -> Iterator[Outcome]:
@@ -20,10 +29,8 @@ def find(case: Case) -> Iterator[Outcome]:
     took = f"The collector took {f'{share:.0%}' if share >= 0.01 else 'under 1%'} of the time"
     if verdict.outcome in (Verdict.INCOMPLETE, Verdict.ONLY_AVERAGE):
         yield LeftOut("There is no verdict on the collector: --gc says why.")
-    elif verdict.outcome is Verdict.HARMLESS or paused_ns(own) < 2 * HARMLESS_PAUSE_NS:
-        yield Checked(
-            f"{took}." if verdict.outcome is Verdict.HARMLESS else "The collector's pauses were brief."
-        )
+    elif verdict.outcome is Verdict.HARMLESS or _is_trifling(case, own):
+        yield Checked(f"{took}.")
     else:
         sites = sums_by_key(
             (row.place, row.collected if verdict.cycles else row.survived) for row in own.rows

@@ -41,11 +41,13 @@ def find(case: Case) -> Iterator[Proposal]:
         keys += f": {and_listed(names, 5)}" if names and len(shapes) == 1 else ""
         evidence = f"{fields.text} {fields.verb('is', 'are')} {fields.count('count')} dicts with {keys}."
         if (copied := sum_of(fields.sightings, "key_bytes") * fields.scale) >= case.least:
-            evidence += f" Each has its own copies of them, {size_text(copied)} in all, which `sys.intern` would share."
+            evidence += (
+                f" Each has its own copies of them ({size_text(copied)}), which `sys.intern` would share."
+            )
         change = (
             "Make each an instance of a `@dataclass(slots=True)` as it is made, with a field for each key."
         )
-        proposal = fields.proposal(evidence, inside(fields.library, change))
+        proposal = fields.proposal(evidence, inside(fields.library, change) + fields.hint)
         # Each dict may also have copies of its keys, which `duplicates` finds too.
         copies = {
             (*one.clue.path, ".keys()"): one.figure("key_bytes") * fields.scale for one in fields.sightings

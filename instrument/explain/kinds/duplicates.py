@@ -51,4 +51,4 @@ def find(case: Case) -> Iterator[Proposal]:
         evidence = (
             f"{fields.text} {fields.verb('holds', 'hold')} {objects}{columns}, with {distinct} among them."
         )
-        yield fields.proposal(evidence, _change(fields))
+        yield fields.proposal(evidence, _change(fields) + fields.hint)

@@ -3,6 +3,8 @@
 import ast
 from collections.abc import Iterator
 
+from ...analysis.grouping import sums_by_key, total
+from ...analysis.holders import other_holder
 from ...analysis.leak_findings import DAY, LeakFinding
 from ...analysis.leaks import Leaks
 from ...analysis.leaks import Outcome as Verdict
@@ -10,7 +12,7 @@ from ...analysis.selection import has_walks
 from ...analysis.view import View
 from ...reports.formatting import size_text
 from ...reports.sections.holder_words import MEANINGS, types_text
-from ...runtime.profile import Code, Place
+from ...runtime.profile import Place
 from ...runtime.profile.holders import BOUNDED_CACHE_STEP, CYCLE_GROUPS, under
 from ..case import Case, room_of
 from ..liveness import called_name
@@ -52,7 +54,7 @@ def _change(case: Case, leak: LeakFinding) -> str:
     path = leak.cause.path
     if path[0] in MEANINGS:
         return f"No variable holds it ({MEANINGS[path[0]]}). `--leaks` names the code that made it."
-    if BOUNDED_CACHE_STEP in "".join(leak.path):
+    if _is_bounded(leak):
         return "This cache is still filling. Lower its `maxsize`."
     if "<cache>" in "".join(leak.path):
         return inside(
@@ -61,37 +63,79 @@ def _change(case: Case, leak: LeakFinding) -> str:
     if leak.is_threads:
         return "Let these threads end, or use a pool of them."
     bound = "Remove each entry when its work is done, or keep only the newest, as `deque(maxlen=1000)` does."
-    return inside(case.library_holding(path), bound)
+    return inside(case.library_holding(path), bound, "call it less, or ")
 
 
-def _proposal(case: Case, leak: LeakFinding) -> Proposal | None:
-    """Returns None for what a job that ended by itself has built in order to use it."""
-    place, name, has_ended = case.place_of(leak.held), _variable(leak), not case.profile.is_window
-    has_ended &= not case.profile.has_note(Code.UNFINISHED)
-    if has_ended and (leak.is_one_container or leak.cause.path[0].endswith("()")):
-        return None  # a call or a comprehension was building it
-    origins = [h.origin for h in leak.changes if h.origin and h.bytes > 0] if name and has_ended else []
+def _is_result(case: Case, leak: LeakFinding) -> bool:
+    """Whether it is what a program that ended by itself has built in order to use it."""
+    if leak.is_result or not case.has_ended:
+        return leak.is_result
+    root, name = leak.cause.path[0], _variable(leak)
+    if leak.is_one_container or root.endswith("()"):
+        return True
+    # What a job's running function holds is its work, even if a global also leads to it.
+    in_use = (one for one in leak.changes if any("()" in path[0] for path in (one.path, *one.other_paths)))
+    if case.is_job and 2 * total(in_use, "bytes") > leak.growth:
+        return True
+    origins = (holder.origin for holder in leak.changes if holder.origin and holder.bytes > 0 and name)
     places = {one for origin in origins for one in (origin.place, *origin.stack) if case.is_programs(one)}
-    if any(_is_read_after_loop(case, name, one) for one in places if case.source.has(one)):
-        return None
-    subject, size = holder_name(leak.cause.path), room_of(leak.holders)
-    rate = f"{size_text(leak.bytes_per_second * DAY)} a day"
-    held = under(case.holders, leak.cause.path)
+    return any(_is_read_after_loop(case, name, one) for one in places if case.source.has(one))
+
+
+def _is_bounded(leak: LeakFinding) -> bool:
+    return BOUNDED_CACHE_STEP in "".join(leak.path)
+
+
+def _saving(leak: LeakFinding) -> float:
+    """A cache with a limit will stop growing, so what it only shares with others is no leak of its own."""
+    steps = len(leak.cause.path)
+    return room_of(one for one in leak.holders if not _is_bounded(leak) or one.is_retained_by(steps))
+
+
+def _proposal(case: Case, leak: LeakFinding) -> Proposal:
+    path, size = leak.cause.path, _saving(leak)
+    place, subject, held = case.place_of(leak.held), holder_name(path), under(case.holders, path)
+    until = "until it is full" if _is_bounded(leak) else "at this rate"
+    rate = f"{size_text(leak.bytes_per_second * DAY)} a day {until}"
+    also = other_holder(leak.changes, path)
     shares = case.course.shares(held)
     return Proposal(
         subject=subject,
-        path=leak.cause.path,
+        path=path,
         place=place,
-        evidence=f"{subject} keeps growing, at {rate} if this goes on. It gained {types_text(leak.held)}.",
+        evidence=f"{subject} keeps growing, by {rate}. It gained {types_text(leak.held)}"
+        + (f", which {holder_name(also)} holds too." if also else "."),
         change=_change(case, leak),
         gain=[size, *(size * share / (max(shares) or 1) for share in shares[1:])],
         estimated=leak.is_estimate,
         holders=held,
-        frees=[leak.cause.path],
+        frees=[path],
         is_unconditional=True,
         # A script that fills a global of its own in a loop may well mean to.
-        gives_way=bool(origins and place and place.function == "<module>"),
+        gives_way=bool(case.has_ended and _variable(leak) and place and place.function == "<module>"),
     )
+
+
+def _left_from_later_half(case: Case) -> int | None:
+    """Returns what the lines gained in the later half of a whole run and still had at its end, if known."""
+    profile = case.profile
+    if not (case.has_ended and profile.timeline_step_ns and profile.processes == 1):
+        return None
+    middle = profile.started_ns + profile.elapsed * 1e9 / 2
+    points = ((row.place, point) for row in profile.rows if not row.importing for point in row.timeline)
+    return (+sums_by_key((place, change) for place, (at, _, change) in points if at > middle)).total()
+
+
+def _without_leak(case: Case, leaks: Leaks, small: int) -> Outcome:
+    if leaks.unexplained:
+        return LeftOut(f"The footprint kept growing, by {size_text(leaks.unexplained)} that is in no holder.")
+    if leaks.outcome.verdict not in _GAPS or leaks.outcome is Verdict.COPYING:
+        if small:
+            return Checked(f"What kept growing gained only {size_text(small)}.")
+        return Checked("Only its results kept growing." if leaks.findings else "Nothing kept growing.")
+    if (left := _left_from_later_half(case)) is not None and left < case.least:
+        return Checked("Nothing kept growing that it did not free again.")
+    return LeftOut(_GAPS[leaks.outcome.verdict])
 
 
 def find(case: Case) -> Iterator[Outcome]:
@@ -99,19 +143,16 @@ def find(case: Case) -> Iterator[Outcome]:
         yield LeftOut("It has no series of walks, so nothing is known of leaks.")
         return
     leaks = Leaks(case.profile, View(section="leaks"))
-    growing = [one for one in leaks.findings if not one.is_result and one.cause.path[0] not in CYCLE_GROUPS]
+    growing = [
+        one for one in leaks.findings if one.cause.path[0] not in CYCLE_GROUPS and not _is_result(case, one)
+    ]
     # A process that runs on is judged by what it would gain in a day.
-    days = DAY if case.profile.is_window else 0
-    large = [one for one in growing if max(room_of(one.holders), days * one.bytes_per_second) >= case.least]
-    proposals = [proposal for one in large if (proposal := _proposal(case, one))]
-    yield from proposals
-    if proposals:
-        return
-    if leaks.unexplained:
-        yield LeftOut(f"The footprint kept growing, by {size_text(leaks.unexplained)} that is in no holder.")
-    elif leaks.outcome.verdict in _GAPS and leaks.outcome is not Verdict.COPYING:
-        yield LeftOut(_GAPS[leaks.outcome.verdict])
-    elif small := [one for one in growing if one not in large]:
-        yield Checked(f"What kept growing gained only {size_text(sum(one.growth for one in small))}.")
-    else:
-        yield Checked("Only its results kept growing." if leaks.findings else "Nothing kept growing.")
+    seconds = DAY * case.profile.is_window
+    large = [
+        one
+        for one in growing
+        if max(_saving(one), seconds * one.bytes_per_second * (not _is_bounded(one))) >= case.least
+    ]
+    yield from (_proposal(case, one) for one in large)
+    if not large:
+        yield _without_leak(case, leaks, round(sum(map(_saving, growing))))

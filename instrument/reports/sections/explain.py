@@ -11,6 +11,7 @@ from .holder_words import MAX_EXPRESSION
 #: This many findings fit a screen.
 _MOST_FINDINGS = 6
 NOTHING_TO_CHANGE = "There is nothing to change: no finding would save 1% of that, and 1 MB."
+_NO_SAVING = "No change that aprof knows of would save memory here, but this would save time."
 _NOTHING_FOUND = "What could be checked shows nothing to change."
 
 
@@ -19,8 +20,10 @@ def saving_text(finding: Finding) -> str:
 
 
 def verdict(explanation: Explanation) -> str:
-    """Returns what stands in for the findings, if there are none."""
-    return "" if explanation.findings else _NOTHING_FOUND if explanation.left_out else NOTHING_TO_CHANGE
+    """Returns what stands in for the savings, if there are none."""
+    if explanation.findings:
+        return "" if any(one.saving for one in explanation.findings) else _NO_SAVING
+    return _NOTHING_FOUND if explanation.left_out else NOTHING_TO_CHANGE
 
 
 def _place_words(profile: Profile, place: Place | None) -> list[Word]:
@@ -38,6 +41,9 @@ def _finding_lines(profile: Profile, finding: Finding) -> Iterator[Line]:
 
 def write(out: Writer, profile: Profile, explanation: Explanation) -> None:
     out.paragraph(explanation.opening, NAME)
+    if text := verdict(explanation):
+        out.blank()
+        out.paragraph(text, GOOD)
     shown, hidden = explanation.findings[:_MOST_FINDINGS], explanation.findings[_MOST_FINDINGS:]
     if lines := [line for finding in shown for line in _finding_lines(profile, finding)]:
         if hidden:
@@ -49,9 +55,6 @@ def write(out: Writer, profile: Profile, explanation: Explanation) -> None:
                 )
             )
         out.table(["Saves", "Change"], lines)
-    else:
-        out.blank()
-        out.paragraph(verdict(explanation), GOOD)
     if explanation.rest:
         lines = [
             Line(
@@ -60,7 +63,7 @@ def write(out: Writer, profile: Profile, explanation: Explanation) -> None:
             )
             for one in explanation.rest
         ]
-        out.table(["Takes", "The rest" if explanation.findings else "What fills it"], lines)
+        out.table(["Takes", "What fills it" if verdict(explanation) else "The rest"], lines)
     out.blank()
     out.paragraph(" ".join(explanation.checked), PLAIN)
     out.paragraph(" ".join(explanation.left_out), ALERT)

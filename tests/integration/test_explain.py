@@ -1,0 +1,210 @@
+"""`aprof explain` as a command and as a call: its targets, its files and its refusals."""
+
+import json
+import resource
+import signal
+import zlib
+
+import pytest
+from explaining import explain, of_kind
+from support import ROOT, need_module, slow, wait_for
+
+NAMES = """
+    import sys, time
+    names = [f"{n % 7:0100}" for n in range(150_000)]
+    time.sleep(0.1)
+    print(len(set(names)), *sys.argv[1:])
+"""
+SERVICE = """
+    import sys, time
+    NAMES = [f"{n % 7:0100}" for n in range(150_000)]
+    SEEN = []
+    print("ready", flush=True)
+    while True:
+        SEEN.extend(f"{n:0200} {len(SEEN)}" for n in range(10))
+        time.sleep(0.01)
+"""
+
+
+def one_line(text):
+    return " ".join(text.split())
+
+
+def test_one_run_gives_the_screen_and_a_profile_for_every_report(project):
+    project.write("names.py", NAMES)
+    done = project.aprof("explain", "names.py", "--format", "-o")
+    assert done.stdout == "7 --format -o\n"
+    (saved,) = project.path.glob("names-*.aprof")
+    screen = one_line(done.stderr)
+    assert screen.startswith("names.py peaked at ")
+    assert "names[*] holds 150,000 strings, with 7 values among them." in screen
+    assert f"Saved {saved.name}." in screen
+    assert len(done.stderr.splitlines()) <= 24
+    assert screen.startswith(one_line(project.aprof("explain", saved.name).stdout))
+    for options, text in {"--peak --holders": "__main__.names", "--tree": "names.py:2"}.items():
+        assert text in project.aprof("report", saved.name, *options.split()).stdout
+
+
+@slow
+def test_the_other_reports_and_formats(project):
+    project.write("names.py", NAMES)
+    project.aprof("explain", "-o", "out.aprof", "names.py")
+    for option in ("--leaks", "--gc", "--timeline", "--imports", "--live"):
+        assert project.report(option)
+    document = json.loads(project.aprof("explain", "--format", "json", "out.aprof").stdout)
+    assert {"kind", "saving", "estimated", "holder", "file", "line", "text"} <= document["findings"][0].keys()
+    assert "sys.intern" in project.aprof("explain", "--format", "markdown", "out.aprof").stdout
+    project.aprof("explain", "--format", "html", "-o", "page.html", "out.aprof")
+    assert (project.path / "page.html").read_text().lower().startswith("<!doctype html")
+
+
+@slow
+def test_diff_says_which_finding_went(project):
+    project.write("names.py", NAMES)
+    project.aprof("explain", "-o", "old.aprof", "names.py")
+    project.write("names.py", NAMES.replace('f"{n % 7:0100}"', 'sys.intern(f"{n % 7:0100}")'))
+    assert "nothing to change" in project.aprof("explain", "-o", "new.aprof", "names.py").stderr
+    assert "Went" in project.aprof("diff", "old.aprof", "new.aprof").stdout
+
+
+def test_a_lean_program_keeps_its_status_and_has_nothing_to_change(project):
+    done = project.aprof("explain", "-o", "out.aprof", "-c", "import sys; sys.exit(3)", status=3)
+    assert "nothing to change" in done.stderr
+    assert project.load().findings == ()
+
+
+def test_no_value_leaves_the_walker(project):
+    source = """
+        import json, os, time
+        word = os.environ["WORD"]
+        rows = [json.loads(json.dumps({word: word + "s", "key": [word]})) for _ in range(40_000)]
+        time.sleep(0.1)
+        print(len(rows[0]))
+    """
+    project.write("app.py", source)
+    done = project.aprof("explain", "-o", "out.aprof", "app.py", env={"WORD": "swordfish"})
+    assert {"duplicates", "dict-records"} <= {finding.kind for finding in project.load().findings}
+    data = (project.path / "out.aprof").read_bytes()
+    assert b"swordfish" not in zlib.decompress(data[data.index(b"\x78\x01") :])
+    assert "swordfish" not in done.stderr
+
+
+@slow
+def test_waste_in_a_library_names_the_users_call(project):
+    library = """
+        class Cell:
+            def __init__(self):
+                self.notes = []
+
+        def sheet(size):
+            return [Cell() for _ in range(size)]
+    """
+    project.write("env/site-packages/sheets.py", library)
+    source = "import sheets, time\ncells = sheets.sheet(200_000)\ntime.sleep(0.1)\nprint(len(cells[:1]))"
+    document = explain(project, source, env={"PYTHONPATH": str(project.path / "env/site-packages")})
+    for kind in ("empty-containers", "no-slots"):
+        (finding,) = of_kind(document, kind)
+        assert "inside sheets" in finding["text"]
+        assert (finding["file"], finding["line"]) == (str(project.path / "app.py"), 2)
+
+
+@slow
+def test_a_python_that_the_program_starts_is_explained_too(project):
+    project.write("names.py", NAMES)
+    document = explain(project, "import subprocess, sys\nsubprocess.run([sys.executable, 'names.py'])")
+    assert of_kind(document, "duplicates")[0]["file"].endswith("names.py")
+
+
+@slow
+def test_a_running_process(project):
+    project.write("service.py", SERVICE)
+    service = project.start("service.py")
+    service.stdout.readline()
+    done = project.aprof("explain", "--seconds", "3", service.pid)
+    assert service.poll() is None
+    (saved,) = project.path.glob(f"process-{service.pid}-*.aprof")
+    found = {finding.kind: finding for finding in project.load(saved.name).findings}
+    assert (found["duplicates"].holder, found["leak"].holder) == ("__main__.NAMES[*]", "__main__.SEEN")
+    # 150,000 strings of 100 characters, which take 144 or 160 bytes each.
+    assert found["duplicates"].saving == pytest.approx(150_000 * 152, rel=0.1)
+    assert done.stdout.startswith(f"Process {service.pid} ")
+
+
+@slow
+def test_a_run_that_was_killed_is_explained_from_its_file(project):
+    project.write("service.py", SERVICE)
+    service = project.start("-m", "instrument", "explain", "-o", "out.aprof", "service.py")
+    service.stdout.readline()
+
+    def has_walk_of_names():
+        return project.load().retained_by("__main__.NAMES")
+
+    wait_for(has_walk_of_names)
+    service.send_signal(signal.SIGKILL)
+    service.wait()
+    assert "7 values among them" in one_line(project.aprof("explain", "out.aprof").stdout)
+
+
+def test_an_older_profile_says_how_to_get_the_rest(project):
+    screen = one_line(project.aprof("explain", ROOT / "tests/samples/leaks-2.aprof").stdout)
+    assert "keeps growing" in screen
+    assert "`aprof explain` on the program or on its PID records all of it" in screen
+    assert "`aprof explain` on" in one_line(
+        project.aprof("explain", ROOT / "tests/samples/version-1.aprof").stdout
+    )
+
+
+@slow
+def test_without_room_for_a_walk_it_finishes_and_says_so(project):
+    limit = f"""
+    import resource
+    size = int(open("/proc/self/statm").read().split()[0]) * {resource.getpagesize()}
+    resource.setrlimit(resource.RLIMIT_AS, (size + 60_000_000, -1))
+    names = [f"{{n % 7:0100}}" for n in range(250_000)]
+    __import__("time").sleep(0.2)
+    """
+    document = explain(project, limit)
+    assert document["footprint"]["peak"] > 35_000_000
+    assert any("memory" in text and "waste" in text for text in document["explanation"]["left_out"])
+
+
+def test_the_call_explains_this_process_as_it_is(project):
+    project.write("app.py", NAMES + "    import aprof\n    print(aprof.aprof_explain().findings[0][::4])")
+    screen = project.python("app.py").stdout
+    assert "150,000 strings, with 7 values" in one_line(screen)
+    assert screen.endswith("('duplicates', ('__main__', '.names', '[*]'))\n")
+
+
+@slow
+def test_a_cell(project):
+    need_module("IPython")
+    cell = "%%aprof --explain\nnames = [f'{n % 7:0100}' for n in range(150_000)]\nblock = b'x' * 30_000_000"
+    source = f"""
+        from IPython.core.interactiveshell import InteractiveShell
+        shell = InteractiveShell.instance()
+        shell.run_cell("%load_ext aprof").raise_error()
+        shell.run_cell({cell!r}).raise_error()
+    """
+    project.write("app.py", source)
+    screen = one_line(project.python("app.py").stdout)
+    assert screen.startswith("The cell peaked at")
+    assert "150,000 strings, with 7 values" in screen
+    assert "`del" not in screen
+
+
+@pytest.mark.parametrize(
+    ("words", "saying"),
+    [
+        ([], "give a script"),
+        (["--seconds", "3", "app.py"], "--seconds is for a PID"),
+        (["--format", "html", "app.py"], "give the page a file"),
+        (["missing.aprof"], "cannot read missing.aprof"),
+        (["99999999999"], "no PID and no script"),
+        (["1234", "--format", "json"], "options go before a PID"),
+        (["-o", "no/such/folder.aprof", "app.py"], "no/such"),
+    ],
+)
+def test_a_refusal_comes_before_the_program_runs(project, words, saying):
+    project.write("app.py", "print('ran')")
+    assert not project.refuses("explain", *words, saying=saying).stdout
+    assert [file.name for file in project.path.iterdir()] == ["app.py"]
