@@ -388,12 +388,20 @@ def start_tracer(listener: CallListener | None, /) -> None: ...
 def read_tracer() -> TracerReadout: ...
 def stop_tracer() -> None: ...
 def start_walker(
-    program: int, most_paths: int, smallest: int, asks_malloc: bool, seeks_waste: bool, most_blocks: int, /
+    program: int,
+    most_paths: int,
+    smallest: int,
+    asks_malloc: bool,
+    seeks_waste: bool,
+    most_blocks: int,
+    is_queued: bool,
+    /,
 ) -> tuple[Walker, Size] | None:
     """Starts a walk of the heap, and returns it with the process's size at that moment. May raise OSError.
 
     `program` is the PID of the program's first process.
-    Returns None if another walk is running, or during a collection, which empties the collector's lists.
+    Returns None during a collection, which empties the collector's lists, or if another walk is running.
+    One that `is_queued` copies the process all the same, and walks the copy when the other is over.
     """
 
 def has_walker(program: int, patience_ms: int = 0, /) -> bool:

@@ -25,6 +25,11 @@ _MOST_ROUNDING = 4 / 3
 _OWN_SHARE = 0.9
 
 
+def is_from_start(profile: Profile) -> bool:
+    """Whether counting began with the program, as opposed to later in its life."""
+    return bool(profile.command) and not profile.is_window
+
+
 def _site(holder: Holder) -> Place | None:
     return holder.origin and holder.origin.place
 
@@ -57,7 +62,7 @@ class Course:
                 self._counts[key] += holder.count
         self._alive = cache(lambda key: self._alive_in(self._rows[key]))
         #: What no change can save. A process that was already running has no such part.
-        self._start = (footprint_of(profile).start or 0) if profile.command else 0
+        self._start = (footprint_of(profile).start or 0) if is_from_start(profile) else 0
         #: The footprint at each moment, less any freed memory that is only waiting to be used again.
         self.demand = self._demand(footprint)
 

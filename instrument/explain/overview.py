@@ -13,6 +13,7 @@ from ..runtime.profile import Code, Place
 from ..runtime.profile.explanation import Remainder
 from ..runtime.profile.holders import OWN_GROUP
 from .case import Case, place_of_frame
+from .course import is_from_start
 from .proposal import LeftOut, Proposal
 from .wording import holder_name
 
@@ -58,7 +59,7 @@ def opening(case: Case, name: str) -> str:
         text += f", {'' if function.startswith('<') else f'in {function}() '}at {location(place)}"
     elif sizes.peak and not _unseen(case) and case.walks and all(walk.is_at_exit for walk in case.walks):
         text += ", as it ended"
-    if not sizes.start or profile.is_window or not profile.command:
+    if not sizes.start or not is_from_start(profile):
         return f"{text}."
     return f"{text}. {size_text(min(sizes.start, case.footprint))} of it is Python's start."
 
@@ -106,7 +107,7 @@ def rest(case: Case, savings: Mapping[Proposal, int]) -> tuple[Remainder, ...]:
     uncounted = sum(
         holder.bytes for holder in case.holders if not holder.origin and holder.path[0] != OWN_GROUP
     )
-    is_late = not case.profile.command and uncounted > total(case.profile.rows, "peak_resident")
+    is_late = not is_from_start(case.profile) and uncounted > total(case.profile.rows, "peak_resident")
     parts = (_by_holder if is_late or not case.profile.rows else _by_line)(case, savings)
     large = (part for part in parts if part.bytes >= max(_LEAST_SHARE * case.footprint, case.least))
     return tuple(sorted(large, key=lambda part: -part.bytes)[:_MOST_PARTS])

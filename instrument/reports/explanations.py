@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ..runtime.profile import Explanation, Place, Profile
 from .formatting import location, printable
-from .sections.explain import verdict
+from .sections.explain import rest_title, verdict
 from .sections.words import expression_text
 from .writer import Size
 
@@ -18,10 +18,6 @@ _NUMBER, _TEXT = (
 def pieces(sentence: str) -> list[str]:
     """Splits a sentence into printable text and code, in turn. A backtick without a partner is text."""
     return re.split(r"`([^`]+)`", printable(sentence))
-
-
-def rest_title(explanation: Explanation) -> str:
-    return "The rest" if explanation.findings else "What fills it"
 
 
 def _sentence(text: str) -> str:
@@ -49,8 +45,8 @@ def _table(titles: tuple[str, ...], lines: list[tuple[str, ...]]) -> str:
 
 def _blocks(profile: Profile, explanation: Explanation) -> Iterator[str]:
     yield f"<p><strong>{_sentence(explanation.opening)}</strong></p>"
-    if not explanation.findings:
-        yield f"<p>{verdict(explanation)}</p>"
+    if text := verdict(explanation):
+        yield f"<p>{text}</p>"
     findings: list[tuple[str, ...]] = [
         (
             "" if one.saving is None else Size(one.saving, one.estimated).text(is_exact=False),

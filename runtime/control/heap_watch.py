@@ -186,14 +186,16 @@ class HeapWatch:
             return False
         return not self._walks or schedule.progress() > _LONGEST_STRIDE * self._walks[-1].outline.progress
 
-    def _try_to_walk(self, progress: int, detail: Detail) -> None:
-        if _core.has_walker(self._program):
+    def _try_to_walk(self, progress: int, detail: Detail, is_queued: bool = False) -> None:
+        if not is_queued and _core.has_walker(self._program):
             self._has_waited = True
             return
         needed = walking.memory_needed()
         try:
             room = Room(needed, self._room(needed))
-            if begun := RunningWalk.begin(self._program, self._detail(detail), room, progress):
+            if begun := RunningWalk.begin(
+                self._program, self._detail(detail), room, progress, False, is_queued
+            ):
                 self._keep(begun)
                 self._is_due = False
         except AprofError as error:

@@ -5,6 +5,7 @@ import time
 from .. import _core
 from .._core import uninterrupted
 from ..counting.walking import BRIEF, FIRST_PROCESS, FULL, Detail, RunningWalk
+from ..profile.holders import WALKS_FOR_VERDICT
 from .background import background
 from .heap_watch import HeapWatch, Schedule
 
@@ -12,8 +13,10 @@ _TICK_SECONDS = 0.005
 #: A walk replaces the last one once the program is this many times as large. That bounds the number of walks
 #: while it grows. When it has stopped growing, the smaller step is enough.
 _STEP_WHILE_GROWING, _STEP_AT_REST = 1.1, 1.02
-#: A walk that is part of a series is wanted for itself, so it takes these steps to give one up.
-_STEPS_TO_GIVE_UP = 1.25, 1.04
+#: Each copy of the process costs the program time, so these are the steps while a series is walking anyway.
+_STEPS_WHILE_WALKING = 1.25, 1.04
+#: At the end, a series can do without its running walk if another was made after this share of the run.
+_RECENT_SHARE = 0.4
 #: In a series, a program is at rest once it has not grown for this share of the run.
 _REST_SHARE = 0.01
 #: A change of less than this is no growth, and a footprint within this of the highest is still at its peak.
@@ -27,7 +30,8 @@ _SMALL_PROGRAM = 25_000_000
 class PeakWalks(HeapWatch):
     """Keeps the newest walk near the peak, and the last one before it that succeeded in case that fails.
 
-    With a schedule it also keeps a series, for a verdict on leaks.
+    With a schedule it also keeps a series, for a verdict on leaks. A walk of that is not given up as the
+    program grows: a copy of the process waits behind it, and that is replaced instead.
     """
 
     def __init__(
@@ -40,6 +44,8 @@ class PeakWalks(HeapWatch):
         self._grew_at = time.monotonic()
         #: The footprint at the newest walk near the peak, and how much of it the rows explained.
         self._walked = 0, 0
+        #: Walkers that were cancelled, until they have ended.
+        self._ending: list[RunningWalk] = []
         super().__init__(schedule, program)
         self._is_over = False
         background.after(_TICK_SECONDS, self._keep_watching_peak)
@@ -62,12 +68,13 @@ class PeakWalks(HeapWatch):
         self._last_footprint = size.footprint
         is_at_rest = now > self._grew_at + _REST_SHARE * (now - self._began) * bool(self._schedule)
         if self._schedule and self._is_walking:
-            return _STEPS_TO_GIVE_UP[is_at_rest]
+            return _STEPS_WHILE_WALKING[is_at_rest]
         return _STEP_AT_REST if is_at_rest else _STEP_WHILE_GROWING
 
     @uninterrupted
     def _walk_if_near_peak(self) -> None:
         with self._lock:
+            self._ending = [one for one in self._ending if one.walker.is_running()]
             size = _core.read_size(False)
             step = self._step(size)
             if self._is_over or self._wanted or not self._is_nearer_peak(size, step):
@@ -75,10 +82,15 @@ class PeakWalks(HeapWatch):
             # A program that outruns each walk until it runs out of memory would be left with none.
             if self._is_walking and self._room(size.footprint) < _AMPLE_ROOM * size.footprint:
                 return
-            self._drop_running_walk()
-            count = len(self._walks)
-            self._try_to_walk(self._schedule.progress() if self._schedule else 0, FULL)
-            if len(self._walks) == count and self._problems:
+            # While a walker exists, the pages that other processes share cannot be told from its own.
+            is_queued = bool(self._schedule) and self._is_walking and not size.shared
+            if not is_queued:
+                self._drop(self._running())
+            count, waiting = len(self._walks), self._running()[1:]
+            self._try_to_walk(self._schedule.progress() if self._schedule else 0, FULL, is_queued)
+            if len(self._walks) > count:
+                self._drop(waiting, must_end=False)
+            elif self._problems:
                 self._walked = size.footprint, size.explained
             if not self._schedule:
                 del self._walks[:-2]
@@ -105,15 +117,30 @@ class PeakWalks(HeapWatch):
         """Only a small program is held up for a walk, since a large one would be for long."""
         return self._highest < _SMALL_PROGRAM and super()._is_outrunning_walks(schedule)
 
-    def _drop_running_walk(self) -> None:
-        if self._walks and self._walks[-1].walker.is_running():
-            self._walks.pop().walker.cancel()  # dropping it also waits for its end
+    def _running(self) -> list[RunningWalk]:
+        """Returns the walk that is under way, and then the one that waits for it."""
+        return [one for one in self._walks if one.walker.is_running()]
+
+    def _drop(self, walks: list[RunningWalk], must_end: bool = True) -> None:
+        """Letting go of a walker waits for its end, which the program need not do for a queued one."""
+        for one in walks:
+            one.walker.cancel()
+            self._walks.remove(one)
+        self._ending = [] if must_end else self._ending + walks
+
+    def _has_enough_for_verdict(self) -> bool:
+        finished = [one.outline.progress for one in self._walks if not one.walker.is_running()]
+        return not self._schedule or (
+            len(finished) > WALKS_FOR_VERDICT and finished[-1] >= _RECENT_SHARE * self._schedule.progress()
+        )
 
     def ask_for_walk(self, is_at_exit: bool = False) -> None:
         """Without a series, it walks only if the program has not been larger."""
         with self._lock:
             if self._is_nearer_peak(_core.read_size(False), _STEP_AT_REST) or not self._walks:
-                self._drop_running_walk()
+                self._drop(self._running()[not self._has_enough_for_verdict() :])
             elif not self._schedule:
                 return
+            elif self._has_enough_for_verdict():
+                self._drop(self._running()[:-1])
             super().ask_for_walk(is_at_exit)

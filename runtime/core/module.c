@@ -600,17 +600,18 @@ stop_tracer(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 static PyObject *
 start_walker(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    int program, asks_malloc, seeks_waste;
+    int program, asks_malloc, seeks_waste, is_queued;
     unsigned most_paths;
     long long smallest, most_blocks;
-    if (!PyArg_ParseTuple(arguments, "iILppL", &program, &most_paths, &smallest, &asks_malloc, &seeks_waste,
-                          &most_blocks) ||
+    if (!PyArg_ParseTuple(arguments, "iILppLp", &program, &most_paths, &smallest, &asks_malloc, &seeks_waste,
+                          &most_blocks, &is_queued) ||
         !require_known_layout()) {
         return NULL;
     }
     WalkRequest request = {.most_paths = most_paths,
                            .smallest = smallest,
                            .asks_malloc = asks_malloc,
+                           .is_queued = is_queued,
                            .inspect = seeks_waste ? inspect_objects : NULL,
                            .most_blocks = most_blocks};
     if (collector_is_running(interpreter.main)) {

@@ -143,17 +143,24 @@ class RunningWalk:
 
     @classmethod
     def begin(
-        cls, program: int, detail: Detail, room: Room, progress: int = 0, is_at_exit: bool = False
+        cls,
+        program: int,
+        detail: Detail,
+        room: Room,
+        progress: int = 0,
+        is_at_exit: bool = False,
+        is_queued: bool = False,
     ) -> "RunningWalk | None":
-        """Starts a walk. Returns None during a collection, or during another walk in the program.
+        """Starts a walk. Returns None during a collection, or during another walk unless it `is_queued`.
 
         No call here lets go of the GIL, which a busy program is slow to return.
         """
         room.check()
         record = _core.read_record()  # this also brings the size of the core's tables up to date
         since_ns = Record.from_bytes(record).opened_ns if record else 0
+        most_blocks = (room.available - room.needed) // _BYTES_PER_BLOCK
         try:
-            begun = _core.start_walker(program, *detail, (room.available - room.needed) // _BYTES_PER_BLOCK)
+            begun = _core.start_walker(program, *detail, most_blocks, is_queued)
         except OSError as error:
             raise AprofError(
                 f"the process cannot be copied to walk its heap: {error.strerror or error}. That takes one "

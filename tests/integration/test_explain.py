@@ -21,7 +21,7 @@ SERVICE = """
     SEEN = []
     print("ready", flush=True)
     while True:
-        SEEN.extend(f"{n:0200} {len(SEEN)}" for n in range(10))
+        SEEN.extend(f"{n:0200} {len(SEEN)} {len(NAMES)}" for n in range(10))
         time.sleep(0.01)
 """
 

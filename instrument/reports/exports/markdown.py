@@ -7,10 +7,10 @@ from ...analysis.combinations import asks_for_explanation
 from ...analysis.view import View
 from ...runtime.profile import Explanation, Finding, Place, Profile
 from ..caveats import caveats, sentence
-from ..explanations import pieces, rest_title
+from ..explanations import pieces
 from ..formatting import location, printable
 from ..sections import balance
-from ..sections.explain import verdict
+from ..sections.explain import rest_title, verdict
 from ..sections.words import expression_text
 from ..summary import summary
 from ..writer import Size
@@ -74,8 +74,8 @@ def _finding(profile: Profile, view: View, number: int, finding: Finding) -> str
 def _explanation(profile: Profile, view: View, explanation: Explanation) -> Iterator[str]:
     """Yields blocks, each of which ends its last line."""
     yield f"### {_sentence(explanation.opening)}\n"
-    if not explanation.findings:
-        yield f"{verdict(explanation)}\n"
+    if text := verdict(explanation):
+        yield f"{text}\n"
     yield from (_finding(profile, view, *numbered) for numbered in enumerate(explanation.findings, 1))
     if explanation.rest:
         lines = [["Takes", rest_title(explanation), "Where"], ["--:", "---", "---"]]

@@ -4,9 +4,9 @@ from typing import Any
 
 from ...analysis.frames import Frames
 from ...runtime.profile import Explanation, Finding, Path, Place, Profile
-from ..explanations import pieces, rest_title
+from ..explanations import pieces
 from ..formatting import printable
-from ..sections.explain import verdict
+from ..sections.explain import rest_title, verdict
 from ..sections.holder_words import path_text
 from .places import Places
 

@@ -26,6 +26,10 @@ def verdict(explanation: Explanation) -> str:
     return _NOTHING_FOUND if explanation.left_out else NOTHING_TO_CHANGE
 
 
+def rest_title(explanation: Explanation) -> str:
+    return "What fills it" if verdict(explanation) else "The rest"
+
+
 def _place_words(profile: Profile, place: Place | None) -> list[Word]:
     if not place:
         return []
@@ -63,7 +67,7 @@ def write(out: Writer, profile: Profile, explanation: Explanation) -> None:
             )
             for one in explanation.rest
         ]
-        out.table(["Takes", "What fills it" if verdict(explanation) else "The rest"], lines)
+        out.table(["Takes", rest_title(explanation)], lines)
     out.blank()
     out.paragraph(" ".join(explanation.checked), PLAIN)
     out.paragraph(" ".join(explanation.left_out), ALERT)

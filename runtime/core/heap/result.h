@@ -27,6 +27,8 @@ typedef struct {
     uint32_t most_paths;
     int64_t smallest; /* paths that hold fewer bytes are not listed */
     bool asks_malloc;
+    bool is_queued;        /* whether the copy is made at once, and waits for its turn to walk */
+    int program, process;  /* the PIDs by which it takes turns */
     void (*inspect)(void); /* writes clues, once the objects have their names; may be NULL */
     /* The pages that other processes map too. They are found before the walker is made, which shares all. */
     bool is_sharing;

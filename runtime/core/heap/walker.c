@@ -17,6 +17,35 @@
 #include "platform/process_copy.h"
 #include "heap/graph_builder.h"
 
+/* The right to walk. It takes two global locks, keyed by PID: one for the program and one for this
+ * process. The second is needed because two clients may regard one process as part of different programs. */
+typedef struct {
+    void *locks[2];
+} WalkLock;
+
+static void
+drop_walk_lock(WalkLock *lock)
+{
+    file_lock_drop(lock->locks[0]);
+    file_lock_drop(lock->locks[1]);
+}
+
+/* Returns false if a walker holds either lock. Where such locks are unavailable, as in a bare chroot, the
+ * walk goes ahead without them. */
+static bool
+take_walk_lock(WalkLock *lock, int program, int process)
+{
+    *lock = (WalkLock){0};
+    int owners[] = {program, process};
+    for (int i = 0; i < 1 + (process != program); i++) {
+        if (!(lock->locks[i] = file_lock_take_global(owners[i])) && errno == EAGAIN) {
+            drop_walk_lock(lock);
+            return false;
+        }
+    }
+    return true;
+}
+
 /* ---- In the copy ---- */
 
 /* A walk that makes no progress for this many seconds has hung, as in a tp_traverse that waits for a lock. */
@@ -78,9 +107,22 @@ on_tick(bool is_orphaned)
     }
 }
 
+enum { QUEUE_POLL_NS = 2000000 };
+
+/* Keeps the heap as it was at the copy's start, until the walk before it is over. */
+static void
+wait_for_turn(const WalkRequest *request)
+{
+    WalkLock lock;
+    for (; request->is_queued && !take_walk_lock(&lock, request->program, request->process); progress++) {
+        pause_for(QUEUE_POLL_NS);
+    }
+}
+
 static void
 walk(void *request)
 {
+    wait_for_turn(request);
     memory_scan_begin(request);
     graph_build(request);
     name_objects(request);
@@ -219,40 +261,11 @@ new_walker(WalkRequest request)
     return (PyObject *)walker;
 }
 
-/* The right to start a walker. It takes two global locks, keyed by PID: one for the program and one for this
- * process. The second is needed because two clients may regard one process as part of different programs. */
-typedef struct {
-    void *locks[2];
-} WalkLock;
-
-static void
-drop_walk_lock(WalkLock *lock)
-{
-    file_lock_drop(lock->locks[0]);
-    file_lock_drop(lock->locks[1]);
-}
-
-/* Returns false if a walker holds either lock. Where such locks are unavailable, as in a bare chroot, the
- * walk goes ahead without them. */
-static bool
-take_walk_lock(WalkLock *lock, int program)
-{
-    *lock = (WalkLock){0};
-    int owners[] = {program, process_id()};
-    for (int i = 0; i < 1 + (owners[1] != program); i++) {
-        if (!(lock->locks[i] = file_lock_take_global(owners[i])) && errno == EAGAIN) {
-            drop_walk_lock(lock);
-            return false;
-        }
-    }
-    return true;
-}
-
 bool
 walker_must_wait(int program)
 {
     WalkLock lock;
-    if (!take_walk_lock(&lock, program)) {
+    if (!take_walk_lock(&lock, program, process_id())) {
         return true;
     }
     drop_walk_lock(&lock);
@@ -262,8 +275,9 @@ walker_must_wait(int program)
 PyObject *
 walker_start(int program, WalkRequest request)
 {
-    WalkLock lock;
-    if (!take_walk_lock(&lock, program)) {
+    WalkLock lock = {0};
+    request.program = program, request.process = process_id();
+    if (!request.is_queued && !take_walk_lock(&lock, program, request.process)) {
         Py_RETURN_NONE;
     }
     PyObject *walker = new_walker(request);
