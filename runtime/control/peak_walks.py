@@ -15,7 +15,7 @@ _TICK_SECONDS = 0.005
 _STEP_WHILE_GROWING, _STEP_AT_REST = 1.1, 1.02
 #: Each copy of the process costs the program time, so these are the steps while a series is walking anyway.
 _STEPS_WHILE_WALKING = 1.25, 1.04
-#: At the end, a series can do without its running walk if another was made after this share of the run.
+#: A series can do without its running walk if another was made after this share of the run.
 _RECENT_SHARE = 0.4
 #: In a series, a program is at rest once it has not grown for this share of the run.
 _REST_SHARE = 0.01
@@ -30,8 +30,8 @@ _SMALL_PROGRAM = 25_000_000
 class PeakWalks(HeapWatch):
     """Keeps the newest walk near the peak, and the last one before it that succeeded in case that fails.
 
-    With a schedule it also keeps a series, for a verdict on leaks. A walk of that is not given up as the
-    program grows: a copy of the process waits behind it, and that is replaced instead.
+    With a schedule it also keeps a series, for a verdict on leaks. A walk which that needs is not given up
+    as the program grows: a copy of the process waits behind it, and that is replaced instead.
     """
 
     def __init__(
@@ -83,7 +83,7 @@ class PeakWalks(HeapWatch):
             if self._is_walking and self._room(size.footprint) < _AMPLE_ROOM * size.footprint:
                 return
             # While a walker exists, the pages that other processes share cannot be told from its own.
-            is_queued = bool(self._schedule) and self._is_walking and not size.shared
+            is_queued = self._is_walking and not size.shared and not self._has_enough_for_verdict()
             if not is_queued:
                 self._drop(self._running())
             count, waiting = len(self._walks), self._running()[1:]
@@ -142,5 +142,7 @@ class PeakWalks(HeapWatch):
             elif not self._schedule:
                 return
             elif self._has_enough_for_verdict():
-                self._drop(self._running()[:-1])
+                running = self._running()
+                nearest = [one for one in running if one.outline.is_at_peak][-1:]
+                self._drop([one for one in running if one not in nearest])
             super().ask_for_walk(is_at_exit)

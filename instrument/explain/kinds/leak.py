@@ -88,8 +88,8 @@ def _is_bounded(leak: LeakFinding) -> bool:
 
 def _saving(leak: LeakFinding) -> float:
     """A cache with a limit will stop growing, so what it only shares with others is no leak of its own."""
-    steps = len(leak.cause.path)
-    return room_of(one for one in leak.holders if not _is_bounded(leak) or one.is_retained_by(steps))
+    steps, is_bounded = len(leak.cause.path), _is_bounded(leak)
+    return room_of(one for one in leak.holders if not is_bounded or one.is_retained_by(steps))
 
 
 def _proposal(case: Case, leak: LeakFinding) -> Proposal:
