@@ -15,14 +15,16 @@ class Order:
 
 def lines():
     for n in range(500_000):
-        yield f"City number {n % 50},{('open', 'paid', 'sent')[n % 3]},{n % 9973 / 100}"
+        yield f"Municipality {n % 50:04},{('open', 'paid', 'sent')[n % 3]},{n / 100}"
 
 
-def load():
-    return [Order(city, state, float(total), []) for city, state, total in csv.reader(lines())]
+def main():
+    orders, totals = [], Counter()
+    for city, state, total in csv.reader(lines()):
+        orders.append(Order(city, state, float(total), []))
+    for order in orders:
+        totals[order.city] += order.total
+    print(f"{len(totals)} cities")
 
 
-totals = Counter()
-for order in load():
-    totals[order.city] += order.total
-print(f"{len(totals)} cities")
+main()

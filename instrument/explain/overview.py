@@ -12,7 +12,7 @@ from ..reports.sections.words import types_text
 from ..runtime.profile import Code, Place
 from ..runtime.profile.explanation import Remainder
 from ..runtime.profile.holders import OWN_GROUP
-from .case import Case, place_of_frame
+from .case import Case, place_of_frame, room_of
 from .course import is_from_start
 from .proposal import LeftOut, Proposal
 from .wording import holder_name
@@ -67,16 +67,20 @@ def opening(case: Case, name: str) -> str:
 def _by_line(case: Case, savings: Mapping[Proposal, int]) -> Iterator[Remainder]:
     saved = Counter[object]()
     for proposal, saving in savings.items():
+        room = max(room_of(proposal.holders), total(proposal.holders, "bytes"), 1)
         for holder in proposal.holders:
             if origin := holder.origin:
                 line = None if origin.importing else (origin.file, origin.line)
-                saved[line] += saving * holder.bytes // max(total(proposal.holders, "bytes"), 1)
+                saved[line] += round(saving * holder.bytes / room)
+    # What the lines do not give of the savings is their rounding, or was in no object.
+    elsewhere = sum(savings.values())
     held = sorted_into(
         case.holders, lambda holder: holder.origin and (holder.origin.file, holder.origin.line)
     )
     rows = (row for row in case.profile.rows if row.peak_resident)
     for line, some in sorted_into(rows, lambda r: None if r.importing else (r.file, r.line)).items():
         size, is_estimate = total(some, "peak_resident") - saved[line], has_estimate(some, "peak_resident")
+        elsewhere -= saved[line] + min(size, 0)
         # A holder knows whose a buffer is, and a row does not.
         types = sums_by_key((holder.type, holder.bytes) for holder in held[line])
         if 2 * types.total() < total(some, "peak_resident"):
@@ -85,9 +89,8 @@ def _by_line(case: Case, savings: Mapping[Proposal, int]) -> Iterator[Remainder]
         name, place = types_text(types.most_common()), places.most_common(1)[0][0]
         yield Remainder(size, is_estimate, *((str(name), place) if line else ("what imports keep", None)))
     balance = moment(case.profile, "peak").balance
-    unowned = sum(saving for proposal, saving in savings.items() if not proposal.holders)
     yield Remainder(
-        balance.kept + balance.copied - unowned,
+        balance.kept + balance.copied - elsewhere,
         False,
         "allocators' rounding, and freed or copied pages",
         None,

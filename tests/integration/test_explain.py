@@ -208,3 +208,12 @@ def test_a_refusal_comes_before_the_program_runs(project, words, saying):
     project.write("app.py", "print('ran')")
     assert not project.refuses("explain", *words, saying=saying).stdout
     assert [file.name for file in project.path.iterdir()] == ["app.py"]
+
+
+@slow
+def test_the_savings_and_the_rest_add_up_to_the_footprint(project):
+    document = explain(project, (ROOT / "examples/orders.py").read_text())
+    saved = sum(finding["saving"] or 0 for finding in document["findings"])
+    rest = sum(part["bytes"] for part in document["explanation"]["rest"])
+    whole = document["footprint"]["start"] + saved + rest
+    assert whole == pytest.approx(document["footprint"]["peak"], rel=0.04)

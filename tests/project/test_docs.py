@@ -21,6 +21,7 @@ from _aprof.runtime.profile.notes import Code
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 SLOW_PAGES = {
     "README.md",
+    "explain.md",
     "allocations.md",
     "peak.md",
     "kept.md",
@@ -41,7 +42,7 @@ NOT_RUN_HERE = {
     "native.md": {"diagram"},
     "services.md": {"alloy", "yaml"},
 }
-FIGURE = re.compile(r"~?[+-]?\d[\d,.]*( ?[kMG]?B\b)?(/(s|min|h)| a day)?|[·▁-█]+")
+FIGURE = re.compile(r"(about )?~?[+-]?\d[\d,.]*( ?[kMG]?B\b)?(/(s|min|h)| a day)?|[·▁-█]+")
 
 
 def blocks_of(page):

@@ -11,7 +11,7 @@ from ...runtime.profile import Profile
 from ..case import Case
 from ..proposal import Checked, LeftOut, Outcome, Proposal
 
-#: Nobody waits for a job's single pause. And a collection is slower after a walk, which has shared its pages.
+#: Nobody waits for a job's single pause.
 _LEAST_SHARE_OF_JOB = 0.15
 
 

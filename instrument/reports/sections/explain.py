@@ -16,7 +16,7 @@ _NOTHING_FOUND = "What could be checked shows nothing to change."
 
 
 def saving_text(finding: Finding) -> str:
-    return "" if finding.saving is None else "~" * finding.estimated + size_text(finding.saving)
+    return "time" if finding.saving is None else "~" * finding.estimated + size_text(finding.saving)
 
 
 def verdict(explanation: Explanation) -> str:

@@ -4,6 +4,7 @@
 #include "heap/summary.h"
 #include "readout/exporter.h"
 #include "readout/ledger_readout.h"
+#include "hooks/collector.h"
 #include "hooks/installation.h"
 #include "native/lock.h"
 #include "native/process_size.h"
@@ -250,6 +251,7 @@ new_walker(WalkRequest request)
         int error = errno;
         pages_keep_from_forks(walker->shared, sizeof(WalkResult));
         note_walker(walker->pid > 0);
+        collector.has_been_walked = true;
         errno = error;
     }
     walker->is_running = walker->pid > 0;

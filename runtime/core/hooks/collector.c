@@ -15,7 +15,7 @@ Collector collector;
  * profiler in gc.callbacks, and cannot remove it by clearing that list. */
 static PyObject *own_callbacks, *programs_callbacks;
 static PyObject *generation_key;
-static int64_t started_at;
+static int64_t started_at, copying_at_start;
 static Increments increments_at_start;
 static bool young_were_examined;
 
@@ -69,6 +69,15 @@ is_increment(long generation)
     return COLLECTOR_IS_INCREMENTAL && generation == 1;
 }
 
+/* A walk has the kernel copy each page at the next write to it, and a collection of old objects writes to
+ * most pages. That time is the profiler's doing, and a collection has next to no other in the kernel. */
+static int64_t
+copying_ns(long generation)
+{
+    bool has_old_objects = generation == GENERATIONS - 1 || is_increment(generation);
+    return collector.has_been_walked && has_old_objects ? thread_kernel_ns() : 0;
+}
+
 static void
 collection_starts(long generation, PyObject *info)
 {
@@ -82,6 +91,7 @@ collection_starts(long generation, PyObject *info)
     ledger.collecting_thread = attached_thread();
     ledger.collecting_stack = stack_id(ledger.collecting_thread);
     fast_path_close();
+    copying_at_start = copying_ns(generation);
     started_at = monotonic_ns();
 }
 
@@ -105,6 +115,7 @@ static void
 collection_ends(long generation, PyObject *info)
 {
     int64_t pause = monotonic_ns() - started_at;
+    pause -= copying_at_start ? Py_MIN(copying_ns(generation) - copying_at_start, pause) : 0;
     bool saw_start = ledger.collecting_thread;
     ledger.collecting_thread = NULL;
     freelists_close_after_collection();

@@ -12,7 +12,8 @@ typedef struct {
 
 typedef struct {
     Pauses pauses[GENERATIONS];
-    int64_t passes; /* over the whole heap: full collections, and finished rounds of increments */
+    int64_t passes;       /* over the whole heap: full collections, and finished rounds of increments */
+    bool has_been_walked; /* whether the process was copied for a walk of its heap */
 } Collector;
 
 EXTERN Collector collector;

@@ -9,6 +9,7 @@ int64_t coarse_monotonic_ns(void); /* cheaper to read, and moves every few milli
 int64_t wall_clock_ns(void);       /* since the epoch */
 int64_t process_cpu_ns(void);
 int64_t thread_cpu_ns(unsigned long native_id); /* 0 if the thread has ended */
+int64_t thread_kernel_ns(void);                 /* the caller's time in the kernel, to a few milliseconds */
 
 /* Sleeps for less than a second, and preserves errno. Unlike nanosleep(), this is not a cancellation point.
  * The hooks call it from inside malloc, where a thread must not be cancelled. */

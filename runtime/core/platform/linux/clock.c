@@ -1,5 +1,7 @@
+#define _GNU_SOURCE
 #include "platform/clock.h"
 #include <errno.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -41,6 +43,15 @@ int64_t
 thread_cpu_ns(unsigned long native_id)
 {
     return native_id ? clock_ns((clockid_t)(~(unsigned)native_id << 3 | 6)) : 0;
+}
+
+int64_t
+thread_kernel_ns(void)
+{
+    struct rusage usage;
+    return getrusage(RUSAGE_THREAD, &usage)
+               ? 0
+               : usage.ru_stime.tv_sec * INT64_C(1000000000) + usage.ru_stime.tv_usec * 1000;
 }
 
 void
