@@ -66,6 +66,15 @@ def holders_of(sightings: Iterable[Sighting]) -> list[Holder]:
     return list({id(holder): holder for one in sightings for holder in one.holders}.values())
 
 
+def _in_field(clue: Clue, holders: list[Holder]) -> list[Holder]:
+    """Picks the holders of a clue's field, or the most alike ones if its paths were too light to be listed."""
+    path, steps = clue.path, clue.text("steps")
+    alike = [one for one in holders if one.path[-1:] == path[-1:] and one.path[0] == path[0]]
+    if clue.text("owner"):
+        return [one for one in alike if "".join(one.path).endswith(steps)] or alike or holders
+    return [one for one in alike if steps and one.path == path] or alike or holders
+
+
 class Case:
     def __init__(self, profile: Profile) -> None:
         #: With all its walks, and with only each process's nearest to the peak.
@@ -110,8 +119,7 @@ class Case:
             for clue in (clue for clue in walk.clues if clue.kind == kind):
                 path, name = clue.path, clue.text("type")
                 if name:
-                    typed = self._by_type[id(walk)][name]
-                    holders = [h for h in typed if h.path[-1:] == path[-1:] and h.path[0] == path[0]] or typed
+                    holders = _in_field(clue, self._by_type[id(walk)][name])
                 else:
                     holders = [holder for holder in walk.holders if holder.path[: len(path)] == path]
                 size = total(holders, "bytes")

@@ -127,7 +127,8 @@ def test_a_running_process(project):
     assert (found["duplicates"].holder, found["leak"].holder) == ("__main__.NAMES[*]", "__main__.SEEN")
     # 150,000 strings of 100 characters, which take 144 or 160 bytes each.
     assert found["duplicates"].saving == pytest.approx(150_000 * 152, rel=0.1)
-    assert done.stdout.startswith(f"Process {service.pid} ")
+    assert done.stdout.startswith("service.py peaked at ")
+    assert "NAMES[*] holds 150,000 strings" in done.stdout
 
 
 @slow
