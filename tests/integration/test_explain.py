@@ -218,3 +218,18 @@ def test_the_savings_and_the_rest_add_up_to_the_footprint(project):
     rest = sum(part["bytes"] for part in document["explanation"]["rest"])
     whole = document["footprint"]["start"] + saved + rest
     assert whole == pytest.approx(document["footprint"]["peak"], rel=0.04)
+
+
+@slow
+def test_finished_walks_leave_the_program_its_address_space(project):
+    source = """
+        import mmap, resource, time
+        size = int(open("/proc/self/statm").read().split()[0]) * mmap.PAGESIZE
+        resource.setrlimit(resource.RLIMIT_AS, (size + 400_000_000, -1))
+        while time.process_time() < 1.5:
+            len([str(n) for n in range(1000)])
+        mmap.mmap(-1, 220_000_000)
+    """
+    explain(project, source)
+    (saved,) = project.path.glob("app-*.aprof")
+    assert len(project.load(saved.name).heaps[0].walks) > 5

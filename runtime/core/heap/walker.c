@@ -1,6 +1,7 @@
 #include "heap/walker.h"
 #include "heap/memory_scan.h"
 #include "heap/naming.h"
+#include "heap/result_pages.h"
 #include "heap/summary.h"
 #include "readout/exporter.h"
 #include "readout/ledger_readout.h"
@@ -147,7 +148,7 @@ typedef struct {
     PyObject *readout;
     WalkResult *shared;
     int pid, parent; /* a fork inherits this object, but not the walker or its shared memory */
-    bool is_running;
+    bool is_running, is_trimmed;
 } Walker;
 
 static RowFacts *
@@ -243,7 +244,7 @@ new_walker(WalkRequest request)
         return NULL;
     }
     RowFacts *facts = uses_ledger ? copy_row_facts() : NULL;
-    walker->shared = pages_map_shared(sizeof(WalkResult));
+    walker->shared = result_map();
     if (walker->shared && (facts || !uses_ledger)) {
         request.rows = facts, request.row_count = rows.all.count, request.walker = (PyObject *)walker;
         result = walker->shared;
@@ -294,6 +295,8 @@ is_running(Walker *walker, bool wait)
     if (walker->is_running && process_copy_has_ended(walker->pid, wait)) {
         walker->is_running = false;
         note_walker(-1);
+        result_trim(walker->shared);
+        walker->is_trimmed = true;
         if (walker->shared->status == WALK_DONE && ledger.on && is_counting_native && !memory_exhausted) {
             trace_suspects(walker->shared->suspects);
         }
@@ -424,7 +427,7 @@ walker_unload(PyObject *self, PyObject *Py_UNUSED(ignored))
 {
     Walker *walker = (Walker *)self;
     if (walker->parent == process_id()) {
-        pages_unload_shared(walker->shared, sizeof *walker->shared);
+        result_each_part(walker->shared, walker->is_trimmed, pages_unload_shared);
     }
     Py_RETURN_NONE;
 }
@@ -437,7 +440,7 @@ walker_dealloc(PyObject *self)
     Py_DECREF(walker_cancel(self, NULL));
     is_running(walker, true);
     if (walker->shared && walker->parent == process_id()) {
-        pages_unmap(walker->shared, sizeof *walker->shared);
+        result_each_part(walker->shared, walker->is_trimmed, pages_unmap);
     }
     Py_XDECREF(walker->readout);
     Py_TYPE(self)->tp_free(self);
