@@ -66,12 +66,17 @@ class Course:
         #: The footprint at each moment, less any freed memory that is only waiting to be used again.
         self.demand = self._demand(footprint)
 
-    def _alive_in(self, rows: Sequence[Row]) -> Curve:
+    def _by_step(self, rows: Sequence[Row]) -> tuple[list[int], list[int]]:
+        """Returns what the rows allocated in each step, and by how much their live bytes changed."""
         made, changes = [0] * self._steps, [0] * self._steps
         for at, size, change in (point for row in rows for point in row.timeline if self._steps):
             step = bucket_of(self._profile, at, self._steps, self._end)
             made[step] += size
             changes[step] += change
+        return made, changes
+
+    def _alive_in(self, rows: Sequence[Row]) -> Curve:
+        made, changes = self._by_step(rows)
         at_peak = sum(row.peak_resident for row in rows)
         curve: Curve = [at_peak]
         for before, size, change in zip(accumulate(changes, initial=0), made, changes, strict=False):
@@ -85,9 +90,12 @@ class Course:
         # What is not in the rows is the start, which stays, and rounding, which comes and goes with them.
         rounding = min(max((footprint - self._start) / alive[0], 1), _MOST_ROUNDING) if alive[0] else 1
         demand: Curve = [footprint]
-        for before, size, at_end in zip([0, *highest], highest, alive[2::2], strict=False):
-            # Only a rise proves that the memory was needed, and not kept from before.
-            has_risen = size > before + _LEAST_RISE
+        made = self._by_step(self._profile.rows)[0]
+        for step, (before, size, at_end) in enumerate(zip([0, *highest], highest, alive[2::2], strict=False)):
+            # Only a rise for new blocks proves that the memory was needed, and not kept from before.
+            has_risen = (
+                size > before + _LEAST_RISE and sum(made[max(step - 1, 0) : step + 2]) > _LEAST_RISE / 2
+            )
             demand += (
                 min(size * has_risen, footprint),
                 min(size, footprint, footprint + rounding * (at_end - alive[0])),

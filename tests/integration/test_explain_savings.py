@@ -266,7 +266,7 @@ def test_garbage(project):
 
 def test_a_leak(project):
     source = """
-        import time
+        'Keeps every request.'
         SEEN = []
 
         def handle(n):
@@ -275,7 +275,7 @@ def test_a_leak(project):
         for n in range(150_000):
             handle(n)
             if n % 1000 == 0:
-                time.sleep(0.01)
+                sum(range(500_000))  # stands for other work, which a busy machine slows as it does a walk
     """
     finding = check_saving(project, "leak", source, 'SEEN.append(f"', 'len(f"')
     assert (finding["holder"], finding["line"]) == ("__main__.SEEN", 5)

@@ -133,13 +133,14 @@ file_of(PyTypeObject *type)
     return module && PyModule_Check(module) ? str_in(((PyModuleObject *)module)->md_dict, "__file__") : NULL;
 }
 
-/* A descriptor that is written in Python, such as cached_property, may keep its value in the __dict__. */
+/* A descriptor that is written in Python, such as cached_property, may keep its value in the __dict__. From
+ * Python 3.15 a dataclass's docstring is a descriptor too, which keeps nothing there. */
 static bool
 has_descriptor(PyTypeObject *type)
 {
-    PyObject *name, *value;
+    PyObject *name, *value, *docstring = value_in(type->tp_dict, "__doc__");
     for (Py_ssize_t at = 0; PyDict_Next(type->tp_dict, &at, &name, &value);) {
-        if (Py_TYPE(value)->tp_descr_get && is_from_statement(Py_TYPE(value))) {
+        if (value != docstring && Py_TYPE(value)->tp_descr_get && is_from_statement(Py_TYPE(value))) {
             return true;
         }
     }
