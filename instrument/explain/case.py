@@ -67,7 +67,7 @@ def holders_of(sightings: Iterable[Sighting]) -> list[Holder]:
 
 
 def _in_field(clue: Clue, holders: list[Holder]) -> list[Holder]:
-    """Picks the holders of a clue's field, or the most alike ones if its paths were too light to be listed."""
+    """Picks the holders of a clue's field, or the most alike if its paths were too light to list."""
     path, steps = clue.path, clue.text("steps")
     alike = [one for one in holders if one.path[-1:] == path[-1:] and one.path[0] == path[0]]
     if clue.text("owner"):
