@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import zlib
+from array import array
 from dataclasses import replace
 
 import pytest
@@ -19,6 +20,7 @@ from _aprof.reports.output import render
 from _aprof.reports.sections import diff
 from _aprof.reports.terminal import TextWriter
 from _aprof.runtime.profile.memory import Balance, Memory
+from _aprof.runtime.profile.series import PackedSeries
 from instrument import Place, Profile, Row, Source
 
 TOTAL = Place("total", "shop.cart", "/srv/shop/cart.py", 41, 0, 42, 11, 42, 17, 8, "CALL")
@@ -114,6 +116,12 @@ def test_json_has_the_documented_keys():
     )
     keys = "function module file line column end_line end_column pc opcode type kind count bytes live_count live_bytes via importing"
     assert all(document["rows"][0][key] == getattr(SHOP.rows[0], key) for key in keys.split())
+
+
+def test_json_has_the_timeline_of_a_long_run():
+    row = SHOP.rows[0]._replace(timeline=PackedSeries(array("q", [1, 2, 3, 4, 5, 6])))
+    document = json.loads(render(Profile((row,)), View(format="json")))
+    assert document["rows"][0]["timeline"] == [[1, 2, 3], [4, 5, 6]]
 
 
 def test_untyped_rows_are_explained_with_their_source(project):

@@ -180,7 +180,7 @@ def of_profile(profile: Profile, view: View) -> str:
         return fields(row.place) | dict(zip(keys, values_of(row), strict=True), labels=dict(row.labels))
 
     def with_details(row: Row) -> Fields:
-        series = {name: getattr(row, name) for name in SERIES if getattr(row, name)}
+        series = {name: tuple(getattr(row, name)) for name in SERIES if getattr(row, name)}
         return {**row_fields(row), **series, "stack": frames(row.stack), "callees": frames(row.callees)}
 
     # With --by, --top limits the groups, and every row is listed.
