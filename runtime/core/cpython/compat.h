@@ -735,7 +735,7 @@ instance_values_block(PyObject *object)
     return PY313 ? NULL : values_block(instance_values(object));
 }
 
-/* The dict of an instance for which instance_values() is NULL, borrowed, or NULL. It never makes one. */
+/* The dict of an instance, borrowed, or NULL if it has none yet. It never makes one. */
 static inline PyObject *
 instance_dict(PyObject *object)
 {
@@ -746,7 +746,8 @@ instance_dict(PyObject *object)
 #if PY313
     return (PyObject *)_PyObject_GetManagedDict(object);
 #elif PY312
-    return _PyDictOrValues_GetDict(*_PyObject_DictOrValuesPointer(object));
+    PyDictOrValues slot = *_PyObject_DictOrValuesPointer(object);
+    return _PyDictOrValues_IsValues(slot) ? NULL : _PyDictOrValues_GetDict(slot);
 #else
     return *_PyObject_ManagedDictPointer(object);
 #endif
