@@ -78,6 +78,17 @@ install() (
     build_core -O3
 )
 
+# PyPI's builds of PyTorch bring several GB of CUDA with them, so this takes conda-forge's.
+test_with_pytorch() ( # Python's version, PyTorch's version and build
+    step "Autograd graphs on Python $1, with PyTorch ${2%=*}"
+    micromamba create -q -y -p "$work/pytorch$1" -c conda-forge "python=$1" "pytorch=$2" >/dev/null
+    copy_checkout "torch$1"
+    "$work/pytorch$1/bin/python" -m venv --system-site-packages .venv
+    enter "torch$1"
+    pip install -e ".[test]"
+    APROF_TESTS_REQUIRE_TOOLS=1 python -m pytest -q -m "" tests/integration/test_explain_tensors.py
+)
+
 test_checking_build() {
     build_core -O2 -DAPROF_CHECKED
     python -c 'from _aprof.runtime._core import CHECKED; assert CHECKED'

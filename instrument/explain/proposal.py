@@ -30,6 +30,8 @@ class Proposal:
     is_unconditional: bool = False
     #: Whether it gets only what is left by the changes that it overlaps, even if it is the larger.
     gives_way: bool = False
+    #: Whether it removes the cause of what other changes would free, and so is settled before them.
+    goes_first: bool = False
 
     def joined(self, other: "Proposal") -> "Proposal":
         """Returns the same change for the objects of both, as of two processes."""

@@ -51,7 +51,7 @@ def settle(gains: Mapping[Proposal, Curve], course: Course, least: float) -> dic
         worthy = [one for one, size in offers.items() if size >= (1 if one.is_unconditional else least)]
         if not worthy:
             break
-        best = max(worthy, key=lambda one: (not one.gives_way, offers[one]))
+        best = max(worthy, key=lambda one: (one.goes_first, not one.gives_way, offers[one]))
         savings[best], taken[best] = round(offers[best]), waiting.pop(best)
         together = list(map(add, together, further[best]))
     return savings

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from ..case import Case
 from ..proposal import Outcome
 from . import (
+    autograd_graph,
     boxed_numbers,
     collector,
     dict_records,
@@ -27,5 +28,6 @@ KINDS: dict[str, Callable[[Case], Iterable[Outcome]]] = {
     "empty-containers": empty_containers.find,
     "boxed-numbers": boxed_numbers.find,
     "pinned-base": pinned_base.find,
+    "autograd-graph": autograd_graph.find,
     "collector": collector.find,
 }

@@ -1,4 +1,4 @@
-/* Lists the parts of this process's address space that it can write to. */
+/* Lists the parts of this process's address space that it can write to, or read. */
 #ifndef APROF_PLATFORM_MAPPINGS_H
 #define APROF_PLATFORM_MAPPINGS_H
 
@@ -16,8 +16,9 @@ typedef struct {
     MappingSort sort;
 } Mapping;
 
-/* Visits them in the order of their addresses. It allocates nothing. */
+/* These visit them in the order of their addresses, and allocate nothing. */
 void each_writable_mapping(void (*each)(Mapping mapping, void *argument), void *argument);
+void each_readable_mapping(void (*each)(Mapping mapping, void *argument), void *argument);
 
 /* ---- Only these sizes tell anonymous memory from files on a coarse kernel. ---- */
 
@@ -26,7 +27,7 @@ enum { COARSE_PIECE = 2 << 20 };
 
 typedef struct {
     Mapping mapping;
-    bool is_writable, is_main_stack;
+    bool is_readable, is_writable, is_main_stack;
     int64_t resident, anonymous;
 } MappingSize;
 

@@ -1,5 +1,6 @@
 #include "waste/inspection.h"
 #include "heap/blocks.h"
+#include "waste/autograd.h"
 #include "waste/duplicates.h"
 #include "waste/empties.h"
 #include "waste/frames.h"
@@ -67,6 +68,7 @@ inspect_objects(void)
     write_records();
     write_numbers();
     write_views();
+    write_autograd_graphs();
     write_modules();
     write_instances();
 }

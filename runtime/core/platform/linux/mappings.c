@@ -22,13 +22,15 @@ mapping_in(const char *line)
     else if (!strcmp(name, "[heap]")) {
         mapping.sort = MAIN_HEAP_MAPPING;
     }
-    return (MappingSize){mapping, .is_writable = !strncmp(rest, " rw", 3),
+    return (MappingSize){mapping, .is_readable = !strncmp(rest, " r", 2),
+                         .is_writable = !strncmp(rest, " rw", 3),
                          .is_main_stack = name && !strcmp(name, "[stack]")};
 }
 
 typedef struct {
     void (*each)(Mapping mapping, void *argument);
     void *argument;
+    bool takes_read_only;
 } MapsReading;
 
 static void
@@ -36,7 +38,7 @@ visit_line_of_maps(const char *line, void *argument)
 {
     MapsReading *reading = argument;
     MappingSize found = mapping_in(line);
-    if (found.is_writable) {
+    if (reading->takes_read_only ? found.is_readable : found.is_writable) {
         reading->each(found.mapping, reading->argument);
     }
 }
@@ -44,7 +46,13 @@ visit_line_of_maps(const char *line, void *argument)
 void
 each_writable_mapping(void (*each)(Mapping mapping, void *argument), void *argument)
 {
-    proc_each_line(0, "maps", visit_line_of_maps, &(MapsReading){each, argument});
+    proc_each_line(0, "maps", visit_line_of_maps, &(MapsReading){each, argument, false});
+}
+
+void
+each_readable_mapping(void (*each)(Mapping mapping, void *argument), void *argument)
+{
+    proc_each_line(0, "maps", visit_line_of_maps, &(MapsReading){each, argument, true});
 }
 
 typedef struct {
