@@ -100,7 +100,7 @@ tally_for(Tallies *tallies, const Seen *seen, uint64_t variety)
     Tally *tally = tallies->latest;
     if (!tally || tally->field != field || tally->type != Py_TYPE(seen->object) ||
         tally->variety != variety) {
-        tally = found_tally(tallies, (Tally){field, Py_TYPE(seen->object), variety, seen->path});
+        tally = found_tally(tallies, (Tally){field, Py_TYPE(seen->object), variety, .path = seen->path});
         tallies->latest = tally;
     }
     /* Boyer and Moore's majority vote. */

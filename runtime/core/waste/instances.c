@@ -24,7 +24,7 @@ class_for(PyTypeObject *type)
         latest = number_of_key(&class_numbers, (Key){(uintptr_t)type, 0, 0});
     }
     if (latest == classes.count) {
-        PUSH(classes, ((Class){type}));
+        PUSH(classes, ((Class){.type = type}));
     }
     return &classes.items[latest];
 }

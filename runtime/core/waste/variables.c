@@ -37,7 +37,7 @@ add_variable(PyObject *name, PyObject *value, uint32_t frame)
     }
     Number number = number_of(value);
     if (graph.flags[number] & IS_HELD_ONCE && !PATH(names.path[number])->is_closed) {
-        PUSH(variables, ((Variable){name, number, frame}));
+        PUSH(variables, ((Variable){name, number, .frame = frame}));
         (marks ?: NEW_ARRAY(marks, graph.end))[number] = variables.count;
     }
 }

@@ -58,7 +58,7 @@ add_view(const Seen *view, PyObject *object, bool has_reference, int64_t size)
     }
     uint32_t number = number_of_key(&base_numbers, (Key){(uintptr_t)object, 0, 0});
     if (number == bases.count) {
-        PUSH(bases, ((Base){*view, object}));
+        PUSH(bases, ((Base){*view, .object = object}));
     }
     Base *base = &bases.items[number];
     base->references += has_reference, base->views++, base->view_bytes += size;
