@@ -16,7 +16,7 @@ _STEP_WHILE_GROWING, _STEP_AT_REST = 1.1, 1.02
 #: Each copy of the process costs the program time, so these are the steps while a series is walking anyway.
 _STEPS_WHILE_WALKING = 1.25, 1.04
 #: A series can do without its running walk if another was made after this share of the run.
-_RECENT_SHARE = 0.4
+_RECENT_SHARE = 0.55
 #: In a series, a program is at rest once it has not grown for this share of the run.
 _REST_SHARE = 0.01
 #: A change of less than this is no growth, and a footprint within this of the highest is still at its peak.

@@ -106,6 +106,18 @@ NEAR_MISSES = {
                 n % 1000 or time.sleep(0.01)
             print(max(squares) > '')
         """,
+        "imports that take the whole run": """
+            import os, sys
+            os.makedirs('site-packages')
+            sys.path.append('site-packages')
+            open('site-packages/registry.py', 'w').write('TABLES = []')
+            for n in range(60):
+                with open(f'site-packages/plugin_{n}.py', 'w') as file:
+                    file.write('import registry; registry.TABLES += [str(n) for n in range(8000)]; sum(range(10**6))')
+            for n in range(60):
+                __import__(f'plugin_{n}')
+            rest = int
+        """,
         "a bounded history": """
             import collections
             RECENT = collections.deque(maxlen=5000)

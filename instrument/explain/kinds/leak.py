@@ -82,6 +82,13 @@ def _is_result(case: Case, leak: LeakFinding) -> bool:
     return any(_is_read_after_loop(case, name, one) for one in places if case.source.has(one))
 
 
+def _is_start_up(case: Case, leak: LeakFinding) -> bool:
+    """Whether a job's imports made it, which look like steady growth if they are most of the run."""
+    imported = (one for one in leak.holders if one.origin and one.origin.importing)
+    was_importing = any(len({walk.modules for walk in heap.walks[-4:]}) > 2 for heap in case.profile.heaps)
+    return case.is_job and was_importing and 2 * total(imported, "bytes") > leak.growth
+
+
 def _is_bounded(leak: LeakFinding) -> bool:
     return BOUNDED_CACHE_STEP in "".join(leak.path)
 
@@ -126,13 +133,13 @@ def _left_from_later_half(case: Case) -> int | None:
     return (+sums_by_key((place, change) for place, (at, _, change) in points if at > middle)).total()
 
 
-def _without_leak(case: Case, leaks: Leaks, small: int) -> Outcome:
+def _without_leak(case: Case, leaks: Leaks, small: int, has_results: bool) -> Outcome:
     if leaks.unexplained:
         return LeftOut(f"The footprint kept growing, by {size_text(leaks.unexplained)} that is in no holder.")
     if leaks.outcome.verdict not in _GAPS or leaks.outcome is Verdict.COPYING:
         if small:
             return Checked(f"What kept growing gained only {size_text(small)}.")
-        return Checked("Only its results kept growing." if leaks.findings else "Nothing kept growing.")
+        return Checked("Only its results kept growing." if has_results else "Nothing kept growing.")
     if (left := _left_from_later_half(case)) is not None and left < case.least:
         return Checked("Nothing kept growing that it did not free again.")
     return LeftOut(_GAPS[leaks.outcome.verdict])
@@ -143,9 +150,8 @@ def find(case: Case) -> Iterator[Outcome]:
         yield LeftOut("It has no series of walks, so nothing is known of leaks.")
         return
     leaks = Leaks(case.profile, View(section="leaks"))
-    growing = [
-        one for one in leaks.findings if one.cause.path[0] not in CYCLE_GROUPS and not _is_result(case, one)
-    ]
+    found = [one for one in leaks.findings if not _is_start_up(case, one)]
+    growing = [one for one in found if one.cause.path[0] not in CYCLE_GROUPS and not _is_result(case, one)]
     # A process that runs on is judged by what it would gain in a day.
     seconds = DAY * case.profile.is_window
     large = [
@@ -155,4 +161,4 @@ def find(case: Case) -> Iterator[Outcome]:
     ]
     yield from (_proposal(case, one) for one in large)
     if not large:
-        yield _without_leak(case, leaks, round(sum(map(_saving, growing))))
+        yield _without_leak(case, leaks, round(sum(map(_saving, growing))), bool(found))
