@@ -8,6 +8,12 @@ from ..runtime.profile.holders import OWN_GROUP, summed
 from .grouping import sorted_into, sums_by_key, total
 
 _PAGE = 4096
+#: A cause is named from this size and this share of the footprint. Less would change nobody's mind.
+_LEAST_BYTES, _LEAST_SHARE = 8_000_000, 0.05
+
+
+def least_notable(footprint: int) -> float:
+    return max(_LEAST_BYTES, _LEAST_SHARE * footprint)
 
 
 class MallocKeeps(NamedTuple):
@@ -23,6 +29,11 @@ class MallocKeeps(NamedTuple):
     @property
     def bytes(self) -> int:
         return self.trimmable + self.scattered + self.at_ends
+
+    @property
+    def needs_one_arena(self) -> bool:
+        """Whether much of it is where a trim reaches only if the threads share one arena."""
+        return 3 * self.at_ends >= self.bytes
 
 
 def _is_borrowed(holder: Holder, walk: Walk) -> bool:
@@ -44,9 +55,20 @@ def malloc_keeps(walk: Walk) -> MallocKeeps:
     return MallocKeeps(walk.malloc_arenas, trimmable, scattered, min(walk.at_ends, max(rest, 0)))
 
 
+def malloc_keeps_in(walks: Sequence[Walk]) -> MallocKeeps:
+    kept = list(map(malloc_keeps, walks))
+    return MallocKeeps._make(total(kept, field) for field in MallocKeeps._fields)
+
+
 def survivors(walk: Walk) -> list[Holder]:
     """Returns the holders whose objects keep pymalloc from giving nearly empty arenas back."""
     return [holder for holder in walk.holders if holder.pinned and not _is_borrowed(holder, walk)]
+
+
+def pinning(walks: Sequence[Walk]) -> list[Holder]:
+    """Returns the program's survivors. Branches go by `bytes`, so that field and `pinned` change places."""
+    found = summed(holder for walk in walks for holder in survivors(walk) if holder.path[0] != OWN_GROUP)
+    return [holder._replace(bytes=holder.pinned, pinned=holder.bytes) for holder in found]
 
 
 def kept_by_allocators(walk: Walk) -> int:
@@ -92,6 +114,11 @@ def written_bytes(copied: Sequence[Holder]) -> int:
     return sum(max(total(some, "bytes") - _PAGE * total(some, "count"), 0) for some in by_path)
 
 
+def copied_by(walk: Walk, parent: Walk | None) -> list[Holder]:
+    """Returns the holders that a fork has copied. Their `bytes` are the copies."""
+    return _programs_part(list(_copies_of(walk, parent)), walk) if walk.is_fork else []
+
+
 class Copies(NamedTuple):
     """The holders that forked workers have copied. Their `bytes` are the copies, over all the workers."""
 
@@ -106,8 +133,7 @@ def copies(heaps: Sequence[Heap]) -> Copies:
         for heap in family:
             # Where only forks were walked, as for a dump, the oldest is the others' sibling.
             parent = None if oldest.walks[-1].is_fork else oldest.walks[-1]
-            walk = heap.walks[-1]
-            found.append(_programs_part(list(_copies_of(walk, parent)), walk) if walk.is_fork else [])
+            found.append(copied_by(heap.walks[-1], parent))
     most = max((total(own, "bytes") for own in found), default=0)
     workers = sum(10 * total(own, "bytes") > most for own in found)
     return Copies(summed(holder for own in found for holder in own), workers)

@@ -63,6 +63,8 @@ class Course:
         self._alive = cache(lambda key: self._alive_in(self._rows[key]))
         #: What no change can save. A process that was already running has no such part.
         self._start = (footprint_of(profile).start or 0) if is_from_start(profile) else 0
+        #: What all the rows have alive at each moment.
+        self.alive = self._alive_in(profile.rows)
         #: The footprint at each moment, less any freed memory that is only waiting to be used again.
         self.demand = self._demand(footprint)
 
@@ -85,7 +87,7 @@ class Course:
         return curve
 
     def _demand(self, footprint: int) -> Curve:
-        alive = self._alive_in(self._profile.rows)
+        alive = self.alive
         highest = footprint_buckets(self._profile, self._steps, self._end) if self._steps else []
         # What is not in the rows is the start, which stays, and rounding, which comes and goes with them.
         rounding = min(max((footprint - self._start) / alive[0], 1), _MOST_ROUNDING) if alive[0] else 1

@@ -105,7 +105,10 @@ class PeakWalks(HeapWatch):
 
     def _detail(self, usual: Detail) -> Detail:
         """A walk of the series serves the peak too if it is the nearest so far, and so may the last."""
-        return self._at_peak if usual.asks_malloc or self._is_best_so_far(_core.read_size(False)) else usual
+        if usual.asks_malloc or self._is_best_so_far(_core.read_size(False)):
+            return self._at_peak
+        # `explain` tells from the series whether freed memory stays unused.
+        return usual._replace(asks_malloc=self._at_peak.seeks_waste)
 
     def _keep(self, begun: RunningWalk) -> None:
         if not self._schedule or (begun.detail == self._at_peak and self._is_best_so_far(begun.size)):

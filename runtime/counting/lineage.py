@@ -16,7 +16,7 @@ _PROMPT_NS = 500_000_000
 
 class _Fork(NamedTuple):
     parent: int
-    #: 0 if the fork came before aprof was loaded.
+    #: Both are 0 if the fork came before aprof was loaded.
     at_ns: int
     full_collections: int
 
@@ -25,7 +25,7 @@ def _full_collections() -> int:
     return int(gc.get_stats()[-1]["collections"])
 
 
-_fork = _Fork(os.getppid(), 0, _full_collections()) if _core.read_size(False).inherited else None
+_fork = _Fork(os.getppid(), 0, 0) if _core.read_size(False).inherited else None
 
 
 def _note_fork() -> None:
@@ -50,6 +50,7 @@ def is_fork() -> bool:
 
 
 def has_collected_since_fork() -> bool:
+    """If the fork was not seen, the parent's collections count too. A walk tells those by the pages."""
     return _fork is not None and _full_collections() > _fork.full_collections
 
 

@@ -8,13 +8,16 @@ from . import (
     autograd_graph,
     boxed_numbers,
     collector,
+    copy_on_write,
     dict_records,
     duplicates,
     empty_containers,
+    freed_but_kept,
     garbage,
     leak,
     no_slots,
     pinned_base,
+    unused_import,
     unused_variable,
 )
 
@@ -29,5 +32,8 @@ KINDS: dict[str, Callable[[Case], Iterable[Outcome]]] = {
     "boxed-numbers": boxed_numbers.find,
     "pinned-base": pinned_base.find,
     "autograd-graph": autograd_graph.find,
+    "freed-but-kept": freed_but_kept.find,
+    "copy-on-write": copy_on_write.find,
+    "import": unused_import.find,
     "collector": collector.find,
 }

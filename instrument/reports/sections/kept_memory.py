@@ -5,15 +5,20 @@ from collections.abc import Iterator, Sequence
 from ...analysis.balance import footprint_when_walked
 from ...analysis.grouping import total
 from ...analysis.holders import Branch, branches, main_origins
-from ...analysis.kept_memory import copies, malloc_keeps, survivors, written_bytes
+from ...analysis.kept_memory import (
+    copies,
+    least_notable,
+    malloc_keeps,
+    malloc_keeps_in,
+    pinning,
+    written_bytes,
+)
 from ...runtime.profile import Profile, Walk
-from ...runtime.profile.holders import INTERNED_GROUP, INTERPRETER_GROUP, OWN_GROUP, summed
+from ...runtime.profile.holders import INTERNED_GROUP, INTERPRETER_GROUP, OWN_GROUP
 from ..formatting import counted, location, size_text
 from ..writer import PLAIN, Writer
 from .holder_words import path_text, types_text
 
-#: A cause is named from this size and this share of the footprint. Less would change nobody's mind.
-_LEAST_BYTES, _LEAST_SHARE = 8_000_000, 0.05
 #: Of the holders behind one cause, this many are named, if they have this share of it.
 _MAX_HOLDERS, _HOLDER_SHARE = 3, 0.15
 #: With no more arenas than this, threads are not what spreads a process's free memory. Two may be aprof's.
@@ -42,18 +47,18 @@ Cause = tuple[int, str]
 
 
 def _of_malloc(walks: Sequence[Walk]) -> Iterator[Cause]:
-    kept = list(map(malloc_keeps, walks))
-    size, trimmable = total(kept, "bytes"), total(kept, "trimmable")
-    arenas = counted(total(kept, "arenas"), "arena") + (f" of {len(walks):,} processes" if walks[1:] else "")
+    kept = malloc_keeps_in(walks)
+    size, trimmable = kept.bytes, kept.trimmable
+    arenas = counted(kept.arenas, "arena") + (f" of {len(walks):,} processes" if walks[1:] else "")
     text = f"malloc keeps {size_text(size)} that was freed, in {arenas}. "
     returned = f"malloc_trim(0) would return {size_text(trimmable)}"
     trim = "call ctypes.CDLL(None).malloc_trim(0) after the work that freed it."
-    if 3 * (at_ends := total(kept, "at_ends")) >= size:
-        text += f"{returned}, but not the {size_text(at_ends)} at the ends of threads' arenas. "
+    if kept.needs_one_arena:
+        text += f"{returned}, but not the {size_text(kept.at_ends)} at the ends of threads' arenas. "
         text += f"Run with MALLOC_ARENA_MAX=1, and {trim}"
     elif 2 * trimmable >= size:
         text += f"{returned}: {trim}"
-        if any(one.arenas > _FEW_ARENAS for one in kept):
+        if any(malloc_keeps(walk).arenas > _FEW_ARENAS for walk in walks):
             text += " MALLOC_ARENA_MAX=2 has threads reuse what the others have freed."
     else:
         text += f"malloc_trim(0) would return only {size_text(trimmable)}, since the rest lies between live "
@@ -67,11 +72,8 @@ def _notable(found: Sequence[Branch]) -> list[Branch]:
 
 
 def _of_survivors(walks: Sequence[Walk]) -> Iterator[Cause]:
-    pinning = summed(holder for walk in walks for holder in survivors(walk) if holder.path[0] != OWN_GROUP)
-    if not pinning:
+    if not (found := branches(pinning(walks))):
         return
-    # Branches go by `bytes`, so that field and `pinned` change places.
-    found = branches([holder._replace(bytes=holder.pinned, pinned=holder.bytes) for holder in pinning])
     phrases = []
     for branch in _notable(found):
         made = "".join(f", made at {location(place)}" for place, _ in list(main_origins(branch.holders))[:1])
@@ -109,7 +111,7 @@ def causes(profile: Profile, only_copies: bool = False) -> list[Cause]:
     """Returns each notable cause's size and its words, largest first."""
     walks = [heap.walks[-1] for heap in profile.heaps]
     found = [*_of_copies(profile), *(() if only_copies else (*_of_malloc(walks), *_of_survivors(walks)))]
-    least = max(_LEAST_BYTES, _LEAST_SHARE * footprint_when_walked(profile))
+    least = least_notable(footprint_when_walked(profile))
     return sorted((cause for cause in found if cause[0] >= least), reverse=True)
 
 

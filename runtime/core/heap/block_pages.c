@@ -12,6 +12,10 @@ static size_t page;
 static bool is_sharing;
 static AddressSet shared_pages, swept_pages; /* the latter have an object that a full collection writes to */
 
+/* A full collection leaves none of those pages shared. Without one, Python's own start leaves hundreds. */
+enum { FEW_PAGES = 16 };
+static size_t still_shared;
+
 /* A set takes multiples of 8, and has a bit for each. */
 static const void *
 key_of_page(uintptr_t address)
@@ -22,7 +26,9 @@ key_of_page(uintptr_t address)
 static void
 note_swept(PyObject *object)
 {
-    set_add(&swept_pages, key_of_page((uintptr_t)((PyGC_Head *)object - 1)));
+    const void *key = key_of_page((uintptr_t)((PyGC_Head *)object - 1));
+    still_shared += !set_has(&swept_pages, key) && set_has(&shared_pages, key);
+    set_add(&swept_pages, key);
 }
 
 void
@@ -48,7 +54,7 @@ describe_sharing(uintptr_t start, uintptr_t end, ResultEntry *entry)
         if (set_has(&shared_pages, key_of_page(at))) {
             entry->shared += next - at;
         }
-        else if (set_has(&swept_pages, key_of_page(at))) {
+        else if (still_shared < FEW_PAGES && set_has(&swept_pages, key_of_page(at))) {
             entry->swept += next - at;
         }
     }
