@@ -11,7 +11,7 @@ from ..analysis.balance import footprint_of
 from ..analysis.grouping import sorted_into, total
 from ..analysis.holders import heaviest
 from ..analysis.selection import at_peak
-from ..runtime.profile import Clue, Code, Holder, Path, Place, Profile, Walk
+from ..runtime.profile import Clue, Code, Heap, Holder, Path, Place, Profile, Walk
 from ..runtime.profile.holders import each_page_once
 from ..runtime.profile.sources import INSTALLED
 from .course import Course
@@ -111,11 +111,22 @@ class Case:
 
     @cached_property
     def _by_type(self) -> dict[int, defaultdict[str, list[Holder]]]:
-        return {id(walk): sorted_into(walk.holders, lambda holder: holder.type) for walk in self.walks}
+        walks = {id(walk): walk for walk in (*self.walks, *self.running_walks)}
+        return {key: sorted_into(walk.holders, lambda holder: holder.type) for key, walk in walks.items()}
 
-    def sightings(self, kind: str) -> Iterator[Sighting]:
+    @cached_property
+    def running_walks(self) -> list[Walk]:
+        """The walks nearest to the peak at which the program's code still ran, as it does not at exit."""
+
+        def running(heap: Heap, nearest: Walk) -> Walk:
+            earlier = [walk for walk in heap.walks if walk.is_at_peak and not walk.is_at_exit]
+            return earlier[-1] if nearest.is_at_exit and earlier else nearest
+
+        return list(map(running, self.profile.heaps, self.walks))
+
+    def sightings(self, kind: str, while_running: bool = False) -> Iterator[Sighting]:
         """Yields the clues of this kind from near the peak. One without a `type` gets all under its path."""
-        for walk in self.walks:
+        for walk in self.running_walks if while_running else self.walks:
             for clue in (clue for clue in walk.clues if clue.kind == kind):
                 path, name = clue.path, clue.text("type")
                 if name:

@@ -48,11 +48,23 @@ class Fields:
         """How many times as many there were at the peak as the walk found."""
         return self._case.course.shares(holders_of(self.sightings))[0]
 
+    def once(self, name: str) -> int:
+        """Returns a sum of the clues, without the objects that forked workers have from their parent."""
+        own = (one.clue for one in self.sightings if not one.walk.is_fork)
+        parents = sums_by_key((field_name(clue), clue.number(name)) for clue in own)
+        forks = (one for one in self.sightings if one.walk.is_fork)
+        return parents.total() + sum(
+            max(one.clue.number(name) - parents[field], 0)
+            if (field := field_name(one.clue)) in parents
+            else round(one.figure(name))
+            for one in forks
+        )
+
     def count(self, name: str) -> str:
         """Returns a sum of the clues as it was at the peak. It is marked if the walk came before that."""
-        found, scale = sum(one.figure(name) for one in self.sightings), self.scale
+        found, scale = self.once(name), self.scale
         if abs(scale - 1) < 0.005 or not scale:
-            return f"{round(found):,}"
+            return f"{found:,}"
         return f"about {float(f'{found * scale:.2g}'):,.0f}"
 
     def proposal(self, evidence: str, change: str) -> Proposal:

@@ -233,3 +233,18 @@ def test_finished_walks_leave_the_program_its_address_space(project):
     explain(project, source)
     (saved,) = project.path.glob("app-*.aprof")
     assert len(project.load(saved.name).heaps[0].walks) > 5
+
+
+@slow
+def test_what_forked_workers_inherit_is_counted_once(project):
+    source = """
+        import os, time
+        names = [f"{n % 7:0100}" for n in range(150_000)]
+        time.sleep(0.3)
+        is_parent = os.fork() and os.fork()
+        len(set(names))
+        time.sleep(1.5)
+        is_parent and (os.wait(), os.wait())
+    """
+    (finding,) = of_kind(explain(project, source), "duplicates")
+    assert "150,000 strings, with 7 values" in finding["text"]

@@ -214,7 +214,6 @@ def test_an_unused_global(project):
         text = "x" * 50_000_000
         size = len(text)
         table = [str(n) for n in range(1_000_000)]
-        time.sleep(0.1)
         print(size, len(table))
     """
     check_saving(project, "unused-variable", source, "table =", "del text\ntable =")

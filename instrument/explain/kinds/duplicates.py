@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...reports.formatting import counted
 from ...runtime.profile import Clue
-from ..case import Case, sum_of
+from ..case import Case
 from ..fields import Fields, by_change
 from ..proposal import Proposal
 from ..wording import and_listed, inside, short_type
@@ -46,7 +46,7 @@ def find(case: Case) -> Iterator[Proposal]:
     for fields in by_change(case, case.sightings("duplicates"), _gain, lambda clue: clue.text("type")):
         name = fields.main.text("type")
         objects = f"{fields.count('count')} {_PLURALS.get(name, f'{short_type(name)} objects')}"
-        distinct = counted(max(sum_of(fields.sightings, "distinct"), 1), "value")
+        distinct = counted(max(fields.once("distinct"), 1), "value")
         columns = "" if fields.names[1:] else _columns(fields.main)
         evidence = (
             f"{fields.text} {fields.verb('holds', 'hold')} {objects}{columns}, with {distinct} among them."

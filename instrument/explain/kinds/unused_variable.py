@@ -166,7 +166,7 @@ def _proposal(case: Case, running: Clue, variables: Sequence[Sighting]) -> Propo
 def find(case: Case) -> Iterator[Proposal]:
     large = (
         one
-        for one in case.sightings("variable")
+        for one in case.sightings("variable", while_running=True)
         if one.figure("bytes") >= case.least / 4 / len(case.walks) and not one.clue.number("is_watched")
     )
     found: dict[str, Proposal] = {}
