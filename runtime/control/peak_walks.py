@@ -141,7 +141,8 @@ class PeakWalks(HeapWatch):
         """Without a series, it walks only if the program has not been larger."""
         with self._lock:
             if self._is_nearer_peak(_core.read_size(False), _STEP_AT_REST) or not self._walks:
-                self._drop(self._running()[not self._has_enough_for_verdict() :])
+                running = self._running()
+                self._drop(running if self._has_enough_for_verdict() else running[:-1])
             elif not self._schedule:
                 return
             elif self._has_enough_for_verdict():
