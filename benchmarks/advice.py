@@ -90,7 +90,8 @@ def edited_peak(directory, case, edits):
         packages.mkdir(exist_ok=True)
         shutil.copy(CASES / "records.py", packages)
         for name in case.get("standard", ()):
-            shutil.copytree(Path(sysconfig.get_path("stdlib"), name), packages / name)
+            source = Path(sysconfig.get_path("stdlib"), name)
+            (shutil.copytree if source.is_dir() else shutil.copy)(source, packages / name)
         for file, old, new in edits:
             text = (packages / file).read_text()
             if old not in text:
@@ -103,12 +104,12 @@ def edited_peak(directory, case, edits):
 
 
 def megabytes(size):
-    return f"{size / 1e6:.1f} MB"
+    return f"{size / 1e6:z.1f} MB"
 
 
 def described(finding):
     first, *others = finding["subject"].split(", ")
-    return f"`{finding['kind']}`: `{first}`" + (f" and {len(others)} more" if others else "")
+    return f"`{finding['kind']}`: `{first.split(': ')[-1]}`" + (f" and {len(others)} more" if others else "")
 
 
 def program_row(root, name, case):
@@ -157,7 +158,7 @@ def print_table(root, cases, row_of, *headings):
     for name, case in cases.items():
         try:
             row = row_of(root, name, case)
-        except (RuntimeError, subprocess.CalledProcessError) as error:
+        except (OSError, RuntimeError, subprocess.CalledProcessError) as error:
             print(error, file=sys.stderr)
             row = case["title"], "FAILED"
         print(f"| {' | '.join(row)} |", flush=True)

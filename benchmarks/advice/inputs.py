@@ -3,6 +3,8 @@
 import json
 import random
 import sys
+import tarfile
+import zipfile
 from pathlib import Path
 
 random.seed(0)
@@ -32,6 +34,8 @@ TEXTS = {
     ".po": ('msgid ""\nmsgstr "Content-Type: text/plain; charset=UTF-8\\nPOT-Creation-Date: 2024-01-05 10:00+0000\\n"\n', '\n#: {city}.py:{id}\nmsgid "{note}"\nmsgstr "{customer} {status}"\n', ""),
     ".ics": ("BEGIN:VCALENDAR\n", "BEGIN:VEVENT\nUID:{id}\nDTSTART:20240105T100000\nDTEND:20240105T110000\nSUMMARY:{customer}\nLOCATION:{city}\nDESCRIPTION:{note}\nEND:VEVENT\n", "END:VCALENDAR\n"),
     ".gpx": ('<gpx version="1.1"><trk><trkseg>\n', '<trkpt lat="48.{id:06}" lon="11.{id:06}"><ele>{price}</ele></trkpt>\n', "</trkseg></trk></gpx>\n"),
+    ".srt": ("", "{id}\n00:00:01,000 --> 00:00:02,500\n{customer}: {note}\n\n", ""),
+    ".bib": ("", "@article{{key{id}, author = {{{customer}}}, title = {{{note}}}, journal = {{{city}}}, year = 2024}}\n", ""),
     ".yang": ('module shop { namespace "urn:shop"; prefix s;\n', 'container order{id} {{ description "{note}"; leaf city {{ type string; default "{city}"; }} }}\n', "}\n"),
 }  # fmt: skip
 
@@ -59,6 +63,18 @@ def write_pdf(path, orders):
     canvas.save()
 
 
+def write_tar(path, orders):
+    with tarfile.open(path, "w:gz") as archive:
+        for one in orders:
+            archive.addfile(tarfile.TarInfo("{city}/{id}.txt".format_map(one)))
+
+
+def write_zip(path, orders):
+    with zipfile.ZipFile(path, "w") as archive:
+        for one in orders:
+            archive.writestr(zipfile.ZipInfo("{city}/{id}.txt".format_map(one)), one["note"])
+
+
 def write_text(path, orders):
     start, text, end = TEXTS[path.suffix]
     path.write_text(start + "".join(map(text.format_map, orders)) + end)
@@ -66,5 +82,5 @@ def write_text(path, orders):
 
 if __name__ == "__main__":
     path = Path(sys.argv[1])
-    write = {".json": write_json, ".xlsx": write_xlsx, ".pdf": write_pdf}.get(path.suffix, write_text)
+    write = write_text if path.suffix in TEXTS else globals()[f"write_{path.suffix[1:]}"]
     write(path, list(map(order, range(int(path.stem)))))

@@ -1,23 +1,26 @@
-"""Makes a dict an instance of a dataclass with slots, which code that was written for the dict can still read."""
+"""Turns a dict into a dataclass instance with slots, which code that was written for the dict can still use."""
 
+from collections.abc import Mapping
 from dataclasses import make_dataclass
 from functools import cache
 
 
-class Record:
+class Record(Mapping):
     __slots__ = ()
 
-    def keys(self):
-        return self.__slots__
-
-    def get(self, key, default=None):
-        return getattr(self, key, default)
-
     def __getitem__(self, key):
+        if key not in self.__slots__:
+            raise KeyError(key)
         return getattr(self, key)
 
-    def __contains__(self, key):
-        return key in self.__slots__
+    def __setitem__(self, key, value):
+        setattr(self, key, value)
+
+    def __iter__(self):
+        return iter(self.__slots__)
+
+    def __len__(self):
+        return len(self.__slots__)
 
 
 @cache
