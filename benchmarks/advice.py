@@ -118,7 +118,7 @@ def program_row(root, name, case):
     row, known = (case["title"], megabytes(before)), case.get("advice", ())
     stale = f"STALE: the case is for {' or '.join(str(one['finding']) for one in known) or 'no finding'}"
     if not findings:
-        return *row, "none", "", "", stale if known else ""
+        return *row, "none", "", "", stale if any("edits" in one for one in known) else ""
     row += described(top := findings[0]), megabytes(top["saving"])
     if not (advice := next((one for one in known if matches(top, *one["finding"])), None)):
         return *row, "", stale
