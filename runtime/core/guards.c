@@ -1,33 +1,20 @@
 #include "guards.h"
 #include "wrappers.h"
 #include "attribution/activity.h"
+#include "attribution/collection_delay.h"
 #include "base/schema.h"
 #include "platform/process.h"
 
 /* ---- Holding off signal handlers and collections ---- */
 
-/* Automatic collections are postponed by setting the young generation's count this far below zero, from where
- * it will not reach any threshold. Disabling the collector would be worse: enabling it afterwards could undo
- * another thread's gc.disable(). An explicit gc.collect() still works. */
-enum { COLLECTION_DELAY = 1 << 28 };
-
-static int deferring_threads;
 static THREAD_LOCAL struct {
-    bool is_deferring, is_main_thread;
+    bool is_deferring, is_main_thread, is_own_thread;
 } local;
 
 void
-guards_renew_collection_delay(void)
+guards_note_own_thread(void)
 {
-    static int count_before;
-    int *count = young_object_count(interpreter.main);
-    if (deferring_threads && *count >= 0) {
-        count_before = *count;
-        *count = -COLLECTION_DELAY;
-    }
-    else if (!deferring_threads && *count < 0) {
-        *count = count_before; /* or the profiler's objects would set off a collection later */
-    }
+    local.is_own_thread = true;
 }
 
 /* Postpones or resumes signal handlers and collections. Python runs signal handlers only in the main thread,
@@ -40,8 +27,7 @@ set_deferring(bool wanted)
         return;
     }
     local.is_deferring = wanted;
-    deferring_threads += wanted ? 1 : -1;
-    guards_renew_collection_delay();
+    collection_delay_add(local.is_own_thread ? FOR_OWN_THREAD : FOR_ALL_THREADS, wanted ? 1 : -1);
     if (wanted) {
         local.is_main_thread = *main_thread_slot() == PyThread_get_thread_ident();
     }
@@ -50,20 +36,11 @@ set_deferring(bool wanted)
     }
 }
 
-static void
-forget_other_threads(void)
-{
-    if (deferring_threads != local.is_deferring) {
-        deferring_threads = local.is_deferring;
-        guards_renew_collection_delay();
-    }
-}
-
 bool
 guards_init(void)
 {
     static bool is_registered;
-    return call_around_forks(&is_registered, NULL, NULL, forget_other_threads);
+    return call_around_forks(&is_registered, NULL, NULL, collection_delay_forget_other_threads);
 }
 
 /* ---- The callable ---- */

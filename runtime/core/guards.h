@@ -16,8 +16,7 @@ typedef enum {
 EXTERN PyTypeObject GuardType;
 
 bool guards_init(void);
-/* Call it after a pause: gc.collect() in another thread ends the delay. */
-void guards_renew_collection_delay(void);
+void guards_note_own_thread(void); /* call it as the profiler's thread begins, outside any guard */
 
 /* Returns a guard around `callable`. Its calls also count as the profiler's own work. */
 PyObject *guard_new(PyObject *callable, GuardRole role);

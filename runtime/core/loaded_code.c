@@ -1,5 +1,5 @@
 #include "loaded_code.h"
-#include "guards.h"
+#include "attribution/collection_delay.h"
 #include "attribution/scope.h"
 #include "cpython/interpreter.h"
 #include "cpython/lookups.h"
@@ -18,10 +18,11 @@ search_until_whole(Search search, PyObject *argument)
     enum { ATTEMPTS = 4 };
     for (int attempt = 1;; attempt++) {
         TrackedObjects objects;
-        guards_renew_collection_delay();
+        collection_delay_add(FOR_ALL_THREADS, 1);
         tracked_objects_begin(&objects, attempt < ATTEMPTS);
         PyObject *result = search(&objects, argument);
         tracked_objects_end(&objects);
+        collection_delay_add(FOR_ALL_THREADS, -1);
         if (!result || !objects.is_lost) {
             return result;
         }

@@ -479,6 +479,9 @@ note_own_thread(PyObject *Py_UNUSED(module), PyObject *is_caller)
     if (interpreter.layout_is_known) {
         forks_note_own_thread(is_caller == Py_True);
     }
+    if (is_caller == Py_True) {
+        guards_note_own_thread();
+    }
     Py_RETURN_NONE;
 }
 

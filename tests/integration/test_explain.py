@@ -248,3 +248,21 @@ def test_what_forked_workers_inherit_is_counted_once(project):
     """
     (finding,) = of_kind(explain(project, source), "duplicates")
     assert "150,000 strings, with 7 values" in finding["text"]
+
+
+@slow
+def test_the_programs_collections_go_on_while_the_heap_is_watched(project):
+    source = """
+        import gc, email.parser, asyncio, unittest
+        freed = []
+        gc.collect()
+        gc.callbacks.append(lambda phase, info: freed.append(info["collected"]))
+        for _ in range(3_000_000):
+            ring = []
+            ring.append(ring)
+        print(max(freed), gc.get_threshold()[0])
+    """
+    project.write("app.py", source)
+    most, threshold = map(int, project.aprof("explain", "app.py").stdout.split())
+    # Each collection comes after that many new containers, so it can free no more than those.
+    assert most < 2 * threshold

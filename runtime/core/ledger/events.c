@@ -1,4 +1,5 @@
 #include "ledger/events.h"
+#include "attribution/collection_delay.h"
 #include "ledger/pending.h"
 #include "ledger/samples.h"
 #include "ledger/series_recorder.h"
@@ -47,6 +48,7 @@ ledger_context(void)
     if (!is_counting()) {
         return NULL;
     }
+    collection_delay_follow_thread();
     Activity activity = activity_now();
     PyThreadState *thread = activity.own_work ? NULL : attached_thread();
     if (!thread || thread->interp != interpreter.main) {
