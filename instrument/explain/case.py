@@ -22,7 +22,7 @@ _LEAST_BYTES, _LEAST_SHARE = 1_000_000, 0.01
 #: Python's allocator rounds blocks of up to the first size to the second. malloc adds about the second too.
 _LARGEST_SMALL, _STEP = 512, 16
 #: A job has a processor for at least this share of its time, even on a busy machine.
-_BUSY_SHARE = 0.25
+_BUSY_SHARE = 0.15
 
 
 def room_of(holders: Iterable[Holder]) -> float:
@@ -102,12 +102,13 @@ class Case:
     @cached_property
     def is_job(self) -> bool:
         """Whether it worked until it was done, as opposed to waiting for requests until it was stopped."""
-        worked_ns = sum(heap.walks[-1].progress for heap in self.profile.heaps if heap.is_watched)
-        imports = sum(row.bytes for row in self.profile.rows if row.importing)
-        is_busy = (
-            worked_ns >= _BUSY_SHARE * 1e9 * self.profile.elapsed or 2 * imports > self.profile.total_bytes
-        )
-        return self.has_ended and is_busy
+        profile = self.profile
+        # The walk at exit may have waited for its turn, so the time ends at the one before.
+        lasts = [heap.walks[-2] for heap in profile.heaps if heap.is_watched and heap.walks[1:]]
+        worked_ns = sum(walk.progress for walk in lasts) + total(profile.pauses, "total_ns")
+        passed_ns = max((walk.at_ns - profile.started_ns for walk in lasts), default=1e9 * profile.elapsed)
+        imports = sum(row.bytes for row in profile.rows if row.importing)
+        return self.has_ended and (worked_ns >= _BUSY_SHARE * passed_ns or 2 * imports > profile.total_bytes)
 
     @cached_property
     def _by_type(self) -> dict[int, defaultdict[str, list[Holder]]]:
@@ -161,6 +162,6 @@ class Case:
 
         def programs_place(holder: Holder) -> Place | None:
             places = (holder.origin.place, *holder.origin.stack) if holder.origin else ()
-            return next((p for p in places if self.is_programs(p) and self.source.has(p)), None)
+            return next((p for p in places if p.line and self.is_programs(p) and self.source.has(p)), None)
 
         return next((place for place, _ in heaviest(holders, programs_place) if place), None)

@@ -21,7 +21,7 @@ class Fields:
 
     def __init__(self, case: Case, sightings: Sequence[Sighting], gain_of: Callable[[Clue], float]) -> None:
         self._case, self._gain_of = case, gain_of
-        self.sightings = sorted(sightings, key=self._gain, reverse=True)
+        self.sightings = sorted(sightings, key=lambda one: (-self._gain(one), field_name(one.clue)))
         self.main = self.sightings[0].clue
         self.names = list(dict.fromkeys(field_name(one.clue) for one in self.sightings))
         self.library = case.library_holding(self.main.path, self.main.text("owner"))

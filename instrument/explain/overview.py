@@ -132,6 +132,8 @@ def gaps(case: Case) -> Iterator[LeftOut]:
         yield LeftOut(f"{size_text(unseen)} of the peak was not searched for waste, since {reason}.")
     elif (missing := profile.processes - inspected) > 0:
         yield LeftOut(f"{missing:,} of the {profile.processes:,} processes were not searched for waste.")
+    for note in (note for note in profile.notes if note.code == Code.PROGRAM_FAILED):
+        yield LeftOut(f"{note.text} What it would have done after that was not seen.")
     if files := sorted(map(os.path.basename, case.source.unreadable)):
         yield LeftOut(
             f"Advice that needs {listed(files, 2)} is left out: that source is gone or has changed."

@@ -266,3 +266,23 @@ def test_the_programs_collections_go_on_while_the_heap_is_watched(project):
     most, threshold = map(int, project.aprof("explain", "app.py").stdout.split())
     # Each collection comes after that many new containers, so it can free no more than those.
     assert most < 2 * threshold
+
+
+def test_a_program_that_failed_gets_no_clean_verdict(project):
+    screen = one_line(project.aprof("explain", "-c", "1 / 0", status=1).stderr)
+    assert "ended early, with ZeroDivisionError" in screen
+    assert "There is nothing to change" not in screen
+
+
+@slow
+def test_a_long_text_that_many_objects_share_is_not_compared_for_each(project):
+    # That would be 4 TB to read, and the test would run out of time.
+    source = """
+        import time, types
+        text = "x" * 20_000_000
+        marks = [(text, types.SimpleNamespace(text=text)) for _ in range(50_000)]
+        pairs = [(text, n % 2) for n in range(100_000)]
+        time.sleep(0.2)
+        print(len(marks), len(pairs))
+    """
+    assert any("pairs[*]" in finding["text"] for finding in of_kind(explain(project, source), "duplicates"))

@@ -26,6 +26,8 @@ def find(case: Case) -> Iterator[Proposal]:
         one
         for one in case.sightings("records")
         if one.clue.number("count") >= max(_LEAST_COUNT, _LEAST_SHARE * one.clue.number("all"))
+        # C code that keeps a dict without an attribute for it can take nothing else.
+        and not one.clue.path[-1].startswith(".<")
     )
     records = [
         one

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from ...analysis.grouping import total
+from ...analysis.holders import other_holder
 from ...reports.formatting import counted
 from ...runtime.profile import Clue
-from ..case import Case
+from ..case import Case, holders_of
 from ..fields import Fields, by_change
 from ..proposal import Proposal
-from ..wording import and_listed, inside, short_type
+from ..wording import and_listed, container_of, holder_name, inside, short_type
 
 _PLURALS = {
     "str": "strings",
@@ -32,23 +34,28 @@ def _columns(clue: Clue) -> str:
     return f", under {and_listed(list(map(repr, names)))}"
 
 
-def _change(fields: Fields) -> str:
+def _change(case: Case, fields: Fields) -> str:
     if fields.library == "pandas":
         return 'Make such columns categorical: `astype("category")`, or `dtype="category"` as they are read.'
-    if fields.main.text("type") == "str":
-        return inside(fields.library, "Share them as they are stored, with `sys.intern(value)` or an Enum.")
-    return inside(
-        fields.library, "Share them as they are stored, with `value = seen.setdefault(value, value)`."
-    )
+    holders, is_text = holders_of(fields.sightings), fields.main.text("type") == "str"
+    how = "`sys.intern(value)` or an Enum" if is_text else "`value = seen.setdefault(value, value)`"
+    # The program can share what its own code makes, whoever keeps it.
+    own = (one for one in holders if one.origin and not one.origin.via and case.is_programs(one.origin.place))
+    library = "" if 2 * total(own, "bytes") > total(holders, "bytes") else fields.library
+    also = other_holder(holders, fields.main.path)
+    before = f", before {holder_name(container_of(also))} gets them too" if also else ""
+    return inside(library, f"Share them as they are made, with {how}{before}.")
 
 
 def find(case: Case) -> Iterator[Proposal]:
     for fields in by_change(case, case.sightings("duplicates"), _gain, lambda clue: clue.text("type")):
         name = fields.main.text("type")
         objects = f"{fields.count('count')} {_PLURALS.get(name, f'{short_type(name)} objects')}"
-        distinct = counted(max(fields.once("distinct"), 1), "value")
+        distinct = counted(
+            max(min(fields.once("distinct"), round(fields.once("count") * (fields.scale or 1))), 1), "value"
+        )
         columns = "" if fields.names[1:] else _columns(fields.main)
         evidence = (
             f"{fields.text} {fields.verb('holds', 'hold')} {objects}{columns}, with {distinct} among them."
         )
-        yield fields.proposal(evidence, _change(fields) + fields.hint)
+        yield fields.proposal(evidence, _change(case, fields) + fields.hint)

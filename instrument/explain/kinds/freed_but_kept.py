@@ -195,6 +195,8 @@ def _lasting_walk(case: Case, heap: Heap, allocator: _Allocator, least: float) -
 
 
 def _after_the_burst(case: Case, allocator: _Allocator, least: float) -> Proposal | None:
+    if case.is_job:  # only its peak matters
+        return None
     heaps = _running_at_peak(case.profile)
     walks = [walk for heap in heaps if (walk := _lasting_walk(case, heap, allocator, least / len(heaps)))]
     if (size := allocator.size(walks)) < least:

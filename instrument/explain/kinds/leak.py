@@ -1,7 +1,7 @@
 """`leak`: what keeps growing, as `--leaks` judges it."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ...analysis.grouping import sums_by_key, total
 from ...analysis.holders import other_holder
@@ -66,6 +66,20 @@ def _change(case: Case, leak: LeakFinding) -> str:
     return inside(case.library_holding(path), bound, "call it less, or ")
 
 
+def _is_in_hand(case: Case, leak: LeakFinding) -> bool:
+    """Whether a running function's variable held most such objects, even if a global also leads to them."""
+    made = {(one.origin and one.origin.place, one.type) for one in leak.changes if one.bytes > 0}
+    for heap in case.profile.heaps:
+        for walk in [walk for walk in heap.walks if not walk.is_at_exit][-2:]:
+            alike = [one for one in walk.holders if (one.origin and one.origin.place, one.type) in made]
+            in_hand = (
+                one for one in alike if any("(): " in path[0] for path in (one.path, *one.other_paths))
+            )
+            if 2 * total(in_hand, "bytes") > max(total(alike, "bytes"), leak.growth / 2):
+                return True
+    return "()" in leak.cause.path[0]
+
+
 def _is_result(case: Case, leak: LeakFinding) -> bool:
     """Whether it is what a program that ended by itself has built in order to use it."""
     if leak.is_result or not case.has_ended:
@@ -73,9 +87,7 @@ def _is_result(case: Case, leak: LeakFinding) -> bool:
     root, name = leak.cause.path[0], _variable(leak)
     if leak.is_one_container or root.endswith("()"):
         return True
-    # What a job's running function holds is its work, even if a global also leads to it.
-    in_use = (one for one in leak.changes if any("()" in path[0] for path in (one.path, *one.other_paths)))
-    if case.is_job and 2 * total(in_use, "bytes") > leak.growth:
+    if case.is_job and _is_in_hand(case, leak):
         return True
     origins = (holder.origin for holder in leak.changes if holder.origin and holder.bytes > 0 and name)
     places = {one for origin in origins for one in (origin.place, *origin.stack) if case.is_programs(one)}
@@ -94,8 +106,11 @@ def _is_bounded(leak: LeakFinding) -> bool:
 
 
 def _saving(leak: LeakFinding) -> float:
-    """A cache with a limit will stop growing, so what it only shares with others is no leak of its own."""
-    steps, is_bounded = len(leak.cause.path), _is_bounded(leak)
+    """A cache with a limit will stop growing, so what is shared with one is no leak."""
+    steps = len(leak.cause.path)
+    is_bounded = _is_bounded(leak) or BOUNDED_CACHE_STEP in "".join(
+        other_holder(leak.changes, leak.cause.path)
+    )
     return room_of(one for one in leak.holders if not is_bounded or one.is_retained_by(steps))
 
 
@@ -117,7 +132,7 @@ def _proposal(case: Case, leak: LeakFinding) -> Proposal:
         estimated=leak.is_estimate,
         holders=held,
         frees=[path],
-        is_unconditional=True,
+        is_unconditional=not case.is_job,
         # A script that fills a global of its own in a loop may well mean to.
         gives_way=bool(case.has_ended and _variable(leak) and place and place.function == "<module>"),
     )
@@ -133,13 +148,17 @@ def _left_from_later_half(case: Case) -> int | None:
     return (+sums_by_key((place, change) for place, (at, _, change) in points if at > middle)).total()
 
 
-def _without_leak(case: Case, leaks: Leaks, small: int, has_results: bool) -> Outcome:
+def _without_leak(case: Case, leaks: Leaks, small: int, results: Sequence[LeakFinding]) -> Outcome:
     if leaks.unexplained:
         return LeftOut(f"The footprint kept growing, by {size_text(leaks.unexplained)} that is in no holder.")
     if leaks.outcome.verdict not in _GAPS or leaks.outcome is Verdict.COPYING:
         if small:
             return Checked(f"What kept growing gained only {size_text(small)}.")
-        return Checked("Only its results kept growing." if has_results else "Nothing kept growing.")
+        if result := max(results, key=lambda one: one.growth, default=None):
+            return Checked(
+                f"Only what it was building kept growing, such as {holder_name(result.cause.path)}."
+            )
+        return Checked("Nothing kept growing.")
     if (left := _left_from_later_half(case)) is not None and left < case.least:
         return Checked("Nothing kept growing that it did not free again.")
     return LeftOut(_GAPS[leaks.outcome.verdict])
@@ -161,4 +180,4 @@ def find(case: Case) -> Iterator[Outcome]:
     ]
     yield from (_proposal(case, one) for one in large)
     if not large:
-        yield _without_leak(case, leaks, round(sum(map(_saving, growing))), bool(found))
+        yield _without_leak(case, leaks, round(sum(map(_saving, growing))), found)

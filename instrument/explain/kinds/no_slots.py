@@ -115,7 +115,10 @@ def find(case: Case) -> Iterator[Proposal]:
         name, (module, qualified_name, file) = short_type(clue.text("type")), _chain(clue)[0]
         library = next(filter(None, (case.library_of(module) for module, _, _ in _chain(clue))), "")
         change = and_listed(list(_edits(declarations)), 4)
-        change = inside(library, "Give it `__slots__`." if library else f"{change[0].upper()}{change[1:]}.")
+        bases = " and its bases" * (len(declarations) > 1)
+        change = inside(
+            library, f"Give it{bases} `__slots__`." if library else f"{change[0].upper()}{change[1:]}."
+        )
         proposal = fields.proposal(f"{name} has {fields.count('count')} instances and no __slots__.", change)
         node = declarations[0].node
         heading = place_of_statement(node, Place(qualified_name, module, file or "<string>", node.lineno))

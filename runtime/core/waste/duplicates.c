@@ -42,19 +42,30 @@ room_of_copy(PyObject *value)
 
 static void judge_items(PyObject *sequence, PathId path);
 
-/* `key` is the value's key in a small dict, and `position` is its index in a short sequence, plus 1. Only
- * the holder that its path leads through judges a value, so that its column is one of its field. */
+/* Only the holder that a value's path leads through judges it, so that its column is one of its field. */
+static bool
+is_due(PathId holder, PyObject *value, Seen *seen)
+{
+    return see(value, number_of(value), seen) && !(graph.flags[seen->number] & IS_JUDGED) &&
+           (PATH(seen->path)->parent == holder || seen->path == holder);
+}
+
+/* `key` is the value's key in a small dict, and `position` is its index in a short sequence, plus 1. */
 static void
 judge(PathId holder, PyObject *value, PyObject *key, Py_ssize_t position)
 {
     Seen seen;
-    uint64_t hash = is_permanent(value) ? 0 : value_hash(value);
-    if (!hash || !see(value, number_of(value), &seen)) {
+    /* A long value with many references must not be hashed for each. Otherwise hashing is the quicker test.
+     */
+    bool is_shared = Py_REFCNT(value) > 1;
+    if (is_permanent(value) || (is_shared && !is_due(holder, value, &seen))) {
         return;
     }
-    if ((PATH(seen.path)->parent != holder && seen.path != holder) || !mark_judged(seen.number)) {
+    uint64_t hash = value_hash(value);
+    if (!hash || (!is_shared && !is_due(holder, value, &seen))) {
         return;
     }
+    mark_judged(seen.number);
     Tally *tally = tally_for(&tallies, &seen, key ? ((PyASCIIObject *)key)->hash : position);
     bool is_first = is_first_with_hash(hash_mix(hash, tally->field));
     tally->sample = key, tally->other[POSITION] = position;

@@ -2,7 +2,7 @@
 #include "base/hash.h"
 #include "heap/graph.h"
 
-enum { DEEPEST_TUPLE = 4, HASHED_AT_ONCE = 16 << 20 };
+enum { DEEPEST_TUPLE = 4, LONGEST_COMMON_PART = 256, HASHED_AT_ONCE = 16 << 20 };
 
 /* A copy of the first fields of decimal.Decimal. */
 typedef struct {
@@ -38,9 +38,23 @@ hash_of_tuple(PyObject *tuple, int depth)
     return hash;
 }
 
+/* Many values may have one long part in common, which would take too long to hash for each of them. */
+static bool
+is_common_and_long(PyObject *part)
+{
+    Py_ssize_t size = PyUnicode_Check(part) ? PyUnicode_GET_LENGTH(part)
+                      : PyBytes_Check(part) ? PyBytes_GET_SIZE(part)
+                      : PyLong_Check(part)  ? (Py_ssize_t)int_digits(part)
+                                            : 0;
+    return size > LONGEST_COMMON_PART && Py_REFCNT(part) > 1;
+}
+
 static uint64_t
 hash_of_contents(PyObject *object, int depth)
 {
+    if (depth && is_common_and_long(object)) {
+        return hash_mix(1, (uintptr_t)object) | 1;
+    }
     if (PyUnicode_Check(object)) {
         int kind = PyUnicode_KIND(object);
         return hash_of_data(kind, PyUnicode_DATA(object), kind * PyUnicode_GET_LENGTH(object));
@@ -86,7 +100,7 @@ mix_in_attribute(PyObject *target, void *hash)
         *(uint64_t *)hash = hash_mix(*(uint64_t *)hash, (uintptr_t)target);
     }
     else {
-        *(uint64_t *)hash = hash_mix(*(uint64_t *)hash, hash_of_contents(target, 0));
+        *(uint64_t *)hash = hash_mix(*(uint64_t *)hash, hash_of_contents(target, 1));
     }
     return 0;
 }
