@@ -15,7 +15,7 @@ _MOST_OF_IT = 0.8
 
 
 def _finding(kind: str, one: Proposal, saving: int | None, course: Course) -> Finding:
-    evidence = one.evidence
+    evidence = one.evidence.replace("the tree", "The tree", one.evidence.startswith("the tree "))
     if one.gain and saving and saving < _MOST_OF_IT * one.gain[0]:
         is_alone = course.demand[0] - course.peak_after(one.gain) < _MOST_OF_IT * one.gain[0]
         reason = "another moment is then the peak" if is_alone else "the other changes save the rest"

@@ -43,7 +43,11 @@ def container_of(path: Path) -> Path:
 def field_name(clue: Clue) -> str:
     """Names the field of a clue: `Order.city`, or the whole path if that leads through no instance."""
     owner = clue.text("owner")
-    return short_type(owner) + clue.text("steps") if owner else holder_name(clue.path)
+    if not owner:
+        return holder_name(clue.path)
+    # Deep in a tree, one step stands for several ways down.
+    is_deep = any(step.endswith("|...)*") for step in clue.path[-1:])
+    return "the tree under " * is_deep + short_type(owner) + clue.text("steps")
 
 
 def inside(library: str, change: str, meanwhile: str = "make fewer, or ") -> str:

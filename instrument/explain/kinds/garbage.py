@@ -71,6 +71,8 @@ def find(case: Case) -> Iterator[Proposal]:
         count = sum(holder.count for holder in firsts if holder.type == start[1].strip())
         cycle = other_holder(firsts, start) or other_holder(holders, start)
         closing = f": {name}{path_text(cycle[2:])} leads back to it" if cycle[2:] else ""
+        if count <= _FEW_CYCLES and not any(under(walk.holders, start) for walk in case.running_walks):
+            continue  # it was dropped as the program ended
         gain = _gain(case, holders, count)
         cycles = counted(max(round(count * gain[0] / room_of(holders)), 1), "cycle")
         yield Proposal(
