@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import re
+import shlex
 import sys
 import time
 from typing import Any
@@ -15,7 +16,7 @@ from ..launch.target import Program
 from ..reports.output import STANDARD_STREAM, check_destination
 from ..runtime.counting.parameters import FOR_EXPLAINING
 from ..runtime.profile import Profile
-from ..runtime.system.errors import OptionError
+from ..runtime.system.errors import OptionError, warn
 from ..runtime.system.files import PROFILE_SIGNATURE, check_writable
 from . import options, run
 from .options import Values, duration, flag, option
@@ -102,6 +103,8 @@ def _of_program(values: Values, view: View, program: Program) -> run.Launcher:
         program.check_output(output, is_profile=False)
         check_writable(output)
         output = os.path.abspath(output)
+    if sys.stderr and sys.stderr.isatty():
+        warn(f"if the program is killed, `aprof explain {shlex.quote(saved)}` explains it up to then.")
     given = {**values, "output": saved, "format": None, "explain": True}
     report = view.format, "/dev/stdout" if output == STANDARD_STREAM else output
     return run.launcher(given, recording=FOR_EXPLAINING, enable=True, subprocesses=True, report=report)

@@ -16,6 +16,7 @@ from ..runtime.profile.holders import each_page_once
 from ..runtime.profile.sources import INSTALLED
 from .course import Course
 from .program_source import ProgramSource
+from .wording import PANDAS_STEP
 
 #: A finding must save this much, and this share of the footprint.
 _LEAST_BYTES, _LEAST_SHARE = 1_000_000, 0.01
@@ -100,15 +101,26 @@ class Case:
         return not self.profile.is_window and not self.profile.has_note(Code.UNFINISHED)
 
     @cached_property
+    def has_ended_by_itself(self) -> bool:
+        """A service is ended by Ctrl-C, or by a signal for which it has a handler."""
+        return (
+            self.has_ended
+            and not any(row.type == "KeyboardInterrupt" for row in self.profile.rows)
+            and not any(clue.number("handles_termination") for clue in self.all_clues["modules"])
+        )
+
+    @cached_property
     def is_job(self) -> bool:
-        """Whether it worked until it was done, as opposed to waiting for requests until it was stopped."""
+        """Whether it worked until it was done, as opposed to waiting for requests."""
         profile = self.profile
         # The walk at exit may have waited for its turn, so the time ends at the one before.
         lasts = [heap.walks[-2] for heap in profile.heaps if heap.is_watched and heap.walks[1:]]
         worked_ns = sum(walk.progress for walk in lasts) + total(profile.pauses, "total_ns")
         passed_ns = max((walk.at_ns - profile.started_ns for walk in lasts), default=1e9 * profile.elapsed)
         imports = sum(row.bytes for row in profile.rows if row.importing)
-        return self.has_ended and (worked_ns >= _BUSY_SHARE * passed_ns or 2 * imports > profile.total_bytes)
+        return self.has_ended_by_itself and (
+            worked_ns >= _BUSY_SHARE * passed_ns or 2 * imports > profile.total_bytes
+        )
 
     @cached_property
     def _by_type(self) -> dict[int, defaultdict[str, list[Holder]]]:
@@ -150,11 +162,18 @@ class Case:
 
     def library_holding(self, path: Path, owner: str = "") -> str:
         """Returns the package whose own code keeps objects at this path, in instances of `owner` if given."""
+        if PANDAS_STEP in path:
+            return "pandas"
         if not owner:
             library = self.library_of(path[0]) if path else ""
             # What a call of the standard library is building, as json.load's, is the caller's own data.
             return "" if library in sys.stdlib_module_names and "()" in path[0] else library
-        is_general = "." not in owner or owner.partition(".")[0] in ("types", "collections", "builtins")
+        is_general = "." not in owner or owner.partition(".")[0] in (
+            "types",
+            "collections",
+            "builtins",
+            "numpy",
+        )
         return self.library_holding(path) if is_general else self.library_of(owner)
 
     def place_of(self, holders: Sequence[Holder]) -> Place | None:

@@ -120,10 +120,47 @@ def _receivers(tree: ast.Module, class_name: str, attributes: Collection[str]) -
     return re.compile(rf"(?:{known})(?:\[.*\])?$|(?i:(?:.*[._])?{class_name}s?)(?:\[.*\])?$")
 
 
+def _has_heir_with_two_bases(tree: ast.Module, class_name: str) -> bool:
+    """Slots cannot be combined with another base's slots, or with the fields of a built-in type."""
+    heirs = {class_name}
+    for node in sorted(
+        (one for one in ast.walk(tree) if isinstance(one, ast.ClassDef)), key=lambda one: one.lineno
+    ):
+        if heirs & {ast.unparse(base).partition("[")[0].rpartition(".")[2] for base in node.bases}:
+            heirs.add(node.name)
+            if node.bases[1:]:
+                return True
+    return False
+
+
+def _pickles_without_slots(call: ast.Call) -> bool:
+    """Whether it asks for one of pickle's first two protocols, which know nothing of slots."""
+    given = (*call.args[1:], *(one.value for one in call.keywords if one.arg == "protocol"))
+    return called_name(call) in ("dump", "dumps", "Pickler") and any(
+        ast.unparse(one) in ("0", "1") for one in given
+    )
+
+
+def _passed_on(tree: ast.Module, suspects: list[ast.expr]) -> Iterator[ast.expr]:
+    """Yields the arguments of calls to this file's functions that treat a parameter as open."""
+    known, helpers = set(map(id, suspects)), set()
+    for function in (node for node in ast.walk(tree) if isinstance(node, _Function)):
+        names = {one.arg for one in ast.walk(function.args) if isinstance(one, ast.arg)} - {"self", "cls"}
+        if any(id(one) in known and getattr(one, "id", "") in names for one in ast.walk(function)):
+            helpers.add(function.name)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and called_name(node) in helpers:
+            yield from (*node.args, *(one.value for one in node.keywords))
+
+
 def is_used_as_open(tree: ast.Module, class_name: str, attributes: Collection[str]) -> bool:
-    """Whether this file may give the class's instances other attributes, or use their `__dict__`."""
+    """Whether this file may give the class's instances other attributes, or need them without slots."""
+    if _has_heir_with_two_bases(tree, class_name):
+        return True
     suspects: list[ast.expr] = []
     for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and _pickles_without_slots(node):
+            return True
         if isinstance(node, ast.Attribute):
             is_new = isinstance(node.ctx, ast.Store) and node.attr not in attributes
             suspects += [node.value] * (is_new or node.attr == "__dict__")
@@ -133,5 +170,6 @@ def is_used_as_open(tree: ast.Module, class_name: str, attributes: Collection[st
             getattr(one, "id", "") for one in getattr(node, "args", None) or [getattr(node, "value", None)]
         ):
             return True  # as in `json.dumps(orders, default=vars)` and `map(vars, orders)`
+    suspects += list(_passed_on(tree, suspects))
     receivers = suspects and _receivers(tree, class_name, attributes)
     return bool(receivers) and any(receivers.match(ast.unparse(one)) for one in suspects if receivers)

@@ -12,6 +12,8 @@ from .wording import and_listed, field_name
 _MOSTLY_SEEN = 0.75
 #: Of several fields in one finding, those with less than this share of it are left out.
 _LEAST_PART = 0.02
+#: A count that is within this share of a round one lacks only strays.
+_STRAY_SHARE = 0.001
 #: An attribute that more classes have is probably their base's, and is changed there once.
 _FEW_CLASSES = 2
 
@@ -63,9 +65,10 @@ class Fields:
     def count(self, name: str) -> str:
         """Returns a sum of the clues as it was at the peak. It is marked if the walk came before that."""
         found, scale = self.once(name), self.scale
-        if abs(scale - 1) < 0.005 or not scale:
-            return f"{found:,}"
-        return f"about {float(f'{found * scale:.2g}'):,.0f}"
+        rounded = float(f"{found * (scale or 1):.2g}")
+        # A few of them have a shorter path, such as the last that a loop's variable holds.
+        is_whole = not 0 < rounded - found <= _STRAY_SHARE * found
+        return f"{found:,}" if is_whole and (abs(scale - 1) < 0.005 or not scale) else f"about {rounded:,.0f}"
 
     def proposal(self, evidence: str, change: str) -> Proposal:
         holders, scale = holders_of(self.sightings), self.scale

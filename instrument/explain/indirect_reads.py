@@ -22,6 +22,9 @@ _TAKING_TEXT = {
     "from_formula",
 }
 _FRAME_ATTRIBUTES = {"f_locals", "f_globals", "getargvalues"}
+#: These give an object's address, through which its memory can be read with no reference to it.
+_ADDRESS_ATTRIBUTES = {"ctypes", "data_ptr", "buffer_info", "__array_interface__", "buffers"}
+_ADDRESS_FUNCTIONS = {"addressof", "id", "cast", "byref", "as_ctypes", "from_buffer", "c_char_p"}
 _MAIN_GUARD = re.compile(r"""__name__\s*[=!]=\s*['"]__main__['"]|['"]__main__['"]\s*[=!]=\s*__name__""")
 
 
@@ -44,6 +47,19 @@ def _is_evaluated(scope: Scope, name: str, is_global: bool) -> bool:
     return any(map(in_text.search, _texts(scope)))
 
 
+def _has_address_taken(scope: Scope, name: str) -> bool:
+    for node in ast.walk(scope):
+        if isinstance(node, ast.Attribute) and node.attr in _ADDRESS_ATTRIBUTES:
+            given: list[ast.expr] = [node.value]
+        else:
+            given = (
+                node.args if isinstance(node, ast.Call) and called_name(node) in _ADDRESS_FUNCTIONS else []
+            )
+        if any(getattr(one, "id", "") == name for part in given for one in ast.walk(part)):
+            return True
+    return False
+
+
 def _is_reached_as_attribute(source: ProgramSource, file: str, name: str) -> bool:
     """Whether any of the program's files gets hold of the module `__main__`, and may want this of it."""
     for other in {file, *source.files}:
@@ -61,6 +77,8 @@ def may_be_read_indirectly(source: ProgramSource, file: str, scope: Scope, name:
         getattr(node, "attr", "") in _FRAME_ATTRIBUTES for tree in trees if tree for node in ast.walk(tree)
     ):
         return True
-    return _is_evaluated(scope, name, is_global) or (
-        is_global and _is_reached_as_attribute(source, file, name)
+    return (
+        _is_evaluated(scope, name, is_global)
+        or _has_address_taken(scope, name)
+        or (is_global and _is_reached_as_attribute(source, file, name))
     )

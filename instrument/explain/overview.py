@@ -45,6 +45,7 @@ def opening(case: Case, name: str) -> str:
     """Takes what to call the program, if that is not its command or its PID."""
     profile, sizes = case.profile, footprint_of(case.profile)
     pid = profile.pid or min((heap.pid for heap in profile.heaps), default=0)
+    start = "was there before" if name else "is Python's start"
     name = name or profile.command or (f"Process {pid}" if pid else "The program")
     if not case.footprint:
         return f"{name} has no footprint on record."
@@ -61,7 +62,7 @@ def opening(case: Case, name: str) -> str:
         text += ", as it ended"
     if not sizes.start or not is_from_start(profile):
         return f"{text}."
-    return f"{text}. {size_text(min(sizes.start, case.footprint))} of it is Python's start."
+    return f"{text}. {size_text(min(sizes.start, case.footprint))} of it {start}."
 
 
 def _by_line(case: Case, savings: Mapping[Proposal, int]) -> Iterator[Remainder]:

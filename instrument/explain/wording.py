@@ -8,6 +8,9 @@ from ..reports.sections.holder_words import path_text
 from ..runtime.profile import Clue, Path
 from ..runtime.profile.holders import ANONYMOUS_GROUPS, is_item
 
+#: It leads from a DataFrame or a Series to its arrays.
+PANDAS_STEP = "._mgr"
+
 
 def short_type(name: str) -> str:
     return name.rpartition(".")[2]
@@ -43,6 +46,8 @@ def container_of(path: Path) -> Path:
 def field_name(clue: Clue) -> str:
     """Names the field of a clue: `Order.city`, or the whole path if that leads through no instance."""
     owner = clue.text("owner")
+    if PANDAS_STEP in clue.path:
+        return holder_name(clue.path[: clue.path.index(PANDAS_STEP)])
     if not owner:
         return holder_name(clue.path)
     # Deep in a tree, one step stands for several ways down.

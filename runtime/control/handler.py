@@ -200,6 +200,8 @@ class RequestHandler(Connection):
         seconds = checked_seconds(request.get("seconds"))
         self._recording, self._facts["was_running"] = self._server.recording_for(request)
         background.after(seconds + _GRACE_SECONDS, self._on_time_up)
+        # Making holders of its many walks here would leave the process larger.
+        self._sends_pieces = bool(request.get("explain")) and not self._facts["was_running"]
         if request.get("leaks") or request.get("holders"):
             schedule = FixedTime(seconds) if request.get("leaks") else None
             program, is_of_peak = (

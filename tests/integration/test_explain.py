@@ -286,3 +286,50 @@ def test_a_long_text_that_many_objects_share_is_not_compared_for_each(project):
         print(len(marks), len(pairs))
     """
     assert any("pairs[*]" in finding["text"] for finding in of_kind(explain(project, source), "duplicates"))
+
+
+@slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_busy_service_leaks_although_it_frees_all_as_it_is_stopped(project, number):
+    source = """
+        import os, signal, sys
+
+        class Server:
+            def __init__(self):
+                self.seen = []
+
+        def serve(number):
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            if number == signal.SIGTERM:
+                signal.signal(number, lambda *_: sys.exit())
+            server = Server()
+            for n in range(200):
+                server.seen += [f"{n:0200} {m}" for m in range(200)]
+                sum(range(500_000))
+            try:
+                os.kill(os.getpid(), number)
+                signal.pause()
+            except KeyboardInterrupt:
+                pass
+
+        serve(int(sys.argv[1]))
+    """
+    (finding,) = of_kind(explain(project, source, str(int(number))), "leak")
+    assert finding["holder"] == "__main__.serve(): server.seen"
+
+
+@slow
+def test_a_pandas_column_with_few_values(project):
+    need_module("pandas")
+    source = """
+        import pandas, time
+        frame = pandas.DataFrame({"name": pandas.Series([f"name {n % 100_000}" for n in range(300_000)], dtype=object)})
+        frame["label"] = pandas.Series([f"label {n % 5}" for n in range(300_000)], dtype=object)
+        time.sleep(0.3)
+        print(len(frame))
+    """
+    (finding,) = of_kind(explain(project, source), "duplicates")
+    assert finding["text"].startswith(
+        "frame holds 300,000 strings, with 5 values among them. Make such columns"
+    )
+    assert finding["line"] == 3

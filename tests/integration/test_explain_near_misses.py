@@ -82,6 +82,12 @@ NEAR_MISSES = {
             lease = Lease()
             more = b'y' * 40_000_000
         """,
+        "it holds a temporary directory": """
+            import tempfile
+            job = [tempfile.TemporaryDirectory(), b'x' * 40_000_000]
+            more = b'y' * 40_000_000
+        """,
+        "it holds an open file": "job = [open('lock', 'w'), b'x' * 40_000_000]\nmore = b'y' * 40_000_000",
         "a function reads it": "data = b'x' * 40_000_000\nsize = lambda: len(data)\nmore = b'y' * 40_000_000",
     },
     "garbage": {
@@ -117,6 +123,21 @@ NEAR_MISSES = {
             for n in range(60):
                 __import__(f'plugin_{n}')
             rest = int
+        """,
+        "the results of threads": """
+            from concurrent.futures import ThreadPoolExecutor
+            with ThreadPoolExecutor(4) as pool:
+                futures = [pool.submit(lambda n: time.sleep(0.002) or b'%d' % n * 4000, n) for n in range(2000)]
+            print(sum(len(one.result()) for one in futures))
+        """,
+        "the results of tasks": """
+            import asyncio
+            async def fetch(n):
+                await asyncio.sleep(n / 2000)
+                return b'%d' % n * 4000
+            async def main():
+                print(sum(map(len, await asyncio.gather(*map(fetch, range(2000))))))
+            asyncio.run(main())
         """,
         "a bounded history": """
             import collections

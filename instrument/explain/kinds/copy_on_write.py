@@ -45,9 +45,16 @@ def _with_rounding(copied: Sequence[Holder], walk: Walk) -> list[Holder]:
     return [h._replace(bytes=round(h.bytes * share), swept=round(h.swept * share)) for h in copied]
 
 
-def _worker(heap: Heap, nearest: Walk, parent: Walk | None, record: Memory | None) -> _Worker:
-    """A worker often has its turn to walk only as it exits, and then it has copied all that it will."""
-    seen = ((walk, copied_by(walk, parent)) for walk in (nearest, heap.walks[-1]))
+def _telling_walks(case: Case, heap: Heap, nearest: Walk) -> tuple[Walk, ...]:
+    """A worker often has its turn to walk only as it exits, and then it has copied all that it will.
+
+    In a process that was already running, the profiler's own objects may soon set off a full collection.
+    """
+    return heap.walks[:1] if case.profile.is_window else (nearest, heap.walks[-1])
+
+
+def _worker(walks: Sequence[Walk], parent: Walk | None, record: Memory | None) -> _Worker:
+    seen = ((walk, copied_by(walk, parent)) for walk in walks)
     walk, copied = max(seen, key=lambda one: total(one[1], "bytes"))
     return _Worker(walk, record, _with_rounding(copied, walk))
 
@@ -57,7 +64,7 @@ def _workers(case: Case) -> list[_Worker]:
     heaps = list(zip(case.profile.heaps, case.walks, strict=True))
     parents = {heap.family: walk for heap, walk in heaps if not walk.is_fork}
     return [
-        _worker(heap, walk, parents.get(heap.family), records.get(heap.pid))
+        _worker(_telling_walks(case, heap, walk), parents.get(heap.family), records.get(heap.pid))
         for heap, walk in heaps
         if walk.is_fork
     ]

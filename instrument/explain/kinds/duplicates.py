@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 
-from ...analysis.grouping import total
+from ...analysis.grouping import sorted_into, total
 from ...analysis.holders import other_holder
 from ...reports.formatting import counted
 from ...runtime.profile import Clue
-from ..case import Case, holders_of
+from ..case import Case, Sighting, holders_of, room_of
 from ..fields import Fields, by_change
 from ..proposal import Proposal
 from ..wording import and_listed, container_of, holder_name, inside, short_type
 
+#: Two counts within this share of each other are taken to be of the same objects.
+_SAME_SHARE = 0.02
 _PLURALS = {
     "str": "strings",
     "bytes": "bytes objects",
@@ -34,9 +36,19 @@ def _columns(clue: Clue) -> str:
     return f", under {and_listed(list(map(repr, names)))}"
 
 
+def _from_its_line(sighting: Sighting) -> Sighting:
+    """A field may be filled by several lines, of which one makes the copies. Their number tells which."""
+    count, size = sighting.clue.number("count"), sighting.clue.number("bytes")
+    by_line = sorted_into(sighting.holders, lambda one: one.origin and one.origin.place).values()
+    alike = [some for some in by_line if abs(total(some, "count") - count) <= _SAME_SHARE * count]
+    return sighting._replace(
+        holders=min(alike, key=lambda some: abs(room_of(some) - size), default=sighting.holders)
+    )
+
+
 def _change(case: Case, fields: Fields) -> str:
     if fields.library == "pandas":
-        return 'Make such columns categorical: `astype("category")`, or `dtype="category"` as they are read.'
+        return 'Make such columns categorical as they are made: `dtype="category"`, or `astype("category")`.'
     holders, is_text = holders_of(fields.sightings), fields.main.text("type") == "str"
     how = "`sys.intern(value)` or an Enum" if is_text else "`value = seen.setdefault(value, value)`"
     # The program can share what its own code makes, whoever keeps it.
@@ -48,7 +60,8 @@ def _change(case: Case, fields: Fields) -> str:
 
 
 def find(case: Case) -> Iterator[Proposal]:
-    for fields in by_change(case, case.sightings("duplicates"), _gain, lambda clue: clue.text("type")):
+    sightings = map(_from_its_line, case.sightings("duplicates"))
+    for fields in by_change(case, sightings, _gain, lambda clue: clue.text("type")):
         name = fields.main.text("type")
         objects = f"{fields.count('count')} {_PLURALS.get(name, f'{short_type(name)} objects')}"
         distinct = counted(

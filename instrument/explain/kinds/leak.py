@@ -13,16 +13,17 @@ from ...analysis.view import View
 from ...reports.formatting import size_text
 from ...reports.sections.holder_words import MEANINGS, types_text
 from ...runtime.profile import Place
-from ...runtime.profile.holders import BOUNDED_CACHE_STEP, CYCLE_GROUPS, under
-from ..case import Case, room_of
+from ...runtime.profile.holders import BOUNDED_CACHE_STEP, CYCLE_GROUPS, RESIDENT_GROUP, under
+from ..case import Case, place_of_frame, room_of
 from ..liveness import called_name
 from ..proposal import Checked, LeftOut, Outcome, Proposal
 from ..wording import holder_name, inside
 
 _ADDING = {"append", "appendleft", "add", "extend", "update", "insert", "setdefault", "len"}
+_LONGEST_EXAMPLE = 60
 _GAPS = {
     "too short": "It was too short a time to tell whether anything leaks.",
-    "unknown": "A leak is not ruled out, as `--leaks` explains.",
+    "unknown": "A leak is not ruled out: `aprof report --leaks` on the profile says why.",
 }
 
 
@@ -38,7 +39,9 @@ def _is_read_after_loop(case: Case, name: str, place: Place) -> bool:
     for block in (getattr(node, "body", None) for node in (ast.walk(tree) if tree else ())):
         if not isinstance(block, list):
             continue
-        loops = (at for at, one in enumerate(block) if isinstance(one, ast.For | ast.While | ast.With))
+        loops = (
+            at for at, one in enumerate(block) if isinstance(one, ast.For | ast.While | ast.With | ast.Assign)
+        )
         for at in (at for at in loops if block[at].lineno <= place.line <= block[at].end_lineno):
             later = [node for one in block[at + 1 :] for node in ast.walk(one)]
             calls = (node for node in later if isinstance(node, ast.Call) and called_name(node) in _ADDING)
@@ -87,18 +90,22 @@ def _is_result(case: Case, leak: LeakFinding) -> bool:
     root, name = leak.cause.path[0], _variable(leak)
     if leak.is_one_container or root.endswith("()"):
         return True
-    if case.is_job and _is_in_hand(case, leak):
+    # Tasks and futures belong to a library until they are done.
+    is_done = case.has_ended_by_itself and leak.is_freed_at_exit and "()" not in root
+    if is_done or (case.is_job and _is_in_hand(case, leak)):
         return True
     origins = (holder.origin for holder in leak.changes if holder.origin and holder.bytes > 0 and name)
     places = {one for origin in origins for one in (origin.place, *origin.stack) if case.is_programs(one)}
+    frames = (clue for walk in case.running_walks for clue in walk.clues if clue.kind == "frame" and name)
+    places |= set(filter(case.is_programs, map(place_of_frame, frames)))  # threads may do the loop's work
     return any(_is_read_after_loop(case, name, one) for one in places if case.source.has(one))
 
 
 def _is_start_up(case: Case, leak: LeakFinding) -> bool:
-    """Whether a job's imports made it, which look like steady growth if they are most of the run."""
+    """Whether a program's imports made it, which look like steady growth if they are most of the run."""
     imported = (one for one in leak.holders if one.origin and one.origin.importing)
-    was_importing = any(len({walk.modules for walk in heap.walks[-4:]}) > 2 for heap in case.profile.heaps)
-    return case.is_job and was_importing and 2 * total(imported, "bytes") > leak.growth
+    was_importing = any(len({walk.modules for walk in heap.walks[-7:]}) > 2 for heap in case.profile.heaps)
+    return case.has_ended_by_itself and was_importing and 2 * total(imported, "bytes") > leak.growth
 
 
 def _is_bounded(leak: LeakFinding) -> bool:
@@ -155,9 +162,9 @@ def _without_leak(case: Case, leaks: Leaks, small: int, results: Sequence[LeakFi
         if small:
             return Checked(f"What kept growing gained only {size_text(small)}.")
         if result := max(results, key=lambda one: one.growth, default=None):
-            return Checked(
-                f"Only what it was building kept growing, such as {holder_name(result.cause.path)}."
-            )
+            name = holder_name(result.cause.path)
+            example = f", such as {name}" * (len(name) <= _LONGEST_EXAMPLE)
+            return Checked(f"Only what it was building kept growing{example}.")
         return Checked("Nothing kept growing.")
     if (left := _left_from_later_half(case)) is not None and left < case.least:
         return Checked("Nothing kept growing that it did not free again.")
@@ -171,6 +178,11 @@ def find(case: Case) -> Iterator[Outcome]:
     leaks = Leaks(case.profile, View(section="leaks"))
     found = [one for one in leaks.findings if not _is_start_up(case, one)]
     growing = [one for one in found if one.cause.path[0] not in CYCLE_GROUPS and not _is_result(case, one)]
+    # A library's own allocator keeps what is freed, so in a job nothing shows whether that was in use.
+    if unowned := [one for one in growing if case.is_job and one.cause.path[0] == RESIDENT_GROUP]:
+        growing = [one for one in growing if one not in unowned]
+        size = size_text(total(unowned, "growth"))
+        yield LeftOut(f"Libraries' own allocators kept growing, by ~{size} that is in no holder.")
     # A process that runs on is judged by what it would gain in a day.
     seconds = DAY * case.profile.is_window
     large = [
@@ -179,5 +191,5 @@ def find(case: Case) -> Iterator[Outcome]:
         if max(_saving(one), seconds * one.bytes_per_second * (not _is_bounded(one))) >= case.least
     ]
     yield from (_proposal(case, one) for one in large)
-    if not large:
+    if not large and not unowned:
         yield _without_leak(case, leaks, round(sum(map(_saving, growing))), found)

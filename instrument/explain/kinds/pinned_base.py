@@ -8,7 +8,7 @@ from ...runtime.profile import Clue
 from ..case import Case, Sighting, holders_of, sum_of
 from ..fields import by_change
 from ..proposal import Proposal
-from ..wording import holder_name, inside, short_type
+from ..wording import inside, short_type
 
 
 def _gain(clue: Clue) -> int:
@@ -26,10 +26,9 @@ def find(case: Case) -> Iterator[Proposal]:
     views = list(case.sightings("views"))
     for fields in by_change(case, map(_with_bases, views), _gain, lambda clue: clue.text("type")):
         seen, is_array = fields.sightings, fields.main.text("type") != "memoryview"
-        name = holder_name(fields.main.path[:2]) if fields.library == "pandas" else fields.text
         bases = counted(sum_of(seen, "count"), short_type(fields.main.text("base_type")) + " object")
         evidence = (
-            f"{name} keeps {bases} of {size_text(sum_of(seen, 'bytes'))} alive, through "
+            f"{fields.text} keeps {bases} of {size_text(sum_of(seen, 'bytes'))} alive, through "
             f"{counted(sum_of(seen, 'views'), 'view')} of {size_text(sum_of(seen, 'view_bytes'))}."
         )
         change = f"Keep a copy of the part instead, with `{'part.copy()' if is_array else 'bytes(part)'}`."

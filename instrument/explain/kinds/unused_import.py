@@ -3,6 +3,7 @@
 import ast
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from itertools import takewhile
 from math import inf
 
 from ...analysis.dependencies import package_in
@@ -100,7 +101,9 @@ def _in_use(case: Case, imports: Imports, unused: Collection[str], least: float)
     """Names the large packages that the program itself imports and was seen to use. They get no saving."""
     by_package = defaultdict[str, list[Row]](list)
     for modules, rows in imports.chains.items():
-        by_package[next(filter(None, map(case.library_of, modules)), "")] += rows
+        # A server may import the program, whose data is then none of the server's.
+        after_own = list(takewhile(bool, map(case.library_of, reversed(modules))))
+        by_package[after_own[-1] if after_own else ""] += rows
     sizes = sums_by_key((package, total(rows, "peak_resident")) for package, rows in by_package.items())
     named, traces = [], imports.first_traces()
     for package, size in sizes.most_common():

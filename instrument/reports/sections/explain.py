@@ -12,7 +12,7 @@ from .holder_words import MAX_EXPRESSION
 _MOST_FINDINGS = 6
 NOTHING_TO_CHANGE = "There is nothing to change: no finding would save 1% of that, and 1 MB."
 _NO_SAVING = "No change that aprof knows of would save memory here, but this would save time."
-_NOTHING_FOUND = "What could be checked shows nothing to change."
+_NOTHING_FOUND = "No change was found, but not everything could be checked: see the last lines."
 
 
 def saving_text(finding: Finding) -> str:

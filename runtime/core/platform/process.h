@@ -8,6 +8,7 @@ int process_id(void);
 int parent_process_id(void);
 bool process_is_fork(void); /* whether it was forked, and has not run another program since */
 bool process_has_children(void);
+bool process_handles_termination(void);      /* whether it has a handler for SIGTERM */
 bool process_is_listed(int listed_id);       /* false once it has ended and been reaped */
 void *process_find_symbol(const char *name); /* among the global symbols of all loaded code; NULL if absent */
 

@@ -6,10 +6,14 @@
 enum { IS_JUDGED = LAST_FREE_FLAG };
 /* The indexes of `Tally.other`. */
 enum { DISTINCT, COLUMNS, POSITION };
+/* An array is a column of its own. It pays to make it categorical only if it has few values, so its copies
+ * must be this many times the size of the table. */
+enum { IN_ARRAY = -1, ARRAY_FACTOR = 16 };
 /* About what a dict takes for each entry, over a cycle of its growth. The first is with strings for keys. */
 enum { STR_ENTRY_BYTES = 32, ENTRY_BYTES = 44 };
 
 static Tallies tallies;
+static PyObject *current_holder;
 
 /* Returns false if the object had been judged already. */
 static bool
@@ -66,7 +70,10 @@ judge(PathId holder, PyObject *value, PyObject *key, Py_ssize_t position)
         return;
     }
     mark_judged(seen.number);
-    Tally *tally = tally_for(&tallies, &seen, key ? ((PyASCIIObject *)key)->hash : position);
+    Tally *tally = tally_for(&tallies, &seen,
+                             key                    ? ((PyASCIIObject *)key)->hash
+                             : position == IN_ARRAY ? (Py_ssize_t)current_holder
+                                                    : position);
     bool is_first = is_first_with_hash(hash_mix(hash, tally->field));
     tally->sample = key, tally->other[POSITION] = position;
     tally->count++;
@@ -102,11 +109,12 @@ judge_entries(PyObject *dict, PathId path)
 }
 
 static PathId holders_path;
+static Py_ssize_t position_in_holder;
 
 static void
 judge_reference(PyObject *target, PyObject *Py_UNUSED(key))
 {
-    judge(holders_path, target, NULL, 0);
+    judge(holders_path, target, NULL, position_in_holder);
     progress++;
 }
 
@@ -125,6 +133,8 @@ find_duplicates_in(const Seen *seen)
         judge_entries(holder, seen->path);
     }
     if (!PyList_CheckExact(holder) && !PyTuple_CheckExact(holder) && !PyDict_CheckExact(holder)) {
+        current_holder = holder;
+        position_in_holder = shape_of(holder) == NDARRAY_SHAPE ? IN_ARRAY : 0;
         each_reference(holder, judge_reference);
     }
 }
@@ -138,7 +148,7 @@ table_bytes(const Tally *tally)
 static bool
 is_worth_sharing(const Tally *tally)
 {
-    return tally->bytes > 2 * table_bytes(tally);
+    return tally->bytes > (tally->other[POSITION] == IN_ARRAY ? ARRAY_FACTOR : 2) * table_bytes(tally);
 }
 
 static void
@@ -149,8 +159,8 @@ write_columns(const Tally *sum)
     clue_number("columns", sum->other[COLUMNS]);
     clue_list("names");
     for (Tally *one = tallies.all.items; one < tallies.all.items + tallies.all.count; one++) {
-        if (one->variety && one->field == sum->field && one->type == sum->type && is_worth_sharing(one) &&
-            written++ < MOST_NAMES) {
+        if (one->variety && one->other[POSITION] != IN_ARRAY && one->field == sum->field &&
+            one->type == sum->type && is_worth_sharing(one) && written++ < MOST_NAMES) {
             char index[24];
             snprintf(index, sizeof index, "%d", (int)one->other[POSITION] - 1);
             if (!one->sample) {
@@ -176,7 +186,8 @@ write_duplicates(void)
             Tally *sum = plain_tally(&tallies, one);
             sum->path = one->bytes > sum->bytes ? one->path : sum->path;
             sum->count += one->count, sum->bytes += one->bytes;
-            sum->other[DISTINCT] += one->other[DISTINCT], sum->other[COLUMNS]++;
+            sum->other[DISTINCT] += one->other[DISTINCT],
+                sum->other[COLUMNS] += one->other[POSITION] != IN_ARRAY;
         }
     }
     for (Tally *sum = tallies.all.items; sum < tallies.all.items + tallies.all.count; sum++) {

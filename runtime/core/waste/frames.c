@@ -1,4 +1,5 @@
 #include "waste/frames.h"
+#include "platform/process.h"
 #include "attribution/scope.h"
 #include "heap/naming.h"
 #include "waste/clues.h"
@@ -95,6 +96,7 @@ void
 write_modules(void)
 {
     clue_begin("modules", EMPTY_PATH);
+    clue_number("handles_termination", process_handles_termination());
     for (int pass = 0; pass < 2; pass++) {
         wants_files = pass;
         clue_list(wants_files ? "files" : "names");

@@ -106,17 +106,40 @@ add_block(const void *block, size_t size)
     }
 }
 
-/* Files and generators have finalizers in C, and libraries keep weak references for their own books. */
+static bool
+has_weakref_finalizer(PyObject *object)
+{
+    PyWeakReference *first = *(PyWeakReference **)((char *)object + Py_TYPE(object)->tp_weaklistoffset);
+    for (PyWeakReference *one = first; one; one = one->wr_next) {
+        if (one->wr_callback && !strcmp(Py_TYPE(one->wr_callback)->tp_name, "finalize")) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Closing it may give up a lock, or end a connection. Both types have the descriptor as their first field. */
+static bool
+is_open_file(PyObject *object)
+{
+    const char *name = type_in_c(object)->tp_name;
+    return name[0] == '_' && (!strcmp(name, "_io.FileIO") || !strcmp(name, "_socket.socket")) &&
+           *(int *)(object + 1) >= 0;
+}
+
+/* Generators have finalizers in C, and libraries keep weak references for their own books. Neither counts. */
 static bool
 would_be_noticed(PyObject *object, Number number, const Variable *variable)
 {
     PyTypeObject *type = Py_TYPE(object);
     bool is_instance = type->tp_dealloc == destructor_of_classes;
     bool is_programs = is_instance && PATH(names.path[number_of((PyObject *)type)])->is_programs;
-    if (is_weakly_held(object) && (is_programs || number == variable->number)) {
+    if (is_weakly_held(object) &&
+        (is_programs || number == variable->number || has_weakref_finalizer(object))) {
         return true;
     }
-    return is_instance && type->tp_finalize != type_in_c(object)->tp_finalize;
+    return type->tp_finalize &&
+           (is_open_file(object) || (is_instance && type->tp_finalize != type_in_c(object)->tp_finalize));
 }
 
 void

@@ -5,11 +5,19 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+bool
+process_handles_termination(void)
+{
+    struct sigaction action;
+    return !sigaction(SIGTERM, NULL, &action) && action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+}
 
 int
 process_id(void)
