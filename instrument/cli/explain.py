@@ -23,6 +23,8 @@ from .options import Values, duration, flag, option
 from .streams import checked_streams
 
 _WATCH_SECONDS = 10.0
+#: A running process encodes its timeline for each reading, so that is kept to this many steps.
+_WATCH_STEPS = 40
 
 
 def _is_profile(target: str) -> bool:
@@ -81,13 +83,15 @@ def _of_process(values: Values, view: View, pid: int) -> None:
     _refuse(values, "a PID")
     saved, output = _files(values, f"process-{pid}")
     check_destination(saved, View(), sys.stdout)
+    seconds = values["seconds"] or _WATCH_SECONDS
+    recording = FOR_EXPLAINING._replace(timeline=max(round(1000 * seconds / _WATCH_STEPS), 10))
     request = {
-        **Settings(options.scope_of(values), FOR_EXPLAINING).to_json(),
+        **Settings(options.scope_of(values), recording).to_json(),
         "native_is_default": True,
         "leaks": True,
         "explain": True,
     }
-    values = {**values, "pid": pid, "seconds": values["seconds"] or _WATCH_SECONDS}
+    values = {**values, "pid": pid, "seconds": seconds}
     profile = explained(recorded(values, "record", request, Stopping(), has_bar=True), view.source)
     deliver(profile, View(source=view.source), saved, None, quiet=True)
     report(profile, view, output, sys.stdout)

@@ -87,8 +87,7 @@ class RequestHandler(Connection):
         if self._awaiting_walk:
             return  # time ran out before a slow client asked; the reply that it wants is on its way
         if self._recording and action == "read":
-            self._collect_exited(self._recording.token)
-            self._reply(self._recording.measurement.read(), is_last=False, walks=self._unsent_walks())
+            self._reply_so_far(self._recording)
         elif self._recording:
             self._finish(self._recording)
         elif action in ("what_is_on", "join", "leave"):
@@ -97,6 +96,11 @@ class RequestHandler(Connection):
             raise ControlError(_NOT_OWNER)
         else:
             self._answer(action, request)
+
+    @uninterrupted  # or the objects of the reply would set off collections in the program
+    def _reply_so_far(self, recording: TimedRecording) -> None:
+        self._collect_exited(recording.token)
+        self._reply(recording.measurement.read(), is_last=False, walks=self._unsent_walks())
 
     def _unsent_walks(self) -> bytes:
         """Returns the walks that have ended since the last reading, in case this process is killed."""
