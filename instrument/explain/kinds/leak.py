@@ -72,14 +72,11 @@ def _change(case: Case, leak: LeakFinding) -> str:
 def _is_in_hand(case: Case, leak: LeakFinding) -> bool:
     """Whether a running function's variable held most such objects, even if a global also leads to them."""
     made = {(one.origin and one.origin.place, one.type) for one in leak.changes if one.bytes > 0}
-    for heap in case.profile.heaps:
-        for walk in [walk for walk in heap.walks if not walk.is_at_exit][-2:]:
-            alike = [one for one in walk.holders if (one.origin and one.origin.place, one.type) in made]
-            in_hand = (
-                one for one in alike if any("(): " in path[0] for path in (one.path, *one.other_paths))
-            )
-            if 2 * total(in_hand, "bytes") > max(total(alike, "bytes"), leak.growth / 2):
-                return True
+    for walk in (walk for heap in case.profile.heaps for walk in heap.walks if not walk.is_at_exit):
+        alike = [one for one in walk.holders if (one.origin and one.origin.place, one.type) in made]
+        in_hand = (one for one in alike if any("(): " in path[0] for path in (one.path, *one.other_paths)))
+        if 2 * total(in_hand, "bytes") > max(total(alike, "bytes"), leak.growth / 2):
+            return True
     return "()" in leak.cause.path[0]
 
 
@@ -94,8 +91,10 @@ def _is_result(case: Case, leak: LeakFinding) -> bool:
     is_done = case.has_ended_by_itself and leak.is_freed_at_exit and "()" not in root
     if is_done or (case.is_job and _is_in_hand(case, leak)):
         return True
-    origins = (holder.origin for holder in leak.changes if holder.origin and holder.bytes > 0 and name)
-    places = {one for origin in origins for one in (origin.place, *origin.stack) if case.is_programs(one)}
+    made = ((holder.origin, holder.bytes) for holder in leak.changes if holder.origin and name)
+    sizes = sums_by_key((one, size) for origin, size in made for one in {origin.place, *origin.stack})
+    # The line that made the empty container is not where it is filled.
+    places = {one for one, size in sizes.items() if 100 * size > leak.growth and case.is_programs(one)}
     frames = (clue for walk in case.running_walks for clue in walk.clues if clue.kind == "frame" and name)
     places |= set(filter(case.is_programs, map(place_of_frame, frames)))  # threads may do the loop's work
     return any(_is_read_after_loop(case, name, one) for one in places if case.source.has(one))
