@@ -21,6 +21,9 @@ from whole_programs import HERE, MODES, PR_SET_CHILD_SUBREAPER, PROGRAMS, highes
 
 TIME_LIMIT, MEMORY_LIMIT, INSPECTION_SECONDS = 2.0, 1.6, 3.0
 OBJECTS = 10_000_000
+#: A virtual machine gives free pages back to its host after two seconds, and they are then slow to use again.
+#: Without a pause before each run, the short ones alone would get the pages of the run before.
+PAUSE_SECONDS = 3
 #: Programs that one would ask about for their size. The nine whole programs are smaller, and run more code.
 LARGE = {"orders": [HERE.parent / "examples/orders.py"]} | {
     name.replace("_", " "): [HERE / f"peaks/{name}.py"]
@@ -32,6 +35,7 @@ MODES["explain"] = ["-m", "aprof", "explain", "-o", "saved.aprof"]
 
 
 def wall_seconds(name, mode):
+    time.sleep(PAUSE_SECONDS)
     began = time.perf_counter()
     with started(name, mode):
         pass

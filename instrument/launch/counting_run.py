@@ -63,6 +63,8 @@ class CountingRun:
                 self._watch.walk_at_exit()
             switch.close_all()
             if self._watch:
+                if self._settings.view.section == "explain":
+                    self._watch.read_finished()  # while the last walker has the other processor
                 self._watch.wait()
         profile = self._watch.added_to(switch.snapshot()) if self._watch else switch.snapshot()
         return profile if self._settings.view.source else profile.without_sources()

@@ -260,6 +260,16 @@ class HeapWatch:
             time.sleep(walking.POLL_SECONDS)
         self._quiet_until = min(self._quiet_until, time.monotonic() + 1)
 
+    def read_finished(self) -> list[Walk]:
+        """Returns the walks that are over. Each is read once, which takes about as long as a walk."""
+        walks = []
+        for one in list(self._walks):
+            try:
+                walks += [] if one.walker.is_running() else [one.read()]
+            except AprofError as error:
+                self._problems[str(error)] = None
+        return walks
+
     def wait_for_walker(self) -> None:
         while self._is_walking:
             time.sleep(walking.POLL_SECONDS)
@@ -301,12 +311,7 @@ class HeapWatch:
 
     def added_to(self, profile: Profile) -> Profile:
         """Returns the profile with the walks that are over, and notes on those that failed."""
-        walks = []
-        for one in list(self._walks):
-            try:
-                walks += [] if one.walker.is_running() else [one.read()]
-            except AprofError as error:
-                self._problems[str(error)] = None
+        walks = self.read_finished()
         # Without a schedule, the last walk replaces any that was taken in case the process would end.
         kept = walks if self._schedule else walks[-1:]
         walked = replace(profile, heaps=(self._heap_of(kept),) if kept else ())

@@ -24,10 +24,18 @@ _FIGURES = ("count", "bytes", "shared", "swept", "untouched", "pinned")
 def _origin(row: "_core.LedgerRow", labels: Labels, stacks: StackReader) -> Row:
     """Returns where a holder's objects were made. Only a native origin has a type: holders have their own."""
     origin = without_figures(row)
-    origin = origin._replace(stack=row.stack, labels=labels, thread=row.thread or None, temporary=False)
-    if origin.is_native:
-        return origin._replace(callees=stacks.stack_in(row.type))
-    return origin._replace(type="", kind="result")
+    typed: dict[str, Any] = (
+        {"callees": stacks.stack_in(row.type)} if origin.is_native else {"type": "", "kind": "result"}
+    )
+    return origin._replace(
+        stack=row.stack,
+        labels=labels,
+        thread=row.thread or None,
+        temporary=False,
+        live_bytes=max(row.live_bytes, 0),
+        untouched_bytes=max(row.untouched_bytes, 0),
+        **typed,
+    )
 
 
 def _holder(entry: "_core.HeapEntry", origin: Row | None, stacks: StackReader, was_swept: bool) -> Holder:
@@ -53,7 +61,7 @@ def _with_callers(
             (holder, entry)
         )
     for pairs in alike.values():
-        (whole,) = summed(holder for holder, _ in pairs)
+        whole = summed(holder for holder, _ in pairs)[0] if pairs[1:] else pairs[0][0]
         sampled = [entry for _, entry in pairs if entry.sample and entry.sample_weight]
         if not (sampled and whole.origin):
             yield whole
@@ -70,8 +78,10 @@ def _without_trifles(holders: Sequence[Holder]) -> list[Holder]:
     """Leaves out estimates and malloc's headers where they are too small to matter."""
     estimates, headers = Counter[Path](), Counter[Path]()
     for holder in holders:
-        estimates[holder.path] += holder.bytes * holder.estimated
-        headers[holder.path] += holder.bytes * (holder.type == HEADERS_TYPE)
+        if holder.estimated:
+            estimates[holder.path] += holder.bytes
+        if holder.type == HEADERS_TYPE:
+            headers[holder.path] += holder.bytes
     return [
         holder
         for holder in holders
@@ -118,12 +128,7 @@ class Ledger(NamedTuple):
         if not readout:
             return cls({}, b"", {})
         stacks = StackReader()
-        origins = {
-            row.id: _origin(row, labels_of(row.label), stacks)._replace(
-                live_bytes=max(row.live_bytes, 0), untouched_bytes=max(row.untouched_bytes, 0)
-            )
-            for row in readout.rows
-        }
+        origins = {row.id: _origin(row, labels_of(row.label), stacks) for row in readout.rows}
         return cls(origins, readout.samples, readout.sampled_places)
 
 
@@ -141,6 +146,8 @@ def walk_from(
     origins: dict[int, Row] = {}
     unowned, stacks = [], StackReader()
     for number, row in ledger.origins.items():
+        if not (row.live_bytes or number in found):
+            continue
         origin = origins[number] = row._replace(live_bytes=0, untouched_bytes=0)
         if (rest := row.live_bytes - found[number]) > 0:
             group = origin.type or BUFFER_GROUP

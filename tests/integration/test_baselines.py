@@ -70,6 +70,7 @@ def test_unchanged_code_passes_in_any_order_and_what_varies_is_marked(shop):
     assert (shop.path / "base.json").read_text() == written
 
 
+@slow
 def test_one_more_list_fails_and_is_named(shop):
     check(shop, "--aprof-update", "--aprof-runs=1", "-k", "lines or pad or left")
     shop.write("shop.py", "# moved\n" + SHOP.lstrip().replace("in numbers", "in list(numbers)"))
@@ -117,6 +118,7 @@ def test_bad_baselines_are_refused(shop, text, saying):
     assert saying in shop.python("-m", "pytest", "--aprof-baseline=base.json", status=4).stderr
 
 
+@slow
 def test_a_list_of_items_fails_though_the_total_stays(shop):
     loop = "PAIRS = {1: 2}\ndef test_loop():\n    for key, value in PAIRS.items(): pass\n"
     shop.write("test_it.py", loop)

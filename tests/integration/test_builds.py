@@ -72,6 +72,7 @@ def test_prepatched_code_is_never_written_to_and_counts_only_when_started(source
     assert inside(source, "out", "-c", program).stdout == "0001\n"
 
 
+@slow
 def test_builds_are_reproducible(source):
     shutil.copytree(os.path.dirname(json.__file__), source.path / "src/vendored")
     shutil.copytree(ROOT / "instrument/reports", source.path / "src/more")

@@ -28,6 +28,7 @@ def run(project, body):
     project.python("app.py")
 
 
+@slow
 def test_workers_that_leave_or_die(project):
     run(
         project,

@@ -54,6 +54,7 @@ def test_dump_at_sees_a_spike_inside_one_call(project):
     assert count(dump_of(project), field="peak_bytes", line=2) // 10**6 == 120
 
 
+@slow
 def test_dump_at_adds_processes_up_and_counts_shared_pages_once(project):
     source = f"""{MAKE}import glob
 shared = b"x" * 60_000_000

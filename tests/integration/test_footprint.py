@@ -143,6 +143,7 @@ def test_memory_that_is_freed_through_cffi_is_not_alive(project):
     assert [count(profile, "<malloc>", "live_count", line=line) for line in (4, 5)] == [0, 20]
 
 
+@pytest.mark.slow
 def test_a_segment_that_four_workers_read_is_there_once_on_the_line_that_filled_it(project):
     source = """
         segment = mmap.mmap(-1, 100 * MB)
@@ -170,6 +171,7 @@ def test_workers_that_are_large_together_add_up_and_what_they_inherit_does_not(p
     assert "4 processes at one moment" in report_text(project.load(), measure="peak")
 
 
+@pytest.mark.slow
 def test_workers_that_are_large_in_turn_do_not_add_up(project):
     source = """
         import multiprocessing; turn = multiprocessing.get_context("fork").Lock()
@@ -182,6 +184,7 @@ def test_workers_that_are_large_in_turn_do_not_add_up(project):
     assert heavy_lines(project) == about({4: 60})
 
 
+@pytest.mark.slow
 def test_the_holders_of_a_peak_are_locals_that_are_gone_at_exit(project):
     source = """
         def main():
@@ -195,6 +198,7 @@ def test_the_holders_of_a_peak_are_locals_that_are_gone_at_exit(project):
     assert "as much was alive as at the peak" in report_text(profile, measure="peak", section="holders")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mapping", ["private(150)", "mmap.mmap(-1, 150 * MB)"])
 def test_walks_take_no_estimate_off_its_line(project, mapping):
     source = f"""

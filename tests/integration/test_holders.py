@@ -6,6 +6,7 @@ import pytest
 from support import need_module, report_text
 
 
+@pytest.mark.slow
 def test_every_name_that_keeps_an_object_is_listed(project):
     source = """
         class Job: pass
@@ -37,6 +38,7 @@ def test_the_interpreters_own_lists_have_names(project, registering, group):
     assert project.profile(source, "--holders").retained_by(group) == pytest.approx(3_000_000, rel=0.05)
 
 
+@pytest.mark.slow
 def test_small_holders_are_added_up_by_package_and_pythons_own_come_last(project):
     for number in range(60):
         project.write(f"shop/part{number}.py", "".join(f"NAME{n} = bytes(int(2e4))\n" for n in range(10)))

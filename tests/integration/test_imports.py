@@ -83,6 +83,7 @@ def test_an_import_in_a_constructor_that_python_has_specialized(project):
     assert count(project.profile(source), "bytes", field="live_bytes", import_chain="late") > MB
 
 
+@pytest.mark.slow
 def test_a_function_of_the_script_has_its_source_in_a_joblib_worker(project):
     need_module("joblib")
     profile = project.profile("""

@@ -27,6 +27,7 @@ def serve(project, source, **env):
     return process
 
 
+@slow
 def test_what_a_trim_would_return_is_what_it_then_does(project):
     source = """
         LOG, everyone = [], threading.Barrier(6)
@@ -51,6 +52,7 @@ def test_what_a_trim_would_return_is_what_it_then_does(project):
     assert "malloc_trim(0)" in first_screen and "MALLOC_ARENA_MAX" in first_screen
 
 
+@slow
 def test_what_no_trim_reaches_in_threads_arenas_is_named_and_the_remedy_works(project):
     source = """
         everyone = threading.Barrier(4)
@@ -91,6 +93,7 @@ print("ready"), input(), print(SIZE)
 """
 
 
+@slow
 def test_the_survivors_that_pin_arenas_are_named_with_what_packing_them_saves(project):
     scattered, packed = (serve(project, SURVIVORS % pack) for pack in ("list", "' '.join"))
     first, *_ = kept(project, "heap", scattered.pid)["pinned"]

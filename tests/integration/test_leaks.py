@@ -57,6 +57,7 @@ def leaks_of(project):
     return json.loads(project.report("--leaks", "--format", "json"))["leaks"]
 
 
+@slow
 def test_five_causes_are_five_findings_on_one_screen(project):
     project.profile(SERVICE, "--leaks")
     findings = {finding["container"]: finding for finding in leaks_of(project)["findings"]}

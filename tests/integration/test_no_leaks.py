@@ -155,6 +155,7 @@ def test_ordinary_uses_of_c_libraries_are_no_leaks(project, capture):
     )
 
 
+@slow
 def test_captured_logs_are_no_leak_and_are_kept(project):
     check(
         project,

@@ -82,6 +82,7 @@ def test_budgets(shop):
         assert expected in out
 
 
+@pytest.mark.slow
 def test_the_peak_is_exact_and_native_memory_counts_unless_switched_off(shop):
     shop.write(
         "test_it.py",
@@ -119,6 +120,7 @@ def test_the_peak_is_exact_and_native_memory_counts_unless_switched_off(shop):
         assert "<malloc> in" in out
 
 
+@pytest.mark.slow
 def test_a_warm_up_breaks_no_test(shop):
     shop.write(
         "test_it.py",
