@@ -23,7 +23,9 @@ def _finding(kind: str, one: Proposal, saving: int | None, course: Course) -> Fi
     return Finding(kind, saving, one.estimated, one.subject, one.path, one.place, evidence, one.change)
 
 
-def explained(profile: Profile, with_source: bool = True, name: str = "") -> Profile:
+def explained(
+    profile: Profile, with_source: bool = True, name: str = "", has_exited_with_error: bool = False
+) -> Profile:
     """Returns the profile with its explanation. One that it has already is kept."""
     if profile.explanation:
         return profile
@@ -39,6 +41,8 @@ def explained(profile: Profile, with_source: bool = True, name: str = "") -> Pro
     ]
     findings += (_finding(kind, one, None, case.course) for one, kind in kinds.items() if not one.gain)
     sentences = [*overview.gaps(case), *(outcome for _, outcome in outcomes)]
+    if has_exited_with_error and not findings:
+        sentences.append(LeftOut("The program exited with an error, so it may not have done its work."))
     explanation = Explanation(
         case.footprint,
         overview.opening(case, name),

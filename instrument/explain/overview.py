@@ -33,9 +33,11 @@ def _place_at_peak(case: Case) -> Place | None:
     """Returns where the largest process was: in the thread whose function had made most, or the main one."""
     walk = max(case.walks, key=lambda one: one.footprint, default=None)
     frames = [clue for clue in walk.clues if clue.kind == "frame"] if walk and not _unseen(case) else []
-    innermost = {}
+    # A walk from before the program's first line finds only the launcher, which has no rows.
+    files, innermost = {place.file for place in case.profile.columns.places()}, {}
     for frame in sorted(frames, key=lambda clue: clue.number("id")):
-        if case.is_programs(place := place_of_frame(frame)) and case.source.has(place):
+        place = place_of_frame(frame)
+        if place.file in files and case.is_programs(place) and case.source.has(place):
             innermost[frame.number("thread")] = place
     made = sums_by_key(((row.file, row.function), row.peak_resident) for row in case.profile.rows)
     return max(reversed(innermost.values()), key=lambda one: made[one.file, one.function], default=None)

@@ -18,6 +18,7 @@ from ..runtime.system import debug
 from ..runtime.system.errors import AprofError, ProfileFileError, warn
 from ..runtime.system.files import write_output
 from ..runtime.system.text_stream import ErrorStream
+from . import program
 
 
 class Outcome(Enum):
@@ -122,7 +123,7 @@ class Delivery:
 
         view = self._view._replace(format=self._report[0])
         try:
-            profile = explained(profile, view.source)
+            profile = explained(profile, view.source, has_exited_with_error=program.has_exited_with_error)
         finally:
             outcome = self._finish(profile, View(source=view.source), quiet=True)
         try:

@@ -23,6 +23,8 @@ _first_main: list[ModuleType | None] = []
 _has_succeeded = False
 #: The class of the exception that ended the program, if one did.
 failure: type | None = None
+#: Whether it called `sys.exit` with a message or an error status. A linter that did its work may too.
+has_exited_with_error = False
 
 
 def _holds_main(path: str) -> bool:
@@ -123,12 +125,13 @@ def _remember_interrupt() -> None:
 
 
 def run_and_exit(run: Callable[[], type | None]) -> NoReturn:
-    global _has_succeeded, failure
+    global _has_succeeded, failure, has_exited_with_error
     try:
         failure = run()
         _has_succeeded = not failure
     except SystemExit as ending:
         _has_succeeded = ending.code is None or (isinstance(ending.code, int) and ending.code % 256 == 0)
+        has_exited_with_error = not _has_succeeded
         raise
     finally:
         lifecycle.leave_out_until_exit_handlers()

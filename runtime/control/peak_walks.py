@@ -21,6 +21,8 @@ _RECENT_SHARE = 0.55
 _REST_SHARE = 0.01
 #: A change of less than this is no growth, and a footprint within this of the highest is still at its peak.
 _NOISE = 1_000_000
+#: A program that has allocated this much since a walk was still building something at that walk.
+_LEAST_REMAINDER = 10_000
 #: With less available memory than this many times its footprint, a program's next walk may be refused.
 _AMPLE_ROOM = 3
 #: A walk of a smaller footprint takes a few hundredths of a second.
@@ -44,6 +46,8 @@ class PeakWalks(HeapWatch):
         self._grew_at = time.monotonic()
         #: The footprint at the newest walk near the peak, and how much of it the rows explained.
         self._walked = 0, 0
+        #: Whether that walk was set off by growth, so that the data may not have been in its variable yet.
+        self._was_growing = False
         #: Walkers that were cancelled, until they have ended.
         self._ending: list[RunningWalk] = []
         super().__init__(schedule, program)
@@ -101,7 +105,9 @@ class PeakWalks(HeapWatch):
         super()._tick()
 
     def _is_best_so_far(self, size: _core.Size) -> bool:
-        return not self._walks or self._is_nearer_peak(size, 1)
+        footprint, explained = self._walked
+        has_finished = size.footprint + _NOISE > footprint and size.explained > explained + _LEAST_REMAINDER
+        return not self._walks or self._is_nearer_peak(size, 1) or (self._was_growing and has_finished)
 
     def _detail(self, usual: Detail) -> Detail:
         """A walk of the series serves the peak too if it is the nearest so far, and so may the last."""
@@ -112,6 +118,7 @@ class PeakWalks(HeapWatch):
 
     def _keep(self, begun: RunningWalk) -> None:
         if not self._schedule or (begun.detail == self._at_peak and self._is_best_so_far(begun.size)):
+            self._was_growing = self._is_nearer_peak(begun.size, 1)
             self._walked = begun.size.footprint, begun.size.explained
             begun.outline = begun.outline._replace(is_at_peak=True)
         super()._keep(begun)

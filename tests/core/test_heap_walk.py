@@ -191,6 +191,18 @@ def test_a_loops_iterable_is_held_by_its_function(run):
 
 
 @pytest.mark.heavy
+def test_an_operand_is_named_by_the_variable_that_leads_to_it(run):
+    run("""
+        class Box: pass
+        def walk(): same(paths_of_blobs(aprof.aprof_heap()), {1: "fill(): box.items[*]"}); return []
+        def fill():
+            box = Box()
+            box.items = [blob(1)]
+            box.items += walk()
+        fill()
+    """)
+
+
 def test_a_list_nested_a_million_deep(run):
     run("""
         DEEP = []

@@ -63,13 +63,15 @@ def test_diff_says_which_finding_went(project):
     project.write("names.py", NAMES)
     project.aprof("explain", "-o", "old.aprof", "names.py")
     project.write("names.py", NAMES.replace('f"{n % 7:0100}"', 'sys.intern(f"{n % 7:0100}")'))
-    assert "nothing to change" in project.aprof("explain", "-o", "new.aprof", "names.py").stderr
+    project.aprof("explain", "-o", "new.aprof", "names.py")
+    assert project.load("new.aprof").findings == ()
     assert "Went" in project.aprof("diff", "old.aprof", "new.aprof").stdout
 
 
-def test_a_lean_program_keeps_its_status_and_has_nothing_to_change(project):
-    done = project.aprof("explain", "-o", "out.aprof", "-c", "import sys; sys.exit(3)", status=3)
+def test_a_lean_program_has_nothing_to_change(project):
+    done = project.aprof("explain", "-o", "out.aprof", "-c", "pass")
     assert "nothing to change" in done.stderr
+    assert "__main__.py" not in done.stderr  # that would be the launcher's
     assert project.load().findings == ()
 
 
@@ -268,9 +270,13 @@ def test_the_programs_collections_go_on_while_the_heap_is_watched(project):
     assert most < 2 * threshold
 
 
-def test_a_program_that_failed_gets_no_clean_verdict(project):
-    screen = one_line(project.aprof("explain", "-c", "1 / 0", status=1).stderr)
-    assert "ended early, with ZeroDivisionError" in screen
+@pytest.mark.parametrize(
+    ("target", "words"),
+    [(("-c", "1 / 0"), "ended early, with ZeroDivisionError"), (("-m", "absent"), "exited with an error")],
+)
+def test_a_program_that_failed_gets_no_clean_verdict(project, target, words):
+    screen = one_line(project.aprof("explain", *target, status=1).stderr)
+    assert words in screen
     assert "There is nothing to change" not in screen
 
 

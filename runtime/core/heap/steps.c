@@ -69,6 +69,8 @@ step_from_frame(Frame *frame, PyObject *target)
             step.name = PyTuple_GET_ITEM(step.code->co_localsplusnames, i);
         }
     }
+    /* An operand, as the list in `self.items.append(load())`, is better named by way of a variable. */
+    step.is_last_resort = !step.name;
     if (target == frame->f_locals) { /* a class body's variables, or what locals() returned */
         step.keys_of_target = ATTRIBUTE_NAMES;
         step.is_last_resort = true;
