@@ -172,7 +172,8 @@ def test_without_room_for_a_walk_it_finishes_and_says_so(project):
 
 
 def test_the_call_explains_this_process_as_it_is(project):
-    project.write("app.py", NAMES + "    import aprof\n    print(aprof.aprof_explain().findings[0][::4])")
+    call = "    import aprof\n    print(aprof.aprof_explain().findings[0][::4])\n    names.sort()"
+    project.write("app.py", NAMES + call)
     screen = project.python("app.py").stdout
     assert "150,000 strings, with 7 values" in one_line(screen)
     assert screen.endswith("('duplicates', ('__main__', '.names', '[*]'))\n")
