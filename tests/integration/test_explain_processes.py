@@ -100,7 +100,7 @@ def test_a_process_that_stays_large_saves_what_the_remedy_returns(project, burst
     process = waiting(project, source + wait)
     before = footprint(process.pid)
     (running,) = of_kind(explain_pid(project, process.pid), "freed-but-kept")
-    (ended,) = of_kind(explain(project, f"{source}time.sleep(2.5)"), "freed-but-kept")
+    (ended,) = of_kind(explain(project, f"{source}time.sleep(4.5)"), "freed-but-kept")
     saved = before - size_when_ready(project, f"{source}{advised(ended)}\n{wait}")
     assert [running["saving"], ended["saving"]] == pytest.approx([saved, saved], rel=TOLERANCE)
     assert STAYS in ended["text"]
