@@ -89,6 +89,7 @@ def test_a_version_1_baseline_fails_a_test_that_grew(project):
     assert "count grew from 1 to 3" in done.stdout
 
 
+@pytest.mark.slow
 def test_an_update_keeps_what_a_version_1_baseline_says_of_other_tests(project):
     shutil.copy(SAMPLES / "baseline-1.json", project.path)
     project.write("test_other.py", "def test_other(): pass")

@@ -167,6 +167,7 @@ def test_eight_threads_count_eight_times_one():
     assert with_threads(8) == [(*row[:3], 8 * row[3], 8 * row[4]) for row in one]
 
 
+@pytest.mark.slow
 def test_counts_do_not_depend_on_free_lists_or_the_collector():
     def measured(before, during):
         before()
@@ -227,6 +228,7 @@ def work():
 """
 
 
+@pytest.mark.slow
 def test_live_bytes_agree_with_tracemalloc_line_by_line(project):
     project.write("plain.py", LIVE_LINES + """
 import collections, gc, tracemalloc
@@ -357,6 +359,7 @@ long object_blocks(PyObject *function) {
 """
 
 
+@pytest.mark.slow
 @pytest.mark.heavy
 def test_object_blocks_of_the_workloads_get_their_type(project):
     """Every block from the object allocator is typed, or is one of the known kinds of raw storage."""

@@ -167,6 +167,7 @@ def test_calls_specialize_as_plain_after_a_function_is_rewritten_in_place(projec
     assert project.python("app.py", "rewrite").stdout == plain
 
 
+@pytest.mark.slow
 def test_coverage_reports_the_same_lines_and_branches(project):
     project.write("subject.py", PROTOCOLS + "def unused(): return [x for x in log if x]\n")
     project.write(
@@ -205,6 +206,7 @@ def test_pdb_steps_the_same_across_a_toggle(project):
     assert project.aprof("--enable", "app.py", input=keys).stdout == plain
 
 
+@pytest.mark.slow
 def test_numba_works_with_no_flag(project):
     need_module("numba")
     project.write(

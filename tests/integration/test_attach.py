@@ -23,6 +23,7 @@ TARGETS = Path(__file__).with_name("attach_targets.py")
 ACTIVITIES = "importing forking allocating computing looping copying asleep signalled writing".split()  # noqa: SIM905
 
 
+@pytest.mark.slow
 def test_heap_attaches_and_says_so_once_and_status_never_does(project):
     process = start(project)
     project.refuses("status", process.pid, saying="has no control channel")
@@ -35,6 +36,7 @@ def test_heap_attaches_and_says_so_once_and_status_never_does(project):
     assert process.communicate("") == ("", "") and process.returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("forks", [0, pytest.param(4, marks=slow)])
 def test_the_footprint_is_what_it_was_before_aprof_came(project, forks):
     process = start(project)

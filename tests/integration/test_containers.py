@@ -43,6 +43,7 @@ def sets(project):
     return count(project.load(), "set", line=4)
 
 
+@pytest.mark.slow
 @as_root
 def test_two_containers_that_share_a_network_are_each_controlled(project):
     pod = [contained(project, *PID_NAMESPACE) for _ in range(2)]

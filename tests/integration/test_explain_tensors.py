@@ -153,6 +153,7 @@ def test_near_misses_beside_one_real_case(training):
     assert "`total += model(batch).mean().detach()`" in finding["change"]
 
 
+@pytest.mark.slow
 def test_tensors_of_an_unknown_layout_are_passed_over(project):
     source = """
         import ctypes, random, sys, time, types

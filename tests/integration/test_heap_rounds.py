@@ -33,6 +33,7 @@ def wait_for_line(client, words):
     assert any(words in line for line, _ in zip(iter(client.stderr.readline, ""), range(100), strict=False))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("victim", "signum"),
     [

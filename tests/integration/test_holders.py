@@ -71,6 +71,7 @@ print([reference() for reference in references])
 """
 
 
+@pytest.mark.slow
 def test_a_notebook_lists_its_variables_and_its_advice_frees_them(project):
     need_module("IPython")
     project.write("app.py", NOTEBOOK)

@@ -110,6 +110,7 @@ def test_the_report_says_that_it_did_not_see_modules_that_were_loaded_already(pr
     assert ("No import was seen" in report) == is_empty
 
 
+@pytest.mark.slow
 def test_no_import_is_said_to_keep_nothing_where_that_was_not_seen(project):
     project.profile("import decimal\nrows = [0] * 1000")
     filtered = project.report("--imports", "--type", "list", "--module", "__main__")

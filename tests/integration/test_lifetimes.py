@@ -77,6 +77,7 @@ for request in range(1000):
 """
 
 
+@pytest.mark.slow
 def test_a_small_leak_ranks_first_and_churn_and_caches_are_not_flagged(project):
     assert [(leak.type, leak.place.line) for leak in site_leaks(project.profile(LEAKY, "--heap-at-gc"))] == [
         ("__main__.Receipt", 5)
@@ -111,6 +112,7 @@ def test_collections_match_gc_stats_and_name_their_sites():
     assert count(run.profile, "set", "survived") == count(run.profile, "set", "collected") == 0
 
 
+@pytest.mark.slow
 def test_the_gc_report_says_when_the_collector_is_not_the_problem(project):
     project.profile("for n in range(20_000): dropped = [n]\n__import__('time').sleep(0.3)")
     assert "not the problem" in project.report("--gc")
@@ -138,6 +140,7 @@ def test_the_timeline_orders_phases_and_thins_itself():
     assert late.timeline[0][0] > early.timeline[-1][0]
 
 
+@pytest.mark.slow
 def test_sparklines_and_watch(project):
     source = "import time\nfor n in range(130):\n    made = bytearray(n * 1000); time.sleep(0.01)"
     project.profile(source, "--timeline", "20", "--watch")

@@ -15,6 +15,7 @@ from instrument import aprof_snapshot, label, profiling
 pytestmark = pytest.mark.core
 
 
+@pytest.mark.slow
 @pytest.mark.heavy
 @pytest.mark.parametrize("seed", range(int(os.environ.get("APROF_TESTS_SEEDS", 2))))
 def test_random_calls_from_everywhere(project, seed):

@@ -153,6 +153,7 @@ def test_django_under_uwsgi_with_recycling(project, how, loading):
     assert profile.processes >= 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "is_launched"),
     [

@@ -88,6 +88,7 @@ def test_two_installations_are_never_mixed(project):
     assert evaluate("is_loaded()") == "False"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can confine itself")
 def test_a_confined_process_says_what_it_cannot_do_or_know(project):
     pid, evaluate = begin(project)

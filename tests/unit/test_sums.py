@@ -197,6 +197,7 @@ def test_a_holder_that_two_scripts_filled_names_both():
     assert b"600 B made at a/run.py:2" in shown and b"400 B made at b/run.py:2" in shown
 
 
+@pytest.mark.slow
 def test_annotate_shows_the_version_that_is_on_disk(project):
     for size in 1_000_000, 2_000_000:
         project.write("app.py", f"kept = bytes({size})")
