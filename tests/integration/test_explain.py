@@ -41,7 +41,7 @@ def test_one_run_gives_the_screen_and_a_profile_for_every_report(project):
     assert f"Saved {saved.name}." in screen
     assert len(done.stderr.splitlines()) <= 24
     assert screen.startswith(one_line(project.aprof("explain", saved.name).stdout))
-    for options, text in {"--peak --holders": "__main__.names", "--tree": "names.py:2"}.items():
+    for options, text in {"--peak --holders": "__main__.names", "--tree": "__main__.<module>"}.items():
         assert text in project.aprof("report", saved.name, *options.split()).stdout
 
 
