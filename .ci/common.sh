@@ -112,4 +112,4 @@ test_under_thread_sanitizer() {
 
 LIBRARIES=test,test-libraries,dask,opencensus,opentelemetry
 #: What the README's test command runs.
-QUICK='not (slow or soak or installs)'
+QUICK='not (slow or long or soak or installs)'

@@ -359,7 +359,7 @@ long object_blocks(PyObject *function) {
 """
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.heavy
 def test_object_blocks_of_the_workloads_get_their_type(project):
     """Every block from the object allocator is typed, or is one of the known kinds of raw storage."""

@@ -156,6 +156,7 @@ def test_subinterpreters_are_left_alone(check):
         """)
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 @slow
 def test_an_unknown_layout_is_refused_before_anything_is_written(project):

@@ -321,7 +321,7 @@ for _ in range(1000):
 """
 
 
-@slow
+@pytest.mark.long
 def test_only_lost_and_global_blocks_are_blamed_on_the_library(project, extensions):
     project.profile(LEAKS, "--leaks", env=extensions)
     findings = json.loads(project.report("--leaks", "--format", "json"))["leaks"]["findings"]

@@ -300,7 +300,7 @@ urlpatterns = [*urlpatterns, path("", view)]
 """
 
 
-@slow
+@pytest.mark.long
 @pytest.mark.parametrize("server", ["gunicorn", "gevent", "uwsgi"])
 def test_a_stock_django_site_gives_its_holders_and_its_leak_and_fails_no_request(project, server):
     need_module("django"), need_module(server) if server != "uwsgi" else need_tool(server)

@@ -49,7 +49,7 @@ def lines_of(project):
     return files["test_it.py"]
 
 
-@slow
+@pytest.mark.long
 def test_unchanged_code_passes_in_any_order_and_what_varies_is_marked(shop):
     assert "base.json, 5 written; 2 of them varying" in check(shop, "--aprof-update")
     written = (shop.path / "base.json").read_text()
@@ -146,7 +146,7 @@ def test_budgets_count_a_containers_tuples_and_markers_add_up(project):
     assert "allocated 10 tuple, and the budget is 5" in out and "1 failed, 1 passed" in out
 
 
-@slow
+@pytest.mark.long
 def test_exceptions_attributes_and_random_examples_hold_and_failed_tests_get_no_line(shop):
     shop.write(
         "test_it.py",

@@ -93,6 +93,7 @@ def test_survivors_under_a_later_peak_are_made_anew(project):
     assert (advised(finding), finding["holder"], finding["line"]) == (anew, "__main__.main(): users", 4)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("burst", [CHUNKS, ROWS], ids=["malloc", "pymalloc"])
 def test_a_process_that_stays_large_saves_what_the_remedy_returns(project, burst):
     source = changed(f"{burst}\n    KEPT = load()\n")
@@ -214,6 +215,7 @@ def test_workers_that_copy_nothing_needlessly(project, make, work, edits):
     assert not of_kind(explain(project, lasting), "copy-on-write")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("make", "work"),
     [
@@ -228,6 +230,7 @@ def test_workers_that_read_lists_are_not_told_to_freeze(project, make, work):
     assert "by reading it" in finding["text"]
 
 
+@pytest.mark.long
 def test_gunicorn_with_preload_by_pid(project):
     need_module("gunicorn")
     source = f"""

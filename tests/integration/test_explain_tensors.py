@@ -39,7 +39,7 @@ def check_detaching(project, source, old, new):
     return finding
 
 
-@slow
+@pytest.mark.long
 def test_losses_of_an_evaluation_are_a_graph_finding_and_not_a_leak(training):
     source = """
         LOSSES = []
@@ -58,7 +58,7 @@ def test_losses_of_an_evaluation_are_a_graph_finding_and_not_a_leak(training):
     assert not [one for one in leaks if "LOSSES" in one["holder"]]
 
 
-@slow
+@pytest.mark.long
 def test_a_few_outputs_save_all_graphs_but_one(training):
     source = """
         def predict():
@@ -74,7 +74,7 @@ def test_a_few_outputs_save_all_graphs_but_one(training):
     check_detaching(training, source, "outputs.append(model(large))", "outputs.append(model(large).detach())")
 
 
-@slow
+@pytest.mark.long
 def test_a_total_keeps_the_nodes_after_backward(training):
     source = """
         model = nn.Sequential(*(nn.Linear(8, 8) for _ in range(4)))  # its tensors are too small to leave gaps
@@ -89,7 +89,7 @@ def test_a_total_keeps_the_nodes_after_backward(training):
     check_detaching(training, source, "total += loss", "total += loss.detach()")
 
 
-@slow
+@pytest.mark.long
 def test_a_metric_on_an_object_and_a_list_that_shares_its_graphs(training):
     source = """
         class Meter:

@@ -128,6 +128,7 @@ SERVICE = """
 """
 
 
+@pytest.mark.long
 def test_a_service_and_its_workers_are_controlled(project, sandbox):
     project.write("app.py", SERVICE)
     scenario = """

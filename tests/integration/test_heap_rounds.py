@@ -100,7 +100,7 @@ def test_refusals(project, words, saying):
     project.refuses("heap", 2**31 - 1, *words.split(), saying=saying)
 
 
-@slow
+@pytest.mark.long
 def test_gunicorn_with_recycled_workers(project):
     need_module("gunicorn")
     project.write(

@@ -228,7 +228,7 @@ def test_a_kill_at_once_is_too_short_and_a_piece_that_is_cut_off_is_ignored(proj
     assert not project.load().heaps and "damaged" in str(project.load().notes)
 
 
-@slow
+@pytest.mark.long
 @pytest.mark.parametrize("command", ["launch", "record"])
 def test_a_worker_that_is_killed_keeps_its_walks(project, command):
     source = (

@@ -77,7 +77,7 @@ def test_five_causes_are_five_findings_on_one_screen(project):
     assert project.report("--leaks", "--label", "route=/watch").count("growing by") == 1
 
 
-@slow
+@pytest.mark.long
 def test_lost_references_and_malloc(project, extensions):
     source = """
         import holders, pace
@@ -115,7 +115,7 @@ def test_a_healthy_program_has_no_leak(project):
     assert "Too short to tell" in project.aprof("--enable", "--leaks", "-c", "pass").stderr
 
 
-@slow
+@pytest.mark.long
 def test_a_task_that_is_sometimes_running_and_sometimes_waiting(project):
     source = """
         import asyncio

@@ -25,7 +25,7 @@ def check(project, source, *options):
     return out
 
 
-@slow
+@pytest.mark.long
 def test_only_what_pytest_and_mocks_hold_is_exempt(project):
     out = check(
         project,
@@ -67,7 +67,7 @@ def test_only_what_pytest_and_mocks_hold_is_exempt(project):
     assert out.count("held by test_it.Account.") == 7
 
 
-@slow
+@pytest.mark.long
 def test_a_test_that_does_not_pass_when_repeated_fails(project):
     out = check(
         project,
@@ -107,7 +107,7 @@ def test_a_test_that_does_not_pass_when_repeated_fails(project):
     assert len(re.findall("^no_leaks.* gave up when called again", out, re.M)) == 2
 
 
-@slow
+@pytest.mark.long
 def test_native_memory_counts_unless_it_is_switched_off(project):
     out = check(
         project,
@@ -126,7 +126,7 @@ def test_native_memory_counts_unless_it_is_switched_off(project):
     assert "<malloc>" in out
 
 
-@slow
+@pytest.mark.long
 @pytest.mark.parametrize("capture", ["fd", pytest.param("sys", marks=soak), pytest.param("no", marks=soak)])
 def test_ordinary_uses_of_c_libraries_are_no_leaks(project, capture):
     need_module("numpy")

@@ -91,6 +91,7 @@ def test_commands_on_files_take_what_they_offer(project, name, line):
     assert refusals(project, name, line, pid=101) == {}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", [pytest.param("", marks=soak), "sample", "trace", "perf"])
 @slow
 def test_commands_that_run_a_program_take_what_they_offer(project, name):

@@ -375,7 +375,7 @@ def test_a_trace_counts_each_function_s_own_calls(tab, project):
     assert "5,001" not in tab.text("#app")
 
 
-@slow
+@pytest.mark.long
 def test_the_marked_expression_is_the_text_report_s_in_a_real_library(tab, project):
     source = "import sqlglot\nfor _ in range(20): sqlglot.transpile('SELECT a, sum(b) FROM t JOIN u USING (c) WHERE d > 1 GROUP BY a')"
     profile = project.profile(source, "--include", "sqlglot", "--stack", "8")

@@ -75,7 +75,7 @@ def test_every_way_of_starting_and_ending_is_counted_once(project, master, how):
     assert urgent(profile) == []
 
 
-@slow
+@pytest.mark.long
 def test_dumps_are_exact_while_workers_come_and_go(project, master):
     project.aprof("start", master.pid)
     print(
@@ -99,7 +99,7 @@ def test_dumps_are_exact_while_workers_come_and_go(project, master):
     assert visits(project.load()) == 0
 
 
-@slow
+@pytest.mark.long
 @both_ways
 def test_workers_that_ran_in_turn_have_their_own_peaks_and_no_sum(project, master, how):
     """Each `visit` keeps 10,000 bytes. The largest worker ends early, and more follow than are kept apart."""

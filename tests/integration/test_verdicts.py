@@ -69,6 +69,7 @@ def test_a_holder_that_gains_at_every_walk_is_named_however_small_with_its_rate_
     assert "a day" in words(project)
 
 
+@pytest.mark.long
 def test_threads_that_do_not_end_are_one_finding(project):
     source = """
         never = threading.Event()
