@@ -1,11 +1,15 @@
 """What one process of a launched program measures: its allocations, and walks of its heap if asked."""
 
+import os
+
 from ..analysis.view import WALKED
 from ..runtime import _core
 from ..runtime.control.heap_watch import HeapWatch, Pieces, WholeRun
 from ..runtime.control.peak_walks import PeakWalks
 from ..runtime.counting.walking import has_much_to_explain
 from ..runtime.profile import Profile
+from ..runtime.system.errors import warn
+from ..runtime.system.text_stream import ErrorStream
 from .process import switch
 from .run_settings import RunSettings
 
@@ -50,6 +54,12 @@ class CountingRun:
             self._watch.walk_at_exit()
             self._watch.wait()
 
+    def _announce_last_walk(self) -> None:
+        """On a large heap `explain` takes long enough at the end to be mistaken for a hang."""
+        is_first = os.getpid() == self._settings.first.pid
+        if self._settings.view.section == "explain" and is_first and ErrorStream().isatty():
+            warn("the program has ended. Inspecting its heap takes a few seconds for each million objects.")
+
     def read(self, is_final: bool) -> Profile:
         if is_final:
             measure = self._settings.view.measure
@@ -60,6 +70,7 @@ class CountingRun:
                 _core.read_record()
                 _core.leave_family()
                 self._watch.stop()
+                self._announce_last_walk()
                 self._watch.walk_at_exit()
             switch.close_all()
             if self._watch:

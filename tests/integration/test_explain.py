@@ -1,8 +1,12 @@
 """`aprof explain` as a command and as a call: its targets, its files and its refusals."""
 
 import json
+import os
+import pty
 import resource
 import signal
+import subprocess
+import sys
 import zlib
 
 import pytest
@@ -43,6 +47,18 @@ def test_one_run_gives_the_screen_and_a_profile_for_every_report(project):
     assert screen.startswith(one_line(project.aprof("explain", saved.name).stdout))
     for options, text in {"--peak --holders": "__main__.names", "--tree": "__main__.<module>"}.items():
         assert text in project.aprof("report", saved.name, *options.split()).stdout
+
+
+def test_only_a_terminal_is_told_what_the_wait_at_the_end_is_for(project):
+    project.write("app.py", "pass")
+    reader, terminal = pty.openpty()
+    command = [sys.executable, "-m", "aprof", "explain", "app.py"]
+    subprocess.run(command, cwd=project.path, stderr=terminal, check=True, timeout=60)
+    os.close(terminal)
+    with open(reader, "rb") as screen:
+        assert screen.readline().startswith(b"aprof: if the program is killed")
+        assert screen.readline().startswith(b"aprof: the program has ended.")
+    assert "has ended" not in project.aprof("explain", "app.py").stderr
 
 
 @slow
