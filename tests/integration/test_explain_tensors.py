@@ -4,7 +4,7 @@ import json
 
 import pytest
 from explaining import changed, check_saving, explain, of_kind
-from support import need_module, slow
+from support import need_module
 
 MODEL = """\
 import time, torch
@@ -115,7 +115,7 @@ def test_a_metric_on_an_object_and_a_list_that_shares_its_graphs(training):
     assert "`outputs.append(output.detach())`" in finding["text"]
 
 
-@slow
+@pytest.mark.long
 def test_near_misses_beside_one_real_case(training):
     source = """
         class Unrolled(nn.Module):

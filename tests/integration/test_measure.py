@@ -95,7 +95,9 @@ def test_the_magics_in_a_real_kernel(project):
         "drive.py",
         """
         import json, jupyter_client.manager
-        manager, client = jupyter_client.manager.start_new_kernel(kernel_name="python3")
+        # The thread that saves each cell's history would now and then allocate during a measured call.
+        manager, client = jupyter_client.manager.start_new_kernel(
+            kernel_name="python3", extra_arguments=["--HistoryManager.enabled=False"])
         shown = []
         for cell in json.load(open("cells.json")):
             reply = client.execute_interactive(
