@@ -36,7 +36,7 @@ def run(project):
     return run
 
 
-@pytest.mark.slow
+@slow
 @pytest.mark.heavy
 @pytest.mark.parametrize("mode", ["on", "off"])
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=soak) for seed in range(1, 12))])

@@ -39,7 +39,7 @@ def lines(profile):
     return sums
 
 
-@pytest.mark.slow
+@slow
 def test_rows_are_exact_and_callers_are_near_and_the_same_each_time(project):
     project.env["PYTHONHASHSEED"] = "0"
     plain, first, again = (project.profile(STEPS, *options) for options in ((), SAMPLED, SAMPLED))
@@ -106,7 +106,7 @@ def test_the_block_that_sets_a_peak_has_its_own_callers_there(project, block):
         assert shares(profile, field) == pytest.approx({"kept": 25, "passing": 75}, abs=0.1)
 
 
-@pytest.mark.slow
+@slow
 def test_the_report_says_when_stacks_were_too_deep(project):
     source = """
         import sys
@@ -164,7 +164,7 @@ print(json.dumps([[share_of_first(*case, depth) for case in cases] for depth in 
 """
 
 
-@pytest.mark.slow
+@slow
 def test_bytes_that_move_to_another_row_keep_their_callers(project):
     project.write("calls.py", RESIZING_CALLS)
     exact, sampled = json.loads(project.aprof("-o", "calls.aprof", "calls.py").stdout)
@@ -218,7 +218,7 @@ def test_the_steps_inside_a_library_are_told_apart_in_forks_and_windows(project)
     assert 100 * sums["one"] / sums["run"] == pytest.approx(25, abs=2)
 
 
-@pytest.mark.slow
+@slow
 def test_a_holder_has_the_callers_of_its_own_objects(project):
     source = """
         def make(n): return str(n).zfill(200)
@@ -244,7 +244,7 @@ kept = left(), right()
 """
 
 
-@pytest.mark.slow
+@slow
 @pytest.mark.parametrize("stack", ["sampled", "all"])
 def test_endless_distinct_stacks_take_bounded_room_and_keep_their_shares(project, stack):
     profile = project.profile(TREE, "--stack", stack)

@@ -23,7 +23,7 @@ TARGETS = Path(__file__).with_name("attach_targets.py")
 ACTIVITIES = "importing forking allocating computing looping copying asleep signalled writing".split()  # noqa: SIM905
 
 
-@pytest.mark.slow
+@slow
 def test_heap_attaches_and_says_so_once_and_status_never_does(project):
     process = start(project)
     project.refuses("status", process.pid, saying="has no control channel")
@@ -36,8 +36,8 @@ def test_heap_attaches_and_says_so_once_and_status_never_does(project):
     assert process.communicate("") == ("", "") and process.returncode == 0
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("forks", [0, pytest.param(4, marks=slow)])
+@slow
+@pytest.mark.parametrize("forks", [0, 4])
 def test_the_footprint_is_what_it_was_before_aprof_came(project, forks):
     process = start(project)
     evaluate(process, f"[os.fork() or os._exit(os.read(os.pipe()[0], 1)) for _ in range({forks})]")

@@ -127,7 +127,7 @@ def test_a_list_of_items_fails_though_the_total_stays(shop):
     assert "list: 0 before, 1 now" in check(shop, "--aprof-counts-only", status=1)
 
 
-@pytest.mark.slow
+@slow
 def test_budgets_count_a_containers_tuples_and_markers_add_up(project):
     project.write(
         "test_it.py",
@@ -180,7 +180,7 @@ def test_exceptions_attributes_and_random_examples_hold_and_failed_tests_get_no_
         check(shop, "-k", "not parts", *options)
 
 
-@pytest.mark.slow
+@slow
 def test_a_version_1_baseline_passes_on_the_code_that_it_recorded(project):
     project.write("base.json", (ROOT / "tests/samples/baseline-1.json").read_bytes())
     project.write("test_it.py", "def test_it(): made = {len}")

@@ -110,7 +110,7 @@ def test_a_syntax_error_is_named_and_the_rest_is_built(source):
     assert inside(source, "out", "-m", "report").stdout.startswith("[(1, 'result')]")
 
 
-@pytest.mark.slow
+@slow
 def test_stale_and_foreign_builds_are_reported(source):
     assert "not instrumented" in source.aprof("build", "--check", "src", status=1).stdout
     source.aprof("build", "src", "-o", "out")

@@ -68,14 +68,14 @@ make(1); first and os.wait()
     assert (made(dump_of(project)), dump_of(project).processes) == (0, 2)
 
 
-@pytest.mark.slow
+@slow
 @pytest.mark.parametrize(
     ("start", "words"),
     [
         ("fork", ()),
         ("fork", ("--enable", "--dump-at", "100M")),
-        *(pytest.param(start, (), marks=slow) for start in ("itself", "spawn", "subprocess", "daemon")),
-        *(pytest.param(start, ("--dump-at", "100M"), marks=slow) for start in ("spawn", "daemon")),
+        *((start, ()) for start in ("itself", "spawn", "subprocess", "daemon")),
+        *((start, ("--dump-at", "100M")) for start in ("spawn", "daemon")),
     ],
 )
 def test_the_process_that_grew_is_walked_and_named(project, start, words):
@@ -92,7 +92,7 @@ def test_the_process_that_grew_is_walked_and_named(project, start, words):
     assert report.startswith("Holders") and f"Process {pid}" in report and "__main__.ROWS" in report
 
 
-@pytest.mark.slow
+@slow
 def test_a_dump_says_that_it_leaves_out_the_idle_processes(project):
     idle = "[os.fork() or (os.close(to_idle), os.read(orders, 1), os._exit(0)) for _ in range(2)]"
     project.write("app.py", f"{GROW}orders, to_idle = os.pipe(); {idle}; grow()")

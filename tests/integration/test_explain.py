@@ -91,7 +91,7 @@ def test_a_lean_program_has_nothing_to_change(project):
     assert project.load().findings == ()
 
 
-@pytest.mark.slow
+@slow
 def test_no_value_leaves_the_walker(project):
     source = """
         import json, os, time
@@ -188,7 +188,7 @@ def test_without_room_for_a_walk_it_finishes_and_says_so(project):
     assert any("memory" in text and "waste" in text for text in document["explanation"]["left_out"])
 
 
-@pytest.mark.slow
+@slow
 def test_the_call_explains_this_process_as_it_is(project):
     call = "    import aprof\n    print(aprof.aprof_explain().findings[0][::4])\n    names.sort()"
     project.write("app.py", NAMES + call)

@@ -58,7 +58,7 @@ def about(sizes, within=4):
     return pytest.approx(sizes, rel=0.05, abs=within)
 
 
-@pytest.mark.slow
+@slow
 def test_the_footprint_is_that_of_plain_python(project):
     source = "rows = [str(n) for n in range(500_000)]\nblock = fill(private(40))\nprint(charged())"
     profile_of(project, source, "--stack", "8")
@@ -94,7 +94,7 @@ def test_a_block_counts_as_far_as_it_was_written(project, reading):
     assert "was never written" in report_text(project.load(), measure="peak")
 
 
-@pytest.mark.slow
+@slow
 def test_a_mapped_file_is_apart_and_on_no_line(project):
     project.write("data", bytes(range(256)) * (60 * MB // 256))
     if project.command("stat", "-f", "-c", "%T", ".").stdout == "tmpfs\n":
@@ -108,7 +108,7 @@ def test_a_mapped_file_is_apart_and_on_no_line(project):
     assert document(project, "--peak")["footprint"]["file_backed"] > 60 * MB
 
 
-@pytest.mark.slow
+@slow
 def test_pure_python_has_no_estimates_though_its_journal_grows(project):
     source = """
         def nest(depth): return [str(depth)] if depth == 0 else [nest(depth - 1), {depth: nest(depth - 1)}]
@@ -146,7 +146,7 @@ def test_memory_that_is_freed_through_cffi_is_not_alive(project):
     assert [count(profile, "<malloc>", "live_count", line=line) for line in (4, 5)] == [0, 20]
 
 
-@pytest.mark.slow
+@slow
 def test_a_segment_that_four_workers_read_is_there_once_on_the_line_that_filled_it(project):
     source = """
         segment = mmap.mmap(-1, 100 * MB)
@@ -160,8 +160,8 @@ def test_a_segment_that_four_workers_read_is_there_once_on_the_line_that_filled_
     assert "Private" in project.report("--peak", "--by", "process")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=slow)])
+@slow
+@pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_workers_that_are_large_together_add_up_and_what_they_inherit_does_not(project, method):
     source = f"""
         def work(everyone):
@@ -175,7 +175,7 @@ def test_workers_that_are_large_together_add_up_and_what_they_inherit_does_not(p
     assert "4 processes at one moment" in report_text(project.load(), measure="peak")
 
 
-@pytest.mark.slow
+@slow
 def test_workers_that_are_large_in_turn_do_not_add_up(project):
     source = """
         import multiprocessing; turn = multiprocessing.get_context("fork").Lock()
@@ -188,7 +188,7 @@ def test_workers_that_are_large_in_turn_do_not_add_up(project):
     assert heavy_lines(project) == about({4: 60})
 
 
-@pytest.mark.slow
+@slow
 def test_the_holders_of_a_peak_are_locals_that_are_gone_at_exit(project):
     source = """
         def main():
@@ -202,7 +202,7 @@ def test_the_holders_of_a_peak_are_locals_that_are_gone_at_exit(project):
     assert "as much was alive as at the peak" in report_text(profile, measure="peak", section="holders")
 
 
-@pytest.mark.slow
+@slow
 @pytest.mark.parametrize("mapping", ["private(150)", "mmap.mmap(-1, 150 * MB)"])
 def test_walks_take_no_estimate_off_its_line(project, mapping):
     source = f"""
@@ -219,7 +219,7 @@ def test_walks_take_no_estimate_off_its_line(project, mapping):
     assert sum(h.bytes for h in profile.holders if h.type == "<resident>") / MB == pytest.approx(150, rel=0.1)
 
 
-@pytest.mark.slow
+@slow
 def test_a_run_that_an_exception_ended_passes_no_gate(project):
     for name, status, source in (("old", 0, "rows = b'x' * (30 * MB)"), ("new", 1, "open('absent')")):
         project.write("app.py", f"MB = 10**6\n{source}")
@@ -229,7 +229,7 @@ def test_a_run_that_an_exception_ended_passes_no_gate(project):
     project.aprof(*gate, "--allow-incomplete")
 
 
-@pytest.mark.slow
+@slow
 def test_the_gate_of_the_peak_sees_what_no_block_explains_and_other_gates_decline(project):
     for name, size in (("old", 20), ("new", 80)):
         profile_of(project, f"rows = b'x' * (30 * MB)\nmapped = fill(private({size})); time.sleep(0.05)")
@@ -240,7 +240,7 @@ def test_the_gate_of_the_peak_sees_what_no_block_explains_and_other_gates_declin
     project.refuses("diff", "old.aprof", "new.aprof", *gate, saying="cannot judge")
 
 
-@pytest.mark.slow
+@slow
 def test_a_budget_does_not_pass_on_memory_that_it_leaves_out(project):
     project.write("helpers.py", HELPERS)
     source = """
@@ -280,8 +280,7 @@ def random_program(seed):
     return "\n".join([*lines, "print(most)"])
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=slow if n < 6 else soak) for n in range(1, 60))])
+@pytest.mark.parametrize("seed", [pytest.param(n, marks=slow if n < 6 else soak) for n in range(60)])
 def test_the_balance_of_a_random_program_adds_up_and_matches_its_rows_and_the_kernel(project, seed):
     profile = profile_of(project, random_program(seed))
     report = document(project, "--peak")

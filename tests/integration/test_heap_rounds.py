@@ -33,12 +33,12 @@ def wait_for_line(client, words):
     assert any(words in line for line, _ in zip(iter(client.stderr.readline, ""), range(100), strict=False))
 
 
-@pytest.mark.slow
+@slow
 @pytest.mark.parametrize(
     ("victim", "signum"),
     [
         ("service", signal.SIGKILL),
-        pytest.param("client", signal.SIGKILL, marks=slow),
+        ("client", signal.SIGKILL),
     ],
 )
 def test_the_verdict_outlasts_a_kill(project, victim, signum):

@@ -77,7 +77,7 @@ def test_what_no_trim_reaches_in_threads_arenas_is_named_and_the_remedy_works(pr
     assert trimmed - mended > 50 * MB
 
 
-@pytest.mark.slow
+@slow
 def test_a_trim_is_not_advised_for_gaps_smaller_than_a_page(project):
     profile = project.profile("KEPT = [bytes(900) for _ in range(100_000)][::3]", "--holders")
     assert "would return only" in report_text(profile, section="holders")
@@ -104,7 +104,7 @@ def test_the_survivors_that_pin_arenas_are_named_with_what_packing_them_saves(pr
     assert first["bytes"] == pytest.approx(saved, rel=0.1)
 
 
-@pytest.mark.slow
+@slow
 def test_live_finds_the_survivors_by_itself_and_says_where_they_were_made(project):
     project.write("app.py", "def kernel(field): pass" + SURVIVORS % "list")
     report = " ".join(project.aprof("--enable", "--live", "app.py", input="\n").stderr.split())

@@ -167,7 +167,7 @@ def test_a_profile_whose_directory_vanishes_is_announced_and_kept(project):
     assert project.load(next(project.path.glob("aprof-*.aprof"))).rows
 
 
-@pytest.mark.slow
+@slow
 def test_pygments_prints_the_same_html_and_one_screen_of_report(project):
     words = ["-m", "pygments", "-f", "html", json.decoder.__file__]
     done = project.aprof("--enable", *words)

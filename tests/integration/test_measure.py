@@ -55,7 +55,7 @@ def test_a_coroutine_is_refused_and_an_error_passes_through():
     assert measure(len, ()).seconds is not None  # so the profiler is off again
 
 
-@pytest.mark.slow
+@slow
 @pytest.mark.heavy
 def test_bench_shows_statements_side_by_side(project):
     words = (

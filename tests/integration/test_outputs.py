@@ -148,7 +148,7 @@ def test_a_timeline_cannot_begin_while_counting_is_on(project):
         project.refuses(*words, process.pid, "--timeline", "10", saying="timeline")
 
 
-@pytest.mark.slow
+@slow
 def test_a_long_expression_is_shown_with_its_last_call(project):
     query = ", ".join(f"column_{n}" for n in range(30))
     project.write(

@@ -71,7 +71,7 @@ def test_a_worker_that_is_killed_before_it_allocates_is_not_called_damaged(proje
     assert "ended abruptly" in project.last.stderr and "damaged" not in project.last.stderr
 
 
-@pytest.mark.slow
+@slow
 def test_subprocesses_are_followed_only_when_asked(project):
     project.write("work.py", MAKE)
     source = "import subprocess, sys\nsubprocess.run([sys.executable, '-c', 'import work; work.make(9)'], check=True, preexec_fn=int)"

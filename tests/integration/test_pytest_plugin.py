@@ -82,7 +82,7 @@ def test_budgets(shop):
         assert expected in out
 
 
-@pytest.mark.slow
+@slow
 def test_the_peak_is_exact_and_native_memory_counts_unless_switched_off(shop):
     shop.write(
         "test_it.py",
@@ -120,7 +120,7 @@ def test_the_peak_is_exact_and_native_memory_counts_unless_switched_off(shop):
         assert "<malloc> in" in out
 
 
-@pytest.mark.slow
+@slow
 def test_a_warm_up_breaks_no_test(shop):
     shop.write(
         "test_it.py",
@@ -166,7 +166,7 @@ def test_a_warm_up_breaks_no_test(shop):
     assert "1 failed, 11 passed, 1 error, 40 subtests passed" in out
 
 
-@pytest.mark.slow
+@slow
 def test_settings_and_default_budgets_in_pyproject(project):
     project.write(
         "pyproject.toml",
@@ -190,8 +190,8 @@ def test_settings_and_default_budgets_in_pyproject(project):
     assert "tolerence. Did you mean tolerance?" in project.python("-m", "pytest", status=4).stderr
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("options", [[], pytest.param(["-n2"], marks=slow)])
+@slow
+@pytest.mark.parametrize("options", [[], ["-n2"]])
 def test_the_summary_is_one_screen_and_the_profile_is_labelled(shop, options):
     # A collection that frees a class makes an integer of its address, at whichever line set it off.
     shop.write("conftest.py", "import gc\ngc.disable()")

@@ -213,7 +213,7 @@ def test_a_recording_ends_in_every_worker_when_its_client_dies(project, master):
     wait_for(lambda: not is_on(worker) and not is_on(master.pid))
 
 
-@pytest.mark.slow
+@slow
 def test_a_python_child_without_a_channel_is_named(project, master):
     with Recording(project, master.pid, "start"):
         child = master("subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(600)'], env={}).pid")

@@ -46,7 +46,7 @@ def test_shared_memory_that_a_python_loop_fills(project):
     assert sum(estimates(profile_of(project, source), "live_bytes").values()) == about(80)
 
 
-@pytest.mark.slow
+@slow
 def test_a_block_that_is_freed_just_after_the_peak_is_still_pythons(project):
     source = """def load():
         block = b"x" * 70_000_000; time.sleep(0.1)
@@ -151,7 +151,7 @@ else:
     assert project.last.stdout == "1\n"
 
 
-@pytest.mark.slow
+@slow
 def test_the_watcher_sleeps_while_the_program_is_idle(project):
     source = """import os
 (watcher,) = set(os.listdir("/proc/self/task")) - {str(os.getpid())}

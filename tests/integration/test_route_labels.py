@@ -199,7 +199,7 @@ def test_while_off_a_request_makes_one_call_and_then_one_for_its_hook(run):
     )
 
 
-@pytest.mark.slow
+@slow
 def test_wsgi_mounts_are_in_the_label_and_a_deployments_prefix_is_not(run):
     run(
         FLASK,

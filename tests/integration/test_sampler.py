@@ -75,7 +75,7 @@ def test_a_second_sampler_and_a_bad_interval_are_refused():
         sampling(interval=0)
 
 
-@pytest.mark.slow
+@slow
 def test_the_command_shows_first_lines_and_follows_forks(project):
     project.write(
         "app.py",

@@ -153,13 +153,10 @@ def test_django_under_uwsgi_with_recycling(project, how, loading):
     assert profile.processes >= 5
 
 
-@pytest.mark.slow
+@slow
 @pytest.mark.parametrize(
     ("how", "is_launched"),
-    [
-        ("record", False),
-        *(pytest.param(*case, marks=slow) for case in [("start", False), ("start", True), ("record", True)]),
-    ],
+    [("record", False), ("start", False), ("start", True), ("record", True)],
 )
 def test_fastapi_under_uvicorn_with_two_workers(project, how, is_launched):
     need_module("fastapi")

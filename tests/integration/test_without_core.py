@@ -26,7 +26,7 @@ def checkout(project):
     return project
 
 
-@pytest.mark.slow
+@slow
 def test_an_unbuilt_checkout_reads_profiles_and_says_how_to_profile(checkout):
     assert "__main__.make" in checkout.aprof("report", SAMPLE).stdout
     for command in ([], ["sample"], ["trace"]):

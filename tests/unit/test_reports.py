@@ -153,7 +153,7 @@ def test_a_terminal_gets_colour_and_its_own_width(project):
     assert max(map(len, re.sub(r"\x1b\[[\d;]*m", "", shown).splitlines())) <= 60
 
 
-@pytest.mark.slow
+@slow
 def test_the_stack_profile_finds_the_caller_that_the_flat_one_hides(project):
     project.aprof("--enable", "--stack", "all", "-o", "out.aprof", ROOT / "benchmarks/nqueens.py", "6")
     assert "appended" in project.report("--by", "function").splitlines()[3]

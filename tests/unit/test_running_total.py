@@ -53,8 +53,8 @@ def test_growth_is_exact_for_each_place_while_rows_move():
     }
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("depth", "batch"), [pytest.param(1, 7000, marks=slow), (2500, 200)])
+@slow
+@pytest.mark.parametrize(("depth", "batch"), [(1, 7000), (2500, 200)])
 def test_no_sample_falls_as_the_total_outgrows_the_back_ends(depth, batch):
     table, alloy, pick = LastingSamples(ranks_imports=False), Alloy(), random.Random(1).randrange
     outer = (LEFT,) * depth
